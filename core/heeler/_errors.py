@@ -1,0 +1,37 @@
+"""The errors that Heeler raises on purpose, and help for wording them."""
+
+from collections.abc import Iterable
+
+
+class HeelerError(Exception):
+    """Something the user can put right: bad input, a bad suite or a missing extra."""
+
+
+class BadArgumentError(HeelerError, ValueError, TypeError):
+    """An argument of a scorer, matcher, case or trace is not valid.
+
+    ``argument`` lets a suite's loader point at the line that gave it.
+    """
+
+    def __init__(self, message: str, argument: str | None = None) -> None:
+        super().__init__(message)
+        self.argument = argument
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> str:
+    """Say that ``name`` is not a valid ``what``, and offer the nearest one that is."""
+    from difflib import get_close_matches
+
+    choices = sorted(valid)
+    if close := get_close_matches(str(name).lower(), choices, n=1):
+        return f"unknown {what} {name!r}; did you mean {close[0]!r}?"
+    return f"unknown {what} {name!r}; the choices are: {', '.join(choices) or '(none)'}"
+
+
+def describe(error: BaseException) -> str:
+    """Word somebody else's exception on one line."""
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def how_to_install(extra: str) -> str:
+    return f'install the `{extra}` extra (in a clone: pip install ".[{extra}]")'

@@ -1,0 +1,82 @@
+"""JSON that is lenient coming in and strict going out.
+
+Python writes bare ``NaN`` and half emoji, so both are accepted: the first becomes the text
+``"NaN"`` and the second U+FFFD. Whatever was read can then be written and read back unchanged.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+_LENIENT = json.JSONDecoder(parse_constant=str, strict=False)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SPACE = re.compile("[ \t\r\n\ufeff]*")
+# JSON lets these through unescaped, and a terminal would obey them.
+_C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
+
+
+def loads(data: str | bytes) -> Any:
+    """Decode one JSON document, or raise ValueError."""
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.MsgspecError, UnicodeError):
+        return mend(_LENIENT.decode(data if isinstance(data, str) else data.decode()))
+
+
+def documents(text: str) -> Iterator[tuple[Any, int]]:
+    """Yield each of the JSON documents that lie back to back in ``text``, with its offset."""
+    end = 0
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        value, end = _LENIENT.raw_decode(text, start)
+        yield mend(value), start
+
+
+def parse_json(value: Any) -> Any:
+    """Return what a string of JSON holds. Any other value comes back as it is."""
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "[", '"'):
+        return value
+    try:
+        return loads(value)
+    except (ValueError, RecursionError):
+        return value
+
+
+def as_text(value: Any) -> str:
+    """Return a string as it is, and anything else as JSON text."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def dumps(value: Any) -> bytes:
+    """Encode strict JSON. An object that JSON cannot hold is written as its text."""
+    try:
+        data = msgspec.json.encode(value, enc_hook=_plain)
+    except (UnicodeError, TypeError):
+        data = msgspec.json.encode(mend(value), enc_hook=_plain)
+    if data.isascii():
+        return data
+    return _C1_CONTROL.sub(lambda match: b"\\u00%02x" % match[1][0], data)
+
+
+def mend(value: Any) -> Any:
+    """Replace lone surrogates throughout a value, and make every key text."""
+    if isinstance(value, str):
+        return _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        return {mend(str(key)): mend(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [mend(item) for item in value]
+    return value
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump()  # its JSON mode would use up a field that is an iterator
+    for number in (int, float):
+        if isinstance(value, number):
+            return number(value)
+    return mend(str(value))

@@ -1,0 +1,126 @@
+"""What converters and hooks fill in: spans, their messages, and the run that holds them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+SpanKind = Literal[
+    "agent", "llm", "tool", "mcp", "retrieval", "embedding", "reranking", "prompt", "memory",
+    "guardrail", "evaluation", "api", "database", "vector_db", "custom",
+]  # fmt: skip
+SpanStatus = Literal["ok", "error", "paused", "denied", "incomplete"]
+Role = Literal["system", "user", "assistant", "tool"]
+Gap = Literal[
+    "input", "output", "arguments", "results", "tool_errors", "model_calls", "usage", "cost",
+    "timing", "steps",
+]  # fmt: skip
+
+TOOL_KINDS = ("tool", "mcp")
+
+# Events by which any span says something of a tool call. Each has the call's "name" and "id".
+PENDING = "heeler.tool_pending"
+"""The call waits for a person, and has no span of its own."""
+DENIED = "heeler.tool_denied"
+"""The call was refused, and has no span of its own."""
+APPROVAL = "heeler.approval"
+"""A person decided on the call, as "approved" says. Its "id" may be None."""
+OUTPUT_TOOL = "heeler.output_tool"
+"""The call only carries structured output, so it is no tool call."""
+
+
+class ToolRequest(Struct, omit_defaults=True):
+    """A model's request for a tool call. ``arguments`` is as recorded: an object or its text."""
+
+    name: str
+    arguments: Any = None
+    id: str | None = None
+
+
+class Message(Struct, omit_defaults=True):
+    """One message of a conversation. A ``tool`` message holds the result of one call."""
+
+    role: Role
+    content: str | None = None
+    tool_calls: list[ToolRequest] = field(default_factory=list)
+    thinking: str | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+    status: Literal["ok", "error", "denied"] | None = None
+    """How the call that a tool message answers ended; None where the source has no such flag."""
+    span_id: str | None = None
+    """Set by assembly: the span on which the message first appears."""
+    replayed: bool = False
+    """Set by assembly: an assistant message from an earlier run."""
+
+
+class Usage(Struct, kw_only=True, omit_defaults=True):
+    """What one model call used. Input includes both cache counts; output includes reasoning."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Event(Struct, omit_defaults=True):
+    """Something that happened at one moment of a span."""
+
+    name: str
+    attributes: dict[str, Any] = field(default_factory=dict)
+    time: datetime | None = None
+
+
+class Span(Struct, kw_only=True, omit_defaults=True):
+    """One step of a run. Leave as None whatever the source did not record.
+
+    A tool span has the tool's name as ``name``, its arguments as ``input`` and its result as
+    ``output``. A retrieval span lists what it found in ``attributes["documents"]``. A model call
+    has its prompt in ``input_messages`` and its reply in ``output_messages``; any other span may
+    use those two to say what the run was asked and what it answered.
+    """
+
+    id: str
+    kind: SpanKind
+    name: str
+    parent_id: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    status: SpanStatus = "ok"
+    error: str | None = None
+    input: Any = None
+    output: Any = None
+    input_messages: list[Message] | None = None
+    output_messages: list[Message] | None = None
+    continues: bool = False
+    """The span's messages are all new: they leave out the conversation so far."""
+    model: str | None = None
+    provider: str | None = None
+    usage: Usage | None = None
+    finish_reason: str | None = None
+    response_id: str | None = None
+    call_id: str | None = None
+    approved: bool | None = None
+    session_id: str | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    gaps: dict[Gap, str] = field(default_factory=dict)
+    """What the span holds but could not be read, or is known to have lost."""
+
+    def __post_init__(self) -> None:
+        if self.error is not None and self.status == "ok":
+            self.status = "error"
+
+
+class Run(Struct, kw_only=True):
+    """The spans that a source records as one run, in any order if they have times."""
+
+    id: str
+    spans: list[Span]
+    name: str | None = None
+    session_id: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    gaps: dict[Gap, str] = field(default_factory=dict)

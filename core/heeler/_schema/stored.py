@@ -1,0 +1,48 @@
+"""The stored form of a trace: one line of JSON, with the trace's fields and a version."""
+
+from typing import Any
+
+import msgspec
+
+from heeler._errors import HeelerError, unknown
+from heeler._json import dumps
+from heeler._schema.trace import AgentTrace, ToolCall
+
+SCHEMA_VERSION = 1
+
+
+def to_line(trace: AgentTrace) -> bytes:
+    return dumps({"schema_version": SCHEMA_VERSION, **msgspec.structs.asdict(trace)}) + b"\n"
+
+
+def is_stored(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and "schema_version" in value
+        and ("tool_calls" in value or {"input", "output"} <= value.keys())
+    )
+
+
+def from_stored(value: Any) -> AgentTrace:
+    if not is_stored(value):
+        raise HeelerError("not a stored trace: it needs schema_version, input and output")
+    if (version := value["schema_version"]) != SCHEMA_VERSION:
+        raise HeelerError(
+            f"the trace has schema version {version!r}, and this Heeler reads version "
+            f"{SCHEMA_VERSION}; a higher one needs a newer Heeler"
+        )
+    try:
+        trace = msgspec.convert(value, AgentTrace)
+    except msgspec.ValidationError as error:
+        raise HeelerError(f"not a valid trace: {error}") from None
+    # A misspelt `tool_calls` or `error` would otherwise read as a run that did no harm.
+    _refuse_unknown(value, ("schema_version", *AgentTrace.__struct_fields__))
+    for call in value.get("tool_calls", ()):
+        _refuse_unknown(call, ToolCall.__struct_fields__)
+    return trace
+
+
+def _refuse_unknown(record: dict[str, Any], fields: tuple[str, ...]) -> None:
+    for key in record:
+        if key not in fields:
+            raise HeelerError(f"not a valid trace: {unknown('field', key, fields)}")

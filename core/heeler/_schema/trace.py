@@ -1,0 +1,166 @@
+"""The trace: one run of an agent, in the same shape whatever recorded it."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct, field
+
+from heeler._errors import BadArgumentError, unknown
+from heeler._json import as_text, parse_json
+from heeler._schema.spans import Gap, Message, Span
+
+CallStatus = Literal["ok", "error", "denied", "pending", "requested"]
+RunStatus = Literal["ok", "error", "paused", "incomplete"]
+
+_CALL_STATUSES, _RUN_STATUSES, _GAPS = get_args(CallStatus), get_args(RunStatus), get_args(Gap)
+_FIGURES = (
+    "total_tokens", "input_tokens", "output_tokens", "total_cost_usd", "total_latency_ms",
+    "num_retries",
+)  # fmt: skip
+_Record = TypeVar("_Record")
+
+
+class Document(Struct, omit_defaults=True):
+    """One retrieved document. ``span_id`` is the retrieval that found it."""
+
+    content: str | None = None
+    id: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    score: float | None = None
+    span_id: str | None = None
+
+
+class Citation(Struct, omit_defaults=True):
+    """A source that the answer cites, as the provider recorded it."""
+
+    source: str | None = None
+    quote: str | None = None
+    id: str | None = None
+
+
+# msgspec makes a whole class keyword-only, so each record keeps those fields in a base class.
+class _CallDetails(Struct, kw_only=True):
+    id: str | None = None
+    status: CallStatus = "ok"
+    iteration: int | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    approved: bool | None = None
+    raw_arguments: str | None = None
+    span_id: str | None = None
+    messages_before: int | None = None
+
+
+class ToolCall(_CallDetails):
+    """One attempt to use a tool.
+
+    ``arguments`` is None if they were not recorded or are not a JSON object; ``raw_arguments``
+    then keeps what there was. ``iteration`` is the model call that asked for it, counted from 0,
+    and ``messages_before`` says how many of the trace's messages came before that request.
+    """
+
+    name: str
+    arguments: dict[str, Any] | None = field(default_factory=dict)
+    output: Any = None
+    error: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise BadArgumentError(f"ToolCall: name must be text, not {self.name!r}")
+        if self.status not in _CALL_STATUSES:
+            raise BadArgumentError(f"ToolCall: {unknown('status', self.status, _CALL_STATUSES)}")
+        if self.error is not None and self.status == "ok":
+            self.status = "error"
+        if self.arguments is not None and not isinstance(self.arguments, dict):
+            self.arguments, self.raw_arguments = read_arguments(self.arguments)
+
+
+class _TraceDetails(Struct, kw_only=True):
+    id: str | None = None
+    name: str | None = None
+    session_id: str | None = None
+    status: RunStatus = "ok"
+    error: str | None = None
+    started_at: datetime | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    messages: list[Message] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+    citations: list[Citation] = field(default_factory=list)
+    history: list[ToolCall] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    gaps: dict[Gap, str] = field(default_factory=dict)
+
+
+class AgentTrace(_TraceDetails):
+    """One run of an agent. What is not known is None, and ``gaps`` says why.
+
+    A trace written by hand is complete as written: its calls ran one after another, and succeeded
+    unless they carry an error. ``history`` holds the calls of earlier runs that this one was
+    shown. They are evidence, and are never counted.
+    """
+
+    input: str | None
+    output: str | None
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    retrieved_context: list[str] = field(default_factory=list)
+    total_tokens: int | None = None
+    total_cost_usd: float | None = None
+    total_latency_ms: float | None = None
+    num_retries: int = 0
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.status not in _RUN_STATUSES:
+            raise BadArgumentError(f"AgentTrace: {unknown('status', self.status, _RUN_STATUSES)}")
+        for gap in self.gaps:
+            if gap not in _GAPS:
+                raise BadArgumentError(f"AgentTrace: {unknown('gap', gap, _GAPS)}")
+        if self.error is not None and self.status == "ok":
+            self.status = "error"
+        self.input = None if self.input is None else as_text(self.input)
+        self.output = None if self.output is None else as_text(self.output)
+        self.tool_calls = _list_of(ToolCall, "tool_calls", self.tool_calls)
+        self.history = _list_of(ToolCall, "history", self.history)
+        self.messages = _list_of(Message, "messages", self.messages)
+        self.documents = _list_of(Document, "documents", self.documents)
+        self.citations = _list_of(Citation, "citations", self.citations)
+        self.retrieved_context = _list_of(str, "retrieved_context", self.retrieved_context)
+        for name in _FIGURES:
+            if (figure := getattr(self, name)) is not None and not _is_amount(figure):
+                raise BadArgumentError(f"AgentTrace: {name} must be 0 or more, not {figure!r}")
+        if any(document.content is None for document in self.documents):
+            self.gaps = {"results": "the text of a document was not recorded", **self.gaps}
+        if self.total_tokens is None and None not in (self.input_tokens, self.output_tokens):
+            self.total_tokens = (self.input_tokens or 0) + (self.output_tokens or 0)
+
+
+def read_arguments(recorded: Any) -> tuple[dict[str, Any] | None, str | None]:
+    """Return a call's ``arguments`` and ``raw_arguments``, given what was recorded."""
+    if recorded is None:
+        return None, None
+    if isinstance(recorded, str) and not recorded.strip():
+        return {}, None  # how some providers write a call that takes no arguments
+    parsed = parse_json(parse_json(recorded))
+    return (parsed, None) if isinstance(parsed, dict) else (None, as_text(recorded))
+
+
+def _is_amount(figure: Any) -> bool:
+    try:
+        return bool(0 <= figure < math.inf)
+    except (TypeError, ArithmeticError):
+        return False
+
+
+def _list_of(kind: type[_Record], name: str, items: Sequence[Any]) -> list[_Record]:
+    """Check a hand-written list, in which a record may be given as a dict of its fields."""
+    if not isinstance(items, list | tuple):
+        raise BadArgumentError(f"AgentTrace: {name} must be a list, not {type(items).__name__}")
+    try:
+        return [item if isinstance(item, kind) else msgspec.convert(item, kind) for item in items]
+    except msgspec.ValidationError as error:
+        problem = f"{name} must hold {kind.__name__} items: {error}"
+        raise BadArgumentError(f"AgentTrace: {problem}") from None

@@ -1,0 +1,42 @@
+"""Showing untrusted text: short, on one line, and with nothing that a terminal would obey."""
+
+import re
+import string
+from collections.abc import Iterable
+from typing import Any
+
+from heeler._json import as_text
+
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-+=.@"
+_MOST_LISTED = 12
+
+
+def printable(text: str) -> str:
+    """Write each control character as its escape, so that it shows and does not act."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shorten(text: str, limit: int = 160) -> str:
+    """Cut text between words, so that a secret is shown whole, and can be masked, or not at all."""
+    if len(text) <= limit:
+        return text
+    head = text[:limit]
+    return head[: len(head.rstrip(_TOKEN_CHARACTERS))].rstrip() + "…"
+
+
+def quote(value: Any, limit: int = 160) -> str:
+    """Show a value in a sentence: text in quotes, anything else as JSON."""
+    text = shorten(as_text(value), limit)
+    return f'"{text}"' if isinstance(value, str) else text
+
+
+def listing(items: Iterable[str]) -> str:
+    names = list(items)
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
