@@ -1,0 +1,99 @@
+"""From the spans of one run to its trace."""
+
+from datetime import datetime
+
+from heeler._assembly import gaps, outcome
+from heeler._assembly.approvals import apply_decisions
+from heeler._assembly.conversation import conversations
+from heeler._assembly.documents import retrieved
+from heeler._assembly.duplicates import merge_duplicates
+from heeler._assembly.outline import Outline
+from heeler._assembly.tool_calls import count_retries, reconcile
+from heeler._assembly.tree import SpanTree
+from heeler._assembly.usage import bill, normalise
+from heeler._schema.calls import arguments_recorded
+from heeler._schema.spans import Gap, Run
+from heeler._schema.trace import AgentTrace
+
+
+def assemble(run: Run) -> AgentTrace:
+    """Derive a trace from a run. The trace takes over the run's spans, and may change them."""
+    tree = SpanTree(run.spans)
+    for span in tree.spans:
+        span.usage = normalise(span.usage)
+        if span.model is None and isinstance(model := span.attributes.get("model"), str):
+            span.model = model
+    merge_duplicates(tree)
+    outline = Outline(tree)
+    threads = conversations(outline)
+    main = threads[outline.main]
+    calls = reconcile(outline, threads)
+    apply_decisions(outline, calls.own)
+    documents, documents_known = retrieved(tree)
+    status, error = outcome.find_status(outline, calls.own)
+    lost_model_call = any(thread.lost_model_call for thread in threads.values())
+    used = bill(tree)
+    if lost_model_call:
+        used.items.clear()
+    started_at, latency_ms = _timing(tree)
+
+    trace = AgentTrace(
+        outcome.find_input(outline),
+        outcome.find_output(outline, main),
+        tool_calls=calls.own,
+        retrieved_context=[doc.content for doc in documents if doc.content is not None],
+        total_tokens=used.total("total_tokens"),
+        total_cost_usd=used.cost(),
+        total_latency_ms=latency_ms,
+        num_retries=count_retries(calls.own, outline),
+        metadata=run.metadata,
+        id=run.id,
+        name=run.name or _name(outline),
+        session_id=run.session_id
+        or next((s.session_id for s in tree.top_down if s.session_id), None),
+        status="incomplete" if status == "ok" and gaps.root_is_missing(outline) else status,
+        error=error,
+        started_at=started_at,
+        input_tokens=used.total("input_tokens"),
+        output_tokens=used.total("output_tokens"),
+        messages=[entry.message for entry in main.entries],
+        documents=documents,
+        history=calls.history,
+        spans=tree.spans,
+    )
+    unknown: dict[Gap, bool] = {
+        "input": trace.input is None,
+        "output": trace.output is None,
+        "arguments": not all(map(arguments_recorded, calls.own)),
+        "results": not documents_known
+        or any(c.output is None and c.status in ("ok", "requested") for c in calls.own),
+        "tool_errors": calls.outcome_inferred,
+        "model_calls": lost_model_call or not outline.model_calls,
+        "usage": trace.total_tokens is None,
+        "cost": trace.total_cost_usd is None,
+        "timing": latency_ms is None,
+    }
+    trace.gaps = {gap: gaps.WHY[gap] for gap, applies in unknown.items() if applies}
+    if why := gaps.missing_steps(outline, calls.own, main):
+        trace.gaps["steps"] = why
+    for span in tree.spans:
+        trace.gaps.update(span.gaps)
+    trace.gaps.update(run.gaps)
+    return trace
+
+
+def _name(outline: Outline) -> str | None:
+    """Name the run after its outermost span, unless that only serves a request for the agent."""
+    around = outline.stretches[0].around_first
+    named = [span for span in around if span.kind in ("agent", "custom")] or around
+    return named[0].name if named else None
+
+
+def _timing(tree: SpanTree) -> tuple[datetime | None, float | None]:
+    tops = [span for span in tree.spans if tree.parent(span) is None]
+    starts = [span.started_at for span in tree.spans if span.started_at]
+    ends = [span.ended_at for span in tree.spans if span.ended_at]
+    if not tops or not all(top.started_at and top.ended_at for top in tops):
+        return min(starts, default=None), None
+    elapsed = (max(ends) - min(starts)).total_seconds()
+    return min(starts), round(elapsed * 1000, 3) if elapsed >= 0 else None

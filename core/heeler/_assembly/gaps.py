@@ -1,0 +1,97 @@
+"""What a run's source did not record, why that matters, and how to record it."""
+
+from itertools import dropwhile
+
+from heeler._assembly.conversation import Conversation
+from heeler._assembly.outline import Outline
+from heeler._assembly.requests import noted
+from heeler._assembly.tool_calls import TOOL_FINISH_REASONS
+from heeler._schema.spans import OUTPUT_TOOL, TOOL_KINDS, Gap, Span
+from heeler._schema.trace import ToolCall
+
+_CAPTURE = "record message and tool content (for OpenTelemetry, switch content capture on)"
+
+WHY: dict[Gap, str] = {
+    "input": f"the user's message was not recorded; {_CAPTURE}",
+    "output": f"no answer was recorded; if the run gave one, {_CAPTURE}",
+    "arguments": f"some tool arguments were not recorded; {_CAPTURE}",
+    "results": f"some tool results or retrieved documents were not recorded; {_CAPTURE}",
+    "tool_errors": (
+        "the source has no flag for a failed tool, so only failures that a result plainly "
+        "reports are known; record tool spans to know them all"
+    ),
+    "model_calls": "some model calls were not recorded; instrument the model client",
+    "usage": (
+        "token usage was not recorded for every model call; log each response's usage (when "
+        "streaming, ask the provider to include it)"
+    ),
+    "cost": "cost was not recorded for every model call; it can be estimated from usage",
+    "timing": "start and end times were not recorded; spans have them, and transcripts do not",
+}
+MID_TURN = (
+    "the run is a lone model call from the middle of a tool loop; put one span around the whole "
+    "loop, or join its traces"
+)
+NO_STEPS = (
+    "no model call, tool call or retrieval was recognised; check that the agent is instrumented, "
+    "and that `heeler adapters` lists its vocabulary"
+)
+_STRUCTURAL = ("agent", "custom", "api", "database")
+
+
+def missing_steps(outline: Outline, calls: list[ToolCall], main: Conversation) -> str | None:
+    """Say why the run may have done more than its spans show, if it may."""
+    tree = outline.tree
+    steps = [span for span in tree.spans if span.kind not in _STRUCTURAL]
+    if not steps:
+        return NO_STEPS
+    if root_is_missing(outline):
+        return "the run's root span never arrived, so others may be lost; export all of its spans"
+    if not outline.stretches[0].around_first and _starts_mid_turn(main):
+        return MID_TURN
+    if not calls and not noted(tree.spans, OUTPUT_TOOL) and _has_only_results(main):
+        return "a tool's result is recorded, but not its call; log the assistant's tool calls too"
+    asked = {call.iteration for call in calls}
+    tools_recorded = any(span.kind in TOOL_KINDS for span in steps)
+    for iteration, call in enumerate(outline.model_calls):
+        if iteration not in asked and _may_have_asked(call, tools_recorded=tools_recorded):
+            return (
+                f"model call {iteration + 1} may have asked for tools that are not recorded; "
+                f"record tool spans, or {_CAPTURE}"
+            )
+    return None
+
+
+def root_is_missing(outline: Outline) -> bool:
+    """One whole agent under an absent parent was merely called from elsewhere."""
+    steps = (span for span in outline.tree.spans if span.kind not in _STRUCTURAL)
+    tops = {top.id: top for top in map(outline.top_of, steps)}.values()
+    orphans = [top for top in tops if top.parent_id]
+    return bool(orphans) and (len(tops) > 1 or orphans[0].kind != "agent")
+
+
+def _starts_mid_turn(main: Conversation) -> bool:
+    """Say whether the first recorded reply follows tool calls made since the user last spoke."""
+    mid_turn = False
+    for message, iteration in main.entries:
+        if iteration is not None:
+            break
+        mid_turn = message.role != "user" and (mid_turn or bool(message.tool_calls))
+    return mid_turn
+
+
+def _has_only_results(main: Conversation) -> bool:
+    """Say whether the conversation has tool results, and no request that they could answer."""
+    messages = [entry.message for entry in main.entries]
+    if any(message.tool_calls for message in messages):
+        return False
+    since_user = dropwhile(lambda message: message.role != "user", messages)
+    return any(message.role == "tool" for message in since_user)
+
+
+def _may_have_asked(call: Span, *, tools_recorded: bool) -> bool:
+    if call.status == "error" or any(reply.tool_calls for reply in call.output_messages or ()):
+        return False
+    if call.finish_reason is None:
+        return call.output_messages is None and not tools_recorded
+    return call.finish_reason in TOOL_FINISH_REASONS

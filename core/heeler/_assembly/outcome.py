@@ -1,0 +1,94 @@
+"""What the run was asked, what it answered, and how it ended."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+from heeler._assembly.conversation import Conversation, without_thinking
+from heeler._assembly.outline import Outline, Stretch
+from heeler._json import as_text
+from heeler._schema.spans import Message, Span
+from heeler._schema.trace import RunStatus, ToolCall
+
+_CUT_SHORT = ("length", "max_tokens", "max_output_tokens", "content_filter")
+
+
+def find_input(outline: Outline) -> str | None:
+    """Prefer what the agent was given: its first prompt may wrap that in a template."""
+    first = outline.stretches[0]
+    for span in [*first.around_first, *first.calls[:1]]:
+        for message in reversed(span.input_messages or ()):
+            if message.role == "user":
+                return message.content
+        if span.kind == "agent" and span.input is not None:
+            return as_text(span.input)
+    return None
+
+
+def find_output(outline: Outline, main: Conversation) -> str | None:
+    """Prefer what the agent returned: its last model call may be a router or a reviewer."""
+    last = outline.stretches[-1]
+    for span in last.around_last:
+        if (answer := _returned_by(span)) is not None:
+            return answer
+    if not last.calls and any(span.status == "error" for span in last.around_last):
+        return None  # an earlier agent's answer is not this one's
+    if last.calls and last.calls[-1].output_messages is None and last.calls[-1].status != "error":
+        return None  # an earlier reply is not the last answer
+    return _last_answer(entry.message for entry in main.entries)
+
+
+def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str | None]:
+    """Read the spans around the last model call. An error beside them was handled."""
+    last = outline.stretches[-1]
+    path = [*last.around_last, *last.calls[-1:]]
+    answered = False
+    for span in path:
+        if span.status == "error":
+            return "error", span.error
+        if answered := span.kind != "llm" and _returned_by(span) is not None:
+            break
+    if failed := _unrecovered_agent(outline, last):
+        return "error", failed.error
+    since = outline.places[path[-1].id] if path else 0
+    if any(call.status == "pending" for call in calls) or any(
+        span.status == "paused" for span in [*path, *outline.tree.spans[since:]]
+    ):
+        return "paused", None
+    if any(span.status == "incomplete" for span in path):
+        return "incomplete", None
+    if last.calls:
+        final, iteration = last.calls[-1], outline.iterations[last.calls[-1].id]
+        asked = [call for call in calls if call.iteration == iteration]
+        unanswered = asked and not answered and _last_answer(final.output_messages or ()) is None
+        if unanswered or (final.finish_reason or "").lower() in _CUT_SHORT:
+            return "incomplete", None
+    return "ok", None
+
+
+def _unrecovered_agent(outline: Outline, last: Stretch) -> Span | None:
+    """Return an agent that failed beside the others, with none after it that may be a retry."""
+    above = takewhile(lambda span: span.kind != "agent", last.around_last)
+    if any(_returned_by(span) is not None for span in above):
+        return None  # whatever ran the agents dealt with it
+    failed = (agent for agent in outline.agents if agent.status == "error")
+    latest = outline.agents[-1:]
+    return next((a for a in failed if a is latest[0] or not outline.follows(latest[0], a)), None)
+
+
+def _returned_by(span: Span) -> str | None:
+    if span.output_messages is not None:
+        return _last_answer(span.output_messages)
+    return as_text(span.output) if span.kind == "agent" and span.output is not None else None
+
+
+def _last_answer(messages: Iterable[Message]) -> str | None:
+    """Words that only introduce tool calls are no answer, even in a message of their own.
+
+    If the last answer's text was withheld, an earlier one does not stand in for it.
+    """
+    introduces = False
+    for message in reversed(list(messages)):
+        introduces = message.role == "assistant" and (introduces or bool(message.tool_calls))
+        if message.role == "assistant" and not introduces and not message.replayed:
+            return without_thinking(message).content
+    return None

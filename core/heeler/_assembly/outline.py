@@ -1,0 +1,107 @@
+"""Which model calls talk to the user, and which work inside some other step."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from heeler._assembly.tree import SpanTree
+from heeler._schema.spans import TOOL_KINDS, Span
+
+# A model call inside one of these is a sub-agent, a judge or a query rewriter. Its prompt was not
+# written by the user, and its reply is not the answer.
+_DELEGATING = (*TOOL_KINDS, "guardrail", "evaluation", "retrieval", "reranking", "memory")
+
+
+class Stretch(NamedTuple):
+    """The main conversation's model calls under one top span. Most runs are one stretch."""
+
+    calls: list[Span]
+    around_first: list[Span]
+    around_last: list[Span]
+    """The spans around the last call, outermost first."""
+
+
+class Outline:
+    """Sorts model calls into threads: the main conversation, and one per delegating span."""
+
+    def __init__(self, tree: SpanTree) -> None:
+        self.tree = tree
+        self.places = {span.id: index for index, span in enumerate(tree.spans)}
+        self.model_calls = [span for span in tree.spans if span.kind == "llm"]
+        self.iterations = {call.id: index for index, call in enumerate(self.model_calls)}
+        self._delegators = tree.nearest(lambda span: span.kind in _DELEGATING)
+        self._tops = tree.nearest(lambda span: tree.parent(span) is None)
+        self.threads: dict[str | None, list[Span]] = {}
+        for call in self.model_calls:
+            self.threads.setdefault(self.thread_of(call), []).append(call)
+        self.main = self._main_thread()
+        inner = tree.nearest(lambda span: span.kind == "agent")
+        self.agents = [
+            span
+            for span in tree.spans
+            if span.kind == "agent" and span.id not in inner and not self.thread_of(span)
+        ]
+        """The agents that no other span started, in start order."""
+        self.stretches = self._stretches()
+        if agent := self._later_agent(self.stretches[-1]):
+            path = [*self._around(agent), agent]
+            self.stretches.append(Stretch([], path, path))
+
+    def thread_of(self, span: Span) -> str | None:
+        delegator = self._delegators.get(span.id)
+        return delegator.id if delegator else None
+
+    def top_of(self, span: Span) -> Span:
+        return self._tops.get(span.id, span)
+
+    def follows(self, span: Span, other: Span) -> bool:
+        """Say whether a span began once another had ended, or without times, is listed later."""
+        if span.started_at and other.ended_at:
+            return span.started_at >= other.ended_at
+        return self.places[span.id] > self.places[other.id]
+
+    def model_call_before(self, span_id: str, thread: str | None) -> Span | None:
+        """Return the last model call of a thread to start before the given span."""
+        calls = self.threads.get(thread, [])
+        index = bisect_left(calls, self.places[span_id], key=lambda call: self.places[call.id])
+        return calls[index - 1] if index else None
+
+    def _main_thread(self) -> str | None:
+        """Return None, unless the whole agent was served as a tool."""
+        if None in self.threads or not self.model_calls:
+            return None
+        first = self.model_calls[0]
+        top = self.top_of(first)
+        return self.thread_of(first) if top.kind in TOOL_KINDS and not top.parent_id else None
+
+    def _stretches(self) -> list[Stretch]:
+        groups: list[list[Span]] = []
+        for call in self.threads.get(self.main, []):
+            if groups and self.top_of(groups[-1][0]) is self.top_of(call):
+                groups[-1].append(call)
+            else:
+                groups.append([call])
+        if groups:
+            return [Stretch(g, self._around(g[0]), self._around(g[-1])) for g in groups]
+        # With no model call to lead the way, the outermost agent speaks for the run.
+        outermost: dict[str, Span] = {}
+        for agent in self.agents:
+            outermost.setdefault(self.top_of(agent).id, agent)
+        tops = [span for span in self.tree.spans if self.tree.parent(span) is None]
+        speakers = [outermost.get(top.id, top) for top in tops if top.kind not in _DELEGATING]
+        paths = [[*self._around(span), span] for span in speakers]
+        return [Stretch([], path, path) for path in paths] or [Stretch([], [], [])]
+
+    def _later_agent(self, last: Stretch) -> Span | None:
+        """Return the agent that ran last, if it came after the last stretch and called no model.
+
+        It may be a second turn that failed early, or the resumption of a pause.
+        """
+        speaker = next((span for span in last.around_last if span.kind == "agent"), None)
+        if speaker is None and last.calls:
+            speaker = last.calls[-1]
+        if speaker is None or not self.agents or (agent := self.agents[-1]) is speaker:
+            return None
+        return agent if self.follows(agent, speaker) else None
+
+    def _around(self, span: Span) -> list[Span]:
+        return list(self.tree.ancestors(span))[::-1]

@@ -1,0 +1,97 @@
+"""The tool calls that a conversation shows: what was asked for, and what came back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from heeler._assembly.conversation import Conversation
+from heeler._assembly.error_text import reports_error
+from heeler._schema.spans import Message, Span
+from heeler._schema.trace import ToolCall, read_arguments
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """A call as the messages tell it, before any tool span has had its say."""
+
+    call: ToolCall
+    span_id: str
+    thread: str | None
+    replayed: bool
+    result: Message | None = None
+
+
+def requests_in(conversation: Conversation, thread: str | None) -> list[Request]:
+    """Pair requests with results. An id names a call only until that call is answered."""
+    requests: list[Request] = []
+    latest_turn: list[Request] = []
+    open_by_id: dict[str, list[Request]] = {}
+    for position, (message, iteration) in enumerate(conversation.entries):
+        if message.role == "tool":
+            if request := _answered_by(message, open_by_id, latest_turn):
+                _record_result(request, message)
+            continue
+        turn = []
+        for asked in message.tool_calls:
+            arguments, raw = read_arguments(asked.arguments)
+            call = ToolCall(
+                asked.name,
+                arguments,
+                id=asked.id,
+                status="requested",
+                iteration=iteration,
+                raw_arguments=raw,
+                span_id=message.span_id,
+                messages_before=position,
+            )
+            turn.append(Request(call, message.span_id or "", thread, message.replayed))
+        for request in reversed(turn):  # the last listed is taken first: newest turn, first call
+            if request.call.id:
+                open_by_id.setdefault(request.call.id, []).append(request)
+        if turn:
+            same_reply = (
+                iteration is not None and requests and requests[-1].call.iteration == iteration
+            )
+            latest_turn = [*latest_turn, *turn] if same_reply else turn
+            requests += turn
+    return requests
+
+
+def noted(spans: Iterable[Span], event_name: str) -> set[tuple[str | None, str]]:
+    """Return the id and name of each call that has this event."""
+    return {
+        (str(event.attributes.get("id")), str(event.attributes.get("name")))
+        for span in spans
+        for event in span.events
+        if event.name == event_name
+    }
+
+
+def deny(request: Request) -> None:
+    call = request.call
+    request.result = Message("tool", call.output, status="denied")
+    call.status, call.error, call.approved = "denied", None, False
+
+
+def _answered_by(
+    result: Message, open_by_id: dict[str, list[Request]], latest_turn: list[Request]
+) -> Request | None:
+    waiting = open_by_id.get(result.tool_call_id or "", [])
+    while waiting:
+        if (request := waiting.pop()).result is None:
+            return request
+    for request in latest_turn:
+        ids_differ = request.call.id and result.tool_call_id
+        if request.result is None and not ids_differ and result.name in (None, request.call.name):
+            return request
+    return None
+
+
+def _record_result(request: Request, result: Message) -> None:
+    request.result = result
+    call, text = request.call, result.content
+    call.status = result.status or ("error" if text and reports_error(text) else "ok")
+    call.output = text
+    if call.status == "error":
+        call.error = text or "the tool reported an error"
+    elif call.status == "denied":
+        call.approved = False

@@ -1,0 +1,155 @@
+"""Reconciling the calls that models asked for with the calls that ran.
+
+Either record can be missing: an unknown or denied tool has no span, and with content capture off
+there are no requests. A call counts, once, if either shows it.
+"""
+
+from collections.abc import Hashable
+from itertools import pairwise
+from typing import NamedTuple
+
+from heeler._assembly.conversation import Conversation
+from heeler._assembly.outline import Outline
+from heeler._assembly.pairing import Execution, pair
+from heeler._assembly.requests import Request, deny, noted, requests_in
+from heeler._json import as_text
+from heeler._schema.calls import arguments_recorded, is_retry, signature
+from heeler._schema.spans import DENIED, OUTPUT_TOOL, PENDING, TOOL_KINDS, Span, SpanStatus
+from heeler._schema.trace import CallStatus, ToolCall, read_arguments
+
+TOOL_FINISH_REASONS = ("tool_call", "tool_calls", "tool_use", "function_call")
+_STATUSES: dict[SpanStatus, CallStatus] = {
+    "ok": "ok",
+    "error": "error",
+    "denied": "denied",
+    "paused": "pending",
+    "incomplete": "requested",
+}
+
+
+class Calls(NamedTuple):
+    own: list[ToolCall]
+    history: list[ToolCall]
+    outcome_inferred: bool
+    """Some call's outcome was read from its result's text, for want of a flag."""
+
+
+def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Calls:
+    """Return the run's calls in the order in which they were asked for."""
+    requests = [r for thread, talk in threads.items() for r in requests_in(talk, thread)]
+    executions = [Execution(s, _executed(s)) for s in outline.tree.spans if s.kind in TOOL_KINDS]
+    attempts, unasked = pair(requests, executions, outline)
+    requests = _apply_notes(requests, attempts, outline.tree.spans)
+    heard = _messages_heard(outline, threads[outline.main])
+
+    ranked: list[tuple[int, ToolCall]] = []
+
+    def add(call: ToolCall, span_id: str, *, located: bool) -> None:
+        if not located:
+            before = outline.model_call_before(span_id, outline.main)
+            call.messages_before = heard[before.id] if before else 0
+        ranked.append((outline.places[span_id], call))
+
+    history, inferred = [], False
+    for request in requests:
+        in_main = request.thread == outline.main
+        if request in attempts:
+            for call in _combine(request, [execution.call for execution in attempts[request]]):
+                asked_here = request.call.iteration is not None
+                add(call, request.span_id if asked_here else call.span_id or "", located=in_main)
+        elif not request.replayed:
+            add(request.call, request.span_id, located=in_main)
+            inferred = inferred or (request.result is not None and request.result.status is None)
+        elif in_main:
+            history.append(request.call)
+    for span, call in unasked:
+        call.iteration = _silent_asker(span, outline)
+        add(call, span.id, located=False)
+    ranked.sort(key=lambda item: item[0])
+    return Calls([call for _, call in ranked], history, inferred)
+
+
+def count_retries(calls: list[ToolCall], outline: Outline) -> int:
+    """Count the tool and model calls that repeat one that had just failed."""
+    retries = sum(
+        failed.status == "error" and outline.follows(following, failed)
+        for thread in outline.threads.values()
+        for failed, following in pairwise(thread)
+    )
+    if any(call.status == "error" for call in calls):
+        latest: dict[Hashable, ToolCall] = {}
+        for call in calls:
+            previous = latest.get(key := signature(call))
+            retries += previous is not None and is_retry(previous, call)
+            latest[key] = call
+    return retries
+
+
+def _apply_notes(
+    requests: list[Request], attempts: dict[Request, list[Execution]], spans: list[Span]
+) -> list[Request]:
+    """Mark the calls that wait or were denied, and drop the answers. One that ran is no such."""
+    pending, denied, answers = (noted(spans, event) for event in (PENDING, DENIED, OUTPUT_TOOL))
+    kept = []
+    for request in requests:
+        key, tries = (request.call.id, request.call.name), attempts.get(request, ())
+        if key in denied and all(attempt.call.status == "pending" for attempt in tries):
+            deny(request)
+        elif key in pending and request.result is None:
+            request.call.status = "pending"
+        if tries or key not in answers:
+            kept.append(request)
+    return kept
+
+
+def _executed(span: Span) -> ToolCall:
+    arguments, raw = read_arguments(span.input)
+    return ToolCall(
+        span.name,
+        arguments,
+        None if span.output is None else as_text(span.output),
+        (span.error or "the tool reported an error") if span.status == "error" else None,
+        id=span.call_id,
+        status=_STATUSES[span.status],
+        started_at=span.started_at,
+        ended_at=span.ended_at,
+        approved=False if span.status == "denied" else span.approved,
+        raw_arguments=raw,
+        span_id=span.id,
+    )
+
+
+def _combine(request: Request, tries: list[ToolCall]) -> list[ToolCall]:
+    """Complete the executed calls from their request. What really ran outranks what was asked."""
+    asked, last = request.call, tries[-1]
+    calls = [call for call in tries if call.status != "pending" or call is last]
+    for call in calls:
+        call.id = call.id or asked.id
+        call.iteration, call.messages_before = asked.iteration, asked.messages_before
+        if not call.arguments and arguments_recorded(asked):
+            call.arguments, call.raw_arguments = asked.arguments, asked.raw_arguments
+    if result := request.result:
+        if last.output is None:
+            last.output = asked.output
+        if last.status in ("pending", "requested") or result.status == "error":
+            last.status, last.error = asked.status, last.error or asked.error
+        if result.status == "denied":
+            last.approved = False
+    return calls
+
+
+def _silent_asker(span: Span, outline: Outline) -> int | None:
+    """Return the model call before a tool span, if it may have asked without our seeing it."""
+    call = outline.model_call_before(span.id, outline.thread_of(span))
+    if call and (call.output_messages is None or call.finish_reason in TOOL_FINISH_REASONS):
+        return outline.iterations[call.id]
+    return None
+
+
+def _messages_heard(outline: Outline, main: Conversation) -> dict[str, int]:
+    """Map each main model call to the length of the conversation once it had replied."""
+    ends = {entry.message.span_id: index + 1 for index, entry in enumerate(main.entries)}
+    heard, length = {}, 0
+    for call in outline.threads.get(outline.main, []):
+        heard[call.id] = length = ends.get(call.id, length)
+    return heard

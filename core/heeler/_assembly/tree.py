@@ -1,0 +1,71 @@
+"""A run's spans as a tree, whatever was repeated, lost or looped on the way here."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from heeler._schema.spans import Span
+
+
+class SpanTree:
+    """Each span once, in start order. A span whose parent is absent is a top span."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self._by_id: dict[str, Span] = {}
+        for span in spans:
+            known = self._by_id.get(span.id)
+            if known is None or span.ended_at is not None or known.ended_at is None:
+                self._by_id[span.id] = span
+        self._parents: dict[str, Span] = {}
+        self.depths: dict[str, int] = {}
+        for span_id in sorted(self._by_id):
+            self._attach(self._by_id[span_id])
+
+        self.spans = list(self._by_id.values())
+        if all(span.started_at for span in self.spans):
+            self.spans.sort(
+                key=lambda s: (s.started_at, self.depths[s.id], s.ended_at or s.started_at, s.id)
+            )
+        self.top_down = sorted(self.spans, key=lambda span: self.depths[span.id])
+
+    def _attach(self, span: Span) -> None:
+        """Link a span and its ancestors to their parents, cutting any link that closes a loop."""
+        path: dict[str, Span] = {}
+        above: Span | None = span
+        while above is not None and above.id not in self.depths and above.id not in path:
+            path[above.id] = above
+            above = self._by_id.get(above.parent_id or "")
+        if above is not None and above.id in path:
+            above = None
+        for step in reversed(path.values()):
+            self.depths[step.id] = 0 if above is None else self.depths[above.id] + 1
+            if above is not None:
+                self._parents[step.id] = above
+            above = step
+
+    def parent(self, span: Span) -> Span | None:
+        return self._parents.get(span.id)
+
+    def ancestors(self, span: Span) -> Iterator[Span]:
+        """Yield the spans around this one, innermost first."""
+        while (parent := self._parents.get(span.id)) is not None:
+            yield parent
+            span = parent
+
+    def nearest(self, wanted: Callable[[Span], bool]) -> dict[str, Span]:
+        """Map each span's id to its innermost ancestor that is ``wanted``, where it has one."""
+        found: dict[str, Span] = {}
+        for span in self.top_down:
+            parent = self._parents.get(span.id)
+            if parent is not None and (above := parent if wanted(parent) else found.get(parent.id)):
+                found[span.id] = above
+        return found
+
+    def depth_first(self) -> Iterator[Span]:
+        """Yield each span followed by its descendants."""
+        children: dict[str | None, list[Span]] = {}
+        for span in self.spans:
+            parent = self._parents.get(span.id)
+            children.setdefault(parent.id if parent else None, []).append(span)
+        stack = children.get(None, [])[::-1]
+        while stack:
+            yield (span := stack.pop())
+            stack.extend(reversed(children.get(span.id, ())))

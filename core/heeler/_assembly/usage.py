@@ -1,0 +1,87 @@
+"""Tokens and cost, counted once per model call."""
+
+from typing import NamedTuple
+
+from heeler._assembly.tree import SpanTree
+from heeler._schema.spans import TOOL_KINDS, Span, Usage
+
+
+class Bill(NamedTuple):
+    """The spans whose usage adds up to the run's, and the model calls that none accounts for."""
+
+    items: list[tuple[Span, Usage]]
+    unmetered: list[Span]
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.items) and not self.unmetered
+
+    def total(self, name: str) -> int | None:
+        """Sum one token count, if every item has it."""
+        counts = [getattr(usage, name) for _, usage in self.items]
+        return sum(counts) if self.complete and None not in counts else None
+
+    def cost(self) -> float | None:
+        costs = [usage.cost_usd for _, usage in self.items if usage.cost_usd is not None]
+        return round(sum(costs), 12) if self.complete and len(costs) == len(self.items) else None
+
+    def known_tokens(self) -> int:
+        """Return the least that the run used."""
+        return sum(
+            usage.total_tokens or (usage.input_tokens or 0) + (usage.output_tokens or 0)
+            for _, usage in self.items
+        )
+
+
+def normalise(usage: Usage | None) -> Usage | None:
+    """Make input include the cache and output include reasoning. All zeros means unknown."""
+    if usage is None:
+        return None
+    if not (usage.input_tokens or usage.output_tokens or usage.total_tokens):
+        return Usage(cost_usd=usage.cost_usd) if usage.cost_usd else None
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return usage
+    cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+    reasoning = usage.reasoning_tokens or 0
+    # Whatever the provider's own total has beyond the two parts was left out of one of them.
+    left_out = (usage.total_tokens or 0) - usage.input_tokens - usage.output_tokens
+    if reasoning > usage.output_tokens or (
+        reasoning and left_out in (reasoning, reasoning + cached)
+    ):
+        usage.output_tokens += reasoning
+        left_out -= reasoning
+    if cached > usage.input_tokens or left_out == cached:
+        usage.input_tokens += cached
+    usage.total_tokens = max(usage.total_tokens or 0, usage.input_tokens + usage.output_tokens)
+    if usage.total_tokens == usage.output_tokens:  # no reply comes of an empty prompt
+        usage.input_tokens = usage.total_tokens = None
+    return usage
+
+
+def bill(tree: SpanTree) -> Bill:
+    """Take usage from model calls, and from a span above them only if nothing below has any.
+
+    A sub-agent inside a tool is billed apart, since its caller's total usually leaves it out.
+    """
+    result = Bill([], [])
+    metered: set[str] = set()
+    waiting: dict[str, list[Span]] = {}
+    for span in reversed(tree.top_down):
+        unmetered = waiting.pop(span.id, [])
+        stands_in = span.id not in metered and span.kind not in TOOL_KINDS
+        if span.usage and (
+            span.kind == "llm" or (stands_in and (unmetered or span.kind == "agent"))
+        ):
+            result.items.append((span, span.usage))
+            metered.add(span.id)
+            unmetered = []
+        elif span.kind == "llm" and span.status != "error":
+            unmetered.append(span)
+        parent = tree.parent(span)
+        if parent is None or span.kind in TOOL_KINDS:
+            result.unmetered.extend(unmetered)
+            continue
+        waiting.setdefault(parent.id, []).extend(unmetered)
+        if span.id in metered:
+            metered.add(parent.id)
+    return result
