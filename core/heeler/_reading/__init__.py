@@ -1,0 +1,1 @@
+"""From files and objects to traces: decode, detect the format, convert, assemble."""

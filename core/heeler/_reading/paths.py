@@ -1,0 +1,66 @@
+"""Turning files, folders and globs into a list of files."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from heeler._errors import HeelerError
+
+StrPath = str | os.PathLike[str]
+
+
+class Found(NamedTuple):
+    path: Path
+    named: bool
+    """The user named this very file, rather than a folder that holds it."""
+
+
+def expand(paths: Iterable[StrPath]) -> list[Found]:
+    """List each file once, however many of the paths lead to it."""
+    found: dict[Path, Found] = {}
+    for given in paths:
+        if not isinstance(given, str | os.PathLike):
+            raise HeelerError(f"expected a path, not {type(given).__name__}")
+        if given == "":  # such as an unset variable, which would mean the whole working directory
+            raise HeelerError("a path is empty")
+        for item in _expand(Path(given).expanduser()):
+            found.setdefault(item.path.resolve(), item)
+    return list(found.values())
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """Yield a folder's files at any depth, in name order, but for hidden ones."""
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise HeelerError(f"{folder}: cannot be read: {error.strerror}") from None
+    for path in entries:
+        if path.name.startswith(".") or path.name == "__pycache__":
+            continue
+        if not path.is_dir():
+            yield path
+        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+            yield from files_in(path)
+
+
+def _expand(path: Path) -> list[Found]:
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, it takes an impossible name calmly
+        if files := [Found(file, named=False) for file in files_in(path)]:
+            return files
+        raise HeelerError(f"{path}: the folder is empty")
+    if os.path.isfile(path):  # noqa: PTH113
+        return [Found(path, named=True)]
+    if os.path.lexists(path):
+        raise HeelerError(f"{path}: not a regular file; save the traces to one first")
+    if not glob.has_magic(str(path)):
+        raise HeelerError(f"{path}: no such file or folder")
+    matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    if not matches:
+        raise HeelerError(f"{path}: no file matches this pattern")
+    return [
+        Found(file, named=False)
+        for match in matches
+        for file in (files_in(match) if match.is_dir() else [match])
+    ]

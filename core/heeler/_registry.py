@@ -1,0 +1,80 @@
+"""Finding plugins through entry points. Nothing is imported until it is needed."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from heeler._errors import HeelerError, describe, unknown
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+
+@cache
+def entry_points(group: str) -> dict[str, "EntryPoint"]:
+    """Return what is registered under ``heeler.<group>``, by name."""
+    from importlib import metadata
+
+    found: dict[str, EntryPoint] = {}
+    for point in metadata.entry_points(group=f"heeler.{group}"):
+        other = found.setdefault(point.name, point)
+        if other.value != point.value:
+            raise HeelerError(
+                f"two {group} are named {point.name!r}: {other.value} (from {provider(other)}) "
+                f"and {point.value} (from {provider(point)}); uninstall one"
+            )
+    return dict(sorted(found.items()))
+
+
+def provider(point: "EntryPoint") -> str:
+    return point.dist.name if point.dist else point.module
+
+
+def load_plugin(group: str, name: str, *, instantiate: bool = False) -> Any:
+    points = entry_points(group)
+    if name not in points:
+        raise HeelerError(unknown(group.removesuffix("s"), name, points))
+    try:
+        plugin = points[name].load()
+        return plugin() if instantiate and isinstance(plugin, type) else plugin
+    except (Exception, SystemExit) as error:  # sys.exit(0) must not pass the build
+        raise HeelerError(
+            f"the {group.removesuffix('s')} {name!r} from {provider(points[name])} "
+            f"could not be loaded: {describe(error)}"
+        ) from error
+
+
+@cache
+def working_plugins(group: str) -> dict[str, Any]:
+    """Return an instance of each plugin that loads, and report those that do not."""
+    working = {}
+    for name in entry_points(group):
+        try:
+            working[name] = load_plugin(group, name, instantiate=True)
+        except HeelerError as error:
+            warn(str(error))
+    return working
+
+
+def most_confident(group: str, plugins: Iterable[tuple[str, Any]], subject: object) -> str | None:
+    """Return the name of the plugin surest that ``subject`` is its own, if any thinks so."""
+    best, names = 0.0, []
+    for name, plugin in plugins:
+        try:
+            confidence = float(plugin.detect(subject))
+        except (Exception, SystemExit) as error:
+            warn(f"the {group.removesuffix('s')} {name!r} failed in detect(): {describe(error)}")
+            continue
+        if confidence > best:
+            best, names = confidence, [name]
+        elif confidence == best > 0:
+            names.append(name)
+    if len(names) > 1:
+        raise HeelerError(f"the {group} {' and '.join(map(repr, names))} are equally sure of it")
+    return names[0] if names else None
+
+
+def warn(message: str) -> None:
+    import logging
+
+    logging.getLogger("heeler").warning("%s", message)
