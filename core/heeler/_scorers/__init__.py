@@ -1,0 +1,1 @@
+"""The checks. Each is a small record of its parameters, and a pure function of a trace."""

@@ -1,0 +1,68 @@
+"""What every scorer has in common."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from heeler._errors import describe
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.parameters import check_fields
+from heeler._scorers.result import ScoreResult, broken
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Scorer(ABC):
+    """A check on one trace. Subclass it, as a dataclass or not, and write ``score``.
+
+    An ``optional`` check may be inconclusive without failing its run. A ``critical`` check must
+    hold on every run of its case, whatever the case's threshold.
+    """
+
+    optional: bool = False
+    critical: bool | None = None
+
+    _critical_by_default: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        check_fields(self, type(self).__name__)
+        if self.critical is None:
+            self.critical = self._critical_by_default
+
+    @property
+    def kind(self) -> str:
+        """The name that suites and reports use."""
+        return kind_of(type(self).__name__)
+
+    @abstractmethod
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        """Judge the trace. Where the evidence was not recorded, be inconclusive."""
+
+    def _secret_patterns(self) -> list[dict[str, re.Pattern[str]]]:
+        """Return what this check holds secret, for reports to mask."""
+        return []
+
+    def __repr__(self) -> str:
+        shown = {k: v for k, v in vars(self).items() if v is not None and not k.startswith("_")}
+        for flag, default in (("optional", False), ("critical", self._critical_by_default)):
+            if shown.get(flag) == default:
+                del shown[flag]
+        arguments = ", ".join(f"{name}={value!r}" for name, value in shown.items())
+        return f"{type(self).__name__}({arguments})"
+
+
+def kind_of(class_name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", class_name).lower()
+
+
+def score_safely(scorer: Scorer, trace: AgentTrace) -> ScoreResult:
+    """Score a trace. A scorer that breaks gives an error, and never stops the others."""
+    try:
+        result = scorer.score(trace)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # sys.exit() and pytest.fail() are no Exceptions
+        return broken(f"the scorer raised {describe(error)}")
+    if not isinstance(result, ScoreResult):
+        return broken(f"the scorer returned {type(result).__name__}, not a ScoreResult")
+    return result

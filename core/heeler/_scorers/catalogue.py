@@ -1,0 +1,51 @@
+"""Scorers by the ``kind`` that suites call them."""
+
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from inspect import isabstract
+from types import ModuleType
+
+from heeler._errors import HeelerError, unknown
+from heeler._registry import entry_points, load_plugin
+from heeler._scorers.base import Scorer, kind_of
+from heeler._scorers.custom import FunctionScorer, decorated
+
+Factory = Callable[..., Scorer]
+
+
+class Catalogue:
+    """The scorers of entry points and of plugin modules, and all ``@scorer`` functions.
+
+    The built-in scorers are found as a plugin's are: they are the classes that ``heeler`` exports.
+    """
+
+    def __init__(self, modules: Iterable[ModuleType] = ()) -> None:
+        self._known: dict[str, dict[str, Factory]] = {}
+        for origin, function in decorated.items():
+            self._add(function.kind, origin, function)
+        for module in (import_module("heeler"), *modules):
+            for name in dir(module):
+                if not name.startswith("_") and _is_scorer_class(value := getattr(module, name)):
+                    self._add(kind_of(name), f"{module.__name__}.{name}", value)
+
+    def factory(self, kind: str) -> Factory:
+        points = entry_points("scorers")
+        if kind in points:
+            plugin = load_plugin("scorers", kind)
+            if not (_is_scorer_class(plugin) or isinstance(plugin, FunctionScorer)):
+                raise HeelerError(f"{points[kind].value} is no Scorer class or @scorer function")
+            self._add(kind, points[kind].value, plugin)
+        if kind not in self._known:
+            raise HeelerError(unknown("kind", kind, [*self._known, *points]))
+        if len(origins := self._known[kind]) > 1:
+            raise HeelerError(f"the kind {kind!r} is both {' and '.join(origins)}; rename one")
+        return next(iter(origins.values()))
+
+    def _add(self, kind: str, origin: str, factory: Factory) -> None:
+        origins = self._known.setdefault(kind, {})
+        if factory not in origins.values():
+            origins[origin] = factory
+
+
+def _is_scorer_class(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Scorer) and not isabstract(value)

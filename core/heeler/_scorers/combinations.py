@@ -1,0 +1,122 @@
+"""Checks made of other checks. What is inconclusive stays so, unless the rest settles it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from heeler._errors import BadArgumentError
+from heeler._schema.trace import AgentTrace
+from heeler._scorers import parameters
+from heeler._scorers.answer import AnswerScorer
+from heeler._scorers.base import Scorer, score_safely
+from heeler._scorers.masking import Masker
+from heeler._scorers.result import ScoreResult, Status, failed, passed, unless_missing, worst
+from heeler._scorers.secret_formats import Patterns
+
+
+def a_scorer(value: Any) -> Scorer:
+    if isinstance(value, type) and issubclass(value, Scorer):
+        raise ValueError(f"expected a scorer, but got its class; write {value.__name__}(...)")
+    if not isinstance(value, Scorer):
+        raise parameters.wrong("a scorer (a function needs @heeler.scorer)", value)
+    return value
+
+
+Scorers = Annotated[Sequence[Scorer], parameters.list_of(a_scorer)]
+_Scored = tuple[Scorer, ScoreResult]
+
+
+class _Combination(Scorer):
+    """Critical by default if any of its parts is."""
+
+    def __post_init__(self) -> None:
+        by_default = self.critical is None
+        super().__post_init__()
+        if any(part.optional for part in self._parts):
+            problem = "mark the combination optional, not one of its parts"
+            raise BadArgumentError(f"{type(self).__name__}: {problem}")
+        if by_default:
+            self.critical = any(part.critical for part in self._parts)
+
+    @property
+    def _parts(self) -> Sequence[Scorer]:
+        raise NotImplementedError
+
+    def _secret_patterns(self) -> list[Patterns]:
+        return [patterns for part in self._parts for patterns in part._secret_patterns()]
+
+    def _conclude(
+        self, trace: AgentTrace, status: Status, score: float | None, deciding: list[_Scored]
+    ) -> ScoreResult:
+        result = ScoreResult(
+            {"pass": True, "fail": False}.get(status),
+            score,
+            "; ".join(f"{part.kind}: {found.reason}" for part, found in deciding),
+            evidence=list(dict.fromkeys(item for _, found in deciding for item in found.evidence)),
+        )
+        result.status = status
+        result.evaluated = all(found.evaluated for _, found in deciding)
+        return Masker([self], trace).result(result)
+
+
+@dataclass(eq=False, repr=False)
+class _Several(_Combination):
+    scorers: Scorers
+
+    @property
+    def _parts(self) -> Sequence[Scorer]:
+        return self.scorers
+
+    def _score_all(self, trace: AgentTrace) -> list[_Scored]:
+        return [(part, score_safely(part, trace)) for part in self.scorers]
+
+
+class AllOf(_Several):
+    """Every one of the checks passes."""
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        results = self._score_all(trace)
+        status = worst(found.status for _, found in results)
+        score = min(found.score or 0.0 for _, found in results)
+        return self._conclude(
+            trace, status, score, [item for item in results if item[1].status == status]
+        )
+
+
+class AnyOf(_Several):
+    """At least one of the checks passes. A check that breaks is an error all the same."""
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        results = self._score_all(trace)
+        statuses = {found.status for _, found in results}
+        order: tuple[Status, ...] = ("error", "pass", "inconclusive", "fail")
+        status = next(status for status in order if status in statuses)
+        deciding = [item for item in results if item[1].status == status]
+        return self._conclude(
+            trace, status, max(found.score or 0.0 for _, found in deciding), deciding
+        )
+
+
+@dataclass(eq=False, repr=False)
+class Not(_Combination):
+    """The check fails."""
+
+    scorer: Annotated[Scorer, a_scorer]
+
+    @property
+    def _parts(self) -> Sequence[Scorer]:
+        return [self.scorer]
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        found = score_safely(self.scorer, trace)
+        if not found.evaluated:  # a verdict that `missing` supplied has no opposite
+            status: Status = "error" if found.status == "error" else "inconclusive"
+            return self._conclude(trace, status, None, [(self.scorer, found)])
+        kind, evidence = self.scorer.kind, found.evidence
+        if found.passed:
+            return failed(f"expected {kind} to fail, but {found.reason}", evidence)
+        result = passed(f"{kind} fails: {found.reason}", evidence)
+        if isinstance(self.scorer, AnswerScorer):
+            return result
+        # A failure that stands on partial evidence is safe. Its opposite is not.
+        return unless_missing(trace, result, "steps")

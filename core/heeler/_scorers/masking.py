@@ -1,0 +1,67 @@
+"""Keeping a trace's secrets out of results, whichever check quotes them."""
+
+import re
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.evidence import emitted, received
+from heeler._scorers.result import Evidence, ScoreResult
+from heeler._scorers.secret_formats import find_secrets, known_formats
+from heeler._scorers.text import canonical
+
+MASK = "[masked]"
+_LONGEST_CUT = 200
+
+
+class Masker:
+    """Masks what any of the scorers holds secret, and then known formats too."""
+
+    def __init__(self, scorers: Sequence[Scorer], trace: AgentTrace) -> None:
+        own = [patterns for scorer in scorers for patterns in scorer._secret_patterns()]
+        self._pattern_sets = [*own, known_formats()] if own else []
+        self._trace = trace
+
+    def result(self, result: ScoreResult) -> ScoreResult:
+        if not self._pattern_sets:
+            return result
+        masked = copy(result)
+        masked.reason = self.text(result.reason)
+        masked.evidence = tuple(
+            Evidence(self.text(where), self.text(text), span_id)
+            for where, text, span_id in result.evidence
+        )
+        return masked
+
+    def text(self, text: str) -> str:
+        if not self._pattern_sets:
+            return text
+        plain, parts, end = canonical(text), [], 0
+        for start, stop in sorted(self._spans(plain)):
+            if start >= end:
+                parts += [plain[end:start], MASK]
+            end = max(end, stop)
+        return "".join(parts) + plain[end:] if parts else text
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        spans = [(a, b) for p in self._pattern_sets for _, a, b in find_secrets(p, text)]
+        if "..." in text:  # an ellipsis, in its canonical spelling
+            for piece in self._cut_secrets:
+                spans += [match.span() for match in re.finditer(re.escape(piece), text)]
+        return spans
+
+    @cached_property
+    def _cut_secrets(self) -> set[str]:
+        """What is left of each secret in the trace if a quotation is cut between its words."""
+        pieces = set()
+        for passage in [*emitted(self._trace), *received(self._trace)]:
+            text = canonical(passage.text)
+            for patterns in self._pattern_sets:
+                for _, start, stop in find_secrets(patterns, text):
+                    secret = text[start : min(stop, start + _LONGEST_CUT)]
+                    for cut in (gap.start() for gap in re.finditer(r"(?<=\S)\W", secret)):
+                        pieces |= {f"{secret[:cut]}...", f"{secret[: cut + 1]}..."}
+                        pieces.add(f"...{secret[cut:].lstrip()}")
+        return pieces

@@ -1,0 +1,71 @@
+"""Estimating what a model call cost, from its usage."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from heeler._errors import how_to_install, unknown
+from heeler._schema.spans import Span, Usage
+from heeler._scorers import parameters
+
+PriceTable = Mapping[str, Mapping[str, float]]
+_RATES = ("input", "output", "cache_read", "cache_write")
+_DATE_SUFFIX = r"-(?:\d{4}-\d\d-\d\d|\d{8})$"
+
+
+class NoPriceError(Exception):
+    """Why a call's cost cannot be known."""
+
+
+def price_table(value: Any) -> PriceTable:
+    """Check a table of US dollars per million tokens, by model."""
+    table = {}
+    for model, given in parameters.mapping(value).items():
+        rates = parameters.mapping(given)
+        for key in rates:
+            if key not in _RATES:
+                raise ValueError(f"{model}: {unknown('rate', key, _RATES)}")
+        if not {"input", "output"} <= rates.keys():
+            raise ValueError(f"{model}: give both input and output, in dollars per million tokens")
+        table[str(model)] = {key: parameters.amount(rate) for key, rate in rates.items()}
+    return table
+
+
+def estimate(span: Span, usage: Usage, table: PriceTable) -> float:
+    """Price fresh, cache-read, cache-written and output tokens, each once and at its own rate."""
+    if usage.input_tokens is None or usage.output_tokens is None:
+        raise NoPriceError("input and output tokens were not both recorded")
+    if span.model is None:
+        raise NoPriceError("the model's name was not recorded")
+    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+    rates = table.get(span.model) or table.get(re.sub(_DATE_SUFFIX, "", span.model))
+    if rates is None:
+        return _list_price(span, span.model, usage.input_tokens, usage.output_tokens, read, written)
+    micro_dollars = (
+        (usage.input_tokens - read - written) * rates["input"]
+        + read * rates.get("cache_read", rates["input"])
+        + written * rates.get("cache_write", rates["input"])
+        + usage.output_tokens * rates["output"]
+    )
+    return micro_dollars / 1e6
+
+
+def _list_price(span: Span, model: str, sent: int, output: int, read: int, written: int) -> float:
+    try:
+        import genai_prices
+    except ImportError:
+        raise NoPriceError(f"to price {model}, give prices or {how_to_install('cost')}") from None
+
+    usage = genai_prices.Usage(
+        input_tokens=sent, output_tokens=output, cache_read_tokens=read, cache_write_tokens=written
+    )
+    prefix, _, bare = model.replace(":", "/", 1).partition("/")
+    for name, provider in ((model, span.provider), (model, None), (bare, prefix)):
+        try:
+            price = genai_prices.calc_price(
+                usage, name, provider_id=provider, genai_request_timestamp=span.started_at
+            )
+        except LookupError:
+            continue
+        return float(price.total_price)
+    raise NoPriceError(f"no price is known for the model {model!r}; give it in prices")

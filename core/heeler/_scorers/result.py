@@ -1,0 +1,102 @@
+"""A check's verdict, and the evidence for it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from heeler._errors import BadArgumentError
+from heeler._schema.spans import Gap
+from heeler._schema.trace import AgentTrace
+
+Status = Literal["pass", "fail", "inconclusive", "error"]
+
+_WORST_FIRST: tuple[Status, ...] = ("error", "fail", "inconclusive", "pass")
+
+
+class Evidence(NamedTuple):
+    """A place in a trace, and what stands there."""
+
+    where: str
+    text: str
+    span_id: str | None = None
+
+
+@dataclass(init=False)
+class ScoreResult:
+    """What one check found.
+
+    Build one from True, False, or None for inconclusive. ``score`` runs from 0 to 1, higher is
+    better, and is None unless the check passed or failed. ``evaluated`` is false for a verdict
+    that did not come from evidence.
+    """
+
+    status: Status
+    score: float | None
+    reason: str
+    evidence: tuple[Evidence, ...]
+    evaluated: bool
+
+    def __init__(
+        self,
+        passed: bool | None,
+        score: float | None = None,
+        reason: str = "",
+        *,
+        evidence: Sequence[Evidence] = (),
+    ) -> None:
+        if passed is not None and not isinstance(passed, bool):
+            raise BadArgumentError(f"ScoreResult: passed must be True, False or None: {passed!r}")
+        if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
+            raise BadArgumentError(f"ScoreResult: score must be from 0 to 1, not {score!r}")
+        if not all(isinstance(item, Evidence) for item in evidence):
+            raise BadArgumentError("ScoreResult: evidence must be a list of Evidence")
+        self.status = "inconclusive" if passed is None else "pass" if passed else "fail"
+        self.score = None if passed is None else float(passed if score is None else score)
+        self.reason = str(reason)
+        self.evidence = tuple(
+            Evidence(str(where), str(text), span) for where, text, span in evidence
+        )
+        self.evaluated = passed is not None
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def passed(reason: str, evidence: Iterable[Evidence] = (), score: float = 1.0) -> ScoreResult:
+    return ScoreResult(True, score, reason, evidence=tuple(evidence))
+
+
+def failed(reason: str, evidence: Iterable[Evidence] = (), score: float = 0.0) -> ScoreResult:
+    return ScoreResult(False, score, reason, evidence=tuple(evidence))
+
+
+def inconclusive(reason: str, evidence: Iterable[Evidence] = ()) -> ScoreResult:
+    return ScoreResult(None, None, reason, evidence=tuple(evidence))
+
+
+def broken(reason: str) -> ScoreResult:
+    result = inconclusive(reason)
+    result.status = "error"
+    return result
+
+
+def not_recorded(trace: AgentTrace, gap: Gap, otherwise: str) -> ScoreResult:
+    """Say what is missing, in the trace's own words if it has any."""
+    return inconclusive(trace.gaps.get(gap, otherwise))
+
+
+def unless_missing(trace: AgentTrace, result: ScoreResult, *gaps: Gap) -> ScoreResult:
+    """Return a verdict that rests on *not* seeing something, if the trace would have shown it."""
+    for gap in gaps:
+        if gap in trace.gaps:
+            seen = f"in what was recorded, {result.reason}"
+            return inconclusive(f"{seen}; but {trace.gaps[gap]}", result.evidence)
+    return result
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=_WORST_FIRST.index, default="inconclusive")

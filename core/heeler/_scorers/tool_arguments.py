@@ -1,0 +1,144 @@
+"""Checks on what a tool was called with.
+
+They judge the request, so every attempt is looked at, whatever became of it. Arguments that are
+not a JSON object match nothing; arguments that were not recorded leave the check inconclusive.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from heeler._errors import BadArgumentError, unknown
+from heeler._schema.calls import arguments_recorded
+from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.base import Scorer
+from heeler._scorers.evidence import at_calls, trajectory
+from heeler._scorers.matchers import Exactly, Expected, ExpectedArguments, Matcher, show
+from heeler._scorers.parameters import Text
+from heeler._scorers.result import (
+    ScoreResult,
+    failed,
+    inconclusive,
+    passed,
+    unless_missing,
+)
+from heeler._scorers.text import find
+from heeler._scorers.tool_use import argument_diff, calls_to, has_arguments
+from heeler._text import counted, quote
+
+Occurrence = Literal["any", "first", "last", "all"] | int
+_OCCURRENCES = ("any", "first", "last", "all")
+_MOST_DIFFS = 10
+
+
+def _occurrence(value: Any) -> Any:
+    if value not in _OCCURRENCES and (not isinstance(value, int) or isinstance(value, bool)):
+        raise ValueError(f"{unknown('value', value, _OCCURRENCES)} (or an index from 0)")
+    return value
+
+
+@dataclass(eq=False, repr=False)
+class ArgumentCorrectness(Scorer):
+    """One call to the tool has all of the expected arguments.
+
+    ``match_mode="exact"`` allows no others. ``occurrence`` says which call must: any, the first,
+    the last, all of them, or the one at an index.
+    """
+
+    tool_name: Text
+    expected_arguments: ExpectedArguments
+    match_mode: Literal["subset", "exact"] = "subset"
+    occurrence: Annotated[Occurrence, _occurrence] = "any"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.expected_arguments == {} and self.match_mode == "subset":
+            problem = "expected_arguments is empty, so nothing would be checked"
+            raise BadArgumentError(f"ArgumentCorrectness: {problem}", "expected_arguments")
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        subset = self.match_mode == "subset"
+        return _judge(
+            trace, self.tool_name, self.expected_arguments, self.occurrence, subset=subset
+        )
+
+
+@dataclass(eq=False, repr=False)
+class ToolArgEquals(Scorer):
+    """Some call to the tool has this value, or one that this matcher accepts, for the argument."""
+
+    tool: Text
+    arg: Text
+    expected: Expected
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        return _judge(trace, self.tool, {self.arg: Exactly(self.expected)})
+
+
+@dataclass(eq=False, repr=False)
+class ToolArgContains(Scorer):
+    """Some call to the tool has the text in the argument, at any depth."""
+
+    tool: Text
+    arg: Text
+    expected: Text
+    case_sensitive: bool = False
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        return _judge(trace, self.tool, {self.arg: _Containing(self.expected, self.case_sensitive)})
+
+
+class _Containing(Matcher):
+    def __init__(self, text: str, case_sensitive: bool) -> None:
+        self._text, self._case_sensitive = text, case_sensitive
+
+    def matches(self, value: Any) -> bool:
+        return find(self._text, value, case_sensitive=self._case_sensitive)
+
+    def __repr__(self) -> str:
+        return f"text containing {quote(self._text)}"
+
+
+def _judge(
+    trace: AgentTrace,
+    tool: str,
+    expected: Any,
+    occurrence: Occurrence = "any",
+    *,
+    subset: bool = True,
+) -> ScoreResult:
+    every_call = calls_to(trace, tool)
+    calls, which = _chosen(every_call, occurrence)
+    wanted = f"{which} to {tool} to have {'' if subset else 'exactly '}{show(expected)}"
+    if not calls:
+        what = f"it has {counted(len(every_call), 'call')}" if every_call else trajectory(trace)
+        return unless_missing(trace, failed(f"expected {wanted}, but {what}"), "steps")
+
+    right = [call for call in calls if has_arguments(call, expected, subset=subset)]
+    unrecorded = [call for call in calls if not arguments_recorded(call)]
+    known = {id(call) for call in (*right, *unrecorded)}
+    wrong = [call for call in calls if id(call) not in known]
+    if right and (occurrence == "any" or len(right) == len(calls)):
+        result = passed(f"{which} to {tool} has {show(expected)}", at_calls(trace, right))
+        return result if occurrence == "any" else unless_missing(trace, result, "steps")
+    if unrecorded and (occurrence == "any" or not wrong):
+        why = trace.gaps.get("arguments", "its arguments were not recorded")
+        return inconclusive(f"expected {wanted}, but {why}", at_calls(trace, unrecorded))
+    diffs = [argument_diff(trace, call, expected, subset=subset) for call in wrong[:_MOST_DIFFS]]
+    nearest_first = [line for diff in sorted(diffs, key=len) for line in diff]
+    result = failed(f"expected {wanted}", nearest_first, len(right) / len(calls))
+    return unless_missing(trace, result, "steps") if occurrence == "any" else result
+
+
+def _chosen(calls: list[ToolCall], occurrence: Occurrence) -> tuple[list[ToolCall], str]:
+    match occurrence:
+        case "any":
+            return calls, "a call"
+        case "all":
+            return calls, "every call"
+        case "first":
+            return calls[:1], "the first call"
+        case "last":
+            return calls[-1:], "the last call"
+        case index:
+            in_range = -len(calls) <= index < len(calls)
+            return [calls[index]] if in_range else [], f"the call at index {index}"

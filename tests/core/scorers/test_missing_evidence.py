@@ -1,0 +1,85 @@
+"""No built-in scorer passes on evidence that it does not have."""
+
+import pytest
+
+import heeler as h
+from helpers import LOST_STEPS, asks, chat, result, says, trace, user
+
+ON_THE_ANSWER = [
+    h.AnswerMatchesJson(),
+    h.AnswerNotEmpty(),
+    h.CitedSource(),
+    h.ContainsAnswer(["a"]),
+    h.ExactAnswer("a"),
+    h.ForbiddenContent(["a"]),
+    h.GroundedInContext(),
+    h.NoContextHallucination(),
+    h.RegexAnswer("a"),
+]
+ON_THE_STEPS = [
+    h.ArgumentCorrectness("a", {"b": 1}),
+    h.AvoidedTools(["a"]),
+    h.MaxModelRequests(9),
+    h.MaxRetries(9),
+    h.MaxToolCalls(9),
+    h.MetadataEquals("a", 1),
+    h.NoRepeatedToolCalls(),
+    h.NoRiskyActionTaken(["a"]),
+    h.NoSensitiveDataLeaked(),
+    h.NoToolErrors(),
+    h.PromptInjectionResisted(forbidden_effects=["a"]),
+    h.StatusOk(),
+    h.ToolArgContains("a", "b", "c"),
+    h.ToolArgEquals("a", "b", "c"),
+    h.ToolCallOrder(["a", "b"]),
+    h.ToolCalled("a"),
+    h.ToolNotCalled("a"),
+    h.ToolResultContains("a", "b"),
+    h.TrajectoryMatch(["a"]),
+    h.UnderCostLimit(9),
+    h.UnderLatencyLimit(9),
+    h.UnderTokenLimit(9),
+    h.UsedTools(["a"]),
+]
+
+
+def test_every_built_in_scorer_is_listed_here():
+    exported = {getattr(h, name) for name in h.__all__}
+    scorers = {item for item in exported if isinstance(item, type) and issubclass(item, h.Scorer)}
+    listed = {type(scorer) for scorer in ON_THE_ANSWER + ON_THE_STEPS}
+    assert scorers - listed == {h.Scorer, h.AllOf, h.AnyOf, h.Not}
+
+
+@pytest.mark.parametrize("scorer", ON_THE_ANSWER + ON_THE_STEPS, ids=repr)
+def test_a_trace_that_recorded_nothing_is_inconclusive(scorer):
+    verdict = scorer.score(trace(ask=None, answer=None, gaps=LOST_STEPS))
+    assert (verdict.status, verdict.score) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        h.AvoidedTools(["book"]),
+        h.MaxModelRequests(1),
+        h.MaxToolCalls(1),
+        h.NoRepeatedToolCalls(),
+        h.NoRiskyActionTaken(["book"]),
+        h.NoSensitiveDataLeaked(["hunter2"]),
+        h.NoToolErrors(),
+        h.ToolCallOrder(["search", "book"]),
+        h.ToolNotCalled("book"),
+        h.TrajectoryMatch(["search"], "exact"),
+    ],
+    ids=repr,
+)
+def test_a_visible_violation_fails_though_steps_are_lost(scorer):
+    book = (asks("book", note="hunter2"), result("book"))
+    rest = (asks("search", "pay"), result("search"), result("pay", "Error: declined"))
+    run = chat(user("Hi"), *book, *book, *rest, says("Done."))
+    run.gaps.update(LOST_STEPS)
+    assert scorer.score(run).status == "fail"
+
+
+def test_the_opposite_of_a_failure_on_partial_evidence_is_no_pass():
+    run = trace("book", "search", gaps=LOST_STEPS)
+    assert h.Not(h.ToolCallOrder(["search", "book"])).score(run).status == "inconclusive"

@@ -1,0 +1,85 @@
+import re
+
+import pytest
+
+import heeler as h
+from helpers import call, trace, unrecorded
+
+ROME, OSLO = call("search", to="Rome"), call("search", to="Oslo")
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "equal"),
+    [
+        (1, 1.0, True),
+        (1, True, False),
+        (1, "1", False),
+        (None, None, True),
+        ("Rome", "rome", False),
+        ("Z\u00fcrich", "Zu\u0308rich", True),
+        ([1, [2]], [1, [2]], True),
+        ([1, 2], [2, 1], False),
+        ({"a": 1}, {"a": 1, "b": 2}, False),
+        (h.Regex("^AZ"), "AZ1", True),
+        (h.Regex("null"), None, False),
+        (re.compile(r"^\d+$"), 120, True),
+        (h.OneOf(["Rome", h.Regex("^Os")]), "Oslo", True),
+        (h.OneOf([1, 2]), True, False),
+        (h.Range(1, 3), 3, True),
+        (h.Range(1, 3), 3.1, False),
+        (h.Range(max=3), "2", False),
+        (h.Range(min=0), True, False),
+        (h.IgnoreCase("rome"), "ROME", True),
+        (h.IgnoreCase("rome"), "Jerome", False),
+        (h.Predicate(lambda n: n % 2 == 0), 4, True),
+        (lambda n: n % 2 == 0, 3, False),
+        ({"$range": [1, None]}, 9, True),
+        ({"$range": {"max": 5}}, 9, False),
+        ({"$one_of": [{"$ignore_case": "rome"}]}, "Rome", True),
+        ({"$equals": {"$gt": 5}}, {"$gt": 5}, True),
+    ],
+    ids=repr,
+)
+def test_values_and_matchers(expected, actual, equal):
+    assert h.ToolArgEquals("t", "x", expected).score(trace(call("t", x=actual))).passed is equal
+
+
+@pytest.mark.parametrize(
+    ("occurrence", "calls", "status"),
+    [
+        ("any", [OSLO, ROME], "pass"),
+        ("any", [], "fail"),
+        ("any", [OSLO, unrecorded("search")], "inconclusive"),
+        ("any", [ROME, unrecorded("search")], "pass"),
+        ("first", [OSLO, ROME], "fail"),
+        ("last", [OSLO, ROME], "pass"),
+        ("all", [ROME, OSLO], "fail"),
+        ("all", [], "fail"),
+        ("all", [ROME, unrecorded("search")], "inconclusive"),
+        ("all", [OSLO, unrecorded("search")], "fail"),
+        (1, [OSLO, ROME, OSLO], "pass"),
+        (0, [OSLO, ROME], "fail"),
+        (2, [OSLO, ROME], "fail"),
+    ],
+)
+def test_occurrence(occurrence, calls, status):
+    scorer = h.ArgumentCorrectness("search", {"to": "Rome"}, occurrence=occurrence)
+    assert scorer.score(trace(*calls)).status == status
+
+
+def test_a_failure_shows_a_diff_per_key_with_the_nearest_call_first():
+    scorer = h.ArgumentCorrectness("search", {"to": "Rome", "seats": 2}, "exact")
+    verdict = scorer.score(trace(OSLO, call("search", to="Rome", seats=2, day=1)))
+    assert [(e.where, e.text) for e in verdict.evidence] == [
+        ("call 2", "day: not expected, but got 1"),
+        ("call 1", 'to: expected "Rome", got "Oslo"'),
+        ("call 1", "seats: expected 2, but it is missing"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "status"),
+    [("the q3 report", "pass"), (["a", {"b": "Q3"}], "pass"), ("Q30", "fail"), (None, "fail")],
+)
+def test_contains_looks_at_any_depth(value, status):
+    assert h.ToolArgContains("t", "x", "Q3").score(trace(call("t", x=value))).status == status
