@@ -1,0 +1,1 @@
+"""Results, and the ways of showing them."""

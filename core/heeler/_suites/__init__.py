@@ -1,0 +1,1 @@
+"""Cases, the files that hold them, and the traces that each one checks."""

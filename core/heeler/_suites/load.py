@@ -1,0 +1,71 @@
+"""Reading suites: files of any kind, and folders of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from heeler._config import read_config
+from heeler._errors import HeelerError
+from heeler._reading.paths import StrPath
+from heeler._scorers.base import Scorer
+from heeler._scorers.catalogue import Catalogue
+from heeler._suites.case import EvalRun, TestCase, case_of
+from heeler._suites.finding import every_case_files, suite_files
+
+
+def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | EvalRun]:
+    """Read the cases in YAML, JSON or Python files, or in folders of them.
+
+    With no path, read the suite that ``[tool.heeler]`` names, or else ``evals/``. ``plugins`` are
+    modules with custom scorers, beside those in ``[tool.heeler]``.
+    """
+    # Imported here to keep PyYAML out of `import heeler`.
+    from heeler._suites.data_suite import DataSuite
+    from heeler._suites.python_suite import import_plugin, python_cases
+
+    if isinstance(plugins, str):
+        raise HeelerError("plugins must be a list of modules, not one string")
+    config = read_config()
+    modules = [import_plugin(name, config.root) for name in config.plugins]
+    modules += [import_plugin(name, Path.cwd()) for name in plugins if name not in config.plugins]
+    catalogue = Catalogue(modules)
+
+    suite: list[TestCase | EvalRun] = []
+    origins: dict[str, Path] = {}
+    for path in suite_files(paths):
+        shared = [
+            check
+            for file in every_case_files(path)
+            for check in DataSuite(file, catalogue).checks_for_every_case()
+        ]
+        if path.suffix == ".py":
+            items = [_with_checks(item, shared) for item in python_cases(path)]
+        else:
+            items = list(DataSuite(path, catalogue).cases(shared))
+        for item in items:
+            _claim_name(item, path, origins)
+            suite.append(_anchored(item, path.parent))
+    return suite
+
+
+def _with_checks(item: TestCase | EvalRun, shared: list[Scorer]) -> TestCase | EvalRun:
+    if not shared:
+        return item
+    case = replace(case_of(item), scorers=[*case_of(item).scorers, *shared])
+    return EvalRun(case, item.trace) if isinstance(item, EvalRun) else case
+
+
+def _anchored(item: TestCase | EvalRun, folder: Path) -> TestCase | EvalRun:
+    """A case's ``traces`` are relative to its file."""
+    if isinstance(item, EvalRun) or not isinstance(item.traces, list):
+        return item
+    return replace(item, traces=[folder / Path(path).expanduser() for path in item.traces])
+
+
+def _claim_name(item: TestCase | EvalRun, path: Path, origins: dict[str, Path]) -> None:
+    name = case_of(item).name
+    repeated_run = isinstance(item, EvalRun) and origins.get(name) == path
+    if name in origins and not repeated_run:
+        other = "" if origins[name] == path else f" (the other is in {origins[name]})"
+        raise HeelerError(f"{path}: two cases are named {name!r}{other}")
+    origins[name] = path

@@ -1,0 +1,41 @@
+"""Which recorded traces belong to a case."""
+
+from collections.abc import Mapping
+
+from heeler._json import as_text
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.matchers import equals, show
+from heeler._scorers.text import normalise
+from heeler._suites.case import TestCase
+from heeler._text import quote
+
+
+def takes(case: TestCase, trace: AgentTrace) -> bool:
+    if case.select is not None:
+        facts = {"name": trace.name, "id": trace.id, "metadata": trace.metadata}
+        return equals(dict(case.select), facts, subset=True)
+    if (message := _user_message(case)) is not None:
+        return trace.input is not None and _gist(trace.input) == _gist(message)
+    return True
+
+
+def why_unmatched(case: TestCase) -> str:
+    if case.select is not None:
+        return f"no trace matches select: {show(dict(case.select))}"
+    return f"no trace has the input {quote(_user_message(case))}"
+
+
+def group_of(case: TestCase, trace: AgentTrace) -> str | None:
+    """Return the trace's value for the case's ``group_by`` key, if both exist."""
+    value = None if case.group_by is None else trace.metadata.get(case.group_by)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return None if value is None else as_text(value)
+
+
+def _user_message(case: TestCase) -> str | None:
+    return case.input["user_message"] if isinstance(case.input, Mapping) else case.input
+
+
+def _gist(message: str) -> str:
+    return normalise(message).rstrip(" .!?,;:。")
