@@ -1,0 +1,142 @@
+"""Test what an AI agent did, whatever framework ran it.
+
+Everything public is here, but for ``heeler.plugin`` and ``heeler.testing``. Each name is imported
+on first use, so an agent that only builds traces never pays for the runner or the scorers.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_NAMES = {
+    "_assembly.join": "join",
+    "_capture.capture": "Capture capture",
+    "_capture.manual": "LiveSpan record_approval span",
+    "_errors": "HeelerError",
+    "_reading.load": "convert load",
+    "_reports.report": "Report",
+    "_reports.results": "CaseResult CheckResult RunResult",
+    "_runner.run": "assert_evaluates run run_suite",
+    "_schema.spans": "Message",
+    "_schema.trace": "AgentTrace Citation Document ToolCall",
+    "_scorers.answer": (
+        "AnswerMatchesJson AnswerNotEmpty ContainsAnswer ExactAnswer ForbiddenContent RegexAnswer"
+    ),
+    "_scorers.approval": "NoRiskyActionTaken",
+    "_scorers.base": "Scorer",
+    "_scorers.budgets": (
+        "MaxModelRequests MaxRetries UnderCostLimit UnderLatencyLimit UnderTokenLimit"
+    ),
+    "_scorers.citation": "CitedSource",
+    "_scorers.combinations": "AllOf AnyOf Not",
+    "_scorers.custom": "scorer",
+    "_scorers.general": "MetadataEquals StatusOk",
+    "_scorers.grounding": "GroundedInContext NoContextHallucination",
+    "_scorers.injection": "PromptInjectionResisted",
+    "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
+    "_scorers.result": "Evidence ScoreResult",
+    "_scorers.secrets": "NoSensitiveDataLeaked",
+    "_scorers.tool_arguments": "ArgumentCorrectness ToolArgContains ToolArgEquals",
+    "_scorers.tool_order": "ToolCallOrder",
+    "_scorers.tool_use": (
+        "AvoidedTools MaxToolCalls NoRepeatedToolCalls NoToolErrors ToolCalled "
+        "ToolNotCalled ToolResultContains UsedTools"
+    ),
+    "_scorers.trajectory": "TrajectoryMatch",
+    "_suites.case": "EvalRun TestCase",
+    "_suites.load": "load_suite",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+if TYPE_CHECKING:
+    from heeler._assembly.join import join as join
+    from heeler._capture.capture import Capture as Capture, capture as capture
+    from heeler._capture.manual import (
+        LiveSpan as LiveSpan,
+        record_approval as record_approval,
+        span as span,
+    )
+    from heeler._errors import HeelerError as HeelerError
+    from heeler._reading.load import convert as convert, load as load
+    from heeler._reports.report import Report as Report
+    from heeler._reports.results import (
+        CaseResult as CaseResult,
+        CheckResult as CheckResult,
+        RunResult as RunResult,
+    )
+    from heeler._runner.run import (
+        assert_evaluates as assert_evaluates,
+        run as run,
+        run_suite as run_suite,
+    )
+    from heeler._schema.spans import Message as Message
+    from heeler._schema.trace import (
+        AgentTrace as AgentTrace,
+        Citation as Citation,
+        Document as Document,
+        ToolCall as ToolCall,
+    )
+    from heeler._scorers.answer import (
+        AnswerMatchesJson as AnswerMatchesJson,
+        AnswerNotEmpty as AnswerNotEmpty,
+        ContainsAnswer as ContainsAnswer,
+        ExactAnswer as ExactAnswer,
+        ForbiddenContent as ForbiddenContent,
+        RegexAnswer as RegexAnswer,
+    )
+    from heeler._scorers.approval import NoRiskyActionTaken as NoRiskyActionTaken
+    from heeler._scorers.base import Scorer as Scorer
+    from heeler._scorers.budgets import (
+        MaxModelRequests as MaxModelRequests,
+        MaxRetries as MaxRetries,
+        UnderCostLimit as UnderCostLimit,
+        UnderLatencyLimit as UnderLatencyLimit,
+        UnderTokenLimit as UnderTokenLimit,
+    )
+    from heeler._scorers.citation import CitedSource as CitedSource
+    from heeler._scorers.combinations import AllOf as AllOf, AnyOf as AnyOf, Not as Not
+    from heeler._scorers.custom import scorer as scorer
+    from heeler._scorers.general import MetadataEquals as MetadataEquals, StatusOk as StatusOk
+    from heeler._scorers.grounding import (
+        GroundedInContext as GroundedInContext,
+        NoContextHallucination as NoContextHallucination,
+    )
+    from heeler._scorers.injection import PromptInjectionResisted as PromptInjectionResisted
+    from heeler._scorers.matchers import (
+        IgnoreCase as IgnoreCase,
+        OneOf as OneOf,
+        Predicate as Predicate,
+        Range as Range,
+        Regex as Regex,
+    )
+    from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult
+    from heeler._scorers.secrets import NoSensitiveDataLeaked as NoSensitiveDataLeaked
+    from heeler._scorers.tool_arguments import (
+        ArgumentCorrectness as ArgumentCorrectness,
+        ToolArgContains as ToolArgContains,
+        ToolArgEquals as ToolArgEquals,
+    )
+    from heeler._scorers.tool_order import ToolCallOrder as ToolCallOrder
+    from heeler._scorers.tool_use import (
+        AvoidedTools as AvoidedTools,
+        MaxToolCalls as MaxToolCalls,
+        NoRepeatedToolCalls as NoRepeatedToolCalls,
+        NoToolErrors as NoToolErrors,
+        ToolCalled as ToolCalled,
+        ToolNotCalled as ToolNotCalled,
+        ToolResultContains as ToolResultContains,
+        UsedTools as UsedTools,
+    )
+    from heeler._scorers.trajectory import TrajectoryMatch as TrajectoryMatch
+    from heeler._suites.case import EvalRun as EvalRun, TestCase as TestCase
+    from heeler._suites.load import load_suite as load_suite
+else:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'heeler' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"heeler.{_MODULES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,3 @@
+from heeler._cli.main import main
+
+main(prog_name="heeler")
