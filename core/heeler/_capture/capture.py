@@ -1,0 +1,114 @@
+"""``with heeler.capture() as captured:``"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from heeler._assembly.assemble import assemble
+from heeler._capture import hooks
+from heeler._capture.recorder import Recorder, snapshot
+from heeler._capture.recording import Place, Recording, here, new_id
+from heeler._capture.threads import follow_threads
+from heeler._errors import HeelerError
+from heeler._files import write_whole
+from heeler._reading.paths import StrPath
+from heeler._schema.spans import Run, Span
+from heeler._schema.stored import to_line
+from heeler._schema.trace import AgentTrace
+
+_UNNAMED = "capture"
+_SAW_NOTHING = (
+    "the capture saw nothing; call the agent inside the block, and check with `heeler adapters` "
+    "that its framework has a hook, or mark its steps with heeler.span()"
+)
+
+
+class Capture:
+    """What ran inside one ``with`` block. Once the block has ended, ``trace`` has all of it."""
+
+    def __init__(self, run: Run, adapters: frozenset[str] | None) -> None:
+        self._run, self._adapters = run, adapters
+        self._root = Span(id=run.id, kind="custom", name=run.name or _UNNAMED)
+        self._recording: Recording | None = None
+        self._outside: Place | None = None
+        self._trace: AgentTrace | None = None
+
+    def __enter__(self) -> Self:
+        if self._recording is not None:
+            raise HeelerError("a capture can be entered once; call heeler.capture() again")
+        follow_threads()
+        faults = hooks.install(self._adapters)
+        outside = self._outside = here.get()
+        self._recording = Recording(self._adapters, outside.recording if outside else None)
+        if faults:
+            self._recording.gaps["steps"] = "; ".join(faults.values())
+        here.set(Place(self._recording, outside.entered if outside else None))
+        Recorder(None, self._recording).start(self._root)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._recording is None:
+            return
+        # Not a reset by token, which fails if a fixture or a generator ends in another context.
+        if (place := here.get()) and place.recording is self._recording:
+            here.set(self._outside)
+        self._outside = None
+        Recorder(None, self._recording).end(self._root, error)
+        spans = self._recording.close(self._run).spans
+        if len(spans) == 1:
+            self._run.gaps.setdefault("steps", _SAW_NOTHING)
+        names = (span.name for span in spans if span.kind in ("agent", "custom"))
+        self._run.name = self._run.name or next((n for n in names if n != _UNNAMED), None)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self.__exit__(*exception)
+
+    @property
+    def trace(self) -> AgentTrace:
+        """One trace for the whole block, even if the block raised."""
+        if self._recording is None or self._recording.is_open:
+            raise HeelerError("the trace is ready when the capture's `with` block has ended")
+        if self._trace is None:
+            self._trace = assemble(self._run)
+        return self._trace
+
+    def save(self, path: StrPath) -> None:
+        """Write the trace in the stored form, for ``heeler run --traces`` or ``heeler.load``."""
+        write_whole(Path(path), [to_line(self.trace)])
+
+
+def capture(
+    name: str | None = None,
+    *,
+    metadata: Mapping[str, Any] | None = None,
+    session_id: str | None = None,
+    adapters: Sequence[str] | None = None,
+) -> Capture:
+    """Record what agents do inside a ``with`` block, in every framework that is imported.
+
+    ``adapters`` limits it to the hooks named. Captures on different threads or tasks stay apart,
+    and a capture inside another is recorded by both.
+    """
+    if name is not None and not isinstance(name, str):
+        raise HeelerError("capture() takes a name, and is used as `with heeler.capture():`")
+    if metadata is not None and not isinstance(metadata, Mapping):
+        raise HeelerError(f"metadata must be a mapping, not {type(metadata).__name__}")
+    if adapters is not None:
+        hooks.check_names(adapters)
+    run = Run(
+        id=new_id(32),
+        spans=[],
+        name=name,
+        session_id=None if session_id is None else str(session_id),
+        metadata={str(key): snapshot(value) for key, value in (metadata or {}).items()},
+    )
+    return Capture(run, None if adapters is None else frozenset(adapters))

@@ -1,0 +1,97 @@
+"""Installing each hook once its framework is imported, even if that is in mid-capture."""
+
+import sys
+import threading
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from heeler._capture.recording import here
+from heeler._errors import HeelerError, describe, how_to_install, unknown
+from heeler._registry import entry_points, warn, working_plugins
+
+_installing = threading.RLock()
+
+
+def check_names(adapters: Sequence[str]) -> None:
+    if isinstance(adapters, str):
+        raise HeelerError("adapters must be a list of names, not one string")
+    for name in adapters:
+        if name not in entry_points("hooks"):
+            raise HeelerError(unknown("adapter", name, entry_points("hooks")))
+
+
+def install(adapters: frozenset[str] | None) -> dict[str, str]:
+    """Install the wanted hooks whose framework is imported. Return why any could not be."""
+    hooks = working_plugins("hooks")
+    faults = {
+        name: f"the {name} hook could not be loaded; see `heeler adapters`"
+        for name in entry_points("hooks")
+        if name not in hooks and (adapters is None or name in adapters)
+    }
+    for name, hook in hooks.items():
+        wanted = (adapters is None or name in adapters) and hook.module in sys.modules
+        if wanted and (fault := _install(name, hook)):
+            faults[name] = fault
+    _watch_imports()
+    return faults
+
+
+def _install(name: str, hook: Any) -> str | None:
+    """This runs for every capture, since a user's own setup can undo a hook."""
+    try:
+        # Another thread may be half way through the import, and will want the lock when it ends.
+        import_module(hook.module)
+        with _installing:
+            hook.install()
+    except Exception as error:
+        advice = f"; {how_to_install(name)}" if isinstance(error, ImportError) else ""
+        warn(fault := f"the {name} hook could not be installed: {describe(error)}{advice}")
+        return fault
+    return None
+
+
+class _ImportWatcher:
+    """Finds nothing itself. Inside a capture, it installs a hook when its module has loaded."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if here.get() is None or all(h.module != name for h in working_plugins("hooks").values()):
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+        if spec is not None and spec.loader is not None:
+            spec.loader = _ThenInstall(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _ThenInstall:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._loader
+        if module.__spec__:
+            module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        place = here.get()
+        for name, hook in working_plugins("hooks").items():
+            recordings = place.recording.listening(name) if place else []
+            if recordings and hook.module == module.__name__ and (fault := _install(name, hook)):
+                for recording in recordings:
+                    recording.gaps.setdefault("steps", fault)
+
+
+_WATCHER = _ImportWatcher()
+
+
+def _watch_imports() -> None:
+    with _installing:
+        if _WATCHER not in sys.meta_path:
+            sys.meta_path.insert(0, _WATCHER)

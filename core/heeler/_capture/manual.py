@@ -1,0 +1,144 @@
+"""Spans that the user's own code opens. Outside a capture they do nothing."""
+
+from collections.abc import Callable, Mapping
+from types import TracebackType
+from typing import Any, Self, TypeVar, get_args
+
+import msgspec
+
+from heeler._capture.decorating import traced
+from heeler._capture.recorder import Recorder, current_recorder, snapshot
+from heeler._capture.recording import new_id, now
+from heeler._errors import BadArgumentError, describe, unknown
+from heeler._json import as_text
+from heeler._schema.spans import APPROVAL, Event, Message, Span, SpanKind, Usage
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class LiveSpan:
+    """A step in progress. Values are copied as they are set, so later changes do not show."""
+
+    def __init__(self, name: str, kind: SpanKind) -> None:
+        self._span = Span(id="", kind=kind, name=name)
+        self._recorder: Recorder | None = None
+
+    def __enter__(self) -> Self:
+        if self._recorder is not None:
+            raise BadArgumentError("this span is already open; call heeler.span() again")
+        self._span = Span(id=new_id(), kind=self._span.kind, name=self._span.name)
+        if recorder := current_recorder(None):
+            self._recorder = recorder
+            recorder.start(self._span)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder is not None:
+            with recorder.guard():
+                _complete(self._span)
+            recorder.end(self._span, None if isinstance(error, GeneratorExit) else error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self.__exit__(*exception)
+
+    def __call__(self, function: _Function) -> _Function:
+        """Open a span for each call, with the arguments as input and the result as output."""
+        name, kind = self._span.name, self._span.kind
+        return traced(function, kind, lambda: LiveSpan(name, kind))
+
+    def set_input(self, value: Any) -> None:
+        """Set a tool's arguments (a mapping), an agent's request, or a model's prompt."""
+        if self._recorder:
+            self._span.input = snapshot(value)
+
+    def set_output(self, value: Any) -> None:
+        """Set a tool's result, an agent's answer, a model's reply, or the documents retrieved."""
+        if self._recorder:
+            self._span.output = snapshot(value)
+
+    def set_attribute(self, key: str, value: Any) -> None:
+        if self._recorder:
+            self._span.attributes[str(key)] = snapshot(value)
+
+    def set_usage(
+        self,
+        input_tokens: int,
+        output_tokens: int,
+        *,
+        cache_read_tokens: int | None = None,
+        cost_usd: float | None = None,
+    ) -> None:
+        """Say what a model call used. Input includes the cached tokens."""
+        if self._recorder:
+            with self._recorder.guard():
+                counts = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+                extras = {"cache_read_tokens": cache_read_tokens, "cost_usd": cost_usd}
+                self._span.usage = msgspec.convert(snapshot(counts | extras), Usage, strict=False)
+
+    def add_event(self, name: str, attributes: Mapping[str, Any] | None = None) -> None:
+        if self._recorder:
+            values = {str(key): snapshot(value) for key, value in (attributes or {}).items()}
+            self._span.events.append(Event(str(name), values, now()))
+
+    def record_error(self, error: BaseException | str) -> None:
+        """Mark the step as failed, for an error that is handled inside it."""
+        if self._recorder:
+            self._span.status = "error"
+            self._span.error = snapshot(
+                describe(error) if isinstance(error, BaseException) else str(error)
+            )
+
+
+def span(name: str, kind: SpanKind = "custom") -> LiveSpan:
+    """Mark a step of an agent, as a context manager or a decorator, sync or async.
+
+    A ``tool`` span is a tool call named ``name``. It joins the hooks' spans in one tree.
+    """
+    if not isinstance(name, str):
+        raise BadArgumentError('span() needs a name: write @heeler.span("name")')
+    if kind not in get_args(SpanKind):
+        raise BadArgumentError(f"span: {unknown('kind', kind, get_args(SpanKind))}")
+    return LiveSpan(name, kind)
+
+
+def record_approval(tool: str, approved: bool = True, *, call_id: str | None = None) -> None:
+    """Record a person's decision on one call to a tool.
+
+    It applies to the call with ``call_id``; or else to the call to ``tool`` that this code is
+    inside; or else to the next one. A refused call that has no span of its own is "denied".
+    """
+    if not isinstance(approved, bool):  # the text "no" is true
+        raise BadArgumentError(f"record_approval: approved must be True or False: {approved!r}")
+    with LiveSpan("approval", "custom") as step:
+        step.add_event(APPROVAL, {"name": tool, "id": call_id, "approved": approved})
+
+
+def _complete(step: Span) -> None:
+    """Put the input and output of a retrieval or a model call where assembly reads them."""
+    if step.kind in ("retrieval", "vector_db"):
+        if step.input is not None:
+            step.attributes.setdefault("query", step.input)
+        if step.output is not None and "documents" not in step.attributes:
+            step.attributes["documents"], step.output = step.output, None
+    elif step.kind == "llm":
+        step.input_messages = _messages(step.input)
+        if isinstance(step.output, str):
+            step.output_messages = [Message("assistant", step.output)]
+
+
+def _messages(prompt: Any) -> list[Message] | None:
+    if isinstance(prompt, str):
+        return [Message("user", prompt)]
+    roles = ("system", "user", "assistant")
+    items = prompt if isinstance(prompt, list) else ()
+    found = [item for item in items if isinstance(item, dict) and item.get("role") in roles]
+    return [Message(item["role"], as_text(item.get("content") or "")) for item in found] or None

@@ -1,0 +1,134 @@
+"""What a hook writes to."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from msgspec import Struct
+
+from heeler._assembly.assemble import assemble
+from heeler._capture.recording import Entered, Place, Recording, here, new_id, now
+from heeler._errors import describe
+from heeler._json import dumps, loads
+from heeler._schema.spans import Gap, Run, Span
+from heeler._schema.trace import AgentTrace
+
+
+class Recorder:
+    """One adapter's way into a capture. Get it from ``current_recorder``.
+
+    ``Recorder(adapter)`` instead makes one that belongs to no capture, for a handler that the user
+    attaches by hand; ``finish`` then gives its trace.
+    """
+
+    def __init__(self, adapter: str | None, _recording: Recording | None = None) -> None:
+        self._adapter = adapter
+        self._recording = _recording or Recording()
+        self._standalone = _recording is None
+
+    def start(self, span: Span, *, enter: bool = True) -> Span:
+        """Record a span, which the hook goes on filling in until it calls ``end``.
+
+        Give it the parent that your framework names. If another adapter's span, or the user's, has
+        been entered since, that becomes the parent instead, so that all of them make one tree. With
+        ``enter``, what others record next in this context goes inside this span.
+        """
+        span.started_at = span.started_at or now()
+        place = self._place()
+        entered = _still_open(place.entered if place else None)
+        parent, foreign = self.find(span.parent_id), entered
+        while foreign and self._adapter is not None and foreign.adapter == self._adapter:
+            foreign = _still_open(foreign.outer)
+        if foreign and foreign.span.id != span.id and not _started_after(parent, foreign.span):
+            parent = foreign.span
+        span.parent_id = parent.id if parent else None
+        for recording in self._recording.listening(self._adapter):
+            recording.spans[span.id] = span
+        if enter and place:
+            here.set(Place(place.recording, Entered(span, self._adapter, entered)))
+        return span
+
+    def end(self, span: Span, error: BaseException | str | None = None) -> None:
+        span.ended_at = span.ended_at or now()
+        if error is not None:
+            span.status = "error"
+            span.error = snapshot(error if isinstance(error, str) else describe(error))
+
+    def find(self, span_id: str | None) -> Span | None:
+        """Return a span recorded earlier, so that a hook need keep nothing itself."""
+        if span_id:
+            for recording in self._recording.listening(self._adapter):
+                if span := recording.spans.get(span_id):
+                    return span
+        return None
+
+    def enclosing(self) -> Span | None:
+        """Return the open span that the running code is inside, for a framework that names none."""
+        entered = _still_open(place.entered if (place := self._place()) else None)
+        return entered.span if entered else None
+
+    def report(self, gap: Gap, why: str) -> None:
+        """Say what could not be recorded, and how the user can have it recorded."""
+        for recording in self._recording.listening(self._adapter):
+            recording.gaps.setdefault(gap, why)
+
+    def guard(self) -> AbstractContextManager[None]:
+        """Put this around all of a hook's own work: a fault is logged and becomes a gap."""
+        return _Guard(self, self._adapter)
+
+    def finish(self) -> AgentTrace:
+        """Close a recorder that belongs to no capture, and return its trace."""
+        return assemble(self._recording.close(Run(id=new_id(32), spans=[])))
+
+    def _place(self) -> Place | None:
+        return None if self._standalone else here.get()
+
+
+class _Guard(Struct):
+    """A class, since every callback pays for it and a generator costs several times as much."""
+
+    recorder: Recorder
+    adapter: str | None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        import logging
+
+        why = f"the {self.adapter or 'span'} hook failed: {describe(error)}"
+        logging.getLogger("heeler").warning("%s", why, exc_info=error)
+        self.recorder.report("steps", why)
+        return True
+
+
+def current_recorder(adapter: str | None) -> Recorder | None:
+    """Return the running code's recorder for an adapter, or None if no capture wants one."""
+    place = here.get()
+    if place is None or not place.recording.listening(adapter):
+        return None
+    return Recorder(adapter, place.recording)
+
+
+def snapshot(value: Any) -> Any:
+    """Copy a value as plain JSON data, so that it cannot change later or keep anything alive."""
+    if value is None or isinstance(value, bool) or (type(value) is str and value.isascii()):
+        return value
+    try:
+        return loads(dumps(value))
+    except Exception:  # it holds itself, or cannot even be turned into text
+        return f"<{type(value).__name__}>"
+
+
+def _still_open(entered: Entered | None) -> Entered | None:
+    """Callbacks often end a span in another context, so nothing is ever left explicitly."""
+    while entered is not None and entered.span.ended_at is not None:
+        entered = entered.outer
+    return entered
+
+
+def _started_after(span: Span | None, other: Span) -> bool:
+    return bool(
+        span and span.started_at and other.started_at and span.started_at > other.started_at
+    )

@@ -1,0 +1,86 @@
+"""The spans of one capture, and the context that leads hooks to it.
+
+Hooks are installed once and for good. One context variable tells them which capture, if any, the
+running code belongs to, which is what keeps concurrent captures apart.
+"""
+
+import os
+from contextvars import ContextVar
+from copy import copy
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from heeler._schema.spans import Gap, Run, Span
+
+
+class Recording:
+    """Collects spans until it is closed. Each also goes to the recordings around this one."""
+
+    def __init__(self, adapters: frozenset[str] | None = None, outer: "Recording | None" = None):
+        self.adapters, self.outer = adapters, outer
+        self.spans: dict[str, Span] = {}
+        self.gaps: dict[Gap, str] = {}
+        self.is_open = True
+
+    def listening(self, adapter: str | None) -> list["Recording"]:
+        """Return the recordings that want an adapter's spans. All want those of None."""
+        found = []
+        recording: Recording | None = self
+        while recording is not None:
+            wanted = adapter is None or recording.adapters is None or adapter in recording.adapters
+            if recording.is_open and wanted:
+                found.append(recording)
+            recording = recording.outer
+        return found
+
+    def close(self, run: Run) -> Run:
+        """Stop, and move copies of the spans into a run, since a hook may still hold them."""
+        self.is_open = False
+        spans, self.spans = self.spans, {}
+        for span in map(_frozen, list(spans.values())):
+            if span.parent_id not in spans:
+                # An outer capture has the parent, or this one left out the parent's adapter.
+                span.parent_id = None if span.id == run.id else run.id if run.id in spans else None
+            if span.ended_at is None:
+                span.status = "incomplete" if span.status == "ok" else span.status
+                run.gaps["steps"] = (
+                    f"{span.name} was still running when the capture ended; finish streams and "
+                    "await tasks inside the block"
+                )
+            run.spans.append(span)
+        run.gaps.update(self.gaps)
+        return run
+
+
+class Entered(Struct, frozen=True):
+    """A span that the running code is inside, for as long as the span has not ended."""
+
+    span: Span
+    adapter: str | None
+    outer: "Entered | None"
+
+
+class Place(Struct, frozen=True):
+    """Where the running code is."""
+
+    recording: Recording
+    entered: Entered | None
+
+
+here: ContextVar[Place | None] = ContextVar("heeler.capture", default=None)
+
+
+def new_id(length: int = 16) -> str:
+    return os.urandom(length // 2).hex()
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _frozen(span: Span) -> Span:
+    span = copy(span)
+    span.usage = copy(span.usage)
+    span.attributes, span.events = dict(span.attributes), list(span.events)
+    return span

@@ -1,0 +1,1 @@
+"""The checks that every hook must pass. ``heeler.testing`` is their public face."""

@@ -1,0 +1,35 @@
+"""The conformance checks for hooks: the same runs through every framework must give one trace.
+
+Write a *driver*: a function, sync or async, that takes a ``Task``, runs it on your framework, and
+returns the answer. The model is a scripted server on loopback, so no key is needed.
+
+    @pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=repr)
+    def test_conformance(scenario):
+        check_scenario(run_my_agent, scenario)
+"""
+
+from heeler._conformance.checks import (
+    check_cancellation,
+    check_concurrency,
+    check_harmless,
+    check_scenario,
+)
+from heeler._conformance.expectations import check_trace
+from heeler._conformance.scenarios import SCENARIOS, Scenario, Task
+from heeler._conformance.script import Call, Reply, Tokens
+from heeler._conformance.server import ScriptedOpenAI
+
+__all__ = [
+    "SCENARIOS",
+    "Call",
+    "Reply",
+    "Scenario",
+    "ScriptedOpenAI",
+    "Task",
+    "Tokens",
+    "check_cancellation",
+    "check_concurrency",
+    "check_harmless",
+    "check_scenario",
+    "check_trace",
+]
