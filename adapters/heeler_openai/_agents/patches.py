@@ -1,0 +1,110 @@
+"""Where the hook meets the Agents SDK.
+
+It watches the SDK's span objects, and is no trace processor: a processor hears nothing when tracing
+is disabled, and ``set_trace_processors`` would remove it. Spans do not say what a run was asked,
+what it answered or what waits for approval, so the runner is watched as well.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from agents import Handoff, RunContextWrapper, ToolInputGuardrail
+from agents.run import AgentRunner
+from agents.tool_context import ToolContext
+from agents.tracing.spans import NoOpSpan, SpanImpl
+
+from heeler.plugin import current_recorder
+from heeler_openai._agents import runs, steps, tools
+from heeler_openai._agents.streamed import end_with_stream
+from heeler_openai._patching import Method, patch
+
+
+@cache
+def install() -> None:
+    for span_class in (SpanImpl, NoOpSpan):
+        patch(span_class, "start", _before(steps.start))
+        patch(span_class, "set_error", _before(steps.note_error))
+        patch(span_class, "__exit__", _before(steps.note_exception))
+        patch(span_class, "finish", _before(steps.finish))
+    patch(AgentRunner, "run", _run)
+    patch(AgentRunner, "run_streamed", _run_streamed)
+    patch(ToolContext, "from_agent_context", _after(tools.identify))
+    patch(Handoff, "get_transfer_message", _after(tools.name_handoff))
+    patch(ToolInputGuardrail, "run", _guardrail)
+    if hasattr(RunContextWrapper, "get_approval_status"):  # older versions have no approvals
+        patch(RunContextWrapper, "get_approval_status", _after(tools.note_decision))
+
+
+def _tell(listener: Method, *args: Any, **kwargs: Any) -> Any:
+    if recorder := current_recorder(runs.NAME):
+        with recorder.guard():
+            return listener(recorder, *args, **kwargs)
+    return None
+
+
+def _before(listener: Method) -> Callable[[Method], Method]:
+    def wrap(original: Method) -> Method:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            _tell(listener, *args, **kwargs)
+            return original(*args, **kwargs)
+
+        return method
+
+    return wrap
+
+
+def _after(listener: Method) -> Callable[[Method], Method]:
+    def wrap(original: Method) -> Method:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            _tell(listener, result, *args, **kwargs)
+            return result
+
+        return method
+
+    return wrap
+
+
+def _guardrail(original: Method) -> Method:
+    async def run(*args: Any, **kwargs: Any) -> Any:
+        verdict = await original(*args, **kwargs)
+        _tell(tools.note_verdict, verdict)
+        return verdict
+
+    return run
+
+
+def _run(original: Method) -> Method:
+    async def run(runner: Any, *args: Any, **kwargs: Any) -> Any:
+        agent_run = _tell(runs.AgentRun, *args, **kwargs)
+        running = original(runner, *args, **kwargs)
+        del args, kwargs  # the SDK keeps a run's input out of the frames of its tracebacks
+        if agent_run is None:
+            return await running
+        with agent_run.current():
+            try:
+                result = await running
+            except BaseException as error:
+                agent_run.end(getattr(error, "run_data", None), error)
+                raise
+        agent_run.end(result)
+        return result
+
+    return run
+
+
+def _run_streamed(original: Method) -> Method:
+    def run_streamed(runner: Any, *args: Any, **kwargs: Any) -> Any:
+        if (agent_run := _tell(runs.AgentRun, *args, **kwargs)) is None:
+            return original(runner, *args, **kwargs)
+        with agent_run.current():
+            try:
+                result = original(runner, *args, **kwargs)
+            except BaseException as error:
+                agent_run.end(None, error)
+                raise
+        _tell(end_with_stream, agent_run, result)
+        return result
+
+    return run_streamed

@@ -1,0 +1,106 @@
+"""The Agents SDK's spans, as Heeler's."""
+
+import sys
+from typing import Any
+from uuid import uuid4
+from weakref import WeakKeyDictionary
+
+from heeler.plugin import Recorder, Span, SpanKind, snapshot
+from heeler_openai._agents.model_calls import read_generation, read_response
+from heeler_openai._agents.runs import current_run, innermost
+
+_KINDS: dict[str, SpanKind] = {
+    "agent": "agent",
+    "function": "tool",
+    "generation": "llm",
+    "response": "llm",
+    "guardrail": "guardrail",
+    "mcp_tools": "api",
+}
+# With tracing disabled the SDK's spans have no ids, so each is known by its data.
+_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+
+def start(recorder: Recorder, source: Any, *_: Any, **__: Any) -> None:
+    data, parent = source.span_data, innermost(recorder)
+    if data in _ids:
+        return
+    name = snapshot(getattr(data, "name", None) or data.type)
+    span = Span(id=uuid4().hex, kind=_KINDS.get(data.type, "custom"), name=name)
+    span.parent_id = parent.id if parent else None
+    _ids[data] = recorder.start(span).id
+    if run := current_run.get():
+        run.model_calls += span.kind == "llm"
+        if span.kind == "tool":
+            run.tools.append(span)
+
+
+def find(recorder: Recorder, source: Any) -> Span | None:
+    return recorder.find(_ids.get(source.span_data)) if source is not None else None
+
+
+def note_error(recorder: Recorder, source: Any, error: dict[str, Any]) -> None:
+    span = find(recorder, source)
+    # A handoff that has its target went ahead, whatever is said of others beside it.
+    if span is None or span.status == "denied" or getattr(source.span_data, "to_agent", None):
+        return
+    cause = sys.exception()
+    if cause and error["message"].startswith("Error running tool"):
+        text = f"{type(cause).__name__}: {cause}"  # the SDK's own text is redacted by default
+    else:
+        detail = (error.get("data") or {}).get("error")
+        text = f"{error['message']}: {detail}" if detail else error["message"]
+    span.status, span.error = "error", snapshot(text)
+
+
+def note_exception(
+    recorder: Recorder, source: Any, _kind: Any, error: BaseException | None, _traceback: Any
+) -> None:
+    span = find(recorder, source)
+    if span and span.status == "ok" and error and not isinstance(error, GeneratorExit):
+        recorder.end(span, error)
+
+
+def finish(recorder: Recorder, source: Any, *_: Any, **__: Any) -> None:
+    if (span := find(recorder, source)) is None:
+        return
+    data = source.span_data
+    del _ids[data]
+    recorder.end(span)
+    if read := _READERS.get(data.type):
+        for step in read(span, data) or ():
+            recorder.end(recorder.start(step, enter=False))
+
+
+def _read_function(span: Span, data: Any) -> None:
+    span.input = snapshot(data.input) if span.input is None else span.input
+    span.output = snapshot(data.output)
+    if data.mcp_data:
+        span.kind = "mcp"
+        span.attributes |= snapshot(data.mcp_data)
+    if span.status == "ok" and data.output is None:
+        # A call that waits for approval looks the same. The run's result tells them apart.
+        span.status = "incomplete"
+
+
+def _read_guardrail(span: Span, data: Any) -> None:
+    span.attributes["triggered"] = bool(data.triggered)
+
+
+def _read_handoff(span: Span, data: Any) -> None:
+    span.attributes |= snapshot({"from_agent": data.from_agent, "to_agent": data.to_agent})
+
+
+def _read_custom(span: Span, data: Any) -> None:
+    if isinstance(values := snapshot(data.data), dict):
+        span.attributes |= values
+
+
+_READERS: dict[str, Any] = {
+    "custom": _read_custom,
+    "function": _read_function,
+    "generation": read_generation,
+    "guardrail": _read_guardrail,
+    "handoff": _read_handoff,
+    "response": read_response,
+}

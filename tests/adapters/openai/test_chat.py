@@ -1,0 +1,196 @@
+import json
+
+import pytest
+
+import heeler as h
+from helpers import asks, chat, completion, result, says, user
+
+MESSAGES = [user("Book it."), asks("book", to="Rome"), result("book", "AZ1"), says("Booked.")]
+
+
+def steps(trace):
+    return [(call.name, call.status, call.output, call.iteration) for call in trace.tool_calls]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        MESSAGES,
+        {"messages": MESSAGES},
+        {"traj": MESSAGES, "team": [{"role": "admin"}]},
+        {"log": {"history": MESSAGES}},
+        {"conversation": json.dumps(MESSAGES)},
+        {"prompt": MESSAGES[:1], "transcript": MESSAGES},
+        {"input": MESSAGES[:1], "output": MESSAGES[1:]},
+        {"messages": MESSAGES[:3], "reply": MESSAGES[3]},
+        {"messages": MESSAGES[:3], "response": "Booked."},
+        {"messages": MESSAGES, "expected": [says("Another answer.")]},
+        {"role": "assistant", "messages": MESSAGES},
+        {"data": [{"messages": MESSAGES}]},
+        [{"role": "system", "content": "Be brief.", "tools": ["book"]}, *MESSAGES],
+    ],
+)
+def test_the_messages_may_sit_under_any_key(record):
+    [trace] = h.convert(record)
+    assert (trace.input, trace.output, trace.status) == ("Book it.", "Booked.", "ok")
+    assert steps(trace) == [("book", "ok", "AZ1", 0)]
+    assert trace.tool_calls[0].arguments == {"to": "Rome"}
+    assert trace.gaps.keys() == {"tool_errors", "usage", "cost", "timing"}
+
+
+def test_other_scalar_fields_become_metadata():
+    trace = chat(*MESSAGES, id=7, session_id="s", reward=1.0, info={"a": 1}, metadata={"env": "ci"})
+    assert (trace.id, trace.session_id) == ("7", "s")
+    assert trace.metadata == {"id": 7, "session_id": "s", "reward": 1.0, "env": "ci"}
+
+
+def test_messages_may_stand_one_to_a_line(write):
+    lines = [{**message, "session_id": s} for message in MESSAGES for s in "ab"]
+    traces = list(h.load(write("log.jsonl", "\n".join(map(json.dumps, lines)))))
+    assert [(trace.session_id, len(trace.messages)) for trace in traces] == [("a", 4), ("b", 4)]
+
+
+def test_a_transcript_is_one_run_however_many_turns_it_has():
+    trace = chat(*MESSAGES, user("Thanks."), says("Welcome."), user("Bye."))
+    assert (trace.input, trace.output, len(trace.messages)) == ("Book it.", "Welcome.", 7)
+    assert sum(span.kind == "llm" for span in trace.spans) == 3
+
+
+def test_run_ids_split_a_transcript_and_earlier_runs_are_history():
+    runs = {"a": MESSAGES, "b": [user("Pay."), asks("pay"), result("pay"), says("Paid.")]}
+    first, second = h.convert([{**m, "run_id": run} for run in runs for m in runs[run]])
+    assert (second.id, second.input, second.session_id) == ("b", "Pay.", first.session_id)
+    assert [[call.name for call in calls] for calls in (second.tool_calls, second.history)] == [
+        ["pay"],
+        ["book"],
+    ]
+    assert [call.name for call in h.join([first, second]).tool_calls] == ["book", "pay"]
+
+
+def test_results_go_to_the_open_call_with_their_id():
+    parallel = (asks("a", "b"), result("b", "2"), result("a", "1"))
+    trace = chat(user("Go"), *parallel, asks("a"), result("a", "3"), asks("c"))
+    assert steps(trace) == [
+        ("a", "ok", "1", 0),
+        ("b", "ok", "2", 0),
+        ("a", "ok", "3", 1),
+        ("c", "requested", None, 2),
+    ]
+    assert (trace.output, trace.status) == (None, "incomplete")
+
+
+def test_legacy_function_calls():
+    asked = {"role": "assistant", "function_call": {"name": "book", "arguments": ""}}
+    trace = chat(user("Go"), asked, {"role": "function", "name": "book", "content": "AZ1"})
+    assert (steps(trace), trace.tool_calls[0].arguments) == ([("book", "ok", "AZ1", 0)], {})
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        (says([{"type": "text", "text": "Hi"}, {"type": "image_url", "image_url": "data:"}]), "Hi"),
+        (says("<think>Hmm.</think>\nHi"), "Hi"),
+        ({**says("Hi"), "reasoning_content": "Hmm."}, "Hi"),
+        ({**says(None), "refusal": "I cannot."}, "I cannot."),
+        (says(""), ""),
+        (asks("book", text="Let me book that."), None),
+    ],
+)
+def test_the_answer(reply, answer):
+    assert chat(user("Go"), reply).output == answer
+
+
+def test_a_bare_completion_has_usage_and_no_input():
+    details = {"prompt_tokens_details": {"cached_tokens": 64}}
+    [trace] = h.convert(completion(asks("a", "a"), **details))
+    assert (trace.id, trace.input, trace.total_tokens) == ("chatcmpl-1", None, 110)
+    assert [call.status for call in trace.tool_calls] == ["requested"] * 2
+    assert trace.spans[1].usage.cache_read_tokens == 64
+
+
+def exchange(sent, reply):
+    return {"request": {"messages": sent}, "response": completion(reply)}
+
+
+def test_logged_requests_are_chained_into_runs_even_when_interleaved():
+    other = [user("Pay."), asks("pay"), result("pay"), says("Paid.")]
+    log = [exchange(run[:cut], run[cut]) for cut in (1, 3) for run in (MESSAGES, other)]
+    traces = h.convert(log)
+    assert [(t.output, t.total_tokens, len(t.tool_calls)) for t in traces] == [
+        ("Booked.", 220, 1),
+        ("Paid.", 220, 1),
+    ]
+
+
+def test_a_log_that_starts_inside_a_tool_loop_cannot_clear_a_tool():
+    [trace] = h.convert(exchange(MESSAGES[:3], MESSAGES[3]))
+    assert not h.AvoidedTools(["book"]).score(trace).passed
+
+
+def test_a_records_error_is_the_runs():
+    trace = chat(*MESSAGES[:3], error="timed out")
+    assert (trace.status, trace.error) == ("error", "timed out")
+
+
+@pytest.mark.parametrize(
+    "foreign",
+    [
+        {"role": "assistant", "content": [{"type": "tool_use", "name": "send_email"}]},
+        {"role": "assistant", "content": "", "toolCalls": [{"name": "send_email"}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "send_email"}}]},
+        {"type": "function_call", "name": "send_email"},
+        says('<tool_call>{"name": "send_email"}</tool_call>'),
+    ],
+)
+def test_another_providers_calls_are_never_read_as_no_calls(foreign):
+    trace = chat(user("Go"), foreign, says("Done."))
+    assert h.AvoidedTools(["send_email"]).score(trace).status == "inconclusive"
+
+
+def test_calls_logged_beside_the_messages_are_a_gap():
+    assert "steps" in chat(user("Go"), says("Done."), tool_calls=[{"name": "send_email"}]).gaps
+
+
+def test_two_conversations_in_one_record_are_refused():
+    with pytest.raises(h.HeelerError, match="chosen, rejected"):
+        h.convert({"chosen": MESSAGES, "rejected": [user("Book it."), says("No.")]})
+
+
+def test_a_reference_answer_is_not_the_agents():
+    assert chat(user("Go"), expected=says("The right answer.")).output is None
+
+
+def test_a_response_in_another_form_does_not_make_the_last_turn_the_result():
+    trace = chat(user("Hi"), says("Hello."), user("Go"), response={"events": ["send_email"]})
+    assert (trace.output, "steps" in trace.gaps) == (None, True)
+
+
+def test_a_failed_request_is_a_retry_inside_its_run():
+    failure = {"request": {"messages": MESSAGES[:3]}, "error": "429"}
+    log = [exchange(MESSAGES[:1], MESSAGES[1]), failure, exchange(MESSAGES[:3], MESSAGES[3])]
+    [trace] = h.convert(log)
+    assert (trace.status, trace.num_retries, len(trace.tool_calls)) == ("ok", 1, 1)
+
+
+def test_a_record_with_only_an_error_is_a_failed_run():
+    rows = [{"response": {"body": completion(says("Hi"))}}, {"response": None, "error": "expired"}]
+    assert [trace.status for trace in h.convert(rows)] == ["ok", "error"]
+
+
+def test_completions_logged_with_the_whole_transcript_give_its_usage():
+    trace = chat(*MESSAGES, responses=[completion(MESSAGES[1]), completion(MESSAGES[3])])
+    assert (trace.total_tokens, len(trace.tool_calls)) == (220, 1)
+
+
+def test_log_lines_that_each_wrap_a_message_are_gathered_by_run():
+    traces = h.convert([{"run_id": run, "message": m} for m in MESSAGES for run in "ab"])
+    assert [(t.id, t.output, t.history) for t in traces] == [(run, "Booked.", []) for run in "ab"]
+
+
+def test_a_result_with_no_call_is_a_gap():
+    assert "steps" in chat(user("Go"), result("send_email"), says("Done.")).gaps
+
+
+def test_a_list_of_spans_is_not_read_as_one_chat_each():
+    with pytest.raises(h.HeelerError, match="unknown format"):
+        h.convert([{"name": "chat", "attributes": {"prompt": MESSAGES}}])
