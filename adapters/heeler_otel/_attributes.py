@@ -1,0 +1,68 @@
+"""Taking values out of a span's attributes."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from heeler.plugin import Role, Usage, as_text
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "ai": "assistant",
+    "model": "assistant",
+    "agent": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+BINARY = "[binary]"
+_DATA_URL = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{256,}")
+
+
+def take(attributes: dict[str, Any], *keys: str) -> Any:
+    """Remove all of ``keys``, and return the first value that was really recorded."""
+    values = [attributes.pop(key) for key in keys if key in attributes]
+    return next((value for value in values if not is_withheld(value)), None)
+
+
+def take_text(attributes: dict[str, Any], *keys: str) -> str | None:
+    return text_or_none(take(attributes, *keys))
+
+
+def take_usage(attributes: dict[str, Any], table: Mapping[str, Sequence[str]]) -> Usage | None:
+    """Read usage, given the keys under which each of its fields may be."""
+    found: dict[str, Any] = {}
+    for name, keys in table.items():
+        if (number := _amount(take(attributes, *keys))) is not None:
+            found[name] = number if name == "cost_usd" else int(number)
+    return Usage(**found) if found else None
+
+
+def text_or_none(value: Any) -> str | None:
+    return None if is_withheld(value) else as_text(value)
+
+
+def is_withheld(value: Any) -> bool:
+    """A mask stands for text that nobody can check, so it counts as not recorded."""
+    return value is None or (
+        isinstance(value, str) and (value == "__REDACTED__" or "[Scrubbed due to " in value)
+    )
+
+
+def without_binary(value: Any) -> Any:
+    """Leave out images and the like, which no check reads."""
+    if isinstance(value, str) and ";base64," in value:
+        return _DATA_URL.sub(BINARY, value)
+    return BINARY if isinstance(value, bytes) else value
+
+
+def _amount(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) and number >= 0 else None

@@ -1,0 +1,92 @@
+"""GenAI messages: a role, and a list of typed parts."""
+
+from typing import Any
+
+from heeler.plugin import Message, Role, Span, ToolRequest, parse_json
+from heeler_otel._attributes import ROLES, text_or_none
+
+_CALLS = ("tool_call", "server_tool_call")
+_RESULTS = ("tool_call_response", "server_tool_call_response")
+_THINKING = ("reasoning", "thinking")
+
+
+def read_messages(span: Span, recorded: Any) -> list[Message] | None:
+    """Return the messages, or None if they are absent. What cannot be read becomes a gap."""
+    items = parse_json(recorded)
+    if items is None:
+        return None
+    if not isinstance(items, list) or not all(map(_is_message, items)):
+        span.gaps["steps"] = (
+            f"the messages of span {span.id} are cut off or not in the GenAI form; if they are "
+            "cut off, raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+        )
+        return None
+    return [message for item in items for message in _split(span, item)]
+
+
+def read_instructions(recorded: Any) -> str | None:
+    parts = parse_json(recorded)
+    if not isinstance(parts, list):
+        return text_or_none(parts)
+    texts = (
+        text_or_none(part.get("content") if isinstance(part, dict) else part) for part in parts
+    )
+    return "\n".join(filter(None, texts))
+
+
+def _is_message(item: Any) -> bool:
+    return (
+        isinstance(item, dict)
+        and str(item.get("role")).lower() in ROLES
+        and isinstance(item.get("parts"), list)
+        and all(isinstance(part, dict) for part in item["parts"])
+    )
+
+
+def _split(span: Span, item: dict[str, Any]) -> list[Message]:
+    """Give each tool result a message of its own, keeping the order of the parts."""
+    role = ROLES[item["role"].lower()]
+    messages: list[Message] = []
+    current: Message | None = None
+    for part in item["parts"]:
+        if part.get("type") in _RESULTS:
+            messages.append(_result(part))
+            current = None
+            continue
+        if current is None:
+            messages.append(current := Message(role))
+        _add_part(span, current, part)
+    return messages or [_empty(role)]
+
+
+def _empty(role: Role) -> Message:
+    return Message(role, "" if role == "assistant" else None)
+
+
+def _add_part(span: Span, message: Message, part: dict[str, Any]) -> None:
+    kind = str(part.get("type"))
+    text = text_or_none(part.get("content", part.get("text")))
+    if kind in _CALLS:
+        arguments = part.get("arguments", part.get("server_tool_call"))
+        name, call_id = str(part.get("name")), text_or_none(part.get("id"))
+        message.tool_calls.append(ToolRequest(name, arguments, call_id))
+    elif kind in _THINKING:
+        message.thinking = _joined(message.thinking, text)
+    elif kind in ("text", "refusal"):
+        message.content = _joined(message.content, text)
+    elif "call" in kind or "tool" in kind:
+        span.gaps["steps"] = f"span {span.id} has a message part of the unknown type {kind!r}"
+
+
+def _result(part: dict[str, Any]) -> Message:
+    keys = ("response", "result", "server_tool_call_response")
+    return Message(
+        "tool",
+        text_or_none(next((part[key] for key in keys if key in part), None)),
+        tool_call_id=text_or_none(part.get("id")),
+        name=text_or_none(part.get("name")),
+    )
+
+
+def _joined(text: str | None, more: str | None) -> str | None:
+    return text if more is None else more if text is None else f"{text}\n{more}"

@@ -1,0 +1,12 @@
+"""The entry point, which must import without the framework."""
+
+
+class OtelHook:
+    """Any application instrumented with OpenTelemetry."""
+
+    module = "opentelemetry.sdk.trace"
+
+    def install(self) -> None:
+        from heeler_otel._tracers import watch_tracers
+
+        watch_tracers()

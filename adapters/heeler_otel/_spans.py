@@ -1,0 +1,109 @@
+"""What holds for OpenTelemetry spans in any envelope and any vocabulary."""
+
+import re
+from collections.abc import Container
+from typing import Any
+
+from heeler.plugin import Run, Span, SpanKind, parse_json, translate
+
+_PLAIN_KINDS: dict[str, SpanKind] = {
+    "http.request.method": "api",
+    "http.method": "api",
+    "rpc.system": "api",
+    "db.system.name": "database",
+    "db.system": "database",
+}
+# Attributes that mark a step of an agent. On a span that no dialect knows, they mean a lost step.
+_TELLTALES = (
+    "ai.", "gcp.vertex.agent.", "gen_ai.completion", "gen_ai.input.", "gen_ai.output.",
+    "gen_ai.prompt", "gen_ai.tool.", "gen_ai.usage.", "langfuse.observation.",
+    "langsmith.span.kind", "llm.", "mlflow.spanType", "span.type", "tool.", "traceloop.span.kind",
+)  # fmt: skip
+# Frameworks pause and hand over by raising, and instrumentation records that as an error.
+_PAUSES = ("GraphInterrupt", "NodeInterrupt", "WaitingForEvent", "ApprovalRequired", "CallDeferred")
+_HANDOVERS = ("ParentCommand", "WorkflowDone")
+_SESSION_KEYS = ("gen_ai.conversation.id", "session.id")
+_NOT_METADATA = ("telemetry.", "process.", "logfire.", "openinference.", "code.")
+
+
+def interpret(span: Span) -> Span:
+    """Fill in a span that has only its ids, name, times, status, attributes and events."""
+    _read_error(span)
+    attributes = span.attributes
+    span.session_id = next((str(attributes[k]) for k in _SESSION_KEYS if attributes.get(k)), None)
+    if span.started_at and not span.ended_at and span.status == "ok":
+        span.status = "incomplete"
+    if not translate(span):
+        span.kind = plain_kind(attributes) or "custom"
+        if key := next((key for key in attributes if key.startswith(_TELLTALES)), None):
+            span.gaps["steps"] = (
+                f"span {span.id} is in a vocabulary that no installed dialect reads (it has {key})"
+            )
+    return span
+
+
+def plain_kind(attributes: Container[str]) -> SpanKind | None:
+    """Recognise an HTTP request, a remote call or a query."""
+    return next((kind for key, kind in _PLAIN_KINDS.items() if key in attributes), None)
+
+
+def note_dropped(span: Span, *, attributes: int, events: int) -> None:
+    if attributes:
+        span.gaps["steps"] = (
+            f"span {span.id} dropped attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
+        )
+    if events:
+        span.gaps["steps"] = f"span {span.id} dropped events; raise OTEL_SPAN_EVENT_COUNT_LIMIT"
+
+
+def to_run(
+    trace_id: str, spans: list[Span], resources: dict[str, dict[str, Any]], remote: Container[str]
+) -> Run:
+    """Return a trace's spans as a run.
+
+    ``resources`` has each span's resource, and ``remote`` the spans called from another process.
+    """
+    present = {span.id for span in spans}
+    for span in spans:
+        if span.id in remote and span.parent_id not in present:
+            span.parent_id = None
+    metadata: dict[str, Any] = {}
+    tops = (span for span in spans if span.parent_id not in present)
+    for top in sorted(tops, key=lambda span: (span.parent_id is None, span.id)):  # the root wins
+        metadata |= _scalars(resources[top.id]) | _scalars(top.attributes)
+        if isinstance(own := parse_json(top.attributes.get("metadata")), dict):
+            metadata.pop("metadata", None)
+            metadata |= own
+    return Run(id=trace_id, spans=_in_start_order(spans), metadata=metadata)
+
+
+def _in_start_order(spans: list[Span]) -> list[Span]:
+    """Assembly keeps the given order if any span has no start, and an export's means little."""
+    timed = iter(sorted((s for s in spans if s.started_at), key=lambda s: (s.started_at, s.id)))
+    return [next(timed) if span.started_at else span for span in spans]
+
+
+def _read_error(span: Span) -> None:
+    """An exception event alone can be a pause, but is no failure: it may have been handled."""
+    error_type = span.attributes.get("error.type")
+    raised = next((e.attributes for e in reversed(span.events) if e.name == "exception"), {})
+    kind = str(raised.get("exception.type") or error_type or "").rpartition(".")[2]
+    message = str(raised.get("exception.message") or span.error or "")
+    exception = re.split(r"\W", kind or message, maxsplit=1)[0]
+    if exception in _PAUSES:
+        span.status, span.error = "paused", None
+    elif exception in _HANDOVERS:
+        span.status, span.error = "ok", None
+    elif span.status == "error" or error_type:
+        span.status = "error"
+        span.error = ": ".join(filter(None, (kind, message))) or None
+
+
+def _scalars(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in attributes.items()
+        if isinstance(value, str | int | float)
+        and not key.startswith(_NOT_METADATA)
+        and len(str(value)) <= 256
+    }

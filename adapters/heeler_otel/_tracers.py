@@ -1,0 +1,74 @@
+"""Watching the SDK start spans, for the two things that no processor is told.
+
+One is that the global provider has been set or replaced. The other is that a span was sampled out.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+from weakref import WeakSet
+
+from opentelemetry.sdk.trace import Tracer, TracerProvider
+from opentelemetry.trace import get_tracer_provider
+
+from heeler.plugin import current_recorder
+from heeler_otel._processor import ADAPTER, HeelerSpanProcessor, left_to_another_hook
+from heeler_otel._spans import plain_kind
+
+_attaching = threading.Lock()
+_attached: WeakSet[TracerProvider] = WeakSet()
+
+
+@cache
+def watch_tracers() -> None:
+    start_span: Callable[..., Any] = Tracer.start_span
+
+    @wraps(start_span)
+    def start_watched(self: Tracer, *args: Any, **kwargs: Any) -> Any:
+        recorder = current_recorder(ADAPTER)
+        if recorder is None:
+            return start_span(self, *args, **kwargs)
+        with recorder.guard():
+            _attach_to_global_provider()
+        span = start_span(self, *args, **kwargs)
+        with recorder.guard():
+            if not span.is_recording() and (name := _lost_step(self, *args, **kwargs)):
+                recorder.report(
+                    "steps",
+                    f"the span {name!r} was sampled out; sample every span in tests "
+                    "(OTEL_TRACES_SAMPLER=always_on), or leave otel out of capture(adapters=...)",
+                )
+        return span
+
+    Tracer.start_span = start_watched  # type: ignore[method-assign]
+
+
+def _attach_to_global_provider() -> None:
+    provider = get_tracer_provider()
+    provider = getattr(provider, "provider", provider)  # Logfire's holds one that it can replace
+    if isinstance(provider, TracerProvider):
+        with _attaching:
+            if provider not in _attached:
+                provider.add_span_processor(HeelerSpanProcessor())
+                _attached.add(provider)
+
+
+def _lost_step(
+    tracer: Tracer,
+    name: str,
+    context: object = None,
+    kind: object = None,
+    attributes: Any = None,
+    *_: object,
+    **__: object,
+) -> str | None:
+    """Name a span that was not recorded, unless it is plain that the capture does not miss it."""
+    processors = getattr(tracer.span_processor, "_span_processors", None)
+    if processors is not None and not any(isinstance(p, HeelerSpanProcessor) for p in processors):
+        return None
+    attributes = attributes or {}
+    if left_to_another_hook(tracer._instrumentation_scope, attributes):
+        return None
+    is_step = any(key.startswith(("gen_ai.", "mcp.", "openinference.")) for key in attributes)
+    return None if plain_kind(attributes) and not is_step else name or "(unnamed)"
