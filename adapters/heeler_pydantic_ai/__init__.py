@@ -1,0 +1,1 @@
+"""Pydantic AI for Heeler: a hook, and the vocabulary of its spans, which needs no Pydantic AI."""

@@ -1,0 +1,26 @@
+"""The entry point, which must import without the framework.
+
+The hook wraps three seams: a run, a model's request and a tool's execution. It does not use
+Pydantic AI's instrumentation, because switching that on would change the user's current span, and
+would still miss agents that have settings of their own.
+"""
+
+from functools import cache
+
+
+class PydanticAIHook:
+    """Pydantic AI, with or without Logfire."""
+
+    module = "pydantic_ai"
+
+    def install(self) -> None:
+        _wrap_seams()
+
+
+@cache
+def _wrap_seams() -> None:
+    from heeler_pydantic_ai import _models, _runs, _tools
+
+    _runs.install()
+    _models.install()
+    _tools.install()

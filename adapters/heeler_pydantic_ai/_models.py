@@ -1,0 +1,166 @@
+"""The seam around a model's requests, in every model class, present and future.
+
+A model that wraps others (a fallback, say) is recorded too. Assembly merges the layers.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from pydantic_ai import __version__
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model
+from pydantic_ai.models.instrumented import InstrumentedModel
+from pydantic_ai.models.wrapper import WrapperModel
+
+from heeler.plugin import (
+    OUTPUT_TOOL,
+    Event,
+    Message,
+    Recorder,
+    Span,
+    Usage,
+    current_recorder,
+    snapshot,
+)
+from heeler_pydantic_ai._messages import read_prompt, read_reply
+from heeler_pydantic_ai._steps import ADAPTER, Method, step, unrecorded, wrap
+
+_CUT_SHORT = ("incomplete", "interrupted")
+_DROPS_PROVIDER_TOOLS = __version__.startswith("1.0.")
+_PROVIDER_TOOLS = (
+    "Pydantic AI 1.0 can leave a provider's own tool calls out of its responses; upgrade it"
+)
+_COMPACTION = (
+    "the provider compacted the conversation, which the pydantic-ai hook does not record as a "
+    "model call; switch compaction off to count every token"
+)
+
+
+def install() -> None:
+    own = vars(Model).get("__init_subclass__")
+
+    def wrap_subclass(cls: Any, /, **kwargs: Any) -> None:
+        (own.__get__(None, cls) if own else super(Model, cls).__init_subclass__)(**kwargs)
+        _wrap_family(cls)
+
+    Model.__init_subclass__ = classmethod(wrap_subclass)  # type: ignore[method-assign, assignment]
+    _wrap_family(Model)
+
+
+def _wrap_family(model: type[Any]) -> None:
+    if model not in (Model, WrapperModel, InstrumentedModel):  # these never answer by themselves
+        wrap(model, "request", _recording_request)
+        wrap(model, "request_stream", _recording_stream)
+        wrap(model, "compact_messages", unrecorded("usage", _COMPACTION))
+    for subclass in model.__subclasses__():
+        _wrap_family(subclass)
+
+
+def _recording_request(request: Method) -> Method:
+    async def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        recorder = current_recorder(ADAPTER)
+        if recorder is None:
+            return await request(self, *args, **kwargs)
+        with step(recorder, "llm", "chat") as span:
+            output_tools: set[str] = set()
+            with recorder.guard():
+                output_tools = _read_request(span, self, *args, **kwargs)
+            response = await request(self, *args, **kwargs)
+            with recorder.guard():
+                _read_response(span, response, output_tools)
+            return response
+
+    return recorded
+
+
+def _recording_stream(request_stream: Method) -> Method:
+    def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        opener = request_stream(self, *args, **kwargs)
+        recorder = current_recorder(ADAPTER)
+        return opener if recorder is None else _stream(recorder, opener, (self, *args), kwargs)
+
+    return recorded
+
+
+@asynccontextmanager
+async def _stream(
+    recorder: Recorder, opener: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> AsyncIterator[Any]:
+    """The user's code runs while the stream is open, and is no part of the model call.
+
+    So only the opening of the stream is entered, for the client's own spans to go inside.
+    """
+    with step(recorder, "llm", "chat", enter=False) as span:
+        output_tools: set[str] = set()
+        with recorder.guard():
+            output_tools = _read_request(span, *args, **kwargs)
+        stream = None
+        try:
+            async with AsyncExitStack() as stack:
+                with step(recorder, "api", "open stream", parent=span):
+                    stream = await stack.enter_async_context(opener)
+                yield stream
+        finally:
+            if stream is not None:
+                with recorder.guard():
+                    _read_response(span, stream.get(), output_tools)
+        if span.attributes.get("state") in _CUT_SHORT:
+            span.status = "incomplete"
+
+
+def _read_request(
+    span: Span,
+    model: Any,
+    messages: Any,
+    model_settings: Any = None,
+    model_request_parameters: Any = None,
+    *_: Any,
+    **__: Any,
+) -> set[str]:
+    """Return the names of the tools that only carry structured output."""
+    span.model, span.provider = snapshot(model.model_name), snapshot(model.system)
+    span.name = f"chat {span.model}"
+    span.input_messages = read_prompt(messages, model_request_parameters)
+    if _DROPS_PROVIDER_TOOLS and getattr(model_request_parameters, "builtin_tools", None):
+        span.gaps["steps"] = _PROVIDER_TOOLS
+    output_tools = {tool.name for tool in getattr(model_request_parameters, "output_tools", ())}
+    _note_answers(span, span.input_messages, output_tools)
+    return output_tools
+
+
+def _read_response(span: Span, response: ModelResponse, output_tools: set[str]) -> None:
+    span.model = snapshot(response.model_name) or span.model
+    span.response_id = snapshot(response.provider_response_id)
+    span.finish_reason = snapshot(getattr(response, "finish_reason", None))
+    span.usage = _usage(response.usage)
+    span.output_messages = read_reply(response)
+    _note_answers(span, span.output_messages, output_tools)
+    if state := getattr(response, "state", None):
+        span.attributes["state"] = snapshot(state)
+
+
+def _note_answers(span: Span, messages: list[Message], output_tools: set[str]) -> None:
+    calls = (call for message in messages for call in message.tool_calls)
+    span.events += [
+        Event(OUTPUT_TOOL, {"id": call.id, "name": call.name})
+        for call in calls
+        if call.name in output_tools
+    ]
+
+
+def _usage(used: Any) -> Usage:
+    reasoning = (
+        getattr(used, "output_reasoning_tokens", 0)
+        or used.details.get("reasoning_tokens")
+        or used.details.get("thoughts_tokens")
+    )
+    cost = getattr(used, "cost", None)
+    return Usage(
+        input_tokens=used.input_tokens,
+        output_tokens=used.output_tokens,
+        cache_read_tokens=used.cache_read_tokens or None,
+        cache_write_tokens=used.cache_write_tokens or None,
+        reasoning_tokens=reasoning or None,
+        cost_usd=None if cost is None else float(cost),
+    )
