@@ -1,0 +1,110 @@
+"""LangChain's callbacks, each sent to the function that fills in its span."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+
+from heeler.plugin import Recorder, Span, snapshot
+from heeler_langchain import _chains, _models, _tools
+from heeler_langchain._runs import enclosing_run, span_id
+from heeler_langchain._steps import Step, fail
+
+_SESSION_KEYS = ("thread_id", "session_id", "conversation_id")
+_Fill = Callable[..., None]
+
+
+class SpanCallbacks(BaseCallbackHandler):
+    """Turns runs into spans. A subclass says which recorder each run belongs to."""
+
+    # A span must start in the context in which its step will run, and not on a worker thread.
+    run_inline = True
+
+    def heeler_recorder(self, run: str) -> Recorder | None:
+        raise NotImplementedError
+
+    def _admit(self, run: str, parent: str) -> Recorder | None:
+        return self.heeler_recorder(run)
+
+    def _release(self, run: str) -> Recorder | None:
+        return self.heeler_recorder(run)
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **details: Any) -> None:
+        self._start(_chains.start, serialized, inputs, details)
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
+        self._start(_models.start, serialized, messages, details)
+
+    def on_llm_start(self, serialized: Any, prompts: Any, **details: Any) -> None:
+        self._start(_models.start, serialized, prompts, details)
+
+    def on_tool_start(self, serialized: Any, input_str: str, **details: Any) -> None:
+        details["name"] = None  # a run's name is only a label; the model knows the tool's own
+        self._start(_tools.start, serialized, input_str, details)
+
+    def on_retriever_start(self, serialized: Any, query: str, **details: Any) -> None:
+        self._start(_tools.start_retrieval, serialized, query, details)
+
+    def on_chain_end(self, outputs: Any, **details: Any) -> None:
+        self._end(_chains.end, outputs, details)
+
+    def on_llm_end(self, response: Any, **details: Any) -> None:
+        self._end(_models.end, response, details)
+
+    def on_tool_end(self, output: Any, **details: Any) -> None:
+        self._end(_tools.end, output, details)
+
+    def on_retriever_end(self, documents: Any, **details: Any) -> None:
+        self._end(_tools.end_retrieval, documents, details)
+
+    def on_chain_error(self, error: BaseException, **details: Any) -> None:
+        self._end(_chains.fail, error, details)
+
+    def on_llm_error(self, error: BaseException, **details: Any) -> None:
+        self._end(fail, error, details)
+
+    on_tool_error = on_retriever_error = on_llm_error
+
+    def _start(self, fill: _Fill, serialized: Any, given: Any, details: dict[str, Any]) -> None:
+        run, parent_run = span_id(details["run_id"]), span_id(details.get("parent_run_id"))
+        recorder = self._admit(run, parent_run)
+        if recorder is None:
+            return
+        with recorder.guard():
+            # With LangSmith on, the parent may be a @traceable function, which has no callbacks.
+            parent = recorder.find(parent_run) or recorder.find(parent_run and enclosing_run())
+            name = snapshot(details.get("name") or _name_in(serialized))
+            span = Span(id=run, kind="custom", name=name)
+            if parent:
+                span.parent_id = parent.id
+            else:
+                _open_root(recorder, span, details.get("metadata") or {})
+            recorder.start(span)
+            fill(Step(recorder, span, parent, details), given)
+
+    def _end(self, fill: _Fill, outcome: Any, details: dict[str, Any]) -> None:
+        run = span_id(details["run_id"])
+        recorder = self._release(run)
+        if recorder is None:
+            return
+        with recorder.guard():
+            if span := recorder.find(run):
+                recorder.end(span)
+                parent = None
+                if span.kind in ("agent", "custom"):
+                    parent = recorder.find(span_id(details.get("parent_run_id")))
+                fill(Step(recorder, span, parent, details), outcome)
+
+
+def _name_in(serialized: Any) -> str:
+    serialized = serialized or {}
+    return str(serialized.get("name") or (serialized.get("id") or ["run"])[-1])
+
+
+def _open_root(recorder: Recorder, span: Span, metadata: dict[str, Any]) -> None:
+    if recorder.find(span.id):
+        recorder.report("steps", "two runs had one run_id, so one was lost; give each its own")
+    for key in _SESSION_KEYS:
+        if metadata.get(key) is not None:
+            span.session_id = snapshot(str(metadata[key]))
+            break

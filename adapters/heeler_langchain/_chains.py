@@ -1,0 +1,143 @@
+"""Chains, graphs and their nodes. An outermost chain and every graph is an agent."""
+
+from typing import Any
+
+from heeler.plugin import OUTPUT_TOOL, PENDING, Span, snapshot
+from heeler_langchain import _steps
+from heeler_langchain._messages import role_of
+from heeler_langchain._reviews import watch_reviews
+from heeler_langchain._state import (
+    last_exchange,
+    messages_in,
+    read_loosely,
+    unanswered_calls,
+    updates_in,
+)
+from heeler_langchain._steps import Step, note
+
+_QUESTION_KEYS = ("input", "question", "query")
+_ANSWER_KEYS = ("answer", "final_answer", "output", "response", "result", "generation", "parsed")
+_GAVE_UP = "Model call failed after "  # ModelRetryMiddleware words its failure as an answer
+
+
+def start(step: Step, inputs: Any) -> None:
+    span, parent, details = step.span, step.parent, step.details
+    if parent is None:
+        if details.get("run_type") not in ("prompt", "parser"):
+            span.kind = "agent"
+            _read_input(span, inputs)
+    elif _is_node(details):
+        if "graph" not in parent.attributes:
+            parent.kind, parent.attributes["graph"] = "agent", True
+            watch_reviews()
+        if _is_entrypoint(span, details):
+            parent.attributes["entrypoint"] = True
+        # Reviews and tools look these up. An agent's model node has neither, and runs often.
+        if span.name != "model" and (calls := unanswered_calls(inputs)):
+            span.attributes["tool_calls"] = snapshot(calls)
+
+
+def end(step: Step, outputs: Any) -> None:
+    span, parent = step.span, step.parent
+    if span.kind == "agent":
+        _read_streamed_input(step)
+        _read_output(step, outputs)
+    elif parent and "graph" in parent.attributes:
+        for update in updates_in(outputs):
+            _read_structured_response(parent, update)
+            _read_written_answer(parent, update)
+
+
+def fail(step: Step, error: BaseException) -> None:
+    _steps.fail(step, error)
+    _read_streamed_input(step)
+    # An outermost graph swallows the interrupt, and ends as if it had finished.
+    if step.span.status == "paused" and step.parent and "graph" in step.parent.attributes:
+        step.parent.status = "paused"
+
+
+def _is_node(details: dict[str, Any]) -> bool:
+    return "graph:step:" in str(details.get("tags"))
+
+
+def _is_entrypoint(span: Span, details: dict[str, Any]) -> bool:
+    """An ``@entrypoint`` function is its graph's one node, and returns a result, not a state."""
+    triggers = (details.get("metadata") or {}).get("langgraph_triggers") or ()
+    return "__start__" in triggers and span.name != "__start__"
+
+
+def _read_input(span: Span, inputs: Any) -> None:
+    if type(inputs).__name__ == "Command":
+        span.attributes["resume"] = snapshot(inputs.resume)
+        inputs = inputs.update
+    messages = messages_in(inputs) or (inputs if isinstance(inputs, list) else ())
+    span.input_messages = read_loosely(list(messages)) or None
+    if isinstance(inputs, str):
+        span.input = snapshot(inputs)
+    elif inputs is not None and not span.input_messages:
+        given = span.attributes["input"] = snapshot(inputs)
+        if isinstance(given, dict):
+            keys = given if len(given) == 1 else _QUESTION_KEYS
+            span.input = next((given[k] for k in keys if isinstance(given.get(k), str)), "") or None
+
+
+def _read_streamed_input(step: Step) -> None:
+    """A chain that streams starts with a placeholder, and tells its input when it ends."""
+    if step.span.kind == "agent" and step.details.get("inputs") is not None:
+        step.span.attributes.pop("input", None)
+        _read_input(step.span, step.details["inputs"])
+
+
+def _read_structured_response(graph: Span, update: dict[str, Any]) -> None:
+    """Read it as a node writes it: the final state may still hold that of an earlier run."""
+    if (response := update.get("structured_response")) is not None:
+        graph.output = snapshot(response)
+        for message in messages_in(update) or ():
+            if role_of(message) == "tool":
+                graph.attributes["output_tool"] = snapshot(message.name)
+
+
+def _read_written_answer(graph: Span, update: dict[str, Any]) -> None:
+    """Keep the answer that a node wrote last. The final state has defaults and stale ones too."""
+    if key := next((key for key in _ANSWER_KEYS if update.get(key) is not None), None):
+        graph.attributes["answer"] = snapshot(update[key])
+    elif update.get("messages"):
+        graph.attributes.pop("answer", None)
+
+
+def _read_output(step: Step, outputs: Any) -> None:
+    span, messages = step.span, messages_in(outputs)
+    if span.status == "paused":
+        for call in snapshot(unanswered_calls(outputs)):
+            note(span, PENDING, call["name"], call["id"])
+    if name := span.attributes.get("output_tool"):
+        # Attempts that failed validation are no tool calls either.
+        for call in (c for m in messages or () for c in getattr(m, "tool_calls", ())):
+            if call["name"] == name:
+                note(span, OUTPUT_TOOL, name, snapshot(call["id"]))
+    written = span.attributes.pop("answer", None)
+    if span.output is None and span.status == "ok" and step.parent is None:
+        span.output = written
+    if span.output is not None:
+        return
+    if exchange := last_exchange(messages or []):
+        last = exchange[-1]
+        if last.role == "assistant" and (last.content or "").startswith(_GAVE_UP):
+            step.recorder.end(span, last.content)
+        else:
+            span.output_messages = exchange
+    elif span.status == "ok" and step.parent is None:
+        span.output = _answer_in(span, outputs)
+
+
+def _answer_in(span: Span, outputs: Any) -> Any:
+    """Return a chain's result. Of a state, which holds the question too, take just the answer."""
+    if not isinstance(outputs, dict):
+        return snapshot(outputs)
+    given = span.attributes.get("input")
+    echoes_input = isinstance(given, dict) and bool(given) and given.keys() <= outputs.keys()
+    is_state = "graph" in span.attributes and "entrypoint" not in span.attributes
+    if not (is_state or echoes_input or "parsing_error" in outputs):
+        return snapshot(outputs)
+    span.attributes["output"] = state = snapshot(outputs)
+    return None if is_state else next((state[key] for key in _ANSWER_KEYS if key in state), None)
