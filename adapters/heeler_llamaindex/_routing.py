@@ -1,0 +1,116 @@
+"""Finding the recorder that a signal belongs to: the capture's, or its own root run's."""
+
+import threading
+from dataclasses import dataclass, field
+
+from llama_index.core.tools import function_tool
+
+from heeler import AgentTrace
+from heeler.plugin import Recorder, current_recorder
+from heeler_llamaindex._lazy_streams import adopted, is_unread
+from heeler_llamaindex._signals import Entered, Exited, Signal
+from heeler_llamaindex._translate import translate
+from heeler_llamaindex._workflows import is_step, true_parent
+
+NAME = "llamaindex"
+# Splitting and embedding documents are root spans too, but building an index is no run.
+_INCIDENTAL = ("custom", "embedding")
+_STRAYED = (
+    "this version of LlamaIndex does not say which run a sync tool's or step's own calls belong "
+    "to; make it async, upgrade LlamaIndex, or use heeler.capture()"
+)
+
+
+def to_capture(signal: Signal) -> None:
+    if recorder := current_recorder(NAME):
+        with recorder.guard():
+            translate(recorder, adopted(signal))
+
+
+@dataclass(eq=False)
+class RootRun:
+    recorder: Recorder = field(default_factory=lambda: Recorder(NAME))
+    span_ids: list[str] = field(default_factory=list)
+    running: set[str] = field(default_factory=set)
+    streaming: set[str] = field(default_factory=set)
+    faulted: bool = False
+    trace: AgentTrace | None = None
+
+    def follow(self, signal: Signal) -> None:
+        if isinstance(signal, Exited):
+            self.running.discard(signal.id)
+            self.streaming.add(signal.id)
+        span = self.recorder.find(signal.id)
+        if span is None or span.ended_at or self.faulted:
+            self.streaming.discard(signal.id)
+
+    def is_over(self) -> bool:
+        if self.trace is not None or self.running or self.streaming:
+            return False
+        return not any(map(is_unread, self.span_ids))
+
+
+class RootRuns:
+    """Gives each root span, and all that is under it, a recorder of its own."""
+
+    def __init__(self) -> None:
+        self._runs: dict[RootRun, None] = {}
+        self._by_span: dict[str, RootRun] = {}
+        self._lock = threading.RLock()
+
+    def __call__(self, signal: Signal) -> None:
+        signal = adopted(signal)
+        with self._lock:
+            run = (
+                self._join(signal) if isinstance(signal, Entered) else self._by_span.get(signal.id)
+            )
+            if run is None:
+                return
+            translated = False
+            with run.recorder.guard():
+                translate(run.recorder, signal)
+                translated = True
+            run.faulted = run.faulted or not translated
+            run.follow(signal)
+            if run.is_over():
+                self._finish(run)
+
+    def traces(self) -> list[AgentTrace | None]:
+        """Return each run's trace in start order, or None for one that is still going."""
+        with self._lock:
+            for run in list(filter(RootRun.is_over, self._runs)):  # no signal ends a generator
+                self._finish(run)
+            return [run.trace for run in self._runs]
+
+    def finish_all(self) -> None:
+        with self._lock:
+            for run in [run for run in self._runs if run.trace is None]:
+                self._finish(run)
+
+    def _join(self, call: Entered) -> RootRun:
+        run = self._by_span.get(call.parent_id or "")
+        if run is None or true_parent(run.recorder, call) is None:
+            if _may_have_strayed(call):
+                for other in self._runs:
+                    if other.trace is None:
+                        other.recorder.report("steps", _STRAYED)
+            run = RootRun()
+            self._runs[run] = None
+        self._by_span[call.id] = run
+        run.span_ids.append(call.id)
+        run.running.add(call.id)
+        return run
+
+    def _finish(self, run: RootRun) -> None:
+        while run.span_ids:
+            self._by_span.pop(run.span_ids.pop(), None)
+        run.trace = run.recorder.finish()
+        if not run.faulted and all(span.kind in _INCIDENTAL for span in run.trace.spans):
+            self._runs.pop(run, None)
+
+
+def _may_have_strayed(call: Entered) -> bool:
+    """Older versions run sync code in the event loop's executor without its context."""
+    in_executor = threading.current_thread().name.startswith("asyncio_")
+    loses_context = not hasattr(function_tool, "contextvars") or is_step(call)
+    return call.parent_id is None and in_executor and loses_context

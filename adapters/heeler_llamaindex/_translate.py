@@ -1,0 +1,106 @@
+"""From the dispatcher's signals to spans. What a call is depends on the object it is made on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.base.base_retriever import BaseRetriever
+from llama_index.core.chat_engine.types import BaseChatEngine
+from llama_index.core.postprocessor.types import BaseNodePostprocessor
+
+from heeler.plugin import Recorder, Span
+from heeler_llamaindex import _engines, _lazy_streams, _models, _output_tools, _tools, _workflows
+from heeler_llamaindex._signals import Entered, Exited, Happened, Signal
+from heeler_llamaindex._tree import ROLE
+
+
+class _Role(NamedTuple):
+    applies: Callable[[Entered], bool]
+    begin: Callable[[Recorder, Span, Entered], None]
+    finish: Callable[[Recorder, Span, Any], None]
+    """Reads what the call returned, and ends the span unless that is a stream."""
+
+
+def _on(owner: type, *methods: str) -> Callable[[Entered], bool]:
+    return lambda call: isinstance(call.instance, owner) and call.method in methods
+
+
+_ROLES = {
+    "workflow": _Role(_workflows.is_run, _workflows.begin_run, _workflows.finish_run),
+    "step": _Role(_workflows.is_step, _workflows.begin_step, _workflows.finish_step),
+    "model": _Role(_models.is_call, _models.begin, _models.finish),
+    "tool": _Role(_tools.is_call, _tools.begin, _tools.finish),
+    "tool_specs": _Role(_output_tools.is_offer, _output_tools.begin, _output_tools.finish),
+    "query_engine": _Role(
+        _on(BaseQueryEngine, "query", "aquery"), _engines.begin_engine, _engines.finish_engine
+    ),
+    "chat_engine": _Role(
+        _on(BaseChatEngine, "chat", "achat", "stream_chat", "astream_chat"),
+        _engines.begin_engine,
+        _engines.finish_engine,
+    ),
+    "retriever": _Role(
+        _on(BaseRetriever, "retrieve", "aretrieve"), _engines.begin_retrieval, _engines.list_nodes
+    ),
+    "postprocessor": _Role(
+        _on(BaseNodePostprocessor, "_postprocess_nodes", "_apostprocess_nodes"),
+        _engines.begin_reranking,
+        _engines.list_nodes,
+    ),
+}
+
+# By class name, since not every version has every event.
+_EVENTS: dict[str, Callable[[Recorder, Span, Any], None]] = {
+    "LLMChatStartEvent": _models.announce,
+    "LLMCompletionStartEvent": _models.announce,
+    "LLMChatInProgressEvent": _models.read_chunk,
+    "LLMCompletionInProgressEvent": _models.read_chunk,
+    "LLMChatEndEvent": _models.read_reply,
+    "LLMCompletionEndEvent": _models.read_reply,
+    "ExceptionEvent": _models.break_stream,
+    "EmbeddingStartEvent": _engines.begin_embedding,
+    "SparseEmbeddingStartEvent": _engines.begin_embedding,
+    "EmbeddingEndEvent": _engines.count_embedded,
+    "SparseEmbeddingEndEvent": _engines.count_embedded,
+    "ReRankStartEvent": _engines.name_reranker,
+    "SpanCancelledEvent": _workflows.cancel,
+}
+
+
+def translate(recorder: Recorder, signal: Signal) -> None:
+    if isinstance(signal, Entered):
+        _enter(recorder, signal)
+    elif span := recorder.find(signal.id):
+        if isinstance(signal, Happened):
+            if read := _EVENTS.get(type(signal.event).__name__):
+                read(recorder, span, signal.event)
+        else:
+            _exit(recorder, span, signal)
+
+
+def _enter(recorder: Recorder, call: Entered) -> None:
+    parent = _workflows.true_parent(recorder, call)
+    span = Span(id=call.id, kind="custom", name=call.name, parent_id=parent.id if parent else None)
+    name = next((name for name, role in _ROLES.items() if role.applies(call)), None)
+    try:
+        if name:
+            span.attributes[ROLE] = name
+            _ROLES[name].begin(recorder, span, call)
+    finally:
+        # A workflow's caller carries on outside it, and a tool's work belongs to its call.
+        inner_layer = name == "tool" and span.kind != "tool"
+        recorder.start(span, enter=name != "workflow" and not inner_layer)
+
+
+def _exit(recorder: Recorder, span: Span, outcome: Exited) -> None:
+    role, error = _ROLES.get(span.attributes.get(ROLE, "")), outcome.error
+    if span.attributes.get(ROLE) != "workflow":
+        _lazy_streams.note(span.id, outcome.result)
+    if error is None and role:
+        role.finish(recorder, span, outcome.result)
+    elif error is None or type(error).__name__ == "WorkflowDone":
+        recorder.end(span)
+    elif _workflows.is_pause(error):
+        _workflows.pause(recorder, span)
+    else:
+        _workflows.fail(recorder, span, error)

@@ -1,0 +1,181 @@
+"""Workflow runs and their steps. An agent is a workflow, and one of its steps calls each tool."""
+
+from asyncio import CancelledError
+from traceback import walk_tb
+from typing import Any
+
+from llama_index.core.agent.workflow import AgentOutput, AgentWorkflow, ToolCall
+from llama_index.core.agent.workflow.base_agent import BaseWorkflowAgent
+from workflows import Workflow
+from workflows.events import Event, InputRequiredEvent, StartEvent, StopEvent
+
+from heeler.plugin import Recorder, Span
+from heeler_llamaindex import _react, _tools
+from heeler_llamaindex._signals import Entered
+from heeler_llamaindex._tree import CALLS, CLASS, ROLE, WAITING, nearest
+from heeler_llamaindex._values import get, is_stream, plain, text_at
+
+_STEP_ERROR = "llamaindex.step_error"
+_STOPPED = "llamaindex.stopped"
+_CANCELLED = "CancelledError"
+
+
+def is_run(call: Entered) -> bool:
+    return isinstance(call.instance, Workflow) and call.method == "run"
+
+
+def is_step(call: Entered) -> bool:
+    owned = call.instance is None or isinstance(call.instance, Workflow)
+    return owned and not is_run(call) and _trigger(call) is not None
+
+
+def true_parent(recorder: Recorder, call: Entered) -> Span | None:
+    """Mend the parent that the dispatcher names, which older versions get wrong in two ways."""
+    parent = recorder.find(call.parent_id)
+    # Sync tools and steps lose their context. An open stream, though, encloses nothing.
+    if call.parent_id is None and (outer := recorder.enclosing()) and outer.kind != "llm":
+        parent = outer if ROLE in outer.attributes else None
+    # A run stays active in its caller's context, though it holds only steps.
+    if parent and parent.attributes.get(ROLE) == "workflow" and not is_step(call):
+        return recorder.find(parent.parent_id)
+    return parent
+
+
+def begin_run(recorder: Recorder, span: Span, call: Entered) -> None:
+    workflow = call.instance
+    span.kind, span.name = "agent", type(workflow).__name__
+    if isinstance(workflow, BaseWorkflowAgent):
+        span.name, span.attributes[CLASS] = plain(workflow.name), type(workflow).__name__
+    elif isinstance(workflow, AgentWorkflow):
+        span.attributes[CLASS] = "AgentWorkflow"
+
+
+def finish_run(recorder: Recorder, span: Span, result: Any) -> None:
+    if result is not None and _STOPPED not in span.attributes:
+        _stop(recorder, span, result)
+    elif span.ended_at is None:
+        # Workflows 1.x reports a run that raised as one that returned None.
+        recorder.end(span, span.attributes.get(_STEP_ERROR, "the run was cancelled or timed out"))
+
+
+def begin_step(recorder: Recorder, span: Span, call: Entered) -> None:
+    event, run = _trigger(call), _run_of_step(recorder, span)
+    if run is None:
+        return
+    if isinstance(event, StopEvent):  # the last step of workflows 1.x
+        _stop(recorder, run, event)
+        return
+    if _STOPPED not in run.attributes and run.status == "paused":
+        run.status, run.ended_at = "ok", None
+    if isinstance(event, StartEvent):
+        _read_request(run, event)
+    if CLASS in run.attributes and isinstance(event, ToolCall) and call.method == "call_tool":
+        _tools.begin_agent_call(span, event)
+        run.attributes[CALLS] = run.attributes.get(CALLS, {}) | {event.tool_id: span.id}
+    elif run.attributes.get(CLASS) == "AgentWorkflow" and call.method == "run_agent_step":
+        span.kind, span.name = "agent", text_at(event, "current_agent_name") or span.name
+    _resume(recorder, run, span)
+
+
+def finish_step(recorder: Recorder, span: Span, result: Any) -> None:
+    if span.kind == "tool" and span.status == "ok":
+        if result is None:  # the wait for an event is kept from the dispatcher
+            pause(recorder, span)
+            return
+        _tools.read_output(span, get(result, "tool_output"))
+    elif isinstance(result, AgentOutput):
+        _react.add_requests(recorder, span, result)
+    recorder.end(span)
+    if run := _run_of_step(recorder, span):
+        if isinstance(result, StopEvent):
+            _stop(recorder, run, result)
+        elif isinstance(result, InputRequiredEvent):
+            _wait(run, span)
+        _rest_if_waiting(recorder, run)
+
+
+def is_pause(error: BaseException) -> bool:
+    """Workflows 2.x raises to wait. In 1.x a wait shows only in the traceback of a cancellation."""
+    if not isinstance(error, CancelledError):
+        return type(error).__name__ == "WaitingForEvent"
+    frames = (frame for frame, _ in walk_tb(error.__traceback__))
+    return any(frame.f_code.co_qualname == "Context.wait_for_event" for frame in frames)
+
+
+def pause(recorder: Recorder, span: Span) -> None:
+    recorder.end(span)
+    if span.kind == "tool":
+        span.status = "paused"
+    is_a_step = span.attributes.get(ROLE) == "step"
+    if (is_a_step or span.kind == "tool") and (run := nearest(recorder, span, "workflow")):
+        _wait(run, span)
+        _rest_if_waiting(recorder, run)
+
+
+def fail(recorder: Recorder, span: Span, error: BaseException) -> None:
+    span.ended_at = None  # a run may have been at rest
+    recorder.end(span, error)
+    run = _run_of_step(recorder, span)
+    if run and not isinstance(error, CancelledError):
+        run.attributes[_STEP_ERROR] = span.error
+
+
+def cancel(recorder: Recorder, span: Span, event: Any) -> None:
+    """A run that is cancelled while it waits has been put away, to be resumed from its context."""
+    if span.status != "paused":
+        recorder.end(span, _CANCELLED)
+
+
+def _trigger(call: Entered) -> Event | None:
+    for value in call.arguments.values():
+        # A step that collects events gets a list of them.
+        if isinstance(event := value[0] if type(value) is list and value else value, Event):
+            return event
+    return None
+
+
+def _run_of_step(recorder: Recorder, span: Span) -> Span | None:
+    parent = recorder.find(span.parent_id)
+    return parent if parent and parent.attributes.get(ROLE) == "workflow" else None
+
+
+def _read_request(run: Span, event: StartEvent) -> None:
+    if CLASS in run.attributes:
+        run.input = plain(event.get("user_msg"))
+        run.session_id = text_at(event.get("memory"), "session_id")
+    elif given := plain(event):
+        run.input = next(iter(given.values())) if len(given) == 1 else given
+
+
+def _stop(recorder: Recorder, run: Span, result: Any) -> None:
+    """End the run at its last step, since a caller who streams may not wait any longer."""
+    answer = result.result if type(result) is StopEvent else result
+    run.output = None if is_stream(answer) else plain(answer)
+    if run.output is None and isinstance(answer, AgentOutput):
+        run.output = ""  # the caller got no text, whatever the model wrote
+    run.attributes[_STOPPED] = True
+    run.status, run.error, run.ended_at = "ok", None, None
+    recorder.end(run)
+
+
+def _wait(run: Span, span: Span) -> None:
+    run.attributes[WAITING] = [*run.attributes.get(WAITING, ()), span.id]
+
+
+def _rest_if_waiting(recorder: Recorder, run: Span) -> None:
+    """End a run that waits, so that a capture may end here. Its next step opens it again."""
+    if run.attributes.get(WAITING) and run.ended_at is None:
+        run.status = "paused"
+        recorder.end(run)
+
+
+def _resume(recorder: Recorder, run: Span, step: Span) -> None:
+    """An agent's tool call waits until it runs again; any other wait, until the next step."""
+    waiting = []
+    for span in filter(None, map(recorder.find, run.attributes.pop(WAITING, ()))):
+        if span.call_id and span.call_id != step.call_id:
+            waiting.append(span.id)
+        elif span.call_id:
+            span.kind, span.status = "custom", "ok"
+    if waiting:
+        run.attributes[WAITING] = waiting
