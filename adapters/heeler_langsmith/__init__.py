@@ -1,0 +1,1 @@
+"""Code marked with LangSmith's @traceable."""

@@ -1,0 +1,114 @@
+"""From the JSON of a LangSmith run to a span. This needs no LangSmith package.
+
+A run has "id", "name" and "run_type", and may have "inputs", "outputs", "error" and
+"extra": {"metadata": ...}. Its times and its parent are for the caller to set.
+"""
+
+from typing import Any
+
+from heeler.plugin import Span, SpanKind, as_text
+from heeler_langsmith._model_calls import read_prompt, read_reply
+
+Json = dict[str, Any]
+
+_SESSION_KEYS = ("session_id", "thread_id", "conversation_id")
+METADATA_KEYS = (*_SESSION_KEYS, "ls_provider", "ls_model_name", "usage_metadata")
+"""All that is read of a run's metadata."""
+
+_KINDS: dict[str, SpanKind] = {
+    "llm": "llm",
+    "tool": "tool",
+    "retriever": "retrieval",
+    "embedding": "embedding",
+    "prompt": "prompt",
+}
+# An argument by any other name may as well be a user's id as their request.
+_REQUEST_KEYS = ("question", "query", "user_input", "user_message", "message", "input", "prompt")
+_ANSWER_KEYS = ("answer", "output")
+# These mark a state, a completion or an object, for which the model's own reply speaks better.
+_NO_ANSWER_KEYS = ("messages", "choices", "role", "tool_calls", "object")
+_DOCUMENT_LIST_KEYS = ("documents", "output")
+
+
+def opened_span(run: Json, *, outermost: bool) -> Span:
+    """Return a span with the run's inputs. The outermost chain is taken for the agent."""
+    is_agent = outermost and run["run_type"] == "chain"
+    kind: SpanKind = "agent" if is_agent else _KINDS.get(run["run_type"], "custom")
+    span = Span(id=run["id"], kind=kind, name=run["name"])
+    read_inputs(span, run)
+    return span
+
+
+def read_inputs(span: Span, run: Json) -> None:
+    _read_metadata(span, run)
+    if (inputs := run.get("inputs")) is None:
+        return
+    if span.kind == "llm":
+        read_prompt(span, inputs)
+    elif span.kind == "agent":
+        span.input = _first_text(inputs, _REQUEST_KEYS)
+    else:
+        span.input = inputs
+    if span.kind == "retrieval" and (query := _first_text(inputs, (*_REQUEST_KEYS, *inputs))):
+        span.attributes["query"] = query
+
+
+def read_outputs(span: Span, run: Json) -> list[Span]:
+    """Fill in how a run ended, and return the steps that a model's provider took inside it."""
+    metadata, outputs = _read_metadata(span, run), run.get("outputs")
+    if error := run.get("error"):
+        span.status, span.error = "error", as_text(error).partition("\n\nTraceback")[0]
+    if span.kind == "llm":
+        return read_reply(span, outputs, metadata.get("usage_metadata"))
+    if outputs is None:
+        return []
+    result = outputs["output"] if list(outputs) == ["output"] else outputs
+    if span.kind == "agent":
+        span.output = _answer(outputs)
+    elif span.kind == "retrieval" and (documents := _documents(outputs)) is not None:
+        span.attributes["documents"] = documents
+    else:
+        span.output = "null" if result is None and span.kind == "tool" else result
+    return []
+
+
+def _read_metadata(span: Span, run: Json) -> Json:
+    metadata: Json = (run.get("extra") or {}).get("metadata") or {}
+    if session := next(filter(None, map(metadata.get, _SESSION_KEYS)), None):
+        span.session_id = as_text(session)
+    if span.kind == "llm":
+        span.provider = _first_text(metadata, ("ls_provider",))
+        span.model = _first_text(metadata, ("ls_model_name",)) or span.model
+    return metadata
+
+
+def _first_text(values: Json, keys: tuple[str, ...]) -> str | None:
+    return next((values[key] for key in keys if isinstance(values.get(key), str)), None)
+
+
+def _answer(outputs: Json) -> Any:
+    if (text := _first_text(outputs, _ANSWER_KEYS)) is not None:
+        return text
+    if list(outputs) == ["output"] or any(key in outputs for key in _NO_ANSWER_KEYS):
+        return None
+    return outputs or None
+
+
+def _documents(outputs: Json) -> list[Any] | None:
+    for found in (outputs.get(key) for key in _DOCUMENT_LIST_KEYS):
+        if isinstance(found, list):
+            return [_document(item) for item in found]
+        if isinstance(found, str):
+            return [found]
+    return None
+
+
+def _document(item: Any) -> Any:
+    match item:
+        case [dict() as document, int() | float() as score]:
+            return _document(document | {"score": score})
+        case {"metadata": {"id": found}} if item.get("id") is None:
+            item = item | {"id": found}
+    if isinstance(item, dict) and item.get("type") == "Document":
+        return {key: value for key, value in item.items() if key != "type"}
+    return item

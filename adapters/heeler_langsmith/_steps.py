@@ -1,0 +1,139 @@
+"""A run in progress: its span, and the data that LangSmith would have for it."""
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from langsmith.run_helpers import get_tracing_context, is_async
+
+from heeler.plugin import Recorder, Span, snapshot
+from heeler_langsmith import _runs, _values
+from heeler_langsmith._model_calls import has_reply
+
+_MIDDLEWARE = (".wrap_model_call", ".awrap_model_call", ".wrap_tool_call", ".awrap_tool_call")
+# Frameworks pause and hand over by raising these through the user's functions.
+_PAUSES = {"GraphInterrupt", "ApprovalRequired", "CallDeferred", "WaitingForEvent"}
+_NOT_FAILURES = {"GeneratorExit", "GraphBubbleUp"}
+_IN_CALLER = "async_stream"
+
+
+def is_middleware(options: Mapping[str, Any]) -> bool:
+    """LangChain marks its own middleware as @traceable. Its hook records those runs."""
+    return options.get("run_type") == "chain" and (options.get("name") or "").endswith(_MIDDLEWARE)
+
+
+class Step:
+    """Fills in one span. No method raises."""
+
+    def __init__(self, recorder: Recorder, run: _runs.Json, run_tree: Any) -> None:
+        self._recorder, self._run, self._run_tree = recorder, run, run_tree
+        self.is_generator = self._has_returned = False
+        around = [span for span in _spans_around(recorder) if _IN_CALLER not in span.attributes]
+        outermost = all(span.kind not in ("agent", "llm", "tool") for span in around)
+        if run_tree is None or recorder.find(str(run_tree.id)):
+            run["id"] = os.urandom(8).hex()
+        else:
+            run["id"] = str(run_tree.id)
+        self.span = _runs.opened_span(run, outermost=outermost)
+        self.span.parent_id = around[0].id if around else None
+        recorder.start(self.span)
+
+    def enter_if_streamed(self) -> None:
+        """Put the client's own record of the call inside the span, so that it counts once."""
+        if _IN_CALLER in self.span.attributes:
+            with self._recorder.guard():
+                self._recorder.start(self.span)
+
+    def returned(self, value: Any, error: BaseException | None) -> None:
+        """Take the real result, and for a model call what ``process_outputs`` makes of it."""
+        run, processed, self._has_returned = self._run, self._has_returned, True
+        failed = error is not None
+        if (processed and (failed or run["run_type"] != "llm")) or (failed and value is None):
+            return
+        with self._recorder.guard():
+            outputs = _values.outputs(value, run["run_type"], streamed=self.is_generator)
+            if not has_reply(run.get("outputs")):
+                run["outputs"] = outputs
+            elif outputs and outputs.get("usage_metadata"):
+                run["extra"]["metadata"]["usage_metadata"] = outputs["usage_metadata"]
+
+    def end_block(self, error: BaseException | None) -> None:
+        """End a ``trace()`` block, whose code has written on the run itself."""
+        with self._recorder.guard():
+            run, tree = self._run, self._run_tree
+            # Those that it began with may have been changed since, as a list of messages is.
+            known = run.get("inputs", {})
+            if added := {k: v for k, v in (tree.inputs or {}).items() if k not in known}:
+                run["inputs"] = known | _values.by_name(added, run["run_type"])
+                _runs.read_inputs(self.span, run)
+            if tree.outputs:
+                run["outputs"] = _values.by_name(tree.outputs, run["run_type"])
+        self.end(error)
+
+    def end(self, error: BaseException | None) -> None:
+        if self.span.ended_at is not None:
+            return
+        recorder, span, run, tree = self._recorder, self.span, self._run, self._run_tree
+        with recorder.guard():
+            kinds = {kind.__name__ for kind in type(error).__mro__}
+            if kinds & _PAUSES or getattr(error, "ls_run_status", None) == "interrupted":
+                span.status, error = "paused", None
+            recorder.end(span, None if kinds & _NOT_FAILURES else error)
+            if tree is not None:
+                run["extra"]["metadata"] |= _values.metadata(tree.metadata)
+                run["error"] = None if span.error else snapshot(tree.error)
+            for hosted in _runs.read_outputs(span, run):
+                recorder.end(recorder.start(hosted, enter=False))
+
+
+def start_function(recorder: Recorder, func: Any, call: Mapping[str, Any], run_tree: Any) -> Step:
+    """Start the step of a @traceable function, from the arguments of ``_setup_run``."""
+    options, extra = call["container_input"], call.get("langsmith_extra") or {}
+    run_type = options.get("run_type") or "chain"
+    arguments = _values.arguments(func, call["args"], call["kwargs"])
+    # Only LangSmith's client wrappers have this. It gives the provider and the model.
+    describe_model = options.get("invocation_params_fn")
+    metadata = {
+        **(extra.get("metadata") or {}),
+        **(get_tracing_context().get("metadata") or {}),
+        **(options.get("metadata") or {}),
+        **(describe_model(arguments) if describe_model else {}),
+    }
+    run = {
+        "name": str(extra.get("name") or options.get("name") or _name_of(func)),
+        "run_type": run_type,
+        "inputs": _values.by_name(arguments, run_type),
+        "extra": {"metadata": _values.metadata(metadata)},
+    }
+    step = Step(recorder, run, run_tree)
+    step.is_generator = inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func)
+    if describe_model and arguments.get("stream") is True and is_async(func):
+        step.span.attributes[_IN_CALLER] = True
+    return step
+
+
+def start_block(recorder: Recorder, run_tree: Any) -> Step:
+    """Start the step of a ``trace()`` block, which has a run even when tracing is off."""
+    run = {
+        "name": run_tree.name,
+        "run_type": run_tree.run_type,
+        "inputs": _values.by_name(run_tree.inputs or {}, run_tree.run_type),
+        "extra": {"metadata": _values.metadata(run_tree.metadata)},
+    }
+    if not run["inputs"]:  # not the same as a call with no arguments
+        del run["inputs"]
+    return Step(recorder, run, run_tree)
+
+
+def _spans_around(recorder: Recorder) -> Iterator[Span]:
+    span = recorder.enclosing()
+    while span is not None:
+        yield span
+        span = recorder.find(span.parent_id)
+
+
+def _name_of(func: Any) -> str:
+    while not hasattr(func, "__name__") and hasattr(func, "func"):  # a partial
+        func = func.func
+    return str(getattr(func, "__name__", type(func).__name__))

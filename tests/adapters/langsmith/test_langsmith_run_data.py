@@ -1,0 +1,35 @@
+"""The JSON of a run is read without LangSmith."""
+
+from heeler_langsmith._runs import opened_span, read_outputs
+
+
+def read(run_type, **fields):
+    run = {"id": "1", "name": "step", "run_type": run_type, **fields}
+    span = opened_span(run, outermost=False)
+    read_outputs(span, run)
+    return span
+
+
+def test_a_model_call_as_it_is_uploaded():
+    usage = {"input_tokens": 9, "output_tokens": 4, "output_token_details": {"reasoning": 2}}
+    span = read(
+        "llm",
+        inputs={"model": "m", "messages": [{"role": "user", "content": "Hi"}]},
+        outputs={"id": "r1", "choices": [{"message": {"content": "Hello"}}]},
+        extra={"metadata": {"usage_metadata": usage, "ls_provider": "openai"}},
+    )
+    assert [m.content for m in span.input_messages + span.output_messages] == ["Hi", "Hello"]
+    assert (span.model, span.provider, span.response_id) == ("m", "openai", "r1")
+    assert (span.usage.input_tokens, span.usage.reasoning_tokens) == (9, 2)
+
+
+def test_an_error_loses_its_traceback():
+    span = read("tool", error="KeyError('a')\n\nTraceback (most recent call last):\n  ...")
+    assert (span.status, span.error) == ("error", "KeyError('a')")
+    assert (span.input, span.output) == (None, None)
+
+
+def test_a_prompt_in_another_form_is_a_gap():
+    result = {"role": "user", "content": [{"type": "tool_result", "content": "x"}]}
+    span = read("llm", inputs={"messages": [result]}, outputs={"output": "Done"})
+    assert "'tool_result'" in span.gaps["steps"]
