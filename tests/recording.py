@@ -1,0 +1,19 @@
+"""Keeping the traces of the conformance runs in fixtures/, when `nox -s record` asks for that."""
+
+import gzip
+import os
+import sys
+
+from heeler._schema.stored import to_line
+from helpers import ROOT
+
+
+def keep(trace, hook, scenario):
+    if os.environ.get("HEELER_RECORD"):
+        adapter = "openai" if hook == "openai-agents" else hook.replace("-", "_")
+        path = ROOT / "fixtures" / adapter / "captured" / f"{hook}.{scenario.name}.json.gz"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        line = to_line(trace)
+        for folder in (sys.prefix, sys.base_prefix, str(ROOT)):  # they show in stack traces
+            line = line.replace(folder.encode(), b"")
+        path.write_bytes(gzip.compress(line, mtime=0))
