@@ -1,0 +1,182 @@
+"""The checks beyond the plain test run. `nox` runs the default ones; `nox -l` lists all."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+
+LINTERS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18", "types-PyYAML==6.0.12.20261223"]
+OLDEST = ["click==8.2.0", "msgspec==0.19.0", "pyyaml==6.0.1", "rich==13.7.0"]
+
+
+class Adapter(NamedTuple):
+    """A hook's live tests, and what they need beyond its extra."""
+
+    tests: str
+    oldest: str
+    current: str
+
+
+ADAPTERS = {
+    "langchain": Adapter(
+        "tests/adapters/langchain/live",
+        oldest=(
+            "langchain==1.0.0 langchain-core==1.0.0 langchain-openai==1.0.0 "
+            "langgraph==1.0.0 langgraph-prebuilt==1.0.0 openai==2.54.0"
+        ),
+        current=(
+            "langchain==1.7.1 langchain-core==1.9.6 langchain-openai==1.8.11 "
+            "langgraph==1.3.6 langgraph-prebuilt==1.2.0 openai==3.76.1"
+        ),
+    ),
+    "langsmith": Adapter(
+        "tests/adapters/langsmith/live",
+        oldest="langsmith==0.4.0 openai==1.99.9",
+        current="langsmith==0.18.3 openai==3.76.1",
+    ),
+    "llamaindex": Adapter(
+        "tests/adapters/llamaindex/live",
+        oldest="llama-index-core==0.13.0 llama-index-llms-openai==0.5.0",
+        current=(
+            "llama-index-core==0.14.26 llama-index-llms-openai==0.9.1 llama-index-workflows==2.26.1"
+        ),
+    ),
+    "openai-agents": Adapter(
+        "tests/adapters/openai/live/agents",
+        oldest="openai-agents==0.4.0 openai==2.5.0",
+        current="openai-agents==0.28.0 openai==3.76.1",
+    ),
+    "openai": Adapter(
+        "tests/adapters/openai/live/sdk",
+        oldest="openai==1.99.9",
+        current="openai==3.76.1",
+    ),
+    "otel": Adapter(
+        "tests/adapters/otel/live",
+        oldest=(
+            "opentelemetry-sdk==1.36.0 openai==3.76.1 openinference-instrumentation-openai==0.1.81"
+        ),
+        current=(
+            "opentelemetry-sdk==1.45.2 opentelemetry-instrumentation==0.66b2 openai==3.76.1 "
+            "openinference-instrumentation-openai==0.1.81"
+        ),
+    ),
+    "pydantic-ai": Adapter(
+        "tests/adapters/pydantic_ai/live",
+        oldest="pydantic-ai-slim==1.0.0 opentelemetry-sdk==1.36.0 openai==1.109.1 logfire==4.4.0",
+        current=(
+            "pydantic-ai-slim[openai]==2.82.0 opentelemetry-sdk==1.45.2 openai==3.76.1 "
+            "logfire==6.2.0"
+        ),
+    ),
+}
+# The newest versions that share one environment are the ones that the fixtures were made with.
+RECORDED = json.loads(Path("fixtures/versions.json").read_text())
+TOGETHER = sorted({f"{name}=={v}" for pins in RECORDED.values() for name, v in pins.items()})
+
+
+def newest_python():
+    """Return the newest Python at hand, on the path or under pyenv."""
+    for minor in range(20, 11, -1):
+        installed = sorted(Path.home().glob(f".pyenv/versions/3.{minor}.*/bin/python"))
+        if found := (installed[-1] if installed else shutil.which(f"python3.{minor}")):
+            return str(found)
+    return "3.11"
+
+
+def run_live(session, *arguments, **options):
+    """The frameworks' own warnings are not ours to fail on."""
+    session.run("pytest", "-q", "-W", "default", *arguments, *session.posargs, **options)
+
+
+@nox.session(python="3.11")
+def lint(session):
+    """Run ruff on everything, mypy on the source, and import-linter."""
+    session.install("-e", ".[all]", *TOGETHER, *LINTERS)
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session(python="3.11")
+def oldest(session):
+    """Test on the oldest Python, with the oldest dependencies that are allowed."""
+    session.install("-e", ".[test]", *OLDEST)
+    session.run("pytest", "-q", *session.posargs)
+
+
+@nox.session(python=newest_python(), name="newest")
+def newest(session):
+    """Test on the newest Python at hand."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", *session.posargs)
+
+
+@nox.session(python="3.11", name="adapter")
+@nox.parametrize("version", ["oldest", "current"])
+@nox.parametrize("name", list(ADAPTERS))
+def adapter(session, name, version):
+    """Test one hook on its real framework, alone in its environment."""
+    session.install("-e", f".[test,{name}]", *getattr(ADAPTERS[name], version).split())
+    run_live(session, ADAPTERS[name].tests)
+
+
+@nox.session(python="3.11")
+def together(session):
+    """Test hooks that see the same calls, with every framework installed."""
+    session.install("-e", ".[test,all]", *TOGETHER)
+    run_live(session, "tests/adapters/live")
+
+
+@nox.session(python="3.11", default=False, reuse_venv=False)
+@nox.parametrize("name", list(ADAPTERS))
+def latest(session, name):
+    """Test one hook on the latest release of its framework, to warn of upstream changes."""
+    # With no floor at all, the resolver may settle a conflict by going back years.
+    unpinned = ADAPTERS[name].current.replace("==", ">=").split()
+    session.install("-e", f".[test,{name}]", *unpinned)
+    run_live(session, ADAPTERS[name].tests)
+
+
+@nox.session
+def plugin(session):
+    """Install the example plugin as a stranger's package, and run the conformance checks on it."""
+    folder = Path(session.create_tmp()).resolve()
+    session.install(".[test]", "examples/plugin")
+    shutil.copy("examples/plugin/test_tinyloop.py", folder)
+    with session.chdir(folder):
+        session.run("pytest", "-q", "-c", os.devnull, "--rootdir", ".", "test_tinyloop.py")
+
+
+@nox.session
+@nox.parametrize("source", ["wheel", "git"])
+def installed(session, source):
+    """Install as a user would, and run the starter example outside the checkout."""
+    folder = Path(session.create_tmp()).resolve() / "work"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    if source == "wheel":
+        session.install("build==1.6.1")
+        session.run("python", "-m", "build", "--outdir", str(folder), silent=True)
+        session.install(str(next(folder.glob("*.whl"))))
+    else:
+        session.install(f"heeler @ git+{Path.cwd().as_uri()}")
+    with session.chdir(folder):
+        session.run("heeler", "init")
+        session.run("heeler", "run")
+        session.run("heeler", "adapters")
+
+
+@nox.session(default=False, python="3.11")
+def record(session):
+    """Make fixtures/ again, at the versions in fixtures/versions.json."""
+    session.install("-e", ".[test,all]", *TOGETHER)
+    session.run("python", "fixtures/record.py")
+    for hook in ADAPTERS.values():
+        run_live(session, hook.tests, "-k", "conformance", env={"HEELER_RECORD": "1"})
