@@ -16,8 +16,8 @@ _NAMES = {
     "_reports.report": "Report",
     "_reports.results": "CaseResult CheckResult RunResult",
     "_runner.run": "assert_evaluates run run_suite",
-    "_schema.spans": "Message",
-    "_schema.trace": "AgentTrace Citation Document ToolCall",
+    "_schema.spans": "Citation Message",
+    "_schema.trace": "AgentTrace Document ToolCall",
     "_scorers.answer": (
         "AnswerMatchesJson AnswerNotEmpty ContainsAnswer ExactAnswer ForbiddenContent RegexAnswer"
     ),
@@ -68,10 +68,9 @@ if TYPE_CHECKING:
         run as run,
         run_suite as run_suite,
     )
-    from heeler._schema.spans import Message as Message
+    from heeler._schema.spans import Citation as Citation, Message as Message
     from heeler._schema.trace import (
         AgentTrace as AgentTrace,
-        Citation as Citation,
         Document as Document,
         ToolCall as ToolCall,
     )

@@ -18,6 +18,17 @@ class BadArgumentError(HeelerError, ValueError, TypeError):
         self.argument = argument
 
 
+class BadRecordsError(HeelerError):
+    """Some records could not be read. ``lines`` says where and why."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__(*lines)
+        self.lines = lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     """Say that ``name`` is not a valid ``what``, and offer the nearest one that is."""
     from difflib import get_close_matches

@@ -6,14 +6,12 @@ Python writes bare ``NaN`` and half emoji, so both are accepted: the first becom
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 _LENIENT = json.JSONDecoder(parse_constant=str, strict=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_SPACE = re.compile("[ \t\r\n\ufeff]*")
 # JSON lets these through unescaped, and a terminal would obey them.
 _C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
 
@@ -26,12 +24,9 @@ def loads(data: str | bytes) -> Any:
         return mend(_LENIENT.decode(data if isinstance(data, str) else data.decode()))
 
 
-def documents(text: str) -> Iterator[tuple[Any, int]]:
-    """Yield each of the JSON documents that lie back to back in ``text``, with its offset."""
-    end = 0
-    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
-        value, end = _LENIENT.raw_decode(text, start)
-        yield mend(value), start
+def end_of_document(text: str, start: int) -> int:
+    """Return where the JSON that opens at ``start`` ends, or raise ValueError."""
+    return _LENIENT.raw_decode(text, start)[1]
 
 
 def parse_json(value: Any) -> Any:

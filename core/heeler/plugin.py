@@ -2,7 +2,7 @@
 
 A plugin is an entry point in one of these groups. Heeler's own adapters use nothing more.
 
-- ``heeler.converters``: a Converter, or its class.
+- ``heeler.converters``: a Converter or a SplittingConverter, or its class.
 - ``heeler.dialects``: a Dialect, or its class.
 - ``heeler.hooks``: a Hook, or its class. Its module must import without the framework.
 - ``heeler.scorers``: a ``heeler.Scorer`` subclass or an ``@heeler.scorer`` function, named by the
@@ -13,17 +13,18 @@ Converters, dialects and hooks only translate. Counting is done once, for every 
 """
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Any, Protocol
 
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._json import as_text, parse_json
 from heeler._reading.dialects import translate
-from heeler._reading.sources import Record, Sample, Source
+from heeler._reading.sources import File, Record, Sample, Source
 from heeler._schema.spans import (
     APPROVAL,
     DENIED,
     OUTPUT_TOOL,
     PENDING,
+    Citation,
     Event,
     Message,
     Role,
@@ -39,9 +40,11 @@ __all__ = [
     "DENIED",
     "OUTPUT_TOOL",
     "PENDING",
+    "Citation",
     "Converter",
     "Dialect",
     "Event",
+    "File",
     "Hook",
     "Message",
     "Record",
@@ -52,6 +55,7 @@ __all__ = [
     "Source",
     "Span",
     "SpanKind",
+    "SplittingConverter",
     "ToolRequest",
     "Usage",
     "as_text",
@@ -69,7 +73,22 @@ class Converter(Protocol):
         """Say how sure you are that the input is yours, from 0 to 1. The surest reads it."""
 
     def read(self, source: Source) -> Iterable[Run]:
-        """Yield each run. Report what you cannot read as a gap, or raise HeelerError."""
+        """Yield each run. Read a record with its ``runs`` or ``guard``, so that it fails alone."""
+
+
+class SplittingConverter(Protocol):
+    """Reads a format whose runs may be spread over records and files, in any order.
+
+    Heeler keeps the parts on disk, and may join them in another process.
+    """
+
+    def detect(self, sample: Sample) -> float: ...
+
+    def split(self, source: Source) -> Iterable[tuple[str, Any]]:
+        """Yield each part, which is anything that pickles, after the id of its run."""
+
+    def join(self, key: str, parts: list[Any]) -> Iterable[Run]:
+        """Make the run of all the parts with one id. A part may have been sent twice."""
 
 
 class Dialect(Protocol):

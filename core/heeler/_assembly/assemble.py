@@ -58,6 +58,7 @@ def assemble(run: Run) -> AgentTrace:
         output_tokens=used.total("output_tokens"),
         messages=[entry.message for entry in main.entries],
         documents=documents,
+        citations=outcome.find_citations(main),
         history=calls.history,
         spans=tree.spans,
     )

@@ -6,7 +6,7 @@ from itertools import takewhile
 from heeler._assembly.conversation import Conversation, without_thinking
 from heeler._assembly.outline import Outline, Stretch
 from heeler._json import as_text
-from heeler._schema.spans import Message, Span
+from heeler._schema.spans import Citation, Message, Span
 from heeler._schema.trace import RunStatus, ToolCall
 
 _CUT_SHORT = ("length", "max_tokens", "max_output_tokens", "content_filter")
@@ -35,6 +35,14 @@ def find_output(outline: Outline, main: Conversation) -> str | None:
     if last.calls and last.calls[-1].output_messages is None and last.calls[-1].status != "error":
         return None  # an earlier reply is not the last answer
     return _last_answer(entry.message for entry in main.entries)
+
+
+def find_citations(main: Conversation) -> list[Citation]:
+    """Return what the last answer cites."""
+    for message, _ in reversed(main.entries):
+        if message.role == "assistant" and not message.replayed:
+            return [] if message.tool_calls else message.citations
+    return []
 
 
 def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str | None]:

@@ -7,7 +7,7 @@ from importlib import metadata
 import click
 
 from heeler._errors import HeelerError, how_to_install
-from heeler._reading.load import STORED
+from heeler._reading.detection import STORED
 from heeler._registry import entry_points, load_plugin, provider
 from heeler._reports.lines import Line
 from heeler._reports.terminal import print_lines

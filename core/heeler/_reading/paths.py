@@ -9,6 +9,7 @@ from typing import NamedTuple
 from heeler._errors import HeelerError
 
 StrPath = str | os.PathLike[str]
+STDIN = Path("-")
 
 
 class Found(NamedTuple):
@@ -25,7 +26,11 @@ def expand(paths: Iterable[StrPath]) -> list[Found]:
             raise HeelerError(f"expected a path, not {type(given).__name__}")
         if given == "":  # such as an unset variable, which would mean the whole working directory
             raise HeelerError("a path is empty")
-        for item in _expand(Path(given).expanduser()):
+        if given == "-":
+            found[STDIN] = Found(STDIN, named=True)
+            continue
+        path = Path(given).expanduser()
+        for item in _expand(path.absolute() if path == STDIN else path):
             found.setdefault(item.path.resolve(), item)
     return list(found.values())
 
@@ -40,7 +45,8 @@ def files_in(folder: Path) -> Iterator[Path]:
         if path.name.startswith(".") or path.name == "__pycache__":
             continue
         if not path.is_dir():
-            yield path
+            if path.is_file() or not path.exists():  # a pipe would wait for ever
+                yield path
         elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
             yield from files_in(path)
 
@@ -50,10 +56,10 @@ def _expand(path: Path) -> list[Found]:
         if files := [Found(file, named=False) for file in files_in(path)]:
             return files
         raise HeelerError(f"{path}: the folder is empty")
-    if os.path.isfile(path):  # noqa: PTH113
+    if os.path.isfile(path) or (os.path.exists(path) and path.is_fifo()):  # noqa: PTH110, PTH113
         return [Found(path, named=True)]
     if os.path.lexists(path):
-        raise HeelerError(f"{path}: not a regular file; save the traces to one first")
+        raise HeelerError(f"{path}: not a file, a folder or a pipe")
     if not glob.has_magic(str(path)):
         raise HeelerError(f"{path}: no such file or folder")
     matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207

@@ -1,6 +1,7 @@
 """What a converter is given: a sample to recognise, and a source of records to read."""
 
-from collections.abc import Iterator, Sequence
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from io import BytesIO
@@ -8,34 +9,93 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from heeler._errors import HeelerError
-from heeler._json import dumps, loads
-from heeler._reading.decode import decode, open_content
+from heeler._errors import HeelerError, describe
+from heeler._json import as_text, dumps
+from heeler._reading.losses import BadRecord, Losses
+from heeler._reading.paths import STDIN
+from heeler._reading.scan import TOO_DEEP, Damage, Found, Piece, scan
+from heeler._reading.tables import PARQUET, csv_delimiter, csv_rows, parquet_rows
+from heeler._reading.unpack import Content
+from heeler._schema.spans import Run
 
 _SAMPLE_BYTES = 4096
 _SAMPLE_RECORDS = 8
+_LEVEL_KEYS = {"level", "levelname", "severity", "lvl", "log.level"}
+_MESSAGE_KEYS = {"message", "msg", "event"}
 
 
 class File:
-    """One input file. A binary format decodes it from ``open()``."""
+    """One input. A binary format decodes it from ``open()``, and makes its own records."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.name = str(path)
+        self.name = "standard input" if path == STDIN else str(path)
+        self._source = Source([self])
+        self._damaged = False
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
-        return open_content(self.path)
+        """Open the content, decompressed."""
+        return self._content.open()
 
-    def records(self) -> Iterator["Record"]:
-        for position, (value, line) in enumerate(decode(self.path)):
-            yield Record(value, self, f"{self.name}:{line}", str(position))
+    def records(self, shape: Any = None) -> Iterator["Record"]:
+        """Yield each JSON document or table row. What cannot be decoded is reported for you.
+
+        A document that fits ``shape``, a msgspec type, is decoded as one. That is much faster.
+        """
+        source, position = self._source, -1
+        for piece in self._pieces(shape):
+            position += isinstance(piece, Found | Damage)
+            if isinstance(piece, Found):
+                record = Record(piece.value, self, piece.line, piece.text)
+                record._offset = piece.offset
+            elif isinstance(piece, Damage):
+                self.lose(piece.line, piece.why, piece.text)
+                if piece.items is None:
+                    continue
+                record = Record(piece.items, self, piece.line)
+                record._whole = False
+            else:
+                continue
+            record._position = str(position)
+            source._latest = record
+            yield record
+        if problem := self._problem():
+            self.lose(None, problem)
+
+    def lose(self, place: int | str | None, why: str, remains: str = "") -> None:
+        """Report a record that cannot be read. Runs whose ids are in ``remains`` get a gap."""
+        self._damaged = True
+        self._source._losses.add(BadRecord(self._where(place), why), remains)
+
+    def _where(self, place: int | str | None) -> str:
+        if place is None:
+            return self.name
+        return f"{self.name}:{place}" if str(place)[:1].isdigit() else f"{self.name}: {place}"
+
+    def _pieces(self, shape: Any) -> Iterator[Piece]:
+        with self.open() as stream:
+            head = stream.read(4)
+            stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+            if head == PARQUET:
+                yield from parquet_rows(stream, self.name)
+            elif delimiter := csv_delimiter(stream):
+                yield from csv_rows(stream, delimiter)
+            else:
+                yield from scan(stream, shape)
+
+    def _problem(self) -> str | None:
+        return self._content.problem
 
     @cached_property
-    def digest(self) -> bytes:
+    def _content(self) -> Content:
+        return Content(self.path, self.name)
+
+    @cached_property
+    def _digest(self) -> bytes:
         import hashlib
 
-        digest = hashlib.sha256()
         with self.open() as stream:
+            digest = hashlib.sha256()
             while block := stream.read(1 << 20):
                 digest.update(block)
         return digest.digest()
@@ -45,6 +105,7 @@ class ObjectInMemory(File):
     """An object, read as if it had been written to a JSON file."""
 
     def __init__(self, value: Any) -> None:
+        super().__init__(Path())
         self.name = "the object given"
         try:
             self._data = dumps(value)
@@ -54,66 +115,140 @@ class ObjectInMemory(File):
     def open(self) -> AbstractContextManager[IO[bytes]]:
         return nullcontext(BytesIO(self._data))
 
-    def records(self) -> Iterator["Record"]:
-        yield Record(loads(self._data), self, self.name, "0")
+    def _where(self, place: int | str | None) -> str:
+        return self.name + str(place or "").removeprefix("1")
+
+    def _pieces(self, shape: Any) -> Iterator[Piece]:
+        for piece in scan(BytesIO(self._data), shape):
+            yield piece._replace(offset=None) if isinstance(piece, Found) else piece
+
+    def _problem(self) -> None:
+        return None
 
 
 class Record:
-    """One decoded value. ``where`` says where it stands, for messages."""
+    """One decoded value, and its ``place`` in its file: a line's number, or words such as "byte 9".
 
-    def __init__(self, value: Any, file: File, where: str, position: str) -> None:
-        self.value = value
-        self.file = file
-        self.where = where
-        self._position = position
+    ``text`` is the JSON that it was decoded from, where that is at hand.
+    """
+
+    __slots__ = ("_offset", "_position", "_whole", "file", "place", "text", "value")
+
+    def __init__(self, value: Any, file: File, place: int | str, text: bytes = b"") -> None:
+        self.value, self.file, self.place, self.text = value, file, place, text
+        self._position = str(place)
+        self._offset: int | None = None
+        self._whole = True
+
+    @property
+    def where(self) -> str:
+        """The file and the place, for messages."""
+        return self.file._where(self.place)
 
     @property
     def id(self) -> str:
         """An id for a run that has none: a hash of the file's content and this position."""
         import hashlib
 
-        return hashlib.sha256(self.file.digest + self._position.encode()).hexdigest()[:16]
+        return hashlib.sha256(self.file._digest + self._position.encode()).hexdigest()[:16]
 
     def items(self) -> Iterator["Record"]:
         """Yield each item of an array, or else this record."""
         if not isinstance(self.value, list):
             yield self
             return
-        for index, item in enumerate(self.value):
-            where = f"{self.where}: item {index + 1}"
-            yield Record(item, self.file, where, f"{self._position}.{index}")
+        for index, value in enumerate(self.value):
+            item = Record(value, self.file, f"{self.place}: item {index + 1}")
+            item._position = f"{self._position}.{index}"
+            yield item
+
+    def guard(self) -> AbstractContextManager[None]:
+        """Within this block, an exception reports the record as bad and goes no further."""
+        return _Guard(self)
+
+    def runs(self, read: Callable[["Record"], Iterable[Run]]) -> list[Run]:
+        """Return the runs that ``read`` finds here, or none if it raises, as under ``guard``.
+
+        This also says that they lie wholly in this record, so damage elsewhere leaves them be.
+        """
+        runs: list[Run] = []
+        if self._whole:  # what is left of a broken array is no whole run, and has been reported
+            with self.guard():
+                runs = list(read(self))
+        self.file._source._self_contained.update((id(run), run) for run in runs)
+        return runs
+
+
+class _Guard(AbstractContextManager[None]):
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def __enter__(self) -> None:
+        self._record.file._source._latest = self._record
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        record = self._record
+        if not is_log_message(record.value):
+            remains = record.text.decode(errors="replace") or as_text(record.value)
+            record.file.lose(record.place, why_unreadable(error, record.where), remains)
+        return True
 
 
 class Source:
     """Every input that is in one converter's format. A run may be spread over several."""
 
-    def __init__(self, files: Sequence[File]) -> None:
+    def __init__(self, files: Sequence[File], losses: Losses | None = None) -> None:
         self.files = files
-        self.where = files[0].name
-        """The record read last."""
+        self._losses = Losses() if losses is None else losses
+        self._latest: Record | None = None
+        self._self_contained: dict[int, Run] = {}
+        for file in files:
+            file._source, file._damaged = self, False
 
-    def records(self) -> Iterator[Record]:
+    def records(self, shape: Any = None) -> Iterator[Record]:
+        """Yield the records of each file in turn."""
         for file in self.files:
-            for record in file.records():
-                self.where = record.where
-                yield record
+            yield from file.records(shape)
 
 
 class Sample:
-    """The start of one input: ``head``, its first bytes, and ``values``, its first JSON values.
+    """The start of one input: ``head``, its first bytes, and ``values``, its first records.
 
-    A top-level array gives its first items. ``values`` is empty if the input is not JSON.
+    A top-level array gives its first items. ``values`` is empty unless the input holds JSON or a
+    table.
     """
 
     def __init__(self, file: File) -> None:
         with file.open() as stream:
             self.head = stream.read(_SAMPLE_BYTES)
-        self.values: list[Any] = []
-        self.problem: HeelerError | None = None
-        """Why no more of the input could be decoded."""
-        items = (item for record in file.records() for item in record.items())
-        try:
-            for item in islice(items, _SAMPLE_RECORDS):
-                self.values.append(item.value)
-        except HeelerError as error:
-            self.problem = error
+        self._losses = Source([file])._losses
+        # JSON may be found inside a binary format, such as in protobuf's strings. It is no record.
+        binary = not self.head.startswith(PARQUET) and is_binary(self.head)
+        items = (item.value for record in file.records() for item in record.items())
+        records = (value for value in items if not is_log_message(value))
+        self.values: list[Any] = [] if binary else list(islice(records, _SAMPLE_RECORDS))
+
+
+def is_binary(head: bytes) -> bool:
+    """Text has few control characters, though a crash can leave a run of zeros in it."""
+    if head.lstrip(codecs.BOM_UTF8 + b" \t\r\n").startswith((b'{"', b'[{"')):
+        return False
+    return any(0 < byte < 7 or 13 < byte < 27 for byte in head[:256])
+
+
+def is_log_message(value: Any) -> bool:
+    """Recognise a structured logger's line that holds nothing but words and figures."""
+    return (
+        isinstance(value, dict)
+        and not (_LEVEL_KEYS.isdisjoint(value) or _MESSAGE_KEYS.isdisjoint(value))
+        and not any(isinstance(v, dict | list) or '{"' in str(v) for v in value.values())
+        and not any("role" in key or "tool" in key for key in value)
+    )
+
+
+def why_unreadable(error: BaseException, where: str = "") -> str:
+    if isinstance(error, HeelerError):
+        return str(error).removeprefix(f"{where}: ")
+    return TOO_DEEP if isinstance(error, RecursionError) else f"cannot be read: {describe(error)}"

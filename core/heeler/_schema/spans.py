@@ -37,6 +37,14 @@ class ToolRequest(Struct, omit_defaults=True):
     id: str | None = None
 
 
+class Citation(Struct, omit_defaults=True):
+    """A source that the answer cites, as the provider recorded it."""
+
+    source: str | None = None
+    quote: str | None = None
+    id: str | None = None
+
+
 class Message(Struct, omit_defaults=True):
     """One message of a conversation. A ``tool`` message holds the result of one call."""
 
@@ -48,6 +56,7 @@ class Message(Struct, omit_defaults=True):
     name: str | None = None
     status: Literal["ok", "error", "denied"] | None = None
     """How the call that a tool message answers ended; None where the source has no such flag."""
+    citations: list[Citation] = field(default_factory=list)
     span_id: str | None = None
     """Set by assembly: the span on which the message first appears."""
     replayed: bool = False

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._json import as_text, parse_json
-from heeler._schema.spans import Gap, Message, Span
+from heeler._schema.spans import Citation, Gap, Message, Span
 
 CallStatus = Literal["ok", "error", "denied", "pending", "requested"]
 RunStatus = Literal["ok", "error", "paused", "incomplete"]
@@ -31,14 +31,6 @@ class Document(Struct, omit_defaults=True):
     metadata: dict[str, Any] = field(default_factory=dict)
     score: float | None = None
     span_id: str | None = None
-
-
-class Citation(Struct, omit_defaults=True):
-    """A source that the answer cites, as the provider recorded it."""
-
-    source: str | None = None
-    quote: str | None = None
-    id: str | None = None
 
 
 # msgspec makes a whole class keyword-only, so each record keeps those fields in a base class.

@@ -10,7 +10,7 @@ from heeler._scorers.base import Scorer
 from heeler._scorers.catalogue import Catalogue, Factory
 from heeler._scorers.parameters import wrong
 from heeler._suites.case import TestCase
-from heeler._suites.located_yaml import LocatedMap, read_yaml
+from heeler._yaml import LocatedMap, read_yaml
 
 _RENAMED = {"id": "name", "asserts": "scorers"}
 _CASE_KEYS = [

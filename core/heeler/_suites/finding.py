@@ -6,7 +6,7 @@ from pathlib import Path
 
 from heeler._config import read_config
 from heeler._errors import HeelerError
-from heeler._reading.load import detect
+from heeler._reading.detection import detect
 from heeler._reading.paths import StrPath, expand
 from heeler._reading.sources import File, Sample
 

@@ -65,7 +65,7 @@ def test_equal_runs_stay_apart_and_keep_their_ids(write):
         (f"{LINES}{ONE[:40]}", "runs.json:3: not valid JSON: it is cut off"),
         ('{\n"a": 1,\nb}', "runs.json:3: not valid JSON"),
         (f'{LINES}{{"a": 1}}', "runs.json:3: it has no chat messages"),
-        (LINES.encode() + b'"caf\xe9"', "runs.json:3: not UTF-8"),
+        (LINES.encode() + b'{"a": "caf\xe9"}', "runs.json:3: not UTF-8"),
         (gzip.compress(LINES.encode(), mtime=0)[:-9], "runs.json: the gzip data is cut off"),
         ("[" * 200_000, "runs.json:1: the JSON is nested too deeply"),
         (

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from heeler._errors import HeelerError
-from heeler._reading.decode import as_utf8, open_content
+from heeler._files import read_utf8
 
 _TAG = "tag:yaml.org,2002:"
 _CORE_SCALARS = {
@@ -71,8 +71,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_yaml(path: Path) -> list[Any]:
     """Return the documents of a file."""
-    with open_content(path) as content:
-        data = as_utf8(content).read()
+    data = read_utf8(path)
     try:
         text = data.decode()
         if text.lstrip().startswith(("{", "[")):

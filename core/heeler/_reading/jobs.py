@@ -1,0 +1,102 @@
+"""Reading, cut into jobs that need no file, so that any process on any machine can finish them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from heeler._assembly.assemble import assemble
+from heeler._errors import HeelerError, describe
+from heeler._reading.gather import Gathering, Part
+from heeler._reading.losses import BadRecord, may_lack_steps
+from heeler._reading.sources import Record, Source, why_unreadable
+from heeler._schema.spans import Run
+from heeler._schema.trace import AgentTrace
+
+
+class Parts(NamedTuple):
+    """What a splitting converter has yet to join. ``lost`` is a record that named the same key."""
+
+    converter: Any
+    key: str
+    parts: list[Part]
+    lost: BadRecord | None
+
+
+class Converted(NamedTuple):
+    run: Run
+    where: str
+
+
+Job = Parts | Converted | AgentTrace
+
+
+def jobs_of(converter: Any, name: str, source: Source) -> Iterator[Job]:
+    try:
+        yield from (_split if hasattr(converter, "split") else _read)(converter, source)
+    except HeelerError:
+        raise
+    except (Exception, SystemExit) as error:
+        where = _latest(source).where
+        raise HeelerError(f"{where}: cannot be read as {name}: {describe(error)}") from error
+
+
+def finish(job: Job, bad: list[BadRecord]) -> list[AgentTrace]:
+    """Return a job's traces, and add to ``bad`` what cannot be read after all."""
+    if isinstance(job, AgentTrace):
+        return [job]
+    try:
+        return _join(job) if isinstance(job, Parts) else [assemble(job.run)]
+    except (Exception, SystemExit) as error:
+        if isinstance(job, Parts):
+            return _join_the_rest(job, error, bad)
+        bad.append(BadRecord(job.where, why_unreadable(error, job.where)))
+        return []
+
+
+def _read(converter: Any, source: Source) -> Iterator[Converted]:
+    """A run that was built of several records may have lost one, if any near them is bad."""
+    losses, known = source._losses, len(source._losses)
+    for run in converter.read(source):
+        record = _latest(source)
+        self_contained = source._self_contained.pop(id(run), None) is not None
+        if not self_contained and (record.file._damaged or len(losses) > known):
+            run.gaps["steps"] = may_lack_steps(losses.latest())
+        known = len(losses)
+        yield Converted(run, record.where)
+
+
+def _split(converter: Any, source: Source) -> Iterator[Parts]:
+    with Gathering() as gathering:
+        for key, part in converter.split(source):
+            gathering.add(key, part, _latest(source))
+        for key, parts in gathering.groups():
+            yield Parts(converter, key, parts, source._losses.mentioning(key))
+
+
+def _latest(source: Source) -> Record:
+    return source._latest or Record(None, source.files[0], 1)
+
+
+def _join(job: Parts) -> list[AgentTrace]:
+    traces = []
+    for run in job.converter.join(job.key, [part.value() for part in job.parts]):
+        if job.lost:
+            run.gaps["steps"] = may_lack_steps(job.lost)
+        traces.append(assemble(run))
+    return traces
+
+
+def _join_the_rest(job: Parts, error: BaseException, bad: list[BadRecord]) -> list[AgentTrace]:
+    """Find the parts that fail even alone, and make what can be made of the others."""
+    sound, culprits = [], []
+    for part in job.parts if len(job.parts) > 1 else ():
+        try:
+            _join(job._replace(parts=[part]))
+            sound.append(part)
+        except (Exception, SystemExit) as own:
+            culprits.append(BadRecord(part.where, why_unreadable(own, part.where)))
+    if sound and culprits:
+        bad += culprits
+        return finish(job._replace(parts=sound, lost=culprits[0]), bad)
+    where = job.parts[0].where
+    bad += culprits or [BadRecord(where, why_unreadable(error, where))]
+    return []

@@ -1,0 +1,14 @@
+"""How much a file may ask of a reader. Each limit is far above what real exports need."""
+
+MIB = 1 << 20
+
+RECORD_BYTES = 512 * MIB
+"""One line or JSON document."""
+DEPTH = 200
+"""Arrays and objects inside one another, in one record."""
+UNPACKED_BYTES, UNPACKED_TIMES = 256 * MIB, 250
+"""A compressed file may grow to whichever of the two is larger."""
+
+
+def most_unpacked(packed_bytes: int) -> int:
+    return max(UNPACKED_BYTES, UNPACKED_TIMES * packed_bytes)

@@ -1,0 +1,127 @@
+"""One reading of some inputs: which converter gets which file, and what was lost on the way."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from heeler._errors import BadRecordsError, HeelerError
+from heeler._reading import detection
+from heeler._reading.detection import STORED
+from heeler._reading.jobs import Job, finish, jobs_of
+from heeler._reading.losses import BadRecord, Losses, summary
+from heeler._reading.paths import StrPath, expand
+from heeler._reading.sources import File, Sample, Source
+from heeler._registry import load_plugin, warn
+from heeler._schema.stored import from_stored
+from heeler._schema.trace import AgentTrace
+from heeler._text import listing
+
+_MAPPED = "the mapping"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to read: the arguments of ``load``."""
+
+    format: str | None = None
+    mapping: StrPath | None = None
+    skip_bad: bool = False
+
+
+class Reader:
+    """Reads some files, once. ``losses`` is complete when the jobs have all been finished."""
+
+    def __init__(self, files: Iterable[tuple[File, bool]], options: Options) -> None:
+        """Each file comes with whether the user named it, rather than a folder that holds it."""
+        if options.format and options.mapping:
+            raise HeelerError("give a format or a mapping, not both")
+        detection.check_format(options.format)
+        self.losses = Losses()
+        self._files, self._options = list(files), options
+        self._mapped: Any = None
+        if options.mapping is not None:
+            from heeler._reading.mapping import MappedConverter
+
+            self._mapped = MappedConverter(options.mapping)
+
+    @classmethod
+    def of_paths(cls, paths: Iterable[StrPath], options: Options) -> "Reader":
+        return cls(((File(path), named) for path, named in expand(paths)), options)
+
+    def jobs(self) -> Iterator[Job]:
+        by_format: dict[str, list[File]] = {}
+        for file, named in self._files:
+            if name := self._format_of(file, named=named):
+                by_format.setdefault(name, []).append(file)
+        if not by_format and not self.losses:
+            names = listing(file.name for file, _ in self._files)
+            raise HeelerError(f"no trace file is among {names}")
+        for name, files in by_format.items():
+            known, found = len(self.losses), False
+            for job in self._jobs_of(name, Source(files, self.losses)):
+                found = True
+                yield job
+            if not found and len(self.losses) == known:
+                names = listing(file.name for file in files)
+                self.losses.add(BadRecord(names, "no run is recorded"))
+            for file in files:
+                if problem := file._problem():
+                    file.lose(None, problem)
+
+    def traces(self) -> Iterator[AgentTrace]:
+        bad: list[BadRecord] = []
+        for job in self.jobs():
+            yield from finish(job, bad)
+        self.lose(bad)
+
+    def lose(self, records: Iterable[BadRecord]) -> None:
+        for record in records:
+            self.losses.add(record)
+
+    def _jobs_of(self, name: str, source: Source) -> Iterator[Job]:
+        if name == STORED:
+            return _stored(source)
+        if name == _MAPPED:
+            return jobs_of(self._mapped, name, source)
+        return jobs_of(load_plugin("converters", name, instantiate=True), name, source)
+
+    def _format_of(self, file: File, *, named: bool) -> str | None:
+        chosen = _MAPPED if self._mapped else self._options.format
+        try:
+            sample = Sample(file)
+        except HeelerError as error:
+            self.losses.add(BadRecord(file.name, str(error).removeprefix(f"{file.name}: ")))
+            return None
+        if named or not detection.is_written_by_hand(file, sample):
+            if chosen and (named or (self._mapped and self._mapped.detect(sample))):
+                return chosen
+            try:
+                name = detection.detect(sample)
+            except HeelerError as error:
+                if chosen is None:
+                    raise HeelerError(f"{file.name}: {error}; choose one with --from") from None
+                return chosen
+            if name or (self._options.format and sample.values):
+                return self._options.format or name
+            if named or detection.may_hold_runs(file, sample):
+                self.losses.add(detection.why_unknown(file, sample))
+                return None
+        warn(f"{file.name}: skipped, as it is no trace file")
+        return None
+
+
+def settle(bad: list[BadRecord], *, skip_bad: bool, any_read: bool) -> None:
+    """Raise for bad records. They may be skipped, with a warning, if anything else was read."""
+    if bad and not (skip_bad and any_read):
+        raise BadRecordsError(*summary(bad))
+    for line in summary(bad):
+        warn(f"skipped {line}")
+
+
+def _stored(source: Source) -> Iterator[AgentTrace]:
+    for record in source.records():
+        for item in record.items():
+            with item.guard():
+                trace = from_stored(item.value)
+                trace.id = trace.id or item.id
+                yield trace
