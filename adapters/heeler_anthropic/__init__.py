@@ -1,0 +1,1 @@
+"""Reads Anthropic Messages. It needs no Anthropic package."""

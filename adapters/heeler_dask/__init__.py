@@ -1,0 +1,1 @@
+"""Converts and scores on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Reads Langfuse exports. It needs no Langfuse package."""
