@@ -28,7 +28,7 @@ class _Chat(NamedTuple):
     id: str
 
 
-class ChatConverter:
+class OpenAIConverter:
     """OpenAI Chat Completions: transcripts and completions, bare or under any key of a record."""
 
     def detect(self, sample: Sample) -> float:

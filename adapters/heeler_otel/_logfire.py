@@ -31,3 +31,10 @@ def join_stream(recorder: Recorder, span: Span) -> None:
                     setattr(opening, field, getattr(span, field))
                 span.kind, span.usage, span.output_messages = "custom", None, None
                 return
+
+
+class LogfireDialect:
+    """Not written yet."""
+
+    def detect(self, span: object) -> float:
+        return 0.0

@@ -79,8 +79,8 @@ def test_a_broken_plugin_is_reported_and_stops_no_other(heeler_with):
 @pytest.mark.parametrize(
     ("point", "both"),
     [
-        ("otlp = stranger:Steps", ("stranger:Steps", "OtlpConverter")),
-        ("greedy = stranger:Greedy", ("'greedy'", "'openai-chat'")),
+        ("otel = stranger:Steps", ("stranger:Steps", "OtelConverter")),
+        ("greedy = stranger:Greedy", ("'greedy'", "'openai'")),
     ],
 )
 def test_a_duplicate_name_or_a_tie_names_both(heeler_with, point, both):

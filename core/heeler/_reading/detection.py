@@ -21,6 +21,7 @@ _TELLTALES = re.compile(
     )\\*["']\s*:""",
     re.VERBOSE,
 )
+_OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*[{[])")
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".pb", ".binpb", ".parquet")
 # Their JSON, if they show any, is an example or a setting.
 _WRITTEN_SUFFIXES = (
@@ -52,19 +53,17 @@ def detect(sample: Sample) -> str | None:
 
 
 def is_written_by_hand(file: File, sample: Sample) -> bool:
-    opens_as_json = sample.head.lstrip().startswith((b'{"', b"[{", b"{\n", b"{\r"))
-    return file.path.suffix in _WRITTEN_SUFFIXES and not opens_as_json
+    return file.path.suffix in _WRITTEN_SUFFIXES and not _opens_as_json(sample)
 
 
 def may_hold_runs(file: File, sample: Sample) -> bool:
     """Say whether a file of no known format is too likely to be a trace to be passed over."""
     if sample.values:
         return bool(_TELLTALES.search(as_text(sample.values)))
-    opens_as_json = sample.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
     if sample.head.strip() == b"[]":
         return False
     return (
-        opens_as_json
+        _opens_as_json(sample)
         or file.path.suffix in _DATA_SUFFIXES
         or _archive(sample) is not None
         or bool(_TELLTALES.search(sample.head.decode(errors="replace")))
@@ -72,7 +71,7 @@ def may_hold_runs(file: File, sample: Sample) -> bool:
 
 
 def why_unknown(file: File, sample: Sample) -> BadRecord:
-    if not sample.values and sample._losses:
+    if not sample.values and sample._losses and (file._problem() or _opens_as_json(sample)):
         return sample._losses.records[0]
     if archive := _archive(sample):
         return BadRecord(file.name, f"it is packed with {archive}; unpack it, or use gzip")
@@ -82,6 +81,10 @@ def why_unknown(file: File, sample: Sample) -> BadRecord:
     keys = f" (its keys are {listing(first)})" if isinstance(first, dict) and first else ""
     advice = "`heeler adapters` lists the known ones, and --map reads a log of your own"
     return BadRecord(file.name, f"unknown format{keys}; {advice}")
+
+
+def _opens_as_json(sample: Sample) -> bool:
+    return bool(_OPENS_AS_JSON.match(sample.head))
 
 
 def _archive(sample: Sample) -> str | None:

@@ -67,7 +67,7 @@ def test_inspect_lists_several_runs_and_picks_one_by_the_start_of_its_id(cli, wr
 
 def test_adapters_lists_formats_vocabularies_and_extras(cli):
     names = {line.split()[0] for line in cli("adapters").stdout.splitlines()}
-    assert {"otlp", "openai-chat", "genai", "openinference", "cost"} <= names
+    assert {"otlp", "openai", "genai", "openinference", "cost"} <= names
 
 
 def test_a_misspelt_command_offers_the_nearest(cli):

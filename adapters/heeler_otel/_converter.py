@@ -31,7 +31,7 @@ _SNAKE_CASE = {
 }
 
 
-class OtlpConverter:
+class OtelConverter:
     """OTLP JSON and JSON Lines, in any span vocabulary that a dialect knows."""
 
     def detect(self, sample: Sample) -> float:

@@ -1,0 +1,6 @@
+"""Not written yet."""
+
+
+class MappedConverter:
+    def __init__(self, path: object) -> None:
+        raise NotImplementedError
