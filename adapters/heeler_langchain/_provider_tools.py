@@ -28,10 +28,11 @@ def awaiting_approval(blocks: list[_Block]) -> list[_Block]:
 def _messages_of(block: _Block, known: set[str | None]) -> Iterator[Message]:
     kind, extras = block["type"], block.get("extras") or {}
     if kind in ("server_tool_call", "server_tool_call_chunk"):
-        yield _request(extras.get("tool_name") or block["name"], block.get("args"), block.get("id"))
+        name = extras.get("tool_name") or block.get("name") or ""
+        yield _request(name, block.get("args"), block.get("id"))
     elif kind == "server_tool_result":
         output = block.get("output", extras.get("error"))
-        yield _result(block["tool_call_id"], output, failed=block.get("status") == "error")
+        yield _result(block.get("tool_call_id"), output, failed=block.get("status") == "error")
     elif kind == "image" and str(block.get("id")).startswith("ig_"):
         yield _request("image_generation", None, block["id"])
         yield _result(block["id"], None, failed=extras.get("status") == "failed")
@@ -48,6 +49,6 @@ def _request(name: str, arguments: Any, call_id: str | None) -> Message:
     return Message("assistant", tool_calls=[ToolRequest(*snapshot([name, arguments, call_id]))])
 
 
-def _result(call_id: str, output: Any, *, failed: bool) -> Message:
+def _result(call_id: str | None, output: Any, *, failed: bool) -> Message:
     text = None if output is None else as_text(snapshot(output))
     return Message("tool", text, tool_call_id=snapshot(call_id), status="error" if failed else "ok")

@@ -5,7 +5,8 @@ from typing import Any
 from langchain_core.messages import convert_to_messages
 
 from heeler.plugin import Message, snapshot
-from heeler_langchain._messages import ROLES, read_messages, role_of
+from heeler_langchain._fields import ROLES
+from heeler_langchain._messages import read_messages, role_of
 
 
 def messages_in(value: Any) -> list[Any] | None:
