@@ -13,8 +13,9 @@ _NAMES = {
     "_capture.manual": "LiveSpan record_approval span",
     "_errors": "HeelerError",
     "_reading.load": "convert load",
+    "_reports.cases": "CaseResult",
     "_reports.report": "Report",
-    "_reports.results": "CaseResult CheckResult RunResult",
+    "_reports.results": "CheckResult RunResult",
     "_runner.run": "assert_evaluates run run_suite",
     "_schema.spans": "Citation Message",
     "_schema.trace": "AgentTrace Document ToolCall",
@@ -57,9 +58,9 @@ if TYPE_CHECKING:
     )
     from heeler._errors import HeelerError as HeelerError
     from heeler._reading.load import convert as convert, load as load
+    from heeler._reports.cases import CaseResult as CaseResult
     from heeler._reports.report import Report as Report
     from heeler._reports.results import (
-        CaseResult as CaseResult,
         CheckResult as CheckResult,
         RunResult as RunResult,
     )

@@ -1,36 +1,75 @@
 """``heeler convert``."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import click
 
-from heeler._cli.options import trace_format
+from heeler._cli.options import how_to_read, where_to_work
 from heeler._cli.output import refuse_to_overwrite, write_out
-from heeler._reading.load import load
+from heeler._reading.reader import Options, Reader, settle
 from heeler._registry import warn
+from heeler._reports.progress import terminal_progress
 from heeler._schema.stored import to_line
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.redaction import Redactor
 from heeler._text import counted, printable
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@trace_format
+@how_to_read
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
-def convert(paths: tuple[str, ...], format_name: str | None, output: str) -> None:
-    """Write runs as Heeler's own JSON Lines, one trace to a line."""
-    traces = load(*paths, format=format_name)
-    refuse_to_overwrite(output, paths)
-    partial: Counter[str | None] = Counter()
+@click.option("--redact", is_flag=True, help="Mask keys, tokens, passwords and card numbers.")
+@click.option(
+    "--redact-pattern",
+    "patterns",
+    metavar="REGEX",
+    multiple=True,
+    help="Mask this too. Implies --redact, and may be repeated.",
+)
+@where_to_work
+def convert(
+    paths: tuple[str, ...],
+    format: str | None,
+    mapping: str | None,
+    skip_bad: bool,
+    output: str,
+    redact: bool,
+    patterns: tuple[str, ...],
+    workers: int,
+    scheduler: str | None,
+) -> None:
+    """Write runs as Heeler's own JSON Lines, one trace to a line.
 
-    def lines() -> Iterator[bytes]:
-        for trace in traces:
-            partial[trace.gaps.get("steps")] += 1
-            yield to_line(trace)
+    A PATH is a file, a folder, a glob, or - for standard input. If a record cannot be read, the
+    rest is still written, and the exit status is 2.
+    """
+    redactor = Redactor(patterns) if redact or patterns else None
+    refuse_to_overwrite(output, [*paths, *filter(None, [mapping])])
+    lacking: Counter[str | None] = Counter()
 
-    write_out(output, lines())
+    def lines(reader: Reader) -> Iterator[bytes]:
+        for line, why in reader.map(partial(_stored, redactor)):
+            lacking[why if len(lacking) < 2 or why is None else "others"] += 1
+            yield line
+        if not lacking:  # raising here leaves the output as it was
+            settle(reader.losses.records, skip_bad=False, any_read=False)
+
+    with terminal_progress(wanted=output != "-" or not sys.stdout.isatty()) as tick:
+        reader = Reader.of_paths(paths, Options(format, mapping, workers, scheduler, tick))
+        write_out(output, lines(reader))
     if output != "-":
-        click.echo(printable(f"Wrote {counted(partial.total(), 'trace')} to {output}"), err=True)
-    del partial[None]
-    if partial:
-        warn(f"{counted(partial.total(), 'trace')} may lack steps: {next(iter(partial))}")
+        click.echo(printable(f"Wrote {counted(lacking.total(), 'trace')} to {output}"), err=True)
+    del lacking[None]
+    if lacking:
+        warn(f"{counted(lacking.total(), 'trace')} may lack steps: {next(iter(lacking))}")
+    settle(reader.losses.records, skip_bad=skip_bad, any_read=True)
+
+
+def _stored(redactor: Redactor | None, trace: AgentTrace) -> tuple[bytes, str | None]:
+    if redactor:
+        trace = redactor.redact(trace)
+    return to_line(trace), trace.gaps.get("steps")

@@ -1,12 +1,13 @@
 """Where a command's data goes: to a file, or to standard output for ``-``."""
 
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from heeler._errors import HeelerError
 from heeler._files import write_whole
-from heeler._reading.paths import StrPath, expand
+from heeler._reading.paths import STDIN, StrPath, expand
 
 
 def write_out(target: str, chunks: Iterable[bytes]) -> None:
@@ -25,5 +26,13 @@ def write_out(target: str, chunks: Iterable[bytes]) -> None:
 def refuse_to_overwrite(target: str | None, inputs: Iterable[StrPath]) -> None:
     if target is None or target == "-" or not Path(target).is_file():
         return
-    if any(found.path.samefile(target) for found in expand(inputs)):
+    if any(_is_same(found.path, target) for found in expand(inputs)):
         raise HeelerError(f"{target}: it is also an input; write somewhere else")
+
+
+def _is_same(source: Path, target: str) -> bool:
+    try:
+        known = os.fstat(sys.stdin.fileno()) if source == STDIN else source.stat()
+    except OSError:
+        return False
+    return os.path.samestat(known, Path(target).stat())

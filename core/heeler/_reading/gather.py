@@ -4,19 +4,17 @@ Memory holds only a few numbers for each part.
 """
 
 import pickle
-from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
-from heeler._errors import HeelerError
-from heeler._reading.limits import MIB
+from msgspec import Struct
+
 from heeler._reading.sources import File, Record
+from heeler._shelf import Shelf
 
-_IN_PLACE, _BYTES, _PICKLED = range(3)
 
-
-class Part(NamedTuple):
+class Part(Struct, gc=False):
     """A converter's part of a run: its own bytes, or any other object, pickled."""
 
     where: str
@@ -27,54 +25,48 @@ class Part(NamedTuple):
         return pickle.loads(self.data) if self.pickled else self.data
 
 
+class _Location(Struct, gc=False):
+    """A part lies in its file at ``offset``, or, if it has no ``size``, on the shelf."""
+
+    file: File
+    place: int | str
+    offset: int
+    size: int | None = None
+    pickled: bool = False
+
+
 class Gathering(ExitStack):
-    """Parts by key. One that is a record's text is left in its file, and others are spooled."""
+    """Parts by key. One that is a record's own text is left in its file."""
 
     def __init__(self) -> None:
-        from tempfile import SpooledTemporaryFile
-
         super().__init__()
-        self._spool = self.enter_context(SpooledTemporaryFile(8 * MIB))  # noqa: SIM115
-        self._opened = self.enter_context(ExitStack())
-        self._stream: tuple[File, IO[bytes]] | None = None
-        self._keys: dict[str, list[int]] = {}
-        self._origins: list[tuple[File, int | str]] = []
-        self._offsets, self._sizes, self._forms = array("q"), array("q"), bytearray()
+        self._shelf = Shelf()
+        self._locations: dict[str, list[_Location]] = {}
+        self._opened: tuple[File, IO[bytes]] | None = None
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._locations)
 
     def add(self, key: str, value: Any, record: Record) -> None:
-        pickled = not isinstance(value, bytes)
-        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if pickled else value
-        if data is record.text and record._offset is not None:
-            offset, form = record._offset, _IN_PLACE
+        if value is record.text and record._offset is not None:
+            location = _Location(record.file, record.place, record._offset, len(value))
         else:
-            offset, form = self._spool.tell(), _PICKLED if pickled else _BYTES
-            try:
-                self._spool.write(data)
-            except OSError as error:
-                problem = f"a temporary file cannot be written: {error.strerror}"
-                raise HeelerError(f"{problem}; point TMPDIR at a larger disk") from None
-        self._keys.setdefault(key, []).append(len(self._origins))
-        self._origins.append((record.file, record.place))
-        self._offsets.append(offset)
-        self._sizes.append(len(data))
-        self._forms.append(form)
+            pickled = not isinstance(value, bytes)
+            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if pickled else value
+            location = _Location(record.file, record.place, self._shelf.put(data), None, pickled)
+        self._locations.setdefault(key, []).append(location)
 
     def groups(self) -> Iterator[tuple[str, list[Part]]]:
         """Yield each key's parts, in the order in which the keys first came."""
-        for key, indexes in self._keys.items():
-            yield key, [self._part(index) for index in indexes]
+        for key, locations in self._locations.items():
+            yield key, [self._fetch(location) for location in locations]
 
-    def _part(self, index: int) -> Part:
-        (file, place), form = self._origins[index], self._forms[index]
-        stream = self._open(file) if form == _IN_PLACE else self._spool
-        stream.seek(self._offsets[index])
-        return Part(file._where(place), stream.read(self._sizes[index]), form == _PICKLED)
-
-    def _open(self, file: File) -> IO[bytes]:
-        if self._stream is None or self._stream[0] is not file:
-            self._opened.close()
-            self._stream = file, self._opened.enter_context(file.open())
-        return self._stream[1]
+    def _fetch(self, at: _Location) -> Part:
+        if at.size is None:
+            return Part(at.file._where(at.place), self._shelf.get(at.offset), at.pickled)
+        if self._opened is None or self._opened[0] is not at.file:
+            self.close()
+            self._opened = at.file, self.enter_context(at.file._content.open(buffered=False))
+        stream = self._opened[1]
+        stream.seek(at.offset)
+        return Part(at.file._where(at.place), stream.read(at.size), pickled=False)

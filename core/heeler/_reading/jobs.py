@@ -1,6 +1,6 @@
 """Reading, cut into jobs that need no file, so that any process on any machine can finish them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from heeler._assembly.assemble import assemble
@@ -10,6 +10,8 @@ from heeler._reading.losses import BadRecord, may_lack_steps
 from heeler._reading.sources import Record, Source, why_unreadable
 from heeler._schema.spans import Run
 from heeler._schema.trace import AgentTrace
+
+_BATCH_JOBS, _BATCH_BYTES = 128, 2 << 20
 
 
 class Parts(NamedTuple):
@@ -52,6 +54,27 @@ def finish(job: Job, bad: list[BadRecord]) -> list[AgentTrace]:
         return []
 
 
+def batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    """Group jobs, so that sending them to a worker is worth its cost."""
+    batch: list[Job] = []
+    size = 0
+    for job in jobs:
+        batch.append(job)
+        size += sum(len(part.data) for part in job.parts) if isinstance(job, Parts) else 0
+        if len(batch) == _BATCH_JOBS or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def finish_batch(
+    work: Callable[[AgentTrace], Any], batch: list[Job]
+) -> tuple[list[Any], list[BadRecord]]:
+    bad: list[BadRecord] = []
+    return [work(trace) for job in batch for trace in finish(job, bad)], bad
+
+
 def _read(converter: Any, source: Source) -> Iterator[Converted]:
     """A run that was built of several records may have lost one, if any near them is bad."""
     losses, known = source._losses, len(source._losses)
@@ -68,6 +91,7 @@ def _split(converter: Any, source: Source) -> Iterator[Parts]:
     with Gathering() as gathering:
         for key, part in converter.split(source):
             gathering.add(key, part, _latest(source))
+        source._runs = len(gathering)
         for key, parts in gathering.groups():
             yield Parts(converter, key, parts, source._losses.mentioning(key))
 

@@ -25,7 +25,7 @@ def load(
     """
     if not paths:
         raise HeelerError("load() needs a file, a folder or a glob")
-    options = Options(format=format, mapping=mapping, skip_bad=skip_bad)
+    options = Options(format, mapping)
     return _read(Reader.of_paths(paths, options), skip_bad=skip_bad)
 
 
@@ -39,13 +39,13 @@ def convert(
         raise HeelerError("convert() takes a decoded object; use load() to read a file")
     if isinstance(value, Iterator):
         value = list(value)
-    reader = Reader([(ObjectInMemory(value), True)], Options(format=format, mapping=mapping))
+    reader = Reader([(ObjectInMemory(value), True)], Options(format, mapping))
     return list(_read(reader, skip_bad=False))
 
 
 def _read(reader: Reader, *, skip_bad: bool) -> Iterator[AgentTrace]:
     any_read = False
-    for trace in reader.traces():
+    for trace in reader.map(lambda trace: trace):
         any_read = True
         yield trace
     settle(reader.losses.records, skip_bad=skip_bad, any_read=any_read)

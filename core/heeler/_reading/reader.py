@@ -1,13 +1,16 @@
 """One reading of some inputs: which converter gets which file, and what was lost on the way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
 
 from heeler._errors import BadRecordsError, HeelerError
+from heeler._parallel.pools import check_workers, in_order, open_pool
 from heeler._reading import detection
 from heeler._reading.detection import STORED
-from heeler._reading.jobs import Job, finish, jobs_of
+from heeler._reading.jobs import Job, batches, finish, finish_batch, jobs_of
 from heeler._reading.losses import BadRecord, Losses, summary
 from heeler._reading.paths import StrPath, expand
 from heeler._reading.sources import File, Sample, Source
@@ -19,13 +22,26 @@ from heeler._text import listing
 _MAPPED = "the mapping"
 
 
-@dataclass(frozen=True, kw_only=True)
+Tick = Callable[[str, int, int | None], None]
+"""Is told what is being counted, how many are done, and of how many, if that is known."""
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
 class Options:
-    """How to read: the arguments of ``load``."""
+    """How to read, and where."""
 
     format: str | None = None
     mapping: StrPath | None = None
-    skip_bad: bool = False
+    workers: int = 1
+    scheduler: str | None = None
+    tick: Tick | None = None
+
+    def __post_init__(self) -> None:
+        if self.format and self.mapping:
+            raise HeelerError("give a format or a mapping, not both")
+        detection.check_format(self.format)
+        check_workers(self.workers, self.scheduler)
 
 
 class Reader:
@@ -33,9 +49,6 @@ class Reader:
 
     def __init__(self, files: Iterable[tuple[File, bool]], options: Options) -> None:
         """Each file comes with whether the user named it, rather than a folder that holds it."""
-        if options.format and options.mapping:
-            raise HeelerError("give a format or a mapping, not both")
-        detection.check_format(options.format)
         self.losses = Losses()
         self._files, self._options = list(files), options
         self._mapped: Any = None
@@ -48,7 +61,24 @@ class Reader:
     def of_paths(cls, paths: Iterable[StrPath], options: Options) -> "Reader":
         return cls(((File(path), named) for path, named in expand(paths)), options)
 
-    def jobs(self) -> Iterator[Job]:
+    def map(self, work: Callable[[AgentTrace], _Result]) -> Iterator[_Result]:
+        """Yield what ``work`` makes of each trace, in the same order wherever it is done."""
+        options = self._options
+        # These are noted last, so that no run's gaps depend on how far the workers have got.
+        bad: list[BadRecord] = []
+        if options.workers == 1 and options.scheduler is None:
+            for job in self._jobs():
+                yield from map(work, finish(job, bad))
+        else:
+            function = partial(finish_batch, work)
+            with open_pool(function, options.workers, options.scheduler) as pool:
+                for results, lost in in_order(pool, batches(self._jobs())):
+                    bad += lost
+                    yield from results
+        for record in bad:
+            self.losses.add(record)
+
+    def _jobs(self) -> Iterator[Job]:
         by_format: dict[str, list[File]] = {}
         for file, named in self._files:
             if name := self._format_of(file, named=named):
@@ -57,9 +87,13 @@ class Reader:
             names = listing(file.name for file, _ in self._files)
             raise HeelerError(f"no trace file is among {names}")
         for name, files in by_format.items():
-            known, found = len(self.losses), False
-            for job in self._jobs_of(name, Source(files, self.losses)):
-                found = True
+            source, known, found = Source(files, self.losses), len(self.losses), 0
+            if tick := self._options.tick:
+                source._on_record = partial(_count_record, tick, count(1))
+            for found, job in enumerate(self._jobs_of(name, source), 1):
+                if tick:
+                    source._on_record = None
+                    tick("runs", found, source._runs)
                 yield job
             if not found and len(self.losses) == known:
                 names = listing(file.name for file in files)
@@ -67,16 +101,6 @@ class Reader:
             for file in files:
                 if problem := file._problem():
                     file.lose(None, problem)
-
-    def traces(self) -> Iterator[AgentTrace]:
-        bad: list[BadRecord] = []
-        for job in self.jobs():
-            yield from finish(job, bad)
-        self.lose(bad)
-
-    def lose(self, records: Iterable[BadRecord]) -> None:
-        for record in records:
-            self.losses.add(record)
 
     def _jobs_of(self, name: str, source: Source) -> Iterator[Job]:
         if name == STORED:
@@ -108,6 +132,10 @@ class Reader:
                 return None
         warn(f"{file.name}: skipped, as it is no trace file")
         return None
+
+
+def _count_record(tick: Tick, counter: Iterator[int]) -> None:
+    tick("records read", next(counter), None)
 
 
 def settle(bad: list[BadRecord], *, skip_bad: bool, any_read: bool) -> None:

@@ -58,6 +58,8 @@ class File:
                 continue
             record._position = str(position)
             source._latest = record
+            if source._on_record:
+                source._on_record()
             yield record
         if problem := self._problem():
             self.lose(None, problem)
@@ -203,6 +205,8 @@ class Source:
         self.files = files
         self._losses = Losses() if losses is None else losses
         self._latest: Record | None = None
+        self._on_record: Callable[[], None] | None = None
+        self._runs: int | None = None
         self._self_contained: dict[int, Run] = {}
         for file in files:
             file._source, file._damaged = self, False

@@ -48,8 +48,8 @@ class Content:
                 self._replace(self._unzipped(stream, limit))
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        with self._failures(), self.path.open("rb", buffering=1 << 18) as stream:
+    def open(self, *, buffered: bool = True) -> Iterator[IO[bytes]]:
+        with self._failures(), self.path.open("rb", buffering=buffered << 18) as stream:
             yield stream
 
     @contextmanager

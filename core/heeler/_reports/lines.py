@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from heeler._reports.results import CaseResult, CheckResult, RunResult
+from heeler._reports.cases import CaseResult
+from heeler._reports.results import CheckResult, RunResult
 from heeler._text import counted, printable
 
 if TYPE_CHECKING:
@@ -23,27 +24,31 @@ def plain(lines: Iterator[Line]) -> str:
 
 def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
     status = case.status
-    tally = f"  {case.passing_runs} of {counted(case.runs, 'run')} passed" if case.runs else ""
+    tally = f"  {case.passing_runs:,} of {counted(case.runs, 'run')} passed" if case.runs else ""
     if case.runs and case.pass_threshold < 1:
         tally += f", {case.pass_threshold:.0%} needed"
-        if any(run.critical_status != "pass" for run in case.results):
+        if any(verdict.critical_status != "pass" for verdict in case.results.tally):
             tally += ", and a critical check must hold on all"
     yield [(status.upper(), f"bold {_STYLES[status]}"), (f" {case.name}", "bold"), (tally, "dim")]
     if case.problem:
         yield [(f"  {case.problem}", "")]
     if status == "pass" and not verbose:
         return
-    shown = [(n, run) for n, run in enumerate(case.results, 1) if verbose or not run.passed]
+    verdicts = case.results.verdicts
+    indexes = [i for i, verdict in enumerate(verdicts) if verbose or verdict.status != "pass"]
     if not verbose:
-        shown.sort(key=lambda item: (item[1].status != "error", item[1].critical_status == "pass"))
-    for number, run in shown if verbose else shown[:_MOST_RUNS]:
+        indexes.sort(
+            key=lambda i: (verdicts[i].status != "error", verdicts[i].critical_status == "pass")
+        )
+    for index in indexes if verbose else indexes[:_MOST_RUNS]:
+        run = case.results[index]
         trace = f"  trace {run.trace_id}" if run.trace_id else ""
         if trace or case.runs > 1:
-            yield [(f"  run {number}", ""), (trace, "dim")]
+            yield [(f"  run {index + 1}", ""), (trace, "dim")]
         yield from run_lines(run, verbose=verbose)
-    if not verbose and (hidden := shown[_MOST_RUNS:]):
-        kinds = Counter(kind for _, run in hidden for kind in _causes(run))
-        causes = ", ".join(f"{kind} in {count}" for kind, count in kinds.most_common())
+    if not verbose and (hidden := indexes[_MOST_RUNS:]):
+        kinds = Counter(kind for index in hidden for kind in verdicts[index].causes)
+        causes = ", ".join(f"{kind} in {count:,}" for kind, count in kinds.most_common())
         yield [(f"  and {counted(len(hidden), 'more run')}: {causes} (-v shows all)", "dim")]
 
 
@@ -71,6 +76,10 @@ def summary_lines(report: "Report") -> Iterator[Line]:
         yield [("pass^k  ", "bold"), (figures, "")]
     if report.unchecked_traces:
         yield [(f"{counted(report.unchecked_traces, 'trace')} matched no case.", "yellow")]
+    if report.bad_records:
+        outcome = "skipped" if report.skip_bad else "not checked, so the suite cannot pass"
+        bad = counted(len(report.bad_records), "bad record")
+        yield [(f"{bad}: {outcome}.", "yellow" if report.skip_bad else "red")]
     if not report.complete:
         yield [("Stopped at the first failure; the rest was not checked.", "yellow")]
     if report.allow_inconclusive and not checks["evaluated"]:
@@ -97,11 +106,6 @@ def _check_lines(check: CheckResult, *, verbose: bool) -> Iterator[Line]:
         ]
     if hidden := len(result.evidence) - len(shown):
         yield [(f"      and {hidden:,} more", "dim")]
-
-
-def _causes(run: RunResult) -> set[str]:
-    kinds = {check.kind for check in run.checks if not check.result.passed}
-    return kinds | {"status"} if run.problem else kinds
 
 
 def _breakdown(counts: "Counter[str] | dict[str, int]") -> str:

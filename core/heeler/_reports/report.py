@@ -1,12 +1,14 @@
 """The outcome of a whole suite."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from heeler._reports.results import CaseResult, CheckResult, RunResult, chance_that_all_pass, mean
+from heeler._json import loads
+from heeler._reading.losses import BadRecord
+from heeler._reports.cases import CaseResult, chance_that_all_pass
+from heeler._reports.json_report import json_chunks
+from heeler._reports.results import mean
 
-SCHEMA_VERSION = 1
 _LARGEST_K = 10
 
 
@@ -20,9 +22,14 @@ class Report:
     complete: bool = True
     """False if ``fail_fast`` stopped the suite."""
     allow_inconclusive: bool = False
+    bad_records: list[BadRecord] = field(default_factory=list)
+    """The ``where`` and ``why`` of each that could not be read. Any fails, but for ``skip_bad``."""
+    skip_bad: bool = False
 
     @property
     def passed(self) -> bool:
+        if self.bad_records and not self.skip_bad:
+            return False
         statuses = {case.status for case in self.cases}
         if self.allow_inconclusive and statuses <= {"pass", "inconclusive"}:
             return self.complete and (statuses == {"pass"} or self.checks["evaluated"] > 0)
@@ -49,13 +56,13 @@ class Report:
     @property
     def checks(self) -> dict[str, int]:
         """How many checks there were in ``total``, were ``evaluated``, and had each status."""
-        results = [c.result for case in self.cases for run in case.results for c in run.checks]
-        statuses: Counter[str] = Counter(result.status for result in results)
-        return {
-            "total": len(results),
-            "evaluated": sum(result.evaluated for result in results),
-            **{status: statuses[status] for status in ("pass", "fail", "inconclusive", "error")},
-        }
+        counts = dict.fromkeys(("total", "evaluated", "pass", "fail", "inconclusive", "error"), 0)
+        for verdict, runs in (item for case in self.cases for item in case.results.tally.items()):
+            counts["total"] += runs * len(verdict.statuses)
+            counts["evaluated"] += runs * verdict.evaluated
+            for status in verdict.statuses:
+                counts[status] += runs
+        return counts
 
     def print(self, verbose: bool = False) -> None:
         """Show the failures and a summary on standard output; with ``verbose``, every check."""
@@ -65,42 +72,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON report."""
-        return {
-            "schema_version": SCHEMA_VERSION,
-            "passed": self.passed,
-            "complete": self.complete,
-            "allow_inconclusive": self.allow_inconclusive,
-            "overall_score": self.overall_score,
-            "pass_k": {str(k): chance for k, chance in self.pass_k.items()},
-            "checks": self.checks,
-            "unchecked_traces": self.unchecked_traces,
-            "cases": [_case(case) for case in self.cases],
-        }
+        return dict(loads(b"".join(json_chunks(self))))
 
     def __bool__(self) -> bool:
         return self.passed
-
-
-def _case(case: CaseResult) -> dict[str, Any]:
-    names = (
-        "name", "tags", "status", "passed", "score", "runs", "passing_runs", "pass_rate",
-        "pass_threshold", "problem",
-    )  # fmt: skip
-    return {**_pick(case, *names), "results": [_run(run) for run in case.results]}
-
-
-def _run(run: RunResult) -> dict[str, Any]:
-    summary = _pick(run, "trace_id", "status", "passed", "score", "problem")
-    return {**summary, "checks": [_check(check) for check in run.checks]}
-
-
-def _check(check: CheckResult) -> dict[str, Any]:
-    return {
-        **_pick(check, "kind", "critical", "optional"),
-        **_pick(check.result, "status", "passed", "score", "evaluated", "reason"),
-        "evidence": [evidence._asdict() for evidence in check.result.evidence],
-    }
-
-
-def _pick(record: object, *names: str) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in names}

@@ -1,14 +1,15 @@
-"""How checks add up to a run's verdict, and runs to a case's."""
+"""How checks add up to a run's verdict."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from math import comb
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from heeler._scorers.result import ScoreResult, Status, worst
 
 
-@dataclass(slots=True)
-class CheckResult:
+class CheckResult(Struct):
     """One check on one run."""
 
     kind: str
@@ -21,8 +22,18 @@ class CheckResult:
         return self.optional and self.result.status == "inconclusive"
 
 
-@dataclass(slots=True)
-class RunResult:
+class Verdict(NamedTuple):
+    """All that a case's figures need to know of a run, but its score. Many runs share one."""
+
+    status: Status
+    critical_status: Status
+    statuses: tuple[Status, ...]
+    evaluated: int
+    causes: tuple[str, ...]
+    """The kinds of the checks that did not pass, and "status" if the run has a problem."""
+
+
+class RunResult(Struct):
     """One trace against one case. It passes if every check does, and it checked something."""
 
     trace_id: str | None
@@ -32,8 +43,7 @@ class RunResult:
 
     @property
     def status(self) -> Status:
-        status = worst(check.result.status for check in self.checks if not check.excused)
-        return worst([status, "fail"]) if self.problem else status
+        return verdict_of(self).status
 
     @property
     def passed(self) -> bool:
@@ -41,65 +51,36 @@ class RunResult:
 
     @property
     def score(self) -> float | None:
-        return mean(check.result.score for check in self.checks)
+        return mean([check.result.score for check in self.checks])
 
     @property
     def critical_status(self) -> Status:
-        critical = (c.result.status for c in self.checks if c.critical and not c.excused)
-        return worst(["pass", *critical])
+        return verdict_of(self).critical_status
 
 
-@dataclass(slots=True)
-class CaseResult:
-    """All the runs of one case."""
-
-    name: str
-    tags: list[str]
-    pass_threshold: float
-    results: list[RunResult] = field(default_factory=list)
-    problem: str | None = None
-    """Why the case is inconclusive at best, such as that no trace matched it."""
-
-    @property
-    def runs(self) -> int:
-        return len(self.results)
-
-    @property
-    def passing_runs(self) -> int:
-        return sum(run.passed for run in self.results)
-
-    @property
-    def pass_rate(self) -> float | None:
-        return self.passing_runs / self.runs if self.runs else None
-
-    @property
-    def score(self) -> float | None:
-        return mean(run.score for run in self.results)
-
-    @property
-    def status(self) -> Status:
-        """Inconclusive means that the case would pass, were its unknowns to turn out well."""
-        statuses = [run.status for run in self.results]
-        if "error" in statuses:
-            return "error"
-        passing, unsure = statuses.count("pass"), statuses.count("inconclusive")
-        by_rate: Status = "pass"
-        if not self._enough(passing):
-            by_rate = "inconclusive" if self._enough(passing + unsure) else "fail"
-        verdicts = [by_rate, *(run.critical_status for run in self.results)]
-        return worst([*verdicts, "inconclusive"] if self.problem or not statuses else verdicts)
-
-    @property
-    def passed(self) -> bool:
-        return self.status == "pass"
-
-    def _enough(self, passing: int) -> bool:
-        return passing >= self.pass_threshold * self.runs - 1e-9
+def verdict_of(run: RunResult) -> Verdict:
+    checks = [
+        (c.kind, c.result.status, c.result.evaluated, c.critical, c.optional) for c in run.checks
+    ]
+    return _verdict(tuple(checks), bool(run.problem))
 
 
-def chance_that_all_pass(case: CaseResult, k: int) -> float:
-    """Estimate, without bias, the chance that ``k`` fresh runs of the case would all pass."""
-    return comb(case.passing_runs, k) / comb(case.runs, k)
+@lru_cache(maxsize=1024)
+def _verdict(checks: tuple[tuple[str, Status, bool, bool, bool], ...], problem: bool) -> Verdict:
+    binding = [
+        (status, critical)
+        for _, status, _, critical, optional in checks
+        if not (optional and status == "inconclusive")
+    ]
+    overall = worst(status for status, _ in binding)
+    causes = [kind for kind, status, *_ in checks if status != "pass"]
+    return Verdict(
+        status=worst([overall, "fail"]) if problem else overall,
+        critical_status=worst(["pass", *(status for status, critical in binding if critical)]),
+        statuses=tuple(status for _, status, *_ in checks),
+        evaluated=sum(evaluated for _, _, evaluated, *_ in checks),
+        causes=tuple(dict.fromkeys([*causes, "status"] if problem else causes)),
+    )
 
 
 def mean(values: Iterable[float | None]) -> float | None:

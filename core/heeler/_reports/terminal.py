@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -12,6 +13,8 @@ from heeler._text import printable
 
 if TYPE_CHECKING:
     from heeler._reports.report import Report
+
+_LINES_AT_ONCE = 1000
 
 
 def print_report(report: "Report", *, verbose: bool) -> None:
@@ -27,5 +30,6 @@ def print_lines(lines: Iterable[Line], *, stderr: bool = False) -> None:
     def safe(text: str) -> str:
         return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
-    texts = [Text.assemble(*((safe(text), style) for text, style in line)) for line in lines]
-    console.print(Text("\n").join(texts))
+    texts = (Text.assemble(*((safe(text), style) for text, style in line)) for line in lines)
+    while page := list(islice(texts, _LINES_AT_ONCE)):
+        console.print(Text("\n").join(page))

@@ -1,106 +1,131 @@
 """Dealing traces to the cases that take them, one trace at a time."""
 
+import os
+import pickle
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+
+from msgspec import Struct
 
 from heeler._assembly.join import join
 from heeler._errors import HeelerError
-from heeler._reading.load import load
+from heeler._reading.losses import BadRecord
 from heeler._reading.paths import StrPath
+from heeler._reading.reader import Options, Reader, settle
+from heeler._runner.scoring import Checked, Checker
 from heeler._schema.trace import AgentTrace
+from heeler._shelf import Shelf
 from heeler._suites.case import EvalRun, TestCase
 from heeler._suites.selection import takes
 
 Traces = StrPath | AgentTrace | Iterable[StrPath | AgentTrace]
-_Hand = tuple[TestCase, AgentTrace]
+_Key = tuple[str | None, int]
+
+
+class _Dealt(Struct):
+    trace_id: str | None
+    session_id: str | None
+    runs: list[Checked]
+    pickled_trace: bytes | None
+
+
+class _Hand:
+    """The cases that share a source. This is what a worker is given to do with each trace."""
+
+    def __init__(self, cases: list[TestCase]) -> None:
+        self.per_run = [Checker(case) for case in cases if case.scope == "run"]
+        self.per_session = [Checker(case) for case in cases if case.scope == "session"]
+
+    def __call__(self, trace: AgentTrace) -> _Dealt:
+        kept = pickle.dumps(trace) if self.per_session else None
+        runs = [checker.check(trace) for checker in self.per_run if takes(checker.case, trace)]
+        return _Dealt(trace.id, trace.session_id, runs, kept)
 
 
 class Dealer:
     """Reads each source of traces once, for all the cases that use it."""
 
     def __init__(
-        self, items: list[TestCase | EvalRun], given: Traces | None, format: str | None
+        self, items: list[TestCase | EvalRun], given: Traces | None, options: Options
     ) -> None:
         self._eval_runs = [item for item in items if isinstance(item, EvalRun)]
-        self._sources = _sources(
-            [item for item in items if isinstance(item, TestCase)], given, format
-        )
-        self._taken: dict[Hashable, bool] = {}
+        cases = [item for item in items if isinstance(item, TestCase)]
+        self._options = options
+        self._readers: list[Reader] = []
+        self._sources = self._given(cases, given) if given is not None else self._named(cases)
+        self._taken: dict[_Key, bool] = {}
 
-    def deal(self) -> Iterator[_Hand]:
-        to_join: dict[str, list[EvalRun]] = {}
-        for item in self._eval_runs:
+    def deal(self) -> Generator[Checked, None, None]:
+        to_join: dict[tuple[str, str | int], list[EvalRun]] = {}
+        for index, item in enumerate(self._eval_runs):
             if item.case.scope == "session":
-                to_join.setdefault(item.case.name, []).append(item)
+                session = item.case.name, item.trace.session_id or index
+                to_join.setdefault(session, []).append(item)
             else:
-                yield item.case, item.trace
+                yield Checker(item.case).check(item.trace)
         for items in to_join.values():
-            for session in _sessions([item.trace for item in items]):
-                yield items[0].case, join(session)
-        for cases, traces in self._sources:
-            yield from self._deal_recorded(cases, traces)
+            yield Checker(items[0].case).check(join([item.trace for item in items]))
+        for hand, dealt in self._sources:
+            yield from self._collect(hand, dealt)
 
     def unchecked(self) -> int:
         return sum(not taken for taken in self._taken.values())
 
-    def _deal_recorded(
-        self, cases: list[TestCase], traces: Iterable[AgentTrace]
-    ) -> Iterator[_Hand]:
-        per_session = [case for case in cases if case.scope == "session"]
-        kept: list[AgentTrace] = []
-        keys: dict[int, Hashable] = {}
+    def bad_records(self) -> list[BadRecord]:
+        return list(dict.fromkeys(bad for reader in self._readers for bad in reader.losses.records))
+
+    def _collect(self, hand: _Hand, source: Iterator[_Dealt]) -> Iterator[Checked]:
+        shelf = Shelf()
+        sessions: dict[str | int, list[tuple[_Key, int]]] = {}
         occurrences: Counter[str | None] = Counter()
-        for trace in traces:
+        for index, dealt in enumerate(source):
             # Two sources may hold the same file, and a trace taken from either has been checked.
-            occurrences[trace.id] += 1
-            key = trace.id, occurrences[trace.id]
-            takers = [case for case in cases if case.scope == "run" and takes(case, trace)]
-            self._taken[key] = self._taken.get(key, False) or bool(takers)
-            if per_session:
-                kept.append(trace)
-                keys[id(trace)] = key
-            yield from ((case, trace) for case in takers)
+            occurrences[dealt.trace_id] = count = occurrences.get(dealt.trace_id, 0) + 1
+            key = dealt.trace_id, count
+            self._taken[key] = bool(dealt.runs) or self._taken.get(key, False)
+            if dealt.pickled_trace:  # a run with no session id is a conversation of its own
+                kept = key, shelf.put(dealt.pickled_trace)
+                sessions.setdefault(dealt.session_id or index, []).append(kept)
+            yield from dealt.runs
         if not occurrences:
+            settle(self.bad_records(), skip_bad=False, any_read=False)
             raise HeelerError("no traces were given, so nothing would be checked")
-        for session in _sessions(kept):
-            joined = join(session)
-            for case in per_session:
-                if takes(case, joined) or (case.select and any(takes(case, t) for t in session)):
-                    self._taken.update((keys[id(trace)], True) for trace in session)
-                    yield case, joined
+        for members in sessions.values():
+            runs = [pickle.loads(shelf.get(number)) for _, number in members]
+            joined = join(runs)
+            for checker in hand.per_session:
+                case = checker.case
+                if takes(case, joined) or (case.select and any(takes(case, t) for t in runs)):
+                    self._taken.update((key, True) for key, _ in members)
+                    yield checker.check(joined)
 
-
-def _sources(
-    cases: list[TestCase], given: Traces | None, format: str | None
-) -> list[tuple[list[TestCase], Iterable[AgentTrace]]]:
-    if given is not None:
+    def _given(self, cases: list[TestCase], given: Traces) -> list[tuple[_Hand, Iterator[_Dealt]]]:
         if not cases:
             raise HeelerError("traces were given, but every case already has its own trace")
-        return [(cases, _read(given, format))]
-    by_paths: dict[tuple[StrPath, ...], list[TestCase]] = {}
-    for case in cases:
-        if not isinstance(case.traces, list):
-            raise HeelerError(
-                f"the case {case.name!r} has no traces; pass --traces, or give it a `traces` key"
-            )
-        by_paths.setdefault(tuple(case.traces), []).append(case)
-    return [(sharing, load(*paths, format=format)) for paths, sharing in by_paths.items()]
+        hand, single = _Hand(cases), isinstance(given, str | os.PathLike)
 
+        def deal() -> Iterator[_Dealt]:
+            paths: list[StrPath] = []
+            for item in given if isinstance(given, Iterable) and not single else [given]:
+                if isinstance(item, AgentTrace):
+                    yield hand(item)
+                else:
+                    paths.append(item)
+            if paths:
+                yield from self._read(paths, hand)
 
-def _read(given: Traces, format: str | None) -> Iterator[AgentTrace]:
-    paths: list[StrPath] = []
-    for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-        if isinstance(item, AgentTrace):
-            yield item
-        else:
-            paths.append(item)
-    if paths:
-        yield from load(*paths, format=format)
+        return [(hand, deal())]
 
+    def _named(self, cases: list[TestCase]) -> list[tuple[_Hand, Iterator[_Dealt]]]:
+        by_paths: dict[tuple[StrPath, ...], list[TestCase]] = {}
+        for case in cases:
+            if not isinstance(case.traces, list):
+                advice = "pass --traces, or give it a `traces` key"
+                raise HeelerError(f"the case {case.name!r} has no traces; {advice}")
+            by_paths.setdefault(tuple(case.traces), []).append(case)
+        hands = {paths: _Hand(sharing) for paths, sharing in by_paths.items()}
+        return [(hand, self._read(paths, hand)) for paths, hand in hands.items()]
 
-def _sessions(traces: list[AgentTrace]) -> Iterable[list[AgentTrace]]:
-    """Group runs by conversation. A run with no session id is a conversation of its own."""
-    sessions: dict[str | int, list[AgentTrace]] = {}
-    for index, trace in enumerate(traces):
-        sessions.setdefault(trace.session_id or index, []).append(trace)
-    return sessions.values()
+    def _read(self, paths: Iterable[StrPath], hand: _Hand) -> Iterator[_Dealt]:
+        self._readers.append(reader := Reader.of_paths(paths, self._options))
+        return reader.map(hand)

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 
 from heeler._errors import HeelerError, unknown
 from heeler._reading.paths import StrPath
+from heeler._reading.reader import Options, settle
+from heeler._reports.cases import CaseResult
 from heeler._reports.lines import plain, run_lines
+from heeler._reports.progress import terminal_progress
 from heeler._reports.report import Report
-from heeler._reports.results import CaseResult, RunResult
+from heeler._reports.results import Verdict
 from heeler._runner.dealing import Dealer, Traces
 from heeler._runner.scoring import Scoreboard
 from heeler._schema.trace import AgentTrace
@@ -30,28 +34,43 @@ def run_suite(
     *,
     traces: Traces | None = None,
     format: str | None = None,
+    mapping: StrPath | None = None,
+    skip_bad: bool = False,
     tags: Sequence[str] = (),
     fail_fast: bool = False,
     allow_inconclusive: bool = False,
+    workers: int = 1,
+    scheduler: str | None = None,
+    progress: bool = False,
 ) -> Report:
     """Do what ``heeler run`` does. ``suite`` is a path, or what ``load_suite`` returns.
 
     ``traces`` are paths or traces, and take the place of those that the cases name. With ``tags``,
-    only cases that have one of them run.
+    only cases that have one of them run. Files are converted and checked in ``workers`` processes,
+    or on the Dask cluster at ``scheduler``. ``progress`` shows a bar, on a terminal.
     """
     items = _tagged(_items(suite), tags)
-    board, dealer = Scoreboard(items), Dealer(items, traces, format)
-    complete = True
-    for case, trace in dealer.deal():
-        result = board.record(case, trace)
-        if fail_fast and _dooms(case, result, allow_inconclusive=allow_inconclusive):
-            complete = False
-            break
+    board, complete = Scoreboard(items), True
+    with terminal_progress(wanted=progress) as tick:
+        options = Options(format, mapping, workers, scheduler, tick)
+        dealer = Dealer(items, traces, options)
+        with closing(dealer.deal()) as runs:
+            for checked in runs:
+                board.record(checked)
+                if fail_fast and _dooms(
+                    board.cases[checked.case], checked.entry.verdict, allow_inconclusive
+                ):
+                    complete = False
+                    break
+    if skip_bad:
+        settle(dealer.bad_records(), skip_bad=True, any_read=True)
     return Report(
         cases=board.results(complete=complete),
         unchecked_traces=dealer.unchecked(),
         complete=complete,
         allow_inconclusive=allow_inconclusive,
+        bad_records=dealer.bad_records(),
+        skip_bad=skip_bad,
     )
 
 
@@ -94,7 +113,7 @@ def _tagged(items: list[TestCase | EvalRun], tags: Sequence[str]) -> list[TestCa
     return [item for item in items if not tags or set(tags) & set(case_of(item).tags)]
 
 
-def _dooms(case: TestCase, result: RunResult, *, allow_inconclusive: bool) -> bool:
+def _dooms(case: TestCase, result: Verdict, allow_inconclusive: bool) -> bool:
     """Say whether this one run means that the suite cannot pass."""
     strict = case.pass_threshold == 1 or result.status == "error"
     status = result.status if strict else result.critical_status

@@ -54,7 +54,8 @@ class ScoreResult:
         self.score = None if passed is None else float(passed if score is None else score)
         self.reason = str(reason)
         self.evidence = tuple(
-            Evidence(str(where), str(text), span) for where, text, span in evidence
+            Evidence(str(where), str(text), None if span is None else str(span))
+            for where, text, span in evidence
         )
         self.evaluated = passed is not None
 

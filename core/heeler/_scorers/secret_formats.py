@@ -10,6 +10,9 @@ from heeler._scorers.text import canonical
 Patterns = dict[str, re.Pattern[str]]
 """Each pattern under the words that a report uses for it."""
 
+REDACTED = "[redacted-"
+"""How each mark that ``convert --redact`` leaves begins."""
+
 _CARD = "a payment card number"
 _FORMATS = {
     "an API key": r"(?<![\w-])(?:sk|rk)[-_](?=[\w-]{0,200}\d)[\w-]{20,}",
@@ -27,7 +30,7 @@ _FORMATS = {
     "a password or key": (
         r"(?i:password|passwd|secret(?:[_-]access)?(?:[_-]?key)?|api[_-]?key"
         r"|(?:access|auth)[_-]?token)"
-        r"""\\?["']? ?[:=] ?\\?["']?"""
+        r"""\\?["']? ?[:=] ?\\?["']?(?!\[redacted-)"""
         r"""(?=[^\s"',]{0,200}\d)(?=[^\s"',]{0,200}[A-Za-z])[^\s"',\\]{6,}"""
     ),
     "a US social security number": (

@@ -10,9 +10,8 @@ from pathlib import Path
 from types import ModuleType
 
 from heeler._errors import HeelerError, describe
+from heeler._parallel.packing import users_folders
 from heeler._suites.case import EvalRun, TestCase
-
-_folders: set[Path] = set()
 
 
 def python_cases(path: Path) -> list[TestCase | EvalRun]:
@@ -81,6 +80,6 @@ def _prefer(folder: Path) -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] in neighbours]:
         file = Path(getattr(sys.modules[name], "__file__", None) or "/")
         depth = name.count(".") + (file.name == "__init__.py")
-        if depth < len(file.parents) and file.parents[depth] in _folders - {folder}:
+        if depth < len(file.parents) and file.parents[depth] in users_folders - {folder}:
             del sys.modules[name]
-    _folders.add(folder)
+    users_folders.add(folder)

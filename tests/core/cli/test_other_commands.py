@@ -37,8 +37,7 @@ def test_convert_leaves_its_output_alone_when_it_fails(cli, write):
 def test_convert_refuses_its_own_input_and_an_unknown_format(cli, write):
     write("chat.json", CHAT)
     assert "also an input" in cli("convert", "chat.json", "-o", "chat.json").stderr
-    assert "did you mean 'otlp'" in cli("convert", "chat.json", "--from", "otpl").stderr
-    assert "not an OTLP export" in cli("convert", "chat.json", "--from", "otlp").stderr
+    assert "did you mean 'otel'" in cli("convert", "chat.json", "--from", "otlp").stderr
 
 
 def test_convert_warns_of_runs_that_may_lack_steps(cli, write):
@@ -67,7 +66,7 @@ def test_inspect_lists_several_runs_and_picks_one_by_the_start_of_its_id(cli, wr
 
 def test_adapters_lists_formats_vocabularies_and_extras(cli):
     names = {line.split()[0] for line in cli("adapters").stdout.splitlines()}
-    assert {"otlp", "openai", "genai", "openinference", "cost"} <= names
+    assert {"otel", "openai", "genai", "openinference", "cost"} <= names
 
 
 def test_a_misspelt_command_offers_the_nearest(cli):

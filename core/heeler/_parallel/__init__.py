@@ -1,0 +1,1 @@
+"""Doing work in other processes: on this machine, or on a cluster."""

@@ -1,0 +1,62 @@
+"""How runs add up to a case's verdict."""
+
+from dataclasses import dataclass
+from math import comb
+
+from heeler._reports.run_log import RunLog
+from heeler._scorers.result import Status, worst
+
+
+@dataclass(slots=True)
+class CaseResult:
+    """All the runs of one case. ``results`` is a sequence of RunResult."""
+
+    name: str
+    tags: list[str]
+    pass_threshold: float
+    results: RunLog
+    problem: str | None = None
+    """Why the case is inconclusive at best, such as that no trace matched it."""
+
+    @property
+    def runs(self) -> int:
+        return len(self.results)
+
+    @property
+    def passing_runs(self) -> int:
+        return self._count("pass")
+
+    @property
+    def pass_rate(self) -> float | None:
+        return self.passing_runs / self.runs if self.runs else None
+
+    @property
+    def score(self) -> float | None:
+        return self.results.score
+
+    @property
+    def status(self) -> Status:
+        """Inconclusive means that the case would pass, were its unknowns to turn out well."""
+        if self._count("error"):
+            return "error"
+        by_rate: Status = "pass"
+        if not self._enough(passing := self.passing_runs):
+            hopeful = self._enough(passing + self._count("inconclusive"))
+            by_rate = "inconclusive" if hopeful else "fail"
+        verdicts = [by_rate, *(verdict.critical_status for verdict in self.results.tally)]
+        return worst([*verdicts, "inconclusive"] if self.problem or not self.runs else verdicts)
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    def _count(self, status: Status) -> int:
+        return sum(runs for verdict, runs in self.results.tally.items() if verdict.status == status)
+
+    def _enough(self, passing: int) -> bool:
+        return passing >= self.pass_threshold * self.runs - 1e-9
+
+
+def chance_that_all_pass(case: CaseResult, k: int) -> float:
+    """Estimate, without bias, the chance that ``k`` fresh runs of the case would all pass."""
+    return comb(case.passing_runs, k) / comb(case.runs, k)

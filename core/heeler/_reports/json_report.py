@@ -1,0 +1,49 @@
+"""The JSON report, written piece by piece, with each run on a line of its own."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from heeler._json import dumps
+from heeler._reports.cases import CaseResult
+
+if TYPE_CHECKING:
+    from heeler._reports.report import Report
+
+SCHEMA_VERSION = 1
+_CASE_FIELDS = (
+    "name", "tags", "status", "passed", "score", "runs", "passing_runs", "pass_rate",
+    "pass_threshold", "problem",
+)  # fmt: skip
+
+
+def json_chunks(report: "Report") -> Iterator[bytes]:
+    summary = {
+        "schema_version": SCHEMA_VERSION,
+        "passed": report.passed,
+        "complete": report.complete,
+        "allow_inconclusive": report.allow_inconclusive,
+        "skip_bad": report.skip_bad,
+        "overall_score": report.overall_score,
+        "pass_k": {str(k): chance for k, chance in report.pass_k.items()},
+        "checks": report.checks,
+        "unchecked_traces": report.unchecked_traces,
+        "bad_records": [record._asdict() for record in report.bad_records],
+    }
+    yield b'{\n%s  "cases": [' % _fields(summary, b"  ")
+    for index, case in enumerate(report.cases):
+        yield b",\n" if index else b"\n"
+        yield from _case(case)
+    yield b"\n  ]\n}\n"
+
+
+def _case(case: CaseResult) -> Iterator[bytes]:
+    summary = {name: getattr(case, name) for name in _CASE_FIELDS}
+    yield b'    {\n%s      "results": [' % _fields(summary, b"      ")
+    for index, line in enumerate(case.results.lines()):
+        yield b",\n        " if index else b"\n        "
+        yield line
+    yield b"\n      ]\n    }"
+
+
+def _fields(values: dict[str, Any], indent: bytes) -> bytes:
+    return b"".join(b"%s%s: %s,\n" % (indent, dumps(k), dumps(v)) for k, v in values.items())

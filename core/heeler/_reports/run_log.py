@@ -1,0 +1,125 @@
+"""A case's runs, each kept as its line of the JSON report, so that any number of them fit."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import overload
+
+import msgspec
+from msgspec import Struct
+
+from heeler._json import dumps
+from heeler._reports.results import CheckResult, RunResult, Verdict, verdict_of
+from heeler._scorers.result import Evidence, ScoreResult, Status
+from heeler._shelf import Shelf
+
+
+class _Evidence(Struct, gc=False):
+    where: str
+    text: str
+    span_id: str | None
+
+
+class _Check(Struct, gc=False):
+    kind: str
+    critical: bool
+    optional: bool
+    status: Status
+    passed: bool
+    score: float | None
+    evaluated: bool
+    reason: str
+    evidence: list[_Evidence]
+
+
+class _Run(Struct, gc=False):
+    trace_id: str | None
+    status: Status
+    passed: bool
+    score: float | None
+    problem: str | None
+    checks: list[_Check]
+
+
+class Entry(Struct, gc=False):
+    """A run's result, ready to be logged or to be sent to another process."""
+
+    line: bytes
+    verdict: Verdict
+    score: float | None
+
+
+def entry_of(run: RunResult) -> Entry:
+    verdict, score = verdict_of(run), run.score
+    checks = [
+        _Check(
+            check.kind,
+            check.critical,
+            check.optional,
+            (result := check.result).status,
+            result.status == "pass",
+            result.score,
+            result.evaluated,
+            result.reason,
+            [_Evidence(*item) for item in result.evidence],
+        )
+        for check in run.checks
+    ]
+    trace_id = None if run.trace_id is None else str(run.trace_id)
+    row = _Run(trace_id, verdict.status, verdict.status == "pass", score, run.problem, checks)
+    return Entry(dumps(row), verdict, score)
+
+
+class RunLog(Sequence[RunResult]):
+    """Runs in the order in which they came, with the totals that a report needs."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self.verdicts: list[Verdict] = []
+        self.tally: Counter[Verdict] = Counter()
+        self._shared: dict[Verdict, Verdict] = {}
+        self._shelf, self._numbers = shelf, array("q")
+        self._scored, self._total_score = 0, 0.0
+
+    def append(self, entry: Entry) -> None:
+        self._numbers.append(self._shelf.put(entry.line))
+        self.verdicts.append(self._shared.setdefault(entry.verdict, entry.verdict))
+        self.tally[entry.verdict] += 1
+        if entry.score is not None:
+            self._scored += 1
+            self._total_score += entry.score
+
+    @property
+    def score(self) -> float | None:
+        return self._total_score / self._scored if self._scored else None
+
+    def lines(self) -> Iterator[bytes]:
+        return map(self._shelf.get, self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> RunResult: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[RunResult]: ...
+    def __getitem__(self, index: int | slice) -> RunResult | list[RunResult]:
+        if isinstance(index, slice):
+            return [_restore(self._shelf.get(number)) for number in self._numbers[index]]
+        return _restore(self._shelf.get(self._numbers[index]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self)) if len(self) < 10 else f"<{len(self):,} runs>"
+
+
+def _restore(line: bytes) -> RunResult:
+    run = msgspec.json.decode(line, type=_Run)
+    checks = []
+    for check in run.checks:
+        evidence = [Evidence(item.where, item.text, item.span_id) for item in check.evidence]
+        result = ScoreResult(None, reason=check.reason, evidence=evidence)
+        result.status, result.score, result.evaluated = check.status, check.score, check.evaluated
+        checks.append(CheckResult(check.kind, result, check.critical, check.optional))
+    return RunResult(run.trace_id, checks, run.problem)
