@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Any
 
 from heeler import HeelerError
@@ -21,7 +21,7 @@ _SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _SECONDS_BETWEEN_LOOKS = 20, 60, 
 def connect(address: str, packed_function: bytes) -> Iterator["_Cluster"]:
     """Give a pool that calls a pickled function on the workers of a scheduler."""
     try:
-        import distributed
+        distributed = import_module("distributed")
     except ImportError:
         raise HeelerError(
             'a scheduler needs Dask; install the `dask` extra (in a clone: pip install ".[dask]")'

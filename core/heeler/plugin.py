@@ -19,6 +19,7 @@ from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._json import as_text, parse_json
 from heeler._reading.dialects import translate
 from heeler._reading.sources import File, Record, Sample, Source
+from heeler._reading.wrappers import Unwrapped, unwrap
 from heeler._schema.spans import (
     APPROVAL,
     DENIED,
@@ -57,12 +58,14 @@ __all__ = [
     "SpanKind",
     "SplittingConverter",
     "ToolRequest",
+    "Unwrapped",
     "Usage",
     "as_text",
     "current_recorder",
     "parse_json",
     "snapshot",
     "translate",
+    "unwrap",
 ]
 
 

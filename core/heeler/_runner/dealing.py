@@ -1,6 +1,5 @@
 """Dealing traces to the cases that take them, one trace at a time."""
 
-import os
 import pickle
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
@@ -102,11 +101,13 @@ class Dealer:
     def _given(self, cases: list[TestCase], given: Traces) -> list[tuple[_Hand, Iterator[_Dealt]]]:
         if not cases:
             raise HeelerError("traces were given, but every case already has its own trace")
-        hand, single = _Hand(cases), isinstance(given, str | os.PathLike)
+        hand = _Hand(cases)
 
         def deal() -> Iterator[_Dealt]:
             paths: list[StrPath] = []
-            for item in given if isinstance(given, Iterable) and not single else [given]:
+            for item in (
+                given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            ):
                 if isinstance(item, AgentTrace):
                     yield hand(item)
                 else:

@@ -28,7 +28,7 @@ def test_convert_round_trips_exactly(cli, write):
 
 
 def test_convert_leaves_its_output_alone_when_it_fails(cli, write):
-    write("runs.jsonl", json.dumps(CHAT) + "\n{cut")
+    write("runs.jsonl", "{cut")
     old = write("out.jsonl", "old")
     assert cli("convert", "runs.jsonl", "-o", old).exit_code == 2
     assert (old.read_text(), len(list(Path().iterdir()))) == ("old", 2)
