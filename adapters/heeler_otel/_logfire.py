@@ -1,40 +1,126 @@
-"""Logfire records a streamed model call twice: a span as it opens, and a log with the reply."""
+"""Logfire's own spans: its instrumentation of OpenAI, Anthropic and the Agents SDK.
+
+Logfire records a streamed model call twice: a span as it opens, and a log with the reply.
+"""
 
 import threading
 from collections import deque
 
 from heeler.plugin import Recorder, Span
+from heeler_otel._attributes import text_or_none
+from heeler_otel._genai import GenAIDialect
 
+# The Agents SDK's spans are known only by how their message templates open.
+_AGENT_STEPS = {
+    "OpenAI Agents trace: ": "trace",
+    "Agent run: ": "agent",
+    "Function: ": "function",
+    "Chat completion with ": "generation",
+    "Responses API": "response",
+    "Guardrail ": "guardrail",
+    "MCP: list tools ": "mcp_tools",
+    "OpenAI agents: ": "unknown",
+}
+_OPENINGS = tuple(_AGENT_STEPS)
 _REPLY_FIELDS = (
     "model", "usage", "finish_reason", "response_id", "output_messages", "status", "error",
-    "ended_at",
+    "ended_at", "gaps",
 )  # fmt: skip
 # A hash of the request and a span id. Bounded, since a stream that is never read has no log.
 _unanswered: deque[tuple[int, str]] = deque(maxlen=1024)
 _lock = threading.Lock()
 
 
+class LogfireDialect(GenAIDialect):
+    """Logfire's ``instrument_openai``, ``instrument_anthropic`` and ``instrument_openai_agents``."""
+
+    def detect(self, span: Span) -> float:
+        return 0.65 if _is_client_call(span) or _agent_step(span) else 0.0
+
+    def translate(self, span: Span) -> None:
+        # These bring in two other adapters, which most exports never need.
+        from heeler_otel._logfire_agents import read_step
+        from heeler_otel._logfire_clients import read_call
+
+        if _is_client_call(span):
+            read_call(span, super().translate)
+        else:
+            read_step(span, _agent_step(span) or "unknown", super().translate)
+
+
+def fill_template(span: Span) -> None:
+    """Logfire names a span after its message's template, and keeps the message itself apart."""
+    if "{" in span.name and span.attributes.get("logfire.msg_template", span.name) == span.name:
+        span.name = text_or_none(span.attributes.get("logfire.msg")) or span.name
+
+
 def join_stream(recorder: Recorder, span: Span) -> None:
     """Note a span that may open a stream, or move a log's reply onto the span that did."""
-    if span.kind != "llm" or "request_data" not in span.attributes:
+    if not _is_half_a_stream(span):
         return
-    request = hash((str(span.attributes["request_data"]), repr(span.input_messages)))
+    request = _request(span)
     with _lock:
-        if span.attributes.get("logfire.span_type") != "log":
-            if span.status == "ok" and not span.usage and "response_data" not in span.attributes:
-                _unanswered.append((request, span.id))
+        if not _is_reply(span):
+            _unanswered.append((request, span.id))
             return
         for asked, span_id in _unanswered:
             if asked == request and (opening := recorder.find(span_id)):
                 _unanswered.remove((asked, span_id))
-                for field in _REPLY_FIELDS:
-                    setattr(opening, field, getattr(span, field))
-                span.kind, span.usage, span.output_messages = "custom", None, None
+                _move_reply(span, opening)
                 return
 
 
-class LogfireDialect:
-    """Not written yet."""
+def join_streams(spans: list[Span]) -> None:
+    """Leave one model call for each stream among the translated spans of a trace."""
+    halves = {span.id: span for span in spans if _is_half_a_stream(span)}
+    waiting: dict[int, deque[Span]] = {}
+    for span in sorted(halves.values(), key=_turn):
+        openings = waiting.setdefault(_request(span), deque())
+        if not _is_reply(span):
+            openings.append(span)
+        elif openings:
+            _move_reply(span, openings.popleft())
 
-    def detect(self, span: object) -> float:
-        return 0.0
+
+def _is_client_call(span: Span) -> bool:
+    attributes = span.attributes
+    return "async" in attributes and ("request_data" in attributes or "events" in attributes)
+
+
+def _agent_step(span: Span) -> str | None:
+    attributes = span.attributes
+    if "agent_trace_id" in attributes:
+        return "trace"
+    template = attributes.get("logfire.msg_template", span.name)
+    if not isinstance(template, str) or not template.startswith(_OPENINGS):
+        return None
+    if "gen_ai.system" not in attributes or not ("{" in template or "response_id" in attributes):
+        return None  # a user's own span may open with the same words
+    return next(step for opening, step in _AGENT_STEPS.items() if template.startswith(opening))
+
+
+def _is_half_a_stream(span: Span) -> bool:
+    if span.kind != "llm" or "request_data" not in span.attributes:
+        return False
+    return _is_reply(span) or (
+        span.status == "ok" and not span.usage and span.output_messages is None
+    )
+
+
+def _is_reply(span: Span) -> bool:
+    return "duration" in span.attributes
+
+
+def _request(span: Span) -> int:
+    return hash((str(span.attributes["request_data"]), repr(span.input_messages)))
+
+
+def _turn(span: Span) -> tuple[float, bool, str]:
+    return span.started_at.timestamp() if span.started_at else 0, _is_reply(span), span.id
+
+
+def _move_reply(log: Span, opening: Span) -> None:
+    for field in _REPLY_FIELDS:
+        setattr(opening, field, getattr(log, field))
+    log.kind, log.status, log.error, log.gaps = "custom", "ok", None, {}
+    log.usage = log.input_messages = log.output_messages = None
