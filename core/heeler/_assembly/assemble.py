@@ -36,6 +36,7 @@ def assemble(run: Run) -> AgentTrace:
     if lost_model_call:
         used.items.clear()
     started_at, latency_ms = _timing(tree)
+    latency_ms = run.latency_ms if latency_ms is None else latency_ms
 
     trace = AgentTrace(
         outcome.find_input(outline),
@@ -45,7 +46,7 @@ def assemble(run: Run) -> AgentTrace:
         total_tokens=used.total("total_tokens"),
         total_cost_usd=used.cost(),
         total_latency_ms=latency_ms,
-        num_retries=count_retries(calls.own, outline),
+        num_retries=max(run.retries, count_retries(calls.own, outline)),
         metadata=run.metadata,
         id=run.id,
         name=run.name or _name(outline),
@@ -75,7 +76,8 @@ def assemble(run: Run) -> AgentTrace:
         "timing": latency_ms is None,
     }
     trace.gaps = {gap: gaps.WHY[gap] for gap, applies in unknown.items() if applies}
-    if why := gaps.missing_steps(outline, calls.own, main):
+    why = gaps.missing_steps(outline, calls.own, main)
+    if why and not (why == gaps.NO_STEPS and run.lists_all_calls):
         trace.gaps["steps"] = why
     for span in tree.spans:
         trace.gaps.update(span.gaps)

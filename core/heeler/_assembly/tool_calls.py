@@ -63,7 +63,7 @@ def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Call
         elif in_main:
             history.append(request.call)
     for span, call in unasked:
-        call.iteration = _silent_asker(span, outline)
+        call.iteration = _silent_asker(span, outline) if outline.model_calls else span.iteration
         add(call, span.id, located=False)
     ranked.sort(key=lambda item: item[0])
     return Calls([call for _, call in ranked], history, inferred)

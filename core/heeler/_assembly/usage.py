@@ -66,11 +66,16 @@ def bill(tree: SpanTree) -> Bill:
     result = Bill([], [])
     metered: set[str] = set()
     waiting: dict[str, list[Span]] = {}
+    covered = tree.nearest(lambda span: span.usage_is_total and span.usage is not None)
     for span in reversed(tree.top_down):
+        if span.id in covered:
+            continue
         unmetered = waiting.pop(span.id, [])
         stands_in = span.id not in metered and span.kind not in TOOL_KINDS
         if span.usage and (
-            span.kind == "llm" or (stands_in and (unmetered or span.kind == "agent"))
+            span.kind == "llm"
+            or span.usage_is_total
+            or (stands_in and (unmetered or span.kind == "agent"))
         ):
             result.items.append((span, span.usage))
             metered.add(span.id)

@@ -4,7 +4,7 @@ Memory holds only a few numbers for each part.
 """
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO, Any
 
@@ -46,6 +46,12 @@ class Gathering(ExitStack):
 
     def __len__(self) -> int:
         return len(self._locations)
+
+    def keys(self) -> Iterable[str]:
+        return self._locations
+
+    def files_of(self, key: str) -> list[str]:
+        return [location.file.name for location in self._locations[key]]
 
     def add(self, key: str, value: Any, record: Record) -> None:
         if value is record.text and record._offset is not None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from heeler._assembly.assemble import assemble
 from heeler._errors import HeelerError, describe
 from heeler._reading.gather import Gathering, Part
-from heeler._reading.losses import BadRecord, may_lack_steps
+from heeler._reading.losses import BadRecord, field_holding, may_lack_steps
 from heeler._reading.sources import Record, Source, why_unreadable
 from heeler._schema.spans import Run
 from heeler._schema.trace import AgentTrace
@@ -88,12 +88,22 @@ def _read(converter: Any, source: Source) -> Iterator[Converted]:
 
 
 def _split(converter: Any, source: Source) -> Iterator[Parts]:
+    losses, id_field = source._losses, None
+    self_contained: set[str] = set()
     with Gathering() as gathering:
         for key, part in converter.split(source):
+            if not gathering:
+                id_field = field_holding(key, _latest(source)._json())
+            if source._self_contained.pop(id(part), None):
+                self_contained.add(key)
             gathering.add(key, part, _latest(source))
+        anywhere = losses.unattributed(gathering.keys(), id_field)
         source._runs = len(gathering)
         for key, parts in gathering.groups():
-            yield Parts(converter, key, parts, source._losses.mentioning(key))
+            lost = losses.mentioning(key)
+            if anywhere and not lost:
+                lost = next(filter(None, map(anywhere.get, gathering.files_of(key))), None)
+            yield Parts(converter, key, parts, None if key in self_contained else lost)
 
 
 def _latest(source: Source) -> Record:

@@ -1,11 +1,13 @@
 """The records that could not be read, and which runs may be the poorer for them."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from heeler._text import counted
 
-_WORDS = re.compile(r"[\w-]{4,128}")
+_WORDS = re.compile(r"[\w-]{1,128}")
+_WHOLE_FIELD = re.compile(r'"(\w{1,40})"\s*:\s*"[^"]{1,200}"')
 _MOST_SHOWN = 20
 
 
@@ -20,11 +22,12 @@ class BadRecord(NamedTuple):
 
 
 class Losses:
-    """One reading's bad records, each once."""
+    """One reading's bad records, each once, and what their remains say of their runs."""
 
     def __init__(self) -> None:
         self._records: dict[str, BadRecord] = {}
         self._mentions: dict[str, BadRecord] = {}
+        self._fields: dict[BadRecord, tuple[str, frozenset[str]]] = {}
 
     @property
     def records(self) -> list[BadRecord]:
@@ -33,23 +36,36 @@ class Losses:
     def __len__(self) -> int:
         return len(self._records)
 
-    def add(self, record: BadRecord, text: str = "") -> None:
-        """``text`` is what is left of the record. It may still name the runs that it was of."""
+    def add(self, record: BadRecord, file: str | None = None, remains: str = "") -> None:
         record = self._records.setdefault(record.where, record)
-        self._mentions.update(dict.fromkeys(_WORDS.findall(text.lower()), record))
+        self._mentions.update(dict.fromkeys(_WORDS.findall(remains.lower()), record))
+        if file is not None:
+            self._fields[record] = file, frozenset(_WHOLE_FIELD.findall(remains))
 
     def latest(self) -> BadRecord:
         return next(reversed(self._records.values()))
 
     def mentioning(self, key: str) -> BadRecord | None:
+        """Return a bad record in whose remains a run's id can still be seen."""
         if not self._mentions:
             return None
-        # An id may be written with a prefix, as in "0x1f", or hold punctuation itself.
-        words = _WORDS.findall(key.lower())
-        if not words:
-            return self.latest()
-        longest = max(words, key=len)
+        longest = max(_WORDS.findall(key.lower()), key=len, default="")
         return self._mentions.get(longest) or self._mentions.get(f"0x{longest}")
+
+    def unattributed(self, keys: Iterable[str], id_field: str | None) -> dict[str, BadRecord]:
+        """Return, by file, a bad record that names no run, and so may be of any there."""
+        named = set(map(self.mentioning, keys)) if self._fields else set()
+        return {
+            file: record
+            for record, (file, fields) in self._fields.items()
+            if record not in named and id_field not in fields
+        }
+
+
+def field_holding(key: str, text: str) -> str | None:
+    """Return the name under which a record's JSON has its run's id."""
+    found = re.search(rf'"(\w+)"\s*:\s*"(?:0x)?{re.escape(key)}"', text, re.IGNORECASE)
+    return found[1] if found else None
 
 
 def may_lack_steps(record: BadRecord) -> str:

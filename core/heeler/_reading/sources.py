@@ -65,9 +65,12 @@ class File:
             self.lose(None, problem)
 
     def lose(self, place: int | str | None, why: str, remains: str = "") -> None:
-        """Report a record that cannot be read. Runs whose ids are in ``remains`` get a gap."""
+        """Report a record that cannot be read.
+
+        The runs whose ids are in its ``remains`` get a gap, or if none is, all those of the file.
+        """
         self._damaged = True
-        self._source._losses.add(BadRecord(self._where(place), why), remains)
+        self._source._losses.add(BadRecord(self._where(place), why), self.name, remains)
 
     def _where(self, place: int | str | None) -> str:
         if place is None:
@@ -164,6 +167,9 @@ class Record:
             item._position = f"{self._position}.{index}"
             yield item
 
+    def _json(self) -> str:
+        return self.text.decode(errors="replace") or as_text(self.value)
+
     def guard(self) -> AbstractContextManager[None]:
         """Within this block, an exception reports the record as bad and goes no further."""
         return _Guard(self)
@@ -193,8 +199,7 @@ class _Guard(AbstractContextManager[None]):
             return False
         record = self._record
         if not is_log_message(record.value):
-            remains = record.text.decode(errors="replace") or as_text(record.value)
-            record.file.lose(record.place, why_unreadable(error, record.where), remains)
+            record.file.lose(record.place, why_unreadable(error, record.where), record._json())
         return True
 
 

@@ -109,9 +109,13 @@ class Span(Struct, kw_only=True, omit_defaults=True):
     model: str | None = None
     provider: str | None = None
     usage: Usage | None = None
+    usage_is_total: bool = False
+    """``usage`` covers everything inside the span, sub-agents too, whatever those report."""
     finish_reason: str | None = None
     response_id: str | None = None
     call_id: str | None = None
+    iteration: int | None = None
+    """The turn that asked for a tool, from 0, where the source records no model calls."""
     approved: bool | None = None
     session_id: str | None = None
     attributes: dict[str, Any] = field(default_factory=dict)
@@ -132,4 +136,10 @@ class Run(Struct, kw_only=True):
     name: str | None = None
     session_id: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    latency_ms: float | None = None
+    """For a source that states a duration and no times."""
+    retries: int = 0
+    """For a source that counts retries and does not show them."""
+    lists_all_calls: bool = False
+    """The source lists every tool call, so if there is none, none was made."""
     gaps: dict[Gap, str] = field(default_factory=dict)
