@@ -5,7 +5,7 @@ from itertools import chain
 
 from heeler import HeelerError
 from heeler.plugin import File, Record, Run, Sample, Source
-from heeler_otel._envelopes import joining, otlp, protobuf_files
+from heeler_otel._envelopes import finding, joining, protobuf_files
 from heeler_otel._envelopes.entries import Entry, Exported, Logged, Lost
 
 Part = list[Exported | Logged]
@@ -15,9 +15,7 @@ class OtelConverter:
     """OpenTelemetry spans in any envelope, and in any vocabulary that a dialect knows."""
 
     def detect(self, sample: Sample) -> float:
-        if protobuf_files.is_protobuf(sample.head):
-            return 1.0
-        return float(any(isinstance(v, dict) and otlp.is_request(v) for v in sample.values))
+        return 1.0 if protobuf_files.is_protobuf(sample.head) else finding.confidence(sample.values)
 
     def split(self, source: Source) -> Iterator[tuple[str, Part]]:
         for file in source.files:
@@ -26,7 +24,7 @@ class OtelConverter:
             yield from _split_protobuf(file) if binary else _split_records(file)
 
     def join(self, key: str, parts: list[Part]) -> Iterator[Run]:
-        yield joining.join(key, chain.from_iterable(parts))
+        return joining.join(key, chain.from_iterable(parts))
 
 
 def _split_protobuf(file: File) -> Iterator[tuple[str, Part]]:
@@ -38,13 +36,7 @@ def _split_protobuf(file: File) -> Iterator[tuple[str, Part]]:
 def _split_records(file: File) -> Iterator[tuple[str, Part]]:
     for record in file.records():
         for item in record.items():
-            yield from _by_trace(item, _read(item))
-
-
-def _read(item: Record) -> Iterator[Entry]:
-    if item.value != {} and not (isinstance(item.value, dict) and otlp.is_request(item.value)):
-        raise HeelerError("not an OTLP export: it has no resourceSpans")
-    yield from otlp.read_request(item.value)
+            yield from _by_trace(item, finding.read(item.value))
 
 
 def _by_trace(record: Record, entries: Iterable[Entry]) -> Iterator[tuple[str, Part]]:
@@ -59,6 +51,15 @@ def _by_trace(record: Record, entries: Iterable[Entry]) -> Iterator[tuple[str, P
                     parts.setdefault(entry.trace_id, []).append(entry)
         except ValueError as error:
             raise HeelerError(str(error)) from None
-    for loss in losses:
-        record.file.lose(record.place, loss.why, " ".join(loss.trace_ids or parts))
+    if losses:
+        _report(record, losses, parts)
     yield from parts.items()
+
+
+def _report(record: Record, losses: list[Lost], beside: Iterable[str]) -> None:
+    """A loss that names no trace may be of any that is ``beside`` it in the record."""
+    affected = {trace_id for loss in losses for trace_id in loss.trace_ids or ("unknown",)}
+    if not all(loss.trace_ids for loss in losses):
+        affected.update(beside)
+    more = f" (and {len(losses) - 1} more)" if len(losses) > 1 else ""
+    record.file.lose(record.place, losses[0].why + more, " ".join(affected))

@@ -1,6 +1,6 @@
 """What every envelope is read into."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -9,6 +9,10 @@ from heeler.plugin import Event, Span
 
 MALFORMED = (HeelerError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What reading a value of the wrong shape may raise."""
+NO_TRACE = "-"
+"""Stands for the trace id of rows that were queried without theirs."""
+
+Unrecorded = Literal["parent", "end", "status"]
 
 
 class Exported(Struct):
@@ -19,6 +23,10 @@ class Exported(Struct):
     resource: dict[str, Any] = field(default_factory=dict)
     remote: bool = False
     """Its parent is in another process, and so may be in no export at hand."""
+    unrecorded: frozenset[Unrecorded] = frozenset()
+    """What the row has no column for, which is not the same as the span having none."""
+    wrapper: dict[str, Any] = field(default_factory=dict)
+    """What the user's own object around the span says of the run."""
 
 
 class Logged(Struct):

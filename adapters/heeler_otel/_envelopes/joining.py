@@ -1,15 +1,121 @@
 """From everything that was exported under one trace id to its run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from heeler.plugin import Run
-from heeler_otel._envelopes.entries import Exported, Logged
+from heeler.plugin import Event, Run, Span, as_text
+from heeler_otel._envelopes import unlinked
+from heeler_otel._envelopes.entries import NO_TRACE, Exported, Logged
+from heeler_otel._envelopes.logfire import unpend
+from heeler_otel._logfire import join_streams
 from heeler_otel._spans import interpret, to_run
 
+# Envelopes round or cut a time to microseconds, so two copies of an event may differ by this much.
+_SAME_MOMENT_NS = 2000
+_NO_STATUS = "the export has no column for a span's status; export that too"
 
-def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Run:
-    exported = {e.span.id: e for e in entries if isinstance(e, Exported)}
-    spans = [interpret(entry.span) for entry in exported.values()]
-    resources = {span_id: entry.resource for span_id, entry in exported.items()}
-    remote = {span_id for span_id, entry in exported.items() if entry.remote}
-    return to_run(trace_id, spans, resources, remote)
+
+def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Iterator[Run]:
+    """Yield a trace's run. Only rows that have no trace id may make several."""
+    exported: dict[str, Exported] = {}
+    logs: dict[str, list[Logged]] = {}
+    wrappers: dict[str, dict[str, Any]] = {}
+    for entry in entries:
+        if isinstance(entry, Logged):
+            logs.setdefault(entry.span_id, []).append(entry)
+            continue
+        unpend(entry.span)
+        known = exported.setdefault(entry.span.id, entry)
+        if known is not entry:
+            exported[entry.span.id] = _fuller(known, entry)
+        if entry.wrapper:
+            wrappers[as_text(entry.wrapper)] = entry.wrapper
+    for span_id, events in logs.items():
+        if span_id not in exported:
+            exported[span_id] = Exported(trace_id, _absent(span_id))
+        _attach(exported[span_id].span, events)
+
+    # In the order of their ids, so that nothing depends on the order of their arrival.
+    trace = [_interpreted(exported[span_id]) for span_id in sorted(exported)]
+    if trace_id != NO_TRACE:
+        yield _run(trace_id, trace, [wrappers[text] for text in sorted(wrappers)])
+        return
+    for run_id, members in unlinked.runs_among(trace):
+        yield _run(run_id, members, [members[0].wrapper])
+
+
+def _fuller(first: Exported, second: Exported) -> Exported:
+    """Choose between two copies of a span, which may come from different envelopes."""
+    if first == second:
+        return first
+    kept, spare = sorted((first, second), key=_fullness, reverse=True)
+    kept.remote = kept.remote or spare.remote
+    kept.span.gaps = spare.span.gaps | kept.span.gaps  # not every envelope tells what was dropped
+    return kept
+
+
+def _fullness(entry: Exported) -> tuple[Any, ...]:
+    span = entry.span
+    told = span.ended_at is not None, span.status == "error", -len(entry.unrecorded)
+    content = repr((span.attributes, span.events))
+    rest = repr((span.started_at, span.ended_at, span.name, span.parent_id, span.error))
+    return *told, len(span.attributes), len(content), content, rest, repr(entry.resource)
+
+
+def _absent(span_id: str) -> Span:
+    why = f"log records of span {span_id} arrived, but not the span; give the traces' export too"
+    return Span(id=span_id, kind="custom", name="missing span", gaps={"steps": why})
+
+
+def _attach(span: Span, logs: list[Logged]) -> None:
+    """Add each event once. Those of one moment go by their index, or else stay in their order."""
+    own = set(map(_content, span.events))
+    latest: dict[str, int] = {}
+    for log in sorted(logs, key=_turn):
+        content = _content(log.event)
+        repeated = content in latest and log.nanoseconds - latest[content] <= _SAME_MOMENT_NS
+        latest[content] = log.nanoseconds
+        if not repeated and content not in own:
+            span.events.append(log.event)
+
+
+def _turn(log: Logged) -> tuple[int, bool, int]:
+    index = log.event.attributes.get("gen_ai.message.index")
+    is_reply = log.event.name == "gen_ai.choice"
+    return log.nanoseconds, is_reply, index if isinstance(index, int) else 0
+
+
+def _content(event: Event) -> str:
+    return event.name + as_text(_in_key_order(event.attributes))
+
+
+def _in_key_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_key_order(value[key]) for key in sorted(value)}
+    return list(map(_in_key_order, value)) if isinstance(value, list) else value
+
+
+def _interpreted(entry: Exported) -> Exported:
+    span = entry.span
+    if "end" in entry.unrecorded:  # without an end, it would be taken for unfinished
+        started_at, span.started_at = span.started_at, None
+        interpret(span).started_at = started_at
+    else:
+        interpret(span)
+    if "status" in entry.unrecorded and span.kind in ("tool", "mcp") and span.status == "ok":
+        span.gaps["tool_errors"] = _NO_STATUS
+    return entry
+
+
+def _run(run_id: str, members: list[Exported], wrappers: list[dict[str, Any]]) -> Run:
+    spans = [entry.span for entry in members]
+    if all("parent" in entry.unrecorded for entry in members):
+        unlinked.nest(spans)
+    join_streams(spans)
+    resources = {entry.span.id: entry.resource for entry in members}
+    run = to_run(run_id, spans, resources, {entry.span.id for entry in members if entry.remote})
+    for wrapper in wrappers:
+        run.metadata |= wrapper
+        if session_id := wrapper.get("session_id"):
+            run.session_id = str(session_id)
+    return run

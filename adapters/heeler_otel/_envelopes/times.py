@@ -34,7 +34,11 @@ def nanoseconds_of(written: Any, unit: int | None = None) -> int:
             return nanoseconds_of(datetime.fromisoformat(written.removesuffix(" UTC")))
     except (AttributeError, TypeError, ValueError):
         raise ValueError(f"{written!r:.60} is not a time") from None
-    return int(number * (unit or next((unit for most, unit in _UNITS if number < most), 1)))
+    return int(number * (unit or unit_of(number)))
+
+
+def unit_of(moment: Decimal) -> int:
+    return next((unit for most, unit in _UNITS if moment < most), 1)
 
 
 def number_of(written: Any) -> Decimal | None:

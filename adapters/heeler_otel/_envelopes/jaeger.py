@@ -1,0 +1,109 @@
+"""Jaeger's JSON, as its query API gives it and its UI saves it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heeler.plugin import Event, Span
+from heeler_otel._attributes import BINARY
+from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cause
+from heeler_otel._envelopes.ids import SPAN_DIGITS, TRACE_DIGITS, legible, read_id, required_id
+from heeler_otel._envelopes.times import from_nanoseconds
+from heeler_otel._envelopes.values import plain
+from heeler_otel._spans import note_dropped
+
+# What OTLP has fields for, and Jaeger and Zipkin only tags.
+_NOT_ATTRIBUTES = ("otel.scope.", "otel.library.", "otel.dropped_", "internal.span.", "span.kind")
+
+
+def is_span(value: dict[str, Any]) -> bool:
+    return "operationName" in value and "spanID" in value
+
+
+def is_trace(value: dict[str, Any]) -> bool:
+    spans = value.get("spans")
+    return isinstance(spans, list) and any(isinstance(s, dict) and is_span(s) for s in spans[:8])
+
+
+def read_span(raw: dict[str, Any]) -> Iterator[Entry]:
+    return read_trace({"spans": [raw]})
+
+
+def read_trace(trace: dict[str, Any]) -> Iterator[Entry]:
+    resources: dict[str | None, dict[str, Any]] = {}
+    for raw in trace["spans"]:
+        trace_id = trace.get("traceID")
+        try:
+            trace_id, process = raw.get("traceID") or trace_id, raw.get("processID")
+            if process is None or process not in resources:
+                known = trace.get("processes") or {}
+                resources[process] = _resource(raw.get("process") or known.get(process) or {})
+            key = required_id(_padded(trace_id, TRACE_DIGITS), TRACE_DIGITS, "traceID")
+            yield Exported(key, _span(raw, trace_id), resources[process])
+        except MALFORMED as error:
+            why = f"not a valid Jaeger span: {cause(error)}"
+            yield Lost(why, legible(_padded(trace_id, TRACE_DIGITS)))
+
+
+def lift_tags(span: Span) -> None:
+    """Move a span's status and its counts of what was dropped out of its attributes."""
+    tags = span.attributes
+    failed = str(tags.pop("otel.status_code", None)).upper() == "ERROR"
+    description = tags.pop("otel.status_description", None)
+    if (flag := str(tags.get("error")).lower()) in ("true", "false"):
+        del tags["error"]
+    if failed or flag == "true":
+        span.status, span.error = "error", str(description) if description else None
+    note_dropped(
+        span,
+        attributes=int(tags.get("otel.dropped_attributes_count") or 0),
+        events=int(tags.get("otel.dropped_events_count") or 0),
+    )
+    span.attributes = {k: value for k, value in tags.items() if not k.startswith(_NOT_ATTRIBUTES)}
+
+
+def _span(raw: dict[str, Any], trace_id: Any) -> Span:
+    start, duration = int(raw.get("startTime") or 0), int(raw.get("duration") or 0)
+    span = Span(
+        id=required_id(_padded(raw.get("spanID"), SPAN_DIGITS), SPAN_DIGITS, "spanID"),
+        parent_id=read_id(_padded(_parent(raw, trace_id), SPAN_DIGITS), SPAN_DIGITS),
+        kind="custom",
+        name=str(raw.get("operationName") or ""),
+        started_at=from_nanoseconds(start * 1000),
+        ended_at=from_nanoseconds((start + duration) * 1000) if start else None,
+        attributes=_tags(raw.get("tags")),
+        events=[_event(log) for log in raw.get("logs") or ()],
+    )
+    lift_tags(span)
+    return span
+
+
+def _parent(raw: dict[str, Any], trace_id: Any) -> Any:
+    """Links are references too, of the kind FOLLOWS_FROM."""
+    own = [ref for ref in raw.get("references") or () if ref.get("traceID") in (trace_id, None)]
+    own.sort(key=lambda reference: reference.get("refType") == "FOLLOWS_FROM")
+    return own[0]["spanID"] if own else raw.get("parentSpanID")
+
+
+def _padded(identifier: Any, digits: int) -> Any:
+    """Jaeger leaves out leading zeros."""
+    return identifier.zfill(digits) if isinstance(identifier, str) else identifier
+
+
+def _event(log: dict[str, Any]) -> Event:
+    fields = _tags(log.get("fields"))
+    name = fields.pop("event", None) or fields.pop("message", None) or ""
+    return Event(str(name), fields, from_nanoseconds(int(log.get("timestamp") or 0) * 1000))
+
+
+def _resource(process: dict[str, Any]) -> dict[str, Any]:
+    name = process.get("serviceName")
+    return ({"service.name": name} if name else {}) | _tags(process.get("tags"))
+
+
+def _tags(tags: Any) -> dict[str, Any]:
+    if isinstance(tags, dict):
+        return dict(plain(tags))
+    return {
+        str(tag["key"]): BINARY if tag.get("type") == "binary" else plain(tag["value"])
+        for tag in tags or ()
+    }
