@@ -19,7 +19,7 @@ _C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
 def loads(data: str | bytes) -> Any:
     """Decode one JSON document, or raise ValueError."""
     try:
-        return msgspec.json.decode(data)
+        return _decode(data)
     except (msgspec.MsgspecError, UnicodeError):
         return mend(_LENIENT.decode(data if isinstance(data, str) else data.decode()))
 
@@ -47,10 +47,10 @@ def as_text(value: Any) -> str:
 def dumps(value: Any) -> bytes:
     """Encode strict JSON. An object that JSON cannot hold is written as its text."""
     try:
-        data = msgspec.json.encode(value, enc_hook=_plain)
+        data = _encode(value)
     except (UnicodeError, TypeError):
-        data = msgspec.json.encode(mend(value), enc_hook=_plain)
-    if data.isascii():
+        data = _encode(mend(value))
+    if 0xC2 not in data:
         return data
     return _C1_CONTROL.sub(lambda match: b"\\u00%02x" % match[1][0], data)
 
@@ -75,3 +75,7 @@ def _plain(value: Any) -> Any:
         if isinstance(value, number):
             return number(value)
     return mend(str(value))
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_decode = msgspec.json.Decoder().decode

@@ -15,6 +15,8 @@ _SAYS_REFUSED = (
 def apply_decisions(outline: Outline, calls: list[ToolCall]) -> None:
     """A decision covers a call and its retries, and never one that had already run."""
     decisions = [(s, e) for s in outline.tree.spans for e in s.events if e.name == APPROVAL]
+    if not decisions:
+        return
     decisions.sort(key=lambda pair: pair[1].time.timestamp() if pair[1].time else 0)
     made = Counter(
         (event.attributes.get("name"), _turn(span, outline)) for span, event in decisions

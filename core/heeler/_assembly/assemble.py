@@ -1,6 +1,7 @@
 """From the spans of one run to its trace."""
 
 from datetime import datetime
+from operator import attrgetter
 
 from heeler._assembly import gaps, outcome
 from heeler._assembly.approvals import apply_decisions
@@ -12,17 +13,20 @@ from heeler._assembly.tool_calls import count_retries, reconcile
 from heeler._assembly.tree import SpanTree
 from heeler._assembly.usage import bill, normalise
 from heeler._schema.calls import arguments_recorded
-from heeler._schema.spans import Gap, Run
+from heeler._schema.spans import Gap, Run, Usage
 from heeler._schema.trace import AgentTrace
+
+_SESSION = attrgetter("session_id")
 
 
 def assemble(run: Run) -> AgentTrace:
     """Derive a trace from a run. The trace takes over the run's spans, and may change them."""
     tree = SpanTree(run.spans)
     for span in tree.spans:
-        span.usage = normalise(span.usage)
-        if span.model is None and isinstance(model := span.attributes.get("model"), str):
-            span.model = model
+        if span.usage:
+            span.usage = normalise(span.usage)
+        if "model" in span.attributes and isinstance(model := span.attributes["model"], str):
+            span.model = model if span.model is None else span.model
     merge_duplicates(tree)
     outline = Outline(tree)
     threads = conversations(outline)
@@ -32,9 +36,7 @@ def assemble(run: Run) -> AgentTrace:
     documents, documents_known = retrieved(tree)
     status, error = outcome.find_status(outline, calls.own)
     lost_model_call = any(thread.lost_model_call for thread in threads.values())
-    used = bill(tree)
-    if lost_model_call:
-        used.items.clear()
+    used = Usage() if lost_model_call else bill(tree).totals()
     started_at, latency_ms = _timing(tree)
     latency_ms = run.latency_ms if latency_ms is None else latency_ms
 
@@ -43,21 +45,20 @@ def assemble(run: Run) -> AgentTrace:
         outcome.find_output(outline, main),
         tool_calls=calls.own,
         retrieved_context=[doc.content for doc in documents if doc.content is not None],
-        total_tokens=used.total("total_tokens"),
-        total_cost_usd=used.cost(),
+        total_tokens=used.total_tokens,
+        total_cost_usd=used.cost_usd,
         total_latency_ms=latency_ms,
         num_retries=max(run.retries, count_retries(calls.own, outline)),
         metadata=run.metadata,
         id=run.id,
         name=run.name or _name(outline),
-        session_id=run.session_id
-        or next((s.session_id for s in tree.top_down if s.session_id), None),
+        session_id=run.session_id or next(filter(None, map(_SESSION, tree.top_down)), None),
         status="incomplete" if status == "ok" and gaps.root_is_missing(outline) else status,
         error=error,
         started_at=started_at,
-        input_tokens=used.total("input_tokens"),
-        output_tokens=used.total("output_tokens"),
-        messages=[entry.message for entry in main.entries],
+        input_tokens=used.input_tokens,
+        output_tokens=used.output_tokens,
+        messages=[message for message, _ in main.entries],
         documents=documents,
         citations=outcome.find_citations(main),
         history=calls.history,
@@ -80,7 +81,8 @@ def assemble(run: Run) -> AgentTrace:
     if why and not (why == gaps.NO_STEPS and run.lists_all_calls):
         trace.gaps["steps"] = why
     for span in tree.spans:
-        trace.gaps.update(span.gaps)
+        if span.gaps:
+            trace.gaps.update(span.gaps)
     trace.gaps.update(run.gaps)
     return trace
 
@@ -93,10 +95,9 @@ def _name(outline: Outline) -> str | None:
 
 
 def _timing(tree: SpanTree) -> tuple[datetime | None, float | None]:
-    tops = [span for span in tree.spans if tree.parent(span) is None]
-    starts = [span.started_at for span in tree.spans if span.started_at]
+    starts = sorted([span.started_at for span in tree.spans if span.started_at])
     ends = [span.ended_at for span in tree.spans if span.ended_at]
-    if not tops or not all(top.started_at and top.ended_at for top in tops):
+    if not starts or not all(top.started_at and top.ended_at for top in tree.tops):
         return min(starts, default=None), None
-    elapsed = (max(ends) - min(starts)).total_seconds()
-    return min(starts), round(elapsed * 1000, 3) if elapsed >= 0 else None
+    elapsed = (max(ends) - starts[0]).total_seconds()
+    return starts[0], round(elapsed * 1000, 3) if elapsed >= 0 else None

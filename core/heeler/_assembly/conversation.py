@@ -1,10 +1,8 @@
 """Each message once, out of model calls that replay the conversation so far."""
 
 import re
-from collections import defaultdict
 from collections.abc import Hashable
 from itertools import pairwise, takewhile
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,10 +13,8 @@ from heeler._schema.spans import Message, Span
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>|\Z)\s*|\A[^<]*</think>\s*", re.DOTALL)
 
 
-class Entry(NamedTuple):
-    message: Message
-    iteration: int | None = None
-    """The model call that wrote the message, if that call was recorded."""
+Entry = tuple[Message, int | None]
+"""A message, and the model call that wrote it, if that call was recorded."""
 
 
 class Conversation:
@@ -27,65 +23,75 @@ class Conversation:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.lost_model_call = False
-        self._seen: dict[Hashable, int] = defaultdict(int)
-        self._written: set[Hashable] = set()
-        self._replayed: dict[Hashable, int] = defaultdict(int)
+        self._seen: dict[Hashable, int] = {}
+        self._written: dict[Hashable, None] = {}
+        self._replayed: dict[Hashable, int] = {}
+        self._last_key: Hashable = None
         self._last_user_message: str | None = None
+        self._prompt: list[Message] = []
+        self._occurrences: dict[Hashable, int] = {}
+        """How often each key is in the prompt that was heard last."""
 
     def hear(self, span: Span, messages: list[Message], *, own: bool = False) -> None:
         """Add what is new in a prompt. ``own`` says that none of it is from an earlier run."""
         fresh_from = 0 if span.continues else self._fresh_from(messages)
-        occurrences: dict[Hashable, int] = defaultdict(int)
-        for position, message in enumerate(messages):
+        start = len(self._prompt)
+        if 0 < start <= fresh_from and messages[:start] == self._prompt:
+            own = own or any(map(self._replays_own_reply, self._written))
+        else:
+            start, self._occurrences = 0, {}
+        self._prompt, occurrences = messages, self._occurrences
+        for position in range(start, len(messages)):
+            message = messages[position]
             keys = _keys(message)
+            is_repeat = position < fresh_from or message.role == "system"
             for key in keys:
-                occurrences[key] += 1
-            may_repeat = position < fresh_from or message.role == "system"
-            if may_repeat and all(occurrences[key] <= self._seen[key] for key in keys):
+                occurrences[key] = count = occurrences.get(key, 0) + 1
+                is_repeat = is_repeat and count <= self._seen.get(key, 0)
+            if is_repeat:
                 # What follows a reply of this run cannot come from an earlier one.
-                key = keys[0]
-                own = own or (key in self._written and occurrences[key] > self._replayed[key])
+                own = own or (keys[0] in self._written and self._replays_own_reply(keys[0]))
                 continue
             if own and message.tool_calls and span.kind == "llm":
                 self.lost_model_call = True
-            self._add(span, message, keys, replayed=message.role == "assistant" and not own)
+            self._add(span, message, keys, None, message.role == "assistant" and not own)
 
     def say(self, span: Span, iteration: int) -> None:
         """Add a model call's reply."""
         for message in span.output_messages or ():
             keys = _keys(message)
-            self._written.update(keys)
-            self._add(span, message, keys, iteration=iteration)
+            for key in keys:
+                self._written[key] = None
+            self._add(span, message, keys, iteration, False)
+
+    def _replays_own_reply(self, key: Hashable) -> bool:
+        return self._occurrences.get(key, 0) > self._replayed.get(key, 0)
 
     def _fresh_from(self, messages: list[Message]) -> int:
         """Return where a prompt is surely new, even if its words have been said before."""
-        for position in range(len(messages) - 1, -1, -1):
-            if messages[position].role == "assistant":
-                latest = self.entries[-1] if self.entries else None
-                if latest and _keys(latest.message)[-1] == _keys(messages[position])[-1]:
-                    return position + 1
-                break
+        position = len(messages)
+        while position and messages[position - 1].role != "assistant":
+            position -= 1
+        if position and _keys(messages[position - 1])[-1] == self._last_key:
+            return position
         last = messages[-1] if messages else None
         if last and last.role == "user" and last.content != self._last_user_message:
             return len(messages) - 1
         return len(messages)
 
     def _add(
-        self,
-        span: Span,
-        message: Message,
-        keys: list[Hashable],
-        *,
-        iteration: int | None = None,
-        replayed: bool = False,
+        self, span: Span, message: Message, keys: list[Hashable], turn: int | None, replayed: bool
     ) -> None:
         for key in keys:
-            self._seen[key] += 1
-            self._replayed[key] += replayed
+            self._seen[key] = self._seen.get(key, 0) + 1
+            if replayed:
+                self._replayed[key] = self._replayed.get(key, 0) + 1
+        self._last_key = keys[-1]
         if message.role == "user":
             self._last_user_message = message.content
-        message = replace(without_thinking(message), span_id=span.id, replayed=replayed)
-        self.entries.append(Entry(message, iteration))
+        elif message.role == "assistant" and message.content:
+            message = without_thinking(message)
+        self.entries.append((replace(message, span_id=span.id, replayed=replayed), turn))
 
 
 def conversations(outline: Outline) -> dict[str | None, Conversation]:
@@ -116,7 +122,8 @@ def without_thinking(message: Message) -> Message:
 
 def _follow(conversation: Conversation, calls: list[Span], outline: Outline) -> None:
     for call, following in pairwise(calls):
-        _recover_reply(call, following)
+        if call.output_messages is None:
+            _recover_reply(call, following)
     for call in calls:
         conversation.hear(call, call.input_messages or [])
         conversation.say(call, outline.iterations[call.id])
@@ -125,7 +132,7 @@ def _follow(conversation: Conversation, calls: list[Span], outline: Outline) -> 
 def _recover_reply(call: Span, following: Span) -> None:
     """Take an unrecorded reply from the next prompt, where it would pass for replayed history."""
     before, after = call.input_messages, following.input_messages
-    if call.output_messages is not None or call.status == "error" or not before or not after:
+    if call.status == "error" or not before or not after:
         return
     if list(map(_keys, before)) == list(map(_keys, after[: len(before)])):
         reply = takewhile(lambda message: message.role == "assistant", after[len(before) :])
@@ -134,8 +141,8 @@ def _recover_reply(call: Span, following: Span) -> None:
 
 def _keys(message: Message) -> list[Hashable]:
     """Identify a message by what survives a replay, which may regroup calls or trim results."""
-    if message.tool_calls:
-        return [("call", request.name) for request in message.tool_calls]
+    if calls := message.tool_calls:
+        return [("call", calls[0].name)] if len(calls) == 1 else [("call", c.name) for c in calls]
     if message.role == "tool" and message.tool_call_id:
         return [("result", message.tool_call_id)]
     return [(message.role, (without_thinking(message).content or "").strip())]

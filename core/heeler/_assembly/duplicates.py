@@ -7,12 +7,22 @@ from heeler._assembly.tree import SpanTree
 from heeler._schema.spans import TOOL_KINDS, Span
 from heeler._schema.trace import read_arguments
 
+_CALLS = ("llm", *TOOL_KINDS)
 _MODEL_FIELDS = ("model", "provider", "usage", "finish_reason", "response_id", "output_messages")
 _TOOL_FIELDS = ("input", "output", "call_id", "approved")
 
 
 def merge_duplicates(tree: SpanTree) -> None:
-    around = tree.nearest(lambda span: span.kind in ("llm", "agent", *TOOL_KINDS))
+    nested = any(span.kind in _CALLS for span in tree.holders)
+    replaced = _merge_nested(tree) if nested else {}
+    replaced |= _merge_same_response([span for span in tree.spans if span.kind == "llm"])
+    if replaced:
+        _merge_hosted_steps(tree.spans, replaced)
+
+
+def _merge_nested(tree: SpanTree) -> dict[str, Span]:
+    """Return the span that stands for each wrapper."""
+    around = tree.nearest(lambda span: span.kind == "agent" or span.kind in _CALLS)
     inside: dict[str, list[Span]] = {}
     replaced: dict[str, Span] = {}
     for span in reversed(tree.top_down):
@@ -21,9 +31,7 @@ def merge_duplicates(tree: SpanTree) -> None:
             replaced[span.id] = kept[-1]
         if (outer := around.get(span.id)) and _records_same_call(outer, kept[0]):
             inside.setdefault(outer.id, []).extend(kept)
-    replaced |= _merge_same_response([span for span in tree.spans if span.kind == "llm"])
-    if replaced:
-        _merge_hosted_steps(tree.spans, replaced)
+    return replaced
 
 
 def _records_same_call(outer: Span, inner: Span) -> bool:

@@ -42,8 +42,8 @@ _STRUCTURAL = ("agent", "custom", "api", "database")
 def missing_steps(outline: Outline, calls: list[ToolCall], main: Conversation) -> str | None:
     """Say why the run may have done more than its spans show, if it may."""
     tree = outline.tree
-    steps = [span for span in tree.spans if span.kind not in _STRUCTURAL]
-    if not steps:
+    kinds = {span.kind for span in tree.spans}
+    if kinds.issubset(_STRUCTURAL):
         return NO_STEPS
     if root_is_missing(outline):
         return "the run's root span never arrived, so others may be lost; export all of its spans"
@@ -52,7 +52,7 @@ def missing_steps(outline: Outline, calls: list[ToolCall], main: Conversation) -
     if not calls and not noted(tree.spans, OUTPUT_TOOL) and _has_only_results(main):
         return "a tool's result is recorded, but not its call; log the assistant's tool calls too"
     asked = {call.iteration for call in calls}
-    tools_recorded = any(span.kind in TOOL_KINDS for span in steps)
+    tools_recorded = not kinds.isdisjoint(TOOL_KINDS)
     for iteration, call in enumerate(outline.model_calls):
         if iteration not in asked and _may_have_asked(call, tools_recorded=tools_recorded):
             return (
@@ -64,6 +64,8 @@ def missing_steps(outline: Outline, calls: list[ToolCall], main: Conversation) -
 
 def root_is_missing(outline: Outline) -> bool:
     """One whole agent under an absent parent was merely called from elsewhere."""
+    if not any(top.parent_id for top in outline.tree.tops):
+        return False
     steps = (span for span in outline.tree.spans if span.kind not in _STRUCTURAL)
     tops = {top.id: top for top in map(outline.top_of, steps)}.values()
     orphans = [top for top in tops if top.parent_id]
@@ -82,7 +84,7 @@ def _starts_mid_turn(main: Conversation) -> bool:
 
 def _has_only_results(main: Conversation) -> bool:
     """Say whether the conversation has tool results, and no request that they could answer."""
-    messages = [entry.message for entry in main.entries]
+    messages = [message for message, _ in main.entries]
     if any(message.tool_calls for message in messages):
         return False
     since_user = dropwhile(lambda message: message.role != "user", messages)

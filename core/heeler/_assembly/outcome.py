@@ -1,6 +1,6 @@
 """What the run was asked, what it answered, and how it ended."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import takewhile
 
 from heeler._assembly.conversation import Conversation, without_thinking
@@ -34,7 +34,7 @@ def find_output(outline: Outline, main: Conversation) -> str | None:
         return None  # an earlier agent's answer is not this one's
     if last.calls and last.calls[-1].output_messages is None and last.calls[-1].status != "error":
         return None  # an earlier reply is not the last answer
-    return _last_answer(entry.message for entry in main.entries)
+    return _last_answer([message for message, _ in main.entries])
 
 
 def find_citations(main: Conversation) -> list[Citation]:
@@ -58,11 +58,10 @@ def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str
     if failed := _unrecovered_agent(outline, last):
         return "error", failed.error
     since = outline.places[path[-1].id] if path else 0
-    if any(call.status == "pending" for call in calls) or any(
-        span.status == "paused" for span in [*path, *outline.tree.spans[since:]]
-    ):
+    statuses = [step.status for step in (*path, *outline.tree.spans[since:], *calls)]
+    if "pending" in statuses or "paused" in statuses:
         return "paused", None
-    if any(span.status == "incomplete" for span in path):
+    if "incomplete" in statuses[: len(path)]:
         return "incomplete", None
     if last.calls:
         final, iteration = last.calls[-1], outline.iterations[last.calls[-1].id]
@@ -75,10 +74,12 @@ def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str
 
 def _unrecovered_agent(outline: Outline, last: Stretch) -> Span | None:
     """Return an agent that failed beside the others, with none after it that may be a retry."""
+    failed = [agent for agent in outline.agents if agent.status == "error"]
+    if not failed:
+        return None
     above = takewhile(lambda span: span.kind != "agent", last.around_last)
     if any(_returned_by(span) is not None for span in above):
         return None  # whatever ran the agents dealt with it
-    failed = (agent for agent in outline.agents if agent.status == "error")
     latest = outline.agents[-1:]
     return next((a for a in failed if a is latest[0] or not outline.follows(latest[0], a)), None)
 
@@ -89,13 +90,13 @@ def _returned_by(span: Span) -> str | None:
     return as_text(span.output) if span.kind == "agent" and span.output is not None else None
 
 
-def _last_answer(messages: Iterable[Message]) -> str | None:
+def _last_answer(messages: Sequence[Message]) -> str | None:
     """Words that only introduce tool calls are no answer, even in a message of their own.
 
     If the last answer's text was withheld, an earlier one does not stand in for it.
     """
     introduces = False
-    for message in reversed(list(messages)):
+    for message in reversed(messages):
         introduces = message.role == "assistant" and (introduces or bool(message.tool_calls))
         if message.role == "assistant" and not introduces and not message.replayed:
             return without_thinking(message).content

@@ -1,7 +1,9 @@
 """Which model calls talk to the user, and which work inside some other step."""
 
 from bisect import bisect_left
-from typing import NamedTuple
+from itertools import groupby
+
+from msgspec import Struct
 
 from heeler._assembly.tree import SpanTree
 from heeler._schema.spans import TOOL_KINDS, Span
@@ -11,7 +13,7 @@ from heeler._schema.spans import TOOL_KINDS, Span
 _DELEGATING = (*TOOL_KINDS, "guardrail", "evaluation", "retrieval", "reranking", "memory")
 
 
-class Stretch(NamedTuple):
+class Stretch(Struct):
     """The main conversation's model calls under one top span. Most runs are one stretch."""
 
     calls: list[Span]
@@ -29,17 +31,15 @@ class Outline:
         self.model_calls = [span for span in tree.spans if span.kind == "llm"]
         self.iterations = {call.id: index for index, call in enumerate(self.model_calls)}
         self._delegators = tree.nearest(lambda span: span.kind in _DELEGATING)
-        self._tops = tree.nearest(lambda span: tree.parent(span) is None)
+        lone_top = len(tree.tops) == 1
+        self._tops = {} if lone_top else tree.nearest(lambda span: tree.parent(span) is None)
         self.threads: dict[str | None, list[Span]] = {}
         for call in self.model_calls:
             self.threads.setdefault(self.thread_of(call), []).append(call)
         self.main = self._main_thread()
-        inner = tree.nearest(lambda span: span.kind == "agent")
-        self.agents = [
-            span
-            for span in tree.spans
-            if span.kind == "agent" and span.id not in inner and not self.thread_of(span)
-        ]
+        agents = [span for span in tree.spans if span.kind == "agent"]
+        inner = tree.nearest(lambda span: span.kind == "agent") if len(agents) > 1 else {}
+        self.agents = [span for span in agents if not (span.id in inner or self.thread_of(span))]
         """The agents that no other span started, in start order."""
         self.stretches = self._stretches()
         if agent := self._later_agent(self.stretches[-1]):
@@ -51,7 +51,8 @@ class Outline:
         return delegator.id if delegator else None
 
     def top_of(self, span: Span) -> Span:
-        return self._tops.get(span.id, span)
+        tops = self.tree.tops
+        return tops[0] if len(tops) == 1 else self._tops.get(span.id, span)
 
     def follows(self, span: Span, other: Span) -> bool:
         """Say whether a span began once another had ended, or without times, is listed later."""
@@ -74,20 +75,17 @@ class Outline:
         return self.thread_of(first) if top.kind in TOOL_KINDS and not top.parent_id else None
 
     def _stretches(self) -> list[Stretch]:
-        groups: list[list[Span]] = []
-        for call in self.threads.get(self.main, []):
-            if groups and self.top_of(groups[-1][0]) is self.top_of(call):
-                groups[-1].append(call)
-            else:
-                groups.append([call])
-        if groups:
+        if calls := self.threads.get(self.main):
+            by_top = groupby(calls, lambda call: self.top_of(call).id)
+            groups = [calls] if len(self.tree.tops) == 1 else [list(group) for _, group in by_top]
             return [Stretch(g, self._around(g[0]), self._around(g[-1])) for g in groups]
         # With no model call to lead the way, the outermost agent speaks for the run.
         outermost: dict[str, Span] = {}
         for agent in self.agents:
             outermost.setdefault(self.top_of(agent).id, agent)
-        tops = [span for span in self.tree.spans if self.tree.parent(span) is None]
-        speakers = [outermost.get(top.id, top) for top in tops if top.kind not in _DELEGATING]
+        speakers = [
+            outermost.get(top.id, top) for top in self.tree.tops if top.kind not in _DELEGATING
+        ]
         paths = [[*self._around(span), span] for span in speakers]
         return [Stretch([], path, path) for path in paths] or [Stretch([], [], [])]
 

@@ -2,7 +2,8 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from heeler._assembly.outline import Outline
 from heeler._assembly.requests import Request
@@ -11,7 +12,7 @@ from heeler._schema.spans import Span
 from heeler._schema.trace import ToolCall
 
 
-class Execution(NamedTuple):
+class Execution(Struct):
     span: Span
     call: ToolCall
 
@@ -39,6 +40,8 @@ def pair(
     Every span tries the strongest clue before any tries a weaker one, so that a guess cannot take
     a request that belongs to another span.
     """
+    if (plain := _one_to_one(requests, executions)) is not None:
+        return plain, []
     attempts: dict[Request, list[Execution]] = {}
     for key in (_by_id, _by_arguments, _by_name):
         if executions:
@@ -46,6 +49,22 @@ def pair(
     for tried in attempts.values():
         tried.sort(key=lambda execution: outline.places[execution.span.id])
     return attempts, executions
+
+
+def _one_to_one(
+    requests: list[Request], executions: list[Execution]
+) -> dict[Request, list[Execution]] | None:
+    """Settle the usual case, in which each span has the id of one request, and no id repeats."""
+    by_id = {request.call.id: request for request in requests if not request.replayed}
+    if len(by_id) < len(requests) or None in by_id or "" in by_id:
+        return None
+    attempts = {}
+    for execution in executions:
+        request = by_id.pop(execution.call.id, None)
+        if request is None or request.call.name != execution.call.name:
+            return None
+        attempts[request] = [execution]
+    return attempts
 
 
 def _pair_by(

@@ -1,7 +1,8 @@
 """The tool calls that a conversation shows: what was asked for, and what came back."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from heeler._assembly.conversation import Conversation
 from heeler._assembly.error_text import reports_error
@@ -9,8 +10,7 @@ from heeler._schema.spans import Message, Span
 from heeler._schema.trace import ToolCall, read_arguments
 
 
-@dataclass(slots=True, eq=False)
-class Request:
+class Request(Struct, eq=False):
     """A call as the messages tell it, before any tool span has had its say."""
 
     call: ToolCall
@@ -30,6 +30,8 @@ def requests_in(conversation: Conversation, thread: str | None) -> list[Request]
             if request := _answered_by(message, open_by_id, latest_turn):
                 _record_result(request, message)
             continue
+        if not message.tool_calls:
+            continue
         turn = []
         for asked in message.tool_calls:
             arguments, raw = read_arguments(asked.arguments)
@@ -47,12 +49,10 @@ def requests_in(conversation: Conversation, thread: str | None) -> list[Request]
         for request in reversed(turn):  # the last listed is taken first: newest turn, first call
             if request.call.id:
                 open_by_id.setdefault(request.call.id, []).append(request)
-        if turn:
-            same_reply = (
-                iteration is not None and requests and requests[-1].call.iteration == iteration
-            )
-            latest_turn = [*latest_turn, *turn] if same_reply else turn
-            requests += turn
+        if iteration is None or not requests or requests[-1].call.iteration != iteration:
+            latest_turn = []
+        latest_turn += turn
+        requests += turn
     return requests
 
 
@@ -72,6 +72,16 @@ def deny(request: Request) -> None:
     call.status, call.error, call.approved = "denied", None, False
 
 
+def infer_outcome(request: Request) -> bool:
+    """Judge by its text a result that has no flag, for want of a span. Say if it is such a one."""
+    result = request.result
+    if result is None or result.status is not None:
+        return False
+    if result.content and reports_error(result.content):
+        request.call.status, request.call.error = "error", result.content
+    return True
+
+
 def _answered_by(
     result: Message, open_by_id: dict[str, list[Request]], latest_turn: list[Request]
 ) -> Request | None:
@@ -88,10 +98,9 @@ def _answered_by(
 
 def _record_result(request: Request, result: Message) -> None:
     request.result = result
-    call, text = request.call, result.content
-    call.status = result.status or ("error" if text and reports_error(text) else "ok")
-    call.output = text
+    call = request.call
+    call.status, call.output = result.status or "ok", result.content
     if call.status == "error":
-        call.error = text or "the tool reported an error"
+        call.error = result.content or "the tool reported an error"
     elif call.status == "denied":
         call.approved = False

@@ -6,18 +6,20 @@ there are no requests. A call counts, once, if either shows it.
 
 from collections.abc import Hashable
 from itertools import pairwise
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from heeler._assembly.conversation import Conversation
 from heeler._assembly.outline import Outline
 from heeler._assembly.pairing import Execution, pair
-from heeler._assembly.requests import Request, deny, noted, requests_in
+from heeler._assembly.requests import Request, deny, infer_outcome, noted, requests_in
 from heeler._json import as_text
 from heeler._schema.calls import arguments_recorded, is_retry, signature
 from heeler._schema.spans import DENIED, OUTPUT_TOOL, PENDING, TOOL_KINDS, Span, SpanStatus
 from heeler._schema.trace import CallStatus, ToolCall, read_arguments
 
 TOOL_FINISH_REASONS = ("tool_call", "tool_calls", "tool_use", "function_call")
+_EVENTS = attrgetter("events")
 _STATUSES: dict[SpanStatus, CallStatus] = {
     "ok": "ok",
     "error": "error",
@@ -40,12 +42,13 @@ def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Call
     executions = [Execution(s, _executed(s)) for s in outline.tree.spans if s.kind in TOOL_KINDS]
     attempts, unasked = pair(requests, executions, outline)
     requests = _apply_notes(requests, attempts, outline.tree.spans)
-    heard = _messages_heard(outline, threads[outline.main])
-
+    heard: dict[str, int] = {}
     ranked: list[tuple[int, ToolCall]] = []
 
     def add(call: ToolCall, span_id: str, *, located: bool) -> None:
         if not located:
+            if not heard:
+                heard.update(_messages_heard(outline, threads[outline.main]))
             before = outline.model_call_before(span_id, outline.main)
             call.messages_before = heard[before.id] if before else 0
         ranked.append((outline.places[span_id], call))
@@ -59,24 +62,27 @@ def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Call
                 add(call, request.span_id if asked_here else call.span_id or "", located=in_main)
         elif not request.replayed:
             add(request.call, request.span_id, located=in_main)
-            inferred = inferred or (request.result is not None and request.result.status is None)
+            inferred |= infer_outcome(request)
         elif in_main:
+            infer_outcome(request)
             history.append(request.call)
-    for span, call in unasked:
+    for execution in unasked:
+        span, call = execution.span, execution.call
         call.iteration = _silent_asker(span, outline) if outline.model_calls else span.iteration
         add(call, span.id, located=False)
-    ranked.sort(key=lambda item: item[0])
+    ranked.sort(key=itemgetter(0))
     return Calls([call for _, call in ranked], history, inferred)
 
 
 def count_retries(calls: list[ToolCall], outline: Outline) -> int:
     """Count the tool and model calls that repeat one that had just failed."""
     retries = sum(
-        failed.status == "error" and outline.follows(following, failed)
+        outline.follows(following, failed)
         for thread in outline.threads.values()
         for failed, following in pairwise(thread)
+        if failed.status == "error"
     )
-    if any(call.status == "error" for call in calls):
+    if "error" in [call.status for call in calls]:
         latest: dict[Hashable, ToolCall] = {}
         for call in calls:
             previous = latest.get(key := signature(call))
@@ -89,6 +95,8 @@ def _apply_notes(
     requests: list[Request], attempts: dict[Request, list[Execution]], spans: list[Span]
 ) -> list[Request]:
     """Mark the calls that wait or were denied, and drop the answers. One that ran is no such."""
+    if not any(map(_EVENTS, spans)):
+        return requests
     pending, denied, answers = (noted(spans, event) for event in (PENDING, DENIED, OUTPUT_TOOL))
     kept = []
     for request in requests:
@@ -132,6 +140,7 @@ def _combine(request: Request, tries: list[ToolCall]) -> list[ToolCall]:
         if last.output is None:
             last.output = asked.output
         if last.status in ("pending", "requested") or result.status == "error":
+            infer_outcome(request)
             last.status, last.error = asked.status, last.error or asked.error
         if result.status == "denied":
             last.approved = False
@@ -148,7 +157,7 @@ def _silent_asker(span: Span, outline: Outline) -> int | None:
 
 def _messages_heard(outline: Outline, main: Conversation) -> dict[str, int]:
     """Map each main model call to the length of the conversation once it had replied."""
-    ends = {entry.message.span_id: index + 1 for index, entry in enumerate(main.entries)}
+    ends = {message.span_id: index + 1 for index, (message, _) in enumerate(main.entries)}
     heard, length = {}, 0
     for call in outline.threads.get(outline.main, []):
         heard[call.id] = length = ends.get(call.id, length)

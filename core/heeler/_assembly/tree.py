@@ -1,8 +1,11 @@
 """A run's spans as a tree, whatever was repeated, lost or looped on the way here."""
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 from heeler._schema.spans import Span
+
+_START = attrgetter("started_at")
 
 
 class SpanTree:
@@ -10,21 +13,32 @@ class SpanTree:
 
     def __init__(self, spans: Iterable[Span]) -> None:
         self._by_id: dict[str, Span] = {}
+        by_id = self._by_id
         for span in spans:
-            known = self._by_id.get(span.id)
-            if known is None or span.ended_at is not None or known.ended_at is None:
-                self._by_id[span.id] = span
+            if span.id not in by_id or span.ended_at or not by_id[span.id].ended_at:
+                by_id[span.id] = span
         self._parents: dict[str, Span] = {}
         self.depths: dict[str, int] = {}
-        for span_id in sorted(self._by_id):
-            self._attach(self._by_id[span_id])
+        depths = self.depths
+        for span_id in sorted(by_id):  # so that a loop is cut in one place, whatever the order
+            span = by_id[span_id]
+            if span_id in depths:
+                continue
+            if span.parent_id in depths:
+                self._parents[span_id] = by_id[span.parent_id]
+                depths[span_id] = depths[span.parent_id] + 1
+            else:
+                self._attach(span)
 
-        self.spans = list(self._by_id.values())
-        if all(span.started_at for span in self.spans):
+        self.spans = list(by_id.values())
+        if all(map(_START, self.spans)):
             self.spans.sort(
-                key=lambda s: (s.started_at, self.depths[s.id], s.ended_at or s.started_at, s.id)
+                key=lambda s: (s.started_at, depths[s.id], s.ended_at or s.started_at, s.id)
             )
-        self.top_down = sorted(self.spans, key=lambda span: self.depths[span.id])
+        self.top_down = sorted(self.spans, key=lambda span: depths[span.id])
+        self.tops = self.top_down[: len(by_id) - len(self._parents)]
+        self.holders = list({parent.id: parent for parent in self._parents.values()}.values())
+        """The spans that have children."""
 
     def _attach(self, span: Span) -> None:
         """Link a span and its ancestors to their parents, cutting any link that closes a loop."""
@@ -53,10 +67,11 @@ class SpanTree:
     def nearest(self, wanted: Callable[[Span], bool]) -> dict[str, Span]:
         """Map each span's id to its innermost ancestor that is ``wanted``, where it has one."""
         found: dict[str, Span] = {}
-        for span in self.top_down:
-            parent = self._parents.get(span.id)
-            if parent is not None and (above := parent if wanted(parent) else found.get(parent.id)):
-                found[span.id] = above
+        if chosen := {span.id for span in self.holders if wanted(span)}:
+            for span in self.top_down[len(self.tops) :]:
+                parent = self._parents[span.id]
+                if above := parent if parent.id in chosen else found.get(parent.id):
+                    found[span.id] = above
         return found
 
     def depth_first(self) -> Iterator[Span]:

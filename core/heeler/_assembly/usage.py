@@ -1,9 +1,12 @@
 """Tokens and cost, counted once per model call."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from heeler._assembly.tree import SpanTree
 from heeler._schema.spans import TOOL_KINDS, Span, Usage
+
+_FIGURES = attrgetter("input_tokens", "output_tokens", "total_tokens", "cost_usd")
 
 
 class Bill(NamedTuple):
@@ -16,14 +19,14 @@ class Bill(NamedTuple):
     def complete(self) -> bool:
         return bool(self.items) and not self.unmetered
 
-    def total(self, name: str) -> int | None:
-        """Sum one token count, if every item has it."""
-        counts = [getattr(usage, name) for _, usage in self.items]
-        return sum(counts) if self.complete and None not in counts else None
-
-    def cost(self) -> float | None:
-        costs = [usage.cost_usd for _, usage in self.items if usage.cost_usd is not None]
-        return round(sum(costs), 12) if self.complete and len(costs) == len(self.items) else None
+    def totals(self) -> Usage:
+        """Sum the tokens and the cost. Each figure is known only if every item has it."""
+        if not self.complete:
+            return Usage()
+        columns = zip(*[_FIGURES(usage) for _, usage in self.items], strict=True)
+        used, made, total, cost = [None if None in known else sum(known) for known in columns]
+        cost = cost and round(cost, 12)
+        return Usage(input_tokens=used, output_tokens=made, total_tokens=total, cost_usd=cost)
 
     def known_tokens(self) -> int:
         """Return the least that the run used."""
@@ -33,10 +36,8 @@ class Bill(NamedTuple):
         )
 
 
-def normalise(usage: Usage | None) -> Usage | None:
+def normalise(usage: Usage) -> Usage | None:
     """Make input include the cache and output include reasoning. All zeros means unknown."""
-    if usage is None:
-        return None
     if not (usage.input_tokens or usage.output_tokens or usage.total_tokens):
         return Usage(cost_usd=usage.cost_usd) if usage.cost_usd else None
     if usage.input_tokens is None or usage.output_tokens is None:
@@ -63,6 +64,11 @@ def bill(tree: SpanTree) -> Bill:
 
     A sub-agent inside a tool is billed apart, since its caller's total usually leaves it out.
     """
+    calls = [span for span in tree.spans if span.kind == "llm"]
+    items = [(call, call.usage) for call in calls if call.usage]
+    others = [span for span in tree.spans if span.usage and span.kind != "llm"]
+    if len(items) == len(calls) > 0 and _only_repeat_totals(others, tree):
+        return Bill(items, [])
     result = Bill([], [])
     metered: set[str] = set()
     waiting: dict[str, list[Span]] = {}
@@ -90,3 +96,13 @@ def bill(tree: SpanTree) -> Bill:
         if span.id in metered:
             metered.add(parent.id)
     return result
+
+
+def _only_repeat_totals(spans: list[Span], tree: SpanTree) -> bool:
+    """Recognise the usual case, in which nothing but the root sums up the calls right under it."""
+    return not spans or (
+        len(spans) == len(tree.holders) == len(tree.tops) == 1
+        and spans[0] is tree.tops[0]
+        and spans[0].kind == "agent"
+        and not spans[0].usage_is_total
+    )

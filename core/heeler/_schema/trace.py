@@ -124,7 +124,7 @@ class AgentTrace(_TraceDetails):
         for name in _FIGURES:
             if (figure := getattr(self, name)) is not None and not _is_amount(figure):
                 raise BadArgumentError(f"AgentTrace: {name} must be 0 or more, not {figure!r}")
-        if any(document.content is None for document in self.documents):
+        if None in [document.content for document in self.documents]:
             self.gaps = {"results": "the text of a document was not recorded", **self.gaps}
         if self.total_tokens is None and None not in (self.input_tokens, self.output_tokens):
             self.total_tokens = (self.input_tokens or 0) + (self.output_tokens or 0)
@@ -132,11 +132,12 @@ class AgentTrace(_TraceDetails):
 
 def read_arguments(recorded: Any) -> tuple[dict[str, Any] | None, str | None]:
     """Return a call's ``arguments`` and ``raw_arguments``, given what was recorded."""
-    if recorded is None:
-        return None, None
+    if recorded is None or isinstance(recorded, dict):
+        return recorded, None
     if isinstance(recorded, str) and not recorded.strip():
         return {}, None  # how some providers write a call that takes no arguments
-    parsed = parse_json(parse_json(recorded))
+    if isinstance(parsed := parse_json(recorded), str):
+        parsed = parse_json(parsed)
     return (parsed, None) if isinstance(parsed, dict) else (None, as_text(recorded))
 
 
@@ -149,6 +150,8 @@ def _is_amount(figure: Any) -> bool:
 
 def _list_of(kind: type[_Record], name: str, items: Sequence[Any]) -> list[_Record]:
     """Check a hand-written list, in which a record may be given as a dict of its fields."""
+    if type(items) is list and not items:
+        return []
     if not isinstance(items, list | tuple):
         raise BadArgumentError(f"AgentTrace: {name} must be a list, not {type(items).__name__}")
     try:

@@ -32,8 +32,10 @@ def at_answer(trace: AgentTrace, text: str | None = None) -> Evidence:
 
 
 def answer_span(trace: AgentTrace) -> str | None:
-    said = (m for m in reversed(trace.messages) if m.role == "assistant")
-    return next((message.span_id for message in said if message.content == trace.output), None)
+    for message in reversed(trace.messages):
+        if message.role == "assistant" and message.content == trace.output:
+            return message.span_id
+    return None
 
 
 def at_calls(trace: AgentTrace, calls: Iterable[ToolCall]) -> list[Evidence]:

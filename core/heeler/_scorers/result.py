@@ -68,20 +68,29 @@ class ScoreResult:
 
 
 def passed(reason: str, evidence: Iterable[Evidence] = (), score: float = 1.0) -> ScoreResult:
-    return ScoreResult(True, score, reason, evidence=tuple(evidence))
+    return _result("pass", score, reason, evidence)
 
 
 def failed(reason: str, evidence: Iterable[Evidence] = (), score: float = 0.0) -> ScoreResult:
-    return ScoreResult(False, score, reason, evidence=tuple(evidence))
+    return _result("fail", score, reason, evidence)
 
 
 def inconclusive(reason: str, evidence: Iterable[Evidence] = ()) -> ScoreResult:
-    return ScoreResult(None, None, reason, evidence=tuple(evidence))
+    return _result("inconclusive", None, reason, evidence)
 
 
 def broken(reason: str) -> ScoreResult:
-    result = inconclusive(reason)
-    result.status = "error"
+    return _result("error", None, reason, ())
+
+
+def _result(
+    status: Status, score: float | None, reason: str, evidence: Iterable[Evidence]
+) -> ScoreResult:
+    """Skip the checks that a user's arguments get, which take longer than most scorers."""
+    result = object.__new__(ScoreResult)
+    result.status, result.reason, result.evidence = status, reason, tuple(evidence)
+    result.evaluated = score is not None
+    result.score = None if score is None else float(score)
     return result
 
 

@@ -15,6 +15,7 @@ from heeler._json import as_text, parse_json
 
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---", _INVISIBLE)
+_NOT_PLAIN = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
 _NUMBER_STARTS = r"(?<!\d)(?<!\d\.)(?<!(?<![\w.)\]])\.)(?<!(?<![\w%)-])-)"
 _NUMBER_ENDS = r"(?:\.0+)?(?!\.?\d)"
 _DECIMALS_END = r"0*(?!\.?\d)"
@@ -22,7 +23,10 @@ _DECIMALS_END = r"0*(?!\.?\d)"
 
 def canonical(text: str) -> str:
     """Return text with one spelling for each character. Case and spacing are kept."""
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN)
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFKC", text)
+    return text.translate(_PLAIN) if _NOT_PLAIN.search(text) else text  # translating is slow
 
 
 def normalise(text: str, *, case_sensitive: bool = False) -> str:
@@ -33,9 +37,10 @@ def normalise(text: str, *, case_sensitive: bool = False) -> str:
 def find(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
     """Say whether a text, or any text inside a structure or its JSON, holds ``needle``."""
     pattern = _phrase(normalise(needle, case_sensitive=case_sensitive))
-    return any(
-        pattern.search(normalise(text, case_sensitive=case_sensitive)) for text in readings(value)
-    )
+    for text in readings(value):
+        if pattern.search(normalise(text, case_sensitive=case_sensitive)):
+            return True
+    return False
 
 
 def excerpt(needle: str, text: str) -> str:

@@ -108,18 +108,19 @@ def _judge(
 ) -> ScoreResult:
     every_call = calls_to(trace, tool)
     calls, which = _chosen(every_call, occurrence)
-    wanted = f"{which} to {tool} to have {'' if subset else 'exactly '}{show(expected)}"
+    shown = show(expected)
+    wanted = f"{which} to {tool} to have {'' if subset else 'exactly '}{shown}"
     if not calls:
         what = f"it has {counted(len(every_call), 'call')}" if every_call else trajectory(trace)
         return unless_missing(trace, failed(f"expected {wanted}, but {what}"), "steps")
 
     right = [call for call in calls if has_arguments(call, expected, subset=subset)]
+    if right and (occurrence == "any" or len(right) == len(calls)):
+        result = passed(f"{which} to {tool} has {shown}", at_calls(trace, right))
+        return result if occurrence == "any" else unless_missing(trace, result, "steps")
     unrecorded = [call for call in calls if not arguments_recorded(call)]
     known = {id(call) for call in (*right, *unrecorded)}
     wrong = [call for call in calls if id(call) not in known]
-    if right and (occurrence == "any" or len(right) == len(calls)):
-        result = passed(f"{which} to {tool} has {show(expected)}", at_calls(trace, right))
-        return result if occurrence == "any" else unless_missing(trace, result, "steps")
     if unrecorded and (occurrence == "any" or not wrong):
         why = trace.gaps.get("arguments", "its arguments were not recorded")
         return inconclusive(f"expected {wanted}, but {why}", at_calls(trace, unrecorded))
