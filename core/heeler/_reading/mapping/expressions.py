@@ -1,0 +1,178 @@
+"""JMESPath that tells a field which is null from one which is not there.
+
+Plain JMESPath gives null for both, so a misspelt ``tool_calls`` would read as "no calls".
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
+from jmespath.visitor import TreeInterpreter
+
+from heeler._errors import HeelerError, describe, unknown
+from heeler._json import parse_json
+from heeler._reading.mapping.spelling import lookalike
+from heeler._reading.mapping.values import from_cell
+from heeler._text import quote
+
+Node = dict[str, Any]
+
+# What the first child of each kind of node must give.
+_CONTAINERS = {
+    "projection": list,
+    "filter_projection": list,
+    "flatten": list,
+    "index_expression": list,
+    "value_projection": dict,
+}
+
+
+@dataclass
+class Names:
+    """The fields and texts that a mapping spells out, and the fields that it lets be absent."""
+
+    optional: frozenset[str] = frozenset()
+    fields: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
+
+
+class Found(NamedTuple):
+    value: Any
+    missed: str | None = None
+    """Says which field was not there."""
+
+
+class Expression:
+    """One expression. In a ``condition``, the text "false", as in a CSV cell, is false."""
+
+    def __init__(self, text: str | bool, where: str, names: Names, *, condition: bool) -> None:
+        self.text, self.where = text, where
+        self._names, self._condition = names, condition
+        self._tree = {"type": "literal", "value": text, "children": []}
+        if isinstance(text, str):
+            try:
+                self._tree = _with_containers(jmespath.compile(text).parsed)  # type: ignore[arg-type]
+            except (JMESPathError, RecursionError) as error:
+                problem = str(error).splitlines()[0].removesuffix(", for expression:").rstrip(":")
+                raise HeelerError(f"{where}: {text!r} is not valid JMESPath: {problem}") from None
+        for node in _nodes(self._tree):
+            if node["type"] == "field":
+                names.fields.add(node["value"])
+            elif node["type"] == "literal" and isinstance(node["value"], str):
+                names.texts.add(node["value"])
+            elif node["type"] == "function_expression":
+                _check_call(node, where)
+
+    @property
+    def drops_items(self) -> bool:
+        kinds = ("filter_projection", "slice")
+        return any(node["type"] in kinds for node in _nodes(self._tree))
+
+    def search(self, subject: Any) -> Found:
+        search = _Search(self._names, condition=self._condition)
+        try:
+            value = search.visit(self._tree, subject)
+        except HeelerError as error:
+            raise HeelerError(f"{self.where}: {error}") from None
+        except (ValueError, TypeError) as error:
+            if not search.missed:
+                raise HeelerError(f"{self.where}: {self.text!r} fails: {describe(error)}") from None
+            value = None
+        return Found(value, f"{self.where}: {search.missed[0]}" if search.missed else None)
+
+
+class _Search(TreeInterpreter):
+    def __init__(self, names: Names, *, condition: bool) -> None:
+        super().__init__()
+        self._names, self._condition = names, condition
+        self.missed: list[str] = []
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        name, holder = node["value"], _opened(value)
+        if isinstance(holder, dict) and name in holder:
+            return from_cell(holder[name], like=True) if self._condition else holder[name]
+        if isinstance(holder, dict):
+            used = (key for key, item in holder.items() if item and key not in self._names.fields)
+            _refuse_typo("field", name, used)
+            if name not in self._names.optional:
+                self.missed.append(f"there is no field {name!r}")
+        elif holder is not None:
+            self.missed.append(f"there is no field {name!r} in {quote(holder, 40)}")
+        return None
+
+    def visit_container(self, node: Any, value: Any) -> Any:
+        found = _opened(self.visit(node["children"][0], value))
+        if found is not None and not isinstance(found, node["value"]):
+            kind = "a list" if node["value"] is list else "an object"
+            self.missed.append(f"{quote(found, 40)} is not {kind}")
+        return found
+
+    def visit_or_expression(self, node: Any, value: Any) -> Any:
+        """In ``a || b`` one of the two may be absent, if the other has a value of the record's."""
+        first, second = node["children"]
+        before = len(self.missed)
+        if not is_empty(found := self.visit(first, value)):
+            return found
+        between = len(self.missed)
+        found = self.visit(second, value)
+        if not is_empty(found) and second["type"] != "literal":
+            del self.missed[before:between]
+        return found
+
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        sides = sorted(node["children"], key=lambda side: side["type"] == "literal")
+        if sides[1]["type"] != "literal":
+            return super().visit_comparator(node, value)
+        wanted = sides[1]["value"]
+        actual = from_cell(self.visit(sides[0], value), like=wanted)
+        if isinstance(wanted, str) and isinstance(actual, int | float):
+            wanted = from_cell(wanted, like=actual)
+        elif isinstance(actual, str) and isinstance(wanted, str):
+            _refuse_typo("value", wanted, {actual} - self._names.texts)
+        pair = (actual, wanted) if sides[0] is node["children"][0] else (wanted, actual)
+        children = [{"type": "literal", "value": side} for side in pair]
+        return super().visit_comparator(node | {"children": children}, value)
+
+
+def is_empty(value: Any) -> bool:
+    """JMESPath's false values. Zero is not one."""
+    return value is None or value is False or value in ("", [], {})
+
+
+def _opened(value: Any) -> Any:
+    return None if value in ("", "null") else parse_json(parse_json(value))
+
+
+def _refuse_typo(what: str, written: str, recorded: Iterable[str]) -> None:
+    if meant := lookalike(written, recorded):
+        raise HeelerError(f"there is no {what} {written!r}; did you mean {meant!r}?")
+
+
+def _with_containers(node: Any) -> Any:
+    """Copy a tree, with a node that opens and checks whatever is indexed or looped over."""
+    if not isinstance(node, dict):
+        return node  # a slice's bound
+    children = [_with_containers(child) for child in node["children"]]
+    if kind := _CONTAINERS.get(node["type"]):
+        children[0] = {"type": "container", "value": kind, "children": [children[0]]}
+    return node | {"children": children}
+
+
+def _nodes(node: Any) -> Iterator[Node]:
+    if isinstance(node, dict):
+        yield node
+        for child in node["children"]:
+            yield from _nodes(child)
+
+
+def _check_call(node: Node, where: str) -> None:
+    name, given = node["value"], len(node["children"])
+    functions: dict[str, Any] = Functions.FUNCTION_TABLE
+    if name not in functions:
+        raise HeelerError(f"{where}: {unknown('function', name, functions)}")
+    wanted = functions[name]["signature"]
+    if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
+        raise HeelerError(f"{where}: {name}() is given {given} arguments, and takes {len(wanted)}")

@@ -1,0 +1,132 @@
+"""Applying a mapping to one record."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from heeler._errors import HeelerError
+from heeler._reading.mapping import values
+from heeler._reading.mapping.expressions import Expression, Found, is_empty
+from heeler._reading.mapping.language import Block, Mapping, Section
+from heeler._reading.mapping.sections import SECTIONS
+from heeler._schema.spans import Gap
+from heeler._text import quote
+
+_ADVICE = "correct it, or list it under `optional` if the log leaves it out when it is empty"
+
+
+@dataclass
+class Fact:
+    """What one section found. A field that is mapped, but has no value, is there as None."""
+
+    kind: str
+    values: dict[str, Any]
+    missed: dict[str, str]
+    time: datetime | None
+    event: object | None
+    """Shared by the facts of one event. None in a run's own lists, whose order says little."""
+
+
+@dataclass
+class Findings:
+    """All that one record says. ``fingerprint`` is the same for a record that was sent twice."""
+
+    facts: list[Fact] = field(default_factory=list)
+    gaps: dict[Gap, str] = field(default_factory=dict)
+    time: datetime | None = None
+    fingerprint: bytes = b""
+
+
+def explain(missed: str) -> str:
+    return f"{missed}; {_ADVICE}"
+
+
+def read(expression: Expression, subject: Any, convert: Callable[[Any], Any]) -> Found:
+    value, missed = expression.search(subject)
+    try:
+        return Found(None if value is None else convert(value), missed)
+    except HeelerError as error:
+        raise HeelerError(f"{expression.where}: {error}") from None
+
+
+class Application:
+    """One mapping at work on one record. An event that cannot be read costs only itself."""
+
+    def __init__(self, mapping: Mapping, record: Any) -> None:
+        self._mapping = mapping
+        self.findings = Findings()
+        self.problems: list[str] = []
+        block = mapping.block
+        rule = None if block.events else self._rule_for(block, record)
+        self.ignored = bool(rule and rule.ignore)
+        if not self.ignored:
+            self._apply(block, record, None, object() if mapping.grouped else None)
+        self.findings.time = next((fact.time for fact in self.findings.facts if fact.time), None)
+
+    def _apply(self, block: Block, subject: Any, time: datetime | None, event: Any) -> None:
+        if not block.events:
+            time = self._time(block, subject, time)
+        for section in block.sections:
+            gap: Gap = "results" if section.kind == "retrieval" else "steps"
+            for item in self._items(section.each, subject, gap):
+                self.findings.facts.append(_fact(section, item, time, event))
+        if not block.events:
+            if rule := self._rule_for(block, subject):
+                self._apply(rule, subject, time, event)
+            return
+        for item in self._items(block.events, subject, "steps"):
+            try:
+                if (rule := self._rule_for(block, item)) and not rule.ignore:
+                    self._apply(rule, item, self._time(block, item, time), event or object())
+            except HeelerError as error:
+                self.problems.append(str(error))
+                self.findings.gaps["steps"] = f"an event could not be read: {error}"
+
+    def _rule_for(self, block: Block, event: Any) -> Block | None:
+        """Return the first rule that holds. A condition on a missing field does not."""
+        undecided = None
+        for rule in block.rules:
+            value, missed = rule.when.search(event) if rule.when else Found(True)
+            if missed:
+                undecided = undecided or (None if rule.ignore else missed)
+            elif not is_empty(value):
+                if rule.ignore and undecided:
+                    raise HeelerError(f"it is not safe to ignore this event: {explain(undecided)}")
+                return rule
+        if not block.rules:
+            return None
+        advice = undecided or "add one, with `ignore: true` if it does not matter"
+        raise HeelerError(f"no rule of {self._mapping.path} matches {quote(event, 120)}; {advice}")
+
+    def _items(self, expression: Expression | None, subject: Any, gap: Gap) -> list[Any]:
+        if expression is None:
+            return [subject]
+        items, missed = read(expression, subject, values.listed)
+        if missed:
+            self.findings.gaps[gap] = explain(missed)
+        return items or []
+
+    def _time(self, block: Block, subject: Any, outer: datetime | None) -> datetime | None:
+        time, missed = read(block.time, subject, values.moment) if block.time else Found(None)
+        if missed:
+            self.findings.gaps["timing"] = explain(missed)
+        return time or outer
+
+
+def _fact(section: Section, subject: Any, time: datetime | None, event: object | None) -> Fact:
+    fact = Fact(section.kind, {}, {}, time, event)
+    for name, expression in section.fields.items():
+        spec = SECTIONS[section.kind][name]
+        value, missed = read(expression, subject, spec.read)
+        if spec.required and (value is None or missed):
+            problem = missed or f"{expression.where}: {expression.text!r} is empty"
+            raise HeelerError(f"{problem}, and {section.kind} needs `{name}`")
+        if missed:
+            fact.missed[name] = missed
+        # `!success` is true where there is no such field, and says nothing.
+        fact.values[name] = None if missed and name in ("error", "ok", "approved") else value
+    for key, expression in section.metadata.items():
+        if (value := expression.search(subject).value) is not None:
+            fact.values.setdefault("metadata", {})[key] = value
+    return fact
