@@ -58,7 +58,10 @@ def test_the_examples_interleaved_runs():
     first, second = heeler.load(EXAMPLE / "events.jsonl", mapping=EXAMPLE / "map.yaml")
     assert (first.id, first.session_id, first.metadata) == ("req-1", "chat-7", {"tenant": "acme"})
     assert second.output == "I have refunded 59.00 for order 1077."
-    assert [(c.name, c.approved) for c in first.tool_calls] == [("get_order", None), ("refund", True)]
+    assert [(c.name, c.approved) for c in first.tool_calls] == [
+        ("get_order", None),
+        ("refund", True),
+    ]
     assert (first.input_tokens, first.output_tokens, first.total_cost_usd) == (770, 54, 0.00014)
     assert (first.status, first.total_latency_ms, first.gaps) == ("ok", 3600, {})
 
@@ -101,7 +104,9 @@ def test_an_event_with_no_rule_is_reported_even_if_it_looks_like_log_noise(load)
         called("a"), {"event": "wiped_disk", "level": "info"}, {"event": "debug.cache"},
         {"run": "second", **called("a")},
     ]  # fmt: skip
-    with pytest.raises(heeler.HeelerError, match=r"^log.jsonl:2: no rule of map.yaml matches .*wiped"):
+    with pytest.raises(
+        heeler.HeelerError, match=r"^log.jsonl:2: no rule of map.yaml matches .*wiped"
+    ):
         load(*events)
     first, second = load(*events, skip_bad=True)
     assert AvoidedTools(["wipe"]).score(first).status == "inconclusive"

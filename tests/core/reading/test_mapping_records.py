@@ -34,7 +34,10 @@ def calls(trace):
 def test_a_record_with_a_list_of_calls(read):
     trace = read()
     assert (trace.id, trace.input, trace.output, trace.status) == ("7", "Q", "A", "ok")
-    assert calls(trace) == [("look", {"n": 1}, "ok", "found"), ("wipe", {}, "error", "disk is busy")]
+    assert calls(trace) == [
+        ("look", {"n": 1}, "ok", "found"),
+        ("wipe", {}, "error", "disk is busy"),
+    ]
     assert trace.gaps.keys() == {"model_calls", "usage", "cost", "timing"}
     assert not ToolCallOrder(["wipe", "look"]).score(trace)
 
@@ -56,7 +59,9 @@ def test_a_list_that_is_not_there_is_not_no_calls(read, each):
 @pytest.mark.parametrize("typo", ["tool_cals", "toolCalls", "tool_clals", "tool_call"])
 def test_a_near_miss_is_an_error_even_if_it_is_optional(read, typo):
     mapping = MAPPING.replace("each: tool_calls", f"each: {typo}") + f"    optional: [{typo}]"
-    with pytest.raises(heeler.HeelerError, match=rf"map.yaml:3: .*'{typo}'; did you mean 'tool_calls'"):
+    with pytest.raises(
+        heeler.HeelerError, match=rf"map.yaml:3: .*'{typo}'; did you mean 'tool_calls'"
+    ):
         read(mapping=mapping)
 
 

@@ -41,7 +41,10 @@ class MappedConverter:
             for record in self._records(file):
                 yield from self._part(record)
             if self._mapping.by_file and file._damaged:
-                yield _run_of(file), Findings(gaps={"steps": may_lack_steps(source._losses.latest())})
+                yield (
+                    _run_of(file),
+                    Findings(gaps={"steps": may_lack_steps(source._losses.latest())}),
+                )
 
     def join(self, key: str, parts: list[Findings]) -> Iterator[Run]:
         yield make_run(key.partition("\0")[0], parts, self._mapping.kinds)
@@ -94,11 +97,14 @@ class MappedConverter:
         except HeelerError as error:
             key, problems = None, problems or [str(error)]
         if problems:
-            record.file.lose(record.place, problems[0])
+            record.file.lose(record.place, problems[0], record._json() if key else "")
         if key is not None:
             self._warn_of_labels(findings)
             if findings.time:
                 findings.fingerprint = blake2b(dumps(record.value), digest_size=16).digest()
+            if not self._mapping.grouped:
+                whole: dict[int, Any] = record.file._source._self_contained
+                whole[id(findings)] = findings
             yield key, findings
 
     def _key(self, record: Record, findings: Findings, *, readable: bool) -> str | None:

@@ -51,10 +51,10 @@ class Expression:
     def __init__(self, text: str | bool, where: str, names: Names, *, condition: bool) -> None:
         self.text, self.where = text, where
         self._names, self._condition = names, condition
-        self._tree = {"type": "literal", "value": text, "children": []}
+        self._tree: Any = {"type": "literal", "value": text, "children": []}
         if isinstance(text, str):
             try:
-                self._tree = _with_containers(jmespath.compile(text).parsed)  # type: ignore[arg-type]
+                self._tree = _with_containers(jmespath.compile(text).parsed)
             except (JMESPathError, RecursionError) as error:
                 problem = str(error).splitlines()[0].removesuffix(", for expression:").rstrip(":")
                 raise HeelerError(f"{where}: {text!r} is not valid JMESPath: {problem}") from None

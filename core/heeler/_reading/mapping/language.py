@@ -105,7 +105,9 @@ class Mapping:
         expression = Expression(text, where, self.names, condition=flag or key == "when")
         if key in _LISTS and expression.drops_items:
             problem = f"a filter or slice in `{key}` would drop items unseen"
-            raise self._error(raw, key, f"{problem}; give all to `events`, and sort them by `rules`")
+            raise self._error(
+                raw, key, f"{problem}; give all to `events`, and sort them by `rules`"
+            )
         return expression
 
     def _maps(self, raw: LocatedMap, key: str) -> list[LocatedMap]:

@@ -51,7 +51,9 @@ def _add_steps(run: Run, facts: list[Fact], kinds: set[str]) -> bool:
 
     def add(kind: SpanKind, name: str) -> Span:
         # Spans of one moment are put in order by their ids.
-        run.spans.append(Span(id=f"step-{len(run.spans):06}", kind=kind, name=name, parent_id="run"))
+        run.spans.append(
+            Span(id=f"step-{len(run.spans):06}", kind=kind, name=name, parent_id="run")
+        )
         return run.spans[-1]
 
     tools = Tools(add, results_apart="tool_result" in kinds)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from os.path import commonprefix
 
 _SHORTEST, _LONGEST = 4, 64
 
@@ -20,9 +19,15 @@ def _alike(first: str, second: str) -> bool:
         return bool(first)
     if max(len(first), len(second)) < _SHORTEST:
         return False
-    start = len(commonprefix([first, second]))
-    end = len(commonprefix([first[start:][::-1], second[start:][::-1]]))
+    start = _shared(first, second)
+    end = _shared(first[start:][::-1], second[start:][::-1])
     one, other = first[start : len(first) - end], second[start : len(second) - end]
     if not (one + other).isalpha():
         return False  # step1 is not a misspelt step2
     return max(len(one), len(other)) == 1 or (len(one) == 2 and one == other[::-1])
+
+
+def _shared(first: str, second: str) -> int:
+    """Count the letters with which both begin."""
+    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))

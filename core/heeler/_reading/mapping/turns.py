@@ -44,7 +44,7 @@ class Turns:
             span.output_messages = [Message("assistant", fact.values["output"])]
 
     def tool_call(self, fact: Fact, tool: Callable[[], Span]) -> None:
-        """Show that a model asked for a call, if the log does, or if a user's words depend on it."""
+        """Show that a model asked for a call, if the log does, or a user has just spoken."""
         asker = None
         if any(message.role == "user" for message in self.unanswered):
             asker = self._new(fact)

@@ -53,7 +53,11 @@ def amount(value: Any) -> float | None:
     if _is_blank(value):
         return None
     number = from_cell(value, like=0)
-    if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number < math.inf:
+    if (
+        isinstance(number, bool)
+        or not isinstance(number, int | float)
+        or not 0 <= number < math.inf
+    ):
         raise HeelerError(f"{quote(value, 60)} is not a number from 0 up")
     return float(number)
 
