@@ -16,6 +16,10 @@ _UNFINISHED = ("pause_turn", "server_timeout", "model_context_window_exceeded", 
 _CACHE_KEYS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("role"), str) and "content" in value
+
+
 def is_response(value: Any) -> bool:
     """OpenAI's Responses items have this type and role too, but no stop reason and no usage."""
     return (
@@ -51,8 +55,9 @@ def read_message(raw: Any) -> list[Message]:
     if role is None:
         return []
     messages: list[Message] = []
-    for are_results, blocks in groupby(blocks_of(raw.get("content")), is_result):
-        messages += map(_blocks.read_result, blocks) if are_results else [_said(role, list(blocks))]
+    for are_results, group in groupby(blocks_of(raw.get("content")), is_result):
+        blocks = list(group)
+        messages += map(_blocks.read_result, blocks) if are_results else [_said(role, blocks)]
     return messages
 
 
@@ -81,6 +86,8 @@ def describe_call(call: Span, response: Json) -> None:
     call.usage = read_usage(response.get("usage"))
     if call.finish_reason in _UNFINISHED:
         call.status = "incomplete"
+    if response.get("incomplete_content"):
+        call.gaps["steps"] = "a reply ends in the middle of a tool call"
     if part := unknown_part([response]):
         call.gaps["steps"] = f"a reply has {part}, which Heeler does not know"
 
