@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from heeler.plugin import Message, ToolRequest, as_text
-from heeler_openai._messages import is_message, label, read_content, read_message
+from heeler_openai._content import read_content
+from heeler_openai._messages import NOT_APPROVED, foreign_part, is_message, label, read_message
 
 Json = dict[str, Any]
 
@@ -46,6 +47,8 @@ _CALLS = {
     "program": _Call(_fields("code")),
     "shell_call": _Call(_field("action")),
     "tool_search_call": _Call(_field("arguments")),
+    "video_metadata_call": _Call(_fields("file_id", "video_id")),
+    "video_read_call": _Call(_fields("file_id", "video_id", "start_seconds", "end_seconds")),
     "code_interpreter_call": _Call(_fields("code"), _field("outputs")),
     "file_search_call": _Call(_fields("queries"), _field("results")),
     "image_generation_call": _Call(
@@ -55,9 +58,16 @@ _CALLS = {
     "web_search_call": _Call(_web_action, _web_results),
 }
 _RESULTS = {f"{kind}_output": "output" for kind in _CALLS} | {
+    "function_call_result": "output",  # the Agents SDK for JavaScript
     "program_output": "result",
     "tool_search_output": "tools",
 }
+_BINARY_RESULTS = {"computer_call_output": "(a screenshot)", "video_read_call_output": "(a video)"}
+_NO_STEPS = (
+    "additional_tools", "compaction", "compaction_trigger", "configuration_update",
+    "current_time_reminder", "mcp_list_tools", "reasoning", "reasoning_deadline",
+)  # fmt: skip
+_KNOWN = {*_CALLS, *_RESULTS, *_NO_STEPS, "mcp_approval_response"}
 # A result's "completed" says only that the item is whole, and not that the tool succeeded.
 _OUTCOMES: dict[Any, Literal["ok", "error"]] = {"completed": "ok", "failed": "error"}
 
@@ -76,6 +86,34 @@ def read_items(items: Any) -> list[Message]:
     return messages
 
 
+def is_item(value: Any) -> bool:
+    """Say whether a value is an item of a known kind other than a message."""
+    return isinstance(value, dict) and isinstance(kind := value.get("type"), str) and kind in _KNOWN
+
+
+def is_by_model(item: Any) -> bool:
+    """Say whether an item is part of a response, rather than of what the client sent back."""
+    if not is_item(item):
+        return is_message(item) and item["role"].lower() == "assistant"
+    is_hosted = item.get("execution") == "server"
+    return is_hosted or item["type"] in _CALLS or item["type"] == "reasoning"
+
+
+def first_foreign(items: list[Any]) -> str | None:
+    """Name what in some items or messages is not understood, and so may hide a tool call."""
+    return next(filter(None, map(_foreign_item, items)), None)
+
+
+def _foreign_item(item: Any) -> str | None:
+    if is_item(item):
+        return None
+    if is_message(item) or not isinstance(item, dict) or "type" not in item:
+        return foreign_part(item)
+    if item["type"] == "item_reference" and str(item.get("id")).startswith(("msg_", "rs_")):
+        return None
+    return f"an item of the type {item['type']!r}"
+
+
 def unknown_calls(items: list[Any]) -> list[str]:
     """Return the type of each item that looks like a call, and that ``read_items`` leaves out."""
     kinds = ((str(item.get("type")), item) for item in items if isinstance(item, dict))
@@ -90,10 +128,10 @@ def unknown_calls(items: list[Any]) -> list[str]:
 
 def request_of(item: Json) -> ToolRequest | None:
     """Return the call that an item is, if it is one. A built-in tool is named after its type."""
-    if (call := _CALLS.get(kind := item.get("type", ""))) is None:
+    if (call := _CALLS.get(kind := str(item.get("type")))) is None:
         return None
     name = label(item, "name") or kind.removesuffix("_call")
-    call_id = label(item, "call_id", "approval_request_id", "id")
+    call_id = label(item, "call_id", "callId", "approval_request_id", "id")
     return ToolRequest(name, call.arguments(item), call_id)
 
 
@@ -111,18 +149,13 @@ def hosted_result(item: Json) -> Message | None:
 
 
 def _read_item(item: Json) -> list[Message]:
-    kind = item.get("type") or "message"
+    kind = str(item.get("type"))
     if request := request_of(item):
         # An approved MCP call was asked for earlier, by its approval request.
         asked = [] if item.get("approval_request_id") else [Message("assistant", None, [request])]
         return [*asked, *filter(None, [hosted_result(item)])]
     if kind in _RESULTS:
-        result = Message("tool", read_content(item.get(_RESULTS[kind]), keep_data=True))
-        result.tool_call_id = label(item, "call_id")
-        result.status = "error" if item.get("status") == "failed" else None
-        if kind == "computer_call_output":
-            result.content = "(a screenshot)"
-        return [result]
+        return [_result(item, kind)]
     if kind == "mcp_approval_response" and item.get("approve") is False:
         call_id = label(item, "approval_request_id")
         return [Message("tool", label(item, "reason"), tool_call_id=call_id, status="denied")]
@@ -130,8 +163,22 @@ def _read_item(item: Json) -> list[Message]:
         parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
         thinking = "\n".join(part["text"] for part in parts if part.get("text"))
         return [Message("assistant", thinking=thinking)] if thinking else []
-    message = read_message(item) if kind == "message" and is_message(item) else None
+    message = None if kind in _KNOWN else read_message(item)
     return [message] if message else []
+
+
+def _result(item: Json, kind: str) -> Message:
+    output = item.get(_RESULTS[kind])
+    if kind == "function_call_result" and isinstance(output, dict):
+        output = [output]
+    text = _BINARY_RESULTS.get(kind) or read_content(output, keep_data=True)
+    # The result of a local shell has the call's id as its own.
+    result = Message("tool", text, tool_call_id=label(item, "call_id", "callId", "id"))
+    if item.get("status") == "failed":
+        result.status = "error"
+    elif text == NOT_APPROVED:
+        result.status = "denied"
+    return result
 
 
 def _same_turn(earlier: Message, later: Message) -> bool:
@@ -142,4 +189,5 @@ def _same_turn(earlier: Message, later: Message) -> bool:
 def _extend(earlier: Message, later: Message) -> None:
     earlier.content = earlier.content or later.content
     earlier.tool_calls += later.tool_calls
+    earlier.citations += later.citations
     earlier.thinking = "\n".join(filter(None, (earlier.thinking, later.thinking))) or None

@@ -1,65 +1,53 @@
-"""Finding the messages and the completion in a log record, whatever their keys."""
+"""Finding the messages and the replies in a log record, whatever their keys."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
-from heeler.plugin import parse_json
-from heeler_openai._messages import foreign_part, is_message, is_message_list
-
-SESSION_KEYS = ("session_id", "conversation_id", "thread_id")
-RUN_KEYS = ("trace_id", "run_id")
+from heeler.plugin import as_text, parse_json
+from heeler_openai._items import Json, first_foreign, is_by_model
+from heeler_openai._logged import Logged
+from heeler_openai._message_lists import in_order, one_conversation, repeats_calls
+from heeler_openai._messages import is_message
+from heeler_openai._shapes import get, is_conversation, is_piece, is_reply, output_of
+from heeler_openai._stream_logs import streamed_replies
 
 _DEPTH = 3
-_CALL_TYPES = ("function_call", "custom_tool_call", "tool_use", "tool_call", "tool-call")
-_REPLY_KEY = re.compile(r"(?:response|output|completion|reply|generation)s?(?:_text|_messages?)?")
+_CALL_TYPES = ("tool_use", "tool_call", "tool-call")
+_REPLY_KEY = re.compile(
+    r"(?:preferred_)?(?:response|output|completion|reply|generation)s?(?:_text|_messages?|_items)?"
+)
 _REFERENCE_KEY = re.compile(r"expected|ideal|reference|gold|ground_?truth|target|label", re.I)
-
-
-@dataclass
-class Logged:
-    """What one record holds."""
-
-    messages: list[Any] = field(default_factory=list)
-    completions: list[dict[str, Any]] = field(default_factory=list)
-    fields: dict[str, Any] = field(default_factory=dict)
-    """The record's other fields, and those that stand beside its messages."""
-    unread: str | None = None
-    """Something in the record that may be a step, and is not Chat Completions."""
-    reply_unread: bool = False
-    """The last request was answered, in some other form."""
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        own = self.fields.get("metadata")
-        scalars = {k: v for k, v in self.fields.items() if isinstance(v, str | int | float)}
-        return (own if isinstance(own, dict) else {}) | scalars
-
-
-def is_completion(value: Any) -> bool:
-    choices = _get(value, "choices")
-    return isinstance(choices, list) and bool(choices) and is_message(_get(choices[0], "message"))
+_STEPS_KEY = re.compile(
+    r"(?:intermediate_?)?steps|spans|observations"
+    r"|(?:tool|function)s?_?(?:calls?|called|uses?|used|results?|invocations?|history)",
+    re.I,
+)
+_REJECTED = "non_preferred_output"
+_REQUEST_KEYS = ("messages", "input", "prompt", "request")
 
 
 def find_chat(value: Any) -> Logged | None:
-    """Return a record's chat, or None if it has none. Raise ValueError if it has several."""
-    if is_message_list(value):
-        return Logged(value, unread=_first_foreign(value))
-    if is_completion(value):
-        return Logged([], [value], {"id": value.get("id"), "metadata": value.get("metadata")})
+    """Return a record's chat, or None if it has none. Raise HeelerError if it has several."""
+    if is_conversation(value):
+        return Logged(value, unread=first_foreign(value))
+    if replies := streamed_replies(value):
+        return Logged([], replies, {"id": replies[0].get("id")})
     if not isinstance(value, dict):
         return None
-    search = _Search(value)
-    if not search.lists and not search.logged.completions:
-        return None
-    return search.conclude()
+    if is_reply(value):  # which may have had its request written into it
+        request = {key: value[key] for key in _REQUEST_KEYS if key in value}
+        value = request | {"id": value.get("id"), "metadata": value.get("metadata"), "": value}
+    return _Search(value).conclude()
 
 
 def failure(record: Any) -> Any:
     """Return the error that a record reports in place of a reply, if it does."""
-    response = _get(record, "response")
-    places = (record, response, _get(response, "body"))
-    return next(filter(None, (_get(place, "error") for place in places)), None)
+    response = parse_json(get(record, "response"))
+    places = (record, response, parse_json(get(response, "body")))
+    if error := next(filter(None, (get(place, "error") for place in places)), None):
+        return error
+    status = get(response, "status_code")
+    return f"HTTP status {status}" if isinstance(status, int) and status >= 400 else None
 
 
 def nested_chats(record: Any) -> list[Any]:
@@ -69,57 +57,108 @@ def nested_chats(record: Any) -> list[Any]:
 
 
 class _Search:
-    def __init__(self, record: dict[str, Any]) -> None:
-        self.logged = Logged()
-        self.lists: dict[str, list[Any]] = {}
-        self._replies: list[Any] = []
+    def __init__(self, record: Json) -> None:
+        self._logged = Logged()
+        self._lists: dict[str, list[Any]] = {}
+        self._steps: dict[str, Any] = {}
+        self._answers: list[tuple[str, Any]] = []
+        self._plain_request: tuple[str, Json] | None = None
         self._record = record
+        self._taken: set[str] = set()
         self._walk(record, "", _DEPTH)
 
-    def conclude(self) -> Logged:
-        logged = self.logged
-        logged.messages = _one_conversation(self.lists)
-        logged.fields |= {k: v for k, v in self._record.items() if k not in self.lists}
-        logged.fields["error"] = logged.fields.get("error") or failure(self._record)
-        answered = logged.completions or _get(logged.messages[-1], "role") == "assistant"
-        if self._replies and not answered and not logged.fields["error"]:
-            key, reply = self._replies[0]
-            if isinstance(reply, str) and len(self._replies) == 1:
-                logged.messages = [*logged.messages, {"role": "assistant", "content": reply}]
-                logged.fields.pop(key, None)
-            else:
-                logged.reply_unread = True
-        logged.unread = logged.unread or _first_foreign(logged.messages)
+    def conclude(self) -> Logged | None:
+        logged, record = self._logged, self._record
+        replies = [path for path in self._lists if any(map(_REPLY_KEY.fullmatch, path.split(".")))]
+        logged.messages = one_conversation(self._lists, replies)
+        is_plain = self._add_plain_prompt()
+        if not logged.messages and not logged.replies:
+            return None
+        logged.fields |= {key: value for key, value in record.items() if key not in self._taken}
+        logged.fields["error"] = logged.fields.get("error") or failure(record)
+        if _REJECTED in record:
+            logged.fields[_REJECTED] = as_text(record[_REJECTED])
+        if self._answers and not (logged.replies or logged.fields["error"]):
+            self._add_answer(is_plain=is_plain)
+        outputs = [item for reply in logged.replies for item in output_of(reply)]
+        logged.unread = first_foreign([*logged.messages, *outputs]) or logged.unread
+        for path, steps in self._steps.items():
+            if not repeats_calls(steps, logged):
+                logged.unread = logged.unread or f"steps under {path!r}"
         return logged
 
-    def _walk(self, record: dict[str, Any], prefix: str, depth: int) -> None:
-        for key, recorded in record.items():
-            value, path = parse_json(recorded), f"{prefix}{key}"
-            if _REFERENCE_KEY.match(key) or not value:
-                continue
-            if is_message(value) or is_message_list(value):
-                self.lists[path] = value if isinstance(value, list) else [value]
-                self.logged.fields |= {k: v for k, v in record.items() if k != key}
-            elif is_completion(value):
-                self.logged.completions.append(value)
-            elif isinstance(value, list) and all(map(is_completion, value)):
-                self.logged.completions += value
-            elif _are_calls(key, value) or _holds_chats(value, depth - 1):
-                self.logged.unread = f"steps under {path!r}"
-            elif isinstance(value, dict) and depth > 1:
-                self._walk(value, f"{path}.", depth - 1)
-            if not prefix and _REPLY_KEY.fullmatch(key) and not self._found_under(key):
-                self._replies.append((key, value if isinstance(value, list | dict) else recorded))
+    def _add_plain_prompt(self) -> bool:
+        """Any log may have an ``input``, so text counts only beside a reply or in a request."""
+        if self._plain_request is None:
+            return False
+        logged, (key, holder) = self._logged, self._plain_request
+        if logged.messages and not is_by_model(logged.messages[0]):
+            return False
+        model = holder.get("model")
+        is_request = isinstance(model, str) and "embed" not in model and not self._answers
+        if not (logged.replies or logged.messages or is_request):
+            return False
+        logged.messages = [{"role": "user", "content": holder[key]}, *logged.messages]
+        logged.fields |= {name: value for name, value in holder.items() if name != key}
+        self._taken.add(key)
+        return True
 
-    def _found_under(self, key: str) -> bool:
-        return any(path == key or path.startswith(f"{key}.") for path in self.lists)
+    def _add_answer(self, *, is_plain: bool) -> None:
+        logged, (key, answer) = self._logged, self._answers[0]
+        if is_by_model(logged.messages[-1]):
+            return
+        if isinstance(answer, str) and len(self._answers) == 1 and not is_plain:
+            logged.messages = [*logged.messages, {"role": "assistant", "content": answer}]
+            logged.fields.pop(key, None)
+        else:
+            logged.reply_unread = True
+
+    def _walk(self, holder: Json, prefix: str, depth: int) -> None:
+        for key, recorded in holder.items():
+            value, path = parse_json(recorded), f"{prefix}{key}"
+            if not value or _REFERENCE_KEY.match(key) or key == _REJECTED:
+                continue
+            if key in ("input", "prompt") and isinstance(recorded, str):
+                is_text = not is_conversation(value)
+                self._plain_request = self._plain_request or ((key, holder) if is_text else None)
+            known = len(self._lists) + len(self._logged.replies)
+            self._look_at(holder, key, value, path, depth)
+            if prefix:
+                continue
+            if len(self._lists) + len(self._logged.replies) > known:
+                self._taken.add(key)
+            elif _REPLY_KEY.fullmatch(key):
+                self._answers.append((key, value if isinstance(value, list | dict) else recorded))
+
+    def _look_at(self, holder: Json, key: str, value: Any, path: str, depth: int) -> None:
+        logged = self._logged
+        if is_reply(value):
+            logged.replies.append(value)
+        elif replies := streamed_replies(value):
+            logged.replies += replies
+        elif not isinstance(value, list | dict):
+            return
+        elif _are_steps(key, value):
+            self._steps[path] = value
+        elif is_message(value) or is_conversation(value):
+            listed = value if isinstance(value, list) else [value]
+            self._lists[path] = in_order(listed) if holder.get("object") == "list" else listed
+            logged.fields |= {k: v for k, v in holder.items() if k != key}
+            if holder.get("has_more") is True:
+                logged.unread = "only one page of its items"
+        elif isinstance(value, list) and key != "data" and all(map(is_reply, value)):
+            logged.replies += value
+        elif _holds_chats(value, depth - 1):
+            logged.unread = f"steps under {path!r}"
+        elif isinstance(value, dict) and depth > 1:
+            self._walk(value, f"{path}.", depth - 1)
 
 
 def _holds_chats(value: Any, depth: int = _DEPTH) -> bool:
-    """Say whether a list has records with messages or completions of their own."""
+    """Say whether a list has records with messages or replies of their own."""
 
     def has_chat(item: Any, depth: int) -> bool:
-        if is_message_list(item) or is_completion(item):
+        if is_conversation(item) or is_reply(item) or is_piece(item):
             return True
         children = item.values() if isinstance(item, dict) and depth > 0 else ()
         return any(has_chat(child, depth - 1) for child in children)
@@ -127,35 +166,8 @@ def _holds_chats(value: Any, depth: int = _DEPTH) -> bool:
     return isinstance(value, list) and any(has_chat(item, depth) for item in value)
 
 
-def _are_calls(key: str, value: Any) -> bool:
-    named = key.lower().replace("_", "") in ("toolcalls", "functioncalls")
-    return isinstance(value, list) and (
-        named or any(_get(item, "type") in _CALL_TYPES for item in value)
-    )
-
-
-def _one_conversation(lists: dict[str, list[Any]]) -> list[Any]:
-    """A record may repeat part of its conversation, or keep the prompt and the reply apart."""
-    longest = max(lists.values(), key=len, default=[])
-    distinct = {
-        path: part
-        for path, part in lists.items()
-        if part is longest or not all(item in longest for item in part)
-    }
-    if len(distinct) < 2:
-        return longest
-    replies = [path for path in distinct if any(map(_REPLY_KEY.fullmatch, path.split(".")))]
-    if len(distinct) == 2 and len(replies) == 1:
-        reply = distinct.pop(replies[0])
-        [prompt] = distinct.values()
-        if reply[0]["role"] == "assistant":
-            return [*prompt, *reply]
-    raise ValueError(f"it holds several conversations ({', '.join(lists)}); keep one per record")
-
-
-def _first_foreign(messages: list[Any]) -> str | None:
-    return next(filter(None, map(foreign_part, messages)), None)
-
-
-def _get(value: Any, key: str) -> Any:
-    return value.get(key) if isinstance(value, dict) else None
+def _are_steps(key: str, value: list[Any] | Json) -> bool:
+    if is_conversation(value) and any(map(is_message, value)):
+        return False
+    typed = isinstance(value, list) and any(get(item, "type") in _CALL_TYPES for item in value)
+    return typed or bool(_STEPS_KEY.fullmatch(key))

@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from heeler.plugin import Message, Role, ToolRequest, Usage, as_text, parse_json
+from heeler_openai._content import read_citations, read_content as read_content
+from heeler_openai._foreign import hidden_call
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -13,14 +15,9 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
-_OTHER_PARTS = (
-    "image_url", "input_image", "image", "input_audio", "audio", "file", "input_file", "thinking",
-    "reasoning",
-)  # fmt: skip
 _SPEECH_KEYS = ("content", "tool_calls", "function_call", "parts", "blocks")
-_READ_KEYS = ("tool_calls", "function_call", "tool_call_id", "tool_name", "tools", "functions")
-_CALL_LIKE_KEYS = ("tool", "function", "parts", "blocks", "additional_kwargs")
+# The Agents SDK gives the model these words in place of the result of a call that was refused.
+NOT_APPROVED = "Tool execution was not approved."
 
 
 def is_message(value: Any) -> bool:
@@ -43,18 +40,7 @@ def foreign_part(raw: Any) -> str | None:
         return "an item with no role"
     if raw["role"].lower() not in _ROLES:
         return f"the role {raw['role']!r}"
-    for key, value in raw.items():
-        if value and key not in _READ_KEYS and key.lower().startswith(_CALL_LIKE_KEYS):
-            return f"the key {key!r}"
-    text = raw["content"] if isinstance(raw.get("content"), str) else ""
-    unparsed = "<tool_call>" in text or text.startswith("data: {")
-    if unparsed and raw["role"] == "assistant" and not raw.get("tool_calls"):
-        return "a reply that was logged unparsed"
-    if raw["role"].lower() != "tool" and isinstance(raw.get("content"), list):
-        for part in raw["content"]:
-            if isinstance(part, dict) and part.get("type") not in (*_TEXT_PARTS, *_OTHER_PARTS):
-                return f"content of the type {part.get('type')!r}"
-    return None
+    return hidden_call(raw, _ROLES[raw["role"].lower()])
 
 
 def read_message(raw: Any) -> Message | None:
@@ -74,7 +60,7 @@ def read_message(raw: Any) -> Message | None:
         content = _optional(
             raw.get("refusal") or (isinstance(audio, dict) and audio.get("transcript"))
         )
-    return Message(
+    message = Message(
         role,
         content,
         [_request(call) for call in calls],
@@ -83,6 +69,11 @@ def read_message(raw: Any) -> Message | None:
         name=_optional(raw.get("name") or raw.get("tool_name")),
         status="error" if raw.get("is_error") or raw.get("status") == "error" else None,
     )
+    if role == "assistant":
+        message.citations = read_citations(raw)
+    elif role == "tool" and content == NOT_APPROVED:
+        message.status = "denied"
+    return message
 
 
 def read_messages(raw: list[Any]) -> list[Message]:
@@ -128,21 +119,6 @@ def _request(call: Any) -> ToolRequest:
         raise ValueError("a tool call has no name")
     arguments = next((inner[key] for key in ("arguments", "args", "input") if key in inner), None)
     return ToolRequest(inner["name"], arguments, _optional(call.get("id")))
-
-
-def read_content(content: Any, *, keep_data: bool) -> str | None:
-    """Join the text parts, and leave out pictures and sound."""
-    if not isinstance(content, list):
-        return None if content is None else as_text(content)
-    kinds = [part.get("type") if isinstance(part, dict) else None for part in content]
-    if keep_data and not (kinds and all(k in (*_TEXT_PARTS, *_OTHER_PARTS) for k in kinds)):
-        return as_text(content)
-    texts = [
-        part if isinstance(part, str) else as_text(part.get("text") or part.get("refusal") or "")
-        for part, kind in zip(content, kinds, strict=True)
-        if kind in _TEXT_PARTS or isinstance(part, str)
-    ]
-    return "\n".join(texts) if texts else None
 
 
 def _optional(value: Any) -> str | None:

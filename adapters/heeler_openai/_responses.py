@@ -23,10 +23,10 @@ def read_request(call: Span, request: Json) -> None:
 
 def read_response(call: Span, response: Json) -> list[Span]:
     """Fill in a model call, and return the steps that the provider took inside it."""
-    items = [item for item in response["output"] or () if isinstance(item, dict)]
+    items = [item for item in response.get("output") or () if isinstance(item, dict)]
     status = response.get("status")
     call.model = label(response, "model") or call.model
-    call.response_id = label(response, "id")
+    call.response_id = label(response, "id", "response_id")
     call.usage = read_usage(response.get("usage"))
     call.output_messages = read_items(items)
     call.finish_reason = label(response.get("incomplete_details") or {}, "reason")

@@ -60,6 +60,8 @@ def _first_choices(chunk: Json) -> list[Json]:
 def _add_delta(message: Json, delta: Json) -> None:
     for key in _TEXT_KEYS:
         _append(message, key, delta.get(key))
+    if notes := delta.get("annotations"):
+        message.setdefault("annotations", []).extend(notes)
     if audio := delta.get("audio"):
         _append(message.setdefault("audio", {}), "transcript", audio.get("transcript"))
     if function := delta.get("function_call"):

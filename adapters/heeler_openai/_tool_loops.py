@@ -1,59 +1,113 @@
-"""Logs of requests and completions, chained into runs.
+"""Logged exchanges, in any order, chained into runs.
 
-A request goes on from the reply whose tool calls it answers. Any other starts a run.
+A request goes on from the reply whose tool calls it answers. Any other starts a run, which is in
+the session of the run that it follows.
 """
 
+from collections import OrderedDict
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 
-from heeler.plugin import Message, Run, as_text
-from heeler_openai._log_records import SESSION_KEYS, Logged
-from heeler_openai._messages import fingerprint, label, read_messages, read_usage
-from heeler_openai._spans import add_model_call, describe_call, new_run, note_unread, reply_of
+from heeler.plugin import Record, Run
+from heeler_openai._exchanges import Exchange
+from heeler_openai._spans import MID_LOOP, add_calls
+
+
+@dataclass(eq=False)
+class _Chain:
+    first: Exchange
+    last: Exchange
+
+    def __iter__(self) -> Iterator[Exchange]:
+        exchange: Exchange | None = self.first
+        while exchange:
+            yield exchange
+            exchange = exchange.next
+
+
+class _Index:
+    """Chains that are each filed under several keys. Of equals, the oldest is found."""
+
+    def __init__(self) -> None:
+        self.keys: dict[_Chain, list[Hashable]] = {}
+        self._chains: dict[Hashable, OrderedDict[_Chain, None]] = {}
+
+    def add(self, chain: _Chain, keys: list[Hashable]) -> None:
+        if keys:
+            self.keys[chain] = keys
+        for key in keys:
+            self._chains.setdefault(key, OrderedDict())[chain] = None
+
+    def find(self, keys: list[Hashable], besides: _Chain | None) -> tuple[_Chain, Hashable] | None:
+        filed = ((chain, key) for key in keys for chain in self._chains.get(key, ()))
+        return next((found for found in filed if found[0] is not besides), None)
+
+    def remove(self, chain: _Chain) -> None:
+        for key in self.keys.pop(chain, ()):
+            del self._chains[key][chain]
+            if not self._chains[key]:
+                del self._chains[key]
 
 
 class ToolLoops:
-    """The runs that are waiting for tool results."""
+    """The chains that wait for tool results, and those whose start has not been seen."""
 
     def __init__(self) -> None:
-        self._waiting: dict[Hashable, list[Run]] = {}
+        self._waiting, self._headless = _Index(), _Index()
+        self._sessions: dict[Hashable, list[str]] = {}
 
-    def add(self, logged: Logged, fallback_id: str) -> Iterator[Run]:
-        """Take a request with its completions, and yield the run if they end it."""
-        prompt = read_messages(logged.messages)
-        if waiting := self._continued_by(logged, prompt):
-            run = waiting.pop(0)
-            note_unread(run, logged)
+    def awaits(self, exchange: Exchange) -> bool:
+        return self._waiting.find(exchange.needs, None) is not None
+
+    def add(self, exchange: Exchange) -> list[Run]:
+        """Take an exchange, and return its run if that is now whole."""
+        if found := self._waiting.find(exchange.needs, None):
+            chain, key = found
+            self._waiting.remove(chain)
+            exchange.go_on_from(chain.last, key)
+            chain.last = exchange
         else:
-            run = new_run(logged, fallback_id)
-            if prompt and prompt[-1].role == "tool":
-                run.gaps["steps"] = "the log starts in the middle of a tool loop; log every request"
-        for completion in logged.completions:
-            reply = reply_of(completion)
-            describe_call(add_model_call(run, prompt, reply), completion)
-        if len(logged.completions) == 1 and run.spans[-1].usage is None:
-            run.spans[-1].usage = read_usage(logged.fields.get("usage"))
-        run.spans[0].usage = None  # one record's usage is not the whole loop's
-        if prompt and reply and reply[0].tool_calls:
-            self._waiting.setdefault(_key(logged, [*prompt, *reply]), []).append(run)
-        else:
-            yield run
+            chain = _Chain(exchange, exchange)
+            if exchange.answers_calls or exchange.follows in exchange.needs:
+                self._headless.add(chain, [] if self._opens_turn(exchange) else exchange.needs)
+        if found := self._headless.find(exchange.offers, chain):
+            rest, key = found
+            self._headless.remove(rest)
+            self._waiting.remove(rest)
+            rest.first.go_on_from(exchange, key)
+            chain.last = rest.last
+        self._waiting.add(chain, chain.last.offers)
+        is_open = chain in self._waiting.keys or chain in self._headless.keys
+        return [] if is_open else [self._run(chain)]
 
-    def add_failure(self, logged: Logged) -> bool:
-        """Take a request that failed, if it belongs to a waiting run, which may yet retry it."""
-        prompt = read_messages(logged.messages)
-        if waiting := self._continued_by(logged, prompt):
-            call = add_model_call(waiting[0], prompt, None)
-            call.status, call.error = "error", as_text(logged.fields["error"])
-        return bool(waiting)
+    def unfinished(self) -> Iterator[tuple[Record, Run]]:
+        """Yield the runs that lack their start or their end, each after its last record."""
+        for chain in self._waiting.keys | self._headless.keys:
+            yield chain.last.record, self._run(chain)
 
-    def unfinished(self) -> Iterator[Run]:
-        for runs in self._waiting.values():
-            yield from runs
+    def _opens_turn(self, exchange: Exchange) -> bool:
+        return not exchange.answers_calls and exchange.follows in self._sessions
 
-    def _continued_by(self, logged: Logged, prompt: list[Message]) -> list[Run]:
-        replies = [index for index, message in enumerate(prompt) if message.role == "assistant"]
-        return self._waiting.get(_key(logged, prompt[: replies[-1] + 1]), []) if replies else []
+    def _run(self, chain: _Chain) -> Run:
+        first, run = chain.first, chain.first.run
+        add_calls(run, [call for exchange in chain for call in exchange.calls])
+        if first.answers_calls or (chain in self._headless.keys and not self._opens_turn(first)):
+            run.gaps["steps"] = MID_LOOP
+        for exchange in chain:
+            if exchange.unread:
+                run.gaps["steps"] = exchange.unread
+        root, ending = run.spans[0], chain.last.run.spans[0]
+        if ending.status == "error":
+            root.status, root.error = ending.status, ending.error
+        if run.session_id is None and "custom_id" not in run.metadata:
+            run.session_id = self._session_after(first.follows) or first.fallback_id
+        for name in chain.last.names if run.session_id else ():
+            self._sessions.setdefault(name, []).append(run.session_id or "")
+        return run
 
-
-def _key(logged: Logged, conversation: list[Message]) -> Hashable:
-    return label(logged.metadata, *SESSION_KEYS), fingerprint(conversation)
+    def _session_after(self, name: Hashable) -> str | None:
+        """Conversations that have been alike so far are told apart by their order."""
+        sessions = self._sessions.get(name)
+        if not sessions:
+            return None
+        return sessions.pop(0) if len(sessions) > 1 else sessions[0]

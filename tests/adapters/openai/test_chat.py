@@ -138,7 +138,7 @@ def test_a_records_error_is_the_runs():
         {"role": "assistant", "content": [{"type": "tool_use", "name": "send_email"}]},
         {"role": "assistant", "content": "", "toolCalls": [{"name": "send_email"}]},
         {"role": "model", "parts": [{"functionCall": {"name": "send_email"}}]},
-        {"type": "function_call", "name": "send_email"},
+        {"type": "teleport_call", "name": "send_email"},
         says('<tool_call>{"name": "send_email"}</tool_call>'),
     ],
 )
