@@ -58,8 +58,8 @@ def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str
     if failed := _unrecovered_agent(outline, last):
         return "error", failed.error
     since = outline.places[path[-1].id] if path else 0
-    statuses = [step.status for step in (*path, *outline.tree.spans[since:], *calls)]
-    if "pending" in statuses or "paused" in statuses:
+    statuses = [span.status for span in (*path, *outline.tree.spans[since:])]
+    if "paused" in statuses or "pending" in [call.status for call in calls]:
         return "paused", None
     if "incomplete" in statuses[: len(path)]:
         return "incomplete", None

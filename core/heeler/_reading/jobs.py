@@ -1,6 +1,7 @@
 """Reading, cut into jobs that need no file, so that any process on any machine can finish them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from heeler._assembly.assemble import assemble
@@ -89,6 +90,7 @@ def _read(converter: Any, source: Source) -> Iterator[Converted]:
 
 def _split(converter: Any, source: Source) -> Iterator[Parts]:
     losses, id_field = source._losses, None
+    spell = getattr(converter, "spellings", lambda key: [key])
     self_contained: set[str] = set()
     with Gathering() as gathering:
         for key, part in converter.split(source):
@@ -97,10 +99,10 @@ def _split(converter: Any, source: Source) -> Iterator[Parts]:
             if source._self_contained.pop(id(part), None):
                 self_contained.add(key)
             gathering.add(key, part, _latest(source))
-        anywhere = losses.unattributed(gathering.keys(), id_field)
+        anywhere = losses.unattributed(chain.from_iterable(map(spell, gathering.keys())), id_field)
         source._runs = len(gathering)
         for key, parts in gathering.groups():
-            lost = losses.mentioning(key)
+            lost = next(filter(None, map(losses.mentioning, spell(key))), None) if losses else None
             if anywhere and not lost:
                 lost = next(filter(None, map(anywhere.get, gathering.files_of(key))), None)
             yield Parts(converter, key, parts, None if key in self_contained else lost)

@@ -8,6 +8,7 @@ from heeler._text import counted
 
 _WORDS = re.compile(r"[\w-]{1,128}")
 _WHOLE_FIELD = re.compile(r'"(\w{1,40})"\s*:\s*"[^"]{1,200}"')
+_UNMISTAKABLE = re.compile(r"\d[\w-]{12}")
 _MOST_SHOWN = 20
 
 
@@ -54,7 +55,9 @@ class Losses:
 
     def unattributed(self, keys: Iterable[str], id_field: str | None) -> dict[str, BadRecord]:
         """Return, by file, a bad record that names no run, and so may be of any there."""
-        named = set(map(self.mentioning, keys)) if self._fields else set()
+        if not self._fields:
+            return {}
+        named = {self.mentioning(key) for key in keys if _UNMISTAKABLE.search(key)}
         return {
             file: record
             for record, (file, fields) in self._fields.items()

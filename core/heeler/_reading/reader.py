@@ -50,7 +50,7 @@ class Reader:
     def __init__(self, files: Iterable[tuple[File, bool]], options: Options) -> None:
         """Each file comes with whether the user named it, rather than a folder that holds it."""
         self.losses = Losses()
-        self._files, self._options = list(files), options
+        self._named, self._options = dict(files), options
         self._mapped: Any = None
         if options.mapping is not None:
             from heeler._reading.mapping import MappedConverter
@@ -79,14 +79,8 @@ class Reader:
             self.losses.add(record)
 
     def _jobs(self) -> Iterator[Job]:
-        by_format: dict[str, list[File]] = {}
-        for file, named in self._files:
-            if name := self._format_of(file, named=named):
-                by_format.setdefault(name, []).append(file)
-        if not by_format and not self.losses:
-            names = listing(file.name for file, _ in self._files)
-            raise HeelerError(f"no trace file is among {names}")
-        for name, files in by_format.items():
+        without_runs: list[File] = []
+        for name, files in (by_format := self._by_format()).items():
             source, known, found = Source(files, self.losses), len(self.losses), 0
             if tick := self._options.tick:
                 source._on_record = partial(_count_record, tick, count(1))
@@ -95,12 +89,26 @@ class Reader:
                     source._on_record = None
                     tick("runs", found, source._runs)
                 yield job
-            if not found and len(self.losses) == known:
-                names = listing(file.name for file in files)
-                self.losses.add(BadRecord(names, "no run is recorded"))
             for file in files:
                 if problem := file._problem():
                     file.lose(None, problem)
+            if not found and len(self.losses) == known:
+                without_runs += files
+        others = sum(map(len, by_format.values())) > len(without_runs)
+        for file in without_runs:  # such as metrics, which were exported beside the traces
+            if others and not self._named[file]:
+                warn(f"{file.name}: skipped, as it records no run")
+            else:
+                self.losses.add(BadRecord(file.name, "no run is recorded"))
+
+    def _by_format(self) -> dict[str, list[File]]:
+        by_format: dict[str, list[File]] = {}
+        for file, named in self._named.items():
+            if name := self._format_of(file, named=named):
+                by_format.setdefault(name, []).append(file)
+        if not by_format and not self.losses:
+            raise HeelerError(f"no trace file is among {listing(f.name for f in self._named)}")
+        return by_format
 
     def _jobs_of(self, name: str, source: Source) -> Iterator[Job]:
         if name == STORED:

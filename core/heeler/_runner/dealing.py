@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 
 from msgspec import Struct
 
@@ -101,7 +102,8 @@ class Dealer:
     def _given(self, cases: list[TestCase], given: Traces) -> list[tuple[_Hand, Iterator[_Dealt]]]:
         if not cases:
             raise HeelerError("traces were given, but every case already has its own trace")
-        hand = _Hand(cases)
+        hand, mappings = _Hand(cases), {case.mapping for case in cases}
+        mapping = mappings.pop() if len(mappings) == 1 else None
 
         def deal() -> Iterator[_Dealt]:
             paths: list[StrPath] = []
@@ -113,20 +115,25 @@ class Dealer:
                 else:
                     paths.append(item)
             if paths:
-                yield from self._read(paths, hand)
+                yield from self._read(paths, mapping, hand)
 
         return [(hand, deal())]
 
     def _named(self, cases: list[TestCase]) -> list[tuple[_Hand, Iterator[_Dealt]]]:
-        by_paths: dict[tuple[StrPath, ...], list[TestCase]] = {}
+        by_source: dict[tuple[tuple[StrPath, ...], StrPath | None], list[TestCase]] = {}
         for case in cases:
             if not isinstance(case.traces, list):
                 advice = "pass --traces, or give it a `traces` key"
                 raise HeelerError(f"the case {case.name!r} has no traces; {advice}")
-            by_paths.setdefault(tuple(case.traces), []).append(case)
-        hands = {paths: _Hand(sharing) for paths, sharing in by_paths.items()}
-        return [(hand, self._read(paths, hand)) for paths, hand in hands.items()]
+            by_source.setdefault((tuple(case.traces), case.mapping), []).append(case)
+        hands = {source: _Hand(sharing) for source, sharing in by_source.items()}
+        return [(hand, self._read(*source, hand)) for source, hand in hands.items()]
 
-    def _read(self, paths: Iterable[StrPath], hand: _Hand) -> Iterator[_Dealt]:
-        self._readers.append(reader := Reader.of_paths(paths, self._options))
+    def _read(
+        self, paths: Iterable[StrPath], mapping: StrPath | None, hand: _Hand
+    ) -> Iterator[_Dealt]:
+        options = self._options
+        if mapping and not (options.mapping or options.format):
+            options = replace(options, mapping=mapping)
+        self._readers.append(reader := Reader.of_paths(paths, options))
         return reader.map(hand)

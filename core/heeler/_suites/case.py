@@ -67,7 +67,8 @@ class TestCase:
     Of recorded traces, a case takes those that ``select`` picks by ``name``, ``id`` or
     ``metadata``; or else those whose input is the case's; or else all. ``group_by`` makes one case
     for each value of a metadata key, and ``scope="session"`` joins the runs of each conversation.
-    ``pass_threshold`` is the share of runs that must pass.
+    ``mapping`` describes the format of ``traces``, if it is your own. ``pass_threshold`` is
+    the share of runs that must pass.
     """
 
     __test__: ClassVar[bool] = False  # not for pytest to collect
@@ -79,6 +80,7 @@ class TestCase:
     _: KW_ONLY
     input: Annotated[str | Mapping[str, Any], _input] | None = None
     traces: Annotated[StrPath | Sequence[StrPath], _paths] | None = None
+    mapping: Annotated[StrPath, _path] | None = None
     select: Annotated[Mapping[str, Any], _select] | None = None
     group_by: Text | None = None
     scope: Literal["run", "session"] = "run"

@@ -44,7 +44,7 @@ def _default_folder() -> Path:
 
 
 def _is_suite(path: Path) -> bool:
-    """In a folder, pass over helper modules, recorded traces and reports."""
+    """In a folder, pass over helper modules, recorded traces, mappings and reports."""
     match path.suffix.lower():
         case ".py":
             return _defines_evals(path)
@@ -53,7 +53,7 @@ def _is_suite(path: Path) -> bool:
             keys = {key for value in sample.values if isinstance(value, dict) for key in value}
             return "asserts" in keys or ("pass_k" not in keys and detect(sample) is None)
         case suffix:
-            return suffix in (".yaml", ".yml")
+            return suffix in (".yaml", ".yml") and not path.stem.endswith(".map")
 
 
 def _defines_evals(path: Path) -> bool:

@@ -56,8 +56,12 @@ def _with_checks(item: TestCase | EvalRun, shared: list[Scorer]) -> TestCase | E
 
 
 def _anchored(item: TestCase | EvalRun, folder: Path) -> TestCase | EvalRun:
-    """A case's ``traces`` are relative to its file."""
-    if isinstance(item, EvalRun) or not isinstance(item.traces, list):
+    """A case's ``traces`` and ``mapping`` are relative to its file."""
+    if isinstance(item, EvalRun):
+        return item
+    if item.mapping is not None:
+        item = replace(item, mapping=folder / Path(item.mapping).expanduser())
+    if not isinstance(item.traces, list):
         return item
     return replace(item, traces=[folder / Path(path).expanduser() for path in item.traces])
 
