@@ -83,8 +83,8 @@ class SplittingConverter(Protocol):
     """Reads a format whose runs may be spread over records and files, in any order.
 
     Heeler keeps the parts on disk, and may join them in another process. A run gets the gap
-    ``steps`` if a bad record shows its id, or shows no id. If files can write an id in several ways,
-    add a method ``spellings(key)`` that lists them.
+    ``steps`` if a bad record shows its id, or shows no id. If files can write an id in several
+    ways, add a method ``spellings(key)`` that lists them.
     """
 
     def detect(self, sample: Sample) -> float: ...

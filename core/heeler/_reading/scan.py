@@ -225,7 +225,7 @@ class _Passage:
     def _broken(self, start: int, error: json.JSONDecodeError) -> Damage:
         items, at = self._whole_items(start) if self.text[start] == "[" else (None, start)
         end = self._resumption(start, at)
-        next_record = items is None and error.pos >= end and self._line_end(start) > start + 2
+        next_record = items is None and error.pos >= end and self.text[end + 1 : end + 2] != '"'
         if self._runs_out(error) or next_record:
             why, fault = "it is cut off", start + len(self.text[start:end].rstrip())
         else:

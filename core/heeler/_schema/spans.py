@@ -124,8 +124,8 @@ class Span(Struct, kw_only=True, omit_defaults=True):
     """What the span holds but could not be read, or is known to have lost."""
 
     def __post_init__(self) -> None:
-        if self.error is not None and self.status == "ok":
-            self.status = "error"
+        if self.status == "ok":  # the stored form omits the default, which it knows by identity
+            self.status = "ok" if self.error is None else "error"
 
 
 class Run(Struct, kw_only=True):
