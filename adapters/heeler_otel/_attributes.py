@@ -18,8 +18,11 @@ ROLES: dict[str, Role] = {
     "agent": "assistant",
     "tool": "tool",
     "function": "tool",
+    "tool-call": "assistant",
+    "tool-response": "tool",
 }
 BINARY = "[binary]"
+_MASKS = ("__REDACTED__", "[REDACTED]", "<elided>")
 _DATA_URL = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{256,}")
 
 
@@ -42,6 +45,24 @@ def take_usage(attributes: dict[str, Any], table: Mapping[str, Sequence[str]]) -
     return Usage(**found) if found else None
 
 
+def take_list(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """Remove the keys ``prefix.N.rest``, and return them as a list in the order of N."""
+    items: dict[int, dict[str, Any]] = {}
+    opening = f"{prefix}."
+    for key in [key for key in attributes if key.startswith(opening)]:
+        index, _, rest = key[len(opening) :].partition(".")
+        if index.isdecimal():
+            items.setdefault(int(index), {})[rest] = attributes.pop(key)
+    return [items[index] for index in sorted(items)]
+
+
+def rename(attributes: dict[str, Any], table: Mapping[str, Sequence[str]]) -> None:
+    """Move values to the keys of ``table`` from the others that it lists for each."""
+    for key, others in table.items():
+        if (value := take(attributes, *others)) is not None:
+            attributes.setdefault(key, value)
+
+
 def text_or_none(value: Any) -> str | None:
     return None if is_withheld(value) else as_text(value)
 
@@ -49,7 +70,7 @@ def text_or_none(value: Any) -> str | None:
 def is_withheld(value: Any) -> bool:
     """A mask stands for text that nobody can check, so it counts as not recorded."""
     return value is None or (
-        isinstance(value, str) and (value == "__REDACTED__" or "[Scrubbed due to " in value)
+        isinstance(value, str) and (value in _MASKS or "[Scrubbed due to " in value)
     )
 
 

@@ -3,10 +3,17 @@
 from typing import Any
 
 from heeler.plugin import Message, Span, SpanKind, as_text, parse_json
+from heeler_otel import _strands
 from heeler_otel._attributes import take, take_text, take_usage
 from heeler_otel._genai_events import lift_events
 from heeler_otel._genai_messages import read_instructions, read_messages
+from heeler_otel._genai_prompts import take_completion, take_prompt
 
+# Steps that only hold others. Any messages on them are copies, or a framework's own state.
+_STAGES = (
+    "agent_handoff", "agent_step", "execute_event_loop_cycle", "execute_task", "handoff", "plan",
+    "unknown",
+)  # fmt: skip
 _KINDS: dict[str, SpanKind] = {
     "chat": "llm",
     "text_completion": "llm",
@@ -17,6 +24,19 @@ _KINDS: dict[str, SpanKind] = {
     "create_agent": "custom",
     "embeddings": "embedding",
     "retrieval": "retrieval",
+    # The rest are not in the conventions.
+    "chat.completions": "llm",
+    "chat.streaming_completions": "llm",
+    "text.completions": "llm",
+    "text.streaming_completions": "llm",
+    "invoke_graph": "agent",
+    "invoke_swarm": "agent",
+    "embedding": "embedding",
+    "rerank": "reranking",
+    "guardrail_check": "guardrail",
+    "vector_db_retrieve": "retrieval",
+    "vectordb": "vector_db",
+    **dict.fromkeys(_STAGES, "custom"),
 }
 _USAGE = {
     "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
@@ -39,6 +59,18 @@ _USAGE = {
     ),
     "cost_usd": ("gen_ai.usage.cost", "operation.cost"),
 }
+_EARLY_USAGE = {
+    "input_tokens": ("gen_ai.response.prompt_tokens",),
+    "output_tokens": ("gen_ai.response.completion_tokens",),
+}
+_OTHER_ARGUMENTS = ("gen_ai.tool.arguments", "gen_ai.tool.args", "gen_ai.tool.input")
+_OTHER_RESULTS = ("gen_ai.tool.result", "gen_ai.tool.output")
+_FINISH_REASONS = {
+    "tool-calls": "tool_calls",
+    "toolcalls": "tool_calls",
+    "content-filter": "content_filter",
+    **{f"finishreason.{r}": r for r in ("stop", "length", "content_filter", "tool_calls")},
+}
 _TEXT_FIELDS = {
     "model": ("gen_ai.response.model", "gen_ai.request.model"),
     "provider": ("gen_ai.provider.name", "gen_ai.system"),
@@ -50,12 +82,13 @@ class GenAIDialect:
     """The OpenTelemetry GenAI conventions."""
 
     def detect(self, span: Span) -> float:
-        return 0.5 if _kind(span.attributes) else 0.0
+        return 0.5 if kind_of(span.attributes) else 0.0
 
     def translate(self, span: Span) -> None:
         attributes = span.attributes
-        span.kind = _kind(attributes) or "custom"
-        lift_events(span)
+        span.kind = kind_of(attributes) or "custom"
+        if span.events:
+            lift_events(span)
         for field, keys in _TEXT_FIELDS.items():
             setattr(span, field, take_text(attributes, *keys))
         span.usage = take_usage(attributes, _USAGE)
@@ -64,20 +97,37 @@ class GenAIDialect:
         elif span.kind == "retrieval":
             attributes["query"] = take(attributes, "gen_ai.retrieval.query.text")
             attributes["documents"] = parse_json(take(attributes, "gen_ai.retrieval.documents"))
+        elif span.kind == "custom" and attributes.get("gen_ai.operation.name") in _STAGES:
+            take(attributes, "gen_ai.input.messages", "gen_ai.output.messages")
         else:
             _read_conversation(span)
         if span.kind == "agent":
             span.name = take_text(attributes, "gen_ai.agent.name") or span.name
+        elif span.kind == "llm":
+            _correct_usage(span)
+        if span.provider == _strands.STRANDS:
+            _strands.adjust(span)
 
 
-def _kind(attributes: dict[str, Any]) -> SpanKind | None:
-    if attributes.get("mcp.method.name") == "tools/call":
+def kind_of(attributes: dict[str, Any]) -> SpanKind | None:
+    """Return None for a span that the conventions do not describe."""
+    if (method := attributes.get("mcp.method.name")) == "tools/call":
         return "mcp"
     if (operation := attributes.get("gen_ai.operation.name")) is not None:
-        return _KINDS.get(str(operation))
+        operation = str(operation)
+        return _KINDS.get(operation) or ("memory" if "memory" in operation else None)
     if "gen_ai.tool.name" in attributes:
         return "tool"
-    return "llm" if "gen_ai.request.model" in attributes else None
+    if "gen_ai.request.model" in attributes:
+        return "llm"
+    return "api" if method else None
+
+
+def _correct_usage(span: Span) -> None:
+    if span.usage is None:
+        span.usage = take_usage(span.attributes, _EARLY_USAGE)
+    elif span.usage.cost_usd == 0 and "gen_ai.client.token.usage" in span.attributes:
+        span.usage.cost_usd = None  # OpenLIT writes 0 for a model whose price it does not know
 
 
 def _read_tool(span: Span) -> None:
@@ -87,6 +137,10 @@ def _read_tool(span: Span) -> None:
     span.call_id = take_text(attributes, "gen_ai.tool.call.id")
     span.input = take(attributes, "gen_ai.tool.call.arguments")
     span.output = take(attributes, "gen_ai.tool.call.result")
+    if span.input is None:
+        span.input = take(attributes, *_OTHER_ARGUMENTS)
+    if span.output is None:
+        span.output = take(attributes, *_OTHER_RESULTS)
     result = parse_json(span.output)
     if isinstance(result, str):
         span.output = result  # some writers encode even plain text as JSON
@@ -97,15 +151,19 @@ def _read_tool(span: Span) -> None:
 
 def _read_conversation(span: Span) -> None:
     attributes = span.attributes
-    span.input_messages = read_messages(span, take(attributes, "gen_ai.input.messages"))
+    prompt = take(attributes, "gen_ai.input.messages")
+    span.input_messages = heard = read_messages(
+        span, take_prompt(span) if prompt is None else prompt
+    )
     instructions = read_instructions(take(attributes, "gen_ai.system_instructions"))
-    if instructions and span.input_messages is not None:
-        span.input_messages.insert(0, Message("system", instructions))
+    if instructions and heard is not None and not (heard and heard[0].content == instructions):
+        heard.insert(0, Message("system", instructions))
 
     reply = parse_json(take(attributes, "gen_ai.output.messages"))
-    span.output_messages = read_messages(span, reply)
+    span.output_messages = read_messages(span, take_completion(span) if reply is None else reply)
     reasons = parse_json(take(attributes, "gen_ai.response.finish_reasons"))
     if not reasons and isinstance(reply, list) and reply and isinstance(reply[-1], dict):
         reasons = reply[-1].get("finish_reason")
-    if reasons:
-        span.finish_reason = as_text(reasons[0] if isinstance(reasons, list) else reasons).lower()
+    if reasons := reasons or parse_json(take(attributes, "gen_ai.response.finish_reason")):
+        reason = as_text(reasons[0] if isinstance(reasons, list) else reasons).lower()
+        span.finish_reason = _FINISH_REASONS.get(reason, reason)

@@ -2,87 +2,129 @@
 
 from typing import Any
 
-from heeler.plugin import Event, Span, as_text, parse_json
+from heeler.plugin import Event, Span, parse_json
+from heeler_otel._attributes import is_withheld
+from heeler_otel._blocks import Json, as_message, result_text
 
-_DETAILS = "gen_ai.client.inference.operation.details"
 _CHOICE = "gen_ai.choice"
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_WITH_ATTRIBUTES = (
+    "gen_ai.client.inference.operation.details",
+    "gen_ai.content.prompt",
+    "gen_ai.content.completion",
+)
+_MESSAGE_FIELDS = {
+    "role",
+    "content",
+    "tool_calls",
+    "function_call",
+    "refusal",
+    "name",
+    "annotations",
+}
 
 
 def lift_events(span: Span) -> None:
-    content = [e for e in span.events if e.name in _ROLES or e.name in (_CHOICE, _DETAILS)]
-    if not content:
-        return
-    span.events = [event for event in span.events if event not in content]
-    lifted: dict[str, Any] = {}
-    for event in content:
-        if event.name == _DETAILS:
+    lifted: Json = {}
+    heard, choices, others = [], [], []
+    for event in _unpacked(span.events):
+        if event.name in _WITH_ATTRIBUTES:
             lifted |= event.attributes
-        elif span.kind in ("tool", "mcp"):
-            lifted |= _tool_attribute(event)
         elif event.name in _ROLES:
-            message = _message(_ROLES[event.name], _body(event))
-            lifted.setdefault("gen_ai.input.messages", []).append(message)
-        elif "gen_ai.output.messages" not in lifted:  # of several choices, the first is the reply
-            lifted["gen_ai.output.messages"] = [_reply(_body(event))]
+            heard.append({"role": _ROLES[event.name]} | _body(event))
+        elif event.name == _CHOICE:
+            choices.append(_body(event))
+        else:
+            others.append(event)
+    span.events = others
+    if span.kind in ("tool", "mcp"):
+        lifted |= _tool_attributes(heard, choices)
+    elif heard or choices:
+        lifted |= _conversation(heard, choices)
     for key, value in lifted.items():
         span.attributes.setdefault(key, value)
 
 
-def _body(event: Event) -> dict[str, Any]:
+def restore_moved(span: Span, input_key: str, output_key: str) -> None:
+    """Put back two attributes that AWS's distribution moved to a log record."""
+    for event in filter(_is_moved, span.events):
+        for side, key in (("input", input_key), ("output", output_key)):
+            if messages := _moved(event, side):
+                span.attributes.setdefault(key, messages[-1].get("content"))
+    span.events = [event for event in span.events if not _is_moved(event)]
+
+
+def _unpacked(events: list[Event]) -> list[Event]:
+    """Give each message of AWS's log record the event that it came from."""
+    unpacked = []
+    for event in events:
+        if not _is_moved(event):
+            unpacked.append(event)
+            continue
+        heard, said = _moved(event, "input"), _moved(event, "output")
+        unpacked += [Event(f"gen_ai.{body.get('role')}.message", body) for body in heard]
+        # The assistant's earlier messages are listed as output too, out of their order.
+        replies = [body for body in said if "message" in body] or said[-1:]
+        unpacked += [Event(_CHOICE, body) for body in replies]
+    return unpacked
+
+
+def _is_moved(event: Event) -> bool:
+    sides = (event.attributes.get("input"), event.attributes.get("output"))
+    return any(isinstance(side, dict) and "messages" in side for side in sides)
+
+
+def _moved(event: Event, side: str) -> list[Json]:
+    messages = (event.attributes.get(side) or {}).get("messages") or ()
+    return [m | m["content"] if isinstance(m.get("content"), dict) else m for m in messages]
+
+
+def _body(event: Event) -> Json:
     packed = parse_json(event.attributes.get("gen_ai.event.content"))
     return packed if isinstance(packed, dict) else event.attributes
 
 
-def _tool_attribute(event: Event) -> dict[str, Any]:
+def _tool_attributes(heard: list[Json], choices: list[Json]) -> Json:
     """On a tool span, the "tool message" holds the arguments and the "choice" the result."""
-    if event.name == _CHOICE:
-        return {"gen_ai.tool.call.result": _result_text(event.attributes.get("message"))}
-    return {"gen_ai.tool.call.arguments": event.attributes.get("content")}
+    found: Json = {"gen_ai.tool.call.arguments": heard[-1].get("content")} if heard else {}
+    for body in choices:
+        found["gen_ai.tool.call.result"] = result_text(body.get("message", body.get("content")))
+    return found
 
 
-def _reply(choice: dict[str, Any]) -> dict[str, Any]:
-    message = parse_json(choice.get("message"))
-    is_body = isinstance(message, dict) and message.keys() <= {"role", "content", "tool_calls"}
-    body = message if is_body else {**choice, "content": choice.get("message")}
-    return {**_message("assistant", body), "finish_reason": choice.get("finish_reason")}
+def _conversation(heard: list[Json], choices: list[Json]) -> Json:
+    """With content capture off, the events are still sent. They are not empty messages."""
+    found: Json = {}
+    if any(map(_says_something, heard)):
+        found["gen_ai.input.messages"] = [as_message(body) for body in heard]
+    if choices:
+        found["gen_ai.response.finish_reasons"] = choices[0].get("finish_reason")
+        # The first choice is the reply. Anthropic offers no others, so there each is a block.
+        blocks = str(choices[0].get("gen_ai.system")).lower() == "anthropic"
+        replies = filter(_says_something, map(_reply, choices if blocks else choices[:1]))
+        parts = [part for body in replies for part in _parts(body)]
+        if parts:
+            found["gen_ai.output.messages"] = [{"role": "assistant", "parts": parts}]
+    return found
 
 
-def _message(role: str, body: dict[str, Any]) -> dict[str, Any]:
-    content = body.get("content")
-    if blocks := _blocks(content):
-        parts = [_part(block) for block in blocks]
-    elif role == "tool":
-        parts = [{"type": "tool_call_response", "id": body.get("id"), "response": content}]
-    else:
-        parts = [{"type": "text", "content": content}]
-    for call in parse_json(body.get("tool_calls")) or ():
-        parts.append({"id": call.get("id"), **call["function"], "type": "tool_call"})
-    return {"role": role, "parts": parts}
+def _reply(choice: Json) -> Json:
+    recorded = choice.get("message", choice.get("content"))
+    message, calls = parse_json(recorded), {"tool_calls": choice.get("tool_calls")}
+    if not isinstance(message, dict) or "parts" in message:
+        return calls | {"content": recorded}
+    # An agent's structured answer is JSON text in the same place.
+    is_body = message is recorded or message.keys() <= _MESSAGE_FIELDS
+    return calls | (message if is_body else {"content": recorded})
 
 
-def _blocks(content: Any) -> list[dict[str, Any]] | None:
-    """Recognise Bedrock's content blocks, each of which has one key that says what it is."""
-    items = parse_json(content)
-    if not isinstance(items, list) or not all(isinstance(i, dict) and len(i) == 1 for i in items):
-        return None
-    known = any(key in item for item in items for key in ("text", "toolUse", "toolResult"))
-    return items if known else None
+def _parts(reply: Json) -> list[Any]:
+    if reply.get("role") == "thinking":
+        return [{"type": "reasoning", "content": reply.get("content")}]
+    return list(as_message(reply | {"role": "assistant"})["parts"])
 
 
-def _part(block: dict[str, Any]) -> dict[str, Any]:
-    [(kind, value)] = block.items()
-    if kind == "toolUse":
-        call = {"id": value.get("toolUseId"), "name": value["name"]}
-        return {"type": "tool_call", "arguments": value.get("input"), **call}
-    if kind == "toolResult":
-        result = _result_text(value.get("content"))
-        return {"type": "tool_call_response", "id": value.get("toolUseId"), "response": result}
-    return {"type": kind, "content": value}
-
-
-def _result_text(content: Any) -> Any:
-    blocks = _blocks(content)
-    if blocks is None:
-        return content
-    return "\n".join(as_text(block[k]) for block in blocks for k in ("text", "json") if k in block)
+def _says_something(body: Json) -> bool:
+    return bool(body.get("tool_calls") or body.get("refusal")) or not is_withheld(
+        body.get("content")
+    )

@@ -1,10 +1,21 @@
 """The OpenInference vocabulary, which flattens lists into numbered keys."""
 
+import re
 from typing import Any
 
 from heeler.plugin import Message, Span, SpanKind, ToolRequest, parse_json
-from heeler_otel import _payloads
-from heeler_otel._attributes import ROLES, is_withheld, take, take_text, take_usage, text_or_none
+from heeler_otel import _adk, _payloads
+from heeler_otel._attributes import (
+    ROLES,
+    is_withheld,
+    take,
+    take_list,
+    take_text,
+    take_usage,
+    text_or_none,
+)
+from heeler_otel._genai import GenAIDialect, kind_of
+from heeler_otel._genai_events import restore_moved
 
 _KINDS: dict[str, SpanKind] = {
     "LLM": "llm",
@@ -33,8 +44,12 @@ _TEXT_FIELDS = {
 }
 # The LlamaIndex instrumentation marks this helper as a model call, though it calls no model.
 _NOT_A_MODEL_CALL = "._prepare_chat_with_tools"
-# This step of LangChain's runs before any tool does. After another pause, some may have run.
-_REVIEW = "HumanInTheLoopMiddleware.after_model"
+_HANDOFF = "handoff to "
+_HANDED_OFF = '{"assistant": "'
+_SHARED_FIELDS = (
+    "model", "provider", "usage", "finish_reason", "response_id", "call_id", "input", "output",
+    "input_messages", "output_messages",
+)  # fmt: skip
 
 
 class OpenInferenceDialect:
@@ -50,21 +65,37 @@ class OpenInferenceDialect:
         for field, keys in _TEXT_FIELDS.items():
             setattr(span, field, take_text(attributes, *keys))
         span.usage = take_usage(attributes, _USAGE)
+        if span.events and span.kind != "llm":
+            restore_moved(span, "input.value", "output.value")
         take(attributes, "input.mime_type", "output.mime_type")
         given, returned = take(attributes, "input.value"), take(attributes, "output.value")
-        prompt = _take_list(attributes, "llm.input_messages")
-        reply = _take_list(attributes, "llm.output_messages")
+        prompt = take_list(attributes, "llm.input_messages")
+        reply = take_list(attributes, "llm.output_messages")
 
         if span.kind == "llm":
             _read_model_call(span, prompt, reply, given, returned)
         elif span.kind == "tool":
             _read_tool(span, given, returned)
         elif span.kind in ("agent", "custom"):
-            _read_chain(span, given, returned)
+            _read_chain(span, reply, given, returned)
         else:
             span.input, span.output = given, returned
         if span.kind == "retrieval":
             _read_retrieval(span)
+        elif span.kind in ("llm", "tool") and kind_of(attributes) == span.kind:
+            _complete_from_genai(span)
+
+
+def _complete_from_genai(span: Span) -> None:
+    """Some instrumentors only add their keys to a span that a framework wrote as GenAI."""
+    other = Span(id=span.id, kind="custom", name="", attributes=span.attributes, events=span.events)
+    GenAIDialect().translate(other)
+    if span.output_messages is None:
+        span.gaps |= other.gaps
+    span.events = other.events
+    for field in _SHARED_FIELDS:
+        if getattr(span, field) is None:
+            setattr(span, field, getattr(other, field))
 
 
 def _read_model_call(
@@ -89,31 +120,32 @@ def _read_model_call(
 
 
 def _read_tool(span: Span, given: Any, returned: Any) -> None:
-    span.name = take_text(span.attributes, "tool.name") or span.name
-    span.input = _payloads.tool_arguments(given)
-    result = _payloads.tool_result(returned)
-    span.output = result.content
-    span.call_id = take_text(span.attributes, "tool.id", "tool_call.id") or result.tool_call_id
-    if result.status == "error" and span.status == "ok":
-        span.status, span.error = "error", result.content
-    elif returned is None and span.status == "ok":
-        span.gaps["tool_errors"] = (
-            "OpenInference shows a handled tool error only in the tool's output, and that was "
-            "not recorded; stop hiding outputs"
-        )
+    attributes = span.attributes
+    name = take_text(attributes, "tool.name", "gen_ai.tool.name")
+    if name is None and span.name.startswith(_HANDOFF):
+        # The OpenAI Agents SDK's span lacks the name of the tool, which the model's reply has.
+        if returned is not None:
+            span.kind = "custom"
+            return
+        name = "transfer_to_" + re.sub(r"\W", "_", span.name.removeprefix(_HANDOFF)).lower()
+    if name == _adk.MERGED:
+        span.kind = "custom"
+        return
+    span.name, span.call_id = name or span.name, take_text(attributes, "tool.id", "tool_call.id")
+    _payloads.read_tool(span, given, returned)
+    if _adk.MARK in attributes and isinstance(sent := parse_json(returned), dict):
+        _adk.read_result(span, sent.get("response", sent))
 
 
-def _read_chain(span: Span, given: Any, returned: Any) -> None:
-    """A chain's values are whatever its framework passes around, so few are the user's words."""
-    span.input_messages = _payloads.question(given)
-    span.output_messages = _payloads.answer(returned)
-    span.events += _payloads.notes(returned)
-    if span.status == "paused" and span.name == _REVIEW:
-        span.events += _payloads.held_for_review(given)
-    if span.input_messages is None and given is not None:
-        span.attributes["input.value"] = given
-    if span.output_messages is None and returned is not None:
-        span.attributes["output.value"] = returned
+def _read_chain(span: Span, reply: list[dict[str, Any]], given: Any, returned: Any) -> None:
+    _payloads.read_chain(span, given, returned)
+    match parse_json(returned) if "crew_id" in span.attributes else None:
+        case {"description": str(task)}:
+            span.input_messages = [Message("user", task)]
+    # The Claude Agent SDK has no spans for model calls, nor for a tool call that was refused.
+    said = [_message(fields, "assistant") for fields in reply] if span.kind == "agent" else []
+    if asked := [message for message in said if message.tool_calls]:
+        span.output_messages = asked + (span.output_messages or [])
 
 
 def _read_retrieval(span: Span) -> None:
@@ -123,7 +155,7 @@ def _read_retrieval(span: Span) -> None:
             for key, text in fields.items()
             if not is_withheld(text)
         }
-        for fields in _take_list(span.attributes, "retrieval.documents")
+        for fields in take_list(span.attributes, "retrieval.documents")
     ]
     span.attributes["query"] = span.input
     if documents or parse_json(span.output) in ([], {"documents": []}):
@@ -132,12 +164,13 @@ def _read_retrieval(span: Span) -> None:
 
 def _message(fields: dict[str, Any], default_role: str) -> Message:
     role = ROLES.get(str(fields.get("message.role")).lower(), ROLES[default_role])
-    parts = _take_list(fields, "message.contents")
+    parts = take_list(fields, "message.contents")
     texts = [
         part["message_content.text"]
         for part in parts
         if "message_content.text" in part and part.get("message_content.type", "text") == "text"
     ]
+    texts += [part[""] for part in take_list(fields, "message.content") if "" in part]
     content = fields.get("message.content")
     if content is None and texts and not any(map(is_withheld, texts)):
         content = "".join(map(str, texts))
@@ -147,7 +180,7 @@ def _message(fields: dict[str, Any], default_role: str) -> Message:
             take(call, "tool_call.function.arguments"),
             take_text(call, "tool_call.id"),
         )
-        for call in _take_list(fields, "message.tool_calls")
+        for call in take_list(fields, "message.tool_calls")
     ]
     if name := fields.get("message.function_call_name"):
         calls.append(ToolRequest(str(name), take(fields, "message.function_call_arguments_json")))
@@ -158,14 +191,5 @@ def _message(fields: dict[str, Any], default_role: str) -> Message:
         calls,
         tool_call_id=call_id,
         name=take_text(fields, "message.name"),
+        status="ok" if call_id and str(content).startswith(_HANDED_OFF) else None,
     )
-
-
-def _take_list(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
-    """Remove the keys ``prefix.N.rest``, and return them as a list in the order of N."""
-    items: dict[int, dict[str, Any]] = {}
-    for key in [key for key in attributes if key.startswith(f"{prefix}.")]:
-        index, _, rest = key[len(prefix) + 1 :].partition(".")
-        if index.isdecimal():
-            items.setdefault(int(index), {})[rest] = attributes.pop(key)
-    return [items[index] for index in sorted(items)]

@@ -15,9 +15,12 @@ _PLAIN_KINDS: dict[str, SpanKind] = {
 }
 # Attributes that mark a step of an agent. On a span that no dialect knows, they mean a lost step.
 _TELLTALES = (
-    "ai.", "gcp.vertex.agent.", "gen_ai.completion", "gen_ai.input.", "gen_ai.output.",
-    "gen_ai.prompt", "gen_ai.tool.", "gen_ai.usage.", "langfuse.observation.",
-    "langsmith.span.kind", "llm.", "mlflow.spanType", "span.type", "tool.", "traceloop.span.kind",
+    "agentops.span.kind", "ai.", "braintrust.span_attributes", "gcp.vertex.agent.",
+    "gen_ai.completion", "gen_ai.input.", "gen_ai.operation.name", "gen_ai.output.",
+    "gen_ai.prompt", "gen_ai.span.kind", "gen_ai.tool.", "gen_ai.usage.", "ioa_observe.span.kind",
+    "langfuse.observation.", "langsmith.span.kind", "langwatch.span.type", "llm.",
+    "lmnr.span.type", "mastra.span.type", "mcp.tool.", "mlflow.spanType", "span.type", "tool.",
+    "traceloop.span.kind",
 )  # fmt: skip
 # Frameworks pause and hand over by raising, and instrumentation records that as an error.
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "WaitingForEvent", "ApprovalRequired", "CallDeferred")
@@ -96,7 +99,7 @@ def _read_error(span: Span) -> None:
         span.status, span.error = "ok", None
     elif span.status == "error" or error_type:
         span.status = "error"
-        span.error = ": ".join(filter(None, (kind, message))) or None
+        span.error = ": ".join(filter(None, dict.fromkeys((kind, message)))) or None
 
 
 def _scalars(attributes: dict[str, Any]) -> dict[str, Any]:
