@@ -1,4 +1,4 @@
-"""OpenTelemetry for Heeler: live spans, OTLP JSON, and the GenAI and OpenInference vocabularies.
+"""OpenTelemetry for Heeler: live spans, exported ones, and the vocabularies that they use.
 
 Reading an export needs no OpenTelemetry package. ``GenAIDialect`` is public so that a vocabulary
 which extends the GenAI conventions can build on it.

@@ -54,6 +54,8 @@ _SURE_TYPES = ("text", "image", "image_url", "thinking", "reasoning", *_TEXTS, *
 
 def as_message(item: Any, role: str | None = None) -> Any:
     """Rewrite a message. Anything that is none comes back as it is."""
+    if isinstance(item, str) and role and not item.lstrip().startswith(("[", "{")):
+        item = {"content": item}
     if not isinstance(item, dict):
         return item
     if isinstance(item.get("content"), dict) and "parts" in item["content"]:
@@ -61,6 +63,8 @@ def as_message(item: Any, role: str | None = None) -> Any:
     if "role" not in item and item.get("type") not in (None, "message"):
         return {"role": "assistant", "parts": [item]}  # an item of OpenAI's Responses API
     role, content = item.get("role") or role, item.get("parts", item.get("content"))
+    if item.get("tool_calls"):
+        role = "assistant"
     parts: list[Any] = blocks_in(content) or []
     if role in ("tool", "function") and not any(_is_result(part) for part in parts):
         call_id = item.get("tool_call_id", item.get("id"))
@@ -161,7 +165,7 @@ def _result(kind: str, block: Json) -> Json:
 
 
 def _chat_call(call: Json) -> Json:
-    function = call.get("function") or call.get("custom") or call
+    function = parse_json(call.get("function")) or call.get("custom") or call
     return {
         "type": "tool_call",
         "id": call.get("id"),

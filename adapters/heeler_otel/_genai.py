@@ -160,7 +160,8 @@ def _read_conversation(span: Span) -> None:
         heard.insert(0, Message("system", instructions))
 
     reply = parse_json(take(attributes, "gen_ai.output.messages"))
-    span.output_messages = read_messages(span, take_completion(span) if reply is None else reply)
+    reply = take_completion(span) if reply is None else reply
+    span.output_messages = read_messages(span, reply, "assistant")
     reasons = parse_json(take(attributes, "gen_ai.response.finish_reasons"))
     if not reasons and isinstance(reply, list) and reply and isinstance(reply[-1], dict):
         reasons = reply[-1].get("finish_reason")

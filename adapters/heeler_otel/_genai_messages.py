@@ -6,7 +6,7 @@ from heeler.plugin import Message, Role, Span, ToolRequest, parse_json
 from heeler_otel._attributes import ROLES, text_or_none
 from heeler_otel._blocks import as_message, as_part
 from heeler_otel._genai_approvals import note_approval
-from heeler_otel._reprs import RESPONSE_ITEMS, response_parts
+from heeler_otel._reprs import RESPONSE_ITEMS, literal, response_parts
 
 _CALLS = ("tool_call", "server_tool_call")
 _RESULTS = ("tool_call_response", "server_tool_call_response")
@@ -14,13 +14,17 @@ _THINKING = ("reasoning", "thinking")
 _USUAL = ("text", "tool_call", "tool_call_response")
 
 
-def read_messages(span: Span, recorded: Any) -> list[Message] | None:
-    """Return the messages, or None if they are absent. What cannot be read becomes a gap."""
+def read_messages(span: Span, recorded: Any, role: Role = "user") -> list[Message] | None:
+    """Return the messages, or None if they are absent. What cannot be read becomes a gap.
+
+    ``role`` is that of a message which names none.
+    """
     items = parse_json(recorded)
     if items is None:
         return None
     if not isinstance(items, list) or not all(map(_is_message, items)):
-        items = [as_message(item) for item in (items if isinstance(items, list) else [items])]
+        items = literal(items) if isinstance(items, str) and items.startswith("[{'") else items
+        items = [as_message(item, role) for item in (items if isinstance(items, list) else [items])]
         if not all(map(_is_message, items)):
             span.gaps["steps"] = (
                 f"the messages of span {span.id} are cut off or not in the GenAI form; if they "

@@ -13,8 +13,10 @@ _NOTHING = ("None", "")
 
 def take_prompt(span: Span) -> Any:
     recorded = take(span.attributes, "gen_ai.prompt")
-    if recorded is None or (listed := _messages(recorded, "user")) is not None:
-        return None if recorded is None else listed
+    if recorded is None:
+        return None
+    if (listed := _messages(recorded, "user")) is not None:
+        return listed
     # OpenLIT wrote a line for each message, and "None" for one that only called tools.
     before, *turns = re.split(_SPEAKER, str(recorded))
     if before or not turns:
@@ -54,7 +56,9 @@ def _calls(span: Span) -> list[Json]:
         take_text(span.attributes, f"gen_ai.tool.{key}") or ""
         for key in ("name", "call.id", "args")
     )
-    calls: list[Json] = [{"name": name} for name in names.split(", ") if name]
+    calls: list[Json] = [
+        {"name": name} for name in names.split(", ") if name and (ids or arguments)
+    ]
     for key, values in (("id", ids.split(", ")), ("arguments", parse_json(f"[{arguments}]"))):
         if isinstance(values, list) and len(values) == len(calls):
             for call, value in zip(calls, values, strict=True):

@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-from heeler.plugin import Message, Span, SpanKind, ToolRequest, parse_json
+from heeler.plugin import Message, Span, SpanKind, parse_json
 from heeler_otel import _adk, _payloads
 from heeler_otel._attributes import (
-    ROLES,
     is_withheld,
     take,
     take_list,
@@ -16,6 +15,7 @@ from heeler_otel._attributes import (
 )
 from heeler_otel._genai import GenAIDialect, kind_of
 from heeler_otel._genai_events import restore_moved
+from heeler_otel._openinference_messages import read_message, untangled
 
 _KINDS: dict[str, SpanKind] = {
     "LLM": "llm",
@@ -45,7 +45,6 @@ _TEXT_FIELDS = {
 # The LlamaIndex instrumentation marks this helper as a model call, though it calls no model.
 _NOT_A_MODEL_CALL = "._prepare_chat_with_tools"
 _HANDOFF = "handoff to "
-_HANDED_OFF = '{"assistant": "'
 _SHARED_FIELDS = (
     "model", "provider", "usage", "finish_reason", "response_id", "call_id", "input", "output",
     "input_messages", "output_messages",
@@ -104,8 +103,8 @@ def _read_model_call(
     parameters = parse_json(span.attributes.get("llm.invocation_parameters"))
     if span.model is None and isinstance(parameters, dict):  # a failed call has no other name
         span.model = text_or_none(parameters.get("model"))
-    span.input_messages = [_message(fields, "user") for fields in prompt] or None
-    span.output_messages = [_message(fields, "assistant") for fields in reply] or None
+    span.input_messages = [m for fields in prompt for m in untangled(fields)] or None
+    span.output_messages = [read_message(fields, "assistant") for fields in reply] or None
     if returned is not None:  # content is on, and the LangChain instrumentor leaves out a {}
         for message in span.output_messages or ():
             for call in message.tool_calls:
@@ -143,7 +142,7 @@ def _read_chain(span: Span, reply: list[dict[str, Any]], given: Any, returned: A
         case {"description": str(task)}:
             span.input_messages = [Message("user", task)]
     # The Claude Agent SDK has no spans for model calls, nor for a tool call that was refused.
-    said = [_message(fields, "assistant") for fields in reply] if span.kind == "agent" else []
+    said = [read_message(fields, "assistant") for fields in reply] if span.kind == "agent" else []
     if asked := [message for message in said if message.tool_calls]:
         span.output_messages = asked + (span.output_messages or [])
 
@@ -160,36 +159,3 @@ def _read_retrieval(span: Span) -> None:
     span.attributes["query"] = span.input
     if documents or parse_json(span.output) in ([], {"documents": []}):
         span.attributes["documents"], span.output = documents, None
-
-
-def _message(fields: dict[str, Any], default_role: str) -> Message:
-    role = ROLES.get(str(fields.get("message.role")).lower(), ROLES[default_role])
-    parts = take_list(fields, "message.contents")
-    texts = [
-        part["message_content.text"]
-        for part in parts
-        if "message_content.text" in part and part.get("message_content.type", "text") == "text"
-    ]
-    texts += [part[""] for part in take_list(fields, "message.content") if "" in part]
-    content = fields.get("message.content")
-    if content is None and texts and not any(map(is_withheld, texts)):
-        content = "".join(map(str, texts))
-    calls = [
-        ToolRequest(
-            str(call["tool_call.function.name"]),
-            take(call, "tool_call.function.arguments"),
-            take_text(call, "tool_call.id"),
-        )
-        for call in take_list(fields, "message.tool_calls")
-    ]
-    if name := fields.get("message.function_call_name"):
-        calls.append(ToolRequest(str(name), take(fields, "message.function_call_arguments_json")))
-    call_id = take_text(fields, "message.tool_call_id")
-    return Message(
-        "tool" if call_id else role,
-        text_or_none(content),
-        calls,
-        tool_call_id=call_id,
-        name=take_text(fields, "message.name"),
-        status="ok" if call_id and str(content).startswith(_HANDED_OFF) else None,
-    )

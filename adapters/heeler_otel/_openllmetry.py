@@ -12,7 +12,14 @@ from heeler_otel._genai_events import restore_moved
 
 _KIND, _REQUEST_TYPE = "traceloop.span.kind", "llm.request.type"
 _INPUT, _OUTPUT = "traceloop.entity.input", "traceloop.entity.output"
-_MARKS = (_KIND, _REQUEST_TYPE, _INPUT, "gen_ai.prompt.0.content", "gen_ai.completion.0.role")
+_MARKS = (
+    _KIND,
+    _REQUEST_TYPE,
+    _INPUT,
+    "gen_ai.prompt.0.role",
+    "gen_ai.prompt.0.content",
+    "gen_ai.completion.0.content",
+)
 _ENTITIES = {
     "workflow": "invoke_workflow",
     "agent": "invoke_agent",

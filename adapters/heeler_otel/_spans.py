@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import Any
 
 from heeler.plugin import Run, Span, SpanKind, parse_json, translate
+from heeler_otel._logfire import fill_template
 
 _PLAIN_KINDS: dict[str, SpanKind] = {
     "http.request.method": "api",
@@ -42,6 +43,7 @@ def interpret(span: Span) -> Span:
             span.gaps["steps"] = (
                 f"span {span.id} is in a vocabulary that no installed dialect reads (it has {key})"
             )
+    fill_template(span)
     return span
 
 
