@@ -10,9 +10,8 @@ import subprocess
 import sys
 from itertools import count
 
-WORDS = (
-    ["the", "parcel", "left", "our", "depot", "in", "Malmö", "before", "noon", "and", "the", "courier", "has", "a", "signed", "receipt"]
-)
+SENTENCE = "the parcel left our depot in Malmö before noon and the courier has a signed receipt"
+WORDS = SENTENCE.split()
 TOOLS = ("find_order", "check_terms", "refund_order")
 _SECOND = 10**9
 
