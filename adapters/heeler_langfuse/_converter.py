@@ -1,8 +1,34 @@
-"""Not written yet."""
+"""Langfuse's exports, API replies and ingestion batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heeler.plugin import Run, Sample, Source, unwrap
+from heeler_langfuse._shapes import shape_of
+
+_CONFIDENCE = 0.95
 
 
 class LangfuseConverter:
-    """Not written yet."""
+    """Langfuse: downloads, API replies, batch and blob exports, and ingestion batches."""
 
-    def detect(self, sample: object) -> float:
-        return 0.0
+    def detect(self, sample: Sample) -> float:
+        found = (unwrap(value, _is_own).found for value in sample.values)
+        return _CONFIDENCE if any(found) else 0.0
+
+    def split(self, source: Source) -> Iterator[tuple[str, Any]]:
+        from heeler_langfuse._splitting import Splitter
+
+        splitter = Splitter()
+        for record in source.records():
+            yield from splitter.split(record)
+        yield from splitter.finish()
+
+    def join(self, key: str, parts: list[Any]) -> Iterator[Run]:
+        from heeler_langfuse._runs import make_run
+
+        yield make_run(key, parts)
+
+
+def _is_own(value: Any) -> bool:
+    return shape_of(value) is not None

@@ -1,0 +1,47 @@
+"""The span attributes of Langfuse's SDKs, from version 3, in any OpenTelemetry envelope."""
+
+from heeler.plugin import Span
+
+_PREFIX = "langfuse.observation."
+_METADATA = ("langfuse.trace.metadata", "langfuse.observation.metadata")
+_FIELDS = {
+    "type": "type",
+    "level": "level",
+    "status_message": "status_message",
+    "input": "input",
+    "output": "output",
+    "model.name": "model",
+    "usage_details": "usage_details",
+    "cost_details": "cost_details",
+}
+
+
+class LangfuseDialect:
+    """Langfuse's ``langfuse.observation.*`` attributes."""
+
+    def detect(self, span: Span) -> float:
+        return 0.78 if any(key.startswith(_PREFIX) for key in span.attributes) else 0.0
+
+    def translate(self, span: Span) -> None:
+        from heeler_langfuse._fields import decoded, mapping
+        from heeler_langfuse._observations import Observation
+
+        # With these out of the way, another dialect may read the span's other attributes.
+        own = {
+            k: span.attributes.pop(k) for k in list(span.attributes) if k.startswith("langfuse.")
+        }
+        fields = {name: own[_PREFIX + key] for key, name in _FIELDS.items() if _PREFIX + key in own}
+        metadata: dict[str, object] = {}
+        for holder in _METADATA:
+            metadata |= mapping(own.get(holder))
+            keys = (key for key in own if key.startswith(f"{holder}."))
+            metadata |= {key.removeprefix(f"{holder}."): decoded(own[key]) for key in keys}
+        defaults = {"type": "span", "level_implied": True, "metadata": metadata}
+        observation = Observation(span, defaults | fields)
+        observation.recognise(())
+        if span.kind == "llm":
+            observation.read_model_call()
+        else:
+            top = span.parent_id is None or bool(own.get("langfuse.internal.is_app_root"))
+            observation.read_step((), top=top)
+        span.attributes = metadata | span.attributes

@@ -1,0 +1,139 @@
+"""One observation as a span."""
+
+import re
+from collections.abc import Container
+from typing import Any
+
+from heeler.plugin import Span, Usage, translate
+from heeler_langfuse._chains import read_chain
+from heeler_langfuse._fields import Json, content, label, mapping, word
+from heeler_langfuse._generations import read_prompt, read_reply
+from heeler_langfuse._messages import is_genai
+from heeler_langfuse._shapes import KINDS
+from heeler_langfuse._tools import (
+    are_documents,
+    read_retrieval,
+    read_tool,
+    tool_message,
+    tool_name,
+)
+from heeler_langfuse._usage import read_cost, read_usage
+
+# LangGraph pauses and hands over by raising, and some releases record that as an error.
+_PAUSE = r"[(\[]*(?:Graph|Node)?Interrupt[(:]|(?:ApprovalRequired|CallDeferred)\b"
+_HANDOVER = r"(?:Parent)?Command[(:]"
+_TELEMETRY = ("attributes", "resourceAttributes", "scope")
+_NO_LEVEL = "the export has no level, which shows a failed tool; export that field too"
+
+
+class Observation:
+    """A span in the making. Its kind may yet change, so its content is read in a second step."""
+
+    def __init__(self, span: Span, fields: Json) -> None:
+        """``span`` has its ids, name and times, and any OpenTelemetry attributes."""
+        self.span, self.fields = span, fields
+        self.type = word(fields.get("type"))
+        self.metadata = own_metadata(fields)
+        self.given, self.returned = content(fields.get("input")), content(fields.get("output"))
+        self._read_status()
+        self._restore_messages()
+        translated = bool(span.attributes) and translate(span)
+        # The server calls a span a generation if it so much as names a model.
+        is_wrapper = translated and self.type == "GENERATION" and not read_usage(fields)
+        if span.kind == "custom" and not is_wrapper:
+            span.kind = KINDS.get(self.type, "custom")
+        if self.type not in KINDS:
+            span.gaps["steps"] = (
+                f"an observation has the unknown type {self.type!r}; upgrade Heeler"
+            )
+        self.plain = span.kind == "custom" and self.type in ("SPAN", "EVENT") and not translated
+        span.model = span.model or label(fields.get("model") or fields.get("provided_model_name"))
+        span.session_id = span.session_id or label(
+            fields.get("session_id") or self.metadata.get("thread_id")
+        )
+
+    def read_model_call(self) -> list[Span]:
+        """Return the steps that the provider took inside the call."""
+        span, steps = self.span, []
+        known, gaps = span.usage, dict(span.gaps)
+        if not span.input_messages:
+            read_prompt(span, self.given)
+        if not span.output_messages and span.status != "error":
+            steps = read_reply(span, self.returned)
+        self._read_usage(known)
+        if "usage" not in gaps and span.usage:
+            span.gaps.pop("usage", None)
+        return steps
+
+    def recognise(self, requested: Container[str]) -> None:
+        """Give a plain span the kind that its name or its output shows."""
+        if not self.plain or "messages" in mapping(self.given):  # a graph's node gets its state
+            return
+        span = self.span
+        named = (tool_message(self.returned) or {}).get("name") == span.name
+        if named or tool_name(span.name, requested):
+            span.kind = "tool"
+        elif are_documents(self.returned) and not isinstance(self.given, dict | list):
+            span.kind = "retrieval"
+
+    def read_step(self, requested: Container[str], *, top: bool) -> None:
+        span = self.span
+        if span.kind in ("tool", "mcp"):
+            span.name = tool_name(span.name, requested) or span.name
+            read_tool(span, self.given, self.returned, self.metadata)
+            if self.fields.keys().isdisjoint(("level", "level_implied")):
+                span.gaps["tool_errors"] = _NO_LEVEL
+        elif span.kind == "retrieval":
+            read_retrieval(span, self.given, self.returned)
+        elif span.kind in ("agent", "custom"):
+            read_chain(span, self.given, self.returned, speaks=top or span.kind == "agent")
+        elif span.kind != "embedding":
+            span.input, span.output = self.given, self.returned
+        self._read_usage(span.usage)
+
+    def _read_usage(self, known: Usage | None) -> None:
+        """A span's own attributes have the provider's figures, and the server's may be guesses."""
+        span = self.span
+        span.usage = known or read_usage(self.fields) or span.usage
+        # The server's cost of a step around others may be their sum.
+        if (span.usage or span.kind == "llm") and (cost := read_cost(self.fields)):
+            span.usage = span.usage or Usage()
+            span.usage.cost_usd = cost
+
+    def _read_status(self) -> None:
+        span = self.span
+        message = label(self.fields.get("status_message")) or span.error
+        if message and re.match(_PAUSE, message):
+            span.status, span.error = "paused", None
+        elif message and re.match(_HANDOVER, message):
+            span.status, span.error = "ok", None
+        elif word(self.fields.get("level")) == "ERROR":
+            span.status, span.error = "error", message
+        elif self.type == "EVENT":
+            span.ended_at = span.ended_at or span.started_at
+        elif span.status == "ok" and span.ended_at is None and self.returned is None:
+            span.status = "incomplete"
+
+    def _restore_messages(self) -> None:
+        """Later servers move these out of the attributes, where a dialect looks for them."""
+        attributes = self.span.attributes
+        if "gen_ai.operation.name" in attributes:
+            for side, value in (("input", self.given), ("output", self.returned)):
+                if is_genai(value):
+                    attributes.setdefault(f"gen_ai.{side}.messages", value)
+
+
+def own_metadata(fields: Json) -> Json:
+    """Return the metadata that the user gave. The server adds OpenTelemetry's."""
+    metadata = mapping(fields.get("metadata"))
+    return {key: value for key, value in metadata.items() if key.split(".")[0] not in _TELEMETRY}
+
+
+def attributes_of(fields: Json) -> dict[str, Any]:
+    """Return the OpenTelemetry attributes that the server kept, nested or flattened."""
+    metadata = mapping(fields.get("metadata"))
+    flat = {
+        k.removeprefix("attributes."): v for k, v in metadata.items() if k.startswith("attributes.")
+    }
+    found = flat | mapping(metadata.get("attributes"))
+    return {key: value for key, value in found.items() if not key.startswith("langfuse.")}

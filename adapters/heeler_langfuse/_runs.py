@@ -1,0 +1,129 @@
+"""All the parts of one trace as a run."""
+
+from collections import defaultdict
+from typing import Any
+
+from heeler.plugin import Message, Run, Span, Usage, as_text
+from heeler_langfuse._chains import holds_messages, is_words, read_chain
+from heeler_langfuse._fields import Json, content, decoded, label, mapping, number, word
+from heeler_langfuse._generations import unwrapped_arguments
+from heeler_langfuse._observations import own_metadata
+from heeler_langfuse._splitting import Part
+from heeler_langfuse._steps import guarded, read_steps
+from heeler_langfuse._usage import read_cost
+
+_LABELS = ("user_id", "environment", "release", "version", "tags")
+_NO_OBSERVATIONS = "the trace was exported without its observations; export those too"
+_SOME_OBSERVATIONS = "some of the trace's observations are not in the export; export them all"
+_QUOTED = 60
+
+
+def make_run(trace_id: str, parts: list[Part]) -> Run:
+    trace = _merged([part for part in parts if part.kind == "trace"])
+    rows = _observations(parts)
+    _find_tops(trace_id, rows, whole=bool(trace.get("whole")))
+    spans = read_steps(rows)
+    # Later exports have no traces, and repeat a trace's fields on each of its observations.
+    top = next((row for row in rows if "parent_observation_id" not in row), rows[0] if rows else {})
+    about = trace or top
+    run = Run(
+        id=trace_id,
+        spans=spans,
+        name=label(trace.get("name") or top.get("trace_name")),
+        session_id=label(about.get("session_id")),
+        metadata=_merged([part for part in parts if part.kind == "wrapper"]) | _metadata(about),
+    )
+    if trace or sum(span.parent_id is None for span in spans) > 1:
+        _add_root(run, trace)
+    missing = set(trace.get("expected", ())) - {row["id"] for row in rows}
+    if not rows:
+        run.gaps["steps"] = _NO_OBSERVATIONS
+    elif missing or len(rows) < (number(trace.get("observation_count")) or 0):
+        run.gaps["steps"] = _SOME_OBSERVATIONS
+    for part in parts:
+        if part.kind == "gap":
+            run.gaps["steps"] = part.fields["steps"]
+    return run
+
+
+def _observations(parts: list[Part]) -> list[Json]:
+    versions: dict[str, list[Part]] = defaultdict(list)
+    for part in parts:
+        if part.kind == "observation":
+            versions[part.fields["id"]].append(part)
+    rows = [
+        _merged(own) | {"uncreated": all(part.version[0] for part in own)}
+        for own in versions.values()
+    ]
+    return sorted(rows, key=lambda row: (str(row.get("start_time")), row["id"]))
+
+
+def _merged(parts: list[Part]) -> Json:
+    """A later version adds to an earlier one. A download also lists a copy with no content."""
+    if len(parts) == 1:
+        return dict(parts[0].fields)
+    merged: Json = {}
+    for part in sorted(parts, key=lambda part: (part.version, as_text(part.fields))):
+        for name, value in part.fields.items():
+            if name == "metadata":
+                merged[name] = mapping(merged.get(name)) | mapping(value)
+            elif name not in merged or (value and value != "{}"):
+                merged[name] = value
+    return merged
+
+
+def _find_tops(trace_id: str, rows: list[Json], *, whole: bool) -> None:
+    """Take away the parents that never were observations, such as a span of the caller's."""
+    present = {row["id"] for row in rows}
+    tops = [row for row in rows if label(row.get("parent_observation_id")) not in present]
+    for row in tops:
+        marks = (row.get("is_root_observation"), own_metadata(row).get("is_langchain_root"))
+        of_trace = row.get("parent_observation_id") in (trace_id, f"t-{trace_id}")
+        if of_trace or "TRUE" in map(word, marks) or (whole and len(tops) == 1):
+            row.pop("parent_observation_id", None)
+
+
+def _metadata(fields: Json) -> Json:
+    labels = {name: decoded(fields[name]) for name in _LABELS if decoded(fields.get(name))}
+    return labels | own_metadata(fields)
+
+
+def _add_root(run: Run, trace: Json) -> None:
+    """Put a span for the trace itself around its top observations."""
+    tops = [span for span in run.spans if span.parent_id is None]
+    root = Span(id=f"trace-{run.id}", kind="agent", name=run.name or "trace")
+    starts = [time for span in run.spans if (time := span.started_at)]
+    ends = [time for span in run.spans if (time := span.ended_at)]
+    root.started_at = min(filter(None, [*starts, trace.get("start_time")]), default=None)
+    if all(span.ended_at for span in tops) or trace.get("end_time"):
+        root.ended_at = max(filter(None, [*ends, trace.get("end_time")]), default=None)
+    if word(trace.get("level")) == "ERROR" and "status_message" in trace:  # SDK 2's decorator
+        root.status, root.error = "error", as_text(trace["status_message"])
+    elif len(tops) == 1 and tops[0].kind not in ("tool", "mcp"):
+        root.status, root.error = tops[0].status, tops[0].error
+    given, returned = content(trace.get("input")), content(trace.get("output"))
+    with guarded(root):
+        read_chain(root, given, returned, speaks=True)
+        _keep_structured(root, run.spans, given, returned)
+    if not run.spans:
+        root.started_at, cost = trace.get("timestamp"), read_cost(trace)
+        root.usage = Usage(cost_usd=cost) if cost else None
+        run.latency_ms = (number(trace.get("latency")) or 0) * 1000 or None
+    for span in tops:
+        span.parent_id = root.id
+    run.spans.insert(0, root)
+
+
+def _keep_structured(root: Span, spans: list[Span], given: Any, returned: Any) -> None:
+    """Take data as the input or the answer, unless it only wraps what a model call has."""
+    calls = [span for span in spans if span.kind == "llm"]
+    if root.input_messages is None and given is not None and not calls:
+        root.input = unwrapped_arguments(given)
+    if root.output_messages or root.status != "ok" or not returned or holds_messages(returned):
+        return
+    if isinstance(returned, str) and not is_words(returned):
+        return
+    replies = (message.content for call in calls[-1:] for message in call.output_messages or ())
+    text = as_text(returned)
+    if not any(reply and as_text([reply])[2:-2][:_QUOTED] in text for reply in replies):
+        root.output_messages = [Message("assistant", text)]
