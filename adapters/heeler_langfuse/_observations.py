@@ -24,6 +24,7 @@ _PAUSE = r"[(\[]*(?:Graph|Node)?Interrupt[(:]|(?:ApprovalRequired|CallDeferred)\
 _HANDOVER = r"(?:Parent)?Command[(:]"
 _TELEMETRY = ("attributes", "resourceAttributes", "scope")
 _NO_LEVEL = "the export has no level, which shows a failed tool; export that field too"
+_NO_END = "a tool's observation has no end, which would show a failure; end it, and flush the SDK"
 
 
 class Observation:
@@ -83,6 +84,8 @@ class Observation:
             read_tool(span, self.given, self.returned, self.metadata)
             if self.fields.keys().isdisjoint(("level", "level_implied")):
                 span.gaps["tool_errors"] = _NO_LEVEL
+            elif span.status == "incomplete":
+                span.gaps["tool_errors"] = _NO_END
         elif span.kind == "retrieval":
             read_retrieval(span, self.given, self.returned)
         elif span.kind in ("agent", "custom"):
