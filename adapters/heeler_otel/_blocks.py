@@ -13,9 +13,7 @@ Json = dict[str, Any]
 _TEXTS = ("input_text", "output_text")
 # Each type of call or result, with the keys of its id, its tool's name and its value.
 _CALLS = {
-    "tool_use": ("id", "name", "input"),
-    "server_tool_use": ("id", "name", "input"),
-    "mcp_tool_use": ("id", "name", "input"),
+    **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use"), ("id", "name", "input")),
     "function_call": ("call_id", "name", "arguments"),
     "custom_tool_call": ("call_id", "name", "input"),
     "tool-call": ("toolCallId", "toolName", "input"),
@@ -23,9 +21,10 @@ _CALLS = {
     "functionCall": ("id", "name", "args"),
 }
 _RESULTS = {
-    "tool_result": ("tool_use_id", "name", "content"),
-    "mcp_tool_result": ("tool_use_id", "name", "content"),
-    "web_search_tool_result": ("tool_use_id", "name", "content"),
+    **dict.fromkeys(
+        ("tool_result", "mcp_tool_result", "web_search_tool_result"),
+        ("tool_use_id", "name", "content"),
+    ),
     "function_call_output": ("call_id", "name", "output"),
     "custom_tool_call_output": ("call_id", "name", "output"),
     "tool-result": ("toolCallId", "toolName", "result"),
