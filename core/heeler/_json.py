@@ -71,6 +71,8 @@ def mend(value: Any) -> Any:
 def _plain(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump()  # its JSON mode would use up a field that is an iterator
+    if hasattr(type(value), "__fields__") and hasattr(value, "dict"):  # Pydantic 1
+        return value.dict()
     for number in (int, float):
         if isinstance(value, number):
             return number(value)

@@ -66,10 +66,13 @@ def root_is_missing(outline: Outline) -> bool:
     """One whole agent under an absent parent was merely called from elsewhere."""
     if not any(top.parent_id for top in outline.tree.tops):
         return False
-    steps = (span for span in outline.tree.spans if span.kind not in _STRUCTURAL)
-    tops = {top.id: top for top in map(outline.top_of, steps)}.values()
-    orphans = [top for top in tops if top.parent_id]
-    return bool(orphans) and (len(tops) > 1 or orphans[0].kind != "agent")
+    steps = [span for span in outline.tree.spans if span.kind not in _STRUCTURAL]
+    if not any(outline.top_of(step).parent_id for step in steps):
+        return False
+    agents = {agent.id for agent in outline.agents}
+    inside = outline.tree.nearest(lambda span: span.id in agents)
+    around = {inside[step.id].id if step.id in inside else None for step in steps}
+    return len(around) > 1 or None in around
 
 
 def _starts_mid_turn(main: Conversation) -> bool:

@@ -79,7 +79,8 @@ def _pair_by(
 
     candidates: dict[Hashable, list[Request]] = {}
     for request in sorted(requests, key=place):
-        if key is _by_id or not (request.replayed or request.call.status == "denied"):
+        guessable = not request.replayed and (key is _by_arguments or not _was_denied(request))
+        if key is _by_id or guessable:
             candidates.setdefault(key(request.call, request.thread), []).append(request)
     candidates.pop(None, None)
 
@@ -91,6 +92,8 @@ def _pair_by(
             alike[bisect_left(alike, place(alike[split - 1]), key=place) : split] if split else []
         )
         turn = [request for request in turn if not (request.replayed and request.result)]
+        if key is not _by_id and execution.call.status not in ("denied", "pending"):
+            turn = [request for request in turn if not _was_denied(request)]
         found = next((request for request in turn if request not in attempts), None)
         if found is None and (key is not _by_name or execution.call.arguments is None):
             found = next((r for r in turn if _is_another_try(execution, attempts[r])), None)
@@ -103,6 +106,10 @@ def _pair_by(
         else:
             attempts.setdefault(found, []).append(execution)
     return unpaired
+
+
+def _was_denied(request: Request) -> bool:
+    return request.call.status == "denied"
 
 
 def _is_another_try(execution: Execution, others: list[Execution]) -> bool:

@@ -10,6 +10,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from heeler._assembly.conversation import Conversation
+from heeler._assembly.error_text import reports_error
 from heeler._assembly.outline import Outline
 from heeler._assembly.pairing import Execution, pair
 from heeler._assembly.requests import Request, deny, infer_outcome, noted, requests_in
@@ -112,11 +113,15 @@ def _apply_notes(
 
 def _executed(span: Span) -> ToolCall:
     arguments, raw = read_arguments(span.input)
+    output = None if span.output is None else as_text(span.output)
+    error = (span.error or "the tool reported an error") if span.status == "error" else None
+    if "tool_errors" in span.gaps and span.status == "ok" and output and reports_error(output):
+        error = output
     return ToolCall(
         span.name,
         arguments,
-        None if span.output is None else as_text(span.output),
-        (span.error or "the tool reported an error") if span.status == "error" else None,
+        output,
+        error,
         id=span.call_id,
         status=_STATUSES[span.status],
         started_at=span.started_at,

@@ -64,12 +64,15 @@ def scan(stream: IO[bytes], shape: Any = None) -> Iterator[Piece]:
         if len(line) > limits.RECORD_BYTES:
             yield _too_large(line, number)
             return
+        text = line
         try:
-            value = decode(line) if line.startswith((b"{", b"[")) else None
+            if line.startswith((b'"{', b'"[')):  # JSON that was encoded twice
+                text = loads(line).encode()
+            value = decode(text) if text.startswith((b"{", b"[")) else None
         except (ValueError, RecursionError):
             value = None
         if value is not None:
-            yield Found(value, line, number, offset)
+            yield Found(value, text, number, offset if text is line else None)
             number, offset = number + 1, offset + len(line)
             continue
         passage = _Passage(stream, line, number, decode)

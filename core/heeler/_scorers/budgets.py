@@ -63,7 +63,7 @@ class UnderTokenLimit(_Budget):
     max_tokens: Count
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        used, unknown, evidence = trace.total_tokens, None, []
+        used, unknown, evidence = trace.total_tokens, trace.gaps.get("usage"), []
         if used is None or used > self.max_tokens:
             items = bill(SpanTree(trace.spans))
             heaviest = sorted(items.items, key=lambda item: -(item[1].total_tokens or 0))[:3]

@@ -455,3 +455,32 @@ class TestJoin:
     def test_nothing_to_join_is_an_error(self):
         with pytest.raises(heeler.HeelerError, match="at least one trace"):
             heeler.join([])
+
+
+class TestWhatASourceOnlyStates:
+    def test_a_stated_total_covers_sub_agents(self):
+        inner = llm("inner", says("x"), parent="t")
+        whole = root(usage=used(90, 9), usage_is_total=True)
+        trace = trace_of(whole, llm("m", says("Hi"), tokens=(5, 1)), tool("t", "delegate"), inner)
+        assert (trace.input_tokens, trace.output_tokens) == (90, 9)
+
+    def test_a_total_that_is_only_a_lower_bound_passes_no_limit(self):
+        trace = trace_of(root(), llm("m", says("Hi"), tokens=(5, 1)), gaps={"usage": "partial"})
+        assert heeler.UnderTokenLimit(10).score(trace).status == "inconclusive"
+        assert heeler.UnderTokenLimit(5).score(trace).status == "fail"
+
+    def test_a_span_with_no_flag_is_judged_by_its_result(self):
+        unflagged = tool("t", "f", output="Error: timed out", gaps={"tool_errors": "no flag"})
+        calls = trace_of(root(), unflagged, tool("u", "g", output="Error: none")).tool_calls
+        assert [call.status for call in calls] == ["error", "ok"]
+
+    def test_a_denied_span_with_no_id_is_its_request(self):
+        request, refusal = asks(("f", {}, "1")), Message("tool", tool_call_id="1", status="denied")
+        first, last = llm("a", request), llm("b", says("No."), (USER, request, refusal))
+        trace = trace_of(root(), first, tool("t", "f", {}, status="denied"), last)
+        assert [call.status for call in trace.tool_calls] == ["denied"]
+
+    def test_an_agent_served_for_an_absent_caller_is_whole(self):
+        served = span("http", "api", "absent"), span("root", "agent", "http"), llm("m", says("Hi"))
+        assert "steps" not in trace_of(*served).gaps
+        assert "steps" in trace_of(*served, tool("t", "f", parent="http")).gaps

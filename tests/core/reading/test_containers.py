@@ -209,3 +209,7 @@ def test_a_mutated_file_gives_true_answers_or_an_error(tmp_path_factory, text, d
     path.write_text(text[:start] + junk + text[end:])
     answers, errors = read(path)
     assert errors or len(answers) >= 3 or '"messages"' in text[max(0, start - 10) : end + 10]
+
+
+def test_json_that_was_encoded_twice_is_read(write):
+    assert read(write("runs.jsonl", f"{json.dumps(ONE)}\n{TWO}")) == (["one", "two"], [])
