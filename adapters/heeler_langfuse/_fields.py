@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from heeler import HeelerError
 from heeler.plugin import as_text, parse_json
 from heeler_otel._attributes import without_binary
 from heeler_otel._envelopes.times import from_nanoseconds, nanoseconds_of
@@ -57,7 +58,10 @@ def label(value: Any) -> str | None:
 
 
 def moment(value: Any) -> datetime | None:
-    return from_nanoseconds(nanoseconds_of(decoded(value)))
+    try:
+        return from_nanoseconds(nanoseconds_of(decoded(value)))
+    except ValueError as error:
+        raise HeelerError(f"{error}; Langfuse writes ISO 8601") from None
 
 
 def number(value: Any) -> float | None:

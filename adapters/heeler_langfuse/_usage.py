@@ -8,6 +8,12 @@ from heeler_langfuse._fields import Json, mapping, number, spelt
 _INPUT = ("input", "prompt_tokens", "input_tokens", "input_usage", "prompt_token_count")
 _OUTPUT = ("output", "completion_tokens", "output_tokens", "output_usage", "candidates_token_count")
 _TOTAL = ("total", "total_tokens", "total_usage", "total_token_count")
+# Each SDK has its own name for these, with one of these words in it.
+_PARTS = {
+    "cache_read_tokens": ("cache_read", "cached"),
+    "cache_write_tokens": ("cache_creation", "cache_write"),
+    "reasoning_tokens": ("reasoning", "thoughts"),
+}
 
 
 def read_usage(fields: Json) -> Usage | None:
@@ -41,21 +47,12 @@ def _tokens(details: Json) -> Usage | None:
     if not (given or made or total):
         return None
     rest = {name: n for name, n in counts.items() if name not in (*_INPUT, *_OUTPUT, *_TOTAL)}
-    written = _most(rest, "cache_creation", "cache_write")
-    read = _most(rest, "cache_read", "cached")
-    reasoning = _most(rest, "reasoning", "thoughts")
     if given is not None and made is not None:
         apart = {name: n for name, n in rest.items() if "_details." not in name}
         more_given, more_made = _left_out(apart, None if total is None else total - given - made)
         given, made = given + more_given, made + more_made
-    return Usage(
-        input_tokens=given,
-        output_tokens=made,
-        total_tokens=total,
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-        reasoning_tokens=reasoning,
-    )
+    parts = {field: _most(rest, marks) for field, marks in _PARTS.items()}
+    return Usage(input_tokens=given, output_tokens=made, total_tokens=total, **parts)
 
 
 def _left_out(rest: dict[str, int], beyond: int | None) -> tuple[int, int]:
@@ -64,10 +61,8 @@ def _left_out(rest: dict[str, int], beyond: int | None) -> tuple[int, int]:
     Langfuse means each kind of token to be counted under one name only. Not every SDK keeps to
     that, so the total decides, where there is one.
     """
-    cached = (_most(rest, "cache_creation", "cache_write") or 0) + (
-        _most(rest, "cache_read", "cached") or 0
-    )
-    reasoning = _most(rest, "reasoning", "thoughts") or 0
+    read, written, reasoning = (_most(rest, marks) or 0 for marks in _PARTS.values())
+    cached = read + written
     if beyond is None:
         return cached, reasoning
     inputs = (sum(n for name, n in rest.items() if "input" in name), cached, 0)
@@ -90,5 +85,5 @@ def _first(counts: dict[str, int], names: tuple[str, ...]) -> int | None:
     return next((counts[name] for name in names if name in counts), None)
 
 
-def _most(counts: dict[str, int], *marks: str) -> int | None:
+def _most(counts: dict[str, int], marks: tuple[str, ...]) -> int | None:
     return max((n for name, n in counts.items() if any(m in name for m in marks)), default=None)

@@ -57,24 +57,30 @@ class Application:
         self._mapping = mapping
         self.findings = Findings()
         self.problems: list[str] = []
-        block = mapping.block
-        rule = None if block.events else self._rule_for(block, record)
-        self.ignored = bool(rule and rule.ignore)
-        if not self.ignored:
-            self._apply(block, record, None, object() if mapping.grouped else None)
+        event = object() if mapping.grouped else None
+        self.ignored = not self._apply(mapping.block, record, None, event)
         self.findings.time = next((fact.time for fact in self.findings.facts if fact.time), None)
 
-    def _apply(self, block: Block, subject: Any, time: datetime | None, event: Any) -> None:
+    def _apply(self, block: Block, subject: Any, time: datetime | None, event: Any) -> bool:
+        """Say whether the subject was read, and not ignored."""
+        rule = None if block.events else self._rule_for(block, subject)
+        if rule and rule.ignore:
+            return False
         if not block.events:
             time = self._time(block, subject, time)
         for section in block.sections:
             gap: Gap = "results" if section.kind == "retrieval" else "steps"
             for item in self._items(section.each, subject, gap):
                 self.findings.facts.append(_fact(section, item, time, event))
-        if not block.events:
-            if rule := self._rule_for(block, subject):
-                self._apply(rule, subject, time, event)
-            return
+        if rule:
+            self._apply(rule, subject, time, event)
+        if block.events:
+            self._apply_to_events(block, subject, time, event)
+        return True
+
+    def _apply_to_events(
+        self, block: Block, subject: Any, time: datetime | None, event: Any
+    ) -> None:
         for item in self._items(block.events, subject, "steps"):
             try:
                 if (rule := self._rule_for(block, item)) and not rule.ignore:
