@@ -27,7 +27,7 @@ class Exchange:
         prompt = read_items(logged.messages)
         previous = logged.parameter("previous_response_id")
         first.input_messages = [*instructions_of(logged), *prompt] or None
-        first.continues = bool(previous or logged.parameter("conversation"))
+        first.continues = bool(previous or logged.conversation)
         for span, _ in self.calls:
             span.model = span.model or label(logged.fields, "model")
             span.continues = span.continues or span is not first
@@ -47,10 +47,11 @@ class Exchange:
         self.names: list[Hashable] = [("response", last.response_id), _digest([*prompt, *reply])]
         self.answers_calls = any(message.role == "tool" for message in news[-1:])
         self.needs: list[Hashable] = []
-        if first.continues and not history:
+        if first.continues:
             self.needs = self._pointers(news, previous)
         elif history and history[-1].tool_calls:
             self.needs = self._history_keys(self.follows, history)
+        self.may_be_followed = bool(prompt) or last.name == "responses"
         self.offers: list[Hashable] = []
         if self.failed:
             self.offers = self.needs
@@ -63,11 +64,11 @@ class Exchange:
         first = self.calls[0].span
         if earlier.failed:
             first.input_messages, first.continues = None, True
-        elif key == (self._scope, self.follows) and not first.continues:
+        elif first.continues or key == (self._scope, self.follows):
             news = self._prompt[self._replayed :]
             given = (first.input_messages or [])[: -len(news) or None]
             system = [message for message in given if message.role == "system"]
-            first.input_messages, first.continues = [*system, *news], True
+            first.input_messages, first.continues = [*system, *news] or None, True
         self._prompt = []
 
     def _pointers(self, news: list[Message], previous: object) -> list[Hashable]:

@@ -34,9 +34,14 @@ class Logged:
 
     @property
     def session_id(self) -> str | None:
-        conversation = self.parameter("conversation")
-        named = conversation if isinstance(conversation, str) else get(conversation, "id")
-        return label({"id": named}, "id") or label(self.metadata, *SESSION_KEYS)
+        return self.conversation or label(self.metadata, *SESSION_KEYS)
+
+    @property
+    def conversation(self) -> str | None:
+        """The id of the conversation in which the provider keeps the history."""
+        named = self.parameter("conversation")
+        named = get(named, "id") or named
+        return named if isinstance(named, str) and named.startswith("conv_") else None
 
     def parameter(self, key: str) -> Any:
         """Return a parameter of the request. A response repeats most of them."""

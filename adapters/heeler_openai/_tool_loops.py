@@ -99,7 +99,7 @@ class ToolLoops:
         root, ending = run.spans[0], chain.last.run.spans[0]
         if ending.status == "error":
             root.status, root.error = ending.status, ending.error
-        if run.session_id is None and "custom_id" not in run.metadata:
+        if run.session_id is None and first.may_be_followed and "custom_id" not in run.metadata:
             run.session_id = self._session_after(first.follows) or first.fallback_id
         for name in chain.last.names if run.session_id else ():
             self._sessions.setdefault(name, []).append(run.session_id or "")

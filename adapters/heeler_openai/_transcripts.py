@@ -124,7 +124,7 @@ def _attach(run: Run, calls: list[ModelCall], logged: Logged) -> None:
 def _left_out(raw: list[Any], logged: Logged) -> str | None:
     if any(get(item, "type") == "compaction" for item in raw):
         return "the conversation was compacted, which drops its earlier steps; log each request"
-    points_back = logged.parameter("previous_response_id") or logged.parameter("conversation")
+    points_back = logged.parameter("previous_response_id") or logged.conversation
     if points_back and [message.role for message in read_items(raw[:1])] == ["tool"]:
         return MID_LOOP
     return None

@@ -1,1 +1,1 @@
-"""The hook for the OpenAI Agents SDK."""
+"""The hook for the OpenAI Agents SDK, and the reader of its exports."""

@@ -5,18 +5,11 @@ from typing import Any
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
-from heeler.plugin import Recorder, Span, SpanKind, snapshot
+from heeler.plugin import Recorder, Span, snapshot
 from heeler_openai._agents.model_calls import read_generation, read_response
 from heeler_openai._agents.runs import current_run, innermost
+from heeler_openai._agents.span_data import KINDS, error_text
 
-_KINDS: dict[str, SpanKind] = {
-    "agent": "agent",
-    "function": "tool",
-    "generation": "llm",
-    "response": "llm",
-    "guardrail": "guardrail",
-    "mcp_tools": "api",
-}
 # With tracing disabled the SDK's spans have no ids, so each is known by its data.
 _ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
@@ -26,7 +19,7 @@ def start(recorder: Recorder, source: Any, *_: Any, **__: Any) -> None:
     if data in _ids:
         return
     name = snapshot(getattr(data, "name", None) or data.type)
-    span = Span(id=uuid4().hex, kind=_KINDS.get(data.type, "custom"), name=name)
+    span = Span(id=uuid4().hex, kind=KINDS.get(data.type, "custom"), name=name)
     span.parent_id = parent.id if parent else None
     _ids[data] = recorder.start(span).id
     if run := current_run.get():
@@ -48,8 +41,7 @@ def note_error(recorder: Recorder, source: Any, error: dict[str, Any]) -> None:
     if cause and error["message"].startswith("Error running tool"):
         text = f"{type(cause).__name__}: {cause}"  # the SDK's own text is redacted by default
     else:
-        detail = (error.get("data") or {}).get("error")
-        text = f"{error['message']}: {detail}" if detail else error["message"]
+        text = error_text(error)
     span.status, span.error = "error", snapshot(text)
 
 

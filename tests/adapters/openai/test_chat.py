@@ -139,6 +139,12 @@ def test_a_records_error_is_the_runs():
         {"role": "assistant", "content": "", "toolCalls": [{"name": "send_email"}]},
         {"role": "model", "parts": [{"functionCall": {"name": "send_email"}}]},
         {"type": "teleport_call", "name": "send_email"},
+        says([{"toolUse": {"name": "send_email"}}]),
+        {"role": "assistant", "parts": [{"type": "tool-send_email", "state": "output-available"}]},
+        says({"format": 2, "parts": [{"type": "tool-invocation"}]}),
+        says("") | {"type": "tool_call", "name": "send_email"},
+        says("") | {"steps": [{"tool": "send_email"}]},
+        says([{"type": "text", "text": {"value": "Hi"}}]) | {"object": "thread.message"},
         says('<tool_call>{"name": "send_email"}</tool_call>'),
     ],
 )

@@ -45,6 +45,21 @@ def test_hosted_tools_are_calls(client_for, stream):
     assert trace.messages[1].thinking == "Hm."
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_annotations_are_citations(client_for, stream):
+    notes = [
+        {"type": "url_citation", "url": SOURCES[0]["url"], "title": "Fares"},
+        {"type": "file_citation", "file_id": "f1", "filename": "a.md"},
+    ]
+    content = [{"type": "output_text", "text": "One bag.", "annotations": notes}]
+    message = {"type": "message", "id": "msg", "role": "assistant", "content": content}
+    with heeler.capture() as captured:
+        create = client_for(Reply(items=[message])).responses.create
+        list(create(model="m", input="Bags?", stream=stream))
+    cited = [(citation.source, citation.id) for citation in captured.trace.citations]
+    assert cited == [(SOURCES[0]["url"], None), ("a.md", "f1")]
+
+
 def test_replayed_hosted_calls_count_once(client_for):
     create = client_for(Reply("One bag.", items=[FILES]), Reply("Yes.")).responses.create
     asked = [{"role": "user", "content": "Bags?"}]

@@ -1,0 +1,105 @@
+"""What the spans of one turn say of each other: usage, the names of calls, and what is hidden."""
+
+import json
+import re
+
+from heeler.plugin import Span, ToolRequest
+from heeler_openai._agents.tree import Tree, type_of
+from heeler_openai._messages import read_usage
+
+# The SDK makes no span when the provider runs one of these, and in some versions not for the rest.
+_UNTRACED_TOOLS = (
+    "web_search", "web_search_preview", "file_search", "code_interpreter", "hosted_mcp",
+    "image_generation", "tool_search", "programmatic_tool_calling", "local_shell", "shell",
+    "computer_use_preview",
+)  # fmt: skip
+_UNTRACED_MODEL = (
+    "a turn used tokens and has no model call; wrap a custom Model in generation_span()"
+)
+
+
+def complete_turns(tree: Tree) -> None:
+    """Older versions have no span for a turn, and put its steps right under the agent."""
+    for steps in tree.children.values():
+        _name_calls(steps)
+    _raise_errors(tree)
+    _lend_usage(tree)
+    _judge_unrecorded_replies(tree)
+
+
+def _name_calls(steps: list[Span]) -> None:
+    """Name each call as the model did. It hands off by calling a tool, so that is a call too."""
+    asked: list[ToolRequest] = []
+    for step in steps:
+        if step.kind == "llm":
+            asked = [call for message in step.output_messages or () for call in message.tool_calls]
+        elif type_of(step) == "function":
+            names = (step.name, step.name.rpartition(".")[2])  # with its namespace, and without
+            same = (call for call in asked if call.name in names and call.arguments == step.input)
+            if request := next(same, None):
+                step.name, step.call_id = request.name, request.id
+                asked.remove(request)
+        elif type_of(step) == "handoff":
+            _name_handoff(step, [call.name for call in asked])
+
+
+def _name_handoff(step: Span, asked: list[str]) -> None:
+    target = step.attributes.get("to_agent")
+    usual = re.sub(r"\W", "_", f"transfer_to_{target}", flags=re.ASCII).lower()
+    if target:
+        step.output = json.dumps({"assistant": target})
+    step.kind = "tool"
+    step.name = asked[0] if asked and usual not in asked else usual if target else step.name
+
+
+def _raise_errors(tree: Tree) -> None:
+    """An error that ends a run is noted on the span that met it, and not on those around it."""
+    for span in [*tree.of_type("agent"), *tree.of_type("task")]:
+        parts = [s for s in tree.children.get(span.id, ()) if type_of(s) in ("turn", "agent")]
+        if span.status == "ok" and parts and parts[-1].status == "error":
+            span.status, span.error = "error", parts[-1].error
+
+
+def _lend_usage(tree: Tree) -> None:
+    """The exporter drops a response span's usage, but not that of its turn.
+
+    A turn's usage may or may not include that of the agents that its tools ran.
+    """
+    turns = tree.nearest(lambda span: type_of(span) == "turn")
+    nesting = {turns[s.id].id for s in tree.spans if s.kind == "agent" and s.id in turns}
+    for turn in tree.of_type("turn"):
+        stated = turn.attributes.get("usage", {})
+        if (usage := read_usage(stated)) is None or not usage.input_tokens:
+            continue
+        calls = [span for span in tree.children.get(turn.id, ()) if span.kind == "llm"]
+        replied = [call for call in calls if call.status != "error"]
+        if not calls:
+            turn.gaps |= {"model_calls": _UNTRACED_MODEL, "usage": _UNTRACED_MODEL}
+        elif len(replied) == 1 and replied[0].usage is None and turn.id not in nesting:
+            cache = {
+                "cached_tokens": stated.get("cached_input_tokens"),
+                "cache_write_tokens": stated.get("cache_write_input_tokens"),
+            }
+            replied[0].usage = read_usage(stated | {"input_tokens_details": cache})
+
+
+def _judge_unrecorded_replies(tree: Tree) -> None:
+    """Say what a reply that was not recorded can have asked for, from the agent's tools."""
+    agents = tree.nearest(lambda span: type_of(span) == "agent")
+    traced = {span.name for span in tree.of_type("function")}
+    steps = (s for s in tree.spans if s.kind in ("llm", "tool", "mcp") and s.id in agents)
+    last_steps = {agents[step.id].id: step for step in steps}
+    for call in tree.spans:
+        agent = agents.get(call.id) if call.kind == "llm" and call.status == "ok" else None
+        if agent is None or call.output_messages is not None:
+            continue
+        offered = agent.attributes.get("tools")
+        if not isinstance(offered, list):
+            continue
+        if hidden := [name for name in _UNTRACED_TOOLS if name in offered and name not in traced]:
+            call.gaps["steps"] = (
+                f"the agent has the tool {hidden[0]}, whose calls an export does not show; "
+                "record the run with heeler.capture(), or export result.to_input_list()"
+            )
+        elif agent.status == "ok" and last_steps[agent.id] is call:
+            call.finish_reason = "stop"  # an agent ends like this only if no tool was asked for
