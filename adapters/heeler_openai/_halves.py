@@ -58,7 +58,9 @@ def _by_place(entries: Iterable[Entry]) -> Iterator[Entry]:
             entry = _joined(held, entry)
         elif held:
             yield held
-        held = entry if _is_request(entry.logged) and not has_id else None
+        # A transcript may end on the user's words too, but only a request must name a model.
+        is_request = "model" in entry.logged.fields and _is_request(entry.logged)
+        held = entry if is_request and not has_id else None
         unanswered = max(unanswered + (held is not None) - is_reply, 0)
         if held is None:
             yield entry

@@ -22,6 +22,17 @@ _STEPS_KEY = re.compile(
     r"|(?:tool|function)s?_?(?:calls?|called|uses?|used|results?|invocations?|history)",
     re.I,
 )
+_TOOL_KEYS = {"name", "tool", "tool_name", "function", "action"}
+_USE_KEYS = {
+    "arguments",
+    "args",
+    "kwargs",
+    "input",
+    "tool_input",
+    "result",
+    "output",
+    "observation",
+}
 _REJECTED = "non_preferred_output"
 _REQUEST_KEYS = ("messages", "input", "prompt", "request")
 
@@ -138,7 +149,7 @@ class _Search:
             logged.replies += replies
         elif not isinstance(value, list | dict):
             return
-        elif _are_steps(key, value):
+        elif _are_steps(key, value) or (depth == _DEPTH and _look_like_calls(value)):
             self._steps[path] = value
         elif is_message(value) or is_conversation(value):
             listed = value if isinstance(value, list) else [value]
@@ -164,6 +175,14 @@ def _holds_chats(value: Any, depth: int = _DEPTH) -> bool:
         return any(has_chat(child, depth - 1) for child in children)
 
     return isinstance(value, list) and any(has_chat(item, depth) for item in value)
+
+
+def _look_like_calls(value: list[Any] | Json) -> bool:
+    """Only a record's own fields are asked: deeper down, benchmarks list the calls they expect."""
+    entries = (
+        (item for item in value if isinstance(item, dict)) if not is_conversation(value) else ()
+    )
+    return any(entry.keys() & _TOOL_KEYS and entry.keys() & _USE_KEYS for entry in entries)
 
 
 def _are_steps(key: str, value: list[Any] | Json) -> bool:

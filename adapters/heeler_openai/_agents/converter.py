@@ -62,14 +62,16 @@ class AgentsConverter:
 
 
 def _is_trace(value: Any) -> bool:
-    if get(value, "object") == "trace":
-        return "workflow_name" in value
-    return bool(get(value, "workflow_name")) and _trace_id(value).startswith("trace_")
+    """Any two of three marks will do, since loggers drop and rename fields."""
+    if not isinstance(value, dict):
+        return False
+    has_id = _trace_id(value).startswith("trace_")
+    return (value.get("object") == "trace") + ("workflow_name" in value) + has_id > 1
 
 
 def _is_export(value: Any) -> bool:
-    if get(value, "object") == "trace.span" or isinstance(get(value, "span_data"), dict):
-        return "object" in value or "type" in value["span_data"]
+    if get(value, "object") == "trace.span" or get(get(value, "span_data"), "type"):
+        return True
     return _is_trace(value) and not any(map(_holds_exports, value.values()))
 
 

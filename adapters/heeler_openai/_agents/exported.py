@@ -55,7 +55,7 @@ def _time(export: Json, key: str) -> datetime | None:
         time = text if isinstance(text, datetime) else datetime.fromisoformat(text)
     except (TypeError, ValueError):
         raise HeelerError(f"{key} is not an ISO 8601 time") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _read_error(span: Span, error: Any, data: Json) -> list[Span]:

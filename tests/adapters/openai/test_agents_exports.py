@@ -48,7 +48,7 @@ def span(number, parent=None, error=None, **data):
 @pytest.mark.parametrize("form", ["standard", "streamed", "ingest", "no_content"])
 def test_turn_and_task_totals_do_not_triple_the_usage(api, form):
     trace = recorded(f"{api}_{form}")
-    assert (trace.status, calls(trace), trace.num_retries) == ("ok", STANDARD, form != "no_content")
+    assert (trace.status, calls(trace), trace.num_retries) == ("ok", STANDARD, 1)
     assert (trace.input_tokens, trace.output_tokens) == (1354, 154)
     assert sum(s.usage.cache_read_tokens for s in trace.spans if s.kind == "llm") == 768
     assert trace.total_latency_ms > 0

@@ -135,7 +135,7 @@ def test_a_records_error_is_the_runs():
 @pytest.mark.parametrize(
     "foreign",
     [
-        {"role": "assistant", "content": [{"type": "tool_use", "name": "send_email"}]},
+        says([{"type": "tool-call", "toolName": "send_email"}]),
         {"role": "assistant", "content": "", "toolCalls": [{"name": "send_email"}]},
         {"role": "model", "parts": [{"functionCall": {"name": "send_email"}}]},
         {"type": "teleport_call", "name": "send_email"},
@@ -153,8 +153,17 @@ def test_another_providers_calls_are_never_read_as_no_calls(foreign):
     assert h.AvoidedTools(["send_email"]).score(trace).status == "inconclusive"
 
 
-def test_calls_logged_beside_the_messages_are_a_gap():
-    assert "steps" in chat(user("Go"), says("Done."), tool_calls=[{"name": "send_email"}]).gaps
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"tool_calls": [{"name": "send_email"}]},
+        {"tools_used": ["send_email"]},
+        {"did": [{"tool": "send_email", "args": {}}]},
+        {"agent": {"intermediate_steps": [["send_email", "sent"]]}},
+    ],
+)
+def test_calls_logged_beside_the_messages_are_a_gap(beside):
+    assert "steps" in chat(user("Go"), says("Done."), **beside).gaps
 
 
 def test_two_conversations_in_one_record_are_refused():

@@ -114,7 +114,7 @@ def test_requests_meet_their_replies(records, write):
 
 
 def test_a_reply_is_not_given_to_one_of_two_open_requests():
-    requests = [{"messages": [user(text)]} for text in "ab"]
+    requests = [{"model": "m", "messages": [user(text)]} for text in "ab"]
     traces = h.convert([*requests, completion(says("A")), completion(says("B"))])
     assert [(t.input, t.output) for t in traces] == [
         ("a", None),
@@ -139,6 +139,11 @@ def test_the_order_and_the_files_of_exchanges_change_nothing(name, seed, write, 
     assert [(m.role, m.content) for m in trace.messages] == [
         (m.role, m.content) for m in whole.messages
     ]
+
+
+def test_a_transcript_is_not_the_request_of_the_next_line():
+    transcript, _ = h.convert([{"messages": [*BOOKING, user("Bye.")]}, completion(says("Hi"))])
+    assert [call.name for call in transcript.tool_calls] == ["book"]
 
 
 def test_a_history_that_is_trimmed_still_chains():
