@@ -77,8 +77,9 @@ def read_reply(reply: Json) -> ModelCall:
         span.status = "incomplete"
         span.gaps["steps"] = "a reply was logged before its end, so it may have called more tools"
     created = reply.get("created") or reply.get("created_at")
-    if isinstance(created, int | float) and 0 < created < _LAST_SECOND:
-        span.started_at = datetime.fromtimestamp(created, UTC)
+    if isinstance(created, int | float) and 0 < created < _LAST_SECOND * 1000:
+        seconds = created if created < _LAST_SECOND else created / 1000  # as some gateways have it
+        span.started_at = datetime.fromtimestamp(seconds, UTC)
     return call
 
 
