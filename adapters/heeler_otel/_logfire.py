@@ -32,7 +32,7 @@ _lock = threading.Lock()
 
 
 class LogfireDialect(GenAIDialect):
-    """Logfire's ``instrument_openai``, ``instrument_anthropic`` and ``instrument_openai_agents``."""
+    """Logfire's spans for OpenAI, Anthropic and the OpenAI Agents SDK."""
 
     def detect(self, span: Span) -> float:
         return 0.65 if _is_client_call(span) or _agent_step(span) else 0.0

@@ -9,24 +9,17 @@ from heeler_openai._messages import read_messages, read_usage
 from heeler_otel._attributes import take_text
 from heeler_otel._logfire_payloads import forget_scrubbed, read_events, take_json, unless_scrubbed
 
-_KINDS: dict[str, SpanKind] = {
-    "agent": "agent",
-    "function": "tool",
-    "generation": "llm",
-    "response": "llm",
-    "guardrail": "guardrail",
-    "mcp_tools": "api",
-}
+_REJECTED = "Tool execution was not approved."
 
 
 def read_step(span: Span, step: str, read_genai: Callable[[Span], None]) -> None:
     # OpenTelemetry has no null, so Logfire writes the word.
     span.attributes = {key: value for key, value in span.attributes.items() if value != "null"}
     _read_error(span)
-    kind = _KINDS.get(step, "custom")
-    if kind != "llm":
-        span.kind, span.name = kind, take_text(span.attributes, "name") or span.name
-        if read := _READERS.get(step):
+    span.kind, read = _STEPS[step]
+    if span.kind != "llm" or read is None:
+        span.name = take_text(span.attributes, "name") or span.name
+        if read:
             read(span)
         return
     events = take_json(span, "events", list)
@@ -36,12 +29,15 @@ def read_step(span: Span, step: str, read_genai: Callable[[Span], None]) -> None
     flat = span.usage
     if events:
         read_events(span, events, replied=span.status != "error")
-    (_read_response if step == "response" else _read_generation)(span)
+    read(span)
     usage = read_usage(parse_json(span.attributes.pop("usage", None)))
     if span.usage is flat and usage and usage.input_tokens:
         span.usage = usage
     if flat and span.usage and flat.cost_usd is not None:
         span.usage.cost_usd = flat.cost_usd
+    for message in span.input_messages or ():
+        if message.role == "tool" and message.content == _REJECTED:
+            message.status = "denied"
     forget_scrubbed(span)
 
 
@@ -62,7 +58,7 @@ def _read_trace(span: Span) -> None:
 def _read_function(span: Span) -> None:
     attributes = span.attributes
     if "input" in attributes and "output" not in attributes and span.status == "ok":
-        span.status = "incomplete"  # it returned None or waits for approval: a later prompt says
+        span.status = "paused"  # for approval, unless a later prompt shows that it returned None
     span.input = unless_scrubbed(attributes.pop("input", None))
     span.output = unless_scrubbed(attributes.pop("output", None))
     if attributes.get("mcp_data"):
@@ -99,4 +95,13 @@ def _read_response(span: Span) -> None:
         span.usage = flat
 
 
-_READERS = {"trace": _read_trace, "function": _read_function, "unknown": _read_unknown}
+_STEPS: dict[str, tuple[SpanKind, Callable[[Span], None] | None]] = {
+    "trace": ("custom", _read_trace),
+    "agent": ("agent", None),
+    "function": ("tool", _read_function),
+    "generation": ("llm", _read_generation),
+    "response": ("llm", _read_response),
+    "guardrail": ("guardrail", None),
+    "mcp_tools": ("api", None),
+    "unknown": ("custom", _read_unknown),
+}

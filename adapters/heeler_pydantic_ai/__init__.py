@@ -1,1 +1,1 @@
-"""Pydantic AI for Heeler: a hook, and the vocabulary of its spans, which needs no Pydantic AI."""
+"""Pydantic AI for Heeler: a hook, and readers of its histories and spans, which do not need it."""

@@ -2,8 +2,17 @@
 
 from typing import Any
 
-from heeler.plugin import DENIED, PENDING, Event, Message, Span, as_text, parse_json
+from heeler.plugin import DENIED, Event, Span, as_text, parse_json
 from heeler_otel import GenAIDialect
+from heeler_pydantic_ai._events import lift_events
+from heeler_pydantic_ai._messages import OUTCOMES_IN_WORDS
+from heeler_pydantic_ai._run_spans import (
+    ALL_MESSAGES,
+    RETRY_ENDING,
+    lift_history,
+    read_run,
+    take_out_answers,
+)
 
 _RENAMED = {
     "tool_arguments": "gen_ai.tool.call.arguments",
@@ -11,35 +20,58 @@ _RENAMED = {
     "agent_name": "gen_ai.agent.name",
     "gen_ai.aggregated_usage.input_tokens": "gen_ai.usage.input_tokens",
     "gen_ai.aggregated_usage.output_tokens": "gen_ai.usage.output_tokens",
+    "gen_ai.usage.details.cached_tokens": "gen_ai.usage.details.cache_read_tokens",
 }
-_RUN_MARKS = ("pydantic_ai.all_messages", "all_messages_events")
 _DEFERRAL = "pydantic_ai.tool.deferral.name"
 _DECISION = "pydantic_ai.approval.decision"
-_MARKS = (*_RUN_MARKS, _DEFERRAL, "model_request_parameters", "tool_arguments")
+_MARKS = (ALL_MESSAGES, _DEFERRAL, "model_request_parameters", "tool_arguments")
+# Logfire gives LangChain's spans an `all_messages_events` too.
+_OTHERS_MARKS = ("langsmith.span.kind", "openinference.span.kind")
+_OUTPUT_FUNCTION = "running output function"
 
 
 class PydanticAIDialect(GenAIDialect):
-    """Pydantic AI's instrumentation, versions 2 and later."""
+    """Pydantic AI's instrumentation, in every version."""
 
     def detect(self, span: Span) -> float:
-        marked = any(mark in span.attributes for mark in _MARKS)
-        return 0.9 if marked or any(event.name == _DECISION for event in span.events) else 0.0
+        attributes = span.attributes
+        if not attributes.keys().isdisjoint(_MARKS) or _is_output_function(span):
+            return 0.9
+        has_events = "events" in attributes and "gen_ai.message.index" in str(attributes["events"])
+        if has_events or "all_messages_events" in attributes:
+            is_ours = "agent_name" in attributes or attributes.keys().isdisjoint(_OTHERS_MARKS)
+            return 0.9 if is_ours else 0.0
+        return 0.9 if any(event.name == _DECISION for event in span.events) else 0.0
 
     def translate(self, span: Span) -> None:
         attributes = span.attributes
-        if any(mark in attributes for mark in _RUN_MARKS):
-            attributes["gen_ai.operation.name"] = "invoke_agent"
+        if _is_output_function(span):  # it makes the answer, and is no action
+            span.kind = "custom"
+            span.input = attributes.pop("tool_arguments", None)
+            return
+        lift_events(span)
+        if ALL_MESSAGES in attributes:
+            lift_history(attributes)
         for old, new in _RENAMED.items():
             if old in attributes:
                 attributes.setdefault(new, attributes.pop(old))
         super().translate(span)
         _read_decisions(span)
+        _read_outcomes(span)
         if span.kind == "agent":
-            _read_run(span)
+            read_run(span)
         elif span.kind == "llm":
             _read_output_tools(span, parse_json(attributes.pop("model_request_parameters", None)))
         elif _DEFERRAL in attributes:
             span.status, span.error = "paused", None
+        elif span.output and (span.error or "").rstrip(": ").endswith("ToolRetryError"):
+            span.error = as_text(span.output)  # in version 1.0, that exception has no message
+
+
+def _is_output_function(span: Span) -> bool:
+    return "gen_ai.tool.name" in span.attributes and str(
+        span.attributes.get("logfire.msg", span.name)
+    ).startswith(_OUTPUT_FUNCTION)
 
 
 def _read_decisions(span: Span) -> None:
@@ -53,39 +85,22 @@ def _read_decisions(span: Span) -> None:
             span.approved = True
 
 
-def _read_run(span: Span) -> None:
-    """Keep the run's answer. Its model calls already hold the rest of the conversation."""
-    result = span.attributes.pop("final_result", None)
-    span.attributes.pop("pydantic_ai.all_messages", None)
-    if (deferred := _deferred_calls(parse_json(result))) is not None:
-        span.status = "paused"
-        for call in deferred:
-            held = {"id": call["tool_call_id"], "name": call["tool_name"]}
-            span.events.append(Event(PENDING, held))
-    elif result is not None and "[Scrubbed due to " not in (text := as_text(result)):
-        span.output_messages = [Message("assistant", text)]
-
-
-def _deferred_calls(result: Any) -> list[Any] | None:
-    match result:
-        case {"calls": list(external), "approvals": list(unapproved)}:
-            return external + unapproved
-    return None
+def _read_outcomes(span: Span) -> None:
+    """A result has no flag, and before version 1.0 a failed tool's span had none either."""
+    for message in [*(span.input_messages or ()), *(span.output_messages or ())]:
+        if message.role == "tool" and message.content:
+            if message.content.endswith(RETRY_ENDING):
+                message.status = "error"
+            elif OUTCOMES_IN_WORDS.get(message.content) == "denied":
+                message.status = "denied"
 
 
 def _read_output_tools(span: Span, parameters: Any) -> None:
-    """Structured output arrives as a call to an output tool. It is an answer, not an action."""
     tools = parameters.get("output_tools") if isinstance(parameters, dict) else None
     names = {tool["name"] for tool in tools or ()}
-    if not names:
+    if parameters is not None and not names:
         return
-    answered = any(
-        c.name in names for reply in span.output_messages or () for c in reply.tool_calls
-    )
-    for message in [*(span.input_messages or ()), *(span.output_messages or ())]:
-        if answers := [call for call in message.tool_calls if call.name in names]:
-            message.tool_calls = [call for call in message.tool_calls if call.name not in names]
-            arguments = answers[-1].arguments
-            message.content = None if arguments is None else as_text(parse_json(arguments))
-    if answered and span.finish_reason == "tool_call":
+    take_out_answers(span, span.input_messages or [], names)
+    answered = take_out_answers(span, span.output_messages or [], names)
+    if answered and span.finish_reason in ("tool_call", "tool_calls", "tool_use"):
         span.finish_reason = "stop"

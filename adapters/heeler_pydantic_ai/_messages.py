@@ -1,19 +1,18 @@
-"""Pydantic AI's messages as Heeler's. Part kinds come and go, so parts are read by their shape."""
+"""Pydantic AI's messages as Heeler's, whether they are its objects or their JSON.
+
+Part kinds come and go, so parts are read by their shape.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from pydantic_ai.messages import (
-    BaseToolCallPart,
-    BaseToolReturnPart,
-    BinaryContent,
-    ModelMessage,
-    ModelRequest,
-    ModelResponse,
-    ToolReturn,
-)
+from heeler.plugin import Citation, Message, ToolRequest, as_text, snapshot
 
-from heeler.plugin import Message, ToolRequest, as_text, snapshot
+BINARY = "[binary]"
+ACCEPTED = "Final result processed."
+"""What an output tool returns for the call that became the run's answer."""
+RETRIES = ("retry-prompt", "retry-feedback")
+CALLS = ("tool-call", "builtin-tool-call")
 
 _Status = Literal["ok", "error", "denied"]
 _STATUSES: dict[str, _Status] = {
@@ -24,105 +23,163 @@ _STATUSES: dict[str, _Status] = {
     "interrupted": "error",
 }
 # In version 1, only these words may tell such calls from ones that ran.
-_OUTCOMES_IN_WORDS = {
+OUTCOMES_IN_WORDS = {
     "The tool call was denied.": "denied",
     "Tool not executed - a final result was already processed.": "skipped",
 }
+_OUTPUT_RECEIPTS = (
+    ACCEPTED, "Output tool not used - ", "Output tool processed, ", "Result tool not used - ",
+    "Output not used as the final result - ",
+)  # fmt: skip
 
 
-def read_prompt(history: list[ModelMessage], parameters: Any) -> list[Message]:
+def field(holder: Any, *names: str) -> Any:
+    """Return the first of a message's or a part's fields that is set. Releases rename them."""
+    for name in names:
+        if isinstance(holder, dict):
+            value = holder.get(name)
+        elif isinstance(getattr(type(holder), name, None), property):
+            continue  # an old name that is kept as a property warns of its use
+        else:
+            value = getattr(holder, name, None)
+        if value is not None:
+            return value
+    return None
+
+
+def read_prompt(history: list[Any], parameters: Any) -> list[Message]:
     instructions = _instructions(history, parameters)
     messages = [Message("system", snapshot(instructions))] if instructions else []
-    for message in history:
-        if isinstance(message, ModelResponse):
-            messages += read_reply(message)
-        else:
-            messages += (read for part in message.parts for read in _request_part(part))
-    return messages
+    return messages + [read for message in history for read in read_message(message)]
 
 
-def read_reply(response: ModelResponse) -> list[Message]:
+def read_message(message: Any) -> list[Message]:
+    if field(message, "kind") == "response":
+        return read_reply(message)
+    return [read for part in field(message, "parts") for read in _request_part(part)]
+
+
+def read_reply(response: Any) -> list[Message]:
     """A provider's own tool has its result inside the reply, which splits the reply in two."""
     messages: list[Message] = []
-    part: Any
-    for part in response.parts:
-        if isinstance(part, BaseToolReturnPart):
-            messages += _result(part)
+    for part in field(response, "parts"):
+        kind = field(part, "part_kind")
+        if kind in ("builtin-tool-return", "tool-return"):
+            messages += read_result(part)
             continue
         if not messages or messages[-1].role != "assistant":
             messages.append(Message("assistant"))
         reply = messages[-1]
-        if isinstance(part, BaseToolCallPart):
-            reply.tool_calls.append(
-                ToolRequest(snapshot(part.tool_name), arguments(part), snapshot(part.tool_call_id))
-            )
-        elif part.part_kind == "text":
-            reply.content = (reply.content or "") + snapshot(part.content)
-        elif part.part_kind == "thinking":
-            reply.thinking = (reply.thinking or "") + snapshot(part.content)
+        if kind in CALLS:
+            name, call_id = (snapshot(field(part, key)) for key in ("tool_name", "tool_call_id"))
+            reply.tool_calls.append(ToolRequest(name, arguments(part), call_id))
+        elif kind in ("text", "speech"):
+            reply.content = (reply.content or "") + _words(part)
+            reply.citations += _citations(part)
+        elif kind == "thinking":
+            reply.thinking = (reply.thinking or "") + _words(part)
     return messages or [Message("assistant", "")]
 
 
+def read_result(part: Any) -> Iterator[Message]:
+    """A skipped call gets no result, so that it stays a mere request."""
+    if (how := outcome(part)) == "skipped":
+        return
+    status, content = _STATUSES.get(how), field(part, "content")
+    if isinstance(content, dict) and field(part, "part_kind") == "builtin-tool-return":
+        failed = content.get("status") == "failed" or content.get("error_code")
+        status = "error" if failed else status
+    yield Message(
+        "tool",
+        result_text(content),
+        tool_call_id=snapshot(field(part, "tool_call_id")),
+        name=snapshot(field(part, "tool_name")),
+        status=status,
+    )
+
+
 def arguments(call: Any) -> Any:
-    return snapshot(call.args or {})
+    recorded = snapshot(field(call, "args") or {})
+    if isinstance(recorded, dict) and recorded.keys() in ({"args_json"}, {"args_dict"}):
+        [recorded] = recorded.values()  # as the earliest releases wrapped them
+    return recorded
 
 
 def user_text(content: Any) -> str:
     """Return the words of a prompt, which may be a list that has files too."""
     items: Iterable[Any] = content if isinstance(content, list | tuple) else [content]
-    texts = (getattr(item, "content", item) for item in items)
-    return "\n".join(snapshot(text) for text in texts if isinstance(text, str))
+    texts = [item if isinstance(item, str) else field(item, "content") for item in items]
+    words = [snapshot(text) for text in texts if isinstance(text, str)]
+    return BINARY if content and not words else "\n".join(words)
 
 
 def result_text(value: Any) -> str:
     """Pydantic AI's own rendering is not used, since it would exhaust an iterator."""
-    value = value.return_value if isinstance(value, ToolReturn) else value
+    value = value.return_value if _is_a(value, "ToolReturn") else value
     return "" if value is None else as_text(snapshot(_without_binary(value)))
 
 
 def outcome(part: Any) -> str:
-    if part.part_kind == "retry-prompt":
+    if field(part, "part_kind") == "retry-prompt":
         return "retried"
-    if getattr(part, "outcome", "success") != "success":
-        return str(part.outcome)
-    words = part.content if isinstance(part.content, str) else ""
-    return _OUTCOMES_IN_WORDS.get(words, "success")
+    if (recorded := field(part, "outcome")) not in (None, "success"):
+        return str(recorded)
+    words = field(part, "content")
+    return OUTCOMES_IN_WORDS.get(words, "success") if isinstance(words, str) else "success"
 
 
-def _instructions(history: list[ModelMessage], parameters: Any) -> str | None:
-    if parts := getattr(parameters, "instruction_parts", None):
-        return "\n\n".join(part.content for part in parts)
-    return next((m.instructions for m in reversed(history) if isinstance(m, ModelRequest)), None)
-
-
-def _request_part(part: Any) -> Iterator[Message]:
-    if getattr(part, "tool_name", None):
-        yield from _result(part)
-    elif part.part_kind == "user-prompt":
-        yield Message("user", user_text(part.content))
-    elif part.part_kind in ("retry-prompt", "retry-feedback"):  # sent as the user's
-        yield Message("user", snapshot(part.model_response()))
-    elif content := getattr(part, "content", None):
-        yield Message("system", result_text(content))
-
-
-def _result(part: Any) -> Iterator[Message]:
-    """A skipped call gets no result, so that it stays a mere request."""
-    if (how := outcome(part)) == "skipped":
-        return
-    status = _STATUSES.get(how)
-    if isinstance(part.content, dict) and part.part_kind == "builtin-tool-return":
-        status = "error" if part.content.get("status") == "failed" else status
-    yield Message(
-        "tool",
-        result_text(part.content),
-        tool_call_id=snapshot(part.tool_call_id),
-        name=snapshot(part.tool_name),
-        status=status,
+def is_output_tool(name: Any, result: Any = None) -> bool:
+    """Recognise a tool that only carries the answer, by its default name or by what it returns."""
+    return (isinstance(name, str) and (name == "final_result" or name[:13] == "final_result_")) or (
+        isinstance(result, str) and result.startswith(_OUTPUT_RECEIPTS)
     )
 
 
+def _instructions(history: list[Any], parameters: Any) -> str | None:
+    if parts := getattr(parameters, "instruction_parts", None):
+        return "\n\n".join(part.content for part in parts)
+    requests = (message for message in reversed(history) if field(message, "kind") == "request")
+    return next((field(request, "instructions") for request in requests), None)
+
+
+def _request_part(part: Any) -> Iterator[Message]:
+    kind, content = field(part, "part_kind"), field(part, "content")
+    if field(part, "tool_name"):
+        yield from read_result(part)
+    elif kind in ("user-prompt", "speech"):
+        yield Message("user", user_text(field(part, "content", "transcript")))
+    elif kind in RETRIES:  # sent as the user's
+        yield Message(
+            "user", result_text(content if isinstance(part, dict) else part.model_response())
+        )
+    elif content:
+        yield Message("system", result_text(content))
+
+
+def _words(part: Any) -> str:
+    return as_text(snapshot(field(part, "content", "transcript") or ""))
+
+
+def _citations(part: Any) -> Iterator[Citation]:
+    for citation in field(part, "citations") or ():
+        for source in field(citation, "sources") or ():
+            quote = "\n".join(field(source, "excerpts") or ()) or None
+            where, document = field(source, "url", "title"), field(source, "document_id")
+            yield Citation(*snapshot([where, quote, document]))
+
+
+def _is_a(value: Any, name: str) -> bool:
+    classes = type(value).__mro__
+    return any(c.__name__ == name and c.__module__ == "pydantic_ai.messages" for c in classes)
+
+
 def _without_binary(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
     if isinstance(value, list | tuple):
         return [_without_binary(item) for item in value]
-    return "[binary]" if isinstance(value, BinaryContent | bytes) else value
+    if isinstance(value, dict):
+        if value.get("kind") == "binary" and "media_type" in value:
+            return BINARY
+        return {key: _without_binary(item) for key, item in value.items()}
+    return BINARY if isinstance(value, bytes) or _is_a(value, "BinaryContent") else value

@@ -13,20 +13,11 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.instrumented import InstrumentedModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from heeler.plugin import (
-    OUTPUT_TOOL,
-    Event,
-    Message,
-    Recorder,
-    Span,
-    Usage,
-    current_recorder,
-    snapshot,
-)
-from heeler_pydantic_ai._messages import read_prompt, read_reply
+from heeler.plugin import OUTPUT_TOOL, Event, Message, Recorder, Span, current_recorder, snapshot
+from heeler_pydantic_ai._messages import read_prompt
+from heeler_pydantic_ai._responses import CUT_SHORT, read_response
 from heeler_pydantic_ai._steps import ADAPTER, Method, step, unrecorded, wrap
 
-_CUT_SHORT = ("incomplete", "interrupted")
 _DROPS_PROVIDER_TOOLS = __version__.startswith("1.0.")
 _PROVIDER_TOOLS = (
     "Pydantic AI 1.0 can leave a provider's own tool calls out of its responses; upgrade it"
@@ -105,7 +96,7 @@ async def _stream(
             if stream is not None:
                 with recorder.guard():
                     _read_response(span, stream.get(), output_tools)
-        if span.attributes.get("state") in _CUT_SHORT:
+        if span.attributes.get("state") in CUT_SHORT:
             span.status = "incomplete"
 
 
@@ -130,14 +121,8 @@ def _read_request(
 
 
 def _read_response(span: Span, response: ModelResponse, output_tools: set[str]) -> None:
-    span.model = snapshot(response.model_name) or span.model
-    span.response_id = snapshot(response.provider_response_id)
-    span.finish_reason = snapshot(getattr(response, "finish_reason", None))
-    span.usage = _usage(response.usage)
-    span.output_messages = read_reply(response)
-    _note_answers(span, span.output_messages, output_tools)
-    if state := getattr(response, "state", None):
-        span.attributes["state"] = snapshot(state)
+    read_response(span, response)
+    _note_answers(span, span.output_messages or [], output_tools)
 
 
 def _note_answers(span: Span, messages: list[Message], output_tools: set[str]) -> None:
@@ -147,20 +132,3 @@ def _note_answers(span: Span, messages: list[Message], output_tools: set[str]) -
         for call in calls
         if call.name in output_tools
     ]
-
-
-def _usage(used: Any) -> Usage:
-    reasoning = (
-        getattr(used, "output_reasoning_tokens", 0)
-        or used.details.get("reasoning_tokens")
-        or used.details.get("thoughts_tokens")
-    )
-    cost = getattr(used, "cost", None)
-    return Usage(
-        input_tokens=used.input_tokens,
-        output_tokens=used.output_tokens,
-        cache_read_tokens=used.cache_read_tokens or None,
-        cache_write_tokens=used.cache_write_tokens or None,
-        reasoning_tokens=reasoning or None,
-        cost_usd=None if cost is None else float(cost),
-    )

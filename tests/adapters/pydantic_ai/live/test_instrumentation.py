@@ -156,7 +156,4 @@ def test_logfire_s_two_records_of_a_stream_are_one_model_call(server, exporter):
         asyncio.run(drivers.with_run_stream(task))
     trace = captured.trace
     assert [span.kind for span in trace.spans].count("llm") == 1
-    if logfire.VERSION.startswith("4."):  # whose replies are not in the GenAI conventions
-        assert {"steps", "usage"} <= trace.gaps.keys()
-    else:
-        assert (trace.output, trace.input_tokens) == ("Hello.", 100)
+    assert (trace.output, trace.input_tokens) == ("Hello.", 100)

@@ -259,7 +259,7 @@ def test_the_conversation_id_is_the_session(server):
     ("module", "function"),
     [
         (_models, "read_prompt"),
-        (_models, "read_reply"),
+        (_models, "read_response"),
         (_tools, "_action"),
         (_tools, "result_text"),
         (_runs, "_read_ending"),
