@@ -19,6 +19,8 @@ _FIELDS = {
 class LangfuseDialect:
     """Langfuse's ``langfuse.observation.*`` attributes."""
 
+    marks = (_PREFIX,)
+
     def detect(self, span: Span) -> float:
         return 0.78 if any(key.startswith(_PREFIX) for key in span.attributes) else 0.0
 

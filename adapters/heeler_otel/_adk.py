@@ -36,6 +36,8 @@ _USAGE = {
 class AdkDialect(GenAIDialect):
     """Google's Agent Development Kit."""
 
+    marks = (*_MARKS, "agent_run [")
+
     def detect(self, span: Span) -> float:
         marked = not span.attributes.keys().isdisjoint(_MARKS)
         return 0.7 if marked or span.name.startswith("agent_run [") else 0.0

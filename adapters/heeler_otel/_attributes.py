@@ -22,26 +22,39 @@ ROLES: dict[str, Role] = {
     "tool-response": "tool",
 }
 BINARY = "[binary]"
-_MASKS = ("__REDACTED__", "[REDACTED]", "<elided>")
+MASKS = ("__REDACTED__", "[REDACTED]", "<elided>")
+SCRUBBED = "[Scrubbed due to "
 _DATA_URL = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{256,}")
 
 
 def take(attributes: dict[str, Any], *keys: str) -> Any:
     """Remove all of ``keys``, and return the first value that was really recorded."""
-    values = [attributes.pop(key) for key in keys if key in attributes]
-    return next((value for value in values if not is_withheld(value)), None)
+    found = None
+    for key in keys:
+        if key in attributes:
+            value = attributes.pop(key)
+            # As `is_withheld`, whose call would be half of the time that this takes.
+            if found is None and not (type(value) is str and (value in MASKS or SCRUBBED in value)):
+                found = value
+    return found
 
 
 def take_text(attributes: dict[str, Any], *keys: str) -> str | None:
-    return text_or_none(take(attributes, *keys))
+    value = take(attributes, *keys)
+    return value if value is None or type(value) is str else as_text(value)
 
 
 def take_usage(attributes: dict[str, Any], table: Mapping[str, Sequence[str]]) -> Usage | None:
     """Read usage, given the keys under which each of its fields may be."""
     found: dict[str, Any] = {}
     for name, keys in table.items():
-        if (number := _amount(take(attributes, *keys))) is not None:
-            found[name] = number if name == "cost_usd" else int(number)
+        for key in keys:
+            if key in attributes:
+                number = attributes.pop(key)
+                if type(number) is int and number >= 0 and name != "cost_usd":
+                    found.setdefault(name, number)
+                elif (number := _amount(number)) is not None:
+                    found.setdefault(name, number if name == "cost_usd" else int(number))
     return Usage(**found) if found else None
 
 
@@ -69,9 +82,7 @@ def text_or_none(value: Any) -> str | None:
 
 def is_withheld(value: Any) -> bool:
     """A mask stands for text that nobody can check, so it counts as not recorded."""
-    return value is None or (
-        isinstance(value, str) and (value in _MASKS or "[Scrubbed due to " in value)
-    )
+    return value is None or (isinstance(value, str) and (value in MASKS or SCRUBBED in value))
 
 
 def without_binary(value: Any) -> Any:

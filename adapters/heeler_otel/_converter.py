@@ -1,14 +1,15 @@
 """Every OpenTelemetry envelope, as one format: a trace is one trace, whichever files it is in."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from heeler import HeelerError
-from heeler.plugin import File, Record, Run, Sample, Source
-from heeler_otel._envelopes import finding, joining, protobuf_files
+from heeler.plugin import File, Record, Run, Sample, Source, parse_json
+from heeler_otel._envelopes import finding, joining, otlp, otlp_quick, protobuf_files
 from heeler_otel._envelopes.entries import Entry, Exported, Logged, Lost
 
-Part = list[Exported | Logged]
+Part = list[Exported | Logged] | bytes
+"""Entries of one trace, or the JSON of an OTLP request that holds no other."""
 
 
 class OtelConverter:
@@ -24,7 +25,18 @@ class OtelConverter:
             yield from _split_protobuf(file) if binary else _split_records(file)
 
     def join(self, key: str, parts: list[Part]) -> Iterator[Run]:
-        return joining.join(key, chain.from_iterable(parts))
+        return joining.join(key, [entry for part in parts for entry in _entries(key, part)])
+
+
+def _entries(trace_id: str, part: Part) -> Sequence[Exported | Logged]:
+    if not isinstance(part, bytes):
+        return part
+    if (usual := otlp_quick.read(trace_id, part)) is not None:
+        return usual
+    entries = list(otlp.read_request(parse_json(part.decode())))
+    if lost := next((entry for entry in entries if isinstance(entry, Lost)), None):
+        raise HeelerError(lost.why)
+    return [entry for entry in entries if not isinstance(entry, Lost)]
 
 
 def _split_protobuf(file: File) -> Iterator[tuple[str, Part]]:
@@ -34,13 +46,18 @@ def _split_protobuf(file: File) -> Iterator[tuple[str, Part]]:
 
 
 def _split_records(file: File) -> Iterator[tuple[str, Part]]:
-    for record in file.records():
+    for record in file.records(otlp_quick.INDEX):
+        if isinstance(record.value, otlp_quick.Request):
+            with suppress(ValueError):
+                yield from otlp_quick.split(record.value, record.text)
+                continue
+            record.value = parse_json(record.text.decode(errors="replace"))
         for item in record.items():
             yield from _by_trace(item, finding.read(item.value))
 
 
 def _by_trace(record: Record, entries: Iterable[Entry]) -> Iterator[tuple[str, Part]]:
-    parts: dict[str, Part] = {}
+    parts: dict[str, list[Exported | Logged]] = {}
     losses: list[Lost] = []
     with record.guard():
         try:

@@ -8,6 +8,7 @@ from heeler_otel._attributes import take, take_text, take_usage
 from heeler_otel._genai_events import lift_events
 from heeler_otel._genai_messages import read_instructions, read_messages
 from heeler_otel._genai_prompts import take_completion, take_prompt
+from heeler_otel._genai_usual import read_usual
 
 # Steps that only hold others. Any messages on them are copies, or a framework's own state.
 _STAGES = (
@@ -71,11 +72,6 @@ _FINISH_REASONS = {
     "content-filter": "content_filter",
     **{f"finishreason.{r}": r for r in ("stop", "length", "content_filter", "tool_calls")},
 }
-_TEXT_FIELDS = {
-    "model": ("gen_ai.response.model", "gen_ai.request.model"),
-    "provider": ("gen_ai.provider.name", "gen_ai.system"),
-    "response_id": ("gen_ai.response.id",),
-}
 
 
 class GenAIDialect:
@@ -89,8 +85,9 @@ class GenAIDialect:
         span.kind = kind_of(attributes) or "custom"
         if span.events:
             lift_events(span)
-        for field, keys in _TEXT_FIELDS.items():
-            setattr(span, field, take_text(attributes, *keys))
+        span.model = take_text(attributes, "gen_ai.response.model", "gen_ai.request.model")
+        span.provider = take_text(attributes, "gen_ai.provider.name", "gen_ai.system")
+        span.response_id = take_text(attributes, "gen_ai.response.id")
         span.usage = take_usage(attributes, _USAGE)
         if span.kind in ("tool", "mcp"):
             _read_tool(span)
@@ -132,8 +129,8 @@ def _correct_usage(span: Span) -> None:
 
 def _read_tool(span: Span) -> None:
     attributes = span.attributes
-    unprefixed = span.name.removeprefix("execute_tool ").removeprefix("tools/call ")
-    span.name = take_text(attributes, "gen_ai.tool.name") or unprefixed
+    name = take_text(attributes, "gen_ai.tool.name")
+    span.name = name or span.name.removeprefix("execute_tool ").removeprefix("tools/call ")
     span.call_id = take_text(attributes, "gen_ai.tool.call.id")
     span.input = take(attributes, "gen_ai.tool.call.arguments")
     span.output = take(attributes, "gen_ai.tool.call.result")
@@ -152,19 +149,25 @@ def _read_tool(span: Span) -> None:
 def _read_conversation(span: Span) -> None:
     attributes = span.attributes
     prompt = take(attributes, "gen_ai.input.messages")
-    span.input_messages = heard = read_messages(
-        span, take_prompt(span) if prompt is None else prompt
-    )
+    if usual := read_usual(prompt):
+        heard: list[Message] | None = usual[0]
+    else:
+        heard = read_messages(span, take_prompt(span) if prompt is None else prompt)
+    span.input_messages = heard
     instructions = read_instructions(take(attributes, "gen_ai.system_instructions"))
     if instructions and heard is not None and not (heard and heard[0].content == instructions):
         heard.insert(0, Message("system", instructions))
 
-    reply = parse_json(take(attributes, "gen_ai.output.messages"))
-    reply = take_completion(span) if reply is None else reply
-    span.output_messages = read_messages(span, reply, "assistant")
-    reasons = parse_json(take(attributes, "gen_ai.response.finish_reasons"))
-    if not reasons and isinstance(reply, list) and reply and isinstance(reply[-1], dict):
-        reasons = reply[-1].get("finish_reason")
+    reply = take(attributes, "gen_ai.output.messages")
+    span.output_messages, stated = read_usual(reply) or _read_reply(span, parse_json(reply))
+    reasons = parse_json(take(attributes, "gen_ai.response.finish_reasons")) or stated
     if reasons := reasons or parse_json(take(attributes, "gen_ai.response.finish_reason")):
         reason = as_text(reasons[0] if isinstance(reasons, list) else reasons).lower()
         span.finish_reason = _FINISH_REASONS.get(reason, reason)
+
+
+def _read_reply(span: Span, reply: Any) -> tuple[list[Message] | None, Any]:
+    reply = take_completion(span) if reply is None else reply
+    last = reply[-1] if isinstance(reply, list) and reply else None
+    reason = last.get("finish_reason") if isinstance(last, dict) else None
+    return read_messages(span, reply, "assistant"), reason

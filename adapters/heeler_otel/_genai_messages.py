@@ -1,5 +1,6 @@
 """GenAI messages: a role, and a list of typed parts."""
 
+from functools import lru_cache
 from typing import Any
 
 from heeler.plugin import Message, Role, Span, ToolRequest, parse_json
@@ -35,6 +36,17 @@ def read_messages(span: Span, recorded: Any, role: Role = "user") -> list[Messag
 
 
 def read_instructions(recorded: Any) -> str | None:
+    if recorded is None:
+        return None
+    return _instructions_in(recorded) if isinstance(recorded, str) else _instructions(recorded)
+
+
+@lru_cache(maxsize=8)  # every call of an agent has the same
+def _instructions_in(text: str) -> str | None:
+    return _instructions(text)
+
+
+def _instructions(recorded: Any) -> str | None:
     parts = parse_json(recorded)
     if not isinstance(parts, list):
         return text_or_none(parts)

@@ -54,6 +54,8 @@ _SHARED_FIELDS = (
 class OpenInferenceDialect:
     """OpenInference, as Arize Phoenix and its instrumentors write it."""
 
+    marks = ("openinference.span.kind",)
+
     def detect(self, span: Span) -> float:
         return 0.8 if "openinference.span.kind" in span.attributes else 0.0
 

@@ -52,6 +52,8 @@ _OLD_MCP_CALL = "tools/call.mcp"
 class OpenLLMetryDialect(GenAIDialect):
     """OpenLLMetry's instrumentations and decorators, and whatever else writes their keys."""
 
+    marks = _MARKS
+
     def detect(self, span: Span) -> float:
         return 0.0 if span.attributes.keys().isdisjoint(_MARKS) else 0.6
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container
+from operator import attrgetter
 from typing import Any
 
 from heeler.plugin import Run, Span, SpanKind, parse_json, translate
@@ -26,15 +27,16 @@ _TELLTALES = (
 # Frameworks pause and hand over by raising, and instrumentation records that as an error.
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "WaitingForEvent", "ApprovalRequired", "CallDeferred")
 _HANDOVERS = ("ParentCommand", "WorkflowDone")
-_SESSION_KEYS = ("gen_ai.conversation.id", "session.id")
 _NOT_METADATA = ("telemetry.", "process.", "logfire.", "openinference.", "code.")
 
 
 def interpret(span: Span) -> Span:
     """Fill in a span that has only its ids, name, times, status, attributes and events."""
-    _read_error(span)
     attributes = span.attributes
-    span.session_id = next((str(attributes[k]) for k in _SESSION_KEYS if attributes.get(k)), None)
+    if span.events or span.status != "ok" or "error.type" in attributes:
+        _read_error(span)
+    session = attributes.get("gen_ai.conversation.id") or attributes.get("session.id")
+    span.session_id = str(session) if session else None
     if span.started_at and not span.ended_at and span.status == "ok":
         span.status = "incomplete"
     if not translate(span):
@@ -84,8 +86,11 @@ def to_run(
 
 def _in_start_order(spans: list[Span]) -> list[Span]:
     """Assembly keeps the given order if any span has no start, and an export's means little."""
-    timed = iter(sorted((s for s in spans if s.started_at), key=lambda s: (s.started_at, s.id)))
-    return [next(timed) if span.started_at else span for span in spans]
+    timed = sorted([span for span in spans if span.started_at], key=attrgetter("started_at", "id"))
+    if len(timed) == len(spans):
+        return timed
+    in_turn = iter(timed)
+    return [next(in_turn) if span.started_at else span for span in spans]
 
 
 def _read_error(span: Span) -> None:

@@ -58,6 +58,8 @@ _METADATA = "ai.telemetry.metadata."
 class VercelDialect(GenAIDialect):
     """The Vercel AI SDK's ``experimental_telemetry``."""
 
+    marks = ("ai.operationId",)
+
     def detect(self, span: Span) -> float:
         return 0.72 if "ai.operationId" in span.attributes and _operation(span) else 0.0
 

@@ -33,6 +33,8 @@ _OUTPUT_FUNCTION = "running output function"
 class PydanticAIDialect(GenAIDialect):
     """Pydantic AI's instrumentation, in every version."""
 
+    marks = (*_MARKS, _DECISION)
+
     def detect(self, span: Span) -> float:
         attributes = span.attributes
         if not attributes.keys().isdisjoint(_MARKS) or _is_output_function(span):

@@ -97,7 +97,11 @@ class SplittingConverter(Protocol):
 
 
 class Dialect(Protocol):
-    """Reads one vocabulary of span attributes, in whichever envelope calls ``translate``."""
+    """Reads one vocabulary of span attributes, in whichever envelope calls ``translate``.
+
+    To be asked less often, give it ``marks``: prefixes, of which the name of the span, or of one of
+    its attributes or events, must have one.
+    """
 
     def detect(self, span: Span) -> float:
         """Say how sure you are that the span's attributes are yours, from 0 to 1."""

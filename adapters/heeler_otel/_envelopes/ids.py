@@ -5,11 +5,14 @@ from string import hexdigits
 from typing import Any
 
 TRACE_DIGITS, SPAN_DIGITS = 32, 16
+_LOWER_HEX = "0123456789abcdef"
 _ABSENT = ("none", "null", "nan", "undefined")
 
 
 def read_id(written: Any, digits: int) -> str | None:
     """Return None for no id, or one of all zeros. An id of a writer's own making stays as it is."""
+    if type(written) is str and len(written) == digits and written.strip(_LOWER_HEX) == "":
+        return written if written.strip("0") else None
     if isinstance(written, bytes):
         written = written.hex()
     elif type(written) is int:

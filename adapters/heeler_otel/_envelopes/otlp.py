@@ -13,7 +13,7 @@ from heeler_otel._envelopes.times import from_nanoseconds
 from heeler_otel._spans import note_dropped
 
 PARENT_IS_REMOTE = 0x200
-_ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
+ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
 
 # Protobuf's JSON mapping allows snake case. The rest are older names, which Tempo still writes.
 _ALSO_SPELLED = {
@@ -34,6 +34,7 @@ _ALSO_SPELLED = {
     "droppedAttributesCount": ("dropped_attributes_count",),
     "droppedEventsCount": ("dropped_events_count",),
 }
+_NOT_NUMBERS = ("NaN", "Infinity", "-Infinity")
 _SIGNALS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 
 Message = dict[str, Any]
@@ -109,7 +110,7 @@ def _span(raw: Message, resource: Message) -> Exported:
         events=[_event(event) for event in events],
     )
     status = raw.get("status") or {}
-    if status.get("code") in _ERROR_CODES:
+    if status.get("code") in ERROR_CODES:
         span.status, span.error = "error", str(status.get("message") or "") or None
     note_dropped(
         span,
@@ -150,7 +151,7 @@ def read_value(typed: Message) -> Any:
             case "stringValue" | "string_value" | "boolValue" | "bool_value":
                 return without_binary(value)
             case "intValue" | "int_value":
-                return int(value)
+                return value if value in _NOT_NUMBERS else int(value)
             case "doubleValue" | "double_value":
                 return float(value) if math.isfinite(float(value)) else str(value)
             case "arrayValue" | "array_value":

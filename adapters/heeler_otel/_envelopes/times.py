@@ -6,12 +6,15 @@ from typing import Any
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_EXACT_AS_FLOAT = 2**32 * 10**6
 # Each unit in nanoseconds, after the count that it reaches only in the year 5138.
 _UNITS = ((10**11, 10**9), (10**14, 10**6), (10**17, 10**3))
 
 
 def from_nanoseconds(nanoseconds: Any) -> datetime | None:
     microseconds = int(nanoseconds or 0) // 1000
+    if 0 < microseconds < _EXACT_AS_FLOAT:
+        return datetime.fromtimestamp(microseconds / 1e6, UTC)
     if not 0 <= microseconds < 2**64 // 1000:
         raise ValueError(f"{nanoseconds} is not a time in nanoseconds")
     return _EPOCH + timedelta(microseconds=microseconds) if microseconds else None

@@ -58,7 +58,10 @@ def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Call
     for request in requests:
         in_main = request.thread == outline.main
         if request in attempts:
-            for call in _combine(request, [execution.call for execution in attempts[request]]):
+            tries = [execution.call for execution in attempts[request]]
+            if tries[-1].status in ("pending", "requested"):  # its span does not say how it ended
+                inferred |= infer_outcome(request)
+            for call in _combine(request, tries):
                 asked_here = request.call.iteration is not None
                 add(call, request.span_id if asked_here else call.span_id or "", located=in_main)
         elif not request.replayed:
@@ -145,7 +148,6 @@ def _combine(request: Request, tries: list[ToolCall]) -> list[ToolCall]:
         if last.output is None:
             last.output = asked.output
         if last.status in ("pending", "requested") or result.status == "error":
-            infer_outcome(request)
             last.status, last.error = asked.status, last.error or asked.error
         if result.status == "denied":
             last.approved = False

@@ -1,5 +1,8 @@
 """Handing a span to the dialect that knows its vocabulary."""
 
+from functools import lru_cache
+from typing import Any
+
 from heeler._errors import HeelerError, describe
 from heeler._registry import most_confident, working_plugins
 from heeler._schema.spans import Span
@@ -8,8 +11,11 @@ from heeler._schema.spans import Span
 def translate(span: Span) -> bool:
     """Have the surest dialect fill in a span from its attributes. Say whether any knew it."""
     dialects = working_plugins("dialects")
+    names = (span.name, *span.attributes)
+    if span.events:
+        names += tuple(event.name for event in span.events)
     try:
-        name = most_confident("dialects", dialects.items(), span)
+        name = most_confident("dialects", _worth_asking(names), span)
     except HeelerError as error:
         raise HeelerError(f"span {span.id}: {error}") from None
     if name is None:
@@ -19,3 +25,13 @@ def translate(span: Span) -> bool:
     except (Exception, SystemExit) as error:  # one odd span costs only itself
         span.gaps["steps"] = f"the {name} dialect could not read span {span.id}: {describe(error)}"
     return True
+
+
+@lru_cache(maxsize=256)  # an application makes few kinds of span, however many it makes
+def _worth_asking(names: tuple[str, ...]) -> list[tuple[str, Any]]:
+    return [
+        (name, dialect)
+        for name, dialect in working_plugins("dialects").items()
+        if not (marks := getattr(dialect, "marks", None))
+        or any(str(found).startswith(tuple(marks)) for found in names)
+    ]

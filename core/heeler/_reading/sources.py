@@ -212,7 +212,7 @@ class Source:
         self._latest: Record | None = None
         self._on_record: Callable[[], None] | None = None
         self._runs: int | None = None
-        self._self_contained: dict[int, Run] = {}
+        self._self_contained: dict[int, object] = {}
         for file in files:
             file._source, file._damaged = self, False
 

@@ -484,3 +484,9 @@ class TestWhatASourceOnlyStates:
         served = span("http", "api", "absent"), span("root", "agent", "http"), llm("m", says("Hi"))
         assert "steps" not in trace_of(*served).gaps
         assert "steps" in trace_of(*served, tool("t", "f", parent="http")).gaps
+
+    def test_a_span_that_never_ended_does_not_vouch_for_its_result(self):
+        request = asks(("f", {}, "1"))
+        first, last = llm("a", request), llm("b", says("Hi"), (USER, request, result("1")))
+        trace = trace_of(root(), first, tool("t", "f", call_id="1", status="incomplete"), last)
+        assert heeler.NoToolErrors().score(trace).status == "inconclusive"
