@@ -10,7 +10,7 @@ from heeler.plugin import Recorder, Span
 from heeler_otel._attributes import text_or_none
 from heeler_otel._genai import GenAIDialect
 
-# The Agents SDK's spans are known only by how their message templates open.
+# The Agents SDK's spans are known by how their message templates open.
 _AGENT_STEPS = {
     "OpenAI Agents trace: ": "trace",
     "Agent run: ": "agent",
@@ -21,6 +21,11 @@ _AGENT_STEPS = {
     "MCP: list tools ": "mcp_tools",
     "OpenAI agents: ": "unknown",
 }
+# A query's rows may have no template, and then a field has to tell.
+_STEP_FIELDS = {
+    "mcp_data": "function", "handoffs": "agent", "raw_input": "response",
+    "model_config": "generation", "triggered": "guardrail",
+}  # fmt: skip
 _OPENINGS = tuple(_AGENT_STEPS)
 _REPLY_FIELDS = (
     "model", "usage", "finish_reason", "response_id", "output_messages", "status", "error",
@@ -93,11 +98,13 @@ def _agent_step(span: Span) -> str | None:
     attributes = span.attributes
     if "agent_trace_id" in attributes:
         return "trace"
-    template = attributes.get("logfire.msg_template", span.name)
-    if not isinstance(template, str) or not template.startswith(_OPENINGS):
-        return None
-    if "gen_ai.system" not in attributes or not ("{" in template or "response_id" in attributes):
+    if "gen_ai.system" not in attributes:
         return None  # a user's own span may open with the same words
+    template = str(attributes.get("logfire.msg_template", span.name))
+    if template and not template.startswith(_OPENINGS):
+        return None
+    if "{" not in template and not (template and "response_id" in attributes):
+        return next((step for key, step in _STEP_FIELDS.items() if key in attributes), None)
     return next(step for opening, step in _AGENT_STEPS.items() if template.startswith(opening))
 
 

@@ -83,14 +83,18 @@ def test_shuffling_splitting_and_repeating_change_nothing(write, path, seed):
 
 
 @each("standard_[ar]*s_[4v]*")
-def test_attributes_may_be_native_json_and_spans_may_have_no_name(path):
-    replies = []
+@pytest.mark.parametrize("has_message", [False, True])
+def test_a_query_s_rows_have_native_json_and_may_have_no_template(path, has_message):
+    replies, tools = [], []
     for raw in raw_spans(path):
         values = {a["key"]: parse_json(*a["value"].values()) for a in raw["attributes"]}
-        span = translated("", values)
+        del values["logfire.msg_template"]
+        span = translated(values["logfire.msg"] if has_message else "", values)
+        tools += [span.name] * (span.kind == "tool")
         replies += span.output_messages or ()
         assert not span.gaps
     assert replies[-1].content == ANSWER
+    assert tools == [name for name, *_ in CALLS] * ("agents" in path.name)
 
 
 @each("unrecorded*")
