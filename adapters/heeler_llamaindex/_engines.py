@@ -5,8 +5,9 @@ from typing import Any
 from llama_index.core.schema import NodeWithScore
 
 from heeler.plugin import Recorder, Span
+from heeler_llamaindex._paths import get, text_at
 from heeler_llamaindex._signals import Entered
-from heeler_llamaindex._values import get, is_stream, plain, text_at
+from heeler_llamaindex._values import is_stream, plain
 
 
 def begin_engine(recorder: Recorder, span: Span, call: Entered) -> None:

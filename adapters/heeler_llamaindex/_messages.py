@@ -2,13 +2,12 @@
 
 from typing import Any, Literal
 
-from heeler.plugin import Message, Role, ToolRequest, as_text
+from heeler.plugin import Message, ToolRequest, as_text
+from heeler_llamaindex._message_parts import ROLES, requests_in, thinking_in
+from heeler_llamaindex._paths import get, text_at
 from heeler_llamaindex._replies import payload
-from heeler_llamaindex._values import get, plain, text_at
+from heeler_llamaindex._values import plain
 
-_ROLES: dict[str, Role] = {
-    "system": "system", "developer": "system", "user": "user", "tool": "tool", "function": "tool",
-}  # fmt: skip
 # The provider's items: the field that has each one's arguments, and the one with its result.
 _HOSTED = {
     "web_search_call": ("action", "results"),
@@ -21,14 +20,13 @@ _OUTCOMES: dict[str, Literal["ok", "error"]] = {"completed": "ok", "failed": "er
 
 
 def message(source: Any) -> Message:
-    extra, requests = source.additional_kwargs, _requests(source)
-    thoughts = [text_at(block, "content") for block in _blocks(source, "thinking")]
+    requests = [ToolRequest(r.name, plain(r.arguments), r.id) for r in requests_in(source)]
     return Message(
-        _ROLES.get(source.role.value, "assistant"),
+        ROLES.get(source.role.value, "assistant"),
         plain(source.content) or (None if requests else ""),
         requests,
-        thinking="\n".join(filter(None, thoughts)) or None,
-        tool_call_id=text_at(extra, "tool_call_id"),
+        thinking=thinking_in(source),
+        tool_call_id=text_at(source, "additional_kwargs", "tool_call_id"),
     )
 
 
@@ -53,27 +51,3 @@ def _hosted_call(item: dict[str, Any]) -> list[Message]:
         return [request]
     text = None if result is None else as_text(result)
     return [request, Message("tool", text, tool_call_id=item.get("id"), name=name, status=status)]
-
-
-def _blocks(source: Any, kind: str) -> list[Any]:
-    return [block for block in source.blocks if block.block_type == kind]
-
-
-def _requests(source: Any) -> list[ToolRequest]:
-    """Newer versions list each request twice, as a block and in the provider's own form."""
-    if blocks := _blocks(source, "tool_call"):
-        return [
-            ToolRequest(plain(b.tool_name), plain(b.tool_kwargs), plain(b.tool_call_id))
-            for b in blocks
-        ]
-    return list(map(_request, source.additional_kwargs.get("tool_calls") or ()))
-
-
-def _request(call: Any) -> ToolRequest:
-    function = get(call, "function") or call
-    arguments = (get(function, key) for key in ("arguments", "input", "args", "tool_kwargs"))
-    return ToolRequest(
-        text_at(function, "name") or text_at(call, "tool_name") or "unknown",
-        plain(next((found for found in arguments if found is not None), None)),
-        text_at(call, "call_id") or text_at(call, "id") or text_at(call, "tool_id"),
-    )

@@ -9,10 +9,11 @@ from llama_index.core.llms.structured_llm import StructuredLLM
 from heeler.plugin import Message, Recorder, Span
 from heeler_llamaindex import _output_tools, _react
 from heeler_llamaindex._messages import message, provider_calls
+from heeler_llamaindex._paths import get, text_at
 from heeler_llamaindex._replies import payload, read_metadata
 from heeler_llamaindex._signals import Entered
 from heeler_llamaindex._tree import LAST_MODEL, nearest
-from heeler_llamaindex._values import get, is_stream, plain, text_at
+from heeler_llamaindex._values import is_stream, plain
 
 _METHODS = {a + s + m for a in ("", "a") for s in ("", "stream_") for m in ("chat", "complete")}
 _ANNOUNCED = "llamaindex.fires_events"

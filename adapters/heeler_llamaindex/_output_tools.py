@@ -4,8 +4,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from heeler.plugin import OUTPUT_TOOL, Event, Message, Recorder, Span, as_text
+from heeler_llamaindex._paths import get, text_at
 from heeler_llamaindex._signals import Entered
-from heeler_llamaindex._values import get, plain, text_at
+from heeler_llamaindex._values import plain
 
 _NAMES = "llamaindex.output_tools"
 # A model call sees only its tools' specifications, made just before it in the same context. This

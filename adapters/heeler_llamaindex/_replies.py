@@ -3,7 +3,7 @@
 from typing import Any
 
 from heeler.plugin import Span, Usage
-from heeler_llamaindex._values import get, text_at
+from heeler_llamaindex._paths import get, text_at
 
 _COUNTS = {
     "input_tokens": ("prompt_tokens", "input_tokens", "prompt_token_count"),

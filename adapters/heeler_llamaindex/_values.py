@@ -81,15 +81,3 @@ def _opened(value: Any) -> dict[Any, Any] | list[Any] | tuple[Any] | None:
     if isinstance(value, Mapping):
         return dict(value)
     return list(value) if isinstance(value, list | tuple | set | frozenset) else None
-
-
-def get(value: Any, *path: str) -> Any:
-    """Follow a path through a provider's reply, which may be objects or dictionaries."""
-    for name in path:
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
-    return value
-
-
-def text_at(value: Any, *path: str) -> str | None:
-    found = get(value, *path)
-    return snapshot(found) if isinstance(found, str) and found else None

@@ -11,9 +11,10 @@ from workflows.events import Event, InputRequiredEvent, StartEvent, StopEvent
 
 from heeler.plugin import Recorder, Span
 from heeler_llamaindex import _react, _tools
+from heeler_llamaindex._paths import get, text_at
 from heeler_llamaindex._signals import Entered
 from heeler_llamaindex._tree import CALLS, CLASS, ROLE, WAITING, nearest
-from heeler_llamaindex._values import get, is_stream, plain, text_at
+from heeler_llamaindex._values import is_stream, plain
 
 _STEP_ERROR = "llamaindex.step_error"
 _STOPPED = "llamaindex.stopped"

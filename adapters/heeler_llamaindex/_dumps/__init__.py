@@ -1,0 +1,1 @@
+"""Reading what LlamaIndex's objects write as JSON. Nothing here needs the framework."""

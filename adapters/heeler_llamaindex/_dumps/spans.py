@@ -1,0 +1,84 @@
+"""The spans that dumps become: a root, and model calls, tool calls and retrievals under it."""
+
+from typing import Any
+
+from heeler.plugin import Run, Span, SpanKind, Unwrapped, as_text
+from heeler_llamaindex._dumps.messages import text_of
+from heeler_llamaindex._paths import get, text_at
+
+_NO_FLAG = "this dump does not say which tools failed; log the agent's ToolCallResult events"
+_PROMPT_KEYS = ("user_msg", "query", "query_str", "question", "input", "prompt", "message")
+
+
+def new_run(metadata: dict[str, Any], fallback_id: str) -> Run:
+    """``metadata`` has the fields of the user's log, which may say what the run was asked."""
+    ids = Unwrapped({}, metadata)
+    root = Span(id="run", kind="agent", name="conversation")
+    root.input = next(filter(None, (text_at(metadata, key) for key in _PROMPT_KEYS)), None)
+    if error := metadata.get("error"):
+        root.status, root.error = "error", as_text(error)
+    return Run(
+        id=ids.run_id or fallback_id, spans=[root], session_id=ids.session_id, metadata=metadata
+    )
+
+
+def add_span(run: Run, kind: SpanKind, name: str) -> Span:
+    run.spans.append(Span(id=f"{kind}-{len(run.spans)}", parent_id="run", kind=kind, name=name))
+    return run.spans[-1]
+
+
+def finish_tool(span: Span, output: Any) -> None:
+    """Read a ToolOutput. Before it had blocks, ``is_error`` stayed false when a tool raised."""
+    span.status = "ok"
+    span.output = text_of(output) if isinstance(output, dict) else output
+    if get(output, "is_error"):
+        span.status, span.error = "error", span.output or "the tool reported an error"
+    elif get(output, "is_error") is None or get(output, "blocks") is None:
+        span.gaps["tool_errors"] = _NO_FLAG
+
+
+def add_documents(run: Run, nodes: Any) -> None:
+    add_span(run, "retrieval", "source nodes").attributes["documents"] = list(map(_document, nodes))
+
+
+def add_engine_response(run: Run, response: dict[str, Any]) -> None:
+    """Read what a query engine, a chat engine or an agent from before workflows returned."""
+    run.spans[0].output = response["response"]
+    sources = response.get("sources")
+    # A chat engine with context lists its retrieval among its tools.
+    calls = [source for source in sources or () if get(source, "tool_name") != "retriever"]
+    for call in calls:
+        span = add_span(run, "tool", text_at(call, "tool_name") or "unknown")
+        span.input = _arguments(get(call, "raw_input"))
+        finish_tool(span, call)
+        if span.name == "unknown":
+            run.gaps["steps"] = "the response has a source that is not a ToolOutput's fields"
+    if response["source_nodes"] or sources is None or len(calls) < len(sources):
+        add_documents(run, response["source_nodes"] or ())
+    if response.get("tool_calls") and not calls:
+        run.gaps["steps"] = "the record has tool calls beside its response, which were not read"
+    run.lists_all_calls = sources is not None
+
+
+def _arguments(raw_input: Any) -> Any:
+    if not isinstance(get(raw_input, "kwargs"), dict) or raw_input.keys() - {"args", "kwargs"}:
+        return raw_input
+    return raw_input if raw_input.get("args") else raw_input["kwargs"]
+
+
+def _document(found: Any) -> dict[str, Any]:
+    """Keep the text, and never the embedding."""
+    if not isinstance(found, dict):
+        return {"content": as_text(found)}
+    node = found["node"] if isinstance(found.get("node"), dict) else found
+    metadata = node.get("metadata") or node.get("extra_info")
+    source = text_at(node, "relationships", "1", "node_id")
+    return {
+        "id": text_at(node, "id_") or text_at(node, "node_id") or text_at(node, "id"),
+        "content": text_at(node, "text")
+        or text_at(node, "text_resource", "text")
+        or node.get("content"),
+        "metadata": ({"ref_doc_id": source} if source else {})
+        | (metadata if isinstance(metadata, dict) else {}),
+        "score": found.get("score"),
+    }
