@@ -12,11 +12,13 @@ _NAMES = {
     "_capture.capture": "Capture capture",
     "_capture.manual": "LiveSpan record_approval span",
     "_errors": "HeelerError",
+    "_gate.baseline": "save_baseline",
+    "_gate.compare": "check_baseline",
     "_reading.load": "convert load",
     "_reports.cases": "CaseResult",
     "_reports.report": "Report",
     "_reports.results": "CheckResult RunResult",
-    "_runner.run": "assert_evaluates run run_suite",
+    "_runner.run": "arun_suite assert_evaluates run run_suite",
     "_schema.spans": "Citation Message",
     "_schema.trace": "AgentTrace Document ToolCall",
     "_scorers.answer": (
@@ -43,7 +45,7 @@ _NAMES = {
         "ToolNotCalled ToolResultContains UsedTools"
     ),
     "_scorers.trajectory": "TrajectoryMatch",
-    "_suites.case": "EvalRun TestCase",
+    "_suites.case": "EvalRun TestCase Turn",
     "_suites.load": "load_suite",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
@@ -57,6 +59,8 @@ if TYPE_CHECKING:
         span as span,
     )
     from heeler._errors import HeelerError as HeelerError
+    from heeler._gate.baseline import save_baseline as save_baseline
+    from heeler._gate.compare import check_baseline as check_baseline
     from heeler._reading.load import convert as convert, load as load
     from heeler._reports.cases import CaseResult as CaseResult
     from heeler._reports.report import Report as Report
@@ -65,6 +69,7 @@ if TYPE_CHECKING:
         RunResult as RunResult,
     )
     from heeler._runner.run import (
+        arun_suite as arun_suite,
         assert_evaluates as assert_evaluates,
         run as run,
         run_suite as run_suite,
@@ -127,7 +132,7 @@ if TYPE_CHECKING:
         UsedTools as UsedTools,
     )
     from heeler._scorers.trajectory import TrajectoryMatch as TrajectoryMatch
-    from heeler._suites.case import EvalRun as EvalRun, TestCase as TestCase
+    from heeler._suites.case import EvalRun as EvalRun, TestCase as TestCase, Turn as Turn
     from heeler._suites.load import load_suite as load_suite
 else:
     __all__ = sorted(_MODULES)

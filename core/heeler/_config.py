@@ -1,15 +1,32 @@
 """Settings from the ``[tool.heeler]`` table of the nearest pyproject.toml."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from heeler._errors import HeelerError, unknown
+
+_PATHS = ("baseline", "save_traces")
+_NUMBERS = (
+    "timeout",
+    "tolerance",
+    "alpha",
+    "max_token_growth",
+    "max_cost_growth",
+    "max_latency_growth",
+)
+_DEFAULTS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("agent", *_PATHS), (str, "text")),
+    **dict.fromkeys(("runs", "concurrency"), (int, "a whole number")),
+    **dict.fromkeys(_NUMBERS, (int | float, "a number")),
+}
 
 
 class Config(NamedTuple):
     root: Path
     suite: list[Path]
     plugins: list[str]
+    defaults: dict[str, Any]
+    """For the options of ``run``, ``baseline`` and ``check``."""
 
 
 def read_config() -> Config:
@@ -18,7 +35,7 @@ def read_config() -> Config:
     here = Path.cwd()
     root = next((d for d in (here, *here.parents) if (d / "pyproject.toml").is_file()), None)
     if root is None:
-        return Config(here, [], [])
+        return Config(here, [], [], {})
     path = root / "pyproject.toml"
     try:
         table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {})
@@ -29,11 +46,21 @@ def read_config() -> Config:
         raise HeelerError(f"{path}: tool.heeler must be a table")
 
     settings: dict[str, list[str]] = {"suite": [], "plugins": []}
-    for key, value in table.items():
+    base, defaults = Path() if root == here else root, {}
+    for written, value in table.items():
+        key = written.replace("-", "_")
+        if key in _DEFAULTS:
+            kind, words = _DEFAULTS[key]
+            if not isinstance(value, kind) or isinstance(value, bool):
+                raise HeelerError(f"{path}: [tool.heeler]: {key} must be {words}")
+            defaults[key] = str(base / value) if key in _PATHS else value
+            continue
         if key not in settings:
-            raise HeelerError(f"{path}: [tool.heeler]: {unknown('key', key, settings)}")
+            absent = unknown("key", key, [*settings, *_DEFAULTS])
+            raise HeelerError(f"{path}: [tool.heeler]: {absent}")
         settings[key] = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in settings[key]):
             raise HeelerError(f"{path}: [tool.heeler]: {key} must be text or a list of texts")
-    base = Path() if root == here else root
-    return Config(root, [base / suite for suite in settings["suite"]], settings["plugins"])
+    return Config(
+        root, [base / suite for suite in settings["suite"]], settings["plugins"], defaults
+    )

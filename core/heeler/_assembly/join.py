@@ -26,8 +26,7 @@ def join(traces: Iterable[AgentTrace]) -> AgentTrace:
         raise HeelerError("join() needs at least one trace")
     if len(runs) == 1:
         return runs[0]
-    if all(run.started_at for run in runs):
-        runs.sort(key=lambda run: run.started_at.timestamp() if run.started_at else 0)
+    runs = in_start_order(runs)
     joined = _reassemble(runs) if all(run.spans for run in runs) else _concatenate(runs)
 
     first = runs[0]
@@ -41,6 +40,12 @@ def join(traces: Iterable[AgentTrace]) -> AgentTrace:
     elif runs[-1].status != "ok":
         joined.status = runs[-1].status
     return joined
+
+
+def in_start_order(runs: list[AgentTrace]) -> list[AgentTrace]:
+    if not all(run.started_at for run in runs):
+        return runs
+    return sorted(runs, key=lambda run: run.started_at.timestamp() if run.started_at else 0)
 
 
 def _reassemble(runs: Sequence[AgentTrace]) -> AgentTrace:

@@ -1,8 +1,10 @@
 """How runs add up to a case's verdict."""
 
 from dataclasses import dataclass
-from math import comb
+from typing import Literal
 
+from heeler._reports.figures import Spread, spread_of, wilson_interval
+from heeler._reports.flakiness import FailureKind, failure_kinds
 from heeler._reports.run_log import RunLog
 from heeler._scorers.result import Status, worst
 
@@ -31,6 +33,28 @@ class CaseResult:
         return self.passing_runs / self.runs if self.runs else None
 
     @property
+    def interval(self) -> tuple[float, float] | None:
+        """The Wilson 95% interval of the pass rate."""
+        return wilson_interval(self.passing_runs, self.runs) if self.runs else None
+
+    @property
+    def label(self) -> Literal["passing", "flaky", "broken"] | None:
+        """Whether all runs passed, some did, or none did, whatever the threshold."""
+        if not self.runs:
+            return None
+        return "passing" if self.pass_rate == 1 else "flaky" if self.passing_runs else "broken"
+
+    @property
+    def failure_kinds(self) -> list[FailureKind]:
+        """The runs that did not pass, by what they failed, and where they part from the rest."""
+        return failure_kinds(self.results)
+
+    @property
+    def spread(self) -> dict[str, Spread | None]:
+        """Of ``tokens``, ``cost_usd`` and ``latency_ms``, in runs that did not end in an error."""
+        return {name: spread_of(values) for name, values in self.results.figures.items()}
+
+    @property
     def score(self) -> float | None:
         return self.results.score
 
@@ -55,8 +79,3 @@ class CaseResult:
 
     def _enough(self, passing: int) -> bool:
         return passing >= self.pass_threshold * self.runs - 1e-9
-
-
-def chance_that_all_pass(case: CaseResult, k: int) -> float:
-    """Estimate, without bias, the chance that ``k`` fresh runs of the case would all pass."""
-    return comb(case.passing_runs, k) / comb(case.runs, k)

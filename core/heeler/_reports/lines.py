@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from heeler._reports.cases import CaseResult
+from heeler._reports.figures import show_figure
+from heeler._reports.gate import Change, Gate
 from heeler._reports.results import CheckResult, RunResult
 from heeler._text import counted, printable
 
@@ -15,7 +17,8 @@ Line = list[tuple[str, str]]
 """Pieces of text, each with its style. The text is raw: pass it through ``printable``."""
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "error": "magenta"}
-_MOST_RUNS, _MOST_EVIDENCE = 3, 5
+_MOST_RUNS, _MOST_KINDS, _MOST_EVIDENCE = 3, 5, 5
+_TITLES = {"tokens": "Tokens  ", "cost_usd": "Cost    ", "latency_ms": "Latency "}
 
 
 def plain(lines: Iterator[Line]) -> str:
@@ -24,21 +27,31 @@ def plain(lines: Iterator[Line]) -> str:
 
 def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
     status = case.status
-    tally = f"  {case.passing_runs:,} of {counted(case.runs, 'run')} passed" if case.runs else ""
-    if case.runs and case.pass_threshold < 1:
-        tally += f", {case.pass_threshold:.0%} needed"
-        if any(verdict.critical_status != "pass" for verdict in case.results.tally):
-            tally += ", and a critical check must hold on all"
-    yield [(status.upper(), f"bold {_STYLES[status]}"), (f" {case.name}", "bold"), (tally, "dim")]
+    yield [
+        (status.upper(), f"bold {_STYLES[status]}"),
+        (f" {case.name}", "bold"),
+        (_tally(case), "dim"),
+    ]
     if case.problem:
         yield [(f"  {case.problem}", "")]
+    kinds = case.failure_kinds
+    if case.label == "flaky":
+        for kind in kinds[:_MOST_KINDS]:
+            yield [(f"  {counted(kind.runs, 'run')}: ", ""), (", ".join(kind.causes), "bold")]
+            if kind.parting:
+                yield [(f"    {kind.parting}", "")]
     if status == "pass" and not verbose:
         return
     verdicts = case.results.verdicts
     indexes = [i for i, verdict in enumerate(verdicts) if verbose or verdict.status != "pass"]
-    if not verbose:
+    if not verbose:  # the gravest first, and one of each kind before a second of any
+        firsts = {kind.first for kind in kinds}
         indexes.sort(
-            key=lambda i: (verdicts[i].status != "error", verdicts[i].critical_status == "pass")
+            key=lambda i: (
+                verdicts[i].status != "error",
+                verdicts[i].critical_status == "pass",
+                i not in firsts,
+            )
         )
     for index in indexes if verbose else indexes[:_MOST_RUNS]:
         run = case.results[index]
@@ -47,9 +60,37 @@ def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
             yield [(f"  run {index + 1}", ""), (trace, "dim")]
         yield from run_lines(run, verbose=verbose)
     if not verbose and (hidden := indexes[_MOST_RUNS:]):
-        kinds = Counter(kind for index in hidden for kind in verdicts[index].causes)
-        causes = ", ".join(f"{kind} in {count:,}" for kind, count in kinds.most_common())
+        counts = Counter(cause for index in hidden for cause in verdicts[index].causes)
+        causes = ", ".join(f"{cause} in {count:,}" for cause, count in counts.most_common())
         yield [(f"  and {counted(len(hidden), 'more run')}: {causes} (-v shows all)", "dim")]
+
+
+def _tally(case: CaseResult) -> str:
+    if not case.runs:
+        return ""
+    tally = f"  {case.passing_runs:,} of {counted(case.runs, 'run')} passed"
+    if case.runs > 1 and (interval := case.interval):
+        tally += f" ({case.label}; 95% interval {interval[0]:.0%} to {interval[1]:.0%})"
+    if case.pass_threshold < 1:
+        tally += f", {case.pass_threshold:.0%} needed"
+        if any(verdict.critical_status != "pass" for verdict in case.results.tally):
+            tally += ", and a critical check must hold on all"
+    return tally
+
+
+def gate_lines(gate: Gate) -> Iterator[Line]:
+    yield [(f"Against {gate.baseline}", "bold")]
+    named = [(f"{case.name}: ", change) for case in gate.cases for change in case.changes]
+    alike: dict[Change, list[str]] = {}
+    for name, change in [*named, *(("", change) for change in gate.changes)]:
+        alike.setdefault(change, []).append(name)
+    for change, names in sorted(alike.items(), key=lambda item: not item[0].fails):
+        summarised = len(names) > _MOST_RUNS and not change.fails
+        for name in [f"{len(names):,} cases: "] if summarised else names:
+            mark = ("  fail ", "red") if change.fails else ("  note ", "dim")
+            yield [mark, (name, "bold"), (change.text, "")]
+    if gate.passed:
+        yield [("  Nothing is worse beyond its limit.", "")]
 
 
 def run_lines(run: RunResult, *, verbose: bool) -> Iterator[Line]:
@@ -71,9 +112,7 @@ def summary_lines(report: "Report") -> Iterator[Line]:
     yield [("Runs    ", "bold"), (f"{passing:,} of {runs:,} passed", "")]
     evaluated = f"{checks['evaluated']:,} of {checks['total']:,} evaluated"
     yield [("Checks  ", "bold"), (": ".join(filter(None, (evaluated, _breakdown(checks)))), "")]
-    if len(pass_k := report.pass_k) > 1:
-        figures = "  ".join(f"k={k} {chance:.3f}" for k, chance in pass_k.items())
-        yield [("pass^k  ", "bold"), (figures, "")]
+    yield from _figure_lines(report, runs)
     if report.unchecked_traces:
         yield [(f"{counted(report.unchecked_traces, 'trace')} matched no case.", "yellow")]
     if report.bad_records:
@@ -81,17 +120,37 @@ def summary_lines(report: "Report") -> Iterator[Line]:
         bad = counted(len(report.bad_records), "bad record")
         yield [(f"{bad}: {outcome}.", "yellow" if report.skip_bad else "red")]
     if not report.complete:
-        yield [("Stopped at the first failure; the rest was not checked.", "yellow")]
-    if report.allow_inconclusive and not checks["evaluated"]:
-        yield [("Inconclusive checks are allowed, but not one check was evaluated.", "yellow")]
-    allowed = report.passed and statuses["inconclusive"]
+        why = "Interrupted" if report.interrupted else "Stopped at the first failure"
+        yield [(f"{why}; the rest was not checked.", "yellow")]
+    if (report.allow_inconclusive or report.gate) and not checks["evaluated"]:
+        yield [("Not one check was evaluated.", "yellow")]
+    allowed = not report.gate and report.passed and statuses["inconclusive"]
     verdict = ("PASSED", "bold green") if report.passed else ("FAILED", "bold red")
+    if report.gate:
+        yield from [[], *gate_lines(report.gate)]
     yield [verdict, (" (inconclusive cases were allowed)" if allowed else "", "yellow")]
+
+
+def _figure_lines(report: "Report", runs: int) -> Iterator[Line]:
+    for title, chances in (("pass^k  ", report.pass_k), ("pass@k  ", report.pass_at_k)):
+        if len(chances) > 1:
+            shown = "  ".join(f"k={k} {chance:.3f}" for k, chance in chances.items())
+            yield [(title, "bold"), (shown, "")]
+    for name, spread in report.spread.items():
+        if spread and runs > 1:
+            least, median, p95, most = (show_figure(name, value) for value in spread[1:5])
+            known = f" (in {spread.runs:,} of {runs:,} runs)" if spread.runs < runs else ""
+            shown = f"median {median}, p95 {p95}, from {least} to {most}"
+            yield [
+                (_TITLES[name], "bold"),
+                (median if least == most else shown, ""),
+                (known, "dim"),
+            ]
 
 
 def _check_lines(check: CheckResult, *, verbose: bool) -> Iterator[Line]:
     result = check.result
-    label = f"{check.kind} (optional)" if check.excused else check.kind
+    label = f"{check.label} (optional)" if check.excused else check.label
     yield [
         (f"    {result.status} ", _STYLES[result.status]),
         (label, "bold"),

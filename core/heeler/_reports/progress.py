@@ -15,12 +15,15 @@ _FIRST_AFTER, _THEN_EVERY = 0.5, 0.1
 
 
 @contextmanager
-def terminal_progress(*, wanted: bool = True) -> Iterator[Tick | None]:
-    """Give a function to report progress to, or None if nobody would see it."""
+def terminal_progress(*, wanted: bool = True, slow: bool = False) -> Iterator[Tick | None]:
+    """Give a function to report progress to, or None if nobody would see it.
+
+    If each step is ``slow``, every one is shown, from the start.
+    """
     if not (wanted and sys.stderr.isatty()):
         yield None
         return
-    display = _Display()
+    display = _Display(0 if slow else _FIRST_AFTER, 0 if slow else _THEN_EVERY)
     try:
         yield display.tick
     finally:
@@ -29,15 +32,16 @@ def terminal_progress(*, wanted: bool = True) -> Iterator[Tick | None]:
 
 
 class _Display:
-    def __init__(self) -> None:
+    def __init__(self, first_after: float, then_every: float) -> None:
         self.bar: Progress | None = None
-        self._due = time.monotonic() + _FIRST_AFTER
+        self._due = time.monotonic() + first_after
+        self._every = then_every
         self._what = ""
 
     def tick(self, what: str, done: int, total: int | None) -> None:
         if (now := time.monotonic()) < self._due:
             return
-        self._due = now + _THEN_EVERY
+        self._due = now + self._every
         bar = self.bar = self.bar or _start()
         if what != self._what:
             self._what = what

@@ -1,12 +1,17 @@
 """The outcome of a whole suite."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from heeler._files import write_whole
 from heeler._json import loads
 from heeler._reading.losses import BadRecord
-from heeler._reports.cases import CaseResult, chance_that_all_pass
-from heeler._reports.json_report import json_chunks
+from heeler._reading.paths import StrPath
+from heeler._reports.cases import CaseResult
+from heeler._reports.figures import FIGURES, Spread, chance_that_all_are, spread_of
+from heeler._reports.formats import Format, chunks
+from heeler._reports.gate import Gate
 from heeler._reports.results import mean
 
 _LARGEST_K = 10
@@ -20,16 +25,24 @@ class Report:
     unchecked_traces: int = 0
     """Recorded traces that no case took."""
     complete: bool = True
-    """False if ``fail_fast`` stopped the suite."""
+    """False if ``fail_fast`` stopped the suite, or it was ``interrupted``."""
+    interrupted: bool = False
     allow_inconclusive: bool = False
     bad_records: list[BadRecord] = field(default_factory=list)
     """The ``where`` and ``why`` of each that could not be read. Any fails, but for ``skip_bad``."""
     skip_bad: bool = False
+    tags: list[str] = field(default_factory=list)
+    """The tags that chose the cases, if any did."""
+    suite_hash: str = ""
+    gate: Gate | None = None
+    """The comparison with a baseline. If there is one, it decides in place of the thresholds."""
 
     @property
     def passed(self) -> bool:
         if self.bad_records and not self.skip_bad:
             return False
+        if self.gate:
+            return self.complete and self.gate.passed and self.checks["evaluated"] > 0
         statuses = {case.status for case in self.cases}
         if self.allow_inconclusive and statuses <= {"pass", "inconclusive"}:
             return self.complete and (statuses == {"pass"} or self.checks["evaluated"] > 0)
@@ -46,11 +59,29 @@ class Report:
 
         k goes up to the fewest runs that any of them has, and to 10 at most.
         """
-        cases = [case for case in self.cases if case.runs]
-        largest = min(_LARGEST_K, *(case.runs for case in cases)) if cases else 0
+        return self._all_of_k([(case.passing_runs, case.runs) for case in self.cases])
+
+    @property
+    def pass_at_k(self) -> dict[int, float]:
+        """Likewise, the chance that at least one of k runs passes."""
+        failing = [(case.runs - case.passing_runs, case.runs) for case in self.cases]
+        return {k: 1 - chance for k, chance in self._all_of_k(failing).items()}
+
+    @staticmethod
+    def _all_of_k(counts: list[tuple[int, int]]) -> dict[int, float]:
+        counts = [(marked, runs) for marked, runs in counts if runs]
+        largest = min(_LARGEST_K, *(runs for _, runs in counts)) if counts else 0
         return {
-            k: sum(chance_that_all_pass(case, k) for case in cases) / len(cases)
+            k: sum(chance_that_all_are(marked, runs, k) for marked, runs in counts) / len(counts)
             for k in range(1, largest + 1)
+        }
+
+    @property
+    def spread(self) -> dict[str, Spread | None]:
+        """Of ``tokens``, ``cost_usd`` and ``latency_ms``, in runs that did not end in an error."""
+        return {
+            name: spread_of([value for case in self.cases for value in case.results.figures[name]])
+            for name in FIGURES
         }
 
     @property
@@ -70,9 +101,13 @@ class Report:
 
         print_report(self, verbose=verbose)
 
+    def save(self, path: StrPath, format: Format = "json") -> None:
+        """Write the report as ``json``, ``html``, ``junit`` or ``markdown``."""
+        write_whole(Path(path), chunks(self, format))
+
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON report."""
-        return dict(loads(b"".join(json_chunks(self))))
+        return dict(loads(b"".join(chunks(self, "json"))))
 
     def __bool__(self) -> bool:
         return self.passed

@@ -3,15 +3,21 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import overload
 
 import msgspec
 from msgspec import Struct
 
 from heeler._json import dumps
+from heeler._reports.figures import FIGURES
 from heeler._reports.results import CheckResult, RunResult, Verdict, verdict_of
+from heeler._reports.steps import Step
 from heeler._scorers.result import Evidence, ScoreResult, Status
 from heeler._shelf import Shelf
+
+_FIGURES = attrgetter(*FIGURES)
+_DETAILS = attrgetter("run_status", "input", "output", *FIGURES, "steps")
 
 
 class _Evidence(Struct, gc=False):
@@ -20,7 +26,7 @@ class _Evidence(Struct, gc=False):
     span_id: str | None
 
 
-class _Check(Struct, gc=False):
+class _Check(Struct, gc=False, omit_defaults=True):
     kind: str
     critical: bool
     optional: bool
@@ -30,6 +36,8 @@ class _Check(Struct, gc=False):
     evaluated: bool
     reason: str
     evidence: list[_Evidence]
+    id: str
+    turn: int | None = None
 
 
 class _Run(Struct, gc=False):
@@ -39,6 +47,13 @@ class _Run(Struct, gc=False):
     score: float | None
     problem: str | None
     checks: list[_Check]
+    run_status: str
+    input: str | None
+    output: str | None
+    tokens: int | None
+    cost_usd: float | None
+    latency_ms: float | None
+    steps: list[Step]
 
 
 class Entry(Struct, gc=False):
@@ -47,6 +62,8 @@ class Entry(Struct, gc=False):
     line: bytes
     verdict: Verdict
     score: float | None
+    figures: tuple[float | None, ...]
+    ended_in_error: bool
 
 
 def entry_of(run: RunResult) -> Entry:
@@ -62,12 +79,15 @@ def entry_of(run: RunResult) -> Entry:
             result.evaluated,
             result.reason,
             [_Evidence(*item) for item in result.evidence],
+            check.id,
+            check.turn,
         )
         for check in run.checks
     ]
     trace_id = None if run.trace_id is None else str(run.trace_id)
-    row = _Run(trace_id, verdict.status, verdict.status == "pass", score, run.problem, checks)
-    return Entry(dumps(row), verdict, score)
+    status = verdict.status
+    row = _Run(trace_id, status, status == "pass", score, run.problem, checks, *_DETAILS(run))
+    return Entry(dumps(row), verdict, score, _FIGURES(run), run.run_status == "error")
 
 
 class RunLog(Sequence[RunResult]):
@@ -79,11 +99,19 @@ class RunLog(Sequence[RunResult]):
         self._shared: dict[Verdict, Verdict] = {}
         self._shelf, self._numbers = shelf, array("q")
         self._scored, self._total_score = 0, 0.0
+        self.figures = {name: array("d") for name in FIGURES}
+        """What the runs recorded, but for those that ended in an error, and so stopped early."""
+        self._finished = 0
 
     def append(self, entry: Entry) -> None:
         self._numbers.append(self._shelf.put(entry.line))
         self.verdicts.append(self._shared.setdefault(entry.verdict, entry.verdict))
         self.tally[entry.verdict] += 1
+        if not entry.ended_in_error:
+            self._finished += 1
+            for values, value in zip(self.figures.values(), entry.figures, strict=True):
+                if value is not None:
+                    values.append(value)
         if entry.score is not None:
             self._scored += 1
             self._total_score += entry.score
@@ -91,6 +119,11 @@ class RunLog(Sequence[RunResult]):
     @property
     def score(self) -> float | None:
         return self._total_score / self._scored if self._scored else None
+
+    def typical(self, name: str) -> float | None:
+        """Return a figure's mean, unless a run that finished lacks it."""
+        values = self.figures[name]
+        return sum(values) / len(values) if len(values) == self._finished > 0 else None
 
     def lines(self) -> Iterator[bytes]:
         return map(self._shelf.get, self._numbers)
@@ -121,5 +154,7 @@ def _restore(line: bytes) -> RunResult:
         evidence = [Evidence(item.where, item.text, item.span_id) for item in check.evidence]
         result = ScoreResult(None, reason=check.reason, evidence=evidence)
         result.status, result.score, result.evaluated = check.status, check.score, check.evaluated
-        checks.append(CheckResult(check.kind, result, check.critical, check.optional))
-    return RunResult(run.trace_id, checks, run.problem)
+        checks.append(
+            CheckResult(check.kind, result, check.critical, check.optional, check.turn, check.id)
+        )
+    return RunResult(run.trace_id, checks, run.problem, *_DETAILS(run))

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from heeler._assembly.join import join
+from heeler._assembly.join import in_start_order, join
 from heeler._errors import HeelerError
 from heeler._reading.losses import BadRecord
 from heeler._reading.paths import StrPath
 from heeler._reading.reader import Options, Reader, settle
-from heeler._runner.scoring import Checked, Checker
+from heeler._runner.checking import Checked, Checker
+from heeler._runner.settings import Traces
 from heeler._schema.trace import AgentTrace
 from heeler._shelf import Shelf
-from heeler._suites.case import EvalRun, TestCase
-from heeler._suites.selection import takes
+from heeler._suites.case import EvalRun, TestCase, messages_of
+from heeler._suites.selection import CASE_KEY, takes
 
-Traces = StrPath | AgentTrace | Iterable[StrPath | AgentTrace]
 _Key = tuple[str | None, int]
 
 
@@ -35,10 +35,18 @@ class _Hand:
     def __init__(self, cases: list[TestCase]) -> None:
         self.per_run = [Checker(case) for case in cases if case.scope == "run"]
         self.per_session = [Checker(case) for case in cases if case.scope == "session"]
+        self._with_input = {case.name for case in cases if messages_of(case)}
+
+    def gives(self, case: TestCase, trace: AgentTrace) -> bool:
+        """A saved run goes back to the case that it was made for, if that is still here."""
+        owner = trace.metadata.get(CASE_KEY)
+        claimed = isinstance(owner, str) and owner != case.name and owner in self._with_input
+        by_input = case.select is None and case.name in self._with_input
+        return not (claimed and by_input) and takes(case, trace)
 
     def __call__(self, trace: AgentTrace) -> _Dealt:
         kept = pickle.dumps(trace) if self.per_session else None
-        runs = [checker.check(trace) for checker in self.per_run if takes(checker.case, trace)]
+        runs = [c.check(trace, [trace]) for c in self.per_run if self.gives(c.case, trace)]
         return _Dealt(trace.id, trace.session_id, runs, kept)
 
 
@@ -57,14 +65,17 @@ class Dealer:
 
     def deal(self) -> Generator[Checked, None, None]:
         to_join: dict[tuple[str, str | int], list[EvalRun]] = {}
+        checkers: dict[int, Checker] = {}
         for index, item in enumerate(self._eval_runs):
             if item.case.scope == "session":
                 session = item.case.name, item.trace.session_id or index
                 to_join.setdefault(session, []).append(item)
             else:
-                yield Checker(item.case).check(item.trace)
+                if id(item.case) not in checkers:
+                    checkers[id(item.case)] = Checker(item.case)
+                yield checkers[id(item.case)].check(item.trace)
         for items in to_join.values():
-            yield Checker(items[0].case).check(join([item.trace for item in items]))
+            yield Checker(items[0].case).check_turns(in_start_order([i.trace for i in items]))
         for hand, dealt in self._sources:
             yield from self._collect(hand, dealt)
 
@@ -92,12 +103,13 @@ class Dealer:
             raise HeelerError("no traces were given, so nothing would be checked")
         for members in sessions.values():
             runs = [pickle.loads(shelf.get(number)) for _, number in members]
+            runs = in_start_order(runs)
             joined = join(runs)
             for checker in hand.per_session:
                 case = checker.case
-                if takes(case, joined) or (case.select and any(takes(case, t) for t in runs)):
+                if hand.gives(case, joined) or (case.select and any(takes(case, t) for t in runs)):
                     self._taken.update((key, True) for key, _ in members)
-                    yield checker.check(joined)
+                    yield checker.check(joined, runs)
 
     def _given(self, cases: list[TestCase], given: Traces) -> list[tuple[_Hand, Iterator[_Dealt]]]:
         if not cases:
@@ -123,7 +135,7 @@ class Dealer:
         by_source: dict[tuple[tuple[StrPath, ...], StrPath | None], list[TestCase]] = {}
         for case in cases:
             if not isinstance(case.traces, list):
-                advice = "pass --traces, or give it a `traces` key"
+                advice = "pass --agent or --traces, or give it a `traces` key"
                 raise HeelerError(f"the case {case.name!r} has no traces; {advice}")
             by_source.setdefault((tuple(case.traces), case.mapping), []).append(case)
         hands = {source: _Hand(sharing) for source, sharing in by_source.items()}

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._reading.paths import StrPath
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.combinations import Scorers
+from heeler._scorers.base import Scorer
+from heeler._scorers.combinations import a_scorer
 from heeler._scorers.matchers import OneOf, expectation
 from heeler._scorers.parameters import Text
 
@@ -60,9 +61,29 @@ def _threshold(value: Any) -> float:
     return float(value)
 
 
+_Scorers = Annotated[Sequence[Scorer], parameters.list_of(a_scorer, may_be_empty=True)]
+
+
+@dataclass(eq=False)
+class Turn:
+    """One message of the user's in a conversation, and the checks on what the agent does next."""
+
+    input: Annotated[str | Mapping[str, Any], _input]
+    scorers: _Scorers = ()
+
+    def __post_init__(self) -> None:
+        parameters.check_fields(self, "Turn")
+
+
+def _turn(value: Any) -> Turn:
+    return value if isinstance(value, Turn) else Turn(_input(value))
+
+
 @dataclass(eq=False)
 class TestCase:
     """Checks that every run of one task should pass.
+
+    An agent is given the ``input``, or else each of the ``turns`` in one conversation.
 
     Of recorded traces, a case takes those that ``select`` picks by ``name``, ``id`` or
     ``metadata``; or else those whose input is the case's; or else all. ``group_by`` makes one case
@@ -74,11 +95,12 @@ class TestCase:
     __test__: ClassVar[bool] = False  # not for pytest to collect
 
     name: Text
-    scorers: Scorers
+    scorers: _Scorers
     description: Annotated[str, parameters.any_text] = ""
     tags: Annotated[Sequence[str], parameters.list_of(parameters.text, may_be_empty=True)] = ()
     _: KW_ONLY
     input: Annotated[str | Mapping[str, Any], _input] | None = None
+    turns: Annotated[Sequence[Turn | str], parameters.list_of(_turn)] | None = None
     traces: Annotated[StrPath | Sequence[StrPath], _paths] | None = None
     mapping: Annotated[StrPath, _path] | None = None
     select: Annotated[Mapping[str, Any], _select] | None = None
@@ -90,6 +112,13 @@ class TestCase:
 
     def __post_init__(self) -> None:
         parameters.check_fields(self, "TestCase")
+        if not (self.scorers or any(turn.scorers for turn in turns_of(self))):
+            problem = "the list is empty, so nothing would be checked"
+            raise BadArgumentError(f"TestCase: scorers: {problem}", "scorers")
+        if self.turns and self.input:
+            raise BadArgumentError("TestCase: turns: give input or turns, not both", "turns")
+        if self.turns:
+            self.scope = "session"
 
 
 @dataclass(eq=False)
@@ -104,6 +133,16 @@ class EvalRun:
             if not isinstance(value := getattr(self, name), kind):
                 found = type(value).__name__
                 raise BadArgumentError(f"EvalRun: {name} must be a {kind.__name__}, not {found}")
+
+
+def turns_of(case: TestCase) -> list[Turn]:
+    return cast("list[Turn]", case.turns or [])
+
+
+def messages_of(case: TestCase) -> list[Mapping[str, Any]]:
+    """Return what an agent is given in each turn: a ``user_message``, and any other keys."""
+    inputs = [turn.input for turn in turns_of(case)] or ([case.input] if case.input else [])
+    return cast("list[Mapping[str, Any]]", inputs)
 
 
 def case_of(item: TestCase | EvalRun) -> TestCase:

@@ -9,7 +9,7 @@ from heeler._errors import BadArgumentError, HeelerError, describe, unknown
 from heeler._scorers.base import Scorer
 from heeler._scorers.catalogue import Catalogue, Factory
 from heeler._scorers.parameters import wrong
-from heeler._suites.case import TestCase
+from heeler._suites.case import TestCase, Turn
 from heeler._yaml import LocatedMap, read_yaml
 
 _RENAMED = {"id": "name", "asserts": "scorers"}
@@ -17,6 +17,8 @@ _CASE_KEYS = [
     *_RENAMED,
     *(name for name in inspect.signature(TestCase).parameters if name not in _RENAMED.values()),
 ]
+# Passed to an agent that takes any keyword, these would silently check nothing.
+_NOT_INPUTS = ("assert", "assertions", "checks", "scorers", "expect")
 _FLAGS = ("optional", "critical")
 
 
@@ -57,14 +59,34 @@ class DataSuite:
         if "id" not in item and default_id is None:
             raise self._error(item, None, "the case needs an id")
         scorers = [*self._checks(item, "asserts"), *shared]
-        if not scorers:
+        turns = [self._turn(turn, item) for turn in self._list(item, "turns")]
+        if not scorers and not any(turn.scorers for turn in turns):
             raise self._error(item, "asserts", "the case has no asserts, so it would check nothing")
         given = {_RENAMED.get(key, key): value for key, value in item.items()}
+        if turns:
+            given["turns"] = turns
         try:
             return TestCase(**{"name": default_id, **given, "scorers": scorers})
         except BadArgumentError as error:
             key = "id" if error.argument == "name" else error.argument
             raise self._error(item, key, f"{key}:{str(error).split(':', 2)[2]}") from None
+
+    def _turn(self, item: Any, case: LocatedMap) -> Turn:
+        """A turn is a message, or a mapping with its ``input`` and ``asserts``."""
+        given, scorers = item, []
+        if isinstance(item, LocatedMap):
+            scorers = self._checks(item, "asserts")
+            given = {key: value for key, value in item.items() if key != "asserts"}
+            if "input" in item or "user_message" not in item:
+                self._refuse_unknown(item, ["input", "user_message", "asserts"])
+                given = item.get("input") if "user_message" not in item else None
+            elif typo := next((key for key in given if key in _NOT_INPUTS), None):
+                raise self._error(item, typo, unknown("key", typo, ["asserts"]))
+        try:
+            return Turn(given, scorers)
+        except BadArgumentError as error:
+            holder = item if isinstance(item, LocatedMap) else case
+            raise self._error(holder, "turns", f"turns:{str(error).split(':', 2)[2]}") from None
 
     def _checks(self, holder: LocatedMap, key: str) -> list[Scorer]:
         return [self._check(item, holder, key) for item in self._list(holder, key)]

@@ -21,13 +21,13 @@ def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | 
     """
     # Imported here to keep PyYAML out of `import heeler`.
     from heeler._suites.data_suite import DataSuite
-    from heeler._suites.python_suite import import_plugin, python_cases
+    from heeler._suites.python_suite import import_users, python_cases
 
     if isinstance(plugins, str):
         raise HeelerError("plugins must be a list of modules, not one string")
     config = read_config()
-    modules = [import_plugin(name, config.root) for name in config.plugins]
-    modules += [import_plugin(name, Path.cwd()) for name in plugins if name not in config.plugins]
+    modules = [import_users(name, config.root) for name in config.plugins]
+    modules += [import_users(name, Path.cwd()) for name in plugins if name not in config.plugins]
     catalogue = Catalogue(modules)
 
     suite: list[TestCase | EvalRun] = []

@@ -35,10 +35,10 @@ def python_cases(path: Path) -> list[TestCase | EvalRun]:
     return items
 
 
-def import_plugin(name: str, root: Path) -> ModuleType:
+def import_users(name: str, root: Path, role: str = "plugin") -> ModuleType:
     """Import a module by its name, from ``root`` too, or by the path of its file."""
     if not name.endswith(".py"):
-        with _users_code(f"plugin {name}", root):
+        with _users_code(f"{role} {name}", root):
             return importlib.import_module(name)
     path = root / name
     with _users_code(name, path.parent, path):

@@ -1,13 +1,14 @@
 """Which recorded traces belong to a case."""
 
-from collections.abc import Mapping
-
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.matchers import equals, show
 from heeler._scorers.text import normalise
-from heeler._suites.case import TestCase
+from heeler._suites.case import TestCase, messages_of
 from heeler._text import quote
+
+CASE_KEY = "heeler.case"
+"""The metadata key that names the case for which an agent was run."""
 
 
 def takes(case: TestCase, trace: AgentTrace) -> bool:
@@ -34,7 +35,9 @@ def group_of(case: TestCase, trace: AgentTrace) -> str | None:
 
 
 def _user_message(case: TestCase) -> str | None:
-    return case.input["user_message"] if isinstance(case.input, Mapping) else case.input
+    if case.input is None and case.turns is None:
+        return None
+    return str(messages_of(case)[0]["user_message"])
 
 
 def _gist(message: str) -> str:

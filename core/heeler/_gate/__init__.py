@@ -1,0 +1,1 @@
+"""Baselines, and deciding whether a change made the agent worse."""

@@ -1,0 +1,116 @@
+"""The baseline file: a few figures for each case, in name order, with no time and no id."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from heeler._errors import HeelerError
+from heeler._files import read_utf8, write_whole
+from heeler._json import dumps
+from heeler._reading.paths import StrPath
+from heeler._registry import warn
+from heeler._reports.cases import CaseResult
+from heeler._reports.figures import FIGURES
+from heeler._reports.gate import Figures
+from heeler._reports.report import Report
+from heeler._text import listing
+
+DEFAULT_PATH = "heeler.baseline.json"
+SCHEMA_VERSION = 1
+_LATENCY_STEP_MS = 100
+_Amount = Annotated[float, Meta(ge=0)] | None
+
+
+class _Case(Struct, forbid_unknown_fields=True):
+    runs: Annotated[int, Meta(ge=1)]
+    passing_runs: Annotated[int, Meta(ge=0)]
+    tokens: _Amount
+    cost_usd: _Amount
+    latency_ms: _Amount
+    failing_critical: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.passing_runs > self.runs:
+            raise ValueError("more runs passed than there were")
+
+
+def figures_of(case: CaseResult) -> Figures:
+    failing = {check for verdict in case.results.tally for check in verdict.failing_critical}
+    return Figures(
+        case.runs,
+        case.passing_runs,
+        failing_critical=tuple(sorted(failing)),
+        tags=tuple(sorted(case.tags)),
+        **{name: case.results.typical(name) for name in FIGURES},
+    )
+
+
+def save_baseline(report: Report, path: StrPath = DEFAULT_PATH) -> None:
+    """Write what ``check_baseline`` compares with. A report that measured nothing is refused."""
+    if why := _unfit(report):
+        raise HeelerError(f"{path} was not written: {why}")
+    if broken := [case.name for case in report.cases if not case.passing_runs]:
+        warn(f"no run of {listing(broken)} passed, so the gate cannot see its rate fall")
+    cases = {case.name: _stored(figures_of(case)) for case in report.cases}
+    document = {"schema_version": SCHEMA_VERSION, "baseline": dict(sorted(cases.items()))}
+    write_whole(Path(path), [msgspec.json.format(dumps(document)), b"\n"])
+
+
+def read_baseline(path: StrPath) -> dict[str, Figures]:
+    if not Path(path).exists():
+        raise HeelerError(f"{path}: there is no such baseline; make it with `heeler baseline`")
+    try:
+        match msgspec.json.decode(read_utf8(Path(path))):
+            case {"schema_version": int(version)} if version > SCHEMA_VERSION:
+                raise HeelerError(
+                    f"{path}: it has schema version {version}, and this Heeler reads up to "
+                    f"{SCHEMA_VERSION}; upgrade Heeler"
+                )
+            case {"schema_version": 1, "baseline": dict(stored)} if stored:
+                cases = msgspec.convert(stored, dict[str, _Case])
+                return {name: Figures(**msgspec.structs.asdict(c)) for name, c in cases.items()}
+        problem = "it needs schema_version, and cases under baseline"
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        problem = str(error)
+    raise HeelerError(f"{path}: not a baseline ({problem}); restore it, or run `heeler baseline`")
+
+
+def _unfit(report: Report) -> str | None:
+    if not report.complete:
+        return "the suite did not finish"
+    if report.bad_records and not report.skip_bad:
+        return "some records could not be read"
+    for case in report.cases:
+        if case.problem or not case.runs:
+            return f"{case.name}: {case.problem}"
+        if case.status == "error":
+            return f"a check of {case.name} broke"
+    if not report.checks["evaluated"] or all(
+        verdict.problem for case in report.cases for verdict in case.results.tally
+    ):
+        return "every run ended in an error or was inconclusive, so there is nothing to protect"
+    return None
+
+
+def _stored(figures: Figures) -> dict[str, Any]:
+    """Round up, to keep noise out of diffs without a run seeming to exceed itself."""
+    stored = {key: value for key, value in figures._asdict().items() if value != ()}
+    if figures.tokens is not None:
+        stored["tokens"] = math.ceil(figures.tokens)
+    if figures.cost_usd is not None:
+        stored["cost_usd"] = _round_up(figures.cost_usd, digits=3)
+    if figures.latency_ms is not None:
+        steps = max(1, math.ceil(figures.latency_ms / _LATENCY_STEP_MS))
+        stored["latency_ms"] = int(_round_up(steps * _LATENCY_STEP_MS, digits=2))
+    return stored
+
+
+def _round_up(value: float, *, digits: int) -> float:
+    if not value:
+        return 0.0
+    places = digits - 1 - math.floor(math.log10(value))
+    return round(math.ceil(round(value * 10.0**places, 6)) / 10.0**places, places)

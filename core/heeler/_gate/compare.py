@@ -1,0 +1,164 @@
+"""Comparing a report with a baseline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, cast
+
+from heeler._gate.baseline import DEFAULT_PATH, figures_of, read_baseline
+from heeler._gate.significance import Pair, run_tests
+from heeler._reading.paths import StrPath
+from heeler._reports.cases import CaseResult
+from heeler._reports.figures import FIGURES, show_figure
+from heeler._reports.gate import CaseChange, Change, Figures, Gate, Kind
+from heeler._reports.report import Report
+from heeler._scorers import parameters
+from heeler._scorers.parameters import Amount, Share
+
+_USUAL_ALPHA = 0.05
+_WORDS = {"tokens": "tokens", "cost_usd": "cost", "latency_ms": "latency"}
+_SLACK = 1e-9
+
+
+def _alpha(value: Any) -> float:
+    if not 0 < parameters.share(value) <= 0.5:
+        raise parameters.wrong("a chance above 0 and at most 0.5, such as 0.05", value)
+    return float(value)
+
+
+def _tolerance(value: Any) -> float:
+    if parameters.share(value) == 1:
+        raise ValueError("with a tolerance of 1, no rate could fall too far")
+    return float(value)
+
+
+@dataclass(kw_only=True)
+class Limits:
+    tolerance: Annotated[Share, _tolerance] = 0.0
+    alpha: Annotated[float, _alpha] | None = None
+    max_token_growth: Amount | None = 0.25
+    max_cost_growth: Amount | None = 0.25
+    max_latency_growth: Amount | None = None
+
+    def __post_init__(self) -> None:
+        parameters.check_fields(self, "check")
+
+
+def check_baseline(
+    report: Report,
+    path: StrPath = DEFAULT_PATH,
+    *,
+    tolerance: float = 0.0,
+    alpha: float | None = None,
+    max_token_growth: float | None = 0.25,
+    max_cost_growth: float | None = 0.25,
+    max_latency_growth: float | None = None,
+) -> Report:
+    """Return the report with a ``gate``, which then decides whether it has ``passed``.
+
+    A case's pass rate may fall by ``tolerance``, and with ``alpha``, by as much as noise explains.
+    Growth is a share of the baseline's figure, and None sets no limit.
+    """
+    limits = Limits(
+        tolerance=tolerance,
+        alpha=alpha,
+        max_token_growth=max_token_growth,
+        max_cost_growth=max_cost_growth,
+        max_latency_growth=max_latency_growth,
+    )
+    return replace(report, gate=compare(report, read_baseline(path), str(path), limits))
+
+
+def compare(report: Report, baseline: dict[str, Figures], name: str, limits: Limits) -> Gate:
+    cases = [_case(case, baseline.get(case.name), report, limits) for case in report.cases]
+    present = {case.name for case in cases}
+    for absent, before in baseline.items():
+        chosen = not report.tags or set(report.tags) & set(before.tags)
+        if absent not in present and chosen and report.complete:
+            gone = Change("vanished", True, "it is in the baseline, and no longer in the suite")
+            cases.append(CaseChange(absent, before, None, changes=[gone]))
+    gate = Gate(name, cases, [], None, limits.tolerance, limits.alpha)
+    judge_rates(gate)
+    return gate
+
+
+def judge_rates(gate: Gate) -> None:
+    compared = [(case, (case.before, case.now)) for case in gate.cases if case.before and case.now]
+    if not compared:
+        return
+    pairs = [pair for _, pair in compared]
+    tests, alpha = run_tests(pairs), gate.alpha or _USUAL_ALPHA
+    alone, together = tests.significant(alpha)
+    for (case, (before, now)), p, real in zip(compared, tests.each, alone, strict=True):
+        if (drop := before.pass_rate - now.pass_rate) > _SLACK:
+            case.p_value = p
+            counts = " to ".join(f"{f.passing_runs:,} of {f.runs:,}" for f in (before, now))
+            case.changes.insert(0, _drop(f"passing runs fell from {counts}", drop, p, real, gate))
+    gate.p_value = tests.together
+    then, since = (sum(pair[i].pass_rate for pair in pairs) / len(pairs) for i in (0, 1))
+    if len(pairs) > 1 and (together or then - since > _SLACK):
+        text = f"over all {len(pairs):,} cases, the mean rate went from {then:.1%} to {since:.1%}"
+        change = _drop(text, then - since, tests.together, together, gate)
+        gate.changes.append(change if gate.alpha else change._replace(fails=False))
+    if gate.alpha and not _could_be_significant(pairs, alpha):
+        perfect = [(before._replace(passing_runs=before.runs), now) for before, now in pairs]
+        blind = not _could_be_significant(perfect, alpha)  # whatever the agent does, or did
+        text = f"with so few {'' if blind else 'passing '}runs, no drop could be significant"
+        gate.changes.append(Change("power", blind, f"{text}; add runs"))
+
+
+def _drop(text: str, drop: float, p: float, real: bool, gate: Gate) -> Change:
+    chance = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+    if real:
+        text += f": more than noise ({chance})"
+    elif p <= (gate.alpha or _USUAL_ALPHA):
+        text += f": it may be noise, among so many cases ({chance})"
+    else:
+        text += f": it cannot be told from noise ({chance})"
+    if tolerated := gate.tolerance > 0 and drop <= gate.tolerance + _SLACK:
+        text += ", and within the tolerance"
+    return Change("rate", not tolerated and (real or gate.alpha is None), text)
+
+
+def _could_be_significant(pairs: list[Pair], alpha: float) -> bool:
+    collapsed = [(before, now._replace(passing_runs=0)) for before, now in pairs]
+    alone, together = run_tests(collapsed).significant(alpha)
+    return together or any(alone)
+
+
+def _case(case: CaseResult, before: Figures | None, report: Report, limits: Limits) -> CaseChange:
+    now = figures_of(case) if case.runs else None
+    result = CaseChange(case.name, before, now)
+    if case.status == "error":
+        result.changes.append(Change("error", True, "a check broke"))
+    if before is None:
+        allowed = case.passed or (report.allow_inconclusive and case.status == "inconclusive")
+        verb = "passes" if case.passed else "is inconclusive" if allowed else "does not pass"
+        result.changes.append(Change("new", not allowed, f"it is new, and {verb}"))
+    elif now is None or case.problem:
+        result.changes.append(Change("vanished", True, case.problem or "it has no runs"))
+    else:
+        for check in sorted(set(now.failing_critical) - set(before.failing_critical)):
+            text = f"the critical check {check.partition(':')[0]} newly fails to hold"
+            result.changes.append(Change("critical", True, text))
+        result.changes += _growth(before, now, limits)
+    return result
+
+
+def _growth(before: Figures, now: Figures, limits: Limits) -> Iterator[Change]:
+    most = limits.max_token_growth, limits.max_cost_growth, limits.max_latency_growth
+    for name, limit in zip(FIGURES, most, strict=True):
+        old, new, kind, word = (
+            getattr(before, name),
+            getattr(now, name),
+            cast("Kind", name),
+            _WORDS[name],
+        )
+        if old is None:
+            if limit is not None:
+                yield Change(kind, False, f"{word}: not compared, as unknown in the baseline")
+        elif new is None:
+            yield Change(kind, True, f"{word}: known in the baseline, but no longer for every run")
+        elif limit is not None and new > old * (1 + limit) + _SLACK:
+            shown = f"from {show_figure(name, old)} to {show_figure(name, new)} a run"
+            share = f"{new / old - 1:.0%} more, " if old else ""
+            yield Change(kind, True, f"{word} grew {shown}: {share}past the limit of {limit:.0%}")

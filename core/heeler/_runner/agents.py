@@ -1,0 +1,139 @@
+"""The user's agent: finding it, and one conversation with it as traces."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from copy import copy, deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from heeler._capture.capture import capture
+from heeler._capture.recording import new_id
+from heeler._errors import HeelerError, describe, unknown
+from heeler._schema.spans import Message
+from heeler._schema.trace import AgentTrace
+from heeler._suites.case import TestCase, messages_of
+from heeler._suites.selection import CASE_KEY
+
+Invoke = Callable[[Callable[[], Any]], Awaitable[Any]]
+"""Calls a function of no arguments, in whichever way the runs are scheduled."""
+
+
+class TimedOutError(Exception):
+    """Not a TimeoutError, which the agent itself may raise."""
+
+
+class Agent:
+    """A callable that takes the user's message, and a case's other inputs by name."""
+
+    def __init__(self, given: str | Callable[..., Any], root: Path | None = None) -> None:
+        self.function = _imported(given, root or Path.cwd()) if isinstance(given, str) else given
+        self.name = given if isinstance(given, str) else getattr(given, "__name__", repr(given))
+        if not callable(self.function):
+            raise HeelerError(
+                f"the agent {self.name} is {type(self.function).__name__}, which cannot be called"
+            )
+        try:
+            self._signature: inspect.Signature | None = inspect.signature(self.function)
+        except (TypeError, ValueError):
+            self._signature = None
+
+    @property
+    def is_async(self) -> bool:
+        functions = self.function, type(self.function).__call__
+        return any(
+            inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in functions
+        )
+
+    def check_fits(self, case: TestCase) -> None:
+        """Refuse a mistake before any run is paid for."""
+        if not (messages := messages_of(case)):
+            raise HeelerError(f"the case {case.name!r} has no input or turns to give the agent")
+        for given in messages:
+            call = self._call(given, "")
+            try:
+                if self._signature:
+                    self._signature.bind(*call.args, **call.keywords)
+            except TypeError as error:
+                problem = f"the agent {self.name} cannot take the input of {case.name!r}"
+                raise HeelerError(f"{problem}: {error}") from None
+
+    async def converse(
+        self, case: TestCase, invoke: Invoke, keep: Callable[[list[AgentTrace]], None]
+    ) -> tuple[list[AgentTrace], bool]:
+        """Return a trace for each turn, up to one that fails, and whether that one timed out."""
+        session, traces = new_id(32), list[AgentTrace]()
+        for given in messages_of(case):
+            trace, timed_out = await self._turn(given, session, invoke)
+            trace.name = trace.name or case.name
+            trace.metadata = {**trace.metadata, CASE_KEY: case.name}
+            traces.append(trace)
+            keep(traces)
+            if trace.status == "error":
+                break
+        return traces, timed_out
+
+    def _call(self, given: Mapping[str, Any], session: str) -> "partial[Any]":
+        keywords = {key: value for key, value in given.items() if key != "user_message"}
+        if self._signature and "session" in self._signature.parameters:
+            keywords.setdefault("session", session)
+        return partial(self.function, given["user_message"], **keywords)
+
+    async def _turn(
+        self, given: Mapping[str, Any], session: str, invoke: Invoke
+    ) -> tuple[AgentTrace, bool]:
+        captured, returned, error = capture(session_id=session), None, None
+        captured._root.input_messages = [Message("user", given["user_message"])]
+        with captured:
+            try:
+                returned = await invoke(self._call(deepcopy(given), session))
+            except (Exception, SystemExit) as raised:
+                error = raised
+                captured._root.status = "error"
+                captured._root.error = (
+                    str(error) if isinstance(error, TimedOutError) else describe(error)
+                )
+            if isinstance(returned, str):
+                captured._root.output_messages = [Message("assistant", returned)]
+        if not isinstance(returned, AgentTrace):
+            return captured.trace, isinstance(error, TimedOutError)
+        trace = copy(returned)  # an agent may return one object every time
+        trace.id, trace.session_id = trace.id or new_id(32), session
+        trace.input = given["user_message"] if trace.input is None else trace.input
+        return trace, False
+
+
+def drained(returned: Any) -> Any:
+    """A generator has done nothing until it is read. If it streams text, that is the answer."""
+    return _joined(list(returned)) if isinstance(returned, Iterator) else returned
+
+
+async def awaited(returned: Any) -> Any:
+    if inspect.isawaitable(returned):
+        returned = await returned
+    if isinstance(returned, AsyncIterator):
+        return _joined([piece async for piece in returned])
+    return drained(returned)
+
+
+def is_pending(returned: Any) -> bool:
+    return inspect.isawaitable(returned) or isinstance(returned, AsyncIterator)
+
+
+def _joined(pieces: list[Any]) -> str | None:
+    return "".join(pieces) if pieces and all(isinstance(p, str) for p in pieces) else None
+
+
+def _imported(reference: str, root: Path) -> Any:
+    from heeler._suites.python_suite import import_users
+
+    module, _, path = reference.rpartition(":")
+    if not (module and path):
+        raise HeelerError(f"the agent {reference!r} must be written as module:callable")
+    found: Any = import_users(module, root, "the agent")
+    for name in path.split("."):
+        if not hasattr(found, name):
+            public = (known for known in dir(found) if not known.startswith("_"))
+            raise HeelerError(f"the agent {reference}: {unknown('name', name, public)}")
+        found = getattr(found, name)
+    return found

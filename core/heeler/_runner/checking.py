@@ -1,0 +1,122 @@
+"""Checking one run against one case."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from heeler._assembly.join import join
+from heeler._errors import unknown
+from heeler._reports.results import CheckResult, RunResult, verdict_of
+from heeler._reports.run_log import Entry, entry_of
+from heeler._reports.steps import brief, outline_of, timeline_of
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer, score_safely
+from heeler._scorers.masking import Masker
+from heeler._scorers.result import ScoreResult, inconclusive
+from heeler._suites.case import TestCase, turns_of
+from heeler._suites.fingerprint import identity_of
+from heeler._suites.selection import group_of
+from heeler._text import quote
+
+
+class Checked(Struct, gc=False):
+    """One run of one case. It holds no trace, so it is cheap to send between processes."""
+
+    case: str
+    group: str | None
+    entry: Entry
+    ungrouped: str | None
+    """Why the run is in no group, if its case has groups."""
+
+
+class _Check(NamedTuple):
+    scorer: Scorer
+    kind: str
+    critical: bool
+    optional: bool
+    turn: int | None
+    id: str
+
+
+class Checker:
+    def __init__(self, case: TestCase) -> None:
+        self.case = case
+        self._turns = turns_of(case)
+        placed = [(s, number) for number, turn in enumerate(self._turns, 1) for s in turn.scorers]
+        self._checks = [
+            _Check(s, s.kind, bool(s.critical), s.optional, turn, identity_of(s, turn))
+            for s, turn in [*placed, *((scorer, None) for scorer in case.scorers)]
+        ]
+        self._secretive = [c.scorer for c in self._checks if c.scorer._secret_patterns()]
+
+    def check_turns(self, turns: Sequence[AgentTrace], *, timed_out: bool = False) -> Checked:
+        """Check a conversation, given a trace for each of its turns."""
+        return self.check(join(turns), turns, timed_out=timed_out)
+
+    def check(
+        self, trace: AgentTrace, turns: Sequence[AgentTrace] = (), *, timed_out: bool = False
+    ) -> Checked:
+        case, ungrouped = self.case, None
+        checks = [
+            CheckResult(
+                kind,
+                score_safely(scorer, trace) if turn is None else self._in_turn(scorer, turn, turns),
+                critical,
+                optional,
+                turn,
+                identity,
+            )
+            for scorer, kind, critical, optional, turn, identity in self._checks
+        ]
+        run = RunResult(trace.id, checks, _problem(case, trace, timed_out=timed_out))
+        _describe(run, trace)
+        if self._secretive:
+            _mask(run, Masker(self._secretive, trace))
+        if case.group_by and group_of(case, trace) is None:
+            absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
+            ungrouped = f"these traces cannot be grouped: {absent}"
+        return Checked(case.name, group_of(case, trace), entry_of(run), ungrouped)
+
+    def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
+        cut_short = 0 < len(traces) < len(self._turns) and traces[-1].status == "error"
+        if len(traces) != len(self._turns) and not cut_short:
+            return inconclusive("the recording does not have one run for each turn")
+        if turn > len(traces):
+            return inconclusive("the conversation ended before this turn")
+        return score_safely(scorer, traces[turn - 1])
+
+
+def _problem(case: TestCase, trace: AgentTrace, *, timed_out: bool) -> str | None:
+    if timed_out:
+        return f"the run {trace.error}"
+    if trace.status == "error" and not case.expect_error:
+        return f"the run ended in an error: {quote(trace.error or 'no message')}"
+    if trace.status != "error" and case.expect_error:
+        return f"expected the run to end in an error, but its status is {trace.status}"
+    return None
+
+
+def _describe(run: RunResult, trace: AgentTrace) -> None:
+    run.run_status, run.input, run.output = trace.status, brief(trace.input), brief(trace.output)
+    run.latency_ms = trace.total_latency_ms
+    if "steps" not in trace.gaps and "usage" not in trace.gaps:  # or else they are lower bounds
+        run.tokens = trace.total_tokens
+    if "steps" not in trace.gaps and "cost" not in trace.gaps:
+        run.cost_usd = trace.total_cost_usd
+    if verdict_of(run).status == "pass":
+        run.steps = outline_of(trace)
+    else:
+        shown = (check.result.evidence for check in run.checks if not check.result.passed)
+        run.steps = timeline_of(trace, {item.span_id for evidence in shown for item in evidence})
+
+
+def _mask(run: RunResult, masker: Masker) -> None:
+    def masked(text: str | None) -> str | None:
+        return text and masker.text(text)
+
+    run.problem, run.input, run.output = masked(run.problem), masked(run.input), masked(run.output)
+    for check in run.checks:
+        check.result = masker.result(check.result)
+    for step in run.steps:
+        step.input, step.output = masked(step.input), masked(step.output)

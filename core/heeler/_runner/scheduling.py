@@ -1,0 +1,134 @@
+"""Running an agent many times: some at once, each within its time."""
+
+import asyncio
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from heeler._runner.agents import Invoke, TimedOutError, awaited, drained, is_pending
+
+Attempt = Callable[[Invoke], Coroutine[Any, Any, None]]
+"""One run, from the first call of the agent to its result."""
+_SECONDS_TO_UNWIND = 1.0
+
+
+def run_here(attempts: Iterator[Attempt]) -> None:
+    """Run one after another in this thread, where an agent's connections and signals work."""
+    with asyncio.Runner() if _no_loop_runs() else _Elsewhere() as runner:
+
+        async def invoke(call: Callable[[], Any]) -> Any:
+            returned = call()
+            if is_pending(returned):
+                return runner.run(awaited(returned), context=contextvars.copy_context())
+            return drained(returned)
+
+        for attempt in attempts:
+            with suppress(StopIteration):
+                attempt(invoke).send(None)  # nothing in it waits, so one step runs it all
+
+
+async def run_together(
+    attempts: Iterator[Attempt], *, concurrency: int, timeout: float | None, is_async: bool
+) -> None:
+    async def work() -> None:
+        for attempt in attempts:
+            deadline = None if timeout is None else time.monotonic() + timeout
+            await attempt(partial(_invoke, is_async=is_async, deadline=deadline, timeout=timeout))
+
+    workers = [asyncio.create_task(work()) for _ in range(concurrency)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.wait(workers)
+
+
+def run_to_end(job: Coroutine[Any, Any, None]) -> None:
+    """As ``asyncio.run``, but also under a running loop, and not held up by a stubborn task."""
+    if not _no_loop_runs():
+        in_thread(partial(run_to_end, job)).result()
+        return
+    loop = asyncio.new_event_loop()
+    try:
+        loop.run_until_complete(job)
+    finally:
+        if tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.run_until_complete(asyncio.wait(tasks, timeout=_SECONDS_TO_UNWIND))
+        loop.close()
+
+
+def in_thread(call: Callable[[], Any]) -> "Future[Any]":
+    """A pool's threads would keep the process alive for an agent that never returns."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(_safe_to_pass_on(error))
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    return future
+
+
+async def _invoke(
+    call: Callable[[], Any], *, is_async: bool, deadline: float | None, timeout: float | None
+) -> Any:
+    async def finish() -> Any:
+        try:
+            if is_async:
+                return await awaited(call())
+            return await awaited(await asyncio.wrap_future(in_thread(lambda: drained(call()))))
+        except SystemExit as error:  # in a task, it would stop the loop
+            raise _safe_to_pass_on(error) from error
+
+    task = asyncio.create_task(finish())
+    try:
+        await asyncio.wait([task], timeout=deadline and max(0, deadline - time.monotonic()))
+        # An agent that blocks the loop cannot be stopped in time, but is late all the same.
+        late = not task.done() or (deadline is not None and time.monotonic() > deadline)
+    finally:
+        if task.cancel():
+            await asyncio.wait([task], timeout=_SECONDS_TO_UNWIND)
+    if late:
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        raise TimedOutError(f"timed out after {timeout:g} s")
+    if task.cancelled():
+        raise RuntimeError("the agent was cancelled")
+    return task.result()
+
+
+def _safe_to_pass_on(error: BaseException) -> BaseException:
+    if isinstance(error, SystemExit | StopIteration):
+        return RuntimeError(f"the agent raised {error!r}")
+    return error
+
+
+def _no_loop_runs() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return True
+    return False
+
+
+class _Elsewhere:
+    """Stands in for ``asyncio.Runner`` in a thread that has a running loop, as a notebook does."""
+
+    def __enter__(self) -> "_Elsewhere":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+    def run(self, job: Coroutine[Any, Any, Any], *, context: contextvars.Context) -> Any:
+        return context.run(in_thread, partial(asyncio.run, job)).result()

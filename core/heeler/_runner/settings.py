@@ -1,0 +1,66 @@
+"""The options of ``run_suite`` and ``arun_suite``."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypedDict
+
+from heeler._errors import HeelerError
+from heeler._reading.paths import StrPath
+from heeler._schema.trace import AgentTrace
+from heeler._scorers import parameters
+
+Traces = StrPath | AgentTrace | Iterable[StrPath | AgentTrace]
+_Positive = Annotated[int, parameters.positive_count]
+
+
+class RunOptions(TypedDict, total=False):
+    agent: str | Callable[..., Any] | None
+    runs: int | None
+    concurrency: int
+    timeout: float | None
+    save_traces: StrPath | None
+    traces: Traces | None
+    format: str | None
+    mapping: StrPath | None
+    skip_bad: bool
+    workers: int
+    scheduler: str | None
+    tags: Sequence[str]
+    fail_fast: bool
+    allow_inconclusive: bool
+    progress: bool
+
+
+def _seconds(value: Any) -> float:
+    if not parameters.amount(value):
+        raise parameters.wrong("a number of seconds above 0", value)
+    return float(value)
+
+
+@dataclass(kw_only=True)
+class Settings:
+    agent: Any = None
+    runs: _Positive | None = None
+    concurrency: _Positive = 1
+    timeout: Annotated[float, _seconds] | None = None
+    save_traces: StrPath | None = None
+    traces: Traces | None = None
+    format: str | None = None
+    mapping: StrPath | None = None
+    skip_bad: bool = False
+    workers: int = 1
+    scheduler: str | None = None
+    tags: Sequence[str] = ()
+    fail_fast: bool = False
+    allow_inconclusive: bool = False
+    progress: bool = False
+    default_agent: Callable[[], Any] | None = None
+    """From the project's settings, as is ``default_runs``. A case's own choice comes first."""
+    default_runs: _Positive = 1
+
+    def __post_init__(self) -> None:
+        parameters.check_fields(self, "option")
+        if self.agent is not None and self.traces is not None:
+            raise HeelerError("give an agent to run or traces to read, not both")
+        if isinstance(self.tags, str):
+            raise HeelerError("tags must be a list, not one string")
