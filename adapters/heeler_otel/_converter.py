@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from heeler import HeelerError
 from heeler.plugin import File, Record, Run, Sample, Source, parse_json
-from heeler_otel._envelopes import finding, joining, otlp, otlp_quick, protobuf_files
+from heeler_otel._envelopes import finding, ids, joining, otlp, otlp_quick, protobuf_files
 from heeler_otel._envelopes.entries import Entry, Exported, Logged, Lost
 
 Part = list[Exported | Logged] | bytes
@@ -26,6 +26,9 @@ class OtelConverter:
 
     def join(self, key: str, parts: list[Part]) -> Iterator[Run]:
         return joining.join(key, [entry for part in parts for entry in _entries(key, part)])
+
+    def spellings(self, key: str) -> list[str]:
+        return ids.spellings(key)
 
 
 def _entries(trace_id: str, part: Part) -> Sequence[Exported | Logged]:
@@ -74,9 +77,9 @@ def _by_trace(record: Record, entries: Iterable[Entry]) -> Iterator[tuple[str, P
 
 
 def _report(record: Record, losses: list[Lost], beside: Iterable[str]) -> None:
-    """A loss that names no trace may be of any that is ``beside`` it in the record."""
-    affected = {trace_id for loss in losses for trace_id in loss.trace_ids or ("unknown",)}
-    if not all(loss.trace_ids for loss in losses):
+    """A loss that names no trace may be of any, at least of those ``beside`` it in the record."""
+    affected = {trace_id for loss in losses for trace_id in loss.trace_ids}
+    if affected and not all(loss.trace_ids for loss in losses):
         affected.update(beside)
     more = f" (and {len(losses) - 1} more)" if len(losses) > 1 else ""
     record.file.lose(record.place, losses[0].why + more, " ".join(affected))

@@ -29,10 +29,9 @@ _NAMES = {
     "duration_ms": "duration_ms latency_ms",
     "duration_s": "duration_s duration_seconds",
     "attributes": "attributes span_attributes log_attributes attrs attributes_json",
-    "tags": "tags",
     "openinference_kind": "span_kind",
     "resource": "resource_attributes otel_resource_attributes resource.raw_attributes resource",
-    "service": "service_name local_endpoint.service_name",
+    "service": "service_name",
     "status": "otel_status_code status.status_code status.code status",
     "status_message": "otel_status_message status.message status.description error_message",
     "error": "error is_error has_error",
@@ -58,7 +57,6 @@ _NAMES = {
 }
 _HOLDERS = {
     "context", "spancontext", "parent", "parentcontext", "parentspancontext", "status", "resource",
-    "localendpoint",
 }  # fmt: skip
 ATTRIBUTE_COLUMN = "attributes."
 

@@ -19,7 +19,6 @@ from heeler_otel._envelopes.entries import (
     cause,
 )
 from heeler_otel._envelopes.ids import SPAN_DIGITS, TRACE_DIGITS, legible, read_id, required_id
-from heeler_otel._envelopes.jaeger import lift_tags
 from heeler_otel._envelopes.logs import genai_event, logged
 from heeler_otel._envelopes.otlp import PARENT_IS_REMOTE
 from heeler_otel._envelopes.row_times import interval, time_unit
@@ -42,7 +41,7 @@ def read_span(row: Row, trace_id: Any = None, parent_id: str | None = None) -> I
     trace_id = row["trace_id"] or trace_id
     try:
         entry = _exported(row, trace_id, parent_id)
-        children = [Row(child) for child in unpacked(row["children"]) or ()]
+        children = [Row(one) for one in unpacked(row["children"]) or () if isinstance(one, dict)]
         yield logfire.as_event(entry, row) or entry
     except MALFORMED as error:
         yield Lost(f"not a valid span: {cause(error)}", legible(trace_id))
@@ -109,15 +108,11 @@ def _span_id(row: Row) -> str:
 def _attributes(row: Row) -> dict[str, Any]:
     kind = row["openinference_kind"]
     from_phoenix = kind in _OPENINFERENCE_KINDS
-    written = row["tags"] if _is_tagged(row) else row["attributes"]
-    attributes = read_attributes(written, nested=from_phoenix) | read_columns(row.attribute_columns)
+    attributes = read_attributes(row["attributes"], nested=from_phoenix)
+    attributes |= read_columns(row.attribute_columns)
     if from_phoenix and "gen_ai.operation.name" not in attributes:
         attributes.setdefault("openinference.span.kind", kind)
     return attributes
-
-
-def _is_tagged(row: Row) -> bool:
-    return isinstance(row["tags"], dict) and not row.has("attributes")
 
 
 def _events(row: Row) -> list[Event]:
@@ -141,8 +136,6 @@ def _time(event: Row, unit: int | None) -> datetime | None:
 
 def _read_status(span: Span, row: Row) -> bool:
     """Say whether the row tells at all how its span ended."""
-    if _is_tagged(row):
-        lift_tags(span)
     code = str(row["status"]).lower().rpartition(".")[2].removeprefix("status_code_")
     failed = _FAILED.get(code)
     if failed is None:
@@ -153,7 +146,7 @@ def _read_status(span: Span, row: Row) -> bool:
     if failed or flagged:
         span.status, span.error = "error", as_text(message) if message else None
     # In these, a span that did not fail has nothing to say.
-    silent = row["status"] is None and (row.has("status", "error", "start_ns") or _is_tagged(row))
+    silent = row["status"] is None and row.has("status", "error", "start_ns")
     return failed is not None or flagged or silent
 
 

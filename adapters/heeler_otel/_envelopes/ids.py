@@ -44,3 +44,11 @@ def legible(trace_id: Any) -> tuple[str, ...]:
         return (required_id(trace_id, TRACE_DIGITS, "trace id"),)
     except ValueError:
         return ()
+
+
+def spellings(trace_id: str) -> list[str]:
+    """Return the ways in which an export may have written a trace id."""
+    if len(trace_id) != TRACE_DIGITS or trace_id.strip(hexdigits):
+        return [trace_id]
+    packed = base64.b64encode(bytes.fromhex(trace_id)).decode()
+    return [trace_id, packed, str(int(trace_id, 16)), trace_id.lstrip("0"), trace_id[16:]]

@@ -11,7 +11,7 @@ from heeler_otel._envelopes.times import from_nanoseconds
 from heeler_otel._envelopes.values import plain
 from heeler_otel._spans import note_dropped
 
-# What OTLP has fields for, and Jaeger and Zipkin only tags.
+# What OTLP has fields for, and Jaeger only tags.
 _NOT_ATTRIBUTES = ("otel.scope.", "otel.library.", "otel.dropped_", "internal.span.", "span.kind")
 
 
@@ -44,7 +44,7 @@ def read_trace(trace: dict[str, Any]) -> Iterator[Entry]:
             yield Lost(why, legible(_padded(trace_id, TRACE_DIGITS)))
 
 
-def lift_tags(span: Span) -> None:
+def _lift_tags(span: Span) -> None:
     """Move a span's status and its counts of what was dropped out of its attributes."""
     tags = span.attributes
     failed = str(tags.pop("otel.status_code", None)).upper() == "ERROR"
@@ -73,7 +73,7 @@ def _span(raw: dict[str, Any], trace_id: Any) -> Span:
         attributes=_tags(raw.get("tags")),
         events=[_event(log) for log in raw.get("logs") or ()],
     )
-    lift_tags(span)
+    _lift_tags(span)
     return span
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from heeler.plugin import Event, Run, Span, as_text
+from heeler.plugin import Event, Run, Span, as_text, parse_json
 from heeler_otel._envelopes import unlinked
 from heeler_otel._envelopes.entries import NO_TRACE, Exported, Logged
 from heeler_otel._envelopes.logfire import unpend
@@ -49,9 +49,25 @@ def _fuller(first: Exported, second: Exported) -> Exported:
     if first == second:
         return first
     kept, spare = sorted((first, second), key=_fullness, reverse=True)
-    kept.remote = kept.remote or spare.remote
+    kept.remote, kept.resource = kept.remote or spare.remote, spare.resource | kept.resource
     kept.span.gaps = spare.span.gaps | kept.span.gaps  # not every envelope tells what was dropped
+    if _contradict(kept.span, spare.span):
+        kept.span.gaps["steps"] = (
+            f"two different spans have the id {kept.span.id}; if runs reuse ids, read each alone"
+        )
     return kept
+
+
+def _contradict(first: Span, second: Span) -> bool:
+    """Compare only finished spans, and only text: envelopes write other values differently."""
+    if not (first.ended_at and second.ended_at):
+        return False
+    pairs = [(value, second.attributes.get(key)) for key, value in first.attributes.items()]
+    return any(
+        isinstance(one, str) and isinstance(other, str) and parse_json(one) != parse_json(other)
+        for one, other in [(first.name, second.name), *pairs]
+        if one != other
+    )
 
 
 def _fullness(entry: Exported) -> tuple[Any, ...]:

@@ -114,7 +114,7 @@ def _span(raw: Message, resource: Message) -> Exported:
         span.status, span.error = "error", str(status.get("message") or "") or None
     note_dropped(
         span,
-        attributes=int(_field(raw, "droppedAttributesCount") or 0),
+        attributes=sum(int(_field(one, "droppedAttributesCount") or 0) for one in (raw, *events)),
         events=int(_field(raw, "droppedEventsCount") or 0),
     )
     return Exported(trace_id, span, resource, bool(int(raw.get("flags") or 0) & PARENT_IS_REMOTE))

@@ -147,13 +147,15 @@ def _span(raw: _WholeSpan) -> Span:
         ended_at=from_nanoseconds(raw.end_time_unix_nano),
         attributes=_attributes(raw),
     )
+    dropped = raw.dropped_attributes_count
     for event in raw.events:
+        dropped += event.dropped_attributes_count
         time = from_nanoseconds(event.time_unix_nano)
         span.events.append(Event(event.name, _attributes(event), time))
     if raw.status and raw.status.code in ERROR_CODES:
         span.status, span.error = "error", raw.status.message or None
-    if raw.dropped_attributes_count or raw.dropped_events_count:
-        note_dropped(span, attributes=raw.dropped_attributes_count, events=raw.dropped_events_count)
+    if dropped or raw.dropped_events_count:
+        note_dropped(span, attributes=dropped, events=raw.dropped_events_count)
     return span
 
 

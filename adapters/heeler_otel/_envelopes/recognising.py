@@ -30,10 +30,7 @@ def span_confidence(row: Row, *, in_trace: bool, in_table: bool) -> float | None
     if row.has("children") and not row.has("span_id", "id"):
         return None
     if row.has("id") and row.has("trace_id") and row.has("name") and row.has("start", "time"):
-        # The second is Zipkin's shape.
-        if described or (isinstance(row["tags"], dict) and row.has("time")):
-            return LIKELY
-        return 0.0 if row.has("time") and row.has("duration") else None
+        return LIKELY if described else None
     return _without_ids(row) if in_table and row.has("attributes") and not row.has("id") else None
 
 

@@ -1,7 +1,7 @@
 """When a row's span started and ended, from whichever columns it has."""
 
 from heeler_otel._envelopes.aliases import Row
-from heeler_otel._envelopes.times import nanoseconds_of, number_of, unit_of
+from heeler_otel._envelopes.times import nanoseconds_of
 
 _DURATIONS = {"duration_ns": 1, "duration_us": 10**3, "duration_ms": 10**6, "duration_s": 10**9}
 
@@ -35,8 +35,5 @@ def _duration(row: Row) -> int | None:
         return None
     if row.has("logfire") or isinstance(duration, list):
         return nanoseconds_of(duration, 10**9)
-    if row.has("start", "start_ns"):
-        return None  # nothing says what its unit is
-    # Zipkin counts it as it does the timestamp, and ClickHouse, whose timestamp is a date, in ns.
-    timestamp = number_of(row["time"])
-    return nanoseconds_of(duration, 1 if timestamp is None else unit_of(timestamp))
+    # ClickHouse counts nanoseconds from a "Timestamp". Elsewhere, nothing says what the unit is.
+    return nanoseconds_of(duration, 1) if "Timestamp" in row.raw else None

@@ -28,8 +28,8 @@ def nanoseconds_of(written: Any, unit: int | None = None) -> int:
         case datetime():
             aware = written if written.tzinfo else written.replace(tzinfo=UTC)
             return (aware - _EPOCH) // _MICROSECOND * 1000
-        case [int(seconds), int(nanoseconds)]:
-            return seconds * 10**9 + nanoseconds
+        case [seconds, nanoseconds]:
+            return int(seconds) * 10**9 + int(nanoseconds)
         case {"seconds": seconds}:
             return int(seconds) * 10**9 + int(written.get("nanos") or 0)
     try:
@@ -37,11 +37,7 @@ def nanoseconds_of(written: Any, unit: int | None = None) -> int:
             return nanoseconds_of(datetime.fromisoformat(written.removesuffix(" UTC")))
     except (AttributeError, TypeError, ValueError):
         raise ValueError(f"{written!r:.60} is not a time") from None
-    return int(number * (unit or unit_of(number)))
-
-
-def unit_of(moment: Decimal) -> int:
-    return next((unit for most, unit in _UNITS if moment < most), 1)
+    return int(number * (unit or next((unit for most, unit in _UNITS if number < most), 1)))
 
 
 def number_of(written: Any) -> Decimal | None:

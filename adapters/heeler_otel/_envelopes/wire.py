@@ -31,7 +31,12 @@ _MESSAGES: dict[str, dict[int, tuple[str, str]]] = {
         15: ("status", "Status"),
         16: ("flags", "fixed32"),
     },
-    "Event": {1: ("timeUnixNano", "fixed64"), 2: ("name", "string"), 3: _ATTRIBUTES},
+    "Event": {
+        1: ("timeUnixNano", "fixed64"),
+        2: ("name", "string"),
+        3: _ATTRIBUTES,
+        4: ("droppedAttributesCount", "int"),
+    },
     "Status": {2: ("message", "string"), 3: ("code", "int")},
     "LogRecord": {
         1: ("timeUnixNano", "fixed64"),

@@ -125,6 +125,7 @@ class TestEnvelope:
         [
             (span(TOOL, 2, 1, droppedAttributesCount=3), "ATTRIBUTE_COUNT_LIMIT"),
             (span(TOOL, 2, 1, droppedEventsCount=3), "EVENT_COUNT_LIMIT"),
+            (span(TOOL, 2, 1, events=[{"name": "e", "droppedAttributesCount": 1}]), "dropped attr"),
             (span({"ai.toolCall.name": "wipe"}, 2, 1), "no installed dialect"),
             (span({"gen_ai.output.messages": "[]"}, 2, 1), "no installed dialect"),
             (span(CHAT | {"gen_ai.output.messages": '[{"role": "assis'}, 2, 1), "cut off"),
