@@ -7,8 +7,8 @@ from heeler import HeelerError
 from heeler.plugin import Record, Run, Sample, Source, Unwrapped, unwrap
 from heeler_agenteval._traces import is_trace, read_trace
 
-# A report has scenarios, and each of those its runs. A file of traces may wrap their list.
-_LISTS = ("scenarios", "perRun", "traces")
+# A report has scenarios, and each of those its runs.
+_REPORT_LISTS = ("scenarios", "perRun")
 
 
 class AgentEvalConverter:
@@ -25,11 +25,15 @@ class AgentEvalConverter:
 
 
 def _entries(value: Any, place: str) -> Iterator[tuple[str, Any]]:
-    holds = [key for key in _LISTS if isinstance(value, dict) and isinstance(value.get(key), list)]
-    if not holds:
+    inner = [
+        item
+        for key, items in (value.items() if isinstance(value, dict) else ())
+        if isinstance(items, list) and (key in _REPORT_LISTS or any(map(is_trace, items[:1])))
+        for item in items
+    ]
+    if not inner:
         yield place, value
-        return
-    for index, item in enumerate(value[holds[0]]):
+    for index, item in enumerate(inner):
         yield from _entries(item, f"{place}-{index}")
 
 

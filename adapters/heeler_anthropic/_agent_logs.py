@@ -56,6 +56,9 @@ class _Reader:
         self._follow(root, self._threads.take_main())
         if self._threads.left_over():
             run.gaps["steps"] = "the log has a sub-agent's steps, but not the call that started it"
+        opening = next((span.input_messages for span in run.spans if span.kind == "llm"), True)
+        if opening is None:
+            run.gaps["input"] = "the stream leaves out the prompt; pass the session's file with it"
         if self._lacks_lines():
             run.gaps["steps"] = _LOST
         times = [line.time for line in self._lines if line.message and line.time]

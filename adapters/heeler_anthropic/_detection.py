@@ -48,7 +48,8 @@ def _signs(record: Any) -> list[bool]:
 
 
 def _is_claude_codes(line: Any) -> bool:
-    return line.get("type") in _CLAUDE_CODE_TYPES or not line.keys().isdisjoint(_CLAUDE_CODE_KEYS)
+    fields = line | line["data"] if isinstance(line.get("data"), dict) else line
+    return line.get("type") in _CLAUDE_CODE_TYPES or not fields.keys().isdisjoint(_CLAUDE_CODE_KEYS)
 
 
 def _is_own(item: Any) -> bool:

@@ -41,6 +41,10 @@ def test_a_report_gives_each_run_under_its_scenario():
     assert len({trace.id for trace in traces}) == 3
 
 
+def test_a_list_of_traces_may_be_under_any_key():
+    assert [t.status for t in heeler.convert({"nightly": [FULL, CRASHED]})] == ["ok", "error"]
+
+
 def test_a_bad_record_costs_only_itself(write):
     traces = heeler.load(write("runs.json", [FULL | {"toolCalls": "search"}, FULL]))
     assert len(next(traces).tool_calls) == 3

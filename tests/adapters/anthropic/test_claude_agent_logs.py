@@ -130,6 +130,13 @@ def test_a_wrapper_may_hold_the_messages_of_a_query():
     assert (trace.metadata, len(trace.tool_calls), trace.output) == ({"case": "c1"}, 3, ANSWER)
 
 
+def test_the_sdks_objects_may_leave_out_null_fields():
+    log = [{k: v for k, v in line.items() if v is not None} for line in lines("standard_objects")]
+    [trace] = heeler.convert(log)
+    assert (len(trace.tool_calls), trace.output_tokens) == (3, 142)
+    assert "session's file" in trace.gaps["input"]
+
+
 def test_a_line_that_may_be_a_step_is_not_passed_over():
     log = lines("standard_session")
     [trace] = heeler.convert([*log, {"type": "tool_invocation", "sessionId": log[0]["sessionId"]}])
