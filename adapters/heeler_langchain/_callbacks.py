@@ -7,10 +7,10 @@ from langchain_core.callbacks import BaseCallbackHandler
 
 from heeler.plugin import Recorder, Span, snapshot
 from heeler_langchain import _chains, _models, _tools
+from heeler_langchain._conventions import SESSION_KEYS
 from heeler_langchain._runs import enclosing_run, span_id
 from heeler_langchain._steps import Step, fail
 
-_SESSION_KEYS = ("thread_id", "session_id", "conversation_id")
 _Fill = Callable[..., None]
 
 
@@ -104,7 +104,7 @@ def _name_in(serialized: Any) -> str:
 def _open_root(recorder: Recorder, span: Span, metadata: dict[str, Any]) -> None:
     if recorder.find(span.id):
         recorder.report("steps", "two runs had one run_id, so one was lost; give each its own")
-    for key in _SESSION_KEYS:
+    for key in SESSION_KEYS:
         if metadata.get(key) is not None:
             span.session_id = snapshot(str(metadata[key]))
             break

@@ -4,6 +4,7 @@ from typing import Any
 
 from heeler.plugin import OUTPUT_TOOL, PENDING, Span, snapshot
 from heeler_langchain import _steps
+from heeler_langchain._conventions import ANSWER_KEYS, GAVE_UP, NODE_TAG, QUESTION_KEYS
 from heeler_langchain._messages import role_of
 from heeler_langchain._reviews import watch_reviews
 from heeler_langchain._state import (
@@ -14,10 +15,6 @@ from heeler_langchain._state import (
     updates_in,
 )
 from heeler_langchain._steps import Step, note
-
-_QUESTION_KEYS = ("input", "question", "query")
-_ANSWER_KEYS = ("answer", "final_answer", "output", "response", "result", "generation", "parsed")
-_GAVE_UP = "Model call failed after "  # ModelRetryMiddleware words its failure as an answer
 
 
 def start(step: Step, inputs: Any) -> None:
@@ -57,7 +54,7 @@ def fail(step: Step, error: BaseException) -> None:
 
 
 def _is_node(details: dict[str, Any]) -> bool:
-    return "graph:step:" in str(details.get("tags"))
+    return NODE_TAG in str(details.get("tags"))
 
 
 def _is_entrypoint(span: Span, details: dict[str, Any]) -> bool:
@@ -77,7 +74,7 @@ def _read_input(span: Span, inputs: Any) -> None:
     elif inputs is not None and not span.input_messages:
         given = span.attributes["input"] = snapshot(inputs)
         if isinstance(given, dict):
-            keys = given if len(given) == 1 else _QUESTION_KEYS
+            keys = given if len(given) == 1 else QUESTION_KEYS
             span.input = next((given[k] for k in keys if isinstance(given.get(k), str)), "") or None
 
 
@@ -99,7 +96,7 @@ def _read_structured_response(graph: Span, update: dict[str, Any]) -> None:
 
 def _read_written_answer(graph: Span, update: dict[str, Any]) -> None:
     """Keep the answer that a node wrote last. The final state has defaults and stale ones too."""
-    if key := next((key for key in _ANSWER_KEYS if update.get(key) is not None), None):
+    if key := next((key for key in ANSWER_KEYS if update.get(key) is not None), None):
         graph.attributes["answer"] = snapshot(update[key])
     elif update.get("messages"):
         graph.attributes.pop("answer", None)
@@ -122,7 +119,7 @@ def _read_output(step: Step, outputs: Any) -> None:
         return
     if exchange := last_exchange(messages or []):
         last = exchange[-1]
-        if last.role == "assistant" and (last.content or "").startswith(_GAVE_UP):
+        if last.role == "assistant" and (last.content or "").startswith(GAVE_UP):
             step.recorder.end(span, last.content)
         else:
             span.output_messages = exchange
@@ -140,4 +137,4 @@ def _answer_in(span: Span, outputs: Any) -> Any:
     if not (is_state or echoes_input or "parsing_error" in outputs):
         return snapshot(outputs)
     span.attributes["output"] = state = snapshot(outputs)
-    return None if is_state else next((state[key] for key in _ANSWER_KEYS if key in state), None)
+    return None if is_state else next((state[key] for key in ANSWER_KEYS if key in state), None)

@@ -1,8 +1,28 @@
-"""Not written yet."""
+"""The entry point for saved messages and states, which needs no LangChain package."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heeler.plugin import Run, Sample, Source
+from heeler_langchain._executor import is_result
+from heeler_langchain._fields import is_own_message
+from heeler_langchain._saved import holds, is_span
 
 
 class LangChainConverter:
-    """Not written yet."""
+    """LangChain's messages and AgentExecutor results; LangGraph's states, snapshots and streams."""
 
-    def detect(self, sample: object) -> float:
-        return 0.0
+    def detect(self, sample: Sample) -> float:
+        if any(map(is_span, sample.values)):
+            return 0.0
+        return 0.8 if any(holds(value, _is_own) for value in sample.values) else 0.0
+
+    def read(self, source: Source) -> Iterator[Run]:
+        from heeler_langchain._logs import Log
+
+        for file in source.files:
+            yield from Log(file).runs()
+
+
+def _is_own(value: Any) -> bool:
+    return is_own_message(value) or is_result(value)

@@ -94,6 +94,8 @@ def _unwrapped(raw: Any) -> Json | None:
             return fields | dict(raw)
         case dict():
             return raw
+        case str(text) if "additional_kwargs=" not in text:  # or else it is a message, printed
+            return {"role": "user", "content": text}
         case [str(role), str(text)] if role in ROLES:
             return {"role": role, "content": text}
     return None

@@ -8,10 +8,12 @@ does nothing for a run that has no handler of Heeler's.
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import wraps
 from typing import Any
 
-from heeler.plugin import APPROVAL, DENIED, PENDING, Span, snapshot
+from heeler.plugin import PENDING, Span, snapshot
+from heeler_langchain._decisions import decision_events
 from heeler_langchain._runs import enclosing_handlers, enclosing_run
 from heeler_langchain._steps import note
 
@@ -68,7 +70,7 @@ def _record(node: Span, request: dict[str, Any], answer: Any) -> None:
     if len(decisions) == len(held):  # or else the middleware is about to raise
         for call, decision in zip(held, decisions, strict=True):
             if call and isinstance(decision, dict):
-                _record_decision(node, call, decision)
+                node.events += decision_events(call, decision, datetime.now(UTC))
 
 
 def _calls_named(actions: list[_Call], waiting: list[_Call]) -> Iterator[_Call | None]:
@@ -80,13 +82,3 @@ def _calls_named(actions: list[_Call], waiting: list[_Call]) -> Iterator[_Call |
         if call:
             left.remove(call)
         yield call
-
-
-def _record_decision(node: Span, call: _Call, decision: dict[str, Any]) -> None:
-    kind = decision.get("type")
-    runs = decision["edited_action"]["name"] if kind == "edit" else call["name"]
-    if kind in ("approve", "edit"):
-        note(node, APPROVAL, runs, call["id"], approved=True)
-    # A person who answers in the tool's place, or picks another tool, has not let this one run.
-    if kind in ("reject", "respond") or runs != call["name"]:
-        note(node, DENIED, call["name"], call["id"])

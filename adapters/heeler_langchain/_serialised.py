@@ -10,11 +10,13 @@ from heeler.plugin import PENDING, Event, Message, Span
 from heeler_anthropic._blocks import read_result as read_block
 from heeler_langchain._blocks import standard_blocks
 from heeler_langchain._content import reply_of, result_of, text_of
+from heeler_langchain._conventions import REJECTED
 from heeler_langchain._fields import Json, arguments_of, fields_of, listed, mapping
 from heeler_langchain._provider_tools import awaiting_approval
 from heeler_langchain._replies import describe_call
 
 _UNREAD = "{what} was not understood, and may be a tool call; upgrade Heeler"
+_PRINTED = "a message was saved as it prints, and not as JSON; use langchain_core.load.dumpd"
 
 
 def read_messages(raw: list[Any]) -> list[Message]:
@@ -34,9 +36,8 @@ def unread(raw: list[Any]) -> str | None:
     """Return the reason for the gap ``steps``, if the list has anything that may hide a step."""
     for item in raw:
         if (fields := fields_of(item)) is None:
-            if not isinstance(item, str):
-                return _UNREAD.format(what="an item among the messages")
-        elif fields["role"] == "assistant":
+            return _PRINTED if isinstance(item, str) else _UNREAD.format(what="a message")
+        if fields["role"] == "assistant":
             for block in standard_blocks(fields):
                 if block["type"] == "unknown":
                     return _UNREAD.format(what=f"a reply's block of the type {block['name']!r}")
@@ -83,6 +84,8 @@ def _result(fields: Json) -> Message:
     doubtful = not result.name or (result.content or "").lstrip()[:5].lower() == "error"
     if fields.get("status") == "success" and not doubtful:
         result.status = "ok"
+    elif result.status == "error" and (result.content or "").startswith(REJECTED):
+        result.status = "denied"
     return result
 
 

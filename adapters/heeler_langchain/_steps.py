@@ -1,19 +1,12 @@
 """What all kinds of run have in common: their place, and the ways in which they can stop."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
 from heeler.plugin import Event, Recorder, Span
-
-# Exceptions that steer a run. They go by name, since LangGraph need not be installed.
-_CONTROL_FLOW: dict[str, Literal["ok", "paused", "incomplete"]] = {
-    "GraphInterrupt": "paused",
-    "ParentCommand": "ok",
-    "GraphBubbleUp": "incomplete",
-    "GeneratorExit": "incomplete",
-}
+from heeler_langchain._conventions import CONTROL_FLOW
 
 
 class Step(Struct):
@@ -29,7 +22,7 @@ class Step(Struct):
 
 def fail(step: Step, error: BaseException) -> None:
     for kind in type(error).__mro__:
-        if status := _CONTROL_FLOW.get(kind.__name__):
+        if status := CONTROL_FLOW.get(kind.__name__):
             step.span.status = status
             return
     step.recorder.end(step.span, error)

@@ -5,6 +5,7 @@ from typing import Any
 from langchain_core.documents import Document
 
 from heeler.plugin import Span, snapshot
+from heeler_langchain._documents import document_of
 from heeler_langchain._messages import read_result, role_of
 from heeler_langchain._state import messages_in, updates_in
 from heeler_langchain._steps import Step
@@ -86,12 +87,4 @@ def _record_artifact(step: Step, artifact: Any) -> None:
 
 
 def _document(found: Any) -> Any:
-    if not isinstance(found, Document):
-        return found
-    metadata = found.metadata
-    return {
-        "id": metadata.get("id") if found.id is None else found.id,
-        "content": found.page_content,
-        "metadata": metadata,
-        "score": metadata.get("relevance_score", metadata.get("score")),
-    }
+    return document_of(vars(found)) if isinstance(found, Document) else found
