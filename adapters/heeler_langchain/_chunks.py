@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from heeler_langchain._fields import Json, fields_of, listed, mapping
+from heeler_langchain._saved import identity
 
 _GROWING = (
     "text",
@@ -17,7 +18,7 @@ _GROWING = (
 
 
 def joined(raw: Iterable[Any], *, repeats: bool) -> list[Any]:
-    """Return the messages in order. With ``repeats``, a later one replaces one with its id."""
+    """Return the messages in order. With ``repeats``, a later copy replaces an earlier one."""
     messages: dict[Hashable, Any] = {}
     streams: dict[Hashable, list[Json]] = {}
     key: Hashable = None
@@ -31,6 +32,8 @@ def joined(raw: Iterable[Any], *, repeats: bool) -> list[Any]:
                 streams.setdefault(key, []).append(fields)
         elif fields.get("type") != "remove":  # what was dropped from the state still happened
             key = own_id if repeats and own_id else position
+            if messages.get(key) is not None and identity(messages[key]) != identity(item):
+                key = position  # some servers give every reply the same id
             messages[key] = item
             streams.pop(key, None)
     return [_whole(streams[key]) if key in streams else item for key, item in messages.items()]

@@ -31,19 +31,21 @@ def note_calls(span: Span, event: str, calls: list[ToolRequest]) -> None:
 def read_structured_response(span: Span, state: Json, messages: list[Message]) -> None:
     """Take it for the answer, unless an earlier turn left it in the state."""
     response = arguments_of(state.get("structured_response", state.get("structuredResponse")))
-    if response is None:
-        return
-    start = turn_start(messages)
-    if _carries(messages[:start], response) and not _carries(messages[start:], response):
-        return
-    span.output = response
     calls = [call for message in messages for call in message.tool_calls]
-    returned = {m.tool_call_id for m in messages if _is_receipt(m)}
-    names = {c.name for c in calls if c.id in returned} or {
-        c.name for c in _last_calls(messages) if parse_json(c.arguments) == response
-    }
+    returned = {message.tool_call_id for message in messages if _is_receipt(message)}
+    answers = [call for call in _last_calls(messages) if call.id in returned] or [
+        call
+        for call in _last_calls(messages)
+        if response and parse_json(call.arguments) == response
+    ]
+    names = {call.name for call in calls if call.id in returned or call in answers}
     # Attempts that failed validation are no tool calls either.
     note_calls(span, OUTPUT_TOOL, [call for call in calls if call.name in names])
+    start = turn_start(messages)
+    if response is None:  # the messages may have been saved without their state
+        span.output = answers[0].arguments if answers else None
+    elif _carries(messages[start:], response) or not _carries(messages[:start], response):
+        span.output = response
 
 
 def failure_in(messages: list[Message]) -> str | None:

@@ -92,7 +92,7 @@ def find_saved(record: Any) -> Saved | None:
     path = max(found, key=lambda path: _rank(path, found[path]), default="")
     for holder in _holders(record, path):
         saved.state |= holder
-    if _executor.is_result(main := found.get(path)):
+    if _executor.is_result(main := mapping(found.get(path))):
         history = listed(saved.state.get("chat_history"))
         saved.messages, saved.earlier = [*history, *_executor.messages_of(main)], len(history)
     elif found:

@@ -38,6 +38,9 @@ def unread(raw: list[Any]) -> str | None:
         if (fields := fields_of(item)) is None:
             return _PRINTED if isinstance(item, str) else _UNREAD.format(what="a message")
         if fields["role"] == "assistant":
+            calls = map(mapping, listed(fields.get("tool_calls")))
+            if not all(call.get("name") or call.get("function") for call in calls):
+                return "a tool call has no name"
             for block in standard_blocks(fields):
                 if block["type"] == "unknown":
                     return _UNREAD.format(what=f"a reply's block of the type {block['name']!r}")

@@ -1,1 +1,5 @@
-"""Code marked with LangSmith's @traceable."""
+"""LangSmith: code marked with @traceable, exported runs, and traces fetched with a client."""
+
+from heeler_langsmith._client import load_traces
+
+__all__ = ["load_traces"]

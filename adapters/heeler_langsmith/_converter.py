@@ -1,8 +1,24 @@
-"""Not written yet."""
+"""The entry point for LangSmith's exports, which needs no LangSmith package."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from heeler.plugin import Run, Sample, Source
+from heeler_langsmith._records import holds_runs
 
 
 class LangSmithConverter:
-    """Not written yet."""
+    """LangSmith's runs: nested or flat, posts and patches, CSV, and the Parquet of bulk export."""
 
-    def detect(self, sample: object) -> float:
-        return 0.0
+    def detect(self, sample: Sample) -> float:
+        return 0.96 if any(map(holds_runs, sample.values)) else 0.0
+
+    def split(self, source: Source) -> Iterable[tuple[str, Any]]:
+        from heeler_langsmith._splitting import split
+
+        return split(source)
+
+    def join(self, key: str, parts: list[Any]) -> Iterable[Run]:
+        from heeler_langsmith._traces import join
+
+        return [join(key, parts)]

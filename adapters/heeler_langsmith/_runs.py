@@ -7,6 +7,8 @@ A run has "id", "name" and "run_type", and may have "inputs", "outputs", "error"
 from typing import Any
 
 from heeler.plugin import Span, SpanKind, as_text
+from heeler_langchain._documents import document_of
+from heeler_langchain._fields import arguments_of
 from heeler_langsmith._model_calls import read_prompt, read_reply
 
 Json = dict[str, Any]
@@ -14,6 +16,9 @@ Json = dict[str, Any]
 _SESSION_KEYS = ("session_id", "thread_id", "conversation_id")
 METADATA_KEYS = (*_SESSION_KEYS, "ls_provider", "ls_model_name", "usage_metadata")
 """All that is read of a run's metadata."""
+_ADDED_METADATA = (
+    "LANGSMITH_", "LANGCHAIN_", "ls_", "lc_versions", "langgraph_", "checkpoint_", "usage_metadata",
+)  # fmt: skip
 
 _KINDS: dict[str, SpanKind] = {
     "llm": "llm",
@@ -31,12 +36,20 @@ _DOCUMENT_LIST_KEYS = ("documents", "output")
 
 
 def opened_span(run: Json, *, outermost: bool) -> Span:
-    """Return a span with the run's inputs. The outermost chain is taken for the agent."""
-    is_agent = outermost and run["run_type"] == "chain"
-    kind: SpanKind = "agent" if is_agent else _KINDS.get(run["run_type"], "custom")
-    span = Span(id=run["id"], kind=kind, name=run["name"])
+    """Return a span with the run's inputs."""
+    span = Span(id=run["id"], kind=kind_of(run["run_type"], outermost=outermost), name=run["name"])
     read_inputs(span, run)
     return span
+
+
+def kind_of(run_type: Any, *, outermost: bool) -> SpanKind:
+    """The outermost chain is taken for the agent."""
+    return "agent" if outermost and run_type == "chain" else _KINDS.get(run_type, "custom")
+
+
+def own_metadata(metadata: Json) -> Json:
+    """Leave out the settings and the bookkeeping that LangSmith and LangGraph add."""
+    return {key: value for key, value in metadata.items() if not key.startswith(_ADDED_METADATA)}
 
 
 def read_inputs(span: Span, run: Json) -> None:
@@ -104,9 +117,11 @@ def _documents(outputs: Json) -> list[Any] | None:
 
 
 def _document(item: Any) -> Any:
-    match item:
+    match item := arguments_of(item):
         case [dict() as document, int() | float() as score]:
-            return _document(document | {"score": score})
+            return _document(arguments_of(document) | {"score": score})
+        case {"type": "Document", "page_content": _} | {"pageContent": _}:
+            return document_of(item)
         case {"metadata": {"id": found}} if item.get("id") is None:
             item = item | {"id": found}
     if isinstance(item, dict) and item.get("type") == "Document":

@@ -30,6 +30,6 @@ def test_an_error_loses_its_traceback():
 
 
 def test_a_prompt_in_another_form_is_a_gap():
-    result = {"role": "user", "content": [{"type": "tool_result", "content": "x"}]}
+    result = {"role": "user", "content": [{"type": "outcome", "content": "x"}]}
     span = read("llm", inputs={"messages": [result]}, outputs={"output": "Done"})
-    assert "'tool_result'" in span.gaps["steps"]
+    assert "'outcome'" in span.gaps["steps"]

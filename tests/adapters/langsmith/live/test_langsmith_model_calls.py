@@ -197,7 +197,7 @@ def test_a_model_call_as_a_generator_and_as_a_block(server):
         None,
         object(),
         {"action": "delete"},
-        HELLO | {"content": [{"type": "tool_use", "name": "x"}]},
+        HELLO | {"content": [{"type": "invocation", "name": "x"}]},
     ],
 )
 def test_a_reply_that_is_not_understood_cannot_pass_for_one_without_calls(reply):

@@ -1,0 +1,97 @@
+"""Traces straight from a ``langsmith.Client``."""
+
+import warnings
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from inspect import iscoroutinefunction
+from itertools import islice, takewhile
+from typing import Any
+
+import heeler
+from heeler import AgentTrace, HeelerError
+
+_FIELDS = (
+    "id", "trace_id", "parent_run_ids", "dotted_order", "name", "run_type", "status", "error",
+    "start_time", "end_time", "inputs", "outputs", "extra", "tags", "reference_example_id",
+    "prompt_tokens", "completion_tokens", "total_tokens", "total_cost",
+)  # fmt: skip
+_LISTED = ("id", "trace_id", "name", "run_type", "start_time")  # the least that the SDK accepts
+_NEWER_FIELDS = ("metadata", "thread_id", "prompt_token_details", "completion_token_details")
+_NEWER_SINCE = (0, 16)  # the first release of the service that has the second schema
+_WINDOW = timedelta(days=400)  # it takes at most 401 days, and by default only one
+
+
+def load_traces(
+    client: Any,
+    project_name: str,
+    *,
+    filter: str | None = None,
+    since: datetime | None = None,
+    limit: int | None = None,
+) -> Iterator[AgentTrace]:
+    """Lazily fetch the traces of a project, each with all of its runs.
+
+    ``filter`` is in LangSmith's query language, and picks every trace in which any run matches.
+    ``since`` is the earliest start of such a run, in UTC if it has no zone. ``limit`` counts
+    traces.
+    """
+    if not hasattr(client, "read_project") or iscoroutinefunction(client.read_project):
+        raise HeelerError(f"load_traces() takes a langsmith.Client, not {type(client).__name__}")
+    if since is not None and not isinstance(since, datetime):
+        raise HeelerError(f"load_traces(): since must be a datetime, not {since!r}")
+    if limit is not None and (not isinstance(limit, int) or limit < 1):
+        raise HeelerError(f"load_traces(): limit must be a whole number from 1, not {limit!r}")
+    since = since.replace(tzinfo=UTC) if since and not since.tzinfo else since
+    return islice(_traces(client, project_name, filter, since), limit)
+
+
+def _traces(
+    client: Any, project_name: str, wanted: str | None, since: datetime | None
+) -> Iterator[AgentTrace]:
+    seen: set[str] = set()
+    picking = {"filter": wanted} if wanted else {"is_root": True}
+    try:
+        project = _Project(client, project_name)
+        for picked in project.runs(since, **picking):
+            if (trace_id := str(picked.trace_id)) not in seen:
+                seen.add(trace_id)
+                if not (runs := project.trace(trace_id)):
+                    raise HeelerError(
+                        f"LangSmith lists the trace {trace_id}, but has no runs for it"
+                    )
+                yield from heeler.convert(runs, format="langsmith")
+    except HeelerError:
+        raise
+    except Exception as error:  # each of the two APIs has its own family of errors
+        raise HeelerError(f"cannot read the LangSmith project {project_name!r}: {error}") from error
+
+
+class _Project:
+    """Pages through a project's runs, by the newest API that both client and service have."""
+
+    def __init__(self, client: Any, name: str) -> None:
+        self._client, self._id = client, str(client.read_project(project_name=name).id)
+        # client.runs is async only, and would stay bound to whichever event loop we ran it on.
+        newer = getattr(client, "_get_langsmith_api_sync", None)
+        parts = takewhile(str.isdecimal, str(client.info.version).split("."))
+        is_known = newer is not None and tuple(map(int, parts)) >= _NEWER_SINCE
+        self._query = getattr(newer().runs, "query", None) if newer and is_known else None
+
+    def trace(self, trace_id: str) -> list[Any]:
+        runs = self.runs(None, whole=True, trace_id=trace_id)
+        return [run.model_dump() if hasattr(run, "model_dump") else run.dict() for run in runs]
+
+    def runs(self, since: datetime | None, *, whole: bool = False, **query: Any) -> Iterator[Any]:
+        if self._query is None:
+            select = [*_FIELDS, "parent_run_id"] if whole else _LISTED
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                found = self._client.list_runs(
+                    project_id=self._id, start_time=since, select=select, **query
+                )
+        else:
+            selects = [f.upper() for f in ((*_FIELDS, *_NEWER_FIELDS) if whole else _LISTED)]
+            start = since or datetime.now(UTC) - _WINDOW
+            found = self._query(
+                project_ids=[self._id], min_start_time=start, selects=selects, **query
+            )
+        yield from found
