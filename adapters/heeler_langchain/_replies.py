@@ -106,5 +106,6 @@ def _cost(holder: Json, *keys: str) -> float | None:
 
 def _detail(details: Json, *endings: str) -> int | None:
     """A count's name may begin with the service tier, or with how long the cache lasts."""
-    counts = [n for key, n in details.items() if key.endswith(endings) and isinstance(n, int)]
+    named = (_count(details, key) for key in details if key.endswith(endings))
+    counts = [count for count in named if count is not None]
     return sum(counts) if counts else None

@@ -116,9 +116,9 @@ def _time(key: str, value: Any) -> datetime:
             scale = next(s for s in (1, 1e3, 1e6, 1e9) if float(value) / s < _LAST_SECOND)
             return datetime.fromtimestamp(float(value) / scale, UTC)
         time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (TypeError, ValueError, OverflowError, OSError, StopIteration):
         raise HeelerError(f"the {key} of a run is not a time") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _is_null(value: Any) -> bool:
