@@ -9,6 +9,7 @@ from heeler._cli.suite_command import SuiteCommand, exit_with, suite_options
 from heeler._config import read_config
 from heeler._gate.baseline import DEFAULT_PATH, read_baseline, save_baseline
 from heeler._gate.compare import Limits, compare
+from heeler._registry import warn
 from heeler._text import counted, printable
 
 
@@ -21,7 +22,7 @@ def baseline(output: str | None, **options: Any) -> None:
     Exits 0 once the file is written, even if some runs failed. If it cannot be, the old one stays.
     """
     path = _path(output)
-    report = SuiteCommand(options, path).run()
+    report = SuiteCommand(_to_the_end(options), path).run()
     save_baseline(report, path)
     click.echo(printable(f"Wrote {counted(len(report.cases), 'case')} to {path}"), err=True)
 
@@ -45,8 +46,14 @@ def check(given: str | None, **options: Any) -> None:
     chosen = {key: defaults.get(key) if value is None else value for key, value in chosen.items()}
     limits = Limits(**{key: value for key, value in chosen.items() if value is not None})
     before = read_baseline(path)  # first, so that no run is paid for in vain
-    command = SuiteCommand(options, path)
+    command = SuiteCommand(_to_the_end(options), path)
     exit_with(command.run(lambda r: replace(r, gate=compare(r, before, path, limits))))
+
+
+def _to_the_end(options: dict[str, Any]) -> dict[str, Any]:
+    if options["fail_fast"]:
+        warn("--fail-fast does nothing here, since a rate needs every run")
+    return {**options, "fail_fast": False}
 
 
 def _path(given: str | None) -> str:

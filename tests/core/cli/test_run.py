@@ -25,7 +25,9 @@ def test_a_failure_shows_what_was_expected_what_happened_and_where(cli):
     done = cli("run", "suite.yaml", "--traces", "good.json", "--traces", "bad.json")
     assert (done.exit_code, done.stderr) == (1, "")
     assert done.stdout.splitlines() == [
-        "FAIL booking  1 of 2 runs passed",
+        "FAIL booking  1 of 2 runs passed (flaky; 95% interval 9% to 91%)",
+        "  1 run: tool_call_order",
+        "    at step 1, passing runs call search, and these call book",
         "  run 2  trace bad",
         "    fail tool_call_order: expected search before book, but book was asked for before "
         "search had succeeded",
@@ -36,6 +38,7 @@ def test_a_failure_shows_what_was_expected_what_happened_and_where(cli):
         "Runs    1 of 2 passed",
         "Checks  2 of 2 evaluated: 1 passed, 1 failed",
         "pass^k  k=1 0.500  k=2 0.000",
+        "pass@k  k=1 0.500  k=2 1.000",
         "FAILED",
     ]
 

@@ -1,0 +1,1 @@
+"""Heeler's traces in Inspect AI."""

@@ -1,0 +1,1 @@
+"""Heeler's plugin for pytest."""
