@@ -10,7 +10,13 @@ import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
 
-LINTERS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18", "types-PyYAML==6.0.12.20261223"]
+LINTERS = [
+    "ruff==0.17.8",
+    "mypy==2.5.0",
+    "import-linter==2.18",
+    "types-PyYAML==6.0.12.20261223",
+    "types-jmespath==1.1.0.20260724",
+]
 OLDEST = ["click==8.2.0", "msgspec==0.19.0", "pyyaml==6.0.1", "rich==13.7.0"]
 
 
@@ -75,6 +81,21 @@ ADAPTERS = {
         ),
     ),
 }
+# What each further recorder needs, beside the frameworks that share one environment.
+RECORDERS = {
+    "anthropic": "anthropic==2.25.0",
+    "claude_agent": "anthropic==2.25.0 claude-agent-sdk==0.2.205",
+    "envelope": "opentelemetry-instrumentation-openai-v2==2.4b0 opentelemetry-util-genai==0.4b0",
+    "javascript": "",
+    "langchain_state": "langchain-classic==1.1.0",
+    "langfuse": "langfuse==5.3.0",
+    "langfuse_v2": "langfuse==2.60.10",
+    "langsmith": "anthropic==2.25.0",
+    "llamaindex_dumps": "",
+    "openai_agents": "",
+    "prior_art": "agentdog==0.1.1 agenteval-python==0.1.0",
+    "pydantic_ai_history": "",
+}
 # The newest versions that share one environment are the ones that the fixtures were made with.
 RECORDED = json.loads(Path("fixtures/versions.json").read_text())
 TOGETHER = sorted({f"{name}=={v}" for pins in RECORDED.values() for name, v in pins.items()})
@@ -125,6 +146,13 @@ def adapter(session, name, version):
     """Test one hook on its real framework, alone in its environment."""
     session.install("-e", f".[test,{name}]", *getattr(ADAPTERS[name], version).split())
     run_live(session, ADAPTERS[name].tests)
+
+
+@nox.session(python="3.11")
+def cluster(session):
+    """Test on a real Dask scheduler with two worker processes."""
+    session.install("-e", ".[test,dask]", "distributed==2026.11.0")
+    run_live(session, "tests/adapters/dask/live")
 
 
 @nox.session(python="3.11")
@@ -180,3 +208,13 @@ def record(session):
     session.run("python", "fixtures/record.py")
     for hook in ADAPTERS.values():
         run_live(session, hook.tests, "-k", "conformance", env={"HEELER_RECORD": "1"})
+
+
+@nox.session(default=False, python="3.11")
+@nox.parametrize("name", list(RECORDERS))
+def record_format(session, name):
+    """Make one format's fixtures again. Recorders that are not listed say how to run them."""
+    session.install("-e", ".[test,all]", *TOGETHER)
+    if RECORDERS[name]:
+        session.install(*RECORDERS[name].split())
+    session.run("python", "fixtures/record.py", name)

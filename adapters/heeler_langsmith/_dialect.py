@@ -21,6 +21,8 @@ _OTHER_CONTENT = (
 class LangSmithDialect:
     """What LangSmith's SDK exports with ``tracing_mode="otel"``."""
 
+    marks = (_KIND,)
+
     def detect(self, span: Span) -> float:
         attributes = span.attributes
         if _KIND not in attributes:

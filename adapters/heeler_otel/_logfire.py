@@ -39,7 +39,7 @@ _lock = threading.Lock()
 class LogfireDialect(GenAIDialect):
     """Logfire's spans for OpenAI, Anthropic and the OpenAI Agents SDK."""
 
-    marks = ("async", "agent_trace_id", "logfire.msg_template", *_OPENINGS)
+    marks = ("async", "agent_trace_id", "gen_ai.system")
 
     def detect(self, span: Span) -> float:
         return 0.65 if _is_client_call(span) or _agent_step(span) else 0.0

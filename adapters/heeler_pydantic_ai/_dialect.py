@@ -33,7 +33,7 @@ _OUTPUT_FUNCTION = "running output function"
 class PydanticAIDialect(GenAIDialect):
     """Pydantic AI's instrumentation, in every version."""
 
-    marks = (*_MARKS, _DECISION)
+    marks = (*_MARKS, _DECISION, _OUTPUT_FUNCTION, "events", "all_messages_events", "logfire.msg")
 
     def detect(self, span: Span) -> float:
         attributes = span.attributes

@@ -10,7 +10,12 @@ import pytest
 import heeler
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
-RECORDINGS = sorted(path.relative_to(FIXTURES).as_posix() for path in FIXTURES.glob("*/*.json*"))
+# These play the same scenarios. Each other format has tests of its own.
+RECORDINGS = sorted(
+    path.relative_to(FIXTURES).as_posix()
+    for folder in ("openai", "otel", "pydantic_ai")
+    for path in FIXTURES.glob(f"{folder}/*.json*")
+)
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"
 ANSWER = "The cheapest is TP761 to Lisbon, at 129 euros."
 STANDARD_CALLS = [
@@ -187,8 +192,10 @@ def test_retrieved_documents_are_the_context(name):
     assert heeler.GroundedInContext().score(trace).status == "pass"
 
 
-@each("")
-def test_recordings_name_no_machine(name):
-    data = (FIXTURES / name).read_bytes()
-    text = gzip.decompress(data) if name.endswith(".gz") else data
-    assert not re.findall(rb"/(?:home|root|tmp|usr|Users)/|site-packages|127\.0\.0\.1", text)
+def test_recordings_name_no_machine():
+    machine = re.compile(rb"/(?:home|root|tmp|usr|Users)/|(?<!<)[\w.]+/site-packages|127\.0\.0\.1")
+    files = [p for p in FIXTURES.glob("*/**/*.*") if p.is_file() and "recorder" not in p.parts]
+    assert len(files) > len(RECORDINGS)
+    for path in files:
+        data = path.read_bytes()
+        assert not machine.findall(gzip.decompress(data) if path.suffix == ".gz" else data), path

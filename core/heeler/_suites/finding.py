@@ -53,7 +53,7 @@ def _is_suite(path: Path) -> bool:
             keys = {key for value in sample.values if isinstance(value, dict) for key in value}
             return "asserts" in keys or ("pass_k" not in keys and detect(sample) is None)
         case suffix:
-            return suffix in (".yaml", ".yml") and not path.stem.endswith(".map")
+            return suffix in (".yaml", ".yml") and path.stem.rpartition(".")[2] != "map"
 
 
 def _defines_evals(path: Path) -> bool:

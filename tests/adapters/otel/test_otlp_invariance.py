@@ -10,7 +10,8 @@ import pytest
 import heeler
 from heeler._schema.stored import to_line
 
-EXPORTS = sorted((Path(__file__).parents[3] / "fixtures").glob("*/*.json.gz"))
+FIXTURES = Path(__file__).parents[3] / "fixtures"
+EXPORTS = sorted([*FIXTURES.glob("otel/*.json.gz"), *FIXTURES.glob("pydantic_ai/*.json.gz")])
 each_export = pytest.mark.parametrize("path", EXPORTS, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 

@@ -5,13 +5,15 @@ import json
 import pytest
 
 import heeler
+from heeler._reading import dialects
+from heeler._registry import working_plugins
 from heeler_otel import _genai
 from heeler_otel._envelopes import otlp_quick
 from helpers import ROOT
 
 FIXTURES = sorted(
     path
-    for folder in ("otel", "pydantic_ai")
+    for folder in ("otel", "pydantic_ai", "langfuse", "langsmith")
     for path in (ROOT / "fixtures" / folder).rglob("*.json*")
     if "captured" not in path.parts
 )
@@ -27,6 +29,8 @@ def outcome(path):
 def without_shortcuts(monkeypatch):
     monkeypatch.setattr(otlp_quick, "INDEX", None)
     monkeypatch.setattr(_genai, "read_usual", lambda text: None)
+    everyone = working_plugins("dialects").items()
+    monkeypatch.setattr(dialects, "_worth_asking", lambda names: everyone)
 
 
 def test_every_fixture_reads_the_same_the_slow_way(monkeypatch):
