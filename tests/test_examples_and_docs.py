@@ -1,8 +1,11 @@
 """What the README and the docs show is what happens."""
 
+import os
 import re
 import runpy
 import shutil
+import subprocess
+import sysconfig
 
 import pytest
 
@@ -65,3 +68,17 @@ def test_python_in_the_docs_runs(write, text):
 def test_the_example_with_no_framework_runs(capsys):
     runpy.run_path(ROOT / "examples/frameworks/no_framework.py")
     assert "Return opened" in capsys.readouterr().out
+
+
+def test_the_way_from_init_to_a_gate(write):
+    page = (ROOT / "docs/ci.md").read_text("utf-8")
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    shell = {"shell": True, "env": {**os.environ, "PATH": path}, "capture_output": True}
+    for language, text in re.findall(r"(?ms)^```(sh|toml|text)\n(.*?)^```", page):
+        if language == "toml":
+            write("pyproject.toml", text)
+        for command in text.splitlines() if language == "sh" else ():
+            done = subprocess.run(command, **shell, text=True, check=False)
+            assert done.returncode == command.endswith("exits 1"), done.stderr
+        if language == "text":
+            assert text in done.stdout

@@ -9,13 +9,13 @@ from heeler._errors import HeelerError
 from heeler._files import write_whole
 from heeler._text import printable
 
-_FILES = ("refund.yaml", "traces/refund.jsonl")
+_FILES = ("refund.yaml", "agent.py", "traces/refund.jsonl")
 
 
 @click.command()
 @click.argument("folder", default="evals", type=click.Path(path_type=Path))
 def init(folder: Path) -> None:
-    """Write an example suite and two recorded runs into FOLDER (default: evals)."""
+    """Write an example suite, two recorded runs and a stand-in agent into FOLDER (default: evals)."""
     for name in _FILES:
         if (folder / name).exists():
             raise HeelerError(f"{folder / name}: it exists already, so nothing was written")

@@ -1,6 +1,7 @@
 # One case. `heeler run` checks every recorded run that has this input.
 # To see a failure, change "30 days" to "90 days" in an answer in traces/refund.jsonl.
 # To check your own agent: heeler run --traces YOUR_EXPORT
+# Or edit agent.py, and then: heeler run --agent evals.agent:reply --runs 5
 id: refund
 tags: [support]
 input: {user_message: Can I get a refund for order 1042?}
