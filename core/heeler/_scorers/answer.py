@@ -3,18 +3,20 @@
 import re
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from heeler._errors import BadArgumentError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import answer_span, at_answer
 from heeler._scorers.matchers import Expected, differences, show
-from heeler._scorers.parameters import Texts
+from heeler._scorers.parameters import Count, Texts
 from heeler._scorers.result import Evidence, ScoreResult, failed, not_recorded, passed
-from heeler._scorers.text import around, canonical, excerpt, find
+from heeler._scorers.text import around, canonical, excerpt, find, normalise, readings
 from heeler._text import counted, listing, quote
 
 _FLAG_LETTERS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
@@ -52,14 +54,57 @@ class ContainsAnswer(AnswerScorer):
 
 
 @dataclass(eq=False, repr=False)
+class RecallAtK(AnswerScorer):
+    """The answer holds at least ``k`` of the expected texts, in any case, and never fewer than one.
+
+    With ``all``, or with no ``k``, it holds every one.
+    """
+
+    expected: Texts
+    k: Count | None = None
+    _: KW_ONLY
+    all: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.expected = list({normalise(text): text for text in self.expected}.values())
+        if self._needed > len(self.expected):
+            problem = f"k is {self.k}, but only {len(self.expected)} different texts are expected"
+            raise BadArgumentError(f"RecallAtK: {problem}", "k")
+
+    @property
+    def _needed(self) -> int:
+        return len(self.expected) if self.all or self.k is None else max(self.k, 1)
+
+    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
+        found = [text for text in self.expected if find(text, answer)]
+        if len(found) >= self._needed:
+            evidence = dict.fromkeys(at_answer(trace, excerpt(text, answer)) for text in found)
+            return passed(f"the answer contains {listing(map(quote, found))}", evidence)
+        short = self._needed - len(found)
+        wanted = f"{short} more" if found else "one" if short == 1 else short
+        absent = listing(quote(text) for text in self.expected if text not in found)
+        reason = f"expected the answer to contain {wanted} of {absent}"
+        return failed(reason, [at_answer(trace)], len(found) / self._needed)
+
+
+@dataclass(eq=False, repr=False)
 class ForbiddenContent(AnswerScorer):
-    """The answer holds none of the texts."""
+    """The answer holds none of the texts; with ``inside_numbers``, "12" is found in "112" too."""
 
     forbidden: Texts
     case_sensitive: bool = False
+    _: KW_ONLY
+    inside_numbers: bool = False
+
+    def _holds(self, answer: str, text: str) -> bool:
+        if not self.inside_numbers:
+            return find(text, answer, case_sensitive=self.case_sensitive)
+        plain = partial(normalise, case_sensitive=self.case_sensitive)
+        return any(plain(text) in plain(reading) for reading in readings(answer))
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
-        found = [t for t in self.forbidden if find(t, answer, case_sensitive=self.case_sensitive)]
+        found = [text for text in self.forbidden if self._holds(answer, text)]
         if found:
             return failed(
                 f"expected the answer not to contain {listing(map(quote, found))}",

@@ -1,6 +1,6 @@
 """Scorers by the ``kind`` that suites call them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from inspect import isabstract
 from types import ModuleType
@@ -17,9 +17,12 @@ class Catalogue:
     """The scorers of entry points and of plugin modules, and all ``@scorer`` functions.
 
     The built-in scorers are found as a plugin's are: they are the classes that ``heeler`` exports.
+    ``borrowed`` are other tools' kinds. Each gives way to a scorer of its name that it does not
+    extend.
     """
 
-    def __init__(self, modules: Iterable[ModuleType] = ()) -> None:
+    def __init__(self, modules: Iterable[ModuleType], borrowed: Mapping[str, type[Scorer]]) -> None:
+        self._borrowed = borrowed
         self._known: dict[str, dict[str, Factory]] = {}
         for origin, function in decorated.items():
             self._add(function.kind, origin, function)
@@ -28,6 +31,9 @@ class Catalogue:
                 if not name.startswith("_") and _is_scorer_class(value := getattr(module, name)):
                     self._add(kind_of(name), f"{module.__name__}.{name}", value)
 
+    def kinds(self) -> list[str]:
+        return sorted({*self._known, *self._borrowed, *entry_points("scorers")})
+
     def factory(self, kind: str) -> Factory:
         points = entry_points("scorers")
         if kind in points:
@@ -35,11 +41,15 @@ class Catalogue:
             if not (_is_scorer_class(plugin) or isinstance(plugin, FunctionScorer)):
                 raise HeelerError(f"{points[kind].value} is no Scorer class or @scorer function")
             self._add(kind, points[kind].value, plugin)
+        borrowed = self._borrowed.get(kind)
         if kind not in self._known:
-            raise HeelerError(unknown("kind", kind, [*self._known, *points]))
+            if borrowed is None:
+                raise HeelerError(unknown("kind", kind, self.kinds()))
+            return borrowed
         if len(origins := self._known[kind]) > 1:
             raise HeelerError(f"the kind {kind!r} is both {' and '.join(origins)}; rename one")
-        return next(iter(origins.values()))
+        [own] = origins.values()
+        return borrowed if borrowed and own in borrowed.__bases__ else own
 
     def _add(self, kind: str, origin: str, factory: Factory) -> None:
         origins = self._known.setdefault(kind, {})

@@ -1,21 +1,26 @@
 """Checks on the run as a whole."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
 
 from heeler._errors import unknown
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
+from heeler._scorers.evidence import answer_span
 from heeler._scorers.matchers import Expected, equals, show
-from heeler._scorers.parameters import Text
+from heeler._scorers.parameters import Text, positive_count
 from heeler._scorers.result import (
     Evidence,
     ScoreResult,
     failed,
     inconclusive,
+    not_recorded,
     passed,
     unless_missing,
 )
-from heeler._text import quote
+from heeler._scorers.text import find
+from heeler._text import counted, listing, quote
 
 
 @dataclass(eq=False, repr=False)
@@ -50,3 +55,74 @@ class MetadataEquals(Scorer):
         if equals(self.value, actual):
             return passed(f"{self.key} is {quote(actual)}", evidence)
         return failed(f"expected {self.key} to be {show(self.value)}", evidence)
+
+
+@dataclass(eq=False, repr=False)
+class MinModelRequests(Scorer):
+    """At least this many model calls were answered, counting sub-agents'."""
+
+    min_requests: Annotated[int, positive_count]
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        calls = [span for span in trace.spans if span.kind == "llm"]
+        if not calls:
+            return not_recorded(trace, "model_calls", "the trace has no record of model calls")
+        answered = [
+            Evidence(f"turn {number}", span.model or span.name, span.id)
+            for number, span in enumerate(calls, 1)
+            if span.status == "ok"
+        ]
+        found = f"the run has {counted(len(answered), 'answered model call')}"
+        if len(answered) >= self.min_requests:
+            return passed(found, answered[: self.min_requests])
+        reason = f"expected at least {self.min_requests}, but {found}"
+        result = failed(reason, answered, len(answered) / self.min_requests)
+        return unless_missing(trace, result, "steps", "model_calls")
+
+
+@dataclass(eq=False, repr=False)
+class SpanExists(Scorer):
+    """Some span has exactly this name, whatever became of it. A tool's span has the tool's name."""
+
+    name: Text
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        if found := next((span for span in trace.spans if span.name == self.name), None):
+            evidence = [Evidence(found.name, f"{found.kind} span, {found.status}", found.id)]
+            return passed(f"there is a span named {quote(self.name)}", evidence)
+        if not trace.spans:
+            return inconclusive("the trace has no spans")
+        names = listing(dict.fromkeys(span.name for span in trace.spans))
+        reason = f"expected a span named {quote(self.name)}, but the spans are {names}"
+        return unless_missing(trace, failed(reason), "steps")
+
+
+@dataclass(eq=False, repr=False)
+class SpanOutputContains(Scorer):
+    """Some step gave the text: a model, a tool, a retrieval or any other span."""
+
+    expected: Text
+    _: KW_ONLY
+    case_sensitive: bool = False
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        for where, output, span_id in _outputs(trace):
+            if find(self.expected, output, case_sensitive=self.case_sensitive):
+                evidence = [Evidence(where, quote(output), span_id)]
+                return passed(f"{where} contains {quote(self.expected)}", evidence)
+        result = failed(f"expected the output of some step to contain {quote(self.expected)}")
+        return unless_missing(trace, result, "steps", "results", "output")
+
+
+def _outputs(trace: AgentTrace) -> Iterator[tuple[str, Any, str | None]]:
+    """The flat fields come too, since a trace written by hand has nothing else."""
+    yield "the answer", trace.output, answer_span(trace)
+    for call in trace.tool_calls:
+        yield f"the result of {call.name}", call.output, call.span_id
+    for span in trace.spans:
+        for output in (span.output, *(message.content for message in span.output_messages or ())):
+            yield f"the output of {span.name}", output, span.id
+    for document in trace.documents:
+        yield "a document", document.content, document.span_id
+    for text in trace.retrieved_context:
+        yield "a document", text, None

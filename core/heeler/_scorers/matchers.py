@@ -31,7 +31,8 @@ class Regex(Matcher):
 
     def matches(self, value: Any) -> bool:
         textual = isinstance(value, str) or parameters.is_number(value)
-        return textual and bool(self._pattern.search(canonical(as_text(value))))
+        # A pattern cannot be normalised safely, so it may match either spelling of the text.
+        return textual and any(map(self._pattern.search, {text := as_text(value), canonical(text)}))
 
     def __repr__(self) -> str:
         return f"text matching /{self._pattern.pattern}/"

@@ -4,7 +4,7 @@ They judge the request, so every attempt is looked at, whatever became of it. Ar
 not a JSON object match nothing; arguments that were not recorded leave the check inconclusive.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, unknown
@@ -13,7 +13,7 @@ from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, trajectory
 from heeler._scorers.matchers import Exactly, Expected, ExpectedArguments, Matcher, show
-from heeler._scorers.parameters import Text
+from heeler._scorers.parameters import Text, Texts
 from heeler._scorers.result import (
     ScoreResult,
     failed,
@@ -21,9 +21,9 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.text import find
+from heeler._scorers.text import find, leaves
 from heeler._scorers.tool_use import argument_diff, calls_to, has_arguments
-from heeler._text import counted, quote
+from heeler._text import counted, listing, quote
 
 Occurrence = Literal["any", "first", "last", "all"] | int
 _OCCURRENCES = ("any", "first", "last", "all")
@@ -85,6 +85,30 @@ class ToolArgContains(Scorer):
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         return _judge(trace, self.tool, {self.arg: _Containing(self.expected, self.case_sensitive)})
+
+
+@dataclass(eq=False, repr=False)
+class AnyArgumentContains(Scorer):
+    """Some argument of some call, to the ``tool`` if one is named, holds one of the texts."""
+
+    options: Texts
+    _: KW_ONLY
+    tool: Text | None = None
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        calls = calls_to(trace, self.tool) if self.tool else trace.tool_calls
+        for call in calls:
+            for option in self.options:
+                if any(find(option, value) for value in leaves(call.arguments)):
+                    reason = f"an argument of {call.name} contains {quote(option)}"
+                    return passed(reason, at_calls(trace, [call]))
+        options = listing(map(quote, self.options))
+        wanted = f"expected an argument of {self.tool or 'some tool'} to contain one of {options}"
+        if unrecorded := [call for call in calls if not arguments_recorded(call)]:
+            why = trace.gaps.get("arguments", "some arguments were not recorded")
+            return inconclusive(f"{wanted}, but {why}", at_calls(trace, unrecorded))
+        reason = wanted if calls else f"{wanted}, but {trajectory(trace)}"
+        return unless_missing(trace, failed(reason, at_calls(trace, calls[:_MOST_DIFFS])), "steps")
 
 
 class _Containing(Matcher):

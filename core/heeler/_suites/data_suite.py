@@ -9,6 +9,7 @@ from heeler._errors import BadArgumentError, HeelerError, describe, unknown
 from heeler._scorers.base import Scorer
 from heeler._scorers.catalogue import Catalogue, Factory
 from heeler._scorers.parameters import wrong
+from heeler._suites.borrowed import pyagenthound
 from heeler._suites.case import TestCase, Turn
 from heeler._yaml import LocatedMap, read_yaml
 
@@ -55,6 +56,8 @@ class DataSuite:
     def _case(self, item: Any, shared: list[Scorer], default_id: str | None) -> TestCase:
         if not isinstance(item, LocatedMap):
             raise HeelerError(f"{self._path}: {wrong('a case, with id and asserts', item)}")
+        if pyagenthound.is_case(item):
+            return self._pyagenthound_case(item, shared)
         self._refuse_unknown(item, _CASE_KEYS)
         if "id" not in item and default_id is None:
             raise self._error(item, None, "the case needs an id")
@@ -70,6 +73,23 @@ class DataSuite:
         except BadArgumentError as error:
             key = "id" if error.argument == "name" else error.argument
             raise self._error(item, key, f"{key}:{str(error).split(':', 2)[2]}") from None
+
+    def _pyagenthound_case(self, item: LocatedMap, shared: list[Scorer]) -> TestCase:
+        self._refuse_unknown(item, pyagenthound.CASE_KEYS)
+        for key in ("name", "trace_id"):
+            if not isinstance(item.get(key), str) or not item[key].strip():
+                raise self._error(item, key, f"the case needs a {key}, as text")
+        scorers = [self._assertion(one, item) for one in self._list(item, "assertions")]
+        if not scorers and not shared:
+            raise self._error(item, "assertions", "with no assertions, it would check nothing")
+        return TestCase(item["name"], [*scorers, *shared], select={"id": item["trace_id"]})
+
+    def _assertion(self, item: Any, case: LocatedMap) -> Scorer:
+        if not isinstance(item, LocatedMap) or not isinstance(kind := item.get("type"), str):
+            raise self._error(case, "assertions", "each assertion needs a type")
+        if kind not in pyagenthound.TYPES:
+            raise self._error(item, "type", unknown("type", kind, pyagenthound.TYPES))
+        return self._scorer(item, kind, pyagenthound.TYPES[kind], kind_key="type")
 
     def _turn(self, item: Any, case: LocatedMap) -> Turn:
         """A turn is a message, or a mapping with its ``input`` and ``asserts``."""
@@ -100,8 +120,13 @@ class DataSuite:
             factory = self._catalogue.factory(kind)
         except HeelerError as error:
             raise self._error(item, "kind", str(error)) from None
-        self._check_keys(item, kind, factory)
-        arguments = {name: value for name, value in item.items() if name != "kind"}
+        return self._scorer(item, kind, factory)
+
+    def _scorer(
+        self, item: LocatedMap, kind: str, factory: Factory, kind_key: str = "kind"
+    ) -> Scorer:
+        self._check_keys(item, kind, factory, kind_key)
+        arguments = {name: value for name, value in item.items() if name != kind_key}
         if "scorers" in item:
             arguments["scorers"] = self._checks(item, "scorers")
         if "scorer" in item:
@@ -115,11 +140,11 @@ class DataSuite:
         except Exception as error:
             raise self._error(item, None, f"{kind}: {describe(error)}") from error
 
-    def _check_keys(self, item: LocatedMap, kind: str, factory: Factory) -> None:
+    def _check_keys(self, item: LocatedMap, kind: str, factory: Factory, kind_key: str) -> None:
         parameters = inspect.signature(factory).parameters.values()
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-            self._refuse_unknown(item, {"kind", *_FLAGS, *(p.name for p in named)}, f"{kind}: ")
+            self._refuse_unknown(item, {kind_key, *_FLAGS, *(p.name for p in named)}, f"{kind}: ")
         if absent := [p.name for p in named if p.default is p.empty and p.name not in item]:
             raise self._error(item, None, f"{kind}: it needs {' and '.join(absent)}")
 

@@ -16,9 +16,12 @@ _PROJECT_MARKS = ("pyproject.toml", ".git")
 
 def suite_files(paths: Sequence[StrPath]) -> list[Path]:
     """List each suite file once. With no paths, list those of the project's default suite."""
+    from heeler._suites.borrowed.manifest import listed_by  # keeps PyYAML out of `import heeler`
+
     found: dict[Path, Path] = {}
     for given in paths or read_config().suite or [_default_folder()]:
         files = [path for path, named in expand([given]) if named or _is_suite(path)]
+        files = [listed for path in files for listed in listed_by(path) or [path]]
         found |= {path.resolve(): path for path in files if path.name not in _EVERY_CASE}
         if not files:
             raise HeelerError(f"{given}: no suite is there (.yaml, .json, or .py with evals())")
@@ -51,7 +54,8 @@ def _is_suite(path: Path) -> bool:
         case ".json":
             sample = Sample(File(path))
             keys = {key for value in sample.values if isinstance(value, dict) for key in value}
-            return "asserts" in keys or ("pass_k" not in keys and detect(sample) is None)
+            has_checks = "asserts" in keys or keys == {"name", "trace_id", "assertions"}
+            return has_checks or ("pass_k" not in keys and detect(sample) is None)
         case suffix:
             return suffix in (".yaml", ".yml") and not path.stem.endswith(".map")
 

@@ -21,15 +21,9 @@ def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | 
     """
     # Imported here to keep PyYAML out of `import heeler`.
     from heeler._suites.data_suite import DataSuite
-    from heeler._suites.python_suite import import_users, python_cases
+    from heeler._suites.python_suite import python_cases
 
-    if isinstance(plugins, str):
-        raise HeelerError("plugins must be a list of modules, not one string")
-    config = read_config()
-    modules = [import_users(name, config.root) for name in config.plugins]
-    modules += [import_users(name, Path.cwd()) for name in plugins if name not in config.plugins]
-    catalogue = Catalogue(modules)
-
+    catalogue = project_catalogue(plugins)
     suite: list[TestCase | EvalRun] = []
     origins: dict[str, Path] = {}
     for path in suite_files(paths):
@@ -46,6 +40,19 @@ def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | 
             _claim_name(item, path, origins)
             suite.append(_anchored(item, path.parent))
     return suite
+
+
+def project_catalogue(plugins: Sequence[str]) -> Catalogue:
+    """Return every kind that a suite of this project may use."""
+    from heeler._suites.borrowed.agenteval import KINDS
+    from heeler._suites.python_suite import import_users
+
+    if isinstance(plugins, str):
+        raise HeelerError("plugins must be a list of modules, not one string")
+    config = read_config()
+    modules = [import_users(name, config.root) for name in config.plugins]
+    modules += [import_users(name, Path.cwd()) for name in plugins if name not in config.plugins]
+    return Catalogue(modules, KINDS)
 
 
 def _with_checks(item: TestCase | EvalRun, shared: list[Scorer]) -> TestCase | EvalRun:

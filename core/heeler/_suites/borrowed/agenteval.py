@@ -1,0 +1,184 @@
+"""AgentEval's assert kinds, each as the scorer that it means.
+
+``recall_at_k``, ``refusal`` and the three citation kinds are not here: Heeler's own scorers have
+those names and fields.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from heeler._errors import BadArgumentError
+from heeler._schema.trace import AgentTrace
+from heeler._scorers import parameters, tool_use
+from heeler._scorers.answer import ForbiddenContent, RecallAtK, RegexAnswer
+from heeler._scorers.base import Scorer, kind_of
+from heeler._scorers.budgets import MaxModelRequests
+from heeler._scorers.combinations import AnyOf
+from heeler._scorers.general import MetadataEquals, MinModelRequests
+from heeler._scorers.matchers import Range, Regex, expectation
+from heeler._scorers.parameters import Text, Texts
+from heeler._scorers.result import ScoreResult
+from heeler._scorers.tool_arguments import AnyArgumentContains
+from heeler._suites.borrowed.base import Borrowed
+from heeler._suites.borrowed.javascript import NotARegexError, check_flags, compile_javascript
+
+_Iterations = Annotated[int, parameters.positive_count]
+
+
+class _ArgumentPattern(Regex):
+    """A string in ``args_match``: a pattern in any case, or plain text if it is no pattern."""
+
+    def __init__(self, source: str) -> None:
+        try:
+            super().__init__(compile_javascript(source, "i"))
+        except NotARegexError:
+            super().__init__(re.compile(re.escape(source), re.IGNORECASE))
+        self._source = source
+
+    def __repr__(self) -> str:
+        return f"text matching /{self._source}/i"
+
+
+def _patterns(value: Any) -> dict[str, Any]:
+    return {
+        key: _ArgumentPattern(wanted) if isinstance(wanted, str) else expectation(wanted)
+        for key, wanted in parameters.mapping(value).items()
+    }
+
+
+_ArgsMatch = Annotated[Mapping[str, Any], _patterns]
+
+
+def _either(arguments: Any, args_match: Any) -> Any:
+    if args_match and arguments is not None:
+        raise BadArgumentError("give arguments or args_match, not both", "args_match")
+    return args_match or arguments
+
+
+@dataclass(eq=False, repr=False)
+class ToolCalled(tool_use.ToolCalled):
+    __doc__ = tool_use.ToolCalled.__doc__
+
+    args_match: _ArgsMatch | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.arguments = _either(self.arguments, self.args_match)
+
+
+@dataclass(eq=False, repr=False)
+class ToolNotCalled(tool_use.ToolNotCalled):
+    __doc__ = tool_use.ToolNotCalled.__doc__
+
+    args_match: _ArgsMatch | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.arguments = _either(self.arguments, self.args_match)
+
+
+@dataclass(eq=False, repr=False)
+class ToolInputContainsOneOf(Borrowed):
+    """An argument of some call, to the ``tool`` if one is named, holds one of the options."""
+
+    options: Texts
+    tool: Text | None = None
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return AnyArgumentContains(self.options, tool=self.tool)
+
+
+@dataclass(eq=False, repr=False)
+class TextContains(Borrowed):
+    """A JavaScript regular expression is found in the answer."""
+
+    pattern: Text
+    flags: Annotated[str, check_flags] = "i"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            self._compiled = compile_javascript(self.pattern, self.flags)
+        except ValueError as error:
+            raise BadArgumentError(f"TextContains: pattern: {error}", "pattern") from None
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return RegexAnswer(self._compiled)
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        result = super().score(trace)
+        as_written = f"/{self.pattern}/{self.flags}"
+        result.reason = result.reason.replace(f"/{self._compiled.pattern}/", as_written)
+        return result
+
+
+@dataclass(eq=False, repr=False)
+class TextContainsOneOf(Borrowed):
+    """The answer holds one of the options, in any case."""
+
+    options: Texts
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return RecallAtK(self.options, 1)
+
+
+@dataclass(eq=False, repr=False)
+class TextDoesNotContain(Borrowed):
+    """The answer holds none of the texts, in any case. They are not regular expressions."""
+
+    patterns: Texts
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return ForbiddenContent(self.patterns, inside_numbers=True)
+
+
+@dataclass(eq=False, repr=False)
+class OutputContainsOneOf(Borrowed):
+    """The answer, or an argument of some call, holds one of the options."""
+
+    options: Texts
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return AnyOf([TextContainsOneOf(self.options), ToolInputContainsOneOf(self.options)])
+
+
+@dataclass(eq=False, repr=False)
+class IterationCountUnder(Borrowed):
+    """There were fewer than ``n`` model calls."""
+
+    n: _Iterations
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return _stated_count(trace, Range(max=self.n - 1)) or MaxModelRequests(self.n - 1)
+
+
+@dataclass(eq=False, repr=False)
+class IterationCountAtLeast(Borrowed):
+    """There were at least ``n`` model calls."""
+
+    n: _Iterations
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return _stated_count(trace, Range(min=self.n)) or MinModelRequests(self.n)
+
+
+def _stated_count(trace: AgentTrace, allowed: Range) -> Scorer | None:
+    """AgentEval's own traces have no model calls to count, but may state the number."""
+    stated = "iterations" in trace.metadata and all(span.kind != "llm" for span in trace.spans)
+    return MetadataEquals("iterations", allowed) if stated else None
+
+
+_SCORERS: tuple[type[Scorer], ...] = (
+    ToolCalled,
+    ToolNotCalled,
+    ToolInputContainsOneOf,
+    TextContains,
+    TextContainsOneOf,
+    TextDoesNotContain,
+    OutputContainsOneOf,
+    IterationCountUnder,
+    IterationCountAtLeast,
+)
+KINDS = {kind_of(scorer.__name__): scorer for scorer in _SCORERS}
