@@ -1,0 +1,141 @@
+"""One web page that needs nothing else.
+
+Some failing runs of every case are plain HTML, to be read with scripts off. The other runs come
+from the same template, and are compressed in packs that the page opens when one is asked for.
+"""
+
+import gzip
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib import resources
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from heeler._reports.cases import CaseResult
+from heeler._reports.figures import show_figure
+from heeler._reports.html_figures import histograms, shifts
+from heeler._reports.html_timeline import Timeline
+from heeler._reports.provenance import git_commit, versions
+from heeler._reports.standings import FIGURE_TITLES, Standing, Standings, cause_text, changes_of
+from heeler._text import counted, printable, shorten
+
+if TYPE_CHECKING:
+    from heeler._reports.report import Report
+
+_MOST_RUNS, _MOST_PLAIN, _RUNS_IN_A_PACK = 25_000, 300, 100
+_LONGEST_TEXT = 2000
+
+
+class Listed(NamedTuple):
+    """A case, with the indexes of the runs that the page ``holds``, and of those in ``plain``."""
+
+    id: str
+    standing: Standing
+    holds: Sequence[int]
+    plain: list[int]
+
+
+def chunks(report: "Report") -> Iterator[bytes]:
+    standings = Standings(report)
+    cases = _listed(standings.gravest_first())
+    assets = {"style": _asset("style.css"), "script": _asset("script.js")}
+    page = _templates().get_template("page.html")
+    stream = page.stream(
+        report=report,
+        standings=standings,
+        cases=cases,
+        packs=_packs(cases),
+        assets=assets,
+        hashes={
+            name: b64encode(sha256(a.encode()).digest()).decode() for name, a in assets.items()
+        },
+        versions=versions(),
+        commit=git_commit(),
+        written=datetime.now(UTC),
+    )
+    stream.enable_buffering(1000)
+    return map(str.encode, stream)
+
+
+def _listed(standings: list[Standing]) -> list[Listed]:
+    cases = [standing.case for standing in standings if standing.case]
+    most = _fair_share([case.runs for case in cases], _MOST_RUNS)
+    most_plain = _fair_share([case.runs - case.passing_runs for case in cases], _MOST_PLAIN)
+    listed = []
+    for number, standing in enumerate(standings, 1):
+        failing, passing = _by_interest(standing.case) if standing.case else ([], [])
+        holds = sorted([*failing, *passing][:most])
+        listed.append(Listed(f"c{number}", standing, holds, failing[: min(most, most_plain)]))
+    return listed
+
+
+def _fair_share(wants: list[int], total: int) -> int:
+    """Return the most that any case may have, at least 1. What one does not need, others get."""
+    for served, want in enumerate(sorted(wants)):
+        if want > (share := total // (len(wants) - served)):
+            return max(1, share)
+        total -= want
+    return max(wants, default=1)
+
+
+def _by_interest(case: CaseResult) -> tuple[list[int], list[int]]:
+    """Split the runs. Of those that fail, one of each kind comes first, and the gravest."""
+    verdicts, passing, ranked = case.results.verdicts, [], []
+    seen = set()
+    for index, verdict in enumerate(verdicts):
+        if verdict.status == "pass":
+            passing.append(index)
+            continue
+        kind = verdict.status != "error", verdict.critical_status == "pass", verdict.causes
+        ranked.append((kind in seen, *kind[:2], index))
+        seen.add(kind)
+    return [index for *_, index in sorted(ranked)], passing
+
+
+def _packs(cases: list[Listed]) -> Iterator[tuple[str, str]]:
+    """Yield the ids of some runs, and their HTML as gzip in base 64."""
+    macros: Any = _templates().get_template("run.html").module
+    article: Callable[[Listed, int], str] = macros.article
+    runs = ((case, i) for case in cases for i in sorted({*case.holds} - {*case.plain}))
+    while pack := list(islice(runs, _RUNS_IN_A_PACK)):
+        packed = gzip.compress("".join(article(*run) for run in pack).encode(), 6, mtime=0)
+        yield " ".join(f"{case.id}-{i + 1}" for case, i in pack), b64encode(packed).decode()
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("heeler._reports", "html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers = (cause_text, changes_of, counted, histograms, shifts, show_figure, Timeline)
+    templates.globals.update({helper.__name__: helper for helper in helpers}, titles=FIGURE_TITLES)
+    templates.filters.update(number="{:,}".format, percent=_percent)
+    return templates
+
+
+def _shown(value: object) -> object:
+    """Everything that a template prints comes through here, before it is escaped."""
+    if isinstance(value, Markup | int | float):
+        return value
+    text = shorten(str(value), _LONGEST_TEXT)
+    return text if text.isprintable() else "\n".join(map(printable, text.split("\n")))
+
+
+def _percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
+
+
+def _asset(name: str) -> Markup:
+    return Markup((resources.files("heeler._reports") / "html" / name).read_text("utf-8"))

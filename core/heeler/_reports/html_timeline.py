@@ -1,0 +1,70 @@
+"""A run as rows on a page, with each piece of evidence at the step that it points to."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from heeler._reports.results import CheckResult, RunResult
+from heeler._reports.steps import MOST_STEPS, Step
+from heeler._scorers.result import Evidence
+
+_MOST_EVIDENCE = 20
+_CALL = re.compile(r"call (\d{1,9})\b")
+
+
+@dataclass(slots=True)
+class Row:
+    step: Step
+    number: int | None = None
+    """Counts tool calls, as evidence does."""
+    bar: tuple[float, float] | None = None
+    """Where it starts and how long it is, in percent of the run."""
+    evidence: list[tuple[CheckResult, Evidence]] = field(default_factory=list)
+
+
+class Unmet(NamedTuple):
+    """A check that did not pass, the evidence that is at no step, and how much is left out."""
+
+    check: CheckResult
+    elsewhere: list[Evidence]
+    more: int
+
+
+class Timeline:
+    def __init__(self, run: RunResult) -> None:
+        self.answer = Row(Step("answer", "", "ok", output=run.output))
+        self.steps = [Row(step) for step in run.steps]
+        self.cut = len(run.steps) >= MOST_STEPS
+        # Past these, calls may have been dropped, so that a count would be wrong.
+        self._calls = [row for row in self.steps if row.step.kind == "tool"][:MOST_STEPS]
+        for number, row in enumerate(self._calls, 1):
+            row.number = number
+        self._draw_bars(run.latency_ms or 0)
+        self.unmet = [self._place(check) for check in run.checks if not check.result.passed]
+
+    def _draw_bars(self, latency_ms: float) -> None:
+        whole = max([latency_ms, *(row.step.end_ms or 0 for row in self.steps)])
+        for row in self.steps:
+            start, end = row.step.start_ms, row.step.end_ms
+            if whole > 0 and start is not None and end is not None and 0 <= start <= end:
+                length = max(1.0, 100 * (end - start) / whole)
+                row.bar = round(min(100 * start / whole, 100 - length), 1), round(length, 1)
+
+    def _place(self, check: CheckResult) -> Unmet:
+        shown, elsewhere = check.result.evidence[:_MOST_EVIDENCE], []
+        for evidence in shown:
+            if row := self._row_of(evidence, whole_run=check.turn is None):
+                row.evidence.append((check, evidence))
+            else:
+                elsewhere.append(evidence)
+        return Unmet(check, elsewhere, len(check.result.evidence) - len(shown))
+
+    def _row_of(self, evidence: Evidence, *, whole_run: bool) -> Row | None:
+        """A check of one turn has that turn's answer and count of calls, so only a span will do."""
+        if whole_run and evidence.where == "answer":
+            return self.answer
+        call = _CALL.match(evidence.where)
+        if whole_run and call and 0 < int(call[1]) <= len(self._calls):
+            return self._calls[int(call[1]) - 1]
+        rows = [r for r in self.steps if evidence.span_id and r.step.span_id == evidence.span_id]
+        return rows[0] if len(rows) == 1 else None
