@@ -1,1 +1,1 @@
-"""Heeler's plugin for pytest."""
+"""A pytest plugin: the ``heeler_capture`` fixture and the ``heeler`` marker. Import nothing."""
