@@ -16,9 +16,11 @@ _NAMES = {
     "_gate.compare": "check_baseline",
     "_reading.load": "convert load",
     "_reports.cases": "CaseResult",
+    "_reports.plain_text": "format_run format_trace",
     "_reports.report": "Report",
     "_reports.results": "CheckResult RunResult",
-    "_runner.run": "arun_suite assert_evaluates run run_suite",
+    "_runner.assertions": "assert_evaluates watch_assertions",
+    "_runner.run": "arun_suite run run_suite",
     "_schema.spans": "Citation Message",
     "_schema.trace": "AgentTrace Document ToolCall",
     "_scorers.answer": (
@@ -63,14 +65,18 @@ if TYPE_CHECKING:
     from heeler._gate.compare import check_baseline as check_baseline
     from heeler._reading.load import convert as convert, load as load
     from heeler._reports.cases import CaseResult as CaseResult
+    from heeler._reports.plain_text import format_run as format_run, format_trace as format_trace
     from heeler._reports.report import Report as Report
     from heeler._reports.results import (
         CheckResult as CheckResult,
         RunResult as RunResult,
     )
+    from heeler._runner.assertions import (
+        assert_evaluates as assert_evaluates,
+        watch_assertions as watch_assertions,
+    )
     from heeler._runner.run import (
         arun_suite as arun_suite,
-        assert_evaluates as assert_evaluates,
         run as run,
         run_suite as run_suite,
     )

@@ -1,17 +1,13 @@
-"""The ways in: a list of runs, a suite, or one assertion."""
+"""The ways in: a list of runs, or a suite."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Unpack
 
 from heeler._reading.paths import StrPath
-from heeler._reports.cases import CaseResult
-from heeler._reports.lines import plain, run_lines
 from heeler._reports.report import Report
 from heeler._runner.job import Job, Suite
 from heeler._runner.settings import RunOptions, Settings
-from heeler._schema.trace import AgentTrace
-from heeler._scorers.base import Scorer
-from heeler._suites.case import EvalRun, TestCase
+from heeler._suites.case import EvalRun
 
 
 def run(
@@ -40,20 +36,3 @@ def run_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
 async def arun_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
     """As ``run_suite``, with an async agent on the running loop, and a plain one in threads."""
     return await Job(suite, Settings(**options)).arun()
-
-
-def assert_evaluates(
-    trace: AgentTrace,
-    scorers: Sequence[Scorer],
-    *,
-    name: str = "agent evaluation",
-    allow_inconclusive: bool = False,
-) -> CaseResult:
-    """Raise AssertionError, with each failure and its evidence, unless the trace passes."""
-    __tracebackhide__ = True
-    report = run([EvalRun(TestCase(name, scorers), trace)], allow_inconclusive=allow_inconclusive)
-    [case] = report.cases
-    if not report.passed:
-        failures = plain(run_lines(case.results[0], verbose=False))
-        raise AssertionError(f"{name}: {case.status}\n{failures}")
-    return case

@@ -1,0 +1,26 @@
+"""A trace or its verdict as text that is safe to print, for the messages of other tools."""
+
+from collections.abc import Sequence
+
+from heeler._reports.lines import plain, run_lines
+from heeler._reports.results import RunResult
+from heeler._reports.trace_tree import trace_lines
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.masking import Masker
+
+_FIRST_LINES, _LAST_LINES = 80, 40
+
+
+def format_trace(trace: AgentTrace, *, masked_by: Sequence[Scorer] = ()) -> str:
+    """Return what ``heeler inspect`` shows, without what any of ``masked_by`` holds secret."""
+    lines = list(trace_lines(trace, verbose=False))
+    if (hidden := len(lines) - _FIRST_LINES - _LAST_LINES) > 1:
+        lines[_FIRST_LINES:-_LAST_LINES] = [[(f"… {hidden:,} more steps", "")]]
+    masker = Masker(masked_by, trace)
+    return plain([(masker.text(text), style) for text, style in line] for line in lines)
+
+
+def format_run(run: RunResult) -> str:
+    """Return each check that did not pass, with its evidence; of a run that passed, every check."""
+    return plain(run_lines(run, verbose=run.passed))
