@@ -53,10 +53,14 @@ def shifts(gate: Gate) -> Iterator[Shift]:
         if name == "pass_rate":
             points = _signed(f"{100 * (new - old):+.1f} points")
             yield Shift("Pass rate", f"{old:.1%}", f"{new:.1%}", points, len(known))
-        else:  # the baseline rounds latency up coarsely, so a percentage would mislead
-            growth = _signed(f"{new / old - 1:+.0%}") if old and name != "latency_ms" else ""
-            shown = show_figure(name, old), show_figure(name, new)
-            yield Shift(f"{FIGURE_TITLES[name]} per run", *shown, growth, len(known))
+            continue
+        then, growth = show_figure(name, old), _signed(f"{new / old - 1:+.0%}") if old else ""
+        if (
+            name == "latency_ms"
+        ):  # which a baseline rounds up so far that a percentage would mislead
+            then, growth = f"≤ {then}", ""
+        title = f"{FIGURE_TITLES[name]} per run"
+        yield Shift(title, then, show_figure(name, new), growth, len(known))
 
 
 def _signed(change: str) -> str:

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from heeler._reports.results import CheckResult, RunResult
 from heeler._reports.steps import MOST_STEPS, Step
 from heeler._scorers.result import Evidence
@@ -20,6 +22,12 @@ class Row:
     bar: tuple[float, float] | None = None
     """Where it starts and how long it is, in percent of the run."""
     evidence: list[tuple[CheckResult, Evidence]] = field(default_factory=list)
+
+    @property
+    def telling(self) -> bool:
+        step = self.step
+        ordinary = step.kind == "llm" and step.status == "ok"
+        return not ordinary or any((step.input, step.output, self.bar, self.evidence))
 
 
 class Unmet(NamedTuple):
@@ -41,6 +49,14 @@ class Timeline:
             row.number = number
         self._draw_bars(run.latency_ms or 0)
         self.unmet = [self._place(check) for check in run.checks if not check.result.passed]
+        self._drop_what_says_nothing()
+
+    def _drop_what_says_nothing(self) -> None:
+        """The last model call need not repeat the answer, and a bare one needs no row."""
+        for last in self.steps[-1:]:
+            if last.step.kind == "llm" and last.step.output == self.answer.step.output:
+                last.step = replace(last.step, output=None)
+        self.steps = [row for row in self.steps if row.telling]
 
     def _draw_bars(self, latency_ms: float) -> None:
         whole = max([latency_ms, *(row.step.end_ms or 0 for row in self.steps)])

@@ -3,6 +3,7 @@
 Outside text is always set as code, where GitHub makes no link, mention or emoji of it.
 """
 
+import html
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -100,8 +101,8 @@ def _details(standing: Standing) -> str:
         return ""
     kept = [shorten(line.removeprefix("  "), _LONGEST_LINE) for line in lines[:_MOST_LINES]]
     text = "\n".join(kept + ["…"] * (len(lines) > _MOST_LINES))
-    fence, name = _fence(text, least=3), _code(standing.name, _LONGEST_NAME)
-    opening = f"<details><summary>\n\nWhy runs of {name} did not pass\n\n</summary>"
+    fence, name = _fence(text, least=3), shorten(printable(standing.name), _LONGEST_NAME)
+    opening = f"<details><summary>What went wrong in <code>{html.escape(name)}</code></summary>"
     return f"{opening}\n\n{fence}text\n{text}\n{fence}\n\n</details>"
 
 

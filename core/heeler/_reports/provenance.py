@@ -3,28 +3,28 @@
 import platform
 import re
 import subprocess
-from contextlib import suppress
 from importlib import metadata
 
-from heeler._registry import entry_points
-
+_FRAMEWORKS = (
+    "anthropic", "langchain", "langchain-core", "langgraph", "langsmith", "llama-index-core",
+    "openai", "openai-agents", "opentelemetry-sdk", "pydantic-ai-slim",
+)  # fmt: skip
 _GIT_STATUS = "git --no-optional-locks status --porcelain=v2 --branch --untracked-files=no"
 _GIT_SECONDS = 10
 
 
 def versions() -> dict[str, str]:
-    """Of Heeler, Python, and what is installed of the extras that have a hook."""
-    found, packages = {"python": platform.python_version()}, []
-    with suppress(metadata.PackageNotFoundError):
-        found = {"heeler": metadata.version("heeler"), **found}
-        for requirement in metadata.requires("heeler") or ():
-            match = re.match(r"""([\w.-]+).*extra == ['"]([\w-]+)""", requirement)
-            if match and match[2] in entry_points("hooks"):
-                packages.append(match[1])
-    for package in sorted(set(packages)):
-        with suppress(metadata.PackageNotFoundError):
-            found[package] = metadata.version(package)
-    return found
+    """Of Heeler, Python, and the frameworks that are installed."""
+    found = {"heeler": _version("heeler"), "python": platform.python_version()}
+    found |= {package: _version(package) for package in _FRAMEWORKS}
+    return {name: version for name, version in found.items() if version}
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def git_commit() -> str | None:

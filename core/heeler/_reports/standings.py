@@ -57,8 +57,7 @@ class Standings:
         self.summary = f"{self._breakdown()}. {passing:,} of {counted(runs, 'run')} passed."
 
     def gravest_first(self) -> list[Standing]:
-        order = get_args(Outcome)
-        return sorted(self.cases, key=lambda case: (order.index(case.outcome), case.clean))
+        return sorted(self.cases, key=_gravity)
 
     def _breakdown(self) -> str:
         counts = Counter(case.outcome for case in self.cases)
@@ -73,6 +72,12 @@ def changes_of(gate: Gate) -> list[tuple[Change, list[str]]]:
         for change in case.changes:
             named.setdefault(change, []).append(case.name)
     return sorted(named.items(), key=lambda item: not item[0].fails)
+
+
+def _gravity(standing: Standing) -> tuple[int, bool, float]:
+    case = standing.case
+    held = not case or all(verdict.critical_status == "pass" for verdict in case.results.tally)
+    return get_args(Outcome).index(standing.outcome), held, (case and case.pass_rate) or 0
 
 
 def _standing(case: CaseResult, change: CaseChange | None, report: "Report") -> Standing:
@@ -94,7 +99,7 @@ def _shortfalls(case: CaseResult) -> list[str]:
         return reasons or ["it has no runs"]
     tally = case.results.tally
     if causes := Counter(cause for verdict in tally.elements() for cause in verdict.causes):
-        needed = f", and {case.pass_threshold:.0%} must" if case.pass_threshold < 1 else ""
+        needed = f", {case.pass_threshold:.0%} needed" if case.pass_threshold < 1 else ""
         unmet = listing(cause_text(cause) for cause, _ in causes.most_common())
         reasons.append(
             f"{case.passing_runs:,} of {counted(case.runs, 'run')} passed{needed} ({unmet})"
