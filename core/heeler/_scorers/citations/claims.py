@@ -1,0 +1,91 @@
+"""Which sentences need a citation, and whether they have one."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from heeler._scorers.citations.quotes import tokens
+from heeler._scorers.citations.reading import Findings, Reading
+from heeler._scorers.citations.references import key_of
+from heeler._scorers.citations.sentences import LIST_MARK, Sentence
+from heeler._scorers.evidence import at_answer
+from heeler._scorers.refusal import asserted
+
+Preset = Literal["generic", "regulated"]
+
+_FIGURE = r"""
+    (?<![A-Za-z\d\#])(?<![A-Za-z]-)(?<!\d[.,])\d
+  | \b(?:percent|per\ cent|(?:hundred|thousand|[mb]illion|trillion)s?|doubled|tripled|halved)\b
+  | \b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w{3,5}teen|\w{3,5}ty)
+        [ -](?:\w+\ )?(?:second|minute|hour|day|week|month|year|time|dollar|euro|pound)s?\b
+"""
+_AUTHORITY = r"""
+    \b(?:stud(?:y|ies)|research(?:ers)?|surveys?|trials?|data|evidence|statistics|reports?
+        |analys[ie]s|experts|scientists)\ (?:\w+\ ){0,2}
+        (?:show[sn]?|showed|finds?|found|suggests?|indicates?|proves?|confirms?|agree|says?)\b
+  | \b(?:proven|guarantee[sd]?)\b
+"""
+_OBLIGATION = r"""
+    \b(?:shall|must|may\ not|require[sd]?|mandat(?:e[sd]?|ory)|prohibit(?:s|ed)?|forbid(?:s|den)?
+        |obliged|obligated|exempt)\b
+"""
+_CLAIMS = {"generic": (_FIGURE, _AUTHORITY), "regulated": (_FIGURE, _AUTHORITY, _OBLIGATION)}
+# These number or announce the answer's own parts, and say nothing of the world.
+_NUMBERING = (
+    rf"(?i)^[>#* ]*{LIST_MARK}|\b(?:step|option) \d\d?\b|<[^<>]{{1,500}}>"
+    r"|\bhere are [^.%]{0,120}:\**$"
+)
+_UNPLACED = "the provider recorded citations, but not which sentences they belong to"
+
+
+def check_claims(
+    reading: Reading, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
+) -> Findings:
+    trace, found = reading.trace, Findings([], [], [], _UNPLACED)
+    written = {key_of(reference.name) for reference in reading.references}
+    recorded = {key_of(n) for cited in trace.citations for n in (cited.id, cited.source) if n}
+    placed = written & recorded or any(key.isdecimal() for key in written)
+    excerpts = [] if placed else [set(tokens(cited.quote or "")) for cited in trace.citations]
+    # A provider's web search puts its link after the paragraph that it stands behind.
+    linked_lines = {
+        line
+        for line, last in {sentence.line: sentence for sentence in reading.sentences}.items()
+        if any("://" in link.name and key_of(link.name) in recorded for link in last.references)
+    }
+    for sentence in reading.sentences:
+        if _is_claim(sentence, preset, own_patterns):
+            cited = sentence.line in linked_lines or _is_cited(sentence, reading, preset)
+            cited = cited or _restates(sentence, excerpts)
+            where = found.sound if cited else found.doubts if excerpts else found.faults
+            where.append(at_answer(trace, sentence.text))
+    return found
+
+
+def _is_claim(
+    sentence: Sentence, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
+) -> bool:
+    if sentence.words.rstrip("\"')* ").endswith("?") or re.match(r"#+ ", sentence.text):
+        return False
+    if any(re.search(pattern, sentence.text) for pattern in own_patterns):
+        return True
+    if preset == "regulated" and any(ref.regulation for ref in sentence.references):
+        return True
+    words = asserted(re.sub(_NUMBERING, "", sentence.words))
+    return any(re.search(claim, words, re.IGNORECASE | re.VERBOSE) for claim in _CLAIMS[preset])
+
+
+def _is_cited(sentence: Sentence, reading: Reading, preset: Preset) -> bool:
+    """In regulated work, a rule that is named from memory is a claim and no citation."""
+    inherited = sentence.introduction.references if sentence.introduction else ()
+    return any(
+        preset == "generic" or not reference.regulation or reading.resolve(reference)
+        for references in (sentence.references, inherited)
+        for reference in references
+    )
+
+
+def _restates(sentence: Sentence, excerpts: list[set[str]]) -> bool:
+    """Place a recorded citation by its quote, which has every figure and half of the words."""
+    words = set(tokens(sentence.words))
+    figures = {word for word in words if word[-1].isdecimal()}
+    return any(figures <= quoted and 2 * len(words & quoted) >= len(words) for quoted in excerpts)

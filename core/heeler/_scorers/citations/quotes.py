@@ -1,0 +1,143 @@
+"""Whether a source says what it is quoted as saying.
+
+Case, spacing and punctuation are ignored. Words and numbers are not: a near match is a mismatch,
+since the one word that differs is often the figure or the "not".
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from heeler._schema.spans import Citation
+from heeler._scorers.citations.reading import Findings, Reading
+from heeler._scorers.citations.sentences import QUOTED, Sentence, split
+from heeler._scorers.citations.sources import Source
+from heeler._scorers.evidence import answer_span
+from heeler._scorers.result import Evidence
+from heeler._scorers.text import normalise
+from heeler._text import quote
+
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = (
+    rf"(?:(?<![\w-])-)?\d++(?:\.\d++)*|[$€£¥%≤≥]|[<>](?= ?\d)|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+"
+)
+# Words may be left out at an ellipsis, at an editor's brackets and between sentences.
+_OMISSION = r"\.\.\.|\[[^\[\]]{0,40}\]|\n|[.!?] (?=[A-Z.])"
+_ATTRIBUTION = (
+    r"(?i)\b(?:according to|says|said|states|stated|reads|writes|wrote|notes|quoted?|quoting"
+    r"|provides|specifies|requires|(?<=s )(?:say|state))\b"
+)
+_FEWEST_WORDS = 3  # fewer are a name or a term
+_LONGEST_TITLE = 12
+_MOST_EXPLAINED = 5
+
+
+class _Quotation(NamedTuple):
+    text: str
+    cited: Sequence[Source]
+    """What it is attributed to. If nothing in particular, any source will do."""
+
+
+def tokens(text: str) -> list[str]:
+    return re.findall(_TOKEN, re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", normalise(text)))
+
+
+def check_quotes(reading: Reading) -> Findings:
+    why = reading.missing or "the text of its source was not recorded; known_sources can give it"
+    found, span_id = Findings([], [], [], why), answer_span(reading.trace)
+    everything = reading.sources.with_text
+    spelt = lru_cache(maxsize=None)(_spelt)
+
+    def holder(pieces: list[str], sources: Sequence[Source]) -> Source | None:
+        return next((s for s in sources if s.text and _holds(spelt(s.text), pieces)), None)
+
+    for text, cited in _quotations(reading):
+        pieces = [_spelt(piece) for piece in re.split(_OMISSION, text) if tokens(piece)]
+        readable = [source for source in cited if source.text]
+        unread = any(source.text is None and source.span_id for source in cited) or (
+            not readable and (cited or reading.missing or not reading.sources.has_evidence)
+        )
+        if source := pieces and holder(pieces, readable or everything):
+            found.sound.append(Evidence(source.where, quote(text), source.span_id))
+        elif unread or not pieces:
+            found.doubts.append(Evidence("answer", quote(text), span_id))
+        elif source := holder(pieces, everything):
+            problem = f"{quote(text)} is in {source.where}, not in {readable[0].where}"
+            found.faults.append(Evidence("answer", problem, span_id))
+        else:
+            explain = len(found.faults) < _MOST_EXPLAINED
+            problem = _nearest(text, readable or everything) if explain else quote(text)
+            found.faults.append(Evidence("answer", problem, span_id))
+    return found
+
+
+def _spelt(text: str) -> str:
+    return f" {' '.join(tokens(text))} "
+
+
+def _holds(text: str, pieces: list[str]) -> bool:
+    position = 0
+    for piece in pieces:
+        if (position := text.find(piece, position)) < 0:
+            return False
+        position += len(piece) - 1
+    return True
+
+
+def _nearest(text: str, sources: Sequence[Source]) -> str:
+    words = set(tokens(text))
+    shared, where, said = max(
+        (len(words.intersection(tokens(sentence))), source.where, sentence)
+        for source in sources
+        for sentence in [part.text for part in split(source.text or "")] or [""]
+    )
+    if 2 * shared < len(words):
+        return f"{quote(text)} is not in {sources[0].where if len(sources) == 1 else 'any source'}"
+    return f"{quote(text)}, but {where} has {quote(said)}"
+
+
+def _quotations(reading: Reading) -> Iterator[_Quotation]:
+    for citation in reading.trace.citations:
+        if citation.quote and citation.quote.strip():
+            yield _Quotation(citation.quote, _recorded_source(citation, reading))
+    for sentence in reading.sentences:
+        lead = sentence.introduction
+        references = sentence.references or (lead.references if lead else [])
+        if references or _attributes(sentence) or (lead and _attributes(lead)):
+            quoted = [text for text in _quoted(sentence) if _is_passage(text)]
+            cited = (
+                [s for reference in references for s in reading.resolve(reference)]
+                if quoted
+                else []
+            )
+            yield from (_Quotation(text, cited) for text in quoted)
+
+
+def _attributes(sentence: Sentence) -> bool:
+    return bool(re.search(_ATTRIBUTION, re.sub(QUOTED, "", sentence.words)))
+
+
+def _quoted(sentence: Sentence) -> list[str]:
+    marked = [match[0][1:-1] for match in re.finditer(QUOTED, sentence.text)]
+    return marked or ([sentence.words.lstrip("> ")] if sentence.in_block_quote else [])
+
+
+def _is_passage(text: str) -> bool:
+    return len(tokens(text)) >= _FEWEST_WORDS or any(map(str.isdecimal, text))
+
+
+def _recorded_source(citation: Citation, reading: Reading) -> list[Source]:
+    """A citation's ``source`` is a name as a rule, but some writers put the source's text there."""
+    named = reading.sources.named(citation.id, citation.source)
+    if any(source.text for source in named):
+        return named
+    words, quoted = tokens(citation.source or ""), set(tokens(citation.quote or ""))
+    is_text = " " in (citation.source or "") and (
+        len(words) > _LONGEST_TITLE
+        or (citation.source or "").endswith(".")
+        or 2 * len(quoted.intersection(words)) > len(quoted)
+    )
+    if is_text:
+        return [Source("its source", [], citation.source)]
+    return [source for source in named if source.span_id]  # retrieved, with no text recorded

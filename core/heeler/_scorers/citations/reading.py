@@ -1,0 +1,76 @@
+"""An answer, read against the sources of its run. The three checks start from this."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.citations.references import Reference, key_of, references_in
+from heeler._scorers.citations.sentences import prose, split
+from heeler._scorers.citations.sources import KnownSources, Source, Sources
+from heeler._scorers.result import Evidence
+
+_FOOTNOTE = r"(?m)^[ *-]{0,4}\[\^?(\w{1,8})\]:? +(\S.*)"
+_NOTES_BEGIN = r"(?im)^[#* ]{0,6}(?:sources?|references?|citations?|(?:foot)?notes)[*: ]{0,6}$"
+_LISTED_NOTE = r"(?m)^ {0,4}(\d{1,3})[.)] +(\S.*)"
+
+
+class Findings(NamedTuple):
+    """What one check saw. ``doubts`` would be settled by what ``why_in_doubt`` says is missing."""
+
+    sound: list[Evidence]
+    faults: list[Evidence]
+    doubts: list[Evidence]
+    why_in_doubt: str
+
+
+class Reading:
+    def __init__(
+        self,
+        trace: AgentTrace,
+        known_sources: KnownSources | None,
+        citation_patterns: Sequence[str | re.Pattern[str]] | None,
+    ) -> None:
+        self.trace, self.sources = trace, Sources(trace, known_sources)
+        self._patterns = citation_patterns or ()
+        self._notes: dict[str, str] = {}
+        text = self._without_notes(prose(trace.output or ""))
+        self.references = references_in(text, self.sources, self._patterns)
+        self.sentences = split(text, self.references)
+        self._resolved: dict[str, list[Source]] = {}
+
+    @property
+    def missing(self) -> str | None:
+        """Why the run may have had sources that the trace does not show."""
+        return self.trace.gaps.get("results") or self.trace.gaps.get("steps")
+
+    def resolve(self, reference: Reference) -> list[Source]:
+        """A marker with a footnote means what the footnote names."""
+        if (name := reference.name) not in self._resolved:
+            note = self._notes.get(key_of(name))
+            found = self._named_in(note) if note else None
+            self._resolved[name] = self.sources.resolve(reference) if found is None else found
+        return self._resolved[name]
+
+    def _named_in(self, note: str) -> list[Source] | None:
+        if inner := references_in(note, self.sources, self._patterns):
+            found = [self.sources.resolve(reference) for reference in inner]
+            return [source for sources in found for source in sources] if all(found) else []
+        names = [part.strip(' ."*_') for part in (note, *re.split(r"[,;:(]| - ", note))]
+        found = [self.sources.resolve(Reference(n, 0, 0)) for n in names if not n.isdecimal()]
+        return next(filter(None, found), None)
+
+    def _without_notes(self, text: str) -> str:
+        """Footnotes describe sources, so their years and titles are no claims."""
+
+        def take(note: re.Match[str]) -> str:
+            if first_use[note[1]] >= note.start():  # a line that opens with a citation
+                return note[0]
+            self._notes[key_of(note[1])] = note[2]
+            return ""
+
+        if heading := re.search(_NOTES_BEGIN, text):
+            text = text[: heading.end()] + re.sub(_LISTED_NOTE, r"[\1] \2", text[heading.end() :])
+        markers = reversed(list(re.finditer(r"[\[,] ?\^?(\w{1,8})(?=[\],])", text)))
+        first_use = {marker[1]: marker.start() for marker in markers}
+        return re.sub(_FOOTNOTE, take, text)

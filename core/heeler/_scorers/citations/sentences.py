@@ -1,0 +1,80 @@
+"""An answer as sentences, each with the citations that it carries."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from heeler._scorers.citations.references import Reference
+from heeler._scorers.refusal import asserted
+from heeler._scorers.text import canonical
+
+QUOTED = r'(?<![A-Za-z\d])"(?! )([^"\n]{1,2000})"|«([^«»\n]{1,2000})»|「([^「」\n]{1,2000})」'
+LIST_MARK = r"(?:[-*+•]|\(?\d{1,2}[.)]) "
+_CODE = r"(?s)```.*?```|`[^`\n]+`"
+_ABBREVIATIONS = r"(?i)(?:\b(?:[a-z]|mrs?|ms|dr|vs|no|inc|ltd|fig|approx|al|pp)|^\W*\d\d?)\.$"
+_STOP = r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|。|\n"""
+_TRAILING = r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)"
+
+
+class Sentence(NamedTuple):
+    text: str
+    words: str
+    """The text without its citations."""
+    references: list[Reference]
+    introduction: "Sentence | None"
+    """The line that ends in a colon, if this is an item or a quotation under one."""
+    in_block_quote: bool
+    line: int
+
+
+def prose(answer: str) -> str:
+    """Drop code, where ``items[1]`` is no citation and 404 no claim."""
+    return re.sub(_CODE, lambda code: "…" if "\n" not in code[0] else "\n", canonical(answer))
+
+
+def split(text: str, references: Sequence[Reference] = ()) -> list[Sentence]:
+    """``references`` are in order. One that follows a full stop belongs to the words before it."""
+    letters = list(text.replace("\0", " "))
+    for reference in references:
+        letters[reference.start : reference.end] = "\0" * (reference.end - reference.start)
+    masked, starts = "".join(letters), [reference.start for reference in references]
+    sentences, introduction, in_block_quote, line, start = [], None, False, 0, 0
+    for end in _ends(masked):
+        if written := text[start:end].strip():
+            if start == 0 or text[start - 1] == "\n":
+                in_block_quote, line = written.startswith(">"), line + 1
+                if not re.match(f'[>"]|{LIST_MARK}', written):
+                    introduction = None
+            carried = references[bisect_left(starts, start) : bisect_left(starts, end)]
+            words = re.sub(r"\0+", " ", masked[start:end]).strip()
+            sentence = Sentence(
+                written, words, _upheld(carried, written), introduction, in_block_quote, line
+            )
+            sentences.append(sentence)
+            if written.rstrip("*").endswith(":") and introduction is None:
+                introduction = sentence
+        start = end
+    return sentences
+
+
+def _upheld(references: Sequence[Reference], sentence: str) -> list[Reference]:
+    """To say that a rule cannot be found is not to cite it."""
+    rules = {reference.name for reference in references if reference.regulation}
+    said = asserted(sentence) if rules else ""
+    denied = {name for name in rules if name not in said}
+    return [reference for reference in references if reference.name not in denied]
+
+
+def _ends(masked: str) -> Iterator[int]:
+    # No sentence ends inside a quotation.
+    closed = re.sub(QUOTED, lambda m: "q" * (len(m[0]) - 2) + m[0][-2:], masked)
+    trailing, end = re.compile(_TRAILING), 0
+    for stop in re.finditer(_STOP, closed):
+        if stop.start() < end:
+            continue
+        before = closed[max(end, stop.start() - 12) : stop.end()]
+        if stop[0] != "." or not re.search(_ABBREVIATIONS, before):
+            cited = stop[0] != "\n" and trailing.match(closed, stop.end())
+            yield (end := cited.end() if cited else stop.end())
+    yield len(masked)

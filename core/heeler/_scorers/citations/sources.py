@@ -1,0 +1,177 @@
+"""What an answer could cite, and which of it a citation means."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from heeler._json import as_text, parse_json
+from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.citations.references import NUMBERED_WORD, URL, Reference, key_of
+from heeler._scorers.citations.regulations import Regulation, regulations_in
+from heeler._scorers.text import canonical, leaves
+
+KnownSources = Sequence[str] | Mapping[str, str]
+
+_NAMING_KEY = r"(?i)(?:\w*_)?(?:id|url|uri|link|title|source|ref|path|file|file_?name)"
+_LABEL = rf"(?m)^[ *#-]{{0,4}}(?:\[([\w .:#-]{{1,60}})\]|({NUMBERED_WORD}\d{{1,3}}) ?:)"
+# A lookup that found nothing often repeats the name that it was given.
+_NOTHING_FOUND = r"(?i)\b(?:not found|no (?:results?|match|such|documents?)|does(?: not|n't) exist)"
+_LONGEST_NOTICE = 200
+
+
+class Source(NamedTuple):
+    where: str
+    names: Sequence[str]
+    text: str | None
+    span_id: str | None = None
+
+
+class Sources:
+    """A run's documents, tool results, prompts and recorded citations.
+
+    ``known`` names take their place in deciding what resolves.
+    """
+
+    def __init__(self, trace: AgentTrace, known: KnownSources | None) -> None:
+        self.closed = known is not None
+        texts = known if isinstance(known, Mapping) else dict.fromkeys(known or ())
+        given = [Source(name, [name], text and canonical(text)) for name, text in texts.items()]
+        documents, results = list(_documents(trace)), list(_results(trace))
+        system, asked = _prompts(trace, "system"), _prompts(trace, "user")
+        received = [*documents, *results]
+        cited = [
+            Source("a recorded citation", list(filter(None, (c.id, c.source))), None)
+            for c in trace.citations
+        ]
+        labelled = [part for source in (*received, *system, *asked) for part in _labelled(source)]
+        self.with_text = [s for s in (*given, *received, *system, *asked) if s.text]
+        self.has_evidence = any(source.text for source in (*given, *received, *labelled))
+        self._by_name = _by_name([*given, *labelled, *received, *cited])
+        self._allowed = _by_name(given) if self.closed else self._by_name
+        # What the user asks about is not thereby a source.
+        self._mentioning = given if self.closed else [*received, *cited, *system]
+        self._linking = [] if self.closed else [*received, *system, *asked]
+        self._received = [] if self.closed else received
+        numbers_taken = self.closed or any(map(str.isdecimal, _by_name(labelled + documents)))
+        self._in_order = [] if numbers_taken else documents or results or cited
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._by_name
+
+    def named(self, *names: str | None) -> list[Source]:
+        """Return the sources with one of these names, allowed or not."""
+        return [found for name in names if name for found in self._by_name.get(key_of(name), ())]
+
+    def resolve(self, reference: Reference) -> list[Source]:
+        """Return what a citation may mean. If nothing, it is unresolved."""
+        key = key_of(reference.name)
+        if key in self._allowed:
+            return self._by_name[key]
+        if rule := reference.regulation or next((r for _, r in regulations_in(key)), None):
+            candidates = self._regulations.get(rule.path[:2], ())
+            return [source for known, source in candidates if rule.is_in(known, source.text)]
+        if key.isdecimal():
+            return self._in_order[int(key) - 1 : int(key)] if len(key) < 4 else []
+        return self._mentions.get(key, [])
+
+    @cached_property
+    def _regulations(self) -> dict[tuple[str, ...], list[tuple[Regulation, Source]]]:
+        found: dict[tuple[str, ...], list[tuple[Regulation, Source]]] = {}
+        for source in self._mentioning:
+            said = "\n".join([*source.names, "" if self.closed else source.text or ""])
+            for rule in {rule for _, rule in regulations_in(said)}:
+                found.setdefault(rule.path[:2], []).append((rule, source))
+        return found
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[Source]]:
+        """Links, and ids such as ``KB-7`` or ``terms.pdf``, that stand in a source's text."""
+        links = [s._replace(names=re.findall(URL, s.text or "")) for s in self._linking]
+        ids = [
+            s._replace(
+                names=[w for w in re.findall(r"\w++(?:[./-]\w++)*", s.text) if not w.isalpha()]
+            )
+            for s in self._received
+            if s.text
+        ]
+        return _by_name([*links, *ids])
+
+
+def _by_name(sources: Iterable[Source]) -> dict[str, list[Source]]:
+    found: dict[str, list[Source]] = {}
+    for source in sources:
+        for key in {key_of(name) for name in source.names}:
+            found.setdefault(key, []).append(source)
+    return found
+
+
+def _names(fields: Any) -> list[str]:
+    if not isinstance(fields, dict):
+        return []
+    names = [
+        as_text(value)
+        for key, value in fields.items()
+        if isinstance(value, str | int) and re.fullmatch(_NAMING_KEY, str(key))
+    ]
+    return names + [name.rpartition("/")[2] for name in names if "/" in name and "://" not in name]
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else canonical("\n".join(leaves(value)))
+
+
+def _documents(trace: AgentTrace) -> Iterator[Source]:
+    for number, found in enumerate(trace.documents, 1):
+        names = [*filter(None, [found.id]), *_names(found.metadata)]
+        yield Source(f"document {number}", names, _text(found.content), found.span_id)
+    listed = {document.content for document in trace.documents}
+    others = (text for text in trace.retrieved_context if text not in listed)
+    for number, text in enumerate(others, len(trace.documents) + 1):
+        yield Source(f"document {number}", [], _text(text))
+
+
+def _results(trace: AgentTrace) -> Iterator[Source]:
+    """Each hit of a search is a source of its own."""
+    for call in (*trace.history, *trace.tool_calls):
+        text = _text(call.output)
+        if call.status != "ok" or text == "" or _found_nothing(text):
+            continue
+        hits = _hits(parse_json(call.output))
+        for hit in hits:
+            yield _result(call, hit, _names(hit))
+        if hits == []:
+            yield _result(
+                call, call.output, _names(parse_json(call.output)) + _names(call.arguments)
+            )
+
+
+def _result(call: ToolCall, value: Any, names: list[str]) -> Source:
+    return Source(f"result of {call.name}", [call.name, *names], _text(value), call.span_id)
+
+
+def _found_nothing(text: str | None) -> bool:
+    return bool(text and len(text) < _LONGEST_NOTICE and re.search(_NOTHING_FOUND, text))
+
+
+def _hits(result: Any) -> list[Any]:
+    if isinstance(result, dict) and not _names(result):
+        lists = [value for value in result.values() if isinstance(value, list) and value]
+        if len(lists) == 1 and _names(lists[0][0]):
+            return lists[0]
+    return result if isinstance(result, list) else []
+
+
+def _prompts(trace: AgentTrace, role: str) -> list[Source]:
+    said = {m.content: m.span_id for m in trace.messages if m.role == role}
+    if role == "user":
+        said.setdefault(trace.input, None)
+    return [Source(f"{role} message", [], _text(text), span) for text, span in said.items() if text]
+
+
+def _labelled(source: Source) -> Iterator[Source]:
+    """Split text in which lines such as ``[E1] ...`` or ``Source 2: ...`` begin each passage."""
+    parts = re.split(_LABEL, source.text or "")
+    for bracketed, worded, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        name = bracketed or worded
+        yield Source(f"{source.where}, {name}", [name], text, source.span_id)
