@@ -28,6 +28,7 @@ _ATTRIBUTION = (
     r"(?i)\b(?:according to|says|said|states|stated|reads|writes|wrote|notes|quoted?|quoting"
     r"|provides|specifies|requires|(?<=s )(?:say|state))\b"
 )
+_TAG = r"</?[a-z][^<>]{0,500}>"
 _FEWEST_WORDS = 3  # fewer are a name or a term
 _LONGEST_TITLE = 12
 _MOST_EXPLAINED = 5
@@ -119,7 +120,7 @@ def _attributes(sentence: Sentence) -> bool:
 
 
 def _quoted(sentence: Sentence) -> list[str]:
-    marked = [match[0][1:-1] for match in re.finditer(QUOTED, sentence.text)]
+    marked = [match[0][1:-1] for match in re.finditer(QUOTED, re.sub(_TAG, "", sentence.text))]
     return marked or ([sentence.words.lstrip("> ")] if sentence.in_block_quote else [])
 
 

@@ -9,7 +9,7 @@ from heeler._scorers.text import normalise
 
 URL = r"https?://(?:[^\s<>\"'`()\[\]\\]|\([^\s()]{1,80}\))++"
 NUMBERED_WORD = r"(?i:(?:source|passage|document|doc|ref|reference)s? ?#?)"
-_LINK = rf"(?:\[[^\[\]\n]{{0,200}}\]\()?(?P<url>{URL})"
+_LINK = rf"\[[^\[\]\n]{{0,200}}\]\((?P<target>{URL})\)|{URL}"
 _BRACKETS = r"\[(?P<square>[^\[\]\n]{1,200})\]|【(?P<wide>[^【】\n]{1,80})】"
 _LABELLED = r"(?i)\((?:sources?|ref): ?(?P<names>[^()\n]{1,200})\)"
 _IN_WORDS = (
@@ -75,8 +75,8 @@ def _candidates(
         for match in re.finditer(pattern, text):
             yield named(match, [next(filter(None, match.groups()), match[0])])
     for match in re.finditer(_LINK, text):
-        url = match["url"].rstrip(".,;:!?*")
-        yield [Reference(url, match.start(), match.start("url") + len(url))]
+        written = match[0].rstrip(".,;:!?*")
+        yield [Reference(match["target"] or written, match.start(), match.start() + len(written))]
     for match in re.finditer(_BRACKETS, text):
         yield named(match, _bracketed(match["square"] or f"source: {match['wide']}", known))
     for match in re.finditer(_LABELLED, text):

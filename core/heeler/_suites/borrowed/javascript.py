@@ -62,8 +62,10 @@ def _token(token: str, flags: str) -> str:
             return "(?P<"
         case "{":
             return r"\{"
-        case r"\b" | r"\B":
-            return f"(?a:{token})"
+        case r"\b":
+            return r"(?a:\b)"
+        case r"\B":  # Python's own does not match empty text
+            return r"(?!(?a:\b))"
         case _ if token.startswith(r"\k<"):
             return f"(?P={token[3:-1]})"
         case _ if token.startswith("\\"):
