@@ -49,7 +49,7 @@ def in_browser(browser, path):
             return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
         began = time.perf_counter()
-        page.goto(path.as_uri())
+        page.goto(path.as_uri(), timeout=120_000)
         page.evaluate(PAINTED)
         waited, loading = time.perf_counter() - began, cpu()
         page.evaluate(OPEN_THE_LAST_RUN)

@@ -1,7 +1,7 @@
 """One web page that needs nothing else.
 
-Some failing runs of every case are plain HTML, to be read with scripts off. The other runs come
-from the same template, and are compressed in packs that the page opens when one is asked for.
+Failures of every case are plain HTML, to be read with scripts off. The other runs come from the
+same template, and are compressed in packs that the page opens when one is asked for.
 """
 
 import gzip
@@ -12,6 +12,7 @@ from functools import cache
 from hashlib import sha256
 from importlib import resources
 from itertools import islice
+from textwrap import dedent
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -21,6 +22,7 @@ from heeler._reports.cases import CaseResult
 from heeler._reports.figures import show_figure
 from heeler._reports.html_figures import histograms, shifts
 from heeler._reports.html_timeline import Timeline
+from heeler._reports.lines import plain, run_lines
 from heeler._reports.provenance import git_commit, versions
 from heeler._reports.standings import FIGURE_TITLES, Standing, Standings, cause_text, changes_of
 from heeler._text import counted, printable, shorten
@@ -28,17 +30,21 @@ from heeler._text import counted, printable, shorten
 if TYPE_CHECKING:
     from heeler._reports.report import Report
 
-_MOST_RUNS, _MOST_PLAIN, _RUNS_IN_A_PACK = 25_000, 300, 100
+_MOST_RUNS, _MOST_PLAIN, _RUNS_IN_A_PACK = 25_000, 150, 100
 _LONGEST_TEXT = 2000
 
 
 class Listed(NamedTuple):
-    """A case, with the indexes of the runs that the page ``holds``, and of those in ``plain``."""
+    """A case, with the indexes of the runs that the page ``holds``, and of those in ``plain``.
+
+    If there is no room for even one in plain HTML, ``gist`` has a failure without its timeline.
+    """
 
     id: str
     standing: Standing
     holds: Sequence[int]
     plain: list[int]
+    gist: str
 
 
 def chunks(report: "Report") -> Iterator[bytes]:
@@ -67,11 +73,15 @@ def _listed(standings: list[Standing]) -> list[Listed]:
     cases = [standing.case for standing in standings if standing.case]
     most = _fair_share([case.runs for case in cases], _MOST_RUNS)
     most_plain = _fair_share([case.runs - case.passing_runs for case in cases], _MOST_PLAIN)
-    listed = []
+    listed, room = [], _MOST_PLAIN
     for number, standing in enumerate(standings, 1):
         failing, passing = _by_interest(standing.case) if standing.case else ([], [])
         holds = sorted([*failing, *passing][:most])
-        listed.append(Listed(f"c{number}", standing, holds, failing[: min(most, most_plain)]))
+        shown, gist = failing[: min(most, most_plain, room)], ""
+        room -= len(shown)
+        if standing.case and failing and not shown:
+            gist = dedent(plain(run_lines(standing.case.results[failing[0]], verbose=False)))
+        listed.append(Listed(f"c{number}", standing, holds, shown, gist))
     return listed
 
 

@@ -62,7 +62,9 @@ def test_every_case_and_kind_of_failure_is_in_plain_html(monkeypatch):
         "c1-10",
         "c2-2",
     ]
-    assert len(plain_runs(report_of({name: [OSLO] * 2 for name in "abcde"}))) == 5
+    crowded = report_of({name: [trace(call("search", to=f"{name}-town"))] for name in "abcde"})
+    assert len(plain_runs(crowded)) == 3
+    assert "got &#34;e-town&#34;" in words(crowded)
 
 
 def test_past_the_limit_failures_are_kept_and_the_page_says_so(monkeypatch):

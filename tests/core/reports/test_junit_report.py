@@ -22,13 +22,15 @@ def outcomes(report):
 
 @pytest.mark.parametrize("name", PASSING)
 def test_a_report_that_passed_has_no_failure(name):
-    assert (report := PASSING[name]()).passed
+    report = PASSING[name]()
+    assert report.passed
     assert set(outcomes(report).values()) <= {"system-out", "skipped"}
 
 
 @pytest.mark.parametrize("cause", FAILING)
 def test_a_report_that_did_not_pass_has_a_failure_that_says_why_and_no_skip(cause):
-    assert not (report := FAILING[cause]()).passed
+    report = FAILING[cause]()
+    assert not report.passed
     root = junit(report)
     marks = [*root.iter("failure"), *root.iter("error")]
     assert cause in " ".join(f"{mark.get('message')} {mark.text}" for mark in marks)

@@ -87,15 +87,15 @@ def test_the_filter_narrows_the_grid_and_a_name_leads_to_its_failures(show):
 
 def test_the_last_of_many_failures_opens_from_its_pack(show):
     last = trace(*OSLO.tool_calls, answer="Booked the very last, in Malmö.")
-    page = show(report_of({"many": [GOOD, OSLO] * 600 + [last]}))
+    page = show(report_of({"many": [GOOD, OSLO] * 200 + [last]}))
     expect(page.get_by_text(last.output, exact=True)).to_have_count(0)
     page.locator(".grid .cell").last.click()
     expect(page.locator("dialog")).to_contain_text(last.output)
 
 
 def test_trace_text_stays_text_in_plain_runs_and_packed_ones(show):
-    page = show(hostile(runs=302))
-    for run in (1, 302):
+    page = show(hostile(runs=152))
+    for run in (1, 152):
         page.locator(".grid .cell").nth(run).click()
         expect(page.locator("dialog h3")).to_contain_text(f"run {run + 1}")
         expect(page.locator("dialog .said").last).to_contain_text("<script>alert(1)</script><img")
