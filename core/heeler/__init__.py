@@ -11,6 +11,12 @@ _NAMES = {
     "_assembly.join": "join",
     "_capture.capture": "Capture capture",
     "_capture.manual": "LiveSpan record_approval span",
+    "_diagnosis.analysis": "Analysis analyze",
+    "_diagnosis.causes": "Cause",
+    "_diagnosis.findings": "Finding Statement",
+    "_diagnosis.graph": "ExecutionGraph",
+    "_diagnosis.replay": "replay",
+    "_diagnosis.scorer": "NoFinding",
     "_errors": "HeelerError",
     "_gate.baseline": "save_baseline",
     "_gate.compare": "check_baseline",
@@ -60,6 +66,12 @@ if TYPE_CHECKING:
         record_approval as record_approval,
         span as span,
     )
+    from heeler._diagnosis.analysis import Analysis as Analysis, analyze as analyze
+    from heeler._diagnosis.causes import Cause as Cause
+    from heeler._diagnosis.findings import Finding as Finding, Statement as Statement
+    from heeler._diagnosis.graph import ExecutionGraph as ExecutionGraph
+    from heeler._diagnosis.replay import replay as replay
+    from heeler._diagnosis.scorer import NoFinding as NoFinding
     from heeler._errors import HeelerError as HeelerError
     from heeler._gate.baseline import save_baseline as save_baseline
     from heeler._gate.compare import check_baseline as check_baseline

@@ -18,8 +18,8 @@ class BadArgumentError(HeelerError, ValueError, TypeError):
         self.argument = argument
 
 
-class BadRecordsError(HeelerError):
-    """Some records could not be read. ``lines`` says where and why."""
+class ProblemsError(HeelerError):
+    """Several things went wrong, such as records that cannot be read. Each has a line."""
 
     def __init__(self, *lines: str) -> None:
         super().__init__(*lines)

@@ -7,13 +7,14 @@ A plugin is an entry point in one of these groups. Heeler's own adapters use not
 - ``heeler.hooks``: a Hook, or its class. Its module must import without the framework.
 - ``heeler.scorers``: a ``heeler.Scorer`` subclass or an ``@heeler.scorer`` function, named by the
   ``kind`` that suites use.
+- ``heeler.rules``: a Rule, or its class, named by its id.
 - ``heeler.commands``: a click command.
 
 Converters, dialects and hooks only translate. Counting is done once, for every format, by assembly.
 """
 
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._json import as_text, parse_json
@@ -36,6 +37,10 @@ from heeler._schema.spans import (
     Usage,
 )
 
+if TYPE_CHECKING:
+    from heeler._diagnosis.findings import Finding
+    from heeler._diagnosis.graph import ExecutionGraph
+
 __all__ = [
     "APPROVAL",
     "DENIED",
@@ -51,6 +56,7 @@ __all__ = [
     "Record",
     "Recorder",
     "Role",
+    "Rule",
     "Run",
     "Sample",
     "Source",
@@ -118,3 +124,9 @@ class Hook(Protocol):
 
     def install(self) -> None:
         """Attach, for good. Every capture calls this, so do nothing if all is in place."""
+
+
+class Rule(Protocol):
+    """Finds one kind of fault. It may have a ``category``, and the gaps that it ``needs`` shut."""
+
+    def check(self, graph: "ExecutionGraph") -> "Iterable[Finding]": ...

@@ -9,7 +9,7 @@ from heeler._json import as_text
 from heeler._schema.spans import Citation, Message, Span
 from heeler._schema.trace import RunStatus, ToolCall
 
-_CUT_SHORT = ("length", "max_tokens", "max_output_tokens", "content_filter")
+CUT_SHORT = ("length", "max_tokens", "max_output_tokens", "content_filter")
 
 
 def find_input(outline: Outline) -> str | None:
@@ -67,7 +67,7 @@ def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str
         final, iteration = last.calls[-1], outline.iterations[last.calls[-1].id]
         asked = [call for call in calls if call.iteration == iteration]
         unanswered = asked and not answered and _last_answer(final.output_messages or ()) is None
-        if unanswered or (final.finish_reason or "").lower() in _CUT_SHORT:
+        if unanswered or (final.finish_reason or "").lower() in CUT_SHORT:
             return "incomplete", None
     return "ok", None
 

@@ -15,7 +15,7 @@ _FILES = ("refund.yaml", "agent.py", "traces/refund.jsonl")
 @click.command()
 @click.argument("folder", default="evals", type=click.Path(path_type=Path))
 def init(folder: Path) -> None:
-    """Write an example suite, two recorded runs and a stand-in agent into FOLDER (default: evals)."""
+    """Write an example suite, two runs and a stand-in agent into FOLDER (default: evals)."""
     for name in _FILES:
         if (folder / name).exists():
             raise HeelerError(f"{folder / name}: it exists already, so nothing was written")

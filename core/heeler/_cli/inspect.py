@@ -1,9 +1,8 @@
 """``heeler inspect``."""
 
-import os
-
 import click
 
+from heeler._cli.one_trace import split_reference
 from heeler._cli.options import how_to_read
 from heeler._errors import HeelerError
 from heeler._reading.reader import Options, Reader, settle
@@ -28,9 +27,7 @@ def inspect(
     TRACE is a file, or FILE#ID, where the start of the id will do. For a file of several runs, it
     lists their ids.
     """
-    path, wanted = reference, ""
-    if "#" in reference and not os.path.exists(reference):  # noqa: PTH110
-        path, _, wanted = reference.rpartition("#")
+    path, wanted = split_reference(reference)
     reader = Reader.of_paths([path], Options(format, mapping))
     ids: list[str] = []
     matching: list[Line] = []

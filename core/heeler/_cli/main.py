@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from heeler._errors import BadRecordsError, HeelerError
+from heeler._errors import HeelerError, ProblemsError
 from heeler._registry import entry_points, load_plugin, warn
 from heeler._text import printable
 
@@ -36,7 +36,7 @@ class _Commands(click.Group):
         try:
             return super().main(*args, **kwargs)
         except HeelerError as error:
-            for line in error.lines if isinstance(error, BadRecordsError) else [str(error)]:
+            for line in error.lines if isinstance(error, ProblemsError) else [str(error)]:
                 click.echo(f"error: {printable(line)}", err=True)
             sys.exit(_COULD_NOT_RUN)
         except Exception:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
-from heeler._errors import BadRecordsError, HeelerError
+from heeler._errors import HeelerError, ProblemsError
 from heeler._parallel.pools import check_workers, in_order, open_pool
 from heeler._reading import detection
 from heeler._reading.detection import STORED
@@ -149,7 +149,7 @@ def _count_record(tick: Tick, counter: Iterator[int]) -> None:
 def settle(bad: list[BadRecord], *, skip_bad: bool, any_read: bool) -> None:
     """Raise for bad records. They may be skipped, with a warning, if anything else was read."""
     if bad and not (skip_bad and any_read):
-        raise BadRecordsError(*summary(bad))
+        raise ProblemsError(*summary(bad))
     for line in summary(bad):
         warn(f"skipped {line}")
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
+from heeler._diagnosis import scorer as diagnosis
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import general
 from heeler._scorers.answer import ContainsAnswer
 from heeler._scorers.base import Scorer, kind_of
 from heeler._scorers.parameters import Text
-from heeler._scorers.result import ScoreResult, inconclusive
+from heeler._scorers.result import ScoreResult
 from heeler._scorers.tool_use import AvoidedTools
 from heeler._suites.borrowed.base import Borrowed
 
@@ -56,13 +57,13 @@ class OutputContains(_Assertion, Borrowed):
 
 
 @dataclass(eq=False, repr=False)
-class NoFinding(_Assertion):
-    """No rule with this id or category fires. Heeler has no such rules, so this never passes."""
+class NoFinding(_Assertion, Borrowed):
+    """No rule with this id or category finds anything."""
 
-    target: Text
+    target: Annotated[str, diagnosis.known_rule]
 
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        return inconclusive(f"Heeler has no diagnosis rule to look for {self.target}")
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return diagnosis.NoFinding(self.target)
 
 
 @dataclass(eq=False, repr=False)

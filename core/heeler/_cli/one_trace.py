@@ -1,0 +1,92 @@
+"""Naming one run on the command line, and the checks that apply to it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import click
+
+from heeler._cli.options import how_to_read, together
+from heeler._errors import HeelerError
+from heeler._reading.load import load
+from heeler._reports.lines import Line
+from heeler._reports.terminal import print_lines
+from heeler._runner.run import run
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.masking import Masker
+from heeler._suites.case import EvalRun, TestCase, case_of
+from heeler._suites.load import load_suite
+from heeler._suites.selection import group_of, takes
+from heeler._text import listing
+
+trace_options = together(
+    click.argument("reference", metavar="TRACE"),
+    how_to_read,
+    click.option("--suite", metavar="SUITE", help="Apply the cases that take this run."),
+)
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """Return the path and the start of the id in ``FILE#ID``."""
+    if "#" in reference and not os.path.exists(reference):  # noqa: PTH110
+        path, _, wanted = reference.rpartition("#")
+        return path, wanted
+    return reference, ""
+
+
+@dataclass
+class Finder:
+    format: str | None
+    mapping: str | None
+    skip_bad: bool
+
+    def beside(self, reference: str) -> Iterator[AgentTrace]:
+        path, _ = split_reference(reference)
+        return load(path, format=self.format, mapping=self.mapping, skip_bad=self.skip_bad)
+
+    def one(self, reference: str) -> AgentTrace:
+        path, wanted = split_reference(reference)
+        ids, first, exact = [], None, None
+        for trace in self.beside(reference):
+            ids.append(trace.id or "")
+            first = first or (trace if ids[-1].startswith(wanted) else None)
+            exact = exact or (trace if ids[-1] == wanted else None)
+        matching = [
+            known for known in ids if (known == wanted if exact else known.startswith(wanted))
+        ]
+        if first is None:
+            raise HeelerError(f"{path}: no trace has the id {wanted!r}; the ids are {listing(ids)}")
+        if len(matching) > 1:
+            raise HeelerError(
+                f"{path}: name one run, as '{path}#ID'; the ids are {listing(matching)}"
+            )
+        return exact or first
+
+
+def cases_for(trace: AgentTrace, suite: str | None) -> list[TestCase]:
+    if suite is None:
+        return []
+    cases = {case.name: case for case in map(case_of, load_suite(suite))}
+    if taking := [case for case in cases.values() if takes(case, trace) and case.scorers]:
+        return taking
+    raise HeelerError(f"no case of {suite} takes this run; its cases are {listing(cases)}")
+
+
+def checks_of(cases: list[TestCase]) -> list[Scorer]:
+    return [scorer for case in cases for scorer in case.scorers]
+
+
+def passing_run(
+    trace: AgentTrace, cases: list[TestCase], others: Iterable[AgentTrace]
+) -> AgentTrace | None:
+    """Return another run of the same cases that passes them all."""
+    for other in others:
+        same = all(takes(c, other) and group_of(c, other) == group_of(c, trace) for c in cases)
+        if same and other.id != trace.id and run(EvalRun(case, other) for case in cases).passed:
+            return other
+    return None
+
+
+def show(lines: Iterable[Line], masker: Masker) -> None:
+    print_lines([(masker.text(text), style) for text, style in line] for line in lines)

@@ -1,0 +1,1 @@
+"""The built-in rules. Each is an entry point in ``heeler.rules``."""
