@@ -32,6 +32,7 @@ def chunks(report: "Report") -> Iterator[bytes]:
         "spread": report.spread,
         "gate": report.gate and {"passed": report.gate.passed, **vars(report.gate)},
         "checks": report.checks,
+        "judging": report.judging,
         "unchecked_traces": report.unchecked_traces,
         "bad_records": report.bad_records,
     }

@@ -8,6 +8,7 @@ from heeler._reports.cases import CaseResult
 from heeler._reports.figures import show_figure
 from heeler._reports.gate import Change, Gate
 from heeler._reports.results import CheckResult, RunResult
+from heeler._scorers.judge.cost import JudgeCost
 from heeler._text import counted, printable
 
 if TYPE_CHECKING:
@@ -113,6 +114,8 @@ def summary_lines(report: "Report") -> Iterator[Line]:
     evaluated = f"{checks['evaluated']:,} of {checks['total']:,} evaluated"
     yield [("Checks  ", "bold"), (": ".join(filter(None, (evaluated, _breakdown(checks)))), "")]
     yield from _figure_lines(report, runs)
+    if judging := report.judging:
+        yield [("Judging ", "bold"), (_spending(judging), "")]
     if report.unchecked_traces:
         yield [(f"{counted(report.unchecked_traces, 'trace')} matched no case.", "yellow")]
     if report.bad_records:
@@ -146,6 +149,19 @@ def _figure_lines(report: "Report", runs: int) -> Iterator[Line]:
                 (median if least == most else shown, ""),
                 (known, "dim"),
             ]
+
+
+def _spending(cost: JudgeCost) -> str:
+    parts = [counted(cost.calls, "call"), f"{counted(cost.cached, 'vote')} from the cache"]
+    if cost.input_tokens is None or cost.output_tokens is None:
+        parts.append("tokens unknown")
+    elif cost.input_tokens or cost.output_tokens:
+        parts.append(f"{cost.input_tokens:,} tokens in and {cost.output_tokens:,} out")
+    if cost.estimated_usd is None:
+        parts.append("price unknown")
+    elif cost.estimated_usd:
+        parts.append(f"an estimated {show_figure('cost_usd', cost.estimated_usd)}")
+    return ", ".join(parts)
 
 
 def _check_lines(check: CheckResult, *, verbose: bool) -> Iterator[Line]:

@@ -13,6 +13,7 @@ from heeler._reports.figures import FIGURES, Spread, chance_that_all_are, spread
 from heeler._reports.formats import Format, chunks
 from heeler._reports.gate import Gate
 from heeler._reports.results import mean
+from heeler._scorers.judge.cost import JudgeCost, total
 
 _LARGEST_K = 10
 
@@ -94,6 +95,11 @@ class Report:
             for status in verdict.statuses:
                 counts[status] += runs
         return counts
+
+    @property
+    def judging(self) -> JudgeCost | None:
+        """What the judges' own model calls cost, if there were judges. ``spread`` leaves it out."""
+        return total(case.results.judging for case in self.cases)
 
     def print(self, verbose: bool = False) -> None:
         """Show the failures and a summary on standard output; with ``verbose``, every check."""

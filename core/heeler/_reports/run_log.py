@@ -13,10 +13,12 @@ from heeler._json import dumps
 from heeler._reports.figures import FIGURES
 from heeler._reports.results import CheckResult, RunResult, Verdict, verdict_of
 from heeler._reports.steps import Step
+from heeler._scorers.judge.cost import JudgeCost, total
 from heeler._scorers.result import Evidence, ScoreResult, Status
 from heeler._shelf import Shelf
 
 _FIGURES = attrgetter(*FIGURES)
+_JUDGING = attrgetter("judging")
 _DETAILS = attrgetter("run_status", "input", "output", *FIGURES, "steps")
 
 
@@ -38,6 +40,7 @@ class _Check(Struct, gc=False, omit_defaults=True):
     evidence: list[_Evidence]
     id: str
     turn: int | None = None
+    judging: JudgeCost | None = None
 
 
 class _Run(Struct, gc=False):
@@ -64,6 +67,7 @@ class Entry(Struct, gc=False):
     score: float | None
     figures: tuple[float | None, ...]
     ended_in_error: bool
+    judging: JudgeCost | None
 
 
 def entry_of(run: RunResult) -> Entry:
@@ -81,13 +85,15 @@ def entry_of(run: RunResult) -> Entry:
             [_Evidence(*item) for item in result.evidence],
             check.id,
             check.turn,
+            result.judging,
         )
         for check in run.checks
     ]
     trace_id = None if run.trace_id is None else str(run.trace_id)
     status = verdict.status
     row = _Run(trace_id, status, status == "pass", score, run.problem, checks, *_DETAILS(run))
-    return Entry(dumps(row), verdict, score, _FIGURES(run), run.run_status == "error")
+    judging = total(map(_JUDGING, checks)) if any(map(_JUDGING, checks)) else None
+    return Entry(dumps(row), verdict, score, _FIGURES(run), run.run_status == "error", judging)
 
 
 class RunLog(Sequence[RunResult]):
@@ -102,6 +108,7 @@ class RunLog(Sequence[RunResult]):
         self.figures = {name: array("d") for name in FIGURES}
         """What the runs recorded, but for those that ended in an error, and so stopped early."""
         self._finished = 0
+        self.judging: JudgeCost | None = None
 
     def append(self, entry: Entry) -> None:
         self._numbers.append(self._shelf.put(entry.line))
@@ -112,6 +119,8 @@ class RunLog(Sequence[RunResult]):
             for values, value in zip(self.figures.values(), entry.figures, strict=True):
                 if value is not None:
                     values.append(value)
+        if entry.judging is not None:
+            self.judging = total([self.judging, entry.judging])
         if entry.score is not None:
             self._scored += 1
             self._total_score += entry.score
@@ -154,6 +163,7 @@ def _restore(line: bytes) -> RunResult:
         evidence = [Evidence(item.where, item.text, item.span_id) for item in check.evidence]
         result = ScoreResult(None, reason=check.reason, evidence=evidence)
         result.status, result.score, result.evaluated = check.status, check.score, check.evaluated
+        result.judging = check.judging
         checks.append(
             CheckResult(check.kind, result, check.critical, check.optional, check.turn, check.id)
         )

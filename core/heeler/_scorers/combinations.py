@@ -1,5 +1,6 @@
 """Checks made of other checks. What is inconclusive stays so, unless the rest settles it."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answer import AnswerScorer
 from heeler._scorers.base import Scorer, score_safely
+from heeler._scorers.judge.cost import total
 from heeler._scorers.masking import Masker
 from heeler._scorers.result import ScoreResult, Status, failed, passed, unless_missing, worst
 from heeler._scorers.secret_formats import Patterns
@@ -42,6 +44,15 @@ class _Combination(Scorer):
     def _parts(self) -> Sequence[Scorer]:
         raise NotImplementedError
 
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        results = [(part, score_safely(part, trace)) for part in self._parts]
+        result = self._combine(trace, results)
+        result.judging = total(found.judging for _, found in results)
+        return result
+
+    @abstractmethod
+    def _combine(self, trace: AgentTrace, results: list[_Scored]) -> ScoreResult: ...
+
     def _secret_patterns(self) -> list[Patterns]:
         return [patterns for part in self._parts for patterns in part._secret_patterns()]
 
@@ -67,15 +78,11 @@ class _Several(_Combination):
     def _parts(self) -> Sequence[Scorer]:
         return self.scorers
 
-    def _score_all(self, trace: AgentTrace) -> list[_Scored]:
-        return [(part, score_safely(part, trace)) for part in self.scorers]
-
 
 class AllOf(_Several):
     """Every one of the checks passes."""
 
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        results = self._score_all(trace)
+    def _combine(self, trace: AgentTrace, results: list[_Scored]) -> ScoreResult:
         status = worst(found.status for _, found in results)
         score = min(found.score or 0.0 for _, found in results)
         return self._conclude(
@@ -86,8 +93,7 @@ class AllOf(_Several):
 class AnyOf(_Several):
     """At least one of the checks passes. A check that breaks is an error all the same."""
 
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        results = self._score_all(trace)
+    def _combine(self, trace: AgentTrace, results: list[_Scored]) -> ScoreResult:
         statuses = {found.status for _, found in results}
         order: tuple[Status, ...] = ("error", "pass", "inconclusive", "fail")
         status = next(status for status in order if status in statuses)
@@ -107,8 +113,8 @@ class Not(_Combination):
     def _parts(self) -> Sequence[Scorer]:
         return [self.scorer]
 
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        found = score_safely(self.scorer, trace)
+    def _combine(self, trace: AgentTrace, results: list[_Scored]) -> ScoreResult:
+        [(_, found)] = results
         if not found.evaluated:  # a verdict that `missing` supplied has no opposite
             status: Status = "error" if found.status == "error" else "inconclusive"
             return self._conclude(trace, status, None, [(self.scorer, found)])

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from heeler._errors import BadArgumentError
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.judge.cost import JudgeCost
 
 Status = Literal["pass", "fail", "inconclusive", "error"]
 
@@ -27,7 +28,7 @@ class ScoreResult:
 
     Build one from True, False, or None for inconclusive. ``score`` runs from 0 to 1, higher is
     better, and is None unless the check passed or failed. ``evaluated`` is false for a verdict
-    that did not come from evidence.
+    that did not come from evidence. ``judging`` is what it cost, if a model judged.
     """
 
     status: Status
@@ -35,6 +36,7 @@ class ScoreResult:
     reason: str
     evidence: tuple[Evidence, ...]
     evaluated: bool
+    judging: JudgeCost | None = None
 
     def __init__(
         self,
