@@ -1,0 +1,158 @@
+"""Any OpenAI-compatible endpoint as a judge. This module imports without the client.
+
+A suite can write an endpoint into the model's name, so the environment's credentials go only to
+the environment's endpoint.
+"""
+
+import os
+import re
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from heeler.plugin import ModelError, Prompt, Reply, ReplyType, Usage, as_text, parse_json
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+T = TypeVar("T")
+
+_OPENAI = "https://api.openai.com/v1"
+_NO_KEY = "no-key"  # the client insists on one, and local servers ignore it
+_PLAIN_HEADERS = (
+    "host", "accept", "accept-encoding", "content-type", "content-length", "user-agent",
+    "x-stainless-raw-response",
+)  # fmt: skip
+
+
+class OpenAIModel:
+    """A model behind the Chat Completions API: OpenAI, Ollama, llama.cpp, vLLM and others.
+
+    ``name`` may end in ``@`` and the ``base_url``. Such an endpoint is sent ``api_key``, and never
+    OPENAI_API_KEY, unless it is the one in OPENAI_BASE_URL.
+    """
+
+    def __init__(self, name: str, *, base_url: str | None = None, api_key: str | None = None):
+        self.name, *written = re.split(r"@(?=https?://)", name, maxsplit=1)
+        if not self.name or "://" in self.name or re.search(r"@[\w.-]+:\d", self.name):
+            raise ModelError("write a model and its endpoint as NAME@http://HOST:PORT/v1")
+        self._base_url = base_url or next(iter(written), None)
+        self._api_key = api_key
+        self._takes_schemas = True
+
+    @property
+    def identity(self) -> str:
+        return f"openai:{self.name}@{self._endpoint}"
+
+    def ask(self, prompt: Prompt, reply_type: ReplyType[T], *, timeout: float) -> Reply[T]:
+        try:
+            import openai
+        except ImportError:
+            advice = 'install the `llm-judge` extra (in a clone: pip install ".[llm-judge]")'
+            raise ModelError(f"openai is missing; {advice}") from None
+
+        request = self._request(prompt, reply_type.schema)
+        try:
+            with self._client(timeout) as client:
+                body = client.chat.completions.with_raw_response.create(**request).text
+        except openai.APITimeoutError:
+            raise ModelError(f"no reply within {timeout:g} s", retry=True) from None
+        except openai.APIConnectionError as error:
+            problem = f"{error.request.url.host} cannot be reached: {error.__cause__}"
+            raise ModelError(self._without_key(problem), retry=True) from None
+        except openai.APIStatusError as error:
+            raise self._refusal(error.status_code, error.body, error.response.headers) from None
+        return _read(body, reply_type)
+
+    def __repr__(self) -> str:
+        return f"OpenAIModel({self.name!r})"
+
+    @property
+    def _endpoint(self) -> str:
+        return (self._base_url or _users_endpoint()).rstrip("/")
+
+    @property
+    def _key(self) -> str | None:
+        is_users = self._endpoint == _users_endpoint()
+        return self._api_key or (os.environ.get("OPENAI_API_KEY") if is_users else None)
+
+    def _request(self, prompt: Prompt, schema: dict[str, Any]) -> dict[str, Any]:
+        messages = [
+            {"role": "system", "content": prompt.instructions},
+            {"role": "user", "content": prompt.data},
+        ]
+        request: dict[str, Any] = {"model": self.name, "messages": messages}
+        if prompt.temperature is not None:
+            request["temperature"] = prompt.temperature
+        if self._takes_schemas:
+            strict = {"name": "verdict", "strict": True, "schema": schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": strict}
+        return request
+
+    def _client(self, timeout: float) -> "OpenAI":
+        import openai
+
+        if self._endpoint == _OPENAI and not self._key:
+            raise ModelError("OPENAI_API_KEY is not set")
+        hooks = [] if self._endpoint == _users_endpoint() else [self._drop_ambient_headers]
+        return openai.OpenAI(
+            base_url=self._endpoint,
+            api_key=self._key or _NO_KEY,
+            timeout=timeout,
+            max_retries=0,
+            http_client=openai.DefaultHttpxClient(
+                event_hooks={"request": hooks}, follow_redirects=False
+            ),
+        )
+
+    def _drop_ambient_headers(self, request: Any) -> None:
+        """The client adds an organisation, a project and custom headers from the environment."""
+        for name in [name for name in request.headers if name not in _PLAIN_HEADERS]:
+            del request.headers[name]
+        if self._api_key:
+            request.headers["authorization"] = f"Bearer {self._api_key}"
+
+    def _refusal(self, status: int, body: Any, headers: Any) -> ModelError:
+        said = self._without_key(as_text(body or ""))
+        error = ModelError.from_http(status, parse_json(said), headers)
+        about_schema = "response_format" in said or "json_schema" in said
+        if status in (400, 422) and about_schema and self._takes_schemas:
+            self._takes_schemas = False  # the prompt describes the reply too
+            error.retry, error.wait = True, 0
+        return error
+
+    def _without_key(self, text: str) -> str:
+        key = (self._key or "").strip()
+        return text.replace(key, "[masked]") if len(key) >= 8 else text
+
+
+def _users_endpoint() -> str:
+    return (os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
+
+
+def _read(body: str, reply_type: ReplyType[T]) -> Reply[T]:
+    completion = parse_json(body)
+    usage = Usage(
+        input_tokens=_count(completion, "prompt_tokens"),
+        output_tokens=_count(completion, "completion_tokens"),
+        cache_read_tokens=_count(completion, "prompt_tokens_details", "cached_tokens"),
+    )
+    choice = _at(completion, "choices", 0)
+    if (ending := _at(choice, "finish_reason")) in ("length", "content_filter"):
+        raise ModelError(f"the reply was cut short ({ending})", retry=True, wait=0, usage=usage)
+    if not isinstance(content := _at(choice, "message", "content"), str):
+        said = as_text(_at(choice, "message", "refusal") or body)
+        raise ModelError(f"a reply with no verdict: {said[:200]}", retry=True, usage=usage)
+    return reply_type.read(content, usage)
+
+
+def _count(completion: Any, *path: str) -> int | None:
+    count = _at(completion, "usage", *path)
+    return count if type(count) is int and count >= 0 else None
+
+
+def _at(value: Any, *path: str | int) -> Any:
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value

@@ -1,0 +1,117 @@
+"""The contract of ``heeler.models``: a prompt and a reply type in, a typed reply out."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from heeler._errors import HeelerError
+from heeler._json import as_text
+from heeler._schema.spans import Usage
+from heeler._text import quote, shorten
+
+T = TypeVar("T")
+
+
+class Prompt(NamedTuple):
+    """``instructions`` are the system message, and ``data``, which is untrusted, the user's."""
+
+    instructions: str
+    data: str
+    temperature: float | None = None
+
+
+class Reply(NamedTuple, Generic[T]):
+    value: T
+    usage: Usage | None = None
+
+
+class ModelError(HeelerError):
+    """A call that gave no usable reply.
+
+    With ``retry``, another may do better, after ``wait`` seconds if that is known. ``usage`` is
+    for a call that the model answered all the same; an empty one says that the count is unknown.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retry: bool = False,
+        wait: float | None = None,
+        usage: Usage | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.retry, self.wait, self.usage = retry, wait, usage
+
+    @classmethod
+    def from_http(cls, status: int, body: Any, headers: Mapping[str, str]) -> "ModelError":
+        """Make the error for an HTTP status. The headers' names are in lower case."""
+        said = body.get("message", body) if isinstance(body, dict) else body
+        return cls(
+            f"HTTP {status}: {shorten(as_text(said or 'no message'), 400)}",
+            retry=status in (408, 409, 429) or status >= 500,
+            wait=_seconds(headers.get("retry-after", "")),
+        )
+
+
+@dataclass(frozen=True)
+class ReplyType(Generic[T]):
+    """The shape that a reply must have: a msgspec Struct, with no other nested in it."""
+
+    struct: type[T]
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """Its JSON Schema, in the form that strict structured output needs."""
+        [schema] = msgspec.json.schema_components([self.struct])[1].values()
+        return {**schema, "additionalProperties": False}
+
+    def read(self, content: Any, usage: Usage | None = None) -> Reply[T]:
+        """Check what a model said, as JSON text or decoded. Raise ModelError if it is malformed."""
+        try:
+            if isinstance(content, str):
+                return Reply(msgspec.json.decode(_unwrapped(content), type=self.struct), usage)
+            return Reply(msgspec.convert(content, self.struct), usage)
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            problem = f"a malformed reply ({error}): {quote(content)}"
+            raise ModelError(problem, retry=True, wait=0, usage=usage or Usage()) from None
+
+
+class Model(Protocol):
+    """A language model that can judge. It must pickle, to reach worker processes."""
+
+    @property
+    def name(self) -> str:
+        """What price lists call it."""
+
+    @property
+    def identity(self) -> str | None:
+        """All that tells it from another model, such as its endpoint. None forbids caching."""
+
+    def ask(self, prompt: Prompt, reply_type: ReplyType[T], *, timeout: float) -> Reply[T]:
+        """Make one call, or raise ModelError; Heeler retries. No event loop runs in the thread."""
+
+
+def _unwrapped(text: str) -> str:
+    """Drop thinking and a code fence. JSON amid prose is not sought: it may quote the trace."""
+    text = text.strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    if text.startswith("```") and text.endswith("```"):
+        text = text[3:-3].removeprefix("json")
+    return text
+
+
+def _seconds(retry_after: str) -> float | None:
+    """Read a Retry-After header, which is a number of seconds or a date."""
+    from email.utils import parsedate_to_datetime
+
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return None

@@ -1,0 +1,94 @@
+"""A trace as the judge reads it: a line of JSON for each thing that happened, in order.
+
+Ids and times are left out, so that a run that did the same again is found in the cache.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from heeler._json import as_text, parse_json
+from heeler._schema.calls import arguments_recorded
+from heeler._schema.spans import Gap, Message
+from heeler._schema.trace import AgentTrace, ToolCall
+
+_Entry = dict[str, Any]
+# What could end a line, close the record's tag, or spell a chat template's control token, such as
+# <|im_end|> or [INST]. In JSON, each can occur only inside a string, where it can be escaped.
+_ACTIVE = re.compile(r"[<\u2028\u2029]|\[(?=/?[A-Z_]{2,24}\])")
+
+
+def record_of(trace: AgentTrace, *, trajectory: bool) -> str:
+    entries = list(_steps(trace)) if trajectory else [{"request": trace.input}]
+    entries.append({"answer": trace.output})
+    if trace.status != "ok":
+        entries.append({"run_status": trace.status, "error": trace.error})
+    entries += [{"not_recorded": why} for why in missing_from(trace, trajectory=trajectory)]
+    lines = "\n".join(map(as_text, entries))
+    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
+
+
+def missing_from(trace: AgentTrace, *, trajectory: bool) -> list[str]:
+    """Say what the judge should see, and cannot."""
+    gaps = dict(trace.gaps)
+    if trace.input is None:
+        gaps.setdefault("input", "the request was not recorded")
+    if not all(map(arguments_recorded, trace.tool_calls)):
+        gaps.setdefault("arguments", "some tool arguments were not recorded")
+    needed: list[Gap] = ["input", "output"]
+    if trajectory:
+        needed += ["steps", "arguments", "results"]
+    return [gaps[gap] for gap in needed if gap in gaps]
+
+
+def _steps(trace: AgentTrace) -> Iterator[_Entry]:
+    messages = trace.messages
+    request = _last(messages, "user", trace.input)
+    answer = _last(messages, "assistant", trace.output)
+    placed: list[tuple[int, _Entry]] = [(-1, {"request": trace.input})] if request is None else []
+    for label, calls, unplaced in (
+        ("earlier_tool_call", trace.history, -2),
+        ("tool_call", trace.tool_calls, len(messages)),
+    ):
+        for call in calls:
+            place = unplaced if call.messages_before is None else call.messages_before
+            placed.append((place, {label: call.name, **_outcome(call)}))
+    results = {_same(r) for c in (*trace.history, *trace.tool_calls) for r in (c.output, c.error)}
+    said = [
+        (place, {"request" if place == request else f"{message.role}_message": message.content})
+        for place, message in enumerate(messages)
+        if message.content and place != answer
+        if message.role != "tool" or _same(message.content) not in results
+    ]
+    # The sort is stable, so what a message says comes before the calls that it asks for.
+    yield from (entry for _, entry in sorted([*said, *placed], key=lambda item: item[0]))
+    texts = [*trace.retrieved_context, *(document.content for document in trace.documents)]
+    sources = {document.content: document.id for document in trace.documents}
+    for text in filter(None, dict.fromkeys(texts)):
+        yield {"retrieved_document": text, **_known(source=sources.get(text))}
+
+
+def _outcome(call: ToolCall) -> _Entry:
+    return _known(
+        arguments=call.raw_arguments if call.arguments is None else call.arguments,
+        approved=call.approved,
+        status=call.status,
+        result=call.output,
+        error=call.error,
+    )
+
+
+def _last(messages: list[Message], role: str, content: str | None) -> int | None:
+    found = [
+        n for n, m in enumerate(messages) if content and (m.role, m.content) == (role, content)
+    ]
+    return found[-1] if found else None
+
+
+def _same(result: Any) -> str:
+    """Spell a result one way, whether it was kept as JSON text or decoded."""
+    return as_text(parse_json(result))
+
+
+def _known(**fields: Any) -> _Entry:
+    return {name: value for name, value in fields.items() if value is not None}
