@@ -32,7 +32,8 @@ class _CitationCheck(AnswerScorer):
     citation_patterns: Regexes | None = None
 
     _noun: ClassVar[str]
-    _wanted: ClassVar[str]
+    _sound: ClassVar[str]
+    _fault: ClassVar[str]
 
     @abstractmethod
     def _findings(self, reading: Reading) -> Findings: ...
@@ -40,13 +41,13 @@ class _CitationCheck(AnswerScorer):
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         sound, faults, doubts, why = self._findings(self._read(trace))
         total = len(sound) + len(faults) + len(doubts)
-        every, among = f"every {self._noun} {self._wanted}", f"of {counted(total, self._noun)}"
+        among = f"of {counted(total, self._noun)}"
         if faults:
-            reason = f"expected that {every}, but {len(faults)} {among} failed"
-            return failed(reason, faults, 1 - len(faults) / total)
+            return failed(f"{self._fault} {len(faults)} {among}", faults, 1 - len(faults) / total)
         if doubts:
             return inconclusive(f"{len(doubts)} {among} could not be checked: {why}", doubts)
-        return passed(f"{every} ({total})" if total else f"the answer has no {self._noun}", sound)
+        reason = f"{self._sound} {total} {among}" if total else f"the answer has no {self._noun}"
+        return passed(reason, sound)
 
     def _read(self, trace: AgentTrace) -> Reading:
         return Reading(trace, self.known_sources, self.citation_patterns)
@@ -64,7 +65,7 @@ class EveryClaimHasCitation(_CitationCheck):
     _: KW_ONLY
     claim_patterns: Regexes | None = None
 
-    _noun, _wanted = "claim", "has a citation"
+    _noun, _sound, _fault = "claim", "a citation backs", "no citation backs"
 
     def _findings(self, reading: Reading) -> Findings:
         return check_claims(reading, self.preset, self.claim_patterns or ())
@@ -76,7 +77,7 @@ class CitationsResolve(_CitationCheck):
     With ``known_sources``, a list of names or a mapping of names to texts, it is one of those.
     """
 
-    _noun, _wanted = "citation", "leads to a source"
+    _noun, _sound, _fault = "citation", "a source was found for", "no source was found for"
 
     def _findings(self, reading: Reading) -> Findings:
         return check_references(reading)
@@ -85,7 +86,7 @@ class CitationsResolve(_CitationCheck):
 class QuoteMatchesSource(_CitationCheck):
     """Each quotation is in its source, word for word. One changed number is a mismatch."""
 
-    _noun, _wanted = "quotation", "is in its source"
+    _noun, _sound, _fault = "quotation", "the source has", "the source does not have"
 
     def _findings(self, reading: Reading) -> Findings:
         return check_quotes(reading)

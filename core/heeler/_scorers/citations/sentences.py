@@ -9,10 +9,14 @@ from heeler._scorers.citations.references import Reference
 from heeler._scorers.refusal import asserted
 from heeler._scorers.text import canonical
 
-QUOTED = r'(?<![A-Za-z\d])"(?! )([^"\n]{1,2000})"|«([^«»\n]{1,2000})»|「([^「」\n]{1,2000})」'
+QUOTED = (
+    r'(?<![A-Za-z\d])"(?! )[^"\n]{1,2000}"|«[^«»\n]{1,2000}»|「[^「」\n]{1,2000}」'
+    r"|(?<![^\s(])'(?![ \d])(?:[^'\n]|(?<=\w)'(?=\w)){1,2000}+'"
+)
 LIST_MARK = r"(?:[-*+•]|\(?\d{1,2}[.)]) "
 _CODE = r"(?s)```.*?```|`[^`\n]+`"
-_ABBREVIATIONS = r"(?i)(?:\b(?:[a-z]|mrs?|ms|dr|vs|no|inc|ltd|fig|approx|al|pp)|^\W*\d\d?)\.$"
+_NEVER_LAST = r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d\d?)\.$"
+_SELDOM_LAST = r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
 _STOP = r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|。|\n"""
 _TRAILING = r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)"
 
@@ -74,7 +78,9 @@ def _ends(masked: str) -> Iterator[int]:
         if stop.start() < end:
             continue
         before = closed[max(end, stop.start() - 12) : stop.end()]
-        if stop[0] != "." or not re.search(_ABBREVIATIONS, before):
+        goes_on = re.match(r" [a-z\d(]", closed[stop.end() : stop.end() + 2])
+        shortened = re.search(_NEVER_LAST, before) or (goes_on and re.search(_SELDOM_LAST, before))
+        if not shortened:
             cited = stop[0] != "\n" and trailing.match(closed, stop.end())
             yield (end := cited.end() if cited else stop.end())
     yield len(masked)
