@@ -9,7 +9,7 @@ from heeler._errors import BadArgumentError, HeelerError, describe, unknown
 from heeler._scorers.base import Scorer
 from heeler._scorers.catalogue import Catalogue, Factory
 from heeler._scorers.parameters import wrong
-from heeler._suites.borrowed import pyagenthound
+from heeler._suites.borrowed import agenteval, pyagenthound
 from heeler._suites.case import TestCase, Turn
 from heeler._yaml import LocatedMap, read_yaml
 
@@ -58,14 +58,14 @@ class DataSuite:
             raise HeelerError(f"{self._path}: {wrong('a case, with id and asserts', item)}")
         if pyagenthound.is_case(item):
             return self._pyagenthound_case(item, shared)
-        self._refuse_unknown(item, _CASE_KEYS)
+        self._refuse_unknown(item, [*_CASE_KEYS, "judge"])
         if "id" not in item and default_id is None:
             raise self._error(item, None, "the case needs an id")
-        scorers = [*self._checks(item, "asserts"), *shared]
+        scorers = [*self._checks(item, "asserts"), *self._judge(item), *shared]
         turns = [self._turn(turn, item) for turn in self._list(item, "turns")]
         if not scorers and not any(turn.scorers for turn in turns):
             raise self._error(item, "asserts", "the case has no asserts, so it would check nothing")
-        given = {_RENAMED.get(key, key): value for key, value in item.items()}
+        given = {_RENAMED.get(key, key): value for key, value in item.items() if key != "judge"}
         if turns:
             given["turns"] = turns
         try:
@@ -73,6 +73,13 @@ class DataSuite:
         except BadArgumentError as error:
             key = "id" if error.argument == "name" else error.argument
             raise self._error(item, key, f"{key}:{str(error).split(':', 2)[2]}") from None
+
+    def _judge(self, case: LocatedMap) -> list[Scorer]:
+        if (block := case.get("judge")) is None:
+            return []
+        if not isinstance(block, LocatedMap):
+            raise self._error(case, "judge", f"judge: {wrong('a mapping with a rubric', block)}")
+        return [self._scorer(block, "judge", agenteval.Judge, kind_key=None)]
 
     def _pyagenthound_case(self, item: LocatedMap, shared: list[Scorer]) -> TestCase:
         self._refuse_unknown(item, pyagenthound.CASE_KEYS)
@@ -123,9 +130,9 @@ class DataSuite:
         return self._scorer(item, kind, factory)
 
     def _scorer(
-        self, item: LocatedMap, kind: str, factory: Factory, kind_key: str = "kind"
+        self, item: LocatedMap, kind: str, factory: Factory, kind_key: str | None = "kind"
     ) -> Scorer:
-        self._check_keys(item, kind, factory, kind_key)
+        self._check_keys(item, kind, factory, [kind_key] if kind_key else [])
         arguments = {name: value for name, value in item.items() if name != kind_key}
         if "scorers" in item:
             arguments["scorers"] = self._checks(item, "scorers")
@@ -140,11 +147,11 @@ class DataSuite:
         except Exception as error:
             raise self._error(item, None, f"{kind}: {describe(error)}") from error
 
-    def _check_keys(self, item: LocatedMap, kind: str, factory: Factory, kind_key: str) -> None:
+    def _check_keys(self, item: LocatedMap, kind: str, factory: Factory, also: list[str]) -> None:
         parameters = inspect.signature(factory).parameters.values()
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-            self._refuse_unknown(item, {kind_key, *_FLAGS, *(p.name for p in named)}, f"{kind}: ")
+            self._refuse_unknown(item, {*also, *_FLAGS, *(p.name for p in named)}, f"{kind}: ")
         if absent := [p.name for p in named if p.default is p.empty and p.name not in item]:
             raise self._error(item, None, f"{kind}: it needs {' and '.join(absent)}")
 

@@ -18,7 +18,7 @@ from heeler._scorers.budgets import MaxModelRequests
 from heeler._scorers.combinations import AnyOf
 from heeler._scorers.general import MetadataEquals, MinModelRequests
 from heeler._scorers.matchers import Range, Regex, expectation
-from heeler._scorers.parameters import Text, Texts
+from heeler._scorers.parameters import Share, Text, Texts
 from heeler._scorers.result import ScoreResult
 from heeler._scorers.tool_arguments import AnyArgumentContains
 from heeler._suites.borrowed.base import Borrowed
@@ -168,6 +168,24 @@ def _stated_count(trace: AgentTrace, allowed: Range) -> Scorer | None:
     """AgentEval's own traces have no model calls to count, but may state the number."""
     stated = "iterations" in trace.metadata and all(span.kind != "llm" for span in trace.spans)
     return MetadataEquals("iterations", allowed) if stated else None
+
+
+@dataclass(eq=False, repr=False)
+class Judge(Borrowed):
+    """A scenario's ``judge`` block. It names no model, so the project's settings have to."""
+
+    rubric: Text
+    votes: Annotated[int, parameters.positive_count] = 1
+    passThreshold: Share | None = None  # noqa: N815 - as AgentEval spells it
+
+    def __post_init__(self) -> None:
+        from heeler._scorers.judge.scorer import LLMJudge
+
+        super().__post_init__()
+        self._judge = LLMJudge(self.rubric, votes=self.votes, vote_share=self.passThreshold)
+
+    def _meaning(self, trace: AgentTrace) -> Scorer:
+        return self._judge
 
 
 _SCORERS: tuple[type[Scorer], ...] = (
