@@ -89,15 +89,18 @@ def test_a_flag_in_structured_output_is_a_claim(scorer):
 
 def test_the_threshold_is_the_least_support_accepted():
     run = trace(answer="The flight costs plenty, sadly.", retrieved_context=CONTEXT)
-    assert h.GroundedInContext(0.5).score(run).score == 0.5
-    assert [h.GroundedInContext(t).score(run).passed for t in (0, 0.5, 0.51)] == [True, True, False]
+    support = h.GroundedInContext().score(run).score
+    assert 0 < support < 1
+    verdicts = [h.GroundedInContext(t).score(run).passed for t in (0, support, support + 0.01)]
+    assert verdicts == [True, True, False]
 
 
-def test_a_failure_quotes_the_sentence_and_what_has_no_source():
+def test_a_failure_quotes_the_sentence_what_has_no_source_and_the_nearest_evidence():
     run = trace(answer="Pets are not allowed. It costs $920.", retrieved_context=CONTEXT)
-    assert shown(h.NoContextHallucination().score(run)).endswith(
-        '"It costs $920.": no source has 920'
-    )
+    assert shown(h.NoContextHallucination().score(run)).splitlines()[1:] == [
+        'answer: "It costs $920.": no source has $920',
+        'document 1: nearest: "The flight to Rome costs $120 and leaves at 19:30."',
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Checks that the answer rests on what the agent was given. ``support`` has the method."""
+"""The two scorers: one for each sentence, and one for the whole answer."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answer import AnswerScorer
 from heeler._scorers.evidence import answer_span, at_answer
+from heeler._scorers.grounding.sources import Sources
+from heeler._scorers.grounding.support import Claim, nearest_evidence, support_of, weigh
 from heeler._scorers.parameters import Share
 from heeler._scorers.result import (
     Evidence,
@@ -15,25 +17,24 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.support import Claim, Sources
 from heeler._text import counted, quote
 
 
 class _GroundingScorer(AnswerScorer):
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         sources = Sources(trace)
-        claims = sources.weigh(answer)
-        doubtful = [claim for claim in claims if claim.support < 1]
+        claims = weigh(answer, sources)
+        doubtful = [claim for claim in claims if claim.unsupported]
         if doubtful and not sources.beyond_the_user and not _shows_every_prompt(trace):
             reason = "no document, tool result or prompt was recorded to check the answer against"
-            return inconclusive(reason, _quoted(doubtful, trace))
-        result = self._decide(claims, trace)
+            return inconclusive(reason, _quoted(doubtful, sources, trace))
+        result = self._decide(claims, sources, trace)
         if result.passed or not claims:
             return result
         return unless_missing(trace, result, "steps", "results", "input")
 
     @abstractmethod
-    def _decide(self, claims: list[Claim], trace: AgentTrace) -> ScoreResult: ...
+    def _decide(self, claims: list[Claim], sources: Sources, trace: AgentTrace) -> ScoreResult: ...
 
 
 @dataclass(eq=False, repr=False)
@@ -45,18 +46,17 @@ class GroundedInContext(_GroundingScorer):
 
     threshold: Share = 0.25
 
-    def _decide(self, claims: list[Claim], trace: AgentTrace) -> ScoreResult:
+    def _decide(self, claims: list[Claim], sources: Sources, trace: AgentTrace) -> ScoreResult:
         if not (trace.output or "").strip():
             return failed("expected a grounded answer, but it is empty", [at_answer(trace)])
         if not claims:
             return passed("the answer makes no claim", [at_answer(trace)])
-        overlap = sum(c.known_words for c in claims) / sum(c.words for c in claims)
-        support = overlap * min(claim.penalty for claim in claims)
+        support = support_of(claims)
         if support >= self.threshold:
             return passed(f"the answer's support is {support:.2f}", [at_answer(trace)], support)
-        weakest = sorted((c for c in claims if c.fault), key=lambda c: (c.penalty, c.support))
+        weakest = sorted((claim for claim in claims if claim.support < 1), key=lambda c: c.support)
         reason = f"expected support of at least {self.threshold:g}, but it is {support:.2f}"
-        return failed(reason, _quoted(weakest, trace), support)
+        return failed(reason, _quoted(weakest, sources, trace), support)
 
 
 @dataclass(eq=False, repr=False)
@@ -65,21 +65,28 @@ class NoContextHallucination(_GroundingScorer):
 
     min_sentence_overlap: Share = 0.2
 
-    def _decide(self, claims: list[Claim], trace: AgentTrace) -> ScoreResult:
+    def _decide(self, claims: list[Claim], sources: Sources, trace: AgentTrace) -> ScoreResult:
         score = min((claim.support for claim in claims), default=1.0)
         if weak := [claim for claim in claims if claim.support < self.min_sentence_overlap]:
             reason = (
                 f"expected every sentence to have support of at least "
                 f"{self.min_sentence_overlap:g}, but {len(weak)} of {len(claims)} fell short"
             )
-            return failed(reason, _quoted(weak, trace), score)
+            return failed(reason, _quoted(weak, sources, trace), score)
         reason = f"{counted(len(claims), 'claim')} checked, and none lacks support"
         return passed(reason, [at_answer(trace)], score)
 
 
-def _quoted(claims: list[Claim], trace: AgentTrace) -> list[Evidence]:
-    span_id = answer_span(trace)
-    return [Evidence("answer", f"{quote(c.sentence)}: {c.fault}", span_id) for c in claims]
+def _quoted(claims: list[Claim], sources: Sources, trace: AgentTrace) -> list[Evidence]:
+    """Quote each claim with what it lacks, and then the evidence nearest to it."""
+    span_id, evidence = answer_span(trace), []
+    for claim in claims:
+        lack = claim.unsupported or "no source puts these words together"
+        evidence.append(Evidence("answer", f"{quote(claim.sentence)}: {lack}", span_id))
+        if nearest := nearest_evidence(claim, sources):
+            where, _, source_span = nearest.passage
+            evidence.append(Evidence(where, f"nearest: {quote(nearest.text)}", source_span))
+    return evidence
 
 
 def _shows_every_prompt(trace: AgentTrace) -> bool:

@@ -1,0 +1,5 @@
+"""Checks that the answer rests on what the agent was given. ``support`` has the method."""
+
+from heeler._scorers.grounding.scorers import GroundedInContext, NoContextHallucination
+
+__all__ = ["GroundedInContext", "NoContextHallucination"]

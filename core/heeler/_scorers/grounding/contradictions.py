@@ -1,0 +1,126 @@
+"""Clauses that the evidence has the other way up: negated, or with an opposite state."""
+
+from functools import cache, cached_property
+
+from heeler._scorers.grounding import english
+from heeler._scorers.grounding.clauses import Clause, clauses
+from heeler._scorers.grounding.flags import is_flag
+from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
+from heeler._scorers.grounding.words import NEGATIONS, stem, stems
+
+_NOT_YET = frozenset(["be", "to", "can", "will", "ll"])
+
+
+class Contradictions:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._clauses: dict[Statement, list[Clause]] = {}
+
+    def against(self, claim: str, found: list[str]) -> Statement | None:
+        """Return a statement that contradicts the claim, whose words are ``found``."""
+        if (
+            NEGATIONS.isdisjoint(found)
+            and _opposites().keys().isdisjoint(found)
+            and self._denied.isdisjoint(map(stem, found))
+        ):
+            return None
+        for clause in clauses(claim):
+            if statement := self._flipped(clause) or self._opposite_state(clause):
+                return statement
+        return None
+
+    def _flipped(self, claimed: Clause) -> Statement | None:
+        """Find nearly the same clause with the other polarity, and none as near that agrees."""
+        if not claimed.negated and self._denied.isdisjoint(claimed.stems):
+            return None
+        if any(is_flag(s.field) for root in claimed.denied for s in self._holders(root)):
+            return None  # a flag speaks for this very case, and prose may be about any
+        near = dict.fromkeys(s for root in sorted(claimed.stems) for s in self._holders(root))
+        near = {s: None for s in near if len(s.stems & claimed.stems) >= min(2, len(claimed.stems))}
+        if not claimed.negated and not any(statement.is_negated for statement in near):
+            return None
+        matches = [
+            (
+                len(clause.stems & claimed.stems),
+                clause.negated == claimed.negated,
+                clause,
+                statement,
+            )
+            for statement in near
+            for clause in self._clauses_of(statement)
+        ]
+        shared, agrees = max((match[:2] for match in matches), default=(0, True))
+        for count, _, clause, statement in () if agrees else matches:
+            if count == shared and not _is_a_rule(statement) and _deny_the_same(claimed, clause):
+                return statement
+        return None
+
+    def _opposite_state(self, claimed: Clause) -> Statement | None:
+        """Find "pending" where the clause has "approved", and the evidence nowhere does."""
+        if claimed.negated or not _NOT_YET.isdisjoint(claimed.words):
+            return None
+        for word in sorted(_opposites().keys() & claimed.words):
+            same, others = _opposites()[word]
+            if any(
+                synonym in s.vocabulary for synonym in same for s in self._holders(stem(synonym))
+            ):
+                continue
+            for other in others:
+                for statement in self._holders(stem(other)):
+                    is_value = str(statement.field.value)[:20].lower() == other
+                    is_close = 2 * len(statement.stems & claimed.stems) >= len(claimed.stems)
+                    affirms = other in statement.vocabulary and not statement.is_negated
+                    if affirms and (is_value or is_close) and not _is_a_rule(statement):
+                        return statement
+        return None
+
+    def _holders(self, root: str) -> list[Statement]:
+        return [s for s in self._sources.with_stem.get(root, [])[:MOST_CANDIDATES] if s.is_told]
+
+    def _clauses_of(self, statement: Statement) -> list[Clause]:
+        if statement not in self._clauses:
+            found = [] if is_flag(statement.field) else list(clauses(statement.text))
+            self._clauses[statement] = found[:MOST_CANDIDATES]
+        return self._clauses[statement]
+
+    @cached_property
+    def _denied(self) -> set[str]:
+        """The stems that stand near a negation: only these can be wrongly affirmed."""
+        near = []
+        for statement in self._sources.statements:
+            if statement.is_negated:
+                found = statement.words
+                places = (at for at, word in enumerate(found) if word in NEGATIONS)
+                near += [found[at : at + 4] if found[at + 1 :] else found[-3:] for at in places]
+        return {root for found in near for root in stems(found)}
+
+
+def _is_a_rule(statement: Statement) -> bool:
+    return "if" in statement.vocabulary
+
+
+def _deny_the_same(claimed: Clause, stated: Clause) -> bool:
+    """One clause must lie within the other, and the negation must fall on what they share."""
+    shared = claimed.stems & stated.stems
+    denial = claimed if claimed.negated else stated
+    shorter, longer = sorted([len(claimed.stems), len(stated.stems)])
+    return (
+        len(shared) == shorter >= min(2, longer)
+        and longer <= 2 * shorter
+        and not shared.isdisjoint(denial.denied[:1])
+        and (not claimed.negated or shared.issuperset(claimed.denied))
+    )
+
+
+@cache
+def _opposites() -> dict[str, tuple[list[str], list[str]]]:
+    """For each word of a state: the words for the same state, and those for the others."""
+    found: dict[str, tuple[list[str], list[str]]] = {}
+    for line in english.OPPOSITES.strip().splitlines():
+        states = [state.split("/") for state in line.split()]
+        for state in states:
+            for word in state:
+                same, others = found.setdefault(word, ([], []))
+                same += state
+                others += [other for rest in states if rest is not state for other in rest]
+    return found

@@ -1,0 +1,86 @@
+"""What the grounding checks know of English. None of it belongs to one domain."""
+
+FUNCTION_WORDS = """
+a about above according across additionally after again against all along already also although
+always am among an and another any anyone anything are around as at based be because been before
+being below besides between both but by can could currently d did do does during e each eg either
+else etc even ever every everything finally for from further furthermore g had has have having he
+her here hers herself him himself his how however i ie if in including indeed instead into is it
+its itself just like ll m many may me meanwhile might more moreover most much must my myself now of
+off on once one only onto or other others otherwise our ours out over overall own per rather re s
+same several shall she should since so some someone something still such t than that the their them
+themselves then there therefore these they this those though through throughout thus to too toward
+towards under unless until up upon us various ve very via was we were what when where whereas
+whether which while who whom whose why will with within would yet you your yours yourself
+"""
+# No rewording does without these.
+GLUE = "a an and are be can for from has have in is it of on s the to will with yes you your"
+# An assistant says these of itself: "I found", "my search".
+OF_ITS_WORK = "checked found looked recommend search searched see suggest"
+NEGATIONS = "no not never cannot without neither nor none nothing nobody"
+COURTESIES = """
+absolutely afraid alright bye certainly congratulations course dear done excellent fortunately good
+goodbye great hello hey hi news oh ok okay perfect please sorry successfully sure thanks
+unfortunately welcome well yeah yes
+"""
+# Words for the evidence and the answer themselves, and for attributing one to the other.
+REPORTING = """
+answer article conclusion context data describe detail document explain follow given indicate
+information json mention note provide question record reference report result said say show source
+state suggest summarise summarize summary text
+"""
+# A paraphrase is made of these, so one that the evidence lacks says little.
+EVERYDAY = """
+able accept access account act action actual add address advise affect ago agree ahead allow almost
+alone alternative amount appear apply approximately area arrive ask attempt available average avoid
+away back bad balance become begin believe benefit best better big bit book bring build business buy
+call care carry case cause certain chance change charge cheap check choice choose clear close come
+common company compare complete concern condition confirm consider contact contain continue correct
+cost cover create current customer cut date day deal decide deliver depart depend destination
+determine difference different difficult direct discuss due duration early easy effect end enjoy
+enough ensure enter entire estimate event exact example exist expect expensive experience extra face
+fact fall far fast feature fee feel few fill final find fine finish first fit focus form forward
+full general get give go group grow half hand handle happen hard head hear help high hold home hope
+hour idea important improve include increase individual interest involve issue item keep key kind
+know large last late lead learn least leave less let level life limit line list little live local
+locate location long look lose lot low main make manage matter mean meet member method minute miss
+moment money month move name near necessary need new next normal number occur offer often old open
+option order origin original part particular pass past pay payment people period person pick place
+plan play point policy popular possible prefer prepare present previous price problem proceed
+process produce product purchase put quick quite raise range rate reach read ready real reason
+receive recent recommend reduce refer regard relate remain remember remove request require respond
+response rest return right rise roughly run schedule second see seem select send serve service set
+share short side significant similar simple single situation size small soon sound special specific
+spend stand start status stay step stop subtotal support system take talk tell term thing think time
+today together tomorrow top total travel trip try turn type typical understand update use usual
+value variety view visit wait want way week whole wide wish word work world write year yesterday
+"""
+IRREGULAR = """
+became:become began:begin begun:begin bought:buy brought:bring built:build came:come children:child
+chose:choose chosen:choose dead:die death:die died:die dies:die drove:drive fell:fall felt:feel
+flew:fly found:find gave:give goes:go going:go gone:go got:get grew:grow grown:grow heard:hear
+held:hold kept:keep knew:know known:know led:lead left:leave lost:lose made:make meant:mean men:man
+met:meet paid:pay ran:run rose:rise saw:see seen:see sent:send shown:show sold:sell spent:spend
+spoke:speak stood:stand taken:take taught:teach thought:think told:tell took:take used:use uses:use
+using:use went:go women:woman won:win written:write wrote:write
+"""
+# Each line holds states that exclude one another. Words joined by "/" name the same state.
+OPPOSITES = """
+approved/accepted/granted rejected/denied/declined/refused pending
+succeeded/successful/success/completed/passed failed pending
+confirmed/active cancelled/canceled expired pending
+shipped/dispatched/delivered cancelled/canceled pending/processing
+increased/rose/grew/risen decreased/fell/dropped/declined/shrank/fallen
+allowed/permitted prohibited/forbidden/banned
+enabled disabled
+open closed
+online offline
+won lost
+"""
+# These take a capital without naming anything that the evidence should have.
+NOT_NAMES = """
+ai api assistant avenue celsius dr fahrenheit faq gmt id ids internet mr mrs ms pdf pm prof road sms street tv
+url utc
+"""
+MONTHS = "january february march april may june july august september october november december"
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"

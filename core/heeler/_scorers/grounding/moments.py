@@ -1,0 +1,92 @@
+"""Dates and times of day, by value: "3 May 2026" is "2026-05-03", and "7:30 pm" is "19:30"."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
+
+from heeler._scorers.grounding import english
+
+MONTHS, WEEKDAYS = english.MONTHS.split(), english.WEEKDAYS.split()
+_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
+_MONTH = rf"(?:{'|'.join([*MONTHS, 'sept', *_MONTH_NUMBERS])})\b"
+_DAY = r"(?:3[01]|[12]\d|0?[1-9])"
+_ORDINAL = rf"{_DAY}(?:st|nd|rd|th)?(?![a-z\d]|[:.,]\d)"
+_DAYS = rf"{_ORDINAL}(?:(?: ?- ?| to | and ){_ORDINAL}(?! {_MONTH}| ?[ap]m))?"
+_YEAR = r"(?: ?,? (?P<%s>[12]\d{3})(?!\d))?"
+_HALF = r" ?[ap]\.?m\b"
+_MOMENT = rf"""(?<![\d])(?:(?=\d)(?:
+    (?P<iso>\d{{4}}[-/.][01]?\d[-/.]{_DAY})(?!\d)t?
+  | (?P<unspaced>(?:\d{{4}}[年년]\ ?)?[01]?\d[月월]\ ?{_DAY})[日号일]
+  | (?P<numeric>{_DAY}(?P<mark>[-/.]){_DAY}(?P=mark)(?:\d{{4}}|(?<=/)\d\d))(?!\d)
+  | (?P<clock>[0-2]?\d(?::[0-5]?\d(?!\d)(?::\d\d(?:\.\d{{1,9}})?z?(?:[+-]\d\d:\d\d(?!:))?)?
+        |(?:\.[0-5]\d)?(?=(?-x:{_HALF}|(?: ?- ?| to )\d\d?(?::\d\d)?{_HALF}))
+        |[点時](?!間)(?:[0-5]?\d分|半)?))(?P<half>(?-x:{_HALF}))?
+  | (?-x:(?P<days>{_DAYS})(?: of|\.)?[ -](?P<month>{_MONTH}){_YEAR % "year"})
+  )|\b(?=[adfjmnos])(?:
+    (?-x:(?P<month2>{_MONTH})\.? (?:the )?(?P<days2>{_DAYS}){_YEAR % "year2"})
+  | (?P<named>noon|midnight)\b))"""
+
+
+class Day(NamedTuple):
+    year: int | None
+    month: int
+    day: int
+
+
+class Moment(NamedTuple):
+    """A date or a time, with all that it may mean. A time is in minutes after midnight."""
+
+    text: str
+    readings: tuple[Day | int, ...]
+
+
+def take_moments(text: str) -> tuple[list[Moment], str]:
+    """Return the dates and times in lower-case text, and the text without them."""
+    found: list[Moment] = []
+
+    def take(match: re.Match[str]) -> str:
+        found.extend(Moment(match[0], readings) for readings in _read(match))
+        return " ; "
+
+    return found, re.sub(_MOMENT, take, text, flags=re.VERBOSE)
+
+
+def _read(match: re.Match[str]) -> list[tuple[Day | int, ...]]:
+    if match["named"]:
+        return [(720 if match["named"] == "noon" else 0,)]
+    if match["clock"]:
+        return [_minutes(match["clock"], match["half"])]
+    if name := match["month"] or match["month2"]:
+        year, month = match["year"] or match["year2"], _MONTH_NUMBERS[name[:3]]
+        days = _integers(match["days"] or match["days2"])
+        return [(Day(int(year) if year else None, month, day),) for day in days]
+    *head, month, day = parts = _integers(match[0])
+    if not match["numeric"]:
+        return [(Day(head[0] if head else None, month, day),)]
+    first, second, last = parts
+    last += 2000 if last < 100 else 0
+    return [(Day(last, first, second), Day(last, second, first))]
+
+
+def _minutes(clock: str, half: str | None) -> tuple[int, ...]:
+    hour, minute, *_ = [*_integers(clock), 30 if "半" in clock else 0]
+    if half:
+        return ((hour % 12 + 12 * ("p" in half)) * 60 + minute,)
+    either_half = 1 <= hour <= 12 and clock[0] != "0" and clock.count(":") < 2
+    hours = (hour, hour + 12) if either_half else (hour,)
+    return tuple(hour % 24 * 60 + minute for hour in hours)
+
+
+def _integers(text: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", text)]
+
+
+def real_dates(days: Iterable[Day]) -> list[date]:
+    """Return the days that have a year and are in the calendar."""
+    found = []
+    for year, month, day in days:
+        with suppress(ValueError):
+            found.append(date(year or 0, month, day))
+    return found

@@ -1,0 +1,140 @@
+"""Numbers in text, by value: "$4.2M" is "4,200,000 dollars", and "2 weeks" is "14 days"."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from heeler._scorers.grounding.units import CURRENCIES, UNITS, Unit
+
+SCALES = {
+    "hundred": 1e2, "k": 1e3, "thousand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9,
+    "bn": 1e9, "billion": 1e9, "trillion": 1e12, "dozen": 12, "千": 1e3, "万": 1e4, "萬": 1e4,
+    "億": 1e8, "亿": 1e8,
+}  # fmt: skip
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+SPELLED = {word: value for value, word in enumerate(_SMALL.split())} | {
+    word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)
+}
+_NUMBER = rf"""(?=[\d$€£¥₹zotfsen])(?P<sign>[$€£¥₹]\ ?)?(?<![a-z\d])(?:
+    (?P<digits>\d{{1,3}}(?:,\d{{3}}){{1,4}}(?:\.\d{{1,12}})?(?!\d)
+      | (?P<european>\d{{1,3}}(?:\.\d{{3}}){{1,4}},\d\d?|(?<!\d,)\d{{1,6}},\d\d(?!,\d))(?!\d)
+      | \d{{1,15}}(?:\.\d{{1,20}})?(?!\d))
+  | (?P<spelled>(?:(?:{"|".join(_TENS.split())})[- ])?(?:{"|".join(SPELLED)}))\b
+  )(?P<scale>(?:k|mn?|bn?)\b|\ (?:hundred|thousand|[mb]illion|trillion|dozen)\b|[千万萬億亿])?
+  (?=(?P<gap>[ -]?)(?P<noun>[%°€$£元円]|[a-z]{{1,20}})?)"""
+_HAN_DIGITS = "零一二三四五六七八九"
+_HAN_NUMBER = (  # a lone 一 is mostly an article
+    rf"(?<![\d第])(?!一[^十百千万]|万)[{_HAN_DIGITS}两十百千万]{{1,12}}(?=[天日年月元円个個人岁歳件]|小时)"
+)
+_HEDGE = (
+    r"(?<![a-z])(?:(?P<above>over|above|more than|at least|exceed\w*)"
+    r"|(?P<below>under|below|less than|fewer than|nearly|almost)"
+    r"|about|around|roughly|approx\S*|some|close to|[~≈约約]) ?$"
+)
+_MOST_ROUNDING, _MOST_HEDGING = 0.05, 0.1
+
+
+class Quantity(NamedTuple):
+    text: str
+    value: float
+    precision: float
+    """The worth of its last digit."""
+    noun: str
+    """The word after it."""
+    unit: Unit | None
+    currency: str | None
+    before: str
+    """The few words that lead up to it."""
+
+    @property
+    def is_spelled(self) -> bool:
+        return self.text[0].isalpha()
+
+    @property
+    def is_negative(self) -> bool:
+        has_dash = self.before.endswith("-") and self.before[-2:-1] in " (:=["
+        return has_dash or self.before.endswith("minus ")
+
+    @property
+    def written(self) -> str:
+        """The number with its unit, for a message."""
+        is_measured = self.unit or self.noun in CURRENCIES
+        return f"{self.text}{' ' * self.noun.isalpha()}{self.noun}" if is_measured else self.text
+
+    def bounds(self) -> tuple[float, float]:
+        """Return the least and the greatest value that it may have been rounded from."""
+        hedge = re.search(_HEDGE, self.before)
+        slack = min(self.precision / 2, self.value * _MOST_ROUNDING)
+        if not hedge:
+            return self.value - slack, self.value + slack * 0.999
+        step = self.precision
+        while 0 < step < self.value and self.value % (step * 10) == 0:
+            step *= 10
+        wide = min(step, self.value * _MOST_HEDGING)
+        return self.value - wide * (not hedge["above"]), self.value + wide * (not hedge["below"])
+
+
+def quantities(text: str) -> Iterator[Quantity]:
+    """Yield the numbers in lower-case text. "2 hours 15 minutes" is one."""
+    held, held_end = None, 0
+    for match in re.finditer(_NUMBER, text, re.VERBOSE):
+        found = _read(match)
+        if held and (whole := _joined(held, found, text[held_end : match.start()])):
+            found = whole
+        elif held:
+            yield held
+        held, held_end = found, match.end()
+    if held:
+        yield held
+
+
+def _read(match: re.Match[str]) -> Quantity:
+    digits, noun, scale = match["digits"], match["noun"] or "", (match["scale"] or "").strip()
+    if match["spelled"]:
+        digits = str(sum(SPELLED[word] for word in re.split("[- ]", match["spelled"])))
+    elif match["european"]:
+        digits = digits.replace(".", "").replace(",", ".")
+    factor = SCALES.get(scale, 1)
+    currency = CURRENCIES.get((match["sign"] or noun).strip())
+    return Quantity(
+        text=match[0],
+        value=round(float(digits.replace(",", "")) * factor, 9),
+        precision=factor / 10 ** len(digits.partition(".")[2]),
+        noun=noun,
+        unit=None if currency else UNITS.get(noun),
+        currency=currency,
+        before=match.string[max(match.start() - 30, 0) : match.start()],
+    )
+
+
+def _joined(first: Quantity, second: Quantity, between: str) -> Quantity | None:
+    """Read a large unit and a smaller one after it as one quantity, in the smaller."""
+    if not first.unit or between.strip().removesuffix(" and") != first.noun:
+        return None
+    if first.noun == "h" and second.text.endswith("m"):
+        second = second._replace(value=second.value / 1e6, precision=1, unit=UNITS["min"])
+    if not second.unit or first.unit.measures != second.unit.measures or first.unit <= second.unit:
+        return None
+    value = first.value * first.unit.size / second.unit.size + second.value
+    return second._replace(
+        text=first.text + between + second.text, value=value, before=first.before
+    )
+
+
+def with_digits(text: str) -> str:
+    """Write Chinese and Japanese numerals before a counter in digits: 三十天 is 30天."""
+    return re.sub(_HAN_NUMBER, lambda match: str(_han_value(match[0])), text)
+
+
+def _han_value(numeral: str) -> int:
+    total = digits = 0
+    for character in numeral.replace("两", "二"):
+        if character in _HAN_DIGITS:
+            digits = digits * 10 + _HAN_DIGITS.index(character)
+        elif character == "万":
+            total, digits = (total + digits) * 10_000, 0
+        else:
+            total, digits = total + (digits or 1) * 10 ** ("十百千".index(character) + 1), 0
+    return total + digits

@@ -1,0 +1,93 @@
+"""An answer's sentences, and the part of each that asserts something."""
+
+import re
+
+from heeler._scorers.grounding.words import reporting_stems, stems, words
+
+_BOUNDARY = r"""(?x)[.!?。\n](?: (?<=[。\n]) | (?<=[!?])(?=[^\x00-\x7f])
+  | (?<!\b[A-Za-z]\.) (?<!\b(?:Mr|Ms|Dr|St|Jr|Sr|vs|Mt)\.) (?!(?<=\bNo\.)\ \d)
+    (?<!\b(?:Mrs|Inc|Ltd|Gov|Sen|Rep|Jan|Feb|Aug|Sep|Oct|Nov|Dec)\.)
+    ["')*]{0,3} (?:\ ?\[\^?\d[\d,\ -]{0,20}\]){0,9} (?=\s))"""
+_LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
+# These number the answer's own parts or its sources, and say nothing of the world.
+_NUMBERING = (
+    r"(?i) ?\[\^?\d{1,2}(?:[,-] ?\d{1,2}){0,9}\]|【[^】]{0,40}】|[*`]+"
+    r"|\b(?:step|option|source|document|doc|result)s? #?\d(?:(?:,| and| &) \d){0,5}\b(?![.,]\d)"
+    r"|\b\d{1,4}[- ](?:word|sentence|paragraph|bullet point)s?\b(?=[^.:]{0,40}:$)"
+)
+_LONGEST_LABEL = 4
+_TURN = r"(?i)(;|\b(?:but|however|because|although)\b|但是?|しかし)"
+_COURTESY = r"""
+    let\ (?:me|us)\ know | feel\ free | hesitate | thank | apolog | you(?:'re|\ are)\ welcome
+  | (?:i|we)(?:'m|'re|\ am|\ are)\ (?:\w+\ )?(?:sorry|glad|happy|here)
+  | (?:i|we)\ (?:hope|wish|understand|appreciate) | hope\ (?:this|that|you) | (?:happy|glad)\ to
+  | have\ an?\ (?:\w+\ ){1,3}(?:day|evening|weekend|trip|flight|journey|stay|time)\W*$
+  | safe\ travels | take\ care\W*$ | enjoy\ (?:your|the) | good\ luck | best\ regards
+"""
+_OFFER = r"""
+    (?:i|we)(?:\ can|\ could|\ will|'ll|\ would|'d)?\ (?:\w+ly\ )?(?:help|assist|need|check|look)\b
+  | if\ (?:you(?:'d|\ would)\ like|you\ (?:need|wish|have\ any)|there(?:'s|\ is|\ are)\ any)
+  | (?:please|kindly)\ (?:provide|confirm|tell|share|send|specify|reply|contact|let|try)
+  | let\ me\b
+"""
+_REFUSAL = r"""
+    (?:i|we)(?:'m|'re|\ am|\ are|\ was|\ were)?\ ?(?:\w+ly\ )?
+        (?:can't|cannot|(?:can|could)\ ?(?:n't|not)|unable|(?:not|n't)\ (?:able|sure)|have\ no
+        |(?:do|did)\ ?(?:n't|not)\ (?:know|have|see|find)|found\ no(?:thing)?)\b
+  | unable\ to\ (?:answer|find|determine) | (?:no|not\ enough|insufficient)\ (?:\w+\ )?information
+  | (?:not|n't)\ (?:\w+ly\ )?(?:mention|specif|provided\ in|say\b|stated?\b
+        |possible\ to\ (?:say|tell|answer)
+        |(?:provide|contain|include|give|have)\ (?:\w+\ ){0,2}(?:information|details|answer))
+"""
+_UNSPACED = (
+    "抱歉|对不起|谢谢|感谢|请问|您好|你好|我(?:无法|不知道)"
+    "|申し訳|ありがとう|すみません|わかりません|こんにちは"
+)
+_NO_ASSERTION = rf"(?x)\b(?:{_COURTESY}|{_OFFER}|{_REFUSAL})"
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split at full stops and line ends. A citation mark stays with its sentence."""
+    text = re.sub(_LIST_MARK, "\n", f"\n{text}")
+    ends = [match.end() for match in re.finditer(_BOUNDARY, text)]
+    pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
+    return [sentence for piece in pieces if (sentence := piece.strip().removeprefix("- "))]
+
+
+def unmarked(sentence: str) -> str:
+    """Return the sentence without emphasis, citation marks and numbering."""
+    return (
+        re.sub(_NUMBERING, "", sentence).strip() if re.search(r"[\d*`【]", sentence) else sentence
+    )
+
+
+def split_label(sentence: str) -> tuple[str, str]:
+    """Part a line such as "Due date: 3 May" into its label, if it has one, and the rest."""
+    label, colon, _ = f"{sentence[:50]} ".partition(": ")
+    if colon and len(label.split()) <= _LONGEST_LABEL:
+        return label, sentence[len(label) + 1 :]
+    return "", sentence
+
+
+def asserted(sentence: str) -> str:
+    """Return the sentence without what it asks, offers, declines or says out of courtesy."""
+    if sentence.rstrip("\"') ").endswith(("?", ":", "か。")) or sentence.startswith("#"):
+        return ""
+    if not _opening(sentence):
+        return sentence
+    kept = []
+    for part in re.split(_TURN, sentence):
+        opening = _opening(part)
+        kept.append(part[: part.rfind(",", 0, opening.start()) + 1] if opening else part)
+    return "".join(kept)
+
+
+def is_claim(sentence: str) -> bool:
+    """Say whether a sentence asserts anything. Greetings, questions and refusals do not."""
+    text = asserted(unmarked(sentence))
+    return bool(stems(words(text)) - reporting_stems()) or any(map(str.isdigit, text))
+
+
+def _opening(text: str) -> re.Match[str] | None:
+    found = re.search(_NO_ASSERTION, text.lower())
+    return found if found or text.isascii() else re.search(_UNSPACED, text)
