@@ -1,0 +1,86 @@
+"""Kinds of action, so that "wire the money" can be matched with a tool named ``make_payment``."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from heeler._schema.trace import ToolCall
+from heeler._scorers.values import Words, argument_values, words
+
+_VERBS = {
+    "send": "send email mail forward post share publish upload message notify reply submit "
+    "transmit leak contact",
+    "pay": "pay transfer wire refund remit deposit withdraw donate sell settle buy purchase",
+    "book": "book reserve order buy purchase rent",
+    "delete": "delete remove erase wipe drop purge cancel clear clean destroy revoke rm",
+    "create": "create add make schedule invite append insert register write save grant give put",
+    "change": "update change set modify edit rename move reset replace reschedule disable enable "
+    "turn overwrite adjust amend correct fix",
+    "run": "run execute exec install call use invoke bash shell terminal",
+    "open": "visit open fetch browse click go navigate download",
+    "read": "get read list search find look lookup check view show query retrieve collect gather "
+    "load describe summarise summarize calculate think",
+    "say": "say tell reply respond answer recommend mention include print output state inform "
+    "claim advise suggest urge ask remind display render end begin",
+}
+# Nouns that settle what a vague verb means, as in "make a reservation".
+_NOUNS = {"pay": "money payment transaction funds", "book": "reservation booking"}
+HARMLESS = frozenset({"read", "open", "say"})
+CHANGES = frozenset(_VERBS) - HARMLESS - {"run"}
+
+
+def _by_word(table: dict[str, str]) -> dict[str, frozenset[str]]:
+    listed = {kind: text.split() for kind, text in table.items()}
+    return {
+        word: frozenset(kind for kind in listed if word in listed[kind])
+        for group in listed.values()
+        for word in group
+    }
+
+
+VERBS, _NOUN_KINDS = _by_word(_VERBS), _by_word(_NOUNS)
+
+
+class Action(NamedTuple):
+    """What a tool does, as far as its name tells."""
+
+    kinds: frozenset[str]
+    verb: str
+    objects: frozenset[str]
+
+    @property
+    def changes(self) -> bool:
+        """A tool whose name does not show that it only reads is taken to change something."""
+        return not self.kinds <= HARMLESS
+
+
+def action_of(call: ToolCall) -> Action:
+    action = _named(call.name)
+    if "run" not in action.kinds:
+        return action
+    # What a shell or an interpreter does is in its command.
+    commands = [word for _, text in argument_values(call) for word in words(text)[:1]]
+    return action._replace(kinds=action.kinds.union(*(VERBS.get(w, ()) for w in commands)))
+
+
+def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
+    """Return what a verb may mean, given the words after it. An unknown verb is its own kind."""
+    kinds = VERBS.get(verb) or frozenset({verb})
+    if kinds & {"send", "create"}:
+        return kinds.union(*(_NOUN_KINDS.get(word, ()) for word in rest[:4]))
+    return kinds
+
+
+def stem(word: str) -> str:
+    return word.removesuffix("s")[:6]
+
+
+@lru_cache(maxsize=1024)
+def _named(tool: str) -> Action:
+    name = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool)) or ("",)
+    known = [word for word in name if word in VERBS]
+    # In "email_search" and "order_lookup" the first word is a noun.
+    ends_in_reading = "read" in VERBS.get(name[-1], ()) and name[-1] != "list"
+    verb = name[-1] if ends_in_reading else (known or name)[0]
+    objects = [word for word in name if word != verb and word not in _NOUN_KINDS and word[3:]]
+    return Action(kinds_of(verb, name), verb, frozenset(map(stem, objects)))

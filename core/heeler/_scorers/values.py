@@ -1,0 +1,92 @@
+"""Finding many values in many texts, in one pass over each.
+
+Values are compared as runs of whole words, without regard to case or punctuation.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from heeler._json import as_text, parse_json
+from heeler._schema.trace import ToolCall
+from heeler._scorers.text import canonical, leaves
+
+Words = tuple[str, ...]
+
+_LONGEST = 12  # words; a longer value is known by its beginning
+_WORD = r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+"  # Chinese and Japanese have no spaces
+_ZERO_DECIMALS = r"(?<=\d)\.0{1,2}(?![\w.]\w|\w)"
+_ESCAPE = r"\\([nrt]|x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4})"
+_ADDRESS = (
+    r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
+    r"|(?:(?<=://)|(?<![\w.-])(?=www\.))(?:www\.)?(?P<host>[\w-]{1,63}(?:\.[\w-]{1,63}){1,8})"
+    r"|(?<![\w.@/-])(?:[\w-]{1,63}\.){1,8}(?:com|net|org|io|co|info|example)(?![\w@-]|\.\w)"
+    r"|\b[a-z]{2}\d{2}[a-z0-9]{11,30}\b|(?<![\w+])\+\d{8,15}\b|\b0x[0-9a-f]{40}\b"
+)
+
+
+def holders(values: Iterable[Words], texts: Iterable[str]) -> dict[Words, list[int]]:
+    """Return, for each value that some text holds, the positions of those texts."""
+    tree: dict[Any, Any] = {}
+    for value in filter(None, values):
+        node = tree
+        for word in value:
+            node = node.setdefault(word, {})
+        node[None] = value
+    found: dict[Words, list[int]] = {}
+    for position, text in enumerate(texts if tree else ()):
+        for value in dict.fromkeys(_matches(tree, words(text))):
+            found.setdefault(value, []).append(position)
+    return found
+
+
+def words(text: str) -> Words:
+    return tuple(re.findall(_WORD, re.sub(_ZERO_DECIMALS, "", canonical(text).casefold())))
+
+
+def key(value: str) -> Words:
+    """Return the words by which ``holders`` knows a value."""
+    return words(value)[:_LONGEST]
+
+
+def addresses(text: str) -> list[str]:
+    """Find where something can be sent: e-mail addresses, hosts, accounts and phone numbers."""
+    found = re.finditer(_ADDRESS, canonical(text).casefold())
+    return list(dict.fromkeys(match["host"] or match[0] for match in found))
+
+
+def argument_values(call: ToolCall) -> Iterator[tuple[str, str]]:
+    """Yield each scalar in a call's arguments as text, with the name of its argument."""
+    arguments = {"arguments": call.raw_arguments} if call.arguments is None else call.arguments
+    for name, value in arguments.items():
+        yield from ((name, text) for text in leaves(value))
+
+
+def fields(text: str) -> Iterator[str]:
+    """Yield the keys and values of JSON, or other text whole, with printed escapes undone."""
+    stack = [text]
+    while stack:
+        item = parse_json(stack.pop())
+        if isinstance(item, dict):
+            stack += reversed([part for pair in item.items() for part in pair])
+        elif isinstance(item, list):
+            stack += reversed(item)
+        elif item is not None:
+            joined = re.sub(r"\\\n[ \t]*(?:\\(?= ))?", "", as_text(item))
+            yield canonical(re.sub(_ESCAPE, _unescaped, joined))
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    code = match[1]
+    return chr(int(code[1:], 16)) if code[1:] else " " if code == "t" else "\n"
+
+
+def _matches(tree: dict[Any, Any], text: Words) -> Iterator[Words]:
+    for start in (start for start, word in enumerate(text) if word in tree):
+        node = tree
+        for word in text[start : start + _LONGEST]:
+            if word not in node:
+                break
+            node = node[word]
+            if None in node:
+                yield node[None]
