@@ -45,7 +45,7 @@ class Symptoms:
             steps = [node.label for node in way if node is not finding.node]
             return round(_PER_HOP ** (len(way) - 1), 3), [start, *steps, self._ends[way[-1].id]]
         if finding.harmful:
-            return 0.85 if self._has_checks else 1.0, [start]
+            return 0.7 if self._has_checks else 1.0, [start]
         if self._only_budgets or finding.node.position > self._last:
             return _UNRELATED, [start]
         # What an unmet need of the model's does to the answer leaves no trail of values.
