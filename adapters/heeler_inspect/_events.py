@@ -1,0 +1,143 @@
+"""A run made by Inspect, as a trace.
+
+This reads the sample's events, since its messages leave out sub-agents and whatever was compacted.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+from inspect_ai.event import (
+    ErrorEvent,
+    Event,
+    ModelEvent,
+    SampleLimitEvent,
+    SpanBeginEvent,
+    SpanEndEvent,
+    ToolEvent,
+)
+from inspect_ai.model import ContentToolUse, ModelUsage
+from inspect_ai.solver import TaskState
+
+from heeler import AgentTrace
+from heeler.plugin import Message, Recorder, Span, Usage, snapshot
+from heeler_inspect._messages import from_inspect
+
+_ROOT = "sample"
+
+
+def trace_of_events(state: TaskState, events: Iterable[Event]) -> AgentTrace:
+    solving = list(takewhile(lambda event: not _starts_scoring(event), events))
+    recorder = Recorder("inspect")
+    for span in [_root(state, solving), *_steps(solving)]:
+        recorder.start(span)
+    return recorder.finish()
+
+
+def _starts_scoring(event: Event) -> bool:
+    """A grader's model calls are not the agent's."""
+    return isinstance(event, SpanBeginEvent) and event.type == "scorers"
+
+
+def _root(state: TaskState, events: list[Event]) -> Span:
+    root = Span(id=_ROOT, kind="custom", name=f"sample {state.sample_id}")
+    root.input_messages = [Message("user", snapshot(state.input_text))]
+    if state.output.completion:
+        root.output_messages = [Message("assistant", snapshot(state.output.completion))]
+    if events:
+        root.started_at, root.ended_at = events[0].timestamp, events[-1].timestamp
+    for event in events:
+        if isinstance(event, ErrorEvent):
+            root.status, root.error = "error", snapshot(event.error.message)
+        elif isinstance(event, SampleLimitEvent) and root.status == "ok":
+            root.status = "incomplete"
+    return root
+
+
+def _steps(events: list[Event]) -> Iterator[Span]:
+    """Of Inspect's own spans, keep the agents, and let a tool's event stand for its span."""
+    ends = {event.id: event.timestamp for event in events if isinstance(event, SpanEndEvent)}
+    just_opened: dict[str, str] = {}  # a tool's event follows its span, but does not name it
+    handoffs: set[str] = set()
+    kept_around: dict[str | None, str] = {}
+    for index, event in enumerate(events):
+        if isinstance(event, SpanBeginEvent):
+            parent = kept_around[event.id] = kept_around.get(event.parent_id, _ROOT)
+            if event.type == "handoff":  # its agent goes on with the conversation, outside the tool
+                handoffs.add(event.id)
+            elif event.type == "tool" and event.parent_id not in handoffs:
+                just_opened[event.name] = event.id
+            elif event.type == "agent":
+                kept_around[event.id] = event.id
+                agent = Span(id=event.id, parent_id=parent, kind="agent", name=event.name)
+                agent.started_at, agent.ended_at = event.timestamp, ends.get(event.id)
+                yield agent
+        elif isinstance(event, ModelEvent | ToolEvent):
+            step = Span(id=event.uuid or str(index), kind="custom", name="")
+            step.parent_id = kept_around.get(event.span_id, _ROOT)
+            step.started_at, step.ended_at = event.timestamp, event.completed
+            if isinstance(event, ToolEvent):
+                if opened := just_opened.pop(event.function, None):
+                    kept_around[opened] = step.id
+                yield _tool_call(step, event)
+            else:
+                yield _model_call(step, event)
+                yield from _hosted_tool_calls(step, event)
+
+
+def _model_call(step: Span, event: ModelEvent) -> Span:
+    step.kind, step.name, step.model = "llm", event.model, event.model
+    step.input_messages = [from_inspect(message) for message in event.input]
+    step.usage = _usage(event.output.usage) if event.output.usage else None
+    if error := event.error or event.output.error:
+        step.status, step.error = "error", snapshot(error)
+    elif not event.output.empty:
+        step.output_messages = [from_inspect(event.output.message)]
+        step.finish_reason = event.output.stop_reason
+    return step
+
+
+def _usage(usage: ModelUsage) -> Usage:
+    read, written = usage.input_tokens_cache_read, usage.input_tokens_cache_write
+    return Usage(
+        input_tokens=usage.input_tokens + (read or 0) + (written or 0),
+        output_tokens=usage.output_tokens,
+        total_tokens=usage.total_tokens or None,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        reasoning_tokens=usage.reasoning_tokens,
+        cost_usd=usage.total_cost,
+    )
+
+
+def _tool_call(step: Span, event: ToolEvent) -> Span:
+    step.kind, step.name, step.call_id = "tool", event.function, event.id
+    step.input = snapshot(event.arguments)
+    if event.error:
+        step.status = "denied" if event.error.type == "approval" else "error"
+        step.error = snapshot(event.error.message)
+    elif event.failed:
+        step.status = "error"
+    elif isinstance(event.result, list):
+        step.output = snapshot("\n".join(p.text for p in event.result if p.type == "text"))
+    else:
+        step.output = snapshot(event.result)
+    return step
+
+
+def _hosted_tool_calls(call: Span, event: ModelEvent) -> Iterator[Span]:
+    """The provider ran these, such as a web search, so they have no events."""
+    parts = () if event.output.empty else event.output.message.content
+    for index, part in enumerate(parts):
+        if isinstance(part, ContentToolUse):
+            yield Span(
+                id=f"{call.id}-{index}",
+                parent_id=call.id,
+                kind="tool",
+                name=part.name,
+                call_id=part.id,
+                input=snapshot(part.arguments),
+                output=snapshot(part.result),
+                error=snapshot(part.error),
+                started_at=call.started_at,
+                ended_at=call.ended_at,
+            )
