@@ -11,6 +11,7 @@ from heeler._reading.paths import StrPath, expand
 from heeler._reading.sources import File, Sample
 
 _EVERY_CASE = ("_every_case.yaml", "_every_case.yml", "_every_case.json")
+_NOT_SUITES = ("pass_k", "definitions")  # keys of a report, and of a JSON Schema
 _PROJECT_MARKS = ("pyproject.toml", ".git")
 
 
@@ -47,7 +48,7 @@ def _default_folder() -> Path:
 
 
 def _is_suite(path: Path) -> bool:
-    """In a folder, pass over helper modules, recorded traces, mappings and reports."""
+    """In a folder, pass over helper modules, recorded traces, mappings, schemas and reports."""
     match path.suffix.lower():
         case ".py":
             return _defines_evals(path)
@@ -55,7 +56,7 @@ def _is_suite(path: Path) -> bool:
             sample = Sample(File(path))
             keys = {key for value in sample.values if isinstance(value, dict) for key in value}
             has_checks = "asserts" in keys or keys == {"name", "trace_id", "assertions"}
-            return has_checks or ("pass_k" not in keys and detect(sample) is None)
+            return has_checks or (keys.isdisjoint(_NOT_SUITES) and detect(sample) is None)
         case suffix:
             return suffix in (".yaml", ".yml") and path.stem.rpartition(".")[2] != "map"
 
