@@ -79,8 +79,8 @@ won lost
 """
 # These take a capital without naming anything that the evidence should have.
 NOT_NAMES = """
-ai api assistant avenue celsius dr fahrenheit faq gmt id ids internet mr mrs ms pdf pm prof road sms street tv
-url utc
+ai api assistant avenue celsius dr fahrenheit faq gmt id ids internet mr mrs ms pdf pm prof road sms
+street tv url utc
 """
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
