@@ -3,6 +3,7 @@
 import gzip
 import os
 import sys
+import sysconfig
 
 from heeler._schema.stored import to_line
 from helpers import ROOT
@@ -14,6 +15,7 @@ def keep(trace, hook, scenario):
         path = ROOT / "fixtures" / adapter / "captured" / f"{hook}.{scenario.name}.json.gz"
         path.parent.mkdir(parents=True, exist_ok=True)
         line = to_line(trace)
-        for folder in (sys.prefix, sys.base_prefix, str(ROOT)):  # they show in stack traces
+        folders = sysconfig.get_path("purelib") + "/", sys.prefix, sys.base_prefix, str(ROOT)
+        for folder in folders:  # they show in stack traces
             line = line.replace(folder.encode(), b"")
         path.write_bytes(gzip.compress(line, mtime=0))

@@ -193,7 +193,7 @@ def test_retrieved_documents_are_the_context(name):
 
 
 def test_recordings_name_no_machine():
-    machine = re.compile(rb"/(?:home|root|tmp|usr|Users)/|(?<!<)[\w.]+/site-packages|127\.0\.0\.1")
+    machine = re.compile(rb"/(?:home|root|tmp|usr|Users)/|site-packages|127\.0\.0\.1")
     files = [p for p in FIXTURES.glob("*/**/*.*") if p.is_file() and "recorder" not in p.parts]
     assert len(files) > len(RECORDINGS)
     for path in files:
