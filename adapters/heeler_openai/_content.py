@@ -15,6 +15,11 @@ KNOWN_PARTS = (*_TEXT_PARTS, *_BINARY_PARTS, "thinking", "reasoning")
 _CITATIONS = ("url_citation", "file_citation", "container_file_citation")
 
 
+def blocks_of(raw: dict[str, Any], kind: str) -> list[dict[str, Any]]:
+    parts = raw["content"] if isinstance(raw.get("content"), list) else ()
+    return [part for part in parts if isinstance(part, dict) and part.get("type") == kind]
+
+
 def read_citations(raw: dict[str, Any]) -> list[Citation]:
     """Chat Completions annotates the message and nests each note. Responses annotates the parts."""
     parts = raw["content"] if isinstance(raw.get("content"), list) else ()

@@ -7,19 +7,30 @@ from heeler_openai._content import KNOWN_PARTS
 
 _READ_KEYS = (
     "role", "content", "tool_calls", "function_call", "tool_call_id", "tool_name", "tools",
-    "functions", "tool_choice",
+    "functions", "tool_choice", "tool_call_error",
 )  # fmt: skip
+# With these, a result repeats the call that it answers.
+_ECHO_KEYS = ("function", "tool_call", "tool_args")
 _CALL_LIKE_KEYS = (
     "tool", "function", "parts", "blocks", "additional_kwargs", "executed_tools", "calls",
 )  # fmt: skip
+# A log of Anthropic's may open with plain messages, which look the same in either API.
+_READ_PARTS = (*KNOWN_PARTS, "tool_use", "tool_result")
 _STEP_KEYS = ("action", "actions", "steps", "intermediate_steps", "items", "contents")
-_UNPARSED_CALLS = ("<tool_call>", "[TOOL_CALLS]", "<function=", "<function_calls>")
+_UNPARSED_CALLS = (
+    "<tool_call>",
+    "[TOOL_CALLS]",
+    "<function=",
+    "<function_calls>",
+    "<|python_tag|>",
+)
 
 
 def hidden_call(raw: dict[str, Any], role: Role) -> str | None:
     """Name what may be a tool call in some other vocabulary."""
+    read = (*_READ_KEYS, *_ECHO_KEYS) if role == "tool" else _READ_KEYS
     for key, value in raw.items():
-        if value and key not in _READ_KEYS and _may_hold_calls(key, value):
+        if value and key not in read and _may_hold_calls(key, value):
             return f"the key {key!r}"
     if raw.get("object") == "thread.message":
         return "a message of the Assistants API, which keeps tool calls in run steps"
@@ -49,6 +60,6 @@ def _foreign_content(content: Any) -> str | None:
         if held or "tool" in str(content.get("type")) or {"name", "arguments"} <= content.keys():
             return "content that is an object with a call or parts"
     for part in content if isinstance(content, list) else ():
-        if isinstance(part, dict) and part.get("type") not in KNOWN_PARTS:
+        if isinstance(part, dict) and part.get("type") not in _READ_PARTS:
             return f"content of the type {part.get('type')!r}"
     return None

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from heeler.plugin import Message, ToolRequest, as_text
 from heeler_openai._content import read_content
-from heeler_openai._messages import NOT_APPROVED, foreign_part, is_message, label, read_message
+from heeler_openai._messages import NOT_APPROVED, foreign_part, is_message, label, read_turn
 
 Json = dict[str, Any]
 
@@ -163,8 +163,7 @@ def _read_item(item: Json) -> list[Message]:
         parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
         thinking = "\n".join(part["text"] for part in parts if part.get("text"))
         return [Message("assistant", thinking=thinking)] if thinking else []
-    message = None if kind in _KNOWN else read_message(item)
-    return [message] if message else []
+    return [] if kind in _KNOWN else read_turn(item)
 
 
 def _result(item: Json, kind: str) -> Message:

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from heeler.plugin import Message, Role, ToolRequest, Usage, as_text, parse_json
-from heeler_openai._content import read_citations, read_content as read_content
+from heeler_openai._content import blocks_of, read_citations, read_content as read_content
 from heeler_openai._foreign import hidden_call
 
 _ROLES: dict[str, Role] = {
@@ -16,6 +16,8 @@ _ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _SPEECH_KEYS = ("content", "tool_calls", "function_call", "parts", "blocks")
+_ERROR_FLAGS = ("is_error", "isError", "error", "tool_call_error")
+_UNSET: tuple[Any, ...] = (None, False, "", "false", "False", "None", "NaN", {}, [])
 # The Agents SDK gives the model these words in place of the result of a call that was refused.
 NOT_APPROVED = "Tool execution was not approved."
 
@@ -52,6 +54,7 @@ def read_message(raw: Any) -> Message | None:
         calls = []
     if not isinstance(calls, list):
         raise ValueError("tool_calls is not a list")
+    calls = calls or blocks_of(raw, "tool_use")
     if raw.get("function_call"):
         calls = [*calls, raw["function_call"]]
     content = read_content(raw.get("content"), keep_data=role == "tool")
@@ -67,17 +70,30 @@ def read_message(raw: Any) -> Message | None:
         thinking=_optional(raw.get("reasoning_content") or raw.get("reasoning")),
         tool_call_id=_optional(raw.get("tool_call_id")),
         name=_optional(raw.get("name") or raw.get("tool_name")),
-        status="error" if raw.get("is_error") or raw.get("status") == "error" else None,
     )
     if role == "assistant":
         message.citations = read_citations(raw)
     elif role == "tool" and content == NOT_APPROVED:
         message.status = "denied"
+    elif role == "tool" and _is_flagged(raw):
+        why = None if raw.get("error") is True else _optional(raw.get("error"))
+        message.status, message.content = "error", content or why
     return message
 
 
+def read_turn(raw: Any) -> list[Message]:
+    """Read a message, after any tool results that it holds as Anthropic's blocks."""
+    message, results = read_message(raw), list[Message]()
+    if message is None:
+        return []
+    for block in blocks_of(raw, "tool_result"):
+        said = block | {"role": "tool", "tool_call_id": block.get("tool_use_id")}
+        results += filter(None, [read_message(said)])
+    return results if results and message.content is None else [*results, message]
+
+
 def read_messages(raw: list[Any]) -> list[Message]:
-    return [message for message in map(read_message, raw) if message]
+    return [message for item in raw for message in read_turn(item)]
 
 
 def fingerprint(messages: list[Message]) -> Hashable:
@@ -113,8 +129,19 @@ def read_usage(usage: Any) -> Usage | None:
     )
 
 
+def _is_flagged(result: dict[str, Any]) -> bool:
+    """The API has no flag for a failed tool, so each framework adds its own to the message."""
+    return (
+        any(result.get(key) not in _UNSET for key in _ERROR_FLAGS)
+        or result.get("success") is False
+        or str(result.get("status")).lower() in ("error", "failed", "failure")
+    )
+
+
 def _request(call: Any) -> ToolRequest:
     inner = (call.get("function") or call.get("custom") or call) if isinstance(call, dict) else None
+    if isinstance(inner, str):  # Inspect AI and AgentDojo have the name there
+        inner = call | {"name": inner}
     if not isinstance(inner, dict) or not isinstance(inner.get("name"), str):
         raise ValueError("a tool call has no name")
     arguments = next((inner[key] for key in ("arguments", "args", "input") if key in inner), None)

@@ -24,15 +24,31 @@ _OPENS_WITH_ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_LONGEST_REPR = 10_000
 _STATUS_FIELDS = {"status", "message", "reason", "detail", "details", "code"}
 
 
 def reports_error(result: str) -> bool:
     """Look only at how a result opens, or at its top-level keys: it may be *about* errors."""
     parsed = parse_json(result)
+    match parsed:
+        case [{"type": "text", "text": str(text)}]:  # MCP's content
+            parsed = parse_json(text)
+        case str() if parsed.startswith("{'") and len(parsed) <= _LONGEST_REPR:
+            parsed = _from_repr(parsed)
     if isinstance(parsed, dict):
         return _is_error_object({str(key).lower(): value for key, value in parsed.items()})
     return isinstance(parsed, str) and bool(_OPENS_WITH_ERROR.match(parsed))
+
+
+def _from_repr(text: str) -> Any:
+    """Read what ``str(result)`` makes of a dictionary."""
+    import ast
+
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
 
 
 def _is_error_object(fields: dict[str, Any]) -> bool:

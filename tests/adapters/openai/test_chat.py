@@ -209,3 +209,58 @@ def test_a_result_with_no_call_is_a_gap():
 def test_a_list_of_spans_is_not_read_as_one_chat_each():
     with pytest.raises(h.HeelerError, match="unknown format"):
         h.convert([{"name": "chat", "attributes": {"prompt": MESSAGES}}])
+
+
+@pytest.mark.parametrize(
+    ("flag", "status"),
+    [
+        ({"error": True}, "error"),
+        ({"error": "ValueError: no seats"}, "error"),
+        ({"error": {"type": "timeout"}, "function": "book"}, "error"),
+        ({"isError": True}, "error"),
+        ({"tool_call_error": True, "tool_args": {"to": "Rome"}}, "error"),
+        ({"success": False}, "error"),
+        ({"status": "failed"}, "error"),
+        ({"error": None, "is_error": "False", "success": True, "status": "success"}, "ok"),
+    ],
+)
+def test_a_framework_s_flag_on_a_result(flag, status):
+    trace = chat(*MESSAGES[:2], MESSAGES[2] | flag, MESSAGES[3])
+    assert (steps(trace), "steps" in trace.gaps) == ([("book", status, "AZ1", 0)], False)
+
+
+@pytest.mark.parametrize(
+    ("content", "status"),
+    [
+        ("{'error': 'no seats'}", "error"),
+        ("{'success': False, 'seats': None}", "error"),
+        ('[{"type": "text", "text": "Error: no seats"}]', "error"),
+        ("{'error': None, 'seat': '4A'}", "ok"),
+        ("{'seat': Seat('4A')}", "ok"),
+    ],
+)
+def test_an_error_in_a_python_repr_or_in_mcp_s_content(content, status):
+    trace = chat(*MESSAGES[:2], result("book", content), MESSAGES[3])
+    assert steps(trace) == [("book", status, content, 0)]
+
+
+def test_a_call_whose_function_is_just_its_name():
+    call = {"id": "book", "function": "book", "arguments": {"to": "Rome"}}
+    trace = chat(MESSAGES[0], says(None) | {"tool_calls": [call]}, *MESSAGES[2:])
+    assert [(c.name, c.arguments, c.output) for c in trace.tool_calls] == [
+        ("book", {"to": "Rome"}, "AZ1")
+    ]
+
+
+@pytest.mark.parametrize("whole_chats", [True, False])
+def test_an_anthropic_log_that_opens_with_plain_text(write, whole_chats):
+    use = {"type": "tool_use", "id": "1", "name": "book", "input": {"to": "Rome"}}
+    failure = {"type": "tool_result", "tool_use_id": "1", "content": "Full.", "is_error": True}
+    chats = [[user("Hi."), says("Hello.")]] * 9
+    chats.append([user("Book it."), says([use]), user([failure]), says("It is full.")])
+    lines = chats if whole_chats else [message for messages in chats for message in messages]
+    *_, trace = h.load(write("log.jsonl", "\n".join(map(json.dumps, lines))))
+    assert [(c.name, c.arguments, c.error) for c in trace.tool_calls] == [
+        ("book", {"to": "Rome"}, "Full.")
+    ]
+    assert (trace.output, "steps" in trace.gaps) == ("It is full.", False)
