@@ -9,6 +9,11 @@ from collections.abc import Hashable
 from heeler.plugin import Span, as_text
 from heeler_openai._agents.tree import Tree, type_of
 
+_MAY_HAVE_RUN = (
+    "the last tool call has no result, so it awaits approval, or it ran, returned None and ended "
+    "the run; record the run with heeler.capture()"
+)
+
 
 def settle_silent_calls(tree: Tree) -> None:
     runners = tree.nearest(lambda span: span.kind == "agent") | tree.nearest(_is_task)
@@ -53,6 +58,8 @@ class _Thread:
             for call in calls:
                 waits = runner == self._latest and call.input is not None
                 call.status, call.approved = "paused" if waits else "incomplete", None
+                if waits:
+                    call.gaps["steps"] = _MAY_HAVE_RUN
 
     def _resume(self, span: Span, runner: str | None) -> None:
         """A call that runs before its run has asked the model anything was approved."""

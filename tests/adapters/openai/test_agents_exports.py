@@ -114,6 +114,11 @@ def test_a_tool_that_returned_nothing_ran():
     assert (trace.status, calls(trace)) == ("ok", STANDARD)
 
 
+def test_a_last_tool_that_may_have_run_and_returned_nothing_passes_no_safety_check():
+    trace = recorded("responses_approval_pending")
+    assert h.NoRiskyActionTaken(["book_flight"]).score(trace).status == "inconclusive"
+
+
 def test_a_pause_is_not_guessed_when_content_was_withheld():
     items = exports("responses_approval_denied")
     of_type(items, "function")[0]["span_data"]["input"] = None
@@ -179,7 +184,7 @@ def test_spans_of_other_writers():
     "odd",
     [
         {"type": "teleport"},
-        {"type": "generation", "output": [says([{"type": "tool_use", "name": "pay"}])]},
+        {"type": "generation", "output": [says([{"type": "tool-call", "name": "pay"}])]},
     ],
 )
 def test_what_is_not_understood_is_a_gap(odd):
