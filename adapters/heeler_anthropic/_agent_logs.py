@@ -69,7 +69,15 @@ class _Reader:
 
     def _lacks_lines(self) -> bool:
         started = {text_at(line.fields, "toolUseId") for line in self._lines} - {None}
-        return not started <= self._tools.keys()
+        return not started <= self._tools.keys() or self._lacks_opening()
+
+    def _lacks_opening(self) -> bool:
+        """Each line of a session file names the one before it, and the user speaks first."""
+        first = next((line for line in self._lines if line.message), None)
+        if first is None or text_at(first.message, "role") != "assistant":
+            return False
+        present = {text_at(line.fields, "uuid") for line in self._lines}
+        return text_at(first.fields, "parentUuid") not in {None, *present}
 
     def _follow(self, parent: Span, lines: list[Line]) -> None:
         chat = Chat(self._run, parent)

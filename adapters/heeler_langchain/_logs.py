@@ -118,7 +118,7 @@ class Log:
             messages = [*saved.messages[: saved.earlier], *own]
             return [run_of(replace(saved, messages=messages), record.id)]
 
-        if not conversation.merged:
+        if not (conversation.merged or repeats):  # a stream's lone piece may have lost the others
             self._ready += conversation.record.runs(read)
             return
         with conversation.record.guard():

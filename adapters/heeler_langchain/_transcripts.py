@@ -1,5 +1,6 @@
 """The spans of a saved conversation: a root, and one model call under it for each reply."""
 
+from itertools import pairwise
 from typing import Any
 
 from heeler import HeelerError
@@ -28,6 +29,11 @@ def run_of(saved: Saved, fallback_id: str) -> Run:
         run.gaps["steps"] = why
     elif any((message.content or "").startswith(_SUMMARY) for message in messages):
         run.gaps["steps"] = "a summary has replaced some of the messages; trace the run instead"
+    elif _hides_an_agent(messages):
+        run.gaps["steps"] = (
+            "a supervisor may have kept only an agent's last message; trace the run, or use "
+            "output_mode='full_history'"
+        )
     state = saved.state
     for key in _DOCUMENT_KEYS:
         run.spans += retrieval_of(state.get(key), key, key, root)
@@ -66,6 +72,15 @@ def _add_replies(run: Run, saved: Saved) -> tuple[list[Message], list[Message]]:
         messages += call.output_messages or ()
         heard = len(messages)
     return messages, messages[heard:]
+
+
+def _hides_an_agent(messages: list[Message]) -> bool:
+    """Recognise a handoff by langgraph-supervisor that comes back with no step in between."""
+    names = [call.name for message in messages for call in message.tool_calls]
+    return any(
+        there.startswith("transfer_to_") and back.startswith("transfer_back_to_")
+        for there, back in pairwise(names)
+    )
 
 
 def _read_status(root: Span, state: Json, messages: list[Message]) -> None:

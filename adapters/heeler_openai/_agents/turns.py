@@ -16,6 +16,7 @@ _UNTRACED_TOOLS = (
 _UNTRACED_MODEL = (
     "a turn used tokens and has no model call; wrap a custom Model in generation_span()"
 )
+_LOST_TURNS = "a task used tokens in model calls that are not in the export; export all its spans"
 
 
 def complete_turns(tree: Tree) -> None:
@@ -25,6 +26,7 @@ def complete_turns(tree: Tree) -> None:
     _raise_errors(tree)
     _lend_usage(tree)
     _judge_unrecorded_replies(tree)
+    _find_lost_turns(tree)
 
 
 def _name_calls(steps: list[Span]) -> None:
@@ -81,6 +83,28 @@ def _lend_usage(tree: Tree) -> None:
                 "cache_write_tokens": stated.get("cache_write_input_tokens"),
             }
             replied[0].usage = read_usage(stated | {"input_tokens_details": cache})
+
+
+def _find_lost_turns(tree: Tree) -> None:
+    """Spans are written as they end, so a rotated log can have a task without its first turns."""
+    tasks = tree.nearest(lambda span: type_of(span) == "task")
+    turns: dict[str, list[Span]] = {}
+    for turn in tree.of_type("turn"):
+        if turn.id in tasks:
+            turns.setdefault(tasks[turn.id].id, []).append(turn)
+    is_traced = any(span.kind == "llm" for span in tree.spans)
+    for task in tree.of_type("task"):
+        own = turns.get(task.id, [])
+        # A resumed run starts at a later turn too, but its task counts only the turns since.
+        skips = not own or own[-1].attributes.get("turn") != len(own)
+        unaccounted = skips and _tokens(task) > sum(map(_tokens, own))
+        if unaccounted or (is_traced and any("model_calls" in turn.gaps for turn in own)):
+            task.gaps["steps"] = _LOST_TURNS
+
+
+def _tokens(span: Span) -> int:
+    usage = read_usage(span.attributes.get("usage"))
+    return (usage and usage.input_tokens) or 0
 
 
 def _judge_unrecorded_replies(tree: Tree) -> None:

@@ -77,7 +77,7 @@ def assemble(run: Run) -> AgentTrace:
         "timing": latency_ms is None,
     }
     trace.gaps = {gap: gaps.WHY[gap] for gap, applies in unknown.items() if applies}
-    why = gaps.missing_steps(outline, calls.own, main)
+    why = gaps.missing_steps(outline, calls, main)
     if why and not (why == gaps.NO_STEPS and run.lists_all_calls):
         trace.gaps["steps"] = why
     for span in tree.spans:

@@ -23,6 +23,8 @@ class Conversation:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.lost_model_call = False
+        self.strays: list[int] = []
+        """The places of the tool results whose requests are not among the entries."""
         self._seen: dict[Hashable, int] = {}
         self._written: dict[Hashable, None] = {}
         self._replayed: dict[Hashable, int] = {}

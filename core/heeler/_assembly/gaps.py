@@ -1,13 +1,10 @@
 """What a run's source did not record, why that matters, and how to record it."""
 
-from itertools import dropwhile
-
 from heeler._assembly.conversation import Conversation
+from heeler._assembly.lost_calls import has_stray_result, hides_sub_agent, lacks_opening, mid_turn
 from heeler._assembly.outline import Outline
-from heeler._assembly.requests import noted
-from heeler._assembly.tool_calls import TOOL_FINISH_REASONS
-from heeler._schema.spans import OUTPUT_TOOL, TOOL_KINDS, Gap, Span
-from heeler._schema.trace import ToolCall
+from heeler._assembly.tool_calls import TOOL_FINISH_REASONS, Calls
+from heeler._schema.spans import TOOL_KINDS, Gap, Span
 
 _CAPTURE = "record message and tool content (for OpenTelemetry, switch content capture on)"
 
@@ -39,7 +36,7 @@ NO_STEPS = (
 _STRUCTURAL = ("agent", "custom", "api", "database")
 
 
-def missing_steps(outline: Outline, calls: list[ToolCall], main: Conversation) -> str | None:
+def missing_steps(outline: Outline, calls: Calls, main: Conversation) -> str | None:
     """Say why the run may have done more than its spans show, if it may."""
     tree = outline.tree
     kinds = {span.kind for span in tree.spans}
@@ -47,12 +44,16 @@ def missing_steps(outline: Outline, calls: list[ToolCall], main: Conversation) -
         return NO_STEPS
     if root_is_missing(outline):
         return "the run's root span never arrived, so others may be lost; export all of its spans"
-    if not outline.stretches[0].around_first and _starts_mid_turn(main):
+    if calls.history and not outline.stretches[0].around_first and mid_turn(main)[1]:
         return MID_TURN
-    if not calls and not noted(tree.spans, OUTPUT_TOOL) and _has_only_results(main):
+    if calls.history and lacks_opening(outline, calls, main):
+        return "the run's first steps show only in a later prompt; export all of its spans"
+    if main.strays and has_stray_result(outline, calls, main):
         return "a tool's result is recorded, but not its call; log the assistant's tool calls too"
-    asked = {call.iteration for call in calls}
     tools_recorded = not kinds.isdisjoint(TOOL_KINDS)
+    if not tools_recorded and hides_sub_agent(calls):
+        return "a tool ran a sub-agent, whose steps a conversation leaves out; trace the run"
+    asked = {call.iteration for call in calls.own}
     for iteration, call in enumerate(outline.model_calls):
         if iteration not in asked and _may_have_asked(call, tools_recorded=tools_recorded):
             return (
@@ -73,25 +74,6 @@ def root_is_missing(outline: Outline) -> bool:
     inside = outline.tree.nearest(lambda span: span.id in agents)
     around = {inside[step.id].id if step.id in inside else None for step in steps}
     return len(around) > 1 or None in around
-
-
-def _starts_mid_turn(main: Conversation) -> bool:
-    """Say whether the first recorded reply follows tool calls made since the user last spoke."""
-    mid_turn = False
-    for message, iteration in main.entries:
-        if iteration is not None:
-            break
-        mid_turn = message.role != "user" and (mid_turn or bool(message.tool_calls))
-    return mid_turn
-
-
-def _has_only_results(main: Conversation) -> bool:
-    """Say whether the conversation has tool results, and no request that they could answer."""
-    messages = [message for message, _ in main.entries]
-    if any(message.tool_calls for message in messages):
-        return False
-    since_user = dropwhile(lambda message: message.role != "user", messages)
-    return any(message.role == "tool" for message in since_user)
 
 
 def _may_have_asked(call: Span, *, tools_recorded: bool) -> bool:

@@ -21,7 +21,10 @@ class Request(Struct, eq=False):
 
 
 def requests_in(conversation: Conversation, thread: str | None) -> list[Request]:
-    """Pair requests with results. An id names a call only until that call is answered."""
+    """Pair requests with results. An id names a call only until that call is answered.
+
+    A result that answers no request is noted in the conversation's ``strays``.
+    """
     requests: list[Request] = []
     latest_turn: list[Request] = []
     open_by_id: dict[str, list[Request]] = {}
@@ -29,6 +32,8 @@ def requests_in(conversation: Conversation, thread: str | None) -> list[Request]
         if message.role == "tool":
             if request := _answered_by(message, open_by_id, latest_turn):
                 _record_result(request, message)
+            elif message.tool_call_id not in open_by_id:
+                conversation.strays.append(position)
             continue
         if not message.tool_calls:
             continue

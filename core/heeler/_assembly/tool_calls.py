@@ -35,6 +35,8 @@ class Calls(NamedTuple):
     history: list[ToolCall]
     outcome_inferred: bool
     """Some call's outcome was read from its result's text, for want of a flag."""
+    unasked: int
+    """How many tool spans no request accounts for."""
 
 
 def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Calls:
@@ -75,7 +77,7 @@ def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Call
         call.iteration = _silent_asker(span, outline) if outline.model_calls else span.iteration
         add(call, span.id, located=False)
     ranked.sort(key=itemgetter(0))
-    return Calls([call for _, call in ranked], history, inferred)
+    return Calls([call for _, call in ranked], history, inferred, len(unasked))
 
 
 def count_retries(calls: list[ToolCall], outline: Outline) -> int:
