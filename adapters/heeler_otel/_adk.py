@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from heeler.plugin import Span, Usage, as_text, parse_json
-from heeler_otel._attributes import take, take_usage
+from heeler_otel._attributes import take, take_usage, text_or_none
 from heeler_otel._blocks import Json, as_message
 from heeler_otel._genai import GenAIDialect
 
@@ -62,7 +62,9 @@ class AdkDialect(GenAIDialect):
             _lift_request(attributes, parse_json(request))
             usage = _lift_response(span, parse_json(response))
         super().translate(span)
-        span.session_id = span.session_id or attributes.get("gcp.vertex.agent.session_id")
+        span.session_id = span.session_id or text_or_none(
+            attributes.get("gcp.vertex.agent.session_id")
+        )
         if span.provider == "gcp.vertex.agent":
             span.provider = None
         if span.kind == "tool":

@@ -62,7 +62,7 @@ class OpenInferenceDialect:
     def translate(self, span: Span) -> None:
         attributes = span.attributes
         if not span.name.endswith(_NOT_A_MODEL_CALL):
-            span.kind = _KINDS.get(str(attributes["openinference.span.kind"]).upper(), "custom")
+            span.kind = _kind_of(attributes)
         for field, keys in _TEXT_FIELDS.items():
             setattr(span, field, take_text(attributes, *keys))
         span.usage = take_usage(attributes, _USAGE)
@@ -87,12 +87,23 @@ class OpenInferenceDialect:
             _complete_from_genai(span)
 
 
+def _kind_of(attributes: dict[str, Any]) -> SpanKind:
+    """A processor that marks a framework's spans has UNKNOWN or CHAIN for what it cannot place."""
+    stated = str(attributes["openinference.span.kind"]).upper()
+    is_tool = attributes.get("gen_ai.operation.name") == "execute_tool" or (
+        stated != "CHAIN" and "tool.name" in attributes
+    )
+    return _KINDS.get(stated) or ("tool" if is_tool else "custom")
+
+
 def _complete_from_genai(span: Span) -> None:
     """Some instrumentors only add their keys to a span that a framework wrote as GenAI."""
     other = Span(id=span.id, kind="custom", name="", attributes=span.attributes, events=span.events)
     GenAIDialect().translate(other)
     if span.output_messages is None:
         span.gaps |= other.gaps
+    if span.status == "ok" and other.status == "error":
+        span.status, span.error = "error", other.error or text_or_none(span.output)
     span.events = other.events
     for field in _SHARED_FIELDS:
         if getattr(span, field) is None:

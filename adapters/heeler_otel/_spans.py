@@ -8,6 +8,8 @@ from typing import Any
 from heeler.plugin import Run, Span, SpanKind, parse_json, translate
 from heeler_otel._logfire import fill_template
 
+# Pydantic AI's dialect sets this on a run's span whose messages show every call of the run.
+_WHOLE_CONVERSATION = "heeler.whole_conversation"
 _PLAIN_KINDS: dict[str, SpanKind] = {
     "http.request.method": "api",
     "http.method": "api",
@@ -22,7 +24,7 @@ _TELLTALES = (
     "gen_ai.prompt", "gen_ai.span.kind", "gen_ai.tool.", "gen_ai.usage.", "ioa_observe.span.kind",
     "langfuse.observation.", "langsmith.span.kind", "langwatch.span.type", "llm.",
     "lmnr.span.type", "mastra.span.type", "mcp.tool.", "mlflow.spanType", "span.type", "tool.",
-    "traceloop.span.kind",
+    "tool_name", "traceloop.span.kind",
 )  # fmt: skip
 # Frameworks pause and hand over by raising, and instrumentation records that as an error.
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "WaitingForEvent", "ApprovalRequired", "CallDeferred")
@@ -45,6 +47,8 @@ def interpret(span: Span) -> Span:
             span.gaps["steps"] = (
                 f"span {span.id} is in a vocabulary that no installed dialect reads (it has {key})"
             )
+        elif span.name.startswith("execute_tool "):
+            span.gaps["steps"] = f"span {span.id} is named as a tool call, but has no gen_ai.* keys"
     fill_template(span)
     return span
 
@@ -75,13 +79,16 @@ def to_run(
         if span.id in remote and span.parent_id not in present:
             span.parent_id = None
     metadata: dict[str, Any] = {}
-    tops = (span for span in spans if span.parent_id not in present)
+    tops = [span for span in spans if span.parent_id not in present]
+    whole = [top for top in tops if top.attributes.pop(_WHOLE_CONVERSATION, False)]
     for top in sorted(tops, key=lambda span: (span.parent_id is None, span.id)):  # the root wins
         metadata |= _scalars(resources[top.id]) | _scalars(top.attributes)
         if isinstance(own := parse_json(top.attributes.get("metadata")), dict):
             metadata.pop("metadata", None)
             metadata |= own
-    return Run(id=trace_id, spans=_in_start_order(spans), metadata=metadata)
+    run = Run(id=trace_id, spans=_in_start_order(spans), metadata=metadata)
+    run.lists_all_calls = len(whole) == len(spans)
+    return run
 
 
 def _in_start_order(spans: list[Span]) -> list[Span]:

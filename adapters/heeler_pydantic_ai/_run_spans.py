@@ -16,6 +16,7 @@ def lift_history(attributes: dict[str, Any]) -> None:
     recorded = parse_json(attributes.pop(ALL_MESSAGES))
     attributes["gen_ai.operation.name"] = "invoke_agent"
     attributes["gen_ai.input.messages"] = recorded
+    attributes["heeler.whole_conversation"] = isinstance(recorded, list) and bool(recorded)
     index = int(attributes.pop("pydantic_ai.new_message_index", 0))
     if index and isinstance(recorded, list):
         attributes["gen_ai.input.messages"] = recorded[:index]

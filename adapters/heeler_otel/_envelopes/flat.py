@@ -27,7 +27,7 @@ from heeler_otel._envelopes.values import plain, read_attributes, read_columns, 
 from heeler_otel._spans import note_dropped
 
 _FAILED = {
-    **dict.fromkeys(("2", "error", "failed", "failure"), True),
+    **dict.fromkeys(("2", "error", "errored", "exception", "failed", "failure", "timeout"), True),
     **dict.fromkeys(("0", "1", "unset", "ok", "success", "completed"), False),
 }
 _OPENINFERENCE_KINDS = (
@@ -124,10 +124,16 @@ def _events(row: Row) -> list[Event]:
         events = [dict(zip(("name", "time", "attributes"), one, strict=True)) for one in fields]
     if not isinstance(events, list):
         raise ValueError("its events are not a list; they may be cut off")
-    return [
-        Event(str(event["name"] or ""), read_attributes(event["attributes"]), _time(event, unit))
-        for event in map(Row, events)
-    ]
+    return [_event(event, unit) for event in map(Row, events)]
+
+
+def _event(row: Row, unit: int | None) -> Event:
+    """One with a body is a log record that was put back on its span."""
+    name, attributes = str(row["name"] or ""), read_attributes(row["attributes"])
+    from_log = row["body"] and genai_event(name, attributes, plain(untyped(row["body"])))
+    event = from_log or Event(name, attributes)
+    event.time = _time(row, unit)
+    return event
 
 
 def _time(event: Row, unit: int | None) -> datetime | None:
@@ -136,7 +142,9 @@ def _time(event: Row, unit: int | None) -> datetime | None:
 
 def _read_status(span: Span, row: Row) -> bool:
     """Say whether the row tells at all how its span ended."""
-    code = str(row["status"]).lower().rpartition(".")[2].removeprefix("status_code_")
+    # Zipkin and its like have no field for the status, and keep it among the tags.
+    stated = span.attributes.get("otel.status_code") if row["status"] is None else row["status"]
+    code = str(stated).lower().rpartition(".")[2].removeprefix("status_code_")
     failed = _FAILED.get(code)
     if failed is None:
         failed = logfire.failed(span, row)

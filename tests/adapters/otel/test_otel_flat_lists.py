@@ -246,3 +246,38 @@ def test_a_list_that_pandas_cut_short_is_reported(tmp_path):
 )
 def test_what_only_looks_like_spans_is_not_claimed(other):
     assert confidence([other]) == 0
+
+
+@pytest.mark.parametrize("kind", ["TOOL", "CHAIN", "UNKNOWN"])
+def test_openinference_s_mark_on_a_genai_span_hides_no_failed_tool(kind):
+    marks = {"gen_ai.operation.name": "execute_tool", "openinference.span.kind": kind}
+    attributes = TOOL["attributes"] | marks | {"gen_ai.tool.status": "error"}
+    [trace] = heeler.convert([TOOL | {"attributes": attributes}])
+    assert [(call.name, call.status) for call in trace.tool_calls] == [("pay", "error")]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [{"status": "timeout"}, {"attributes": TOOL["attributes"] | {"otel.status_code": "ERROR"}}],
+)
+def test_a_status_in_other_words_or_among_the_attributes(failure):
+    [trace] = heeler.convert([TOOL | failure])
+    assert [call.status for call in trace.tool_calls] == ["error"]
+
+
+def test_a_log_record_that_was_put_back_among_its_span_s_events():
+    refusal = {"type": "tool", "content": "No funds.", "tool_call_id": "1", "status": "error"}
+    sides = {"input": {"euros": 5}, "output": refusal}
+    body = {side: {"messages": [{"content": json.dumps(said)}]} for side, said in sides.items()}
+    attributes = {"openinference.span.kind": "TOOL", "tool.name": "pay"}
+    row = TOOL | {"attributes": attributes, "span_events": [{"event_name": "lc", "body": body}]}
+    [trace] = heeler.convert([row])
+    assert [(c.arguments, c.error) for c in trace.tool_calls] == [({"euros": 5}, "No funds.")]
+
+
+@pytest.mark.parametrize(
+    "odd", [{"name": "execute_tool wipe", "attributes": {}}, {"attributes": {"tool_name": "wipe"}}]
+)
+def test_a_tool_s_span_in_a_vocabulary_of_one_s_own_is_a_gap(odd):
+    [trace] = heeler.convert([TOOL, TOOL | {"span_id": "ef" * 8} | odd])
+    assert heeler.AvoidedTools(["wipe"]).score(trace).status == "inconclusive"

@@ -72,6 +72,23 @@ def test_replayed_history_is_never_counted(path, read):
     assert (statuses(second.tool_calls), second.total_tokens) == ([("get_time", "ok")], 220)
 
 
+@pytest.mark.parametrize("name", ["standard_0.2.20", "standard_v6"])
+def test_a_lone_run_span_lists_every_call(name):
+    [trace] = run_spans_only(SPANS / f"{name}.json.gz")
+    assert (len(trace.tool_calls), trace.output) == (4, ANSWER)
+    assert heeler.AvoidedTools(["book_flight"]).score(trace).status == "pass"
+    assert not any("heeler" in key for key in trace.metadata)
+
+
+@pytest.mark.parametrize("messages", ["[]", '[{"role": "user", "parts": [{"ty'])
+def test_a_lone_run_span_without_its_messages_does_not(messages):
+    attributes = {"pydantic_ai.all_messages": messages, "final_result": ANSWER}
+    [trace] = heeler.convert(
+        [{"trace_id": "a" * 32, "span_id": "b" * 16, "attributes": attributes}]
+    )
+    assert "steps" in trace.gaps
+
+
 def test_a_resumed_run_s_span_says_which_messages_are_new():
     _, resumed = run_spans_only(SPANS.parent / "approval_denied.json.gz")
     assert (resumed.tool_calls, resumed.output) == ([], "I did not book it.")
