@@ -105,8 +105,8 @@ def _list(trace: dict[str, Any], key: str) -> list[Any]:
 
 def _amount(fields: dict[str, Any], key: str) -> float | None:
     """No run takes no time or no tokens, so 0 means that it was not measured."""
-    value = fields.get(key)
-    return value if isinstance(value, int | float) and value > 0 else None
+    value: Any = fields.get(key)
+    return value if type(value) in (int, float) and value > 0 else None
 
 
 def _count(fields: dict[str, Any], key: str) -> int | None:

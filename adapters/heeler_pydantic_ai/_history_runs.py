@@ -16,6 +16,7 @@ from heeler_pydantic_ai._messages import (
     BINARY,
     CALLS,
     RETRIES,
+    label,
     read_message,
 )
 from heeler_pydantic_ai._responses import CUT_SHORT, read_response, read_usage
@@ -65,7 +66,7 @@ def _model_calls(span_id: str, response: Json, asked_at: Any) -> list[Span]:
     calls = []
     for number, attempt in enumerate([*(response.get("failed_attempts") or ()), response]):
         call = Span(id=f"{span_id}.{number}", parent_id="run", kind="llm", name="chat")
-        call.model, call.provider = attempt.get("model_name"), attempt.get("provider_name")
+        call.model, call.provider = label(attempt, "model_name"), label(attempt, "provider_name")
         call.name, call.continues = f"chat {call.model or ''}".strip(), True
         if attempt is not response:
             call.status, call.error = "error", attempt.get("error") or "the response was rejected"

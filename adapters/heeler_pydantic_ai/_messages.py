@@ -47,6 +47,12 @@ def field(holder: Any, *names: str) -> Any:
     return None
 
 
+def label(holder: Any, *names: str) -> str | None:
+    """Return a field that is a name or an id. In a saved history, it may be any value."""
+    value = field(holder, *names)
+    return None if value is None else as_text(snapshot(value))
+
+
 def read_prompt(history: list[Any], parameters: Any) -> list[Message]:
     instructions = _instructions(history, parameters)
     messages = [Message("system", snapshot(instructions))] if instructions else []
@@ -71,7 +77,7 @@ def read_reply(response: Any) -> list[Message]:
             messages.append(Message("assistant"))
         reply = messages[-1]
         if kind in CALLS:
-            name, call_id = (snapshot(field(part, key)) for key in ("tool_name", "tool_call_id"))
+            name, call_id = snapshot(field(part, "tool_name")), label(part, "tool_call_id")
             reply.tool_calls.append(ToolRequest(name, arguments(part), call_id))
         elif kind in ("text", "speech"):
             reply.content = (reply.content or "") + _words(part)
@@ -92,8 +98,8 @@ def read_result(part: Any) -> Iterator[Message]:
     yield Message(
         "tool",
         result_text(content),
-        tool_call_id=snapshot(field(part, "tool_call_id")),
-        name=snapshot(field(part, "tool_name")),
+        tool_call_id=label(part, "tool_call_id"),
+        name=label(part, "tool_name"),
         status=status,
     )
 

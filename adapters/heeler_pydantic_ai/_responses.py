@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from heeler.plugin import Span, Usage, snapshot
-from heeler_pydantic_ai._messages import field, read_reply
+from heeler_pydantic_ai._messages import field, label, read_reply
 
 CUT_SHORT = ("incomplete", "interrupted")
 # Where each count is: among the usage's own fields, or else among its details.
@@ -22,11 +22,9 @@ _COUNTS = {
 
 
 def read_response(span: Span, response: Any) -> None:
-    span.model = snapshot(field(response, "model_name")) or span.model
-    span.response_id = snapshot(
-        field(response, "provider_response_id", "provider_request_id", "vendor_id")
-    )
-    span.finish_reason = snapshot(field(response, "finish_reason"))
+    span.model = label(response, "model_name") or span.model
+    span.response_id = label(response, "provider_response_id", "provider_request_id", "vendor_id")
+    span.finish_reason = label(response, "finish_reason")
     span.usage = read_usage(field(response, "usage"))
     span.output_messages = read_reply(response)
     if state := field(response, "state"):
