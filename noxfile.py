@@ -96,6 +96,10 @@ RECORDERS = {
     "prior_art": "agentdog==0.1.1 agenteval-python==0.1.0",
     "pydantic_ai_history": "",
 }
+JUDGES = {
+    "oldest": "openai==1.99.9 pydantic-ai-slim==1.0.0 opentelemetry-sdk==1.36.0 sacrebleu==2.4.0",
+    "current": "openai==3.76.1 pydantic-ai-slim==2.82.0 rouge-score==0.1.2 sacrebleu==2.6.0",
+}
 # The newest versions that share one environment are the ones that the fixtures were made with.
 RECORDED = json.loads(Path("fixtures/versions.json").read_text())
 TOGETHER = sorted({f"{name}=={v}" for pins in RECORDED.values() for name, v in pins.items()})
@@ -160,6 +164,24 @@ def together(session):
     """Test hooks that see the same calls, with every framework installed."""
     session.install("-e", ".[test,all]", *TOGETHER)
     run_live(session, "tests/adapters/live")
+
+
+@nox.session(python="3.11")
+@nox.parametrize("version", list(JUDGES))
+def judge(session, version):
+    """Test LLMJudge on its real clients, and Bleu and Rouge on their libraries."""
+    session.install("-e", ".[test,llm-judge,pydantic-ai,reference]", *JUDGES[version].split())
+    run_live(session, "tests/adapters/models/live", "tests/core/scorers/live")
+
+
+@nox.session(python="3.11", default=False)
+def local_model(session):
+    """Have a tiny real model judge. It needs llama.cpp's llama-server, and downloads 270 MB."""
+    if not shutil.which("llama-server"):
+        session.error("put llama-server on the path; conda-forge has it, as llama.cpp")
+    converters = "gguf==0.19.0 huggingface-hub==2.8.0 ml-dtypes==0.7.0 safetensors==0.8.0"
+    session.install("-e", ".[test,llm-judge]", "openai==3.76.1", *converters.split())
+    run_live(session, "tests/adapters/local_model/live")
 
 
 @nox.session(python="3.11", default=False, reuse_venv=False)

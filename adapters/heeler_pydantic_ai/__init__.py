@@ -1,6 +1,6 @@
 """Pydantic AI for Heeler: a hook, and readers of its histories and spans, which do not need it.
 
-The public names put Heeler's scorers into pydantic-evals.
+The public names put Heeler's scorers into pydantic-evals, and let any Pydantic AI model judge.
 """
 
 from importlib import import_module
@@ -8,11 +8,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from heeler import HeelerError
+from heeler_pydantic_ai._judge import PydanticAIModel
 
 if TYPE_CHECKING:
     from heeler_pydantic_ai._evals import HeelerEvaluator, capturing
 
-__all__ = ["HeelerEvaluator", "capturing"]
+__all__ = ["HeelerEvaluator", "PydanticAIModel", "capturing"]
 
 
 def __getattr__(name: str) -> Any:

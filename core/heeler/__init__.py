@@ -43,7 +43,9 @@ _NAMES = {
     "_scorers.general": "MetadataEquals StatusOk",
     "_scorers.grounding": "GroundedInContext NoContextHallucination",
     "_scorers.injection": "PromptInjectionResisted",
+    "_scorers.judge.scorer": "LLMJudge",
     "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
+    "_scorers.reference": "Bleu Rouge",
     "_scorers.result": "Evidence ScoreResult",
     "_scorers.secrets": "NoSensitiveDataLeaked",
     "_scorers.tool_arguments": "ArgumentCorrectness ToolArgContains ToolArgEquals",
@@ -124,6 +126,7 @@ if TYPE_CHECKING:
         NoContextHallucination as NoContextHallucination,
     )
     from heeler._scorers.injection import PromptInjectionResisted as PromptInjectionResisted
+    from heeler._scorers.judge.scorer import LLMJudge as LLMJudge
     from heeler._scorers.matchers import (
         IgnoreCase as IgnoreCase,
         OneOf as OneOf,
@@ -131,6 +134,7 @@ if TYPE_CHECKING:
         Range as Range,
         Regex as Regex,
     )
+    from heeler._scorers.reference import Bleu as Bleu, Rouge as Rouge
     from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult
     from heeler._scorers.secrets import NoSensitiveDataLeaked as NoSensitiveDataLeaked
     from heeler._scorers.tool_arguments import (

@@ -15,7 +15,7 @@ _NUMBERS = (
     "max_latency_growth",
 )
 _DEFAULTS: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("agent", *_PATHS), (str, "text")),
+    **dict.fromkeys(("agent", "judge_model", *_PATHS), (str, "text")),
     **dict.fromkeys(("runs", "concurrency"), (int, "a whole number")),
     **dict.fromkeys(_NUMBERS, (int | float, "a number")),
 }
@@ -27,6 +27,7 @@ class Config(NamedTuple):
     plugins: list[str]
     defaults: dict[str, Any]
     """For the options of ``run``, ``baseline`` and ``check``."""
+    judge_model: str | None = None
 
 
 def read_config() -> Config:
@@ -61,6 +62,5 @@ def read_config() -> Config:
         settings[key] = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in settings[key]):
             raise HeelerError(f"{path}: [tool.heeler]: {key} must be text or a list of texts")
-    return Config(
-        root, [base / suite for suite in settings["suite"]], settings["plugins"], defaults
-    )
+    suites, judge_model = [base / s for s in settings["suite"]], defaults.pop("judge_model", None)
+    return Config(root, suites, settings["plugins"], defaults, judge_model)

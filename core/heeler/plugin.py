@@ -8,6 +8,8 @@ A plugin is an entry point in one of these groups. Heeler's own adapters use not
 - ``heeler.scorers``: a ``heeler.Scorer`` subclass or an ``@heeler.scorer`` function, named by the
   ``kind`` that suites use.
 - ``heeler.rules``: a Rule, or its class, named by its id.
+- ``heeler.models``: a function or class that makes a Model of the NAME in ``PLUGIN:NAME``. A suite
+  may have written that, so no credential may go to a host that it names.
 - ``heeler.commands``: a click command.
 
 Converters, dialects and hooks only translate. Counting is done once, for every format, by assembly.
@@ -36,6 +38,7 @@ from heeler._schema.spans import (
     ToolRequest,
     Usage,
 )
+from heeler._scorers.judge.models import Model, ModelError, Prompt, Reply, ReplyType
 
 if TYPE_CHECKING:
     from heeler._diagnosis.findings import Finding
@@ -53,8 +56,13 @@ __all__ = [
     "File",
     "Hook",
     "Message",
+    "Model",
+    "ModelError",
+    "Prompt",
     "Record",
     "Recorder",
+    "Reply",
+    "ReplyType",
     "Role",
     "Rule",
     "Run",

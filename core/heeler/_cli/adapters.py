@@ -16,6 +16,7 @@ _GROUPS = {
     "hooks": "Frameworks, for heeler.capture()",
     "converters": "Formats",
     "dialects": "Span vocabularies",
+    "models": "Models, for LLMJudge",
     "scorers": "Plugin scorers",
 }
 _NOT_FEATURES = ("all", "test")

@@ -115,6 +115,12 @@ def share(value: Any) -> float:
     return float(value)
 
 
+def positive_share(value: Any) -> float:
+    if share(value) == 0:
+        raise ValueError("every score reaches 0, so nothing would be checked")
+    return float(value)
+
+
 Text = Annotated[str, text]
 Texts = Annotated[Sequence[str], list_of(text)]
 Regexes = Annotated[Sequence[str | re.Pattern[str]], list_of(regex)]

@@ -8,13 +8,16 @@ from helpers import LOST_STEPS, asks, chat, result, says, trace, user
 ON_THE_ANSWER = [
     h.AnswerMatchesJson(),
     h.AnswerNotEmpty(),
+    h.Bleu("a"),
     h.CitedSource(),
     h.ContainsAnswer(["a"]),
     h.ExactAnswer("a"),
     h.ForbiddenContent(["a"]),
     h.GroundedInContext(),
+    h.LLMJudge("a", "openai:a"),
     h.NoContextHallucination(),
     h.RegexAnswer("a"),
+    h.Rouge("a"),
 ]
 ON_THE_STEPS = [
     h.ArgumentCorrectness("a", {"b": 1}),
