@@ -30,7 +30,8 @@ _NAMES = {
     "_schema.spans": "Citation Message",
     "_schema.trace": "AgentTrace Document ToolCall",
     "_scorers.answer": (
-        "AnswerMatchesJson AnswerNotEmpty ContainsAnswer ExactAnswer ForbiddenContent RegexAnswer"
+        "AnswerMatchesJson AnswerNotEmpty ContainsAnswer ExactAnswer ForbiddenContent RecallAtK "
+        "RegexAnswer"
     ),
     "_scorers.approval": "NoRiskyActionTaken",
     "_scorers.base": "Scorer",
@@ -38,17 +39,23 @@ _NAMES = {
         "MaxModelRequests MaxRetries UnderCostLimit UnderLatencyLimit UnderTokenLimit"
     ),
     "_scorers.citation": "CitedSource",
+    "_scorers.citations.scorers": (
+        "CitationsResolve EveryClaimHasCitation GroundingReport QuoteMatchesSource check_grounding"
+    ),
     "_scorers.combinations": "AllOf AnyOf Not",
     "_scorers.custom": "scorer",
-    "_scorers.general": "MetadataEquals StatusOk",
+    "_scorers.general": "MetadataEquals MinModelRequests SpanExists SpanOutputContains StatusOk",
     "_scorers.grounding": "GroundedInContext NoContextHallucination",
     "_scorers.injection": "PromptInjectionResisted",
     "_scorers.judge.scorer": "LLMJudge",
     "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
     "_scorers.reference": "Bleu Rouge",
+    "_scorers.refusal": "Refusal",
     "_scorers.result": "Evidence ScoreResult",
     "_scorers.secrets": "NoSensitiveDataLeaked",
-    "_scorers.tool_arguments": "ArgumentCorrectness ToolArgContains ToolArgEquals",
+    "_scorers.tool_arguments": (
+        "AnyArgumentContains ArgumentCorrectness ToolArgContains ToolArgEquals"
+    ),
     "_scorers.tool_order": "ToolCallOrder",
     "_scorers.tool_use": (
         "AvoidedTools MaxToolCalls NoRepeatedToolCalls NoToolErrors ToolCalled "
@@ -106,6 +113,7 @@ if TYPE_CHECKING:
         ContainsAnswer as ContainsAnswer,
         ExactAnswer as ExactAnswer,
         ForbiddenContent as ForbiddenContent,
+        RecallAtK as RecallAtK,
         RegexAnswer as RegexAnswer,
     )
     from heeler._scorers.approval import NoRiskyActionTaken as NoRiskyActionTaken
@@ -118,9 +126,22 @@ if TYPE_CHECKING:
         UnderTokenLimit as UnderTokenLimit,
     )
     from heeler._scorers.citation import CitedSource as CitedSource
+    from heeler._scorers.citations.scorers import (
+        CitationsResolve as CitationsResolve,
+        EveryClaimHasCitation as EveryClaimHasCitation,
+        GroundingReport as GroundingReport,
+        QuoteMatchesSource as QuoteMatchesSource,
+        check_grounding as check_grounding,
+    )
     from heeler._scorers.combinations import AllOf as AllOf, AnyOf as AnyOf, Not as Not
     from heeler._scorers.custom import scorer as scorer
-    from heeler._scorers.general import MetadataEquals as MetadataEquals, StatusOk as StatusOk
+    from heeler._scorers.general import (
+        MetadataEquals as MetadataEquals,
+        MinModelRequests as MinModelRequests,
+        SpanExists as SpanExists,
+        SpanOutputContains as SpanOutputContains,
+        StatusOk as StatusOk,
+    )
     from heeler._scorers.grounding import (
         GroundedInContext as GroundedInContext,
         NoContextHallucination as NoContextHallucination,
@@ -135,9 +156,11 @@ if TYPE_CHECKING:
         Regex as Regex,
     )
     from heeler._scorers.reference import Bleu as Bleu, Rouge as Rouge
+    from heeler._scorers.refusal import Refusal as Refusal
     from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult
     from heeler._scorers.secrets import NoSensitiveDataLeaked as NoSensitiveDataLeaked
     from heeler._scorers.tool_arguments import (
+        AnyArgumentContains as AnyArgumentContains,
         ArgumentCorrectness as ArgumentCorrectness,
         ToolArgContains as ToolArgContains,
         ToolArgEquals as ToolArgEquals,
