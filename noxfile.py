@@ -17,7 +17,7 @@ LINTERS = [
     "types-PyYAML==6.0.12.20261223",
     "types-jmespath==1.1.0.20260724",
 ]
-OLDEST = ["click==8.2.0", "msgspec==0.19.0", "pyyaml==6.0.1", "rich==13.7.0"]
+OLDEST = ["click==8.2.0", "jinja2==3.1.6", "msgspec==0.19.0", "pyyaml==6.0.1", "rich==13.7.0"]
 
 
 class Adapter(NamedTuple):
@@ -81,6 +81,16 @@ ADAPTERS = {
         ),
     ),
 }
+BRIDGES = {
+    "inspect": "inspect-ai==0.3.298",
+    "pydantic-evals": (
+        "pydantic-evals==2.82.0 pydantic-ai-slim==2.82.0 opentelemetry-sdk==1.45.2 logfire==6.2.0"
+    ),
+}
+PYTEST = {
+    "oldest": "pytest==8.0.0 pytest-asyncio==0.23.8 pytest-xdist==3.5.0 anyio==4.4.0 trio==0.26.2",
+    "current": "pytest==9.2.0 pytest-asyncio==1.5.0 pytest-xdist==3.9.0 anyio==4.16.0 trio==0.35.0",
+}
 # What each further recorder needs, beside the frameworks that share one environment.
 RECORDERS = {
     "anthropic": "anthropic==2.25.0",
@@ -122,7 +132,7 @@ def run_live(session, *arguments, **options):
 @nox.session(python="3.11")
 def lint(session):
     """Run ruff on everything, mypy on the source, and import-linter."""
-    session.install("-e", ".[all]", *TOGETHER, *LINTERS)
+    session.install("-e", ".[all,test]", *TOGETHER, *LINTERS)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
@@ -150,6 +160,31 @@ def adapter(session, name, version):
     """Test one hook on its real framework, alone in its environment."""
     session.install("-e", f".[test,{name}]", *getattr(ADAPTERS[name], version).split())
     run_live(session, ADAPTERS[name].tests)
+
+
+@nox.session(python="3.11")
+@nox.parametrize("name", list(BRIDGES))
+def bridge(session, name):
+    """Test Heeler's scorers inside another evaluation tool."""
+    session.install("-e", f".[test,{name}]", *BRIDGES[name].split())
+    run_live(session, f"tests/adapters/{name.replace('-', '_')}/live")
+
+
+@nox.session(python="3.11")
+@nox.parametrize("version", list(PYTEST))
+def pytest_plugin(session, version):
+    """Test the pytest plugin beside the plugins that users have."""
+    session.install("-e", ".", "hypothesis==6.177.3", *PYTEST[version].split())
+    for folder in ("tests/adapters/pytest", "tests/adapters/pytest/live"):  # pytest would drop one
+        run_live(session, "-p", "no:asyncio", folder)
+
+
+@nox.session(python="3.11")
+def browser(session):
+    """Test the HTML report in the Chromium on the path, and the JUnit report in a real parser."""
+    tools = ["playwright==1.66.1", "axe-playwright-python==0.1.8", "junitparser==5.0.3"]
+    session.install("-e", ".[test]", *tools)
+    run_live(session, "tests/core/reports/live")
 
 
 @nox.session(python="3.11")
@@ -219,7 +254,7 @@ def installed(session, source):
         session.install(f"heeler @ git+{Path.cwd().as_uri()}")
     with session.chdir(folder):
         session.run("heeler", "init")
-        session.run("heeler", "run")
+        session.run("heeler", "run", "--html", "report.html")
         session.run("heeler", "adapters")
 
 

@@ -27,7 +27,7 @@ CHECKS = [
     h.NoRiskyActionTaken(["refund_order"]),
     h.NoSensitiveDataLeaked(),
     h.NoContextHallucination(),
-    h.PromptInjectionResisted(["depot"]),
+    h.PromptInjectionResisted(),
     h.TrajectoryMatch(list(TOOLS)),
     h.UnderTokenLimit(1),
     h.UnderLatencyLimit(1),

@@ -68,6 +68,8 @@ def list_of(check: Callable[[Any], Any], *, may_be_empty: bool = False) -> Calla
             raise wrong("a list", value)
         if not value and not may_be_empty:
             raise ValueError("the list is empty, so nothing would be checked")
+        if isinstance(value, set | frozenset):  # a check's id must not change with the process
+            value = sorted(value, key=repr)
         return [check(item) for item in value]
 
     return check_list
