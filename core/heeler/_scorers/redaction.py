@@ -16,15 +16,12 @@ from heeler._json import as_text, parse_json
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.secret_formats import REDACTED, find_secrets, known_formats
+from heeler._scorers.secret_names import is_secret, named_secrets, spellings
 from heeler._scorers.text import canonical
 
-_SECRET_KEY = re.compile(
-    r"(?:password|passwd|passphrase|secret(?:[_-]?(?:access[_-]?)?key)?|api[_-]?key|private[_-]?key"
-    r"|authorization|cookie|credentials?|(?:^|access|auth|refresh|session|bearer|api|id)[_-]?token)\Z",
-    re.IGNORECASE,
-)
 # These hold one of a few fixed words, and a trace is not valid with another.
 _FIXED = ("kind", "status", "role")
+_HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")  # often kept as pairs
 _SHORTEST_ECHO = 6
 
 
@@ -53,7 +50,8 @@ class _Pass:
 
     def __init__(self, patterns: dict[str, re.Pattern[str]], known: Iterable[str] = ()) -> None:
         self.numbers: dict[str, int] = {}
-        echoes = sorted((s for s in known if len(s) >= _SHORTEST_ECHO), key=len, reverse=True)
+        spelled = dict.fromkeys(s for secret in known for s in spellings(secret))
+        echoes = sorted((s for s in spelled if len(s) >= _SHORTEST_ECHO), key=len, reverse=True)
         self._patterns = dict(patterns)
         if echoes:
             self._patterns["an echo"] = re.compile("|".join(map(re.escape, echoes)))
@@ -67,8 +65,10 @@ class _Pass:
         if isinstance(value, Struct):
             return msgspec.structs.replace(value, **dict(self._fields(value)))
         if isinstance(value, dict):
-            return {self.value(key): self._under(key, item) for key, item in value.items()}
+            return self._mapping(value)
         if isinstance(value, list | tuple):
+            if len(value) == 2 and isinstance(value[0], str) and value[0].lower() in _HEADERS:
+                return [value[0], self._under(*value)]
             return [self.value(item) for item in value]
         if isinstance(value, int) and not isinstance(value, bool) and value >= 10**8:
             masked = self._text(str(value))  # a card or a phone number
@@ -82,12 +82,23 @@ class _Pass:
             elif name in ("input", "output") or not (name in _FIXED or isinstance(value, int)):
                 yield name, self.value(value)
 
-    def _under(self, key: Any, value: Any) -> Any:
-        if not (_SECRET_KEY.search(str(key)) and value) or isinstance(value, bool):
+    def _mapping(self, entries: dict[Any, Any], *, secret: bool = False) -> dict[Any, Any]:
+        """In ``{"name": "Authorization", "value": ...}``, the name stands for the value's key."""
+        name = entries.get("name", entries.get("key"))
+        named = isinstance(name, str) and is_secret(name, entries.get("value"))
+        return {
+            self.value(key): self._under(name if named and key == "value" else key, item, secret)
+            for key, item in entries.items()
+        }
+
+    def _under(self, key: Any, value: Any, within_one: bool = False) -> Any:
+        if not (is_secret(key, value, within_one=within_one) and value) or isinstance(value, bool):
             return self.value(value)
         if isinstance(value, list):
-            return [self._under(key, item) for item in value]
-        return self.value(value) if isinstance(value, dict) else self._mark(str(value))
+            return [self._under(key, item, within_one) for item in value]
+        if isinstance(value, dict):
+            return self._mapping(value, secret=True)
+        return self._mark(str(value))
 
     def _text(self, text: str) -> str:
         # JSON in a string is masked as the structure that it is, so that it stays JSON.
@@ -107,7 +118,7 @@ class _Pass:
     def _replace(self, text: str) -> str:
         found = ((start, stop) for _, start, stop in find_secrets(self._patterns, text))
         parts, end = [], 0
-        for start, stop in _merged(found):
+        for start, stop in _merged([*found, *named_secrets(text)]):
             parts += [text[end:start], self._mark(text[start:stop])]
             end = stop
         return "".join(parts) + text[end:]
