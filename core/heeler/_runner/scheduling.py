@@ -6,8 +6,9 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 from heeler._runner.agents import Invoke, TimedOutError, awaited, drained, is_pending
@@ -15,18 +16,26 @@ from heeler._runner.agents import Invoke, TimedOutError, awaited, drained, is_pe
 Attempt = Callable[[Invoke], Coroutine[Any, Any, None]]
 """One run, from the first call of the agent to its result."""
 _SECONDS_TO_UNWIND = 1.0
+_CANCELLED = "the agent was cancelled"
 
 
 def run_here(attempts: Iterator[Attempt]) -> None:
     """Run one after another in this thread, where an agent's connections and signals work."""
-    with asyncio.Runner() if _no_loop_runs() else _Elsewhere() as runner:
+    # With a factory, it leaves alone the thread's own loop, on which a sync agent may rely.
+    runner = (
+        asyncio.Runner(loop_factory=asyncio.new_event_loop) if _no_loop_runs() else _Elsewhere()
+    )
 
-        async def invoke(call: Callable[[], Any]) -> Any:
+    async def invoke(call: Callable[[], Any]) -> Any:
+        try:
             returned = call()
             if is_pending(returned):
                 return runner.run(awaited(returned), context=contextvars.copy_context())
             return drained(returned)
+        except asyncio.CancelledError as error:
+            raise RuntimeError(_CANCELLED) from error
 
+    with closing(runner):
         for attempt in attempts:
             with suppress(StopIteration):
                 attempt(invoke).send(None)  # nothing in it waits, so one step runs it all
@@ -36,9 +45,11 @@ async def run_together(
     attempts: Iterator[Attempt], *, concurrency: int, timeout: float | None, is_async: bool
 ) -> None:
     async def work() -> None:
-        for attempt in attempts:
-            deadline = None if timeout is None else time.monotonic() + timeout
-            await attempt(partial(_invoke, is_async=is_async, deadline=deadline, timeout=timeout))
+        with closing(_Lane()) as lane:
+            invoke = partial(_invoke, lane=None if is_async else lane, timeout=timeout)
+            for attempt in attempts:
+                deadline = None if timeout is None else time.monotonic() + timeout
+                await attempt(partial(invoke, deadline=deadline))
 
     workers = [asyncio.create_task(work()) for _ in range(concurrency)]
     try:
@@ -66,28 +77,58 @@ def run_to_end(job: Coroutine[Any, Any, None]) -> None:
 
 
 def in_thread(call: Callable[[], Any]) -> "Future[Any]":
-    """A pool's threads would keep the process alive for an agent that never returns."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
+    with closing(_Lane()) as lane:
+        return lane.submit(call)
 
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(_safe_to_pass_on(error))
 
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return future
+class _Lane:
+    """One thread for call after call, as an agent's loop and connections belong to their thread.
+
+    A pool's threads would keep the process alive for an agent that never returns.
+    """
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None] | None] | None = None
+        self._last: Future[Any] | None = None
+
+    def submit(self, call: Callable[[], Any]) -> "Future[Any]":
+        if self._last and not self._last.done():
+            self.close()  # its thread is left to a call that timed out
+        if self._calls is None:
+            self._calls = SimpleQueue()
+            threading.Thread(target=self._serve, args=[self._calls], daemon=True).start()
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(_safe_to_pass_on(error))
+
+        self._last = future
+        self._calls.put(partial(contextvars.copy_context().run, run))
+        return future
+
+    def close(self) -> None:
+        if self._calls:
+            self._calls.put(None)
+        self._calls = None
+
+    @staticmethod
+    def _serve(calls: "SimpleQueue[Callable[[], None] | None]") -> None:
+        while call := calls.get():
+            call()
 
 
 async def _invoke(
-    call: Callable[[], Any], *, is_async: bool, deadline: float | None, timeout: float | None
+    call: Callable[[], Any], *, lane: _Lane | None, deadline: float | None, timeout: float | None
 ) -> Any:
     async def finish() -> Any:
         try:
-            if is_async:
+            if lane is None:
                 return await awaited(call())
-            return await awaited(await asyncio.wrap_future(in_thread(lambda: drained(call()))))
+            return await awaited(await asyncio.wrap_future(lane.submit(lambda: drained(call()))))
         except SystemExit as error:  # in a task, it would stop the loop
             raise _safe_to_pass_on(error) from error
 
@@ -103,7 +144,7 @@ async def _invoke(
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         raise TimedOutError(f"timed out after {timeout:g} s")
     if task.cancelled():
-        raise RuntimeError("the agent was cancelled")
+        raise RuntimeError(_CANCELLED)
     return task.result()
 
 
@@ -124,11 +165,8 @@ def _no_loop_runs() -> bool:
 class _Elsewhere:
     """Stands in for ``asyncio.Runner`` in a thread that has a running loop, as a notebook does."""
 
-    def __enter__(self) -> "_Elsewhere":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        return None
+    def close(self) -> None:
+        """Each of its loops has closed with its job."""
 
     def run(self, job: Coroutine[Any, Any, Any], *, context: contextvars.Context) -> Any:
         return context.run(in_thread, partial(asyncio.run, job)).result()
