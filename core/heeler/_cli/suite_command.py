@@ -58,6 +58,8 @@ class SuiteCommand:
         self._written = [*self._targets.values(), *filter(None, [own_file])]
         if len({Path(target).resolve() for target in self._written}) < len(self._written):
             raise HeelerError("each report, and the baseline, needs a file of its own")
+        for target in self._written:
+            _refuse_a_folder(target)
         self._settings = _settings(options)
 
     def run(self, then: Callable[[Report], Report] = lambda report: report) -> Report:
@@ -90,6 +92,14 @@ class SuiteCommand:
 
 def exit_with(report: Report) -> NoReturn:
     sys.exit(0 if report.passed else 1)
+
+
+def _refuse_a_folder(target: str) -> None:
+    """Find out now, and not once the runs have been paid for."""
+    if target != "-" and Path(target).is_dir():
+        raise HeelerError(f"{target!r} is a folder; name a file")
+    if file := next((above for above in Path(target).parents if above.is_file()), None):
+        raise HeelerError(f"{target}: cannot be written, since {file} is a file")
 
 
 def _settings(options: dict[str, Any]) -> Settings:

@@ -10,10 +10,11 @@ from typing import Any
 from heeler._capture.capture import capture
 from heeler._capture.recording import new_id
 from heeler._errors import HeelerError, describe, unknown
+from heeler._registry import warn
+from heeler._runner.origin import TIMED_OUT_KEY, origin_of
 from heeler._schema.spans import Message
 from heeler._schema.trace import AgentTrace
 from heeler._suites.case import TestCase, messages_of
-from heeler._suites.selection import CASE_KEY
 
 Invoke = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Calls a function of no arguments, in whichever way the runs are scheduled."""
@@ -31,7 +32,8 @@ class Agent:
         self.name = given if isinstance(given, str) else getattr(given, "__name__", repr(given))
         if not callable(self.function):
             raise HeelerError(
-                f"the agent {self.name} is {type(self.function).__name__}, which cannot be called"
+                f"the agent {self.name} is {type(self.function).__name__}, which cannot be called; "
+                "name a function that takes the user's message and runs it"
             )
         try:
             self._signature: inspect.Signature | None = inspect.signature(self.function)
@@ -45,10 +47,19 @@ class Agent:
             inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in functions
         )
 
+    @property
+    def _takes_session(self) -> bool:
+        return self._signature is not None and "session" in self._signature.parameters
+
     def check_fits(self, case: TestCase) -> None:
         """Refuse a mistake before any run is paid for."""
         if not (messages := messages_of(case)):
             raise HeelerError(f"the case {case.name!r} has no input or turns to give the agent")
+        if len(messages) > 1 and not self._takes_session:
+            warn(
+                f"the agent {self.name} has no `session` parameter, so in {case.name!r} it cannot "
+                "tell one run's conversation from another's"
+            )
         for given in messages:
             call = self._call(given, "")
             try:
@@ -60,47 +71,44 @@ class Agent:
 
     async def converse(
         self, case: TestCase, invoke: Invoke, keep: Callable[[list[AgentTrace]], None]
-    ) -> tuple[list[AgentTrace], bool]:
-        """Return a trace for each turn, up to one that fails, and whether that one timed out."""
+    ) -> list[AgentTrace]:
+        """Return a trace for each turn, up to one that fails."""
         session, traces = new_id(32), list[AgentTrace]()
         for given in messages_of(case):
-            trace, timed_out = await self._turn(given, session, invoke)
+            trace = await self._turn(given, session, invoke)
             trace.name = trace.name or case.name
-            trace.metadata = {**trace.metadata, CASE_KEY: case.name}
+            trace.metadata = {**trace.metadata, **origin_of(case)}
             traces.append(trace)
             keep(traces)
             if trace.status == "error":
                 break
-        return traces, timed_out
+        return traces
 
     def _call(self, given: Mapping[str, Any], session: str) -> "partial[Any]":
         keywords = {key: value for key, value in given.items() if key != "user_message"}
-        if self._signature and "session" in self._signature.parameters:
+        if self._takes_session:
             keywords.setdefault("session", session)
         return partial(self.function, given["user_message"], **keywords)
 
-    async def _turn(
-        self, given: Mapping[str, Any], session: str, invoke: Invoke
-    ) -> tuple[AgentTrace, bool]:
-        captured, returned, error = capture(session_id=session), None, None
+    async def _turn(self, given: Mapping[str, Any], session: str, invoke: Invoke) -> AgentTrace:
+        captured, returned = capture(session_id=session), None
         captured._root.input_messages = [Message("user", given["user_message"])]
         with captured:
             try:
                 returned = await invoke(self._call(deepcopy(given), session))
-            except (Exception, SystemExit) as raised:
-                error = raised
-                captured._root.status = "error"
-                captured._root.error = (
-                    str(error) if isinstance(error, TimedOutError) else describe(error)
-                )
+            except TimedOutError as error:
+                captured._root.status, captured._root.error = "error", str(error)
+                captured._run.metadata[TIMED_OUT_KEY] = True
+            except (Exception, SystemExit, BaseExceptionGroup) as error:
+                captured._root.status, captured._root.error = "error", describe(error)
             if isinstance(returned, str):
                 captured._root.output_messages = [Message("assistant", returned)]
         if not isinstance(returned, AgentTrace):
-            return captured.trace, isinstance(error, TimedOutError)
+            return captured.trace
         trace = copy(returned)  # an agent may return one object every time
         trace.id, trace.session_id = trace.id or new_id(32), session
         trace.input = given["user_message"] if trace.input is None else trace.input
-        return trace, False
+        return trace
 
 
 def drained(returned: Any) -> Any:
@@ -109,7 +117,7 @@ def drained(returned: Any) -> Any:
 
 
 async def awaited(returned: Any) -> Any:
-    if inspect.isawaitable(returned):
+    while inspect.isawaitable(returned):  # an async agent may return its framework's handle
         returned = await returned
     if isinstance(returned, AsyncIterator):
         return _joined([piece async for piece in returned])

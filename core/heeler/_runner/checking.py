@@ -1,6 +1,6 @@
 """Checking one run against one case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,12 +10,13 @@ from heeler._errors import unknown
 from heeler._reports.results import CheckResult, RunResult, verdict_of
 from heeler._reports.run_log import Entry, entry_of
 from heeler._reports.steps import brief, outline_of, timeline_of
+from heeler._runner.origin import TIMED_OUT_KEY
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.masking import Masker
 from heeler._scorers.result import ScoreResult, inconclusive
 from heeler._suites.case import TestCase, turns_of
-from heeler._suites.fingerprint import identity_of
+from heeler._suites.fingerprint import identities_of
 from heeler._suites.selection import group_of
 from heeler._text import quote
 
@@ -39,24 +40,39 @@ class _Check(NamedTuple):
     id: str
 
 
+def secretive_checks(cases: Iterable[TestCase]) -> list[Scorer]:
+    """Return a check for each distinct set of secrets. Any case may quote another's."""
+    found: dict[tuple[object, ...], Scorer] = {}
+    for case in cases:
+        for scorer, _ in _placed(case):
+            if sets := scorer._secret_patterns():
+                found.setdefault(tuple(p for patterns in sets for p in patterns.values()), scorer)
+    return list(found.values())
+
+
+def _placed(case: TestCase) -> list[tuple[Scorer, int | None]]:
+    in_turns = [(s, number) for number, turn in enumerate(turns_of(case), 1) for s in turn.scorers]
+    return [*in_turns, *((scorer, None) for scorer in case.scorers)]
+
+
 class Checker:
-    def __init__(self, case: TestCase) -> None:
+    """What the ``secretive`` checks look for is masked in the results."""
+
+    def __init__(self, case: TestCase, secretive: Sequence[Scorer]) -> None:
         self.case = case
         self._turns = turns_of(case)
-        placed = [(s, number) for number, turn in enumerate(self._turns, 1) for s in turn.scorers]
+        placed = _placed(case)
         self._checks = [
-            _Check(s, s.kind, bool(s.critical), s.optional, turn, identity_of(s, turn))
-            for s, turn in [*placed, *((scorer, None) for scorer in case.scorers)]
+            _Check(s, s.kind, bool(s.critical), s.optional, turn, identity)
+            for (s, turn), identity in zip(placed, identities_of(placed), strict=True)
         ]
-        self._secretive = [c.scorer for c in self._checks if c.scorer._secret_patterns()]
+        self._secretive = secretive
 
-    def check_turns(self, turns: Sequence[AgentTrace], *, timed_out: bool = False) -> Checked:
+    def check_turns(self, turns: Sequence[AgentTrace]) -> Checked:
         """Check a conversation, given a trace for each of its turns."""
-        return self.check(join(turns), turns, timed_out=timed_out)
+        return self.check(join(turns), turns)
 
-    def check(
-        self, trace: AgentTrace, turns: Sequence[AgentTrace] = (), *, timed_out: bool = False
-    ) -> Checked:
+    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> Checked:
         case, ungrouped = self.case, None
         checks = [
             CheckResult(
@@ -69,7 +85,11 @@ class Checker:
             )
             for scorer, kind, critical, optional, turn, identity in self._checks
         ]
-        run = RunResult(trace.id, checks, _problem(case, trace, timed_out=timed_out))
+        if len(turns) < len(self._turns) and _stops_early(trace, len(self._turns)):
+            for check in checks:
+                if check.result.passed:
+                    check.result = inconclusive("the recording ends before the last turn")
+        run = RunResult(trace.id, checks, _problem(case, trace))
         _describe(run, trace)
         if self._secretive:
             _mask(run, Masker(self._secretive, trace))
@@ -87,8 +107,13 @@ class Checker:
         return score_safely(scorer, traces[turn - 1])
 
 
-def _problem(case: TestCase, trace: AgentTrace, *, timed_out: bool) -> str | None:
-    if timed_out:
+def _stops_early(trace: AgentTrace, turns: int) -> bool:
+    """A transcript holds all its turns in one trace, and an error is judged for what it is."""
+    return trace.status != "error" and sum(m.role == "user" for m in trace.messages) < turns
+
+
+def _problem(case: TestCase, trace: AgentTrace) -> str | None:
+    if trace.status == "error" and trace.metadata.get(TIMED_OUT_KEY):
         return f"the run {trace.error}"
     if trace.status == "error" and not case.expect_error:
         return f"the run ended in an error: {quote(trace.error or 'no message')}"

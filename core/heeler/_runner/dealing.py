@@ -13,11 +13,13 @@ from heeler._reading.losses import BadRecord
 from heeler._reading.paths import StrPath
 from heeler._reading.reader import Options, Reader, settle
 from heeler._runner.checking import Checked, Checker
+from heeler._runner.origin import Claims
 from heeler._runner.settings import Traces
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
 from heeler._shelf import Shelf
-from heeler._suites.case import EvalRun, TestCase, messages_of
-from heeler._suites.selection import CASE_KEY, takes
+from heeler._suites.case import EvalRun, TestCase
+from heeler._suites.selection import takes
 
 _Key = tuple[str | None, int]
 
@@ -32,17 +34,10 @@ class _Dealt(Struct):
 class _Hand:
     """The cases that share a source. This is what a worker is given to do with each trace."""
 
-    def __init__(self, cases: list[TestCase]) -> None:
-        self.per_run = [Checker(case) for case in cases if case.scope == "run"]
-        self.per_session = [Checker(case) for case in cases if case.scope == "session"]
-        self._with_input = {case.name for case in cases if messages_of(case)}
-
-    def gives(self, case: TestCase, trace: AgentTrace) -> bool:
-        """A saved run goes back to the case that it was made for, if that is still here."""
-        owner = trace.metadata.get(CASE_KEY)
-        claimed = isinstance(owner, str) and owner != case.name and owner in self._with_input
-        by_input = case.select is None and case.name in self._with_input
-        return not (claimed and by_input) and takes(case, trace)
+    def __init__(self, cases: list[TestCase], secretive: list[Scorer]) -> None:
+        self.per_run = [Checker(case, secretive) for case in cases if case.scope == "run"]
+        self.per_session = [Checker(case, secretive) for case in cases if case.scope == "session"]
+        self.gives = Claims(cases).gives
 
     def __call__(self, trace: AgentTrace) -> _Dealt:
         kept = pickle.dumps(trace) if self.per_session else None
@@ -54,11 +49,15 @@ class Dealer:
     """Reads each source of traces once, for all the cases that use it."""
 
     def __init__(
-        self, items: list[TestCase | EvalRun], given: Traces | None, options: Options
+        self,
+        items: list[TestCase | EvalRun],
+        given: Traces | None,
+        options: Options,
+        secretive: list[Scorer],
     ) -> None:
         self._eval_runs = [item for item in items if isinstance(item, EvalRun)]
         cases = [item for item in items if isinstance(item, TestCase)]
-        self._options = options
+        self._options, self._secretive = options, secretive
         self._readers: list[Reader] = []
         self._sources = self._given(cases, given) if given is not None else self._named(cases)
         self._taken: dict[_Key, bool] = {}
@@ -72,10 +71,11 @@ class Dealer:
                 to_join.setdefault(session, []).append(item)
             else:
                 if id(item.case) not in checkers:
-                    checkers[id(item.case)] = Checker(item.case)
+                    checkers[id(item.case)] = Checker(item.case, self._secretive)
                 yield checkers[id(item.case)].check(item.trace)
         for items in to_join.values():
-            yield Checker(items[0].case).check_turns(in_start_order([i.trace for i in items]))
+            checker = Checker(items[0].case, self._secretive)
+            yield checker.check_turns(in_start_order([i.trace for i in items]))
         for hand, dealt in self._sources:
             yield from self._collect(hand, dealt)
 
@@ -114,7 +114,7 @@ class Dealer:
     def _given(self, cases: list[TestCase], given: Traces) -> list[tuple[_Hand, Iterator[_Dealt]]]:
         if not cases:
             raise HeelerError("traces were given, but every case already has its own trace")
-        hand, mappings = _Hand(cases), {case.mapping for case in cases}
+        hand, mappings = _Hand(cases, self._secretive), {case.mapping for case in cases}
         mapping = mappings.pop() if len(mappings) == 1 else None
 
         def deal() -> Iterator[_Dealt]:
@@ -138,7 +138,7 @@ class Dealer:
                 advice = "pass --agent or --traces, or give it a `traces` key"
                 raise HeelerError(f"the case {case.name!r} has no traces; {advice}")
             by_source.setdefault((tuple(case.traces), case.mapping), []).append(case)
-        hands = {source: _Hand(sharing) for source, sharing in by_source.items()}
+        hands = {source: _Hand(group, self._secretive) for source, group in by_source.items()}
         return [(hand, self._read(*source, hand)) for source, hand in hands.items()]
 
     def _read(

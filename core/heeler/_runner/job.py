@@ -11,7 +11,7 @@ from heeler._reading.reader import Options, Tick, settle
 from heeler._registry import warn
 from heeler._reports.progress import terminal_progress
 from heeler._reports.report import Report
-from heeler._runner.checking import Checked
+from heeler._runner.checking import Checked, secretive_checks
 from heeler._runner.dealing import Dealer
 from heeler._runner.scoreboard import Scoreboard
 from heeler._runner.settings import Settings
@@ -40,6 +40,7 @@ class Job:
         self._settings = settings
         self._items = _tagged(_items(suite), settings.tags)
         self._board = Scoreboard(self._items)
+        self._secretive = secretive_checks(dict.fromkeys(map(case_of, self._items)))
         self._dealer: Dealer | None = None
         self._stopped = False
         self._live = self._plan_live_runs()
@@ -89,14 +90,14 @@ class Job:
 
         by_default = settings.default_agent if settings.agent is None else None
         agent = by_default() if by_default else Agent(settings.agent)
-        return LiveRuns(agent, cases, settings, self._dooms)
+        return LiveRuns(agent, cases, settings, self._secretive, self._dooms)
 
     def _check_recorded(self, tick: Tick | None) -> None:
         given = self._settings
         live = {case.name for case in self._live.cases} if self._live else set()
         recorded = [item for item in self._items if case_of(item).name not in live]
         options = Options(given.format, given.mapping, given.workers, given.scheduler, tick)
-        self._dealer = Dealer(recorded, given.traces, options)
+        self._dealer = Dealer(recorded, given.traces, options, self._secretive)
         with closing(self._dealer.deal()) as runs:
             for checked in runs:
                 self._board.record(checked)

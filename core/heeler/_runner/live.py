@@ -17,6 +17,8 @@ from heeler._runner.checking import Checked, Checker
 from heeler._runner.settings import Settings
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.secrets import NoSensitiveDataLeaked
 from heeler._suites.case import TestCase
 
 
@@ -27,6 +29,7 @@ class LiveRuns:
     agent: Agent
     cases: list[TestCase]
     settings: Settings
+    secretive: list[Scorer]
     dooms: Callable[[Checked], bool]
 
     def __post_init__(self) -> None:
@@ -35,9 +38,11 @@ class LiveRuns:
         self.stopped = False
         self._done: dict[int, Checked] = {}
         self._checking = asyncio.Lock()
+        # A live agent has real keys, and an error often quotes one.
+        secretive = self.secretive or [NoSensitiveDataLeaked()]
         self._plan = [
             checker
-            for checker in map(Checker, self.cases)
+            for checker in (Checker(case, secretive) for case in self.cases)
             for _ in range(self.settings.runs or checker.case.runs or self.settings.default_runs)
         ]
         if (folder := self.settings.save_traces) is not None:
@@ -69,8 +74,8 @@ class LiveRuns:
     def _attempts(self, tick: Tick | None, *, has_loop: bool) -> Iterator[scheduling.Attempt]:
         async def attempt(number: int, checker: Checker, invoke: Invoke) -> None:
             keep = partial(self._save, checker.case, f"{number + 1}-{new_id(8)}")
-            traces, timed_out = await self.agent.converse(checker.case, invoke, keep)
-            check = partial(checker.check_turns, traces, timed_out=timed_out)
+            traces = await self.agent.converse(checker.case, invoke, keep)
+            check = partial(checker.check_turns, traces)
             if has_loop:  # a slow check, such as a judge, must not use up other runs' time
                 async with self._checking:
                     self._done[number] = await asyncio.wrap_future(scheduling.in_thread(check))

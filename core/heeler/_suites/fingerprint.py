@@ -2,17 +2,31 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from heeler._scorers.base import Scorer
-from heeler._suites.case import TestCase
+from heeler._suites.case import TestCase, messages_of
+from heeler._suites.selection import _gist
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
-def identity_of(scorer: Scorer, turn: int | None) -> str:
-    """Tell a check from others of its kind. With other parameters, it is another check."""
-    return f"{scorer.kind}:{zlib.crc32(_spelled((scorer, turn))):08x}"
+def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
+    """Tell each of a case's checks, given with its turn, from the others of its kind.
+
+    With other parameters, it is another check. Those that hide theirs are told by their order.
+    """
+    seen: Counter[str] = Counter()
+    for scorer, turn in checks:
+        seen[name := f"{scorer.kind}:{zlib.crc32(_spelled((scorer, turn))):08x}"] += 1
+        yield name if seen[name] == 1 else f"{name}-{seen[name]}"
+
+
+def input_hash(case: TestCase) -> str:
+    """Name all that an agent is given: each turn's message and keywords."""
+    turns = [{**given, "user_message": _gist(given["user_message"])} for given in messages_of(case)]
+    return f"{zlib.crc32(_spelled([sorted(map(repr, turn.items())) for turn in turns])):08x}"
 
 
 def suite_hash(cases: Iterable[TestCase]) -> str:

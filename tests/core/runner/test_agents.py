@@ -292,6 +292,8 @@ def test_defaults_come_from_the_project(cli, write):
         ("--agent fine:reply --traces suite.yaml", "not both"),
         ("--agent fine:reply --save-traces suite.yaml", "cannot be saved"),
         ("--agent fine:reply --html r --junit r", "a file of its own"),
+        ("--agent fine:reply --html .", "is a folder"),
+        ("--agent fine:reply --html fine.py/report.html", "fine.py is a file"),
     ],
 )
 def test_a_mistake_is_found_before_any_run(cli, write, options, message):
@@ -300,3 +302,87 @@ def test_a_mistake_is_found_before_any_run(cli, write, options, message):
     done = cli("run", write("suite.yaml", SUITE), *options.split())
     assert (done.exit_code, Path("ran").exists()) == (2, False)
     assert message in done.stderr
+
+
+def test_a_secret_is_masked_in_the_other_cases_too():
+    suite = [h.TestCase("safe", [h.NoSensitiveDataLeaked(["swordfish"])]), ANSWERS]
+    report = h.run_suite(suite, traces=h.AgentTrace("Go", "done with swordfish"))
+    assert [case.passed for case in report.cases] == [False, True]
+    assert "swordfish" not in json.dumps(report.to_dict())
+
+
+def test_a_key_in_a_live_run_is_masked_though_no_check_looks_for_it():
+    def agent(message):
+        raise PermissionError("Incorrect API key: sk-" + "a1" * 16)
+
+    assert only_run(agent).problem.endswith('Incorrect API key: [masked]"')
+
+
+def test_a_timed_agent_keeps_its_thread_until_a_run_is_left_in_it():
+    threads, release = [], threading.Event()
+
+    def agent(message):
+        threads.append(threading.current_thread())
+        if len(threads) == 3:
+            release.wait()
+        return "done"
+
+    [case] = h.run_suite([ANSWERS], agent=agent, runs=5, timeout=1).cases
+    release.set()
+    assert [run.passed for run in case.results] == [True, True, False, True, True]
+    assert [threads.index(thread) for thread in threads] == [0, 0, 0, 3, 3]
+
+
+def test_the_calling_threads_loop_is_left_alone():
+    def agent(message):
+        return "done" if asyncio.get_event_loop() is loop else "another loop"
+
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    try:
+        assert only_run(agent).passed
+        assert asyncio.get_event_loop() is loop
+    finally:
+        asyncio.set_event_loop(None)
+        loop.close()
+
+
+@each_way
+def test_a_handle_that_an_async_agent_returns_is_awaited(way):
+    async def agent(message):
+        return asyncio.create_task(asynchronous(message))
+
+    assert only_run(agent, **way).passed
+
+
+@each_way
+@pytest.mark.parametrize(
+    "error", [asyncio.CancelledError(), BaseExceptionGroup("tasks", [SystemExit()])], ids=repr
+)
+def test_a_cancelled_run_fails_and_the_suite_goes_on(error, way):
+    def agent(message):
+        raise error
+
+    [case] = h.run_suite([ANSWERS], agent=agent, runs=2, **way).cases
+    assert [run.run_status for run in case.results] == ["error", "error"]
+
+
+def test_turns_with_no_session_draw_a_warning(write, caplog):
+    h.run_suite(write("suite.yaml", MEMORY), agent=plain)
+    assert "no `session` parameter" in caplog.text
+
+
+STUCK = """
+import concurrent.futures, time
+
+def reply(message):
+    return concurrent.futures.ThreadPoolExecutor().submit(time.sleep, 600).result()
+"""
+
+
+def test_the_process_ends_though_a_tool_is_stuck_in_a_pool(write):
+    write("stuck.py", STUCK)
+    options = f"run {write('suite.yaml', SUITE)} --agent stuck:reply --timeout 0.5 --json-out -"
+    command = [sys.executable, "-c", "from heeler._cli.process import main; main()"]
+    done = subprocess.run([*command, *options.split()], capture_output=True, timeout=120)
+    assert (done.returncode, json.loads(done.stdout)["passed"]) == (1, False)
+    assert b"were not waited for" in done.stderr

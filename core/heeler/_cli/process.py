@@ -1,0 +1,35 @@
+"""The command as a process, which ends when the command does."""
+
+import atexit
+import os
+import sys
+import threading
+
+from heeler._cli.main import main as command
+
+_SECONDS_FOR_THREADS = 5.0
+
+
+def main() -> None:
+    try:
+        command(prog_name="heeler")
+    except SystemExit as leaving:
+        if threading.active_count() > 1 and isinstance(leaving.code, int):
+            _end_despite_threads(leaving.code)
+        raise
+
+
+def _end_despite_threads(status: int) -> None:
+    """Python would wait for ever on a framework's pool in which a timed-out tool is stuck."""
+
+    def end() -> None:
+        sys.stderr.write("warning: threads that the agent left running were not waited for\n")
+        sys.stderr.flush()
+        os._exit(status)
+
+    sys.stdout.flush()
+    sys.stdout = sys.stderr  # what they print meanwhile is not the report
+    timer = threading.Timer(_SECONDS_FOR_THREADS, end)
+    timer.daemon = True
+    timer.start()
+    atexit.register(timer.cancel)  # exit handlers run once the threads have ended, and may be slow
