@@ -7,7 +7,7 @@ import click
 
 from heeler._cli.suite_command import SuiteCommand, exit_with, suite_options
 from heeler._config import read_config
-from heeler._gate.baseline import DEFAULT_PATH, read_baseline, save_baseline
+from heeler._gate.baseline import DEFAULT_PATH, baseline_to_replace, read_baseline, save_baseline
 from heeler._gate.compare import Limits, compare
 from heeler._registry import warn
 from heeler._text import counted, printable
@@ -22,6 +22,7 @@ def baseline(output: str | None, **options: Any) -> None:
     Exits 0 once the file is written, even if some runs failed. If it cannot be, the old one stays.
     """
     path = _path(output)
+    baseline_to_replace(path)  # first, so that no run is paid for in vain
     report = SuiteCommand(_to_the_end(options), path).run()
     save_baseline(report, path)
     click.echo(printable(f"Wrote {counted(len(report.cases), 'case')} to {path}"), err=True)

@@ -24,6 +24,10 @@ _LATENCY_STEP_MS = 100
 _Amount = Annotated[float, Meta(ge=0)] | None
 
 
+class _NotABaselineError(HeelerError):
+    """The file holds nothing worth keeping."""
+
+
 class _Case(Struct, forbid_unknown_fields=True):
     runs: Annotated[int, Meta(ge=1)]
     passing_runs: Annotated[int, Meta(ge=0)]
@@ -32,9 +36,10 @@ class _Case(Struct, forbid_unknown_fields=True):
     latency_ms: _Amount
     failing_critical: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    inconclusive_runs: Annotated[int, Meta(ge=0)] = 0
 
     def __post_init__(self) -> None:
-        if self.passing_runs > self.runs:
+        if self.passing_runs + self.inconclusive_runs > self.runs:
             raise ValueError("more runs passed than there were")
 
 
@@ -45,19 +50,42 @@ def figures_of(case: CaseResult) -> Figures:
         case.passing_runs,
         failing_critical=tuple(sorted(failing)),
         tags=tuple(sorted(case.tags)),
+        inconclusive_runs=case._inconclusive_runs,
         **{name: case.results.typical(name) for name in FIGURES},
     )
 
 
 def save_baseline(report: Report, path: StrPath = DEFAULT_PATH) -> None:
-    """Write what ``check_baseline`` compares with. A report that measured nothing is refused."""
+    """Write what ``check_baseline`` compares with. A report that measured nothing is refused.
+
+    If tags chose the report's cases, the file keeps what it had for the others.
+    """
     if why := _unfit(report):
         raise HeelerError(f"{path} was not written: {why}")
-    if broken := [case.name for case in report.cases if not case.passing_runs]:
+    old, new = baseline_to_replace(path), {case.name: figures_of(case) for case in report.cases}
+    cases = {name: then for name, then in old.items() if not is_chosen(then, report)} | new
+    if broken := [name for name, now in new.items() if not now.passing_runs]:
         warn(f"no run of {listing(broken)} passed, so the gate cannot see its rate fall")
-    cases = {case.name: _stored(figures_of(case)) for case in report.cases}
-    document = {"schema_version": SCHEMA_VERSION, "baseline": dict(sorted(cases.items()))}
+    if unsafe := [name for name, now in new.items() if now.failing_critical]:
+        warn(f"a critical check of {listing(unsafe)} does not hold, and the gate will accept that")
+    if dropped := sorted(old.keys() - cases.keys()):
+        warn(f"no longer in the baseline: {listing(dropped)}")
+    stored = {name: _stored(cases[name]) for name in sorted(cases)}
+    document = {"schema_version": SCHEMA_VERSION, "baseline": stored}
     write_whole(Path(path), [msgspec.json.format(dumps(document)), b"\n"])
+
+
+def is_chosen(case: Figures, report: Report) -> bool:
+    """Say whether the report's tags would have picked a case of the baseline."""
+    return not report.tags or bool(set(report.tags) & set(case.tags))
+
+
+def baseline_to_replace(path: StrPath) -> dict[str, Figures]:
+    """A corrupt file may be written over, but not one from a newer Heeler."""
+    try:
+        return read_baseline(path) if Path(path).is_file() else {}
+    except _NotABaselineError:
+        return {}
 
 
 def read_baseline(path: StrPath) -> dict[str, Figures]:
@@ -76,7 +104,13 @@ def read_baseline(path: StrPath) -> dict[str, Figures]:
         problem = "it needs schema_version, and cases under baseline"
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         problem = str(error)
-    raise HeelerError(f"{path}: not a baseline ({problem}); restore it, or run `heeler baseline`")
+    advice = "restore it, or run `heeler baseline`"
+    raise _NotABaselineError(f"{path}: not a baseline ({problem}); {advice}")
+
+
+def no_run_ended_well(report: Report) -> bool:
+    problems = {verdict.problem for case in report.cases for verdict in case.results.tally}
+    return problems == {True}
 
 
 def _unfit(report: Report) -> str | None:
@@ -89,9 +123,7 @@ def _unfit(report: Report) -> str | None:
             return f"{case.name}: {case.problem}"
         if case.status == "error":
             return f"a check of {case.name} broke"
-    if not report.checks["evaluated"] or all(
-        verdict.problem for case in report.cases for verdict in case.results.tally
-    ):
+    if not report.checks["evaluated"] or no_run_ended_well(report):
         return "every run ended in an error or was inconclusive, so there is nothing to protect"
     return None
 
@@ -99,6 +131,8 @@ def _unfit(report: Report) -> str | None:
 def _stored(figures: Figures) -> dict[str, Any]:
     """Round up, to keep noise out of diffs without a run seeming to exceed itself."""
     stored = {key: value for key, value in figures._asdict().items() if value != ()}
+    if not figures.inconclusive_runs:
+        del stored["inconclusive_runs"]
     if figures.tokens is not None:
         stored["tokens"] = math.ceil(figures.tokens)
     if figures.cost_usd is not None:

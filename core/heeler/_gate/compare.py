@@ -4,7 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, cast
 
-from heeler._gate.baseline import DEFAULT_PATH, figures_of, read_baseline
+from heeler._gate.baseline import (
+    DEFAULT_PATH,
+    figures_of,
+    is_chosen,
+    no_run_ended_well,
+    read_baseline,
+)
 from heeler._gate.significance import Pair, run_tests
 from heeler._reading.paths import StrPath
 from heeler._reports.cases import CaseResult
@@ -16,6 +22,7 @@ from heeler._scorers.parameters import Amount, Share
 
 _USUAL_ALPHA = 0.05
 _WORDS = {"tokens": "tokens", "cost_usd": "cost", "latency_ms": "latency"}
+_NEWLY = {"fail": "newly fails", "inconclusive": "is newly inconclusive", "error": "broke"}
 _SLACK = 1e-9
 
 
@@ -72,17 +79,18 @@ def compare(report: Report, baseline: dict[str, Figures], name: str, limits: Lim
     cases = [_case(case, baseline.get(case.name), report, limits) for case in report.cases]
     present = {case.name for case in cases}
     for absent, before in baseline.items():
-        chosen = not report.tags or set(report.tags) & set(before.tags)
-        if absent not in present and chosen and report.complete:
+        if absent not in present and is_chosen(before, report) and report.complete:
             gone = Change("vanished", True, "it is in the baseline, and no longer in the suite")
             cases.append(CaseChange(absent, before, None, changes=[gone]))
     gate = Gate(name, cases, [], None, limits.tolerance, limits.alpha)
+    if no_run_ended_well(report):  # an agent that is down is no noise, however few the runs
+        gate.changes.append(Change("error", True, "no run ended as it should"))
     judge_rates(gate)
     return gate
 
 
 def judge_rates(gate: Gate) -> None:
-    compared = [(case, (case.before, case.now)) for case in gate.cases if case.before and case.now]
+    compared = [(c, _counted(c.before, c.now)) for c in gate.cases if c.before and c.now]
     if not compared:
         return
     pairs = [pair for _, pair in compared]
@@ -92,7 +100,8 @@ def judge_rates(gate: Gate) -> None:
         if (drop := before.pass_rate - now.pass_rate) > _SLACK:
             case.p_value = p
             counts = " to ".join(f"{f.passing_runs:,} of {f.runs:,}" for f in (before, now))
-            case.changes.insert(0, _drop(f"passing runs fell from {counts}", drop, p, real, gate))
+            what = "passing runs" if before == case.before else "runs that do not fail"
+            case.changes.insert(0, _drop(f"{what} fell from {counts}", drop, p, real, gate))
     gate.p_value = tests.together
     then, since = (sum(pair[i].pass_rate for pair in pairs) / len(pairs) for i in (0, 1))
     if len(pairs) > 1 and (together or then - since > _SLACK):
@@ -104,6 +113,19 @@ def judge_rates(gate: Gate) -> None:
         blind = not _could_be_significant(perfect, alpha)  # whatever the agent does, or did
         text = f"with so few {'' if blind else 'passing '}runs, no drop could be significant"
         gate.changes.append(Change("power", blind, f"{text}; add runs"))
+
+
+def _counted(before: Figures, now: Figures) -> Pair:
+    """Where no run passes, what can still fall is the share that are merely inconclusive.
+
+    The choice rests on the total of passes, as the tests do, so it leaves them exact.
+    """
+    if before.passing_runs or now.passing_runs:
+        return before, now
+    return (
+        before._replace(passing_runs=before.inconclusive_runs),
+        now._replace(passing_runs=now.inconclusive_runs),
+    )
 
 
 def _drop(text: str, drop: float, p: float, real: bool, gate: Gate) -> Change:
@@ -138,13 +160,16 @@ def _case(case: CaseResult, before: Figures | None, report: Report, limits: Limi
         result.changes.append(Change("vanished", True, case.problem or "it has no runs"))
     else:
         for check in sorted(set(now.failing_critical) - set(before.failing_critical)):
-            text = f"the critical check {check.partition(':')[0]} newly fails to hold"
+            kind, *_, status = check.split(":")
+            text = f"the critical check {kind} {_NEWLY[status]}"
             result.changes.append(Change("critical", True, text))
-        result.changes += _growth(before, now, limits)
+        crashed = all(verdict.problem for verdict in case.results.tally)
+        lost = "no run ended as it should" if crashed else "no longer for every run"
+        result.changes += _growth(before, now, limits, lost)
     return result
 
 
-def _growth(before: Figures, now: Figures, limits: Limits) -> Iterator[Change]:
+def _growth(before: Figures, now: Figures, limits: Limits, lost: str) -> Iterator[Change]:
     most = limits.max_token_growth, limits.max_cost_growth, limits.max_latency_growth
     for name, limit in zip(FIGURES, most, strict=True):
         old, new, kind, word = (
@@ -157,7 +182,7 @@ def _growth(before: Figures, now: Figures, limits: Limits) -> Iterator[Change]:
             if limit is not None:
                 yield Change(kind, False, f"{word}: not compared, as unknown in the baseline")
         elif new is None:
-            yield Change(kind, True, f"{word}: known in the baseline, but no longer for every run")
+            yield Change(kind, True, f"{word}: known in the baseline, but {lost}")
         elif limit is not None and new > old * (1 + limit) + _SLACK:
             shown = f"from {show_figure(name, old)} to {show_figure(name, new)} a run"
             share = f"{new / old - 1:.0%} more, " if old else ""

@@ -29,6 +29,10 @@ class CaseResult:
         return self._count("pass")
 
     @property
+    def _inconclusive_runs(self) -> int:
+        return self._count("inconclusive")
+
+    @property
     def pass_rate(self) -> float | None:
         return self.passing_runs / self.runs if self.runs else None
 
@@ -65,7 +69,7 @@ class CaseResult:
             return "error"
         by_rate: Status = "pass"
         if not self._enough(passing := self.passing_runs):
-            hopeful = self._enough(passing + self._count("inconclusive"))
+            hopeful = self._enough(passing + self._inconclusive_runs)
             by_rate = "inconclusive" if hopeful else "fail"
         verdicts = [by_rate, *(verdict.critical_status for verdict in self.results.tally)]
         return worst([*verdicts, "inconclusive"] if self.problem or not self.runs else verdicts)

@@ -18,6 +18,7 @@ class Figures(NamedTuple):
     latency_ms: float | None = None
     failing_critical: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    inconclusive_runs: int = 0
 
     @property
     def pass_rate(self) -> float:

@@ -67,6 +67,42 @@ def test_a_critical_check_stays_strict_and_is_told_from_its_like():
     assert failures(before, report(a=[*runs(9, 9), mails]), alpha=0.05) == ["critical"]
 
 
+def test_critical_checks_that_hide_their_parameters_are_told_apart():
+    case = h.TestCase("a", [h.NoSensitiveDataLeaked([word]) for word in ("alpha", "beta")])
+    before, now = (h.run_suite([case], traces=trace(answer=word)) for word in ("alpha", "beta"))
+    assert failures(before, now) == ["critical"]
+
+
+def test_a_case_that_was_only_inconclusive_may_not_begin_to_fail():
+    case = h.TestCase("a", [h.ContainsAnswer(["Done"]), h.UnderCostLimit(1)])
+    before, now = (h.run_suite([case], traces=run, allow_inconclusive=True) for run in (GOOD, BAD))
+    assert (before.passed, now.passed) == (True, False)
+    assert failures(before, before) == []
+    assert failures(before, now) == ["rate"]
+
+
+def test_an_agent_that_is_down_is_not_noise():
+    case = h.TestCase("a", [h.UsedTools(["search"])])
+    before = h.run_suite([case], traces=[trace("search")] * 2 + [trace()] * 3)
+    now = h.run_suite([case], traces=[trace(error="no credit")] * 5)
+    assert failures(before, now, alpha=0.05) == ["error"]
+
+
+def test_a_baseline_of_some_tags_keeps_the_other_cases(caplog):
+    suite = [h.TestCase(name, CHECKS, tags=[name]) for name in "ab"]
+    h.save_baseline(h.run_suite(suite, traces=GOOD))
+    h.save_baseline(h.run_suite(suite, traces=[GOOD, GOOD], tags=["a"]))
+    gate = h.check_baseline(h.run_suite(suite, traces=GOOD)).gate
+    assert [case.before.runs for case in gate.cases] == [2, 1]
+    h.save_baseline(h.run_suite(suite[:1], traces=GOOD))
+    assert "no longer in the baseline: b" in caplog.text
+
+
+def test_a_baseline_says_which_critical_failures_it_accepts(caplog):
+    h.save_baseline(report(a=[GOOD, trace("wipe")], b=[GOOD]))
+    assert "a critical check of a does not hold" in caplog.text
+
+
 def test_cases_that_come_and_go():
     assert failures(report(a=[GOOD], b=[GOOD]), report(a=[GOOD])) == ["vanished"]
     assert failures(report(a=[GOOD]), report(a=[GOOD], b=[GOOD])) == []
@@ -205,3 +241,11 @@ def test_the_old_baseline_survives_a_mistake(gate, arguments):
     old = Path("heeler.baseline.json").read_bytes()
     assert gate(*arguments).exit_code == 2
     assert Path("heeler.baseline.json").read_bytes() == old
+
+
+def test_a_corrupt_baseline_can_be_taken_again_but_not_a_newer_one(gate, write):
+    path = write("heeler.baseline.json", '{"schema_version": 2}')
+    done = gate("baseline", "good")
+    assert (done.exit_code, done.stdout, path.read_text()) == (2, "", '{"schema_version": 2}')
+    path.write_text("<<<<<<< HEAD")
+    assert [gate(command, "good").exit_code for command in ("baseline", "check")] == [0, 0]
