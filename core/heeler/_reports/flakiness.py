@@ -24,9 +24,11 @@ class Parting(NamedTuple):
     passing: str
     failing: str
     runs: int = 1
+    compared: int = 1
 
     def __str__(self) -> str:
-        return f"at step {self.step}, passing runs {self.passing}, and these {self.failing}"
+        these = "these" if self.runs == self.compared else "some of these"
+        return f"at step {self.step}, passing runs {self.passing}, and {these} {self.failing}"
 
 
 class FailureKind(NamedTuple):
@@ -54,16 +56,17 @@ def failure_kinds(log: RunLog) -> list[FailureKind]:
     for causes, indexes in sorted(failing.items(), key=lambda item: -len(item[1])):
         compared = indexes[:_MOST_COMPARED] if good and len(kinds) < _MOST_KINDS else []
         partings = [parting for index in compared if (parting := _parting(log[index], good))]
-        kinds.append(FailureKind(causes, len(indexes), indexes[0], _commonest(partings)))
+        commonest = _commonest(partings, len(compared))
+        kinds.append(FailureKind(causes, len(indexes), indexes[0], commonest))
     return kinds
 
 
-def _commonest(partings: list[Parting]) -> Parting | None:
+def _commonest(partings: list[Parting], compared: int) -> Parting | None:
     if not partings:
         return None
-    [(step, runs)] = Counter(parting.step for parting in partings).most_common(1)
-    [(parting, _)] = Counter(p for p in partings if p.step == step).most_common(1)
-    return parting._replace(runs=runs)
+    [(step, _)] = Counter(parting.step for parting in partings).most_common(1)
+    [(parting, runs)] = Counter(p for p in partings if p.step == step).most_common(1)
+    return parting._replace(runs=runs, compared=compared)
 
 
 def _turns(run: RunResult) -> _Turns:

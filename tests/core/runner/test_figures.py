@@ -71,6 +71,12 @@ def test_failing_runs_part_from_passing_ones_at_one_step(bad, parting):
     assert str(kind.parting) == parting
 
 
+def test_what_only_some_failing_runs_do_is_not_said_of_all():
+    [kind] = case_of(GOOD, BAD, BAD, trace(SEARCH, call("cancel", turn=1))).failure_kinds
+    assert (kind.runs, kind.parting.runs) == (3, 2)
+    assert str(kind.parting) == "at step 2, passing runs call book, and some of these answer"
+
+
 def test_what_varies_among_passing_runs_is_not_blamed():
     good = [trace(call("search", turn=0, at=n), BOOK, answer="Booked.") for n in (1, 2)]
     other_way = trace(call("recall", turn=0), BOOK, answer="Booked.")
