@@ -91,7 +91,7 @@ class Contradictions:
             if statement.is_negated:
                 found = statement.words
                 places = (at for at, word in enumerate(found) if word in NEGATIONS)
-                near += [found[at : at + 4] if found[at + 1 :] else found[-3:] for at in places]
+                near += [found[at : at + 4] if at + 1 < len(found) else found[-3:] for at in places]
         return {root for found in near for root in stems(found)}
 
 
