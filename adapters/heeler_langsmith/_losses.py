@@ -19,6 +19,8 @@ def missing_runs(runs: dict[str, Json]) -> str | None:
             return f"the parent of the run {name!r} is not in the export; {_ADVICE}"
         if _lacks_children(run, runs, is_parent=run["id"] in parents):
             return f"the run {name!r} was exported without its children; {_ADVICE}"
+        if run.get("run_type") == "tool" and not run.get("name"):
+            return f"the tool run {name!r} has no name; export that field too"
         if is_unfinished(run):
             return f"the run {name!r} had not ended, or its patch is lost; export it again"
     for root in (run for run in runs.values() if "parent_id" not in run):

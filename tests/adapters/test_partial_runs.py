@@ -103,3 +103,10 @@ def test_a_supervisor_that_kept_only_an_agent_s_last_message(between, verdict):
         messages.append({"type": "tool", "content": "ok", "tool_call_id": name})
     [trace] = heeler.convert({"messages": [*messages, {"type": "ai", "content": "Done."}]})
     assert avoided(trace, "wipe") == verdict
+
+
+def test_langsmith_runs_that_were_exported_without_their_names():
+    times = {"start_time": "2026-06-01T10:00:00", "end_time": "2026-06-01T10:00:01"}
+    root = {"id": "1", "run_type": "chain", "inputs": {"input": "Go."}, "outputs": {}, **times}
+    [trace] = heeler.convert([root, root | {"id": "2", "run_type": "tool", "parent_run_id": "1"}])
+    assert "has no name" in trace.gaps["steps"]
