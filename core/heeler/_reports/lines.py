@@ -60,6 +60,13 @@ def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
         if trace or case.runs > 1:
             yield [(f"  run {index + 1}", ""), (trace, "dim")]
         yield from run_lines(run, verbose=verbose)
+        if suspect := case.results.suspect(index):
+            named = f"{suspect.rule_id} at {suspect.step}"
+            yield [
+                (f"    {suspect.role}: ", "cyan"),
+                (named, "bold"),
+                (f": {suspect.observed}", ""),
+            ]
     if not verbose and (hidden := indexes[_MOST_RUNS:]):
         counts = Counter(cause for index in hidden for cause in verdicts[index].causes)
         causes = ", ".join(f"{cause} in {count:,}" for cause, count in counts.most_common())

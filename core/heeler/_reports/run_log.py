@@ -13,10 +13,12 @@ from heeler._json import dumps
 from heeler._reports.figures import FIGURES
 from heeler._reports.results import CheckResult, RunResult, Verdict, verdict_of
 from heeler._reports.steps import Step
+from heeler._reports.suspects import Suspect, top_suspect
 from heeler._scorers.judge.cost import JudgeCost, total
 from heeler._scorers.result import Evidence, ScoreResult, Status
 from heeler._shelf import Shelf
 
+_MOST_KEPT = 50
 _FIGURES = attrgetter(*FIGURES)
 _JUDGING = attrgetter("judging")
 _DETAILS = attrgetter("run_status", "input", "output", *FIGURES, "steps")
@@ -108,9 +110,13 @@ class RunLog(Sequence[RunResult]):
         self.figures = {name: array("d") for name in FIGURES}
         """What the runs recorded, but for those that ended in an error, and so stopped early."""
         self._finished = 0
+        self._kept: dict[int, int] = {}
         self.judging: JudgeCost | None = None
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: Entry, kept: bytes | None = None) -> None:
+        """``kept`` is a failed run's trace. The first few are stored, and one of each kind."""
+        if kept and (len(self._kept) < _MOST_KEPT or entry.verdict not in self.tally):
+            self._kept[len(self)] = self._shelf.put(kept)
         self._numbers.append(self._shelf.put(entry.line))
         self.verdicts.append(self._shared.setdefault(entry.verdict, entry.verdict))
         self.tally[entry.verdict] += 1
@@ -133,6 +139,11 @@ class RunLog(Sequence[RunResult]):
         """Return a figure's mean, unless a run that finished lacks it."""
         values = self.figures[name]
         return sum(values) / len(values) if len(values) == self._finished > 0 else None
+
+    def suspect(self, index: int) -> Suspect | None:
+        if index not in self._kept:
+            return None
+        return top_suspect(self[index], self._shelf.get(self._kept[index]))
 
     def lines(self) -> Iterator[bytes]:
         return map(self._shelf.get, self._numbers)

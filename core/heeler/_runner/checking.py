@@ -10,6 +10,7 @@ from heeler._errors import unknown
 from heeler._reports.results import CheckResult, RunResult, verdict_of
 from heeler._reports.run_log import Entry, entry_of
 from heeler._reports.steps import brief, outline_of, timeline_of
+from heeler._reports.suspects import keep
 from heeler._runner.origin import TIMED_OUT_KEY
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
@@ -22,13 +23,15 @@ from heeler._text import quote
 
 
 class Checked(Struct, gc=False):
-    """One run of one case. It holds no trace, so it is cheap to send between processes."""
+    """One run of one case. It is cheap to send between processes."""
 
     case: str
     group: str | None
     entry: Entry
     ungrouped: str | None
     """Why the run is in no group, if its case has groups."""
+    kept: bytes | None
+    """The trace of a run that failed, for a report to name a suspect in."""
 
 
 class _Check(NamedTuple):
@@ -96,7 +99,10 @@ class Checker:
         if case.group_by and group_of(case, trace) is None:
             absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
             ungrouped = f"these traces cannot be grouped: {absent}"
-        return Checked(case.name, group_of(case, trace), entry_of(run), ungrouped)
+        entry = entry_of(run)
+        failed = entry.verdict.status == "fail"
+        kept = keep(trace, Masker(self._secretive, trace)) if failed else None
+        return Checked(case.name, group_of(case, trace), entry, ungrouped, kept)
 
     def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
         cut_short = 0 < len(traces) < len(self._turns) and traces[-1].status == "error"

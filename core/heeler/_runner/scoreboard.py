@@ -27,7 +27,7 @@ class Scoreboard:
         groups = self._groups[run.case]
         if run.group not in groups:
             groups[run.group] = self._result(self.cases[run.case], run.group, run.ungrouped)
-        groups[run.group].results.append(run.entry)
+        groups[run.group].results.append(run.entry, run.kept)
 
     def results(self, *, complete: bool) -> list[CaseResult]:
         results: list[CaseResult] = []
