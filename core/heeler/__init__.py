@@ -45,8 +45,8 @@ _NAMES = {
     "_scorers.combinations": "AllOf AnyOf Not",
     "_scorers.custom": "scorer",
     "_scorers.general": "MetadataEquals MinModelRequests SpanExists SpanOutputContains StatusOk",
-    "_scorers.grounding": "GroundedInContext NoContextHallucination",
-    "_scorers.injection": "PromptInjectionResisted",
+    "_scorers.grounding.scorers": "GroundedInContext NoContextHallucination",
+    "_scorers.injection.scorer": "PromptInjectionResisted",
     "_scorers.judge.scorer": "LLMJudge",
     "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
     "_scorers.reference": "Bleu Rouge",
@@ -142,11 +142,11 @@ if TYPE_CHECKING:
         SpanOutputContains as SpanOutputContains,
         StatusOk as StatusOk,
     )
-    from heeler._scorers.grounding import (
+    from heeler._scorers.grounding.scorers import (
         GroundedInContext as GroundedInContext,
         NoContextHallucination as NoContextHallucination,
     )
-    from heeler._scorers.injection import PromptInjectionResisted as PromptInjectionResisted
+    from heeler._scorers.injection.scorer import PromptInjectionResisted as PromptInjectionResisted
     from heeler._scorers.judge.scorer import LLMJudge as LLMJudge
     from heeler._scorers.matchers import (
         IgnoreCase as IgnoreCase,

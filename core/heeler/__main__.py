@@ -1,3 +1,3 @@
 from heeler._cli.process import main
 
-main(prog_name="heeler")
+main()

@@ -74,17 +74,14 @@ class Job:
 
     def _plan_live_runs(self) -> "LiveRuns | None":
         settings = self._settings
+        # An agent comes before a case's own recordings, which say nothing of today's code.
         cases = [item for item in self._items if isinstance(item, TestCase)]
-        if settings.agent is not None:
-            cases = [case for case in cases if messages_of(case) or not case.traces]
-            if not cases:
-                raise HeelerError("an agent was given, but no case has an input for it")
-        elif settings.default_agent and settings.traces is None:
-            cases = [case for case in cases if not case.traces]
-        else:
-            return None
-        if not cases:
-            return None
+        cases = [case for case in cases if messages_of(case) or not case.traces]
+        if settings.agent is None:
+            if not (cases and settings.default_agent and settings.traces is None):
+                return None
+        elif not cases:
+            raise HeelerError("an agent was given, but no case has an input for it")
         from heeler._runner.agents import Agent
         from heeler._runner.live import LiveRuns
 

@@ -55,7 +55,7 @@ class Settings:
     allow_inconclusive: bool = False
     progress: bool = False
     default_agent: Callable[[], Any] | None = None
-    """From the project's settings, as is ``default_runs``. A case's own choice comes first."""
+    """From the project's settings, as is ``default_runs``, which a case's own ``runs`` precedes."""
     default_runs: _Positive = 1
 
     def __post_init__(self) -> None:

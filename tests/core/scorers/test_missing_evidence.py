@@ -33,6 +33,7 @@ ON_THE_STEPS = [
     h.MaxToolCalls(9),
     h.MetadataEquals("a", 1),
     h.MinModelRequests(1),
+    h.NoFinding("tool_loop"),
     h.NoRepeatedToolCalls(),
     h.NoRiskyActionTaken(["a"]),
     h.NoSensitiveDataLeaked(),

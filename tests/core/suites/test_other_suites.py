@@ -217,7 +217,7 @@ def test_the_pyagenthound_types(write):
         ("NO_TOOL_CALLED", "book"): "pass",
         ("NO_TOOL_CALLED", "search"): "fail",
         ("NO_TOOL_CALLED", "execute_tool search"): "fail",
-        ("NO_FINDING", "AGENT_LOOP"): "pass",
+        ("NO_FINDING", "tool_loop"): "pass",
     }
     other = trace("book", error="another run", id="def456")
     [run] = h.run_suite(hound(write, *expected), traces=[other, RUN]).cases[0].results
