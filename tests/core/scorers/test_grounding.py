@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 import heeler as h
@@ -85,6 +88,13 @@ def test_a_flag_in_structured_output_is_a_claim(scorer):
         for said in (False, True)
     ]
     assert [scorer.score(run).status for run in runs] == ["pass", "fail"]
+
+
+def test_importing_the_scorers_leaves_their_workings_for_first_use():
+    code = "import sys, heeler._scorers.grounding; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    loaded = {name.rpartition(".")[2] for name in modules if "._scorers.grounding." in name}
+    assert loaded == {"claims", "scorers"}
 
 
 def test_the_threshold_is_the_least_support_accepted():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import heeler as h
-from heeler._scorers.grounding.sentences import is_claim, split_sentences
+from heeler._scorers.grounding.sentences import split_sentences
 from helpers import call, shown, trace
 
 FLIGHTS = {
@@ -173,7 +173,8 @@ def test_sentences_keep_their_citations_and_abbreviations():
     ],
 )
 def test_what_is_a_claim(sentence, claims):
-    assert is_claim(sentence) is claims
+    verdict = h.GroundedInContext().score(RUNS["policy"](sentence))
+    assert (verdict.reason != "the answer makes no claim") is claims
 
 
 CHARACTERS = '09 .,:/-%$€万十月日{}[]"\n²٣İ'

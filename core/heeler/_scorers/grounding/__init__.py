@@ -1,4 +1,4 @@
-"""Checks that the answer rests on what the agent was given. ``support`` has the method."""
+"""Checks that the answer rests on what the agent was given. ``claims`` has the method."""
 
 from heeler._scorers.grounding.scorers import GroundedInContext, NoContextHallucination
 

@@ -1,6 +1,7 @@
 """Clauses that the evidence has the other way up: negated, or with an opposite state."""
 
 from functools import cache, cached_property
+from itertools import chain
 
 from heeler._scorers.grounding import english
 from heeler._scorers.grounding.clauses import Clause, clauses
@@ -35,25 +36,24 @@ class Contradictions:
             return None
         if any(is_flag(s.field) for root in claimed.denied for s in self._holders(root)):
             return None  # a flag speaks for this very case, and prose may be about any
-        near = dict.fromkeys(s for root in sorted(claimed.stems) for s in self._holders(root))
-        near = {s: None for s in near if len(s.stems & claimed.stems) >= min(2, len(claimed.stems))}
-        if not claimed.negated and not any(statement.is_negated for statement in near):
+        fewest = min(2, len(claimed.stems))
+        holders = (self._holders(root) for root in sorted(claimed.stems))
+        near = [s for s in dict.fromkeys(chain(*holders)) if len(s.stems & claimed.stems) >= fewest]
+        opposed = [
+            (len(clause.stems & claimed.stems), statement)
+            for statement in near
+            if _may_oppose(statement, claimed)
+            for clause in self._clauses_of(statement)
+            if clause.negated != claimed.negated and _deny_the_same(claimed, clause)
+        ]
+        if not opposed:
             return None
-        matches = [
-            (
-                len(clause.stems & claimed.stems),
-                clause.negated == claimed.negated,
-                clause,
-                statement,
-            )
+        shared, agrees = max(
+            (len(clause.stems & claimed.stems), clause.negated == claimed.negated)
             for statement in near
             for clause in self._clauses_of(statement)
-        ]
-        shared, agrees = max((match[:2] for match in matches), default=(0, True))
-        for count, _, clause, statement in () if agrees else matches:
-            if count == shared and not _is_a_rule(statement) and _deny_the_same(claimed, clause):
-                return statement
-        return None
+        )
+        return None if agrees else next((s for count, s in opposed if count == shared), None)
 
     def _opposite_state(self, claimed: Clause) -> Statement | None:
         """Find "pending" where the clause has "approved", and the evidence nowhere does."""
@@ -97,6 +97,15 @@ class Contradictions:
 
 def _is_a_rule(statement: Statement) -> bool:
     return "if" in statement.vocabulary
+
+
+def _may_oppose(statement: Statement, claimed: Clause) -> bool:
+    """A quick test that spares most statements the splitting into clauses."""
+    if claimed.negated:
+        could = statement.stems >= {*claimed.denied} - {stem("allowed")}  # "can" may stand for it
+    else:
+        could = statement.is_negated
+    return could and not _is_a_rule(statement)
 
 
 def _deny_the_same(claimed: Clause, stated: Clause) -> bool:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from heeler._scorers.grounding.arithmetic import Calculation
 from heeler._scorers.grounding.attribution import Attribution, Subject
+from heeler._scorers.grounding.claims import Fault
 from heeler._scorers.grounding.fields import Record
 from heeler._scorers.grounding.figures import KnownFigures, figures, may_have_figures
-from heeler._scorers.grounding.moments import Moment
+from heeler._scorers.grounding.moments import MONTHS, WEEKDAYS, Moment
 from heeler._scorers.grounding.names import KnownNames, names, take_identifiers
 from heeler._scorers.grounding.quantities import Quantity
 from heeler._scorers.grounding.sentences import split_label
@@ -17,13 +18,7 @@ from heeler._scorers.grounding.sources import Sources, Statement
 from heeler._scorers.grounding.words import stems, words
 
 _MOST_COUNTED = 10
-
-
-class Fault(NamedTuple):
-    kind: Literal["number", "name", "misplaced", "contradiction"]
-    part: str
-    """What is wrong, in the sentence's words."""
-    source: Statement | None = None
+_CALENDAR = frozenset(name[:3] for name in MONTHS + WEEKDAYS)
 
 
 class Checked(NamedTuple):
@@ -45,8 +40,9 @@ class Facts:
         self._shown: list[float] = []
         self._about: set[Record] = set()
 
-    def check(self, sentence: str) -> Checked:
-        has_figures = may_have_figures(sentence, words(sentence))
+    def check(self, sentence: str, found: list[str]) -> Checked:
+        """Check a sentence, whose words are ``found``."""
+        has_figures = may_have_figures(sentence, found)
         identifiers, rest = take_identifiers(
             self._names.rejoined(sentence) if has_figures else sentence
         )
@@ -58,7 +54,7 @@ class Facts:
         if about or not split_label(sentence)[0]:  # "Price: 120" goes with the line above it
             self._about = about
         unknown = [code for code in identifiers if not self._names.has_identifier(code)]
-        unknown += [n for n in named if not self._names.has_name(n) and not self._known.implies(n)]
+        unknown += [n for n in named if not self._names.has_name(n) and not self._is_implied(n)]
         faults = [Fault("name", name) for name in unknown]
         if moments or numbers:
             faults += self._figure_faults(sentence, moments, numbers)
@@ -106,6 +102,10 @@ class Facts:
         if not set(holders).isdisjoint(same):
             return None
         return next((s for s in same if s.is_told and self._known.has_like(number, s)), None)
+
+    def _is_implied(self, name: str) -> bool:
+        """Reading the evidence's dates is slow, and only a month or a weekday needs them."""
+        return name[:3].lower() in _CALENDAR and self._known.implies(name)
 
     def _is_loose_count(self, number: Quantity) -> bool:
         """Prose may count "two reasons" for itself, unless the evidence has counted them."""

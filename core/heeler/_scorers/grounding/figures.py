@@ -27,6 +27,7 @@ _DAY_AWAY = {
     1: r"\b(?:tomorrow|(?:next|following) day|day (?:after|later))",
     -1: r"\b(?:yesterday|previous day|day (?:before|earlier))",
 }
+_RATIO = r"(\d(?<![\d:].)\d?):(\d)(?![\d:])"
 _FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight"])
 
 
@@ -69,9 +70,11 @@ class KnownFigures:
                 self._numbers["ordinal", reading.day].append(statement)
                 if reading.year:
                     self._numbers["bare", reading.year].append(statement)
-        for ratio in re.findall(r"(?<![\d:])(\d\d?):(\d)(?![\d:])", statement.text):
+        for ratio in re.findall(_RATIO, statement.text) if ":" in statement.text else ():
             for part in ratio:  # "2:1" need not be a time
                 self._numbers["bare", int(part)].append(statement)
+        if not numbers:
+            return
         key = key_words(statement.field.key).split()
         key_unit = next((UNITS[word] for word in key if word in UNITS), None)
         for number in numbers:

@@ -16,7 +16,7 @@ _ORDINAL = rf"{_DAY}(?:st|nd|rd|th)?(?![a-z\d]|[:.,]\d)"
 _DAYS = rf"{_ORDINAL}(?:(?: ?- ?| to | and ){_ORDINAL}(?! {_MONTH}| ?[ap]m))?"
 _YEAR = r"(?: ?,? (?P<%s>[12]\d{3})(?!\d))?"
 _HALF = r" ?[ap]\.?m\b"
-_MOMENT = rf"""(?<![\d])(?:(?=\d)(?:
+_MOMENT = rf"""(?x)(?<![\d])(?:(?=\d)(?:
     (?P<iso>\d{{4}}[-/.][01]?\d[-/.]{_DAY})(?!\d)t?
   | (?P<unspaced>(?:\d{{4}}[年년]\ ?)?[01]?\d[月월]\ ?{_DAY})[日号일]
   | (?P<numeric>{_DAY}(?P<mark>[-/.]){_DAY}(?P=mark)(?:\d{{4}}|(?<=/)\d\d))(?!\d)
@@ -27,6 +27,9 @@ _MOMENT = rf"""(?<![\d])(?:(?=\d)(?:
   )|\b(?=[adfjmnos])(?:
     (?-x:(?P<month2>{_MONTH})\.? (?:the )?(?P<days2>{_DAYS}){_YEAR % "year2"})
   | (?P<named>noon|midnight)\b))"""
+# Every moment has one of these, which are far quicker to look for.
+_IN_DIGITS = rf"\d(?:[-/.:]\d|[月월点時]|{_HALF})"
+_IN_WORDS = ["noon", "midnight", *_MONTH_NUMBERS]
 
 
 class Day(NamedTuple):
@@ -44,13 +47,15 @@ class Moment(NamedTuple):
 
 def take_moments(text: str) -> tuple[list[Moment], str]:
     """Return the dates and times in lower-case text, and the text without them."""
+    if not (re.search(_IN_DIGITS, text) or any(map(text.__contains__, _IN_WORDS))):
+        return [], text
     found: list[Moment] = []
 
     def take(match: re.Match[str]) -> str:
         found.extend(Moment(match[0], readings) for readings in _read(match))
         return " ; "
 
-    return found, re.sub(_MOMENT, take, text, flags=re.VERBOSE)
+    return found, re.sub(_MOMENT, take, text)
 
 
 def _read(match: re.Match[str]) -> list[tuple[Day | int, ...]]:
@@ -80,7 +85,7 @@ def _minutes(clock: str, half: str | None) -> tuple[int, ...]:
 
 
 def _integers(text: str) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", text)]
+    return list(map(int, re.findall(r"\d+", text)))
 
 
 def real_dates(days: Iterable[Day]) -> list[date]:

@@ -15,13 +15,16 @@ _ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,8}|https?:
 _CODE = (
     r"(?a)(?<![A-Za-z\d])(?:[A-Za-z]+\d[A-Za-z\d]*|\d+[A-Z]+\d[A-Z\d]*|\d{1,3}[AC-FHJ]\b|\d{16,})"
 )
+_IN_A_CODE = r"[0-9](?:(?<=[A-Za-z].)|[A-Z]|[0-9]{15})"
 _CAPITALISED = r"[A-ZÀ-Þ\u0410-\u042f](?<![\w'].)[^\W\d_]+\b"
 _GLOSSED = r"(?:[ /][A-Z]\w+){0,3} \([A-Z]{2,4}\)"
-_TWO_CAPITALS = r"\b([A-Z])[a-z]{0,20}[ .](?=([A-Z]))"
+_TWO_CAPITALS = r"([A-Z])(?<!\w.)[a-z]{0,20}[ .](?=([A-Z]))"
+_ABBREVIATION = r"[A-Z](?<!\w.)(?:[A-Z]{2}|(?<=[:,] .)[A-Z])\b"
 _NOT_NAMES = frozenset([*CURRENCIES, *UNITS, *english.NOT_NAMES.split()])
 _GERMAN = frozenset(["das", "Der", "ein", "eine", "für", "Ihr", "Ihre", "ist", "nicht", "und"])
 _OF_A_PLACE = r"(?<=\w{3})(?:[ie]?ans?|ese|ish)$"
 _PLACE_ENDINGS = ("", "a", "as", "e", "ea", "ia", "o", "y")
+_LONGEST_PART = 64
 _ACTS = (
     r"(?:'s| (?:is|was|has|will|said|says|who|[a-z]{3,20}(?:ed|s) (?:the|your|it|an?|on|in|to)))\b"
 )
@@ -30,7 +33,7 @@ _ACTS = (
 def take_identifiers(sentence: str) -> tuple[list[str], str]:
     """Return a sentence's addresses and codes, which must match exactly, and the rest of it."""
     found = []
-    for pattern, sign in ((_ADDRESS, "[@/]"), (_CODE, "[0-9]")):
+    for pattern, sign in ((_ADDRESS, "[@/]"), (_CODE, _IN_A_CODE)):
         if re.search(sign, sentence) and (texts := re.findall(pattern, sentence)):
             found += [text.rstrip(".,;:!?") for text in texts]
             sentence = re.sub(pattern, " _ ", sentence)
@@ -43,9 +46,11 @@ def names(sentence: str) -> Iterator[str]:
         return  # headings, and German, give a capital to any noun
     label, _ = split_label(sentence)
     for match in re.compile(_CAPITALISED).finditer(sentence, len(label)):
+        if _is_ordinary(match[0].casefold()):
+            continue
         before = sentence[max(match.start() - 4, 0) : match.start()].rstrip()
         after = sentence[match.end() : match.end() + 50]
-        if not _is_ordinary(match[0].casefold()) and _stands_as_a_name(before, match[0], after):
+        if _stands_as_a_name(before, match[0], after):
             yield match[0]
 
 
@@ -75,7 +80,7 @@ class KnownNames:
             code = match[1] + match[2]
             return code if code.lower() in self._sources.words else match[0]
 
-        return re.sub(r"\b([A-Z]{1,4})[ -](\d{1,12})\b", join, sentence)
+        return re.sub(r"([A-Z](?<!\w.)[A-Z]{0,3})[ -](\d{1,12})\b", join, sentence)
 
     def ends_a_code(self, number: Quantity) -> bool:
         """Allow for "the card ending in 5678"."""
@@ -88,7 +93,7 @@ class KnownNames:
         text = identifier.casefold()
         if not text.isalnum():
             return text.rstrip("/") in self._addresses
-        return text in self._sources.words or text in self._joined
+        return text in self._sources.words or self._has_in_two(text)
 
     def has_name(self, name: str) -> bool:
         """Allow for "Italian" from "Italy", "EU" from "European Union" and "Denver" from "DEN"."""
@@ -97,13 +102,19 @@ class KnownNames:
             return True
         root = re.sub(_OF_A_PLACE, "", word)
         places = [root + ending for ending in _PLACE_ENDINGS] if root != word else []
-        if not self._sources.words.isdisjoint(places) or word in self._joined:
+        if not self._sources.words.isdisjoint(places) or self._has_in_two(word):
             return True
         if sum(map(str.isupper, name)) > 1 and len(name) <= 5:
             return word in self._initials
         rest = range(1, min(len(word), 12))
         short = (word[0] + word[i] + word[j] for i in rest for j in rest if i < j)
         return not self._abbreviations.isdisjoint([*short, *(word[0] + word[i] for i in rest)])
+
+    def _has_in_two(self, word: str) -> bool:
+        """Say whether the evidence writes the word in two: "FR 8342", "wi-fi"."""
+        known = self._sources.words
+        cuts = range(1, min(len(word), _LONGEST_PART))
+        return any(word[:at] in known and word[at:] in known for at in cuts) and word in self._pairs
 
     @cached_property
     def _endings(self) -> set[str]:
@@ -115,8 +126,7 @@ class KnownNames:
         return {address.rstrip(".,;:!?").rstrip("/") for address in found}
 
     @cached_property
-    def _joined(self) -> set[str]:
-        """Words that the evidence writes in two: "FR 8342", "wi-fi"."""
+    def _pairs(self) -> set[str]:
         pairs = (zip(s.words, s.words[1:], strict=False) for s in self._sources.statements)
         return {first + second for pair in pairs for first, second in pair}
 
@@ -132,5 +142,5 @@ class KnownNames:
 
     @cached_property
     def _abbreviations(self) -> set[str]:
-        found = re.findall(r"\b[A-Z]{3}\b|(?<=[:,] )[A-Z]{2}\b", self._sources.text)
+        found = re.findall(_ABBREVIATION, self._sources.text)
         return {word for word in map(str.lower, found) if word not in _NOT_NAMES and stem(word)}

@@ -17,7 +17,7 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 SPELLED = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)
 }
-_NUMBER = rf"""(?=[\d$€£¥₹zotfsen])(?P<sign>[$€£¥₹]\ ?)?(?<![a-z\d])(?:
+_NUMBER = rf"""(?x)(?=[\d$€£¥₹]|(?<![a-z])[zotfsen])(?P<sign>[$€£¥₹]\ ?)?(?<![a-z\d])(?:
     (?P<digits>\d{{1,3}}(?:,\d{{3}}){{1,4}}(?:\.\d{{1,12}})?(?!\d)
       | (?P<european>\d{{1,3}}(?:\.\d{{3}}){{1,4}},\d\d?|(?<!\d,)\d{{1,6}},\d\d(?!,\d))(?!\d)
       | \d{{1,15}}(?:\.\d{{1,20}})?(?!\d))
@@ -79,7 +79,7 @@ class Quantity(NamedTuple):
 def quantities(text: str) -> Iterator[Quantity]:
     """Yield the numbers in lower-case text. "2 hours 15 minutes" is one."""
     held, held_end = None, 0
-    for match in re.finditer(_NUMBER, text, re.VERBOSE):
+    for match in re.finditer(_NUMBER, text):
         found = _read(match)
         if held and (whole := _joined(held, found, text[held_end : match.start()])):
             found = whole

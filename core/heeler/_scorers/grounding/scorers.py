@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answer import AnswerScorer
 from heeler._scorers.evidence import answer_span, at_answer
-from heeler._scorers.grounding.sources import Sources
-from heeler._scorers.grounding.support import Claim, nearest_evidence, support_of, weigh
+from heeler._scorers.grounding.claims import Claim, support_of
 from heeler._scorers.parameters import Share
 from heeler._scorers.result import (
     Evidence,
@@ -19,13 +19,20 @@ from heeler._scorers.result import (
 )
 from heeler._text import counted, quote
 
+if TYPE_CHECKING:
+    from heeler._scorers.grounding.sources import Sources, Statement
+
 
 class _GroundingScorer(AnswerScorer):
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
+        # Every run imports the scorers, and not every run needs what they are made of.
+        from heeler._scorers.grounding.sources import Sources
+        from heeler._scorers.grounding.support import weigh
+
         sources = Sources(trace)
         claims = weigh(answer, sources)
-        doubtful = [claim for claim in claims if claim.unsupported]
-        if doubtful and not sources.beyond_the_user and not _shows_every_prompt(trace):
+        lacks_evidence = not sources.beyond_the_user and not _shows_every_prompt(trace)
+        if lacks_evidence and (doubtful := [claim for claim in claims if claim.unsupported]):
             reason = "no document, tool result or prompt was recorded to check the answer against"
             return inconclusive(reason, _quoted(doubtful, sources, trace))
         result = self._decide(claims, sources, trace)
@@ -34,7 +41,9 @@ class _GroundingScorer(AnswerScorer):
         return unless_missing(trace, result, "steps", "results", "input")
 
     @abstractmethod
-    def _decide(self, claims: list[Claim], sources: Sources, trace: AgentTrace) -> ScoreResult: ...
+    def _decide(
+        self, claims: list[Claim], sources: "Sources", trace: AgentTrace
+    ) -> ScoreResult: ...
 
 
 @dataclass(eq=False, repr=False)
@@ -46,7 +55,7 @@ class GroundedInContext(_GroundingScorer):
 
     threshold: Share = 0.25
 
-    def _decide(self, claims: list[Claim], sources: Sources, trace: AgentTrace) -> ScoreResult:
+    def _decide(self, claims: list[Claim], sources: "Sources", trace: AgentTrace) -> ScoreResult:
         if not (trace.output or "").strip():
             return failed("expected a grounded answer, but it is empty", [at_answer(trace)])
         if not claims:
@@ -65,7 +74,7 @@ class NoContextHallucination(_GroundingScorer):
 
     min_sentence_overlap: Share = 0.2
 
-    def _decide(self, claims: list[Claim], sources: Sources, trace: AgentTrace) -> ScoreResult:
+    def _decide(self, claims: list[Claim], sources: "Sources", trace: AgentTrace) -> ScoreResult:
         score = min((claim.support for claim in claims), default=1.0)
         if weak := [claim for claim in claims if claim.support < self.min_sentence_overlap]:
             reason = (
@@ -77,16 +86,23 @@ class NoContextHallucination(_GroundingScorer):
         return passed(reason, [at_answer(trace)], score)
 
 
-def _quoted(claims: list[Claim], sources: Sources, trace: AgentTrace) -> list[Evidence]:
+def _quoted(claims: list[Claim], sources: "Sources", trace: AgentTrace) -> list[Evidence]:
     """Quote each claim with what it lacks, and then the evidence nearest to it."""
     span_id, evidence = answer_span(trace), []
     for claim in claims:
         lack = claim.unsupported or "no source puts these words together"
         evidence.append(Evidence("answer", f"{quote(claim.sentence)}: {lack}", span_id))
-        if nearest := nearest_evidence(claim, sources):
+        if nearest := _nearest_evidence(claim, sources):
             where, _, source_span = nearest.passage
             evidence.append(Evidence(where, f"nearest: {quote(nearest.text)}", source_span))
     return evidence
+
+
+def _nearest_evidence(claim: Claim, sources: "Sources") -> "Statement | None":
+    """Return what the claim conflicts with or, failing that, most resembles."""
+    conflicting = next((fault.source for fault in claim.faults if fault.source), None)
+    has_wrong_number = any(fault.kind == "number" for fault in claim.faults)
+    return conflicting or sources.nearest(claim.sentence, numeric=has_wrong_number)
 
 
 def _shows_every_prompt(trace: AgentTrace) -> bool:

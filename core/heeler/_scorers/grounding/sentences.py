@@ -1,8 +1,7 @@
 """An answer's sentences, and the part of each that asserts something."""
 
 import re
-
-from heeler._scorers.grounding.words import reporting_stems, stems, words
+from itertools import pairwise
 
 _BOUNDARY = r"""(?x)[.!?。\n](?: (?<=[。\n]) | (?<=[!?])(?=[^\x00-\x7f])
   | (?<!\b[A-Za-z]\.) (?<!\b(?:Mr|Ms|Dr|St|Jr|Sr|vs|Mt)\.) (?!(?<=\bNo\.)\ \d)
@@ -48,9 +47,11 @@ _NO_ASSERTION = rf"(?x)\b(?:{_COURTESY}|{_OFFER}|{_REFUSAL})"
 
 def split_sentences(text: str) -> list[str]:
     """Split at full stops and line ends. A citation mark stays with its sentence."""
-    text = re.sub(_LIST_MARK, "\n", f"\n{text}")
-    ends = [match.end() for match in re.finditer(_BOUNDARY, text)]
-    pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
+    pieces = [text]
+    if re.search("[.!?。\n)]", text):  # few values in JSON have any of these
+        text = re.sub(_LIST_MARK, "\n", f"\n{text}")
+        ends = [match.end() for match in re.finditer(_BOUNDARY, text)]
+        pieces = [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
     return [sentence for piece in pieces if (sentence := piece.strip().removeprefix("- "))]
 
 
@@ -80,12 +81,6 @@ def asserted(sentence: str) -> str:
         opening = _opening(part)
         kept.append(part[: part.rfind(",", 0, opening.start()) + 1] if opening else part)
     return "".join(kept)
-
-
-def is_claim(sentence: str) -> bool:
-    """Say whether a sentence asserts anything. Greetings, questions and refusals do not."""
-    text = asserted(unmarked(sentence))
-    return bool(stems(words(text)) - reporting_stems()) or any(map(str.isdigit, text))
 
 
 def _opening(text: str) -> re.Match[str] | None:

@@ -1,7 +1,6 @@
 """What an agent had to go on: documents, tool results, the system prompt and the user."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import count
 
@@ -20,25 +19,17 @@ MOST_CANDIDATES = 50
 class Statement:
     """A sentence of the evidence, or a key with its value."""
 
-    __slots__ = (
-        "field",
-        "is_negated",
-        "is_told",
-        "passage",
-        "stems",
-        "text",
-        "vocabulary",
-        "words",
-    )
-
     def __init__(self, text: str, field: Field, passage: Passage, *, is_told: bool) -> None:
         self.text, self.field, self.passage = text, field, passage
         self.is_told = is_told
         """It came from a document, a tool or the system prompt, and not from the user."""
         self.words = words(text)
-        self.vocabulary = set(self.words)
-        self.stems = stems(self.vocabulary)
-        self.is_negated = not NEGATIONS.isdisjoint(self.vocabulary)
+        self.stems = stems(self.words)
+        self.is_negated = not NEGATIONS.isdisjoint(self.words)
+
+    @cached_property
+    def vocabulary(self) -> set[str]:
+        return set(self.words)
 
 
 class Sources:
@@ -55,7 +46,7 @@ class Sources:
             self._read(passage, is_told=True)
         for passage in (*_said_by("user", trace), *_labels(trace)):
             self._read(passage, is_told=False)
-        self.words = set[str]().union(*(statement.vocabulary for statement in self.statements))
+        self.words = set[str]().union(*(statement.words for statement in self.statements))
         self.with_stem: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.statements:
             for stem in statement.stems:
@@ -72,16 +63,17 @@ class Sources:
             else:
                 texts = ["" if isinstance(field.value, dict) else as_text(field.value)]
             texts[0] = label + texts[0]
-            self.statements += [Statement(t, field, passage, is_told=is_told) for t in texts if t]
+            for text in filter(None, texts):
+                self.statements.append(Statement(text, field, passage, is_told=is_told))
 
     @cached_property
     def text(self) -> str:
         return "\n".join(statement.text for statement in self.statements)
 
-    def nearest(self, wanted: Iterable[str], *, numeric: bool = False) -> Statement | None:
-        """Return the statement that has most of the stems, and a number if ``numeric``."""
+    def nearest(self, sentence: str, *, numeric: bool = False) -> Statement | None:
+        """Return the statement that has most of its stems, and a number if ``numeric``."""
         votes: Counter[Statement] = Counter()
-        for stem in sorted(wanted):
+        for stem in sorted(stems(words(sentence))):
             holders = self.with_stem.get(stem, [])[:MOST_CANDIDATES]
             for statement in holders:
                 votes[statement] += MOST_CANDIDATES + MOST_CANDIDATES // len(holders)

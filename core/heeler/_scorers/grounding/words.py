@@ -12,11 +12,14 @@ _IGNORED = frozenset(f"{english.FUNCTION_WORDS} {english.COURTESIES}".split()) |
 _IRREGULAR = dict(pair.split(":") for pair in english.IRREGULAR.split())
 _UNSPACED = "\u0e00-\u0e7f\u30a0-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _PARTICLES = "[\u3040-\u309f的了是在和您你我吗呢吧为]"
-_NEGATING = r"n't\b|\bnon-?(?=[a-z]{4})|\bun(?=[a-z]{0,20}able\b|success|paid|confirmed)"
+# Here and elsewhere "u(?<!\w.)" is "\bu", which is slower: re skips ahead only to a character.
+_NEGATING = (
+    r"n't\b|n(?<!\w.)on-?(?=[a-z]{4})|u(?<!\w.)n(?=[a-z]{0,20}able\b|success|paid|confirmed)"
+)
 _NEGATING_UNSPACED = "不(?![过過错錯同少仅])|没有?|沒有?|[无無]法?|未(?![来來])|ません|ない"
 _ENDING = r"(?<=\w{3})(?:ations?|ments?|(?<=[st])ions?|ie[sd]|ings?|e[ds]|ly|(?<![su])s)$"
 _SEPARATORS = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
-_LONGEST_STEMMED = 30
+_LONGEST_STEMMED, _MOST_REMEMBERED = 30, 50_000
 
 
 def words(text: str) -> list[str]:
@@ -34,8 +37,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=50_000)
-def stem(word: str) -> str:
+def _stem(word: str) -> str:
     """Strip accents and endings: "booked" is "book". What carries no content gives ""."""
     if word in _IGNORED or word[0].isdigit():
         return ""
@@ -46,6 +48,19 @@ def stem(word: str) -> str:
     word = re.sub(_ENDING, "", _IRREGULAR.get(word, word))
     word = re.sub(r"(?<=\w{3})(?:(?<=\w{4})(?:ate?|al)|[eyi])$", "", word)
     return word[:-1] if len(word) > 3 and word[-1] == word[-2] else word
+
+
+class _Stems(dict[str, str]):
+    """Every word comes through here, and ``lru_cache`` takes half as long again."""
+
+    def __missing__(self, word: str) -> str:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        root = self[word] = _stem(word)
+        return root
+
+
+stem = _Stems().__getitem__
 
 
 def stems(found: Iterable[str]) -> set[str]:
