@@ -65,12 +65,11 @@ def timed(scorer, trace):
 
 
 def report_accuracy(scorer, rows):
-    """Print a line for each source and each family of sources. Return the median time."""
-    groups, times = defaultdict(list), []
+    """Print a line for each source and each family of sources. Return the slowest median."""
+    groups, medians = defaultdict(list), []
     for row in rows:
         trace = h.AgentTrace(row["question"], row["answer"], retrieved_context=row["context"])
         result, ms = timed(scorer, trace)
-        times.append(ms)
         for name in (row["source"], row["source"].partition("-")[0] + ", all"):
             groups[name].append((row["grounded"], result, ms))
     print(f"\n{type(scorer).__name__:24} answers  AUROC  balanced  caught  false alarms  median ms")
@@ -79,11 +78,12 @@ def report_accuracy(scorer, rows):
         bad = [result for grounded, result, _ in judged if not grounded]
         area = auroc(*([1 if r.score is None else r.score for r in side] for side in (good, bad)))
         caught, alarms = (mean(r.status == "fail" for r in side) for side in (bad, good))
+        medians.append(median(ms for *_, ms in judged))
         print(
             f"{name:24} {len(judged):7} {area:6.3f} {(caught + 1 - alarms) / 2:9.3f} {caught:7.0%}"
-            f" {alarms:13.0%} {median(ms for *_, ms in judged):10.2f}"
+            f" {alarms:13.0%} {medians[-1]:10.2f}"
         )
-    return median(times)
+    return max(medians)
 
 
 def growth(shape):
@@ -110,7 +110,7 @@ def main():
         rows = [row for row in rows if is_held_out(row) == (options.part == "held-out")]
     report_accuracy(WordOverlap(), rows)
     slowest = max(report_accuracy(scorer, rows) for scorer in SCORERS)
-    print(f"\nmedian answer: {slowest:.2f} ms (at most {MOST_MS})")
+    print(f"\nmedian answer of the slowest source: {slowest:.2f} ms (at most {MOST_MS})")
     growths = {name: growth(shape) for name, shape in SHAPES.items()}
     for name, factor in growths.items():
         print(
