@@ -1,6 +1,7 @@
 """The command as a process, which ends when the command does."""
 
 import atexit
+import gc
 import os
 import sys
 import threading
@@ -8,9 +9,12 @@ import threading
 from heeler._cli.main import main as command
 
 _SECONDS_FOR_THREADS = 5.0
+# A trace is thousands of objects with no cycle among them, which need no searching.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         command(prog_name="heeler")
     except SystemExit as leaving:

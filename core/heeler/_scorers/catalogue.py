@@ -26,15 +26,19 @@ class Catalogue:
         self._known: dict[str, dict[str, Factory]] = {}
         for origin, function in decorated.items():
             self._add(function.kind, origin, function)
-        for module in (import_module("heeler"), *modules):
-            for name in dir(module):
-                if not name.startswith("_") and _is_scorer_class(value := getattr(module, name)):
-                    self._add(kind_of(name), f"{module.__name__}.{name}", value)
+        for module in modules:
+            self._add_classes(module, dir(module))
+        # Importing every built-in scorer takes longer than most suites do.
+        self._own = import_module("heeler")
+        self._own_names = {kind_of(name): name for name in dir(self._own) if name[0].isupper()}
 
     def kinds(self) -> list[str]:
+        self._add_classes(self._own, self._own_names.values())
         return sorted({*self._known, *self._borrowed, *entry_points("scorers")})
 
     def factory(self, kind: str) -> Factory:
+        if kind in self._own_names:
+            self._add_classes(self._own, [self._own_names[kind]])
         points = entry_points("scorers")
         if kind in points:
             plugin = load_plugin("scorers", kind)
@@ -50,6 +54,11 @@ class Catalogue:
             raise HeelerError(f"the kind {kind!r} is both {' and '.join(origins)}; rename one")
         [own] = origins.values()
         return borrowed if borrowed and own in borrowed.__bases__ else own
+
+    def _add_classes(self, module: ModuleType, names: Iterable[str]) -> None:
+        for name in names:
+            if not name.startswith("_") and _is_scorer_class(value := getattr(module, name)):
+                self._add(kind_of(name), f"{module.__name__}.{name}", value)
 
     def _add(self, kind: str, origin: str, factory: Factory) -> None:
         origins = self._known.setdefault(kind, {})
