@@ -15,7 +15,7 @@ _LONGEST = 300
 
 
 class Step(Struct, omit_defaults=True, gc=False):
-    """A tool call, a model call or a retrieval. Times are in ms from the start of the run."""
+    """A call, a retrieval, or a user's later message. Times are in ms from the start of the run."""
 
     kind: str
     name: str
@@ -41,6 +41,7 @@ def timeline_of(trace: AgentTrace, cited: Container[str | None]) -> list[Step]:
     places = {span.id: index for index, span in enumerate(trace.spans)}
     ranked: list[tuple[tuple[int, int], Step]] = []
     latest = -1
+    first_call = next((places[span.id] for span in trace.spans if span.kind == "llm"), 0)
     for call in trace.tool_calls:
         arguments, result = call.raw_arguments or call.arguments, call.error or call.output
         step = Step("tool", call.name, call.status, brief(arguments), brief(result))
@@ -60,6 +61,10 @@ def timeline_of(trace: AgentTrace, cited: Container[str | None]) -> list[Step]:
             step.span_id = span.id
             _time(step, trace, span.started_at, span.ended_at)
             ranked.append(((places[span.id], 0), step))
+    for message in trace.messages:
+        place = places.get(message.span_id or "", -1)
+        if message.role == "user" and place > first_call:  # an earlier one is the input
+            ranked.append(((place, -1), Step("user", "", "ok", None, brief(message.content))))
     ranked.sort(key=lambda item: item[0])
     steps = [step for _, step in ranked]
     calls = {id(step) for step in [step for step in steps if step.kind == "tool"][:MOST_STEPS]}

@@ -3,7 +3,7 @@
 import pytest
 
 import heeler as h
-from helpers import call, failed, trace
+from helpers import call, chat, failed, says, trace, user
 
 CASE = h.TestCase("book", [h.ToolCalled("book", {"seat": "window"}), h.ContainsAnswer(["Booked"])])
 SEARCH, BOOK = call("search", turn=0), call("book", turn=1, seat="window")
@@ -90,4 +90,13 @@ def test_failures_are_grouped_by_kind_with_the_commonest_first():
     assert [(kind.causes, kind.runs, kind.first) for kind in kinds] == [
         (("contains_answer",), 2, 2),
         (("tool_called", "contains_answer"), 1, 1),
+    ]
+
+
+def test_a_failed_run_s_steps_have_the_user_s_later_messages():
+    [run] = case_of(chat(user("Book"), says("Where?"), user("Rome"), says("No."))).results
+    assert [(step.kind, step.output) for step in run.steps] == [
+        ("llm", "Where?"),
+        ("user", "Rome"),
+        ("llm", "No."),
     ]
