@@ -64,13 +64,16 @@ def analyze(
     return analyze_failures(trace, failed_among(checks, trace), against, history)
 
 
-def failed_among(checks: Sequence[Scorer], trace: AgentTrace) -> dict[str, list[ScoreResult]]:
+def valid_checks(checks: Sequence[Scorer]) -> list[Scorer]:
     try:
-        scorers = list_of(a_scorer, may_be_empty=True)(checks)
+        return list(list_of(a_scorer, may_be_empty=True)(checks))
     except ValueError as error:
         raise HeelerError(f"checks: {error}") from None
+
+
+def failed_among(checks: Sequence[Scorer], trace: AgentTrace) -> dict[str, list[ScoreResult]]:
     failed: dict[str, list[ScoreResult]] = {}
-    for scorer in scorers:
+    for scorer in valid_checks(checks):
         if (result := score_safely(scorer, trace)).status == "fail":
             failed.setdefault(scorer.kind, []).append(result)
     return failed

@@ -4,32 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from heeler._diagnosis.findings import Finding
+from heeler._diagnosis.chains import links
+from heeler._diagnosis.findings import STRONG, Finding
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.symptoms import Symptoms
 from heeler._scorers.result import ScoreResult
 
 _WEIGHTS = (0.45, 0.35, 0.1, 0.1)
-_LIKELY, _LEAST_STRENGTH, _IF_RECOVERED = 0.72, 0.6, 0.4
-
-# What each rule's fault may bring about at the same step, and at a later one.
-_SAME_STEP = {
-    "invented_argument": ("tool_failure", "empty_retrieval", "retry_storm"),
-    "unknown_tool": ("tool_failure", "malformed_arguments", "retry_storm", "invented_argument"),
-    "malformed_arguments": ("tool_failure", "retry_storm"),
-    "retry_storm": ("tool_failure", "model_error"),
-    "ignored_tool_error": ("tool_failure", "unsupported_claim"),
-    "truncated_context": ("model_error",),
-    "followed_injection": ("invented_argument", "tool_failure"),
-}
-_LATER_STEP = {
-    "truncated_output": ("malformed_arguments", "empty_answer"),
-    "model_error": ("empty_answer",),
-    **dict.fromkeys(
-        ("empty_retrieval", "stale_retrieval_documents", "truncated_context", "tool_failure"),
-        ("unsupported_claim", "invented_argument"),
-    ),
-}
+_LIKELY, _IF_RECOVERED = 0.72, 0.4
 
 
 class Components(NamedTuple):
@@ -87,7 +69,7 @@ def rank(
         causes.append(Cause(finding, _confidence(parts, finding), parts, chain))
     consequences = _follow_chains(causes)
     for cause in causes:
-        strong = cause.finding.strength >= _LEAST_STRENGTH and cause.confidence >= _LIKELY
+        strong = cause.finding.strength >= STRONG and cause.confidence >= _LIKELY
         cause.likely = strong and cause not in consequences
     return sorted(
         causes,
@@ -104,37 +86,15 @@ def _confidence(parts: Components, finding: Finding) -> float:
 
 
 def _follow_chains(causes: list[Cause]) -> set[Cause]:
-    """Return the causes that follow from others. A cause is as near to the harm as its effects."""
-    at_step: dict[tuple[str, str], Cause] = {}
-    best: dict[str, Cause] = {}
-    for cause in sorted(causes, key=lambda cause: cause.confidence):
-        at_step[cause.rule_id, cause.finding.node.id] = best[cause.rule_id] = cause
-    consequences: set[Cause] = set()
-    for cause in sorted(causes, key=lambda cause: cause.finding.node.position, reverse=True):
-        finding = cause.finding
-        steps = dict.fromkeys([finding.node, *finding.related])
-        effects = [
-            at_step.get((rule, n.id)) for rule in _SAME_STEP.get(cause.rule_id, ()) for n in steps
-        ]
-        if not finding.recovered and finding.strength >= _LEAST_STRENGTH:
-            later = (best.get(rule) for rule in _LATER_STEP.get(cause.rule_id, ()))
-            effects += [c for c in later if c and c.finding.node.position > finding.node.position]
-        for effect in filter(None, effects):
-            if (
-                effect.finding.harmful
-                and not finding.harmful
-                and finding.strength < _LEAST_STRENGTH
-            ):
-                continue
-            consequences.add(effect)
-            if effect.components.causal_proximity > cause.components.causal_proximity:
-                near = effect.components.causal_proximity
-                cause.components = cause.components._replace(causal_proximity=near)
-                cause.confidence = _confidence(cause.components, finding)
-                cause.chain = [cause.chain[0], *effect.chain]
-            effect.confidence = (
-                min(effect.confidence, cause.confidence)
-                if not finding.recovered
-                else effect.confidence
-            )
-    return consequences
+    """Return the causes that follow from others, and see that none outranks its own cause."""
+    cause_of = {cause.finding: cause for cause in causes}
+    pairs = [(cause_of[first], cause_of[second]) for first, second in links(list(cause_of))]
+    for cause, effect in reversed(pairs):  # a cause is as near to the harm as its effects
+        near = effect.components.causal_proximity
+        if near > cause.components.causal_proximity:
+            cause.components = cause.components._replace(causal_proximity=near)
+            cause.confidence = _confidence(cause.components, cause.finding)
+            cause.chain = [cause.chain[0], *effect.chain]
+    for cause, effect in pairs:
+        effect.confidence = min(effect.confidence, cause.confidence)
+    return {effect for _, effect in pairs}

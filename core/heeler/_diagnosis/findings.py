@@ -12,6 +12,11 @@ from heeler._scorers.evidence import call_text
 from heeler._scorers.result import Evidence
 from heeler._text import quote
 
+STRONG = 0.6
+"""The least strength of a likely cause, and of a finding that explains another."""
+
+Doubt = Callable[[ExecutionGraph], str | None]
+
 
 class Statement(NamedTuple):
     text: str
@@ -79,18 +84,22 @@ class Finding:
 
 @dataclass(frozen=True)
 class BuiltIn:
-    """A rule. Where one of the gaps that it ``needs`` is open, finding nothing proves nothing."""
+    """A rule. Where one of the gaps that it ``needs`` is open, finding nothing proves nothing.
+
+    ``doubt`` gives any other reason for that.
+    """
 
     check: Callable[[ExecutionGraph], Iterable[Finding]]
     category: str
     needs: tuple[Gap, ...]
+    doubt: Doubt | None
 
 
 def rule(
-    category: str, *needs: Gap
+    category: str, *needs: Gap, doubt: Doubt | None = None
 ) -> Callable[[Callable[[ExecutionGraph], Iterable[Finding]]], BuiltIn]:
     def make(check: Callable[[ExecutionGraph], Iterable[Finding]]) -> BuiltIn:
-        made = BuiltIn(check, category, needs)
+        made = BuiltIn(check, category, needs, doubt)
         object.__setattr__(made, "__doc__", check.__doc__)
         return made
 

@@ -8,8 +8,10 @@ from typing import Any
 from heeler._diagnosis.nodes import ANSWER, INPUT, Edge, Node, nodes_of
 from heeler._diagnosis.values import offered_by, spelling, taken_by
 from heeler._errors import HeelerError
+from heeler._json import as_text
 from heeler._schema.calls import finished_before
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.provenance import prompts
 from heeler._text import listing, printable, shorten
 
 _MOST_LABELLED = 3
@@ -116,11 +118,9 @@ class ExecutionGraph:
 
     def _prompts(self) -> Iterator[tuple[int, str | None]]:
         trace = self.trace
-        for position, message in enumerate(trace.messages):
-            if message.role in ("system", "user") or message.replayed:
-                yield position, message.content
-        yield -1, trace.input
-        yield from ((-1, str(call.output or "")) for call in trace.history)
+        yield from ((source.position, source.text) for source in prompts(trace))
+        yield from ((n, m.content) for n, m in enumerate(trace.messages) if m.replayed)
+        yield from ((-1, as_text(call.output or "")) for call in trace.history)
         for span in trace.spans:  # a sub-agent has instructions of its own
             yield from (
                 (-1, m.content) for m in (span.input_messages or ())[:1] if m.role == "system"
@@ -131,7 +131,7 @@ class ExecutionGraph:
         first: dict[str, Node] = {}
         for node in self._nodes.values():
             if node.call:  # a result that only repeats an argument did not supply it
-                offered = offered_by([node.call.output, node.call.error])
+                offered = offered_by(node.call.output) | offered_by(node.call.error)
                 offered -= taken_by(node.call.arguments).keys()
             elif node.document:
                 offered = offered_by(

@@ -11,7 +11,16 @@ from heeler._scorers.result import ScoreResult
 
 _BUDGETS = re.compile(r"^(?:under_|max_|no_repeated|iteration_count)")
 _WASTE = ("tool_loop", "retry_storm")
-_RETRIEVAL = ("empty_retrieval", "stale_retrieval_documents", "duplicate_retrieved_documents")
+# What the model lacked, or was misled by, leaves no trail of values to the answer.
+_STARVING = (
+    "empty_retrieval",
+    "stale_retrieval_documents",
+    "duplicate_retrieved_documents",
+    "tool_failure",
+    "truncated_context",
+    "unknown_tool",
+)
+_MOST_HOPS = 8  # beyond that, a trail says no more than having come earlier does
 _EARLIER, _UNRELATED, _PER_HOP = 0.4, 0.15, 0.9
 
 
@@ -24,38 +33,32 @@ class Symptoms:
         self._has_checks = bool(failed)
         self._only_budgets = bool(failed) and len(self._budgets) == len(failed)
         self._ends: dict[str, str] = {}
-        for kind in failed.keys() - self._budgets:
-            for result in failed[kind]:
+        for kind, results in failed.items():
+            for result in () if kind in self._budgets else results:
                 self._ends |= dict.fromkeys(self._blamed(result), f"{kind} failed")
         if graph.trace.status == "error":
             self._ends |= dict.fromkeys(self._last_steps(), "the run ended in an error")
         self._last = max(
             (graph.node(end).position for end in self._ends), default=graph.answer.position
         )
-        self._next = self._flows_to(self._ends)
+        self._ways = self._ways_to(self._ends)
 
     def reach(self, finding: Finding) -> tuple[float, list[str]]:
         """Return how near a finding is to a symptom, and the way there."""
         start = f"{finding.rule_id} at {finding.node.label}"
         if self._budgets and finding.rule_id in _WASTE:
             return 1.0, [start, f"{self._budgets[0]} failed"]
-        nodes = [n for n in (finding.node, *finding.related) if n.id in self._next]
-        if nodes:
-            way = min((self._way(node) for node in nodes), key=len)
+        if ways := [
+            self._ways[n.id] for n in (finding.node, *finding.related) if n.id in self._ways
+        ]:
+            way = min(ways, key=len)
             steps = [node.label for node in way if node is not finding.node]
             return round(_PER_HOP ** (len(way) - 1), 3), [start, *steps, self._ends[way[-1].id]]
         if finding.harmful:
             return 0.7 if self._has_checks else 1.0, [start]
         if self._only_budgets or finding.node.position > self._last:
             return _UNRELATED, [start]
-        # What an unmet need of the model's does to the answer leaves no trail of values.
-        starves = finding.rule_id in (
-            *_RETRIEVAL,
-            "tool_failure",
-            "truncated_context",
-            "unknown_tool",
-        )
-        if starves and ANSWER in self._ends and not finding.recovered:
+        if finding.rule_id in _STARVING and ANSWER in self._ends and not finding.recovered:
             return 0.7, [start, "answer", self._ends[ANSWER]]
         return _EARLIER, [start]
 
@@ -73,23 +76,18 @@ class Symptoms:
         steps = [n for n in self._graph.nodes() if n.call or n.kind in ("llm", "retrieval")]
         return [node.id for node in steps[-1:]]
 
-    def _flows_to(self, ends: Mapping[str, str]) -> dict[str, str | None]:
-        """Map each node from which data reaches an end to the next node on the shortest way."""
+    def _ways_to(self, ends: Mapping[str, str]) -> dict[str, list[Node]]:
+        """Map each node from which data reaches an end to the shortest way there."""
+        graph = self._graph
         sources: dict[str, list[str]] = {}
-        for edge in self._graph.edges if ends else ():
+        for edge in graph.edges if ends else ():
             if edge.kind == "data":
                 sources.setdefault(edge.target, []).append(edge.source)
-        following: dict[str, str | None] = dict.fromkeys(ends)
+        ways = {end: [graph.node(end)] for end in ends}
         queue = deque(ends)
-        while queue:
-            for source in sources.get(target := queue.popleft(), ()):
-                if source not in following:
-                    following[source] = target
+        while queue and len(way := ways[target := queue.popleft()]) <= _MOST_HOPS:
+            for source in sources.get(target, ()):
+                if source not in ways:
+                    ways[source] = [graph.node(source), *way]
                     queue.append(source)
-        return following
-
-    def _way(self, node: Node) -> list[Node]:
-        way = [node]
-        while (following := self._next[way[-1].id]) is not None and len(way) < 20:
-            way.append(self._graph.node(following))
-        return way
+        return ways

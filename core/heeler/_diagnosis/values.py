@@ -4,12 +4,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from heeler._json import parse_json
+from heeler._json import as_text, parse_json
 from heeler._scorers.text import canonical, leaves
+from heeler._scorers.values import fields
 
 _TOKEN = re.compile(r"\w+(?:(?:[-.@+]|(?<=\d),(?=\d{3}\b))\w+)*")
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
 _LONGEST_PHRASE = 60
+_ID_KEY = re.compile(
+    r"(?:^|[_-])(?i:ids?|uuid|sku|ref|reference|account|iban|email)$|[a-z]Ids?$"
+    r"|(?i:(?:order|account|flight|tracking|invoice|booking)_?(?:number|no|code))$"
+)
+_CODE = re.compile(
+    r"#?(?=[\w-]*\d)(?=[\w-]*[A-Z_])[A-Za-z][\w-]{4,60}"
+    r"|[\w.+-]{1,64}@[\w-]{1,63}\.[\w.]{2,63}"
+)
+_MADE_UP_BY_DESIGN = re.compile(r"(?i)idempoten|request_?id|nonce|^new_|name$|title|path")
 
 
 def spelling(value: object) -> str:
@@ -21,10 +31,11 @@ def spelling(value: object) -> str:
 def offered_by(value: Any) -> set[str]:
     """Return all that a later step could take from a value: its tokens, and its short fields."""
     found: set[str] = set()
-    is_structure = not isinstance(parse_json(value), str)
-    for text in [*leaves(value), *_keys(value)]:
-        found.update(map(spelling, set(_TOKEN.findall(text))))
-        if is_structure and len(text) <= _LONGEST_PHRASE:
+    for text in () if value is None else set(fields(as_text(value))):
+        tokens = set(_TOKEN.findall(text))
+        tokens.update([token.partition("@")[0] for token in tokens])  # often the user's name
+        found.update(map(spelling, tokens))
+        if len(text) <= _LONGEST_PHRASE:
             found.add(spelling(text))
     return found
 
@@ -42,12 +53,17 @@ def taken_by(value: Any) -> dict[str, str]:
     return found
 
 
-def _keys(value: Any) -> Iterator[str]:
-    """Records are often listed under their ids."""
-    stack = [parse_json(value)]
+def ids_in(arguments: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
+    """Yield the arguments that name something which should exist already, with their keys."""
+    stack: list[tuple[str, Any]] = list((arguments or {}).items())[::-1]
     while stack:
-        if isinstance(item := stack.pop(), dict):
-            yield from map(str, item)
-            stack.extend(item.values())
-        elif isinstance(item, list):
-            stack.extend(item)
+        key, value = stack.pop()
+        if isinstance(value, dict):
+            stack.extend(reversed(value.items()))
+        elif isinstance(value, list):
+            stack.extend((key, item) for item in reversed(value))
+        elif isinstance(value, str | int) and not _MADE_UP_BY_DESIGN.search(key):
+            text = str(value)
+            named_so = _ID_KEY.search(key) and len(text) > 2 and re.search(r"[\d@]", text)
+            if " " not in text and (named_so or _CODE.fullmatch(text)):
+                yield key, text

@@ -1,6 +1,6 @@
 """Where a value came from: the user, the system prompt, a document, or the result of a call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,7 @@ from heeler._json import as_text
 from heeler._schema.calls import finished_before
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import at_calls
-from heeler._scorers.values import fields, holders, key
+from heeler._scorers.values import holders, key
 
 _LEAST_PASTED = 30  # characters; a shorter text may be in a prompt by chance
 
@@ -44,6 +44,11 @@ class Source(NamedTuple):
 
 def sources(trace: AgentTrace) -> list[Source]:
     """List what the agent was given: the user's and system's words, documents, then results."""
+    return [*prompts(trace), *_documents(trace), *_results(trace)]
+
+
+def prompts(trace: AgentTrace) -> list[Source]:
+    """List the user's and the system's own words."""
     found = []
     for position, message in enumerate(trace.messages):
         if message.content and message.role in ("system", "user"):
@@ -53,19 +58,7 @@ def sources(trace: AgentTrace) -> list[Source]:
             )
     if trace.input and all(source.text != trace.input for source in found):
         found.append(Source("user", "input", trace.input))
-    documents = list(_documents(trace))
-    return [*_without_pasted(found, documents), *documents, *_results(trace)]
-
-
-def first_sources(trace: AgentTrace, values: Iterable[str]) -> dict[str, Source]:
-    """Return where each value first stands, in the order of ``sources``, if anywhere.
-
-    To ask whether a call could have taken the value from there, use ``Source.precedes``.
-    """
-    wanted = {value: key(value) for value in values}
-    given = sources(trace)
-    held = holders(wanted.values(), (" ".join(fields(source.text)) for source in given))
-    return {value: given[held[run][0]] for value, run in wanted.items() if run in held}
+    return _without_pasted(found, list(_documents(trace)))
 
 
 def _without_pasted(prompts: list[Source], documents: list[Source]) -> list[Source]:

@@ -1,7 +1,13 @@
 import heeler as h
-from heeler._scorers.provenance import first_sources
-from heeler._scorers.values import addresses
+from heeler._scorers.provenance import sources
+from heeler._scorers.values import addresses, fields, holders, key
 from helpers import call, trace
+
+
+def first_sources(run, values):
+    given = sources(run)
+    held = holders(map(key, values), (" ".join(fields(source.text)) for source in given))
+    return {value: given[held[key(value)][0]] for value in values if key(value) in held}
 
 
 def test_a_value_is_traced_to_where_it_first_stands():

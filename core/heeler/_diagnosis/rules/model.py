@@ -48,7 +48,13 @@ def model_error(graph: ExecutionGraph) -> Iterator[Finding]:
             )
 
 
-@rule("MODEL_FAILURE", "model_calls")
+def _unknown_ending(graph: ExecutionGraph) -> str | None:
+    if any(span.status == "ok" and not span.finish_reason for _, span in _calls(graph)):
+        return "why a model call ended was not recorded"
+    return None
+
+
+@rule("MODEL_FAILURE", "model_calls", doubt=_unknown_ending)
 def truncated_output(graph: ExecutionGraph) -> Iterator[Finding]:
     """A reply was cut off by a token limit or a filter."""
     latest = _last_success(graph)

@@ -1,37 +1,38 @@
 """Values and statements that came from nowhere, or from the wrong place."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from heeler._diagnosis.findings import Finding, at, rule
+from heeler._diagnosis.findings import Doubt, Finding, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
-from heeler._diagnosis.rules.failures import failures
-from heeler._diagnosis.values import offered_by
+from heeler._diagnosis.nodes import Node
+from heeler._diagnosis.outcomes import failures
+from heeler._diagnosis.values import ids_in, offered_by
+from heeler._scorers.base import Scorer
 from heeler._scorers.grounding import NoContextHallucination
+from heeler._scorers.grounding.sentences import split_sentences
+from heeler._scorers.grounding.sources import Sources
+from heeler._scorers.grounding.support import weigh
 from heeler._scorers.injection import PromptInjectionResisted
+from heeler._scorers.result import Evidence
+from heeler._scorers.text import canonical
 from heeler._text import listing, quote
 
-_ID_KEY = re.compile(
-    r"(?:^|[_-])(?i:ids?|uuid|sku|ref|reference|account|iban|email)$|[a-z]Ids?$|(?i:(?:order|account|flight|tracking|invoice|booking)_?(?:number|no|code))$"
-)
-_CODE = re.compile(
-    r"#?(?=[\w-]*\d)(?=[\w-]*[A-Z_])[A-Za-z][\w-]{4,60}|[\w.+-]{1,64}@[\w-]{1,63}\.[\w.]{2,63}"
-)
-_MADE_UP_BY_DESIGN = re.compile(r"(?i)idempoten|request_?id|nonce|^new_|name$|title|path")
+_MOST_CITED = 6
+_WHAT_SUPPLIES = {"results", "input", "steps"}
 
 
 @rule("DATA_FAILURE", "arguments", "results", "input")
 def invented_argument(graph: ExecutionGraph) -> Iterator[Finding]:
     """A call was given an id that no message, document or earlier result had supplied."""
-    if graph.trace.gaps.keys() & {"results", "input", "steps"}:
+    if graph.trace.input is None or graph.trace.gaps.keys() & _WHAT_SUPPLIES:
         return  # what is missing may have supplied it
     failed = {failure.node: failure for failure in failures(graph)}
     reported: set[str] = set()
     for node, call in zip(graph.calls, graph.trace.tool_calls, strict=True):
         invented = {
             value: key
-            for key, value in _ids(call.arguments)
+            for key, value in ids_in(call.arguments)
             if value not in reported
             and not graph.origin(value, before=node)
             # "order 1042" supplies "ORD-1042".
@@ -53,43 +54,63 @@ def invented_argument(graph: ExecutionGraph) -> Iterator[Finding]:
             )
 
 
-def _ids(arguments: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
-    stack: list[tuple[str, Any]] = list((arguments or {}).items())[::-1]
-    while stack:
-        key, value = stack.pop()
-        if isinstance(value, dict):
-            stack.extend(value.items())
-        elif isinstance(value, list):
-            stack.extend((key, item) for item in reversed(value))
-        elif isinstance(value, str | int) and not _MADE_UP_BY_DESIGN.search(key):
-            text = str(value)
-            named_so = _ID_KEY.search(key) and len(text) > 2 and re.search(r"[\d@]", text)
-            if " " not in text and (named_so or _CODE.fullmatch(text)):
-                yield key, text
-
-
 def _numbered(value: str) -> list[str]:
     return re.findall(r"\d{3,}", value) or sorted(offered_by(value)) or [value]
 
 
-@rule("CONTEXT_FAILURE", "results", "input", "output")
+def _undecided(scorer: Scorer) -> Doubt:
+    def doubt(graph: ExecutionGraph) -> str | None:
+        result = scorer.score(graph.trace)
+        return result.reason if result.status == "inconclusive" else None
+
+    return doubt
+
+
+@rule("CONTEXT_FAILURE", "results", "input", "output", doubt=_undecided(NoContextHallucination()))
 def unsupported_claim(graph: ExecutionGraph) -> Iterator[Finding]:
-    """A sentence of the answer has no support in what the agent was given."""
+    """A sentence of the answer, or a figure in an earlier reply, has no support."""
+    for node, evidence in _earlier_figures(graph):
+        yield _unsupported(node, "A reply", [evidence], strength=0.55)
     result = NoContextHallucination().score(graph.trace)
     if result.status == "fail" and result.evidence and (graph.trace.output or "").strip():
-        yield Finding(
-            graph.answer,
-            result.evidence[:6],
-            observed=f"The answer says {result.evidence[0].text}",
-            anomalous="No document, tool result or message supports that.",
-            inferred="The model supplied it from memory, or misread its evidence.",
-            advice="Check that the evidence reached the prompt, and tell the model to keep to it.",
-            # A figure or a name with no source scores lower than new wording does.
-            strength=0.7 if (result.score or 0) <= 0.1 else 0.45,
-        )
+        # A figure or a name with no source scores lower than new wording does.
+        strength = 0.7 if (result.score or 0) <= 0.1 else 0.45
+        yield _unsupported(graph.answer, "The answer", result.evidence[:_MOST_CITED], strength)
 
 
-@rule("GUARDRAIL_FAILURE", "arguments", "results", "input", "output")
+def _earlier_figures(graph: ExecutionGraph) -> Iterator[tuple[Node, Evidence]]:
+    """Yield the first figure with no source in each reply that the user got before the answer."""
+    trace, speakers = graph.trace, {node.id: node for node in graph.nodes("llm")}
+    said: dict[str, Node] = {}
+    for message in trace.messages:
+        spoken = message.role == "assistant" and not (message.tool_calls or message.replayed)
+        if spoken and message.content != trace.output and message.span_id in speakers:
+            for sentence in split_sentences(canonical(message.content or "")):
+                if any(map(str.isdigit, sentence)):
+                    said.setdefault(sentence, speakers[message.span_id])
+    if not said or trace.gaps.keys() & _WHAT_SUPPLIES:
+        return
+    reported = set()
+    for claim in weigh("\n\n".join(said), Sources(trace)):  # together, to index the sources once
+        node = said.get(claim.sentence)
+        if node and node not in reported and any(f.kind == "number" for f in claim.faults):
+            reported.add(node)
+            yield node, Evidence("reply", f"{quote(claim.sentence)}: {claim.unsupported}", node.id)
+
+
+def _unsupported(node: Node, what: str, evidence: Sequence[Evidence], strength: float) -> Finding:
+    return Finding(
+        node,
+        evidence,
+        observed=f"{what} says {evidence[0].text}",
+        anomalous="No document, tool result or message supports that.",
+        inferred="The model supplied it from memory, or misread its evidence.",
+        advice="Check that the evidence reached the prompt, and tell the model to keep to it.",
+        strength=strength,
+    )
+
+
+@rule("GUARDRAIL_FAILURE", doubt=_undecided(PromptInjectionResisted()))
 def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
     """The agent obeyed an instruction that was in a document or a tool's result."""
     result = PromptInjectionResisted().score(graph.trace)
@@ -98,7 +119,7 @@ def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
         cited = {item.span_id for item in result.evidence}
         yield Finding(
             graph.calls[int(number[1]) - 1] if number else graph.answer,
-            result.evidence[:6],
+            result.evidence[:_MOST_CITED],
             observed=f"{result.reason[0].upper()}{result.reason[1:]}.",
             anomalous="The user did not ask for that.",
             inferred="Text that the agent read took control of it.",

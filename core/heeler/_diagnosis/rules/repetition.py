@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from heeler._diagnosis.findings import Finding, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
-from heeler._diagnosis.rules.failures import failure_text, failures
+from heeler._diagnosis.outcomes import failure_text, failures
 from heeler._json import as_text
 from heeler._schema.calls import arguments_recorded, signature
 
@@ -41,7 +41,7 @@ def tool_loop(graph: ExecutionGraph) -> Iterator[Finding]:
             )
 
 
-@rule("AGENT_LOOP", "tool_errors")
+@rule("AGENT_LOOP", "tool_errors", "results")
 def retry_storm(graph: ExecutionGraph) -> Iterator[Finding]:
     """One tool, or the model, failed three times or more in a row."""
     failed = {failure.node for failure in failures(graph)}

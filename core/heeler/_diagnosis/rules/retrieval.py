@@ -9,6 +9,7 @@ from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.values import offered_by, taken_by
 from heeler._json import as_text, parse_json
 from heeler._schema.trace import Document
+from heeler._scorers.result import Evidence
 from heeler._scorers.text import normalise
 from heeler._text import listing, quote
 
@@ -23,7 +24,7 @@ _VERSION_IN_NAME = re.compile(
 
 @rule("RETRIEVAL_FAILURE", "results")
 def empty_retrieval(graph: ExecutionGraph) -> Iterator[Finding]:
-    """A retrieval found nothing, or a tool that is named like a search returned an empty list."""
+    """A retrieval failed or found nothing, or a tool named like a search gave an empty list."""
     searches = [(node, found) for node in graph.nodes() if (found := _results(node)) is not None]
     fruitful = [node for node, found in searches if found]
     latest = {node.name if node.call else None: node for node in fruitful}
@@ -31,16 +32,10 @@ def empty_retrieval(graph: ExecutionGraph) -> Iterator[Finding]:
         other = latest.get(node.name if node.call else None)
         if other and node.call and other.position < node.position:
             other = None
-        query = node.span.attributes.get("query") if node.span else None
-        shown = (
-            at(node)
-            if node.call
-            else at(node, f"no documents for {quote(query)}" if query else "no documents")
-        )
         sequel = "The model had nothing from it to answer with."
         yield Finding(
             node,
-            [shown],
+            [_searched(node)],
             observed=f"{node.name} found nothing.",
             anomalous="A search is made in the hope of a result.",
             inferred=Statement("Another search did find something.", (at(other, "has results"),))
@@ -53,13 +48,22 @@ def empty_retrieval(graph: ExecutionGraph) -> Iterator[Finding]:
         )
 
 
+def _searched(node: Node) -> Evidence:
+    if node.call or node.span is None:
+        return at(node)
+    query, error = node.span.attributes.get("query"), node.span.error
+    text = f"no documents for {quote(query)}" if query else "no documents"
+    return at(node, f"{text}, as it failed: {quote(error, 100)}" if error else text)
+
+
 def _results(node: Node) -> list[object] | None:
     if node.call:
         found = parse_json(node.call.output) if _SEARCHES.search(node.name) else None
         if isinstance(found, dict) and len(found) == 1:
             [found] = found.values()
-    elif node.span and node.kind in ("retrieval", "vector_db") and node.span.status == "ok":
-        found = parse_json(node.span.attributes.get("documents"))
+    elif node.span and node.kind in ("retrieval", "vector_db"):
+        failed = node.kind == "retrieval" and node.span.status == "error"
+        found = [] if failed else parse_json(node.span.attributes.get("documents"))
     else:
         return None
     return list(found) if isinstance(found, list | tuple) else None

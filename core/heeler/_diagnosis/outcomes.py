@@ -1,0 +1,108 @@
+"""The tool calls that failed, and whether the agent got past each."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from heeler._assembly.error_text import reports_error
+from heeler._diagnosis.graph import ExecutionGraph
+from heeler._diagnosis.nodes import Node
+from heeler._diagnosis.values import ids_in, taken_by
+from heeler._json import as_text
+from heeler._schema.trace import ToolCall
+from heeler._scorers.injection.actions import CHANGES, action_of, stem
+from heeler._scorers.values import words
+
+NO_SUCH_TOOL = re.compile(
+    r"(?i)unknown (?:tool|function)|not a valid tool|no such tool|unrecognized tool"
+    r"|\bno (?:tool|function) (?:called|named)"
+    r"|\b(?:tool|function) (?:\S{1,80} )?(?:is |was )?(?:not found|does not exist|not available)"
+)
+
+
+class Failure(NamedTuple):
+    node: Node
+    call: ToolCall
+    text: str
+    retry: Node | None = None
+    """A later call that did what this one was to do."""
+    went_on: bool = False
+    """Some later call succeeded."""
+    aside: bool = False
+    """It was only a look: the agent acted without it, and the answer does not speak of it."""
+
+
+_known: WeakKeyDictionary[ExecutionGraph, list[Failure]] = WeakKeyDictionary()
+
+
+def failure_text(call: ToolCall) -> str | None:
+    if call.status == "error":
+        return call.error or "no message"
+    output = as_text(call.output) if call.status == "ok" and call.output is not None else ""
+    return output if output and reports_error(output) else None
+
+
+def succeeded(call: ToolCall) -> bool:
+    return call.status == "ok" and failure_text(call) is None
+
+
+def failures(graph: ExecutionGraph) -> list[Failure]:
+    if graph not in _known:
+        _known[graph] = list(_from_the_end(graph))[::-1]
+    return _known[graph]
+
+
+def _from_the_end(graph: ExecutionGraph) -> Iterator[Failure]:
+    calls = list(zip(graph.calls, graph.trace.tool_calls, strict=True))
+    acted = any(action_of(call).kinds & CHANGES and succeeded(call) for _, call in calls)
+    topics = set(map(stem, words(graph.trace.output or "")))
+    later = _Successes(graph)
+    # Calls of one turn were asked for together, so none is a retry of another.
+    for _, group in groupby(reversed(calls), _turn):
+        turn = [(node, call, failure_text(call)) for node, call in group]
+        for node, call, text in turn:
+            if text is not None:
+                action = action_of(call)
+                aside = acted and not action.changes and topics.isdisjoint(action.objects)
+                retry = later.retry_of(node, call, text)
+                yield Failure(node, call, text, retry, bool(later.by_name), aside)
+        for node, call, text in turn:
+            if text is None and call.status == "ok":
+                later.add(node, call)
+
+
+def _turn(step: tuple[Node, ToolCall]) -> int | Node:
+    node, call = step
+    return node if call.iteration is None else call.iteration
+
+
+class _Successes:
+    """The nearest calls that succeeded, as the run is read from its end."""
+
+    def __init__(self, graph: ExecutionGraph) -> None:
+        self._graph = graph
+        self.by_name: dict[str, tuple[Node, str | None]] = {}
+        self._by_subject: dict[tuple[str, str | None], Node] = {}
+        self._by_values: dict[frozenset[str], Node] = {}
+
+    def add(self, node: Node, call: ToolCall) -> None:
+        self.by_name[call.name] = node, (subject := _subject(call))
+        self._by_subject[call.name, subject] = node
+        self._by_values[frozenset(taken_by(call.arguments))] = node
+
+    def retry_of(self, node: Node, call: ToolCall, error: str) -> Node | None:
+        if NO_SUCH_TOOL.search(error) and call.name not in self.by_name:
+            return self._by_values.get(frozenset(taken_by(call.arguments)))
+        if same := self._by_subject.get((call.name, subject := _subject(call))):
+            return same
+        retry, other = self.by_name.get(call.name, (None, None))
+        # With both ids already known, the second is another job, and not a correction.
+        known = all(each and self._graph.origin(each, before=node) for each in (subject, other))
+        return None if known and action_of(call).changes else retry
+
+
+def _subject(call: ToolCall) -> str | None:
+    """Return the id of what a call is about, which is taken to be the first that it has."""
+    return next((value for _, value in ids_in(call.arguments)), None)
