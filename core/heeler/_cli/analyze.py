@@ -1,5 +1,6 @@
 """``heeler analyze``."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -7,12 +8,17 @@ import msgspec
 
 from heeler._cli.one_trace import Finder, cases_for, checks_of, passing_run, show, trace_options
 from heeler._cli.output import write_out
-from heeler._diagnosis.analysis import Analysis, analyze as analyze_trace
+from heeler._diagnosis.analysis import analyze as analyze_trace
+from heeler._diagnosis.explain import Explanation, explain, named_model
 from heeler._diagnosis.graph import ExecutionGraph
-from heeler._errors import ProblemsError
+from heeler._errors import HeelerError, ProblemsError
 from heeler._json import dumps
 from heeler._reports.diagnosis_lines import analysis_lines
+from heeler._reports.lines import Line
+from heeler._scorers.judge.models import Model
 from heeler._scorers.masking import Masker
+
+_OLLAMA = "openai:qwen3:8b@http://localhost:11434/v1"
 
 
 @click.command()
@@ -20,6 +26,8 @@ from heeler._scorers.masking import Masker
 @click.option("--against", metavar="TRACE", help="A good run to compare with.")
 @click.option("--graph", type=click.Choice(["json", "mermaid"]), help="Write only the graph.")
 @click.option("--json", "as_json", is_flag=True, help="Write the analysis as JSON.")
+@click.option("--explain", "explaining", is_flag=True, help="Have a model narrate the findings.")
+@click.option("--model", metavar="PLUGIN:NAME", help=f"That model. For Ollama: {_OLLAMA}")
 @click.option("-v", "--verbose", is_flag=True, help="Show every finding in full.")
 def analyze(
     reference: str,
@@ -27,6 +35,8 @@ def analyze(
     against: str | None,
     graph: str | None,
     as_json: bool,
+    explaining: bool,
+    model: str | None,
     verbose: bool,
     **reading: Any,
 ) -> None:
@@ -35,6 +45,7 @@ def analyze(
     TRACE is a file, or FILE#ID. With --suite, suspects are ranked against the checks that fail, and
     a passing run in the same file is compared. Findings do not change the exit status.
     """
+    narrator = _narrator(model, explaining=explaining, graph=graph)
     finder = Finder(**reading)
     trace = finder.one(reference)
     if graph:
@@ -47,16 +58,45 @@ def analyze(
         good = passing_run(trace, cases, finder.beside(reference))
     analysis = analyze_trace(trace, checks=checks_of(cases), against=good)
     masker = Masker(checks_of(cases), trace)
-    if as_json:
-        write_out("-", [_json(_masked(analysis.to_dict(), masker))])
-    else:
+    problems = [f"the rule {name} broke: {why}" for name, why in analysis.errors.items()]
+    if not as_json:  # before the model is asked, since it may be slow
         show(analysis_lines(analysis, verbose=verbose), masker)
-    _report_broken_rules(analysis)
+    told = None
+    try:
+        told = explain(analysis, narrator, masked_by=checks_of(cases)) if narrator else None
+    except HeelerError as error:
+        problems.append(masker.text(str(error)))
+    if as_json:
+        extra = {"explanation": told and _explanation_data(told)} if narrator else {}
+        write_out("-", [_json(_masked(analysis.to_dict() | extra, masker))])
+    elif told:
+        show(_explanation_lines(told), masker)
+    if narrator and not analysis.causes:
+        click.echo("There is nothing to explain, so the model was not asked.", err=True)
+    if problems:
+        raise ProblemsError(*problems)
 
 
-def _report_broken_rules(analysis: Analysis) -> None:
-    if analysis.errors:
-        raise ProblemsError(*(f"the rule {k} broke: {why}" for k, why in analysis.errors.items()))
+def _narrator(model: str | None, *, explaining: bool, graph: str | None) -> Model | None:
+    if explaining and graph:
+        raise click.UsageError("--graph writes only the graph, so it cannot go with --explain")
+    if explaining and model is None:
+        raise click.UsageError(f"--explain needs --model; for a local Ollama, such as {_OLLAMA}")
+    if model is not None and not explaining:
+        raise click.UsageError("--model does nothing without --explain")
+    return None if model is None else named_model(model)
+
+
+def _explanation_lines(told: Explanation) -> Iterator[Line]:
+    yield from ([], [("Explanation", "bold"), (" (a model's words, which may be wrong)", "dim")])
+    yield [(f"   {told.text}", "")]
+    for name, (where, text, span_id) in told.evidence.items():
+        span = f"  [span {span_id}]" if span_id else ""
+        yield [(f"   {f'[{name}]':10}", "dim"), (f"{where}: {text}", ""), (span, "dim")]
+
+
+def _explanation_data(told: Explanation) -> dict[str, Any]:
+    return {"text": told.text, "evidence": {n: e._asdict() for n, e in told.evidence.items()}}
 
 
 def _masked(value: Any, masker: Masker) -> Any:
