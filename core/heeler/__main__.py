@@ -1,3 +1,4 @@
 from heeler._cli.main import main
 
-main(prog_name="heeler")
+if __name__ == "__main__":  # a worker process imports this file again
+    main(prog_name="heeler")

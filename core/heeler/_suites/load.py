@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from heeler._config import read_config
 from heeler._errors import HeelerError
@@ -40,6 +41,16 @@ def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | 
             _claim_name(item, path, origins)
             suite.append(_anchored(item, path.parent))
     return suite
+
+
+def build_checks(asserts: list[dict[str, Any]]) -> list[Scorer]:
+    """Make the checks of a suite's ``asserts``, already decoded, from a source that is not trusted.
+
+    Only built-in kinds are allowed, and no judge, so none runs code, reads a file or calls a model.
+    """
+    from heeler._suites.inline import InlineAsserts
+
+    return InlineAsserts().checks(asserts)
 
 
 def project_catalogue(plugins: Sequence[str]) -> Catalogue:

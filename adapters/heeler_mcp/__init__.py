@@ -1,0 +1,1 @@
+"""``heeler mcp``: checks and diagnosis as tools for a coding agent."""
