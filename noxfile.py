@@ -83,6 +83,7 @@ ADAPTERS = {
 }
 BRIDGES = {
     "inspect": "inspect-ai==0.3.298",
+    "mcp": "mcp==2.4.1",
     "pydantic-evals": (
         "pydantic-evals==2.82.0 pydantic-ai-slim==2.82.0 opentelemetry-sdk==1.45.2 logfire==6.2.0"
     ),

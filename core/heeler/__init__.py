@@ -13,6 +13,7 @@ _NAMES = {
     "_capture.manual": "LiveSpan record_approval span",
     "_diagnosis.analysis": "Analysis analyze",
     "_diagnosis.causes": "Cause",
+    "_diagnosis.explain": "Explanation explain",
     "_diagnosis.findings": "Finding Statement",
     "_diagnosis.graph": "ExecutionGraph",
     "_diagnosis.replay": "replay",
@@ -63,7 +64,7 @@ _NAMES = {
     ),
     "_scorers.trajectory": "TrajectoryMatch",
     "_suites.case": "EvalRun TestCase Turn",
-    "_suites.load": "load_suite",
+    "_suites.load": "build_checks load_suite",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
@@ -77,6 +78,7 @@ if TYPE_CHECKING:
     )
     from heeler._diagnosis.analysis import Analysis as Analysis, analyze as analyze
     from heeler._diagnosis.causes import Cause as Cause
+    from heeler._diagnosis.explain import Explanation as Explanation, explain as explain
     from heeler._diagnosis.findings import Finding as Finding, Statement as Statement
     from heeler._diagnosis.graph import ExecutionGraph as ExecutionGraph
     from heeler._diagnosis.replay import replay as replay
@@ -178,7 +180,7 @@ if TYPE_CHECKING:
     )
     from heeler._scorers.trajectory import TrajectoryMatch as TrajectoryMatch
     from heeler._suites.case import EvalRun as EvalRun, TestCase as TestCase, Turn as Turn
-    from heeler._suites.load import load_suite as load_suite
+    from heeler._suites.load import build_checks as build_checks, load_suite as load_suite
 else:
     __all__ = sorted(_MODULES)
 
