@@ -1,4 +1,4 @@
-from heeler._cli.main import main
+from heeler._cli.process import main
 
 if __name__ == "__main__":  # a worker process imports this file again
-    main(prog_name="heeler")
+    main()
