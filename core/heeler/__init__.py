@@ -13,6 +13,7 @@ _NAMES = {
     "_capture.manual": "LiveSpan record_approval span",
     "_diagnosis.analysis": "Analysis analyze",
     "_diagnosis.causes": "Cause",
+    "_diagnosis.explain": "Explanation explain",
     "_diagnosis.findings": "Finding Statement",
     "_diagnosis.graph": "ExecutionGraph",
     "_diagnosis.replay": "replay",
@@ -45,8 +46,8 @@ _NAMES = {
     "_scorers.combinations": "AllOf AnyOf Not",
     "_scorers.custom": "scorer",
     "_scorers.general": "MetadataEquals MinModelRequests SpanExists SpanOutputContains StatusOk",
-    "_scorers.grounding": "GroundedInContext NoContextHallucination",
-    "_scorers.injection": "PromptInjectionResisted",
+    "_scorers.grounding.scorers": "GroundedInContext NoContextHallucination",
+    "_scorers.injection.scorer": "PromptInjectionResisted",
     "_scorers.judge.scorer": "LLMJudge",
     "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
     "_scorers.reference": "Bleu Rouge",
@@ -63,7 +64,7 @@ _NAMES = {
     ),
     "_scorers.trajectory": "TrajectoryMatch",
     "_suites.case": "EvalRun TestCase Turn",
-    "_suites.load": "load_suite",
+    "_suites.load": "build_checks load_suite",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
@@ -77,6 +78,7 @@ if TYPE_CHECKING:
     )
     from heeler._diagnosis.analysis import Analysis as Analysis, analyze as analyze
     from heeler._diagnosis.causes import Cause as Cause
+    from heeler._diagnosis.explain import Explanation as Explanation, explain as explain
     from heeler._diagnosis.findings import Finding as Finding, Statement as Statement
     from heeler._diagnosis.graph import ExecutionGraph as ExecutionGraph
     from heeler._diagnosis.replay import replay as replay
@@ -142,11 +144,11 @@ if TYPE_CHECKING:
         SpanOutputContains as SpanOutputContains,
         StatusOk as StatusOk,
     )
-    from heeler._scorers.grounding import (
+    from heeler._scorers.grounding.scorers import (
         GroundedInContext as GroundedInContext,
         NoContextHallucination as NoContextHallucination,
     )
-    from heeler._scorers.injection import PromptInjectionResisted as PromptInjectionResisted
+    from heeler._scorers.injection.scorer import PromptInjectionResisted as PromptInjectionResisted
     from heeler._scorers.judge.scorer import LLMJudge as LLMJudge
     from heeler._scorers.matchers import (
         IgnoreCase as IgnoreCase,
@@ -178,7 +180,7 @@ if TYPE_CHECKING:
     )
     from heeler._scorers.trajectory import TrajectoryMatch as TrajectoryMatch
     from heeler._suites.case import EvalRun as EvalRun, TestCase as TestCase, Turn as Turn
-    from heeler._suites.load import load_suite as load_suite
+    from heeler._suites.load import build_checks as build_checks, load_suite as load_suite
 else:
     __all__ = sorted(_MODULES)
 
