@@ -1,3 +1,4 @@
 from heeler._cli.process import main
 
-main()
+if __name__ == "__main__":  # a worker process imports this file again
+    main()
