@@ -16,7 +16,7 @@ from heeler._scorers.judge.asking import Asker
 from heeler._scorers.judge.choosing import choose_model
 from heeler._scorers.judge.models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._scorers.judge.question import Question
-from heeler._scorers.judge.record import _ACTIVE
+from heeler._scorers.judge.record import ACTIVE_MARKUP
 from heeler._scorers.masking import Masker
 from heeler._scorers.parameters import wrong
 from heeler._scorers.result import Evidence
@@ -153,5 +153,7 @@ def _ids(text: str) -> set[str]:
 
 
 def _delimited(entries: list[dict[str, Any]]) -> str:
-    lines = _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", "\n".join(map(as_text, entries)))
+    lines = ACTIVE_MARKUP.sub(
+        lambda match: f"\\u{ord(match[0]):04x}", "\n".join(map(as_text, entries))
+    )
     return f"<findings>\n{lines}\n</findings>"

@@ -42,7 +42,7 @@ class Catalogue:
         points = entry_points("scorers")
         if kind in points:
             plugin = load_plugin("scorers", kind)
-            if not (_is_scorer_class(plugin) or isinstance(plugin, FunctionScorer)):
+            if not (is_scorer_class(plugin) or isinstance(plugin, FunctionScorer)):
                 raise HeelerError(f"{points[kind].value} is no Scorer class or @scorer function")
             self._add(kind, points[kind].value, plugin)
         borrowed = self._borrowed.get(kind)
@@ -57,7 +57,7 @@ class Catalogue:
 
     def _add_classes(self, module: ModuleType, names: Iterable[str]) -> None:
         for name in names:
-            if not name.startswith("_") and _is_scorer_class(value := getattr(module, name)):
+            if not name.startswith("_") and is_scorer_class(value := getattr(module, name)):
                 self._add(kind_of(name), f"{module.__name__}.{name}", value)
 
     def _add(self, kind: str, origin: str, factory: Factory) -> None:
@@ -66,5 +66,5 @@ class Catalogue:
             origins[origin] = factory
 
 
-def _is_scorer_class(value: object) -> bool:
+def is_scorer_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, Scorer) and not isabstract(value)

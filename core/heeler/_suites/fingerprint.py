@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from heeler._scorers.base import Scorer
 from heeler._suites.case import TestCase, messages_of
-from heeler._suites.selection import _gist
+from heeler._suites.selection import gist
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -25,7 +25,7 @@ def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
 
 def input_hash(case: TestCase) -> str:
     """Name all that an agent is given: each turn's message and keywords."""
-    turns = [{**given, "user_message": _gist(given["user_message"])} for given in messages_of(case)]
+    turns = [{**given, "user_message": gist(given["user_message"])} for given in messages_of(case)]
     return f"{zlib.crc32(_spelled([sorted(map(repr, turn.items())) for turn in turns])):08x}"
 
 

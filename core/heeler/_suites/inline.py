@@ -5,7 +5,7 @@ from typing import Any
 
 from heeler._errors import HeelerError, unknown
 from heeler._scorers.base import Scorer, kind_of
-from heeler._scorers.catalogue import Catalogue, Factory, _is_scorer_class
+from heeler._scorers.catalogue import Catalogue, Factory, is_scorer_class
 from heeler._suites.borrowed.agenteval import KINDS
 from heeler._suites.data_suite import DataSuite
 from heeler._yaml import LocatedMap
@@ -20,7 +20,7 @@ class _BuiltIn(Catalogue):
         heeler = import_module("heeler")
         exported = {kind_of(name): getattr(heeler, name) for name in heeler.__all__}
         self._factories: dict[str, Factory] = {
-            kind: value for kind, value in exported.items() if _is_scorer_class(value)
+            kind: value for kind, value in exported.items() if is_scorer_class(value)
         } | KINDS
         del self._factories[_CALLS_A_MODEL]
 

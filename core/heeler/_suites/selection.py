@@ -16,7 +16,7 @@ def takes(case: TestCase, trace: AgentTrace) -> bool:
         facts = {"name": trace.name, "id": trace.id, "metadata": trace.metadata}
         return equals(dict(case.select), facts, subset=True)
     if (message := _user_message(case)) is not None:
-        return trace.input is not None and _gist(trace.input) == _gist(message)
+        return trace.input is not None and gist(trace.input) == gist(message)
     return True
 
 
@@ -40,5 +40,5 @@ def _user_message(case: TestCase) -> str | None:
     return str(messages_of(case)[0]["user_message"])
 
 
-def _gist(message: str) -> str:
+def gist(message: str) -> str:
     return normalise(message).rstrip(" .!?,;:。")

@@ -15,7 +15,7 @@ from heeler._schema.trace import AgentTrace, ToolCall
 _Entry = dict[str, Any]
 # What could end a line, close the record's tag, or spell a chat template's control token, such as
 # <|im_end|> or [INST]. In JSON, each can occur only inside a string, where it can be escaped.
-_ACTIVE = re.compile(r"[<\u2028\u2029]|\[(?=/?[A-Z_]{2,24}\])")
+ACTIVE_MARKUP = re.compile(r"[<\u2028\u2029]|\[(?=/?[A-Z_]{2,24}\])")
 
 
 def record_of(trace: AgentTrace, *, trajectory: bool) -> str:
@@ -25,7 +25,7 @@ def record_of(trace: AgentTrace, *, trajectory: bool) -> str:
         entries.append({"run_status": trace.status, "error": trace.error})
     entries += [{"not_recorded": why} for why in missing_from(trace, trajectory=trajectory)]
     lines = "\n".join(map(as_text, entries))
-    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
+    return ACTIVE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
 
 
 def missing_from(trace: AgentTrace, *, trajectory: bool) -> list[str]:
