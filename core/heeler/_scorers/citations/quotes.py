@@ -1,33 +1,26 @@
-"""Whether a source says what it is quoted as saying.
-
-Case, spacing and punctuation are ignored. Words and numbers are not: a near match is a mismatch,
-since the one word that differs is often the figure or the "not".
-"""
+"""Whether a source says what it is quoted as saying."""
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from heeler._schema.spans import Citation
 from heeler._scorers.citations.reading import Findings, Reading
+from heeler._scorers.citations.references import references_in
 from heeler._scorers.citations.sentences import QUOTED, Sentence, split
 from heeler._scorers.citations.sources import Source
+from heeler._scorers.citations.wording import IndexedText, Words, pieces_of, tokens
 from heeler._scorers.evidence import answer_span
 from heeler._scorers.result import Evidence
-from heeler._scorers.text import normalise
 from heeler._text import quote
 
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = (
-    rf"(?:(?<![\w-])-)?\d++(?:\.\d++)*|[$€£¥%≤≥]|[<>](?= ?\d)|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+"
-)
-# Words may be left out at an ellipsis, at an editor's brackets and between sentences.
-_OMISSION = r"\.\.\.|\[[^\[\]]{0,40}\]|\n|[.!?] (?=[A-Z.])"
 _ATTRIBUTION = (
     r"(?i)\b(?:according to|says|said|states|stated|reads|writes|wrote|notes|quoted?|quoting"
-    r"|provides|specifies|requires|(?<=s )(?:say|state))\b"
+    r"|provides|specifies|requires|explains|warns|concludes|defines|puts it|in the words of"
+    r"|(?<=s )(?:say|state))\b"
 )
+_CONTROL = rf"(?i)\b(?:click|press|tap|select|choose)(?: on)?(?: the)? (?:{QUOTED})"
 _TAG = r"</?[a-z][^<>]{0,500}>"
 _FEWEST_WORDS = 3  # fewer are a name or a term
 _LONGEST_TITLE = 12
@@ -40,21 +33,17 @@ class _Quotation(NamedTuple):
     """What it is attributed to. If nothing in particular, any source will do."""
 
 
-def tokens(text: str) -> list[str]:
-    return re.findall(_TOKEN, re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", normalise(text)))
-
-
 def check_quotes(reading: Reading) -> Findings:
     why = reading.missing or "the text of its source was not recorded; known_sources can give it"
     found, span_id = Findings([], [], [], why), answer_span(reading.trace)
     everything = reading.sources.with_text
-    spelt = lru_cache(maxsize=None)(_spelt)
+    indexed = cache(IndexedText)
 
-    def holder(pieces: list[str], sources: Sequence[Source]) -> Source | None:
-        return next((s for s in sources if s.text and _holds(spelt(s.text), pieces)), None)
+    def holder(pieces: list[Words], sources: Sequence[Source]) -> Source | None:
+        return next((s for s in sources if s.text and indexed(s.text).holds(pieces)), None)
 
     for text, cited in _quotations(reading):
-        pieces = [_spelt(piece) for piece in re.split(_OMISSION, text) if tokens(piece)]
+        pieces = pieces_of(_without_markers(text, reading))
         readable = [source for source in cited if source.text]
         unread = any(source.text is None and source.span_id for source in cited) or (
             not readable and (cited or reading.missing or not reading.sources.has_evidence)
@@ -73,17 +62,13 @@ def check_quotes(reading: Reading) -> Findings:
     return found
 
 
-def _spelt(text: str) -> str:
-    return f" {' '.join(tokens(text))} "
+def _without_markers(text: str, reading: Reading) -> str:
+    """A citation inside the quotation marks is no part of what is quoted."""
 
+    def blanked(brackets: re.Match[str]) -> str:
+        return " ... " if references_in(brackets[0], reading.sources, ()) else brackets[0]
 
-def _holds(text: str, pieces: list[str]) -> bool:
-    position = 0
-    for piece in pieces:
-        if (position := text.find(piece, position)) < 0:
-            return False
-        position += len(piece) - 1
-    return True
+    return re.sub(r"\[[^\[\]]{1,200}\]", blanked, text)
 
 
 def _nearest(text: str, sources: Sequence[Source]) -> str:
@@ -120,8 +105,11 @@ def _attributes(sentence: Sentence) -> bool:
 
 
 def _quoted(sentence: Sentence) -> list[str]:
-    marked = [match[0][1:-1] for match in re.finditer(QUOTED, re.sub(_TAG, "", sentence.text))]
-    return marked or ([sentence.words.lstrip("> ")] if sentence.in_block_quote else [])
+    text = re.sub(_CONTROL, "", re.sub(_TAG, "", sentence.text))
+    marked = [match[0][1:-1] for match in re.finditer(QUOTED, text)]
+    block = sentence.words.lstrip("> ")
+    is_credit = block.startswith(("—", "--"))
+    return marked or ([block] if sentence.in_block_quote and not is_credit else [])
 
 
 def _is_passage(text: str) -> bool:

@@ -8,10 +8,12 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.citations.references import Reference, key_of, references_in
 from heeler._scorers.citations.sentences import prose, split
 from heeler._scorers.citations.sources import KnownSources, Source, Sources
+from heeler._scorers.citations.wording import tokens
 from heeler._scorers.result import Evidence
 
 _FOOTNOTE = r"(?m)^[ *-]{0,4}\[\^?(\w{1,8})\]:? +(\S.*)"
 _NOTES_BEGIN = r"(?im)^[#* ]{0,6}(?:sources?|references?|citations?|(?:foot)?notes)[*: ]{0,6}$"
+_GOES_ON = r'[a-z]+ .*[."]$'  # as in '[1] says that it is so.'
 _LISTED_NOTE = r"(?m)^ {0,4}(\d{1,3})[.)] +(\S.*)"
 
 
@@ -49,7 +51,11 @@ class Reading:
         if (name := reference.name) not in self._resolved:
             note = self._notes.get(key_of(name))
             found = self._named_in(note) if note else None
-            self._resolved[name] = self.sources.resolve(reference) if found is None else found
+            if found is None:
+                found = self.sources.resolve(reference)
+                if note and key_of(name).isdecimal():  # the number alone may match by chance
+                    found = [source for source in found if _may_describe(note, source)]
+            self._resolved[name] = found
         return self._resolved[name]
 
     def _named_in(self, note: str) -> list[Source] | None:
@@ -64,8 +70,8 @@ class Reading:
         """Footnotes describe sources, so their years and titles are no claims."""
 
         def take(note: re.Match[str]) -> str:
-            if first_use[note[1]] >= note.start():  # a line that opens with a citation
-                return note[0]
+            if first_use[note[1]] >= note.start() or re.match(_GOES_ON, note[2]):
+                return note[0]  # a line that opens with a citation
             self._notes[key_of(note[1])] = note[2]
             return ""
 
@@ -74,3 +80,16 @@ class Reading:
         markers = reversed(list(re.finditer(r"[\[,] ?\^?(\w{1,8})(?=[\],])", text)))
         first_use = {marker[1]: marker.start() for marker in markers}
         return re.sub(_FOOTNOTE, take, text)
+
+
+def _may_describe(note: str, source: Source) -> bool:
+    """A footnote need not give a title exactly, but it shares some word with its source."""
+    if source.text is None:
+        return True
+    described = _stems(note)
+    said = " ".join([source.where, *source.names, source.text])
+    return not described or not described.isdisjoint(_stems(said))
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in tokens(text) if len(word) > 3 and word.isalpha()}

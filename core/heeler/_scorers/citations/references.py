@@ -7,15 +7,18 @@ from typing import NamedTuple
 from heeler._scorers.citations.regulations import Regulation, regulations_in
 from heeler._scorers.text import normalise
 
-URL = r"https?://(?:[^\s<>\"'`()\[\]\\]|\([^\s()]{1,80}\))++"
+URL = r"(?:https?://|\bwww\.)(?:[^\s<>\"'`()\[\]\\]|\([^\s()]{1,80}\))++"
 NUMBERED_WORD = r"(?i:(?:source|passage|document|doc|ref|reference)s? ?#?)"
-_LINK = rf"\[[^\[\]\n]{{0,200}}\]\((?P<target>{URL})\)|{URL}"
+_FILE = r"[\w./-]{1,80}\.(?:md|pdf|txt|html?|docx?)"
+_LINK = rf"\[[^\[\]\n]{{0,200}}\]\((?P<target>{URL}|{_FILE})\)|{URL}"
 _BRACKETS = r"\[(?P<square>[^\[\]\n]{1,200})\]|【(?P<wide>[^【】\n]{1,80})】"
 _LABELLED = r"(?i)\((?:sources?|ref): ?(?P<names>[^()\n]{1,200})\)"
 _IN_WORDS = (
     rf"\b{NUMBERED_WORD}(?P<numbers>\d{{1,2}}(?:(?:,? and|,| &) \d{{1,2}}){{0,9}})\b(?![.,]\d)"
 )
-_ID = r"[1-9]\d{0,2}|[A-Za-z][\w.:#/-]{0,60}\d|[\w./-]{1,80}\.(?:md|pdf|txt|html?|docx?)"
+_ID = rf"[1-9]\d{{0,2}}|[A-Za-z][\w.:#/-]{{0,60}}\d|{_FILE}"
+_DESCRIBED_ID = r"([A-Za-z][\w-]{0,60}\d)(?:: |†)"
+_PLACE_IN_SOURCE = r"(?i)pp?\.|§|(?:page|section|table|figure|chapter|paragraph|clause|line)s?\b"
 _NO_SOURCE = r"(?i)none|unknown|n/a|needed|missing"
 _SPAN_TAG = r"<(/?)(?i:span)\b[^<>]{0,500}>"
 
@@ -32,8 +35,8 @@ class Reference(NamedTuple):
 def key_of(name: str) -> str:
     """Spell a source's name so that "[Doc 2]" is "2", and a link is the page that it opens."""
     key = normalise(name).strip("[]^ ")
-    if key.startswith(("http://", "https://")):
-        key = re.sub(r"^https?://(?:www\.)?|[?&]utm_\w+=[^&#]*|#.*", "", key)
+    if key.startswith(("http://", "https://", "www.")):
+        key = re.sub(r"^(?:https?://)?(?:www\.)?|[?&]utm_\w+=[^&#]*|#.*", "", key)
         return key.rstrip(".,;:!?*").rstrip("/")
     return re.sub(rf"^{NUMBERED_WORD}(?=\d+$)", "", key)
 
@@ -92,13 +95,15 @@ def _bracketed(body: str, known: Container[str]) -> list[str]:
         return [body]
     if next(regulations_in(body), None) or re.fullmatch(_NO_SOURCE, body):
         return []
+    if described := re.match(_DESCRIBED_ID, body):
+        return [described[1]]
     names: list[str] = []
-    for part in re.split(r" ?[,;] ?", body):
+    for part in re.split(r",? (?:and|&) | ?[,;] ?", body):
         if span := re.fullmatch(r"([1-9]\d?) ?- ?(\d\d?)", part):
             names += map(str, range(int(span[1]), int(span[2]) + 1))
         elif key_of(part) in known or re.fullmatch(_ID, key_of(part)):
             names.append(part)
-        elif not (names and re.match(r"(?i)(?:pp?\.|pages?|section|§)", part)):
+        elif not (names and re.match(_PLACE_IN_SOURCE, part)):
             return [body.rpartition("†")[2]] if label else []
     return names
 

@@ -10,13 +10,16 @@ from heeler._scorers.refusal import asserted
 from heeler._scorers.text import canonical
 
 QUOTED = (
-    r'(?<![A-Za-z\d])"(?! )[^"\n]{1,2000}"|«[^«»\n]{1,2000}»|「[^「」\n]{1,2000}」'
-    r"|(?<![^\s(])'(?![ \d])(?:[^'\n]|(?<=\w)'(?=\w)){1,2000}+'"
+    r'(?<![A-Za-z\d])"(?! )(?:[^"\n]++"|(?:[^"\n]|\n(?!\n))++(?<!\s)"(?!\w))'
+    r'|„[^„"\n]++"|«[^«»\n]++»|「[^「」\n]++」'
+    r"|(?<![^\s(])'(?![ \d])(?:[^'\n]|(?<=\w)'(?=\w))++'"
 )
 LIST_MARK = r"(?:[-*+•]|\(?\d{1,2}[.)]) "
 _CODE = r"(?s)```.*?```|`[^`\n]+`"
+_AMOUNT_AS_CODE = r"`([$€£¥]\d[\d,.]*+|\d[\d,.]*+ ?%)`"
 _NEVER_LAST = r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d\d?)\.$"
 _SELDOM_LAST = r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
+_ENDS_IN_INITIALS = r"[A-Z]\. (?:The|This|That|These|It|Its|They|We|Our|There)\b"
 _STOP = r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|。|\n"""
 _TRAILING = r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)"
 
@@ -34,7 +37,8 @@ class Sentence(NamedTuple):
 
 def prose(answer: str) -> str:
     """Drop code, where ``items[1]`` is no citation and 404 no claim."""
-    return re.sub(_CODE, lambda code: "…" if "\n" not in code[0] else "\n", canonical(answer))
+    text = re.sub(_AMOUNT_AS_CODE, r"\1", canonical(answer))
+    return re.sub(_CODE, lambda code: "…" if "\n" not in code[0] else "\n", text)
 
 
 def split(text: str, references: Sequence[Reference] = ()) -> list[Sentence]:
@@ -45,9 +49,11 @@ def split(text: str, references: Sequence[Reference] = ()) -> list[Sentence]:
     masked, starts = "".join(letters), [reference.start for reference in references]
     sentences, introduction, in_block_quote, line, start = [], None, False, 0, 0
     for end in _ends(masked):
+        opens_a_line = start == 0 or text[start - 1] == "\n"
+        line += opens_a_line
         if written := text[start:end].strip():
-            if start == 0 or text[start - 1] == "\n":
-                in_block_quote, line = written.startswith(">"), line + 1
+            if opens_a_line:
+                in_block_quote = written.startswith(">")
                 if not re.match(f'[>"]|{LIST_MARK}', written):
                     introduction = None
             carried = references[bisect_left(starts, start) : bisect_left(starts, end)]
@@ -59,6 +65,18 @@ def split(text: str, references: Sequence[Reference] = ()) -> list[Sentence]:
             if written.rstrip("*").endswith(":") and introduction is None:
                 introduction = sentence
         start = end
+    return _with_later_citations(sentences)
+
+
+def _with_later_citations(sentences: list[Sentence]) -> list[Sentence]:
+    """A citation alone on a line covers the sentence above, and one in a block quote all before."""
+    for index in range(len(sentences) - 1, 0, -1):
+        before, sentence = sentences[index - 1], sentences[index]
+        is_bare = not re.search(r"\w", sentence.words) and not re.match(LIST_MARK, sentence.text)
+        same_quote = before.in_block_quote and sentence.in_block_quote
+        same_quote = same_quote and sentence.line - before.line <= 1
+        if not before.references and (is_bare or same_quote):
+            sentences[index - 1] = before._replace(references=sentence.references)
     return sentences
 
 
@@ -73,14 +91,14 @@ def _upheld(references: Sequence[Reference], sentence: str) -> list[Reference]:
 def _ends(masked: str) -> Iterator[int]:
     # No sentence ends inside a quotation.
     closed = re.sub(QUOTED, lambda m: "q" * (len(m[0]) - 2) + m[0][-2:], masked)
-    trailing, end = re.compile(_TRAILING), 0
+    trailing, initials, end = re.compile(_TRAILING), re.compile(_ENDS_IN_INITIALS), 0
     for stop in re.finditer(_STOP, closed):
         if stop.start() < end:
             continue
         before = closed[max(end, stop.start() - 12) : stop.end()]
         goes_on = re.match(r" [a-z\d(]", closed[stop.end() : stop.end() + 2])
         shortened = re.search(_NEVER_LAST, before) or (goes_on and re.search(_SELDOM_LAST, before))
-        if not shortened:
+        if not shortened or initials.match(closed, stop.start() - 1):
             cited = stop[0] != "\n" and trailing.match(closed, stop.end())
             yield (end := cited.end() if cited else stop.end())
     yield len(masked)

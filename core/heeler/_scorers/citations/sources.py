@@ -17,6 +17,7 @@ _NAMING_KEY = r"(?i)(?:\w*_)?(?:id|url|uri|link|title|source|ref|path|file|file_
 _LABEL = rf"(?m)^[ *#-]{{0,4}}(?:\[([\w .:#-]{{1,60}})\]|({NUMBERED_WORD}\d{{1,3}}) ?:)"
 # A lookup that found nothing often repeats the name that it was given.
 _NOTHING_FOUND = r"(?i)\b(?:not found|no (?:results?|match|such|documents?)|does(?: not|n't) exist)"
+_LISTS_OF_HITS = ("results", "hits", "matches", "documents")
 _LONGEST_NOTICE = 200
 
 
@@ -134,24 +135,27 @@ def _documents(trace: AgentTrace) -> Iterator[Source]:
 def _results(trace: AgentTrace) -> Iterator[Source]:
     """Each hit of a search is a source of its own."""
     for call in (*trace.history, *trace.tool_calls):
-        text = _text(call.output)
-        if call.status != "ok" or text == "" or _found_nothing(text):
+        result = parse_json(call.output)
+        if call.status != "ok" or _found_nothing(result):
             continue
-        hits = _hits(parse_json(call.output))
+        hits = _hits(result)
         for hit in hits:
             yield _result(call, hit, _names(hit))
         if hits == []:
-            yield _result(
-                call, call.output, _names(parse_json(call.output)) + _names(call.arguments)
-            )
+            yield _result(call, call.output, _names(result) + _names(call.arguments))
 
 
 def _result(call: ToolCall, value: Any, names: list[str]) -> Source:
     return Source(f"result of {call.name}", [call.name, *names], _text(value), call.span_id)
 
 
-def _found_nothing(text: str | None) -> bool:
-    return bool(text and len(text) < _LONGEST_NOTICE and re.search(_NOTHING_FOUND, text))
+def _found_nothing(result: Any) -> bool:
+    if (text := _text(result)) is None or len(text) >= _LONGEST_NOTICE:
+        return False
+    fields = result if isinstance(result, dict) else {}
+    lists = [fields[key] for key in _LISTS_OF_HITS if key in fields]
+    is_empty = not text or fields.get("found") is False or (lists and not any(lists))
+    return bool(is_empty or fields.get("error") or re.search(_NOTHING_FOUND, text))
 
 
 def _hits(result: Any) -> list[Any]:
