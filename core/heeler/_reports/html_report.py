@@ -22,7 +22,7 @@ from heeler._reports.cases import CaseResult
 from heeler._reports.figures import show_figure
 from heeler._reports.html_figures import histograms, shifts
 from heeler._reports.html_timeline import Timeline
-from heeler._reports.lines import plain, run_lines
+from heeler._reports.lines import plain, run_lines, spending
 from heeler._reports.provenance import git_commit, versions
 from heeler._reports.standings import FIGURE_TITLES, Standing, Standings, cause_text, changes_of
 from heeler._text import counted, printable, shorten
@@ -128,7 +128,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (cause_text, changes_of, counted, histograms, shifts, show_figure, Timeline)
+    helpers = (cause_text, changes_of, counted, histograms, shifts, show_figure, spending, Timeline)
     templates.globals.update({helper.__name__: helper for helper in helpers}, titles=FIGURE_TITLES)
     templates.filters.update(number="{:,}".format, percent=_percent)
     return templates

@@ -122,7 +122,7 @@ def summary_lines(report: "Report") -> Iterator[Line]:
     yield [("Checks  ", "bold"), (": ".join(filter(None, (evaluated, _breakdown(checks)))), "")]
     yield from _figure_lines(report, runs)
     if judging := report.judging:
-        yield [("Judging ", "bold"), (_spending(judging), "")]
+        yield [("Judging ", "bold"), (spending(judging), "")]
     if report.unchecked_traces:
         yield [(f"{counted(report.unchecked_traces, 'trace')} matched no case.", "yellow")]
     if report.bad_records:
@@ -158,7 +158,7 @@ def _figure_lines(report: "Report", runs: int) -> Iterator[Line]:
             ]
 
 
-def _spending(cost: JudgeCost) -> str:
+def spending(cost: JudgeCost) -> str:
     parts = [counted(cost.calls, "call"), f"{counted(cost.cached, 'vote')} from the cache"]
     if cost.input_tokens is None or cost.output_tokens is None:
         parts.append("tokens unknown")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from heeler._reports.figures import show_figure
 from heeler._reports.gate import Figures, Gate
-from heeler._reports.lines import case_lines, plain
+from heeler._reports.lines import case_lines, plain, spending
 from heeler._reports.provenance import git_commit, versions
 from heeler._reports.standings import FIGURE_TITLES, Standing, Standings, changes_of
 from heeler._text import counted, printable, shorten
@@ -77,6 +77,8 @@ def _figures(report: "Report") -> Iterator[str]:
         if spread:
             median, p95 = (_code(show_figure(name, value)) for value in (spread.median, spread.p95))
             yield f"{FIGURE_TITLES[name]} per run: median {median}, p95 {p95}"
+    if judging := report.judging:
+        yield f"Judging: {_code(spending(judging))}"
 
 
 def _against(gate: Gate) -> Iterator[str]:

@@ -186,6 +186,14 @@ def test_the_report_has_the_cost_of_every_call_at_any_depth(capsys):
     report.print()
     line = "8 calls, 0 votes from the cache, 7,000 tokens in and 700 out, an estimated $0.014"
     assert line in " ".join(capsys.readouterr().out.split())
+    for format in ("html", "markdown"):
+        report.save("report", format)
+        assert line in Path("report").read_text("utf-8")
+
+
+def test_a_model_that_lacks_part_of_the_contract_is_refused_at_once():
+    with pytest.raises(heeler.HeelerError, match="has no `identity`"):
+        LLMJudge("Polite.", SimpleNamespace(ask=print, name="mine"))
 
 
 def test_what_is_not_known_of_the_cost_is_none():

@@ -27,6 +27,9 @@ def choose_model(given: Any) -> Model:
     if isinstance(given, type) or not callable(getattr(given, "ask", None)):
         wrapped = "a Pydantic AI model goes inside heeler_pydantic_ai.PydanticAIModel"
         raise parameters.wrong(f"a name or a heeler.plugin.Model ({wrapped})", given)
+    for member in ("name", "identity"):
+        if member not in dir(given):  # reading it might make a client
+            raise ValueError(f"{type(given).__name__} has no `{member}`; see heeler.plugin.Model")
     return cast(Model, given)
 
 
