@@ -38,7 +38,8 @@ class PydanticAIModel:
     @property
     def identity(self) -> str | None:
         model = self._model
-        if model.system in ("test", "function"):  # their names say nothing of their replies
+        systems = model.system.replace("fallback:", "").split(",")
+        if {"test", "function"}.intersection(systems):  # their names say nothing of their replies
             return None
         return as_text(["pydantic-ai", model.system, self.name, model.base_url, model.settings])
 

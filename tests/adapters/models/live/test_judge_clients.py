@@ -10,7 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from openai import OpenAI
+from openai import AsyncOpenAI, OpenAI
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -191,12 +192,19 @@ def test_the_schema_is_strict_and_is_dropped_for_a_server_that_refuses_it(server
 
 def test_a_pydantic_ai_model_may_be_an_object_or_a_function(server):
     def make():
-        return OpenAIChatModel("mine", provider=OpenAIProvider(base_url=server.url, api_key="a"))
+        # Heeler leaves a user's own client open, so this one keeps no connection.
+        client = AsyncOpenAI(base_url=server.url, default_headers={"Connection": "close"})
+        return OpenAIChatModel("mine", provider=OpenAIProvider(openai_client=client))
 
     assert judged(PydanticAIModel(make()), cache=False).passed
     assert judged(PydanticAIModel(make), cache=False).passed
     statuses = [judged(PydanticAIModel(TestModel(custom_output_args=v))).status for v in (YES, NO)]
     assert statuses == ["pass", "fail"]
+
+
+def test_stand_ins_behind_a_fallback_do_not_share_a_cached_verdict(server):
+    models = [FallbackModel(TestModel(custom_output_args=v), TestModel()) for v in (YES, NO)]
+    assert [judged(PydanticAIModel(model)).status for model in models] == ["pass", "fail"]
 
 
 def test_an_unknown_pydantic_ai_model_is_an_error_that_names_it():
