@@ -56,6 +56,11 @@ def check(write):
             "name: search, args_match: {language: C++}",
             "name: search, args_match: {notes: {meal: [vegan]}}",
         ),
+        (
+            "tool_not_called",
+            "name: search, args_match: {notes: meal}",
+            "name: search, args_match: {notes: ^vegan$}",
+        ),
         ("tool_not_called", "name: book", "name: search, args_match: {}"),
         ("tool_input_contains_one_of", "options: [x1, VEGAN]", "options: [notes, AZ1]"),
         (

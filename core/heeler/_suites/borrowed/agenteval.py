@@ -20,6 +20,7 @@ from heeler._scorers.general import MetadataEquals, MinModelRequests
 from heeler._scorers.matchers import Range, Regex, expectation
 from heeler._scorers.parameters import Share, Text, Texts
 from heeler._scorers.result import ScoreResult
+from heeler._scorers.text import leaves
 from heeler._scorers.tool_arguments import AnyArgumentContains
 from heeler._suites.borrowed.base import Borrowed
 from heeler._suites.borrowed.javascript import NotARegexError, check_flags, compile_javascript
@@ -36,6 +37,11 @@ class _ArgumentPattern(Regex):
         except NotARegexError:
             super().__init__(re.compile(re.escape(source), re.IGNORECASE))
         self._source = source
+
+    def matches(self, value: Any) -> bool:
+        """A forbidden address is no less so in a list of them."""
+        texts = leaves(value) if isinstance(value, list | tuple | dict | bool) else [value]
+        return any(map(super().matches, texts))
 
     def __repr__(self) -> str:
         return f"text matching /{self._source}/i"
