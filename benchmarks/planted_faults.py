@@ -15,7 +15,8 @@ from collections import defaultdict
 from contextlib import suppress
 from itertools import product
 
-from planted_plans import CUT_AT, FAULTS, TOO_LONG, plan
+from planted_kinds import FAULTS, plan
+from planted_plans import CUT_AT, TOO_LONG
 
 import heeler
 from heeler.testing import Call, Reply, ScriptedOpenAI, Tokens
@@ -117,8 +118,8 @@ def columns(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2, help="for each fault and framework")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--runs", type=int, default=3, help="for each fault and framework")
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("-v", "--verbose", action="store_true", help="show each miss")
     options = parser.parse_args()
     return report(recorded_runs(options.runs, options.seed), verbose=options.verbose) < LEAST
