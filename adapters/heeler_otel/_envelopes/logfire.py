@@ -47,7 +47,9 @@ def as_event(entry: Exported, row: Row) -> Logged | None:
         event = genai_event(name, attributes, row["body"])
     else:
         event = Event(name, attributes) if row["kind"] == "span_event" else None
-    return event and logged(entry.trace_id, span.parent_id, event, nanoseconds_of(row["start"]))
+    if event is None:
+        return None
+    return logged(entry.trace_id, span.parent_id, event, nanoseconds_of(row["start"]))
 
 
 def unpend(span: Span) -> None:
