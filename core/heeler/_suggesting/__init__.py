@@ -1,0 +1,1 @@
+"""Writing a suite of what holds in runs that are known to be good."""
