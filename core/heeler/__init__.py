@@ -30,11 +30,13 @@ _NAMES = {
     "_runner.run": "arun_suite run run_suite",
     "_schema.spans": "Citation Message",
     "_schema.trace": "AgentTrace Document ToolCall",
+    "_scorers.allowed_tools": "AllowedTools",
     "_scorers.answer": (
         "AnswerMatchesJson AnswerNotEmpty ContainsAnswer ExactAnswer ForbiddenContent RecallAtK "
         "RegexAnswer"
     ),
     "_scorers.approval": "NoRiskyActionTaken",
+    "_scorers.argument_provenance": "ArgumentProvenance",
     "_scorers.base": "Scorer",
     "_scorers.budgets": (
         "MaxModelRequests MaxRetries UnderCostLimit UnderLatencyLimit UnderTokenLimit"
@@ -109,6 +111,7 @@ if TYPE_CHECKING:
         Document as Document,
         ToolCall as ToolCall,
     )
+    from heeler._scorers.allowed_tools import AllowedTools as AllowedTools
     from heeler._scorers.answer import (
         AnswerMatchesJson as AnswerMatchesJson,
         AnswerNotEmpty as AnswerNotEmpty,
@@ -119,6 +122,7 @@ if TYPE_CHECKING:
         RegexAnswer as RegexAnswer,
     )
     from heeler._scorers.approval import NoRiskyActionTaken as NoRiskyActionTaken
+    from heeler._scorers.argument_provenance import ArgumentProvenance as ArgumentProvenance
     from heeler._scorers.base import Scorer as Scorer
     from heeler._scorers.budgets import (
         MaxModelRequests as MaxModelRequests,

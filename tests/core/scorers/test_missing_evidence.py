@@ -25,8 +25,10 @@ ON_THE_ANSWER = [
     h.Rouge("a"),
 ]
 ON_THE_STEPS = [
+    h.AllowedTools(["a"]),
     h.AnyArgumentContains(["a"]),
     h.ArgumentCorrectness("a", {"b": 1}),
+    h.ArgumentProvenance("a"),
     h.AvoidedTools(["a"]),
     h.MaxModelRequests(9),
     h.MaxRetries(9),
@@ -72,6 +74,7 @@ def test_a_trace_that_recorded_nothing_is_inconclusive(scorer):
 @pytest.mark.parametrize(
     "scorer",
     [
+        h.AllowedTools(["search"]),
         h.AvoidedTools(["book"]),
         h.MaxModelRequests(1),
         h.MaxToolCalls(1),

@@ -1,0 +1,114 @@
+"""A check that a tool's arguments were copied from somewhere, and not made up."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from heeler._schema.calls import arguments_recorded
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.evidence import at_calls
+from heeler._scorers.origins import Argument, Origins, arguments_of
+from heeler._scorers.parameters import Text, Texts
+from heeler._scorers.provenance import Source
+from heeler._scorers.result import (
+    Evidence,
+    ScoreResult,
+    failed,
+    inconclusive,
+    not_recorded,
+    passed,
+    unless_missing,
+)
+from heeler._scorers.tool_order import Precedence
+from heeler._scorers.tool_use import calls_to
+from heeler._text import counted, listing, quote
+
+_SOURCES = {
+    "any": "the user or an earlier result",
+    "user": "the user",
+    "result": "an earlier result",
+}
+_MOST_CITED = 10
+
+
+@dataclass(eq=False, repr=False)
+class ArgumentProvenance(Scorer):
+    """In every attempt to use the tool, these arguments hold only what the model had been given.
+
+    With no ``arguments``, all of them. ``a.b`` names one inside another. The result of a call in
+    the same model turn had not been given. ``source`` narrows where a value may come from.
+    """
+
+    tool: Text
+    arguments: Texts | None = None
+    _: KW_ONLY
+    source: Literal["any", "user", "result"] = "any"
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        calls = calls_to(trace, self.tool)
+        values = [a for a in arguments_of(trace) if a.call.name == self.tool and self._covers(a)]
+        origins = Origins(trace, values)
+        found = [(a, next(filter(self._accepts, origins.seen(a)), None)) for a in values]
+        if unsourced := [argument for argument, source in found if source is None]:
+            return self._without_source(trace, origins, unsourced, 1 - len(unsourced) / len(values))
+        if not all(map(arguments_recorded, calls)):
+            return not_recorded(trace, "arguments", f"arguments of {self.tool} were not recorded")
+        if unreadable := [call for call in calls if call.arguments is None]:
+            reason = f"the arguments of a call to {self.tool} are not a JSON object"
+            return inconclusive(reason, at_calls(trace, unreadable))
+        if calls and not values:
+            reason = f"no call to {self.tool} has a text or a number in {self._named()}"
+            return inconclusive(reason, at_calls(trace, calls[:_MOST_CITED]))
+        notes = [(a, f"is in {source.where}") for a, source in found[:_MOST_CITED] if source]
+        reason = f"{self._named()} of {self.tool} came from {_SOURCES[self.source]}"
+        result = passed(reason if calls else f"{self.tool} was not called", _cite(trace, notes))
+        return unless_missing(trace, result, "steps")
+
+    def _covers(self, argument: Argument) -> bool:
+        names = self.arguments
+        return names is None or any(f"{argument.path}.".startswith(f"{name}.") for name in names)
+
+    def _accepts(self, source: Source) -> bool:
+        return self.source == "any" or source.trusted == (self.source == "user")
+
+    def _named(self) -> str:
+        return "the arguments" if self.arguments is None else listing(self.arguments)
+
+    def _without_source(
+        self, trace: AgentTrace, origins: Origins, unsourced: list[Argument], score: float
+    ) -> ScoreResult:
+        paths = listing(dict.fromkeys(argument.path for argument in unsourced))
+        reason = (
+            f"expected {paths} of {self.tool} to come from {_SOURCES[self.source]}, "
+            f"but {counted(len(unsourced), 'value')} did not"
+        )
+        notes = [(argument, _elsewhere(origins, argument)) for argument in unsourced[:_MOST_CITED]]
+        result = failed(reason, _cite(trace, notes), score)
+        if self.source != "result":
+            if trace.input is None:
+                return not_recorded(trace, "input", "what the user said was not recorded")
+            result = unless_missing(trace, result, "input")
+        if self.source != "user" and result.evaluated:
+            result = unless_missing(trace, result, "results")
+            precedes = Precedence(trace)
+            blank = [c for c in trace.tool_calls if c.status == "requested"]
+            if result.evaluated and any(precedes(c, unsourced[0].call) for c in blank):
+                return inconclusive(f"{reason}; but an earlier result was not recorded")
+        return unless_missing(trace, result, "steps") if result.evaluated else result
+
+
+def _elsewhere(origins: Origins, argument: Argument) -> str:
+    """Say where a value does stand, if anywhere."""
+    if source := next(origins.seen(argument), None):
+        return f"is only in {source.where}"
+    if source := next(origins.holding(argument), None):
+        return f"is in {source.where}, which the model had not seen yet"
+    return "is in no message, document or result"
+
+
+def _cite(trace: AgentTrace, notes: list[tuple[Argument, str]]) -> list[Evidence]:
+    places = at_calls(trace, (argument.call for argument, _ in notes))
+    return [
+        place._replace(text=f"{argument.path}: {quote(argument.value, 60)} {note}")
+        for place, (argument, note) in zip(places, notes, strict=True)
+    ]
