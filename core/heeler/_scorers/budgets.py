@@ -10,7 +10,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls
 from heeler._scorers.parameters import Amount, Count
-from heeler._scorers.prices import NoPriceError, PriceTable, estimate, price_table
+from heeler._scorers.prices import PriceTable, cost_of, price_table
 from heeler._scorers.result import (
     Evidence,
     ScoreResult,
@@ -95,25 +95,9 @@ class UnderCostLimit(_Budget):
     prices: Annotated[PriceTable, price_table] | None = None
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        cost, estimated, unknown = trace.total_cost_usd, False, None
-        evidence: list[Evidence] = []
-        if cost is None:
-            items = bill(SpanTree(trace.spans))
-            if not items.complete or "usage" in trace.gaps:
-                unknown = trace.gaps.get("usage", "neither cost nor a model's usage was recorded")
-            costs = []
-            for span, usage in items.items:
-                try:
-                    known = usage.cost_usd
-                    costs.append(
-                        (estimate(span, usage, self.prices or {}) if known is None else known, span)
-                    )
-                    estimated = estimated or known is None
-                except NoPriceError as error:
-                    unknown = unknown or f"cost was not recorded, and {error}"
-            cost = round(sum(amount for amount, _ in costs), 12)
-            dearest = sorted(costs, key=lambda item: -item[0])[:3]
-            evidence = [Evidence(span.name, _dollars(amount), span.id) for amount, span in dearest]
+        cost, estimated, unknown, parts = cost_of(trace, self.prices or {})
+        dearest = sorted(parts, key=lambda part: -part[0])[:3]
+        evidence = [Evidence(span.name, _dollars(amount), span.id) for amount, span in dearest]
         shown = f"{'an estimated ' * estimated}{_dollars(cost)}", _dollars(self.max_cost_usd)
         return self._compare(
             trace, cost, self.max_cost_usd, shown=shown, unknown=unknown, evidence=evidence

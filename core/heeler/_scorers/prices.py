@@ -1,11 +1,14 @@
-"""Estimating what a model call cost, from its usage."""
+"""Estimating what a run cost, from its usage."""
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from heeler._assembly.tree import SpanTree
+from heeler._assembly.usage import bill
 from heeler._errors import how_to_install, unknown
 from heeler._schema.spans import Span, Usage
+from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 
 PriceTable = Mapping[str, Mapping[str, float]]
@@ -15,6 +18,32 @@ _DATE_SUFFIX = r"-(?:\d{4}-\d\d-\d\d|\d{8})$"
 
 class NoPriceError(Exception):
     """Why a call's cost cannot be known."""
+
+
+class Cost(NamedTuple):
+    """``dollars`` is only a lower bound if ``unknown`` says why."""
+
+    dollars: float
+    estimated: bool
+    unknown: str | None
+    parts: list[tuple[float, Span]]
+
+
+def cost_of(trace: AgentTrace, table: PriceTable) -> Cost:
+    """Return the recorded cost, with an estimate for each call that has none."""
+    if trace.total_cost_usd is not None:
+        return Cost(trace.total_cost_usd, False, None, [])
+    items, parts, estimated, unknown = bill(SpanTree(trace.spans)), [], False, None
+    if not items.complete or "usage" in trace.gaps:
+        unknown = trace.gaps.get("usage", "neither cost nor a model's usage was recorded")
+    for span, usage in items.items:
+        try:
+            known = usage.cost_usd
+            parts.append((estimate(span, usage, table) if known is None else known, span))
+            estimated = estimated or known is None
+        except NoPriceError as error:
+            unknown = unknown or f"cost was not recorded, and {error}"
+    return Cost(round(sum(amount for amount, _ in parts), 12), estimated, unknown, parts)
 
 
 def price_table(value: Any) -> PriceTable:
