@@ -159,7 +159,7 @@ def newest(session):
 @nox.parametrize("name", list(ADAPTERS))
 def adapter(session, name, version):
     """Test one hook on its real framework, alone in its environment."""
-    session.install("-e", f".[test,{name}]", *getattr(ADAPTERS[name], version).split())
+    session.install("-e", f".[test-tools,{name}]", *getattr(ADAPTERS[name], version).split())
     run_live(session, ADAPTERS[name].tests)
 
 
@@ -167,7 +167,7 @@ def adapter(session, name, version):
 @nox.parametrize("name", list(BRIDGES))
 def bridge(session, name):
     """Test Heeler's scorers inside another evaluation tool."""
-    session.install("-e", f".[test,{name}]", *BRIDGES[name].split())
+    session.install("-e", f".[test-tools,{name}]", *BRIDGES[name].split())
     run_live(session, f"tests/adapters/{name.replace('-', '_')}/live")
 
 
@@ -189,9 +189,16 @@ def browser(session):
 
 
 @nox.session(python="3.11")
+def postgresql(session):
+    """Run the monitor's tests again, on a PostgreSQL server that they start themselves."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "tests/monitor", *session.posargs, env={"HEELER_TEST_PG": "1"})
+
+
+@nox.session(python="3.11")
 def cluster(session):
     """Test on a real Dask scheduler with two worker processes."""
-    session.install("-e", ".[test,dask]", "distributed==2026.11.0")
+    session.install("-e", ".[test-tools,dask]", "distributed==2026.11.0")
     run_live(session, "tests/adapters/dask/live")
 
 
@@ -206,7 +213,7 @@ def together(session):
 @nox.parametrize("version", list(JUDGES))
 def judge(session, version):
     """Test LLMJudge on its real clients, and Bleu and Rouge on their libraries."""
-    session.install("-e", ".[test,llm-judge,pydantic-ai,reference]", *JUDGES[version].split())
+    session.install("-e", ".[test-tools,llm-judge,pydantic-ai,reference]", *JUDGES[version].split())
     run_live(session, "tests/adapters/models/live", "tests/core/scorers/live")
 
 
@@ -216,7 +223,7 @@ def local_model(session):
     if not shutil.which("llama-server"):
         session.error("put llama-server on the path; conda-forge has it, as llama.cpp")
     converters = "gguf==0.19.0 huggingface-hub==2.8.0 ml-dtypes==0.7.0 safetensors==0.8.0"
-    session.install("-e", ".[test,llm-judge]", "openai==3.76.1", *converters.split())
+    session.install("-e", ".[test-tools,llm-judge]", "openai==3.76.1", *converters.split())
     run_live(session, "tests/adapters/local_model/live")
 
 
@@ -226,7 +233,7 @@ def latest(session, name):
     """Test one hook on the latest release of its framework, to warn of upstream changes."""
     # With no floor at all, the resolver may settle a conflict by going back years.
     unpinned = ADAPTERS[name].current.replace("==", ">=").split()
-    session.install("-e", f".[test,{name}]", *unpinned)
+    session.install("-e", f".[test-tools,{name}]", *unpinned)
     run_live(session, ADAPTERS[name].tests)
 
 
@@ -234,7 +241,7 @@ def latest(session, name):
 def plugin(session):
     """Install the example plugin as a stranger's package, and run the conformance checks on it."""
     folder = Path(session.create_tmp()).resolve()
-    session.install(".[test]", "examples/plugin")
+    session.install(".[test-tools]", "examples/plugin")
     shutil.copy("examples/plugin/test_tinyloop.py", folder)
     with session.chdir(folder):
         session.run("pytest", "-q", "-c", os.devnull, "--rootdir", ".", "test_tinyloop.py")

@@ -3,6 +3,7 @@ import os
 import sys
 import textwrap
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from click.testing import CliRunner
@@ -28,6 +29,11 @@ def _forget_custom_scorers():
     yield
     decorated.clear()
     decorated.update(before)
+
+
+@pytest.fixture(autouse=True)
+def _spare_the_users_store(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HEELER_DB", str(tmp_path_factory.getbasetemp() / f"{uuid4().hex}.db"))
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Iterator[Run]:
         unpend(entry.span)
         known = exported.setdefault(entry.span.id, entry)
         if known is not entry:
-            exported[entry.span.id] = _fuller(known, entry)
+            exported[entry.span.id] = fuller(known, entry)
         if entry.wrapper:
             wrappers[as_text(entry.wrapper)] = entry.wrapper
     for span_id, events in logs.items():
@@ -44,7 +44,7 @@ def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Iterator[Run]:
         yield _run(run_id, members, [members[0].wrapper])
 
 
-def _fuller(first: Exported, second: Exported) -> Exported:
+def fuller(first: Exported, second: Exported) -> Exported:
     """Choose between two copies of a span, which may come from different envelopes."""
     if first == second:
         return first

@@ -5,6 +5,9 @@ from typing import Any, TypeVar
 
 import click
 
+from heeler._errors import HeelerError
+from heeler._periods import moment, period
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
@@ -17,6 +20,22 @@ def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return add
 
 
+class _Parsed(click.ParamType):
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except HeelerError as error:
+            self.fail(str(error), param, ctx)
+
+
+PERIOD, MOMENT = _Parsed("period", period), _Parsed("time", moment)
+
+which_store = click.option(
+    "--db", metavar="FILE_OR_URL", help="The store [HEELER_DB, or else your own]."
+)
 how_to_read = together(
     click.option("--from", "format", metavar="FORMAT", help="Do not detect; see `adapters`."),
     click.option("--map", "mapping", metavar="FILE", help="A YAML mapping for your own log."),

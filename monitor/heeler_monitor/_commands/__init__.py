@@ -1,0 +1,1 @@
+"""The commands. Each imports the monitor's libraries only when it is run."""

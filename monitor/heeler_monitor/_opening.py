@@ -1,0 +1,40 @@
+"""The way in. The monitor's libraries are slow to import, and may not be installed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from heeler import HeelerError
+from heeler._errors import how_to_install
+from heeler._stores import Location
+
+if TYPE_CHECKING:
+    from heeler_monitor._store.database import Database
+    from heeler_monitor._store.store import Store
+
+
+def open_store(location: Location | None = None, *, create: bool = True) -> "Store":
+    """Open a SQLite file or a ``postgresql://`` URL, and bring it up to this version.
+
+    The default is HEELER_DB, or else a file in the user's data directory.
+    """
+    with monitor_extra():
+        from heeler_monitor._store.store import Store
+
+    return Store(open_database(location, create=create))
+
+
+def open_database(location: Location | None, *, create: bool, patience: float = 30) -> "Database":
+    with monitor_extra():
+        from heeler_monitor._store.database import Database
+
+        return Database(location, create=create, patience=patience)
+
+
+@contextmanager
+def monitor_extra() -> Iterator[None]:
+    """Put this around imports of the monitor's libraries."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise HeelerError(f"{error.name} is not installed; {how_to_install('monitor')}") from None

@@ -1,0 +1,69 @@
+"""An open database, and its transactions."""
+
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
+from typing import TypeVar
+
+from sqlalchemy import Connection, Table
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import SQLAlchemyError
+
+from heeler._stores import Location, chosen
+from heeler_monitor._store.engines import engine_for
+from heeler_monitor._store.errors import explained
+from heeler_monitor._store.forking import gate
+from heeler_monitor._store.versions import bring_up_to_date
+
+_Item = TypeVar("_Item")
+
+
+class Database:
+    """Safe to share between threads. Its faults are StoreErrors."""
+
+    def __init__(self, location: Location | None, *, create: bool, patience: float) -> None:
+        self.engine, self.name = engine_for(chosen(location), create=create, patience=patience)
+        self.patience = patience
+        self.is_sqlite = self.engine.name == "sqlite"
+        gate.engines.add(self.engine)
+        weakref.finalize(self, self.engine.dispose)
+        bring_up_to_date(self, create=create)
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """All that is read in one transaction is of one moment."""
+        snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+        return self._transaction("BEGIN" if self.is_sqlite else snapshot)
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        """SQLite waits for its write lock only if that is asked for at the start."""
+        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else None)
+
+    def outside_transactions(self) -> AbstractContextManager[Connection]:
+        """For SQLite's pragmas."""
+        return self._transaction(None)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: str | None) -> Iterator[Connection]:
+        try:
+            with gate, self.engine.begin() as connection:
+                if begin:
+                    connection.exec_driver_sql(begin)
+                yield connection
+        except SQLAlchemyError as error:
+            raise explained(error, self.name) from None
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """Return an insert that can be told what to do on a conflict."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def in_batches(items: Iterable[_Item], size: int = 200) -> Iterator[list[_Item]]:
+    """Keep statements within their limit of values, and transactions short."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

@@ -1,0 +1,78 @@
+"""Making a run's trace of all that has arrived for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from heeler import AgentTrace, HeelerError
+from heeler._assembly.assemble import assemble
+from heeler._errors import ProblemsError, describe
+from heeler_monitor._store import tables
+from heeler_monitor._store.bodies import span_in, trace_in
+from heeler_monitor._store.database import Database, in_batches
+from heeler_monitor._store.errors import StoreError
+from heeler_monitor._store.merging import ConflictError, merge
+from heeler_otel._envelopes.joining import join
+
+
+@dataclass
+class Arrived:
+    """A run's rows at one ``revision``. They are decoded outside any transaction."""
+
+    id: str
+    revision: int
+    time: datetime
+    lost: str | None
+    whole: bytes | None
+    spans: list[bytes] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.whole or self.spans)
+
+    def trace(self) -> AgentTrace:
+        try:
+            return self._trace()
+        except Exception as error:
+            why = error if isinstance(error, HeelerError) else describe(error)
+            raise StoreError(f"the stored run {self.id} cannot be read: {why}") from error
+
+    def _trace(self) -> AgentTrace:
+        if self.whole and not self.spans:
+            return trace_in(self.whole)
+        (run,) = join(self.id, [span_in(body, self.id) for body in self.spans])
+        if self.lost:
+            run.gaps["steps"] = f"a span of the run was refused: {self.lost}"
+        trace = assemble(run)
+        try:
+            return merge(trace_in(self.whole), trace) if self.whole else trace
+        except ConflictError:
+            trace.gaps["steps"] = "an imported trace has this id too, and its spans differ"
+            return trace
+
+
+def arrived(connection: Connection, ids: Sequence[str]) -> dict[str, Arrived]:
+    runs, traces, spans = tables.runs, tables.traces, tables.spans
+    heads = select(runs.c.id, runs.c.revision, runs.c.time, runs.c.lost, traces.c.body)
+    rows = connection.execute(heads.outerjoin_from(runs, traces).where(runs.c.id.in_(ids)))
+    found = {row.id: Arrived(*row) for row in rows}
+    bodies = select(spans.c.trace_id, spans.c.body).where(spans.c.trace_id.in_(list(found)))
+    for trace_id, body in connection.execute(bodies):
+        found[trace_id].spans.append(body)
+    return found
+
+
+def traces_of(database: Database, ids: Sequence[str]) -> Iterator[AgentTrace]:
+    """Yield those that are still there. A damaged one costs only itself, and raises at the end."""
+    problems = []
+    for batch in in_batches(ids, 50):
+        with database.reading() as connection:
+            found = arrived(connection, batch)
+        for run in filter(None, map(found.get, batch)):
+            try:
+                yield run.trace()
+            except StoreError as error:
+                problems.append(str(error))
+    if problems:
+        raise ProblemsError(*problems)

@@ -1,0 +1,122 @@
+"""Deriving runs' figures and findings from what has arrived.
+
+The work is done outside any transaction, and is kept only if the run has not changed meanwhile.
+So any number of processes may index, and none holds up a writer.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
+
+from heeler import AgentTrace, ExecutionGraph
+from heeler._diagnosis.analysis import apply_rules
+from heeler._errors import describe
+from heeler._registry import warn
+from heeler_monitor._store import tables
+from heeler_monitor._store.database import Database, in_batches
+from heeler_monitor._store.errors import StoreError
+from heeler_monitor._store.fetching import Arrived, arrived
+from heeler_monitor._store.figures import Figures, Row, figures_of
+from heeler_monitor._store.tables import Pending, runs
+
+_Derived = TypeVar("_Derived")
+
+
+def backlog(database: Database, of: Pending = Pending.FIGURES) -> int:
+    with database.reading() as connection:
+        return connection.scalar(select(func.count()).where(runs.c.pending >= of)) or 0
+
+
+def index(database: Database, *, limit: int | None = None) -> int:
+    """Bring figures up to date, of the latest changes first. Return how many runs were due."""
+    ids = _waiting(database, Pending.FIGURES, limit)
+    _catch_up(database, ids, Pending.FIGURES, _figures, write_figures)
+    return len(ids)
+
+
+def diagnose(database: Database, *only: ColumnElement[bool], limit: int | None = None) -> int:
+    """The same for the findings of runs that have their figures. It costs several times as much."""
+    ids = _waiting(database, Pending.FINDINGS, limit, *only)
+    _catch_up(database, ids, Pending.FINDINGS, _rule_ids, _write_findings)
+    return len(ids)
+
+
+def write_figures(connection: Connection, derived: Mapping[str, Figures | None]) -> None:
+    known = {id_: figures for id_, figures in derived.items() if figures}
+    if known:
+        rows = [{"run": id_, **figures.run} for id_, figures in known.items()]
+        connection.execute(update(runs).where(runs.c.id == bindparam("run")), rows)
+    _replace(connection, tables.calls, {id_: f.calls for id_, f in known.items()})
+    _replace(connection, tables.words, {id_: [{"text": f.words}] for id_, f in known.items()})
+    connection.execute(update(runs).where(runs.c.id.in_(derived)).values(pending=Pending.FINDINGS))
+
+
+def _write_findings(connection: Connection, derived: Mapping[str, set[str]]) -> None:
+    rows = {id_: [{"rule_id": rule} for rule in rules] for id_, rules in derived.items()}
+    _replace(connection, tables.findings, rows)
+    connection.execute(update(runs).where(runs.c.id.in_(derived)).values(pending=Pending.NOTHING))
+
+
+def _waiting(
+    database: Database, due: Pending, limit: int | None, *only: ColumnElement[bool]
+) -> Sequence[str]:
+    waiting = select(runs.c.id).where(runs.c.pending == due, *only)
+    with database.reading() as connection:
+        return connection.scalars(waiting.order_by(runs.c.changed_at.desc()).limit(limit)).all()
+
+
+def _catch_up(
+    database: Database,
+    ids: Sequence[str],
+    due: Pending,
+    derive: Callable[[Arrived], _Derived],
+    write: Callable[[Connection, Mapping[str, _Derived]], None],
+) -> None:
+    for batch in in_batches(ids, 100):
+        with database.reading() as connection:
+            found = arrived(connection, batch)
+        derived = {id_: derive(run) for id_, run in found.items()}
+        still_due = select(runs.c.id, runs.c.revision, runs.c.pending).where(runs.c.id.in_(derived))
+        with database.writing() as connection:
+            rows = connection.execute(still_due.order_by(runs.c.id).with_for_update())
+            same = [r.id for r in rows if (r.revision, r.pending) == (found[r.id].revision, due)]
+            write(connection, {id_: derived[id_] for id_ in same})
+
+
+def _figures(run: Arrived) -> Figures | None:
+    """A run that cannot be read is listed as incomplete, and holds up no other."""
+    if not run:
+        return None
+    try:
+        return figures_of(run.trace(), run.time)
+    except Exception as error:
+        warn(why := str(error) if isinstance(error, StoreError) else describe(error))
+        return figures_of(AgentTrace(None, None, status="incomplete", error=why), run.time)
+
+
+def _rule_ids(run: Arrived) -> set[str]:
+    try:
+        found, errors = apply_rules(ExecutionGraph(run.trace())) if run else ([], {})
+    except Exception as error:
+        warn(f"the run {run.id} cannot be analysed: {describe(error)}")
+        return set()
+    for name, why in errors.items():
+        warn(f"the rule {name} broke on the run {run.id}: {why}")
+    return {finding.rule_id for finding in found}
+
+
+def _replace(connection: Connection, table: Table, rows: Mapping[str, list[Row]]) -> None:
+    connection.execute(delete(table).where(table.c.trace_id.in_(rows)))
+    if new := [{"trace_id": id_, **row} for id_, own in rows.items() for row in own]:
+        connection.execute(insert(table), new)

@@ -1,0 +1,73 @@
+"""Keeping spans as they arrive. Only their bytes are written, so that the sender waits little."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, select, update
+
+from heeler_monitor._store.bodies import span_body, span_in
+from heeler_monitor._store.changes import claim, mark_changed
+from heeler_monitor._store.database import Database, in_batches, upsert
+from heeler_monitor._store.figures import storable
+from heeler_monitor._store.tables import runs, spans
+from heeler_otel._envelopes.entries import Exported, Lost
+from heeler_otel._envelopes.joining import fuller
+
+_Key = tuple[str, str]
+
+
+def receive(database: Database, entries: Iterable[Exported | Lost]) -> None:
+    """Commit all the spans, or none. The run of a span that was lost gets the gap ``steps``."""
+    by_trace: dict[str, dict[str, Exported]] = {}
+    lost: dict[str, str] = {}
+    for entry in entries:
+        if isinstance(entry, Lost):
+            lost |= dict.fromkeys(entry.trace_ids, entry.why)
+        else:
+            own = by_trace.setdefault(entry.trace_id, {})
+            twin = own.get(entry.span.id)
+            own[entry.span.id] = entry if twin is None else fuller(twin, entry)
+    bodies = {(t, id_): span_body(e) for t, own in by_trace.items() for id_, e in own.items()}
+    if not (bodies or lost):
+        return
+    with database.writing() as connection:
+        for ids in in_batches(sorted(by_trace.keys() | lost.keys())):
+            known = claim(connection, ids)
+            batch = {(t, id_): bodies[t, id_] for t in ids for id_ in by_trace.get(t, ())}
+            changed = _write(connection, _unlike_stored(connection, batch, known))
+            changed |= {t for t in ids if t in lost and _note_loss(connection, t, lost[t])}
+            if changed:
+                mark_changed(connection, changed)
+
+
+def _unlike_stored(
+    connection: Connection, bodies: dict[_Key, bytes], known: set[str]
+) -> dict[_Key, bytes]:
+    """Leave out the repeats. Of two copies that differ, keep what a file of both would give."""
+    if not known:
+        return bodies
+    keys = select(spans.c.trace_id, spans.c.id).where(spans.c.trace_id.in_(known))
+    again = [(t, id_) for t, id_ in connection.execute(keys) if (t, id_) in bodies]
+    for some in in_batches(again):
+        which = spans.c.trace_id.in_({t for t, _ in some}), spans.c.id.in_({id_ for _, id_ in some})
+        for trace_id, span_id, stored in connection.execute(select(spans).where(*which)):
+            if (body := bodies.pop((trace_id, span_id), stored)) != stored:
+                body = span_body(fuller(span_in(stored, trace_id), span_in(body, trace_id)))
+            if body != stored:
+                bodies[trace_id, span_id] = body
+    return bodies
+
+
+def _write(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:
+    if bodies:
+        insert = upsert(connection, spans)
+        newer = {"body": insert.excluded.body}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["trace_id", "id"], set_=newer),
+            [{"trace_id": t, "id": id_, "body": body} for (t, id_), body in bodies.items()],
+        )
+    return {trace_id for trace_id, _ in bodies}
+
+
+def _note_loss(connection: Connection, trace_id: str, why: str) -> bool:
+    first_loss = update(runs).where(runs.c.id == trace_id, runs.c.lost.is_(None))
+    return connection.execute(first_loss.values(lost=storable(why))).rowcount > 0

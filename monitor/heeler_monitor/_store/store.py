@@ -1,0 +1,64 @@
+"""The store as Python programs see it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Self, Unpack
+
+from heeler import AgentTrace, HeelerError
+from heeler._errors import ProblemsError, unknown
+from heeler._stores import Filters
+from heeler_monitor._store import listing, pruning, saving
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.tables import runs
+
+
+class Store:
+    """Get one from ``open_store``. Any number of threads and processes may use the same store."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, traces: AgentTrace | Iterable[AgentTrace], *, replace: bool = False) -> None:
+        """Keep traces. One whose id is already stored adds its spans to that run.
+
+        If it is a different run, it is refused once the rest are saved, unless it is to ``replace``
+        the other.
+        """
+        given = [traces] if isinstance(traces, AgentTrace) else traces
+        if refused := saving.save(self._database, given, replace=replace).refused:
+            raise ProblemsError(*refused)
+
+    def get_trace(self, trace_id: str) -> AgentTrace:
+        """Return the trace with this id, or else the only one whose id starts with it."""
+        return listing.fetch(self._database, listing.whole_id(self._database, str(trace_id)))
+
+    def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
+        """Return the traces that meet every filter, newest first. Each is read when it is used.
+
+        The filters are ``name``, ``action``, ``status``, ``since``, ``until``, ``finding`` (a
+        rule's id), ``search`` (words) and ``limit``.
+        """
+        for name in filters.keys() - Filters.__annotations__:
+            raise HeelerError(unknown("filter", name, Filters.__annotations__))
+        listing.settle(self._database, query := listing.Query(**filters))
+        with self._database.reading() as connection:
+            ids = connection.scalars(query.select(runs.c.id)).all()
+        return listing.Traces(self._database, ids)
+
+    def prune(self, older_than: timedelta) -> int:
+        """Remove the runs that started longer ago than this, and return how many there were."""
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise HeelerError(f"older_than must be a timedelta of 0 or more, not {older_than!r}")
+        return pruning.prune(self._database, datetime.now(UTC) - older_than)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Store {self._database.name}>"

@@ -1,0 +1,99 @@
+"""The tables as they are today. The migrations make them, and a test keeps the two in step.
+
+``spans`` and ``traces`` hold what arrived. The other tables, and most of ``runs``, are derived
+from those, and are up to date as far as ``runs.pending`` says.
+"""
+
+from datetime import UTC, datetime
+from enum import IntEnum
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+class Pending(IntEnum):
+    """What is still to be derived for a run. Its findings come after its figures."""
+
+    NOTHING = 0
+    FINDINGS = 1
+    FIGURES = 2
+
+
+def in_utc(time: datetime) -> datetime:
+    """A time with no zone is taken for UTC."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+class UtcTime(sa.TypeDecorator[datetime]):
+    """SQLite keeps no zone, so all is written in UTC, as its own date functions expect."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and in_utc(value)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and in_utc(value)
+
+
+def _of_a_run(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    run = sa.ForeignKey("runs.id", ondelete="CASCADE")
+    return sa.Table(name, metadata, sa.Column("trace_id", sa.Text, run, primary_key=True), *columns)
+
+
+def _action() -> list[sa.schema.SchemaItem]:
+    """What is known alike of a run and of a tool call, whose action is the tool's name."""
+    return [
+        sa.Column("time", UtcTime, nullable=False),
+        sa.Column("agent", sa.Text),
+        sa.Column("action", sa.Text),
+        sa.Column("status", sa.Text),
+        sa.Column("error", sa.Text),
+        sa.Column("input_hash", sa.Text),
+        sa.Column("output_length", sa.BigInteger),
+        sa.Column("duration_ms", sa.Double),
+    ]
+
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("revision", sa.Integer, nullable=False),  # counts the changes to what arrived
+    sa.Column("pending", sa.Integer, nullable=False),
+    sa.Column("changed_at", UtcTime, nullable=False),
+    sa.Column("lost", sa.Text),  # why a span of the run was refused
+    *_action(),  # status is null until the run has figures
+    sa.Column("tokens", sa.BigInteger),
+    sa.Column("cost_usd", sa.Double),
+    sa.Column("cost_is_estimate", sa.Boolean),
+    sa.Column("tool_calls", sa.Integer),
+    sa.Column("input", sa.Text),  # its start, for lists
+    sa.Index("runs_by_time", "time", "id"),
+    sa.Index("runs_by_agent", "agent", "time", "id"),
+    sa.Index("runs_by_action", "agent", "action", "time"),
+    sa.Index("runs_by_status", "status", "time", "id"),
+    sa.Index("runs_by_pending", "pending", "changed_at"),
+)
+# Spans that came by OTLP, as JSON and before any dialect has read them.
+spans = _of_a_run(
+    "spans",
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+# Traces that came whole, in the stored form, compressed with zlib.
+traces = _of_a_run("traces", sa.Column("body", sa.LargeBinary, nullable=False))
+words = _of_a_run("words", sa.Column("text", sa.Text, nullable=False))
+calls = _of_a_run(
+    "calls",
+    sa.Column("number", sa.Integer, primary_key=True),
+    *_action(),
+    sa.Index("calls_by_action", "agent", "action", "time"),
+)
+findings = _of_a_run(
+    "findings",
+    sa.Column("rule_id", sa.Text, primary_key=True),
+    sa.Index("findings_by_rule", "rule_id", "trace_id"),
+)
