@@ -1,0 +1,70 @@
+"""Proposing checks on arguments: those that are copied from somewhere, and those that are fixed."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from heeler._suggesting.checks import Check, if_called, spec, support
+from heeler._suggesting.runs import ENOUGH, SEVERAL
+from heeler._suggesting.survey import Choices, Copied, Survey, ToolUse
+from heeler._suggesting.tasks import Tools
+
+_NAME = re.compile(r"[^\W\d]{1,60}\d?(?:[.-][^\W\d]{1,60}\d?){0,6}")  # not an id used as a key
+_LEAST_OF_EACH = 3  # a choice that was seen less often suggests others that were not seen
+
+
+def argument_checks(survey: Survey, unsettled: Tools) -> Iterator[Check]:
+    for tool, use in survey.tools.items():
+        always = use.runs == survey.runs and tool not in unsettled
+        shown = support(use.runs, of_one_tool=not always)
+        copied = {path: c for path, c in use.copied.items() if _is_copied(path, c, use, survey)}
+        fixed = dict(_fixed(use, copied, one_input=survey.one_input))
+        if fixed and (always or use.runs >= SEVERAL):
+            pinned = spec(
+                "argument_correctness", tool_name=tool, expected_arguments=fixed, occurrence="all"
+            )
+            yield Check(pinned if always else if_called(tool, pinned), shown)
+            copied = {path: c for path, c in copied.items() if path.partition(".")[0] not in fixed}
+        # A call with none of the arguments would leave the check inconclusive.
+        if any(each.calls == use.calls for each in copied.values()):
+            traced = spec("argument_provenance", tool=tool, arguments=list(copied))
+            sources = set.intersection(*(each.sources for each in copied.values())) - {"any"}
+            if len(sources) == 1 and use.runs >= ENOUGH:
+                traced["source"] = sources.pop()
+            yield Check(traced, shown)
+
+
+def _is_copied(path: str, copied: Copied, use: ToolUse, survey: Survey) -> bool:
+    """An id must come from somewhere, however rare its tool. Other values have more to prove."""
+    needed = min(use.runs if copied.is_id or survey.runs < ENOUGH else SEVERAL, SEVERAL)
+    needed = ENOUGH if copied.by_chance else needed
+    return bool(copied.sources) and copied.runs >= needed and bool(_NAME.fullmatch(path))
+
+
+def _fixed(
+    use: ToolUse, copied: dict[str, Copied], *, one_input: bool
+) -> Iterator[tuple[str, Any]]:
+    """A value that is copied changes with its source, so only a case with one input pins it."""
+    for name, choices in use.choices.items():
+        if choices.open or choices.counts.total() < use.calls:
+            continue
+        inside = [each for path, each in use.copied.items() if path.partition(".")[0] == name]
+        is_given = bool(inside) and all(each.sources for each in inside)
+        is_asked = is_given and all("user" in each.sources for each in inside)
+        is_traced = any(path.partition(".")[0] == name for path in copied)
+        values = [choices.values[text] for text in sorted(choices.values)]
+        if is_traced:
+            is_fixed = one_input and is_asked and len(values) == 1
+        else:
+            is_fixed = _is_setting(choices, use, alone=not (is_given or one_input))
+        if is_fixed:
+            yield name, values[0] if len(values) == 1 else {"$one_of": values}
+
+
+def _is_setting(choices: Choices, use: ToolUse, *, alone: bool) -> bool:
+    """With few runs, only a single word or number that came from nowhere else is taken for one."""
+    if len(choices.values) > 1:
+        is_varied_enough = min(choices.counts.values()) >= _LEAST_OF_EACH
+        is_word = all(isinstance(value, str) for value in choices.values.values())
+        return use.runs >= 2 * ENOUGH and is_varied_enough and is_word
+    return use.runs >= SEVERAL or (alone and " " not in next(iter(choices.values)))

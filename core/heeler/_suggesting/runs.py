@@ -1,0 +1,49 @@
+"""The good runs. They are read once and put aside, since each step goes through them again."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+
+from heeler._errors import HeelerError
+from heeler._schema.trace import AgentTrace
+from heeler._shelf import Shelf
+from heeler._text import counted, listing, quote
+
+SEVERAL = 5
+"""With fewer runs than this, what they have in common is as likely to be chance."""
+ENOUGH = 10
+"""With fewer than this, a suite cannot be expected to generalise."""
+
+
+class Runs:
+    """Each is known by its number. A run that ended in an error is not among them."""
+
+    def __init__(self, traces: Iterable[AgentTrace]) -> None:
+        self._shelf = Shelf()
+        count = 0
+        crashed = []
+        for trace in traces:
+            if trace.status == "error":
+                crashed.append(name_of(trace))
+            else:
+                self._shelf.put(pickle.dumps(trace))
+                count += 1
+        self.numbers = range(count)
+        self.warnings = []
+        if crashed:
+            self.warnings.append(
+                f"left out {counted(len(crashed), 'run')} with the status error, which is not "
+                f"known-good and fails any suite: {listing(crashed)}"
+            )
+        if not count:
+            raise HeelerError(": ".join(["there is no good run to learn from", *self.warnings]))
+
+    def __getitem__(self, number: int) -> AgentTrace:
+        trace: AgentTrace = pickle.loads(self._shelf.get(number))
+        return trace
+
+    def each(self, numbers: Iterable[int]) -> Iterator[AgentTrace]:
+        return map(self.__getitem__, numbers)
+
+
+def name_of(trace: AgentTrace) -> str:
+    return quote(trace.id or "with no id", 60)

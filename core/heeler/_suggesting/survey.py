@@ -1,0 +1,140 @@
+"""Counting what some runs do, one run at a time, without keeping their text."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from heeler._diagnosis.values import ids_in
+from heeler._json import as_text
+from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.origins import Argument, Origins, arguments_of
+from heeler._scorers.tool_order import Precedence
+from heeler._scorers.values import words
+from heeler._suggesting.discretion import may_pin
+
+MOST_CHOICES = 5
+_MOST_NAMES = 100  # beyond this, a tool's keys are data
+_FIGURES = ("total_tokens", "total_cost_usd", "total_latency_ms")
+_FREE_TEXT = re.compile(r"(?i)(?:^|[._])(?:q|query|question|text|message|body|content|prompt)$")
+
+
+@dataclass
+class Copied:
+    """Where the values at one path in a tool's arguments came from."""
+
+    runs: int = 0
+    calls: int = 0
+    sources: set[str] = field(default_factory=lambda: {"any", "user", "result"})
+    """Each ``source`` of ArgumentProvenance that all of them would pass."""
+    is_id: bool = True
+    by_chance: bool = False
+    """Some value is of a sort that is often in a source without having been copied."""
+
+
+@dataclass
+class Choices:
+    """The values of one argument, for as long as they are few and may be written down."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    open: bool = False
+
+    def add(self, name: str, value: Any, *, quoted: bool) -> None:
+        text = "" if self.open else as_text([value])
+        if not self.open and text not in self.values:
+            self.open = len(self.values) == MOST_CHOICES or not may_pin(name, value, quoted=quoted)
+        if not self.open:
+            self.values[text] = value
+            self.counts[text] += 1
+
+
+@dataclass
+class ToolUse:
+    runs: int = 0
+    """That attempt it."""
+    successes: int = 0
+    """Runs in which it succeeds, or may have."""
+    calls: int = 0
+    approvals: int = 0
+    copied: dict[str, Copied] = field(default_factory=dict)
+    choices: dict[str, Choices] = field(default_factory=dict)
+
+
+class Survey:
+    """With ``one_input``, the runs' case will hold their input, and so may repeat its values."""
+
+    def __init__(self, traces: Iterable[AgentTrace], *, one_input: bool = False) -> None:
+        self.one_input = one_input
+        self.runs = self.most_calls = self.failed_calls = 0
+        self.reads = False
+        """Some run was given a result or a document."""
+        self.tools: dict[str, ToolUse] = defaultdict(ToolUse)
+        self.before: Counter[tuple[str, str]] = Counter()
+        """Runs in which one tool had succeeded before another was first asked for."""
+        self.feeds: set[tuple[str, str]] = set()
+        """Pairs in which one tool's result has supplied an argument of the other."""
+        self.peaks: dict[str, float] = {}
+        for trace in traces:
+            self._add(trace)
+
+    def _add(self, trace: AgentTrace) -> None:
+        self.runs += 1
+        self.most_calls = max(self.most_calls, len(trace.tool_calls))
+        self.failed_calls += sum(call.status == "error" for call in trace.tool_calls)
+        self.reads |= bool(trace.tool_calls or trace.documents or trace.retrieved_context)
+        for name in _FIGURES:
+            if (figure := getattr(trace, name)) is not None:
+                self.peaks[name] = max(figure, self.peaks.get(name, 0))
+        by_tool: dict[str, list[ToolCall]] = defaultdict(list)
+        for call in trace.tool_calls:
+            by_tool[call.name].append(call)
+        precedes = Precedence(trace)
+        for name, calls in by_tool.items():
+            use = self.tools[name]
+            use.runs += 1
+            use.calls += len(calls)
+            use.approvals += sum(call.approved is True for call in calls)
+            if success := next((c for c in calls if c.status in ("ok", "requested")), None):
+                use.successes += 1
+                for other, later in by_tool.items():
+                    if all(precedes(success, call) for call in later):
+                        self.before[name, other] += 1
+        self._add_arguments(trace)
+
+    def _add_arguments(self, trace: AgentTrace) -> None:
+        arguments = list(arguments_of(trace))
+        origins = Origins(trace, arguments)
+        asked = Origins(AgentTrace(trace.input, None), arguments if self.one_input else ())
+        positions: dict[tuple[str, str], set[int]] = defaultdict(set)
+        unquoted = set()
+        for argument in arguments:
+            tool, sources = argument.call.name, list(origins.seen(argument))
+            if not (self.one_input and any(asked.holding(argument))):
+                unquoted.add((argument.position, argument.path.partition(".")[0]))
+            if not any(source.trusted for source in sources):
+                self.feeds.update((source.call.name, tool) for source in sources if source.call)
+            paths = self.tools[tool].copied
+            if argument.path in paths or len(paths) < _MOST_NAMES:
+                copied = paths.setdefault(argument.path, Copied())
+                kinds = {"user" if source.trusted else "result" for source in sources}
+                copied.sources &= kinds | {"any"} if kinds else set()
+                copied.is_id &= any(ids_in({argument.path.rpartition(".")[2]: argument.value}))
+                copied.by_chance |= _may_be_chance(argument)
+                positions[tool, argument.path].add(argument.position)
+        for (tool, path), calls in positions.items():
+            self.tools[tool].copied[path].runs += 1
+            self.tools[tool].copied[path].calls += len(calls)
+        for position, call in enumerate(trace.tool_calls):
+            names = self.tools[call.name].choices
+            for name, value in (call.arguments or {}).items():
+                if name in names or len(names) < _MOST_NAMES:
+                    quoted = self.one_input and (position, name) not in unquoted
+                    names.setdefault(name, Choices()).add(str(name), value, quoted=quoted)
+
+
+def _may_be_chance(argument: Argument) -> bool:
+    """A count may equal any other, and a query may quote the user today and not tomorrow."""
+    is_count = argument.value.isdigit() and len(argument.value) < 3
+    return is_count or len(words(argument.value)) > 6 or bool(_FREE_TEXT.search(argument.path))
