@@ -6,8 +6,8 @@ from copy import deepcopy
 from heeler import AgentTrace, HeelerError
 from heeler._assembly.assemble import assemble
 from heeler._json import dumps
-from heeler._schema.spans import Gap
 from heeler.plugin import Run, Span
+from heeler_otel._logfire import join_streams
 
 _RANDOM_ID = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}")
 _FIXED = ("name", "started_at", "input", "input_messages")
@@ -25,21 +25,24 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
     olds, news = ({span.id: span for span in trace.spans} for trace in (old, new))
     if not (olds and news) or not _are_one_run(old.id or "", olds, news):
         raise ConflictError(f"a different run is stored with the id {old.id!r}")
-    spans = olds | {
-        id_: max(span, olds.get(id_, span), key=_fullness) for id_, span in news.items()
-    }
-    for trace, own in ((new, news), (old, olds)):
-        if own == spans:
+    fuller = {id_: max(span, olds.get(id_, span), key=_fullness) for id_, span in news.items()}
+    spans = olds | fuller
+    if olds == news and "steps" in old.gaps and "steps" not in new.gaps:
+        return old  # the same spans again do not show that none was lost
+    for trace, own, other in ((new, news, olds), (old, olds, news)):
+        if own == spans or (own.keys() > other.keys() and not any(map(_is_open, own.values()))):
             return trace
     lesser, greater = sorted((old, new), key=lambda t: (_has_root(t), len(t.spans), dumps(t.spans)))
+    first, second = _stated(greater), _stated(lesser)
     run = Run(
         id=old.id or "",
         spans=deepcopy([spans[id_] for id_ in dict.fromkeys(_ids_in_order(greater, lesser))]),
-        name=greater.name if _has_root(greater) else None,
+        name=first.name or second.name,
         session_id=greater.session_id or lesser.session_id,
         metadata=greater.metadata if _has_root(greater) else lesser.metadata | greater.metadata,
-        gaps=_stated_gaps(lesser) | _stated_gaps(greater),
+        gaps=second.gaps | first.gaps,
     )
+    join_streams(run.spans)  # Logfire writes a streamed call as two spans
     return assemble(run)
 
 
@@ -55,6 +58,8 @@ def _are_one_run(run_id: str, olds: dict[str, Span], news: dict[str, Span]) -> b
 
 def _agree(first: Span, second: Span, *, grown: bool) -> bool:
     """A span around others changes as more of them are seen. What one lacks is no disagreement."""
+    if first.kind != second.kind and "custom" in (first.kind, second.kind):
+        return first.started_at == second.started_at
     settled = not (_is_open(first) or _is_open(second))
     is_step = first.kind in ("llm", "tool", "mcp")
     fields = _FIXED + _FIXED_ONCE_ENDED if settled and (is_step or not grown) else _FIXED
@@ -66,8 +71,9 @@ def _is_open(span: Span) -> bool:
     return span.status in ("incomplete", "paused")
 
 
-def _fullness(span: Span) -> tuple[bool, int]:
-    return not _is_open(span), len(dumps(span))
+def _fullness(span: Span) -> tuple[bool, bool, int]:
+    """A copy that was made ``custom`` is known to be a second record of some call."""
+    return not _is_open(span), span.kind == "custom", len(dumps(span))
 
 
 def _has_root(trace: AgentTrace) -> bool:
@@ -78,7 +84,8 @@ def _ids_in_order(*traces: AgentTrace) -> list[str]:
     return [span.id for trace in traces for span in trace.spans]
 
 
-def _stated_gaps(trace: AgentTrace) -> dict[Gap, str]:
-    """Return the gaps that the source stated. Those that assembly found, it will look for again."""
-    derived = assemble(Run(id="", spans=deepcopy(trace.spans))).gaps
-    return {gap: why for gap, why in trace.gaps.items() if derived.get(gap) != why}
+def _stated(trace: AgentTrace) -> Run:
+    """Return the name and gaps that the source stated. Assembly will work out the rest again."""
+    derived = assemble(Run(id="", spans=deepcopy(trace.spans)))
+    gaps = {gap: why for gap, why in trace.gaps.items() if derived.gaps.get(gap) != why}
+    return Run(id="", spans=[], name=None if trace.name == derived.name else trace.name, gaps=gaps)
