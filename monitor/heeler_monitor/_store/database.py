@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy import Connection, Table
@@ -42,6 +43,11 @@ class Database:
     def outside_transactions(self) -> AbstractContextManager[Connection]:
         """For SQLite's pragmas."""
         return self._transaction(None)
+
+    def files(self) -> list[Path]:
+        """Return what nothing else may be written to."""
+        ends = ("", "-wal", "-shm") if self.is_sqlite else ()
+        return [path for end in ends if (path := Path(f"{self.engine.url.database}{end}")).exists()]
 
     def close(self) -> None:
         self.engine.dispose()

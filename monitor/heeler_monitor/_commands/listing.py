@@ -1,0 +1,53 @@
+"""``heeler list``."""
+
+from typing import Any
+
+import click
+
+from heeler._cli.output import write_out
+from heeler._json import dumps
+from heeler._reports.lines import Line
+from heeler._text import shorten
+from heeler_monitor._commands.filters import which_runs
+from heeler_monitor._commands.table import UNKNOWN, figure, moment, print_table
+from heeler_monitor._opening import open_database
+
+_FIELDS = "id time agent action status error duration_ms tokens tool_calls input"
+_TITLES = ("ID", "TIME (UTC)", "AGENT", "STATUS", "LATENCY", "TOKENS", "CALLS", "INPUT")
+_STYLES = {"ok": "green", "error": "red"}
+
+
+@click.command("list")
+@which_runs
+@click.option("--limit", metavar="N", type=click.IntRange(1), default=20, help="How many [20].")
+@click.option("--json", "as_json", is_flag=True, help="Write a line of JSON for each run.")
+def list_(db: str | None, limit: int, as_json: bool, **filters: Any) -> None:
+    """List stored runs, newest first."""
+    database = open_database(db, create=False)
+    from heeler_monitor._store.listing import Query, settle
+    from heeler_monitor._store.tables import runs
+
+    settle(database, query := Query(**filters, limit=limit + 1))
+    with database.reading() as connection:
+        found = connection.execute(query.select(*runs.c[tuple(_FIELDS.split())])).all()
+    if as_json:
+        write_out("-", (dumps(run._asdict()) + b"\n" for run in found[:limit]))
+    elif found:
+        print_table(_TITLES, [_row(run) for run in found[:limit]], right=_TITLES[4:7])
+    if not found:
+        click.echo("No stored run matches.", err=True)
+    elif len(found) > limit:
+        click.echo("There are more; raise --limit to see them.", err=True)
+
+
+def _row(run: Any) -> Line:
+    return [
+        (run.id, "bold"),
+        (moment(run.time), ""),
+        (shorten(run.agent, 30) + ("" if run.action == "run" else f" {run.action[:30]}"), ""),
+        (run.status, _STYLES.get(run.status, "yellow")),
+        (figure("latency_ms", run.duration_ms), ""),
+        (figure("tokens", run.tokens), ""),
+        (str(run.tool_calls), ""),
+        (UNKNOWN if run.input is None else shorten(run.input, 50), "dim"),
+    ]

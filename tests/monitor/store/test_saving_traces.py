@@ -1,0 +1,114 @@
+import random
+from datetime import datetime
+
+import pytest
+from msgspec.structs import replace
+
+import heeler
+from heeler import AgentTrace, HeelerError, ToolCall
+from helpers import ROOT, asks, call, chat, result, says, user
+from stored_runs import one_request_per_span, recorded, run, together
+
+HOSTILE = "'); DROP TABLE runs; -- \0 %s :name %(x)s \u202e " + "é" * 5000
+
+
+def essentials(trace):
+    calls = [(c.name, c.arguments, c.status, c.output, c.iteration) for c in trace.tool_calls]
+    figures = trace.total_tokens, trace.total_latency_ms
+    return calls, figures, trace.input, trace.output, trace.status, trace.name, sorted(trace.gaps)
+
+
+@pytest.mark.parametrize("adapter", ["langchain", "langsmith", "otel", "pydantic_ai"])
+def test_a_trace_comes_back_exactly(store, adapter):
+    files = sorted((ROOT / "fixtures" / adapter).glob("*.gz"))
+    traces = {t.id: t for file in files for t in heeler.load(file)}
+    store.save(traces.values())
+    assert len(traces) > 3
+    assert {trace.id: trace for trace in store.list_traces()} == traces
+
+
+def test_a_trace_with_no_id_gets_the_same_one_each_time(store):
+    trace = AgentTrace("Hi", "Hello", [call("search")])
+    store.save([trace, trace])
+    store.save(trace)
+    [stored] = store.list_traces()
+    assert trace.id is None
+    assert replace(stored, id=None) == trace
+
+
+def test_text_stays_text(store):
+    failed = ToolCall(HOSTILE, {HOSTILE: 1}, error=HOSTILE)
+    trace = run("a/b c%_'", HOSTILE, failed, ask=HOSTILE, answer=HOSTILE, error=HOSTILE)
+    trace.total_tokens, trace.started_at = 10**30, datetime(2026, 3, 14)  # noqa: DTZ001
+    store.save(trace)
+    assert store.get_trace("a/b c%_'") == trace
+    assert store.list_traces(name=HOSTILE, search="drop table") == [trace]
+
+
+@pytest.mark.parametrize("bad_id", ["x" * 501, "a\0b"])
+def test_an_id_that_cannot_be_a_key_costs_only_its_run(store, bad_id):
+    with pytest.raises(HeelerError, match="too long, or is not plain text"):
+        store.save([run(bad_id), run("fine")])
+    assert [trace.id for trace in store.list_traces()] == ["fine"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("name", ["langchain_standard", "llamaindex_sub_agent", "openai_standard"])
+def test_two_exports_of_one_run_add_up(store, name, seed):
+    spans, rng = one_request_per_span(recorded(name)), random.Random(seed)
+    [whole] = heeler.convert(together(spans))
+    rng.shuffle(spans)
+    cut = rng.randrange(1, len(spans))
+    halves = [heeler.convert(together(half)) for half in (spans[:cut], spans[cut - seed % 2 :])]
+    for half in (*halves, *halves):
+        store.save(half)
+    assert essentials(store.get_trace(whole.id)) == essentials(whole)
+
+
+def test_a_streamed_call_that_an_export_cut_in_two_is_counted_once(store):
+    spans = one_request_per_span(recorded("logfire/standard_anthropic_streamed_v2_6.2.0"))
+    [whole] = heeler.convert(together(spans))
+    for cut in range(1, len(spans)):
+        store.save(heeler.convert(together(spans[:cut])), replace=True)
+        store.save(heeler.convert(together(spans[cut:])))
+        assert essentials(store.get_trace(whole.id)) == essentials(whole)
+
+
+def test_a_log_that_has_grown_takes_the_place_of_its_start(store):
+    start = [user("Book it"), asks("book"), result("book"), says("Booked.")]
+    short = replace(chat(*start), id="log")
+    long = replace(chat(*start, user("Thanks"), says("Bye.")), id="log")
+    store.save([short, long, short])
+    assert store.get_trace("log") == long
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        [user("Book it"), asks("book"), result("book"), says("It failed.")],
+        [user("Book it"), asks("pay"), result("pay"), says("Booked.")],
+        [user("Cancel it"), asks("book"), result("book"), says("Booked."), user("?"), says("!")],
+    ],
+)
+def test_a_different_run_with_the_same_id_is_refused(store, other):
+    first = replace(chat(user("Book it"), asks("book"), result("book"), says("Booked.")), id="1")
+    second = replace(chat(*other), id="1")
+    with pytest.raises(HeelerError, match="a different run is stored with the id '1'"):
+        store.save([first, second, run("2")])
+    assert store.get_trace("1") == first
+    assert store.get_trace("2")
+    store.save(second, replace=True)
+    assert store.get_trace("1") == second
+
+
+def test_a_gap_that_the_source_stated_outlives_a_merge(store):
+    spans = one_request_per_span(recorded("openai_standard"))
+    [first], [second] = (heeler.convert(together(half)) for half in (spans[:2], spans[2:]))
+    first.gaps["steps"] = "line 7 is cut off"
+    store.save([first, second])
+    assert store.get_trace(first.id).gaps["steps"] == "line 7 is cut off"
+
+
+def test_only_traces_are_kept(store):
+    with pytest.raises(HeelerError, match="keeps AgentTraces, not dict"):
+        store.save([{"input": "Hi"}])
