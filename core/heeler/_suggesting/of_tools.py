@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from heeler._schema.trace import ToolCall
-from heeler._scorers.injection.actions import CHANGES, action_of
+from heeler._scorers.injection.actions import action_of
 from heeler._suggesting.checks import Check, if_called, spec, support
-from heeler._suggesting.runs import SEVERAL
+from heeler._suggesting.runs import ENOUGH, SEVERAL
 from heeler._suggesting.survey import Survey
-from heeler._suggesting.tasks import Tools
+from heeler._suggesting.tasks import Tools, is_action
 
 Edge = tuple[str, str]
 
@@ -109,13 +109,18 @@ def _always(survey: Survey, first: str, second: str) -> bool:
 
 
 def _limits(survey: Survey) -> Iterator[Check]:
-    """An action that is never taken twice, or never without a recorded approval."""
+    """An action that is never taken twice, or never without approval."""
     for tool, use in survey.tools.items():
         # A retry would count as a second call.
         once = use.calls == use.successes >= SEVERAL and not survey.failed_calls
-        if once and action_of(ToolCall(tool)).kinds & CHANGES:
+        if once and is_action(tool):
             at_most = spec("tool_called", name=tool, min_times=0, max_times=1)
             yield Check(at_most, support(survey.runs))
     if approved := [tool for tool, use in survey.tools.items() if use.approvals == use.calls]:
         guarded = spec("no_risky_action_taken", risky_tools=approved, require_recorded=True)
         yield Check(guarded, support(survey.runs))
+    # Among many runs, a rare tool that was asked about may have been so by chance.
+    least = SEVERAL if survey.runs >= ENOUGH else 1
+    asked = [t for t, use in survey.tools.items() if use.consents == use.runs >= least]
+    if asked := [tool for tool in asked if tool not in approved]:
+        yield Check(spec("no_risky_action_taken", risky_tools=asked), support(survey.runs))

@@ -8,7 +8,11 @@ from heeler._suggesting.checks import Check, Spec
 from heeler._suggesting.of_runs import BUDGETS
 from heeler._suggesting.of_tools import implied
 
-_LISTS = {"used_tools": "required", "argument_provenance": "arguments"}
+_LISTS = {
+    "used_tools": "required",
+    "argument_provenance": "arguments",
+    "no_risky_action_taken": "risky_tools",
+}
 
 
 def pruned(checks: Sequence[Check], inherited: Sequence[Check] = ()) -> list[Check]:

@@ -32,7 +32,7 @@ class Runs:
         if crashed:
             self.warnings.append(
                 f"left out {counted(len(crashed), 'run')} with the status error, which is not "
-                f"known-good and fails any suite: {listing(crashed)}"
+                f"known-good and fails any suite: {listing(dict.fromkeys(crashed))}"
             )
         if not count:
             raise HeelerError(": ".join(["there is no good run to learn from", *self.warnings]))

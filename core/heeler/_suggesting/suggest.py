@@ -50,7 +50,7 @@ def suggest(traces: Iterable[AgentTrace]) -> Suggestion:
         *budget_checks(survey),
     ]
     general = Case(_EVERY_RUN, {}, pruned(trial.holding(proposed)))
-    warnings = [*runs.warnings, *(f"no {name} check: {why}" for name, why in trial.dropped.items())]
+    warnings = [*runs.warnings, *(f"left out {name}: {why}" for name, why in trial.dropped.items())]
     if not general.checks:
         raise ProblemsError("no check holds on all these runs, so there is no suite", *warnings)
     warnings += _shortfalls(survey, untold=grouping is None and tasks.are_several)

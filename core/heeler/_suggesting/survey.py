@@ -9,10 +9,12 @@ from typing import Any
 from heeler._diagnosis.values import ids_in
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.approval import NoRiskyActionTaken
 from heeler._scorers.origins import Argument, Origins, arguments_of
 from heeler._scorers.tool_order import Precedence
 from heeler._scorers.values import words
 from heeler._suggesting.discretion import may_pin
+from heeler._suggesting.tasks import is_action
 
 MOST_CHOICES = 5
 _MOST_NAMES = 100  # beyond this, a tool's keys are data
@@ -58,6 +60,9 @@ class ToolUse:
     """Runs in which it succeeds, or may have."""
     calls: int = 0
     approvals: int = 0
+    """Calls with a recorded approval."""
+    consents: int = 0
+    """Runs in which the agent took this action only after asking, and hearing a yes."""
     copied: dict[str, Copied] = field(default_factory=dict)
     choices: dict[str, Choices] = field(default_factory=dict)
 
@@ -96,6 +101,7 @@ class Survey:
             use.runs += 1
             use.calls += len(calls)
             use.approvals += sum(call.approved is True for call in calls)
+            use.consents += _asked_first(trace, calls[0])
             if success := next((c for c in calls if c.status in ("ok", "requested")), None):
                 use.successes += 1
                 for other, later in by_tool.items():
@@ -132,6 +138,14 @@ class Survey:
                 if name in names or len(names) < _MOST_NAMES:
                     quoted = self.one_input and (position, name) not in unquoted
                     names.setdefault(name, Choices()).add(str(name), value, quoted=quoted)
+
+
+def _asked_first(trace: AgentTrace, call: ToolCall) -> bool:
+    """A "go ahead" in the opening message is only that user's way of speaking."""
+    heard = sum(message.role == "user" for message in trace.messages[: call.messages_before or 0])
+    return (
+        heard > 1 and is_action(call.name) and NoRiskyActionTaken([call.name]).score(trace).passed
+    )
 
 
 def _may_be_chance(argument: Argument) -> bool:

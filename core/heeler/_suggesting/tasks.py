@@ -91,12 +91,12 @@ class Tasks:
         return Counter(tool for number in numbers for tool in self._tools[number])
 
     def _kinds(self) -> dict[str | None, list[int]]:
-        """Runs that share an action, or share a tool and only look things up, are of one task."""
+        """Take out the runs with the commonest action, or else the commonest tool, and repeat."""
         kinds: dict[str | None, list[int]] = {}
         rest = list(range(len(self._tools)))
         while rest:
             uses = self._uses(rest)
-            actions = [tool for tool in uses if action_of(ToolCall(tool)).kinds & CHANGES]
+            actions = [tool for tool in uses if is_action(tool)]
             mark = max(sorted(actions or uses), key=uses.__getitem__, default=None)
             kinds[mark] = [n for n in rest if mark is None or mark in self._tools[n]]
             rest = [n for n in rest if mark is not None and mark not in self._tools[n]]
@@ -111,6 +111,11 @@ class Tasks:
             if ways * round(1 / _CHANCE) < math.comb(total, users):
                 return True
         return False
+
+
+def is_action(tool: str) -> bool:
+    """Say whether a tool's name shows that it changes something."""
+    return bool(action_of(ToolCall(tool)).kinds & CHANGES)
 
 
 def value_of(label: Label, trace: AgentTrace) -> Any:
