@@ -1,27 +1,21 @@
 """A check that a tool's arguments were copied from somewhere, and not made up."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from heeler._schema.calls import arguments_recorded
-from heeler._schema.trace import AgentTrace
+from heeler._schema.spans import Gap
+from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls
-from heeler._scorers.origins import Argument, Origins, arguments_of
+from heeler._scorers.origins import Argument, Origins, arguments_of, at_arguments
 from heeler._scorers.parameters import Text, Texts
 from heeler._scorers.provenance import Source
-from heeler._scorers.result import (
-    Evidence,
-    ScoreResult,
-    failed,
-    inconclusive,
-    not_recorded,
-    passed,
-    unless_missing,
-)
+from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
 from heeler._scorers.tool_order import Precedence
 from heeler._scorers.tool_use import calls_to
-from heeler._text import counted, listing, quote
+from heeler._text import counted, listing
 
 _SOURCES = {
     "any": "the user or an earlier result",
@@ -52,7 +46,8 @@ class ArgumentProvenance(Scorer):
         if unsourced := [argument for argument, source in found if source is None]:
             return self._without_source(trace, origins, unsourced, 1 - len(unsourced) / len(values))
         if not all(map(arguments_recorded, calls)):
-            return not_recorded(trace, "arguments", f"arguments of {self.tool} were not recorded")
+            reason = trace.gaps.get("arguments", f"arguments of {self.tool} were not recorded")
+            return inconclusive(reason, at_calls(trace, calls[:_MOST_CITED]))
         if unreadable := [call for call in calls if call.arguments is None]:
             reason = f"the arguments of a call to {self.tool} are not a JSON object"
             return inconclusive(reason, at_calls(trace, unreadable))
@@ -61,7 +56,9 @@ class ArgumentProvenance(Scorer):
             return inconclusive(reason, at_calls(trace, calls[:_MOST_CITED]))
         notes = [(a, f"is in {source.where}") for a, source in found[:_MOST_CITED] if source]
         reason = f"{self._named()} of {self.tool} came from {_SOURCES[self.source]}"
-        result = passed(reason if calls else f"{self.tool} was not called", _cite(trace, notes))
+        result = passed(
+            reason if calls else f"{self.tool} was not called", at_arguments(trace, notes)
+        )
         return unless_missing(trace, result, "steps")
 
     def _covers(self, argument: Argument) -> bool:
@@ -83,18 +80,26 @@ class ArgumentProvenance(Scorer):
             f"but {counted(len(unsourced), 'value')} did not"
         )
         notes = [(argument, _elsewhere(origins, argument)) for argument in unsourced[:_MOST_CITED]]
-        result = failed(reason, _cite(trace, notes), score)
+        if why := next(self._unrecorded(trace, unsourced[0].call), None):
+            return inconclusive(
+                f"in what was recorded, {reason}; but {why}", at_arguments(trace, notes)
+            )
+        return failed(reason, at_arguments(trace, notes), score)
+
+    def _unrecorded(self, trace: AgentTrace, call: ToolCall) -> Iterator[str]:
+        """Say what is missing that may have supplied a value for the call."""
+        gaps: list[Gap] = ["steps"]
         if self.source != "result":
-            if trace.input is None:
-                return not_recorded(trace, "input", "what the user said was not recorded")
-            result = unless_missing(trace, result, "input")
-        if self.source != "user" and result.evaluated:
-            result = unless_missing(trace, result, "results")
-            precedes = Precedence(trace)
-            blank = [c for c in trace.tool_calls if c.status == "requested"]
-            if result.evaluated and any(precedes(c, unsourced[0].call) for c in blank):
-                return inconclusive(f"{reason}; but an earlier result was not recorded")
-        return unless_missing(trace, result, "steps") if result.evaluated else result
+            gaps.append("input")
+        if self.source != "user":
+            gaps.append("results")
+        yield from (trace.gaps[gap] for gap in gaps if gap in trace.gaps)
+        if "input" in gaps and trace.input is None:
+            yield "what the user said was not recorded"
+        precedes = Precedence(trace)
+        unanswered = (other for other in trace.tool_calls if other.status == "requested")
+        if "results" in gaps and any(precedes(other, call) for other in unanswered):
+            yield "an earlier result was not recorded"
 
 
 def _elsewhere(origins: Origins, argument: Argument) -> str:
@@ -104,11 +109,3 @@ def _elsewhere(origins: Origins, argument: Argument) -> str:
     if source := next(origins.holding(argument), None):
         return f"is in {source.where}, which the model had not seen yet"
     return "is in no message, document or result"
-
-
-def _cite(trace: AgentTrace, notes: list[tuple[Argument, str]]) -> list[Evidence]:
-    places = at_calls(trace, (argument.call for argument, _ in notes))
-    return [
-        place._replace(text=f"{argument.path}: {quote(argument.value, 60)} {note}")
-        for place, (argument, note) in zip(places, notes, strict=True)
-    ]

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.evidence import at_calls
 from heeler._scorers.grounding.moments import Day, take_moments
 from heeler._scorers.grounding.quantities import quantities
 from heeler._scorers.provenance import Source, sources
+from heeler._scorers.result import Evidence
 from heeler._scorers.values import Words, fields, holders, key, words
+from heeler._text import quote
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,11})(?:\.\d{1,9})?")
 _PREFIXED = re.compile(r"[A-Za-z]{1,12}[-_](\d{3,20})")
@@ -43,6 +46,15 @@ def arguments_of(trace: AgentTrace) -> Iterator[Argument]:
                 stack += reversed([(path, item) for item in value])
             elif value is not None and not isinstance(value, bool) and key(as_text(value)):
                 yield Argument(call, position, path, as_text(value))
+
+
+def at_arguments(trace: AgentTrace, notes: list[tuple[Argument, str]]) -> list[Evidence]:
+    """Point at each value, with a note on it."""
+    places = at_calls(trace, (argument.call for argument, _ in notes))
+    return [
+        place._replace(text=f"{argument.path}: {quote(argument.value, 60)} {note}")
+        for place, (argument, note) in zip(places, notes, strict=True)
+    ]
 
 
 class Origins:

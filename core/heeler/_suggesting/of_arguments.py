@@ -25,8 +25,8 @@ def argument_checks(survey: Survey, unsettled: Tools) -> Iterator[Check]:
             )
             yield Check(pinned if always else if_called(tool, pinned), shown)
             copied = {path: c for path, c in copied.items() if path.partition(".")[0] not in fixed}
-        # A call with none of the arguments would leave the check inconclusive.
-        if any(each.calls == use.calls for each in copied.values()):
+        # A run with none of the arguments would leave the check inconclusive.
+        if any(each.runs == use.runs for each in copied.values()):
             traced = spec("argument_provenance", tool=tool, arguments=list(copied))
             sources = set.intersection(*(each.sources for each in copied.values())) - {"any"}
             if len(sources) == 1 and use.runs >= ENOUGH:
@@ -63,8 +63,8 @@ def _fixed(
 
 def _is_setting(choices: Choices, use: ToolUse, *, alone: bool) -> bool:
     """With few runs, only a single word or number that came from nowhere else is taken for one."""
-    if len(choices.values) > 1:
-        is_varied_enough = min(choices.counts.values()) >= _LEAST_OF_EACH
-        is_word = all(isinstance(value, str) for value in choices.values.values())
-        return use.runs >= 2 * ENOUGH and is_varied_enough and is_word
-    return use.runs >= SEVERAL or (alone and " " not in next(iter(choices.values)))
+    is_phrase = any(" " in text for text in choices.values)  # a model may reword one at any time
+    if len(choices.values) == 1:
+        return use.runs >= 2 * ENOUGH if is_phrase else use.runs >= SEVERAL or alone
+    all_recur = use.runs >= 2 * ENOUGH and min(choices.counts.values()) >= _LEAST_OF_EACH
+    return all_recur and not is_phrase and all(isinstance(v, str) for v in choices.values.values())

@@ -38,10 +38,11 @@ def tool_checks(survey: Survey, unsettled: Tools) -> Iterator[Check]:
     yield from _limits(survey)
 
 
-def either_task(kinds: dict[str | None, list[int]]) -> Iterator[Check]:
+def either_task(survey: Survey, kinds: dict[str | None, list[int]]) -> Iterator[Check]:
     """Where no case can take each task, a run can still be held to doing one of them."""
     sizes = [len(numbers) for numbers in kinds.values()]
-    if 1 < len(kinds) <= SEVERAL and None not in kinds and min(sizes) > 2:
+    each_marked = all(tool and survey.tools[tool].successes < survey.runs for tool in kinds)
+    if 1 < len(kinds) <= SEVERAL and each_marked and min(sizes) > 2:
         options = [spec("used_tools", required=[tool]) for tool in kinds]
         shares = " + ".join(f"{size:,}" for size in sizes)
         yield Check(spec("any_of", scorers=options), f"{shares} of {sum(sizes):,} runs")

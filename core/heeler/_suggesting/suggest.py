@@ -44,7 +44,7 @@ def suggest(traces: Iterable[AgentTrace]) -> Suggestion:
     grouping, survey = tasks.grouping(), Survey(runs.each(runs.numbers))
     proposed = [
         *tool_checks(survey, frozenset()),
-        *(() if grouping else either_task(tasks.kinds)),
+        *(() if grouping else either_task(survey, tasks.kinds)),
         *argument_checks(survey, frozenset()),
         *conduct_checks(survey),
         *budget_checks(survey),

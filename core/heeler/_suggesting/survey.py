@@ -27,7 +27,6 @@ class Copied:
     """Where the values at one path in a tool's arguments came from."""
 
     runs: int = 0
-    calls: int = 0
     sources: set[str] = field(default_factory=lambda: {"any", "user", "result"})
     """Each ``source`` of ArgumentProvenance that all of them would pass."""
     is_id: bool = True
@@ -113,8 +112,7 @@ class Survey:
         arguments = list(arguments_of(trace))
         origins = Origins(trace, arguments)
         asked = Origins(AgentTrace(trace.input, None), arguments if self.one_input else ())
-        positions: dict[tuple[str, str], set[int]] = defaultdict(set)
-        unquoted = set()
+        present, unquoted = set(), set()
         for argument in arguments:
             tool, sources = argument.call.name, list(origins.seen(argument))
             if not (self.one_input and any(asked.holding(argument))):
@@ -128,10 +126,9 @@ class Survey:
                 copied.sources &= kinds | {"any"} if kinds else set()
                 copied.is_id &= any(ids_in({argument.path.rpartition(".")[2]: argument.value}))
                 copied.by_chance |= _may_be_chance(argument)
-                positions[tool, argument.path].add(argument.position)
-        for (tool, path), calls in positions.items():
+                present.add((tool, argument.path))
+        for tool, path in present:
             self.tools[tool].copied[path].runs += 1
-            self.tools[tool].copied[path].calls += len(calls)
         for position, call in enumerate(trace.tool_calls):
             names = self.tools[call.name].choices
             for name, value in (call.arguments or {}).items():

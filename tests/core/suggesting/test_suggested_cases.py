@@ -82,6 +82,12 @@ def test_tasks_that_nothing_tells_apart_are_alternatives(suggest):
     assert "give each a `task`" in suite.warnings
 
 
+def test_an_alternative_that_every_run_meets_is_not_written(suggest):
+    suite = suggest([*worded(refund, 4), *worded(status, 4)])
+    assert suite.checks("used_tools")[0].required == ["get_order"]
+    assert not suite.checks("any_of")
+
+
 def test_an_agent_can_be_run_on_the_suite_and_every_case_guards_it(suggest):
     suite = suggest([refund(), status()])
 

@@ -105,6 +105,12 @@ def test_a_few_choices_that_all_recur_are_listed(suggest):
     assert suite.verdicts(runs[0], trace(call("file", queue="spam"))) == ["pass", "fail"]
 
 
+def test_a_query_that_the_model_words_is_left_free(suggest):
+    queries = ["refund time", "money back when"]
+    runs = [trace(call("search", query=queries[n % 2]), ask=f"Hi {n}") for n in range(20)]
+    assert suggest(runs).verdicts(trace(call("search", query="refund delay"))) == ["pass"]
+
+
 def test_order_that_follows_from_other_order_is_not_written(suggest):
     orders = [["a", "b", "c", "d", "e"], ["a", "c", "b", "d", "e"]]
     suite = suggest([trace(*orders[n % 2], ask=f"Hi {n}") for n in range(6)])
