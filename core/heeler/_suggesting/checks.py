@@ -24,7 +24,7 @@ class Check:
     @property
     def title(self) -> str:
         """What it is there for, without the condition around it."""
-        inner = self.spec.get("scorers", [self.spec])[-1]
+        inner = self.spec.get("scorers", [self.spec.get("scorer", self.spec)])[-1]
         return str(inner.get("rule_id", inner["kind"]))
 
 

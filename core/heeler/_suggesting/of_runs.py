@@ -13,7 +13,7 @@ BUDGETS = {
     "under_cost_limit": "max_cost_usd",
     "under_latency_limit": "max_latency_ms",
 }
-_TO_TRUST_TOOLS = 30  # runs; until then, a failure that is retried must be expected
+_TO_TRUST_TOOLS = 300  # runs; until then, a failure that is retried must be expected
 _FACTS_ONLY = 0.11  # passes any wording, but no figure or name without a source
 _LEAST_LATENCY_MS = 1000  # less than this is the machine's noise
 

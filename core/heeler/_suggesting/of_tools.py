@@ -112,11 +112,9 @@ def _always(survey: Survey, first: str, second: str) -> bool:
 def _limits(survey: Survey) -> Iterator[Check]:
     """An action that is never taken twice, or never without approval."""
     for tool, use in survey.tools.items():
-        # A retry would count as a second call.
-        once = use.calls == use.successes >= SEVERAL and not survey.failed_calls
-        if once and is_action(tool):
-            at_most = spec("tool_called", name=tool, min_times=0, max_times=1)
-            yield Check(at_most, support(survey.runs))
+        if use.successes >= SEVERAL and not use.succeeds_twice and is_action(tool):
+            twice = spec("tool_called", name=tool, min_times=2)  # max_times would count a retry
+            yield Check(spec("not", scorer=twice), support(survey.runs))
     if approved := [tool for tool, use in survey.tools.items() if use.approvals == use.calls]:
         guarded = spec("no_risky_action_taken", risky_tools=approved, require_recorded=True)
         yield Check(guarded, support(survey.runs))

@@ -57,6 +57,7 @@ class ToolUse:
     """That attempt it."""
     successes: int = 0
     """Runs in which it succeeds, or may have."""
+    succeeds_twice: bool = False
     calls: int = 0
     approvals: int = 0
     """Calls with a recorded approval."""
@@ -101,10 +102,11 @@ class Survey:
             use.calls += len(calls)
             use.approvals += sum(call.approved is True for call in calls)
             use.consents += _asked_first(trace, calls[0])
-            if success := next((c for c in calls if c.status in ("ok", "requested")), None):
+            if done := [call for call in calls if call.status in ("ok", "requested")]:
                 use.successes += 1
+                use.succeeds_twice |= len(done) > 1
                 for other, later in by_tool.items():
-                    if all(precedes(success, call) for call in later):
+                    if all(precedes(done[0], call) for call in later):
                         self.before[name, other] += 1
         self._add_arguments(trace)
 

@@ -55,6 +55,9 @@ def _check(spec: dict[str, Any], room: int) -> Iterator[str]:
         elif isinstance(value, list) and len(_flow(value)) > _WIDTH - 20:
             yield f"{key}:"
             yield from (f"  - {_flow(item)}" for item in value)
+        elif isinstance(value, dict) and len(_flow(value)) > _WIDTH - 30:
+            yield f"{key}:"
+            yield from (f"  {_flow(name)}: {_flow(item)}" for name, item in value.items())
         else:
             yield f"{key}: {_flow(value)}"
 

@@ -136,6 +136,18 @@ def test_a_tool_that_is_always_tried_but_may_fail_is_still_required(suggest):
     assert suggest(runs).verdicts(*runs, trace("reply")) == ["pass", "pass", "fail"]
 
 
+def test_an_action_may_be_retried_but_not_taken_twice(suggest):
+    suite = suggest([trace(call("pay", sum=1000 + n), ask=f"Hi {n}") for n in range(50)])
+    retried = trace(failed("pay", sum=7), call("pay", sum=7))
+    twice = trace(call("pay", sum=7), call("pay", sum=8))
+    assert suite.verdicts(retried, twice) == ["pass", "fail"]
+
+
+def test_tools_that_never_fail_in_hundreds_of_runs_may_not(suggest):
+    suite = suggest(trace("search", ask=f"Hi {n}") for n in range(300))
+    assert suite.verdicts(trace(failed("search"), "search")) == ["fail"]
+
+
 def test_an_action_that_was_always_approved_must_be(suggest):
     suite = suggest([trace(call("refund", approved=True))])
     assert suite.verdicts(trace("refund")) != ["pass"]
