@@ -10,28 +10,25 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
-from importlib import resources
 from itertools import islice
 from textwrap import dedent
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
 from heeler._reports.cases import CaseResult
-from heeler._reports.figures import show_figure
 from heeler._reports.html_figures import histograms, shifts
-from heeler._reports.html_timeline import Timeline
+from heeler._reports.html_templates import asset, environment
+from heeler._reports.html_timeline import CheckedTimeline
 from heeler._reports.lines import plain, run_lines, spending
 from heeler._reports.provenance import git_commit, versions
 from heeler._reports.standings import FIGURE_TITLES, Standing, Standings, cause_text, changes_of
-from heeler._text import counted, printable, shorten
 
 if TYPE_CHECKING:
     from heeler._reports.report import Report
 
 _MOST_RUNS, _MOST_PLAIN, _RUNS_IN_A_PACK = 25_000, 150, 100
-_LONGEST_TEXT = 2000
 
 
 class Listed(NamedTuple):
@@ -50,7 +47,8 @@ class Listed(NamedTuple):
 def chunks(report: "Report") -> Iterator[bytes]:
     standings = Standings(report)
     cases = _listed(standings.gravest_first())
-    assets = {"style": _asset("style.css"), "script": _asset("script.js")}
+    style = asset("shared.css") + asset("report.css")
+    assets = {"style": Markup(style), "script": Markup(asset("script.js"))}
     page = _templates().get_template("page.html")
     stream = page.stream(
         report=report,
@@ -120,32 +118,7 @@ def _packs(cases: list[Listed]) -> Iterator[tuple[str, str]]:
 
 @cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("heeler._reports", "html"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    helpers = (cause_text, changes_of, counted, histograms, shifts, show_figure, spending, Timeline)
+    templates = environment()
+    helpers = (cause_text, changes_of, histograms, shifts, spending, CheckedTimeline)
     templates.globals.update({helper.__name__: helper for helper in helpers}, titles=FIGURE_TITLES)
-    templates.filters.update(number="{:,}".format, percent=_percent)
     return templates
-
-
-def _shown(value: object) -> object:
-    """Everything that a template prints comes through here, before it is escaped."""
-    if isinstance(value, Markup | int | float):
-        return value
-    text = shorten(str(value), _LONGEST_TEXT)
-    return text if text.isprintable() else "\n".join(map(printable, text.split("\n")))
-
-
-def _percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
-    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
-
-
-def _asset(name: str) -> Markup:
-    return Markup((resources.files("heeler._reports") / "html" / name).read_text("utf-8"))

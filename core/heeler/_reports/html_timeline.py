@@ -1,6 +1,7 @@
 """A run as rows on a page, with each piece of evidence at the step that it points to."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +15,15 @@ _MOST_EVIDENCE = 20
 _CALL = re.compile(r"call (\d{1,9})\b")
 
 
+class Mark(NamedTuple):
+    """What a check or a rule has to say of a step. ``tone`` is the status that it looks like."""
+
+    tone: str
+    word: str
+    label: str
+    text: str
+
+
 @dataclass(slots=True)
 class Row:
     step: Step
@@ -21,13 +31,15 @@ class Row:
     """Counts tool calls, as evidence does."""
     bar: tuple[float, float] | None = None
     """Where it starts and how long it is, in percent of the run."""
-    evidence: list[tuple[CheckResult, Evidence]] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    link: str | None = None
 
     @property
     def telling(self) -> bool:
+        """A bare model call needs no row."""
         step = self.step
         ordinary = step.kind == "llm" and step.status == "ok"
-        return not ordinary or any((step.input, step.output, self.bar, self.evidence))
+        return not ordinary or any((step.input, step.output, self.bar, self.marks))
 
 
 class Unmet(NamedTuple):
@@ -39,24 +51,29 @@ class Unmet(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, run: RunResult) -> None:
-        self.answer = Row(Step("answer", "", "ok", output=run.output))
-        self.steps = [Row(step) for step in run.steps]
-        self.cut = len(run.steps) >= MOST_STEPS
-        # Past these, calls may have been dropped, so that a count would be wrong.
-        self._calls = [row for row in self.steps if row.step.kind == "tool"][:MOST_STEPS]
-        for number, row in enumerate(self._calls, 1):
-            row.number = number
-        self._draw_bars(run.latency_ms or 0)
-        self.unmet = [self._place(check) for check in run.checks if not check.result.passed]
-        self._drop_what_says_nothing()
+    """The trace view of the HTML report and of the web UI. ``most`` is as for ``timeline_of``."""
 
-    def _drop_what_says_nothing(self) -> None:
-        """The last model call need not repeat the answer, and a bare one needs no row."""
+    def __init__(
+        self,
+        input: str | None,
+        steps: Sequence[Step],
+        output: str | None,
+        latency_ms: float | None,
+        most: int = MOST_STEPS,
+    ) -> None:
+        self.input = Row(Step("input", "", "ok", output=input))
+        self.answer = Row(Step("answer", "", "ok", output=output))
+        self.steps = [Row(step) for step in steps]
+        self.cut = len(steps) >= most
+        # Past these, calls may have been dropped, so that a count would be wrong.
+        self.calls = [row for row in self.steps if row.step.kind == "tool"][:most]
+        for number, row in enumerate(self.calls, 1):
+            row.number = number
+        self._draw_bars(latency_ms or 0)
+        # The last model call need not repeat the answer.
         for last in self.steps[-1:]:
             if last.step.kind == "llm" and last.step.output == self.answer.step.output:
                 last.step = replace(last.step, output=None)
-        self.steps = [row for row in self.steps if row.telling]
 
     def _draw_bars(self, latency_ms: float) -> None:
         whole = max([latency_ms, *(row.step.end_ms or 0 for row in self.steps)])
@@ -66,11 +83,19 @@ class Timeline:
                 length = max(1.0, 100 * (end - start) / whole)
                 row.bar = round(min(100 * start / whole, 100 - length), 1), round(length, 1)
 
+
+class CheckedTimeline(Timeline):
+    def __init__(self, run: RunResult) -> None:
+        super().__init__(run.input, run.steps, run.output, run.latency_ms)
+        self.unmet = [self._place(check) for check in run.checks if not check.result.passed]
+
     def _place(self, check: CheckResult) -> Unmet:
         shown, elsewhere = check.result.evidence[:_MOST_EVIDENCE], []
         for evidence in shown:
             if row := self._row_of(evidence, whole_run=check.turn is None):
-                row.evidence.append((check, evidence))
+                status, part = check.result.status, evidence.where.partition(", ")[2]
+                text = f"{part}: {evidence.text}" if part else evidence.text
+                row.marks.append(Mark(status, status, check.label, text))
             else:
                 elsewhere.append(evidence)
         return Unmet(check, elsewhere, len(check.result.evidence) - len(shown))
@@ -80,7 +105,7 @@ class Timeline:
         if whole_run and evidence.where == "answer":
             return self.answer
         call = _CALL.match(evidence.where)
-        if whole_run and call and 0 < int(call[1]) <= len(self._calls):
-            return self._calls[int(call[1]) - 1]
+        if whole_run and call and 0 < int(call[1]) <= len(self.calls):
+            return self.calls[int(call[1]) - 1]
         rows = [r for r in self.steps if evidence.span_id and r.step.span_id == evidence.span_id]
         return rows[0] if len(rows) == 1 else None

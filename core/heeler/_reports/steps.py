@@ -36,7 +36,9 @@ def outline_of(trace: AgentTrace) -> list[Step]:
     ]
 
 
-def timeline_of(trace: AgentTrace, cited: Container[str | None]) -> list[Step]:
+def timeline_of(
+    trace: AgentTrace, cited: Container[str | None], most: int = MOST_STEPS
+) -> list[Step]:
     """Return the steps in order. Of a long run, keep the first, and the spans that are cited."""
     places = {span.id: index for index, span in enumerate(trace.spans)}
     ranked: list[tuple[tuple[int, int], Step]] = []
@@ -67,9 +69,9 @@ def timeline_of(trace: AgentTrace, cited: Container[str | None]) -> list[Step]:
             ranked.append(((place, -1), Step("user", "", "ok", None, brief(message.content))))
     ranked.sort(key=lambda item: item[0])
     steps = [step for _, step in ranked]
-    calls = {id(step) for step in [step for step in steps if step.kind == "tool"][:MOST_STEPS]}
-    later = [s for s in steps[MOST_STEPS:] if id(s) in calls or (s.span_id and s.span_id in cited)]
-    return steps[:MOST_STEPS] + later[: 2 * MOST_STEPS]
+    calls = {id(step) for step in [step for step in steps if step.kind == "tool"][:most]}
+    later = [s for s in steps[most:] if id(s) in calls or (s.span_id and s.span_id in cited)]
+    return steps[:most] + later[: 2 * most]
 
 
 def brief(value: object) -> str | None:

@@ -6,7 +6,7 @@ import pytest
 
 import heeler as h
 from heeler._reports import html_report
-from heeler._reports.html_timeline import Timeline
+from heeler._reports.html_timeline import CheckedTimeline
 from helpers import call, trace
 from sample_reports import FAILING, GOOD, OSLO, PASSING, RUDE, gated, hostile, report_of, written
 
@@ -90,7 +90,7 @@ def test_evidence_is_at_its_step_or_else_with_its_check(where, turn, expected):
     check = h.scorer(lambda trace: h.ScoreResult(False, evidence=[evidence]))
     run = report_of({"a": [trace("search", call("book"))]}, checks=[check]).cases[0].results[0]
     run.checks[0].turn = turn
-    timeline = Timeline(run)
+    timeline = CheckedTimeline(run)
     rows = [*timeline.steps, timeline.answer]
-    assert [row.step.name or "the answer" for row in rows if row.evidence] == expected
+    assert [row.step.name or "the answer" for row in rows if row.marks] == expected
     assert timeline.unmet[0].elsewhere == ([] if expected else [evidence])
