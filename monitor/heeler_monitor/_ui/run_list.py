@@ -1,0 +1,147 @@
+"""One page of the list of runs.
+
+A page starts at a run, not at an offset, so it stays put while runs arrive, and a deep one is as
+quick as the first.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple, get_args
+
+from markupsafe import Markup
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, literal, select, tuple_
+
+from heeler import HeelerError
+from heeler._periods import moment
+from heeler._registry import entry_points
+from heeler._schema.trace import RunStatus
+from heeler._text import printable
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.figures import storable
+from heeler_monitor._store.listing import Query
+from heeler_monitor._store.tables import UtcTime, findings, runs
+from heeler_monitor._ui.addresses import address
+from heeler_monitor._ui.backlog import catch_up
+
+PAGE_SIZE = 50
+SEARCHED_AT_FIRST = 10_000
+"""Text has no index, so a search reads only this many runs until it is asked to read all."""
+_MOST_AGENTS = 200
+_FILTERS = ("search", "agent", "action", "status", "finding", "since", "until")
+
+
+class Place(NamedTuple):
+    """A run's place in the order of the list."""
+
+    time: datetime
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.time.isoformat()}_{self.id}"
+
+    @classmethod
+    def read(cls, text: str | None) -> "Place | None":
+        time, _, id = (text or "").partition("_")
+        return cls(moment(time), storable(id, len(id))) if text else None
+
+    @property
+    def key(self) -> ColumnElement[Any]:
+        return tuple_(literal(self.time, UtcTime), literal(self.id))
+
+
+_KEY = tuple_(runs.c.time, runs.c.id)
+
+
+class RunList:
+    """If the filters make no sense, ``problem`` says why, and no run is listed."""
+
+    def __init__(self, database: Database, asked: Mapping[str, str]) -> None:
+        self.filters = {name: asked[name] for name in _FILTERS if asked.get(name)}
+        self.statuses, self.rules = get_args(RunStatus), sorted(entry_points("rules"))
+        self.backlog = catch_up(database, findings=True)
+        self.rows: Sequence[Row[Any]] = []
+        self.findings: dict[str, list[str]] = {}
+        self.newer: Place | None = None
+        self.older: Place | None = None
+        self.searched_to: Place | None = None
+        self.problem: str | None = None
+        self._searches_all = "all" in asked
+        with database.reading() as connection:
+            self.agents = _agents(connection)
+            self.named_run = _run_with_id(connection, self.filters.get("search", "").strip())
+            try:
+                query = self._query()
+                before, after = Place.read(asked.get("before")), Place.read(asked.get("after"))
+            except HeelerError as error:
+                self.problem = str(error)
+                return
+            if not (after and self._read_newer(connection, query, after)):
+                self._read_older(connection, query, before)
+            self._read_findings(connection)
+
+    def address(self, **changes: object) -> Markup:
+        return address("/", **{**self.filters, "all": self._searches_all or None, **changes})
+
+    def _query(self) -> Query:
+        given = self.filters.get
+        # A form cannot send back control characters, so it has their escapes.
+        agents = {printable(agent): agent for agent in self.agents}
+        since, until = (moment(text) if (text := given(n)) else None for n in ("since", "until"))
+        return Query(
+            name=agents.get(given("agent", ""), given("agent")),
+            action=given("action"),
+            status=given("status"),
+            finding=given("finding"),
+            search=given("search"),
+            since=since,
+            until=until,
+            limit=PAGE_SIZE + 1,
+        )
+
+    def _read_older(self, connection: Connection, query: Query, before: Place | None) -> None:
+        bounds = [before.key > _KEY] if before else []
+        if query.search and not self._searches_all:
+            unsearched = replace(query, search=None, limit=2).select(runs.c.time, runs.c.id)
+            edge = connection.execute(unsearched.where(*bounds).offset(SEARCHED_AT_FIRST - 1)).all()
+            if len(edge) > 1:
+                self.searched_to = _place(edge[0])
+                bounds.append(self.searched_to.key <= _KEY)
+        found = connection.execute(query.select(runs).where(*bounds)).all()
+        self.rows = found[:PAGE_SIZE]
+        if len(found) > PAGE_SIZE:
+            self.older, self.searched_to = _place(self.rows[-1]), None
+        if before:
+            self.newer = _place(found[0]) if found else before
+
+    def _read_newer(self, connection: Connection, query: Query, after: Place) -> bool:
+        """Return whether there was more than a page of them. If not, the first page has them."""
+        oldest_first = query.select(runs).order_by(None).order_by(runs.c.time, runs.c.id)
+        found = connection.execute(oldest_first.where(after.key < _KEY)).all()
+        if len(found) > PAGE_SIZE:
+            self.rows = found[:PAGE_SIZE][::-1]
+            self.newer, self.older = _place(self.rows[0]), _place(self.rows[-1])
+        return bool(self.rows)
+
+    def _read_findings(self, connection: Connection) -> None:
+        listed = findings.c.trace_id.in_([row.id for row in self.rows])
+        for id_, rule in sorted(connection.execute(select(findings).where(listed))):
+            self.findings.setdefault(id_, []).append(rule)
+
+
+def _place(row: Row[Any]) -> Place:
+    return Place(row.time, row.id)
+
+
+def _run_with_id(connection: Connection, text: str) -> str | None:
+    same = runs.c.id == storable(text, len(text))
+    return connection.scalar(select(runs.c.id).where(same)) if text else None
+
+
+def _agents(connection: Connection) -> list[str]:
+    """Step from each name to the next in the index. DISTINCT would read all of it."""
+    least: Select[Any] = select(func.min(runs.c.agent).label("agent"))
+    names = least.cte(recursive=True)
+    following = least.where(runs.c.agent > names.c.agent).scalar_subquery()
+    names = names.union_all(select(following).where(names.c.agent.is_not(None)))
+    return [name for name in connection.scalars(select(names).limit(_MOST_AGENTS)) if name]
