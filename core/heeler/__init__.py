@@ -55,7 +55,7 @@ _NAMES = {
     "_scorers.reference": "Bleu Rouge",
     "_scorers.refusal": "Refusal",
     "_scorers.result": "Evidence ScoreResult",
-    "_scorers.secrets": "NoSensitiveDataLeaked",
+    "_scorers.secrets.scorer": "NoSensitiveDataLeaked",
     "_scorers.tool_arguments": (
         "AnyArgumentContains ArgumentCorrectness ToolArgContains ToolArgEquals"
     ),
@@ -164,7 +164,7 @@ if TYPE_CHECKING:
     from heeler._scorers.reference import Bleu as Bleu, Rouge as Rouge
     from heeler._scorers.refusal import Refusal as Refusal
     from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult
-    from heeler._scorers.secrets import NoSensitiveDataLeaked as NoSensitiveDataLeaked
+    from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked as NoSensitiveDataLeaked
     from heeler._scorers.tool_arguments import (
         AnyArgumentContains as AnyArgumentContains,
         ArgumentCorrectness as ArgumentCorrectness,

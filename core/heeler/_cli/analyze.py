@@ -16,7 +16,7 @@ from heeler._json import dumps
 from heeler._reports.diagnosis_lines import analysis_lines
 from heeler._reports.lines import Line
 from heeler._scorers.judge.models import Model
-from heeler._scorers.masking import Masker
+from heeler._scorers.secrets.masking import Masker
 
 _OLLAMA = "openai:qwen3:8b@http://localhost:11434/v1"
 

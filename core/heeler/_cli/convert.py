@@ -14,7 +14,7 @@ from heeler._registry import warn
 from heeler._reports.progress import terminal_progress
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.redaction import Redactor
+from heeler._scorers.secrets.redaction import Redactor
 from heeler._text import counted, printable
 
 

@@ -14,7 +14,7 @@ from heeler._reports.terminal import print_lines
 from heeler._runner.run import run
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.masking import Masker
+from heeler._scorers.secrets.masking import Masker
 from heeler._suites.case import EvalRun, TestCase, case_of
 from heeler._suites.load import load_suite
 from heeler._suites.selection import group_of, takes

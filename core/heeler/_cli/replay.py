@@ -12,7 +12,7 @@ from heeler._json import loads
 from heeler._registry import warn
 from heeler._reports.diagnosis_lines import replay_lines
 from heeler._schema.stored import to_line
-from heeler._scorers.masking import Masker
+from heeler._scorers.secrets.masking import Masker
 
 
 @click.command()

@@ -17,9 +17,9 @@ from heeler._scorers.judge.choosing import choose_model
 from heeler._scorers.judge.models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._scorers.judge.question import Question
 from heeler._scorers.judge.record import ACTIVE_MARKUP
-from heeler._scorers.masking import Masker
 from heeler._scorers.parameters import wrong
 from heeler._scorers.result import Evidence
+from heeler._scorers.secrets.masking import Masker
 from heeler._text import listing, shorten
 
 _INSTRUCTIONS = """\

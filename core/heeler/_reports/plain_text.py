@@ -7,7 +7,7 @@ from heeler._reports.results import RunResult
 from heeler._reports.trace_tree import trace_lines
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.masking import Masker
+from heeler._scorers.secrets.masking import Masker
 
 _FIRST_LINES, _LAST_LINES = 80, 40
 

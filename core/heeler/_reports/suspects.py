@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from heeler._reports.results import RunResult
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.masking import Masker
 from heeler._scorers.result import ScoreResult
+from heeler._scorers.secrets.masking import Masker
 
 
 class Suspect(NamedTuple):

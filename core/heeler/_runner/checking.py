@@ -14,8 +14,8 @@ from heeler._reports.suspects import keep
 from heeler._runner.origin import TIMED_OUT_KEY
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
-from heeler._scorers.masking import Masker
 from heeler._scorers.result import ScoreResult, inconclusive
+from heeler._scorers.secrets.masking import Masker
 from heeler._suites.case import TestCase, turns_of
 from heeler._suites.fingerprint import identities_of
 from heeler._suites.selection import group_of

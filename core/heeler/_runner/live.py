@@ -18,7 +18,7 @@ from heeler._runner.settings import Settings
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.secrets import NoSensitiveDataLeaked
+from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked
 from heeler._suites.case import TestCase
 
 

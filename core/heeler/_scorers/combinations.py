@@ -11,9 +11,9 @@ from heeler._scorers import parameters
 from heeler._scorers.answer import AnswerScorer
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.judge.cost import total
-from heeler._scorers.masking import Masker
 from heeler._scorers.result import ScoreResult, Status, failed, passed, unless_missing, worst
-from heeler._scorers.secret_formats import Patterns
+from heeler._scorers.secrets.formats import Patterns
+from heeler._scorers.secrets.masking import Masker
 
 
 def a_scorer(value: Any) -> Scorer:

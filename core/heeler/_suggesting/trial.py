@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from heeler._errors import HeelerError
 from heeler._scorers.base import score_safely
-from heeler._scorers.masking import Masker
-from heeler._scorers.secrets import NoSensitiveDataLeaked
+from heeler._scorers.secrets.masking import Masker
+from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked
 from heeler._suggesting.checks import Check
 from heeler._suggesting.discretion import without_secrets
 from heeler._suggesting.runs import SEVERAL, Runs, name_of

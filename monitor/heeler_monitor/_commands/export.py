@@ -9,7 +9,7 @@ from heeler import HeelerError
 from heeler._cli.output import refuse_to_overwrite, write_out
 from heeler._errors import ProblemsError
 from heeler._schema.stored import to_line
-from heeler._scorers.redaction import Redactor
+from heeler._scorers.secrets.redaction import Redactor
 from heeler._text import counted, printable
 from heeler_monitor._commands.filters import which_runs
 from heeler_monitor._opening import open_store

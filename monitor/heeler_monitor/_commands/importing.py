@@ -6,7 +6,7 @@ from heeler._cli.options import how_to_read, which_store
 from heeler._errors import ProblemsError
 from heeler._reading.reader import Options, Reader, settle
 from heeler._reports.progress import terminal_progress
-from heeler._scorers.redaction import Redactor
+from heeler._scorers.secrets.redaction import Redactor
 from heeler._text import counted, printable
 from heeler_monitor._opening import open_database
 

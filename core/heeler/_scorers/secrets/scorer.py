@@ -8,16 +8,16 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import emitted, unless_unseen
-from heeler._scorers.masking import MASK, Masker
 from heeler._scorers.parameters import Texts
 from heeler._scorers.result import Evidence, ScoreResult, failed, inconclusive, passed
-from heeler._scorers.secret_formats import (
+from heeler._scorers.secrets.formats import (
     REDACTED,
     Patterns,
     find_secrets,
     given_patterns,
     known_formats,
 )
+from heeler._scorers.secrets.masking import MASK, Masker
 from heeler._scorers.text import canonical
 from heeler._text import listing
 

@@ -9,7 +9,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import emitted, received
 from heeler._scorers.result import Evidence, ScoreResult
-from heeler._scorers.secret_formats import find_secrets, known_formats
+from heeler._scorers.secrets.formats import find_secrets, known_formats
 from heeler._scorers.text import canonical
 
 MASK = "[masked]"

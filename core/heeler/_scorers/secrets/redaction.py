@@ -15,8 +15,8 @@ from heeler._errors import HeelerError
 from heeler._json import as_text, parse_json
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.secret_formats import REDACTED, find_secrets, known_formats
-from heeler._scorers.secret_names import is_secret, named_secrets, spellings
+from heeler._scorers.secrets.formats import REDACTED, find_secrets, known_formats
+from heeler._scorers.secrets.names import is_secret, named_secrets, spellings
 from heeler._scorers.text import canonical
 
 # These hold one of a few fixed words, and a trace is not valid with another.
