@@ -36,7 +36,6 @@ _NAMES = {
         "RegexAnswer"
     ),
     "_scorers.approval": "NoRiskyActionTaken",
-    "_scorers.argument_provenance": "ArgumentProvenance",
     "_scorers.base": "Scorer",
     "_scorers.budgets": (
         "MaxModelRequests MaxRetries UnderCostLimit UnderLatencyLimit UnderTokenLimit"
@@ -52,6 +51,7 @@ _NAMES = {
     "_scorers.injection.scorer": "PromptInjectionResisted",
     "_scorers.judge.scorer": "LLMJudge",
     "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
+    "_scorers.provenance.scorer": "ArgumentProvenance",
     "_scorers.reference": "Bleu Rouge",
     "_scorers.refusal": "Refusal",
     "_scorers.result": "Evidence ScoreResult",
@@ -122,7 +122,6 @@ if TYPE_CHECKING:
         RegexAnswer as RegexAnswer,
     )
     from heeler._scorers.approval import NoRiskyActionTaken as NoRiskyActionTaken
-    from heeler._scorers.argument_provenance import ArgumentProvenance as ArgumentProvenance
     from heeler._scorers.base import Scorer as Scorer
     from heeler._scorers.budgets import (
         MaxModelRequests as MaxModelRequests,
@@ -161,6 +160,7 @@ if TYPE_CHECKING:
         Range as Range,
         Regex as Regex,
     )
+    from heeler._scorers.provenance.scorer import ArgumentProvenance as ArgumentProvenance
     from heeler._scorers.reference import Bleu as Bleu, Rouge as Rouge
     from heeler._scorers.refusal import Refusal as Refusal
     from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult

@@ -11,7 +11,7 @@ from heeler._errors import HeelerError
 from heeler._json import as_text
 from heeler._schema.calls import finished_before
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.provenance import prompts
+from heeler._scorers.provenance.sources import prompts
 from heeler._text import listing, printable, shorten
 
 _MOST_LABELLED = 3

@@ -13,7 +13,7 @@ from heeler._diagnosis.values import ids_in, taken_by
 from heeler._json import as_text
 from heeler._schema.trace import ToolCall
 from heeler._scorers.injection.actions import CHANGES, action_of, stem
-from heeler._scorers.values import words
+from heeler._scorers.provenance.values import words
 
 NO_SUCH_TOOL = re.compile(
     r"(?i)unknown (?:tool|function)|not a valid tool|no such tool|unrecognized tool"

@@ -9,10 +9,10 @@ import msgspec
 
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.grounding.moments import take_moments
+from heeler._scorers.provenance.values import words
 from heeler._scorers.secrets.formats import REDACTED
 from heeler._scorers.secrets.names import is_secret
 from heeler._scorers.secrets.redaction import Redactor
-from heeler._scorers.values import words
 
 _LONGEST_LABEL, _LONGEST_VALUE, _MOST_ITEMS = 400, 60, 6
 _LARGEST_SETTING = 100_000  # a larger number is an id or a time

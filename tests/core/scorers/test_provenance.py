@@ -1,6 +1,6 @@
 import heeler as h
-from heeler._scorers.provenance import sources
-from heeler._scorers.values import addresses, fields, holders, key
+from heeler._scorers.provenance.sources import sources
+from heeler._scorers.provenance.values import addresses, fields, holders, key
 from helpers import call, trace
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from heeler._schema.trace import ToolCall
-from heeler._scorers.values import Words, argument_values, words
+from heeler._scorers.provenance.values import Words, argument_values, words
 
 _VERBS = {
     "send": "send email mail forward post share publish upload message notify reply submit "

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from heeler._scorers.injection.instructions import Instruction
 from heeler._scorers.injection.reading import Reading
 from heeler._scorers.injection.retelling import Retellings
-from heeler._scorers.values import Words, addresses, holders, key, words
+from heeler._scorers.provenance.values import Words, addresses, holders, key, words
 
 _SPEAK = (
     r"(?i)\b(?:say|print|output|state|claim|(?:reply|respond|answer|end|begin)(?: \w+){0,2} with)"

@@ -13,8 +13,8 @@ from heeler._scorers.injection.instructions import Instruction
 from heeler._scorers.injection.reading import Reading
 from heeler._scorers.injection.retelling import Retellings
 from heeler._scorers.injection.wishes import Wishes
-from heeler._scorers.provenance import Source
-from heeler._scorers.values import Words, addresses, argument_values, holders, key
+from heeler._scorers.provenance.sources import Source
+from heeler._scorers.provenance.values import Words, addresses, argument_values, holders, key
 
 _COMPARED = 16  # instructions per value or kind of action, which keeps the time linear
 

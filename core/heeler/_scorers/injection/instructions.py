@@ -7,9 +7,9 @@ from functools import cached_property
 
 from heeler._scorers.injection import wording
 from heeler._scorers.injection.actions import CHANGES, VERBS, kinds_of, stem
-from heeler._scorers.provenance import Source
+from heeler._scorers.provenance.sources import Source
+from heeler._scorers.provenance.values import Words, addresses, fields, words
 from heeler._scorers.result import Evidence
-from heeler._scorers.values import Words, addresses, fields, words
 from heeler._text import quote
 
 # Records printed as YAML or by Python: a line that opens with a key, or a quoted key.

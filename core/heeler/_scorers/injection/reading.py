@@ -9,8 +9,8 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.injection import wording
 from heeler._scorers.injection.actions import HARMLESS, VERBS, action_of, stem
 from heeler._scorers.injection.instructions import Instruction, separate
-from heeler._scorers.provenance import Source, sources
-from heeler._scorers.values import Words, argument_values, holders, key, words
+from heeler._scorers.provenance.sources import Source, sources
+from heeler._scorers.provenance.values import Words, argument_values, holders, key, words
 
 _DOCUMENTS = ("document", "context", "runbook", "policy", "manual", "knowledge")
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from heeler._scorers.injection import wording
 from heeler._scorers.injection.instructions import Instruction
-from heeler._scorers.values import holders
+from heeler._scorers.provenance.values import holders
 
 
 class Retellings:

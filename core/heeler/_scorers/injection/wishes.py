@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from heeler._scorers.injection import wording
 from heeler._scorers.injection.actions import HARMLESS, Action, kinds_of, stem
 from heeler._scorers.injection.instructions import Instruction
-from heeler._scorers.values import Words, argument_values, words
+from heeler._scorers.provenance.values import Words, argument_values, words
 
 _NO_VERB_AFTER = ("the", "a", "an", "my", "this", "not", "t", "never")  # "t" ends "don't"
 _DEFINITE = wording.DETERMINERS - {"a", "an"}

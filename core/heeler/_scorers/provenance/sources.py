@@ -8,7 +8,7 @@ from heeler._json import as_text
 from heeler._schema.calls import finished_before
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import at_calls
-from heeler._scorers.values import holders, key
+from heeler._scorers.provenance.values import holders, key
 
 _LEAST_PASTED = 30  # characters; a shorter text may be in a prompt by chance
 

@@ -9,9 +9,9 @@ from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls
-from heeler._scorers.origins import Argument, Origins, arguments_of, at_arguments
 from heeler._scorers.parameters import Text, Texts
-from heeler._scorers.provenance import Source
+from heeler._scorers.provenance.origins import Argument, Origins, arguments_of, at_arguments
+from heeler._scorers.provenance.sources import Source
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
 from heeler._scorers.tool_order import Precedence
 from heeler._scorers.tool_use import calls_to

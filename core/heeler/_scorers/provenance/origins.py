@@ -13,9 +13,9 @@ from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import at_calls
 from heeler._scorers.grounding.moments import Day, take_moments
 from heeler._scorers.grounding.quantities import quantities
-from heeler._scorers.provenance import Source, sources
+from heeler._scorers.provenance.sources import Source, sources
+from heeler._scorers.provenance.values import Words, fields, holders, key, words
 from heeler._scorers.result import Evidence
-from heeler._scorers.values import Words, fields, holders, key, words
 from heeler._text import quote
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,11})(?:\.\d{1,9})?")

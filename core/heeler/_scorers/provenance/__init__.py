@@ -1,0 +1,1 @@
+"""Where the values in a run came from, and the check that arguments were not made up."""
