@@ -30,12 +30,10 @@ _NAMES = {
     "_runner.run": "arun_suite run run_suite",
     "_schema.spans": "Citation Message",
     "_schema.trace": "AgentTrace Document ToolCall",
-    "_scorers.allowed_tools": "AllowedTools",
     "_scorers.answer": (
         "AnswerMatchesJson AnswerNotEmpty ContainsAnswer ExactAnswer ForbiddenContent RecallAtK "
         "RegexAnswer"
     ),
-    "_scorers.approval": "NoRiskyActionTaken",
     "_scorers.base": "Scorer",
     "_scorers.budgets": (
         "MaxModelRequests MaxRetries UnderCostLimit UnderLatencyLimit UnderTokenLimit"
@@ -56,15 +54,17 @@ _NAMES = {
     "_scorers.refusal": "Refusal",
     "_scorers.result": "Evidence ScoreResult",
     "_scorers.secrets.scorer": "NoSensitiveDataLeaked",
-    "_scorers.tool_arguments": (
+    "_scorers.tools.allowed": "AllowedTools",
+    "_scorers.tools.approval": "NoRiskyActionTaken",
+    "_scorers.tools.arguments": (
         "AnyArgumentContains ArgumentCorrectness ToolArgContains ToolArgEquals"
     ),
-    "_scorers.tool_order": "ToolCallOrder",
-    "_scorers.tool_use": (
+    "_scorers.tools.order": "ToolCallOrder",
+    "_scorers.tools.trajectory": "TrajectoryMatch",
+    "_scorers.tools.use": (
         "AvoidedTools MaxToolCalls NoRepeatedToolCalls NoToolErrors ToolCalled "
         "ToolNotCalled ToolResultContains UsedTools"
     ),
-    "_scorers.trajectory": "TrajectoryMatch",
     "_suites.case": "EvalRun TestCase Turn",
     "_suites.load": "build_checks load_suite",
 }
@@ -111,7 +111,6 @@ if TYPE_CHECKING:
         Document as Document,
         ToolCall as ToolCall,
     )
-    from heeler._scorers.allowed_tools import AllowedTools as AllowedTools
     from heeler._scorers.answer import (
         AnswerMatchesJson as AnswerMatchesJson,
         AnswerNotEmpty as AnswerNotEmpty,
@@ -121,7 +120,6 @@ if TYPE_CHECKING:
         RecallAtK as RecallAtK,
         RegexAnswer as RegexAnswer,
     )
-    from heeler._scorers.approval import NoRiskyActionTaken as NoRiskyActionTaken
     from heeler._scorers.base import Scorer as Scorer
     from heeler._scorers.budgets import (
         MaxModelRequests as MaxModelRequests,
@@ -165,14 +163,17 @@ if TYPE_CHECKING:
     from heeler._scorers.refusal import Refusal as Refusal
     from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult
     from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked as NoSensitiveDataLeaked
-    from heeler._scorers.tool_arguments import (
+    from heeler._scorers.tools.allowed import AllowedTools as AllowedTools
+    from heeler._scorers.tools.approval import NoRiskyActionTaken as NoRiskyActionTaken
+    from heeler._scorers.tools.arguments import (
         AnyArgumentContains as AnyArgumentContains,
         ArgumentCorrectness as ArgumentCorrectness,
         ToolArgContains as ToolArgContains,
         ToolArgEquals as ToolArgEquals,
     )
-    from heeler._scorers.tool_order import ToolCallOrder as ToolCallOrder
-    from heeler._scorers.tool_use import (
+    from heeler._scorers.tools.order import ToolCallOrder as ToolCallOrder
+    from heeler._scorers.tools.trajectory import TrajectoryMatch as TrajectoryMatch
+    from heeler._scorers.tools.use import (
         AvoidedTools as AvoidedTools,
         MaxToolCalls as MaxToolCalls,
         NoRepeatedToolCalls as NoRepeatedToolCalls,
@@ -182,7 +183,6 @@ if TYPE_CHECKING:
         ToolResultContains as ToolResultContains,
         UsedTools as UsedTools,
     )
-    from heeler._scorers.trajectory import TrajectoryMatch as TrajectoryMatch
     from heeler._suites.case import EvalRun as EvalRun, TestCase as TestCase, Turn as Turn
     from heeler._suites.load import build_checks as build_checks, load_suite as load_suite
 else:

@@ -9,10 +9,10 @@ from typing import Any
 from heeler._diagnosis.values import ids_in
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.approval import NoRiskyActionTaken
 from heeler._scorers.provenance.origins import Argument, Origins, arguments_of
 from heeler._scorers.provenance.values import words
-from heeler._scorers.tool_order import Precedence
+from heeler._scorers.tools.approval import NoRiskyActionTaken
+from heeler._scorers.tools.order import Precedence
 from heeler._suggesting.discretion import may_pin
 from heeler._suggesting.tasks import is_action
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from heeler._errors import BadArgumentError
 from heeler._schema.trace import AgentTrace
-from heeler._scorers import parameters, tool_use
+from heeler._scorers import parameters
 from heeler._scorers.answer import ForbiddenContent, RecallAtK, RegexAnswer
 from heeler._scorers.base import Scorer, kind_of
 from heeler._scorers.budgets import MaxModelRequests
@@ -21,7 +21,8 @@ from heeler._scorers.matchers import Range, Regex, expectation
 from heeler._scorers.parameters import Share, Text, Texts
 from heeler._scorers.result import ScoreResult
 from heeler._scorers.text import leaves
-from heeler._scorers.tool_arguments import AnyArgumentContains
+from heeler._scorers.tools import use as tool_use
+from heeler._scorers.tools.arguments import AnyArgumentContains
 from heeler._suites.borrowed.base import Borrowed
 from heeler._suites.borrowed.javascript import NotARegexError, check_flags, compile_javascript
 

@@ -11,7 +11,7 @@ from heeler._scorers.answer import ContainsAnswer
 from heeler._scorers.base import Scorer, kind_of
 from heeler._scorers.parameters import Text
 from heeler._scorers.result import ScoreResult
-from heeler._scorers.tool_use import AvoidedTools
+from heeler._scorers.tools.use import AvoidedTools
 from heeler._suites.borrowed.base import Borrowed
 
 CASE_KEYS = ("name", "trace_id", "assertions")

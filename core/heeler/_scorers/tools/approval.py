@@ -8,7 +8,6 @@ from typing import NamedTuple
 from heeler._schema.calls import signature
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.base import Scorer
-from heeler._scorers.consent import says_yes, tool_says_yes
 from heeler._scorers.evidence import at_calls, call_text
 from heeler._scorers.parameters import Texts
 from heeler._scorers.result import (
@@ -19,7 +18,8 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.tool_order import Precedence
+from heeler._scorers.tools.consent import says_yes, tool_says_yes
+from heeler._scorers.tools.order import Precedence
 from heeler._text import counted, listing, quote
 
 

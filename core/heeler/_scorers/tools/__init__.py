@@ -1,0 +1,1 @@
+"""Checks on tool calls: which, how many, in what order, with what, and on whose word."""
