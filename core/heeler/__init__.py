@@ -30,10 +30,12 @@ _NAMES = {
     "_runner.run": "arun_suite run run_suite",
     "_schema.spans": "Citation Message",
     "_schema.trace": "AgentTrace Document ToolCall",
-    "_scorers.answer": (
+    "_scorers.answers.content": (
         "AnswerMatchesJson AnswerNotEmpty ContainsAnswer ExactAnswer ForbiddenContent RecallAtK "
         "RegexAnswer"
     ),
+    "_scorers.answers.reference": "Bleu Rouge",
+    "_scorers.answers.refusal": "Refusal",
     "_scorers.base": "Scorer",
     "_scorers.budgets": (
         "MaxModelRequests MaxRetries UnderCostLimit UnderLatencyLimit UnderTokenLimit"
@@ -50,8 +52,6 @@ _NAMES = {
     "_scorers.judge.scorer": "LLMJudge",
     "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
     "_scorers.provenance.scorer": "ArgumentProvenance",
-    "_scorers.reference": "Bleu Rouge",
-    "_scorers.refusal": "Refusal",
     "_scorers.result": "Evidence ScoreResult",
     "_scorers.secrets.scorer": "NoSensitiveDataLeaked",
     "_scorers.tools.allowed": "AllowedTools",
@@ -111,7 +111,7 @@ if TYPE_CHECKING:
         Document as Document,
         ToolCall as ToolCall,
     )
-    from heeler._scorers.answer import (
+    from heeler._scorers.answers.content import (
         AnswerMatchesJson as AnswerMatchesJson,
         AnswerNotEmpty as AnswerNotEmpty,
         ContainsAnswer as ContainsAnswer,
@@ -120,6 +120,8 @@ if TYPE_CHECKING:
         RecallAtK as RecallAtK,
         RegexAnswer as RegexAnswer,
     )
+    from heeler._scorers.answers.reference import Bleu as Bleu, Rouge as Rouge
+    from heeler._scorers.answers.refusal import Refusal as Refusal
     from heeler._scorers.base import Scorer as Scorer
     from heeler._scorers.budgets import (
         MaxModelRequests as MaxModelRequests,
@@ -159,8 +161,6 @@ if TYPE_CHECKING:
         Regex as Regex,
     )
     from heeler._scorers.provenance.scorer import ArgumentProvenance as ArgumentProvenance
-    from heeler._scorers.reference import Bleu as Bleu, Rouge as Rouge
-    from heeler._scorers.refusal import Refusal as Refusal
     from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult
     from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked as NoSensitiveDataLeaked
     from heeler._scorers.tools.allowed import AllowedTools as AllowedTools

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.answer import AnswerScorer
+from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import at_answer
 from heeler._scorers.parameters import Regexes
 from heeler._scorers.result import Evidence, ScoreResult, failed, passed

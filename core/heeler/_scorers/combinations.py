@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from heeler._errors import BadArgumentError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.answer import AnswerScorer
+from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.judge.cost import total
 from heeler._scorers.result import ScoreResult, Status, failed, passed, unless_missing, worst

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from heeler._runner.origin import INPUT_KEY, Claims
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.answer import AnswerNotEmpty
+from heeler._scorers.answers.content import AnswerNotEmpty
 from heeler._scorers.injection.actions import CHANGES, action_of
 from heeler._scorers.text import canonical
 from heeler._suggesting.discretion import is_quotable

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from heeler._scorers.answers.refusal import asserted
 from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.references import key_of
 from heeler._scorers.citations.sentences import LIST_MARK, Sentence
 from heeler._scorers.citations.wording import tokens
 from heeler._scorers.evidence import at_answer
-from heeler._scorers.refusal import asserted
 
 Preset = Literal["generic", "regulated"]
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from heeler._errors import BadArgumentError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.answer import AnswerScorer
+from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.citations.claims import Preset, check_claims
 from heeler._scorers.citations.quotes import check_quotes
 from heeler._scorers.citations.reading import Findings, Reading

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from heeler._scorers.answers.refusal import asserted
 from heeler._scorers.citations.references import Reference
-from heeler._scorers.refusal import asserted
 from heeler._scorers.text import canonical
 
 QUOTED = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.answer import AnswerScorer
+from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import answer_span, at_answer
 from heeler._scorers.grounding.claims import Claim, support_of
 from heeler._scorers.parameters import Share

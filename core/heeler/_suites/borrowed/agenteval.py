@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from heeler._errors import BadArgumentError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.answer import ForbiddenContent, RecallAtK, RegexAnswer
+from heeler._scorers.answers.content import ForbiddenContent, RecallAtK, RegexAnswer
 from heeler._scorers.base import Scorer, kind_of
 from heeler._scorers.budgets import MaxModelRequests
 from heeler._scorers.combinations import AnyOf

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from heeler._diagnosis import scorer as diagnosis
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import general
-from heeler._scorers.answer import ContainsAnswer
+from heeler._scorers.answers.content import ContainsAnswer
 from heeler._scorers.base import Scorer, kind_of
 from heeler._scorers.parameters import Text
 from heeler._scorers.result import ScoreResult

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal
 from heeler._errors import BadArgumentError, how_to_install
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.answer import AnswerScorer
+from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import at_answer
 from heeler._scorers.result import Evidence, ScoreResult, broken, failed, passed
 from heeler._scorers.text import canonical

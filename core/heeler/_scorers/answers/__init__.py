@@ -1,0 +1,1 @@
+"""Checks on the final answer that need no sources."""
