@@ -40,7 +40,7 @@ _NAMES = {
     "_scorers.budgets": (
         "MaxModelRequests MaxRetries UnderCostLimit UnderLatencyLimit UnderTokenLimit"
     ),
-    "_scorers.citation": "CitedSource",
+    "_scorers.citations.mentions": "CitedSource",
     "_scorers.citations.scorers": (
         "CitationsResolve EveryClaimHasCitation GroundingReport QuoteMatchesSource check_grounding"
     ),
@@ -130,7 +130,7 @@ if TYPE_CHECKING:
         UnderLatencyLimit as UnderLatencyLimit,
         UnderTokenLimit as UnderTokenLimit,
     )
-    from heeler._scorers.citation import CitedSource as CitedSource
+    from heeler._scorers.citations.mentions import CitedSource as CitedSource
     from heeler._scorers.citations.scorers import (
         CitationsResolve as CitationsResolve,
         EveryClaimHasCitation as EveryClaimHasCitation,
