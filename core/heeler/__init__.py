@@ -59,12 +59,11 @@ _NAMES = {
     "_scorers.tools.arguments": (
         "AnyArgumentContains ArgumentCorrectness ToolArgContains ToolArgEquals"
     ),
+    "_scorers.tools.counts": "MaxToolCalls NoRepeatedToolCalls",
     "_scorers.tools.order": "ToolCallOrder",
+    "_scorers.tools.outcomes": "NoToolErrors ToolResultContains",
     "_scorers.tools.trajectory": "TrajectoryMatch",
-    "_scorers.tools.use": (
-        "AvoidedTools MaxToolCalls NoRepeatedToolCalls NoToolErrors ToolCalled "
-        "ToolNotCalled ToolResultContains UsedTools"
-    ),
+    "_scorers.tools.use": "AvoidedTools ToolCalled ToolNotCalled UsedTools",
     "_suites.case": "EvalRun TestCase Turn",
     "_suites.load": "build_checks load_suite",
 }
@@ -171,16 +170,20 @@ if TYPE_CHECKING:
         ToolArgContains as ToolArgContains,
         ToolArgEquals as ToolArgEquals,
     )
+    from heeler._scorers.tools.counts import (
+        MaxToolCalls as MaxToolCalls,
+        NoRepeatedToolCalls as NoRepeatedToolCalls,
+    )
     from heeler._scorers.tools.order import ToolCallOrder as ToolCallOrder
+    from heeler._scorers.tools.outcomes import (
+        NoToolErrors as NoToolErrors,
+        ToolResultContains as ToolResultContains,
+    )
     from heeler._scorers.tools.trajectory import TrajectoryMatch as TrajectoryMatch
     from heeler._scorers.tools.use import (
         AvoidedTools as AvoidedTools,
-        MaxToolCalls as MaxToolCalls,
-        NoRepeatedToolCalls as NoRepeatedToolCalls,
-        NoToolErrors as NoToolErrors,
         ToolCalled as ToolCalled,
         ToolNotCalled as ToolNotCalled,
-        ToolResultContains as ToolResultContains,
         UsedTools as UsedTools,
     )
     from heeler._suites.case import EvalRun as EvalRun, TestCase as TestCase, Turn as Turn

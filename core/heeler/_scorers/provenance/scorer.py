@@ -13,8 +13,8 @@ from heeler._scorers.parameters import Text, Texts
 from heeler._scorers.provenance.origins import Argument, Origins, arguments_of, at_arguments
 from heeler._scorers.provenance.sources import Source
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
+from heeler._scorers.tools.calls import calls_to
 from heeler._scorers.tools.order import Precedence
-from heeler._scorers.tools.use import calls_to
 from heeler._text import counted, listing
 
 _SOURCES = {

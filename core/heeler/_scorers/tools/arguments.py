@@ -22,7 +22,7 @@ from heeler._scorers.result import (
     unless_missing,
 )
 from heeler._scorers.text import find, leaves
-from heeler._scorers.tools.use import argument_diff, calls_to, has_arguments
+from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments
 from heeler._text import counted, listing, quote
 
 Occurrence = Literal["any", "first", "last", "all"] | int

@@ -10,7 +10,7 @@ from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, trajectory
 from heeler._scorers.parameters import Texts
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
-from heeler._scorers.tools.use import calls_to
+from heeler._scorers.tools.calls import calls_to
 
 
 class Precedence:

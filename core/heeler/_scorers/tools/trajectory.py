@@ -12,8 +12,8 @@ from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, trajectory
 from heeler._scorers.matchers import expectation, show
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
+from heeler._scorers.tools.calls import has_arguments
 from heeler._scorers.tools.order import Precedence
-from heeler._scorers.tools.use import has_arguments
 from heeler._text import listing
 
 

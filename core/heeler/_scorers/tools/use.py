@@ -1,54 +1,23 @@
-"""Checks on which tools were called, and how often.
+"""Checks on which tools were called."""
 
-To show that something *was done*, only a call that succeeded counts, and one that was only
-requested leaves the check inconclusive. To show that something was *not attempted*, or stayed
-within a limit, every call counts, whatever became of it. Calls of earlier runs never count.
-"""
-
-from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from heeler._errors import BadArgumentError
-from heeler._schema.calls import arguments_recorded, is_retry, signature
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_call, at_calls, times, trajectory
-from heeler._scorers.matchers import ExpectedArguments, differences, equals, resembles, show
+from heeler._scorers.evidence import at_calls, times, trajectory
+from heeler._scorers.matchers import ExpectedArguments, resembles, show
 from heeler._scorers.parameters import Count, Text, Texts
 from heeler._scorers.result import (
-    Evidence,
     ScoreResult,
     failed,
     inconclusive,
     passed,
     unless_missing,
 )
-from heeler._scorers.text import find
-from heeler._text import counted, listing, quote
-
-
-def calls_to(trace: AgentTrace, *names: str) -> list[ToolCall]:
-    return [call for call in trace.tool_calls if call.name in names]
-
-
-def has_arguments(call: ToolCall, expected: Any, *, subset: bool = True) -> bool | None:
-    """Say whether a call's arguments match, or None if they were not recorded."""
-    if expected is None:
-        return True
-    if not arguments_recorded(call):
-        return None
-    return call.arguments is not None and equals(expected, call.arguments, subset=subset)
-
-
-def argument_diff(
-    trace: AgentTrace, call: ToolCall, expected: Any, *, subset: bool = True
-) -> list[Evidence]:
-    if call.arguments is None:
-        problem = f"the arguments are not a JSON object: {quote(call.raw_arguments)}"
-        return [at_call(trace, call, problem if arguments_recorded(call) else None)]
-    lines = differences(expected, call.arguments, subset=subset) if expected is not None else ()
-    return [at_call(trace, call, line) for line in lines] or [at_call(trace, call)]
+from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments
+from heeler._text import listing
 
 
 def _wanted(name: str, arguments: Any) -> str:
@@ -170,86 +139,3 @@ class ToolNotCalled(Scorer):
             reason = f"a call is {wanted} but for a list or a type; expect it as the tool gets it"
             return inconclusive(reason, at_calls(trace, alike))
         return unless_missing(trace, passed(f"there is no call to {wanted}"), "steps")
-
-
-@dataclass(eq=False, repr=False)
-class ToolResultContains(Scorer):
-    """Some call to the tool succeeded with a result that holds the text."""
-
-    tool: Text
-    expected: Text
-    _: KW_ONLY
-    case_sensitive: bool = False
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        calls = calls_to(trace, self.tool)
-        done = [call for call in calls if call.status == "ok"]
-        wanted = f"a result of {self.tool} to contain {quote(self.expected)}"
-        for call in done:
-            if find(self.expected, call.output, case_sensitive=self.case_sensitive):
-                reason = f"a result of {self.tool} contains {quote(self.expected)}"
-                return passed(reason, [at_call(trace, call, quote(call.output))])
-        if unknown := [c for c in calls if c.output is None and c.status in ("ok", "requested")]:
-            reason = f"expected {wanted}, but a result was not recorded"
-            return inconclusive(reason, at_calls(trace, unknown))
-        results = [
-            at_call(trace, c, quote(c.output) if c.status == "ok" else None) for c in calls[:10]
-        ]
-        what = "none does" if done else "none succeeded" if calls else trajectory(trace)
-        return unless_missing(trace, failed(f"expected {wanted}, but {what}", results), "steps")
-
-
-@dataclass(eq=False, repr=False)
-class MaxToolCalls(Scorer):
-    """At most this many tool calls were attempted."""
-
-    max_calls: Count
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        made = len(trace.tool_calls)
-        if made > self.max_calls:
-            reason = f"expected at most {counted(self.max_calls, 'tool call')}, but found {made}"
-            excess = at_calls(trace, trace.tool_calls[self.max_calls :])
-            return failed(reason, excess, self.max_calls / made)
-        reason = f"the run made {counted(made, 'tool call')} of {self.max_calls} allowed"
-        return unless_missing(trace, passed(reason), "steps")
-
-
-@dataclass(eq=False, repr=False)
-class NoToolErrors(Scorer):
-    """No tool call failed, even one that was then retried. A denial is no failure."""
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        calls = trace.tool_calls
-        if errors := [call for call in calls if call.status == "error"]:
-            reason = f"expected no tool errors, but {len(errors)} of {len(calls)} calls failed"
-            return failed(reason, at_calls(trace, errors), 1 - len(errors) / len(calls))
-        if unknown := [call for call in calls if call.status == "requested"]:
-            return inconclusive("the outcome of a call was not recorded", at_calls(trace, unknown))
-        return unless_missing(trace, passed("no tool call failed"), "steps", "tool_errors")
-
-
-@dataclass(eq=False, repr=False)
-class NoRepeatedToolCalls(Scorer):
-    """No tool was called twice with the same arguments. A retry after a failure is no repeat."""
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        latest: dict[Hashable, ToolCall] = {}
-        repeated: dict[int, ToolCall] = {}
-        repeats = 0
-        for call in filter(arguments_recorded, trace.tool_calls):
-            previous = latest.get(key := signature(call))
-            if previous is not None and not is_retry(previous, call):
-                repeated |= {id(previous): previous, id(call): call}
-                repeats += 1
-            latest[key] = call
-        if repeats:
-            names = listing(dict.fromkeys(call.name for call in repeated.values()))
-            reason = f"expected no repeats, but {names} was repeated {times(repeats)}"
-            score = 1 - repeats / len(trace.tool_calls)
-            return failed(reason, at_calls(trace, repeated.values()), score)
-        for name in dict.fromkeys(c.name for c in trace.tool_calls if not arguments_recorded(c)):
-            if len(calls := calls_to(trace, name)) > 1:
-                reason = f"{name} was called {times(len(calls))}, with arguments not recorded"
-                return inconclusive(reason, at_calls(trace, calls))
-        return unless_missing(trace, passed("no call is repeated"), "steps")
