@@ -11,9 +11,11 @@ from typing import IO, Any
 
 from heeler._errors import HeelerError, describe
 from heeler._json import as_text, dumps
+from heeler._reading.decoding import TOO_DEEP
 from heeler._reading.losses import BadRecord, Losses
 from heeler._reading.paths import STDIN
-from heeler._reading.scan import TOO_DEEP, Damage, Found, Piece, scan
+from heeler._reading.pieces import Damage, Found, Piece
+from heeler._reading.scan import scan
 from heeler._reading.tables import PARQUET, csv_delimiter, csv_rows, parquet_rows
 from heeler._reading.unpack import Content
 from heeler._schema.spans import Run

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from heeler._errors import HeelerError, describe, how_to_install
 from heeler._reading import limits
-from heeler._reading.scan import Damage, Found
+from heeler._reading.pieces import Damage, Found
 
 PARQUET = b"PAR1"
 _HEADER = re.compile(r'(?:"?[A-Za-z_@][\w .@/()-]*"?)?(?:([,;\t])"?[\w@][\w .@/()-]*"?){2,}\r?\n')
