@@ -21,7 +21,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._json import as_text, parse_json
 from heeler._reading.dialects import translate
-from heeler._reading.sources import File, Record, Sample, Source
+from heeler._reading.records import Record
+from heeler._reading.sample import Sample
+from heeler._reading.sources import File, Source
 from heeler._reading.wrappers import Unwrapped, unwrap
 from heeler._schema.spans import (
     APPROVAL,

@@ -5,7 +5,8 @@ import re
 from heeler._errors import HeelerError, unknown
 from heeler._json import as_text
 from heeler._reading.losses import BadRecord
-from heeler._reading.sources import File, Sample
+from heeler._reading.sample import Sample
+from heeler._reading.sources import File
 from heeler._registry import entry_points, most_confident, working_plugins
 from heeler._schema.stored import is_stored
 from heeler._text import listing

@@ -10,7 +10,8 @@ from typing import IO, Any
 
 from msgspec import Struct
 
-from heeler._reading.sources import File, Record
+from heeler._reading.records import Record
+from heeler._reading.sources import File
 from heeler._shelf import Shelf
 
 

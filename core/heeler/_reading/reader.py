@@ -13,7 +13,8 @@ from heeler._reading.detection import STORED
 from heeler._reading.jobs import Job, batches, finish, finish_batch, jobs_of
 from heeler._reading.losses import BadRecord, Losses, summary
 from heeler._reading.paths import StrPath, expand
-from heeler._reading.sources import File, Sample, Source
+from heeler._reading.sample import Sample
+from heeler._reading.sources import File, Source
 from heeler._registry import load_plugin, warn
 from heeler._schema.stored import from_stored
 from heeler._schema.trace import AgentTrace

@@ -8,7 +8,8 @@ from heeler._config import read_config
 from heeler._errors import HeelerError
 from heeler._reading.detection import detect
 from heeler._reading.paths import StrPath, expand
-from heeler._reading.sources import File, Sample
+from heeler._reading.sample import Sample
+from heeler._reading.sources import File
 
 _EVERY_CASE = ("_every_case.yaml", "_every_case.yml", "_every_case.json")
 _NOT_SUITES = ("pass_k", "definitions")  # keys of a report, and of a JSON Schema
