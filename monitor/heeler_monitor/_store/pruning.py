@@ -1,4 +1,4 @@
-"""Removing old runs."""
+"""Removing old runs, and incidents that are long over."""
 
 import sqlite3
 from contextlib import suppress
@@ -9,7 +9,7 @@ from sqlalchemy import delete, select
 
 from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.indexing import index
-from heeler_monitor._store.tables import runs
+from heeler_monitor._store.tables import incidents, runs
 
 
 def older_than(database: Database, before: datetime) -> list[str]:
@@ -20,6 +20,8 @@ def older_than(database: Database, before: datetime) -> list[str]:
 
 def prune(database: Database, before: datetime) -> int:
     """Remove a few runs at a time, so that writers get their turn."""
+    with database.writing() as connection:
+        connection.execute(delete(incidents).where(incidents.c.recovered_at < before))
     removed = 0
     for ids in in_batches(older_than(database, before)):
         with database.writing() as connection:

@@ -1,7 +1,7 @@
 """The tables as they are today. The migrations make them, and a test keeps the two in step.
 
 ``spans`` and ``traces`` hold what arrived. The other tables, and most of ``runs``, are derived
-from those, and are up to date as far as ``runs.pending`` says.
+from those, and are up to date as far as ``runs.pending`` says. The watchdog's own come last.
 """
 
 from datetime import UTC, datetime
@@ -91,9 +91,68 @@ calls = _of_a_run(
     sa.Column("number", sa.Integer, primary_key=True),
     *_action(),
     sa.Index("calls_by_action", "agent", "action", "time"),
+    sa.Index("calls_by_time", "time"),
 )
 findings = _of_a_run(
     "findings",
     sa.Column("rule_id", sa.Text, primary_key=True),
     sa.Index("findings_by_rule", "rule_id", "trace_id"),
+)
+
+incidents = sa.Table(
+    "incidents",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("action", sa.Text),
+    sa.Column("is_tool", sa.Boolean, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("case_name", sa.Text),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("trace_id", sa.Text),  # no foreign key, since an incident may outlive its example
+    sa.Column("opened_at", UtcTime, nullable=False),
+    sa.Column("recovered_at", UtcTime),
+    sa.Column("accepted", sa.Boolean, nullable=False),
+    sa.Column("began_at", UtcTime, nullable=False),
+    sa.Column("judged_until", UtcTime, nullable=False),
+    sa.Column("sustained", sa.Boolean, nullable=False),
+    sa.Column("usual", sa.Double),
+    sa.Index("incidents_by_agent", "agent", "opened_at"),
+)
+# What a suite made of one revision of a run.
+verdicts = _of_a_run(
+    "verdicts",
+    sa.Column("suite", sa.Text, primary_key=True),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("scored_at", UtcTime, nullable=False),
+    sa.Column("cases", sa.LargeBinary, nullable=False),
+    sa.Index("verdicts_by_time", "suite", "scored_at"),
+)
+destinations = sa.Table(
+    "destinations",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),  # a hash, since a webhook's URL is its password
+    sa.Column("attended_at", UtcTime, nullable=False),
+    sa.Column("not_before", UtcTime),
+    sa.Column("problem", sa.Text),
+)
+# The outbox. A row stays once it is done, so that nothing is sent again.
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("destination", sa.Text, primary_key=True),
+    sa.Column(
+        "incident", sa.Integer, sa.ForeignKey("incidents.id", ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("is_recovery", sa.Boolean, primary_key=True),
+    sa.Column("time", UtcTime, nullable=False),
+    sa.Column("done_at", UtcTime),
+)
+# Work that only one watcher may do at a time.
+leases = sa.Table(
+    "leases",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text, nullable=False),
+    sa.Column("until", UtcTime, nullable=False),
 )

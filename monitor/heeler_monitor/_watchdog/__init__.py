@@ -1,0 +1,1 @@
+"""The watchdog: what is wrong with the stored runs, and telling someone once."""
