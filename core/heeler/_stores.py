@@ -2,31 +2,43 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Protocol, TypedDict, Unpack
+from typing import Protocol, TypedDict, Unpack, overload
 
 from heeler._errors import HeelerError, unknown
+from heeler._json import as_text
 from heeler._registry import entry_points, load_plugin
 from heeler._schema.trace import AgentTrace
+from heeler._text import counted
 
 ACTION_KEY = "heeler.action"
 """The metadata key that says which of an agent's jobs a run did."""
 INPUT_HASH_KEY, OUTPUT_LENGTH_KEY = "heeler.input_hash", "heeler.output_length"
 """The metadata keys that stand in for text that was not kept."""
+UNNAMED, DEFAULT_ACTION = "unnamed", "run"
 
 Location = str | os.PathLike[str]
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]+)(?:\+\w+)?://")
 
 
+class NoSuchTraceError(HeelerError):
+    """No stored run has the id, or several have ids that start with it."""
+
+
+class StoreBusyError(HeelerError):
+    """The store is locked, full or out of reach, so the same call may work later."""
+
+
 class Filters(TypedDict, total=False):
-    """``since`` is included and ``until`` is not. ``finding`` is a rule's id."""
+    """``since`` is included, ``until`` is not. ``before`` is a run's id, ``finding`` a rule's."""
 
     name: str | None
     action: str | None
     status: str | None
     since: datetime | None
     until: datetime | None
+    before: str | None
     finding: str | None
     search: str | None
     limit: int | None
@@ -43,6 +55,46 @@ class Store(Protocol):
 
     def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
         """Return the traces that meet every filter, newest first."""
+
+
+class Traces(Sequence[AgentTrace]):
+    """Like a list, but each trace is read when it is asked for."""
+
+    def __init__(
+        self, ids: Sequence[str], read: Callable[[Sequence[str]], Iterator[AgentTrace]]
+    ) -> None:
+        self._ids, self._read = ids, read
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __iter__(self) -> Iterator[AgentTrace]:
+        return self._read(self._ids)
+
+    @overload
+    def __getitem__(self, at: int) -> AgentTrace: ...
+    @overload
+    def __getitem__(self, at: slice) -> "Traces": ...
+    def __getitem__(self, at: int | slice) -> "AgentTrace | Traces":
+        if isinstance(at, slice):
+            return Traces(self._ids[at], self._read)
+        for trace in self._read([self._ids[at]]):
+            return trace
+        raise NoSuchTraceError(f"the run {self._ids[at]!r} is no longer in the store")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | Traces) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{counted(len(self), 'stored trace')}>"
+
+
+def agent_of(trace: AgentTrace) -> str:
+    return trace.name or as_text(trace.metadata.get("service.name") or UNNAMED)
+
+
+def action_of(trace: AgentTrace) -> str:
+    return as_text(trace.metadata.get(ACTION_KEY) or DEFAULT_ACTION)
 
 
 def chosen(location: Location | None) -> str | None:

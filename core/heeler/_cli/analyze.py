@@ -6,7 +6,15 @@ from typing import Any
 import click
 import msgspec
 
-from heeler._cli.one_trace import Finder, cases_for, checks_of, passing_run, show, trace_options
+from heeler._cli.one_trace import (
+    Finder,
+    cases_for,
+    checks_of,
+    is_stored,
+    passing_run,
+    show,
+    trace_options,
+)
 from heeler._cli.output import write_out
 from heeler._diagnosis.analysis import analyze as analyze_trace
 from heeler._diagnosis.explain import Explanation, explain, named_model
@@ -42,8 +50,9 @@ def analyze(
 ) -> None:
     """Rank the steps at which a run may have gone wrong.
 
-    TRACE is a file, or FILE#ID. With --suite, suspects are ranked against the checks that fail, and
-    a passing run in the same file is compared. Findings do not change the exit status.
+    TRACE is a file, FILE#ID, or an id in the store. A stored run is compared with its agent's
+    earlier ones. With --suite, suspects are ranked against the checks that fail, and the good run
+    is one that passes them. Findings do not change the exit status.
     """
     narrator = _narrator(model, explaining=explaining, graph=graph)
     finder = Finder(**reading)
@@ -53,10 +62,12 @@ def analyze(
         write_out("-", [_json(drawn.to_dict()) if graph == "json" else drawn.to_mermaid().encode()])
         return
     cases = cases_for(trace, suite)
-    good = finder.one(against) if against else None
-    if good is None and cases and not reference.startswith("-"):
-        good = passing_run(trace, cases, finder.beside(reference))
-    analysis = analyze_trace(trace, checks=checks_of(cases), against=good)
+    good, history = finder.earlier(trace) if is_stored(reference, finder.db) else (None, None)
+    if against:
+        good = finder.one(against)
+    elif cases and not reference.startswith("-"):
+        good = passing_run(trace, cases, finder.beside(reference) if history is None else history)
+    analysis = analyze_trace(trace, checks=checks_of(cases), against=good, history=history or ())
     masker = Masker(checks_of(cases), trace)
     problems = [f"the rule {name} broke: {why}" for name, why in analysis.errors.items()]
     if not as_json:  # before the model is asked, since it may be slow

@@ -7,9 +7,10 @@ from functools import partial
 
 import click
 
-from heeler._cli.options import how_to_read, where_to_work
+from heeler._cli.options import how_to_read, or_stored_runs, where_to_work
 from heeler._cli.output import refuse_to_overwrite, write_out
 from heeler._reading.reader import Options, Reader, settle
+from heeler._reading.stored import Stored
 from heeler._registry import warn
 from heeler._reports.progress import terminal_progress
 from heeler._schema.stored import to_line
@@ -19,7 +20,7 @@ from heeler._text import counted, printable
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
 @how_to_read
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--redact", is_flag=True, help="Mask keys, tokens, passwords and card numbers.")
@@ -31,6 +32,7 @@ from heeler._text import counted, printable
     help="Mask this too. Implies --redact, and may be repeated.",
 )
 @where_to_work
+@or_stored_runs
 def convert(
     paths: tuple[str, ...],
     format: str | None,
@@ -41,6 +43,7 @@ def convert(
     patterns: tuple[str, ...],
     workers: int,
     scheduler: str | None,
+    stored: Stored,
 ) -> None:
     """Write runs as Heeler's own JSON Lines, one trace to a line.
 
@@ -59,7 +62,7 @@ def convert(
             settle(reader.losses.records, skip_bad=False, any_read=False)
 
     with terminal_progress(wanted=output != "-" or not sys.stdout.isatty()) as tick:
-        reader = Reader.of_paths(paths, Options(format, mapping, workers, scheduler, tick))
+        reader = Reader.of_paths(paths, Options(format, mapping, workers, scheduler, tick, stored))
         write_out(output, lines(reader))
     if output != "-":
         click.echo(printable(f"Wrote {counted(lacking.total(), 'trace')} to {output}"), err=True)

@@ -2,8 +2,8 @@
 
 import click
 
-from heeler._cli.one_trace import split_reference
-from heeler._cli.options import how_to_read
+from heeler._cli.one_trace import is_stored, split_reference, stored_trace
+from heeler._cli.options import how_to_read, which_store
 from heeler._errors import HeelerError
 from heeler._reading.reader import Options, Reader, settle
 from heeler._reports.lines import Line
@@ -18,17 +18,30 @@ _MOST_LISTED = 50
 @click.command()
 @click.argument("reference", metavar="TRACE")
 @how_to_read
+@which_store
 @click.option("-v", "--verbose", is_flag=True, help="Show every span, and text in full.")
 def inspect(
-    reference: str, format: str | None, mapping: str | None, skip_bad: bool, verbose: bool
+    reference: str,
+    format: str | None,
+    mapping: str | None,
+    skip_bad: bool,
+    db: str | None,
+    verbose: bool,
 ) -> None:
     """Show a run as a tree, with times, tokens and errors.
 
-    TRACE is a file, or FILE#ID, where the start of the id will do. For a file of several runs, it
-    lists their ids.
+    TRACE is a file, FILE#ID, or an id in the store. The start of an id will do. For a file of
+    several runs, it lists their ids.
     """
+    if is_stored(reference, db):
+        print_lines(trace_lines(stored_trace(reference, db), verbose=verbose))
+    else:
+        _show_file(reference, Options(format, mapping), skip_bad=skip_bad, verbose=verbose)
+
+
+def _show_file(reference: str, options: Options, *, skip_bad: bool, verbose: bool) -> None:
     path, wanted = split_reference(reference)
-    reader = Reader.of_paths([path], Options(format, mapping))
+    reader = Reader.of_paths([path], options)
     ids: list[str] = []
     matching: list[Line] = []
     kept: dict[str, list[AgentTrace]] = {}  # only the first match and an exact one can be shown

@@ -1,28 +1,35 @@
 """Naming one run on the command line, and the checks that apply to it."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import click
 
-from heeler._cli.options import how_to_read, together
+from heeler._cli.options import how_to_read, together, which_store
+from heeler._diagnosis.earlier import Earlier, earlier_runs
 from heeler._errors import HeelerError
 from heeler._reading.load import load
+from heeler._reading.stored import is_path
 from heeler._reports.lines import Line
 from heeler._reports.terminal import print_lines
 from heeler._runner.run import run
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.secrets.masking import Masker
+from heeler._stores import connect
 from heeler._suites.case import EvalRun, TestCase, case_of
 from heeler._suites.load import load_suite
 from heeler._suites.selection import group_of, takes
 from heeler._text import listing
 
+_LIKE_A_FILE = re.compile(r"[/\\]|\.[a-z]{2,7}$")
+
 trace_options = together(
     click.argument("reference", metavar="TRACE"),
     how_to_read,
+    which_store,
     click.option("--suite", metavar="SUITE", help="Apply the cases that take this run."),
 )
 
@@ -35,17 +42,36 @@ def split_reference(reference: str) -> tuple[str, str]:
     return reference, ""
 
 
+def is_stored(reference: str, db: str | None) -> bool:
+    """Without --db, what looks like a file is taken for one, so that a typo is called a typo."""
+    path, _ = split_reference(reference)
+    return not is_path(path) and (db is not None or not _LIKE_A_FILE.search(path))
+
+
+def stored_trace(reference: str, db: str | None) -> AgentTrace:
+    try:
+        return connect(db, create=False).get_trace(reference)
+    except HeelerError as error:
+        raise HeelerError(f"{reference}: no such file or folder, and {error}") from None
+
+
 @dataclass
 class Finder:
     format: str | None
     mapping: str | None
     skip_bad: bool
+    db: str | None
+
+    def earlier(self, trace: AgentTrace) -> Earlier:
+        return earlier_runs(connect(self.db, create=False), trace)
 
     def beside(self, reference: str) -> Iterator[AgentTrace]:
         path, _ = split_reference(reference)
         return load(path, format=self.format, mapping=self.mapping, skip_bad=self.skip_bad)
 
     def one(self, reference: str) -> AgentTrace:
+        if is_stored(reference, self.db):
+            return stored_trace(reference, self.db)
         path, wanted = split_reference(reference)
         ids, first, exact = [], None, None
         for trace in self.beside(reference):

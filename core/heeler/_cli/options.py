@@ -1,12 +1,14 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
 
 from heeler._errors import HeelerError
 from heeler._periods import moment, period
+from heeler._reading.stored import Stored
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -20,7 +22,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return add
 
 
-class _Parsed(click.ParamType):
+class _Parsed(click.ParamType):  # type: ignore[type-arg]  # older clicks take no argument
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name, self._parse = name, parse
 
@@ -45,3 +47,16 @@ where_to_work = together(
     click.option("--workers", metavar="N", type=int, default=1, help="Use N processes."),
     click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),
 )
+
+
+def or_stored_runs(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that choose stored runs, and pass them on as ``stored``."""
+
+    @click.option("--db", metavar="FILE_OR_URL", help="Read this store's runs, or those named.")
+    @click.option("--name", metavar="AGENT", help="Read this agent's stored runs.")
+    @click.option("--since", type=MOMENT, help="Read stored runs since 2h, 7d or 2026-03-14.")
+    @wraps(command)
+    def with_stored(*, db: str | None, name: str | None, since: Any, **others: Any) -> Any:
+        return command(stored=Stored(db, name, since), **others)
+
+    return with_stored

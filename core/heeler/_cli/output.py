@@ -3,11 +3,15 @@
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from heeler._errors import HeelerError
 from heeler._files import write_whole
 from heeler._reading.paths import STDIN, StrPath, expand
+from heeler._reading.stored import is_path
+
+_SQLITE = b"SQLite format 3\0"
 
 
 def write_out(target: str, chunks: Iterable[bytes]) -> None:
@@ -26,8 +30,11 @@ def write_out(target: str, chunks: Iterable[bytes]) -> None:
 def refuse_to_overwrite(target: str | None, inputs: Iterable[StrPath]) -> None:
     if target is None or target == "-" or not Path(target).is_file():
         return
-    if any(_is_same(found.path, target) for found in expand(inputs)):
+    if any(_is_same(found.path, target) for found in expand(filter(is_path, inputs))):
         raise HeelerError(f"{target}: it is also an input; write somewhere else")
+    with suppress(OSError), Path(target).open("rb") as file:
+        if file.read(len(_SQLITE)) == _SQLITE:
+            raise HeelerError(f"{target}: it is a database; write somewhere else")
 
 
 def _is_same(source: Path, target: str) -> bool:

@@ -39,7 +39,8 @@ def replay(
 ) -> None:
     """Change a step in a copy of a run, and see which findings and checks change.
 
-    TRACE is a file, or FILE#ID. SPAN is a span's id, name or kind. No model or tool is called.
+    TRACE is a file, FILE#ID, or an id in the store. SPAN is a span's id, name or kind. No model or
+    tool is called.
     """
     overrides = dict(map(_override, settings))
     refuse_to_overwrite(output, [split_reference(reference)[0]])

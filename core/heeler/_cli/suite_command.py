@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from heeler._cli.options import how_to_read, together, where_to_work
+from heeler._cli.options import how_to_read, or_stored_runs, together, where_to_work
 from heeler._cli.output import refuse_to_overwrite, write_out
 from heeler._config import read_config
 from heeler._errors import HeelerError
@@ -33,6 +33,7 @@ suite_options = together(
     click.option("--timeout", metavar="SECONDS", type=float, help="For each run [none]."),
     click.option("--save-traces", metavar="DIR", help="Keep each run there as it ends."),
     click.option("--traces", metavar="PATH", multiple=True, help="Check recorded runs instead."),
+    or_stored_runs,
     how_to_read,
     where_to_work,
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag."),
@@ -106,7 +107,7 @@ def _settings(options: dict[str, Any]) -> Settings:
     config = read_config()
     defaults = {key: config.defaults.get(key) for key in ("concurrency", "timeout")}
     given = {key: value for key, value in options.items() if value not in (None, ())}
-    if "traces" not in given:
+    if "traces" not in given and not given["stored"]:
         defaults["save_traces"] = config.defaults.get("save_traces")
     defaults["default_runs"] = config.defaults.get("runs")
     if reference := config.defaults.get("agent"):

@@ -23,13 +23,14 @@ SCHEMA_VERSION = 1
 class Analysis:
     """``findings`` are in the run's order, and ``causes`` are the same, best first.
 
-    ``differences`` are from the good run, if one was given. ``errors`` has each rule that broke.
+    ``differences`` are from the good run ``against``, if any. ``errors`` has each rule that broke.
     """
 
     graph: ExecutionGraph
     findings: list[Finding]
     causes: list[Cause]
     failed_checks: dict[str, list[ScoreResult]]
+    against: AgentTrace | None
     differences: list[Difference] | None
     errors: dict[str, str]
 
@@ -44,6 +45,7 @@ class Analysis:
                 kind: [r.reason for r in rs] for kind, rs in self.failed_checks.items()
             },
             "causes": [_cause(cause) for cause in self.causes],
+            "against": self.against and self.against.id,
             "differences": self.differences and [found._asdict() for found in self.differences],
             "errors": self.errors,
         }
@@ -89,7 +91,7 @@ def analyze_failures(
     in_good_run = None if against is None else _marks(against)
     causes = rank(graph, findings, failed, in_good_run, [_marks(run) for run in history])
     changed = None if against is None else list(differences(trace, against))
-    return Analysis(graph, findings, causes, failed, changed, errors)
+    return Analysis(graph, findings, causes, failed, against, changed, errors)
 
 
 def apply_rules(

@@ -1,7 +1,7 @@
 """One reading of some inputs: which converter gets which file, and what was lost on the way."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from heeler._reading.losses import BadRecord, Losses, summary
 from heeler._reading.paths import StrPath, expand
 from heeler._reading.sample import Sample
 from heeler._reading.sources import File, Source
+from heeler._reading.stored import Stored, is_path
 from heeler._registry import load_plugin, warn
 from heeler._schema.stored import from_stored
 from heeler._schema.trace import AgentTrace
@@ -37,6 +38,7 @@ class Options:
     workers: int = 1
     scheduler: str | None = None
     tick: Tick | None = None
+    stored: Stored = field(default_factory=Stored)
 
     def __post_init__(self) -> None:
         if self.format and self.mapping:
@@ -52,6 +54,7 @@ class Reader:
         """Each file comes with whether the user named it, rather than a folder that holds it."""
         self.losses = Losses()
         self._named, self._options = dict(files), options
+        self._from_store: Iterable[AgentTrace] = ()
         self._mapped: Any = None
         if options.mapping is not None:
             from heeler._reading.mapping import MappedConverter
@@ -60,7 +63,15 @@ class Reader:
 
     @classmethod
     def of_paths(cls, paths: Iterable[StrPath], options: Options) -> "Reader":
-        return cls(((File(path), named) for path, named in expand(paths)), options)
+        """If the options name a store, ids may be among the paths, and none means all its runs."""
+        given = list(paths)
+        if not (given or options.stored):
+            raise HeelerError("name the traces to read, or a store with --db")
+        files = expand(filter(is_path, given) if options.stored else given)
+        reader = cls(((File(path), named) for path, named in files), options)
+        if options.stored:
+            reader._from_store = options.stored.read(given, reader.losses)
+        return reader
 
     def map(self, work: Callable[[AgentTrace], _Result]) -> Iterator[_Result]:
         """Yield what ``work`` makes of each trace, in the same order wherever it is done."""
@@ -80,6 +91,7 @@ class Reader:
             self.losses.add(record)
 
     def _jobs(self) -> Iterator[Job]:
+        yield from self._from_store
         without_runs: list[File] = []
         for name, files in (by_format := self._by_format()).items():
             source, known, found = Source(files, self.losses), len(self.losses), 0
@@ -107,7 +119,7 @@ class Reader:
         for file, named in self._named.items():
             if name := self._format_of(file, named=named):
                 by_format.setdefault(name, []).append(file)
-        if not by_format and not self.losses:
+        if self._named and not by_format and not self.losses:
             raise HeelerError(f"no trace file is among {listing(f.name for f in self._named)}")
         return by_format
 

@@ -103,22 +103,15 @@ class File:
         return digest.digest()
 
 
-class ObjectInMemory(File):
-    """An object, read as if it had been written to a JSON file."""
+class BytesInMemory(File):
+    """JSON or JSON Lines, read as if it were a file."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, data: bytes, name: str) -> None:
         super().__init__(Path())
-        self.name = "the object given"
-        try:
-            self._data = dumps(value)
-        except RecursionError:
-            raise HeelerError(f"{self.name} holds itself, or is nested too deeply") from None
+        self._data, self.name = data, name
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         return nullcontext(BytesIO(self._data))
-
-    def _where(self, place: int | str | None) -> str:
-        return self.name + str(place or "").removeprefix("1")
 
     def _pieces(self, shape: Any) -> Iterator[Piece]:
         for piece in scan(BytesIO(self._data), shape):
@@ -126,6 +119,20 @@ class ObjectInMemory(File):
 
     def _problem(self) -> None:
         return None
+
+
+class ObjectInMemory(BytesInMemory):
+    """An object, read as if it had been written to a JSON file."""
+
+    def __init__(self, value: Any) -> None:
+        name = "the object given"
+        try:
+            super().__init__(dumps(value), name)
+        except RecursionError:
+            raise HeelerError(f"{name} holds itself, or is nested too deeply") from None
+
+    def _where(self, place: int | str | None) -> str:
+        return self.name + str(place or "").removeprefix("1")
 
 
 class Source:

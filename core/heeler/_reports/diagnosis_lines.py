@@ -44,7 +44,8 @@ def analysis_lines(analysis: Analysis, *, verbose: bool) -> Iterator[Line]:
     if not verbose and (hidden := causes[_MOST_LISTED:]):
         yield [(f"and {len(hidden):,} more (-v shows all)", "dim")]
     if analysis.differences is not None:
-        yield from ([], [("Against the good run", "bold"), (" (changes, not causes)", "dim")])
+        title = f"Against the good run {(analysis.against and analysis.against.id) or ''}".strip()
+        yield from ([], [(title, "bold"), (" (changes, not causes)", "dim")])
         for what, good, now in analysis.differences:
             yield [(f"  {what:10}", "cyan"), (good, ""), ("  →  ", "dim"), (now, "")]
         if not analysis.differences:

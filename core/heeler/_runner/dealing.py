@@ -38,6 +38,7 @@ class _Hand:
         self.per_run = [Checker(case, secretive) for case in cases if case.scope == "run"]
         self.per_session = [Checker(case, secretive) for case in cases if case.scope == "session"]
         self.gives = Claims(cases).gives
+        self.names_its_runs = all(case.trace_id for case in cases)
 
     def __call__(self, trace: AgentTrace) -> _Dealt:
         kept = pickle.dumps(trace) if self.per_session else None
@@ -59,7 +60,10 @@ class Dealer:
         cases = [item for item in items if isinstance(item, TestCase)]
         self._options, self._secretive = options, secretive
         self._readers: list[Reader] = []
-        self._sources = self._given(cases, given) if given is not None else self._named(cases)
+        if given is not None:
+            self._sources = self._given(cases, given)
+        else:
+            self._sources = self._stored(cases) if options.stored else self._named(cases)
         self._taken: dict[_Key, bool] = {}
 
     def deal(self) -> Generator[Checked, None, None]:
@@ -98,7 +102,7 @@ class Dealer:
                 kept = key, shelf.put(dealt.pickled_trace)
                 sessions.setdefault(dealt.session_id or index, []).append(kept)
             yield from dealt.runs
-        if not occurrences:
+        if not occurrences and not hand.names_its_runs:
             settle(self.bad_records(), skip_bad=False, any_read=False)
             raise HeelerError("no traces were given, so nothing would be checked")
         for members in sessions.values():
@@ -131,15 +135,29 @@ class Dealer:
 
         return [(hand, deal())]
 
+    def _stored(self, cases: list[TestCase]) -> list[tuple[_Hand, Iterator[_Dealt]]]:
+        """The whole store is read only if some case does not name its run."""
+        if not cases:
+            raise HeelerError("a store was given, but every case already has its own trace")
+        if (hand := _Hand(cases, self._secretive)).names_its_runs:
+            ids = [str(case.trace_id) for case in cases]
+            return [(hand, map(hand, self._options.stored.those_of(ids)))]
+        return [(hand, self._read([], None, hand))]
+
     def _named(self, cases: list[TestCase]) -> list[tuple[_Hand, Iterator[_Dealt]]]:
         by_source: dict[tuple[tuple[StrPath, ...], StrPath | None], list[TestCase]] = {}
+        by_id = []
         for case in cases:
-            if not isinstance(case.traces, list):
-                advice = "pass --agent or --traces, or give it a `traces` key"
+            if isinstance(case.traces, list):
+                by_source.setdefault((tuple(case.traces), case.mapping), []).append(case)
+            elif case.trace_id:
+                by_id.append(case)
+            else:
+                advice = "pass --agent, --traces or --db, or give it a `traces` key"
                 raise HeelerError(f"the case {case.name!r} has no traces; {advice}")
-            by_source.setdefault((tuple(case.traces), case.mapping), []).append(case)
         hands = {source: _Hand(group, self._secretive) for source, group in by_source.items()}
-        return [(hand, self._read(*source, hand)) for source, hand in hands.items()]
+        in_files = [(hand, self._read(*source, hand)) for source, hand in hands.items()]
+        return in_files + (self._stored(by_id) if by_id else [])
 
     def _read(
         self, paths: Iterable[StrPath], mapping: StrPath | None, hand: _Hand

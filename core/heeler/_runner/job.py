@@ -76,9 +76,9 @@ class Job:
         settings = self._settings
         # An agent comes before a case's own recordings, which say nothing of today's code.
         cases = [item for item in self._items if isinstance(item, TestCase)]
-        cases = [case for case in cases if messages_of(case) or not case.traces]
+        cases = [case for case in cases if messages_of(case) or not (case.traces or case.trace_id)]
         if settings.agent is None:
-            if not (cases and settings.default_agent and settings.traces is None):
+            if not (cases and settings.default_agent) or settings.has_recordings:
                 return None
         elif not cases:
             raise HeelerError("an agent was given, but no case has an input for it")
@@ -93,7 +93,9 @@ class Job:
         given = self._settings
         live = {case.name for case in self._live.cases} if self._live else set()
         recorded = [item for item in self._items if case_of(item).name not in live]
-        options = Options(given.format, given.mapping, given.workers, given.scheduler, tick)
+        options = Options(
+            given.format, given.mapping, given.workers, given.scheduler, tick, given.stored
+        )
         self._dealer = Dealer(recorded, given.traces, options, self._secretive)
         with closing(self._dealer.deal()) as runs:
             for checked in runs:

@@ -1,11 +1,12 @@
 """The options of ``run_suite`` and ``arun_suite``."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict
 
 from heeler._errors import HeelerError
 from heeler._reading.paths import StrPath
+from heeler._reading.stored import Stored
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 
@@ -54,13 +55,18 @@ class Settings:
     fail_fast: bool = False
     allow_inconclusive: bool = False
     progress: bool = False
+    stored: Stored = field(default_factory=Stored)
     default_agent: Callable[[], Any] | None = None
     """From the project's settings, as is ``default_runs``, which a case's own ``runs`` precedes."""
     default_runs: _Positive = 1
 
+    @property
+    def has_recordings(self) -> bool:
+        return self.traces is not None or bool(self.stored)
+
     def __post_init__(self) -> None:
         parameters.check_fields(self, "option")
-        if self.agent is not None and self.traces is not None:
+        if self.agent is not None and self.has_recordings:
             raise HeelerError("give an agent to run or traces to read, not both")
         if isinstance(self.tags, str):
             raise HeelerError("tags must be a list, not one string")

@@ -43,6 +43,10 @@ def _label(value: Any) -> Any:
     return str(value) if parameters.is_number(value) else expectation(value)
 
 
+def _id(value: Any) -> str:
+    return str(value) if parameters.is_number(value) else parameters.text(value)
+
+
 def _path(value: Any) -> StrPath:
     return value if isinstance(value, os.PathLike) else parameters.text(value)
 
@@ -89,7 +93,8 @@ class TestCase:
     ``metadata``; or else those whose input is the case's; or else all. ``group_by`` makes one case
     for each value of a metadata key, and ``scope="session"`` joins the runs of each conversation.
     ``mapping`` describes the format of ``traces``, if it is your own. ``pass_threshold`` is
-    the share of runs that must pass.
+    the share of runs that must pass. ``trace_id`` selects one run, which is fetched from the store
+    if no traces are given.
     """
 
     __test__: ClassVar[bool] = False  # not for pytest to collect
@@ -104,6 +109,7 @@ class TestCase:
     traces: Annotated[StrPath | Sequence[StrPath], _paths] | None = None
     mapping: Annotated[StrPath, _path] | None = None
     select: Annotated[Mapping[str, Any], _select] | None = None
+    trace_id: Annotated[str, _id] | None = None
     group_by: Text | None = None
     scope: Literal["run", "session"] = "run"
     runs: Annotated[int, parameters.positive_count] | None = None
@@ -117,6 +123,10 @@ class TestCase:
             raise BadArgumentError(f"TestCase: scorers: {problem}", "scorers")
         if self.turns and self.input:
             raise BadArgumentError("TestCase: turns: give input or turns, not both", "turns")
+        if self.trace_id:
+            if (self.select or {}).get("id", self.trace_id) != self.trace_id:
+                raise BadArgumentError("TestCase: trace_id: select names another id", "trace_id")
+            self.select = {**(self.select or {}), "id": self.trace_id}
         if self.turns:
             self.scope = "session"
 

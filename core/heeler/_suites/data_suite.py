@@ -89,7 +89,7 @@ class DataSuite:
         scorers = [self._assertion(one, item) for one in self._list(item, "assertions")]
         if not scorers and not shared:
             raise self._error(item, "assertions", "with no assertions, it would check nothing")
-        return TestCase(item["name"], [*scorers, *shared], select={"id": item["trace_id"]})
+        return TestCase(item["name"], [*scorers, *shared], trace_id=item["trace_id"])
 
     def _assertion(self, item: Any, case: LocatedMap) -> Scorer:
         if not isinstance(item, LocatedMap) or not isinstance(kind := item.get("type"), str):

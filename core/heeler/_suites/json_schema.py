@@ -57,6 +57,7 @@ _CASE_WORDS = {
     "select": "Picks recordings by name, id or metadata.",
     "group_by": "Makes one case for each value of this metadata key.",
     "scope": "session joins the runs of each conversation first.",
+    "trace_id": "The one run to check. With no traces given, it is fetched from the store.",
     "runs": "How many times to run the agent.",
     "pass_threshold": "The share of runs that must pass.",
     "expect_error": "The run must end in an error.",
@@ -78,7 +79,7 @@ def suite_schema(catalogue: Catalogue) -> Schema:
         ),
         "definitions": {
             "case": _by_shape(
-                (_has("trace_id"), record(hound_case, pyagenthound.CASE_KEYS)), otherwise=_case()
+                (_has("assertions"), record(hound_case, pyagenthound.CASE_KEYS)), otherwise=_case()
             ),
             "check": _one_of("kind", kinds),
             "assertion": _one_of("type", pyagenthound.TYPES),

@@ -12,7 +12,6 @@ from heeler_monitor._commands.filters import which_runs
 from heeler_monitor._commands.table import UNKNOWN, figure, moment, print_table
 from heeler_monitor._opening import open_database
 
-_FIELDS = "id time agent action status error duration_ms tokens tool_calls input"
 _TITLES = ("ID", "TIME (UTC)", "AGENT", "STATUS", "LATENCY", "TOKENS", "CALLS", "INPUT")
 _STYLES = {"ok": "green", "error": "red"}
 
@@ -24,12 +23,9 @@ _STYLES = {"ok": "green", "error": "red"}
 def list_(db: str | None, limit: int, as_json: bool, **filters: Any) -> None:
     """List stored runs, newest first."""
     database = open_database(db, create=False)
-    from heeler_monitor._store.listing import Query, settle
-    from heeler_monitor._store.tables import runs
+    from heeler_monitor._store.listing import Query, summaries
 
-    settle(database, query := Query(**filters, limit=limit + 1))
-    with database.reading() as connection:
-        found = connection.execute(query.select(*runs.c[tuple(_FIELDS.split())])).all()
+    found = summaries(database, Query(**filters, limit=limit + 1))
     if as_json:
         write_out("-", (dumps(run._asdict()) + b"\n" for run in found[:limit]))
     elif found:

@@ -3,18 +3,17 @@
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError, TimeoutError as PoolTimeoutError
 
 from heeler import HeelerError
+from heeler._stores import NoSuchTraceError, StoreBusyError
+
+__all__ = ["BusyError", "NoSuchTraceError", "StoreError", "explained"]
 
 
 class StoreError(HeelerError):
     """The database cannot be used. What it holds is as it was."""
 
 
-class BusyError(StoreError):
+class BusyError(StoreError, StoreBusyError):
     """The same call may work later."""
-
-
-class NoSuchTraceError(HeelerError):
-    pass
 
 
 _LOCKED = BusyError, "is locked by another program; try again when that has finished"

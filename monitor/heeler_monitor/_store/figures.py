@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 from heeler import AgentTrace, ToolCall
 from heeler._json import as_text, mend
 from heeler._scorers.prices import cost_of
-from heeler._stores import ACTION_KEY, INPUT_HASH_KEY, OUTPUT_LENGTH_KEY
+from heeler._stores import INPUT_HASH_KEY, OUTPUT_LENGTH_KEY, action_of, agent_of
 from heeler_monitor._store.tables import in_utc
 
 Row = dict[str, Any]
-UNNAMED, DEFAULT_ACTION = "unnamed", "run"
 _LONGEST, _LONGEST_SEARCHED = 200, 2000
 _MOST = 2**53  # sums must stay within 64 bits
 
@@ -26,14 +25,14 @@ class Figures(NamedTuple):
 def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
     """A run that has no time of its own gets that of its arrival."""
     metadata = trace.metadata
-    agent = storable(trace.name or as_text(metadata.get("service.name") or UNNAMED))
+    agent = storable(agent_of(trace))
     time = in_utc(trace.started_at or arrived_at)
     cost = cost_of(trace, {})
     stated_hash, stated_length = metadata.get(INPUT_HASH_KEY), metadata.get(OUTPUT_LENGTH_KEY)
     run = {
         "time": time,
         "agent": agent,
-        "action": storable(as_text(metadata.get(ACTION_KEY) or DEFAULT_ACTION)),
+        "action": storable(action_of(trace)),
         "status": trace.status,
         "error": trace.error and storable(trace.error),
         "input_hash": storable(as_text(stated_hash)) if stated_hash else hash_of(trace.input),

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, get_args, overload
+from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, literal, select, tuple_
 
 from heeler import AgentTrace, HeelerError
 from heeler._errors import unknown
 from heeler._registry import entry_points
 from heeler._schema.trace import RunStatus
-from heeler._text import counted, listing
+from heeler._text import listing
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import NoSuchTraceError
 from heeler_monitor._store.fetching import traces_of
@@ -20,6 +20,10 @@ from heeler_monitor._store.indexing import diagnose, index
 from heeler_monitor._store.tables import findings, runs, words
 
 _MOST_SEARCHED = 10
+_SUMMARY = (
+    "id", "time", "agent", "action", "status", "error", "duration_ms", "tokens", "tool_calls",
+    "input",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,7 @@ class Query:
     status: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    before: str | None = None
     finding: str | None = None
     search: str | None = None
     limit: int | None = None
@@ -60,6 +65,11 @@ class Query:
             yield runs.c.time >= self.since
         if self.until:
             yield runs.c.time < self.until
+        if self.before is not None:
+            other = runs.alias("other")
+            id_ = storable(self.before, len(self.before))
+            time = select(other.c.time).where(other.c.id == id_).scalar_subquery()
+            yield tuple_(runs.c.time, runs.c.id) < tuple_(time, literal(id_))
         if self.finding:
             yield runs.c.id.in_(select(findings.c.trace_id).filter_by(rule_id=self.finding))
         if terms := storable(self.search or "").casefold().split()[:_MOST_SEARCHED]:
@@ -70,6 +80,8 @@ class Query:
 def settle(database: Database, query: Query) -> None:
     """Derive whatever the query's answer depends on."""
     index(database)
+    if query.before is not None and whole_id(database, str(query.before)) != query.before:
+        raise HeelerError(f"before must be the whole id of a run, not {query.before!r}")
     if query.finding:
         diagnose(database, *replace(query, finding=None).conditions())
 
@@ -90,32 +102,10 @@ def whole_id(database: Database, start: str) -> str:
     return ids[0]
 
 
-class Traces(Sequence[AgentTrace]):
-    """Like a list, but each trace is read when it is asked for."""
-
-    def __init__(self, database: Database, ids: Sequence[str]) -> None:
-        self._database, self._ids = database, ids
-
-    def __len__(self) -> int:
-        return len(self._ids)
-
-    def __iter__(self) -> Iterator[AgentTrace]:
-        return traces_of(self._database, self._ids)
-
-    @overload
-    def __getitem__(self, at: int) -> AgentTrace: ...
-    @overload
-    def __getitem__(self, at: slice) -> "Traces": ...
-    def __getitem__(self, at: int | slice) -> "AgentTrace | Traces":
-        if isinstance(at, slice):
-            return Traces(self._database, self._ids[at])
-        return fetch(self._database, self._ids[at])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, list | Traces) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return f"<{counted(len(self), 'stored trace')}>"
+def summaries(database: Database, query: Query) -> Sequence[Any]:
+    settle(database, query)
+    with database.reading() as connection:
+        return connection.execute(query.select(*runs.c[_SUMMARY])).all()
 
 
 def fetch(database: Database, trace_id: str) -> AgentTrace:

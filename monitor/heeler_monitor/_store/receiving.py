@@ -1,12 +1,13 @@
 """Keeping spans as they arrive. Only their bytes are written, so that the sender waits little."""
 
 from collections.abc import Iterable
+from functools import cache
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Executable, select, update
 
 from heeler_monitor._store.bodies import span_body, span_in
-from heeler_monitor._store.changes import claim, mark_changed
-from heeler_monitor._store.database import Database, in_batches, upsert
+from heeler_monitor._store.changes import claim, mark_changed, open_new
+from heeler_monitor._store.database import Database, in_batches, upsert_in
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.tables import runs, spans
 from heeler_otel._envelopes.entries import Exported, Lost
@@ -31,11 +32,13 @@ def receive(database: Database, entries: Iterable[Exported | Lost]) -> None:
         return
     with database.writing() as connection:
         for ids in in_batches(sorted(by_trace.keys() | lost.keys())):
-            known = claim(connection, ids)
+            new = open_new(connection, ids)
+            if known := set(ids) - new:
+                claim(connection, known)
             batch = {(t, id_): bodies[t, id_] for t in ids for id_ in by_trace.get(t, ())}
             changed = _write(connection, _unlike_stored(connection, batch, known))
             changed |= {t for t in ids if t in lost and _note_loss(connection, t, lost[t])}
-            if changed:
+            if changed := changed - new:
                 mark_changed(connection, changed)
 
 
@@ -59,13 +62,16 @@ def _unlike_stored(
 
 def _write(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:
     if bodies:
-        insert = upsert(connection, spans)
-        newer = {"body": insert.excluded.body}
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=["trace_id", "id"], set_=newer),
-            [{"trace_id": t, "id": id_, "body": body} for (t, id_), body in bodies.items()],
-        )
+        rows = [{"trace_id": t, "id": id_, "body": body} for (t, id_), body in bodies.items()]
+        connection.execute(_insert_or_replace(connection.dialect.name), rows)
     return {trace_id for trace_id, _ in bodies}
+
+
+@cache
+def _insert_or_replace(dialect: str) -> Executable:
+    insert = upsert_in(dialect, spans)
+    newer = {"body": insert.excluded.body}
+    return insert.on_conflict_do_update(index_elements=["trace_id", "id"], set_=newer)
 
 
 def _note_loss(connection: Connection, trace_id: str, why: str) -> bool:

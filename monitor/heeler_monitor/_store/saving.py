@@ -29,6 +29,7 @@ class Saved:
     added: int = 0
     updated: int = 0
     unchanged: int = 0
+    ids: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
 
 
@@ -38,7 +39,9 @@ def save(database: Database, traces: Iterable[AgentTrace], *, replace: bool = Fa
         encoded = [found for trace in batch if (found := _encoded(trace, saved))]
         # A run may come twice, and its second sighting must meet the first.
         while encoded:
-            first = {trace.id or "": (trace, body) for trace, body in reversed(encoded)}
+            first: dict[str, tuple[AgentTrace, bytes]] = {}
+            for trace, body in encoded:
+                first.setdefault(trace.id or "", (trace, body))
             encoded = [pair for pair in encoded if first[pair[0].id or ""][1] is not pair[1]]
             with database.writing() as connection:
                 _save_distinct(connection, first, saved, replace=replace)
@@ -69,6 +72,7 @@ def _save_distinct(
     for id_, (trace, body) in batch.items():
         if not (run := before.get(id_)):
             saved.added += 1
+            saved.ids.append(id_)
             changed[id_] = trace, body
             continue
         try:
@@ -76,6 +80,7 @@ def _save_distinct(
         except HeelerError as error:
             saved.refused.append(str(error))
             continue
+        saved.ids.append(id_)
         saved.unchanged += merged is None
         if merged:
             saved.updated += 1

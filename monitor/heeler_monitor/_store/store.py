@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Self, Unpack
 
 from heeler import AgentTrace, HeelerError
 from heeler._errors import ProblemsError, unknown
-from heeler._stores import Filters
+from heeler._stores import Filters, Traces
 from heeler_monitor._store import listing, pruning, saving
 from heeler_monitor._store.database import Database
+from heeler_monitor._store.fetching import traces_of
 from heeler_monitor._store.tables import runs
 
 
@@ -35,15 +37,15 @@ class Store:
     def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
         """Return the traces that meet every filter, newest first. Each is read when it is used.
 
-        The filters are ``name``, ``action``, ``status``, ``since``, ``until``, ``finding`` (a
-        rule's id), ``search`` (words) and ``limit``.
+        The filters are ``name``, ``action``, ``status``, ``since``, ``until``, ``before`` (a
+        run's id), ``finding`` (a rule's id), ``search`` (words) and ``limit``.
         """
         for name in filters.keys() - Filters.__annotations__:
             raise HeelerError(unknown("filter", name, Filters.__annotations__))
         listing.settle(self._database, query := listing.Query(**filters))
         with self._database.reading() as connection:
             ids = connection.scalars(query.select(runs.c.id)).all()
-        return listing.Traces(self._database, ids)
+        return Traces(ids, partial(traces_of, self._database))
 
     def prune(self, older_than: timedelta) -> int:
         """Remove the runs that started longer ago than this, and return how many there were."""

@@ -96,7 +96,7 @@ def test_a_report_may_stand_beside_the_suite_but_not_replace_it(cli):
     [
         ("", "try `heeler init`"),
         ("absent.yaml", "absent.yaml: no such file"),
-        ("suite.yaml", "pass --agent or --traces"),
+        ("suite.yaml", "pass --agent, --traces or --db"),
         ("suite.yaml --traces absent.json", "absent.json: no such file"),
         ("suite.yaml --traces suite.yaml", "suite.yaml: unknown format"),
         ("suite.yaml --traces good.json --tag travle", "did you mean 'travel'"),

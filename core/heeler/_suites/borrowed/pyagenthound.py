@@ -18,7 +18,7 @@ CASE_KEYS = ("name", "trace_id", "assertions")
 
 
 def is_case(item: Mapping[str, Any]) -> bool:
-    return "trace_id" in item or ("assertions" in item and "name" in item)
+    return "asserts" not in item and len(item.keys() & CASE_KEYS) >= 2
 
 
 def _bare(span_name: str) -> str:
