@@ -34,7 +34,7 @@ class OtelConverter:
 def _entries(trace_id: str, part: Part) -> Sequence[Exported | Logged]:
     if not isinstance(part, bytes):
         return part
-    if (usual := otlp_quick.read(trace_id, part)) is not None:
+    if (usual := otlp_quick.read(part, trace_id)) is not None:
         return usual
     entries = list(otlp.read_request(parse_json(part.decode())))
     if lost := next((entry for entry in entries if isinstance(entry, Lost)), None):

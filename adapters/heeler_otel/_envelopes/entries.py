@@ -44,6 +44,8 @@ class Lost(Struct):
 
     why: str
     trace_ids: tuple[str, ...] = ()
+    alone: bool = True
+    """Otherwise the framing broke, and any number of spans went with it."""
 
 
 Entry = Exported | Logged | Lost

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from heeler.plugin import Event, Span
-from heeler_otel._envelopes.entries import Exported
+from heeler_otel._envelopes.entries import MALFORMED, Exported
 from heeler_otel._envelopes.ids import SPAN_DIGITS, TRACE_DIGITS, read_id, required_id
 from heeler_otel._envelopes.otlp import ERROR_CODES, PARENT_IS_REMOTE, read_value
 from heeler_otel._envelopes.times import from_nanoseconds
@@ -121,19 +121,27 @@ def split(index: Request[_TraceId, Raw], text: bytes) -> Iterable[tuple[str, byt
     return [(trace_id, msgspec.json.encode(request)) for trace_id, request in requests.items()]
 
 
-def read(trace_id: str, text: bytes) -> list[Exported] | None:
-    """Return the spans of one trace's request, or None if they are not all in the usual form."""
+def read(text: bytes, trace_id: str | None = None) -> list[Exported] | None:
+    """Return a request's spans, or None if they are not all in the usual form.
+
+    Give the ``trace_id`` if it is known that they share one.
+    """
     if b";" in text and b";base64," in text:
         return None
     try:
         return [
-            Exported(trace_id, _span(raw), resource, bool(raw.flags & PARENT_IS_REMOTE))
+            Exported(
+                trace_id or required_id(raw.trace_id, TRACE_DIGITS, "traceId"),
+                _span(raw),
+                resource,
+                bool(raw.flags & PARENT_IS_REMOTE),
+            )
             for group in _decode_spans(text).resource_spans
             for resource in [_attributes(group.resource)]
             for scope in group.scope_spans
             for raw in scope.spans
         ]
-    except (msgspec.MsgspecError, AttributeError, TypeError, ValueError):
+    except (msgspec.MsgspecError, *MALFORMED):
         return None
 
 

@@ -49,10 +49,10 @@ def read_group(data: memoryview) -> Iterator[Entry]:
     yield from otlp.read_request({"resourceSpans": [spans], "resourceLogs": [logs]})
 
 
-def lost(why: object, remains: bytes | memoryview) -> Lost:
+def lost(why: object, remains: bytes | memoryview, *, alone: bool = False) -> Lost:
     """Name every trace whose id may be among the remains."""
     trace_ids = {found.hex() for found in re.findall(_TRACE_ID, remains)}
-    return Lost(f"not valid OTLP protobuf: {why}", tuple(trace_ids))
+    return Lost(f"not valid OTLP protobuf: {why}", tuple(trace_ids), alone)
 
 
 def _sized(data: memoryview, numbers: tuple[int, ...]) -> Iterator[memoryview]:
@@ -76,7 +76,7 @@ def _decode_items(scope: memoryview, into: dict[str, list[Any]]) -> Iterator[Los
             if message := _message_of(item):
                 into[message].append(decode(message, item))
         except WireError as error:
-            yield lost(error, item)
+            yield lost(error, item, alone=True)
 
 
 def _check_passed_over(value: int | memoryview) -> None:

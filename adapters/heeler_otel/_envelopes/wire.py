@@ -148,3 +148,16 @@ def varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     except IndexError:
         raise WireError("it ends inside a number") from None
     return (number | byte << shift) % 2**64, position + 1
+
+
+def encode_field(number: int, value: int | str | bytes) -> bytes:
+    """Write one field, which is all that a receiver's responses need."""
+    if isinstance(value, int):
+        return _encode_varint(number << 3 | VARINT) + _encode_varint(value)
+    data = value.encode() if isinstance(value, str) else value
+    return _encode_varint(number << 3 | SIZED) + _encode_varint(len(data)) + data
+
+
+def _encode_varint(number: int) -> bytes:
+    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
+    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])

@@ -12,7 +12,9 @@ from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.overrides import override, resolve
 from heeler._diagnosis.safety import safety_of
 from heeler._errors import HeelerError
+from heeler._json import loads
 from heeler._schema.spans import Run, Span
+from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.result import ScoreResult
@@ -33,6 +35,18 @@ class Replay:
     appeared: list[Finding]
     checks: list[CheckChange]
     errors: dict[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "cleared": list(map(_finding, self.cleared)),
+            "appeared": list(map(_finding, self.appeared)),
+            "checks": [
+                {"kind": kind, "before": before.status, "after": after.status}
+                for kind, before, after in self.checks
+            ],
+            "errors": self.errors,
+            "trace": loads(to_line(self.trace)),
+        }
 
 
 def replay(
@@ -87,6 +101,11 @@ def _reassembled(trace: AgentTrace, spans: list[Span]) -> AgentTrace:
     gaps = {gap: why for gap, why in trace.gaps.items() if derived.gaps.get(gap) != why}
     retries = trace.num_retries if trace.num_retries > derived.num_retries else 0
     return assemble(run_of(spans, gaps=gaps, retries=retries))
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    observed = finding.statements["observed"].text
+    return {"rule_id": finding.rule_id, "span_id": finding.span_id, "observed": observed}
 
 
 def _only_in(findings: list[Finding], others: list[Finding]) -> list[Finding]:

@@ -1,0 +1,49 @@
+"""``heeler serve``."""
+
+import click
+
+from heeler import HeelerError
+from heeler._cli.options import which_store
+from heeler._registry import warn
+from heeler._text import printable
+from heeler_monitor._opening import monitor_extra, open_database
+
+_SHORTEST_GOOD_TOKEN = 16
+# An exporter gives a batch ten seconds in all, and should have time to send it again.
+_PATIENCE = 2.5
+
+
+@click.command()
+@which_store
+@click.option("--host", metavar="ADDRESS", default="127.0.0.1", help="Listen here [127.0.0.1].")
+@click.option("--port", metavar="N", type=click.IntRange(0, 65535), default=8787, help="[8787]")
+@click.option("--token", metavar="TOKEN", envvar="HEELER_TOKEN", help="Ask for it [HEELER_TOKEN].")
+@click.option(
+    "--max-body", metavar="MIB", type=click.IntRange(1), default=64, help="Largest request [64]."
+)
+def serve(db: str | None, host: str, port: int, token: str | None, max_body: int) -> None:
+    """Receive OTLP, and serve the web UI and the REST API.
+
+    Any address but this machine's loopback needs a token.
+    """
+    with monitor_extra():
+        from heeler_monitor._server import app, bodies, guard, running
+
+    if token is not None:
+        _check(token := token.strip())
+    elif not guard.is_loopback(host):
+        raise HeelerError(f"others could reach {host!r}, so set HEELER_TOKEN to a long random text")
+    with running.listen(host, port) as listener:
+        database = open_database(db, create=True, patience=_PATIENCE)
+        address = running.address_of(listener)
+        click.echo(printable(f"Serving {database.name} at {address}"), err=True)
+        click.echo(f"Send OTLP to {address}/v1/traces", err=True)
+        served = app.create_app(database, token=token, most_bytes=max_body * bodies.MEBIBYTE)
+        running.run(served, listener)
+
+
+def _check(token: str) -> None:
+    if not (token and token.isascii() and token.isprintable()):
+        raise HeelerError("the token must be printable ASCII, and not empty")
+    if len(token) < _SHORTEST_GOOD_TOKEN:
+        warn(f"a token of under {_SHORTEST_GOOD_TOKEN} characters may be guessed")

@@ -1,0 +1,90 @@
+"""A store that is reached through `heeler serve`. This needs nothing of the monitor extra."""
+
+import gzip
+import os
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Any, Unpack
+from urllib.parse import quote, urlencode, urlsplit
+
+from heeler import AgentTrace, HeelerError
+from heeler._errors import ProblemsError, describe
+from heeler._json import parse_json
+from heeler._schema.stored import from_stored, to_line
+from heeler._stores import Filters, NoSuchTraceError, StoreBusyError, Traces
+
+_SECONDS = 30
+_PAGE = 1000
+_WORTH_RETRYING = (429, 502, 503, 504)
+
+
+class RemoteStore:
+    """The server's token is read from HEELER_TOKEN. A redirect is not followed."""
+
+    def __init__(self, location: str, *, create: bool = True) -> None:
+        try:
+            self._url = urlsplit(location)
+            self._port = self._url.port
+        except ValueError:
+            raise HeelerError("the server's URL is not valid") from None
+        if not self._url.hostname or "@" in self._url.netloc:
+            raise HeelerError("the server's URL needs a host alone; its token goes in HEELER_TOKEN")
+        self._name = f"the server {self._url.scheme}://{self._url.netloc}"
+
+    def save(self, traces: Iterable[AgentTrace]) -> None:
+        if body := b"".join(map(to_line, traces)):
+            answer = self._ask("", gzip.compress(body, 1))
+            if answer["problems"]:
+                raise ProblemsError(*answer["problems"])
+
+    def get_trace(self, trace_id: str) -> AgentTrace:
+        return from_stored(self._ask(f"/{quote(trace_id, safe='', errors='replace')}"))
+
+    def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
+        most = filters.pop("limit", None)
+        query = {key: _written(value) for key, value in filters.items() if value is not None}
+        ids: list[str] = []
+        while most is None or len(ids) < most:
+            query["limit"] = str(_PAGE if most is None else min(_PAGE, most - len(ids)))
+            page = self._ask(f"?{urlencode(query, errors='replace')}")
+            ids += [run["id"] for run in page["traces"]]
+            if page["next"] is None:
+                break
+            query["before"] = page["next"]
+        return Traces(ids, lambda some: map(self.get_trace, some))
+
+    def _ask(self, path: str, body: bytes | None = None) -> dict[str, Any]:
+        status, text = self._exchange(f"{self._url.path.rstrip('/')}/api/traces{path}", body)
+        answer = parse_json(text.decode(errors="replace"))
+        said = answer.get("message") if isinstance(answer, dict) else None
+        if status in _WORTH_RETRYING:
+            raise StoreBusyError(f"{self._name} is busy: {said or status}")
+        if status == 401:
+            raise HeelerError(f"{self._name} needs its token in HEELER_TOKEN")
+        if status == 404 and said and path.startswith("/"):
+            raise NoSuchTraceError(said)
+        if status != 200 or not isinstance(answer, dict):
+            raise HeelerError(f"{self._name} answered {status}: {said or 'is it `heeler serve`?'}")
+        return answer
+
+    def _exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
+        headers = {"Content-Type": "application/jsonl", "Content-Encoding": "gzip"} if body else {}
+        if token := os.environ.get("HEELER_TOKEN", "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise HeelerError("HEELER_TOKEN must be printable ASCII")
+            headers["Authorization"] = f"Bearer {token}"
+        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
+        connection = kind(self._url.hostname or "", self._port, timeout=_SECONDS)
+        try:
+            connection.request("POST" if body else "GET", path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+        except (OSError, HTTPException) as error:
+            raise StoreBusyError(f"{self._name} cannot be reached: {describe(error)}") from None
+        finally:
+            connection.close()
+
+
+def _written(value: object) -> str:
+    return value.isoformat() if isinstance(value, datetime) else str(value)

@@ -1,0 +1,127 @@
+"""The REST API. A trace is in its stored form, and an analysis as `heeler analyze` writes it."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+import heeler
+from heeler._diagnosis.earlier import earlier_runs
+from heeler._periods import moment
+from heeler._schema.stored import to_line
+from heeler_monitor._server.bodies import JSON, MEBIBYTE, media_type, read_body
+from heeler_monitor._server.ingesting import Ingested, ingest
+from heeler_monitor._server.intake import Intake
+from heeler_monitor._server.refusals import RefusedError, as_json, in_words
+from heeler_monitor._store import listing
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.store import Store
+
+_JSON_LINES = ("application/jsonl", "application/x-ndjson")
+_Moment = Annotated[str | None, Field(description="Such as 2h, 7d or 2026-03-14T09:00.")]
+
+
+class Filters(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str | None = None
+    action: str | None = None
+    status: str | None = None
+    since: _Moment = None
+    until: _Moment = None
+    before: Annotated[str | None, Field(description="The `next` of the page before.")] = None
+    finding: Annotated[str | None, Field(description="A rule's id.")] = None
+    search: str | None = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+class Summary(BaseModel):
+    id: str
+    time: datetime
+    agent: str | None
+    action: str | None
+    status: str
+    error: str | None
+    duration_ms: float | None
+    tokens: int | None
+    tool_calls: int | None
+    input: str | None
+
+
+class Page(BaseModel):
+    traces: list[Summary]
+    next: str | None
+
+
+class Overrides(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    overrides: Annotated[dict[str, Any], Field(description="New values, by SPAN.KEY.")]
+    allow_unsafe: bool = False
+
+
+class Problem(BaseModel):
+    message: str
+
+
+def router(database: Database, intake: Intake, most_bytes: int) -> APIRouter:
+    routes = APIRouter(prefix="/api/traces", responses={"default": {"model": Problem}})
+    store = Store(database)
+
+    @routes.post("", response_model=Ingested, openapi_extra=_takes({}, JSON, *_JSON_LINES))
+    async def add_traces(request: Request) -> Response:
+        """Store runs in any JSON format that Heeler reads. A bad one costs only itself."""
+        if media_type(request) not in (JSON, *_JSON_LINES):
+            raise RefusedError(415, f"the content type must be {JSON} or {_JSON_LINES[0]}")
+        body = await read_body(request, most_bytes)
+        return as_json(await intake.write(len(body), lambda: ingest(database, body)))
+
+    @routes.get("", response_model=Page)
+    def list_traces(filters: Annotated[Filters, Query()]) -> Response:
+        """List runs, newest first."""
+        return as_json(_page(database, filters))
+
+    @routes.get("/{id:path}/analysis")
+    def analyze_trace(id: str, against: str | None = None) -> Response:
+        """Rank a run's suspects, against its agent's earlier runs or the good run named."""
+        baseline, history = earlier_runs(store, trace := store.get_trace(id))
+        good = baseline if against is None else store.get_trace(against)
+        return as_json(heeler.analyze(trace, against=good, history=history).to_dict())
+
+    @routes.post("/{id:path}/replay", openapi_extra=_takes(Overrides.model_json_schema(), JSON))
+    def replay_trace(id: str, wanted: Annotated[Overrides, Depends(overrides_in)]) -> Response:
+        """Change steps in a copy of a run, and see which findings change. Nothing is stored."""
+        trace = store.get_trace(id)
+        done = heeler.replay(trace, wanted.overrides, allow_unsafe=wanted.allow_unsafe)
+        return as_json(done.to_dict())
+
+    @routes.get("/{id:path}")
+    def get_trace(id: str) -> Response:
+        """Fetch a run. The start of its id will do."""
+        return Response(to_line(store.get_trace(id)), media_type=JSON)
+
+    return routes
+
+
+async def overrides_in(request: Request) -> Overrides:
+    """FastAPI would read a body of any size."""
+    try:
+        return Overrides.model_validate_json(await read_body(request, 16 * MEBIBYTE))
+    except ValidationError as error:
+        raise RefusedError(400, in_words(error.errors())) from None
+
+
+def _page(database: Database, filters: Filters) -> dict[str, Any]:
+    wanted = filters.model_dump() | {"limit": filters.limit + 1}
+    for key in ("since", "until"):
+        wanted[key] = wanted[key] and moment(wanted[key])
+    found = listing.summaries(database, listing.Query(**wanted))
+    shown = found[: filters.limit]
+    more = len(found) > len(shown)
+    return {"traces": [run._asdict() for run in shown], "next": shown[-1].id if more else None}
+
+
+def _takes(schema: dict[str, Any], *media_types: str) -> dict[str, Any]:
+    content = {kind: {"schema": schema} for kind in media_types}
+    return {"requestBody": {"required": True, "content": content}}

@@ -1,0 +1,75 @@
+"""The application: its routes, its background work, and what becomes of an error."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from heeler import HeelerError
+from heeler_monitor import _ui
+from heeler_monitor._server import api, receiver
+from heeler_monitor._server.bodies import MEBIBYTE
+from heeler_monitor._server.guard import Guard, Token, sign_in_router
+from heeler_monitor._server.indexer import Indexer
+from heeler_monitor._server.intake import Intake
+from heeler_monitor._server.refusals import in_words, refusal, status_of
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.tables import runs
+
+
+def create_app(
+    database: Database, *, token: str | None = None, most_bytes: int = 64 * MEBIBYTE
+) -> FastAPI:
+    intake = Intake(database)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        (indexer := Indexer(database, intake)).start()
+        yield
+        intake.close()
+        indexer.stop()
+
+    app = FastAPI(
+        title="Heeler",
+        version=version("heeler"),
+        lifespan=lifespan,
+        docs_url=None,  # these pages load their scripts from a CDN
+        redoc_url=None,
+        # Where OTEL_* names this server, its own spans would come back to it without end.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.include_router(receiver.router(database, intake, most_bytes))
+
+    @app.get("/health")
+    def health() -> dict[str, str]:
+        """Say that the store can be read. This needs no token."""
+        with database.reading() as connection:
+            connection.execute(runs.select().limit(0))
+        return {"status": "ok"}
+
+    app.include_router(api.router(database, intake, most_bytes))
+    app.include_router(_ui.router(database))
+    known = Token(token) if token else None
+    if known:
+        app.include_router(sign_in_router(known))
+    for kind in (HeelerError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Guard, token=known)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HeelerError():
+            return refusal(request, status_of(error), str(error))
+        case RequestValidationError():
+            return refusal(request, 400, in_words(error.errors()))
+        case HTTPException():
+            response = refusal(request, error.status_code, error.detail)
+            response.headers.update(error.headers or {})
+            return response
+    return refusal(request, 400, "the request was cut off")

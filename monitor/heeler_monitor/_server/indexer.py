@@ -1,0 +1,51 @@
+"""Deriving figures and findings in the background, when senders leave time for it."""
+
+import threading
+import time
+
+from heeler._errors import describe
+from heeler._registry import warn
+from heeler_monitor._server.intake import Intake
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.errors import BusyError
+from heeler_monitor._store.indexing import diagnose, index
+
+_LULL, _IDLE, _AFTER_A_FAULT = 0.2, 0.5, 30.0
+_LONGEST_DEFERRAL = 10.0
+_AT_ONCE = 25
+
+
+class Indexer(threading.Thread):
+    """A burst of writes comes first, since a sender gives up and the backlog keeps."""
+
+    def __init__(self, database: Database, intake: Intake) -> None:
+        super().__init__(name="heeler-indexer", daemon=True)
+        self._database, self._intake = database, intake
+        self._stopping = threading.Event()
+        self._caught_up = time.monotonic()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join()
+
+    def run(self) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            try:
+                pause = self._work()
+            except BusyError:
+                pause = _IDLE
+            except Exception as error:
+                warn(f"runs cannot be indexed: {describe(error)}")
+                pause = _AFTER_A_FAULT
+
+    def _work(self) -> float:
+        """Do a little, and return how long to wait."""
+        now = time.monotonic()
+        in_a_burst = now - self._intake.last_write < _LULL
+        if in_a_burst and now - self._caught_up < _LONGEST_DEFERRAL:
+            return _LULL
+        if index(self._database, limit=_AT_ONCE) == _AT_ONCE:
+            return 0.0
+        self._caught_up = time.monotonic()
+        return 0.0 if diagnose(self._database, limit=_AT_ONCE) == _AT_ONCE else _IDLE

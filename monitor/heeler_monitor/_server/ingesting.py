@@ -1,0 +1,30 @@
+"""Storing the runs that a program posts, in any format that a file could have."""
+
+from dataclasses import dataclass
+
+from heeler._reading.losses import summary
+from heeler._reading.reader import Options, Reader
+from heeler._reading.sources import BytesInMemory
+from heeler_monitor._server.refusals import RefusedError
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.saving import save
+
+
+@dataclass
+class Ingested:
+    """``problems`` has the records that were not read, and the runs that were refused."""
+
+    ids: list[str]
+    added: int
+    updated: int
+    unchanged: int
+    problems: list[str]
+
+
+def ingest(database: Database, body: bytes) -> Ingested:
+    reader = Reader([(BytesInMemory(body, "the body"), True)], Options())
+    saved = save(database, reader.map(lambda trace: trace))
+    problems = [*summary(reader.losses.records), *saved.refused]
+    if not saved.ids:
+        raise RefusedError(409 if saved.refused else 400, "; ".join(problems))
+    return Ingested(saved.ids, saved.added, saved.updated, saved.unchanged, problems)

@@ -1,0 +1,55 @@
+"""Saying no, in the form that the sender reads: protobuf, a page or JSON."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fastapi import Request, Response
+
+from heeler import HeelerError
+from heeler._json import dumps, mend
+from heeler_monitor._store.errors import BusyError, NoSuchTraceError, StoreError
+from heeler_monitor._ui import problem_page
+from heeler_otel._envelopes.wire import encode_field
+
+_STATUS_CODES = {NoSuchTraceError: 404, BusyError: 503, StoreError: 500, HeelerError: 400}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_LONGEST = 4000
+
+
+class RefusedError(HeelerError):
+    def __init__(self, status_code: int, message: str) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+def status_of(error: HeelerError) -> int:
+    if isinstance(error, RefusedError):
+        return error.status_code
+    return next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
+
+
+def wants_a_page(request: Request) -> bool:
+    for_programs = request.scope["path"].startswith(("/api/", "/v1/"))
+    return not for_programs and "text/html" in request.headers.get("accept", "")
+
+
+def refusal(request: Request, status_code: int, message: str) -> Response:
+    """The body is a ``google.rpc.Status``, as OTLP asks. The REST API answers alike."""
+    message = mend(message[:_LONGEST])
+    if wants_a_page(request):
+        response: Response = problem_page(status_code, message)
+    elif "protobuf" in request.headers.get("content-type", "").lower():
+        response = Response(encode_field(2, message), status_code, None, "application/x-protobuf")
+    else:
+        response = as_json({"message": message}, status_code)
+    response.headers.update(_HEADERS.get(status_code, {}))
+    return response
+
+
+def as_json(value: object, status_code: int = 200) -> Response:
+    return Response(dumps(value), status_code, media_type="application/json")
+
+
+def in_words(invalid: Iterable[Mapping[str, Any]]) -> str:
+    """Word Pydantic's errors."""
+    return "; ".join(f"{one['loc'][-1] if one['loc'] else 'body'}: {one['msg']}" for one in invalid)
