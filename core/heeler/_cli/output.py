@@ -37,6 +37,13 @@ def refuse_to_overwrite(target: str | None, inputs: Iterable[StrPath]) -> None:
             raise HeelerError(f"{target}: it is a database; write somewhere else")
 
 
+def refuse_to_replace(target: str | None, inputs: Iterable[StrPath], *, force: bool) -> None:
+    """Any file that exists is kept, unless ``force``. An input is kept even then."""
+    refuse_to_overwrite(target, inputs)
+    if target not in (None, "-") and Path(target or "").is_file() and not force:
+        raise HeelerError(f"{target}: it exists already; pass --force to replace it")
+
+
 def _is_same(source: Path, target: str) -> bool:
     try:
         known = os.fstat(sys.stdin.fileno()) if source == STDIN else source.stat()

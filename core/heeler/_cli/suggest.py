@@ -1,14 +1,14 @@
 """``heeler suggest``."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 
 import click
 
-from heeler._cli.options import how_to_read
-from heeler._cli.output import refuse_to_overwrite, write_out
-from heeler._errors import HeelerError
+from heeler._cli.options import how_to_read, or_stored_runs
+from heeler._cli.output import refuse_to_replace, write_out
 from heeler._reading.reader import Options, Reader, settle
+from heeler._reading.stored import Stored
 from heeler._registry import warn
 from heeler._reports.progress import terminal_progress
 from heeler._schema.trace import AgentTrace
@@ -16,7 +16,8 @@ from heeler._text import counted, printable
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@or_stored_runs
 @how_to_read
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
@@ -27,6 +28,7 @@ def suggest(
     skip_bad: bool,
     output: str,
     force: bool,
+    stored: Stored,
 ) -> None:
     """Write a suite of what holds in runs that you know to be good.
 
@@ -35,10 +37,8 @@ def suggest(
     """
     from heeler._suggesting.suggest import suggest as suite_for  # `heeler --help` needs no scorer
 
-    refuse_to_overwrite(output, [*paths, *filter(None, [mapping])])
-    if output != "-" and Path(output).is_file() and not force:
-        raise HeelerError(f"{output}: it exists already; pass --force to replace it")
-    suite = suite_for(_read(paths, format, mapping, skip_bad=skip_bad))
+    refuse_to_replace(output, [*paths, *filter(None, [mapping])], force=force)
+    suite = suite_for(_read(paths, Options(format, mapping, stored=stored), skip_bad=skip_bad))
     write_out(output, [suite.yaml.encode()])
     for warning in suite.warnings:
         warn(warning)
@@ -48,12 +48,10 @@ def suggest(
         click.echo(printable(done), err=True)
 
 
-def _read(
-    paths: tuple[str, ...], format: str | None, mapping: str | None, *, skip_bad: bool
-) -> Iterator[AgentTrace]:
+def _read(paths: tuple[str, ...], options: Options, *, skip_bad: bool) -> Iterator[AgentTrace]:
     any_read = False
     with terminal_progress(wanted=True) as tick:
-        reader = Reader.of_paths(paths, Options(format, mapping, 1, None, tick))
+        reader = Reader.of_paths(paths, replace(options, tick=tick))
         for trace in reader.map(lambda trace: trace):
             any_read = True
             yield trace

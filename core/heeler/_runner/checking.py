@@ -1,6 +1,6 @@
 """Checking one run against one case."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -34,6 +34,10 @@ class Checked(Struct, gc=False):
     """The trace of a run that failed, for a report to name a suspect in."""
 
 
+Witness = Callable[["Checker", Checked, Sequence[AgentTrace]], None]
+"""Is shown each verdict, with the run or the runs that it is about."""
+
+
 class _Check(NamedTuple):
     scorer: Scorer
     kind: str
@@ -61,8 +65,10 @@ def _placed(case: TestCase) -> list[tuple[Scorer, int | None]]:
 class Checker:
     """What the ``secretive`` checks look for is masked in the results."""
 
-    def __init__(self, case: TestCase, secretive: Sequence[Scorer]) -> None:
-        self.case = case
+    def __init__(
+        self, case: TestCase, secretive: Sequence[Scorer], witness: Witness | None = None
+    ) -> None:
+        self.case, self._witness = case, witness
         self._turns = turns_of(case)
         placed = _placed(case)
         self._checks = [
@@ -75,8 +81,8 @@ class Checker:
         """Check a conversation, given a trace for each of its turns."""
         return self.check(join(turns), turns)
 
-    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> Checked:
-        case, ungrouped = self.case, None
+    def results(self, trace: AgentTrace, turns: Sequence[AgentTrace]) -> list[CheckResult]:
+        """Return what each check finds, with nothing masked."""
         checks = [
             CheckResult(
                 kind,
@@ -92,7 +98,11 @@ class Checker:
             for check in checks:
                 if check.result.passed:
                     check.result = inconclusive("the recording ends before the last turn")
-        run = RunResult(trace.id, checks, _problem(case, trace))
+        return checks
+
+    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> Checked:
+        case, ungrouped = self.case, None
+        run = RunResult(trace.id, self.results(trace, turns), _problem(case, trace))
         _describe(run, trace)
         if self._secretive:
             _mask(run, Masker(self._secretive, trace))
@@ -102,7 +112,10 @@ class Checker:
         entry = entry_of(run)
         failed = entry.verdict.status == "fail"
         kept = keep(trace, Masker(self._secretive, trace)) if failed else None
-        return Checked(case.name, group_of(case, trace), entry, ungrouped, kept)
+        checked = Checked(case.name, group_of(case, trace), entry, ungrouped, kept)
+        if self._witness:
+            self._witness(self, checked, turns or [trace])
+        return checked
 
     def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
         cut_short = 0 < len(traces) < len(self._turns) and traces[-1].status == "error"

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 
 from msgspec import Struct
@@ -16,12 +16,12 @@ from heeler._runner.checking import Checked, Checker
 from heeler._runner.origin import Claims
 from heeler._runner.settings import Traces
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.base import Scorer
 from heeler._shelf import Shelf
 from heeler._suites.case import EvalRun, TestCase
 from heeler._suites.selection import takes
 
 _Key = tuple[str | None, int]
+_CheckerOf = Callable[[TestCase], Checker]
 
 
 class _Dealt(Struct):
@@ -34,9 +34,9 @@ class _Dealt(Struct):
 class _Hand:
     """The cases that share a source. This is what a worker is given to do with each trace."""
 
-    def __init__(self, cases: list[TestCase], secretive: list[Scorer]) -> None:
-        self.per_run = [Checker(case, secretive) for case in cases if case.scope == "run"]
-        self.per_session = [Checker(case, secretive) for case in cases if case.scope == "session"]
+    def __init__(self, cases: list[TestCase], checker_of: _CheckerOf) -> None:
+        self.per_run = [checker_of(case) for case in cases if case.scope == "run"]
+        self.per_session = [checker_of(case) for case in cases if case.scope == "session"]
         self.gives = Claims(cases).gives
         self.names_its_runs = all(case.trace_id for case in cases)
 
@@ -54,11 +54,11 @@ class Dealer:
         items: list[TestCase | EvalRun],
         given: Traces | None,
         options: Options,
-        secretive: list[Scorer],
+        checker_of: _CheckerOf,
     ) -> None:
         self._eval_runs = [item for item in items if isinstance(item, EvalRun)]
         cases = [item for item in items if isinstance(item, TestCase)]
-        self._options, self._secretive = options, secretive
+        self._options, self._checker_of = options, checker_of
         self._readers: list[Reader] = []
         if given is not None:
             self._sources = self._given(cases, given)
@@ -75,10 +75,10 @@ class Dealer:
                 to_join.setdefault(session, []).append(item)
             else:
                 if id(item.case) not in checkers:
-                    checkers[id(item.case)] = Checker(item.case, self._secretive)
+                    checkers[id(item.case)] = self._checker_of(item.case)
                 yield checkers[id(item.case)].check(item.trace)
         for items in to_join.values():
-            checker = Checker(items[0].case, self._secretive)
+            checker = self._checker_of(items[0].case)
             yield checker.check_turns(in_start_order([i.trace for i in items]))
         for hand, dealt in self._sources:
             yield from self._collect(hand, dealt)
@@ -118,7 +118,7 @@ class Dealer:
     def _given(self, cases: list[TestCase], given: Traces) -> list[tuple[_Hand, Iterator[_Dealt]]]:
         if not cases:
             raise HeelerError("traces were given, but every case already has its own trace")
-        hand, mappings = _Hand(cases, self._secretive), {case.mapping for case in cases}
+        hand, mappings = _Hand(cases, self._checker_of), {case.mapping for case in cases}
         mapping = mappings.pop() if len(mappings) == 1 else None
 
         def deal() -> Iterator[_Dealt]:
@@ -139,7 +139,7 @@ class Dealer:
         """The whole store is read only if some case does not name its run."""
         if not cases:
             raise HeelerError("a store was given, but every case already has its own trace")
-        if (hand := _Hand(cases, self._secretive)).names_its_runs:
+        if (hand := _Hand(cases, self._checker_of)).names_its_runs:
             ids = [str(case.trace_id) for case in cases]
             return [(hand, map(hand, self._options.stored.those_of(ids)))]
         return [(hand, self._read([], None, hand))]
@@ -155,7 +155,7 @@ class Dealer:
             else:
                 advice = "pass --agent, --traces or --db, or give it a `traces` key"
                 raise HeelerError(f"the case {case.name!r} has no traces; {advice}")
-        hands = {source: _Hand(group, self._secretive) for source, group in by_source.items()}
+        hands = {source: _Hand(group, self._checker_of) for source, group in by_source.items()}
         in_files = [(hand, self._read(*source, hand)) for source, hand in hands.items()]
         return in_files + (self._stored(by_id) if by_id else [])
 

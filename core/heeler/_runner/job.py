@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from heeler._errors import HeelerError, unknown
@@ -11,7 +12,7 @@ from heeler._reading.reader import Options, Tick, settle
 from heeler._registry import warn
 from heeler._reports.progress import terminal_progress
 from heeler._reports.report import Report
-from heeler._runner.checking import Checked, secretive_checks
+from heeler._runner.checking import Checked, Checker, Witness, secretive_checks
 from heeler._runner.dealing import Dealer
 from heeler._runner.scoreboard import Scoreboard
 from heeler._runner.settings import Settings
@@ -36,8 +37,10 @@ class Interrupted(KeyboardInterrupt):
 class Job:
     """Recorded runs are checked first, since a mistake there costs nothing to find."""
 
-    def __init__(self, suite: StrPath | Suite, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(
+        self, suite: StrPath | Suite, settings: Settings, witness: Witness | None = None
+    ) -> None:
+        self._settings, self._witness = settings, witness
         self._items = _tagged(_items(suite), settings.tags)
         self._board = Scoreboard(self._items)
         self._secretive = secretive_checks(dict.fromkeys(map(case_of, self._items)))
@@ -96,7 +99,8 @@ class Job:
         options = Options(
             given.format, given.mapping, given.workers, given.scheduler, tick, given.stored
         )
-        self._dealer = Dealer(recorded, given.traces, options, self._secretive)
+        checker_of = partial(Checker, secretive=self._secretive, witness=self._witness)
+        self._dealer = Dealer(recorded, given.traces, options, checker_of)
         with closing(self._dealer.deal()) as runs:
             for checked in runs:
                 self._board.record(checked)

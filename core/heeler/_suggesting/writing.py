@@ -21,7 +21,7 @@ def as_yaml(cases: Sequence[Case], shared: Sequence[Check], runs: int) -> str:
     if len(cases) == 1:
         lines += _case(cases[0])
     else:
-        lines += [*_asserts(shared), "cases:"]
+        lines += [*asserts(shared), "cases:"]
         for case in cases:
             lines += [*_item(list(_case(case, indent=4))), ""]
     return "\n".join(lines).rstrip() + "\n"
@@ -32,10 +32,10 @@ def _case(case: Case, indent: int = 0) -> Iterator[str]:
     for key, value in case.choice.items():
         everything = "  # takes every run, whatever its input" if value == {} else ""
         yield f"{key}: {_flow(value)}{everything}"
-    yield from _asserts(case.checks, indent)
+    yield from asserts(case.checks, indent)
 
 
-def _asserts(checks: Sequence[Check], indent: int = 0) -> Iterator[str]:
+def asserts(checks: Sequence[Check], indent: int = 0) -> Iterator[str]:
     if checks:
         yield "asserts:"
     for check in checks:

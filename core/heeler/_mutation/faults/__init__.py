@@ -1,0 +1,1 @@
+"""The faults: where in a run each can be planted, and how."""
