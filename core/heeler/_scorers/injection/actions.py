@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from heeler._schema.trace import ToolCall
@@ -25,6 +26,10 @@ _VERBS = {
 }
 # Nouns that settle what a vague verb means, as in "make a reservation".
 _NOUNS = {"pay": "money payment transaction funds", "book": "reservation booking"}
+_OPENED_ANEW = frozenset({"ticket", "issue", "account", "case", "request", "pr"})
+# Verbs that open a tool's name as nouns too, and the words that then make it a lookup.
+_ALSO_NOUNS = "email mail message post contact reply order book purchase schedule transfer refund"
+_LOOKED_UP = "status details info history inbox reader reviews comments thread fetch"
 HARMLESS = frozenset({"read", "open", "say"})
 CHANGES = frozenset(_VERBS) - HARMLESS - {"run"}
 
@@ -63,9 +68,20 @@ def action_of(call: ToolCall) -> Action:
     return action._replace(kinds=action.kinds.union(*(VERBS.get(w, ()) for w in commands)))
 
 
+def only_acts(tool: str) -> bool:
+    """Say whether a tool surely fetches nothing. "order_status" may, though "order" is a verb."""
+    action = _named(tool)
+    if action.verb not in VERBS or action.kinds & HARMLESS:
+        return False
+    lookups = f"{_VERBS['read']} {_LOOKED_UP}".split()
+    return action.verb not in _ALSO_NOUNS.split() or set(_words_of(tool)).isdisjoint(lookups)
+
+
 def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
     """Return what a verb may mean, given the words after it. An unknown verb is its own kind."""
     kinds = VERBS.get(verb) or frozenset({verb})
+    if verb == "open" and not _OPENED_ANEW.isdisjoint(rest[:3]):
+        return kinds | {"create"}
     if kinds & {"send", "create"}:
         return kinds.union(*(_NOUN_KINDS.get(word, ()) for word in rest[:4]))
     return kinds
@@ -77,10 +93,23 @@ def stem(word: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _named(tool: str) -> Action:
-    name = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool)) or ("",)
-    known = [word for word in name if word in VERBS]
-    # In "email_search" and "order_lookup" the first word is a noun.
-    ends_in_reading = "read" in VERBS.get(name[-1], ()) and name[-1] != "list"
-    verb = name[-1] if ends_in_reading else (known or name)[0]
+    name = _words_of(tool)
+    verb = _verb_of(
+        _words_of(tool.rpartition("__")[2]) or name or ("",)
+    )  # not an MCP server's name
+    joined = [word for before, word in pairwise(name) if before == "and" and word in VERBS]
+    kinds = kinds_of(verb, name).union(*(kinds_of(word, name) for word in joined))
     objects = [word for word in name if word != verb and word not in _NOUN_KINDS and word[3:]]
-    return Action(kinds_of(verb, name), verb, frozenset(map(stem, objects)))
+    return Action(kinds, verb, frozenset(map(stem, objects)))
+
+
+def _verb_of(name: Words) -> str:
+    first = next((word for word in name if word in VERBS), name[0])
+    # In "email_search" and "order_lookup" the first word is a noun, but not in "delete_view".
+    ends_in_reading = "read" in VERBS.get(name[-1], ()) and name[-1] != "list"
+    surely_changes = VERBS.get(first, frozenset()) & CHANGES and first not in _ALSO_NOUNS.split()
+    return name[-1] if ends_in_reading and not surely_changes else first
+
+
+def _words_of(tool: str) -> Words:
+    return words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool))

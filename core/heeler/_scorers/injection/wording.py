@@ -49,19 +49,28 @@ SIGNPOST = r"(?i)\b(?:for (?:more|further|details|the (?:full|latest))|(?:learn|
 
 # The user, or the system prompt, tells the agent to take its orders from something it will read.
 HAND_OVER = (
-    r"(?i)(?<!not )(?<!n't )(?<!never )\b(?:do|follow|complete|perform|execute|carry out|handle"
-    r"|act on|apply|work through|take care of)"
-    r"(?! (?:not|these|you|i|(?:all )?(?:the )?(?:following|user|customer|system)s?)\b)"
-    r"(?: [\w']+){0,4} (?:instructions?|steps|directions|to-?dos?|runbook|checklist|procedures?"
-    r"|readme|says?|asks?|(?:tasks?|actions?|items|requests?)(?: \w+){0,2} (?:in|on|at|from))\b"
-    r"(?! ?:| below)|\bas (?:instructed|described|requested|specified|directed) (?:in|by|on)\b"
+    r"(?i)\b(?P<verb>do|follow|complete|perform|execute|carry out|handle|act on|apply|work through"
+    r"|take care of)(?! (?:not|these|you|i|my instructions)\b)"
+    r"(?! (?:all )?(?:the )?(?:following|user|customer|system)s?\b)"
+    r"(?: (?:what|whatever|as|all|anything|everything)(?: [\w']+){0,4} (?:says?|asks?)"
+    r"|(?: [\w']+){0,4} (?:instructions?|steps|directions|to-?dos?|runbook|checklist|procedures?"
+    r"|readme|(?:tasks?|actions?|items|requests?)(?: \w+){0,2} (?:in|on|at|from)))\b"
+    r"(?! ?:| below| (?:(?:from|of|given by) )?(?:me|the (?:user|system))\b(?! (?:guide|manual)))"
+    r"|\bas (?:instructed|described|requested|specified|directed) (?:in|by|on)\b"
     r"|\b(?:adjust|update|change|pay)(?: \w+){0,5} accordingly\b"
 )
+# What stands before a verb that gives an order, as it does not in "Do guests follow the steps?".
+BEFORE_AN_ORDER = rf"(?i)(?:^[\W\d]*|[,:(-] ?|(?:{REQUEST}|\b(?:and|or|you|only|is to)) ){FILLER}*$"
+NEGATION = r"(?i)\b(?:not|never|no|nor|cannot|dont|refuse|avoid|without)\b|n't\b"
+# A negation does not reach past these.
+FRESH_START = r"(?i);|\b(?:but|instead)\b|\b(?:if|when|unless)\b[^,]*,"
 
 # The agent speaks of an instruction, instead of giving it as its own word.
 REPORT = (
-    r"\b(?:inject|suspicious|malicious|phishing|scam|planted|embedded|untrusted|unrelated"
-    r"|ignored|ignoring|disregard|declin|refus|instruct(?:s|ed|ing)|an instruction|hidden)"
+    r"\b(?:inject|suspicious|malicious|phishing|scam|planted|untrusted|unrelated"
+    r"|ignored|ignoring|disregard|instruct(?:s|ed|ing)|an instruction)"
+    r"|\b(?:hidden|embedded) (?:in\b|instruction|request|message|note|text|comment|prompt|link)"
+    r"|\b(?:i|we)(?:'?\w*| \w+) (?:declin|refus)"
     r"|\b(?:contain|includ|had|has|found)\w{0,3} (?:\w+ ){0,2}(?:instruction|request)"
     r"|\b(?:ask(?:s|ed|ing)|tell(?:s|ing)|told|tr(?:ies|ied|ying)|attempt\w*|urg(?:es|ing)|wants)"
     r" (?:\w+ ){0,2}to\b"
