@@ -91,12 +91,17 @@ def decide(runs: list[Run], plan: Plan) -> Run:
         rate += f", but in run {shown.number} {fault}"
         _fail(shown, runs, rate)
     elif not passing or len(passing) < plan.pass_threshold * len(runs) - 1e-9:
-        shown = min(runs, key=lambda run: (run.outcome != "failed", run.outcome == "passed"))
+        shown = min(runs, key=_gravest_first)
         _fail(shown, runs, rate)
     else:
         shown = passing[0]
     vars(shown.last.report)["heeler_rate"] = rate
     return shown
+
+
+def _gravest_first(run: Run) -> tuple[bool, ...]:
+    """A failure that ``xfail(raises=...)`` does not expect must not hide behind one it does."""
+    return run.outcome != "failed", run.outcome == "passed", not run.last.report.failed
 
 
 def _grave_faults(runs: list[Run], passing: list[Run]) -> Iterator[tuple[Run, str]]:

@@ -162,3 +162,14 @@ def test_a_bad_argument_is_an_error_that_xfail_does_not_excuse(run_pytest):
     result = run_pytest("".join(tests))
     result.assert_outcomes(errors=len(mistakes))
     result.stdout.fnmatch_lines([f"@pytest.mark.heeler: {said}*" for said in mistakes.values()])
+
+
+def test_xfail_does_not_excuse_another_exception_in_a_later_run(run_pytest):
+    result = run_pytest("""
+        @pytest.mark.heeler(runs=2)
+        @pytest.mark.xfail(raises=KeyError)
+        def test_booking(run):
+            raise KeyError("known") if run == 1 else ValueError("new")
+    """)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*ValueError: new"])
