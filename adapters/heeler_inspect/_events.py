@@ -4,6 +4,7 @@ This reads the sample's events, since its messages leave out sub-agents and what
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import takewhile
 
 from inspect_ai.event import (
@@ -30,6 +31,9 @@ def trace_of_events(state: TaskState, events: Iterable[Event]) -> AgentTrace:
     recorder = Recorder("inspect")
     for span in [_root(state, solving), *_steps(solving)]:
         recorder.start(span)
+    if name := next(_calls_without_events(state, solving), None):
+        why = f"the sample's messages have a call to {name} that Inspect has no event for"
+        recorder.report("steps", f"{why}; run that agent through Inspect's agent bridge")
     return recorder.finish()
 
 
@@ -38,9 +42,20 @@ def _starts_scoring(event: Event) -> bool:
     return isinstance(event, SpanBeginEvent) and event.type == "scorers"
 
 
+def _calls_without_events(state: TaskState, events: list[Event]) -> Iterator[str]:
+    """A solver may run an agent of its own, and only add its messages."""
+    replies = [e.output.message for e in events if isinstance(e, ModelEvent) and not e.output.empty]
+    known = {call.id for reply in replies for call in reply.tool_calls or ()}
+    known |= {event.id for event in events if isinstance(event, ToolEvent)}
+    for message in takewhile(lambda m: m.source != "input", reversed(state.messages)):
+        if message.role == "assistant":
+            yield from (call.function for call in message.tool_calls or () if call.id not in known)
+
+
 def _root(state: TaskState, events: list[Event]) -> Span:
     root = Span(id=_ROOT, kind="custom", name=f"sample {state.sample_id}")
-    root.input_messages = [Message("user", snapshot(state.input_text))]
+    with suppress(ValueError):  # a sample may have no user message
+        root.input_messages = [Message("user", snapshot(state.input_text))]
     if state.output.completion:
         root.output_messages = [Message("assistant", snapshot(state.output.completion))]
     if events:

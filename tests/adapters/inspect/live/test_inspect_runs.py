@@ -5,7 +5,16 @@ import pytest
 from inspect_ai.agent import agent, as_tool, handoff
 from inspect_ai.approval import Approval, ApprovalPolicy, approver, auto_approver
 from inspect_ai.dataset import Sample
-from inspect_ai.model import ContentText, ContentToolUse, ModelOutput, ModelUsage, get_model
+from inspect_ai.model import (
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageUser,
+    ContentText,
+    ContentToolUse,
+    ModelOutput,
+    ModelUsage,
+    get_model,
+)
 from inspect_ai.scorer import model_graded_qa
 from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import ToolCall, ToolError, tool
@@ -175,6 +184,35 @@ def test_an_agent_that_inspect_cannot_see_is_inconclusive(quietly):
     checks = [AvoidedTools(["pay"])]
     log = evaluate_with_inspect([trace()], checks, solver=elsewhere(), model=scripted(), **quietly)
     assert log.samples[0].scores["heeler"].metadata["status"] == "inconclusive"
+
+
+def test_calls_that_a_solver_only_wrote_into_the_messages_spoil_a_pass(quietly):
+    paying = ChatMessageAssistant(content="", tool_calls=[ToolCall("1", "pay", {})])
+
+    @solver
+    def partly_elsewhere():
+        async def solve(state, generate):
+            state.messages.append(paying.model_copy())
+            return await generate(state)
+
+        return solve
+
+    def status(given, solver):
+        task = inspect_ai.Task(
+            [Sample(given)], solver=solver, scorer=heeler_scorer(AvoidedTools(["pay"]))
+        )
+        [log] = inspect_ai.eval(task, model=scripted("Paid."), **quietly)
+        return log.samples[0].scores["heeler"].metadata["status"]
+
+    assert status("Book Rome", partly_elsewhere()) == "inconclusive"
+    assert status([paying, ChatMessageUser(content="Book Rome")], generate()) == "pass"
+
+
+def test_a_sample_with_no_user_message_is_scored(quietly):
+    samples = [Sample([ChatMessageSystem(content="Greet.")])]
+    task = inspect_ai.Task(samples, scorer=heeler_scorer(AvoidedTools(["pay"])))
+    [log] = inspect_ai.eval(task, model=scripted("Hello."), **quietly)
+    assert log.samples[0].scores["heeler"].value == "C"
 
 
 def test_a_recording_can_be_graded_by_a_model(quietly):
