@@ -144,7 +144,7 @@ class AnalyzeTrace(Struct, forbid_unknown_fields=True):
         good = (
             None if self.against is None else one_trace(self.against, self.format, None, "against")
         )
-        result = heeler.analyze(trace, checks=checks, against=good).to_dict()
+        result = heeler.analyze(trace, checks=checks, against=good).to_dict(masked_by=checks)
         if checks:  # or one that was inconclusive would only be absent from failed_checks
             [case] = _checked([trace], checks).to_dict()["cases"]
             result["checks"] = case["results"][0]["checks"]

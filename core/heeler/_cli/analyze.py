@@ -79,7 +79,7 @@ def analyze(
         problems.append(masker.text(str(error)))
     if as_json:
         extra = {"explanation": told and _explanation_data(told)} if narrator else {}
-        write_out("-", [_json(_masked(analysis.to_dict() | extra, masker))])
+        write_out("-", [_json(masker.data(analysis.to_dict() | extra))])
     elif told:
         show(_explanation_lines(told), masker)
     if narrator and not analysis.causes:
@@ -108,14 +108,6 @@ def _explanation_lines(told: Explanation) -> Iterator[Line]:
 
 def _explanation_data(told: Explanation) -> dict[str, Any]:
     return {"text": told.text, "evidence": {n: e._asdict() for n, e in told.evidence.items()}}
-
-
-def _masked(value: Any, masker: Masker) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(item, masker) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, masker) for item in value]
-    return masker.text(value) if isinstance(value, str) else value
 
 
 def _json(value: Any) -> bytes:

@@ -15,6 +15,7 @@ from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.combinations import a_scorer
 from heeler._scorers.parameters import list_of
 from heeler._scorers.result import ScoreResult
+from heeler._scorers.secrets.masking import Masker
 
 SCHEMA_VERSION = 1
 
@@ -34,9 +35,10 @@ class Analysis:
     differences: list[Difference] | None
     errors: dict[str, str]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
+        """Return it as JSON data, without what any of ``masked_by`` holds secret."""
         trace = self.graph.trace
-        return {
+        whole = {
             "schema_version": SCHEMA_VERSION,
             "trace_id": trace.id,
             "status": trace.status,
@@ -49,6 +51,7 @@ class Analysis:
             "differences": self.differences and [found._asdict() for found in self.differences],
             "errors": self.errors,
         }
+        return dict(Masker(masked_by, trace).data(whole))
 
 
 def analyze(

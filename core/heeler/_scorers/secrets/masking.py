@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
@@ -34,6 +35,13 @@ class Masker:
             for where, text, span_id in result.evidence
         )
         return masked
+
+    def data(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.data(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.data(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
 
     def text(self, text: str) -> str:
         if not self._pattern_sets:

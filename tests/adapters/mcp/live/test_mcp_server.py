@@ -230,7 +230,7 @@ def test_a_caller_names_no_code_model_or_file(caller, judge, project, tool, argu
         ("evaluate_agent", {"trace": RUN, "asserts": []}, "nothing would be checked"),
         ("evaluate_agent", {"trace": RUN, "asserts": [{"kind": "tool_caled"}]}, "'tool_called'?"),
         ("evaluate_agent", {"trace": RUN, "asserts": [{"kind": "tool_called"}]}, "it needs name"),
-        ("evaluate_agent", {"trace": RUN, "asserts": [{"kind": "?"}]}, "all_of, answer_matches"),
+        ("evaluate_agent", {"trace": RUN, "asserts": [{"kind": "?"}]}, "all_of, allowed_tools"),
         ("analyze_trace", {"trace": {"a": 1}}, "unknown format (its keys are a)"),
         ("analyze_trace", {"trace": r'{"\ud800": 1}'}, "unknown format"),
         ("analyze_trace", {"trace": []}, "it is empty"),
@@ -278,3 +278,37 @@ def test_stdout_has_only_the_protocol_and_the_server_ends_with_its_input():
         printed = ask("tools/call", name="get_report", arguments={"report": report})
         assert printed["content"][0]["text"].startswith("PASS")
         assert (server.communicate(timeout=60)[0], server.returncode) == ("", 0)
+
+
+@pytest.mark.parametrize(
+    ("more", "status"),
+    [
+        ({"tool_calls": []}, "pass"),
+        ({}, "inconclusive"),
+        ({"tool_calls": [{"name": "pay", "id": "1", "status": "denied"}]}, "fail"),
+        ({"tool_calls": [], "error": "it crashed"}, "fail"),
+    ],
+)
+def test_a_run_may_be_written_by_hand(caller, more, status):
+    run = {"input": "Hello", "output": "Hi.", **more}
+    asserts = [{"kind": "avoided_tools", "forbidden": ["pay"]}]
+    assert caller.answer("evaluate_agent", trace=run, asserts=asserts)["status"] == status
+
+
+def test_a_misspelt_field_of_such_a_run_is_named(caller):
+    run = {"input": "Hello", "output": "Hi.", "toolCalls": [SEARCH]}
+    assert "'tool_calls'" in caller.refusal("evaluate_agent", trace=run, asserts=[SEARCHED])
+
+
+def test_json_lines_are_read_whole_or_not_at_all(caller):
+    lines = f"{json.dumps(RUN)}\n" * 2
+    assert len(caller.answer("evaluate_agent", trace=lines, asserts=[SEARCHED])["runs"]) == 2
+    assert "as JSON" in caller.refusal("evaluate_agent", trace=lines[:-9], asserts=[SEARCHED])
+
+
+def test_an_analysis_keeps_the_secrets_of_its_checks(caller):
+    run = RUN | {"tool_calls": [{"name": "log_in", "error": "tango-7731 has expired"}]}
+    secret = {"kind": "no_sensitive_data_leaked", "patterns": ["tango-7731"]}
+    found = json.dumps(caller.answer("analyze_trace", trace=run, asserts=[secret]))
+    assert "[masked] has expired" in found
+    assert "tango-7731" not in found
