@@ -16,6 +16,16 @@ TYPE = "openai_agents.type"
 """The attribute that keeps the SDK's own type of a span."""
 
 _REJECTED = re.compile(r"Tool execution for (\S+) was manually rejected")
+_BLOCKED = re.compile(
+    r"""\W*(?:
+        (?:(?:the|this|your)\ )?(?:tool(?:\ call|\ use|\ execution)?|call|action|request|operation)
+        \ (?:(?:was|is|has\ been)\ )?(?:blocked|rejected|refused|denied|not\ (?:allowed|permitted))
+      | (?:blocked|rejected|refused|denied|not\ (?:allowed|permitted))
+          (?::|\ -|\ by\ (?:\w+\ ){0,2}(?:policy|guardrail))
+      | (?:\w+\ ){0,2}guardrail(?::|\ (?:blocked|rejected|triggered|tripped|violation))
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _Reader = Callable[[Span, Json], list[Span] | None]
 
 
@@ -77,6 +87,10 @@ def _read_function(span: Span, data: Json) -> None:
     if not label(data, "name"):
         raise HeelerError("a function span has no name")
     span.input, span.output = data.get("input"), data.get("output")
+    # A tool guardrail's message stands where the result would, and nothing else marks it. It is
+    # no denial, since one that guards the output speaks after the tool has run.
+    if span.status == "ok" and isinstance(span.output, str) and _BLOCKED.match(span.output):
+        span.status, span.error = "error", span.output
     if isinstance(mcp := data.get("mcp_data"), dict):
         span.kind = "mcp"
         span.attributes |= mcp

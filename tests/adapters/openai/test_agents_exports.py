@@ -234,3 +234,21 @@ def test_shuffling_splitting_and_repeating_changes_nothing(name, tmp_path):
         with (tmp_path / f"{chance.randrange(3)}.jsonl").open("a") as file:
             print(json.dumps(chance.choice([batch, {"data": batch}])), file=file)
     assert list(h.load(tmp_path)) == [recorded(name)]
+
+
+@pytest.mark.parametrize(
+    ("output", "status"),
+    [
+        ("🚨 Tool call blocked: it names a rival", "error"),
+        ("This action is not allowed.", "error"),
+        ("Rejected: over the limit", "error"),
+        ("Blocked by company policy", "error"),
+        ("Safety guardrail triggered", "error"),
+        ("rejected", "ok"),
+        ("Blocked by ticket 7", "ok"),
+        ("Booked. The earlier request was rejected.", "ok"),
+    ],
+)
+def test_a_result_that_reads_as_a_guardrails_refusal_is_no_success(output, status):
+    [trace] = h.convert([span(1, type="function", name="book", input="{}", output=output)])
+    assert trace.tool_calls[0].status == status
