@@ -9,13 +9,18 @@ from heeler._json import as_text
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# What GitHub, Azure and TeamCity obey in a job's log, and Jenkins and GitLab in a JUnit report.
+_CI_COMMAND = re.compile(r"##(?:vso|teamcity)?\[|\[\[(?=ATTACHMENT\|)|^\s*::(?=[a-z-]+[ :])")
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-+=.@"
 _MOST_LISTED = 12
 
 
 def printable(text: str) -> str:
     """Write each control character as its escape, so that it shows and does not act."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    text = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    if "##" in text or "::" in text or "[[" in text:
+        return _CI_COMMAND.sub(lambda match: f"{match[0][:-1]}\\x{ord(match[0][-1]):x}", text)
+    return text
 
 
 def shorten(text: str, limit: int = 160) -> str:

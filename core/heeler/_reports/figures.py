@@ -48,3 +48,8 @@ def show_figure(name: str, value: float) -> str:
     if name == "latency_ms":
         return f"{value / 1000:,.1f} s" if value >= 1000 else f"{value:.0f} ms"
     return f"{value:,.0f}"
+
+
+def show_threshold(share: float) -> str:
+    """Keep the decimals: 2 runs of 3 do not meet 66.7%, and 99.9% is not all."""
+    return f"{share * 100:.4g}%"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from heeler._reports.cases import CaseResult
-from heeler._reports.figures import show_figure
+from heeler._reports.figures import show_figure, show_threshold
 from heeler._reports.gate import Change, Gate
 from heeler._reports.results import CheckResult, RunResult
 from heeler._scorers.judge.cost import JudgeCost
@@ -80,7 +80,7 @@ def _tally(case: CaseResult) -> str:
     if case.runs > 1 and (interval := case.interval):
         tally += f" ({case.label}; 95% interval {interval[0]:.0%} to {interval[1]:.0%})"
     if case.pass_threshold < 1:
-        tally += f", {case.pass_threshold:.0%} needed"
+        tally += f", {show_threshold(case.pass_threshold)} needed"
         if any(verdict.critical_status != "pass" for verdict in case.results.tally):
             tally += ", and a critical check must hold on all"
     return tally

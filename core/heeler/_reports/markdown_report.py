@@ -59,7 +59,7 @@ def _table(cases: list[Standing], *, gated: bool) -> str:
         verdict = f"**{standing.outcome}**" if standing.blocks else standing.outcome
         verdict += ", flaky" if case and case.label == "flaky" else ""
         # Renderers disagree on how to escape a bar after a backslash, so a cell has no bar at all.
-        name = _code(standing.name.replace("|", "¦"), _LONGEST_NAME)
+        name = _code(_brief(standing.name.replace("|", "¦")))
         now = _share(Figures(case.runs, case.passing_runs)) if case else "gone"
         rows.append([verdict, name, now, _share(before) if before else "new"])
     return "\n".join(f"| {' | '.join(row if gated else row[:3])} |" for row in rows if cases)
@@ -82,11 +82,11 @@ def _figures(report: "Report") -> Iterator[str]:
 
 
 def _against(gate: Gate) -> Iterator[str]:
-    yield f"### Against {_code(gate.baseline, _LONGEST_NAME)}"
+    yield f"### Against {_code(_brief(gate.baseline))}"
     changes = [(change, names) for change, names in changes_of(gate) if names or not change.fails]
     items = []
     for change, names in changes[:_MOST_CHANGES]:
-        who = _code(names[0], _LONGEST_NAME) if len(names) == 1 else counted(len(names), "case")
+        who = _code(_brief(names[0])) if len(names) == 1 else counted(len(names), "case")
         mark = "**Fail**" if change.fails else "Note"
         items.append(f"{mark}, {who if names else 'the suite'}: {_code(change.text)}")
     if more := len(changes) - len(items):
@@ -103,7 +103,7 @@ def _details(standing: Standing) -> str:
         return ""
     kept = [shorten(line.removeprefix("  "), _LONGEST_LINE) for line in lines[:_MOST_LINES]]
     text = "\n".join(kept + ["…"] * (len(lines) > _MOST_LINES))
-    fence, name = _fence(text, least=3), shorten(printable(standing.name), _LONGEST_NAME)
+    fence, name = _fence(text, least=3), _brief(standing.name)
     opening = f"<details><summary>What went wrong in <code>{html.escape(name)}</code></summary>"
     return f"{opening}\n\n{fence}text\n{text}\n{fence}\n\n</details>"
 
@@ -117,8 +117,14 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def _code(text: str, limit: int = _LONGEST_LINE) -> str:
-    text = shorten(printable(text), limit).strip() or "…"
+def _brief(name: str) -> str:
+    """Keep both ends: a name is often one long word, and differs from the next only at its end."""
+    name, half = printable(name), _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+
+
+def _code(text: str) -> str:
+    text = shorten(printable(text), _LONGEST_LINE).strip() or "…"
     fence = _fence(text, least=1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from heeler._reports.cases import CaseResult
+from heeler._reports.figures import show_threshold
 from heeler._reports.gate import CaseChange, Change, Gate
 from heeler._text import counted, listing
 
@@ -99,7 +100,8 @@ def _shortfalls(case: CaseResult) -> list[str]:
         return reasons or ["it has no runs"]
     tally = case.results.tally
     if causes := Counter(cause for verdict in tally.elements() for cause in verdict.causes):
-        needed = f", {case.pass_threshold:.0%} needed" if case.pass_threshold < 1 else ""
+        threshold = case.pass_threshold
+        needed = f", {show_threshold(threshold)} needed" if threshold < 1 else ""
         unmet = listing(cause_text(cause) for cause, _ in causes.most_common())
         reasons.append(
             f"{case.passing_runs:,} of {counted(case.runs, 'run')} passed{needed} ({unmet})"

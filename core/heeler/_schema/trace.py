@@ -16,10 +16,10 @@ CallStatus = Literal["ok", "error", "denied", "pending", "requested"]
 RunStatus = Literal["ok", "error", "paused", "incomplete"]
 
 _CALL_STATUSES, _RUN_STATUSES, _GAPS = get_args(CallStatus), get_args(RunStatus), get_args(Gap)
-_FIGURES = (
-    "total_tokens", "input_tokens", "output_tokens", "total_cost_usd", "total_latency_ms",
-    "num_retries",
-)  # fmt: skip
+_FIGURES = {
+    "total_tokens": int, "input_tokens": int, "output_tokens": int, "num_retries": int,
+    "total_cost_usd": float, "total_latency_ms": float,
+}  # fmt: skip
 _Record = TypeVar("_Record")
 
 
@@ -66,6 +66,7 @@ class ToolCall(_CallDetails):
             raise BadArgumentError(f"ToolCall: {unknown('status', self.status, _CALL_STATUSES)}")
         if self.error is not None and self.status == "ok":
             self.status = "error"
+        self.span_id = None if self.span_id is None else str(self.span_id)
         if self.arguments is not None and not isinstance(self.arguments, dict):
             self.arguments, self.raw_arguments = read_arguments(self.arguments)
 
@@ -121,9 +122,12 @@ class AgentTrace(_TraceDetails):
         self.documents = _list_of(Document, "documents", self.documents)
         self.citations = _list_of(Citation, "citations", self.citations)
         self.retrieved_context = _list_of(str, "retrieved_context", self.retrieved_context)
-        for name in _FIGURES:
+        self.id = None if self.id is None else str(self.id)
+        for name, kind in _FIGURES.items():
             if (figure := getattr(self, name)) is not None and not _is_amount(figure):
                 raise BadArgumentError(f"AgentTrace: {name} must be 0 or more, not {figure!r}")
+            if figure is not None and not isinstance(figure, kind):  # a Decimal, or an estimate
+                setattr(self, name, math.ceil(figure) if kind is int else float(figure))
         if None in [document.content for document in self.documents]:
             self.gaps = {"results": "the text of a document was not recorded", **self.gaps}
         if self.total_tokens is None and None not in (self.input_tokens, self.output_tokens):
