@@ -32,10 +32,6 @@ def is_message(value: Any) -> bool:
     )
 
 
-def is_message_list(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and is_message(value[0])
-
-
 def foreign_part(raw: Any) -> str | None:
     """Name what in a message is not Chat Completions, and so may hide a tool call."""
     if not is_message(raw):

@@ -73,14 +73,3 @@ class SpanTree:
                 if above := parent if parent.id in chosen else found.get(parent.id):
                     found[span.id] = above
         return found
-
-    def depth_first(self) -> Iterator[Span]:
-        """Yield each span followed by its descendants."""
-        children: dict[str | None, list[Span]] = {}
-        for span in self.spans:
-            parent = self._parents.get(span.id)
-            children.setdefault(parent.id if parent else None, []).append(span)
-        stack = children.get(None, [])[::-1]
-        while stack:
-            yield (span := stack.pop())
-            stack.extend(reversed(children.get(span.id, ())))
