@@ -9,6 +9,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._stores import UNNAMED, Store, action_of, agent_of
 
 _MOST = 50
+_MOST_SPANS = 5000  # each earlier run is read and analysed, so fewer long ones are
 
 
 class Earlier(NamedTuple):
@@ -37,8 +38,12 @@ def earlier_runs(store: Store, trace: AgentTrace) -> Earlier:
 
 def _readable(traces: Sequence[AgentTrace]) -> list[AgentTrace]:
     found: list[AgentTrace] = []
+    spans = 0
     try:
-        found.extend(traces)
+        for trace in traces:
+            found.append(trace)
+            if (spans := spans + len(trace.spans)) >= _MOST_SPANS:
+                break
     except ProblemsError as damaged:
         for line in damaged.lines:
             warn(line)

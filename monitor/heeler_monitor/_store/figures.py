@@ -37,7 +37,7 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
         "error": trace.error and storable(trace.error),
         "input_hash": storable(as_text(stated_hash)) if stated_hash else hash_of(trace.input),
         "output_length": _count(stated_length) if trace.output is None else len(trace.output),
-        "duration_ms": trace.total_latency_ms,
+        "duration_ms": trace.total_latency_ms and min(trace.total_latency_ms, _MOST),
         "tokens": _count(trace.total_tokens),
         "cost_usd": None if cost.unknown else cost.dollars,
         "cost_is_estimate": None if cost.unknown else cost.estimated,

@@ -12,11 +12,15 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
-from heeler._json import as_text, dumps, parse_json
+from heeler._json import as_text, dumps, mend, parse_json
 from heeler._reports.html_templates import asset, environment, visible
 from heeler._text import printable, shorten
 from heeler_monitor._store.tables import in_utc
+from heeler_monitor._ui import drawing
 from heeler_monitor._ui.addresses import address, agent_address, run_address
+from heeler_monitor._ui.fields import main_fields
+from heeler_monitor._ui.periods import PERIODS
+from heeler_monitor._ui.run_page import role_of
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _AGES = (("d", 86_400), ("h", 3600), ("min", 60))
@@ -60,8 +64,11 @@ def _templates() -> Environment:
     templates.globals.update(
         address=address, agent_address=agent_address, run_address=run_address, static=_static
     )
+    templates.globals.update(
+        main_fields=main_fields, role_of=role_of, sizes=drawing, periods=PERIODS
+    )
     templates.filters.update(as_text=as_text, printable=printable, shorten=shorten, utc=in_utc)
-    templates.filters.update(ago=_ago, indented=_indented, whole=_whole)
+    templates.filters.update(ago=_ago, indented=_indented, start=_start, typed=_typed, whole=_whole)
     return templates
 
 
@@ -87,3 +94,12 @@ def _indented(value: object) -> str:
 def _whole(text: str) -> Markup:
     """Print text at any length. Otherwise it is cut."""
     return escape(visible(text.expandtabs(4).replace("\r\n", "\n")))
+
+
+def _start(text: str, length: int) -> Markup:
+    return _whole(text if len(text) <= length else f"{text[:length]}…")
+
+
+def _typed(text: str) -> Markup:
+    """Print text in a form's field, from where it must come back as it was."""
+    return escape(mend(text))

@@ -1,17 +1,23 @@
 """The UI's addresses, and the page that each one shows."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 
 from heeler import HeelerError
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import BusyError, NoSuchTraceError, StoreError
+from heeler_monitor._ui.agent_pages import AgentList, AgentPage
 from heeler_monitor._ui.rendering import page, problem_page, static_files
 from heeler_monitor._ui.run_list import RunList
+from heeler_monitor._ui.run_page import RunPage
+from heeler_monitor._ui.step_page import StepPage
+from heeler_monitor._ui.stored_run import StoredRun
 
+_LARGEST_FORM = 4_000_000
 _STATUS_CODES = {NoSuchTraceError: 404, BusyError: 503, StoreError: 500, HeelerError: 400}
 
 
@@ -40,6 +46,30 @@ def router(database: Database) -> APIRouter:
         origin = str(request.base_url).rstrip("/")
         return page("runs.html", 400 if listed.problem else 200, listed=listed, origin=origin)
 
+    @routes.get("/run")
+    @routes.get("/runs/{id}")
+    def run(request: Request) -> Response:
+        stored, asked = StoredRun(database, _named(request, "id")), request.query_params
+        if "step" in asked:
+            return page("step_page.html", page=StepPage.asked_for(stored, asked))
+        return page("run_page.html", page=RunPage(database, stored, asked))
+
+    @routes.post("/run")
+    @routes.post("/runs/{id}")
+    def replay(request: Request, posted: Annotated[dict[str, str], Depends(_form)]) -> Response:
+        replayed = StepPage.replayed(StoredRun(database, _named(request, "id")), posted)
+        return page("step_page.html", 400 if replayed.problem else 200, page=replayed)
+
+    @routes.get("/agents")
+    def agents(request: Request) -> Response:
+        return page("agents.html", page=AgentList(database, request.query_params))
+
+    @routes.get("/agent")
+    @routes.get("/agents/{name}")
+    def agent(request: Request) -> Response:
+        shown = AgentPage(database, _named(request, "name"), request.query_params)
+        return page("agent.html", page=shown)
+
     @routes.get("/static/{name}")
     def static(name: str) -> Response:
         if not (file := static_files().get(name)):
@@ -48,3 +78,17 @@ def router(database: Database) -> APIRouter:
         return Response(file.content, media_type=file.media_type, headers=forever)
 
     return routes
+
+
+def _named(request: Request, parameter: str) -> str:
+    """An id or a name is in the query if it does not fit a path."""
+    return str(request.path_params.get(parameter) or request.query_params.get(parameter, ""))
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_FORM:
+            raise HeelerError(f"the form is larger than {_LARGEST_FORM:,} bytes")
+    return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))

@@ -6,11 +6,10 @@ quick as the first.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from markupsafe import Markup
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, literal, select, tuple_
+from sqlalchemy import Connection, Row, Select, func, select
 
 from heeler import HeelerError
 from heeler._periods import moment
@@ -20,37 +19,16 @@ from heeler._text import printable
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.listing import Query
-from heeler_monitor._store.tables import UtcTime, findings, runs
+from heeler_monitor._store.tables import findings, runs
 from heeler_monitor._ui.addresses import address
 from heeler_monitor._ui.backlog import catch_up
+from heeler_monitor._ui.places import KEY, Place
 
 PAGE_SIZE = 50
 SEARCHED_AT_FIRST = 10_000
 """Text has no index, so a search reads only this many runs until it is asked to read all."""
 _MOST_AGENTS = 200
 _FILTERS = ("search", "agent", "action", "status", "finding", "since", "until")
-
-
-class Place(NamedTuple):
-    """A run's place in the order of the list."""
-
-    time: datetime
-    id: str
-
-    def __str__(self) -> str:
-        return f"{self.time.isoformat()}_{self.id}"
-
-    @classmethod
-    def read(cls, text: str | None) -> "Place | None":
-        time, _, id = (text or "").partition("_")
-        return cls(moment(time), storable(id, len(id))) if text else None
-
-    @property
-    def key(self) -> ColumnElement[Any]:
-        return tuple_(literal(self.time, UtcTime), literal(self.id))
-
-
-_KEY = tuple_(runs.c.time, runs.c.id)
 
 
 class RunList:
@@ -100,13 +78,13 @@ class RunList:
         )
 
     def _read_older(self, connection: Connection, query: Query, before: Place | None) -> None:
-        bounds = [before.key > _KEY] if before else []
+        bounds = [before.key > KEY] if before else []
         if query.search and not self._searches_all:
             unsearched = replace(query, search=None, limit=2).select(runs.c.time, runs.c.id)
             edge = connection.execute(unsearched.where(*bounds).offset(SEARCHED_AT_FIRST - 1)).all()
             if len(edge) > 1:
                 self.searched_to = _place(edge[0])
-                bounds.append(self.searched_to.key <= _KEY)
+                bounds.append(self.searched_to.key <= KEY)
         found = connection.execute(query.select(runs).where(*bounds)).all()
         self.rows = found[:PAGE_SIZE]
         if len(found) > PAGE_SIZE:
@@ -117,7 +95,7 @@ class RunList:
     def _read_newer(self, connection: Connection, query: Query, after: Place) -> bool:
         """Return whether there was more than a page of them. If not, the first page has them."""
         oldest_first = query.select(runs).order_by(None).order_by(runs.c.time, runs.c.id)
-        found = connection.execute(oldest_first.where(after.key < _KEY)).all()
+        found = connection.execute(oldest_first.where(after.key < KEY)).all()
         if len(found) > PAGE_SIZE:
             self.rows = found[:PAGE_SIZE][::-1]
             self.newer, self.older = _place(self.rows[0]), _place(self.rows[-1])

@@ -1,0 +1,63 @@
+"""What the list of agents and an agent's page show."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from markupsafe import Markup
+from sqlalchemy import func, select
+
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.errors import NoSuchTraceError
+from heeler_monitor._store.figures import storable
+from heeler_monitor._store.summaries import summarise
+from heeler_monitor._store.tables import incidents, runs
+from heeler_monitor._ui.addresses import address, agent_address
+from heeler_monitor._ui.backlog import catch_up
+from heeler_monitor._ui.charts import charts_of
+from heeler_monitor._ui.periods import Period
+from heeler_monitor._ui.tallies import Tally, tallies
+from heeler_monitor._watchdog.incidents import incidents_of
+
+MOST_ALERTS = 50
+
+
+class AgentList:
+    def __init__(self, database: Database, asked: Mapping[str, str]) -> None:
+        self.period = Period({"period": asked.get("period", "")})
+        self.backlog = catch_up(database, findings=False)
+        with database.reading() as connection:
+            still_open = select(incidents.c.agent).where(incidents.c.recovered_at.is_(None))
+            self.open_alerts = Counter(connection.scalars(still_open))
+        summaries = summarise(database, self.period.start)
+        self.agents = sorted(summaries, key=lambda one: not self.open_alerts[one.agent])
+
+    def address(self, *, period: str) -> Markup:
+        return address("/agents", period=period)
+
+
+class AgentPage:
+    def __init__(self, database: Database, name: str, asked: Mapping[str, str]) -> None:
+        self.name, self.period = storable(name), Period(asked)
+        self.backlog = catch_up(database, findings=False)
+        alerts = incidents_of(database, agent=self.name, limit=MOST_ALERTS + 1)
+        self.alerts, self.has_more_alerts = alerts[:MOST_ALERTS], len(alerts) > MOST_ALERTS
+        examples = runs.c.id.in_([alert.trace_id for alert in self.alerts if alert.trace_id])
+        with database.reading() as connection:
+            self.last_run = connection.scalar(
+                select(func.max(runs.c.time)).filter_by(agent=self.name)
+            )
+            self.whole, self.slots = tallies(connection, self.name, self.period)
+            self.stored_examples = set(connection.scalars(select(runs.c.id).where(examples)))
+        if not (self.last_run or self.alerts):
+            raise NoSuchTraceError(f"no stored run is of an agent named {name!r}")
+        self.charts = charts_of(self.slots)
+
+    def address(self, **changes: object) -> Markup:
+        kept = {"period": self.period.name, "until": self.period.until}
+        return agent_address(self.name, **{**kept, **changes})
+
+    def runs_in(self, tally: Tally, **filters: object) -> Markup:
+        since, until = (
+            time.isoformat(timespec="minutes")[:16] for time in (tally.start, tally.end)
+        )
+        return address("/", agent=self.name, since=since, until=until, **filters)

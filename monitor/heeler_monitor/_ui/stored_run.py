@@ -1,0 +1,63 @@
+"""The run that a page is about."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import Unpack
+
+from markupsafe import Markup
+
+from heeler import AgentTrace, ExecutionGraph
+from heeler._diagnosis.earlier import Earlier, earlier_runs
+from heeler._diagnosis.nodes import Node
+from heeler._stores import Filters, Traces
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.errors import NoSuchTraceError
+from heeler_monitor._store.fetching import arrived, traces_of
+from heeler_monitor._store.figures import figures_of
+from heeler_monitor._store.listing import Query, whole_id
+from heeler_monitor._store.store import Store
+from heeler_monitor._store.tables import runs
+from heeler_monitor._ui.addresses import run_address
+from heeler_monitor._ui.places import KEY, Place
+
+
+class _RunsBefore(Store):
+    """The store's own lists wait for every run to have its figures, which a page cannot do."""
+
+    def __init__(self, database: Database, time: datetime) -> None:
+        super().__init__(database)
+        self._time = time
+
+    def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
+        place = Place(self._time, filters.get("before") or "")
+        earlier = place.key > KEY, runs.c.id != place.id
+        query = replace(Query(**filters), before=None).select(runs.c.id).where(*earlier)
+        with self._database.reading() as connection:
+            return Traces(connection.scalars(query).all(), partial(traces_of, self._database))
+
+
+class StoredRun:
+    """Its ``figures`` come from the spans that it has now, so they are never still due."""
+
+    def __init__(self, database: Database, id: str) -> None:
+        self._database, self.id = database, whole_id(database, id)
+        with database.reading() as connection:
+            run = arrived(connection, [self.id]).get(self.id)
+        if not run:
+            raise NoSuchTraceError(f"none of the spans of the run {self.id} is stored")
+        self.trace = run.trace()
+        self.figures = figures_of(self.trace, run.time).run
+
+    def earlier(self) -> Earlier:
+        return earlier_runs(_RunsBefore(self._database, self.figures["time"]), self.trace)
+
+    def address(self, **query: object) -> Markup:
+        return run_address(self.id, **query)
+
+    def node(self, graph: ExecutionGraph, id: str) -> Node:
+        for node in graph.nodes():
+            if node.id == id:
+                return node
+        raise NoSuchTraceError(f"the run {self.id} has no step with the id {id!r}")
