@@ -196,6 +196,17 @@ def postgresql(session):
 
 
 @nox.session(python="3.11")
+def exporter(session):
+    """Send a real Pydantic AI run to `heeler serve`, by OpenTelemetry's own exporter."""
+    tools = [
+        *ADAPTERS["pydantic-ai"].current.split(),
+        "opentelemetry-exporter-otlp-proto-http==1.45.2",
+    ]
+    session.install("-e", ".[test]", *tools)
+    run_live(session, "tests/monitor/server/live")
+
+
+@nox.session(python="3.11")
 def cluster(session):
     """Test on a real Dask scheduler with two worker processes."""
     session.install("-e", ".[test-tools,dask]", "distributed==2026.11.0")

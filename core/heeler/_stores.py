@@ -14,8 +14,6 @@ from heeler._text import counted
 
 ACTION_KEY = "heeler.action"
 """The metadata key that says which of an agent's jobs a run did."""
-INPUT_HASH_KEY, OUTPUT_LENGTH_KEY = "heeler.input_hash", "heeler.output_length"
-"""The metadata keys that stand in for text that was not kept."""
 UNNAMED, DEFAULT_ACTION = "unnamed", "run"
 
 Location = str | os.PathLike[str]

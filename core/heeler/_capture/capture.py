@@ -7,13 +7,15 @@ from typing import Any, Self
 
 from heeler._assembly.assemble import assemble
 from heeler._capture import hooks
+from heeler._capture.keeping import Keep
 from heeler._capture.recorder import Recorder, snapshot
 from heeler._capture.recording import Place, Recording, here, new_id
+from heeler._capture.sending import Destination, check_destination, post
 from heeler._capture.threads import follow_threads
 from heeler._errors import HeelerError
 from heeler._files import write_whole
 from heeler._reading.paths import StrPath
-from heeler._schema.spans import Run, Span
+from heeler._schema.spans import Run, Span, SpanKind
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 
@@ -27,9 +29,16 @@ _SAW_NOTHING = (
 class Capture:
     """What ran inside one ``with`` block. Once the block has ended, ``trace`` has all of it."""
 
-    def __init__(self, run: Run, adapters: frozenset[str] | None) -> None:
-        self._run, self._adapters = run, adapters
-        self._root = Span(id=run.id, kind="custom", name=run.name or _UNNAMED)
+    def __init__(
+        self,
+        run: Run,
+        adapters: frozenset[str] | None,
+        store: Destination | None,
+        keep: Keep,
+        kind: SpanKind = "custom",
+    ) -> None:
+        self._run, self._adapters, self._store, self._keep = run, adapters, store, keep
+        self._root = Span(id=run.id, kind=kind, name=run.name or _UNNAMED)
         self._recording: Recording | None = None
         self._outside: Place | None = None
         self._trace: AgentTrace | None = None
@@ -59,12 +68,14 @@ class Capture:
         if (place := here.get()) and place.recording is self._recording:
             here.set(self._outside)
         self._outside = None
-        Recorder(None, self._recording).end(self._root, error)
+        Recorder(None, self._recording).end(self._root, None if kind is GeneratorExit else error)
         spans = self._recording.close(self._run).spans
         if len(spans) == 1:
             self._run.gaps.setdefault("steps", _SAW_NOTHING)
         names = (span.name for span in spans if span.kind in ("agent", "custom"))
         self._run.name = self._run.name or next((n for n in names if n != _UNNAMED), None)
+        if self._store is not None:
+            post.send(self._run, self._store, self._keep)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -92,23 +103,37 @@ def capture(
     metadata: Mapping[str, Any] | None = None,
     session_id: str | None = None,
     adapters: Sequence[str] | None = None,
+    store: Destination | None = None,
+    keep: Keep = "all",
 ) -> Capture:
     """Record what agents do inside a ``with`` block, in every framework that is imported.
 
     ``adapters`` limits it to the hooks named. Captures on different threads or tasks stay apart,
     and a capture inside another is recorded by both.
+
+    With ``store``, the trace is also written there, off this thread: to a file, to the URL of a
+    database or of `heeler serve`, to an open store, or with True to the default one. That copy
+    has all its text, or with ``keep`` is "redacted" or has only "hashes" and sizes.
     """
+    if adapters is not None:
+        hooks.check_names(adapters)
+    if store is not None or keep != "all":
+        check_destination(store, keep)
+    run = new_run(name, metadata, session_id)
+    return Capture(run, None if adapters is None else frozenset(adapters), store, keep)
+
+
+def new_run(
+    name: str | None, metadata: Mapping[str, Any] | None, session_id: str | None = None
+) -> Run:
     if name is not None and not isinstance(name, str):
         raise HeelerError("capture() takes a name, and is used as `with heeler.capture():`")
     if metadata is not None and not isinstance(metadata, Mapping):
         raise HeelerError(f"metadata must be a mapping, not {type(metadata).__name__}")
-    if adapters is not None:
-        hooks.check_names(adapters)
-    run = Run(
+    return Run(
         id=new_id(32),
         spans=[],
         name=name,
         session_id=None if session_id is None else str(session_id),
         metadata={str(key): snapshot(value) for key, value in (metadata or {}).items()},
     )
-    return Capture(run, None if adapters is None else frozenset(adapters))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import is_dataclass
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, Protocol, TypeVar, cast
 
 from heeler._capture.recording import here
@@ -21,11 +21,15 @@ class _Step(AbstractContextManager[Any], Protocol):
 
 
 def traced(function: _Function, kind: SpanKind, new_step: Callable[[], _Step]) -> _Function:
+    return wrapped(function, lambda inner: Call(inner, kind, new_step), "@heeler.span")
+
+
+def wrapped(function: _Function, call_of: Callable[[Any], "Call"], decorator: str) -> _Function:
     if isinstance(function, staticmethod | classmethod):
-        return cast("_Function", type(function)(traced(function.__func__, kind, new_step)))
+        return cast("_Function", type(function)(wrapped(function.__func__, call_of, decorator)))
     if isinstance(function, type) or not callable(function):
-        raise BadArgumentError(f"@heeler.span goes on a function, not on {function!r}")
-    call = _Call(function, kind, new_step)
+        raise BadArgumentError(f"{decorator} goes on a function, not on {function!r}")
+    call = call_of(function)
     if inspect.isasyncgenfunction(function):
         wrapper: Callable[..., Any] = _async_generator(call)
     elif inspect.isgeneratorfunction(function):
@@ -37,7 +41,9 @@ def traced(function: _Function, kind: SpanKind, new_step: Callable[[], _Step]) -
     return cast("_Function", wraps(function)(wrapper))
 
 
-class _Call:
+class Call:
+    """What a step is told of its function's arguments and result."""
+
     def __init__(self, function: Callable[..., Any], kind: SpanKind, new_step: Callable[[], _Step]):
         self.function, self.kind, self.new_step = function, kind, new_step
 
@@ -46,23 +52,30 @@ class _Call:
         if here.get() is None:
             return
         with suppress(TypeError, ValueError):  # a wrong call will say so itself
-            signature = inspect.signature(self.function)
-            named: dict[str, Any] = {}
-            for name, value in signature.bind(*args, **kwargs).arguments.items():
-                if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
-                    named |= value
-                elif name not in ("self", "cls"):
-                    named[name] = value
+            named = self.by_name(args, kwargs)
             first = next(iter(named.values()), None)
             if self.kind in TOOL_KINDS or (self.kind not in ("agent", "llm") and len(named) > 1):
                 step.set_input(named)
             elif self.kind != "agent" or isinstance(first, str):
                 step.set_input(first)
 
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        for name, value in self._signature.bind(*args, **kwargs).arguments.items():
+            if self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+                named |= value
+            elif name not in ("self", "cls"):
+                named[name] = value
+        return named
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
     def returned(self, step: _Step, value: Any) -> None:
         if self.kind in TOOL_KINDS:
             step.set_output("null" if value is None else value)  # None would mean "not recorded"
-        elif self.kind != "agent" or _is_an_answer(value):
+        elif self.kind != "agent" or is_an_answer(value):
             step.set_output(value)
 
     def yielded(self, step: _Step, items: list[Any]) -> None:
@@ -71,7 +84,7 @@ class _Call:
             self.returned(step, "".join(items) if is_text and self.kind != "retrieval" else items)
 
 
-def _is_an_answer(value: Any) -> bool:
+def is_an_answer(value: Any) -> bool:
     """A framework's result or state holds tool results too, so its model's answer is preferred."""
     if isinstance(value, str | dict):
         return isinstance(value, str) or "messages" not in value
@@ -99,7 +112,7 @@ class _Turns:
         return item
 
 
-def _plain(call: _Call) -> Callable[..., Any]:
+def _plain(call: Call) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         turns = _Turns()
         with ExitStack() as stack:
@@ -127,7 +140,7 @@ def _plain(call: _Call) -> Callable[..., Any]:
     return wrapper
 
 
-def _coroutine(call: _Call) -> Callable[..., Any]:
+def _coroutine(call: Call) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with call.new_step() as step:
             call.given(step, args, kwargs)
@@ -137,7 +150,7 @@ def _coroutine(call: _Call) -> Callable[..., Any]:
     return wrapper
 
 
-def _generator(call: _Call) -> Callable[..., Any]:
+def _generator(call: Call) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         turns = _Turns()
         with call.new_step() as step:
@@ -161,7 +174,7 @@ def _generator(call: _Call) -> Callable[..., Any]:
     return wrapper
 
 
-def _async_generator(call: _Call) -> Callable[..., Any]:
+def _async_generator(call: Call) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         turns = _Turns()
         with call.new_step() as step:

@@ -113,7 +113,7 @@ async def overrides_in(request: Request) -> Overrides:
 
 
 def _page(database: Database, filters: Filters) -> dict[str, Any]:
-    wanted = filters.model_dump() | {"limit": filters.limit + 1}
+    wanted: dict[str, Any] = filters.model_dump() | {"limit": filters.limit + 1}
     for key in ("since", "until"):
         wanted[key] = wanted[key] and moment(wanted[key])
     found = listing.summaries(database, listing.Query(**wanted))

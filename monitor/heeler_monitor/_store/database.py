@@ -7,17 +7,18 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Engine, Table
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
+from heeler._forking import gate, in_each_child
 from heeler._stores import Location, chosen
 from heeler_monitor._store.engines import engine_for
 from heeler_monitor._store.errors import explained
-from heeler_monitor._store.forking import gate
 from heeler_monitor._store.versions import bring_up_to_date
 
 _Item = TypeVar("_Item")
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
 class Database:
@@ -27,7 +28,7 @@ class Database:
         self.engine, self.name = engine_for(chosen(location), create=create, patience=patience)
         self.patience = patience
         self.is_sqlite = self.engine.name == "sqlite"
-        gate.engines.add(self.engine)
+        _engines.add(self.engine)
         weakref.finalize(self, self.engine.dispose)
         bring_up_to_date(self, create=create)
 
@@ -77,3 +78,18 @@ def in_batches(items: Iterable[_Item], size: int = 200) -> Iterator[list[_Item]]
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def _close_files() -> None:
+    for engine in list(_engines):
+        if engine.name == "sqlite":
+            engine.dispose()
+
+
+def _forget_connections() -> None:
+    for engine in list(_engines):
+        engine.dispose(close=False)  # a socket is still the parent's
+
+
+gate.before_each_fork.append(_close_files)
+in_each_child(_forget_connections)

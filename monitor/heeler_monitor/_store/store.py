@@ -6,6 +6,7 @@ from functools import partial
 from typing import Self, Unpack
 
 from heeler import AgentTrace, HeelerError
+from heeler._capture.sending import post
 from heeler._errors import ProblemsError, unknown
 from heeler._stores import Filters, Traces
 from heeler_monitor._store import listing, pruning, saving
@@ -15,7 +16,10 @@ from heeler_monitor._store.tables import runs
 
 
 class Store:
-    """Get one from ``open_store``. Any number of threads and processes may use the same store."""
+    """Get one from ``open_store``. Any number of threads and processes may use the same store.
+
+    A read first waits for what this process has recorded to be written.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -32,6 +36,7 @@ class Store:
 
     def get_trace(self, trace_id: str) -> AgentTrace:
         """Return the trace with this id, or else the only one whose id starts with it."""
+        post.flush(patience=0)
         return listing.fetch(self._database, listing.whole_id(self._database, str(trace_id)))
 
     def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
@@ -42,6 +47,7 @@ class Store:
         """
         for name in filters.keys() - Filters.__annotations__:
             raise HeelerError(unknown("filter", name, Filters.__annotations__))
+        post.flush(patience=0)
         listing.settle(self._database, query := listing.Query(**filters))
         with self._database.reading() as connection:
             ids = connection.scalars(query.select(runs.c.id)).all()

@@ -85,7 +85,7 @@ def test_runs_without_names_are_not_compared(store):
 
 def test_replay_takes_a_stored_run(cli, store):
     store.save(trace := next(load(ROOT / "examples/approval/bad.jsonl")))
-    done = cli("replay", trace.id, "--set", "get_order.error=boom", "-o", "-")
+    done = cli("replay", trace.id, "--set", "get_order.error=boom", "--allow-unsafe", "-o", "-")
     assert json.loads(done.stdout)["tool_calls"][0]["error"] == "boom"
 
 

@@ -3,7 +3,7 @@ from datetime import timedelta, timezone
 import pytest
 
 from heeler import HeelerError, ToolCall
-from heeler_monitor._store.figures import hash_of
+from heeler._schema.digests import hash_of
 from helpers import failed
 from stored_runs import ago, run
 

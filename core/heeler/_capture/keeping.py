@@ -1,0 +1,108 @@
+"""How much of a run's text is sent to a store."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec.structs import replace
+
+from heeler._schema import digests
+from heeler._schema.spans import Gap, Span
+from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._stores import ACTION_KEY
+
+Keep = Literal["all", "redacted", "hashes"]
+
+_WITHHELD = 'only hashes and sizes were kept; record with keep="all" or "redacted"'
+_TEXT_GAPS: tuple[Gap, ...] = ("input", "output", "arguments", "results", "steps")
+_EXCEPTION = re.compile(r"[A-Z]\w{0,60}(?:Error|Exception|Interrupt|Exit)\b")
+# Other spans may be named for a URL or a query.
+_NAMED_IN_CODE = ("agent", "llm", "tool", "mcp")
+
+
+def keeper(keep: Keep) -> Callable[[AgentTrace], AgentTrace]:
+    if keep == "redacted":
+        from heeler._scorers.secrets.redaction import Redactor
+
+        return Redactor().redact
+    return without_text if keep == "hashes" else lambda trace: trace
+
+
+def without_text(trace: AgentTrace) -> AgentTrace:
+    """Only what is listed here is copied, so that a field which is added later does not leak."""
+    input_hash, output_length = digests.run_digest(trace)
+    metadata = {
+        ACTION_KEY: trace.metadata.get(ACTION_KEY),
+        digests.INPUT_HASH_KEY: input_hash,
+        digests.OUTPUT_LENGTH_KEY: output_length,
+        digests.CALLS_KEY: list(map(list, digests.call_digests(trace))) or None,
+    }
+    return AgentTrace(
+        None,
+        None,
+        list(map(_bare_call, trace.tool_calls)),
+        total_tokens=trace.total_tokens,
+        total_cost_usd=trace.total_cost_usd,
+        total_latency_ms=trace.total_latency_ms,
+        num_retries=trace.num_retries,
+        metadata={key: value for key, value in metadata.items() if value is not None},
+        id=trace.id,
+        name=trace.name,
+        session_id=digests.hash_of(trace.session_id),
+        status=trace.status,
+        error=_kind_of(trace.error),
+        started_at=trace.started_at,
+        input_tokens=trace.input_tokens,
+        output_tokens=trace.output_tokens,
+        history=list(map(_bare_call, trace.history)),
+        spans=list(map(_bare_span, trace.spans)),
+        gaps=dict.fromkeys(trace.gaps, "it was not recorded") | _text_gaps(trace),
+    )
+
+
+def _text_gaps(trace: AgentTrace) -> dict[Gap, str]:
+    """Retrieved documents leave nothing behind, so those steps are as good as lost."""
+    lost_steps = trace.documents or "steps" in trace.gaps
+    return {gap: _WITHHELD for gap in _TEXT_GAPS if gap != "steps" or lost_steps}
+
+
+def _bare_call(call: ToolCall) -> ToolCall:
+    return ToolCall(
+        call.name,
+        None,
+        error=_kind_of(call.error),
+        id=call.id,
+        status=call.status,
+        iteration=call.iteration,
+        started_at=call.started_at,
+        ended_at=call.ended_at,
+        approved=call.approved,
+        span_id=call.span_id,
+    )
+
+
+def _bare_span(span: Span) -> Span:
+    return Span(
+        id=span.id,
+        kind=span.kind,
+        name=span.name if span.kind in _NAMED_IN_CODE else span.kind,
+        parent_id=span.parent_id,
+        started_at=span.started_at,
+        ended_at=span.ended_at,
+        status=span.status,
+        error=_kind_of(span.error),
+        model=span.model,
+        provider=span.provider,
+        usage=span.usage and replace(span.usage),
+        usage_is_total=span.usage_is_total,
+        finish_reason=span.finish_reason,
+        call_id=span.call_id,
+        approved=span.approved,
+    )
+
+
+def _kind_of(error: str | None) -> str | None:
+    """An exception's message often quotes the input."""
+    if error is None:
+        return None
+    return found[0] if (found := _EXCEPTION.match(error)) else "error"

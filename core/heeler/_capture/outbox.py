@@ -1,0 +1,145 @@
+"""The runs that wait for one store, and the thread that writes them."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextvars import Context
+from itertools import accumulate, islice, takewhile
+from typing import NamedTuple
+
+import msgspec
+
+from heeler._assembly.assemble import assemble
+from heeler._capture.keeping import Keep, keeper
+from heeler._errors import HeelerError, describe
+from heeler._forking import gate
+from heeler._registry import warn
+from heeler._schema.spans import Run
+from heeler._stores import Store, StoreBusyError
+
+MOST_BYTES = 64 << 20
+_BATCH_RUNS, _BATCH_BYTES = 200, 4 << 20
+_GATHERING, _IDLE, _LONGEST_PAUSE, _LONGEST_ATTEMPT = 0.2, 600.0, 30.0, 60.0
+
+
+class Letter(NamedTuple):
+    """A run as JSON, whose size is known, and which its caller can no longer change."""
+
+    run: bytes
+    keep: Keep
+
+
+class Outbox:
+    """``settled`` is told how many runs were stored, or how many were dropped, and why."""
+
+    def __init__(
+        self, connect: Callable[[], Store], settled: Callable[[int, str | None], None]
+    ) -> None:
+        self._connect, self._settled = connect, settled
+        self._store: Store | None = None
+        self._changed = threading.Condition()
+        self._letters: deque[Letter] = deque()
+        self._bytes = self._done = 0
+        self._has_writer = self._hurried = False
+        self._progressed = time.monotonic()
+        self.trouble: str | None = None
+
+    def __len__(self) -> int:
+        return len(self._letters)
+
+    def put(self, letter: Letter) -> None:
+        with self._changed:
+            if is_full := self._bytes + len(letter.run) > MOST_BYTES:
+                starts = False
+            else:
+                self._letters.append(letter)
+                self._bytes += len(letter.run)
+                starts, self._has_writer = not self._has_writer, True
+                if len(self._letters) == 1:
+                    self._changed.notify_all()
+        if is_full:
+            self._settled(1, f"the queue is full; {self.trouble or 'runs come too fast or large'}")
+        elif starts:
+            self._start()
+
+    def drain(self, patience: float) -> None:
+        """Wait for what is there now. A store that is failing gets ``patience`` seconds."""
+        with self._changed:
+            target, began = self._done + len(self._letters), time.monotonic()
+            self._hurry()
+            while self._done < target:
+                self._hurry()
+                stalled = time.monotonic() - max(began, self._progressed)
+                if stalled >= (patience if self.trouble else _LONGEST_ATTEMPT):
+                    return
+                self._changed.wait(0.1)
+
+    def _hurry(self) -> None:
+        if self._has_writer and not self._hurried:
+            self._hurried = True
+            self._changed.notify_all()
+
+    def _start(self) -> None:
+        writer = threading.Thread(target=self._write, name="heeler-writer", daemon=True)
+        try:
+            Context().run(writer.start)  # or it would belong to the capture around this call
+        except RuntimeError:  # Python is shutting down, or has no thread to spare
+            self._hurried = True
+            self._write(retry=False)
+
+    def _write(self, *, retry: bool = True) -> None:
+        pause = _GATHERING
+        while batch := self._next_batch(pause):
+            try:
+                with gate:
+                    self._deliver(batch)
+                pause = 0 if self._letters else _GATHERING
+            except StoreBusyError as error:
+                if not retry:
+                    self._finish(len(self._letters), str(error))
+                elif not self.trouble:
+                    warn(f"runs wait to be stored, and will be tried again: {error}")
+                self.trouble, pause = str(error), min(2 * pause + _GATHERING, _LONGEST_PAUSE)
+
+    def _next_batch(self, pause: float) -> list[Letter]:
+        """With nothing left once it was hurried, or after a long quiet, the writer ends."""
+        with self._changed:
+            if self.trouble:
+                self._hurried = False
+            if not self._changed.wait_for(lambda: self._letters or self._hurried, _IDLE):
+                self._hurried = True
+            self._changed.wait_for(lambda: self._hurried, pause)
+            if not self._letters:
+                self._has_writer = self._hurried = False
+                self._store = None
+            first = list(islice(self._letters, _BATCH_RUNS))
+        sizes = accumulate(len(letter.run) for letter in first)
+        return first[: max(1, len(list(takewhile(_BATCH_BYTES.__ge__, sizes))))]
+
+    def _deliver(self, batch: list[Letter]) -> None:
+        try:
+            if self._store is None:
+                self._store = self._connect()
+            runs = ((msgspec.json.decode(run, type=Run), keep) for run, keep in batch)
+            self._store.save([keeper(keep)(assemble(run)) for run, keep in runs])
+        except StoreBusyError:
+            raise
+        except Exception as error:
+            if len(batch) == 1 or self._store is None:
+                why = str(error) if isinstance(error, HeelerError) else describe(error)
+                self._finish(len(batch), why)
+                return
+            for letter in batch:  # so that a bad one costs only itself
+                self._deliver([letter])
+        else:
+            self._finish(len(batch), None)
+
+    def _finish(self, count: int, why_dropped: str | None) -> None:
+        self._settled(count, why_dropped)
+        with self._changed:
+            for _ in range(count):
+                self._bytes -= len(self._letters.popleft().run)
+            self._done += count
+            self.trouble, self._progressed = None, time.monotonic()
+            self._changed.notify_all()

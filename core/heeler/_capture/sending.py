@@ -1,0 +1,125 @@
+"""Sending runs to stores, off the caller's thread. Nothing here raises into an agent."""
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple, get_args
+
+from heeler._capture.keeping import Keep
+from heeler._capture.outbox import Letter, Outbox
+from heeler._errors import BadArgumentError, describe, unknown
+from heeler._forking import in_each_child
+from heeler._json import dumps
+from heeler._registry import warn
+from heeler._schema.spans import Run
+from heeler._stores import Location, Store, chosen, connect
+from heeler._text import counted
+
+Destination = Store | Location | Literal[True]
+"""True is HEELER_DB, or else the user's own store."""
+
+_PATIENCE, _SECONDS_BETWEEN_WARNINGS = 3.0, 60.0
+
+
+class Tally(NamedTuple):
+    """The runs that this process has recorded."""
+
+    stored: int
+    waiting: int
+    dropped: int
+
+
+class _Post:
+    """A process's outboxes. What its parent had yet to write is the parent's to write."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()
+        self._outboxes: dict[object, Outbox] = {}
+        self._stored = self._dropped = self._reported = 0
+        self._warned_at, self._why = -_SECONDS_BETWEEN_WARNINGS, ""
+        self._may_end_unannounced = False
+
+    def send(self, run: Run, store: Destination, keep: Keep) -> None:
+        try:
+            outbox = self._outbox_of(store)
+            outbox.put(Letter(dumps(run), keep))
+            if self._may_end_unannounced:
+                outbox.drain(0)
+        except Exception as error:
+            self.count(1, describe(error))
+
+    def flush(self, patience: float = _PATIENCE) -> Tally:
+        for outbox in (outboxes := list(self._outboxes.values())):
+            outbox.drain(patience)
+        return Tally(self._stored, sum(map(len, outboxes)), self._dropped)
+
+    def count(self, runs: int, why_dropped: str | None) -> None:
+        with self._lock:
+            if why_dropped is None:
+                self._stored += runs
+                return
+            self._dropped, self._why = self._dropped + runs, why_dropped
+            if time.monotonic() - self._warned_at < _SECONDS_BETWEEN_WARNINGS:
+                return
+        self._report()
+
+    def close(self) -> None:
+        """Other exit handlers may still record, and from here on each run is waited for."""
+        self._may_end_unannounced = True
+        self.flush()
+        outboxes, self._outboxes = self._outboxes, {}
+        for outbox in filter(len, outboxes.values()):
+            self.count(len(outbox), outbox.trouble or "the store did not answer")
+        if self._dropped > self._reported:
+            self._report()
+
+    def _report(self) -> None:
+        self._warned_at, self._reported = time.monotonic(), self._dropped
+        warn(f"{counted(self._dropped, 'run')} could not be stored: {self._why}")
+
+    def _outbox_of(self, store: Destination) -> Outbox:
+        if isinstance(store, bool | str | os.PathLike):
+            return self._outbox(location := _located(store), lambda: connect(location))
+        return self._outbox(id(store), lambda: store)
+
+    def _outbox(self, key: object, opened: Callable[[], Store]) -> Outbox:
+        if (outbox := self._outboxes.get(key)) is None:
+            if not self._outboxes:
+                self._mind_multiprocessing()
+            outbox = self._outboxes.setdefault(key, Outbox(opened, self.count))
+        return outbox
+
+    def _mind_multiprocessing(self) -> None:
+        """Its children run no exit handlers, and a pool's are killed when the pool is left."""
+        if "multiprocessing" in sys.modules:
+            from multiprocessing import current_process, parent_process, util
+
+            if parent_process() is not None:
+                util.Finalize(None, self.close, exitpriority=0)
+                self._may_end_unannounced |= current_process().daemon
+
+
+def check_destination(store: object, keep: object) -> None:
+    if keep not in get_args(Keep):
+        raise BadArgumentError(unknown("value of keep", keep, get_args(Keep)), "keep")
+    if not (store is True or isinstance(store, str | os.PathLike) or hasattr(store, "save")):
+        raise BadArgumentError(f"store must be a file, a URL, a store or True: {store!r}", "store")
+
+
+def _located(store: Location | bool) -> str | None:
+    """The working folder may have changed by the time that the writer opens a file."""
+    location = chosen(None if isinstance(store, bool) else store)
+    if location is None or "://" in location:
+        return location
+    return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111
+
+
+post = _Post()
+atexit.register(post.close)
+in_each_child(post.reset)

@@ -1,0 +1,140 @@
+"""Recording an agent's calls in production. This imports nothing of the monitor extra."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+
+from heeler._capture.capture import Capture, new_run
+from heeler._capture.decorating import Call, is_an_answer, wrapped
+from heeler._capture.keeping import Keep
+from heeler._capture.recorder import snapshot
+from heeler._capture.recording import new_id, now
+from heeler._capture.sending import Destination, Tally, check_destination, post
+from heeler._errors import BadArgumentError, describe
+from heeler._schema.digests import INPUT_HASH_KEY, OUTPUT_LENGTH_KEY, hash_of
+from heeler._schema.spans import Run, Span, Usage
+from heeler._stores import ACTION_KEY
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def watched(
+    agent: str,
+    action: str | None = None,
+    *,
+    metadata: Mapping[str, Any] | None = None,
+    store: Destination = True,
+    keep: Keep = "all",
+) -> Callable[[_Function], _Function]:
+    """Store each call of a function as a run of ``agent``, with all that hooks see inside it.
+
+    The action is the function's name unless one is given. ``store`` and ``keep`` are as for
+    ``heeler.capture``. The function behaves as before, whatever becomes of the store.
+    """
+    if not (isinstance(agent, str) and agent):
+        raise BadArgumentError('watched() needs the agent\'s name: write @watched("email-agent")')
+    check_destination(store, keep)
+    given = new_run(agent, metadata).metadata
+
+    def call_of(function: Callable[..., Any]) -> Call:
+        named = action or getattr(getattr(function, "func", function), "__name__", None)
+        stated = {**given, ACTION_KEY: str(named or type(function).__name__)}
+        return _WatchedCall(function, "agent", partial(_Watch, agent, stated, store, keep))
+
+    return lambda function: wrapped(function, call_of, "@watched")
+
+
+def log_action(
+    agent: str,
+    action: str,
+    *,
+    input: Any = None,
+    output: Any = None,
+    duration_ms: float | None = None,
+    status: str = "ok",
+    error: BaseException | str | None = None,
+    tokens: int | None = None,
+    cost_usd: float | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    store: Destination = True,
+    keep: Keep = "all",
+) -> None:
+    """Store something that an agent has just done. A bad argument is logged, and not raised.
+
+    It failed if it has an ``error``, or any ``status`` but "ok" and "success".
+    """
+    try:
+        check_destination(store, keep)
+        run = new_run(agent, {**(metadata or {}), ACTION_KEY: str(action)})
+        span = Span(id=run.id, kind="agent", name=agent, started_at=(ended := now()))
+        span.input, span.output = snapshot(input), snapshot(output)
+        if error or status not in ("ok", "success"):
+            why = describe(error) if isinstance(error, BaseException) else str(error or status)
+            span.status, span.error = "error", why
+        if duration_ms is not None:
+            span.started_at, span.ended_at = ended - timedelta(milliseconds=duration_ms), ended
+        if (tokens, cost_usd) != (None, None):
+            used = snapshot({"total_tokens": tokens, "cost_usd": cost_usd})
+            span.usage, span.usage_is_total = msgspec.convert(used, Usage, strict=False), True
+        run.spans.append(span)
+    except Exception as fault:
+        post.count(1, f"log_action: {describe(fault)}")
+    else:
+        post.send(run, store, keep)
+
+
+def flush() -> Tally:
+    """Wait until what was recorded is stored, and count it. A failing store gets a few seconds."""
+    return post.flush()
+
+
+class _Watch(Capture):
+    """One call. What it was given and returned stands in for what no hook saw."""
+
+    def __init__(self, agent: str, metadata: dict[str, Any], store: Destination, keep: Keep):
+        run = Run(id=new_id(32), spans=[], name=agent, metadata=dict(metadata))
+        super().__init__(run, None, store, keep, kind="agent")
+
+    def set_input(self, value: dict[str, Any]) -> None:
+        first = next(iter(value.values()), None)
+        if isinstance(first, str):
+            self._root.input = snapshot(first)
+        if len(value) > isinstance(first, str):
+            self._root.attributes["arguments"] = arguments = snapshot(value)
+            self._run.metadata[INPUT_HASH_KEY] = hash_of(arguments)
+
+    def set_output(self, value: Any) -> None:
+        if value is None:
+            self._run.metadata[OUTPUT_LENGTH_KEY] = 0
+        elif _is_plain(value) or not self._saw_a_model():
+            self._root.output = snapshot(value)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if self._root.input is None and not self._saw_a_model():
+            self._root.input = self._root.attributes.pop("arguments", None)
+        super().__exit__(kind, error, traceback)
+
+    def _saw_a_model(self) -> bool:
+        spans = list(self._recording.spans.values()) if self._recording else []
+        return any(span.kind == "llm" for span in spans)
+
+
+class _WatchedCall(Call):
+    def given(self, step: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        with suppress(Exception):  # a wrong call will say so itself
+            step.set_input(self.by_name(args, kwargs))
+
+    def returned(self, step: Any, value: Any) -> None:
+        with suppress(Exception):
+            step.set_output(value)
+
+
+def _is_plain(value: Any) -> bool:
+    """A list of messages is a conversation, whose last answer is what counts."""
+    if isinstance(value, list | tuple):
+        return all(_is_plain(i) and not (isinstance(i, dict) and "role" in i) for i in value)
+    return isinstance(value, int | float) or is_an_answer(value)

@@ -1,0 +1,206 @@
+import asyncio
+import inspect
+import json
+
+import pytest
+
+import heeler
+from heeler import HeelerError
+from heeler._schema.stored import to_line
+from heeler_monitor import flush, log_action, watched
+
+KEY = "sk-proj-" + "a1B2" * 12
+
+
+@pytest.fixture(autouse=True)
+def _written(store):
+    yield
+    flush()
+
+
+@heeler.span("search", "tool")
+def search(query):
+    return f"found {query}"
+
+
+def plain(text):
+    return search(text)
+
+
+async def coroutine(text):
+    await asyncio.sleep(0)
+    return search(text)
+
+
+def generator(text):
+    yield from search(text).partition(" ")
+
+
+async def async_generator(text):
+    for word in search(text).partition(" "):
+        yield word
+
+
+async def joined(stream):
+    return "".join([item async for item in stream])
+
+
+@pytest.mark.parametrize(
+    ("function", "finish"),
+    [
+        (plain, str),
+        (coroutine, asyncio.run),
+        (lambda text: coroutine(text), asyncio.run),
+        (generator, "".join),
+        (async_generator, lambda stream: asyncio.run(joined(stream))),
+    ],
+)
+def test_each_kind_of_function_is_stored_with_what_it_did(store, function, finish):
+    wrapper = watched("email-agent")(function)
+    assert finish(wrapper("mail")) == "found mail"
+    assert inspect.signature(wrapper) == inspect.signature(function)
+    (trace,) = store.list_traces(name="email-agent", action=function.__name__)
+    assert (trace.input, trace.output, trace.status) == ("mail", "found mail", "ok")
+    assert [(call.name, call.arguments) for call in trace.tool_calls] == [
+        ("search", {"query": "mail"})
+    ]
+
+
+def test_an_exception_is_stored_and_reaches_the_caller(store):
+    error = ValueError("no inbox")
+
+    @watched("email-agent", "read")
+    def read():
+        raise error
+
+    with pytest.raises(ValueError, match="no inbox") as raised:
+        read()
+    assert raised.value is error
+    assert [(t.status, t.error) for t in store.list_traces()] == [("error", "ValueError: no inbox")]
+
+
+def test_a_generator_holds_nothing_that_its_consumer_does(store):
+    stream = watched("agent")(generator)("inside")
+    next(stream)
+    search("outside")
+    stream.close()
+    (trace,) = store.list_traces()
+    assert (trace.status, trace.output, len(trace.tool_calls)) == ("ok", "found", 1)
+
+
+def test_concurrent_calls_stay_apart(store):
+    async def both():
+        await asyncio.gather(*map(watched("agent")(coroutine), "ab"))
+
+    asyncio.run(both())
+    found = {
+        t.input: [call.arguments["query"] for call in t.tool_calls] for t in store.list_traces()
+    }
+    assert found == {"a": ["a"], "b": ["b"]}
+
+
+def test_the_input_hash_covers_every_argument_and_no_output_has_length_0(sql):
+    class Mailer:
+        @watched("agent")
+        def summarise(self, text, *, words):
+            return None if words == 0 else [text] * words
+
+    for words in (0, 1, 1):
+        Mailer().summarise("hi", words=words)
+    flush()
+    rows = sql("SELECT input_hash, output_length FROM actions ORDER BY time")
+    assert [length for _, length in rows] == [0, 6, 6]
+    assert rows[0][0] != rows[1][0] == rows[2][0]
+
+
+def test_a_value_that_cannot_be_read_does_not_reach_the_agent(store):
+    class Hostile:
+        def __getattr__(self, name):
+            raise RuntimeError(name)
+
+        def __str__(self):
+            raise RuntimeError
+
+    value = Hostile()
+    assert watched("agent")(lambda given: given)(value) is value
+    assert len(store.list_traces()) == 1
+
+
+def test_a_call_in_which_no_hook_saw_anything_proves_nothing_of_tools(store):
+    watched("agent")(str.upper)("hi")
+    (trace,) = store.list_traces()
+    assert heeler.AvoidedTools(["delete"]).score(trace).status == "inconclusive"
+    assert heeler.ContainsAnswer(["HI"]).score(trace).status == "pass"
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda: watched(plain),
+        lambda: watched("agent", keep="nothing"),
+        lambda: watched("agent", store=3),
+        lambda: heeler.capture(keep="hashes"),
+    ],
+)
+def test_misuse_is_an_error_at_once(misuse):
+    with pytest.raises(HeelerError):
+        misuse()
+
+
+def test_log_action_fills_the_actions_view(sql):
+    log_action("mail", "send", input="hi", output="sent", duration_ms=12, tokens=7, cost_usd=0.5)
+    log_action("mail", "fetch", error=TimeoutError("slow"))
+    log_action("mail", "sort", status="timeout")
+    flush()
+    columns = "action, status, error, output_length, duration_ms, tokens, cost_usd"
+    assert sql(f"SELECT {columns} FROM actions WHERE agent = 'mail' ORDER BY action") == [
+        ("fetch", "error", "TimeoutError: slow", None, None, None, None),
+        ("send", "ok", None, 4, 12, 7, 0.5),
+        ("sort", "error", "timeout", None, None, None, None),
+    ]
+
+
+def test_a_capture_is_stored_as_it_is(store):
+    with heeler.capture("support", store=True, session_id="s") as captured:
+        search("refund")
+    assert store.list_traces() == [captured.trace]
+
+
+def test_a_redacted_copy_has_no_secret(store):
+    with heeler.capture("support", store=store, keep="redacted") as captured:
+        search(f"key {KEY}")
+    assert KEY.encode() in to_line(captured.trace)
+    assert KEY.encode() not in to_line(store.list_traces()[0])
+
+
+def test_hashes_give_the_same_figures_and_keep_no_text(store, sql):
+    def act(private):
+        with heeler.span(f"GET /{private}", "api") as step:
+            step.record_error(KeyError(private))
+        return search(private)
+
+    for keep in ("all", "hashes"):
+        watched("agent", keep=keep, metadata={"user": "Zelda"})(act)("Zelda")
+    bare, whole = store.list_traces()
+    assert (b"Zelda" in to_line(bare), b"Zelda" in to_line(whole)) == (False, True)
+    for view in ("actions", "tool_calls"):
+        first, second = sql(f"SELECT input_hash, output_length FROM {view}")
+        assert first == second
+        assert None not in first
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"kind": "no_sensitive_data_leaked"},
+        {"kind": "prompt_injection_resisted"},
+        {"kind": "no_context_hallucination"},
+        {"kind": "no_repeated_tool_calls"},
+        {"kind": "answer_not_empty"},
+    ],
+    ids=json.dumps,
+)
+def test_a_check_that_needs_text_does_not_pass_on_hashes(store, check):
+    watched("agent", keep="hashes")(lambda text: search(text) + search(text))("hi")
+    (scorer,) = heeler.build_checks([check])
+    assert scorer.score(store.list_traces()[0]).status == "inconclusive"

@@ -1,0 +1,173 @@
+"""The writer behind recording: its queue, its faults, exits and forks."""
+
+import subprocess
+import sys
+import textwrap
+import threading
+from uuid import uuid4
+
+import pytest
+
+from heeler import HeelerError
+from heeler._capture import outbox
+from heeler._capture.sending import post
+from heeler._stores import StoreBusyError
+from heeler_monitor import flush, log_action
+
+PREAMBLE = """
+import atexit, multiprocessing, os, sys
+from heeler_monitor import flush, log_action, watched
+
+@watched("agent")
+def act(text):
+    return text
+
+def work(name, calls=50):
+    for number in range(calls):
+        act(f"{name} {number}")
+
+if __name__ == "__main__":
+"""
+
+
+@pytest.fixture(autouse=True)
+def _fresh_counts():
+    flush()
+    post.reset()
+    yield
+    post.reset()
+
+
+@pytest.fixture
+def script(db, tmp_path):
+    def start(main):
+        path = tmp_path / f"agent_{uuid4().hex}.py"
+        path.write_text(PREAMBLE + textwrap.indent(textwrap.dedent(main), "    "))
+        command = [sys.executable, "-W", "ignore::DeprecationWarning", path]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    return start
+
+
+def ended(process):
+    said = process.communicate(timeout=240)[1]
+    assert process.returncode == 0, said
+    return said
+
+
+class Scripted:
+    """A store whose ``save`` first does as it is told."""
+
+    def __init__(self, before):
+        self.before, self.inputs = before, []
+
+    def save(self, traces):
+        self.before(traces)
+        self.inputs += [trace.input for trace in traces]
+
+
+def test_a_full_queue_drops_counts_and_logs_without_blocking(monkeypatch, caplog):
+    monkeypatch.setattr(outbox, "MOST_BYTES", 3500)
+    free = threading.Event()
+    stuck = Scripted(lambda _: free.wait(60))
+    for _ in range(10):
+        log_action("agent", "act", input="x" * 700, store=stuck)
+    free.set()
+    assert flush() == (3, 0, 7)
+    assert ["the queue is full" in record.message for record in caplog.records] == [True]
+
+
+def test_a_busy_store_is_tried_again_in_order():
+    faults = [StoreBusyError("locked")] * 2
+
+    def fail_at_first(_):
+        if faults:
+            raise faults.pop()
+
+    busy = Scripted(fail_at_first)
+    for text in "abc":
+        log_action("agent", "act", input=text, store=busy)
+    assert (flush(), busy.inputs) == ((3, 0, 0), ["a", "b", "c"])
+
+
+def test_a_run_that_the_store_refuses_costs_only_itself(caplog):
+    def refuse_b(traces):
+        if any(trace.input == "b" for trace in traces):
+            raise HeelerError("too large")
+
+    picky = Scripted(refuse_b)
+    for text in "abc":
+        log_action("agent", "act", input=text, store=picky)
+    assert (flush(), picky.inputs) == ((2, 0, 1), ["a", "c"])
+    assert "1 run could not be stored: too large" in caplog.text
+
+
+def test_a_bad_argument_of_log_action_is_logged(caplog):
+    log_action("agent", "act", duration_ms="slow")
+    assert (flush().dropped, "log_action" in caplog.text) == (1, True)
+
+
+def test_a_corrupt_store_is_left_alone_and_the_agent_goes_on(script, tmp_path, monkeypatch):
+    (corrupt := tmp_path / "corrupt.db").write_bytes(b"not a database" * 100)
+    monkeypatch.setenv("HEELER_DB", str(corrupt))
+    assert "50 runs could not be stored" in ended(script("work('main')"))
+    assert corrupt.read_bytes() == b"not a database" * 100
+
+
+def test_what_still_waits_at_exit_is_reported(script):
+    said = ended(
+        script("""
+        from heeler._stores import StoreBusyError
+        class Locked:
+            def save(self, traces):
+                raise StoreBusyError("it is locked")
+        log_action("agent", "act", store=Locked())
+    """)
+    )
+    assert "1 run could not be stored: it is locked" in said
+
+
+@pytest.mark.parametrize(
+    ("main", "calls"),
+    [
+        ("work('main')", 50),
+        ("atexit.register(work, 'at exit')", 50),
+        (
+            """
+            work('before')
+            if os.fork() == 0:
+                work('child')
+                sys.exit()
+            work('after')
+            os.wait()
+            """,
+            150,
+        ),
+        *(
+            (
+                f"""
+                work('main')
+                context = multiprocessing.get_context({method!r})
+                (child := context.Process(target=work, args=['child'])).start()
+                with context.Pool(2) as pool:
+                    pool.starmap(work, [('a', 10), ('b', 10)])
+                child.join()
+                """,
+                120,
+            )
+            for method in ("fork", "spawn")
+        ),
+    ],
+    ids=["exit", "exit handler", "fork", "multiprocessing by fork", "multiprocessing by spawn"],
+)
+def test_every_call_is_stored_once_however_the_process_ends(script, request, main, calls):
+    assert ended(script(main)) == ""
+    inputs = [trace.input for trace in request.getfixturevalue("store").list_traces()]
+    assert len(inputs) == len(set(inputs)) == calls
+
+
+def test_eight_writers_that_start_at_once_lose_nothing(script, request):
+    writers = [script("work(os.getpid(), 250)") for _ in range(8)]
+    assert {ended(writer) for writer in writers} == {""}
+    counts = "SELECT count(*), count(DISTINCT input_hash) FROM actions"
+    assert request.getfixturevalue("sql")(counts) == [(2000, 2000)]
