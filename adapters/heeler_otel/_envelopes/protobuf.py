@@ -87,9 +87,11 @@ def _check_passed_over(value: int | memoryview) -> None:
 
 def _message_of(item: memoryview) -> str | None:
     """A file does not say which signal it holds, but their fields differ. None is a metric."""
-    present = {(number, wire_type): value for number, wire_type, value, _ in fields(item)}
-    if (7, FIXED64) in present or (8, FIXED64) in present:
-        return "Span"
+    present = {}
+    for number, wire_type, value, _ in fields(item):
+        if number in (7, 8) and wire_type == FIXED64:
+            return "Span"
+        present[number, wire_type] = value
     if (first := present.get((1, SIZED))) is None:
         return "LogRecord"
     is_name = bytes(first).isascii() and str(first, "ascii").isprintable()

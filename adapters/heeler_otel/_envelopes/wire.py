@@ -94,6 +94,8 @@ def decode(message: str, data: memoryview, depth: int = 0) -> dict[str, Any]:
     """Decode one whole message. Fields that are not in its table are passed over."""
     if depth > _MOST_DEPTH:
         raise WireError(f"it is nested too deeply: the limit is {_MOST_DEPTH} levels")
+    if message == "KeyValue" and (pair := _text_pair(data)):
+        return pair
     table = _MESSAGES[message]
     decoded: dict[str, Any] = {}
     for number, wire_type, value, missing in fields(data):
@@ -112,6 +114,21 @@ def decode(message: str, data: memoryview, depth: int = 0) -> dict[str, Any]:
         else:
             decoded[name] = decode(kind, value, depth + 1)
     return decoded
+
+
+def _text_pair(data: memoryview) -> dict[str, Any] | None:
+    """Most of an export is attributes of a short key and then some text, so those go first."""
+    if len(data) < 6 or data[0] != 0x0A or (key_end := data[1] + 2) > min(129, len(data) - 4):
+        return None
+    if data[key_end] != 0x12:
+        return None
+    length, position = varint(data, key_end + 1)
+    if length < 2 or position + length != len(data) or data[position] != 0x0A:
+        return None
+    length, position = varint(data, position + 1)
+    if position + length != len(data):
+        return None
+    return {"key": _text(data[2:key_end]), "value": {"stringValue": _text(data[position:])}}
 
 
 def fields(data: memoryview) -> Iterator[tuple[int, int, Any, bool]]:
