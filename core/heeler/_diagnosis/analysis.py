@@ -38,7 +38,7 @@ class Analysis:
     def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
         """Return it as JSON data, without what any of ``masked_by`` holds secret."""
         trace = self.graph.trace
-        whole = {
+        whole: dict[str, Any] = {
             "schema_version": SCHEMA_VERSION,
             "trace_id": trace.id,
             "status": trace.status,
