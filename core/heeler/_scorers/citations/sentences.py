@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from heeler._scorers.answers.refusal import asserted
 from heeler._scorers.citations.references import Reference
+from heeler._scorers.sentences import sentence_ends
 from heeler._scorers.text import canonical
 
 QUOTED = (
@@ -17,11 +18,6 @@ QUOTED = (
 LIST_MARK = r"(?:[-*+•]|\(?\d{1,2}[.)]) "
 _CODE = r"(?s)```.*?```|`[^`\n]+`"
 _AMOUNT_AS_CODE = r"`([$€£¥]\d[\d,.]*+|\d[\d,.]*+ ?%)`"
-_NEVER_LAST = r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d\d?)\.$"
-_SELDOM_LAST = r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
-_ENDS_IN_INITIALS = r"[A-Z]\. (?:The|This|That|These|It|Its|They|We|Our|There)\b"
-_STOP = r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|。|\n"""
-_TRAILING = r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)"
 
 
 class Sentence(NamedTuple):
@@ -91,14 +87,5 @@ def _upheld(references: Sequence[Reference], sentence: str) -> list[Reference]:
 def _ends(masked: str) -> Iterator[int]:
     # No sentence ends inside a quotation.
     closed = re.sub(QUOTED, lambda m: "q" * (len(m[0]) - 2) + m[0][-2:], masked)
-    trailing, initials, end = re.compile(_TRAILING), re.compile(_ENDS_IN_INITIALS), 0
-    for stop in re.finditer(_STOP, closed):
-        if stop.start() < end:
-            continue
-        before = closed[max(end, stop.start() - 12) : stop.end()]
-        goes_on = re.match(r" [a-z\d(]", closed[stop.end() : stop.end() + 2])
-        shortened = re.search(_NEVER_LAST, before) or (goes_on and re.search(_SELDOM_LAST, before))
-        if not shortened or initials.match(closed, stop.start() - 1):
-            cited = stop[0] != "\n" and trailing.match(closed, stop.end())
-            yield (end := cited.end() if cited else stop.end())
-    yield len(masked)
+    # In doubt a sentence ends, so that one citation never covers two claims.
+    return sentence_ends(closed, whole_names=False)

@@ -3,10 +3,9 @@
 import re
 from itertools import pairwise
 
-_BOUNDARY = r"""(?x)[.!?。\n](?: (?<=[。\n]) | (?<=[!?])(?=[^\x00-\x7f])
-  | (?<!\b[A-Za-z]\.) (?<!\b(?:Mr|Ms|Dr|St|Jr|Sr|vs|Mt)\.) (?!(?<=\bNo\.)\ \d)
-    (?<!\b(?:Mrs|Inc|Ltd|Gov|Sen|Rep|Jan|Feb|Aug|Sep|Oct|Nov|Dec)\.)
-    ["')*]{0,3} (?:\ ?\[\^?\d[\d,\ -]{0,20}\]){0,9} (?=\s))"""
+from heeler._scorers.sentences import sentence_ends
+
+_MARKER = r"\[\^?\d[\d, -]{0,20}\]"
 _LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
 # These number the answer's own parts or its sources, and say nothing of the world.
 _NUMBERING = (
@@ -50,8 +49,9 @@ def split_sentences(text: str) -> list[str]:
     pieces = [text]
     if re.search("[.!?。\n)]", text):  # few values in JSON have any of these
         text = re.sub(_LIST_MARK, "\n", f"\n{text}")
-        ends = [match.end() for match in re.finditer(_BOUNDARY, text)]
-        pieces = [text[start:end] for start, end in pairwise([0, *ends, len(text)])]
+        masked = re.sub(_MARKER, lambda marker: "\0" * len(marker[0]), text)
+        ends = sentence_ends(masked, whole_names=True)
+        pieces = [text[start:end] for start, end in pairwise([0, *ends])]
     return [sentence for piece in pieces if (sentence := piece.strip().removeprefix("- "))]
 
 

@@ -1,0 +1,36 @@
+"""Where sentences end: at a line's end, or at a stop that closes no abbreviation."""
+
+import re
+from collections.abc import Iterator
+
+# NUL stands for a citation that the caller has masked.
+_STOP = re.compile(r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|。|\n""")
+_NEVER_LAST = re.compile(r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d\d?)\.$")
+_SELDOM_LAST = re.compile(
+    r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
+)
+_IN_A_NAME = re.compile(r"\b(?:[A-Za-z]|St|Jr|Sr|Mt|Inc|Ltd|Gov|Sen|Rep)\.$")
+_GOES_ON = re.compile(r" [a-z\d(]")
+_ENDS_IN_INITIALS = re.compile(r"[A-Z]\. (?:The|This|That|These|It|Its|They|We|Our|There)\b")
+_CITED = re.compile(r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)")
+
+
+def sentence_ends(text: str, *, whole_names: bool) -> Iterator[int]:
+    """Yield the end of each sentence, past the citations that follow its stop.
+
+    "Plan B. Costs rose" and "J. Smith" look alike; ``whole_names`` takes both for a name.
+    """
+    end = 0
+    for stop in _STOP.finditer(text):
+        if stop.start() < end:
+            continue
+        before = text[max(end, stop.start() - 12) : stop.end()]
+        shortened = stop[0] == "." and (
+            _NEVER_LAST.search(before)
+            or (_GOES_ON.match(text, stop.end()) and _SELDOM_LAST.search(before))
+            or (whole_names and _IN_A_NAME.search(before))
+        )
+        if not shortened or _ENDS_IN_INITIALS.match(text, stop.start() - 1):
+            cited = stop[0] != "\n" and _CITED.match(text, stop.end())
+            yield (end := cited.end() if cited else stop.end())
+    yield len(text)
