@@ -80,7 +80,7 @@ class File:
             stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
             if head == PARQUET:
                 yield from parquet_rows(stream, self.name)
-            elif delimiter := csv_delimiter(stream):
+            elif delimiter := csv_delimiter(stream, self.name):
                 yield from csv_rows(stream, delimiter)
             else:
                 yield from scan(stream, shape)

@@ -12,21 +12,41 @@ from heeler._reading import limits
 from heeler._reading.pieces import Damage, Found
 
 PARQUET = b"PAR1"
-_HEADER = re.compile(r'(?:"?[A-Za-z_@][\w .@/()-]*"?)?(?:([,;\t])"?[\w@][\w .@/()-]*"?){2,}\r?\n')
+_HEADER = re.compile(
+    r'(?:"?[A-Za-z_@][\w .@/()-]*"?)?(?:[,;\t] ?"?[\w@][\w .@/()-]*"?){2,}[,;\t]?\r?\n'
+)
+_EXCELS_HINT = re.compile(rb'"?sep=[,;\t]"?\r?\n')
+_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _ROWS_TRIED, _ROWS_AT_ONCE = 2, 256
 
 
-def csv_delimiter(stream: IO[bytes]) -> str | None:
-    """Say what parts the columns, if the text is a header and then a row of the same width."""
+def csv_delimiter(stream: IO[bytes], name: str) -> str | None:
+    """Say what parts the columns, if the text is a header and then a row of the same width.
+
+    A file that is named as a table may have any titles in its header.
+    """
     start = stream.tell()
-    header = _HEADER.fullmatch(stream.readline(1 << 16).decode(errors="replace"))
+    _pass_hint(stream)
+    header = stream.readline(1 << 16).decode(errors="replace")
     opens_json = stream.read(1) in (b"{", b"[")
     stream.seek(start)
-    if not header or opens_json:
-        return None
-    rows = list(islice(csv_rows(stream, header[1]), _ROWS_TRIED))
+    delimiter = max(",;\t", key=header.count)
+    if name.lower().endswith(_ENDINGS):
+        is_header = delimiter in header and not header.lstrip().startswith(("{", "["))
+    else:
+        is_header = bool(_HEADER.fullmatch(header)) and not opens_json
+    rows = list(islice(csv_rows(stream, delimiter), _ROWS_TRIED if is_header else 0))
     stream.seek(start)
-    return header[1] if any(isinstance(row, Found) for row in rows) else None
+    return delimiter if any(isinstance(row, Found) for row in rows) else None
+
+
+def _pass_hint(stream: IO[bytes]) -> int:
+    """Read past a line such as ``sep=;``, and return how many lines that was."""
+    start = stream.tell()
+    if _EXCELS_HINT.fullmatch(stream.readline(16)):
+        return 1
+    stream.seek(start)
+    return 0
 
 
 def csv_rows(stream: IO[bytes], delimiter: str) -> Iterator[Found | Damage]:
@@ -40,25 +60,32 @@ def csv_rows(stream: IO[bytes], delimiter: str) -> Iterator[Found | Damage]:
             pending.append(line.decode(errors="surrogateescape"))
             yield pending[-1]
 
-    reader = csv.reader(texts(), delimiter=delimiter, strict=True)
-    names = next(reader)
+    hints, start = _pass_hint(stream), stream.tell()
+    is_spaced = f"{delimiter} ".encode() in stream.readline(1 << 16)
+    stream.seek(start)
+    reader = csv.reader(texts(), delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
+    names: list[str] = []
     while True:
         pending.clear()
-        line = reader.line_num + 1
+        line = hints + reader.line_num + 1
         try:
             if (cells := next(reader, None)) is None:
                 return
             text = "".join(pending).encode()
-            if any(cells) and len(cells) != len(names):
+            if not any(map(str.strip, cells)):
+                continue
+            if not names:
+                names = [cell.strip() for cell in cells]
+                continue
+            if len(cells) != len(names):
                 raise csv.Error(f"it has {len(cells)} cells, and the header {len(names)}")
         except csv.Error as error:
             yield Damage(f"not a valid CSV row: {error}", "".join(pending), line)
         except UnicodeError:
             yield Damage("not UTF-8 text; save the file as UTF-8", "".join(pending), line)
         else:
-            if any(cells):
-                row = {name: cell or None for name, cell in zip(names, cells, strict=True)}
-                yield Found(row, text, line)
+            row = {name: cell or None for name, cell in zip(names, cells, strict=True)}
+            yield Found(row, text, line)
 
 
 def parquet_rows(stream: IO[bytes], name: str) -> Iterator[Found | Damage]:

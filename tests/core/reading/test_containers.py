@@ -188,6 +188,27 @@ def test_csv_rows_are_records(write, delimiter):
     assert [bad.where for bad in file._source._losses.records] == ["table:5"]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id, answer, ms\n1, "Yes, twice", 5\n',
+        'id ,answer ,ms\n1,"Yes, twice",5\n  \n',
+        'id,answer,ms,\n1,"Yes, twice",5,\n',
+        "sep=;\r\nid;answer;ms\r\n1;Yes, twice;5\r\n",
+        'id,answer\n1,"Yes, twice"\n',
+        '#,Cost ($),id,answer\n0,2,1,"Yes, twice"\n',
+    ],
+)
+def test_csv_as_people_and_spreadsheets_write_it(write, content):
+    file = File(write("log.csv", content))
+    assert [(r.value["id"], r.value["answer"]) for r in file.records()] == [("1", "Yes, twice")]
+    assert not file._source._losses.records
+
+
+def test_json_lines_may_be_misnamed_as_csv(write):
+    assert read(write("log.csv", f"{ONE}\n{TWO}\n")) == (["one", "two"], [])
+
+
 def test_parquet_rows_are_records(write):
     times = pa.array([1_700_000_000_000_001_999], pa.timestamp("ns", "UTC"))
     parquet.write_table(pa.table({"at": times, "tags": [["a"]]}), path := write("table", ""))

@@ -24,6 +24,7 @@ EXAMPLE = ROOT / "examples/custom_log"
         ("run:\n  input: q\n  ouput: a", r":3: unknown run key 'ouput'; did you mean 'output'"),
         ("run:\n  input: q\n  input: a", r":3: the key 'input' is given twice"),
         ("run:\n  input: a..b", r":2: 'a..b' is not valid JMESPath"),
+        ("run:\n  input: User question", r"""write a field of that name as '"User question"'"""),
         ("run:\n  input: ''", r":2: '' is not valid JMESPath"),
         ("run:\n  input: lenght(a)", r":2: unknown function 'lenght'; did you mean 'length'"),
         ("run:\n  input: length(a, b)", r":2: length\(\) is given 2 arguments, and takes 1"),

@@ -3,6 +3,7 @@
 Plain JMESPath gives null for both, so a misspelt ``tool_calls`` would read as "no calls".
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -57,6 +58,8 @@ class Expression:
                 self._tree = _with_containers(jmespath.compile(text).parsed)
             except (JMESPathError, RecursionError) as error:
                 problem = str(error).splitlines()[0].removesuffix(", for expression:").rstrip(":")
+                if re.fullmatch(r"[\w -]+", text):  # a column's title
+                    problem += f"; write a field of that name as '\"{text}\"'"
                 raise HeelerError(f"{where}: {text!r} is not valid JMESPath: {problem}") from None
         for node in _nodes(self._tree):
             if node["type"] == "field":
