@@ -1,5 +1,6 @@
 """What the README and the docs show is what happens."""
 
+import inspect
 import os
 import re
 import runpy
@@ -10,9 +11,16 @@ import sysconfig
 import pytest
 
 import heeler
+import heeler_monitor
+from heeler._registry import entry_points
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SCORERS = [
+    name
+    for name in heeler.__all__
+    if isinstance(value := getattr(heeler, name), type) and heeler.Scorer in value.__mro__[1:]
+]
 
 
 def blocks(language):
@@ -43,13 +51,41 @@ def test_a_suite_in_the_docs_loads(write, text):
     assert heeler.load_suite(write("suite.yaml", text))
 
 
-def test_the_scorer_page_has_every_scorer():
+@pytest.mark.parametrize("name", SCORERS)
+def test_the_scorer_page_has_each_scorer_as_it_is(name):
+    written = re.search(
+        rf"(?m)^[|* ]*`{name}\(([^`\[]*)\)`", (ROOT / "docs/scorers.md").read_text("utf-8")
+    )
+    documented = inspect.signature(eval(f"lambda {written[1]}: None", {"re": re})).parameters
+    actual = dict(inspect.signature(getattr(heeler, name)).parameters)
+    del actual["optional"], actual["critical"]
+    assert {n: (p.kind, p.default) for n, p in documented.items()} == {
+        n: (p.kind, p.default) for n, p in actual.items()
+    }
+
+
+def test_the_scorer_page_has_no_scorer_that_is_gone():
     page = (ROOT / "docs/scorers.md").read_text("utf-8")
-    exported = {name: getattr(heeler, name) for name in heeler.__all__ if name != "Scorer"}
-    scorers = [
-        n for n, c in exported.items() if isinstance(c, type) and issubclass(c, heeler.Scorer)
-    ]
-    assert [name for name in scorers if f"`{name}(" not in page] == []
+    assert set(re.findall(r"(?m)^\| `([A-Z]\w+)\(", page)) <= set(heeler.__all__)
+
+
+def test_every_public_name_and_command_is_in_the_manual():
+    pages = "".join((ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("python", "scorers"))
+    names = [*heeler.__all__, *heeler_monitor.__all__]
+    assert [name for name in names if not re.search(rf"`{name}[`(]", pages)] == []
+    commands = (ROOT / "docs/command-line.md").read_text("utf-8")
+    assert [c for c in entry_points("commands") if not re.search(f"`(heeler )?{c}", commands)] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("docs/*/*.md")], ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
 def test_ci_runs_the_readmes_test_command():

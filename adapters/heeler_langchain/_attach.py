@@ -12,7 +12,7 @@ from heeler_langchain._hook import NAME
 class CaptureCallbacks(SpanCallbacks):
     """Holds nothing, so one instance serves all captures."""
 
-    def heeler_recorder(self, run: str) -> Recorder | None:
+    def _heeler_recorder(self, run: str) -> Recorder | None:
         return current_recorder(NAME)
 
 

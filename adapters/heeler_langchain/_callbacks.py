@@ -20,14 +20,14 @@ class SpanCallbacks(BaseCallbackHandler):
     # A span must start in the context in which its step will run, and not on a worker thread.
     run_inline = True
 
-    def heeler_recorder(self, run: str) -> Recorder | None:
+    def _heeler_recorder(self, run: str) -> Recorder | None:
         raise NotImplementedError
 
     def _admit(self, run: str, parent: str) -> Recorder | None:
-        return self.heeler_recorder(run)
+        return self._heeler_recorder(run)
 
     def _release(self, run: str) -> Recorder | None:
-        return self.heeler_recorder(run)
+        return self._heeler_recorder(run)
 
     def on_chain_start(self, serialized: Any, inputs: Any, **details: Any) -> None:
         self._start(_chains.start, serialized, inputs, details)

@@ -52,7 +52,7 @@ class HeelerCallbackHandler(SpanCallbacks):
             )
         return root.trace()
 
-    def heeler_recorder(self, run: str) -> Recorder | None:
+    def _heeler_recorder(self, run: str) -> Recorder | None:
         root = self._root_of.get(run)
         return root.recorder if root else None
 

@@ -48,7 +48,9 @@ def _watched(interrupt: Callable[..., Any]) -> Callable[..., Any]:
 def _tell_handlers(request: Any, answer: Any) -> None:
     run = enclosing_run()
     for handler in enclosing_handlers():
-        if hasattr(type(handler), "heeler_recorder") and (recorder := handler.heeler_recorder(run)):
+        if hasattr(type(handler), "_heeler_recorder") and (
+            recorder := handler._heeler_recorder(run)
+        ):
             with recorder.guard():
                 if node := recorder.find(run):
                     _record(node, snapshot(request), snapshot(answer))

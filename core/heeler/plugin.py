@@ -10,6 +10,7 @@ A plugin is an entry point in one of these groups. Heeler's own adapters use not
 - ``heeler.rules``: a Rule, or its class, named by its id.
 - ``heeler.models``: a function or class that makes a Model of the NAME in ``PLUGIN:NAME``. A suite
   may have written that, so no credential may go to a host that it names.
+- ``heeler.stores``: a function of ``(location, create=)`` that opens a Store, named by URL scheme.
 - ``heeler.commands``: a click command.
 
 Converters, dialects and hooks only translate. Counting is done once, for every format, by assembly.
@@ -41,6 +42,7 @@ from heeler._schema.spans import (
     Usage,
 )
 from heeler._scorers.judge.models import Model, ModelError, Prompt, Reply, ReplyType
+from heeler._stores import Store
 
 if TYPE_CHECKING:
     from heeler._diagnosis.findings import Finding
@@ -73,6 +75,7 @@ __all__ = [
     "Span",
     "SpanKind",
     "SplittingConverter",
+    "Store",
     "ToolRequest",
     "Unwrapped",
     "Usage",

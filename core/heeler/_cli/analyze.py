@@ -40,6 +40,7 @@ _OLLAMA = "openai:qwen3:8b@http://localhost:11434/v1"
 def analyze(
     reference: str,
     suite: str | None,
+    plugins: tuple[str, ...],
     against: str | None,
     graph: str | None,
     as_json: bool,
@@ -61,7 +62,7 @@ def analyze(
         drawn = ExecutionGraph(trace)
         write_out("-", [_json(drawn.to_dict()) if graph == "json" else drawn.to_mermaid().encode()])
         return
-    cases = cases_for(trace, suite)
+    cases = cases_for(trace, suite, plugins)
     good, history = finder.earlier(trace) if is_stored(reference, finder.db) else (None, None)
     if against:
         good = finder.one(against)

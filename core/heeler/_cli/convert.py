@@ -7,7 +7,7 @@ from functools import partial
 
 import click
 
-from heeler._cli.options import how_to_read, or_stored_runs, where_to_work
+from heeler._cli.options import how_to_read, or_stored_runs, what_to_redact, where_to_work
 from heeler._cli.output import refuse_to_overwrite, write_out
 from heeler._reading.reader import Options, Reader, settle
 from heeler._reading.stored import Stored
@@ -23,14 +23,7 @@ from heeler._text import counted, printable
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @how_to_read
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
-@click.option("--redact", is_flag=True, help="Mask keys, tokens, passwords and card numbers.")
-@click.option(
-    "--redact-pattern",
-    "patterns",
-    metavar="REGEX",
-    multiple=True,
-    help="Mask this too. Implies --redact, and may be repeated.",
-)
+@what_to_redact
 @where_to_work
 @or_stored_runs
 def convert(

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import click
 
-from heeler._cli.options import how_to_read, together, which_store
+from heeler._cli.options import custom_scorers, how_to_read, together, which_store
 from heeler._diagnosis.earlier import Earlier, earlier_runs
 from heeler._errors import HeelerError
 from heeler._reading.load import load
@@ -31,6 +31,7 @@ trace_options = together(
     how_to_read,
     which_store,
     click.option("--suite", metavar="SUITE", help="Apply the cases that take this run."),
+    custom_scorers,
 )
 
 
@@ -90,10 +91,10 @@ class Finder:
         return exact or first
 
 
-def cases_for(trace: AgentTrace, suite: str | None) -> list[TestCase]:
+def cases_for(trace: AgentTrace, suite: str | None, plugins: Sequence[str]) -> list[TestCase]:
     if suite is None:
         return []
-    cases = {case.name: case for case in map(case_of, load_suite(suite))}
+    cases = {case.name: case for case in map(case_of, load_suite(suite, plugins=plugins))}
     if taking := [case for case in cases.values() if takes(case, trace) and case.scorers]:
         return taking
     raise HeelerError(f"no case of {suite} takes this run; its cases are {listing(cases)}")

@@ -43,6 +43,19 @@ how_to_read = together(
     click.option("--map", "mapping", metavar="FILE", help="A YAML mapping for your own log."),
     click.option("--skip-bad", is_flag=True, help="Only warn of records that cannot be read."),
 )
+custom_scorers = click.option(
+    "--plugin", "plugins", metavar="MODULE", multiple=True, help="Custom scorers."
+)
+what_to_redact = together(
+    click.option("--redact", is_flag=True, help="Mask keys, tokens, passwords and card numbers."),
+    click.option(
+        "--redact-pattern",
+        "patterns",
+        metavar="REGEX",
+        multiple=True,
+        help="Mask this too. Implies --redact, and may be repeated.",
+    ),
+)
 where_to_work = together(
     click.option("--workers", metavar="N", type=int, default=1, help="Use N processes."),
     click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),

@@ -32,6 +32,7 @@ from heeler._scorers.secrets.masking import Masker
 def replay(
     reference: str,
     suite: str | None,
+    plugins: tuple[str, ...],
     settings: tuple[str, ...],
     allow_unsafe: bool,
     output: str | None,
@@ -45,7 +46,7 @@ def replay(
     overrides = dict(map(_override, settings))
     refuse_to_overwrite(output, [split_reference(reference)[0]])
     trace = Finder(**reading).one(reference)
-    checks = checks_of(cases_for(trace, suite))
+    checks = checks_of(cases_for(trace, suite, plugins))
     result = replay_trace(trace, overrides, checks=checks, allow_unsafe=allow_unsafe)
     if output != "-":
         show(replay_lines(result), Masker(checks, trace))

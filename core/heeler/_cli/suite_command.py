@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from heeler._cli.options import how_to_read, or_stored_runs, together, where_to_work
+from heeler._cli.options import custom_scorers, how_to_read, or_stored_runs, together, where_to_work
 from heeler._cli.output import refuse_to_overwrite, write_out
 from heeler._config import read_config
 from heeler._errors import HeelerError
@@ -37,7 +37,7 @@ suite_options = together(
     how_to_read,
     where_to_work,
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag."),
-    click.option("--plugin", "plugins", metavar="MODULE", multiple=True, help="Custom scorers."),
+    custom_scorers,
     click.option("--allow-inconclusive", is_flag=True, help="Do not fail for missing evidence."),
     click.option("--fail-fast", is_flag=True, help="Stop once a case cannot pass."),
     click.option("--json-out", metavar="FILE", help="Write the report as JSON; - is stdout."),

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from heeler import HeelerError
+from heeler._cli.options import what_to_redact
 from heeler._cli.output import refuse_to_overwrite, write_out
 from heeler._errors import ProblemsError
 from heeler._schema.stored import to_line
@@ -19,14 +20,16 @@ from heeler_monitor._opening import open_store
 @which_runs
 @click.option("--limit", metavar="N", type=click.IntRange(1), help="Only the newest N.")
 @click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
-@click.option("--redact", is_flag=True, help="Mask keys, tokens, passwords and card numbers.")
-def export(db: str | None, output: str, redact: bool, **filters: Any) -> None:
+@what_to_redact
+def export(
+    db: str | None, output: str, redact: bool, patterns: tuple[str, ...], **filters: Any
+) -> None:
     """Write stored runs as Heeler's own JSON Lines, oldest first."""
     store = open_store(db, create=False)
     refuse_to_overwrite(output, store._database.files())
     if not (traces := store.list_traces(**filters)[::-1]):
         raise HeelerError("no stored run matches, so nothing was written")
-    redactor = Redactor() if redact else None
+    redactor = Redactor(patterns) if redact or patterns else None
     damaged: list[str] = []
 
     def lines() -> Iterator[bytes]:

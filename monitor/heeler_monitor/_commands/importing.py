@@ -2,7 +2,7 @@
 
 import click
 
-from heeler._cli.options import how_to_read, which_store
+from heeler._cli.options import how_to_read, what_to_redact, which_store
 from heeler._errors import ProblemsError
 from heeler._reading.reader import Options, Reader, settle
 from heeler._reports.progress import terminal_progress
@@ -17,7 +17,7 @@ _MOST_REFUSALS = 10
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @how_to_read
 @which_store
-@click.option("--redact", is_flag=True, help="Mask keys, tokens, passwords and card numbers.")
+@what_to_redact
 @click.option("--replace", is_flag=True, help="Overwrite stored runs that have the same ids.")
 def import_(
     paths: tuple[str, ...],
@@ -26,6 +26,7 @@ def import_(
     skip_bad: bool,
     db: str | None,
     redact: bool,
+    patterns: tuple[str, ...],
     replace: bool,
 ) -> None:
     """Add runs in any format to the store.
@@ -33,12 +34,13 @@ def import_(
     Importing a file again changes nothing, and further spans of a stored run are added to it. If a
     record cannot be read, the rest is still stored, and the exit status is 2.
     """
+    redactor = Redactor(patterns) if redact or patterns else None
     with terminal_progress() as tick:
         reader = Reader.of_paths(paths, Options(format, mapping, tick=tick))
         database = open_database(db, create=True)
         from heeler_monitor._store.saving import save
 
-        traces = reader.map(Redactor().redact if redact else lambda trace: trace)
+        traces = reader.map(redactor.redact if redactor else lambda trace: trace)
         saved = save(database, traces, replace=replace)
     if total := saved.added + saved.updated + saved.unchanged:
         counts = (

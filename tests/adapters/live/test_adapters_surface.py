@@ -1,0 +1,5 @@
+import surface
+
+
+def test_what_adapters_export_is_as_promised():
+    surface.check("adapters")

@@ -1,0 +1,8 @@
+import pytest
+
+import surface
+
+
+@pytest.mark.parametrize("name", ["python", "commands", "routes"])
+def test_the_surface_is_as_promised(name):
+    surface.check(name)
