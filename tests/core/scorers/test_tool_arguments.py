@@ -1,3 +1,4 @@
+import inspect
 import re
 
 import pytest
@@ -38,7 +39,7 @@ ROME, OSLO = call("search", to="Rome"), call("search", to="Oslo")
         ({"$one_of": [{"$ignore_case": "rome"}]}, "Rome", True),
         ({"$equals": {"$gt": 5}}, {"$gt": 5}, True),
     ],
-    ids=repr,
+    ids=lambda value: "function" if inspect.isfunction(value) else repr(value),
 )
 def test_values_and_matchers(expected, actual, equal):
     assert h.ToolArgEquals("t", "x", expected).score(trace(call("t", x=actual))).passed is equal
