@@ -12,6 +12,11 @@ from heeler._registry import entry_points, load_plugin, warn
 from heeler._text import printable
 
 _COULD_NOT_RUN, _INTERRUPTED = 2, 130
+_SECTIONS = {
+    "Test an agent": ("init", "suggest", "run", "mutate", "baseline", "check"),
+    "Look into runs": ("inspect", "analyze", "replay", "convert"),
+    "Watch production": ("serve", "watch", "stats", "list", "import", "export", "prune"),
+}
 
 
 class _Commands(click.Group):
@@ -29,6 +34,17 @@ class _Commands(click.Group):
             warn(str(error))
             return None
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Group them by job, in the order in which they are first needed."""
+        names = self.list_commands(ctx)
+        others = [name for name in names if all(name not in own for own in _SECTIONS.values())]
+        for title, own in (*_SECTIONS.items(), ("Other commands", others)):
+            found = ((name, self.get_command(ctx, name)) for name in own if name in names)
+            rows = [(f"{n:8}", c.get_short_help_str(200)) for n, c in found if c and not c.hidden]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         logger, handler = logging.getLogger("heeler"), _Warnings()
