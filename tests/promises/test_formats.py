@@ -1,0 +1,73 @@
+"""What a released version wrote still opens whole, and what programs read is still written."""
+
+import json
+import shutil
+
+import pytest
+
+import heeler
+from surface import PINNED
+
+FORMATS = PINNED / "formats"
+WRITERS = {
+    "report": (
+        "check suite-1.yaml --baseline baseline-1.json --traces bad-events-1.jsonl --json-out -"
+    ),
+    "analysis": "analyze bad-events-1.jsonl --map map-1.yaml --suite suite-1.yaml --json",
+    "findings": "analyze traces-1.jsonl#obeys --against traces-1.jsonl#e7aec --json",
+    "graph": "analyze traces-1.jsonl#obeys --graph json",
+    "mutation": "mutate suite-1.yaml --json-out -",
+}
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_files(write):
+    shutil.copytree(FORMATS, ".", dirs_exist_ok=True)
+
+
+def shape(value, path="$"):
+    """Return each key's path and type. Values may be corrected, and keys added."""
+    if isinstance(value, dict):
+        return {found for key, item in value.items() for found in shape(item, f"{path}.{key}")}
+    if isinstance(value, list):
+        return {found for item in value for found in shape(item, f"{path}[]")}
+    return {(path, "float" if type(value) is int else type(value).__name__)}
+
+
+def holds(now, then):
+    if isinstance(then, dict) and isinstance(now, dict):
+        return all(
+            key in now and holds(now[key], then[key]) for key in then if key != "schema_version"
+        )
+    if isinstance(then, list) and isinstance(now, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("traces-*.jsonl")), ids=lambda path: path.name)
+def test_stored_traces_read_back_whole(cli, path):
+    written = list(map(json.loads, cli("convert", path.name).stdout.splitlines()))
+    assert holds(written, list(map(json.loads, path.read_text("utf-8").splitlines())))
+
+
+def test_a_suite_and_its_mapping_give_the_same_verdicts():
+    assert heeler.run_suite("suite-1.yaml").passed
+    assert not heeler.run_suite("suite-1.yaml", traces="bad-events-1.jsonl").passed
+
+
+def test_a_baseline_still_gates(cli):
+    command = "check", "suite-1.yaml", "--baseline", "baseline-1.json"
+    gate = json.loads(cli(*command, "--json-out", "-").stdout)["gate"]
+    assert (gate["passed"], gate["changes"], gate["cases"][0]["changes"]) == (True, [], [])
+    assert cli(*command, "--traces", "bad-events-1.jsonl").exit_code == 1
+
+
+def test_a_baseline_still_knows_a_critical_check_that_was_failing(cli):
+    known = "--baseline", "baseline-1-failing.json", "--traces", "bad-events-1.jsonl"
+    assert cli("check", "suite-1.yaml", *known).exit_code == 0
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_json_output_has_all_that_it_had(cli, name):
+    pinned = shape(json.loads((FORMATS / f"{name}-1.json").read_text("utf-8")))
+    assert pinned - shape(json.loads(cli(*WRITERS[name].split()).stdout)) == set()
