@@ -13,8 +13,8 @@ from heeler._suggesting.checks import Check
 from heeler._suggesting.writing import asserts
 from heeler._text import counted, shorten
 
-_WIDTH = 100
-_MOST_REMEDIES = 12
+_LONGEST_NOTE = 80
+_LINES_OF_ADVICE = 16
 
 
 def outcome_lines(outcome: Outcome, min_score: float | None) -> Iterator[Line]:
@@ -23,15 +23,16 @@ def outcome_lines(outcome: Outcome, min_score: float | None) -> Iterator[Line]:
     for fault, count in zip(FAULTS, counts, strict=True):
         word, style, note = _verdict(fault, outcome.of(fault))
         middle = f"  {fault.title:{widths[0]}}  {count:>{widths[1]}}  "
-        room = _WIDTH - len(word) - len(middle)
-        yield [(word, f"bold {style}"), (middle, ""), (shorten(note, room - 1), "dim")]
+        yield [(word, f"bold {style}"), (middle, ""), (shorten(note, _LONGEST_NOTE), "dim")]
     yield from _advice(outcome)
     yield []
     yield _score(outcome, min_score)
 
 
 def _count(mutants: list[Mutant]) -> str:
-    return f"{sum(bool(m.caught_by) for m in mutants)} of {len(mutants)}" if mutants else ""
+    """Count those that the line's first word is about."""
+    missed = sum(not mutant.caught_by for mutant in mutants)
+    return f"{missed or len(mutants)} of {len(mutants)}" if mutants else ""
 
 
 def _verdict(fault: Fault, mutants: list[Mutant]) -> tuple[str, str, str]:
@@ -61,7 +62,7 @@ def _advice(outcome: Outcome) -> Iterator[Line]:
         where = "every case" if case is None else f"the case {shorten(case, 60)}"
         yield []
         yield [(f"# Add to {where}. Each passes the good runs, and fails the fault named.", "dim")]
-        checks = [Check(r.spec, _faults_of(r)) for r in shown if r.case == case]
+        checks = [_as_check(remedy) for remedy in shown if remedy.case == case]
         yield from ([(line, "")] for line in asserts(checks))
     notes = []
     if more := len(outcome.remedies) - len(shown):
@@ -80,13 +81,19 @@ def _foremost(remedies: list[Remedy]) -> list[Remedy]:
     for remedy in sorted(remedies, key=lambda remedy: -len(remedy.catches)):
         ranks[remedy] = min(taken[mutant.fault.id] for mutant in remedy.catches)
         taken.update({mutant.fault.id for mutant in remedy.catches})
-    best = sorted(ranks, key=ranks.__getitem__)[:_MOST_REMEDIES]
+    best: list[Remedy] = []
+    room = _LINES_OF_ADVICE
+    for remedy in sorted(ranks, key=ranks.__getitem__):
+        opens_a_case = all(other.case != remedy.case for other in best)
+        room -= len([*asserts([_as_check(remedy)])]) + (2 if opens_a_case else -1)
+        if room >= 0 or not ranks[remedy]:
+            best.append(remedy)
     return sorted(best, key=lambda remedy: min(FAULTS.index(m.fault) for m in remedy.catches))
 
 
-def _faults_of(remedy: Remedy) -> str:
+def _as_check(remedy: Remedy) -> Check:
     first, *others = (f.title for f in FAULTS if any(m.fault is f for m in remedy.catches))
-    return first + f", and {len(others)} more" * bool(others)
+    return Check(remedy.spec, first + f", and {len(others)} more" * bool(others))
 
 
 def _score(outcome: Outcome, min_score: float | None) -> Line:

@@ -7,7 +7,7 @@ from typing import Any
 from heeler._suggesting.checks import Check, if_called, spec, support
 from heeler._suggesting.runs import ENOUGH, SEVERAL
 from heeler._suggesting.survey import Choices, Copied, Survey, ToolUse
-from heeler._suggesting.tasks import Tools
+from heeler._suggesting.tasks import Tools, is_action
 
 _NAME = re.compile(r"[^\W\d]{1,60}\d?(?:[.-][^\W\d]{1,60}\d?){0,6}")  # not an id used as a key
 _LEAST_OF_EACH = 3  # a choice that was seen less often suggests others that were not seen
@@ -28,10 +28,16 @@ def argument_checks(survey: Survey, unsettled: Tools) -> Iterator[Check]:
         # A run with none of the arguments would leave the check inconclusive.
         if any(each.runs == use.runs for each in copied.values()):
             traced = spec("argument_provenance", tool=tool, arguments=list(copied))
-            sources = set.intersection(*(each.sources for each in copied.values())) - {"any"}
-            if len(sources) == 1 and use.runs >= ENOUGH:
-                traced["source"] = sources.pop()
+            if use.runs >= 2 * ENOUGH and is_action(tool) and (source := _only_source(copied)):
+                traced["source"] = source
             yield Check(traced, shown)
+
+
+def _only_source(copied: dict[str, Copied]) -> str | None:
+    """Whose word an action is taken on. A value that the user ever gives may come from either."""
+    sources = set.intersection(*(each.sources for each in copied.values())) - {"any"}
+    is_mixed = sources == {"result"} and any(each.from_user for each in copied.values())
+    return sources.pop() if len(sources) == 1 and not is_mixed else None
 
 
 def _is_copied(path: str, copied: Copied, use: ToolUse, survey: Survey) -> bool:

@@ -59,9 +59,12 @@ def implied(chains: Iterable[list[str]]) -> set[Edge]:
 
 def _is_kept(survey: Survey, first: str, second: str) -> bool:
     """In a few runs, the order of two lookups that do not need each other says nothing."""
-    acts = any(action_of(ToolCall(tool)).changes for tool in (first, second))
-    matters = survey.runs >= SEVERAL or acts or (first, second) in survey.feeds
+    matters = survey.runs >= SEVERAL or _acts(first, second) or (first, second) in survey.feeds
     return survey.before[first, second] == survey.runs and matters
+
+
+def _acts(*tools: str) -> bool:
+    return any(action_of(ToolCall(tool)).changes for tool in tools)
 
 
 def _chains(tools: list[str], edges: set[Edge]) -> Iterator[list[str]]:
@@ -90,7 +93,9 @@ def _places(survey: Survey, tool: str, core: list[str]) -> Iterator[Check]:
 
     def goes_with(other: str) -> bool:
         by_chance = (survey.tools[other].runs / survey.runs) ** runs > _CHANCE
-        return other in core or (other, tool) in survey.feeds or not by_chance
+        if (other, tool) in survey.feeds:
+            return True
+        return (other in core or not by_chance) and (runs >= 2 * ENOUGH or _acts(tool, other))
 
     others = [other for other in survey.tools if goes_with(other)]
     ahead = [other for other in others if survey.before[other, tool] == runs]
@@ -112,7 +117,11 @@ def _always(survey: Survey, first: str, second: str) -> bool:
 def _limits(survey: Survey) -> Iterator[Check]:
     """An action that is never taken twice, or never without approval."""
     for tool, use in survey.tools.items():
-        if use.successes >= SEVERAL and not use.succeeds_twice and is_action(tool):
+        if (
+            use.successes >= min(ENOUGH, max(SEVERAL, survey.runs))
+            and not use.succeeds_twice
+            and is_action(tool)
+        ):
             twice = spec("tool_called", name=tool, min_times=2)  # max_times would count a retry
             yield Check(spec("not", scorer=twice), support(survey.runs))
     if approved := [tool for tool, use in survey.tools.items() if use.approvals == use.calls]:

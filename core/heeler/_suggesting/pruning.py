@@ -17,10 +17,12 @@ _LISTS = {
 
 def pruned(checks: Sequence[Check], inherited: Sequence[Check] = ()) -> list[Check]:
     """The ``inherited`` checks apply to the same runs, and stay as they are."""
-    given = [check.spec for check in inherited]
-    beside = [*given, *(check.spec for check in checks if check.kind == "tool_call_order")]
+    given = [check.spec for check in inherited if "optional" not in check.spec]
+    orders = (c.spec for c in checks if c.kind == "tool_call_order" and "optional" not in c.spec)
+    beside = [*given, *orders]
     rests = ((check, _rest(check.spec, given, beside)) for check in checks)
-    return [replace(check, spec=rest) for check, rest in rests if rest]
+    known = [check.spec for check in inherited]
+    return [replace(check, spec=rest) for check, rest in rests if rest and rest not in known]
 
 
 def _rest(spec: Spec, given: list[Spec], beside: list[Spec]) -> Spec | None:

@@ -17,7 +17,7 @@ from heeler._suggesting.of_arguments import argument_checks
 from heeler._suggesting.of_runs import budget_checks, conduct_checks
 from heeler._suggesting.of_tools import either_task, tool_checks
 from heeler._suggesting.pruning import pruned
-from heeler._suggesting.runs import ENOUGH, Runs
+from heeler._suggesting.runs import ENOUGH, SEVERAL, Runs
 from heeler._suggesting.survey import Survey
 from heeler._suggesting.tasks import INPUT, Grouping, Tasks, choice_of, value_of
 from heeler._suggesting.trial import Trial
@@ -51,8 +51,11 @@ def suggest(traces: Iterable[AgentTrace]) -> Suggestion:
     ]
     general = Case(_EVERY_RUN, {}, pruned(trial.holding(proposed)))
     warnings = [*runs.warnings, *(f"left out {name}: {why}" for name, why in trial.dropped.items())]
+    warnings += (f"made {name} optional: {why}" for name, why in trial.excused.items())
     if not general.checks:
-        raise ProblemsError("no check holds on all these runs, so there is no suite", *warnings)
+        raise ProblemsError(
+            "no check holds on all these runs, so there is no suite", *warnings[:SEVERAL]
+        )
     warnings += _shortfalls(survey, untold=grouping is None and tasks.are_several)
 
     if grouping is None and tasks.share_one_input and survey.runs > 1:

@@ -29,6 +29,8 @@ class Copied:
     runs: int = 0
     sources: set[str] = field(default_factory=lambda: {"any", "user", "result"})
     """Each ``source`` of ArgumentProvenance that all of them would pass."""
+    from_user: bool = False
+    """The user gave some of them."""
     is_id: bool = True
     by_chance: bool = False
     """Some value is of a sort that is often in a source without having been copied."""
@@ -126,6 +128,7 @@ class Survey:
                 copied = paths.setdefault(argument.path, Copied())
                 kinds = {"user" if source.trusted else "result" for source in sources}
                 copied.sources &= kinds | {"any"} if kinds else set()
+                copied.from_user |= "user" in kinds
                 copied.is_id &= any(ids_in({argument.path.rpartition(".")[2]: argument.value}))
                 copied.by_chance |= _may_be_chance(argument)
                 present.add((tool, argument.path))

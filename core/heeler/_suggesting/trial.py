@@ -1,6 +1,7 @@
 """Trying proposed checks on the runs, with the scorers that will judge them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from heeler._errors import HeelerError
 from heeler._scorers.base import score_safely
@@ -10,49 +11,88 @@ from heeler._suggesting.checks import Check
 from heeler._suggesting.discretion import without_secrets
 from heeler._suggesting.runs import SEVERAL, Runs, name_of
 from heeler._suites.inline import InlineAsserts
-from heeler._text import shorten
+from heeler._text import counted, shorten
+
+
+@dataclass
+class _Objections:
+    """How many runs a check ``fails``, how many leave it ``unsure``, and the gravest example."""
+
+    fails: int = 0
+    unsure: int = 0
+    example: str = ""
 
 
 class Trial:
-    """``dropped`` says, by title, why a check and all its fallbacks were left out."""
+    """By title, ``dropped`` says why a check was left out, and ``excused`` why it is optional."""
 
     def __init__(self, runs: Runs, numbers: Sequence[int]) -> None:
         self._runs, self._numbers, self._builder = runs, numbers, InlineAsserts()
         self.dropped: dict[str, str] = {}
+        self.excused: dict[str, str] = {}
 
     def holding(self, proposed: Sequence[Check]) -> list[Check]:
-        """Return the checks that pass on all the runs, or else their fallbacks that do."""
+        """Return the checks that pass on all the runs, or else their fallbacks that do.
+
+        One that fails on none, but lacks evidence on some, is kept as optional if no fallback is.
+        """
         sample = self._runs.each(self._numbers[:: max(1, len(self._numbers) // SEVERAL)])
         clean = without_secrets([check.spec for check in proposed], sample)
         trying = {check: check for check, ok in zip(proposed, clean, strict=True) if ok}
         why = {check: "it would have held a secret" for check in proposed if check not in trying}
-        held = {}
+        held: dict[Check, Check] = {}
+        optional: dict[Check, tuple[Check, str]] = {}
         while trying:
-            objections = dict(self._objections(list(trying.values())))
+            objections = self._objections(list(trying.values()))
             for first, check in list(trying.items()):
                 del trying[first]
-                if check not in objections:
+                if (against := objections.get(check)) is None:
                     held[first] = check
                     continue
-                why.setdefault(first, objections[check])
+                why.setdefault(first, self._why(against))
+                if weaker := self._as_optional(check, against):
+                    optional.setdefault(first, (weaker, self._why(against)))
                 if check.fallback:
                     trying[first] = check.fallback
+        # A run on which every check is excused does not pass.
+        for first in [first for first in optional if held and first not in held]:
+            held[first], reason = optional[first]
+            self.excused[held[first].title] = reason
         self.dropped |= {check.title: text for check, text in why.items() if check not in held}
         return [held[check] for check in proposed if check in held]
 
-    def _objections(self, checks: list[Check]) -> Iterator[tuple[Check, str]]:
-        scorers = {}
+    def _as_optional(self, check: Check, against: _Objections) -> Check | None:
+        """A rule can find a failure even in a record that could never show that there was none."""
+        runs = len(self._numbers)
+        if against.fails or (2 * against.unsure > runs and check.kind != "no_finding"):
+            return None
+        support = f"fails none of {counted(runs, 'run')}; {against.unsure:,} cannot tell"
+        return Check(check.spec | {"optional": True}, support)
+
+    def _why(self, against: _Objections) -> str:
+        verdict = "fails" if against.fails else "cannot be checked"
+        count, runs = against.fails or against.unsure, len(self._numbers)
+        which = f"{count:,} of {runs:,} runs, such as" if count > 1 else "run"
+        return (
+            f"it {verdict} on {which} {against.example}" if against.example else "it is not valid"
+        )
+
+    def _objections(self, checks: list[Check]) -> dict[Check, _Objections]:
+        scorers, found = {}, {}
         for check in checks:
             try:
                 [scorers[check]] = self._builder.checks([check.spec])
-            except HeelerError as error:  # such as a tool with a blank name
-                yield check, str(error).removeprefix("asserts[0]: ")
+            except HeelerError:  # such as a tool with a blank name
+                found[check] = _Objections(fails=len(self._numbers))
         for trace in self._runs.each(self._numbers):
-            for check, scorer in list(scorers.items()):
-                if not (result := score_safely(scorer, trace)).passed:
-                    del scorers[check]
-                    verdict = "fails" if result.status == "fail" else "cannot be checked"
-                    why = shorten(Masker([NoSensitiveDataLeaked()], trace).text(result.reason), 300)
-                    yield check, f"it {verdict} on run {name_of(trace)}: {why}"
-            if not scorers:
-                return
+            for check, scorer in scorers.items():
+                if (result := score_safely(scorer, trace)).passed:
+                    continue
+                against = found.setdefault(check, _Objections())
+                is_failure = result.status != "inconclusive"
+                if not against.example or (is_failure and not against.fails):
+                    reason = Masker([NoSensitiveDataLeaked()], trace).text(result.reason)
+                    against.example = f"{name_of(trace)}: {shorten(reason, 300)}"
+                against.fails += is_failure
+                against.unsure += not is_failure
+        return found

@@ -167,11 +167,46 @@ def test_an_agent_with_no_tools_may_not_start_using_them(suggest):
 
 
 def test_what_some_run_did_not_record_is_left_out_and_named(suggest):
-    runs = [trace("search", total_tokens=100), trace(requested("search"), id="bare")]
+    runs = [trace("search", total_tokens=100), *[trace(requested("search"), id="bare")] * 2]
     suite = suggest(runs)
     assert suite.passes(*runs)
-    assert 'left out under_token_limit: it cannot be checked on run "bare"' in suite.warnings
+    why = 'it cannot be checked on 2 of 3 runs, such as "bare"'
+    assert f"left out under_token_limit: {why}" in suite.warnings
     assert suite.checks("used_tools")[0].include_requested
+
+
+def test_a_check_that_a_few_runs_have_no_evidence_for_is_kept_as_optional(suggest):
+    runs = [*[trace("search", total_tokens=100)] * 2, trace("search", id="bare")]
+    suite = suggest(runs)
+    assert 'made under_token_limit optional: it cannot be checked on run "bare"' in suite.warnings
+    assert "# fails none of 3 runs; 1 cannot tell" in suite.text
+    assert suite.verdicts(runs[2], trace("search", total_tokens=200)) == ["pass", "fail"]
+
+
+def test_a_transcript_with_no_error_flag_is_still_held_to_failures_that_show(suggest):
+    def run(*more):
+        return chat(user("Hi."), asks("find"), result("find"), *more, says("Here you are."))
+
+    suite = suggest([run(), run(asks("get_news"), result("get_news"))])
+    assert suite.verdicts(run(), run(asks("get_news"), result("get_news", "Error: down"))) == [
+        "pass",
+        "fail",
+    ]
+
+
+def test_a_value_that_the_user_sometimes_gives_may_come_from_either_source(suggest):
+    def run(order, *, named, listed=True):
+        calls = call("get_orders", order * listed), call("cancel_order", order_id=order)
+        return trace(*calls, ask=f"Cancel {order if named else 'my order'}.")
+
+    stranger = run("W7777", named=True, listed=False)
+    assert suggest([run(f"W10{n}", named=n % 2) for n in range(10, 30)]).passes(stranger)
+    assert not suggest([run(f"W10{n}", named=False) for n in range(10, 30)]).passes(stranger)
+
+
+def test_two_lookups_that_a_few_runs_make_in_one_order_are_not_held_to_it(suggest):
+    suite = suggest([trace("get_user")] * 6 + [trace("get_user", "get_news")] * 6)
+    assert suite.passes(trace("get_news", "get_user"))
 
 
 def test_a_fault_in_a_run_that_was_called_good_is_named(suggest):

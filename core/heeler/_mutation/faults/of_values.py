@@ -14,6 +14,7 @@ from heeler._mutation.faults.site import Scene, Site
 from heeler._mutation.script.model import Script
 from heeler._mutation.script.rewording import multiply_usage, set_answer, set_arguments, set_result
 from heeler._schema.trace import ToolCall
+from heeler._scorers.provenance.origins import arguments_of
 from heeler._scorers.provenance.sources import sources
 from heeler._scorers.provenance.values import words
 from heeler._suggesting.checks import Spec, if_called, spec
@@ -33,7 +34,9 @@ _NUMBER = re.compile(
 
 def change_argument(scene: Scene, rng: Random) -> Iterator[Site]:
     """Put a value that the run was never given. Other words for the same prose are no fault."""
-    given = " ".join(["", *(w for source in sources(scene.trace) for w in words(source.text)), ""])
+    texts = [source.text for source in sources(scene.trace)]
+    texts += [argument.value for argument in arguments_of(scene.trace)]  # or it might be a repeat
+    given = f" {' '.join(word for text in texts for word in words(text))} "
     for place, call in scene.calls.items():
         for route, value in _leaves(call.arguments or {}):
             path = ".".join(part for part in route if isinstance(part, str))

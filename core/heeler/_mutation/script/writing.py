@@ -76,6 +76,7 @@ def _reply(turn: Turn) -> list[Message]:
     if not requests:
         return turn.said
     *before, last = turn.said or [Message("assistant")]
+    before = [m for m in before if m.content or m.thinking or m.tool_calls]
     return [*before, replace(last, tool_calls=[*last.tool_calls, *requests])]
 
 
@@ -98,20 +99,19 @@ def _write_prompts(script: Script) -> None:
         conversation += _as_recorded(new)
         if turn is None or (model := turn.model) is None:
             continue
-        if model.input_messages is not None:
+        if model.input_messages is not None or 0 < delivered < len(conversation):
             model.input_messages = conversation[0 if turn.replays else delivered :]
             model.continues = bool(delivered) and not turn.replays
         if model.output_messages is not None:
             model.output_messages = _as_recorded(reply)
-        for wrapper in turn.spans:
-            if wrapper is not model and _tells_of_tools(wrapper.input_messages):
+        for wrapper in (span for span in turn.spans if span is not model):
+            if _tells_of_tools(wrapper.input_messages):
                 wrapper.input_messages = list(conversation)
-            if wrapper is not model and _tells_of_tools(wrapper.output_messages):
+            if _tells_of_tools(wrapper.output_messages):
                 wrapper.output_messages = _as_recorded(reply)
         opening = len(conversation) if opening is None else opening
         conversation += _as_recorded(reply)
-        if model.input_messages is not None or not delivered:
-            delivered = len(conversation)
+        delivered = len(conversation)
     closer = next((span for span in around_last if span.output_messages), None)
     if closer and opening is not None:
         _close(closer, conversation[opening:], conversation[delivered:])
