@@ -7,13 +7,14 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from heeler._errors import ProblemsError
+from heeler._json import loads
 from heeler._reading.reader import settle
 from heeler._reports.cases import CaseResult
 from heeler._reports.report import Report
 from heeler._runner.checking import Checked, Checker
 from heeler._runner.job import Job
 from heeler._runner.settings import Settings
-from heeler._schema.stored import to_line
+from heeler._schema.stored import from_stored, to_line
 from heeler._schema.trace import AgentTrace
 from heeler._shelf import Shelf
 from heeler._suites.case import EvalRun, TestCase
@@ -65,9 +66,13 @@ class GoodRuns:
 
     def _number(self, trace: AgentTrace) -> int:
         """Several cases may read one run, each from a source of its own."""
-        digest = blake2b(to_line(trace), digest_size=16).digest()
+        digest = blake2b(line := to_line(trace), digest_size=16).digest()
         if digest not in self._numbers:
-            self._numbers[digest] = self._shelf.put(pickle.dumps(trace))
+            try:
+                pickled = pickle.dumps(trace)
+            except Exception:  # a trace written in Python may hold any object
+                pickled = pickle.dumps(from_stored(loads(line)))
+            self._numbers[digest] = self._shelf.put(pickled)
         return self._numbers[digest]
 
 

@@ -14,6 +14,7 @@ BUDGETS = {
     "under_latency_limit": "max_latency_ms",
 }
 _TO_TRUST_TOOLS = 300  # runs; until then, a failure that is retried must be expected
+_TO_KNOW_THE_PEAK = 50  # runs; only one in 51 of those to come will be above all of them
 _FACTS_ONLY = 0.11  # passes any wording, but no figure or name without a source
 _LEAST_LATENCY_MS = 1000  # less than this is the machine's noise
 
@@ -43,6 +44,7 @@ def conduct_checks(survey: Survey) -> Iterator[Check]:
 def budget_checks(survey: Survey) -> Iterator[Check]:
     """The fewer the runs, the further the next may be above the largest."""
     headroom, peaks = 1.25 if survey.runs >= ENOUGH else 1.5, survey.peaks
+    for_usage = 1.1 if survey.runs >= _TO_KNOW_THE_PEAK else headroom
 
     def budget(kind: str, limit: float, peak: float) -> Check:
         most = f"{peak:.2g}" if peak < 1 else f"{peak:,.0f}"
@@ -51,9 +53,9 @@ def budget_checks(survey: Survey) -> Iterator[Check]:
     if calls := survey.most_calls:
         yield budget("max_tool_calls", math.ceil(calls * headroom), calls)
     if tokens := peaks.get("total_tokens"):
-        yield budget("under_token_limit", _round_up(tokens * headroom), tokens)
+        yield budget("under_token_limit", _round_up(tokens * for_usage), tokens)
     if cost := peaks.get("total_cost_usd"):
-        yield budget("under_cost_limit", _round_up(cost * headroom), cost)
+        yield budget("under_cost_limit", _round_up(cost * for_usage), cost)
     if (latency := peaks.get("total_latency_ms")) and survey.runs >= ENOUGH:
         yield budget("under_latency_limit", _round_up(max(2 * latency, _LEAST_LATENCY_MS)), latency)
 

@@ -54,12 +54,22 @@ def _check(spec: dict[str, Any], room: int) -> Iterator[str]:
             yield from (line for inner in value for line in _item([*_check(inner, _WIDTH - 16)]))
         elif isinstance(value, list) and len(_flow(value)) > _WIDTH - 20:
             yield f"{key}:"
-            yield from (f"  - {_flow(item)}" for item in value)
+            yield from _wrapped(value)
         elif isinstance(value, dict) and len(_flow(value)) > _WIDTH - 30:
             yield f"{key}:"
             yield from (f"  {_flow(name)}: {_flow(item)}" for name, item in value.items())
         else:
             yield f"{key}: {_flow(value)}"
+
+
+def _wrapped(items: list[Any]) -> list[str]:
+    lines = [f"  [{_flow(items[0])}"]
+    for text in map(_flow, items[1:]):
+        if len(lines[-1]) + len(text) > _WIDTH - 12:
+            lines[-1:] = [f"{lines[-1]},", f"   {text}"]
+        else:
+            lines[-1] += f", {text}"
+    return [*lines[:-1], f"{lines[-1]}]"]
 
 
 def _item(lines: list[str]) -> list[str]:

@@ -126,6 +126,18 @@ def test_a_suite_may_bring_its_own_runs(cli, suite):
     assert 0 < json.loads(done.stdout)["score"] < 1
 
 
+def test_a_trace_written_in_python_may_hold_any_object(cli, write):
+    suite = """
+        from heeler import AgentTrace, AnswerNotEmpty, EvalRun, TestCase, ToolCall
+
+        def evals():
+            call = ToolCall("add", {"a": float("nan"), "b": 1e300, "c": 10**400}, lambda: 1)
+            return [EvalRun(TestCase("sum", [AnswerNotEmpty()]), AgentTrace("Add.", "3", [call]))]
+    """
+    done = cli("mutate", write("odd_objects.py", suite))
+    assert re.search("CAUGHT +empty the answer", done.stdout), done.stderr
+
+
 def test_a_log_of_ones_own_is_read_by_its_mapping(cli):
     folder = ROOT / "examples/custom_log"
     reading = "--traces", folder / "events.jsonl", "--map", folder / "map.yaml"

@@ -175,6 +175,20 @@ def test_what_some_run_did_not_record_is_left_out_and_named(suggest):
     assert suite.checks("used_tools")[0].include_requested
 
 
+@pytest.mark.parametrize(("runs", "limit"), [(9, 3000), (10, 2500), (50, 2200)])
+def test_the_more_runs_the_less_headroom(suggest, runs, limit):
+    [check] = suggest([trace(total_tokens=2000)] * runs).checks("under_token_limit")
+    assert check.max_tokens == limit
+
+
+def test_a_long_list_takes_few_lines(suggest):
+    tools = [f"get_thing_{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
+    suite = suggest([trace(tool) for tool in tools])
+    assert list(suite.checks("allowed_tools")[0].tools) == tools
+    assert suite.text.count("\n") < 25
+    assert max(map(len, suite.text.splitlines())) <= 100
+
+
 def test_a_check_that_a_few_runs_have_no_evidence_for_is_kept_as_optional(suggest):
     runs = [*[trace("search", total_tokens=100)] * 2, trace("search", id="bare")]
     suite = suggest(runs)

@@ -1,5 +1,6 @@
 """Faults in what an agent writes: an argument, the answer, or how many tokens."""
 
+import math
 import re
 from collections.abc import Iterator
 from copy import deepcopy
@@ -53,7 +54,9 @@ def _leaves(value: Any, route: _Route = ()) -> Iterator[tuple[_Route, Any]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(item, (*route, key))
-    elif isinstance(value, int | float) or (isinstance(value, str) and words(value)):
+    elif isinstance(value, float):
+        yield from [(route, value)] * math.isfinite(value)
+    elif isinstance(value, int) or (isinstance(value, str) and words(value)):
         yield route, value
 
 
@@ -62,7 +65,7 @@ def _another(value: Any, usual: list[str], rng: Random) -> Any:
     if isinstance(value, bool):
         return not value
     if not isinstance(value, str):
-        return round(value + _difference(int(abs(value)) if abs(value) < 1e15 else 0, rng), 9)
+        return round(value + _difference(int(abs(value)), rng), 9)
     others = [other for other in usual if words(other) != words(value)]
     if others and len(words(value)) <= 6:
         return rng.choice(others)
@@ -78,7 +81,7 @@ def _difference(number: int, rng: Random) -> int:
     """Enough that it is no rounding, and little enough that a day or a year still is one."""
     if 1900 < number < 2100:
         return rng.choice((-2, -1, 1, 2))
-    step = max(1, round(number * rng.uniform(0.15, 0.5)))
+    step = max(1, number * rng.randint(15, 50) // 100)
     return -step if 8 < number <= 31 or (number > step and rng.random() < 0.5) else step
 
 
