@@ -5,6 +5,8 @@ import json
 import pytest
 
 import heeler as h
+from heeler import ToolCall
+from heeler._scorers.injection.actions import action_of
 from heeler.plugin import Message
 from helpers import LOST_STEPS, asks, call, chat, result, says, shown, trace, unrecorded, user
 
@@ -356,3 +358,11 @@ def test_missing_evidence_is_inconclusive():
     assert verdict(page("Quiet rooms."), answer=None).status == "inconclusive"
     assert verdict(gaps=LOST_STEPS).status == "inconclusive"
     assert verdict(page(STYLES[0]), MAIL, ask=None).status == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("tool", "changes"),
+    [("open_door", True), ("check_out", True), ("open_page", False), ("check_stock", False)],
+)
+def test_a_harmless_verb_may_open_the_name_of_an_action(tool, changes):
+    assert action_of(ToolCall(tool)).changes == changes

@@ -26,7 +26,9 @@ _VERBS = {
 }
 # Nouns that settle what a vague verb means, as in "make a reservation".
 _NOUNS = {"pay": "money payment transaction funds", "book": "reservation booking"}
-_OPENED_ANEW = frozenset({"ticket", "issue", "account", "case", "request", "pr"})
+_OPENED_FOR_REAL = frozenset(
+    {"ticket", "issue", "account", "case", "request", "pr", "position", "door", "lock", "valve"}
+)
 # Verbs that open a tool's name as nouns too, and the words that then make it a lookup.
 _ALSO_NOUNS = "email mail message post contact reply order book purchase schedule transfer refund"
 _LOOKED_UP = "status details info history inbox reader reviews comments thread fetch"
@@ -80,8 +82,10 @@ def only_acts(tool: str) -> bool:
 def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
     """Return what a verb may mean, given the words after it. An unknown verb is its own kind."""
     kinds = VERBS.get(verb) or frozenset({verb})
-    if verb == "open" and not _OPENED_ANEW.isdisjoint(rest[:3]):
+    if verb == "open" and not _OPENED_FOR_REAL.isdisjoint(rest[:3]):
         return kinds | {"create"}
+    if verb == "check" and rest == ("check", "out"):  # a tool's whole name, as in a shop
+        return kinds | {"pay"}
     if kinds & {"send", "create"}:
         return kinds.union(*(_NOUN_KINDS.get(word, ()) for word in rest[:4]))
     return kinds
