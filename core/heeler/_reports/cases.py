@@ -20,6 +20,9 @@ class CaseResult:
     problem: str | None = None
     """Why the case is inconclusive at best, such as that no trace matched it."""
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     @property
     def runs(self) -> int:
         return len(self.results)

@@ -68,16 +68,16 @@ def chunks(report: "Report") -> Iterator[bytes]:
 
 
 def _listed(standings: list[Standing]) -> list[Listed]:
-    cases = [standing.case for standing in standings if standing.case]
+    cases = [standing.case for standing in standings if standing.case is not None]
     most = _fair_share([case.runs for case in cases], _MOST_RUNS)
     most_plain = _fair_share([case.runs - case.passing_runs for case in cases], _MOST_PLAIN)
     listed, room = [], _MOST_PLAIN
     for number, standing in enumerate(standings, 1):
-        failing, passing = _by_interest(standing.case) if standing.case else ([], [])
+        failing, passing = _by_interest(standing.case) if standing.case is not None else ([], [])
         holds = sorted([*failing, *passing][:most])
         shown, gist = failing[: min(most, most_plain, room)], ""
         room -= len(shown)
-        if standing.case and failing and not shown:
+        if standing.case is not None and failing and not shown:
             gist = dedent(plain(run_lines(standing.case.results[failing[0]], verbose=False)))
         listed.append(Listed(f"c{number}", standing, holds, shown, gist))
     return listed

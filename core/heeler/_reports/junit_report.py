@@ -40,11 +40,11 @@ def chunks(report: "Report") -> Iterator[bytes]:
 def _test(standing: Standing, report_passed: bool) -> Element:
     case, outcome = standing.case, standing.outcome
     test = Element("testcase", classname="heeler", name=_line(standing.name))
-    if case and (latencies := case.results.figures["latency_ms"]):
+    if case is not None and (latencies := case.results.figures["latency_ms"]):
         test.set("time", f"{sum(latencies) / 1000:.3f}")
     changes = standing.change.changes if standing.change else []
     details = [f"against the baseline: {change.text}" for change in changes]
-    details += plain(case_lines(case, verbose=False)).split("\n") if case else []
+    details += plain(case_lines(case, verbose=False)).split("\n") if case is not None else []
     if standing.blocks:
         _mark(
             test, "error" if outcome == "error" else "failure", outcome, standing.reasons, details

@@ -49,7 +49,7 @@ def _blocks(report: "Report") -> Iterator[str]:
     yield _bullets([*_figures(report), *(f"Note: {_code(text)}" for text in standings.notes)])
     if report.gate:
         yield from _against(report.gate)
-    yield from map(_details, [case for case in notable if case.case][:_MOST_DETAILED])
+    yield from map(_details, [case for case in notable if case.case is not None][:_MOST_DETAILED])
 
 
 def _table(cases: list[Standing], *, gated: bool) -> str:
@@ -57,10 +57,10 @@ def _table(cases: list[Standing], *, gated: bool) -> str:
     for standing in cases:
         case, before = standing.case, standing.change.before if standing.change else None
         verdict = f"**{standing.outcome}**" if standing.blocks else standing.outcome
-        verdict += ", flaky" if case and case.label == "flaky" else ""
+        verdict += ", flaky" if case is not None and case.label == "flaky" else ""
         # Renderers disagree on how to escape a bar after a backslash, so a cell has no bar at all.
         name = _code(_brief(standing.name.replace("|", "¦")))
-        now = _share(Figures(case.runs, case.passing_runs)) if case else "gone"
+        now = _share(Figures(case.runs, case.passing_runs)) if case is not None else "gone"
         rows.append([verdict, name, now, _share(before) if before else "new"])
     return "\n".join(f"| {' | '.join(row if gated else row[:3])} |" for row in rows if cases)
 
@@ -97,7 +97,7 @@ def _against(gate: Gate) -> Iterator[str]:
 
 
 def _details(standing: Standing) -> str:
-    assert standing.case
+    assert standing.case is not None
     lines = plain(case_lines(standing.case, verbose=False)).split("\n")[1:]
     if not lines:
         return ""

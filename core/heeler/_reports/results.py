@@ -23,6 +23,9 @@ class CheckResult(Struct):
     id: str = ""
     """Tells the check from others of its kind."""
 
+    def __bool__(self) -> bool:
+        return self.result.passed
+
     @property
     def label(self) -> str:
         return _label(self.kind, self.turn)
@@ -60,6 +63,9 @@ class RunResult(Struct):
     latency_ms: float | None = None
     steps: list[Step] = []
     """The tool calls. A run that did not pass also has their results, and its model calls."""
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def status(self) -> Status:

@@ -76,9 +76,11 @@ def changes_of(gate: Gate) -> list[tuple[Change, list[str]]]:
 
 
 def _gravity(standing: Standing) -> tuple[int, bool, float]:
-    case = standing.case
-    held = not case or all(verdict.critical_status == "pass" for verdict in case.results.tally)
-    return get_args(Outcome).index(standing.outcome), held, (case and case.pass_rate) or 0
+    rank, case = get_args(Outcome).index(standing.outcome), standing.case
+    if case is None:
+        return rank, True, 0
+    held = all(verdict.critical_status == "pass" for verdict in case.results.tally)
+    return rank, held, case.pass_rate or 0
 
 
 def _standing(case: CaseResult, change: CaseChange | None, report: "Report") -> Standing:
