@@ -182,10 +182,10 @@ def pytest_plugin(session, version):
 
 @nox.session(python="3.11")
 def browser(session):
-    """Test the HTML report in the Chromium on the path, and the JUnit report in a real parser."""
+    """Test the HTML report and the web UI in the Chromium on the path, and JUnit in a parser."""
     tools = ["playwright==1.66.1", "axe-playwright-python==0.1.8", "junitparser==5.0.3"]
     session.install("-e", ".[test]", *tools)
-    run_live(session, "tests/core/reports/live")
+    run_live(session, "tests/core/reports/live", "tests/monitor/ui/live")
 
 
 @nox.session(python="3.11")

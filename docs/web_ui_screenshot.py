@@ -1,14 +1,16 @@
 """Make docs/web-ui.png: the page of a made-up run that answered from an outdated policy.
 
-Usage: python docs/web_ui_screenshot.py    (needs playwright, and chromium on the path)
+Usage: python docs/web_ui_screenshot.py    (needs pillow, playwright, and chromium on the path)
 """
 
 import shutil
 import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
+from io import BytesIO
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from heeler._assembly.assemble import assemble
@@ -79,11 +81,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         with open_store(db := f"{folder}/traces.db") as store:
             store.save(runs())
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
+        )
         with serving(db) as url:
-            page = browser.new_page(viewport={"width": 1360, "height": 1040})
+            page = browser.new_page(viewport={"width": 1360, "height": 1062})
             page.goto(f"{url}/runs/b83e41d09a6f47c2")
-            page.screenshot(path=Path(__file__).with_name("web-ui.png"))
+            picture = Image.open(BytesIO(page.screenshot())).convert("RGB")
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(Path(__file__).with_name("web-ui.png"))
 
 
 if __name__ == "__main__":

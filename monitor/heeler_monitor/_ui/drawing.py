@@ -12,7 +12,7 @@ from heeler._text import printable
 from heeler_monitor._ui.outline import Entry, Outline
 from heeler_monitor._ui.paging import Part
 
-ROW, BOX, RIGHT, BAR = 32, 24, 440, 56
+ROW, BOX, RIGHT, BAR = 32, 24, 490, 56
 _INDENT, _DEEPEST, _LANE, _MOST_LANES, _BEND = 20, 7, 12, 8, 6
 _CHARACTER, _BESIDE_THE_NAME, _LONGEST_VALUES = 7.3, 150, 22
 

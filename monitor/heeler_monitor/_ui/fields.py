@@ -54,7 +54,8 @@ def main_fields(node: Node, trace: AgentTrace) -> list[Field]:
 
 def attribute_fields(node: Node) -> list[Field]:
     attributes = node.span.attributes if node.span else {}
-    return [Field(key, key, value) for key, value in attributes.items()]
+    shown = ("documents",) if node.kind in _RETRIEVALS else ()
+    return [Field(key, key, value) for key, value in attributes.items() if key not in shown]
 
 
 def usual_keys(node: Node) -> list[str]:

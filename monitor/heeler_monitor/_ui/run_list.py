@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from markupsafe import Markup
-from sqlalchemy import Connection, Row, Select, func, select
+from sqlalchemy import Connection, Row, Select, exists, func, select
 
 from heeler import HeelerError
 from heeler._periods import moment
@@ -25,8 +25,10 @@ from heeler_monitor._ui.backlog import catch_up
 from heeler_monitor._ui.places import KEY, Place
 
 PAGE_SIZE = 50
-SEARCHED_AT_FIRST = 10_000
+SEARCHED_AT_FIRST = 5000
 """Text has no index, so a search reads only this many runs until it is asked to read all."""
+COMMON = 2000
+"""A finding in this many runs is met soon by reading from the newest. A rarer one is looked up."""
 _MOST_AGENTS = 200
 _FILTERS = ("search", "agent", "action", "status", "finding", "since", "until")
 
@@ -54,6 +56,7 @@ class RunList:
             except HeelerError as error:
                 self.problem = str(error)
                 return
+            self._finding_is_common = _is_common(connection, query.finding)
             if not (after and self._read_newer(connection, query, after)):
                 self._read_older(connection, query, before)
             self._read_findings(connection)
@@ -77,15 +80,24 @@ class RunList:
             limit=PAGE_SIZE + 1,
         )
 
+    def _select(self, query: Query, *columns: Any) -> Select[Any]:
+        if not self._finding_is_common:
+            return query.select(*columns)
+        has_it = exists().where(
+            findings.c.trace_id == runs.c.id, findings.c.rule_id == query.finding
+        )
+        return replace(query, finding=None).select(*columns).where(has_it)
+
     def _read_older(self, connection: Connection, query: Query, before: Place | None) -> None:
         bounds = [before.key > KEY] if before else []
         if query.search and not self._searches_all:
-            unsearched = replace(query, search=None, limit=2).select(runs.c.time, runs.c.id)
+            rare = None if self._finding_is_common else query.finding
+            unsearched = replace(query, search=None, finding=rare, limit=2).select(*KEY.clauses)
             edge = connection.execute(unsearched.where(*bounds).offset(SEARCHED_AT_FIRST - 1)).all()
             if len(edge) > 1:
                 self.searched_to = _place(edge[0])
                 bounds.append(self.searched_to.key <= KEY)
-        found = connection.execute(query.select(runs).where(*bounds)).all()
+        found = connection.execute(self._select(query, runs).where(*bounds)).all()
         self.rows = found[:PAGE_SIZE]
         if len(found) > PAGE_SIZE:
             self.older, self.searched_to = _place(self.rows[-1]), None
@@ -94,7 +106,7 @@ class RunList:
 
     def _read_newer(self, connection: Connection, query: Query, after: Place) -> bool:
         """Return whether there was more than a page of them. If not, the first page has them."""
-        oldest_first = query.select(runs).order_by(None).order_by(runs.c.time, runs.c.id)
+        oldest_first = self._select(query, runs).order_by(None).order_by(runs.c.time, runs.c.id)
         found = connection.execute(oldest_first.where(after.key < KEY)).all()
         if len(found) > PAGE_SIZE:
             self.rows = found[:PAGE_SIZE][::-1]
@@ -109,6 +121,11 @@ class RunList:
 
 def _place(row: Row[Any]) -> Place:
     return Place(row.time, row.id)
+
+
+def _is_common(connection: Connection, rule: str | None) -> bool:
+    enough = select(findings.c.rule_id).filter_by(rule_id=rule).offset(COMMON - 1).limit(1)
+    return rule is not None and connection.scalar(enough) is not None
 
 
 def _run_with_id(connection: Connection, text: str) -> str | None:

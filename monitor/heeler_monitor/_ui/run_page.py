@@ -94,7 +94,8 @@ class RunPage:
         if row.number:
             return calls[row.number - 1].id
         if step.kind == "tool":
-            return next(n.id for n in calls if (n.call and n.call.span_id) == step.span_id)
+            same = (n for n in calls if n.call and n.call.name == step.name)
+            return next((n.id for n in same if n.span_id == step.span_id), "")
         return step.span_id or ""
 
     def _form(self) -> ReplayForm:

@@ -1,22 +1,17 @@
 import re
-from html import unescape
 
 import pytest
 
 from heeler import ToolCall
 from heeler_monitor._ui import backlog, run_list
 from stored_runs import ago, run
+from ui_pages import links
 
 FAILED = ToolCall("refund", {"order": "A-17"}, error="503 from the bank")
 
 
 def listed(page):
     return re.findall(r'class="what"><a href="/runs/([^"]+)"', page.text)
-
-
-def link(page, text):
-    found = re.search(rf'href="([^"]*)">[^<]*{text}', page.text)
-    return found and unescape(found[1])
 
 
 @pytest.fixture
@@ -42,6 +37,8 @@ def test_an_empty_store_says_how_to_send_a_run(client):
         ("agent=support", "ab"),
         ("status=error", "b"),
         ("finding=tool_failure", "a"),
+        ("finding=tool_failure&search=kettle", "a"),
+        ("finding=tool_failure&status=error", ""),
         ("search=kettle+REFUND", "a"),
         ("search=%25", "c"),
         ("since=1h", "ab"),
@@ -50,7 +47,9 @@ def test_an_empty_store_says_how_to_send_a_run(client):
         ("agent=%00&search=%00", ""),
     ],
 )
-def test_filters(client, runs, query, expected):
+@pytest.mark.parametrize("common", [1, 2000])
+def test_filters(client, runs, monkeypatch, query, expected, common):
+    monkeypatch.setattr(run_list, "COMMON", common)
     page = client.get(f"/?{query}")
     assert listed(page) == list(expected)
     assert ("No run matches" in page.text) == (not expected)
@@ -80,18 +79,18 @@ def test_pages_hold_each_run_once_while_more_arrive(client, store, monkeypatch):
     store.save(traces)
     pages = [client.get("/?agent=support")]
     store.save([run("new"), run("other", "billing", minutes_ago=90)])
-    while older := link(pages[-1], "Older"):
+    while older := links(pages[-1].text).get("Older →"):
         pages.append(client.get(older))
     assert list(map(listed, pages)) == [["g", "f"], ["e", "d"], ["c", "b"], ["a"]]
-    assert listed(client.get(link(pages[-1], "Newer"))) == ["c", "b"]
-    assert listed(client.get(link(pages[1], "Newest"))) == ["new", "g"]
+    assert listed(client.get(links(pages[-1].text)["← Newer"])) == ["c", "b"]
+    assert listed(client.get(links(pages[1].text)["Newest"])) == ["new", "g"]
 
 
 def test_a_search_that_stopped_early_says_so_and_can_go_on(client, runs, monkeypatch):
     monkeypatch.setattr(run_list, "SEARCHED_AT_FIRST", 2)
     page = client.get("/?search=billing")
     assert "No match so far" in page.text
-    assert listed(client.get(link(page, "Search all older runs"))) == ["c"]
+    assert listed(client.get(links(page.text)["Search all older runs"])) == ["c"]
 
 
 def test_findings_that_are_still_due_do_not_look_like_none(client, runs, monkeypatch):

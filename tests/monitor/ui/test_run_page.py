@@ -44,6 +44,7 @@ def test_a_finding_links_to_its_node_and_is_marked_at_its_step(stale):
     for name in ("document returns-2024.md", "answer"):
         assert text_of(part(stale, links(findings)[name][1:])).startswith(name)
     assert chosen(stale) == "document returns-2024.md"
+    assert "Status ✓ ok Findings ✕ 1 likely cause" in text_of(stale.text)
     assert re.search(r"policies [^A-Z]*stale_retrieval_documents", text_of(part(stale, "timeline")))
 
 
