@@ -41,7 +41,11 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
 
 def describe(error: BaseException) -> str:
     """Word somebody else's exception on one line."""
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    try:
+        message = str(error)
+    except Exception:  # or this fault would take the place of the agent's own
+        message = ""
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
 def how_to_install(extra: str) -> str:

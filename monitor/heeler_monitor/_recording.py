@@ -9,17 +9,22 @@ from typing import Any, TypeVar
 import msgspec
 
 from heeler._capture.capture import Capture, new_run
-from heeler._capture.decorating import Call, is_an_answer, wrapped
+from heeler._capture.decorating import Call, wrapped
 from heeler._capture.keeping import Keep
 from heeler._capture.recorder import snapshot
 from heeler._capture.recording import new_id, now
 from heeler._capture.sending import Destination, Tally, check_destination, post
 from heeler._errors import BadArgumentError, describe
-from heeler._schema.digests import INPUT_HASH_KEY, OUTPUT_LENGTH_KEY, hash_of
+from heeler._schema.digests import ARGUMENTS_KEY, INPUT_HASH_KEY, OUTPUT_LENGTH_KEY, hash_of
 from heeler._schema.spans import Run, Span, Usage
 from heeler._stores import ACTION_KEY
+from heeler_monitor._values import is_plain, is_unfinished, legible
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_RETURNED_EARLY = (
+    "the function returned a stream or a task that had yet to finish; put @watched on a function "
+    "that yields from it, or awaits it"
+)
 
 
 def watched(
@@ -100,22 +105,27 @@ class _Watch(Capture):
         super().__init__(run, None, store, keep, kind="agent")
 
     def set_input(self, value: dict[str, Any]) -> None:
-        first = next(iter(value.values()), None)
+        given = {name: legible(argument) for name, argument in value.items()}
+        first = next(iter(given.values()), None)
         if isinstance(first, str):
             self._root.input = snapshot(first)
-        if len(value) > isinstance(first, str):
-            self._root.attributes["arguments"] = arguments = snapshot(value)
+        if len(given) > 1 or (given and not isinstance(first, str)):
+            self._root.attributes[ARGUMENTS_KEY] = arguments = snapshot(given)
             self._run.metadata[INPUT_HASH_KEY] = hash_of(arguments)
+        elif given and self._keep == "redacted":  # its name may be all that marks a secret
+            self._root.attributes[ARGUMENTS_KEY] = snapshot(given)
 
     def set_output(self, value: Any) -> None:
         if value is None:
             self._run.metadata[OUTPUT_LENGTH_KEY] = 0
-        elif _is_plain(value) or not self._saw_a_model():
+        elif is_unfinished(value):
+            self._run.gaps["steps"] = self._run.gaps["output"] = _RETURNED_EARLY
+        elif is_plain(value) or not self._saw_a_model():
             self._root.output = snapshot(value)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if self._root.input is None and not self._saw_a_model():
-            self._root.input = self._root.attributes.pop("arguments", None)
+            self._root.input = self._root.attributes.pop(ARGUMENTS_KEY, None)
         super().__exit__(kind, error, traceback)
 
     def _saw_a_model(self) -> bool:
@@ -130,11 +140,8 @@ class _WatchedCall(Call):
 
     def returned(self, step: Any, value: Any) -> None:
         with suppress(Exception):
-            step.set_output(value)
+            step.set_output(legible(value))
 
-
-def _is_plain(value: Any) -> bool:
-    """A list of messages is a conversation, whose last answer is what counts."""
-    if isinstance(value, list | tuple):
-        return all(_is_plain(i) and not (isinstance(i, dict) and "role" in i) for i in value)
-    return isinstance(value, int | float) or is_an_answer(value)
+    def yielded(self, step: Any, items: list[Any]) -> None:
+        are_bytes = items and all(type(item) is bytes for item in items)
+        super().yielded(step, [legible(b"".join(items))] if are_bytes else items)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from heeler._assembly.assemble import assemble
 from heeler._assembly.gaps import MID_TURN, NO_STEPS, WHY
 from heeler._errors import HeelerError
+from heeler._schema.digests import has_only_hashes
 from heeler._schema.spans import Message, Run, Span
 from heeler._schema.trace import AgentTrace, ToolCall
 
@@ -27,7 +28,8 @@ def join(traces: Iterable[AgentTrace]) -> AgentTrace:
     if len(runs) == 1:
         return runs[0]
     runs = in_start_order(runs)
-    joined = _reassemble(runs) if all(run.spans for run in runs) else _concatenate(runs)
+    has_spans = all(run.spans and not has_only_hashes(run) for run in runs)
+    joined = _reassemble(runs) if has_spans else _concatenate(runs)
 
     first = runs[0]
     joined.session_id = next((run.session_id for run in runs if run.session_id), None)

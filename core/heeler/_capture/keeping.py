@@ -13,7 +13,6 @@ from heeler._stores import ACTION_KEY
 
 Keep = Literal["all", "redacted", "hashes"]
 
-_WITHHELD = 'only hashes and sizes were kept; record with keep="all" or "redacted"'
 _TEXT_GAPS: tuple[Gap, ...] = ("input", "output", "arguments", "results", "steps")
 _EXCEPTION = re.compile(r"[A-Z]\w{0,60}(?:Error|Exception|Interrupt|Exit)\b")
 # Other spans may be named for a URL or a query.
@@ -21,11 +20,19 @@ _NAMED_IN_CODE = ("agent", "llm", "tool", "mcp")
 
 
 def keeper(keep: Keep) -> Callable[[AgentTrace], AgentTrace]:
-    if keep == "redacted":
-        from heeler._scorers.secrets.redaction import Redactor
+    return {"hashes": without_text, "redacted": without_secrets}.get(keep, lambda trace: trace)
 
-        return Redactor().redact
-    return without_text if keep == "hashes" else lambda trace: trace
+
+def without_secrets(trace: AgentTrace) -> AgentTrace:
+    """Arguments are hashed again, or a short password could be guessed from their hash."""
+    from heeler._scorers.secrets.redaction import Redactor
+
+    masked = Redactor().redact(trace)
+    for span in masked.spans:
+        if span.id == masked.id and digests.INPUT_HASH_KEY in masked.metadata:
+            arguments = span.attributes.get(digests.ARGUMENTS_KEY, span.input)
+            masked.metadata[digests.INPUT_HASH_KEY] = digests.hash_of(arguments)
+    return masked
 
 
 def without_text(trace: AgentTrace) -> AgentTrace:
@@ -37,6 +44,7 @@ def without_text(trace: AgentTrace) -> AgentTrace:
         digests.OUTPUT_LENGTH_KEY: output_length,
         digests.CALLS_KEY: list(map(list, digests.call_digests(trace))) or None,
     }
+    names = {s.name for s in trace.spans if s.kind in _NAMED_IN_CODE or s.id == trace.id}
     return AgentTrace(
         None,
         None,
@@ -47,7 +55,7 @@ def without_text(trace: AgentTrace) -> AgentTrace:
         num_retries=trace.num_retries,
         metadata={key: value for key, value in metadata.items() if value is not None},
         id=trace.id,
-        name=trace.name,
+        name=trace.name if trace.name in names else None,
         session_id=digests.hash_of(trace.session_id),
         status=trace.status,
         error=_kind_of(trace.error),
@@ -63,7 +71,7 @@ def without_text(trace: AgentTrace) -> AgentTrace:
 def _text_gaps(trace: AgentTrace) -> dict[Gap, str]:
     """Retrieved documents leave nothing behind, so those steps are as good as lost."""
     lost_steps = trace.documents or "steps" in trace.gaps
-    return {gap: _WITHHELD for gap in _TEXT_GAPS if gap != "steps" or lost_steps}
+    return {gap: digests.WITHHELD for gap in _TEXT_GAPS if gap != "steps" or lost_steps}
 
 
 def _bare_call(call: ToolCall) -> ToolCall:

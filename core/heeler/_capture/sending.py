@@ -46,6 +46,8 @@ class _Post:
         self._may_end_unannounced = False
 
     def send(self, run: Run, store: Destination, keep: Keep) -> None:
+        if sys.is_finalizing():  # a generator left open; starting a thread now would hang
+            return
         try:
             outbox = self._outbox_of(store)
             outbox.put(Letter(dumps(run), keep))

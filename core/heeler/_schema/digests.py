@@ -12,11 +12,19 @@ from heeler._schema.trace import AgentTrace, ToolCall
 
 INPUT_HASH_KEY, OUTPUT_LENGTH_KEY = "heeler.input_hash", "heeler.output_length"
 CALLS_KEY = "heeler.call_digests"
+ARGUMENTS_KEY = "arguments"
+"""The attribute of a watched call's span that its input hash is of."""
+WITHHELD = 'only hashes and sizes were kept; record with keep="all" or "redacted"'
 
 
 class Digest(NamedTuple):
     input_hash: str | None
     output_length: int | None
+
+
+def has_only_hashes(trace: AgentTrace) -> bool:
+    """Its spans are then too bare to assemble again, and most have lost their names."""
+    return trace.gaps.get("input") == WITHHELD
 
 
 def hash_of(value: Any) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from heeler._errors import unknown
+from heeler._schema.digests import WITHHELD, has_only_hashes
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import answer_span
@@ -92,6 +93,8 @@ class SpanExists(Scorer):
             return passed(f"there is a span named {quote(self.name)}", evidence)
         if not trace.spans:
             return inconclusive("the trace has no spans")
+        if has_only_hashes(trace):
+            return inconclusive(WITHHELD)
         names = listing(dict.fromkeys(span.name for span in trace.spans))
         reason = f"expected a span named {quote(self.name)}, but the spans are {names}"
         return unless_missing(trace, failed(reason), "steps")

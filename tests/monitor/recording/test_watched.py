@@ -1,13 +1,18 @@
 import asyncio
 import inspect
 import json
+from concurrent.futures import Future
+from types import SimpleNamespace
 
 import pytest
+from fastapi.responses import StreamingResponse
 
 import heeler
 from heeler import HeelerError
+from heeler._capture.keeping import without_text
 from heeler._schema.stored import to_line
 from heeler_monitor import flush, log_action, watched
+from helpers import asks, chat, result, says, user
 
 KEY = "sk-proj-" + "a1B2" * 12
 
@@ -204,3 +209,85 @@ def test_a_check_that_needs_text_does_not_pass_on_hashes(store, check):
     watched("agent", keep="hashes")(lambda text: search(text) + search(text))("hi")
     (scorer,) = heeler.build_checks([check])
     assert scorer.score(store.list_traces()[0]).status == "inconclusive"
+
+
+def test_an_exception_that_cannot_be_worded_still_reaches_the_caller(store):
+    class MuteError(Exception):
+        def __str__(self):
+            return self.missing
+
+    @watched("agent")
+    def act():
+        raise MuteError
+
+    with pytest.raises(MuteError):
+        act()
+    assert store.list_traces()[0].error == "MuteError"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        generator,
+        async_generator,
+        lambda text: map(search, [text]),
+        lambda text: StreamingResponse(async_generator(text)),
+        lambda text: {"stream": generator(text)},
+        lambda text: (generator(text), 200),
+        lambda _: Future(),
+    ],
+)
+def test_a_call_that_returns_before_its_work_is_done_proves_nothing_of_tools(store, later):
+    @watched("agent")
+    def act(text):
+        with heeler.span("look", "tool"):
+            return later(text)
+
+    act("hi")
+    (trace,) = store.list_traces()
+    assert (trace.output, "returned a stream" in trace.gaps["steps"]) == (None, True)
+    assert heeler.AvoidedTools(["search"]).score(trace).status == "inconclusive"
+
+
+def test_a_result_may_hold_a_stream_that_has_finished(store):
+    @watched("agent")
+    def act(text):
+        return SimpleNamespace(stream=(stream := generator(text)), text="".join(stream))
+
+    act("hi")
+    assert heeler.AvoidedTools(["delete"]).score(store.list_traces()[0]).status == "pass"
+
+
+@pytest.mark.parametrize("keep", ["all", "redacted"])
+def test_bytes_are_stored_as_their_text(store, keep):
+    @watched("agent", keep=keep)
+    def echo(body):
+        yield from (body[:1], body[1:])
+
+    list(echo(f"é {KEY}".encode()))
+    (trace,) = store.list_traces()
+    assert trace.input == trace.output == ("é [redacted-1]" if keep == "redacted" else f"é {KEY}")
+
+
+def test_an_argument_that_is_named_as_a_secret_leaves_no_sign(store, sql):
+    for password in ("hunter22", "swordfish"):
+        watched("agent", keep="redacted")(lambda password: "in")(password)
+        watched("agent", keep="redacted")(lambda user, password: "in")("ann", password)
+    assert [trace.input for trace in store.list_traces()] == ["ann", "[redacted-1]"] * 2
+    assert sql("SELECT count(DISTINCT input_hash) FROM actions") == [(2,)]
+
+
+def test_hashes_do_not_name_a_run_after_a_step(store):
+    for name in (None, "support"):
+        with heeler.capture(name, store=True, keep="hashes"), heeler.span("GET /Zelda"):
+            search("map")
+    assert [trace.name for trace in store.list_traces()] == ["support", None]
+    check = heeler.Not(heeler.SpanExists("GET /Zelda"))
+    assert check.score(store.list_traces()[0]).status == "inconclusive"
+
+
+def test_a_session_of_hashes_keeps_the_calls_that_only_its_text_showed():
+    turn = chat(user("Tidy up"), asks("delete"), result("delete"), says("Done."))
+    session = heeler.join([without_text(turn)] * 2)
+    assert [call.name for call in session.tool_calls] == ["delete"] * 2
+    assert heeler.NoToolErrors().score(session).status == "inconclusive"

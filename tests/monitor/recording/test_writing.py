@@ -166,6 +166,16 @@ def test_every_call_is_stored_once_however_the_process_ends(script, request, mai
     assert len(inputs) == len(set(inputs)) == calls
 
 
+def test_a_generator_that_is_left_open_does_not_hold_up_the_exit(script):
+    main = """
+        @watched("agent")
+        def stream():
+            yield from "ab"
+        next(left_open := stream())
+    """
+    assert ended(script(main)) == ""
+
+
 def test_eight_writers_that_start_at_once_lose_nothing(script, request):
     writers = [script("work(os.getpid(), 250)") for _ in range(8)]
     assert {ended(writer) for writer in writers} == {""}
