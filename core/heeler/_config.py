@@ -28,6 +28,8 @@ class Config(NamedTuple):
     defaults: dict[str, Any]
     """For the options of ``run``, ``baseline`` and ``check``."""
     judge_model: str | None = None
+    watch: Any = None
+    """The watchdog's thresholds, which it checks itself."""
 
 
 def read_config() -> Config:
@@ -46,6 +48,7 @@ def read_config() -> Config:
     if not isinstance(table, dict):
         raise HeelerError(f"{path}: tool.heeler must be a table")
 
+    watch = table.pop("watch", None)
     settings: dict[str, list[str]] = {"suite": [], "plugins": []}
     base, defaults = Path() if root == here else root, {}
     for written, value in table.items():
@@ -57,10 +60,10 @@ def read_config() -> Config:
             defaults[key] = str(base / value) if key in _PATHS else value
             continue
         if key not in settings:
-            absent = unknown("key", key, [*settings, *_DEFAULTS])
+            absent = unknown("key", key, [*settings, *_DEFAULTS, "watch"])
             raise HeelerError(f"{path}: [tool.heeler]: {absent}")
         settings[key] = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in settings[key]):
             raise HeelerError(f"{path}: [tool.heeler]: {key} must be text or a list of texts")
     suites, judge_model = [base / s for s in settings["suite"]], defaults.pop("judge_model", None)
-    return Config(root, suites, settings["plugins"], defaults, judge_model)
+    return Config(root, suites, settings["plugins"], defaults, judge_model, watch)

@@ -1,0 +1,101 @@
+"""An alert in each destination's words. Trace text stays text in all of them."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from heeler._text import printable
+from heeler_monitor._watchdog.incidents import Incident
+from heeler_monitor._watchdog.wording import spoken
+
+_DISCORD_CHARACTERS, _SLACK_BYTES = 2000, 4000
+_SLACK_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_LONGEST_NAME = 80
+
+
+class Alert(NamedTuple):
+    incident: Incident
+    is_recovery: bool = False
+
+    @property
+    def event(self) -> str:
+        if not self.is_recovery:
+            return "alert"
+        return "accepted" if self.incident.accepted else "recovered"
+
+    @property
+    def time(self) -> datetime:
+        return (self.is_recovery and self.incident.recovered_at) or self.incident.opened_at
+
+    @property
+    def title(self) -> str:
+        return f"{self.event.upper()} {subject(self.incident)}"
+
+    @property
+    def details(self) -> list[str]:
+        incident, when = self.incident, f"{self.time:%Y-%m-%d %H:%M} UTC"
+        if self.is_recovery:
+            return [f"It was: {incident.message}", f"{when}, after {_lasted(self)}"]
+        example = f"; see the run {incident.trace_id}" if incident.trace_id else ""
+        return [incident.message, f"{when}{example}"]
+
+    def lines(self) -> list[str]:
+        return [printable(line) for line in (self.title, *self.details)]
+
+
+def subject(incident: Incident) -> str:
+    where = incident.agent[:_LONGEST_NAME]
+    if incident.action is not None and (incident.is_tool or incident.action != "run"):
+        where += f", {'tool' if incident.is_tool else 'action'} {incident.action[:_LONGEST_NAME]}"
+    return f"#{incident.id} {incident.kind} in {where}"
+
+
+def as_record(alert: Alert) -> dict[str, Any]:
+    incident = alert.incident
+    return {
+        "event": alert.event,
+        "incident": incident.id,
+        "time": alert.time.isoformat(),
+        "agent": incident.agent,
+        "action": incident.action,
+        "is_tool": incident.is_tool,
+        "kind": incident.kind,
+        "message": incident.message,
+        "trace_id": incident.trace_id,
+        "opened_at": incident.opened_at.isoformat(),
+    }
+
+
+def for_discord(alert: Alert) -> dict[str, Any]:
+    """In a code block, no markup, link or mention works."""
+    text = _disarmed("\n".join(alert.lines())).replace("`", "\u02cb")
+    fitted = _fit(text, _DISCORD_CHARACTERS - 8, lambda piece: len(piece.encode("utf-16-le")) // 2)
+    return {"content": f"```\n{fitted}\n```", "allowed_mentions": {"parse": []}, "flags": 4}
+
+
+def for_slack(alert: Alert) -> dict[str, Any]:
+    def escaped(text: str) -> str:
+        return "".join(_SLACK_ESCAPES.get(character, character) for character in text)
+
+    text = _fit(
+        _disarmed("\n".join(alert.lines())), _SLACK_BYTES, lambda c: len(escaped(c).encode())
+    )
+    return {"text": escaped(text), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def _lasted(alert: Alert) -> str:
+    return spoken(alert.time - alert.incident.opened_at)
+
+
+def _disarmed(text: str) -> str:
+    """A bot may pass the text on, without the settings that came with it."""
+    return re.sub(r"@(?=everyone|here|channel|[!&]?\d)", "@\u200b", text)
+
+
+def _fit(text: str, limit: int, size_of: Callable[[str], int]) -> str:
+    room = limit - size_of("…")
+    for at, character in enumerate(text):
+        if (room := room - size_of(character)) < 0:
+            return text[:at] + "…"
+    return text

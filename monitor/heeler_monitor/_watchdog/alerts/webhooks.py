@@ -1,0 +1,132 @@
+"""Posting to Discord, Slack and other webhooks.
+
+A webhook's URL is its password. So no message here quotes it, nor an exception or an answer's
+body, which might.
+"""
+
+import ssl
+from base64 import b64encode
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.message import Message
+from email.utils import parsedate_to_datetime
+from http.client import HTTPException, responses
+from importlib.metadata import version
+from urllib.error import HTTPError, URLError
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from heeler import HeelerError
+from heeler._json import dumps, loads
+from heeler_monitor._watchdog.alerts.destinations import Outcome, id_of
+from heeler_monitor._watchdog.alerts.messages import Alert, as_record, for_discord, for_slack
+
+_FOR_EVER = 100 * 365 * 86_400.0
+_TIMEOUT, _LONGEST_WAIT, _LONGEST_ANSWER = 10, 3600.0, 10_000
+_ABOUT_THE_MESSAGE = (400, 413, 422)
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+class Webhook:
+    kind, name = "webhook", "the webhook"
+    user_agent = "heeler/{version}"
+    pause = 0.0
+    payload = staticmethod(as_record)
+
+    def __init__(self, url: str) -> None:
+        url = url.strip()
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not (valid and url.isascii() and url.isprintable() and " " not in url):
+            raise HeelerError(f"what was given for --{self.kind} is not an http or https URL")
+        self.id = id_of(self.kind, url)
+        self._headers = {
+            "Content-Type": "application/json",
+            "User-Agent": self.user_agent.format(version=version("heeler")),
+        }
+        login, _, host = parts.netloc.rpartition("@")
+        if login:
+            self._headers["Authorization"] = f"Basic {b64encode(unquote(login).encode()).decode()}"
+        self._url = parts._replace(netloc=host, query=self._query(parts.query)).geturl()
+
+    def send(self, alert: Alert) -> Outcome:
+        request = Request(self._url, dumps(self.payload(alert)), self._headers)
+        try:
+            with build_opener(_NoRedirects).open(request, timeout=_TIMEOUT) as answer:
+                return Outcome(wait=max(self.pause, _until_reset(answer.headers)))
+        except HTTPError as answer:
+            with answer:
+                return self._failure(answer)
+        except (OSError, HTTPException, ValueError) as error:
+            return Outcome(_without_the_url(error), transient=True)
+
+    def _query(self, query: str) -> str:
+        return query
+
+    def _failure(self, answer: HTTPError) -> Outcome:
+        status = answer.code
+        problem = f"it answered {status} {responses.get(status, '')}".rstrip()
+        if 300 <= status < 400:
+            problem += ", and redirects are not followed"
+        wait = max(self.pause, _until_reset(answer.headers), _retry_after(answer))
+        transient = status in (408, 429) or status >= 500
+        return Outcome(problem, wait, transient, refused=status in _ABOUT_THE_MESSAGE)
+
+
+class Slack(Webhook):
+    kind, name = "slack", "Slack"
+    pause = 1.0
+    payload = staticmethod(for_slack)
+
+
+class Discord(Webhook):
+    kind, name = "discord", "Discord"
+    user_agent = "DiscordBot (heeler, {version})"  # it asks for this form
+    payload = staticmethod(for_discord)
+
+    def _query(self, query: str) -> str:
+        """Unless it is told to wait, Discord reports success for a message that it has lost."""
+        return urlencode(dict(parse_qsl(query)) | {"wait": "true"})
+
+    def _failure(self, answer: HTTPError) -> Outcome:
+        if answer.code == 404:  # Discord blocks those who go on asking
+            return Outcome("it answered 404, so the webhook is gone; make a new one", _FOR_EVER)
+        return super()._failure(answer)
+
+
+def _until_reset(headers: Message) -> float:
+    spent = headers.get("X-RateLimit-Remaining") == "0"
+    return _seconds(headers.get("X-RateLimit-Reset-After")) if spent else 0
+
+
+def _retry_after(answer: HTTPError) -> float:
+    header, waits = answer.headers.get("Retry-After", ""), [0.0]
+    with suppress(ValueError, TypeError, OverflowError):
+        waits.append((parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
+    with suppress(OSError, HTTPException, ValueError, LookupError, TypeError, RecursionError):
+        waits.append(loads(answer.read(_LONGEST_ANSWER))["retry_after"])
+    return max(map(_seconds, [header, *waits]))
+
+
+def _seconds(value: object) -> float:
+    try:
+        seconds = float(str(value))
+    except ValueError:
+        return 0
+    return min(seconds, _LONGEST_WAIT) if seconds > 0 else 0
+
+
+def _without_the_url(error: Exception) -> str:
+    cause = error.reason if isinstance(error, URLError) else error
+    if isinstance(cause, ssl.SSLError):
+        return f"TLS failed ({cause.reason})"
+    if isinstance(cause, TimeoutError):
+        return f"it did not answer in {_TIMEOUT} seconds"
+    return f"it cannot be reached ({getattr(cause, 'strerror', None) or type(cause).__name__})"

@@ -1,0 +1,1 @@
+"""What counts as wrong, and as over. These are pure functions of the calls."""

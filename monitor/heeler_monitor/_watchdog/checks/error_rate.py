@@ -1,0 +1,80 @@
+"""Too many calls failing."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from itertools import groupby
+from operator import attrgetter
+
+from heeler._text import counted
+from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
+from heeler_monitor._watchdog.checks.chance import surprise, worst_stretch
+from heeler_monitor._watchdog.incidents import Incident
+from heeler_monitor._watchdog.series import Call, Evidence, Series
+from heeler_monitor._watchdog.thresholds import Thresholds
+from heeler_monitor._watchdog.wording import latest_error
+
+_SURPRISING_WINDOW = 9.5
+_FEWEST_IN_A_STRETCH = 6
+_HICCUP, _MOST_IN_A_HICCUP = timedelta(minutes=1), 20
+
+
+class ErrorRate:
+    kind = "error_rate"
+
+    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
+        recent, limit = _concluded(evidence.recent), limits.error_rate
+        history, flags = _flags(_concluded(evidence.history)), _flags(recent)
+        if limit is None or len(flags) < limits.min_calls or not any(flags):
+            return None
+        fewest = max(limits.min_calls, _FEWEST_IN_A_STRETCH)
+        half = 0 if len(history) >= len(flags) else len(flags) // 2  # it adds to a short history
+        before = _excused(history + flags[:half], limit)
+        stretch = worst_stretch(flags[half:], *before, share=limit, fewest_bad=fewest)
+        if stretch and worst_stretch(
+            _without_a_hiccup(recent[half:]), *before, share=limit, fewest_bad=fewest
+        ):
+            recent = recent[-stretch.calls :]
+        elif sum(flags) <= limit * len(flags) or _is_luck(flags, history, limit):
+            return None
+        failed = [call for call in recent if call.failed]
+        usually = f", against {sum(history) / len(history):.0%} before" if history else ""
+        message = (
+            f"{len(failed):,} of the last {counted(len(recent), 'call')} failed "
+            f"({len(failed) / len(recent):.0%}{usually}){latest_error(failed[-1].error)}"
+        )
+        return Alarm(message, failed[-1].trace_id, failed[0].time, len(failed) >= fewest)
+
+    def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
+        if limits.error_rate is None:
+            return None
+        calls = _concluded(series.since(incident.began_at))
+        return ending_by_flags(incident, zip(calls, _flags(calls), strict=True), limits.error_rate)
+
+
+def _concluded(calls: list[Call]) -> list[Call]:
+    return [call for call in calls if call.failed is not None]
+
+
+def _flags(calls: Iterable[Call]) -> list[bool]:
+    return [bool(call.failed) for call in calls]
+
+
+def _is_luck(flags: list[bool], history: list[bool], limit: float) -> bool:
+    """An action that fails now and then will at times fail twice in six calls."""
+    if not 0 < sum(history) <= limit * len(history):
+        return False
+    return surprise(sum(flags), len(flags), *_excused(history, limit)) < _SURPRISING_WINDOW
+
+
+def _without_a_hiccup(calls: list[Call]) -> list[bool]:
+    """Count the worst outage as one failure, if it took under a minute and is over."""
+    alike = [list(group) for _, group in groupby(calls, attrgetter("failed"))]
+    outages = (group for group in alike[:-1] if group[0].failed)
+    brief = (group for group in outages if group[-1].time - group[0].time < _HICCUP)
+    del max(brief, key=len, default=[])[1:_MOST_IN_A_HICCUP]
+    return _flags(call for group in alike for call in group)
+
+
+def _excused(history: list[bool], limit: float) -> tuple[float, int]:
+    """However often an action has failed, that excuses only so much."""
+    return min(sum(history), limit / 2 * len(history)), len(history)

@@ -1,0 +1,84 @@
+"""One look at the store, after which its incidents are up to date."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from threading import Event
+
+from sqlalchemy import Connection
+
+from heeler_monitor._store.database import Database
+from heeler_monitor._store.indexing import index
+from heeler_monitor._watchdog import ledger, reading
+from heeler_monitor._watchdog.incidents import Incident
+from heeler_monitor._watchdog.judging import Judge
+from heeler_monitor._watchdog.scoring import Scored, Suite
+from heeler_monitor._watchdog.series import Action
+from heeler_monitor._watchdog.thresholds import Limits
+
+
+@dataclass
+class Seen:
+    agents: list[str] = field(default_factory=list)
+    runs: int = 0
+    tool_calls: int = 0
+    scored: Scored | None = None
+
+
+@dataclass(frozen=True)
+class Inspector:
+    database: Database
+    window: timedelta = timedelta(hours=2)
+    limits: Limits = field(default_factory=Limits)
+    suite: Suite | None = None
+    stop: Event = field(default_factory=Event)
+
+    def inspect(self, now: datetime) -> Seen:
+        index(self.database)
+        seen, start = Seen(), now - self.window
+        scored_since = start
+        if self.suite:
+            with self.database.reading() as connection:
+                scored_since = self.suite.since(connection, start)
+            seen.scored = self.suite.score(self.database, scored_since, now, self.stop)
+        with self.database.reading() as connection:
+            known = ledger.remembered(connection, now)
+            judge = Judge(known, self.limits, now)
+            still_open = [incident for incident in known if not incident.recovered_at]
+            changes = [
+                *self._actions(connection, judge, still_open, seen),
+                *self._agents(connection, judge, seen),
+                *self._cases(connection, judge, still_open, scored_since),
+            ]
+        ledger.record(self.database, changes, known, now)
+        return seen
+
+    def _actions(
+        self, connection: Connection, judge: Judge, still_open: list[Incident], seen: Seen
+    ) -> Iterator[Incident]:
+        troubled = [Action(i.agent, i.action, i.is_tool) for i in still_open if i.action]
+        for series in reading.series_in(connection, judge.now - self.window, judge.now, troubled):
+            count = len(series.since(series.start))
+            seen.tool_calls += count * series.action.is_tool
+            seen.runs += count * (not series.action.is_tool)
+            yield from judge.series(series)
+
+    def _agents(self, connection: Connection, judge: Judge, seen: Seen) -> Iterator[Incident]:
+        for agent, last in sorted(reading.last_runs(connection, judge.now).items()):
+            seen.agents.append(agent)
+            yield from judge.agent(agent, last, partial(reading.starts, connection, agent, last))
+
+    def _cases(
+        self, connection: Connection, judge: Judge, still_open: list[Incident], since: datetime
+    ) -> Iterator[Incident]:
+        if not self.suite:
+            return
+        # The passing runs of a rare agent add up over more than a window.
+        waiting = {i.topic: i.judged_until for i in still_open if i.case_name in self.suite.cases}
+        found = self.suite.verdicts(connection, min([since, *waiting.values()]))
+        for topic, verdicts in found.items():
+            if topic not in waiting:
+                verdicts = [verdict for verdict in verdicts if verdict.scored_at >= since]
+            case = self.suite.cases[topic.case_name or ""]
+            yield from judge.case(topic, verdicts, case.pass_threshold)

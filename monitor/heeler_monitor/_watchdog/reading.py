@@ -1,0 +1,155 @@
+"""Reading series, and when agents ran, from the store."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    case,
+    func,
+    null,
+    select,
+    type_coerce,
+    union_all,
+)
+from sqlalchemy.types import NullType
+
+from heeler_monitor._store.tables import calls, in_utc, runs, traces
+from heeler_monitor._watchdog.series import (
+    CALLS_A_DAY,
+    DAYS_SAMPLED,
+    MEMORY,
+    Action,
+    Call,
+    Series,
+    Span,
+)
+
+QUIET = timedelta(seconds=15)  # exporters send a batch every five seconds
+_CLOCK_SKEW = timedelta(minutes=5)
+_TIME = attrgetter("time")
+
+
+def settled(before: datetime) -> ColumnElement[bool]:
+    """Nothing in OTLP says that a run's last span has come, so only a pause can."""
+    came_whole = select(traces.c.trace_id).where(traces.c.trace_id == runs.c.id).exists()
+    return (runs.c.changed_at <= before) | came_whole
+
+
+def series_in(
+    connection: Connection, start: datetime, now: datetime, also: Iterable[Action]
+) -> Iterator[Series]:
+    """Yield each action that has a call since ``start``, and those ``also`` wanted."""
+    recent: dict[tuple[str, str, bool], list[Call]] = defaultdict(list, {key: [] for key in also})
+    # A tool call is whole when it arrives, and the run of an agent in a loop never goes quiet.
+    for table, only in ((runs, [settled(now - QUIET)]), (calls, [])):
+        query = _ended(table).add_columns(table.c.agent, table.c.action)
+        query = query.where(table.c.time.between(start, now + _CLOCK_SKEW), *only)
+        rows = connection.execute(query).all()
+        for row, call in zip(rows, _calls(rows), strict=True):
+            recent[row[-2], row[-1], table is calls].append(call)
+    days = {f"day_{n}": start - timedelta(days=n) for n in range(DAYS_SAMPLED + 1)}
+    for key, own in sorted(recent.items()):
+        action = Action(*key)
+        which = {"agent": action.agent, "action": action.name, **days}
+        own += _calls(connection.execute(_sample(_table(action)), which).all())
+        own.sort(key=_TIME)
+        yield Series(action, own, start, _Archive(connection, action))
+
+
+def last_runs(connection: Connection, now: datetime) -> dict[str, datetime]:
+    """Return when each agent last started a run, whatever became of it."""
+    known = runs.c.agent.is_not(None), runs.c.time <= now + _CLOCK_SKEW
+    latest = select(runs.c.agent, func.max(runs.c.time)).where(*known).group_by(runs.c.agent)
+    return dict(connection.execute(latest).all())
+
+
+def starts(connection: Connection, agent: str, last: datetime) -> Sequence[datetime]:
+    own = runs.c.agent == agent, runs.c.time.between(last - MEMORY, last)
+    return connection.scalars(select(runs.c.time).where(*own).order_by(runs.c.time)).all()
+
+
+def _table(action: Action) -> Table:
+    return calls if action.is_tool else runs
+
+
+def _ended(table: Table) -> Select[Any]:
+    column = table.c
+    trace_id = column.id if table is runs else column.trace_id
+    figures = [column.get(name, null().label(name)) for name in Call._fields[3:]]
+    time = type_coerce(column.time, NullType()).label("time")
+    failed = type_coerce(case({"error": True, "ok": False}, value=column.status), Boolean)
+    query = select(time, trace_id, failed.label("failed"), *figures)
+    return query.where(_status_in(table, "ok", "error") | _was_cut_short(table))
+
+
+def _status_in(table: Table, *statuses: str) -> ColumnElement[bool]:
+    """The bare column would draw SQLite to the index on status, which narrows nothing."""
+    return func.coalesce(table.c.status, "").in_(statuses)
+
+
+def _was_cut_short(table: Table) -> ColumnElement[bool]:
+    """A model that spends its tokens on thinking leaves an empty answer, and no error."""
+    return _status_in(table, "incomplete") & table.c.output_length.is_not(None)
+
+
+def _calls(rows: Sequence[Any]) -> Iterator[Call]:
+    """The column's own reading of times would take a third of a pass."""
+    if not rows:
+        return iter(())
+    times, *figures = list(zip(*rows, strict=True))[: len(Call._fields)]
+    if isinstance(times[0], str):
+        return map(Call, (datetime.fromisoformat(f"{time}Z") for time in times), *figures)
+    return map(Call, map(in_utc, times), *figures)
+
+
+@cache
+def _sample(table: Table) -> CompoundSelect[Any]:
+    """The last calls of each day before the window, and of all the time before those days."""
+    time = table.c.time
+    own = _ended(table).where(
+        table.c.agent == bindparam("agent"), table.c.action == bindparam("action")
+    )
+    slices = []
+    for day in range(DAYS_SAMPLED + 1):
+        within = own.where(time < bindparam(f"day_{day}"))
+        if day < DAYS_SAMPLED:
+            within = within.where(time >= bindparam(f"day_{day + 1}"))
+        slices.append(select(within.order_by(time.desc()).limit(CALLS_A_DAY).subquery()))
+    return union_all(*slices)
+
+
+class _Archive(NamedTuple):
+    connection: Connection
+    action: Action
+
+    def extremes(self, figure: str, before: datetime, ignored: Sequence[Span]) -> list[float]:
+        ends = self.connection.execute(self._ends(figure, before, ignored)).one()
+        return [value for value in ends if value is not None]
+
+    def sizes_by_input(self, before: datetime, ignored: Sequence[Span]) -> list[tuple[int, int]]:
+        ends, given = self._ends("output_length", before, ignored), _table(self.action).c.input_hash
+        least, most = ends.selected_columns
+        query = ends.where(given.is_not(None)).group_by(given).having(least < most)
+        return [(low, high) for low, high in self.connection.execute(query)]
+
+    def _ends(self, figure: str, before: datetime, ignored: Sequence[Span]) -> "Select[Any, Any]":
+        column = (table := _table(self.action)).c
+        return select(func.min(column[figure]), func.max(column[figure])).where(
+            column.agent == self.action.agent,
+            column.action == self.action.name,
+            _status_in(table, "ok") | _was_cut_short(table),
+            column.time >= before - MEMORY,
+            column.time < before,
+            *(~column.time.between(*span) for span in ignored),
+        )

@@ -1,0 +1,96 @@
+"""The thresholds, from ``[tool.heeler.watch]`` or from a file of their own."""
+
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from heeler import HeelerError
+from heeler._config import read_config
+from heeler._errors import unknown
+from heeler._periods import period
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """None turns a check off."""
+
+    error_rate: float | None = 0.3
+    min_calls: int = 6
+    repeated_failure: int | None = 5
+    output_growth: float | None = 5
+    output_shrink: float | None = 10
+    same_input: float | None = 3
+    latency: float | None = 10
+    tokens: float | None = 3
+    cost: float | None = 3
+    silence: timedelta | None = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class Limits:
+    everyone: Thresholds = field(default_factory=Thresholds)
+    agents: dict[str, Thresholds] = field(default_factory=dict)
+
+    def of(self, agent: str) -> Thresholds:
+        return self.agents.get(agent, self.everyone)
+
+
+def _between(low: float, high: float, kind: Any, words: str) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        if isinstance(value, bool) or not isinstance(value, kind) or not low < value < high:
+            raise HeelerError(f"it must be {words}, not {value!r}")
+        return value
+
+    return read
+
+
+_FACTORS = ("output_growth", "output_shrink", "same_input", "latency", "tokens", "cost")
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "error_rate": _between(0, 1, float, "a share between 0 and 1, such as 0.3"),
+    "min_calls": _between(0, inf, int, "a whole number above 0"),
+    "repeated_failure": _between(1, inf, int, "a whole number above 1"),
+    "silence": lambda value: period(str(value)),
+    **dict.fromkeys(_FACTORS, _between(1, inf, int | float, "a factor above 1")),
+}
+
+
+def read_limits(file: Path | None) -> Limits:
+    if file is None:
+        config = read_config()
+        return _limits(config.watch, f"{config.root / 'pyproject.toml'}: [tool.heeler.watch]")
+    try:
+        return _limits(tomllib.loads(file.read_text("utf-8-sig")), str(file))
+    except OSError as error:
+        raise HeelerError(f"{file}: {error.strerror}") from None
+    except ValueError as error:
+        raise HeelerError(f"{file}: {error}") from None
+
+
+def _limits(given: Any, where: str) -> Limits:
+    table = _table({} if given is None else given, where)
+    agents = _table(table.pop("agents", {}), f"{where}: agents")
+    everyone = _over(Thresholds(), table, where, "agents")
+    own = {name: _over(everyone, t, f"{where}: agents.{name}") for name, t in agents.items()}
+    return Limits(everyone, own)
+
+
+def _over(defaults: Thresholds, table: Any, where: str, *other_keys: str) -> Thresholds:
+    values: dict[str, Any] = {}
+    for written, value in _table(table, where).items():
+        if (key := written.replace("-", "_")) not in _READERS:
+            raise HeelerError(f"{where}: {unknown('key', key, [*_READERS, *other_keys])}")
+        try:
+            values[key] = None if value is False and key != "min_calls" else _READERS[key](value)
+        except HeelerError as error:
+            raise HeelerError(f"{where}: {key}: {error}") from None
+    return replace(defaults, **values)
+
+
+def _table(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise HeelerError(f"{where} must be a table")
+    return dict(value)

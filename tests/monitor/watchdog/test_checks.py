@@ -1,0 +1,236 @@
+"""Each kind of alert, on stores small enough to check by eye."""
+
+from datetime import timedelta
+
+import pytest
+
+from heeler import ToolCall
+from helpers import call, failed
+
+
+@pytest.fixture(params=["with history", "with none"])
+def either(scene, request):
+    if request.param == "with history":
+        scene.history(total_tokens=1000, total_cost_usd=0.01)
+    return scene
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "alerts"),
+    [(3, 3, True), (4, 2, True), (5, 1, False), (7, 3, False), (1, 4, False)],
+)
+def test_an_error_rate_above_30_percent_of_more_than_five_calls(either, good, bad, alerts):
+    either.add(bad, ago=20, every=2, error="boom")
+    either.add(good)
+    assert either.check() == ["error_rate"] * alerts
+
+
+def test_an_error_rate_says_what_failed_and_hides_a_key(scene):
+    scene.add(3, ago=10)
+    last = scene.add(3, error="401: bad key sk-proj-" + "a1B2" * 12)
+    scene.check()
+    [incident] = scene.incidents
+    assert (incident.agent, incident.action, incident.trace_id) == ("support", "run", last)
+    assert incident.message == (
+        '3 of the last 6 calls failed (50%); the latest error is "401: bad key [masked]"'
+    )
+
+
+@pytest.mark.parametrize(("bad", "alerts"), [(2, False), (5, True)])
+def test_an_action_that_fails_now_and_then_needs_more_than_bad_luck(scene, bad, alerts):
+    scene.history(100)
+    scene.add(4, ago=200, every=100, error="boom")
+    scene.add(bad, ago=20, every=3, error="boom")
+    scene.add(6 - bad)
+    assert scene.check() == ["error_rate"] * alerts
+
+
+def test_an_action_that_has_always_failed_is_no_excuse(scene):
+    scene.history(error="boom")
+    scene.add(6, error="boom")
+    assert scene.check() == ["error_rate"]
+
+
+@pytest.mark.parametrize(
+    ("odd", "kind", "words"),
+    [
+        ({"total_latency_ms": 30_000}, "latency", "a call took 30.0 s; the usual is 2.0 s"),
+        ({"size": 2600}, "output_size", "a call returned 2,600 characters; the usual is 500"),
+        ({"size": 45}, "output_size", "a call returned 45 characters"),
+        ({"size": 0}, "output_size", "a call returned 0 characters"),
+        ({"total_tokens": 4000}, "tokens", "a call used 4,000 tokens; the usual is 1,000 tokens"),
+        ({"total_cost_usd": 0.5}, "cost", "a call cost $0.5; the usual is $0.01"),
+    ],
+)
+@pytest.mark.parametrize("ago", [1, 22, 60])
+def test_one_outlier_among_steady_calls(either, odd, kind, words, ago):
+    usual = {"total_tokens": 1000, "total_cost_usd": 0.01}
+    for at, (latency, size) in enumerate([(1800, 450), (2000, 500), (2000, 500), (2300, 540)]):
+        either.add(ago=10 + 10 * at, total_latency_ms=latency, size=size, **usual)
+    example = either.add(ago=ago, **usual | odd)
+    assert either.check() == [kind]
+    assert words in either.incidents[0].message
+    assert either.incidents[0].trace_id == example
+
+
+@pytest.mark.parametrize(
+    "near", [{"total_latency_ms": 19_000}, {"size": 2400}, {"size": 60}, {"total_tokens": 2900}]
+)
+def test_within_the_thresholds_nothing_is_said(either, near):
+    either.add(20, ago=30, total_tokens=1000)
+    either.add(10, **near)
+    assert either.check() == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        ({"error": "boom"}, "error_rate"),
+        ({"size": 0}, "output_size"),
+        ({"total_latency_ms": 30_000}, "latency"),
+    ],
+)
+def test_a_new_fault_is_not_diluted_by_the_healthy_window(either, fault, kind):
+    for latency, size in ((700, 150), (2000, 500), (6000, 1500)):
+        either.add(35, ago=15 + size / 1000, every=3, total_latency_ms=latency, size=size)
+    either.add(10, **fault)
+    assert either.check() == [kind]
+
+
+@pytest.mark.parametrize("history", [3, 40])
+def test_a_window_in_which_every_call_is_bad(scene, history):
+    scene.add(history, ago=300)
+    scene.add(24, every=5, size=0, total_latency_ms=30_000)
+    assert scene.check() == ["latency", "output_size"]
+
+
+def test_a_fault_that_fills_most_of_the_only_window(scene):
+    scene.add(4, ago=60)
+    scene.add(8, total_latency_ms=30_000)
+    assert scene.check() == ["latency"]
+
+
+def test_a_daily_agent_is_judged_over_several_days(scene):
+    for day in range(4, 44):
+        scene.add(ago=1440 * day + 1, total_latency_ms=[900, 2000, 5000][day % 3])
+    scene.add(4, every=1440, total_latency_ms=30_000)
+    assert scene.check() == ["latency"]
+
+
+def test_an_outlier_is_no_news_where_there_have_been_others(scene):
+    scene.add(ago=600, total_latency_ms=25_000)  # older than the sample that gives the usual
+    scene.add(300, ago=130)
+    scene.add(5, ago=10)
+    scene.add(total_latency_ms=30_000)
+    assert scene.check() == []
+
+
+def test_unknown_figures_are_not_zero(scene):
+    scene.history(total_tokens=1000)
+    scene.history(agent="mail", size=None, total_latency_ms=None)
+    scene.add(10, size=None, total_latency_ms=None)
+    scene.add(10, agent="mail", total_tokens=1000, total_cost_usd=0.1)
+    assert scene.check() == []
+
+
+def test_answers_that_were_cut_short_have_a_size_but_neither_fail_nor_succeed(scene):
+    scene.history()
+    scene.add(20, ago=10, status="incomplete", size=0)
+    scene.add(20, ago=10, status="incomplete", size=None, total_latency_ms=30_000)
+    scene.add(6, ago=40, error="boom")
+    assert scene.check() == ["error_rate", "output_size"]
+    assert any("6 of the last 6" in incident.message for incident in scene.incidents)
+
+
+def test_a_brief_outage_that_is_over_is_left_alone(scene):
+    scene.history(200)
+    scene.add(60, ago=6)
+    scene.add(8, ago=5, every=0.05, error="503")
+    scene.add(3)
+    assert scene.check() == []
+
+
+def test_an_action_that_varies_widely_needs_a_second_outlier(scene):
+    for latency in (1000, 2000, 4000):
+        scene.history(total_latency_ms=latency)
+    scene.add(ago=2, total_latency_ms=30_000)
+    assert scene.check() == []
+    scene.add(total_latency_ms=30_000)
+    assert scene.check() == ["latency"]
+
+
+def test_tiny_figures_are_not_worth_an_alert(either):
+    either.add(10, agent="quick", ago=10, size=2, total_latency_ms=0.2)
+    either.add(5, agent="quick", size=30, total_latency_ms=15)
+    assert either.check() == []
+
+
+def test_agents_and_actions_are_judged_apart(scene):
+    scene.add(40, agent="mail", metadata={"heeler.action": "read"})
+    scene.add(40, metadata={"heeler.action": "send"}, total_latency_ms=30_000)
+    scene.add(6, agent="mail", ago=50, metadata={"heeler.action": "send"}, error="boom")
+    assert scene.check() == ["error_rate"]
+    assert scene.incidents[0].topic[:3] == ("mail", "send", False)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "size", "alerts"), [(1, 40, 1), (1, 200, 0), (3, 120, 1), (3, 300, 0)]
+)
+def test_the_same_input_giving_another_size(scene, earlier, size, alerts):
+    scene.add(earlier, ago=10, ask="Summarise it.", size=480 if earlier == 1 else 500)
+    scene.add(ask="Summarise it.", size=size)
+    assert scene.check() == ["same_input"] * alerts
+
+
+def test_sizes_that_swap_between_inputs_are_seen_though_none_is_unusual(scene):
+    for ask, size in (("long", 1500), ("short", 150), ("middling", 500)):
+        scene.history(10, ask=ask, size=size)
+    scene.add(ask="long", size=150)
+    assert scene.check() == ["same_input"]
+    assert "gave 1,500 characters now gave 150" in scene.incidents[0].message
+
+
+def test_a_short_refusal_is_news_only_the_first_time(scene):
+    for agent in ("support", "mail"):
+        for ask, size in (("long", 1500), ("short", 150), ("middling", 500)):
+            scene.history(10, agent=agent, ask=ask, size=size)
+        scene.add(agent=agent, ask="long", size=25)
+    scene.add(ago=500, size=30)
+    assert scene.check() == ["same_input"]
+    assert scene.incidents[0].agent == "mail"
+
+
+def test_one_call_retried_47_times_among_many_that_work(scene):
+    scene.add(400, every=0.03)
+    scene.add(47, every=10 / 46, ask="Send it.", error="401")
+    assert scene.check() == ["repeated_failure"]
+    assert "failed 47 times in a row, in 10 minutes" in scene.incidents[0].message
+
+
+def test_a_tool_call_retried_within_a_run_that_ends_well(scene):
+    scene.add(tool_calls=[call("search"), *[failed("send", to="a")] * 47])
+    assert scene.check() == ["error_rate", "repeated_failure"]
+    assert {incident.topic[:3] for incident in scene.incidents} == {("support", "send", True)}
+
+
+def test_failures_that_are_not_one_call_in_a_row(scene):
+    unknown = ToolCall("send", None, error="timeout")
+    for number in range(6):
+        calls = [failed("get", id=1), *[call("get", id=1)] * 4, unknown, *[call("send")] * 4]
+        scene.add(ago=10 - number, tool_calls=calls)
+    assert scene.check() == []
+
+
+def test_a_slow_tool_and_one_that_keeps_finding_nothing(scene):
+    def search(ago, seconds, found):
+        start = scene.now - timedelta(minutes=ago)
+        times = {"started_at": start, "ended_at": start + timedelta(seconds=seconds)}
+        scene.add(ago=ago, tool_calls=[ToolCall("search", {"q": ago}, found, **times)])
+
+    for ago in range(20, 30):
+        search(ago, 0.3, "x" * 400)
+    search(10, 9, "")
+    assert scene.check() == ["latency"]
+    for ago in (6, 5, 4, 3, 2, 1):
+        search(ago, 0.3, "")
+    assert scene.check() == ["output_size"]
