@@ -19,8 +19,8 @@ from heeler import AgentTrace, ToolCall
 from heeler_monitor import open_store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from serving import serving
 from ui_runs import long_run
-from ui_server import serving
 
 SIZES, TRIES, MOST_MS = (1_000, 100_000), 15, 100
 AGENTS = {"support": 70, "billing": 20, "mailer": 9.9, "audit": 0.1}
@@ -94,8 +94,8 @@ def main(folder):
     slowest = 0
     with ExitStack() as stack:
         stores = [filled(folder / f"{count}.db", count) for count in SIZES]
-        urls = [stack.enter_context(serving(store)) for store in stores]
-        servers = [HTTPConnection(url.removeprefix("http://")) for url in urls]
+        ports = [stack.enter_context(serving(store)).port for store in stores]
+        servers = [HTTPConnection("127.0.0.1", port) for port in ports]
         print(f"{'Median ms':28} {SIZES[0]:>7,} {SIZES[1]:>8,}    ratio")
         for title, path in (LISTS | OTHERS).items():
             count = TRIES if title in LISTS else 3

@@ -76,7 +76,7 @@ def runs():
 
 def main():
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from ui_server import serving
+    from serving import serving
 
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         with open_store(db := f"{folder}/traces.db") as store:
@@ -84,9 +84,9 @@ def main():
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
         )
-        with serving(db) as url:
+        with serving(db) as server:
             page = browser.new_page(viewport={"width": 1360, "height": 1062})
-            page.goto(f"{url}/runs/b83e41d09a6f47c2")
+            page.goto(f"{server.url}/runs/b83e41d09a6f47c2")
             picture = Image.open(BytesIO(page.screenshot())).convert("RGB")
     picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(Path(__file__).with_name("web-ui.png"))
 

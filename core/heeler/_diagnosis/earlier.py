@@ -13,7 +13,7 @@ _MOST_SPANS = 5000  # each earlier run is read and analysed, so fewer long ones 
 
 
 class Earlier(NamedTuple):
-    """The latest that ended well, and the latest fifty however they ended, newest first."""
+    """The latest that ended well, and up to fifty however they ended, newest first."""
 
     baseline: AgentTrace | None
     history: list[AgentTrace]

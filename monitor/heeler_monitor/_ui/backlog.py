@@ -20,8 +20,16 @@ class Backlog(NamedTuple):
 
 
 def catch_up(database: Database, *, findings: bool) -> Backlog:
+    """Do what is due if that completes the page. Return what is left."""
+
+    def due() -> Backlog:
+        return Backlog(backlog(database), backlog(database, Pending.FINDINGS) if findings else 0)
+
+    before = due()
+    if not any(0 < count <= MOST_AT_ONCE for count in before):
+        return before
     with suppress(StoreError):  # a locked or full store can still be read
         index(database, limit=MOST_AT_ONCE)
-        if findings:
+        if 0 < before.findings <= MOST_AT_ONCE:
             diagnose(database, limit=MOST_AT_ONCE)
-    return Backlog(backlog(database), backlog(database, Pending.FINDINGS) if findings else 0)
+    return due()

@@ -3,8 +3,10 @@ import re
 import pytest
 
 from heeler import ToolCall
+from heeler_monitor._store.errors import BusyError
+from heeler_monitor._store.receiving import receive
 from heeler_monitor._ui import backlog, run_list
-from stored_runs import ago, run
+from stored_runs import ago, entries, recorded, run
 from ui_pages import links
 
 FAILED = ToolCall("refund", {"order": "A-17"}, error="503 from the bank")
@@ -103,3 +105,14 @@ def test_findings_that_are_still_due_do_not_look_like_none(client, runs, monkeyp
 def test_static_files_are_served_by_name_alone(client):
     assert "--paper" in client.get("/static/shared.css").text
     assert client.get("/static/routes.py").status_code == 404
+
+
+def test_a_new_run_is_listed_unless_the_store_is_locked(client, database, monkeypatch):
+    def locked(database, limit):
+        raise BusyError("locked")
+
+    receive(database, spans := entries(recorded("langchain_standard")))
+    with monkeypatch.context() as patch:
+        patch.setattr(backlog, "index", locked)
+        assert "Figures are still due for 1 run" in client.get("/").text
+    assert listed(client.get("/")) == [spans[0].trace_id]

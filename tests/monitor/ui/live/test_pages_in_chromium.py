@@ -13,9 +13,9 @@ from heeler._json import mend
 from heeler_monitor import open_store
 from heeler_monitor._store.figures import storable
 from sample_reports import HOSTILE
+from serving import serving
 from stored_runs import ago, recorded, run
 from ui_runs import CURRENT, add_alert, good_and_stale, hostile_runs, long_run
-from ui_server import serving
 
 WIDE = "w" * 250
 PAGES = [
@@ -51,8 +51,8 @@ def url(tmp_path_factory):
             names = dict.fromkeys(("action", "kind", "case_name", "trace_id"), storable(text))
             add_alert(store._database, storable(text), storable(text), **names)
         store.list_traces(finding="tool_failure")  # so that no findings are still due
-    with serving(db) as address:
-        yield address
+    with serving(db) as server:
+        yield server.url
 
 
 @pytest.fixture(scope="module")
@@ -250,7 +250,7 @@ def test_no_page_is_wider_than_its_window(show, width):
 
 def test_signing_in_leads_to_the_page_that_was_asked_for(show, tmp_path):
     with serving(tmp_path / "empty.db", "--token", token := "a-long-enough-test-token") as server:
-        page = show("/agents?period=7d", server)
+        page = show("/agents?period=7d", server.url)
         assert_accessible(page)
         for given in ("wrong", token):
             page.get_by_label("Token").fill(given)
@@ -260,5 +260,5 @@ def test_signing_in_leads_to_the_page_that_was_asked_for(show, tmp_path):
             )
         expect(page.locator(".periods [aria-current]")).to_have_text("7d")
         page.get_by_role("link", name="See how to send one").click()
-        expect(page.locator("pre").first).to_contain_text(server)
+        expect(page.locator("pre").first).to_contain_text(server.url)
         assert_accessible(page)
