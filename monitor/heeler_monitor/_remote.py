@@ -30,16 +30,18 @@ class RemoteStore:
             raise HeelerError("the server's URL is not valid") from None
         if not self._url.hostname or "@" in self._url.netloc:
             raise HeelerError("the server's URL needs a host alone; its token goes in HEELER_TOKEN")
+        self._prefix = quote(self._url.path.rstrip("/"), safe="/%", errors="replace")
         self._name = f"the server {self._url.scheme}://{self._url.netloc}"
 
     def save(self, traces: Iterable[AgentTrace]) -> None:
         if body := b"".join(map(to_line, traces)):
-            answer = self._ask("", gzip.compress(body, 1))
+            answer = self._ask("", "problems", gzip.compress(body, 1))
             if answer["problems"]:
                 raise ProblemsError(*answer["problems"])
 
     def get_trace(self, trace_id: str) -> AgentTrace:
-        return from_stored(self._ask(f"/{quote(trace_id, safe='', errors='replace')}"))
+        path = f"/{quote(trace_id, safe='', errors='replace')}"
+        return from_stored(self._ask(path, "schema_version"))
 
     def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
         most = filters.pop("limit", None)
@@ -47,15 +49,16 @@ class RemoteStore:
         ids: list[str] = []
         while most is None or len(ids) < most:
             query["limit"] = str(_PAGE if most is None else min(_PAGE, most - len(ids)))
-            page = self._ask(f"?{urlencode(query, errors='replace')}")
+            page = self._ask(f"?{urlencode(query, errors='replace')}", "next")
             ids += [run["id"] for run in page["traces"]]
             if page["next"] is None:
                 break
             query["before"] = page["next"]
         return Traces(ids, lambda some: map(self.get_trace, some))
 
-    def _ask(self, path: str, body: bytes | None = None) -> dict[str, Any]:
-        status, text = self._exchange(f"{self._url.path.rstrip('/')}/api/traces{path}", body)
+    def _ask(self, path: str, key: str, body: bytes | None = None) -> dict[str, Any]:
+        """An answer that lacks ``key`` is some other program's."""
+        status, text = self._exchange(f"{self._prefix}/api/traces{path}", body)
         answer = parse_json(text.decode(errors="replace"))
         said = answer.get("message") if isinstance(answer, dict) else None
         if status in _WORTH_RETRYING:
@@ -64,7 +67,7 @@ class RemoteStore:
             raise HeelerError(f"{self._name} needs its token in HEELER_TOKEN")
         if status == 404 and said and path.startswith("/"):
             raise NoSuchTraceError(said)
-        if status != 200 or not isinstance(answer, dict):
+        if status != 200 or not (isinstance(answer, dict) and key in answer):
             raise HeelerError(f"{self._name} answered {status}: {said or 'is it `heeler serve`?'}")
         return answer
 

@@ -84,6 +84,7 @@ def _postgresql(url: URL, patience: float) -> tuple[Engine, str]:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.execute(f"SET lock_timeout = {round(patience * 1000)}")
+        connection.execute("SET TIME ZONE 'UTC'")  # in another, year 1 or 9999 may not read back
         connection.commit()
 
     return engine, url.set(query={}).render_as_string(hide_password=True)

@@ -3,9 +3,10 @@
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError, TimeoutError as PoolTimeoutError
 
 from heeler import HeelerError
+from heeler._errors import describe
 from heeler._stores import NoSuchTraceError, StoreBusyError
 
-__all__ = ["BusyError", "NoSuchTraceError", "StoreError", "explained"]
+__all__ = ["BusyError", "NoSuchTraceError", "StoreError", "explained", "why_of"]
 
 
 class StoreError(HeelerError):
@@ -54,3 +55,7 @@ def explained(error: SQLAlchemyError, store: str) -> StoreError:
         meaning = _AWAY  # no server answered, so there is no code
     kind, words = meaning or (StoreError, "cannot be used")
     return kind(f"the store {store} {words} ({str(cause).strip().partition(chr(10))[0]})")
+
+
+def why_of(error: Exception) -> str:
+    return str(error) if isinstance(error, HeelerError) else describe(error)

@@ -6,13 +6,13 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from heeler import AgentTrace, HeelerError
+from heeler import AgentTrace
 from heeler._assembly.assemble import assemble
-from heeler._errors import ProblemsError, describe
+from heeler._errors import ProblemsError
 from heeler_monitor._store import tables
 from heeler_monitor._store.bodies import span_in, trace_in
 from heeler_monitor._store.database import Database, in_batches
-from heeler_monitor._store.errors import StoreError
+from heeler_monitor._store.errors import StoreError, why_of
 from heeler_monitor._store.merging import ConflictError, merge
 from heeler_otel._envelopes.joining import join
 
@@ -35,15 +35,14 @@ class Arrived:
         try:
             return self._trace()
         except Exception as error:
-            why = error if isinstance(error, HeelerError) else describe(error)
-            raise StoreError(f"the stored run {self.id} cannot be read: {why}") from error
+            raise StoreError(f"the stored run {self.id} cannot be read: {why_of(error)}") from error
 
     def _trace(self) -> AgentTrace:
         if self.whole and not self.spans:
             return trace_in(self.whole)
         (run,) = join(self.id, [span_in(body, self.id) for body in self.spans])
         if self.lost:
-            run.gaps["steps"] = f"a span of the run was refused: {self.lost}"
+            run.gaps["steps"] = f"a span was refused: {self.lost}"
         trace = assemble(run)
         try:
             return merge(trace_in(self.whole), trace) if self.whole else trace

@@ -24,8 +24,8 @@ class Figures(NamedTuple):
 def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
     """A run that has no time of its own gets that of its arrival."""
     agent = storable(agent_of(trace))
-    time = in_utc(trace.started_at or arrived_at)
-    cost = cost_of(trace, {})
+    time = _time(trace.started_at) or arrived_at
+    cost_usd, is_estimate = _cost(trace)
     run = {
         "time": time,
         "agent": agent,
@@ -35,8 +35,8 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
         "duration_ms": trace.total_latency_ms and min(trace.total_latency_ms, _MOST),
         **run_digest(trace)._asdict(),
         "tokens": _count(trace.total_tokens),
-        "cost_usd": None if cost.unknown else cost.dollars,
-        "cost_is_estimate": None if cost.unknown else cost.estimated,
+        "cost_usd": cost_usd,
+        "cost_is_estimate": is_estimate,
         "tool_calls": len(trace.tool_calls),
         "input": trace.input and storable(trace.input),
     }
@@ -58,7 +58,7 @@ def storable(text: str, limit: int = _LONGEST) -> str:
 
 
 def _call(call: ToolCall, run_time: datetime) -> Row:
-    start, end = (time and in_utc(time) for time in (call.started_at, call.ended_at))
+    start, end = _time(call.started_at), _time(call.ended_at)
     return {
         "time": start or run_time,
         "action": storable(call.name),
@@ -66,6 +66,21 @@ def _call(call: ToolCall, run_time: datetime) -> Row:
         "error": call.error and storable(call.error),
         "duration_ms": (end - start).total_seconds() * 1000 if start and end else None,
     }
+
+
+def _time(time: datetime | None) -> datetime | None:
+    try:
+        return time and in_utc(time)
+    except OverflowError:  # "never", written as the first or last moment of some zone
+        return None
+
+
+def _cost(trace: AgentTrace) -> tuple[float | None, bool | None]:
+    try:
+        cost = cost_of(trace, {})
+    except (ArithmeticError, TypeError, ValueError):  # spans that assembly has not put right
+        return None, None
+    return (None, None) if cost.unknown else (cost.dollars, cost.estimated)
 
 
 def _count(value: Any) -> int | None:

@@ -21,11 +21,10 @@ from sqlalchemy import (
 
 from heeler import AgentTrace, ExecutionGraph
 from heeler._diagnosis.analysis import apply_rules
-from heeler._errors import describe
 from heeler._registry import warn
 from heeler_monitor._store import tables
 from heeler_monitor._store.database import Database, in_batches
-from heeler_monitor._store.errors import StoreError
+from heeler_monitor._store.errors import why_of
 from heeler_monitor._store.fetching import Arrived, arrived
 from heeler_monitor._store.figures import Figures, Row, figures_of
 from heeler_monitor._store.tables import Pending, runs
@@ -101,7 +100,7 @@ def _figures(run: Arrived) -> Figures | None:
     try:
         return figures_of(run.trace(), run.time)
     except Exception as error:
-        warn(why := str(error) if isinstance(error, StoreError) else describe(error))
+        warn(why := why_of(error))
         return figures_of(AgentTrace(None, None, status="incomplete", error=why), run.time)
 
 
@@ -109,7 +108,7 @@ def _rule_ids(run: Arrived) -> set[str]:
     try:
         found, errors = apply_rules(ExecutionGraph(run.trace())) if run else ([], {})
     except Exception as error:
-        warn(f"the run {run.id} cannot be analysed: {describe(error)}")
+        warn(f"the run {run.id} cannot be analysed: {why_of(error)}")
         return set()
     for name, why in errors.items():
         warn(f"the rule {name} broke on the run {run.id}: {why}")

@@ -48,6 +48,9 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
 
 def _are_one_run(run_id: str, olds: dict[str, Span], news: dict[str, Span]) -> bool:
     """Logs that count their runs from 1 reuse ids, of runs and of spans alike."""
+    times = [t for s in (*olds.values(), *news.values()) for t in (s.started_at, s.ended_at) if t]
+    if len({time.tzinfo is None for time in times}) > 1:  # they could not be put in order
+        return False
     if shared := olds.keys() & news.keys():
         grown = olds.keys() != news.keys()
         return all(_agree(olds[id_], news[id_], grown=grown) for id_ in shared)

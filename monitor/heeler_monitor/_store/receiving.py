@@ -19,14 +19,15 @@ _Key = tuple[str, str]
 def receive(database: Database, entries: Iterable[Exported | Lost]) -> None:
     """Commit all the spans, or none. The run of a span that was lost gets the gap ``steps``."""
     by_trace: dict[str, dict[str, Exported]] = {}
-    lost: dict[str, str] = {}
+    losses: list[Lost] = []
     for entry in entries:
         if isinstance(entry, Lost):
-            lost |= dict.fromkeys(entry.trace_ids, entry.why)
+            losses.append(entry)
         else:
             own = by_trace.setdefault(entry.trace_id, {})
             twin = own.get(entry.span.id)
             own[entry.span.id] = entry if twin is None else fuller(twin, entry)
+    lost = _reasons(losses, by_trace)
     bodies = {(t, id_): span_body(e) for t, own in by_trace.items() for id_, e in own.items()}
     if not (bodies or lost):
         return
@@ -40,6 +41,14 @@ def receive(database: Database, entries: Iterable[Exported | Lost]) -> None:
             changed |= {t for t in ids if t in lost and _note_loss(connection, t, lost[t])}
             if changed := changed - new:
                 mark_changed(connection, changed)
+
+
+def _reasons(losses: list[Lost], beside: Iterable[str]) -> dict[str, str]:
+    """Say why each run lacks a span. One that names no run may be of any that came with it."""
+    reasons = {trace_id: loss.why for loss in losses for trace_id in loss.trace_ids}
+    if stray := next((loss for loss in losses if not loss.trace_ids), None):
+        return dict.fromkeys(beside, f"{stray.why}, and it came with this run's spans") | reasons
+    return reasons
 
 
 def _unlike_stored(

@@ -1,8 +1,10 @@
 """Keeping whole traces, from a capture or a file."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import NamedTuple
 
 from msgspec.structs import replace as copy_with
 from sqlalchemy import Connection, delete, insert, select, update
@@ -13,13 +15,14 @@ from heeler_monitor._store import tables
 from heeler_monitor._store.bodies import trace_body, trace_in
 from heeler_monitor._store.changes import claim, mark_changed
 from heeler_monitor._store.database import Database, in_batches
+from heeler_monitor._store.errors import why_of
 from heeler_monitor._store.fetching import Arrived, arrived
 from heeler_monitor._store.figures import figures_of, storable
 from heeler_monitor._store.indexing import write_figures
 from heeler_monitor._store.merging import merge
 from heeler_monitor._store.tables import runs
 
-_LONGEST_ID = 500
+_LONGEST_ID = 500  # in bytes, as PostgreSQL's indexes count
 
 
 @dataclass
@@ -33,50 +36,58 @@ class Saved:
     refused: list[str] = field(default_factory=list)
 
 
+class _Given(NamedTuple):
+    """A trace as it will read back, so that equal runs compare equal."""
+
+    trace: AgentTrace
+    body: bytes
+
+
 def save(database: Database, traces: Iterable[AgentTrace], *, replace: bool = False) -> Saved:
     saved = Saved()
     for batch in in_batches(traces, 100):
-        encoded = [found for trace in batch if (found := _encoded(trace, saved))]
         # A run may come twice, and its second sighting must meet the first.
-        while encoded:
-            first: dict[str, tuple[AgentTrace, bytes]] = {}
-            for trace, body in encoded:
-                first.setdefault(trace.id or "", (trace, body))
-            encoded = [pair for pair in encoded if first[pair[0].id or ""][1] is not pair[1]]
+        rounds: defaultdict[int, dict[str, _Given]] = defaultdict(dict)
+        sightings: Counter[str] = Counter()
+        for given in filter(None, (_checked(trace, saved) for trace in batch)):
+            sightings[id_ := given.trace.id or ""] += 1
+            rounds[sightings[id_]][id_] = given
+        for distinct in rounds.values():
             with database.writing() as connection:
-                _save_distinct(connection, first, saved, replace=replace)
+                _save_distinct(connection, distinct, saved, replace=replace)
     return saved
 
 
-def _encoded(trace: AgentTrace, saved: Saved) -> tuple[AgentTrace, bytes] | None:
+def _checked(trace: AgentTrace, saved: Saved) -> _Given | None:
+    """Nothing is stored that could not be read again."""
     if not isinstance(trace, AgentTrace):
         raise HeelerError(f"a store keeps AgentTraces, not {type(trace).__name__}")
-    if not trace.id:
-        trace = copy_with(trace, id=sha256(to_line(trace)).hexdigest()[:32])
-    elif trace.id != (usable := storable(str(trace.id), _LONGEST_ID)):
+    id_ = str(trace.id or "")
+    if id_ != (usable := storable(id_, _LONGEST_ID)) or len(id_.encode()) > _LONGEST_ID:
         saved.refused.append(f"the id {usable[:60]!r} is too long, or is not plain text")
         return None
-    return trace, trace_body(trace)
+    try:
+        body = trace_body(copy_with(trace, id=id_ or sha256(to_line(trace)).hexdigest()[:32]))
+        return _Given(trace_in(body), body)
+    except Exception as error:
+        saved.refused.append(f"the run {id_!r} cannot be stored: {why_of(error)}")
+        return None
 
 
 def _save_distinct(
-    connection: Connection,
-    batch: dict[str, tuple[AgentTrace, bytes]],
-    saved: Saved,
-    *,
-    replace: bool,
+    connection: Connection, batch: dict[str, _Given], saved: Saved, *, replace: bool
 ) -> None:
     known = claim(connection, batch)
     before = arrived(connection, list(known)) if known else {}
     changed = {}
-    for id_, (trace, body) in batch.items():
+    for id_, given in batch.items():
         if not (run := before.get(id_)):
             saved.added += 1
             saved.ids.append(id_)
-            changed[id_] = trace, body
+            changed[id_] = given
             continue
         try:
-            merged = _update(run, body, replace=replace)
+            merged = _update(run, given, replace=replace)
         except HeelerError as error:
             saved.refused.append(str(error))
             continue
@@ -84,25 +95,22 @@ def _save_distinct(
         saved.unchanged += merged is None
         if merged:
             saved.updated += 1
-            changed[id_] = merged, trace_body(merged)
+            changed[id_] = merged
     if changed:
         _write(connection, changed, known & changed.keys())
 
 
-def _update(run: Arrived, body: bytes, *, replace: bool) -> AgentTrace | None:
+def _update(run: Arrived, given: _Given, *, replace: bool) -> _Given | None:
     """Return what the run is to become, if that is not what it is."""
-    if body == run.whole and not run.spans:
+    if given.body == run.whole and not run.spans:
         return None
-    new = trace_in(body)  # as it will read back, so that equal runs compare equal
     if replace:
-        return new
-    merged = merge(old := run.trace(), new)
-    return None if merged == old else merged
+        return given
+    merged = merge(old := run.trace(), given.trace)
+    return None if merged == old else _Given(merged, trace_body(merged))
 
 
-def _write(
-    connection: Connection, changed: dict[str, tuple[AgentTrace, bytes]], superseded: set[str]
-) -> None:
+def _write(connection: Connection, changed: dict[str, _Given], superseded: set[str]) -> None:
     if superseded:  # the new trace holds whatever is to be kept of these
         for table in (tables.traces, tables.spans):
             connection.execute(delete(table).where(table.c.trace_id.in_(superseded)))
@@ -111,4 +119,4 @@ def _write(
     connection.execute(insert(tables.traces), rows)
     mark_changed(connection, changed)
     times = connection.execute(select(runs.c.id, runs.c.time).where(runs.c.id.in_(changed)))
-    write_figures(connection, {id_: figures_of(changed[id_][0], time) for id_, time in times})
+    write_figures(connection, {id_: figures_of(changed[id_].trace, time) for id_, time in times})

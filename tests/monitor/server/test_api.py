@@ -115,3 +115,11 @@ def test_a_server_is_a_store(db, cli, monkeypatch):
             remote.get_trace("run/1")
     with pytest.raises(StoreBusyError, match="cannot be reached"):
         remote.save(runs)
+
+
+def test_another_programs_answer_is_not_taken_for_a_stores(monkeypatch):
+    monkeypatch.setattr("heeler_monitor._remote.RemoteStore._exchange", lambda *_: (200, b"{}"))
+    remote = connect("http://127.0.0.1:8787")
+    for use in (remote.list_traces, lambda: remote.save([run("1")]), lambda: remote.get_trace("1")):
+        with pytest.raises(HeelerError, match="is it `heeler serve`"):
+            use()

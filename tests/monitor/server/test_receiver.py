@@ -93,10 +93,11 @@ def test_a_bad_span_costs_only_itself_and_its_run_says_so(client, store, fault):
 
 
 @pytest.mark.parametrize("trace_id", ["", "0" * 32, "abc", "<script>" * 4, None])
-def test_a_bad_trace_id_is_refused(client, store, trace_id):
+def test_a_span_with_a_bad_trace_id_may_be_of_any_run_beside_it(client, store, trace_id):
     answer = client.post("/v1/traces", json=request(span(1), span(2, trace_id)))
     assert answer.json()["partialSuccess"]["rejectedSpans"] == "1"
-    assert [trace.id for trace in store.list_traces()] == [TRACE]
+    (beside,) = store.list_traces()
+    assert (beside.id, "was refused" in beside.gaps["steps"]) == (TRACE, True)
 
 
 def test_partial_success_in_protobuf(client, store):

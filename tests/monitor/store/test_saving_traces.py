@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 import heeler
 from heeler import AgentTrace, HeelerError, ToolCall
+from heeler.plugin import Span, Usage
+from heeler_monitor import open_store
 from helpers import ROOT, asks, call, chat, result, says, user
-from stored_runs import one_request_per_span, recorded, run, together
+from stored_runs import ago, one_request_per_span, recorded, run, together
 
 HOSTILE = "'); DROP TABLE runs; -- \0 %s :name %(x)s \u202e " + "é" * 5000
 
@@ -45,7 +47,7 @@ def test_text_stays_text(store):
     assert store.list_traces(name=HOSTILE, search="drop table") == [trace]
 
 
-@pytest.mark.parametrize("bad_id", ["x" * 501, "a\0b"])
+@pytest.mark.parametrize("bad_id", ["x" * 501, "é" * 251, "a\0b"])
 def test_an_id_that_cannot_be_a_key_costs_only_its_run(store, bad_id):
     with pytest.raises(HeelerError, match="too long, or is not plain text"):
         store.save([run(bad_id), run("fine")])
@@ -112,3 +114,39 @@ def test_a_gap_that_the_source_stated_outlives_a_merge(store):
 def test_only_traces_are_kept(store):
     with pytest.raises(HeelerError, match="keeps AgentTraces, not dict"):
         store.save([{"input": "Hi"}])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"name": 3}, {"tool_calls": [ToolCall("a", id=3)]}, {"metadata": {"a": 10**5000}}]
+)
+def test_a_trace_that_would_not_read_back_is_refused_alone(store, fields):
+    with pytest.raises(HeelerError, match="the run 'odd' cannot be stored"):
+        store.save([AgentTrace("Hi", "Hello", id="odd", **fields), run("fine")])
+    assert [trace.id for trace in store.list_traces()] == ["fine"]
+
+
+@pytest.mark.parametrize(
+    "time", ["0001-01-01T00:00+05:00", "9999-12-31T23:59-05:00", "0001-01-01T00:00Z"]
+)
+def test_a_time_at_the_edge_of_the_calendar_is_kept(db, monkeypatch, time):
+    monkeypatch.setenv("PGTZ", "America/New_York")
+    never = datetime.fromisoformat(time)
+    trace = AgentTrace("Hi", "Hello", [ToolCall("a", ended_at=never)], id="1", started_at=never)
+    with open_store(db) as store:
+        store.save(trace)
+        assert store.list_traces() == [trace]
+
+
+def test_usage_that_has_no_price_costs_only_the_estimate(store, sql):
+    usage = Usage(input_tokens=1, output_tokens=1, cache_read_tokens=50)
+    span = Span(id="1", kind="llm", name="chat", model="gpt-4o", usage=usage)
+    store.save(run("1", spans=[span]))
+    assert sql("SELECT status, cost_usd FROM actions") == [("ok", None)]
+
+
+def test_times_with_and_without_a_zone_are_not_of_one_run(store):
+    root = Span(id="1", kind="agent", name="a", started_at=ago(minutes=1))
+    naive = ago(minutes=1).replace(tzinfo=None)
+    child = Span(id="2", parent_id="1", kind="tool", name="b", started_at=naive)
+    with pytest.raises(HeelerError, match="a different run"):
+        store.save([run("1", spans=[root]), run("1", spans=[child])])
