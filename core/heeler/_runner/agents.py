@@ -54,7 +54,7 @@ class Agent:
     def check_fits(self, case: TestCase) -> None:
         """Refuse a mistake before any run is paid for."""
         if not (messages := messages_of(case)):
-            raise HeelerError(f"the case {case.name!r} has no input or turns to give the agent")
+            raise HeelerError(f"the case {case.name!r} needs an `input` or `turns` for the agent")
         if len(messages) > 1 and not self._takes_session:
             warn(
                 f"the agent {self.name} has no `session` parameter, so in {case.name!r} it cannot "

@@ -49,7 +49,7 @@ def suggest(traces: Iterable[AgentTrace]) -> Suggestion:
         *conduct_checks(survey),
         *budget_checks(survey),
     ]
-    general = Case(_EVERY_RUN, {}, pruned(trial.holding(proposed)))
+    general = Case(_EVERY_RUN, {"select": {}}, pruned(trial.holding(proposed)))
     warnings = [*runs.warnings, *(f"left out {name}: {why}" for name, why in trial.dropped.items())]
     warnings += (f"made {name} optional: {why}" for name, why in trial.excused.items())
     if not general.checks:

@@ -29,6 +29,8 @@ def as_yaml(cases: Sequence[Case], shared: Sequence[Check], runs: int) -> str:
 
 def _case(case: Case, indent: int = 0) -> Iterator[str]:
     yield f"id: {_flow(case.id)}"
+    if "input" not in case.choice:
+        yield "# input: to run an agent with --agent, put a message for it here"
     for key, value in case.choice.items():
         everything = "  # takes every run, whatever its input" if value == {} else ""
         yield f"{key}: {_flow(value)}{everything}"
