@@ -106,15 +106,53 @@ def test_the_example_with_no_framework_runs(capsys):
     assert "Return opened" in capsys.readouterr().out
 
 
+def shell(command):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    options = {"env": {**os.environ, "PATH": path}, "capture_output": True, "text": True}
+    return subprocess.run(command, shell=True, check=False, **options)
+
+
+AGENT = """
+    import heeler
+
+    @heeler.span("find_policy", "tool")
+    def find_policy(topic):
+        return "Refunds are given within 30 days."
+
+    @heeler.span("support", "agent")
+    def reply(message):
+        return find_policy("refund")
+"""
+
+
+def test_the_readmes_way_from_an_agent_to_a_gate(write):
+    page = (ROOT / "README.md").read_text("utf-8").partition("## From an agent to a gate")[2]
+    recording, commands = re.findall(r"(?ms)^```\w+\n(.*?)^```", page)
+    exec(recording, runpy.run_path(write("app.py", AGENT)))
+    for command in commands.splitlines():
+        done = shell(command)
+        assert done.returncode == 0, done.stderr
+    write("app.py", AGENT.replace('find_policy("refund")', '"You have 90 days."'))
+    done = shell(command)
+    assert (done.returncode, "find_policy was not called" in done.stdout) == (1, True), done.stdout
+
+
+@pytest.mark.parametrize("name", ["diagnosis", "files", "store"])
+def test_the_commands_on_a_page_run(write, name):
+    shutil.copytree(ROOT / "examples", "examples")
+    scripts = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / f"docs/{name}.md").read_text("utf-8"))
+    for command in "".join(scripts).splitlines():
+        done = shell(command)
+        assert done.returncode == command.endswith("exits 1"), done.stderr
+
+
 def test_the_way_from_init_to_a_gate(write):
     page = (ROOT / "docs/ci.md").read_text("utf-8")
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    shell = {"shell": True, "env": {**os.environ, "PATH": path}, "capture_output": True}
     for language, text in re.findall(r"(?ms)^```(sh|toml|text)\n(.*?)^```", page):
         if language == "toml":
             write("pyproject.toml", text)
         for command in text.splitlines() if language == "sh" else ():
-            done = subprocess.run(command, **shell, text=True, check=False)
+            done = shell(command)
             assert done.returncode == command.endswith("exits 1"), done.stderr
         if language == "text":
             assert text in done.stdout
