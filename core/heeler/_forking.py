@@ -7,7 +7,8 @@ what it writes. One that inherits an import in progress waits on it for ever.
 import logging  # noqa: F401 - its own fork hook takes a lock, so it must run after this one
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _LONGEST_WAIT = 5.0
 
@@ -32,6 +33,18 @@ class _Gate:
             if (me := threading.get_ident()) in self._inside:
                 self._inside.remove(me)
             self._changed.notify_all()
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Let forks go on during a wait that is harmless to copy, as for a server's answer."""
+        depth = self._inside.count(threading.get_ident())
+        for _ in range(depth):
+            self.__exit__()
+        try:
+            yield
+        finally:
+            for _ in range(depth):
+                self.__enter__()
 
     def _close(self) -> None:
         me = threading.get_ident()

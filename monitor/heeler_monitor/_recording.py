@@ -93,7 +93,7 @@ def log_action(
 
 
 def flush() -> Tally:
-    """Wait until what was recorded is stored, and count it. A failing store gets a few seconds."""
+    """Wait until what was recorded is stored, and count it. A failing store is given up on."""
     return post.flush()
 
 

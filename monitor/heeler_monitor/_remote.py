@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from heeler import AgentTrace, HeelerError
 from heeler._errors import ProblemsError, describe
+from heeler._forking import gate
 from heeler._json import parse_json
 from heeler._schema.stored import from_stored, to_line
 from heeler._stores import Filters, NoSuchTraceError, StoreBusyError, Traces
@@ -26,9 +27,11 @@ class RemoteStore:
         try:
             self._url = urlsplit(location)
             self._port = self._url.port
+            # This also imports the codec, which a socket would do where a fork may cut it short.
+            self._host = (self._url.hostname or "").encode("idna").decode()
         except ValueError:
             raise HeelerError("the server's URL is not valid") from None
-        if not self._url.hostname or "@" in self._url.netloc:
+        if not self._host or {"@", " "} & set(self._url.netloc):
             raise HeelerError("the server's URL needs a host alone; its token goes in HEELER_TOKEN")
         self._prefix = quote(self._url.path.rstrip("/"), safe="/%", errors="replace")
         self._name = f"the server {self._url.scheme}://{self._url.netloc}"
@@ -78,11 +81,12 @@ class RemoteStore:
                 raise HeelerError("HEELER_TOKEN must be printable ASCII")
             headers["Authorization"] = f"Bearer {token}"
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        connection = kind(self._url.hostname or "", self._port, timeout=_SECONDS)
+        connection = kind(self._host, self._port, timeout=_SECONDS)
         try:
-            connection.request("POST" if body else "GET", path, body, headers)
-            response = connection.getresponse()
-            return response.status, response.read()
+            with gate.aside():
+                connection.request("POST" if body else "GET", path, body, headers)
+                response = connection.getresponse()
+                return response.status, response.read()
         except (OSError, HTTPException) as error:
             raise StoreBusyError(f"{self._name} cannot be reached: {describe(error)}") from None
         finally:

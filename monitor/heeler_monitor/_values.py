@@ -20,9 +20,11 @@ def legible(value: Any) -> Any:
 
 
 def is_plain(value: Any) -> bool:
-    """A list of messages is a conversation, whose last answer is what counts."""
+    """Messages, or a graph's updates to them, are a conversation, whose last answer counts."""
     if isinstance(value, list | tuple):
         return all(is_plain(i) and not (isinstance(i, dict) and "role" in i) for i in value)
+    if isinstance(value, dict) and not all(is_plain(i) for i in value.values() if type(i) is dict):
+        return False
     return isinstance(value, int | float) or is_an_answer(value)
 
 

@@ -291,3 +291,15 @@ def test_a_session_of_hashes_keeps_the_calls_that_only_its_text_showed():
     session = heeler.join([without_text(turn)] * 2)
     assert [call.name for call in session.tool_calls] == ["delete"] * 2
     assert heeler.NoToolErrors().score(session).status == "inconclusive"
+
+
+def test_a_graphs_updates_are_not_taken_for_its_answer(store):
+    @watched("agent")
+    def stream(text):
+        yield {"tools": {"messages": [search(text)]}}
+        with heeler.span("chat", "llm") as model:
+            model.set_output("Nothing to report.")
+        yield {"model": {"messages": ["Nothing to report."]}}
+
+    list(stream("mail"))
+    assert store.list_traces()[0].output == "Nothing to report."

@@ -176,6 +176,23 @@ def test_a_generator_that_is_left_open_does_not_hold_up_the_exit(script):
     assert ended(script(main)) == ""
 
 
+def test_a_fork_does_not_wait_for_a_server_that_is_silent(script):
+    main = """
+        import socket
+        from heeler import _forking
+        _forking._LONGEST_WAIT = None
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            log_action("agent", "act", store=f"http://127.0.0.1:{server.getsockname()[1]}")
+            with server.accept()[0] as waiting:
+                if os.fork() == 0:
+                    os._exit(0)
+                waiting.sendall(b"HTTP/1.1 200 OK\\r\\nContent-Length: 15\\r\\n\\r\\n")
+                waiting.sendall(b'{"problems":[]}')
+                assert flush() == (1, 0, 0)
+    """
+    assert ended(script(main)) == ""
+
+
 def test_eight_writers_that_start_at_once_lose_nothing(script, request):
     writers = [script("work(os.getpid(), 250)") for _ in range(8)]
     assert {ended(writer) for writer in writers} == {""}
