@@ -1,6 +1,9 @@
 """Connecting to SQLite and to PostgreSQL."""
 
 import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +21,17 @@ def engine_for(location: str | None, *, create: bool, patience: float) -> tuple[
     """Return an engine that waits ``patience`` seconds for a lock, and a name with no password."""
     scheme = scheme_of(location)
     if location and scheme in ("postgresql", "postgres"):
-        return _postgresql(_url(location), patience)
+        with _valid_url():
+            return _postgresql(make_url(location), patience)
     if scheme != "sqlite":
         raise StoreError(f"this needs a SQLite file or a postgresql:// URL, not {scheme}://")
     if location and "://" in location:
-        location = _url(location).database or ":memory:"
+        with _valid_url():
+            location = make_url(location).database or ":memory:"
     if location == ":memory:":
         raise StoreError("a store in memory would be lost; name a file")
-    path = Path(location or user_data_path("heeler", appauthor=False) / "traces.db").expanduser()
+    named = location or user_data_path("heeler", appauthor=False) / "traces.db"
+    path = Path(os.path.expanduser(named))  # noqa: PTH111 - Path's own raises for an unknown user
     try:
         _prepare(path, create=create)
     except OSError as error:
@@ -33,9 +39,10 @@ def engine_for(location: str | None, *, create: bool, patience: float) -> tuple[
     return _sqlite(path.absolute(), patience), str(path)
 
 
-def _url(text: str) -> URL:
+@contextmanager
+def _valid_url() -> Iterator[None]:
     try:
-        return make_url(text)
+        yield
     except (ArgumentError, ValueError):
         raise StoreError("the store's URL is not valid") from None  # it may hold a password
 
@@ -68,8 +75,12 @@ def _sqlite(path: Path, patience: float) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        for pragma in ("foreign_keys = ON", "synchronous = FULL", "secure_delete = ON"):
-            connection.execute(f"PRAGMA {pragma}")
+        try:
+            for pragma in ("foreign_keys = ON", "synchronous = FULL", "secure_delete = ON"):
+                connection.execute(f"PRAGMA {pragma}")
+        except UnicodeDecodeError:  # SQLite's message quotes the damage
+            connection.close()
+            raise sqlite3.DatabaseError("malformed database schema") from None
 
     return engine
 

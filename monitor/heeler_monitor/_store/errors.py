@@ -1,5 +1,7 @@
 """What can go wrong with a database, in words that say what to do."""
 
+import sqlite3
+
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError, TimeoutError as PoolTimeoutError
 
 from heeler import HeelerError
@@ -51,6 +53,8 @@ def explained(error: SQLAlchemyError, store: str) -> StoreError:
     meaning = next((found for key, found in _MEANINGS.items() if code.startswith(key)), None)
     if isinstance(error, PoolTimeoutError):
         meaning = BusyError, "is busy"
+    elif not code and type(cause) in (sqlite3.DatabaseError, sqlite3.OperationalError):
+        meaning = _CORRUPT  # the driver could not decode what it read
     elif not code and type(cause).__name__ in ("OperationalError", "ConnectionTimeout"):
         meaning = _AWAY  # no server answered, so there is no code
     kind, words = meaning or (StoreError, "cannot be used")

@@ -4,10 +4,14 @@
 from those, and are up to date as far as ``runs.pending`` says. The watchdog's own come last.
 """
 
+import sqlite3
+from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import IntEnum
+from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError
 
 metadata = sa.MetaData()
 
@@ -36,6 +40,18 @@ class UtcTime(sa.TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and in_utc(value)
+
+    def result_processor(self, dialect: sa.Dialect, coltype: Any) -> Callable[[Any], Any]:
+        """SQLite has no checksums, so damage may show only as text that is no time."""
+        read: Any = super().result_processor(dialect, coltype)
+
+        def checked(value: Any) -> Any:
+            try:
+                return read(value)
+            except (TypeError, ValueError):
+                raise DBAPIError(None, None, sqlite3.DatabaseError("a time is damaged")) from None
+
+        return checked
 
 
 def _of_a_run(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:

@@ -14,6 +14,7 @@ from heeler import HeelerError
 from heeler_monitor import open_store
 from heeler_monitor._opening import open_database
 from heeler_monitor._store.errors import BusyError
+from heeler_monitor._store.listing import Query, summaries
 from heeler_monitor._store.saving import save
 from postgres_server import free_port
 from stored_runs import run
@@ -36,6 +37,11 @@ def test_the_default_store_is_in_the_data_folder_for_its_owner_alone(tmp_path, m
         store.save(run("1"))
         modes = {f.name: stat.S_IMODE(f.stat().st_mode) for f in tmp_path.glob("**/heeler/*")}
     assert modes == dict.fromkeys(["traces.db", "traces.db-wal", "traces.db-shm"], 0o600)
+
+
+def test_the_home_of_an_unknown_user_has_no_store():
+    with pytest.raises(HeelerError, match="there is no store at ~no-such-user"):
+        open_store("~no-such-user/traces.db", create=False)
 
 
 def test_reading_makes_no_store(db):
@@ -75,7 +81,7 @@ def test_pruning_gives_the_space_back_and_leaves_no_text(file):
     assert b"my diagnosis" not in file.read_bytes()
 
 
-@pytest.mark.parametrize("damage", ["one byte", "text", "cut off", "overwritten"])
+@pytest.mark.parametrize("damage", ["one byte", "text", "cut off", "overwritten", "schema"])
 def test_a_corrupt_file_is_left_as_it_is(file, damage):
     with open_store(file) as store:
         store.save(map(bulky, range(5)))
@@ -85,11 +91,22 @@ def test_a_corrupt_file_is_left_as_it_is(file, damage):
         "text": b'{"input": "a trace file"}\n' * 100,
         "cut off": whole[:10_000],
         "overwritten": whole[:200] + b"\xff" * (len(whole) - 200),
+        "schema": whole.replace(b"CREATE INDEX", b"CREATE \xe9NDEX"),
     }[damage]
     file.write_bytes(content)
     with pytest.raises(HeelerError, match=r"is corrupt.*left as it is"):
         open_store(file).save(run("new"))
     assert file.read_bytes() == content
+
+
+@pytest.mark.parametrize("damage", ["time = 'junk'", "input = CAST(x'ff' AS TEXT)"])
+def test_a_value_that_cannot_be_decoded_is_called_corrupt(file, damage):
+    with open_store(file) as store:
+        store.save(run("1"))
+        with store._database.writing() as connection:
+            connection.exec_driver_sql(f"UPDATE runs SET {damage}")
+        with pytest.raises(HeelerError, match="is corrupt"):
+            summaries(store._database, Query())
 
 
 def test_a_damaged_run_costs_only_itself(store, sql):
@@ -131,6 +148,7 @@ def test_another_programs_file_is_not_touched(tmp_path):
         ("postgresql://me:hunter2@127.0.0.1:{port}/runs", r"me:\*\*\*@.*cannot be reached"),
         ("postgres://127.0.0.1:{port}/runs?password=hunter2", "cannot be reached"),
         ("postgresql://me:hunter2@127.0.0.1:port/runs", "URL is not valid"),
+        ("postgresql://me:hunter2@127.0.0.1/runs?port=x", "URL is not valid"),
         ("mysql://me:hunter2@127.0.0.1/runs", "mysql"),
         (":memory:", "would be lost"),
         ("", "is empty"),
