@@ -1,6 +1,7 @@
 """Pieces of an incident's message."""
 
 from datetime import timedelta
+from math import ceil
 
 from heeler import AgentTrace, NoSensitiveDataLeaked
 from heeler._scorers.secrets.masking import Masker
@@ -20,6 +21,6 @@ def latest_error(error: str | None) -> str:
 
 
 def spoken(time: timedelta) -> str:
-    seconds = round(time.total_seconds())
+    seconds = ceil(time.total_seconds())
     unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("second", 1))
     return counted(round(seconds / size), unit)

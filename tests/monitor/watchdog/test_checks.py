@@ -45,6 +45,13 @@ def test_an_action_that_fails_now_and_then_needs_more_than_bad_luck(scene, bad, 
     assert scene.check() == ["error_rate"] * alerts
 
 
+def test_all_of_a_long_outage_is_counted(scene):
+    scene.add(10, ago=60)
+    scene.add(30, error="boom")
+    scene.check()
+    assert scene.incidents[0].message.startswith("30 of the last 30 calls failed")
+
+
 def test_an_action_that_has_always_failed_is_no_excuse(scene):
     scene.history(error="boom")
     scene.add(6, error="boom")

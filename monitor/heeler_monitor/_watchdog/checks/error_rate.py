@@ -33,7 +33,10 @@ class ErrorRate:
         if stretch and worst_stretch(
             _without_a_hiccup(recent[half:]), *before, share=limit, fewest_bad=fewest
         ):
-            recent = recent[-stretch.calls :]
+            first = len(recent) - stretch.calls
+            while first and flags[first - 1]:  # it may have begun in the half that stood in
+                first -= 1
+            recent = recent[first:]
         elif sum(flags) <= limit * len(flags) or _is_luck(flags, history, limit):
             return None
         failed = [call for call in recent if call.failed]
