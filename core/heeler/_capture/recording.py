@@ -37,6 +37,8 @@ class Recording:
     def close(self, run: Run) -> Run:
         """Stop, and move copies of the spans into a run, since a hook may still hold them."""
         self.is_open = False
+        while self.outer and not self.outer.is_open:  # or calls that each start the next pile up
+            self.outer = self.outer.outer
         spans, self.spans = self.spans, {}
         for span in map(_frozen, list(spans.values())):
             if span.parent_id not in spans:

@@ -10,14 +10,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from heeler import HeelerError
+from heeler._registry import warn
 from heeler_monitor import _ui
 from heeler_monitor._server import api, receiver
 from heeler_monitor._server.bodies import MEBIBYTE
 from heeler_monitor._server.guard import Guard, Token, sign_in_router
 from heeler_monitor._server.indexer import Indexer
 from heeler_monitor._server.intake import Intake
-from heeler_monitor._server.refusals import in_words, refusal, status_of
+from heeler_monitor._server.refusals import RefusedError, in_words, refusal, status_of
 from heeler_monitor._store.database import Database
+from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import runs
 
 
@@ -47,8 +49,12 @@ def create_app(
     @app.get("/health")
     def health() -> dict[str, str]:
         """Say that the store can be read. This needs no token."""
-        with database.reading() as connection:
-            connection.execute(runs.select().limit(0))
+        try:
+            with database.reading() as connection:
+                connection.execute(runs.select().limit(0))
+        except StoreError as error:
+            warn(str(error))  # it names the store, which is not for strangers
+            raise RefusedError(503, "the store cannot be read") from None
         return {"status": "ok"}
 
     app.include_router(api.router(database, intake, most_bytes))

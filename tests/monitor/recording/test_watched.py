@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 import json
 from concurrent.futures import Future
@@ -10,6 +11,7 @@ from fastapi.responses import StreamingResponse
 import heeler
 from heeler import HeelerError
 from heeler._capture.keeping import without_text
+from heeler._capture.recording import Recording
 from heeler._schema.stored import to_line
 from heeler_monitor import flush, log_action, watched
 from helpers import asks, chat, result, says, user
@@ -303,3 +305,18 @@ def test_a_graphs_updates_are_not_taken_for_its_answer(store):
 
     list(stream("mail"))
     assert store.list_traces()[0].output == "Nothing to report."
+
+
+def test_a_call_that_schedules_the_next_does_not_keep_all_before_it(store):
+    @watched("poller")
+    async def poll(left, last):
+        if left:
+            return last.get_loop().call_soon(asyncio.ensure_future, poll(left - 1, last))
+        return last.set_result(sum(isinstance(found, Recording) for found in gc.get_objects()))
+
+    async def alive_after(polls):
+        gc.collect()
+        await poll(polls, last := asyncio.get_running_loop().create_future())
+        return await last
+
+    assert asyncio.run(alive_after(100)) < asyncio.run(alive_after(0)) + 10

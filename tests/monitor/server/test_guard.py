@@ -105,3 +105,10 @@ def test_the_token_comes_from_the_environment(db, monkeypatch):
     with serving(db) as server:
         assert server.ask("/api/traces").status == 401
         assert server.ask("/api/traces", Authorization=f"Bearer {TOKEN}").status == 200
+
+
+def test_health_tells_a_stranger_nothing_of_a_failing_store(client_of, sql):
+    client = client_of(token="a-long-enough-test-token")
+    sql("ALTER TABLE runs RENAME TO gone")
+    answer = client.get("/health")
+    assert (answer.status_code, answer.json()) == (503, {"message": "the store cannot be read"})
