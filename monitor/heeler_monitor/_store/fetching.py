@@ -33,16 +33,17 @@ class Arrived:
 
     def trace(self) -> AgentTrace:
         try:
-            return self._trace()
+            trace = self._trace()
         except Exception as error:
             raise StoreError(f"the stored run {self.id} cannot be read: {why_of(error)}") from error
+        if self.lost:
+            trace.gaps["steps"] = f"a span was refused: {self.lost}"
+        return trace
 
     def _trace(self) -> AgentTrace:
         if self.whole and not self.spans:
             return trace_in(self.whole)
         (run,) = join(self.id, [span_in(body, self.id) for body in self.spans])
-        if self.lost:
-            run.gaps["steps"] = f"a span was refused: {self.lost}"
         trace = assemble(run)
         try:
             return merge(trace_in(self.whole), trace) if self.whole else trace

@@ -102,7 +102,7 @@ def _save_distinct(
 
 def _update(run: Arrived, given: _Given, *, replace: bool) -> _Given | None:
     """Return what the run is to become, if that is not what it is."""
-    if given.body == run.whole and not run.spans:
+    if given.body == run.whole and not (run.spans or run.lost):
         return None
     if replace:
         return given

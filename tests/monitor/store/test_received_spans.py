@@ -86,3 +86,17 @@ def test_threads_may_write_one_run_while_others_index_it(store, database):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(send, one_request_per_span(request)))
     assert store.list_traces(status="ok") == heeler.convert(request)
+
+
+@pytest.mark.parametrize("resent", [0, 2])
+def test_an_imported_run_that_then_loses_a_span_says_so_until_it_is_replaced(
+    store, database, resent
+):
+    request = recorded("openai_standard")
+    [whole] = heeler.convert(request)
+    store.save(whole)
+    receive(database, [*entries(request)[:resent], Lost("it has no id", (whole.id,))])
+    store.save(whole)
+    assert "it has no id" in store.get_trace(whole.id).gaps["steps"]
+    store.save(whole, replace=True)
+    assert store.get_trace(whole.id) == whole
