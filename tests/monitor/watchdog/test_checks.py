@@ -45,6 +45,16 @@ def test_an_action_that_fails_now_and_then_needs_more_than_bad_luck(scene, bad, 
     assert scene.check() == ["error_rate"] * alerts
 
 
+@pytest.mark.parametrize(("every", "alerts"), [(0.1, False), (5, True)])
+def test_prompt_retries_are_one_piece_of_bad_luck(scene, every, alerts):
+    scene.history(200)
+    scene.add(4, ago=200, every=100, error="boom")
+    scene.add(4, ago=90)
+    for ago, ask in ((40, "One."), (1, "Two.")):
+        scene.add(3, ago=ago, every=every, ask=ask, error="503")
+    assert scene.check() == ["error_rate"] * alerts
+
+
 def test_all_of_a_long_outage_is_counted(scene):
     scene.add(10, ago=60)
     scene.add(30, error="boom")

@@ -1,9 +1,8 @@
 """Too many calls failing."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import groupby
-from operator import attrgetter
 
 from heeler._text import counted
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
@@ -13,9 +12,9 @@ from heeler_monitor._watchdog.series import Call, Evidence, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
 from heeler_monitor._watchdog.wording import latest_error
 
-_SURPRISING_WINDOW = 9.5
+_SURPRISING = 9.5
 _FEWEST_IN_A_STRETCH = 6
-_HICCUP, _MOST_IN_A_HICCUP = timedelta(minutes=1), 20
+_BRIEF, _MOST_IN_A_HICCUP, _RETRIES = timedelta(minutes=1), 20, 2
 
 
 class ErrorRate:
@@ -30,14 +29,12 @@ class ErrorRate:
         half = 0 if len(history) >= len(flags) else len(flags) // 2  # it adds to a short history
         before = _excused(history + flags[:half], limit)
         stretch = worst_stretch(flags[half:], *before, share=limit, fewest_bad=fewest)
-        if stretch and worst_stretch(
-            _without_a_hiccup(recent[half:]), *before, share=limit, fewest_bad=fewest
-        ):
+        if stretch and surprise(*_independent(recent[-stretch.calls :]), *before) >= _SURPRISING:
             first = len(recent) - stretch.calls
             while first and flags[first - 1]:  # it may have begun in the half that stood in
                 first -= 1
             recent = recent[first:]
-        elif sum(flags) <= limit * len(flags) or _is_luck(flags, history, limit):
+        elif sum(flags) <= limit * len(flags) or _is_luck(recent, history, limit):
             return None
         failed = [call for call in recent if call.failed]
         usually = f", against {sum(history) / len(history):.0%} before" if history else ""
@@ -62,20 +59,31 @@ def _flags(calls: Iterable[Call]) -> list[bool]:
     return [bool(call.failed) for call in calls]
 
 
-def _is_luck(flags: list[bool], history: list[bool], limit: float) -> bool:
+def _is_luck(calls: list[Call], history: list[bool], limit: float) -> bool:
     """An action that fails now and then will at times fail twice in six calls."""
     if not 0 < sum(history) <= limit * len(history):
         return False
-    return surprise(sum(flags), len(flags), *_excused(history, limit)) < _SURPRISING_WINDOW
+    return surprise(*_independent(calls), *_excused(history, limit)) < _SURPRISING
 
 
-def _without_a_hiccup(calls: list[Call]) -> list[bool]:
-    """Count the worst outage as one failure, if it took under a minute and is over."""
-    alike = [list(group) for _, group in groupby(calls, attrgetter("failed"))]
-    outages = (group for group in alike[:-1] if group[0].failed)
-    brief = (group for group in outages if group[-1].time - group[0].time < _HICCUP)
-    del max(brief, key=len, default=[])[1:_MOST_IN_A_HICCUP]
-    return _flags(call for group in alike for call in group)
+def _independent(calls: list[Call]) -> tuple[int, int]:
+    """Count failures and calls, less the failures that only echo another.
+
+    Those are a call's first retries, and most of the worst outage if it was brief and is over.
+    """
+    echoes: set[int] = set()
+    tries: dict[str | None, list[datetime]] = {}
+    for at, call in enumerate(calls):
+        earlier = tries.pop(call.input_hash, [])
+        if call.failed and call.input_hash is not None:
+            earlier = earlier if earlier and call.time - earlier[-1] < _BRIEF / 2 else []
+            tries[call.input_hash] = [*earlier[-_RETRIES - 1 :], call.time]
+            echoes.update([at] if 0 < len(earlier) <= _RETRIES else [])
+    alike = [list(group) for _, group in groupby(range(len(calls)), lambda at: calls[at].failed)]
+    outages = (group for group in alike[:-1] if calls[group[0]].failed)
+    brief = (group for group in outages if calls[group[-1]].time - calls[group[0]].time < _BRIEF)
+    echoes.update(max(brief, key=len, default=[])[1:_MOST_IN_A_HICCUP])
+    return sum(_flags(calls)) - len(echoes), len(calls) - len(echoes)
 
 
 def _excused(history: list[bool], limit: float) -> tuple[float, int]:
