@@ -18,6 +18,11 @@ LINTERS = [
     "types-jmespath==1.1.0.20260724",
 ]
 OLDEST = ["click==8.2.0", "jinja2==3.1.6", "msgspec==0.19.0", "pyyaml==6.0.1", "rich==13.7.0"]
+OLDEST_MONITOR = (
+    "alembic==1.16.1 fastapi==0.115.0 httptools==0.6.1 platformdirs==4.2.0 psycopg==3.2.3 "
+    "sqlalchemy==2.0.36 uvicorn==0.30.0 "
+    "anyio==4.4.0 httpx==0.28.1"  # for that FastAPI's test client
+)
 
 
 class Adapter(NamedTuple):
@@ -143,7 +148,7 @@ def lint(session):
 @nox.session(python="3.11")
 def oldest(session):
     """Test on the oldest Python, with the oldest dependencies that are allowed."""
-    session.install("-e", ".[test]", *OLDEST)
+    session.install("-e", ".[monitor,test-tools]", *OLDEST, *OLDEST_MONITOR.split())
     session.run("pytest", "-q", *session.posargs)
 
 

@@ -3,7 +3,7 @@
 import hmac
 import re
 from ipaddress import ip_address
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
@@ -83,8 +83,8 @@ class Guard:
         if self._token is None or is_open or self._token.is_in(request):
             return None
         if wants_a_page(request):
-            wanted = request.scope["raw_path"] + b"?" + request.scope["query_string"]
-            return sign_in_page(SIGN_IN, 401, then=wanted.decode("latin-1").removesuffix("?"))
+            wanted = f"{quote(path)}?{request.scope['query_string'].decode('latin-1')}"
+            return sign_in_page(SIGN_IN, 401, then=wanted.removesuffix("?"))
         return refusal(request, 401, "send the server's token, as `Authorization: Bearer TOKEN`")
 
 
