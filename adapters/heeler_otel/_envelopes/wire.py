@@ -7,6 +7,7 @@ parses a message entirely or not at all.
 
 import struct
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
@@ -94,8 +95,6 @@ def decode(message: str, data: memoryview, depth: int = 0) -> dict[str, Any]:
     """Decode one whole message. Fields that are not in its table are passed over."""
     if depth > _MOST_DEPTH:
         raise WireError(f"it is nested too deeply: the limit is {_MOST_DEPTH} levels")
-    if message == "KeyValue" and (pair := _text_pair(data)):
-        return pair
     table = _MESSAGES[message]
     decoded: dict[str, Any] = {}
     for number, wire_type, value, missing in fields(data):
@@ -109,6 +108,8 @@ def decode(message: str, data: memoryview, depth: int = 0) -> dict[str, Any]:
             raise WireError(f"the {name} of a {message} has the wrong type")
         if convert:
             decoded[name] = convert(value)
+        elif kind == "*KeyValue" and (pair := _text_pair(value)):
+            decoded.setdefault(name, []).append(pair)
         elif kind.startswith("*"):
             decoded.setdefault(name, []).append(decode(kind[1:], value, depth + 1))
         else:
@@ -118,17 +119,22 @@ def decode(message: str, data: memoryview, depth: int = 0) -> dict[str, Any]:
 
 def _text_pair(data: memoryview) -> dict[str, Any] | None:
     """Most of an export is attributes of a short key and then some text, so those go first."""
-    if len(data) < 6 or data[0] != 0x0A or (key_end := data[1] + 2) > min(129, len(data) - 4):
+    if len(data) < 6 or data[0] != 0x0A or (key_end := data[1] + 2) > 129:
         return None
-    if data[key_end] != 0x12:
+    framing = _framing_of_text(len(data) - key_end)
+    if not framing or data[key_end : (start := key_end + len(framing))] != framing:
         return None
-    length, position = varint(data, key_end + 1)
-    if length < 2 or position + length != len(data) or data[position] != 0x0A:
-        return None
-    length, position = varint(data, position + 1)
-    if position + length != len(data):
-        return None
-    return {"key": _text(data[2:key_end]), "value": {"stringValue": _text(data[position:])}}
+    return {"key": _text(data[2:key_end]), "value": {"stringValue": _text(data[start:])}}
+
+
+@lru_cache(maxsize=8192)
+def _framing_of_text(size: int) -> bytes | None:
+    """Return the bytes that open a value's field of this size, if all that it holds is text."""
+    for width in range(4, min(size, 8) + 1):
+        inner = b"\x0a" + _encode_varint(size - width)
+        if len(framing := b"\x12" + _encode_varint(len(inner) + size - width) + inner) == width:
+            return framing
+    return None
 
 
 def fields(data: memoryview) -> Iterator[tuple[int, int, Any, bool]]:
@@ -138,7 +144,10 @@ def fields(data: memoryview) -> Iterator[tuple[int, int, Any, bool]]:
     """
     position, size = 0, len(data)
     while position < size:
-        tag, position = varint(data, position)
+        if (tag := data[position]) < 0x80:  # nearly all numbers are short, and a call is slow
+            position += 1
+        else:
+            tag, position = varint(data, position)
         number, wire_type = tag >> 3, tag & 7
         if not number or wire_type not in (VARINT, FIXED64, SIZED, FIXED32):
             raise WireError(f"{tag} is not a field's tag")
@@ -146,10 +155,12 @@ def fields(data: memoryview) -> Iterator[tuple[int, int, Any, bool]]:
             value, position = varint(data, position)
             yield number, wire_type, value, False
             continue
-        if wire_type == SIZED:
-            length, position = varint(data, position)
-        else:
+        if wire_type != SIZED:
             length = _WIDTHS[wire_type]
+        elif position < size and (length := data[position]) < 0x80:
+            position += 1
+        else:
+            length, position = varint(data, position)
         yield number, wire_type, data[position : position + length], position + length > size
         position += length
 
