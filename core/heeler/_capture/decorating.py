@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import is_dataclass
 from functools import cached_property, wraps
@@ -61,12 +61,21 @@ class Call:
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         named: dict[str, Any] = {}
-        for name, value in self._signature.bind(*args, **kwargs).arguments.items():
+        if not kwargs and len(args) <= len(self._positional):  # binding is slow, and seldom needed
+            given: Iterable[tuple[str, Any]] = zip(self._positional, args, strict=False)
+        else:
+            given = self._signature.bind(*args, **kwargs).arguments.items()
+        for name, value in given:
             if self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
                 named |= value
             elif name not in ("self", "cls"):
                 named[name] = value
         return named
+
+    @cached_property
+    def _positional(self) -> list[str]:
+        parameters = self._signature.parameters.values()
+        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
     @cached_property
     def _signature(self) -> inspect.Signature:

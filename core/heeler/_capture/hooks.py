@@ -43,7 +43,8 @@ def _install(name: str, hook: Any) -> str | None:
     """This runs for every capture, since a user's own setup can undo a hook."""
     try:
         # Another thread may be half way through the import, and will want the lock when it ends.
-        import_module(hook.module)
+        if getattr(getattr(sys.modules.get(hook.module), "__spec__", None), "_initializing", True):
+            import_module(hook.module)
         with _installing:
             hook.install()
     except Exception as error:

@@ -117,7 +117,7 @@ def check_destination(store: object, keep: object) -> None:
 def _located(store: Location | bool) -> str | None:
     """The working folder may have changed by the time that the writer opens a file."""
     location = chosen(None if isinstance(store, bool) else store)
-    if location is None or "://" in location:
+    if location is None or "://" in location or location.startswith("/"):
         return location
     return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111
 
