@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 import heeler
+from heeler_monitor import open_store
+from stored_runs import run
 from surface import PINNED
 
 FORMATS = PINNED / "formats"
@@ -71,3 +74,11 @@ def test_a_baseline_still_knows_a_critical_check_that_was_failing(cli):
 def test_json_output_has_all_that_it_had(cli, name):
     pinned = shape(json.loads((FORMATS / f"{name}-1.json").read_text("utf-8")))
     assert pinned - shape(json.loads(cli(*WRITERS[name].split()).stdout)) == set()
+
+
+def test_an_alert_has_all_that_it_had(cli):
+    with open_store() as store:
+        store.save(run(f"run-{n}", "mailer", error="no answer") for n in range(6))
+    assert cli("watch", "--file", "alerts.jsonl").exit_code == 1
+    alert = json.loads(Path("alerts.jsonl").read_text("utf-8").splitlines()[0])
+    assert shape(json.loads(Path("alert-1.json").read_text("utf-8"))) - shape(alert) == set()
