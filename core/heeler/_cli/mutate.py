@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heeler._cli.options import how_to_read, or_stored_runs
+from heeler._cli.options import custom_scorers, how_to_read, or_stored_runs
 from heeler._cli.output import refuse_to_replace, write_out
 from heeler._errors import HeelerError
 from heeler._json import dumps
@@ -23,7 +23,7 @@ from heeler._suites.load import load_suite
 @click.option("--traces", metavar="PATH", multiple=True, help="Runs that the suite passes.")
 @or_stored_runs
 @how_to_read
-@click.option("--plugin", "plugins", metavar="MODULE", multiple=True, help="Custom scorers.")
+@custom_scorers
 @click.option("--min-score", metavar="SHARE", type=float, help="Fail if fewer are caught (0 to 1).")
 @click.option("--seed", metavar="N", type=int, default=0, help="Plant other mutants [0].")
 @click.option("--json-out", metavar="FILE", help="Write every mutant as JSON; - is stdout.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from heeler._cli.options import PERIOD, together, which_store
+from heeler._cli.options import PERIOD, custom_scorers, together, which_store
 from heeler._errors import HeelerError
 from heeler_monitor._opening import monitor_extra, open_database
 
@@ -40,6 +40,7 @@ _where_to = together(
 @click.option("--every", type=PERIOD, help="Go on watching, such as every 15m [once].")
 @click.option("--window", type=PERIOD, default="2h", help="How far back to look [2h].")
 @click.option("--suite", "suites", metavar="PATH", multiple=True, help="Score it on new runs.")
+@custom_scorers
 @click.option("--config", metavar="FILE", type=Path, help="Thresholds [[tool.heeler.watch]].")
 @_where_to
 @click.option(
@@ -55,6 +56,7 @@ def watch(
     every: timedelta | None,
     window: timedelta,
     suites: tuple[str, ...],
+    plugins: tuple[str, ...],
     config: Path | None,
     accepted: tuple[int, ...],
     **where_to: tuple[str, ...],
@@ -69,7 +71,7 @@ def watch(
         from heeler_monitor._watchdog.thresholds import read_limits
         from heeler_monitor._watchdog.watching import repeat, watch_once
 
-    limits, suite, stop = read_limits(config), _suite(suites), Event()
+    limits, suite, stop = read_limits(config), _suite(suites, plugins), Event()
     destinations = _destinations(**where_to)
 
     @cache
@@ -84,14 +86,14 @@ def watch(
     repeat(lambda: watch_once(inspector(), destinations), every, stop)
 
 
-def _suite(paths: tuple[str, ...]) -> "Suite | None":
+def _suite(paths: tuple[str, ...], plugins: tuple[str, ...]) -> "Suite | None":
     if not paths:
         return None
     from heeler import load_suite
     from heeler_monitor._watchdog.scoring import Suite
 
     with redirect_stdout(sys.stderr):
-        return Suite(load_suite(*paths))
+        return Suite(load_suite(*paths, plugins=plugins))
 
 
 def _destinations(files: tuple[str, ...], **urls: tuple[str, ...]) -> "list[Destination]":
