@@ -25,21 +25,22 @@ class OtelConverter:
             yield from _split_protobuf(file) if binary else _split_records(file)
 
     def join(self, key: str, parts: list[Part]) -> Iterator[Run]:
-        return joining.join(key, [entry for part in parts for entry in _entries(key, part)])
+        entries = [entry for part in parts for entry in _entries(key, part)]
+        if whole := [entry for entry in entries if not isinstance(entry, Lost)]:
+            yield from joining.join(key, whole)
+        if len(whole) < len(entries):
+            raise HeelerError(next(entry.why for entry in entries if isinstance(entry, Lost)))
 
     def spellings(self, key: str) -> list[str]:
         return ids.spellings(key)
 
 
-def _entries(trace_id: str, part: Part) -> Sequence[Exported | Logged]:
+def _entries(trace_id: str, part: Part) -> Sequence[Entry]:
     if not isinstance(part, bytes):
         return part
     if (usual := otlp_quick.read(part, trace_id)) is not None:
         return usual
-    entries = list(otlp.read_request(parse_json(part.decode())))
-    if lost := next((entry for entry in entries if isinstance(entry, Lost)), None):
-        raise HeelerError(lost.why)
-    return [entry for entry in entries if not isinstance(entry, Lost)]
+    return list(otlp.read_request(parse_json(part.decode())))
 
 
 def _split_protobuf(file: File) -> Iterator[tuple[str, Part]]:

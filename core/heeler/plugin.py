@@ -112,7 +112,10 @@ class SplittingConverter(Protocol):
         """Yield each part, which is anything that pickles, after the id of its run."""
 
     def join(self, key: str, parts: list[Any]) -> Iterable[Run]:
-        """Make the run of all the parts with one id. A part may have been sent twice."""
+        """Make the run of all the parts with one id. A part may have been sent twice.
+
+        If only some of a part can be read, yield the run and then raise. It is kept, with a gap.
+        """
 
 
 class Dialect(Protocol):

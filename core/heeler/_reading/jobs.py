@@ -47,11 +47,12 @@ def finish(job: Job, bad: list[BadRecord]) -> list[AgentTrace]:
     """Return a job's traces, and add to ``bad`` what cannot be read after all."""
     if isinstance(job, AgentTrace):
         return [job]
+    if isinstance(job, Parts):
+        traces, raised = _join(job)
+        return traces if raised is None else _join_the_rest(job, raised, bad)
     try:
-        return _join(job) if isinstance(job, Parts) else [assemble(job.run)]
+        return [assemble(job.run)]
     except (Exception, SystemExit) as error:
-        if isinstance(job, Parts):
-            return _join_the_rest(job, error, bad)
         bad.append(BadRecord(job.where, why_unreadable(error, job.where)))
         return []
 
@@ -113,27 +114,28 @@ def _latest(source: Source) -> Record:
     return source._latest or Record(None, source.files[0], 1)
 
 
-def _join(job: Parts) -> list[AgentTrace]:
+def _join(job: Parts) -> tuple[list[AgentTrace], BaseException | None]:
+    """Return the traces that the converter gave, and what it raised after those, if anything."""
     traces = []
-    for run in job.converter.join(job.key, [part.value() for part in job.parts]):
-        if job.lost:
-            run.gaps["steps"] = may_lack_steps(job.lost)
-        traces.append(assemble(run))
-    return traces
+    try:
+        for run in job.converter.join(job.key, [part.value() for part in job.parts]):
+            if job.lost:
+                run.gaps["steps"] = may_lack_steps(job.lost)
+            traces.append(assemble(run))
+    except (Exception, SystemExit) as error:
+        return traces, error
+    return traces, None
 
 
 def _join_the_rest(job: Parts, error: BaseException, bad: list[BadRecord]) -> list[AgentTrace]:
     """Find the parts that fail even alone, and make what can be made of the others."""
-    sound, culprits = [], []
-    for part in job.parts if len(job.parts) > 1 else ():
-        try:
-            _join(job._replace(parts=[part]))
-            sound.append(part)
-        except (Exception, SystemExit) as own:
+    usable, culprits = [], []
+    for part in job.parts:
+        traces, own = _join(job._replace(parts=[part]))
+        if traces or not own:
+            usable.append(part)
+        if own:
             culprits.append(BadRecord(part.where, why_unreadable(own, part.where)))
-    if sound and culprits:
-        bad += culprits
-        return finish(job._replace(parts=sound, lost=culprits[0]), bad)
     where = job.parts[0].where
     bad += culprits or [BadRecord(where, why_unreadable(error, where))]
-    return []
+    return _join(job._replace(parts=usable, lost=culprits[0]))[0] if usable and culprits else []

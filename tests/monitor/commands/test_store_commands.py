@@ -8,7 +8,7 @@ import heeler
 from heeler import ToolCall
 from heeler._periods import moment, period
 from helpers import failed
-from stored_runs import OTLP, ago, run
+from stored_runs import OTLP, ago, recorded, run
 
 STANDARD = OTLP / "openai_standard.json.gz"
 KEY = "sk-proj-" + "a1B2" * 12
@@ -132,3 +132,13 @@ def test_periods_and_moments():
     for wrong in ("", "-1d", "1y", "999999999w", "0001-01-01T00:00+09:00"):
         with pytest.raises(heeler.HeelerError):
             moment(wrong)
+
+
+def test_a_bad_span_in_a_file_costs_only_itself(cli, write, store):
+    request = recorded("openai_standard")
+    spans = request["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    spans[0]["attributes"] = 3
+    done = cli("import", write("export.json", request))
+    assert (done.exit_code, "export.json:1: not valid OTLP" in done.stderr) == (2, True)
+    (trace,) = store.list_traces()
+    assert (len(trace.spans), "could not be read" in trace.gaps["steps"]) == (4, True)
