@@ -27,7 +27,8 @@ def serve(db: str | None, host: str, port: int, token: str | None, max_body: int
     Any address but this machine's loopback needs a token.
     """
     with monitor_extra():
-        from heeler_monitor._server import app, bodies, guard, running
+        from heeler_monitor._http import MEBIBYTE
+        from heeler_monitor._server import app, guard, running
 
     if token is not None:
         _check(token := token.strip())
@@ -38,7 +39,7 @@ def serve(db: str | None, host: str, port: int, token: str | None, max_body: int
         address = running.address_of(listener)
         click.echo(printable(f"Serving {database.name} at {address}"), err=True)
         click.echo(f"Send OTLP to {address}/v1/traces", err=True)
-        served = app.create_app(database, token=token, most_bytes=max_body * bodies.MEBIBYTE)
+        served = app.create_app(database, token=token, most_bytes=max_body * MEBIBYTE)
         running.run(served, listener)
 
 

@@ -10,10 +10,10 @@ import heeler
 from heeler._diagnosis.earlier import earlier_runs
 from heeler._periods import moment
 from heeler._schema.stored import to_line
-from heeler_monitor._server.bodies import JSON, MEBIBYTE, media_type, read_body
+from heeler_monitor._http import JSON, MEBIBYTE, RefusedError, media_type, read_body
 from heeler_monitor._server.ingesting import Ingested, ingest
 from heeler_monitor._server.intake import Intake
-from heeler_monitor._server.refusals import RefusedError, as_json, in_words
+from heeler_monitor._server.refusals import as_json, in_words
 from heeler_monitor._store import listing
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.store import Store

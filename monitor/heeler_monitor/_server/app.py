@@ -12,12 +12,12 @@ from starlette.requests import ClientDisconnect
 from heeler import HeelerError
 from heeler._registry import warn
 from heeler_monitor import _ui
+from heeler_monitor._http import MEBIBYTE, RefusedError, status_of
 from heeler_monitor._server import api, receiver
-from heeler_monitor._server.bodies import MEBIBYTE
 from heeler_monitor._server.guard import Guard, Token, sign_in_router
 from heeler_monitor._server.indexer import Indexer
 from heeler_monitor._server.intake import Intake
-from heeler_monitor._server.refusals import RefusedError, in_words, refusal, status_of
+from heeler_monitor._server.refusals import in_words, refusal
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import runs

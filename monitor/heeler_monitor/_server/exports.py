@@ -7,8 +7,7 @@ import msgspec
 
 from heeler._json import dumps, loads, mend
 from heeler._text import shorten
-from heeler_monitor._server.bodies import PROTOBUF
-from heeler_monitor._server.refusals import RefusedError
+from heeler_monitor._http import PROTOBUF, RefusedError
 from heeler_otel._envelopes import otlp, otlp_quick, protobuf
 from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cause
 from heeler_otel._envelopes.wire import encode_field

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from heeler_monitor._server.bodies import read_body
+from heeler_monitor._http import read_body
 from heeler_monitor._server.refusals import refusal, wants_a_page
 from heeler_monitor._ui import sign_in_page
 

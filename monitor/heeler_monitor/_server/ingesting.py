@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from heeler._reading.losses import summary
 from heeler._reading.reader import Options, Reader
 from heeler._reading.sources import BytesInMemory
-from heeler_monitor._server.refusals import RefusedError
+from heeler_monitor._http import RefusedError
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.saving import save
 

@@ -3,10 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from heeler._registry import warn
-from heeler_monitor._server.bodies import JSON, PROTOBUF, media_type, read_body
+from heeler_monitor._http import JSON, PROTOBUF, RefusedError, media_type, read_body
 from heeler_monitor._server.exports import Export, read_export, response_to
 from heeler_monitor._server.intake import Intake
-from heeler_monitor._server.refusals import RefusedError
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import BusyError, StoreError
 from heeler_monitor._store.receiving import receive

@@ -5,27 +5,12 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from heeler import HeelerError
 from heeler._json import dumps, mend
-from heeler_monitor._store.errors import BusyError, NoSuchTraceError, StoreError
 from heeler_monitor._ui import problem_page
 from heeler_otel._envelopes.wire import encode_field
 
-_STATUS_CODES = {NoSuchTraceError: 404, BusyError: 503, StoreError: 500, HeelerError: 400}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _LONGEST = 4000
-
-
-class RefusedError(HeelerError):
-    def __init__(self, status_code: int, message: str) -> None:
-        super().__init__(message)
-        self.status_code = status_code
-
-
-def status_of(error: HeelerError) -> int:
-    if isinstance(error, RefusedError):
-        return error.status_code
-    return next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
 
 
 def wants_a_page(request: Request) -> bool:

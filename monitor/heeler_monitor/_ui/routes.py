@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 
 from heeler import HeelerError
+from heeler_monitor._http import read_body, status_of
 from heeler_monitor._store.database import Database
-from heeler_monitor._store.errors import BusyError, NoSuchTraceError, StoreError
 from heeler_monitor._ui.agent_pages import AgentList, AgentPage
 from heeler_monitor._ui.rendering import page, problem_page, static_files
 from heeler_monitor._ui.run_list import RunList
@@ -18,7 +18,6 @@ from heeler_monitor._ui.step_page import StepPage
 from heeler_monitor._ui.stored_run import StoredRun
 
 _LARGEST_FORM = 4_000_000
-_STATUS_CODES = {NoSuchTraceError: 404, BusyError: 503, StoreError: 500, HeelerError: 400}
 
 
 class _PageRoute(APIRoute):
@@ -31,8 +30,7 @@ class _PageRoute(APIRoute):
             try:
                 return await handle(request)
             except HeelerError as error:
-                code = next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
-                return problem_page(code, str(error))
+                return problem_page(status_of(error), str(error))
 
         return handle_or_explain
 
@@ -86,9 +84,5 @@ def _named(request: Request, parameter: str) -> str:
 
 
 async def _form(request: Request) -> dict[str, str]:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_FORM:
-            raise HeelerError(f"the form is larger than {_LARGEST_FORM:,} bytes")
+    body = await read_body(request, _LARGEST_FORM)
     return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))

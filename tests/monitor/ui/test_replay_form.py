@@ -71,7 +71,7 @@ def test_bad_json_is_refused_and_not_lost(replay, value):
 def test_a_bad_request_is_explained(replay, monkeypatch, fields, message):
     monkeypatch.setattr(routes, "_LARGEST_FORM", 1000)
     page = replay(**fields)
-    assert page.status_code == 400
+    assert page.status_code == (413 if "larger" in message else 400)
     assert message in text_of(page.text)
 
 

@@ -1,16 +1,30 @@
-"""Reading a request's body, within a limit that also holds once it is decompressed."""
+"""What the API and the pages share: a request's body within a limit, and an error's status."""
 
 import zlib
 
 from fastapi import Request
 
-from heeler_monitor._server.refusals import RefusedError
+from heeler import HeelerError
+from heeler_monitor._store.errors import BusyError, NoSuchTraceError, StoreError
 
 MEBIBYTE = 1 << 20
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 _PLAIN, _COMPRESSED = ("", "identity"), ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _PIECE = 1 << 16
+_STATUS_CODES = {NoSuchTraceError: 404, BusyError: 503, StoreError: 500, HeelerError: 400}
+
+
+class RefusedError(HeelerError):
+    def __init__(self, status_code: int, message: str) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+def status_of(error: HeelerError) -> int:
+    if isinstance(error, RefusedError):
+        return error.status_code
+    return next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
 
 
 def media_type(request: Request) -> str:
@@ -18,6 +32,7 @@ def media_type(request: Request) -> str:
 
 
 async def read_body(request: Request, most: int) -> bytes:
+    """The limit also holds once the body is decompressed."""
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in (*_PLAIN, *_COMPRESSED):
         raise RefusedError(415, f"the content encoding {encoding!r} is not supported; use gzip")
@@ -36,7 +51,7 @@ async def read_body(request: Request, most: int) -> bytes:
 
 
 def _too_large(most: int) -> RefusedError:
-    return RefusedError(413, f"the body is larger than {most:,} bytes; send smaller batches")
+    return RefusedError(413, f"the body is larger than {most:,} bytes")
 
 
 class _Inflater:
