@@ -37,4 +37,4 @@ def monitor_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise HeelerError(f"{error.name} is not installed; {how_to_install('monitor')}") from None
+        raise HeelerError(f"the monitor needs {error.name}; {how_to_install('monitor')}") from None
