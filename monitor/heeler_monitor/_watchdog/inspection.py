@@ -11,10 +11,11 @@ from sqlalchemy import Connection
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.indexing import index
 from heeler_monitor._watchdog import ledger, reading
+from heeler_monitor._watchdog.checks.verdicts import FEWEST_FOR_A_SHARE
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.judging import Judge
 from heeler_monitor._watchdog.scoring import Scored, Suite
-from heeler_monitor._watchdog.series import Action
+from heeler_monitor._watchdog.series import MEMORY, Action
 from heeler_monitor._watchdog.thresholds import Limits
 
 
@@ -74,11 +75,15 @@ class Inspector:
     ) -> Iterator[Incident]:
         if not self.suite:
             return
-        # The passing runs of a rare agent add up over more than a window.
+        # The runs of a rare agent, passing or not, add up over more than a window.
         waiting = {i.topic: i.judged_until for i in still_open if i.case_name in self.suite.cases}
         found = self.suite.verdicts(connection, min([since, *waiting.values()]))
         for topic, verdicts in found.items():
+            threshold = self.suite.cases[topic.case_name or ""].pass_threshold
             if topic not in waiting:
                 verdicts = [verdict for verdict in verdicts if verdict.scored_at >= since]
-            case = self.suite.cases[topic.case_name or ""]
-            yield from judge.case(topic, verdicts, case.pass_threshold)
+                too_few = threshold < 1 and len(verdicts) < FEWEST_FOR_A_SHARE
+                if too_few and any(verdict.failure for verdict in verdicts):
+                    latest = self.suite.verdicts(connection, judge.now - MEMORY, topic)
+                    verdicts = latest.get(topic, verdicts)[-FEWEST_FOR_A_SHARE:]
+            yield from judge.case(topic, verdicts, threshold)

@@ -26,6 +26,7 @@ from heeler_monitor._watchdog.reading import QUIET, settled
 from heeler_monitor._watchdog.wording import excerpt
 
 _STILL_RUNNING = timedelta(minutes=15)  # the outermost span is the last to be sent
+_MOST_SEARCHED = 1000  # runs of an action, for those that a case took
 _Outcomes = dict[str, Failure | None]
 
 
@@ -64,12 +65,18 @@ class Suite:
                 scored += [bool(outcomes) for _, outcomes in done]
         return Scored(len(scored), scored.count(False))
 
-    def verdicts(self, connection: Connection, since: datetime) -> dict[Topic, list[Verdict]]:
-        """Return each topic's verdicts in the order of their scoring."""
+    def verdicts(
+        self, connection: Connection, since: datetime, of: Topic | None = None
+    ) -> dict[Topic, list[Verdict]]:
+        """Return each topic's verdicts in the order of their scoring, or the latest ``of`` one."""
         query = select(verdicts, runs.c.agent, runs.c.action).join(runs)
         query = query.where(verdicts.c.suite == self._id, verdicts.c.scored_at >= since)
+        if of:
+            query = query.where(runs.c.agent == of.agent, runs.c.action == of.action)
+            query = query.limit(_MOST_SEARCHED)
+        query = query.order_by(verdicts.c.scored_at.desc(), runs.c.time.desc())
         found: dict[Topic, list[Verdict]] = {}
-        for row in connection.execute(query.order_by(verdicts.c.scored_at, runs.c.time)):
+        for row in reversed(connection.execute(query).all()):
             for name, failure in msgspec.json.decode(row.cases, type=_Outcomes).items():
                 topic = Topic(row.agent, row.action, False, "suite", name)
                 found.setdefault(topic, []).append(Verdict(row.scored_at, row.trace_id, failure))

@@ -27,9 +27,9 @@ def watch_once(inspector: Inspector, destinations: Sequence[Destination]) -> int
     database, now = inspector.database, datetime.now(UTC)
     with redirect_stdout(sys.stderr):  # whatever a custom scorer prints is no alert
         seen = inspector.inspect(now)
-    if not seen.agents:
-        warn(f"the store {database.name} has no runs yet")
     problems = list(_misnamed(inspector, seen))
+    if not seen.agents:
+        problems.append(f"the store {database.name} has no runs yet, so nothing was checked")
     for destination in destinations:
         problems += Outbox(database, destination, inspector.stop).deliver()
     with database.reading() as connection:

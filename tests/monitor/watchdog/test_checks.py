@@ -251,3 +251,42 @@ def test_a_slow_tool_and_one_that_keeps_finding_nothing(scene):
     for ago in (6, 5, 4, 3, 2, 1):
         search(ago, 0.3, "")
     assert scene.check() == ["output_size"]
+
+
+@pytest.mark.parametrize("every", [60, 24 * 60])
+def test_a_rare_action_that_keeps_failing_on_new_inputs(scene, every):
+    scene.add(10, ago=6 * every, every=every)
+    scene.add(5, ago=1, every=every, error="boom")
+    assert scene.check() == []
+    scene.wait(minutes=every)
+    scene.add(error="boom")
+    assert scene.check() == ["error_rate"]
+    assert scene.incidents[0].message.startswith("6 of the last 6 calls failed (100%, against 0%")
+    for _ in range(3):
+        scene.wait(minutes=every)
+        scene.add()
+    assert scene.check() == []
+    scene.wait(minutes=every)
+    scene.add(error="boom")
+    assert scene.check() == []
+
+
+def test_a_burst_of_failures_is_no_news_as_it_leaves_the_window(scene):
+    scene.add(8, ago=119.9, every=0.1, error="boom")
+    assert scene.check() == []
+
+
+@pytest.mark.parametrize(("tokens", "kinds"), [(50_000, ["cost", "tokens"]), (10, [])])
+def test_what_a_run_spent_counts_though_it_failed(either, tokens, kinds):
+    def add(runs, tokens, **fields):
+        either.add(runs, total_tokens=tokens, total_cost_usd=tokens / 100_000, **fields)
+
+    add(30, 1000, ago=10)
+    add(3, tokens, error="too many turns")
+    assert either.check() == kinds
+    either.wait(minutes=10)
+    add(4, 10, error="refused")
+    assert set(kinds) <= set(either.check()), "failing early is no recovery"
+    either.wait(minutes=40)
+    add(30, 1000)
+    assert either.check() == []

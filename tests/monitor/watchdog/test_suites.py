@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -107,3 +107,13 @@ def test_a_secret_in_a_failure_is_masked(scene):
 def test_a_case_on_conversations_is_refused():
     with pytest.raises(HeelerError, match="'searches' checks whole conversations"):
         searches(scope="session")
+
+
+def test_the_failures_of_a_rare_agent_add_up_against_a_pass_threshold(scene):
+    for still_open in ([], [], ["suite"]):
+        scene.wait(minutes=4)
+        scene.add()
+        scene.add(agent="mail", tool_calls=SEARCH)
+        suite = searches(pass_threshold=0.8)
+        assert scene.check(suite=suite, window=timedelta(minutes=2)) == still_open
+    assert scene.incidents[0].message.startswith("3 of 3 new runs did not pass")

@@ -152,7 +152,7 @@ def watching(*arguments):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_every_goes_on_until_it_is_told_to_stop(scene, stop):
     with watching() as watcher:
-        assert "has no runs yet" in watcher.stderr.readline()
+        assert any("has no runs yet" in line for line in watcher.stderr)
         scene.add(6, error="boom")
         assert watcher.stdout.readline().startswith("ALERT #1")
         watcher.send_signal(stop)
@@ -168,3 +168,9 @@ def test_every_outlasts_a_store_that_cannot_be_reached(cli):
         with watching("--db", url) as watcher:
             for _ in range(2):
                 assert re.search("cannot be reached.*will try again", watcher.stderr.readline())
+
+
+def test_a_store_with_no_runs_is_nothing_to_check(scene, cli):
+    result = cli("watch")
+    assert result.exit_code == 2
+    assert "has no runs yet" in result.stderr

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from operator import attrgetter
 from statistics import median
+from typing import Any
 
 from heeler._reports.figures import show_figure
 from heeler._text import counted
@@ -31,18 +33,22 @@ class Drift:
     verb: str
     show: Callable[[float], str]
     floor: float = 0
+    is_spent: bool = False
+    """It is paid for whether or not the call works."""
 
     def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
-        recent = self._measured(evidence.recent)
+        dear = self._dear(evidence)
+        recent = self._measured(evidence.recent, dear)
         if not (recent and any(self.factors(limits))):
             return None
-        calls = self._measured(evidence.history) + recent
+        calls = self._measured(evidence.history, dear) + recent
         values: list[float] = list(map(attrgetter(self.figure), calls))
         found = self._odd(evidence, values, len(calls) - len(recent), limits)
         return next((self._alarm(calls, values, odd, usual) for odd, usual in found if odd), None)
 
     def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
-        calls = self._measured(series.since(incident.began_at))
+        dear = (incident.usual or 0) if self.is_spent else inf
+        calls = self._measured(series.since(incident.began_at), dear)
         values = list(map(attrgetter(self.figure), calls))
         sides = [bounds.flags(values) for bounds in self._bounds(incident.usual or 0, limits)]
         flags = map(any, zip(*sides, strict=True))
@@ -73,10 +79,16 @@ class Drift:
                 if len(others) >= FEWEST_KNOWN:
                     yield unheard_of(values[history:], others, bounds), usual
 
-    def _measured(self, calls: Iterable[Call]) -> list[Call]:
-        """A call that failed stopped early or timed out, and is the error rate's business."""
+    def _measured(self, calls: Iterable[Call], dear: float = inf) -> list[Call]:
+        """A call that failed is the error rate's business, unless its figure is above ``dear``."""
         at = Call._fields.index(self.figure)
-        return [call for call in calls if call[at] is not None and not call.failed]
+        figures: Iterable[tuple[Call, Any]] = ((call, call[at]) for call in calls)
+        return [call for call, n in figures if n is not None and (not call.failed or n > dear)]
+
+    def _dear(self, evidence: Evidence) -> float:
+        """A run that loops until it is stopped spends the most, and fails."""
+        good = self._measured(evidence.history + evidence.recent) if self.is_spent else []
+        return median(map(attrgetter(self.figure), good)) if good else inf
 
     def _bounds(self, usual: float, limits: Thresholds) -> list[Bounds]:
         return [Bounds(usual, factor, self.floor) for factor in self.factors(limits) if factor]
@@ -122,8 +134,18 @@ LATENCY = Drift(
     floor=10,
 )
 TOKENS = Drift(
-    "tokens", "tokens", lambda limits: [limits.tokens], "used", lambda n: counted(round(n), "token")
+    "tokens",
+    "tokens",
+    lambda limits: [limits.tokens],
+    "used",
+    lambda n: counted(round(n), "token"),
+    is_spent=True,
 )
 COST = Drift(
-    "cost", "cost_usd", lambda limits: [limits.cost], "cost", partial(show_figure, "cost_usd")
+    "cost",
+    "cost_usd",
+    lambda limits: [limits.cost],
+    "cost",
+    partial(show_figure, "cost_usd"),
+    is_spent=True,
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 
 from heeler._text import counted
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
@@ -23,9 +23,11 @@ class ErrorRate:
     def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
         recent, limit = _concluded(evidence.recent), limits.error_rate
         history, flags = _flags(_concluded(evidence.history)), _flags(recent)
-        if limit is None or len(flags) < limits.min_calls or not any(flags):
+        if limit is None or not any(flags):
             return None
         fewest = max(limits.min_calls, _FEWEST_IN_A_STRETCH)
+        if len(flags) < limits.min_calls:
+            return _never_works(_concluded(evidence.history) + recent, fewest)
         half = 0 if len(history) >= len(flags) else len(flags) // 2  # it adds to a short history
         before = _excused(history + flags[:half], limit)
         stretch = worst_stretch(flags[half:], *before, share=limit, fewest_bad=fewest)
@@ -36,19 +38,31 @@ class ErrorRate:
             recent = recent[first:]
         elif sum(flags) <= limit * len(flags) or _is_luck(recent, history, limit):
             return None
-        failed = [call for call in recent if call.failed]
-        usually = f", against {sum(history) / len(history):.0%} before" if history else ""
-        message = (
-            f"{len(failed):,} of the last {counted(len(recent), 'call')} failed "
-            f"({len(failed) / len(recent):.0%}{usually}){latest_error(failed[-1].error)}"
-        )
-        return Alarm(message, failed[-1].trace_id, failed[0].time, len(failed) >= fewest)
+        return _alarm(recent, history, fewest)
 
     def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
         if limits.error_rate is None:
             return None
         calls = _concluded(series.since(incident.began_at))
         return ending_by_flags(incident, zip(calls, _flags(calls), strict=True), limits.error_rate)
+
+
+def _never_works(calls: list[Call], fewest: int) -> Alarm | None:
+    """A rare action never has enough calls in one window. Failures in a burst count as one."""
+    streak = list(takewhile(lambda call: call.failed, reversed(calls)))[::-1]
+    if 1 + sum(b.time - a.time >= _BRIEF for a, b in pairwise(streak)) < fewest:
+        return None
+    return _alarm(streak, _flags(calls[: -len(streak)]), fewest)
+
+
+def _alarm(calls: list[Call], history: list[bool], fewest: int) -> Alarm:
+    failed = [call for call in calls if call.failed]
+    usually = f", against {sum(history) / len(history):.0%} before" if history else ""
+    message = (
+        f"{len(failed):,} of the last {counted(len(calls), 'call')} failed "
+        f"({len(failed) / len(calls):.0%}{usually}){latest_error(failed[-1].error)}"
+    )
+    return Alarm(message, failed[-1].trace_id, failed[0].time, len(failed) >= fewest)
 
 
 def _concluded(calls: list[Call]) -> list[Call]:

@@ -8,7 +8,7 @@ from heeler._text import counted
 from heeler_monitor._watchdog.checks.alarm import Alarm
 
 _FEWEST_PASSING = 3
-_FEWEST_FOR_A_SHARE, _LATEST = 10, 30
+FEWEST_FOR_A_SHARE, _LATEST = 10, 30
 
 
 class Failure(NamedTuple):
@@ -27,7 +27,7 @@ def failing(verdicts: Sequence[Verdict], case: str, pass_threshold: float) -> Al
     for some in (verdicts, verdicts[-_LATEST:]):
         failed = [(verdict, verdict.failure) for verdict in some if verdict.failure]
         critical = [pair for pair in failed if pair[1].critical]
-        allowed = (1 - pass_threshold) * max(len(some), _FEWEST_FOR_A_SHARE)
+        allowed = (1 - pass_threshold) * max(len(some), FEWEST_FOR_A_SHARE)
         if critical or len(failed) > round(allowed, 9):
             example, failure = (critical or failed)[-1]
             runs = counted(len(some), "new run")
@@ -40,5 +40,5 @@ def shows_recovery(verdicts: Sequence[Verdict], example: str | None) -> bool:
     """Of verdicts that are not ``failing``: are there enough, or is the example now cleared?"""
     passing = [verdict.trace_id for verdict in verdicts if not verdict.failure]
     if len(passing) < len(verdicts):
-        return len(verdicts) >= _FEWEST_FOR_A_SHARE
+        return len(verdicts) >= FEWEST_FOR_A_SHARE
     return len(passing) >= _FEWEST_PASSING or example in passing
