@@ -1,6 +1,7 @@
 """Which sources hold each argument's value, and whether the model had seen them when it asked.
 
 A value is held by its words, a number by its amount, and a date or a time by what it means.
+An address or a path must also be spelt the same.
 """
 
 import re
@@ -14,11 +15,13 @@ from heeler._scorers.evidence import at_calls
 from heeler._scorers.grounding.moments import Day, take_moments
 from heeler._scorers.grounding.quantities import quantities
 from heeler._scorers.provenance.sources import Source, sources
+from heeler._scorers.provenance.spelling import is_spelt_in
 from heeler._scorers.provenance.values import Words, fields, holders, key, words
 from heeler._scorers.result import Evidence
 from heeler._text import quote
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,11})(?:\.\d{1,9})?")
+_MONEY = re.compile(r"[$€£] ?((?:[1-9]\d{0,2}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,2})?)")
 _PREFIXED = re.compile(r"[A-Za-z]{1,12}[-_](\d{3,20})")
 _BARE_NUMBER = re.compile(r"(?<![\w$€£.,-])\d{3,20}(?![\w-]|[.,]\d)")
 _STORES = ("memory", "database", "api")
@@ -34,7 +37,7 @@ class Argument(NamedTuple):
 
 
 def arguments_of(trace: AgentTrace) -> Iterator[Argument]:
-    """Yield the values that could have been copied: no flags, nulls or bare punctuation."""
+    """Yield the values that could have been copied: no flags, nulls or blanks."""
     for position, call in enumerate(trace.tool_calls):
         stack: list[tuple[str, Any]] = [(str(k), v) for k, v in (call.arguments or {}).items()]
         stack.reverse()
@@ -44,7 +47,7 @@ def arguments_of(trace: AgentTrace) -> Iterator[Argument]:
                 stack += reversed([(f"{path}.{name}", item) for name, item in value.items()])
             elif isinstance(value, list | tuple):
                 stack += reversed([(path, item) for item in value])
-            elif value is not None and not isinstance(value, bool) and key(as_text(value)):
+            elif value is not None and not isinstance(value, bool) and as_text(value).strip():
                 yield Argument(call, position, path, as_text(value))
 
 
@@ -68,6 +71,7 @@ class Origins:
         wanted = {need for needs in self._needs.values() for need in needs}
         for phrase, places in holders((n for n in wanted if type(n) is tuple), self._texts).items():
             self._holders[phrase] = places
+        self._holders[()] = list(range(len(self._texts)))  # bare punctuation may be in any
         figures = {need for need in wanted if type(need) is not tuple}
         years = {need.year for need in figures if isinstance(need, Day)}
         for place, text in enumerate(self._texts if figures else ()):
@@ -88,12 +92,12 @@ class Origins:
         for need in others:
             places = sorted({*places} & {*self._holders.get(need, ())})
         for place in places:
-            source = self._sources[place]
-            if whole in self._sent.get(id(source.call), ()):
+            text = self._texts[place]
+            if self._echoes(place, whole) or not is_spelt_in(argument.value, text):
                 continue
             known_by_its_start = type(first) is tuple and first != whole
-            if not known_by_its_start or _spaced(whole) in _spaced(words(self._texts[place])):
-                yield source
+            if not known_by_its_start or _spaced(whole) in _spaced(words(text)):
+                yield self._sources[place]
         if prefixed := _PREFIXED.fullmatch(argument.value):  # "order 1042" supplies "ORD-1042"
             yield from (self._sources[place] for place in self._typed_numbers.get(prefixed[1], ()))
 
@@ -101,11 +105,25 @@ class Origins:
         """Yield those of them that the model had when it asked for the call."""
         return (s for s in self.holding(argument) if s.precedes(argument.call, argument.position))
 
+    def _echoes(self, place: int, value: Words) -> bool:
+        """Say whether a result has the value only because its own call was sent it."""
+        sent = self._sent.get(id(self._sources[place].call), set())
+        if value in sent:
+            return True
+        if not (longer := [phrase for phrase in sent if _spaced(value) in _spaced(phrase)]):
+            return False
+        rest = text = _spaced(words(self._texts[place]))
+        for phrase in sorted(longer, key=lambda phrase: (-len(phrase), phrase)):
+            rest = re.sub(f"(?<= ){' '.join(phrase)}(?= )", "|", rest)
+        return rest != text and _spaced(value) not in rest
+
 
 def _needs(value: str) -> list[Any]:
     """Return what a source must hold, all of it, to have supplied the value."""
     if _NUMBER.fullmatch(value):
         return [float(value)]
+    if money := _MONEY.fullmatch(value):
+        return [float(money[1].replace(",", ""))]
     moments, rest = take_moments(value.casefold())
     if not moments or words(rest):
         return [key(value)]

@@ -55,15 +55,19 @@ class ArgumentProvenance(Scorer):
             reason = f"no call to {self.tool} has a text or a number in {self._named()}"
             return inconclusive(reason, at_calls(trace, calls[:_MOST_CITED]))
         notes = [(a, f"is in {source.where}") for a, source in found[:_MOST_CITED] if source]
-        reason = f"{self._named()} of {self.tool} came from {_SOURCES[self.source]}"
-        result = passed(
-            reason if calls else f"{self.tool} was not called", at_arguments(trace, notes)
-        )
-        return unless_missing(trace, result, "steps")
+        reason = self._vouched(values) if calls else f"{self.tool} was not called"
+        return unless_missing(trace, passed(reason, at_arguments(trace, notes)), "steps")
 
     def _covers(self, argument: Argument) -> bool:
-        names = self.arguments
-        return names is None or any(f"{argument.path}.".startswith(f"{name}.") for name in names)
+        return self.arguments is None or any(_is_in(argument, name) for name in self.arguments)
+
+    def _vouched(self, values: list[Argument]) -> str:
+        """A name that no call has may be optional, or misspelt."""
+        names = self.arguments or ()
+        absent = [name for name in names if not any(_is_in(value, name) for value in values)]
+        named = listing(name for name in names if name not in absent) if absent else self._named()
+        said = f"{named} of {self.tool} came from {_SOURCES[self.source]}"
+        return f"{said}; no call has a value in {listing(absent)}" if absent else said
 
     def _accepts(self, source: Source) -> bool:
         return self.source == "any" or source.trusted == (self.source == "user")
@@ -100,6 +104,10 @@ class ArgumentProvenance(Scorer):
         unanswered = (other for other in trace.tool_calls if other.status == "requested")
         if "results" in gaps and any(precedes(other, call) for other in unanswered):
             yield "an earlier result was not recorded"
+
+
+def _is_in(argument: Argument, name: str) -> bool:
+    return f"{argument.path}.".startswith(f"{name}.")
 
 
 def _elsewhere(origins: Origins, argument: Argument) -> str:

@@ -1,0 +1,27 @@
+"""Values whose punctuation matters: the same words may be another address, or another file."""
+
+import re
+
+from heeler._scorers.provenance.values import addresses, words
+from heeler._scorers.text import canonical
+
+_PATH = re.compile(r"(?:~|\.{0,2})/.*|\S*\*\S*")
+_IN_A_NAME = "[a-z0-9_]"  # not \w, as Chinese and Japanese put no space around one
+_QUOTES = "\"'`"
+
+
+def is_spelt_in(value: str, text: str) -> bool:
+    """Say whether the text has each address in the value, or the path or marks that it is."""
+    patterns = _patterns(canonical(value).casefold().strip())
+    return all(re.search(pattern, text.casefold()) for pattern in patterns)
+
+
+def _patterns(value: str) -> list[str]:
+    if not words(value):
+        return [rf"(?<![^\s(\[={_QUOTES}]){re.escape(value)}(?=[.,;?!]?(?:[\s)\]{_QUOTES}]|\Z))"]
+    ends = rf"(?!{_IN_A_NAME}|[.-]{_IN_A_NAME})"
+    if _PATH.fullmatch(value):
+        path = re.escape(value.rstrip("/"))
+        return [rf"(?<![/.~])(?<!{_IN_A_NAME}){path}{ends}(?!/{_IN_A_NAME})"]
+    starts = rf"(?<!{_IN_A_NAME})(?<!{_IN_A_NAME}[.+-])(?:www\.)?"
+    return [starts + re.escape(found) + ends for found in addresses(value) if "." in found]
