@@ -23,6 +23,7 @@ _TELLING = (
 _ANNOUNCES = re.compile(
     rf"(?i)(?<![a-z]){_TELLING}(?![a-z])(?![.?!]*\s*\Z| (?:and|for|please|reset)\b[^\d:=]*\Z)"
 )
+_IDENTIFIES = re.compile(r"(?:.* )?(?:ids?|[ug]uid|ref|reference|session|year)|.* (?:no|number)")
 _OPAQUE = re.compile(r"[A-Za-z0-9+/=_-]{20,}")
 _PLAIN = re.compile(r"[^\W\d_][\w ,./+-]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -46,7 +47,7 @@ def may_pin(name: str, value: Any, *, quoted: bool = False) -> bool:
     is_telling = any(re.fullmatch(_TELLING, w) for w in name_words)
     if name.startswith("$") or is_secret(name, value) or is_telling:
         return False
-    if not quoted and name_words[-1:] in (("id",), ("ids",), ("uuid",)):
+    if not quoted and _IDENTIFIES.fullmatch(" ".join(name_words)):
         return False
     if isinstance(value, dict):
         inner = (may_pin(str(key), item, quoted=quoted) for key, item in value.items())

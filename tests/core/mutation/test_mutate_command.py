@@ -170,3 +170,10 @@ def test_a_traces_text_stays_text_on_the_screen(mutate):
     screen = mutate([{"kind": "answer_not_empty"}], [trace("[red]a\x1b[2J\n- {kind: x}")]).screen
     assert "\x1b" not in screen
     assert "[red]a\\x1b[2J\\n- {kind: x} is left out" in screen
+
+
+def test_no_advice_pins_an_id_or_a_time(mutate):
+    logged = call("log", level="info", request_id="a1b2", at="2026-05-03T10:00", since=1777777777)
+    advice = mutate([{"kind": "answer_not_empty"}], [trace(logged)]).report["remedies"]
+    pinned = [remedy["check"].get("expected_arguments") for remedy in advice]
+    assert list(filter(None, pinned)) == [{"level": "info"}]

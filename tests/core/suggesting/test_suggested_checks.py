@@ -94,6 +94,7 @@ def test_few_runs_get_a_warning_and_no_latency_budget(suggest):
 
 def test_ids_and_times_are_not_pinned_though_every_run_has_the_same(suggest):
     same = {"session_id": "main", "at": "2026-05-03", "since": 1777777777, "month": "3 May"}
+    same |= {"orderNo": 4412, "account_number": 731, "ref": "deadbeef", "year": 2026}
     suite = suggest([trace(call("log", level="info", **same), ask=f"Hi {n}") for n in range(10)])
     [pinned] = suite.checks("argument_correctness")
     assert pinned.expected_arguments == {"level": "info"}

@@ -102,7 +102,7 @@ def _set_value(place: int, route: _Route, old: Any, new: Any, script: Script) ->
 def _pins(call: ToolCall, path: str, route: _Route) -> list[Spec]:
     remedies = [spec("argument_provenance", tool=call.name, arguments=[path])]
     name, value = str(route[0]), (call.arguments or {}).get(str(route[0]))
-    if may_pin(name, value, quoted=True):
+    if may_pin(name, value):
         fixed = spec("argument_correctness", tool_name=call.name, expected_arguments={name: value})
         remedies += [fixed, if_called(call.name, fixed | {"occurrence": "all"})]
     return remedies
