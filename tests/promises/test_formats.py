@@ -65,6 +65,14 @@ def test_a_baseline_still_gates(cli):
     assert cli(*command, "--traces", "bad-events-1.jsonl").exit_code == 1
 
 
+def test_a_baseline_still_knows_its_models(cli):
+    command = "check", "suite-1.yaml", "--baseline", "baseline-1-models.json"
+    assert cli(*command).exit_code == 0
+    events = Path("events-1.jsonl")
+    events.write_text(events.read_text("utf-8").replace("gpt-4o-mini", "gpt-4o"), "utf-8")
+    assert "gpt-4o in place of gpt-4o-mini, grew" in " ".join(cli(*command).stdout.split())
+
+
 def test_a_baseline_still_knows_a_critical_check_that_was_failing(cli):
     known = "--baseline", "baseline-1-failing.json", "--traces", "bad-events-1.jsonl"
     assert cli("check", "suite-1.yaml", *known).exit_code == 0

@@ -15,6 +15,7 @@ from heeler._registry import warn
 from heeler._reports.cases import CaseResult
 from heeler._reports.figures import FIGURES
 from heeler._reports.gate import Figures
+from heeler._reports.model_use import Tokens
 from heeler._reports.report import Report
 from heeler._text import listing
 
@@ -37,6 +38,7 @@ class _Case(Struct, forbid_unknown_fields=True):
     failing_critical: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     inconclusive_runs: Annotated[int, Meta(ge=0)] = 0
+    models: dict[str, Tokens] | None = None
 
     def __post_init__(self) -> None:
         if self.passing_runs + self.inconclusive_runs > self.runs:
@@ -51,6 +53,7 @@ def figures_of(case: CaseResult) -> Figures:
         failing_critical=tuple(sorted(failing)),
         tags=tuple(sorted(case.tags)),
         inconclusive_runs=case._inconclusive_runs,
+        models=case.results.typical_models(),
         **{name: case.results.typical(name) for name in FIGURES},
     )
 
@@ -131,8 +134,9 @@ def _unfit(report: Report) -> str | None:
 def _stored(figures: Figures) -> dict[str, Any]:
     """Round up, to keep noise out of diffs without a run seeming to exceed itself."""
     stored = {key: value for key, value in figures._asdict().items() if value != ()}
-    if not figures.inconclusive_runs:
-        del stored["inconclusive_runs"]
+    for name in ("inconclusive_runs", "models"):
+        if not stored[name]:
+            del stored[name]
     if figures.tokens is not None:
         stored["tokens"] = math.ceil(figures.tokens)
     if figures.cost_usd is not None:

@@ -11,14 +11,18 @@ from heeler._gate.baseline import (
     no_run_ended_well,
     read_baseline,
 )
+from heeler._gate.models import list_price
 from heeler._gate.significance import Pair, run_tests
 from heeler._reading.paths import StrPath
 from heeler._reports.cases import CaseResult
 from heeler._reports.figures import FIGURES, show_figure
 from heeler._reports.gate import CaseChange, Change, Figures, Gate, Kind
+from heeler._reports.model_use import ModelUse
 from heeler._reports.report import Report
 from heeler._scorers import parameters
 from heeler._scorers.parameters import Amount, Share
+from heeler._scorers.prices import NoPriceError
+from heeler._text import listing
 
 _USUAL_ALPHA = 0.05
 _WORDS = {"tokens": "tokens", "cost_usd": "cost", "latency_ms": "latency"}
@@ -178,12 +182,45 @@ def _growth(before: Figures, now: Figures, limits: Limits, lost: str) -> Iterato
             cast("Kind", name),
             _WORDS[name],
         )
-        if old is None:
-            if limit is not None:
-                yield Change(kind, False, f"{word}: not compared, as unknown in the baseline")
-        elif new is None:
+        if old is not None and new is None:
             yield Change(kind, True, f"{word}: known in the baseline, but {lost}")
-        elif limit is not None and new > old * (1 + limit) + _SLACK:
-            shown = f"from {show_figure(name, old)} to {show_figure(name, new)} a run"
-            share = f"{new / old - 1:.0%} more, " if old else ""
-            yield Change(kind, True, f"{word} grew {shown}: {share}past the limit of {limit:.0%}")
+        elif limit is None:
+            continue
+        elif old is not None:
+            if excess := _excess(name, old, new, limit):
+                yield Change(kind, True, f"{word} {excess}")
+        elif name == "cost_usd" and before.models and now.models:
+            yield from _by_list_price(before.models, now.models, limit)
+        else:
+            yield Change(kind, False, f"{word}: not compared, as unknown in the baseline")
+
+
+def _excess(name: str, old: float, new: float, limit: float) -> str | None:
+    if new <= old * (1 + limit) + _SLACK:
+        return None
+    share = f"{new / old - 1:.0%} more, " if old else ""
+    return f"grew {_from_to(name, old, new)}: {share}past the limit of {limit:.0%}"
+
+
+def _from_to(name: str, old: float, new: float) -> str:
+    return f"from {show_figure(name, old)} to {show_figure(name, new)} a run"
+
+
+def _by_list_price(before: ModelUse, now: ModelUse, limit: float) -> Iterator[Change]:
+    """With one and the same model, the limit on tokens does this job."""
+    if len(before) == 1 and before.keys() == now.keys():
+        return
+    swap = f"{listing(now)} in place of {listing(before)}"
+    what = "cost by list price" + ("" if before.keys() == now.keys() else f", with {swap},")
+    old = None
+    try:
+        old = list_price(before)
+        new = list_price(now)
+    except NoPriceError as error:
+        verdict = "is not compared" if old is None else "was known in the baseline, and is not now"
+        yield Change("cost_usd", old is not None, f"{what} {verdict}: {error}")
+        return
+    if excess := _excess("cost_usd", old, new, limit):
+        yield Change("cost_usd", True, f"{what} {excess}")
+    elif before.keys() != now.keys():
+        yield Change("cost_usd", False, f"{what} went {_from_to('cost_usd', old, new)}")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from heeler._reports.model_use import ModelUse
+
 Kind = Literal[
     "rate", "critical", "vanished", "new", "error", "tokens", "cost_usd", "latency_ms", "power"
 ]  # fmt: skip
@@ -19,6 +21,7 @@ class Figures(NamedTuple):
     failing_critical: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     inconclusive_runs: int = 0
+    models: ModelUse | None = None
 
     @property
     def pass_rate(self) -> float:

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import ceil
 from operator import attrgetter
 from typing import overload
 
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from heeler._json import dumps
 from heeler._reports.figures import FIGURES
+from heeler._reports.model_use import NO_TOKENS, ModelUse, Tokens
 from heeler._reports.results import CheckResult, RunResult, Verdict, verdict_of
 from heeler._reports.steps import Step
 from heeler._reports.suspects import Suspect, top_suspect
@@ -70,9 +72,10 @@ class Entry(Struct, gc=False):
     figures: tuple[float | None, ...]
     ended_in_error: bool
     judging: JudgeCost | None
+    models: ModelUse | None
 
 
-def entry_of(run: RunResult) -> Entry:
+def entry_of(run: RunResult, models: ModelUse | None) -> Entry:
     verdict, score = verdict_of(run), run.score
     checks = [
         _Check(
@@ -95,7 +98,8 @@ def entry_of(run: RunResult) -> Entry:
     status = verdict.status
     row = _Run(trace_id, status, status == "pass", score, run.problem, checks, *_DETAILS(run))
     judging = total(map(_JUDGING, checks)) if any(map(_JUDGING, checks)) else None
-    return Entry(dumps(row), verdict, score, _FIGURES(run), run.run_status == "error", judging)
+    crashed = run.run_status == "error"
+    return Entry(dumps(row), verdict, score, _FIGURES(run), crashed, judging, models)
 
 
 class RunLog(Sequence[RunResult]):
@@ -109,7 +113,8 @@ class RunLog(Sequence[RunResult]):
         self._scored, self._total_score = 0, 0.0
         self.figures = {name: array("d") for name in FIGURES}
         """What the runs recorded, but for those that ended in an error, and so stopped early."""
-        self._finished = 0
+        self._finished = self._with_models = 0
+        self._models: dict[str, Tokens] = {}
         self._kept: dict[int, int] = {}
         self.judging: JudgeCost | None = None
 
@@ -125,6 +130,9 @@ class RunLog(Sequence[RunResult]):
             for values, value in zip(self.figures.values(), entry.figures, strict=True):
                 if value is not None:
                     values.append(value)
+            self._with_models += entry.models is not None
+            for model, tokens in (entry.models or {}).items():
+                self._models[model] = self._models.get(model, NO_TOKENS) + tokens
         if entry.judging is not None:
             self.judging = total([self.judging, entry.judging])
         if entry.score is not None:
@@ -139,6 +147,13 @@ class RunLog(Sequence[RunResult]):
         """Return a figure's mean, unless a run that finished lacks it."""
         values = self.figures[name]
         return sum(values) / len(values) if len(values) == self._finished > 0 else None
+
+    def typical_models(self) -> ModelUse | None:
+        """The same for each model's tokens, rounded up."""
+        if not self._with_models == (runs := self._finished) > 0:
+            return None
+        totals = sorted(self._models.items())
+        return {name: Tokens(ceil(t.input / runs), ceil(t.output / runs)) for name, t in totals}
 
     def suspect(self, index: int) -> Suspect | None:
         if index not in self._kept:

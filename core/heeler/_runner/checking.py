@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from heeler._assembly.join import join
 from heeler._errors import unknown
+from heeler._reports.model_use import model_use
 from heeler._reports.results import CheckResult, RunResult, verdict_of
 from heeler._reports.run_log import Entry, entry_of
 from heeler._reports.steps import brief, outline_of, timeline_of
@@ -109,7 +110,7 @@ class Checker:
         if case.group_by and group_of(case, trace) is None:
             absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
             ungrouped = f"these traces cannot be grouped: {absent}"
-        entry = entry_of(run)
+        entry = entry_of(run, None if run.tokens is None else model_use(trace))
         failed = entry.verdict.status == "fail"
         kept = keep(trace, Masker(self._secretive, trace)) if failed else None
         checked = Checked(case.name, group_of(case, trace), entry, ungrouped, kept)

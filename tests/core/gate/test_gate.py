@@ -2,13 +2,16 @@
 
 import json
 import random
+import sys
 from pathlib import Path
 
 import pytest
 
 import heeler as h
+from heeler._assembly.assemble import assemble
 from heeler._gate.significance import run_tests
 from heeler._reports.gate import Figures
+from heeler.plugin import Run, Span, Usage
 from helpers import trace
 
 CHECKS = [h.ContainsAnswer(["Done"]), h.AvoidedTools(["wipe"]), h.AvoidedTools(["mail"])]
@@ -152,6 +155,49 @@ def test_a_check_that_broke_closes_the_gate_even_on_a_broken_case():
 )
 def test_figures_may_grow_only_so_far(before, now, limits, kinds):
     assert failures(report(a=[trace(**before)]), report(a=[trace(**now)]), **limits) == kinds
+
+
+def on_models(**tokens):
+    spans = [Span(id="agent", kind="agent", name="agent", input="Go", output="Done")]
+    for name, count in tokens.items():
+        call = Span(id=name, parent_id="agent", kind="llm", name="chat", finish_reason="stop")
+        call.model = name.replace("_", "-")
+        call.usage = Usage(input_tokens=count, output_tokens=count // 10)
+        spans.append(call)
+    run = assemble(Run(id="run", spans=spans))
+    return h.run([h.EvalRun(h.TestCase("a", [h.ContainsAnswer(["Done"])]), run)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "kinds", "said"),
+    [
+        ({"gpt_4o_mini": 1000}, {"gpt_4o": 1000}, ["cost_usd"], "gpt-4o in place of gpt-4o-mini"),
+        ({"gpt_4o": 1000}, {"gpt_4o_mini": 1000}, [], "went from $0.0035 to $0.00021 a run"),
+        ({"gpt_4o": 1000}, {"gpt_4o_2024_08_06": 1000}, [], "from $0.0035 to $0.0035"),
+        ({"gpt_4o": 1000}, {"gpt_4o": 2000}, ["tokens"], "tokens grew"),
+        (
+            {"gpt_4o_mini": 900, "gpt_4o": 100},
+            {"gpt_4o_mini": 100, "gpt_4o": 900},
+            ["cost_usd"],
+            "cost by list price grew",
+        ),
+        ({"gpt_4o": 1000}, {"homemade": 1000}, ["cost_usd"], 'no price is known for "homemade"'),
+        ({"homemade": 1000}, {"gpt_4o": 1000}, [], "is not compared"),
+    ],
+)
+def test_a_dearer_model_closes_the_gate_though_cost_is_not_recorded(before, now, kinds, said):
+    after = on_models(**now)
+    assert failures(on_models(**before), after) == kinds
+    assert any(said in change.text for change in h.check_baseline(after).gate.cases[0].changes)
+
+
+def test_without_prices_a_change_of_model_is_still_shown(monkeypatch):
+    monkeypatch.setitem(sys.modules, "genai_prices", None)
+    now = on_models(gpt_4o=1000)
+    assert failures(on_models(gpt_4o_mini=1000), now) == []
+    [note] = h.check_baseline(now).gate.cases[0].changes
+    assert "gpt-4o in place of gpt-4o-mini, is not compared" in note.text
+    assert "the `cost` extra" in note.text
 
 
 def test_a_mean_is_not_taken_over_only_the_runs_that_have_it():
