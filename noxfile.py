@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -264,12 +265,20 @@ def plugin(session):
 
 
 @nox.session
-@nox.parametrize("source", ["wheel", "git"])
+@nox.parametrize("source", ["wheel", "git", "readme"])
 def installed(session, source):
-    """Install as a user would, and run the starter example outside the checkout."""
+    """Install as a user would, and run an example outside the checkout."""
     folder = Path(session.create_tmp()).resolve() / "work"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
+    if source == "readme":
+        [command] = re.findall(
+            r"(?m)^python3 .*heeler run.*$", Path("README.md").read_text("utf-8")
+        )
+        session.run("git", "clone", "-q", ".", str(folder), external=True)
+        with session.chdir(folder):
+            session.run("sh", "-c", command, external=True)
+        return
     if source == "wheel":
         session.install("build==1.6.1")
         session.run("python", "-m", "build", "--outdir", str(folder), silent=True)

@@ -1,21 +1,20 @@
 """What the README and the docs show is what happens."""
 
 import inspect
-import os
+import json
 import re
 import runpy
 import shutil
-import subprocess
-import sysconfig
+import tomllib
 
 import pytest
 
 import heeler
 import heeler_monitor
+from doc_blocks import BLOCKS, PAGES, block, run_python, run_shell
 from heeler._registry import entry_points
 from helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCORERS = [
     name
     for name in heeler.__all__
@@ -23,12 +22,17 @@ SCORERS = [
 ]
 
 
-def blocks(language):
-    found = []
-    for page in PAGES:
-        texts = re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
-        found += [pytest.param(text, id=f"{page.stem}-{n}") for n, text in enumerate(texts, 1)]
-    return found
+# Blocks that some test picks out, to run them with the framework or the names that they need.
+CLAIMED = {
+    block(page, words)
+    for path in ROOT.glob("tests/**/test_*.py")
+    for page, words in re.findall(r'\bblock\("([^"]+)", "([^"]+)"\)', path.read_text("utf-8"))
+}
+
+
+def blocks(language, but=()):
+    found = [each for each in BLOCKS if each.language == language and each.text not in but]
+    return [pytest.param(each.text, id=each.page) for each in found]
 
 
 @pytest.mark.parametrize("name", ["rag", "approval", "injection"])
@@ -77,7 +81,7 @@ def test_every_public_name_and_command_is_in_the_manual():
     assert [c for c in entry_points("commands") if not re.search(f"`(heeler )?{c}", commands)] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("docs/*/*.md")], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_link_leads_somewhere(page):
     prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", page.read_text("utf-8"))
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
@@ -93,23 +97,15 @@ def test_ci_runs_the_readmes_test_command():
     assert command in (ROOT / ".ci/run").read_text()
 
 
-@pytest.mark.parametrize("text", blocks("python"))
+@pytest.mark.parametrize("text", blocks("python", but=CLAIMED))
 def test_python_in_the_docs_runs(write, text):
     shutil.copytree(ROOT / "examples", "examples")
-    names = {"__name__": "docs"}
-    exec(text, names)
-    assert names.keys() - {"__name__", "__builtins__"}
+    assert run_python(text).keys() - {"__name__", "__builtins__"}
 
 
 def test_the_example_with_no_framework_runs(capsys):
     runpy.run_path(ROOT / "examples/frameworks/no_framework.py")
     assert "Return opened" in capsys.readouterr().out
-
-
-def shell(command):
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    options = {"env": {**os.environ, "PATH": path}, "capture_output": True, "text": True}
-    return subprocess.run(command, shell=True, check=False, **options)
 
 
 AGENT = """
@@ -126,33 +122,41 @@ AGENT = """
 
 
 def test_the_readmes_way_from_an_agent_to_a_gate(write):
-    page = (ROOT / "README.md").read_text("utf-8").partition("## From an agent to a gate")[2]
-    recording, commands = re.findall(r"(?ms)^```\w+\n(.*?)^```", page)
-    exec(recording, runpy.run_path(write("app.py", AGENT)))
-    for command in commands.splitlines():
-        done = shell(command)
-        assert done.returncode == 0, done.stderr
+    run_python(block("README.md", "heeler.capture()"), **runpy.run_path(write("app.py", AGENT)))
+    commands = block("README.md", "heeler suggest")
+    run_shell(commands)
     write("app.py", AGENT.replace('find_policy("refund")', '"You have 90 days."'))
-    done = shell(command)
-    assert (done.returncode, "find_policy was not called" in done.stdout) == (1, True), done.stdout
+    assert "find_policy was not called" in run_shell(f"{commands.splitlines()[-1]}  # exits 1")
 
 
-@pytest.mark.parametrize("name", ["diagnosis", "files", "store"])
-def test_the_commands_on_a_page_run(write, name):
+@pytest.mark.parametrize(
+    "page", ["examples/README", "docs/diagnosis", "docs/files", "docs/mapping", "docs/store"]
+)
+def test_the_commands_on_a_page_run(write, page):
     shutil.copytree(ROOT / "examples", "examples")
-    scripts = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / f"docs/{name}.md").read_text("utf-8"))
-    for command in "".join(scripts).splitlines():
-        done = shell(command)
-        assert done.returncode == command.endswith("exits 1"), done.stderr
+    script = "".join(each.text for each in BLOCKS if each[:2] == (f"{page}.md", "sh"))
+    assert "heeler " in script
+    run_shell(script)
 
 
 def test_the_way_from_init_to_a_gate(write):
-    page = (ROOT / "docs/ci.md").read_text("utf-8")
-    for language, text in re.findall(r"(?ms)^```(sh|toml|text)\n(.*?)^```", page):
+    for _, language, text in (each for each in BLOCKS if each.page == "docs/ci.md"):
         if language == "toml":
             write("pyproject.toml", text)
-        for command in text.splitlines() if language == "sh" else ():
-            done = shell(command)
-            assert done.returncode == command.endswith("exits 1"), done.stderr
-        if language == "text":
-            assert text in done.stdout
+        elif language == "sh":
+            printed = run_shell(text)
+        elif language == "text":
+            assert text in printed
+
+
+def test_the_converter_on_the_plugins_page_is_found_by_its_entry_point(write, monkeypatch):
+    write("site/my_package.py", block("docs/plugins.md", "class JobLog"))
+    project = tomllib.loads(block("docs/plugins.md", "entry-points"))["project"]
+    [(group, points)] = project["entry-points"].items()
+    lines = [f"[{group}]", *map("=".join, points.items())]
+    write("site/my_package-1.dist-info/METADATA", "Name: my-package\nVersion: 1\n")
+    write("site/my_package-1.dist-info/entry_points.txt", "\n".join(lines))
+    write("jobs.jsonl", block("docs/plugins.md", "In Leeds."))
+    monkeypatch.setenv("PYTHONPATH", "site")
+    trace = json.loads(run_shell("heeler convert jobs.jsonl"))
+    assert (trace["output"], trace["tool_calls"][0]["arguments"]) == ("In Leeds.", {"order": 7})

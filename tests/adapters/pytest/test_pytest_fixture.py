@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration_examples import example_with
+from doc_blocks import block
 
 pytest_plugins = "pytester"
 
@@ -95,5 +95,5 @@ def test_the_steps_keep_the_secrets_of_the_tests_checks(run_pytest, failure):
 
 
 def test_the_example_in_the_docs_passes(run_pytest):
-    result = run_pytest(example_with("heeler_capture"))
+    result = run_pytest(block("docs/integrations.md", "heeler_capture"))
     result.stdout.fnmatch_lines(["PASSED *test_booking: 5 of 5 runs passed, 80% needed"])

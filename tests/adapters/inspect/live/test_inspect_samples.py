@@ -9,10 +9,10 @@ from inspect_ai.log import read_eval_log
 from inspect_ai.scorer import includes, match
 
 import heeler
+from doc_blocks import block
 from heeler import AgentTrace, AvoidedTools, HeelerError, NoSensitiveDataLeaked, UsedTools
 from heeler_inspect import evaluate_with_inspect, heeler_scorer, trace_to_sample, traces_to_dataset
 from helpers import LOST_STEPS, ROOT, call, failed, trace, unrecorded
-from integration_examples import example_with
 
 
 def scores(log, name="heeler"):
@@ -119,5 +119,5 @@ def test_bad_input_names_its_cause(quietly, traces, scorers, said):
 def test_the_example_in_the_docs_finds_the_bad_runs(quietly, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.setattr(inspect_ai, "eval", partial(inspect_ai.eval, **quietly))
-    exec(example_with("heeler_inspect"), names := {})
+    exec(block("docs/integrations.md", "heeler_inspect"), names := {})
     assert "fail" in {score.metadata["status"] for score in scores(names["log"]).values()}

@@ -13,6 +13,7 @@ from pydantic_evals.evaluators import EqualsExpected
 from pydantic_evals.reporting import EvaluationReportAdapter
 
 import heeler
+from doc_blocks import block
 from heeler import (
     AvoidedTools,
     ContainsAnswer,
@@ -25,7 +26,6 @@ from heeler import (
 )
 from heeler_pydantic_ai import HeelerEvaluator, capturing
 from helpers import LOST_STEPS, call, trace
-from integration_examples import example_with
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -212,7 +212,7 @@ for given in (task, capturing(task)):
 
 
 def test_the_example_in_the_docs_gates():
-    example = example_with("pydantic_evals")
+    example = block("docs/integrations.md", "pydantic_evals")
     exec(example, {})
     with pytest.raises(AssertionError, match="fail avoided_tools"):
         exec(example.replace('["pay"]', '["search"]'), {})

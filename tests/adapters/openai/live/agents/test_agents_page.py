@@ -1,0 +1,25 @@
+"""The code in docs/frameworks/openai-agents.md."""
+
+import pytest
+from agents import Agent, function_tool
+
+from doc_blocks import block, run_python
+from heeler.testing import Call, Reply
+
+
+@function_tool
+def get_weather(city: str) -> str:
+    return f"19 degrees in {city}"
+
+
+def test_the_capture_passes_only_a_run_that_used_the_tool(model_for):
+    def captured(*replies):
+        agent = Agent(name="forecaster", model=model_for(*replies), tools=[get_weather])
+        code = block("docs/frameworks/openai-agents.md", "heeler.capture()")
+        return run_python(code, agent=agent)["captured"].trace
+
+    trace = captured(Reply(calls=[Call("get_weather", {"city": "Porto"})]), Reply("Mild."))
+    assert (trace.input, trace.output) == ("How warm is Porto?", "Mild.")
+    assert [call.output for call in trace.tool_calls] == ["19 degrees in Porto"]
+    with pytest.raises(AssertionError, match="get_weather was not called"):
+        captured(Reply("Mild."))
