@@ -46,7 +46,7 @@ class InMemory:
             for first, end in zip([0, *ends], ends, strict=False):
                 sample += calls[max(first, end - CALLS_A_DAY) : end]
             sample += [call for call in window if ended_at(call) <= arrived]
-            changes += judge.series(Series(action, sample, start, _Archive(calls)))
+            changes += judge.series(Series(action, sample, start, now, _Archive(calls)))
             ran = [call for call in window if ended_at(call) <= now] or sample
             if ran and not action.is_tool:
                 last = ran[-1].time

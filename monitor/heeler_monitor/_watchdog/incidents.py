@@ -27,11 +27,13 @@ class Incident:
 
     id: int | None = None
     agent: str
+    """Empty for a case that takes no run."""
     action: str | None
     """The tool's name if ``is_tool``, and None for the whole agent."""
     is_tool: bool
     kind: str
     case_name: str | None = None
+    """A suite's case, or which of a kind's further checks found it."""
     message: str
     trace_id: str | None
     """An example, which may have been pruned."""

@@ -17,6 +17,7 @@ from heeler_monitor._watchdog.judging import Judge
 from heeler_monitor._watchdog.scoring import Scored, Suite
 from heeler_monitor._watchdog.series import MEMORY, Action
 from heeler_monitor._watchdog.thresholds import Limits
+from heeler_monitor._watchdog.unmatched import unmatched, why_idle
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Inspector:
                 *self._actions(connection, judge, still_open, seen),
                 *self._agents(connection, judge, seen),
                 *self._cases(connection, judge, still_open, scored_since),
+                *self._idle_cases(connection, judge, seen),
             ]
         ledger.record(self.database, changes, known, now)
         return seen
@@ -76,7 +78,8 @@ class Inspector:
         if not self.suite:
             return
         # The runs of a rare agent, passing or not, add up over more than a window.
-        waiting = {i.topic: i.judged_until for i in still_open if i.case_name in self.suite.cases}
+        failing = (i for i in still_open if i.kind == "suite" and i.action is not None)
+        waiting = {i.topic: i.judged_until for i in failing if i.case_name in self.suite.cases}
         found = self.suite.verdicts(connection, min([since, *waiting.values()]))
         for topic, verdicts in found.items():
             threshold = self.suite.cases[topic.case_name or ""].pass_threshold
@@ -87,3 +90,12 @@ class Inspector:
                     latest = self.suite.verdicts(connection, judge.now - MEMORY, topic)
                     verdicts = latest.get(topic, verdicts)[-FEWEST_FOR_A_SHARE:]
             yield from judge.case(topic, verdicts, threshold)
+
+    def _idle_cases(self, connection: Connection, judge: Judge, seen: Seen) -> Iterator[Incident]:
+        if not (self.suite and seen.agents):  # an empty store is an error of its own
+            return
+        whys = {name: why_idle(name, case) for name, case in self.suite.cases.items()}
+        told = {name for name, why in whys.items() if judge.was_told(name, why)}
+        idle = unmatched(connection, self.suite, told, judge.now)
+        for name, why in whys.items():
+            yield from judge.idle_case(name, why if name in idle else None)

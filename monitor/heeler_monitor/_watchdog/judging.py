@@ -5,8 +5,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from heeler_monitor._watchdog.checks.alarm import Alarm, Check
+from heeler_monitor._watchdog.checks.cost import tokens_explain
 from heeler_monitor._watchdog.checks.drift import COST, LATENCY, OUTPUT_SIZE, TOKENS
 from heeler_monitor._watchdog.checks.error_rate import ErrorRate
+from heeler_monitor._watchdog.checks.lapses import NO_ANSWER, UNFINISHED
 from heeler_monitor._watchdog.checks.repeated_failure import RepeatedFailure
 from heeler_monitor._watchdog.checks.same_input import SameInput
 from heeler_monitor._watchdog.checks.silence import silence
@@ -17,7 +19,11 @@ from heeler_monitor._watchdog.thresholds import Limits
 
 _OF_TOOLS: list[Check] = [ErrorRate(), RepeatedFailure(), OUTPUT_SIZE, LATENCY]
 # A tool is meant to answer differently as the world changes, and it uses no tokens.
-_OF_RUNS: list[Check] = [*_OF_TOOLS, SameInput(), TOKENS, COST]
+_OF_RUNS: list[Check] = [*_OF_TOOLS, NO_ANSWER, UNFINISHED, SameInput(), TOKENS, COST]
+
+
+def topic_of_idle(case: str) -> Topic:
+    return Topic("", None, False, "suite", case)
 
 
 class Judge:
@@ -44,23 +50,33 @@ class Judge:
         if not series.calls:
             return
         limits, until = self._limits.of(series.action.agent), series.calls[-1].time
-        sizes = Topic(*series.action, OUTPUT_SIZE.kind)
-        odd_sizes = bool(self.open_on(sizes))
+        troubled: set[str] = set()
         for check in _OF_TOOLS if series.action.is_tool else _OF_RUNS:
-            topic = Topic(*series.action, check.kind)
+            topic = Topic(*series.action, check.kind, check.case_name)
             if incident := self.open_on(topic):
+                troubled.add(check.kind)
                 if ended := check.ending(series, incident, limits):
                     yield replace(ended, recovered_at=self.now, judged_until=until)
-                continue
-            past = self.past(topic)
-            if isinstance(check, SameInput):  # it would only repeat an alert on all sizes
-                if odd_sizes:
-                    continue
-                past = past + self.past(sizes)
-            evidence = Evidence(series, past)
-            if evidence.recent and (alarm := check.find(evidence, limits)):
-                odd_sizes |= topic == sizes
+            elif alarm := self._news(check, topic, series, troubled):
+                troubled.add(check.kind)
                 yield self.opened(topic, alarm, until)
+
+    def _news(self, check: Check, topic: Topic, series: Series, troubled: set[str]) -> Alarm | None:
+        """Keep quiet about what would only repeat an alert of the ``troubled`` kinds."""
+        limits, past = self._limits.of(topic.agent), self.past(topic)
+        is_same_input = isinstance(check, SameInput)
+        if (OUTPUT_SIZE.kind if is_same_input else check.kind) in troubled:
+            return None
+        if is_same_input:
+            past = past + self.past(topic._replace(kind=OUTPUT_SIZE.kind))
+        elif check is COST:
+            tokens = self.past(topic._replace(kind=TOKENS.kind))
+            past = past + [incident for incident in tokens if incident.recovered_at]
+        evidence = Evidence(series, past)
+        alarm = check.find(evidence, limits) if evidence.recent else None
+        if alarm and check is COST and TOKENS.kind in troubled:
+            return None if tokens_explain(alarm, evidence, limits) else alarm
+        return alarm
 
     def agent(
         self, agent: str, last_run: datetime, starts: Callable[[], Sequence[datetime]]
@@ -75,6 +91,21 @@ class Judge:
         is_new = all(last_run > incident.judged_until for incident in self.past(topic))
         if is_new and (why := silence(starts(), self.now)):
             yield self.opened(topic, Alarm(why, None, last_run), last_run)
+
+    def was_told(self, case: str, why: str) -> bool:
+        """Say whether there is an alert, open or accepted, that the case takes no run."""
+        latest = self.past(topic_of_idle(case))[-1:]
+        return any(i.message == why and (i.accepted or not i.recovered_at) for i in latest)
+
+    def idle_case(self, case: str, why: str | None) -> Iterator[Incident]:
+        """``why`` is None if the case takes some run."""
+        incident = self.open_on(topic := topic_of_idle(case))
+        if why is None:
+            if incident:
+                yield replace(incident, recovered_at=self.now)
+        elif not self.was_told(case, why):
+            new = self.opened(topic, Alarm(why, None, self.now), self.now)
+            yield replace(incident, message=why) if incident else new
 
     def case(self, topic: Topic, verdicts: list[Verdict], threshold: float) -> Iterator[Incident]:
         for latest in self.past(topic)[-1:]:

@@ -53,7 +53,7 @@ def series_in(
     recent: dict[tuple[str, str, bool], list[Call]] = defaultdict(list, {key: [] for key in also})
     # A tool call is whole when it arrives, and the run of an agent in a loop never goes quiet.
     for table, only in ((runs, [settled(now - QUIET)]), (calls, [])):
-        query = _ended(table).add_columns(table.c.agent, table.c.action)
+        query = _judged(table).add_columns(table.c.agent, table.c.action)
         query = query.where(table.c.time.between(start, now + _CLOCK_SKEW), *only)
         rows = connection.execute(query).all()
         for row, call in zip(rows, _calls(rows), strict=True):
@@ -64,7 +64,7 @@ def series_in(
         which = {"agent": action.agent, "action": action.name, **days}
         own += _calls(connection.execute(_sample(_table(action)), which).all())
         own.sort(key=_TIME)
-        yield Series(action, own, start, _Archive(connection, action))
+        yield Series(action, own, start, now, _Archive(connection, action))
 
 
 def last_runs(connection: Connection, now: datetime) -> dict[str, datetime]:
@@ -83,14 +83,14 @@ def _table(action: Action) -> Table:
     return calls if action.is_tool else runs
 
 
-def _ended(table: Table) -> Select[Any]:
+def _judged(table: Table) -> Select[Any]:
     column = table.c
     trace_id = column.id if table is runs else column.trace_id
     figures = [column.get(name, null().label(name)) for name in Call._fields[3:]]
     time = type_coerce(column.time, NullType()).label("time")
     failed = type_coerce(case({"error": True, "ok": False}, value=column.status), Boolean)
     query = select(time, trace_id, failed.label("failed"), *figures)
-    return query.where(_status_in(table, "ok", "error") | _was_cut_short(table))
+    return query.where(_status_in(table, "ok", "error", "incomplete"))
 
 
 def _status_in(table: Table, *statuses: str) -> ColumnElement[bool]:
@@ -117,7 +117,7 @@ def _calls(rows: Sequence[Any]) -> Iterator[Call]:
 def _sample(table: Table) -> CompoundSelect[Any]:
     """The last calls of each day before the window, and of all the time before those days."""
     time = table.c.time
-    own = _ended(table).where(
+    own = _judged(table).where(
         table.c.agent == bindparam("agent"), table.c.action == bindparam("action")
     )
     slices = []

@@ -23,9 +23,9 @@ from heeler_monitor._watchdog.checks.verdicts import Failure, Verdict
 from heeler_monitor._watchdog.incidents import Topic
 from heeler_monitor._watchdog.leases import Lease
 from heeler_monitor._watchdog.reading import QUIET, settled
+from heeler_monitor._watchdog.series import STILL_RUNNING
 from heeler_monitor._watchdog.wording import excerpt
 
-_STILL_RUNNING = timedelta(minutes=15)  # the outermost span is the last to be sent
 _MOST_SEARCHED = 1000  # runs of an action, for those that a case took
 _Outcomes = dict[str, Failure | None]
 
@@ -82,6 +82,19 @@ class Suite:
                 found.setdefault(topic, []).append(Verdict(row.scored_at, row.trace_id, failure))
         return found
 
+    def takes(self, name: str, trace: AgentTrace) -> bool:
+        return self._gives(self.cases[name], trace)
+
+    def busy(self, connection: Connection, since: datetime) -> set[str]:
+        """Return the cases that have taken a run."""
+        own = verdicts.c.suite == self._id, verdicts.c.scored_at >= since
+        return {
+            name
+            for cases in connection.scalars(select(verdicts.c.cases).where(*own).distinct())
+            for name, failure in msgspec.json.decode(cases, type=_Outcomes).items()
+            if not (failure and failure.unread)
+        }
+
     def _last_scored(self, connection: Connection) -> datetime | None:
         latest = select(func.max(verdicts.c.scored_at)).filter_by(suite=self._id)
         time: datetime | None = connection.scalar(latest)
@@ -94,20 +107,20 @@ class Suite:
         ended = (runs.c.status != "incomplete") & settled(now - QUIET)
         ready = runs.c.pending.in_([Pending.NOTHING, Pending.FINDINGS])
         # A run that was still arriving at the last scoring is older than that.
-        query = select(runs.c.id).where(ready, runs.c.changed_at >= since - _STILL_RUNNING)
-        query = query.where(ended | settled(now - _STILL_RUNNING), ~done.exists())
+        query = select(runs.c.id).where(ready, runs.c.changed_at >= since - STILL_RUNNING)
+        query = query.where(ended | settled(now - STILL_RUNNING), ~done.exists())
         return query.order_by(runs.c.time)
 
     def _outcomes(self, run: Arrived) -> _Outcomes:
         try:
             trace = run.trace()
         except StoreError as error:  # there is no telling which cases it is for
-            return dict.fromkeys(self.cases, Failure(excerpt(str(error)), False))
+            return dict.fromkeys(self.cases, Failure(excerpt(str(error)), False, unread=True))
         return dict(self._check(trace))
 
     def _check(self, trace: AgentTrace) -> Iterator[tuple[str, Failure | None]]:
         for name, checker in self._checkers.items():
-            if self._gives(checker.case, trace):
+            if self.takes(name, trace):
                 yield name, _failure(checker.check(trace, [trace]).entry)
 
     def _keep(

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from heeler_monitor._watchdog.incidents import Incident
 
 MEMORY = timedelta(days=28)
+STILL_RUNNING = timedelta(minutes=15)  # the outermost span is the last to be sent
 # History is sampled from each of the last days, so that one bad or busy day cannot set the norm.
 DAYS_SAMPLED, CALLS_A_DAY = 7, 125
 _MOST_IGNORED = 200  # each becomes a term of a query
@@ -20,12 +21,12 @@ Span = tuple[datetime, datetime]
 
 
 class Call(NamedTuple):
-    """A run or a tool call that has ended. What was not recorded is None."""
+    """A run, or a tool call that has ended. What was not recorded is None."""
 
     time: datetime
     trace_id: str
     failed: bool | None
-    """None for a run whose answer was cut short."""
+    """None for a run that is incomplete: it was cut short, or has not ended."""
     error: str | None
     input_hash: str | None
     output_length: int | None
@@ -56,6 +57,7 @@ class Series:
     calls: list[Call]
     """Oldest first: a sample of history, and then all since ``start``."""
     start: datetime
+    now: datetime
     archive: Archive
 
     def since(self, time: datetime) -> list[Call]:
@@ -67,6 +69,7 @@ class Evidence:
 
     def __init__(self, series: Series, past: Sequence[Incident]) -> None:
         self._archive, self.is_tool, calls = series.archive, series.action.is_tool, series.calls
+        self.now = series.now
         self._ignored = [
             (_EVER, i.began_at - timedelta.resolution)
             if i.accepted

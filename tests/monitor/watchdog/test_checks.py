@@ -145,8 +145,45 @@ def test_an_outlier_is_no_news_where_there_have_been_others(scene):
 def test_unknown_figures_are_not_zero(scene):
     scene.history(total_tokens=1000)
     scene.history(agent="mail", size=None, total_latency_ms=None)
-    scene.add(10, size=None, total_latency_ms=None)
+    scene.add(10, total_latency_ms=None)
     scene.add(10, agent="mail", total_tokens=1000, total_cost_usd=0.1)
+    assert scene.check() == []
+
+
+def test_a_jump_in_cost_has_its_own_alert_unless_tokens_explain_it(scene):
+    scene.history(total_tokens=1000, total_cost_usd=0.01)
+    scene.add(5, ago=20, total_tokens=5000, total_cost_usd=0.05)
+    assert scene.check() == scene.check() == ["tokens"]
+    scene.add(10, total_tokens=5000, total_cost_usd=0.8)
+    assert scene.check() == ["cost", "tokens"]
+
+
+@pytest.mark.parametrize(("before", "now", "alerts"), [(500, 5, 1), (500, 1, 0), (None, 20, 0)])
+def test_runs_that_stop_recording_an_answer(scene, before, now, alerts):
+    scene.history(size=before)
+    scene.add(10, ago=30, size=before)
+    scene.add(now, size=None)
+    assert scene.check() == ["output_size"] * alerts
+    assert [i.message[:51] for i in scene.incidents] == alerts * [
+        "5 of 5 recent runs ended with no answer recorded (1"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("runs", "ago", "usual_ms", "alerts"),
+    [(8, 20, 2000, True), (3, 20, 2000, False), (8, 1, 2000, False), (8, 20, 1_800_000, False)],
+    ids=["stuck", "a restart", "still running", "a slow agent"],
+)
+def test_runs_that_never_end(scene, runs, ago, usual_ms, alerts):
+    scene.history(total_latency_ms=usual_ms)
+    scene.add(runs, ago=ago, status="incomplete", size=None, total_latency_ms=None)
+    assert scene.check() == ["error_rate"] * alerts
+    assert all("stopped short or have not ended" in i.message for i in scene.incidents)
+
+
+def test_an_action_whose_runs_never_had_an_end_recorded_is_left_alone(scene):
+    scene.history(status="incomplete", size=None)
+    scene.add(20, ago=20, status="incomplete", size=None)
     assert scene.check() == []
 
 
@@ -276,7 +313,7 @@ def test_a_burst_of_failures_is_no_news_as_it_leaves_the_window(scene):
     assert scene.check() == []
 
 
-@pytest.mark.parametrize(("tokens", "kinds"), [(50_000, ["cost", "tokens"]), (10, [])])
+@pytest.mark.parametrize(("tokens", "kinds"), [(50_000, ["tokens"]), (10, [])])
 def test_what_a_run_spent_counts_though_it_failed(either, tokens, kinds):
     def add(runs, tokens, **fields):
         either.add(runs, total_tokens=tokens, total_cost_usd=tokens / 100_000, **fields)

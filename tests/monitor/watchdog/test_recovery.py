@@ -47,6 +47,17 @@ def test_a_lighter_fault_is_no_recovery(scene):
     assert len(scene.incidents) == 1
 
 
+@pytest.mark.parametrize(
+    ("kind", "fields"), [("output_size", {}), ("error_rate", {"status": "incomplete"})]
+)
+def test_runs_with_no_answer_or_no_end_alert_once_and_recover(scene, kind, fields):
+    scene.history()
+    for _ in range(2):
+        assert go_on(scene, 40, 20, size=None, **fields) == [kind]
+    assert go_on(scene, 60, 40) == []
+    assert len(scene.incidents) == 1
+
+
 def test_calls_whose_figure_is_unknown_are_no_recovery(scene):
     scene.history()
     assert go_on(scene, 15, 10, size=0) == ["output_size"]

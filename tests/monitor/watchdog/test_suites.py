@@ -5,6 +5,7 @@ import pytest
 import heeler
 from heeler import HeelerError, TestCase, UsedTools
 from heeler_monitor._store.receiving import receive
+from heeler_monitor._watchdog.ledger import accept
 from heeler_monitor._watchdog.scoring import Suite
 from helpers import LOST_STEPS, call
 from stored_runs import OTLP, entries, one_request_per_span, recorded, together
@@ -50,6 +51,33 @@ def test_a_case_takes_only_the_runs_that_it_selects(scene):
     assert scene.check(suite=searches(select={"name": "support"})) == []
     assert scene.seen.scored == (3, 2)
     assert scene.check(suite=searches()) == ["suite"], "a changed suite scores them again"
+
+
+def test_a_case_that_takes_no_run_alerts_once_and_recovers_when_it_takes_one(scene):
+    suite = searches(select={"name": "suport"})
+    scene.add(3, tool_calls=SEARCH)
+    assert scene.check(suite=suite) == scene.check(suite=suite) == ["suite"]
+    [incident] = scene.incidents
+    assert incident.message == (
+        'the case "searches" has checked nothing: no trace matches select: {name: "suport"}'
+    )
+    assert scene.check(suite=searches(select={"name": "support"})) == []
+
+
+def test_a_case_for_a_rare_agent_is_not_idle(scene):
+    scene.add(agent="monthly")
+    scene.wait(days=30)
+    scene.add(30)
+    assert scene.check(suite=searches(select={"name": "monthly"})) == []
+    assert scene.seen.scored.runs == 0
+
+
+def test_an_idle_case_that_is_accepted_stays_quiet_until_it_is_changed(scene):
+    scene.add()
+    scene.check(suite=(suite := searches(select={"name": "planned"})))
+    accept(scene.database, scene.incidents[0].id, scene.now)
+    assert scene.check(suite=suite) == []
+    assert scene.check(suite=searches(select={"name": "planed"})) == ["suite"]
 
 
 def test_a_pass_threshold_allows_failures_but_none_that_is_critical(scene):

@@ -45,7 +45,8 @@ class Alert(NamedTuple):
 
 
 def subject(incident: Incident) -> str:
-    where = incident.agent[:_LONGEST_NAME]
+    if not (where := incident.agent[:_LONGEST_NAME]):
+        return f"#{incident.id} {incident.kind}"
     if incident.action is not None and (incident.is_tool or incident.action != "run"):
         where += f", {'tool' if incident.is_tool else 'action'} {incident.action[:_LONGEST_NAME]}"
     return f"#{incident.id} {incident.kind} in {where}"
@@ -57,7 +58,7 @@ def as_record(alert: Alert) -> dict[str, Any]:
         "event": alert.event,
         "incident": incident.id,
         "time": alert.time.isoformat(),
-        "agent": incident.agent,
+        "agent": incident.agent or None,
         "action": incident.action,
         "is_tool": incident.is_tool,
         "kind": incident.kind,

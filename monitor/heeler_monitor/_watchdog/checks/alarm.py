@@ -24,6 +24,10 @@ class Check(Protocol):
     @property
     def kind(self) -> str: ...
 
+    @property
+    def case_name(self) -> str | None:
+        """It tells the incidents of a further check of one kind from those of the first."""
+
     def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None: ...
 
     def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:

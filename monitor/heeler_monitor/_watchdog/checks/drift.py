@@ -35,6 +35,7 @@ class Drift:
     floor: float = 0
     is_spent: bool = False
     """It is paid for whether or not the call works."""
+    case_name: None = None
 
     def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
         dear = self._dear(evidence)
@@ -80,10 +81,14 @@ class Drift:
                     yield unheard_of(values[history:], others, bounds), usual
 
     def _measured(self, calls: Iterable[Call], dear: float = inf) -> list[Call]:
-        """A call that failed is the error rate's business, unless its figure is above ``dear``."""
+        """A call that failed, or stopped with no answer, counts only if it is above ``dear``."""
         at = Call._fields.index(self.figure)
         figures: Iterable[tuple[Call, Any]] = ((call, call[at]) for call in calls)
-        return [call for call, n in figures if n is not None and (not call.failed or n > dear)]
+        return [
+            call
+            for call, n in figures
+            if n is not None and (call.failed is False or n > dear or _was_cut_short(call))
+        ]
 
     def _dear(self, evidence: Evidence) -> float:
         """A run that loops until it is stopped spends the most, and fails."""
@@ -99,6 +104,10 @@ class Drift:
         typical = "a median of " * (count > 1) + self.show(median(values[at] for at in odd))
         message = f"{which} {self.verb} {typical}; the usual is {self.show(usual)}"
         return Alarm(message, calls[last].trace_id, calls[first].time, count >= SUSTAINED, usual)
+
+
+def _was_cut_short(call: Call) -> bool:
+    return call.failed is None and call.output_length is not None
 
 
 def _norms(values: list[float], history: int) -> Iterator[tuple[int, float]]:

@@ -18,7 +18,7 @@ _BRIEF, _MOST_IN_A_HICCUP, _RETRIES = timedelta(minutes=1), 20, 2
 
 
 class ErrorRate:
-    kind = "error_rate"
+    kind, case_name = "error_rate", None
 
     def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
         recent, limit = _concluded(evidence.recent), limits.error_rate

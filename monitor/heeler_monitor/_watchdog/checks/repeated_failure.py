@@ -14,7 +14,7 @@ _SHORTEST_PAUSE, _GAPS_IN_A_PAUSE = timedelta(minutes=10), 3
 
 
 class RepeatedFailure:
-    kind = "repeated_failure"
+    kind, case_name = "repeated_failure", None
 
     def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
         if (limit := limits.repeated_failure) is None:

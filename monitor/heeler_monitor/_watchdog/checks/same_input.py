@@ -24,7 +24,7 @@ class _Repeat(NamedTuple):
 
 
 class SameInput:
-    kind = "same_input"
+    kind, case_name = "same_input", None
 
     def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
         if (factor := limits.same_input) is None:

@@ -14,6 +14,8 @@ FEWEST_FOR_A_SHARE, _LATEST = 10, 30
 class Failure(NamedTuple):
     why: str
     critical: bool
+    unread: bool = False
+    """The run is damaged, so it may not be this case's at all."""
 
 
 class Verdict(NamedTuple):
