@@ -271,6 +271,13 @@ def test_bytes_are_stored_as_their_text(store, keep):
     assert trace.input == trace.output == ("é [redacted-1]" if keep == "redacted" else f"é {KEY}")
 
 
+def test_bytes_inside_a_value_are_searched_for_secrets(store):
+    bodies = {"sent": f"key={KEY}".encode(), "got": b"nothing to hide"}
+    watched("agent", keep="redacted")(lambda: bodies)()
+    (trace,) = store.list_traces()
+    assert json.loads(trace.output) == {"sent": "[redacted-2]", "got": "bm90aGluZyB0byBoaWRl"}
+
+
 def test_an_argument_that_is_named_as_a_secret_leaves_no_sign(store, sql):
     for password in ("hunter22", "swordfish"):
         watched("agent", keep="redacted")(lambda password: "in")(password)
