@@ -144,6 +144,11 @@ def test_what_was_not_recorded_may_have_supplied_a_value(gaps):
         ("list `.`, and/or more", ".", "/"),
         ("pay $1,200", "$1,200.00", "$200"),
         ("pay 12.50", "$12.50", "$12"),
+        ("cancel AB-1042-7.", "ab-1042-7", "AB-1042"),
+        ("open eu_user_77", "EU_USER_77", "user_77"),
+        ("not AB-12-7 or CD-34-1 but ab 12", "AB-12", "CD-34"),
+        ('{"latitude": -33.87}', -33.87, 33.87),
+        ("seats 10-12, at -4 degrees", 12, 4),
     ],
 )
 def test_the_same_words_may_be_another_address_path_or_amount(said, given, made_up):
@@ -163,6 +168,13 @@ def test_a_result_that_only_repeats_its_query_supplies_no_part_of_it(answer, sta
 
 def test_a_pass_does_not_vouch_for_an_argument_that_was_never_sent():
     run = trace(call("book", to="Rome", account="X1"), ask="To Rome")
-    verdict = h.ArgumentProvenance("book", ["to", "acount"]).score(run)
+    verdict = h.ArgumentProvenance("book", ["to", "coupon"]).score(run)
     assert verdict.reason.startswith("to of book came from")
-    assert verdict.reason.endswith("; no call has a value in acount")
+    assert verdict.reason.endswith("; no call has a value in coupon")
+
+
+def test_a_misspelt_name_does_not_pass_for_an_optional_one():
+    run = trace(call("book", to="Rome", account="X1"), ask="To Rome")
+    verdict = h.ArgumentProvenance("book", ["to", "acount"]).score(run)
+    assert verdict.status == "inconclusive"
+    assert verdict.reason == 'no call to book has acount; did you mean "account"?'

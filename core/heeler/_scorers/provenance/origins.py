@@ -15,7 +15,7 @@ from heeler._scorers.evidence import at_calls
 from heeler._scorers.grounding.moments import Day, take_moments
 from heeler._scorers.grounding.quantities import quantities
 from heeler._scorers.provenance.sources import Source, sources
-from heeler._scorers.provenance.spelling import is_spelt_in
+from heeler._scorers.provenance.spelling import is_only_part_of_an_id, is_spelt_in
 from heeler._scorers.provenance.values import Words, fields, holders, key, words
 from heeler._scorers.result import Evidence
 from heeler._text import quote
@@ -95,6 +95,8 @@ class Origins:
             text = self._texts[place]
             if self._echoes(place, whole) or not is_spelt_in(argument.value, text):
                 continue
+            if type(first) is tuple and is_only_part_of_an_id(argument.value, text):
+                continue
             known_by_its_start = type(first) is tuple and first != whole
             if not known_by_its_start or _spaced(whole) in _spaced(words(text)):
                 yield self._sources[place]
@@ -131,9 +133,7 @@ def _needs(value: str) -> list[Any]:
 
 
 def _figures(text: str, years: set[int | None]) -> set[Hashable]:
-    found: set[Hashable] = set()
-    for number in quantities(text):
-        found |= {number.value, -number.value} if number.is_negative else {number.value}
+    found: set[Hashable] = {-n.value if n.is_negative else n.value for n in quantities(text)}
     for moment in take_moments(text)[0]:
         for reading in moment.readings:
             found.add(_moment(reading))

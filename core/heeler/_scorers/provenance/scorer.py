@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
 from typing import Literal
 
 from heeler._schema.calls import arguments_recorded
@@ -15,7 +16,7 @@ from heeler._scorers.provenance.sources import Source
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
 from heeler._scorers.tools.calls import calls_to
 from heeler._scorers.tools.order import Precedence
-from heeler._text import counted, listing
+from heeler._text import counted, listing, quote
 
 _SOURCES = {
     "any": "the user or an earlier result",
@@ -23,6 +24,7 @@ _SOURCES = {
     "result": "an earlier result",
 }
 _MOST_CITED = 10
+_A_SLIP = 0.85  # how alike two names must be
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +56,8 @@ class ArgumentProvenance(Scorer):
         if calls and not values:
             reason = f"no call to {self.tool} has a text or a number in {self._named()}"
             return inconclusive(reason, at_calls(trace, calls[:_MOST_CITED]))
+        if slip := next(self._misspelt(trace, values), None):
+            return inconclusive(slip, at_calls(trace, calls[:_MOST_CITED]))
         notes = [(a, f"is in {source.where}") for a, source in found[:_MOST_CITED] if source]
         reason = self._vouched(values) if calls else f"{self.tool} was not called"
         return unless_missing(trace, passed(reason, at_arguments(trace, notes)), "steps")
@@ -61,10 +65,19 @@ class ArgumentProvenance(Scorer):
     def _covers(self, argument: Argument) -> bool:
         return self.arguments is None or any(_is_in(argument, name) for name in self.arguments)
 
+    def _absent(self, values: list[Argument]) -> list[str]:
+        return [name for name in self.arguments or () if not any(_is_in(v, name) for v in values)]
+
+    def _misspelt(self, trace: AgentTrace, values: list[Argument]) -> Iterator[str]:
+        """A name that no call has is taken as optional, unless one much like it goes unchecked."""
+        for name in self._absent(values):
+            others = (a for a in arguments_of(trace) if a.call.name == self.tool)
+            unchecked = sorted({a.path for a in others if not self._covers(a)})
+            for close in get_close_matches(name, unchecked, 1, _A_SLIP):
+                yield f"no call to {self.tool} has {name}; did you mean {quote(close)}?"
+
     def _vouched(self, values: list[Argument]) -> str:
-        """A name that no call has may be optional, or misspelt."""
-        names = self.arguments or ()
-        absent = [name for name in names if not any(_is_in(value, name) for value in values)]
+        names, absent = self.arguments or (), self._absent(values)
         named = listing(name for name in names if name not in absent) if absent else self._named()
         said = f"{named} of {self.tool} came from {_SOURCES[self.source]}"
         return f"{said}; no call has a value in {listing(absent)}" if absent else said
