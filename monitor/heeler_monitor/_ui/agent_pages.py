@@ -16,7 +16,7 @@ from heeler_monitor._ui.backlog import catch_up
 from heeler_monitor._ui.charts import charts_of
 from heeler_monitor._ui.periods import Period
 from heeler_monitor._ui.tallies import Tally, tallies
-from heeler_monitor._watchdog.incidents import incidents_of
+from heeler_monitor._watchdog.incidents import Incident, incidents_of
 
 MOST_ALERTS = 50
 
@@ -25,11 +25,15 @@ class AgentList:
     def __init__(self, database: Database, asked: Mapping[str, str]) -> None:
         self.period = Period({"period": asked.get("period", "")})
         self.backlog = catch_up(database, findings=False)
+        still_open = select(incidents).filter_by(recovered_at=None).order_by(incidents.c.id.desc())
         with database.reading() as connection:
-            still_open = select(incidents.c.agent).where(incidents.c.recovered_at.is_(None))
-            self.open_alerts = Counter(connection.scalars(still_open))
+            alerts = [Incident(**row._asdict()) for row in connection.execute(still_open)]
+        self.open_alerts = Counter(alert.agent for alert in alerts)
         summaries = summarise(database, self.period.start)
         self.agents = sorted(summaries, key=lambda one: not self.open_alerts[one.agent])
+        # A case that takes no run has no agent, and an alert outlasts its agent's pruned runs.
+        listed = {one.agent for one in summaries}
+        self.stray_alerts = [alert for alert in alerts if alert.agent not in listed]
 
     def address(self, *, period: str) -> Markup:
         return address("/agents", period=period)
@@ -48,7 +52,7 @@ class AgentPage:
             )
             self.whole, self.slots = tallies(connection, self.name, self.period)
             self.stored_examples = set(connection.scalars(select(runs.c.id).where(examples)))
-        if not (self.last_run or self.alerts):
+        if not (name and (self.last_run or self.alerts)):
             raise NoSuchTraceError(f"no stored run is of an agent named {name!r}")
         self.charts = charts_of(self.slots)
 

@@ -100,6 +100,35 @@ def test_alerts_are_the_agents_own_with_the_open_ones_first(client, store, datab
     assert re.findall(r'href="/agents/(\w+)', client.get("/agents").text) == ["mailer", "billing"]
 
 
+def test_a_case_that_takes_no_run_is_on_the_list_until_it_is_accepted(client, store, cli, tmp_path):
+    store.save(run("a"))
+    (suite := tmp_path / "typo.yaml").write_text(
+        "{select: {name: suport}, asserts: [{kind: max_tool_calls, max_calls: 0}]}"
+    )
+    assert cli("watch", "--suite", str(suite)).exit_code == 1
+    alerts = text_of(part(client.get("/agents"), "alerts"))
+    assert "✕ open #1 Suite case typo" in alerts
+    assert 'has checked nothing: no trace matches select: {name: "suport"}' in alerts
+    assert client.get("/agent?name=").status_code == 404
+    cli("watch", "--accept", "1")
+    assert "typo" not in client.get("/agents").text
+
+
+def test_an_open_alert_is_listed_though_its_agent_has_no_run_left(client, store, database):
+    add_alert(database, "mailer", "It is silent.")
+    assert "It is silent." in text_of(client.get("/agents").text)
+    store.save(run("b", "billing"))
+    add_alert(database, "billing", "It fails.")
+    assert links(part(client.get("/agents"), "alerts")) == {"mailer": "/agents/mailer"}
+
+
+def test_only_a_suites_alert_names_a_case(client, database):
+    add_alert(database, "mailer", "It hangs.", case_name="unfinished")
+    add_alert(database, "mailer", "It is rude.", kind="suite", case_name="polite")
+    alerts = text_of(part(client.get("/agents/mailer"), "alerts"))
+    assert re.findall(r"case (\w+)", alerts) == ["polite"]
+
+
 def test_the_list_follows_its_period(client, store):
     store.save([run("a", total_tokens=40), run("b", minutes_ago=3000, error="no")])
     assert "support 1 0 0 unknown unknown 40 unknown" in text_of(client.get("/agents").text)

@@ -50,6 +50,7 @@ def url(tmp_path_factory):
             store.save(hostile_runs(text))
             names = dict.fromkeys(("action", "kind", "case_name", "trace_id"), storable(text))
             add_alert(store._database, storable(text), storable(text), **names)
+            add_alert(store._database, "", storable(text), kind="suite", case_name=storable(text))
         store.list_traces(finding="tool_failure")  # so that no findings are still due
     with serving(db) as server:
         yield server.url
