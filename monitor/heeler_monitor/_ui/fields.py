@@ -20,12 +20,13 @@ def main_fields(node: Node, trace: AgentTrace) -> list[Field]:
     span, call = node.span, node.call
     if call:
         arguments = call.raw_arguments if call.arguments is None else call.arguments
-        return [
-            Field("Arguments", "input" if span else None, arguments),
-            Field("Error", "error", call.error)
-            if call.error
-            else Field("Result", "output", call.output),
-        ]
+        fields = [Field("Arguments", "input" if span else None, arguments)]
+        if call.error:
+            fields.append(Field("Error", "error", call.error))
+        # The model sees the result, which may hide the error or play it down.
+        if not call.error or call.output not in (None, call.error):
+            fields.append(Field("Result", "output", call.output))
+        return fields
     if document := node.document:
         details = {"Score": document.score, "Metadata": document.metadata or None}
         known = [Field(title, None, value) for title, value in details.items() if value is not None]

@@ -200,3 +200,19 @@ def test_a_damaged_run_costs_only_its_own_page(client, stale, sql):
     page = client.get("/runs/good")
     assert (page.status_code, "cannot be read" in page.text) == (500, True)
     assert nodes(client.get("/runs/stale")) == nodes(stale)
+
+
+@pytest.mark.parametrize(
+    ("calls", "gaps", "said"),
+    [(0, {}, "0"), (0, {"steps": "lost"}, "unknown"), (2, {"steps": "lost"}, "at least 2")],
+)
+def test_calls_that_may_have_been_lost_are_not_counted_as_none(client, store, calls, gaps, said):
+    spans = [span(f"t{n}", "tool", output="done") for n in range(calls)]
+    store.save(assembled("r", [*spans, reply("Hi.")], gaps=gaps))
+    assert f"Tool calls {said} Tokens" in text_of(client.get("/runs/r").text)
+
+
+def test_a_failed_call_shows_what_the_model_was_told(client, store):
+    store.save(assembled("r", [span("pay", "tool", error="card declined", output="Payment sent.")]))
+    step = text_of(client.get("/runs/r?step=pay").text)
+    assert "Error Change card declined Result Change Payment sent." in step
