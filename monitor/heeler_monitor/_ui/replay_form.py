@@ -1,6 +1,7 @@
 """The replay form. A request gives it a value and nothing else: no check, module or model."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -9,7 +10,7 @@ from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.overrides import resolve
 from heeler._diagnosis.replay import Replay
 from heeler._diagnosis.safety import safety_of
-from heeler._json import loads
+from heeler._json import as_text, dumps, loads
 
 
 class Choice(NamedTuple):
@@ -51,10 +52,20 @@ def run_replay(graph: ExecutionGraph, node: Node, form: ReplayForm) -> Replay:
     return replay(graph.trace, overrides, allow_unsafe=form.allow_unsafe)
 
 
+def as_typed(value: Any) -> str:
+    """Quote text that the form would refuse as bad JSON, or take for a removal."""
+    with suppress(HeelerError):
+        if _value(text := as_text(value)) is not None:
+            return text
+    return dumps(value).decode()
+
+
 def _value(text: str) -> Any:
     try:
         return loads(text)
     except (ValueError, RecursionError) as error:
         if text.lstrip().startswith(("[", "{")):
-            raise HeelerError(f"the value is not valid JSON: {error}") from None
+            raise HeelerError(
+                f"the value is not valid JSON: {error}; if it is text, put it in double quotes"
+            ) from None
         return text

@@ -6,11 +6,10 @@ from heeler import ExecutionGraph, HeelerError
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.replay import Replay
 from heeler._diagnosis.safety import safety_of
-from heeler._json import as_text
 from heeler_monitor._ui.fields import attribute_fields, main_fields, usual_keys
 from heeler_monitor._ui.outline import Outline
 from heeler_monitor._ui.paging import Part, index_in
-from heeler_monitor._ui.replay_form import ReplayForm, run_replay, step_in
+from heeler_monitor._ui.replay_form import ReplayForm, as_typed, run_replay, step_in
 from heeler_monitor._ui.run_page import MESSAGES_ON_A_PAGE
 from heeler_monitor._ui.stored_run import StoredRun
 
@@ -25,7 +24,7 @@ class StepPage:
         keys = dict.fromkeys([*usual_keys(node), *recorded, *([] if key is None else [key])])
         self.form = ReplayForm([(node.label, node, list(keys))], node, key)
         if key is not None and recorded.get(key) is not None:
-            self.form.value = as_text(recorded[key])
+            self.form.value = as_typed(recorded[key])
         self.prompt = self._prompt_part(None)
         self.key = key
         self.replay: Replay | None = None

@@ -6,7 +6,7 @@ import pytest
 
 from heeler_monitor._ui import routes
 from ui_pages import links, part, text_of
-from ui_runs import CURRENT, OUTDATED, good_and_stale
+from ui_runs import CURRENT, OUTDATED, assembled, good_and_stale, reply
 
 
 def typed(page):
@@ -36,6 +36,16 @@ def test_a_recorded_value_can_be_edited_and_unchanged_it_changes_nothing(client,
     value = typed(client.get(links(step.text)["Change"]))
     assert json.loads(value) == [OUTDATED, CURRENT]
     assert "No finding cleared" in replay(target="policies.documents", value=value).text
+
+
+@pytest.mark.parametrize("text", ["[1] says 14 days.\nSee it.", "{'days': 14}", "null"])
+def test_recorded_text_that_looks_like_json_comes_back_as_it_was(client, store, text):
+    store.save(assembled("cites", [reply(text)]))
+    value = typed(client.get("/runs/cites?step=reply&key=output"))
+    page = client.post("/runs/cites", data={"target": "reply.output", "value": value})
+    assert "No finding cleared" in page.text
+    assert "The answer became" not in page.text
+    assert json.loads(value) == text
 
 
 def test_a_step_that_may_have_written_needs_a_tick(replay):
