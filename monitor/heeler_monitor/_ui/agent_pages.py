@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from datetime import datetime
 
 from markupsafe import Markup
 from sqlalchemy import func, select
@@ -15,7 +16,7 @@ from heeler_monitor._ui.addresses import address, agent_address
 from heeler_monitor._ui.backlog import catch_up
 from heeler_monitor._ui.charts import charts_of
 from heeler_monitor._ui.periods import Period
-from heeler_monitor._ui.tallies import Tally, tallies
+from heeler_monitor._ui.tallies import Tally, shortfalls, tallies
 from heeler_monitor._watchdog.incidents import Incident, incidents_of
 
 MOST_ALERTS = 50
@@ -30,6 +31,7 @@ class AgentList:
             alerts = [Incident(**row._asdict()) for row in connection.execute(still_open)]
         self.open_alerts = Counter(alert.agent for alert in alerts)
         summaries = summarise(database, self.period.start)
+        self.shortfalls = shortfalls(database, self.period.start)
         self.agents = sorted(summaries, key=lambda one: not self.open_alerts[one.agent])
         # A case that takes no run has no agent, and an alert outlasts its agent's pruned runs.
         listed = {one.agent for one in summaries}
@@ -37,6 +39,9 @@ class AgentList:
 
     def address(self, *, period: str) -> Markup:
         return address("/agents", period=period)
+
+    def incomplete_runs_of(self, agent: str) -> Markup:
+        return address("/", agent=agent, status="incomplete", since=_minute(self.period.start))
 
 
 class AgentPage:
@@ -61,7 +66,9 @@ class AgentPage:
         return agent_address(self.name, **{**kept, **changes})
 
     def runs_in(self, tally: Tally, **filters: object) -> Markup:
-        since, until = (
-            time.isoformat(timespec="minutes")[:16] for time in (tally.start, tally.end)
-        )
+        since, until = _minute(tally.start), _minute(tally.end)
         return address("/", agent=self.name, since=since, until=until, **filters)
+
+
+def _minute(time: datetime) -> str:
+    return time.isoformat(timespec="minutes")[:16]

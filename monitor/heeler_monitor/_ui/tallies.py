@@ -1,12 +1,14 @@
 """An agent's figures over a stretch of time. Each is of the runs that recorded it, or else None."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from heeler._reports.figures import spread_of
+from heeler_monitor._store.database import Database
 from heeler_monitor._store.tables import runs
 from heeler_monitor._ui.periods import Period
 
@@ -28,12 +30,29 @@ class Tally(NamedTuple):
     start: datetime
     end: datetime
     runs: int
+    incomplete: int
     error_rate: Figure
     median_ms: Figure
     p95_ms: Figure
     tokens: Figure
     cost_usd: Figure
     cost_is_estimate: bool
+
+
+class Shortfall(NamedTuple):
+    """The runs that an agent's count of errors, and its latency, say nothing of."""
+
+    incomplete: int = 0
+    untimed: int = 0
+
+
+def shortfalls(database: Database, since: datetime) -> dict[str, Shortfall]:
+    c = runs.c
+    counts = (func.count().filter(it) for it in (c.status == "incomplete", c.duration_ms.is_(None)))
+    recent = select(c.agent, *counts).where(c.time >= since, c.status.is_not(None))
+    with database.reading() as connection:
+        rows = connection.execute(recent.group_by(c.agent))
+        return defaultdict(Shortfall, {agent: Shortfall(*own) for agent, *own in rows})
 
 
 def tallies(connection: Connection, agent: str, period: Period) -> tuple[Tally, list[Tally]]:
@@ -56,7 +75,7 @@ def _tally(start: datetime, end: datetime, rows: Sequence[Any]) -> Tally:
     median, p95 = (latency.median, latency.p95) if latency else (None, None)
     timed = latency.runs if latency else 0
     figures = _mean(failed), Figure(median, timed), Figure(p95, timed), _mean(tokens), _mean(costs)
-    return Tally(start, end, len(rows), *figures, any(estimates))
+    return Tally(start, end, len(rows), statuses.count("incomplete"), *figures, any(estimates))
 
 
 def _mean(values: Sequence[float | None]) -> Figure:

@@ -60,6 +60,25 @@ def test_an_incomplete_run_is_not_taken_for_a_success(mailer):
     assert "Error rate 17% from 6 of 7 runs" in text_of(mailer.text)
 
 
+@pytest.mark.parametrize(
+    ("address", "said", "link"),
+    [
+        ("/agents", "support 3 0 and 2 incomplete 0 900 ms from 1 of 3 runs", "2 incomplete"),
+        ("/agents/support", "Incomplete 2 Median latency 900 ms from 1 of 3 runs", "2"),
+    ],
+)
+def test_an_agent_whose_runs_hang_does_not_look_healthy(client, store, address, said, link):
+    store.save(run("done", total_latency_ms=900))
+    for id, age in (("hung1", 30), ("hung2", 40), ("old", 3000)):
+        store.save(run(id, minutes_ago=age, status="incomplete"))
+    page = client.get(address).text
+    assert said in text_of(page)
+    assert re.findall(r'href="/runs/(\w+)"', client.get(links(page)[link]).text) == [
+        "hung1",
+        "hung2",
+    ]
+
+
 def test_totals_say_how_many_runs_they_are_of(mailer):
     assert "Tokens 500 from 4 of 7 runs Cost unknown" in text_of(mailer.text)
     assert "12:00 2 50% 2.0 s 3.0 s 200 unknown" in text_of(part(mailer, "slots"))

@@ -44,6 +44,7 @@ def url(tmp_path_factory):
             run(f"m{n}", "mailer", minutes_ago=60 + 9 * n, total_tokens=n % 9 or None)
             for n in range(70)
         )
+        store.save(run("hung", "mailer", minutes_ago=900, status="incomplete"))
         add_alert(store._database, "mailer", "It fails.", trace_id="m1")
         add_alert(store._database, "mailer", "It was slow.", 300, recovered_at=ago(hours=1))
         for text in (HOSTILE, WIDE):
