@@ -24,7 +24,7 @@ def test_the_capture_passes_only_a_run_that_used_the_tool(stand_in):
     trace = captured(Reply(calls=[Call("get_weather", {"city": "Porto"})]), Reply("Sunny."))
     assert (trace.input, trace.output) == ("What is the weather in Porto?", "Sunny.")
     assert [call.output for call in trace.tool_calls] == ["Sunny in Porto"]
-    with pytest.raises(AssertionError, match="get_weather was not called"):
+    with pytest.raises(AssertionError, match="expected a call to get_weather"):
         captured(Reply("Sunny."))
     assert stand_in.requests == []
 
@@ -49,4 +49,4 @@ def test_the_traces_that_match_are_fetched_and_scored(stand_in, monkeypatch, cap
     ids = {run["inputs"].get("question"): run["id"] for run in stand_in.runs.values()}
 
     run_python(block("docs/frameworks/langsmith.md", "load_traces"))
-    assert capsys.readouterr().out == f"{ids['Any order']} fail\n{ids['Order 7']} pass\n"
+    assert capsys.readouterr().out == f"{ids['Any order']} inconclusive\n{ids['Order 7']} pass\n"

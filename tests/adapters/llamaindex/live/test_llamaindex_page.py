@@ -30,7 +30,7 @@ def test_the_capture_passes_only_a_run_that_used_the_tool(agent):
     trace = run_python(code, agent=agent(SEARCH))["captured"].trace
     assert (trace.input, trace.output) == ("How many bags can I take?", "Done.")
     assert calls(trace) == [("search_policy", {"topic": "bags"}, "ok")]
-    with pytest.raises(AssertionError, match="search_policy was not called"):
+    with pytest.raises(AssertionError, match="expected a call to search_policy"):
         run_python(code, agent=agent())
 
 

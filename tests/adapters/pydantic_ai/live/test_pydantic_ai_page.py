@@ -24,5 +24,5 @@ def test_the_capture_passes_only_a_run_that_used_the_tool(server):
     trace = captured(search, Reply("Take FR8342."))
     assert (trace.input, trace.output) == ("Find me a flight to Porto.", "Take FR8342.")
     assert [call.output for call in trace.tool_calls] == ["FR8342 flies to OPO"]
-    with pytest.raises(AssertionError, match="search_flights was not called"):
+    with pytest.raises(AssertionError, match="expected a call to search_flights"):
         captured(Reply("Take FR8342."))

@@ -19,5 +19,5 @@ def test_the_capture_passes_only_a_run_that_used_the_tool(client_for):
     trace = captured(Reply(calls=[Call("get_weather", {"city": "Porto"})]), Reply("Mild."))
     assert (trace.input, trace.output) == ("How warm is Porto?", "Mild.")
     assert [call.output for call in trace.tool_calls] == ["19 degrees in Porto"]
-    with pytest.raises(AssertionError, match="get_weather was not called"):
+    with pytest.raises(AssertionError, match="expected a call to get_weather"):
         captured(Reply("Mild."))
