@@ -44,6 +44,6 @@ def _row(run: Any) -> Line:
         (run.status, _STYLES.get(run.status, "yellow")),
         (figure("latency_ms", run.duration_ms), ""),
         (figure("tokens", run.tokens), ""),
-        (str(run.tool_calls), ""),
+        (UNKNOWN if run.tool_calls is None else str(run.tool_calls), ""),
         (UNKNOWN if run.input is None else shorten(run.input, 50), "dim"),
     ]

@@ -46,12 +46,14 @@ def stats(db: str | None, since: datetime, as_json: bool) -> None:
 
 def _row(agent: "Summary") -> Line:
     errors = f"{agent.errors:,} ({agent.errors / agent.runs:.0%})" if agent.runs else UNKNOWN
+    if agent.incomplete:
+        errors += f", {agent.incomplete:,} incomplete"
     tokens = figure("tokens", agent.tokens) + "+" * (0 < agent.runs_with_tokens < agent.runs)
     cost = figure("cost_usd", agent.cost_usd) + "+" * (0 < agent.runs_with_cost < agent.runs)
     return [
         (shorten(agent.agent, 40), "bold"),
         (f"{agent.runs:,}", "" if agent.runs else "yellow"),
-        (errors, "red" if agent.errors else ""),
+        (errors, "red" if agent.errors else "yellow" if agent.incomplete else ""),
         (f"{agent.tool_errors:,}", ""),
         (figure("latency_ms", agent.median_ms), ""),
         (figure("latency_ms", agent.p95_ms), ""),

@@ -37,7 +37,7 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
         "tokens": _count(trace.total_tokens),
         "cost_usd": cost_usd,
         "cost_is_estimate": is_estimate,
-        "tool_calls": len(trace.tool_calls),
+        "tool_calls": len(trace.tool_calls) or (None if "steps" in trace.gaps else 0),
         "input": trace.input and storable(trace.input),
     }
     digests = call_digests(trace)

@@ -22,9 +22,11 @@ class Summary(NamedTuple):
     last_run: datetime
     runs: int
     errors: int
+    incomplete: int
     tool_errors: int
     median_ms: float | None
     p95_ms: float | None
+    runs_with_latency: int
     tokens: int | None
     runs_with_tokens: int
     cost_usd: float | None
@@ -59,9 +61,11 @@ def _summary(agent: str, last_run: datetime, rows: Sequence[Any], tool_errors: i
         last_run,
         runs=len(rows),
         errors=sum(row.status == "error" for row in rows),
+        incomplete=sum(row.status == "incomplete" for row in rows),
         tool_errors=tool_errors,
         median_ms=latency.median if latency else None,
         p95_ms=latency.p95 if latency else None,
+        runs_with_latency=latency.runs if latency else 0,
         tokens=sum(tokens) if tokens else None,
         runs_with_tokens=len(tokens),
         cost_usd=round(sum(costs), 12) if costs else None,

@@ -16,7 +16,7 @@ from heeler_monitor._ui.addresses import address, agent_address
 from heeler_monitor._ui.backlog import catch_up
 from heeler_monitor._ui.charts import charts_of
 from heeler_monitor._ui.periods import Period
-from heeler_monitor._ui.tallies import Tally, shortfalls, tallies
+from heeler_monitor._ui.tallies import Tally, tallies, tool_errors
 from heeler_monitor._watchdog.incidents import Incident, incidents_of
 
 MOST_ALERTS = 50
@@ -31,7 +31,6 @@ class AgentList:
             alerts = [Incident(**row._asdict()) for row in connection.execute(still_open)]
         self.open_alerts = Counter(alert.agent for alert in alerts)
         summaries = summarise(database, self.period.start)
-        self.shortfalls = shortfalls(database, self.period.start)
         self.agents = sorted(summaries, key=lambda one: not self.open_alerts[one.agent])
         # A case that takes no run has no agent, and an alert outlasts its agent's pruned runs.
         listed = {one.agent for one in summaries}
@@ -56,6 +55,7 @@ class AgentPage:
                 select(func.max(runs.c.time)).filter_by(agent=self.name)
             )
             self.whole, self.slots = tallies(connection, self.name, self.period)
+            self.tool_errors = tool_errors(connection, self.name, self.period)
             self.stored_examples = set(connection.scalars(select(runs.c.id).where(examples)))
         if not (name and (self.last_run or self.alerts)):
             raise NoSuchTraceError(f"no stored run is of an agent named {name!r}")

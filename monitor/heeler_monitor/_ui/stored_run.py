@@ -21,6 +21,7 @@ from heeler_monitor._store.store import Store
 from heeler_monitor._store.tables import runs
 from heeler_monitor._ui.addresses import run_address
 from heeler_monitor._ui.places import KEY, Place
+from heeler_monitor._watchdog.scoring import latest_outcomes
 
 
 class _RunsBefore(Store):
@@ -45,8 +46,9 @@ class StoredRun:
         self._database, self.id = database, whole_id(database, id)
         with database.reading() as connection:
             run = arrived(connection, [self.id]).get(self.id)
-        if not run:
-            raise NoSuchTraceError(f"none of the spans of the run {self.id} is stored")
+            if not run:
+                raise NoSuchTraceError(f"none of the spans of the run {self.id} is stored")
+            self.outcomes = latest_outcomes(connection, run)
         self.trace = run.trace()
         self.figures = figures_of(self.trace, run.time).run
 

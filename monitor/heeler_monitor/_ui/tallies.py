@@ -1,6 +1,5 @@
 """An agent's figures over a stretch of time. Each is of the runs that recorded it, or else None."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -8,8 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from heeler._reports.figures import spread_of
-from heeler_monitor._store.database import Database
-from heeler_monitor._store.tables import runs
+from heeler_monitor._store.tables import calls, runs
 from heeler_monitor._ui.periods import Period
 
 
@@ -39,22 +37,6 @@ class Tally(NamedTuple):
     cost_is_estimate: bool
 
 
-class Shortfall(NamedTuple):
-    """The runs that an agent's count of errors, and its latency, say nothing of."""
-
-    incomplete: int = 0
-    untimed: int = 0
-
-
-def shortfalls(database: Database, since: datetime) -> dict[str, Shortfall]:
-    c = runs.c
-    counts = (func.count().filter(it) for it in (c.status == "incomplete", c.duration_ms.is_(None)))
-    recent = select(c.agent, *counts).where(c.time >= since, c.status.is_not(None))
-    with database.reading() as connection:
-        rows = connection.execute(recent.group_by(c.agent))
-        return defaultdict(Shortfall, {agent: Shortfall(*own) for agent, *own in rows})
-
-
 def tallies(connection: Connection, agent: str, period: Period) -> tuple[Tally, list[Tally]]:
     """Return the whole period's, and each slot's. Tokens and cost are means per run."""
     c = runs.c
@@ -66,6 +48,12 @@ def tallies(connection: Connection, agent: str, period: Period) -> tuple[Tally, 
         slots[(row[0] - period.start) // period.slot].append(row)
     each = [_tally(at, at + period.slot, own) for at, own in zip(period.starts, slots, strict=True)]
     return _tally(period.start, period.end, rows), each
+
+
+def tool_errors(connection: Connection, agent: str, period: Period) -> int:
+    own = runs.c.agent == agent, runs.c.time >= period.start, runs.c.time < period.end
+    failed = select(func.count()).select_from(runs).join(calls).where(calls.c.status == "error")
+    return connection.scalar(failed.where(*own)) or 0
 
 
 def _tally(start: datetime, end: datetime, rows: Sequence[Any]) -> Tally:

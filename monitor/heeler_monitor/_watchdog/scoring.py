@@ -146,6 +146,15 @@ class Suite:
                 )
 
 
+def latest_outcomes(connection: Connection, run: Arrived) -> _Outcomes:
+    """Return what each case last made of the run as it now is. None is a pass."""
+    own = select(verdicts.c.cases).filter_by(trace_id=run.id, revision=run.revision)
+    found: _Outcomes = {}
+    for cases in connection.scalars(own.order_by(verdicts.c.scored_at)):
+        found |= msgspec.json.decode(cases, type=_Outcomes)
+    return found
+
+
 def _watchable(item: TestCase | EvalRun) -> TestCase:
     if isinstance(item, EvalRun):
         raise HeelerError(f"the case {item.case.name!r} has its own trace, so it cannot be watched")

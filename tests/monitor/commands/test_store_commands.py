@@ -7,7 +7,7 @@ import pytest
 import heeler
 from heeler import ToolCall
 from heeler._periods import moment, period
-from helpers import failed
+from helpers import LOST_STEPS, failed
 from stored_runs import OTLP, ago, recorded, run
 
 STANDARD = OTLP / "openai_standard.json.gz"
@@ -106,6 +106,12 @@ def test_stats_cover_the_last_day_and_name_a_silent_agent(cli, store):
     assert nightly == "nightly 0 - 0 - - - -"
     mail = json.loads(cli("stats", "--json", "--since", "2d").stdout.splitlines()[0])
     assert (mail["runs"], mail["tokens"], mail["cost_usd"]) == (3, 1039, None)
+
+
+def test_runs_that_never_ended_do_not_read_as_free_of_errors_or_calls(cli, store):
+    store.save(run(id, "mail", status="incomplete", gaps=LOST_STEPS) for id in "12")
+    assert "0 (0%), 2 incomplete" in cli("stats").stdout
+    assert json.loads(cli("list", "--json").stdout.splitlines()[0])["tool_calls"] is None
 
 
 @pytest.mark.parametrize("command", ["list", "export", "stats", "prune --older-than 1d"])

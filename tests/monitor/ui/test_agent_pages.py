@@ -5,6 +5,7 @@ import pytest
 
 from heeler import AgentTrace
 from heeler_monitor._ui.periods import PERIODS
+from helpers import call, failed
 from stored_runs import ago, run
 from ui_pages import links, part, text_of
 from ui_runs import add_alert
@@ -44,6 +45,11 @@ def mailer(client, store):
         ]
     )
     return client.get(PAGE)
+
+
+def test_tools_that_fail_in_runs_that_do_not_are_counted(client, store):
+    store.save(at(n, tool_calls=[failed("send"), call("log")]) for n in (-1, 0, 1))
+    assert "Error rate 0% Tool errors 2" in text_of(client.get(PAGE).text)
 
 
 def test_zero_is_drawn_and_unknown_is_not(mailer):

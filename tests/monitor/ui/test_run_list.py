@@ -7,7 +7,7 @@ from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._ui import backlog, run_list
 from stored_runs import ago, entries, recorded, run
-from ui_pages import links
+from ui_pages import links, text_of
 
 FAILED = ToolCall("refund", {"order": "A-17"}, error="503 from the bank")
 
@@ -116,3 +116,9 @@ def test_a_new_run_is_listed_unless_the_store_is_locked(client, database, monkey
         patch.setattr(backlog, "index", locked)
         assert "Figures are still due for 1 run" in client.get("/").text
     assert listed(client.get("/")) == [spans[0].trace_id]
+
+
+def test_a_run_whose_steps_were_lost_is_not_listed_with_no_calls(client, store):
+    store.save([run("lost", gaps={"steps": "spans were dropped"}), run("idle")])
+    counts = re.findall(r'data-title="Calls">(.*?)</td>', client.get("/").text)
+    assert sorted(map(text_of, counts)) == ["0", "unknown"]

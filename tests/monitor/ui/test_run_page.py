@@ -10,9 +10,11 @@ from heeler._diagnosis.rules import model
 from heeler.plugin import Message
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._ui import backlog
+from heeler_monitor._watchdog.scoring import Suite
 from stored_runs import OTLP, entries, one_request_per_span, recorded, run
 from ui_pages import links, part, text_of
 from ui_runs import CURRENT, assembled, good_and_stale, long_run, reply, returns, span
+from watched_store import Scene
 
 
 def nodes(page):
@@ -33,6 +35,17 @@ def flows(page):
 def stale(client, store):
     store.save(good_and_stale())
     return client.get("/runs/stale")
+
+
+def test_a_run_shows_what_a_watched_suite_made_of_it(client, store):
+    scene = Scene(store)
+    good, bad = scene.add(tool_calls=[ToolCall("search")]), scene.add()
+    assert "Suite" not in text_of(client.get(f"/runs/{bad}").text)
+    scene.check(suite=Suite([heeler.TestCase("<b>asks", [heeler.UsedTools(["search"])])]))
+    assert "1 case passed" in text_of(client.get(f"/runs/{good}").text)
+    page = client.get(f"/runs/{bad}").text
+    assert "1 case not passed" in text_of(page)
+    assert "<code>&lt;b&gt;asks</code> did not pass: <samp>used_tools: fail" in page
 
 
 def test_a_finding_links_to_its_node_and_is_marked_at_its_step(stale):
