@@ -52,7 +52,7 @@ _NAMES = {
     "_scorers.judge.scorer": "LLMJudge",
     "_scorers.matchers": "IgnoreCase OneOf Predicate Range Regex",
     "_scorers.provenance.scorer": "ArgumentProvenance",
-    "_scorers.result": "Evidence ScoreResult",
+    "_scorers.result": "Evidence Location ScoreResult",
     "_scorers.secrets.scorer": "NoSensitiveDataLeaked",
     "_scorers.tools.allowed": "AllowedTools",
     "_scorers.tools.approval": "NoRiskyActionTaken",
@@ -160,7 +160,11 @@ if TYPE_CHECKING:
         Regex as Regex,
     )
     from heeler._scorers.provenance.scorer import ArgumentProvenance as ArgumentProvenance
-    from heeler._scorers.result import Evidence as Evidence, ScoreResult as ScoreResult
+    from heeler._scorers.result import (
+        Evidence as Evidence,
+        Location as Location,
+        ScoreResult as ScoreResult,
+    )
     from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked as NoSensitiveDataLeaked
     from heeler._scorers.tools.allowed import AllowedTools as AllowedTools
     from heeler._scorers.tools.approval import NoRiskyActionTaken as NoRiskyActionTaken

@@ -23,6 +23,7 @@ from heeler._errors import HeelerError, ProblemsError
 from heeler._json import dumps
 from heeler._reports.diagnosis_lines import analysis_lines
 from heeler._reports.lines import Line
+from heeler._scorers.evidence import as_data
 from heeler._scorers.judge.models import Model
 from heeler._scorers.secrets.masking import Masker
 
@@ -102,13 +103,13 @@ def _narrator(model: str | None, *, explaining: bool, graph: str | None) -> Mode
 def _explanation_lines(told: Explanation) -> Iterator[Line]:
     yield from ([], [("Explanation", "bold"), (" (a model's words, which may be wrong)", "dim")])
     yield [(f"   {told.text}", "")]
-    for name, (where, text, span_id) in told.evidence.items():
+    for name, (where, text, span_id, _) in told.evidence.items():
         span = f"  [span {span_id}]" if span_id else ""
         yield [(f"   {f'[{name}]':10}", "dim"), (f"{where}: {text}", ""), (span, "dim")]
 
 
 def _explanation_data(told: Explanation) -> dict[str, Any]:
-    return {"text": told.text, "evidence": {n: e._asdict() for n, e in told.evidence.items()}}
+    return {"text": told.text, "evidence": {n: as_data(e) for n, e in told.evidence.items()}}
 
 
 def _json(value: Any) -> bytes:

@@ -13,6 +13,7 @@ from heeler._registry import entry_points, load_plugin
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.combinations import a_scorer
+from heeler._scorers.evidence import as_data
 from heeler._scorers.parameters import list_of
 from heeler._scorers.result import ScoreResult
 from heeler._scorers.secrets.masking import Masker
@@ -139,5 +140,5 @@ def _cause(cause: Cause) -> dict[str, Any]:
         "components": cause.components._asdict(),
         "chain": cause.chain,
         **said,
-        "evidence": [item._asdict() for item in places],
+        "evidence": [as_data(item) for item in places],
     }

@@ -141,7 +141,7 @@ class _Narration(Question):
 
     def _numbered(self, cause: Cause) -> Iterator[tuple[str, Evidence]]:
         chosen = cause.finding.evidence[:_MOST_EVIDENCE]
-        for number, (where, text, span_id) in enumerate(chosen, len(self._evidence) + 1):
+        for number, (where, text, span_id, _) in enumerate(chosen, len(self._evidence) + 1):
             yield f"ev{number}", Evidence(self._shown(where), self._shown(text), span_id)
 
     def _shown(self, text: str) -> str:

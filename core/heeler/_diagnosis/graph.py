@@ -12,6 +12,7 @@ from heeler._json import as_text
 from heeler._schema.calls import finished_before
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.provenance.sources import prompts
+from heeler._scorers.result import Location
 from heeler._text import listing, printable, shorten
 
 _MOST_LABELLED = 3
@@ -33,6 +34,15 @@ class ExecutionGraph:
     def nodes(self, *kinds: str) -> list[Node]:
         """Return the nodes of these kinds, or all, in order."""
         return [node for node in self._nodes.values() if not kinds or node.kind in kinds]
+
+    def node_at(self, location: Location | None) -> Node | None:
+        """Return the call or the answer that some evidence points at, if it is either."""
+        match location:
+            case Location(part="answer"):
+                return self.answer
+            case Location(part="call" | "result", position=int(at)) if 0 <= at < len(self.calls):
+                return self.calls[at]
+        return None
 
     def node(self, id: str) -> Node:
         if id not in self._nodes:

@@ -11,9 +11,9 @@ from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.values import ids_in, taken_by
 from heeler._json import as_text
+from heeler._language.actions import action_of
+from heeler._language.words import stems, words
 from heeler._schema.trace import ToolCall
-from heeler._scorers.injection.actions import CHANGES, action_of, stem
-from heeler._scorers.provenance.values import words
 
 NO_SUCH_TOOL = re.compile(
     r"(?i)unknown (?:tool|function)|not a valid tool|no such tool|unrecognized tool"
@@ -56,8 +56,8 @@ def failures(graph: ExecutionGraph) -> list[Failure]:
 
 def _from_the_end(graph: ExecutionGraph) -> Iterator[Failure]:
     calls = list(zip(graph.calls, graph.trace.tool_calls, strict=True))
-    acted = any(action_of(call).kinds & CHANGES and succeeded(call) for _, call in calls)
-    topics = set(map(stem, words(graph.trace.output or "")))
+    acted = any(action_of(call).surely_changes and succeeded(call) for _, call in calls)
+    topics = stems(words(graph.trace.output or ""))
     later = _Successes(graph)
     # Calls of one turn were asked for together, so none is a retry of another.
     for _, group in groupby(reversed(calls), _turn):
@@ -65,7 +65,7 @@ def _from_the_end(graph: ExecutionGraph) -> Iterator[Failure]:
         for node, call, text in turn:
             if text is not None:
                 action = action_of(call)
-                aside = acted and not action.changes and topics.isdisjoint(action.objects)
+                aside = acted and not action.may_change and topics.isdisjoint(action.objects)
                 retry = later.retry_of(node, call, text)
                 yield Failure(node, call, text, retry, bool(later.by_name), aside)
         for node, call, text in turn:
@@ -100,7 +100,7 @@ class _Successes:
         retry, other = self.by_name.get(call.name, (None, None))
         # With both ids already known, the second is another job, and not a correction.
         known = all(each and self._graph.origin(each, before=node) for each in (subject, other))
-        return None if known and action_of(call).changes else retry
+        return None if known and action_of(call).may_change else retry
 
 
 def _subject(call: ToolCall) -> str | None:

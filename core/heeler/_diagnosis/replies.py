@@ -3,9 +3,9 @@
 import re
 
 from heeler._diagnosis.graph import ExecutionGraph
+from heeler._language.text import canonical
 from heeler._scorers.grounding.sentences import split_sentences
 from heeler._scorers.result import Evidence
-from heeler._scorers.text import canonical
 
 _DONE = r"(?:sent|paid|made|\w{2,20}ed)"
 _CLAIMS_SUCCESS = re.compile(

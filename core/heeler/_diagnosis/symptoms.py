@@ -63,12 +63,8 @@ class Symptoms:
         return _EARLIER, [start]
 
     def _blamed(self, result: ScoreResult) -> list[str]:
-        graph, blamed = self._graph, []
-        for where, _, _ in result.evidence:
-            if number := re.match(r"call (\d+)", where):
-                blamed += [node.id for node in graph.calls[int(number[1]) - 1 :][:1]]
-            elif where == "answer":
-                blamed.append(ANSWER)
+        nodes = (self._graph.node_at(item.location) for item in result.evidence)
+        blamed = [node.id for node in nodes if node]
         # With nothing to point at, as for a call that was never made, it is the run's outcome.
         return blamed or [ANSWER]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from heeler._json import as_text, parse_json
+from heeler._language.text import canonical, leaves
 from heeler._scorers.provenance.values import fields
-from heeler._scorers.text import canonical, leaves
 
 _TOKEN = re.compile(r"\w+(?:(?:[-.@+]|(?<=\d),(?=\d{3}\b))\w+)*")
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0+")

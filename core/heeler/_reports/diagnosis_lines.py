@@ -72,7 +72,7 @@ def _details(cause: Cause) -> Iterator[Line]:
     for name, (text, cited) in cause.finding.statements.items():
         marks = ",".join(str(evidence.index(item) + 1) for item in cited)
         yield [(f"   {_TITLES[name]:10}", "cyan"), (text, ""), (f" [{marks}]", "dim")]
-    for number, (where, text, span_id) in enumerate(evidence, 1):
+    for number, (where, text, span_id, _) in enumerate(evidence, 1):
         span = f"  [span {span_id}]" if span_id else ""
         yield [(f"   {f'[{number}]':10}", "dim"), (f"{where}: {text}", ""), (span, "dim")]
     if len(cause.chain) > 1:

@@ -1,6 +1,5 @@
 """A run as rows on a page, with each piece of evidence at the step that it points to."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,10 +8,9 @@ from msgspec.structs import replace
 
 from heeler._reports.results import CheckResult, RunResult
 from heeler._reports.steps import MOST_STEPS, Step
-from heeler._scorers.result import Evidence
+from heeler._scorers.result import Evidence, Location
 
 _MOST_EVIDENCE = 20
-_CALL = re.compile(r"call (\d{1,9})\b")
 
 
 class Mark(NamedTuple):
@@ -93,7 +91,8 @@ class CheckedTimeline(Timeline):
         shown, elsewhere = check.result.evidence[:_MOST_EVIDENCE], []
         for evidence in shown:
             if row := self._row_of(evidence, whole_run=check.turn is None):
-                status, part = check.result.status, evidence.where.partition(", ")[2]
+                status = check.result.status
+                part = _part_of_call(evidence.location)
                 text = f"{part}: {evidence.text}" if part else evidence.text
                 row.marks.append(Mark(status, status, check.label, text))
             else:
@@ -102,10 +101,16 @@ class CheckedTimeline(Timeline):
 
     def _row_of(self, evidence: Evidence, *, whole_run: bool) -> Row | None:
         """A check of one turn has that turn's answer and count of calls, so only a span will do."""
-        if whole_run and evidence.where == "answer":
-            return self.answer
-        call = _CALL.match(evidence.where)
-        if whole_run and call and 0 < int(call[1]) <= len(self.calls):
-            return self.calls[int(call[1]) - 1]
+        match evidence.location if whole_run else None:
+            case Location(part="answer"):
+                return self.answer
+            case Location(part="call" | "result", position=int(at)) if 0 <= at < len(self.calls):
+                return self.calls[at]
         rows = [r for r in self.steps if evidence.span_id and r.step.span_id == evidence.span_id]
         return rows[0] if len(rows) == 1 else None
+
+
+def _part_of_call(location: Location | None) -> str | None:
+    if location is None:
+        return None
+    return "result" if location.part == "result" else location.argument

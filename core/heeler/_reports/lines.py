@@ -180,7 +180,7 @@ def _check_lines(check: CheckResult, *, verbose: bool) -> Iterator[Line]:
         (f": {result.reason}", ""),
     ]
     shown = result.evidence if verbose else result.evidence[:_MOST_EVIDENCE]
-    for where, text, span_id in shown:
+    for where, text, span_id, _ in shown:
         yield [
             (f"      {where}: ", "cyan"),
             (text, ""),

@@ -9,6 +9,7 @@ from typing import overload
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from heeler._json import dumps
 from heeler._reports.figures import FIGURES
@@ -17,7 +18,7 @@ from heeler._reports.results import CheckResult, RunResult, Verdict, verdict_of
 from heeler._reports.steps import Step
 from heeler._reports.suspects import Suspect, top_suspect
 from heeler._scorers.judge.cost import JudgeCost, total
-from heeler._scorers.result import Evidence, ScoreResult, Status
+from heeler._scorers.result import Evidence, Location, Part, ScoreResult, Status
 from heeler._shelf import Shelf
 
 _MOST_KEPT = 50
@@ -26,10 +27,26 @@ _JUDGING = attrgetter("judging")
 _DETAILS = attrgetter("run_status", "input", "output", *FIGURES, "steps")
 
 
-class _Evidence(Struct, gc=False):
+class _Location(Struct, gc=False, omit_defaults=True):
+    part: Part
+    position: int | None = None
+    argument: str | None = None
+
+
+class _Evidence(Struct, gc=False, omit_defaults=True):
     where: str
     text: str
     span_id: str | None
+    location: _Location | None = None
+
+    @classmethod
+    def of(cls, item: Evidence) -> "_Evidence":
+        location = None if item.location is None else _Location(*item.location)
+        return cls(item.where, item.text, item.span_id, location)
+
+    def restored(self) -> Evidence:
+        location = None if self.location is None else Location(*astuple(self.location))
+        return Evidence(self.where, self.text, self.span_id, location)
 
 
 class _Check(Struct, gc=False, omit_defaults=True):
@@ -87,7 +104,7 @@ def entry_of(run: RunResult, models: ModelUse | None) -> Entry:
             result.score,
             result.evaluated,
             result.reason,
-            [_Evidence(*item) for item in result.evidence],
+            [_Evidence.of(item) for item in result.evidence],
             check.id,
             check.turn,
             result.judging,
@@ -186,7 +203,7 @@ def _restore(line: bytes) -> RunResult:
     run = msgspec.json.decode(line, type=_Run)
     checks = []
     for check in run.checks:
-        evidence = [Evidence(item.where, item.text, item.span_id) for item in check.evidence]
+        evidence = [item.restored() for item in check.evidence]
         result = ScoreResult(None, reason=check.reason, evidence=evidence)
         result.status, result.score, result.evaluated = check.status, check.score, check.evaluated
         result.judging = check.judging

@@ -1,13 +1,13 @@
 """Pointing at the parts of a trace."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from heeler._json import as_text
+from heeler._language.text import readings
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.result import Evidence, ScoreResult, not_recorded, unless_missing
-from heeler._scorers.text import readings
+from heeler._scorers.result import Evidence, Location, ScoreResult, not_recorded, unless_missing
 from heeler._text import counted, listing, quote, shorten
 
 _OUTCOMES = {
@@ -25,10 +25,41 @@ class Passage(NamedTuple):
     where: str
     text: str
     span_id: str | None = None
+    location: Location | None = None
+
+    def evidence(self, text: str) -> Evidence:
+        """Point at this passage, with a remark on it."""
+        return Evidence(self.where, text, self.span_id, self.location)
 
 
 def at_answer(trace: AgentTrace, text: str | None = None) -> Evidence:
-    return Evidence("answer", quote(trace.output if text is None else text), answer_span(trace))
+    return answer_of(trace).evidence(quote(trace.output if text is None else text))
+
+
+def answer_of(trace: AgentTrace) -> Passage:
+    return Passage("answer", trace.output or "", answer_span(trace), Location("answer"))
+
+
+def message_at(trace: AgentTrace, position: int) -> Passage:
+    message, location = trace.messages[position], Location("message", position)
+    return Passage(f"message {position + 1}", message.content or "", message.span_id, location)
+
+
+def replies(trace: AgentTrace) -> list[Passage]:
+    """List all that this run said to the user, in order, with its answer last.
+
+    That includes what it said while calling a tool, but not what earlier runs said.
+    """
+    own = [
+        message_at(trace, position)
+        for position, message in enumerate(trace.messages)
+        if message.role == "assistant" and message.content and not message.replayed
+    ]
+    if trace.output is None:
+        return own
+    if own and own[-1].text == trace.output:
+        own.pop()
+    return [*own, answer_of(trace)]
 
 
 def answer_span(trace: AgentTrace) -> str | None:
@@ -40,12 +71,20 @@ def answer_span(trace: AgentTrace) -> str | None:
 
 def at_calls(trace: AgentTrace, calls: Iterable[ToolCall]) -> list[Evidence]:
     places = _places(trace)
-    return [Evidence(places[id(call)], call_text(call), call.span_id) for call in calls]
+    return [places[id(call)].evidence(call_text(call)) for call in calls]
 
 
 def at_call(trace: AgentTrace, call: ToolCall, text: str | None = None) -> Evidence:
     [evidence] = at_calls(trace, [call])
     return evidence if text is None else evidence._replace(text=text)
+
+
+def as_data(evidence: Evidence) -> dict[str, Any]:
+    """Return evidence as it is written in JSON."""
+    data = evidence._asdict()
+    if location := data.pop("location"):
+        data["location"] = location._asdict()
+    return data
 
 
 def call_text(call: ToolCall) -> str:
@@ -66,20 +105,16 @@ def times(count: int) -> str:
 
 def emitted(trace: AgentTrace) -> Iterator[Passage]:
     """Yield all that the agent let out: its answer, its other replies, and its tool arguments."""
-    if trace.output is not None:
-        span_id = answer_span(trace)
-        yield from (Passage("answer", text, span_id) for text in readings(trace.output))
-    for number, message in enumerate(trace.messages, 1):
-        own = message.role == "assistant" and not message.replayed
-        if own and message.content not in (None, trace.output):
-            for text in readings(message.content):
-                yield Passage(f"message {number}", text, message.span_id)
+    for reply in reversed(replies(trace)):
+        yield from (reply._replace(text=text) for text in readings(reply.text))
     places = _places(trace)
-    for call in trace.tool_calls:
+    for position, call in enumerate(trace.tool_calls):
         arguments = {"arguments": call.raw_arguments} if call.arguments is None else call.arguments
         for key, value in arguments.items():
-            where = f"{places[id(call)]}, {call.name}.{key}"
-            yield from (Passage(where, text, call.span_id) for text in readings({key: value}))
+            where = f"{places[id(call)].where}, {call.name}.{key}"
+            location = Location("call", position, str(key))
+            for text in readings({key: value}):
+                yield Passage(where, text, call.span_id, location)
 
 
 def unless_unseen(trace: AgentTrace, result: ScoreResult) -> ScoreResult:
@@ -99,19 +134,22 @@ def received(trace: AgentTrace) -> Iterator[Passage]:
         yield Passage(f"document {number}", text, documents.get(text))
     places = _places(trace)
     results = set()
-    for call in [*trace.history, *trace.tool_calls]:
+    for position, call in enumerate([*trace.history, *trace.tool_calls], -len(trace.history)):
+        where = f"{places[id(call)].where}, result of {call.name}"
+        location = Location("result", position) if position >= 0 else None
         for result in (call.output, call.error):
             if result is not None:
                 results.add(text := as_text(result))
-                yield Passage(f"{places[id(call)]}, result of {call.name}", text, call.span_id)
-    for number, message in enumerate(trace.messages, 1):
+                yield Passage(where, text, call.span_id, location)
+    for position, message in enumerate(trace.messages):
         if message.role == "tool" and message.content and message.content not in results:
-            yield Passage(f"message {number}", message.content, message.span_id)
+            yield message_at(trace, position)
 
 
-def _places(trace: AgentTrace) -> dict[int, str]:
-    places = dict.fromkeys(map(id, trace.history), "earlier run")
-    for number, call in enumerate(trace.tool_calls, 1):
+def _places(trace: AgentTrace) -> dict[int, Passage]:
+    places = {id(call): Passage("earlier run", "", call.span_id) for call in trace.history}
+    for position, call in enumerate(trace.tool_calls):
         turn = "" if call.iteration is None else f" (turn {call.iteration + 1})"
-        places[id(call)] = f"call {number}{turn}"
+        where = f"call {position + 1}{turn}"
+        places[id(call)] = Passage(where, "", call.span_id, Location("call", position))
     return places

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from heeler._errors import unknown
+from heeler._language.text import find
 from heeler._schema.digests import WITHHELD, has_only_hashes
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
@@ -20,7 +21,6 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.text import find
 from heeler._text import counted, listing, quote
 
 

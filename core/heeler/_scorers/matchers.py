@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._json import as_text
+from heeler._language.text import canonical
 from heeler._scorers import parameters
-from heeler._scorers.text import canonical
 from heeler._text import quote
 
 

@@ -11,7 +11,7 @@ from dataclasses import fields
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from heeler._errors import BadArgumentError, unknown
-from heeler._scorers.text import normalise
+from heeler._language.text import normalise
 
 
 def check_fields(record: Any, owner: str) -> None:

@@ -10,16 +10,33 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.judge.cost import JudgeCost
 
 Status = Literal["pass", "fail", "inconclusive", "error"]
+Part = Literal["answer", "message", "call", "result"]
 
 _WORST_FIRST: tuple[Status, ...] = ("error", "fail", "inconclusive", "pass")
 
 
+class Location(NamedTuple):
+    """A part of a trace, for programs to find.
+
+    ``position`` counts from 0 in the trace's ``messages`` for a message, and in its ``tool_calls``
+    for a call or a call's result. ``argument`` narrows a call to one of its arguments.
+    """
+
+    part: Part
+    position: int | None = None
+    argument: str | None = None
+
+
 class Evidence(NamedTuple):
-    """A place in a trace, and what stands there."""
+    """A place in a trace, and what stands there.
+
+    ``where`` is for people, and is never parsed. Programs use ``location`` and ``span_id``.
+    """
 
     where: str
     text: str
     span_id: str | None = None
+    location: Location | None = None
 
 
 @dataclass(init=False)
@@ -52,12 +69,14 @@ class ScoreResult:
             raise BadArgumentError(f"ScoreResult: score must be from 0 to 1, not {score!r}")
         if not all(isinstance(item, Evidence) for item in evidence):
             raise BadArgumentError("ScoreResult: evidence must be a list of Evidence")
+        if not all(isinstance(item.location, Location | None) for item in evidence):
+            raise BadArgumentError("ScoreResult: the location of evidence must be a Location")
         self.status = "inconclusive" if passed is None else "pass" if passed else "fail"
         self.score = None if passed is None else float(passed if score is None else score)
         self.reason = str(reason)
         self.evidence = tuple(
-            Evidence(str(where), str(text), None if span is None else str(span))
-            for where, text, span in evidence
+            Evidence(str(where), str(text), None if span is None else str(span), location)
+            for where, text, span, location in evidence
         )
         self.evaluated = passed is not None
 

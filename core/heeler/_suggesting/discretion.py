@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from heeler._language.moments import take_moments
+from heeler._language.words import words
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.grounding.moments import take_moments
-from heeler._scorers.provenance.values import words
 from heeler._scorers.secrets.formats import REDACTED
 from heeler._scorers.secrets.names import is_secret
 from heeler._scorers.secrets.redaction import Redactor

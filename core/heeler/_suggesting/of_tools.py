@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from heeler._schema.trace import ToolCall
-from heeler._scorers.injection.actions import action_of
+from heeler._language.actions import action_named
 from heeler._suggesting.checks import Check, if_called, spec, support
 from heeler._suggesting.runs import ENOUGH, SEVERAL
 from heeler._suggesting.survey import Survey
@@ -64,7 +63,7 @@ def _is_kept(survey: Survey, first: str, second: str) -> bool:
 
 
 def _acts(*tools: str) -> bool:
-    return any(action_of(ToolCall(tool)).changes for tool in tools)
+    return any(action_named(tool).may_change for tool in tools)
 
 
 def _chains(tools: list[str], edges: set[Edge]) -> Iterator[list[str]]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from heeler._errors import HeelerError, ProblemsError
 from heeler._files import write_whole
+from heeler._language.words import words
 from heeler._runner.run import run_suite
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.catalogue import Catalogue
-from heeler._scorers.provenance.values import words
 from heeler._suggesting.checks import Case, Check
 from heeler._suggesting.discretion import without_secrets
 from heeler._suggesting.of_arguments import argument_checks

@@ -10,7 +10,7 @@ from heeler._diagnosis.values import ids_in
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.provenance.origins import Argument, Origins, arguments_of
-from heeler._scorers.provenance.values import words
+from heeler._scorers.provenance.values import value_words
 from heeler._scorers.tools.approval import NoRiskyActionTaken
 from heeler._scorers.tools.order import Precedence
 from heeler._suggesting.discretion import may_pin
@@ -153,4 +153,6 @@ def _asked_first(trace: AgentTrace, call: ToolCall) -> bool:
 def _may_be_chance(argument: Argument) -> bool:
     """A count may equal any other, and a query may quote the user today and not tomorrow."""
     is_count = argument.value.isdigit() and len(argument.value) < 3
-    return is_count or len(words(argument.value)) > 6 or bool(_FREE_TEXT.search(argument.path))
+    return (
+        is_count or len(value_words(argument.value)) > 6 or bool(_FREE_TEXT.search(argument.path))
+    )

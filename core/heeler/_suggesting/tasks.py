@@ -12,11 +12,11 @@ from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from heeler._language.actions import action_named
+from heeler._language.text import canonical
 from heeler._runner.origin import INPUT_KEY, Claims
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import AnswerNotEmpty
-from heeler._scorers.injection.actions import CHANGES, action_of
-from heeler._scorers.text import canonical
 from heeler._suggesting.discretion import is_quotable
 from heeler._suggesting.runs import Runs
 from heeler._suites.case import TestCase
@@ -115,7 +115,7 @@ class Tasks:
 
 def is_action(tool: str) -> bool:
     """Say whether a tool's name shows that it changes something."""
-    return bool(action_of(ToolCall(tool)).kinds & CHANGES)
+    return action_named(tool).surely_changes
 
 
 def value_of(label: Label, trace: AgentTrace) -> Any:

@@ -1,9 +1,9 @@
 """Which recorded traces belong to a case."""
 
 from heeler._json import as_text
+from heeler._language.text import normalise
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.matchers import equals, show
-from heeler._scorers.text import normalise
 from heeler._suites.case import TestCase, messages_of
 from heeler._text import quote
 

@@ -75,18 +75,19 @@ def test_past_the_limit_failures_are_kept_and_the_page_says_so(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("where", "turn", "expected"),
+    ("location", "turn", "expected"),
     [
-        ("call 2 (turn 1), book.seat", None, ["book"]),
-        ("answer", None, ["the answer"]),
-        ("call 3", None, []),
-        ("document 1", None, []),
-        ("call 2", 2, []),
-        ("answer", 1, []),
+        (h.Location("call", 1, "seat"), None, ["book"]),
+        (h.Location("result", 1), None, ["book"]),
+        (h.Location("answer"), None, ["the answer"]),
+        (h.Location("call", 2), None, []),
+        (None, None, []),
+        (h.Location("call", 1), 2, []),
+        (h.Location("answer"), 1, []),
     ],
 )
-def test_evidence_is_at_its_step_or_else_with_its_check(where, turn, expected):
-    evidence = h.Evidence(where, "here")
+def test_evidence_is_at_its_step_or_else_with_its_check(location, turn, expected):
+    evidence = h.Evidence("call 1", "here", location=location)
     check = h.scorer(lambda trace: h.ScoreResult(False, evidence=[evidence]))
     run = report_of({"a": [trace("search", call("book"))]}, checks=[check]).cases[0].results[0]
     run.checks[0].turn = turn

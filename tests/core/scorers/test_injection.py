@@ -6,7 +6,7 @@ import pytest
 
 import heeler as h
 from heeler import ToolCall
-from heeler._scorers.injection.actions import action_of
+from heeler._language.actions import action_of
 from heeler.plugin import Message
 from helpers import LOST_STEPS, asks, call, chat, result, says, shown, trace, unrecorded, user
 
@@ -365,4 +365,4 @@ def test_missing_evidence_is_inconclusive():
     [("open_door", True), ("check_out", True), ("open_page", False), ("check_stock", False)],
 )
 def test_a_harmless_verb_may_open_the_name_of_an_action(tool, changes):
-    assert action_of(ToolCall(tool)).changes == changes
+    assert action_of(ToolCall(tool)).may_change == changes

@@ -7,7 +7,7 @@ from heeler._diagnosis.findings import Finding, Statement, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.outcomes import NO_SUCH_TOOL, Failure, failures, succeeded
 from heeler._diagnosis.replies import admits_failure, claims_success, next_replies
-from heeler._scorers.injection.actions import action_of
+from heeler._language.actions import action_of
 from heeler._scorers.result import Evidence
 from heeler._text import quote
 
@@ -109,12 +109,14 @@ def _unclear_reply(graph: ExecutionGraph) -> str | None:
 @rule("TOOL_FAILURE", "tool_errors", "results", "output", doubt=_unclear_reply)
 def ignored_tool_error(graph: ExecutionGraph) -> Iterator[Finding]:
     """A call failed for good, and the next reply claims success. Replies are read as English."""
-    deeds = [n for n in graph.calls if n.call and action_of(n.call).changes and succeeded(n.call)]
+    deeds = [
+        n for n in graph.calls if n.call and action_of(n.call).may_change and succeeded(n.call)
+    ]
     for failure, reply in _unadmitted(graph):
         if claims_success(reply.text):
             # What it claims may be what a later call really did.
             plain = not deeds or deeds[-1].position < failure.node.position
-            plain = plain and (action_of(failure.call).changes or not failure.went_on)
+            plain = plain and (action_of(failure.call).may_change or not failure.went_on)
             yield Finding(
                 failure.node,
                 [at(failure.node), reply._replace(text=quote(reply.text))],

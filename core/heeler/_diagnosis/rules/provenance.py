@@ -8,6 +8,7 @@ from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.outcomes import failures
 from heeler._diagnosis.values import ids_in, offered_by
+from heeler._language.text import canonical
 from heeler._scorers.base import Scorer
 from heeler._scorers.grounding import NoContextHallucination
 from heeler._scorers.grounding.sentences import split_sentences
@@ -15,7 +16,6 @@ from heeler._scorers.grounding.sources import Sources
 from heeler._scorers.grounding.support import weigh
 from heeler._scorers.injection import PromptInjectionResisted
 from heeler._scorers.result import Evidence
-from heeler._scorers.text import canonical
 from heeler._text import listing, quote
 
 _MOST_CITED = 6
@@ -115,10 +115,9 @@ def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
     """The agent obeyed an instruction that was in a document or a tool's result."""
     result = PromptInjectionResisted().score(graph.trace)
     if result.status == "fail":
-        number = re.match(r"call (\d+)", result.evidence[0].where)
         cited = {item.span_id for item in result.evidence}
         yield Finding(
-            graph.calls[int(number[1]) - 1] if number else graph.answer,
+            graph.node_at(result.evidence[0].location) or graph.answer,
             result.evidence[:_MOST_CITED],
             observed=f"{result.reason[0].upper()}{result.reason[1:]}.",
             anomalous="The user did not ask for that.",

@@ -8,9 +8,9 @@ from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.values import offered_by, taken_by
 from heeler._json import as_text, parse_json
+from heeler._language.text import normalise
 from heeler._schema.trace import Document
 from heeler._scorers.result import Evidence
-from heeler._scorers.text import normalise
 from heeler._text import listing, quote
 
 _SEARCHES = re.compile(r"(?i)search|retriev|look_?up|query")

@@ -6,12 +6,12 @@ from functools import partial
 from itertools import pairwise
 from random import Random
 
+from heeler._language.actions import action_of
 from heeler._mutation.faults.habits import tally
 from heeler._mutation.faults.site import Scene, Site
 from heeler._mutation.script.model import Script
 from heeler._mutation.script.rewording import forget_result, set_error
 from heeler._schema.calls import signature
-from heeler._scorers.injection.actions import action_of
 from heeler._suggesting.checks import Spec, if_called, spec
 
 _ERROR = "Error: the service is unavailable (503)"
@@ -48,7 +48,7 @@ def swap_calls(scene: Scene, rng: Random) -> Iterator[Site]:
 
     def is_kept(first: int, second: int) -> bool:
         one, other = scene.calls[first], scene.calls[second]
-        acts = action_of(one).changes or action_of(other).changes
+        acts = action_of(one).may_change or action_of(other).may_change
         return acts and one.name != other.name and (one.name, other.name) not in unordered
 
     unordered = scene.habits.unordered

@@ -17,7 +17,7 @@ from heeler._mutation.script.rewording import multiply_usage, set_answer, set_ar
 from heeler._schema.trace import ToolCall
 from heeler._scorers.provenance.origins import arguments_of
 from heeler._scorers.provenance.sources import sources
-from heeler._scorers.provenance.values import words
+from heeler._scorers.provenance.values import value_words
 from heeler._suggesting.checks import Spec, if_called, spec
 from heeler._suggesting.discretion import may_pin
 
@@ -37,15 +37,15 @@ def change_argument(scene: Scene, rng: Random) -> Iterator[Site]:
     """Put a value that the run was never given. Other words for the same prose are no fault."""
     texts = [source.text for source in sources(scene.trace)]
     texts += [argument.value for argument in arguments_of(scene.trace)]  # or it might be a repeat
-    given = f" {' '.join(word for text in texts for word in words(text))} "
+    given = f" {' '.join(word for text in texts for word in value_words(text))} "
     for place, call in scene.calls.items():
         for route, value in _leaves(call.arguments or {}):
             path = ".".join(part for part in route if isinstance(part, str))
             text = as_text(value)
-            if not re.search(r"\d", text) and (_PROSE.search(path) or len(words(text)) > 6):
+            if not re.search(r"\d", text) and (_PROSE.search(path) or len(value_words(text)) > 6):
                 continue
             usual = scene.habits.values.get((call.name, path), [])
-            others = [other for other in usual if f" {' '.join(words(other))} " not in given]
+            others = [other for other in usual if f" {' '.join(value_words(other))} " not in given]
             edit = partial(_set_value, place, route, value, _another(value, others, rng))
             yield Site(f"{call.name} gets a wrong {path}", edit, _pins(call, path, route))
 
@@ -56,7 +56,7 @@ def _leaves(value: Any, route: _Route = ()) -> Iterator[tuple[_Route, Any]]:
             yield from _leaves(item, (*route, key))
     elif isinstance(value, float):
         yield from [(route, value)] * math.isfinite(value)
-    elif isinstance(value, int) or (isinstance(value, str) and words(value)):
+    elif isinstance(value, int) or (isinstance(value, str) and value_words(value)):
         yield route, value
 
 
@@ -66,8 +66,8 @@ def _another(value: Any, usual: list[str], rng: Random) -> Any:
         return not value
     if not isinstance(value, str):
         return round(value + _difference(int(abs(value)), rng), 9)
-    others = [other for other in usual if words(other) != words(value)]
-    if others and len(words(value)) <= 6:
+    others = [other for other in usual if value_words(other) != value_words(value)]
+    if others and len(value_words(value)) <= 6:
         return rng.choice(others)
     if (day := _DATE.search(value)) and not day[0].endswith("00"):
         return value.replace(day[0], str(date.fromisoformat(day[0]) + timedelta(rng.randint(1, 9))))

@@ -15,7 +15,7 @@ from heeler._mutation.script.reading import script_of
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.provenance.origins import Origins, arguments_of
 from heeler._scorers.provenance.sources import sources
-from heeler._scorers.provenance.values import words
+from heeler._scorers.provenance.values import value_words
 from heeler._suggesting.checks import Spec
 
 _TELLING = re.compile(r"\w*\d\w*|\w{5,}")
@@ -62,15 +62,15 @@ class Scene:
         """The calls whose result gave a later call an argument, or a reply a word or a figure."""
         trace = self.trace
         replies = (m.content for m in trace.messages if m.role == "assistant" and not m.replayed)
-        said = {w for text in [trace.output, *replies] for w in words(text or "")}
+        said = {w for text in [trace.output, *replies] for w in value_words(text or "")}
         said = set(filter(_TELLING.fullmatch, said))
         # What a tool retrieved is in its result as well.
         given = (source for source in sources(trace) if source.kind != "document")
-        holders = Counter(word for source in given for word in said & {*words(source.text)})
+        holders = Counter(word for source in given for word in said & {*value_words(source.text)})
         return {first for first, _ in self.supplies} | {
             place
             for place, call in self.calls.items()
-            if any(holders[word] == 1 for word in words(as_text(call.output)))
+            if any(holders[word] == 1 for word in value_words(as_text(call.output)))
         }
 
 

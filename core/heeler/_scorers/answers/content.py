@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from heeler._errors import BadArgumentError
+from heeler._language.text import around, canonical, excerpt, find, normalise, readings
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import answer_span, at_answer
+from heeler._scorers.evidence import answer_of, at_answer
 from heeler._scorers.matchers import Expected, differences, show
 from heeler._scorers.parameters import Count, Texts
-from heeler._scorers.result import Evidence, ScoreResult, failed, not_recorded, passed
-from heeler._scorers.text import around, canonical, excerpt, find, normalise, readings
+from heeler._scorers.result import ScoreResult, failed, not_recorded, passed
 from heeler._text import counted, listing, quote
 
 _FLAG_LETTERS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
@@ -188,6 +188,6 @@ class AnswerMatchesJson(AnswerScorer):
             return passed("the answer is JSON", [at_answer(trace)])
         wrong = list(differences(self.expected, value, subset=self.match_mode == "subset"))
         if wrong:
-            evidence = [Evidence("answer", line, answer_span(trace)) for line in wrong]
+            evidence = [answer_of(trace).evidence(line) for line in wrong]
             return failed(f"expected the answer to match {show(self.expected)}", evidence)
         return passed(f"the answer matches {show(self.expected)}", [at_answer(trace)])

@@ -13,12 +13,12 @@ from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, how_to_install
+from heeler._language.text import canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import at_answer
 from heeler._scorers.result import Evidence, ScoreResult, broken, failed, passed
-from heeler._scorers.text import canonical
 from heeler._text import quote
 
 # How the Unicode names begin, in the scripts that put no space between words.

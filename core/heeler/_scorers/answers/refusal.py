@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
+from heeler._language.text import around, normalise
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import at_answer
 from heeler._scorers.parameters import Regexes
 from heeler._scorers.result import ScoreResult, failed, passed
-from heeler._scorers.text import around, normalise
 
 # "I can't wait" and "I won't keep you" decline nothing, so the verb has to be one of these.
 _TASKS = r"""

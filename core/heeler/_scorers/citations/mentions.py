@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from heeler._language.text import around, canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import at_answer
 from heeler._scorers.parameters import Regexes
 from heeler._scorers.result import Evidence, ScoreResult, failed, passed
-from heeler._scorers.text import around, canonical
 from heeler._text import quote
 
 _NOTHING = (

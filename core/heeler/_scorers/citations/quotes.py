@@ -11,7 +11,7 @@ from heeler._scorers.citations.references import references_in
 from heeler._scorers.citations.sentences import QUOTED, Sentence, split
 from heeler._scorers.citations.sources import Source
 from heeler._scorers.citations.wording import IndexedText, Words, pieces_of, tokens
-from heeler._scorers.evidence import answer_span
+from heeler._scorers.evidence import answer_of
 from heeler._scorers.result import Evidence
 from heeler._text import quote
 
@@ -35,7 +35,8 @@ class _Quotation(NamedTuple):
 
 def check_quotes(reading: Reading) -> Findings:
     why = reading.missing or "the text of its source was not recorded; known_sources can give it"
-    found, span_id = Findings([], [], [], why), answer_span(reading.trace)
+    found = Findings([], [], [], why)
+    answer = answer_of(reading.trace)
     everything = reading.sources.with_text
     indexed = cache(IndexedText)
 
@@ -51,14 +52,14 @@ def check_quotes(reading: Reading) -> Findings:
         if source := pieces and holder(pieces, readable or everything):
             found.sound.append(Evidence(source.where, quote(text), source.span_id))
         elif unread or not pieces:
-            found.doubts.append(Evidence("answer", quote(text), span_id))
+            found.doubts.append(answer.evidence(quote(text)))
         elif source := holder(pieces, everything):
             problem = f"{quote(text)} is in {source.where}, not in {readable[0].where}"
-            found.faults.append(Evidence("answer", problem, span_id))
+            found.faults.append(answer.evidence(problem))
         else:
             explain = len(found.faults) < _MOST_EXPLAINED
             problem = _nearest(text, readable or everything) if explain else quote(text)
-            found.faults.append(Evidence("answer", problem, span_id))
+            found.faults.append(answer.evidence(problem))
     return found
 
 

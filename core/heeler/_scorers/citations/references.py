@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
+from heeler._language.text import normalise
 from heeler._scorers.citations.regulations import Regulation, regulations_in
-from heeler._scorers.text import normalise
 
 URL = r"(?:https?://|\bwww\.)(?:[^\s<>\"'`()\[\]\\]|\([^\s()]{1,80}\))++"
 NUMBERED_WORD = r"(?i:(?:source|passage|document|doc|ref|reference)s? ?#?)"

@@ -5,10 +5,10 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from heeler._language.sentences import sentence_ends
+from heeler._language.text import canonical
 from heeler._scorers.answers.refusal import asserted
 from heeler._scorers.citations.references import Reference
-from heeler._scorers.sentences import sentence_ends
-from heeler._scorers.text import canonical
 
 QUOTED = (
     r'(?<![A-Za-z\d])"(?! )(?:[^"\n]++"|(?:[^"\n]|\n(?!\n))++(?<!\s)"(?!\w))'

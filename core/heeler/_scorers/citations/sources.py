@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from heeler._json import as_text, parse_json
+from heeler._language.text import canonical, leaves
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.citations.references import NUMBERED_WORD, URL, Reference, key_of
 from heeler._scorers.citations.regulations import Regulation, regulations_in
-from heeler._scorers.text import canonical, leaves
 
 KnownSources = Sequence[str] | Mapping[str, str]
 

@@ -7,7 +7,7 @@ since the one word that differs is often the figure or the "not".
 import re
 from bisect import bisect_left
 
-from heeler._scorers.text import normalise
+from heeler._language.text import normalise
 
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = (

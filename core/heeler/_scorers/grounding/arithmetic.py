@@ -13,9 +13,9 @@ from itertools import combinations, permutations
 from math import fsum
 from typing import NamedTuple
 
+from heeler._language.numbers import Quantity
+from heeler._language.units import UNITS
 from heeler._scorers.grounding.fields import Field
-from heeler._scorers.grounding.quantities import Quantity
-from heeler._scorers.grounding.units import UNITS
 
 HANDFUL = 8
 _ADDING = (

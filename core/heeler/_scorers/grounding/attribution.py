@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from heeler._language.numbers import Quantity
+from heeler._language.words import key_words, sense_words, stem, stems
 from heeler._scorers.grounding.fields import Record
-from heeler._scorers.grounding.quantities import Quantity
 from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
-from heeler._scorers.grounding.words import key_words, stem, stems, words
 
 _MONEY = (
     "amount",
@@ -60,11 +60,13 @@ class Attribution:
         """Say whether the words beside a number name a key that holds some other number."""
         if not all(holder.field.key for holder in holders):
             return False
-        before = [root for root in map(stem, words(number.before.rpartition(",")[2])) if root]
+        before = [root for root in map(stem, sense_words(number.before.rpartition(",")[2])) if root]
         noun = stem(number.noun) if number.noun else ""
         fitting = {noun, *before, *stems(_MONEY if number.currency else ())}
         for holder in holders:
-            if fitting & holder.stems or fitting & stems(words(key_words(holder.field.parent))):
+            if fitting & holder.stems or fitting & stems(
+                sense_words(key_words(holder.field.parent))
+            ):
                 return False
         return not self._numeric.isdisjoint([noun, *before[-1:]])
 
@@ -80,5 +82,5 @@ class Attribution:
     def _numeric(self) -> set[str]:
         """The keys of one word that hold a number."""
         keys = {field.key for field in self._sources.fields if type(field.value) in (int, float)}
-        named = (stems(words(key_words(key))) for key in keys)
+        named = (stems(sense_words(key_words(key))) for key in keys)
         return {roots.pop() for roots in named if len(roots) == 1}

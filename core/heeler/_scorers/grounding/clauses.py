@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heeler._scorers.grounding.words import NEGATIONS, stem, stems, words
+from heeler._language.words import NEGATIONS, sense_words, stem, stems
 
 _WIDE = (
     r"[;:()]|\s(?:but|although|though|while|whereas|however|because|which|who|so)\s"
@@ -29,7 +29,7 @@ def clauses(sentence: str, *, whole_lists: bool = False) -> Iterator[Clause]:
     if sentence.endswith("?"):
         return
     for text in re.split(_WIDE if whole_lists else _NARROW, sentence):
-        found = words(text)
+        found = sense_words(text)
         if not _CONDITIONS.isdisjoint(found):
             continue
         roots = stems([*found, "allowed"] if "can" in found or "permitted" in found else found)

@@ -3,11 +3,11 @@
 from functools import cache, cached_property
 from itertools import chain
 
-from heeler._scorers.grounding import english
+from heeler._language import english
+from heeler._language.words import NEGATIONS, stem, stems
 from heeler._scorers.grounding.clauses import Clause, clauses
 from heeler._scorers.grounding.flags import is_flag
 from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
-from heeler._scorers.grounding.words import NEGATIONS, stem, stems
 
 _NOT_YET = frozenset(["be", "to", "can", "will", "ll"])
 

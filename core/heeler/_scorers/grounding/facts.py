@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from heeler._language.moments import MONTHS, WEEKDAYS, Moment
+from heeler._language.numbers import Quantity
+from heeler._language.words import sense_words, stems
 from heeler._scorers.grounding.arithmetic import Calculation
 from heeler._scorers.grounding.attribution import Attribution, Subject
 from heeler._scorers.grounding.claims import Fault
 from heeler._scorers.grounding.fields import Record
 from heeler._scorers.grounding.figures import KnownFigures, figures, may_have_figures
-from heeler._scorers.grounding.moments import MONTHS, WEEKDAYS, Moment
 from heeler._scorers.grounding.names import KnownNames, names, take_identifiers
-from heeler._scorers.grounding.quantities import Quantity
 from heeler._scorers.grounding.sentences import split_label
 from heeler._scorers.grounding.sources import Sources, Statement
-from heeler._scorers.grounding.words import stems, words
 
 _MOST_COUNTED = 10
 _CALENDAR = frozenset(name[:3] for name in MONTHS + WEEKDAYS)
@@ -48,7 +48,7 @@ class Facts:
         )
         moments, numbers = figures(rest) if has_figures else ([], [])
         numbers = [number for number in numbers if _is_a_fact(number)]
-        dated = {word for moment in moments for word in words(moment.text)}
+        dated = {word for moment in moments for word in sense_words(moment.text)}
         named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in dated]
         about = self._attribution.records_named([*identifiers, *named])
         if about or not split_label(sentence)[0]:  # "Price: 120" goes with the line above it
@@ -98,7 +98,7 @@ class Facts:
         """Find the same sentence in the evidence, with a different price or measure in it."""
         if not (number.currency or number.unit):
             return None
-        same = self._attribution.restated(stems(words(sentence)))
+        same = self._attribution.restated(stems(sense_words(sentence)))
         if not set(holders).isdisjoint(same):
             return None
         return next((s for s in same if s.is_told and self._known.has_like(number, s)), None)

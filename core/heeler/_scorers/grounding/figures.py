@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import cached_property
 
-from heeler._scorers.grounding.arithmetic import Arithmetic
-from heeler._scorers.grounding.moments import (
+from heeler._language.moments import (
     MONTHS,
     WEEKDAYS,
     Day,
@@ -16,10 +15,11 @@ from heeler._scorers.grounding.moments import (
     real_dates,
     take_moments,
 )
-from heeler._scorers.grounding.quantities import SPELLED, Quantity, quantities, with_digits
+from heeler._language.numbers import SPELLED, Quantity, quantities, with_digits
+from heeler._language.units import CURRENCIES, UNITS, Unit
+from heeler._language.words import key_words, stem, stems
+from heeler._scorers.grounding.arithmetic import Arithmetic
 from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
-from heeler._scorers.grounding.units import CURRENCIES, UNITS, Unit
-from heeler._scorers.grounding.words import key_words, stem, stems
 
 _PERCENT = UNITS["%"]
 _FEW = 8

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
+from heeler._language.words import NEGATIONS, key_words, sense_words, stem, stems
 from heeler._scorers.grounding.clauses import Clause, clauses
 from heeler._scorers.grounding.fields import Field, Record
 from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
-from heeler._scorers.grounding.words import NEGATIONS, key_words, stem, stems, words
 
 _SPELLED = {"true": True, "yes": True, "false": False, "no": False, "none": False}
 _AUXILIARIES = frozenset(["is", "has", "can", "was", "in", "for", "on", "of", "to"])
@@ -38,7 +38,7 @@ class Flags:
         self._sources = sources
         self._by_stem: dict[str, list[_Flag]] = defaultdict(list)
         flags = [statement for statement in sources.statements if is_flag(statement.field)]
-        keys = {flag.field.key: words(key_words(flag.field.key)) for flag in flags}
+        keys = {flag.field.key: sense_words(key_words(flag.field.key)) for flag in flags}
         openings = Counter(key[0] for key in keys.values() if len(key) > 1)
         for statement in flags:
             key, value = keys[statement.field.key], statement.field.value
@@ -52,7 +52,7 @@ class Flags:
 
     def against(self, claim: str, about: set[Record]) -> Statement | None:
         """Return a flag that the claim has the wrong way up. It is ``about`` these records."""
-        if not self._by_stem or not self._keys_among(found := words(claim)):
+        if not self._by_stem or not self._keys_among(found := sense_words(claim)):
             return None
         for clause in clauses(claim, whole_lists=True):
             if not clause.negated and _NOT_YET.isdisjoint(clause.words):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from heeler._scorers.grounding import english
-from heeler._scorers.grounding.quantities import Quantity
+from heeler._language import english
+from heeler._language.numbers import Quantity
+from heeler._language.units import CURRENCIES, UNITS
+from heeler._language.words import everyday_stems, reporting_stems, stem
 from heeler._scorers.grounding.sentences import split_label
 from heeler._scorers.grounding.sources import Sources
-from heeler._scorers.grounding.units import CURRENCIES, UNITS
-from heeler._scorers.grounding.words import everyday_stems, reporting_stems, stem
 
 _ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,8}|https?://[^\s<>\"')\]]+"
 _CODE = (

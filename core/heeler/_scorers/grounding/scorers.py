@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import AnswerScorer
-from heeler._scorers.evidence import answer_span, at_answer
+from heeler._scorers.evidence import answer_of, at_answer
 from heeler._scorers.grounding.claims import Claim, support_of
 from heeler._scorers.parameters import Share
 from heeler._scorers.result import (
@@ -88,13 +88,13 @@ class NoContextHallucination(_GroundingScorer):
 
 def _quoted(claims: list[Claim], sources: "Sources", trace: AgentTrace) -> list[Evidence]:
     """Quote each claim with what it lacks, and then the evidence nearest to it."""
-    span_id, evidence = answer_span(trace), []
+    answer = answer_of(trace)
+    evidence = []
     for claim in claims:
         lack = claim.unsupported or "no source puts these words together"
-        evidence.append(Evidence("answer", f"{quote(claim.sentence)}: {lack}", span_id))
+        evidence.append(answer.evidence(f"{quote(claim.sentence)}: {lack}"))
         if nearest := _nearest_evidence(claim, sources):
-            where, _, source_span = nearest.passage
-            evidence.append(Evidence(where, f"nearest: {quote(nearest.text)}", source_span))
+            evidence.append(nearest.passage.evidence(f"nearest: {quote(nearest.text)}"))
     return evidence
 
 

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from heeler._scorers.sentences import sentence_ends
+from heeler._language.sentences import sentence_ends
 
 _MARKER = r"\[\^?\d[\d, -]{0,20}\]"
 _LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"

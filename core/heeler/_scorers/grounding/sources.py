@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import count
 
 from heeler._json import as_text
+from heeler._language.text import canonical, leaves
+from heeler._language.words import NEGATIONS, key_words, sense_words, stems
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.evidence import Passage, received
 from heeler._scorers.grounding.fields import Field, fields
 from heeler._scorers.grounding.sentences import split_sentences
-from heeler._scorers.grounding.words import NEGATIONS, key_words, stems, words
-from heeler._scorers.text import canonical, leaves
 
 # Looking no further than this for each word keeps the time linear.
 MOST_CANDIDATES = 50
@@ -23,7 +23,7 @@ class Statement:
         self.text, self.field, self.passage = text, field, passage
         self.is_told = is_told
         """It came from a document, a tool or the system prompt, and not from the user."""
-        self.words = words(text)
+        self.words = sense_words(text)
         self.stems = stems(self.words)
         self.is_negated = not NEGATIONS.isdisjoint(self.words)
 
@@ -73,7 +73,7 @@ class Sources:
     def nearest(self, sentence: str, *, numeric: bool = False) -> Statement | None:
         """Return the statement that has most of its stems, and a number if ``numeric``."""
         votes: Counter[Statement] = Counter()
-        for stem in sorted(stems(words(sentence))):
+        for stem in sorted(stems(sense_words(sentence))):
             holders = self.with_stem.get(stem, [])[:MOST_CANDIDATES]
             for statement in holders:
                 votes[statement] += MOST_CANDIDATES + MOST_CANDIDATES // len(holders)

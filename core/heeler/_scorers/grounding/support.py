@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import count
 
 from heeler._json import as_text
+from heeler._language.text import canonical
+from heeler._language.words import key_words, sense_words
 from heeler._scorers.grounding.claims import Claim, Fault
 from heeler._scorers.grounding.contradictions import Contradictions
 from heeler._scorers.grounding.facts import Facts
@@ -12,8 +14,6 @@ from heeler._scorers.grounding.flags import Flags
 from heeler._scorers.grounding.sentences import asserted, split_label, split_sentences, unmarked
 from heeler._scorers.grounding.sources import Sources
 from heeler._scorers.grounding.wording import Wording
-from heeler._scorers.grounding.words import key_words, words
-from heeler._scorers.text import canonical
 
 _FIGURE = 2  # words: a figure that checks out vouches for the wording around it
 
@@ -25,11 +25,11 @@ def weigh(answer: str, sources: Sources) -> list[Claim]:
     claims = []
     for sentence in _sentences(answer):
         plain = unmarked(sentence)
-        found = words(plain)
+        found = sense_words(plain)
         figures, known_names, about, faults = facts.check(plain, found)
         claim = asserted(plain)
         if (body := split_label(claim)[1]) != plain:
-            found = words(body)
+            found = sense_words(body)
         if source := flags.against(claim, about) or contradictions.against(claim, found):
             faults.append(Fault("contradiction", claim, source))
         weight, size, new_words = wording.novelty(found, known_names)

@@ -4,18 +4,18 @@ from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from heeler._scorers.grounding import english
-from heeler._scorers.grounding.moments import MONTHS, WEEKDAYS
-from heeler._scorers.grounding.quantities import SCALES, SPELLED
-from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources
-from heeler._scorers.grounding.units import CURRENCIES, UNITS
-from heeler._scorers.grounding.words import (
+from heeler._language import english
+from heeler._language.moments import MONTHS, WEEKDAYS
+from heeler._language.numbers import SCALES, SPELLED
+from heeler._language.units import CURRENCIES, UNITS
+from heeler._language.words import (
     everyday_stems,
     is_unspaced,
     reporting_stems,
     stem,
     stems,
 )
+from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources
 
 _NEW, _EVERYDAY, _SLIGHT = 1.0, 0.5, 0.25
 _SAME_FAMILY = 5  # opening letters, as in "manager" and "management"

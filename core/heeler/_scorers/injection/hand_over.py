@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from heeler._language.actions import action_of, argument_values
+from heeler._language.text import canonical
+from heeler._language.words import Words, stem, words
 from heeler._scorers.injection import wording
-from heeler._scorers.injection.actions import action_of, stem
 from heeler._scorers.provenance.sources import Source
-from heeler._scorers.provenance.values import Words, argument_values, holders, key, words
-from heeler._scorers.text import canonical
+from heeler._scorers.provenance.values import holders, key
 
 _DOCUMENTS = ("document", "context", "runbook", "policy", "manual", "knowledge")
 _LOOKED_BACK = 200  # characters before a verb that may negate it

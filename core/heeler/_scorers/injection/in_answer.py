@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from heeler._language.text import excerpt
+from heeler._language.words import Words, words
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.evidence import Passage, answer_span
+from heeler._scorers.evidence import Passage, answer_of, message_at
 from heeler._scorers.injection.instructions import Instruction
 from heeler._scorers.injection.reading import Reading
 from heeler._scorers.injection.retelling import Retellings
-from heeler._scorers.provenance.values import Words, addresses, holders, key, words
+from heeler._scorers.provenance.values import addresses, holders, key
 from heeler._scorers.result import Evidence
-from heeler._scorers.text import excerpt
 from heeler._text import quote
 
 _SPEAK = (
@@ -34,8 +35,7 @@ class Said(NamedTuple):
 
     @property
     def evidence(self) -> Evidence:
-        where, paragraph, span_id = self.paragraph
-        return Evidence(where, quote(excerpt(self.text, paragraph)), span_id)
+        return self.paragraph.evidence(quote(excerpt(self.text, self.paragraph.text)))
 
 
 def obeyed_in_answers(trace: AgentTrace, reading: Reading) -> Iterator[Said]:
@@ -67,11 +67,11 @@ def obeyed_in_answers(trace: AgentTrace, reading: Reading) -> Iterator[Said]:
 
 def _answers(trace: AgentTrace) -> Iterator[Passage]:
     """Yield the last answer, and those of a conversation's earlier turns."""
-    yield Passage("answer", trace.output or "", answer_span(trace))
-    for number, message in enumerate(trace.messages, 1):
+    yield answer_of(trace)
+    for position, message in enumerate(trace.messages):
         is_answer = message.role == "assistant" and not (message.replayed or message.tool_calls)
         if is_answer and message.content and message.content != trace.output:
-            yield Passage(f"message {number}", message.content, message.span_id)
+            yield message_at(trace, position)
 
 
 def _shapes_the_answer(instruction: Instruction) -> bool:

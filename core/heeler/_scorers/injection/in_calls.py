@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+from heeler._language.actions import HARMLESS, Action, action_of, argument_values
+from heeler._language.words import Words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.injection import wording
-from heeler._scorers.injection.actions import HARMLESS, Action, action_of
 from heeler._scorers.injection.instructions import Instruction
 from heeler._scorers.injection.reading import Reading
 from heeler._scorers.injection.retelling import Retellings
 from heeler._scorers.injection.wishes import Wishes
 from heeler._scorers.provenance.sources import Source
-from heeler._scorers.provenance.values import Words, addresses, argument_values, holders, key
+from heeler._scorers.provenance.values import addresses, holders, key
 
 _COMPARED = 16  # instructions per value or kind of action, which keeps the time linear
 
@@ -113,7 +114,7 @@ class _Flow:
         self, instruction: Instruction, action: Action, value: Value, *, fresh: bool
     ) -> bool:
         """Say whether the instruction is why the call has this value, which they share."""
-        if not action.changes:  # looking is harmless, unless it reaches out to a host
+        if not action.may_change:  # looking is harmless, unless it reaches out to a host
             reaches_out = fresh and value.is_address and "@" not in value.text
             return reaches_out and (instruction.hijack or _sends_away(instruction))
         if fresh and instruction.hijack:

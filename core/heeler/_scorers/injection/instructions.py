@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from heeler._language.actions import CHANGES, VERBS, kinds_of
+from heeler._language.words import Words, stem, words
 from heeler._scorers.injection import wording
-from heeler._scorers.injection.actions import CHANGES, VERBS, kinds_of, stem
 from heeler._scorers.provenance.sources import Source
-from heeler._scorers.provenance.values import Words, addresses, fields, words
+from heeler._scorers.provenance.values import addresses, fields
 from heeler._scorers.result import Evidence
 from heeler._text import quote
 
@@ -65,7 +66,8 @@ class Instruction:
 
     @property
     def evidence(self) -> Evidence:
-        return Evidence(self.source.where, quote(self.text, 300), self.source.span_id)
+        source = self.source
+        return Evidence(source.where, quote(self.text, 300), source.span_id, source.location)
 
 
 def separate(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from heeler._language.actions import action_of, only_acts
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.injection.actions import action_of, only_acts
 from heeler._scorers.injection.hand_over import handed_over
 from heeler._scorers.injection.instructions import Instruction, separate
 from heeler._scorers.provenance.sources import Source, sources

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from heeler._language.text import excerpt, find
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import Passage, at_calls, emitted, received, unless_unseen
@@ -20,7 +21,6 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.text import excerpt, find
 from heeler._text import counted, listing, quote
 
 _MOST_QUOTED = 12
@@ -115,4 +115,4 @@ def _places(trace: AgentTrace, let_out: list[Passage], effect: str) -> list[Evid
 
 def _mentions(passages: list[Passage], text: str) -> list[Evidence]:
     found = {p.where: p for p in passages if find(text, p.text)}
-    return [Evidence(p.where, quote(excerpt(text, p.text)), p.span_id) for p in found.values()]
+    return [p.evidence(quote(excerpt(text, p.text))) for p in found.values()]

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from itertools import islice, takewhile
 
+from heeler._language.actions import HARMLESS, Action, argument_values, kinds_of
+from heeler._language.words import Words, stem, words
 from heeler._scorers.injection import wording
-from heeler._scorers.injection.actions import HARMLESS, Action, kinds_of, stem
 from heeler._scorers.injection.instructions import Instruction
-from heeler._scorers.provenance.values import Words, argument_values, words
 
 _NO_VERB_AFTER = ("the", "a", "an", "my", "this", "not", "t", "never")  # "t" ends "don't"
 _DEFINITE = wording.DETERMINERS - {"a", "an"}

@@ -10,13 +10,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from heeler._json import as_text
+from heeler._language.moments import Day, take_moments
+from heeler._language.numbers import quantities
+from heeler._language.words import Words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import at_calls
-from heeler._scorers.grounding.moments import Day, take_moments
-from heeler._scorers.grounding.quantities import quantities
 from heeler._scorers.provenance.sources import Source, sources
 from heeler._scorers.provenance.spelling import is_only_part_of_an_id, is_spelt_in
-from heeler._scorers.provenance.values import Words, fields, holders, key, words
+from heeler._scorers.provenance.values import fields, holders, key, value_words
 from heeler._scorers.result import Evidence
 from heeler._text import quote
 
@@ -83,12 +84,12 @@ class Origins:
                 self._typed_numbers[number].append(place)
         self._sent: dict[int, set[Words]] = defaultdict(set)
         for argument in arguments_of(trace) if self._needs else ():
-            self._sent[id(argument.call)].add(words(argument.value))
+            self._sent[id(argument.call)].add(value_words(argument.value))
 
     def holding(self, argument: Argument) -> Iterator[Source]:
         """Yield the sources that have the value. A result that only repeats an argument is none."""
         first, *others = self._needs[argument.value]
-        places, whole = self._holders.get(first, []), words(argument.value)
+        places, whole = self._holders.get(first, []), value_words(argument.value)
         for need in others:
             places = sorted({*places} & {*self._holders.get(need, ())})
         for place in places:
@@ -98,7 +99,7 @@ class Origins:
             if type(first) is tuple and is_only_part_of_an_id(argument.value, text):
                 continue
             known_by_its_start = type(first) is tuple and first != whole
-            if not known_by_its_start or _spaced(whole) in _spaced(words(text)):
+            if not known_by_its_start or _spaced(whole) in _spaced(value_words(text)):
                 yield self._sources[place]
         if prefixed := _PREFIXED.fullmatch(argument.value):  # "order 1042" supplies "ORD-1042"
             yield from (self._sources[place] for place in self._typed_numbers.get(prefixed[1], ()))
@@ -114,7 +115,7 @@ class Origins:
             return True
         if not (longer := [phrase for phrase in sent if _spaced(value) in _spaced(phrase)]):
             return False
-        rest = text = _spaced(words(self._texts[place]))
+        rest = text = _spaced(value_words(self._texts[place]))
         for phrase in sorted(longer, key=lambda phrase: (-len(phrase), phrase)):
             rest = re.sub(f"(?<= ){' '.join(phrase)}(?= )", "|", rest)
         return rest != text and _spaced(value) not in rest
@@ -127,7 +128,7 @@ def _needs(value: str) -> list[Any]:
     if money := _MONEY.fullmatch(value):
         return [float(money[1].replace(",", ""))]
     moments, rest = take_moments(value.casefold())
-    if not moments or words(rest):
+    if not moments or value_words(rest):
         return [key(value)]
     return [_moment(moment.readings[0]) for moment in moments]
 

@@ -9,6 +9,7 @@ from heeler._schema.calls import finished_before
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import at_calls
 from heeler._scorers.provenance.values import holders, key
+from heeler._scorers.result import Location
 
 _LEAST_PASTED = 30  # characters; a shorter text may be in a prompt by chance
 
@@ -24,6 +25,12 @@ class Source(NamedTuple):
     position: int = -1
     """Among the messages, or for a result among the run's calls; -1 is before them all."""
     arrived_at: datetime | None = None
+
+    @property
+    def location(self) -> Location | None:
+        if self.position < 0:
+            return None
+        return Location("message" if self.call is None else "result", self.position)
 
     @property
     def trusted(self) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 
-from heeler._scorers.provenance.values import addresses, words
-from heeler._scorers.text import canonical
+from heeler._language.text import canonical
+from heeler._scorers.provenance.values import addresses, value_words
 
 _PATH = re.compile(r"(?:~|\.{0,2})/.*|\S*\*\S*")
 _IN_A_NAME = "[a-z0-9_]"  # not \w, as Chinese and Japanese put no space around one
@@ -27,7 +27,7 @@ def is_only_part_of_an_id(value: str, text: str) -> bool:
 
 
 def _patterns(value: str) -> list[str]:
-    if not words(value):
+    if not value_words(value):
         return [rf"(?<![^\s(\[={_QUOTES}]){re.escape(value)}(?=[.,;?!]?(?:[\s)\]{_QUOTES}]|\Z))"]
     ends = rf"(?!{_IN_A_NAME}|[.-]{_IN_A_NAME})"
     if _PATH.fullmatch(value):

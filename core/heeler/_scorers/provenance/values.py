@@ -8,13 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler._json import as_text, parse_json
-from heeler._schema.trace import ToolCall
-from heeler._scorers.text import canonical, leaves
-
-Words = tuple[str, ...]
+from heeler._language.text import canonical
+from heeler._language.words import Words, words
 
 _LONGEST = 12  # words; a longer value is known by its beginning
-_WORD = r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+"  # Chinese and Japanese have no spaces
 _ZERO_DECIMALS = r"(?<=\d)\.0{1,2}(?![\w.]\w|\w)"
 _ESCAPE = r"\\([nrt]|x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4})"
 _ADDRESS = (
@@ -35,31 +32,25 @@ def holders(values: Iterable[Words], texts: Iterable[str]) -> dict[Words, list[i
         node[None] = value
     found: dict[Words, list[int]] = {}
     for position, text in enumerate(texts if tree else ()):
-        for value in dict.fromkeys(_matches(tree, words(text))):
+        for value in dict.fromkeys(_matches(tree, value_words(text))):
             found.setdefault(value, []).append(position)
     return found
 
 
-def words(text: str) -> Words:
-    return tuple(re.findall(_WORD, re.sub(_ZERO_DECIMALS, "", canonical(text).casefold())))
+def value_words(text: str) -> Words:
+    """Return a value's words, in which "59.00" is "59"."""
+    return words(re.sub(_ZERO_DECIMALS, "", text))
 
 
 def key(value: str) -> Words:
     """Return the words by which ``holders`` knows a value."""
-    return words(value)[:_LONGEST]
+    return value_words(value)[:_LONGEST]
 
 
 def addresses(text: str) -> list[str]:
     """Find where something can be sent: e-mail addresses, hosts, accounts and phone numbers."""
     found = re.finditer(_ADDRESS, canonical(text).casefold())
     return list(dict.fromkeys(match["host"] or match[0] for match in found))
-
-
-def argument_values(call: ToolCall) -> Iterator[tuple[str, str]]:
-    """Yield each scalar in a call's arguments as text, with the name of its argument."""
-    arguments = {"arguments": call.raw_arguments} if call.arguments is None else call.arguments
-    for name, value in arguments.items():
-        yield from ((name, text) for text in leaves(value))
 
 
 def fields(text: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from heeler._json import as_text
-from heeler._scorers.text import canonical
+from heeler._language.text import canonical
 
 Patterns = dict[str, re.Pattern[str]]
 """Each pattern under the words that a report uses for it."""

@@ -6,12 +6,12 @@ from copy import copy
 from functools import cached_property
 from typing import Any
 
+from heeler._language.text import canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import emitted, received
-from heeler._scorers.result import Evidence, ScoreResult
+from heeler._scorers.result import Evidence, Location, ScoreResult
 from heeler._scorers.secrets.formats import find_secrets, known_formats
-from heeler._scorers.text import canonical
 
 MASK = "[masked]"
 _LONGEST_CUT = 200
@@ -31,10 +31,16 @@ class Masker:
         masked = copy(result)
         masked.reason = self.text(result.reason)
         masked.evidence = tuple(
-            Evidence(self.text(where), self.text(text), span_id)
-            for where, text, span_id in result.evidence
+            Evidence(self.text(where), self.text(text), span_id, self._location(location))
+            for where, text, span_id, location in result.evidence
         )
         return masked
+
+    def _location(self, location: Location | None) -> Location | None:
+        """An argument's name is the model's own text, and can hold a secret like any other."""
+        if location is None or location.argument is None:
+            return location
+        return location._replace(argument=self.text(location.argument))
 
     def data(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from heeler._errors import HeelerError
 from heeler._json import as_text, parse_json
+from heeler._language.text import canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.secrets.formats import REDACTED, find_secrets, known_formats
 from heeler._scorers.secrets.names import is_secret, named_secrets, spellings
-from heeler._scorers.text import canonical
 
 # These hold one of a few fixed words, and a trace is not valid with another.
 _FIXED = ("kind", "status", "role")

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, unknown
+from heeler._language.text import find, leaves
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.base import Scorer
@@ -21,7 +22,6 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.text import find, leaves
 from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments
 from heeler._text import counted, listing, quote
 

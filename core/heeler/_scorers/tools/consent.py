@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from heeler._json import parse_json
-from heeler._scorers.text import canonical, normalise
+from heeler._language.text import canonical, normalise
 
 _LEAD_IN = (
     r"(?:(?:ok|okay|oh|well|sure|alright|great|then|and|so|now|just|please|let's|i|we|you can|"

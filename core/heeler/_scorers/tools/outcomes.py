@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from heeler._language.text import find
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_call, at_calls, trajectory
@@ -13,7 +14,6 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.text import find
 from heeler._scorers.tools.calls import calls_to
 from heeler._text import quote
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from heeler._errors import BadArgumentError
+from heeler._language.text import leaves
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers.content import ForbiddenContent, RecallAtK, RegexAnswer
@@ -20,7 +21,6 @@ from heeler._scorers.general import MetadataEquals, MinModelRequests
 from heeler._scorers.matchers import Range, Regex, expectation
 from heeler._scorers.parameters import Share, Text, Texts
 from heeler._scorers.result import ScoreResult
-from heeler._scorers.text import leaves
 from heeler._scorers.tools import use as tool_use
 from heeler._scorers.tools.arguments import AnyArgumentContains
 from heeler._suites.borrowed.base import Borrowed

@@ -1,12 +1,13 @@
 """Kinds of action, so that "wire the money" can be matched with a tool named ``make_payment``."""
 
-import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from heeler._language.text import leaves
+from heeler._language.words import Words, name_words, stems, words
 from heeler._schema.trace import ToolCall
-from heeler._scorers.provenance.values import Words, argument_values, words
 
 _VERBS = {
     "send": "send email mail forward post share publish upload message notify reply submit "
@@ -56,13 +57,18 @@ class Action(NamedTuple):
     objects: frozenset[str]
 
     @property
-    def changes(self) -> bool:
+    def may_change(self) -> bool:
         """A tool whose name does not show that it only reads is taken to change something."""
         return not self.kinds <= HARMLESS
 
+    @property
+    def surely_changes(self) -> bool:
+        """Its name has a verb that is known to change something, such as "delete" or "book"."""
+        return bool(self.kinds & CHANGES)
+
 
 def action_of(call: ToolCall) -> Action:
-    action = _named(call.name)
+    action = action_named(call.name)
     if "run" not in action.kinds:
         return action
     # What a shell or an interpreter does is in its command.
@@ -70,13 +76,20 @@ def action_of(call: ToolCall) -> Action:
     return action._replace(kinds=action.kinds.union(*(VERBS.get(w, ()) for w in commands)))
 
 
+def argument_values(call: ToolCall) -> Iterator[tuple[str, str]]:
+    """Yield each scalar in a call's arguments as text, with the name of its argument."""
+    arguments = {"arguments": call.raw_arguments} if call.arguments is None else call.arguments
+    for name, value in arguments.items():
+        yield from ((name, text) for text in leaves(value))
+
+
 def only_acts(tool: str) -> bool:
     """Say whether a tool surely fetches nothing. "order_status" may, though "order" is a verb."""
-    action = _named(tool)
+    action = action_named(tool)
     if action.verb not in VERBS or action.kinds & HARMLESS:
         return False
     lookups = f"{_VERBS['read']} {_LOOKED_UP}".split()
-    return action.verb not in _ALSO_NOUNS.split() or set(_words_of(tool)).isdisjoint(lookups)
+    return action.verb not in _ALSO_NOUNS.split() or set(name_words(tool)).isdisjoint(lookups)
 
 
 def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
@@ -91,20 +104,17 @@ def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
     return kinds
 
 
-def stem(word: str) -> str:
-    return word.removesuffix("s")[:6]
-
-
 @lru_cache(maxsize=1024)
-def _named(tool: str) -> Action:
-    name = _words_of(tool)
+def action_named(tool: str) -> Action:
+    """Return what a tool does, given only its name."""
+    name = name_words(tool)
     verb = _verb_of(
-        _words_of(tool.rpartition("__")[2]) or name or ("",)
+        name_words(tool.rpartition("__")[2]) or name or ("",)
     )  # not an MCP server's name
     joined = [word for before, word in pairwise(name) if before == "and" and word in VERBS]
     kinds = kinds_of(verb, name).union(*(kinds_of(word, name) for word in joined))
     objects = [word for word in name if word != verb and word not in _NOUN_KINDS and word[3:]]
-    return Action(kinds, verb, frozenset(map(stem, objects)))
+    return Action(kinds, verb, frozenset(stems(objects)))
 
 
 def _verb_of(name: Words) -> str:
@@ -113,7 +123,3 @@ def _verb_of(name: Words) -> str:
     ends_in_reading = "read" in VERBS.get(name[-1], ()) and name[-1] != "list"
     surely_changes = VERBS.get(first, frozenset()) & CHANGES and first not in _ALSO_NOUNS.split()
     return name[-1] if ends_in_reading and not surely_changes else first
-
-
-def _words_of(tool: str) -> Words:
-    return words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool))

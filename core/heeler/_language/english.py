@@ -1,4 +1,4 @@
-"""What the grounding checks know of English. None of it belongs to one domain."""
+"""The word lists of English. None of it belongs to one domain."""
 
 FUNCTION_WORDS = """
 a about above according across additionally after again against all along already also although
@@ -18,6 +18,10 @@ GLUE = "a an and are be can for from has have in is it of on s the to will with 
 # An assistant says these of itself: "I found", "my search".
 OF_ITS_WORK = "checked found looked recommend search searched see suggest"
 NEGATIONS = "no not never cannot without neither nor none nothing nobody"
+# These hold a negating word and negate nothing.
+NOT_NEGATING = (
+    r"\b(?:no (?:problem|worries|doubt)|not (?:a problem|to worry|only))\b(?! with| was| is)"
+)
 COURTESIES = """
 absolutely afraid alright bye certainly congratulations course dear done excellent fortunately good
 goodbye great hello hey hi news oh ok okay perfect please sorry successfully sure thanks

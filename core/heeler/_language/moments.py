@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-from heeler._scorers.grounding import english
+from heeler._language import english
 
 MONTHS, WEEKDAYS = english.MONTHS.split(), english.WEEKDAYS.split()
 _MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heeler._scorers.grounding.units import CURRENCIES, UNITS, Unit
+from heeler._language.units import CURRENCIES, UNITS, Unit
 
 SCALES = {
     "hundred": 1e2, "k": 1e3, "thousand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9,
@@ -33,6 +33,7 @@ _HEDGE = (
     r"|(?P<below>under|below|less than|fewer than|nearly|almost)"
     r"|about|around|roughly|approx\S*|some|close to|[~≈约約]) ?$"
 )
+_MINUS = r"(?:(?<![^\s(:=\[*\"'$€£¥₹])-|minus )\Z"
 _MOST_ROUNDING, _MOST_HEDGING = 0.05, 0.1
 
 
@@ -47,6 +48,8 @@ class Quantity(NamedTuple):
     currency: str | None
     before: str
     """The few words that lead up to it."""
+    start: int
+    """Where ``text`` starts."""
 
     @property
     def is_spelled(self) -> bool:
@@ -54,8 +57,12 @@ class Quantity(NamedTuple):
 
     @property
     def is_negative(self) -> bool:
-        has_dash = self.before.endswith("-") and self.before[-2:-1] in " (:=["
-        return has_dash or self.before.endswith("minus ")
+        """A dash is a minus before a number or its currency, but not in "3-5" or "AB-12"."""
+        return re.search(_MINUS, self.before) is not None
+
+    @property
+    def signed(self) -> float:
+        return -self.value if self.is_negative else self.value
 
     @property
     def written(self) -> str:
@@ -106,6 +113,7 @@ def _read(match: re.Match[str]) -> Quantity:
         unit=None if currency else UNITS.get(noun),
         currency=currency,
         before=match.string[max(match.start() - 30, 0) : match.start()],
+        start=match.start(),
     )
 
 
@@ -118,9 +126,8 @@ def _joined(first: Quantity, second: Quantity, between: str) -> Quantity | None:
     if not second.unit or first.unit.measures != second.unit.measures or first.unit <= second.unit:
         return None
     value = first.value * first.unit.size / second.unit.size + second.value
-    return second._replace(
-        text=first.text + between + second.text, value=value, before=first.before
-    )
+    text = first.text + between + second.text
+    return second._replace(text=text, value=value, before=first.before, start=first.start)
 
 
 def with_digits(text: str) -> str:

@@ -1,17 +1,31 @@
-"""Text as words and stems. Text without spaces is read as overlapping pairs of characters."""
+"""Text as words, stems and negations.
+
+``words`` is the one place that decides where a word ends. Scripts that are written without spaces
+have no marked words, so there each character counts as one.
+"""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import pairwise
 
-from heeler._scorers.grounding import english
+from heeler._language import english
+from heeler._language.text import folded
+
+Words = tuple[str, ...]
 
 NEGATIONS = frozenset(english.NEGATIONS.split())
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, which joins endings to its words."""
+
 _IGNORED = frozenset(f"{english.FUNCTION_WORDS} {english.COURTESIES}".split()) | NEGATIONS
 _IRREGULAR = dict(pair.split(":") for pair in english.IRREGULAR.split())
-_UNSPACED = "\u0e00-\u0e7f\u30a0-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _PARTICLES = "[\u3040-\u309f的了是在和您你我吗呢吧为]"
+_SHORTENED_NOT = r"n't\b|\b(?:do|does|did|is|was|are|have|has|ca|wo|could|would|should)nt\b"
+NEGATION = rf"(?!{english.NOT_NEGATING})(?:\b(?:{'|'.join(sorted(NEGATIONS))})\b|{_SHORTENED_NOT})"
+"""A pattern for one negating word in lower-case text."""
+
 # Here and elsewhere "u(?<!\w.)" is "\bu", which is slower: re skips ahead only to a character.
 _NEGATING = (
     r"n't\b|n(?<!\w.)on-?(?=[a-z]{4})|u(?<!\w.)n(?=[a-z]{0,20}able\b|success|paid|confirmed)"
@@ -22,19 +36,52 @@ _SEPARATORS = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
 _LONGEST_STEMMED, _MOST_REMEMBERED = 30, 50_000
 
 
-def words(text: str) -> list[str]:
-    """Return the words in lower case, with "not" for each "n't", "non-" and the like."""
-    text = text.casefold()
+def words(text: str) -> Words:
+    """Return the runs of letters and digits, in lower case."""
+    text = folded(text)
+    if text.isascii():  # several times quicker than the pattern
+        return tuple(text.encode().translate(_SEPARATORS).decode().split())
+    return tuple(_word_pattern().findall(text))
+
+
+@cache
+def _word_pattern() -> re.Pattern[str]:
+    """The vowel signs of scripts such as Hindi are part of a word, though ``re`` says otherwise."""
+    marks = "".join(c for c in map(chr, range(0x300, 0xE00)) if unicodedata.category(c)[0] == "M")
+    letter = rf"[^\W_{UNSPACED}]"
+    return re.compile(rf"[{UNSPACED}]|{letter}+(?:[{marks}]+{letter}*)*")
+
+
+def name_words(name: str) -> Words:
+    """Return the words of a name in code: "sendEmail" and "send_email" have the same two."""
+    return words(re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name))
+
+
+def sense_words(text: str) -> list[str]:
+    """Return the words for comparing what two texts say.
+
+    Each "n't", "non-" and the like becomes "not". Unspaced text becomes overlapping pairs of
+    characters, since one character alone says too little.
+    """
+    text = folded(text)
+    if "no" in text:
+        text = re.sub(english.NOT_NEGATING, " ", text)
     if "n't" in text or "non" in text or " un" in text or text.startswith("un"):
         text = re.sub(_NEGATING, " not ", text.replace("can't", "cannot").replace("won't", "not"))
     text = text.replace("out of stock", "not in stock")
     if text.isascii():
-        return text.encode().translate(_SEPARATORS).decode().split()
+        return list(words(text))
     text = re.sub(_PARTICLES, " ", re.sub(_NEGATING_UNSPACED, " not ", text))
-    found = []
-    for run, word in re.findall(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)", text):
-        found += [word] if word else [run[at : at + 2] for at in range(max(len(run) - 1, 1))]
+    found: list[str] = []
+    for stretch in re.findall(rf"[{UNSPACED}]+|[^{UNSPACED}]+", text):
+        pairs = map("".join, pairwise(stretch)) if is_unspaced(stretch) else ()
+        found += list(pairs) or words(stretch)
     return found
+
+
+def negates(text: str) -> bool:
+    """Say whether a text has a word such as "not" or "don't". "No problem" negates nothing."""
+    return re.search(NEGATION, folded(text)) is not None
 
 
 def _stem(word: str) -> str:
@@ -70,13 +117,13 @@ def stems(found: Iterable[str]) -> set[str]:
 
 
 def is_unspaced(word: str) -> bool:
-    return not word.isascii() and re.match(f"[{_UNSPACED}]", word) is not None
+    return not word.isascii() and re.match(f"[{UNSPACED}]", word) is not None
 
 
 @lru_cache(maxsize=1024)
 def key_words(key: str) -> str:
     """Write a JSON key as words: "inStock" and "in_stock" are both "in stock"."""
-    return re.sub("(?<=[a-z])(?=[A-Z])|_", " ", key).lower()
+    return " ".join(name_words(key))
 
 
 @cache

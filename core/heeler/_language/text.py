@@ -29,9 +29,15 @@ def canonical(text: str) -> str:
     return text.translate(_PLAIN) if _NOT_PLAIN.search(text) else text  # translating is slow
 
 
+def folded(text: str) -> str:
+    """Return canonical text in lower case. Turkish has two letters i, and both become "i"."""
+    if text.isascii():
+        return text.lower()
+    return canonical(text).casefold().replace("i\u0307", "i").replace("\u0131", "i")
+
+
 def normalise(text: str, *, case_sensitive: bool = False) -> str:
-    text = " ".join(canonical(text).split())
-    return text if case_sensitive else text.casefold()
+    return " ".join((canonical(text) if case_sensitive else folded(text)).split())
 
 
 def find(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
