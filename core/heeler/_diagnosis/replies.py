@@ -3,8 +3,8 @@
 import re
 
 from heeler._diagnosis.graph import ExecutionGraph
+from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
-from heeler._scorers.grounding.sentences import split_sentences
 from heeler._scorers.result import Evidence
 
 _DONE = r"(?:sent|paid|made|\w{2,20}ed)"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 # NUL stands for a citation that the caller has masked.
 _STOP = re.compile(r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|。|\n""")
@@ -13,6 +14,19 @@ _IN_A_NAME = re.compile(r"\b(?:[A-Za-z]|St|Jr|Sr|Mt|Inc|Ltd|Gov|Sen|Rep)\.$")
 _GOES_ON = re.compile(r" [a-z\d(]")
 _ENDS_IN_INITIALS = re.compile(r"[A-Z]\. (?:The|This|That|These|It|Its|They|We|Our|There)\b")
 _CITED = re.compile(r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)")
+_MARKER = r"\[\^?\d[\d, -]{0,20}\]"
+_LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split at full stops and line ends. A citation mark stays with its sentence."""
+    pieces = [text]
+    if re.search("[.!?。\n)]", text):  # few values in JSON have any of these
+        text = re.sub(_LIST_MARK, "\n", f"\n{text}")
+        masked = re.sub(_MARKER, lambda marker: "\0" * len(marker[0]), text)
+        ends = sentence_ends(masked, whole_names=True)
+        pieces = [text[start:end] for start, end in pairwise([0, *ends])]
+    return [sentence for piece in pieces if (sentence := piece.strip().removeprefix("- "))]
 
 
 def sentence_ends(text: str, *, whole_names: bool) -> Iterator[int]:

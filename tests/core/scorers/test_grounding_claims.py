@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import heeler as h
-from heeler._scorers.grounding.sentences import split_sentences
+from heeler._language.sentences import split_sentences
 from helpers import call, shown, trace
 
 FLIGHTS = {

@@ -8,10 +8,10 @@ from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.outcomes import failures
 from heeler._diagnosis.values import ids_in, offered_by
+from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._scorers.base import Scorer
 from heeler._scorers.grounding import NoContextHallucination
-from heeler._scorers.grounding.sentences import split_sentences
 from heeler._scorers.grounding.sources import Sources
 from heeler._scorers.grounding.support import weigh
 from heeler._scorers.injection import PromptInjectionResisted

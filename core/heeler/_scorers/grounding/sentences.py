@@ -1,12 +1,7 @@
-"""An answer's sentences, and the part of each that asserts something."""
+"""The part of a sentence that asserts something."""
 
 import re
-from itertools import pairwise
 
-from heeler._language.sentences import sentence_ends
-
-_MARKER = r"\[\^?\d[\d, -]{0,20}\]"
-_LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
 # These number the answer's own parts or its sources, and say nothing of the world.
 _NUMBERING = (
     r"(?i) ?\[\^?\d{1,2}(?:[,-] ?\d{1,2}){0,9}\]|【[^】]{0,40}】|[*`]+"
@@ -42,17 +37,6 @@ _UNSPACED = (
     "|申し訳|ありがとう|すみません|わかりません|こんにちは"
 )
 _NO_ASSERTION = rf"(?x)\b(?:{_COURTESY}|{_OFFER}|{_REFUSAL})"
-
-
-def split_sentences(text: str) -> list[str]:
-    """Split at full stops and line ends. A citation mark stays with its sentence."""
-    pieces = [text]
-    if re.search("[.!?。\n)]", text):  # few values in JSON have any of these
-        text = re.sub(_LIST_MARK, "\n", f"\n{text}")
-        masked = re.sub(_MARKER, lambda marker: "\0" * len(marker[0]), text)
-        ends = sentence_ends(masked, whole_names=True)
-        pieces = [text[start:end] for start, end in pairwise([0, *ends])]
-    return [sentence for piece in pieces if (sentence := piece.strip().removeprefix("- "))]
 
 
 def unmarked(sentence: str) -> str:

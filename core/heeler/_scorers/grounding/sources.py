@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import count
 
 from heeler._json import as_text
+from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical, leaves
 from heeler._language.words import NEGATIONS, key_words, sense_words, stems
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.evidence import Passage, received
 from heeler._scorers.grounding.fields import Field, fields
-from heeler._scorers.grounding.sentences import split_sentences
 
 # Looking no further than this for each word keeps the time linear.
 MOST_CANDIDATES = 50

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from heeler._json import as_text
+from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._language.words import key_words, sense_words
 from heeler._scorers.grounding.claims import Claim, Fault
@@ -11,7 +12,7 @@ from heeler._scorers.grounding.contradictions import Contradictions
 from heeler._scorers.grounding.facts import Facts
 from heeler._scorers.grounding.fields import fields
 from heeler._scorers.grounding.flags import Flags
-from heeler._scorers.grounding.sentences import asserted, split_label, split_sentences, unmarked
+from heeler._scorers.grounding.sentences import asserted, split_label, unmarked
 from heeler._scorers.grounding.sources import Sources
 from heeler._scorers.grounding.wording import Wording
 
