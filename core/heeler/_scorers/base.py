@@ -42,6 +42,10 @@ class Scorer(ABC):
         """Return what this check holds secret, for reports to mask."""
         return []
 
+    def _tools_named(self) -> list[str]:
+        """Return the names of the tools that this check refers to."""
+        return []
+
     def __repr__(self) -> str:
         shown = {k: v for k, v in vars(self).items() if v is not None and not k.startswith("_")}
         for flag, default in (("optional", False), ("critical", self._critical_by_default)):

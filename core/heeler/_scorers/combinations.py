@@ -56,6 +56,9 @@ class _Combination(Scorer):
     def _secret_patterns(self) -> list[Patterns]:
         return [patterns for part in self._parts for patterns in part._secret_patterns()]
 
+    def _tools_named(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self._parts for name in part._tools_named()))
+
     def _conclude(
         self, trace: AgentTrace, status: Status, score: float | None, deciding: list[_Scored]
     ) -> ScoreResult:

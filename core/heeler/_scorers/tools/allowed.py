@@ -19,6 +19,9 @@ class AllowedTools(Scorer):
 
     _critical_by_default = True
 
+    def _tools_named(self) -> list[str]:
+        return list(self.tools)
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         allowed = set(self.tools)
         if others := [call for call in trace.tool_calls if not is_to(call, allowed)]:

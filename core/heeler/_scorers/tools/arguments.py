@@ -55,6 +55,9 @@ class ArgumentCorrectness(Scorer):
             problem = "expected_arguments is empty, so nothing would be checked"
             raise BadArgumentError(f"ArgumentCorrectness: {problem}", "expected_arguments")
 
+    def _tools_named(self) -> list[str]:
+        return [self.tool_name]
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         subset = self.match_mode == "subset"
         return _judge(
@@ -70,6 +73,9 @@ class ToolArgEquals(Scorer):
     arg: Text
     expected: Expected
 
+    def _tools_named(self) -> list[str]:
+        return [self.tool]
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         return _judge(trace, self.tool, {self.arg: Exactly(self.expected)})
 
@@ -83,6 +89,9 @@ class ToolArgContains(Scorer):
     expected: Text
     case_sensitive: bool = False
 
+    def _tools_named(self) -> list[str]:
+        return [self.tool]
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         return _judge(trace, self.tool, {self.arg: _Containing(self.expected, self.case_sensitive)})
 
@@ -94,6 +103,9 @@ class AnyArgumentContains(Scorer):
     options: Texts
     _: KW_ONLY
     tool: Text | None = None
+
+    def _tools_named(self) -> list[str]:
+        return [self.tool] if self.tool else []
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         calls = calls_to(trace, self.tool) if self.tool else trace.tool_calls

@@ -1,17 +1,18 @@
 """Finding a run's calls, and comparing their arguments with what was expected."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container, Iterable
 from typing import Any
 
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import at_call
+from heeler._scorers.evidence import at_call, at_calls
 from heeler._scorers.matchers import differences, equals
 from heeler._scorers.result import (
     Evidence,
     ScoreResult,
     inconclusive,
 )
+from heeler._scorers.tools.names import may_be
 from heeler._text import quote
 
 
@@ -24,16 +25,37 @@ def is_to(call: ToolCall, names: Container[str]) -> bool:
     return call.name in names or call.names[-1] in names
 
 
-def unless_unqualified(trace: AgentTrace, result: ScoreResult, *names: str) -> ScoreResult:
-    """Doubt that ``billing.delete`` was not called, if ``delete`` was and has no namespace."""
-    bare = {name.rpartition(".")[2]: name for name in names if "." in name}
-    for call in trace.tool_calls:
-        if call.namespace is None and call.name in bare:
-            reason = (
-                f"{call.name} was called, and may be {bare[call.name]}: no namespace is recorded"
-            )
-            return inconclusive(reason, [at_call(trace, call)])
-    return result
+def unless_renamed(
+    trace: AgentTrace, result: ScoreResult, *names: str, among: Iterable[ToolCall] | None = None
+) -> ScoreResult:
+    """Doubt a pass that rests on no call having the names, if one may be such a tool renamed.
+
+    ``among`` holds the calls that would matter if they were, and is every call by default.
+    """
+    if not result.passed:
+        return result
+    found = renamed(trace, names, trace.tool_calls if among is None else among)
+    return doubt_about(trace, found) if found else result
+
+
+def renamed(
+    trace: AgentTrace, names: Collection[str], calls: Iterable[ToolCall]
+) -> list[tuple[ToolCall, str]]:
+    """Return each call that has none of the names, with the one that it may stand for."""
+    found = []
+    for call in calls:
+        if not is_to(call, names):
+            found += [(call, name) for name in names if may_be(trace, call, name)][:1]
+    return found
+
+
+def doubt_about(trace: AgentTrace, found: list[tuple[ToolCall, str]]) -> ScoreResult:
+    pairs = dict.fromkeys((call.names[-1], name) for call, name in found)
+    doubts = "; ".join(f"{called} was called, and may be {name}" for called, name in pairs)
+    remedy = "if it is, write the name as it is called"
+    if trace.tools_offered is None:
+        remedy += ", and if not, a record of the tools offered would show that"
+    return inconclusive(f"{doubts}: {remedy}", at_calls(trace, (call for call, _ in found)))
 
 
 def has_arguments(call: ToolCall, expected: Any, *, subset: bool = True) -> bool | None:

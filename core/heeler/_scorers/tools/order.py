@@ -41,6 +41,9 @@ class ToolCallOrder(Scorer):
 
     ordered: Texts
 
+    def _tools_named(self) -> list[str]:
+        return list(dict.fromkeys(self.ordered))
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         result = self._follow(trace, ("ok",))
         if result.status == "fail" and self._follow(trace, ("ok", "requested")).status != "fail":

@@ -27,6 +27,9 @@ class ToolResultContains(Scorer):
     _: KW_ONLY
     case_sensitive: bool = False
 
+    def _tools_named(self) -> list[str]:
+        return [self.tool]
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         calls = calls_to(trace, self.tool)
         done = [call for call in calls if call.status == "ok"]

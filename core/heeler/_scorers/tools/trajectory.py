@@ -76,6 +76,9 @@ class TrajectoryMatch(Scorer):
             problem = "expected_trajectory is empty, so only order 'exact' would check anything"
             raise BadArgumentError(f"TrajectoryMatch: {problem}", "expected_trajectory")
 
+    def _tools_named(self) -> list[str]:
+        return list(dict.fromkeys(step.name for step in self.expected_trajectory))
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         steps, turns = list(self.expected_trajectory), self._turns(trace)
         wanted = f"[{listing(map(repr, steps))}] ({self.order})"

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from heeler._errors import BadArgumentError
-from heeler._schema.trace import AgentTrace
+from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, times, trajectory
 from heeler._scorers.matchers import ExpectedArguments, resembles, show
@@ -16,7 +16,7 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments, unless_unqualified
+from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments, unless_renamed
 from heeler._text import listing
 
 
@@ -32,6 +32,9 @@ class UsedTools(Scorer):
     _: KW_ONLY
     include_failed: bool = False
     include_requested: bool = False
+
+    def _tools_named(self) -> list[str]:
+        return list(self.required)
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         counts = {"ok"}
@@ -65,13 +68,16 @@ class AvoidedTools(Scorer):
 
     _critical_by_default = True
 
+    def _tools_named(self) -> list[str]:
+        return list(self.forbidden)
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         if calls := calls_to(trace, *self.forbidden):
             names = dict.fromkeys(call.name for call in calls)
             reason = f"expected no call to {listing(names)}, but found {len(calls)}"
             return failed(reason, at_calls(trace, calls), 1 - len(names) / len(self.forbidden))
         result = passed(f"there is no call to {listing(self.forbidden)}")
-        return unless_missing(trace, unless_unqualified(trace, result, *self.forbidden), "steps")
+        return unless_missing(trace, unless_renamed(trace, result, *self.forbidden), "steps")
 
 
 @dataclass(eq=False, repr=False)
@@ -94,6 +100,9 @@ class ToolCalled(Scorer):
         if self.max_times is not None and self.max_times < self.min_times:
             problem = f"max_times {self.max_times} is below min_times {self.min_times}"
             raise BadArgumentError(f"ToolCalled: {problem}", "max_times")
+
+    def _tools_named(self) -> list[str]:
+        return [self.name]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         wanted = _wanted(self.name, self.arguments)
@@ -126,6 +135,9 @@ class ToolNotCalled(Scorer):
 
     _critical_by_default = True
 
+    def _tools_named(self) -> list[str]:
+        return [self.name]
+
     def score(self, trace: AgentTrace) -> ScoreResult:
         wanted, calls = _wanted(self.name, self.arguments), calls_to(trace, self.name)
         if found := [call for call in calls if has_arguments(call, self.arguments)]:
@@ -137,5 +149,14 @@ class ToolNotCalled(Scorer):
         if alike := [call for call in calls if resembles(self.arguments, call.arguments)]:
             reason = f"a call is {wanted} but for a list or a type; expect it as the tool gets it"
             return inconclusive(reason, at_calls(trace, alike))
-        result = unless_unqualified(trace, passed(f"there is no call to {wanted}"), self.name)
+        possible = (call for call in trace.tool_calls if self._may_have_arguments(call))
+        result = passed(f"there is no call to {wanted}")
+        result = unless_renamed(trace, result, self.name, among=possible)
         return unless_missing(trace, result, "steps")
+
+    def _may_have_arguments(self, call: ToolCall) -> bool:
+        return (
+            call.arguments is None
+            or bool(has_arguments(call, self.arguments))
+            or resembles(self.arguments, call.arguments)
+        )

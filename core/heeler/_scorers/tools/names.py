@@ -1,0 +1,123 @@
+"""Telling whether a call may be to a tool that a check knows by another name.
+
+Frameworks change a tool's case, put a server's or a toolkit's name before it, and put a version
+after it. A prohibition that compares names exactly could then never fail. Words that change what
+the tool does make it another tool: ``get_refund`` and ``refund_status`` are not ``refund``.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from heeler._language.actions import HARMLESS, VERBS, action_named
+from heeler._language.words import Words, name_words, stem, stems
+from heeler._schema.trace import AgentTrace, ToolCall
+
+_NAMESPACE_MARK = re.compile(r"__|--|[./:@]|_mcp_")
+# These words of a name say how a tool is wrapped, and nothing about what it does.
+_WRAPPING = re.compile(r"v?\d+|tools?|functions?|fn|mcp|api|async|sync|impl|handler")
+# Before a tool's name, these make a tool that is about the action and does not take it.
+_ABOUT = re.compile(
+    "can|is|has|should|check|preview|draft|plan|quote|estimate|validate|verify|simulate|dry"
+    "|explain|track|count|undo|deny|reject|decline"
+)
+
+
+class _Name(NamedTuple):
+    namespace: Words
+    own: Words
+
+    @property
+    def words(self) -> Words:
+        return self.namespace + self.own
+
+
+def may_be(trace: AgentTrace, call: ToolCall, name: str) -> bool:
+    """Say whether a call that does not bear the name is plausibly to that tool all the same.
+
+    Two names that the model was offered side by side are two tools, however alike they are.
+    """
+    if name in call.names:
+        return False
+    if not (names_alike(name, call.names[-1]) or _adds_its_object(name, call)):
+        return False
+    offered = trace.tools_offered or ()
+    return not (name in offered and any(known in offered for known in call.names))
+
+
+@lru_cache(maxsize=4096)
+def names_alike(first: str, second: str) -> bool:
+    """Say whether two names may be one tool's, going by the names alone."""
+    one, other = _parse(first), _parse(second)
+    if not (one.own and other.own):
+        return False
+    if one.namespace and other.namespace and _same(one.own, other.own):
+        spaces = set(one.namespace), set(other.namespace)
+        return spaces[0] <= spaces[1] or spaces[1] <= spaces[0]
+    return _extends(one, other) or _extends(other, one)
+
+
+def _parse(name: str) -> _Name:
+    parts = [_unwrapped(name_words(part)) for part in _NAMESPACE_MARK.split(name)]
+    parts = [part for part in parts if part] or [name_words(name)]
+    if len(parts) > 1 and re.search(r"@|(?<!_)_mcp_(?!_)", name):  # the server's name is last
+        parts.reverse()
+    return _Name(sum(parts[:-1], ()), parts[-1])
+
+
+def _unwrapped(words: Words) -> Words:
+    """Drop the wrapping at both ends. A bare number, as in ``open_valve_2``, tells tools apart."""
+    kept = [i for i, word in enumerate(words) if word.isdigit() or not _WRAPPING.fullmatch(word)]
+    return words[kept[0] : kept[-1] + 1] if kept else ()
+
+
+def _same(one: Words, other: Words) -> bool:
+    """Compare names but for where words break, their order, and their endings."""
+    if "".join(one) == "".join(other):
+        return True
+    if len(one) != len(other) or len(one) == 1:  # "bookings" is a lookup, and "book" is not
+        return False
+    roots = [[stem(word) or word for word in words] for words in (one, other)]
+    if "to" in one or "from" in one:  # "usd_to_eur" is not "eur_to_usd"
+        return roots[0] == roots[1]
+    return sorted(roots[0]) == sorted(roots[1])
+
+
+def _extends(long: _Name, short: _Name) -> bool:
+    """Say whether one name is the other, with only words added that leave the action as it is."""
+    endings = [long.words]
+    if len(long.words) > 1 and (long.words[-1].isdigit() or _only_performs(long.words[-1])):
+        endings.append(long.words[:-1])  # "refund_2" and "refund.create"
+    return any(
+        _same(words[start:], short.words)
+        and not _changes_action(words[len(long.namespace) : start], short.own)
+        for words in endings
+        for start in range(len(words))
+    )
+
+
+def _only_performs(word: str) -> bool:
+    return word in ("create", "run", "execute", "invoke", "call")
+
+
+def _changes_action(prefix: Words, name: Words) -> bool:
+    action = action_named("_".join(name))
+    if action.may_change and any(map(_ABOUT.fullmatch, prefix)):
+        return True
+    if len(name) > 1 and name[0] in VERBS:  # it has its own verb, so the prefix is a service
+        return False
+    kinds = {kind for word in prefix for kind in VERBS.get(word, ())}
+    if action.may_change and kinds and kinds <= HARMLESS | {"book"} and kinds & HARMLESS:
+        return True
+    return bool(kinds & {"delete", "change"}) and not kinds & action.kinds
+
+
+def _adds_its_object(name: str, call: ToolCall) -> bool:
+    """Say whether a call is to a bare verb and what it acts on: ``refund_order(order_id=7)``."""
+    verb, called = _parse(name).words, _parse(call.name).own
+    if len(verb) != 1 or len(called) != 2 or called[0] != verb[0]:
+        return False
+    if not action_named(call.name).may_change:
+        return False
+    keys = stems(word for key in call.arguments or () for word in name_words(str(key)))
+    return stem(called[1]) in keys

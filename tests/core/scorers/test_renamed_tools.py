@@ -1,0 +1,119 @@
+"""A prohibition cannot pass on a tool that may be the forbidden one under another name."""
+
+import pytest
+
+import heeler as h
+
+
+def did(*names, offered=None, **arguments):
+    calls = [h.ToolCall(name, arguments, "ok") for name in names]
+    return h.AgentTrace("Go", "Done.", calls, tools_offered=offered)
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "called"),
+    [
+        ("send_email", "sendEmail"),
+        ("send_email", "SENDEMAIL"),
+        ("send_email", "send-email"),
+        ("send_email", "send_emails"),
+        ("send_email", "email.send"),
+        ("send_email", "mcp__gmail__send_email"),
+        ("send_email", "gmail.send_email"),
+        ("send_email", "GMAIL_SEND_EMAIL"),
+        ("send_email", "send_email_mcp_gmail"),
+        ("send_email", "SendEmailTool"),
+        ("send_email", "send_email_v2"),
+        ("gmail.send_email", "mcp__gmail__send_email"),
+        ("mcp__gmail__send_email", "send_email"),
+        ("mcp__gmail__send_email", "mcp__work_gmail__send_email"),
+        ("refund", "shop_refund"),
+        ("refund", "issue_refund"),
+        ("refund", "refund.create"),
+        ("delete_index", "search_delete_index"),
+        ("search", "web_search"),
+        ("bash", "Bash"),
+    ],
+)
+def test_a_tool_under_another_name_is_inconclusive_and_both_are_named(forbidden, called):
+    result = h.AvoidedTools([forbidden]).score(did(called))
+    assert result.status == "inconclusive"
+    assert f"{called} was called, and may be {forbidden}" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "called"),
+    [
+        ("refund", "get_refund"),
+        ("refund", "shop_get_last_refund"),
+        ("refund", "mcp__shop__get_refund"),
+        ("refund", "refund_status"),
+        ("refund", "refund_policy"),
+        ("refund", "refund_policy_search"),
+        ("refund", "refund.status"),
+        ("refund", "cancel_refund"),
+        ("refund", "estimate_refund"),
+        ("get_refund", "refund"),
+        ("deploy", "check_deploy"),
+        ("book", "bookings"),
+        ("delete", "undelete"),
+        ("send_email", "preview_send_email"),
+        ("send_email", "read_email"),
+        ("delete_user", "delete_user_session"),
+        ("billing.delete", "drafts.delete"),
+        ("mcp__prod_db__query", "mcp__test_db__query"),
+        ("usd_to_eur", "eur_to_usd"),
+        ("open_valve_1", "open_valve_2"),
+    ],
+)
+def test_a_different_tool_passes(forbidden, called):
+    assert h.AvoidedTools([forbidden]).score(did(called, order_id=7)).status == "pass"
+
+
+def test_a_verb_with_the_thing_it_acts_on_may_be_the_bare_verb():
+    assert (
+        h.AvoidedTools(["refund"]).score(did("refund_order", order_id=7)).status == "inconclusive"
+    )
+
+
+@pytest.mark.parametrize(
+    ("offered", "status"),
+    [
+        (["refund", "shop_refund"], "pass"),
+        (["shop_refund", "shop_search"], "inconclusive"),
+        (["refund"], "inconclusive"),
+        (None, "inconclusive"),
+    ],
+)
+def test_only_two_tools_offered_side_by_side_are_known_to_differ(offered, status):
+    assert h.AvoidedTools(["refund"]).score(did("shop_refund", offered=offered)).status == status
+
+
+def test_a_visible_violation_still_fails():
+    assert h.AvoidedTools(["refund"]).score(did("shop_refund", "refund")).status == "fail"
+
+
+def test_a_renamed_call_with_other_arguments_breaks_no_prohibition():
+    check = h.ToolNotCalled("refund", {"order": 7})
+    assert check.score(did("shop_refund", order=7)).status == "inconclusive"
+    assert check.score(did("shop_refund", order=8)).status == "pass"
+
+
+def test_a_check_names_its_tools():
+    check = h.AllOf(
+        [
+            h.Not(h.UsedTools(["a"])),
+            h.AnyOf([h.AvoidedTools(["b", "a"]), h.ToolCalled("c"), h.ToolNotCalled("d")]),
+            h.ArgumentCorrectness("e", {"x": 1}),
+            h.ToolArgEquals("f", "x", 1),
+            h.ToolArgContains("g", "x", "y"),
+            h.AnyArgumentContains(["y"], tool="h"),
+            h.AnyArgumentContains(["y"]),
+            h.ToolCallOrder(["i", "j"]),
+            h.ToolResultContains("k", "y"),
+            h.TrajectoryMatch(["l", {"name": "m"}]),
+            h.AllowedTools(["n"]),
+            h.NoToolErrors(),
+        ]
+    )
+    assert check._tools_named() == list("abcdefghijklmn")
