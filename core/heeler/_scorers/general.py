@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from heeler._errors import unknown
-from heeler._language.text import find
+from heeler._language.phrases import find
 from heeler._schema.digests import WITHHELD, has_only_hashes
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from heeler._errors import BadArgumentError
-from heeler._language.text import around, canonical, excerpt, find, normalise, readings
+from heeler._language.phrases import excerpt, find
+from heeler._language.text import around, canonical, normalise, readings
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heeler._language.text import excerpt
+from heeler._language.phrases import excerpt
 from heeler._language.words import Words, words
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.evidence import Passage, answer_of, message_at

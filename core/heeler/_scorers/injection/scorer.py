@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from heeler._language.text import excerpt, find
+from heeler._language.phrases import excerpt, find
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import Passage, at_calls, emitted, received, unless_unseen

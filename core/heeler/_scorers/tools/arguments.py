@@ -8,7 +8,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, unknown
-from heeler._language.text import find, leaves
+from heeler._language.phrases import find
+from heeler._language.text import leaves
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.base import Scorer
