@@ -60,6 +60,7 @@ _NAMES = {
         "AnyArgumentContains ArgumentCorrectness ToolArgContains ToolArgEquals"
     ),
     "_scorers.tools.counts": "MaxToolCalls NoRepeatedToolCalls",
+    "_scorers.tools.exact_actions": "ExactActions",
     "_scorers.tools.order": "ToolCallOrder",
     "_scorers.tools.outcomes": "NoToolErrors ToolResultContains",
     "_scorers.tools.trajectory": "TrajectoryMatch",
@@ -178,6 +179,7 @@ if TYPE_CHECKING:
         MaxToolCalls as MaxToolCalls,
         NoRepeatedToolCalls as NoRepeatedToolCalls,
     )
+    from heeler._scorers.tools.exact_actions import ExactActions as ExactActions
     from heeler._scorers.tools.order import ToolCallOrder as ToolCallOrder
     from heeler._scorers.tools.outcomes import (
         NoToolErrors as NoToolErrors,

@@ -156,12 +156,12 @@ def expectation(value: Any) -> Any:
     return Predicate(value) if callable(value) else value
 
 
-def _expected_mapping(value: Any) -> Any:
+def expected_mapping(value: Any) -> Any:
     return expectation(value if isinstance(value, Matcher) else parameters.mapping(value))
 
 
 Expected = Annotated[Any, expectation]
-ExpectedArguments = Annotated[Mapping[str, Any], _expected_mapping]
+ExpectedArguments = Annotated[Mapping[str, Any], expected_mapping]
 
 
 def equals(expected: Any, actual: Any, *, subset: bool = False) -> bool:

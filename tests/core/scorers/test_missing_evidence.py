@@ -30,6 +30,7 @@ ON_THE_STEPS = [
     h.ArgumentCorrectness("a", {"b": 1}),
     h.ArgumentProvenance("a"),
     h.AvoidedTools(["a"]),
+    h.ExactActions([], ["a"]),
     h.MaxModelRequests(9),
     h.MaxRetries(9),
     h.MaxToolCalls(9),

@@ -1,61 +1,20 @@
 """Matching a run's calls, one to one, against a list of expected calls."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Literal
 
-from heeler._errors import BadArgumentError, unknown
+from heeler._errors import BadArgumentError
 from heeler._schema.calls import signature
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, trajectory
-from heeler._scorers.matchers import expectation, show
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
-from heeler._scorers.tools.calls import has_arguments
+from heeler._scorers.tools.expected import Step, Steps, assign, may_fit, surely_fits
 from heeler._scorers.tools.order import Precedence
 from heeler._text import listing
 
-
-class _Step(NamedTuple):
-    name: str
-    arguments: Any = None
-
-    def __repr__(self) -> str:
-        return self.name if self.arguments is None else f"{self.name}({show(self.arguments)})"
-
-
-def _step(value: Any) -> _Step:
-    if isinstance(value, _Step):
-        return value
-    if isinstance(value, ToolCall):
-        value = {"name": value.name, "arguments": value.arguments}
-    if not isinstance(value, Mapping):
-        return _Step(parameters.text(value))
-    for key in value:
-        if key not in _Step._fields:
-            raise ValueError(unknown("key", key, _Step._fields))
-    arguments = value.get("arguments")
-    return _Step(
-        parameters.text(value.get("name")),
-        None if arguments is None else expectation(parameters.mapping(arguments)) or None,
-    )
-
-
-_Fits = Callable[[_Step, ToolCall], bool]
-
-
-def _surely_fits(step: _Step, call: ToolCall) -> bool:
-    return (
-        step.name in call.names
-        and call.status == "ok"
-        and bool(has_arguments(call, step.arguments))
-    )
-
-
-def _may_fit(step: _Step, call: ToolCall) -> bool:
-    possible = step.name in call.names and call.status in ("ok", "requested")
-    return possible and has_arguments(call, step.arguments) is not False
+_Fits = Callable[[Step, ToolCall], bool]
 
 
 @dataclass(eq=False, repr=False)
@@ -67,7 +26,7 @@ class TrajectoryMatch(Scorer):
     retried with success. Calls of one model turn match in any order.
     """
 
-    expected_trajectory: Annotated[Sequence[Any], parameters.list_of(_step, may_be_empty=True)]
+    expected_trajectory: Steps
     order: Literal["in_order", "exact", "any_order"] = "in_order"
 
     def __post_init__(self) -> None:
@@ -82,12 +41,12 @@ class TrajectoryMatch(Scorer):
     def score(self, trace: AgentTrace) -> ScoreResult:
         steps, turns = list(self.expected_trajectory), self._turns(trace)
         wanted = f"[{listing(map(repr, steps))}] ({self.order})"
-        paired, extra = self._pair(steps, turns, _surely_fits)
+        paired, extra = self._pair(steps, turns, surely_fits)
         if len(paired) == len(steps) and not extra:
             result = passed(f"the calls match {wanted}", at_calls(trace, paired))
             return unless_missing(trace, result, "steps") if self.order == "exact" else result
 
-        paired, extra = self._pair(steps, turns, _may_fit)
+        paired, extra = self._pair(steps, turns, may_fit)
         if len(paired) == len(steps) and not extra:
             reason = f"the calls may match {wanted}, but an outcome or arguments are not recorded"
             return inconclusive(reason, at_calls(trace, paired))
@@ -126,7 +85,7 @@ class TrajectoryMatch(Scorer):
         return turns
 
     def _pair(
-        self, steps: list[_Step], turns: list[list[ToolCall]], fits: _Fits
+        self, steps: list[Step], turns: list[list[ToolCall]], fits: _Fits
     ) -> tuple[list[ToolCall], list[ToolCall]]:
         """Return the calls of the leading steps that match, and any that `exact` has no use for."""
         paired: list[ToolCall] = []
@@ -144,26 +103,7 @@ def _together(previous: ToolCall, call: ToolCall, precedes: Precedence) -> bool:
     return not precedes(previous, call)
 
 
-def _longest_match(steps: list[_Step], calls: list[ToolCall], fits: _Fits) -> dict[int, int]:
-    """Pair as many leading steps as possible, each with a call of its own: {call: step}.
-
-    A step may take a call from an earlier step that can move to another, so a loose step never
-    starves a strict one.
-    """
-    taken: dict[int, int] = {}
-    options: list[list[int]] = []
-
-    def place(step: int, tried: set[int]) -> bool:
-        for call in sorted(options[step], key=taken.__contains__):
-            if call not in tried:
-                tried.add(call)
-                if call not in taken or place(taken[call], tried):
-                    taken[call] = step
-                    return True
-        return False
-
-    for number, step in enumerate(steps):
-        options.append([index for index, call in enumerate(calls) if fits(step, call)])
-        if not place(number, set()):
-            break
-    return taken
+def _longest_match(steps: list[Step], calls: list[ToolCall], fits: _Fits) -> dict[int, int]:
+    """Pair as many leading steps as possible, each with a call of its own: {call: step}."""
+    choices = ([i for i, call in enumerate(calls) if fits(step, call)] for step in steps)
+    return assign(choices, stop_at_first_miss=True)
