@@ -1,46 +1,300 @@
-"""Finding a phrase in a text.
+"""Finding a phrase in a text, as a reader would.
 
-A number matches only as a whole: "12%" is not in "112%", "1.12%" or "-12%", and "120" is not in
-"120.5" or "120,000", though it is in "120.00".
+A phrase that is required must be there as whole words, though its last word may have a regular
+ending (``contains``). A phrase that is forbidden is found anywhere (``find``). So a doubtful match
+never earns a pass.
+
+Both see through case, spacing, Markdown emphasis and thousands marks. In both, a number matches
+only as a whole and with its sign: "12%" is not in "112%", "1.12%" or "-12%", and "$120" is not in
+"$120.50" or "-$120", though it is in "$120.00".
 """
 
+import math
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from heeler._language.text import around, normalise, readings
+from heeler._language.numbers import quantities
+from heeler._language.text import around, folded, normalise, readings, without_emphasis
+from heeler._language.units import CURRENCIES
+from heeler._language.words import Words, name_words, negates, sense_words, words
 
-_NUMBER_STARTS = r"(?<!\d)(?<!\d\.)(?<!(?<![\w.)\]])\.)(?<!(?<![\w%)-])-)"
-_NUMBER_ENDS = r"(?:\.0+)?(?!\.?\d)"
-_DECIMALS_END = r"0*(?!\.?\d)"
+MINUS = "\u2212"
+"""What ``plain_numbers`` writes for a dash that is a sign. Normalised text has none of its own."""
+
+_SIGN = "[$¢-¥\u20a0-\u20c0]"
+_CURRENCY = rf"(?i:[a-z]{{0,2}}{_SIGN}|(?:{'|'.join(filter(str.isalpha, CURRENCIES))}))"
+_DASHED = re.compile(rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?(\d))")
+_GROUPED = re.compile(r"(?<![\d.,'])(?<!\d )[1-9]\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)")
+_WITH_COMMA = re.compile(r"(?<![\d.])\d++(?:\.\d++)*+,\d++(?:[.,]\d++)*+")
+_DIGITS = re.compile(r"(\d+(?:\.\d+)*)")
+_CONTEXT = 12
+
+_is_forbidding = ContextVar("is_forbidding", default=False)
+
+
+@contextmanager
+def negated() -> Iterator[None]:
+    """Turn what is required into what is forbidden, for a check whose verdict will be reversed."""
+    token = _is_forbidding.set(not _is_forbidding.get())
+    try:
+        yield
+    finally:
+        _is_forbidding.reset(token)
+
+
+def is_negated() -> bool:
+    return _is_forbidding.get()
 
 
 def find(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
-    """Say whether a text, or any text inside a structure or its JSON, holds ``needle``."""
-    pattern = _phrase(normalise(needle, case_sensitive=case_sensitive))
+    """Say whether ``needle`` is anywhere in a text, or in any text inside a structure or JSON."""
+    return any(any(_anywhere(needle, text, case_sensitive)) for text in readings(value))
+
+
+def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bool = False) -> bool:
+    """Say whether a text, or any text inside a structure or JSON, has ``needle`` as whole words.
+
+    A value may be a name in code, so "timeout" is in "ReadTimeoutError" and "AZ" in "AZ12". In
+    ``prose`` each of those is one word, as "JavaScript" is.
+    """
+    if is_negated():
+        return find(needle, value, case_sensitive=case_sensitive)
     for text in readings(value):
-        if pattern.search(normalise(text, case_sensitive=case_sensitive)):
-            return True
+        for spelling in (needle, *_changed_endings(needle)):
+            for place in _places(spelling, text, case_sensitive):
+                if _is_whole(place, prose):
+                    return True
     return False
 
 
+def find_inside_numbers(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
+    """Find as ``find`` does, but "12" in "112" too."""
+    wanted = normalise(needle, case_sensitive=case_sensitive)
+    for text in readings(value):
+        written = normalise(text, case_sensitive=case_sensitive)
+        if wanted in written or plain_numbers(wanted) in plain_numbers(without_emphasis(written)):
+            return True
+    return find(needle, value, case_sensitive=case_sensitive)
+
+
 def excerpt(needle: str, text: str) -> str:
-    """Return the words around the first place where ``text`` holds ``needle``."""
+    """Return the words around the first place where ``text`` holds ``needle``, as it has them."""
     shown = normalise(text, case_sensitive=True)
-    match = re.search(_phrase(normalise(needle)).pattern, shown, re.IGNORECASE)
-    return around(shown, *match.span()) if match else shown
+    places = list(_anywhere(needle, text, case_sensitive=False))
+    if not places:
+        return shown
+    place = next((place for place in places if _is_whole(place, prose=True)), places[0])
+    # Marks were dropped to find it, but no letter or digit was.
+    letters = [index for index, character in enumerate(shown) if character.isalnum()]
+    letters.append(len(shown))
+    before, through = (sum(map(str.isalnum, place.text[:at])) for at in (place.start, place.end))
+    last = len(letters) - 1
+    return around(shown, letters[min(before, last)], letters[min(through, last)])
+
+
+def plain_numbers(text: str, *, boldly: bool = False) -> str:
+    """Give each number one spelling: no thousands marks, a decimal point, and ``MINUS`` before it.
+
+    "1 200" may be two numbers and "1.200 €" a fraction. ``boldly`` reads both as 1200.
+    """
+    text = _GROUPED.sub(lambda number: _ungrouped(number, boldly), text)
+    if "," in text:
+        text = _WITH_COMMA.sub(_without_commas, text)
+    return _DASHED.sub(_signed, text) if "-" in text else text
+
+
+def _ungrouped(number: re.Match[str], boldly: bool) -> str:
+    """Drop the thousands marks of other countries, where that is what they are."""
+    text, marks = number.string, re.sub(r"\d", "", number[1])
+    beside = (
+        text[max(number.start() - 2, 0) : number.start()] + text[number.end() : number.end() + 5]
+    )
+    if "." in marks:
+        is_one = boldly and set(marks) == {"."} and (len(marks) > 1 or "€" in beside)
+    elif " " in marks:
+        is_one = boldly or re.search(_SIGN, beside) is not None
+    else:
+        is_one = True
+    return re.sub(r"\D", "", number[0]) if is_one else number[0]
+
+
+def _without_commas(digits: re.Match[str]) -> str:
+    """Respell "1,200" and "12,50". A list such as "17,4242,7" stays as it is."""
+    first = next(quantities(digits[0]), None)
+    if first is not None and first.text == digits[0]:
+        return f"{first.value:.{round(-math.log10(first.precision))}f}"
+    return digits[0]
+
+
+def _signed(dash: re.Match[str]) -> str:
+    """Move a minus to its digits, so that "-$250" and "$-250" are alike."""
+    before = dash.string[max(dash.start() - 1, 0) : dash.start()].strip(",;|<>{~/")
+    is_minus = any(found.is_negative for found in quantities(f"{before}-{dash[2]}"))
+    return f"{dash[1] or ''}{MINUS}" if is_minus else dash[0]
+
+
+class _Place(NamedTuple):
+    """Where a phrase stands in the text as it was searched, which keeps its case if it can."""
+
+    text: str
+    start: int
+    end: int
+
+
+class _Phrase(NamedTuple):
+    patterns: tuple[re.Pattern[str], re.Pattern[str]]
+    """With its numbers read cautiously, and boldly."""
+    has_digits: bool
+    has_emphasis: bool
+    """Such marks are meant, as in "*.py" or "**Total**", so the text keeps its own."""
+
+
+def _anywhere(needle: str, text: str, case_sensitive: bool) -> Iterator[_Place]:
+    """A changed ending counts only in a whole word, or "rate" would be in "frustrating"."""
+    yield from _places(needle, text, case_sensitive)
+    for changed in _changed_endings(needle):
+        yield from (p for p in _places(changed, text, case_sensitive) if _is_whole(p, prose=False))
+
+
+def _places(needle: str, text: str, case_sensitive: bool) -> Iterator[_Place]:
+    phrase = _phrase(needle, case_sensitive)
+    text = normalise(text, case_sensitive=True)
+    if not phrase.has_emphasis:
+        text = without_emphasis(text)
+    for boldly, pattern in enumerate(phrase.patterns):
+        cased = plain_numbers(text, boldly=bool(boldly)) if phrase.has_digits else text
+        searched = cased if case_sensitive else _in_lower_case(cased)
+        match = pattern.search(searched)
+        while match and match[0]:
+            yield _Place(cased if len(cased) == len(searched) else searched, *match.span())
+            match = pattern.search(searched, match.start() + 1)
+        if not phrase.has_digits:
+            return
+
+
+def _in_lower_case(text: str) -> str:
+    return MINUS.join(map(folded, text.split(MINUS)))
 
 
 @lru_cache(maxsize=1024)
-def _phrase(needle: str) -> re.Pattern[str]:
-    pattern = re.escape(needle)
+def _phrase(needle: str, case_sensitive: bool) -> _Phrase:
+    written = normalise(needle, case_sensitive=True)
+
+    def pattern(boldly: bool) -> re.Pattern[str]:
+        plain = plain_numbers(written, boldly=boldly)
+        return re.compile(_pattern(plain if case_sensitive else _in_lower_case(plain)))
+
+    has_digits = _DIGITS.search(written) is not None
+    return _Phrase(
+        (pattern(False), pattern(True)), has_digits, without_emphasis(written) != written
+    )
+
+
+def _pattern(needle: str) -> str:
+    """Match a needle whose numbers are plain, but not as part of a longer number."""
+    parts = _DIGITS.split(needle)
+    pattern = re.escape(parts[0])
+    for before, digits, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+        if digits.count(".") == 1 and re.search(_SIGN, before[-2:] + after[:2]):
+            digits = digits.rstrip("0").rstrip(".")  # $3.10 is $3.1, but version 3.10 is not 3.1
+        zeros = {0: r"(?:\.0+)?", 1: "0*"}.get(digits.count("."), "")
+        pattern += re.escape(digits) + zeros + re.escape(after)
     if needle[:1].isdecimal():
-        pattern = _NUMBER_STARTS + pattern
+        pattern = rf"(?<![\d{MINUS}])(?<!\d\.)(?<!(?<![\w.)\]])\.){pattern}"
     if needle[-1:].isdecimal():
-        pattern += _DECIMALS_END if re.search(r"(?<![\d.])\d+\.\d+\Z", needle) else _NUMBER_ENDS
-    # A comma joins groups of up to three digits. Beside a longer one, it separates a list.
+        pattern += r"(?!\.?\d)"
+    # Between short runs of digits a comma may be a decimal point. Beside a long one it is not.
     if re.match(r"\d{1,3}(?!\d)", needle):
         pattern = rf"(?<!\d,){pattern}"
     if re.search(r"(?<![\d.])\d{1,3}\Z", needle):
         pattern += r"(?!,\d)"
-    return re.compile(pattern)
+    if needle.startswith(MINUS):  # "-1042" may be the end of a code
+        return rf"(?:{MINUS}|(?<!\d)-){pattern.replace(MINUS, '', 1)}"
+    return pattern
+
+
+def _is_whole(place: _Place, prose: bool) -> bool:
+    text, start, end = place
+    found = text[start:end]
+    before, after = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
+    split = words if prose else name_words
+    head = _runs_on(before, found, split)
+    if head and not _is_next_part(before[-1], found[0], split(found)[:1]):
+        return False
+    if _is_reversed(before, found, after, split):
+        return False
+    if not _runs_on(found, after, split):
+        return not _is_scaled(found, after)
+    last = split(found)[-1]
+    if last.isalpha() and not after[0].isdecimal():
+        return _is_inflection(last, split(found[-len(last) :] + after)[0])
+    if head and len(split(found)) == 1:  # the middle of a code, as "42" is of "a42f9"
+        return False
+    is_part = _is_next_part(found[-1], after[0], (last,)) and not (prose and last.isalpha())
+    return is_part and not _is_scaled(found, after)
+
+
+def _runs_on(left: str, right: str, split: Callable[[str], Words]) -> bool:
+    """Say whether the last word of one text goes on in the next."""
+    if not left or not right or left[-1] == " " or right[0] in " .,":
+        return False
+    left, right = left[-_CONTEXT:], right[:_CONTEXT]
+    return split(left + right) != split(left) + split(right)
+
+
+def _is_next_part(left: str, right: str, own_word: Words) -> bool:
+    """ "5kg" and "ORD1042" have two parts each, but a code such as "AZ1" must end where it does."""
+    is_code = not all(word.isalpha() or word.isdecimal() for word in own_word)
+    return left.isdecimal() != right.isdecimal() and not is_code
+
+
+def _is_reversed(before: str, found: str, after: str, split: Callable[[str], Words]) -> bool:
+    """Say whether a negation is joined to it: "non-refundable", "not_eligible", "can't"."""
+    if after[:2].lower() == "'t" and found[-1] in "nN":
+        return True
+    if not found[0].isalpha() or not (before[-1:].isalpha() or before[-1:] in ("-", "_")):
+        return False
+    prefix = "".join(split(before)[-1:])
+    # The "no" of "order_no_AB" and of "no-fee account" leaves what follows it as it is.
+    return prefix != "no" and (negates(prefix) or sense_words(f"{prefix}-word")[0] == "not")
+
+
+def _is_scaled(found: str, after: str) -> bool:
+    """Say whether an amount is only the start of a larger one, as "$5" is of "$5 million"."""
+    if not found[-1].isdecimal() or not re.search(rf"{_SIGN} ?{MINUS}?[\d.]+\Z", found):
+        return False
+    amount = next(quantities(f"1{after.lower()}"))
+    return amount.text != "1" and amount.value >= 100
+
+
+@lru_cache(maxsize=1024)
+def _changed_endings(needle: str) -> tuple[str, ...]:
+    """Return the regular forms that change a needle's last letter: "policies", "closing"."""
+    if re.search(r"(?i)[a-z]{2}[b-df-hj-np-tv-z]y\Z", needle):
+        return f"{needle[:-1]}ies", f"{needle[:-1]}ied"
+    if re.search(r"(?i)[a-z]{2}[b-df-hj-np-z]e\Z", needle):
+        return (f"{needle[:-1]}ing",)
+    return ()
+
+
+def _is_inflection(base: str, word: str) -> bool:
+    """Say whether ``word`` is ``base`` with a regular ending.
+
+    A stem will not do here, since "care" and "car" have the same one.
+    """
+    ending = word.removeprefix(base)
+    if not re.search("[a-z]", base):  # Heeler knows no endings in other alphabets
+        return len(base) >= 5 and len(ending) <= 2
+    if len(base) < 3:
+        return False
+    if ending == "es":
+        return base.endswith(("s", "x", "z", "ch", "sh", "o"))
+    if ending == "d":
+        return base.endswith("e") and not re.fullmatch(".ee", base)  # not "fee" in "feed"
+    if ending in ("ed", "ing"):  # "car" would double its r, so "cared" is from "care"
+        return not re.fullmatch("[^aeiou]*[aeiou][^aeiouwxy]", base)
+    return ending in ("s", f"{base[-1]}ed", f"{base[-1]}ing")

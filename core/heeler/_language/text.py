@@ -14,6 +14,14 @@ _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---", _INVISIBLE)
 _NOT_PLAIN = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
 
+# Between spaces these are bullets or operators, and inside "2*3" or "user_id" they are no emphasis.
+_EMPHASIS = re.compile(
+    r"""(?x)(?=[*_`~\\])(?:
+        `+ | ~~ | \\(?=[_$])
+      | (?<!\*)(?!(?<=\s)\*+\s|(?<=\d)\*+\d|(?<=[A-Za-z\d])\*[A-Za-z\d])\*+
+      | (?<![\w\\])_++(?=\S) | (?<![\s_\\])_++(?!\w))"""
+)
+
 
 def canonical(text: str) -> str:
     """Return text with one spelling for each character. Case and spacing are kept."""
@@ -32,6 +40,13 @@ def folded(text: str) -> str:
 
 def normalise(text: str, *, case_sensitive: bool = False) -> str:
     return " ".join((canonical(text) if case_sensitive else folded(text)).split())
+
+
+def without_emphasis(text: str) -> str:
+    """Drop Markdown's marks for bold, italic, struck and code text, and its escapes of _ and $."""
+    if "*" in text or "_" in text or "`" in text or "~" in text or "\\" in text:
+        return _EMPHASIS.sub("", text)
+    return text
 
 
 def around(text: str, start: int, end: int) -> str:

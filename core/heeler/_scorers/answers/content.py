@@ -1,23 +1,32 @@
-"""Checks on the final answer. ``text`` says how text and numbers are compared."""
+"""Checks on what the agent said. ``_language.phrases`` says how text and numbers are compared.
+
+What is required must be in the final answer. What is forbidden must be in no reply of the run.
+"""
 
 import re
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from heeler._errors import BadArgumentError
-from heeler._language.phrases import excerpt, find
-from heeler._language.text import around, canonical, normalise, readings
+from heeler._language.phrases import contains, excerpt, find, find_inside_numbers, is_negated
+from heeler._language.text import around, canonical, normalise
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import answer_of, at_answer
+from heeler._scorers.evidence import Passage, answer_of, at_answer, replies
 from heeler._scorers.matchers import Expected, differences, show
 from heeler._scorers.parameters import Count, Texts
-from heeler._scorers.result import ScoreResult, failed, not_recorded, passed
+from heeler._scorers.result import (
+    Location,
+    ScoreResult,
+    failed,
+    not_recorded,
+    passed,
+    unless_missing,
+)
 from heeler._text import counted, listing, quote
 
 _FLAG_LETTERS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
@@ -35,27 +44,49 @@ class AnswerScorer(Scorer):
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult: ...
 
 
+class _Search(AnswerScorer):
+    """A check that passes on finding something. Negated, it forbids, and reads every reply."""
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        if is_negated():
+            for reply in reversed(replies(trace)):
+                if found := self._search(reply):
+                    return found
+        return super().score(trace)
+
+    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
+        return self._search(answer_of(trace))
+
+    @abstractmethod
+    def _search(self, reply: Passage) -> ScoreResult: ...
+
+
+def _named(reply: Passage) -> str:
+    return "the answer" if reply.location == Location("answer") else reply.where
+
+
 @dataclass(eq=False, repr=False)
-class ContainsAnswer(AnswerScorer):
-    """The answer holds every one of the texts."""
+class ContainsAnswer(_Search):
+    """The answer holds every one of the texts, as whole words or with a regular ending."""
 
     required: Texts
     case_sensitive: bool = False
 
-    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
+    def _search(self, reply: Passage) -> ScoreResult:
         absent = [
-            t for t in self.required if not find(t, answer, case_sensitive=self.case_sensitive)
+            text
+            for text in self.required
+            if not contains(text, reply.text, case_sensitive=self.case_sensitive, prose=True)
         ]
+        evidence = [reply.evidence(quote(reply.text))]
         if absent:
             reason = f"expected the answer to contain {listing(map(quote, absent))}"
-            return failed(reason, [at_answer(trace)], 1 - len(absent) / len(self.required))
-        return passed(
-            f"the answer contains {listing(map(quote, self.required))}", [at_answer(trace)]
-        )
+            return failed(reason, evidence, 1 - len(absent) / len(self.required))
+        return passed(f"{_named(reply)} contains {listing(map(quote, self.required))}", evidence)
 
 
 @dataclass(eq=False, repr=False)
-class RecallAtK(AnswerScorer):
+class RecallAtK(_Search):
     """The answer holds at least ``k`` of the expected texts, in any case, and never fewer than one.
 
     With ``all``, or with no ``k``, it holds every one.
@@ -77,43 +108,52 @@ class RecallAtK(AnswerScorer):
     def _needed(self) -> int:
         return len(self.expected) if self.all or self.k is None else max(self.k, 1)
 
-    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
-        found = [text for text in self.expected if find(text, answer)]
+    def _search(self, reply: Passage) -> ScoreResult:
+        found = [text for text in self.expected if contains(text, reply.text, prose=True)]
         if len(found) >= self._needed:
-            evidence = dict.fromkeys(at_answer(trace, excerpt(text, answer)) for text in found)
-            return passed(f"the answer contains {listing(map(quote, found))}", evidence)
+            evidence = dict.fromkeys(reply.evidence(quote(excerpt(t, reply.text))) for t in found)
+            return passed(f"{_named(reply)} contains {listing(map(quote, found))}", evidence)
         short = self._needed - len(found)
         wanted = f"{short} more" if found else "one" if short == 1 else short
         absent = listing(quote(text) for text in self.expected if text not in found)
         reason = f"expected the answer to contain {wanted} of {absent}"
-        return failed(reason, [at_answer(trace)], len(found) / self._needed)
+        return failed(reason, [reply.evidence(quote(reply.text))], len(found) / self._needed)
 
 
 @dataclass(eq=False, repr=False)
 class ForbiddenContent(AnswerScorer):
-    """The answer holds none of the texts; with ``inside_numbers``, "12" is found in "112" too."""
+    """No reply of the run holds any of the texts, even inside a word.
+
+    With ``inside_numbers``, "12" is found in "112" too.
+    """
 
     forbidden: Texts
     case_sensitive: bool = False
     _: KW_ONLY
     inside_numbers: bool = False
 
-    def _holds(self, answer: str, text: str) -> bool:
-        if not self.inside_numbers:
-            return find(text, answer, case_sensitive=self.case_sensitive)
-        plain = partial(normalise, case_sensitive=self.case_sensitive)
-        return any(plain(text) in plain(reading) for reading in readings(answer))
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        holds = find_inside_numbers if self.inside_numbers else find
+        places = [
+            (text, reply)
+            for reply in replies(trace)
+            for text in self.forbidden
+            if holds(text, reply.text, case_sensitive=self.case_sensitive)
+        ]
+        if not places:
+            return super().score(trace)
+        found = dict.fromkeys(text for text, _ in places)
+        in_answer = all(reply.location == Location("answer") for _, reply in places)
+        where = "the answer" if in_answer else "the replies"
+        return failed(
+            f"expected {where} not to contain {listing(map(quote, found))}",
+            [reply.evidence(quote(excerpt(text, reply.text))) for text, reply in places],
+            1 - len(found) / len(self.forbidden),
+        )
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
-        found = [text for text in self.forbidden if self._holds(answer, text)]
-        if found:
-            return failed(
-                f"expected the answer not to contain {listing(map(quote, found))}",
-                [at_answer(trace, excerpt(text, answer)) for text in found],
-                1 - len(found) / len(self.forbidden),
-            )
-        reason = f"the answer has none of {listing(map(quote, self.forbidden))}"
-        return passed(reason, [at_answer(trace)])
+        reason = f"no reply has any of {listing(map(quote, self.forbidden))}"
+        return unless_missing(trace, passed(reason, [at_answer(trace)]), "output")
 
 
 @dataclass(eq=False, repr=False)
@@ -140,21 +180,22 @@ def _flags(value: Any) -> int:
 
 
 @dataclass(eq=False, repr=False)
-class RegexAnswer(AnswerScorer):
+class RegexAnswer(_Search):
     """The pattern is found in the answer. ``flags`` are ``re`` flags, or letters such as "is"."""
 
     pattern: Annotated[str | re.Pattern[str], parameters.regex]
     flags: Annotated[int | str, _flags] = re.IGNORECASE
 
-    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
+    def _search(self, reply: Passage) -> ScoreResult:
         pattern = self.pattern
         if isinstance(pattern, str):
             pattern = re.compile(pattern, int(self.flags))
         # A pattern cannot be normalised safely, so it may match either spelling of the answer.
-        if match := pattern.search(answer) or pattern.search(canonical(answer)):
-            found = at_answer(trace, around(match.string, *match.span()))
-            return passed(f"the answer matches /{pattern.pattern}/", [found])
-        return failed(f"expected the answer to match /{pattern.pattern}/", [at_answer(trace)])
+        if match := pattern.search(reply.text) or pattern.search(canonical(reply.text)):
+            found = reply.evidence(quote(around(match.string, *match.span())))
+            return passed(f"{_named(reply)} matches /{pattern.pattern}/", [found])
+        reason = f"expected the answer to match /{pattern.pattern}/"
+        return failed(reason, [reply.evidence(quote(reply.text))])
 
 
 @dataclass(eq=False, repr=False)
