@@ -1,12 +1,14 @@
 """What every scorer has in common."""
 
+import inspect
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from heeler._errors import describe
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.lost_steps import guarded, is_guarded
 from heeler._scorers.parameters import check_fields
 from heeler._scorers.result import ScoreResult, broken
 
@@ -17,12 +19,22 @@ class Scorer(ABC):
 
     An ``optional`` check may be inconclusive without failing its run. A ``critical`` check must
     hold on every run of its case, whatever the case's threshold.
+
+    Where a trace may lack some of its steps, a ``score`` that reads them cannot pass.
     """
 
     optional: bool = False
     critical: bool | None = None
 
     _critical_by_default: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        method = inspect.getattr_static(cls, "score")  # it may come from a mixin
+        is_abstract = getattr(method, "__isabstractmethod__", False)
+        if hasattr(method, "__get__") and not is_abstract and not is_guarded(method):
+            is_custom = not getattr(method, "__module__", "").startswith("heeler.")
+            cls.score = guarded(method, is_custom=is_custom)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         check_fields(self, type(self).__name__)
@@ -45,6 +57,10 @@ class Scorer(ABC):
     def _tools_named(self) -> list[str]:
         """Return the names of the tools that this check refers to."""
         return []
+
+    def _for_negation(self) -> Self:
+        """Return the check whose opposite ``Not`` takes, which is this one for most checks."""
+        return self
 
     def __repr__(self) -> str:
         shown = {k: v for k, v in vars(self).items() if v is not None and not k.startswith("_")}

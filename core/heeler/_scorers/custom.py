@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from heeler._errors import BadArgumentError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
+from heeler._scorers.lost_steps import guarded
 from heeler._scorers.result import ScoreResult, broken
 
 _Function = Callable[..., bool | ScoreResult]
@@ -46,6 +48,7 @@ class FunctionScorer(Scorer):
             raise BadArgumentError(f"{self.kind}: {error}") from None
         return FunctionScorer(self._function, args, kwargs, optional=optional, critical=critical)
 
+    @partial(guarded, is_custom=True)
     def score(self, trace: AgentTrace) -> ScoreResult:
         verdict = self._function(trace, *self._args, **self._kwargs)
         if isinstance(verdict, bool):
@@ -63,7 +66,8 @@ def scorer(function: _Function) -> FunctionScorer:
     """Make a check of a function that takes a trace and returns a bool or a ScoreResult.
 
     Use it as it is, or call it with the function's other arguments. In a suite, the function's
-    name is the ``kind``, and those arguments are its keys.
+    name is the ``kind``, and those arguments are its keys. Where a trace may lack some of its
+    steps, a function that reads them cannot pass.
     """
     if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
         raise BadArgumentError("@scorer goes on a plain function, not an async one or a class")
