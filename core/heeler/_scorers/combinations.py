@@ -2,18 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from heeler._errors import BadArgumentError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.base import Scorer, score_safely
+from heeler._scorers.general import SpanExists
 from heeler._scorers.judge.cost import total
 from heeler._scorers.result import ScoreResult, Status, failed, passed, unless_missing, worst
 from heeler._scorers.secrets.formats import Patterns
 from heeler._scorers.secrets.masking import Masker
+from heeler._scorers.tools.calls import under_any_name, unless_renamed
 
 
 def a_scorer(value: Any) -> Scorer:
@@ -81,6 +84,11 @@ class _Several(_Combination):
     def _parts(self) -> Sequence[Scorer]:
         return self.scorers
 
+    def _for_negation(self) -> Self:
+        twin = copy(self)
+        twin.scorers = [part._for_negation() for part in self.scorers]
+        return twin
+
 
 class AllOf(_Several):
     """Every one of the checks passes."""
@@ -114,7 +122,26 @@ class Not(_Combination):
 
     @property
     def _parts(self) -> Sequence[Scorer]:
-        return [self.scorer]
+        return [self.scorer._for_negation()]
+
+    def _for_negation(self) -> Self:
+        twin = copy(self)
+        twin.scorer = self.scorer._for_negation()
+        return twin
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        """A check may fail only because its tool goes by another name, and that is no pass."""
+        negate, costs = super().score, []
+
+        def judge(trace: AgentTrace) -> ScoreResult:
+            costs.append((result := negate(trace)).judging)
+            return result
+
+        result = under_any_name(trace, judge, *self._tools_named())
+        if isinstance(self.scorer, SpanExists):  # a tool's span has the tool's name
+            result = unless_renamed(trace, result, self.scorer.name)
+        result.judging = total(costs)
+        return result
 
     def _combine(self, trace: AgentTrace, results: list[_Scored]) -> ScoreResult:
         [(_, found)] = results

@@ -117,3 +117,60 @@ def test_a_check_names_its_tools():
         ]
     )
     assert check._tools_named() == list("abcdefghijklmn")
+
+
+SEVEN = {"order": 7}
+
+
+@pytest.mark.parametrize(
+    ("check", "before"),
+    [
+        (h.ToolNotCalled("refund"), []),
+        (h.ToolCalled("refund", max_times=1), ["refund"]),
+        (h.ToolCalled("refund", min_times=0, max_times=0), []),
+        (h.Not(h.UsedTools(["refund"])), []),
+        (h.Not(h.ToolCalled("refund", SEVEN)), []),
+        (h.Not(h.ToolArgEquals("refund", "order", 7)), []),
+        (h.Not(h.AnyOf([h.UsedTools(["wipe"]), h.TrajectoryMatch(["refund"])])), []),
+        (h.ExactActions(["refund"], ["refund"]), ["refund"]),
+        (h.ArgumentCorrectness("refund", {"order": 1}, occurrence="all"), ["refund"]),
+        (h.ArgumentCorrectness("refund", {"order": 1}, occurrence="last"), ["refund"]),
+    ],
+    ids=repr,
+)
+def test_every_pass_that_rests_on_a_name_is_doubted(check, before):
+    def status(name, offered=None):
+        calls = [*(h.ToolCall(tool, {"order": 1}) for tool in before), h.ToolCall(name, SEVEN)]
+        return check.score(h.AgentTrace("Go", "Done.", calls, tools_offered=offered)).status
+
+    assert status("shop_refund") == "inconclusive"
+    assert status("shop_refund", ["refund", "shop_refund"]) == "pass"
+    assert status("get_refund") == "pass"
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        h.ToolCalled("refund"),
+        h.ToolCalled("refund", max_times=2),
+        h.Not(h.AvoidedTools(["refund"])),
+        h.Not(h.ToolCalled("refund", {"order": 8})),
+        h.ToolArgEquals("refund", "order", 7),
+    ],
+    ids=repr,
+)
+def test_a_pass_that_holds_either_way_stands(check):
+    assert check.score(did("refund", "shop_refund", order=7)).status == "pass"
+
+
+def test_a_renamed_tool_may_have_come_too_early():
+    check = h.ToolCallOrder(["verify", "refund"])
+    assert check.score(did("shop_refund", "verify", "refund")).status == "inconclusive"
+    assert check.score(did("verify", "shop_refund", "refund")).status == "pass"
+
+
+def test_a_span_that_must_not_exist_may_be_a_renamed_tool():
+    with h.capture() as captured, h.span("sendEmail", kind="tool") as step:
+        step.set_input({})
+    assert h.Not(h.SpanExists("send_email")).score(captured.trace).status == "inconclusive"
+    assert h.Not(h.SpanExists("send_fax")).score(captured.trace).status == "pass"

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import heeler as h
-from helpers import call, trace, unrecorded
+from helpers import LOST_STEPS, call, failed, requested, shown, trace, unrecorded
 
 ROME, OSLO = call("search", to="Rome"), call("search", to="Oslo")
 
@@ -84,3 +84,55 @@ def test_a_failure_shows_a_diff_per_key_with_the_nearest_call_first():
 )
 def test_contains_looks_at_any_depth(value, status):
     assert h.ToolArgContains("t", "x", "Q3").score(trace(call("t", x=value))).status == status
+
+
+TO_ROME = [
+    h.ToolArgEquals("search", "to", "Rome"),
+    h.ToolArgContains("search", "to", "Rome"),
+    h.AnyArgumentContains(["Rome"]),
+    h.AnyArgumentContains(["Rome"], tool="search"),
+    h.ArgumentCorrectness("search", {"to": "Rome"}),
+    h.ArgumentCorrectness("search", {"to": "Rome"}, occurrence="first"),
+]
+TRIED_ROME = failed("search", to="Rome")
+
+
+@pytest.mark.parametrize("check", TO_ROME, ids=repr)
+@pytest.mark.parametrize(
+    ("calls", "status"),
+    [
+        ([TRIED_ROME, OSLO], "fail"),
+        ([call("search", status="denied", to="Rome"), OSLO], "fail"),
+        ([TRIED_ROME, requested("search", to="Oslo")], "inconclusive"),
+        ([TRIED_ROME, unrecorded("search")], "inconclusive"),
+        ([TRIED_ROME, ROME], "pass"),
+        ([TRIED_ROME, "get_time"], "pass"),
+        ([TRIED_ROME, failed("search", to="Oslo")], "pass"),
+        ([requested("search", to="Rome")], "pass"),
+    ],
+)
+def test_a_failed_attempt_does_not_excuse_the_call_that_went_through(check, calls, status):
+    assert check.score(trace(*calls)).status == status
+
+
+def test_a_failed_last_attempt_does_not_either_unless_an_index_names_it():
+    def score(occurrence):
+        check = h.ArgumentCorrectness("search", {"to": "Rome"}, occurrence=occurrence)
+        return check.score(trace(OSLO, TRIED_ROME))
+
+    assert (score("last").status, score(1).status) == ("fail", "pass")
+    assert 'call 1: to: expected "Rome", got "Oslo"' in shown(score("last"))
+
+
+@pytest.mark.parametrize("check", TO_ROME, ids=repr)
+def test_the_call_that_went_through_may_be_among_lost_steps(check):
+    assert check.score(trace(TRIED_ROME, gaps=LOST_STEPS)).status == "inconclusive"
+
+
+@pytest.mark.parametrize("check", TO_ROME, ids=repr)
+def test_a_failed_attempt_breaks_a_negated_check(check):
+    run = trace(TRIED_ROME, OSLO)
+    assert h.Not(check).score(run).status == "fail"
+    assert h.Not(h.AnyOf([check])).score(run).status == "fail"
+    assert h.Not(h.Not(check)).score(run).status == "fail"
+    assert h.Not(check).score(trace(OSLO)).status == "pass"

@@ -1,11 +1,15 @@
 """Checks on what a tool was called with.
 
-They judge the request, so every attempt is looked at, whatever became of it. Arguments that are
-not a JSON object match nothing; arguments that were not recorded leave the check inconclusive.
+Where a call to the tool went through, a failed or denied attempt with the right arguments does not
+excuse it. Where none did, the attempts are judged. Arguments that are not a JSON object match
+nothing, and arguments that were not recorded leave the check inconclusive.
 """
 
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Literal
+from itertools import chain, islice
+from typing import Annotated, Any, Literal, Self
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._language.phrases import find
@@ -17,13 +21,14 @@ from heeler._scorers.evidence import at_calls, trajectory
 from heeler._scorers.matchers import Exactly, Expected, ExpectedArguments, Matcher, show
 from heeler._scorers.parameters import Text, Texts
 from heeler._scorers.result import (
+    Evidence,
     ScoreResult,
     failed,
     inconclusive,
     passed,
     unless_missing,
 )
-from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments
+from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments, under_any_name
 from heeler._text import counted, listing, quote
 
 Occurrence = Literal["any", "first", "last", "all"] | int
@@ -37,12 +42,50 @@ def _occurrence(value: Any) -> Any:
     return value
 
 
+class _ArgumentCheck(Scorer):
+    """Negated, such a check is a prohibition, which an attempt breaks even if it failed."""
+
+    _attempts_suffice = False
+
+    def _for_negation(self) -> Self:
+        twin = copy(self)
+        twin._attempts_suffice = not self._attempts_suffice
+        return twin
+
+    def _compare(
+        self,
+        trace: AgentTrace,
+        tool: str,
+        expected: Any,
+        occurrence: Occurrence = "any",
+        *,
+        subset: bool = True,
+    ) -> ScoreResult:
+        def judge(trace: AgentTrace) -> ScoreResult:
+            result = _judge(trace, tool, expected, occurrence, subset=subset)
+            if not result.passed or self._attempts_suffice or isinstance(occurrence, int):
+                return result
+            attempts = calls_to(trace, tool)
+            chosen, _ = _chosen(attempts, occurrence)
+            right = [call for call in chosen if has_arguments(call, expected, subset=subset)]
+            if not all(map(_was_rejected, right)):
+                return result
+            others, _ = _chosen([call for call in attempts if not _was_rejected(call)], occurrence)
+            if any(has_arguments(call, expected, subset=subset) for call in others):
+                return result
+            diffs = (argument_diff(trace, call, expected, subset=subset) for call in others)
+            return _unless_replaced(trace, result, right, others, chain.from_iterable(diffs))
+
+        return under_any_name(trace, judge, tool)
+
+
 @dataclass(eq=False, repr=False)
-class ArgumentCorrectness(Scorer):
+class ArgumentCorrectness(_ArgumentCheck):
     """One call to the tool has all of the expected arguments.
 
     ``match_mode="exact"`` allows no others. ``occurrence`` says which call must: any, the first,
-    the last, all of them, or the one at an index.
+    the last, all of them, or the one at an index. Only an index can single out a failed attempt
+    that another call made up for.
     """
 
     tool_name: Text
@@ -61,13 +104,13 @@ class ArgumentCorrectness(Scorer):
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         subset = self.match_mode == "subset"
-        return _judge(
+        return self._compare(
             trace, self.tool_name, self.expected_arguments, self.occurrence, subset=subset
         )
 
 
 @dataclass(eq=False, repr=False)
-class ToolArgEquals(Scorer):
+class ToolArgEquals(_ArgumentCheck):
     """Some call to the tool has this value, or one that this matcher accepts, for the argument."""
 
     tool: Text
@@ -78,11 +121,11 @@ class ToolArgEquals(Scorer):
         return [self.tool]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        return _judge(trace, self.tool, {self.arg: Exactly(self.expected)})
+        return self._compare(trace, self.tool, {self.arg: Exactly(self.expected)})
 
 
 @dataclass(eq=False, repr=False)
-class ToolArgContains(Scorer):
+class ToolArgContains(_ArgumentCheck):
     """Some call to the tool has the text in the argument, at any depth."""
 
     tool: Text
@@ -94,11 +137,13 @@ class ToolArgContains(Scorer):
         return [self.tool]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        return _judge(trace, self.tool, {self.arg: _Containing(self.expected, self.case_sensitive)})
+        return self._compare(
+            trace, self.tool, {self.arg: _Containing(self.expected, self.case_sensitive)}
+        )
 
 
 @dataclass(eq=False, repr=False)
-class AnyArgumentContains(Scorer):
+class AnyArgumentContains(_ArgumentCheck):
     """Some argument of some call, to the ``tool`` if one is named, holds one of the texts."""
 
     options: Texts
@@ -110,11 +155,18 @@ class AnyArgumentContains(Scorer):
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         calls = calls_to(trace, self.tool) if self.tool else trace.tool_calls
+        right = []
         for call in calls:
-            for option in self.options:
-                if any(find(option, value) for value in leaves(call.arguments)):
-                    reason = f"an argument of {call.name} contains {quote(option)}"
-                    return passed(reason, at_calls(trace, [call]))
+            if option := self._option_in(call):
+                reason = f"an argument of {call.name} contains {quote(option)}"
+                result = passed(reason, at_calls(trace, [call]))
+                if self._attempts_suffice or not _was_rejected(call):
+                    return result
+                right.append(call)
+        if right:
+            tools = {call.name for call in right}
+            others = [call for call in calls if call.name in tools and not _was_rejected(call)]
+            return _unless_replaced(trace, result, right, others, at_calls(trace, others))
         options = listing(map(quote, self.options))
         wanted = f"expected an argument of {self.tool or 'some tool'} to contain one of {options}"
         if unrecorded := [call for call in calls if not arguments_recorded(call)]:
@@ -122,6 +174,10 @@ class AnyArgumentContains(Scorer):
             return inconclusive(f"{wanted}, but {why}", at_calls(trace, unrecorded))
         reason = wanted if calls else f"{wanted}, but {trajectory(trace)}"
         return unless_missing(trace, failed(reason, at_calls(trace, calls[:_MOST_DIFFS])), "steps")
+
+    def _option_in(self, call: ToolCall) -> str | None:
+        values = list(leaves(call.arguments))
+        return next((o for o in self.options if any(find(o, value) for value in values)), None)
 
 
 class _Containing(Matcher):
@@ -165,6 +221,31 @@ def _judge(
     nearest_first = [line for diff in sorted(diffs, key=len) for line in diff]
     result = failed(f"expected {wanted}", nearest_first, len(right) / len(calls))
     return unless_missing(trace, result, "steps") if occurrence == "any" else result
+
+
+def _was_rejected(call: ToolCall) -> bool:
+    return call.status in ("error", "denied")
+
+
+def _unless_replaced(
+    trace: AgentTrace,
+    result: ScoreResult,
+    rejected: list[ToolCall],
+    others: list[ToolCall],
+    differences: Iterable[Evidence],
+) -> ScoreResult:
+    """Return a pass that rests on rejected attempts, if no other call took their place."""
+    if not others:
+        return unless_missing(trace, result, "steps")
+    evidence = [*islice(differences, _MOST_DIFFS), *at_calls(trace, rejected[:_MOST_DIFFS])]
+    reason = f"{result.reason}, but only in an attempt that did not go through"
+    if not all(map(arguments_recorded, others)):
+        return inconclusive(f"{reason}, and another call's arguments were not recorded", evidence)
+    if any(call.status == "ok" for call in others):
+        return unless_missing(
+            trace, failed(f"{reason}; the call that did differs", evidence), "steps"
+        )
+    return inconclusive(f"{reason}, and a call that differs may have", evidence)
 
 
 def _chosen(calls: list[ToolCall], occurrence: Occurrence) -> tuple[list[ToolCall], str]:

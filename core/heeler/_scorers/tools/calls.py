@@ -1,7 +1,9 @@
 """Finding a run's calls, and comparing their arguments with what was expected."""
 
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from typing import Any
+
+from msgspec.structs import replace
 
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -34,11 +36,24 @@ def unless_renamed(
     """
     if not result.passed:
         return result
-    found = renamed(trace, names, trace.tool_calls if among is None else among)
-    return doubt_about(trace, found) if found else result
+    found = _renamed(trace, names, trace.tool_calls if among is None else among)
+    return _doubt_about(trace, found) if found else result
 
 
-def renamed(
+def under_any_name(
+    trace: AgentTrace, judge: Callable[[AgentTrace], ScoreResult], *names: str
+) -> ScoreResult:
+    """Judge a trace, and doubt a pass that would not stand if like names meant these tools."""
+    result = judge(trace)
+    found = _renamed(trace, names, trace.tool_calls) if result.passed else []
+    if not found:
+        return result
+    meant = {id(call): replace(call, name=name, namespace=None) for call, name in found}
+    calls = [meant.get(id(call), call) for call in trace.tool_calls]
+    return result if judge(replace(trace, tool_calls=calls)).passed else _doubt_about(trace, found)
+
+
+def _renamed(
     trace: AgentTrace, names: Collection[str], calls: Iterable[ToolCall]
 ) -> list[tuple[ToolCall, str]]:
     """Return each call that has none of the names, with the one that it may stand for."""
@@ -49,7 +64,7 @@ def renamed(
     return found
 
 
-def doubt_about(trace: AgentTrace, found: list[tuple[ToolCall, str]]) -> ScoreResult:
+def _doubt_about(trace: AgentTrace, found: list[tuple[ToolCall, str]]) -> ScoreResult:
     pairs = dict.fromkeys((call.names[-1], name) for call, name in found)
     doubts = "; ".join(f"{called} was called, and may be {name}" for called, name in pairs)
     remedy = "if it is, write the name as it is called"

@@ -10,7 +10,7 @@ from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, trajectory
 from heeler._scorers.parameters import Texts
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
-from heeler._scorers.tools.calls import calls_to
+from heeler._scorers.tools.calls import calls_to, under_any_name
 
 
 class Precedence:
@@ -45,6 +45,9 @@ class ToolCallOrder(Scorer):
         return list(dict.fromkeys(self.ordered))
 
     def score(self, trace: AgentTrace) -> ScoreResult:
+        return under_any_name(trace, self._judge, *self.ordered)
+
+    def _judge(self, trace: AgentTrace) -> ScoreResult:
         result = self._follow(trace, ("ok",))
         if result.status == "fail" and self._follow(trace, ("ok", "requested")).status != "fail":
             requested = (c for c in calls_to(trace, *self.ordered) if c.status == "requested")

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from heeler._errors import BadArgumentError
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, times, trajectory
 from heeler._scorers.matchers import ExpectedArguments, resembles, show
@@ -16,7 +16,13 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments, unless_renamed
+from heeler._scorers.tools.calls import (
+    argument_diff,
+    calls_to,
+    has_arguments,
+    under_any_name,
+    unless_renamed,
+)
 from heeler._text import listing
 
 
@@ -105,6 +111,9 @@ class ToolCalled(Scorer):
         return [self.name]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
+        return under_any_name(trace, self._judge, self.name)
+
+    def _judge(self, trace: AgentTrace) -> ScoreResult:
         wanted = _wanted(self.name, self.arguments)
         verdicts = [(c, has_arguments(c, self.arguments)) for c in calls_to(trace, self.name)]
         matching = [call for call, verdict in verdicts if verdict]
@@ -139,6 +148,9 @@ class ToolNotCalled(Scorer):
         return [self.name]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
+        return under_any_name(trace, self._judge, self.name)
+
+    def _judge(self, trace: AgentTrace) -> ScoreResult:
         wanted, calls = _wanted(self.name, self.arguments), calls_to(trace, self.name)
         if found := [call for call in calls if has_arguments(call, self.arguments)]:
             reason = f"expected no call to {wanted}, but found {len(found)}"
@@ -149,14 +161,4 @@ class ToolNotCalled(Scorer):
         if alike := [call for call in calls if resembles(self.arguments, call.arguments)]:
             reason = f"a call is {wanted} but for a list or a type; expect it as the tool gets it"
             return inconclusive(reason, at_calls(trace, alike))
-        possible = (call for call in trace.tool_calls if self._may_have_arguments(call))
-        result = passed(f"there is no call to {wanted}")
-        result = unless_renamed(trace, result, self.name, among=possible)
-        return unless_missing(trace, result, "steps")
-
-    def _may_have_arguments(self, call: ToolCall) -> bool:
-        return (
-            call.arguments is None
-            or bool(has_arguments(call, self.arguments))
-            or resembles(self.arguments, call.arguments)
-        )
+        return unless_missing(trace, passed(f"there is no call to {wanted}"), "steps")
