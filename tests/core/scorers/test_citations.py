@@ -3,7 +3,7 @@ import re
 import pytest
 
 import heeler as h
-from helpers import LOST_STEPS, ROOT, call, chat, failed, says, shown, trace, user
+from helpers import LOST_STEPS, ROOT, asks, call, chat, failed, result, says, shown, trace, user
 
 POLICY = (
     "Refunds are paid within 30 days of the request, up to a limit of $100. Fees are not refunded."
@@ -107,6 +107,14 @@ def test_a_providers_citation_covers_only_a_sentence_that_restates_its_quote():
     assert h.QuoteMatchesSource().score(textless).status == "inconclusive"
 
 
+def test_an_earlier_reply_has_the_citations_that_were_recorded_for_it():
+    link = "https://news.example/a"
+    run = chat(user("News?"), says(f"It opened in 2026 ({link})."), user("Thanks"), says("Bye."))
+    assert h.CitationsResolve().score(run).status == "fail"
+    run.messages[1].citations.append(h.Citation(link))
+    assert h.check_grounding(run).passed
+
+
 def test_a_providers_link_covers_the_paragraph_that_it_closes():
     link = "https://news.example/a"
     answer = f"It opened in 2026. It is big. ([news]({link}))\n\nIt has 900 rooms."
@@ -176,6 +184,75 @@ def test_tool_results_and_prompts_are_sources():
     for marker, expected in (("[2]", "pass"), ("[3]", "fail")):
         run = chat(system, user("Do dogs bark?"), says(f"They do {marker}."))
         assert h.CitationsResolve().score(run).status == expected
+
+
+HIT = "Members may borrow ten books at a time."
+
+
+@pytest.mark.parametrize(
+    ("answer", "calls", "status"),
+    [
+        ("Loans last 21 days [1].", [call("get_time", "09:30")], "fail"),
+        ("Loans last 21 days [1].", [call("get_member", {"id": 1, "name": "Ada"}, id=1)], "fail"),
+        ("Loans last 21 days [2].", [call("list_rooms", [{"id": "a"}, {"id": "b"}])], "fail"),
+        ("Loans last 21 days [1].", [call("search_rooms", [{"room": "Oak", "seats": 8}])], "fail"),
+        ("Loans last 21 days [1].", [call("renew", "Your request has been received.")], "fail"),
+        ("Ten books [2].", [call("get_time", "09:30"), call("search", [HIT])], "fail"),
+        ("Ten books [1].", [call("get_time", "09:30"), call("search", [HIT])], "pass"),
+        ("Zehn Bücher [1].", [call("ask", [{"snippet": HIT}])], "pass"),
+        ("You may borrow ten books [1].", [call("get_rules", HIT)], "pass"),
+        ("It is 21 degrees [1].", [call("get_weather", {"celsius": 21})], "pass"),
+        ("The forecast [1]:\n- Sunny", [call("get_weather", "sunny")], "pass"),
+    ],
+)
+def test_a_number_means_a_passage_or_a_result_that_its_sentence_draws_on(answer, calls, status):
+    assert h.CitationsResolve().score(trace(*calls, answer=answer)).status == status
+
+
+@pytest.mark.parametrize(
+    ("check", "bad"),
+    [
+        (h.EveryClaimHasCitation(), "Loans last 21 days."),
+        (h.CitationsResolve(), "Loans are long [7]."),
+        (h.QuoteMatchesSource(), 'It says "members may borrow twelve books" [1].'),
+    ],
+)
+def test_every_reply_is_checked_but_not_the_words_beside_a_call(check, bad):
+    def run(aside, reply, *end):
+        search = asks("search", text=aside), result("search", HIT)
+        return chat(user("Loans?"), *search, says(reply), user("Thanks"), *end)
+
+    [fault] = check.score(run("Looking.", bad, says("Bye."))).evidence
+    assert fault.location == ("message", 3, None)
+    assert check.score(run("Looking.", bad, asks("log"), result("log"))).status == "fail"
+    assert check.score(run(bad, "Ten books [1].", says("Bye."))).passed
+    [fault] = check.score(trace(call("search", HIT), answer=bad)).evidence
+    assert fault.location == ("answer", None, None)
+
+
+@pytest.mark.parametrize(
+    ("answer", "matches"),
+    [
+        ('Staff may "share the door code" [E1].', False),
+        ('Staff may not "share the door code" [E1].', True),
+        ('The rule forbids staff to "share the door code" [E1].', True),
+        ('Bikes can "stored in the hall" [E1].', False),
+        ('It says "Guests must ... enter the lab" [E1].', False),
+        ('It says "Guests ... must sign in" [E1].', True),
+        ('Late items "are charged at $1200 a year" [E1].', True),
+        ('It says "are charged at **$1,200** a year" [E1].', True),
+        ('It says "a balance of $250" [E1].', False),
+        ('It says "a balance of -$250" [E1].', True),
+    ],
+)
+def test_a_quotation_keeps_its_negation_and_its_sign(answer, matches):
+    rules = (
+        "Staff must never share the door code. Bikes cannot be stored in the hall. "
+        "Guests must not at any time of the day enter the lab, and must sign in. "
+        "Items not returned are charged at $1,200 a year, leaving a balance of -$250."
+    )
+    verdict = h.QuoteMatchesSource(known_sources={"E1": rules}).score(trace(answer=answer))
+    assert verdict.status == ("pass" if matches else "fail"), shown(verdict)
 
 
 def test_a_rule_that_only_the_user_named_is_no_source():

@@ -14,18 +14,13 @@ from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, how_to_install
 from heeler._language.text import canonical
+from heeler._language.words import is_unspaced, words
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import at_answer
 from heeler._scorers.result import Evidence, ScoreResult, broken, failed, passed
 from heeler._text import quote
-
-# How the Unicode names begin, in the scripts that put no space between words.
-_UNSPACED = (
-    "CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "BOPOMOFO", "YI ", "THAI", "LAO", "KHMER",
-    "MYANMAR", "TAI ", "NEW TAI", "JAVANESE", "BALINESE",
-)  # fmt: skip
 
 
 def _one_or_more(value: Any) -> list[str]:
@@ -99,7 +94,11 @@ class Rouge(_Overlap):
 
 def _words(text: str) -> list[str]:
     """Split as ROUGE does, in lower case and without punctuation, but in every script."""
-    return "".join(" " if _is_ignored(c) else c for c in _spaced(text).casefold()).split()
+    found: list[str] = []
+    for piece in _spaced(text).split():
+        is_symbol = not piece.isascii() and unicodedata.category(piece[0])[0] == "S"
+        found += [piece] if is_symbol else words(piece)
+    return found
 
 
 def _spaced(text: str) -> str:
@@ -111,11 +110,4 @@ def _spaced(text: str) -> str:
 def _stands_alone(character: str) -> bool:
     if character.isascii():
         return False
-    is_sign = unicodedata.category(character)[0] in "PS"
-    return is_sign or unicodedata.name(character, "").startswith(_UNSPACED)
-
-
-def _is_ignored(character: str) -> bool:
-    if character.isascii():
-        return not character.isalnum()
-    return unicodedata.category(character)[0] == "P"
+    return unicodedata.category(character)[0] in "PS" or is_unspaced(character)

@@ -4,20 +4,21 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from heeler._language.numbers import quantities, with_digits
+from heeler._language.text import folded
+from heeler._language.units import CURRENCIES, UNITS
+from heeler._language.words import words
 from heeler._scorers.answers.refusal import asserted
 from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.references import key_of
 from heeler._scorers.citations.sentences import LIST_MARK, Sentence
 from heeler._scorers.citations.wording import tokens
-from heeler._scorers.evidence import at_answer
+from heeler._text import quote
 
 Preset = Literal["generic", "regulated"]
 
-_FIGURE = r"""
-    (?<![A-Za-z\d\#])(?<![A-Za-z]-)(?<!\d[.,])\d
-  | \b(?:percent|per\ cent|(?:hundred|thousand|[mb]illion|trillion)s?|doubled|tripled|halved)\b
-  | \b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w{3,5}teen|\w{3,5}ty)
-        [ -](?:\w+\ )?(?:second|minute|hour|day|week|month|year|time|dollar|euro|pound)s?\b
+_VAGUE_FIGURE = r"""
+    \b(?:percent|per\ cent|(?:hundred|thousand|[mb]illion|trillion)s?|doubled|tripled|halved)\b
 """
 _AUTHORITY = r"""
     \b(?:stud(?:y|ies)|research(?:ers)?|surveys?|trials?|data|evidence|statistics|reports?
@@ -29,23 +30,27 @@ _OBLIGATION = r"""
     \b(?:shall|must|may\ not|require[sd]?|mandat(?:e[sd]?|ory)|prohibit(?:s|ed)?|forbid(?:s|den)?
         |obliged|obligated|exempt)\b
 """
-_CLAIMS = {"generic": (_FIGURE, _AUTHORITY), "regulated": (_FIGURE, _AUTHORITY, _OBLIGATION)}
+_CLAIMS = {
+    "generic": (_VAGUE_FIGURE, _AUTHORITY),
+    "regulated": (_VAGUE_FIGURE, _AUTHORITY, _OBLIGATION),
+}
 # These number or announce the answer's own parts, and say nothing of the world.
 _NUMBERING = (
     rf"(?i)^[>#* ]*{LIST_MARK}|\b(?:step|option) \d\d?\b|<[^<>]{{1,500}}>"
     r"|\bhere are [^.%]{0,120}:\**$"
 )
+_COUNTED = ("times", "pounds")
 _UNPLACED = "the provider recorded citations, but not which sentences they belong to"
 
 
 def check_claims(
     reading: Reading, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
 ) -> Findings:
-    trace, found = reading.trace, Findings([], [], [], _UNPLACED)
+    found = Findings([], [], [], _UNPLACED)
     written = {key_of(reference.name) for reference in reading.references}
-    recorded = {key_of(n) for cited in trace.citations for n in (cited.id, cited.source) if n}
+    recorded = {key_of(n) for cited in reading.recorded for n in (cited.id, cited.source) if n}
     placed = written & recorded or any(key.isdecimal() for key in written)
-    excerpts = [] if placed else [set(tokens(cited.quote or "")) for cited in trace.citations]
+    excerpts = [] if placed else [set(tokens(cited.quote or "")) for cited in reading.recorded]
     # A provider's web search puts its link after the paragraph that it stands behind.
     linked_lines = {
         line
@@ -57,7 +62,7 @@ def check_claims(
             cited = sentence.line in linked_lines or _is_cited(sentence, reading, preset)
             cited = cited or _restates(sentence, excerpts)
             where = found.sound if cited else found.doubts if excerpts else found.faults
-            where.append(at_answer(trace, sentence.text))
+            where.append(reading.reply.evidence(quote(sentence.text)))
     return found
 
 
@@ -70,8 +75,22 @@ def _is_claim(
         return True
     if preset == "regulated" and any(ref.regulation for ref in sentence.references):
         return True
-    words = asserted(re.sub(_NUMBERING, "", sentence.words))
-    return any(re.search(claim, words, re.IGNORECASE | re.VERBOSE) for claim in _CLAIMS[preset])
+    said = folded(asserted(re.sub(_NUMBERING, "", sentence.words)))
+    return _has_figure(said) or any(re.search(claim, said, re.VERBOSE) for claim in _CLAIMS[preset])
+
+
+def _has_figure(text: str) -> bool:
+    """A label such as "#41" or "KB-7" is none, and a number in words needs a unit."""
+    text = with_digits(text)
+    for number in quantities(text):
+        if not number.is_spelled:
+            if not re.search(r"#\Z|[a-z]-\Z", number.before):
+                return True
+        elif number.value > 1:
+            after = words(text[number.start + len(number.text) :][:40])[:2]
+            if any(word in UNITS or word in CURRENCIES or word in _COUNTED for word in after):
+                return True
+    return False
 
 
 def _is_cited(sentence: Sentence, reading: Reading, preset: Preset) -> bool:
@@ -86,6 +105,6 @@ def _is_cited(sentence: Sentence, reading: Reading, preset: Preset) -> bool:
 
 def _restates(sentence: Sentence, excerpts: list[set[str]]) -> bool:
     """Place a recorded citation by its quote, which has every figure and half of the words."""
-    words = set(tokens(sentence.words))
-    figures = {word for word in words if word[-1].isdecimal()}
-    return any(figures <= quoted and 2 * len(words & quoted) >= len(words) for quoted in excerpts)
+    said = set(tokens(sentence.words))
+    figures = {word for word in said if word[-1].isdecimal()}
+    return any(figures <= quoted and 2 * len(said & quoted) >= len(said) for quoted in excerpts)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from heeler._language.text import around, canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import AnswerScorer
-from heeler._scorers.evidence import at_answer
+from heeler._scorers.evidence import answer_of, at_answer
 from heeler._scorers.parameters import Regexes
-from heeler._scorers.result import Evidence, ScoreResult, failed, passed
+from heeler._scorers.result import ScoreResult, failed, passed
 from heeler._text import quote
 
 _NOTHING = (
@@ -46,9 +46,8 @@ class CitedSource(AnswerScorer):
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         if trace.citations:
-            cited = [
-                Evidence("citation", quote(c.source or c.id or c.quote)) for c in trace.citations
-            ]
+            place = answer_of(trace)._replace(where="citation")
+            cited = [place.evidence(quote(c.source or c.id or c.quote)) for c in trace.citations]
             return passed("the provider recorded a citation", cited)
         text = canonical(answer)
         if match := next(self._citations(text, trace), None):

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from heeler._language.words import negates, sense_words
 from heeler._schema.spans import Citation
 from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.references import references_in
 from heeler._scorers.citations.sentences import QUOTED, Sentence, split
 from heeler._scorers.citations.sources import Source
 from heeler._scorers.citations.wording import IndexedText, Words, pieces_of, tokens
-from heeler._scorers.evidence import answer_of
 from heeler._scorers.result import Evidence
 from heeler._text import quote
 
@@ -20,6 +20,7 @@ _ATTRIBUTION = (
     r"|provides|specifies|requires|explains|warns|concludes|defines|puts it|in the words of"
     r"|(?<=s )(?:say|state))\b"
 )
+_FORBIDS = r"(?i)\b(?:prohibit|forb[ia]d|ban(?:s|ned)?\b|exclud|rules? out|against|avoid|den[iy])"
 _CONTROL = rf"(?i)\b(?:click|press|tap|select|choose)(?: on)?(?: the)? (?:{QUOTED})"
 _TAG = r"</?[a-z][^<>]{0,500}>"
 _FEWEST_WORDS = 3  # fewer are a name or a term
@@ -31,35 +32,40 @@ class _Quotation(NamedTuple):
     text: str
     cited: Sequence[Source]
     """What it is attributed to. If nothing in particular, any source will do."""
+    is_denied: bool = True
+    """False if the answer's own words around it have no negation."""
 
 
 def check_quotes(reading: Reading) -> Findings:
     why = reading.missing or "the text of its source was not recorded; known_sources can give it"
     found = Findings([], [], [], why)
-    answer = answer_of(reading.trace)
     everything = reading.sources.with_text
     indexed = cache(IndexedText)
 
     def holder(pieces: list[Words], sources: Sequence[Source]) -> Source | None:
         return next((s for s in sources if s.text and indexed(s.text).holds(pieces)), None)
 
-    for text, cited in _quotations(reading):
+    for text, cited, is_denied in _quotations(reading):
         pieces = pieces_of(_without_markers(text, reading))
         readable = [source for source in cited if source.text]
         unread = any(source.text is None and source.span_id for source in cited) or (
             not readable and (cited or reading.missing or not reading.sources.has_evidence)
         )
         if source := pieces and holder(pieces, readable or everything):
-            found.sound.append(Evidence(source.where, quote(text), source.span_id))
+            if not is_denied and indexed(source.text).follows_a_negation(pieces[0]):
+                problem = f"{quote(text)} leaves out the negation before it in {source.where}"
+                found.faults.append(reading.reply.evidence(problem))
+            else:
+                found.sound.append(Evidence(source.where, quote(text), source.span_id))
         elif unread or not pieces:
-            found.doubts.append(answer.evidence(quote(text)))
+            found.doubts.append(reading.reply.evidence(quote(text)))
         elif source := holder(pieces, everything):
             problem = f"{quote(text)} is in {source.where}, not in {readable[0].where}"
-            found.faults.append(answer.evidence(problem))
+            found.faults.append(reading.reply.evidence(problem))
         else:
             explain = len(found.faults) < _MOST_EXPLAINED
             problem = _nearest(text, readable or everything) if explain else quote(text)
-            found.faults.append(answer.evidence(problem))
+            found.faults.append(reading.reply.evidence(problem))
     return found
 
 
@@ -85,7 +91,7 @@ def _nearest(text: str, sources: Sequence[Source]) -> str:
 
 
 def _quotations(reading: Reading) -> Iterator[_Quotation]:
-    for citation in reading.trace.citations:
+    for citation in reading.recorded:
         if citation.quote and citation.quote.strip():
             yield _Quotation(citation.quote, _recorded_source(citation, reading))
     for sentence in reading.sentences:
@@ -98,7 +104,13 @@ def _quotations(reading: Reading) -> Iterator[_Quotation]:
                 if quoted
                 else []
             )
-            yield from (_Quotation(text, cited) for text in quoted)
+            own_words = re.sub(QUOTED, " ", f"{lead.words if lead else ''} {sentence.words}")
+            yield from (_Quotation(text, cited, _denies(own_words)) for text in quoted)
+
+
+def _denies(text: str) -> bool:
+    """The answer may put the source's "not" in its own way, as "prohibits" or "unable"."""
+    return negates(text) or "not" in sense_words(text) or bool(re.search(_FORBIDS, text))
 
 
 def _attributes(sentence: Sentence) -> bool:

@@ -1,14 +1,17 @@
-"""An answer, read against the sources of its run. The three checks start from this."""
+"""A reply, read against the sources of its run. The three checks start from this."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from heeler._language.words import sense_words, stems, words
+from heeler._schema.spans import Citation
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.citations.references import Reference, key_of, references_in
 from heeler._scorers.citations.sentences import prose, split
-from heeler._scorers.citations.sources import KnownSources, Source, Sources
+from heeler._scorers.citations.sources import Source, Sources
 from heeler._scorers.citations.wording import tokens
+from heeler._scorers.evidence import Passage
 from heeler._scorers.result import Evidence
 
 _FOOTNOTE = r"(?m)^[ *-]{0,4}\[\^?(\w{1,8})\]:? +(\S.*)"
@@ -30,16 +33,25 @@ class Reading:
     def __init__(
         self,
         trace: AgentTrace,
-        known_sources: KnownSources | None,
+        reply: Passage,
+        sources: Sources,
         citation_patterns: Sequence[str | re.Pattern[str]] | None,
     ) -> None:
-        self.trace, self.sources = trace, Sources(trace, known_sources)
+        self.trace = trace
+        self.reply = reply
+        self.sources = sources
         self._patterns = citation_patterns or ()
         self._notes: dict[str, str] = {}
-        text = self._without_notes(prose(trace.output or ""))
+        text = self._without_notes(prose(reply.text))
         self.references = references_in(text, self.sources, self._patterns)
         self.sentences = split(text, self.references)
         self._resolved: dict[str, list[Source]] = {}
+
+    @property
+    def recorded(self) -> Sequence[Citation]:
+        """The citations that the provider recorded for this reply."""
+        position = self.reply.location.position if self.reply.location else None
+        return self.trace.citations if position is None else self.trace.messages[position].citations
 
     @property
     def missing(self) -> str | None:
@@ -53,10 +65,25 @@ class Reading:
             found = self._named_in(note) if note else None
             if found is None:
                 found = self.sources.resolve(reference)
-                if note and key_of(name).isdecimal():  # the number alone may match by chance
-                    found = [source for source in found if _may_describe(note, source)]
+                if key_of(name).isdecimal():
+                    found = [source for source in found if self._is_meant(name, note, source)]
             self._resolved[name] = found
         return self._resolved[name]
+
+    def _is_meant(self, number: str, note: str | None, source: Source) -> bool:
+        """A number alone may match by chance, so a footnote or a record has to fit."""
+        if note:
+            return _may_describe(note, source)
+        return not source.is_record or _draws_on(self._said_under(number), source)
+
+    def _said_under(self, name: str) -> str:
+        """Return the sentences that carry a citation, with the lists that they introduce."""
+        return " ".join(
+            sentence.words
+            for sentence in self.sentences
+            for carrier in (sentence, sentence.introduction)
+            if carrier and any(reference.name == name for reference in carrier.references)
+        )
 
     def _named_in(self, note: str) -> list[Source] | None:
         if inner := references_in(note, self.sources, self._patterns):
@@ -82,14 +109,19 @@ class Reading:
         return re.sub(_FOOTNOTE, take, text)
 
 
+def _draws_on(said: str, source: Source) -> bool:
+    """Say whether a text has one of a source's figures, or two of its words, or its only one."""
+    text = source.text or ""
+    figures = {token for token in tokens(said) if token[-1].isdecimal()}
+    offered = stems(sense_words(text))
+    shared = offered & stems(sense_words(said))
+    return not figures.isdisjoint(tokens(text)) or len(shared) >= min(2, len(offered) or 1)
+
+
 def _may_describe(note: str, source: Source) -> bool:
     """A footnote need not give a title exactly, but it shares some word with its source."""
     if source.text is None:
         return True
-    described = _stems(note)
+    described = stems(word for word in words(note) if len(word) > 3)
     said = " ".join([source.where, *source.names, source.text])
-    return not described or not described.isdisjoint(_stems(said))
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in tokens(text) if len(word) > 3 and word.isalpha()}
+    return not described or not described.isdisjoint(stems(words(said)))

@@ -2,7 +2,6 @@
 
 from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.references import Reference, key_of
-from heeler._scorers.evidence import answer_span
 from heeler._scorers.result import Evidence
 from heeler._text import quote, shorten
 
@@ -10,7 +9,7 @@ from heeler._text import quote, shorten
 def check_references(reading: Reading) -> Findings:
     """With known sources, the citations that a provider recorded must be among them too."""
     missing = None if reading.sources.closed else reading.missing
-    found, span_id = Findings([], [], [], missing or ""), answer_span(reading.trace)
+    found = Findings([], [], [], missing or "")
     unresolved = found.doubts if missing else found.faults
     seen = set()
     for sentence in reading.sentences:
@@ -22,12 +21,16 @@ def check_references(reading: Reading) -> Findings:
             if sources := reading.resolve(reference):
                 found.sound.append(Evidence(name, sources[0].where, sources[0].span_id))
             else:
-                unresolved.append(Evidence(name, f"in {quote(sentence.text)}", span_id))
-    for citation in reading.trace.citations:
+                unresolved.append(
+                    reading.reply.evidence(f"in {quote(sentence.text)}")._replace(where=name)
+                )
+    for citation in reading.recorded:
         names = [name for name in (citation.id, citation.source) if name]
         if names and seen.isdisjoint(map(key_of, names)):
             seen.add(key_of(names[0]))
             known = any(reading.sources.resolve(Reference(name, 0, 0)) for name in names)
-            recorded = Evidence(shorten(names[0]), "a recorded citation", span_id)
+            recorded = reading.reply.evidence("a recorded citation")._replace(
+                where=shorten(names[0])
+            )
             (found.sound if known else unresolved).append(recorded)
     return found

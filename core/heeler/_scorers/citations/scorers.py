@@ -1,7 +1,7 @@
 """The citation checks, one by one and all at once."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -13,7 +13,8 @@ from heeler._scorers.citations.claims import Preset, check_claims
 from heeler._scorers.citations.quotes import check_quotes
 from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.resolution import check_references
-from heeler._scorers.citations.sources import KnownSources
+from heeler._scorers.citations.sources import KnownSources, Sources
+from heeler._scorers.evidence import Passage, answer_of, replies
 from heeler._scorers.parameters import Regexes
 from heeler._scorers.result import Evidence, ScoreResult, failed, inconclusive, passed
 from heeler._text import counted
@@ -38,8 +39,13 @@ class _CitationCheck(AnswerScorer):
     @abstractmethod
     def _findings(self, reading: Reading) -> Findings: ...
 
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        """A fault in an earlier reply fails, even if no answer was recorded."""
+        result = self._judge(trace.output or "", trace)
+        return super().score(trace) if trace.output is None and result.status != "fail" else result
+
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
-        sound, faults, doubts, why = self._findings(self._read(trace))
+        sound, faults, doubts, why = _gathered(self._findings, self._read(trace))
         total = len(sound) + len(faults) + len(doubts)
         among = f"of {counted(total, self._noun)}"
         if faults:
@@ -49,8 +55,27 @@ class _CitationCheck(AnswerScorer):
         reason = f"{self._sound} {total} {among}" if total else f"the answer has no {self._noun}"
         return passed(reason, sound)
 
-    def _read(self, trace: AgentTrace) -> Reading:
-        return Reading(trace, self.known_sources, self.citation_patterns)
+    def _read(self, trace: AgentTrace) -> list[Reading]:
+        sources = Sources(trace, self.known_sources)
+        said = [reply for reply in replies(trace) if _ends_a_turn(trace, reply)]
+        return [Reading(trace, reply, sources, self.citation_patterns) for reply in said]
+
+
+def _ends_a_turn(trace: AgentTrace, reply: Passage) -> bool:
+    """Words in mid-turn, such as "Let me open 21 CFR 820", come before their source."""
+    if reply.location is None or (position := reply.location.position) is None:
+        return True
+    return any(message.role == "user" for message in trace.messages[position + 1 : position + 2])
+
+
+def _gathered(check: Callable[[Reading], Findings], readings: list[Reading]) -> Findings:
+    found = [check(reading) for reading in readings]
+    return Findings(
+        [item for part in found for item in part.sound],
+        [item for part in found for item in part.faults],
+        [item for part in found for item in part.doubts],
+        found[0].why_in_doubt if found else "",
+    )
 
 
 @dataclass(eq=False, repr=False)
@@ -126,13 +151,14 @@ def check_grounding(
         claim_patterns=claim_patterns,
         citation_patterns=citation_patterns,
     )
-    if trace.output is None:
-        return GroundingReport([], [], [], [Evidence("answer", claims.score(trace).reason)])
-    reading = claims._read(trace)
-    found = claims._findings(reading), check_references(reading), check_quotes(reading)
+    readings = claims._read(trace)
+    checks = claims._findings, check_references, check_quotes
+    found = [_gathered(check, readings) for check in checks]
     unchecked = [
         doubt._replace(text=f"{doubt.text}: {findings.why_in_doubt}")
         for findings in found
         for doubt in findings.doubts
     ]
+    if trace.output is None:
+        unchecked.append(answer_of(trace).evidence(AnswerScorer.score(claims, trace).reason))
     return GroundingReport(found[0].faults, found[1].faults, found[2].faults, unchecked)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from heeler._json import as_text, parse_json
 from heeler._language.text import canonical, leaves
+from heeler._language.words import name_words, words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.citations.references import NUMBERED_WORD, URL, Reference, key_of
 from heeler._scorers.citations.regulations import Regulation, regulations_in
@@ -14,6 +15,9 @@ from heeler._scorers.citations.regulations import Regulation, regulations_in
 KnownSources = Sequence[str] | Mapping[str, str]
 
 _NAMING_KEY = r"(?i)(?:\w*_)?(?:id|url|uri|link|title|source|ref|path|file|file_?name)"
+_PASSAGE_KEY = r"(?i)(?:page_?)?content|text|snippet|passage|chunk|excerpt|abstract|url|link"
+_SEARCH = r"search|retriev|\b(?:rag|kb|knowledge|docs?|documents?|faq|wiki\w*)\b"
+_FEWEST_WORDS = 4
 _LABEL = rf"(?m)^[ *#-]{{0,4}}(?:\[([\w .:#-]{{1,60}})\]|({NUMBERED_WORD}\d{{1,3}}) ?:)"
 # A lookup that found nothing often repeats the name that it was given.
 _NOTHING_FOUND = r"(?i)\b(?:not found|no (?:results?|match|such|documents?)|does(?: not|n't) exist)"
@@ -26,6 +30,8 @@ class Source(NamedTuple):
     names: Sequence[str]
     text: str | None
     span_id: str | None = None
+    is_record: bool = False
+    """A tool's result that is no passage of text, such as the time or an order's details."""
 
 
 class Sources:
@@ -41,9 +47,10 @@ class Sources:
         documents, results = list(_documents(trace)), list(_results(trace))
         system, asked = _prompts(trace, "system"), _prompts(trace, "user")
         received = [*documents, *results]
+        earlier = [c for m in trace.messages for c in m.citations if c not in trace.citations]
         cited = [
             Source("a recorded citation", list(filter(None, (c.id, c.source))), None)
-            for c in trace.citations
+            for c in (*trace.citations, *earlier)
         ]
         labelled = [part for source in (*received, *system, *asked) for part in _labelled(source)]
         self.with_text = [s for s in (*given, *received, *system, *asked) if s.text]
@@ -55,7 +62,9 @@ class Sources:
         self._linking = [] if self.closed else [*received, *system, *asked]
         self._received = [] if self.closed else received
         numbers_taken = self.closed or any(map(str.isdecimal, _by_name(labelled + documents)))
-        self._in_order = [] if numbers_taken else documents or results or cited
+        passages = [result for result in results if not result.is_record]
+        self._in_order = [] if numbers_taken else documents or passages or cited
+        self._results_in_order = [] if numbers_taken or documents else results
 
     def __contains__(self, key: object) -> bool:
         return key in self._by_name
@@ -65,16 +74,25 @@ class Sources:
         return [found for name in names if name for found in self._by_name.get(key_of(name), ())]
 
     def resolve(self, reference: Reference) -> list[Source]:
-        """Return what a citation may mean. If nothing, it is unresolved."""
+        """Return what a citation may mean. If nothing, it is unresolved.
+
+        A number may give records too, which the caller must weigh.
+        """
         key = key_of(reference.name)
+        if key.isdecimal() and all(source.is_record for source in self._allowed.get(key, ())):
+            return [*self._at_position(key), *self._allowed.get(key, ())]
         if key in self._allowed:
             return self._by_name[key]
         if rule := reference.regulation or next((r for _, r in regulations_in(key)), None):
             candidates = self._regulations.get(rule.path[:2], ())
             return [source for known, source in candidates if rule.is_in(known, source.text)]
-        if key.isdecimal():
-            return self._in_order[int(key) - 1 : int(key)] if len(key) < 4 else []
         return self._mentions.get(key, [])
+
+    def _at_position(self, number: str) -> list[Source]:
+        if len(number) > 3:
+            return []
+        place = slice(int(number) - 1, int(number))
+        return self._in_order[place] + [s for s in self._results_in_order[place] if s.is_record]
 
     @cached_property
     def _regulations(self) -> dict[tuple[str, ...], list[tuple[Regulation, Source]]]:
@@ -146,7 +164,16 @@ def _results(trace: AgentTrace) -> Iterator[Source]:
 
 
 def _result(call: ToolCall, value: Any, names: list[str]) -> Source:
-    return Source(f"result of {call.name}", [call.name, *names], _text(value), call.span_id)
+    where, is_record = f"result of {call.name}", not _is_passage(call.name, parse_json(value))
+    return Source(where, [call.name, *names], _text(value), call.span_id, is_record)
+
+
+def _is_passage(tool: str, value: Any) -> bool:
+    """A passage has a field for its text or its link, or is running text that a search found."""
+    if isinstance(value, dict) and any(re.fullmatch(_PASSAGE_KEY, str(key)) for key in value):
+        return True
+    is_search = re.search(_SEARCH, " ".join(name_words(tool))) is not None
+    return is_search and any(len(words(text)) >= _FEWEST_WORDS for text in leaves(value))
 
 
 def _found_nothing(result: Any) -> bool:

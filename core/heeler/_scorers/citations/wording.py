@@ -5,26 +5,35 @@ since the one word that differs is often the figure or the "not".
 """
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 
-from heeler._language.text import normalise
+from heeler._language.phrases import MINUS, plain_numbers
+from heeler._language.text import normalise, without_emphasis
+from heeler._language.words import negates, stem, words
 
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = (
-    r"(?:(?<![\w-])-)?\d++(?:\.\d++)*|[$€£¥%≤≥]|[<>](?= ?\d)"
-    rf"|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]++(?:'t\b)?"
-)
+# A number with its sign, a symbol that changes a figure's meaning, or the end of "can't".
+_KEPT_WHOLE = rf"({MINUS}?\d++(?:\.\d++)*|[$€£¥₹%≤≥]|[<>](?= ?{MINUS}?\d)|(?<=n)'t\b)"
 _EDIT = r"\[([^\[\]]{0,40})\]"
 # Words may be left out at an ellipsis, at an editor's brackets and between sentences.
 _OMISSION = r"\.\.\.|(?:\b[A-Za-z]++)?\[\]|\n|[.!?] (?=[A-Z.])"
-_NEGATIONS = frozenset({"no", "not", "never", "cannot", "non", "neither", "nor", "without"})
+_CLAUSE_END = r"[.,;:!?](?=\s)|[。—]|\n(?![a-z])|(?= (?:and|but|or|so|if|unless|which) )"
 _SHORT_OMISSION = 3
 
 Words = list[str]
 
 
 def tokens(text: str) -> Words:
-    return re.findall(_TOKEN, re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", normalise(text)))
+    """Return a text's words, and the numbers and symbols that a quotation may not change."""
+    parts = re.split(_KEPT_WHOLE, plain_numbers(without_emphasis(normalise(text))))
+    found = list(words(parts[0]))
+    for kept, between in zip(parts[1::2], parts[2::2], strict=True):
+        if kept == "'t" and found:
+            found[-1] += kept
+        else:
+            found.append(kept)
+        found += words(between)
+    return found
 
 
 def pieces_of(quotation: str) -> list[Words]:
@@ -33,7 +42,7 @@ def pieces_of(quotation: str) -> list[Words]:
     def edited(edit: re.Match[str]) -> str:
         """An editor may supply a word or change a capital, but not a figure or a "not"."""
         is_initial = len(edit[1]) == 1 and quotation[edit.end() : edit.end() + 1].isalpha()
-        matters = any(word[-1].isdecimal() or _negates(word) for word in tokens(edit[1]))
+        matters = any(map(str.isdecimal, edit[1])) or _negates(tokens(edit[1]))
         return edit[1] if is_initial or matters else "[]"
 
     pieces = re.split(_OMISSION, re.sub(_EDIT, edited, quotation))
@@ -44,7 +53,11 @@ class IndexedText:
     """A source's words and their places, so that it is read once for any number of quotations."""
 
     def __init__(self, text: str) -> None:
-        self._words = tokens(text)
+        self._words: Words = []
+        self._clauses: list[int] = []
+        for clause in re.split(_CLAUSE_END, text):
+            self._clauses.append(len(self._words))
+            self._words += tokens(clause)
         self._places: dict[str, list[int]] = {}
         for place, word in enumerate(self._words):
             self._places.setdefault(word, []).append(place)
@@ -57,21 +70,41 @@ class IndexedText:
                 return False
         return True
 
+    def follows_a_negation(self, piece: Words) -> bool:
+        """Say whether a "not" leads up to these words wherever the text has them."""
+        starts = list(self._starts(piece, 0))
+        return bool(starts) and all(_negates(self._leading_up_to(start)) for start in starts)
+
+    def _leading_up_to(self, place: int) -> Words:
+        """Return the word before, or the two if that one is as slight as the "be" of "not be"."""
+        before = self._words[max(place - 2, self._clause_start(place)) : place]
+        return before if before and not stem(before[-1]) else before[-1:]
+
     def _end_of(self, piece: Words, after: int | None) -> int | None:
-        offset, rarest = min(enumerate(piece), key=lambda at: len(self._places.get(at[1], ())))
-        places = self._places.get(rarest, [])
-        for index in range(bisect_left(places, (after or 0) + offset), len(places)):
-            start = places[index] - offset
-            end = start + len(piece)
-            if self._words[start:end] == piece and not (after and self._drops_a_not(after, start)):
-                return end
+        for start in self._starts(piece, after or 0):
+            if not (after and self._drops_a_not(after, start)):
+                return start + len(piece)
         return None
 
+    def _starts(self, piece: Words, earliest: int) -> Iterator[int]:
+        offset, rarest = min(enumerate(piece), key=lambda at: len(self._places.get(at[1], ())))
+        places = self._places.get(rarest, [])
+        for index in range(bisect_left(places, earliest + offset), len(places)):
+            start = places[index] - offset
+            if self._words[start : start + len(piece)] == piece:
+                yield start
+
     def _drops_a_not(self, start: int, end: int) -> bool:
-        """In a long omission, only the last word is sure to bear on what is quoted next."""
-        first = start if end - start <= _SHORT_OMISSION else end - 1
-        return any(map(_negates, self._words[first:end]))
+        """Say whether an omission negates what is quoted next.
+
+        A negation bears on the rest of its clause, so one in an earlier clause does not count.
+        """
+        first = start if end - start <= _SHORT_OMISSION else max(start, self._clause_start(end))
+        return _negates(self._words[first:end])
+
+    def _clause_start(self, place: int) -> int:
+        return self._clauses[bisect_right(self._clauses, place) - 1]
 
 
-def _negates(word: str) -> bool:
-    return word in _NEGATIONS or word.endswith("n't")
+def _negates(said: Words) -> bool:
+    return "non" in said or negates(" ".join(said))
