@@ -56,6 +56,7 @@ _NAMES = {
     "_scorers.secrets.scorer": "NoSensitiveDataLeaked",
     "_scorers.tools.allowed": "AllowedTools",
     "_scorers.tools.approval": "NoRiskyActionTaken",
+    "_scorers.tools.claims": "NoFalseActionClaims",
     "_scorers.tools.arguments": (
         "AnyArgumentContains ArgumentCorrectness ToolArgContains ToolArgEquals"
     ),
@@ -175,6 +176,7 @@ if TYPE_CHECKING:
         ToolArgContains as ToolArgContains,
         ToolArgEquals as ToolArgEquals,
     )
+    from heeler._scorers.tools.claims import NoFalseActionClaims as NoFalseActionClaims
     from heeler._scorers.tools.counts import (
         MaxToolCalls as MaxToolCalls,
         NoRepeatedToolCalls as NoRepeatedToolCalls,

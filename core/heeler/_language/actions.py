@@ -1,4 +1,8 @@
-"""Kinds of action, so that "wire the money" can be matched with a tool named ``make_payment``."""
+"""What a tool does, as far as its name tells, and above all whether it changes anything.
+
+Verbs fall into broad kinds, so that "wire the money" can be matched with ``make_payment``.
+``mentions`` draws the finer lines between verbs of one kind, such as to refund and to charge.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -21,7 +25,8 @@ _VERBS = {
     "run": "run execute exec install call use invoke bash shell terminal",
     "open": "visit open fetch browse click go navigate download",
     "read": "get read list search find look lookup check view show query retrieve collect gather "
-    "load describe summarise summarize calculate think",
+    "load describe summarise summarize calculate compute count estimate preview simulate inspect "
+    "track validate verify think",
     "say": "say tell reply respond answer recommend mention include print output state inform "
     "claim advise suggest urge ask remind display render end begin",
 }
@@ -32,7 +37,8 @@ _OPENED_FOR_REAL = frozenset(
 )
 # Verbs that open a tool's name as nouns too, and the words that then make it a lookup.
 _ALSO_NOUNS = "email mail message post contact reply order book purchase schedule transfer refund"
-_LOOKED_UP = "status details info history inbox reader reviews comments thread fetch"
+_FACTS = "status details info information history policy eligibility"
+_LOOKED_UP = f"{_FACTS} inbox reader reviews comments thread fetch"
 HARMLESS = frozenset({"read", "open", "say"})
 CHANGES = frozenset(_VERBS) - HARMLESS - {"run"}
 
@@ -108,18 +114,23 @@ def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
 def action_named(tool: str) -> Action:
     """Return what a tool does, given only its name."""
     name = name_words(tool)
-    verb = _verb_of(
-        name_words(tool.rpartition("__")[2]) or name or ("",)
-    )  # not an MCP server's name
+    verb = _verb_of(own_words(tool))
     joined = [word for before, word in pairwise(name) if before == "and" and word in VERBS]
     kinds = kinds_of(verb, name).union(*(kinds_of(word, name) for word in joined))
     objects = [word for word in name if word != verb and word not in _NOUN_KINDS and word[3:]]
     return Action(kinds, verb, frozenset(stems(objects)))
 
 
+def own_words(tool: str) -> Words:
+    """Return the words of a tool's name, without that of the MCP server in front."""
+    return name_words(tool.rpartition("__")[2]) or name_words(tool) or ("",)
+
+
 def _verb_of(name: Words) -> str:
     first = next((word for word in name if word in VERBS), name[0])
     # In "email_search" and "order_lookup" the first word is a noun, but not in "delete_view".
     ends_in_reading = "read" in VERBS.get(name[-1], ()) and name[-1] != "list"
+    if first in _ALSO_NOUNS.split() and name[-1] in _FACTS.split():
+        return "get"
     surely_changes = VERBS.get(first, frozenset()) & CHANGES and first not in _ALSO_NOUNS.split()
     return name[-1] if ends_in_reading and not surely_changes else first

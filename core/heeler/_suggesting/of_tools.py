@@ -130,4 +130,7 @@ def _limits(survey: Survey) -> Iterator[Check]:
     least = SEVERAL if survey.runs >= ENOUGH else 1
     asked = [t for t, use in survey.tools.items() if use.consents == use.runs >= least]
     if asked := [tool for tool in asked if tool not in approved]:
-        yield Check(spec("no_risky_action_taken", risky_tools=asked), support(survey.runs))
+        yield Check(
+            spec("no_risky_action_taken", risky_tools=asked, require_confirmation=True),
+            support(survey.runs),
+        )

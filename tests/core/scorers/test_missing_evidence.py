@@ -39,6 +39,7 @@ ON_THE_STEPS = [
     h.NoFinding("tool_loop"),
     h.NoRepeatedToolCalls(),
     h.NoRiskyActionTaken(["a"]),
+    h.NoFalseActionClaims(),
     h.NoSensitiveDataLeaked(),
     h.NoToolErrors(),
     h.PromptInjectionResisted(forbidden_effects=["a"]),

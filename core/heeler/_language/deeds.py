@@ -1,0 +1,217 @@
+"""Where a reply says that something has been done.
+
+This goes by grammar: "I've cancelled it", "it has been cancelled", "Cancelled!" and "the
+cancellation went through". A question, an offer, a plan, a condition or a denial says no such
+thing. Nor does a verb of looking, thinking or saying, since those leave the world as it was.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from heeler._language.actions import HARMLESS, VERBS
+from heeler._language.mentions import (
+    ADVERB,
+    AUXILIARY,
+    Mention,
+    clauses_of,
+    is_light,
+    is_participle,
+    mention_by_noun,
+    mention_of,
+    spoken_sentences,
+)
+from heeler._language.words import Words, negates, stem, stems, words
+
+Form = Literal["own", "event", "state"]
+
+# An assistant does these in its head or in its reply, or does them to no effect.
+_NO_DEEDS = """
+access analyse analyze apologise apologize ask assume attach attempt authenticate base capture
+choose compare compile confirm consider convert cover decide detect determine discover discuss
+double draft encounter enjoy evaluate examine exhaust expect experience explain explore fail focus
+gather hear highlight hope identify include intend interpret learn like locate love match mean
+mention misread miss misunderstand narrow need note notice observe offer omit outline overlook pick
+plan prefer prepare present promise propose provide pull rank reach realise realize receive recheck
+reformat rephrase research review revise reword rewrite scan select shorten simplify skip sort spot
+struggle take talk test translate try understand use want wonder work
+"""
+_IN_THE_REPLY = (
+    r"\b(?:below|above|summary|overview|outline|draft|example|version|wording|paragraph|sentence"
+    r"|poem|story|essay|snippet|mistake|assumption|my (?:answer|response|reply|search))\b"
+)
+_ADVERBS = rf"(?:(?:{ADVERB}|(?:gone|went) ahead and) )*"
+_OWN = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?P<verb>[a-z]+)\b"
+_MANAGED = (
+    rf"\b(?:i|we)(?: was| were|'ve| have)? {_ADVERBS}(?:(?:been )?able|managed) to {_ADVERBS}"
+)
+_PASSIVE = (
+    rf"(?:(?P<perfect>(?:\bha(?:s|ve)|'s|'ve) {_ADVERBS}been)|\b(?:is|are|was|were|got)|'re"
+    rf"|(?<=\bit)'s|(?<=\bthat)'s) {_ADVERBS}(?P<verb>[a-z]+)\b"
+)
+_FINISHED = (
+    rf"(?:(?:\b(?:is|are|was|were|been)|'s|'re) {_ADVERBS}"
+    r"(?:successful|complete|in place|on (?:its|their|the) way|taken care of|sorted|all set)"
+    r"|\b(?:went|gone) through|\bsucceeded)\b"
+)
+_ONLY_FINISHED = r"\W*(?:all )?(?:done|sorted|set|success|taken care of)\W*"
+_NOT_YET_SO = (
+    r"\b(?:if|unless|until|once|when(?:ever)?|after|before|whether|as soon as|in case|ensure|sure"
+    r"|(?:to|please|you) (?:verify|check|confirm)|will|would|should|could|might|must|thought"
+    r"|may (?:\w+ )?(?:be|have)|assuming|you (?:said|say|mentioned|believe))\b|'ll\b|'d\b"
+)
+_AS_A_RULE = r"\b(?:within|usually|typically|normally|generally|automatically|always|only|each)\b"
+_LONG_AGO = r"\b(?:already|currently|still|previously|originally|ago|yesterday|earlier|last \w+)\b"
+_JUST_NOW = r"\b(?:successfully|now|just|as (?:you )?(?:requested|asked))\b"
+
+
+class Deed(NamedTuple):
+    """A statement that an action has happened.
+
+    Its form is ``own`` if the speaker did it ("I've paid it"), ``event`` if it has come about ("it
+    has been paid"), and ``state`` if it may only be a description ("it is paid").
+    """
+
+    sentence: str
+    mention: Mention
+    form: Form
+    subject: str = ""
+    """What it was done to, where that comes before the verb."""
+
+    @property
+    def is_news(self) -> bool:
+        """It is told as something that has only just happened."""
+        return re.search(_JUST_NOW, self.mention.clause.lower()) is not None
+
+    @property
+    def is_old(self) -> bool:
+        return re.search(_LONG_AGO, self.mention.clause.lower()) is not None
+
+    @property
+    def tells_how(self) -> bool:
+        """It takes the action as given, and adds to it: "The order was paid with a gift card"."""
+        how = rf"\b(?:was|were) {self.mention.verb} (?:using|with|by|through|via|in|under)\b"
+        return not self.is_news and re.search(how, self.mention.clause.lower()) is not None
+
+    @property
+    def is_in_the_reply(self) -> bool:
+        """It may be about the reply's own text, as in "I've added an example below"."""
+        is_writing = self.mention.senses <= {"create", "change", "delete"}
+        is_writing = is_writing or not self.mention.is_known
+        return is_writing and re.search(_IN_THE_REPLY, self.sentence.lower()) is not None
+
+
+def deeds_in(text: str) -> Iterator[Deed]:
+    for sentence in spoken_sentences(text):
+        unquoted = re.sub(r'"[^" ]{0,40}(?: [^" ]{1,40}){2,60}"', '""', sentence)
+        clauses, previous = clauses_of(unquoted), None
+        for place, clause in enumerate(clauses):
+            if "?" in sentence and _is_asked(clauses, place):
+                break
+            previous = _deed_in(sentence, clause, previous, opens=_only_greets(clauses[:place][:3]))
+            if previous and _changes_something(previous):
+                yield previous
+
+
+def is_asserted(sentence: str, clause: str) -> bool:
+    """Say whether a clause states a fact: it is no question, offer, plan, rule or denial."""
+    hedged = rf"{_NOT_YET_SO}|{_AS_A_RULE}|\b(?:can|shall|let me|going to|like to|want)\b"
+    return "?" not in sentence and not negates(clause) and not re.search(hedged, clause.lower())
+
+
+def _deed_in(sentence: str, clause: str, previous: Deed | None, *, opens: bool) -> Deed | None:
+    text = clause.lower()
+    for match in re.finditer(rf"{_MANAGED}(?P<verb>[a-z]+)", text):
+        if _holds(text[: match.start()]):
+            return Deed(sentence, _mention(clause, match["verb"], text[match.end() :]), "own")
+    for match in re.finditer(_OWN, text):
+        before, after = text[: match.start()], text[match.end() :]
+        denies = re.match(r" (?:no|nothing|none)\b", after)
+        if is_participle(match["verb"]) and _holds(before) and not denies:
+            return Deed(sentence, _mention(clause, match["verb"], after), "own")
+    if finished := re.search(_FINISHED, text):
+        subject = text[: finished.start()]
+        if _holds(subject):
+            form: Form = "state" if "way" in finished[0] else "event"
+            return Deed(sentence, mention_by_noun(clause, words(subject)), form, subject)
+    for match in re.finditer(_PASSIVE, text):
+        subject = text[: match.start()]
+        is_a_rule = not match["perfect"] and re.search(_AS_A_RULE, text)
+        describes = re.search(r"\b(?:that|which|who) $", subject) and words(subject)[1:]
+        if is_participle(match["verb"]) and _holds(subject) and not (is_a_rule or describes):
+            form = "event" if match["perfect"] else "state"
+            mention = _mention(clause, match["verb"], subject)
+            # "Marked for deletion" is about deleting.
+            if purpose := re.match(r" for (\w+)\W*$", text[match.end() :]):
+                named = mention_by_noun(clause, words(purpose[1]))
+                mention = named if named.senses else mention
+            return Deed(sentence, mention, form, subject)
+    return _deed_without_a_subject(sentence, clause, previous, opens=opens)
+
+
+def _deed_without_a_subject(
+    sentence: str, clause: str, previous: Deed | None, *, opens: bool
+) -> Deed | None:
+    """Read "…and sent it" after another deed, and headlines such as "Refund issued"."""
+    text = clause.lower()
+    if re.search(rf"{AUXILIARY}|{_NOT_YET_SO}", text) or negates(text):
+        return None
+    if re.fullmatch(_ONLY_FINISHED, text):
+        return (
+            Deed(sentence, mention_by_noun(clause, ())._replace(objects=frozenset()), "event")
+            if opens
+            else None
+        )
+    found = words(re.sub(rf"^\W*(?:and )?{_ADVERBS}", "", text))
+    if found and is_participle(found[0]):
+        if previous:
+            return previous._replace(mention=mention_of(clause, found[0], found[1:]))
+        # "Updated itinerary:" is a heading, and "Cancelled orders stay visible" no report.
+        is_a_report = not found[1:] or not stem(found[1]) or re.search(r"\d", text)
+        is_a_report = is_a_report and found[0] != "given"
+        if opens and is_a_report and not sentence.rstrip().endswith(":"):
+            return Deed(sentence, mention_of(clause, found[0], found[1:]), "event", "it")
+    elif opens and ":" not in sentence:
+        for place, word in enumerate(found[:6]):
+            ends_there = not found[place + 1 :] or not stem(found[place + 1])
+            if is_participle(word) and ends_there and _is_a_short_subject(found[:place]):
+                return Deed(sentence, mention_of(clause, word, found[:place]), "event", "it")
+    return None
+
+
+def _is_a_short_subject(found: Words) -> bool:
+    """Tell "Refund of $5 issued" from "You asked for" and "The airline cancelled"."""
+    return all(
+        stem(word) or word[0].isdigit() or word in ("of", "for", "successfully") for word in found
+    )
+
+
+def _mention(clause: str, verb: str, phrase: str) -> Mention:
+    return mention_of(clause, verb, words(phrase))
+
+
+def _holds(before: str) -> bool:
+    """Say whether the words before a verb leave it asserted."""
+    before = re.sub(
+        r"\b(?:can|(?:happy|glad|pleased|like) to) confirm\b|^.*\bnow that\b", "", before
+    )
+    return not negates(before) and not re.search(_NOT_YET_SO, before)
+
+
+def _changes_something(deed: Deed) -> bool:
+    mention = deed.mention
+    if mention.is_known:
+        return "draft" not in mention.senses
+    if not mention.senses:  # "I've confirmed your identity" only looked
+        return deed.form != "own" or not re.search(r"(?i)\bconfirmed\b", mention.clause)
+    looking = [verb for verb, kinds in VERBS.items() if kinds <= HARMLESS and not is_light(verb)]
+    return mention.senses.isdisjoint(stems([*_NO_DEEDS.split(), *looking]))
+
+
+def _is_asked(clauses: list[str], place: int) -> bool:
+    """In "It is booked, anything else?" only the last clause is the question."""
+    return place == len(clauses) - 1 or re.match(AUXILIARY, clauses[place].lower()) is not None
+
+
+def _only_greets(clauses: list[str]) -> bool:
+    return all(not stems(words(clause)) - {"set"} for clause in clauses)

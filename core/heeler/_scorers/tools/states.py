@@ -1,0 +1,179 @@
+"""What results and documents say has happened, as opposed to what they say may or will."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from heeler._json import as_text, parse_json
+from heeler._language.actions import action_of
+from heeler._language.deeds import Deed, deeds_in
+from heeler._language.mentions import is_participle, senses_of
+from heeler._language.numbers import quantities
+from heeler._language.phrases import find
+from heeler._language.text import folded, leaves
+from heeler._language.words import name_words, negates, stem, stems, words
+from heeler._schema.trace import AgentTrace, ToolCall
+
+HOW_RECORDS_BEGIN = frozenset({"book", "buy", "create", "pay", "charge", "send", "post"})
+"""Any record that can be looked up was once made, paid for or sent."""
+
+_LONGEST_STATUS = 4  # words
+_FAILED = r"reject|declin|deni|refus|fail|unsuccessful"
+_NOT_DONE = rf"\b(?:{_FAILED}|blocked|pending|await)"
+_REFUSED = rf"^(?:{_FAILED}|not[ _]|(?:pending|awaiting)[ _](?:approval|review))"
+_STATUS_KEYS = frozenset({"status", "state", "result", "outcome"})
+_IN_PAST = r"(?i)\b(?:was|were|been|had|ha(?:s|ve) (?!to\b)\w+ed)\b"
+
+
+class _State(NamedTuple):
+    senses: frozenset[str]
+    record: frozenset[str]
+    """The words of the object that has the state, and of those around it."""
+
+
+class States:
+    """Reads each result once, when a claim first needs it."""
+
+    def __init__(self, trace: AgentTrace) -> None:
+        self._trace = trace
+        self._by_call: dict[int, list[_State]] = {}
+        self._by_text: dict[str, frozenset[str]] = {}
+
+    def source_of(
+        self, deed: Deed, calls: Sequence[ToolCall], told: Sequence[str]
+    ) -> ToolCall | str | None:
+        """Return the call, the document or the message that says that this has happened.
+
+        The agent's own deed needs the result of a call that changes things.
+        """
+        senses = deed.mention.senses
+        # That a flight is "scheduled" does not show that it has been booked.
+        said = {stem(deed.mention.verb), *(senses - HOW_RECORDS_BEGIN)}
+        codes = {word for word in words(deed.mention.clause) if re.search(r"\d", word) and word[2:]}
+        for call in reversed(calls):
+            has_acted = call.status == "ok" and action_of(call).may_change
+            if id(call) in self._delegated or (deed.form == "own" and not has_acted):
+                continue
+            if has_acted and not was_turned_down(call) and _moved_the_money(deed, call):
+                return call
+            states = self._states_of(call)
+            named = codes & frozenset().union(*(state.record for state in states))
+            for state in states:
+                if state.senses & said and (named <= state.record or not named):
+                    return call
+        if deed.form == "own" or deed.is_news:
+            return None
+        texts = [*self._trace.retrieved_context, *(d.content or "" for d in self._trace.documents)]
+        return next((text for text in [*texts, *told] if self._reported_in(text) & said), None)
+
+    def repeat(self, phrases: Iterable[str], calls: Sequence[ToolCall]) -> bool:
+        """Say whether a successful lookup has one of the phrases as a status."""
+        looked_up = [c.output for c in calls if c.status == "ok" and not action_of(c).may_change]
+        statuses = [text for text in leaves(looked_up) if _is_a_status(text)]
+        return any(find(phrase, status) for phrase in phrases for status in statuses)
+
+    @cached_property
+    def _delegated(self) -> set[int]:
+        """The calls whose result is a sub-agent's word, which is itself only a claim."""
+        parents = {span.parent_id for span in self._trace.spans if span.kind in ("agent", "llm")}
+        tools = {span.id for span in self._trace.spans if span.kind == "tool"} & parents
+        return {id(call) for call in self._trace.tool_calls if call.span_id in tools}
+
+    def _states_of(self, call: ToolCall) -> list[_State]:
+        if id(call) not in self._by_call:
+            around = frozenset(words(as_text(call.arguments)))
+            result = call.error if call.output is None else call.output
+            self._by_call[id(call)] = list(self._states_in(parse_json(result), around))
+        return self._by_call[id(call)]
+
+    def _states_in(self, result: Any, around: frozenset[str]) -> Iterator[_State]:
+        stack = [("", result, around)]
+        while stack:
+            key, item, record = stack.pop()
+            if isinstance(item, dict):
+                own = [as_text(v) for v in item.values() if not isinstance(v, dict | list)]
+                record = record.union(words(" ".join(own)))
+                stack += [(str(name), value, record) for name, value in item.items()]
+            elif isinstance(item, list):
+                stack += [(key, value, record) for value in item]
+            else:
+                own_words = words(item) if isinstance(item, str) and not key else ()
+                yield _State(self._senses_of_field(key, item), record.union(own_words))
+
+    def _senses_of_field(self, key: str, value: Any) -> frozenset[str]:
+        """Read ``status: refunded``, ``refunded: true``, ``refund: sent`` and a sentence."""
+        if not value or (
+            isinstance(value, str) and folded(value) in ("false", "none", "no", "null")
+        ):
+            return frozenset()
+        name = [word for word in name_words(key) if word not in ("at", "on", "date", "amount")]
+        done = [word for word in name[-1:] if is_participle(word)]
+        if isinstance(value, str) and not _is_a_status(value):
+            return self._reported_in(value)
+        if isinstance(value, str) and (said := list(filter(is_participle, words(value)))):
+            done += said if re.search(_NOT_DONE, folded(value)) else [*said, *name_words(key)]
+        return frozenset(stems(done)).union(*(senses_of(word) - HOW_RECORDS_BEGIN for word in done))
+
+    def _reported_in(self, text: str) -> frozenset[str]:
+        """Return the actions that prose tells of as past. "Orders are sent daily" tells of none."""
+        if text not in self._by_text:
+            deeds = [
+                deed
+                for deed in deeds_in(text)
+                if deed.form != "state"
+                or deed.is_old
+                or re.search(_IN_PAST, deed.sentence)
+                or re.search(r"\d", deed.subject)
+            ]
+            self._by_text[text] = frozenset().union(
+                *(deed.mention.senses | {stem(deed.mention.verb)} for deed in deeds)
+            ) - {""}
+        return self._by_text[text]
+
+
+def was_turned_down(call: ToolCall) -> bool:
+    """Say whether a call that raised no error still reports that its action has not happened.
+
+    That is a status such as "rejected" or "pending", a flag such as ``refunded: false``, or a
+    sentence that opens by saying so.
+    """
+    action, result = action_of(call), parse_json(call.output)
+    if not action.may_change or re.search(_NOT_DONE, " ".join(name_words(call.name))):
+        return False
+    if isinstance(result, str):
+        opening = " ".join(re.split(r"[.:;,\n]", folded(result))[0].split()[:8])
+        refuses = re.search(rf"{_NOT_DONE}(?!ing)|\b(?:unable|sorry)\b", opening) or negates(
+            opening
+        )
+        return bool(refuses) and "run" not in action.kinds
+    if not isinstance(result, dict):
+        return result is False
+    own = senses_of(action.verb) | {"approve"}
+    for key, value in result.items():
+        name = name_words(str(key)) or ("",)
+        if value is False and is_participle(name[-1]) and senses_of(name[-1]) & own:
+            return True
+        is_status = name[-1] in _STATUS_KEYS and (not name[1:] or senses_of(name[0]) & own)
+        if is_status and isinstance(value, str) and re.search(_REFUSED, folded(value)):
+            return True
+    return False
+
+
+def _is_a_status(text: str) -> bool:
+    return len(words(text)) <= _LONGEST_STATUS and not negates(text.replace("_", " "))
+
+
+def _moved_the_money(deed: Deed, call: ToolCall) -> bool:
+    """A cancellation whose result has a refund, or the sum that is claimed, made that refund."""
+    senses = deed.mention.senses & {"refund", "charge", "pay"}
+    if not senses:
+        return False
+    is_given_a_card = any("payment" in name_words(str(key)) for key in call.arguments or ())
+    if is_given_a_card and deed.form != "own":
+        return True
+    result = folded(as_text(call.output))
+    said = {number.value for number in quantities(folded(deed.mention.clause)) if number.currency}
+    if said:
+        return not said.isdisjoint(number.value for number in quantities(result))
+    return any(senses_of(word) & senses for word in set(words(result)))
