@@ -13,14 +13,12 @@ themselves then there therefore these they this those though through throughout 
 towards under unless until up upon us various ve very via was we were what when where whereas
 whether which while who whom whose why will with within would yet you your yours yourself
 """
-# No rewording does without these.
-GLUE = "a an and are be can for from has have in is it of on s the to will with yes you your"
-# An assistant says these of itself: "I found", "my search".
-OF_ITS_WORK = "checked found looked recommend search searched see suggest"
 NEGATIONS = "no not never cannot without neither nor none nothing nobody"
 # These hold a negating word and negate nothing.
 NOT_NEGATING = (
-    r"\b(?:no (?:problem|worries|doubt)|not (?:a problem|to worry|only))\b(?! with| was| is)"
+    r"(?:\b(?:no (?:problem|worries|doubt|need to worry)|not (?:a problem|to worry|only)"
+    r"|no trouble(?= at all|[,.!]))\b(?! with| was| is)"
+    r"|(?:(?<=do)n't|(?<=do )not) worry\b)"
 )
 COURTESIES = """
 absolutely afraid alright bye certainly congratulations course dear done excellent fortunately good
@@ -68,6 +66,14 @@ met:meet paid:pay ran:run rose:rise saw:see seen:see sent:send shown:show sold:s
 spoke:speak stood:stand taken:take taught:teach thought:think told:tell took:take used:use uses:use
 using:use went:go women:woman won:win written:write wrote:write
 """
+IRREGULAR_NOT_PAST = "children dead death dies goes going men uses using women"
+PRICES = "amount charge cost fare fee pay price total"
+# Each group holds words by which a sentence and a key may name the same figure.
+SAME_FIGURE = (PRICES, "arrive arrival deliver delivery eta", "depart departure leave")
+# Any business has these, so to send someone to them claims nothing.
+HELPERS = "agent agents department desk help office service site staff support team us website"
+# An agent says these of its own work.
+OF_ITS_WORK = "attempt found lookup query retry search tool"
 # Each line holds states that exclude one another. Words joined by "/" name the same state.
 OPPOSITES = """
 approved/accepted/granted rejected/denied/declined/refused pending

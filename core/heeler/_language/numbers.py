@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from heeler._language.scripts import UNSPACED
 from heeler._language.units import CURRENCIES, UNITS, Unit
 
 SCALES = {
@@ -23,7 +24,8 @@ _NUMBER = rf"""(?x)(?=[\d$€£¥₹]|(?<![a-z])[zotfsen])(?P<sign>[$€£¥₹]
       | \d{{1,15}}(?:\.\d{{1,20}})?(?!\d))
   | (?P<spelled>(?:(?:{"|".join(_TENS.split())})[- ])?(?:{"|".join(SPELLED)}))\b
   )(?P<scale>(?:k|mn?|bn?)\b|\ (?:hundred|thousand|[mb]illion|trillion|dozen)\b|[千万萬億亿])?
-  (?=(?P<gap>[ -]?)(?P<noun>[%°€$£元円]|[a-z]{{1,20}})?)"""
+  (?=(?P<gap>[ -]?)(?:(?:business|working|calendar)\ (?=day|hour|week|month))?
+     (?P<noun>[%°€$£{UNSPACED}]|[^\W\d_{UNSPACED}]{{1,20}})?)"""
 _HAN_DIGITS = "零一二三四五六七八九"
 _HAN_NUMBER = (  # a lone 一 is mostly an article
     rf"(?<![\d第])(?!一[^十百千万]|万)[{_HAN_DIGITS}两十百千万]{{1,12}}(?=[天日年月元円个個人岁歳件]|小时)"
@@ -32,6 +34,10 @@ _HEDGE = (
     r"(?<![a-z])(?:(?P<above>over|above|more than|at least|exceed\w*)"
     r"|(?P<below>under|below|less than|fewer than|nearly|almost)"
     r"|about|around|roughly|approx\S*|some|close to|[~≈约約]) ?$"
+)
+_LIMIT = (
+    r"(?<![a-z])(?:(?P<least>over|above|more than|at least|exceed\w*|minimum(?: of)?)"
+    r"|under|below|less than|fewer than|at most|up to|within|maximum(?: of)?) $"
 )
 _MINUS = r"(?:(?<![^\s(:=\[*\"'$€£¥₹])-|minus )\Z"
 _MOST_ROUNDING, _MOST_HEDGING = 0.05, 0.1
@@ -43,7 +49,7 @@ class Quantity(NamedTuple):
     precision: float
     """The worth of its last digit."""
     noun: str
-    """The word after it."""
+    """The word after it. In "5 business days" that is "days"."""
     unit: Unit | None
     currency: str | None
     before: str
@@ -63,6 +69,12 @@ class Quantity(NamedTuple):
     @property
     def signed(self) -> float:
         return -self.value if self.is_negative else self.value
+
+    @property
+    def limit(self) -> Literal["least", "most"] | None:
+        """Say whether it is a bound, as in "over $100" or "within 30 days", and which."""
+        found = re.search(_LIMIT, self.before)
+        return ("least" if found["least"] else "most") if found else None
 
     @property
     def written(self) -> str:

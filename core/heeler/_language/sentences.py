@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 # NUL stands for a citation that the caller has masked.
-_STOP = re.compile(r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|。|\n""")
+_STOP = re.compile(
+    r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|\n"""
+    "|[\u3002\uff01\uff1f\u0964\u061f\u06d4]"  # the stops of Chinese, Hindi, Arabic and Urdu
+    "| (?<=[\u0e01-\u0e4e] )(?=[\u0e01-\u0e4e]{12})"  # Thai has only a space between sentences
+)
 _NEVER_LAST = re.compile(r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d\d?)\.$")
 _SELDOM_LAST = re.compile(
     r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
@@ -21,7 +25,7 @@ _LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
 def split_sentences(text: str) -> list[str]:
     """Split at full stops and line ends. A citation mark stays with its sentence."""
     pieces = [text]
-    if re.search("[.!?。\n)]", text):  # few values in JSON have any of these
+    if not text.isascii() or re.search("[.!?\n)]", text):  # few values in JSON have any of these
         text = re.sub(_LIST_MARK, "\n", f"\n{text}")
         masked = re.sub(_MARKER, lambda marker: "\0" * len(marker[0]), text)
         ends = sentence_ends(masked, whole_names=True)

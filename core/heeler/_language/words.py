@@ -8,20 +8,19 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import pairwise
 
-from heeler._language import english
+from heeler._language import english, scripts
+from heeler._language.scripts import UNSPACED as UNSPACED, is_unspaced as is_unspaced
 from heeler._language.text import folded
 
 Words = tuple[str, ...]
 
 NEGATIONS = frozenset(english.NEGATIONS.split())
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-"""Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, which joins endings to its words."""
 
-_IGNORED = frozenset(f"{english.FUNCTION_WORDS} {english.COURTESIES}".split()) | NEGATIONS
+_IGNORED = NEGATIONS.union(
+    english.FUNCTION_WORDS.split(), english.COURTESIES.split(), scripts.FUNCTION_WORDS.split()
+)
 _IRREGULAR = dict(pair.split(":") for pair in english.IRREGULAR.split())
-_PARTICLES = "[\u3040-\u309f的了是在和您你我吗呢吧为]"
 _SHORTENED_NOT = r"n't\b|\b(?:do|does|did|is|was|are|have|has|ca|wo|could|would|should)nt\b"
 NEGATION = rf"(?!{english.NOT_NEGATING})(?:\b(?:{'|'.join(sorted(NEGATIONS))})\b|{_SHORTENED_NOT})"
 """A pattern for one negating word in lower-case text."""
@@ -30,7 +29,6 @@ NEGATION = rf"(?!{english.NOT_NEGATING})(?:\b(?:{'|'.join(sorted(NEGATIONS))})\b
 _NEGATING = (
     r"n't\b|n(?<!\w.)on-?(?=[a-z]{4})|u(?<!\w.)n(?=[a-z]{0,20}able\b|success|paid|confirmed)"
 )
-_NEGATING_UNSPACED = "不(?![过過错錯同少仅])|没有?|沒有?|[无無]法?|未(?![来來])|ません|ない"
 _ENDING = r"(?<=\w{3})(?:ations?|ments?|(?<=[st])ions?|ie[sd]|ings?|e[ds]|ly|(?<![su])s)$"
 _SEPARATORS = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
 _LONGEST_STEMMED, _MOST_REMEMBERED = 30, 50_000
@@ -64,19 +62,17 @@ def sense_words(text: str) -> list[str]:
     characters, since one character alone says too little.
     """
     text = folded(text)
-    if "no" in text:
+    if "no" in text or "worry" in text:
         text = re.sub(english.NOT_NEGATING, " ", text)
     if "n't" in text or "non" in text or " un" in text or text.startswith("un"):
         text = re.sub(_NEGATING, " not ", text.replace("can't", "cannot").replace("won't", "not"))
     text = text.replace("out of stock", "not in stock")
     if text.isascii():
         return list(words(text))
-    text = re.sub(_PARTICLES, " ", re.sub(_NEGATING_UNSPACED, " not ", text))
     found: list[str] = []
-    for stretch in re.findall(rf"[{UNSPACED}]+|[^{UNSPACED}]+", text):
-        pairs = map("".join, pairwise(stretch)) if is_unspaced(stretch) else ()
-        found += list(pairs) or words(stretch)
-    return found
+    for stretch in re.findall(rf"[{UNSPACED}]+|[^{UNSPACED}]+", scripts.without_particles(text)):
+        found += scripts.character_pairs(stretch) if is_unspaced(stretch) else words(stretch)
+    return ["not" if word in scripts.NEGATIONS else word for word in found]
 
 
 def negates(text: str) -> bool:
@@ -88,6 +84,7 @@ def _stem(word: str) -> str:
     """Strip accents and endings: "booked" is "book". What carries no content gives ""."""
     if word in _IGNORED or word[0].isdigit():
         return ""
+    word = word if word.isascii() else scripts.without_prefix(word)
     if not word.isalpha() or len(word) > _LONGEST_STEMMED or is_unspaced(word):
         return word
     if not word.isascii():
@@ -110,14 +107,17 @@ class _Stems(dict[str, str]):
 stem = _Stems().__getitem__
 
 
+def is_past(word: str) -> bool:
+    """Say whether a word has the form of a verb in the past: "booked", "sent"."""
+    if word in _IRREGULAR:
+        return word not in english.IRREGULAR_NOT_PAST.split()
+    return word.endswith("ed") and not word.endswith("eed") and len(word) > 3
+
+
 def stems(found: Iterable[str]) -> set[str]:
     roots = set(map(stem, found))
     roots.discard("")
     return roots
-
-
-def is_unspaced(word: str) -> bool:
-    return not word.isascii() and re.match(f"[{UNSPACED}]", word) is not None
 
 
 @lru_cache(maxsize=1024)

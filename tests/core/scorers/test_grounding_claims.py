@@ -184,6 +184,7 @@ PIECES = st.lists(st.sampled_from([*CHARACTERS, *FRAGMENTS]), max_size=30).map("
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(PIECES, PIECES)
-def test_any_text_gets_a_score_from_0_to_1(evidence, answer):
+def test_any_text_but_a_translation_gets_a_score_from_0_to_1(evidence, answer):
     run = trace(call("read", {"text": evidence, evidence: 0}), answer=answer)
-    assert 0 <= h.NoContextHallucination().score(run).score <= 1
+    verdict = h.NoContextHallucination().score(run)
+    assert "another script" in verdict.reason if verdict.score is None else 0 <= verdict.score <= 1

@@ -6,10 +6,9 @@ all of the evidence's if it has only a handful.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations
 from math import fsum
 from typing import NamedTuple
 
@@ -44,20 +43,37 @@ class Calculation(NamedTuple):
 
 
 class Arithmetic:
-    def __init__(
-        self,
-        stated: Collection[float],
-        fields: Sequence[Field],
-        minutes: Sequence[int],
-        dates: Sequence[date],
-    ) -> None:
-        self._operands = list(stated) if len(stated) <= HANDFUL else []
-        self._totals = list(_totals(fields))[: HANDFUL**2]
-        self._seconds: list[float] = []
-        if len(minutes) <= HANDFUL:
-            self._seconds += [abs(a - b) * 60 for a, b in combinations(minutes, 2)]
-        if len(dates) <= HANDFUL:
-            self._seconds += [abs(a - b).total_seconds() for a, b in combinations(dates, 2)]
+    """The operands that the evidence has so far."""
+
+    def __init__(self) -> None:
+        self.stated: set[float] = set()
+        self.minutes: list[int] = []
+        self.dates: list[date] = []
+        self._columns: dict[tuple[str, int | None], tuple[float, int]] = {}
+        """The sum and the count of each key's values, list by list."""
+
+    def add_field(self, field: Field) -> None:
+        key, value, record, _ = field
+        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15:
+            column = key, record[0] if record else None
+            total, count = self._columns.pop(column, (0.0, 0))
+            self._columns[column] = fsum([total, value]), count + 1
+
+    @property
+    def _operands(self) -> list[float]:
+        return list(self.stated) if len(self.stated) <= HANDFUL else []
+
+    def _totals(self) -> Iterator[float]:
+        """Yield the sum and the mean of each of the latest columns."""
+        for total, count in islice(reversed(self._columns.values()), HANDFUL**2):
+            if count > 1:
+                yield from (total, total / count)
+
+    def _seconds(self) -> Iterator[float]:
+        if len(self.minutes) <= HANDFUL:
+            yield from (abs(a - b) * 60 for a, b in combinations(self.minutes, 2))
+        if len(self.dates) <= HANDFUL:
+            yield from (abs(a - b).total_seconds() for a, b in combinations(self.dates, 2))
 
     def gives(
         self, number: Quantity, kind: Calculation, earlier: Sequence[float], beside: Sequence[float]
@@ -71,7 +87,7 @@ class Arithmetic:
         self, number: Quantity, kind: Calculation, earlier: Sequence[float], beside: Sequence[float]
     ) -> Iterator[float]:
         if number.unit and number.unit.measures == "time":
-            yield from (seconds / number.unit.size for seconds in self._seconds)
+            yield from (seconds / number.unit.size for seconds in self._seconds())
         operands = sorted({*earlier, *beside, *self._operands} - {0})
         if number.currency:  # "two tickets cost $240"
             counts = [count for count in earlier[-1:] if count in range(2, 13)]
@@ -81,8 +97,13 @@ class Arithmetic:
                 yield from (100 * a / b, 100 * abs(a - b) / b) if b else ()
         elif kind.adds or kind.subtracts:
             yield from _combined(operands, kind)
+        if kind.subtracts and number.currency and number.value % 1:
+            # Amounts in cents seldom meet by chance, so one of the two may be anywhere.
+            for shown in (amount for amount in (*earlier[-2:], *beside) if amount % 1):
+                others = (round(shown + sign * number.value, 9) for sign in (1, -1))
+                yield from (abs(other - shown) for other in others if other in self.stated)
         if kind.adds:
-            yield from self._totals
+            yield from self._totals()
             yield from (fsum(earlier[start:]) for start in range(len(earlier) - 1))
             yield from (fsum(beside), fsum(self._operands))
 
@@ -95,14 +116,3 @@ def _combined(operands: Sequence[float], kind: Calculation) -> Iterator[float]:
             yield from (b - a, b / a)
         if kind.has_percentage:
             yield from (a * b / 100, b + a * b / 100, b - a * b / 100)
-
-
-def _totals(fields: Sequence[Field]) -> Iterator[float]:
-    """Yield the sum and the mean of each key's values, list by list."""
-    columns: dict[tuple[str, int | None], list[float]] = defaultdict(list)
-    for key, value, record, _ in fields:
-        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15:
-            columns[key, record[0] if record else None].append(value)
-    for column in columns.values():
-        if len(column) > 1:
-            yield from (fsum(column), fsum(column) / len(column))

@@ -1,25 +1,15 @@
 """Figures that the evidence has, but for another record or under another key."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
+from heeler._language import english
 from heeler._language.numbers import Quantity
 from heeler._language.words import key_words, sense_words, stem, stems
 from heeler._scorers.grounding.fields import Record
-from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
+from heeler._scorers.grounding.sources import Sources, Statement, few
 
-_MONEY = (
-    "amount",
-    "balance",
-    "charge",
-    "cost",
-    "fare",
-    "fee",
-    "payment",
-    "price",
-    "total",
-    "value",
-)
+_MONEY = stems([*english.PRICES.split(), "balance", "payment", "value"])
 
 
 class Subject:
@@ -44,17 +34,24 @@ class Subject:
 class Attribution:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._has_records = any(field.record for field in sources.fields)
 
-    def records_named(self, names: Iterable[str]) -> set[Record]:
-        """Return the records that a name or a code singles out from the rest of their list."""
+    def records_named(self, names: Iterable[str], numbers: list[list[Statement]]) -> set[Record]:
+        """Return the records that a name or a code singles out from the rest of their list.
+
+        ``numbers`` has the holders of each number that may be a code, as in "order 1042".
+        """
+        by_name = (few(self._sources.with_stem.get(stem(name.casefold()), [])) for name in names)
         named: set[Record] = set()
-        for name in names if self._has_records else ():
-            holders = self._sources.with_stem.get(stem(name.casefold()), [])
-            records = {s.field.record for s in holders[:MOST_CANDIDATES] if s.field.record}
-            lists = [number for number, _ in records]
-            named |= {record for record in records if lists.count(record[0]) == 1}
-        return named
+        shared = []
+        for holders in (*by_name, *numbers):
+            records = {holder.field.record for holder in holders if holder.field.record}
+            lists = Counter(number for number, _ in records)
+            named |= {record for record in records if lists[record[0]] == 1}
+            shared.append(records)
+        # A name that several records share, and the one singled out lacks, is a second subject.
+        singled = {number for number, _ in named}
+        others = [records for records in shared if records.isdisjoint(named)]
+        return named | {record for records in others for record in records if record[0] in singled}
 
     def has_wrong_key(self, number: Quantity, holders: Sequence[Statement]) -> bool:
         """Say whether the words beside a number name a key that holds some other number."""
@@ -62,25 +59,24 @@ class Attribution:
             return False
         before = [root for root in map(stem, sense_words(number.before.rpartition(",")[2])) if root]
         noun = stem(number.noun) if number.noun else ""
-        fitting = {noun, *before, *stems(_MONEY if number.currency else ())}
+        fitting = {noun, *before, *(_MONEY if number.currency else ())}
         for holder in holders:
             if fitting & holder.stems or fitting & stems(
                 sense_words(key_words(holder.field.parent))
             ):
                 return False
-        return not self._numeric.isdisjoint([noun, *before[-1:]])
+        return not self._sources.gathered(_numeric_key).isdisjoint([noun, *before[-1:]])
 
-    def restated(self, roots: set[str]) -> list[Statement]:
-        """Return the sentences of prose that have all of these stems that the evidence has."""
-        known = roots & self._sources.with_stem.keys()
-        if len(known) < 2:
-            return []
-        rarest = min((self._sources.with_stem[root] for root in sorted(known)), key=len)
-        return [s for s in rarest[:MOST_CANDIDATES] if known <= s.stems and not s.field.key]
 
-    @cached_property
-    def _numeric(self) -> set[str]:
-        """The keys of one word that hold a number."""
-        keys = {field.key for field in self._sources.fields if type(field.value) in (int, float)}
-        named = (stems(sense_words(key_words(key))) for key in keys)
-        return {roots.pop() for roots in named if len(roots) == 1}
+def is_a_neighbours(statement: Statement, about: set[Record]) -> bool:
+    """Say whether a statement is in another record of the list that a sentence speaks of."""
+    record = statement.field.record
+    if record is None or record in about:
+        return False
+    return any(number == record[0] for number, _ in about)
+
+
+def _numeric_key(statement: Statement) -> set[str]:
+    """Return the stem of a key of one word that holds a number."""
+    is_numeric = type(statement.field.value) in (int, float)
+    return statement.stems if is_numeric and len(statement.stems) == 1 else set()

@@ -20,12 +20,13 @@ _PHRASES = {
     "number": "no source has {}",
     "name": "no source has {}",
     "misplaced": "{} belongs to something else",
+    "overruled": "only the user said {}, and the source says otherwise",
     "contradiction": "the source says otherwise",
 }
 
 
 class Fault(NamedTuple):
-    kind: Literal["number", "name", "misplaced", "contradiction"]
+    kind: Literal["number", "name", "misplaced", "overruled", "contradiction"]
     part: str
     """What is wrong, in the sentence's words."""
     source: "Statement | None" = None
@@ -41,6 +42,8 @@ class Claim(NamedTuple):
     """The weight of its own wording, over the allowance for one word."""
     new_words: list[str]
     faults: list[Fault]
+    is_translated: bool = False
+    """It is in a script that the evidence is not, so its wording cannot be compared."""
 
     @property
     def support(self) -> float:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from heeler._language.words import NEGATIONS, sense_words, stem, stems
 
 _WIDE = (
-    r"[;:()]|\s(?:but|although|though|while|whereas|however|because|which|who|so)\s"
+    r"[;()]|:(?! (?i:no|none|false|not \w+)\b(?! \w))"  # "Parking: no" is one clause
+    r"|\s(?:but|although|though|while|whereas|however|because|which|who|so)\s"
     r"|(?:,| and) (?=(?:it|its|they|there|you|we|is|are|has|have|does|do)\b)"
 )
 _NARROW = rf"{_WIDE}|,| and "
+_ASIDE = r"\((?:[^ ()]{1,40}|[^()]{0,200} or [^()]{0,200})\)"  # a code, or a list of possibilities
 _CONDITIONS = frozenset(
-    ["if", "unless", "whether", "until", "once", "when", "except", "only", "might", "all"]
+    ["if", "unless", "whether", "until", "once", "when", "except", "only", "might", "all", "either"]
 )
 
 
@@ -28,6 +30,7 @@ def clauses(sentence: str, *, whole_lists: bool = False) -> Iterator[Clause]:
     """Yield the clauses that hold outright. ``whole_lists`` keeps "no A, B or C" together."""
     if sentence.endswith("?"):
         return
+    sentence = re.sub(_ASIDE, "", sentence) if "(" in sentence else sentence
     for text in re.split(_WIDE if whole_lists else _NARROW, sentence):
         found = sense_words(text)
         if not _CONDITIONS.isdisjoint(found):

@@ -1,24 +1,36 @@
 """Clauses that the evidence has the other way up: negated, or with an opposite state."""
 
-from functools import cache, cached_property
+import re
+from collections.abc import Iterator
+from functools import cache
 from itertools import chain
 
 from heeler._language import english
-from heeler._language.words import NEGATIONS, stem, stems
+from heeler._language.numbers import SPELLED
+from heeler._language.words import NEGATIONS, everyday_stems, is_past, name_words, stem, stems
+from heeler._scorers.grounding.attribution import is_a_neighbours
 from heeler._scorers.grounding.clauses import Clause, clauses
+from heeler._scorers.grounding.fields import Record
 from heeler._scorers.grounding.flags import is_flag
 from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
 
 _NOT_YET = frozenset(["be", "to", "can", "will", "ll"])
+_KEY_IS_VALUE = r"\b([a-z]+)(?: is| was|:) ([a-z]+)[.!]?$"
+_ONE_WORD = r"[A-Za-z][a-z]{2,20}"  # and not a code, which a reply may spell out
+_ABLE = frozenset(["can", "cannot", "could"])
 
 
 class Contradictions:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._clauses: dict[Statement, list[Clause]] = {}
+        self._about: set[Record] = set()
 
-    def against(self, claim: str, found: list[str]) -> Statement | None:
-        """Return a statement that contradicts the claim, whose words are ``found``."""
+    def against(self, claim: str, found: list[str], about: set[Record]) -> Statement | None:
+        """Return a statement that contradicts a claim with these words, about these records."""
+        self._about = about
+        if statement := self._other_value(claim):
+            return statement
         if (
             NEGATIONS.isdisjoint(found)
             and _opposites().keys().isdisjoint(found)
@@ -27,6 +39,22 @@ class Contradictions:
             return None
         for clause in clauses(claim):
             if statement := self._flipped(clause) or self._opposite_state(clause):
+                return statement
+        return None
+
+    def _other_value(self, claim: str) -> Statement | None:
+        """Find "colour: blue" where the claim gives the colour as red, and no source does."""
+        said = re.search(_KEY_IS_VALUE, claim[-80:].lower())
+        root = stem(said[2]) if said else ""
+        if not said or not root or root in everyday_stems() or is_past(said[2]):
+            return None
+        if said[2] in _opposites() or said[2] in SPELLED or self._holders(root):
+            return None
+        for statement in self._holders(stem(said[1])):
+            key, value, *_ = statement.field
+            is_one_word = isinstance(value, str) and re.fullmatch(_ONE_WORD, value)
+            is_named = is_one_word and stems(name_words(key)) == {stem(said[1])}
+            if is_named and not is_flag(statement.field) and value[:3].lower() != said[2][:3]:
                 return statement
         return None
 
@@ -75,34 +103,40 @@ class Contradictions:
         return None
 
     def _holders(self, root: str) -> list[Statement]:
-        return [s for s in self._sources.with_stem.get(root, [])[:MOST_CANDIDATES] if s.is_told]
+        return [s for s in self._sources.holders(root) if not is_a_neighbours(s, self._about)]
 
     def _clauses_of(self, statement: Statement) -> list[Clause]:
         if statement not in self._clauses:
             found = [] if is_flag(statement.field) else list(clauses(statement.text))
+            if statement.is_prose:  # a word on its own there is one item of a list
+                found = [clause for clause in found if len({*clause.words} - {"or"}) > 1]
             self._clauses[statement] = found[:MOST_CANDIDATES]
         return self._clauses[statement]
 
-    @cached_property
+    @property
     def _denied(self) -> set[str]:
-        """The stems that stand near a negation: only these can be wrongly affirmed."""
-        near = []
-        for statement in self._sources.statements:
-            if statement.is_negated:
-                found = statement.words
-                places = (at for at, word in enumerate(found) if word in NEGATIONS)
-                near += [found[at : at + 4] if at + 1 < len(found) else found[-3:] for at in places]
-        return {root for found in near for root in stems(found)}
+        return self._sources.gathered(_near_a_negation)
+
+
+def _near_a_negation(statement: Statement) -> Iterator[str]:
+    """Only the stems that stand near a negation can be wrongly affirmed."""
+    found = statement.words if statement.is_negated else []
+    for at, word in enumerate(found):
+        if word in NEGATIONS:
+            yield from stems(found[at : at + 4] if at + 1 < len(found) else found[-3:])
 
 
 def _is_a_rule(statement: Statement) -> bool:
-    return "if" in statement.vocabulary
+    """A condition or a heading does not say what is so."""
+    return "if" in statement.vocabulary or statement.text.startswith("#")
 
 
 def _may_oppose(statement: Statement, claimed: Clause) -> bool:
     """A quick test that spares most statements the splitting into clauses."""
     if claimed.negated:
         could = statement.stems >= {*claimed.denied} - {stem("allowed")}  # "can" may stand for it
+        # That one order was cancelled does not show that another can be.
+        could = could and (statement.is_prose or _ABLE.isdisjoint(claimed.words))
     else:
         could = statement.is_negated
     return could and not _is_a_rule(statement)

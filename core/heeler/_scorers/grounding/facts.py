@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from heeler._language.moments import MONTHS, WEEKDAYS, Moment
 from heeler._language.numbers import Quantity
-from heeler._language.words import sense_words, stems
+from heeler._language.words import sense_words
 from heeler._scorers.grounding.arithmetic import Calculation
 from heeler._scorers.grounding.attribution import Attribution, Subject
 from heeler._scorers.grounding.claims import Fault
 from heeler._scorers.grounding.fields import Record
 from heeler._scorers.grounding.figures import KnownFigures, figures, may_have_figures
 from heeler._scorers.grounding.names import KnownNames, names, take_identifiers
+from heeler._scorers.grounding.rivals import Rivals
 from heeler._scorers.grounding.sentences import split_label
 from heeler._scorers.grounding.sources import Sources, Statement
 
 _MOST_COUNTED = 10
+_LEAST_LONG_CODE = 100_000  # a longer run of bare digits is no operand
 _CALENDAR = frozenset(name[:3] for name in MONTHS + WEEKDAYS)
 
 
@@ -31,77 +32,83 @@ class Checked(NamedTuple):
 
 
 class Facts:
-    """Checks an answer's sentences in order, since one may build on those before it."""
+    """Checks a run's sentences in order, since one may build on those before it."""
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._names = KnownNames(sources)
         self._attribution = Attribution(sources)
+        self._figures = KnownFigures(sources)
+        self._rivals = Rivals(sources)
         self._shown: list[float] = []
+        self._worked_out: set[tuple[object, ...]] = set()
+        """A result may be said again, without its working."""
         self._about: set[Record] = set()
 
-    def check(self, sentence: str, found: list[str]) -> Checked:
-        """Check a sentence, whose words are ``found``."""
+    def check(self, sentence: str, found: list[str], *, is_stated: bool = True) -> Checked:
+        """Check a sentence, whose words are ``found``. A wish or a plan is not ``is_stated``."""
         has_figures = may_have_figures(sentence, found)
         identifiers, rest = take_identifiers(
             self._names.rejoined(sentence) if has_figures else sentence
         )
         moments, numbers = figures(rest) if has_figures else ([], [])
-        numbers = [number for number in numbers if _is_a_fact(number)]
-        dated = {word for moment in moments for word in sense_words(moment.text)}
-        named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in dated]
-        about = self._attribution.records_named([*identifiers, *named])
+        dated = [(moment, self._known.with_moment(moment)) for moment in moments]
+        counted = [(n, self._known.with_number(n)) for n in numbers if _is_a_fact(n)]
+        in_dates = {word for moment in moments for word in sense_words(moment.text)}
+        named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
+        codes = [holders for number, holders in counted if _may_be_a_code(number)]
+        about = self._attribution.records_named([*identifiers, *named], codes)
         if about or not split_label(sentence)[0]:  # "Price: 120" goes with the line above it
             self._about = about
         unknown = [code for code in identifiers if not self._names.has_identifier(code)]
         unknown += [n for n in named if not self._names.has_name(n) and not self._is_implied(n)]
         faults = [Fault("name", name) for name in unknown]
-        if moments or numbers:
-            faults += self._figure_faults(sentence, moments, numbers)
-        count = len(identifiers) + len(moments) + len(numbers)
+        if dated or counted:
+            faults += self._figure_faults(rest, dated, counted, is_stated=is_stated)
+        count = len(identifiers) + len(dated) + len(counted)
         return Checked(
             count, {name.casefold() for name in {*named} - {*unknown}}, self._about, faults
         )
 
+    def start_reply(self) -> None:
+        self._about = set()
+
     def _figure_faults(
-        self, sentence: str, moments: list[Moment], numbers: list[Quantity]
+        self,
+        sentence: str,
+        dated: list[tuple[Moment, list[Statement]]],
+        counted: list[tuple[Quantity, list[Statement]]],
+        *,
+        is_stated: bool,
     ) -> Iterator[Fault]:
-        dated = [(moment, self._known.with_moment(moment)) for moment in moments]
-        counted = [(number, self._known.with_number(number)) for number in numbers]
         subject = Subject(self._about, (holders for _, holders in (*dated, *counted)))
         for moment, holders in dated:
             if not holders and not self._known.is_a_day_away(moment):
                 yield Fault("number", moment.text)
             elif holders and subject.is_anothers(holders):
                 yield Fault("misplaced", moment.text, holders[0])
+            elif holders and len(dated) <= _MOST_COUNTED:
+                yield from self._rivals.of_moment(moment, holders, sentence, is_stated=is_stated)
         calculation = None
         stated = [number.value for number, holders in counted if holders][:_MOST_COUNTED]
-        for number, holders in counted:
+        for at, (number, holders) in enumerate(counted):
             fault = None
             if not holders:
                 excused = self._is_loose_count(number) or self._names.ends_a_code(number)
                 fault = None if excused else Fault("number", number.written)
             elif subject.is_anothers(holders) or self._attribution.has_wrong_key(number, holders):
                 fault = Fault("misplaced", number.written, holders[0])
-            elif len(numbers) == 1 and (original := self._with_another(number, holders, sentence)):
-                fault = Fault("misplaced", number.written, original)
-            if fault:
+            elif at < _MOST_COUNTED:
+                fault = self._rivals.of_number(number, holders, sentence, is_stated=is_stated)
+            if fault and _identity(number) not in self._worked_out:
                 calculation = calculation or Calculation.in_sentence(sentence)
-                if not self._known.arithmetic.gives(number, calculation, self._shown, stated):
+                others = [value for value in stated if value != number.value]
+                if not self._known.arithmetic.gives(number, calculation, self._shown, others):
                     yield fault
                     continue
-            self._shown.append(number.value)
-
-    def _with_another(
-        self, number: Quantity, holders: list[Statement], sentence: str
-    ) -> Statement | None:
-        """Find the same sentence in the evidence, with a different price or measure in it."""
-        if not (number.currency or number.unit):
-            return None
-        same = self._attribution.restated(stems(sense_words(sentence)))
-        if not set(holders).isdisjoint(same):
-            return None
-        return next((s for s in same if s.is_told and self._known.has_like(number, s)), None)
+                self._worked_out.add(_identity(number))
+            if not _may_be_a_code(number) or number.value < _LEAST_LONG_CODE:
+                self._shown.append(number.value)
 
     def _is_implied(self, name: str) -> bool:
         """Reading the evidence's dates is slow, and only a month or a weekday needs them."""
@@ -112,13 +119,22 @@ class Facts:
         is_small = number.is_spelled and number.value <= _MOST_COUNTED
         return is_small and not (number.unit or number.currency or self._known.counts(number.noun))
 
-    @cached_property
+    @property
     def _known(self) -> KnownFigures:
-        return KnownFigures(self._sources)
+        self._figures.catch_up()
+        return self._figures
+
+
+def _identity(number: Quantity) -> tuple[object, ...]:
+    return number.value, number.currency, number.unit
+
+
+def _may_be_a_code(number: Quantity) -> bool:
+    return number.text.isdigit() and len(number.text) > 2 and not (number.unit or number.currency)
 
 
 def _is_a_fact(number: Quantity) -> bool:
     """Leave out the pronoun "one", and the top of a scale: "4 out of 5"."""
     if number.text == "one":
-        return number.unit is not None and number.noun != "day"
+        return number.unit is not None and number.noun not in ("day", "second", "sec")
     return not (number.value in (5, 10, 100) and re.search(r"(?:out of |\d/)$", number.before))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from heeler._json import parse_json
 
 Record = tuple[int, int]
-"""A list's number, and a position in that list."""
+"""A list's number, and a position in that list. The results of one tool count as a list."""
 
 
 class Field(NamedTuple):
@@ -30,13 +30,16 @@ def structure(text: str) -> Any:
     return value
 
 
-def fields(text: str, lists: Iterator[int]) -> Iterator[Field]:
-    """Yield every field in reading order; prose is one with no key. ``lists`` numbers the lists."""
+def fields(text: str, lists: Iterator[int], whole: Record | None = None) -> Iterator[Field]:
+    """Yield every field in reading order; prose is one with no key.
+
+    ``lists`` numbers the lists. A field that is in none belongs to the record ``whole``.
+    """
     stack = [Field("", text, None)]
     while stack:
         key, value, record, parent = stack.pop()
         value = structure(value) if isinstance(value, str) else value
-        yield Field(key, value, record, parent)
+        yield Field(key, value, record or (whole if key else None), parent)
         if isinstance(value, dict):
             stack += [Field(str(name), item, record, key) for name, item in reversed(value.items())]
         elif isinstance(value, list):

@@ -1,11 +1,10 @@
 """The evidence's numbers, dates and times, looked up by value."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
-from functools import cached_property
 
 from heeler._language.moments import (
     MONTHS,
@@ -16,10 +15,10 @@ from heeler._language.moments import (
     take_moments,
 )
 from heeler._language.numbers import SPELLED, Quantity, quantities, with_digits
-from heeler._language.units import CURRENCIES, UNITS, Unit
+from heeler._language.units import CURRENCIES, UNITS
 from heeler._language.words import key_words, stem, stems
 from heeler._scorers.grounding.arithmetic import Arithmetic
-from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
+from heeler._scorers.grounding.sources import Sources, Statement, few
 
 _PERCENT = UNITS["%"]
 _FEW = 8
@@ -50,47 +49,77 @@ class KnownFigures:
         self._sources = sources
         self._moments: dict[Day | int, list[Statement]] = defaultdict(list)
         self._numbers: dict[tuple[str, float], list[Statement]] = defaultdict(list)
-        self._stated: set[float] = set()
         self._signed: set[tuple[float, bool]] = set()
-        self._units: set[tuple[Statement, Unit | None, str | None]] = set()
         self._counted: set[str] = set()
-        for statement in sources.statements:
+        self._sorted: list[tuple[str, float]] = []
+        self._dated: set[Day] = set()
+        self._neighbours: dict[int, set[Day]] = {step: set() for step in _DAY_AWAY}
+        self._calendar: set[str] = set()
+        self._taken = 0
+        self.arithmetic = Arithmetic()
+
+    def catch_up(self) -> None:
+        """Read the statements that have come since the last time."""
+        statements = self._sources.statements[self._taken :]
+        self._taken += len(statements)
+        for statement in statements:
+            self.arithmetic.add_field(statement.field)
             if may_have_figures(statement.text, statement.words):
                 self._read(statement)
             if isinstance(items := statement.field.value, list):
-                self._numbers["bare", len(items)].append(statement)
+                self._add("bare", len(items), statement)
                 self._counted |= statement.stems
+
+    def _add(self, kind: str, value: float, statement: Statement) -> None:
+        if (kind, value) not in self._numbers:
+            insort(self._sorted, (kind, value))
+        self._numbers[kind, value].append(statement)
+
+    def _add_moment(self, reading: Day | int) -> None:
+        if isinstance(reading, int):
+            self.arithmetic.minutes.append(reading)
+            return
+        if reading.year:
+            self._dated.add(reading._replace(year=None))
+        self._calendar.update(MONTHS[reading.month - 1 : reading.month])
+        for day in real_dates([reading]):
+            self.arithmetic.dates.append(day)
+            self._calendar.add(WEEKDAYS[day.weekday()])
+            for step, days in self._neighbours.items() if date.min < day < date.max else ():
+                near = day + timedelta(step)
+                days.update(Day(year, near.month, near.day) for year in (near.year, None))
 
     def _read(self, statement: Statement) -> None:
         moments, numbers = figures(statement.text)
         for reading in (reading for moment in moments for reading in moment.readings):
+            if reading not in self._moments:
+                self._add_moment(reading)
             self._moments[reading].append(statement)
             if isinstance(reading, Day):
                 self._moments[reading._replace(year=None)].append(statement)
-                self._numbers["ordinal", reading.day].append(statement)
+                self._add("ordinal", reading.day, statement)
                 if reading.year:
-                    self._numbers["bare", reading.year].append(statement)
+                    self._add("bare", reading.year, statement)
         for ratio in re.findall(_RATIO, statement.text) if ":" in statement.text else ():
             for part in ratio:  # "2:1" need not be a time
-                self._numbers["bare", int(part)].append(statement)
+                self._add("bare", int(part), statement)
         if not numbers:
             return
         key = key_words(statement.field.key).split()
         key_unit = next((UNITS[word] for word in key if word in UNITS), None)
         for number in numbers:
-            self._stated.add(number.value)
-            self._units.add((statement, number.unit, number.currency))
+            self.arithmetic.stated.add(number.value)
             self._signed.add((number.value, number.is_negative))
             self._counted |= stems([number.noun] if number.noun else key)
             unit = number.unit or key_unit
             kind = "money" if number.currency else "measure" if unit else "bare"
-            self._numbers[kind, number.value].append(statement)
+            self._add(kind, number.value, statement)
             if unit:
-                self._numbers[unit.measures, number.value * unit.size].append(statement)
+                self._add(unit.measures, number.value * unit.size, statement)
             if number.noun == "cents" or "cents" in key:
-                self._numbers["money", number.value / 100].append(statement)
+                self._add("money", number.value / 100, statement)
             if number.text.endswith("m"):  # metres or minutes, as well as millions
-                self._numbers["bare", number.value / 1e6].append(statement)
+                self._add("bare", number.value / 1e6, statement)
 
     def with_moment(self, moment: Moment) -> list[Statement]:
         found = []
@@ -98,21 +127,13 @@ class KnownFigures:
             holders = self._moments.get(reading, [])
             if not holders and isinstance(reading, Day) and self._may_be_in(reading):
                 holders = self._moments.get(reading._replace(year=None), [])
-            found += holders[:MOST_CANDIDATES]
+            found += few(holders)
         return found
 
     def is_a_day_away(self, moment: Moment) -> bool:
         """Say whether it is a day from a known date, as someone asked for with "tomorrow"."""
-        days = (reading for reading in moment.readings if isinstance(reading, Day))
-        return any(day in self._neighbouring_days for day in days)
-
-    @cached_property
-    def _neighbouring_days(self) -> set[Day]:
-        text = self._sources.text.lower()
-        steps = [step for step, pattern in _DAY_AWAY.items() if re.search(pattern, text)]
-        known = [day for day in real_dates(self.dates) if date.min < day < date.max]
-        days = [day + timedelta(step) for day in known for step in steps]
-        return {Day(year, day.month, day.day) for day in days for year in (day.year, None)}
+        steps = self._sources.gathered(_steps_of_a_day)
+        return any(day in self._neighbours[step] for step in steps for day in moment.readings)
 
     def _may_be_in(self, day: Day) -> bool:
         """A date with no year of its own may take any that the evidence has."""
@@ -120,7 +141,8 @@ class KnownFigures:
 
     def with_number(self, number: Quantity) -> list[Statement]:
         """Return the statements with this number, or one that rounds or converts to it."""
-        if number.currency and self._currencies and number.currency not in self._currencies:
+        currencies = self._sources.gathered(_currencies) if number.currency else None
+        if currencies and number.currency not in currencies:
             return []
         found: list[Statement] = []
         least, most = number.bounds()
@@ -135,12 +157,8 @@ class KnownFigures:
                 if key > (kind, high + 1e-9):
                     break
                 if any_sign or factor != 1 or (key[1], number.is_negative) in self._signed:
-                    found += self._numbers[key][:MOST_CANDIDATES]
+                    found += few(self._numbers[key])
         return found
-
-    def has_like(self, number: Quantity, statement: Statement) -> bool:
-        """Say whether the statement has a number in the same unit or currency."""
-        return (statement, number.unit, number.currency) in self._units
 
     def counts(self, noun: str) -> bool:
         """Say whether the evidence has a number or a list of these."""
@@ -148,36 +166,21 @@ class KnownFigures:
 
     def implies(self, name: str) -> bool:
         """Say whether the name is the month or the weekday of a known date."""
-        return name.lower() in self._calendar
+        word = name.lower()
+        meant = {full for full in MONTHS + WEEKDAYS if word in (full, full[:3])}
+        return any(
+            full in self._calendar or not self._sources.words.isdisjoint([full, full[:3]])
+            for full in meant
+        )
 
-    @cached_property
-    def _calendar(self) -> set[str]:
-        names = {MONTHS[day.month - 1] for day in self.dates if 1 <= day.month <= len(MONTHS)}
-        names |= {WEEKDAYS[day.weekday()] for day in real_dates(self.dates)}
-        names |= {name for name in MONTHS + WEEKDAYS if {name, name[:3]} & self._sources.words}
-        return names | {name[:3] for name in names}
 
-    @cached_property
-    def dates(self) -> list[Day]:
-        return [reading for reading in self._moments if isinstance(reading, Day)]
+def _steps_of_a_day(statement: Statement) -> list[int]:
+    return [step for step, words in _DAY_AWAY.items() if re.search(words, statement.text.lower())]
 
-    @cached_property
-    def arithmetic(self) -> Arithmetic:
-        times = [reading for reading in self._moments if isinstance(reading, int)]
-        return Arithmetic(self._stated, self._sources.fields, times, real_dates(self.dates))
 
-    @cached_property
-    def _dated(self) -> set[Day]:
-        return {day._replace(year=None) for day in self.dates if day.year}
-
-    @cached_property
-    def _sorted(self) -> list[tuple[str, float]]:
-        return sorted(self._numbers)
-
-    @cached_property
-    def _currencies(self) -> set[str]:
-        named = {CURRENCIES[word] for word in self._sources.words & CURRENCIES.keys()}
-        return named | {CURRENCIES[sign] for sign in "$€£¥₹元円" if sign in self._sources.text}
+def _currencies(statement: Statement) -> Iterator[str]:
+    yield from (CURRENCIES[word] for word in CURRENCIES.keys() & statement.words)
+    yield from (CURRENCIES[sign] for sign in re.findall("[$€£¥₹元円]", statement.text))
 
 
 def _comparable(number: Quantity) -> Iterator[tuple[str, float]]:

@@ -1,27 +1,53 @@
-"""The part of a sentence that asserts something."""
+"""The part of a sentence that asserts something.
+
+Questions, courtesies, plans, refusals and advice assert nothing in themselves, but may carry a
+claim: "I'm sorry, the pool is closed", "Bring a coat, as it will snow", "Try our rooftop spa".
+"""
 
 import re
 
-# These number the answer's own parts or its sources, and say nothing of the world.
+from heeler._language import english, scripts
+from heeler._language.words import is_past, stem
+
+# These number or measure the reply's own parts or its sources, and say nothing of the world.
 _NUMBERING = (
     r"(?i) ?\[\^?\d{1,2}(?:[,-] ?\d{1,2}){0,9}\]|【[^】]{0,40}】|[*`]+"
     r"|\b(?:step|option|source|document|doc|result)s? #?\d(?:(?:,| and| &) \d){0,5}\b(?![.,]\d)"
     r"|\b\d{1,4}[- ](?:word|sentence|paragraph|bullet point)s?\b(?=[^.:]{0,40}:$)"
+    r"|(?<=[a-z]) \d(?=\**:\**$)"
 )
 _LONGEST_LABEL = 4
-_TURN = r"(?i)(;|\b(?:but|however|because|although)\b|但是?|しかし)"
-_COURTESY = r"""
-    let\ (?:me|us)\ know | feel\ free | hesitate | thank | apolog | you(?:'re|\ are)\ welcome
-  | (?:i|we)(?:'m|'re|\ am|\ are)\ (?:\w+\ )?(?:sorry|glad|happy|here)
-  | (?:i|we)\ (?:hope|wish|understand|appreciate) | hope\ (?:this|that|you) | (?:happy|glad)\ to
-  | have\ an?\ (?:\w+\ ){1,3}(?:day|evening|weekend|trip|flight|journey|stay|time)\W*$
-  | safe\ travels | take\ care\W*$ | enjoy\ (?:your|the) | good\ luck | best\ regards
+_LONGEST_SIGNATURE, _LONGEST_SIGNED_LINE = 4, 8  # lines, and words
+_MOST_TURNS = 20
+_SUBJECT = r"(?:i|it|they|there|we|you|he|she|the|our|your|this|that|all)\b"
+_TURN = rf"""(?ix)(
+    ; | \ -\  | — | \b(?:but|however|because|although|since)\b | ,\ (?:as|which|where)\b
+  | \ as\ (?=it|they|there|the\ |our\ ) | ,\ (?:and|so)\ (?={_SUBJECT})
+  | \ and\ (?=i\b|please\b) | 但是? | しかし )"""
+_SAYING = r"(?:confirm|say|tell\ you|inform\ you|assure\ you|report|announce|let\ you\ know|see)"
+_COURTESY = rf"""
+    thank(?:\ you|s(?!\ to\b)) | (?:^\W*|(?:i|we|my|our)\ (?:\w+\ )?)apolog | congratulations
+  | you(?:'re|\ are)\ (?:\w+\ )?welcome(?!\ to)
+  | (?:i'm|i\ am)\ (?!afraid|sure|certain|seeing|showing|told|not\b|unable)
+  | we(?:'re|\ are)\ (?:\w+\ )?(?:sorry|glad|happy|here) | ^\W*(?:so\ )?sorry
+  | (?:i|we)\ (?:\w+ly\ )?(?:hope|wish|understand|appreciate|love|like|agree|look\ forward)\b
+  | hope\ (?:this|that|you) | ^\W*(?:(?:always\ )?(?:happy|glad)|wishing|merry|welcome)\b
+  | ^\W*(?:have\ an?|enjoy|(?:stay|travel|drive)\ safe(?:ly)?)\b
+  | (?<=,\ )have\ an?\ [\w\ ]{{1,40}}!
+  | ^\W*(?:good|great|nice)\ \w+(?=[,!]) | my\ (?:mistake|bad)\b | {scripts.COURTESY_IN_LATIN}
+  | safe\ travels | take\ care\W*$ | good\ luck | best\ regards | (?:my|a)\ pleasure
+  | ^\W*(?:what\ an?|(?:that|this|it)\ (?:sounds|must\ (?:be|have)))\b
+  | that(?:'s|\ is)\ an?\ (?:\w+\ ){{1,3}}(?:question|idea|choice|point|plan)\b
 """
-_OFFER = r"""
-    (?:i|we)(?:\ can|\ could|\ will|'ll|\ would|'d)?\ (?:\w+ly\ )?(?:help|assist|need|check|look)\b
+_PLAN = rf"""
+    let(?:\ me|\ us|'s)\b | feel\ free | hesitate\ to | bear\ with
+  | ^\W*(?:(?:just\ )?(?:one|a)\ moment|(?:hang|hold)\ (?:on|tight))
+  | i(?:\ can|\ could|\ will|'ll|\ would|'d|\ should|\ (?:\w+\ )?(?:need|want|have\ to))
+        \ (?!not\b|(?:\w+\ )?(?:recommend|suggest|advise)
+            |(?:\w+\ )?{_SAYING}\ (?!if|whether|what|once|when|as\ soon))
+  | we(?:\ can|\ could|\ will|'ll|\ would|'d)?\ (?:\w+ly\ )?(?:help|assist|need|check|look)\b
   | if\ (?:you(?:'d|\ would)\ like|you\ (?:need|wish|have\ any)|there(?:'s|\ is|\ are)\ any)
-  | (?:please|kindly)\ (?:provide|confirm|tell|share|send|specify|reply|contact|let|try)
-  | let\ me\b
+  | (?:please|kindly)\ (?:provide|confirm|tell|share|send|specify|reply|contact|let|try|give)
 """
 _REFUSAL = r"""
     (?:i|we)(?:'m|'re|\ am|\ are|\ was|\ were)?\ ?(?:\w+ly\ )?
@@ -32,11 +58,54 @@ _REFUSAL = r"""
         |possible\ to\ (?:say|tell|answer)
         |(?:provide|contain|include|give|have)\ (?:\w+\ ){0,2}(?:information|details|answer))
 """
-_UNSPACED = (
-    "抱歉|对不起|谢谢|感谢|请问|您好|你好|我(?:无法|不知道)"
-    "|申し訳|ありがとう|すみません|わかりません|こんにちは"
+_ADVICE = r"""
+    (?:please|kindly)\ (?=\w) | (?:i|we)(?:'d|\ would)?\ (?:\w+\ )?(?:recommend|suggest|advise)\b
+  | you(?:'ll|\ may|\ might|\ will)\ (?:also\ )?(?:want|wish|like|consider)\b
+  | you\ (?:should|could)\ (?!(?:\w+\ )?(?:receive|get|see|be|have|hear|expect)\b)
+  | you\ can\ (?:also\ |always\ )?(?:contact|reach|ask|try)\b
+  | it(?:'s|\ is|\ (?:may|might|would)\ be)\ (?:\w+\ )?(?:a\ good\ idea|best|wise|advisable|worth)\b
+"""
+_NO_ASSERTION = rf"""(?x)(?<!\w)(?:
+    (?P<refusal>{_REFUSAL}) | (?P<plan>{_PLAN}) | (?P<advice>{_ADVICE})
+  | (?P<courtesy>{_COURTESY}))"""
+_NOTING = (
+    r"\b(?:note|noting|mentioning|be (?:aware|advised)|in mind|(?:remember|forget|know)(?= that))"
+    r"\b(?! of)(?: that)?"
 )
-_NO_ASSERTION = rf"(?x)\b(?:{_COURTESY}|{_OFFER}|{_REFUSAL})"
+_FINITE = r"\b(?:is|are|was|were|has|had|will)\b"
+_NEXT_CLAUSE = (
+    rf", (?=(?:[\w#-]+ ){{1,3}}{_FINITE}|(?!(?:the|your|our)\b){_SUBJECT})(?!and|or|if|wh)"
+)
+# Where a claim starts again, after each kind of opening.
+_RESUMES = {
+    "courtesy": rf"(?x),(?!\ (?:for|and|or)\b)|:|\bto\ {_SAYING}\b(?!\ you\b)",
+    "plan": f"{_NOTING}|{_NEXT_CLAUSE}",
+    "advice": f"{_NOTING}|{_NEXT_CLAUSE}",
+    "refusal": _NEXT_CLAUSE,
+}
+_PREAMBLE = (
+    r"\W*(?:if|once|when|while|before|after|until|to|in (?:case|order|the meantime)|for|should)\b"
+    r"[^,]{0,200},"
+)
+_ASKING = r",\s(?:so\s)?(?=(?:would|shall|should|do|does|did|can|could|may|is|are|will)\b[^,]*$)"
+_OBJECT = r"(?:your|an?|the|some|it|them|this|these|plenty|us|back|out|up|with)\b"
+_COMMAND = (
+    r"\W*(?:(?:and|so|just|also|then|always|simply),? )?"
+    rf"(?:make sure|be |remember to|consider |try |don't |do not |(?P<verb>[a-z]+) {_OBJECT})"
+)
+_UNDER_WAY = r"\W*(?:(?:ok|okay|now|first|next|just),? )?[a-z]+ing\b"
+_SUBORDINATE = r"\b(?:if|when|once|until|that|in case|so|while|before|after)\b"
+_NOT_VERBS = frozenset(["today", "yesterday", "tomorrow", "tonight", "note", "inside", "outside"])
+_ON_OFFER = (
+    r"\b(?:our|(?<!feel )(?<!-)(?=(?:free|complimentary|unlimited) )"
+    r"|(?:enjoy|visit|try|use|advantage of) the)((?: ?\b[\w-]+){1,5})"
+)
+_WHO_HELPS = frozenset(english.HELPERS.split())
+_VALEDICTION = (
+    r"(?i)[\W_]*(?:(?:\w+ ){0,2}(?:regards|wishes|sincerely|faithfully|truly)|sincerely|cheers"
+    r"|(?:all the )?best|warmly|(?:many )?thanks|thank you|yours|take care)[*_]*(?:,|[.!]?$)"
+    r"|(?:--|—|~) ?(?=[A-Z]|$)"
+)
 
 
 def unmarked(sentence: str) -> str:
@@ -49,24 +118,109 @@ def unmarked(sentence: str) -> str:
 def split_label(sentence: str) -> tuple[str, str]:
     """Part a line such as "Due date: 3 May" into its label, if it has one, and the rest."""
     label, colon, _ = f"{sentence[:50]} ".partition(": ")
-    if colon and len(label.split()) <= _LONGEST_LABEL:
+    if colon and "(" not in label.rpartition(")")[2] and len(label.split()) <= _LONGEST_LABEL:
         return label, sentence[len(label) + 1 :]
     return "", sentence
 
 
-def asserted(sentence: str) -> str:
-    """Return the sentence without what it asks, offers, declines or says out of courtesy."""
-    if sentence.rstrip("\"') ").endswith(("?", ":", "か。")) or sentence.startswith("#"):
+def split_signature(reply: str) -> tuple[str, str]:
+    """Part a reply from its sign-off: a line such as "Best regards," and the short ones below."""
+    lines = reply.rstrip().split("\n")
+    start = len(lines)
+    written = [at for at, line in enumerate(lines) if line.strip()]
+    for at in reversed(written[1:][-_LONGEST_SIGNATURE:]):
+        line = lines[at].strip()
+        if len(line.split()) > _LONGEST_SIGNED_LINE or re.search(_FINITE, line):
+            break
+        is_closing = line.endswith(",") and len(line.split()) <= 3 and at != written[-1]
+        if is_closing or re.match(_VALEDICTION, line):
+            start = at
+        elif line.endswith((".", "!")) and not line.rstrip(".!").istitle():
+            break
+    return "\n".join(lines[:start]), "\n".join(lines[start:])
+
+
+def asserted(sentence: str, *, is_remark: bool = False, instructs: bool = False) -> str:
+    """Return the sentence without what it asks, offers, declines, advises or says in courtesy.
+
+    ``is_remark`` says that it was said while calling a tool. ``instructs`` says that the user
+    asked what to do, so that advice is the answer itself.
+    """
+    if _is_question(sentence):
+        *stated, asked = re.split(_ASKING, sentence, maxsplit=1)
+        stated = [text for text in stated if re.search(_FINITE, text)]
+        return " ".join([*map(asserted, map(_after_preamble, stated)), _on_offer(asked)]).strip()
+    if sentence.endswith(":") or sentence.startswith("#"):
         return ""
-    if not _opening(sentence):
+    lowered = sentence.lower()
+    is_under_way = is_remark or lowered.rstrip(".").endswith(" now") or lowered.endswith("...")
+    if is_under_way and re.match(_UNDER_WAY, lowered) and not re.search(_FINITE, lowered):
+        return ""
+    if not _opening(lowered, instructs=instructs):
         return sentence
-    kept = []
-    for part in re.split(_TURN, sentence):
-        opening = _opening(part)
-        kept.append(part[: part.rfind(",", 0, opening.start()) + 1] if opening else part)
-    return "".join(kept)
+    parts = re.split(_TURN, lowered, maxsplit=_MOST_TURNS)
+    return "".join(_asserted_part(part, _MOST_TURNS, instructs=instructs) for part in parts).strip()
 
 
-def _opening(text: str) -> re.Match[str] | None:
-    found = re.search(_NO_ASSERTION, text.lower())
-    return found if found or text.isascii() else re.search(_UNSPACED, text)
+def _is_question(sentence: str) -> bool:
+    if sentence.rstrip("\"') ").endswith(("?", "か。", "\u061f", "ไหม", "ไหมครับ", "ไหมคะ")):
+        return True
+    return sentence.endswith(";") and scripts.script_of(sentence) == "GREEK"
+
+
+def _asserted_part(text: str, turns: int, *, instructs: bool) -> str:
+    opening = _opening(text, instructs=instructs) if turns else None
+    if not opening:
+        return text
+    kind, start, end = opening
+    before = text[: text.rfind(",", 0, start + 1) + 1]
+    resumed = re.compile(_RESUMES[kind]).search(text, start + 1 if kind == "advice" else end)
+    aside = text[len(before) : resumed.start() if resumed else None]
+    rest = _asserted_part(text[resumed.end() :], turns - 1, instructs=instructs) if resumed else ""
+    offered = "" if kind == "refusal" else _on_offer(aside)
+    return f"{_after_preamble(before)} {offered} {rest}"
+
+
+def _opening(text: str, *, instructs: bool) -> tuple[str, int, int] | None:
+    """Find the first words that assert nothing. Return their kind, their start and their end."""
+    if not text.isascii() and (found := re.search(scripts.COURTESY, text)):
+        return "courtesy", *found.span()
+    for found in re.finditer(_NO_ASSERTION, text):
+        if found.lastgroup != "advice" or not instructs:
+            return found.lastgroup or "", *found.span()
+    start = len(text) - len(_after_preamble(text))
+    if ", so " in text and not _is_command(text[start:]):
+        start = text.index(", so ") + 1
+    return ("advice", start, start) if not instructs and _is_command(text[start:]) else None
+
+
+def _is_command(text: str) -> bool:
+    """Say whether it opens with a bare verb and its object, as "Keep your receipt" does."""
+    found = re.match(_COMMAND, text)
+    if not found or not (verb := found["verb"]):
+        return found is not None
+    if not stem(verb) or verb in _NOT_VERBS or is_past(verb):
+        return False
+    main_clause = re.split(_SUBORDINATE, text, maxsplit=1)[0]
+    return not re.search(r"(?:[^s]s|\w{3}ing|\w{4}ly)$", verb) and not re.search(
+        _FINITE, main_clause
+    )
+
+
+def _after_preamble(text: str) -> str:
+    found = re.match(_PREAMBLE, text, re.IGNORECASE)
+    return text[found.end() :] if found else text
+
+
+def _on_offer(text: str) -> str:
+    """Return what the text takes for granted that there is: "our rooftop spa", "free parking"."""
+    things = []
+    for found in re.finditer(_ON_OFFER, text.lower()):
+        named = []
+        for word in found[1].split():
+            if not stem(word) and word != "and" and not word[0].isdigit():
+                break
+            named.append(word)
+        if _WHO_HELPS.isdisjoint(named):
+            things += named
+    return " ".join(things)

@@ -1,27 +1,41 @@
-"""What an agent had to go on: documents, tool results, the system prompt and the user."""
+"""The evidence, statement by statement, as it stood when a reply was made."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import count
+from typing import Any, TypeVar
 
 from heeler._json import as_text
 from heeler._language.sentences import split_sentences
-from heeler._language.text import canonical, leaves
-from heeler._language.words import NEGATIONS, key_words, sense_words, stems
+from heeler._language.text import canonical
+from heeler._language.words import NEGATIONS, key_words, sense_words, stems, words
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.evidence import Passage, received
 from heeler._scorers.grounding.fields import Field, fields
+from heeler._scorers.grounding.given import Exchange, Given
 
 # Looking no further than this for each word keeps the time linear.
 MOST_CANDIDATES = 50
+_Item = TypeVar("_Item")
+
+
+def few(items: list[_Item]) -> list[_Item]:
+    """Return the first and the last of many: a prompt comes first, and the latest result last."""
+    half = MOST_CANDIDATES // 2
+    return items if len(items) <= MOST_CANDIDATES else items[:half] + items[-half:]
 
 
 class Statement:
     """A sentence of the evidence, or a key with its value."""
 
-    def __init__(self, text: str, field: Field, passage: Passage, *, is_told: bool) -> None:
-        self.text, self.field, self.passage = text, field, passage
-        self.is_told = is_told
+    def __init__(self, text: str, field: Field, given: Given, previous: "Statement | None") -> None:
+        self.text = text
+        self.field = field
+        self.given = given
+        self.previous = previous
+        """The sentence before it in the same text."""
+        self.is_told = given.origin == "source"
         """It came from a document, a tool or the system prompt, and not from the user."""
         self.words = sense_words(text)
         self.stems = stems(self.words)
@@ -31,50 +45,83 @@ class Statement:
     def vocabulary(self) -> set[str]:
         return set(self.words)
 
+    @property
+    def is_prose(self) -> bool:
+        """A value of several words is read as prose, whatever its key."""
+        value = self.field.value
+        if not self.field.key:
+            return bool(self.stems)
+        return isinstance(value, str) and (value.count(" ", 0, 200) > 3 or len(self.stems) > 5)
+
 
 class Sources:
-    """The evidence of a trace, statement by statement."""
+    """An index of the evidence. It starts empty, and grows as the conversation goes on.
 
-    def __init__(self, trace: AgentTrace) -> None:
-        told = [*received(trace), *_said_by("system", trace)]
-        self.beyond_the_user = bool(told)
-        self.has_tool_results = bool(trace.tool_calls or trace.history)
+    A reply is so never supported by what came after it, such as the user repeating its words.
+    """
+
+    def __init__(self, evidence: AgentTrace | Iterable[Given]) -> None:
+        given = Exchange(evidence).given if isinstance(evidence, AgentTrace) else evidence
+        self._unread = sorted(given, key=lambda item: item.time)[::-1]
         self.statements: list[Statement] = []
         self.fields: list[Field] = []
-        self._lists = count()
-        for passage in told:
-            self._read(passage, is_told=True)
-        for passage in (*_said_by("user", trace), *_labels(trace)):
-            self._read(passage, is_told=False)
-        self.words = set[str]().union(*(statement.words for statement in self.statements))
+        self.words: set[str] = set()
         self.with_stem: dict[str, list[Statement]] = defaultdict(list)
-        for statement in self.statements:
-            for stem in statement.stems:
-                self.with_stem[stem].append(statement)
+        self._lists = count()
+        self._results_of: dict[str, int] = defaultdict(self._lists.__next__)
+        self._gathered: dict[object, tuple[set[Any], int]] = {}
 
-    def _read(self, passage: Passage, *, is_told: bool) -> None:
-        for field in fields(passage.text, self._lists):
-            self.fields.append(field)
-            label = f"{key_words(field.key)}: " if field.key else ""
+    def read_until(self, time: float = math.inf) -> None:
+        """Take in all that the message at this position could draw on."""
+        while self._unread and self._unread[-1].time <= time:
+            self._read(self._unread.pop())
+
+    def _read(self, given: Given) -> None:
+        # The results of one tool are records of one kind, as the items of a list are.
+        whole = (self._results_of[given.call.name], len(self.fields)) if given.call else None
+        for field in fields(given.passage.text, self._lists, whole):
             if isinstance(field.value, str):
                 texts = split_sentences(canonical(field.value)) or [""]
             elif isinstance(field.value, list):
                 texts = ["[...]" if field.value else "[]"]
             else:
                 texts = ["" if isinstance(field.value, dict) else as_text(field.value)]
-            texts[0] = label + texts[0]
+            if given.spoken:
+                texts = [text for text in texts if not given.spoken.issuperset(words(text))]
+            if not texts:
+                continue
+            self.fields.append(field)
+            if field.key:
+                texts[0] = f"{key_words(field.key)}: {texts[0]}"
+            statement = None
             for text in filter(None, texts):
-                self.statements.append(Statement(text, field, passage, is_told=is_told))
+                statement = Statement(text, field, given, statement)
+                self.statements.append(statement)
+                self.words.update(statement.words)
+                for stem in statement.stems:
+                    self.with_stem[stem].append(statement)
 
-    @cached_property
-    def text(self) -> str:
-        return "\n".join(statement.text for statement in self.statements)
+    def gathered(self, draw: Callable[[Statement], Iterable[_Item]]) -> set[_Item]:
+        """Return all that a function draws from the statements so far. Each is drawn on once."""
+        found, done = self._gathered.get(draw) or (set(), 0)
+        if done < len(self.statements):
+            found.update(*map(draw, self.statements[done:]))
+            self._gathered[draw] = found, len(self.statements)
+        return found
+
+    @property
+    def told_stems(self) -> set[str]:
+        return self.gathered(_told_stems)
+
+    def holders(self, stem: str) -> list[Statement]:
+        """Return statements with this stem that did not come from the user."""
+        return [statement for statement in few(self.with_stem.get(stem, [])) if statement.is_told]
 
     def nearest(self, sentence: str, *, numeric: bool = False) -> Statement | None:
         """Return the statement that has most of its stems, and a number if ``numeric``."""
         votes: Counter[Statement] = Counter()
         for stem in sorted(stems(sense_words(sentence))):
-            holders = self.with_stem.get(stem, [])[:MOST_CANDIDATES]
+            holders = few(self.with_stem.get(stem, []))
             for statement in holders:
                 votes[statement] += MOST_CANDIDATES + MOST_CANDIDATES // len(holders)
 
@@ -85,22 +132,5 @@ class Sources:
         return max(votes, key=closeness, default=None)
 
 
-def _said_by(role: str, trace: AgentTrace) -> list[Passage]:
-    said = {
-        message.content: Passage(f"message {number}", message.content, message.span_id)
-        for number, message in enumerate(trace.messages, 1)
-        if message.role == role and message.content
-    }
-    if role == "user" and trace.input:
-        said.setdefault(trace.input, Passage("input", trace.input))
-    return list(said.values())
-
-
-def _labels(trace: AgentTrace) -> list[Passage]:
-    """An answer may name the tools that worked and the documents that it read."""
-    tools = dict.fromkeys(key_words(call.name) for call in trace.tool_calls if call.status == "ok")
-    documents = [f"{d.id or ''} {' '.join(leaves(d.metadata))}" for d in trace.documents]
-    return [
-        *(Passage("tool name", name) for name in tools),
-        *(Passage("document label", label) for label in documents),
-    ]
+def _told_stems(statement: Statement) -> Iterable[str]:
+    return statement.stems if statement.is_told else ()

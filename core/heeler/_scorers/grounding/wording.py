@@ -1,99 +1,116 @@
-"""How much of a claim's wording is its own, and how much of that is allowed."""
+"""How much of a claim's wording is its own."""
 
-from functools import cache, cached_property
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from heeler._language import english
 from heeler._language.moments import MONTHS, WEEKDAYS
 from heeler._language.numbers import SCALES, SPELLED
+from heeler._language.scripts import script_of
 from heeler._language.units import CURRENCIES, UNITS
-from heeler._language.words import (
-    everyday_stems,
-    is_unspaced,
-    reporting_stems,
-    stem,
-    stems,
-)
-from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources
+from heeler._language.words import everyday_stems, is_unspaced, reporting_stems, stem, stems
+from heeler._scorers.grounding.sources import Sources, Statement
 
 _NEW, _EVERYDAY, _SLIGHT = 1.0, 0.5, 0.25
+_ALLOWANCE = 0.45
 _SAME_FAMILY = 5  # opening letters, as in "manager" and "management"
-_OF_ONESELF = 2.0
-_BRIEF = 40  # distinct content words
-_ALLOWANCE, _ALLOWANCE_IF_BRIEF = 0.45, 0.3
-_GLUE, _OF_ITS_WORK = frozenset(english.GLUE.split()), frozenset(english.OF_ITS_WORK.split())
+_SHORTEST_ROOT, _LONGEST_ENDING = 3, 2  # letters, in a script for which there is no stemmer
 
 
 class Novelty(NamedTuple):
     weight: float
+    """The weight of the wording that the evidence lacks, over the allowance for one word."""
     size: int
     """How many content words were weighed."""
     new_words: list[str]
+    is_translated: bool
 
 
 class Wording:
-    """A long source must be condensed, and data put into words. A brief text needs neither."""
-
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        told = [statement for statement in sources.statements if statement.is_told]
-        self._told = set[str]().union(*(statement.stems for statement in told))
-        is_data = sources.has_tool_results or any(statement.field.key for statement in told)
-        self._is_brief = len(self._told) < _BRIEF and not is_data
-        self._brief_words = {word for s in told for word in s.words} if self._is_brief else None
-        self.allowance = _ALLOWANCE_IF_BRIEF if self._is_brief else _ALLOWANCE
 
-    def novelty(self, words: list[str], known_names: set[str]) -> Novelty:
+    def novelty(self, words: list[str], known: set[str], *, has_figures: bool) -> Novelty:
+        """Weigh the words, but for those whose stems are ``known``."""
         pairs, unweighed = zip(map(stem, words), words, strict=True), _unweighed()
         content = {root: word for root, word in pairs if root not in unweighed}
-        weights = {
-            word: self._weight(root)
-            for root, word in content.items()
-            if root not in self._told and word not in known_names
-        }
-        weight = sum(weights.values())
-        if not self._sources.has_tool_results:
-            weight += _SLIGHT * sum(map(self._are_apart, pairwise(content)))
-        if content and self._brief_words is not None:
-            weight += _embellishment(words, self._brief_words)
-        return Novelty(weight, len(content), [word for word in weights if weights[word] > _SLIGHT])
+        told = self._sources.told_stems
+        new = [root for root in content if root not in told and root not in known]
+        foreign = {root for root in new if is_foreign(root, self._sources)}
+        weights = {root: self._weight(root) for root in new}
+        if unspaced := [root for root in new if is_unspaced(root)]:
+            weights |= self._weights_of_pairs(unspaced, list(content))
+        if has_figures:  # which are all that a translation can be checked by
+            weights |= dict.fromkeys(foreign, _EVERYDAY)
+        weight = sum(weights.values()) / _ALLOWANCE
+        new_words = [content[root] for root in weights if weights[root] > _SLIGHT]
+        return Novelty(weight, len(content), new_words, 2 * len(foreign) > len(content))
 
     def _weight(self, root: str) -> float:
         if root in self._sources.with_stem:  # only the user said it, perhaps as a question
             return _SLIGHT
-        if len(root) >= _SAME_FAMILY and root[:_SAME_FAMILY] in self._families:
+        if not root.isascii() and script_of(root) != "LATIN":
+            return 0 if has_another_form(root, self._sources) else _NEW
+        if len(root) >= _SAME_FAMILY and root[:_SAME_FAMILY] in self._sources.gathered(_families):
             return 0
-        if is_unspaced(root):  # half of all pairs of characters straddle two words
-            return _SLIGHT if self._characters.issuperset(root) else _EVERYDAY
         return _EVERYDAY if root in everyday_stems() else _NEW
 
-    def _are_apart(self, pair: tuple[str, str]) -> bool:
-        """Say whether the evidence has two neighbouring words, but never in one sentence."""
-        first, second = map(self._sources.with_stem.get, pair)
-        if not first or not second or len(first) + len(second) > MOST_CANDIDATES:
-            return False
-        return set(first).isdisjoint(second)
+    def _weights_of_pairs(self, new: list[str], content: list[str]) -> dict[str, float]:
+        """Weigh each pair of characters by how much of it is new.
 
-    @cached_property
-    def _families(self) -> set[str]:
-        return {word[:_SAME_FAMILY] for word in self._sources.words}
+        Many pairs only straddle two known words, or put a source's characters in another order.
+        """
+        known = [root for root in content if root in self._sources.with_stem]
+        if script_of(new[0]) in ("CJK", "HANGUL"):
+            nearest = self._sources.nearest(" ".join(known))
+            covered = set("".join(known) + (nearest.text if nearest else ""))
+            share = {root: sum(map(covered.__contains__, root)) / len(root) for root in new}
+        else:  # any text has most of an alphabet, so only the pairs on either side tell
+            is_known = [False, *(root in self._sources.with_stem for root in content), False]
+            share = {root: (is_known[at] + is_known[at + 2]) / 2 for at, root in enumerate(content)}
+        share |= dict.fromkeys(known, 1.0)
+        return {root: max(1 - share[root], _SLIGHT) for root in new}
 
-    @cached_property
-    def _characters(self) -> set[str]:
-        return set(self._sources.text)
+
+def has_another_form(root: str, sources: Sources) -> bool:
+    """Say whether the evidence has the word with another ending, in a script with no stemmer."""
+    return not sources.gathered(_openings).isdisjoint(_shortened(root))
 
 
-def _embellishment(words: list[str], known: set[str]) -> float:
-    """Weigh the small words added to a brief text, and any talk of the speaker's own life."""
-    added = set(words) - known - _GLUE
-    weight = _SLIGHT * sum(word.isalpha() and not stem(word) for word in added)
-    is_personal = not added.isdisjoint(["i", "my"]) and _OF_ITS_WORK.isdisjoint(words)
-    return weight + _OF_ONESELF * is_personal
+def is_foreign(word: str, sources: Sources) -> bool:
+    """Say whether there are sources, and none of them has a sentence in the word's script."""
+    if word.isascii() and sources.gathered(_has_ascii):
+        return False
+    known = sources.gathered(_scripts)
+    return bool(known) and script_of(word) not in known
+
+
+def _shortened(root: str) -> list[str]:
+    least = max(
+        min(len(root) - _LONGEST_ENDING, _SAME_FAMILY + 1), _SHORTEST_ROOT + (len(root) > 4)
+    )
+    return [root[:length] for length in range(least, min(len(root), 2 * _SAME_FAMILY) + 1)]
+
+
+def _openings(statement: Statement) -> Iterator[str]:
+    return (part for root in statement.stems if not root.isascii() for part in _shortened(root))
+
+
+def _families(statement: Statement) -> list[str]:
+    return [word[:_SAME_FAMILY] for word in statement.words]
+
+
+def _has_ascii(statement: Statement) -> Iterable[bool]:
+    return [True] if statement.is_told and statement.text.isascii() else ()
+
+
+def _scripts(statement: Statement) -> Iterable[str]:
+    return map(script_of, statement.stems) if statement.is_told else ()
 
 
 @cache
 def _unweighed() -> set[str]:
-    """The words of a figure are judged by its value, and words about the sources not at all."""
+    """The words of a figure are judged by its value, and words about the work not at all."""
     of_figures = stems([*SPELLED, *SCALES, *UNITS, *CURRENCIES, *MONTHS, *WEEKDAYS, "pm"])
-    return {"", *of_figures, *reporting_stems()}
+    return {"", *of_figures, *reporting_stems(), *stems(english.OF_ITS_WORK.split())}

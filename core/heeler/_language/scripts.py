@@ -1,0 +1,92 @@
+"""What Heeler knows of scripts other than Latin: enough to compare two texts in the same one.
+
+There is no dictionary here. A word is known by its opening letters, and text without spaces by
+pairs of characters. Only negations, courtesies and the commonest small words are listed.
+"""
+
+# ruff: noqa: RUF001
+
+import re
+import unicodedata
+from itertools import pairwise
+
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, which joins endings to its words."""
+
+_NEGATIONS = """
+не нет нельзя невозможно без ні немає δεν μην όχι χωρίσ لا ليس ليست لن لم غير بدون नहीं बिना
+"""
+NEGATIONS = frozenset(_NEGATIONS.split())
+FUNCTION_WORDS = """
+а без будет будут бы был была были было в вам вас ваш ваша ваше ваши во все вы да для до его ее если
+есть еще ещё же за и из или их к как ко ли может можете можно мы на над наш наша наши но о об он она
+они от по под при с со так также то только у уже что чтобы это этот я
+αλλά αν από για είναι έχει έχετε ένα ένασ επίσησ η ή θα και μασ με μια μπορεί μπορείτε να ναι ο οι
+ότι που σασ σε στα στη στην στισ στο στον τα τη την τησ τισ το τον του τουσ των
+أن أو أيضا إلى إن التي الذي على عن في قد كان كل كما لك ما مع من نعم هذا هذه هناك هو هي يتم يمكن
+يمكنك
+आप आपका आपकी आपके आपको इस एक और कर का कि की के को गई गया जा जाता जाती जी तक तो था थी ने पर भी में
+यह या लिए वह सकता सकती सकते से हम हाँ ही है हैं हो होता होती
+"""
+COURTESY = """(?x)
+  抱歉|对不起|谢谢|感谢|请问|您好|你好|不客气|祝[您你]|希望.{0,8}帮|[请請]随时|我(?:无法|不知道)
+| 稍等|稍候|让我|我来|我(?:帮|为)[您你]
+| 申し訳|ありがとう|すみません|わかりません|こんにちは|どういたしまして|お気軽に|幸いです
+| お待ちください|お調べ|確認(?:いた)?します
+| 감사|죄송|안녕|천만에|모르겠|언제든|좋은.하루|잠시만|확인해
+| ขอบคุณ|ขออภัย|ขอโทษ|สวัสดี|ยินดี|ไม่ทราบ|สักครู่
+| спасибо|благодарю|благодарим|здравствуй|привет|извините|обращайтесь|хорошего.дня|всего.доброго
+| рад.?.помочь|подождите|минутку|проверю
+| ευχαριστ[ώο]|γεια|καλημέρα|καλησπέρα|συγγνώμη|λυπάμαι|καλή.(?:σα..)?(?:μέρα|συνέχεια)|μια.στιγμή
+| شكر|مرحب|أهلا|عذر|آسف|أتمنى|لا.تتردد|لحظة|دعني
+| धन्यवाद|शुक्रिया|नमस्ते|क्षमा|माफ|शुभ.हो|प्रतीक्षा.कर
+"""
+"""Thanks, greetings, good wishes, apologies and "one moment", as a pattern for lower-case text."""
+COURTESY_IN_LATIN = r"""
+  gracias(?!\ a\ ) | lo\ siento | que\ tengas?\b | un\ momento | déj[ae]me | no\ dudes?\b | de\ nada
+| merci\b | désolé | bonne\ (?:journée|soirée) | un\ instant | n'hésite | avec\ plaisir
+| danke?\b | tut\ mir\ leid | schönen\ tag | einen\ moment | gern\ geschehen
+| obrigad | desculpe | grazie(?!\ a) | mi\ dispiace | buona\ giornata
+"""
+"""The same for the commonest languages in Latin letters, to follow the start of a word."""
+
+_NEGATING = (
+    "不(?![过過错錯同少仅])|没有?|沒有?|[无無](?!料|论|論|线|線)法?|未(?![来來])|ません|ない"
+    "|ไม่|ห้าม|않[가-힣]*|없[가-힣]*|불가[가-힣]*|(?<![가-힣])[안못] "
+)
+_PARTICLES = (
+    "[\u3040-\u309f的了是在和您你我吗呢吧为也都还還就很最每这這该們们]|可以"
+    "|ครับ|ค่ะ|คะ|ที่|และ|ของ|ได้|จะ|เป็น|คือ|มี|การ|สามารถ|คุณ|แล้ว"
+    "|(?:[가-힣]니다|[가-힣]?세요|[아어해에예]요|에서|으로|까지|부터|[은는이가을를에의도와과로])(?![가-힣])"
+    "|(?<![가-힣])[수있]\\b"
+)
+# A Thai consonant and the vowels and tone around it say about as much as one Chinese character.
+_UNIT = "[\u0e40-\u0e44]?.[\u0e30-\u0e3a\u0e47-\u0e4e]*"
+_ARABIC_PREFIX = r"^(?:[وف]?(?:[بك]?ال|لل)|[وب](?=\w{4}))(?=\w\w)"
+_ARABIC_VOWELS = "[\u064b-\u0652\u0640]"
+_WRITTEN_TOGETHER = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK"}
+
+
+def script_of(word: str) -> str:
+    """Name the script of a word's first letter, such as "LATIN", "GREEK" or "CJK"."""
+    name = "LATIN" if word.isascii() else unicodedata.name(word[0], "").partition(" ")[0]
+    return _WRITTEN_TOGETHER.get(name, name)
+
+
+def is_unspaced(word: str) -> bool:
+    return not word.isascii() and re.match(f"[{UNSPACED}]", word) is not None
+
+
+def without_particles(text: str) -> str:
+    """Write "not" for each negation in unspaced text, and a space for what only joins words."""
+    return re.sub(_PARTICLES, " ", re.sub(_NEGATING, " not ", text))
+
+
+def character_pairs(stretch: str) -> list[str]:
+    """Return the overlapping pairs of characters in unspaced text, or its only character."""
+    return list(map("".join, pairwise(re.findall(_UNIT, stretch)))) or [stretch]
+
+
+def without_prefix(word: str) -> str:
+    """Arabic writes "the", "and" and "with" as part of the next word, and may leave out vowels."""
+    return re.sub(_ARABIC_PREFIX, "", re.sub(_ARABIC_VOWELS, "", word)) or word
