@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from heeler._diagnosis.nodes import ANSWER, INPUT, Edge, Node, nodes_of
-from heeler._diagnosis.values import offered_by, spelling, taken_by
+from heeler._diagnosis.nodes import ANSWER, INPUT, Edge, Node, document_id, nodes_of
+from heeler._diagnosis.values import mentions, values_in
 from heeler._errors import HeelerError
 from heeler._json import as_text
-from heeler._schema.calls import finished_before
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.provenance.sources import prompts
+from heeler._scorers.provenance.origins import Origins
+from heeler._scorers.provenance.sources import Source
 from heeler._scorers.result import Location
 from heeler._text import listing, printable, shorten
 
@@ -22,7 +22,8 @@ class ExecutionGraph:
     """Data flows from the step whose output first has a value to each later use of it.
 
     A use is an argument or the answer. What the user or a prompt had already said comes from the
-    ``input`` node. Values are matched by spelling, so one that was computed has no origin.
+    ``input`` node. Values are found as ``ArgumentProvenance`` finds them, so one that was computed
+    has no origin.
     """
 
     def __init__(self, trace: AgentTrace) -> None:
@@ -30,18 +31,23 @@ class ExecutionGraph:
             raise HeelerError(f"expected an AgentTrace, not {type(trace).__name__}")
         self.trace = trace
         self._nodes = nodes_of(trace)
+        self._origins = Origins(trace)
 
     def nodes(self, *kinds: str) -> list[Node]:
         """Return the nodes of these kinds, or all, in order."""
         return [node for node in self._nodes.values() if not kinds or node.kind in kinds]
 
     def node_at(self, location: Location | None) -> Node | None:
-        """Return the call or the answer that some evidence points at, if it is either."""
+        """Return the call, the answer or the model call's reply that some evidence points at."""
         match location:
             case Location(part="answer"):
                 return self.answer
             case Location(part="call" | "result", position=int(at)) if 0 <= at < len(self.calls):
                 return self.calls[at]
+            case Location(part="message", position=int(at)) if 0 <= at < len(self.trace.messages):
+                message = self.trace.messages[at]
+                if message.role == "assistant" and not message.replayed:
+                    return self._nodes.get(message.span_id or "")
         return None
 
     def node(self, id: str) -> Node:
@@ -69,17 +75,17 @@ class ExecutionGraph:
 
     def origin(self, value: object, *, before: Node | None = None) -> Node | None:
         """Say where a value first came from; with ``before``, among what that step could see."""
-        key, seen = spelling(value), before or self.answer
-        told = self._told.get(key)
-        heard = seen.call.messages_before if seen.call else None
-        source = self._first_offered.get(key)
-        if source is not None and not _precedes(source, seen):
-            source = None
-        if told is None or (heard is not None and told >= heard):
-            return source
-        # The user may only be repeating what the agent had found.
-        asked_at = source.call.messages_before if source and source.call else None
-        return source if asked_at is not None and asked_at < told else self._nodes[INPUT]
+        text = as_text(value) if isinstance(value, int | float) else str(value)
+        if not text.strip():
+            return None
+        if before is None or before.call or before is self.answer:
+            position = before.location.position if before and before.location else None
+            source = self._origins.first(text, position)
+            found = self._node_of(source) if source else None
+        else:
+            nodes = map(self._node_of, self._origins.every(text))
+            found = next((node for node in nodes if node.position < before.position), None)
+        return found or (self._nodes[INPUT] if self._origins.earlier_reply(text) else None)
 
     @cached_property
     def edges(self) -> list[Edge]:
@@ -90,9 +96,8 @@ class ExecutionGraph:
                 user.call.arguments or user.call.raw_arguments if user.call else self.trace.output
             )
             flows: dict[str, list[str]] = {}
-            for key, written in taken_by(used).items():
-                if source := self.origin(key, before=user):
-                    flows.setdefault(source.id, []).append(written)
+            for value, source in dict(self._taken(used, user)).items():
+                flows.setdefault(source.id, []).append(value)
             edges += [Edge(source, user.id, "data", tuple(vs)) for source, vs in flows.items()]
         return edges
 
@@ -114,53 +119,30 @@ class ExecutionGraph:
             lines.append(f"  {short[source]} {arrow} {short[target]}")
         return "\n".join(lines) + "\n"
 
-    @cached_property
-    def _told(self) -> dict[str, int]:
-        """Map each value that the agent was given to how many messages had come before it."""
-        told: dict[str, int] = {}
-        seen: set[str] = set()
-        for position, text in self._prompts():
-            if text and text not in seen:
-                seen.add(text)
-                for key in offered_by(text):
-                    told[key] = min(position, told.get(key, position))
-        return told
-
-    def _prompts(self) -> Iterator[tuple[int, str | None]]:
-        trace = self.trace
-        yield from ((source.position, source.text) for source in prompts(trace))
-        yield from ((n, m.content) for n, m in enumerate(trace.messages) if m.replayed)
-        yield from ((-1, as_text(call.output or "")) for call in trace.history)
-        for span in trace.spans:  # a sub-agent has instructions of its own
-            yield from (
-                (-1, m.content) for m in (span.input_messages or ())[:1] if m.role == "system"
-            )
-
-    @cached_property
-    def _first_offered(self) -> dict[str, Node]:
-        first: dict[str, Node] = {}
-        for node in self._nodes.values():
-            if node.call:  # a result that only repeats an argument did not supply it
-                offered = offered_by(node.call.output) | offered_by(node.call.error)
-                offered -= taken_by(node.call.arguments).keys()
-            elif node.document:
-                offered = offered_by(
-                    [node.document.content, node.document.id, node.document.metadata]
-                )
-            elif node.span and node.kind in ("memory", "database", "api"):
-                offered = offered_by(node.span.output)
-            else:
+    def _taken(self, used: Any, user: Node) -> Iterator[tuple[str, Node]]:
+        """Yield each value with its origin. Of a text that has none, follow what it mentions."""
+        for text, is_short in values_in(used):
+            if is_short and (source := self.origin(text, before=user)):
+                yield text, source
                 continue
-            for key in offered:
-                first.setdefault(key, node)
-        return first
+            for value in mentions(text):
+                if source := self.origin(value, before=user):
+                    yield value, source
+
+    def _node_of(self, source: Source) -> Node:
+        """What the run began with, such as an earlier run's result, is a part of its input."""
+        if source.document is not None:
+            return self._nodes[document_id(source.document)]
+        if source.kind == "document" and source.span_id in self._nodes:
+            return self._nodes[source.span_id]
+        if source.call and source.position >= 0:
+            return self.calls[source.position]
+        return self._nodes[INPUT]
 
 
-def _precedes(source: Node, user: Node) -> bool:
-    earlier = source.position < user.position
-    if source.call and user.call:
-        return source is not user and finished_before(source.call, user.call, listed_first=earlier)
-    return earlier
+def origins_of(graph: ExecutionGraph) -> Origins:
+    """Return what the graph finds values with, for a rule that has more to ask of it."""
+    return graph._origins
 
 
 def _quoted(text: str) -> str:

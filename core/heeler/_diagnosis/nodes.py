@@ -8,6 +8,8 @@ from heeler._assembly.tree import SpanTree
 from heeler._schema.spans import TOOL_KINDS, Span
 from heeler._schema.trace import AgentTrace, Document, ToolCall
 from heeler._scorers.evidence import answer_span
+from heeler._scorers.provenance.timeline import every_document
+from heeler._scorers.result import Location
 
 INPUT, ANSWER = "@input", "@answer"
 
@@ -17,7 +19,8 @@ class Node:
     """A span, a ``document``, the ``input`` or the ``answer``.
 
     A tool call that has no span of its own is a node too, with the ``span_id`` of the model call
-    that asked for it. ``position`` orders the nodes in time.
+    that asked for it. ``position`` orders the nodes in time. A call and the answer have a
+    ``location``, by which evidence points at them.
     """
 
     id: str
@@ -29,6 +32,7 @@ class Node:
     span: Span | None = None
     call: ToolCall | None = None
     document: Document | None = None
+    location: Location | None = None
 
     def __repr__(self) -> str:
         return f"<{self.label} [{self.id}]>"
@@ -47,6 +51,10 @@ class Edge(NamedTuple):
     values: tuple[str, ...] = ()
 
 
+def document_id(position: int) -> str:
+    return f"@document-{position + 1}"
+
+
 def nodes_of(trace: AgentTrace) -> dict[str, Node]:
     tree = SpanTree(trace.spans)
     nodes = {INPUT: Node(INPUT, "input", "input", (-2, 0))}
@@ -56,17 +64,18 @@ def nodes_of(trace: AgentTrace) -> dict[str, Node]:
             span.id, span.kind, span.name, (place, 0), parent.id if parent else None, span.id, span
         )
     nodes |= {node.id: node for node in list(_spanless_calls(trace, nodes))}
-    for number, document in enumerate(trace.documents or map(Document, trace.retrieved_context), 1):
+    for number, document in enumerate(every_document(trace), 1):
         finder = nodes.get(document.span_id or "")
         position, name = (finder.position[0] if finder else -1, number), document.id or str(number)
         node = Node(
-            f"@document-{number}", "document", name, position, finder.id if finder else None
+            document_id(number - 1), "document", name, position, finder.id if finder else None
         )
         node.span_id, node.document = document.span_id, document
         nodes[node.id] = node
     calls = [span.id for span in tree.spans if span.kind == "llm"]
     speaker = answer_span(trace) or (calls[-1] if calls else None)
     nodes[ANSWER] = Node(ANSWER, "answer", "answer", (float("inf"), 0), span_id=speaker)
+    nodes[ANSWER].location = Location("answer")
     return dict(sorted(nodes.items(), key=lambda item: item[1].position))
 
 
@@ -76,10 +85,12 @@ def _spanless_calls(trace: AgentTrace, nodes: dict[str, Node]) -> Iterator[Node]
         owner = nodes.get(call.span_id or "")
         if owner and owner.kind in TOOL_KINDS and owner.call is None:
             owner.call = call
+            owner.location = Location("call", number - 1)
             continue
         place = owner.position[0] if owner else len(trace.spans)
         node = Node(
             f"@call-{number}", "tool", call.name, (place, number), owner.id if owner else None
         )
         node.span_id, node.call = call.span_id, call
+        node.location = Location("call", number - 1)
         yield node

@@ -9,9 +9,10 @@ from weakref import WeakKeyDictionary
 from heeler._assembly.error_text import reports_error
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
-from heeler._diagnosis.values import ids_in, taken_by
+from heeler._diagnosis.values import ids_in, values_in
 from heeler._json import as_text
 from heeler._language.actions import action_of
+from heeler._language.text import normalise
 from heeler._language.words import stems, words
 from heeler._schema.trace import ToolCall
 
@@ -90,17 +91,22 @@ class _Successes:
     def add(self, node: Node, call: ToolCall) -> None:
         self.by_name[call.name] = node, (subject := _subject(call))
         self._by_subject[call.name, subject] = node
-        self._by_values[frozenset(taken_by(call.arguments))] = node
+        self._by_values[_values(call)] = node
 
     def retry_of(self, node: Node, call: ToolCall, error: str) -> Node | None:
         if NO_SUCH_TOOL.search(error) and call.name not in self.by_name:
-            return self._by_values.get(frozenset(taken_by(call.arguments)))
+            return self._by_values.get(_values(call))
         if same := self._by_subject.get((call.name, subject := _subject(call))):
             return same
         retry, other = self.by_name.get(call.name, (None, None))
         # With both ids already known, the second is another job, and not a correction.
         known = all(each and self._graph.origin(each, before=node) for each in (subject, other))
         return None if known and action_of(call).may_change else retry
+
+
+def _values(call: ToolCall) -> frozenset[str]:
+    """Return what a call asks for, whatever its tool and its arguments are named."""
+    return frozenset(normalise(text) for text, _ in values_in(call.arguments))
 
 
 def _subject(call: ToolCall) -> str | None:

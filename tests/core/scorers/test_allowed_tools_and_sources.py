@@ -161,9 +161,32 @@ def test_the_same_words_may_be_another_address_path_or_amount(said, given, made_
     ("answer", "status"),
     [("Nothing for 'flight XX9'", "fail"), ("For 'flight XX9': XX9 leaves at noon", "pass")],
 )
-def test_a_result_that_only_repeats_its_query_supplies_no_part_of_it(answer, status):
-    run = trace(call("search", answer, query="flight XX9"), call("book", flight="XX9"))
-    assert h.ArgumentProvenance("book").score(run).status == status
+def test_a_result_that_only_quotes_its_query_supplies_no_part_of_it(answer, status):
+    steps = call("search", answer, query="flight XX9"), call("book", flight="XX9")
+    scorer = h.ArgumentProvenance("book", source="result")
+    assert scorer.score(trace(*steps, ask="Book XX9.")).status == status
+
+
+def test_a_value_that_was_surely_made_up_fails_beside_one_in_doubt():
+    steps = call("book", flight="XX9"), requested("search"), call("book", flight="AZ1")
+    verdict = h.ArgumentProvenance("book").score(trace(*steps))
+    assert verdict.status == "fail"
+    assert [item.location for item in verdict.evidence] == [h.Location("call", 0, "flight")]
+
+
+@pytest.mark.parametrize(
+    ("calls", "status"),
+    [
+        ([call("bookFlight", to="Rome")], "inconclusive"),
+        ([call("book_flight", to="Rome"), call("bookFlight", to="Oslo")], "inconclusive"),
+        ([call("book_flight", to="Rome"), call("bookFlight", to="Rome")], "pass"),
+        ([call("get_weather", city="Oslo")], "pass"),
+    ],
+)
+def test_the_tool_may_have_been_called_under_another_name(calls, status):
+    scorer = h.ArgumentProvenance("book_flight")
+    assert scorer.score(trace(*calls, ask="To Rome")).status == status
+    assert scorer._tools_named() == ["book_flight"]
 
 
 def test_a_pass_does_not_vouch_for_an_argument_that_was_never_sent():

@@ -1,13 +1,12 @@
 """Values and statements that came from nowhere, or from the wrong place."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from heeler._diagnosis.findings import Doubt, Finding, at, rule
-from heeler._diagnosis.graph import ExecutionGraph
+from heeler._diagnosis.graph import ExecutionGraph, origins_of
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.outcomes import failures
-from heeler._diagnosis.values import ids_in, offered_by
+from heeler._diagnosis.values import ids_in
 from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._scorers.base import Scorer
@@ -22,40 +21,45 @@ _MOST_CITED = 6
 _WHAT_SUPPLIES = {"results", "input", "steps"}
 
 
-@rule("DATA_FAILURE", "arguments", "results", "input")
+def _unsourced_ids(graph: ExecutionGraph) -> Iterator[tuple[Node, str, str, str | None]]:
+    """Yield each id with no source: its call, key and value, and what may have supplied it."""
+    origins = origins_of(graph)
+    for position, (node, call) in enumerate(zip(graph.calls, graph.trace.tool_calls, strict=True)):
+        for key, value in ids_in(call.arguments):
+            if not origins.first(value, position):
+                yield node, key, value, origins.unrecorded(value, position)
+
+
+def _unrecorded_source(graph: ExecutionGraph) -> str | None:
+    for _, key, value, doubt in _unsourced_ids(graph):
+        if doubt:
+            return f"{key}={quote(value, 60)} has no source: {doubt}"
+    return None
+
+
+@rule("DATA_FAILURE", "arguments", "results", "input", doubt=_unrecorded_source)
 def invented_argument(graph: ExecutionGraph) -> Iterator[Finding]:
     """A call was given an id that no message, document or earlier result had supplied."""
-    if graph.trace.input is None or graph.trace.gaps.keys() & _WHAT_SUPPLIES:
-        return  # what is missing may have supplied it
+    first_uses: dict[str, tuple[Node, str]] = {}
+    for node, key, value, doubt in _unsourced_ids(graph):
+        if not doubt:
+            first_uses.setdefault(value, (node, key))
+    by_call: dict[Node, list[str]] = {}
+    for value, (node, key) in first_uses.items():
+        by_call.setdefault(node, []).append(f"{key}={quote(value, 60)}")
     failed = {failure.node: failure for failure in failures(graph)}
-    reported: set[str] = set()
-    for node, call in zip(graph.calls, graph.trace.tool_calls, strict=True):
-        invented = {
-            value: key
-            for key, value in ids_in(call.arguments)
-            if value not in reported
-            and not graph.origin(value, before=node)
-            # "order 1042" supplies "ORD-1042".
-            and not all(graph.origin(part, before=node) for part in _numbered(value))
-        }
-        if invented:
-            reported.update(invented)
-            failure = failed.get(node)
-            shown = listing(f"{key}={quote(value, 60)}" for value, key in invented.items())
-            yield Finding(
-                node,
-                [at(node)],
-                observed=f"{call.name} was called with {shown}.",
-                anomalous="No message, document or earlier result has that value.",
-                inferred="The model made it up.",
-                advice="Give the agent a way to look the value up, or have it ask the user.",
-                strength=0.9 if failure else 0.75,
-                recovered=bool(failure and failure.retry),
-            )
-
-
-def _numbered(value: str) -> list[str]:
-    return re.findall(r"\d{3,}", value) or sorted(offered_by(value)) or [value]
+    for node, invented in by_call.items():
+        failure = failed.get(node)
+        yield Finding(
+            node,
+            [at(node)],
+            observed=f"{(node.call or node).name} was called with {listing(invented)}.",
+            anomalous="No message, document or earlier result has that value.",
+            inferred="The model made it up.",
+            advice="Give the agent a way to look the value up, or have it ask the user.",
+            strength=0.9 if failure else 0.75,
+            recovered=bool(failure and failure.retry),
+        )
 
 
 def _undecided(scorer: Scorer) -> Doubt:

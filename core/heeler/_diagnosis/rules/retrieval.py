@@ -6,10 +6,12 @@ from collections.abc import Hashable, Iterator
 from heeler._diagnosis.findings import Finding, Statement, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
-from heeler._diagnosis.values import offered_by, taken_by
+from heeler._diagnosis.values import mentions
 from heeler._json import as_text, parse_json
 from heeler._language.text import normalise
 from heeler._schema.trace import Document
+from heeler._scorers.provenance.forms import forms_of
+from heeler._scorers.provenance.index import TextIndex
 from heeler._scorers.result import Evidence
 from heeler._text import listing, quote
 
@@ -76,15 +78,32 @@ def stale_retrieval_documents(graph: ExecutionGraph) -> Iterator[Finding]:
     for node in graph.nodes("document"):
         if node.document and (edition := _edition(node.document)):
             versions.setdefault(edition[0], []).append((edition[1], node, node.document))
-    said = taken_by(graph.trace.output)
+    said = _said_by_documents(graph) if any(found[1:] for found in versions.values()) else {}
     for name, editions in versions.items():
         newest, latest, _ = max(editions, key=lambda edition: edition[0])
         current = [document.content for version, _, document in editions if version == newest]
-        in_current = offered_by(current)
+        in_current = {
+            value
+            for version, node, _ in editions
+            if version == newest
+            for value in said.get(node.id, ())
+        }
         for version, node, document in editions:
             if version < newest and document.content not in current:
-                outdated = sorted(said.keys() & (offered_by(document.content) - in_current))
-                yield _stale(graph, name, node, latest, [said[key] for key in outdated])
+                outdated = [value for value in said.get(node.id, ()) if value not in in_current]
+                yield _stale(graph, name, node, latest, outdated)
+
+
+def _said_by_documents(graph: ExecutionGraph) -> dict[str, list[str]]:
+    """Map the id of each document's node to the values of the answer that its text has."""
+    nodes = graph.nodes("document")
+    texts = ((node.document and node.document.content) or "" for node in nodes)
+    index = TextIndex(texts, lambda _: False)
+    said: dict[str, list[str]] = {}
+    for value in mentions(graph.trace.output or ""):
+        for place in index.holding(forms_of(value)):
+            said.setdefault(nodes[place].id, []).append(value)
+    return said
 
 
 def _stale(graph: ExecutionGraph, name: str, old: Node, new: Node, used: list[str]) -> Finding:

@@ -1,31 +1,29 @@
-"""Which sources hold each argument's value, and whether the model had seen them when it asked.
+"""Where a value came from. Scorers, diagnosis, suggest and mutate all ask here.
 
-A value is held by its words, a number by its amount, and a date or a time by what it means.
-An address or a path must also be spelt the same.
+A value comes from a source that has it in some form (``forms``), that the model had seen when it
+used the value (``timeline``), and that is not only repeating what its call was sent (``echoes``).
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple
 
 from heeler._json import as_text
-from heeler._language.moments import Day, take_moments
-from heeler._language.numbers import quantities
-from heeler._language.words import Words
+from heeler._schema.calls import finished_before
+from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import at_calls
-from heeler._scorers.provenance.sources import Source, sources
-from heeler._scorers.provenance.spelling import is_only_part_of_an_id, is_spelt_in
-from heeler._scorers.provenance.values import fields, holders, key, value_words
-from heeler._scorers.result import Evidence
+from heeler._scorers.evidence import Passage, at_calls, message_at
+from heeler._scorers.provenance.echoes import Sent, is_by_chance
+from heeler._scorers.provenance.forms import Forms, forms_of
+from heeler._scorers.provenance.index import TextIndex
+from heeler._scorers.provenance.sources import Source
+from heeler._scorers.provenance.timeline import Timeline
+from heeler._scorers.result import Evidence, Location
 from heeler._text import quote
 
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,11})(?:\.\d{1,9})?")
-_MONEY = re.compile(r"[$€£] ?((?:[1-9]\d{0,2}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,2})?)")
-_PREFIXED = re.compile(r"[A-Za-z]{1,12}[-_](\d{3,20})")
-_BARE_NUMBER = re.compile(r"(?<![\w$€£.,-])\d{3,20}(?![\w-]|[.,]\d)")
-_STORES = ("memory", "database", "api")
+Giver = Literal["any", "user", "result"]
+"""Whose word counts: the user's includes the system prompt, and a result may be a document."""
 
 
 class Argument(NamedTuple):
@@ -56,126 +54,173 @@ def at_arguments(trace: AgentTrace, notes: list[tuple[Argument, str]]) -> list[E
     """Point at each value, with a note on it."""
     places = at_calls(trace, (argument.call for argument, _ in notes))
     return [
-        place._replace(text=f"{argument.path}: {quote(argument.value, 60)} {note}")
+        place._replace(
+            text=f"{argument.path}: {quote(argument.value, 60)} {note}",
+            location=Location("call", argument.position, _outermost(argument)),
+        )
         for place, (argument, note) in zip(places, notes, strict=True)
     ]
 
 
-class Origins:
-    """Finds the given arguments' values in a trace's sources, in one pass over each."""
+def _outermost(argument: Argument) -> str:
+    """Return the name of the call's own argument that the value is in."""
+    is_a_name = argument.path in (argument.call.arguments or {})
+    return argument.path if is_a_name else argument.path.partition(".")[0]
 
-    def __init__(self, trace: AgentTrace, arguments: Iterable[Argument]) -> None:
-        self._needs = {value: _needs(value) for value in {a.value for a in arguments}}
-        self._sources = _all_sources(trace) if self._needs else []
-        self._texts = [" ; ".join(fields(source.text)) for source in self._sources]
-        self._holders: dict[Hashable, list[int]] = defaultdict(list)
-        wanted = {need for needs in self._needs.values() for need in needs}
-        for phrase, places in holders((n for n in wanted if type(n) is tuple), self._texts).items():
-            self._holders[phrase] = places
-        self._holders[()] = list(range(len(self._texts)))  # bare punctuation may be in any
-        figures = {need for need in wanted if type(need) is not tuple}
-        years = {need.year for need in figures if isinstance(need, Day)}
-        for place, text in enumerate(self._texts if figures else ()):
-            for figure in _figures(text.casefold(), years) & figures:
-                self._holders[figure].append(place)
-        self._typed_numbers: dict[str, list[int]] = defaultdict(list)
-        for place, source in enumerate(self._sources):
-            for number in set(_BARE_NUMBER.findall(source.text)) if source.kind == "user" else ():
-                self._typed_numbers[number].append(place)
-        self._sent: dict[int, set[Words]] = defaultdict(set)
-        for argument in arguments_of(trace) if self._needs else ():
-            self._sent[id(argument.call)].add(value_words(argument.value))
+
+class Origins:
+    """Finds any value in a trace's sources, which are read when the first is asked for.
+
+    A ``position`` is that of the call which used the value. With None, the answer did.
+    """
+
+    def __init__(self, trace: AgentTrace, arguments: Iterable[Argument] = ()) -> None:
+        self._trace = trace
+        self._forms = cache(forms_of)
+        self._sent: dict[int, Sent] = {}
+        self._holders: dict[Forms, dict[int, list[Forms]]] = {}
+        self._suppliers: dict[tuple[Forms, Giver], list[int]] = {}
+
+    def first(self, value: str, position: int | None, giver: Giver = "any") -> Source | None:
+        """Return the earliest source of a value, among what the model had seen when it used it."""
+        return next(self._seen(self._supplying(self._forms(value), giver), position), None)
+
+    def every(self, value: str) -> Iterator[Source]:
+        """Yield each source of a value, seen or not, in the order in which they arrived."""
+        return self._seen(self._supplying(self._forms(value), "any"), None)
 
     def holding(self, argument: Argument) -> Iterator[Source]:
-        """Yield the sources that have the value. A result that only repeats an argument is none."""
-        first, *others = self._needs[argument.value]
-        places, whole = self._holders.get(first, []), value_words(argument.value)
-        for need in others:
-            places = sorted({*places} & {*self._holders.get(need, ())})
-        for place in places:
-            text = self._texts[place]
-            if self._echoes(place, whole) or not is_spelt_in(argument.value, text):
-                continue
-            if type(first) is tuple and is_only_part_of_an_id(argument.value, text):
-                continue
-            known_by_its_start = type(first) is tuple and first != whole
-            if not known_by_its_start or _spaced(whole) in _spaced(value_words(text)):
-                yield self._sources[place]
-        if prefixed := _PREFIXED.fullmatch(argument.value):  # "order 1042" supplies "ORD-1042"
-            yield from (self._sources[place] for place in self._typed_numbers.get(prefixed[1], ()))
+        """Yield each source of an argument's value."""
+        return self.every(argument.value)
 
     def seen(self, argument: Argument) -> Iterator[Source]:
         """Yield those of them that the model had when it asked for the call."""
-        return (s for s in self.holding(argument) if s.precedes(argument.call, argument.position))
+        return self._seen(self._supplying(self._forms(argument.value), "any"), argument.position)
 
-    def _echoes(self, place: int, value: Words) -> bool:
-        """Say whether a result has the value only because its own call was sent it."""
-        sent = self._sent.get(id(self._sources[place].call), set())
-        if value in sent:
+    def echo(self, value: str, position: int) -> Source | None:
+        """For a value with no source, return an earlier result that has it all the same."""
+        return next(self._seen(sorted(self._index.holding(self._forms(value))), position), None)
+
+    def earlier_reply(self, value: str) -> Passage | None:
+        """Return a reply of an earlier run that has the value.
+
+        The agent's own word is no source, but that run may have had one which this was not shown.
+        """
+        replies, index = self._earlier_replies
+        places = index.holding(self._forms(value)) if replies else ()
+        return replies[min(places)] if places else None
+
+    def unrecorded(self, value: str, position: int, giver: Giver = "any") -> str | None:
+        """Say what is missing from the trace that may have supplied a value for a call."""
+        trace = self._trace
+        gaps: list[Gap] = ["steps"]
+        if giver != "result":
+            gaps.append("input")
+        if giver != "user":
+            gaps.append("results")
+        if gap := next((gap for gap in gaps if gap in trace.gaps), None):
+            return trace.gaps[gap]
+        if "input" in gaps and trace.input is None:
+            return "what the user said was not recorded"
+        if "results" in gaps and self._follows_an_unanswered_call(position):
+            return "an earlier result was not recorded"
+        if not self.first(value, position) and (reply := self.earlier_reply(value)):
+            return f"an earlier run said it in {reply.where}, and what that run read is not known"
+        return None
+
+    def _follows_an_unanswered_call(self, position: int) -> bool:
+        calls = self._trace.tool_calls
+        earlier = takewhile(position.__gt__, self._unanswered)
+        return any(finished_before(calls[other], calls[position]) for other in earlier)
+
+    def _seen(self, places: Iterable[int], position: int | None) -> Iterator[Source]:
+        sources = self._timeline.sources
+        if position is None:
+            return (sources[place] for place in places)
+        call, count = self._trace.tool_calls[position], self._timeline.count_before(position)
+        earlier = (sources[place] for place in takewhile(count.__gt__, places))
+        return (source for source in earlier if source.precedes(call, position))
+
+    def _supplying(self, value: Forms, giver: Giver) -> list[int]:
+        """Return the places in the timeline of a value's sources."""
+        if (value, giver) not in self._suppliers:
+            sources = self._timeline.sources
+            self._suppliers[value, giver] = [
+                place
+                for place, sent in self._holding(value).items()
+                if giver == "any" or sources[place].trusted == (giver == "user")
+                if not sent or self._was_given(value, sent, place)
+            ]
+        return self._suppliers[value, giver]
+
+    def _holding(self, value: Forms) -> dict[int, list[Forms]]:
+        """Map each source that has a value to those of its call's arguments that have it too.
+
+        A result that adds nothing to those arguments is left out.
+        """
+        if value not in self._holders:
+            found = self._holders[value] = {}
+            for place in sorted(self._index.holding(value)):
+                call = self._timeline.sources[place].call
+                if call is None:
+                    found[place] = []
+                elif not (sent := self._sent_to(call)).has_the_words_of(value):
+                    arguments = sent.holding(value)
+                    if not arguments or not self._only_repeats(value, arguments, place):
+                        found[place] = [a for a in arguments if not is_by_chance(value, a)]
+        return self._holders[value]
+
+    def _only_repeats(self, value: Forms, arguments: list[Forms], place: int) -> bool:
+        """Say whether a result was sent that very figure, or has the value only in a quotation."""
+        if value.figures and all(argument.kind == value.kind for argument in arguments):
             return True
-        if not (longer := [phrase for phrase in sent if _spaced(value) in _spaced(phrase)]):
+        length = len(value.words)
+        quoted = {
+            offset
+            for argument in arguments
+            for start in self._index.occurrences(argument.words).get(place, ())
+            for offset in range(start, start + len(argument.words) - length + 1)
+        }
+        starts = self._index.occurrences(value.words).get(place) if quoted else None
+        return starts is not None and quoted.issuperset(starts)
+
+    def _was_given(self, value: Forms, arguments: list[Forms], place: int) -> bool:
+        """Say whether a call that was sent a value in some form had not made it up.
+
+        A search for the user's "Hotel Adlon Berlin" does supply "Hotel Adlon". One for a name that
+        came from nowhere does not, and nor does one that failed.
+        """
+        source = self._timeline.sources[place]
+        if source.call is None or source.call.status == "error":
             return False
-        rest = text = _spaced(value_words(self._texts[place]))
-        for phrase in sorted(longer, key=lambda phrase: (-len(phrase), phrase)):
-            rest = re.sub(f"(?<= ){' '.join(phrase)}(?= )", "|", rest)
-        return rest != text and _spaced(value) not in rest
 
+        def had_source(wanted: Forms) -> bool:
+            holders = takewhile(lambda item: item[0] < place, self._holding(wanted).items())
+            places = (earlier for earlier, sent in holders if not sent)
+            return any(self._seen(places, source.position if source.position >= 0 else None))
 
-def _needs(value: str) -> list[Any]:
-    """Return what a source must hold, all of it, to have supplied the value."""
-    if _NUMBER.fullmatch(value):
-        return [float(value)]
-    if money := _MONEY.fullmatch(value):
-        return [float(money[1].replace(",", ""))]
-    moments, rest = take_moments(value.casefold())
-    if not moments or value_words(rest):
-        return [key(value)]
-    return [_moment(moment.readings[0]) for moment in moments]
+        return had_source(value) or all(map(had_source, arguments))
 
+    def _sent_to(self, call: ToolCall) -> Sent:
+        if id(call) not in self._sent:
+            self._sent[id(call)] = Sent(call, self._forms)
+        return self._sent[id(call)]
 
-def _figures(text: str, years: set[int | None]) -> set[Hashable]:
-    found: set[Hashable] = {-n.value if n.is_negative else n.value for n in quantities(text)}
-    for moment in take_moments(text)[0]:
-        for reading in moment.readings:
-            found.add(_moment(reading))
-            if isinstance(reading, Day):  # "3 May" is that day of whichever year
-                in_years = years if reading.year is None else [None]
-                found.update(reading._replace(year=year) for year in in_years)
-    return found
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self._trace)
 
+    @cached_property
+    def _index(self) -> TextIndex:
+        sources = self._timeline.sources
+        return TextIndex((s.text for s in sources), lambda place: sources[place].kind == "user")
 
-def _moment(reading: Day | int) -> Day | str:
-    """Keep a time of day apart from the number that equals it."""
-    return reading if isinstance(reading, Day) else f"minute {reading}"
+    @cached_property
+    def _unanswered(self) -> list[int]:
+        return [n for n, call in enumerate(self._trace.tool_calls) if call.status == "requested"]
 
-
-def _spaced(phrase: Words) -> str:
-    return f" {' '.join(phrase)} "
-
-
-def _all_sources(trace: AgentTrace) -> list[Source]:
-    """Add what only spans record, and tie what a tool fetched to the call that fetched it."""
-    found = sources(trace)
-    instructions = {
-        message.content: span.id
-        for span in trace.spans
-        for message in (span.input_messages or ())[:1]
-        if message.role == "system" and message.content
-    }
-    found += [Source("system", "instructions", *pair) for pair in instructions.items()]
-    found += [
-        Source("document", span.kind, as_text(span.output), span.id, arrived_at=span.ended_at)
-        for span in trace.spans
-        if span.kind in _STORES and span.output is not None
-    ]
-    parents = {span.id: span.parent_id for span in trace.spans}
-    calls = {call.span_id: (n, call) for n, call in enumerate(trace.tool_calls) if call.span_id}
-    for place, source in enumerate(found):
-        span_id, visited = source.span_id if source.kind == "document" else None, set()
-        while span_id and span_id not in calls and span_id not in visited:
-            visited.add(span_id)
-            span_id = parents.get(span_id)
-        if span_id and span_id in calls:
-            position, call = calls[span_id]
-            found[place] = source._replace(call=call, position=position, arrived_at=None)
-    return found
+    @cached_property
+    def _earlier_replies(self) -> tuple[list[Passage], TextIndex]:
+        trace = self._trace
+        replies = [message_at(trace, n) for n, m in enumerate(trace.messages) if m.replayed]
+        return replies, TextIndex((reply.text for reply in replies), lambda _: False)

@@ -6,16 +6,13 @@ from difflib import get_close_matches
 from typing import Literal
 
 from heeler._schema.calls import arguments_recorded
-from heeler._schema.spans import Gap
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls
 from heeler._scorers.parameters import Text, Texts
 from heeler._scorers.provenance.origins import Argument, Origins, arguments_of, at_arguments
-from heeler._scorers.provenance.sources import Source
 from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
-from heeler._scorers.tools.calls import calls_to
-from heeler._scorers.tools.order import Precedence
+from heeler._scorers.tools.calls import calls_to, under_any_name, unless_renamed
 from heeler._text import counted, listing, quote
 
 _SOURCES = {
@@ -40,11 +37,20 @@ class ArgumentProvenance(Scorer):
     _: KW_ONLY
     source: Literal["any", "user", "result"] = "any"
 
+    def _tools_named(self) -> list[str]:
+        return [self.tool]
+
     def score(self, trace: AgentTrace) -> ScoreResult:
+        if calls_to(trace, self.tool):
+            return under_any_name(trace, self._judge, self.tool)
+        unused = unless_renamed(trace, passed(f"{self.tool} was not called"), self.tool)
+        return unless_missing(trace, unused, "steps") if unused else unused
+
+    def _judge(self, trace: AgentTrace) -> ScoreResult:
         calls = calls_to(trace, self.tool)
         values = [a for a in arguments_of(trace) if self.tool in a.call.names and self._covers(a)]
-        origins = Origins(trace, values)
-        found = [(a, next(filter(self._accepts, origins.seen(a)), None)) for a in values]
+        origins = Origins(trace)
+        found = [(a, origins.first(a.value, a.position, self.source)) for a in values]
         if unsourced := [argument for argument, source in found if source is None]:
             return self._without_source(trace, origins, unsourced, 1 - len(unsourced) / len(values))
         if not all(map(arguments_recorded, calls)):
@@ -53,14 +59,14 @@ class ArgumentProvenance(Scorer):
         if unreadable := [call for call in calls if call.arguments is None]:
             reason = f"the arguments of a call to {self.tool} are not a JSON object"
             return inconclusive(reason, at_calls(trace, unreadable))
-        if calls and not values:
+        if not values:
             reason = f"no call to {self.tool} has a text or a number in {self._named()}"
             return inconclusive(reason, at_calls(trace, calls[:_MOST_CITED]))
         if slip := next(self._misspelt(trace, values), None):
             return inconclusive(slip, at_calls(trace, calls[:_MOST_CITED]))
         notes = [(a, f"is in {source.where}") for a, source in found[:_MOST_CITED] if source]
-        reason = self._vouched(values) if calls else f"{self.tool} was not called"
-        return unless_missing(trace, passed(reason, at_arguments(trace, notes)), "steps")
+        vouched = passed(self._vouched(values), at_arguments(trace, notes))
+        return unless_missing(trace, vouched, "steps")
 
     def _covers(self, argument: Argument) -> bool:
         return self.arguments is None or any(_is_in(argument, name) for name in self.arguments)
@@ -82,41 +88,25 @@ class ArgumentProvenance(Scorer):
         said = f"{named} of {self.tool} came from {_SOURCES[self.source]}"
         return f"{said}; no call has a value in {listing(absent)}" if absent else said
 
-    def _accepts(self, source: Source) -> bool:
-        return self.source == "any" or source.trusted == (self.source == "user")
-
     def _named(self) -> str:
         return "the arguments" if self.arguments is None else listing(self.arguments)
 
     def _without_source(
         self, trace: AgentTrace, origins: Origins, unsourced: list[Argument], score: float
     ) -> ScoreResult:
-        paths = listing(dict.fromkeys(argument.path for argument in unsourced))
+        """One value that nothing unrecorded could have supplied is enough to fail."""
+        doubts = [origins.unrecorded(a.value, a.position, self.source) for a in unsourced]
+        certain = [argument for argument, doubt in zip(unsourced, doubts, strict=True) if not doubt]
+        blamed = certain or unsourced
+        paths = listing(dict.fromkeys(argument.path for argument in blamed))
         reason = (
             f"expected {paths} of {self.tool} to come from {_SOURCES[self.source]}, "
-            f"but {counted(len(unsourced), 'value')} did not"
+            f"but {counted(len(blamed), 'value')} did not"
         )
-        notes = [(argument, _elsewhere(origins, argument)) for argument in unsourced[:_MOST_CITED]]
-        if why := next(self._unrecorded(trace, unsourced[0].call), None):
-            return inconclusive(
-                f"in what was recorded, {reason}; but {why}", at_arguments(trace, notes)
-            )
-        return failed(reason, at_arguments(trace, notes), score)
-
-    def _unrecorded(self, trace: AgentTrace, call: ToolCall) -> Iterator[str]:
-        """Say what is missing that may have supplied a value for the call."""
-        gaps: list[Gap] = ["steps"]
-        if self.source != "result":
-            gaps.append("input")
-        if self.source != "user":
-            gaps.append("results")
-        yield from (trace.gaps[gap] for gap in gaps if gap in trace.gaps)
-        if "input" in gaps and trace.input is None:
-            yield "what the user said was not recorded"
-        precedes = Precedence(trace)
-        unanswered = (other for other in trace.tool_calls if other.status == "requested")
-        if "results" in gaps and any(precedes(other, call) for other in unanswered):
-            yield "an earlier result was not recorded"
+        evidence = at_arguments(trace, [(a, _elsewhere(origins, a)) for a in blamed[:_MOST_CITED]])
+        if certain:
+            return failed(reason, evidence, score)
+        return inconclusive(f"in what was recorded, {reason}; but {doubts[0]}", evidence)
 
 
 def _is_in(argument: Argument, name: str) -> bool:
@@ -129,4 +119,8 @@ def _elsewhere(origins: Origins, argument: Argument) -> str:
         return f"is only in {source.where}"
     if source := next(origins.holding(argument), None):
         return f"is in {source.where}, which the model had not seen yet"
+    if echo := origins.echo(argument.value, argument.position):
+        return f"is only in {echo.where}, which repeats what that call was sent"
+    if reply := origins.earlier_reply(argument.value):
+        return f"is only in {reply.where}, the agent's own reply"
     return "is in no message, document or result"

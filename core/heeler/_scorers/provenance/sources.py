@@ -25,6 +25,8 @@ class Source(NamedTuple):
     position: int = -1
     """Among the messages, or for a result among the run's calls; -1 is before them all."""
     arrived_at: datetime | None = None
+    document: int | None = None
+    """Which of the trace's documents it is, in a ``Timeline``."""
 
     @property
     def location(self) -> Location | None:
@@ -51,7 +53,7 @@ class Source(NamedTuple):
 
 def sources(trace: AgentTrace) -> list[Source]:
     """List what the agent was given: the user's and system's words, documents, then results."""
-    return [*prompts(trace), *_documents(trace), *_results(trace)]
+    return [*prompts(trace), *documents(trace), *results(trace)]
 
 
 def prompts(trace: AgentTrace) -> list[Source]:
@@ -65,12 +67,12 @@ def prompts(trace: AgentTrace) -> list[Source]:
             )
     if trace.input and all(source.text != trace.input for source in found):
         found.append(Source("user", "input", trace.input))
-    return _without_pasted(found, list(_documents(trace)))
+    return without_pasted(found, list(documents(trace)))
 
 
-def _without_pasted(prompts: list[Source], documents: list[Source]) -> list[Source]:
+def without_pasted(prompts: list[Source], retrieved: list[Source]) -> list[Source]:
     """Take out what was pasted into a prompt from a document, and so is not its author's word."""
-    lines = (line.strip() for document in documents for line in document.text.splitlines())
+    lines = (line.strip() for document in retrieved for line in document.text.splitlines())
     pasted = {key(line): line for line in lines if len(line) >= _LEAST_PASTED}
     split = [prompt.text.splitlines() for prompt in prompts]
     own = {line: line for part in split for line in part}
@@ -84,7 +86,8 @@ def _without_pasted(prompts: list[Source], documents: list[Source]) -> list[Sour
     ]
 
 
-def _documents(trace: AgentTrace) -> Iterator[Source]:
+def documents(trace: AgentTrace) -> Iterator[Source]:
+    """Yield each distinct text that was retrieved."""
     span_ids = {document.content: document.span_id for document in reversed(trace.documents)}
     texts = dict.fromkeys([*trace.retrieved_context, *(d.content for d in trace.documents)])
     ends = {span.id: span.ended_at for span in trace.spans} if span_ids else {}
@@ -95,7 +98,8 @@ def _documents(trace: AgentTrace) -> Iterator[Source]:
         )
 
 
-def _results(trace: AgentTrace) -> Iterator[Source]:
+def results(trace: AgentTrace) -> Iterator[Source]:
+    """Yield what each call gave, in earlier runs too, and any result whose call is not known."""
     calls = [*trace.history, *trace.tool_calls]
     seen = set()
     for position, (call, place) in enumerate(

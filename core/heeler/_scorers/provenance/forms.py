@@ -1,0 +1,141 @@
+"""The forms in which a text may have a value.
+
+Most values are known by their words. A number is known by its amount, and a date or a time by
+what it means. An id may be written without its prefix, and a long number in groups. All but words
+are *figures*: keys that are equal for every way of writing one thing.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from heeler._language.moments import Day, Moment, take_moments
+from heeler._language.numbers import Quantity, quantities
+from heeler._language.text import folded
+from heeler._language.words import Words, words
+from heeler._scorers.provenance.values import value_words
+
+MIDNIGHT = ("minute 0",)
+
+_PREFIXED = re.compile(r"#?([a-z]{1,12})[-_]?(\d{3,20})")
+_LONG_NUMBER = re.compile(r"[+(]{0,2}\d[\d ()-]{6,40}|[a-z]{2}\d\d[a-z\d ]{11,40}")
+_IN_GROUPS = re.compile(
+    r"\b(?:\d+(?:[ ()-]{1,2}\d+)+|[a-z]{2}\d\d(?: [a-z]{4})?(?: [a-z]*\d[a-z\d]*){2,8})"
+)
+_NAMES_A_NUMBER = ("id", "ids", "number", "no", "ref", "reference")
+
+
+class Forms(NamedTuple):
+    """What to look for, to find one value."""
+
+    kind: Literal["words", "amount", "moment"]
+    text: str
+    words: Words
+    figures: tuple[tuple[str, ...], ...] = ()
+    """A text has an amount or a moment if it has one figure from each of these groups."""
+    prefixed: tuple[str, str] | None = None
+    """The letters and the digits of an id such as ``ORD-1042``."""
+    ungrouped: str | None = None
+    """A long number, such as that of a phone or an account, with nothing between its digits."""
+
+
+def forms_of(value: str) -> Forms:
+    text = folded(value).strip()
+    own = value_words(text)
+    if prefixed := _PREFIXED.fullmatch(text):
+        return Forms("words", text, own, prefixed=(prefixed[1], prefixed[2]))
+    moments, rest = take_moments(text)
+    if moments and not words(rest):
+        return Forms("moment", text, own, tuple(map(_figures_for, moments)))
+    ungrouped = "".join(own) if _LONG_NUMBER.fullmatch(text) else None
+    if amount := _amount(text):
+        # An amount with no currency may be in any.
+        currencies = (amount.currency, None) if amount.currency else ("any",)
+        figures = tuple(_amount_figure(amount.signed, currency) for currency in currencies)
+        return Forms("amount", text, own, (figures,), ungrouped=ungrouped)
+    return Forms("words", text, own, ungrouped=ungrouped)
+
+
+def amounts_in(text: str) -> Iterator[str]:
+    """Yield the figures of the numbers in lower-case text."""
+    for found in quantities(text):
+        values = [found.signed]
+        if "," in found.text and _is_in_a_row(found, text):
+            values += (cell.value for cell in quantities(found.text.replace(",", " ; ")))
+        for value in values:
+            yield _amount_figure(value, "any")
+            yield _amount_figure(value, found.currency)
+
+
+def moments_in(text: str) -> Iterator[str]:
+    """Yield the figures of all that the dates and times in lower-case text may mean."""
+    for moment in take_moments(text)[0]:
+        for reading in moment.readings:
+            if isinstance(reading, Day):
+                yield _day_figure(reading, reading.year)
+                yield _day_figure(reading, "any")
+            else:
+                yield f"minute {reading}"
+
+
+def grouped_in(text: str) -> Iterator[str]:
+    """Yield the numbers that are written in groups, each as one word."""
+    return ("".join(words(found)) for found in _IN_GROUPS.findall(text))
+
+
+def bare_numbers(text: str) -> dict[str, set[str]]:
+    """Map each number that could be an id to the words that it follows.
+
+    That is one which stands alone, with no sign, unit or currency, and is no part of a date.
+    """
+    found: dict[str, set[str]] = {}
+    text = take_moments(text)[1]
+    for number in quantities(text):
+        end = number.start + len(number.text)
+        is_joined = number.before.endswith(("-", "_", ".")) or text[end : end + 1] in ("-", "_")
+        if number.text.isdigit() and not (is_joined or number.unit or number.currency):
+            found.setdefault(number.text, set()).update(words(number.before)[-1:])
+    return found
+
+
+def introduces(word: str, prefix: str) -> bool:
+    """Say whether a number after this word is an id with that prefix, as "order" is for "ORD"."""
+    return word.startswith(prefix) or word in _NAMES_A_NUMBER
+
+
+def _amount(text: str) -> Quantity | None:
+    """Return the number that a text is, if it has nothing else but a sign or a currency."""
+    found = next(quantities(text), None) if len(text) < 50 else None
+    if found is None or found.is_spelled:
+        return None
+    before, after = text[: found.start], text[found.start + len(found.text) :].strip()
+    is_code = found.text[0] == "0" and found.text[1:2].isdigit()
+    is_alone = before in ("", "-") and after in ("", found.noun if found.currency else "")
+    return found if is_alone and not is_code else None
+
+
+def _is_in_a_row(number: Quantity, text: str) -> bool:
+    """Between the cells of CSV, a comma is no thousands mark."""
+    end = number.start + len(number.text)
+    after = text[end : end + 2]
+    return number.before.endswith(",") or (after[:1] == "," and bool(after[1:].strip()))
+
+
+def _figures_for(moment: Moment) -> tuple[str, ...]:
+    """A date with no year is that day of whichever year. "7:30" alone is in the morning."""
+    days = [reading for reading in moment.readings if isinstance(reading, Day)]
+    if not days:
+        return (f"minute {moment.readings[0]}",)
+    return tuple(
+        _day_figure(day, year)
+        for day in days
+        for year in ((day.year, None) if day.year else ("any",))
+    )
+
+
+def _amount_figure(value: float, currency: str | None) -> str:
+    return f"{value + 0.0} {currency}"  # adding zero turns -0.0 into 0.0
+
+
+def _day_figure(day: Day, year: int | str | None) -> str:
+    return f"day {year} {day.month} {day.day}"
