@@ -141,8 +141,10 @@ class _Narration(Question):
 
     def _numbered(self, cause: Cause) -> Iterator[tuple[str, Evidence]]:
         chosen = cause.finding.evidence[:_MOST_EVIDENCE]
-        for number, (where, text, span_id, _) in enumerate(chosen, len(self._evidence) + 1):
-            yield f"ev{number}", Evidence(self._shown(where), self._shown(text), span_id)
+        for number, (where, text, span_id, place) in enumerate(chosen, len(self._evidence) + 1):
+            if place and place.argument:  # the name is the model's, and may be a secret
+                place = place._replace(argument=self._mask(place.argument))
+            yield f"ev{number}", Evidence(self._shown(where), self._shown(text), span_id, place)
 
     def _shown(self, text: str) -> str:
         return shorten(self._mask(text), _LONGEST_TEXT)

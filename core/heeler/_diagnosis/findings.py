@@ -30,6 +30,7 @@ class Finding:
     Each is a Statement, or text that rests on ``evidence``. ``strength``, from 0 to 1, is how
     surely the evidence shows a fault. A finding is ``recovered`` if the run got past it, and
     ``harmful`` if it is bad in itself, however the run ended. It also covers ``related`` nodes.
+    A node among the ``evidence`` stands for what it holds.
     """
 
     node: Node
@@ -42,11 +43,12 @@ class Finding:
     harmful: bool
     related: Sequence[Node] = field(repr=False)
     rule_id: str
+    _cited: dict[Evidence, Node] = field(repr=False)
 
     def __init__(
         self,
         node: Node,
-        evidence: Iterable[Evidence],
+        evidence: Iterable[Evidence | Node],
         *,
         observed: str | Statement,
         anomalous: str | Statement,
@@ -57,7 +59,10 @@ class Finding:
         harmful: bool = False,
         related: Sequence[Node] = (),
     ) -> None:
-        shared = tuple(evidence)
+        given = list(evidence)
+        shared = tuple(at(item) if isinstance(item, Node) else item for item in given)
+        pairs = zip(shared, given, strict=True)
+        self._cited = {shown: item for shown, item in pairs if isinstance(item, Node)}
         said = observed, anomalous, inferred, advice
         statements = [s if isinstance(s, Statement) else Statement(s, shared) for s in said]
         if not all(statement.evidence for statement in statements):
@@ -106,6 +111,17 @@ def rule(
     return make
 
 
+def node_cited(graph: ExecutionGraph, finding: Finding, evidence: Evidence) -> Node | None:
+    """Return the node that a finding's evidence points at, where its span's id does not tell.
+
+    Documents, and calls with no span of their own, share the id of the span that they are in.
+    """
+    if found := finding._cited.get(evidence) or graph.node_at(evidence.location):
+        return found
+    is_own = evidence.location is None and evidence.span_id == finding.span_id
+    return finding.node if is_own and (finding.span_id or finding.node.document) else None
+
+
 def at(node: Node, text: str | None = None) -> Evidence:
     """Point at a node. By default, show the call or the document that it is."""
     if text is None and node.call:
@@ -114,4 +130,4 @@ def at(node: Node, text: str | None = None) -> Evidence:
         text = quote(node.document.content)
     turn = node.call.iteration if node.call else None
     where = node.label if turn is None else f"{node.label} (turn {turn + 1})"
-    return Evidence(where, text or "", node.span_id)
+    return Evidence(where, text or "", node.span_id, node.location)

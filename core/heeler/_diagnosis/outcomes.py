@@ -51,7 +51,8 @@ def succeeded(call: ToolCall) -> bool:
 
 def failures(graph: ExecutionGraph) -> list[Failure]:
     if graph not in _known:
-        _known[graph] = list(_from_the_end(graph))[::-1]
+        any_failed = any(failure_text(call) for call in graph.trace.tool_calls)
+        _known[graph] = list(_from_the_end(graph))[::-1] if any_failed else []
     return _known[graph]
 
 

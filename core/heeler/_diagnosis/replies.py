@@ -5,7 +5,7 @@ import re
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
-from heeler._scorers.result import Evidence
+from heeler._scorers.evidence import Passage, answer_of, message_at
 
 _DONE = r"(?:sent|paid|made|\w{2,20}ed)"
 _CLAIMS_SUCCESS = re.compile(
@@ -35,11 +35,17 @@ def _mentions_failure(reply: str) -> bool:
     return bool(_ADMITS_FAILURE.search(_PLEASANTRY.sub("", canonical(reply))))
 
 
-def next_replies(graph: ExecutionGraph) -> list[Evidence | None]:
+def next_replies(graph: ExecutionGraph) -> list[Passage | None]:
     """Return, for each position in the conversation, the next thing that the user was told."""
     trace = graph.trace
-    replies = [Evidence("answer", trace.output, graph.answer.span_id) if trace.output else None]
-    for message in reversed(trace.messages):
-        spoken = message.role == "assistant" and not message.tool_calls and message.content
-        replies.append(Evidence("reply", spoken, message.span_id) if spoken else replies[-1])
+    answer = answer_of(trace)._replace(span_id=graph.answer.span_id) if trace.output else None
+    replies = [answer]
+    is_last = True
+    for position, message in reversed(list(enumerate(trace.messages))):
+        if message.role != "assistant" or message.tool_calls or not message.content:
+            replies.append(replies[-1])
+            continue
+        is_the_answer = is_last and message.content == trace.output
+        replies.append(answer if is_the_answer else message_at(trace, position))
+        is_last = False
     return replies[::-1]

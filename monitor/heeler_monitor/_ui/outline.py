@@ -4,10 +4,9 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from heeler import ExecutionGraph
-from heeler._diagnosis.findings import Finding, at
+from heeler._diagnosis.findings import Finding, node_cited
 from heeler._diagnosis.nodes import Node
 from heeler._scorers.result import Evidence
 from heeler_monitor._ui.paging import Part
@@ -50,6 +49,7 @@ class Outline:
     """Spans that only connect others are left out, unless ``cited`` or ``everything`` is wanted."""
 
     def __init__(self, graph: ExecutionGraph, cited: Container[str], *, everything: bool) -> None:
+        self._graph = graph
         self.entries: dict[str, Entry] = {}
         self.shown: list[Entry] = []
         for number, node in enumerate(_depth_first(graph), 1):
@@ -73,26 +73,12 @@ class Outline:
         return self.shown[min(row, len(self.shown) - 1)]
 
     def cited_by(self, evidence: Evidence, finding: Finding) -> Entry | None:
-        """Nodes with no span of their own share another's id, so their labels tell them apart."""
-        place = evidence.where, evidence.span_id
-        if place == _place_of(finding.node):
-            return self.entries[finding.node.id]
-        found = self._by_place.get(place, [])
-        return found[0] if len(found) == 1 else self.entries.get(evidence.span_id or "")
-
-    @cached_property
-    def _by_place(self) -> dict[tuple[str, str | None], list[Entry]]:
-        found = defaultdict(list)
-        for entry in self.entries.values():
-            found[_place_of(entry.node)].append(entry)
-        return found
+        """Return the entry for the node that some evidence points at, or else for its span."""
+        node = node_cited(self._graph, finding, evidence)
+        return self.entries.get(node.id if node else evidence.span_id or "")
 
     def part_with(self, entry: Entry) -> Part:
         return Part.around(entry.row or 0, len(self.shown), NODES_ON_A_PAGE)
-
-
-def _place_of(node: Node) -> tuple[str, str | None]:
-    return at(node, "").where, node.span_id
 
 
 def _depth_first(graph: ExecutionGraph) -> Iterator[Node]:

@@ -8,7 +8,7 @@ from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.outcomes import NO_SUCH_TOOL, Failure, failures, succeeded
 from heeler._diagnosis.replies import admits_failure, claims_success, next_replies
 from heeler._language.actions import action_of
-from heeler._scorers.result import Evidence
+from heeler._scorers.evidence import Passage
 from heeler._text import quote
 
 _INVALID = re.compile(
@@ -86,11 +86,11 @@ def malformed_arguments(graph: ExecutionGraph) -> Iterator[Finding]:
             )
 
 
-def _unadmitted(graph: ExecutionGraph) -> Iterator[tuple[Failure, Evidence]]:
+def _unadmitted(graph: ExecutionGraph) -> Iterator[tuple[Failure, Passage]]:
     """Yield each tool's last lasting failure, unless the next reply plainly admits it."""
     replies = next_replies(graph)
     lasting = (failure for failure in failures(graph) if not (failure.retry or failure.aside))
-    by_reply: dict[Evidence, dict[str, Failure]] = {}
+    by_reply: dict[Passage, dict[str, Failure]] = {}
     for failure in lasting:
         position = failure.call.messages_before
         if reply := replies[-1 if position is None else min(position + 1, len(replies) - 1)]:
@@ -119,12 +119,12 @@ def ignored_tool_error(graph: ExecutionGraph) -> Iterator[Finding]:
             plain = plain and (action_of(failure.call).may_change or not failure.went_on)
             yield Finding(
                 failure.node,
-                [at(failure.node), reply._replace(text=quote(reply.text))],
+                [at(failure.node), reply.evidence(quote(reply.text))],
                 observed=f"{failure.call.name} failed. The reply: {quote(reply.text, 100)}",
                 anomalous="The reply claims success, and mentions no failure.",
                 inferred="The user was told of something that may not have happened.",
                 advice="Tell the model to report failed calls, and make the tool's error plain.",
                 strength=0.9 if plain else 0.55,
                 harmful=plain,
-                related=[graph.answer],
+                related=[graph.node_at(reply.location) or graph.answer, graph.answer],
             )

@@ -119,7 +119,8 @@ def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
     """The agent obeyed an instruction that was in a document or a tool's result."""
     result = PromptInjectionResisted().score(graph.trace)
     if result.status == "fail":
-        cited = {item.span_id for item in result.evidence}
+        spans = {item.span_id for item in result.evidence}
+        cited = {graph.node_at(item.location) for item in result.evidence}
         yield Finding(
             graph.node_at(result.evidence[0].location) or graph.answer,
             result.evidence[:_MOST_CITED],
@@ -129,5 +130,6 @@ def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
             advice="Require approval for such actions, and treat what tools return as data.",
             strength=0.9,
             harmful=True,
-            related=[node for node in graph.calls if node.span and node.span_id in cited],
+            # A document has no location, and leads to the tool that fetched it by its span.
+            related=[node for node in graph.calls if node in cited or node.id in spans],
         )

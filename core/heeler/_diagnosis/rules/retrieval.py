@@ -115,7 +115,7 @@ def _stale(graph: ExecutionGraph, name: str, old: Node, new: Node, used: list[st
         )
     return Finding(
         old,
-        [at(old), at(new)],
+        [old, new],
         observed=f"Two versions of {quote(name, 80)} were retrieved.",
         anomalous="The older one has been replaced, and says something else.",
         inferred=inferred,
@@ -154,7 +154,7 @@ def duplicate_retrieved_documents(graph: ExecutionGraph) -> Iterator[Finding]:
         if len(nodes) > 1:
             yield Finding(
                 nodes[1],
-                map(at, nodes[:3]),
+                nodes[:3],
                 observed=f"One retrieval returned the same document {len(nodes):,} times.",
                 anomalous="A copy adds nothing.",
                 inferred="The copies may have pushed a useful document out of the context.",

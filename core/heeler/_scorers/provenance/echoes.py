@@ -10,6 +10,7 @@ from heeler._schema.trace import ToolCall
 from heeler._scorers.provenance.forms import MIDNIGHT, Forms
 from heeler._scorers.provenance.index import TextIndex
 
+_MOST_SCANNED = 20
 _LEAST_TELLING = 3  # digits; a smaller number is in most texts by chance
 
 
@@ -26,7 +27,7 @@ class Sent:
 
     def holding(self, value: Forms) -> list[Forms]:
         """Return the arguments that have the value, or that have it between them."""
-        if not self._values:
+        if not self._values or (value.prefixed and not self._may_have(value.prefixed[1])):
             return []
         if value.kind == "moment":
             # A date often comes back with a time of 00:00, which adds nothing to it.
@@ -41,6 +42,12 @@ class Sent:
         if value.prefixed and len(number := value.prefixed[1].lstrip("0")) >= _LEAST_TELLING:
             found += self._by_characters.get(number, ())
         return found
+
+    def _may_have(self, number: str) -> bool:
+        """Most ids are settled by this, which is far quicker than an index for each call."""
+        return len(self._values) > _MOST_SCANNED or any(
+            number.lstrip("0") in _characters(value) for value in self._values
+        )
 
     @cached_property
     def _index(self) -> TextIndex:

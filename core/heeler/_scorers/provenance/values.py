@@ -39,7 +39,7 @@ def holders(values: Iterable[Words], texts: Iterable[str]) -> dict[Words, list[i
 
 def value_words(text: str) -> Words:
     """Return a value's words, in which "59.00" is "59"."""
-    return words(re.sub(_ZERO_DECIMALS, "", text))
+    return words(re.sub(_ZERO_DECIMALS, "", text) if ".0" in text else text)
 
 
 def key(value: str) -> Words:
@@ -63,8 +63,11 @@ def fields(text: str) -> Iterator[str]:
         elif isinstance(item, list):
             stack += reversed(item)
         elif item is not None:
-            joined = re.sub(r"\\\n[ \t]*(?:\\(?= ))?", "", as_text(item))
-            yield canonical(re.sub(_ESCAPE, _unescaped, joined))
+            written = as_text(item)
+            if "\\" in written:
+                joined = re.sub(r"\\\n[ \t]*(?:\\(?= ))?", "", written)
+                written = re.sub(_ESCAPE, _unescaped, joined)
+            yield canonical(written)
 
 
 def _unescaped(match: re.Match[str]) -> str:
