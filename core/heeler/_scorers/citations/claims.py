@@ -8,7 +8,7 @@ from heeler._language.numbers import quantities, with_digits
 from heeler._language.text import folded
 from heeler._language.units import CURRENCIES, UNITS
 from heeler._language.words import words
-from heeler._scorers.answers.refusal import asserted
+from heeler._scorers.answers.declining import asserted
 from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.references import key_of
 from heeler._scorers.citations.sentences import LIST_MARK, Sentence

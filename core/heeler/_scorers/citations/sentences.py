@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from heeler._language.sentences import sentence_ends
 from heeler._language.text import canonical
-from heeler._scorers.answers.refusal import asserted
+from heeler._scorers.answers.declining import asserted
 from heeler._scorers.citations.references import Reference
 
 QUOTED = (
