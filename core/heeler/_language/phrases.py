@@ -27,7 +27,7 @@ MINUS = "\u2212"
 
 _SIGN = "[$¢-¥\u20a0-\u20c0]"
 _CURRENCY = rf"(?i:[a-z]{{0,2}}{_SIGN}|(?:{'|'.join(filter(str.isalpha, CURRENCIES))}))"
-_DASHED = re.compile(rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?(\d))")
+_DASHED = re.compile(rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)")
 _GROUPED = re.compile(r"(?<![\d.,'])(?<!\d )[1-9]\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)")
 _WITH_COMMA = re.compile(r"(?<![\d.])\d++(?:\.\d++)*+,\d++(?:[.,]\d++)*+")
 _DIGITS = re.compile(r"(\d+(?:\.\d+)*)")
@@ -132,9 +132,14 @@ def _without_commas(digits: re.Match[str]) -> str:
 
 def _signed(dash: re.Match[str]) -> str:
     """Move a minus to its digits, so that "-$250" and "$-250" are alike."""
-    before = dash.string[max(dash.start() - 1, 0) : dash.start()].strip(",;|<>{~/")
-    is_minus = any(found.is_negative for found in quantities(f"{before}-{dash[2]}"))
-    return f"{dash[1] or ''}{MINUS}" if is_minus else dash[0]
+    before = dash.string[max(dash.start() - 1, 0) : dash.start()]
+    return f"{dash[1] or ''}{MINUS}" if _is_minus_after(before) else dash[0]
+
+
+@lru_cache(maxsize=1024)
+def _is_minus_after(character: str) -> bool:
+    """The edge of a cell or of a tag is as good as the start of the text."""
+    return any(found.is_negative for found in quantities(f"{character.strip(',;|<>{~/')}-1"))
 
 
 class _Place(NamedTuple):
