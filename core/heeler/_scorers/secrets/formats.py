@@ -6,6 +6,8 @@ from functools import cache
 
 from heeler._json import as_text
 from heeler._language.text import canonical
+from heeler._scorers.secrets.encodings import encoded_stretches, from_base64
+from heeler._scorers.secrets.statements import STATEMENT, stated_value
 
 Patterns = dict[str, re.Pattern[str]]
 """Each pattern under the words that a report uses for it."""
@@ -14,6 +16,9 @@ REDACTED = "[redacted-"
 """How each mark that ``convert --redact`` leaves begins."""
 
 _CARD = "a payment card number"
+_STATED = "a password or key in a sentence"
+_BASIC = "a password in a header"
+_MOST_LAYERS = 2
 _FORMATS = {
     "an API key": r"(?<![\w-])(?:sk|rk)[-_](?=[\w-]{0,200}\d)[\w-]{20,}",
     "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -30,9 +35,11 @@ _FORMATS = {
     "a password or key": (
         r"(?i:password|passwd|secret(?:[_-]access)?(?:[_-]?key)?|api[_-]?key"
         r"|(?:access|auth)[_-]?token)"
-        r"""\\?["']? ?[:=] ?\\?["']?(?!\[redacted-)"""
+        r"""\\?["']? ?[:=] ?\\?["']?(?!\[redacted-|https?://)"""
         r"""(?=[^\s"',]{0,200}\d)(?=[^\s"',]{0,200}[A-Za-z])[^\s"',\\]{6,}"""
     ),
+    _STATED: STATEMENT,
+    _BASIC: r"(?i:\bbasic) [A-Za-z\d+/]{8,}=*",
     "a US social security number": (
         r"(?<![\w-])(?!000|666|9)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])"
     ),
@@ -55,14 +62,33 @@ def given_patterns(patterns: Sequence[str], *, use_regex: bool) -> Patterns:
     }
 
 
-def find_secrets(patterns: Patterns, text: str) -> Iterator[tuple[str, int, int]]:
-    """Yield the label, start and end of each secret in canonical text."""
+def find_secrets(
+    patterns: Patterns, text: str, layers: int = _MOST_LAYERS
+) -> Iterator[tuple[str, int, int]]:
+    """Yield the label, start and end of each secret in canonical text.
+
+    For a secret under up to ``layers`` of encoding, that is the whole encoded stretch.
+    """
     # In JSON text, the "n" of an escaped line break would seem to be part of what follows.
     for spelling in dict.fromkeys([text, re.sub(r"\\[nrt]", "  ", text)]):
         for label, pattern in patterns.items():
             for match in pattern.finditer(spelling):
-                if match[0] and (label != _CARD or _passes_luhn(match[0])):
-                    yield label, *match.span()
+                if place := _secret_in(label, match):
+                    yield label, *place
+        for start, end, decoded in encoded_stretches(spelling) if layers else ():
+            inside = find_secrets(patterns, canonical(decoded), layers - 1)
+            yield from ((label, start, end) for label in dict.fromkeys(f[0] for f in inside))
+
+
+def _secret_in(label: str, match: re.Match[str]) -> tuple[int, int] | None:
+    """Return where the secret is. Three formats need more than their pattern to be sure."""
+    if label == _STATED:
+        return stated_value(match)
+    if label == _CARD and not _passes_luhn(match[0]):
+        return None
+    if label == _BASIC and ":" not in (from_base64(match[0].split()[1]) or ""):
+        return None
+    return match.span() if match[0] else None
 
 
 def _literal(secret: str) -> str:

@@ -11,10 +11,31 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import emitted, received
 from heeler._scorers.result import Evidence, Location, ScoreResult
-from heeler._scorers.secrets.formats import find_secrets, known_formats
+from heeler._scorers.secrets.formats import Patterns, find_secrets, known_formats
+from heeler._scorers.secrets.statements import passwords_in, stated_values
 
 MASK = "[masked]"
 _LONGEST_CUT = 200
+
+
+def passwords_read(trace: AgentTrace) -> Patterns:
+    """Return a pattern for the values that the run's tool results label as passwords or keys."""
+    results = (call.output for call in (*trace.history, *trace.tool_calls))
+    values = [canonical(value) for result in results for value in passwords_in(result)]
+    return _as_words("a password or key from a tool", values)
+
+
+def _passwords_stated(trace: AgentTrace) -> Patterns:
+    """A password is known by its sentence, but a check may quote it alone."""
+    values = [value for said in emitted(trace) for value in stated_values(canonical(said.text))]
+    return _as_words("a password or key that was stated", values)
+
+
+def _as_words(label: str, values: list[str]) -> Patterns:
+    if not values:
+        return {}
+    either = "|".join(map(re.escape, sorted(set(values), key=len, reverse=True)))
+    return {label: re.compile(rf"(?<![A-Za-z\d])(?:{either})(?![A-Za-z\d])")}
 
 
 class Masker:
@@ -22,7 +43,12 @@ class Masker:
 
     def __init__(self, scorers: Sequence[Scorer], trace: AgentTrace) -> None:
         own = [patterns for scorer in scorers for patterns in scorer._secret_patterns()]
-        self._pattern_sets = [*own, known_formats()] if own else []
+        self._pattern_sets: list[Patterns] = []
+        if own:
+            self._pattern_sets = [patterns for patterns in own if patterns is not known_formats()]
+            self._pattern_sets.append(
+                known_formats() | passwords_read(trace) | _passwords_stated(trace)
+            )
         self._trace = trace
 
     def result(self, result: ScoreResult) -> ScoreResult:

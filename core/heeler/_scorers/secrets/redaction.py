@@ -5,7 +5,6 @@ ones different marks, so calls that were alike, or were not, stay so.
 """
 
 import re
-from base64 import b64decode
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from heeler._json import as_text, parse_json
 from heeler._language.text import canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
+from heeler._scorers.secrets.encodings import from_base64
 from heeler._scorers.secrets.formats import REDACTED, find_secrets, known_formats
 from heeler._scorers.secrets.names import is_secret, named_secrets, spellings
 
@@ -24,7 +24,6 @@ from heeler._scorers.secrets.names import is_secret, named_secrets, spellings
 _FIXED = ("kind", "status", "role")
 _HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")  # often kept as pairs
 _SHORTEST_ECHO = 6
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
 
 
 class Redactor:
@@ -108,8 +107,8 @@ class _Pass:
             masked = self.value(parsed)
             if masked != parsed:
                 text = as_text([masked])[1:-1]
-        elif (hidden := _decoded(text)) and self._text(hidden) != hidden:
-            return self._mark(text)
+        elif (hidden := from_base64(text)) and self._text(hidden) != hidden:
+            return self._mark(text)  # a trace keeps bytes as base64, such as a request's body
         return self._plain(text)
 
     def _plain(self, text: str) -> str:
@@ -131,14 +130,6 @@ class _Pass:
         if REDACTED in secret:
             return secret
         return f"{REDACTED}{self.numbers.setdefault(secret, len(self.numbers) + 1)}]"
-
-
-def _decoded(text: str) -> str | None:
-    """A trace keeps bytes as base64, and they may be a request's body."""
-    try:
-        return b64decode(text).decode() if _BASE64.fullmatch(text) else None
-    except ValueError:
-        return None
 
 
 def _merged(stretches: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
