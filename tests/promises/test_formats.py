@@ -58,8 +58,9 @@ def test_a_suite_and_its_mapping_give_the_same_verdicts():
     assert not heeler.run_suite("suite-1.yaml", traces="bad-events-1.jsonl").passed
 
 
-def test_a_baseline_still_gates(cli):
-    command = "check", "suite-1.yaml", "--baseline", "baseline-1.json"
+@pytest.mark.parametrize("name", ["baseline-1.json", "baseline-2.json"])
+def test_a_baseline_still_gates(cli, name):
+    command = "check", "suite-1.yaml", "--baseline", name
     gate = json.loads(cli(*command, "--json-out", "-").stdout)["gate"]
     assert (gate["passed"], gate["changes"], gate["cases"][0]["changes"]) == (True, [], [])
     assert cli(*command, "--traces", "bad-events-1.jsonl").exit_code == 1
@@ -73,9 +74,19 @@ def test_a_baseline_still_knows_its_models(cli):
     assert "gpt-4o in place of gpt-4o-mini, grew" in " ".join(cli(*command).stdout.split())
 
 
-def test_a_baseline_still_knows_a_critical_check_that_was_failing(cli):
-    known = "--baseline", "baseline-1-failing.json", "--traces", "bad-events-1.jsonl"
+@pytest.mark.parametrize("name", ["baseline-1-failing.json", "baseline-2-failing.json"])
+def test_a_baseline_still_knows_a_critical_check_that_was_failing(cli, name):
+    known = "--baseline", name, "--traces", "bad-events-1.jsonl"
     assert cli("check", "suite-1.yaml", *known).exit_code == 0
+
+
+def test_a_baseline_still_knows_each_of_its_checks(cli):
+    known = "--baseline", "baseline-2-failing.json", "--traces", "bad-events-1.jsonl"
+    [case] = json.loads(cli("check", "suite-1.yaml", *known, "--json-out", "-").stdout)["gate"][
+        "cases"
+    ]
+    assert case["before"]["checks"] == case["now"]["checks"]
+    assert sum(check["failed"] for check in case["before"]["checks"].values()) == 1
 
 
 @pytest.mark.parametrize("name", WRITERS)

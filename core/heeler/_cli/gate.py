@@ -39,8 +39,8 @@ def baseline(output: str | None, **options: Any) -> None:
 def check(given: str | None, **options: Any) -> None:
     """Run the suite, and fail if it does worse than the baseline.
 
-    Exits 1 if a case's pass rate fell, a critical check newly fails, a case has vanished, a new
-    case fails, or tokens, cost or latency grew past their limit.
+    Exits 1 if a case's pass rate fell, any check fails more often, a case has vanished, a new case
+    or check fails, or tokens, cost or latency grew past their limit.
     """
     defaults, path = read_config().defaults, _path(given)
     chosen = {field.name: options.pop(field.name) for field in fields(Limits)}

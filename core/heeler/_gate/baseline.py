@@ -9,51 +9,73 @@ from msgspec import Meta, Struct
 
 from heeler._errors import HeelerError
 from heeler._files import read_utf8, write_whole
+from heeler._gate.checks import counts_of, failing_critical
 from heeler._json import dumps
 from heeler._reading.paths import StrPath
 from heeler._registry import warn
 from heeler._reports.cases import CaseResult
 from heeler._reports.figures import FIGURES
-from heeler._reports.gate import Figures
+from heeler._reports.gate import CheckCounts, Figures
 from heeler._reports.model_use import Tokens
 from heeler._reports.report import Report
 from heeler._text import listing
 
 DEFAULT_PATH = "heeler.baseline.json"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _LATENCY_STEP_MS = 100
 _Amount = Annotated[float, Meta(ge=0)] | None
+_Count = Annotated[int, Meta(ge=0)]
 
 
 class _NotABaselineError(HeelerError):
     """The file holds nothing worth keeping."""
 
 
+class _Check(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    failed: _Count = 0
+    inconclusive: _Count = 0
+    runs: Annotated[int, Meta(ge=1)] | None = None
+    """Only if it is not the case's: each ``EvalRun`` may bring checks of its own."""
+
+
 class _Case(Struct, forbid_unknown_fields=True):
     runs: Annotated[int, Meta(ge=1)]
-    passing_runs: Annotated[int, Meta(ge=0)]
+    passing_runs: _Count
     tokens: _Amount
     cost_usd: _Amount
     latency_ms: _Amount
     failing_critical: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
-    inconclusive_runs: Annotated[int, Meta(ge=0)] = 0
+    inconclusive_runs: _Count = 0
     models: dict[str, Tokens] | None = None
+    checks: dict[str, _Check] | None = None
 
     def __post_init__(self) -> None:
         if self.passing_runs + self.inconclusive_runs > self.runs:
             raise ValueError("more runs passed than there were")
+        for id, check in (self.checks or {}).items():
+            if check.failed + check.inconclusive > (check.runs or self.runs):
+                raise ValueError(f"{id} failed in more runs than there were")
+
+    def figures(self) -> Figures:
+        fields = msgspec.structs.asdict(self)
+        if self.checks is not None:
+            fields["checks"] = {
+                id: CheckCounts(check.runs or self.runs, check.failed, check.inconclusive)
+                for id, check in self.checks.items()
+            }
+        return Figures(**fields)
 
 
 def figures_of(case: CaseResult) -> Figures:
-    failing = {check for verdict in case.results.tally for check in verdict.failing_critical}
     return Figures(
         case.runs,
         case.passing_runs,
-        failing_critical=tuple(sorted(failing)),
+        failing_critical=failing_critical(case),
         tags=tuple(sorted(case.tags)),
         inconclusive_runs=case._inconclusive_runs,
         models=case.results.typical_models(),
+        checks=counts_of(case),
         **{name: case.results.typical(name) for name in FIGURES},
     )
 
@@ -68,9 +90,14 @@ def save_baseline(report: Report, path: StrPath = DEFAULT_PATH) -> None:
     old, new = baseline_to_replace(path), {case.name: figures_of(case) for case in report.cases}
     cases = {name: then for name, then in old.items() if not is_chosen(then, report)} | new
     if broken := [name for name, now in new.items() if not now.passing_runs]:
-        warn(f"no run of {listing(broken)} passed, so the gate cannot see its rate fall")
+        warn(
+            f"no run of {listing(broken)} passed; the gate will accept those failures, and no more"
+        )
     if unsafe := [name for name, now in new.items() if now.failing_critical]:
-        warn(f"a critical check of {listing(unsafe)} does not hold, and the gate will accept that")
+        warn(
+            f"a critical check of {listing(unsafe)} does not hold, and the gate will accept that "
+            "unless it gets worse"
+        )
     if dropped := sorted(old.keys() - cases.keys()):
         warn(f"no longer in the baseline: {listing(dropped)}")
     stored = {name: _stored(cases[name]) for name in sorted(cases)}
@@ -101,9 +128,9 @@ def read_baseline(path: StrPath) -> dict[str, Figures]:
                     f"{path}: it has schema version {version}, and this Heeler reads up to "
                     f"{SCHEMA_VERSION}; upgrade Heeler"
                 )
-            case {"schema_version": 1, "baseline": dict(stored)} if stored:
+            case {"schema_version": 1 | 2, "baseline": dict(stored)} if stored:
                 cases = msgspec.convert(stored, dict[str, _Case])
-                return {name: Figures(**msgspec.structs.asdict(c)) for name, c in cases.items()}
+                return {name: case.figures() for name, case in cases.items()}
         problem = "it needs schema_version, and cases under baseline"
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         problem = str(error)
@@ -127,16 +154,21 @@ def _unfit(report: Report) -> str | None:
         if case.status == "error":
             return f"a check of {case.name} broke"
     if not report.checks["evaluated"] or no_run_ended_well(report):
-        return "every run ended in an error or was inconclusive, so there is nothing to protect"
+        return "every run ended badly or was inconclusive, so there is nothing to protect"
     return None
 
 
 def _stored(figures: Figures) -> dict[str, Any]:
     """Round up, to keep noise out of diffs without a run seeming to exceed itself."""
     stored = {key: value for key, value in figures._asdict().items() if value != ()}
-    for name in ("inconclusive_runs", "models"):
+    for name in ("inconclusive_runs", "models", "checks"):
         if not stored[name]:
             del stored[name]
+    if figures.checks:
+        stored["checks"] = {
+            id: _Check(failed, inconclusive, None if runs == figures.runs else runs)
+            for id, (runs, failed, inconclusive) in sorted(figures.checks.items())
+        }
     if figures.tokens is not None:
         stored["tokens"] = math.ceil(figures.tokens)
     if figures.cost_usd is not None:

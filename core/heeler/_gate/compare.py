@@ -11,8 +11,9 @@ from heeler._gate.baseline import (
     no_run_ended_well,
     read_baseline,
 )
+from heeler._gate.checks import check_changes, checks_in
 from heeler._gate.models import list_price
-from heeler._gate.significance import Pair, run_tests
+from heeler._gate.rates import SLACK, judge_rates
 from heeler._reading.paths import StrPath
 from heeler._reports.cases import CaseResult
 from heeler._reports.figures import FIGURES, show_figure
@@ -24,10 +25,7 @@ from heeler._scorers.parameters import Amount, Share
 from heeler._scorers.prices import NoPriceError
 from heeler._text import listing
 
-_USUAL_ALPHA = 0.05
 _WORDS = {"tokens": "tokens", "cost_usd": "cost", "latency_ms": "latency"}
-_NEWLY = {"fail": "newly fails", "inconclusive": "is newly inconclusive", "error": "broke"}
-_SLACK = 1e-9
 
 
 def _alpha(value: Any) -> float:
@@ -66,8 +64,9 @@ def check_baseline(
 ) -> Report:
     """Return the report with a ``gate``, which then decides whether it has ``passed``.
 
-    A case's pass rate may fall by ``tolerance``, and with ``alpha``, by as much as noise explains.
-    Growth is a share of the baseline's figure, and None sets no limit.
+    The pass rate of a case, or of any of its checks, may fall by ``tolerance``, and with
+    ``alpha``, by as much as noise explains. Growth is a share of the baseline's figure, and None
+    sets no limit.
     """
     limits = Limits(
         tolerance=tolerance,
@@ -89,66 +88,8 @@ def compare(report: Report, baseline: dict[str, Figures], name: str, limits: Lim
     gate = Gate(name, cases, [], None, limits.tolerance, limits.alpha)
     if no_run_ended_well(report):  # an agent that is down is no noise, however few the runs
         gate.changes.append(Change("error", True, "no run ended as it should"))
-    judge_rates(gate)
+    judge_rates(gate, {case.name: checks_in(case) for case in report.cases})
     return gate
-
-
-def judge_rates(gate: Gate) -> None:
-    compared = [(c, _counted(c.before, c.now)) for c in gate.cases if c.before and c.now]
-    if not compared:
-        return
-    pairs = [pair for _, pair in compared]
-    tests, alpha = run_tests(pairs), gate.alpha or _USUAL_ALPHA
-    alone, together = tests.significant(alpha)
-    for (case, (before, now)), p, real in zip(compared, tests.each, alone, strict=True):
-        if (drop := before.pass_rate - now.pass_rate) > _SLACK:
-            case.p_value = p
-            counts = " to ".join(f"{f.passing_runs:,} of {f.runs:,}" for f in (before, now))
-            what = "passing runs" if before == case.before else "runs that do not fail"
-            case.changes.insert(0, _drop(f"{what} fell from {counts}", drop, p, real, gate))
-    gate.p_value = tests.together
-    then, since = (sum(pair[i].pass_rate for pair in pairs) / len(pairs) for i in (0, 1))
-    if len(pairs) > 1 and (together or then - since > _SLACK):
-        text = f"over all {len(pairs):,} cases, the mean rate went from {then:.1%} to {since:.1%}"
-        change = _drop(text, then - since, tests.together, together, gate)
-        gate.changes.append(change if gate.alpha else change._replace(fails=False))
-    if gate.alpha and not _could_be_significant(pairs, alpha):
-        perfect = [(before._replace(passing_runs=before.runs), now) for before, now in pairs]
-        blind = not _could_be_significant(perfect, alpha)  # whatever the agent does, or did
-        text = f"with so few {'' if blind else 'passing '}runs, no drop could be significant"
-        gate.changes.append(Change("power", blind, f"{text}; add runs"))
-
-
-def _counted(before: Figures, now: Figures) -> Pair:
-    """Where no run passes, what can still fall is the share that are merely inconclusive.
-
-    The choice rests on the total of passes, as the tests do, so it leaves them exact.
-    """
-    if before.passing_runs or now.passing_runs:
-        return before, now
-    return (
-        before._replace(passing_runs=before.inconclusive_runs),
-        now._replace(passing_runs=now.inconclusive_runs),
-    )
-
-
-def _drop(text: str, drop: float, p: float, real: bool, gate: Gate) -> Change:
-    chance = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
-    if real:
-        text += f": more than noise ({chance})"
-    elif p <= (gate.alpha or _USUAL_ALPHA):
-        text += f": it may be noise, among so many cases ({chance})"
-    else:
-        text += f": it cannot be told from noise ({chance})"
-    if tolerated := gate.tolerance > 0 and drop <= gate.tolerance + _SLACK:
-        text += ", and within the tolerance"
-    return Change("rate", not tolerated and (real or gate.alpha is None), text)
-
-
-def _could_be_significant(pairs: list[Pair], alpha: float) -> bool:
-    collapsed = [(before, now._replace(passing_runs=0)) for before, now in pairs]
-    alone, together = run_tests(collapsed).significant(alpha)
-    return together or any(alone)
 
 
 def _case(case: CaseResult, before: Figures | None, report: Report, limits: Limits) -> CaseChange:
@@ -163,10 +104,9 @@ def _case(case: CaseResult, before: Figures | None, report: Report, limits: Limi
     elif now is None or case.problem:
         result.changes.append(Change("vanished", True, case.problem or "it has no runs"))
     else:
-        for check in sorted(set(now.failing_critical) - set(before.failing_critical)):
-            kind, *_, status = check.split(":")
-            text = f"the critical check {kind} {_NEWLY[status]}"
-            result.changes.append(Change("critical", True, text))
+        result.changes += check_changes(
+            before, now, checks_in(case), limits.tolerance, report.allow_inconclusive
+        )
         crashed = all(verdict.problem for verdict in case.results.tally)
         lost = "no run ended as it should" if crashed else "no longer for every run"
         result.changes += _growth(before, now, limits, lost)
@@ -196,7 +136,7 @@ def _growth(before: Figures, now: Figures, limits: Limits, lost: str) -> Iterato
 
 
 def _excess(name: str, old: float, new: float, limit: float) -> str | None:
-    if new <= old * (1 + limit) + _SLACK:
+    if new <= old * (1 + limit) + SLACK:
         return None
     share = f"{new / old - 1:.0%} more, " if old else ""
     return f"grew {_from_to(name, old, new)}: {share}past the limit of {limit:.0%}"

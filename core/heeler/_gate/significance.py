@@ -1,61 +1,92 @@
-"""Telling a drop in pass rates from noise, by exact tests, since runs are few.
+"""Telling a drop in a rate from noise, by exact tests, since runs are few.
 
 If the agent has not changed, each run of a case is as likely to have fallen in the baseline as in
-the present. The number of passes in the present is then hypergeometric.
+the present. The number of good runs in the present is then hypergeometric.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import exp, lgamma
 from typing import NamedTuple
 
-from heeler._reports.gate import Figures
-
-Pair = tuple[Figures, Figures]
-"""A case before, and now."""
 _NEGLIGIBLE = 1e-15
 
 
-class Tests(NamedTuple):
-    """One-sided p-values: of each case alone (Fisher's test), and of their sum (Birch's)."""
+class Rate(NamedTuple):
+    good: int
+    runs: int
 
-    each: list[float]
-    together: float
-    least_each: list[float]
-    """The smallest p-value that each case could have had, given its total of passes."""
-
-    def significant(self, alpha: float) -> tuple[list[bool], bool]:
-        """Say which drops are, with a chance of at most ``alpha`` that any is so by accident.
-
-        Half of alpha goes to the sum, which sees many cases slip a little. The rest is shared by
-        the cases that could reach their share of it (Tarone's correction), to see one collapse.
-        """
-        if len(self.each) == 1:
-            return [self.each[0] <= alpha], False
-        half = alpha / 2
-        sharing = 1
-        while sum(least <= half / sharing for least in self.least_each) > sharing:
-            sharing += 1
-        return [p <= half / sharing for p in self.each], self.together <= half
+    @property
+    def share(self) -> float:
+        return self.good / self.runs
 
 
-def run_tests(pairs: Sequence[Pair]) -> Tests:
-    each, least, total, observed = [], [], {0: 1.0}, 0
-    for before, now in pairs:
-        chances = _passes_now(before, now)
-        each.append(_at_most(now.passing_runs, chances))
-        least.append(chances[min(chances)])
-        total, observed = _sum_of(total, chances), observed + now.passing_runs
-    return Tests(each, _at_most(observed, total), least)
+class Drop(NamedTuple):
+    """A rate in the baseline and now. Its ``size`` is negative if it rose."""
+
+    before: Rate
+    now: Rate
+
+    @property
+    def size(self) -> float:
+        return self.before.share - self.now.share
+
+    @property
+    def varies(self) -> bool:
+        """Some runs are good and some are not. Otherwise there is nothing to test."""
+        return 0 < self.before.good + self.now.good < self.before.runs + self.now.runs
 
 
-def _passes_now(before: Figures, now: Figures) -> dict[int, float]:
-    passing, runs = before.passing_runs + now.passing_runs, before.runs + now.runs
-    ways = _log_comb(runs, passing)
-    chances = (
-        (count, exp(_log_comb(now.runs, count) + _log_comb(before.runs, passing - count) - ways))
-        for count in range(max(0, passing - before.runs), min(passing, now.runs) + 1)
-    )
-    return {count: chance for count, chance in chances if chance > _NEGLIGIBLE}
+class Test(NamedTuple):
+    p: float
+    """The one-sided p-value."""
+    least_p: float
+    """The smallest that it could have been, given the total of good runs."""
+
+
+def exact_test(drops: Sequence[Drop]) -> Test:
+    """Test one rate (Fisher's test), or the sum of those of several cases (Birch's)."""
+    chances, observed = {0: 1.0}, 0
+    for drop in drops:
+        if drop.varies:
+            chances = _sum_of(chances, _good_now(drop))
+            observed += drop.now.good
+    at_most = sum(chance for count, chance in chances.items() if count <= observed)
+    return Test(min(1.0, round(at_most, 12)), chances[min(chances)])
+
+
+def significant(tests: Sequence[Test], together: Test | None, alpha: float) -> tuple[float, bool]:
+    """Return the p-value up to which ``tests`` are significant, and whether ``together`` is.
+
+    The chance that any is so by accident is at most ``alpha``. Half goes to the sum, if there is
+    one, which sees many cases slip a little. The rest is shared by the tests that could reach their
+    share of it (Tarone's correction), to see one collapse.
+    """
+    budget = alpha if together is None else alpha / 2
+    least = sorted(test.least_p for test in tests)
+    sharing = 1
+    while sharing < len(least) and least[sharing] <= budget / sharing:
+        sharing += 1
+    return budget / sharing, together is not None and together.p <= budget
+
+
+def log_binomial(of: float, chosen: float) -> float:
+    """Return the natural logarithm of the number of ways to choose, without overflowing."""
+    return lgamma(of + 1) - lgamma(chosen + 1) - lgamma(of - chosen + 1)
+
+
+@lru_cache(maxsize=1024)
+def _good_now(drop: Drop) -> dict[int, float]:
+    """Return the chance of each count of good runs in the present."""
+    before, now = drop
+    good = before.good + now.good
+    in_all = log_binomial(before.runs + now.runs, good)
+    chances = {}
+    for count in range(max(0, good - before.runs), min(good, now.runs) + 1):
+        ways = log_binomial(now.runs, count) + log_binomial(before.runs, good - count)
+        if (chance := exp(ways - in_all)) > _NEGLIGIBLE:
+            chances[count] = chance
+    return chances
 
 
 def _sum_of(first: dict[int, float], second: dict[int, float]) -> dict[int, float]:
@@ -64,11 +95,3 @@ def _sum_of(first: dict[int, float], second: dict[int, float]) -> dict[int, floa
         for other, also in second.items():
             total[one + other] = total.get(one + other, 0.0) + chance * also
     return {count: chance for count, chance in total.items() if chance > _NEGLIGIBLE}
-
-
-def _at_most(count: int, chances: dict[int, float]) -> float:
-    return min(1.0, round(sum(chance for known, chance in chances.items() if known <= count), 12))
-
-
-def _log_comb(n: int, k: int) -> float:
-    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

@@ -6,8 +6,21 @@ from typing import Literal, NamedTuple
 from heeler._reports.model_use import ModelUse
 
 Kind = Literal[
-    "rate", "critical", "vanished", "new", "error", "tokens", "cost_usd", "latency_ms", "power"
+    "rate", "check", "critical", "vanished", "new", "error", "tokens", "cost_usd", "latency_ms",
+    "power",
 ]  # fmt: skip
+
+
+class CheckCounts(NamedTuple):
+    """In how many of its ``runs`` a check did not pass. An optional one is never inconclusive."""
+
+    runs: int
+    failed: int = 0
+    inconclusive: int = 0
+
+    @property
+    def unmet(self) -> int:
+        return self.failed + self.inconclusive
 
 
 class Figures(NamedTuple):
@@ -22,6 +35,8 @@ class Figures(NamedTuple):
     tags: tuple[str, ...] = ()
     inconclusive_runs: int = 0
     models: ModelUse | None = None
+    checks: dict[str, CheckCounts] | None = None
+    """By each check's id. None in a baseline of version 1, which did not keep them."""
 
     @property
     def pass_rate(self) -> float:

@@ -90,10 +90,10 @@ class Report:
         """How many checks there were in ``total``, were ``evaluated``, and had each status."""
         counts = dict.fromkeys(("total", "evaluated", "pass", "fail", "inconclusive", "error"), 0)
         for verdict, runs in (item for case in self.cases for item in case.results.tally.items()):
-            counts["total"] += runs * len(verdict.statuses)
-            counts["evaluated"] += runs * verdict.evaluated
-            for status in verdict.statuses:
-                counts[status] += runs
+            counts["total"] += runs * len(verdict.checks)
+            for check in verdict.checks:
+                counts["evaluated"] += runs * check.evaluated
+                counts[check.status] += runs
         return counts
 
     @property

@@ -1,6 +1,7 @@
 """How checks add up to a run's verdict."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ from msgspec import Struct
 
 from heeler._reports.steps import Step
 from heeler._scorers.result import ScoreResult, Status, worst
+
+ENDING = "status"
+"""Stands for how a run ended, wherever checks are named."""
 
 
 class CheckResult(Struct):
@@ -22,17 +26,40 @@ class CheckResult(Struct):
     """The turn of a conversation that was checked, from 1; None for the whole run."""
     id: str = ""
     """Tells the check from others of its kind."""
+    number: int | None = None
+    """Its place among the case's checks of that kind and turn, from 1, if there are several."""
 
     def __bool__(self) -> bool:
         return self.result.passed
 
     @property
     def label(self) -> str:
-        return _label(self.kind, self.turn)
+        return _label(self.kind, self.turn, self.number)
 
     @property
     def excused(self) -> bool:
         return self.optional and self.result.status == "inconclusive"
+
+
+class CheckFacts(NamedTuple):
+    """What a verdict keeps of one check."""
+
+    kind: str
+    turn: int | None
+    number: int | None
+    id: str
+    critical: bool
+    optional: bool
+    status: Status
+    evaluated: bool
+
+    @property
+    def label(self) -> str:
+        return _label(self.kind, self.turn, self.number)
+
+    @property
+    def excused(self) -> bool:
+        return self.optional and self.status == "inconclusive"
 
 
 class Verdict(NamedTuple):
@@ -40,11 +67,9 @@ class Verdict(NamedTuple):
 
     status: Status
     critical_status: Status
-    statuses: tuple[Status, ...]
-    evaluated: int
+    checks: tuple[CheckFacts, ...]
     causes: tuple[str, ...]
-    """The kinds of the checks that did not pass, or "status" if the run has a problem."""
-    failing_critical: tuple[str, ...]
+    """The labels of the checks that did not pass, after ``ENDING`` if the run has a problem."""
     problem: bool
 
 
@@ -85,18 +110,8 @@ class RunResult(Struct):
 
 
 _FACTS = attrgetter(
-    "kind", "turn", "id", "critical", "optional", "result.status", "result.evaluated"
+    "kind", "turn", "number", "id", "critical", "optional", "result.status", "result.evaluated"
 )
-
-
-class _Facts(NamedTuple):
-    kind: str
-    turn: int | None
-    id: str
-    critical: bool
-    optional: bool
-    status: Status
-    evaluated: bool
 
 
 def verdict_of(run: RunResult) -> Verdict:
@@ -105,26 +120,37 @@ def verdict_of(run: RunResult) -> Verdict:
 
 @lru_cache(maxsize=1024)
 def _verdict(facts: tuple[tuple[Any, ...], ...], problem: bool) -> Verdict:
-    checks = [_Facts(*check) for check in facts]
-    binding = [c for c in checks if not (c.optional and c.status == "inconclusive")]
+    checks = tuple(CheckFacts(*check) for check in facts)
+    binding = [check for check in checks if not check.excused]
     overall = worst(check.status for check in binding)
     unmet = [check for check in binding or checks if check.status != "pass"]
-    causes = [_label(check.kind, check.turn) for check in unmet]
+    causes = [check.label for check in unmet]
     critical = [check for check in binding if check.critical and check.status != "pass"]
+    if problem:  # What else a crashed run fails follows from that, but harm that it did does not.
+        causes = [ENDING, *(check.label for check in critical if check.status == "fail")]
     return Verdict(
         status=worst([overall, "fail"]) if problem else overall,
         critical_status=worst(["pass", *(check.status for check in critical)]),
-        statuses=tuple(check.status for check in checks),
-        evaluated=sum(check.evaluated for check in checks),
-        # Once a run has crashed, whatever else it failed follows from that.
-        causes=("status",) if problem else tuple(dict.fromkeys(causes)),
-        failing_critical=tuple(f"{check.id}:{check.status}" for check in critical),
+        checks=checks,
+        causes=tuple(dict.fromkeys(causes)),
         problem=problem,
     )
 
 
-def _label(kind: str, turn: int | None) -> str:
-    return kind if turn is None else f"{kind} (turn {turn})"
+def numbers_of(checks: Sequence[tuple[str, int | None]]) -> list[int | None]:
+    """Number the checks, given by kind and turn, that would otherwise share a label."""
+    totals = Counter(checks)
+    seen: Counter[tuple[str, int | None]] = Counter()
+    numbers = []
+    for check in checks:
+        seen[check] += 1
+        numbers.append(seen[check] if totals[check] > 1 else None)
+    return numbers
+
+
+def _label(kind: str, turn: int | None, number: int | None) -> str:
+    name = kind if number is None else f"{kind} #{number}"
+    return name if turn is None else f"{name} (turn {turn})"
 
 
 def mean(values: Iterable[float | None]) -> float | None:

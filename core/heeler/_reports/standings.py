@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 from heeler._reports.cases import CaseResult
 from heeler._reports.figures import show_threshold
 from heeler._reports.gate import CaseChange, Change, Gate
+from heeler._reports.results import ENDING
 from heeler._text import counted, listing
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def _shortfalls(case: CaseResult) -> list[str]:
 
 
 def cause_text(cause: str) -> str:
-    return "how the run ended" if cause == "status" else cause
+    return "how the run ended" if cause == ENDING else cause
 
 
 def _failing(changes: list[Change]) -> list[str]:

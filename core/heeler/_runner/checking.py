@@ -8,7 +8,7 @@ from msgspec import Struct
 from heeler._assembly.join import join
 from heeler._errors import unknown
 from heeler._reports.model_use import model_use
-from heeler._reports.results import CheckResult, RunResult, verdict_of
+from heeler._reports.results import CheckResult, RunResult, numbers_of, verdict_of
 from heeler._reports.run_log import Entry, entry_of
 from heeler._reports.steps import brief, outline_of, timeline_of
 from heeler._reports.suspects import keep
@@ -46,6 +46,7 @@ class _Check(NamedTuple):
     optional: bool
     turn: int | None
     id: str
+    number: int | None
 
 
 def secretive_checks(cases: Iterable[TestCase]) -> list[Scorer]:
@@ -72,9 +73,10 @@ class Checker:
         self.case, self._witness = case, witness
         self._turns = turns_of(case)
         placed = _placed(case)
+        numbers = numbers_of([(scorer.kind, turn) for scorer, turn in placed])
         self._checks = [
-            _Check(s, s.kind, bool(s.critical), s.optional, turn, identity)
-            for (s, turn), identity in zip(placed, identities_of(placed), strict=True)
+            _Check(s, s.kind, bool(s.critical), s.optional, turn, id, number)
+            for (s, turn), id, number in zip(placed, identities_of(placed), numbers, strict=True)
         ]
         self._secretive = secretive
 
@@ -92,8 +94,9 @@ class Checker:
                 optional,
                 turn,
                 identity,
+                number,
             )
-            for scorer, kind, critical, optional, turn, identity in self._checks
+            for scorer, kind, critical, optional, turn, identity, number in self._checks
         ]
         if len(turns) < len(self._turns) and _stops_early(trace, len(self._turns)):
             for check in checks:

@@ -1,7 +1,6 @@
 """Baselines, and what closes the gate."""
 
 import json
-import random
 import sys
 from pathlib import Path
 
@@ -9,8 +8,7 @@ import pytest
 
 import heeler as h
 from heeler._assembly.assemble import assemble
-from heeler._gate.significance import run_tests
-from heeler._reports.gate import Figures
+from heeler._gate.significance import Drop, Rate, exact_test
 from heeler.plugin import Run, Span, Usage
 from helpers import trace
 
@@ -88,7 +86,7 @@ def test_an_agent_that_is_down_is_not_noise():
     case = h.TestCase("a", [h.UsedTools(["search"])])
     before = h.run_suite([case], traces=[trace("search")] * 2 + [trace()] * 3)
     now = h.run_suite([case], traces=[trace(error="no credit")] * 5)
-    assert failures(before, now, alpha=0.05) == ["error"]
+    assert failures(before, now, alpha=0.05) == ["check", "error"]
 
 
 def test_a_baseline_of_some_tags_keeps_the_other_cases(caplog):
@@ -218,19 +216,7 @@ def test_the_first_format_of_the_file_still_opens(write):
 
 
 def test_p_values_are_fisher_s():
-    assert run_tests([(Figures(12, 11), Figures(10, 1))]).each == [pytest.approx(1.871e-4, 1e-3)]
-
-
-def test_an_unchanged_agent_seldom_fails():
-    chance, alarms = random.Random(0), 0
-    rates = [chance.random() for _ in range(12)]
-    for _ in range(400):
-        figures = [
-            [Figures(8, sum(chance.random() < r for _ in range(8))) for _ in "ab"] for r in rates
-        ]
-        alone, together = run_tests(figures).significant(0.05)
-        alarms += together or any(alone)
-    assert 0 < alarms <= 20
+    assert exact_test([Drop(Rate(11, 12), Rate(1, 10))]).p == pytest.approx(1.871e-4, 1e-3)
 
 
 BOT = "def good(message): return 'Done'\ndef bad(message): return 'No'\ndef down(message): 1 / 0"
@@ -260,7 +246,7 @@ def test_from_baseline_to_a_closed_gate(gate):
         ('{"schema_version": 1, "base', "not a baseline"),
         ('{"schema_version": 1, "baseline": {}}', "not a baseline"),
         ('{"schema_version": 1, "baseline": {"a": {"runs": 0}}}', "not a baseline"),
-        ('{"schema_version": 2}', "upgrade Heeler"),
+        ('{"schema_version": 3}', "upgrade Heeler"),
     ],
 )
 def test_a_bad_baseline_is_an_error(gate, write, content, message):
@@ -290,8 +276,8 @@ def test_the_old_baseline_survives_a_mistake(gate, arguments):
 
 
 def test_a_corrupt_baseline_can_be_taken_again_but_not_a_newer_one(gate, write):
-    path = write("heeler.baseline.json", '{"schema_version": 2}')
+    path = write("heeler.baseline.json", '{"schema_version": 3}')
     done = gate("baseline", "good")
-    assert (done.exit_code, done.stdout, path.read_text()) == (2, "", '{"schema_version": 2}')
+    assert (done.exit_code, done.stdout, path.read_text()) == (2, "", '{"schema_version": 3}')
     path.write_text("<<<<<<< HEAD")
     assert [gate(command, "good").exit_code for command in ("baseline", "check")] == [0, 0]

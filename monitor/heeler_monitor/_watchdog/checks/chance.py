@@ -4,8 +4,10 @@ Surprise is the negative natural logarithm of a chance.
 """
 
 from collections.abc import Sequence
-from math import lgamma, log
+from math import log
 from typing import NamedTuple
+
+from heeler._gate.significance import log_binomial
 
 _FEWEST_GOOD = 3
 
@@ -22,8 +24,8 @@ def surprise(bad: int, calls: int, bad_before: float, calls_before: int) -> floa
     """Of so many bad calls falling in the later group, were both alike (as in Fisher's test)."""
     if bad * calls_before <= bad_before * calls:
         return 0
-    apart = _log_ways(calls, bad) + _log_ways(calls_before, bad_before)
-    return _log_ways(calls + calls_before, bad + bad_before) - apart
+    apart = log_binomial(calls, bad) + log_binomial(calls_before, bad_before)
+    return log_binomial(calls + calls_before, bad + bad_before) - apart
 
 
 def worst_stretch(
@@ -61,10 +63,6 @@ def is_over(during: Sequence[bool], since: Sequence[bool], share: float) -> bool
             if calls * _divergence(bad / calls, rate) >= needed:
                 return True
     return False
-
-
-def _log_ways(of: float, chosen: float) -> float:
-    return lgamma(of + 1) - lgamma(chosen + 1) - lgamma(of - chosen + 1)
 
 
 def _divergence(seen: float, expected: float) -> float:
