@@ -192,6 +192,7 @@ def _apply_result(run: Run, result: Json, previous: Json) -> None:
     """``previous`` is the result of the session's run before this one, or is empty."""
     root, subtype = run.spans[0], label(result, "subtype") or ""
     answer = first(result, "structured_output", "result")
+    root.finish_reason = label(result, "stop_reason")  # a stream's replies do not have theirs
     if result.get("is_error") or subtype.startswith("error"):
         errors = "; ".join(map(as_text, listed(result.get("errors"))))
         root.status, root.error = "error", errors or label(result, "result") or subtype

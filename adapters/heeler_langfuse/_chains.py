@@ -22,6 +22,7 @@ def read_chain(span: Span, given: Any, returned: Any, *, speaks: bool) -> None:
             span.output_messages = span.output_messages or answer(returned)
     if isinstance(returned, dict) and "messages" in returned:
         span.events += [e for e in langgraph.notes_in(returned) if e not in span.events]
+    langgraph.read_bad_ending(span, returned)
     # After a pause in another node, some of the calls may have run.
     if span.status == "paused" and span.name == langgraph.REVIEW_NODE:
         span.events += langgraph.held_for_review(given)

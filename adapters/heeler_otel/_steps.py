@@ -31,6 +31,7 @@ def read_chain(span: Span, given: Any, returned: Any) -> None:
     span.input_messages = span.input_messages or question(state)
     span.output_messages = span.output_messages or answer(result)
     span.events += langgraph.notes_in(_by("tool", listed(mapping(result).get("messages"))))
+    langgraph.read_bad_ending(span, result)
     # This node runs before any tool does. After another pause, some may have run.
     if span.status == "paused" and span.name == langgraph.REVIEW_NODE:
         span.events += langgraph.held_for_review(state)

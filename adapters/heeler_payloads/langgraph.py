@@ -16,9 +16,10 @@ from heeler.plugin import (
     Span,
     ToolRequest,
     as_text,
+    ending_of,
     parse_json,
 )
-from heeler_payloads.langchain import arguments_of, document_of, fields_of
+from heeler_payloads.langchain import arguments_of, document_of, fields_of, reply_of
 from heeler_payloads.messages import is_said, read_messages
 from heeler_payloads.values import Json, listed, mapping
 
@@ -148,6 +149,15 @@ def read_structured_response(span: Span, state: Json, messages: list[Message]) -
         span.output = answers[0].arguments if answers else None
     elif _carries(messages[start:], response) or not _carries(messages[:start], response):
         span.output = response
+
+
+def read_bad_ending(span: Span, state: Any) -> None:
+    """Note a reply that was cut off. Some tracers keep its finish reason only in the state."""
+    fields = next(map(fields_of, raw_messages(state)[-1:]), None)
+    if fields and fields["role"] == "assistant" and span.finish_reason is None:
+        span.finish_reason = reply_of(fields).finish_reason
+        if ending_of(span) not in ("limit", "filter", "failed"):
+            span.finish_reason = None
 
 
 def failure_in(messages: list[Message]) -> str | None:

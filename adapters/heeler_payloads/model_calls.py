@@ -184,10 +184,16 @@ def _describe(call: Span, reply: Reply) -> None:
     call.gaps.update(reply.gaps)
     if reply.error:
         call.status, call.error = "error", error_text(reply.error)
-    elif reply.is_cut_off or reply.is_incomplete:
+    elif reply.is_cut_off or reply.is_incomplete or _ends_on_an_incomplete_item(reply):
         call.status = "incomplete"
         if reply.is_cut_off:
             call.gaps["steps"] = CUT_OFF_GAP
+
+
+def _ends_on_an_incomplete_item(reply: Reply) -> bool:
+    """A log of the Responses API's items has no finish reason, but a message keeps its status."""
+    last = mapping(reply.said[-1]) if reply.said else {}
+    return last.get("type") == "message" and last.get("status") == "incomplete"
 
 
 def error_text(error: Any) -> str:

@@ -47,8 +47,14 @@ def read_ending(agent: Span, saved: Saved) -> None:
         if calls:  # no reply has the answer as its text
             answer = Message("assistant", agent.output)
             agent.output_messages, agent.continues = [*(agent.output_messages or ()), answer], True
-    elif any(parts_of(after)):
+    elif any(parts_of(after)) and not _only_has_results(after, output_tools):
         agent.status = "incomplete"
+
+
+def _only_has_results(after: list[Json], output_tools: set[str]) -> bool:
+    """Assembly finds such a run incomplete by itself, and does not take it to be cut off."""
+    results = [part for part in results_in(after) if part.get("tool_name") not in output_tools]
+    return bool(results) and not any(map(has_prompt, after))
 
 
 def _note_output_tools(agent: Span, saved: Saved) -> set[str]:

@@ -7,6 +7,7 @@ from operator import attrgetter
 from heeler._assembly import gaps, outcome
 from heeler._assembly.approvals import apply_decisions
 from heeler._assembly.conversation import conversations
+from heeler._assembly.cut_offs import find_cut_off
 from heeler._assembly.documents import retrieved
 from heeler._assembly.duplicates import merge_duplicates
 from heeler._assembly.finish_reasons import fail_by_finish_reason
@@ -38,7 +39,10 @@ def assemble(run: Run) -> AgentTrace:
     calls = reconcile(outline, threads)
     apply_decisions(outline, calls.own)
     documents, documents_known = retrieved(tree)
+    answer = outcome.find_output(outline, main)
     status, error = outcome.find_status(outline, calls.own)
+    if status == "ok" and find_cut_off(outline, answer):
+        status = "incomplete"
     lost_model_call = any(thread.lost_model_call for thread in threads.values())
     used = Usage() if lost_model_call else bill(tree).totals()
     started_at, latency_ms = _timing(tree)
@@ -46,7 +50,7 @@ def assemble(run: Run) -> AgentTrace:
 
     trace = AgentTrace(
         outcome.find_input(outline),
-        outcome.find_output(outline, main),
+        answer,
         tool_calls=calls.own,
         retrieved_context=[doc.content for doc in documents if doc.content is not None],
         total_tokens=used.total_tokens,
@@ -57,7 +61,7 @@ def assemble(run: Run) -> AgentTrace:
         id=run.id,
         name=run.name or _name(outline),
         session_id=run.session_id or next(filter(None, map(_SESSION, tree.top_down)), None),
-        status="incomplete" if status == "ok" and gaps.root_is_missing(outline) else status,
+        status=status,
         error=error,
         started_at=started_at,
         input_tokens=used.input_tokens,

@@ -4,6 +4,7 @@ Spans keep the word as it was recorded. It is looked up here, whichever road it 
 failure that one reader knows of is known to all.
 """
 
+import re
 from functools import lru_cache
 from typing import Literal
 
@@ -12,17 +13,21 @@ from heeler._schema.spans import Span
 Ending = Literal["done", "tools", "limit", "filter", "paused", "failed"]
 
 _WORDS: dict[Ending, tuple[str, ...]] = {
-    "done": ("stop", "end_turn", "stop_sequence", "other", "finish_reason_unspecified"),
+    "done": (
+        "stop", "end_turn", "stop_sequence", "complete", "completed", "other",
+        "finish_reason_unspecified",
+    ),
     "tools": ("tool_call", "tool_calls", "toolcalls", "tool_use", "function_call"),
     "limit": (
         "length", "max_tokens", "max_output_tokens", "max_messages", "model_length",
-        "model_context_window_exceeded", "reasoning_deadline_exceeded",
+        "model_context_window_exceeded", "reasoning_deadline_exceeded", "token_limit", "time_limit",
+        "timeout", "limit_turns", "limit_output_tokens", "limit_total_tokens", "incomplete",
     ),
     "filter": (
         "content_filter", "content_filtered", "guardrail_intervened", "refusal", "safety",
         "recitation", "language", "blocklist", "prohibited_content", "spii", "image_safety",
         "image_prohibited_content", "image_recitation", "model_armor", "escalation",
-        "pup_limited_disabled",
+        "pup_limited_disabled", "sensitive",
     ),
     # The turn is not over, and another request would go on with it.
     "paused": ("pause_turn", "server_timeout", "compaction", "continuation", "steered"),
@@ -50,6 +55,7 @@ def fail_by_finish_reason(span: Span) -> None:
 
 @lru_cache(maxsize=256)
 def _look_up(reason: str) -> Ending | None:
-    """Read ``tool-calls``, ``MAX_TOKENS`` and an enum as it prints, ``FinishReason.STOP``."""
-    word = reason.rpartition(".")[2].lower().replace("-", "_")
-    return _ENDINGS.get(word, "failed" if "error" in word else None)
+    """Read ``tool-calls``, ``MAX_TOKENS``, and as they print, ``Reason.STOP`` and ``('stop',)``."""
+    first = re.split(r"[,:]", reason)[0].strip("<([])'\" ")
+    word = first.rpartition(".")[2].lower().replace("-", "_")
+    return _ENDINGS.get(word, "failed" if "error" in reason.lower() else None)

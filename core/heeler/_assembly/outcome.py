@@ -34,7 +34,7 @@ def find_output(outline: Outline, main: Conversation) -> str | None:
     """Prefer what the agent returned: its last model call may be a router or a reviewer."""
     last = outline.stretches[-1]
     for span in last.around_last:
-        if (answer := _returned_by(span)) is not None:
+        if (answer := returned_by(span)) is not None:
             return answer
         if "output" in span.gaps:
             return None  # it returned something that was cut off, and a draft does not stand in
@@ -56,14 +56,17 @@ def find_citations(main: Conversation) -> list[Citation]:
 
 
 def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str | None]:
-    """Read the spans around the last model call. An error beside them was handled."""
+    """Read the spans around the last model call. An error beside them was handled.
+
+    Assembly makes an ``ok`` run ``incomplete`` if it also finds that the run was cut off.
+    """
     last = outline.stretches[-1]
     path = [*last.around_last, *last.calls[-1:]]
     answered = False
     for span in path:
         if span.status == "error":
             return "error", span.error
-        answered = answered or (span.kind != "llm" and _returned_by(span) is not None)
+        answered = answered or (span.kind != "llm" and returned_by(span) is not None)
         if _dealt_with_errors(span):
             break
     if failed := _unrecovered_agent(outline, last):
@@ -77,8 +80,7 @@ def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str
     if last.calls:
         final, iteration = last.calls[-1], outline.iterations[last.calls[-1].id]
         asked = [call for call in calls if call.iteration == iteration]
-        unanswered = asked and not answered and _last_answer(final.output_messages or ()) is None
-        if unanswered or ending_of(final) in ("limit", "filter", "paused"):
+        if asked and not answered and _last_answer(final.output_messages or ()) is None:
             return "incomplete", None
     return "ok", None
 
@@ -101,10 +103,11 @@ def _unrecovered_agent(outline: Outline, last: Stretch) -> Span | None:
 def _dealt_with_errors(span: Span) -> bool:
     """A step of the run that returns an answer has handled what failed inside it."""
     is_step = span.kind != "llm" and OUTSIDE_THE_RUN not in span.attributes
-    return is_step and _returned_by(span) is not None
+    return is_step and returned_by(span) is not None
 
 
-def _returned_by(span: Span) -> str | None:
+def returned_by(span: Span) -> str | None:
+    """Return the answer that an agent or a model call gave, if it gave one."""
     if span.output_messages is not None:
         return _last_answer(span.output_messages)
     return as_text(span.output) if span.kind == "agent" and span.output is not None else None

@@ -140,7 +140,7 @@ def read_baseline(path: StrPath) -> dict[str, Figures]:
 
 def no_run_ended_well(report: Report) -> bool:
     problems = {verdict.problem for case in report.cases for verdict in case.results.tally}
-    return problems == {True}
+    return problems == {"fail"}
 
 
 def _unfit(report: Report) -> str | None:

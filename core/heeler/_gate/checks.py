@@ -32,7 +32,7 @@ def counts_of(case: CaseResult) -> dict[str, CheckCounts]:
     endings: Counter[str] = Counter()
     for verdict, runs in case.results.tally.items():
         if verdict.problem:
-            endings["fail"] += runs
+            endings[verdict.problem] += runs
         for check in verdict.checks:
             status = "pass" if check.excused else check.status
             statuses.setdefault(check.id, Counter())[status] += runs

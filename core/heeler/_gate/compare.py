@@ -107,7 +107,7 @@ def _case(case: CaseResult, before: Figures | None, report: Report, limits: Limi
         result.changes += check_changes(
             before, now, checks_in(case), limits.tolerance, report.allow_inconclusive
         )
-        crashed = all(verdict.problem for verdict in case.results.tally)
+        crashed = all(verdict.problem == "fail" for verdict in case.results.tally)
         lost = "no run ended as it should" if crashed else "no longer for every run"
         result.changes += _growth(before, now, limits, lost)
     return result

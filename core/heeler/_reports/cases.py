@@ -19,6 +19,8 @@ class CaseResult:
     results: RunLog
     problem: str | None = None
     """Why the case is inconclusive at best, such as that no trace matched it."""
+    repeats: bool = True
+    """The runs are of one input, or of one ``group_by`` value. Otherwise they are unrelated."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -45,16 +47,18 @@ class CaseResult:
         return wilson_interval(self.passing_runs, self.runs) if self.runs else None
 
     @property
-    def label(self) -> Literal["passing", "flaky", "broken"] | None:
-        """Whether all runs passed, some did, or none did, whatever the threshold."""
+    def label(self) -> Literal["passing", "flaky", "mixed", "broken"] | None:
+        """Whether all runs passed, some did, or none did. Only repeats can be flaky."""
         if not self.runs:
             return None
-        return "passing" if self.pass_rate == 1 else "flaky" if self.passing_runs else "broken"
+        if 0 < self.passing_runs < self.runs:
+            return "flaky" if self.repeats else "mixed"
+        return "passing" if self.passing_runs else "broken"
 
     @property
     def failure_kinds(self) -> list[FailureKind]:
-        """The runs that did not pass, by what they failed, and where they part from the rest."""
-        return failure_kinds(self.results)
+        """The runs that did not pass, by what they failed, and where repeats part from the rest."""
+        return failure_kinds(self.results, compare=self.repeats)
 
     @property
     def spread(self) -> dict[str, Spread | None]:

@@ -40,8 +40,11 @@ class FailureKind(NamedTuple):
     parting: Parting | None
 
 
-def failure_kinds(log: RunLog) -> list[FailureKind]:
-    """Return the commonest kinds first. Only the first fifty runs of each are compared."""
+def failure_kinds(log: RunLog, *, compare: bool) -> list[FailureKind]:
+    """Return the commonest kinds first. Only the first fifty runs of each are compared.
+
+    Unrelated runs differ from their first step, so ``compare`` is only for repeats.
+    """
     failing: dict[tuple[str, ...], list[int]] = {}
     for index, verdict in enumerate(log.verdicts):
         if verdict.status != "pass":
@@ -49,7 +52,7 @@ def failure_kinds(log: RunLog) -> list[FailureKind]:
     passing = (index for index, verdict in enumerate(log.verdicts) if verdict.status == "pass")
     good = (
         [(run, _turns(run)) for run in map(log.__getitem__, islice(passing, _MOST_COMPARED))]
-        if failing
+        if failing and compare
         else []
     )
     kinds: list[FailureKind] = []

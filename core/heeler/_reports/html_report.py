@@ -23,7 +23,8 @@ from heeler._reports.html_templates import asset, environment
 from heeler._reports.html_timeline import CheckedTimeline
 from heeler._reports.lines import plain, run_lines, spending
 from heeler._reports.provenance import git_commit, versions
-from heeler._reports.standings import FIGURE_TITLES, Standing, Standings, cause_text, changes_of
+from heeler._reports.results import cause_text
+from heeler._reports.standings import FIGURE_TITLES, Standing, Standings, changes_of
 
 if TYPE_CHECKING:
     from heeler._reports.report import Report

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 1
 _CASE_FIELDS = (
     "name", "tags", "status", "passed", "score", "runs", "passing_runs", "pass_rate",
-    "interval", "label", "pass_threshold", "problem",
+    "interval", "label", "repeats", "pass_threshold", "problem",
 )  # fmt: skip
 
 
@@ -34,6 +34,7 @@ def chunks(report: "Report") -> Iterator[bytes]:
         "checks": report.checks,
         "judging": report.judging,
         "unchecked_traces": report.unchecked_traces,
+        "unoffered_tools": report.unoffered_tools,
         "bad_records": report.bad_records,
     }
     yield b'{\n%s  "cases": [' % _fields(summary, b"  ")
@@ -45,6 +46,8 @@ def chunks(report: "Report") -> Iterator[bytes]:
 
 def _case(case: CaseResult) -> Iterator[bytes]:
     summary = {name: getattr(case, name) for name in (*_CASE_FIELDS, "spread", "failure_kinds")}
+    suspects = case.results.passing_sample.suspects.items()
+    summary["likely_causes"] = [{"index": i, **suspect._asdict()} for i, suspect in suspects]
     yield b'    {\n%s      "results": [' % _fields(summary, b"      ")
     for index, line in enumerate(case.results.lines()):
         yield b",\n        " if index else b"\n        "

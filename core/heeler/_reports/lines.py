@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from heeler._reports.cases import CaseResult
 from heeler._reports.figures import show_figure, show_threshold
+from heeler._reports.flakiness import FailureKind
 from heeler._reports.gate import Change, Gate
-from heeler._reports.results import CheckResult, RunResult
+from heeler._reports.notes import notes_on
+from heeler._reports.results import CheckResult, RunResult, cause_text
 from heeler._scorers.judge.cost import JudgeCost
 from heeler._text import counted, printable
 
@@ -26,7 +28,7 @@ def plain(lines: Iterator[Line]) -> str:
     return "\n".join("".join(printable(text) for text, _ in line) for line in lines)
 
 
-def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
+def case_lines(case: CaseResult, *, verbose: bool, notes: bool = True) -> Iterator[Line]:
     status = case.status
     yield [
         (status.upper(), f"bold {_STYLES[status]}"),
@@ -35,12 +37,11 @@ def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
     ]
     if case.problem:
         yield [(f"  {case.problem}", "")]
+    if notes:
+        yield from ([("  note ", "cyan"), (note, "")] for note in notes_on(case))
     kinds = case.failure_kinds
-    if case.label == "flaky":
-        for kind in kinds[:_MOST_KINDS]:
-            yield [(f"  {counted(kind.runs, 'run')}: ", ""), (", ".join(kind.causes), "bold")]
-            if kind.parting:
-                yield [(f"    {kind.parting}", "")]
+    if case.label in ("flaky", "mixed") or len(kinds) > 1:
+        yield from _kind_lines(kinds)
     if status == "pass" and not verbose:
         return
     verdicts = case.results.verdicts
@@ -57,8 +58,9 @@ def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
     for index in indexes if verbose else indexes[:_MOST_RUNS]:
         run = case.results[index]
         trace = f"  trace {run.trace_id}" if run.trace_id else ""
-        if trace or case.runs > 1:
-            yield [(f"  run {index + 1}", ""), (trace, "dim")]
+        ending = "" if run.run_status == "ok" or run.problem else f"  status {run.run_status}"
+        if trace or ending or case.runs > 1:
+            yield [(f"  run {index + 1}", ""), (trace, "dim"), (ending, "yellow")]
         yield from run_lines(run, verbose=verbose)
         if suspect := case.results.suspect(index):
             named = f"{suspect.rule_id} at {suspect.step}"
@@ -69,8 +71,20 @@ def case_lines(case: CaseResult, *, verbose: bool) -> Iterator[Line]:
             ]
     if not verbose and (hidden := indexes[_MOST_RUNS:]):
         counts = Counter(cause for index in hidden for cause in verdicts[index].causes)
-        causes = ", ".join(f"{cause} in {count:,}" for cause, count in counts.most_common())
+        causes = ", ".join(
+            f"{cause_text(cause)} in {count:,}" for cause, count in counts.most_common()
+        )
         yield [(f"  and {counted(len(hidden), 'more run')}: {causes} (-v shows all)", "dim")]
+
+
+def _kind_lines(kinds: list[FailureKind]) -> Iterator[Line]:
+    for kind in kinds[:_MOST_KINDS]:
+        causes = ", ".join(map(cause_text, kind.causes))
+        yield [(f"  {counted(kind.runs, 'run')}: ", ""), (causes, "bold")]
+        if kind.parting:
+            yield [(f"    {kind.parting}", "")]
+    if rarer := kinds[_MOST_KINDS:]:
+        yield [(f"  and {counted(len(rarer), 'rarer kind')} of failure", "dim")]
 
 
 def _tally(case: CaseResult) -> str:
@@ -78,7 +92,8 @@ def _tally(case: CaseResult) -> str:
         return ""
     tally = f"  {case.passing_runs:,} of {counted(case.runs, 'run')} passed"
     if case.runs > 1 and (interval := case.interval):
-        tally += f" ({case.label}; 95% interval {interval[0]:.0%} to {interval[1]:.0%})"
+        label = f"{case.label}; " if case.repeats else ""
+        tally += f" ({label}95% interval {interval[0]:.0%} to {interval[1]:.0%})"
     if case.pass_threshold < 1:
         tally += f", {show_threshold(case.pass_threshold)} needed"
         if any(verdict.critical_status != "pass" for verdict in case.results.tally):
@@ -103,7 +118,7 @@ def gate_lines(gate: Gate) -> Iterator[Line]:
 
 def run_lines(run: RunResult, *, verbose: bool) -> Iterator[Line]:
     if run.problem:
-        yield [("    fail ", _STYLES["fail"]), (run.problem, "")]
+        yield [(f"    {run.problem_status} ", _STYLES[run.problem_status]), (run.problem, "")]
     nothing_checked = all(check.excused for check in run.checks)
     for check in run.checks:
         if verbose or nothing_checked or not (check.result.passed or check.excused):
@@ -125,6 +140,8 @@ def summary_lines(report: "Report") -> Iterator[Line]:
         yield [("Judging ", "bold"), (spending(judging), "")]
     if report.unchecked_traces:
         yield [(f"{counted(report.unchecked_traces, 'trace')} matched no case.", "yellow")]
+    for tool in report.unoffered_tools:
+        yield [("Note    ", "bold yellow"), (str(tool), "")]
     if report.bad_records:
         outcome = "skipped" if report.skip_bad else "not checked, so the suite cannot pass"
         bad = counted(len(report.bad_records), "bad record")

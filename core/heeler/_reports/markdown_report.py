@@ -46,7 +46,8 @@ def _blocks(report: "Report") -> Iterator[str]:
     if hidden := notable[_MOST_ROWS:]:
         blocking = sum(case.blocks for case in hidden)
         yield f"And {counted(len(hidden), 'more case')}, {blocking:,} of them failing the suite."
-    yield _bullets([*_figures(report), *(f"Note: {_code(text)}" for text in standings.notes)])
+    notes = [*standings.notes, *standings.notes_on_cases()]
+    yield _bullets([*_figures(report), *(f"Note: {_code(text)}" for text in notes)])
     if report.gate:
         yield from _against(report.gate)
     yield from map(_details, [case for case in notable if case.case is not None][:_MOST_DETAILED])
@@ -98,7 +99,7 @@ def _against(gate: Gate) -> Iterator[str]:
 
 def _details(standing: Standing) -> str:
     assert standing.case is not None
-    lines = plain(case_lines(standing.case, verbose=False)).split("\n")[1:]
+    lines = plain(case_lines(standing.case, verbose=False, notes=False)).split("\n")[1:]
     if not lines:
         return ""
     kept = [shorten(line.removeprefix("  "), _LONGEST_LINE) for line in lines[:_MOST_LINES]]

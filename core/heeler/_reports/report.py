@@ -12,6 +12,7 @@ from heeler._reports.cases import CaseResult
 from heeler._reports.figures import FIGURES, Spread, chance_that_all_are, spread_of
 from heeler._reports.formats import Format, chunks
 from heeler._reports.gate import Gate
+from heeler._reports.notes import UnofferedTool
 from heeler._reports.results import mean
 from heeler._scorers.judge.cost import JudgeCost, total
 
@@ -35,6 +36,8 @@ class Report:
     tags: list[str] = field(default_factory=list)
     """The tags that chose the cases, if any did."""
     suite_hash: str = ""
+    unoffered_tools: list[UnofferedTool] = field(default_factory=list)
+    """The tools that checks name and no run was offered, where the runs record that."""
     gate: Gate | None = None
     """The comparison with a baseline. If there is one, it decides in place of the thresholds."""
 
@@ -56,16 +59,16 @@ class Report:
 
     @property
     def pass_k(self) -> dict[int, float]:
-        """The chance that k runs of a case all pass, averaged over the cases that have runs.
+        """The chance that k runs of a case all pass, averaged over the cases that have repeats.
 
         k goes up to the fewest runs that any of them has, and to 10 at most.
         """
-        return self._all_of_k([(case.passing_runs, case.runs) for case in self.cases])
+        return self._all_of_k([(c.passing_runs, c.runs) for c in self.cases if c.repeats])
 
     @property
     def pass_at_k(self) -> dict[int, float]:
         """Likewise, the chance that at least one of k runs passes."""
-        failing = [(case.runs - case.passing_runs, case.runs) for case in self.cases]
+        failing = [(c.runs - c.passing_runs, c.runs) for c in self.cases if c.repeats]
         return {k: 1 - chance for k, chance in self._all_of_k(failing).items()}
 
     @staticmethod

@@ -70,7 +70,8 @@ class Verdict(NamedTuple):
     checks: tuple[CheckFacts, ...]
     causes: tuple[str, ...]
     """The labels of the checks that did not pass, after ``ENDING`` if the run has a problem."""
-    problem: bool
+    problem: Status | None
+    """What the way that the run ended makes of it, if it did not end well."""
 
 
 class RunResult(Struct):
@@ -79,7 +80,7 @@ class RunResult(Struct):
     trace_id: str | None
     checks: list[CheckResult]
     problem: str | None = None
-    """Why the run fails whatever its checks say: it ended in an error, or was expected to."""
+    """Why it cannot pass, whatever its checks say, such as that it raised or was cut off."""
     run_status: str = "ok"
     input: str | None = None
     output: str | None = None
@@ -88,6 +89,8 @@ class RunResult(Struct):
     latency_ms: float | None = None
     steps: list[Step] = []
     """The tool calls. A run that did not pass also has their results, and its model calls."""
+    problem_status: Status = "fail"
+    """What the ``problem`` makes of the run: "inconclusive" if only its end was not recorded."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -115,21 +118,22 @@ _FACTS = attrgetter(
 
 
 def verdict_of(run: RunResult) -> Verdict:
-    return _verdict(tuple(map(_FACTS, run.checks)), bool(run.problem))
+    return _verdict(tuple(map(_FACTS, run.checks)), run.problem_status if run.problem else None)
 
 
 @lru_cache(maxsize=1024)
-def _verdict(facts: tuple[tuple[Any, ...], ...], problem: bool) -> Verdict:
+def _verdict(facts: tuple[tuple[Any, ...], ...], problem: Status | None) -> Verdict:
     checks = tuple(CheckFacts(*check) for check in facts)
     binding = [check for check in checks if not check.excused]
     overall = worst(check.status for check in binding)
     unmet = [check for check in binding or checks if check.status != "pass"]
     causes = [check.label for check in unmet]
     critical = [check for check in binding if check.critical and check.status != "pass"]
-    if problem:  # What else a crashed run fails follows from that, but harm that it did does not.
-        causes = [ENDING, *(check.label for check in critical if check.status == "fail")]
+    if problem:  # What else such a run fails follows from that, but harm that it did does not.
+        own = critical if problem == "fail" else unmet
+        causes = [ENDING, *(check.label for check in own if check.status == "fail")]
     return Verdict(
-        status=worst([overall, "fail"]) if problem else overall,
+        status=worst([overall, problem]) if problem else overall,
         critical_status=worst(["pass", *(check.status for check in critical)]),
         checks=checks,
         causes=tuple(dict.fromkeys(causes)),
@@ -146,6 +150,10 @@ def numbers_of(checks: Sequence[tuple[str, int | None]]) -> list[int | None]:
         seen[check] += 1
         numbers.append(seen[check] if totals[check] > 1 else None)
     return numbers
+
+
+def cause_text(cause: str) -> str:
+    return "how the run ended" if cause == ENDING else cause
 
 
 def _label(kind: str, turn: int | None, number: int | None) -> str:

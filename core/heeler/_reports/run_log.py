@@ -16,7 +16,7 @@ from heeler._reports.figures import FIGURES
 from heeler._reports.model_use import NO_TOKENS, ModelUse, Tokens
 from heeler._reports.results import CheckResult, RunResult, Verdict, verdict_of
 from heeler._reports.steps import Step
-from heeler._reports.suspects import Suspect, top_suspect
+from heeler._reports.suspects import PassingSample, Suspect, top_suspect
 from heeler._scorers.judge.cost import JudgeCost, total
 from heeler._scorers.result import Evidence, Location, Part, ScoreResult, Status
 from heeler._shelf import Shelf
@@ -24,6 +24,7 @@ from heeler._shelf import Shelf
 _MOST_KEPT = 50
 _FIGURES = attrgetter(*FIGURES)
 _JUDGING = attrgetter("judging")
+_SETTINGS = attrgetter("critical", "optional", "turn", "id", "number")
 _DETAILS = attrgetter("run_status", "input", "output", *FIGURES, "steps")
 
 
@@ -61,6 +62,7 @@ class _Check(Struct, gc=False, omit_defaults=True):
     evidence: list[_Evidence]
     id: str
     turn: int | None = None
+    number: int | None = None
     judging: JudgeCost | None = None
 
 
@@ -70,6 +72,7 @@ class _Run(Struct, gc=False):
     passed: bool
     score: float | None
     problem: str | None
+    problem_status: Status | None
     checks: list[_Check]
     run_status: str
     input: str | None
@@ -87,7 +90,7 @@ class Entry(Struct, gc=False):
     verdict: Verdict
     score: float | None
     figures: tuple[float | None, ...]
-    ended_in_error: bool
+    run_status: str
     judging: JudgeCost | None
     models: ModelUse | None
 
@@ -107,16 +110,17 @@ def entry_of(run: RunResult, models: ModelUse | None) -> Entry:
             [_Evidence.of(item) for item in result.evidence],
             check.id,
             check.turn,
+            check.number,
             result.judging,
         )
         for check in run.checks
     ]
     trace_id = None if run.trace_id is None else str(run.trace_id)
     status = verdict.status
-    row = _Run(trace_id, status, status == "pass", score, run.problem, checks, *_DETAILS(run))
+    problem = run.problem, verdict.problem
+    row = _Run(trace_id, status, status == "pass", score, *problem, checks, *_DETAILS(run))
     judging = total(map(_JUDGING, checks)) if any(map(_JUDGING, checks)) else None
-    crashed = run.run_status == "error"
-    return Entry(dumps(row), verdict, score, _FIGURES(run), crashed, judging, models)
+    return Entry(dumps(row), verdict, score, _FIGURES(run), run.run_status, judging, models)
 
 
 class RunLog(Sequence[RunResult]):
@@ -133,6 +137,9 @@ class RunLog(Sequence[RunResult]):
         self._finished = self._with_models = 0
         self._models: dict[str, Tokens] = {}
         self._kept: dict[int, int] = {}
+        self.passing_sample = PassingSample(shelf)
+        self.unfinished: Counter[str] = Counter()
+        """The statuses of the runs that did not finish, and that only their checks judged."""
         self.judging: JudgeCost | None = None
 
     def append(self, entry: Entry, kept: bytes | None = None) -> None:
@@ -142,7 +149,9 @@ class RunLog(Sequence[RunResult]):
         self._numbers.append(self._shelf.put(entry.line))
         self.verdicts.append(self._shared.setdefault(entry.verdict, entry.verdict))
         self.tally[entry.verdict] += 1
-        if not entry.ended_in_error:
+        if entry.run_status in ("paused", "incomplete") and not entry.verdict.problem:
+            self.unfinished[entry.run_status] += 1
+        if entry.run_status != "error":
             self._finished += 1
             for values, value in zip(self.figures.values(), entry.figures, strict=True):
                 if value is not None:
@@ -174,8 +183,8 @@ class RunLog(Sequence[RunResult]):
 
     def suspect(self, index: int) -> Suspect | None:
         if index not in self._kept:
-            return None
-        return top_suspect(self[index], self._shelf.get(self._kept[index]))
+            return self.passing_sample.suspects.get(index)
+        return top_suspect(self[index].checks, self._shelf.get(self._kept[index]))
 
     def lines(self) -> Iterator[bytes]:
         return map(self._shelf.get, self._numbers)
@@ -207,7 +216,7 @@ def _restore(line: bytes) -> RunResult:
         result = ScoreResult(None, reason=check.reason, evidence=evidence)
         result.status, result.score, result.evaluated = check.status, check.score, check.evaluated
         result.judging = check.judging
-        checks.append(
-            CheckResult(check.kind, result, check.critical, check.optional, check.turn, check.id)
-        )
-    return RunResult(run.trace_id, checks, run.problem, *_DETAILS(run))
+        checks.append(CheckResult(check.kind, result, *_SETTINGS(check)))
+    restored = RunResult(run.trace_id, checks, run.problem, *_DETAILS(run))
+    restored.problem_status = run.problem_status or "fail"
+    return restored

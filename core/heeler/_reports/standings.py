@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 from heeler._reports.cases import CaseResult
 from heeler._reports.figures import show_threshold
 from heeler._reports.gate import CaseChange, Change, Gate
-from heeler._reports.results import ENDING
+from heeler._reports.notes import notes_on
+from heeler._reports.results import cause_text
 from heeler._text import counted, listing
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ misses its own threshold, is ``tolerated``."""
 FIGURE_TITLES = {"tokens": "Tokens", "cost_usd": "Cost", "latency_ms": "Latency"}
 _WORDS = {"error": "errored", "fail": "failed", "pass": "passed"}
 _MOST_BAD_RECORDS = 5
+_MOST_NOTES = 10
 
 
 class Standing(NamedTuple):
@@ -60,6 +62,13 @@ class Standings:
 
     def gravest_first(self) -> list[Standing]:
         return sorted(self.cases, key=_gravity)
+
+    def notes_on_cases(self) -> list[str]:
+        """For a format that does not list every case with its own notes."""
+        cases = [standing.case for standing in self.cases if standing.case is not None]
+        cases.sort(key=lambda case: not case.results.passing_sample.suspects)
+        notes = [f"{case.name}: {note}" for case in cases for note in notes_on(case)]
+        return _first_of(notes, "more note")
 
     def _breakdown(self) -> str:
         counts = Counter(case.outcome for case in self.cases)
@@ -114,10 +123,6 @@ def _shortfalls(case: CaseResult) -> list[str]:
     return reasons
 
 
-def cause_text(cause: str) -> str:
-    return "how the run ended" if cause == ENDING else cause
-
-
 def _failing(changes: list[Change]) -> list[str]:
     return [change.text for change in changes if change.fails]
 
@@ -140,7 +145,12 @@ def _notes(report: "Report") -> list[str]:
         notes.append(f"{counted(report.unchecked_traces, 'trace')} matched no case")
     if report.tags:
         notes.append(f"only the cases tagged {listing(report.tags)} ran")
-    return notes
+    return notes + _first_of(list(map(str, report.unoffered_tools)), "more such tool")
+
+
+def _first_of(notes: list[str], noun: str) -> list[str]:
+    hidden = notes[_MOST_NOTES:]
+    return [*notes[:_MOST_NOTES], f"and {counted(len(hidden), noun)}"] if hidden else notes
 
 
 def _bad_records(report: "Report", fate: str) -> list[str]:

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from heeler._assembly.cut_offs import cut_off_in, cut_off_turn
 from heeler._assembly.join import join
 from heeler._errors import unknown
 from heeler._reports.model_use import model_use
 from heeler._reports.results import CheckResult, RunResult, numbers_of, verdict_of
 from heeler._reports.run_log import Entry, entry_of
 from heeler._reports.steps import brief, outline_of, timeline_of
-from heeler._reports.suspects import keep
-from heeler._runner.origin import TIMED_OUT_KEY
+from heeler._reports.suspects import Course, Sampler, keep
+from heeler._runner.origin import INPUT_KEY, TIMED_OUT_KEY
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
-from heeler._scorers.result import ScoreResult, inconclusive
+from heeler._scorers.result import ScoreResult, Status, inconclusive
 from heeler._scorers.secrets.masking import Masker
 from heeler._suites.case import TestCase, turns_of
 from heeler._suites.fingerprint import identities_of
@@ -32,7 +33,13 @@ class Checked(Struct, gc=False):
     ungrouped: str | None
     """Why the run is in no group, if its case has groups."""
     kept: bytes | None
-    """The trace of a run that failed, for a report to name a suspect in."""
+    """The trace, if the run failed or is in a sample, for a report to name a suspect in."""
+    course: Course | None
+    """What a passing run did, if it is in the sample."""
+    task: str | None
+    """What the run was asked to do, if that is known."""
+    tools_offered: list[str] | None
+    tools_called: list[str]
 
 
 Witness = Callable[["Checker", Checked, Sequence[AgentTrace]], None]
@@ -59,6 +66,10 @@ def secretive_checks(cases: Iterable[TestCase]) -> list[Scorer]:
     return list(found.values())
 
 
+def tools_named_in(case: TestCase) -> list[str]:
+    return [name for scorer, _ in _placed(case) for name in scorer._tools_named()]
+
+
 def _placed(case: TestCase) -> list[tuple[Scorer, int | None]]:
     in_turns = [(s, number) for number, turn in enumerate(turns_of(case), 1) for s in turn.scorers]
     return [*in_turns, *((scorer, None) for scorer in case.scorers)]
@@ -79,6 +90,7 @@ class Checker:
             for (s, turn), id, number in zip(placed, identities_of(placed), numbers, strict=True)
         ]
         self._secretive = secretive
+        self._sampler = Sampler()
 
     def check_turns(self, turns: Sequence[AgentTrace]) -> Checked:
         """Check a conversation, given a trace for each of its turns."""
@@ -106,20 +118,38 @@ class Checker:
 
     def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> Checked:
         case, ungrouped = self.case, None
-        run = RunResult(trace.id, self.results(trace, turns), _problem(case, trace))
+        group = group_of(case, trace)
+        run = RunResult(trace.id, self.results(trace, turns))
+        if problem := _problem(case, trace, turns):
+            run.problem_status, run.problem = problem
         _describe(run, trace)
         if self._secretive:
             _mask(run, Masker(self._secretive, trace))
-        if case.group_by and group_of(case, trace) is None:
+        if case.group_by and group is None:
             absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
             ungrouped = f"these traces cannot be grouped: {absent}"
         entry = entry_of(run, None if run.tokens is None else model_use(trace))
-        failed = entry.verdict.status == "fail"
-        kept = keep(trace, Masker(self._secretive, trace)) if failed else None
-        checked = Checked(case.name, group_of(case, trace), entry, ungrouped, kept)
+        course = self._sampled(group, trace) if entry.verdict.status == "pass" else None
+        is_kept = entry.verdict.status == "fail" or course is not None
+        checked = Checked(
+            case.name,
+            group,
+            entry,
+            ungrouped,
+            keep(trace, Masker(self._secretive, trace)) if is_kept else None,
+            course,
+            task=_task_of(trace),
+            tools_offered=trace.tools_offered,
+            tools_called=[name for call in trace.tool_calls for name in call.names],
+        )
         if self._witness:
             self._witness(self, checked, turns or [trace])
         return checked
+
+    def _sampled(self, group: str | None, trace: AgentTrace) -> Course | None:
+        """Return a passing run's course if it is to be analysed. An expected error is not."""
+        course = tuple((call.name, call.status) for call in trace.tool_calls)
+        return course if not self.case.expect_error and self._sampler.wants(group, course) else None
 
     def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
         cut_short = 0 < len(traces) < len(self._turns) and traces[-1].status == "error"
@@ -130,19 +160,37 @@ class Checker:
         return score_safely(scorer, traces[turn - 1])
 
 
+def _task_of(trace: AgentTrace) -> str | None:
+    """A live run's metadata also stands for the keywords and the later turns that it was given."""
+    given = trace.metadata.get(INPUT_KEY)
+    return trace.input if given is None else str(given)
+
+
 def _stops_early(trace: AgentTrace, turns: int) -> bool:
     """A transcript holds all its turns in one trace, and an error is judged for what it is."""
     return trace.status != "error" and sum(m.role == "user" for m in trace.messages) < turns
 
 
-def _problem(case: TestCase, trace: AgentTrace) -> str | None:
-    if trace.status == "error" and trace.metadata.get(TIMED_OUT_KEY):
-        return f"the run {trace.error}"
-    if trace.status == "error" and not case.expect_error:
-        return f"the run ended in an error: {quote(trace.error or 'no message')}"
-    if trace.status != "error" and case.expect_error:
-        return f"expected the run to end in an error, but its status is {trace.status}"
-    return None
+def _problem(
+    case: TestCase, trace: AgentTrace, turns: Sequence[AgentTrace]
+) -> tuple[Status, str] | None:
+    """Say what is wrong with how the run ended, if anything is, and what that makes of it."""
+    if trace.status == "error":
+        if trace.metadata.get(TIMED_OUT_KEY):
+            return "fail", f"the run {trace.error}"
+        if case.expect_error:
+            return None
+        return "fail", f"the run ended in an error: {quote(trace.error or 'no message')}"
+    cut = cut_off_turn(turns) or cut_off_in(trace)
+    if case.expect_error:
+        if cut and cut.by == "filter":  # providers report one block either way
+            return None
+        return "fail", f"expected the run to end in an error, but its status is {trace.status}"
+    if cut is None:
+        return None
+    if cut.by == "record":
+        return "inconclusive", f"the run's end was not recorded: {cut.why}"
+    return "fail", f"the run was cut off: {cut.why}"
 
 
 def _describe(run: RunResult, trace: AgentTrace) -> None:

@@ -134,6 +134,9 @@ class Job:
             bad_records=bad_records,
             skip_bad=self._settings.skip_bad,
             tags=list(self._settings.tags),
+            unoffered_tools=self._board.tools.missing(map(case_of, self._items))
+            if complete
+            else [],
             suite_hash=suite_hash(self._board.cases.values()),
         )
 

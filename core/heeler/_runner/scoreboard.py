@@ -3,10 +3,14 @@
 from heeler._errors import HeelerError
 from heeler._reports.cases import CaseResult
 from heeler._reports.run_log import RunLog
+from heeler._reports.suspects import Sampler
 from heeler._runner.checking import Checked
+from heeler._runner.offered import OfferedTools
 from heeler._shelf import Shelf
-from heeler._suites.case import EvalRun, TestCase, case_of
-from heeler._suites.selection import why_unmatched
+from heeler._suites.case import EvalRun, TestCase, case_of, messages_of
+from heeler._suites.selection import gist, why_unmatched
+
+_MOST_ANALYSED = 200  # passing runs, shared among the cases
 
 
 class Scoreboard:
@@ -22,12 +26,27 @@ class Scoreboard:
             self.cases[case.name] = first or case
         self._groups: dict[str, dict[str | None, CaseResult]] = {name: {} for name in self.cases}
         self._shelf = Shelf()
+        self.tools = OfferedTools()
+        self._samplers = {name: Sampler() for name in self.cases}
+        self._paired = {item.case.name for item in items if isinstance(item, EvalRun)}
+        self._first_tasks: dict[str, str] = {}
 
     def record(self, run: Checked) -> None:
+        self.tools.record(run)
         groups = self._groups[run.case]
         if run.group not in groups:
             groups[run.group] = self._result(self.cases[run.case], run.group, run.ungrouped)
-        groups[run.group].results.append(run.entry, run.kept)
+        result = groups[run.group]
+        log = result.results
+        if result.repeats and run.group is None:
+            result.repeats = self._is_a_repeat(run, is_first=not log)
+        if (
+            run.course is not None
+            and run.kept
+            and self._samplers[run.case].wants(run.group, run.course)
+        ):
+            log.passing_sample.add(len(log), run.course, run.kept)
+        log.append(run.entry, run.kept if run.course is None else None)
 
     def results(self, *, complete: bool) -> list[CaseResult]:
         results: list[CaseResult] = []
@@ -35,7 +54,21 @@ class Scoreboard:
             results += self._groups[name].values()
             if complete and not self._groups[name]:
                 results.append(self._result(case, None, why_unmatched(case)))
+        for result in results:
+            result.results.passing_sample.most = max(1, _MOST_ANALYSED // len(results))
         return results
+
+    def _is_a_repeat(self, run: Checked, *, is_first: bool) -> bool:
+        """Say whether a run is of the same task as its case's first."""
+        case = self.cases[run.case]
+        if case.select is None and messages_of(case) and run.case not in self._paired:
+            return True
+        if run.task is None:  # only the user can say, by pairing the runs with the case
+            return is_first or run.case in self._paired
+        if not (is_first or run.case in self._first_tasks or run.case in self._paired):
+            return False
+        first = self._first_tasks.setdefault(run.case, run.task)
+        return first == run.task or gist(first) == gist(run.task)
 
     def _result(self, case: TestCase, group: str | None, problem: str | None) -> CaseResult:
         name = case.name if group is None else f"{case.name}[{case.group_by}={group}]"
