@@ -48,6 +48,11 @@ def origin_of(run, value):
         ("call +1 (415) 555-0100", "+14155550100", "+14155550101"),
         ("call 4155550100", "415-555-0100", "415-555-0101"),
         ("to GB29 NWBK 6016 1331 9268 19 now", "GB29NWBK60161331926819", "GB29NWBK60161331926818"),
+        ("roll back to v1.20.3", "v1.20.3", "v1.20"),
+        ("roll back to 1.20.3", "1.20.3", "1.20"),
+        ("seat 14b, for 12 billion", "14B", "12B"),
+        ("wait 2 hours 15 minutes", 15, 215),
+        ("请取消订单88231", "ORD-88231", "ORD-8823"),
         ("a table at The Ivy in York", "the ivy", "the oak"),
         ("write to bo@corp.com.au", "bo@corp.com.au", "bo@corp.com"),
         ("see www.corp.com/a", "corp.com/a", "orp.com/a"),
@@ -65,10 +70,15 @@ def test_a_value_is_found_in_any_of_its_forms(said, given, made_up):
         ("Order #1042 is open", "ORD-1042", "find"),
         ({"total": 1042}, "ORD-1042", None),
         ("id,qty,state\n1042,59,open", 1042, "find"),
+        ("{'ids': [101,102,103]}", 102, "find"),
+        ({"at": "2026-05-30T10:45:00Z"}, 45, None),
+        ({"at": "2026-05-30T10:45:00Z"}, 2026, "find"),
+        ({"tx": "a1-250-b7"}, 250, None),
+        ("It takes 20-25 days", 25, "find"),
         ("It costs 1042,59 in all, net", 1042, None),
     ],
 )
-def test_a_number_in_a_result_is_an_id_only_where_it_stands_for_one(found, value, origin):
+def test_a_result_has_a_number_only_where_it_stands_for_one(found, value, origin):
     assert origin_of(trace(call("find", found), call("act", ref=value)), value) == origin
 
 
@@ -87,6 +97,9 @@ def test_a_number_in_a_result_is_an_id_only_where_it_stands_for_one(found, value
         ({"ref": "ORD-1042"}, {"number": 1042}, 1042),
         ({"plate": "ab 12 cde"}, {"plate": "AB12CDE"}, "AB12CDE"),
         ({"phone": "415 555 0100"}, {"phone": "4155550100"}, "4155550100"),
+        ({"phone": "020 7946 0018"}, {"phone": "+442079460018"}, "+442079460018"),
+        ({"name": "Jon Doe"}, {"name": "DOE, JON"}, "DOE, JON"),
+        ({"limit": 5000}, "The limit is $5,000", 5000),
         ({"query": "policy XK9921"}, "There is no XK9921.", "XK9921"),
         ({"url": "/u?mail=bo%40corp.com"}, "No bo@corp.com", "bo@corp.com"),
         ({"items": {"SKU-7731": 2}}, "SKU-7731 is held", "SKU-7731"),
@@ -107,6 +120,7 @@ def test_a_result_does_not_supply_what_its_call_made_up(sent, echo, value):
         ({"day": "2026-05-03"}, {"leaves": "2026-05-03T19:30"}, "2026-05-03T19:30"),
         ({"name": "report"}, ["report_2026.pdf"], "report_2026.pdf"),
         ({"sql": "SELECT id FROM jobs LIMIT 10"}, [{"id": 10}], 10),
+        ({"limit": 10}, [{"id": 10}], 10),
         ({"page": 1}, [{"id": "ITEM-001"}], "ITEM-001"),
         ({"expression": "120 + 39"}, "159.0", 159),
     ],

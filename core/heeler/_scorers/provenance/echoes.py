@@ -6,10 +6,16 @@ from typing import Any
 from urllib.parse import unquote
 
 from heeler._json import as_text
+from heeler._language.actions import action_of
+from heeler._language.words import key_words
 from heeler._schema.trace import ToolCall
 from heeler._scorers.provenance.forms import MIDNIGHT, Forms
 from heeler._scorers.provenance.index import TextIndex
 
+_PAGING = frozenset(
+    {"limit", "offset", "page", "page size", "per page", "max results", "num results", "top k", "k"}
+)
+_LONGEST_PAGE = 100
 _MOST_SCANNED = 20
 _LEAST_TELLING = 3  # digits; a smaller number is in most texts by chance
 
@@ -18,7 +24,7 @@ class Sent:
     """The values in one call's arguments."""
 
     def __init__(self, call: ToolCall, forms_of: Callable[[str], Forms]) -> None:
-        texts = _texts(call.raw_arguments if call.arguments is None else call.arguments)
+        texts = _texts(call.raw_arguments if call.arguments is None else _without_paging(call))
         self._values = [forms_of(text) for text in dict.fromkeys(texts)]
         self._words = {value.words for value in self._values}
 
@@ -37,10 +43,8 @@ class Sent:
         else:
             places = self._index.holding(value)
         found = [self._values[place] for place in sorted(places)]
-        if value.kind == "words":
-            found += self._by_characters.get(_characters(value), ())
-        if value.prefixed and len(number := value.prefixed[1].lstrip("0")) >= _LEAST_TELLING:
-            found += self._by_characters.get(number, ())
+        for spelling in _tidied_from(value):
+            found += self._by_characters.get(spelling, ())
         return found
 
     def _may_have(self, number: str) -> bool:
@@ -57,7 +61,8 @@ class Sent:
     def _by_characters(self) -> dict[str, list[Forms]]:
         found: dict[str, list[Forms]] = {}
         for value in self._values:
-            found.setdefault(_characters(value), []).append(value)
+            for spelling in {_characters(value).lstrip("0"), _in_any_order(value)}:
+                found.setdefault(spelling, []).append(value)
         return found
 
 
@@ -67,9 +72,36 @@ def is_by_chance(value: Forms, argument: Forms) -> bool:
     return is_small and len(argument.words) > 2
 
 
+def _tidied_from(value: Forms) -> Iterator[str]:
+    """Yield the characters of what a tool may have been sent, had it tidied that into the value."""
+    if value.kind == "words":
+        yield _characters(value).lstrip("0")  # "xx 9" as "XX9"
+        yield _in_any_order(value)  # "Jon Doe" as "DOE, JON"
+    if value.prefixed and len(number := value.prefixed[1].lstrip("0")) >= _LEAST_TELLING:
+        yield number  # 1042 as "ORD-001042"
+    if value.ungrouped and value.text.startswith("+"):  # a phone number, with its country's code
+        yield from (value.ungrouped[digits:] for digits in (1, 2, 3))
+
+
 def _characters(value: Forms) -> str:
-    """A tool may tidy what it was sent: "xx 9" comes back as "XX9"."""
     return "".join(value.words)
+
+
+def _in_any_order(value: Forms) -> str:
+    return " ".join(sorted(value.words))
+
+
+def _without_paging(call: ToolCall) -> dict[str, Any]:
+    """A lookup that is asked for 10 rows, or for page 1, may well find the id 10 or 1."""
+    arguments = call.arguments or {}
+    paging = [
+        name
+        for name, value in arguments.items()
+        if isinstance(value, int) and value <= _LONGEST_PAGE and key_words(str(name)) in _PAGING
+    ]
+    if not paging or action_of(call).surely_changes:
+        return arguments
+    return {name: value for name, value in arguments.items() if name not in paging}
 
 
 def _texts(arguments: Any) -> Iterator[str]:

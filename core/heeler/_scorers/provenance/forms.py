@@ -22,6 +22,9 @@ _LONG_NUMBER = re.compile(r"[+(]{0,2}\d[\d ()-]{6,40}|[a-z]{2}\d\d[a-z\d ]{11,40
 _IN_GROUPS = re.compile(
     r"\b(?:\d+(?:[ ()-]{1,2}\d+)+|[a-z]{2}\d\d(?: [a-z]{4})?(?: [a-z]*\d[a-z\d]*){2,8})"
 )
+_VERSION_GOES_ON = re.compile(r"(?<=\d)\.\d")
+_IN_A_VERSION = re.compile(r"(?<=\d\.)")
+_INSIDE_A_CODE = re.compile(r"[-_](?<=[a-z\d].)\d+(?=[a-z]+\d|[-_][a-z]*\d)")
 _NAMES_A_NUMBER = ("id", "ids", "number", "no", "ref", "reference")
 
 
@@ -57,14 +60,30 @@ def forms_of(value: str) -> Forms:
 
 
 def amounts_in(text: str) -> Iterator[str]:
-    """Yield the figures of the numbers in lower-case text."""
+    """Yield the figures of the numbers in lower-case text. A version such as 1.20.3 has none."""
     for found in quantities(text):
+        end = found.start + len(found.text)
+        if _VERSION_GOES_ON.match(text, end) or _IN_A_VERSION.match(text, found.start):
+            continue
         values = [found.signed]
-        if "," in found.text and _is_in_a_row(found, text):
-            values += (cell.value for cell in quantities(found.text.replace(",", " ; ")))
+        # "2 hours 15 minutes" is one quantity and two numbers, and so is "7,100" in a row of CSV.
+        if (found.unit and " " in found.text) or ("," in found.text and _is_in_a_row(found, text)):
+            parts = re.sub(", ?| ", " ; ", found.text)
+            values += (part.value for part in quantities(parts))
         for value in values:
             yield _amount_figure(value, "any")
             yield _amount_figure(value, found.currency)
+
+
+def amounts_in_record(text: str) -> Iterator[str]:
+    """Do the same for a result, whose timestamps and codes have most small numbers by chance.
+
+    Of a date, only the year counts as a number.
+    """
+    moments, rest = take_moments(text)
+    days = (day for moment in moments for day in moment.readings if isinstance(day, Day))
+    yield from (_amount_figure(day.year, "any") for day in days if day.year)
+    yield from amounts_in(_INSIDE_A_CODE.sub("_x", rest))
 
 
 def moments_in(text: str) -> Iterator[str]:
@@ -111,14 +130,15 @@ def _amount(text: str) -> Quantity | None:
     before, after = text[: found.start], text[found.start + len(found.text) :].strip()
     is_code = found.text[0] == "0" and found.text[1:2].isdigit()
     is_alone = before in ("", "-") and after in ("", found.noun if found.currency else "")
+    is_code |= found.text[-1].isalpha() and not found.currency  # seat 12B is not 12 billion
     return found if is_alone and not is_code else None
 
 
 def _is_in_a_row(number: Quantity, text: str) -> bool:
-    """Between the cells of CSV, a comma is no thousands mark."""
+    """Between the cells of CSV or the items of a list, a comma is no thousands mark."""
     end = number.start + len(number.text)
     after = text[end : end + 2]
-    return number.before.endswith(",") or (after[:1] == "," and bool(after[1:].strip()))
+    return number.before.endswith((",", "[")) or (after[:1] == "," and bool(after[1:].strip()))
 
 
 def _figures_for(moment: Moment) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from heeler._language.words import Words
 from heeler._scorers.provenance.forms import (
     Forms,
     amounts_in,
+    amounts_in_record,
     bare_numbers,
     grouped_in,
     introduces,
@@ -28,7 +29,8 @@ class TextIndex:
     """Texts are known by their places in the list.
 
     In those that a person or a model ``wrote``, any bare number may be an id without its prefix.
-    In the others, which are records full of numbers, the word before it must say that it is.
+    In the others, which are records full of numbers, the word before it must say that it is,
+    and the parts of a timestamp are no amounts.
     """
 
     def __init__(self, texts: Iterable[str], wrote: Callable[[int], bool]) -> None:
@@ -118,6 +120,7 @@ class TextIndex:
         if reader not in self._figures:
             found = self._figures[reader] = {}
             for place, text in enumerate(self._texts):
-                for figure in set(reader(text)):
+                is_record = reader is amounts_in and not self._wrote(place)
+                for figure in set(amounts_in_record(text) if is_record else reader(text)):
                     found.setdefault(figure, []).append(place)
         return self._figures[reader]

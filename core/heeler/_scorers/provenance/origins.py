@@ -79,6 +79,7 @@ class Origins:
         self._forms = cache(forms_of)
         self._sent: dict[int, Sent] = {}
         self._holders: dict[Forms, dict[int, list[Forms]]] = {}
+        self._plain: dict[Forms, list[int]] = {}
         self._suppliers: dict[tuple[Forms, Giver], list[int]] = {}
 
     def first(self, value: str, position: int | None, giver: Giver = "any") -> Source | None:
@@ -195,11 +196,16 @@ class Origins:
             return False
 
         def had_source(wanted: Forms) -> bool:
-            holders = takewhile(lambda item: item[0] < place, self._holding(wanted).items())
-            places = (earlier for earlier, sent in holders if not sent)
+            places = takewhile(place.__gt__, self._never_sent(wanted))
             return any(self._seen(places, source.position if source.position >= 0 else None))
 
         return had_source(value) or all(map(had_source, arguments))
+
+    def _never_sent(self, value: Forms) -> list[int]:
+        """Return the places of the sources that have a value which was in no way sent to them."""
+        if value not in self._plain:
+            self._plain[value] = [place for place, sent in self._holding(value).items() if not sent]
+        return self._plain[value]
 
     def _sent_to(self, call: ToolCall) -> Sent:
         if id(call) not in self._sent:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from heeler._scorers.provenance.values import addresses, value_words
+from heeler._language.words import words
+from heeler._scorers.provenance.values import addresses, without_zero_decimals
 
 _PATH = re.compile(r"(?:~|\.{0,2})/.*|\S*\*\S*")
 _IN_A_NAME = "[a-z0-9_]"  # not \w, as Chinese and Japanese put no space around one
 _QUOTES = "\"'`"
-_JOINED_ID = re.compile(r"#?(?=.*\d)[a-z0-9]+(?:[-_][a-z0-9]+)+")
-_JOINT = re.compile(r"[-_](?<=[a-z0-9].)(?=[a-z0-9])")
+_JOINED_ID = re.compile(r"#?(?=.*\d)[a-z0-9]+(?:(?:[-_]|(?<=\d)\.(?=\d))[a-z0-9]+)+")
+_JOINT = re.compile(r"[-_](?<=[a-z0-9].)(?=[a-z0-9])|\.(?<=\d\.)(?=\d)")
 _NAME_ENDS = rf"(?!{_IN_A_NAME}|[.-]{_IN_A_NAME})"
 
 # What must be so at the start and at the end of each kind of value.
@@ -52,13 +53,14 @@ class Spelling:
 
 
 def is_joined_id(value: str) -> bool:
-    """Such an id must stand alone: ``AB-1042`` is not ``AB-1042-7``, though its words are there."""
+    """Such an id must stand alone: ``AB-1042`` is not ``AB-1042-7``, nor ``v1.2`` ``v1.2.3``."""
     return _JOINED_ID.fullmatch(value) is not None
 
 
 def joints(text: str) -> set[int]:
     """Return the positions, among a text's words, of those that are joined to the one before."""
-    return set(accumulate(len(value_words(part)) for part in _JOINT.split(text)[:-1]))
+    parts = _JOINT.split(without_zero_decimals(text))
+    return set(accumulate(len(words(part)) for part in parts[:-1]))
 
 
 def _at(part: str, text: str) -> Iterator[int]:

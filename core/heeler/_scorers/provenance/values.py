@@ -39,7 +39,11 @@ def holders(values: Iterable[Words], texts: Iterable[str]) -> dict[Words, list[i
 
 def value_words(text: str) -> Words:
     """Return a value's words, in which "59.00" is "59"."""
-    return words(re.sub(_ZERO_DECIMALS, "", text) if ".0" in text else text)
+    return words(without_zero_decimals(text))
+
+
+def without_zero_decimals(text: str) -> str:
+    return re.sub(_ZERO_DECIMALS, "", text) if ".0" in text else text
 
 
 def key(value: str) -> Words:
