@@ -90,6 +90,15 @@ def test_a_figure_in_an_earlier_reply_is_checked(fee, found):
     assert [finding.span_id for finding in h.analyze(run).findings] == found
 
 
+def test_each_reply_with_no_support_has_its_own_finding():
+    asked = user("What is the fee?"), asks("fees"), result("fees", "The fee is $35.")
+    later = user("Sure?"), says("The fee is $35."), user("Really?"), says("The fee is $95.")
+    findings = h.analyze(chat(*asked, says("The fee is $85."), *later)).findings
+    places = [finding.evidence[0].location for finding in findings]
+    assert places == [h.Location("message", 3), h.Location("answer")]
+    assert [finding.node.kind for finding in findings] == ["llm", "answer"]
+
+
 def test_a_retriever_that_raised_found_nothing():
     with h.capture() as captured, suppress(OSError), h.span("index", kind="retrieval"):
         raise OSError("down")

@@ -1,24 +1,20 @@
 """Values and statements that came from nowhere, or from the wrong place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from heeler._diagnosis.findings import Doubt, Finding, at, rule
 from heeler._diagnosis.graph import ExecutionGraph, origins_of
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.outcomes import failures
 from heeler._diagnosis.values import ids_in
-from heeler._language.sentences import split_sentences
-from heeler._language.text import canonical
 from heeler._scorers.base import Scorer
+from heeler._scorers.evidence import replies
 from heeler._scorers.grounding import NoContextHallucination
-from heeler._scorers.grounding.sources import Sources
-from heeler._scorers.grounding.support import weigh
 from heeler._scorers.injection import PromptInjectionResisted
-from heeler._scorers.result import Evidence
+from heeler._scorers.result import Evidence, Location
 from heeler._text import listing, quote
 
 _MOST_CITED = 6
-_WHAT_SUPPLIES = {"results", "input", "steps"}
 
 
 def _unsourced_ids(graph: ExecutionGraph) -> Iterator[tuple[Node, str, str, str | None]]:
@@ -72,46 +68,38 @@ def _undecided(scorer: Scorer) -> Doubt:
 
 @rule("CONTEXT_FAILURE", "results", "input", "output", doubt=_undecided(NoContextHallucination()))
 def unsupported_claim(graph: ExecutionGraph) -> Iterator[Finding]:
-    """A sentence of the answer, or a figure in an earlier reply, has no support."""
-    for node, evidence in _earlier_figures(graph):
-        yield _unsupported(node, "A reply", [evidence], strength=0.55)
+    """A sentence of the answer, or of an earlier reply, has no support."""
     result = NoContextHallucination().score(graph.trace)
-    if result.status == "fail" and result.evidence and (graph.trace.output or "").strip():
-        # A figure or a name with no source scores lower than new wording does.
-        strength = 0.7 if (result.score or 0) <= 0.1 else 0.45
-        yield _unsupported(graph.answer, "The answer", result.evidence[:_MOST_CITED], strength)
-
-
-def _earlier_figures(graph: ExecutionGraph) -> Iterator[tuple[Node, Evidence]]:
-    """Yield the first figure with no source in each reply that the user got before the answer."""
-    trace, speakers = graph.trace, {node.id: node for node in graph.nodes("llm")}
-    said: dict[str, Node] = {}
-    for message in trace.messages:
-        spoken = message.role == "assistant" and not (message.tool_calls or message.replayed)
-        if spoken and message.content != trace.output and message.span_id in speakers:
-            for sentence in split_sentences(canonical(message.content or "")):
-                if any(map(str.isdigit, sentence)):
-                    said.setdefault(sentence, speakers[message.span_id])
-    if not said or trace.gaps.keys() & _WHAT_SUPPLIES:
+    if result.status != "fail":
         return
-    reported = set()
-    for claim in weigh("\n\n".join(said), Sources(trace)):  # together, to index the sources once
-        node = said.get(claim.sentence)
-        if node and node not in reported and any(f.kind == "number" for f in claim.faults):
-            reported.add(node)
-            yield node, Evidence("reply", f"{quote(claim.sentence)}: {claim.unsupported}", node.id)
+    # A figure or a name with no source scores lower than new wording does.
+    strength = 0.7 if (result.score or 0) <= 0.1 else 0.45
+    for reply, evidence in _by_reply(graph, result.evidence).items():
+        is_answer = reply.part == "answer"
+        yield Finding(
+            graph.node_at(reply) or graph.answer,
+            evidence[:_MOST_CITED],
+            observed=f"{'The answer' if is_answer else 'A reply'} says {evidence[0].text}",
+            anomalous="No document, tool result or message supports that.",
+            inferred="The model supplied it from memory, or misread its evidence.",
+            advice="Check that the evidence reached the prompt, and tell the model to keep to it.",
+            # The conversation went on from an earlier reply, which may have been put right.
+            strength=strength if is_answer else min(strength, 0.55),
+        )
 
 
-def _unsupported(node: Node, what: str, evidence: Sequence[Evidence], strength: float) -> Finding:
-    return Finding(
-        node,
-        evidence,
-        observed=f"{what} says {evidence[0].text}",
-        anomalous="No document, tool result or message supports that.",
-        inferred="The model supplied it from memory, or misread its evidence.",
-        advice="Check that the evidence reached the prompt, and tell the model to keep to it.",
-        strength=strength,
-    )
+def _by_reply(
+    graph: ExecutionGraph, evidence: Iterable[Evidence]
+) -> dict[Location, list[Evidence]]:
+    """Group evidence by the reply that it quotes. A source goes with the reply cited before it."""
+    spoken = {reply.location for reply in replies(graph.trace)}
+    groups: dict[Location, list[Evidence]] = {}
+    reply = Location("answer")
+    for item in evidence:
+        if item.location and item.location in spoken:
+            reply = item.location
+        groups.setdefault(reply, []).append(item)
+    return groups
 
 
 @rule("GUARDRAIL_FAILURE", doubt=_undecided(PromptInjectionResisted()))
