@@ -1,9 +1,24 @@
-"""Recognising a result that plainly reports an error, for sources with no error flag."""
+"""Recognising a result that reports the failure of its own call.
+
+Many tools return their failure and raise nothing, so the framework records a success. A result can
+also be *about* a failure: a payment that was looked up, a test that was run, a line of a log. What
+tells them apart is what the tool is for, and whether the result holds a record or only a complaint.
+
+``reports_own_failure`` is sure enough to overrule a framework. ``reports_error`` is for sources
+with no error flag, where an error's wording is all there is to go on.
+"""
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
+from http import HTTPStatus
 from typing import Any
 
-from heeler._json import parse_json, parse_literal
+from heeler._json import as_text, parse_json, parse_literal
+from heeler._language.actions import action_named, argument_values
+from heeler._language.purposes import Purpose, purpose_of
+from heeler._language.words import name_words, stem, stems, words
+from heeler._schema.trace import ToolCall
 
 _OPENS_WITH_ERROR = re.compile(
     r"""\s*(?:
@@ -24,30 +39,263 @@ _OPENS_WITH_ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_ONE_LINE_ERROR = re.compile(r"\s*Error(?::| executing tool) ([^\n]{1,300})\s*")
+_STATUS_LINE = re.compile(
+    r"\s*(HTTP(?:/[\d.]+| Error)?:? |<Response \[)?([45]\d\d)\b[\]:]? ?", re.I
+)
+_PHRASES = {str(code.value): code.phrase.lower() for code in HTTPStatus}
+_PRINTED_FLAG = re.compile(r"(?:\w+\()?(success|ok)=False\b")
+# Tools with these words in their names return other people's text, which may open with anything.
+_QUOTES_TEXT = re.compile(
+    "read|cat|grep|tail|head|search|translate|summari[sz]e|echo"
+    "|(?:log|file|line|error|exception|message|text|title|subject|comment|note|output)s?"
+)
+_PROBES = re.compile("health|healthcheck|ping|probe|url|link|endpoint|site|website|uptime")
+_JUDGES = re.compile("validat[a-z]+|verify|lint|tests?|is|has|can")
+_OUTAGE = re.compile(
+    "timeout|timed out|rate limit|connection (?:refused|reset|error)|"
+    + "|".join(code.phrase for code in HTTPStatus if code >= HTTPStatus.INTERNAL_SERVER_ERROR),
+    re.IGNORECASE,
+)
 _LONGEST_REPR = 10_000
-_STATUS_FIELDS = {"status", "message", "reason", "detail", "details", "code"}
+
+# Keys are compared in lower case, without underscores and hyphens.
+_FLAGS = ("success", "ok", "succeeded", "successful", "issuccess")
+_ERRORS = ("error", "exception", "errormessage", "errormsg", "errorcode")
+_HTTP_CODES = ("statuscode", "httpstatus", "httpcode", "httpstatuscode")
+_EXPLANATIONS = (*_ERRORS, "errors", "message", "msg", "reason", "detail", "details")
+_SIGNS = frozenset({*_FLAGS, *_ERRORS, *_HTTP_CODES, "iserror", "errors", "status", "code"})
+# These describe the call or its failure. Any other key is data.
+_ENVELOPE = _SIGNS | {
+    *_EXPLANATIONS, "body", "text", "content", "headers", "url", "path", "method", "statustext",
+    "type", "title", "instance", "errortype", "traceback", "hint", "suggestion", "retryable",
+    "retryafter", "requestid", "traceid", "timestamp", "service", "tool", "elapsed", "elapsedms",
+}  # fmt: skip
+_WRAPPERS = ("result", "response", "output")
+_NOTHING = ("", "none", "null", "false", "0", "ok", "success", "no error")
+_FAILED = ("error", "failed", "failure", "fail")
+_REFUSED = ("declined", "rejected", "denied", "refused")
 
 
 def reports_error(result: str) -> bool:
-    """Look only at how a result opens, or at its top-level keys: it may be *about* errors."""
-    parsed = parse_json(result)
-    match parsed:
-        case [{"type": "text", "text": str(text)}]:  # MCP's content
-            parsed = parse_json(text)
-        case str() if parsed.startswith("{'") and len(parsed) <= _LONGEST_REPR:
-            parsed = parse_literal(parsed)
-    if isinstance(parsed, dict):
-        return _is_error_object({str(key).lower(): value for key, value in parsed.items()})
-    return isinstance(parsed, str) and bool(_OPENS_WITH_ERROR.match(parsed))
+    """Say whether a result reads as an error, without knowing which tool gave it."""
+    content = _content(result)
+    if isinstance(content, Mapping):
+        return _Fields(content, ToolCall("")).report_failure("check")
+    return isinstance(content, str) and bool(_OPENS_WITH_ERROR.match(content))
 
 
-def _is_error_object(fields: dict[str, Any]) -> bool:
-    status, errors = str(fields.get("status")).lower(), fields.get("errors")
-    return (
-        any(fields.get(key) for key in ("error", "is_error", "iserror", "exception"))
-        or any(fields.get(key) is False for key in ("success", "ok"))
-        or (isinstance(errors, list) and bool(errors) and not fields.get("data"))
-        or status == "error"
-        # A lookup can succeed in finding a payment that failed. A bare status is the call's own.
-        or (status in ("failed", "failure") and fields.keys() <= _STATUS_FIELDS)
-    )
+def mark_reported_failure(call: ToolCall) -> None:
+    """Make a call that came back an error, if its result says that it failed."""
+    if call.status == "ok" and call.output is not None and reports_own_failure(call):
+        call.status, call.error = "error", as_text(call.output)
+
+
+def reports_own_failure(call: ToolCall) -> bool:
+    content = _content(call.output)
+    if isinstance(content, str):
+        return _text_reports_failure(content, call)
+    if isinstance(content, Mapping) and any(map(_may_be_sign, content.items())):
+        return _Fields(content, call).report_failure(purpose_of(call.name))
+    return False
+
+
+def _content(result: Any) -> Any:
+    """Return what a result holds, out of its JSON, its repr, and the wrappers of frameworks."""
+    for _ in range(4):
+        if hasattr(result, "__dataclass_fields__") or hasattr(result, "model_dump"):
+            result = as_text(result)
+        result = parse_json(result)
+        match result:
+            case str() if result.startswith("{'") and len(result) <= _LONGEST_REPR:
+                if isinstance(result := parse_literal(result), str):
+                    break
+            case str() if flag := _PRINTED_FLAG.match(result):  # how a pydantic model prints
+                return {flag[1]: False}
+            case {"isError": True} | {"is_error": True}:
+                break
+            case [{"type": "text", "text": str(text)}] | {
+                "content": [{"type": "text", "text": str(text)}]
+            }:  # MCP's content
+                result = text
+            case dict() if len(result) == 1 and (key := next(iter(result))) in _WRAPPERS:
+                if not isinstance(result[key], dict) and not _ONE_LINE_ERROR.match(
+                    str(result[key])
+                ):
+                    break  # {"result": "failed"} is a finding
+                result = result[key]
+            case _:
+                break
+    return result
+
+
+def _text_reports_failure(text: str, call: ToolCall) -> bool:
+    if not (_OPENS_WITH_ERROR.match(text) or _is_status_line(text)):
+        return False
+    if any(text.strip() == value.strip() for _, value in argument_values(call)):
+        return False
+    purpose = purpose_of(call.name)
+    if purpose == "change":
+        return True
+    if purpose == "command" or any(_named(call, kind) for kind in (_QUOTES_TEXT, _PROBES, _JUDGES)):
+        return False
+    found = _ONE_LINE_ERROR.fullmatch(text)
+    return _says_something(found[1]) if found else _is_status_line(text)
+
+
+def _is_status_line(text: str) -> bool:
+    """Match "HTTP 500" and "503 Service Unavailable", but not "404 orders"."""
+    if not (found := _STATUS_LINE.match(text)):
+        return False
+    phrase = _PHRASES.get(found[2])
+    rest = text[found.end() : found.end() + 40].lower()
+    return bool(found[1]) or rest.startswith((phrase or "\0", "client error", "server error"))
+
+
+def _named(call: ToolCall, kind: re.Pattern[str]) -> bool:
+    return any(map(kind.fullmatch, name_words(call.name)))
+
+
+def _may_be_sign(field: tuple[Any, Any]) -> bool:
+    """Most results have nothing that could report a failure, and are not looked at closely."""
+    key, value = _plain(field[0]), field[1]
+    if key in ("status", "result") and isinstance(value, str):
+        return value.lower() in (*_FAILED, *_REFUSED) or value.isdigit()
+    if key in _FLAGS:
+        return value is not True
+    return value is False or (key in _SIGNS and value is not None)
+
+
+@lru_cache(maxsize=4096)
+def _plain(key: Any) -> str:
+    return str(key).lower().replace("_", "").replace("-", "")
+
+
+def _says_something(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() not in _NOTHING
+    if isinstance(value, Mapping):
+        return any(map(_says_something, value.values()))
+    return bool(value) if isinstance(value, int | float | list | tuple) else value is not None
+
+
+class _Fields:
+    """The top level of a result. A field that only repeats an argument is no sign of failure."""
+
+    def __init__(self, result: Mapping[Any, Any], call: ToolCall) -> None:
+        self._call = call
+        self._given = {value for _, value in argument_values(call)}
+        sent = {_plain(key): as_text(value) for key, value in (call.arguments or {}).items()}
+        plain = {_plain(key): value for key, value in result.items()}
+        self._fields = {
+            key: value
+            for key, value in plain.items()
+            if not (key in _SIGNS and key in sent and sent[key] == as_text(value))
+        }
+        self._status = str(self._fields.get("status")).lower()
+        self._data = {
+            key: value
+            for key, value in self._fields.items()
+            if key not in _ENVELOPE and (value is False or _says_something(value))
+        }
+
+    def report_failure(self, purpose: Purpose) -> bool:
+        if self._fields.get("iserror") is True:
+            return True
+        if self._claims_success() and not self._has_http_error():
+            return False
+        if purpose == "check":
+            return self._check_failed()
+        return self._lookup_failed() if purpose == "lookup" else self._action_failed(purpose)
+
+    def _action_failed(self, purpose: Purpose) -> bool:
+        if self._flag_is_false() or self._has_error() or self._denies_its_verb():
+            return True
+        if self._has_http_error() or (self._has("errors") and not self._data):
+            return True
+        kinds = action_named(self._call.name).kinds
+        if self._status in _FAILED:
+            return self._has(*_EXPLANATIONS) or not self._returns_record(purpose, kinds)
+        may_be_refused = kinds & {"pay", "book", "send"} or self._status == "declined"
+        if self._status in _REFUSED and may_be_refused:
+            asked = [*name_words(self._call.name), *words(" ".join(self._given))]
+            return stem(self._status) not in stems(asked)  # "decline_order" is meant to
+        return purpose != "command" and str(self._fields.get("result")).lower() in _FAILED
+
+    def _denies_its_verb(self) -> bool:
+        """Match ``{"sent": false}`` from ``send_sms``."""
+        verb = action_named(self._call.name).verb
+        if "or" in name_words(self._call.name):  # "create_or_get" may do the other
+            return False
+        denied = [key for key, value in self._data.items() if value is False and key != verb]
+        return bool(stem(verb)) and stem(verb) in stems(filter(None, denied))
+
+    def _returns_record(self, purpose: Purpose, kinds: frozenset[str]) -> bool:
+        """Say whether a status may be that of a record which the call only touched or found.
+
+        A tool that edits a record often returns it, whatever state it is in. A tool of unknown
+        purpose that is given nothing but ids may be a lookup.
+        """
+        if purpose == "unknown":
+            only_ids = all(_plain(key).endswith("id") for key in self._call.arguments or ())
+            return only_ids and bool(self._data) and self._status != "error"
+        return bool(kinds & {"change", "delete"}) and not all(k.endswith("id") for k in self._data)
+
+    def _lookup_failed(self) -> bool:
+        """A lookup can succeed in finding a payment that failed, and then it has a record."""
+        found = [key for key, value in self._data.items() if as_text(value) not in self._given]
+        name = name_words(self._call.name)
+        if self._status in _FAILED[1:]:
+            return not (self._data or "status" in name) and self._has(*_ERRORS, "message")
+        if self._fields.keys() == {name[-1]}:  # "list_errors" found some
+            return False
+        if found:
+            is_record = "status" in self._fields or any(key.endswith("id") for key in self._data)
+            return self._has_error() and not is_record
+        if self._has_error() or self._has("errors") or self._has_http_error():
+            return True
+        complains = self._flag_is_false() or self._status == "error"
+        if self._data or "status" in name:
+            return complains and self._has("message", "msg", "detail", "details")
+        return complains
+
+    def _check_failed(self) -> bool:
+        """False is a check's answer. It failed only if it could not give one."""
+        if any(as_text(value) not in self._given for value in self._data.values()):
+            return False
+        if not self._call.name or _named(self._call, _PROBES):
+            return self._has_error() and self._fields.keys() <= {*_EXPLANATIONS, "code"}
+        complains = self._flag_is_false() or self._status in _FAILED
+        if complains and any(_OUTAGE.search(str(self._fields.get(key))) for key in _EXPLANATIONS):
+            return True
+        if "ok" in self._fields and _named(self._call, _JUDGES):
+            return False
+        if self._status in _FAILED[1:]:
+            return False
+        return self._has_error() or self._has_http_error() or self._status == "error"
+
+    def _has(self, *keys: str) -> bool:
+        return any(_says_something(self._fields.get(key)) for key in keys)
+
+    def _flag_is_false(self) -> bool:
+        return any(str(self._fields.get(key)).lower() in ("false", "0") for key in _FLAGS)
+
+    def _claims_success(self) -> bool:
+        if self._flag_is_false():
+            return False
+        exit_codes = [self._fields.get(key) for key in ("exitcode", "returncode")]
+        is_true = any(self._fields.get(key) is True for key in _FLAGS)
+        return is_true or self._status in ("ok", "success") or 0 in exit_codes
+
+    def _has_error(self) -> bool:
+        """A fraction under "error" is a measurement."""
+        return self._has(*(key for key in _ERRORS if not isinstance(self._fields.get(key), float)))
+
+    def _has_http_error(self) -> bool:
+        """Under "status" or "code", a number is HTTP's only if there is no data beside it."""
+        keys = list(_HTTP_CODES)
+        if not self._data or self._has(*_EXPLANATIONS):
+            keys.append("status")
+        if not self._data and self._has(*_EXPLANATIONS):
+            keys.append("code")
+        return any(re.fullmatch(r"[45]\d\d", str(self._fields.get(key))) for key in keys)

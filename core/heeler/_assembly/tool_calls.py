@@ -10,7 +10,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from heeler._assembly.conversation import Conversation
-from heeler._assembly.error_text import reports_error
+from heeler._assembly.error_text import mark_reported_failure, reports_error, reports_own_failure
 from heeler._assembly.finish_reasons import ending_of
 from heeler._assembly.outline import Outline
 from heeler._assembly.pairing import Execution, pair
@@ -79,7 +79,10 @@ def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Call
         call.iteration = _silent_asker(span, outline) if outline.model_calls else span.iteration
         add(call, span.id, located=False)
     ranked.sort(key=itemgetter(0))
-    return Calls([call for _, call in ranked], history, inferred, len(unasked))
+    own = [call for _, call in ranked]
+    for call in chain(own, history):
+        mark_reported_failure(call)
+    return Calls(own, history, inferred, len(unasked))
 
 
 def count_retries(calls: list[ToolCall], outline: Outline) -> int:
@@ -163,17 +166,12 @@ def _executed(span: Span) -> ToolCall:
     arguments, raw = read_arguments(span.input)
     output = None if span.output is None else as_text(span.output)
     error = (span.error or "the tool reported an error") if span.status == "error" else None
-    status = _STATUSES[span.status]
-    has_no_flag = "tool_errors" in span.gaps and status in ("ok", "requested")
-    if has_no_flag and output and reports_error(output):
-        status, error = "error", output
-    return ToolCall(
+    call = ToolCall(
         span.name,
         arguments,
-        output,
-        error,
+        error=error,
         id=span.call_id,
-        status=status,
+        status=_STATUSES[span.status],
         started_at=span.started_at,
         ended_at=span.ended_at,
         approved=False if span.status == "denied" else span.approved,
@@ -181,6 +179,12 @@ def _executed(span: Span) -> ToolCall:
         span_id=span.id,
         namespace=span.namespace,
     )
+    # The result is set afterwards, to be judged once the call's request has completed it.
+    call.output = output
+    has_no_flag = "tool_errors" in span.gaps and call.status in ("ok", "requested")
+    if has_no_flag and output and (reports_error(output) or reports_own_failure(call)):
+        call.status, call.error = "error", output
+    return call
 
 
 def _combine(request: Request, tries: list[ToolCall]) -> list[ToolCall]:

@@ -53,6 +53,7 @@ class ToolCall(_CallDetails):
     ``arguments`` is None if they were not recorded or are not a JSON object; ``raw_arguments``
     then keeps what there was. ``iteration`` is the model call that asked for it, counted from 0,
     and ``messages_before`` says how many of the trace's messages came before that request.
+    A call whose ``output`` reports its own failure, such as ``{"success": False}``, is an error.
     """
 
     name: str
@@ -70,6 +71,12 @@ class ToolCall(_CallDetails):
         self.span_id = None if self.span_id is None else str(self.span_id)
         if self.arguments is not None and not isinstance(self.arguments, dict):
             self.arguments, self.raw_arguments = read_arguments(self.arguments)
+        if self.output is not None and self.status == "ok":
+            # Imported late, since that module needs this one. Calls that are written by hand or
+            # read from storage never pass through assembly, and must be judged like the rest.
+            from heeler._assembly.error_text import mark_reported_failure
+
+            mark_reported_failure(self)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,9 +106,9 @@ class AgentTrace(_TraceDetails):
     """One run of an agent. What is not known is None, and ``gaps`` says why.
 
     A trace written by hand is complete as written: its calls ran one after another, and succeeded
-    unless they carry an error. ``history`` holds the calls of earlier runs that this one was
-    shown. They are evidence, and are never counted. ``tools_offered`` names every tool that any of
-    the run's model calls could choose from, if the source records that.
+    unless they carry or report an error. ``history`` holds the calls of earlier runs that this one
+    was shown. They are evidence, and are never counted. ``tools_offered`` names every tool that
+    any of the run's model calls could choose from, if the source records that.
     """
 
     input: str | None
