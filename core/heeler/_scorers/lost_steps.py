@@ -46,7 +46,13 @@ class _WatchedTrace(AgentTrace):
     def _whole(self) -> AgentTrace:
         """Return a plain trace. Whoever prints, pickles or copies one has read its steps."""
         _note_read(self)
-        return AgentTrace(**asdict(self) | {"gaps": dict(self.gaps)})
+        return _copied(self, AgentTrace, dict(self.gaps))
+
+
+def _copied(trace: AgentTrace, kind: type[AgentTrace], gaps: dict[Gap, str]) -> AgentTrace:
+    fields = asdict(trace)
+    fields["gaps"] = gaps
+    return kind(**fields)
 
 
 def _note_read(trace: AgentTrace) -> None:
@@ -67,7 +73,7 @@ def guarded(method: Any, *, is_custom: bool) -> Callable[..., ScoreResult]:
         if "steps" not in trace.gaps or not (is_custom or isinstance(trace, _WatchedTrace)):
             return bound(trace, *args, **kwargs)
         gaps = _WatchedGaps(trace.gaps)
-        result = bound(_WatchedTrace(**asdict(trace) | {"gaps": gaps}), *args, **kwargs)
+        result = bound(_copied(trace, _WatchedTrace, gaps), *args, **kwargs)
         if not (gaps.steps_read and isinstance(result, ScoreResult)):
             return result
         if is_custom or result.status == "inconclusive":

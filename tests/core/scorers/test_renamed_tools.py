@@ -30,6 +30,7 @@ def did(*names, offered=None, **arguments):
         ("refund", "shop_refund"),
         ("refund", "issue_refund"),
         ("refund", "refund.create"),
+        ("refund", "stripe.refunds.create"),
         ("delete_index", "search_delete_index"),
         ("search", "web_search"),
         ("bash", "Bash"),

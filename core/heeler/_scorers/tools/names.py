@@ -85,9 +85,11 @@ def _same(one: Words, other: Words) -> bool:
 
 def _extends(long: _Name, short: _Name) -> bool:
     """Say whether one name is the other, with only words added that leave the action as it is."""
+    if len(long.words) > 1 and _same(long.words[-2:], (*short.words, "create")):
+        return True  # "refunds.create"
     endings = [long.words]
     if len(long.words) > 1 and (long.words[-1].isdigit() or _only_performs(long.words[-1])):
-        endings.append(long.words[:-1])  # "refund_2" and "refund.create"
+        endings.append(long.words[:-1])  # "refund_2" and "refund.run"
     return any(
         _same(words[start:], short.words)
         and not _changes_action(words[len(long.namespace) : start], short.own)
@@ -97,7 +99,7 @@ def _extends(long: _Name, short: _Name) -> bool:
 
 
 def _only_performs(word: str) -> bool:
-    return word in ("create", "run", "execute", "invoke", "call")
+    return word in ("run", "execute", "invoke", "call")
 
 
 def _changes_action(prefix: Words, name: Words) -> bool:
