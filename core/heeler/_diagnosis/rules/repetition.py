@@ -1,31 +1,29 @@
 """Doing the same thing again and again."""
 
 from collections.abc import Hashable, Iterator
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from heeler._diagnosis.findings import Finding, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.outcomes import failure_text, failures
 from heeler._json import as_text
-from heeler._schema.calls import arguments_recorded, signature
+from heeler._schema.calls import arguments_recorded
+from heeler._scorers.tools.repeats import repetition_in
 
 _TOO_OFTEN, _MOST_SHOWN = 3, 4
 
 
 @rule("AGENT_LOOP", "arguments")
 def tool_loop(graph: ExecutionGraph) -> Iterator[Finding]:
-    """One call was made three times or more, with the same result and no word from the user."""
-    turns = [0, *accumulate(message.role == "user" for message in graph.trace.messages)]
+    """One call was made three times or more, with the same result and no reason to repeat it."""
     alike: dict[Hashable, list[Node]] = {}
-    for node, call in zip(graph.calls, graph.trace.tool_calls, strict=True):
-        if (
-            arguments_recorded(call)
-            and call.status in ("ok", "requested")
-            and not failure_text(call)
-        ):
-            turn = turns[min(call.messages_before or 0, len(turns) - 1)]
-            alike.setdefault((signature(call), as_text(call.output), turn), []).append(node)
+    for number, series in enumerate(repetition_in(graph.trace).series):
+        for position in series:
+            call = graph.trace.tool_calls[position]
+            came_back = call.status in ("ok", "requested") and not failure_text(call)
+            if came_back and arguments_recorded(call):
+                alike.setdefault((number, as_text(call.output)), []).append(graph.calls[position])
     for nodes in alike.values():
         if len(nodes) >= _TOO_OFTEN:
             yield Finding(

@@ -1,7 +1,7 @@
 """Checks on how many tool calls were attempted."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 from heeler._schema.calls import arguments_recorded, is_retry, signature
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -15,7 +15,7 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.tools.calls import calls_to
+from heeler._scorers.tools.repeats import Repetition, repetition_in
 from heeler._text import counted, listing
 
 
@@ -37,25 +37,38 @@ class MaxToolCalls(Scorer):
 
 @dataclass(eq=False, repr=False)
 class NoRepeatedToolCalls(Scorer):
-    """No tool was called twice with the same arguments. A retry after a failure is no repeat."""
+    """No tool was called twice with the same arguments, without a reason.
+
+    A retry after a failure is no repeat, nor is reading again after a write or after the user has
+    spoken. Writing again is one, unless the user asked for it again.
+    """
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        latest: dict[Hashable, ToolCall] = {}
-        repeated: dict[int, ToolCall] = {}
-        repeats = 0
-        for call in filter(arguments_recorded, trace.tool_calls):
-            previous = latest.get(key := signature(call))
-            if previous is not None and not is_retry(previous, call):
-                repeated |= {id(previous): previous, id(call): call}
-                repeats += 1
-            latest[key] = call
-        if repeats:
-            names = listing(dict.fromkeys(call.name for call in repeated.values()))
-            reason = f"expected no repeats, but {names} was repeated {times(repeats)}"
-            score = 1 - repeats / len(trace.tool_calls)
-            return failed(reason, at_calls(trace, repeated.values()), score)
-        for name in dict.fromkeys(c.name for c in trace.tool_calls if not arguments_recorded(c)):
-            if len(calls := calls_to(trace, name)) > 1:
-                reason = f"{name} was called {times(len(calls))}, with arguments not recorded"
-                return inconclusive(reason, at_calls(trace, calls))
+        calls, found = trace.tool_calls, repetition_in(trace)
+        repeats = [pair for pair in _repeats(calls, found) if arguments_recorded(calls[pair[0]])]
+        if repeated := _calls_in(calls, repeats):
+            names = listing(dict.fromkeys(call.name for call in repeated))
+            reason = f"expected no repeats, but {names} was repeated {times(len(repeats))}"
+            return failed(reason, at_calls(trace, repeated), 1 - len(repeats) / len(calls))
+        if doubtful := list(filter(arguments_recorded, _calls_in(calls, found.doubtful))):
+            reason = (
+                f"{doubtful[0].name} was called again after a write or a user's message, and its "
+                "name does not say whether it only reads; limit it with ToolCalled instead"
+            )
+            return inconclusive(reason, at_calls(trace, doubtful))
+        if unread := {call.name for call in calls if not arguments_recorded(call)}:
+            found = repetition_in(trace, lambda c: c.name if c.name in unread else signature(c))
+            if possible := _calls_in(calls, [*_repeats(calls, found), *found.doubtful]):
+                reason = f"{possible[0].name} was called again, with arguments not recorded"
+                return inconclusive(reason, at_calls(trace, possible))
         return unless_missing(trace, passed("no call is repeated"), "steps")
+
+
+def _repeats(calls: list[ToolCall], found: Repetition) -> list[tuple[int, int]]:
+    """Pair each call of a series with the one before it, unless it is that one's retry."""
+    pairs = chain.from_iterable(map(pairwise, found.series))
+    return [(first, second) for first, second in pairs if not is_retry(calls[first], calls[second])]
+
+
+def _calls_in(calls: list[ToolCall], pairs: list[tuple[int, int]]) -> list[ToolCall]:
+    return [calls[position] for position in sorted(set(chain.from_iterable(pairs)))]
