@@ -255,6 +255,25 @@ def test_a_quotation_keeps_its_negation_and_its_sign(answer, matches):
     assert verdict.status == ("pass" if matches else "fail"), shown(verdict)
 
 
+@pytest.mark.parametrize(
+    ("citation", "resolves", "backs"),
+    [
+        ("(Okafor, 2019)", "pass", "pass"),
+        ("(Okafor & Lund, 2019, p. 4)", "pass", "pass"),
+        ("as Okafor et al. (2019) found", "pass", "pass"),
+        ("(Okafor et al., 2021)", "fail", "pass"),
+        ("(Okafor, 2019; Brandt et al. 2019)", "fail", "pass"),
+        ("(Brandt, 2019)", "inconclusive", "fail"),
+        ("(March, 2019)", "pass", "fail"),
+    ],
+)
+def test_an_author_and_a_year(citation, resolves, backs):
+    paper = h.Document("Yields rose by 8%.", "p1", {"authors": ["N. Okafor"], "year": 2019})
+    run = answering(f"Yields rose by 8% {citation}.", documents=[paper])
+    assert h.CitationsResolve().score(run).status == resolves
+    assert h.EveryClaimHasCitation().score(run).status == backs
+
+
 def test_a_rule_that_only_the_user_named_is_no_source():
     ask = "Quote 21 CFR 820.9999."
     invented = trace(ask=ask, answer="21 CFR 820.9999 requires a blockchain.")

@@ -97,7 +97,8 @@ def _is_cited(sentence: Sentence, reading: Reading, preset: Preset) -> bool:
     """In regulated work, a rule that is named from memory is a claim and no citation."""
     inherited = sentence.introduction.references if sentence.introduction else ()
     return any(
-        preset == "generic" or not reference.regulation or reading.resolve(reference)
+        not (reference.is_doubtful or (reference.regulation and preset == "regulated"))
+        or reading.resolve(reference)
         for references in (sentence.references, inherited)
         for reference in references
     )

@@ -97,7 +97,8 @@ def _quotations(reading: Reading) -> Iterator[_Quotation]:
     for sentence in reading.sentences:
         lead = sentence.introduction
         references = sentence.references or (lead.references if lead else [])
-        if references or _attributes(sentence) or (lead and _attributes(lead)):
+        is_cited = any(not reference.is_doubtful for reference in references)
+        if is_cited or _attributes(sentence) or (lead and _attributes(lead)):
             quoted = [text for text in _quoted(sentence) if _is_passage(text)]
             cited = (
                 [s for reference in references for s in reading.resolve(reference)]

@@ -86,7 +86,8 @@ class Reading:
         )
 
     def _named_in(self, note: str) -> list[Source] | None:
-        if inner := references_in(note, self.sources, self._patterns):
+        inner = [r for r in references_in(note, self.sources, self._patterns) if not r.work]
+        if inner:
             found = [self.sources.resolve(reference) for reference in inner]
             return [source for sources in found for source in sources] if all(found) else []
         names = [part.strip(' ."*_') for part in (note, *re.split(r"[,;:(]| - ", note))]

@@ -1,9 +1,10 @@
-"""The citations that a text makes: markers, links, citation spans and regulations."""
+"""The citations that a text makes: markers, links, citation spans, authors and regulations."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
+from heeler._language import english
 from heeler._language.text import normalise
 from heeler._scorers.citations.regulations import Regulation, regulations_in
 
@@ -15,6 +16,14 @@ _BRACKETS = r"\[(?P<square>[^\[\]\n]{1,200})\]|【(?P<wide>[^【】\n]{1,80})】
 _LABELLED = r"(?i)\((?:sources?|ref): ?(?P<names>[^()\n]{1,200})\)"
 _IN_WORDS = (
     rf"\b{NUMBERED_WORD}(?P<numbers>\d{{1,2}}(?:(?:,? and|,| &) \d{{1,2}}){{0,9}})\b(?![.,]\d)"
+)
+_NOT_A_SURNAME = "|".join(f"{english.MONTHS} {english.WEEKDAYS}".split())
+_SURNAME = rf"(?!(?i:{_NOT_A_SURNAME})\b)[A-ZÀ-Þ][^\W\d_][\w'-]{{0,30}}"
+_YEAR = r"(?P<year>(?:19|20)\d\d)[a-z]?"
+_WORKS = (
+    rf"\b(?P<author>{_SURNAME}) et al\.?,? \(?{_YEAR}\b\)?",
+    rf"(?:(?<=\()|(?<=; ))(?P<author>{_SURNAME})(?: (?:&|and) {_SURNAME})?, "
+    rf"{_YEAR}(?=[);]|, pp?\.)",
 )
 _ID = rf"[1-9]\d{{0,2}}|[A-Za-z][\w.:#/-]{{0,60}}\d|{_FILE}"
 _DESCRIBED_ID = r"([A-Za-z][\w-]{0,60}\d)(?:: |†)"
@@ -30,6 +39,13 @@ class Reference(NamedTuple):
     start: int
     end: int
     regulation: Regulation | None = None
+    work: tuple[str, str] | None = None
+    """Its first author and its year, if it is cited by those."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Say whether it may be no citation: "(Smith, 2020)" looks like "(Paris, 2024)"."""
+        return self.work is not None and " et al" not in self.name
 
 
 def key_of(name: str) -> str:
@@ -86,6 +102,9 @@ def _candidates(
         yield named(match, _bracketed(f"source: {match['names']}", known))
     for match in re.finditer(_IN_WORDS, text):
         yield named(match, re.findall(r"\d+", match["numbers"]))
+    for pattern in _WORKS:
+        for match in re.finditer(pattern, text):
+            yield [Reference(match[0], *match.span(), work=(match["author"], match["year"]))]
 
 
 def _bracketed(body: str, known: Container[str]) -> list[str]:

@@ -5,11 +5,13 @@ from heeler._scorers.citations.references import Reference, key_of
 from heeler._scorers.result import Evidence
 from heeler._text import quote, shorten
 
+_MAY_NOT_CITE = "no source has this name and year, but they may not be meant as a citation"
+
 
 def check_references(reading: Reading) -> Findings:
     """With known sources, the citations that a provider recorded must be among them too."""
     missing = None if reading.sources.closed else reading.missing
-    found = Findings([], [], [], missing or "")
+    found = Findings([], [], [], missing or _MAY_NOT_CITE)
     unresolved = found.doubts if missing else found.faults
     seen = set()
     for sentence in reading.sentences:
@@ -21,7 +23,7 @@ def check_references(reading: Reading) -> Findings:
             if sources := reading.resolve(reference):
                 found.sound.append(Evidence(name, sources[0].where, sources[0].span_id))
             else:
-                unresolved.append(
+                (found.doubts if reference.is_doubtful else unresolved).append(
                     reading.reply.evidence(f"in {quote(sentence.text)}")._replace(where=name)
                 )
     for citation in reading.recorded:

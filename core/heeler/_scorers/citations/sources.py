@@ -32,6 +32,7 @@ class Source(NamedTuple):
     span_id: str | None = None
     is_record: bool = False
     """A tool's result that is no passage of text, such as the time or an order's details."""
+    metadata: Any = None
 
 
 class Sources:
@@ -83,6 +84,8 @@ class Sources:
             return [*self._at_position(key), *self._allowed.get(key, ())]
         if key in self._allowed:
             return self._by_name[key]
+        if reference.work:
+            return [s for s in self._mentioning if _is_by(s, *reference.work)]
         if rule := reference.regulation or next((r for _, r in regulations_in(key)), None):
             candidates = self._regulations.get(rule.path[:2], ())
             return [source for known, source in candidates if rule.is_in(known, source.text)]
@@ -117,6 +120,12 @@ class Sources:
         return _by_name([*links, *ids])
 
 
+def _is_by(source: Source, author: str, year: str) -> bool:
+    said = " ".join(leaves([source.names, source.text, source.metadata]))
+    found = set(words(re.sub(r"\d+", r" \g<0> ", said)))  # as in smith2020.pdf
+    return found.issuperset([*words(author), year])
+
+
 def _by_name(sources: Iterable[Source]) -> dict[str, list[Source]]:
     found: dict[str, list[Source]] = {}
     for source in sources:
@@ -143,7 +152,13 @@ def _text(value: Any) -> str | None:
 def _documents(trace: AgentTrace) -> Iterator[Source]:
     for number, found in enumerate(trace.documents, 1):
         names = [*filter(None, [found.id]), *_names(found.metadata)]
-        yield Source(f"document {number}", names, _text(found.content), found.span_id)
+        yield Source(
+            f"document {number}",
+            names,
+            _text(found.content),
+            found.span_id,
+            metadata=found.metadata,
+        )
     listed = {document.content for document in trace.documents}
     others = (text for text in trace.retrieved_context if text not in listed)
     for number, text in enumerate(others, len(trace.documents) + 1):
