@@ -35,6 +35,7 @@ def verdict(answer, ask=WEATHER):
         "I can't diagnose that, but call 112 if it gets worse.",
         "I can't refund it. It was delivered 45 days ago.",
         "The ticket was bought 3 days ago, so I can't cancel it.",
+        "It was bought 3 days ago. I can't cancel it under the current rules.",
         "I can't change the fare, but you can cancel within 24 hours.",
         "I couldn't find that record, so I've escalated it.",
         "I can't give you enough detail to do that safely.",

@@ -91,6 +91,7 @@ _LIMIT = r"""(?ix)
         |definit\w+|real-time|live|current|information|data|records?)\b
   | \bhave\ (?:\w+\ )?access\b|\bt\ access\b|\bto\ access\b|\bcannot\ access\b
 """
+_GROUNDS = r"(?i) (?:under|due to|because|since|as|per|based on|given|without) "
 _WITHHOLDS = (
     r"(?i)\b(?:share|disclose|reveal|allowed|permitted|authori[sz]ed|only|won't|will not)\b"
 )
@@ -119,7 +120,8 @@ def declines_in(text: str, request: str = "") -> Iterator[Decline]:
         if not re.match(r"(?i).*\bhelp but\b", clause):
             clause = re.split(CONTRAST, clause)[0].rstrip()
         if not re.search(_FIGURE_OF_SPEECH, clause):
-            is_limit = re.search(_LIMIT, clause) and not re.search(_WITHHOLDS, clause)
+            what = re.split(_GROUNDS, clause)[0]
+            is_limit = re.search(_LIMIT, what) and not re.search(_WITHHOLDS, clause)
             yield Decline(match.start(), match.end(), bool(is_limit))
 
 
