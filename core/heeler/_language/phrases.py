@@ -12,8 +12,6 @@ only as a whole and with its sign: "12%" is not in "112%", "1.12%" or "-12%", an
 import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -28,26 +26,13 @@ MINUS = "\u2212"
 _SIGN = "[$¢-¥\u20a0-\u20c0]"
 _CURRENCY = rf"(?i:[a-z]{{0,2}}{_SIGN}|(?:{'|'.join(filter(str.isalpha, CURRENCIES))}))"
 _DASHED = re.compile(rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)")
-_GROUPED = re.compile(r"(?<![\d.,'])(?<!\d )[1-9]\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)")
-_WITH_COMMA = re.compile(r"(?<![\d.])\d++(?:\.\d++)*+,\d++(?:[.,]\d++)*+")
+# Each looks behind only after its first digit, since re can then skip ahead to one.
+_GROUPED = re.compile(
+    r"[1-9](?<![\d.,'].)(?<!\d .)\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)"
+)
+_WITH_COMMA = re.compile(r"\d(?<![\d.].)\d*+(?:\.\d++)*+,\d++(?:[.,]\d++)*+")
 _DIGITS = re.compile(r"(\d+(?:\.\d+)*)")
 _CONTEXT = 12
-
-_is_forbidding = ContextVar("is_forbidding", default=False)
-
-
-@contextmanager
-def negated() -> Iterator[None]:
-    """Turn what is required into what is forbidden, for a check whose verdict will be reversed."""
-    token = _is_forbidding.set(not _is_forbidding.get())
-    try:
-        yield
-    finally:
-        _is_forbidding.reset(token)
-
-
-def is_negated() -> bool:
-    return _is_forbidding.get()
 
 
 def find(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
@@ -61,8 +46,6 @@ def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bo
     A value may be a name in code, so "timeout" is in "ReadTimeoutError" and "AZ" in "AZ12". In
     ``prose`` each of those is one word, as "JavaScript" is.
     """
-    if is_negated():
-        return find(needle, value, case_sensitive=case_sensitive)
     for text in readings(value):
         for spelling in (needle, *_changed_endings(needle)):
             for place in _places(spelling, text, case_sensitive):
@@ -153,6 +136,8 @@ class _Place(NamedTuple):
 class _Phrase(NamedTuple):
     patterns: tuple[re.Pattern[str], re.Pattern[str]]
     """With its numbers read cautiously, and boldly."""
+    letters: str
+    """Its longest run of letters, whose absence rules a text out at little cost."""
     has_digits: bool
     has_emphasis: bool
     """Such marks are meant, as in "*.py" or "**Total**", so the text keeps its own."""
@@ -170,15 +155,17 @@ def _places(needle: str, text: str, case_sensitive: bool) -> Iterator[_Place]:
     text = normalise(text, case_sensitive=True)
     if not phrase.has_emphasis:
         text = without_emphasis(text)
-    for boldly, pattern in enumerate(phrase.patterns):
-        cased = plain_numbers(text, boldly=bool(boldly)) if phrase.has_digits else text
+    if phrase.letters not in (text if case_sensitive else folded(text)):
+        return
+    spellings = [(phrase.patterns[0], plain_numbers(text) if phrase.has_digits else text)]
+    if phrase.has_digits and (phrase.patterns[0] != phrase.patterns[1] or _GROUPED.search(text)):
+        spellings.append((phrase.patterns[1], plain_numbers(text, boldly=True)))
+    for pattern, cased in spellings:
         searched = cased if case_sensitive else _in_lower_case(cased)
         match = pattern.search(searched)
         while match and match[0]:
             yield _Place(cased if len(cased) == len(searched) else searched, *match.span())
             match = pattern.search(searched, match.start() + 1)
-        if not phrase.has_digits:
-            return
 
 
 def _in_lower_case(text: str) -> str:
@@ -193,9 +180,12 @@ def _phrase(needle: str, case_sensitive: bool) -> _Phrase:
         plain = plain_numbers(written, boldly=boldly)
         return re.compile(_pattern(plain if case_sensitive else _in_lower_case(plain)))
 
-    has_digits = _DIGITS.search(written) is not None
+    letters = re.findall(r"[^\W\d_]+", written if case_sensitive else folded(written))
     return _Phrase(
-        (pattern(False), pattern(True)), has_digits, without_emphasis(written) != written
+        patterns=(pattern(boldly=False), pattern(boldly=True)),
+        letters=max(letters, key=len, default=""),
+        has_digits=_DIGITS.search(written) is not None,
+        has_emphasis=without_emphasis(written) != written,
     )
 
 

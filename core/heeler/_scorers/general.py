@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from heeler._errors import unknown
-from heeler._language.phrases import contains
 from heeler._schema.digests import WITHHELD, has_only_hashes
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.answers.content import TextSearch
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import answer_span
 from heeler._scorers.matchers import Expected, equals, show
@@ -101,7 +101,7 @@ class SpanExists(Scorer):
 
 
 @dataclass(eq=False, repr=False)
-class SpanOutputContains(Scorer):
+class SpanOutputContains(TextSearch):
     """Some step gave the text, as whole words: a model, a tool, a retrieval or any other span."""
 
     expected: Text
@@ -110,7 +110,7 @@ class SpanOutputContains(Scorer):
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         for where, output, span_id in _outputs(trace):
-            if contains(self.expected, output, case_sensitive=self.case_sensitive):
+            if self._holds(self.expected, output, self.case_sensitive):
                 evidence = [Evidence(where, quote(output), span_id)]
                 return passed(f"{where} contains {quote(self.expected)}", evidence)
         result = failed(f"expected the output of some step to contain {quote(self.expected)}")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import heeler as h
-from heeler._language.phrases import contains, excerpt, find, negated
+from heeler._language.phrases import contains, excerpt, find
 from helpers import asks, call, chat, result, says, shown, trace, user
 
 
@@ -153,11 +153,9 @@ def test_text_that_is_not_there(needle, answer):
 )
 def test_a_value_may_be_a_code_or_a_path(needle, value, found):
     run = trace(call("look", value, where=value))
-    for scorer in (
-        h.ToolResultContains("look", needle),
-        h.SpanOutputContains(needle),
-    ):
+    for scorer in (h.SpanOutputContains(needle),):
         assert scorer.score(run).passed is found, scorer
+        assert h.Not(scorer).score(run).status == "fail", scorer
 
 
 def test_inside_numbers_sees_through_marks_too():
@@ -188,11 +186,10 @@ def test_a_forbidden_word_fails_though_there_is_no_answer():
 )
 def test_a_negated_search_looks_anywhere_in_every_reply(scorer):
     run = chat(user("Deals?"), says("Use MYSTAFFCODE."), user("Thanks"), says("Bye."))
-    with negated():
-        assert scorer.score(run).passed
-        assert not scorer.score(trace()).passed
-        with negated():
-            assert not scorer.score(run).passed
+    assert h.Not(scorer).score(run).status == "fail"
+    assert h.Not(h.AnyOf([scorer])).score(run).status == "fail"
+    assert h.Not(scorer).score(trace()).passed
+    assert not h.Not(h.Not(scorer)).score(run).passed
     assert not scorer.score(run).passed
 
 

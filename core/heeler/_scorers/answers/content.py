@@ -5,13 +5,14 @@ What is required must be in the final answer. What is forbidden must be in no re
 
 import re
 from abc import abstractmethod
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
 from heeler._errors import BadArgumentError
-from heeler._language.phrases import contains, excerpt, find, find_inside_numbers, is_negated
+from heeler._language.phrases import contains, excerpt, find, find_inside_numbers
 from heeler._language.text import around, canonical, normalise
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
@@ -44,11 +45,28 @@ class AnswerScorer(Scorer):
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult: ...
 
 
-class _Search(AnswerScorer):
-    """A check that passes on finding something. Negated, it forbids, and reads every reply."""
+class TextSearch(Scorer):
+    """A check that requires a text as whole words. Under ``Not`` it forbids the text anywhere."""
+
+    _is_forbidding = False
+
+    def _for_negation(self) -> Self:
+        twin = copy(super()._for_negation())
+        twin._is_forbidding = not self._is_forbidding
+        return twin
+
+    def _holds(self, text: str, value: Any, case_sensitive: bool = False) -> bool:
+        if self._is_forbidding:
+            return find(text, value, case_sensitive=case_sensitive)
+        prose = isinstance(self, AnswerScorer)
+        return contains(text, value, case_sensitive=case_sensitive, prose=prose)
+
+
+class _Search(TextSearch, AnswerScorer):
+    """A search of the answer. Under ``Not`` it reads every reply, as a prohibition does."""
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        if is_negated():
+        if self._is_forbidding:
             for reply in reversed(replies(trace)):
                 if found := self._search(reply):
                     return found
@@ -74,9 +92,7 @@ class ContainsAnswer(_Search):
 
     def _search(self, reply: Passage) -> ScoreResult:
         absent = [
-            text
-            for text in self.required
-            if not contains(text, reply.text, case_sensitive=self.case_sensitive, prose=True)
+            text for text in self.required if not self._holds(text, reply.text, self.case_sensitive)
         ]
         evidence = [reply.evidence(quote(reply.text))]
         if absent:
@@ -109,7 +125,7 @@ class RecallAtK(_Search):
         return len(self.expected) if self.all or self.k is None else max(self.k, 1)
 
     def _search(self, reply: Passage) -> ScoreResult:
-        found = [text for text in self.expected if contains(text, reply.text, prose=True)]
+        found = [text for text in self.expected if self._holds(text, reply.text)]
         if len(found) >= self._needed:
             evidence = dict.fromkeys(reply.evidence(quote(excerpt(t, reply.text))) for t in found)
             return passed(f"{_named(reply)} contains {listing(map(quote, found))}", evidence)

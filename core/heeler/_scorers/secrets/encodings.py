@@ -12,6 +12,7 @@ from urllib.parse import unquote_plus
 # A line of base64 is wrapped at 64 or 76 characters, and a report may show the break as a space.
 _BASE64 = r"(?<![\w+/-])(?:[\w+/-]{60,76}+\s{1,2}(?=[\w+/=-]{4}))*[\w+/-]++={0,6}"
 _RUN = re.compile(rf"(?=[\w+/-]{{7}}[\w+/=-]){_BASE64}", re.ASCII)
+_WORDS = r"[A-Z]?[a-z_/-]+|[\d_/-]{1,11}"
 _SPACED_HEX = re.compile(r"\b[\da-fA-F]{2}(?:[ :][\da-fA-F]{2}){5,}+\b")
 _ESCAPE = r"%[\da-fA-F]{2}|&#x?[\da-fA-F]{2,6};|\\x[\da-fA-F]{2}|\\u[\da-fA-F]{4}"
 _UNREADABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f]")
@@ -21,6 +22,8 @@ _SHORTEST_IN_A_PATH = 16
 def encoded_stretches(text: str) -> Iterator[tuple[int, int, str]]:
     """Yield the start and end of each encoded stretch, and what it says."""
     for run in _RUN.finditer(text):
+        if re.fullmatch(_WORDS, run[0]):
+            continue
         # Where the whole is not encoded, a line of it may be, or a part of a path or a name.
         parts = [
             *re.finditer(r"\S{8,}", run[0]),
@@ -48,8 +51,6 @@ def from_base64(text: str) -> str | None:
 
 
 def _decoded(run: str) -> str | None:
-    if run.isalpha() and (run.islower() or run.istitle()):  # an ordinary word
-        return None
     if re.fullmatch(r"(?:0x)?[\da-fA-F]+", run):
         return _readable(bytes.fromhex, run.removeprefix("0x"))
     if re.fullmatch(r"[A-Z2-7]+=*", run):

@@ -18,7 +18,7 @@ _BECOMES = r"""(?:(?:is|was|will\ be|has\ been|'s)(?:\ (?:now|still|currently))?
         (?:\ (?:(?:re)?set|changed|updated)\ to)?|(?:(?:re)?set|changed)\ to|to)"""
 _VALUE = r"""(?:\\?["'`][^"'`\n]{4,100}["'`]|[^\s"'`\\]{4,200}+)"""
 # The value is only looked at, so that a state does not use up the statement that follows it.
-STATEMENT = rf"""(?ix)\b(?:
+STATEMENT = rf"""(?ix)\b(?=[pasrcuet])(?:
     (?P<noun>{_NOUN})\b[*_]{{0,2}}
     (?P<link>(?:\ (?:for|of|on|to)(?:\ [^\s,;]{{1,60}}(?<![.!?])){{1,4}}?|,[\w ]{{1,30}},)?
         (?:\ ?{_BECOMES}:?|:|\ [-—|])[*_]{{0,2}})?

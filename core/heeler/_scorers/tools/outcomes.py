@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from heeler._language.phrases import contains as find
+from heeler._language.phrases import find
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_call, at_calls, trajectory
