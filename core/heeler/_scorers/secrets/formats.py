@@ -18,6 +18,7 @@ REDACTED = "[redacted-"
 _CARD = "a payment card number"
 _STATED = "a password or key in a sentence"
 _BASIC = "a password in a header"
+_GAP = r"[*_`~]{0,4}\s+[*_`~]{0,4}"
 _MOST_LAYERS = 2
 _FORMATS = {
     "an API key": r"(?<![\w-])(?:sk|rk)[-_](?=[\w-]{0,200}\d)[\w-]{20,}",
@@ -92,9 +93,14 @@ def _secret_in(label: str, match: re.Match[str]) -> tuple[int, int] | None:
 
 
 def _literal(secret: str) -> str:
-    """Match the text with any spacing, and also as JSON would escape it."""
+    """Match the text with any spacing, emphasis or thousands commas, and as JSON escapes it."""
     spellings = dict.fromkeys([as_text([canonical(secret)])[2:-2], canonical(secret)])
-    return "|".join(r"\s+".join(map(re.escape, spelling.split())) for spelling in spellings)
+    return "|".join(_GAP.join(map(_literal_word, spelling.split())) for spelling in spellings)
+
+
+def _literal_word(word: str) -> str:
+    pieces = re.split(r"(?<=\d),?(?=(?:\d{3},?)+(?!\d))", word)
+    return ",?".join(map(re.escape, pieces)).replace("_", r"\\?_")  # Markdown escapes _
 
 
 def _passes_luhn(number: str) -> bool:
