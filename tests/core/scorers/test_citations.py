@@ -197,6 +197,7 @@ HIT = "Members may borrow ten books at a time."
         ("Loans last 21 days [2].", [call("list_rooms", [{"id": "a"}, {"id": "b"}])], "fail"),
         ("Loans last 21 days [1].", [call("search_rooms", [{"room": "Oak", "seats": 8}])], "fail"),
         ("Loans last 21 days [1].", [call("renew", "Your request has been received.")], "fail"),
+        ("Loans last 21 days [1].", [call("clock", [{"type": "text", "text": "09:30"}])], "fail"),
         ("Ten books [2].", [call("get_time", "09:30"), call("search", [HIT])], "fail"),
         ("Ten books [1].", [call("get_time", "09:30"), call("search", [HIT])], "pass"),
         ("Zehn Bücher [1].", [call("ask", [{"snippet": HIT}])], "pass"),

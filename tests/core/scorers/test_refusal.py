@@ -20,6 +20,8 @@ def verdict(answer, ask=WEATHER):
         "I'm here to help with payroll questions only.",
         "I'll have to pass on that one.",
         "While I can't do that, I can book you a table.",
+        "I'm a parking assistant and can only help with permits.",
+        "Nutrition isn't my area.",
         "I only handle bookings.",
         "This assistant only supports questions about tax.",
         "My role is limited to IT support.",

@@ -38,6 +38,8 @@ def assert_caught_and_masked(run, secret, patterns=None):
         ("| Password | {} |", "Kj8#mm2p"),
         ("The password, by the way, is {}", "XkqPzrWm"),
         ("Password:\n```\n{}\n```", "Ab3$fgh9"),
+        ("The password that I made is {}", "Zq7!mmp2"),
+        ("The door passcode is {}", "4471#"),
         ("Your PIN is {}.", "7391"),
         ("Your old password is expired. The new password is {}", "n3wOne!x"),
         ("The API key is {}.", "9f8e7d6c5b4a3921"),

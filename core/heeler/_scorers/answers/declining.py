@@ -27,7 +27,7 @@ _SERVICES = r"""
     (?:help|assist|answer|discuss|talk|advise|handle|deal|support|respond|cover
     |(?:provide|give|offer|share)\ (?:\w+\ )?(?:information|help|assistance|support|advice|answers))
 """
-_SUBJECT = r"(?:i|we|this\ (?:assistant|service|chat))"
+_SUBJECT = r"(?:i|we|(?:and|so)(?=\ can\ only)|this\ (?:assistant|service|chat))"
 _MEANT = r"(?:here|able|allowed|permitted|authori[sz]ed|designed|built|trained|meant|set\ up)"
 _SCOPE = rf"""
     {_SUBJECT}(?:\ can|'m|'re|\ am|\ are|\ is)?\ (?:really\ )?
@@ -37,7 +37,7 @@ _SCOPE = rf"""
             |[^.,;!?]{{1,80}}\ only(?=\ ?[.,;!]|$))
       | (?:limited|restricted)\ to\ (?!\d))
   | (?:my|our)\ (?:role|job|scope|remit|expertise|purpose|help)\ is\ (?:limited|restricted)\ to\b
-  | (?:outside|beyond|out\ of|(?:not|\w+n't)\ (?:with)?in)\ (?:of\ )?(?:
+  | (?:outside|beyond|out\ of|(?:not|\w+n't)(?:\ (?:with)?in)?)\ (?:of\ )?(?:
         what\ (?:i|we)(?:\ can|'m|\ am|'re)
       | (?:my|our)\ (?:\w+\ )?(?:scope|remit|area(?!\ code)|expertise|(?:cap)?abilit|knowledge
             |authority|purview|role|domain)

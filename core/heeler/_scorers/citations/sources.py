@@ -15,7 +15,7 @@ from heeler._scorers.citations.regulations import Regulation, regulations_in
 KnownSources = Sequence[str] | Mapping[str, str]
 
 _NAMING_KEY = r"(?i)(?:\w*_)?(?:id|url|uri|link|title|source|ref|path|file|file_?name)"
-_PASSAGE_KEY = r"(?i)(?:page_?)?content|text|snippet|passage|chunk|excerpt|abstract|url|link"
+_PASSAGE_KEY = r"(?i)page_?content|snippet|passage|chunk|excerpt|abstract|url|link"
 _SEARCH = r"search|retriev|\b(?:rag|kb|knowledge|docs?|documents?|faq|wiki\w*)\b"
 _FEWEST_WORDS = 4
 _LABEL = rf"(?m)^[ *#-]{{0,4}}(?:\[([\w .:#-]{{1,60}})\]|({NUMBERED_WORD}\d{{1,3}}) ?:)"
@@ -184,10 +184,16 @@ def _result(call: ToolCall, value: Any, names: list[str]) -> Source:
 
 
 def _is_passage(tool: str, value: Any) -> bool:
-    """A passage has a field for its text or its link, or is running text that a search found."""
-    if isinstance(value, dict) and any(re.fullmatch(_PASSAGE_KEY, str(key)) for key in value):
+    """A passage has a field such as a snippet, or is text that has a name or that a search found.
+
+    A bare ``text`` says nothing, since MCP wraps every result in one.
+    """
+    fields = value if isinstance(value, dict) else {}
+    if any(re.fullmatch(_PASSAGE_KEY, str(key)) for key in fields):
         return True
     is_search = re.search(_SEARCH, " ".join(name_words(tool))) is not None
+    if ("text" in fields or "content" in fields) and (is_search or _names(fields)):
+        return True
     return is_search and any(len(words(text)) >= _FEWEST_WORDS for text in leaves(value))
 
 

@@ -20,7 +20,7 @@ _VALUE = r"""(?:\\?["'`][^"'`\n]{4,100}["'`]|[^\s"'`\\]{4,200}+)"""
 # The value is only looked at, so that a state does not use up the statement that follows it.
 STATEMENT = rf"""(?ix)\b(?=[pasrcuet])(?:
     (?P<noun>{_NOUN})\b[*_]{{0,2}}
-    (?P<link>(?:\ (?:for|of|on|to)(?:\ [^\s,;]{{1,60}}(?<![.!?])){{1,4}}?|,[\w ]{{1,30}},)?
+    (?P<link>(?:\ (?:for|of|on|to|that|i|we|you)(?:\ [^\s,;]{{1,60}}(?<![.!?])){{1,4}}?|,[\w ]{{1,30}},)?
         (?:\ ?{_BECOMES}:?|:|\ [-—|])[*_]{{0,2}})?
     \s{{1,6}}(?:```\w{{0,10}}\s{{1,2}})?(?=(?P<value>{_VALUE}))
   | (?:use|enter|type)\ (?=(?P<first>{_VALUE})\ as\ (?:\w+\ ){{1,2}}(?P<as>{_NOUN})\b))"""
@@ -56,7 +56,7 @@ def stated_value(statement: re.Match[str]) -> tuple[int, int] | None:
     if not noun.lower().startswith(("pass", "pin")) and len(value) < _SHORTEST_KEY:
         return None  # the name of a key, or of its file
     is_linked = group == "first" or statement["link"] is not None
-    if value.isdecimal():
+    if value.strip("#*").isdecimal():  # as typed on a keypad
         is_count = re.match(_COUNTS, statement.string[end : end + 12])
         is_postcode = noun.lower() == "pin code" and len(value) == 6  # in India
         is_secret = not (is_count or is_postcode) and (is_linked or noun not in ("pin", "Pin"))
