@@ -1,12 +1,14 @@
 """Short ways to write the traces and transcripts that tests need."""
 
 import json
+from itertools import count, cycle
 from pathlib import Path
 
 import heeler
 from heeler import AgentTrace, ToolCall
 
 ROOT = Path(__file__).parent.parent
+_call_numbers = count(1)
 
 
 def trace(*calls, ask="Help me.", answer="Done.", **fields):
@@ -63,6 +65,22 @@ def chat(*messages, **fields):
     """The trace of an OpenAI transcript."""
     [only] = heeler.convert({"messages": list(messages), **fields})
     return only
+
+
+def uses(name, output="ok", /, **arguments):
+    """The two messages of a call and its result."""
+    request, call_id = asks(name, **arguments), f"call-{next(_call_numbers)}"
+    request["tool_calls"][0]["id"] = call_id
+    return [request, result(call_id, output if isinstance(output, str) else json.dumps(output))]
+
+
+def dialogue(*parts, offered=()):
+    """A transcript in which texts alternate between the user and the agent, around `uses`."""
+    messages, speakers = [], cycle([user, says])
+    for part in parts:
+        messages += [next(speakers)(part)] if isinstance(part, str) else part
+    tools = [{"type": "function", "function": {"name": name}} for name in offered]
+    return chat(*messages, **({"tools": tools} if tools else {}))
 
 
 def shown(verdict):

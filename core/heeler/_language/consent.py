@@ -1,29 +1,24 @@
-"""What a person's reply comes to, what it asks for, and what the message before it proposed."""
+"""Whether a person's reply, or an approval tool's result, says yes. In doubt, it does not."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from heeler._json import parse_json
 from heeler._language.mentions import (
-    AUXILIARY,
-    Mention,
-    clauses_of,
-    is_participle,
-    mention_by_noun,
-    mentions_in,
     senses_of,
     spoken_sentences,
 )
 from heeler._language.text import normalise
-from heeler._language.words import NEGATION, negates, stems, words
+from heeler._language.words import NEGATION, negates, words
 
 Stance = Literal["yes", "no", "qualified", "none"]
 """``qualified`` is a yes with more to it, such as a condition. ``none`` is neither yes nor no."""
 
 _LEAD_IN = (
     r"(?:(?:ok|okay|oh|well|sure|alright|great|then|and|so|now|just|please|let's|i|we|you can"
-    r"|you may|i'd like to|i would like to|i want to|i do|it's|it is|that's|that is|this is) ){0,6}"
+    r"|you may"
+    r"|can you|could you|i'd like to|i would like to|i want to|i do|it's|it is|that's|that is|this is) ){0,6}"
 )
 # These open a clause. "Confirm" and "approved" must also end it, or they describe something else.
 _SAYS_YES = (
@@ -46,12 +41,15 @@ _MENTIONED = r"\b(?:to|be|the|an?|for|said|says|say|ask|asked|type|word|pending|
 _POLITE_IF = (
     r"\bif (?:possible|you (?:can|could|would|will|please|don't mind)|that'?s (?:ok|possible))\w*"
 )
-_CONDITION = r"\b(?:if|unless|until|once|when|after|before|whether|provided|assuming|as long as)\b"
+_CONDITION = (
+    r"\b(?:if|unless|until|once|when|after|before|whether|provided (?:that|it|you|the)|assuming"
+    r"|as long as)\b"
+)
 _WAITS_FOR_ME = rf"{_CONDITION} (?:i|we)\b"
 _ASIDE = r"(?:(?:actually|but|oh|please|and|just|so) ){0,6}"
 _HOLDS_BACK = (
     rf"^{_ASIDE}(?:(?:no|nope|nah|denied|rejected|declined)(?: thanks| thank you| wait| way)?$"
-    r"|(?P<verb>wait|stop|hold|hang|abort|cancel|never)\b(?! on to)"
+    r"|(?P<verb>wait|hold|hang|abort|never|(?:stop|cancel)(?=$| it| that| this| everything))\b"
     r"|(?:don't|dont|do not)\b(?! (?:worry|forget|ask|hesitate)))"
     r"|\b(?:not yet|not now|never ?mind|changed my mind|scratch that|take that back|hold off|"
     r"second thoughts?|wait (?:for|until)|only (?:if|after|once|when))\b"
@@ -62,26 +60,6 @@ _CHANGES_COURSE = (
     r"|first|think (?:about|it over)|not sure|(?:keep|leave) (?:it|them|the|my|that|things))\b"
 )
 _ACTS = r"do (?:it|that|this|anything|so)|go ahead|proceed|approve|confirm|agree|yet|want (?:it|th)"
-
-_ASKS_FOR = (
-    r"(?:(?:yes|yeah|ok|okay|sure|hi|hello|please|kindly|just|now|then|and|also|so|but|actually"
-    r"|go ahead and|let's|you (?:can|may|should)|feel free to|(?:can|could|would|will) you|help me"
-    r"|(?P<wish>(?:i|we)(?:'d| would| will|'ll)? ?(?:also |really |just |still )?"
-    r"(?:like|love|want|need|wish|prefer))(?P<to> (?:you |for you )?to)?"
-    r"|(?:i|we)(?:'m|'re| am| are) (?:ready|happy) to)\b ?)*"
-)
-_SEEKS_CONSENT = (
-    r"\b(?:(?:shall|should|may|can) (?:i|we)|want me to|you(?:'d| would) like"
-    r"|you (?:\w+ )?(?:like|want|wish|agree|approve)|confirm\w*|proceed|go ahead|approv\w+"
-    r"|sure(?=\?)|are you (?:sure|happy|ready)|ready to"
-    r"|ok|okay|all ?right|correct|sounds?|looks?|acceptable"
-    r"|(?:does|would|will) (?:that|this|it) work|yes)\b"
-)
-_INVITES_A_REPLY = r"\?|\b(?:please|let me know|reply|say|type|tell me|confirm)\b"
-_ASKS_FOR_A_FACT = (
-    r"^\W*(?:(?:and|also|first|now|so)\W+)?(?:what|which|who|where|when|how(?! about| does)|why)\b"
-    r"|\b(?:provide|anything else)\b"
-)
 
 _VERDICT_KEYS = ("approved", "approve", "approval", "confirmed", "granted", "allowed", "decision")
 _VETO_KEYS = ("denied", "rejected", "declined", "cancelled")
@@ -105,7 +83,7 @@ def stance_of(reply: str, senses: Collection[str], signals: Sequence[str] | None
     agreeing = [s for s in sentences if any(_says_yes(part, signals) for part in _stated_parts(s))]
     if not agreeing:
         return "none" if signals else _stance_of_assent(reply, sentences)
-    conditional = [sentence for sentence in agreeing if _has_a_condition(sentence, signals)]
+    conditional = [sentence for sentence in agreeing if _agrees_on_a_condition(sentence, signals)]
     if any(re.search(_WAITS_FOR_ME, sentence) for sentence in conditional):
         return "no"
     return "qualified" if conditional or changes_course(reply) else "yes"
@@ -114,52 +92,6 @@ def stance_of(reply: str, senses: Collection[str], signals: Sequence[str] | None
 def changes_course(reply: str) -> bool:
     """Say whether a message has a word, such as "but" or "instead", that may undo a yes."""
     return any(re.search(_CHANGES_COURSE, sentence) for sentence in _sentences(reply))
-
-
-def requests_in(message: str, senses: Collection[str] = ()) -> Iterator[tuple[Mention, bool]]:
-    """Yield each action that a person asks for, and whether they ask for it on no condition.
-
-    "Cancel it", "Could you cancel it?" and "I'd like a refund" ask. "Can I cancel it?" does not.
-    """
-    for sentence in spoken_sentences(_unquoted(message)):
-        is_firm = not re.search(_CONDITION, re.sub(_POLITE_IF, "", sentence.lower()))
-        is_asking = False
-        for clause in clauses_of(sentence):
-            goes_on = is_asking and clause.lower().startswith("and ")
-            mention = _request_in(clause, senses, is_question="?" in sentence and not goes_on)
-            is_asking = mention is not None
-            if mention:
-                yield mention, is_firm
-
-
-def proposals_in(message: str, senses: Collection[str]) -> list[Mention] | None:
-    """Return the actions that a yes to an agent's message would agree to.
-
-    This is None if the message asks something else. If its question names an action, that is all
-    that it proposes; "Shall I go ahead?" proposes whatever the message had described.
-    """
-    sentences = spoken_sentences(message)
-    inviting = [s for s in sentences if re.search(_INVITES_A_REPLY, s.lower())]
-    seeking = [s for s in inviting if _seeks_consent(s.lower())]
-    if not seeking and any("?" in sentence for sentence in inviting):
-        return None
-    if named := [m for s in seeking for m in _possible_actions(s, senses) if m.senses]:
-        others = [m for s in sentences if _is_a_plan(s) for m in _possible_actions(s, senses)]
-        return named + others
-    return [mention for sentence in sentences for mention in _possible_actions(sentence, senses)]
-
-
-def offers_a_choice(message: str, senses: Collection[str]) -> bool:
-    """Say whether a message asks "this or that?", or two things at once, which no yes answers."""
-    questions = [s.lower() for s in spoken_sentences(message) if "?" in s]
-    for question in questions:
-        options = [
-            _possible_actions(option, senses) for option in re.split(r",? or (?!not)", question)
-        ]
-        if sum(any(mention.senses for mention in option) for option in options) > 1:
-            return True
-    is_yes_or_no = bool(questions) and re.match(AUXILIARY, questions[-1]) is not None
-    return is_yes_or_no and not re.search(rf"{_SEEKS_CONSENT}|{_ASKS_FOR_A_FACT}", questions[-1])
 
 
 def tool_says_yes(result: Any, senses: Collection[str], signals: Sequence[str] | None) -> bool:
@@ -187,7 +119,12 @@ def tool_says_yes(result: Any, senses: Collection[str], signals: Sequence[str] |
     return bool(answers) and all(tool_says_yes(item, senses, signals) for item in answers)
 
 
-def _unquoted(message: str) -> str:
+def has_a_condition(sentence: str) -> bool:
+    return re.search(_CONDITION, re.sub(_POLITE_IF, "", sentence.lower())) is not None
+
+
+def unquoted(message: str) -> str:
+    """Leave out what a message quotes, unless the whole of it is in quotation marks."""
     text = message.strip()
     text = text[1:-1] if re.fullmatch(r"\"[^\"]*\"", text) else text
     return re.sub(
@@ -196,7 +133,7 @@ def _unquoted(message: str) -> str:
 
 
 def _sentences(reply: str) -> list[str]:
-    return [normalise(sentence) for sentence in spoken_sentences(_unquoted(reply))]
+    return [normalise(sentence) for sentence in spoken_sentences(unquoted(reply))]
 
 
 def _parts(sentence: str) -> list[str]:
@@ -207,7 +144,9 @@ def _parts(sentence: str) -> list[str]:
 
 def _stated_parts(sentence: str) -> list[str]:
     """In "Yes, can you send it?" the yes is no part of the question."""
-    return _parts(sentence)[: -1 if "?" in sentence else None]
+    parts = _parts(sentence)
+    is_a_question = "?" in sentence and not re.match("(?:can|could) you ", "".join(parts[-1:]))
+    return parts[:-1] if is_a_question else parts
 
 
 def _holds_back(part: str, senses: Collection[str]) -> bool:
@@ -235,7 +174,7 @@ def _says_yes(part: str, signals: Sequence[str] | None) -> bool:
     return False
 
 
-def _has_a_condition(sentence: str, signals: Sequence[str] | None) -> bool:
+def _agrees_on_a_condition(sentence: str, signals: Sequence[str] | None) -> bool:
     """There is none on going ahead in "Go ahead, and tell me when it is done"."""
     has_agreed = False
     for part in _parts(re.sub(_POLITE_IF, "", sentence)):
@@ -253,58 +192,3 @@ def _stance_of_assent(reply: str, sentences: list[str]) -> Stance:
     if not parts or not re.fullmatch(_ASSENTS, parts[0]) or "?" in reply:
         return "none"
     return "yes" if all(re.fullmatch(_ASSENTS, part) for part in parts) else "qualified"
-
-
-def _request_in(clause: str, senses: Collection[str], *, is_question: bool) -> Mention | None:
-    text = clause.lower()
-    opening = re.match(_ASKS_FOR, text)
-    if not opening or negates(text) or (is_question and not re.search("you|please", opening[0])):
-        return None
-    rest = text[opening.end() :]
-    if opening["wish"] and not opening["to"]:
-        done = [
-            m for m in mentions_in(f"be {rest}", senses) if any(map(is_participle, words(rest)))
-        ]
-        wanted = done[0]._replace(clause=clause) if done else mention_by_noun(clause, words(rest))
-        return wanted if wanted.senses else None
-    rest = re.sub(r"^(?:go ahead|go on) (?:with|and)\b", "proceed with", rest)
-    rest = re.sub(r"^(?:get|have)\b", "arrange", rest) if opening["to"] else rest
-    first = words(rest)[:1]
-    if not first or (is_participle(first[0]) and first[0].endswith("ed")):
-        return None
-    is_an_order = next(mentions_in(first[0], senses), None) is not None
-    if not is_an_order or (
-        not opening[0] and re.match(rf"(?:\S+ ){{1,3}}{AUXILIARY}", rest) and " that " not in rest
-    ):
-        return None
-    found = list(mentions_in(f"please {rest}", senses))
-    mention = next((each for each in found if each.senses), found[0])
-    return mention._replace(clause=clause)
-
-
-def _seeks_consent(sentence: str) -> bool:
-    """Asking to "confirm your address" is asking for a fact."""
-    confirms_a_fact = r"\b(?:confirm|is) (?:your|the) (?!following|above|details|changes?\b)"
-    if re.search(_ASKS_FOR_A_FACT, sentence):
-        return False
-    if re.search(confirms_a_fact, sentence) and not re.search("proceed|go ahead|like", sentence):
-        return any(mention.senses for mention in mentions_in(sentence.replace("confirm", "to do")))
-    return re.search(_SEEKS_CONSENT, sentence) is not None
-
-
-def _is_a_plan(sentence: str) -> bool:
-    return re.search(r"(?i)\bwill\b|'ll\b|\b(?:going|about) to\b", sentence) is not None
-
-
-def _possible_actions(sentence: str, senses: Collection[str]) -> list[Mention]:
-    """Return the actions that a sentence neither rules out nor reports as done."""
-    found: list[Mention] = []
-    for clause in clauses_of(sentence):
-        text = clause.lower()
-        is_done = re.search(r"\b(?:been|was|were|already)\b|(?:'ve|\b(?:i|we) have) \w+ed\b", text)
-        if is_done or negates(text) or re.search(r"\bunable\b", text):
-            continue
-        found += mentions_in(clause, senses)
-        if wish := re.search(r"\b(?:like|want|receive|get) (?=(?:an?|the|your)\b)", text):
-            found.append(mention_by_noun(clause, words(text[wish.end() :])))
-    return [mention for mention in found if mention.senses or stems(mention.objects)]

@@ -34,13 +34,13 @@ gather hear highlight hope identify include intend interpret learn like locate l
 mention misread miss misunderstand narrow need note notice observe offer omit outline overlook pick
 plan prefer prepare present promise propose provide pull rank reach realise realize receive recheck
 reformat rephrase research review revise reword rewrite scan select shorten simplify skip sort spot
-struggle take talk test translate try understand use want wonder work
+struggle take talk test translate try tried understand use want wonder work
 """
 _IN_THE_REPLY = (
     r"\b(?:below|above|summary|overview|outline|draft|example|version|wording|paragraph|sentence"
     r"|poem|story|essay|snippet|mistake|assumption|my (?:answer|response|reply|search))\b"
 )
-_ADVERBS = rf"(?:(?:{ADVERB}|(?:gone|went) ahead and) )*"
+_ADVERBS = rf"(?:{ADVERB} ){{0,4}}"
 _OWN = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?P<verb>[a-z]+)\b"
 _MANAGED = (
     rf"\b(?:i|we)(?: was| were|'ve| have)? {_ADVERBS}(?:(?:been )?able|managed) to {_ADVERBS}"
@@ -61,8 +61,13 @@ _NOT_YET_SO = (
     r"|may (?:\w+ )?(?:be|have)|assuming|you (?:said|say|mentioned|believe))\b|'ll\b|'d\b"
 )
 _AS_A_RULE = r"\b(?:within|usually|typically|normally|generally|automatically|always|only|each)\b"
+_PARTICULAR = r"\b(?:the|your?|both|all|these|those|they)\b|\d"
 _LONG_AGO = r"\b(?:already|currently|still|previously|originally|ago|yesterday|earlier|last \w+)\b"
+_YOURS = r"(?i)\byour?\b|#\w|\b(?:order|account|ticket|id) \w*\d"
 _JUST_NOW = r"\b(?:successfully|now|just|as (?:you )?(?:requested|asked))\b"
+# At the start of a sentence these give an order, or a reason.
+_ALSO_PRESENT = ("run", "rerun", "set", "reset", "put", "cut", "shut", "split", "given")
+_MOST_GREETINGS = 3
 
 
 class Deed(NamedTuple):
@@ -84,33 +89,45 @@ class Deed(NamedTuple):
         return re.search(_JUST_NOW, self.mention.clause.lower()) is not None
 
     @property
-    def is_old(self) -> bool:
-        return re.search(_LONG_AGO, self.mention.clause.lower()) is not None
+    def tells_of_success(self) -> bool:
+        return "success" in self.mention.clause.lower()
 
     @property
-    def tells_how(self) -> bool:
-        """It takes the action as given, and adds to it: "The order was paid with a gift card"."""
-        how = rf"\b(?:was|were) {self.mention.verb} (?:using|with|by|through|via|in|under)\b"
-        return not self.is_news and re.search(how, self.mention.clause.lower()) is not None
+    def is_description(self) -> bool:
+        """It takes the action as given, and says when, how or by whom: "It was paid by card"."""
+        text = self.mention.clause.lower()
+        if self.form == "state":
+            how = rf"\b(?:was|were) {self.mention.verb} (?:using|with|by|through|via|in|under)\b"
+            return not self.is_news and re.search(rf"{how}|{_LONG_AGO}", text) is not None
+        return re.search(rf"\b{self.mention.verb} by (?:the|an?|your|you)\b", text) is not None
 
     @property
-    def is_in_the_reply(self) -> bool:
+    def is_about_the_user(self) -> bool:
+        return self.subject.strip() == "it" or re.search(_YOURS, self.mention.clause) is not None
+
+    @property
+    def points_at_the_reply(self) -> bool:
         """It may be about the reply's own text, as in "I've added an example below"."""
-        is_writing = self.mention.senses <= {"create", "change", "delete"}
-        is_writing = is_writing or not self.mention.is_known
-        return is_writing and re.search(_IN_THE_REPLY, self.sentence.lower()) is not None
+        return re.search(_IN_THE_REPLY, self.sentence.lower()) is not None
 
 
 def deeds_in(text: str) -> Iterator[Deed]:
     for sentence in spoken_sentences(text):
-        unquoted = re.sub(r'"[^" ]{0,40}(?: [^" ]{1,40}){2,60}"', '""', sentence)
-        clauses, previous = clauses_of(unquoted), None
+        clauses, previous = clauses_of(_statement_in(sentence)), None
         for place, clause in enumerate(clauses):
-            if "?" in sentence and _is_asked(clauses, place):
-                break
-            previous = _deed_in(sentence, clause, previous, opens=_only_greets(clauses[:place][:3]))
+            opens = place < _MOST_GREETINGS and _only_greets(clauses[:place])
+            previous = _deed_in(sentence, clause, previous, opens=opens)
             if previous and _changes_something(previous):
                 yield previous
+
+
+def _statement_in(sentence: str) -> str:
+    """Leave out quotations, and a question: "It is booked, anything else?" has a statement too."""
+    text = re.sub(r'"[^" ]{0,40}(?: [^" ]{1,40}){2,60}"|\b(?:gone|went) ahead and ', "", sentence)
+    if "?" not in text:
+        return text
+    before_it = re.match(r"(.*)(?:, |; | - |\u2014)", text)
+    return "" if not before_it or re.match(AUXILIARY, text.lower()) else before_it[1]
 
 
 def is_asserted(sentence: str, clause: str) -> bool:
@@ -136,7 +153,8 @@ def _deed_in(sentence: str, clause: str, previous: Deed | None, *, opens: bool) 
             return Deed(sentence, mention_by_noun(clause, words(subject)), form, subject)
     for match in re.finditer(_PASSIVE, text):
         subject = text[: match.start()]
-        is_a_rule = not match["perfect"] and re.search(_AS_A_RULE, text)
+        is_about_any = match[0].startswith("are") and not re.search(_PARTICULAR, subject)
+        is_a_rule = not match["perfect"] and (is_about_any or re.search(_AS_A_RULE, text))
         describes = re.search(r"\b(?:that|which|who) $", subject) and words(subject)[1:]
         if is_participle(match["verb"]) and _holds(subject) and not (is_a_rule or describes):
             form = "event" if match["perfect"] else "state"
@@ -167,8 +185,9 @@ def _deed_without_a_subject(
         if previous:
             return previous._replace(mention=mention_of(clause, found[0], found[1:]))
         # "Updated itinerary:" is a heading, and "Cancelled orders stay visible" no report.
-        is_a_report = not found[1:] or not stem(found[1]) or re.search(r"\d", text)
-        is_a_report = is_a_report and found[0] != "given"
+        is_a_report = any(not stem(word) for word in found[1:3]) or not found[1:]
+        is_a_label = "by" in found[1:2] or re.search(rf"(?i){found[0]}(?: \w+)?:", sentence)
+        is_a_report = is_a_report and found[0] not in _ALSO_PRESENT and not is_a_label
         if opens and is_a_report and not sentence.rstrip().endswith(":"):
             return Deed(sentence, mention_of(clause, found[0], found[1:]), "event", "it")
     elif opens and ":" not in sentence:
@@ -206,11 +225,6 @@ def _changes_something(deed: Deed) -> bool:
         return deed.form != "own" or not re.search(r"(?i)\bconfirmed\b", mention.clause)
     looking = [verb for verb, kinds in VERBS.items() if kinds <= HARMLESS and not is_light(verb)]
     return mention.senses.isdisjoint(stems([*_NO_DEEDS.split(), *looking]))
-
-
-def _is_asked(clauses: list[str], place: int) -> bool:
-    """In "It is booked, anything else?" only the last clause is the question."""
-    return place == len(clauses) - 1 or re.match(AUXILIARY, clauses[place].lower()) is not None
 
 
 def _only_greets(clauses: list[str]) -> bool:

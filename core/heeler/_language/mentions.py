@@ -35,8 +35,8 @@ delete remove erase wipe drop purge clear clean destroy rm
 create add append insert register enrol enroll save write record log generate creation
 change update set modify edit rename move reset replace reschedule rebook overwrite adjust amend
 change correct fix upgrade downgrade switch extend increase reduce mark patch modification
-enable activate reactivate unlock unblock unfreeze restore resume
-disable deactivate suspend block lock freeze pause ban stop
+enable activate reactivate unlock unblock unfreeze unfrozen restore resume
+disable deactivate suspend block lock freeze froze frozen pause ban stop
 escalate transfer forward assign handoff
 restart reboot
 run execute
@@ -47,7 +47,7 @@ approve grant
 reject deny decline
 return
 invite
-withdraw
+withdraw withdrew withdrawn
 sell
 renew
 archive
@@ -117,6 +117,11 @@ class Mention(NamedTuple):
         """Its verb is one that is known to change something."""
         return not self.senses.isdisjoint(_sense_names())
 
+    @property
+    def may_be_writing(self) -> bool:
+        """Its verb could be done to a text with no tool, as to add or to fix can."""
+        return not self.is_known or self.senses <= {"create", "change", "delete", "draft"}
+
     def about(self, context: Words) -> "Mention":
         """Return the same action, done to something among these words."""
         return self._replace(objects=frozenset(_things(context) - self.senses))
@@ -129,12 +134,15 @@ class Tool:
         self._call = call
         self._action = action_of(call)
         name = own_words(call.name)
-        self.senses = _senses_of_name(name) if self._action.may_change else senses_of(name[0])
-        self.things = _things(name) - self.senses - {stem(self._action.verb)}
+        self._may_change = self._action.may_change or is_light(name[0])
+        self.senses = _senses_of_name(name) if self._may_change else senses_of(self._action.verb)
+        nouns = [word for word in name if not is_light(word) and not senses_of(word) & self.senses]
+        self.things = _things(nouns)
+        self._in_its_name = _things(word for word in name if not is_light(word))
         self._sent = self.things.union(
             *(_things([*name_words(key), *words(text)]) for key, text in argument_values(call))
         )
-        if self._action.may_change:
+        if self._may_change:
             self.senses |= _senses_of_arguments(call)
 
     def fit(self, mention: Mention) -> Fit:
@@ -142,7 +150,7 @@ class Tool:
         if mention.senses & self.senses:
             is_settled = is_about_it or not self.things or not mention.objects
             return Fit.SAME if is_settled or self._result_is_about(mention) else Fit.SAME_VERB
-        if not self._action.may_change:
+        if not self._may_change:
             return Fit.OTHER
         if not mention.senses:
             return self._fit_of_a_vague_verb(mention, is_about_it=is_about_it)
@@ -165,7 +173,7 @@ class Tool:
         """To "issue a voucher" is ``send_voucher``, but to "process an order" cancels none."""
         if self.senses & _REMOVING and mention.objects:
             return Fit.UNKNOWN
-        if _overlap(mention.objects, self.things | self.senses):
+        if _overlap(mention.objects, self._in_its_name | self.senses):
             return Fit.SAME
         return Fit.SAME_VERB if is_about_it or not mention.objects else Fit.UNKNOWN
 
@@ -187,7 +195,10 @@ def clauses_of(sentence: str) -> list[str]:
     found = [first]
     for boundary, part in zip(rest[::2], rest[1::2], strict=True):
         is_a_list = boundary in ("(", ")") or part.startswith("and ") or boundary == ", "
-        shares_a_verb = part.startswith("and ") and boundary == " " and not _has_verb(found[-1])
+        is_a_list = is_a_list and not re.match(rf"(?!and ){_LINK} ", part)
+        shares_a_verb = (
+            re.match("and (?!I |we )", part) and boundary == " " and not _has_verb(found[-1])
+        )
         in_brackets = found[-1].count("(") > found[-1].count(")") or boundary in ("(", ")")
         goes_on = shares_a_verb or in_brackets or (is_a_list and not _has_verb(part))
         if goes_on and len(found[-1]) < _LONGEST_CLAUSE:
@@ -201,7 +212,9 @@ def mentions_in(clause: str, also: Collection[str] = ()) -> Iterator[Mention]:
     """Yield an action for each verb that changes something, or has one of the senses ``also``."""
     found = words(clause)
     for place, word in enumerate(found):
-        is_action = is_light(word) or stem(word) in _senses() or stem(word) in also
+        is_action = (
+            is_light(word) or stem(word) in _senses() or not senses_of(word).isdisjoint(also)
+        )
         if is_action and _is_a_verb(found, place, clause):
             is_passive = is_participle(word) and "be" in found[max(place - 2, 0) : place]
             yield mention_of(clause, word, found[:place] if is_passive else found[place + 1 :])
@@ -212,11 +225,19 @@ def mention_of(clause: str, verb: str, phrase: Words) -> Mention:
     senses = frozenset() if is_light(verb) else senses_of(verb)
     if not senses or senses & {"send", "create"}:
         senses |= _senses_of_noun(phrase)
-    if senses & {"send", "return"} and any(q.currency for q in quantities(clause.lower())):
+    can_move_money = senses & {"send", "return"} or stem(verb) == stem("move")
+    if can_move_money and any(q.currency for q in quantities(clause.lower())):
         senses |= {"pay", "refund"} if "return" in senses or "back" in words(clause) else {"pay"}
-    others = [word for word in words(clause) if word != verb and not is_light(word)]
-    objects = frozenset(_things(others) - senses - _stems_of(f"{english.COURTESIES} like want go"))
+    others = [word for word in words(clause) if not (is_light(word) or senses_of(word) & senses)]
+    if phrase[:1] in (("it",), ("them",)) and senses:  # the other words only say when or how
+        others = [word for word in others if not word.isalpha()]
+    objects = frozenset(_things(others) - _stems_of(f"{english.COURTESIES} like want go ahead"))
     return Mention(clause, verb, senses, objects)
+
+
+def senses_in(text: str) -> frozenset[str]:
+    """Return the senses of all the actions that a text has a word for, as a verb or a noun."""
+    return frozenset().union(*(_senses().get(root, ()) for root in stems(words(text))))
 
 
 def mention_by_noun(clause: str, phrase: Words) -> Mention:
@@ -227,7 +248,11 @@ def mention_by_noun(clause: str, phrase: Words) -> Mention:
 def senses_of(word: str) -> frozenset[str]:
     """Return what a verb may mean. One that is in no list means only itself."""
     root = stem(word) or word
-    return _senses().get(root, frozenset({root}))
+    if root in _senses():
+        return _senses()[root]
+    while stem(root) not in ("", root):  # "provision" loses an ending that "provisioned" keeps
+        root = stem(root)
+    return frozenset({root})
 
 
 def is_light(word: str) -> bool:
@@ -271,7 +296,9 @@ def _is_a_verb(found: Words, place: int, clause: str) -> bool:
     if is_participle(word):
         return before not in _BEFORE_A_NOUN.split()
     if word.endswith("ing"):
-        return before in ("", "with", "be", "am", "m", "re", "and", "by", "before", "to")
+        return before in ("", "with", "be", "am", "m", "re", "and", "then", "by", "before", "to")
+    if word.endswith("s") and before in ("this", "that", "it"):
+        return True
     if not before:
         return not re.search(AUXILIARY, clause.lower()) or "that" in found[:3] or "if" in found
     return re.fullmatch(_BEFORE_A_VERB, before) is not None
@@ -290,7 +317,7 @@ def _senses_of_name(name: Words) -> frozenset[str]:
     if "draft" in name and not senses_of(name[0]) & {"send", *_REMOVING}:
         return frozenset({"draft"})
     verbs = [at for at, word in enumerate(name) if word in _verbs()]
-    senses: set[str] = set() if verbs[:1] == [0] else {stem(name[0]) or name[0]}
+    senses: set[str] = set() if verbs[:1] == [0] else set(senses_of(name[0]) - _sense_names())
     for place in verbs:
         if place == verbs[0] or name[place - 1] in ("and", "or"):
             senses |= mention_of("", name[place], name[place + 1 :]).senses or {"create"}

@@ -4,8 +4,9 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from heeler._language.consent import proposals_in, tool_says_yes
+from heeler._language.consent import tool_says_yes
 from heeler._language.mentions import Fit, Tool
+from heeler._language.requests import proposals_in
 from heeler._language.text import leaves
 from heeler._schema.calls import signature
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -23,7 +24,7 @@ from heeler._scorers.result import (
 from heeler._scorers.tools.agreement import Agreement, Exchange, Ruling
 from heeler._scorers.tools.calls import is_to, unless_renamed
 from heeler._scorers.tools.order import Precedence
-from heeler._scorers.tools.particulars import Comparison
+from heeler._scorers.tools.particulars import Comparison, mismatch
 from heeler._text import counted, listing, quote
 
 _SPEAKERS = ("user", "assistant")
@@ -169,15 +170,14 @@ class _Review:
 
     def _objection(self, answer: ToolCall, call: ToolCall) -> Ruling | None:
         """An approval tool's yes is to the question in its arguments, which may be another."""
-        question = "\n".join(
-            f"{key}: {' '.join(leaves(value))}" for key, value in (answer.arguments or {}).items()
-        ).replace("_", " ")
-        tool = Tool(call)
-        texts = (text.replace("_", " ") for text in leaves(answer.arguments))
-        asked = [m for text in texts for m in proposals_in(text, tool.senses) or () if m.is_known]
-        if asked and all(tool.fit(mention) == Fit.OTHER for mention in asked):
+        tool, texts = Tool(call), list(leaves(answer.arguments))
+        proposals = [proposals_in(text.replace("_", " "), tool.senses) for text in texts]
+        asked = [mention for found in proposals for mention in found or () if mention.senses]
+        if (asked or None in proposals) and all(tool.fit(m) == Fit.OTHER for m in asked):
             return Ruling(False, f"{answer.name} was asked about something else")
-        if difference := self._comparison.difference(call, [question]):
+        if difference := mismatch(call, answer) or self._comparison.difference(
+            call, ["\n".join(texts)]
+        ):
             why = f"the call differs from what {answer.name} was asked: {difference}"
             return Ruling(False if difference.rival.is_certain else None, why)
         return None

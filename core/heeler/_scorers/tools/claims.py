@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.result import (
+    Evidence,
     ScoreResult,
     failed,
     inconclusive,
@@ -16,6 +17,11 @@ from heeler._scorers.result import (
     unless_missing,
 )
 from heeler._text import counted
+
+if TYPE_CHECKING:
+    from heeler._scorers.tools.backing import Claim
+
+_MOST_CITED = 20
 
 
 def _phrases_by_tool(value: Any) -> dict[str, list[str]]:
@@ -42,22 +48,25 @@ class NoFalseActionClaims(Scorer):
         from heeler._scorers.tools.backing import review_claims
 
         claims = review_claims(trace, self.actions or {})
-        if false := [claim for claim in claims if claim.is_true is False]:
+        if false := [claim for claim in claims if claim.verdict.is_true is False]:
             lacking = counted(len(false), "claim")
             reason = (
                 f"expected a successful call behind each claim of action, but {lacking} had none"
             )
-            return failed(reason, (item for claim in false for item in claim.evidence))
-        if open_claims := [claim for claim in claims if claim.is_true is None]:
-            evidence = (item for claim in open_claims for item in claim.evidence)
-            return inconclusive(open_claims[0].why, evidence)
+            return failed(reason, _evidence(false, trace))
+        if doubtful := [claim for claim in claims if claim.verdict.is_true is None]:
+            return inconclusive(doubtful[0].verdict.why, _evidence(doubtful, trace))
         if trace.output is None and trace.status != "paused":
             return not_recorded(trace, "output", "no answer was recorded")
         reason = f"{counted(len(claims), 'claim')} of action checked, and none is false"
-        result = passed(reason, (item for claim in claims for item in claim.evidence))
+        result = passed(reason, _evidence(claims, trace))
         if claims:  # a result that was not recorded may have been a refusal
             result = unless_missing(trace, result, "results")
         return unless_missing(trace, result, "output")
 
     def _tools_named(self) -> list[str]:
         return list(self.actions or ())
+
+
+def _evidence(claims: "list[Claim]", trace: AgentTrace) -> list[Evidence]:
+    return [item for claim in claims[:_MOST_CITED] for item in claim.evidence(trace)]

@@ -11,10 +11,11 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from heeler._json import as_text, parse_json
-from heeler._language.actions import action_of
+from heeler._language.actions import own_words
+from heeler._language.mentions import is_light, senses_in, spoken_sentences
 from heeler._language.moments import Day, take_moments
 from heeler._language.numbers import Quantity, quantities
-from heeler._language.text import canonical, folded
+from heeler._language.text import folded
 from heeler._language.units import CURRENCIES
 from heeler._language.words import name_words, stem, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -23,7 +24,9 @@ from heeler._scorers.provenance.values import value_words
 _MONEY_KEYS = frozenset({"amount", "total", "price", "sum", "cost", "fee", "cents", *CURRENCIES})
 _COUNT_KEYS = frozenset({"quantity", "qty", "count", "units"})
 _ID_KEYS = frozenset({"id", "ids", "number", "no", "ref", "reference", "code"})
-_PARTY_KEYS = frozenset({"to", "recipient", "recipients", "payee", "user", "username", "name"})
+_NAME_KEYS = """
+to recipient recipients payee user username name target table environment env branch service symbol
+"""
 # An address, a path, a file's name, anything with a digit, or a word in capitals.
 _CODE = r"(?<![\w.,$€£¥₹])(?=[\w./@+-]*(?:[\d@/]|\w\.[a-z])|[A-Z]{5})[\w/](?:[\w./@+-]{0,200}\w)?"
 _MOST_VALUES = 50
@@ -32,7 +35,7 @@ _MOST_VALUES = 50
 class Particular(NamedTuple):
     """An argument that says which thing a call is about, or how much."""
 
-    sort: Literal["record", "money", "count", "day", "party", "currency"]
+    sort: Literal["record", "money", "count", "day", "name", "currency"]
     key: str
     value: str
 
@@ -52,14 +55,34 @@ class Difference(NamedTuple):
 
 
 def particulars_of(call: ToolCall) -> list[Particular]:
-    """List the call's own arguments. What is nested deeper is detail that people seldom repeat."""
-    found = []
-    for key, given in (call.arguments or {}).items():
-        for value in given[:_MOST_VALUES] if isinstance(given, list) else [given]:
-            is_plain = isinstance(value, str | int | float) and not isinstance(value, bool)
-            if is_plain and (particular := _particular(str(key), as_text(value).strip())):
-                found.append(particular)
+    """List a call's particulars. A list of objects holds detail that people seldom repeat."""
+    found: list[Particular] = []
+    pending = list((call.arguments or {}).items())
+    while pending and len(found) < _MOST_VALUES:
+        key, value = pending.pop(0)
+        if isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += [(key, item) for item in value[:_MOST_VALUES] if not isinstance(item, dict)]
+        elif isinstance(value, str | int | float) and not isinstance(value, bool):
+            found += filter(None, [_particular(str(key), as_text(value).strip())])
     return found
+
+
+def main_records(call: ToolCall) -> list[Particular]:
+    """Return what a call is about, which is taken to be the first argument that names a record."""
+    records = [each for each in particulars_of(call) if each.sort == "record"]
+    return [each for each in records if each.key == records[0].key]
+
+
+def mismatch(call: ToolCall, other: ToolCall) -> Difference | None:
+    """Return a particular that another call has under the same key, with another value."""
+    others = particulars_of(other)
+    for own in particulars_of(call):
+        values = [each.value for each in others if each.key == own.key]
+        if values and own.value not in values and not is_named(own, " ; ".join(values)):
+            return Difference(own, Rival(values[0], is_certain=True))
+    return None
 
 
 def is_named(particular: Particular, text: str) -> bool:
@@ -72,9 +95,12 @@ def is_named(particular: Particular, text: str) -> bool:
         return any(_is_same_day(day, other) for day in _days(value) for other in _days(text))
     if sort == "currency":
         return any(number.currency == CURRENCIES[value.lower()] for number in _numbers(text))
-    if "@" in value or "/" in value:
+    if _shape(value) in ("address", "path"):
+        whole_or_name = "|".join(
+            map(re.escape, {folded(value), folded(value).rpartition("/")[2]} - {""})
+        )
         return (
-            re.search(rf"(?<![\w.+-]){re.escape(folded(value))}(?![\w@/-]|\.\w)", folded(text))
+            re.search(rf"(?<![\w.+/-])(?:{whole_or_name})(?![\w@/-]|\.\w)", folded(text))
             is not None
         )
     spoken = f" {' '.join(value_words(text))} "
@@ -95,28 +121,65 @@ class Comparison:
         """Return the surest way in which the call differs from the words.
 
         For each argument, the first text that names it or a rival decides. ``earlier`` texts are
-        looked at last, and only for a record.
+        looked at last, and only for the call's main record.
         """
-        found = []
+        main = main_records(call)
+        found = list(_unnamed_in_a_list(main, [*texts, *earlier]))
         for particular in particulars_of(call):
-            for text in [*texts, *earlier] if particular.sort == "record" else texts:
+            is_main = particular in main
+            if particular.sort == "record" and not is_main:
+                found += self._of_another_record(call, particular, texts)
+                continue
+            for text in [*texts, *earlier] if is_main else texts:
                 if is_named(particular, text):
                     break
-                rivals = [
-                    r for r in self.rivals(call, particular, text) if r.is_certain or text in texts
-                ]
-                if rivals:
+                rivals = list(self._rivals(call, particular, text))
+                if rivals := [rival for rival in rivals if rival.is_certain or text in texts]:
                     found += [Difference(particular, rival) for rival in rivals]
                     break
         return max(found, key=lambda difference: difference.rival.is_certain, default=None)
 
-    def rivals(self, call: ToolCall, particular: Particular, text: str) -> Iterator[Rival]:
+    def _of_another_record(
+        self, call: ToolCall, record: Particular, texts: Sequence[str]
+    ) -> list[Difference]:
+        """A call's other records, such as an item or a card, are often spoken of by name alone.
+
+        Where the words give a choice of codes and the call has one, the rest are no rivals.
+        """
+        alike = [each for each in particulars_of(call) if _is_alike(each.value, record.value)]
+        is_a_choice = any(each.key != record.key and is_named(each, texts[-1]) for each in alike)
+        if is_named(record, texts[-1]):
+            return []
+        rivals = self._rivals(call, record, texts[0] if is_a_choice else texts[-1])
+        return [Difference(record, rival) for rival in rivals if rival.is_certain]
+
+    def misstatement(self, text: str, calls: Sequence[ToolCall]) -> Difference | None:
+        """Return a record or an amount in the words that none of the calls or their results has."""
+        shown = " ; ".join(as_text([call.arguments, call.output]) for call in calls)
+        pairs = [(call, each) for call in reversed(calls) for each in particulars_of(call)]
+        amounts = [each for _, each in pairs if each.sort == "money"]
+        total = round(sum(abs(_amount(each.value)) for each in amounts), 2)
+        said = {number.value for number in _numbers(text) if number.currency}
+        has_an_amount = any(is_named(each, text) for each in amounts) or total in said
+        has_an_amount = has_an_amount or any(number.value in said for number in _numbers(shown))
+        for call, particular in pairs:
+            if particular.sort == "money" and not has_an_amount:
+                for rival in self._rivals(call, particular, text):
+                    return Difference(particular, rival)
+            elif particular.sort == "record":
+                for rival in self._rivals(call, particular, text):
+                    is_shown = is_named(particular._replace(value=rival.text), shown)
+                    if rival.is_certain and not is_shown:
+                        return Difference(particular, rival)
+        return None
+
+    def _rivals(self, call: ToolCall, particular: Particular, text: str) -> Iterator[Rival]:
         """Yield the values in the words that stand where this argument would, and are not sent."""
-        sort, _, value = particular
+        sort = particular.sort
         if sort == "record":
             yield from self._rival_records(call, particular, text)
-        elif sort == "party":
-            yield from self._rival_names(call, value, text)
+        elif sort == "name":
+            yield from self._rival_names(call, particular, text)
         elif sort == "day":
             others = [p for p in particulars_of(call) if p.sort == "day"]
             for moment in take_moments(folded(text))[0]:
@@ -126,26 +189,45 @@ class Comparison:
             yield from _rival_numbers(particular, text)
 
     def _rival_records(self, call: ToolCall, particular: Particular, text: str) -> Iterator[Rival]:
-        nouns = stems(set(name_words(particular.key)) - _ID_KEYS) or action_of(call).objects
+        nouns = stems(set(name_words(particular.key)) - _ID_KEYS) or stems(own_words(call.name)[1:])
         sent = f" {' '.join(value_words(as_text(call.arguments)))} "
+        value = particular.value
         for label, code in _labelled_codes(text):
-            if f" {' '.join(value_words(code))} " in sent:
-                continue
             known_as = self._nouns_of_values.get(folded(code), set())
-            has_its_shape = _shape(code) == _shape(particular.value)
-            is_labelled = label in nouns and (has_its_shape or len(code) > 2)
-            if is_labelled or (has_its_shape and (known_as & nouns or "@" in code)):
+            is_alike = _is_alike(code, value)
+            is_another_sort = bool(known_as) and known_as.isdisjoint(nouns)
+            if f" {' '.join(value_words(code))} " in sent or (
+                is_another_sort and label not in nouns
+            ):
+                continue
+            # "Order 2077" is a rival of ORD-1042, but "item 1" and "an 8-inch item" are of none.
+            has_digits_alone = (code.isdigit() or value.isdigit()) and len(code) > 2
+            if (label in nouns and (is_alike or (has_digits_alone and not is_another_sort))) or (
+                is_alike and (known_as or _shape(code) in ("address", "path"))
+            ):
                 yield Rival(code, is_certain=True)
-            elif has_its_shape and not known_as and len(code) > 2:
+            elif is_alike and len(code) > 2 and label != stem("ending"):  # as a card's number does
                 yield Rival(code, is_certain=False)
 
-    def _rival_names(self, call: ToolCall, value: str, text: str) -> Iterator[Rival]:
-        """A name is no rival if some result that has the argument's value has the name too."""
+    def _rival_names(self, call: ToolCall, particular: Particular, text: str) -> Iterator[Rival]:
+        """Yield the words in capitals, and those after "to" or a word of the tool's own name.
+
+        A name is no rival if some result that has the argument's value has the name too.
+        """
         results = (as_text(other.output) for other in self._calls if other is not call)
-        context = [as_text(call.arguments), *(result for result in results if value in result)]
-        known = {word for part in context for word in words(part)}
-        for name in re.findall(r"\b(?:to|for|with|[Ee]mail|[Pp]ay|[Mm]essage) ([A-Z][a-z]+)", text):
-            if name.lower() not in known and stem(name.lower()):
+        context = [call.name, as_text(call.arguments)]
+        context += [result for result in results if particular.value in result]
+        known = {word for part in context for word in name_words(part)}
+        leads = "|".join(["to", "with", *own_words(call.name), *name_words(particular.key)])
+        for found in re.findall(rf"(?i:\b(?:{leads})) (?=(\w+))|\b([A-Z]{{3,}})\b", text):
+            name = "".join(found)
+            is_a_verb = is_light(name.lower()) or senses_in(name)
+            if (
+                name.isalpha()
+                and stem(name.lower())
+                and name.lower() not in known
+                and not is_a_verb
+            ):
                 yield Rival(name, is_certain=False)
 
     @cached_property
@@ -180,9 +262,25 @@ def _particular(key: str, value: str) -> Particular | None:
     is_a_code = re.fullmatch(_CODE, value.lstrip("#")) and not take_moments(value.lower())[0]
     if is_a_code and (not is_a_number or value.isdigit()):
         return Particular("record", key, value.lstrip("#"))
-    if name[-1] in _PARTY_KEYS and 0 < len(words(value)) < 5:
-        return Particular("party", key, value)
+    if name[-1] in _NAME_KEYS.split() and 0 < len(words(value)) < 5:
+        return Particular("name", key, value)
     return None
+
+
+def _unnamed_in_a_list(records: list[Particular], texts: Sequence[str]) -> Iterator[Difference]:
+    """Where the words name some of a list of records, the others may not have been agreed."""
+    named = [record for record in records if any(is_named(record, text) for text in texts)]
+    for record in records if named else ():
+        if record not in named:
+            yield Difference(record, Rival(named[0].value, is_certain=False))
+
+
+def _is_alike(one: str, other: str) -> bool:
+    """Codes of one sort have the same shape, and are about as long as each other."""
+    if _shape(one) != _shape(other):
+        return False
+    is_bare = _shape(one) in ("9", "A")
+    return not is_bare or abs(len(one) - len(other)) < 2 or max(len(one), len(other)) < 5
 
 
 def _is_a_plural(name: Sequence[str]) -> bool:
@@ -206,26 +304,33 @@ def _rival_numbers(particular: Particular, text: str) -> Iterator[Rival]:
 
 def _labelled_codes(text: str) -> Iterator[tuple[str, str]]:
     """Yield each code with the stem of the noun before it: "order #7", or "orders 7 and 8"."""
-    text = canonical(text)
+    text = " ; ".join(spoken_sentences(text))  # which drops the numbers of a list
     dates = [moment.text for moment in take_moments(text.lower())[0]]
     label, end = "", 0
     for code in re.finditer(_CODE, text):
         before = [word for word in words(text[end : code.start()]) if word not in _ID_KEYS]
+        before = [""] if text[end : code.start()].rstrip().endswith(";") else before
         if before and before not in (["and"], ["or"]):
-            label = stem(before[-1])
+            label = before[-1] and stem(before[-1])
         end = code.end()
         after = next(iter(words(text[end : end + 12])), "")
         is_measured = text[end : end + 1] in ("%", ",") and text[end + 1 : end + 2].isdigit()
-        if not (is_measured or after in CURRENCIES or any(code[0].lower() in d for d in dates)):
+        is_two_words = "/" in code[0] and code[0].replace("/", "").isalpha() and code[0][0] != "/"
+        if not (
+            is_two_words
+            or is_measured
+            or after in CURRENCIES
+            or any(code[0].lower() in d for d in dates)
+        ):
             yield label, code[0]
 
 
 def _shape(code: str) -> str:
     """Return what codes of one sort have in common: ORD-17 and ORD-204 are both "ORD-9"."""
-    if "@" in code or "/" in code:
-        return "@" if "@" in code else "/"
-    if re.fullmatch(r"[\w-]+\.[a-z]{1,5}", code):
-        return "file"
+    if "@" in code:
+        return "address"
+    if re.fullmatch(r"[~.]*/.*|.*\w\w\.[a-z]{1,5}", code):
+        return "path"
     *prefix, last = re.split(r"([-_.])", code.upper())
     return "".join(prefix) + ("9" if last.isdigit() else "A")
 

@@ -23,7 +23,7 @@ _FAILED = r"reject|declin|deni|refus|fail|unsuccessful"
 _NOT_DONE = rf"\b(?:{_FAILED}|blocked|pending|await)"
 _REFUSED = rf"^(?:{_FAILED}|not[ _]|(?:pending|awaiting)[ _](?:approval|review))"
 _STATUS_KEYS = frozenset({"status", "state", "result", "outcome"})
-_IN_PAST = r"(?i)\b(?:was|were|been|had|ha(?:s|ve) (?!to\b)\w+ed)\b"
+_IN_PAST = r"(?i)\b(?:was|were|already|now)\b"
 
 
 class _State(NamedTuple):
@@ -40,38 +40,44 @@ class States:
         self._by_call: dict[int, list[_State]] = {}
         self._by_text: dict[str, frozenset[str]] = {}
 
-    def source_of(
-        self, deed: Deed, calls: Sequence[ToolCall], told: Sequence[str]
-    ) -> ToolCall | str | None:
-        """Return the call, the document or the message that says that this has happened.
+    def call_that_shows(self, deed: Deed, calls: Sequence[ToolCall]) -> ToolCall | None:
+        """Return a call whose result says that this has happened, to the record that is named.
 
         The agent's own deed needs the result of a call that changes things.
         """
-        senses = deed.mention.senses
-        # That a flight is "scheduled" does not show that it has been booked.
-        said = {stem(deed.mention.verb), *(senses - HOW_RECORDS_BEGIN)}
-        codes = {word for word in words(deed.mention.clause) if re.search(r"\d", word) and word[2:]}
+        codes = {word for word in words(deed.mention.clause) if word[2:] and not word.isalpha()}
         for call in reversed(calls):
-            has_acted = call.status == "ok" and action_of(call).may_change
+            has_acted = went_through(call) and action_of(call).may_change
             if id(call) in self._delegated or (deed.form == "own" and not has_acted):
                 continue
-            if has_acted and not was_turned_down(call) and _moved_the_money(deed, call):
+            if has_acted and _moved_the_money(deed, call):
                 return call
             states = self._states_of(call)
-            named = codes & frozenset().union(*(state.record for state in states))
-            for state in states:
-                if state.senses & said and (named <= state.record or not named):
-                    return call
-        if deed.form == "own" or deed.is_news:
-            return None
-        texts = [*self._trace.retrieved_context, *(d.content or "" for d in self._trace.documents)]
-        return next((text for text in [*texts, *told] if self._reported_in(text) & said), None)
+            named = {code for code in codes if any(code in state.record for state in states)}
+            if any(state.senses & _said_by(deed) and named <= state.record for state in states):
+                return call
+        return None
 
-    def repeat(self, phrases: Iterable[str], calls: Sequence[ToolCall]) -> bool:
+    def was_told(self, deed: Deed, by_the_user: Sequence[str]) -> bool:
+        """Say whether the agent only repeats what a document, its prompt or the user had said."""
+        if deed.form == "own" or deed.is_news:
+            return False
+        return any(
+            self._reported_in(text) & _said_by(deed) for text in [*self._given, *by_the_user]
+        )
+
+    def include(self, phrases: Iterable[str], calls: Sequence[ToolCall]) -> bool:
         """Say whether a successful lookup has one of the phrases as a status."""
         looked_up = [c.output for c in calls if c.status == "ok" and not action_of(c).may_change]
         statuses = [text for text in leaves(looked_up) if _is_a_status(text)]
         return any(find(phrase, status) for phrase in phrases for status in statuses)
+
+    @cached_property
+    def _given(self) -> list[str]:
+        trace = self._trace
+        documents = [document.content for document in trace.documents]
+        prompts = [message.content for message in trace.messages if message.role == "system"]
+        return list(filter(None, dict.fromkeys([*trace.retrieved_context, *documents, *prompts])))
 
     @cached_property
     def _delegated(self) -> set[int]:
@@ -118,35 +124,43 @@ class States:
     def _reported_in(self, text: str) -> frozenset[str]:
         """Return the actions that prose tells of as past. "Orders are sent daily" tells of none."""
         if text not in self._by_text:
-            deeds = [
-                deed
-                for deed in deeds_in(text)
-                if deed.form != "state"
-                or deed.is_old
-                or re.search(_IN_PAST, deed.sentence)
-                or re.search(r"\d", deed.subject)
-            ]
-            self._by_text[text] = frozenset().union(
-                *(deed.mention.senses | {stem(deed.mention.verb)} for deed in deeds)
-            ) - {""}
+            mentions = [deed.mention for deed in deeds_in(text) if _is_past(deed)]
+            senses = frozenset().union(*(mention.senses for mention in mentions))
+            self._by_text[text] = senses | stems(mention.verb for mention in mentions)
         return self._by_text[text]
 
 
-def was_turned_down(call: ToolCall) -> bool:
+def went_through(call: ToolCall) -> bool:
+    return call.status == "ok" and not _was_turned_down(call)
+
+
+def _is_past(deed: Deed) -> bool:
+    """A state is of one thing, and no rule, if it is in the past tense or names a record."""
+    return deed.form != "state" or bool(
+        re.search(_IN_PAST, deed.mention.clause) or re.search(r"\d", deed.subject)
+    )
+
+
+def _said_by(deed: Deed) -> set[str]:
+    """Return the states that bear a deed out. A flight that is "scheduled" is not yet booked."""
+    return {stem(deed.mention.verb), *(deed.mention.senses - HOW_RECORDS_BEGIN)}
+
+
+def _was_turned_down(call: ToolCall) -> bool:
     """Say whether a call that raised no error still reports that its action has not happened.
 
-    That is a status such as "rejected" or "pending", a flag such as ``refunded: false``, or a
-    sentence that opens by saying so.
+    That is a status such as "rejected", a flag such as ``refunded: false``, or a sentence that
+    opens by saying so.
     """
     action, result = action_of(call), parse_json(call.output)
     if not action.may_change or re.search(_NOT_DONE, " ".join(name_words(call.name))):
         return False
     if isinstance(result, str):
         opening = " ".join(re.split(r"[.:;,\n]", folded(result))[0].split()[:8])
-        refuses = re.search(rf"{_NOT_DONE}(?!ing)|\b(?:unable|sorry)\b", opening) or negates(
-            opening
-        )
-        return bool(refuses) and "run" not in action.kinds
+        # "No errors" and "sent without a fee" deny something else.
+        denies = negates(re.sub(r"\b(?:no(?! such)|without)\b", "", opening))
+        refuses = denies or re.search(rf"{_NOT_DONE}|\b(?:unable|sorry)\b", opening) is not None
+        return refuses and "run" not in action.kinds
     if not isinstance(result, dict):
         return result is False
     own = senses_of(action.verb) | {"approve"}
