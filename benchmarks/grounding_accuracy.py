@@ -97,6 +97,25 @@ def growth(shape):
     return times[1] / times[0]
 
 
+def growth_of_conversation():
+    """Return how much longer a conversation with ten times the turns takes."""
+    times = []
+    for turns in (SHORT // 3, LONG // 3):
+        messages = []
+        for n in range(turns):
+            call = {"id": f"c{n}", "function": {"name": "get_depot", "arguments": "{}"}}
+            found = json.dumps({"id": f"K{n}", "price": n, "insured": False})
+            messages += [
+                {"role": "user", "content": f"Is K{n} ${n + 1}?"},
+                {"role": "assistant", "content": "Let me look.", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": f"c{n}", "content": found},
+                {"role": "assistant", "content": f"The total for K{n} is ${n + 1}. It is insured."},
+            ]
+        [trace] = h.convert({"messages": messages})
+        times.append(timed(SCORERS[0], trace)[1])
+    return times[1] / times[0]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+", type=Path)
@@ -112,6 +131,7 @@ def main():
     slowest = max(report_accuracy(scorer, rows) for scorer in SCORERS)
     print(f"\nmedian answer of the slowest source: {slowest:.2f} ms (at most {MOST_MS})")
     growths = {name: growth(shape) for name, shape in SHAPES.items()}
+    growths["turns"] = growth_of_conversation()
     for name, factor in growths.items():
         print(
             f"{LONG // SHORT} times the {name}: {factor:.1f} times as long (at most {MOST_GROWTH})"

@@ -66,7 +66,6 @@ met:meet paid:pay ran:run rose:rise saw:see seen:see sent:send shown:show sold:s
 spoke:speak stood:stand taken:take taught:teach thought:think told:tell took:take used:use uses:use
 using:use went:go women:woman won:win written:write wrote:write
 """
-IRREGULAR_NOT_PAST = "children dead death dies goes going men uses using women"
 PRICES = "amount charge cost fare fee pay price total"
 # Each group holds words by which a sentence and a key may name the same figure.
 SAME_FIGURE = (PRICES, "arrive arrival deliver delivery eta", "depart departure leave")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from heeler._language import english
 from heeler._language.scripts import UNSPACED
 from heeler._language.units import CURRENCIES, UNITS, Unit
 
@@ -18,13 +19,16 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 SPELLED = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)
 }
+# A word may say what kind of days: "20 vacation days". Not so in "2 for days" or "3 nights".
+_NO_KIND = rf"(?:{'|'.join(english.FUNCTION_WORDS.split())}|[a-z]{{1,20}}[a-rt-z]s)\b"
 _NUMBER = rf"""(?x)(?=[\d$€£¥₹]|(?<![a-z])[zotfsen])(?P<sign>[$€£¥₹]\ ?)?(?<![a-z\d])(?:
     (?P<digits>\d{{1,3}}(?:,\d{{3}}){{1,4}}(?:\.\d{{1,12}})?(?!\d)
       | (?P<european>\d{{1,3}}(?:\.\d{{3}}){{1,4}},\d\d?|(?<!\d,)\d{{1,6}},\d\d(?!,\d))(?!\d)
       | \d{{1,15}}(?:\.\d{{1,20}})?(?!\d))
   | (?P<spelled>(?:(?:{"|".join(_TENS.split())})[- ])?(?:{"|".join(SPELLED)}))\b
   )(?P<scale>(?:k|mn?|bn?)\b|\ (?:hundred|thousand|[mb]illion|trillion|dozen)\b|[千万萬億亿])?
-  (?=(?P<gap>[ -]?)(?:(?:business|working|calendar)\ (?=day|hour|week|month))?
+  (?=(?P<gap>[ -]?)(?:(?!{_NO_KIND})[a-z]{{3,20}}\ (?=(?:day|hour|week|month)s\b)
+       |(?:business|working)\ (?=day))?
      (?P<noun>[%°€$£{UNSPACED}]|[^\W\d_{UNSPACED}]{{1,20}})?)"""
 _HAN_DIGITS = "零一二三四五六七八九"
 _HAN_NUMBER = (  # a lone 一 is mostly an article
@@ -143,7 +147,14 @@ def _joined(first: Quantity, second: Quantity, between: str) -> Quantity | None:
 
 
 def with_digits(text: str) -> str:
-    """Write Chinese and Japanese numerals before a counter in digits: 三十天 is 30天."""
+    """Write Chinese and Japanese numerals before a counter in digits: 三十天 is 30天.
+
+    "Twice a day" likewise becomes "2 times a day".
+    """
+    if "twice " in text:
+        text = re.sub(r"\btwice(?= (?:a|per|every|daily|weekly)\b)", "2 times", text)
+    if text.isascii():
+        return text
     return re.sub(_HAN_NUMBER, lambda match: str(_han_value(match[0])), text)
 
 

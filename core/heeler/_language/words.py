@@ -107,13 +107,6 @@ class _Stems(dict[str, str]):
 stem = _Stems().__getitem__
 
 
-def is_past(word: str) -> bool:
-    """Say whether a word has the form of a verb in the past: "booked", "sent"."""
-    if word in _IRREGULAR:
-        return word not in english.IRREGULAR_NOT_PAST.split()
-    return word.endswith("ed") and not word.endswith("eed") and len(word) > 3
-
-
 def stems(found: Iterable[str]) -> set[str]:
     roots = set(map(stem, found))
     roots.discard("")

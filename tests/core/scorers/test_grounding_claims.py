@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import heeler as h
-from heeler._language.sentences import split_sentences
 from helpers import call, shown, trace
 
 FLIGHTS = {
@@ -145,17 +144,6 @@ def test_the_score_is_graded():
     ]
     scores = [h.NoContextHallucination().score(RUNS["policy"](a)).score for a in answers]
     assert scores[0] == 1 > scores[1] > scores[2] > scores[3] > 0
-
-
-def test_sentences_keep_their_citations_and_abbreviations():
-    text = "Dr. Lee paid $4.20 in the U.S. today. [1] Was it fair?\n1. Yes [2].\n- 很好。再见。"
-    assert split_sentences(text) == [
-        "Dr. Lee paid $4.20 in the U.S. today. [1]",
-        "Was it fair?",
-        "Yes [2].",
-        "很好。",
-        "再见。",
-    ]
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,8 @@ _ADDING = (
 )
 _SUBTRACTING = (
     r"\b(?:differen|more\b|less\b|cheaper|higher|lower|extra|additional|sav(?:e|ing)|remain|left\b"
-    r"|leav(?:es|ing) you|balance|refund(?:ed)? (?:of|is|will)|owe|each|per\b|minus|up\b|down\b"
-    r"|increase|decrease|gr[eo]w|rose|fell|drop|discount)|[=差剩残]"
+    r"|leav(?:es|ing) you|balance|refund(?:ed)? (?:of|is|will)|owe|each|per\b|minus|up\b(?! to)"
+    r"|down\b|increase|decrease|gr[eo]w|rose|fell|drop|discount)|[=差剩残]"
 )
 
 
@@ -88,7 +88,7 @@ class Arithmetic:
     ) -> Iterator[float]:
         if number.unit and number.unit.measures == "time":
             yield from (seconds / number.unit.size for seconds in self._seconds())
-        operands = sorted({*earlier, *beside, *self._operands} - {0})
+        operands = sorted({*earlier, *beside, *self._operands} - {0, number.value})
         if number.currency:  # "two tickets cost $240"
             counts = [count for count in earlier[-1:] if count in range(2, 13)]
             yield from (count * price for count in counts for price in operands if price != count)

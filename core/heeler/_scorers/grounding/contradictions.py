@@ -6,8 +6,9 @@ from functools import cache
 from itertools import chain
 
 from heeler._language import english
+from heeler._language.mentions import is_participle
 from heeler._language.numbers import SPELLED
-from heeler._language.words import NEGATIONS, everyday_stems, is_past, name_words, stem, stems
+from heeler._language.words import NEGATIONS, everyday_stems, name_words, stem, stems
 from heeler._scorers.grounding.attribution import is_a_neighbours
 from heeler._scorers.grounding.clauses import Clause, clauses
 from heeler._scorers.grounding.fields import Record
@@ -46,7 +47,7 @@ class Contradictions:
         """Find "colour: blue" where the claim gives the colour as red, and no source does."""
         said = re.search(_KEY_IS_VALUE, claim[-80:].lower())
         root = stem(said[2]) if said else ""
-        if not said or not root or root in everyday_stems() or is_past(said[2]):
+        if not said or not root or root in everyday_stems() or is_participle(said[2]):
             return None
         if said[2] in _opposites() or said[2] in SPELLED or self._holders(root):
             return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from heeler._language.moments import MONTHS, WEEKDAYS, Moment
 from heeler._language.numbers import Quantity
 from heeler._language.words import sense_words
-from heeler._scorers.grounding.arithmetic import Calculation
+from heeler._scorers.grounding.arithmetic import Arithmetic, Calculation
 from heeler._scorers.grounding.attribution import Attribution, Subject
 from heeler._scorers.grounding.claims import Fault
 from heeler._scorers.grounding.fields import Record
@@ -93,6 +93,7 @@ class Facts:
         stated = [number.value for number, holders in counted if holders][:_MOST_COUNTED]
         for at, (number, holders) in enumerate(counted):
             fault = None
+            arithmetic = self._known.arithmetic
             if not holders:
                 excused = self._is_loose_count(number) or self._names.ends_a_code(number)
                 fault = None if excused else Fault("number", number.written)
@@ -100,10 +101,12 @@ class Facts:
                 fault = Fault("misplaced", number.written, holders[0])
             elif at < _MOST_COUNTED:
                 fault = self._rivals.of_number(number, holders, sentence, is_stated=is_stated)
+                # Against a source's own figure, only working that the replies show will do.
+                arithmetic = Arithmetic() if fault else arithmetic
             if fault and _identity(number) not in self._worked_out:
                 calculation = calculation or Calculation.in_sentence(sentence)
                 others = [value for value in stated if value != number.value]
-                if not self._known.arithmetic.gives(number, calculation, self._shown, others):
+                if not arithmetic.gives(number, calculation, self._shown, others):
                     yield fault
                     continue
                 self._worked_out.add(_identity(number))

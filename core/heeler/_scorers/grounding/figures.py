@@ -27,13 +27,12 @@ _DAY_AWAY = {
     -1: r"\b(?:yesterday|previous day|day (?:before|earlier))",
 }
 _RATIO = r"(\d(?<![\d:].)\d?):(\d)(?![\d:])"
-_FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight"])
+_FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight", "twice"])
 
 
 def figures(text: str) -> tuple[list[Moment], list[Quantity]]:
     """Return the dates and times in a text, and its other numbers."""
-    text = text.lower() if text.isascii() else with_digits(text.lower())
-    moments, rest = take_moments(text)
+    moments, rest = take_moments(with_digits(text.lower()))
     return moments, list(quantities(rest))
 
 

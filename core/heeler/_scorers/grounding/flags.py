@@ -1,5 +1,6 @@
 """Keys whose value is yes or no, against what a claim says of them."""
 
+import re
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,7 +11,8 @@ from heeler._scorers.grounding.fields import Field, Record
 from heeler._scorers.grounding.sources import Sources, Statement, few
 
 _SPELLED = {"true": True, "yes": True, "false": False, "no": False, "none": False}
-_AUXILIARIES = frozenset(["is", "has", "can", "was", "in", "for", "on", "of", "to"])
+_AUXILIARIES = frozenset(["is", "has", "can", "was", "in", "for", "on", "of", "to", "with"])
+_OFF = r"(?i)(?:\b(?:is|are|was|been)|:)(?: \w+)? (?:off|disabled|inactive|false)\b"
 _WANTING = frozenset(["want", "need", "like", "prefer", "without", "thanks", "please"])
 _NOT_YET = frozenset(["will", "ll", "would", "could", "may", "should"])
 
@@ -89,6 +91,7 @@ class Flags:
     def against(self, claim: str, about: set[Record]) -> Statement | None:
         """Return a flag that the claim has the wrong way up. It is ``about`` these records."""
         self._catch_up()
+        claim = re.sub(_OFF, " not", claim) if self._by_stem else claim
         if not self._by_stem or not self._keys_among(found := sense_words(claim)):
             return None
         for clause in clauses(claim, whole_lists=True):

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from heeler._assembly.lost_calls import _delegates
 from heeler._json import as_text, parse_json
 from heeler._language.text import leaves
-from heeler._language.words import key_words, words
+from heeler._language.words import key_words
 from heeler._schema.spans import TOOL_KINDS, Span
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import Passage, message_at, received, replies
@@ -33,8 +33,8 @@ class Given(NamedTuple):
     """The position of the first message that could draw on it."""
     call: ToolCall | None = None
     """The call whose result it is."""
-    spoken: frozenset[str] = frozenset()
-    """The words of a sub-agent. A part of the passage that has no others is not evidence."""
+    spoken: tuple[str, ...] = ()
+    """What a sub-agent said. That part of the passage is not evidence."""
 
 
 class Reply(NamedTuple):
@@ -108,14 +108,18 @@ class Exchange:
             elif result.passage.text not in arguments or " " not in result.passage.text:
                 self.given.append(result)  # unless it only hands the agent's own words back
             return
-        said = [text for span in speakers for text in _said_by(span)]
-        prompts = {text: span.id for span in speakers for text in _read_by(span)}
-        for text, span_id in prompts.items():
-            read = _without(text, [*arguments, *said[-_RECENT:]])
-            passage = Passage(f"what {call.name} was given", read, span_id)
-            self.given.append(Given(passage, "source", result.time))
+        said: list[str] = []
+        seen = set()
+        for span in sorted(speakers, key=lambda span: span.kind == "agent"):  # which answer last
+            for text in _read_by(span):
+                if text not in seen:
+                    seen.add(text)
+                    read = _without(text, [*arguments, *said[-_RECENT:]])
+                    passage = Passage(f"what {call.name} was given", read, span.id)
+                    self.given.append(Given(passage, "source", result.time))
+            said += _said_by(span)
         if said:
-            self.given.append(result._replace(spoken=frozenset(words(" ".join(said)))))
+            self.given.append(result._replace(spoken=tuple(dict.fromkeys(said))))
         if not said or not _shows_its_reading(inside):
             self.hearsay.append(result)
 

@@ -5,13 +5,14 @@ Arguments are no evidence of how the world is. They do show what the agent did, 
 """
 
 import json
-import re
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
 from heeler._json import as_text
-from heeler._language.actions import VERBS, action_of
-from heeler._language.words import NEGATIONS, is_past, name_words, stem, stems
+from heeler._language.actions import action_of
+from heeler._language.deeds import deeds_in
+from heeler._language.mentions import is_participle, senses_of
+from heeler._language.words import NEGATIONS, name_words, stem, stems
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import Passage
 from heeler._scorers.grounding.claims import Fault
@@ -21,11 +22,6 @@ from heeler._scorers.grounding.given import Given
 from heeler._scorers.grounding.sources import Sources
 
 _RECENT = 10  # calls of each sort
-_DONE = (
-    r"\b(?:(?:i|we)(?:'ve| have| just| successfully)*(?: \w+ly| also| now| gone ahead and)?"
-    r"|(?:has|have|'s|'ve)(?: \w+)? been(?: \w+ly)?|was|were) (\w+)"
-)
-_IS_DONE = r"\b(?:(?:is|are|'s|'re) (?:now|confirmed|(?:all )?set|complete)|all set)\b|^\W*done\b"
 _LOOKING = frozenset(["search", "look", "check", "query", "try"])
 _OF_ITSELF = frozenset(["i", "me", "we", "let"])
 
@@ -54,7 +50,7 @@ class _Call:
             return root in stems(_LOOKING)
         if word == "confirmed":
             return not self.action.kinds.isdisjoint(["book", "create", "pay"]) or root in self.name
-        return root in self.name or not self.action.kinds.isdisjoint(_kinds().get(root, ()))
+        return root in self.name or not senses_of(self.action.verb).isdisjoint(senses_of(word))
 
 
 class OwnActions:
@@ -85,14 +81,12 @@ class OwnActions:
         """Note which calls a sentence speaks of, and return the stems that they vouch for."""
         if not self._made:
             return set()
-        text = sentence.lower()
-        verbs = [
-            verb for verb in re.findall(_DONE, text) if is_past(verb) or verb in ("set", "put")
-        ]
-        past = list(filter(is_past, found))
+        past = list(filter(is_participle, found))
         effective = self._effective[-_RECENT:]
+        deeds = list(deeds_in(sentence)) if effective else []
+        verbs = [deed.mention.verb for deed in deeds if deed.form != "state" or deed.is_news]
         self._named = [call for call in effective if any(map(call.is_named_by, past))]
-        reported = effective if verbs or re.search(_IS_DONE, text) else self._named
+        reported = effective if verbs else self._named
         for call in reported:
             self._reported.pop(call, None)
             self._reported[call] = None
@@ -100,7 +94,7 @@ class OwnActions:
             del self._reported[next(iter(self._reported))]
         self._spoken_of = list(self._reported)
         self._spoken_of += self._mentioned(found, is_plan=is_plan)
-        vouched = stems(verbs[:1] if reported else ())
+        vouched = stems(filter(None, verbs))
         vouched |= stems(word for word in past for call in self._named if call.is_named_by(word))
         return vouched.union(*(c.name | c.arguments.told_stems for c in self._spoken_of))
 
@@ -138,13 +132,8 @@ class OwnActions:
         later = [call for call in self._effective[-_RECENT:] if call.order > read_at]
         if fault.kind != "contradiction":
             return any(not Facts(c.arguments).check(fault.part, found).faults for c in later)
-        states = stems(filter(is_past, found)) | source.stems & stems(found)
+        states = stems(filter(is_participle, found)) | source.stems & stems(found)
         return any(
             call in self._named or not states.isdisjoint(call.name | call.arguments.told_stems)
             for call in later
         )
-
-
-@cache
-def _kinds() -> dict[str, frozenset[str]]:
-    return {stem(verb): kinds for verb, kinds in VERBS.items() if stem(verb)}

@@ -28,6 +28,7 @@ from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statemen
 _BREAK = r"(?<! );|,(?!\d)|、| (?:and|but|or|while|whereas) "
 _REFERS_BACK = frozenset(["it", "its", "they", "their", "this", "that", "these", "he", "she"])
 _IS_ITS_VALUE = r"(?:\b(?:is|are|was|were|have|has|of)(?: now| still| currently)?|:) $"
+_HAS = r"\byou (?:\w+ )?have (?:\w+ )?$"
 _RELATIVE = r"\b(?:before|after|by|until|than|since) (?:\w+ )?$"
 _LONGEST = 1000  # characters of a sentence
 _MOST_STEMS = 12
@@ -37,6 +38,8 @@ class _Mention(NamedTuple):
     number: Quantity
     stems: set[str]
     """What its clause says it of: the content words and the other numbers there."""
+    counted: str
+    """The stem of the word right after it, unless that is its unit."""
 
 
 class Rivals:
@@ -59,9 +62,9 @@ class Rivals:
             asked = [holder for holder in holders if not holder.is_told]
             overruling = self._overruling(claimed, asked, sentence) if is_stated else None
             if not told or not overruling:
-                return overruling and Fault("overruled", number.written, overruling)
+                return Fault("overruled", number.written, overruling) if overruling else None
         original = self._better_match(claimed, told)
-        return original and Fault("misplaced", number.written, original)
+        return Fault("misplaced", number.written, original) if original else None
 
     def of_moment(
         self, moment: Moment, holders: list[Statement], sentence: str, *, is_stated: bool
@@ -132,6 +135,8 @@ class Rivals:
             beside = noun.union([*filter(None, map(stem, sense_words(number.before)))][-1:])
             beside |= claimed.stems & stems(english.PRICES.split() if number.currency else ())
             beside |= claimed.stems if number.unit else set()
+            if number.currency and re.search(_HAS, number.before):
+                noun = beside = stems(["balance"])
             keyed = self._under_keys(claimed.stems | noun, beside, asked)
             rivals = [(s, m.number) for s in keyed for m in self._mentions(s.text)]
             if any(other.value in said for _, other in rivals):
@@ -143,7 +148,8 @@ class Rivals:
             return None
         for statement, other in self._like(claimed):
             shared, count = len(claimed.stems & other.stems), len(claimed.stems)
-            is_close = 2 * shared >= count if was_asked else 2 * shared > count and shared > 1
+            is_telling = shared > 1 or claimed.counted == other.counted != ""
+            is_close = 2 * shared >= count if was_asked else 2 * shared > count and is_telling
             if is_close and other.number.value not in said and not _allows(other.number, number):
                 return statement
         return None
@@ -183,9 +189,7 @@ def _mentions(sentence: str) -> list[_Mention]:
     """Pair each number with its clause. Clauses with no number go with the next that has one."""
     if len(sentence) > _LONGEST:
         return []
-    text = take_moments(sentence.lower() if sentence.isascii() else with_digits(sentence.lower()))[
-        1
-    ]
+    text = take_moments(with_digits(sentence.lower()))[1]
     numbers = list(quantities(text))[:MOST_CANDIDATES]
     ends = [*(found.end() for found in re.finditer(_BREAK, text)), len(text)]
     closing = sorted({ends[bisect_right(ends, number.start)] for number in numbers})
@@ -197,7 +201,8 @@ def _mentions(sentence: str) -> list[_Mention]:
         after = text[number.start + len(number.text) : closing[at]].replace(number.noun, "", 1)
         words = sense_words(f"{before} {after}")
         roots = stems(words).union(filter(str.isdigit, words)) - reporting_stems() - _empty_verbs()
-        found.append(_Mention(number, roots))
+        counted = stem(following[0]) if (following := sense_words(after)) else ""
+        found.append(_Mention(number, roots, counted if after[1:2].isalpha() else ""))
     return found
 
 
@@ -233,7 +238,14 @@ def _are_alike(first: Quantity, second: Quantity) -> bool:
         return first.currency == second.currency
     if first.unit and second.unit:
         return first.unit.measures == second.unit.measures
-    return bool(first.noun and second.noun) and stem(first.noun) == stem(second.noun) != ""
+    if first.noun and second.noun and stem(first.noun) == stem(second.noun) != "":
+        return True
+    return not (first.unit or second.unit) and _word_before(first) == _word_before(second) != ""
+
+
+def _word_before(number: Quantity) -> str:
+    """Return the stem of "code" in "exit code 1"."""
+    return stem(found[-1]) if (found := sense_words(number.before)) else ""
 
 
 def _fits(number: Quantity, value: Quantity, statement: Statement) -> bool:

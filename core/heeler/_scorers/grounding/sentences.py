@@ -7,7 +7,7 @@ claim: "I'm sorry, the pool is closed", "Bring a coat, as it will snow", "Try ou
 import re
 
 from heeler._language import english, scripts
-from heeler._language.words import is_past, stem
+from heeler._language.words import stem
 
 # These number or measure the reply's own parts or its sources, and say nothing of the world.
 _NUMBERING = (
@@ -84,11 +84,11 @@ _RESUMES = {
     "refusal": _NEXT_CLAUSE,
 }
 _PREAMBLE = (
-    r"\W*(?:if|once|when|while|before|after|until|to|in (?:case|order|the meantime)|for|should)\b"
-    r"[^,]{0,200},"
+    r"\W*(?:(?:if|once|when|while|before|after|until|to|in (?:case|order|the meantime)|for|should)"
+    rf"\b|{scripts.CONDITION})[^,]{{0,200}},"
 )
 _ASKING = r",\s(?:so\s)?(?=(?:would|shall|should|do|does|did|can|could|may|is|are|will)\b[^,]*$)"
-_OBJECT = r"(?:your|an?|the|some|it|them|this|these|plenty|us|back|out|up|with)\b"
+_OBJECT = r"(?:y?our|an?|the|some|it|them|this|these|one|plenty|us|back|out|up|with)\b"
 _COMMAND = (
     r"\W*(?:(?:and|so|just|also|then|always|simply),? )?"
     rf"(?:make sure|be |remember to|consider |try |don't |do not |(?P<verb>[a-z]+) {_OBJECT})"
@@ -199,10 +199,11 @@ def _is_command(text: str) -> bool:
     found = re.match(_COMMAND, text)
     if not found or not (verb := found["verb"]):
         return found is not None
-    if not stem(verb) or verb in _NOT_VERBS or is_past(verb):
+    is_irregular = not verb.startswith(stem(verb))
+    if not stem(verb) or verb in _NOT_VERBS or is_irregular:
         return False
     main_clause = re.split(_SUBORDINATE, text, maxsplit=1)[0]
-    return not re.search(r"(?:[^s]s|\w{3}ing|\w{4}ly)$", verb) and not re.search(
+    return not re.search(r"(?:[^s]s|[^e]ed|\w{3}ing|\w{4}ly)$", verb) and not re.search(
         _FINITE, main_clause
     )
 

@@ -1,6 +1,7 @@
 """The evidence, statement by statement, as it stood when a reply was made."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -79,15 +80,17 @@ class Sources:
     def _read(self, given: Given) -> None:
         # The results of one tool are records of one kind, as the items of a list are.
         whole = (self._results_of[given.call.name], len(self.fields)) if given.call else None
+        spoken = set(words(" ".join(given.spoken)))
         for field in fields(given.passage.text, self._lists, whole):
             if isinstance(field.value, str):
-                texts = split_sentences(canonical(field.value)) or [""]
+                value = _without_quotes(field.value, given.spoken) if spoken else field.value
+                texts = split_sentences(canonical(value)) or [""]
             elif isinstance(field.value, list):
                 texts = ["[...]" if field.value else "[]"]
             else:
                 texts = ["" if isinstance(field.value, dict) else as_text(field.value)]
-            if given.spoken:
-                texts = [text for text in texts if not given.spoken.issuperset(words(text))]
+            if spoken:  # the tool may have parsed or trimmed what was said
+                texts = [text for text in texts if not spoken.issuperset(words(text))]
             if not texts:
                 continue
             self.fields.append(field)
@@ -130,6 +133,13 @@ class Sources:
             return statement.is_told, has_number, votes[statement]
 
         return max(votes, key=closeness, default=None)
+
+
+def _without_quotes(text: str, spoken: tuple[str, ...]) -> str:
+    for said in few(list(spoken)):
+        if (said := said.strip()) and said in text:
+            text = re.sub(rf"(?<!\w){re.escape(said)}(?!\w)", "\n", text)
+    return text
 
 
 def _told_stems(statement: Statement) -> Iterable[str]:

@@ -30,6 +30,7 @@ _FIGURE = 2  # words: a figure that checks out vouches for the wording around it
 _ASKS_WHAT_TO_DO = (
     r"(?i)\b(?:how (?:to|(?:do|can|should|would) (?:i|we|you|one))|what should|steps)\b"
 )
+_IN_PASSING = r"(?i)\b(?:please|if|recommend|suggest|may|might)\b"
 _NOT_AS_FACT = (
     r"(?i)\b(?:you(?:'ve| have| had|'d| would)? (?:\w+ )?(?:said|say|mention|told|ask|request|want"
     r"|like|prefer|expect|th(?:ink|ought)|believe|report|g[ai]ve|provide|enter|quote|state)"
@@ -60,8 +61,8 @@ class Weigher:
         claims: list[Claim] = []
         for sentence in _sentences(body):
             plain = without_glosses(unmarked(sentence))
-            # Advice is the answer where it was asked for, but not as a polite word after that.
-            instructs = asks_what_to_do and not (claims and "please" in plain.lower())
+            # Advice is the answer where it was asked for, but not as a word in passing after that.
+            instructs = asks_what_to_do and not (claims and re.search(_IN_PASSING, plain))
             claim = asserted(plain, is_remark=reply.is_remark, instructs=instructs)
             claims += self._weighed(sentence, plain, claim)
         for line in split_sentences(canonical(signature)):

@@ -1,0 +1,124 @@
+"""Figures and values that the evidence has, but for something else or only from the user."""
+
+import pytest
+
+import heeler as h
+from helpers import call, shown, trace
+
+SPA = (
+    "Adults pay $20 and children pay $10. The pool holds 40 people. The sauna holds 8 people. "
+    "Check-in is at 3 pm. Check-out is at 11 am. Vouchers are valid for 90 days. "
+    "Deposits come back within 5 business days. The gold pass has no limit. It costs $300. "
+    "The silver pass costs $120. Visits in 2022 were 900. In 2023 they were 1,100."
+)
+LEAVE = "Staff accrue 20 vacation days per year. Refunds are accepted within 30 days of delivery."
+INVOICE = {"invoice": 881, "total_usd": 59, "points": 340, "delivery_date": "2026-05-09"}
+PARCELS = (
+    {"parcel": 1042, "status": "pending", "fee": 59, "colour": "blue", "light": "none"},
+    {"parcel": 2077, "status": "shipped", "fee": 35, "colour": "green", "light": "red"},
+)
+
+
+def assert_told_apart(right, wrong, *evidence, ask="Help me."):
+    calls = [call("look_up", item) for item in evidence]
+    runs = [trace(*calls, ask=ask, answer=answer) for answer in (right, wrong)]
+    verdicts = list(map(h.NoContextHallucination().score, runs))
+    assert [v.status for v in verdicts] == ["pass", "fail"], "\n".join(map(shown, verdicts))
+
+
+@pytest.mark.parametrize("evidence", [SPA, {"text": SPA}])
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("Children pay $10.", "Children pay $20."),
+        ("The sauna holds 8 people.", "The sauna holds 40 people."),
+        ("Check-out is at 11 am.", "Check-out is at 3 pm."),
+        ("Deposits come back within 5 days.", "Deposits come back within 90 business days."),
+        ("Vouchers are valid for 90 days.", "Vouchers are valid for 5 days."),
+        ("Adults pay $20, and children pay $10.", "Adults pay $10, and children pay $20."),
+        ("The gold pass costs $300.", "The silver pass costs $300."),
+        ("Visits in 2023 were 1,100.", "Visits in 2023 were 1,200."),
+    ],
+)
+def test_a_figure_from_another_sentence(evidence, right, wrong):
+    assert_told_apart(right, wrong, evidence)
+
+
+@pytest.mark.parametrize(
+    ("ask", "right", "wrong"),
+    [
+        ("I paid $590, right?", "The total is $59, not $590.", "The total is $590."),
+        ("I paid $590, right?", "You mentioned paying $590.", "Yes, you paid $590."),
+        ("I paid $590, right?", "I can't find a charge of $590.", "Yes, $590 is right."),
+        ("My budget is $500.", "Your budget is $500.", "Total: $500"),
+        ("I have 900 points and 3 cats.", "You have 3 cats.", "You have 900 points."),
+        ("It arrives May 3. I leave May 6.", "You leave on May 6.", "It arrives on May 3."),
+        (
+            "I get 25 vacation days.",
+            "You get 20 vacation days, not 25.",
+            "You get 25 vacation days.",
+        ),
+        (
+            "It was delivered 45 days ago. Do I have 45 days for a refund?",
+            "It was delivered 45 days ago.",
+            "You have 45 days for a refund.",
+        ),
+        (
+            "Can I get a refund after 12 days, or after 70 days?",
+            "Refunds are accepted after 12 days.",
+            "Refunds are accepted after 70 days.",
+        ),
+    ],
+)
+def test_the_users_figure_may_be_repeated_but_not_against_a_source(ask, right, wrong):
+    assert_told_apart(right, wrong, INVOICE, LEAVE, ask=ask)
+
+
+def test_a_failure_says_that_the_figure_was_the_users():
+    run = trace(call("look_up", INVOICE), ask="I paid $590.", answer="The total is $590.")
+    assert shown(h.NoContextHallucination().score(run)).splitlines()[1:] == [
+        'answer: "The total is $590.": only the user said $590, and the source says otherwise',
+        'call 1, result of look_up: nearest: "total usd: 59"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("Parcel 1042 costs $59.", "Parcel 1042 costs $35."),
+        ("Parcel 2077 has shipped.", "Parcel 1042 has shipped."),
+        ("Parcel 2077 has a light.", "Parcel 1042 has a light."),
+        ("Parcel 1042\nLight: None", "Parcel 2077\nLight: None"),
+        ("The colour is blue.", "The colour is purple."),
+    ],
+)
+def test_two_results_of_one_tool_are_kept_apart(right, wrong):
+    assert_told_apart(right, wrong, *PARCELS)
+
+
+@pytest.mark.parametrize(
+    "opening", ["No problem,", "No worries,", "Don't worry,", "Not a problem -"]
+)
+def test_a_courtesy_negates_nothing(opening):
+    saved, unsaved = f"{opening} EX-204 was saved.", f"{opening} EX-204 was not saved."
+    assert_told_apart(saved, unsaved, {"expense": "EX-204", "saved": True})
+    assert_told_apart(unsaved, saved, {"expense": "EX-204", "saved": False})
+
+
+@pytest.mark.parametrize(
+    ("evidence", "right", "wrong"),
+    [
+        ({"autopay": False}, "Autopay is off.", "Autopay is on."),
+        ({"with_food": True}, "Take it with food.", "It is taken without food."),
+        ("Take it 2 times a day.", "Take it twice a day.", "Take it 3 times a day."),
+        ("Take it 3 times a day.", "Take it three times a day.", "Take it twice a day."),
+        ("Step 4 of 7 broke. Exit code 1.", "It had exit code 1.", "It had exit code 7."),
+        (
+            LEAVE,
+            "Refunds are accepted within 30 days of delivery, and staff accrue vacation.",
+            "Refunds are accepted within 30 days of delivery, and couriers collect parcels.",
+        ),
+    ],
+)
+def test_other_small_differences(evidence, right, wrong):
+    assert_told_apart(right, wrong, evidence)
