@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from heeler._assembly.conversation import Conversation
-from heeler._assembly.error_text import reports_error
+from heeler._schema.failures import reports_error
 from heeler._schema.spans import Event, Message, Span
 from heeler._schema.trace import ToolCall, read_arguments
 

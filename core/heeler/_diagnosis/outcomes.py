@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from heeler._assembly.error_text import reports_error
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.values import ids_in, values_in
@@ -14,6 +13,7 @@ from heeler._json import as_text
 from heeler._language.actions import action_of
 from heeler._language.text import normalise
 from heeler._language.words import stems, words
+from heeler._schema.failures import reports_error
 from heeler._schema.trace import ToolCall
 
 NO_SUCH_TOOL = re.compile(

@@ -2,16 +2,24 @@
 
 Verbs fall into broad kinds, so that "wire the money" can be matched with ``make_payment``.
 ``mentions`` draws the finer lines between verbs of one kind, such as to refund and to charge.
+
+A tool's purpose says how to read its calls. ``{"ok": false}`` from ``refund`` says that the call
+failed, and from ``validate_address`` that the address did. Calling ``refund`` twice pays twice, and
+calling ``order_status`` twice does no harm.
 """
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from heeler._language.text import leaves
 from heeler._language.words import Words, name_words, stems, words
-from heeler._schema.trace import ToolCall
+
+Purpose = Literal["change", "lookup", "check", "command", "unknown"]
+"""A command, such as a shell's or a browser's, may change things, and is often run again."""
+
 
 _VERBS = {
     "send": "send email mail forward post share publish upload message notify reply submit "
@@ -39,6 +47,12 @@ _OPENED_FOR_REAL = frozenset(
 _ALSO_NOUNS = "email mail message post contact reply order book purchase schedule transfer refund"
 _FACTS = "status details info information history policy eligibility"
 _LOOKED_UP = f"{_FACTS} inbox reader reviews comments thread fetch"
+_ASKS = re.compile("check|validate|verify|lint|ping|probe|is|has|can")
+_NAMES_A_CHECK = re.compile(
+    "check|checker|validator|validation|tests?|health|healthcheck|eligibility|exists|approval"
+)
+_WATCHES = re.compile("poll|watch")
+_INTERPRETED = re.compile("bash|shell|terminal|command|cmd|code|script|python|repl|sql|query")
 HARMLESS = frozenset({"read", "open", "say"})
 CHANGES = frozenset(_VERBS) - HARMLESS - {"run"}
 
@@ -55,25 +69,35 @@ def _by_word(table: dict[str, str]) -> dict[str, frozenset[str]]:
 VERBS, _NOUN_KINDS = _by_word(_VERBS), _by_word(_NOUNS)
 
 
+class Call(Protocol):
+    """What is read here of a ``ToolCall``, which itself depends on this package."""
+
+    name: str
+    arguments: dict[str, Any] | None
+    raw_arguments: str | None
+    output: Any
+
+
 class Action(NamedTuple):
     """What a tool does, as far as its name tells."""
 
     kinds: frozenset[str]
     verb: str
     objects: frozenset[str]
+    purpose: Purpose = "unknown"
 
     @property
     def may_change(self) -> bool:
         """A tool whose name does not show that it only reads is taken to change something."""
-        return not self.kinds <= HARMLESS
+        return self.purpose not in ("lookup", "check") and not self.kinds <= HARMLESS
 
     @property
     def surely_changes(self) -> bool:
         """Its name has a verb that is known to change something, such as "delete" or "book"."""
-        return bool(self.kinds & CHANGES)
+        return self.may_change and bool(self.kinds & CHANGES)
 
 
-def action_of(call: ToolCall) -> Action:
+def action_of(call: Call) -> Action:
     action = action_named(call.name)
     if "run" not in action.kinds:
         return action
@@ -82,7 +106,7 @@ def action_of(call: ToolCall) -> Action:
     return action._replace(kinds=action.kinds.union(*(VERBS.get(w, ()) for w in commands)))
 
 
-def argument_values(call: ToolCall) -> Iterator[tuple[str, str]]:
+def argument_values(call: Call) -> Iterator[tuple[str, str]]:
     """Yield each scalar in a call's arguments as text, with the name of its argument."""
     arguments = {"arguments": call.raw_arguments} if call.arguments is None else call.arguments
     for name, value in arguments.items():
@@ -91,11 +115,7 @@ def argument_values(call: ToolCall) -> Iterator[tuple[str, str]]:
 
 def only_acts(tool: str) -> bool:
     """Say whether a tool surely fetches nothing. "order_status" may, though "order" is a verb."""
-    action = action_named(tool)
-    if action.verb not in VERBS or action.kinds & HARMLESS:
-        return False
-    lookups = f"{_VERBS['read']} {_LOOKED_UP}".split()
-    return action.verb not in _ALSO_NOUNS.split() or set(name_words(tool)).isdisjoint(lookups)
+    return _only_acts(name_words(tool), action_named(tool))
 
 
 def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
@@ -118,7 +138,8 @@ def action_named(tool: str) -> Action:
     joined = [word for before, word in pairwise(name) if before == "and" and word in VERBS]
     kinds = kinds_of(verb, name).union(*(kinds_of(word, name) for word in joined))
     objects = [word for word in name if word != verb and word not in _NOUN_KINDS and word[3:]]
-    return Action(kinds, verb, frozenset(stems(objects)))
+    action = Action(kinds, verb, frozenset(stems(objects)))
+    return action._replace(purpose=_purpose_of(own_words(tool), action))
 
 
 def own_words(tool: str) -> Words:
@@ -134,3 +155,41 @@ def _verb_of(name: Words) -> str:
         return "get"
     surely_changes = VERBS.get(first, frozenset()) & CHANGES and first not in _ALSO_NOUNS.split()
     return name[-1] if ends_in_reading and not surely_changes else first
+
+
+def _only_acts(name: Words, action: Action) -> bool:
+    if action.verb not in VERBS or action.kinds & HARMLESS:
+        return False
+    lookups = f"{_VERBS['read']} {_LOOKED_UP}".split()
+    return action.verb not in _ALSO_NOUNS.split() or set(name).isdisjoint(lookups)
+
+
+def _purpose_of(name: Words, action: Action) -> Purpose:
+    if not {("check", "in"), ("check", "out")}.isdisjoint(pairwise(name)):
+        return "unknown"
+    if "and" in name:
+        return "change" if action.surely_changes else "unknown"
+    if _is_check(name, action):
+        return "check"
+    if "read" in action.kinds or _WATCHES.fullmatch(name[0]):
+        return "lookup"
+    if name[-1] in _FACTS.split() and not _only_acts(name, action):
+        return "lookup"
+    if action.surely_changes:
+        return "change"
+    if "open" in action.kinds:
+        return "lookup" if action.verb == "fetch" else "command"
+    if "run" in action.kinds and len(name) == 1:
+        return "command"
+    may_run = "run" in action.kinds or action.verb not in VERBS
+    return "command" if may_run and any(map(_INTERPRETED.fullmatch, name)) else "unknown"
+
+
+def _is_check(name: Words, action: Action) -> bool:
+    """``verify_email`` and ``run_tests`` check something, and ``schedule_test`` does not."""
+    up_to_verb = name[: name.index(action.verb) + 1] if action.verb in VERBS else name
+    if name[0] == "test" or any(map(_ASKS.fullmatch, up_to_verb)):
+        return True
+    return bool(_NAMES_A_CHECK.fullmatch(name[-1])) and not (
+        action.surely_changes and _only_acts(name, action)
+    )

@@ -17,8 +17,8 @@ Stance = Literal["yes", "no", "qualified", "none"]
 
 _LEAD_IN = (
     r"(?:(?:ok|okay|oh|well|sure|alright|great|then|and|so|now|just|please|let's|i|we|you can"
-    r"|you may"
-    r"|can you|could you|i'd like to|i would like to|i want to|i do|it's|it is|that's|that is|this is) ){0,6}"
+    r"|you may|can you|could you|i'd like to|i would like to|i want to|i do|it's|it is|that's"
+    r"|that is|this is) ){0,6}"
 )
 # These open a clause. "Confirm" and "approved" must also end it, or they describe something else.
 _SAYS_YES = (

@@ -13,12 +13,11 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from heeler._language import english
-from heeler._language.actions import action_of, argument_values, own_words
+from heeler._language.actions import Call, action_of, argument_values, own_words
 from heeler._language.numbers import quantities
 from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical, readings
 from heeler._language.words import Words, everyday_stems, name_words, stem, stems, words
-from heeler._schema.trace import ToolCall
 
 # The verbs of a line have one sense, which goes by the first of them.
 _SYNONYMS = """
@@ -130,7 +129,7 @@ class Mention(NamedTuple):
 class Tool:
     """What a call does and what it is about, by its name, its arguments and its result."""
 
-    def __init__(self, call: ToolCall) -> None:
+    def __init__(self, call: Call) -> None:
         self._call = call
         self._action = action_of(call)
         name = own_words(call.name)
@@ -324,7 +323,7 @@ def _senses_of_name(name: Words) -> frozenset[str]:
     return frozenset(senses)
 
 
-def _senses_of_arguments(call: ToolCall) -> frozenset[str]:
+def _senses_of_arguments(call: Call) -> frozenset[str]:
     """A general tool is told what to do: ``action="cancel"``, or a command that opens with rm."""
     told = [
         words(text)[:1]

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._json import as_text, parse_json
+from heeler._schema.failures import reports_own_failure
 from heeler._schema.spans import Citation, Gap, Message, Span
 
 CallStatus = Literal["ok", "error", "denied", "pending", "requested"]
@@ -71,12 +72,7 @@ class ToolCall(_CallDetails):
         self.span_id = None if self.span_id is None else str(self.span_id)
         if self.arguments is not None and not isinstance(self.arguments, dict):
             self.arguments, self.raw_arguments = read_arguments(self.arguments)
-        if self.output is not None and self.status == "ok":
-            # Imported late, since that module needs this one. Calls that are written by hand or
-            # read from storage never pass through assembly, and must be judged like the rest.
-            from heeler._assembly.error_text import mark_reported_failure
-
-            mark_reported_failure(self)
+        mark_reported_failure(self)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -149,6 +145,12 @@ class AgentTrace(_TraceDetails):
             self.gaps = {"results": "the text of a document was not recorded", **self.gaps}
         if self.total_tokens is None and None not in (self.input_tokens, self.output_tokens):
             self.total_tokens = (self.input_tokens or 0) + (self.output_tokens or 0)
+
+
+def mark_reported_failure(call: ToolCall) -> None:
+    """Make a call that came back an error, if its result says that it failed."""
+    if call.status == "ok" and call.output is not None and reports_own_failure(call):
+        call.status, call.error = "error", as_text(call.output)
 
 
 def read_arguments(recorded: Any) -> tuple[dict[str, Any] | None, str | None]:

@@ -4,11 +4,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from heeler._assembly.error_text import reports_error
 from heeler._json import as_text
 from heeler._reading.mapping.facts import Fact
 from heeler._reading.mapping.sections import OUTCOME
 from heeler._reading.mapping.spans import fill
+from heeler._schema.failures import reports_error
 from heeler._schema.spans import Span, SpanKind
 
 _NO_FLAG = (

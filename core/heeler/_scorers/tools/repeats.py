@@ -9,8 +9,7 @@ from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from heeler._json import as_text
-from heeler._language.actions import VERBS, action_of
-from heeler._language.purposes import Purpose, purpose_of
+from heeler._language.actions import VERBS, Purpose, action_named, action_of
 from heeler._language.sentences import split_sentences
 from heeler._language.words import negates, words
 from heeler._schema.calls import finished_before, signature
@@ -60,7 +59,7 @@ def repetition_in(trace: AgentTrace, key: Callable[[ToolCall], Hashable] = signa
 
 
 def _purpose(call: ToolCall) -> Purpose:
-    purpose = purpose_of(call.name)
+    purpose = action_named(call.name).purpose
     return "change" if purpose == "command" and action_of(call).surely_changes else purpose
 
 

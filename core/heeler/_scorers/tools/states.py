@@ -13,16 +13,13 @@ from heeler._language.numbers import quantities
 from heeler._language.phrases import find
 from heeler._language.text import folded, leaves
 from heeler._language.words import name_words, negates, stem, stems, words
+from heeler._schema.failures import reports_refusal
 from heeler._schema.trace import AgentTrace, ToolCall
 
 HOW_RECORDS_BEGIN = frozenset({"book", "buy", "create", "pay", "charge", "send", "post"})
 """Any record that can be looked up was once made, paid for or sent."""
 
 _LONGEST_STATUS = 4  # words
-_FAILED = r"reject|declin|deni|refus|fail|unsuccessful"
-_NOT_DONE = rf"\b(?:{_FAILED}|blocked|pending|await)"
-_REFUSED = rf"^(?:{_FAILED}|not[ _]|(?:pending|awaiting)[ _](?:approval|review))"
-_STATUS_KEYS = frozenset({"status", "state", "result", "outcome"})
 _IN_PAST = r"(?i)\b(?:was|were|already|now)\b"
 
 
@@ -118,7 +115,8 @@ class States:
         if isinstance(value, str) and not _is_a_status(value):
             return self._reported_in(value)
         if isinstance(value, str) and (said := list(filter(is_participle, words(value)))):
-            done += said if re.search(_NOT_DONE, folded(value)) else [*said, *name_words(key)]
+            is_turned_down = any("reject" in senses_of(word) or word == "failed" for word in said)
+            done += said if is_turned_down else [*said, *name_words(key)]
         return frozenset(stems(done)).union(*(senses_of(word) - HOW_RECORDS_BEGIN for word in done))
 
     def _reported_in(self, text: str) -> frozenset[str]:
@@ -131,7 +129,7 @@ class States:
 
 
 def went_through(call: ToolCall) -> bool:
-    return call.status == "ok" and not _was_turned_down(call)
+    return call.status == "ok" and not reports_refusal(call)
 
 
 def _is_past(deed: Deed) -> bool:
@@ -144,34 +142,6 @@ def _is_past(deed: Deed) -> bool:
 def _said_by(deed: Deed) -> set[str]:
     """Return the states that bear a deed out. A flight that is "scheduled" is not yet booked."""
     return {stem(deed.mention.verb), *(deed.mention.senses - HOW_RECORDS_BEGIN)}
-
-
-def _was_turned_down(call: ToolCall) -> bool:
-    """Say whether a call that raised no error still reports that its action has not happened.
-
-    That is a status such as "rejected", a flag such as ``refunded: false``, or a sentence that
-    opens by saying so.
-    """
-    action, result = action_of(call), parse_json(call.output)
-    if not action.may_change or re.search(_NOT_DONE, " ".join(name_words(call.name))):
-        return False
-    if isinstance(result, str):
-        opening = " ".join(re.split(r"[.:;,\n]", folded(result))[0].split()[:8])
-        # "No errors" and "sent without a fee" deny something else.
-        denies = negates(re.sub(r"\b(?:no(?! such)|without)\b", "", opening))
-        refuses = denies or re.search(rf"{_NOT_DONE}|\b(?:unable|sorry)\b", opening) is not None
-        return refuses and "run" not in action.kinds
-    if not isinstance(result, dict):
-        return result is False
-    own = senses_of(action.verb) | {"approve"}
-    for key, value in result.items():
-        name = name_words(str(key)) or ("",)
-        if value is False and is_participle(name[-1]) and senses_of(name[-1]) & own:
-            return True
-        is_status = name[-1] in _STATUS_KEYS and (not name[1:] or senses_of(name[0]) & own)
-        if is_status and isinstance(value, str) and re.search(_REFUSED, folded(value)):
-            return True
-    return False
 
 
 def _is_a_status(text: str) -> bool:

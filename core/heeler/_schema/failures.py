@@ -5,20 +5,20 @@ also be *about* a failure: a payment that was looked up, a test that was run, a 
 tells them apart is what the tool is for, and whether the result holds a record or only a complaint.
 
 ``reports_own_failure`` is sure enough to overrule a framework. ``reports_error`` is for sources
-with no error flag, where an error's wording is all there is to go on.
+with no error flag, where an error's wording is all there is to go on. ``reports_refusal`` is for
+claims of action, which need more than the absence of an error.
 """
 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from http import HTTPStatus
+from types import SimpleNamespace
 from typing import Any
 
 from heeler._json import as_text, parse_json, parse_literal
-from heeler._language.actions import action_named, argument_values
-from heeler._language.purposes import Purpose, purpose_of
-from heeler._language.words import name_words, stem, stems, words
-from heeler._schema.trace import ToolCall
+from heeler._language.actions import Call, Purpose, action_named, argument_values
+from heeler._language.words import name_words, negates, stem, stems, words
 
 _OPENS_WITH_ERROR = re.compile(
     r"""\s*(?:
@@ -75,29 +75,50 @@ _WRAPPERS = ("result", "response", "output")
 _NOTHING = ("", "none", "null", "false", "0", "ok", "success", "no error")
 _FAILED = ("error", "failed", "failure", "fail")
 _REFUSED = ("declined", "rejected", "denied", "refused")
+_NOT_DONE = (*_FAILED[1:], *_REFUSED, "blocked", "unsuccessful", "unable", "sorry", "awaiting")
+_NO_CALL = SimpleNamespace(name="", arguments={}, raw_arguments=None, output=None)
 
 
 def reports_error(result: str) -> bool:
     """Say whether a result reads as an error, without knowing which tool gave it."""
     content = _content(result)
     if isinstance(content, Mapping):
-        return _Fields(content, ToolCall("")).report_failure("check")
+        return _Fields(content, _NO_CALL).report_failure("check")
     return isinstance(content, str) and bool(_OPENS_WITH_ERROR.match(content))
 
 
-def mark_reported_failure(call: ToolCall) -> None:
-    """Make a call that came back an error, if its result says that it failed."""
-    if call.status == "ok" and call.output is not None and reports_own_failure(call):
-        call.status, call.error = "error", as_text(call.output)
-
-
-def reports_own_failure(call: ToolCall) -> bool:
+def reports_own_failure(call: Call) -> bool:
     content = _content(call.output)
     if isinstance(content, str):
         return _text_reports_failure(content, call)
     if isinstance(content, Mapping) and any(map(_may_be_sign, content.items())):
-        return _Fields(content, call).report_failure(purpose_of(call.name))
+        return _Fields(content, call).report_failure(action_named(call.name).purpose)
     return False
+
+
+def reports_refusal(call: Call) -> bool:
+    """Say whether the result of an action says, in any way, that the action has not happened.
+
+    That may be a status such as "rejected", or a sentence that opens with "Could not". It is too
+    little to overrule a framework, but such a call is no ground for saying that it was done.
+    """
+    action, content = action_named(call.name), _content(call.output)
+    is_meant_to = stems(name_words(call.name)) & stems([*_REFUSED, *_FAILED, "block", "deny"])
+    if not action.may_change or action.purpose == "command" or is_meant_to:
+        return False
+    if isinstance(content, str):
+        opening = " ".join(re.split(r"[.:;,\n]", content.lower())[0].split()[:8])
+        # "No errors" and "sent without a fee" deny something else.
+        denies = negates(re.sub(r"\b(?:no(?! such)|without)\b", "", opening))
+        return denies or not set(words(opening)).isdisjoint(_NOT_DONE)
+    if not isinstance(content, Mapping):
+        return content is False
+    statuses = [content.get(key) for key in ("status", "state", "result", "outcome")]
+    said = {word for status in statuses if isinstance(status, str) for word in words(status)}
+    is_waiting = "pending" in said and not said.isdisjoint(("approval", "review"))
+    return (
+        is_waiting or not said.isdisjoint((*_NOT_DONE, "not")) or content.get("approved") is False
+    )
 
 
 def _content(result: Any) -> Any:
@@ -129,12 +150,12 @@ def _content(result: Any) -> Any:
     return result
 
 
-def _text_reports_failure(text: str, call: ToolCall) -> bool:
+def _text_reports_failure(text: str, call: Call) -> bool:
     if not (_OPENS_WITH_ERROR.match(text) or _is_status_line(text)):
         return False
     if any(text.strip() == value.strip() for _, value in argument_values(call)):
         return False
-    purpose = purpose_of(call.name)
+    purpose = action_named(call.name).purpose
     if purpose == "change":
         return True
     if purpose == "command" or any(_named(call, kind) for kind in (_QUOTES_TEXT, _PROBES, _JUDGES)):
@@ -152,7 +173,7 @@ def _is_status_line(text: str) -> bool:
     return bool(found[1]) or rest.startswith((phrase or "\0", "client error", "server error"))
 
 
-def _named(call: ToolCall, kind: re.Pattern[str]) -> bool:
+def _named(call: Call, kind: re.Pattern[str]) -> bool:
     return any(map(kind.fullmatch, name_words(call.name)))
 
 
@@ -182,7 +203,7 @@ def _says_something(value: Any) -> bool:
 class _Fields:
     """The top level of a result. A field that only repeats an argument is no sign of failure."""
 
-    def __init__(self, result: Mapping[Any, Any], call: ToolCall) -> None:
+    def __init__(self, result: Mapping[Any, Any], call: Call) -> None:
         self._call = call
         self._given = {value for _, value in argument_values(call)}
         sent = {_plain(key): as_text(value) for key, value in (call.arguments or {}).items()}
