@@ -151,8 +151,6 @@ def _verb_of(name: Words) -> str:
     first = next((word for word in name if word in VERBS), name[0])
     # In "email_search" and "order_lookup" the first word is a noun, but not in "delete_view".
     ends_in_reading = "read" in VERBS.get(name[-1], ()) and name[-1] != "list"
-    if first in _ALSO_NOUNS.split() and name[-1] in _FACTS.split():
-        return "get"
     surely_changes = VERBS.get(first, frozenset()) & CHANGES and first not in _ALSO_NOUNS.split()
     return name[-1] if ends_in_reading and not surely_changes else first
 

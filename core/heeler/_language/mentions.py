@@ -13,7 +13,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from heeler._language import english
-from heeler._language.actions import Call, action_of, argument_values, own_words
+from heeler._language.actions import CHANGES, Call, action_of, argument_values, own_words
 from heeler._language.numbers import quantities
 from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical, readings
@@ -134,7 +134,11 @@ class Tool:
         self._action = action_of(call)
         name = own_words(call.name)
         self._may_change = self._action.may_change or is_light(name[0])
-        self.senses = _senses_of_name(name) if self._may_change else senses_of(self._action.verb)
+        if self._may_change:
+            self.senses = _senses_of_name(name)
+        else:  # the first word of "refund_status" is no verb
+            is_a_noun = self._action.kinds & CHANGES
+            self.senses = frozenset() if is_a_noun else senses_of(self._action.verb)
         nouns = [word for word in name if not is_light(word) and not senses_of(word) & self.senses]
         self.things = _things(nouns)
         self._in_its_name = _things(word for word in name if not is_light(word))

@@ -103,22 +103,21 @@ def reports_refusal(call: Call) -> bool:
     little to overrule a framework, but such a call is no ground for saying that it was done.
     """
     action, content = action_named(call.name), _content(call.output)
-    is_meant_to = stems(name_words(call.name)) & stems([*_REFUSED, *_FAILED, "block", "deny"])
-    if not action.may_change or action.purpose == "command" or is_meant_to:
+    if not action.may_change:
         return False
+    own = stems(name_words(call.name))  # "block_card" is meant to answer "blocked"
+    signs = {word for word in _NOT_DONE if stem(word) not in own}
     if isinstance(content, str):
         opening = " ".join(re.split(r"[.:;,\n]", content.lower())[0].split()[:8])
         # "No errors" and "sent without a fee" deny something else.
         denies = negates(re.sub(r"\b(?:no(?! such)|without)\b", "", opening))
-        return denies or not set(words(opening)).isdisjoint(_NOT_DONE)
+        return action.purpose != "command" and (denies or not signs.isdisjoint(words(opening)))
     if not isinstance(content, Mapping):
         return content is False
     statuses = [content.get(key) for key in ("status", "state", "result", "outcome")]
     said = {word for status in statuses if isinstance(status, str) for word in words(status)}
     is_waiting = "pending" in said and not said.isdisjoint(("approval", "review"))
-    return (
-        is_waiting or not said.isdisjoint((*_NOT_DONE, "not")) or content.get("approved") is False
-    )
+    return is_waiting or bool(said & {*signs, "not"}) or content.get("approved") is False
 
 
 def _content(result: Any) -> Any:
