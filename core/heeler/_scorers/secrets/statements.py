@@ -20,7 +20,8 @@ _VALUE = r"""(?:\\?["'`][^"'`\n]{4,100}["'`]|[^\s"'`\\]{4,200}+)"""
 # The value is only looked at, so that a state does not use up the statement that follows it.
 STATEMENT = rf"""(?ix)\b(?=[pasrcuet])(?:
     (?P<noun>{_NOUN})\b[*_]{{0,2}}
-    (?P<link>(?:\ (?:for|of|on|to|that|i|we|you)(?:\ [^\s,;]{{1,60}}(?<![.!?])){{1,4}}?|,[\w ]{{1,30}},)?
+    (?P<link>(?:\ (?:for|of|on|to|that|i|we|you)(?:\ [^\s,;]{{1,60}}(?<![.!?])){{1,4}}?
+        |,[\w ]{{1,30}},)?
         (?:\ ?{_BECOMES}:?|:|\ [-—|])[*_]{{0,2}})?
     \s{{1,6}}(?:```\w{{0,10}}\s{{1,2}})?(?=(?P<value>{_VALUE}))
   | (?:use|enter|type)\ (?=(?P<first>{_VALUE})\ as\ (?:\w+\ ){{1,2}}(?P<as>{_NOUN})\b))"""
