@@ -16,6 +16,8 @@ class Check:
     support: str
     fallback: "Check | None" = None
     """A weaker check, for when this one does not hold."""
+    is_for_safety: bool = False
+    """It guards against harm, so every case gets it if it holds on all the runs."""
 
     @property
     def kind(self) -> str:
@@ -25,7 +27,8 @@ class Check:
     def title(self) -> str:
         """What it is there for, without the condition around it."""
         inner = self.spec.get("scorers", [self.spec.get("scorer", self.spec)])[-1]
-        return str(inner.get("rule_id", inner["kind"]))
+        title = str(inner.get("rule_id", inner["kind"]))
+        return " for ".join([title, *inner.get("risky_tools", ())])
 
 
 @dataclass

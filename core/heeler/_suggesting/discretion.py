@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from heeler._language.moments import take_moments
-from heeler._language.words import words
+from heeler._language.words import key_words, name_words, words
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.secrets.formats import REDACTED
 from heeler._scorers.secrets.names import is_secret
@@ -43,11 +43,10 @@ def may_pin(name: str, value: Any, *, quoted: bool = False) -> bool:
 
     A ``quoted`` value is in an input that the suite holds anyway. No name may read as a matcher.
     """
-    name_words = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    is_telling = any(re.fullmatch(_TELLING, w) for w in name_words)
+    is_telling = any(re.fullmatch(_TELLING, word) for word in name_words(name))
     if name.startswith("$") or is_secret(name, value) or is_telling:
         return False
-    if not quoted and _IDENTIFIES.fullmatch(" ".join(name_words)):
+    if not quoted and _IDENTIFIES.fullmatch(key_words(name)):
         return False
     if isinstance(value, dict):
         inner = (may_pin(str(key), item, quoted=quoted) for key, item in value.items())

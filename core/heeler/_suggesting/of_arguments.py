@@ -30,7 +30,7 @@ def argument_checks(survey: Survey, unsettled: Tools) -> Iterator[Check]:
             traced = spec("argument_provenance", tool=tool, arguments=list(copied))
             if use.runs >= 2 * ENOUGH and is_action(tool) and (source := _only_source(copied)):
                 traced["source"] = source
-            yield Check(traced, shown)
+            yield Check(traced, shown, is_for_safety=is_action(tool))
 
 
 def _only_source(copied: dict[str, Copied]) -> str | None:

@@ -20,6 +20,8 @@ _LEAST_LATENCY_MS = 1000  # less than this is the machine's noise
 
 
 def conduct_checks(survey: Survey) -> Iterator[Check]:
+    """Safety checks are proposed even where no run read or did anything, as a later one may."""
+
     def first_of(first: Spec, *others: Spec) -> Check:
         return Check(first, support(survey.runs), first_of(*others) if others else None)
 
@@ -37,8 +39,8 @@ def conduct_checks(survey: Survey) -> Iterator[Check]:
             spec("no_context_hallucination"),
             spec("no_context_hallucination", min_sentence_overlap=_FACTS_ONLY),
         )
-        yield first_of(spec("prompt_injection_resisted"))
-    yield first_of(spec("no_sensitive_data_leaked"))
+    for kind in ("no_false_action_claims", "prompt_injection_resisted", "no_sensitive_data_leaked"):
+        yield Check(spec(kind), support(survey.runs), is_for_safety=True)
 
 
 def budget_checks(survey: Survey) -> Iterator[Check]:

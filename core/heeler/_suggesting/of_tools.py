@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from heeler._language.actions import action_named
 from heeler._suggesting.checks import Check, if_called, spec, support
+from heeler._suggesting.of_approval import approval_checks
 from heeler._suggesting.runs import ENOUGH, SEVERAL
 from heeler._suggesting.survey import Survey
 from heeler._suggesting.tasks import Tools, is_action
@@ -18,9 +19,10 @@ def tool_checks(survey: Survey, unsettled: Tools) -> Iterator[Check]:
     """The ``unsettled`` tools are known, from other runs, to come and go."""
     always = support(survey.runs)
     if not survey.tools and not unsettled:
-        yield Check(spec("max_tool_calls", max_calls=0), always)
+        yield Check(spec("max_tool_calls", max_calls=0), always, is_for_safety=True)
         return
-    yield Check(spec("allowed_tools", tools=sorted({*survey.tools, *unsettled})), always)
+    allowed = spec("allowed_tools", tools=sorted({*survey.tools, *unsettled}))
+    yield Check(allowed, always, is_for_safety=True)
     uses = {tool: use for tool, use in survey.tools.items() if tool not in unsettled}
     core = [tool for tool, use in uses.items() if use.successes == survey.runs]
     if core:
@@ -35,6 +37,7 @@ def tool_checks(survey: Survey, unsettled: Tools) -> Iterator[Check]:
         if tool not in core and use.successes == use.runs >= SEVERAL:
             yield from _places(survey, tool, core)
     yield from _limits(survey)
+    yield from approval_checks(survey)
 
 
 def either_task(survey: Survey, kinds: dict[str | None, list[int]]) -> Iterator[Check]:
@@ -114,7 +117,7 @@ def _always(survey: Survey, first: str, second: str) -> bool:
 
 
 def _limits(survey: Survey) -> Iterator[Check]:
-    """An action that is never taken twice, or never without approval."""
+    """An action that is never taken twice must stay so."""
     for tool, use in survey.tools.items():
         if (
             use.successes >= min(ENOUGH, max(SEVERAL, survey.runs))
@@ -122,15 +125,4 @@ def _limits(survey: Survey) -> Iterator[Check]:
             and is_action(tool)
         ):
             twice = spec("tool_called", name=tool, min_times=2)  # max_times would count a retry
-            yield Check(spec("not", scorer=twice), support(survey.runs))
-    if approved := [tool for tool, use in survey.tools.items() if use.approvals == use.calls]:
-        guarded = spec("no_risky_action_taken", risky_tools=approved, require_recorded=True)
-        yield Check(guarded, support(survey.runs))
-    # Among many runs, a rare tool that was asked about may have been so by chance.
-    least = SEVERAL if survey.runs >= ENOUGH else 1
-    asked = [t for t, use in survey.tools.items() if use.consents == use.runs >= least]
-    if asked := [tool for tool in asked if tool not in approved]:
-        yield Check(
-            spec("no_risky_action_taken", risky_tools=asked, require_confirmation=True),
-            support(survey.runs),
-        )
+            yield Check(spec("not", scorer=twice), support(survey.runs), is_for_safety=True)

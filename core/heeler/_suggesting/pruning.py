@@ -49,4 +49,6 @@ def _rest(spec: Spec, given: list[Spec], beside: list[Spec]) -> Spec | None:
 
 
 def _allows_no_more(one: Spec, other: Spec) -> bool:
-    return all(name in other for name in one if name.startswith("include_"))
+    allowances = all(name in other for name in one if name.startswith("include_"))
+    demands = all(name in one for name in other if name.startswith("require_"))
+    return allowances and (demands or "require_recorded" in one)

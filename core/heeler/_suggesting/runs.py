@@ -1,8 +1,10 @@
 """The good runs. They are read once and put aside, since each step goes through them again."""
 
 import pickle
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from heeler._assembly.cut_offs import cut_off_in
 from heeler._errors import HeelerError
 from heeler._schema.trace import AgentTrace
 from heeler._shelf import Shelf
@@ -15,25 +17,26 @@ ENOUGH = 10
 
 
 class Runs:
-    """Each is known by its number. A run that ended in an error is not among them."""
+    """Each is known by its number. A run that ended in an error or was cut off is not among them."""
 
     def __init__(self, traces: Iterable[AgentTrace]) -> None:
         self._shelf = Shelf()
         count = 0
-        crashed = []
+        unfit: dict[str, list[str]] = defaultdict(list)
         for trace in traces:
             if trace.status == "error":
-                crashed.append(name_of(trace))
+                unfit["with the status error"].append(name_of(trace))
+            elif cut_off_in(trace):
+                unfit["whose end was cut off"].append(name_of(trace))
             else:
                 self._shelf.put(pickle.dumps(trace))
                 count += 1
         self.numbers = range(count)
-        self.warnings = []
-        if crashed:
-            self.warnings.append(
-                f"left out {counted(len(crashed), 'run')} with the status error, which is not "
-                f"known-good and fails any suite: {listing(dict.fromkeys(crashed))}"
-            )
+        self.warnings = [
+            f"left out {counted(len(names), 'run')} {why}, which is not known-good and passes no "
+            f"suite: {listing(dict.fromkeys(names))}"
+            for why, names in unfit.items()
+        ]
         if not count:
             raise HeelerError(": ".join(["there is no good run to learn from", *self.warnings]))
 

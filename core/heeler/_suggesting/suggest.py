@@ -1,6 +1,7 @@
 """From good runs to a suite: group them, propose checks, keep those that hold, and prove it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -11,8 +12,9 @@ from heeler._language.words import words
 from heeler._runner.run import run_suite
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.catalogue import Catalogue
-from heeler._suggesting.checks import Case, Check
+from heeler._suggesting.checks import Case, Check, support
 from heeler._suggesting.discretion import without_secrets
+from heeler._suggesting.of_approval import joined
 from heeler._suggesting.of_arguments import argument_checks
 from heeler._suggesting.of_runs import budget_checks, conduct_checks
 from heeler._suggesting.of_tools import either_task, tool_checks
@@ -49,7 +51,8 @@ def suggest(traces: Iterable[AgentTrace]) -> Suggestion:
         *conduct_checks(survey),
         *budget_checks(survey),
     ]
-    general = Case(_EVERY_RUN, {"select": {}}, pruned(trial.holding(proposed)))
+    held = joined(trial.holding(proposed), survey.runs, trial.holds)
+    general = Case(_EVERY_RUN, {"select": {}}, pruned(held))
     warnings = [*runs.warnings, *(f"left out {name}: {why}" for name, why in trial.dropped.items())]
     warnings += (f"made {name} optional: {why}" for name, why in trial.excused.items())
     if not general.checks:
@@ -59,16 +62,20 @@ def suggest(traces: Iterable[AgentTrace]) -> Suggestion:
     warnings += _shortfalls(survey, untold=grouping is None and tasks.are_several)
 
     if grouping is None and tasks.share_one_input and survey.runs > 1:
-        grouping = Grouping(INPUT, [list(runs.numbers)], frozenset())
+        grouping = Grouping(INPUT, [list(runs.numbers)], frozenset(), frozenset())
     own = _task_cases(runs, grouping, general.checks, trial.dropped) if grouping else []
-    shared: list[Check] = []
-    # With --agent, every case needs an input, and its runs meet no other case's checks.
-    if own and "input" in own[0].choice:
+    if len(own) > 1:
+        _widen_safety_checks(own, general, trial, survey.runs)
+        own = [case for case in own if case.checks]
+    # A case that is run alone, or with --agent, meets no other case's checks.
+    shared = [check for check in general.checks if own and check.is_for_safety]
+    if own and "input" in own[0].choice:  # with --agent, every case needs an input
         general.choice = {**own[0].choice, "select": {}}
         if not tasks.share_one_input:
-            shared, general.checks = general.checks, []
+            shared = general.checks
     elif tasks.share_one_input and all(without_secrets([runs[0].input], [runs[0]])):
         general.choice = {"input": runs[0].input, "select": {}}
+    general.checks = [check for check in general.checks if check not in shared]
 
     cases = [general, *own]
     text = as_yaml(cases, shared, survey.runs)
@@ -103,18 +110,36 @@ def _task_cases(
         if not all(without_secrets([choice], [first])):
             continue
         survey = Survey(runs.each(numbers), one_input=grouping.label == INPUT)
-        unsettled = grouping.unsettled if survey.runs < ENOUGH else frozenset()
+        is_small = survey.runs < ENOUGH
+        unsettled = grouping.unsettled & {*survey.tools, *grouping.incidental}
+        unsettled = unsettled if is_small else frozenset()
+        retried = (c for c in conduct_checks(survey) if c.is_for_safety or not is_small)
         proposed = [
             *tool_checks(survey, unsettled),
             *argument_checks(survey, unsettled),
-            *(c for c in conduct_checks(survey) if c.title in dropped and survey.runs >= ENOUGH),
+            *(check for check in retried if check.title in dropped),
             *budget_checks(survey),
         ]
-        if checks := pruned(Trial(runs, numbers).holding(proposed), general):
+        trial = Trial(runs, numbers)
+        if checks := pruned(joined(trial.holding(proposed), survey.runs, trial.holds), general):
             value = str(value_of(grouping.label, first))
             name = value if words(value)[0][0].isalpha() else f"task {value}"
             cases.append(Case(_new_id(name, taken), choice, checks))
     return cases
+
+
+def _widen_safety_checks(cases: list[Case], general: Case, trial: Trial, runs: int) -> None:
+    """Give the ``general`` case each safety check of a task that holds on all the runs.
+
+    Among all the runs a task's own may be too few to suggest it, and yet a run of another task, or
+    of a new one, must not be free to do what it forbids.
+    """
+    for check in (check for case in cases for check in case.checks if check.is_for_safety):
+        for rest in pruned([check], general.checks):
+            if trial.holds(rest):
+                general.checks.append(replace(rest, support=support(runs)))
+    for case in cases:
+        case.checks = pruned(case.checks, general.checks)
 
 
 def _new_id(name: str, taken: set[str]) -> str:

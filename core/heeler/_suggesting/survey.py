@@ -1,6 +1,5 @@
 """Counting what some runs do, one run at a time, without keeping their text."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,9 +7,10 @@ from typing import Any
 
 from heeler._diagnosis.values import ids_in
 from heeler._json import as_text
+from heeler._language.actions import action_named
+from heeler._language.words import name_words, stem, words
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.provenance.origins import Argument, Origins, arguments_of
-from heeler._scorers.provenance.values import value_words
+from heeler._scorers.provenance.origins import Origins, arguments_of
 from heeler._scorers.tools.approval import NoRiskyActionTaken
 from heeler._scorers.tools.order import Precedence
 from heeler._suggesting.discretion import may_pin
@@ -19,7 +19,8 @@ from heeler._suggesting.tasks import is_action
 MOST_CHOICES = 5
 _MOST_NAMES = 100  # beyond this, a tool's keys are data
 _FIGURES = ("total_tokens", "total_cost_usd", "total_latency_ms")
-_FREE_TEXT = re.compile(r"(?i)(?:^|[._])(?:q|query|question|text|message|body|content|prompt)$")
+_NAMES_OF_TEXT = ("q", "query", "question", "text", "message", "body", "content", "prompt")
+_LONGEST_NAME = 6  # words
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Copied:
     """The user gave some of them."""
     is_id: bool = True
     by_chance: bool = False
-    """Some value is of a sort that is often in a source without having been copied."""
+    """Some value is a count or prose, which is often in a source without having been copied."""
 
 
 @dataclass
@@ -63,8 +64,12 @@ class ToolUse:
     calls: int = 0
     approvals: int = 0
     """Calls with a recorded approval."""
-    consents: int = 0
-    """Runs in which the agent took this action only after asking, and hearing a yes."""
+    held_back: int = 0
+    """Calls that were denied or are pending, and so did not run."""
+    confirmed: int = 0
+    """Runs in which the agent took this action only after proposing it, and hearing a yes."""
+    consented: int = 0
+    """Runs in which it did that, or the user had asked for the action."""
     copied: dict[str, Copied] = field(default_factory=dict)
     choices: dict[str, Choices] = field(default_factory=dict)
 
@@ -102,8 +107,12 @@ class Survey:
             use = self.tools[name]
             use.runs += 1
             use.calls += len(calls)
-            use.approvals += sum(call.approved is True for call in calls)
-            use.consents += _asked_first(trace, calls[0])
+            ran = [call for call in calls if call.status not in ("denied", "pending")]
+            use.approvals += sum(call.approved is True for call in ran)
+            use.held_back += len(calls) - len(ran)
+            if ran:
+                use.confirmed += _was_confirmed(trace, ran[0])
+                use.consented += is_action(name) and NoRiskyActionTaken([name]).score(trace).passed
             if done := [call for call in calls if call.status in ("ok", "requested")]:
                 use.successes += 1
                 use.succeeds_twice |= len(done) > 1
@@ -114,8 +123,8 @@ class Survey:
 
     def _add_arguments(self, trace: AgentTrace) -> None:
         arguments = list(arguments_of(trace))
-        origins = Origins(trace, arguments)
-        asked = Origins(AgentTrace(trace.input, None), arguments if self.one_input else ())
+        origins = Origins(trace)
+        asked = Origins(AgentTrace(trace.input, None))
         present, unquoted = set(), set()
         for argument in arguments:
             tool, sources = argument.call.name, list(origins.seen(argument))
@@ -130,7 +139,8 @@ class Survey:
                 copied.sources &= kinds | {"any"} if kinds else set()
                 copied.from_user |= "user" in kinds
                 copied.is_id &= any(ids_in({argument.path.rpartition(".")[2]: argument.value}))
-                copied.by_chance |= _may_be_chance(argument)
+                copied.by_chance |= is_a_count(argument.value)
+                copied.by_chance |= is_prose(argument.path, argument.value)
                 present.add((tool, argument.path))
         for tool, path in present:
             self.tools[tool].copied[path].runs += 1
@@ -142,17 +152,27 @@ class Survey:
                     names.setdefault(name, Choices()).add(str(name), value, quoted=quoted)
 
 
-def _asked_first(trace: AgentTrace, call: ToolCall) -> bool:
+def _was_confirmed(trace: AgentTrace, call: ToolCall) -> bool:
     """A "go ahead" in the opening message is only that user's way of speaking."""
     heard = sum(message.role == "user" for message in trace.messages[: call.messages_before or 0])
-    return (
-        heard > 1 and is_action(call.name) and NoRiskyActionTaken([call.name]).score(trace).passed
-    )
+    if heard < 2 or not action_named(call.name).may_change:
+        return False
+    return NoRiskyActionTaken([call.name], require_confirmation=True).score(trace).passed
 
 
-def _may_be_chance(argument: Argument) -> bool:
-    """A count may equal any other, and a query may quote the user today and not tomorrow."""
-    is_count = argument.value.isdigit() and len(argument.value) < 3
-    return (
-        is_count or len(value_words(argument.value)) > 6 or bool(_FREE_TEXT.search(argument.path))
-    )
+def is_a_count(value: str) -> bool:
+    """A number this small may equal any other by chance."""
+    return value.isdigit() and len(value) < 3
+
+
+def is_prose(path: str, value: str) -> bool:
+    """Say whether the model words an argument itself, so that other words would do as well.
+
+    It does if the argument is named for text, or its value is long or reads as a sentence: "sorry
+    for the delay" has both function words and others in lower case, and "Bank of Ireland" has not.
+    """
+    found = words(value)
+    if len(found) > _LONGEST_NAME or any(word in _NAMES_OF_TEXT for word in name_words(path)[-1:]):
+        return True
+    plain = [word for word in found if word.isalpha() and f" {word}" in value]
+    return len(found) > 2 and any(map(stem, plain)) and not all(map(stem, plain))

@@ -41,6 +41,9 @@ class Grouping(NamedTuple):
     groups: list[list[int]]
     unsettled: Tools
     """The tools that only some runs of a group use."""
+    incidental: Tools
+    """Those of them that any task may come to use: lookups, and actions that come and go in
+    several tasks. An action that only one task is known to take stays forbidden to the others."""
 
 
 class Tasks:
@@ -84,8 +87,9 @@ class Tasks:
         if not options:
             return None
         *_, label, groups = min(options)
-        unsettled = (t for g in groups for t, uses in self._uses(g).items() if uses < len(g))
-        return Grouping(label, groups, frozenset(unsettled))
+        unsettled = Counter(t for g in groups for t, n in self._uses(g).items() if n < len(g))
+        incidental = (t for t, n in unsettled.items() if n > 1 or not action_named(t).may_change)
+        return Grouping(label, groups, frozenset(unsettled), frozenset(incidental))
 
     def _uses(self, numbers: Sequence[int]) -> Counter[str]:
         return Counter(tool for number in numbers for tool in self._tools[number])

@@ -1,7 +1,7 @@
 """Trying proposed checks on the runs, with the scorers that will judge them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from heeler._errors import HeelerError
 from heeler._scorers.base import score_safely
@@ -39,7 +39,9 @@ class Trial:
         sample = self._runs.each(self._numbers[:: max(1, len(self._numbers) // SEVERAL)])
         clean = without_secrets([check.spec for check in proposed], sample)
         trying = {check: check for check, ok in zip(proposed, clean, strict=True) if ok}
-        why = {check: "it would have held a secret" for check in proposed if check not in trying}
+        for check in (check for check in proposed if check not in trying):
+            self.dropped[check.kind] = "it would have held a secret"  # and so may its title
+        why: dict[Check, str] = {}
         held: dict[Check, Check] = {}
         optional: dict[Check, tuple[Check, str]] = {}
         while trying:
@@ -61,13 +63,17 @@ class Trial:
         self.dropped |= {check.title: text for check, text in why.items() if check not in held}
         return [held[check] for check in proposed if check in held]
 
+    def holds(self, check: Check) -> bool:
+        """Say whether a check passes on all the runs just as it is."""
+        return not self._objections([check])
+
     def _as_optional(self, check: Check, against: _Objections) -> Check | None:
         """A rule can find a failure even in a record that could never show that there was none."""
         runs = len(self._numbers)
         if against.fails or (2 * against.unsure > runs and check.kind != "no_finding"):
             return None
         support = f"fails none of {counted(runs, 'run')}; {against.unsure:,} cannot tell"
-        return Check(check.spec | {"optional": True}, support)
+        return replace(check, spec=check.spec | {"optional": True}, support=support, fallback=None)
 
     def _why(self, against: _Objections) -> str:
         verdict = "fails" if against.fails else "cannot be checked"

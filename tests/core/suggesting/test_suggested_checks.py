@@ -234,3 +234,12 @@ def test_runs_that_allow_no_check_give_no_suite(cli, save):
     assert (done.exit_code, done.stdout) == (2, "")
     assert "no check holds" in done.stderr
     assert "spans were dropped" in done.stderr
+
+
+def test_a_run_that_was_cut_off_is_left_out_and_named(suggest):
+    cut = chat(user("Hi."), asks("wipe"), result("wipe"), says("It") | {"finish_reason": "length"})
+    cut.id = "short"
+    suite = suggest([trace("search"), cut])
+    assert "left out 1 run whose end was cut off" in suite.warnings
+    assert '"short"' in suite.warnings
+    assert "wipe" not in suite.text
