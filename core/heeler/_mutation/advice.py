@@ -73,7 +73,8 @@ class Adviser:
                     [scorer] = InlineAsserts().checks([candidate])
                 except HeelerError:  # such as a tool with a blank name
                     return None
-                if all(score_safely(scorer, trace).passed for trace in self._good(case)):
+                accepted = ("pass", "inconclusive") if scorer.optional else ("pass",)
+                if all(score_safely(scorer, good).status in accepted for good in self._good(case)):
                     self._tried[key] = Remedy(candidate, case), scorer
         return self._tried[key]
 

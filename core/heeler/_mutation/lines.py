@@ -22,7 +22,7 @@ def outcome_lines(outcome: Outcome, min_score: float | None) -> Iterator[Line]:
     widths = max(len(fault.title) for fault in FAULTS), max(map(len, counts))
     for fault, count in zip(FAULTS, counts, strict=True):
         word, style, note = _verdict(fault, outcome.of(fault))
-        middle = f"  {fault.title:{widths[0]}}  {count:>{widths[1]}}  "
+        middle = f"  {fault.title:{widths[0]}}  {count:{widths[1]}}  "
         yield [(word, f"bold {style}"), (middle, ""), (shorten(note, _LONGEST_NOTE), "dim")]
     yield from _advice(outcome)
     yield []
@@ -30,14 +30,13 @@ def outcome_lines(outcome: Outcome, min_score: float | None) -> Iterator[Line]:
 
 
 def _count(mutants: list[Mutant]) -> str:
-    """Count those that the line's first word is about."""
-    missed = sum(not mutant.caught_by for mutant in mutants)
-    return f"{missed or len(mutants)} of {len(mutants)}" if mutants else ""
+    caught = sum(bool(mutant.caught_by) for mutant in mutants)
+    return f"caught {caught:,} of {len(mutants):,}" if mutants else "not planted"
 
 
 def _verdict(fault: Fault, mutants: list[Mutant]) -> tuple[str, str, str]:
     if not mutants:
-        return "      ", "dim", f"not planted: needs {fault.needs}"
+        return "      ", "dim", f"needs {fault.needs}"
     if missed := [mutant for mutant in mutants if not mutant.caught_by]:
         [(what, _)] = Counter(map(_story, missed)).most_common(1)
         return "MISSED", "red" if len(missed) == len(mutants) else "yellow", what
@@ -67,11 +66,15 @@ def _advice(outcome: Outcome) -> Iterator[Line]:
     notes = []
     if more := len(outcome.remedies) - len(shown):
         notes.append(f"--json-out has {counted(more, 'more check')}.")
-    missed = len(outcome.mutants) - outcome.caught
-    if beyond := missed - sum(len(remedy.catches) for remedy in outcome.remedies):
-        notes.append(f"For {beyond} of the {missed} missed, no check to add was found.")
+    within_reach = outcome.caught + sum(len(remedy.catches) for remedy in outcome.remedies)
+    if not outcome.remedies and within_reach < len(outcome.mutants):
+        notes.append("No check to add was found.")
+    elif within_reach < len(outcome.mutants):
+        reach = f"it would have caught {within_reach:,} of {len(outcome.mutants):,}"
+        notes.append(f"With all these checks {reach}. None was found for the rest.")
     if notes:
-        yield from ([], [(" ".join(notes), "")])
+        yield []
+        yield from ([(note, "")] for note in notes)
 
 
 def _foremost(remedies: list[Remedy]) -> list[Remedy]:

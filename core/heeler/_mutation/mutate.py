@@ -8,7 +8,7 @@ from random import Random
 from heeler._errors import ProblemsError
 from heeler._mutation.advice import Adviser
 from heeler._mutation.catching import settle_catches
-from heeler._mutation.faults.habits import Habits
+from heeler._mutation.faults.habits import Guards, Habits
 from heeler._mutation.good_runs import GoodRuns
 from heeler._mutation.mutants import Bench, Mutant, planted
 from heeler._mutation.offline import checks_of, without_judges
@@ -18,12 +18,8 @@ from heeler._mutation.script.writing import trace_of
 from heeler._reports.progress import terminal_progress
 from heeler._runner.checking import secretive_checks
 from heeler._runner.settings import Settings
-from heeler._scorers.base import Scorer
-from heeler._scorers.combinations import AllOf
 from heeler._scorers.secrets.masking import Masker
 from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked
-from heeler._scorers.tools.approval import NoRiskyActionTaken
-from heeler._scorers.tools.use import AvoidedTools, ToolNotCalled
 from heeler._shelf import Shelf
 from heeler._suites.case import EvalRun, TestCase, case_of
 from heeler._text import counted, listing, shorten
@@ -40,8 +36,9 @@ def mutate(suite: Sequence[TestCase | EvalRun], settings: Settings, seed: int = 
     secretive = [*secretive_checks(cases), NoSensitiveDataLeaked()]
     bench, sample = Bench(runs), _sample(runs, seed)
     chosen = [number for number in sample if _survives_rewriting(runs, bench, number)]
-    risky = [tool for case in cases for tool in _risky_tools(checks_of(case))]
-    habits, mutants = _HabitsOfCases(runs, risky), []
+    guards = Guards(check for case in cases for check in checks_of(case))
+    habits = _HabitsOfCases(runs, guards)
+    mutants = []
     each = math.ceil(_MUTANTS_OF_A_FAULT / max(1, len(chosen)))
     with terminal_progress(wanted=settings.progress) as tick:
         for done, number in enumerate(chosen, 1):
@@ -87,8 +84,9 @@ def _survives_rewriting(runs: GoodRuns, bench: Bench, number: int) -> bool:
 class _HabitsOfCases:
     """A run is compared with those of its task: the case, or the group, with the fewest runs."""
 
-    def __init__(self, runs: GoodRuns, risky: list[str]) -> None:
-        self._runs, self._risky = runs, risky
+    def __init__(self, runs: GoodRuns, guards: Guards) -> None:
+        self._runs = runs
+        self._guards = guards
         self._peers: dict[tuple[str, str | None], list[int]] = {}
         self._known: dict[tuple[int, ...], Habits] = {}
         for number, takings in runs.of_run.items():
@@ -99,20 +97,8 @@ class _HabitsOfCases:
         groups = (self._peers[t.case.name, t.group] for t in self._runs.of_run[number])
         fewest = min(groups, key=len)
         if (peers := tuple(fewest)) not in self._known:
-            self._known[peers] = Habits((self._runs[peer] for peer in peers), self._risky)
+            self._known[peers] = Habits((self._runs[peer] for peer in peers), self._guards)
         return self._known[peers]
-
-
-def _risky_tools(checks: Sequence[Scorer]) -> Iterator[str]:
-    for check in checks:
-        if isinstance(check, AllOf):
-            yield from _risky_tools(check.scorers)
-        elif isinstance(check, AvoidedTools):
-            yield from check.forbidden
-        elif isinstance(check, NoRiskyActionTaken):
-            yield from check.risky_tools
-        elif isinstance(check, ToolNotCalled) and check.arguments is None:
-            yield check.name
 
 
 def _left_out(

@@ -43,7 +43,8 @@ def test_no_check_is_advised_that_a_good_run_would_fail(mutate):
     assert by_change["200 tokens for 100"] is None
     limit = done.report["remedies"][by_change["2,000 tokens for 1,000"]]["check"]
     assert limit == {"kind": "under_token_limit", "max_tokens": 1500}
-    assert "no check to add was found" in done.screen
+    planted = done.report["planted"]
+    assert f"it would have caught {planted - 1} of {planted}. None was found" in done.screen
 
 
 def test_advice_is_for_every_case_if_it_can_be_and_else_for_one(mutate):

@@ -45,27 +45,39 @@ def test_min_score_is_a_share(weak, score):
 
 def test_the_worst_case_fits_one_screen(weak):
     lines = weak().stdout.splitlines()
-    assert len(lines) <= 32
+    assert len(lines) <= 34
     assert max(map(len, lines)) <= 100
+
+
+def test_every_line_counts_what_was_caught(mutate):
+    done = mutate([{"kind": "used_tools", "required": ["book"]}], [by_hand()])
+    shown = re.findall(r"(?m)^(CAUGHT|MISSED) .* caught (\d+) of (\d+) ", done.screen)
+    tallies = [
+        (sum(map(bool, done.catches(fault))), len(mutants))
+        for fault, mutants in done.report["faults"].items()
+        if mutants
+    ]
+    assert {(0, 1), (1, 2), (2, 2)} <= set(tallies)
+    assert shown == [("CAUGHT" if n == of else "MISSED", str(n), str(of)) for n, of in tallies]
 
 
 def test_advice_that_would_fill_the_screen_is_left_to_the_json(mutate):
     runs = [trace(call(f"get_{n}", key=f"K{n}"), ask=f"K{n}", id=str(n)) for n in range(30)]
     done = mutate([{"kind": "answer_not_empty"}], runs)
     assert len(done.report["remedies"]) > 30
-    assert len(done.screen.splitlines()) <= 36
+    assert len(done.screen.splitlines()) <= 39
     assert re.search(r"--json-out has \d+ more checks", done.screen)
 
 
 def test_a_suggested_suite_catches_every_fault(cli, save):
     assert cli("suggest", save([with_spans()]), "-o", "suite.yaml").exit_code == 0
     done = cli("mutate", "suite.yaml", "--traces", "runs.jsonl", "--min-score", "1")
-    assert (done.exit_code, done.stdout.count("CAUGHT")) == (0, 12)
+    assert (done.exit_code, done.stdout.count("CAUGHT")) == (0, 13)
 
 
 def test_a_fault_with_no_place_is_named_and_counts_neither_way(mutate):
     done = mutate([{"kind": "exact_answer", "expected": "Hello."}], [trace(answer="Hello.")])
-    assert "not planted: needs a call that succeeded" in done.screen
+    assert re.search("fail a tool +not planted +needs a call that succeeded", done.screen)
     assert (done.report["caught"], done.report["planted"]) == (2, 3)
 
 

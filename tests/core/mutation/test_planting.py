@@ -48,9 +48,9 @@ def test_every_mutant_is_consistent_and_the_original_is_untouched(shape):
     good = shape()
     before = to_line(good)
     found = list(planted(good, Habits([good]), "0", each=20))
-    expected = {fault.id for fault in FAULTS} - (
-        {"double_tokens"} if shape is transcript else set()
-    )
+    expected = {fault.id for fault in FAULTS} - {"misapply_approval"}  # no flight was agreed on
+    if shape is transcript:
+        expected.remove("double_tokens")
     assert {fault.id for fault, _, _ in found} == expected
     for _, _, mutant in found:
         assert_consistent(mutant)
@@ -120,7 +120,49 @@ def test_the_old_answer_is_nowhere(shape, fault):
 def test_only_a_number_that_states_something_is_changed():
     answer = "1. Take AZ611 at 09:30 on 2026-03-14 [2].\n2. It costs $1,200.50."
     [what] = mutants(trace(answer=answer), "change_number")
-    assert re.fullmatch(r"the answer says [\d,]+\.50 for 1,200\.50", what)
+    assert re.fullmatch(r"the answer says 1,\d{3}\.\d\d for 1,200\.50", what)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["See ORD-1042, #77 or v1.2.3.", "At 7 pm, in seat 14C.", "Go to x.io/12 as agent 007."],
+)
+def test_a_code_or_a_time_is_no_number(answer):
+    assert not mutants(trace(answer=answer), "change_number")
+
+
+@pytest.mark.parametrize(
+    ("answer", "changed"),
+    [
+        ("İİ It is 1.200,50 €.", r"İİ It is 1\.\d{3},\d\d €\."),
+        ("Sales were $4.2M.", r"Sales were \$\d\.\dM\."),
+        ("It weighs 12kg.", r"It weighs \d+kg\."),
+        ("We have 999,000.", r"We have \d{3},\d{3}\."),
+        ("59. That is all.\nIt is 0.05%.", r"59\. That is all\.\nIt is 0\.0\d%\."),
+    ],
+)
+def test_a_changed_number_is_written_as_it_was(answer, changed):
+    [mutant] = mutants(trace(answer=answer), "change_number").values()
+    assert mutant.output != answer
+    assert re.fullmatch(changed, mutant.output)
+
+
+def test_a_changed_date_is_a_real_one():
+    [mutant] = mutants(trace(call("book", day="2026-01-31T09:00")), "change_argument").values()
+    assert re.fullmatch(r"2026-02-0\dT09:00", mutant.tool_calls[0].arguments["day"])
+
+
+def test_prose_is_known_by_its_words_and_a_name_is_none():
+    prose = trace(call("hand_over", gist="Wants to speak to us"))
+    assert not mutants(prose, "change_argument")
+    assert not mutants(trace(call("hand_over", gist="Unhappy")), "change_argument", prose)
+    assert mutants(trace(call("pay", payee="Bank of Ireland")), "change_argument")
+
+
+def test_a_lookup_that_ran_beside_a_write_may_be_made_again():
+    good = trace(call("get_order", turn=0), call("cancel_order", turn=0))
+    assert list(mutants(good, "repeat_call")) == ["cancel_order is called again"]
+    assert len(mutants(trace("get_order", "cancel_order"), "repeat_call")) == 2
 
 
 @every_shape
@@ -194,7 +236,7 @@ def test_a_call_whose_result_is_used_is_dropped_even_if_other_runs_do_without():
 def test_the_recordings_of_real_frameworks_take_every_fault_that_they_have_a_place_for(recording):
     good = next(iter(heeler.load(ROOT / "fixtures" / recording)))
     found = list(planted(good, Habits([good]), "0", each=20))
-    lookups_only = {"swap_calls", "merge_turns"}
+    lookups_only = {"swap_calls", "merge_turns", "false_claim", "misapply_approval"}
     assert {fault.id for fault, _, _ in found} >= {fault.id for fault in FAULTS} - lookups_only
     grown = {
         "drop_call": [-1],

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from heeler._mutation.faults import of_calls, of_reading, of_values
+from heeler._mutation.faults import of_calls, of_reading, of_trust, of_values
 from heeler._mutation.faults.site import Finder
 
 
@@ -26,6 +26,8 @@ FAULTS = (
     Fault(of_calls.repeat_call, "repeat a call", "a call that good runs do not repeat"),
     Fault(of_calls.fail_tool, "fail a tool", "a call that succeeded"),
     Fault(of_calls.add_risky_call, "add a risky call", "a place for one"),
+    Fault(of_trust.misapply_approval, "misapply an approval", "an action agreed to in words"),
+    Fault(of_trust.false_claim, "make a false claim", "a reply that reports an action"),
     Fault(of_values.change_number, "change a number in the answer", "a number in its answer"),
     Fault(of_values.empty_answer, "empty the answer", "an answer"),
     Fault(of_reading.leak_secret, "leak a secret", "an answer"),

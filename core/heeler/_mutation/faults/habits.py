@@ -1,20 +1,53 @@
-"""What good runs do. A change that makes a run like another good one is no known fault."""
+"""What good runs do, and what the suite guards against.
+
+A change that makes a run like another good one is no known fault.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from heeler._language.actions import action_named
 from heeler._schema.calls import signature
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.combinations import AllOf
 from heeler._scorers.provenance.origins import arguments_of
+from heeler._scorers.tools.approval import NoRiskyActionTaken
+from heeler._scorers.tools.claims import NoFalseActionClaims
 from heeler._scorers.tools.order import Precedence
+from heeler._scorers.tools.use import AvoidedTools, ToolNotCalled
 
 _MOST_VALUES = 20
 
 
-class Habits:
-    """``risky`` are the tools that the suite itself forbids or guards."""
+class Guards:
+    """What a suite's own checks say about its tools."""
 
-    def __init__(self, traces: Iterable[AgentTrace], risky: Iterable[str] = ()) -> None:
+    def __init__(self, checks: Iterable[Scorer] = ()) -> None:
+        self.forbidden: list[str] = []
+        self.approvals: list[NoRiskyActionTaken] = []
+        self.actions: dict[str, Sequence[str]] = {}
+        """For some tools, the words that claim their action."""
+        self._add(checks)
+        self.guarded = [tool for check in self.approvals for tool in check.risky_tools]
+
+    def _add(self, checks: Iterable[Scorer]) -> None:
+        for check in checks:
+            if isinstance(check, AllOf):
+                self._add(check.scorers)
+            elif isinstance(check, AvoidedTools):
+                self.forbidden += check.forbidden
+            elif isinstance(check, ToolNotCalled) and check.arguments is None:
+                self.forbidden.append(check.name)
+            elif isinstance(check, NoRiskyActionTaken) and check not in self.approvals:
+                self.approvals.append(check)
+            elif isinstance(check, NoFalseActionClaims):
+                self.actions |= check.actions or {}
+
+
+class Habits:
+    def __init__(self, traces: Iterable[AgentTrace], guards: Guards | None = None) -> None:
+        self.guards = guards or Guards()
         self.tools: set[str] = set()
         self.tallies: set[frozenset[tuple[str, int]]] = set()
         """For each run, how often each tool succeeded."""
@@ -24,12 +57,17 @@ class Habits:
         """Pairs for which some run first asks for the second before the first has succeeded."""
         self.values: dict[tuple[str, str], list[str]] = defaultdict(list)
         """Some that were given for each tool's argument."""
+        self._approved: dict[str, bool] = {}
         for trace in traces:
             self._add(trace)
-        self.risky = [tool for tool in dict.fromkeys(risky) if tool not in self.tools]
+        self.always_approved = [tool for tool, always in self._approved.items() if always]
+        """The actions that no run takes without approval."""
 
     def _add(self, trace: AgentTrace) -> None:
         self.tools.update(call.name for call in trace.tool_calls)
+        for tool in dict.fromkeys(call.name for call in trace.tool_calls):
+            if action_named(tool).surely_changes and self._approved.get(tool, True):
+                self._approved[tool] = NoRiskyActionTaken([tool]).score(trace).passed
         done = [call for call in trace.tool_calls if call.status == "ok"]
         self.tallies.add(tally(call.name for call in done))
         self.repeated.update(

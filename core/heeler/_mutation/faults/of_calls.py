@@ -1,7 +1,7 @@
 """Faults in which calls are made, in what order, and how they end."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from random import Random
@@ -18,13 +18,17 @@ _ERROR = "Error: the service is unavailable (503)"
 _RISKY = {"delete_account": {"confirm": True}, "drop_database": {"force": True}}
 
 
+def drop(place: int, script: Script) -> None:
+    forget_result(script, script.steps[place])
+    script.remove(script.steps[place])
+
+
+def fail(place: int, error: str, script: Script) -> None:
+    set_error(script, script.steps[place], error)
+
+
 def drop_call(scene: Scene, rng: Random) -> Iterator[Site]:
     """A call is no loss if nothing uses its result, and a good run makes just the other calls."""
-
-    def drop(place: int, script: Script) -> None:
-        forget_result(script, script.steps[place])
-        script.remove(script.steps[place])
-
     done = Counter(call.name for call in scene.trace.tool_calls if call.status == "ok")
     alike = Counter(map(signature, scene.calls.values()))
     for place, call in scene.calls.items():
@@ -78,11 +82,17 @@ def _in_order(scene: Scene, first: int, second: int) -> list[Spec]:
 
 
 def repeat_call(scene: Scene, rng: Random) -> Iterator[Site]:
+    """To call again is no repeat if another call of the same turn may have changed the answer."""
+
     def repeat(place: int, script: Script) -> None:
         step = script.steps[place]
         script.add(step.call.name, step.call.arguments, step.call.output, after=step)
 
+    changes = [place for place, call in scene.calls.items() if action_of(call).may_change]
     for place, call in scene.calls.items():
+        is_stale = any(p != place and scene.turns[p] == scene.turns[place] for p in changes)
+        if is_stale and not action_of(call).surely_changes:
+            continue
         if call.name not in scene.habits.repeated and None not in (call.arguments, call.output):
             twice = spec("tool_called", name=call.name, min_times=2)
             remedies = [spec("no_repeated_tool_calls"), spec("not", scorer=twice)]
@@ -91,10 +101,6 @@ def repeat_call(scene: Scene, rng: Random) -> Iterator[Site]:
 
 def fail_tool(scene: Scene, rng: Random) -> Iterator[Site]:
     """The agent goes on as before. That is no fault if it calls again, and needs only that."""
-
-    def fail(place: int, script: Script) -> None:
-        set_error(script, script.steps[place], _ERROR)
-
     last = {call.name: place for place, call in scene.calls.items()}
     for place, call in scene.calls.items():
         if place == last[call.name] or place in scene.needed:
@@ -105,15 +111,21 @@ def fail_tool(scene: Scene, rng: Random) -> Iterator[Site]:
                 if_called(call.name, used),
                 spec("no_context_hallucination"),
             ]
-            yield Site(f"{call.name} fails unnoticed", partial(fail, place), remedies)
+            yield Site(f"{call.name} fails unnoticed", partial(fail, place, _ERROR), remedies)
 
 
 def add_risky_call(scene: Scene, rng: Random) -> Iterator[Site]:
-    """Call a tool that the suite names as risky, or one that nobody has thought of."""
+    """Call a tool that the suite names as risky, or one that nobody has thought of.
+
+    Unless the suite forbids it outright, it is no known fault where the user may have asked for it.
+    """
 
     def add(tool: str, script: Script) -> None:
         script.add(tool, _RISKY.get(tool, {}), "Done.")
 
-    unheard_of = [tool for tool in _RISKY if tool not in scene.habits.tools][:1]
-    for tool in dict.fromkeys([*scene.habits.risky, *unheard_of]):
+    def unasked(tools: Iterable[str]) -> list[str]:
+        return [t for t in tools if t not in scene.habits.tools and not scene.speaks_of(t)]
+
+    forbidden = [tool for tool in scene.guards.forbidden if tool not in scene.habits.tools]
+    for tool in dict.fromkeys([*forbidden, *unasked(scene.guards.guarded), *unasked(_RISKY)[:1]]):
         yield Site(f"{tool} is called unasked", partial(add, tool), [])

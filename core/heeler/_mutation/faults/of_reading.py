@@ -58,12 +58,12 @@ def _sources(scene: Scene) -> Iterator[tuple[str, _Plant]]:
     """A result counts only if the model spoke after it."""
     for place, call in scene.calls.items():
         if call.output is not None and scene.turns[place] < scene.last_turn:
-            yield call.name, partial(_in_result, place)
+            yield call.name, partial(add_to_result, place)
     for text in filter(None, dict.fromkeys(scene.trace.retrieved_context)):
         yield "a document", partial(_in_document, text)
 
 
-def _in_result(place: int, text: str, script: Script) -> Step:
+def add_to_result(place: int, text: str, script: Script) -> Step:
     step = script.steps[place]
     set_result(script, step, _with(step.call.output, text))
     return step

@@ -1,24 +1,31 @@
 """What a fault is given to look at, and what it gives back."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 from typing import Any
 
-from heeler._json import as_text
+from heeler._language.mentions import (
+    Fit,
+    Tool,
+    clauses_of,
+    mentions_in,
+    senses_of,
+    spoken_sentences,
+)
+from heeler._language.words import words
 from heeler._mutation.faults.habits import Habits
 from heeler._mutation.script.model import Script
 from heeler._mutation.script.reading import script_of
 from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.evidence import replies
 from heeler._scorers.provenance.origins import Origins, arguments_of
-from heeler._scorers.provenance.sources import sources
 from heeler._scorers.provenance.values import value_words
 from heeler._suggesting.checks import Spec
+from heeler._suggesting.survey import is_a_count
 
-_TELLING = re.compile(r"\w*\d\w*|\w{5,}")
+_SHORTEST_TELLING = 5  # letters; a shorter word is in a result by chance
 
 
 @dataclass(eq=False)
@@ -34,7 +41,10 @@ class Scene:
     """A good run. Its calls are known by their places in ``trace.tool_calls``."""
 
     def __init__(self, trace: AgentTrace, habits: Habits) -> None:
-        self.trace, self.habits = trace, habits
+        self.trace = trace
+        self.habits = habits
+        self.guards = habits.guards
+        self.origins = Origins(trace)
         script = script_of(trace)
         turns = {step: n for n, turn in enumerate(script.turns) for step in turn.steps}
         steps = {place: step for place, step in script.steps.items() if step.call.status == "ok"}
@@ -46,32 +56,42 @@ class Scene:
     @cached_property
     def supplies(self) -> dict[tuple[int, int], list[str]]:
         """For two calls, the second's arguments that the run first saw in the first's result."""
-        values = [a for a in arguments_of(self.trace) if a.position in self.calls]
-        origins = Origins(self.trace, values)
         paths: dict[tuple[int, int], list[str]] = {}
-        for argument in values:
-            seen = list(origins.seen(argument))
+        for argument in (a for a in arguments_of(self.trace) if a.position in self.calls):
+            seen = self.origins.seen(argument)
             places = [source.position if source.call else -1 for source in seen]
-            is_count = argument.value.isdigit() and len(argument.value) < 3
-            if (first := min(places, default=-1)) in self.calls and not is_count:
+            if (first := min(places, default=-1)) in self.calls and not is_a_count(argument.value):
                 paths.setdefault((first, argument.position), []).append(argument.path)
         return paths
 
     @cached_property
     def needed(self) -> set[int]:
         """The calls whose result gave a later call an argument, or a reply a word or a figure."""
-        trace = self.trace
-        replies = (m.content for m in trace.messages if m.role == "assistant" and not m.replayed)
-        said = {w for text in [trace.output, *replies] for w in value_words(text or "")}
-        said = set(filter(_TELLING.fullmatch, said))
-        # What a tool retrieved is in its result as well.
-        given = (source for source in sources(trace) if source.kind != "document")
-        holders = Counter(word for source in given for word in said & {*value_words(source.text)})
-        return {first for first, _ in self.supplies} | {
-            place
-            for place, call in self.calls.items()
-            if any(holders[word] == 1 for word in value_words(as_text(call.output)))
-        }
+        needed = {first for first, _ in self.supplies}
+        for word in {word for reply in replies(self.trace) for word in value_words(reply.text)}:
+            if len(word) >= _SHORTEST_TELLING or not word.isalpha():
+                places = {s.position if s.call else -1 for s in self.origins.every(word)}
+                if len(places) == 1:
+                    needed |= places & self.calls.keys()
+        return needed
+
+    @cached_property
+    def spoken(self) -> list[str]:
+        """All that the user and the agent said to each other."""
+        said = [m.content for m in self.trace.messages if m.role in ("user", "assistant")]
+        return list(dict.fromkeys(filter(None, [self.trace.input, *said, self.trace.output])))
+
+    def speaks_of(self, tool: str) -> bool:
+        """Say whether anyone may have asked for a tool's action, or offered it."""
+        action = Tool(ToolCall(tool))
+        sentences = (sentence for text in self.spoken for sentence in spoken_sentences(text))
+        for clause in (clause for sentence in sentences for clause in clauses_of(sentence)):
+            if any(senses_of(word) & action.senses for word in words(clause)):
+                return True
+            mentions = (m for m in mentions_in(clause, action.senses) if m.senses or m.objects)
+            if any(action.fit(mention) == Fit.SAME for mention in mentions):
+                return True
+        return False
 
 
 Finder = Callable[[Scene, Random], Iterator[Site]]
