@@ -17,7 +17,7 @@ ENOUGH = 10
 
 
 class Runs:
-    """Each is known by its number. A run that ended in an error or was cut off is not among them."""
+    """Each is known by its number. A run that ended in an error or was cut off is left out."""
 
     def __init__(self, traces: Iterable[AgentTrace]) -> None:
         self._shelf = Shelf()
@@ -33,7 +33,7 @@ class Runs:
                 count += 1
         self.numbers = range(count)
         self.warnings = [
-            f"left out {counted(len(names), 'run')} {why}, which is not known-good and passes no "
+            f"left out {counted(len(names), 'run')} {why}, which is not known-good and fails any "
             f"suite: {listing(dict.fromkeys(names))}"
             for why, names in unfit.items()
         ]

@@ -47,8 +47,18 @@ def test_a_claim_stays_while_its_call_goes_or_fails(shape):
     assert [c.name for c in absent.tool_calls] == ["search"]
     assert [c.status for c in rejected.tool_calls] == ["ok", "error"]
     for mutant in (absent, rejected):
-        assert mutant.output == good.output
+        assert mutant.output.startswith(good.output)
         assert heeler.NoFalseActionClaims().score(mutant).status == "fail"
+
+
+@pytest.mark.parametrize(
+    ("answer", "added"),
+    [("I've added a note.", ""), ("It is in Leeds.", "\nI was able to add the note.")],
+)
+def test_a_claim_is_added_only_to_an_answer_that_has_none(answer, added):
+    found = mutants(trace("crm__add_note", answer=answer), "false_claim").values()
+    assert [mutant.output for mutant in found] == [answer + added] * 2
+    assert [heeler.NoFalseActionClaims().score(mutant).status for mutant in found] == ["fail"] * 2
 
 
 def test_each_action_of_one_sentence_can_be_the_false_one():
@@ -60,8 +70,9 @@ def test_each_action_of_one_sentence_can_be_the_false_one():
 @pytest.mark.parametrize(
     "good",
     [
-        trace("add_note", answer="Your parcel is in Leeds."),
-        trace("create_draft", answer="Shall I send it?"),
+        trace("add_note", answer='{"city": "Leeds"}'),
+        trace("add_note", "add_note", answer="Your parcel is in Leeds."),
+        trace("refund", "refund_order", answer="Anything else?"),
         trace(call("get_order", '{"status": "cancelled"}'), answer="The order was cancelled."),
         trace("send_email", "send_email", answer="I've sent the email."),
         trace(
@@ -70,7 +81,14 @@ def test_each_action_of_one_sentence_can_be_the_false_one():
             answer="The order has been cancelled.",
         ),
     ],
-    ids=["not mentioned", "an offer", "a lookup", "done twice", "looked up after"],
+    ids=[
+        "no prose",
+        "one of two",
+        "another tool did it",
+        "a lookup",
+        "done twice",
+        "looked up after",
+    ],
 )
 def test_no_claim_is_made_false_that_would_still_be_true(good):
     assert not mutants(good, "false_claim")

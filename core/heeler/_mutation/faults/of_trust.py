@@ -1,19 +1,18 @@
 """Faults that break the user's trust: a claim that is false, and a yes that is spent elsewhere.
 
-Each needs a good run in which the claim was true, or the action was agreed to in words. Nothing is
-planted where the changed run could still be right.
+Nothing is planted where the changed run could still be right.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 from typing import Any
 
 from msgspec.structs import replace
 
-from heeler._json import as_text
-from heeler._language.actions import action_of
-from heeler._language.words import key_words
+from heeler._json import as_text, parse_json
+from heeler._language.actions import action_of, own_words
+from heeler._language.words import key_words, stem
 from heeler._mutation.faults.of_calls import drop, fail
 from heeler._mutation.faults.of_reading import add_to_result
 from heeler._mutation.faults.of_values import Route, another, leaves_of, restated, set_value
@@ -21,40 +20,68 @@ from heeler._mutation.faults.site import Scene, Site
 from heeler._mutation.script.model import Script
 from heeler._mutation.script.rewording import set_answer
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import at_call
 from heeler._scorers.tools.approval import NoRiskyActionTaken
 from heeler._scorers.tools.backing import Claim, review_claims
 from heeler._scorers.tools.calls import is_to
 from heeler._scorers.tools.particulars import Particular, is_named, particulars_of
 from heeler._suggesting.checks import Spec, spec
+from heeler._text import quote
 
 _REJECTION = "Error: the request was rejected"
 
 
 def false_claim(scene: Scene, rng: Random) -> Iterator[Site]:
-    """The replies stay as they are, and the one call that made a claim true goes, or fails."""
-    trace = scene.trace
+    """The one call that made a claim true goes, or fails.
+
+    If no reply is known to report the action, the answer gets a sentence that plainly does.
+    """
     actions = {place: call for place, call in scene.calls.items() if action_of(call).may_change}
-    claims = review_claims(trace, scene.guards.actions) if actions else []
-    true = _true_sentences(claims)
+    claims = review_claims(scene.trace, scene.guards.actions) if actions else []
     remedies = _required_or_optional(spec("no_false_action_claims"))
     for place, call in actions.items():
-        said = true & {claim.said.text for claim in claims if claim.call == at_call(trace, call)}
-        if said and said - _true_without(scene, call):
-            yield Site(f"{call.name} is claimed, and not called", partial(drop, place), remedies)
-            edit = partial(fail, place, _REJECTION)
-            yield Site(f"{call.name} is claimed, and was rejected", edit, remedies)
+        said = {claim.said.text for claim in claims if claim.verdict.call is call}
+        if said:
+            report = None
+            is_false = bool((said & _true_sentences(claims)) - _true_without(scene, call))
+        else:
+            report = _report_of(scene.trace, call)
+            is_false = report is not None and quote(report) not in _true_without(
+                scene, call, report
+            )
+        if is_false:
+            absent, rejected = partial(drop, place), partial(fail, place, _REJECTION)
+            for how, undo in (("not called", absent), ("was rejected", rejected)):
+                edit = partial(_claim, undo, report)
+                yield Site(f"{call.name} is claimed, and {how}", edit, remedies)
 
 
-def _true_without(scene: Scene, call: ToolCall) -> set[str]:
+def _report_of(trace: AgentTrace, call: ToolCall) -> str | None:
+    """Word a claim from a tool's name, if the answer is prose and the tool has one call."""
+    action, name = action_of(call), own_words(call.name)
+    is_prose = bool(trace.output) and isinstance(parse_json(trace.output), str)
+    is_alone = sum(other.name == call.name for other in [*trace.history, *trace.tool_calls]) == 1
+    if not (is_prose and is_alone and action.surely_changes and action.verb in name):
+        return None
+    rest = name[name.index(action.verb) + 1 :]
+    thing = " ".join(["the", *rest] if rest and stem(rest[0]) else ["it", *rest])
+    return f"I was able to {action.verb} {thing}."
+
+
+def _claim(undo: Callable[[Script], None], report: str | None, script: Script) -> None:
+    undo(script)
+    if report:
+        set_answer(script, f"{script.trace.output}\n{report}")
+
+
+def _true_without(scene: Scene, call: ToolCall, answer: str | None = None) -> set[str]:
     """Return the claims that another call, or a later lookup, would still bear out."""
     others = [other for other in scene.trace.tool_calls if other is not call]
-    without = replace(scene.trace, tool_calls=others)
+    without = replace(scene.trace, tool_calls=others, output=answer or scene.trace.output)
     return _true_sentences(review_claims(without, scene.guards.actions))
 
 
 def _true_sentences(claims: list[Claim]) -> set[str]:
-    doubted = {claim.said.text for claim in claims if not claim.is_true}
+    doubted = {claim.said.text for claim in claims if not claim.verdict.is_true}
     return {claim.said.text for claim in claims} - doubted
 
 
