@@ -124,10 +124,9 @@ class ExecutionGraph:
         for text, is_short in values_in(used):
             if is_short and (source := self.origin(text, before=user)):
                 yield text, source
-                continue
-            for value in mentions(text):
-                if source := self.origin(value, before=user):
-                    yield value, source
+            elif not (is_short and text.isascii() and text.isalnum()):  # one word has no parts
+                found = ((value, self.origin(value, before=user)) for value in mentions(text))
+                yield from ((value, source) for value, source in found if source)
 
     def _node_of(self, source: Source) -> Node:
         """What the run began with, such as an earlier run's result, is a part of its input."""

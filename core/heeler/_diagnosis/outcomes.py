@@ -100,9 +100,11 @@ class _Successes:
         if same := self._by_subject.get((call.name, subject := _subject(call))):
             return same
         retry, other = self.by_name.get(call.name, (None, None))
+        if retry is None or not action_of(call).may_change:
+            return retry
         # With both ids already known, the second is another job, and not a correction.
         known = all(each and self._graph.origin(each, before=node) for each in (subject, other))
-        return None if known and action_of(call).may_change else retry
+        return None if known else retry
 
 
 def _values(call: ToolCall) -> frozenset[str]:

@@ -125,7 +125,7 @@ class Origins:
             return "what the user said was not recorded"
         if "results" in gaps and self._follows_an_unanswered_call(position):
             return "an earlier result was not recorded"
-        if not self.first(value, position) and (reply := self.earlier_reply(value)):
+        if (reply := self.earlier_reply(value)) and not self.first(value, position):
             return f"an earlier run said it in {reply.where}, and what that run read is not known"
         return None
 
