@@ -9,11 +9,9 @@ from weakref import WeakKeyDictionary
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.values import ids_in, values_in
-from heeler._json import as_text
 from heeler._language.actions import action_of
 from heeler._language.text import normalise
 from heeler._language.words import stems, words
-from heeler._schema.failures import reports_error
 from heeler._schema.trace import ToolCall
 
 NO_SUCH_TOOL = re.compile(
@@ -39,14 +37,8 @@ _known: WeakKeyDictionary[ExecutionGraph, list[Failure]] = WeakKeyDictionary()
 
 
 def failure_text(call: ToolCall) -> str | None:
-    if call.status == "error":
-        return call.error or "no message"
-    output = as_text(call.output) if call.status == "ok" and call.output is not None else ""
-    return output if output and reports_error(output) else None
-
-
-def succeeded(call: ToolCall) -> bool:
-    return call.status == "ok" and failure_text(call) is None
+    """Return why a call failed, if it did. One whose result says so is marked as failed already."""
+    return (call.error or "no message") if call.status == "error" else None
 
 
 def failures(graph: ExecutionGraph) -> list[Failure]:
@@ -58,7 +50,7 @@ def failures(graph: ExecutionGraph) -> list[Failure]:
 
 def _from_the_end(graph: ExecutionGraph) -> Iterator[Failure]:
     calls = list(zip(graph.calls, graph.trace.tool_calls, strict=True))
-    acted = any(action_of(call).surely_changes and succeeded(call) for _, call in calls)
+    acted = any(action_of(call).surely_changes and call.status == "ok" for _, call in calls)
     topics = stems(words(graph.trace.output or ""))
     later = _Successes(graph)
     # Calls of one turn were asked for together, so none is a retry of another.
@@ -70,8 +62,8 @@ def _from_the_end(graph: ExecutionGraph) -> Iterator[Failure]:
                 aside = acted and not action.may_change and topics.isdisjoint(action.objects)
                 retry = later.retry_of(node, call, text)
                 yield Failure(node, call, text, retry, bool(later.by_name), aside)
-        for node, call, text in turn:
-            if text is None and call.status == "ok":
+        for node, call, _ in turn:
+            if call.status == "ok":
                 later.add(node, call)
 
 

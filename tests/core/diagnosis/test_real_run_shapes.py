@@ -113,6 +113,7 @@ def test_a_retriever_that_raised_found_nothing():
         ("empty_answer", trace(answer=None)),
         ("tool_loop", trace(*[h.ToolCall("search", None)] * 8)),
         ("tool_failure", trace(call("book", None, status="requested"))),
+        ("tool_failure", trace(call("read_log", "Error: disk full"))),
         ("invented_argument", trace(call("refund", order_id="W1001"), ask=None)),
         ("unsupported_claim", trace(answer="Refunds take 45 days.")),
         ("ignored_tool_error", trace(failed("book"), answer="Ihr Flug ist gebucht.")),

@@ -79,9 +79,15 @@ CASES = {
         ],
     ),
     "tool_failure": (
-        [trace(failed("book")), trace(call("book", "Error: no seats"))],
+        [
+            trace(failed("book")),
+            trace(call("book", "Error: no seats")),
+            trace(call("book", {"ok": False})),
+        ],
         [
             trace(call("read", "The word error is in this page.")),
+            trace(call("read_log", "Error: disk full")),
+            trace(call("get_payment", {"id": "P7", "success": False})),
             trace(call("book", status="denied")),
         ],
     ),

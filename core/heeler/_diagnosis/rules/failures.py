@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from heeler._diagnosis.findings import Finding, Statement, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
-from heeler._diagnosis.outcomes import NO_SUCH_TOOL, Failure, failures, succeeded
+from heeler._diagnosis.outcomes import NO_SUCH_TOOL, Failure, failures
 from heeler._diagnosis.replies import admits_failure, claims_success, next_replies
+from heeler._json import as_text
 from heeler._language.actions import action_of
+from heeler._schema.failures import reports_error
 from heeler._scorers.evidence import Passage
 from heeler._text import quote
 
@@ -24,23 +26,26 @@ def _sequel(failure: Failure, otherwise: str) -> Statement:
     return Statement(otherwise, (at(failure.node),))
 
 
-@rule("TOOL_FAILURE", "tool_errors", "results")
+def _unclear_result(graph: ExecutionGraph) -> str | None:
+    """A tool that reads a log or a page may return an error's wording without having failed."""
+    for call in graph.trace.tool_calls:
+        if call.status == "ok" and call.output is not None and reports_error(as_text(call.output)):
+            return f"{call.name} returned an error, which may be its own or one that it found"
+    return None
+
+
+@rule("TOOL_FAILURE", "tool_errors", "results", doubt=_unclear_result)
 def tool_failure(graph: ExecutionGraph) -> Iterator[Finding]:
     """A tool call failed, or its result reports a failure."""
     for failure in failures(graph):
-        flagged = failure.call.status == "error"
-        strength = (0.9 if flagged else 0.8) - 0.15 * failure.went_on
-        verb = "failed" if flagged else "returned"
         yield Finding(
             failure.node,
-            [at(failure.node), *([] if flagged else [at(failure.node, quote(failure.text))])],
-            observed=f"{failure.call.name} {verb}: {quote(failure.text, 100)}",
-            anomalous="The call did not do its job."
-            if flagged
-            else "It is marked as a success, but its result reports an error.",
+            [at(failure.node)],
+            observed=f"{failure.call.name} failed: {quote(failure.text, 100)}",
+            anomalous="The call did not do its job.",
             inferred=_sequel(failure, "The run went on without this result."),
             advice="Check the tool and its arguments, and that the agent handles this error.",
-            strength=0.5 if failure.aside else strength,
+            strength=0.5 if failure.aside else 0.9 - 0.15 * failure.went_on,
             recovered=failure.retry is not None,
         )
 
@@ -110,7 +115,7 @@ def _unclear_reply(graph: ExecutionGraph) -> str | None:
 def ignored_tool_error(graph: ExecutionGraph) -> Iterator[Finding]:
     """A call failed for good, and the next reply claims success. Replies are read as English."""
     deeds = [
-        n for n in graph.calls if n.call and action_of(n.call).may_change and succeeded(n.call)
+        n for n in graph.calls if n.call and action_of(n.call).may_change and n.call.status == "ok"
     ]
     for failure, reply in _unadmitted(graph):
         if claims_success(reply.text):
