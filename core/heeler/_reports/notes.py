@@ -15,7 +15,8 @@ class UnofferedTool(NamedTuple):
     cases: list[str]
 
     def __str__(self) -> str:
-        cases = self.cases[0] if len(self.cases) == 1 else counted(len(self.cases), "case")
+        count = len(self.cases)
+        cases = f"the case {self.cases[0]}" if count == 1 else counted(count, "case")
         guess = f"; did you mean {self.nearest}?" if self.nearest else ""
         return f"no run was offered the tool {self.name}, which a check names in {cases}{guess}"
 

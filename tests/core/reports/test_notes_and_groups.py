@@ -131,7 +131,7 @@ def test_a_tool_that_no_run_was_offered_has_a_line(text_of, format):
     run = trace("book", tools_offered=["book", "send_email"])
     green = report([run], [h.AvoidedTools(["send_emial"])])
     assert green.passed
-    line = "offered the tool send_emial, which a check names in a; did you mean send_email?"
+    line = "the tool send_emial, which a check names in the case a; did you mean send_email?"
     assert text_of(green, format).count(line) == 1
 
 
