@@ -1,6 +1,6 @@
 """How a run in a saved history took over from the one before it, and how it ended."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heeler.plugin import DENIED, OUTPUT_TOOL, PENDING, Event, Message, Span, as_text, parse_json
@@ -51,7 +51,7 @@ def read_ending(agent: Span, saved: Saved) -> None:
         agent.status = "incomplete"
 
 
-def _only_has_results(after: list[Json], output_tools: set[str]) -> bool:
+def _only_has_results(after: Sequence[Json], output_tools: set[str]) -> bool:
     """Assembly finds such a run incomplete by itself, and does not take it to be cut off."""
     results = [part for part in results_in(after) if part.get("tool_name") not in output_tools]
     return bool(results) and not any(map(has_prompt, after))
