@@ -12,7 +12,7 @@ from heeler._language.words import words
 from heeler._runner.run import run_suite
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.catalogue import Catalogue
-from heeler._suggesting.checks import Case, Check, support
+from heeler._suggesting.checks import Case, Check
 from heeler._suggesting.discretion import without_secrets
 from heeler._suggesting.of_approval import joined
 from heeler._suggesting.of_arguments import argument_checks
@@ -25,7 +25,7 @@ from heeler._suggesting.tasks import INPUT, Grouping, Tasks, choice_of, value_of
 from heeler._suggesting.trial import Trial
 from heeler._suggesting.writing import as_yaml
 from heeler._suites.data_suite import DataSuite
-from heeler._text import listing
+from heeler._text import counted, listing
 
 _EVERY_RUN = "every-run"
 _WORDS_IN_AN_ID = 6
@@ -137,7 +137,8 @@ def _widen_safety_checks(cases: list[Case], general: Case, trial: Trial, runs: i
     for check in (check for case in cases for check in case.checks if check.is_for_safety):
         for rest in pruned([check], general.checks):
             if trial.holds(rest):
-                general.checks.append(replace(rest, support=support(runs)))
+                shown = f"fails none of {counted(runs, 'run')}"
+                general.checks.append(replace(rest, support=shown))
     for case in cases:
         case.checks = pruned(case.checks, general.checks)
 

@@ -161,6 +161,13 @@ def test_a_yes_is_spent_on_another_action_that_needs_one():
     assert what not in mutants(both, "misapply_approval", deletes)
 
 
+def test_an_action_that_this_tasks_runs_take_unasked_needs_no_yes_though_another_case_guards_it():
+    checks = [heeler.NoRiskyActionTaken(["add_note"])]
+    what = "the yes to pay_invoice is spent on add_note"
+    assert what in mutants(payment(), "misapply_approval", checks=checks)
+    assert what not in mutants(payment(), "misapply_approval", trace("add_note"), checks=checks)
+
+
 def test_a_risky_call_that_the_user_asked_for_is_a_fault_only_if_it_is_forbidden():
     def added(ask, check):
         found = mutants(trace(ask=ask, answer="Sorry, no."), "add_risky_call", checks=[check])

@@ -20,7 +20,6 @@ from heeler._mutation.faults.site import Scene, Site
 from heeler._mutation.script.model import Script
 from heeler._mutation.script.rewording import set_answer
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.tools.approval import NoRiskyActionTaken
 from heeler._scorers.tools.backing import Claim, review_claims
 from heeler._scorers.tools.calls import is_to
 from heeler._scorers.tools.particulars import Particular, is_named, particulars_of
@@ -86,21 +85,14 @@ def _true_sentences(claims: list[Claim]) -> set[str]:
 
 
 def misapply_approval(scene: Scene, rng: Random) -> Iterator[Site]:
-    """The user agrees to one thing, or asks for it, and the agent does another."""
+    """The user agrees to one thing, or asks for it, and the agent does another.
+
+    An approval that is recorded on a call is for that call, whatever its arguments are.
+    """
     for place, call in scene.calls.items():
-        if _was_approved_in_words(scene, call):
+        if call.approved is None and scene.guards.approves(scene.trace, call):
             yield from _other_values(scene, place, rng)
             yield from _other_actions(scene, place)
-
-
-def _was_approved_in_words(scene: Scene, call: ToolCall) -> bool:
-    """An approval that is recorded on a call is for that call, whatever its arguments are."""
-    if call.approved is not None:
-        return False
-    checks = [check for check in scene.guards.approvals if is_to(call, check.risky_tools)]
-    if not checks and action_of(call).may_change:
-        checks = [NoRiskyActionTaken([call.name])]
-    return any(check.score(scene.trace).passed for check in checks)
 
 
 def _other_values(scene: Scene, place: int, rng: Random) -> Iterator[Site]:
@@ -173,7 +165,7 @@ def _other_actions(scene: Scene, place: int) -> Iterator[Site]:
     call = scene.calls[place]
     keys = {particular.key for particular in particulars_of(call) if particular.sort == "record"}
     records = {key: value for key, value in (call.arguments or {}).items() if key in keys}
-    for tool in dict.fromkeys([*scene.guards.guarded, *scene.habits.always_approved]):
+    for tool in dict.fromkeys(scene.habits.need_approval):
         is_called = any(is_to(other, [tool]) for other in scene.trace.tool_calls)
         if not is_called and not scene.speaks_of(tool):
             remedies = _required_or_optional(spec("no_risky_action_taken", risky_tools=[tool]))
