@@ -67,6 +67,7 @@ spoke:speak stood:stand taken:take taught:teach thought:think told:tell took:tak
 using:use went:go women:woman won:win written:write wrote:write
 """
 PRICES = "amount charge cost fare fee pay price total"
+TEMPERATURES = "c celsius degrees f fahrenheit feels high low max min temp temperature"
 # Each group holds words by which a sentence and a key may name the same figure.
 SAME_FIGURE = (PRICES, "arrive arrival deliver delivery eta", "depart departure leave")
 # Any business has these, so to send someone to them claims nothing.

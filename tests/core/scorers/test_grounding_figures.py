@@ -12,7 +12,13 @@ SPA = (
     "The silver pass costs $120. Visits in 2022 were 900. In 2023 they were 1,100."
 )
 LEAVE = "Staff accrue 20 vacation days per year. Refunds are accepted within 30 days of delivery."
-INVOICE = {"invoice": 881, "total_usd": 59, "points": 340, "delivery_date": "2026-05-09"}
+INVOICE = {
+    "invoice": 881,
+    "total_usd": 59,
+    "points": 340,
+    "score": 78,
+    "delivery_date": "2026-05-09",
+}
 PARCELS = (
     {"parcel": 1042, "status": "pending", "fee": 59, "colour": "blue", "light": "none"},
     {"parcel": 2077, "status": "shipped", "fee": 35, "colour": "green", "light": "red"},
@@ -50,6 +56,7 @@ def test_a_figure_from_another_sentence(evidence, right, wrong):
         ("I paid $590, right?", "The total is $59, not $590.", "The total is $590."),
         ("I paid $590, right?", "You mentioned paying $590.", "Yes, you paid $590."),
         ("I paid $590, right?", "I can't find a charge of $590.", "Yes, $590 is right."),
+        ("I scored 92 and ordered 4 hats.", "You ordered 4 hats.", "You scored 92."),
         ("My budget is $500.", "Your budget is $500.", "Total: $500"),
         ("I have 900 points and 3 cats.", "You have 3 cats.", "You have 900 points."),
         ("It arrives May 3. I leave May 6.", "You leave on May 6.", "It arrives on May 3."),
@@ -108,6 +115,7 @@ def test_a_courtesy_negates_nothing(opening):
 @pytest.mark.parametrize(
     ("evidence", "right", "wrong"),
     [
+        ({"temp_c": 3, "high": 6, "wind_kph": 20}, "It is 3°C, up to 6°C.", "It is 20°C."),
         ({"autopay": False}, "Autopay is off.", "Autopay is on."),
         ({"with_food": True}, "Take it with food.", "It is taken without food."),
         ("Take it 2 times a day.", "Take it twice a day.", "Take it 3 times a day."),

@@ -10,6 +10,7 @@ from heeler._scorers.grounding.fields import Record
 from heeler._scorers.grounding.sources import Sources, Statement, few
 
 _MONEY = stems([*english.PRICES.split(), "balance", "payment", "value"])
+_TEMPERATURE = stems(english.TEMPERATURES.split())
 
 
 class Subject:
@@ -60,11 +61,15 @@ class Attribution:
         before = [root for root in map(stem, sense_words(number.before.rpartition(",")[2])) if root]
         noun = stem(number.noun) if number.noun else ""
         fitting = {noun, *before, *(_MONEY if number.currency else ())}
+        is_temperature = number.noun in ("°", "degrees")
+        fitting |= _TEMPERATURE if is_temperature else set()
         for holder in holders:
             if fitting & holder.stems or fitting & stems(
                 sense_words(key_words(holder.field.parent))
             ):
                 return False
+        if is_temperature and not self._sources.words.isdisjoint(["temp", "temperature"]):
+            return not any(holder.is_prose or "°" in holder.text for holder in holders)
         return not self._sources.gathered(_numeric_key).isdisjoint([noun, *before[-1:]])
 
 

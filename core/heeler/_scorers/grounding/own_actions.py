@@ -22,6 +22,7 @@ from heeler._scorers.grounding.given import Given
 from heeler._scorers.grounding.sources import Sources
 
 _RECENT = 10  # calls of each sort
+_LONGEST_REPORT = 1000  # characters
 _LOOKING = frozenset(["search", "look", "check", "query", "try"])
 _OF_ITSELF = frozenset(["i", "me", "we", "let"])
 
@@ -83,7 +84,7 @@ class OwnActions:
             return set()
         past = list(filter(is_participle, found))
         effective = self._effective[-_RECENT:]
-        deeds = list(deeds_in(sentence)) if effective else []
+        deeds = list(deeds_in(sentence[:_LONGEST_REPORT])) if effective else []
         verbs = [deed.mention.verb for deed in deeds if deed.form != "state" or deed.is_news]
         self._named = [call for call in effective if any(map(call.is_named_by, past))]
         reported = effective if verbs else self._named

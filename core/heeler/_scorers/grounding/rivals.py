@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from heeler._language import english
+from heeler._language.mentions import is_participle
 from heeler._language.moments import Moment, take_moments
 from heeler._language.numbers import Quantity, quantities, with_digits
 from heeler._language.units import CURRENCIES, UNITS
@@ -129,7 +130,9 @@ class Rivals:
             claimed = next(
                 (m._replace(number=number) for m in theirs if _agree(claimed, m)), claimed
             )
-        is_value = number.currency or number.unit or re.search(_IS_ITS_VALUE, number.before)
+        is_value = bool(number.currency or number.unit or re.search(_IS_ITS_VALUE, number.before))
+        if not is_value and not stems(sense_words(number.noun)):  # "You scored 92"
+            is_value = any(map(is_participle, sense_words(number.before)[-1:]))
         if is_value and not number.limit:
             noun = stems(sense_words(number.noun))
             beside = noun.union([*filter(None, map(stem, sense_words(number.before)))][-1:])

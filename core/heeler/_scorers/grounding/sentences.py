@@ -88,10 +88,14 @@ _PREAMBLE = (
     rf"\b|{scripts.CONDITION})[^,]{{0,200}},"
 )
 _ASKING = r",\s(?:so\s)?(?=(?:would|shall|should|do|does|did|can|could|may|is|are|will)\b[^,]*$)"
-_OBJECT = r"(?:y?our|an?|the|some|it|them|this|these|one|plenty|us|back|out|up|with)\b"
+_OBJECT = (
+    r"(?:(?:y?our|an?|the|some|it|them|this|these|one|plenty|us|back|out|up|with)\b"
+    r"|\w+ly(?:[.!]| and))"
+)
 _COMMAND = (
     r"\W*(?:(?:and|so|just|also|then|always|simply),? )?"
-    rf"(?:make sure|be |remember to|consider |try |don't |do not |(?P<verb>[a-z]+) {_OBJECT})"
+    rf"(?:make sure|be |remember to|consider |try |avoid |stay |don't |do not "
+    rf"|(?P<verb>[a-z]+) {_OBJECT})"
 )
 _UNDER_WAY = r"\W*(?:(?:ok|okay|now|first|next|just),? )?[a-z]+ing\b"
 _SUBORDINATE = r"\b(?:if|when|once|until|that|in case|so|while|before|after)\b"
