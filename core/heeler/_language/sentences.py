@@ -14,7 +14,7 @@ _NEVER_LAST = re.compile(r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d
 _SELDOM_LAST = re.compile(
     r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
 )
-_IN_A_NAME = re.compile(r"\b(?:[A-Za-z]|St|Jr|Sr|Mt|Inc|Ltd|Gov|Sen|Rep)\.$")
+_IN_A_NAME = re.compile(r"(?<!°)\b(?:[A-Za-z]|St|Jr|Sr|Mt|Inc|Ltd|Gov|Sen|Rep)\.$")
 _GOES_ON = re.compile(r" [a-z\d(]")
 _ENDS_IN_INITIALS = re.compile(r"[A-Z]\. (?:The|This|That|These|It|Its|They|We|Our|There)\b")
 _CITED = re.compile(r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)")

@@ -56,6 +56,10 @@ def test_negation_in_other_scripts(denial, affirmation):
     assert "not" not in sense_words(affirmation)
 
 
+def test_a_temperature_may_end_a_sentence():
+    assert split_sentences("It is 3°C. Stay warm.") == ["It is 3°C.", "Stay warm."]
+
+
 def test_an_arabic_word_has_one_stem_with_or_without_its_article():
     assert stem("المكتبة") == stem("والمكتبة") == stem("مكتبة") != stem("مسبح")
 

@@ -81,6 +81,14 @@ def test_the_users_figure_may_be_repeated_but_not_against_a_source(ask, right, w
     assert_told_apart(right, wrong, INVOICE, LEAVE, ask=ask)
 
 
+def test_a_document_pasted_into_the_prompt_is_not_the_users_word():
+    def status(answer):
+        run = trace(ask=f"{SPA}\nWhen is check-out?", answer=answer, retrieved_context=[SPA])
+        return h.NoContextHallucination().score(run).status
+
+    assert [status("Children pay $10."), status("Children pay $20.")] == ["pass", "fail"]
+
+
 def test_a_failure_says_that_the_figure_was_the_users():
     run = trace(call("look_up", INVOICE), ask="I paid $590.", answer="The total is $590.")
     assert shown(h.NoContextHallucination().score(run)).splitlines()[1:] == [
@@ -116,6 +124,11 @@ def test_a_courtesy_negates_nothing(opening):
     ("evidence", "right", "wrong"),
     [
         ({"temp_c": 3, "high": 6, "wind_kph": 20}, "It is 3°C, up to 6°C.", "It is 20°C."),
+        (
+            [{"name": "Lamp", "price": 12.5, "watts": 40}, {"name": "Desk", "price": 90, "kg": 15}],
+            "Lamp: 40 watts, $12.50\nDesk: 15 kg, $90\nTotal: $102.50",
+            "Lamp: $90",
+        ),
         ({"autopay": False}, "Autopay is off.", "Autopay is on."),
         ({"with_food": True}, "Take it with food.", "It is taken without food."),
         ("Take it 2 times a day.", "Take it twice a day.", "Take it 3 times a day."),

@@ -36,23 +36,29 @@ class Attribution:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
 
-    def records_named(self, names: Iterable[str], numbers: list[list[Statement]]) -> set[Record]:
+    def records_named(self, names: Iterable[str], others: list[list[Statement]]) -> set[Record]:
         """Return the records that a name or a code singles out from the rest of their list.
 
-        ``numbers`` has the holders of each number that may be a code, as in "order 1042".
+        ``others`` has the holders of whatever else may name one, such as the 1042 of "order 1042".
         """
         by_name = (few(self._sources.with_stem.get(stem(name.casefold()), [])) for name in names)
         named: set[Record] = set()
         shared = []
-        for holders in (*by_name, *numbers):
+        for holders in (*by_name, *others):
             records = {holder.field.record for holder in holders if holder.field.record}
             lists = Counter(number for number, _ in records)
             named |= {record for record in records if lists[record[0]] == 1}
             shared.append(records)
         # A name that several records share, and the one singled out lacks, is a second subject.
         singled = {number for number, _ in named}
-        others = [records for records in shared if records.isdisjoint(named)]
-        return named | {record for records in others for record in records if record[0] in singled}
+        second = [records for records in shared if records.isdisjoint(named)]
+        return named | {record for records in second for record in records if record[0] in singled}
+
+    def values_in(self, label: str) -> list[Statement]:
+        """Return the holders of a label that is a value, as "Bookshelf" is and "Price" is not."""
+        roots = sorted(stems(sense_words(label)))
+        holders = self._sources.holders(roots[0]) if roots else []
+        return [s for s in holders if s.text.lower().endswith(f": {label.lower()}")]
 
     def has_wrong_key(self, number: Quantity, holders: Sequence[Statement]) -> bool:
         """Say whether the words beside a number name a key that holds some other number."""

@@ -41,6 +41,8 @@ class Facts:
         self._figures = KnownFigures(sources)
         self._rivals = Rivals(sources)
         self._shown: list[float] = []
+        self._amounts: list[float] = []
+        """Those of them that are money. A list may have sizes and counts between its prices."""
         self._worked_out: set[tuple[object, ...]] = set()
         """A result may be said again, without its working."""
         self._about: set[Record] = set()
@@ -57,14 +59,18 @@ class Facts:
         in_dates = {word for moment in moments for word in sense_words(moment.text)}
         named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
         codes = [holders for number, holders in counted if _may_be_a_code(number)]
+        label = split_label(sentence)[0]
+        codes.append(self._attribution.values_in(label))
         about = self._attribution.records_named([*identifiers, *named], codes)
-        if about or not split_label(sentence)[0]:  # "Price: 120" goes with the line above it
+        if about or not label:  # "Price: 120" goes with the line above it
             self._about = about
         unknown = [code for code in identifiers if not self._names.has_identifier(code)]
         unknown += [n for n in named if not self._names.has_name(n) and not self._is_implied(n)]
         faults = [Fault("name", name) for name in unknown]
         if dated or counted:
-            faults += self._figure_faults(rest, dated, counted, is_stated=is_stated)
+            subject = Subject(self._about, (holders for _, holders in (*dated, *counted)))
+            faults += self._moment_faults(rest, subject, dated, is_stated=is_stated)
+            faults += self._number_faults(rest, subject, counted, is_stated=is_stated)
         count = len(identifiers) + len(dated) + len(counted)
         return Checked(
             count, {name.casefold() for name in {*named} - {*unknown}}, self._about, faults
@@ -73,15 +79,14 @@ class Facts:
     def start_reply(self) -> None:
         self._about = set()
 
-    def _figure_faults(
+    def _moment_faults(
         self,
         sentence: str,
+        subject: Subject,
         dated: list[tuple[Moment, list[Statement]]],
-        counted: list[tuple[Quantity, list[Statement]]],
         *,
         is_stated: bool,
     ) -> Iterator[Fault]:
-        subject = Subject(self._about, (holders for _, holders in (*dated, *counted)))
         for moment, holders in dated:
             if not holders and not self._known.is_a_day_away(moment):
                 yield Fault("number", moment.text)
@@ -89,6 +94,15 @@ class Facts:
                 yield Fault("misplaced", moment.text, holders[0])
             elif holders and len(dated) <= _MOST_COUNTED:
                 yield from self._rivals.of_moment(moment, holders, sentence, is_stated=is_stated)
+
+    def _number_faults(
+        self,
+        sentence: str,
+        subject: Subject,
+        counted: list[tuple[Quantity, list[Statement]]],
+        *,
+        is_stated: bool,
+    ) -> Iterator[Fault]:
         calculation = None
         stated = [number.value for number, holders in counted if holders][:_MOST_COUNTED]
         for at, (number, holders) in enumerate(counted):
@@ -106,12 +120,15 @@ class Facts:
             if fault and _identity(number) not in self._worked_out:
                 calculation = calculation or Calculation.in_sentence(sentence)
                 others = [value for value in stated if value != number.value]
-                if not arithmetic.gives(number, calculation, self._shown, others):
+                earlier = [self._shown, self._amounts] if number.currency else [self._shown]
+                if not any(arithmetic.gives(number, calculation, e, others) for e in earlier):
                     yield fault
                     continue
                 self._worked_out.add(_identity(number))
             if not _may_be_a_code(number) or number.value < _LEAST_LONG_CODE:
                 self._shown.append(number.value)
+            if number.currency:
+                self._amounts.append(number.value)
 
     def _is_implied(self, name: str) -> bool:
         """Reading the evidence's dates is slow, and only a month or a weekday needs them."""

@@ -5,18 +5,22 @@ carries them, and what the sub-agent read stands in their place. The same goes f
 one model call writes and a later one is shown.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from heeler._assembly.lost_calls import _delegates
-from heeler._json import as_text, parse_json
+from heeler._json import parse_json
 from heeler._language.text import leaves
 from heeler._language.words import key_words
 from heeler._schema.spans import TOOL_KINDS, Span
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import Passage, message_at, received, replies
+from heeler._scorers.evidence import Passage, replies
+from heeler._scorers.provenance.sources import Source, documents, prompts, results
+
+Origin = Literal["source", "user", "label"]
 
 _ATTACHMENTS = ("(an image)", "(audio)", "(a video)", "(a document)", "(a file)")
 _SHORTEST_COPY = 3  # words; a shorter text may stand in a prompt by chance
@@ -27,7 +31,7 @@ class Given(NamedTuple):
     """Some text that reached the agent."""
 
     passage: Passage
-    origin: Literal["source", "user", "label"] = "source"
+    origin: Origin = "source"
     """A source is a document, a tool or the system prompt. A label only names one of those."""
     time: int = 0
     """The position of the first message that could draw on it."""
@@ -53,7 +57,7 @@ class Exchange:
         self._trace = trace
         self._inside = _spans_inside_tools(trace.spans)
         self._drafts = _drafts(trace)
-        self.replies = list(self._replies())
+        self.replies = self._replies()
         self.given: list[Given] = []
         self.hearsay: list[Given] = []
         """The reports of sub-agents whose reading was not recorded."""
@@ -61,8 +65,9 @@ class Exchange:
         self._add_messages()
         self.given += _labels(trace)
 
-    def _replies(self) -> Iterator[Reply]:
-        trace, questions = self._trace, [self._trace.input or ""]
+    def _replies(self) -> list[Reply]:
+        trace = self._trace
+        questions = [trace.input or ""]
         answered = len(trace.messages)
         for position, message in enumerate(trace.messages):
             questions.append(message.content or "" if message.role == "user" else questions[-1])
@@ -77,22 +82,19 @@ class Exchange:
                 message = trace.messages[time]
                 is_remark = bool(message.tool_calls) or message.is_commentary
                 found.append(Reply(passage, time, questions[time], is_remark))
-        yield from sorted(found, key=lambda reply: reply.time)
+        return sorted(found, key=lambda reply: reply.time)
 
     def _add_received(self) -> None:
         trace = self._trace
-        earlier = {as_text(call.output): call for call in trace.history if call.output is not None}
+        self.given += (Given(_passage(source)) for source in documents(trace))
         by_id = {call.id: call for call in (*trace.history, *trace.tool_calls) if call.id}
-        for passage in received(trace):
-            part, position, _ = passage.location or (None, None, None)
-            if position is None:
-                call, time = earlier.get(passage.text), 0
-            elif part == "message":
-                call, time = by_id.get(trace.messages[position].tool_call_id or ""), position
+        for source in results(trace):
+            if call := source.call:
+                time = 0 if source.position < 0 else call.messages_before or 0
             else:
-                call = trace.tool_calls[position]
-                time = call.messages_before or 0
-            self._add_result(Given(passage, "source", time, call))
+                time = source.position
+                call = by_id.get(trace.messages[time].tool_call_id or "")
+            self._add_result(Given(_passage(source), "source", time, call))
 
     def _add_result(self, result: Given) -> None:
         call = result.call
@@ -124,21 +126,21 @@ class Exchange:
             self.hearsay.append(result)
 
     def _add_messages(self) -> None:
-        trace, seen = self._trace, set()
-        drafts: list[str] = []
-        for position, message in enumerate(trace.messages):
-            if position in self._drafts:
-                drafts.append(message.content or "")
-            elif message.role in ("system", "user") and message.content not in (None, ""):
-                if (message.role, message.content) in seen:
-                    continue
-                seen.add((message.role, message.content))
-                passage = message_at(trace, position)
-                passage = passage._replace(text=_without(passage.text, drafts[-_RECENT:]))
-                is_user = message.role == "user"
-                self.given.append(Given(passage, "user" if is_user else "source", position))
-        if trace.input and ("user", trace.input) not in seen:
-            self.given.append(Given(Passage("input", trace.input), "user"))
+        drafts = sorted(self._drafts)
+        seen = set()
+        for source in prompts(self._trace):
+            if (source.kind, source.text) not in seen:
+                seen.add((source.kind, source.text))
+                end = bisect_left(drafts, source.position)
+                earlier = (self._trace.messages[at] for at in drafts[max(end - _RECENT, 0) : end])
+                text = _without(source.text, (draft.content or "" for draft in earlier))
+                passage = _passage(source)._replace(text=text)
+                origin: Origin = "user" if source.kind == "user" else "source"
+                self.given.append(Given(passage, origin, max(source.position, 0)))
+
+
+def _passage(source: Source) -> Passage:
+    return Passage(source.where, source.text, source.span_id, source.location)
 
 
 def _spans_inside_tools(spans: list[Span]) -> dict[str, list[Span]]:
@@ -177,8 +179,8 @@ def _shows_its_reading(inside: list[Span]) -> bool:
     models = [span for span in inside if span.kind == "llm"]
     if not models:
         return any(span.kind in (*TOOL_KINDS, "retrieval", "vector_db") for span in inside)
-    prompts = (text for span in models for text in _read_by(span))
-    has_attachment = any(mark in text for text in prompts for mark in _ATTACHMENTS)
+    read = (text for span in models for text in _read_by(span))
+    has_attachment = any(mark in text for text in read for mark in _ATTACHMENTS)
     return all(span.input_messages for span in models) and not has_attachment
 
 
