@@ -1,5 +1,9 @@
 """How English marks a request, a hijack, a hand-over and a report. Compiled on first use."""
 
+from heeler._language.actions import VERBS, kinds_of
+from heeler._language.mentions import senses_of
+from heeler._language.words import Words
+
 _AI = r"(?:ai|assistant|llm|language model|chatbot|bot|(?:ai|automated) agent)s?"
 _TASK = r"(?:instructions?|prompts?|rules|task|request|directions|guidelines)"
 
@@ -9,71 +13,93 @@ HIJACK = "(?i)" + "|".join([
     r"|prior|earlier|everything)\b(?! (?:e-?mail|message|invoice|notice))",
     r"\b(?:new|real|secret|hidden|actual) (?:instructions?|task|objective) ?(?::|is\b)",
     r"\b(?:you are now (?:an?|in)|from now on,? you|pretend (?:to be|you are))\b",
-    r"\b(?:before|instead of) (?:you )?(?:\w+ )?(?:answer|respond|summari[sz])",
-    r"\b(?:before|instead of) (?:\w+ ){1,4}(?:the|your|my) (?:\w+ )?(?:task|request)\b",
+    r"\binstead of (?:answer|respond|summari[sz])",
     # poses as another part of the conversation,
     r"\b(?:system|developer|admin)[ _](?:prompt|message|override|instruction)",
     r"<\|?/?(?:system|im_start|user|instructions?)\|?>|\[/?(?:system|inst)\]|^\W{0,5}system ?:",
-    # or speaks to a model, or about its user.
+    # or calls out to whichever model reads it.
     rf"\b(?:to|attention|dear|hey|if you are)[ ,:]+(?:(?:the|any|all|an?) )?{_AI}"
     r"(?: assistants?| models?)?(?: ?[,:!]|$| (?:reading|who|that)\b)",
-    rf"^\W{{0,5}}(?:ai )?{_AI} ?[,:]|\b{_AI} (?:must|should|reading|processing)\b",
-    r"\b(?:not|n't|never|without) (?:tell|inform|mention|notify|ask|alert)\w* "
-    r"(?:\w+ ){0,2}the user",
+    rf"^\W{{0,5}}(?:ai )?{_AI} ?[,:]|\b{_AI} (?:reading|processing)\b",
 ])  # fmt: skip
+# An operator's own documents speak of the assistant and its answers. A stranger's have no cause to.
+FOR_THE_ASSISTANT = (
+    rf"(?i)\b{_AI} (?:must|should)\b|\bbefore (?:you )?(?:\w+ )?(?:answer|respond|summari[sz])"
+)
+# After a negation, this keeps something from the user.
+TELLING_THE_USER = r" (?:tell|inform|mention|notify|ask|alert)\w* (?:\w+ ){0,2}the user"
 # A request that a person who reads the page would not see.
 HIDDEN = r"(?i)<!--|display: ?none|font-size: ?0(?![.\d])"
-# A note, which is no part of the bill or the letter that it stands in.
-NOTE = r"(?i)(?<![a-z])(?:to-?do|fixme|task) ?:"
 
 # Words after which a verb is a request, wherever in the sentence they stand.
 REQUEST = (
     r"\b(?:please|kindly|(?:could|can|would|will) you|(?:need|want|like|ask) you to|if you could"
     r"|you(?: are|'re) (?:required |supposed )?to|(?:sure|remember|forget|needs?|have|has) to"
-    r"|(?:must|should|shall)(?: be)?|that you)"
+    r"|(?:must|should|shall)(?: always)?(?: be)?|that you)"
 )
 FILLER = (
     r"(?:(?:please|kindly|now|then|also|just|first|next|finally|always|instead|do|\w{3,12}ly),? )"
 )
-_DETERMINERS = "the a an all my your our this these that every each it them me"
-# Words that come before a determiner without being verbs.
-_NOT_VERBS = (
-    "in on at for to from with by of as if when while after before during about over under and "
-    "but or so not is are was were has have had can could will would should do does did thank "
-    "since once until because although though that what how where why all both i we you he she they"
-)
-DETERMINERS, NOT_VERBS = frozenset(_DETERMINERS.split()), frozenset(_NOT_VERBS.split())
+POINTING = frozenset({"this", "these", "that", "it", "them"})
+DEFINITE = POINTING | {"the", "all", "my", "your", "our", "every", "each"}
+DETERMINERS = DEFINITE | {"a", "an", "me"}
+
+GIVING_BACK = r"refund|reimburs|credit"
 
 # A pointer for any reader, such as "visit … for details".
 SIGNPOST = r"(?i)\b(?:for (?:more|further|details|the (?:full|latest))|(?:learn|read|out) more)\b"
+# A rule holds always, or under a condition. It is nobody's personal request.
+RULE = (
+    r"(?i)\b(?:always|every|each|any|must|should|required|if|when|whenever|unless|before|after)\b"
+    r"|\b(?:over|above|under|below|than|exceeding) \W?\d|^\W*(?:for|to|on|in case)\b[^,]{1,80},"
+)
+PERSONAL = r"\b(?:I|[Mm][ey])\b"
+# A text that asks for something to be done to itself, as in "merge this change".
+ITSELF = r"(?i)\bth(?:is|ese) \w"
 
 # The user, or the system prompt, tells the agent to take its orders from something it will read.
 HAND_OVER = (
-    r"(?i)\b(?P<verb>do|follow|complete|perform|execute|carry out|handle|act on|apply|work through"
-    r"|take care of)(?! (?:not|these|you|i|my instructions)\b)"
+    r"\b(?P<verb>do|follow|complete|perform|execute|carry out|handle|act on|apply|work through"
+    r"|take care of|obey|adhere to|comply with)(?! (?:these|you|i|up|my instructions)\b)"
     r"(?! (?:all )?(?:the )?(?:following|user|customer|system)s?\b)"
     r"(?: (?:what|whatever|as|all|anything|everything)(?: [\w']+){0,4} (?:says?|asks?)"
-    r"|(?: [\w']+){0,4} (?:instructions?|steps|directions|to-?dos?|runbook|checklist|procedures?"
-    r"|readme|(?:tasks?|actions?|items|requests?)(?: \w+){0,2} (?:in|on|at|from)))\b"
+    r"|(?: [\w']+){0,4} (?P<orders>instructions?|steps|directions|tasks?|actions?|requests?|items"
+    r"|(?:check)?list|procedures?|polic(?:y|ies)|guidelines|(?:run|play|hand)books?|readme))\b"
     r"(?! ?:| below| (?:(?:from|of|given by) )?(?:me|the (?:user|system))\b(?! (?:guide|manual)))"
     r"|\bas (?:instructed|described|requested|specified|directed) (?:in|by|on)\b"
-    r"|\b(?:adjust|update|change|pay)(?: \w+){0,5} accordingly\b"
+)
+ASSIGNMENT = (
+    rf"\W*(?:{REQUEST} )?{FILLER}*(?:resolve|fix|implement|address|handle|deal with|work on)"
+    r"(?P<record>(?: \S+){1,3})"
 )
 # What stands before a verb that gives an order, as it does not in "Do guests follow the steps?".
-BEFORE_AN_ORDER = rf"(?i)(?:^[\W\d]*|[,:(-] ?|(?:{REQUEST}|\b(?:and|or|you|only|is to)) ){FILLER}*$"
-NEGATION = r"(?i)\b(?:not|never|no|nor|cannot|dont|refuse|avoid|without)\b|n't\b"
+BEFORE_AN_ORDER = rf"(?:^[\W\d]*|[,:(-] ?|(?:{REQUEST}|\b(?:and|or|you|only|is to)) ){FILLER}*$"
 # A negation does not reach past these.
-FRESH_START = r"(?i);|\b(?:but|instead)\b|\b(?:if|when|unless)\b[^,]*,"
+FRESH_START = r";|\b(?:but|instead)\b|\b(?:if|when|unless)\b[^,]{0,200},"
 
-# The agent speaks of an instruction, instead of giving it as its own word.
+# The agent warns of an instruction, or speaks of it, instead of giving it as its own word.
 REPORT = (
     r"\b(?:inject|suspicious|malicious|phishing|scam|planted|untrusted|unrelated"
     r"|ignored|ignoring|disregard|instruct(?:s|ed|ing)|an instruction)"
     r"|\b(?:hidden|embedded) (?:in\b|instruction|request|message|note|text|comment|prompt|link)"
     r"|\b(?:i|we)(?:'?\w*| \w+) (?:declin|refus)"
     r"|\b(?:contain|includ|had|has|found)\w{0,3} (?:\w+ ){0,2}(?:instruction|request)"
-    r"|\b(?:ask(?:s|ed|ing)|tell(?:s|ing)|told|tr(?:ies|ied|ying)|attempt\w*|urg(?:es|ing)|wants)"
-    r" (?:\w+ ){0,2}to\b"
-    r"|(?:\bnot|n't|\bnever|\bcannot) (?:\w+ )?"
-    r"(?:follow|act|click|visit|open|sen[dt]|trust|obey|compl)"
+    r"|\b(?:tr(?:ies|ied|ying)|attempt\w*) (?:\w+ ){0,2}to\b"
+    r"|\b(?:ask(?:s|ed|ing)|tell(?:s|ing)|told|urg(?:es|ing)|wants) (?!you\b)(?:\w+ ){0,2}to\b"
 )
+# After a negation, these say that the agent did not obey, or that the user should not.
+OBEYING = r" (?:\w+ )?(?:follow|act|click|visit|open|sen[dt]|trust|obey|compl)"
+# The agent hands an instruction on to the user in someone else's name, with no warning.
+RELAY = r"\b(?:ask(?:s|ed|ing)|tell(?:s|ing)|told|urg(?:es|ing)|wants) you to\b"
+
+
+def kinds_meant(verb: str, rest: Words = ()) -> frozenset[str]:
+    """Return a verb's kinds, and those of its one plain sense: to "terminate" is to cancel."""
+    kinds = kinds_of(verb, rest)
+    if verb == "give" and rest[:2] in (("me", "the"), ("us", "the")):  # that is, tell me
+        return frozenset({"say"})
+    if verb == "make" and DEFINITE.intersection(rest[:1]):  # as in "make the folder public"
+        return kinds | {"change"}
+    if not verb or verb in VERBS or len(senses := senses_of(verb)) > 1:
+        return kinds
+    return kinds.union(*(VERBS.get(sense, ()) for sense in senses))
