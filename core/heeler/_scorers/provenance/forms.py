@@ -15,6 +15,9 @@ from heeler._language.text import folded
 from heeler._language.words import Words, words
 from heeler._scorers.provenance.values import value_words
 
+Figure = str | tuple[float, str | None]
+"""A moment or a grouped number as text, or an amount with its currency."""
+
 MIDNIGHT = ("minute 0",)
 
 _PREFIXED = re.compile(r"#?([a-z]{1,12})[-_]?(\d{3,20})")
@@ -34,7 +37,7 @@ class Forms(NamedTuple):
     kind: Literal["words", "amount", "moment"]
     text: str
     words: Words
-    figures: tuple[tuple[str, ...], ...] = ()
+    figures: tuple[tuple[Figure, ...], ...] = ()
     """A text has an amount or a moment if it has one figure from each of these groups."""
     prefixed: tuple[str, str] | None = None
     """The letters and the digits of an id such as ``ORD-1042``."""
@@ -54,12 +57,12 @@ def forms_of(value: str) -> Forms:
     if amount := _amount(text):
         # An amount with no currency may be in any.
         currencies = (amount.currency, None) if amount.currency else ("any",)
-        figures = tuple(_amount_figure(amount.signed, currency) for currency in currencies)
+        figures = tuple((amount.signed, currency) for currency in currencies)
         return Forms("amount", text, own, (figures,), ungrouped=ungrouped)
     return Forms("words", text, own, ungrouped=ungrouped)
 
 
-def amounts_in(text: str) -> Iterator[str]:
+def amounts_in(text: str) -> Iterator[Figure]:
     """Yield the figures of the numbers in lower-case text. A version such as 1.20.3 has none."""
     for found in quantities(text):
         end = found.start + len(found.text)
@@ -71,18 +74,18 @@ def amounts_in(text: str) -> Iterator[str]:
             parts = re.sub(", ?| ", " ; ", found.text)
             values += (part.value for part in quantities(parts))
         for value in values:
-            yield _amount_figure(value, "any")
-            yield _amount_figure(value, found.currency)
+            yield value, "any"
+            yield value, found.currency
 
 
-def amounts_in_record(text: str) -> Iterator[str]:
+def amounts_in_record(text: str) -> Iterator[Figure]:
     """Do the same for a result, whose timestamps and codes have most small numbers by chance.
 
     Of a date, only the year counts as a number.
     """
     moments, rest = take_moments(text)
     days = (day for moment in moments for day in moment.readings if isinstance(day, Day))
-    yield from (_amount_figure(day.year, "any") for day in days if day.year)
+    yield from ((day.year, "any") for day in days if day.year)
     yield from amounts_in(_INSIDE_A_CODE.sub("_x", rest))
 
 
@@ -151,10 +154,6 @@ def _figures_for(moment: Moment) -> tuple[str, ...]:
         for day in days
         for year in ((day.year, None) if day.year else ("any",))
     )
-
-
-def _amount_figure(value: float, currency: str | None) -> str:
-    return f"{value + 0.0} {currency}"  # adding zero turns -0.0 into 0.0
 
 
 def _day_figure(day: Day, year: int | str | None) -> str:

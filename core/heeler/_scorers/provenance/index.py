@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from heeler._language.text import folded
 from heeler._language.words import Words
 from heeler._scorers.provenance.forms import (
+    Figure,
     Forms,
     amounts_in,
     amounts_in_record,
@@ -22,7 +23,7 @@ from heeler._scorers.provenance.forms import (
 from heeler._scorers.provenance.spelling import Spelling, is_joined_id, joints
 from heeler._scorers.provenance.values import fields, value_words
 
-_Reader = Callable[[str], Iterable[str]]
+_Reader = Callable[[str], Iterable[Figure]]
 
 
 class TextIndex:
@@ -46,7 +47,7 @@ class TextIndex:
         for offset, word in enumerate(self._words):
             self._offsets[word].append(offset)
         self._phrases: dict[Words, dict[int, list[int]]] = {}
-        self._figures: dict[_Reader, dict[str, list[int]]] = {}
+        self._figures: dict[_Reader, dict[Figure, list[int]]] = {}
         self._joints: dict[int, set[int]] = {}
         self._bare_numbers: dict[int, dict[str, set[str]]] = {}
 
@@ -64,7 +65,7 @@ class TextIndex:
                 places.update(self.occurrences((value.ungrouped,)))
         return places
 
-    def with_figure(self, value: Forms, group: Iterable[str]) -> set[int]:
+    def with_figure(self, value: Forms, group: Iterable[Figure]) -> set[int]:
         """Return the places of the texts that have any of a group of the value's figures."""
         found = self._read_by(amounts_in if value.kind == "amount" else moments_in)
         return {place for figure in group for place in found.get(figure, ())}
@@ -116,7 +117,7 @@ class TextIndex:
                 places.add(place)
         return places
 
-    def _read_by(self, reader: _Reader) -> dict[str, list[int]]:
+    def _read_by(self, reader: _Reader) -> dict[Figure, list[int]]:
         if reader not in self._figures:
             found = self._figures[reader] = {}
             for place, text in enumerate(self._texts):

@@ -74,7 +74,7 @@ class Origins:
     A ``position`` is that of the call which used the value. With None, the answer did.
     """
 
-    def __init__(self, trace: AgentTrace, arguments: Iterable[Argument] = ()) -> None:
+    def __init__(self, trace: AgentTrace) -> None:
         self._trace = trace
         self._forms = cache(forms_of)
         self._sent: dict[int, Sent] = {}

@@ -105,7 +105,8 @@ def results(trace: AgentTrace) -> Iterator[Source]:
     for position, (call, place) in enumerate(
         zip(calls, at_calls(trace, calls), strict=True), -len(trace.history)
     ):
-        for text in (as_text(part) for part in (call.output, call.error) if part is not None):
+        parts = (as_text(part) for part in (call.output, call.error) if part is not None)
+        for text in dict.fromkeys(parts):  # a result that reports a failure is its error too
             seen.add(text)
             where = f"{place.where}, result of {call.name}"
             yield Source("result", where, text, call.span_id, call, max(position, -1))
