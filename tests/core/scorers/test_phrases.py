@@ -153,7 +153,12 @@ def test_text_that_is_not_there(needle, answer):
 )
 def test_a_value_may_be_a_code_or_a_path(needle, value, found):
     run = trace(call("look", value, where=value))
-    for scorer in (h.SpanOutputContains(needle),):
+    for scorer in (
+        h.ToolResultContains("look", needle),
+        h.ToolArgContains("look", "where", needle),
+        h.AnyArgumentContains([needle]),
+        h.SpanOutputContains(needle),
+    ):
         assert scorer.score(run).passed is found, scorer
         assert h.Not(scorer).score(run).status == "fail", scorer
 

@@ -5,17 +5,17 @@ excuse it. Where none did, the attempts are judged. Arguments that are not a JSO
 nothing, and arguments that were not recorded leave the check inconclusive.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain, islice
 from typing import Annotated, Any, Literal, Self
 
 from heeler._errors import BadArgumentError, unknown
-from heeler._language.phrases import find
 from heeler._language.text import leaves
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.answers.content import TextSearch
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, trajectory
 from heeler._scorers.matchers import Exactly, Expected, ExpectedArguments, Matcher, show
@@ -125,7 +125,7 @@ class ToolArgEquals(_ArgumentCheck):
 
 
 @dataclass(eq=False, repr=False)
-class ToolArgContains(_ArgumentCheck):
+class ToolArgContains(TextSearch, _ArgumentCheck):
     """Some call to the tool has the text in the argument, at any depth."""
 
     tool: Text
@@ -137,13 +137,12 @@ class ToolArgContains(_ArgumentCheck):
         return [self.tool]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        return self._compare(
-            trace, self.tool, {self.arg: _Containing(self.expected, self.case_sensitive)}
-        )
+        wanted = _Containing(self.expected, self.case_sensitive, self._holds)
+        return self._compare(trace, self.tool, {self.arg: wanted})
 
 
 @dataclass(eq=False, repr=False)
-class AnyArgumentContains(_ArgumentCheck):
+class AnyArgumentContains(TextSearch, _ArgumentCheck):
     """Some argument of some call, to the ``tool`` if one is named, holds one of the texts."""
 
     options: Texts
@@ -177,15 +176,17 @@ class AnyArgumentContains(_ArgumentCheck):
 
     def _option_in(self, call: ToolCall) -> str | None:
         values = list(leaves(call.arguments))
-        return next((o for o in self.options if any(find(o, value) for value in values)), None)
+        return next((o for o in self.options if any(self._holds(o, v) for v in values)), None)
 
 
 class _Containing(Matcher):
-    def __init__(self, text: str, case_sensitive: bool) -> None:
-        self._text, self._case_sensitive = text, case_sensitive
+    def __init__(self, text: str, case_sensitive: bool, holds: Callable[..., bool]) -> None:
+        self._text = text
+        self._case_sensitive = case_sensitive
+        self._holds = holds
 
     def matches(self, value: Any) -> bool:
-        return find(self._text, value, case_sensitive=self._case_sensitive)
+        return self._holds(self._text, value, self._case_sensitive)
 
     def __repr__(self) -> str:
         return f"text containing {quote(self._text)}"

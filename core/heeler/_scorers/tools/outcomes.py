@@ -2,8 +2,8 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from heeler._language.phrases import find
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.answers.content import TextSearch
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_call, at_calls, trajectory
 from heeler._scorers.parameters import Text
@@ -19,7 +19,7 @@ from heeler._text import quote
 
 
 @dataclass(eq=False, repr=False)
-class ToolResultContains(Scorer):
+class ToolResultContains(TextSearch):
     """Some call to the tool succeeded with a result that holds the text."""
 
     tool: Text
@@ -35,7 +35,7 @@ class ToolResultContains(Scorer):
         done = [call for call in calls if call.status == "ok"]
         wanted = f"a result of {self.tool} to contain {quote(self.expected)}"
         for call in done:
-            if find(self.expected, call.output, case_sensitive=self.case_sensitive):
+            if self._holds(self.expected, call.output, self.case_sensitive):
                 reason = f"a result of {self.tool} contains {quote(self.expected)}"
                 return passed(reason, [at_call(trace, call, quote(call.output))])
         if unknown := [c for c in calls if c.output is None and c.status in ("ok", "requested")]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from heeler._errors import BadArgumentError
+from heeler._language.phrases import find
 from heeler._language.text import leaves
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
@@ -86,6 +87,13 @@ class ToolNotCalled(tool_use.ToolNotCalled):
         self.arguments = _either(self.arguments, self.args_match)
 
 
+class _AnywhereInArguments(AnyArgumentContains):
+    """This kind matches part of a word too, such as "air" in "Airport"."""
+
+    def _holds(self, text: str, value: Any, case_sensitive: bool = False) -> bool:
+        return find(text, value)
+
+
 @dataclass(eq=False, repr=False)
 class ToolInputContainsOneOf(Borrowed):
     """An argument of some call, to the ``tool`` if one is named, holds one of the options."""
@@ -94,7 +102,7 @@ class ToolInputContainsOneOf(Borrowed):
     tool: Text | None = None
 
     def _meaning(self, trace: AgentTrace) -> Scorer:
-        return AnyArgumentContains(self.options, tool=self.tool)
+        return _AnywhereInArguments(self.options, tool=self.tool)
 
 
 @dataclass(eq=False, repr=False)
