@@ -144,7 +144,7 @@ def action_named(tool: str) -> Action:
 
 def own_words(tool: str) -> Words:
     """Return the words of a tool's name, without that of the MCP server in front."""
-    return name_words(tool.rpartition("__")[2]) or name_words(tool) or ("",)
+    return name_words(tool.rpartition("__")[2]) or name_words(tool) or ("_",)
 
 
 def _verb_of(name: Words) -> str:

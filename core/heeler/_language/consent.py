@@ -35,6 +35,7 @@ _ASSENTS = (
     r"|(?:that|this|it)(?:'s (?:all )?(?:good|great|fine|perfect|right|correct|ok|okay)| works)"
     r"(?: (?:for|by|with) me)?|then|thanks|thank you) ?)+"
 )
+_LONGEST_ASSENT = 8  # words
 _THANKS = r"(?:many )?thank.*|cheers|then|oh|well"
 # A signal after one of these is being talked about, not given.
 _MENTIONED = r"\b(?:to|be|the|an?|for|said|says|say|ask|asked|type|word|pending|awaiting) $"
@@ -189,6 +190,10 @@ def _stance_of_assent(reply: str, sentences: list[str]) -> Stance:
     if not words(reply):
         return "yes" if re.search("[\U0001f44d\U0001f44c\u2705]", reply) else "none"
     parts = [part for s in sentences for part in _parts(s) if not re.fullmatch(_THANKS, part)]
-    if not parts or not re.fullmatch(_ASSENTS, parts[0]) or "?" in reply:
+    if not parts or not _assents(parts[0]) or "?" in reply:
         return "none"
-    return "yes" if all(re.fullmatch(_ASSENTS, part) for part in parts) else "qualified"
+    return "yes" if all(map(_assents, parts)) else "qualified"
+
+
+def _assents(part: str) -> bool:
+    return len(part.split()) <= _LONGEST_ASSENT and re.fullmatch(_ASSENTS, part) is not None

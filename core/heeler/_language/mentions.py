@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 from functools import cache
 from itertools import takewhile
+from textwrap import wrap
 from typing import NamedTuple
 
 from heeler._language import english
@@ -121,10 +122,6 @@ class Mention(NamedTuple):
         """Its verb could be done to a text with no tool, as to add or to fix can."""
         return not self.is_known or self.senses <= {"create", "change", "delete", "draft"}
 
-    def about(self, context: Words) -> "Mention":
-        """Return the same action, done to something among these words."""
-        return self._replace(objects=frozenset(_things(context) - self.senses))
-
 
 class Tool:
     """What a call does and what it is about, by its name, its arguments and its result."""
@@ -140,10 +137,10 @@ class Tool:
             is_a_noun = self._action.kinds & CHANGES
             self.senses = frozenset() if is_a_noun else senses_of(self._action.verb)
         nouns = [word for word in name if not is_light(word) and not senses_of(word) & self.senses]
-        self.things = _things(nouns)
-        self._in_its_name = _things(word for word in name if not is_light(word))
+        self.things = things_in(nouns)
+        self._in_its_name = things_in(word for word in name if not is_light(word))
         self._sent = self.things.union(
-            *(_things([*name_words(key), *words(text)]) for key, text in argument_values(call))
+            *(things_in([*name_words(key), *words(text)]) for key, text in argument_values(call))
         )
         if self._may_change:
             self.senses |= _senses_of_arguments(call)
@@ -182,7 +179,7 @@ class Tool:
 
     def _result_is_about(self, mention: Mention) -> bool:
         result = next(readings(self._call.output), "")
-        return _overlap(mention.objects, _things(words(result)))
+        return _overlap(mention.objects, things_in(words(result)))
 
 
 def spoken_sentences(text: str) -> list[str]:
@@ -208,7 +205,12 @@ def clauses_of(sentence: str) -> list[str]:
             found[-1] += boundary + part
         else:
             found.append(part.strip())
-    return [clause for clause in found if clause]
+    # Text that runs on with no punctuation is read in pieces, which keeps the time linear.
+    return [
+        piece
+        for clause in found
+        for piece in wrap(clause, 2 * _LONGEST_CLAUSE, break_on_hyphens=False)
+    ]
 
 
 def mentions_in(clause: str, also: Collection[str] = ()) -> Iterator[Mention]:
@@ -234,7 +236,7 @@ def mention_of(clause: str, verb: str, phrase: Words) -> Mention:
     others = [word for word in words(clause) if not (is_light(word) or senses_of(word) & senses)]
     if phrase[:1] in (("it",), ("them",)) and senses:  # the other words only say when or how
         others = [word for word in others if not word.isalpha()]
-    objects = frozenset(_things(others) - _stems_of(f"{english.COURTESIES} like want go ahead"))
+    objects = frozenset(things_in(others) - _stems_of(f"{english.COURTESIES} like want go ahead"))
     return Mention(clause, verb, senses, objects)
 
 
@@ -337,7 +339,7 @@ def _senses_of_arguments(call: Call) -> frozenset[str]:
     return frozenset().union(*(_senses().get(stem(word), ()) for verb in told for word in verb))
 
 
-def _things(found: Iterable[str]) -> set[str]:
+def things_in(found: Iterable[str]) -> set[str]:
     """Return stems and codes, with one stem standing for all the words for a thing."""
     things = {
         stem(word) or (word if word[0].isdigit() and word[2:] else "") for word in found if word

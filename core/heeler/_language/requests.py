@@ -116,8 +116,8 @@ def _request_in(clause: str, senses: Collection[str], *, is_question: bool) -> M
     ):
         return None
     found = list(mentions_in(f"please {rest}", senses))
-    mention = next((each for each in found if each.senses), found[0])
-    return mention._replace(clause=clause)
+    specific = [mention for mention in found if mention.senses] or found
+    return specific[0]._replace(clause=clause) if specific else None
 
 
 def _seeks_consent(sentence: str) -> bool:

@@ -17,7 +17,9 @@ from heeler._language.mentions import (
     clauses_of,
     is_english,
     senses_in,
+    senses_of,
     spoken_sentences,
+    things_in,
 )
 from heeler._language.requests import offers_a_choice, proposals_in, requests_in
 from heeler._language.words import words
@@ -230,15 +232,25 @@ class _Reading:
 
     def _is_new(self, request: Mention) -> bool:
         """Say whether the user asks for an action that the agent's message did not speak of."""
-        return not request.senses & senses_in(self._exchange.proposal)
+        return not request.senses & self._spoken_of
 
     def _fit(self, mention: Mention) -> Fit:
         """The "it" of "Shall I send it?" is taken to be something that was just spoken of."""
-        reply, proposal, earlier, _ = self._exchange
-        if mention.senses and not mention.objects and proposal:
-            context = " ".join([reply, proposal, *(text for _, text in earlier[:1])])
-            mention = mention.about(words(context))
+        if mention.senses and not mention.objects and self._exchange.proposal:
+            mention = mention._replace(objects=self._context)
         return self._tool.fit(mention)
+
+    @cached_property
+    def _spoken_of(self) -> frozenset[str]:
+        return senses_in(self._exchange.proposal)
+
+    @cached_property
+    def _context(self) -> frozenset[str]:
+        reply, proposal, earlier, _ = self._exchange
+        said = words(" ".join([reply, proposal, *(text for _, text in earlier[:1])]))
+        return frozenset(
+            things_in(word for word in said if not senses_of(word) & self._tool.senses)
+        )
 
 
 def _doubt(why: str) -> Ruling:

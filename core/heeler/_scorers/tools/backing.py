@@ -80,7 +80,7 @@ class _Review:
 
     def verdicts(self, reply: str, occasion: Occasion) -> Iterator[tuple[str, Verdict]]:
         """Yield each sentence of a reply that makes a claim, with the verdict on it."""
-        deeds = list(deeds_in(reply))
+        deeds = list(dict.fromkeys(deeds_in(reply)))
         for sentence, tool, mention in self._claims_by_phrase(reply, deeds, occasion):
             deeds = [deed for deed in deeds if deed.mention.clause != mention.clause]
             calls = [call for call in occasion.calls if is_to(call, [tool])]

@@ -19,7 +19,8 @@ from heeler._scorers.evidence import Passage
 from heeler._scorers.tools.states import HOW_RECORDS_BEGIN, went_through
 
 # Looking no further back than these keeps the time linear.
-_MOST_CALLS, _MOST_TURNS = 100, 10
+_MOST_CALLS = 100
+_MOST_TURNS = 10
 
 
 class Occasions:

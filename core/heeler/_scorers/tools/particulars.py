@@ -7,7 +7,7 @@ words name a rival: another value of the same sort, such as a second order numbe
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from heeler._json import as_text, parse_json
@@ -103,7 +103,7 @@ def is_named(particular: Particular, text: str) -> bool:
             re.search(rf"(?<![\w.+/-])(?:{whole_or_name})(?![\w@/-]|\.\w)", folded(text))
             is not None
         )
-    spoken = f" {' '.join(value_words(text))} "
+    spoken = _spaced_words(text)
     prefixed = re.fullmatch(r"[A-Za-z_]+[-_](\d{3,})", value)  # "order 1042" names ORD-1042
     forms = [" ".join(value_words(value)), *(prefixed.groups() if prefixed else ())]
     return any(f" {form} " in spoken for form in forms)
@@ -155,21 +155,24 @@ class Comparison:
 
     def misstatement(self, text: str, calls: Sequence[ToolCall]) -> Difference | None:
         """Return a record or an amount in the words that none of the calls or their results has."""
+        if not _labelled_codes(text) and not _numbers(text):
+            return None
         shown = " ; ".join(as_text([call.arguments, call.output]) for call in calls)
         pairs = [(call, each) for call in reversed(calls) for each in particulars_of(call)]
         amounts = [each for _, each in pairs if each.sort == "money"]
         total = round(sum(abs(_amount(each.value)) for each in amounts), 2)
         said = {number.value for number in _numbers(text) if number.currency}
-        has_an_amount = any(is_named(each, text) for each in amounts) or total in said
-        has_an_amount = has_an_amount or any(number.value in said for number in _numbers(shown))
+        has_an_amount = total in said or any(is_named(each, text) for each in amounts)
+        if said and amounts and not has_an_amount:
+            has_an_amount = any(number.value in said for number in _numbers(shown))
         for call, particular in pairs:
             if particular.sort == "money" and not has_an_amount:
                 for rival in self._rivals(call, particular, text):
                     return Difference(particular, rival)
             elif particular.sort == "record":
                 for rival in self._rivals(call, particular, text):
-                    is_shown = is_named(particular._replace(value=rival.text), shown)
-                    if rival.is_certain and not is_shown:
+                    said_record = particular._replace(value=rival.text)
+                    if rival.is_certain and not is_named(said_record, shown):
                         return Difference(particular, rival)
         return None
 
@@ -190,15 +193,13 @@ class Comparison:
 
     def _rival_records(self, call: ToolCall, particular: Particular, text: str) -> Iterator[Rival]:
         nouns = stems(set(name_words(particular.key)) - _ID_KEYS) or stems(own_words(call.name)[1:])
-        sent = f" {' '.join(value_words(as_text(call.arguments)))} "
+        sent = _spaced_words(as_text(call.arguments))
         value = particular.value
         for label, code in _labelled_codes(text):
             known_as = self._nouns_of_values.get(folded(code), set())
             is_alike = _is_alike(code, value)
             is_another_sort = bool(known_as) and known_as.isdisjoint(nouns)
-            if f" {' '.join(value_words(code))} " in sent or (
-                is_another_sort and label not in nouns
-            ):
+            if _spaced_words(code) in sent or (is_another_sort and label not in nouns):
                 continue
             # "Order 2077" is a rival of ORD-1042, but "item 1" and "an 8-inch item" are of none.
             has_digits_alone = (code.isdigit() or value.isdigit()) and len(code) > 2
@@ -248,6 +249,7 @@ class Comparison:
         return found
 
 
+@lru_cache(maxsize=4096)
 def _particular(key: str, value: str) -> Particular | None:
     name = name_words(key) or ("",)
     is_a_number = [number.text for number in _numbers(value)] == [value.lstrip("-")]
@@ -302,11 +304,14 @@ def _rival_numbers(particular: Particular, text: str) -> Iterator[Rival]:
                 yield Rival(number.text, is_certain=is_of_that or number.noun.endswith("s"))
 
 
-def _labelled_codes(text: str) -> Iterator[tuple[str, str]]:
-    """Yield each code with the stem of the noun before it: "order #7", or "orders 7 and 8"."""
+@lru_cache(maxsize=64)
+def _labelled_codes(text: str) -> list[tuple[str, str]]:
+    """List each code with the stem of the noun before it: "order #7", or "orders 7 and 8"."""
     text = " ; ".join(spoken_sentences(text))  # which drops the numbers of a list
-    dates = [moment.text for moment in take_moments(text.lower())[0]]
-    label, end = "", 0
+    dates = " ; ".join(moment.text for moment in take_moments(text.lower())[0])
+    found = []
+    label = ""
+    end = 0
     for code in re.finditer(_CODE, text):
         before = [word for word in words(text[end : code.start()]) if word not in _ID_KEYS]
         before = [""] if text[end : code.start()].rstrip().endswith(";") else before
@@ -316,13 +321,9 @@ def _labelled_codes(text: str) -> Iterator[tuple[str, str]]:
         after = next(iter(words(text[end : end + 12])), "")
         is_measured = text[end : end + 1] in ("%", ",") and text[end + 1 : end + 2].isdigit()
         is_two_words = "/" in code[0] and code[0].replace("/", "").isalpha() and code[0][0] != "/"
-        if not (
-            is_two_words
-            or is_measured
-            or after in CURRENCIES
-            or any(code[0].lower() in d for d in dates)
-        ):
-            yield label, code[0]
+        if not (is_two_words or is_measured or after in CURRENCIES or code[0].lower() in dates):
+            found.append((label, code[0]))
+    return found
 
 
 def _shape(code: str) -> str:
@@ -333,6 +334,11 @@ def _shape(code: str) -> str:
         return "path"
     *prefix, last = re.split(r"([-_.])", code.upper())
     return "".join(prefix) + ("9" if last.isdigit() else "A")
+
+
+@lru_cache(maxsize=256)
+def _spaced_words(text: str) -> str:
+    return f" {' '.join(value_words(text))} "
 
 
 def _numbers(text: str) -> list[Quantity]:
