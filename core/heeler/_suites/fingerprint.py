@@ -38,4 +38,18 @@ def suite_hash(cases: Iterable[TestCase]) -> str:
 
 
 def _spelled(value: object) -> bytes:
-    return _ADDRESS.sub("", repr(value)).encode(errors="replace")
+    text = repr(value)
+    for members in _sets_in(value, depth=8):  # a set's order changes with the process
+        printed = [repr(member) for member in members]
+        text = text.replace(f"{{{', '.join(printed)}}}", f"{{{', '.join(sorted(printed))}}}")
+    return _ADDRESS.sub("", text).encode(errors="replace")
+
+
+def _sets_in(value: object, depth: int) -> Iterator[set[object] | frozenset[object]]:
+    if isinstance(value, Scorer):
+        value = vars(value)
+    if isinstance(value, set | frozenset):
+        yield value
+    elif depth and isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _sets_in(item, depth - 1)

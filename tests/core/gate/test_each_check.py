@@ -1,7 +1,10 @@
 """The gate counts each check, so a case that already fails can still get worse."""
 
 import json
+import os
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -200,3 +203,14 @@ def test_counts_that_cannot_be_are_refused():
     path.write_text(path.read_text().replace('"failed": 1', '"failed": 2'))
     with pytest.raises(h.HeelerError, match="failed in more runs than there were"):
         h.check_baseline(before)
+
+
+def test_a_check_that_is_given_a_set_is_the_same_in_every_process():
+    program = (
+        "import heeler as h; check = h.scorer(lambda trace, names: True)({'aa', 'bb', 'cc', 'dd'});"
+        "print(h.assert_evaluates(h.AgentTrace('Go', 'Done'), [check]).results[0].checks[0].id)"
+    )
+    seeds = ({**os.environ, "PYTHONHASHSEED": seed} for seed in "123")
+    assert (
+        len({subprocess.check_output([sys.executable, "-c", program], env=e) for e in seeds}) == 1
+    )

@@ -112,3 +112,12 @@ def test_an_earlier_turn_counts_unless_it_was_tried_again(second, status):
 @pytest.mark.parametrize(("reason", "passes"), [("content_filter", True), ("length", False)])
 def test_a_case_that_expects_an_error_accepts_a_filter(reason, passes):
     assert run_of(ended(reason), expect_error=True).passed == passes
+
+
+@pytest.mark.parametrize(("status", "passes"), [(None, True), ("cancelled", False)])
+def test_a_mapped_log_may_just_have_no_answer(write, status, passes):
+    log = write("log.json", {"status": status, "calls": [{"tool": "look", "result": "seen"}]})
+    run = {"status": "status", "output": "answer"}
+    calls = {"each": "calls", "name": "tool", "result": "result"}
+    [found] = h.load(log, mapping=write("map.yaml", {"run": run, "tool_call": calls}))
+    assert (found.status, run_of(found).passed) == ("incomplete", passes)

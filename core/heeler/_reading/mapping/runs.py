@@ -3,6 +3,7 @@
 from datetime import datetime
 from functools import partial
 
+from heeler._assembly.cut_offs import UNANSWERED
 from heeler._reading.mapping.facts import Fact, Findings
 from heeler._reading.mapping.sections import OUTCOME
 from heeler._reading.mapping.spans import duration_ms, fill
@@ -38,6 +39,7 @@ def make_run(key: str, parts: list[Findings], kinds: set[str]) -> Run:
     ended = found.get("ok") or found.get("status") == "ok" or root.ended_at
     if root.status == "ok" and not (answered or ended or _ends_with_no_error(facts)):
         root.status = "incomplete"
+        root.attributes[UNANSWERED] = True
     for part in parts:
         run.gaps.update(part.gaps)
     if "tool_call" not in kinds:
