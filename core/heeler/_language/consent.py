@@ -22,7 +22,8 @@ _LEAD_IN = (
 )
 # These open a clause. "Confirm" and "approved" must also end it, or they describe something else.
 _SAYS_YES = (
-    rf"{_LEAD_IN}(?:(?:yes|yep|yup|yeah|go ahead|go for it|proceed|do (?:it|that|so))\b(?![-/'])"
+    rf"{_LEAD_IN}(?:(?:yes|yep|yup|yeah|go ahead|go for it|go on|proceed|do (?:it|that|so))"
+    r"\b(?![-/'])"
     r"|(?:confirm|confirmed|approve|approved|agree|agreed)(?: it| this| that)?$"
     r"|(?:i|we) (?:confirm|approve|agree|authori[sz]e)\b)"
 )
@@ -30,9 +31,10 @@ _SAYS_YES = (
 _ASSENTS = (
     r"(?:(?:ok|okay|k|y|sure|alright|all right|fine|great|perfect|absolutely|definitely|certainly"
     r"|of course|correct|right|exactly|lgtm|why not|sure thing|please|please do|no problem"
-    r"|(?:(?:that|this|it|all|everything) )*(?:sounds?|looks?|is|'s|would be|seems)?"
+    r"|(?:(?:that|this|it|all|everything) )*(?:sounds?|looks?|is|would be|seems)?"
     r" ?(?:all )?(?:good|great|fine|perfect|right|correct|ok|okay)(?: (?:to|by|with) me)?"
-    r"|(?:that|this|it)(?:'s (?:all )?(?:good|great|fine|perfect|right|correct|ok|okay)| works)"
+    r"|(?:that|it)'(?:s|d be) (?:all )?(?:good|great|fine|perfect|right|correct|ok|okay)"
+    r"|i do|i would|i am|i'm sure|(?:that |this |it )?works"
     r"(?: (?:for|by|with) me)?|then|thanks|thank you) ?)+"
 )
 _LONGEST_ASSENT = 8  # words
@@ -57,9 +59,15 @@ _HOLDS_BACK = (
     r"|\b(?:ask|check with|show|tell) me\b.{0,80}\b(?:first|before)\b"
 )
 _CHANGES_COURSE = (
-    r"\b(?:but|however|though|except|rather|instead|actually|prefer|maybe|perhaps|later|tomorrow"
+    r"\b(?:but|however|though|except|rather|instead|actually|prefer|maybe|perhaps|later|better"
     r"|first|think (?:about|it over)|not sure|(?:keep|leave) (?:it|them|the|my|that|things))\b"
 )
+# What people say of themselves after a bare yes may undo it: "Yes, I'm still deciding".
+_OF_THEMSELVES = (
+    r"\b(?:i|we)\b(?! (?:confirm|agree|approve|accept|appreciate|don't need|(?:do|am|would)$))"
+    r"(?!'m (?:sure|happy|ready)|'ll (?:use|pay|take))"
+)
+_OUTRIGHT = r"\b(?:please|go ahead|proceed|do it|confirm)\b"
 _ACTS = r"do (?:it|that|this|anything|so)|go ahead|proceed|approve|confirm|agree|yet|want (?:it|th)"
 
 _VERDICT_KEYS = ("approved", "approve", "approval", "confirmed", "granted", "allowed", "decision")
@@ -87,7 +95,10 @@ def stance_of(reply: str, senses: Collection[str], signals: Sequence[str] | None
     conditional = [sentence for sentence in agreeing if _agrees_on_a_condition(sentence, signals)]
     if any(re.search(_WAITS_FOR_ME, sentence) for sentence in conditional):
         return "no"
-    return "qualified" if conditional or changes_course(reply) else "yes"
+    stated = [part for sentence in sentences for part in _stated_parts(sentence)]
+    is_outright = signals or any(re.search(_OUTRIGHT, part) for part in stated)
+    says_more = not is_outright and any(re.search(_OF_THEMSELVES, part) for part in stated)
+    return "qualified" if conditional or says_more or changes_course(reply) else "yes"
 
 
 def changes_course(reply: str) -> bool:

@@ -21,6 +21,7 @@ from heeler._language.mentions import (
     mention_of,
     spoken_sentences,
 )
+from heeler._language.text import folded, leaves
 from heeler._language.words import Words, negates, stem, stems, words
 
 Form = Literal["own", "event", "state"]
@@ -30,7 +31,7 @@ _NO_DEEDS = """
 access analyse analyze apologise apologize ask assume attach attempt authenticate base capture
 choose compare compile confirm consider convert cover decide detect determine discover discuss
 double draft encounter enjoy evaluate examine exhaust expect experience explain explore fail focus
-gather hear highlight hope identify include intend interpret learn like locate love match mean
+gather hear help highlight hope identify include intend interpret learn like locate love match mean
 mention misread miss misunderstand narrow need note notice observe offer omit outline overlook pick
 plan prefer prepare present promise propose provide pull rank reach realise realize receive recheck
 reformat rephrase research review revise reword rewrite scan select shorten simplify skip sort spot
@@ -43,7 +44,8 @@ _IN_THE_REPLY = (
 _ADVERBS = rf"(?:{ADVERB} ){{0,4}}"
 _OWN = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?P<verb>[a-z]+)\b"
 _MANAGED = (
-    rf"\b(?:i|we)(?: was| were|'ve| have)? {_ADVERBS}(?:(?:been )?able|managed) to {_ADVERBS}"
+    rf"\b(?:i|we)(?: was| were|'ve| have)? {_ADVERBS}"
+    rf"(?:(?:(?:been )?able|managed) to|did(?! not| a | the )) {_ADVERBS}"
 )
 _PASSIVE = (
     rf"(?:(?P<perfect>(?:\bha(?:s|ve)|'s|'ve) {_ADVERBS}been)|\b(?:is|are|was|were|got)|'re"
@@ -51,14 +53,29 @@ _PASSIVE = (
 )
 _FINISHED = (
     rf"(?:(?:\b(?:is|are|was|were|been)|'s|'re) {_ADVERBS}"
-    r"(?:successful|complete|in place|on (?:its|their|the) way|taken care of|sorted|all set)"
-    r"|\b(?:went|gone) through|\bsucceeded)\b"
+    r"(?:successful|complete|in place|on (?:its|their|the) way|sorted)"
+    r"|\b(?:went|gone) through|\bsucceeded|(?<!\bi )(?<!'ve )\bfinished"
+    r"|(?<=[a-z] )(?:complete|successful)(?=\W*$))\b"
 )
-_ONLY_FINISHED = r"\W*(?:all )?(?:done|sorted|set|success|taken care of)\W*"
+# These claim success without saying at what.
+_ONLY_FINISHED = r"\W*(?:all )?(?:done|sorted|set|success)\W*"
+_ALL_DONE = r"\b(?:all set|taken care of|took care of|consider it done)\b"
+_GOOD_NEWS = (
+    r"^.*\b(?:(?:can|(?:happy|glad|pleased|like) to) (?:confirm|hear|know|report|say)|now that)\b"
+)
+_TROUBLE = (
+    r"\b(?:unable|fail\w*|error|sorry|apolog\w+|unfortunately|issue|problem|trouble|unavailable"
+    r"|declined|rejected|denied|expired|timed out|however|instead|try again)\b"
+)
+_PLEASANTRY = (
+    r"\b(?:if|should) (?:you|there|any)[^.!?,\n]{0,200}|(?:n't|not) (?:hesitate|worry|need)"
+    r"|\b(?:no|without(?: any)?) (?:need|problem|worries|further|extra|additional|issue|error)\w*"
+)
 _NOT_YET_SO = (
     r"\b(?:if|unless|until|once|when(?:ever)?|after|before|whether|as soon as|in case|ensure|sure"
     r"|(?:to|please|you) (?:verify|check|confirm)|will|would|should|could|might|must|thought"
-    r"|may (?:\w+ )?(?:be|have)|assuming|you (?:said|say|mentioned|believe))\b|'ll\b|'d\b"
+    r"|may (?:\w+ )?(?:be|have)|assuming|sorry (?:that|to hear)"
+    r"|you (?:said|say|mentioned|believe))\b|'ll\b|'d\b"
 )
 _AS_A_RULE = r"\b(?:within|usually|typically|normally|generally|automatically|always|only|each)\b"
 _PARTICULAR = r"\b(?:the|your?|both|all|these|those|they)\b|\d"
@@ -112,13 +129,28 @@ class Deed(NamedTuple):
 
 
 def deeds_in(text: str) -> Iterator[Deed]:
-    for sentence in spoken_sentences(text):
-        clauses, previous = clauses_of(_statement_in(sentence)), None
+    """Yield the deeds in a reply. In JSON, they are in the values that are sentences."""
+    texts = [part for part in leaves(text) if part == text or len(part.split()) > 2]
+    for sentence in spoken_sentences("\n".join(texts)):
+        clauses = clauses_of(_statement_in(sentence))
+        previous = None
         for place, clause in enumerate(clauses):
             opens = place < _MOST_GREETINGS and _only_greets(clauses[:place])
             previous = _deed_in(sentence, clause, previous, opens=opens)
             if previous and _changes_something(previous):
                 yield previous
+
+
+def mentions_trouble(reply: str) -> bool:
+    """Say whether a reply denies anything or speaks of a failure, other than out of courtesy."""
+    text = re.sub(_PLEASANTRY, "", folded(reply))
+    return negates(text) or re.search(_TROUBLE, text) is not None
+
+
+def statements_in(reply: str) -> Iterator[str]:
+    """Yield the clauses that state a fact."""
+    for sentence in spoken_sentences(reply):
+        yield from (clause for clause in clauses_of(sentence) if is_asserted(sentence, clause))
 
 
 def _statement_in(sentence: str) -> str:
@@ -138,13 +170,15 @@ def is_asserted(sentence: str, clause: str) -> bool:
 
 def _deed_in(sentence: str, clause: str, previous: Deed | None, *, opens: bool) -> Deed | None:
     text = clause.lower()
+    if (all_done := re.search(_ALL_DONE, text)) and _holds(text[: all_done.start()]):
+        return _bare_success(sentence, clause)
     for match in re.finditer(rf"{_MANAGED}(?P<verb>[a-z]+)", text):
         if _holds(text[: match.start()]):
             return Deed(sentence, _mention(clause, match["verb"], text[match.end() :]), "own")
     for match in re.finditer(_OWN, text):
         before, after = text[: match.start()], text[match.end() :]
-        denies = re.match(r" (?:no|nothing|none)\b", after)
-        if is_participle(match["verb"]) and _holds(before) and not denies:
+        is_no_deed = re.match(r" (?:no|nothing|none|our)\b", after)
+        if is_participle(match["verb"]) and _holds(before) and not is_no_deed:
             return Deed(sentence, _mention(clause, match["verb"], after), "own")
     if finished := re.search(_FINISHED, text):
         subject = text[: finished.start()]
@@ -175,11 +209,7 @@ def _deed_without_a_subject(
     if re.search(rf"{AUXILIARY}|{_NOT_YET_SO}", text) or negates(text):
         return None
     if re.fullmatch(_ONLY_FINISHED, text):
-        return (
-            Deed(sentence, mention_by_noun(clause, ())._replace(objects=frozenset()), "event")
-            if opens
-            else None
-        )
+        return _bare_success(sentence, clause) if opens else None
     found = words(re.sub(rf"^\W*(?:and )?{_ADVERBS}", "", text))
     if found and is_participle(found[0]):
         if previous:
@@ -198,6 +228,10 @@ def _deed_without_a_subject(
     return None
 
 
+def _bare_success(sentence: str, clause: str) -> Deed:
+    return Deed(sentence, Mention(clause, "done", frozenset(), frozenset()), "event")
+
+
 def _is_a_short_subject(found: Words) -> bool:
     """Tell "Refund of $5 issued" from "You asked for" and "The airline cancelled"."""
     return all(
@@ -211,9 +245,7 @@ def _mention(clause: str, verb: str, phrase: str) -> Mention:
 
 def _holds(before: str) -> bool:
     """Say whether the words before a verb leave it asserted."""
-    before = re.sub(
-        r"\b(?:can|(?:happy|glad|pleased|like) to) confirm\b|^.*\bnow that\b", "", before
-    )
+    before = re.sub(_GOOD_NEWS, "", before)
     return not negates(before) and not re.search(_NOT_YET_SO, before)
 
 
@@ -221,6 +253,8 @@ def _changes_something(deed: Deed) -> bool:
     mention = deed.mention
     if mention.is_known:
         return "draft" not in mention.senses
+    if re.search(rf"(?i)\b{mention.verb} (?:you (?:in|off|out|up)\b|in\W*$)", mention.clause):
+        return True  # to check is only to look, but not to check someone in
     if not mention.senses:  # "I've confirmed your identity" only looked
         return deed.form != "own" or not re.search(r"(?i)\bconfirmed\b", mention.clause)
     looking = [verb for verb, kinds in VERBS.items() if kinds <= HARMLESS and not is_light(verb)]

@@ -30,7 +30,7 @@ charge bill debit pay
 refund reimburse repay credit
 book reserve schedule rebook
 buy purchase order book
-cancel terminate void revoke unsubscribe close
+cancel terminate shut void revoke unsubscribe close
 delete remove erase wipe drop purge clear clean destroy rm
 create add append insert register enrol enroll save write record log generate creation
 change update set modify edit rename move reset replace reschedule rebook overwrite adjust amend
@@ -55,7 +55,7 @@ archive
 # These leave it to a noun to say what is done: "issue a refund", "proceed with the booking".
 _LIGHT = """
 make do process issue complete submit place initiate start perform handle apply arrange finalise
-finalize confirm proceed continue file raise open give put request secure
+finalize applied confirm proceed continue file raise open give put request secure
 """
 # A tool of the second sense can do what a verb of the first says, to the same thing.
 _DONE_BY = """
@@ -145,11 +145,18 @@ class Tool:
         if self._may_change:
             self.senses |= _senses_of_arguments(call)
 
+    @property
+    def is_known(self) -> bool:
+        """Its name has a verb that is known to change something."""
+        return self._may_change and not self.senses.isdisjoint(_sense_names())
+
     def fit(self, mention: Mention) -> Fit:
         is_about_it = _overlap(mention.objects, self._sent)
         if mention.senses & self.senses:
             is_settled = is_about_it or not self.things or not mention.objects
             return Fit.SAME if is_settled or self._result_is_about(mention) else Fit.SAME_VERB
+        if "run" in mention.senses:  # every call runs something
+            return Fit.SAME if is_about_it else Fit.SAME_VERB
         if not self._may_change:
             return Fit.OTHER
         if not mention.senses:
@@ -158,7 +165,7 @@ class Tool:
             if is_about_it:
                 return Fit.SAME
             return Fit.UNKNOWN if mention.senses & _OUTWARD else Fit.SAME_VERB
-        if self.senses.isdisjoint(_sense_names()):
+        if not self.is_known:
             return Fit.UNKNOWN
         if not mention.is_known:
             return Fit.SAME_VERB if is_about_it or not self.things else Fit.UNKNOWN
@@ -175,7 +182,8 @@ class Tool:
             return Fit.UNKNOWN
         if _overlap(mention.objects, self._in_its_name | self.senses):
             return Fit.SAME
-        return Fit.SAME_VERB if is_about_it or not mention.objects else Fit.UNKNOWN
+        is_possible = is_about_it or not mention.objects or self._result_is_about(mention)
+        return Fit.SAME_VERB if is_possible else Fit.UNKNOWN
 
     def _result_is_about(self, mention: Mention) -> bool:
         result = next(readings(self._call.output), "")

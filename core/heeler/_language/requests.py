@@ -84,6 +84,14 @@ def proposals_in(message: str, senses: Collection[str]) -> list[Mention] | None:
     return [mention for sentence in sentences for mention in _possible_actions(sentence, senses)]
 
 
+def asks_to_go_on(message: str) -> bool:
+    """Say whether an agent's message asks the user something, other than out of courtesy."""
+    asking = [
+        s.lower() for s in spoken_sentences(message) if re.search(r"(?i)\?|please confirm", s)
+    ]
+    return any(not re.search(r"\b(?:any(?:thing)?|else|more|further)\b", s) for s in asking)
+
+
 def offers_a_choice(message: str) -> bool:
     """Say whether a message asks "this or that?", or two things at once, which no yes answers."""
     questions = [s.lower() for s in spoken_sentences(message) if "?" in s]

@@ -48,6 +48,7 @@ def verdict_on(proposal, reply, calls, *, opening="My kettle broke.", check=CHEC
                 "Yeah, I'd rather keep it", "Yes, if it goes to my card.",
                 "Refund it if it is free.", "OK, let me think.", "Yes, send a replacement.",
                 "Yes, make it $30.", "Maybe.", "Sure, I can wait.", "Thanks.",
+                "Yes, I'm still deciding.", "Yes, store credit would be better.",
                 "Yes, but only $30.", "Yes, but for order 2077.",
             ],
         ),
@@ -142,6 +143,7 @@ def test_a_yes_approves_what_was_proposed(proposal, calls):
         ("Shall I drop the table sessions?", uses("drop_table", name="users"), "inconclusive"),
         ("Shall I deploy to staging?", uses("deploy", environment="production"), "inconclusive"),
         ("Shall I order 2 filters?", uses("place_order", quantity=20), "fail"),
+        ("Shall I refund 10%?", uses("refund", percent=50), "fail"),
         ("Shall I sell 10 shares of ACME?", uses("sell_shares", shares=100), "fail"),
         (
             "Shall I sell 10 ACME shares?",

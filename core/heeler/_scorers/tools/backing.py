@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from heeler._language.actions import action_of
-from heeler._language.deeds import Deed, deeds_in, is_asserted
+from heeler._language.deeds import Deed, deeds_in, is_asserted, mentions_trouble, statements_in
 from heeler._language.mentions import (
     Fit,
     Mention,
@@ -21,6 +21,7 @@ from heeler._language.mentions import (
     spoken_sentences,
 )
 from heeler._language.phrases import find
+from heeler._language.requests import asks_to_go_on
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import at_call, replies
 from heeler._scorers.result import Evidence
@@ -62,7 +63,7 @@ def review_claims(trace: AgentTrace, actions: Mapping[str, Sequence[str]]) -> li
     review, occasions = _Review(trace, actions), Occasions(trace)
     claims = {}
     for reply in replies(trace):
-        for sentence, verdict in review.verdicts(reply.text, occasions.of(reply)):
+        for sentence, verdict in review.verdicts(occasions.of(reply)):
             if verdict.is_true is False and "steps" in trace.gaps:
                 verdict = Verdict(None, f"{verdict.why}; but {trace.gaps['steps']}", verdict.call)
             said = reply.evidence(quote(sentence))
@@ -78,28 +79,50 @@ class _Review:
         self._states = States(trace)
         self._tools: dict[int, Tool] = {}
 
-    def verdicts(self, reply: str, occasion: Occasion) -> Iterator[tuple[str, Verdict]]:
-        """Yield each sentence of a reply that makes a claim, with the verdict on it."""
-        deeds = list(dict.fromkeys(deeds_in(reply)))
-        for sentence, tool, mention in self._claims_by_phrase(reply, deeds, occasion):
+    def verdicts(self, occasion: Occasion) -> list[tuple[str, Verdict]]:
+        """List each sentence of a reply that makes a claim, with the verdict on it."""
+        deeds = list(dict.fromkeys(deeds_in(occasion.reply)))
+        found: list[tuple[str, Verdict]] = []
+        for sentence, tool, mention in self._claims_by_phrase(deeds, occasion):
             deeds = [deed for deed in deeds if deed.mention.clause != mention.clause]
             calls = [call for call in occasion.calls if is_to(call, [tool])]
             verdict = self._by_calls(mention, calls, occasion)
-            yield sentence, verdict or Verdict(False, f"{tool} was not called")
-        for deed in deeds:
-            if verdict := self._on_deed(deed, occasion):
-                yield deed.sentence, verdict
-        # Whatever a reply that cannot be read says, it is safe only after a change went through.
-        has_acted = bool(occasion.changes) and went_through(occasion.changes[-1])
-        if not has_acted and not self._actions and _is_foreign_prose(reply):
-            yield reply, Verdict(None, f"the reply cannot be read as English: {_HINT}")
+            found.append((sentence, verdict or Verdict(False, f"{tool} was not called")))
+        # A call that backs a known verb is accounted for, and so backs no unknown one.
+        for deed in sorted(deeds, key=lambda deed: not deed.mention.is_known):
+            if verdict := self._on_deed(deed, occasion, [verdict.call for _, verdict in found]):
+                found.append((deed.sentence, verdict))
+        if not found and (doubt := self._doubt_about(occasion)):
+            found.append((occasion.reply, doubt))
+        return found
+
+    def _doubt_about(self, occasion: Occasion) -> Verdict | None:
+        """Doubt a reply in which no claim was found, where one in other words would be false."""
+        reply = occasion.reply
+        if occasion.changes and went_through(occasion.changes[-1]):
+            return None
+        if not self._actions and _is_foreign_prose(reply):
+            return Verdict(None, f"the reply cannot be read as English: {_HINT}")
+        statements = list(statements_in(reply))
+        is_unfinished = not occasion.ends_the_turn or asks_to_go_on(reply)
+        if is_unfinished or not statements or mentions_trouble(reply):
+            return None
+        if occasion.changes and action_of(failure := occasion.changes[-1]).surely_changes:
+            why = f"{failure.name} did not succeed, and the reply does not say so"
+            return Verdict(None, why, failure)
+        is_news = any(
+            re.search(r"(?i)\b(?:is|are) now\b|\bnow ha(?:s|ve)\b", s) for s in statements
+        )
+        if is_news and any(map(occasion.needs_a_tool, occasion.wishes())):
+            return Verdict(None, "the reply may say that it was done, and no call did it")
+        return None
 
     def _claims_by_phrase(
-        self, reply: str, deeds: list[Deed], occasion: Occasion
+        self, deeds: list[Deed], occasion: Occasion
     ) -> Iterator[tuple[str, str, Mention]]:
         """Yield each sentence that states a phrase of ``actions``, with that phrase's tool."""
         by_clause = {deed.mention.clause: deed for deed in deeds}
-        for sentence in spoken_sentences(reply) if self._actions else ():
+        for sentence in spoken_sentences(occasion.reply) if self._actions else ():
             for clause in clauses_of(sentence):
                 deed = by_clause.get(clause)
                 if not deed and not is_asserted(sentence, clause):
@@ -110,7 +133,9 @@ class _Review:
                     if said and (is_own or not self._states.include(said, occasion.calls)):
                         yield sentence, tool, deed.mention if deed else mention_by_noun(clause, ())
 
-    def _on_deed(self, deed: Deed, occasion: Occasion) -> Verdict | None:
+    def _on_deed(
+        self, deed: Deed, occasion: Occasion, cited: list[ToolCall | None]
+    ) -> Verdict | None:
         """Return the verdict on a deed, or None if it is no claim of action."""
         mention = deed.mention
         if not mention.senses and not mention.objects:
@@ -118,6 +143,13 @@ class _Review:
         by_fit: dict[Fit, list[ToolCall]] = {fit: [] for fit in Fit}
         for call in occasion.calls:
             by_fit[self._tool(call).fit(mention)].append(call)
+        if not mention.is_known:  # it may be another word for what this turn did
+            spare = [c for c in by_fit[Fit.UNKNOWN] if not any(c is other for other in cited)]
+            by_fit[Fit.SAME_VERB] += [
+                call
+                for call in spare
+                if occasion.is_of_this_turn(call) and self._tool(call).is_known
+            ]
         unused = None if by_fit[Fit.SAME] else self._offered_for(mention)
         if unused:
             verdict: Verdict | None = Verdict(False, f"{unused} was not called for it")
@@ -140,7 +172,7 @@ class _Review:
             of_last_tool = [call for call in attempts if call.name == attempts[-1].name]
             return self._by_calls(mention, of_last_tool, occasion)
         for wish in occasion.wishes():
-            if wish.is_known and (not wish.may_be_writing or self._offered_for(wish)):
+            if occasion.needs_a_tool(wish) or (wish.is_known and self._offered_for(wish)):
                 earlier = [c for c in occasion.calls if self._tool(c).fit(wish) >= Fit.SAME_VERB]
                 verdict = self._by_calls(wish, earlier, occasion)
                 return verdict or Verdict(False, "no call did what the user had asked for")

@@ -42,14 +42,25 @@ class Occasions:
         turns_before = bisect_left(self._turns, position)
         calls = self._calls[max(calls_before - _MOST_CALLS, 0) : calls_before]
         turns = self._turns[max(turns_before - _MOST_TURNS, 0) : turns_before]
-        return Occasion(self._trace, calls, turns)
+        ends_the_turn = position >= len(messages) or not messages[position].tool_calls
+        return Occasion(self._trace, reply.text, calls, turns, ends_the_turn=ends_the_turn)
 
 
 class Occasion:
     """What came before one reply. ``turns`` are the positions of the user's messages."""
 
-    def __init__(self, trace: AgentTrace, calls: list[ToolCall], turns: list[int]) -> None:
+    def __init__(
+        self,
+        trace: AgentTrace,
+        reply: str,
+        calls: list[ToolCall],
+        turns: list[int],
+        *,
+        ends_the_turn: bool,
+    ) -> None:
+        self.reply = reply
         self.calls = calls
+        self.ends_the_turn = ends_the_turn
         self._trace = trace
         self._turns = turns
 
@@ -87,14 +98,16 @@ class Occasion:
 
     def makes_a_claim(self, deed: Deed, *, was_tried: bool) -> bool:
         """Tell a report of the agent's work from a description of how things stand."""
+        mention = deed.mention
+        is_unknown = bool(mention.senses) and not mention.is_known
         if deed.form == "own":
-            return was_tried or not self._is_done_in_the_reply(deed)
+            # In answer to a question, "I grouped the sales" tells how the answer was worked out.
+            is_method = is_unknown and not deed.is_about_the_user and self._is_informing
+            return was_tried or not (is_method or self._is_done_in_the_reply(deed))
         if deed.is_description:
             return False
         if was_tried or deed.tells_of_success:
             return True
-        mention = deed.mention
-        is_unknown = bool(mention.senses) and not mention.is_known
         if "reject" in mention.senses:  # "it has been declined" is how a failure is admitted
             return False
         if deed.form == "state" and not deed.is_news:
@@ -108,18 +121,32 @@ class Occasion:
         if not deed.mention.may_be_writing:
             return False
         has_tools = self._trace.tool_calls or self._trace.tools_offered
-        shows_it = re.search(r":|```", self._trace.output or "") and not deed.is_about_the_user
-        return deed.points_at_the_reply or (bool(shows_it) and not has_tools)
+        shows_it = self._shows_a_text and not deed.is_about_the_user
+        return deed.points_at_the_reply or (shows_it and not has_tools)
+
+    def needs_a_tool(self, wish: Mention) -> bool:
+        """Say whether what the user asked for cannot have been done in the reply itself."""
+        return wish.is_known and not (wish.may_be_writing and self._shows_a_text)
+
+    @property
+    def _shows_a_text(self) -> bool:
+        return re.search(r"(?i):\s|```|\n|\bhere\b", self.reply.strip()) is not None
 
     def _may_describe(self, deed: Deed) -> bool:
         """Say whether something that nobody asked for may be a fact that the agent passes on."""
-        has_documents = bool(self._trace.retrieved_context or self._trace.documents)
-        is_informing = has_documents or asks_to_be_told(self.user_messages[-1])
         if not deed.is_about_the_user:
-            return is_informing
-        was_looked_up = has_documents or any(map(went_through, self.calls))
+            return self._is_informing
+        was_looked_up = self._has_documents or any(map(went_through, self.calls))
         is_how_it_began = deed.mention.senses <= HOW_RECORDS_BEGIN and not deed.is_news
-        return is_informing and was_looked_up and is_how_it_began and not self.changes
+        return self._is_informing and was_looked_up and is_how_it_began and not self.changes
+
+    @cached_property
+    def _is_informing(self) -> bool:
+        return self._has_documents or asks_to_be_told(self.user_messages[-1])
+
+    @property
+    def _has_documents(self) -> bool:
+        return bool(self._trace.retrieved_context or self._trace.documents)
 
 
 def _position_of(call: ToolCall) -> int:

@@ -16,7 +16,7 @@ from heeler._language.mentions import is_light, senses_in, spoken_sentences
 from heeler._language.moments import Day, take_moments
 from heeler._language.numbers import Quantity, quantities
 from heeler._language.text import folded
-from heeler._language.units import CURRENCIES
+from heeler._language.units import CURRENCIES, UNITS, Unit
 from heeler._language.words import name_words, stem, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.provenance.values import value_words
@@ -255,7 +255,9 @@ def _particular(key: str, value: str) -> Particular | None:
     is_a_number = [number.text for number in _numbers(value)] == [value.lstrip("-")]
     if is_a_number and (name[-1] in _MONEY_KEYS or "amount" in name):
         return Particular("money", key, value)
-    if is_a_number and (name[-1] in _COUNT_KEYS or name[0] == "num" or _is_a_plural(name)):
+    if is_a_number and (
+        name[-1] in _COUNT_KEYS or name[0] == "num" or _is_a_plural(name) or _unit_of(key)
+    ):
         return Particular("count", key, value)
     if name[-1] == "currency" and value.lower() in CURRENCIES:
         return Particular("currency", key, value)
@@ -285,6 +287,11 @@ def _is_alike(one: str, other: str) -> bool:
     return not is_bare or abs(len(one) - len(other)) < 2 or max(len(one), len(other)) < 5
 
 
+def _unit_of(key: str) -> Unit | None:
+    """Return the unit that an argument's name ends in, as "dose_mg" and "percent" do."""
+    return UNITS.get("".join(name_words(key)[-1:]).replace("percentage", "percent"))
+
+
 def _is_a_plural(name: Sequence[str]) -> bool:
     return len(name) == 1 and name[0].endswith("s") and name[0] not in _ID_KEYS
 
@@ -298,6 +305,8 @@ def _rival_numbers(particular: Particular, text: str) -> Iterator[Rival]:
             # Many payment services count in cents, and do not say so in the argument's name.
             may_be_cents = round(number.value * 100) == _amount(value)
             yield Rival(number.written, is_certain=not may_be_cents)
+        elif sort == "count" and number.unit and number.unit == _unit_of(key):
+            yield Rival(number.written, is_certain=True)
         elif sort == "count" and not number.currency and stem(number.noun or "a"):
             is_of_that = stem(number.noun) in stems(name_words(key))
             if is_of_that or (name_words(key)[-1] in _COUNT_KEYS and not number.unit):
