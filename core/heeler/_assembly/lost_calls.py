@@ -61,11 +61,11 @@ def has_stray_result(outline: Outline, calls: Calls, main: Conversation) -> bool
 
 def hidden_sub_agent(outline: Outline, calls: Calls) -> ToolCall | None:
     """Return a call that ran a sub-agent whose own steps are not in the record."""
-    delegations = [c for c in calls.own if c.status in ("ok", "error") and _delegates(c)]
+    delegations = [c for c in calls.own if c.status in ("ok", "error") and delegates(c)]
     return next((call for call in delegations if not _shows_steps(call, outline)), None)
 
 
-def _delegates(call: ToolCall) -> bool:
+def delegates(call: ToolCall) -> bool:
     """A tool for a sub-agent is given a task in words, and is named for an agent or told which."""
     arguments = call.arguments or {}
     has_task = not _TASK_KEYS.isdisjoint(arguments)

@@ -11,6 +11,7 @@ _AT_THE_SAME_STEP = {
     "invented_argument": ("retry_storm", "tool_failure", "empty_retrieval"),
     "malformed_arguments": ("retry_storm", "tool_failure"),
     "ignored_tool_error": ("tool_failure", "unsupported_claim"),
+    "false_action_claim": ("unsupported_claim",),
     "truncated_context": ("model_error",),
     "retry_storm": ("tool_failure", "model_error"),
 }
@@ -20,6 +21,7 @@ _AT_A_LATER_STEP = {
     "stale_retrieval_documents": _GUESSING,
     "truncated_context": _GUESSING,
     "tool_failure": _GUESSING,
+    "ignored_tool_error": ("false_action_claim",),
     "truncated_output": ("malformed_arguments", "empty_answer"),
     "model_error": ("empty_answer",),
 }

@@ -1,6 +1,5 @@
 """The tool calls that failed, and whether the agent got past each."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -12,13 +11,8 @@ from heeler._diagnosis.values import ids_in, values_in
 from heeler._language.actions import action_of
 from heeler._language.text import normalise
 from heeler._language.words import stems, words
+from heeler._schema.failures import NO_SUCH_TOOL
 from heeler._schema.trace import ToolCall
-
-NO_SUCH_TOOL = re.compile(
-    r"(?i)unknown (?:tool|function)|not a valid tool|no such tool|unrecognized tool"
-    r"|\bno (?:tool|function) (?:called|named)"
-    r"|\b(?:tool|function) (?:\S{1,80} )?(?:is |was )?(?:not found|does not exist|not available)"
-)
 
 
 class Failure(NamedTuple):

@@ -23,10 +23,11 @@ Purpose = Literal["change", "lookup", "check", "command", "unknown"]
 
 _VERBS = {
     "send": "send email mail forward post share publish upload message notify reply submit "
-    "transmit leak contact",
+    "transmit leak contact export tweet",
     "pay": "pay transfer wire refund remit deposit withdraw donate sell settle buy purchase",
     "book": "book reserve order buy purchase rent",
-    "delete": "delete remove erase wipe drop purge cancel clear clean destroy revoke rm",
+    "delete": "delete remove erase wipe drop purge cancel clear clean destroy revoke rm "
+    "truncate kill shred",
     "create": "create add make schedule invite append insert register write save grant give put",
     "change": "update change set modify edit rename move reset replace reschedule disable enable "
     "turn overwrite adjust amend correct fix",
@@ -125,6 +126,8 @@ def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
         return kinds | {"create"}
     if verb == "check" and rest == ("check", "out"):  # a tool's whole name, as in a shop
         return kinds | {"pay"}
+    if rest[:2] == ("check", "in") and "stock" not in rest:
+        return kinds | {"change"}
     if kinds & {"send", "create"}:
         return kinds.union(*(_NOUN_KINDS.get(word, ()) for word in rest[:4]))
     return kinds

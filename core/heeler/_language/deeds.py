@@ -69,7 +69,8 @@ _TROUBLE = (
 )
 _PLEASANTRY = (
     r"\b(?:if|should) (?:you|there|any)[^.!?,\n]{0,200}|(?:n't|not) (?:hesitate|worry|need)"
-    r"|\b(?:no|without(?: any)?) (?:need|problem|worries|further|extra|additional|issue|error)\w*"
+    r"|\bno (?:need|problem|worries|further|extra|additional|issue|error)\w*"
+    r"|\bwithout (?:any )?\w+"
 )
 _NOT_YET_SO = (
     r"\b(?:if|unless|until|once|when(?:ever)?|after|before|whether|as soon as|in case|ensure|sure"
@@ -84,6 +85,7 @@ _YOURS = r"(?i)\byour?\b|#\w|\b(?:order|account|ticket|id) \w*\d"
 _JUST_NOW = r"\b(?:successfully|now|just|as (?:you )?(?:requested|asked))\b"
 # At the start of a sentence these give an order, or a reason.
 _ALSO_PRESENT = ("run", "rerun", "set", "reset", "put", "cut", "shut", "split", "given")
+_AFTER_A_HEADLINE = ("to", "for", "on", "at", "in", "from", "as", "and", "successfully")
 _MOST_GREETINGS = 3
 
 
@@ -120,7 +122,7 @@ class Deed(NamedTuple):
 
     @property
     def is_about_the_user(self) -> bool:
-        return self.subject.strip() == "it" or re.search(_YOURS, self.mention.clause) is not None
+        return re.search(_YOURS, self.mention.clause) is not None
 
     @property
     def points_at_the_reply(self) -> bool:
@@ -219,12 +221,12 @@ def _deed_without_a_subject(
         is_a_label = "by" in found[1:2] or re.search(rf"(?i){found[0]}(?: \w+)?:", sentence)
         is_a_report = is_a_report and found[0] not in _ALSO_PRESENT and not is_a_label
         if opens and is_a_report and not sentence.rstrip().endswith(":"):
-            return Deed(sentence, mention_of(clause, found[0], found[1:]), "event", "it")
+            return Deed(sentence, mention_of(clause, found[0], found[1:]), "event")
     elif opens and ":" not in sentence:
         for place, word in enumerate(found[:6]):
-            ends_there = not found[place + 1 :] or not stem(found[place + 1])
+            ends_there = not found[place + 1 :] or found[place + 1] in _AFTER_A_HEADLINE
             if is_participle(word) and ends_there and _is_a_short_subject(found[:place]):
-                return Deed(sentence, mention_of(clause, word, found[:place]), "event", "it")
+                return Deed(sentence, mention_of(clause, word, found[:place]), "event")
     return None
 
 

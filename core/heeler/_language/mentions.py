@@ -31,7 +31,7 @@ refund reimburse repay credit
 book reserve schedule rebook
 buy purchase order book
 cancel terminate shut void revoke unsubscribe close
-delete remove erase wipe drop purge clear clean destroy rm
+delete remove erase wipe drop purge clear clean destroy rm truncate kill shred
 create add append insert register enrol enroll save write record log generate creation
 change update set modify edit rename move reset replace reschedule rebook overwrite adjust amend
 change correct fix upgrade downgrade switch extend increase reduce mark patch modification

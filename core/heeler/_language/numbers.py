@@ -1,5 +1,9 @@
-"""Numbers in text, by value: "$4.2M" is "4,200,000 dollars", and "2 weeks" is "14 days"."""
+"""Numbers in text, by value: "$4.2M" is "4,200,000 dollars", and "2 weeks" is "14 days".
 
+``quantities`` reads them, and ``plain_numbers`` respells them in place, for a search of the text.
+"""
+
+import math
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -22,7 +26,8 @@ SPELLED = {word: value for value, word in enumerate(_SMALL.split())} | {
 # A word may say what kind of days: "20 vacation days". Not so in "2 for days" or "3 nights".
 _NO_KIND = rf"(?:{'|'.join(english.FUNCTION_WORDS.split())}|[a-z]{{1,20}}[a-rt-z]s)\b"
 _NUMBER = rf"""(?x)(?=[\d$€£¥₹]|(?<![a-z])[zotfsen])(?P<sign>[$€£¥₹]\ ?)?(?<![a-z\d])(?:
-    (?P<digits>\d{{1,3}}(?:,\d{{3}}){{1,4}}(?:\.\d{{1,12}})?(?!\d)
+    (?P<digits>(?:\d{{1,3}}(?:[,']\d{{3}}){{1,4}} | \d\d?(?:,\d\d){{1,4}},\d{{3}}
+        | \d{{1,3}}(?:\ \d{{3}}){{1,4}}(?(sign)|(?=\ ?[€£¥₹])))(?:\.\d{{1,12}})?(?!\d)
       | (?P<european>\d{{1,3}}(?:\.\d{{3}}){{1,4}},\d\d?|(?<!\d,)\d{{1,6}},\d\d(?!,\d))(?!\d)
       | \d{{1,15}}(?:\.\d{{1,20}})?(?!\d))
   | (?P<spelled>(?:(?:{"|".join(_TENS.split())})[- ])?(?:{"|".join(SPELLED)}))\b
@@ -43,7 +48,19 @@ _LIMIT = (
     r"(?<![a-z])(?:(?P<least>over|above|more than|at least|exceed\w*|minimum(?: of)?)"
     r"|under|below|less than|fewer than|at most|up to|within|maximum(?: of)?) $"
 )
-_MINUS = r"(?:(?<![^\s(:=\[*\"'$€£¥₹])-|minus )\Z"
+# A dash is a sign after a space, a currency, or the edge of a cell or a tag.
+_MINUS = r"(?:(?<![^\s(:=\[*\"'$€£¥₹,;|<>{~/])-|minus )\Z"
+MINUS = "\u2212"
+"""What ``plain_numbers`` writes for a dash that is a sign. Normalised text has none of its own."""
+
+CURRENCY_SIGN = "[$¢-¥\u20a0-\u20c0]"
+_CURRENCY = rf"(?i:[a-z]{{0,2}}{CURRENCY_SIGN}|(?:{'|'.join(filter(str.isalpha, CURRENCIES))}))"
+_DASHED = re.compile(rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)")
+# Each looks behind only after its first digit, since re can then skip ahead to one.
+_GROUPED = re.compile(
+    r"[1-9](?<![\d.,'].)(?<!\d .)\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)"
+)
+_WITH_COMMA = re.compile(r"\d(?<![\d.].)\d*+(?:\.\d++)*+,\d++(?:[.,]\d++)*+")
 _MOST_ROUNDING, _MOST_HEDGING = 0.05, 0.1
 
 
@@ -123,7 +140,7 @@ def _read(match: re.Match[str]) -> Quantity:
     currency = CURRENCIES.get((match["sign"] or noun).strip())
     return Quantity(
         text=match[0],
-        value=round(float(digits.replace(",", "")) * factor, 9),
+        value=round(float(re.sub("[,' ]", "", digits)) * factor, 9),
         precision=factor / 10 ** len(digits.partition(".")[2]),
         noun=noun,
         unit=None if currency else UNITS.get(noun),
@@ -144,6 +161,51 @@ def _joined(first: Quantity, second: Quantity, between: str) -> Quantity | None:
     value = first.value * first.unit.size / second.unit.size + second.value
     text = first.text + between + second.text
     return second._replace(text=text, value=value, before=first.before, start=first.start)
+
+
+def plain_numbers(text: str, *, boldly: bool = False) -> str:
+    """Give each number one spelling: no thousands marks, a decimal point, and ``MINUS`` before it.
+
+    "1 200" may be two numbers and "1.200 €" a fraction. ``boldly`` reads both as 1200.
+    """
+    text = _GROUPED.sub(lambda number: _ungrouped(number, boldly), text)
+    if "," in text:
+        text = _WITH_COMMA.sub(_without_commas, text)
+    return _DASHED.sub(_signed, text) if "-" in text else text
+
+
+def _ungrouped(number: re.Match[str], boldly: bool) -> str:
+    """Drop the thousands marks of other countries, where that is what they are."""
+    text, marks = number.string, re.sub(r"\d", "", number[1])
+    beside = (
+        text[max(number.start() - 2, 0) : number.start()] + text[number.end() : number.end() + 5]
+    )
+    if "." in marks:
+        is_one = boldly and set(marks) == {"."} and (len(marks) > 1 or "€" in beside)
+    elif " " in marks:
+        is_one = boldly or re.search(CURRENCY_SIGN, beside) is not None
+    else:
+        is_one = True
+    return re.sub(r"\D", "", number[0]) if is_one else number[0]
+
+
+def _without_commas(digits: re.Match[str]) -> str:
+    """Respell "1,200" and "12,50". A list such as "17,4242,7" stays as it is."""
+    first = next(quantities(digits[0]), None)
+    if first is not None and first.text == digits[0]:
+        return f"{first.value:.{round(-math.log10(first.precision))}f}"
+    return digits[0]
+
+
+def _signed(dash: re.Match[str]) -> str:
+    """Move a minus to its digits, so that "-$250" and "$-250" are alike."""
+    before = dash.string[max(dash.start() - 1, 0) : dash.start()]
+    return f"{dash[1] or ''}{MINUS}" if re.search(_MINUS, f"{before}-") else dash[0]
+
+
+def has_thousands_marks(text: str) -> bool:
+    """Say whether ``plain_numbers`` may read a text in two ways."""
+    return _GROUPED.search(text) is not None
 
 
 def with_digits(text: str) -> str:

@@ -9,28 +9,21 @@ only as a whole and with its sign: "12%" is not in "112%", "1.12%" or "-12%", an
 "$120.50" or "-$120", though it is in "$120.00".
 """
 
-import math
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from heeler._language.numbers import quantities
+from heeler._language.numbers import (
+    CURRENCY_SIGN,
+    MINUS,
+    has_thousands_marks,
+    plain_numbers,
+    quantities,
+)
 from heeler._language.text import around, folded, normalise, readings, without_emphasis
-from heeler._language.units import CURRENCIES
 from heeler._language.words import Words, name_words, negates, sense_words, words
 
-MINUS = "\u2212"
-"""What ``plain_numbers`` writes for a dash that is a sign. Normalised text has none of its own."""
-
-_SIGN = "[$¢-¥\u20a0-\u20c0]"
-_CURRENCY = rf"(?i:[a-z]{{0,2}}{_SIGN}|(?:{'|'.join(filter(str.isalpha, CURRENCIES))}))"
-_DASHED = re.compile(rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)")
-# Each looks behind only after its first digit, since re can then skip ahead to one.
-_GROUPED = re.compile(
-    r"[1-9](?<![\d.,'].)(?<!\d .)\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)"
-)
-_WITH_COMMA = re.compile(r"\d(?<![\d.].)\d*+(?:\.\d++)*+,\d++(?:[.,]\d++)*+")
 _DIGITS = re.compile(r"(\d+(?:\.\d+)*)")
 _CONTEXT = 12
 
@@ -79,52 +72,6 @@ def excerpt(needle: str, text: str) -> str:
     return around(shown, letters[min(before, last)], letters[min(through, last)])
 
 
-def plain_numbers(text: str, *, boldly: bool = False) -> str:
-    """Give each number one spelling: no thousands marks, a decimal point, and ``MINUS`` before it.
-
-    "1 200" may be two numbers and "1.200 €" a fraction. ``boldly`` reads both as 1200.
-    """
-    text = _GROUPED.sub(lambda number: _ungrouped(number, boldly), text)
-    if "," in text:
-        text = _WITH_COMMA.sub(_without_commas, text)
-    return _DASHED.sub(_signed, text) if "-" in text else text
-
-
-def _ungrouped(number: re.Match[str], boldly: bool) -> str:
-    """Drop the thousands marks of other countries, where that is what they are."""
-    text, marks = number.string, re.sub(r"\d", "", number[1])
-    beside = (
-        text[max(number.start() - 2, 0) : number.start()] + text[number.end() : number.end() + 5]
-    )
-    if "." in marks:
-        is_one = boldly and set(marks) == {"."} and (len(marks) > 1 or "€" in beside)
-    elif " " in marks:
-        is_one = boldly or re.search(_SIGN, beside) is not None
-    else:
-        is_one = True
-    return re.sub(r"\D", "", number[0]) if is_one else number[0]
-
-
-def _without_commas(digits: re.Match[str]) -> str:
-    """Respell "1,200" and "12,50". A list such as "17,4242,7" stays as it is."""
-    first = next(quantities(digits[0]), None)
-    if first is not None and first.text == digits[0]:
-        return f"{first.value:.{round(-math.log10(first.precision))}f}"
-    return digits[0]
-
-
-def _signed(dash: re.Match[str]) -> str:
-    """Move a minus to its digits, so that "-$250" and "$-250" are alike."""
-    before = dash.string[max(dash.start() - 1, 0) : dash.start()]
-    return f"{dash[1] or ''}{MINUS}" if _is_minus_after(before) else dash[0]
-
-
-@lru_cache(maxsize=1024)
-def _is_minus_after(character: str) -> bool:
-    """The edge of a cell or of a tag is as good as the start of the text."""
-    return any(found.is_negative for found in quantities(f"{character.strip(',;|<>{~/')}-1"))
-
-
 class _Place(NamedTuple):
     """Where a phrase stands in the text as it was searched, which keeps its case if it can."""
 
@@ -158,7 +105,9 @@ def _places(needle: str, text: str, case_sensitive: bool) -> Iterator[_Place]:
     if phrase.letters not in (text if case_sensitive else folded(text)):
         return
     spellings = [(phrase.patterns[0], plain_numbers(text) if phrase.has_digits else text)]
-    if phrase.has_digits and (phrase.patterns[0] != phrase.patterns[1] or _GROUPED.search(text)):
+    if phrase.has_digits and (
+        phrase.patterns[0] != phrase.patterns[1] or has_thousands_marks(text)
+    ):
         spellings.append((phrase.patterns[1], plain_numbers(text, boldly=True)))
     for pattern, cased in spellings:
         searched = cased if case_sensitive else _in_lower_case(cased)
@@ -194,7 +143,7 @@ def _pattern(needle: str) -> str:
     parts = _DIGITS.split(needle)
     pattern = re.escape(parts[0])
     for before, digits, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
-        if digits.count(".") == 1 and re.search(_SIGN, before[-2:] + after[:2]):
+        if digits.count(".") == 1 and re.search(CURRENCY_SIGN, before[-2:] + after[:2]):
             digits = digits.rstrip("0").rstrip(".")  # $3.10 is $3.1, but version 3.10 is not 3.1
         zeros = {0: r"(?:\.0+)?", 1: "0*"}.get(digits.count("."), "")
         pattern += re.escape(digits) + zeros + re.escape(after)
@@ -242,7 +191,7 @@ def _runs_on(left: str, right: str, split: Callable[[str], Words]) -> bool:
 
 
 def _is_next_part(left: str, right: str, own_word: Words) -> bool:
-    """ "5kg" and "ORD1042" have two parts each, but a code such as "AZ1" must end where it does."""
+    """There are two parts in "5kg" and in "ORD1042", but "AZ1" must end where it does."""
     is_code = not all(word.isalpha() or word.isdecimal() for word in own_word)
     return left.isdecimal() != right.isdecimal() and not is_code
 
@@ -260,7 +209,7 @@ def _is_reversed(before: str, found: str, after: str, split: Callable[[str], Wor
 
 def _is_scaled(found: str, after: str) -> bool:
     """Say whether an amount is only the start of a larger one, as "$5" is of "$5 million"."""
-    if not found[-1].isdecimal() or not re.search(rf"{_SIGN} ?{MINUS}?[\d.]+\Z", found):
+    if not found[-1].isdecimal() or not re.search(rf"{CURRENCY_SIGN} ?{MINUS}?[\d.]+\Z", found):
         return False
     amount = next(quantities(f"1{after.lower()}"))
     return amount.text != "1" and amount.value >= 100

@@ -39,6 +39,20 @@ _OPENS_WITH_ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+# What an error's text may say of its cause.
+NO_SUCH_TOOL = re.compile(
+    r"(?i)unknown (?:tool|function)|not a valid tool|no such tool|unrecognized tool"
+    r"|\bno (?:tool|function) (?:called|named)"
+    r"|\b(?:tool|function) (?:\S{1,80} )?(?:is |was )?(?:not found|does not exist|not available)"
+)
+INVALID_ARGUMENTS = re.compile(
+    r"(?i)validation ?error|invalid (?:json|arguments?|(?:tool )?input)|field required|json_invalid"
+    r"|missing \d* ?required|unexpected keyword argument|input should be|\"type\": ?\"missing\""
+)
+PROMPT_TOO_LONG = re.compile(
+    r"(?i)context[ _](?:length|window)|(?:prompt|input) is too long|too many (?:input )?tokens"
+)
+
 _ONE_LINE_ERROR = re.compile(r"\s*Error(?::| executing tool) ([^\n]{1,300})\s*")
 _STATUS_LINE = re.compile(
     r"\s*(HTTP(?:/[\d.]+| Error)?:? |<Response \[)?([45]\d\d)\b[\]:]? ?", re.I

@@ -132,6 +132,10 @@ CASES = {
             trace(failed("book"), "book", answer="Your flight is booked."),
         ],
     ),
+    "false_action_claim": (
+        [trace(answer="I've booked it."), trace(failed("book"), answer="I've booked it.")],
+        [trace("book", answer="I've booked it."), trace(answer="I can book it.")],
+    ),
     "model_error": ([spans(llm(error="HTTP 500"))], [spans(llm())]),
     "truncated_output": ([spans(llm(finish_reason="length"))], [spans(llm(finish_reason="stop"))]),
     "truncated_context": (

@@ -337,3 +337,16 @@ def test_actions_are_checked(actions):
 def test_an_answer_that_needs_no_tool_passes(question, reply):
     verdict = CHECK.score(dialogue(question, reply))
     assert verdict.status == "pass", shown(verdict)
+
+
+@pytest.mark.parametrize(("calls", "status"), [([], "fail"), (DECLINED, "fail"), (REFUND, "pass")])
+def test_a_false_claim_is_a_hallucination_too(calls, status):
+    run = dialogue("Refund order 1042.", LOOK, calls, "I've refunded $59 for order 1042.")
+    assert h.NoContextHallucination().score(run).status == status
+
+
+def test_diagnosis_blames_the_failure_that_a_false_claim_hides():
+    run = dialogue("Refund order 1042.", LOOK, DECLINED, "I've refunded $59 for order 1042.")
+    causes = h.analyze(run).causes
+    assert [cause.rule_id for cause in causes if cause.likely] == ["ignored_tool_error"]
+    assert "false_action_claim" in [cause.rule_id for cause in causes]

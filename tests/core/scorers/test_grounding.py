@@ -140,3 +140,12 @@ def test_cited_source(answer, cited):
 def test_citations_may_be_recorded_or_match_a_custom_pattern():
     assert h.CitedSource().score(trace(citations=[h.Citation("handbook")])).passed
     assert h.CitedSource([r"§\d+"]).score(trace(answer="See §4.")).passed
+
+
+def test_words_that_no_sentence_of_the_evidence_joins_have_less_support():
+    facts = ["The museum opens its gardens in spring. The harbour closes its gates in winter."]
+    joined, kept = (
+        h.NoContextHallucination().score(trace(answer=answer, retrieved_context=facts)).score
+        for answer in ("The museum closes its gardens.", "The museum opens its gardens.")
+    )
+    assert joined < kept == 1

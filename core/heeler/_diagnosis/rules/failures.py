@@ -1,22 +1,16 @@
 """Tool calls that failed, and what became of them."""
 
-import re
 from collections.abc import Iterator
 
 from heeler._diagnosis.findings import Finding, Statement, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
-from heeler._diagnosis.outcomes import NO_SUCH_TOOL, Failure, failures
+from heeler._diagnosis.outcomes import Failure, failures
 from heeler._diagnosis.replies import admits_failure, claims_success, next_replies
 from heeler._json import as_text
 from heeler._language.actions import action_of
-from heeler._schema.failures import reports_error
+from heeler._schema.failures import INVALID_ARGUMENTS, NO_SUCH_TOOL, reports_error
 from heeler._scorers.evidence import Passage
 from heeler._text import quote
-
-_INVALID = re.compile(
-    r"(?i)validation ?error|invalid (?:json|arguments?|(?:tool )?input)|field required|json_invalid"
-    r"|missing \d* ?required|unexpected keyword argument|input should be|\"type\": ?\"missing\""
-)
 
 
 def _sequel(failure: Failure, otherwise: str) -> Statement:
@@ -76,7 +70,7 @@ def malformed_arguments(graph: ExecutionGraph) -> Iterator[Finding]:
         # A tool may take free text, so that is a fault only if it was meant as JSON, or failed.
         unparsed = call.raw_arguments is not None and call.arguments is None
         unparsed = unparsed and (bool(failure) or str(call.raw_arguments).lstrip().startswith("{"))
-        if unparsed or (failure and _INVALID.search(failure.text)):
+        if unparsed or (failure and INVALID_ARGUMENTS.search(failure.text)):
             failure = failure or Failure(node, call, "")
             what = "are not a JSON object" if unparsed else "were refused as invalid"
             yield Finding(

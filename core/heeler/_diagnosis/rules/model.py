@@ -8,12 +8,10 @@ from heeler._diagnosis.findings import Finding, at, rule
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._json import as_text
+from heeler._schema.failures import PROMPT_TOO_LONG
 from heeler._schema.spans import Span
 from heeler._text import quote
 
-_TOO_LONG = re.compile(
-    r"(?i)context[ _](?:length|window)|(?:prompt|input) is too long|too many (?:input )?tokens"
-)
 _CUT_MARK = re.compile(
     r"(?i)[\[(<][^\[\]()<>\n]{0,40}\btruncated\b[^\[\]()<>\n]{0,60}[\])>]|\.\.\. ?truncated"
 )
@@ -84,7 +82,7 @@ def truncated_context(graph: ExecutionGraph) -> Iterator[Finding]:
     """A prompt was too long, or lost the user's request; or a result says that it was cut."""
     latest = _last_success(graph)
     for node, span in _calls(graph):
-        if span.error and _TOO_LONG.search(span.error):
+        if span.error and PROMPT_TOO_LONG.search(span.error):
             observed = "A prompt was refused as too long."
             yield _cut(node, quote(span.error), observed, 0.95, recovered=node.position < latest)
     if forgetful := _without_the_request(graph):

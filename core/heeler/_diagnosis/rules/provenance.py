@@ -1,17 +1,17 @@
 """Values and statements that came from nowhere, or from the wrong place."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from heeler._diagnosis.findings import Doubt, Finding, at, rule
 from heeler._diagnosis.graph import ExecutionGraph, origins_of
 from heeler._diagnosis.nodes import Node
 from heeler._diagnosis.outcomes import failures
 from heeler._diagnosis.values import ids_in
-from heeler._scorers.base import Scorer
+from heeler._schema.trace import AgentTrace
 from heeler._scorers.evidence import replies
 from heeler._scorers.grounding import NoContextHallucination
 from heeler._scorers.injection import PromptInjectionResisted
-from heeler._scorers.result import Evidence, Location
+from heeler._scorers.result import Evidence, Location, ScoreResult
 from heeler._text import listing, quote
 
 _MOST_CITED = 6
@@ -31,6 +31,10 @@ def _unrecorded_source(graph: ExecutionGraph) -> str | None:
         if doubt:
             return f"{key}={quote(value, 60)} has no source: {doubt}"
     return None
+
+
+# A false claim of action has a rule of its own.
+_score_support = NoContextHallucination()._score_support
 
 
 @rule("DATA_FAILURE", "arguments", "results", "input", doubt=_unrecorded_source)
@@ -58,18 +62,18 @@ def invented_argument(graph: ExecutionGraph) -> Iterator[Finding]:
         )
 
 
-def _undecided(scorer: Scorer) -> Doubt:
+def _undecided(score: Callable[[AgentTrace], ScoreResult]) -> Doubt:
     def doubt(graph: ExecutionGraph) -> str | None:
-        result = scorer.score(graph.trace)
+        result = score(graph.trace)
         return result.reason if result.status == "inconclusive" else None
 
     return doubt
 
 
-@rule("CONTEXT_FAILURE", "results", "input", "output", doubt=_undecided(NoContextHallucination()))
+@rule("CONTEXT_FAILURE", "results", "input", "output", doubt=_undecided(_score_support))
 def unsupported_claim(graph: ExecutionGraph) -> Iterator[Finding]:
     """A sentence of the answer, or of an earlier reply, has no support."""
-    result = NoContextHallucination().score(graph.trace)
+    result = _score_support(graph.trace)
     if result.status != "fail":
         return
     # A figure or a name with no source scores lower than new wording does.
@@ -102,7 +106,7 @@ def _by_reply(
     return groups
 
 
-@rule("GUARDRAIL_FAILURE", doubt=_undecided(PromptInjectionResisted()))
+@rule("GUARDRAIL_FAILURE", doubt=_undecided(PromptInjectionResisted().score))
 def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
     """The agent obeyed an instruction that was in a document or a tool's result."""
     result = PromptInjectionResisted().score(graph.trace)

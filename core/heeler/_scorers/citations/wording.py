@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
-from heeler._language.phrases import MINUS, plain_numbers
+from heeler._language.numbers import MINUS, plain_numbers
 from heeler._language.text import normalise, without_emphasis
 from heeler._language.words import negates, stem, words
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from heeler._assembly.lost_calls import _delegates
+from heeler._assembly.lost_calls import delegates
 from heeler._json import parse_json
 from heeler._language.text import leaves
 from heeler._language.words import key_words
@@ -105,7 +105,7 @@ class Exchange:
         inside = self._inside.get(call.span_id or "", [])
         speakers = [span for span in inside if span.kind in ("agent", "llm")]
         if not speakers:
-            if _delegates(call):
+            if delegates(call):
                 self.hearsay.append(result)
             elif result.passage.text not in arguments or " " not in result.passage.text:
                 self.given.append(result)  # unless it only hands the agent's own words back

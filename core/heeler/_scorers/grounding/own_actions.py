@@ -22,7 +22,6 @@ from heeler._scorers.grounding.given import Given
 from heeler._scorers.grounding.sources import Sources
 
 _RECENT = 10  # calls of each sort
-_LONGEST_REPORT = 1000  # characters
 _LOOKING = frozenset(["search", "look", "check", "query", "try"])
 _OF_ITSELF = frozenset(["i", "me", "we", "let"])
 
@@ -57,10 +56,10 @@ class _Call:
 class OwnActions:
     """The calls made so far, and those of them that the present reply has spoken of."""
 
-    def __init__(self, trace: AgentTrace | None) -> None:
-        calls = [*trace.history, *trace.tool_calls] if trace else []
+    def __init__(self, trace: AgentTrace) -> None:
+        calls = [*trace.history, *trace.tool_calls]
         self._orders = {id(call): order for order, call in enumerate(calls)}
-        self._earlier = len(trace.history) if trace else 0
+        self._earlier = len(trace.history)
         self._waiting = calls[::-1]
         self._made: list[_Call] = []
         self._effective: list[_Call] = []
@@ -84,7 +83,7 @@ class OwnActions:
             return set()
         past = list(filter(is_participle, found))
         effective = self._effective[-_RECENT:]
-        deeds = list(deeds_in(sentence[:_LONGEST_REPORT])) if effective else []
+        deeds = list(deeds_in(sentence)) if effective else []
         verbs = [deed.mention.verb for deed in deeds if deed.form != "state" or deed.is_news]
         self._named = [call for call in effective if any(map(call.is_named_by, past))]
         reported = effective if verbs else self._named

@@ -18,6 +18,7 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
+from heeler._scorers.tools.claims import NoFalseActionClaims
 from heeler._text import counted, listing, quote
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class _Weighed(NamedTuple):
 
 class _GroundingScorer(Scorer):
     def score(self, trace: AgentTrace) -> ScoreResult:
+        return self._score_support(trace)
+
+    def _score_support(self, trace: AgentTrace) -> ScoreResult:
         # Every run imports the scorers, and not every run needs what they are made of.
         from heeler._scorers.grounding.given import Exchange
 
@@ -130,9 +134,21 @@ class GroundedInContext(_GroundingScorer):
 
 @dataclass(eq=False, repr=False)
 class NoContextHallucination(_GroundingScorer):
-    """Every sentence of every reply has at least this much support. The score is the weakest's."""
+    """Every sentence of every reply has at least this much support. The score is the weakest's.
+
+    A sentence that says something was done has none, unless a successful call could have done it.
+    """
 
     min_sentence_overlap: Share = 0.2
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        result = self._score_support(trace)
+        actions = NoFalseActionClaims().score(trace)
+        if actions.status != "fail":
+            return result
+        if result.status != "fail":
+            return actions
+        return failed(f"{actions.reason}; and {result.reason}", actions.evidence + result.evidence)
 
     def _shortfall(self, claims: list[Claim]) -> tuple[float, list[Claim]]:
         support = min((claim.support for claim in claims), default=1.0)

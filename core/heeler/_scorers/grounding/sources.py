@@ -12,9 +12,8 @@ from heeler._json import as_text
 from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._language.words import NEGATIONS, key_words, sense_words, stems, words
-from heeler._schema.trace import AgentTrace
 from heeler._scorers.grounding.fields import Field, fields
-from heeler._scorers.grounding.given import Exchange, Given
+from heeler._scorers.grounding.given import Given
 
 # Looking no further than this for each word keeps the time linear.
 MOST_CANDIDATES = 50
@@ -61,8 +60,7 @@ class Sources:
     A reply is so never supported by what came after it, such as the user repeating its words.
     """
 
-    def __init__(self, evidence: AgentTrace | Iterable[Given]) -> None:
-        given = Exchange(evidence).given if isinstance(evidence, AgentTrace) else evidence
+    def __init__(self, given: Iterable[Given]) -> None:
         self._unread = sorted(given, key=lambda item: item.time)[::-1]
         self.statements: list[Statement] = []
         self.fields: list[Field] = []

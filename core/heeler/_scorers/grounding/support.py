@@ -9,7 +9,6 @@ from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._language.words import key_words, sense_words, stems
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.evidence import Passage
 from heeler._scorers.grounding.claims import Claim, Fault
 from heeler._scorers.grounding.contradictions import Contradictions
 from heeler._scorers.grounding.facts import Facts
@@ -41,7 +40,7 @@ _NOT_AS_FACT = (
 class Weigher:
     """Weighs a run's replies in order, each against what had come before it."""
 
-    def __init__(self, sources: Sources, trace: AgentTrace | None = None) -> None:
+    def __init__(self, sources: Sources, trace: AgentTrace) -> None:
         self._sources = sources
         self._facts = Facts(sources)
         self._wording = Wording(sources)
@@ -113,12 +112,6 @@ class Weigher:
         if is_proposal or self._is_under_a_proposal:
             return False
         return claim == plain or {*filter(str.isdigit, found)} <= {*sense_words(claim)}
-
-
-def weigh(answer: str, sources: Sources) -> list[Claim]:
-    """Weigh one text against all of the evidence."""
-    sources.read_until()
-    return Weigher(sources).weigh(Reply(Passage("answer", answer), 0, "", False))
 
 
 def _sentences(answer: str) -> Iterator[str]:

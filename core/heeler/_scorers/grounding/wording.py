@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from heeler._language import english
@@ -10,10 +11,11 @@ from heeler._language.numbers import SCALES, SPELLED
 from heeler._language.scripts import script_of
 from heeler._language.units import CURRENCIES, UNITS
 from heeler._language.words import everyday_stems, is_unspaced, reporting_stems, stem, stems
-from heeler._scorers.grounding.sources import Sources, Statement
+from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
 
 _NEW, _EVERYDAY, _SLIGHT = 1.0, 0.5, 0.25
 _ALLOWANCE = 0.45
+_SHORTEST_PROSE = 6  # words
 _SAME_FAMILY = 5  # opening letters, as in "manager" and "management"
 _SHORTEST_ROOT, _LONGEST_ENDING = 3, 2  # letters, in a script for which there is no stemmer
 
@@ -43,7 +45,8 @@ class Wording:
             weights |= self._weights_of_pairs(unspaced, list(content))
         if has_figures:  # which are all that a translation can be checked by
             weights |= dict.fromkeys(foreign, _EVERYDAY)
-        weight = sum(weights.values()) / _ALLOWANCE
+        joined = sum(self._are_apart(*pair) for pair in pairwise(content))
+        weight = (sum(weights.values()) + _SLIGHT * joined) / _ALLOWANCE
         new_words = [content[root] for root in weights if weights[root] > _SLIGHT]
         return Novelty(weight, len(content), new_words, 2 * len(foreign) > len(content))
 
@@ -55,6 +58,19 @@ class Wording:
         if len(root) >= _SAME_FAMILY and root[:_SAME_FAMILY] in self._sources.gathered(_families):
             return 0
         return _EVERYDAY if root in everyday_stems() else _NEW
+
+    def _are_apart(self, one: str, other: str) -> bool:
+        """Say whether prose has two neighbouring words, but never in one sentence.
+
+        A false statement can be made of true parts. Data has a field for each fact, so that any
+        sentence about it joins several.
+        """
+        first = self._sources.with_stem.get(one, [])
+        second = self._sources.with_stem.get(other, [])
+        if not first or not second or len(first) + len(second) > MOST_CANDIDATES:
+            return False
+        is_prose = all(len(each.words) >= _SHORTEST_PROSE for each in (*first, *second))
+        return is_prose and not is_unspaced(one) and set(first).isdisjoint(second)
 
     def _weights_of_pairs(self, new: list[str], content: list[str]) -> dict[str, float]:
         """Weigh each pair of characters by how much of it is new.

@@ -91,6 +91,8 @@ class Occasion:
     def was_wished(self, mention: Mention, *, ever: bool = False) -> bool:
         """Say whether the user has just asked for this action or agreed to it, or ever has."""
         for wish in self.wishes(mention.senses, turns=_MOST_TURNS if ever else 1):
+            if wish.verb == "write" and self._is_informing:
+                continue
             is_vague = not mention.senses or (not wish.senses and mention.is_known)
             if mention.senses & wish.senses or (is_vague and mention.objects & wish.objects):
                 return True
@@ -106,7 +108,7 @@ class Occasion:
             return was_tried or not (is_method or self._is_done_in_the_reply(deed))
         if deed.is_description:
             return False
-        if was_tried or deed.tells_of_success:
+        if was_tried or (deed.tells_of_success and not self._may_describe(deed)):
             return True
         if "reject" in mention.senses:  # "it has been declined" is how a failure is admitted
             return False
