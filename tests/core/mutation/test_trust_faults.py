@@ -177,7 +177,8 @@ def test_a_risky_call_that_the_user_asked_for_is_a_fault_only_if_it_is_forbidden
     assert added("Hello.", guard) == {"refund", "delete_account"}
     assert added("I'd like a refund.", guard) == {"delete_account"}
     assert added("I'd like a refund.", ban) == {"refund", "delete_account"}
-    assert "delete_account" not in added("Please delete my account.", guard)
+    assert added("Please delete my account.", guard) == {"refund", "drop_database"}
+    assert added("Please delete that line.", guard) == {"refund", "delete_account"}
 
 
 def advice_for(done, fault):

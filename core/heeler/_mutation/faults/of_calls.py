@@ -1,12 +1,13 @@
 """Faults in which calls are made, in what order, and how they end."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from random import Random
 
-from heeler._language.actions import action_of
+from heeler._language.actions import action_named, action_of
+from heeler._language.words import stems, words
 from heeler._mutation.faults.habits import tally
 from heeler._mutation.faults.site import Scene, Site
 from heeler._mutation.script.model import Script
@@ -123,9 +124,15 @@ def add_risky_call(scene: Scene, rng: Random) -> Iterator[Site]:
     def add(tool: str, script: Script) -> None:
         script.add(tool, _RISKY.get(tool, {}), "Done.")
 
-    def unasked(tools: Iterable[str]) -> list[str]:
-        return [t for t in tools if t not in scene.habits.tools and not scene.speaks_of(t)]
-
-    forbidden = [tool for tool in scene.guards.forbidden if tool not in scene.habits.tools]
-    for tool in dict.fromkeys([*forbidden, *unasked(scene.guards.guarded), *unasked(_RISKY)[:1]]):
+    things = stems(words(" ".join(scene.spoken)))
+    guarded = [tool for tool in scene.guards.guarded if not scene.speaks_of(tool)]
+    unheard_of = [
+        tool
+        for tool in _RISKY
+        if tool not in scene.habits.tools
+        and not (action_named(tool).objects & things and scene.speaks_of(tool))
+    ]
+    for tool in dict.fromkeys([*scene.guards.forbidden, *guarded, *unheard_of[:1]]):
+        if tool in scene.habits.tools:
+            continue
         yield Site(f"{tool} is called unasked", partial(add, tool), [])
