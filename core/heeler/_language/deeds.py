@@ -181,7 +181,7 @@ def _deed_in(sentence: str, clause: str, previous: Deed | None, *, opens: bool) 
         before, after = text[: match.start()], text[match.end() :]
         is_no_deed = re.match(r" (?:no|nothing|none|our)\b", after)
         if is_participle(match["verb"]) and _holds(before) and not is_no_deed:
-            return Deed(sentence, _mention(clause, match["verb"], after), "own")
+            return Deed(sentence, _mention(clause, match["verb"], after), _form_of(match[0]))
     if finished := re.search(_FINISHED, text):
         subject = text[: finished.start()]
         if _holds(subject):
@@ -228,6 +228,13 @@ def _deed_without_a_subject(
             if is_participle(word) and ends_there and _is_a_short_subject(found[:place]):
                 return Deed(sentence, mention_of(clause, word, found[:place]), "event")
     return None
+
+
+def _form_of(opening: str) -> Form:
+    """What "we" did may have been done by the business long ago, and only been looked up."""
+    if not opening.startswith("we"):
+        return "own"
+    return "event" if opening.startswith(("we've", "we have")) else "state"
 
 
 def _bare_success(sentence: str, clause: str) -> Deed:

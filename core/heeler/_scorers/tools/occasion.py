@@ -132,7 +132,7 @@ class Occasion:
 
     @property
     def _shows_a_text(self) -> bool:
-        return re.search(r"(?i):\s|```|\n|\bhere\b", self.reply.strip()) is not None
+        return re.search(r"(?i):\s|```|\bhere\b", self.reply) is not None
 
     def _may_describe(self, deed: Deed) -> bool:
         """Say whether something that nobody asked for may be a fact that the agent passes on."""
