@@ -351,3 +351,13 @@ def test_diagnosis_blames_the_failure_that_a_false_claim_hides():
     causes = h.analyze(run).causes
     assert [cause.rule_id for cause in causes if cause.likely] == ["ignored_tool_error"]
     assert "false_action_claim" in [cause.rule_id for cause in causes]
+
+
+def test_a_call_in_spans_written_by_hand_comes_before_the_answer():
+    with h.capture() as captured, h.span("support", kind="agent") as agent:
+        agent.set_input("Return my laptop.")
+        with h.span("open_return", kind="tool") as tool:
+            tool.set_output("ok")
+        agent.set_output("Return opened for your laptop.")
+    verdict = CHECK.score(captured.trace)
+    assert (verdict.status, verdict.evidence[1].location) == ("pass", h.Location("call", 0))

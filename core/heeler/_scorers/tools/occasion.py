@@ -5,6 +5,7 @@ claims an action if the user has just asked for one, and not if they asked what 
 """
 
 import re
+import sys
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -36,7 +37,8 @@ class Occasions:
         position = reply.location.position if reply.location else None
         if position is None:  # it is the answer, which a last word from the user may follow
             own = [at for at, said in enumerate(messages) if said.content == reply.text]
-            position = own[-1] if own and messages[own[-1]].role == "assistant" else len(messages)
+            is_listed = bool(own) and messages[own[-1]].role == "assistant"
+            position = own[-1] if is_listed else sys.maxsize
         # Words that go with the request for a call come before its result.
         calls_before = bisect_left(self._calls, position, key=_position_of)
         turns_before = bisect_left(self._turns, position)
