@@ -254,7 +254,7 @@ def _mention(clause: str, verb: str, phrase: str) -> Mention:
 
 def _holds(before: str) -> bool:
     """Say whether the words before a verb leave it asserted."""
-    before = re.sub(_GOOD_NEWS, "", before)
+    before = re.sub(rf"{_GOOD_NEWS}|\([^()]*\)", "", before)
     return not negates(before) and not re.search(_NOT_YET_SO, before)
 
 

@@ -69,6 +69,7 @@ DEEDS = [
     ("Turn off the lights.", "set_lights", {"on": False}, "I've turned off the lights."),
     ("Cancel my plan.", "manage_plan", {"action": "cancel"}, "Your plan is cancelled."),
     ("Refund order 1042.", "refund", {"order": 1042}, "We refunded the order."),
+    ("Swap the chair.", "exchange_item", {}, "The chair (no armrest) has been exchanged."),
     ("Deploy main.", "deploy_service", {}, "Deployment complete."),
     ("Cancel my plan.", "cancel_plan", {}, "I've taken care of that for you."),
     ("Cancel my plan.", "cancel_plan", {}, "You'll be glad to hear that it has been cancelled."),

@@ -157,7 +157,9 @@ class _Review:
             verdict = self._by_calls(mention, by_fit[Fit.SAME] or by_fit[Fit.SAME_VERB], occasion)
         if verdict and verdict.is_true:
             return verdict
-        if source := self._states.call_that_shows(deed, occasion.calls):
+        # What was looked up in an earlier turn cannot show what has only just happened.
+        calls = [c for c in occasion.calls if occasion.is_of_this_turn(c) or not deed.is_news]
+        if source := self._states.call_that_shows(deed, calls):
             return Verdict(True, f"the result of {source.name} says so", source)
         if self._states.was_told(deed, occasion.user_messages):
             return None
