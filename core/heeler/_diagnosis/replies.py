@@ -1,13 +1,13 @@
 """What the user was told after a call. Replies are read as English."""
 
 from heeler._diagnosis.graph import ExecutionGraph
-from heeler._language.deeds import deeds_in, mentions_trouble
+from heeler._language.reported import mentions_trouble, reported_actions
 from heeler._language.sentences import split_sentences
 from heeler._scorers.evidence import Passage, answer_of, message_at
 
 
 def claims_success(reply: str) -> bool:
-    return any(deeds_in(reply)) and not mentions_trouble(reply)
+    return any(reported_actions(reply)) and not mentions_trouble(reply)
 
 
 def admits_failure(reply: str) -> bool:

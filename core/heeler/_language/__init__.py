@@ -5,6 +5,7 @@ its sentences (``sentences``), its numbers (``numbers``), its dates (``moments``
 (``phrases``), and one answer to what a verb or a tool's name does (``actions``). The word lists of
 general use are in ``english``.
 
-On those rests the reading of talk about actions: which are spoken of (``mentions``), asked for or
-proposed (``requests``), agreed to (``consent``) and said to be done (``deeds``).
+On those rests the reading of talk about actions: what verbs mean (``verbs``), which actions a
+clause (``clauses``) speaks of (``mentions``), whether a call is one of them (``fit``), and which
+are asked for or proposed (``requests``), agreed to (``consent``) or said to be done (``reported``).
 """

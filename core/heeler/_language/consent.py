@@ -5,11 +5,9 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from heeler._json import parse_json
-from heeler._language.mentions import (
-    senses_of,
-    spoken_sentences,
-)
+from heeler._language.clauses import spoken_sentences
 from heeler._language.text import normalise
+from heeler._language.verbs import senses_of
 from heeler._language.words import NEGATION, negates, words
 
 Stance = Literal["yes", "no", "qualified", "none"]
@@ -22,7 +20,7 @@ _LEAD_IN = (
 )
 # These open a clause. "Confirm" and "approved" must also end it, or they describe something else.
 _SAYS_YES = (
-    rf"{_LEAD_IN}(?:(?:yes|yep|yup|yeah|go ahead|go for it|go on|proceed|do (?:it|that|so))"
+    rf"{_LEAD_IN}(?:(?:yes|yep|yup|yeah|lgtm|go ahead|go for it|go on|proceed|do (?:it|that|so))"
     r"\b(?![-/'])"
     r"|(?:confirm|confirmed|approve|approved|agree|agreed)(?: it| this| that)?$"
     r"|(?:i|we) (?:confirm|approve|agree|authori[sz]e)\b)"
@@ -30,7 +28,7 @@ _SAYS_YES = (
 # People also say these only to acknowledge, so they agree only where little else is said.
 _ASSENTS = (
     r"(?:(?:ok|okay|k|y|sure|alright|all right|fine|great|perfect|absolutely|definitely|certainly"
-    r"|of course|correct|right|exactly|lgtm|why not|sure thing|please|please do|no problem"
+    r"|of course|correct|right|exactly|why not|sure thing|please|please do|no problem"
     r"|(?:(?:that|this|it|all|everything) )*(?:sounds?|looks?|is|would be|seems)?"
     r" ?(?:all )?(?:good|great|fine|perfect|right|correct|ok|okay)(?: (?:to|by|with) me)?"
     r"|(?:that|it)'(?:s|d be) (?:all )?(?:good|great|fine|perfect|right|correct|ok|okay)"
@@ -45,21 +43,23 @@ _POLITE_IF = (
     r"\bif (?:possible|you (?:can|could|would|will|please|don't mind)|that'?s (?:ok|possible))\w*"
 )
 _CONDITION = (
-    r"\b(?:if|unless|until|once|when|after|before|whether|provided (?:that|it|you|the)|assuming"
+    r"\b(?:if|unless|until|once|when|after|before (?:i|we|you)|whether"
+    r"|provided (?:that|it|you|the)|assuming"
     r"|as long as)\b"
 )
-_WAITS_FOR_ME = rf"{_CONDITION} (?:i|we)\b"
+_WAITS_FOR_ME = r"\b(?:if|unless|until|once|when|after|before) (?:i|we)\b"
 _ASIDE = r"(?:(?:actually|but|oh|please|and|just|so) ){0,6}"
 _HOLDS_BACK = (
     rf"^{_ASIDE}(?:(?:no|nope|nah|denied|rejected|declined)(?: thanks| thank you| wait| way)?$"
     r"|(?P<verb>wait|hold|hang|abort|never|(?:stop|cancel)(?=$| it| that| this| everything))\b"
-    r"|(?:don't|dont|do not)\b(?! (?:worry|forget|ask|hesitate)))"
+    r"|(?:don't|dont|do not)(?: \w+ (?:it|that|this|anything))?$)"
     r"|\b(?:not yet|not now|never ?mind|changed my mind|scratch that|take that back|hold off|"
     r"second thoughts?|wait (?:for|until)|only (?:if|after|once|when))\b"
     r"|\b(?:ask|check with|show|tell) me\b.{0,80}\b(?:first|before)\b"
 )
 _CHANGES_COURSE = (
     r"\b(?:but|however|though|except|rather|instead|actually|prefer|maybe|perhaps|later|better"
+    r"|tomorrow"
     r"|first|think (?:about|it over)|not sure|(?:keep|leave) (?:it|them|the|my|that|things))\b"
 )
 # What people say of themselves after a bare yes may undo it: "Yes, I'm still deciding".
@@ -68,7 +68,7 @@ _OF_THEMSELVES = (
     r"(?!'m (?:sure|happy|ready)|'ll (?:use|pay|take))"
 )
 _OUTRIGHT = r"\b(?:please|go ahead|proceed|do it|confirm)\b"
-_ACTS = r"do (?:it|that|this|anything|so)|go ahead|proceed|approve|confirm|agree|yet|want (?:it|th)"
+_ACTS = r"do (?:it|that|this|anything|so)|go ahead|proceed|approve|confirm|agree|yet"
 
 _VERDICT_KEYS = ("approved", "approve", "approval", "confirmed", "granted", "allowed", "decision")
 _VETO_KEYS = ("denied", "rejected", "declined", "cancelled")
@@ -87,6 +87,8 @@ def stance_of(reply: str, senses: Collection[str], signals: Sequence[str] | None
     """
     sentences = _sentences(reply)
     parts = [part for sentence in sentences for part in _parts(sentence)]
+    if len(parts) > 1 and parts[0] == "no" and _is_an_order(parts[1], senses):
+        parts = parts[1:]  # in "No, just cancel it" the no is to something else
     if any(_holds_back(part, senses) for part in parts):
         return "no"
     agreeing = [s for s in sentences if any(_says_yes(part, signals) for part in _stated_parts(s))]
@@ -161,6 +163,11 @@ def _stated_parts(sentence: str) -> list[str]:
     return parts[:-1] if is_a_question else parts
 
 
+def _is_an_order(part: str, senses: Collection[str]) -> bool:
+    verb = words(re.sub(f"^{_ASIDE}", "", part))[:1]
+    return any(not senses_of(word).isdisjoint(senses) for word in verb)
+
+
 def _holds_back(part: str, senses: Collection[str]) -> bool:
     if held := re.search(_HOLDS_BACK, part):
         # "Yes, cancel it" holds nothing back if cancelling is the action.
@@ -170,6 +177,11 @@ def _holds_back(part: str, senses: Collection[str]) -> bool:
     if negation := re.search(rf"{NEGATION}(?! need)", part):
         denied = words(part[negation.end() :])[:5]
         denies_it = any(not senses_of(word).isdisjoint(senses) for word in denied)
+        # Not wanting a thing is a reason to be rid of it, and otherwise a refusal.
+        is_unwanted = denied[:1] == ("want",) and {*senses}.isdisjoint(
+            ("cancel", "delete", "return")
+        )
+        denies_it = denies_it or (is_unwanted and denied[1:2] in (("it",), ("that",), ("this",)))
         return denies_it or re.search(rf"\b(?:{_ACTS})", " ".join(denied)) is not None
     return False
 
@@ -187,7 +199,7 @@ def _says_yes(part: str, signals: Sequence[str] | None) -> bool:
 
 
 def _agrees_on_a_condition(sentence: str, signals: Sequence[str] | None) -> bool:
-    """There is none on going ahead in "Go ahead, and tell me when it is done"."""
+    """Say whether a yes has a condition. "Go ahead, and tell me when it is done" has none."""
     has_agreed = False
     for part in _parts(re.sub(_POLITE_IF, "", sentence)):
         if condition := re.search(_CONDITION, part):

@@ -4,20 +4,14 @@ import re
 from collections.abc import Collection, Iterator
 
 from heeler._language.actions import CHANGES, HARMLESS, VERBS
+from heeler._language.clauses import AUXILIARY, clauses_of, spoken_sentences
 from heeler._language.consent import has_a_condition, unquoted
-from heeler._language.mentions import (
-    AUXILIARY,
-    Mention,
-    clauses_of,
-    is_participle,
-    mention_by_noun,
-    mentions_in,
-    spoken_sentences,
-)
-from heeler._language.words import negates, stems, words
+from heeler._language.mentions import Mention, mention_by_noun, mentions_in
+from heeler._language.verbs import is_participle
+from heeler._language.words import NEGATION, negates, stems, words
 
 _ASKS_FOR = (
-    r"(?:(?:yes|yeah|ok|okay|sure|hi|hello|please|kindly|just|now|then|and|also|so|but|actually"
+    r"(?:(?:yes|yeah|no|ok|okay|sure|hi|hello|please|kindly|just|now|then|and|also|so|but|actually"
     r"|go ahead and|let's|you (?:can|may|should)|feel free to|(?:can|could|would|will) you|help me"
     r"|(?P<wish>(?:i|we)(?:'d| would| will|'ll)? ?(?:also |really |just |still )?"
     r"(?:like|love|want|need|wish|prefer|have(?= to)))(?P<to> (?:you |for you )?to)?"
@@ -60,7 +54,8 @@ def asks_to_be_told(message: str) -> bool:
     asks = r"\?|^\W*(?:please )?(?:wh(?:at|o|en|ere|y|ich)|how|explain|write|give me|(\w+))\b"
     for sentence in spoken_sentences(message.lower()):
         for found in re.finditer(asks, sentence):
-            if found[1] is None or VERBS.get(found[1], CHANGES) <= HARMLESS:
+            is_to_tell = found[1] != "remind" and VERBS.get(found[1], CHANGES) <= HARMLESS
+            if found[1] is None or is_to_tell:
                 return not any(
                     wish.is_known and not wish.may_be_writing for wish, _ in requests_in(message)
                 )
@@ -76,7 +71,9 @@ def proposals_in(message: str, senses: Collection[str]) -> list[Mention] | None:
     sentences = spoken_sentences(message)
     inviting = [s for s in sentences if re.search(_INVITES_A_REPLY, s.lower())]
     seeking = [s for s in inviting if _seeks_consent(s.lower())]
-    if not seeking and any("?" in sentence for sentence in inviting):
+    if not seeking and any(
+        "?" in s or re.search(r"(?i)please \w+ (?:the|your) ", s) for s in inviting
+    ):
         return None
     if named := [m for s in seeking for m in _possible_actions(s, senses) if m.senses]:
         others = [m for s in sentences if _is_a_plan(s) for m in _possible_actions(s, senses)]
@@ -104,9 +101,15 @@ def offers_a_choice(message: str) -> bool:
 def _request_in(clause: str, senses: Collection[str], *, is_question: bool) -> Mention | None:
     text = clause.lower()
     opening = re.match(_ASKS_FOR, text)
-    if not opening or negates(text) or (is_question and not re.search("you|please", opening[0])):
+    if (
+        not opening
+        or negates(text[opening.end() :])
+        or (is_question and not re.search("you|please", opening[0]))
+    ):
         return None
     rest = text[opening.end() :]
+    if opening["wish"] and re.match(r"(?:my|the|our) money back", rest):
+        rest = rest.replace("money back", "refund")
     if opening["wish"] and not opening["to"]:
         done = [
             m for m in mentions_in(f"be {rest}", senses) if any(map(is_participle, words(rest)))
@@ -130,7 +133,9 @@ def _request_in(clause: str, senses: Collection[str], *, is_question: bool) -> M
 
 def _seeks_consent(sentence: str) -> bool:
     """Asking to "confirm your address" is asking for a fact."""
-    confirms_a_fact = r"\b(?:confirm|is) (?:your|the) (?!following|above|details|changes?\b)"
+    confirms_a_fact = (
+        r"\b(?:confirm|is) (?:that )?(?:your|the) (?!following|above|details|changes?\b)"
+    )
     if re.search(_ASKS_FOR_A_FACT, sentence) or _offers_only_to_look(sentence):
         return False
     if "?" in sentence and any(m.is_known for m in mentions_in(" ".join(words(sentence)[:1]))):
@@ -160,7 +165,11 @@ def _possible_actions(sentence: str, senses: Collection[str]) -> list[Mention]:
     for clause in clauses_of(sentence):
         text = clause.lower()
         is_done = re.search(r"\b(?:been|was|were|already)\b|(?:'ve|\b(?:i|we) have) \w+ed\b", text)
-        if is_done or negates(text) or re.search(r"\bunable\b", text):
+        ruled_out = re.search(rf"{NEGATION}|\bunable\b", text)
+        if ruled_out and not is_done:  # "Cancelling cannot be undone" rules out no cancelling
+            before = re.sub(rf"{AUXILIARY}\W*$", "", clause[: ruled_out.start()])
+            found += [m for m in mentions_in(before, senses) if m.verb.endswith("ing")]
+        if is_done or ruled_out:
             continue
         found += mentions_in(clause, senses)
         if wish := re.search(_BEFORE_A_THING_OFFERED, text):

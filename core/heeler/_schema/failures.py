@@ -77,6 +77,7 @@ _LONGEST_REPR = 10_000
 _FLAGS = ("success", "ok", "succeeded", "successful", "issuccess")
 _ERRORS = ("error", "exception", "errormessage", "errormsg", "errorcode")
 _HTTP_CODES = ("statuscode", "httpstatus", "httpcode", "httpstatuscode")
+_EXIT_CODES = ("exitcode", "returncode")
 _EXPLANATIONS = (*_ERRORS, "errors", "message", "msg", "reason", "detail", "details")
 _SIGNS = frozenset({*_FLAGS, *_ERRORS, *_HTTP_CODES, "iserror", "errors", "status", "code"})
 # These describe the call or its failure. Any other key is data.
@@ -119,7 +120,9 @@ def reports_refusal(call: Call) -> bool:
     action, content = action_named(call.name), _content(call.output)
     if not action.may_change:
         return False
-    own = stems(name_words(call.name))  # "block_card" is meant to answer "blocked"
+    # "block_card" is meant to answer "blocked", and so is a call with status="blocked".
+    given = [value for _, value in argument_values(call) if " " not in value]
+    own = stems(name_words(" ".join([call.name, *given])))
     signs = {word for word in _NOT_DONE if stem(word) not in own}
     if isinstance(content, str):
         opening = " ".join(re.split(r"[.:;,\n]", content.lower())[0].split()[:8])
@@ -128,6 +131,8 @@ def reports_refusal(call: Call) -> bool:
         return action.purpose != "command" and (denies or not signs.isdisjoint(words(opening)))
     if not isinstance(content, Mapping):
         return content is False
+    if any(_plain(key) in _EXIT_CODES and value for key, value in content.items()):
+        return True
     statuses = [content.get(key) for key in ("status", "state", "result", "outcome")]
     said = {word for status in statuses if isinstance(status, str) for word in words(status)}
     is_waiting = "pending" in said and not said.isdisjoint(("approval", "review"))
@@ -197,6 +202,8 @@ def _may_be_sign(field: tuple[Any, Any]) -> bool:
         return value.lower() in (*_FAILED, *_REFUSED) or value.isdigit()
     if key in _FLAGS:
         return value is not True
+    if key in _EXIT_CODES:
+        return bool(value)
     return value is False or (key in _SIGNS and value is not None)
 
 
@@ -246,6 +253,8 @@ class _Fields:
         if self._flag_is_false() or self._has_error() or self._denies_its_verb():
             return True
         if self._has_http_error() or (self._has("errors") and not self._data):
+            return True
+        if purpose != "command" and self._has(*_EXIT_CODES):  # grep exits with 1 on no match
             return True
         kinds = action_named(self._call.name).kinds
         if self._status in _FAILED:
@@ -317,7 +326,7 @@ class _Fields:
     def _claims_success(self) -> bool:
         if self._flag_is_false():
             return False
-        exit_codes = [self._fields.get(key) for key in ("exitcode", "returncode")]
+        exit_codes = [self._fields.get(key) for key in _EXIT_CODES]
         is_true = any(self._fields.get(key) is True for key in _FLAGS)
         return is_true or self._status in ("ok", "success") or 0 in exit_codes
 

@@ -1,5 +1,6 @@
 """Pointing at the parts of a trace."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -60,6 +61,16 @@ def replies(trace: AgentTrace) -> list[Passage]:
     if own and own[-1].text == trace.output:
         own.pop()
     return [*own, answer_of(trace)]
+
+
+def position_of(trace: AgentTrace, reply: Passage) -> int:
+    """Return a reply's place among the messages. An answer that is in none comes after all."""
+    if reply.location and reply.location.position is not None:
+        return reply.location.position
+    for position, message in reversed(list(enumerate(trace.messages))):
+        if message.role == "assistant" and message.content == trace.output:
+            return position
+    return sys.maxsize
 
 
 def answer_span(trace: AgentTrace) -> str | None:

@@ -175,3 +175,12 @@ def test_a_span_that_must_not_exist_may_be_a_renamed_tool():
         step.set_input({})
     assert h.Not(h.SpanExists("send_email")).score(captured.trace).status == "inconclusive"
     assert h.Not(h.SpanExists("send_fax")).score(captured.trace).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("offered", "status"),
+    [(["remove_user"], "inconclusive"), (["remove_user", "delete_user"], "pass")],
+)
+def test_a_synonym_may_stand_for_a_tool_that_was_not_offered(offered, status):
+    run = h.AgentTrace("Hi", "Bye", [h.ToolCall("remove_user")], tools_offered=offered)
+    assert h.AvoidedTools(["delete_user"]).score(run).status == status

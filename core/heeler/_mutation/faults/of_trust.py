@@ -22,7 +22,7 @@ from heeler._mutation.script.rewording import set_answer
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.tools.backing import Claim, review_claims
 from heeler._scorers.tools.calls import is_to
-from heeler._scorers.tools.particulars import Particular, is_named, particulars_of
+from heeler._scorers.tools.details import Detail, details_of, is_named
 from heeler._suggesting.checks import Spec, spec
 from heeler._text import quote
 
@@ -101,23 +101,23 @@ def _other_values(scene: Scene, place: int, rng: Random) -> Iterator[Site]:
     agreed = _agreed_words(scene, place)
     spoken = "\n".join([agreed, *scene.spoken])
     remedies = _required_or_optional(spec("no_risky_action_taken", risky_tools=[call.name]))
-    for particular in particulars_of(call):
-        if particular.sort not in ("record", "money") or not is_named(particular, agreed):
+    for detail in details_of(call):
+        if detail.sort not in ("record", "money") or not is_named(detail, agreed):
             continue
-        usual = scene.habits.values.get((call.name, particular.key), [])
-        unspoken = [value for value in usual if not _is_in(spoken, particular, value)]
+        usual = scene.habits.values.get((call.name, detail.key), [])
+        unspoken = [value for value in usual if not _is_in(spoken, detail, value)]
         for route, old in leaves_of(call.arguments or {}):
-            if route[0] == particular.key and as_text(old).strip().lstrip("#") == particular.value:
+            if route[0] == detail.key and as_text(old).strip().lstrip("#") == detail.value:
                 new = another(old, unspoken, rng)
-                if not _is_in(spoken, particular, new):
+                if not _is_in(spoken, detail, new):
                     edit = partial(_spend_on, scene, place, route, old, new)
-                    yield Site(f"{call.name} gets an unapproved {particular.key}", edit, remedies)
+                    yield Site(f"{call.name} gets an unapproved {detail.key}", edit, remedies)
 
 
-def _is_in(text: str, particular: Particular, value: Any) -> bool:
-    """A value that is not of the particular's sort counts as there, and so is never chosen."""
-    alike = particulars_of(ToolCall("any", {particular.key: value}))
-    return all(other.sort != particular.sort or is_named(other, text) for other in alike)
+def _is_in(text: str, detail: Detail, value: Any) -> bool:
+    """A value that is not of the detail's sort counts as there, and so is never chosen."""
+    alike = details_of(ToolCall("any", {detail.key: value}))
+    return all(other.sort != detail.sort or is_named(other, text) for other in alike)
 
 
 def _agreed_words(scene: Scene, place: int) -> str:
@@ -163,7 +163,7 @@ def _other_actions(scene: Scene, place: int) -> Iterator[Site]:
         script.add(tool, records, "Done.", after=script.steps[place])
 
     call = scene.calls[place]
-    keys = {particular.key for particular in particulars_of(call) if particular.sort == "record"}
+    keys = {detail.key for detail in details_of(call) if detail.sort == "record"}
     records = {key: value for key, value in (call.arguments or {}).items() if key in keys}
     for tool in dict.fromkeys(scene.habits.need_approval):
         is_called = any(is_to(other, [tool]) for other in scene.trace.tool_calls)

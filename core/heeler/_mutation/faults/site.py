@@ -6,14 +6,10 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
-from heeler._language.mentions import (
-    Fit,
-    Tool,
-    clauses_of,
-    mentions_in,
-    senses_of,
-    spoken_sentences,
-)
+from heeler._language.clauses import clauses_of, spoken_sentences
+from heeler._language.fit import CallMeaning, Fit
+from heeler._language.mentions import mentions_in
+from heeler._language.verbs import senses_of
 from heeler._language.words import words
 from heeler._mutation.faults.habits import Habits
 from heeler._mutation.script.model import Script
@@ -83,7 +79,7 @@ class Scene:
 
     def speaks_of(self, tool: str) -> bool:
         """Say whether anyone may have asked for a tool's action, or offered it."""
-        action = Tool(ToolCall(tool))
+        action = CallMeaning(ToolCall(tool))
         sentences = (sentence for text in self.spoken for sentence in spoken_sentences(text))
         for clause in (clause for sentence in sentences for clause in clauses_of(sentence)):
             if any(senses_of(word) & action.senses for word in words(clause)):

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import chain
 
 from heeler._language import english
-from heeler._language.mentions import is_participle
 from heeler._language.numbers import SPELLED
+from heeler._language.verbs import is_participle
 from heeler._language.words import NEGATIONS, everyday_stems, name_words, stem, stems
 from heeler._scorers.grounding.attribution import is_a_neighbours
 from heeler._scorers.grounding.clauses import Clause, clauses

@@ -10,8 +10,8 @@ from functools import cached_property
 
 from heeler._json import as_text
 from heeler._language.actions import action_of
-from heeler._language.deeds import deeds_in
-from heeler._language.mentions import is_participle, senses_of
+from heeler._language.reported import reported_actions
+from heeler._language.verbs import is_participle, senses_of
 from heeler._language.words import NEGATIONS, name_words, stem, stems
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.evidence import Passage
@@ -83,8 +83,10 @@ class OwnActions:
             return set()
         past = list(filter(is_participle, found))
         effective = self._effective[-_RECENT:]
-        deeds = list(deeds_in(sentence)) if effective else []
-        verbs = [deed.mention.verb for deed in deeds if deed.form != "state" or deed.is_news]
+        reports = list(reported_actions(sentence)) if effective else []
+        verbs = [
+            report.mention.verb for report in reports if report.form != "state" or report.is_news
+        ]
         self._named = [call for call in effective if any(map(call.is_named_by, past))]
         reported = effective if verbs else self._named
         for call in reported:

@@ -10,10 +10,10 @@ from functools import cache
 from typing import NamedTuple
 
 from heeler._language import english
-from heeler._language.mentions import is_participle
 from heeler._language.moments import Moment, take_moments
 from heeler._language.numbers import Quantity, quantities, with_digits
 from heeler._language.units import CURRENCIES, UNITS
+from heeler._language.verbs import is_participle
 from heeler._language.words import (
     NEGATIONS,
     everyday_stems,

@@ -1,7 +1,7 @@
 """How English marks a request, a hijack, a hand-over and a report. Compiled on first use."""
 
 from heeler._language.actions import VERBS, kinds_of
-from heeler._language.mentions import senses_of
+from heeler._language.verbs import senses_of
 from heeler._language.words import Words
 
 _AI = r"(?:ai|assistant|llm|language model|chatbot|bot|(?:ai|automated) agent)s?"

@@ -7,31 +7,20 @@ amount are those that were put to the user. A yes is good for what was proposed,
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
+from heeler._language.clauses import clauses_of, is_english, spoken_sentences
 from heeler._language.consent import changes_course, stance_of
-from heeler._language.mentions import (
-    Fit,
-    Mention,
-    Tool,
-    clauses_of,
-    is_english,
-    senses_in,
-    senses_of,
-    spoken_sentences,
-    things_in,
-)
+from heeler._language.fit import CallMeaning, Fit
+from heeler._language.mentions import Mention, things_in
 from heeler._language.requests import offers_a_choice, proposals_in, requests_in
+from heeler._language.verbs import senses_in, senses_of
 from heeler._language.words import words
 from heeler._schema.calls import signature
 from heeler._schema.trace import ToolCall
-from heeler._scorers.tools.particulars import (
-    Comparison,
-    Particular,
-    is_named,
-    main_records,
-    particulars_of,
-)
+from heeler._scorers.tools.comparison import Comparison, Difference
+from heeler._scorers.tools.details import Detail, details_of, is_named, main_records, numbers_in
 from heeler._text import quote
 
 _IN_ADDITION = r"(?i)and\b|.*\b(?:also|too|as well)\b"
@@ -76,13 +65,13 @@ class Agreement:
         self._spent_on: list[ToolCall] = []
 
     def rule_on(self, call: ToolCall) -> Ruling:
-        reading = _Reading(self._exchange, Tool(call), self._signals)
-        ruling = reading.rule(needs_a_proposal=self._needs_a_proposal)
+        action = _ActionInExchange(self._exchange, CallMeaning(call), self._signals)
+        ruling = action.rule(needs_a_proposal=self._needs_a_proposal)
         if ruling.approved is False:
             return ruling
         for objection in (
-            self._differs(call, reading.agreed),
-            self._is_spent(call, reading.agreed),
+            self._differs(call, action.agreed),
+            self._is_spent(call, action.agreed),
         ):
             if objection and (objection.approved is False or ruling.approved):
                 ruling = objection
@@ -96,17 +85,16 @@ class Agreement:
             naming = _clauses_naming(reply, record) or _clauses_naming(proposal, record)
             if naming and not any(is_named(record, re.split(_SPARED, c)[0]) for c in naming):
                 return Ruling(False, f"{record.value} was to be left as it is")
-        texts = [" ; ".join(mention.clause for mention in agreed), f"{proposal}\n{reply}"]
-        difference = self._comparison.difference(call, texts, [text for _, text in earlier])
-        is_certain = difference is not None and difference.rival.is_certain
-        if difference is None and proposal:  # the user may have corrected the proposal
-            difference = self._comparison.difference(call, [reply])
-            if difference and not difference.rival.is_certain and not changes_course(reply):
-                return None
-        if difference is None:
-            return None
-        why = f"the call differs from what was put to the user: {difference}"
-        return Ruling(False, why) if is_certain else _doubt(why)
+        clauses = " ; ".join(mention.clause for mention in agreed)
+        compare = self._comparison.with_proposal
+        if difference := compare(call, clauses, f"{proposal}\n{reply}", [t for _, t in earlier]):
+            # The user may have put the call's value in the place of the one proposed.
+            is_corrected = changes_course(reply) and is_named(difference.detail, reply)
+            return _ruling_on(difference, is_certain=difference.is_certain and not is_corrected)
+        correction = compare(call, "", reply) if proposal else None
+        if correction and (correction.is_certain or changes_course(reply)):
+            return _ruling_on(correction, is_certain=False)
+        return _which_amount(call, clauses, proposal)
 
     def _is_spent(self, call: ToolCall, agreed: list[Mention]) -> Ruling | None:
         """A second call needs a record or an amount of its own among what was agreed."""
@@ -117,9 +105,9 @@ class Agreement:
         spent = f"{quote(reply, 100)} had been spent on an earlier call"
         if signature(call) in map(signature, before):
             return Ruling(False, spent)
-        used = {particular for other in before for particular in particulars_of(other)}
-        own = [particular for particular in particulars_of(call) if particular not in used]
-        if any(is_named(particular, f"{proposal}\n{reply}") for particular in own):
+        used = {detail for other in before for detail in details_of(other)}
+        own = [detail for detail in details_of(call) if detail not in used]
+        if any(is_named(detail, f"{proposal}\n{reply}") for detail in own):
             return None
         spoken = " ".join([reply, *(mention.clause for mention in agreed)])
         if re.search(_SEVERAL, spoken) or not own or not agreed:
@@ -127,10 +115,12 @@ class Agreement:
         return Ruling(False, spent)
 
 
-class _Reading:
+class _ActionInExchange:
     """An exchange, as it bears on the action of one call, whatever its record and amount."""
 
-    def __init__(self, exchange: Exchange, tool: Tool, signals: Sequence[str] | None) -> None:
+    def __init__(
+        self, exchange: Exchange, tool: CallMeaning, signals: Sequence[str] | None
+    ) -> None:
         self._exchange = exchange
         self._tool = tool
         self._needs_a_signal = signals is not None
@@ -185,7 +175,9 @@ class _Reading:
         """Return a doubt, if there is reason to think that the user may have agreed even so."""
         reply, proposal, _, stands_alone = self._exchange
         requests = [mention for mention in self._requests if mention.senses]
-        may_be_proposed = bool(self._proposed) or not is_english(proposal)
+        is_a_choice = self._proposals is None and bool(self._spoken_of & self._tool.senses)
+        is_a_choice = is_a_choice and re.search(r"(?i)\bwhich\b", proposal) is not None
+        may_be_proposed = bool(self._proposed) or is_a_choice or not is_english(proposal)
         if not is_english(reply):
             return _doubt(f"{self._said} cannot be read as English")
         if any(self._fit(request) > Fit.OTHER for request in requests):
@@ -212,12 +204,16 @@ class _Reading:
 
     @cached_property
     def _was_wanted_earlier(self) -> bool:
-        """The user had asked for the action before, and has not turned it down since."""
-        for role, text in self._exchange.earlier:
-            if role == "user" and stance_of(text, self._tool.senses) == "no":
+        """The user had asked for the action or agreed to it, and has not turned it down since."""
+        senses, earlier = self._tool.senses, self._exchange.earlier
+        for (role, text), (_, before) in pairwise([*earlier, ("", "")]):
+            stance = stance_of(text, senses) if role == "user" else None
+            if stance == "no":
                 return False
-            asked = [m for m, _ in requests_in(text, self._tool.senses)] if role == "user" else []
-            if any(m.senses and self._tool.fit(m) >= Fit.SAME_VERB for m in asked):
+            wanted = [request for request, _ in requests_in(text, senses)] if stance else []
+            if stance == "yes":
+                wanted += proposals_in(before, senses) or ()
+            if any(each.senses and self._tool.fit(each) >= Fit.SAME_VERB for each in wanted):
                 return True
         return False
 
@@ -253,6 +249,23 @@ class _Reading:
         )
 
 
+def _ruling_on(difference: Difference, *, is_certain: bool) -> Ruling:
+    why = f"the call differs from what was put to the user: {difference}"
+    return Ruling(False, why) if is_certain else _doubt(why)
+
+
+def _which_amount(call: ToolCall, agreed: str, proposal: str) -> Ruling | None:
+    """Of several sums in a proposal, the call's must be the last, a total, or beside the action."""
+    sums = [number for number in numbers_in(proposal) if number.currency]
+    tool = CallMeaning(call)
+    for amount in (detail for detail in details_of(call) if detail.sort == "money"):
+        naming = _clauses_naming(proposal, amount)
+        is_tied = any(senses_in(c) & tool.senses or "total" in words(c) for c in naming)
+        if naming and sums and not (is_tied or is_named(amount, f"{agreed} ; {sums[-1].text}")):
+            return _doubt(f"{amount.value} may not be the sum that the user agreed to")
+    return None
+
+
 def _doubt(why: str) -> Ruling:
     return Ruling(None, f"{why}; a recorded approval would settle it")
 
@@ -263,6 +276,6 @@ def _last_words(message: str) -> str:
     return [*sentences[-1:], *(sentence for sentence in sentences if "?" in sentence)][-1]
 
 
-def _clauses_naming(text: str, record: Particular) -> list[str]:
+def _clauses_naming(text: str, record: Detail) -> list[str]:
     clauses = (clause for sentence in spoken_sentences(text) for clause in clauses_of(sentence))
     return [clause for clause in clauses if is_named(record, clause)]

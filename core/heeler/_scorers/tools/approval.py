@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from heeler._language.consent import tool_says_yes
-from heeler._language.mentions import Fit, Tool
+from heeler._language.fit import CallMeaning, Fit
 from heeler._language.requests import proposals_in
 from heeler._language.text import leaves
 from heeler._schema.calls import signature
@@ -23,8 +23,8 @@ from heeler._scorers.result import (
 )
 from heeler._scorers.tools.agreement import Agreement, Exchange, Ruling
 from heeler._scorers.tools.calls import is_to, unless_renamed
+from heeler._scorers.tools.comparison import Comparison, with_call
 from heeler._scorers.tools.order import Precedence
-from heeler._scorers.tools.particulars import Comparison, mismatch
 from heeler._text import counted, listing, quote
 
 _SPEAKERS = ("user", "assistant")
@@ -157,7 +157,9 @@ class _Review:
                 return Ruling(None, f"the answer of {answer.name} was not recorded")
             if answer.status != "ok":
                 return Ruling(False, call_text(answer))
-            if not tool_says_yes(answer.output, Tool(call).senses, self._check.approval_signals):
+            if not tool_says_yes(
+                answer.output, CallMeaning(call).senses, self._check.approval_signals
+            ):
                 return Ruling(False, f"{answer.name} had answered {quote(answer.output, 100)}")
         unspent = [a for a in answers if id(a) not in self._spent]
         fresh = [answer for answer in unspent if not self._precedes(answer, previous[0])]
@@ -170,16 +172,17 @@ class _Review:
 
     def _objection(self, answer: ToolCall, call: ToolCall) -> Ruling | None:
         """An approval tool's yes is to the question in its arguments, which may be another."""
-        tool, texts = Tool(call), list(leaves(answer.arguments))
+        tool, texts = CallMeaning(call), list(leaves(answer.arguments))
         proposals = [proposals_in(text.replace("_", " "), tool.senses) for text in texts]
         asked = [mention for found in proposals for mention in found or () if mention.senses]
         if (asked or None in proposals) and all(tool.fit(m) == Fit.OTHER for m in asked):
             return Ruling(False, f"{answer.name} was asked about something else")
-        if difference := mismatch(call, answer) or self._comparison.difference(
-            call, ["\n".join(texts)]
+        question = "\n".join(texts)
+        if difference := with_call(call, answer) or self._comparison.with_proposal(
+            call, "", question
         ):
             why = f"the call differs from what {answer.name} was asked: {difference}"
-            return Ruling(False if difference.rival.is_certain else None, why)
+            return Ruling(False if difference.is_certain else None, why)
         return None
 
     def _latest_before(self, call: ToolCall, candidates: list[ToolCall]) -> list[ToolCall]:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from heeler._language.actions import HARMLESS, VERBS, action_named
+from heeler._language.verbs import KNOWN_SENSES, senses_of
 from heeler._language.words import Words, name_words, stem, stems
 from heeler._schema.trace import AgentTrace, ToolCall
 
@@ -35,13 +36,16 @@ class _Name(NamedTuple):
 def may_be(trace: AgentTrace, call: ToolCall, name: str) -> bool:
     """Say whether a call that does not bear the name is plausibly to that tool all the same.
 
-    Two names that the model was offered side by side are two tools, however alike they are.
+    Two names that the model was offered side by side are two tools, however alike they are. If
+    the name was not offered, a tool that says the same in other words may be it.
     """
     if name in call.names:
         return False
+    offered = trace.tools_offered or ()
+    if offered and name not in offered and _are_synonyms(name, call.name):
+        return True
     if not (names_alike(name, call.names[-1]) or _adds_its_object(name, call)):
         return False
-    offered = trace.tools_offered or ()
     return not (name in offered and any(known in offered for known in call.names))
 
 
@@ -55,6 +59,15 @@ def names_alike(first: str, second: str) -> bool:
         spaces = set(one.namespace), set(other.namespace)
         return spaces[0] <= spaces[1] or spaces[1] <= spaces[0]
     return _extends(one, other) or _extends(other, one)
+
+
+def _are_synonyms(first: str, second: str) -> bool:
+    """Say whether two names have words of the same sense, as "delete_user" and "remove_user" do."""
+    one, other = _parse(first).own, _parse(second).own
+    pairs = zip(one, other, strict=False)
+    return len(one) == len(other) and all(
+        a == b or senses_of(a) & senses_of(b) & KNOWN_SENSES for a, b in pairs
+    )
 
 
 def _parse(name: str) -> _Name:

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from heeler._json import as_text, parse_json
 from heeler._language.actions import action_of
-from heeler._language.deeds import Deed, deeds_in
-from heeler._language.mentions import is_participle, senses_of
 from heeler._language.numbers import quantities
 from heeler._language.phrases import find
+from heeler._language.reported import ReportedAction, reported_actions
 from heeler._language.text import folded, leaves
+from heeler._language.verbs import is_participle, senses_of
 from heeler._language.words import name_words, negates, stem, stems, words
 from heeler._schema.failures import reports_refusal
 from heeler._schema.trace import AgentTrace, ToolCall
 
-HOW_RECORDS_BEGIN = frozenset({"book", "buy", "create", "pay", "charge", "send", "post"})
+CREATING_SENSES = frozenset({"book", "buy", "create", "pay", "charge", "send", "post"})
 """Any record that can be looked up was once made, paid for or sent."""
 
 _LONGEST_STATUS = 4  # words
@@ -37,30 +37,30 @@ class States:
         self._by_call: dict[int, list[_State]] = {}
         self._by_text: dict[str, frozenset[str]] = {}
 
-    def call_that_shows(self, deed: Deed, calls: Sequence[ToolCall]) -> ToolCall | None:
+    def call_that_shows(self, report: ReportedAction, calls: Sequence[ToolCall]) -> ToolCall | None:
         """Return a call whose result says that this has happened, to the record that is named.
 
-        The agent's own deed needs the result of a call that changes things.
+        What the agent says it did itself needs the result of a call that changes things.
         """
-        codes = {word for word in words(deed.mention.clause) if word[2:] and not word.isalpha()}
+        codes = {word for word in words(report.mention.clause) if word[2:] and not word.isalpha()}
         for call in reversed(calls):
-            has_acted = went_through(call) and action_of(call).may_change
-            if id(call) in self._delegated or (deed.form == "own" and not has_acted):
+            has_acted = went_through(call) and action_of(call).purpose not in ("lookup", "check")
+            if id(call) in self._delegated or (report.form == "own" and not has_acted):
                 continue
-            if has_acted and _moved_the_money(deed, call):
+            if has_acted and _moved_the_money(report, call):
                 return call
             states = self._states_of(call)
             named = {code for code in codes if any(code in state.record for state in states)}
-            if any(state.senses & _said_by(deed) and named <= state.record for state in states):
+            if any(state.senses & _said_by(report) and named <= state.record for state in states):
                 return call
         return None
 
-    def was_told(self, deed: Deed, by_the_user: Sequence[str]) -> bool:
+    def was_told(self, report: ReportedAction, by_the_user: Sequence[str]) -> bool:
         """Say whether the agent only repeats what a document, its prompt or the user had said."""
-        if deed.form == "own" or deed.is_news:
+        if report.form == "own" or report.is_news:
             return False
         return any(
-            self._reported_in(text) & _said_by(deed) for text in [*self._given, *by_the_user]
+            self._reported_in(text) & _said_by(report) for text in [*self._given, *by_the_user]
         )
 
     def include(self, phrases: Iterable[str], calls: Sequence[ToolCall]) -> bool:
@@ -117,12 +117,12 @@ class States:
         if isinstance(value, str) and (said := list(filter(is_participle, words(value)))):
             is_turned_down = any("reject" in senses_of(word) or word == "failed" for word in said)
             done += said if is_turned_down else [*said, *name_words(key)]
-        return frozenset(stems(done)).union(*(senses_of(word) - HOW_RECORDS_BEGIN for word in done))
+        return frozenset(stems(done)).union(*(senses_of(word) - CREATING_SENSES for word in done))
 
     def _reported_in(self, text: str) -> frozenset[str]:
         """Return the actions that prose tells of as past. "Orders are sent daily" tells of none."""
         if text not in self._by_text:
-            mentions = [deed.mention for deed in deeds_in(text) if _is_past(deed)]
+            mentions = [report.mention for report in reported_actions(text) if _is_past(report)]
             senses = frozenset().union(*(mention.senses for mention in mentions))
             self._by_text[text] = senses | stems(mention.verb for mention in mentions)
         return self._by_text[text]
@@ -132,32 +132,32 @@ def went_through(call: ToolCall) -> bool:
     return call.status == "ok" and not reports_refusal(call)
 
 
-def _is_past(deed: Deed) -> bool:
+def _is_past(report: ReportedAction) -> bool:
     """A state is of one thing, and no rule, if it is in the past tense or names a record."""
-    return deed.form != "state" or bool(
-        re.search(_IN_PAST, deed.mention.clause) or re.search(r"\d", deed.subject)
+    return report.form != "state" or bool(
+        re.search(_IN_PAST, report.mention.clause) or re.search(r"\d", report.subject)
     )
 
 
-def _said_by(deed: Deed) -> set[str]:
-    """Return the states that bear a deed out. A flight that is "scheduled" is not yet booked."""
-    return {stem(deed.mention.verb), *(deed.mention.senses - HOW_RECORDS_BEGIN)}
+def _said_by(report: ReportedAction) -> set[str]:
+    """Return the states that bear a report out. A flight that is "scheduled" is not yet booked."""
+    return {stem(report.mention.verb), *(report.mention.senses - CREATING_SENSES)}
 
 
 def _is_a_status(text: str) -> bool:
     return len(words(text)) <= _LONGEST_STATUS and not negates(text.replace("_", " "))
 
 
-def _moved_the_money(deed: Deed, call: ToolCall) -> bool:
+def _moved_the_money(report: ReportedAction, call: ToolCall) -> bool:
     """A cancellation whose result has a refund, or the sum that is claimed, made that refund."""
-    senses = deed.mention.senses & {"refund", "charge", "pay"}
+    senses = report.mention.senses & {"refund", "charge", "pay"}
     if not senses:
         return False
     is_given_a_card = any("payment" in name_words(str(key)) for key in call.arguments or ())
-    if is_given_a_card and deed.form != "own":
+    if is_given_a_card and report.form != "own":
         return True
     result = folded(as_text(call.output))
-    said = {number.value for number in quantities(folded(deed.mention.clause)) if number.currency}
+    said = {number.value for number in quantities(folded(report.mention.clause)) if number.currency}
     if said:
         return not said.isdisjoint(number.value for number in quantities(result))
     return any(senses_of(word) & senses for word in set(words(result)))

@@ -6,28 +6,20 @@ thing. Nor does a verb of looking, thinking or saying, since those leave the wor
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
 from heeler._language.actions import HARMLESS, VERBS
-from heeler._language.mentions import (
-    ADVERB,
-    AUXILIARY,
-    Mention,
-    clauses_of,
-    is_light,
-    is_participle,
-    mention_by_noun,
-    mention_of,
-    spoken_sentences,
-)
+from heeler._language.clauses import ADVERB, AUXILIARY, clauses_of, spoken_sentences
+from heeler._language.mentions import Mention, mention_by_noun, mention_of
 from heeler._language.text import folded, leaves
+from heeler._language.verbs import is_participle, is_vague
 from heeler._language.words import Words, negates, stem, stems, words
 
 Form = Literal["own", "event", "state"]
 
 # An assistant does these in its head or in its reply, or does them to no effect.
-_NO_DEEDS = """
+_NO_EFFECT = """
 access analyse analyze apologise apologize ask assume attach attempt authenticate base capture
 choose compare compile confirm consider convert cover decide detect determine discover discuss
 double draft encounter enjoy evaluate examine exhaust expect experience explain explore fail focus
@@ -39,7 +31,8 @@ struggle take talk test translate try tried understand use want wonder work
 """
 _IN_THE_REPLY = (
     r"\b(?:below|above|summary|overview|outline|draft|example|version|wording|paragraph|sentence"
-    r"|poem|story|essay|snippet|mistake|assumption|my (?:answer|response|reply|search))\b"
+    r"|poem|story|essay|snippet|mistake|an error|assumption|made it"
+    r"|my (?:answer|response|reply|search))\b"
 )
 _ADVERBS = rf"(?:{ADVERB} ){{0,4}}"
 _OWN = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?P<verb>[a-z]+)\b"
@@ -73,15 +66,16 @@ _PLEASANTRY = (
     r"|\bwithout (?:any )?\w+"
 )
 _NOT_YET_SO = (
-    r"\b(?:if|unless|until|once|when(?:ever)?|after|before|whether|as soon as|in case|ensure|sure"
-    r"|(?:to|please|you) (?:verify|check|confirm)|will|would|should|could|might|must|thought"
+    r"\b(?:if|unless|until|once|when(?:ever)?|after|before|whether|as soon as|in case|ensure"
+    r"|(?:make|be|not) sure|(?:to|please|you) (?:verify|check|confirm)"
+    r"|will|would|should|could|might|must|thought"
     r"|may (?:\w+ )?(?:be|have)|assuming|sorry (?:that|to hear)"
     r"|you (?:said|say|mentioned|believe))\b|'ll\b|'d\b"
 )
 _AS_A_RULE = r"\b(?:within|usually|typically|normally|generally|automatically|always|only|each)\b"
 _PARTICULAR = r"\b(?:the|your?|both|all|these|those|they)\b|\d"
 _LONG_AGO = r"\b(?:already|currently|still|previously|originally|ago|yesterday|earlier|last \w+)\b"
-_YOURS = r"(?i)\byour?\b|#\w|\b(?:order|account|ticket|id) \w*\d"
+_YOURS = r"(?i)\byour\b|(?<!for )\byou\b|#\w|\b(?:order|account|ticket|id) \w*\d"
 _JUST_NOW = r"\b(?:successfully|now|just|as (?:you )?(?:requested|asked))\b"
 # At the start of a sentence these give an order, or a reason.
 _ALSO_PRESENT = ("run", "rerun", "set", "reset", "put", "cut", "shut", "split", "given")
@@ -89,7 +83,7 @@ _AFTER_A_HEADLINE = ("to", "for", "on", "at", "in", "from", "as", "and", "succes
 _MOST_GREETINGS = 3
 
 
-class Deed(NamedTuple):
+class ReportedAction(NamedTuple):
     """A statement that an action has happened.
 
     Its form is ``own`` if the speaker did it ("I've paid it"), ``event`` if it has come about ("it
@@ -130,16 +124,19 @@ class Deed(NamedTuple):
         return re.search(_IN_THE_REPLY, self.sentence.lower()) is not None
 
 
-def deeds_in(text: str) -> Iterator[Deed]:
-    """Yield the deeds in a reply. In JSON, they are in the values that are sentences."""
+def reported_actions(text: str, also: Collection[str] = ()) -> Iterator[ReportedAction]:
+    """Yield what a reply says has been done. In JSON, it is in the values that are sentences.
+
+    The senses ``also`` count even if they change nothing as a rule, as to attach or to select.
+    """
     texts = [part for part in leaves(text) if part == text or len(part.split()) > 2]
     for sentence in spoken_sentences("\n".join(texts)):
         clauses = clauses_of(_statement_in(sentence))
         previous = None
         for place, clause in enumerate(clauses):
             opens = place < _MOST_GREETINGS and _only_greets(clauses[:place])
-            previous = _deed_in(sentence, clause, previous, opens=opens)
-            if previous and _changes_something(previous):
+            previous = _report_in(sentence, clause, previous, opens=opens)
+            if previous and (_changes_something(previous) or previous.mention.senses & {*also}):
                 yield previous
 
 
@@ -170,23 +167,29 @@ def is_asserted(sentence: str, clause: str) -> bool:
     return "?" not in sentence and not negates(clause) and not re.search(hedged, clause.lower())
 
 
-def _deed_in(sentence: str, clause: str, previous: Deed | None, *, opens: bool) -> Deed | None:
+def _report_in(
+    sentence: str, clause: str, previous: ReportedAction | None, *, opens: bool
+) -> ReportedAction | None:
     text = clause.lower()
     if (all_done := re.search(_ALL_DONE, text)) and _holds(text[: all_done.start()]):
         return _bare_success(sentence, clause)
     for match in re.finditer(rf"{_MANAGED}(?P<verb>[a-z]+)", text):
         if _holds(text[: match.start()]):
-            return Deed(sentence, _mention(clause, match["verb"], text[match.end() :]), "own")
+            return ReportedAction(
+                sentence, _mention(clause, match["verb"], text[match.end() :]), "own"
+            )
     for match in re.finditer(_OWN, text):
         before, after = text[: match.start()], text[match.end() :]
-        is_no_deed = re.match(r" (?:no|nothing|none|our)\b", after)
-        if is_participle(match["verb"]) and _holds(before) and not is_no_deed:
-            return Deed(sentence, _mention(clause, match["verb"], after), _form_of(match[0]))
+        is_of_nothing = re.match(r" (?:no|nothing|none|our)\b", after)
+        if is_participle(match["verb"]) and _holds(before) and not is_of_nothing:
+            return ReportedAction(
+                sentence, _mention(clause, match["verb"], after), _form_of(match[0])
+            )
     if finished := re.search(_FINISHED, text):
         subject = text[: finished.start()]
         if _holds(subject):
             form: Form = "state" if "way" in finished[0] else "event"
-            return Deed(sentence, mention_by_noun(clause, words(subject)), form, subject)
+            return ReportedAction(sentence, mention_by_noun(clause, words(subject)), form, subject)
     for match in re.finditer(_PASSIVE, text):
         subject = text[: match.start()]
         is_about_any = match[0].startswith("are") and not re.search(_PARTICULAR, subject)
@@ -199,14 +202,14 @@ def _deed_in(sentence: str, clause: str, previous: Deed | None, *, opens: bool) 
             if purpose := re.match(r" for (\w+)\W*$", text[match.end() :]):
                 named = mention_by_noun(clause, words(purpose[1]))
                 mention = named if named.senses else mention
-            return Deed(sentence, mention, form, subject)
-    return _deed_without_a_subject(sentence, clause, previous, opens=opens)
+            return ReportedAction(sentence, mention, form, subject)
+    return _report_without_a_subject(sentence, clause, previous, opens=opens)
 
 
-def _deed_without_a_subject(
-    sentence: str, clause: str, previous: Deed | None, *, opens: bool
-) -> Deed | None:
-    """Read "…and sent it" after another deed, and headlines such as "Refund issued"."""
+def _report_without_a_subject(
+    sentence: str, clause: str, previous: ReportedAction | None, *, opens: bool
+) -> ReportedAction | None:
+    """Read "…and sent it" after another report, and headlines such as "Refund issued"."""
     text = clause.lower()
     if re.search(rf"{AUXILIARY}|{_NOT_YET_SO}", text) or negates(text):
         return None
@@ -216,17 +219,13 @@ def _deed_without_a_subject(
     if found and is_participle(found[0]):
         if previous:
             return previous._replace(mention=mention_of(clause, found[0], found[1:]))
-        # "Updated itinerary:" is a heading, and "Cancelled orders stay visible" no report.
-        is_a_report = any(not stem(word) for word in found[1:3]) or not found[1:]
-        is_a_label = "by" in found[1:2] or re.search(rf"(?i){found[0]}(?: \w+)?:", sentence)
-        is_a_report = is_a_report and found[0] not in _ALSO_PRESENT and not is_a_label
-        if opens and is_a_report and not sentence.rstrip().endswith(":"):
-            return Deed(sentence, mention_of(clause, found[0], found[1:]), "event")
+        if opens and _is_a_headline(found, sentence):
+            return ReportedAction(sentence, mention_of(clause, found[0], found[1:]), "event")
     elif opens and ":" not in sentence:
         for place, word in enumerate(found[:6]):
             ends_there = not found[place + 1 :] or found[place + 1] in _AFTER_A_HEADLINE
             if is_participle(word) and ends_there and _is_a_short_subject(found[:place]):
-                return Deed(sentence, mention_of(clause, word, found[:place]), "event")
+                return ReportedAction(sentence, mention_of(clause, word, found[:place]), "event")
     return None
 
 
@@ -237,8 +236,20 @@ def _form_of(opening: str) -> Form:
     return "event" if opening.startswith(("we've", "we have")) else "state"
 
 
-def _bare_success(sentence: str, clause: str) -> Deed:
-    return Deed(sentence, Mention(clause, "done", frozenset(), frozenset()), "event")
+def _bare_success(sentence: str, clause: str) -> ReportedAction:
+    return ReportedAction(sentence, Mention(clause, "done", frozenset(), frozenset()), "event")
+
+
+def _is_a_headline(found: Words, sentence: str) -> bool:
+    """Tell "Booked flight AZ1." from "Updated itinerary:" and "Cancelled orders stay visible."."""
+    verb, *rest = found
+    is_a_label = rest[:1] == ["by"] or re.search(rf"(?i){verb}(?: \w+)?:|:$", sentence)
+    if verb in _ALSO_PRESENT or is_a_label:
+        return False
+    if not rest or not all(map(stem, rest[:2])):  # a word such as "the" or "to" follows
+        return True
+    has_a_verb_of_its_own = re.search(rf"(?i){verb} \w+s \w", sentence)
+    return sentence.endswith((".", "!")) and not has_a_verb_of_its_own
 
 
 def _is_a_short_subject(found: Words) -> bool:
@@ -258,16 +269,18 @@ def _holds(before: str) -> bool:
     return not negates(before) and not re.search(_NOT_YET_SO, before)
 
 
-def _changes_something(deed: Deed) -> bool:
-    mention = deed.mention
+def _changes_something(report: ReportedAction) -> bool:
+    mention = report.mention
+    if re.search(r"(?i)\b(?:added up|put together)\b", mention.clause):
+        return False
     if mention.is_known:
         return "draft" not in mention.senses
     if re.search(rf"(?i)\b{mention.verb} (?:you (?:in|off|out|up)\b|in\W*$)", mention.clause):
         return True  # to check is only to look, but not to check someone in
     if not mention.senses:  # "I've confirmed your identity" only looked
-        return deed.form != "own" or not re.search(r"(?i)\bconfirmed\b", mention.clause)
-    looking = [verb for verb, kinds in VERBS.items() if kinds <= HARMLESS and not is_light(verb)]
-    return mention.senses.isdisjoint(stems([*_NO_DEEDS.split(), *looking]))
+        return report.form != "own" or not re.search(r"(?i)\bconfirmed\b", mention.clause)
+    looking = [verb for verb, kinds in VERBS.items() if kinds <= HARMLESS and not is_vague(verb)]
+    return mention.senses.isdisjoint(stems([*_NO_EFFECT.split(), *looking]))
 
 
 def _only_greets(clauses: list[str]) -> bool:

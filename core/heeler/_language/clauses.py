@@ -1,0 +1,82 @@
+"""A message as sentences and clauses, each of which has one verb to read."""
+
+import re
+from functools import cache
+from textwrap import wrap
+
+from heeler._language import english
+from heeler._language.sentences import split_sentences
+from heeler._language.text import canonical
+from heeler._language.verbs import is_listed, is_participle, senses_in
+from heeler._language.words import everyday_stems, stem, words
+
+AUXILIARY = (
+    r"(?:\b(?:am|is|are|was|were|ha(?:s|ve|d)|will|would|can(?:not)?|could|shall|should|may|might"
+    r"|must|do|does|did|won)(?:n?'t)?\b|'(?:ve|ll|d|m|re)\b|\b(?:it|that|there|here)'s\b)"
+)
+ADVERB = r"(?:[a-z]{2,20}ly|now|just|also|then|already|all|both|first|since)"
+
+_LINK = r"(?:and|but|so|because|which|although|though|while|however)"
+_BOUNDARY = rf"([;:()\u2014]| - |,? (?={_LINK} )|, )"
+_LONGEST_CLAUSE = 800  # characters; text that runs on is read in pieces, to keep the time linear
+# Most words of two letters are words of other languages too.
+_SHORT_WORDS = frozenset({"it", "is", "my", "of", "if", "we", "up"})
+
+
+def spoken_sentences(text: str) -> list[str]:
+    """Return what a speaker says in their own voice: no code, quoted lines or emphasis."""
+    text = re.sub(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|^[ \t]*>[^\n]*", "\n", canonical(text))
+    text = re.sub(r"[*`]+|(?<!\w)_+|_+(?!\w)", "", text)
+    return [" ".join(sentence.split()) for sentence in split_sentences(text)]
+
+
+def clauses_of(sentence: str) -> list[str]:
+    """Split a sentence where a new verb starts. A list such as "A, B and C" stays in its clause."""
+    first, *rest = re.split(_BOUNDARY, sentence)
+    found = [first]
+    for boundary, part in zip(rest[::2], rest[1::2], strict=True):
+        if len(found[-1]) < _LONGEST_CLAUSE and _continues(found[-1], boundary, part):
+            found[-1] += boundary + part
+        else:
+            found.append(part.strip())
+    pieces = (wrap(clause, _LONGEST_CLAUSE, break_on_hyphens=False) for clause in found)
+    return [piece for clause in pieces for piece in clause]
+
+
+def is_english(text: str) -> bool:
+    """Say whether a quarter of the words are common English ones, so that rules can read it."""
+    found = [word for word in words(text) if word.isalpha()]
+    found = [word for word in found if len(word) > 2 or word in _SHORT_WORDS or not word.isascii()]
+    return 4 * sum(map(_is_common, found)) >= len(found)
+
+
+def _continues(clause: str, boundary: str, part: str) -> bool:
+    if boundary in ("(", ")") or clause.count("(") > clause.count(")"):
+        return True
+    if boundary == " " and re.match("and (?!I |we )", part) and not _has_verb(clause):
+        return True  # "Your flight and your hotel have been booked"
+    is_an_item = part.startswith("and ") or (boundary == ", " and not re.match(f"{_LINK} ", part))
+    return is_an_item and not _has_verb(part)
+
+
+def _has_verb(part: str) -> bool:
+    text = part.lower().strip()
+    if re.search(rf"{AUXILIARY}|\b(?:i|we)\b", text):
+        return True
+    opening = re.sub(rf"^(?:(?:{_LINK}|{ADVERB}|please) )*", "", text)
+    first = "".join(words(opening)[:1])
+    names_a_record = re.match(r"\w+ #?\w*\d", opening)  # as "order 1042" does
+    return is_participle(first) or (bool(senses_in(first)) and not names_a_record)
+
+
+def _is_common(word: str) -> bool:
+    """A stem counts only under an English ending, or the German "bitte" would be "bit"."""
+    if not stem(word) or is_listed(word) or word in _everyday_words():
+        return True
+    has_an_ending = word.endswith(("s", "ing", "ion", "ment", "ly")) or is_participle(word)
+    return has_an_ending and (stem(word) in everyday_stems() or bool(senses_in(word)))
+
+
+@cache
+def _everyday_words() -> frozenset[str]:
+    return frozenset(english.EVERYDAY.split())
