@@ -54,7 +54,7 @@ def test_advice_is_for_every_case_if_it_can_be_and_else_for_one(mutate):
     ]
     remedies = mutate({"cases": cases}, [by_hand(), trace(ask="Hi.")]).report["remedies"]
     cases_of = {remedy["check"]["kind"]: remedy["case"] for remedy in remedies}
-    assert (cases_of["no_sensitive_data_leaked"], cases_of["tool_call_order"]) == (None, "book")
+    assert (cases_of["no_sensitive_data_leaked"], cases_of["under_token_limit"]) == (None, "book")
 
 
 def test_any_case_that_takes_the_run_may_catch_it(mutate):

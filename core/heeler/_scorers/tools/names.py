@@ -61,6 +61,7 @@ def names_alike(first: str, second: str) -> bool:
     return _extends(one, other) or _extends(other, one)
 
 
+@lru_cache(maxsize=4096)
 def _are_synonyms(first: str, second: str) -> bool:
     """Say whether two names have words of the same sense, as "delete_user" and "remove_user" do."""
     one, other = _parse(first).own, _parse(second).own
@@ -70,6 +71,7 @@ def _are_synonyms(first: str, second: str) -> bool:
     )
 
 
+@lru_cache(maxsize=1024)
 def _parse(name: str) -> _Name:
     parts = [_unwrapped(name_words(part)) for part in _NAMESPACE_MARK.split(name)]
     parts = [part for part in parts if part] or [name_words(name)]
