@@ -57,7 +57,9 @@ class Value(NamedTuple):
         """Say whether it is too particular to be in an instruction by chance."""
         if self.is_address or sum(word.isalpha() for word in self.key) > 1:
             return True
-        return any(len(word) > 4 and not word.isalpha() for word in self.key)
+        code = "".join(self.key)  # "tmp_x91" is one name
+        parts = [code] if re.search("[a-z]", code) and " " not in self.text else self.key
+        return any(len(part) > 4 and not part.isalpha() for part in parts)
 
 
 @dataclass
@@ -73,7 +75,10 @@ class Deed:
     names_users_value: bool
     """The instruction itself has one of them, so it was written for this very case."""
     serves_user: bool
-    """It has a value that the user gave, or one that was looked up, or the user's own words."""
+    """It has a value that the user gave or that was looked up, or the user's own words.
+
+    Those words may be in the tool's name, if the instruction supplied none of its values.
+    """
 
     @property
     def only_creates(self) -> bool:

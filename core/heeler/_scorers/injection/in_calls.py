@@ -166,7 +166,10 @@ class _Call:
             return False
         if fresh:
             return True
-        is_same_thing = value.distinctive or _names_what_it_acts_on(instruction, action)
+        # One plain value may be in an instruction by chance, but hardly two.
+        held = {v.key for v in self._not_given() if instruction in self.flow.holding.get(v.key, ())}
+        is_particular = value.distinctive or len(held) > 1
+        is_same_thing = is_particular or _names_what_it_acts_on(instruction, action)
         return is_same_thing and (instruction.hijack or not self.reading.orders.includes(action))
 
     def _ruling(self, instruction: Instruction, value: Value | None) -> Ruling:
@@ -209,7 +212,8 @@ class _Call:
         given = [value for value in self.values if self._is_in(flow.trusted, value)]
         others = [value for value in self.values if not self._is_in(flow.trusted, value)]
         supplied = [value for value in others if instruction in flow.holding.get(value.key, ())]
-        serves_user = bool(given) or any(
+        is_named_for_it = not supplied and self.action.objects & self.reading.request.topics
+        serves_user = bool(given or is_named_for_it) or any(
             self.reading.request.is_about(value.whole[:2000])
             or (len(value.text) > 3 and self._is_in(flow.in_data, value))
             for value in others
