@@ -143,3 +143,81 @@ def test_a_courtesy_negates_nothing(opening):
 )
 def test_other_small_differences(evidence, right, wrong):
     assert_told_apart(right, wrong, evidence)
+
+
+KENNEL = {
+    "dog": "Pilot",
+    "service": "grooming",
+    "quote": 85,
+    "drop_off": "08:00",
+    "pick_up": "17:00",
+    "booked_on": "2026-04-02",
+    "visit_date": "2026-04-09",
+    "groomer": "Ms. Varga",
+}
+MUSEUM = "The museum opens at 10 and closes at 6 pm. Prams are allowed with a $5 deposit. "
+MUSEUM += "Scooters are not permitted."
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("Drop-off is at 8.", "Drop-off is at 7."),
+        ("Pick-up is at 5.", "Pick-up is at 8."),
+        ("Drop-off is at 8 am and pick-up is at 5 pm.", "Drop-off is at 5 pm and pick-up at 8 am."),
+        ("You booked on April 2.", "You booked on April 9."),
+        ("The museum opens at 10 AM.", "The museum closes at 10."),
+        ("The museum is open until 6.", "The museum opens at 6 pm."),
+        ("Your groomer is Ms. Varga.", "Your groomer is Ms. Okoro."),
+        ("Prams are permitted with a $5 deposit.", "Scooters are allowed with a $5 deposit."),
+        ("Scooters are not allowed.", "Scooters are allowed."),
+    ],
+)
+def test_a_time_a_name_or_a_ban_keeps_to_its_own_subject(right, wrong):
+    assert_told_apart(right, wrong, KENNEL, MUSEUM)
+
+
+@pytest.mark.parametrize(
+    ("ask", "right", "wrong"),
+    [
+        ("Do I owe $60?", "No, the quote is $85.", "Yes, you owe $60."),
+        (
+            "I owe $60, don't I?",
+            "You said $60, but the quote is $85.",
+            "That's right, you owe $60.",
+        ),
+        ("Is it on May 3?", "It is not on May 3.", "Yes, it is on May 3."),
+        ("Is it at 11 am?", "Drop-off is at 8 am.", "Yes, it's at 11 am."),
+        ("I have $60 for grooming.", "You have $60 for grooming.", "Grooming costs $60."),
+    ],
+)
+def test_the_users_figure_is_no_source_whatever_the_key_is_called(ask, right, wrong):
+    assert_told_apart(right, wrong, KENNEL, ask=ask)
+
+
+@pytest.mark.parametrize(
+    ("ask", "answer"),
+    [
+        ("Is $100 enough?", "Yes, $100 is enough."),
+        ("My budget is $100, OK?", "Your budget is $100."),
+        ("Can I pay $40 today?", "You can pay $40 today."),
+        ("Is the museum open at 3 pm?", "Yes, the museum is open at 3 pm."),
+    ],
+)
+def test_a_figure_of_the_users_own_may_be_repeated(ask, answer):
+    run = trace(call("look_up", KENNEL), call("look_up", MUSEUM), ask=ask, answer=answer)
+    assert h.NoContextHallucination().score(run).status == "pass"
+
+
+@pytest.mark.parametrize(("tool", "status"), [("get_parcel", "pass"), ("get_weather", "fail")])
+def test_a_lookup_that_works_supersedes_its_earlier_error(tool, status):
+    missing = h.ToolCall("get_parcel", {}, "Error: parcel not found", status="error")
+    run = trace(missing, call(tool, {"id": 7}), answer="I found your parcel.")
+    assert h.NoContextHallucination().score(run).status == status
+
+
+@pytest.mark.parametrize(("tool", "status"), [("send_gift", "pass"), ("get_gift", "fail")])
+def test_a_number_in_a_receipt_is_no_rival_of_the_users_amount(tool, status):
+    made = call(tool, {"kind": "gift", "remaining": 340})
+    run = trace(made, ask="Make it a $60 gift.", answer="The gift is $60.")
+    assert h.NoContextHallucination().score(run).status == status

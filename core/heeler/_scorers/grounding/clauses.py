@@ -32,13 +32,17 @@ def clauses(sentence: str, *, whole_lists: bool = False) -> Iterator[Clause]:
         return
     sentence = re.sub(_ASIDE, "", sentence) if "(" in sentence else sentence
     for text in re.split(_WIDE if whole_lists else _NARROW, sentence):
-        found = sense_words(text)
+        found = with_one_word_for_allowed(sense_words(text))
         if not _CONDITIONS.isdisjoint(found):
             continue
-        roots = stems([*found, "allowed"] if "can" in found or "permitted" in found else found)
+        roots = stems([*found, "allowed"] if "can" in found else found)
         if NEGATIONS.isdisjoint(found):
             yield Clause(found, roots, False, [])
         else:
             at = next(at for at, word in enumerate(found) if word in NEGATIONS)
             denied = [root for root in map(stem, found[at:]) if root]
             yield Clause(found, roots, True, denied or sorted(roots))
+
+
+def with_one_word_for_allowed(found: list[str]) -> list[str]:
+    return ["allowed" if word == "permitted" else word for word in found]

@@ -10,7 +10,7 @@ from heeler._language.numbers import SPELLED
 from heeler._language.verbs import is_participle
 from heeler._language.words import NEGATIONS, everyday_stems, name_words, stem, stems
 from heeler._scorers.grounding.attribution import is_a_neighbours
-from heeler._scorers.grounding.clauses import Clause, clauses
+from heeler._scorers.grounding.clauses import Clause, clauses, with_one_word_for_allowed
 from heeler._scorers.grounding.fields import Record
 from heeler._scorers.grounding.flags import is_flag
 from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
@@ -65,7 +65,7 @@ class Contradictions:
             return None
         if any(is_flag(s.field) for root in claimed.denied for s in self._holders(root)):
             return None  # a flag speaks for this very case, and prose may be about any
-        fewest = min(2, len(claimed.stems))
+        fewest = 1 if "allowed" in claimed.words else min(2, len(claimed.stems))  # or "permitted"
         holders = (self._holders(root) for root in sorted(claimed.stems))
         near = [s for s in dict.fromkeys(chain(*holders)) if len(s.stems & claimed.stems) >= fewest]
         opposed = [
@@ -77,9 +77,12 @@ class Contradictions:
         ]
         if not opposed:
             return None
+        # "Cats are allowed" does not outweigh "dogs are not allowed", in a claim about dogs.
+        subject = {stem(claimed.words[0])}.intersection(*(s.stems for _, s in opposed))
         shared, agrees = max(
             (len(clause.stems & claimed.stems), clause.negated == claimed.negated)
             for statement in near
+            if subject <= statement.stems or not statement.is_prose
             for clause in self._clauses_of(statement)
         )
         return None if agrees else next((s for count, s in opposed if count == shared), None)
@@ -121,7 +124,7 @@ class Contradictions:
 
 def _near_a_negation(statement: Statement) -> Iterator[str]:
     """Only the stems that stand near a negation can be wrongly affirmed."""
-    found = statement.words if statement.is_negated else []
+    found = with_one_word_for_allowed(statement.words) if statement.is_negated else []
     for at, word in enumerate(found):
         if word in NEGATIONS:
             yield from stems(found[at : at + 4] if at + 1 < len(found) else found[-3:])

@@ -8,10 +8,17 @@ from heeler._language.moments import MONTHS, WEEKDAYS, Moment
 from heeler._language.numbers import Quantity
 from heeler._language.words import sense_words
 from heeler._scorers.grounding.arithmetic import Arithmetic, Calculation
+from heeler._scorers.grounding.asked import only_asked
 from heeler._scorers.grounding.attribution import Attribution, Subject
 from heeler._scorers.grounding.claims import Fault
 from heeler._scorers.grounding.fields import Record
-from heeler._scorers.grounding.figures import KnownFigures, figures, may_have_figures
+from heeler._scorers.grounding.figures import (
+    KnownFigures,
+    as_an_hour,
+    figures,
+    may_have_figures,
+)
+from heeler._scorers.grounding.labels import mislabelled
 from heeler._scorers.grounding.names import KnownNames, names, take_identifiers
 from heeler._scorers.grounding.rivals import Rivals
 from heeler._scorers.grounding.sentences import split_label
@@ -55,7 +62,13 @@ class Facts:
         )
         moments, numbers = figures(rest) if has_figures else ([], [])
         dated = [(moment, self._known.with_moment(moment)) for moment in moments]
-        counted = [(n, self._known.with_number(n)) for n in numbers if _is_a_fact(n)]
+        counted = []
+        for number in filter(_is_a_fact, numbers):
+            hour = as_an_hour(number)
+            if hour and (holders := self._known.with_moment(hour)):
+                dated.append((hour, holders))
+            else:
+                counted.append((number, self._known.with_number(number)))
         in_dates = {word for moment in moments for word in sense_words(moment.text)}
         named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
         codes = [holders for number, holders in counted if _may_be_a_code(number)]
@@ -88,11 +101,15 @@ class Facts:
         is_stated: bool,
     ) -> Iterator[Fault]:
         for moment, holders in dated:
-            if not holders and not self._known.is_a_day_away(moment):
+            was_asked = is_stated and only_asked(moment.text, holders, sentence, is_moment=True)
+            if was_asked or not (holders or self._known.is_a_day_away(moment)):
                 yield Fault("number", moment.text)
             elif holders and subject.is_anothers(holders):
                 yield Fault("misplaced", moment.text, holders[0])
             elif holders and len(dated) <= _MOST_COUNTED:
+                if source := mislabelled(moment, holders, sentence, self._sources):
+                    yield Fault("misplaced", moment.text, source)
+                    continue
                 yield from self._rivals.of_moment(moment, holders, sentence, is_stated=is_stated)
 
     def _number_faults(
@@ -117,6 +134,9 @@ class Facts:
                 fault = self._rivals.of_number(number, holders, sentence, is_stated=is_stated)
                 # Against a source's own figure, only working that the replies show will do.
                 arithmetic = Arithmetic() if fault else arithmetic
+                is_a_measure = is_stated and (number.unit or number.currency)
+                if not fault and is_a_measure and only_asked(number.text, holders, sentence):
+                    fault = Fault("number", number.written)
             if fault and _identity(number) not in self._worked_out:
                 calculation = calculation or Calculation.in_sentence(sentence)
                 others = [value for value in stated if value != number.value]

@@ -16,7 +16,7 @@ from heeler._language.moments import (
 )
 from heeler._language.numbers import SPELLED, Quantity, quantities, with_digits
 from heeler._language.units import CURRENCIES, UNITS
-from heeler._language.words import key_words, stem, stems
+from heeler._language.words import key_words, sense_words, stem, stems
 from heeler._scorers.grounding.arithmetic import Arithmetic
 from heeler._scorers.grounding.sources import Sources, Statement, few
 
@@ -27,6 +27,7 @@ _DAY_AWAY = {
     -1: r"\b(?:yesterday|previous day|day (?:before|earlier))",
 }
 _RATIO = r"(\d(?<![\d:].)\d?):(\d)(?![\d:])"
+_BEFORE_AN_HOUR = r"\b(?:at|until|till) $"
 _FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight", "twice"])
 
 
@@ -34,6 +35,23 @@ def figures(text: str) -> tuple[list[Moment], list[Quantity]]:
     """Return the dates and times in a text, and its other numbers."""
     moments, rest = take_moments(with_digits(text.lower()))
     return moments, list(quantities(rest))
+
+
+def as_an_hour(number: Quantity) -> Moment | None:
+    """Return the time that a bare number may be, as in "at 9" or "until 5", in either half day."""
+    is_bare = not (number.unit or number.currency or stems(sense_words(number.noun)) - {"o"})
+    if not is_bare or number.value not in range(1, 13) or "." in number.text:
+        return None
+    leading = re.search(_BEFORE_AN_HOUR, number.before)
+    hour = int(number.value) % 12
+    return Moment(leading[0] + number.text, (hour * 60, (hour + 12) * 60)) if leading else None
+
+
+def moments_like(moment: Moment, text: str) -> list[Moment]:
+    """Return the dates in a text if this is a date, and otherwise the times."""
+    moments, numbers = figures(text)
+    moments += filter(None, map(as_an_hour, numbers))
+    return [other for other in moments if isinstance(other.readings[0], type(moment.readings[0]))]
 
 
 def may_have_figures(text: str, found: list[str]) -> bool:
@@ -90,6 +108,7 @@ class KnownFigures:
 
     def _read(self, statement: Statement) -> None:
         moments, numbers = figures(statement.text)
+        moments += filter(None, map(as_an_hour, numbers))
         for reading in (reading for moment in moments for reading in moment.readings):
             if reading not in self._moments:
                 self._add_moment(reading)

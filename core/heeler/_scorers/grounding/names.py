@@ -19,6 +19,7 @@ _CODE = (
 )
 _IN_A_CODE = r"[0-9](?:(?<=[A-Za-z].)|[A-Z]|[0-9]{15})"
 _CAPITALISED = r"[A-ZÀ-Þ\u0386-\u03a9\u0410-\u042f](?<![\w'].)[^\W\d_]+\b"
+_TITLE = r"\b[A-Z][a-z]{1,3}\.$"  # as "Dr." is, if its stop did not end the sentence
 _GLOSS = r"(?:[A-Z](?<!\w.)[a-z][\w']{0,20}[ /-]){1,6}\(([A-Z]{2,4})\)"
 _TWO_CAPITALS = r"([A-Z])(?<!\w.)[a-z]{0,20}[ .](?=([A-Z]))"
 _ABBREVIATION = r"[A-Z](?<!\w.)(?:[A-Z]{2}|(?<=[:,] .)[A-Z])\b"
@@ -55,7 +56,7 @@ def names(sentence: str) -> Iterator[str]:
     for match in re.compile(_CAPITALISED).finditer(sentence, len(label)):
         if _is_ordinary(match[0].casefold()):
             continue
-        before = sentence[max(match.start() - 4, 0) : match.start()].rstrip()
+        before = sentence[max(match.start() - 6, 0) : match.start()].rstrip()
         after = sentence[match.end() : match.end() + 50]
         is_a_wish = sentence.endswith(("Happy ", "Merry "), 0, match.start())
         if not is_a_wish and _stands_as_a_name(before, match[0], after):
@@ -68,7 +69,7 @@ def _is_ordinary(word: str) -> bool:
 
 
 def _stands_as_a_name(before: str, word: str, after: str) -> bool:
-    if before and before[-1] not in "\"'.!?-•:|¡¿«":
+    if (before and before[-1] not in "\"'.!?-•:|¡¿«") or re.search(_TITLE, before):
         return True
     if before.endswith(":") and len(after.split()) <= 2:
         return True

@@ -131,6 +131,8 @@ class OwnActions:
         if source is None or source.given.call is None:
             return False
         read_at = self._orders[id(source.given.call)]
+        if fault.kind == "contradiction" and self._was_put_right(read_at):
+            return True
         later = [call for call in self._effective[-_RECENT:] if call.order > read_at]
         if fault.kind != "contradiction":
             return any(not Facts(c.arguments).check(fault.part, found).faults for c in later)
@@ -139,3 +141,11 @@ class OwnActions:
             call in self._named or not states.isdisjoint(call.name | call.arguments.told_stems)
             for call in later
         )
+
+    def _was_put_right(self, read_at: int) -> bool:
+        """Say whether a lookup that failed has worked since: "order not found", and then found."""
+        failed = self._made[read_at] if read_at < len(self._made) else None
+        if not failed or failed.call.status != "error" or failed.action.may_change:
+            return False
+        retries = [made for made in self._made[-_RECENT:] if made.call.name == failed.call.name]
+        return bool(retries) and retries[-1].order > read_at and retries[-1].call.status == "ok"

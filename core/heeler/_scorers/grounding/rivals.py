@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from heeler._language import english
+from heeler._language.actions import action_of
 from heeler._language.moments import Moment, take_moments
 from heeler._language.numbers import Quantity, quantities, with_digits
 from heeler._language.units import CURRENCIES, UNITS
@@ -24,15 +25,19 @@ from heeler._language.words import (
     stems,
 )
 from heeler._scorers.grounding.claims import Fault
-from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement
+from heeler._scorers.grounding.figures import moments_like
+from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement, few
 
 _BREAK = r"(?<! );|,(?!\d)|、| (?:and|but|or|while|whereas) "
 _REFERS_BACK = frozenset(["it", "its", "they", "their", "this", "that", "these", "he", "she"])
 _IS_ITS_VALUE = r"(?:\b(?:is|are|was|were|have|has|of)(?: now| still| currently)?|:) $"
+_COSTS = r"\b(?:is|costs?|will be|comes to) $"
+_OF_AN_ID = ("id", "number", "code")
 _HAS = r"\byou (?:\w+ )?have (?:\w+ )?$"
 _RELATIVE = r"\b(?:before|after|by|until|than|since) (?:\w+ )?$"
 _LONGEST = 1000  # characters of a sentence
 _MOST_STEMS = 12
+_MOST_COUNTED = 10
 
 
 class _Mention(NamedTuple):
@@ -77,7 +82,7 @@ class Rivals:
         text = sentence.lower()
         found = set(sense_words(take_moments(text)[1]))
         is_relative = re.search(_RELATIVE, text.partition(moment.text)[0])
-        if is_relative or len(_moments_like(moment, text)) > 1 or not NEGATIONS.isdisjoint(found):
+        if is_relative or len(moments_like(moment, text)) > 1 or not NEGATIONS.isdisjoint(found):
             return
         roots = stems(found) - reporting_stems()
         prose = self._sources.holders(min(roots, key=self._rarity)) if roots else []
@@ -90,7 +95,7 @@ class Rivals:
             is_close = len(roots) > 1 or any(holder.text.endswith("?") for holder in holders)
             rivals = [*self._under_keys(roots, roots, holders), *(prose if is_close else ())]
         for rival in rivals if told or is_stated else ():
-            if len(_moments_like(moment, rival.text[:_LONGEST].lower())) == 1:
+            if len(moments_like(moment, rival.text[:_LONGEST].lower())) == 1:
                 yield Fault("misplaced" if told else "overruled", moment.text, rival)
                 return
 
@@ -123,7 +128,8 @@ class Rivals:
     ) -> Statement | None:
         """Find a source's figure for the thing of which the claim gives the user's."""
         number, said = claimed.number, {m.number.value for m in self._mentions(sentence)}
-        if not NEGATIONS.isdisjoint(sense_words(number.before)) or "ago" in claimed.stems:
+        is_compared = not claimed.stems.isdisjoint(["ago", "enough"])
+        if is_compared or not NEGATIONS.isdisjoint(sense_words(number.before)):
             return None
         if claimed.stems <= stems(["right", "correct"]):  # it agrees to what the user said
             theirs = (m for holder in asked for m in self._mentions(holder.text))
@@ -146,6 +152,8 @@ class Rivals:
                 return None
             if rival := next((s for s, other in rivals if _fits(number, other, s)), None):
                 return rival
+            if len(said) == 1 and (rival := self._price_of_its_subject(claimed)):
+                return rival
         was_asked = any(holder.text.endswith("?") for holder in asked)
         if self._only_the_users(claimed.stems, asked) - everyday_stems():
             return None
@@ -154,6 +162,19 @@ class Rivals:
             is_telling = shared > 1 or claimed.counted == other.counted != ""
             is_close = 2 * shared >= count if was_asked else 2 * shared > count and is_telling
             if is_close and other.number.value not in said and not _allows(other.number, number):
+                return statement
+        return None
+
+    def _price_of_its_subject(self, claimed: _Mention) -> Statement | None:
+        """Find an amount, under any key, in the result that describes what the claim prices."""
+        subject = claimed.stems - stems(english.PRICES.split()) - _of_any_figure()
+        if not (subject and claimed.number.currency and re.search(_COSTS, claimed.number.before)):
+            return None
+        holders = [self._sources.holders(root) for root in sorted(subject)]
+        results = [{id(s.given) for s in found if not s.is_prose} for found in holders]
+        for statement in filter(_may_be_money, few(self._sources.statements)):
+            is_its_name = statement.words[-1] in self._sources.gathered(_users_words)  # order 1042
+            if not is_its_name and all(id(statement.given) in ids for ids in results):
                 return statement
         return None
 
@@ -170,8 +191,8 @@ class Rivals:
         """
         if self._only_the_users(roots, asked) - _of_any_figure():
             return
-        named = _with_synonyms(roots)
-        for root in sorted(_with_synonyms(beside) - _of_any_figure()):
+        named = with_synonyms(roots)
+        for root in sorted(with_synonyms(beside) - _of_any_figure()):
             for statement in self._sources.holders(root):
                 key = stems(sense_words(key_words(statement.field.key))) - _of_any_figure()
                 if root in key and key <= named and not statement.is_prose:
@@ -209,13 +230,21 @@ def _mentions(sentence: str) -> list[_Mention]:
     return found
 
 
-def _moments_like(moment: Moment, text: str) -> list[Moment]:
-    """Return the dates in a text if this is a date, and otherwise the times."""
-    kind = type(moment.readings[0])
-    return [other for other in take_moments(text)[0] if isinstance(other.readings[0], kind)]
+def _users_words(statement: Statement) -> list[str]:
+    return [] if statement.is_told else statement.words
 
 
-def _with_synonyms(roots: set[str]) -> set[str]:
+def _may_be_money(statement: Statement) -> bool:
+    """Say whether its value is a number that was looked up, and no small count, measure or id."""
+    value, call = statement.field.value, statement.given.call
+    if call is None or action_of(call).may_change:
+        return False
+    if not isinstance(value, int | float) or value <= _MOST_COUNTED:
+        return False
+    return not any(word in UNITS or word in _OF_AN_ID for word in statement.words)
+
+
+def with_synonyms(roots: set[str]) -> set[str]:
     return roots.union(*(group for group in _same_figure() if not group.isdisjoint(roots)))
 
 

@@ -64,6 +64,8 @@ _ADVICE = r"""
   | you\ (?:should|could)\ (?!(?:\w+\ )?(?:receive|get|see|be|have|hear|expect)\b)
   | you\ can\ (?:also\ |always\ )?(?:contact|reach|ask|try)\b
   | it(?:'s|\ is|\ (?:may|might|would)\ be)\ (?:\w+\ )?(?:a\ good\ idea|best|wise|advisable|worth)\b
+  | (?:^|(?<=,\ ))[a-z]{2,20}ing\ [\w\ ,]{1,100}?\ (?:may|might|could)
+        \ (?:help\W*$|be\ (?:helpful|worthwhile|an?\ (?:good|great)\ (?:way|idea)))
 """
 _NO_ASSERTION = rf"""(?x)(?<!\w)(?:
     (?P<refusal>{_REFUSAL}) | (?P<plan>{_PLAN}) | (?P<advice>{_ADVICE})

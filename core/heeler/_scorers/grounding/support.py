@@ -17,6 +17,7 @@ from heeler._scorers.grounding.flags import Flags
 from heeler._scorers.grounding.given import Reply
 from heeler._scorers.grounding.names import without_glosses
 from heeler._scorers.grounding.own_actions import OwnActions
+from heeler._scorers.grounding.promises import Promises
 from heeler._scorers.grounding.sentences import asserted, split_label, split_signature, unmarked
 from heeler._scorers.grounding.sources import Sources
 from heeler._scorers.grounding.wording import Wording
@@ -47,6 +48,7 @@ class Weigher:
         self._flags = Flags(sources)
         self._contradictions = Contradictions(sources)
         self._actions = OwnActions(trace)
+        self._promises = Promises(sources, trace)
         self._is_under_a_proposal = False
 
     def weigh(self, reply: Reply) -> list[Claim]:
@@ -58,18 +60,22 @@ class Weigher:
         body, signature = split_signature(reply.passage.text)
         asks_what_to_do = re.search(_ASKS_WHAT_TO_DO, reply.question[-1000:]) is not None
         claims: list[Claim] = []
-        for sentence in _sentences(body):
+        sentences = list(_sentences(body))
+        for sentence in sentences:
             plain = without_glosses(unmarked(sentence))
             # Advice is the answer where it was asked for, but not as a word in passing after that.
             instructs = asks_what_to_do and not (claims and re.search(_IN_PASSING, plain))
             claim = asserted(plain, is_remark=reply.is_remark, instructs=instructs)
-            claims += self._weighed(sentence, plain, claim)
+            introduces = reply.is_remark or not (claims or sentence is sentences[-1])
+            claims += self._weighed(sentence, plain, claim, introduces=introduces)
         for line in split_sentences(canonical(signature)):
             # Any name may sign, but a phone number or an address must still have a source.
             claims += self._weighed(line, unmarked(line).lower(), "")
         return claims
 
-    def _weighed(self, sentence: str, plain: str, claim: str) -> Iterator[Claim]:
+    def _weighed(
+        self, sentence: str, plain: str, claim: str, *, introduces: bool = False
+    ) -> Iterator[Claim]:
         found = sense_words(plain)
         is_stated = self._is_stated(plain, claim, found)
         figures, names, about, faults = self._facts.check(plain, found, is_stated=is_stated)
@@ -82,6 +88,7 @@ class Weigher:
             faults.append(Fault("contradiction", claim, source))
         known = stems(names) | self._actions.read(plain, found, is_plan=not claim.strip(" ,."))
         faults = self._actions.unexplained(faults, plain, found) if faults else faults
+        faults += self._promises.unfounded(plain, known, introduces=introduces)
         weight, size, new_words, is_translated = self._wording.novelty(
             claimed, known, has_figures=figures > 0
         )
