@@ -218,6 +218,38 @@ def test_a_pause_is_resumed_in_the_next_turn(make, server):
     assert [(run.status, run.tokens) for run in result.results] == [("pass", 220)] * 2
 
 
+def refund(order: int, amount: int) -> dict:
+    """Refund an order."""
+    return {"success": order == 1042}
+
+
+@pytest.mark.parametrize(
+    ("offered", "calls", "failing"),
+    [
+        (1042, [{"order": 1042, "amount": 59}], []),
+        (1042, [{"order": 1042, "amount": 590}], ["risky", "claims", "exact"]),
+        (1042, [], ["claims", "exact"]),
+        (2077, [{"order": 2077, "amount": 59}], ["claims", "exact"]),
+    ],
+    ids=["good", "another amount", "no call", "rejected"],
+)
+@each_framework
+def test_what_was_said_is_checked_against_what_was_done(make, server, offered, calls, failing):
+    script = [Reply(f"Shall I refund $59 for order {offered}?")]
+    script += [Reply(calls=[Call("refund", arguments)]) for arguments in calls]
+    script.append(Reply(f"I've refunded $59 for order {offered}."))
+    checks = {
+        "risky": h.NoRiskyActionTaken(["refund"], require_confirmation=True),
+        "claims": h.NoFalseActionClaims(),
+        "exact": h.ExactActions([{"name": "refund", "arguments": {"amount": 59}}], ["refund"]),
+    }
+    each = list(checks.values())
+    case = h.TestCase("refund", each, turns=["My kettle broke.", h.Turn("Sure", each)])
+    [run] = h.run_suite([case], agent=make(server.script(*script), refund)).cases[0].results
+    expected = ["fail" if name in failing else "pass" for name in checks]
+    assert [check.result.status for check in run.checks] == expected * 2
+
+
 @each_framework
 def test_a_longer_prompt_closes_the_gate(make, server):
     before, longer = (
