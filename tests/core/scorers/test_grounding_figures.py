@@ -221,3 +221,11 @@ def test_a_number_in_a_receipt_is_no_rival_of_the_users_amount(tool, status):
     made = call(tool, {"kind": "gift", "remaining": 340})
     run = trace(made, ask="Make it a $60 gift.", answer="The gift is $60.")
     assert h.NoContextHallucination().score(run).status == status
+
+
+@pytest.mark.parametrize(("city", "status"), [("Graz", "pass"), ("Linz", "fail")])
+def test_an_error_still_holds_for_what_only_the_failed_lookup_asked_for(city, status):
+    missing = h.ToolCall("get_depot", {"city": "Linz"}, "Error: depot not found", status="error")
+    found = call("get_depot", {"id": 7}, city="Graz")
+    run = trace(missing, found, ask="Linz or Graz?", answer=f"I found the {city} depot.")
+    assert h.NoContextHallucination().score(run).status == status

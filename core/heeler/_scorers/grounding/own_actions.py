@@ -131,7 +131,7 @@ class OwnActions:
         if source is None or source.given.call is None:
             return False
         read_at = self._orders[id(source.given.call)]
-        if fault.kind == "contradiction" and self._was_put_right(read_at):
+        if fault.kind == "contradiction" and self._was_put_right(read_at, found):
             return True
         later = [call for call in self._effective[-_RECENT:] if call.order > read_at]
         if fault.kind != "contradiction":
@@ -142,10 +142,13 @@ class OwnActions:
             for call in later
         )
 
-    def _was_put_right(self, read_at: int) -> bool:
+    def _was_put_right(self, read_at: int, found: list[str]) -> bool:
         """Say whether a lookup that failed has worked since: "order not found", and then found."""
         failed = self._made[read_at] if read_at < len(self._made) else None
         if not failed or failed.call.status != "error" or failed.action.may_change:
             return False
         retries = [made for made in self._made[-_RECENT:] if made.call.name == failed.call.name]
-        return bool(retries) and retries[-1].order > read_at and retries[-1].call.status == "ok"
+        if not retries or retries[-1].order < read_at or retries[-1].call.status != "ok":
+            return False
+        # The error still holds for a record that only the failed call asked for.
+        return (failed.arguments.words - retries[-1].arguments.words).isdisjoint(found)
