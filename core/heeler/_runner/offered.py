@@ -39,4 +39,4 @@ class OfferedTools:
     def _nearest(self, name: str) -> str | None:
         offered = sorted(self._offered)
         alike = [other for other in offered if names_alike(name, other)]
-        return next(iter(get_close_matches(name, alike or offered, 1, 0 if alike else 0.6)), None)
+        return next(iter(get_close_matches(name, alike or offered, 1, 0 if alike else 0.7)), None)
