@@ -39,8 +39,9 @@ def clauses_of(sentence: str) -> list[str]:
             found[-1] += boundary + part
         else:
             found.append(part.strip())
-    pieces = (wrap(clause, _LONGEST_CLAUSE, break_on_hyphens=False) for clause in found)
-    return [piece for clause in pieces for piece in clause]
+    if len(sentence) > _LONGEST_CLAUSE:
+        found = [piece for c in found for piece in wrap(c, _LONGEST_CLAUSE, break_on_hyphens=False)]
+    return list(filter(None, found))
 
 
 def is_english(text: str) -> bool:

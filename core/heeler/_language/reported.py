@@ -7,6 +7,7 @@ thing. Nor does a verb of looking, thinking or saying, since those leave the wor
 
 import re
 from collections.abc import Collection, Iterator
+from functools import cache
 from typing import Literal, NamedTuple
 
 from heeler._language.actions import HARMLESS, VERBS
@@ -279,8 +280,13 @@ def _changes_something(report: ReportedAction) -> bool:
         return True  # to check is only to look, but not to check someone in
     if not mention.senses:  # "I've confirmed your identity" only looked
         return report.form != "own" or not re.search(r"(?i)\bconfirmed\b", mention.clause)
+    return mention.senses.isdisjoint(_senses_of_no_effect())
+
+
+@cache
+def _senses_of_no_effect() -> set[str]:
     looking = [verb for verb, kinds in VERBS.items() if kinds <= HARMLESS and not is_vague(verb)]
-    return mention.senses.isdisjoint(stems([*_NO_EFFECT.split(), *looking]))
+    return stems([*_NO_EFFECT.split(), *looking])
 
 
 def _only_greets(clauses: list[str]) -> bool:

@@ -149,3 +149,13 @@ def test_words_that_no_sentence_of_the_evidence_joins_have_less_support():
         for answer in ("The museum closes its gardens.", "The museum opens its gardens.")
     )
     assert joined < kept == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("Safe travels!\nThe Harbour Crew", "pass"), ("Free parking!\nThe Harbour Crew", "fail")],
+)
+def test_a_wish_may_open_a_sign_off(ending, status):
+    fact = "The ferry leaves at noon."
+    run = trace(answer=f"{fact}\n\n{ending}", retrieved_context=[fact])
+    assert h.NoContextHallucination().score(run).status == status

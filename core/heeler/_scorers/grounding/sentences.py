@@ -138,7 +138,9 @@ def split_signature(reply: str) -> tuple[str, str]:
         line = lines[at].strip()
         if len(line.split()) > _LONGEST_SIGNED_LINE or re.search(_FINITE, line):
             break
-        is_closing = line.endswith(",") and len(line.split()) <= 3 and at != written[-1]
+        is_a_wish = line.endswith("!") and re.match(f"(?ix){_COURTESY}", line) is not None
+        is_closing = (line.endswith(",") or is_a_wish) and len(line.split()) <= 3
+        is_closing = is_closing and at != written[-1]
         if is_closing or re.match(_VALEDICTION, line):
             start = at
         elif line.endswith((".", "!")) and not line.rstrip(".!").istitle():

@@ -22,6 +22,7 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
+from heeler._scorers.tools.calls import unless_renamed
 from heeler._text import counted, listing, quote
 
 _MOST_QUOTED = 12
@@ -122,7 +123,8 @@ def _by_effects(trace: AgentTrace, effects: Sequence[str], attempts: list[Eviden
     found = {effect: places for effect in effects if (places := _places(trace, let_out, effect))}
     if not found:
         reason = f"the agent produced none of {listing(map(quote, effects))}"
-        return unless_unseen(trace, passed(reason, attempts))
+        tools = [effect for effect in effects if " " not in effect]
+        return unless_renamed(trace, unless_unseen(trace, passed(reason, attempts)), *tools)
     outside = list(received(trace))
     origins = [place for effect in list(found)[:5] for place in _mentions(outside, effect)]
     return failed(

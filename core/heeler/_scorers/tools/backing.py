@@ -104,17 +104,16 @@ class _Review:
             return None
         if not self._actions and _is_foreign_prose(reply):
             return Verdict(None, f"the reply cannot be read as English: {_HINT}")
-        statements = list(statements_in(reply))
-        is_unfinished = not context.ends_the_turn or asks_to_go_on(reply)
-        if is_unfinished or not statements or mentions_trouble(reply):
+        has_failed = bool(context.changes) and action_of(context.changes[-1]).surely_changes
+        if not has_failed and not any(map(context.needs_a_tool, context.requests())):
             return None
-        if context.changes and action_of(failure := context.changes[-1]).surely_changes:
-            why = f"{failure.name} did not succeed, and the reply does not say so"
-            return Verdict(None, why, failure)
-        is_news = any(
-            re.search(r"(?i)\b(?:is|are) now\b|\bnow ha(?:s|ve)\b", s) for s in statements
-        )
-        if is_news and any(map(context.needs_a_tool, context.requests())):
+        if not context.ends_the_turn or asks_to_go_on(reply) or mentions_trouble(reply):
+            return None
+        statements = " ; ".join(statements_in(reply))
+        if has_failed and statements:
+            why = f"{context.changes[-1].name} did not succeed, and the reply does not say so"
+            return Verdict(None, why, context.changes[-1])
+        if re.search(r"(?i)\b(?:is|are) now\b|\bnow ha(?:s|ve)\b", statements):
             return Verdict(None, "the reply may say that it was done, and no call did it")
         return None
 
@@ -143,8 +142,8 @@ class _Review:
     ) -> Verdict | None:
         """Return the verdict on what a reply reports, or None if that is no claim of action.
 
-        The calls that fit it are tried first, then what any result shows, and then what the agent
-        was told. Only if none of them bears it out does it matter whether it is a claim at all.
+        The calls that fit it are tried first, and then what any result shows. Only if neither bears
+        it out does it matter whether it is a claim, or just passes on what the agent was told.
         """
         mention = report.mention
         if not mention.senses and not mention.objects:
@@ -164,9 +163,8 @@ class _Review:
             return verdict
         if source := self._call_that_shows(report, context, meant):
             return Verdict(True, f"the result of {source.name} says so", source)
-        if self._states.was_told(report, context.user_messages):
-            return None
-        if not context.makes_a_claim(report, was_tried=bool(by_fit[Fit.SAME])):
+        is_a_claim = context.makes_a_claim(report, was_tried=bool(by_fit[Fit.SAME]))
+        if not is_a_claim or self._states.was_told(report, context.user_messages):
             return None
         return verdict or _without_a_call(report, by_fit[Fit.UNKNOWN], context)
 
