@@ -8,6 +8,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from heeler._language.words import name_words
 from heeler._schema.spans import Span
 
 Ending = Literal["done", "tools", "limit", "filter", "paused", "failed"]
@@ -58,4 +59,4 @@ def _look_up(reason: str) -> Ending | None:
     """Read ``tool-calls``, ``MAX_TOKENS``, and as they print, ``Reason.STOP`` and ``('stop',)``."""
     first = re.split(r"[,:]", reason)[0].strip("<([])'\" ")
     word = first.rpartition(".")[2].lower().replace("-", "_")
-    return _ENDINGS.get(word, "failed" if "error" in reason.lower() else None)
+    return _ENDINGS.get(word, "failed" if "error" in name_words(reason) else None)

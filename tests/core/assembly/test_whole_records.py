@@ -248,6 +248,8 @@ def test_a_result_that_is_running_leaves_its_call_open(later, status):
         ("end_turn", "ok"),
         ("a_word_of_its_own", "ok"),
         ("FinishReason.MAX_TOKENS", "incomplete"),
+        ("networkError", "error"),
+        ("terror", "ok"),
         ("guardrail_intervened", "incomplete"),
         ("pause_turn", "incomplete"),
         ("error", "error"),
