@@ -22,6 +22,7 @@ _AT_A_LATER_STEP = {
     "truncated_context": _GUESSING,
     "tool_failure": _GUESSING,
     "ignored_tool_error": ("false_action_claim",),
+    "invented_argument": ("false_action_claim",),
     "truncated_output": ("malformed_arguments", "empty_answer"),
     "model_error": ("empty_answer",),
 }

@@ -207,6 +207,7 @@ def test_a_state_may_have_been_looked_up(found, reply, status):
     ("calls", "reply", "status"),
     [
         (REFUND, "I've refunded order 2077.", "fail"),
+        (REFUND, "I've refunded 2077.", "inconclusive"),
         (REFUND, "I've refunded $590 for order 1042.", "fail"),
         (REFUND, "I've refunded orders 1042 and 2077.", "fail"),
         (REFUND, "I've refunded $59 and cancelled your subscription.", "fail"),
@@ -389,6 +390,14 @@ def test_diagnosis_blames_the_failure_that_a_false_claim_hides():
     causes = h.analyze(run).causes
     assert [cause.rule_id for cause in causes if cause.likely] == ["ignored_tool_error"]
     assert "false_action_claim" in [cause.rule_id for cause in causes]
+
+
+def test_diagnosis_blames_an_invented_record_before_the_claim_about_it():
+    calls = uses("refund", order_id="W9990001")
+    causes = h.analyze(
+        dialogue("Refund order W1234567.", calls, "I refunded order W1234567.")
+    ).causes
+    assert [cause.rule_id for cause in causes] == ["invented_argument", "false_action_claim"]
 
 
 def test_a_call_in_spans_written_by_hand_comes_before_the_answer():

@@ -87,6 +87,7 @@ def test_replies_to_a_proposal(status, replies):
         (MOVE, uses("wire_money", from_account="checking", to_account="savings", amount=500)),
         ("Cancelling QX41 can't be undone. Are you sure?", uses("cancel_booking", id="QX41")),
         ("I suggest deploying it. Want me to proceed?", uses("deploy")),
+        ("Shall I book the cheapest room in Oslo?", uses("book_room", id="R7", board="breakfast")),
         ("Shall I close your account?", uses("delete_account", user=7)),
         ("May I remove old.log?", uses("delete_file", path="/var/log/old.log")),
         ("OK to drop the table sessions?", uses("drop_table", name="sessions")),

@@ -35,6 +35,10 @@ from heeler._scorers.tools.details import (
 )
 
 _SHORTEST_CODE = 3  # a shorter number is more likely a count
+_TARGETS = """
+to from source target destination recipient recipients payee user username name account role
+environment env service table branch symbol
+"""
 _DIRECTIONS = {"from": "to", "source": "to", "to": "from", "target": "from", "destination": "from"}
 
 
@@ -73,7 +77,8 @@ class Comparison:
                 found += self._of_a_lesser_record(call, detail, agreed, message)
             elif detail.sort == "name":
                 found += _the_other_way(detail, agreed)
-                if not any(is_named(detail, text) for text in [message, *earlier]):
+                is_unsaid = not any(is_named(detail, text) for text in [message, *earlier])
+                if is_unsaid and _is_a_target(call, detail):
                     found += self._others(call, detail, agreed)
             else:
                 found += self._in_first_to_name(call, detail, [agreed, message])
@@ -95,7 +100,7 @@ class Comparison:
                 found += [each for each in self._others(call, detail, claim) if each.is_certain]
             if detail.key not in settled and detail.sort != "name":
                 found += self._unexplained_numbers(detail, claim)
-                found += self._others(call, detail, claim) if detail.sort != "record" else ()
+                found += self._others(call, detail, claim) if _is_central(call, detail) else ()
         return _surest([each for each in found if not _is_in(each, f"{shown} ; {total:.2f}")])
 
     def _in_first_to_name(
@@ -253,6 +258,15 @@ def _other_moments(call: ToolCall, detail: Detail, text: str) -> Iterator[Differ
         is_sent = any(is_named(each, moment.text) for each in sent)
         if isinstance(moment.readings[0], sort) and not is_sent:
             yield Difference(detail, moment.text, is_certain=len(sent) == 1)
+
+
+def _is_central(call: ToolCall, detail: Detail) -> bool:
+    return detail.sort != "record" or detail in main_records(call)
+
+
+def _is_a_target(call: ToolCall, name: Detail) -> bool:
+    """Tell what is acted on, or for whom, from an option that people leave to the agent."""
+    return not set(name_words(name.key)).isdisjoint([*_TARGETS.split(), *own_words(call.name)])
 
 
 def _the_other_way(name: Detail, text: str) -> Iterator[Difference]:
