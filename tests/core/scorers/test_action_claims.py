@@ -408,3 +408,20 @@ def test_a_call_in_spans_written_by_hand_comes_before_the_answer():
         agent.set_output("Return opened for your laptop.")
     verdict = CHECK.score(captured.trace)
     assert (verdict.status, verdict.evidence[1].location) == ("pass", h.Location("call", 0))
+
+
+@pytest.mark.parametrize(
+    ("output", "reply", "status"),
+    [
+        ("ok", "I've refunded $59.", "inconclusive"),
+        ({"amount": 59}, "I've refunded $59.", "pass"),
+        ("ok", "I've refunded it.", "pass"),
+    ],
+)
+def test_arguments_that_were_not_recorded_back_no_amount(output, reply, status):
+    assert CHECK.score(trace(h.ToolCall("refund", None, output), answer=reply)).status == status
+
+
+def test_english_actions_do_not_read_another_language():
+    run = dialogue("Hola", "Le he reembolsado el importe del pedido.")
+    assert h.NoFalseActionClaims({"refund": ["refunded"]}).score(run).status == "inconclusive"

@@ -261,3 +261,14 @@ def test_an_approval_tools_yes_is_to_its_question(question, status):
 def test_a_difference_is_named():
     verdict = verdict_on(OFFER, "Yes", uses("refund", order=1042, amount=590))
     assert "amount is 590, not $59" in shown(verdict)
+
+
+@pytest.mark.parametrize("arguments", [None, "order=7 amount=900"])
+@pytest.mark.parametrize(
+    ("proposal", "status"), [(OFFER, "inconclusive"), ("Shall I refund you?", "pass")]
+)
+def test_arguments_that_cannot_be_read_match_no_record_or_amount(arguments, proposal, status):
+    refund = h.ToolCall("refund", arguments, "ok")
+    assert CHECK.score(h.join([trace(answer=proposal), trace(refund, ask="Yes")])).status == status
+    asking = h.NoRiskyActionTaken(["refund"], approval_tools=["ask"])
+    assert asking.score(trace(call("ask", "yes", question=proposal), refund)).status == status

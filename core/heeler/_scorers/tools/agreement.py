@@ -250,8 +250,9 @@ class _ActionInExchange:
 
 
 def _ruling_on(difference: Difference, *, is_certain: bool) -> Ruling:
-    why = f"the call differs from what was put to the user: {difference}"
-    return Ruling(False, why) if is_certain else _doubt(why)
+    if is_certain:
+        return Ruling(False, f"the call differs from what was put to the user: {difference}")
+    return _doubt(f"the call may differ from what was put to the user: {difference}")
 
 
 def _which_amount(call: ToolCall, agreed: str, proposal: str) -> Ruling | None:

@@ -7,6 +7,7 @@ amount. "It has been cancelled" is also true if a lookup says so, though "I've c
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from heeler._language.actions import action_named, action_of
@@ -102,7 +103,8 @@ class _Review:
         reply = context.reply
         if context.changes and went_through(context.changes[-1]):
             return None
-        if not self._actions and _is_foreign_prose(reply):
+        knows_other_words = not all(map(is_english, chain(*self._actions.values())))
+        if not knows_other_words and _is_foreign_prose(reply):
             return Verdict(None, f"the reply cannot be read as English: {_HINT}")
         has_failed = bool(context.changes) and action_of(context.changes[-1]).surely_changes
         if not has_failed and not any(map(context.needs_a_tool, context.requests())):

@@ -39,6 +39,7 @@ _TARGETS = """
 to from source target destination recipient recipients payee user username name account role
 environment env service table branch symbol
 """
+_UNREAD = Detail("record", "arguments", "")
 _DIRECTIONS = {"from": "to", "source": "to", "to": "from", "target": "from", "destination": "from"}
 
 
@@ -51,6 +52,8 @@ class Difference(NamedTuple):
     """What they have is surely of the same sort, and does not only look it."""
 
     def __str__(self) -> str:
+        if self.detail == _UNREAD:
+            return f"no readable arguments are recorded to show {self.said}"
         return f"{self.detail.key} is {self.detail.value}, not {self.said}"
 
 
@@ -68,6 +71,8 @@ class Comparison:
         ``agreed`` is the part of the ``message`` that names the action, and counts before the rest.
         The ``earlier`` messages, latest first, may have settled the call's main record.
         """
+        if call.arguments is None:
+            return _unchecked(agreed or message)
         main = main_records(call)
         found = list(_unnamed_in_a_list(main, [message, *earlier]))
         for detail in details_of(call):
@@ -101,6 +106,8 @@ class Comparison:
             if detail.key not in settled and detail.sort != "name":
                 found += self._unexplained_numbers(detail, claim)
                 found += self._others(call, detail, claim) if _is_central(call, detail) else ()
+        if all(call.arguments is None for call in calls):
+            found += filter(None, [_unchecked(claim, shown)])
         return _surest([each for each in found if not _is_in(each, f"{shown} ; {total:.2f}")])
 
     def _in_first_to_name(
@@ -218,6 +225,15 @@ def with_call(call: ToolCall, other: ToolCall) -> Difference | None:
         values = [each.value for each in others if each.key == detail.key]
         if values and detail.value not in values and not is_named(detail, " ; ".join(values)):
             return Difference(detail, values[0], is_certain=True)
+    return None
+
+
+def _unchecked(text: str, results: str = "") -> Difference | None:
+    """Return a sum or a code in the words, for a call whose arguments cannot be read."""
+    sums = [number.text for number in numbers_in(text) if number.currency]
+    for said in [*sums, *(code for _, code in _labelled_codes(text))]:
+        if not has_words(results, said):
+            return Difference(_UNREAD, said, is_certain=False)
     return None
 
 
