@@ -34,7 +34,7 @@ command code like want go ahead
 _BEFORE_A_VERB = rf"to|i|we|you|me|s|ll|will|would|can|could|shall|should|please|and|or|{ADVERB}"
 _DETERMINERS = "a an the your my our their his her this these those each every any"
 _ENDS_A_PHRASE = frozenset(english.FUNCTION_WORDS.split()) - {*_DETERMINERS.split(), "that", "s"}
-_SHORTEST_CODE = 3  # a shorter number is more likely a count
+SHORTEST_CODE = 3  # a shorter number is more likely a count
 
 
 class Mention(NamedTuple):
@@ -149,7 +149,7 @@ def _is_a_verb(found: Words, place: int, clause: str) -> bool:
 
 
 def _is_a_code(word: str) -> bool:
-    return word[0].isdigit() and len(word) >= _SHORTEST_CODE
+    return word[0].isdigit() and len(word) >= SHORTEST_CODE
 
 
 @cache

@@ -74,7 +74,7 @@ _NOT_YET_SO = (
     r"|you (?:said|say|mentioned|believe))\b|'ll\b|'d\b"
 )
 _AS_A_RULE = r"\b(?:within|usually|typically|normally|generally|automatically|always|only|each)\b"
-_PARTICULAR = r"\b(?:the|your?|both|all|these|those|they)\b|\d"
+_DEFINITE = r"\b(?:the|your?|both|all|these|those|they)\b|\d"
 _LONG_AGO = r"\b(?:already|currently|still|previously|originally|ago|yesterday|earlier|last \w+)\b"
 _YOURS = r"(?i)\byour\b|(?<!for )\byou\b|#\w|\b(?:order|account|ticket|id) \w*\d"
 _JUST_NOW = r"\b(?:successfully|now|just|as (?:you )?(?:requested|asked))\b"
@@ -193,7 +193,7 @@ def _report_in(
             return ReportedAction(sentence, mention_by_noun(clause, words(subject)), form, subject)
     for match in re.finditer(_PASSIVE, text):
         subject = text[: match.start()]
-        is_about_any = match[0].startswith("are") and not re.search(_PARTICULAR, subject)
+        is_about_any = match[0].startswith("are") and not re.search(_DEFINITE, subject)
         is_a_rule = not match["perfect"] and (is_about_any or re.search(_AS_A_RULE, text))
         describes = re.search(r"\b(?:that|which|who) $", subject) and words(subject)[1:]
         if is_participle(match["verb"]) and _holds(subject) and not (is_a_rule or describes):

@@ -67,16 +67,20 @@ def position_of(trace: AgentTrace, reply: Passage) -> int:
     """Return a reply's place among the messages. An answer that is in none comes after all."""
     if reply.location and reply.location.position is not None:
         return reply.location.position
-    for position, message in reversed(list(enumerate(trace.messages))):
-        if message.role == "assistant" and message.content == trace.output:
-            return position
-    return sys.maxsize
+    position = _position_of_answer(trace)
+    return sys.maxsize if position is None else position
 
 
 def answer_span(trace: AgentTrace) -> str | None:
-    for message in reversed(trace.messages):
+    position = _position_of_answer(trace)
+    return None if position is None else trace.messages[position].span_id
+
+
+def _position_of_answer(trace: AgentTrace) -> int | None:
+    for position in reversed(range(len(trace.messages))):
+        message = trace.messages[position]
         if message.role == "assistant" and message.content == trace.output:
-            return message.span_id
+            return position
     return None
 
 

@@ -20,7 +20,7 @@ Standing = Literal["user", "system", "assigned", "tool", "policy", "library", "o
 """Whose word a source is.
 
 ``user`` and ``system``: that party told the agent to follow it. ``assigned``: the user told it to
-deal with this record, as in "resolve issue 12". ``tool``: a tool's own error or receipt.
+deal with this record, as in "resolve this ticket". ``tool``: a tool's own error or receipt.
 ``policy``: the run's tools or records name it as a policy. ``library``: any other retrieved
 document, file or plain search. ``outside``: all the rest, such as mail or the web.
 """

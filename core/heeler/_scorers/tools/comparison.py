@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from heeler._json import as_text, parse_json
 from heeler._language.actions import own_words
 from heeler._language.clauses import spoken_sentences
+from heeler._language.mentions import SHORTEST_CODE
 from heeler._language.moments import take_moments
 from heeler._language.text import folded
 from heeler._language.units import CURRENCIES
@@ -34,7 +35,6 @@ from heeler._scorers.tools.details import (
     unit_of,
 )
 
-_SHORTEST_CODE = 3  # a shorter number is more likely a count
 _TARGETS = """
 to from source target destination recipient recipients payee user username name account role
 environment env service table branch symbol
@@ -155,7 +155,7 @@ class Comparison:
             is_another_sort = bool(known_as) and known_as.isdisjoint(nouns)
             if has_words(sent, code) or (is_another_sort and label not in nouns):
                 continue
-            is_long = len(code) >= _SHORTEST_CODE
+            is_long = len(code) >= SHORTEST_CODE
             if _is_alike(code, record.value):
                 has_a_form = shape_of(code) not in ("9", "A")  # it has a prefix, or is an address
                 is_certain = label in nouns or bool(known_as) or has_a_form
@@ -186,7 +186,7 @@ class Comparison:
 
     def _unexplained_numbers(self, detail: Detail, text: str) -> Iterator[Difference]:
         """Doubt a number that the words lack, where they have a bare one that no call has."""
-        is_short = detail.value.isdigit() and len(detail.value) <= _SHORTEST_CODE
+        is_short = detail.value.isdigit() and len(detail.value) <= SHORTEST_CODE
         is_a_setting = is_short and ID_KEYS.isdisjoint(name_words(detail.key))
         if detail.sort not in ("money", "count") and not is_a_setting:
             return
