@@ -17,8 +17,16 @@ LINTERS = [
     "import-linter==2.18",
     "types-PyYAML==6.0.12.20261223",
     "types-jmespath==1.1.0.20260724",
+    "types-regex==2026.12.31.20261229",
 ]
-OLDEST = ["click==8.2.0", "jinja2==3.1.6", "msgspec==0.19.0", "pyyaml==6.0.1", "rich==13.7.0"]
+OLDEST = [
+    "click==8.2.0",
+    "jinja2==3.1.6",
+    "msgspec==0.19.0",
+    "pyyaml==6.0.1",
+    "regex==2024.11.6",
+    "rich==13.7.0",
+]
 OLDEST_MONITOR = (
     "alembic==1.16.1 fastapi==0.115.0 httptools==0.6.1 platformdirs==4.2.0 psycopg==3.2.3 "
     "sqlalchemy==2.0.36 uvicorn==0.30.0 "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from heeler._errors import describe
+from heeler._patterns import PatternTimeoutError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.lost_steps import guarded, is_guarded
 from heeler._scorers.parameters import check_fields
@@ -81,6 +82,8 @@ def score_safely(scorer: Scorer, trace: AgentTrace) -> ScoreResult:
         result = scorer.score(trace)
     except KeyboardInterrupt:
         raise
+    except PatternTimeoutError as error:
+        return broken(str(error))
     except BaseException as error:  # sys.exit() and pytest.fail() are no Exceptions
         return broken(f"the scorer raised {describe(error)}")
     if not isinstance(result, ScoreResult):
