@@ -9,17 +9,16 @@ what it understood is spelt out for ``regex`` in syntax that has only one meanin
 import math
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from re import _parser  # type: ignore[attr-defined]
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from heeler._errors import HeelerError
 
 if TYPE_CHECKING:
     import regex
-
-_Found = TypeVar("_Found")
 
 # Seconds for a search, and for each character of its text. They are seconds of processor time,
 # so waiting for a busy machine uses none of them.
@@ -65,23 +64,22 @@ class UserPattern:
         return self._written.pattern
 
     def search(self, text: str) -> "regex.Match[str] | None":
-        return self._run(text, lambda compiled, **limit: compiled.search(text, **limit))
-
-    def fullmatch(self, text: str) -> "regex.Match[str] | None":
-        return self._run(text, lambda compiled, **limit: compiled.fullmatch(text, **limit))
+        with self._timed(text) as (compiled, seconds):
+            return compiled.search(text, timeout=seconds, concurrent=False)
 
     def finditer(self, text: str) -> "list[regex.Match[str]]":
         """Find every match at once, so that the caller's own work is not timed."""
-        return self._run(text, lambda compiled, **limit: list(compiled.finditer(text, **limit)))
+        with self._timed(text) as (compiled, seconds):
+            return list(compiled.finditer(text, timeout=seconds, concurrent=False))
 
-    def _run(self, text: str, find: Callable[..., _Found]) -> _Found:
+    @contextmanager
+    def _timed(self, text: str) -> "Iterator[tuple[regex.Pattern[str], float]]":
+        """The clock is the whole process's, so a search must keep other threads waiting."""
         engine = _engine(self._written)
         is_suspect = time.monotonic() - engine.last_timeout < _SHORT_FOR_SECONDS
         seconds, per_character = _SHORT_LIMIT if is_suspect else _LIMIT
         try:
-            # The clock is the whole process's, so other threads must not run meanwhile.
-            limit = seconds + per_character * len(text)
-            return find(engine.compiled, timeout=limit, concurrent=False)
+            yield engine.compiled, seconds + per_character * len(text)
         except TimeoutError:
             engine.last_timeout = time.monotonic()
             raise PatternTimeoutError(
