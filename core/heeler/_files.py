@@ -2,10 +2,15 @@
 
 import codecs
 import os
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from heeler._errors import HeelerError
+
+_ACL = "system.posix_acl_access"
 
 
 def wide_encoding(head: bytes) -> str | None:
@@ -39,14 +44,41 @@ def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
             with path.open("wb") as stream:
                 stream.writelines(chunks)
             return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-        try:
-            with draft.open("wb") as stream:
-                stream.writelines(chunks)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        _replace(path.resolve(), chunks)
     except OSError as error:
         raise HeelerError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def _replace(target: Path, chunks: Iterable[bytes]) -> None:
+    """Write a draft, and move it into place. It is at no time more readable than the old file."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".heeler-{os.urandom(8).hex()}.tmp")
+    inherits = os.name == "posix" and target.exists()
+    mode = target.stat().st_mode & stat.S_IRWXU if inherits else 0o666
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
+            if inherits:
+                _copy_access(target, stream.fileno())
+            stream.writelines(chunks)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _copy_access(source: Path, descriptor: int) -> None:
+    """Give an open file the owner, group, access list and mode of another, as far as is allowed."""
+    old = source.stat()
+    mode = stat.S_IMODE(old.st_mode)
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    if os.fstat(descriptor).st_gid != old.st_gid:
+        # Another group has the file, and its members get only what they had as others.
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    elif hasattr(os, "setxattr"):
+        with suppress(OSError):
+            os.removexattr(descriptor, _ACL)  # the folder's default, which the old file may lack
+        with suppress(OSError):
+            os.setxattr(descriptor, _ACL, os.getxattr(source, _ACL))
+    with suppress(OSError):  # some file systems have no modes
+        os.fchmod(descriptor, mode)
