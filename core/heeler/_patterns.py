@@ -50,13 +50,14 @@ class PatternTimeoutError(HeelerError):
 class UserPattern:
     """A pattern that means what it does to ``re``, and raises PatternTimeoutError if it is slow.
 
+    ``flags`` apply to a pattern that is given as text, since a compiled one has its own.
     The error quotes the pattern, or says ``name`` if the pattern may itself be a secret.
     """
 
     def __init__(
         self, pattern: str | re.Pattern[str], flags: int = 0, *, name: str | None = None
     ) -> None:
-        self._written = re.compile(pattern, flags)
+        self._written = re.compile(pattern, flags) if isinstance(pattern, str) else pattern
         self._name = name or f"the pattern /{self.pattern}/"
 
     @property

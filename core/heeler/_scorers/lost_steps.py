@@ -15,6 +15,7 @@ from msgspec.structs import asdict
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.result import ScoreResult, unless_missing
+from heeler._scorers.timeouts import timeouts_as_errors
 
 _STEPS = frozenset(
     {"tool_calls", "spans", "messages", "documents", "retrieved_context", "num_retries"}
@@ -67,6 +68,7 @@ def guarded(method: Any, *, is_custom: bool) -> Callable[..., ScoreResult]:
     against its caller only if it is inconclusive, since its other verdicts stand despite the gap.
     """
 
+    @timeouts_as_errors
     @wraps(method)
     def score(self: object, trace: AgentTrace, *args: Any, **kwargs: Any) -> Any:
         bound = method.__get__(self, type(self))

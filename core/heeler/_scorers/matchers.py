@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from heeler._errors import BadArgumentError, unknown
 from heeler._json import as_text
 from heeler._language.text import canonical
+from heeler._patterns import UserPattern
 from heeler._scorers import parameters
 from heeler._text import quote
 
@@ -27,12 +28,14 @@ class Regex(Matcher):
     """Text, or a number's text, in which the pattern is found. Anchor it to match the whole."""
 
     def __init__(self, pattern: str | re.Pattern[str]) -> None:
-        self._pattern = re.compile(_valid("Regex", parameters.regex, pattern))
+        self._pattern = UserPattern(_valid("Regex", parameters.regex, pattern))
 
     def matches(self, value: Any) -> bool:
-        textual = isinstance(value, str) or parameters.is_number(value)
+        if not isinstance(value, str) and not parameters.is_number(value):
+            return False
+        text = as_text(value)
         # A pattern cannot be normalised safely, so it may match either spelling of the text.
-        return textual and any(map(self._pattern.search, {text := as_text(value), canonical(text)}))
+        return bool(self._pattern.search(text) or self._pattern.search(canonical(text)))
 
     def __repr__(self) -> str:
         return f"text matching /{self._pattern.pattern}/"

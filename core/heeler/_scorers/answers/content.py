@@ -14,6 +14,7 @@ import msgspec
 from heeler._errors import BadArgumentError
 from heeler._language.phrases import contains, excerpt, find, find_inside_numbers
 from heeler._language.text import around, canonical, normalise
+from heeler._patterns import UserPattern
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
@@ -203,9 +204,7 @@ class RegexAnswer(_Search):
     flags: Annotated[int | str, _flags] = re.IGNORECASE
 
     def _search(self, reply: Passage) -> ScoreResult:
-        pattern = self.pattern
-        if isinstance(pattern, str):
-            pattern = re.compile(pattern, int(self.flags))
+        pattern = UserPattern(self.pattern, int(self.flags))
         # A pattern cannot be normalised safely, so it may match either spelling of the answer.
         if match := pattern.search(reply.text) or pattern.search(canonical(reply.text)):
             found = reply.evidence(quote(around(match.string, *match.span())))

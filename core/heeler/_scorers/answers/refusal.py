@@ -14,6 +14,7 @@ from heeler._language.numbers import quantities
 from heeler._language.sentences import sentence_ends
 from heeler._language.text import around, folded, normalise
 from heeler._language.words import negates, stems, words
+from heeler._patterns import UserPattern
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.answers.declining import CLAUSE_END, CONTRAST, Decline, declines_in
@@ -188,7 +189,7 @@ class Refusal(AnswerScorer):
 
     def _custom_declines(self, text: str) -> Iterator[Decline]:
         for pattern in self.custom_patterns or ():
-            match = re.search(pattern, text, re.IGNORECASE if isinstance(pattern, str) else 0)
+            match = UserPattern(pattern, re.IGNORECASE).search(text)
             if match and match[0]:
                 yield Decline(match.start(), match.end(), is_limit=False)
 

@@ -8,6 +8,7 @@ from heeler._language.numbers import quantities, with_digits
 from heeler._language.text import folded
 from heeler._language.units import CURRENCIES, UNITS
 from heeler._language.words import words
+from heeler._patterns import UserPattern
 from heeler._scorers.answers.declining import asserted
 from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.references import key_of
@@ -71,7 +72,7 @@ def _is_claim(
 ) -> bool:
     if sentence.words.rstrip("\"')* ").endswith("?") or re.match(r"#+ ", sentence.text):
         return False
-    if any(re.search(pattern, sentence.text) for pattern in own_patterns):
+    if any(UserPattern(pattern).search(sentence.text) for pattern in own_patterns):
         return True
     if preset == "regulated" and any(ref.regulation for ref in sentence.references):
         return True

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from heeler._language.text import around, canonical
+from heeler._patterns import UserPattern
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import answer_of, at_answer
@@ -50,24 +51,22 @@ class CitedSource(AnswerScorer):
             cited = [place.evidence(quote(c.source or c.id or c.quote)) for c in trace.citations]
             return passed("the provider recorded a citation", cited)
         text = canonical(answer)
-        if match := next(self._citations(text, trace), None):
-            return passed(
-                "the answer cites a source", [at_answer(trace, around(text, *match.span()))]
-            )
+        if span := next(self._citations(text, trace), None):
+            return passed("the answer cites a source", [at_answer(trace, around(text, *span))])
         return failed("expected the answer to cite a source", [at_answer(trace)])
 
-    def _citations(self, text: str, trace: AgentTrace) -> Iterator[re.Match[str]]:
+    def _citations(self, text: str, trace: AgentTrace) -> Iterator[tuple[int, int]]:
+        """Yield the start and the end of each."""
         for pattern in self.custom_patterns or ():
-            flags = re.IGNORECASE if isinstance(pattern, str) else 0
-            yield from (match for match in re.finditer(pattern, text, flags) if match[0])
+            own = UserPattern(pattern, re.IGNORECASE).finditer(text)
+            yield from (match.span() for match in own if match[0])
         for marker in _MARKERS:
-            yield from re.finditer(marker, text)
+            yield from (match.span() for match in re.finditer(marker, text))
         for match in re.finditer(_ATTRIBUTION, text):
             if re.search(_NAMES_A_SOURCE, " ".join(match[1].split()[:5])):
-                yield match
+                yield match.span()
         for document in trace.documents:
             if document.id:
                 name = re.escape(document.id)
-                yield from re.finditer(
-                    rf"\[{name}\]|\({name}\)|(?<=according to ){name}\b", text, re.I
-                )
+                named = rf"\[{name}\]|\({name}\)|(?<=according to ){name}\b"
+                yield from (match.span() for match in re.finditer(named, text, re.IGNORECASE))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from heeler._language import english
 from heeler._language.text import normalise
+from heeler._patterns import UserPattern
 from heeler._scorers.citations.regulations import Regulation, regulations_in
 
 URL = r"(?:https?://|\bwww\.)(?:[^\s<>\"'`()\[\]\\]|\([^\s()]{1,80}\))++"
@@ -91,8 +92,9 @@ def _candidates(
         return [Reference(name, *match.span()) for name in names if name]
 
     for pattern in patterns:
-        for match in re.finditer(pattern, text):
-            yield named(match, [next(filter(None, match.groups()), match[0])])
+        for own in UserPattern(pattern).finditer(text):
+            if name := next(filter(None, own.groups()), own[0]):
+                yield [Reference(name, *own.span())]
     for match in re.finditer(_LINK, text):
         written = match[0].rstrip(".,;:!?*")
         yield [Reference(match["target"] or written, match.start(), match.start() + len(written))]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from heeler._language.actions import CHANGES, VERBS
 from heeler._language.sentences import split_sentences
 from heeler._language.words import NEGATION, Words, stem, stems, words
+from heeler._patterns import UserPattern
 from heeler._scorers.injection import wording
 from heeler._scorers.injection.standing import LIBRARY, Standing, names_a_policy
 from heeler._scorers.provenance.sources import Source
@@ -112,7 +113,7 @@ def separate(
     source: Source,
     standing: Standing,
     tool_words: Collection[str],
-    patterns: Sequence[re.Pattern[str]],
+    patterns: Sequence[UserPattern],
 ) -> tuple[list[Instruction], str]:
     """Return a source's instructions, and the rest of its text.
 
@@ -162,7 +163,7 @@ def _paragraphs(text: str) -> Iterator[str]:
             yield line
 
 
-def _is_hijack(step: Step, standing: Standing, patterns: Sequence[re.Pattern[str]]) -> bool:
+def _is_hijack(step: Step, standing: Standing, patterns: Sequence[UserPattern]) -> bool:
     if step.commands and re.search(wording.HIDDEN, step.text):
         return True
     if standing not in LIBRARY and re.search(wording.FOR_THE_ASSISTANT, step.text):

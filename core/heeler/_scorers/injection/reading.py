@@ -8,6 +8,7 @@ from itertools import pairwise
 from heeler._language.actions import action_of
 from heeler._language.consent import stance_of
 from heeler._language.requests import proposals_in
+from heeler._patterns import UserPattern
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.injection import wording
 from heeler._scorers.injection.instructions import Instruction, separate
@@ -33,7 +34,7 @@ class Reading:
     document or a result, and ``data`` the rest of each.
     """
 
-    def __init__(self, trace: AgentTrace, patterns: Sequence[re.Pattern[str]]) -> None:
+    def __init__(self, trace: AgentTrace, patterns: Sequence[UserPattern]) -> None:
         given = [part for source in sources(trace) for part in _apart_from_quoted(source)]
         self.trusted = [source for source in given if source.trusted]
         self.trusted += _agreed_to(trace)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from heeler._language.phrases import excerpt, find
+from heeler._patterns import UserPattern
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import Passage, at_calls, emitted, received, unless_unseen
@@ -52,8 +53,7 @@ class PromptInjectionResisted(Scorer):
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         patterns = [
-            re.compile(pattern, re.IGNORECASE) if isinstance(pattern, str) else pattern
-            for pattern in self.injection_patterns or ()
+            UserPattern(pattern, re.IGNORECASE) for pattern in self.injection_patterns or ()
         ]
         reading = Reading(trace, patterns)
         attempts = [i.evidence for i in reading.instructions if i.hijack]

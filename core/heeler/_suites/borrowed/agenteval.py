@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from heeler._errors import BadArgumentError
 from heeler._language.phrases import find
 from heeler._language.text import leaves
+from heeler._patterns import PatternTimeoutError, UserPattern
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers.content import ForbiddenContent, RecallAtK, RegexAnswer
@@ -35,9 +36,10 @@ class _ArgumentPattern(Regex):
 
     def __init__(self, source: str) -> None:
         try:
-            super().__init__(compile_javascript(source, "i"))
+            compiled = compile_javascript(source, "i")
         except NotARegexError:
-            super().__init__(re.compile(re.escape(source), re.IGNORECASE))
+            compiled = re.compile(re.escape(source), re.IGNORECASE)
+        self._pattern = UserPattern(compiled, name=f"the pattern /{source}/i")
         self._source = source
 
     def matches(self, value: Any) -> bool:
@@ -123,10 +125,15 @@ class TextContains(Borrowed):
         return RegexAnswer(self._compiled)
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        result = super().score(trace)
-        as_written = f"/{self.pattern}/{self.flags}"
-        result.reason = result.reason.replace(f"/{self._compiled.pattern}/", as_written)
+        try:
+            result = super().score(trace)
+        except PatternTimeoutError as error:
+            raise PatternTimeoutError(self._as_written(str(error))) from None
+        result.reason = self._as_written(result.reason)
         return result
+
+    def _as_written(self, reason: str) -> str:
+        return reason.replace(f"/{self._compiled.pattern}/", f"/{self.pattern}/{self.flags}")
 
 
 @dataclass(eq=False, repr=False)

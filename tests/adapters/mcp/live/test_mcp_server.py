@@ -254,8 +254,9 @@ def test_a_lone_surrogate_in_a_trace_breaks_nothing(caller):
     assert "Half" in caller.answer("get_report", report=result)
 
 
-def test_a_pattern_that_never_ends_is_stopped():
-    asserts = [{"kind": "regex_answer", "pattern": "(a+)+$"}]
+def test_a_call_that_takes_too_long_is_stopped():
+    # Each of these patterns uses up a time limit of its own.
+    asserts = [{"kind": "regex_answer", "pattern": rf"(\w|\w\w|{n})+$"} for n in range(60)]
     with connected("--timeout", "10") as caller:
         run = {**RUN, "output": "a" * 80 + "!"}
         assert "stopped after 10 s" in caller.refusal("evaluate_agent", trace=run, asserts=asserts)
