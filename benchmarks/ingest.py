@@ -11,7 +11,6 @@ import json
 import os
 import random
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,6 +21,9 @@ from pathlib import Path
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from workload import TOOLS, request_line, spans_of
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from serving import serving
 
 TARGET = 1000
 FULL_BATCH = 64  # the 512 spans that an SDK sends at once
@@ -42,26 +44,21 @@ def cpu_of(process):
 
 def measure(bodies, kind, database):
     """Return the server's CPU seconds until all is acknowledged, and until all is analysed."""
-    command = [sys.executable, "-m", "heeler", "serve", "--db", database, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            port = int(server.stderr.readline().rpartition(":")[2])
-            connection = HTTPConnection("127.0.0.1", port)
-            connection.request("GET", "/health")
-            connection.getresponse().read()
-            began = cpu_of(server)
-            for body in bodies:
-                connection.request("POST", "/v1/traces", body, {"Content-Type": kind})
-                response = connection.getresponse()
-                assert (response.status, len(response.read()) <= 2) == (200, True)
-            acknowledged = cpu_of(server) - began
-            with closing(sqlite3.connect(database)) as stored:
-                while stored.execute("SELECT 1 FROM runs WHERE pending > 0").fetchone():
-                    time.sleep(0.2)
-                (calls,) = stored.execute("SELECT count(*) FROM tool_calls").fetchone()
-            return acknowledged, cpu_of(server) - began, calls
-        finally:
-            server.kill()
+    with serving(database) as server:
+        connection = HTTPConnection("127.0.0.1", server.port)
+        connection.request("GET", "/health")
+        connection.getresponse().read()
+        began = cpu_of(server.process)
+        for body in bodies:
+            connection.request("POST", "/v1/traces", body, {"Content-Type": kind})
+            response = connection.getresponse()
+            assert (response.status, len(response.read()) <= 2) == (200, True)
+        acknowledged = cpu_of(server.process) - began
+        with closing(sqlite3.connect(database)) as stored:
+            while stored.execute("SELECT 1 FROM runs WHERE pending > 0").fetchone():
+                time.sleep(0.2)
+            (calls,) = stored.execute("SELECT count(*) FROM tool_calls").fetchone()
+        return acknowledged, cpu_of(server.process) - began, calls
 
 
 def main(traces="3200"):

@@ -81,9 +81,9 @@ def filled(path, count):
     return path
 
 
-def milliseconds(connection, path):
+def milliseconds(connection, token, path):
     began = time.perf_counter()
-    connection.request("GET", path)
+    connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
     with connection.getresponse() as response:
         if response.status != 200 or b"</html>" not in response.read():
             sys.exit(f"{path} gave {response.status}")
@@ -94,13 +94,13 @@ def main(folder):
     slowest = 0
     with ExitStack() as stack:
         stores = [filled(folder / f"{count}.db", count) for count in SIZES]
-        ports = [stack.enter_context(serving(store)).port for store in stores]
-        servers = [HTTPConnection("127.0.0.1", port) for port in ports]
+        started = [stack.enter_context(serving(store)) for store in stores]
+        servers = [(HTTPConnection("127.0.0.1", one.port), one.token) for one in started]
         print(f"{'Median ms':28} {SIZES[0]:>7,} {SIZES[1]:>8,}    ratio")
         for title, path in (LISTS | OTHERS).items():
             count = TRIES if title in LISTS else 3
             # In turns, so that both meet the same noise.
-            tries = [[milliseconds(server, path) for server in servers] for _ in range(count)]
+            tries = [[milliseconds(*server, path) for server in servers] for _ in range(count)]
             small, large = map(median, zip(*tries, strict=True))
             slowest = max(slowest, large if title in LISTS else 0)
             print(f"{title:28} {small:7.1f} {large:8.1f} {large / small:8.1f}", flush=True)

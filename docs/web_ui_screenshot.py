@@ -86,7 +86,7 @@ def main():
         )
         with serving(db) as server:
             page = browser.new_page(viewport={"width": 1360, "height": 1062})
-            page.goto(f"{server.url}/runs/b83e41d09a6f47c2")
+            page.goto(f"{server.url}/runs/b83e41d09a6f47c2?token={server.token}")
             picture = Image.open(BytesIO(page.screenshot())).convert("RGB")
     picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(Path(__file__).with_name("web-ui.png"))
 

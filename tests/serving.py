@@ -1,9 +1,11 @@
 """`heeler serve` as a process of its own, on a free port of loopback."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from typing import NamedTuple
@@ -21,18 +23,26 @@ class Answer(NamedTuple):
 class Server(NamedTuple):
     process: subprocess.Popen
     port: int
+    url: str
+    token: str
+    greeting: str
 
     @property
-    def url(self):
-        return f"http://127.0.0.1:{self.port}"
+    def link(self):
+        return f"{self.url}/?token={self.token}"
+
+    def as_stranger(self):
+        return self._replace(token="")
 
     def ask(self, path, body=None, **headers):
         """A header's name has _ for -. A body that is not bytes goes as JSON."""
+        if self.token:
+            headers.setdefault("Authorization", f"Bearer {self.token}")
         if body is not None:
             headers.setdefault("Content_Type", "application/json")
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection = HTTPConnection(self.url.removeprefix("http://"), timeout=60)
         try:
             connection.request("GET" if body is None else "POST", path, body, named)
             response = connection.getresponse()
@@ -43,14 +53,26 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def serving(db, *options):
+def serving(db, *options, data_home=None):
+    """The server's ``token`` is the one that it made, if any. Its file goes in ``data_home``."""
     command = [sys.executable, "-m", "heeler", "serve", "--db", str(db), "--port", "0", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"XDG_DATA_HOME": str(data_home or scratch)},
+        ) as process,
+    ):
         try:
-            first = process.stderr.readline()
-            port = re.search(r" at http://.*:(\d+)$", first)
-            assert port, first + process.stderr.read()
-            yield Server(process, int(port[1]))
+            greeting = ""
+            while "Send OTLP" not in greeting and (line := process.stderr.readline()):
+                greeting += line
+            address = re.search(r" at (http://.*:(\d+))$", greeting, re.MULTILINE)
+            assert address, greeting
+            token = "".join(re.findall(r"\?token=(\w+)", greeting))
+            yield Server(process, int(address[2]), address[1], token, greeting)
         finally:
             process.kill()
         assert "Traceback" not in (said := process.stderr.read()), said

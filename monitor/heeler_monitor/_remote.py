@@ -14,6 +14,7 @@ from heeler._forking import gate
 from heeler._json import parse_json
 from heeler._schema.stored import from_stored, to_line
 from heeler._stores import Filters, NoSuchTraceError, StoreBusyError, Traces
+from heeler_monitor._tokens import owners_headers
 
 _SECONDS = 30
 _PAGE = 1000
@@ -21,7 +22,10 @@ _WORTH_RETRYING = (429, 502, 503, 504)
 
 
 class RemoteStore:
-    """The server's token is read from HEELER_TOKEN. A redirect is not followed."""
+    """The token is in HEELER_TOKEN, or in the file that this user's own server wrote.
+
+    A redirect is not followed.
+    """
 
     def __init__(self, location: str, *, create: bool = True) -> None:
         try:
@@ -84,6 +88,8 @@ class RemoteStore:
         connection = kind(self._host, self._port, timeout=_SECONDS)
         try:
             with gate.aside():
+                connection.connect()
+                headers |= owners_headers(connection.sock)
                 connection.request("POST" if body else "GET", path, body, headers)
                 response = connection.getresponse()
                 return response.status, response.read()

@@ -17,18 +17,20 @@ _PATIENCE = 2.5
 @which_store
 @click.option("--host", metavar="ADDRESS", default="127.0.0.1", help="Listen here [127.0.0.1].")
 @click.option("--port", metavar="N", type=click.IntRange(0, 65535), default=8787, help="[8787]")
-@click.option("--token", metavar="TOKEN", envvar="HEELER_TOKEN", help="Ask for it [HEELER_TOKEN].")
+@click.option("--token", metavar="TOKEN", envvar="HEELER_TOKEN", help="Your own [HEELER_TOKEN].")
 @click.option(
     "--max-body", metavar="MIB", type=click.IntRange(1), default=64, help="Largest request [64]."
 )
 def serve(db: str | None, host: str, port: int, token: str | None, max_body: int) -> None:
     """Receive OTLP, and serve the web UI and the REST API.
 
-    Any address but this machine's loopback needs a token.
+    It makes a token, and prints a link that signs in. To listen beyond this machine's loopback,
+    give it a token of your own, which senders then need too.
     """
     with monitor_extra():
         from heeler_monitor._http import MEBIBYTE
         from heeler_monitor._server import app, guard, running
+        from heeler_monitor._tokens import Token, new_token
 
     if token is not None:
         _check(token := token.strip())
@@ -37,9 +39,12 @@ def serve(db: str | None, host: str, port: int, token: str | None, max_body: int
     with running.listen(host, port) as listener:
         database = open_database(db, create=True, patience=_PATIENCE)
         address = running.address_of(listener)
+        in_use = Token(token, is_given=True) if token else new_token(listener)
         click.echo(printable(f"Serving {database.name} at {address}"), err=True)
+        if not in_use.is_given:
+            click.echo(f"Sign in at {address}/?token={in_use.secret}", err=True)
         click.echo(f"Send OTLP to {address}/v1/traces", err=True)
-        served = app.create_app(database, token=token, most_bytes=max_body * MEBIBYTE)
+        served = app.create_app(database, token=in_use, most_bytes=max_body * MEBIBYTE)
         running.run(served, listener)
 
 

@@ -14,24 +14,29 @@ from heeler._registry import warn
 from heeler_monitor import _ui
 from heeler_monitor._http import MEBIBYTE, RefusedError, status_of
 from heeler_monitor._server import api, receiver
-from heeler_monitor._server.guard import Guard, Token, sign_in_router
+from heeler_monitor._server.guard import Guard, is_trusted
 from heeler_monitor._server.indexer import Indexer
 from heeler_monitor._server.intake import Intake
 from heeler_monitor._server.refusals import in_words, refusal
+from heeler_monitor._server.signing_in import SignIns
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import runs
+from heeler_monitor._tokens import Token
 
 
 def create_app(
-    database: Database, *, token: str | None = None, most_bytes: int = 64 * MEBIBYTE
+    database: Database, *, token: Token | None = None, most_bytes: int = 64 * MEBIBYTE
 ) -> FastAPI:
-    intake = Intake(database)
+    """Without a token it makes one, so no application is open to read."""
+    token = token or Token()
+    intake, sign_ins = Intake(database), SignIns(token)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         (indexer := Indexer(database, intake)).start()
         yield
+        token.remove_file()  # uvicorn ends by the signal, so its caller has no chance to
         intake.close()
         indexer.stop()
 
@@ -59,17 +64,18 @@ def create_app(
 
     app.include_router(api.router(database, intake, most_bytes))
     app.include_router(_ui.router(database))
-    known = Token(token) if token else None
-    if known:
-        app.include_router(sign_in_router(known))
+    app.include_router(sign_ins.router())
     for kind in (HeelerError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Guard, token=known)
+    app.add_middleware(Guard, token=token, sign_ins=sign_ins)
     return app
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     match error:
+        case StoreError() if not is_trusted(request):  # its message names the store
+            warn(str(error))
+            return refusal(request, status_of(error), "the store cannot take runs now")
         case HeelerError():
             return refusal(request, status_of(error), str(error))
         case RequestValidationError():

@@ -1,22 +1,23 @@
-"""Who may use the server. Any page that the user has open can send it requests."""
+"""Who may use the server.
 
-import hmac
+Any user of the machine, and any page that the owner has open, can send it requests. Reading always
+takes the token. If the server made the token itself, it listens on loopback alone, and takes new
+runs from anyone there, so that an exporter needs no set-up.
+"""
+
 import re
 from ipaddress import ip_address
-from urllib.parse import parse_qs, quote
 
-from fastapi import APIRouter, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi import Request, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from heeler_monitor._http import read_body
-from heeler_monitor._server.refusals import refusal, wants_a_page
-from heeler_monitor._ui import sign_in_page
+from heeler_monitor._server.refusals import is_for_programs, refusal, wants_a_page
+from heeler_monitor._server.signing_in import SIGN_IN, SIGN_OUT, SignIns
+from heeler_monitor._tokens import SIGNATURE_HEADER, Token
 
-SIGN_IN = "/sign-in"
-_COOKIE = "heeler"
+_OPEN_PATHS = ("/health", SIGN_IN, SIGN_OUT)
+_PATHS_THAT_TAKE_RUNS = ("/v1/traces", "/api/traces")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 _POLICY = (
     b"default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
     b"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -37,27 +38,16 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class Token:
-    def __init__(self, secret: str) -> None:
-        self._secret = secret.encode()
-        # Browsers send a cookie to every port of a host, so it is not the token itself.
-        self.cookie = hmac.new(self._secret, b"signed in", "sha256").hexdigest()
-
-    def matches(self, given: str) -> bool:
-        return hmac.compare_digest(given.strip().encode(errors="replace"), self._secret)
-
-    def is_in(self, request: Request) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and self.matches(given):
-            return True
-        return hmac.compare_digest(request.cookies.get(_COOKIE, "").encode(), self.cookie.encode())
+def is_trusted(request: Request) -> bool:
+    """Whether its sender has shown the token. Others may learn nothing of the store."""
+    return bool(request.state.is_trusted)
 
 
 class Guard:
     """Checks each request's host, origin and token, and adds the headers that confine a page."""
 
-    def __init__(self, app: ASGIApp, token: Token | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: Token, sign_ins: SignIns) -> None:
+        self._app, self._token, self._sign_ins = app, token, sign_ins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -69,44 +59,47 @@ class Guard:
                 message["headers"] = [*message["headers"], *((n, _HEADERS[n]) for n in unset)]
             await send(message)
 
-        answer = self._objection(Request(scope)) or self._app
+        request = Request(scope)
+        request.state.is_trusted = self._has_credential(request)
+        answer = self._own_answer(request) or self._app
         return await answer(scope, receive, send_confined)
 
-    def _objection(self, request: Request) -> Response | None:
-        # A site can point a name of its own at this machine, but cannot know a token.
-        if self._token is None and not _names_loopback(request.headers.get("host", "")):
-            return refusal(request, 403, "without a token, only localhost is served")
+    def _has_credential(self, request: Request) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and self._token.matches(given):
+            return True
+        signature = request.headers.get(SIGNATURE_HEADER)
+        if signature and request.client and self._token.has_signed(request.client, signature):
+            return True
+        return self._sign_ins.include(request)
+
+    def _own_answer(self, request: Request) -> Response | None:
+        """Return None to let the request through."""
+        # A site can point a name of its own at this machine, and would then be free to post runs.
+        if not (self._token.is_given or _names_loopback(request.headers.get("host", ""))):
+            return refusal(request, 403, "unless HEELER_TOKEN is set, only localhost is served")
         if _is_foreign(request):
             return refusal(request, 403, "a request from another site is not served")
-        path = request.scope["path"]
-        is_open = path in ("/health", SIGN_IN) or path.startswith("/static/")
-        if self._token is None or is_open or self._token.is_in(request):
+        if _is_sign_in_link(request):
+            return self._sign_ins.follow_link(request)
+        if is_trusted(request) or self._is_open(request):
             return None
         if wants_a_page(request):
-            wanted = f"{quote(path)}?{request.scope['query_string'].decode('latin-1')}"
-            return sign_in_page(SIGN_IN, 401, then=wanted.removesuffix("?"))
-        return refusal(request, 401, "send the server's token, as `Authorization: Bearer TOKEN`")
+            return self._sign_ins.ask(request)
+        how = "send the server's token, as `Authorization: Bearer TOKEN`"
+        where = f"; it is in {self._token.file}" if self._token.file else ""
+        return refusal(request, 401, how + where)
+
+    def _is_open(self, request: Request) -> bool:
+        path = request.scope["path"]
+        if request.method == "POST" and path in _PATHS_THAT_TAKE_RUNS:
+            return not self._token.is_given
+        return path in _OPEN_PATHS or path.startswith("/static/")
 
 
-def sign_in_router(token: Token) -> APIRouter:
-    routes = APIRouter(include_in_schema=False)
-
-    @routes.get(SIGN_IN)
-    def ask() -> Response:
-        return sign_in_page(SIGN_IN)
-
-    @routes.post(SIGN_IN)
-    async def sign_in(request: Request) -> Response:
-        form = parse_qs((await read_body(request, 1 << 14)).decode("latin-1"))
-        then = next(filter(_OWN_PATH.fullmatch, form.get("then", [])), "/")
-        if not token.matches(form.get("token", [""])[0]):
-            return sign_in_page(SIGN_IN, 401, problem="That is not the token.", then=then)
-        response = RedirectResponse(then, 303)
-        secure = request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(_COOKIE, token.cookie, httponly=True, samesite="lax", secure=secure)
-        return response
-
-    return routes
+def _is_sign_in_link(request: Request) -> bool:
+    is_page = request.method == "GET" and not is_for_programs(request)
+    return is_page and "token" in request.query_params
 
 
 def _names_loopback(host: str) -> bool:

@@ -13,9 +13,12 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _LONGEST = 4000
 
 
+def is_for_programs(request: Request) -> bool:
+    return bool(request.scope["path"].startswith(("/api/", "/v1/")))
+
+
 def wants_a_page(request: Request) -> bool:
-    for_programs = request.scope["path"].startswith(("/api/", "/v1/"))
-    return not for_programs and "text/html" in request.headers.get("accept", "")
+    return not is_for_programs(request) and "text/html" in request.headers.get("accept", "")
 
 
 def refusal(request: Request, status_code: int, message: str) -> Response:

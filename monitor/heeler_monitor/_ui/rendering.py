@@ -16,6 +16,7 @@ from heeler._json import as_text, dumps, mend, parse_json
 from heeler._reports.html_templates import asset, environment, visible
 from heeler._text import printable, shorten
 from heeler_monitor._store.tables import in_utc
+from heeler_monitor._tokens import Token
 from heeler_monitor._ui import drawing
 from heeler_monitor._ui.addresses import address, agent_address, run_address
 from heeler_monitor._ui.fields import main_fields
@@ -41,10 +42,11 @@ def problem_page(status_code: int, message: str) -> HTMLResponse:
 
 
 def sign_in_page(
-    action: str, status_code: int = 200, *, problem: str | None = None, **hidden: str
+    token: Token, status_code: int = 200, *, then: str = "/", problem: str | None = None
 ) -> HTMLResponse:
-    """Its form posts ``token``, and the ``hidden`` fields, to ``action``."""
-    return page("sign_in.html", status_code, action=action, problem=problem, hidden=hidden)
+    """It says where to find the token. Its form posts that, and the page to go to ``then``."""
+    whereabouts = {"is_given": token.is_given, "file": token.file}
+    return page("sign_in.html", status_code, then=then, problem=problem, **whereabouts)
 
 
 @cache

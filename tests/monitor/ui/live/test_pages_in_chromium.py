@@ -26,6 +26,7 @@ PAGES = [
     "/runs/nothing",
     "/agents",
     "/agents/mailer",
+    "/sign-in",
 ]
 
 
@@ -37,7 +38,7 @@ def pages_with(text):
 
 
 @pytest.fixture(scope="module")
-def url(tmp_path_factory):
+def server(tmp_path_factory):
     with open_store(db := tmp_path_factory.mktemp("ui") / "traces.db") as store:
         store.save([*good_and_stale(), long_run(2000, {1500})])
         store.save(
@@ -53,8 +54,8 @@ def url(tmp_path_factory):
             add_alert(store._database, storable(text), storable(text), **names)
             add_alert(store._database, "", storable(text), kind="suite", case_name=storable(text))
         store.list_traces(finding="tool_failure")  # so that no findings are still due
-    with serving(db) as server:
-        yield server.url
+    with serving(db) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,7 @@ def surprises():
 
 
 @pytest.fixture
-def show(browser, url, surprises):
+def show(browser, server, surprises):
     pages = []
 
     def note(message):
@@ -81,9 +82,11 @@ def show(browser, url, surprises):
         if not ("status of 40" in message.text and "/static/" not in message.location["url"]):
             surprises.append(message.text)
 
-    def open_page(path, server=url, **options):
-        pages.append(page := browser.new_page(base_url=server, **options))
-        page.on("request", lambda sent: sent.url.startswith(server) or surprises.append(sent.url))
+    def open_page(path, at=server, **options):
+        """It is signed in to the usual server, and to no other."""
+        pages.append(page := browser.new_page(base_url=at.url, **options))
+        page.request.get(server.link, max_redirects=0)
+        page.on("request", lambda sent: sent.url.startswith(at.url) or surprises.append(sent.url))
         page.on("dialog", lambda alert: (surprises.append(alert.message), alert.dismiss()))
         page.on("console", note)
         page.on("pageerror", lambda error: surprises.append(error.message))
@@ -195,9 +198,9 @@ def test_a_chart_leads_to_the_runs_of_a_slot(show):
     expect(page.locator("tbody .agent")).to_have_text(["mailer"] * count)
 
 
-def test_a_run_sent_by_otlp_shows_at_once(show, url):
+def test_a_run_sent_by_otlp_shows_at_once(show):
     page, request = show("/"), recorded("llamaindex_rag")
-    assert page.request.post(f"{url}/v1/traces", data=request).ok
+    assert page.request.post("/v1/traces", data=request).ok
     page.goto(f"/runs/{request['resourceSpans'][0]['scopeSpans'][0]['spans'][0]['traceId']}")
     expect(page.locator(".figures")).to_contain_text("ok")
     expect(page.locator(".node .is-document").first).to_be_attached()
@@ -252,7 +255,7 @@ def test_no_page_is_wider_than_its_window(show, width):
 
 def test_signing_in_leads_to_the_page_that_was_asked_for(show, tmp_path):
     with serving(tmp_path / "empty.db", "--token", token := "a-long-enough-test-token") as server:
-        page = show("/agents?period=7d", server.url)
+        page = show("/agents?period=7d", server)
         assert_accessible(page)
         for given in ("wrong", token):
             page.get_by_label("Token").fill(given)
@@ -264,3 +267,30 @@ def test_signing_in_leads_to_the_page_that_was_asked_for(show, tmp_path):
         page.get_by_role("link", name="See how to send one").click()
         expect(page.locator("pre").first).to_contain_text(server.url)
         assert_accessible(page)
+
+
+def test_two_servers_are_signed_in_to_and_out_of_apart(browser, server, tmp_path):
+    with serving(tmp_path / "other.db") as other, browser.new_context() as context:
+        page, referrers = context.new_page(), []
+        page.on("request", lambda sent: referrers.append(sent.headers.get("referer", "")))
+        heading = page.locator("h1")
+
+        page.goto(server.link)
+        assert page.url == f"{server.url}/"
+        page.goto(f"{other.url}/?token={server.token}")
+        assert page.url == f"{other.url}/"
+        expect(heading).to_have_text("Sign in")
+        page.goto(other.link)
+        expect(heading).to_have_text("No runs yet")
+
+        page.goto(server.url)
+        page.get_by_role("link", name="Agents").click()
+        page.get_by_role("button", name="Sign out").click()
+        expect(heading).to_have_text("Sign in")
+        for _ in range(2):
+            page.go_back()
+            expect(heading).to_have_text("Sign in")
+        page.goto(other.url)
+        expect(heading).to_have_text("No runs yet")
+        assert any(referrers)
+        assert not any("token" in referrer for referrer in referrers)
