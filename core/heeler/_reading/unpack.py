@@ -1,13 +1,11 @@
-"""Getting at a file's content: gzip, UTF-16 and pipes are copied to a plain temporary file.
+"""Getting at a file's content: gzip, UTF-16 and pipes are unpacked into a temporary copy.
 
 Everything later can then seek, and read an input more than once.
 """
 
 import codecs
-import os
 import sys
-import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -16,26 +14,28 @@ from heeler._errors import HeelerError
 from heeler._files import wide_encoding
 from heeler._reading import limits
 from heeler._reading.paths import STDIN
+from heeler._reading.spool import Copy
 
 _GZIP = b"\x1f\x8b"
 _MOST_LAYERS = 3
 
 
 class Content:
-    """What an input holds, as a plain file at ``path``. ``problem`` says why some is missing."""
+    """What an input holds, as plain bytes. ``problem`` says why some is missing."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path = path
+        self._path = path
+        self._copy: Copy | None = None
         self.problem: str | None = None
         self._name = name
         if path == STDIN:
             with self._failures():
-                self._replace(_blocks(sys.stdin.buffer))
+                self._copy = Copy(_blocks(sys.stdin.buffer))
         elif not path.is_file():
             with self.open() as pipe:
-                self._replace(_blocks(pipe))
+                self._copy = Copy(_blocks(pipe))
         with self._failures():
-            limit = limits.most_unpacked(self.path.stat().st_size)
+            limit = limits.most_unpacked(self._copy.size if self._copy else path.stat().st_size)
         for _ in range(_MOST_LAYERS):
             with self.open() as stream:
                 head = stream.read(8)
@@ -43,14 +43,17 @@ class Content:
                 if not head.startswith(_GZIP):
                     if encoding := wide_encoding(head):
                         texts = codecs.iterdecode(_blocks(stream), encoding, "replace")
-                        self._replace(text.encode() for text in texts)
+                        self._copy = Copy(text.encode() for text in texts)
                     return
-                self._replace(self._unzipped(stream, limit))
+                self._copy = Copy(self._unzipped(stream, limit))
 
     @contextmanager
     def open(self, *, buffered: bool = True) -> Iterator[IO[bytes]]:
-        with self._failures(), self.path.open("rb", buffering=buffered << 18) as stream:
+        with self._failures(), self._open(buffering=buffered << 18) as stream:
             yield stream
+
+    def _open(self, buffering: int) -> IO[bytes]:
+        return self._copy.open(buffering) if self._copy else self._path.open("rb", buffering)
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -58,15 +61,6 @@ class Content:
             yield
         except OSError as error:
             raise HeelerError(f"{self._name}: cannot be read: {error.strerror}") from None
-
-    def _replace(self, blocks: Iterable[bytes]) -> None:
-        import tempfile
-
-        descriptor, name = tempfile.mkstemp(prefix="heeler-")
-        weakref.finalize(self, Path(name).unlink, missing_ok=True)
-        with os.fdopen(descriptor, "wb") as copy:
-            copy.writelines(blocks)
-        self.path = Path(name)
 
     def _unzipped(self, stream: IO[bytes], limit: int) -> Iterator[bytes]:
         import gzip
