@@ -1,16 +1,20 @@
 """Reading a small text file, and writing output files."""
 
 import codecs
+import errno
 import os
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from heeler._errors import HeelerError
 
 _ACL = "system.posix_acl_access"
+_MOST_LINKS = 40
+_drafts: set[Path] = set()
 
 
 def wide_encoding(head: bytes) -> str | None:
@@ -38,31 +42,121 @@ def read_utf8(path: Path) -> bytes:
 
 
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write ``path`` completely or, if anything goes wrong, leave it as it was."""
+    """Write ``path`` completely or, if anything goes wrong, leave it as it was.
+
+    A stream cannot be replaced, and is added to.
+    """
+    with _refusing(f"{path}: cannot be written"):
+        if is_stream(path):
+            _append(path, chunks)
+        else:
+            _replace(_target_of(path), chunks)
+
+
+def check_writable(path: Path) -> None:
+    """Raise now what ``write_whole`` would raise later. Nothing is changed, and nothing is left."""
+    with _refusing(f"{path}: cannot be written"):
+        if (descriptor := descriptor_named_by(path)) is not None:
+            os.write(descriptor, b"")
+        elif not is_stream(path):
+            _try_a_draft(_target_of(path).parent)
+        elif path.exists() and not os.access(path, os.W_OK):  # opening a pipe would wait
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+
+
+def check_folder(folder: Path, purpose: str) -> None:
+    """Likewise, for a folder in which files will be made."""
+    with _refusing(f"{folder}: {purpose}"):
+        _try_a_draft(_target_of(folder))
+
+
+def is_stream(path: Path) -> bool:
+    """Say whether others write there too: a pipe, a device, an open file or a CI step's summary."""
+    if descriptor_named_by(path) is not None or _is_step_summary(path):
+        return True
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-            with path.open("wb") as stream:
-                stream.writelines(chunks)
-            return
-        _replace(path.resolve(), chunks)
+        return not stat.S_ISREG(path.stat().st_mode)
+    except OSError:
+        return False
+
+
+def descriptor_named_by(path: Path) -> int | None:
+    """Return the descriptor behind a name such as ``/dev/stdout`` or ``/dev/fd/3``."""
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
+            return int(path.name)
+        if not os.path.islink(path):  # noqa: PTH114 - it never raises
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def discard_drafts() -> None:
+    """Delete what is half written, for a process that must end without unwinding."""
+    for draft in list(_drafts):
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _is_step_summary(path: Path) -> bool:
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    return os.path.realpath(path) == os.path.realpath(summary) if summary else False
+
+
+def _target_of(path: Path) -> Path:
+    """Follow links. A loop of them, or a name that is too long, raises an OSError."""
+    with suppress(FileNotFoundError):
+        path.stat()
+    return path.resolve()
+
+
+@contextmanager
+def _refusing(problem: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise HeelerError(f"{path}: cannot be written: {error.strerror}") from error
+        raise HeelerError(f"{problem}: {error.strerror}") from error
+
+
+def _append(path: Path, chunks: Iterable[bytes]) -> None:
+    descriptor = descriptor_named_by(path)
+    if descriptor is not None:
+        sys.stdout.flush()  # what was printed earlier comes first
+    with path.open("ab") if descriptor is None else os.fdopen(os.dup(descriptor), "wb") as stream:
+        if _is_step_summary(path) and stream.tell():
+            stream.write(b"\n\n")  # or the report could become part of the line or table above
+        stream.writelines(chunks)
 
 
 def _replace(target: Path, chunks: Iterable[bytes]) -> None:
     """Write a draft, and move it into place. It is at no time more readable than the old file."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".heeler-{os.urandom(8).hex()}.tmp")
     inherits = os.name == "posix" and target.exists()
     mode = target.stat().st_mode & stat.S_IRWXU if inherits else 0o666
-    try:
+    with _draft_in(target.parent) as draft:
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
             if inherits:
                 _copy_access(target, stream.fileno())
             stream.writelines(chunks)
         draft.replace(target)
+
+
+def _try_a_draft(folder: Path) -> None:
+    nearest = next(above for above in (folder, *folder.parents) if above.exists())
+    with _draft_in(nearest) as draft:
+        draft.touch(0o600)
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    """Give an unused name, and delete whatever has it when the block ends."""
+    _drafts.add(draft := folder / f".heeler-{os.urandom(8).hex()}.tmp")
+    try:
+        yield draft
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+        _drafts.discard(draft)
 
 
 def _copy_access(source: Path, descriptor: int) -> None:

@@ -5,15 +5,18 @@ from typing import Any
 
 import click
 
+from heeler._cli.output import is_stdout, refuse_unwritable
+from heeler._cli.report_files import ReportingCommand
 from heeler._cli.suite_command import SuiteCommand, exit_with, suite_options
 from heeler._config import read_config
+from heeler._errors import HeelerError
 from heeler._gate.baseline import DEFAULT_PATH, baseline_to_replace, read_baseline, save_baseline
 from heeler._gate.compare import Limits, compare
 from heeler._registry import warn
 from heeler._text import counted, printable
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @click.option("-o", "--output", metavar="FILE", help=f"Default: {DEFAULT_PATH}.")
 @suite_options
 def baseline(output: str | None, **options: Any) -> None:
@@ -22,13 +25,16 @@ def baseline(output: str | None, **options: Any) -> None:
     Exits 0 once the file is written, even if some runs failed. If it cannot be, the old one stays.
     """
     path = _path(output)
-    baseline_to_replace(path)  # first, so that no run is paid for in vain
+    if is_stdout(path):
+        raise HeelerError("a baseline is a file to keep, so it cannot go to standard output")
+    refuse_unwritable(path)  # these come first, so that no run is paid for in vain
+    baseline_to_replace(path)
     report = SuiteCommand(_to_the_end(options), path).run()
     save_baseline(report, path)
     click.echo(printable(f"Wrote {counted(len(report.cases), 'case')} to {path}"), err=True)
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @click.option("--baseline", "given", metavar="FILE", help=f"Default: {DEFAULT_PATH}.")
 @click.option("--tolerance", metavar="SHARE", type=float, help="How far a rate may fall [0].")
 @click.option("--alpha", metavar="CHANCE", type=float, help="Only a significant drop fails.")

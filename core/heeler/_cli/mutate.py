@@ -1,13 +1,15 @@
 """``heeler mutate``."""
 
 import sys
-from contextlib import redirect_stdout
+from functools import partial
 from typing import Any
 
 import click
 
 from heeler._cli.options import custom_scorers, how_to_read, or_stored_runs
-from heeler._cli.output import refuse_to_replace, write_out
+from heeler._cli.output import refuse_to_replace
+from heeler._cli.report_files import ReportingCommand, deliver
+from heeler._cli.streams import reserve_stdout
 from heeler._errors import HeelerError
 from heeler._json import dumps
 from heeler._registry import warn
@@ -18,7 +20,7 @@ from heeler._suites.finding import suite_files
 from heeler._suites.load import load_suite
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @click.argument("suites", metavar="[SUITE]...", nargs=-1)
 @click.option("--traces", metavar="PATH", multiple=True, help="Runs that the suite passes.")
 @or_stored_runs
@@ -49,16 +51,16 @@ def mutate(
     if min_score is not None and not 0 <= min_score <= 1:
         raise HeelerError(f"--min-score must be from 0 to 1, not {min_score:g}")
     settings = Settings(traces=traces or None, progress=True, **reading)
-    with redirect_stdout(sys.stderr):  # whatever the user's own code prints is not the report
-        suite = load_suite(*suites, plugins=plugins)
-        inputs = [*suite_files(suites), *_recordings(suite, settings)]
-        refuse_to_replace(json_out, inputs, force=force)
-        outcome = outcome_of(suite, settings, seed)
+    reserve_stdout()
+    suite = load_suite(*suites, plugins=plugins)
+    refuse_to_replace(json_out, [*suite_files(suites), *_recordings(suite, settings)], force=force)
+    outcome = outcome_of(suite, settings, seed)
     for warning in outcome.warnings:
         warn(warning)
-    print_lines(outcome_lines(outcome, min_score), stderr=json_out == "-")
-    if json_out is not None:
-        write_out(json_out, [dumps(outcome.to_dict(min_score)), b"\n"])
+    deliver(
+        {json_out: [dumps(outcome.to_dict(min_score)), b"\n"]} if json_out else {},
+        show=partial(print_lines, outcome_lines(outcome, min_score)),
+    )
     sys.exit(0 if outcome.reaches(min_score) else 1)
 
 

@@ -5,18 +5,25 @@ import gc
 import os
 import sys
 import threading
+from contextlib import nullcontext
 
 from heeler._cli.main import main as command
+from heeler._cli.signals import stopped_by_signals
+from heeler._cli.streams import tolerate_lost_streams
 
 _SECONDS_FOR_THREADS = 5.0
 # A trace is thousands of objects with no cycle among them, which need no searching.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_HANDLE_THEIR_OWN_SIGNALS = ("serve", "watch", "mcp")
 
 
 def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    tolerate_lost_streams()
+    is_service = any(name in _HANDLE_THEIR_OWN_SIGNALS for name in sys.argv[1:2])
     try:
-        command(prog_name="heeler")
+        with nullcontext() if is_service else stopped_by_signals():
+            command(prog_name="heeler")
     except SystemExit as leaving:
         if threading.active_count() > 1 and isinstance(leaving.code, int):
             _end_despite_threads(leaving.code)

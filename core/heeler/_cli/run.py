@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
+from heeler._cli.report_files import ReportingCommand
 from heeler._cli.suite_command import SuiteCommand, exit_with, suite_options
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @suite_options
 def run(**options: Any) -> None:
     """Check an agent, or its recorded runs, against a suite.

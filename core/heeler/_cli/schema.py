@@ -5,6 +5,7 @@ import json
 import click
 
 from heeler._cli.output import write_out
+from heeler._cli.streams import reserve_stdout
 from heeler._suites.json_schema import suite_schema
 from heeler._suites.load import project_catalogue
 
@@ -14,5 +15,6 @@ from heeler._suites.load import project_catalogue
 @click.option("-o", "--output", metavar="FILE", default="-", help="Where to write; - is stdout.")
 def schema(plugins: tuple[str, ...], output: str) -> None:
     """Print the JSON Schema of suites, with your own scorers, for an editor to use."""
+    reserve_stdout()
     text = json.dumps(suite_schema(project_catalogue(plugins)), indent=1)
     write_out(output, [f"{text}\n".encode()])

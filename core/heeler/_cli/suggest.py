@@ -7,6 +7,7 @@ import click
 
 from heeler._cli.options import how_to_read, or_stored_runs
 from heeler._cli.output import refuse_to_replace, write_out
+from heeler._cli.streams import reserve_stdout
 from heeler._reading.reader import Options, Reader, settle
 from heeler._reading.stored import Stored
 from heeler._registry import warn
@@ -38,6 +39,7 @@ def suggest(
     from heeler._suggesting.suggest import suggest as suite_for  # `heeler --help` needs no scorer
 
     refuse_to_replace(output, [*paths, *filter(None, [mapping])], force=force)
+    reserve_stdout()
     suite = suite_for(_read(paths, Options(format, mapping, stored=stored), skip_bad=skip_bad))
     write_out(output, [suite.yaml.encode()])
     for warning in suite.warnings:

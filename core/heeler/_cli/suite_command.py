@@ -1,8 +1,8 @@
 """What ``run``, ``baseline`` and ``check`` share: their options, the run, and the reports."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,7 +10,9 @@ from typing import Any, NoReturn
 import click
 
 from heeler._cli.options import custom_scorers, how_to_read, or_stored_runs, together, where_to_work
-from heeler._cli.output import refuse_to_overwrite, write_out
+from heeler._cli.output import is_stdout, protect_inputs, refuse_unwritable
+from heeler._cli.report_files import REPORT_OPTIONS, deliver
+from heeler._cli.streams import reserve_stdout
 from heeler._config import read_config
 from heeler._errors import HeelerError
 from heeler._reading.reader import settle
@@ -23,7 +25,6 @@ from heeler._suites.finding import suite_files
 from heeler._suites.load import load_suite
 
 _INTERRUPTED = 130
-_REPORTS = {"json_out": "json", "html": "html", "junit": "junit", "markdown": "markdown"}
 
 suite_options = together(
     click.argument("suites", metavar="[SUITE]...", nargs=-1),
@@ -54,29 +55,28 @@ class SuiteCommand:
     def __init__(self, options: dict[str, Any], own_file: str | None = None) -> None:
         self._suites, self._plugins = options.pop("suites"), options.pop("plugins")
         self._verbose = options.pop("verbose")
-        targets = {kind: options.pop(option) for option, kind in _REPORTS.items()}
+        targets = {kind: options.pop(option) for option, kind in REPORT_OPTIONS.items()}
         self._targets = {kind: target for kind, target in targets.items() if target is not None}
         self._written = [*self._targets.values(), *filter(None, [own_file])]
-        if len({Path(target).resolve() for target in self._written}) < len(self._written):
+        places = {"-" if is_stdout(t) else os.path.realpath(t) for t in self._written}
+        if len(places) < len(self._written):
             raise HeelerError("each report, and the baseline, needs a file of its own")
-        for target in self._written:
-            _refuse_a_folder(target)
+        for target in self._targets.values():
+            refuse_unwritable(target)
         self._settings = _settings(options)
 
     def run(self, then: Callable[[Report], Report] = lambda report: report) -> Report:
-        """Run the suite, and show and write the report as ``then`` leaves it."""
-        with redirect_stdout(sys.stderr):  # whatever the user's own code prints is not the report
-            suite = load_suite(*self._suites, plugins=self._plugins)
-            self._protect_inputs(case for case in suite if isinstance(case, TestCase))
-            try:
-                report = Job(suite, self._settings).run()
-            except Interrupted as interruption:
-                report = interruption.report
+        """Run the suite, and write and show the report as ``then`` leaves it."""
+        reserve_stdout()
+        suite = load_suite(*self._suites, plugins=self._plugins)
+        self._protect_inputs(case for case in suite if isinstance(case, TestCase))
+        try:
+            report = Job(suite, self._settings).run()
+        except Interrupted as interruption:
+            report = interruption.report
         report = then(report)
-        with redirect_stdout(sys.stderr if "-" in self._targets.values() else sys.stdout):
-            report.print(self._verbose)
-        for kind, target in self._targets.items():
-            write_out(target, formats.chunks(report, kind))
+        reports = {target: formats.chunks(report, kind) for kind, target in self._targets.items()}
+        deliver(reports, show=partial(report.print, self._verbose))
         if report.interrupted:
             sys.exit(_INTERRUPTED)
         if not report.skip_bad:
@@ -88,19 +88,11 @@ class SuiteCommand:
         given: Any = self._settings.traces or ([] if self._settings.agent else own)
         inputs = [*suite_files(self._suites), *given, *filter(None, [self._settings.mapping])]
         for target in self._written:
-            refuse_to_overwrite(target, inputs)
+            protect_inputs(target, inputs)
 
 
 def exit_with(report: Report) -> NoReturn:
     sys.exit(0 if report.passed else 1)
-
-
-def _refuse_a_folder(target: str) -> None:
-    """Find out now, and not once the runs have been paid for."""
-    if target != "-" and Path(target).is_dir():
-        raise HeelerError(f"{target!r} is a folder; name a file")
-    if file := next((above for above in Path(target).parents if above.is_file()), None):
-        raise HeelerError(f"{target}: cannot be written, since {file} is a file")
 
 
 def _settings(options: dict[str, Any]) -> Settings:

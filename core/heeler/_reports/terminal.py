@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -32,4 +33,6 @@ def print_lines(lines: Iterable[Line], *, stderr: bool = False) -> None:
 
     texts = (Text.assemble(*((safe(text), style) for text, style in line)) for line in lines)
     while page := list(islice(texts, _LINES_AT_ONCE)):
-        console.print(Text("\n").join(page))
+        # Rich exits with 1 if the reader has left, as `head` does, but the verdict must stand.
+        with suppress(BrokenPipeError, SystemExit):
+            console.print(Text("\n").join(page))

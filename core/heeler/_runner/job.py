@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from heeler._errors import HeelerError, unknown
+from heeler._files import check_folder
 from heeler._reading.paths import StrPath
 from heeler._reading.reader import Options, Tick, settle
 from heeler._registry import warn
@@ -88,6 +90,8 @@ class Job:
         from heeler._runner.agents import Agent
         from heeler._runner.live import LiveRuns
 
+        if settings.save_traces is not None:
+            check_folder(Path(settings.save_traces), "traces cannot be saved there")
         by_default = settings.default_agent if settings.agent is None else None
         agent = by_default() if by_default else Agent(settings.agent)
         return LiveRuns(agent, cases, settings, self._secretive, self._dooms)

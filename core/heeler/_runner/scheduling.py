@@ -12,12 +12,16 @@ from queue import SimpleQueue
 from typing import Any
 
 from heeler._capture import strays
+from heeler._capture.sending import post
+from heeler._parallel.forks import ForkGuard, before_a_child_ends
 from heeler._runner.agents import Invoke, TimedOutError, awaited, drained, is_pending
 
 Attempt = Callable[[Invoke], Coroutine[Any, Any, None]]
 """One run, from the first call of the agent to its result."""
 _SECONDS_TO_UNWIND = 1.0
 _CANCELLED = "the agent was cancelled"
+
+before_a_child_ends.append(post.close)  # it may have recorded runs of its own
 
 
 def run_here(attempts: Iterator[Attempt]) -> None:
@@ -26,13 +30,19 @@ def run_here(attempts: Iterator[Attempt]) -> None:
     runner = (
         asyncio.Runner(loop_factory=asyncio.new_event_loop) if _no_loop_runs() else _Elsewhere()
     )
+    guard = ForkGuard()
+
+    async def finish(returned: Any) -> Any:
+        with guard:
+            return await awaited(returned)
 
     async def invoke(call: Callable[[], Any]) -> Any:
         try:
-            returned = call()
-            if is_pending(returned):
-                return runner.run(awaited(returned), context=contextvars.copy_context())
-            return drained(returned)
+            with guard:
+                returned = call()
+                if is_pending(returned):
+                    return runner.run(finish(returned), context=contextvars.copy_context())
+                return drained(returned)
         except asyncio.CancelledError as error:
             raise RuntimeError(_CANCELLED) from error
 
@@ -45,9 +55,11 @@ def run_here(attempts: Iterator[Attempt]) -> None:
 async def run_together(
     attempts: Iterator[Attempt], *, concurrency: int, timeout: float | None, is_async: bool
 ) -> None:
+    guard = ForkGuard()
+
     async def work() -> None:
         with closing(_Lane()) as lane:
-            invoke = partial(_invoke, lane=None if is_async else lane, timeout=timeout)
+            invoke = partial(_invoke, lane=None if is_async else lane, guard=guard, timeout=timeout)
             for attempt in attempts:
                 deadline = None if timeout is None else time.monotonic() + timeout
                 await attempt(partial(invoke, deadline=deadline))
@@ -68,7 +80,8 @@ def run_to_end(job: Coroutine[Any, Any, None]) -> None:
         return
     loop = asyncio.new_event_loop()
     try:
-        loop.run_until_complete(job)
+        with ForkGuard():  # `sys.exit` in a task that the agent started comes out here
+            loop.run_until_complete(job)
     finally:
         if tasks := asyncio.all_tasks(loop):
             for task in tasks:
@@ -125,13 +138,23 @@ class _Lane:
 
 
 async def _invoke(
-    call: Callable[[], Any], *, lane: _Lane | None, deadline: float | None, timeout: float | None
+    call: Callable[[], Any],
+    *,
+    lane: _Lane | None,
+    guard: ForkGuard,
+    deadline: float | None,
+    timeout: float | None,
 ) -> Any:
+    def in_lane() -> Any:
+        with guard:
+            return drained(call())
+
     async def finish() -> Any:
         try:
-            if lane is None:
-                return await awaited(call())
-            return await awaited(await asyncio.wrap_future(lane.submit(lambda: drained(call()))))
+            with guard:
+                if lane is None:
+                    return await awaited(call())
+                return await awaited(await asyncio.wrap_future(lane.submit(in_lane)))
         except SystemExit as error:  # in a task, it would stop the loop
             raise _safe_to_pass_on(error) from error
 

@@ -1,0 +1,46 @@
+"""Ending a child that the user's code has forked, before it can go on with Heeler's own work."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+before_a_child_ends: list[Callable[[], object]] = []
+"""Exit handlers do not run in such a child, since they would delete its parent's files."""
+
+
+class ForkGuard:
+    """Only the process that made the guard gets into or out of its block. It may be used often.
+
+    A child ends as it would if the block were its whole program: with the status that it gave to
+    ``sys.exit``, with 1 and a traceback if it raised, and with 0 if it returned.
+    """
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+
+    def __enter__(self) -> None:
+        self.__exit__(None, None, None)
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if os.getpid() != self._pid:
+            _end(error)
+
+
+def _end(error: BaseException | None) -> NoReturn:
+    code = error.code if isinstance(error, SystemExit) else error
+    status = code if isinstance(code, int) else int(code is not None)
+    try:
+        with suppress(OSError):
+            if isinstance(code, BaseException):
+                traceback.print_exception(code)
+            elif not isinstance(code, int | None):
+                sys.stderr.write(f"{code}\n")
+        if error is not None:
+            traceback.clear_frames(error.__traceback__)  # which closes the files that it left open
+        for finish in (*before_a_child_ends, sys.stdout.flush, sys.stderr.flush):
+            finish()
+    finally:
+        os._exit(status & 0xFF)
