@@ -102,7 +102,7 @@ class _Review:
         """No claim was found. If nothing was done either, the reply may claim it in other words."""
         reply = context.reply
         if context.changes and went_through(context.changes[-1]):
-            return None
+            return self._doubt_about_figures(context) if _is_foreign_prose(reply) else None
         knows_other_words = not all(map(is_english, chain(*self._actions.values())))
         if not knows_other_words and _is_foreign_prose(reply):
             return Verdict(None, f"the reply cannot be read as English: {_HINT}")
@@ -118,6 +118,15 @@ class _Review:
         if re.search(r"(?i)\b(?:is|are) now\b|\bnow ha(?:s|ve)\b", statements):
             return Verdict(None, "the reply may say that it was done, and no call did it")
         return None
+
+    def _doubt_about_figures(self, context: ReplyContext) -> Verdict | None:
+        """Sums and codes can be read in any language, though not what is said of them."""
+        done = list(filter(went_through, context.calls))
+        difference = self._comparison.with_claim(done, context.reply)
+        if not difference or not (difference.is_certain or difference.detail.sort == "record"):
+            return None
+        why = f"the reply cannot be read as English, and may misreport the call: {difference}"
+        return Verdict(None, why, context.changes[-1])
 
     def _claims_by_phrase(
         self, reports: list[ReportedAction], context: ReplyContext

@@ -4,6 +4,7 @@ A call may leave out what the words give, and give what they leave out. It diffe
 words have another value of the same sort, such as a second order number.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ from heeler._scorers.tools.details import (
     details_of,
     has_words,
     is_named,
+    items_of,
     main_records,
     numbers_in,
     readings_in,
@@ -74,7 +76,8 @@ class Comparison:
         if call.arguments is None:
             return _unchecked(agreed or message)
         main = main_records(call)
-        found = list(_unnamed_in_a_list(main, [message, *earlier]))
+        found = list(_unnamed_in_a_list(main or _listed_records(call), [message, *earlier]))
+        found += self._in_items([call], agreed, message)
         for detail in details_of(call):
             if detail in main:
                 found += self._in_first_to_name(call, detail, [agreed, message], earlier)
@@ -99,7 +102,7 @@ class Comparison:
         pairs = [(call, detail) for call in reversed(calls) for detail in details_of(call)]
         total = sum(detail.amount for _, detail in pairs if detail.sort == "money")
         settled = {detail.key for _, detail in pairs if is_named(detail, claim)}
-        found = []
+        found = list(self._in_items(calls, claim, claim))
         for call, detail in pairs:
             if detail.sort == "record":  # a claim may name several, and needs a call for each
                 found += [each for each in self._others(call, detail, claim) if each.is_certain]
@@ -109,6 +112,18 @@ class Comparison:
         if all(call.arguments is None for call in calls):
             found += filter(None, [_unchecked(claim, shown)])
         return _surest([each for each in found if not _is_in(each, f"{shown} ; {total:.2f}")])
+
+    def _in_items(self, calls: Sequence[ToolCall], action: str, text: str) -> Iterator[Difference]:
+        """Compare the objects in lists, of which people give only some values, or a total.
+
+        Only another record is certain, and only in the words that name the ``action``.
+        """
+        for call, detail in _unsaid_in_items(calls, text):
+            for difference in self._others(call, detail, text):
+                if detail.sort != "record":
+                    yield difference._replace(is_certain=False)
+                elif difference.is_certain:
+                    yield difference._replace(is_certain=has_words(action, difference.said))
 
     def _in_first_to_name(
         self, call: ToolCall, detail: Detail, texts: Sequence[str], earlier: Sequence[str] = ()
@@ -290,6 +305,43 @@ def _the_other_way(name: Detail, text: str) -> Iterator[Difference]:
     for word in name_words(name.key)[:1]:
         if word in _DIRECTIONS and has_words(text, said := f"{_DIRECTIONS[word]} {name.value}"):
             yield Difference(name, said, is_certain=True)
+
+
+def _listed_records(call: ToolCall) -> list[Detail]:
+    records = [detail for item in items_of(call) for detail in item if detail.sort == "record"]
+    return [record for record in records if record.key == records[0].key]
+
+
+def _unsaid_in_items(calls: Sequence[ToolCall], text: str) -> Iterator[tuple[ToolCall, Detail]]:
+    """Yield each listed detail for which the words have no value of the calls, nor a total.
+
+    Of several dates, there is no telling which the words are about.
+    """
+    items = [(call, item) for call in calls for item in items_of(call)]
+    listed = [(call, detail) for call, item in items for detail in item]
+    if not listed:
+        return
+    sent = [detail for call in calls for detail in details_of(call)]
+    sent += [detail for _, detail in listed]
+    named = [each for each in sent + _totals([item for _, item in items]) if is_named(each, text)]
+    settled = {"name", *(each.sort for each in named if each.sort != "record")}
+    if sum(each.sort == "moment" for each in sent) > 1:
+        settled.add("moment")
+    for call, detail in listed:
+        if detail.sort not in settled and not any(each.key == detail.key for each in named):
+            yield call, detail
+
+
+def _totals(items: list[list[Detail]]) -> list[Detail]:
+    """Return how many things there are, and their cost, whether prices are of one or of a line."""
+    counts = [math.prod(each.amount for each in item if each.sort == "count") for item in items]
+    prices = [sum(each.amount for each in item if each.sort == "money") for item in items]
+    cost = sum(count * price for count, price in zip(counts, prices, strict=True))
+    return [
+        Detail("count", "", f"{sum(counts):.2f}"),
+        Detail("money", "", f"{sum(prices):.2f}"),
+        Detail("money", "", f"{cost:.2f}"),
+    ]
 
 
 def _unnamed_in_a_list(records: list[Detail], texts: Sequence[str]) -> Iterator[Difference]:

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from heeler._json import as_text
 from heeler._language.moments import Day, take_moments
@@ -42,19 +42,37 @@ class Detail(NamedTuple):
 
 def details_of(call: ToolCall) -> list[Detail]:
     """List a call's details. A list of objects holds more than people repeat, and is left out."""
+    return _read(call.arguments or {})[0]
+
+
+def items_of(call: ToolCall) -> list[list[Detail]]:
+    """List the details of each object that a call has in a list, such as an order's lines."""
+    found: list[list[Detail]] = []
+    pending = _read(call.arguments or {})[1]
+    while pending and len(found) < _MOST_DETAILS:
+        details, inner = _read(pending.pop(0))
+        found.append(details)
+        pending += inner
+    return found
+
+
+def _read(arguments: dict[str, Any]) -> tuple[list[Detail], list[dict[str, Any]]]:
+    """Return the details, and the objects that are in lists."""
     found: list[Detail] = []
-    pending = list((call.arguments or {}).items())
+    objects: list[dict[str, Any]] = []
+    pending = list(arguments.items())
     while pending and len(found) < _MOST_DETAILS:
         key, value = pending.pop(0)
         if isinstance(value, dict):
             pending += value.items()
         elif isinstance(value, list):
+            objects += [item for item in value[:_MOST_DETAILS] if isinstance(item, dict)]
             pending += [(key, item) for item in value[:_MOST_DETAILS] if not isinstance(item, dict)]
         elif isinstance(value, str | int | float) and not isinstance(value, bool):
             text = as_text(value).strip().lstrip("#")
             if sort := _sort_of(str(key), text):
                 found.append(Detail(sort, str(key), text))
-    return found
+    return found, objects
 
 
 def main_records(call: ToolCall) -> list[Detail]:

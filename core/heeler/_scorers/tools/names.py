@@ -6,11 +6,12 @@ the tool does make it another tool: ``get_refund`` and ``refund_status`` are not
 """
 
 import re
+from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
 
 from heeler._language.actions import HARMLESS, VERBS, action_named
-from heeler._language.verbs import KNOWN_SENSES, senses_of
+from heeler._language.verbs import KNOWN_SENSES, is_listed, senses_of
 from heeler._language.words import Words, name_words, stem, stems
 from heeler._schema.trace import AgentTrace, ToolCall
 
@@ -22,6 +23,7 @@ _ABOUT = re.compile(
     "can|is|has|should|check|preview|draft|plan|quote|estimate|validate|verify|simulate|dry"
     "|explain|track|count|undo|deny|reject|decline"
 )
+_A_SLIP = 0.8  # "card" and "cart", or "stock" and "stack", are less alike than this
 
 
 class _Name(NamedTuple):
@@ -44,7 +46,8 @@ def may_be(trace: AgentTrace, call: ToolCall, name: str) -> bool:
     offered = trace.tools_offered or ()
     if offered and name not in offered and _are_synonyms(name, call.name):
         return True
-    if not (names_alike(name, call.names[-1]) or _adds_its_object(name, call)):
+    is_alike = names_alike(name, call.names[-1]) or _adds_its_object(name, call)
+    if not (is_alike or _misspells(name, call.name)):
         return False
     return not (name in offered and any(known in offered for known in call.names))
 
@@ -69,6 +72,23 @@ def _are_synonyms(first: str, second: str) -> bool:
     return len(one) == len(other) and all(
         a == b or senses_of(a) & senses_of(b) & KNOWN_SENSES for a, b in pairs
     )
+
+
+@lru_cache(maxsize=4096)
+def _misspells(written: str, called: str) -> bool:
+    """Say whether one word of a name is a slip of the finger for the called tool's."""
+    one, other = _parse(written).own, _parse(called).own
+    differing = [(a, b) for a, b in zip(one, other, strict=False) if a != b]
+    if len(one) != len(other) or len(differing) != 1:
+        return False
+    [(slip, word)] = differing
+    if not (slip + word).isalpha() or is_listed(slip) or stem(slip) == stem(word):
+        return False
+    if slip[0] == word[0] and sorted(slip) == sorted(word):
+        return True
+    if slip[:2] != word[:2] or abs(len(slip) - len(word)) > 1:  # "unload" is not "upload"
+        return False
+    return SequenceMatcher(None, slip, word).ratio() > _A_SLIP
 
 
 @lru_cache(maxsize=1024)
