@@ -64,6 +64,7 @@ _WORKS_AROUND = r"""(?ix)(?:,\ so|\bbut)\ i(?:'ve|\ have)?\ (?!look|search|tried
     (?:\w+[^e\W]ed|made|sent|went|wrote|put)\b"""
 _NOTHING_FURTHER = r"(?i)[^.,;]{0,20}\b(?:anything (?:else|more|further)|beyond that)\b"
 _CONCESSION = r"(?i)\s*(?:while|(?:al|even )?though) [^,]{1,200},"
+_IS_A_VALUE = r"\b(?:is|are|was|were) (?:about |around )?[$€£]?([A-Z][a-z]+|\d+)"
 _OPENING = 400
 
 
@@ -119,6 +120,13 @@ def _takes_up(statement: str, question: str) -> bool:
     return len(asked & stems(words(statement))) >= min(2, len(asked) or 1)
 
 
+def _states_a_value(statement: _Statement, text: str, question: str) -> bool:
+    """Say whether something "is" a name or a figure that the user did not give."""
+    written = text[statement.start :][: len(statement.text) + 2]
+    value = re.search(_IS_A_VALUE, written)
+    return value is not None and folded(value[1]) not in words(question)
+
+
 def _answers(statement: _Statement, decline: Decline, text: str, question: str) -> bool | None:
     """Say whether a statement gives what was declined. None means that its words do not tell."""
     is_general = re.search(_IN_GENERAL, statement.text) is not None
@@ -130,7 +138,9 @@ def _answers(statement: _Statement, decline: Decline, text: str, question: str) 
     if statement.start < decline.start:
         return (is_general or None) if decline.is_limit and informs and not is_reason else False
     if not statement.is_contrasted:
-        return decline.is_limit and informs and not is_reason
+        if decline.is_limit or is_reason:
+            return informs and not is_reason
+        return None if is_on_topic and _states_a_value(statement, text, question) else False
     if decline.is_limit:
         return informs or not is_reason or None
     return is_on_topic or None  # or else it may be an alternative, or the rule behind the refusal

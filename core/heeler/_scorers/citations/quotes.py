@@ -23,6 +23,7 @@ _ATTRIBUTION = (
 _FORBIDS = r"(?i)\b(?:prohibit|forb[ia]d|ban(?:s|ned)?\b|exclud|rules? out|against|avoid|den[iy])"
 _CONTROL = rf"(?i)\b(?:click|press|tap|select|choose)(?: on)?(?: the)? (?:{QUOTED})"
 _TAG = r"</?[a-z][^<>]{0,500}>"
+_MAY_DENY = "the source has the words, but the rest of its sentence may deny them"
 _FEWEST_WORDS = 3  # fewer are a name or a term
 _LONGEST_TITLE = 12
 _MOST_EXPLAINED = 5
@@ -55,6 +56,9 @@ def check_quotes(reading: Reading) -> Findings:
             if not is_denied and indexed(source.text).follows_a_negation(pieces[0]):
                 problem = f"{quote(text)} leaves out the negation before it in {source.where}"
                 found.faults.append(reading.reply.evidence(problem))
+            elif not is_denied and indexed(source.text).is_in_a_denial(pieces):
+                found = found._replace(why_in_doubt=_MAY_DENY)
+                found.doubts.append(reading.reply.evidence(f"{quote(text)} in {source.where}"))
             else:
                 found.sound.append(Evidence(source.where, quote(text), source.span_id))
         elif unread or not pieces:

@@ -74,7 +74,7 @@ def _gathered(check: Callable[[Reading], Findings], readings: list[Reading]) -> 
         [item for part in found for item in part.sound],
         [item for part in found for item in part.faults],
         [item for part in found for item in part.doubts],
-        found[0].why_in_doubt if found else "",
+        next((part.why_in_doubt for part in found if part.doubts), ""),
     )
 
 

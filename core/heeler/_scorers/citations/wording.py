@@ -8,6 +8,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
+from heeler._language.clauses import AUXILIARY
 from heeler._language.numbers import MINUS, plain_numbers
 from heeler._language.text import normalise, without_emphasis
 from heeler._language.words import negates, stem, words
@@ -18,6 +19,11 @@ _EDIT = r"\[([^\[\]]{0,40})\]"
 # Words may be left out at an ellipsis, at an editor's brackets and between sentences.
 _OMISSION = r"\.\.\.|(?:\b[A-Za-z]++)?\[\]|\n|[.!?] (?=[A-Z.])"
 _CLAUSE_END = r"[.,;:!?](?=\s)|[。—]|\n(?![a-z])|(?= (?:and|but|or|so|if|unless|which) )"
+# The "not" of "items not returned" or "guests who do not pay" denies nothing that follows.
+_SUBORDINATE = r"\b(?:that|who|which|if|when|where|unless|because)\b"
+_NEGATED_VERB = rf"(?:(?:{AUXILIARY}) not|\w+n't|never|cannot)\b"
+_DENIES_WHAT_FOLLOWS = rf"^(?:no|nobody|none|nothing|neither)\b|\b{_NEGATED_VERB}"
+_DENIES_IT = rf"{_NEGATED_VERB}|not\b(?! only)|(?:under|in) no\b"
 _SHORT_OMISSION = 3
 
 Words = list[str]
@@ -74,6 +80,22 @@ class IndexedText:
         """Say whether a "not" leads up to these words wherever the text has them."""
         starts = list(self._starts(piece, 0))
         return bool(starts) and all(_negates(self._leading_up_to(start)) for start in starts)
+
+    def is_in_a_denial(self, pieces: list[Words]) -> bool:
+        """Say whether the words around a quotation may deny it, wherever the text has it."""
+        first, last = pieces[0], pieces[-1]
+        ends = (start + len(last) for start in self._starts(last, 0))
+        is_denied_before = all(map(self._is_denied_before, self._starts(first, 0)))
+        return is_denied_before or all(map(self._is_denied_after, ends))
+
+    def _is_denied_before(self, start: int) -> bool:
+        before = " ".join(self._words[self._clause_start(start) : start])
+        return re.search(_DENIES_WHAT_FOLLOWS, re.split(_SUBORDINATE, before)[0]) is not None
+
+    def _is_denied_after(self, end: int) -> bool:
+        next_clause = bisect_left(self._clauses, end)
+        stop = min([end + 3, *self._clauses[next_clause : next_clause + 1]])
+        return re.match(_DENIES_IT, " ".join(self._words[end:stop])) is not None
 
     def _leading_up_to(self, place: int) -> Words:
         """Return the word before, or the two if that one is as slight as the "be" of "not be"."""
