@@ -26,6 +26,8 @@ _LIMIT = (1.0, 1e-5)
 # A pattern that has just run out of time gets less, or it would hold up every trace of a suite.
 _SHORT_LIMIT = (0.002, 1e-6)
 _SHORT_FOR_SECONDS = 60
+# ``regex`` writes out each repeat that is required, at several hundred bytes a character.
+_MOST_CHARACTERS = 200_000
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
 # The members of each set of characters: in Unicode, and under ``re.ASCII``.
@@ -111,6 +113,7 @@ class _Speller:
 
     def __init__(self, group_names: dict[int, str]) -> None:
         self._group_names = group_names
+        self._characters = 0
 
     def scoped(self, nodes: Iterable[Any], on: int, off: int, is_ascii: bool) -> str:
         if on & (re.ASCII | re.UNICODE):
@@ -139,9 +142,18 @@ class _Speller:
             case "GROUPREF_EXISTS", (number, yes, no):
                 return f"(?({number}){self._all(yes, is_ascii)}|{self._all(no or (), is_ascii)})"
             case _, (least, most, nodes) if kind in _REPEATS:
-                count = f"{least},{'' if most == _parser.MAXREPEAT else most}"
-                return f"(?:{self._all(nodes, is_ascii)}){{{count}}}{_REPEATS[kind]}"
+                return self._repeat(least, most, nodes, is_ascii) + _REPEATS[kind]
+        self._characters += 1
         return _leaf(kind, value, is_ascii)
+
+    def _repeat(self, least: int, most: int, nodes: Iterable[Any], is_ascii: bool) -> str:
+        before = self._characters
+        body = self._all(nodes, is_ascii)
+        self._characters = before + max(self._characters - before, 1) * max(least, 1)
+        if self._characters > _MOST_CHARACTERS:
+            problem = f"a pattern's repeats may not require over {_MOST_CHARACTERS:,} characters"
+            raise HeelerError(f"{problem}; use smaller counts")
+        return f"(?:{body}){{{least},{'' if most == _parser.MAXREPEAT else most}}}"
 
 
 def _leaf(kind: str, value: Any, is_ascii: bool) -> str:

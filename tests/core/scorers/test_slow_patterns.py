@@ -98,6 +98,11 @@ def test_a_long_text_has_a_longer_limit(monkeypatch):
     assert len(UserPattern(r"\b\w+\b").finditer(SENTENCE * 2000)) == 15 * 2000
 
 
+def test_repeats_that_would_fill_the_memory_are_refused():
+    with pytest.raises(heeler.HeelerError, match="use smaller counts"):
+        UserPattern(r"(?:\w{1000}){1000}").search(SENTENCE)
+
+
 def test_a_pattern_that_may_be_a_secret_is_not_quoted(soon):
     with pytest.raises(heeler.HeelerError, match=r"^pattern 2 ran out of time") as raised:
         UserPattern(SLOW, name="pattern 2").search(SENTENCE)
