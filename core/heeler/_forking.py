@@ -1,16 +1,40 @@
 """Holding a fork back while another thread does what must not be copied half done.
 
 A child that inherits an open SQLite file believes that it holds its parent's locks, and can lose
-what it writes. One that inherits an import in progress waits on it for ever.
+what it writes. One that inherits an import in progress finds half a module, or waits for ever.
 """
 
 import logging  # noqa: F401 - its own fork hook takes a lock, so it must run after this one
 import os
+import sys
 import threading
+import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _LONGEST_WAIT = 5.0
+_LONGEST_IMPORT = 120.0
+"""An import ends by itself, unless it needs a module that the waiting thread is importing."""
+
+
+class Deadline:
+    """A wait for the threads inside the gate, which starts anew as long as one is importing.
+
+    A store's first import takes a second, or many on a busy machine that has no compiled files.
+    That says nothing about whether the store answers.
+    """
+
+    def __init__(self) -> None:
+        self._began = self._renewed = time.monotonic()
+
+    def renew(self) -> None:
+        self._renewed = time.monotonic()
+
+    def has_passed(self, seconds: float) -> bool:
+        if time.monotonic() - self._began < _LONGEST_IMPORT and gate.is_importing():
+            self.renew()
+        return time.monotonic() - self._renewed >= seconds
 
 
 class _Gate:
@@ -46,11 +70,23 @@ class _Gate:
             for _ in range(depth):
                 self.__enter__()
 
+    def is_importing(self) -> bool:
+        """Say whether another thread that is inside is in the middle of an import."""
+        others = set(self._inside) - {threading.get_ident()}
+        return any(
+            frame.f_code.co_filename == "<frozen importlib._bootstrap>"
+            for thread, innermost in sys._current_frames().items()
+            if thread in others
+            for frame, _ in traceback.walk_stack(innermost)
+        )
+
     def _close(self) -> None:
         me = threading.get_ident()
         with self._changed:
             self._forks += 1
-            self._changed.wait_for(lambda: set(self._inside) <= {me}, _LONGEST_WAIT)
+            deadline = Deadline()
+            while set(self._inside) - {me} and not deadline.has_passed(_LONGEST_WAIT):
+                self._changed.wait(0.05)
         for prepare in self.before_each_fork:
             prepare()
 

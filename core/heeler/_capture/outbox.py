@@ -1,7 +1,6 @@
 """The runs that wait for one store, and the thread that writes them."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
@@ -13,17 +12,20 @@ import msgspec
 from heeler._assembly.assemble import assemble
 from heeler._capture.keeping import Keep, keeper
 from heeler._errors import HeelerError, describe
-from heeler._forking import gate
+from heeler._forking import Deadline, gate
 from heeler._registry import warn
 from heeler._schema.spans import Run
 from heeler._stores import Store, StoreBusyError
 
 MOST_BYTES = 64 << 20
-_BATCH_RUNS, _BATCH_BYTES = 200, 4 << 20
-_GATHERING, _IDLE, _LONGEST_PAUSE, _LONGEST_ATTEMPT = 0.2, 600.0, 30.0, 60.0
+_BATCH_RUNS = 200
+_BATCH_BYTES = 4 << 20
+_GATHERING = 0.2
+_IDLE = 600.0
+_LONGEST_PAUSE = 30.0
 
 
-class Letter(NamedTuple):
+class QueuedRun(NamedTuple):
     """A run as JSON, whose size is known, and which its caller can no longer change."""
 
     run: bytes
@@ -36,44 +38,51 @@ class Outbox:
     def __init__(
         self, connect: Callable[[], Store], settled: Callable[[int, str | None], None]
     ) -> None:
-        self._connect, self._settled = connect, settled
+        self._connect = connect
+        self._settled = settled
         self._store: Store | None = None
         self._changed = threading.Condition()
-        self._letters: deque[Letter] = deque()
+        self._queue: deque[QueuedRun] = deque()
         self._bytes = self._done = 0
         self._has_writer = self._hurried = False
-        self._progressed = time.monotonic()
         self.trouble: str | None = None
 
     def __len__(self) -> int:
-        return len(self._letters)
+        return len(self._queue)
 
-    def put(self, letter: Letter) -> None:
+    def put(self, queued: QueuedRun) -> None:
         with self._changed:
-            if is_full := self._bytes + len(letter.run) > MOST_BYTES:
+            if is_full := self._bytes + len(queued.run) > MOST_BYTES:
                 starts = False
             else:
-                self._letters.append(letter)
-                self._bytes += len(letter.run)
+                self._queue.append(queued)
+                self._bytes += len(queued.run)
                 starts, self._has_writer = not self._has_writer, True
-                if len(self._letters) == 1:
+                if len(self._queue) == 1:
                     self._changed.notify_all()
         if is_full:
             self._settled(1, f"the queue is full; {self.trouble or 'runs come too fast or large'}")
         elif starts:
             self._start()
 
-    def drain(self, patience: float) -> None:
-        """Wait for what is there now. A store that is failing gets ``patience`` seconds."""
+    def drain(self, patience: float, longest_attempt: float) -> bool:
+        """Wait for what is there now, as long as runs are being written. Say if all were.
+
+        A store that is failing gets ``patience`` seconds, and a silent one ``longest_attempt``.
+        """
         with self._changed:
-            target, began = self._done + len(self._letters), time.monotonic()
+            target = self._done + len(self._queue)
+            deadline = Deadline()
             self._hurry()
             while self._done < target:
                 self._hurry()
-                stalled = time.monotonic() - max(began, self._progressed)
-                if stalled >= (patience if self.trouble else _LONGEST_ATTEMPT):
-                    return
+                if deadline.has_passed(patience if self.trouble else longest_attempt):
+                    return False
+                done = self._done
                 self._changed.wait(0.1)
+                if self._done > done:
+                    deadline.renew()
+        return True
 
     def _hurry(self) -> None:
         if self._has_writer and not self._hurried:
@@ -94,30 +103,30 @@ class Outbox:
             try:
                 with gate:
                     self._deliver(batch)
-                pause = 0 if self._letters else _GATHERING
+                pause = 0 if self._queue else _GATHERING
             except StoreBusyError as error:
                 if not retry:
-                    self._finish(len(self._letters), str(error))
+                    self._finish(len(self._queue), str(error))
                 elif not self.trouble:
                     warn(f"runs wait to be stored, and will be tried again: {error}")
                 self.trouble, pause = str(error), min(2 * pause + _GATHERING, _LONGEST_PAUSE)
 
-    def _next_batch(self, pause: float) -> list[Letter]:
+    def _next_batch(self, pause: float) -> list[QueuedRun]:
         """With nothing left once it was hurried, or after a long quiet, the writer ends."""
         with self._changed:
             if self.trouble:
                 self._hurried = False
-            if not self._changed.wait_for(lambda: self._letters or self._hurried, _IDLE):
+            if not self._changed.wait_for(lambda: self._queue or self._hurried, _IDLE):
                 self._hurried = True
             self._changed.wait_for(lambda: self._hurried, pause)
-            if not self._letters:
+            if not self._queue:
                 self._has_writer = self._hurried = False
                 self._store = None
-            first = list(islice(self._letters, _BATCH_RUNS))
-        sizes = accumulate(len(letter.run) for letter in first)
+            first = list(islice(self._queue, _BATCH_RUNS))
+        sizes = accumulate(len(queued.run) for queued in first)
         return first[: max(1, len(list(takewhile(_BATCH_BYTES.__ge__, sizes))))]
 
-    def _deliver(self, batch: list[Letter]) -> None:
+    def _deliver(self, batch: list[QueuedRun]) -> None:
         try:
             if self._store is None:
                 self._store = self._connect()
@@ -130,8 +139,8 @@ class Outbox:
                 why = str(error) if isinstance(error, HeelerError) else describe(error)
                 self._finish(len(batch), why)
                 return
-            for letter in batch:  # so that a bad one costs only itself
-                self._deliver([letter])
+            for queued in batch:  # so that a bad one costs only itself
+                self._deliver([queued])
         else:
             self._finish(len(batch), None)
 
@@ -139,7 +148,7 @@ class Outbox:
         self._settled(count, why_dropped)
         with self._changed:
             for _ in range(count):
-                self._bytes -= len(self._letters.popleft().run)
+                self._bytes -= len(self._queue.popleft().run)
             self._done += count
-            self.trouble, self._progressed = None, time.monotonic()
+            self.trouble = None
             self._changed.notify_all()

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
 from heeler._capture.keeping import Keep
-from heeler._capture.outbox import Letter, Outbox
+from heeler._capture.outbox import Outbox, QueuedRun
+from heeler._capture.termination import Termination
 from heeler._errors import BadArgumentError, describe, unknown
 from heeler._forking import in_each_child
 from heeler._json import dumps
@@ -21,7 +22,11 @@ from heeler._text import counted
 Destination = Store | Location | Literal[True]
 """True is HEELER_DB, or else the user's own store."""
 
-_PATIENCE, _SECONDS_BETWEEN_WARNINGS = 3.0, 60.0
+_SECONDS_BETWEEN_WARNINGS = 60.0
+_PATIENCE = 3.0
+_LONGEST_ATTEMPT = 60.0
+_LONGEST_LAST_ATTEMPT = 8.0
+"""Docker kills a process 10 seconds after SIGTERM, and what is lost must be logged by then."""
 
 
 class Tally(NamedTuple):
@@ -32,10 +37,11 @@ class Tally(NamedTuple):
     dropped: int
 
 
-class _Post:
+class _Sender:
     """A process's outboxes. What its parent had yet to write is the parent's to write."""
 
     def __init__(self) -> None:
+        self._termination = Termination(self._has_waiting_runs, self._finish_quickly)
         self.reset()
 
     def reset(self) -> None:
@@ -50,15 +56,20 @@ class _Post:
             return
         try:
             outbox = self._outbox_of(store)
-            outbox.put(Letter(dumps(run), keep))
+            outbox.put(QueuedRun(dumps(run), keep))
+            self._termination.note_work()
             if self._may_end_unannounced:
-                outbox.drain(0)
+                outbox.drain(0, _LONGEST_ATTEMPT)
+                self._termination.note_idle()
         except Exception as error:
             self.count(1, describe(error))
 
-    def flush(self, patience: float = _PATIENCE) -> Tally:
+    def flush(
+        self, patience: float = _PATIENCE, longest_attempt: float = _LONGEST_ATTEMPT
+    ) -> Tally:
         for outbox in (outboxes := list(self._outboxes.values())):
-            outbox.drain(patience)
+            outbox.drain(patience, longest_attempt)
+        self._termination.note_idle()
         return Tally(self._stored, sum(map(len, outboxes)), self._dropped)
 
     def count(self, runs: int, why_dropped: str | None) -> None:
@@ -75,6 +86,20 @@ class _Post:
         """Other exit handlers may still record, and from here on each run is waited for."""
         self._may_end_unannounced = True
         self.flush()
+        self._give_up()
+        self._termination.note_idle()
+
+    def _finish_quickly(self) -> None:
+        """Write what waits, and then the runs that other threads have ended meanwhile."""
+        for outbox in list(self._outboxes.values()):
+            if outbox.drain(_PATIENCE, _LONGEST_LAST_ATTEMPT):
+                outbox.drain(_PATIENCE, _LONGEST_LAST_ATTEMPT)
+        self._give_up()
+
+    def _has_waiting_runs(self) -> bool:
+        return any(map(len, list(self._outboxes.values())))
+
+    def _give_up(self) -> None:
         outboxes, self._outboxes = self._outboxes, {}
         for outbox in filter(len, outboxes.values()):
             self.count(len(outbox), outbox.trouble or "the store did not answer")
@@ -122,6 +147,6 @@ def _located(store: Location | bool) -> str | None:
     return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111
 
 
-post = _Post()
+post = _Sender()
 atexit.register(post.close)
 in_each_child(post.reset)

@@ -180,7 +180,7 @@ def test_a_fork_does_not_wait_for_a_server_that_is_silent(script):
     main = """
         import socket
         from heeler import _forking
-        _forking._LONGEST_WAIT = None
+        _forking._LONGEST_WAIT = 600
         with socket.create_server(("127.0.0.1", 0)) as server:
             log_action("agent", "act", store=f"http://127.0.0.1:{server.getsockname()[1]}")
             with server.accept()[0] as waiting:
@@ -191,6 +191,28 @@ def test_a_fork_does_not_wait_for_a_server_that_is_silent(script):
                 assert flush() == (1, 0, 0)
     """
     assert ended(script(main)) == ""
+
+
+def test_a_fork_waits_out_the_writers_first_import_however_slow(script, request):
+    main = """
+        import threading, time
+        from heeler import _forking
+        _forking._LONGEST_WAIT = 0.3
+        importing = threading.Event()
+        def note(event, arguments):
+            if event == "import" and arguments[0] == "sqlalchemy.engine":
+                importing.set()
+                time.sleep(0.6)
+        sys.addaudithook(note)
+        work('parent', 5)
+        importing.wait()
+        if os.fork() == 0:
+            work('child', 5)
+            sys.exit()
+        os.wait()
+    """
+    assert ended(script(main)) == ""
+    assert len(request.getfixturevalue("store").list_traces()) == 10
 
 
 def test_eight_writers_that_start_at_once_lose_nothing(script, request):

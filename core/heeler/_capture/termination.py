@@ -1,0 +1,143 @@
+"""Finishing some work before the process ends in a way that runs no exit handlers.
+
+Those ways are ``os._exit`` and a SIGTERM that nothing handles. The process may send that to itself:
+uvicorn drains its requests, puts the default action back, and raises the signal again. The
+functions that do these things are wrapped, so that they finish the work first.
+
+A SIGTERM from outside is held back while there is work. A thread looks for it, finishes the work
+and sends it again. To the application, the signal just comes a little later.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
+from types import ModuleType
+from typing import Any
+
+from heeler._capture import sigterm
+from heeler._capture.patching import Method, patch
+from heeler._forking import in_each_child
+
+_kill = os.kill  # as it is before it is wrapped
+_SECONDS_BETWEEN_LOOKS = 0.02
+_LONGEST_BLOCK = 10.0
+"""A thread that waits for the end may hold a lock that the work needs, such as a logger's."""
+
+
+class Termination:
+    """Calls ``finish`` before the process ends. Nothing is changed until there is work."""
+
+    _may_be_held: bool
+
+    def __init__(self, has_work: Callable[[], bool], finish: Callable[[], None]) -> None:
+        self._has_work = has_work
+        self._finish = finish
+        self._reset()
+        in_each_child(self._start_child)
+
+    def note_work(self) -> None:
+        """Call this after adding work. If the process is already ending, it waits for that."""
+        if not self._lock.acquire(timeout=_LONGEST_BLOCK):
+            return
+        try:
+            if not self._is_prepared:
+                self._prepare()
+            if self._has_thread:
+                self._look()
+                if not self._wanted.is_set():
+                    self._wanted.set()
+        finally:
+            self._lock.release()
+
+    def note_idle(self) -> None:
+        """Let the signal through, or end by it if it has come, without waiting for the thread."""
+        if self._wanted.is_set() and not self._has_work():
+            with self._lock:
+                self._look()
+
+    def _look(self) -> None:
+        """A signal may come just as it is released, so one more look follows that."""
+        has_work = self._has_work()
+        if has_work:
+            self._may_be_held |= sigterm.hold()
+        if self._may_be_held:
+            goes_on = has_work or sigterm.release()
+            if sigterm.has_come():
+                self._end_by(_kill, os.getpid(), signal.SIGTERM)
+            self._may_be_held = goes_on
+
+    def _keep_looking(self) -> None:
+        while self._wanted.wait():
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            with self._lock:
+                self._look()
+                if not (self._may_be_held or self._has_work()):
+                    self._wanted.clear()
+
+    def _end_by(self, end: Method, *args: int) -> None:
+        """This returns if the process outlives the signal, as a container's first one does."""
+        with self._lock:
+            try:
+                self._finish()
+            finally:
+                if self._may_be_held:
+                    sigterm.has_come()  # a second signal adds nothing to the first
+                    sigterm.release()
+                end(*args)
+
+    def _prepare(self) -> None:
+        self._is_prepared = True
+        _patch(os, "_exit", self._wrap_exit)
+        if sigterm.is_supported:
+            _patch(os, "kill", self._wrap_kill)
+            _patch(signal, "raise_signal", self._wrap_raise_signal)
+            thread = threading.Thread(target=self._keep_looking, name="heeler-sigterm", daemon=True)
+            with suppress(RuntimeError):  # Python is shutting down, or has no thread to spare
+                Context().run(thread.start)  # or it would belong to the capture around this call
+                self._has_thread = True
+
+    def _wrap_exit(self, original: Method) -> Method:
+        return lambda status: self._end_by(original, status)
+
+    def _wrap_kill(self, original: Method) -> Method:
+        def kill(pid: int, number: int, /) -> Any:
+            if pid == os.getpid() and _is_fatal(number):
+                return self._end_by(original, pid, number)
+            return original(pid, number)
+
+        return kill
+
+    def _wrap_raise_signal(self, original: Method) -> Method:
+        def raise_signal(number: int, /) -> Any:
+            return self._end_by(original, number) if _is_fatal(number) else original(number)
+
+        return raise_signal
+
+    def _start_child(self) -> None:
+        """The work is the parent's, so nothing keeps a child from its signal."""
+        if self._may_be_held:
+            sigterm.release()
+            if sigterm.has_come():
+                sigterm.release()
+                _kill(os.getpid(), signal.SIGTERM)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()  # whoever ends the process holds it to the end
+        self._wanted = threading.Event()
+        self._is_prepared = False
+        self._has_thread = False
+        self._may_be_held = False
+
+
+def _is_fatal(number: int) -> bool:
+    return number == signal.SIGTERM and sigterm.is_unhandled()
+
+
+def _patch(module: ModuleType, name: str, wrap: Callable[[Method], Method]) -> None:
+    patch(module, name, wrap)
+    getattr(module, name).__module__ = module.__name__  # where pickle looks for it
