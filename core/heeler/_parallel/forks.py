@@ -3,19 +3,16 @@
 import os
 import sys
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
-
-before_a_child_ends: list[Callable[[], object]] = []
-"""Exit handlers do not run in such a child, since they would delete its parent's files."""
 
 
 class ForkGuard:
     """Only the process that made the guard gets into or out of its block. It may be used often.
 
     A child ends as it would if the block were its whole program: with the status that it gave to
-    ``sys.exit``, with 1 and a traceback if it raised, and with 0 if it returned.
+    ``sys.exit``, with 1 and a traceback if it raised, and with 0 if it returned. Exit handlers do
+    not run, since they would delete its parent's files.
     """
 
     def __init__(self) -> None:
@@ -40,7 +37,7 @@ def _end(error: BaseException | None) -> NoReturn:
                 sys.stderr.write(f"{code}\n")
         if error is not None:
             traceback.clear_frames(error.__traceback__)  # which closes the files that it left open
-        for finish in (*before_a_child_ends, sys.stdout.flush, sys.stderr.flush):
-            finish()
+        sys.stdout.flush()
+        sys.stderr.flush()
     finally:
         os._exit(status & 0xFF)

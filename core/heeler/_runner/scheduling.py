@@ -12,16 +12,13 @@ from queue import SimpleQueue
 from typing import Any
 
 from heeler._capture import strays
-from heeler._capture.sending import post
-from heeler._parallel.forks import ForkGuard, before_a_child_ends
+from heeler._parallel.forks import ForkGuard
 from heeler._runner.agents import Invoke, TimedOutError, awaited, drained, is_pending
 
 Attempt = Callable[[Invoke], Coroutine[Any, Any, None]]
 """One run, from the first call of the agent to its result."""
 _SECONDS_TO_UNWIND = 1.0
 _CANCELLED = "the agent was cancelled"
-
-before_a_child_ends.append(post.close)  # it may have recorded runs of its own
 
 
 def run_here(attempts: Iterator[Attempt]) -> None:

@@ -54,6 +54,29 @@ def test_the_runs_that_had_ended_are_reported(write, name, more):
     assert (report["passed"], report["interrupted"], report["cases"][0]["runs"]) == (False, True, 1)
 
 
+def test_what_the_agent_had_recorded_is_stored(write):
+    write("agent.py", STALLS_IN_ITS_SECOND_RUN)
+    write(
+        "recording_agent.py",
+        """
+        import agent, heeler
+
+        class Store:
+            def save(self, traces):
+                with open("stored", "a") as file:
+                    file.write("." * len(list(traces)))
+
+        def reply(message):
+            with heeler.capture(store=Store()):
+                return agent.reply(message)
+        """,
+    )
+    with started("run", "suite.yaml", "--agent", "recording_agent:reply", "--runs", "2") as process:
+        wait_until(Path("stalled").exists)
+        assert stop(process, signal.SIGTERM) == 143
+    assert Path("stored").read_text() == ".."
+
+
 def test_a_command_that_is_killed_leaves_no_old_pass(write):
     write("agent.py", STALLS_IN_ITS_SECOND_RUN)
     assert heeler(*RUN, "--html", "r.html").returncode == 0
