@@ -49,12 +49,17 @@ class ModelError(HeelerError):
 
     @classmethod
     def from_http(cls, status: int, body: Any, headers: Mapping[str, str]) -> "ModelError":
-        """Make the error for an HTTP status. The headers' names are in lower case."""
+        """Make the error for an HTTP status. The headers' names are in lower case.
+
+        As in OpenAI's and Anthropic's clients, ``x-should-retry`` overrules the status.
+        """
+        advice = headers.get("x-should-retry")
+        is_temporary = status in (408, 409, 429) or status >= 500
         said = body.get("message", body) if isinstance(body, dict) else body
         return cls(
             f"HTTP {status}: {shorten(as_text(said or 'no message'), 400)}",
-            retry=status in (408, 409, 429) or status >= 500,
-            wait=_seconds(headers.get("retry-after", "")),
+            retry=advice == "true" or (is_temporary and advice != "false"),
+            wait=_seconds_to_wait(headers),
         )
 
 
@@ -106,10 +111,14 @@ def _unwrapped(text: str) -> str:
     return text
 
 
-def _seconds(retry_after: str) -> float | None:
-    """Read a Retry-After header, which is a number of seconds or a date."""
+def _seconds_to_wait(headers: Mapping[str, str]) -> float | None:
+    """Read ``retry-after-ms``, or else ``retry-after``, which is a number of seconds or a date."""
     from email.utils import parsedate_to_datetime
 
+    with suppress(ValueError):
+        if (milliseconds := float(headers.get("retry-after-ms", ""))) >= 0:
+            return milliseconds / 1000
+    retry_after = headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(retry_after))
     with suppress(ValueError, OverflowError):

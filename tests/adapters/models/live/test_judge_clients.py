@@ -101,10 +101,23 @@ def test_a_server_that_never_answers_is_an_error(server, model):
 
 
 @either_client
-def test_retry_after_is_honoured(server, model, waits):
-    server.replies = [Raw(429, headers=[("Retry-After", "7")]), YES]
-    assert judged(model).passed
-    assert waits == [7]
+@pytest.mark.parametrize(
+    ("status", "headers", "waited"),
+    [
+        (429, {"Retry-After": "7"}, [7]),
+        (429, {"Retry-After-Ms": "1500", "Retry-After": "7"}, [1.5]),
+        (429, {"retry-after-ms": "soon", "Retry-After": "7"}, [7]),
+        (429, {"retry-after-ms": "-1", "Retry-After": "7"}, [7]),
+        (429, {"retry-after-ms": "3600000"}, []),
+        (400, {"X-Should-Retry": "true", "retry-after-ms": "20"}, [0.02]),
+        (503, {"x-should-retry": "false", "Retry-After": "7"}, []),
+    ],
+    ids=str,
+)
+def test_the_server_says_whether_and_when_to_retry(server, model, waits, status, headers, waited):
+    server.replies = [Raw(status, headers=list(headers.items())), YES]
+    assert judged(model).status == ("pass" if waited else "error")
+    assert (waits, len(server.requests)) == (waited, 1 + len(waited))
 
 
 @either_client
