@@ -54,7 +54,7 @@ def _usage(run):
     return next(filter(None, (place.get("usage_metadata") for place in places)), {})
 
 
-def _page(server, query, projects, trace, since):
+def _page(server, query, projects, trace, since, until=None):
     name = re.fullmatch(r'eq\(name, "(.*)"\)', query.get("filter") or 'eq(name, "")')
     if name is None:
         return None, None
@@ -66,6 +66,7 @@ def _page(server, query, projects, trace, since):
         and name[1] in ("", run["name"])
         and not (query.get("is_root") and run["parent_run_ids"])
         and (not since or _time(run["start_time"]) >= _time(since))
+        and (not until or _time(run["start_time"]) < _time(until))
     ]
     start = int(query.get("cursor") or 0)
     end = start + server.page_size
@@ -90,9 +91,10 @@ def _first_schema(server, body):
 def _second_schema(server, body):
     query = json.loads(body)
     since = query.get("min_start_time") or str(datetime.now(UTC) - timedelta(days=1))
-    if datetime.now(UTC) - _time(since) > timedelta(days=401):
+    until = query.get("max_start_time") or str(datetime.now(UTC))
+    if _time(until) - _time(since) > timedelta(days=401):
         return 400, {"detail": "The window can span at most 401 days."}
-    runs, cursor = _page(server, query, query["project_ids"], query.get("trace_id"), since)
+    runs, cursor = _page(server, query, query["project_ids"], query.get("trace_id"), since, until)
     if runs is None:
         return 400, {"detail": "Unable to parse filter."}
     keys = [field.lower() for field in query.get("selects") or ["ID"]]

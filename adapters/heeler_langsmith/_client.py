@@ -1,7 +1,7 @@
 """Traces straight from a ``langsmith.Client``."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from inspect import iscoroutinefunction
 from itertools import islice, takewhile
@@ -18,7 +18,10 @@ _FIELDS = (
 _LISTED = ("id", "trace_id", "name", "run_type", "start_time")  # the least that the SDK accepts
 _NEWER_FIELDS = ("metadata", "thread_id", "prompt_token_details", "completion_token_details")
 _NEWER_SINCE = (0, 16)  # the first release of the service that has the second schema
-_WINDOW = timedelta(days=400)  # it takes at most 401 days, and by default only one
+_WINDOW = timedelta(days=400)  # a query spans at most 401 days, and by default only one
+_FIRST_DAY = datetime(2023, 1, 1, tzinfo=UTC)  # the service is no older, so neither are its runs
+
+_Window = tuple[datetime, datetime]
 
 
 def load_traces(
@@ -55,7 +58,7 @@ def _traces(
         for picked in project.runs(since, **picking):
             if (trace_id := str(picked.trace_id)) not in seen:
                 seen.add(trace_id)
-                if not (runs := project.trace(trace_id)):
+                if not (runs := project.trace(trace_id, picked.start_time)):
                     raise HeelerError(
                         f"LangSmith lists the trace {trace_id}, but has no runs for it"
                     )
@@ -75,23 +78,43 @@ class _Project:
         newer = getattr(client, "_get_langsmith_api_sync", None)
         parts = takewhile(str.isdecimal, str(client.info.version).split("."))
         is_known = newer is not None and tuple(map(int, parts)) >= _NEWER_SINCE
-        self._query = getattr(newer().runs, "query", None) if newer and is_known else None
+        self._query: Any = getattr(newer().runs, "query", None) if newer and is_known else None
 
-    def trace(self, trace_id: str) -> list[Any]:
-        runs = self.runs(None, whole=True, trace_id=trace_id)
+    def trace(self, trace_id: str, near: datetime) -> list[Any]:
+        """Return a trace's runs, one of which started at ``near``."""
+        if self._query is None:
+            runs = self._by_first_schema([*_FIELDS, "parent_run_id"], trace_id=trace_id)
+        else:
+            window = (near - _WINDOW / 2, near + _WINDOW / 2)
+            runs = self._by_second_schema((*_FIELDS, *_NEWER_FIELDS), window, trace_id=trace_id)
         return [run.model_dump() if hasattr(run, "model_dump") else run.dict() for run in runs]
 
-    def runs(self, since: datetime | None, *, whole: bool = False, **query: Any) -> Iterator[Any]:
+    def runs(self, since: datetime | None, **query: Any) -> Iterator[Any]:
+        """Yield enough of each run to find its trace, the newest first."""
         if self._query is None:
-            select = [*_FIELDS, "parent_run_id"] if whole else _LISTED
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                found = self._client.list_runs(
-                    project_id=self._id, start_time=since, select=select, **query
-                )
-        else:
-            selects = [f.upper() for f in ((*_FIELDS, *_NEWER_FIELDS) if whole else _LISTED)]
-            start = since or datetime.now(UTC) - _WINDOW
-            found = self._query(
-                project_ids=[self._id], min_start_time=start, selects=selects, **query
-            )
-        yield from found
+            yield from self._by_first_schema(_LISTED, start_time=since, **query)
+            return
+        for window in _windows(max(since or _FIRST_DAY, _FIRST_DAY)):
+            yield from self._by_second_schema(_LISTED, window, **query)
+
+    def _by_first_schema(self, fields: Sequence[str], **query: Any) -> Any:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return self._client.list_runs(project_id=self._id, select=fields, **query)
+
+    def _by_second_schema(self, fields: Sequence[str], window: _Window, **query: Any) -> Any:
+        return self._query(
+            project_ids=[self._id],
+            min_start_time=window[0],
+            max_start_time=window[1],
+            selects=[field.upper() for field in fields],
+            **query,
+        )
+
+
+def _windows(since: datetime) -> Iterator[_Window]:
+    """Cover the time from ``since`` on, the newest first. A window leaves out its own end."""
+    end = datetime.now(UTC) + timedelta(days=1)  # the agent's clock may be ahead of this one
+    while end > since:
+        start = max(since, end - _WINDOW)
+        yield start, end
+        end = start

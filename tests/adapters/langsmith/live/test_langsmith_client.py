@@ -88,6 +88,19 @@ def test_since_leaves_out_older_traces_only_when_given(client, stand_in):
     assert [trace.input for trace in load_traces(client, "weather", since=since)] == CITIES[:0:-1]
 
 
+@pytest.mark.parametrize(("days", "traces"), [(None, 3), (100_000, 3), (600, 2), (398, 1)])
+def test_since_reaches_past_the_longest_window_of_a_query(client, stand_in, days, traces):
+    now = datetime.now(UTC)
+    ages = {"Oslo": 900, "Porto": 399.5, "Rome": 0}
+    roots = {r["id"]: r["inputs"].get("question") for r in stand_in.runs.values()}
+    for run in stand_in.runs.values():
+        age = timedelta(days=ages[roots[run["trace_id"]]])
+        for key in ("start_time", "end_time"):
+            run[key] = (datetime.fromisoformat(run[key]) - age).isoformat()
+    found = list(load_traces(client, "weather", since=days and now - timedelta(days=days)))
+    assert [(t.input, t.gaps) for t in found] == [(city, {}) for city in CITIES[::-1][:traces]]
+
+
 @pytest.mark.parametrize(
     ("project", "options", "why"),
     [
