@@ -5,12 +5,16 @@ Logfire records a streamed model call twice: a span as it opens, and a log with 
 
 import threading
 from collections import deque
+from datetime import datetime
+
+from msgspec.structs import replace
 
 from heeler.plugin import Recorder, Span
 from heeler_otel._attributes import text_or_none
 from heeler_otel._genai import GenAIDialect
 from heeler_otel._logfire_agents import read_step
 from heeler_otel._logfire_clients import read_call
+from heeler_payloads.values import Json, mapping
 
 # The Agents SDK's spans are known by how their message templates open.
 _AGENT_STEPS = {
@@ -33,6 +37,10 @@ _REPLY_FIELDS = (
     "model", "usage", "finish_reason", "response_id", "output_messages", "status", "error",
     "ended_at", "gaps",
 )  # fmt: skip
+# On a log whose reply was moved: the span that has it, and what that span said until then.
+_OPENING = "heeler.stream_opening"
+# On a log that has no messages of its own. Any that it has later are from the next prompt.
+_NO_MESSAGES = "heeler.no_messages"
 # A hash of the request and a span id. Bounded, since a stream that is never read has no log.
 _unanswered: deque[tuple[int, str]] = deque(maxlen=1024)
 _lock = threading.Lock()
@@ -50,6 +58,8 @@ class LogfireDialect(GenAIDialect):
     def translate(self, span: Span) -> None:
         if _is_client_call(span):
             read_call(span, super().translate)
+            if _is_reply(span) and span.output_messages is None:
+                span.attributes[_NO_MESSAGES] = True
         else:
             read_step(span, _agent_step(span) or "unknown", super().translate)
 
@@ -85,7 +95,51 @@ def join_streams(spans: list[Span]) -> None:
         if not _is_reply(span):
             openings.append(span)
         elif openings:
-            _move_reply(span, openings.popleft())
+            opening = openings.popleft()
+            span.attributes[_OPENING] = {
+                "id": opening.id,
+                "parent_id": opening.parent_id,
+                "ended_at": opening.ended_at and opening.ended_at.isoformat(),
+                "gaps": opening.gaps,
+            }
+            _move_reply(span, opening)
+    # Logfire marks a log's parent as remote, so a part of the run that lacked it left it out.
+    present = {span.id for span in spans}
+    for span in spans:
+        if (before := _opening_of(span)) and before["parent_id"] in present:
+            span.parent_id = span.parent_id or before["parent_id"]
+
+
+def split_streams(spans: list[Span]) -> list[Span]:
+    """Return the spans as they were before ``join_streams``, and leave those given unchanged.
+
+    Equal requests are paired by their order, so part of a run may have paired the wrong halves.
+    """
+    split = {span.id: span for span in spans}
+    for log in spans:
+        before = _opening_of(log)
+        call = split.get(before.get("id", ""))
+        if call is None or call.kind != "llm":  # another record may stand for the call
+            continue
+        split[log.id] = replace(
+            log,
+            kind="llm",
+            input_messages=call.input_messages,
+            attributes={key: value for key, value in log.attributes.items() if key != _OPENING},
+            **{field: getattr(call, field) for field in _REPLY_FIELDS},
+        )
+        split[call.id] = replace(
+            call,
+            status="ok",
+            ended_at=before["ended_at"] and datetime.fromisoformat(before["ended_at"]),
+            gaps=before["gaps"],
+            **dict.fromkeys(("usage", "finish_reason", "response_id", "output_messages", "error")),
+        )
+    return list(split.values())
+
+
+def _opening_of(log: Span) -> Json:
+    return mapping(log.attributes.get(_OPENING))
 
 
 def _is_client_call(span: Span) -> bool:
@@ -108,11 +162,18 @@ def _agent_step(span: Span) -> str | None:
 
 
 def _is_half_a_stream(span: Span) -> bool:
-    if span.kind != "llm" or "request_data" not in span.attributes:
+    """An opening that was stored without its log has been through assembly.
+
+    That may have given it a reply from the next prompt, or made it ``custom`` because the client's
+    own span inside it records the same call.
+    """
+    if "request_data" not in span.attributes:
         return False
-    return _is_reply(span) or (
-        span.status == "ok" and not span.usage and span.output_messages is None
-    )
+    if _is_reply(span):
+        return span.kind == "llm"
+    is_call = span.kind == "llm" or (span.kind == "custom" and _is_client_call(span))
+    is_answered = span.usage or span.finish_reason or span.response_id
+    return is_call and span.status == "ok" and not is_answered
 
 
 def _is_reply(span: Span) -> bool:
@@ -128,7 +189,10 @@ def _turn(span: Span) -> tuple[float, bool, str]:
 
 
 def _move_reply(log: Span, opening: Span) -> None:
+    if _NO_MESSAGES in log.attributes:
+        log.output_messages = None
     for field in _REPLY_FIELDS:
         setattr(opening, field, getattr(log, field))
+    opening.kind = "llm"
     log.kind, log.status, log.error, log.gaps = "custom", "ok", None, {}
     log.usage = log.input_messages = log.output_messages = None

@@ -13,7 +13,7 @@ from heeler_otel._envelopes.otlp_quick import read as read_usual_request
 from heeler_otel._envelopes.protobuf import read_request as read_protobuf_request
 from heeler_otel._envelopes.times import from_nanoseconds, nanoseconds_of
 from heeler_otel._envelopes.wire import encode_field
-from heeler_otel._logfire import join_streams
+from heeler_otel._logfire import join_streams, split_streams
 from heeler_otel._messages import hear, read_raw_reply
 from heeler_otel._steps import read_chain, read_tool
 
@@ -36,5 +36,6 @@ __all__ = [
     "read_raw_reply",
     "read_tool",
     "read_usual_request",
+    "split_streams",
     "without_binary",
 ]

@@ -2,12 +2,15 @@
 
 import re
 from copy import deepcopy
+from typing import Any
+
+from msgspec.structs import replace
 
 from heeler import AgentTrace, HeelerError
 from heeler._assembly.assemble import assemble
 from heeler._json import dumps
-from heeler.plugin import Run, Span
-from heeler_otel.otlp import join_streams
+from heeler.plugin import Run, Span, parse_json
+from heeler_otel.otlp import join_streams, split_streams
 
 _RANDOM_ID = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}")
 _FIXED = ("name", "started_at", "input", "input_messages")
@@ -22,11 +25,10 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
     """Return a trace of all their spans. If one has them all, that is it, exactly."""
     if old == new:
         return old
-    olds, news = ({span.id: span for span in trace.spans} for trace in (old, new))
+    olds, news = ({span.id: span for span in split_streams(t.spans)} for t in (old, new))
     if not (olds and news) or not _are_one_run(old.id or "", olds, news):
         raise ConflictError(f"a different run is stored with the id {old.id!r}")
-    fuller = {id_: max(span, olds.get(id_, span), key=_fullness) for id_, span in news.items()}
-    spans = olds | fuller
+    spans = olds | {id_: _fuller(span, olds.get(id_, span)) for id_, span in news.items()}
     if olds == news and "steps" in old.gaps and "steps" not in new.gaps:
         return old  # the same spans again do not show that none was lost
     for trace, own, other in ((new, news, olds), (old, olds, news)):
@@ -39,10 +41,10 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
         spans=deepcopy([spans[id_] for id_ in dict.fromkeys(_ids_in_order(greater, lesser))]),
         name=first.name or second.name,
         session_id=greater.session_id or lesser.session_id,
-        metadata=greater.metadata if _has_root(greater) else lesser.metadata | greater.metadata,
         gaps=second.gaps | first.gaps,
     )
     join_streams(run.spans)  # Logfire writes a streamed call as two spans
+    run.metadata = _metadata(run.spans, greater, lesser)
     return assemble(run)
 
 
@@ -74,6 +76,16 @@ def _is_open(span: Span) -> bool:
     return span.status in ("incomplete", "paused")
 
 
+def _fuller(first: Span, second: Span) -> Span:
+    """The record of a span's end, such as LangSmith's patch, may not repeat its input."""
+    if first is second:
+        return first
+    kept, spare = sorted((first, second), key=_fullness, reverse=True)
+    if kept.kind != spare.kind:
+        return kept
+    return replace(kept, **{n: getattr(spare, n) for n in _FIXED if getattr(kept, n) is None})
+
+
 def _fullness(span: Span) -> tuple[bool, bool, int]:
     """A copy that was made ``custom`` is known to be a second record of some call."""
     return not _is_open(span), span.kind == "custom", len(dumps(span))
@@ -81,6 +93,35 @@ def _fullness(span: Span) -> tuple[bool, bool, int]:
 
 def _has_root(trace: AgentTrace) -> bool:
     return any(span.parent_id is None for span in trace.spans)
+
+
+def _metadata(spans: list[Span], greater: AgentTrace, lesser: AgentTrace) -> dict[str, Any]:
+    """A run's metadata has the attributes of its outermost spans, which a part may have lacked."""
+    outermost = {span.id for span in _outermost(spans)}
+    metadata: dict[str, Any] = {}
+    for trace in (lesser, greater):
+        tops = _outermost(trace.spans)
+        kept = [span for span in tops if span.id in outermost]
+        inner = [span for span in tops if span.id not in outermost]
+        if kept:
+            metadata |= {
+                key: value
+                for key, value in trace.metadata.items()
+                if _has_attribute(kept, key, value) or not _has_attribute(inner, key, value)
+            }
+    return metadata
+
+
+def _outermost(spans: list[Span]) -> list[Span]:
+    ids = {span.id for span in spans}
+    return [span for span in spans if span.parent_id not in ids]
+
+
+def _has_attribute(spans: list[Span], key: str, value: Any) -> bool:
+    """OpenInference keeps a span's metadata in one attribute, as JSON."""
+    places = [span.attributes for span in spans]
+    places += [parse_json(span.attributes.get("metadata")) for span in spans]
+    return any(isinstance(place, dict) and (key, value) in place.items() for place in places)
 
 
 def _ids_in_order(*traces: AgentTrace) -> list[str]:
