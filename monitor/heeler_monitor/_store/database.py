@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, Table
+from sqlalchemy import Connection, Engine, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -18,6 +18,7 @@ from heeler_monitor._store.errors import explained
 from heeler_monitor._store.versions import bring_up_to_date
 
 _Item = TypeVar("_Item")
+_MIGRATION_LOCK = int.from_bytes(b"heeler")
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
@@ -35,11 +36,26 @@ class Database:
     def reading(self) -> AbstractContextManager[Connection]:
         """All that is read in one transaction is of one moment."""
         snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-        return self._transaction("BEGIN" if self.is_sqlite else snapshot)
+        return self._transaction("BEGIN" if self.is_sqlite else f"{snapshot}; {self._settings()}")
 
     def writing(self) -> AbstractContextManager[Connection]:
         """SQLite waits for its write lock only if that is asked for at the start."""
-        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else None)
+        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else self._settings())
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        """A write that may take very long, and for which other migrations wait."""
+        with self.writing() as connection:
+            if self.is_sqlite:
+                yield connection
+                return
+            connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            driver: Any = connection.connection.driver_connection
+            driver.may_fill_the_pool = True
+            try:
+                yield connection
+            finally:
+                driver.may_fill_the_pool = False
 
     def outside_transactions(self) -> AbstractContextManager[Connection]:
         """For SQLite's pragmas."""
@@ -52,6 +68,10 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _settings(self) -> str:
+        """PostgreSQL's, for one transaction. In another zone, year 1 or 9999 may not read back."""
+        return f"SET LOCAL lock_timeout = {round(self.patience * 1000)}; SET LOCAL TIME ZONE 'UTC'"
 
     @contextmanager
     def _transaction(self, begin: str | None) -> Iterator[Connection]:

@@ -18,7 +18,7 @@ _SMALLEST_PAGE = 512
 
 
 def engine_for(location: str | None, *, create: bool, patience: float) -> tuple[Engine, str]:
-    """Return an engine that waits ``patience`` seconds for a lock, and a name with no password."""
+    """Return an engine that waits ``patience`` seconds for a turn, and a name with no password."""
     scheme = scheme_of(location)
     if location and scheme in ("postgresql", "postgres"):
         with _valid_url():
@@ -86,16 +86,6 @@ def _sqlite(path: Path, patience: float) -> Engine:
 
 
 def _postgresql(url: URL, patience: float) -> tuple[Engine, str]:
-    engine = create_engine(
-        url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query}),
-        pool_pre_ping=True,
-        pool_timeout=patience,
-    )
+    from heeler_monitor._store.postgresql import engine_at  # psycopg is slow to import
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute(f"SET lock_timeout = {round(patience * 1000)}")
-        connection.execute("SET TIME ZONE 'UTC'")  # in another, year 1 or 9999 may not read back
-        connection.commit()
-
-    return engine, url.set(query={}).render_as_string(hide_password=True)
+    return engine_at(url, patience), url.set(query={}).render_as_string(hide_password=True)

@@ -2,7 +2,12 @@
 
 import sqlite3
 
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError, TimeoutError as PoolTimeoutError
+from sqlalchemy.exc import (
+    DBAPIError,
+    OperationalError,
+    SQLAlchemyError,
+    TimeoutError as PoolTimeoutError,
+)
 
 from heeler import HeelerError
 from heeler._errors import describe
@@ -55,7 +60,7 @@ def explained(error: SQLAlchemyError, store: str) -> StoreError:
         meaning = BusyError, "is busy"
     elif not code and type(cause) in (sqlite3.DatabaseError, sqlite3.OperationalError):
         meaning = _CORRUPT  # the driver could not decode what it read
-    elif not code and type(cause).__name__ in ("OperationalError", "ConnectionTimeout"):
+    elif not code and isinstance(error, OperationalError):
         meaning = _AWAY  # no server answered, so there is no code
     kind, words = meaning or (StoreError, "cannot be used")
     return kind(f"the store {store} {words} ({str(cause).strip().partition(chr(10))[0]})")

@@ -17,7 +17,6 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "heeler_version"
 # Each file is named for its revision, so that a current database need not wait for Alembic to load.
 REVISIONS = sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
-_ADVISORY_LOCK = int.from_bytes(b"heeler")
 _migrating = threading.Lock()  # Alembic keeps its connection in a global
 
 
@@ -30,9 +29,7 @@ def bring_up_to_date(database: "Database", *, create: bool) -> None:
         raise StoreError(f"there is no store at {database.name}; `heeler import` makes one")
     if found is None and database.is_sqlite:
         _switch_to_wal(database)
-    with _migrating, database.writing() as connection:
-        if not database.is_sqlite:
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
+    with _migrating, database.migrating() as connection:
         if _revision(connection, database.name) != REVISIONS[-1]:  # another may have been first
             migrate(connection, "head")
 
