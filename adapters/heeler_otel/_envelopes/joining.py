@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler.plugin import Event, Run, Span, as_text, parse_json
+from heeler_otel._agent_names import name_without_root
 from heeler_otel._cuts import limit_in
 from heeler_otel._envelopes import unlinked
 from heeler_otel._envelopes.entries import NO_TRACE, Exported, Logged
@@ -132,6 +133,7 @@ def _run(run_id: str, members: list[Exported], wrappers: list[dict[str, Any]]) -
     join_streams(spans)
     resources = {entry.span.id: entry.resource for entry in members}
     run = to_run(run_id, spans, resources, {entry.span.id for entry in members if entry.remote})
+    run.name = name_without_root(run.spans)
     for wrapper in wrappers:
         run.metadata |= wrapper
         if session_id := wrapper.get("session_id"):

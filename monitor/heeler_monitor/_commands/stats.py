@@ -28,8 +28,10 @@ def stats(db: str | None, since: datetime, as_json: bool) -> None:
     database = open_database(db, create=False)
     from heeler_monitor._store.indexing import index
     from heeler_monitor._store.summaries import summarise
+    from heeler_monitor._store.unended import file_unended
 
     index(database)
+    file_unended(database, since)
     agents = summarise(database, since)
     if not agents:
         click.echo(printable(f"The store {database.name} has no runs yet."), err=True)

@@ -4,6 +4,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from heeler import AgentTrace, ToolCall
+from heeler._assembly.gaps import root_is_missing
+from heeler._assembly.outline import Outline
+from heeler._assembly.tree import SpanTree
 from heeler._json import mend
 from heeler._schema.digests import call_digests, run_digest
 from heeler._scorers.prices import cost_of
@@ -11,7 +14,7 @@ from heeler._stores import action_of, agent_of
 from heeler_monitor._store.tables import in_utc
 
 Row = dict[str, Any]
-_LONGEST, _LONGEST_SEARCHED = 200, 2000
+LONGEST_TEXT, _LONGEST_SEARCHED = 200, 2000
 _MOST = 2**53  # sums must stay within 64 bits
 
 
@@ -26,13 +29,17 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
     agent = storable(agent_of(trace))
     time = _time(trace.started_at) or arrived_at
     cost_usd, is_estimate = _cost(trace)
+    status, latency = trace.status, trace.total_latency_ms
+    if not has_ended(trace):
+        status = "incomplete" if status == "ok" else status
+        latency = None
     run = {
         "time": time,
         "agent": agent,
         "action": storable(action_of(trace)),
-        "status": trace.status,
+        "status": status,
         "error": trace.error and storable(trace.error),
-        "duration_ms": trace.total_latency_ms and min(trace.total_latency_ms, _MOST),
+        "duration_ms": latency and min(latency, _MOST),
         **run_digest(trace)._asdict(),
         "tokens": _count(trace.total_tokens),
         "cost_usd": cost_usd,
@@ -51,7 +58,20 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
     return Figures(run, calls, words)
 
 
-def storable(text: str, limit: int = _LONGEST) -> str:
+def has_ended(trace: AgentTrace) -> bool:
+    """A run has not if its root span is open, or has not come. Its steps so far give no latency.
+
+    An agent that is whole, under a parent that is absent, was merely called from elsewhere.
+    """
+    if not trace.spans:
+        return True
+    if roots := [span for span in trace.spans if not span.parent_id]:
+        return trace.status != "incomplete" or any(r.ended_at or not r.started_at for r in roots)
+    outline = Outline(SpanTree(trace.spans))
+    return bool(outline.agents) and trace.status != "incomplete" and not root_is_missing(outline)
+
+
+def storable(text: str, limit: int = LONGEST_TEXT) -> str:
     """PostgreSQL refuses NUL in text, and long text in an index."""
     mended: str = mend(text[:limit].replace("\0", "\ufffd"))
     return mended

@@ -1,7 +1,7 @@
 """One look at the store, after which its incidents are up to date."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from threading import Event
@@ -10,7 +10,9 @@ from sqlalchemy import Connection
 
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.indexing import index
+from heeler_monitor._store.unended import file_unended
 from heeler_monitor._watchdog import ledger, reading
+from heeler_monitor._watchdog.checks.lapses import UNFINISHED
 from heeler_monitor._watchdog.checks.verdicts import FEWEST_FOR_A_SHARE
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.judging import Judge
@@ -39,6 +41,7 @@ class Inspector:
     def inspect(self, now: datetime) -> Seen:
         index(self.database)
         seen, start = Seen(), now - self.window
+        self._file_unended(start, now)
         scored_since = start
         if self.suite:
             with self.database.reading() as connection:
@@ -56,6 +59,20 @@ class Inspector:
             ]
         ledger.record(self.database, changes, known, now)
         return seen
+
+    def _file_unended(self, start: datetime, now: datetime) -> None:
+        """Until a run of some agent finishes, its hung ones raise an alert under another name.
+
+        No good run will ever come under that name, so the incident ends when they are filed anew.
+        """
+        with self.database.reading() as connection:
+            known = ledger.remembered(connection, now)
+        topic = UNFINISHED.kind, UNFINISHED.case_name
+        hanging = [i for i in known if (i.kind, i.case_name) == topic and not i.recovered_at]
+        file_unended(self.database, min([start, *(incident.began_at for incident in hanging)]))
+        with self.database.reading() as connection:
+            moved = [i for i in hanging if reading.example_has_moved(connection, i)]
+        ledger.record(self.database, [replace(i, recovered_at=now) for i in moved], known, now)
 
     def _actions(
         self, connection: Connection, judge: Judge, still_open: list[Incident], seen: Seen

@@ -25,10 +25,12 @@ from sqlalchemy import (
 from sqlalchemy.types import NullType
 
 from heeler_monitor._store.tables import calls, in_utc, runs, traces
+from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import (
     CALLS_A_DAY,
     DAYS_SAMPLED,
     MEMORY,
+    STILL_RUNNING,
     Action,
     Call,
     Series,
@@ -51,8 +53,9 @@ def series_in(
 ) -> Iterator[Series]:
     """Yield each action that has a call since ``start``, and those ``also`` wanted."""
     recent: dict[tuple[str, str, bool], list[Call]] = defaultdict(list, {key: [] for key in also})
-    # A tool call is whole when it arrives, and the run of an agent in a loop never goes quiet.
-    for table, only in ((runs, [settled(now - QUIET)]), (calls, [])):
+    # A tool call is whole when it arrives. The run of an agent in a loop never goes quiet.
+    is_runaway = (runs.c.revision >= STILL_RUNNING // QUIET) & (runs.c.time <= now - STILL_RUNNING)
+    for table, only in ((runs, [settled(now - QUIET) | is_runaway]), (calls, [])):
         query = _judged(table).add_columns(table.c.agent, table.c.action)
         query = query.where(table.c.time.between(start, now + _CLOCK_SKEW), *only)
         rows = connection.execute(query).all()
@@ -75,8 +78,18 @@ def last_runs(connection: Connection, now: datetime) -> dict[str, datetime]:
 
 
 def starts(connection: Connection, agent: str, last: datetime) -> Sequence[datetime]:
+    """A name that only unended runs have may be no agent's, so it has no rhythm to break."""
     own = runs.c.agent == agent, runs.c.time.between(last - MEMORY, last)
+    has_figures = runs.c.duration_ms.is_not(None) | runs.c.output_length.is_not(None)
+    ended = select(runs.c.id).where(*own, has_figures | ~_status_in(runs, "incomplete"))
+    if not connection.scalar(select(ended.exists())):
+        return [last]
     return connection.scalars(select(runs.c.time).where(*own).order_by(runs.c.time)).all()
+
+
+def example_has_moved(connection: Connection, incident: Incident) -> bool:
+    elsewhere = (runs.c.agent != incident.agent) | (runs.c.action != incident.action)
+    return bool(connection.scalar(select(elsewhere).where(runs.c.id == incident.trace_id)))
 
 
 def _table(action: Action) -> Table:
@@ -142,6 +155,9 @@ class _Archive(NamedTuple):
         least, most = ends.selected_columns
         query = ends.where(given.is_not(None)).group_by(given).having(least < most)
         return [(low, high) for low, high in self.connection.execute(query)]
+
+    def active_since(self, time: datetime) -> set[str]:
+        return set(self.connection.scalars(select(calls.c.trace_id).where(calls.c.time >= time)))
 
     def _ends(self, figure: str, before: datetime, ignored: Sequence[Span]) -> "Select[Any, Any]":
         column = (table := _table(self.action)).c

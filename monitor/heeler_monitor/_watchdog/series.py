@@ -42,13 +42,19 @@ class Action(NamedTuple):
 
 
 class Archive(Protocol):
-    """All of an action's good calls before a time, but for some spans. It is slow to ask."""
+    """What the sample leaves out. It is slow to ask.
+
+    Figures are of all of an action's good calls before a time, but for some spans.
+    """
 
     def extremes(self, figure: str, before: datetime, ignored: Sequence[Span]) -> list[float]:
         """Return the figure's least and greatest values, if it has any."""
 
     def sizes_by_input(self, before: datetime, ignored: Sequence[Span]) -> list[tuple[int, int]]:
         """Return the least and greatest output length of each input that has had several."""
+
+    def active_since(self, time: datetime) -> set[str]:
+        """Return the ids of the runs that have called a tool since then."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,7 @@ class Evidence:
     def __init__(self, series: Series, past: Sequence[Incident]) -> None:
         self._archive, self.is_tool, calls = series.archive, series.action.is_tool, series.calls
         self.now = series.now
+        self.was_accepted = any(incident.accepted for incident in past)
         self._ignored = [
             (_EVER, i.began_at - timedelta.resolution)
             if i.accepted
@@ -85,6 +92,9 @@ class Evidence:
 
     def extremes(self, figure: str) -> list[float]:
         return self._archive.extremes(figure, self.recent[0].time, self._ignored)
+
+    def still_active(self) -> set[str]:
+        return self._archive.active_since(self.now - STILL_RUNNING)
 
     def sizes_by_input(self) -> list[tuple[int, int]]:
         return self._archive.sizes_by_input(self.recent[0].time, self._ignored)

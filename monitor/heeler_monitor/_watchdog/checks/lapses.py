@@ -1,7 +1,7 @@
 """Runs that no longer answer, or no longer finish.
 
-They have neither failed nor a size, and some actions never record either. So the only evidence is
-a change from the action's own past.
+They have neither failed nor a size, and some actions never record either. So the evidence is a
+change from the action's own past. Runs that have no end at all are a fault even without that.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +18,7 @@ from heeler_monitor._watchdog.thresholds import Thresholds
 _Flagged = list[tuple[Call, bool]]
 _REACH = 10  # a rare action has few runs in a window, so its change may have begun before it
 _UNANSWERED = 0.3
+_ENOUGH_TO_COMPARE = 30
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,41 @@ class Lapse:
         flagged = self.flagged(series.calls, series.now)
         since = (pair for pair in flagged if pair[0].time >= incident.began_at)
         return ending_by_flags(incident, since, _above(incident.usual or 0, share))
+
+
+class Unfinished(Lapse):
+    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
+        return super().find(evidence, limits) or self._never_ending(evidence, limits)
+
+    def _never_ending(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
+        """Judge an action that has no sound past to compare with, by the threshold alone.
+
+        How long its runs take may not be known, so one that still calls tools is left out.
+        """
+        if (share := self.share(limits)) is None or evidence.was_accepted:
+            return None
+        due = [call for call, _ in self.flagged(evidence.history + evidence.recent, evidence.now)]
+        in_window = sum(call.time >= evidence.recent[0].time for call in due)
+        reach = max(_REACH, in_window)
+        before, latest = due[:-reach], due[-reach:]
+        if len(before) >= _ENOUGH_TO_COMPARE and sum(map(_has_no_end, before)) <= share * len(
+            before
+        ):
+            return None
+        if hung := list(filter(_has_no_end, latest)):
+            active = evidence.still_active()
+            hung = [call for call in hung if call.trace_id not in active]
+        if len(hung) < self.fewest(limits) or len(hung) <= share * len(latest):
+            return None
+        message = (
+            f"{len(hung):,} of {len(latest):,} recent runs have not ended "
+            f"({len(hung) / len(latest):.0%}); they hang, or their root spans are not exported"
+        )
+        return Alarm(message, hung[-1].trace_id, hung[0].time, True)
+
+
+def _has_no_end(call: Call) -> bool:
+    return call.failed is None and call.duration_ms is None and call.output_length is None
 
 
 def _change(flags: list[bool], reach: int, share: float, fewest: int) -> Stretch | None:
@@ -96,7 +132,7 @@ NO_ANSWER = Lapse(
     lambda _: SUSTAINED,
     "ended with no answer recorded",
 )
-UNFINISHED = Lapse(
+UNFINISHED = Unfinished(
     "error_rate",
     "unfinished",
     _unfinished,
