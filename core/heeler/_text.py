@@ -13,6 +13,12 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 _CI_COMMAND = re.compile(r"##(?:vso|teamcity)?\[|\[\[(?=ATTACHMENT\|)|^\s*::(?=[a-z-]+[ :])")
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-+=.@"
 _MOST_LISTED = 12
+_LONGEST_ADDRESS = 320
+_AT = r"(?:[@\uff20]|%40|\\u0040|&#64;)"
+_MAILBOX = r"""(?:"[^"@\n]{1,64}"|\w[\w.%+'\u2019&#$*~-]{0,254})"""
+_DOMAIN = r"(?:[\w.-]{0,254}[^\W\d_]\w*|\[[\w.:]+\])"
+EMAIL_ADDRESS = _MAILBOX + _AT + _DOMAIN
+"""Also as a URL, JSON or HTML may write it. A version, as in ``left-pad@1.3.0``, is no address."""
 
 
 def printable(text: str) -> str:
@@ -24,10 +30,17 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, limit: int = 160) -> str:
-    """Cut text between words, so that a secret is shown whole, and can be masked, or not at all."""
+    """Cut text between words, so that a secret is shown whole, and can be masked, or not at all.
+
+    The same holds for an email address.
+    """
     if len(text) <= limit:
         return text
     head = text[:limit]
+    if re.search(_AT, reach := text[: limit + _LONGEST_ADDRESS]):
+        for address in re.finditer(EMAIL_ADDRESS, reach):
+            if address.start() < limit <= address.end():
+                head = text[: address.start()]
     return head[: len(head.rstrip(_TOKEN_CHARACTERS))].rstrip() + "…"
 
 

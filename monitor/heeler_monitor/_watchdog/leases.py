@@ -1,17 +1,21 @@
 """Taking turns between watchers, on any machines, any of which may die."""
 
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from math import inf
+from threading import Event, Thread
 from typing import Self
 from uuid import uuid4
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, select, update
 
 from heeler_monitor._store.database import Database, upsert
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import leases
 
-_TERM = timedelta(minutes=2)
+_TERM = timedelta(minutes=2)  # longer than two machines' clocks differ
+_RENEWED_EVERY, _ABANDONED_AFTER, _ASKED_EVERY = 2.0, 8.0, 0.2
 
 
 def lock(connection: Connection, name: str) -> None:
@@ -21,31 +25,68 @@ def lock(connection: Connection, name: str) -> None:
 
 
 class Lease:
-    """For work that is too slow for a transaction. Ask ``holds`` before each step of it."""
+    """For work that is too slow for a transaction. Ask ``holds`` before each step of it.
+
+    A thread renews the lease every few seconds. So a watcher that waits for it can see that its
+    holder has died, and need not wait for the end of the term.
+    """
 
     def __init__(self, database: Database, name: str) -> None:
-        self._database, self._name, self._holder = database, name, uuid4().hex
-        self._renewed_at: datetime | None = None
+        self._database = database
+        self._name = name
+        self._holder = uuid4().hex
+        self._renewed_at = -inf
+        self._released = Event()
+
+    def take(self, stop: Event, patience: float = inf) -> bool:
+        """Wait for the lease, for as long as ``patience`` if its holder is alive."""
+        began = seen_at = time.monotonic()
+        seen = abandoned = None
+        while until := self._claim(abandoned):
+            now = time.monotonic()
+            if until != seen:
+                seen, seen_at = until, now
+            if now - seen_at > _ABANDONED_AFTER:
+                abandoned = until
+            elif now - began > patience or stop.wait(_ASKED_EVERY):
+                return False
+        self._renewed_at = time.monotonic()
+        Thread(target=self._keep, name="heeler-lease", daemon=True).start()
+        return True
 
     def holds(self) -> bool:
-        """Take the lease or renew it, unless another has it."""
-        now = datetime.now(UTC)
-        if self._renewed_at and now - self._renewed_at < _TERM / 8:
-            return True
-        ours = {"holder": self._holder, "until": now + _TERM}
-        free = (leases.c.holder == self._holder) | (leases.c.until < now)
-        with self._database.writing() as connection:
-            row = upsert(connection, leases).values(name=self._name, **ours)
-            taken = row.on_conflict_do_update(index_elements=["name"], set_=ours, where=free)
-            connection.execute(taken)
-            holder = connection.scalar(select(leases.c.holder).filter_by(name=self._name))
-        self._renewed_at = now if holder == self._holder else None
-        return self._renewed_at is not None
+        return time.monotonic() - self._renewed_at < 2 * _RENEWED_EVERY or self._renew()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        if self._renewed_at:
-            with suppress(StoreError), self._database.writing() as connection:  # it will lapse
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """After an error the store may not be answering, so the lease is left to be taken over."""
+        self._released.set()
+        if kind is None and self._renewed_at > -inf:
+            with suppress(StoreError), self._database.writing() as connection:
                 connection.execute(delete(leases).filter_by(name=self._name, holder=self._holder))
+
+    def _claim(self, abandoned: datetime | None) -> datetime | None:
+        """Return when another's term ends, or None if the lease is now ours."""
+        now = datetime.now(UTC)
+        ours = {"holder": self._holder, "until": now + _TERM}
+        free = (leases.c.until < now) | (leases.c.until == abandoned)
+        with self._database.writing() as connection:
+            row = upsert(connection, leases).values(name=self._name, **ours)
+            taken = row.on_conflict_do_update(index_elements=["name"], set_=ours, where=free)
+            connection.execute(taken)
+            lease = connection.execute(select(leases).filter_by(name=self._name)).one()
+        return None if lease.holder == self._holder else lease.until
+
+    def _renew(self) -> bool:
+        own = update(leases).filter_by(name=self._name, holder=self._holder)
+        with self._database.writing() as connection:
+            is_ours = connection.execute(own.values(until=datetime.now(UTC) + _TERM)).rowcount > 0
+        self._renewed_at = time.monotonic() if is_ours else -inf
+        return is_ours
+
+    def _keep(self) -> None:
+        while not self._released.wait(_RENEWED_EVERY):
+            with suppress(StoreError):  # the work itself will meet the fault, and report it
+                self._renew()

@@ -50,9 +50,8 @@ class Suite:
     def score(self, database: Database, since: datetime, now: datetime, stop: Event) -> Scored:
         scored: list[bool] = []
         with Lease(database, f"suite {self._id}") as lease:
-            while not lease.holds():  # another watcher is at it, and its verdicts will serve
-                if stop.wait(0.2):
-                    return Scored()
+            if not lease.take(stop):  # if another watcher is at it, its verdicts will serve
+                return Scored()
             with database.reading() as connection:
                 ids = connection.scalars(self._due(since, now)).all()
             for batch in in_batches(ids, 50):

@@ -1,5 +1,6 @@
 """A whole pass, with its alerts and what it says of itself, and passes without end."""
 
+import os
 import signal
 import sys
 import time
@@ -16,10 +17,12 @@ from heeler._text import counted, printable
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._watchdog import ledger
 from heeler_monitor._watchdog.alerts.destinations import Destination
-from heeler_monitor._watchdog.alerts.messages import subject
+from heeler_monitor._watchdog.alerts.messages import Alert, subject
 from heeler_monitor._watchdog.alerts.outbox import Outbox
 from heeler_monitor._watchdog.inspection import Inspector, Seen
-from heeler_monitor._watchdog.wording import spoken
+from heeler_monitor._watchdog.wording import spoken, without_secrets
+
+_SECONDS_TO_STOP = 5.0
 
 
 def watch_once(inspector: Inspector, destinations: Sequence[Destination]) -> int:
@@ -37,7 +40,8 @@ def watch_once(inspector: Inspector, destinations: Sequence[Destination]) -> int
     for incident in still_open:
         if incident.opened_at < now:
             age = spoken(now - incident.opened_at)
-            _say(f"Open for {age}: {subject(incident)}: {incident.message}")
+            shown = Alert(incident).masked(without_secrets).incident
+            _say(f"Open for {age}: {subject(shown)}: {shown.message}")
     _say(_summary(seen, inspector.window, len(still_open), now))
     for problem in problems:
         _say(f"error: {problem}")
@@ -58,20 +62,31 @@ def repeat(one_pass: Callable[[], object], every: timedelta, stop: Event) -> Non
 
 @contextmanager
 def _stopped_by_signals(stop: Event) -> Iterator[None]:
-    """The first lets a delivery be recorded, so that it is not repeated. A second does not wait."""
+    """A pass gets a few seconds to record a delivery, so that it is not repeated.
+
+    It is safe to leave one half done: the next pass does the rest. A second signal does not wait.
+    """
+    stopped = Event()
 
     def restore() -> None:
         for number, handler in before.items():
             signal.signal(number, handler)
 
+    def end_the_pass() -> None:
+        stop.set()
+        if not stopped.wait(_SECONDS_TO_STOP):
+            _say("Stopped in the middle of a pass; what it had yet to send is kept for the next.")
+            os._exit(0)
+
     def finish(*_: object) -> None:
         restore()
-        Thread(target=stop.set).start()  # the interrupted thread may hold the event's lock
+        Thread(target=end_the_pass).start()  # the interrupted thread may hold the event's lock
 
     before = {number: signal.signal(number, finish) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
+        stopped.set()
         restore()
 
 

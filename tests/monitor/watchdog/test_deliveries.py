@@ -1,14 +1,18 @@
 import socket
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from subprocess import Popen
 from threading import Barrier, Event
 
 import pytest
 
-from heeler_monitor._store.tables import destinations, leases, metadata
-from heeler_monitor._watchdog.alerts import webhooks
+from heeler_monitor._store.tables import destinations, metadata
+from heeler_monitor._watchdog import leases
+from heeler_monitor._watchdog.alerts import outbox, webhooks
 from heeler_monitor._watchdog.alerts.messages import Alert
 from heeler_monitor._watchdog.alerts.outbox import Outbox
 from heeler_monitor._watchdog.alerts.webhooks import Discord, Slack, Webhook
@@ -190,13 +194,76 @@ def test_watchers_on_one_store_do_not_alert_twice(scene, hook):
     assert len(scene.incidents) == 3
 
 
-def test_a_watcher_that_died_while_sending_holds_up_others_only_for_a_time(scene, hook):
+@pytest.fixture
+def _quick_leases(monkeypatch):
+    monkeypatch.setattr(leases, "_RENEWED_EVERY", 0.05)
+    monkeypatch.setattr(leases, "_ABANDONED_AFTER", 1)
+
+
+@pytest.mark.usefixtures("_quick_leases")
+def test_the_pass_after_a_watcher_was_killed_in_mid_delivery_delivers(scene, hook):
+    break_(scene, "a", "b")
+    hook.script, hook.delay = [(None, {}, "")], 0.5
+    with Popen([sys.executable, "-m", "heeler", "watch", "--webhook", hook.url]) as watcher:
+        while not hook.requests:
+            assert watcher.poll() is None
+            time.sleep(0.01)
+        watcher.kill()
+    hook.delay = 0
+    assert deliver(scene, Webhook(hook.url)) == []
+    assert told(hook) == [("alert", "a"), ("alert", "b")]
+
+
+@pytest.mark.usefixtures("_quick_leases")
+def test_a_watcher_that_is_slow_keeps_its_turn_and_the_other_says_so(scene, hook, monkeypatch):
+    monkeypatch.setattr(outbox, "_LONGEST_TURN", 1.5)
     break_(scene)
-    assert Lease(scene.database, Webhook(hook.url).id).holds()
-    assert (deliver(scene, Webhook(hook.url)), hook.taken) == ([], [])
-    with scene.database.writing() as connection:
-        connection.execute(leases.update().values(until=datetime.now(UTC)))
-    assert (deliver(scene, Webhook(hook.url)), len(hook.taken)) == ([], 1)
+    with Lease(scene.database, Webhook(hook.url).id) as lease:
+        assert lease.take(Event())
+        [problem] = deliver(scene, Webhook(hook.url))
+    assert "1 alert for the webhook kept for a later pass: another watcher is sending" in problem
+    assert hook.requests == []
+
+
+@pytest.mark.parametrize(
+    ("server", "kind", "status", "body", "advice"),
+    [
+        (DiscordHook, Discord, 400, '{"message": "...", "code": 220001}', "add ?thread_id="),
+        (DiscordHook, Discord, 400, '{"code": 160005}', "the thread is locked"),
+        (DiscordHook, Discord, 404, '{"code": 10003}', "no such thread"),
+        (SlackHook, Slack, 400, "user_not_found", "a channel that exists"),
+        (SlackHook, Slack, 410, "channel_is_archived", "unarchive"),
+    ],
+)
+def test_a_refusal_about_the_set_up_says_what_to_change(scene, server, kind, status, body, advice):
+    break_(scene, "a", "b")
+    with server() as hook:
+        hook.script = [(status, {}, body)]
+        [problem] = deliver(scene, kind(hook.url))
+    assert problem.startswith(f"2 alerts for {kind.name} kept")
+    assert (advice in problem, len(hook.requests)) == (True, 1)
+
+
+def test_a_url_that_is_put_right_gets_what_was_kept_though_it_has_recovered(scene):
+    break_(scene)
+    mended = "?thread_id=7"
+    with DiscordHook() as hook, Hook() as unrelated:
+        hook.script = [(400, {}, '{"code": 220001}')]
+        assert deliver(scene, Discord(hook.url))
+        mend(scene)
+        assert deliver(scene, Discord(hook.url + mended)) == []
+        assert deliver(scene, Webhook(unrelated.url)) == []
+    assert [payload["content"].split()[1] for payload in hook.taken] == ["ALERT", "RECOVERED"]
+    assert unrelated.taken == []
+
+
+def test_a_destination_that_refuses_everything_loses_nothing(scene, hook):
+    hook.script = [(400, {}, '{"code": 987654}')] * 2
+    break_(scene, "a", "b")
+    [problem] = deliver(scene, Webhook(hook.url))
+    assert "2 alerts for the webhook kept for a later pass: it answered 400" in problem
+    assert deliver(scene, Webhook(hook.url)) == []
+    assert told(hook) == [("alert", "a"), ("alert", "b")]
 
 
 def test_a_watcher_without_the_destination_does_not_rob_it_of_an_incident(scene, hook):

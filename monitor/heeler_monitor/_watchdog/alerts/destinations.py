@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
     transient: bool = False
     """It is worth trying again at once. Otherwise, that waits for the next pass."""
     refused: bool = False
-    """This alert will never be taken, though the next may."""
+    """The fault may lie in this alert alone, so the next is worth trying."""
 
 
 class Destination(Protocol):

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from heeler._text import printable
 from heeler_monitor._watchdog.incidents import Incident
-from heeler_monitor._watchdog.wording import spoken
+from heeler_monitor._watchdog.wording import spoken, without_addresses
 
 _DISCORD_CHARACTERS, _SLACK_BYTES = 2000, 4000
 _SLACK_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _LONGEST_NAME = 80
+_TRACE_TEXT = ("agent", "action", "message", "trace_id")
 
 
 class Alert(NamedTuple):
@@ -40,8 +42,12 @@ class Alert(NamedTuple):
         example = f"; see the run {incident.trace_id}" if incident.trace_id else ""
         return [incident.message, f"{when}{example}"]
 
-    def lines(self) -> list[str]:
-        return [printable(line) for line in (self.title, *self.details)]
+    def masked(self, mask: Callable[[str], str]) -> "Alert":
+        """Mask each piece of trace text, before any is shortened."""
+        texts: dict[str, Any] = {
+            name: mask(text) for name in _TRACE_TEXT if (text := getattr(self.incident, name))
+        }
+        return self._replace(incident=replace(self.incident, **texts))
 
 
 def subject(incident: Incident) -> str:
@@ -70,7 +76,7 @@ def as_record(alert: Alert) -> dict[str, Any]:
 
 def for_discord(alert: Alert) -> dict[str, Any]:
     """In a code block, no markup, link or mention works."""
-    text = _disarmed("\n".join(alert.lines())).replace("`", "\u02cb")
+    text = _for_a_chat(alert).replace("`", "\u02cb")
     fitted = _fit(text, _DISCORD_CHARACTERS - 8, lambda piece: len(piece.encode("utf-16-le")) // 2)
     return {"content": f"```\n{fitted}\n```", "allowed_mentions": {"parse": []}, "flags": 4}
 
@@ -79,10 +85,14 @@ def for_slack(alert: Alert) -> dict[str, Any]:
     def escaped(text: str) -> str:
         return "".join(_SLACK_ESCAPES.get(character, character) for character in text)
 
-    text = _fit(
-        _disarmed("\n".join(alert.lines())), _SLACK_BYTES, lambda c: len(escaped(c).encode())
-    )
+    text = _fit(_for_a_chat(alert), _SLACK_BYTES, lambda c: len(escaped(c).encode()))
     return {"text": escaped(text), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def _for_a_chat(alert: Alert) -> str:
+    """Many read a channel, and its service keeps what is said, so no email address goes there."""
+    alert = alert.masked(without_addresses)
+    return _disarmed("\n".join(map(printable, [alert.title, *alert.details])))
 
 
 def _lasted(alert: Alert) -> str:
