@@ -41,12 +41,12 @@ class Inspector:
     def inspect(self, now: datetime) -> Seen:
         index(self.database)
         seen, start = Seen(), now - self.window
-        self._file_unended(start, now)
         scored_since = start
         if self.suite:
             with self.database.reading() as connection:
                 scored_since = self.suite.since(connection, start)
             seen.scored = self.suite.score(self.database, scored_since, now, self.stop)
+        self._file_unended(start, now)
         with self.database.reading() as connection:
             known = ledger.remembered(connection, now)
             judge = Judge(known, self.limits, now)
