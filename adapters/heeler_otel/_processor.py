@@ -40,7 +40,7 @@ _open: dict[int, _Open] = {}
 class HeelerSpanProcessor(SpanProcessor):
     """Sends a tracer provider's spans to the current ``heeler.capture()``, if there is one.
 
-    The global provider gets one by itself. Add one to any other with ``add_span_processor``.
+    A capture gives one to each provider that it sees in use.
     """
 
     def on_start(self, span: ReadableSpan, parent_context: Context | None = None) -> None:

@@ -1,21 +1,20 @@
 """Watching the SDK start spans, for the two things that no processor is told.
 
-One is that the global provider has been set or replaced. The other is that a span was sampled out.
+One is that a provider is in use, global or not. The other is that a span was sampled out.
 """
 
 import threading
 from typing import Any
 from weakref import WeakSet
 
-from opentelemetry.sdk.trace import Tracer, TracerProvider
-from opentelemetry.trace import get_tracer_provider
+from opentelemetry.sdk.trace import SpanProcessor, Tracer
 
 from heeler.plugin import Method, current_recorder, patch
 from heeler_otel._processor import ADAPTER, HeelerSpanProcessor, left_to_another_hook
 from heeler_otel._spans import plain_kind
 
 _attaching = threading.Lock()
-_attached: WeakSet[TracerProvider] = WeakSet()
+_attached: WeakSet[SpanProcessor] = WeakSet()
 
 
 def watch_tracers() -> None:
@@ -28,7 +27,7 @@ def _watching(start_span: Method) -> Method:
         if recorder is None:
             return start_span(self, *args, **kwargs)
         with recorder.guard():
-            _attach_to_global_provider()
+            _attach(self)
         span = start_span(self, *args, **kwargs)
         with recorder.guard():
             if not span.is_recording() and (name := _lost_step(self, *args, **kwargs)):
@@ -42,14 +41,13 @@ def _watching(start_span: Method) -> Method:
     return start_watched
 
 
-def _attach_to_global_provider() -> None:
-    provider = get_tracer_provider()
-    provider = getattr(provider, "provider", provider)  # Logfire's holds one that it can replace
-    if isinstance(provider, TracerProvider):
-        with _attaching:
-            if provider not in _attached:
-                provider.add_span_processor(HeelerSpanProcessor())
-                _attached.add(provider)
+def _attach(tracer: Tracer) -> None:
+    """Join the processors that a tracer shares with its provider."""
+    processors = tracer.span_processor
+    with _attaching:
+        if processors not in _attached:
+            processors.add_span_processor(HeelerSpanProcessor())
+            _attached.add(processors)
 
 
 def _lost_step(
@@ -62,9 +60,6 @@ def _lost_step(
     **__: object,
 ) -> str | None:
     """Name a span that was not recorded, unless it is plain that the capture does not miss it."""
-    processors = getattr(tracer.span_processor, "_span_processors", None)
-    if processors is not None and not any(isinstance(p, HeelerSpanProcessor) for p in processors):
-        return None
     attributes = attributes or {}
     if left_to_another_hook(tracer._instrumentation_scope, attributes):
         return None

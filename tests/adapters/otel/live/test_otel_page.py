@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from doc_blocks import block, run_python
@@ -28,10 +27,6 @@ def test_the_capture_sees_the_global_provider(provider):
     assert calls_seen(provider) == [("search_flights", {"destination": "OPO"})]
 
 
-def test_another_provider_is_seen_once_it_has_the_processor_however_often():
+def test_the_capture_sees_any_other_provider():
     provider = TracerProvider(shutdown_on_exit=False)
-    with pytest.raises(AssertionError, match="inconclusive used_tools"):
-        calls_seen(provider)
-    for _ in range(2):
-        run_python(block("docs/frameworks/otel.md", "HeelerSpanProcessor"), provider=provider)
-        assert calls_seen(provider) == [("search_flights", {"destination": "OPO"})]
+    assert calls_seen(provider) == [("search_flights", {"destination": "OPO"})]

@@ -59,9 +59,23 @@ def test_a_global_provider_that_is_set_inside_the_capture():
     assert names(captured.trace) == ["book"]
 
 
-def test_another_provider_needs_the_processor():
-    assert names(capture_one(TracerProvider(shutdown_on_exit=False))) == []
+def test_any_provider_is_seen_with_or_without_the_processor():
+    assert names(capture_one(TracerProvider(shutdown_on_exit=False))) == ["book"]
     assert names(capture_one(own_provider())) == ["book"]
+
+
+def test_a_call_that_two_providers_record_counts_once(provider):
+    tracer = TracerProvider(shutdown_on_exit=False).get_tracer("mirror")
+    with heeler.capture() as captured, tracer.start_as_current_span("step", attributes=BOOK):
+        start(provider).end()
+    assert (names(captured.trace), captured.trace.gaps.get("steps")) == (["book"], None)
+
+
+def test_any_provider_s_sampler_is_watched(provider):
+    with heeler.capture() as captured:
+        start(provider).end()
+        start(TracerProvider(sampler=ALWAYS_OFF, shutdown_on_exit=False)).end()
+    assert "always_on" in captured.trace.gaps["steps"]
 
 
 def test_a_provider_that_runs_its_processors_on_threads():
