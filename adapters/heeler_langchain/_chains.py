@@ -4,6 +4,7 @@ from typing import Any
 
 from heeler.plugin import OUTPUT_TOOL, PENDING, PLAIN_CHAIN, Span, answer_in, snapshot
 from heeler_langchain import _steps
+from heeler_langchain._endings import direct_answer, watch_endings
 from heeler_langchain._messages import (
     last_exchange,
     messages_in,
@@ -21,6 +22,7 @@ from heeler_payloads.langgraph import NODE_TAG, failure_in
 
 def start(step: Step, inputs: Any) -> None:
     span, parent, details = step.span, step.parent, step.details
+    watch_endings()
     if parent is None:
         watch_remote_graphs()
         if details.get("run_type") not in ("prompt", "parser"):
@@ -130,7 +132,7 @@ def _read_output(step: Step, outputs: Any) -> None:
             step.recorder.end(span, failure)
         # LangChain drops the words of a streamed refusal, which another hook may have recorded.
         elif any(said.content or said.tool_calls or said.role == "tool" for said in exchange):
-            span.output_messages = exchange
+            span.output_messages = exchange + direct_answer(span, exchange)
     elif span.status == "ok" and step.parent is None:
         span.output = _answer_in(span, outputs)
 

@@ -48,7 +48,12 @@ def enclosing_run() -> str:
 
 def enclosing_recorders() -> list[Recorder]:
     """Return the recorder of each handler of Heeler's on the run around the running code."""
-    run, handlers = enclosing_run(), getattr(_manager(), "handlers", ())
+    return recorders_of(_manager(), enclosing_run())
+
+
+def recorders_of(manager: Any, run: str) -> list[Recorder]:
+    """Return the recorder that each handler of Heeler's in a callback manager has for a run."""
+    handlers = getattr(manager, "handlers", ())
     own = (handler for handler in handlers if hasattr(type(handler), "_heeler_recorder"))
     return [recorder for handler in own if (recorder := handler._heeler_recorder(run))]
 
