@@ -9,6 +9,7 @@ from heeler.plugin import Run, Span, SpanKind, parse_json, translate
 from heeler_otel._cuts import mark_cuts, report_cuts, report_truncation_mark
 from heeler_otel._logfire import fill_template
 from heeler_otel._messages import take_steps
+from heeler_otel._output_functions import settle_output_functions
 from heeler_otel._review import review
 from heeler_payloads import steering_of
 
@@ -103,6 +104,7 @@ def to_run(
     review(spans)
     steps = [step for span in spans if span.events for step in take_steps(span)]
     run = Run(id=trace_id, spans=_in_start_order(spans + steps), metadata=metadata)
+    settle_output_functions(run.spans)
     run.lists_all_calls = len(whole) == len(spans)
     return run
 

@@ -7,7 +7,7 @@ from heeler_otel import GenAIDialect
 from heeler_payloads.values import Json, label, listed, mapping, objects
 from heeler_pydantic_ai import _native_tools
 from heeler_pydantic_ai._events import lift_events
-from heeler_pydantic_ai._messages import OUTCOMES_IN_WORDS
+from heeler_pydantic_ai._messages import DEFAULT_OUTPUT_TOOL, OUTCOMES_IN_WORDS
 from heeler_pydantic_ai._responses import tools_offered
 from heeler_pydantic_ai._run_spans import (
     ALL_MESSAGES,
@@ -50,10 +50,12 @@ class PydanticAIDialect(GenAIDialect):
 
     def translate(self, span: Span) -> None:
         attributes = span.attributes
-        if _is_output_function(span):  # it makes the answer, and is no action
-            span.kind = "custom"
-            span.input = attributes.pop("tool_arguments", None)
-            return
+        if _is_output_function(span):
+            if (name := _action_name(attributes)) is None:
+                span.kind, span.input = "custom", attributes.pop("tool_arguments", None)
+                return
+            attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
+            attributes["heeler.output_function"] = True
         lift_events(span)
         if ALL_MESSAGES in attributes:
             lift_history(attributes)
@@ -81,6 +83,17 @@ def _is_output_function(span: Span) -> bool:
     return "gen_ai.tool.name" in span.attributes and str(
         span.attributes.get("logfire.msg", span.name)
     ).startswith(_OUTPUT_FUNCTION)
+
+
+def _action_name(attributes: Json) -> str | None:
+    """Name an output function that the model chose among several tools, or that the user named.
+
+    Any other is taken for the only way to answer, which is no action.
+    """
+    name = str(attributes["gen_ai.tool.name"])
+    if name == DEFAULT_OUTPUT_TOOL or "gen_ai.tool.call.id" not in attributes:
+        return None
+    return name.removeprefix(f"{DEFAULT_OUTPUT_TOOL}_")
 
 
 def _rename_native_tools(span: Span) -> None:

@@ -1,8 +1,8 @@
 """The entry point, which must import without the framework.
 
-The hook wraps three seams: a run, a model's request and a tool's execution. It does not use
-Pydantic AI's instrumentation, because switching that on would change the user's current span, and
-would still miss agents that have settings of their own.
+The hook wraps a run, a model's request, and the execution of a tool or an output function. It does
+not use Pydantic AI's instrumentation, because switching that on would change the user's current
+span, and would still miss agents that have settings of their own.
 """
 
 from functools import cache
@@ -19,8 +19,9 @@ class PydanticAIHook:
 
 @cache
 def _wrap_seams() -> None:
-    from heeler_pydantic_ai import _models, _runs, _tools
+    from heeler_pydantic_ai import _models, _output_functions, _runs, _tools
 
     _runs.install()
     _models.install()
     _tools.install()
+    _output_functions.install()

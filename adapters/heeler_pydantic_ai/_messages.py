@@ -12,6 +12,8 @@ from heeler_payloads.parts import read_part
 from heeler_pydantic_ai import _native_tools
 
 BINARY = "[binary]"
+DEFAULT_OUTPUT_TOOL = "final_result"
+"""With several output tools, this and an underscore begin the name of each."""
 ACCEPTED = "Final result processed."
 """What an output tool returns for the call that became the run's answer."""
 _RETRIES = ("retry-prompt", "retry-feedback")
@@ -131,9 +133,8 @@ def outcome(part: Any) -> str:
 
 def is_output_tool(name: Any, result: Any = None) -> bool:
     """Recognise a tool that only carries the answer, by its default name or by what it returns."""
-    return (isinstance(name, str) and (name == "final_result" or name[:13] == "final_result_")) or (
-        isinstance(result, str) and result.startswith(_OUTPUT_RECEIPTS)
-    )
+    has_default_name = f"{name}_".startswith(f"{DEFAULT_OUTPUT_TOOL}_")
+    return has_default_name or (isinstance(result, str) and result.startswith(_OUTPUT_RECEIPTS))
 
 
 def _instructions(history: list[Any], parameters: Any) -> str | None:

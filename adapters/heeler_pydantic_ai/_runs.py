@@ -20,6 +20,7 @@ from heeler.plugin import (
 )
 from heeler_pydantic_ai._approvals import pause, record_decisions
 from heeler_pydantic_ai._messages import arguments, outcome, result_text, user_text
+from heeler_pydantic_ai._output_functions import watching
 from heeler_pydantic_ai._steps import ADAPTER, patch_own, step, unrecorded
 
 _REALTIME = "the pydantic-ai hook does not record what is said in a realtime session"
@@ -37,7 +38,7 @@ def _recording_run(iterate: Method) -> Method:
         if recorder is None:
             return opener
         prompt = args[0] if args else kwargs.get("user_prompt")
-        return _run(self, recorder, opener, prompt, kwargs.get("deferred_tool_results"))
+        return _run(self, recorder, opener, prompt, kwargs)
 
     return recorded
 
@@ -45,9 +46,11 @@ def _recording_run(iterate: Method) -> Method:
 # An agent takes its name from its caller's variables, skipping frames that have it as `self`.
 @asynccontextmanager
 async def _run(
-    self: Any, recorder: Recorder, opener: Any, prompt: Any, decisions: Any
+    self: Any, recorder: Recorder, opener: Any, prompt: Any, options: dict[str, Any]
 ) -> AsyncIterator[Any]:
-    with step(recorder, "agent", "agent") as span:
+    decisions = options.get("deferred_tool_results")
+    output_type = options.get("output_type") or self.output_type
+    with step(recorder, "agent", "agent") as span, watching(recorder, span, output_type):
         with recorder.guard():
             span.input = None if prompt is None else user_text(prompt)
         async with opener as run:
