@@ -12,6 +12,7 @@ from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.otel import SpanNode, SpanTreeRecordingError
 
 import heeler
+from heeler.plugin import answer_in, as_text, parse_json, snapshot
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -58,10 +59,34 @@ def trace_of(ctx: EvaluatorContext[Any, Any, Any]) -> heeler.AgentTrace | None:
     if trace is None:
         return None
     # The user sees what the task returns, even if it rewrote what the agent said.
-    texts = {"output": ctx.output, "input": ctx.inputs if trace.input is None else None}
+    answer = _answer_of(ctx.output, trace.output)
+    texts = {"output": answer, "input": ctx.inputs if trace.input is None else None}
     known = {field: text for field, text in texts.items() if isinstance(text, str)}
     gaps = {gap: why for gap, why in trace.gaps.items() if gap not in known}
     return replace(trace, gaps=gaps, **known)
+
+
+def _answer_of(returned: Any, said: str | None) -> str | None:
+    """Return the answer in what a task returned, or None if that is what the agent said."""
+    if isinstance(returned, str):
+        return returned
+    data = snapshot(returned)
+    if not data or not isinstance(data, dict | list):
+        return None
+    holds_reply = said is not None and _holds(data, (said, parse_json(said)))
+    if isinstance(data, dict):
+        # A flag is no answer, and beside the agent's words, `result` is a status.
+        fields = {key: value for key, value in data.items() if value and value is not True}
+        if holds_reply:
+            fields.pop("result", None)
+        if (answer := answer_in(fields)) is not None and data != parse_json(said):
+            return as_text(answer)
+    return None if holds_reply else as_text(data)
+
+
+def _holds(data: Any, forms: tuple[Any, ...]) -> bool:
+    inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
+    return data in forms or any(_holds(value, forms) for value in inner)
 
 
 def _from_span_tree(ctx: EvaluatorContext[Any, Any, Any]) -> heeler.AgentTrace | None:

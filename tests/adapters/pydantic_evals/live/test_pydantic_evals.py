@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import logfire
 import pytest
@@ -129,6 +130,46 @@ def test_the_answer_is_what_the_task_returns(wrap):
 
     report = evaluate(wrap(rewriting), HeelerEvaluator(ExactAnswer("Booked Paris.")))
     assert report.cases[0].assertions["exact_answer"].value is True
+
+
+@dataclass
+class Summary:
+    text: str
+
+
+@pytest.mark.parametrize(
+    ("shape", "answer"),
+    [
+        (lambda run: {"answer": f"{run.output} Fool.", "raw": run.output}, "Booked Rome. Fool."),
+        (lambda run: Summary(f"{run.output} Fool."), '{"text":"Booked Rome. Fool."}'),
+        (lambda run: Summary(run.output), "Booked Rome."),
+        (lambda run: {"result": "ok", "answer": "", "text": run.output}, "Booked Rome."),
+        (lambda run: run, "Booked Rome."),
+        (lambda run: run.all_messages(), "Booked Rome."),
+        (lambda run: True, "Booked Rome."),
+    ],
+    ids=["field", "changed", "unchanged", "status", "result", "messages", "flag"],
+)
+def test_the_answer_in_data_that_the_task_returns(shape, answer):
+    async def task(prompt):
+        return shape(await agent.run(prompt))
+
+    evaluate(capturing(task), HeelerEvaluator(ExactAnswer(answer))).assert_passed()
+
+
+def test_structured_output_stays_whole_though_it_has_a_field_for_an_answer():
+    def respond(messages, info):
+        return ModelResponse([ToolCallPart("final_result", {"answer": "Yes.", "why": "Fool."})])
+
+    @dataclass
+    class Verdict:
+        answer: str
+        why: str
+
+    async def task(prompt):
+        return (await Agent(FunctionModel(respond), output_type=Verdict).run(prompt)).output
+
+    evaluate(capturing(task), HeelerEvaluator(ContainsAnswer(["Yes.", "Fool."]))).assert_passed()
 
 
 class Broken(heeler.Scorer):
