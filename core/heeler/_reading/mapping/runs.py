@@ -6,6 +6,7 @@ from functools import partial
 from heeler._assembly.cut_offs import UNANSWERED
 from heeler._reading.mapping.facts import Fact, Findings
 from heeler._reading.mapping.sections import OUTCOME
+from heeler._reading.mapping.serial_dates import correct_serial_dates
 from heeler._reading.mapping.spans import duration_ms, fill
 from heeler._reading.mapping.tools import Tools
 from heeler._reading.mapping.turns import Turns
@@ -21,6 +22,7 @@ _LIST_ORDER = ("run", "approval", "retrieval", "tool_call", "tool_result", "mode
 
 def make_run(key: str, parts: list[Findings], kinds: set[str]) -> Run:
     """``kinds`` are the sections that the mapping has, whether or not this run needed them."""
+    correct_serial_dates(parts)
     facts = _in_order(parts)
     about = _merged([fact for fact in facts if fact.kind == "run"])
     found = about.values
