@@ -1,8 +1,9 @@
 """Google ADK: the GenAI conventions, and before its second schema, content in keys of its own."""
 
+import re
 from typing import Any, Literal
 
-from heeler.plugin import Span, as_text, parse_json
+from heeler.plugin import Span, Usage, as_text, parse_json
 from heeler_otel._attributes import text_or_none
 from heeler_otel._genai import GenAIDialect
 from heeler_otel._messages import read_input, read_output, read_raw_reply
@@ -24,6 +25,9 @@ _NAMED = {
     "tool_call": ("execute_tool", "gen_ai.tool.name"),
 }
 _UNSPECIFIED = "<not specified>"
+# LiteLLM's "provider/model", unless it is a resource's path at Google, or a name of OpenAI's.
+_GOOGLE_PATHS = "apigee|endpoints|locations|models|projects|publishers|tunedModels"
+_CHAT_API_MODEL = re.compile(rf"(?!({_GOOGLE_PATHS})/)[\w-]+/|gpt-|o\d")
 _HELD_BACK: dict[str, Literal["paused", "denied"]] = {
     "This tool call requires confirmation, please approve or reject.": "paused",
     "This tool call is rejected.": "denied",
@@ -54,7 +58,10 @@ class AdkDialect(GenAIDialect):
             )
         elif request is not None:
             attributes.setdefault("gen_ai.operation.name", "generate_content")
+        model = str(attributes.get("gen_ai.request.model"))
         super().translate(span)
+        if span.usage and _CHAT_API_MODEL.match(model):
+            _count_reasoning_once(span.usage)
         span.session_id = span.session_id or text_or_none(
             attributes.get("gcp.vertex.agent.session_id")
         )
@@ -82,6 +89,13 @@ def read_result(span: Span, recorded: Any) -> None:
         span.status, span.error = "error", as_text(said)
     else:
         heed_mcp_flag(span, result)
+
+
+def _count_reasoning_once(usage: Usage) -> None:
+    """ADK adds the reasoning to the output, as is right for Gemini. These APIs already have."""
+    output, reasoning = usage.output_tokens or 0, usage.reasoning_tokens or 0
+    if output >= 2 * reasoning > 0:
+        usage.output_tokens = output - reasoning
 
 
 def _read_tool(span: Span, arguments: Any, result: Any) -> None:

@@ -9,7 +9,7 @@ from opentelemetry.trace import SpanContext, StatusCode
 
 from heeler.plugin import Event, Span, snapshot
 from heeler_otel._attributes import without_binary
-from heeler_otel._spans import interpret, note_dropped
+from heeler_otel._spans import SCOPE, interpret, note_dropped
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -27,6 +27,7 @@ def opening(source: ReadableSpan) -> Span:
 def fill_in(span: Span, source: ReadableSpan) -> None:
     span.name, span.ended_at = snapshot(source.name), _time(source.end_time)
     span.attributes = _plain(source.attributes or {})
+    span.attributes[SCOPE] = getattr(source.instrumentation_scope, "name", "")
     span.events = [
         Event(snapshot(event.name), _plain(event.attributes or {}), _time(event.timestamp))
         for event in source.events

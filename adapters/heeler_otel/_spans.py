@@ -13,6 +13,14 @@ from heeler_otel._output_functions import settle_output_functions
 from heeler_otel._review import review
 from heeler_payloads import steering_of
 
+SCOPE = "otel.scope.name"
+"""An envelope puts the name of a span's instrumentation under this key, until it is interpreted."""
+# Against the conventions, these copy Bedrock's count of the input, which leaves out cached tokens.
+_LEAVING_OUT_THE_CACHE = (
+    "opentelemetry.instrumentation.bedrock",
+    "opentelemetry.instrumentation.botocore",
+    "opentelemetry.instrumentation.genai.bedrock",
+)
 # Pydantic AI's dialect sets this on a run's span whose messages show every call of the run.
 _WHOLE_CONVERSATION = "heeler.whole_conversation"
 _PLAIN_KINDS: dict[str, SpanKind] = {
@@ -40,6 +48,7 @@ def interpret(span: Span, limit: int | None = None) -> Span:
     ``limit`` is the length to which its values were cut, if that is known.
     """
     attributes = span.attributes
+    scope = str(attributes.pop(SCOPE, ""))
     has_cuts = limit is not None and mark_cuts(span, limit)
     if span.events or span.status != "ok" or "error.type" in attributes:
         _read_error(span)
@@ -55,6 +64,8 @@ def interpret(span: Span, limit: int | None = None) -> Span:
             )
         elif span.name.startswith("execute_tool "):
             span.gaps["steps"] = f"span {span.id} is named as a tool call, but has no gen_ai.* keys"
+    if span.usage and scope.startswith(_LEAVING_OUT_THE_CACHE):
+        span.usage.input_excludes_cache = True
     if has_cuts:
         report_cuts(span)
     if span.output_messages:

@@ -32,6 +32,7 @@ _NAMES = {
     "openinference_kind": "span_kind",
     "resource": "resource_attributes otel_resource_attributes resource.raw_attributes resource",
     "service": "service_name",
+    "scope": "otel_scope_name scope_name",
     "status": "otel_status_code status.status_code status.code status",
     "status_message": "otel_status_message status.message status.description error_message",
     "error": "error is_error has_error",

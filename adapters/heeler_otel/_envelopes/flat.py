@@ -24,7 +24,7 @@ from heeler_otel._envelopes.otlp import PARENT_IS_REMOTE
 from heeler_otel._envelopes.row_times import interval, time_unit
 from heeler_otel._envelopes.times import from_nanoseconds, nanoseconds_of
 from heeler_otel._envelopes.values import plain, read_attributes, read_columns, unpacked, untyped
-from heeler_otel._spans import note_dropped
+from heeler_otel._spans import SCOPE, note_dropped
 
 _FAILED = {
     **dict.fromkeys(("2", "error", "errored", "exception", "failed", "failure", "timeout"), True),
@@ -112,6 +112,8 @@ def _attributes(row: Row) -> dict[str, Any]:
     attributes |= read_columns(row.attribute_columns)
     if from_phoenix and "gen_ai.operation.name" not in attributes:
         attributes.setdefault("openinference.span.kind", kind)
+    if row["scope"]:
+        attributes[SCOPE] = row["scope"]
     return attributes
 
 

@@ -9,7 +9,7 @@ from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cau
 from heeler_otel._envelopes.ids import SPAN_DIGITS, TRACE_DIGITS, legible, read_id, required_id
 from heeler_otel._envelopes.times import from_nanoseconds
 from heeler_otel._envelopes.values import plain
-from heeler_otel._spans import note_dropped
+from heeler_otel._spans import SCOPE, note_dropped
 
 # What OTLP has fields for, and Jaeger only tags.
 _NOT_ATTRIBUTES = ("otel.scope.", "otel.library.", "otel.dropped_", "internal.span.", "span.kind")
@@ -59,6 +59,8 @@ def _lift_tags(span: Span) -> None:
         events=int(tags.get("otel.dropped_events_count") or 0),
     )
     span.attributes = {k: value for k, value in tags.items() if not k.startswith(_NOT_ATTRIBUTES)}
+    if scope := tags.get(SCOPE) or tags.get("otel.library.name"):
+        span.attributes[SCOPE] = scope
 
 
 def _span(raw: dict[str, Any], trace_id: Any) -> Span:

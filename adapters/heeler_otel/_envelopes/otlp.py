@@ -10,7 +10,8 @@ from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Logged, L
 from heeler_otel._envelopes.ids import SPAN_DIGITS, TRACE_DIGITS, legible, read_id, required_id
 from heeler_otel._envelopes.logs import genai_event, logged
 from heeler_otel._envelopes.times import from_nanoseconds
-from heeler_otel._spans import note_dropped
+from heeler_otel._spans import SCOPE, note_dropped
+from heeler_payloads.values import label
 
 PARENT_IS_REMOTE = 0x200
 ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
@@ -68,17 +69,19 @@ def _each(
 ) -> Iterator[Entry]:
     try:
         resource = _attributes(group.get("resource") or {})
-        found = [raw for scope in _listed(group, scopes) for raw in _listed(scope, items)]
+        found = [(raw, scope) for scope in _listed(group, scopes) for raw in _listed(scope, items)]
         if not found and group.get(items):
             raise ValueError(f"its {items} are not under {scopes}")
     except MALFORMED as error:
         raise ValueError(f"not valid OTLP: {cause(error)}") from None
-    for raw in found:
+    for raw, scope in found:
         try:
             entry = read(raw, resource)
         except MALFORMED as error:
             trace_id = _field(raw, "traceId") if isinstance(raw, dict) else None
             entry = Lost(f"not valid OTLP: {cause(error)}", legible(trace_id))
+        if isinstance(entry, Exported) and (name := label(scope.get("scope"), "name")):
+            entry.span.attributes[SCOPE] = name
         if entry is not None:
             yield entry
 

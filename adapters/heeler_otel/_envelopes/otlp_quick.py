@@ -16,7 +16,7 @@ from heeler_otel._envelopes.entries import MALFORMED, Exported
 from heeler_otel._envelopes.ids import SPAN_DIGITS, TRACE_DIGITS, read_id, required_id
 from heeler_otel._envelopes.otlp import ERROR_CODES, PARENT_IS_REMOTE, read_value
 from heeler_otel._envelopes.times import from_nanoseconds
-from heeler_otel._spans import note_dropped
+from heeler_otel._spans import SCOPE, note_dropped
 
 _Span = TypeVar("_Span")
 _Resource = TypeVar("_Resource")
@@ -27,9 +27,13 @@ class _Exact(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=T
     """A field of another name may be another spelling of a known one, so it must not be skipped."""
 
 
+class _Instrumentation(Struct, gc=False):
+    name: str = ""
+
+
 class _Scope(_Exact, Generic[_Span]):
     spans: list[_Span]
-    scope: Raw = _NULL
+    scope: _Instrumentation | None = None
     schema_url: Raw = _NULL
 
 
@@ -112,12 +116,16 @@ def split(index: Request[_TraceId, Raw], text: bytes) -> Iterable[tuple[str, byt
     requests: dict[str, Request[Raw, Raw]] = {}
     in_turn = map(ids.__getitem__, written)
     for group in _decode_texts(text).resource_spans:
-        spans: dict[str, list[Raw]] = {}
-        for span in (span for scope in group.scope_spans for span in scope.spans):
-            spans.setdefault(next(in_turn), []).append(span)
-        for trace_id, own in spans.items():
+        scopes: dict[str, list[_Scope[Raw]]] = {}
+        for scope in group.scope_spans:
+            spans: dict[str, list[Raw]] = {}
+            for span in scope.spans:
+                spans.setdefault(next(in_turn), []).append(span)
+            for trace_id, own in spans.items():
+                scopes.setdefault(trace_id, []).append(_Scope(own, scope.scope))
+        for trace_id, held in scopes.items():
             request = requests.setdefault(trace_id, Request([]))
-            request.resource_spans.append(_Group([_Scope(own)], group.resource))
+            request.resource_spans.append(_Group(held, group.resource))
     return [(trace_id, msgspec.json.encode(request)) for trace_id, request in requests.items()]
 
 
@@ -132,7 +140,7 @@ def read(text: bytes, trace_id: str | None = None) -> list[Exported] | None:
         return [
             Exported(
                 trace_id or required_id(raw.trace_id, TRACE_DIGITS, "traceId"),
-                _span(raw),
+                _span(raw, scope.scope),
                 resource,
                 bool(raw.flags & PARENT_IS_REMOTE),
             )
@@ -145,7 +153,7 @@ def read(text: bytes, trace_id: str | None = None) -> list[Exported] | None:
         return None
 
 
-def _span(raw: _WholeSpan) -> Span:
+def _span(raw: _WholeSpan, scope: _Instrumentation | None) -> Span:
     span = Span(
         id=required_id(raw.span_id, SPAN_DIGITS, "spanId"),
         parent_id=read_id(raw.parent_span_id, SPAN_DIGITS),
@@ -155,6 +163,8 @@ def _span(raw: _WholeSpan) -> Span:
         ended_at=from_nanoseconds(raw.end_time_unix_nano),
         attributes=_attributes(raw),
     )
+    if scope and scope.name:
+        span.attributes[SCOPE] = scope.name
     dropped = raw.dropped_attributes_count
     for event in raw.events:
         dropped += event.dropped_attributes_count

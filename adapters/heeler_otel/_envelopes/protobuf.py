@@ -12,9 +12,10 @@ from heeler_otel._envelopes.entries import Entry, Lost
 from heeler_otel._envelopes.wire import FIXED64, SIZED, WireError, decode, fields
 
 CUT_OFF = "it is cut off"
-_GROUPS = _RESOURCE = 1
+_GROUPS = _RESOURCE = _INSTRUMENTATION = 1
 _SCOPES = (2, 1000)  # the second is the field that scopes had under their former name
 _ITEMS = 2
+_LISTS = {"Span": "spans", "LogRecord": "logRecords"}
 _METRIC_DATA = {5, 7, 9, 10, 11}
 _TRACE_ID = rb"(?s)[\x0a\x4a]\x10(?=(.{16}))"
 
@@ -30,12 +31,13 @@ def read_request(data: bytes) -> Iterator[Entry]:
 
 def read_group(data: memoryview) -> Iterator[Entry]:
     """Read one resource's items. Those before a break in the framing are kept."""
-    request: dict[str, list[Any]] = {"Span": [], "LogRecord": []}
+    scopes: list[dict[str, Any]] = []
     resource: dict[str, Any] = {}
     try:
         for number, wire_type, value, missing in fields(data):
             if number in _SCOPES and wire_type == SIZED:
-                yield from _decode_items(value, request)
+                scopes.append({"spans": [], "logRecords": []})
+                yield from _decode_items(value, scopes[-1])
             elif number == _RESOURCE and wire_type == SIZED and not missing:
                 resource = decode("Resource", value)
             else:
@@ -44,9 +46,8 @@ def read_group(data: memoryview) -> Iterator[Entry]:
                 raise WireError(CUT_OFF)
     except WireError as error:
         yield lost(error, data)
-    spans = {"resource": resource, "scopeSpans": [{"spans": request["Span"]}]}
-    logs = {"scopeLogs": [{"logRecords": request["LogRecord"]}]}
-    yield from otlp.read_request({"resourceSpans": [spans], "resourceLogs": [logs]})
+    group = {"resource": resource, "scopeSpans": scopes, "scopeLogs": scopes}
+    yield from otlp.read_request({"resourceSpans": [group], "resourceLogs": [group]})
 
 
 def lost(why: object, remains: bytes | memoryview, *, alone: bool = False) -> Lost:
@@ -65,16 +66,18 @@ def _sized(data: memoryview, numbers: tuple[int, ...]) -> Iterator[memoryview]:
             raise WireError(CUT_OFF)
 
 
-def _decode_items(scope: memoryview, into: dict[str, list[Any]]) -> Iterator[Lost]:
+def _decode_items(scope: memoryview, into: dict[str, Any]) -> Iterator[Lost]:
     for number, wire_type, item, missing in fields(scope):
         if missing:
             raise WireError(CUT_OFF)
         if number != _ITEMS or wire_type != SIZED:
             _check_passed_over(item)
+            if number == _INSTRUMENTATION and wire_type == SIZED:
+                into["scope"] = decode("InstrumentationScope", item)
             continue
         try:
             if message := _message_of(item):
-                into[message].append(decode(message, item))
+                into[_LISTS[message]].append(decode(message, item))
         except WireError as error:
             yield lost(error, item, alone=True)
 

@@ -18,6 +18,7 @@ _MOST_DEPTH = 200
 _ATTRIBUTES = ("attributes", "*KeyValue")
 _MESSAGES: dict[str, dict[int, tuple[str, str]]] = {
     "Resource": {1: _ATTRIBUTES},
+    "InstrumentationScope": {1: ("name", "string")},
     "Span": {
         1: ("traceId", "id"),
         2: ("spanId", "id"),

@@ -256,3 +256,12 @@ def test_a_fault_in_the_hook_is_a_gap(provider, monkeypatch, caplog, function):
     monkeypatch.setattr(_processor, function, lambda *_: 1 / 0)
     assert "ZeroDivisionError" in capture_one(provider).gaps["steps"]
     assert "the otel hook failed" in caplog.text
+
+
+def test_cached_tokens_are_added_for_an_instrumentation_that_leaves_them_out(provider):
+    counts = {"input_tokens": 60, "output_tokens": 10, "cache_read.input_tokens": 40}
+    chat = {"gen_ai.operation.name": "chat"} | {f"gen_ai.usage.{k}": n for k, n in counts.items()}
+    tracer = provider.get_tracer("opentelemetry.instrumentation.genai.bedrock")
+    with heeler.capture() as captured:
+        tracer.start_span("chat", attributes=chat).end()
+    assert captured.trace.total_tokens == 110

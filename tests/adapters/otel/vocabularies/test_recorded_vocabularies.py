@@ -61,9 +61,7 @@ def test_the_standard_run(name):
 @pytest.mark.parametrize("name", STANDARD)
 def test_a_model_call_recorded_in_layers_is_counted_once(name):
     trace = load(name)
-    # Over LiteLLM, ADK itself adds the 24 reasoning tokens to a count that holds them.
-    output = 178 if name.startswith("adk") else 154
-    assert (trace.input_tokens, trace.output_tokens) == (1354, output)
+    assert (trace.input_tokens, trace.output_tokens) == (1354, 154)
     assert sum(span.kind == "llm" for span in trace.spans) == 4
 
 
