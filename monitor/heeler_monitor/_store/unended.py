@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select, update
@@ -20,7 +21,6 @@ from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.fetching import Arrived, arrived
 from heeler_monitor._store.figures import has_ended
 from heeler_monitor._store.tables import Pending, calls, runs
-from heeler_otel._agent_names import name_without_root
 
 _MOST_FILED, _EXAMPLES = 5000, 5
 _LONGEST_LABEL = 200
@@ -38,16 +38,17 @@ class _Habits:
     services: set[str] = field(default_factory=set)
     steps: set[str] = field(default_factory=set)
     tools: set[str] = field(default_factory=set)
-    names_on_steps: set[str | None] = field(default_factory=set)
     labels: set[str] = field(default_factory=set)
     """The runs' names, their system prompts, and the short values of their attributes."""
+    is_named_early: bool = True
+    """The first span that each run sends already holds the agent's name."""
 
     def add(self, trace: AgentTrace) -> "_Habits":
         inner = [span for span in trace.spans if span.parent_id]
         self.services.add(str(trace.metadata.get("service.name")))
         self.steps.update(span.name for span in inner)
         self.tools.update(trace.tools_offered or ())
-        self.names_on_steps.add(name_without_root(inner))
+        self.is_named_early &= _first_span_holds(trace, trace.name)
         self.labels.update(label for span in inner for label in _labels(span))
         self.labels.update(m.content or "" for m in trace.messages if m.role == "system")
         self.labels.update(call.name for call in trace.tool_calls)
@@ -115,7 +116,7 @@ def _likeliest(known: dict[_Place, _Habits], trace: AgentTrace, place: _Place) -
     ranks = {}
     for other, habits in known.items():
         if likeness := habits.likeness(own, trace.name):
-            is_named_alike = own.names_on_steps <= habits.names_on_steps
+            is_named_alike = not habits.is_named_early or _first_span_holds(trace, other.agent)
             ranks[other] = other.agent == trace.name, is_named_alike, likeness, other == place
     return max(ranks, key=ranks.__getitem__, default=None)
 
@@ -134,6 +135,14 @@ def _read(database: Database, ids: Sequence[str]) -> Iterator[tuple[Arrived, Age
     for run in filter(None, map(found.get, ids)):
         with suppress(StoreError):
             yield run, run.trace()
+
+
+def _first_span_holds(trace: AgentTrace, name: str | None) -> bool:
+    """Look in the span that ended first, for an attribute that is the name or quotes it."""
+    ended = [span for span in trace.spans if span.ended_at]
+    first = min(ended, key=attrgetter("ended_at"), default=None)
+    texts = [v for v in first.attributes.values() if isinstance(v, str)] if first else []
+    return any(text == name or f'"{name}"' in text for text in texts)
 
 
 def _labels(span: Span) -> Iterable[str]:

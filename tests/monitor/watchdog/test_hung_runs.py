@@ -113,7 +113,8 @@ def test_a_run_is_not_filed_with_another_service_or_agent(scene, sql, ours):
 def test_a_run_that_names_no_agent_is_not_filed_with_a_twin_that_does(scene):
     def unnamed(**how):
         text = json.dumps(run("langchain_standard", **how))
-        return json.loads(text.replace("lc_agent_name", "team").replace('"planner"', '"LangGraph"'))
+        text = text.replace(r"\"lc_agent_name\": \"planner\", ", "")
+        return json.loads(text.replace('"planner"', '"LangGraph"'))
 
     send(scene, unnamed(), *(unnamed(hung=True) for _ in range(8)))
     send(scene, run("langchain_standard", ago=20))
