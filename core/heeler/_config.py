@@ -15,7 +15,7 @@ _NUMBERS = (
     "max_latency_growth",
 )
 _DEFAULTS: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("agent", "judge_model", *_PATHS), (str, "text")),
+    **dict.fromkeys(("agent", "judge_model", "keep", *_PATHS), (str, "text")),
     **dict.fromkeys(("runs", "concurrency"), (int, "a whole number")),
     **dict.fromkeys(_NUMBERS, (int | float, "a number")),
 }

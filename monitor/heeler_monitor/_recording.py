@@ -10,6 +10,7 @@ import msgspec
 
 from heeler._capture.capture import Capture, new_run
 from heeler._capture.decorating import Call, wrapped
+from heeler._capture.enclosing import keep_only_hashes
 from heeler._capture.keeping import Keep
 from heeler._capture.recorder import snapshot
 from heeler._capture.recording import new_id, now
@@ -17,6 +18,7 @@ from heeler._capture.sending import Destination, Tally, check_destination, post
 from heeler._errors import BadArgumentError, describe
 from heeler._schema.digests import ARGUMENTS_KEY, INPUT_HASH_KEY, OUTPUT_LENGTH_KEY, hash_of
 from heeler._schema.spans import Run, Span, Usage
+from heeler._scorers.secrets.names import may_name_a_secret
 from heeler._stores import ACTION_KEY
 from heeler_monitor._values import is_plain, is_unfinished, legible
 
@@ -33,7 +35,7 @@ def watched(
     *,
     metadata: Mapping[str, Any] | None = None,
     store: Destination = True,
-    keep: Keep = "all",
+    keep: Keep = "redacted",
 ) -> Callable[[_Function], _Function]:
     """Store each call of a function as a run of ``agent``, with all that hooks see inside it.
 
@@ -66,7 +68,7 @@ def log_action(
     cost_usd: float | None = None,
     metadata: Mapping[str, Any] | None = None,
     store: Destination = True,
-    keep: Keep = "all",
+    keep: Keep = "redacted",
 ) -> None:
     """Store something that an agent has just done. A bad argument is logged, and not raised.
 
@@ -74,6 +76,8 @@ def log_action(
     """
     try:
         check_destination(store, keep)
+        if keep == "hashes":
+            keep_only_hashes()
         run = new_run(agent, {**(metadata or {}), ACTION_KEY: str(action)})
         span = Span(id=run.id, kind="agent", name=agent, started_at=(ended := now()))
         span.input, span.output = snapshot(input), snapshot(output)
@@ -112,7 +116,7 @@ class _Watch(Capture):
         if len(given) > 1 or (given and not isinstance(first, str)):
             self._root.attributes[ARGUMENTS_KEY] = arguments = snapshot(given)
             self._run.metadata[INPUT_HASH_KEY] = hash_of(arguments)
-        elif given and self._keep == "redacted":  # its name may be all that marks a secret
+        elif given and may_name_a_secret(next(iter(given))):  # its name may be all that marks it
             self._root.attributes[ARGUMENTS_KEY] = snapshot(given)
 
     def set_output(self, value: Any) -> None:

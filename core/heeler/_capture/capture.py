@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from heeler._assembly.assemble import assemble
 from heeler._capture import generators, hooks, processes, strays
-from heeler._capture.keeping import Keep
+from heeler._capture.enclosing import keep_only_hashes
+from heeler._capture.keeping import KEEP_KEY, Keep, check_keep, keeper
 from heeler._capture.recorder import Recorder, snapshot
 from heeler._capture.recording import Place, Recording, here, new_id
 from heeler._capture.sending import Destination, check_destination, post
@@ -60,6 +61,8 @@ class Capture:
         here.set(place := Place(self._recording, outside.entered if outside else None))
         if frame_id is not None:
             self._stream = generators.follow(frame_id, place)
+        if self._keep == "hashes":
+            keep_only_hashes()
         strays.opened(self._recording)
         Recorder(None, self._recording).start(self._root)
         return self
@@ -86,6 +89,8 @@ class Capture:
             self._run.gaps.setdefault("steps", _SAW_NOTHING)
         names = (span.name for span in spans if span.kind in ("agent", "custom"))
         self._run.name = self._run.name or next((n for n in names if n != _UNNAMED), None)
+        if self._recording.keeps_only_hashes:
+            self._run.metadata[KEEP_KEY] = "hashes"
         if self._store is not None:
             post.send(self._run, self._store, self._keep)
 
@@ -104,9 +109,13 @@ class Capture:
             self._trace = assemble(self._run)
         return self._trace
 
-    def save(self, path: StrPath) -> None:
-        """Write the trace in the stored form, for ``heeler run --traces`` or ``heeler.load``."""
-        write_whole(Path(path), [to_line(self.trace)])
+    def save(self, path: StrPath, *, keep: Keep | None = None) -> None:
+        """Write the trace in the stored form, for ``heeler run --traces`` or ``heeler.load``.
+
+        ``keep`` is the capture's own unless one is given, so by default secrets are masked.
+        """
+        check_keep(keep := self._keep if keep is None else keep)
+        write_whole(Path(path), [to_line(keeper(keep)(self.trace))])
 
 
 def capture(
@@ -116,7 +125,7 @@ def capture(
     session_id: str | None = None,
     adapters: Sequence[str] | None = None,
     store: Destination | None = None,
-    keep: Keep = "all",
+    keep: Keep = "redacted",
 ) -> Capture:
     """Record what agents do inside a ``with`` block, in every framework that is imported.
 
@@ -124,12 +133,15 @@ def capture(
     and a capture inside another is recorded by both.
 
     With ``store``, the trace is also written there, off this thread: to a file, to the URL of a
-    database or of `heeler serve`, to an open store, or with True to the default one. That copy
-    has all its text, or with ``keep`` is "redacted" or has only "hashes" and sizes.
+    database or of `heeler serve`, to an open store, or with True to the default one.
+
+    ``trace`` has the real values. In what is stored or saved, secrets are masked, unless ``keep``
+    is "all". With "hashes" it has only those and sizes, and so has every run around this one.
     """
     if adapters is not None:
         hooks.check_names(adapters)
-    if store is not None or keep != "all":
+    check_keep(keep)
+    if store is not None:
         check_destination(store, keep)
     run = new_run(name, metadata, session_id)
     return Capture(run, None if adapters is None else frozenset(adapters), store, keep)

@@ -1,17 +1,24 @@
-"""How much of a run's text is sent to a store."""
+"""How much of a run's text is written, to a store or a file."""
 
 import re
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Literal, get_args
 
 from msgspec.structs import replace
 
+from heeler._errors import BadArgumentError, unknown
 from heeler._schema import digests
 from heeler._schema.spans import Gap, Span
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._stores import ACTION_KEY
 
+if TYPE_CHECKING:
+    from heeler._scorers.secrets.formats import Patterns
+
 Keep = Literal["all", "redacted", "hashes"]
+KEEP_KEY = "heeler.keep"
+"""In a live run's metadata, "hashes" here says that it, or a run inside it, keeps only those."""
 
 _TEXT_GAPS: tuple[Gap, ...] = ("input", "output", "arguments", "results", "steps")
 _EXCEPTION = re.compile(r"[A-Z]\w{0,60}(?:Error|Exception|Interrupt|Exit)\b")
@@ -19,20 +26,40 @@ _EXCEPTION = re.compile(r"[A-Z]\w{0,60}(?:Error|Exception|Interrupt|Exit)\b")
 _NAMED_IN_CODE = ("agent", "llm", "tool", "mcp")
 
 
+def check_keep(keep: object) -> None:
+    if keep not in get_args(Keep):
+        raise BadArgumentError(unknown("value of keep", keep, get_args(Keep)), "keep")
+
+
 def keeper(keep: Keep) -> Callable[[AgentTrace], AgentTrace]:
-    return {"hashes": without_text, "redacted": without_secrets}.get(keep, lambda trace: trace)
+    return lambda trace: kept([trace], keep)[0]
 
 
-def without_secrets(trace: AgentTrace) -> AgentTrace:
-    """Arguments are hashed again, or a short password could be guessed from their hash."""
-    from heeler._scorers.secrets.redaction import Redactor
+def kept(
+    turns: Sequence[AgentTrace], keep: Keep, secret: "Sequence[Patterns]" = ()
+) -> list[AgentTrace]:
+    """Return what may be written of a conversation's runs. ``secret`` is more to mask.
 
-    masked = Redactor().redact(trace)
-    for span in masked.spans:
-        if span.id == masked.id and digests.INPUT_HASH_KEY in masked.metadata:
-            arguments = span.attributes.get(digests.ARGUMENTS_KEY, span.input)
-            masked.metadata[digests.INPUT_HASH_KEY] = digests.hash_of(arguments)
-    return masked
+    Later turns repeat earlier ones, so what binds one turn, or is secret in it, is so for all.
+    """
+    if keep == "hashes" or any(turn.metadata.get(KEEP_KEY) == "hashes" for turn in turns):
+        return list(map(without_text, turns))
+    if keep == "all":
+        return list(turns)
+    from heeler._scorers.secrets.redaction import redacted
+
+    return list(map(_hashed_again, redacted(turns, secret)))
+
+
+def _hashed_again(masked: AgentTrace) -> AgentTrace:
+    """A short password could be guessed from the hash of the arguments that it was among."""
+    root = next((span for span in masked.spans if span.id == masked.id), None)
+    if root is None or digests.INPUT_HASH_KEY not in masked.metadata:
+        return masked
+    input_hash = digests.hash_of(root.attributes.get(digests.ARGUMENTS_KEY, root.input))
+    rehashed = copy(masked)
+    rehashed.metadata = {**masked.metadata, digests.INPUT_HASH_KEY: input_hash}
+    return rehashed
 
 
 def without_text(trace: AgentTrace) -> AgentTrace:

@@ -26,6 +26,7 @@ class Recording:
         self.gaps: dict[Gap, str] = {}
         self.state: dict[str, Any] = {}
         self.is_open = True
+        self.keeps_only_hashes = False
 
     def listening(self, adapter: str | None) -> list["Recording"]:
         """Return the recordings that want an adapter's spans. All want those of None."""

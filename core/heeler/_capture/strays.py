@@ -148,8 +148,12 @@ def note_taken(queue: object, item: object, place: Place | None, *, by_task: boo
 
 def new_worker(*, is_job: bool) -> Worker:
     """Describe a thread or a job that the running code, which is outside any capture, starts."""
-    askers = _still_open(*current_worker().asked_by, *_task_asked_by.get())
-    return Worker(next(_clock), is_job, askers)
+    return Worker(next(_clock), is_job, open_askers())
+
+
+def open_askers() -> tuple[Recording, ...]:
+    """Return the open captures that have handed work to the running thread or task."""
+    return _still_open(*current_worker().asked_by, *_task_asked_by.get())
 
 
 def current_worker() -> Worker:

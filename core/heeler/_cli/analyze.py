@@ -16,7 +16,7 @@ from heeler._cli.one_trace import (
     trace_options,
 )
 from heeler._cli.output import write_out
-from heeler._diagnosis.analysis import analyze as analyze_trace
+from heeler._diagnosis.analysis import analyze as analyze_trace, masker_of
 from heeler._diagnosis.explain import Explanation, explain, named_model
 from heeler._diagnosis.graph import ExecutionGraph
 from heeler._errors import HeelerError, ProblemsError
@@ -25,7 +25,6 @@ from heeler._reports.diagnosis_lines import analysis_lines
 from heeler._reports.lines import Line
 from heeler._scorers.evidence import as_data
 from heeler._scorers.judge.models import Model
-from heeler._scorers.secrets.masking import Masker
 
 _OLLAMA = "openai:qwen3:8b@http://localhost:11434/v1"
 
@@ -59,18 +58,21 @@ def analyze(
     narrator = _narrator(model, explaining=explaining, graph=graph)
     finder = Finder(**reading)
     trace = finder.one(reference)
-    if graph:
-        drawn = ExecutionGraph(trace)
-        write_out("-", [_json(drawn.to_dict()) if graph == "json" else drawn.to_mermaid().encode()])
-        return
     cases = cases_for(trace, suite, plugins)
+    if graph:
+        drawn, checks = ExecutionGraph(trace), checks_of(cases)
+        if graph == "json":
+            write_out("-", [_json(drawn.to_dict(masked_by=checks))])
+        else:
+            write_out("-", [drawn.to_mermaid(masked_by=checks).encode()])
+        return
     good, history = finder.earlier(trace) if is_stored(reference, finder.db) else (None, None)
     if against:
         good = finder.one(against)
     elif cases and not reference.startswith("-"):
         good = passing_run(trace, cases, finder.beside(reference) if history is None else history)
     analysis = analyze_trace(trace, checks=checks_of(cases), against=good, history=history or ())
-    masker = Masker(checks_of(cases), trace)
+    masker = masker_of(analysis, checks_of(cases))
     problems = [f"the rule {name} broke: {why}" for name, why in analysis.errors.items()]
     if not as_json:  # before the model is asked, since it may be slow
         show(analysis_lines(analysis, verbose=verbose), masker)
@@ -81,7 +83,7 @@ def analyze(
         problems.append(masker.text(str(error)))
     if as_json:
         extra = {"explanation": told and _explanation_data(told)} if narrator else {}
-        write_out("-", [_json(masker.data(analysis.to_dict() | extra))])
+        write_out("-", [_json(masker.shown(analysis.to_dict() | extra))])
     elif told:
         show(_explanation_lines(told), masker)
     if narrator and not analysis.causes:

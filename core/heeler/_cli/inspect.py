@@ -10,6 +10,7 @@ from heeler._reports.lines import Line
 from heeler._reports.terminal import print_lines
 from heeler._reports.trace_tree import trace_lines
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.secrets.masking import Masker
 from heeler._text import counted, listing, quote
 
 _MOST_LISTED = 50
@@ -34,9 +35,13 @@ def inspect(
     several runs, it lists their ids.
     """
     if is_stored(reference, db):
-        print_lines(trace_lines(stored_trace(reference, db), verbose=verbose))
+        _show(stored_trace(reference, db), verbose=verbose)
     else:
         _show_file(reference, Options(format, mapping), skip_bad=skip_bad, verbose=verbose)
+
+
+def _show(trace: AgentTrace, *, verbose: bool) -> None:
+    print_lines(trace_lines(Masker((), trace).data(trace), verbose=verbose))
 
 
 def _show_file(reference: str, options: Options, *, skip_bad: bool, verbose: bool) -> None:
@@ -54,7 +59,7 @@ def _show_file(reference: str, options: Options, *, skip_bad: bool, verbose: boo
     shown = kept.get(wanted) or next(iter(kept.values()), [])
     if wanted in kept or len(shown) == len(matching):
         for trace in shown:
-            print_lines(trace_lines(trace, verbose=verbose))
+            _show(trace, verbose=verbose)
     else:
         _list(matching, path, verbose=verbose)
     settle(reader.losses.records, skip_bad=skip_bad, any_read=bool(matching))
@@ -63,10 +68,12 @@ def _show_file(reference: str, options: Options, *, skip_bad: bool, verbose: boo
 
 
 def _summary(trace: AgentTrace) -> Line:
+    masker = Masker((), trace)
+    asked = trace.input if masker.has_nothing_to_mask([trace.input]) else masker.data(trace.input)
     return [
         (trace.id or "", "bold"),
         (f"  {trace.status}  {counted(len(trace.tool_calls), 'tool call')}  ", "dim"),
-        ("" if trace.input is None else quote(trace.input, 60), ""),
+        ("" if asked is None else quote(asked, 60), ""),
     ]
 
 

@@ -1,9 +1,10 @@
 """``heeler replay``."""
 
-from typing import Any
+from typing import Any, get_args
 
 import click
 
+from heeler._capture.keeping import Keep, kept
 from heeler._cli.one_trace import Finder, cases_for, checks_of, show, split_reference, trace_options
 from heeler._cli.output import refuse_to_overwrite, write_out
 from heeler._diagnosis.replay import replay as replay_trace
@@ -12,7 +13,7 @@ from heeler._json import loads
 from heeler._registry import warn
 from heeler._reports.diagnosis_lines import replay_lines
 from heeler._schema.stored import to_line
-from heeler._scorers.secrets.masking import Masker
+from heeler._scorers.secrets.masking import Masker, patterns_of
 
 
 @click.command()
@@ -29,6 +30,12 @@ from heeler._scorers.secrets.masking import Masker
     "--allow-unsafe", is_flag=True, help="Override spans that may have changed something."
 )
 @click.option("-o", "--output", metavar="FILE", help="Also save the changed copy.")
+@click.option(
+    "--keep",
+    type=click.Choice(get_args(Keep)),
+    default="redacted",
+    help="What -o keeps of the text [redacted].",
+)
 def replay(
     reference: str,
     suite: str | None,
@@ -36,6 +43,7 @@ def replay(
     settings: tuple[str, ...],
     allow_unsafe: bool,
     output: str | None,
+    keep: Keep,
     **reading: Any,
 ) -> None:
     """Change a step in a copy of a run, and see which findings and checks change.
@@ -49,9 +57,9 @@ def replay(
     checks = checks_of(cases_for(trace, suite, plugins))
     result = replay_trace(trace, overrides, checks=checks, allow_unsafe=allow_unsafe)
     if output != "-":
-        show(replay_lines(result), Masker(checks, trace))
+        show(replay_lines(result), Masker(checks, trace, result.trace))
     if output is not None:
-        write_out(output, [to_line(result.trace)])
+        write_out(output, map(to_line, kept([result.trace], keep, patterns_of(checks))))
     for name, why in result.errors.items():
         warn(f"the rule {name} broke: {why}")
 

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import click
 
+from heeler._capture.keeping import Keep
 from heeler._cli.options import custom_scorers, how_to_read, or_stored_runs, together, where_to_work
 from heeler._cli.output import is_stdout, protect_inputs, refuse_unwritable
 from heeler._cli.report_files import REPORT_OPTIONS, deliver
@@ -33,6 +34,11 @@ suite_options = together(
     click.option("--concurrency", metavar="N", type=click.IntRange(1), help="Runs at once [1]."),
     click.option("--timeout", metavar="SECONDS", type=float, help="For each run [none]."),
     click.option("--save-traces", metavar="DIR", help="Keep each run there as it ends."),
+    click.option(
+        "--keep",
+        type=click.Choice(get_args(Keep)),
+        help="What --save-traces keeps of the text [redacted].",
+    ),
     click.option("--traces", metavar="PATH", multiple=True, help="Check recorded runs instead."),
     or_stored_runs,
     how_to_read,
@@ -97,7 +103,7 @@ def exit_with(report: Report) -> NoReturn:
 
 def _settings(options: dict[str, Any]) -> Settings:
     config = read_config()
-    defaults = {key: config.defaults.get(key) for key in ("concurrency", "timeout")}
+    defaults = {key: config.defaults.get(key) for key in ("concurrency", "timeout", "keep")}
     given = {key: value for key, value in options.items() if value not in (None, ())}
     if "traces" not in given and not given["stored"]:
         defaults["save_traces"] = config.defaults.get("save_traces")

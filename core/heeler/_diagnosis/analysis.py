@@ -37,7 +37,7 @@ class Analysis:
     errors: dict[str, str]
 
     def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
-        """Return it as JSON data, without what any of ``masked_by`` holds secret."""
+        """Return it as JSON data, with secrets masked, and those of ``masked_by`` too."""
         trace = self.graph.trace
         whole: dict[str, Any] = {
             "schema_version": SCHEMA_VERSION,
@@ -52,7 +52,12 @@ class Analysis:
             "differences": self.differences and [found._asdict() for found in self.differences],
             "errors": self.errors,
         }
-        return dict(Masker(masked_by, trace).data(whole))
+        return dict(masker_of(self, masked_by).shown(whole))
+
+
+def masker_of(analysis: Analysis, checks: Sequence[Scorer]) -> Masker:
+    """An analysis quotes the good run as well as its own."""
+    return Masker(checks, *filter(None, [analysis.graph.trace, analysis.against]))
 
 
 def analyze(

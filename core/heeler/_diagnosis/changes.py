@@ -8,6 +8,7 @@ from typing import NamedTuple
 from heeler._schema.calls import signature
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.evidence import call_text
+from heeler._scorers.secrets.masking import Masker
 from heeler._text import listing, quote
 
 _NOTABLE = 0.2
@@ -35,7 +36,8 @@ def differences(trace: AgentTrace, good: AgentTrace) -> Iterator[Difference]:
         ("input", good.input, trace.input),
     ):
         if old is not None and new is not None and old.split() != new.split():
-            yield Difference(what, *_changed_words(old, new))
+            # Masked first, since a secret cannot be told from a few of its words.
+            yield Difference(what, *_changed_words(*Masker((), good, trace).data([old, new])))
     for number, (was, has) in enumerate(zip_longest(good.tool_calls, trace.tool_calls), 1):
         if not (was and has and (signature(was), was.status) == (signature(has), has.status)):
             old, new = (
@@ -73,6 +75,8 @@ def _prompt(trace: AgentTrace) -> str | None:
 def _changed_words(old: str, new: str) -> tuple[str, str]:
     """Quote the first stretch that differs, with a few words around it."""
     first, second = old.split(), new.split()
+    if first == second:
+        return "one secret", "another"
     same = next((i for i, (a, b) in enumerate(zip_longest(first, second)) if a != b), 0)
     first, second = (words[max(same - 3, 0) :][:_MOST_WORDS] for words in (first, second))
     codes = SequenceMatcher(None, first, second).get_opcodes()

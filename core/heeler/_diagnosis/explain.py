@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from heeler._diagnosis.analysis import Analysis
+from heeler._diagnosis.analysis import Analysis, masker_of
 from heeler._diagnosis.causes import Cause
 from heeler._errors import BadArgumentError, HeelerError
 from heeler._json import as_text
@@ -19,7 +19,6 @@ from heeler._scorers.judge.question import Question
 from heeler._scorers.judge.record import ACTIVE_MARKUP
 from heeler._scorers.parameters import wrong
 from heeler._scorers.result import Evidence
-from heeler._scorers.secrets.masking import Masker
 from heeler._text import listing, shorten
 
 _INSTRUCTIONS = """\
@@ -55,15 +54,15 @@ def explain(
 ) -> Explanation | None:
     """Have a model narrate the top findings. With no findings, ask nothing and return None.
 
-    The model is not shown what any of ``masked_by`` holds secret. If it cannot be reached, or cites
-    no evidence or some that does not exist, a HeelerError says so.
+    Secrets are masked first, and so are those of ``masked_by``. If the model cannot be reached, or
+    cites no evidence or some that does not exist, a HeelerError says so.
     """
     if not isinstance(analysis, Analysis):
         raise BadArgumentError(f"explain: {wrong('what heeler.analyze returns', analysis)}")
     narrator = named_model(model)
     if not analysis.causes:
         return None
-    question = _Narration(analysis, Masker(masked_by, analysis.graph.trace).text)
+    question = _Narration(analysis, masker_of(analysis, masked_by).text)
     asker = Asker(question=question, model=narrator, cache=None, timeout=120, retries=1, prices={})
     try:
         return question.explanation(asker.vote(0).narrative)

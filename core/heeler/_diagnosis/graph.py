@@ -1,7 +1,7 @@
 """A run as a graph: what was part of what, and where each value came from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,11 @@ from heeler._diagnosis.values import mentions, values_in
 from heeler._errors import HeelerError
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
 from heeler._scorers.provenance.origins import Origins
 from heeler._scorers.provenance.sources import Source
 from heeler._scorers.result import Location
+from heeler._scorers.secrets.masking import Masker
 from heeler._text import listing, printable, shorten
 
 _MOST_LABELLED = 3
@@ -101,21 +103,24 @@ class ExecutionGraph:
             edges += [Edge(source, user.id, "data", tuple(vs)) for source, vs in flows.items()]
         return edges
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
+        """Return it as JSON data, with secrets masked, and those of ``masked_by`` too."""
         names = "id", "kind", "name", "span_id"
-        return {
+        whole = {
             "nodes": [{name: getattr(node, name) for name in names} for node in self.nodes()],
             "edges": [edge._asdict() | {"values": list(edge.values)} for edge in self.edges],
         }
+        return dict(Masker(masked_by, self.trace).shown(whole))
 
-    def to_mermaid(self) -> str:
-        """Return a flowchart. Data flows along its dotted lines."""
+    def to_mermaid(self, *, masked_by: Sequence[Scorer] = ()) -> str:
+        """Return a flowchart, masked in the same way. Data flows along its dotted lines."""
+        mask = Masker(masked_by, self.trace).text
         short = {node_id: f"n{number}" for number, node_id in enumerate(self._nodes)}
-        lines = ["flowchart TD", *(f"  {short[n.id]}[{_quoted(n.label)}]" for n in self.nodes())]
+        lines = ["flowchart TD"]
+        lines += [f"  {short[node.id]}[{_quoted(mask(node.label))}]" for node in self.nodes()]
         for source, target, kind, values in self.edges:
-            arrow = (
-                "-->" if kind == "child" else f"-.->|{_quoted(', '.join(values[:_MOST_LABELLED]))}|"
-            )
+            label = _quoted(", ".join(map(mask, values[:_MOST_LABELLED])))
+            arrow = "-->" if kind == "child" else f"-.->|{label}|"
             lines.append(f"  {short[source]} {arrow} {short[target]}")
         return "\n".join(lines) + "\n"
 

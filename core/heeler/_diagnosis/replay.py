@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from heeler._assembly.assemble import assemble
@@ -18,6 +18,8 @@ from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.result import ScoreResult
+from heeler._scorers.secrets.masking import Masker
+from heeler._scorers.secrets.redaction import Redactor
 
 
 class CheckChange(NamedTuple):
@@ -35,9 +37,11 @@ class Replay:
     appeared: list[Finding]
     checks: list[CheckChange]
     errors: dict[str, str]
+    _original: AgentTrace | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        """Return it as JSON data, with secrets masked."""
+        changes = {
             "cleared": list(map(_finding, self.cleared)),
             "appeared": list(map(_finding, self.appeared)),
             "checks": [
@@ -45,8 +49,9 @@ class Replay:
                 for kind, before, after in self.checks
             ],
             "errors": self.errors,
-            "trace": loads(to_line(self.trace)),
         }
+        masked = Masker((), *filter(None, [self.trace, self._original])).shown(changes)
+        return {**masked, "trace": loads(to_line(Redactor().redact(self.trace)))}
 
 
 def replay(
@@ -79,7 +84,7 @@ def replay(
     (before, errors), (after, new_errors) = apply_rules(graph), apply_rules(ExecutionGraph(copy))
     changes = [CheckChange(s.kind, score_safely(s, trace), score_safely(s, copy)) for s in checks]
     cleared, appeared = _only_in(before, after), _only_in(after, before)
-    return Replay(copy, cleared, appeared, changes, errors | new_errors)
+    return Replay(copy, cleared, appeared, changes, errors | new_errors, trace)
 
 
 def _reassembled(trace: AgentTrace, spans: list[Span]) -> AgentTrace:

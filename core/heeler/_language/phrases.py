@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from heeler._language.marks import blanked, holds
 from heeler._language.numbers import (
     CURRENCY_SIGN,
     MINUS,
@@ -30,7 +31,7 @@ _CONTEXT = 12
 
 def find(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
     """Say whether ``needle`` is anywhere in a text, or in any text inside a structure or JSON."""
-    return any(any(_anywhere(needle, text, case_sensitive)) for text in readings(value))
+    return holds(lambda text: any(_anywhere(needle, text, case_sensitive)), needle, readings(value))
 
 
 def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bool = False) -> bool:
@@ -39,19 +40,20 @@ def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bo
     A value may be a name in code, so "timeout" is in "ReadTimeoutError" and "AZ" in "AZ12". In
     ``prose`` each of those is one word, as "JavaScript" is.
     """
-    for text in readings(value):
-        for spelling in (needle, *_changed_endings(needle)):
-            for place in _places(spelling, text, case_sensitive):
-                if _is_whole(place, prose):
-                    return True
-    return False
+
+    def is_in(text: str) -> bool:
+        spellings = (needle, *_changed_endings(needle))
+        places = (p for spelling in spellings for p in _places(spelling, text, case_sensitive))
+        return any(_is_whole(place, prose) for place in places)
+
+    return holds(is_in, needle, readings(value))
 
 
 def find_inside_numbers(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
     """Find as ``find`` does, but "12" in "112" too."""
     wanted = normalise(needle, case_sensitive=case_sensitive)
     for text in readings(value):
-        written = normalise(text, case_sensitive=case_sensitive)
+        written = normalise(blanked(text), case_sensitive=case_sensitive)
         if wanted in written or plain_numbers(wanted) in plain_numbers(without_emphasis(written)):
             return True
     return find(needle, value, case_sensitive=case_sensitive)

@@ -28,7 +28,7 @@ def canonical(text: str) -> str:
     if text.isascii():
         return text
     text = unicodedata.normalize("NFKC", text)
-    return text.translate(_PLAIN) if _NOT_PLAIN.search(text) else text  # translating is slow
+    return _NOT_PLAIN.sub(lambda odd: odd[0].translate(_PLAIN), text)  # quicker than all of it
 
 
 def folded(text: str) -> str:
@@ -36,6 +36,11 @@ def folded(text: str) -> str:
     if text.isascii():
         return text.lower()
     return canonical(text).casefold().replace("i\u0307", "i").replace("\u0131", "i")
+
+
+def lowered(text: str) -> str:
+    """Return text in lower case, with each character where it was. Only "İ" would become two."""
+    return text.replace("\u0130", "i").lower()
 
 
 def normalise(text: str, *, case_sensitive: bool = False) -> str:

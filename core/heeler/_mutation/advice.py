@@ -11,7 +11,6 @@ from heeler._mutation.mutants import Bench, Mutant
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.secrets.masking import Masker
-from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked
 from heeler._suggesting.checks import Spec, spec
 from heeler._suggesting.discretion import without_secrets
 from heeler._suggesting.of_runs import budget_checks
@@ -35,7 +34,7 @@ class Adviser:
         self, runs: GoodRuns, trace_of: Callable[[Mutant], AgentTrace], secretive: Sequence[Scorer]
     ) -> None:
         self._runs, self._trace_of, self._bench = runs, trace_of, Bench(runs)
-        self._secretive = [*secretive, NoSensitiveDataLeaked()]
+        self._secretive = secretive
         self._tried: dict[tuple[str | None, str], tuple[Remedy, Scorer] | None] = {}
         self._limits: dict[str | None, list[Spec]] = {}
 

@@ -19,7 +19,6 @@ from heeler._reports.progress import terminal_progress
 from heeler._runner.checking import secretive_checks
 from heeler._runner.settings import Settings
 from heeler._scorers.secrets.masking import Masker
-from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked
 from heeler._shelf import Shelf
 from heeler._suites.case import EvalRun, TestCase, case_of
 from heeler._text import counted, listing, shorten
@@ -33,7 +32,7 @@ def mutate(suite: Sequence[TestCase | EvalRun], settings: Settings, seed: int = 
     suite, judged = without_judges(suite)
     cases = list(dict.fromkeys(map(case_of, suite)))
     runs, shelf = GoodRuns(suite, settings), Shelf()
-    secretive = [*secretive_checks(cases), NoSensitiveDataLeaked()]
+    secretive = secretive_checks(cases)
     bench, sample = Bench(runs), _sample(runs, seed)
     chosen = [number for number in sample if _survives_rewriting(runs, bench, number)]
     guards = Guards(check for case in cases for check in checks_of(case))

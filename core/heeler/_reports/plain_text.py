@@ -13,12 +13,11 @@ _FIRST_LINES, _LAST_LINES = 80, 40
 
 
 def format_trace(trace: AgentTrace, *, masked_by: Sequence[Scorer] = ()) -> str:
-    """Return what ``heeler inspect`` shows, without what any of ``masked_by`` holds secret."""
-    lines = list(trace_lines(trace, verbose=False))
+    """Return what ``heeler inspect`` shows. What ``masked_by`` holds secret is masked too."""
+    lines = list(trace_lines(Masker(masked_by, trace).data(trace), verbose=False))
     if (hidden := len(lines) - _FIRST_LINES - _LAST_LINES) > 1:
         lines[_FIRST_LINES:-_LAST_LINES] = [[(f"… {hidden:,} more steps", "")]]
-    masker = Masker(masked_by, trace)
-    return plain([(masker.text(text), style) for text, style in line] for line in lines)
+    return plain(iter(lines))
 
 
 def format_run(run: RunResult) -> str:

@@ -1,6 +1,7 @@
 """Checking one run against one case."""
 
 from collections.abc import Callable, Iterable, Sequence
+from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -76,7 +77,7 @@ def _placed(case: TestCase) -> list[tuple[Scorer, int | None]]:
 
 
 class Checker:
-    """What the ``secretive`` checks look for is masked in the results."""
+    """Secrets are masked in the results, and so is what the ``secretive`` checks look for."""
 
     def __init__(
         self, case: TestCase, secretive: Sequence[Scorer], witness: Witness | None = None
@@ -123,8 +124,11 @@ class Checker:
         if problem := _problem(case, trace, turns):
             run.problem_status, run.problem = problem
         _describe(run, trace)
-        if self._secretive:
-            _mask(run, Masker(self._secretive, trace))
+        masker = Masker(self._secretive, trace)
+        if not masker.has_nothing_to_mask([group, *_texts_in(run)]):
+            _describe(run, masker.data(trace))
+            _mask(run, masker)
+            group = group and _masked_group(group, masker)
         if case.group_by and group is None:
             absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
             ungrouped = f"these traces cannot be grouped: {absent}"
@@ -207,12 +211,24 @@ def _describe(run: RunResult, trace: AgentTrace) -> None:
         run.steps = timeline_of(trace, {item.span_id for evidence in shown for item in evidence})
 
 
-def _mask(run: RunResult, masker: Masker) -> None:
-    def masked(text: str | None) -> str | None:
-        return text and masker.text(text)
+def _texts_in(run: RunResult) -> list[str | None]:
+    texts = [run.problem, run.input, run.output]
+    for check in run.checks:
+        texts.append(check.result.reason)
+        texts += [item.text for item in check.result.evidence]
+    for step in run.steps:
+        texts += [step.name, step.input, step.output]
+    return texts
 
-    run.problem, run.input, run.output = masked(run.problem), masked(run.input), masked(run.output)
+
+def _mask(run: RunResult, masker: Masker) -> None:
+    run.problem = run.problem and masker.text(run.problem)
     for check in run.checks:
         check.result = masker.result(check.result)
-    for step in run.steps:
-        step.input, step.output = masked(step.input), masked(step.output)
+
+
+def _masked_group(group: str, masker: Masker) -> str:
+    """A group names a case, in baselines too, so it must differ from others and never change."""
+    if (shown := masker.text(group)) == group:
+        return group
+    return f"{shown} {sha256(group.encode(errors='replace')).hexdigest()[:6]}"

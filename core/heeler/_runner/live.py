@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from heeler._capture.keeping import kept
 from heeler._capture.recording import new_id
 from heeler._errors import HeelerError
 from heeler._files import write_whole
@@ -14,11 +15,12 @@ from heeler._reading.reader import Tick
 from heeler._runner import scheduling
 from heeler._runner.agents import Agent, Invoke
 from heeler._runner.checking import Checked, Checker
+from heeler._runner.origin import with_origin_of
 from heeler._runner.settings import Settings
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked
+from heeler._scorers.secrets.masking import patterns_of
 from heeler._suites.case import TestCase
 
 
@@ -38,11 +40,9 @@ class LiveRuns:
         self.stopped = False
         self._done: dict[int, Checked] = {}
         self._checking = asyncio.Lock()
-        # A live agent has real keys, and an error often quotes one.
-        secretive = self.secretive or [NoSensitiveDataLeaked()]
         self._plan = [
             checker
-            for checker in (Checker(case, secretive) for case in self.cases)
+            for checker in (Checker(case, self.secretive) for case in self.cases)
             for _ in range(self.settings.runs or checker.case.runs or self.settings.default_runs)
         ]
         if (folder := self.settings.save_traces) is not None:
@@ -94,4 +94,6 @@ class LiveRuns:
     def _save(self, case: TestCase, suffix: str, traces: list[AgentTrace]) -> None:
         if (folder := self.settings.save_traces) is not None:
             stem = re.sub(r"[^\w-]+", "-", case.name).strip("-")[:40] or "case"
-            write_whole(Path(folder, f"{stem}-{suffix}.jsonl"), map(to_line, traces))
+            turns = kept(traces, self.settings.keep, patterns_of(self.secretive))
+            lines = map(to_line, map(with_origin_of, traces, turns))
+            write_whole(Path(folder, f"{stem}-{suffix}.jsonl"), lines)

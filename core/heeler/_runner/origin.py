@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from heeler._schema.trace import AgentTrace
 from heeler._suites.case import TestCase, messages_of
 from heeler._suites.fingerprint import input_hash
@@ -13,6 +15,12 @@ TIMED_OUT_KEY = "heeler.timed_out"
 
 def origin_of(case: TestCase) -> dict[str, str]:
     return {CASE_KEY: case.name, INPUT_KEY: input_hash(case)}
+
+
+def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
+    """Return what is saved of a run, with all that it takes to check it again."""
+    origin = {k: v for k, v in live.metadata.items() if k in (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY)}
+    return replace(saved, metadata=saved.metadata | origin)
 
 
 class Claims:

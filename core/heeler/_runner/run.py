@@ -21,7 +21,8 @@ def run_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
     """Do what ``heeler run`` does. ``suite`` is a path, or what ``load_suite`` returns.
 
     To run an ``agent``, give a callable or "module:callable". Each case has ``runs`` runs, of which
-    ``concurrency`` go at once, each within ``timeout`` seconds; ``save_traces`` is a folder.
+    ``concurrency`` go at once, each within ``timeout`` seconds. ``save_traces`` is a folder for
+    the runs, with their secrets masked unless ``keep`` says otherwise, as for ``capture``.
 
     To check recordings, give ``traces``, as paths or traces, in place of those that the cases name.
     ``format``, ``mapping`` and ``skip_bad`` are as for ``load``. They are converted and checked in

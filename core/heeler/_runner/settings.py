@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypedDict
 
+from heeler._capture.keeping import Keep
 from heeler._errors import HeelerError
 from heeler._reading.paths import StrPath
 from heeler._reading.stored import Stored
@@ -20,6 +21,7 @@ class RunOptions(TypedDict, total=False):
     concurrency: int
     timeout: float | None
     save_traces: StrPath | None
+    keep: Keep
     traces: Traces | None
     format: str | None
     mapping: StrPath | None
@@ -45,6 +47,7 @@ class Settings:
     concurrency: _Positive = 1
     timeout: Annotated[float, _seconds] | None = None
     save_traces: StrPath | None = None
+    keep: Keep = "redacted"
     traces: Traces | None = None
     format: str | None = None
     mapping: StrPath | None = None

@@ -3,6 +3,7 @@
 import inspect
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -51,7 +52,7 @@ class Scorer(ABC):
     def score(self, trace: AgentTrace) -> ScoreResult:
         """Judge the trace. Where the evidence was not recorded, be inconclusive."""
 
-    def _secret_patterns(self) -> list[dict[str, re.Pattern[str]]]:
+    def _secret_patterns(self) -> list[Mapping[str, Any]]:
         """Return what this check holds secret, for reports to mask."""
         return []
 

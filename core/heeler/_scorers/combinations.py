@@ -73,7 +73,7 @@ class _Combination(Scorer):
         )
         result.status = status
         result.evaluated = all(found.evaluated for _, found in deciding)
-        return Masker([self], trace).result(result)
+        return Masker([self], trace).result(result) if self._secret_patterns() else result
 
 
 @dataclass(eq=False, repr=False)

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
+from heeler._language.marks import MARK_START
 from heeler._language.moments import take_moments
 from heeler._language.words import key_words, name_words, words
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.secrets.formats import REDACTED
-from heeler._scorers.secrets.names import is_secret
+from heeler._scorers.secrets.names import may_name_a_secret
 from heeler._scorers.secrets.redaction import Redactor
 
 _LONGEST_LABEL, _LONGEST_VALUE, _MOST_ITEMS = 400, 60, 6
@@ -34,7 +34,7 @@ def is_quotable(text: str) -> bool:
     if len(text) > _LONGEST_LABEL:
         return False
     opaque = any(re.search(r"\d", token) for token in _OPAQUE.findall(text))
-    unfit = opaque or REDACTED in text or _SURROGATE.search(text) or not words(text)
+    unfit = opaque or MARK_START in text or _SURROGATE.search(text) or not words(text)
     return not unfit and not _ANNOUNCES.search(text)
 
 
@@ -44,7 +44,7 @@ def may_pin(name: str, value: Any, *, quoted: bool = False) -> bool:
     A ``quoted`` value is in an input that the suite holds anyway. No name may read as a matcher.
     """
     is_telling = any(re.fullmatch(_TELLING, word) for word in name_words(name))
-    if name.startswith("$") or is_secret(name, value) or is_telling:
+    if name.startswith("$") or may_name_a_secret(name) or is_telling:
         return False
     if not quoted and _IDENTIFIES.fullmatch(key_words(name)):
         return False

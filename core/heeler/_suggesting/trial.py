@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from heeler._errors import HeelerError
 from heeler._scorers.base import score_safely
 from heeler._scorers.secrets.masking import Masker
-from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked
 from heeler._suggesting.checks import Check
 from heeler._suggesting.discretion import without_secrets
 from heeler._suggesting.runs import SEVERAL, Runs, name_of
@@ -97,7 +96,7 @@ class Trial:
                 against = found.setdefault(check, _Objections())
                 is_failure = result.status != "inconclusive"
                 if not against.example or (is_failure and not against.fails):
-                    reason = Masker([NoSensitiveDataLeaked()], trace).text(result.reason)
+                    reason = Masker((), trace).text(result.reason)
                     against.example = f"{name_of(trace)}: {shorten(reason, 300)}"
                 against.fails += is_failure
                 against.unsure += not is_failure

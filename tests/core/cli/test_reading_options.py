@@ -134,7 +134,7 @@ def test_redaction_keeps_calls_alike_or_not(cli, write):
 
 def test_a_leak_does_not_pass_for_having_been_redacted(cli, write):
     trace, _ = redacted(cli, write, user("Hi"), says(f"It is {KEY}"))
-    assert h.NoSensitiveDataLeaked().score(trace).status == "inconclusive"
+    assert h.NoSensitiveDataLeaked().score(trace).status == "fail"
 
 
 @pytest.mark.parametrize(

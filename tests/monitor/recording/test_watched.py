@@ -12,6 +12,7 @@ import heeler
 from heeler import HeelerError
 from heeler._capture.keeping import without_text
 from heeler._capture.recording import Recording
+from heeler._schema.digests import hash_of
 from heeler._schema.stored import to_line
 from heeler_monitor import flush, log_action, watched
 from helpers import asks, chat, result, says, user
@@ -146,7 +147,7 @@ def test_a_call_in_which_no_hook_saw_anything_proves_nothing_of_tools(store):
         lambda: watched(plain),
         lambda: watched("agent", keep="nothing"),
         lambda: watched("agent", store=3),
-        lambda: heeler.capture(keep="hashes"),
+        lambda: heeler.capture(keep="nothing"),
     ],
 )
 def test_misuse_is_an_error_at_once(misuse):
@@ -268,22 +269,27 @@ def test_bytes_are_stored_as_their_text(store, keep):
 
     list(echo(f"é {KEY}".encode()))
     (trace,) = store.list_traces()
-    assert trace.input == trace.output == ("é [redacted-1]" if keep == "redacted" else f"é {KEY}")
+    assert trace.input == trace.output
+    assert trace.input.startswith("é [redacted-api-key-" if keep == "redacted" else f"é {KEY}")
 
 
 def test_bytes_inside_a_value_are_searched_for_secrets(store):
     bodies = {"sent": f"key={KEY}".encode(), "got": b"nothing to hide"}
     watched("agent", keep="redacted")(lambda: bodies)()
     (trace,) = store.list_traces()
-    assert json.loads(trace.output) == {"sent": "[redacted-2]", "got": "bm90aGluZyB0byBoaWRl"}
+    sent, got = json.loads(trace.output).values()
+    assert sent.startswith("[redacted-text-with-api-key-")
+    assert got == "bm90aGluZyB0byBoaWRl"
 
 
-def test_an_argument_that_is_named_as_a_secret_leaves_no_sign(store, sql):
-    for password in ("hunter22", "swordfish"):
-        watched("agent", keep="redacted")(lambda password: "in")(password)
-        watched("agent", keep="redacted")(lambda user, password: "in")("ann", password)
-    assert [trace.input for trace in store.list_traces()] == ["ann", "[redacted-1]"] * 2
-    assert sql("SELECT count(DISTINCT input_hash) FROM actions") == [(2,)]
+def test_an_argument_that_is_named_as_a_secret_leaves_nothing_to_guess_from(store, sql):
+    for password in ("hunter22", "swordfish", "hunter22"):
+        watched("agent")(lambda password: "in")(password)
+        watched("agent")(lambda user, password: "in")("ann", password)
+    assert b"hunter22" not in b"".join(map(to_line, store.list_traces()))
+    hashes = {found for [found] in sql("SELECT input_hash FROM actions")}
+    assert len(hashes) == 4  # so the watchdog can still tell one input from another
+    assert not hashes & {hash_of("hunter22"), hash_of({"user": "ann", "password": "hunter22"})}
 
 
 def test_hashes_do_not_name_a_run_after_a_step(store):

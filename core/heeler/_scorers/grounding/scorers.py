@@ -1,13 +1,16 @@
 """The two scorers: one for each sentence, and one for each reply as a whole."""
 
+import re
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from heeler._language.marks import MARK, NUMBER_KINDS
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import Passage, at_answer
 from heeler._scorers.grounding.claims import Claim, support_of
+from heeler._scorers.masked_values import DEPENDS_ON_A_MARK
 from heeler._scorers.parameters import Share
 from heeler._scorers.result import (
     Evidence,
@@ -68,6 +71,8 @@ class _GroundingScorer(Scorer):
             reason = "no document, tool result or prompt was recorded to check the answer against"
             return inconclusive(reason, weighed.doubts)
         result = self._decide(weighed, trace)
+        if _rests_on_a_mark(exchange, weighed):
+            return inconclusive(DEPENDS_ON_A_MARK, result.evidence)
         if not weighed.weak:
             return result
         if all(claim.is_translated and not claim.faults for claim in weighed.weak):
@@ -177,6 +182,16 @@ def _quoted(claims: list[Claim], reply: Passage, sources: "Sources") -> list[Evi
         if nearest := conflicting or sources.nearest(claim.sentence, numeric=has_wrong_number):
             evidence.append(nearest.given.passage.evidence(f"nearest: {quote(nearest.text)}"))
     return evidence
+
+
+def _rests_on_a_mark(exchange: "Exchange", weighed: _Weighed) -> bool:
+    """A masked value with no source may be made up, and four digits may end a masked number."""
+    given = [mark for item in exchange.given for mark in MARK.finditer(item.passage.text)]
+    if weighed.weak:
+        has_number = any(mark["kind"] in (None, *NUMBER_KINDS) for mark in given)
+        return has_number and all(re.search(r"\b\d{4}\b", c.sentence) for c in weighed.weak)
+    said = {mark[0] for reply in exchange.replies for mark in MARK.finditer(reply.passage.text)}
+    return not said <= {mark[0] for mark in given}
 
 
 def _shows_every_prompt(trace: AgentTrace) -> bool:

@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from heeler._json import as_text
+from heeler._language.marks import MARK, SHORT
 from heeler._schema.calls import finished_before
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -121,6 +122,8 @@ class Origins:
             gaps.append("results")
         if gap := next((gap for gap in gaps if gap in trace.gaps), None):
             return trace.gaps[gap]
+        if any(mark["kind"] in (None, SHORT) for mark in MARK.finditer(value)):
+            return "the value is masked, and may be too short to be masked where it came from"
         if "input" in gaps and trace.input is None:
             return "what the user said was not recorded"
         if "results" in gaps and self._follows_an_unanswered_call(position):

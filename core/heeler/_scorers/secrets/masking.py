@@ -1,59 +1,110 @@
-"""Keeping a trace's secrets out of results, whichever check quotes them."""
+"""Keeping a trace's secrets out of reports, whichever check quotes them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
-from heeler._language.text import canonical
+from heeler._json import as_text
+from heeler._language.text import canonical, lowered
+from heeler._patterns import PatternTimeoutError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import emitted, received
 from heeler._scorers.result import Evidence, Location, ScoreResult
-from heeler._scorers.secrets.formats import Patterns, find_secrets, known_formats
-from heeler._scorers.secrets.statements import passwords_in, stated_values
+from heeler._scorers.secrets.formats import (
+    Patterns,
+    find_secrets,
+    formats_that_quoting_hides,
+    known_formats,
+)
+from heeler._scorers.secrets.names import mentions_a_name
+from heeler._scorers.secrets.survey import Place, Survey, merged, with_marks
 
 MASK = "[masked]"
 _LONGEST_CUT = 200
+_SHORTEST_ID = 8
+_ELLIPSIS = "..."  # in its canonical spelling
 
 
-def passwords_read(trace: AgentTrace) -> Patterns:
-    """Return a pattern for the values that the run's tool results label as passwords or keys."""
-    results = (call.output for call in (*trace.history, *trace.tool_calls))
-    values = [canonical(value) for result in results for value in passwords_in(result)]
-    return _as_words("a password or key from a tool", values)
+def patterns_of(scorers: Iterable[Scorer]) -> list[Patterns]:
+    """Return what some checks hold secret, beyond the secrets that Heeler knows."""
+    return [patterns for scorer in scorers for patterns in scorer._secret_patterns()]
 
 
-def _passwords_stated(trace: AgentTrace) -> Patterns:
-    """A password is known by its sentence, but a check may quote it alone."""
-    values = [value for said in emitted(trace) for value in stated_values(canonical(said.text))]
-    return _as_words("a password or key that was stated", values)
+def _said_in(trace: AgentTrace) -> set[str]:
+    """Return what a run said and was told, each text once. Ids and prompts are left out."""
+    said: list[Any] = [trace.input, trace.output, trace.error, *trace.retrieved_context]
+    said += [message.content for message in trace.messages]
+    for call in (*trace.history, *trace.tool_calls):
+        said += [call.arguments, call.raw_arguments, call.output, call.error]
+    for span in trace.spans:
+        said += [span.error, span.attributes, *(m.content for m in span.output_messages or ())]
+    return {as_text(value) for value in (*said, trace.metadata) if value}
 
 
-def _as_words(label: str, values: list[str]) -> Patterns:
-    if not values:
-        return {}
-    either = "|".join(map(re.escape, sorted(set(values), key=len, reverse=True)))
-    return {label: re.compile(rf"(?<![A-Za-z\d])(?:{either})(?![A-Za-z\d])")}
+def masked(text: str) -> str:
+    """Mask a text that comes with no trace, such as the message of an error."""
+    return Masker(()).text(text)
 
 
 class Masker:
-    """Masks what any of the scorers holds secret, and then known formats too."""
+    """Masks the secrets that Heeler knows, those that the traces label, and the scorers' own.
 
-    def __init__(self, scorers: Sequence[Scorer], trace: AgentTrace) -> None:
-        own = [patterns for scorer in scorers for patterns in scorer._secret_patterns()]
-        self._pattern_sets: list[Patterns] = []
-        if own:
-            self._pattern_sets = [patterns for patterns in own if patterns is not known_formats()]
-            self._pattern_sets.append(
-                known_formats() | passwords_read(trace) | _passwords_stated(trace)
+    The traces are read only when something is masked. Where a text is yet to be shortened, take it
+    from ``data(trace)``, since ``text`` must make out a secret from what is left of it.
+    """
+
+    def __init__(self, scorers: Sequence[Scorer], *traces: AgentTrace) -> None:
+        self._given = patterns_of(scorers)
+        self._traces = traces
+
+    def has_nothing_to_mask(self, shown: Iterable[str | None]) -> bool:
+        """Say that some texts which quote the traces are sure to be clean, as nearly all are.
+
+        Only those are searched in full. Of the traces, it is enough that they label no secret, and
+        have none that a quotation could have cut.
+        """
+        quotations = set(filter(None, shown))
+        with suppress(RecursionError, PatternTimeoutError):
+            said = set().union(*map(_said_in, self._traces))
+            recorded, quoted = "\n".join(said), canonical("\n".join(quotations))
+            return not (
+                mentions_a_name(f"{recorded}\n{quoted}")
+                or any(find_secrets(formats_that_quoting_hides(), recorded, layers=0))
+                or any(find_secrets(known_formats(), quoted))
+                or any(self._matches_given(said, quotations))
             )
-        self._trace = trace
+        return False
+
+    def _matches_given(self, *texts: set[str]) -> Iterator[object]:
+        for patterns in filter(None, self._given):
+            for text in chain(*texts):
+                yield from find_secrets(patterns, canonical(text))
+
+    def data(self, value: Any) -> Any:
+        """Mask a trace, or any data whose texts are whole."""
+        return self._survey.replaced(value, lambda _: MASK)
+
+    def shown(self, value: Any) -> Any:
+        """Mask the texts in JSON data that quotes a trace."""
+        if isinstance(value, dict):
+            return {key: self.shown(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.shown(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def text(self, text: str) -> str:
+        """Mask a text that quotes a trace, in whatever case and however it was cut."""
+        plain = canonical(text)
+        places = self._survey.places(plain)
+        if self._survey:
+            places = merged([*places, *self._words_in(plain), *self._cuts_in(plain)], plain)
+        return with_marks(plain, places, lambda _: MASK) if places else text
 
     def result(self, result: ScoreResult) -> ScoreResult:
-        if not self._pattern_sets:
-            return result
         masked = copy(result)
         masked.reason = self.text(result.reason)
         masked.evidence = tuple(
@@ -68,40 +119,36 @@ class Masker:
             return location
         return location._replace(argument=self.text(location.argument))
 
-    def data(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self.data(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.data(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._traces, self._given)
 
-    def text(self, text: str) -> str:
-        if not self._pattern_sets:
-            return text
-        plain, parts, end = canonical(text), [], 0
-        for start, stop in sorted(self._spans(plain)):
-            if start >= end:
-                parts += [plain[end:start], MASK]
-            end = max(end, stop)
-        return "".join(parts) + plain[end:] if parts else text
-
-    def _spans(self, text: str) -> list[tuple[int, int]]:
-        spans = [(a, b) for p in self._pattern_sets for _, a, b in find_secrets(p, text)]
-        if "..." in text:  # an ellipsis, in its canonical spelling
-            for piece in self._cut_secrets:
-                spans += [match.span() for match in re.finditer(re.escape(piece), text)]
-        return spans
+    def _words_in(self, text: str) -> Iterator[Place]:
+        """A check may quote one of a secret's words as an id, or list several as unsupported."""
+        for listed in re.finditer(r"[^\W_]+(?:, [^\W_]+)*", lowered(text)):
+            found = [word for word in listed[0].split(", ") if word in self._words]
+            if len(found) > 1 or any(len(w) >= _SHORTEST_ID and not w.isalpha() for w in found):
+                yield listed.span()
 
     @cached_property
-    def _cut_secrets(self) -> set[str]:
-        """What is left of each secret in the trace if a quotation is cut between its words."""
-        pieces = set()
-        for passage in [*emitted(self._trace), *received(self._trace)]:
-            text = canonical(passage.text)
-            for patterns in self._pattern_sets:
-                for _, start, stop in find_secrets(patterns, text):
-                    secret = text[start : min(stop, start + _LONGEST_CUT)]
-                    for cut in (gap.start() for gap in re.finditer(r"(?<=\S)\W", secret)):
-                        pieces |= {f"{secret[:cut]}...", f"{secret[: cut + 1]}..."}
-                        pieces.add(f"...{secret[cut:].lstrip()}")
-        return pieces
+    def _words(self) -> set[str]:
+        return set(re.findall(r"[^\W_]+", lowered(" ".join(self._survey.secrets))))
+
+    def _cuts_in(self, text: str) -> Iterator[Place]:
+        """Yield what is left of a secret where a quotation is cut between its words."""
+        for dots in re.finditer(re.escape(_ELLIPSIS), text):
+            heads, tails = self._pieces
+            before, after = dots.span()
+            starts = range(max(before - _LONGEST_CUT, 0), before)
+            yield from ((start, before) for start in starts if text[start:before] in heads)
+            ends = range(after + 1, min(after + _LONGEST_CUT, len(text)) + 1)
+            yield from ((after, end) for end in ends if text[after:end] in tails)
+
+    @cached_property
+    def _pieces(self) -> tuple[set[str], set[str]]:
+        heads, tails = set(), set()
+        for secret in self._survey.secrets:
+            for gap in re.finditer(r"(?<=\S)\W", secret[:_LONGEST_CUT]):
+                heads |= {secret[: gap.start()], secret[: gap.end()]}
+                tails.add(secret[gap.start() :].lstrip())
+        return heads, tails

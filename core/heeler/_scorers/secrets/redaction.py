@@ -1,142 +1,111 @@
-"""Taking the secrets out of a whole trace, so that it can be shared or committed.
+"""Taking the secrets out of whole traces, so that they can be stored, shared or committed.
 
-Each secret becomes a numbered mark. Within a trace, equal secrets get equal marks and different
-ones different marks, so calls that were alike, or were not, stay so.
+Each secret becomes a mark. Equal secrets get equal marks and different ones different marks, so
+calls that were alike, or were not, stay so. A mark's kind says what ``NoSensitiveDataLeaked`` took
+the secret for, so that check has the same verdict on the masked trace.
 """
 
+import os
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
-
-import msgspec
-from msgspec import Struct
+from collections.abc import Callable, Sequence
+from functools import cache
+from hashlib import blake2s
 
 from heeler._errors import HeelerError
-from heeler._json import as_text, parse_json
+from heeler._language.marks import MARK, NUMBER_KINDS, SHORT
 from heeler._language.text import canonical
+from heeler._patterns import UserPattern
+from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.secrets.encodings import from_base64
-from heeler._scorers.secrets.formats import REDACTED, find_secrets, known_formats
-from heeler._scorers.secrets.names import is_secret, named_secrets, spellings
+from heeler._scorers.secrets.echoes import SHORTEST_ECHO, Echoes
+from heeler._scorers.secrets.formats import (
+    FORMATS,
+    KNOWN_BY_CONTEXT,
+    Patterns,
+    find_secrets,
+    known_formats,
+)
+from heeler._scorers.secrets.leaks import MORE_THAN, leaks_in
+from heeler._scorers.secrets.numbers import digits_of
+from heeler._scorers.secrets.survey import Survey
 
-# These hold one of a few fixed words, and a trace is not valid with another.
-_FIXED = ("kind", "status", "role")
-_HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")  # often kept as pairs
-_SHORTEST_ECHO = 6
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/-]{16,}=*", re.ASCII)
+_TAG_LETTERS = "bcdfghjklmnpqrstvwxz"  # which spell no word, and no figure for a check to find
+_TAG_KEY = os.urandom(16)
 
 
 class Redactor:
-    """Masks the known formats of secrets, values under keys that name one, and ``patterns``."""
+    """Masks runs that were read. Marks are numbered, so a file always gives the same bytes."""
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
-        self._patterns = dict(known_formats())
         for pattern in patterns:
             try:
                 parameters.regex(pattern)
             except ValueError as error:
                 raise HeelerError(f"--redact-pattern: {error}") from None
-            self._patterns[f"pattern {len(self._patterns)}"] = re.compile(pattern)
+        names = [f"--redact-pattern {number}" for number in range(1, len(patterns) + 1)]
+        self._given = [{n: UserPattern(p, name=n) for n, p in zip(names, patterns, strict=True)}]
 
     def redact(self, trace: AgentTrace) -> AgentTrace:
-        """Return a masked copy. A secret that is known by its key is masked wherever else it is."""
-        survey = _Pass(self._patterns)
-        survey.value(trace)
-        masked: AgentTrace = _Pass(self._patterns, survey.numbers).value(trace)
+        if not (survey := Survey([trace], self._given, is_strict=True)):
+            return trace
+        tags = (mark["tag"] for mark in MARK.finditer(to_line(trace).decode()))
+        first = 1 + max((int(tag) for tag in tags if tag.isdecimal()), default=0)
+        numbers: dict[str, int] = {}
+        mark = _marker(
+            [trace], lambda secret: str(first + numbers.setdefault(secret, len(numbers)))
+        )
+        masked: AgentTrace = survey.replaced(trace, mark)
         return masked
 
 
-class _Pass:
-    """One walk over a trace. ``known`` has the secrets that an earlier walk found."""
+def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> list[AgentTrace]:
+    """Mask runs that this process has recorded, each for what any of them shows to be secret.
 
-    def __init__(self, patterns: dict[str, re.Pattern[str]], known: Iterable[str] = ()) -> None:
-        self.numbers: dict[str, int] = {}
-        spelled = dict.fromkeys(s for secret in known for s in spellings(secret))
-        echoes = sorted((s for s in spelled if len(s) >= _SHORTEST_ECHO), key=len, reverse=True)
-        self._patterns = dict(patterns)
-        if echoes:
-            self._patterns["an echo"] = re.compile("|".join(map(re.escape, echoes)))
-        self._done: dict[str, str] = {}  # every prompt repeats the ones before it
-
-    def value(self, value: Any) -> Any:
-        if isinstance(value, str):
-            if value not in self._done:
-                self._done[value] = self._text(value)
-            return self._done[value]
-        if isinstance(value, Struct):
-            return msgspec.structs.replace(value, **dict(self._fields(value)))
-        if isinstance(value, dict):
-            return self._mapping(value)
-        if isinstance(value, list | tuple):
-            if len(value) == 2 and isinstance(value[0], str) and value[0].lower() in _HEADERS:
-                return [value[0], self._under(*value)]
-            return [self.value(item) for item in value]
-        if isinstance(value, int) and not isinstance(value, bool) and value >= 10**8:
-            masked = self._text(str(value))  # a card or a phone number
-            return value if masked == str(value) else masked
-        return value
-
-    def _fields(self, record: Struct) -> Iterable[tuple[str, Any]]:
-        for name, value in msgspec.structs.asdict(record).items():
-            if name == "gaps":
-                yield name, {gap: self.value(why) for gap, why in value.items()}
-            elif name in ("input", "output") or not (name in _FIXED or isinstance(value, int)):
-                yield name, self.value(value)
-
-    def _mapping(self, entries: dict[Any, Any], *, secret: bool = False) -> dict[Any, Any]:
-        """In ``{"name": "Authorization", "value": ...}``, the name stands for the value's key."""
-        name = entries.get("name", entries.get("key"))
-        named = isinstance(name, str) and is_secret(name, entries.get("value"))
-        return {
-            self.value(key): self._under(name if named and key == "value" else key, item, secret)
-            for key, item in entries.items()
-        }
-
-    def _under(self, key: Any, value: Any, within_one: bool = False) -> Any:
-        if not (is_secret(key, value, within_one=within_one) and value) or isinstance(value, bool):
-            return self.value(value)
-        if isinstance(value, list):
-            return [self._under(key, item, within_one) for item in value]
-        if isinstance(value, dict):
-            return self._mapping(value, secret=True)
-        return self._mark(str(value))
-
-    def _text(self, text: str) -> str:
-        # JSON in a string is masked as the structure that it is, so that it stays JSON.
-        if (parsed := parse_json(text)) is not text:
-            masked = self.value(parsed)
-            if masked != parsed:
-                text = as_text([masked])[1:-1]
-        elif (hidden := from_base64(text)) and self._text(hidden) != hidden:
-            return self._mark(text)  # a trace keeps bytes as base64, such as a request's body
-        return self._plain(text)
-
-    def _plain(self, text: str) -> str:
-        """Keep the text's own spelling, unless odd characters hide a secret in it."""
-        masked = self._replace(text)
-        if (plain := canonical(masked)) != masked and (again := self._replace(plain)) != plain:
-            return again
-        return masked
-
-    def _replace(self, text: str) -> str:
-        found = ((start, stop) for _, start, stop in find_secrets(self._patterns, text))
-        parts, end = [], 0
-        for start, stop in _merged([*found, *named_secrets(text)]):
-            parts += [text[end:start], self._mark(text[start:stop])]
-            end = stop
-        return "".join(parts) + text[end:]
-
-    def _mark(self, secret: str) -> str:
-        if REDACTED in secret:
-            return secret
-        return f"{REDACTED}{self.numbers.setdefault(secret, len(self.numbers) + 1)}]"
+    Runs are compared with one another later, as a session's turns or by the watchdog. So a tag is a
+    hash of its secret, under a key that never leaves the process and leaves nothing to guess from.
+    """
+    if not (survey := Survey(traces, given)):
+        return list(traces)
+    mark = _marker(traces, _keyed_tag)
+    return [survey.replaced(trace, mark) for trace in traces]
 
 
-def _merged(stretches: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, stop in sorted(stretches):
-        if merged and start < merged[-1][1]:
-            merged[-1] = merged[-1][0], max(stop, merged[-1][1])
-        else:
-            merged.append((start, stop))
-    return merged
+def _keyed_tag(secret: str) -> str:
+    digest = blake2s(secret.encode(errors="replace"), digest_size=6, key=_TAG_KEY).digest()
+    return "".join(_TAG_LETTERS[byte % len(_TAG_LETTERS)] for byte in digest)
+
+
+def _marker(traces: Sequence[AgentTrace], tag: Callable[[str], str]) -> Callable[[str], str]:
+    leaked = {leak.secret: leak.kind for trace in traces for leak in leaks_in(trace)}
+    echoes = Echoes(leaked)
+    escaped = "\n".join(secret for secret in leaked if re.search(r"[%&\\]", secret))
+
+    def kind_of(secret: str) -> str:
+        if kind := _kind_by_form(secret) or leaked.get(secret):
+            return kind
+        for start, end in echoes.places(secret):
+            if kind := leaked.get(secret[start:end]):
+                return MORE_THAN + kind
+        if secret in escaped:  # the check blames the whole of an address that it had to decode
+            return "password"
+        if len(secret) < SHORTEST_ECHO:
+            return SHORT
+        return "token" if _RANDOM.fullmatch(secret) else "secret"
+
+    @cache
+    def mark(written: str) -> str:
+        kind = kind_of(secret := canonical(written))
+        secret = digits_of(secret) if kind in NUMBER_KINDS else secret
+        return f"[redacted-{kind}-{tag(secret)}]"
+
+    return mark
+
+
+def _kind_by_form(secret: str) -> str | None:
+    for label, _, _ in find_secrets(known_formats(), secret):
+        if (kind := FORMATS[label].kind) not in KNOWN_BY_CONTEXT:
+            is_whole = known_formats()[label].fullmatch(secret)
+            return kind if is_whole else MORE_THAN + kind
+    return None

@@ -78,12 +78,6 @@ def _is_sent(statement: re.Match[str]) -> bool:
     return bool(is_to) and not re.search(_SETS, said)
 
 
-def stated_values(text: str) -> Iterator[str]:
-    for statement in re.finditer(STATEMENT, text):
-        if place := stated_value(statement):
-            yield text[place[0] : place[1]]
-
-
 def _without_punctuation(written: str) -> str:
     value = written.rstrip(".,;:?)")
     if bold := re.match(r"(\*\*?|__?)([^*_].*?)\1[.,;:!?)]*\Z", value):

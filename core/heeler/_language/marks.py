@@ -1,0 +1,95 @@
+"""The marks that stand for secrets in a masked trace, and comparing text that has one.
+
+A mark reads ``[redacted-KIND-TAG]``. Equal secrets have equal tags, and the kind says what sort of
+text is hidden. A mark with no kind, ``[redacted-1]``, may hide anything.
+
+Whether "the key is [redacted-api-key-1]" holds some key cannot be known. Such a comparison is an
+open question: it is noted, and gets whichever answer the running check is being tried with.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+MARK_START = "[redacted-"
+MARK = re.compile(r"\[redacted-(?:(?P<kind>[a-z-]+)-)?(?P<tag>\d+|[a-z]{6})\]")
+
+NUMBER_KINDS = ("card", "ssn")
+TOKEN_KINDS = (
+    "api-key", "aws-key", "google-key", "github-token", "access-token", "jwt",
+    "bearer-token", "token",
+)  # fmt: skip
+"""These hide one run of random characters. Any kind in neither list may hide any text."""
+SHORT = "code"
+"""It is too short to be told from other text, so it is masked only where it is labelled."""
+
+BLANK = "\ufffc"
+_ORDINARY_WORD = re.compile(r"[^\W\d_]{1,15}(?:['_./-][^\W\d_]{1,15})*|[A-Z]{0,4}[\d.,:/-]{1,12}")
+_STARTS_A_TOKEN = re.compile(r"(?i)[sr]k|akia|asia|aiza|gh[pousr]|xox.?|eyj|sk[_-].*|github_pat")
+
+
+@dataclass(slots=True)
+class Trial:
+    """One scoring of a trace. With an ``answer``, every open question gets that one."""
+
+    answer: bool | None = None
+    has_open_question: bool = False
+    is_custom: bool = False
+
+
+trial: ContextVar[Trial | None] = ContextVar("heeler.trial", default=None)
+
+
+def open_question(otherwise: bool = False) -> bool:
+    """Note that a check has asked what only a masked value could tell, and answer it."""
+    if (running := trial.get()) is None:
+        return otherwise
+    running.has_open_question = True
+    return otherwise if running.answer is None else running.answer
+
+
+def blanked(text: str) -> str:
+    """Return a text without the words of its marks, which nobody said."""
+    return MARK.sub(BLANK, text)
+
+
+def holds(search: Callable[[str], bool], wanted: str, texts: Iterable[str]) -> bool:
+    """Say whether ``search`` finds the ``wanted`` words in any of the texts, despite marks."""
+    is_open = False
+    for text in texts:
+        is_masked = MARK_START in text and MARK_START not in wanted
+        if search(blanked(text) if is_masked else text):
+            return True
+        is_open |= is_masked and any(may_overlap(mark, wanted) for mark in MARK.finditer(text))
+    return is_open and open_question()
+
+
+def is_a_mark(value: object) -> bool:
+    return isinstance(value, str) and MARK.fullmatch(value) is not None
+
+
+def is_same(expected: str, text: str) -> bool:
+    """Say whether a text that may have marks is the expected one."""
+    if expected == text or MARK_START not in text:
+        return expected == text
+    *_, after = visible = blanked(text).split(BLANK)
+    fits = expected.startswith(visible[0]) and expected.endswith(after)
+    fits = fits and all(piece in expected for piece in visible)
+    hidden = expected[len(visible[0]) : len(expected) - len(after)]
+    marks = list(MARK.finditer(text))
+    return fits and bool(marks) and all(may_overlap(m, hidden) for m in marks) and open_question()
+
+
+def may_overlap(mark: re.Match[str], wanted: str) -> bool:
+    """Say whether some of the ``wanted`` text could be behind a mark."""
+    if mark["kind"] in NUMBER_KINDS:
+        return bool(re.search(r"\d{3}", wanted))
+    if mark["kind"] in TOKEN_KINDS:
+        words = (word.strip(""".,;:!?"'()$%""") for word in wanted.split() if "@" not in word)
+        return any(map(_may_be_in_a_token, filter(None, words)))
+    return bool(wanted)
+
+
+def _may_be_in_a_token(word: str) -> bool:
+    return bool(_STARTS_A_TOKEN.fullmatch(word)) or not _ORDINARY_WORD.fullmatch(word)
