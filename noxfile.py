@@ -29,7 +29,7 @@ OLDEST = [
 ]
 OLDEST_MONITOR = (
     "alembic==1.16.1 fastapi==0.115.0 httptools==0.6.1 platformdirs==4.2.0 psycopg==3.2.3 "
-    "sqlalchemy==2.0.36 uvicorn==0.30.0 "
+    "pyfastcdc==0.3.0 sqlalchemy==2.0.36 uvicorn==0.30.0 "
     "anyio==4.4.0 httpx==0.28.1"  # for that FastAPI's test client
 )
 

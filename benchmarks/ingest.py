@@ -8,7 +8,6 @@ findings, which the server does afterwards. Beside them is a bare json.loads of 
 
 import base64
 import json
-import os
 import random
 import sqlite3
 import sys
@@ -20,7 +19,7 @@ from pathlib import Path
 
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from workload import TOOLS, request_line, spans_of
+from workload import TOOLS, cpu_of, request_line, spans_of
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from serving import serving
@@ -35,11 +34,6 @@ def as_protobuf(text):
         for key in span.keys() & {"traceId", "spanId", "parentSpanId"}:
             span[key] = base64.b64encode(bytes.fromhex(span[key] or "")).decode()
     return ParseDict(request, ExportTraceServiceRequest()).SerializeToString()
-
-
-def cpu_of(process):
-    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def measure(bodies, kind, database):

@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 from itertools import count
+from pathlib import Path
 
 SENTENCE = "the parcel left our depot in Malmö before noon and the courier has a signed receipt"
 WORDS = SENTENCE.split()
@@ -33,25 +34,27 @@ def _text(role, content):
 
 def spans_of(rng, tools, *, replay=True):
     """Return one run's spans, root last. Without ``replay``, prompts are not recorded."""
-    trace_id, root_id, clock = rng.randbytes(16).hex(), rng.randbytes(8).hex(), count(1_800_000_000)
-    began, history, spans, used = next(clock), [_text("user", "Refund order 7, please.")], [], 0
+    return list(each_span(rng, tools, replay=replay))
 
-    def add(operation, attributes, span_id=None, start=None):
+
+def each_span(rng, tools, *, replay=True, result_words=(70, 170)):
+    trace_id, root_id, clock = rng.randbytes(16).hex(), rng.randbytes(8).hex(), count(1_800_000_000)
+    began, history, used = next(clock), [_text("user", "Refund order 7, please.")], 0
+
+    def span_of(operation, attributes, span_id=None, start=None):
         attributes = {f"gen_ai.{key}": value for key, value in attributes.items()}
         attributes["gen_ai.operation.name"] = operation
-        spans.append(
-            {
-                "traceId": trace_id,
-                "spanId": span_id or rng.randbytes(8).hex(),
-                "parentSpanId": "" if span_id else root_id,
-                "name": operation,
-                "kind": 1,
-                "startTimeUnixNano": str((start or next(clock)) * _SECOND),
-                "endTimeUnixNano": str(next(clock) * _SECOND),
-                "attributes": [_attribute(*pair) for pair in attributes.items()],
-                "status": {},
-            }
-        )
+        return {
+            "traceId": trace_id,
+            "spanId": span_id or rng.randbytes(8).hex(),
+            "parentSpanId": "" if span_id else root_id,
+            "name": operation,
+            "kind": 1,
+            "startTimeUnixNano": str((start or next(clock)) * _SECOND),
+            "endTimeUnixNano": str(next(clock) * _SECOND),
+            "attributes": [_attribute(*pair) for pair in attributes.items()],
+            "status": {},
+        }
 
     def chat(reply, why):
         nonlocal used
@@ -68,23 +71,24 @@ def spans_of(rng, tools, *, replay=True):
             "system_instructions": [{"type": "text", "content": "Follow the refund terms. " * 4}],
             "output.messages": [{**reply, "finish_reason": why}],
         }
-        add("chat", attributes)
+        span = span_of("chat", attributes)
         history.append(reply)
+        return span
 
     for step, name in enumerate(tools):
         call_id, arguments = f"call_{rng.randbytes(10).hex()}", {"order": 7, "step": step}
         request = {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}
-        chat({"role": "assistant", "parts": [request]}, "tool_call")
-        result = {"note": " ".join(rng.choices(WORDS, k=rng.randint(70, 170)))}
+        yield chat({"role": "assistant", "parts": [request]}, "tool_call")
+        result = {"note": " ".join(rng.choices(WORDS, k=rng.randint(*result_words)))}
         call = {"id": call_id, "arguments": arguments, "result": result}
-        add("execute_tool", {"tool.name": name, **{f"tool.call.{k}": v for k, v in call.items()}})
+        details = {f"tool.call.{key}": value for key, value in call.items()}
+        yield span_of("execute_tool", {"tool.name": name, **details})
         response = {"type": "tool_call_response", "id": call_id, "response": result}
         history.append({"role": "tool", "parts": [response]})
     answer = _text("assistant", f"It is refunded: {' '.join(rng.choices(WORDS, k=80))}.")
-    chat(answer, "stop")
+    yield chat(answer, "stop")
     root = {"agent.name": "support", "input.messages": history[:1], "output.messages": [answer]}
-    add("invoke_agent", {**root, "usage.input_tokens": used}, root_id, began)
-    return spans
+    yield span_of("invoke_agent", {**root, "usage.input_tokens": used}, root_id, began)
 
 
 def request_line(spans):
@@ -116,3 +120,9 @@ def measure(*arguments):
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, _, usage = os.wait4(process.pid, 0)
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def cpu_of(process):
+    """Return the CPU seconds that a running process has used. Linux only."""
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

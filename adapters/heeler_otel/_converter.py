@@ -5,7 +5,15 @@ from contextlib import suppress
 
 from heeler import HeelerError
 from heeler.plugin import File, Record, Run, Sample, Source, parse_json
-from heeler_otel._envelopes import finding, ids, joining, otlp, otlp_quick, protobuf_files
+from heeler_otel._envelopes import (
+    finding,
+    ids,
+    joining,
+    long_runs,
+    otlp,
+    otlp_quick,
+    protobuf_files,
+)
 from heeler_otel._envelopes.entries import Entry, Exported, Logged, Lost
 
 Part = list[Exported | Logged] | bytes
@@ -30,6 +38,20 @@ class OtelConverter:
             yield from joining.join(key, whole)
         if len(whole) < len(entries):
             raise HeelerError(next(entry.why for entry in entries if isinstance(entry, Lost)))
+
+    def join_large(self, key: str, parts: Iterable[Part]) -> Iterator[Run]:
+        losses: list[Lost] = []
+
+        def read() -> Iterator[Exported | Logged]:
+            for entry in (entry for part in parts for entry in _entries(key, part)):
+                if isinstance(entry, Lost):
+                    losses.append(entry)
+                else:
+                    yield entry
+
+        yield from long_runs.join_long(key, read)
+        if losses:
+            raise HeelerError(losses[0].why)
 
     def spellings(self, key: str) -> list[str]:
         return ids.spellings(key)

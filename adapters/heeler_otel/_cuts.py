@@ -6,8 +6,10 @@ whichever field it ends up in can be given the right gap.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
+
+from msgspec import Struct
 
 from heeler.plugin import Gap, Message, Span, as_text, parse_json
 
@@ -22,32 +24,58 @@ _SENTENCE_ENDS = tuple(".!?)]}\"'\n\u3002")
 _TRUNCATION_MARK = re.compile(r"(?i)[\[<(][\s.]*truncated\b[^\]>)]{0,60}[\]>)][\s.]*\Z")
 
 
-def limit_in(spans: list[Span]) -> int | None:
-    """Return the limit that a trace's values were cut to, if its longest show one."""
+class Longest(Struct, omit_defaults=True):
+    """The length of some spans' longest texts, and what those of them show that may be cut."""
+
+    length: int
+    count: int = 0
+    openings: frozenset[str] = frozenset()
+    is_broken_json: bool = False
+    is_instrumentations: bool = False
+    """The broken JSON is in a place where the instrumentation writes it, and not a model."""
+    ends_early: bool = False
+
+
+def longest_in(spans: list[Span]) -> Longest:
     holders = [span.attributes for span in spans]
     holders += [event.attributes for span in spans for event in span.events]
     longest: list[str] = []
-    limit = 0
+    length = 0
     for holder in holders:
         for value in holder.values():
-            if type(value) is str and len(value) >= limit:
-                if len(value) > limit:
+            if type(value) is str and len(value) >= length:
+                if len(value) > length:
                     longest = []
-                    limit = len(value)
+                    length = len(value)
                 longest.append(value)
     # The usual longest is a list of messages, whose end saves decoding it.
     longest = [text for text in longest if not (text.endswith("]}]") or _is_whole_json(text))]
     if not longest:
-        return None
+        return Longest(length)
     broken = [text for text in longest if _OPENS_JSON.match(text)]
-    if broken and any(_holds_as_its_own(holder, broken) for holder in holders):
+    return Longest(
+        length,
+        count=len(longest),
+        openings=frozenset(sorted({text[:8] for text in longest})[:2]),
+        is_broken_json=bool(broken),
+        is_instrumentations=bool(broken) and any(_holds_as_its_own(h, broken) for h in holders),
+        ends_early=bool(broken) or not all(text.endswith(_SENTENCE_ENDS) for text in longest),
+    )
+
+
+def limit_shown_by(parts: Collection[Longest]) -> int | None:
+    """Return the limit that a trace's values were cut to, if the longest of its parts show one."""
+    limit = max((part.length for part in parts), default=0)
+    longest = [part for part in parts if part.length == limit and part.count]
+    if any(part.is_instrumentations for part in longest):
         return limit
-    if limit < _SHORTEST_GUESS or not (broken or len(longest) > 1):
+    are_several = sum(part.count for part in longest) > 1
+    if limit < _SHORTEST_GUESS or not (are_several or any(p.is_broken_json for p in longest)):
         return None
     # Texts from one template are equally long too, but they open alike.
-    are_unrelated = len({text[:8] for text in longest}) > 1
+    are_unrelated = len({opening for part in longest for opening in part.openings}) > 1
     is_round = limit % 100 == 0 or limit % 64 == 0 or limit.bit_count() == limit.bit_length()
-    ends_early = bool(broken) or not all(text.endswith(_SENTENCE_ENDS) for text in longest)
+    ends_early = any(part.ends_early for part in longest)
     return limit if is_round + are_unrelated + ends_early >= 2 else None
 
 

@@ -159,7 +159,7 @@ def _read_conversation(span: Span) -> None:
     heard = span.input_messages
     instructions = read_instructions(take(attributes, "gen_ai.system_instructions"))
     if instructions and heard is not None and not (heard and heard[0].content == instructions):
-        heard.insert(0, Message("system", instructions))
+        span.input_messages = [Message("system", instructions), *heard]
 
     reply = take(attributes, "gen_ai.output.messages")
     stated = read_output(span, take_completion(span) if reply is None else reply)

@@ -181,7 +181,11 @@ def _is_reply(span: Span) -> bool:
 
 
 def _request(span: Span) -> int:
-    return hash((str(span.attributes["request_data"]), repr(span.input_messages)))
+    """A long prompt is known by its ends, since reading all of each would take too long."""
+    prompt = span.input_messages or ()
+    return hash(
+        (str(span.attributes["request_data"]), len(prompt), repr((prompt[:8], prompt[-8:])))
+    )
 
 
 def _turn(span: Span) -> tuple[float, bool, str]:

@@ -57,7 +57,9 @@ class OpenInferenceDialect:
 
     def translate(self, span: Span) -> None:
         attributes = span.attributes
-        if not span.name.endswith(_NOT_A_MODEL_CALL):
+        if span.name.endswith(_NOT_A_MODEL_CALL):
+            take(attributes, "input.value", "output.value")  # each prints the next call's prompt
+        else:
             span.kind = _kind_of(attributes)
         if span.kind == "custom" and (stated := _stated_kind(attributes)) not in _KINDS:
             span.gaps["steps"] = (

@@ -1,13 +1,14 @@
 """OTLP for Heeler's other packages: one that receives it, or reads a format made from it.
 
 A request is read into entries, which are untranslated spans. ``join`` makes the run of all the
-entries that have one trace id. A dialect fills in a span with ``hear``, ``read_raw_reply``,
-``read_chain`` and ``read_tool``.
+entries that have one trace id, and a ``LongRun`` does so a span at a time. A dialect fills in a
+span with ``hear``, ``read_raw_reply``, ``read_chain`` and ``read_tool``.
 """
 
 from heeler_otel._attributes import without_binary
 from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cause
 from heeler_otel._envelopes.joining import fuller, join
+from heeler_otel._envelopes.long_runs import LongRun, Records, span_id_of
 from heeler_otel._envelopes.otlp import read_request as read_json_request
 from heeler_otel._envelopes.otlp_quick import read as read_usual_request
 from heeler_otel._envelopes.protobuf import read_request as read_protobuf_request
@@ -21,7 +22,9 @@ __all__ = [
     "MALFORMED",
     "Entry",
     "Exported",
+    "LongRun",
     "Lost",
+    "Records",
     "cause",
     "encode_field",
     "from_nanoseconds",
@@ -36,6 +39,7 @@ __all__ = [
     "read_raw_reply",
     "read_tool",
     "read_usual_request",
+    "span_id_of",
     "split_streams",
     "without_binary",
 ]

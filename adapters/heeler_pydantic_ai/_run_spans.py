@@ -1,5 +1,6 @@
 """A run's own span, which holds its whole conversation and its result."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from heeler.plugin import OUTPUT_TOOL, PENDING, Event, Message, Span, as_text, parse_json
@@ -65,7 +66,7 @@ def _is_retry(text: str) -> bool:
     return text.endswith(RETRY_ENDING) or text.startswith(_RETRY_OPENINGS)
 
 
-def take_out_answers(span: Span, messages: list[Message], names: set[Any]) -> bool:
+def take_out_answers(span: Span, messages: Sequence[Message], names: set[Any]) -> bool:
     """Structured output arrives as a call to an output tool. It is an answer, not an action."""
     found = False
     for message in messages:

@@ -11,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from heeler._shared_list import SharedList
+
 _LENIENT = json.JSONDecoder(parse_constant=str, strict=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # JSON lets these through unescaped, and a terminal would obey them.
@@ -96,12 +98,14 @@ def mend(value: Any) -> Any:
         value = msgspec.structs.asdict(value)
     if isinstance(value, dict):
         return {mend(str(key)): mend(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | SharedList):
         return [mend(item) for item in value]
     return value
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, SharedList):
+        return list(value)
     if hasattr(value, "model_dump"):
         return value.model_dump()  # its JSON mode would use up a field that is an iterator
     if hasattr(type(value), "__fields__") and hasattr(value, "dict"):  # Pydantic 1

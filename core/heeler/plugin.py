@@ -29,6 +29,7 @@ from heeler._reading.sample import Sample
 from heeler._reading.sources import File, Source
 from heeler._reading.wrappers import SESSION_KEYS, Unwrapped, unwrap
 from heeler._schema.answers import ANSWER_KEYS, answer_in
+from heeler._schema.sharing import MessagePool
 from heeler._schema.spans import (
     APPROVAL,
     DENIED,
@@ -71,6 +72,7 @@ __all__ = [
     "Gap",
     "Hook",
     "Message",
+    "MessagePool",
     "Method",
     "Model",
     "ModelError",
@@ -122,6 +124,9 @@ class SplittingConverter(Protocol):
     Heeler keeps the parts on disk, and may join them in another process. A run gets the gap
     ``steps`` if a bad record shows its id, or shows no id. If files can write an id in several
     ways, add a method ``spellings(key)`` that lists them.
+
+    To read a large run in little memory, add a method ``join_large(key, parts)``. It is like
+    ``join``, but each iteration over ``parts`` reads them from disk, one at a time.
     """
 
     def detect(self, sample: Sample) -> float: ...

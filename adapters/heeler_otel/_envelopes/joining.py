@@ -5,7 +5,7 @@ from typing import Any
 
 from heeler.plugin import Event, Run, Span, as_text, parse_json
 from heeler_otel._agent_names import name_without_root
-from heeler_otel._cuts import limit_in
+from heeler_otel._cuts import limit_shown_by, longest_in
 from heeler_otel._envelopes import unlinked
 from heeler_otel._envelopes.entries import NO_TRACE, Exported, Logged
 from heeler_otel._envelopes.logfire import unpend
@@ -16,12 +16,26 @@ from heeler_otel._spans import interpret, to_run
 _SAME_MOMENT_NS = 2000
 _NO_STATUS = "the export has no column for a span's status; export that too"
 
+Wrappers = dict[str, dict[str, Any]]
+"""Each distinct wrapper of a trace's entries, by its JSON."""
+
 
 def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Iterator[Run]:
     """Yield a trace's run. Only rows that have no trace id may make several."""
+    wrappers: Wrappers = {}
+    exported = whole_spans(trace_id, entries, wrappers)
+    limit = limit_shown_by([longest_in([entry.span for entry in exported.values()])])
+    for entry in exported.values():
+        translate_entry(entry, limit)
+    return runs_of(trace_id, exported, wrappers)
+
+
+def whole_spans(
+    trace_id: str, entries: Iterable[Exported | Logged], wrappers: Wrappers
+) -> dict[str, Exported]:
+    """Make one entry of all the records of each span, and add their wrappers to ``wrappers``."""
     exported: dict[str, Exported] = {}
     logs: dict[str, list[Logged]] = {}
-    wrappers: dict[str, dict[str, Any]] = {}
     for entry in entries:
         if isinstance(entry, Logged):
             logs.setdefault(entry.span_id, []).append(entry)
@@ -36,10 +50,12 @@ def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Iterator[Run]:
         if span_id not in exported:
             exported[span_id] = Exported(trace_id, _absent(span_id))
         _attach(exported[span_id].span, events)
+    return exported
 
+
+def runs_of(trace_id: str, translated: dict[str, Exported], wrappers: Wrappers) -> Iterator[Run]:
     # In the order of their ids, so that nothing depends on the order of their arrival.
-    limit = limit_in([entry.span for entry in exported.values()])
-    trace = [_interpreted(exported[span_id], limit) for span_id in sorted(exported)]
+    trace = [translated[span_id] for span_id in sorted(translated)]
     if trace_id != NO_TRACE:
         yield _run(trace_id, trace, [wrappers[text] for text in sorted(wrappers)])
         return
@@ -114,7 +130,7 @@ def _in_key_order(value: Any) -> Any:
     return list(map(_in_key_order, value)) if isinstance(value, list) else value
 
 
-def _interpreted(entry: Exported, limit: int | None) -> Exported:
+def translate_entry(entry: Exported, limit: int | None) -> None:
     span = entry.span
     if "end" in entry.unrecorded:  # without an end, it would be taken for unfinished
         started_at, span.started_at = span.started_at, None
@@ -123,7 +139,6 @@ def _interpreted(entry: Exported, limit: int | None) -> Exported:
         interpret(span, limit)
     if "status" in entry.unrecorded and span.kind in ("tool", "mcp") and span.status == "ok":
         span.gaps["tool_errors"] = _NO_STATUS
-    return entry
 
 
 def _run(run_id: str, members: list[Exported], wrappers: list[dict[str, Any]]) -> Run:

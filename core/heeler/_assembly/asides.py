@@ -3,9 +3,12 @@
 They count in usage, but are no part of the conversation, and the last of them is not the answer.
 """
 
+from collections.abc import Callable
+
 from heeler._assembly.tree import SpanTree
 from heeler._json import parse_json
-from heeler._schema.spans import OUTPUT_TOOL, PLAIN_CHAIN, TOOL_KINDS, Message, Span
+from heeler._schema.sharing import role_reader
+from heeler._schema.spans import OUTPUT_TOOL, PLAIN_CHAIN, TOOL_KINDS, Message, Role, Span
 
 
 def calls_after_the_agent(calls: list[Span], tree: SpanTree) -> list[Span]:
@@ -15,17 +18,20 @@ def calls_after_the_agent(calls: list[Span], tree: SpanTree) -> list[Span]:
     """
     if len(calls) < 2 or calls[-1].continues:
         return []
+    roles_in = role_reader()
     # A plain chain is a bare call after an agent, and is itself the agent before a bare call.
     for chains_are_bare in (True, False):
         start = len(calls)
-        while start and _is_bare(calls[start - 1], tree, chains_are_bare):
+        while start and _is_bare(calls[start - 1], tree, chains_are_bare, roles_in):
             start -= 1
         if 0 < start < len(calls):
             return calls[start:] if _has_finished(calls[start - 1], calls[start], tree) else []
     return []
 
 
-def _is_bare(call: Span, tree: SpanTree, chains_are_bare: bool) -> bool:
+def _is_bare(
+    call: Span, tree: SpanTree, chains_are_bare: bool, roles_in: Callable[[Span], set[Role]]
+) -> bool:
     """Say whether a model call is in no agent, and has nothing to do with tools."""
     if call.continues or not call.input_messages:
         return False
@@ -36,7 +42,8 @@ def _is_bare(call: Span, tree: SpanTree, chains_are_bare: bool) -> bool:
     # A tool that only carries structured output is offered and asked for, but never run.
     if any(event.name == OUTPUT_TOOL for span in (call, *around) for event in span.events):
         return True
-    return not (uses_tools(call) or any(m.tool_calls for m in call.output_messages or ()))
+    asks_for_tools = any(message.tool_calls for message in call.output_messages or ())
+    return not (call.tools_offered or asks_for_tools or "tool" in roles_in(call))
 
 
 def _is_plain_chain(agent: Span, tree: SpanTree) -> bool:

@@ -16,6 +16,7 @@ from heeler._assembly.tool_calls import count_retries, reconcile
 from heeler._assembly.tree import SpanTree
 from heeler._assembly.usage import bill, normalise
 from heeler._schema.calls import arguments_recorded
+from heeler._schema.sharing import share_messages
 from heeler._schema.spans import Gap, Run, Span, Usage
 from heeler._schema.trace import AgentTrace
 
@@ -25,6 +26,7 @@ _SESSION = attrgetter("session_id")
 def assemble(run: Run) -> AgentTrace:
     """Derive a trace from a run. The trace takes over the run's spans, and may change them."""
     tree = SpanTree(run.spans)
+    share_messages(tree.spans)
     for span in tree.spans:
         if span.usage:
             span.usage = normalise(span.usage)

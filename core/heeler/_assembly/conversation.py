@@ -1,13 +1,14 @@
 """Each message once, out of model calls that replay the conversation so far."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import pairwise, takewhile
 
 from msgspec.structs import replace
 
 from heeler._assembly.outline import Outline
 from heeler._schema.spans import Message, Span
+from heeler._shared_list import differences
 
 # Open models write their reasoning into the text. Some templates open the tag in the prompt.
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>|\Z)\s*|\A[^<]*</think>\s*", re.DOTALL)
@@ -30,33 +31,48 @@ class Conversation:
         self._replayed: dict[Hashable, int] = {}
         self._last_key: Hashable = None
         self._last_user_message: str | None = None
-        self._prompt: list[Message] = []
+        self._prompt: Sequence[Message] = []
         self._occurrences: dict[Hashable, int] = {}
         """How often each key is in the prompt that was heard last."""
 
-    def hear(self, span: Span, messages: list[Message], *, own: bool = False) -> None:
+    def hear(self, span: Span, messages: Sequence[Message], *, own: bool = False) -> None:
         """Add what is new in a prompt. ``own`` says that none of it is from an earlier run."""
         fresh_from = 0 if span.continues else self._fresh_from(messages)
-        start = len(self._prompt)
-        if 0 < start <= fresh_from and messages[:start] == self._prompt:
-            own = own or any(map(self._replays_own_reply, self._written))
-        else:
-            start, self._occurrences = 0, {}
-        self._prompt, occurrences = messages, self._occurrences
-        for position in range(start, len(messages)):
-            message = messages[position]
-            keys = _keys(message)
-            is_repeat = position < fresh_from or message.role == "system"
-            for key in keys:
-                occurrences[key] = count = occurrences.get(key, 0) + 1
-                is_repeat = is_repeat and count <= self._seen.get(key, 0)
-            if is_repeat:
-                # What follows a reply of this run cannot come from an earlier one.
-                own = own or (keys[0] in self._written and self._replays_own_reply(keys[0]))
-                continue
-            if own and message.tool_calls and span.kind == "llm":
-                self.lost_model_call = True
-            self._add(span, message, keys, None, message.role == "assistant" and not own)
+        occurrences = self._occurrences
+        for stretch in self._take_prompt(messages, fresh_from):
+            if stretch.start:
+                own = own or any(map(self._replays_own_reply, self._written))
+            for position, message in enumerate(
+                messages[stretch.start : stretch.stop], stretch.start
+            ):
+                keys = _keys(message)
+                is_repeat = position < fresh_from or message.role == "system"
+                for key in keys:
+                    occurrences[key] = count = occurrences.get(key, 0) + 1
+                    is_repeat = is_repeat and count <= self._seen.get(key, 0)
+                if is_repeat:
+                    # What follows a reply of this run cannot come from an earlier one.
+                    own = own or (keys[0] in self._written and self._replays_own_reply(keys[0]))
+                    continue
+                if own and message.tool_calls and span.kind == "llm":
+                    self.lost_model_call = True
+                self._add(span, message, keys, None, message.role == "assistant" and not own)
+
+    def _take_prompt(self, messages: Sequence[Message], fresh_from: int) -> list[range]:
+        """Return the stretches of a prompt that are to be read, and stop counting the old ones.
+
+        What the last prompt had in the same place has been heard, and stays counted.
+        """
+        before, self._prompt = self._prompt, messages
+        stretches = differences(before, messages)
+        if stretches[-1].start > fresh_from or stretches[-1].start == 0:
+            self._occurrences.clear()
+            return [range(len(messages))]
+        for stretch in stretches:
+            for message in before[stretch.start : stretch.stop]:
+                for key in _keys(message):
+                    self._occurrences[key] -= 1
+        return stretches
 
     def say(self, span: Span, iteration: int) -> None:
         """Add a model call's reply."""
@@ -69,7 +85,7 @@ class Conversation:
     def _replays_own_reply(self, key: Hashable) -> bool:
         return self._occurrences.get(key, 0) > self._replayed.get(key, 0)
 
-    def _fresh_from(self, messages: list[Message]) -> int:
+    def _fresh_from(self, messages: Sequence[Message]) -> int:
         """Return where a prompt is surely new, even if its words have been said before."""
         position = len(messages)
         while position and messages[position - 1].role != "assistant":
@@ -145,7 +161,8 @@ def _recover_reply(call: Span, following: Span) -> None:
     before, after = call.input_messages, following.input_messages
     if call.status == "error" or not before or not after:
         return
-    if list(map(_keys, before)) == list(map(_keys, after[: len(before)])):
+    changed = (at for stretch in differences(before, after) for at in stretch if at < len(before))
+    if len(after) > len(before) and all(_keys(before[at]) == _keys(after[at]) for at in changed):
         reply = takewhile(lambda message: message.role == "assistant", after[len(before) :])
         call.output_messages = list(reply) or None
 

@@ -5,7 +5,7 @@ side by side. One record is kept, and takes whatever the others have more of. Th
 stay in the tree, as ``custom`` spans.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from heeler._assembly.tree import SpanTree
 from heeler._schema.spans import TOOL_KINDS, Message, Span, Usage
@@ -259,7 +259,7 @@ def _fill_in(kept: Span, spare: Span, fields: tuple[str, ...]) -> None:
             setattr(kept, name, getattr(spare, name))
 
 
-def _flags(prompt: list[Message] | None) -> int:
+def _flags(prompt: Sequence[Message] | None) -> int:
     """Count the results that say how their call ended. A denial says more than an error."""
     return sum(2 if m.status == "denied" else 1 for m in prompt or () if m.status)
 

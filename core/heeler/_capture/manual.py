@@ -1,18 +1,21 @@
 """Spans that the user's own code opens. Outside a capture they do nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from types import TracebackType
 from typing import Any, Self, TypeVar, get_args
 
 import msgspec
 
 from heeler._capture.decorating import traced
-from heeler._capture.recorder import Recorder, recorder_for, snapshot
+from heeler._capture.recorder import Recorder, pool_of, recorder_for, snapshot
 from heeler._capture.recording import new_id, now
 from heeler._capture.strays import WHOLE_RUNS
 from heeler._errors import BadArgumentError, describe, unknown
 from heeler._json import as_text
+from heeler._schema.sharing import is_conversation
 from heeler._schema.spans import APPROVAL, TOOL_KINDS, Event, Message, Span, SpanKind, Usage
+from heeler._shared_list import PerBlock, SharedList
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -42,7 +45,7 @@ class LiveSpan:
         recorder, self._recorder = self._recorder, None
         if recorder is not None:
             with recorder.guard():
-                _complete(self._span)
+                _complete(self._span, recorder)
             recorder.end(self._span, None if isinstance(error, GeneratorExit) else error)
 
     async def __aenter__(self) -> Self:
@@ -58,7 +61,9 @@ class LiveSpan:
 
     def set_input(self, value: Any) -> None:
         """Set a tool's arguments (a mapping), an agent's request, or a model's prompt."""
-        if self._recorder:
+        if self._recorder and self._span.kind == "llm" and is_conversation(value):
+            self._span.input = _copy_of_prompt(value, self._recorder)
+        elif self._recorder:
             self._span.input = snapshot(value)
 
     def set_output(self, value: Any) -> None:
@@ -130,7 +135,7 @@ def _step_name(span: Span) -> str | None:
     return span.name if span.kind in (*TOOL_KINDS, "retrieval", "vector_db") else None
 
 
-def _complete(step: Span) -> None:
+def _complete(step: Span, recorder: Recorder) -> None:
     """Put the input and output of a retrieval or a model call where assembly reads them."""
     if step.kind in ("retrieval", "vector_db"):
         if step.input is not None:
@@ -138,15 +143,34 @@ def _complete(step: Span) -> None:
         if step.output is not None and "documents" not in step.attributes:
             step.attributes["documents"], step.output = step.output, None
     elif step.kind == "llm":
-        step.input_messages = _messages(step.input)
+        step.input_messages = _messages(step.input, recorder)
         if isinstance(step.output, str):
             step.output_messages = [Message("assistant", step.output)]
 
 
-def _messages(prompt: Any) -> list[Message] | None:
+def _copy_of_prompt(prompt: Sequence[Any], recorder: Recorder) -> Any:
+    """Copy only the messages that are new, or that have been changed since the last prompt."""
+    try:
+        return pool_of(recorder).share(prompt, ("input",), _copy_of_message)
+    except Exception:  # it holds something that cannot be compared, such as an array
+        return snapshot(prompt)
+
+
+def _copy_of_message(message: dict[Any, Any]) -> dict[str, Any]:
+    """Text is not copied, so the next prompt is compared without reading it."""
+    return {snapshot(str(key)): snapshot(value) for key, value in message.items()}
+
+
+def _messages(prompt: Any, recorder: Recorder) -> list[Message] | None:
     if isinstance(prompt, str):
         return [Message("user", prompt)]
+    if not isinstance(prompt, list | SharedList):
+        return None
+    read = recorder.state.setdefault("heeler.prompts", PerBlock(_messages_among))
+    return list(chain.from_iterable(read(prompt))) or None
+
+
+def _messages_among(items: Sequence[Any]) -> list[Message]:
     roles = ("system", "user", "assistant")
-    items = prompt if isinstance(prompt, list) else ()
     found = [item for item in items if isinstance(item, dict) and item.get("role") in roles]
-    return [Message(item["role"], as_text(item.get("content") or "")) for item in found] or None
+    return [Message(item["role"], as_text(item.get("content") or "")) for item in found]

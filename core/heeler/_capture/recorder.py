@@ -11,7 +11,8 @@ from heeler._capture.generators import current_place, move_to, place_of_step
 from heeler._capture.recording import Entered, Place, Recording, new_id, now
 from heeler._errors import describe
 from heeler._json import dumps, loads
-from heeler._schema.spans import Gap, Run, Span
+from heeler._schema.sharing import MessagePool
+from heeler._schema.spans import TOOL_KINDS, Gap, Run, Span
 from heeler._schema.trace import AgentTrace
 
 
@@ -56,6 +57,9 @@ class Recorder:
 
     def end(self, span: Span, error: BaseException | str | None = None) -> None:
         span.ended_at = span.ended_at or now()
+        if span.kind not in TOOL_KINDS:
+            with self.guard():
+                pool_of(self).share_in(span)
         if error is not None:
             span.status = "error"
             span.error = snapshot(error if isinstance(error, str) else describe(error))
@@ -133,6 +137,12 @@ def recorder_for(adapter: str | None, step_name: str | None) -> Recorder | None:
     if place and inside and (inside[0].adapters is None or place.recording.listening(adapter)):
         return Recorder(adapter, place.recording)
     return None
+
+
+def pool_of(recorder: Recorder) -> MessagePool:
+    """Return the messages that a capture's spans share."""
+    pool: MessagePool | None = recorder.state.get("heeler.messages")
+    return pool or recorder.state.setdefault("heeler.messages", MessagePool())
 
 
 def snapshot(value: Any) -> Any:

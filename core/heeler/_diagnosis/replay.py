@@ -71,7 +71,7 @@ def replay(
         raise HeelerError("the trace has no spans to override, as it was written by hand")
     if not overrides:
         raise HeelerError("there is nothing to override")
-    spans = {span.id: deepcopy(span) for span in trace.spans}
+    spans = {span.id: span for span in deepcopy(trace.spans)}
     for target, value in overrides.items():
         node, key = resolve(graph, target)
         if (safety := safety_of(node)) != "READ_ONLY" and not allow_unsafe:

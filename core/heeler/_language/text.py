@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from heeler._json import as_text, parse_json
+from heeler._shared_list import SharedList
 
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---", _INVISIBLE)
@@ -79,7 +80,7 @@ def leaves(value: Any) -> Iterator[str]:
         item = stack.pop()
         if isinstance(item, dict):
             stack.extend(reversed(item.values()))
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, list | tuple | SharedList):
             stack.extend(reversed(item))
         elif (parsed := parse_json(item)) is not item:
             stack.append(parsed)

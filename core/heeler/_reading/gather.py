@@ -4,7 +4,7 @@ Memory holds only a few numbers for each part.
 """
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO, Any
 
@@ -13,6 +13,8 @@ from msgspec import Struct
 from heeler._reading.records import Record
 from heeler._reading.sources import File
 from heeler._shelf import Shelf
+
+_LARGE_BYTES = 8 << 20
 
 
 class Part(Struct, gc=False):
@@ -27,13 +29,24 @@ class Part(Struct, gc=False):
 
 
 class _Location(Struct, gc=False):
-    """A part lies in its file at ``offset``, or, if it has no ``size``, on the shelf."""
+    """A part lies in its file at ``offset``, or else on the shelf under that number."""
 
     file: File
     place: int | str
     offset: int
-    size: int | None = None
+    size: int
+    is_shelved: bool = False
     pickled: bool = False
+
+
+class LargeParts:
+    """The parts of one large run. Each is read as it is come to, while its gathering is open."""
+
+    def __init__(self, locations: list[_Location], fetch: Callable[[_Location], Part]) -> None:
+        self._locations, self._fetch = locations, fetch
+
+    def __iter__(self) -> Iterator[Part]:
+        return map(self._fetch, self._locations)
 
 
 class Gathering(ExitStack):
@@ -60,16 +73,20 @@ class Gathering(ExitStack):
         else:
             pickled = not isinstance(value, bytes)
             data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if pickled else value
-            location = _Location(record.file, record.place, self._shelf.put(data), None, pickled)
+            number = self._shelf.put(data)
+            location = _Location(record.file, record.place, number, len(data), True, pickled)
         self._locations.setdefault(key, []).append(location)
 
-    def groups(self) -> Iterator[tuple[str, list[Part]]]:
+    def groups(self) -> Iterator[tuple[str, list[Part] | LargeParts]]:
         """Yield each key's parts, in the order in which the keys first came."""
         for key, locations in self._locations.items():
-            yield key, [self._fetch(location) for location in locations]
+            if sum(location.size for location in locations) > _LARGE_BYTES:
+                yield key, LargeParts(locations, self._fetch)
+            else:
+                yield key, list(map(self._fetch, locations))
 
     def _fetch(self, at: _Location) -> Part:
-        if at.size is None:
+        if at.is_shelved:
             return Part(at.file._where(at.place), self._shelf.get(at.offset), at.pickled)
         if self._opened is None or self._opened[0] is not at.file:
             self.close()

@@ -1,12 +1,13 @@
 """Reading, cut into jobs that need no file, so that any process on any machine can finish them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
 from heeler._assembly.assemble import assemble
 from heeler._errors import HeelerError, describe
-from heeler._reading.gather import Gathering, Part
+from heeler._reading.gather import Gathering, LargeParts, Part
 from heeler._reading.losses import BadRecord, field_holding, may_lack_steps
 from heeler._reading.records import Record, why_unreadable
 from heeler._reading.sources import Source
@@ -21,7 +22,7 @@ class Parts(NamedTuple):
 
     converter: Any
     key: str
-    parts: list[Part]
+    parts: list[Part] | LargeParts
     lost: BadRecord | None
 
 
@@ -57,14 +58,21 @@ def finish(job: Job, bad: list[BadRecord]) -> list[AgentTrace]:
         return []
 
 
-def batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    """Group jobs, so that sending them to a worker is worth its cost."""
+def batches(jobs: Iterable[Job], bad: list[BadRecord]) -> Iterator[list[Job]]:
+    """Group jobs, so that sending them to a worker is worth its cost.
+
+    A large run is joined here, where its files are, since its trace is far smaller than its parts.
+    """
     batch: list[Job] = []
     size = 0
     for job in jobs:
-        batch.append(job)
-        size += sum(len(part.data) for part in job.parts) if isinstance(job, Parts) else 0
-        if len(batch) == _BATCH_JOBS or size > _BATCH_BYTES:
+        if isinstance(job, Parts) and isinstance(job.parts, LargeParts):
+            batch += finish(job, bad)
+            size += _BATCH_BYTES
+        else:
+            batch.append(job)
+            size += sum(len(part.data) for part in job.parts) if isinstance(job, Parts) else 0
+        if len(batch) >= _BATCH_JOBS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:
@@ -117,11 +125,23 @@ def _latest(source: Source) -> Record:
     return source._latest or Record(None, source.files[0], 1)
 
 
+@dataclass
+class _Values:
+    parts: LargeParts
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(Part.value, self.parts)
+
+
 def _join(job: Parts) -> tuple[list[AgentTrace], BaseException | None]:
     """Return the traces that the converter gave, and what it raised after those, if anything."""
     traces = []
     try:
-        for run in job.converter.join(job.key, [part.value() for part in job.parts]):
+        if isinstance(job.parts, LargeParts) and hasattr(job.converter, "join_large"):
+            runs = job.converter.join_large(job.key, _Values(job.parts))
+        else:
+            runs = job.converter.join(job.key, [part.value() for part in job.parts])
+        for run in runs:
             if job.lost:
                 run.gaps["steps"] = may_lack_steps(job.lost)
             traces.append(assemble(run))
@@ -139,6 +159,6 @@ def _join_the_rest(job: Parts, error: BaseException, bad: list[BadRecord]) -> li
             usable.append(part)
         if own:
             culprits.append(BadRecord(part.where, why_unreadable(own, part.where)))
-    where = job.parts[0].where
+    where = next(iter(job.parts)).where
     bad += culprits or [BadRecord(where, why_unreadable(error, where))]
     return _join(job._replace(parts=usable, lost=culprits[0]))[0] if usable and culprits else []

@@ -85,7 +85,7 @@ class Reader:
         else:
             function = partial(finish_batch, work)
             with open_pool(function, options.workers, options.scheduler) as pool:
-                for results, lost in in_order(pool, batches(self._jobs())):
+                for results, lost in in_order(pool, batches(self._jobs(), bad)):
                     bad += lost
                     yield from results
         for record in bad:

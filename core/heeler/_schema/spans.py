@@ -1,5 +1,6 @@
 """What converters and hooks fill in: spans, their messages, and the run that holds them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -125,7 +126,8 @@ class Span(Struct, kw_only=True, omit_defaults=True):
     error: str | None = None
     input: Any = None
     output: Any = None
-    input_messages: list[Message] | None = None
+    input_messages: Sequence[Message] | None = None
+    """Give a list. Once the span has ended, other spans share its messages, so only read them."""
     output_messages: list[Message] | None = None
     continues: bool = False
     """The span's messages are all new: they leave out the conversation so far."""

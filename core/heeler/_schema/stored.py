@@ -5,16 +5,37 @@ from typing import Any
 import msgspec
 
 from heeler._errors import HeelerError, unknown
-from heeler._json import dumps
+from heeler._json import dumps, loads
+from heeler._schema.repeats import abridge, restore
+from heeler._schema.sharing import share_messages
+from heeler._schema.spans import Run
 from heeler._schema.trace import AgentTrace, ToolCall
 
-SCHEMA_VERSION = 2
-# Version 2 only added optional fields, so one reader serves both.
-_READABLE = (1, SCHEMA_VERSION)
+SCHEMA_VERSION = 3
+# Each version only added optional fields, so one reader serves all.
+_READABLE = (1, 2, SCHEMA_VERSION)
 
 
 def to_line(trace: AgentTrace) -> bytes:
-    return dumps({"schema_version": SCHEMA_VERSION, **msgspec.structs.asdict(trace)}) + b"\n"
+    return dumps({"schema_version": SCHEMA_VERSION, **_abridged(trace)}) + b"\n"
+
+
+def pack_run(run: Run) -> bytes:
+    """Return a run that is yet to be assembled as JSON, for ``unpack_run``."""
+    return dumps(_abridged(run))
+
+
+def unpack_run(data: bytes) -> Run:
+    fields = loads(data)
+    run = msgspec.convert(fields | {"spans": []}, Run)
+    run.spans = restore(fields["spans"], fields.get("repeats", []))
+    return run
+
+
+def _abridged(record: AgentTrace | Run) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(record)
+    fields["spans"], repeats = abridge(record.spans)
+    return fields | {"repeats": repeats} if repeats else fields
 
 
 def is_stored(value: Any) -> bool:
@@ -34,11 +55,16 @@ def from_stored(value: Any) -> AgentTrace:
             f"{SCHEMA_VERSION}; a higher one needs a newer Heeler"
         )
     try:
-        trace = msgspec.convert(value, AgentTrace)
-    except msgspec.ValidationError as error:
+        if "repeats" in value:
+            trace = msgspec.convert(value | {"spans": []}, AgentTrace)
+            trace.spans = restore(value.get("spans"), value["repeats"])
+        else:
+            trace = msgspec.convert(value, AgentTrace)
+            share_messages(trace.spans)
+    except (msgspec.ValidationError, ValueError) as error:
         raise HeelerError(f"not a valid trace: {error}") from None
     # A misspelt `tool_calls` or `error` would otherwise read as a run that did no harm.
-    _refuse_unknown(value, ("schema_version", *AgentTrace.__struct_fields__))
+    _refuse_unknown(value, ("schema_version", "repeats", *AgentTrace.__struct_fields__))
     for call in value.get("tool_calls", ()):
         _refuse_unknown(call, ToolCall.__struct_fields__)
     return trace

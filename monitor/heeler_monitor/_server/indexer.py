@@ -2,6 +2,7 @@
 
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 
 from heeler._errors import describe
 from heeler._registry import warn
@@ -9,10 +10,14 @@ from heeler_monitor._server.intake import Intake
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.indexing import diagnose, index
+from heeler_monitor._store.tables import runs
 
 _LULL, _IDLE, _AFTER_A_FAULT = 0.2, 0.5, 30.0
 _LONGEST_DEFERRAL = 10.0
 _AT_ONCE = 25
+_RESTS_PER_WORK = 10
+_QUIET = timedelta(seconds=30)
+"""The findings of a run that has not ended wait until nothing has come for this long."""
 
 
 class Indexer(threading.Thread):
@@ -48,4 +53,10 @@ class Indexer(threading.Thread):
         if index(self._database, limit=_AT_ONCE) == _AT_ONCE:
             return 0.0
         self._caught_up = time.monotonic()
-        return 0.0 if diagnose(self._database, limit=_AT_ONCE) == _AT_ONCE else _IDLE
+        # A run that is still growing is assembled anew for each batch, so a long one is given less.
+        rest = min(_RESTS_PER_WORK * (self._caught_up - now), _LONGEST_DEFERRAL)
+        is_quiet = runs.c.changed_at < datetime.now(UTC) - _QUIET
+        is_settled = (runs.c.status != "incomplete") | is_quiet
+        if diagnose(self._database, is_settled, limit=_AT_ONCE) == _AT_ONCE:
+            return 0.0
+        return max(_IDLE, rest)

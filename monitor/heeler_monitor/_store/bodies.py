@@ -34,7 +34,6 @@ def span_in(body: bytes, trace_id: str) -> Exported:
 
 
 def trace_body(trace: AgentTrace) -> bytes:
-    """Every prompt repeats the ones before it, so the quickest level saves most of the room."""
     return zlib.compress(to_line(trace), 1)
 
 

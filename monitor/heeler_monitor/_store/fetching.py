@@ -11,9 +11,11 @@ from heeler._assembly.assemble import assemble
 from heeler._errors import ProblemsError
 from heeler_monitor._store import tables
 from heeler_monitor._store.bodies import span_in, trace_in
+from heeler_monitor._store.chunks import StoredChunks, read_chunks
 from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.errors import StoreError, why_of
 from heeler_monitor._store.merging import ConflictError, merge
+from heeler_monitor._store.translations import WORTH_KEEPING, Translator
 from heeler_otel.otlp import join
 
 
@@ -26,7 +28,11 @@ class Arrived:
     time: datetime
     lost: str | None
     whole: bytes | None
-    spans: list[bytes] = field(default_factory=list)
+    translation: bytes | None
+    spans: dict[str, bytes] = field(default_factory=dict)
+    chunks: StoredChunks = field(default_factory=StoredChunks)
+    new_translation: bytes | None = None
+    """Reading the trace sets this, if the stored translation is far behind."""
 
     def __bool__(self) -> bool:
         return bool(self.whole or self.spans)
@@ -43,7 +49,11 @@ class Arrived:
     def _trace(self) -> AgentTrace:
         if self.whole and not self.spans:
             return trace_in(self.whole)
-        (run,) = join(self.id, [span_in(body, self.id) for body in self.spans])
+        if not self.chunks.compressed and sum(map(len, self.spans.values())) <= WORTH_KEEPING:
+            (run,) = join(self.id, [span_in(body, self.id) for body in self.spans.values()])
+        else:
+            translator = Translator(self.id, self.spans, self.chunks, self.translation)
+            run, self.new_translation = translator.translate()
         trace = assemble(run)
         try:
             return merge(trace_in(self.whole), trace) if self.whole else trace
@@ -53,13 +63,20 @@ class Arrived:
 
 
 def arrived(connection: Connection, ids: Sequence[str]) -> dict[str, Arrived]:
-    runs, traces, spans = tables.runs, tables.traces, tables.spans
-    heads = select(runs.c.id, runs.c.revision, runs.c.time, runs.c.lost, traces.c.body)
-    rows = connection.execute(heads.outerjoin_from(runs, traces).where(runs.c.id.in_(ids)))
+    runs, traces, spans, translations = (
+        tables.runs,
+        tables.traces,
+        tables.spans,
+        tables.translations,
+    )
+    own = runs.c.id, runs.c.revision, runs.c.time, runs.c.lost
+    heads = select(*own, traces.c.body, translations.c.body).where(runs.c.id.in_(ids))
+    rows = connection.execute(heads.select_from(runs.outerjoin(traces).outerjoin(translations)))
     found = {row.id: Arrived(*row) for row in rows}
-    bodies = select(spans.c.trace_id, spans.c.body).where(spans.c.trace_id.in_(list(found)))
-    for trace_id, body in connection.execute(bodies):
-        found[trace_id].spans.append(body)
+    for row in connection.execute(select(spans).where(spans.c.trace_id.in_(list(found)))):
+        found[row.trace_id].spans[row.id] = row.body
+    for trace_id, chunks in read_chunks(connection, list(found)).items():
+        found[trace_id].chunks = chunks
     return found
 
 

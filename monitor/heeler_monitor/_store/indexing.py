@@ -88,9 +88,19 @@ def _catch_up(
         derived = {id_: derive(run) for id_, run in found.items()}
         still_due = select(runs.c.id, runs.c.revision, runs.c.pending).where(runs.c.id.in_(derived))
         with database.writing() as connection:
-            rows = connection.execute(still_due.order_by(runs.c.id).with_for_update())
+            rows = connection.execute(still_due.order_by(runs.c.id).with_for_update()).all()
             same = [r.id for r in rows if (r.revision, r.pending) == (found[r.id].revision, due)]
             write(connection, {id_: derived[id_] for id_ in same})
+            _keep_translations(
+                connection, [found[r.id] for r in rows if found[r.id].new_translation]
+            )
+
+
+def _keep_translations(connection: Connection, read: list[Arrived]) -> None:
+    """They hold even if more has arrived since, unless a whole trace has replaced the spans."""
+    for run in read:
+        if connection.scalar(select(tables.spans.c.id).filter_by(trace_id=run.id).limit(1)):
+            _replace(connection, tables.translations, {run.id: [{"body": run.new_translation}]})
 
 
 def _figures(run: Arrived) -> Figures | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from heeler import AgentTrace, HeelerError
 from heeler._assembly.assemble import assemble
 from heeler._json import dumps
+from heeler._schema.stored import to_line
 from heeler.plugin import Run, Span, parse_json
 from heeler_otel.otlp import join_streams, split_streams
 
@@ -34,7 +35,7 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
     for trace, own, other in ((new, news, olds), (old, olds, news)):
         if own == spans or (own.keys() > other.keys() and not any(map(_is_open, own.values()))):
             return trace
-    lesser, greater = sorted((old, new), key=lambda t: (_has_root(t), len(t.spans), dumps(t.spans)))
+    lesser, greater = sorted((old, new), key=lambda t: (_has_root(t), len(t.spans), to_line(t)))
     first, second = _stated(greater), _stated(lesser)
     run = Run(
         id=old.id or "",
@@ -78,7 +79,7 @@ def _is_open(span: Span) -> bool:
 
 def _fuller(first: Span, second: Span) -> Span:
     """The record of a span's end, such as LangSmith's patch, may not repeat its input."""
-    if first is second:
+    if first is second or first == second:
         return first
     kept, spare = sorted((first, second), key=_fullness, reverse=True)
     if kept.kind != spare.kind:

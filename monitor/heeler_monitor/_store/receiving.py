@@ -1,10 +1,12 @@
 """Keeping spans as they arrive. Only their bytes are written, so that the sender waits little."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
 from sqlalchemy import Connection, Executable, select, update
 
+from heeler_monitor._store import chunks
 from heeler_monitor._store.bodies import span_body, span_in
 from heeler_monitor._store.changes import claim, mark_changed, open_new
 from heeler_monitor._store.database import Database, in_batches, upsert_in
@@ -27,16 +29,24 @@ def receive(database: Database, entries: Iterable[Exported | Lost]) -> None:
             twin = own.get(entry.span.id)
             own[entry.span.id] = entry if twin is None else fuller(twin, entry)
     lost = _reasons(losses, by_trace)
-    bodies = {(t, id_): span_body(e) for t, own in by_trace.items() for id_, e in own.items()}
-    if not (bodies or lost):
+    pieces: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
+    rows = {
+        (trace_id, id_): chunks.cut(span_body(entry), pieces[trace_id])
+        for trace_id, own in by_trace.items()
+        for id_, entry in own.items()
+    }
+    if not (rows or lost):
         return
     with database.writing() as connection:
         for ids in in_batches(sorted(by_trace.keys() | lost.keys())):
             new = open_new(connection, ids)
             if known := set(ids) - new:
                 claim(connection, known)
-            batch = {(t, id_): bodies[t, id_] for t in ids for id_ in by_trace.get(t, ())}
-            changed = _write(connection, _unlike_stored(connection, batch, known))
+            for trace_id in filter(pieces.get, ids):
+                chunks.write_chunks(connection, trace_id, pieces[trace_id])
+            keys = [(trace_id, id_) for trace_id in ids for id_ in by_trace.get(trace_id, ())]
+            _write(connection, {key: rows[key] for key in keys if key[0] in new})
+            changed = _add(connection, {key: rows[key] for key in keys if key[0] in known})
             changed |= {t for t in ids if t in lost and _note_loss(connection, t, lost[t])}
             if changed := changed - new:
                 mark_changed(connection, changed)
@@ -50,22 +60,37 @@ def _reasons(losses: list[Lost], beside: Iterable[str]) -> dict[str, str]:
     return reasons
 
 
-def _unlike_stored(
-    connection: Connection, bodies: dict[_Key, bytes], known: set[str]
-) -> dict[_Key, bytes]:
+def _add(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:
+    """Add spans to runs that may have some of them. Return the ids of the runs that changed."""
+    if not bodies:
+        return set()
+    rows = [{"trace_id": t, "id": id_, "body": body} for (t, id_), body in bodies.items()]
+    inserted = connection.execute(_insert_if_absent(connection.dialect.name), rows)
+    added = {(row.trace_id, row.id) for row in inserted}
+    again = {key: body for key, body in bodies.items() if key not in added}
+    return {trace_id for trace_id, _ in added} | _write(connection, _fuller(connection, again))
+
+
+def _fuller(connection: Connection, again: dict[_Key, bytes]) -> dict[_Key, bytes]:
     """Leave out the repeats. Of two copies that differ, keep what a file of both would give."""
-    if not known:
-        return bodies
-    keys = select(spans.c.trace_id, spans.c.id).where(spans.c.trace_id.in_(known))
-    again = [(t, id_) for t, id_ in connection.execute(keys) if (t, id_) in bodies]
+    differing: dict[_Key, bytes] = {}
     for some in in_batches(again):
         which = spans.c.trace_id.in_({t for t, _ in some}), spans.c.id.in_({id_ for _, id_ in some})
         for trace_id, span_id, stored in connection.execute(select(spans).where(*which)):
-            if (body := bodies.pop((trace_id, span_id), stored)) != stored:
-                body = span_body(fuller(span_in(stored, trace_id), span_in(body, trace_id)))
-            if body != stored:
-                bodies[trace_id, span_id] = body
-    return bodies
+            if again.get((trace_id, span_id), stored) != stored:
+                differing[trace_id, span_id] = stored
+    known = chunks.read_chunks(connection, list({t for t, _ in differing})) if differing else {}
+    better = {}
+    for (trace_id, span_id), stored in differing.items():
+        copies = (
+            chunks.whole(row, known.get(trace_id, {})) for row in (stored, again[trace_id, span_id])
+        )
+        pieces: dict[bytes, bytes] = {}
+        body = chunks.cut(span_body(fuller(*(span_in(copy, trace_id) for copy in copies))), pieces)
+        if body != stored:
+            chunks.write_chunks(connection, trace_id, pieces)
+            better[trace_id, span_id] = body
+    return better
 
 
 def _write(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:
@@ -73,6 +98,13 @@ def _write(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:
         rows = [{"trace_id": t, "id": id_, "body": body} for (t, id_), body in bodies.items()]
         connection.execute(_insert_or_replace(connection.dialect.name), rows)
     return {trace_id for trace_id, _ in bodies}
+
+
+@cache
+def _insert_if_absent(dialect: str) -> Executable:
+    return (
+        upsert_in(dialect, spans).on_conflict_do_nothing().returning(spans.c.trace_id, spans.c.id)
+    )
 
 
 @cache

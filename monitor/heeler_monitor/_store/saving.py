@@ -112,7 +112,7 @@ def _update(run: Arrived, given: _Given, *, replace: bool) -> _Given | None:
 
 def _write(connection: Connection, changed: dict[str, _Given], superseded: set[str]) -> None:
     if superseded:  # the new trace holds whatever is to be kept of these
-        for table in (tables.traces, tables.spans):
+        for table in (tables.traces, tables.spans, tables.chunks, tables.translations):
             connection.execute(delete(table).where(table.c.trace_id.in_(superseded)))
         connection.execute(update(runs).where(runs.c.id.in_(superseded)).values(lost=None))
     rows = [{"trace_id": id_, "body": body} for id_, (_, body) in changed.items()]

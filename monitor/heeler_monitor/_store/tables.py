@@ -1,7 +1,7 @@
 """The tables as they are today. The migrations make them, and a test keeps the two in step.
 
-``spans`` and ``traces`` hold what arrived. The other tables, and most of ``runs``, are derived
-from those, and are up to date as far as ``runs.pending`` says. The watchdog's own come last.
+``spans``, ``chunks`` and ``traces`` hold what arrived. The other tables, and most of ``runs``, are
+derived from those, and are up to date as far as ``runs.pending`` says. The watchdog's come last.
 """
 
 import sqlite3
@@ -99,6 +99,13 @@ spans = _of_a_run(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
+# The text of large spans, whose bodies then list these digests. Each is compressed with zlib.
+chunks = _of_a_run(
+    "chunks",
+    sa.Column("digest", sa.LargeBinary, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+translations = _of_a_run("translations", sa.Column("body", sa.LargeBinary, nullable=False))
 # Traces that came whole, in the stored form, compressed with zlib.
 traces = _of_a_run("traces", sa.Column("body", sa.LargeBinary, nullable=False))
 words = _of_a_run("words", sa.Column("text", sa.Text, nullable=False))

@@ -24,7 +24,7 @@ def test_convert_round_trips_exactly(cli, write):
     assert cli("convert", "chat.json", "-o", "stored.jsonl").exit_code == 0
     assert list(heeler.load("stored.jsonl")) == list(heeler.load("chat.json"))
     assert cli("convert", "stored.jsonl").stdout == Path("stored.jsonl").read_text()
-    assert json.loads(cli("convert", "chat.json").stdout)["schema_version"] == 2
+    assert json.loads(cli("convert", "chat.json").stdout)["schema_version"] == 3
 
 
 def test_convert_leaves_its_output_alone_when_it_fails(cli, write):

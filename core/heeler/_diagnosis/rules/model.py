@@ -9,6 +9,7 @@ from heeler._diagnosis.graph import ExecutionGraph
 from heeler._diagnosis.nodes import Node
 from heeler._json import as_text
 from heeler._schema.failures import PROMPT_TOO_LONG
+from heeler._schema.sharing import role_reader
 from heeler._schema.spans import Span
 from heeler._text import quote
 
@@ -97,10 +98,10 @@ def truncated_context(graph: ExecutionGraph) -> Iterator[Finding]:
 def _without_the_request(graph: ExecutionGraph) -> Node | None:
     """Return a call that still has the run's tool results, and no message from the user."""
     speakers = {message.span_id for message in graph.trace.messages}
-    asked = False
+    roles_in, asked = role_reader(), False
     for node, span in _calls(graph):
         if span.id in speakers and span.input_messages and not span.continues:
-            roles = {message.role for message in span.input_messages}
+            roles = roles_in(span)
             if asked and "user" not in roles and {"assistant", "tool"} <= roles:
                 return node
             asked = asked or "user" in roles
