@@ -1,6 +1,7 @@
 """The REST API. A trace is in its stored form, and an analysis as `heeler analyze` writes it."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -11,6 +12,7 @@ from heeler._diagnosis.earlier import earlier_runs
 from heeler._periods import moment
 from heeler._schema.stored import to_line
 from heeler_monitor._http import JSON, MEBIBYTE, RefusedError, media_type, read_body
+from heeler_monitor._server.guard import is_trusted
 from heeler_monitor._server.ingesting import Ingested, ingest
 from heeler_monitor._server.intake import Intake
 from heeler_monitor._server.refusals import as_json, in_words
@@ -75,7 +77,8 @@ def router(database: Database, intake: Intake, most_bytes: int) -> APIRouter:
         if media_type(request) not in (JSON, *_JSON_LINES):
             raise RefusedError(415, f"the content type must be {JSON} or {_JSON_LINES[0]}")
         body = await read_body(request, most_bytes)
-        return as_json(await intake.write(len(body), lambda: ingest(database, body)))
+        work = partial(ingest, database, body, add_only=not is_trusted(request))
+        return as_json(await intake.write(len(body), work))
 
     @routes.get("", response_model=Page)
     def list_traces(filters: Annotated[Filters, Query()]) -> Response:

@@ -21,9 +21,9 @@ class Ingested:
     problems: list[str]
 
 
-def ingest(database: Database, body: bytes) -> Ingested:
+def ingest(database: Database, body: bytes, *, add_only: bool) -> Ingested:
     reader = Reader([(BytesInMemory(body, "the body"), True)], Options())
-    saved = save(database, reader.map(lambda trace: trace))
+    saved = save(database, reader.map(lambda trace: trace), add_only=add_only)
     problems = [*summary(reader.losses.records), *saved.refused]
     if not saved.ids:
         raise RefusedError(409 if saved.refused else 400, "; ".join(problems))

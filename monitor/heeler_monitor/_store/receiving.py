@@ -11,14 +11,21 @@ from heeler_monitor._store.bodies import span_body, span_in
 from heeler_monitor._store.changes import claim, mark_changed, open_new
 from heeler_monitor._store.database import Database, in_batches, upsert_in
 from heeler_monitor._store.figures import storable
-from heeler_monitor._store.tables import runs, spans
+from heeler_monitor._store.tables import runs, spans, traces
 from heeler_otel.otlp import Exported, Lost, fuller
 
 _Key = tuple[str, str]
+_UNLIKE = "it came again with other content, from a sender without the token"
 
 
-def receive(database: Database, entries: Iterable[Exported | Lost]) -> None:
-    """Commit all the spans, or none. The run of a span that was lost gets the gap ``steps``."""
+def receive(
+    database: Database, entries: Iterable[Exported | Lost], *, add_only: bool = False
+) -> set[str]:
+    """Commit all the spans, or none. The run of a span that was lost gets the gap ``steps``.
+
+    With ``add_only``, a span that has ended is not replaced, and a run that was stored whole is
+    left alone. Return the ids of such runs.
+    """
     by_trace: dict[str, dict[str, Exported]] = {}
     losses: list[Lost] = []
     for entry in entries:
@@ -35,21 +42,28 @@ def receive(database: Database, entries: Iterable[Exported | Lost]) -> None:
         for trace_id, own in by_trace.items()
         for id_, entry in own.items()
     }
+    closed: set[str] = set()
     if not (rows or lost):
-        return
+        return closed
     with database.writing() as connection:
         for ids in in_batches(sorted(by_trace.keys() | lost.keys())):
             new = open_new(connection, ids)
             if known := set(ids) - new:
                 claim(connection, known)
+            if known and add_only:
+                whole = select(traces.c.trace_id).where(traces.c.trace_id.in_(known))
+                closed.update(connection.scalars(whole))
+                ids = [trace_id for trace_id in ids if trace_id not in closed]
             for trace_id in filter(pieces.get, ids):
                 chunks.write_chunks(connection, trace_id, pieces[trace_id])
             keys = [(trace_id, id_) for trace_id in ids for id_ in by_trace.get(trace_id, ())]
             _write(connection, {key: rows[key] for key in keys if key[0] in new})
-            changed = _add(connection, {key: rows[key] for key in keys if key[0] in known})
+            later = {key: rows[key] for key in keys if key[0] in known}
+            changed = _add(connection, later, add_only=add_only)
             changed |= {t for t in ids if t in lost and _note_loss(connection, t, lost[t])}
             if changed := changed - new:
                 mark_changed(connection, changed)
+    return closed
 
 
 def _reasons(losses: list[Lost], beside: Iterable[str]) -> dict[str, str]:
@@ -60,7 +74,7 @@ def _reasons(losses: list[Lost], beside: Iterable[str]) -> dict[str, str]:
     return reasons
 
 
-def _add(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:
+def _add(connection: Connection, bodies: dict[_Key, bytes], *, add_only: bool) -> set[str]:
     """Add spans to runs that may have some of them. Return the ids of the runs that changed."""
     if not bodies:
         return set()
@@ -68,11 +82,18 @@ def _add(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:
     inserted = connection.execute(_insert_if_absent(connection.dialect.name), rows)
     added = {(row.trace_id, row.id) for row in inserted}
     again = {key: body for key, body in bodies.items() if key not in added}
-    return {trace_id for trace_id, _ in added} | _write(connection, _fuller(connection, again))
+    better, would_change = _fuller(connection, again, add_only=add_only)
+    noted = {trace_id for trace_id in would_change if _note_loss(connection, trace_id, _UNLIKE)}
+    return {trace_id for trace_id, _ in added} | _write(connection, better) | noted
 
 
-def _fuller(connection: Connection, again: dict[_Key, bytes]) -> dict[_Key, bytes]:
-    """Leave out the repeats. Of two copies that differ, keep what a file of both would give."""
+def _fuller(
+    connection: Connection, again: dict[_Key, bytes], *, add_only: bool
+) -> tuple[dict[_Key, bytes], set[str]]:
+    """Leave out the repeats. Of two copies that differ, keep what a file of both would give.
+
+    Also return the runs in which ``add_only`` has kept an ended span as it was.
+    """
     differing: dict[_Key, bytes] = {}
     for some in in_batches(again):
         which = spans.c.trace_id.in_({t for t, _ in some}), spans.c.id.in_({id_ for _, id_ in some})
@@ -80,17 +101,21 @@ def _fuller(connection: Connection, again: dict[_Key, bytes]) -> dict[_Key, byte
             if again.get((trace_id, span_id), stored) != stored:
                 differing[trace_id, span_id] = stored
     known = chunks.read_chunks(connection, list({t for t, _ in differing})) if differing else {}
-    better = {}
+    better, would_change = {}, set()
     for (trace_id, span_id), stored in differing.items():
-        copies = (
-            chunks.whole(row, known.get(trace_id, {})) for row in (stored, again[trace_id, span_id])
+        old, new = (
+            span_in(chunks.whole(row, known.get(trace_id, {})), trace_id)
+            for row in (stored, again[trace_id, span_id])
         )
         pieces: dict[bytes, bytes] = {}
-        body = chunks.cut(span_body(fuller(*(span_in(copy, trace_id) for copy in copies))), pieces)
-        if body != stored:
+        if (body := chunks.cut(span_body(fuller(old, new)), pieces)) == stored:
+            continue
+        if add_only and old.span.ended_at:
+            would_change.add(trace_id)
+        else:
             chunks.write_chunks(connection, trace_id, pieces)
             better[trace_id, span_id] = body
-    return better
+    return better, would_change
 
 
 def _write(connection: Connection, bodies: dict[_Key, bytes]) -> set[str]:

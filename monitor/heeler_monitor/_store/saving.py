@@ -43,7 +43,14 @@ class _Given(NamedTuple):
     body: bytes
 
 
-def save(database: Database, traces: Iterable[AgentTrace], *, replace: bool = False) -> Saved:
+def save(
+    database: Database,
+    traces: Iterable[AgentTrace],
+    *,
+    replace: bool = False,
+    add_only: bool = False,
+) -> Saved:
+    """With ``add_only``, a stored run is neither changed nor compared in parts with a new one."""
     saved = Saved()
     for batch in in_batches(traces, 100):
         # A run may come twice, and its second sighting must meet the first.
@@ -54,7 +61,7 @@ def save(database: Database, traces: Iterable[AgentTrace], *, replace: bool = Fa
             rounds[sightings[id_]][id_] = given
         for distinct in rounds.values():
             with database.writing() as connection:
-                _save_distinct(connection, distinct, saved, replace=replace)
+                _save_distinct(connection, distinct, saved, replace=replace, add_only=add_only)
     return saved
 
 
@@ -75,7 +82,7 @@ def _checked(trace: AgentTrace, saved: Saved) -> _Given | None:
 
 
 def _save_distinct(
-    connection: Connection, batch: dict[str, _Given], saved: Saved, *, replace: bool
+    connection: Connection, batch: dict[str, _Given], saved: Saved, *, replace: bool, add_only: bool
 ) -> None:
     known = claim(connection, batch)
     before = arrived(connection, list(known)) if known else {}
@@ -87,7 +94,7 @@ def _save_distinct(
             changed[id_] = given
             continue
         try:
-            merged = _update(run, given, replace=replace)
+            merged = _update(run, given, replace=replace, add_only=add_only)
         except HeelerError as error:
             saved.refused.append(str(error))
             continue
@@ -100,10 +107,12 @@ def _save_distinct(
         _write(connection, changed, known & changed.keys())
 
 
-def _update(run: Arrived, given: _Given, *, replace: bool) -> _Given | None:
+def _update(run: Arrived, given: _Given, *, replace: bool, add_only: bool) -> _Given | None:
     """Return what the run is to become, if that is not what it is."""
     if given.body == run.whole and not (run.spans or run.lost):
         return None
+    if add_only:
+        raise HeelerError(f"the id {run.id!r} is taken; to change that run, send the token")
     if replace:
         return given
     merged = merge(old := run.trace(), given.trace)
