@@ -28,6 +28,10 @@ class StoreBusyError(HeelerError):
     """The store is locked, full or out of reach, so the same call may work later."""
 
 
+class TooLargeError(HeelerError):
+    """The store takes nothing this large."""
+
+
 class Filters(TypedDict, total=False):
     """``since`` is included, ``until`` is not. ``before`` is a run's id, ``finding`` a rule's."""
 

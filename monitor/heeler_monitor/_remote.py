@@ -13,7 +13,7 @@ from heeler._errors import ProblemsError, describe
 from heeler._forking import gate
 from heeler._json import parse_json
 from heeler._schema.stored import from_stored, to_line
-from heeler._stores import Filters, NoSuchTraceError, StoreBusyError, Traces
+from heeler._stores import Filters, NoSuchTraceError, StoreBusyError, TooLargeError, Traces
 from heeler_monitor._tokens import owners_headers
 
 _SECONDS = 30
@@ -70,6 +70,8 @@ class RemoteStore:
         said = answer.get("message") if isinstance(answer, dict) else None
         if status in _WORTH_RETRYING:
             raise StoreBusyError(f"{self._name} is busy: {said or status}")
+        if status == 413:
+            raise TooLargeError(f"{self._name} answered 413: {said or 'the body is too large'}")
         if status == 401:
             raise HeelerError(f"{self._name} needs its token in HEELER_TOKEN")
         if status == 404 and said and path.startswith("/"):

@@ -7,17 +7,21 @@ from contextvars import Context
 from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
-import msgspec
-
 from heeler._assembly.assemble import assemble
 from heeler._capture.keeping import Keep, keeper
+from heeler._capture.oversize import for_lack_of_room
 from heeler._errors import HeelerError, describe
 from heeler._forking import Deadline, gate
+from heeler._json import loads
 from heeler._registry import warn
 from heeler._schema.spans import Run
-from heeler._stores import Store, StoreBusyError
+from heeler._schema.stored import from_stored, pack_run, to_line, unpack_run
+from heeler._schema.trace import AgentTrace
+from heeler._stores import Store, StoreBusyError, TooLargeError
 
 MOST_BYTES = 64 << 20
+RESERVE_BYTES = 16 << 20
+"""More room, for runs without their text."""
 _BATCH_RUNS = 200
 _BATCH_BYTES = 4 << 20
 _GATHERING = 0.2
@@ -29,7 +33,18 @@ class QueuedRun(NamedTuple):
     """A run as JSON, whose size is known, and which its caller can no longer change."""
 
     run: bytes
-    keep: Keep
+    keep: Keep | None
+    """None says that the run is already a trace in the stored form, as it is to be kept."""
+
+    def trace(self) -> AgentTrace:
+        if self.keep is None:
+            return from_stored(loads(self.run))
+        return keeper(self.keep)(assemble(unpack_run(self.run)))
+
+    def without_text(self) -> "QueuedRun":
+        """This may be on the agent's thread, so no time is spent on masking what will go."""
+        trace = self.trace() if self.keep is None else assemble(unpack_run(self.run))
+        return QueuedRun(to_line(for_lack_of_room(trace)), None)
 
 
 class Outbox:
@@ -44,15 +59,19 @@ class Outbox:
         self._changed = threading.Condition()
         self._queue: deque[QueuedRun] = deque()
         self._bytes = self._done = 0
-        self._has_writer = self._hurried = False
+        self._has_writer = self._hurried = self._has_warned = False
         self.trouble: str | None = None
 
     def __len__(self) -> int:
         return len(self._queue)
 
-    def put(self, queued: QueuedRun) -> None:
+    def put(self, run: Run, keep: Keep) -> None:
+        queued = QueuedRun(pack_run(run), keep)
+        if self._bytes + len(queued.run) > MOST_BYTES and self._has_room():
+            self._warn_of_lost_text(self.trouble or "runs come too fast or large for the queue")
+            queued = queued.without_text()
         with self._changed:
-            if is_full := self._bytes + len(queued.run) > MOST_BYTES:
+            if is_full := not self._has_room():
                 starts = False
             else:
                 self._queue.append(queued)
@@ -61,7 +80,7 @@ class Outbox:
                 if len(self._queue) == 1:
                     self._changed.notify_all()
         if is_full:
-            self._settled(1, f"the queue is full; {self.trouble or 'runs come too fast or large'}")
+            self._settled(1, f"the queue is full; {self.trouble or 'runs come too fast'}")
         elif starts:
             self._start()
 
@@ -83,6 +102,14 @@ class Outbox:
                 if self._done > done:
                     deadline.renew()
         return True
+
+    def _has_room(self) -> bool:
+        return self._bytes < MOST_BYTES + RESERVE_BYTES
+
+    def _warn_of_lost_text(self, why: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"a run is stored without its text, as any later one like it will be: {why}")
 
     def _hurry(self) -> None:
         if self._has_writer and not self._hurried:
@@ -130,8 +157,7 @@ class Outbox:
         try:
             if self._store is None:
                 self._store = self._connect()
-            runs = ((msgspec.json.decode(run, type=Run), keep) for run, keep in batch)
-            self._store.save([keeper(keep)(assemble(run)) for run, keep in runs])
+            self._save(self._store, batch)
         except StoreBusyError:
             raise
         except Exception as error:
@@ -143,6 +169,15 @@ class Outbox:
                 self._deliver([queued])
         else:
             self._finish(len(batch), None)
+
+    def _save(self, store: Store, batch: list[QueuedRun]) -> None:
+        try:
+            store.save([queued.trace() for queued in batch])
+        except TooLargeError as error:
+            if len(batch) > 1:
+                raise
+            self._warn_of_lost_text(str(error))
+            store.save([batch[0].without_text().trace()])
 
     def _finish(self, count: int, why_dropped: str | None) -> None:
         self._settled(count, why_dropped)

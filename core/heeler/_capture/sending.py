@@ -9,11 +9,10 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
 from heeler._capture.keeping import Keep
-from heeler._capture.outbox import Outbox, QueuedRun
+from heeler._capture.outbox import Outbox
 from heeler._capture.termination import Termination
 from heeler._errors import BadArgumentError, describe, unknown
 from heeler._forking import in_each_child
-from heeler._json import dumps
 from heeler._registry import warn
 from heeler._schema.spans import Run
 from heeler._stores import Location, Store, chosen, connect
@@ -56,7 +55,7 @@ class _Sender:
             return
         try:
             outbox = self._outbox_of(store)
-            outbox.put(QueuedRun(dumps(run), keep))
+            outbox.put(run, keep)
             self._termination.note_work()
             if self._may_end_unannounced:
                 outbox.drain(0, _LONGEST_ATTEMPT)

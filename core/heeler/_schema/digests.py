@@ -15,6 +15,7 @@ CALLS_KEY = "heeler.call_digests"
 ARGUMENTS_KEY = "arguments"
 """The attribute of a watched call's span that its input hash is of."""
 WITHHELD = 'only hashes and sizes were kept; record with keep="all" or "redacted"'
+TOO_LARGE = "there was no room for the run's text, so only hashes and sizes were kept"
 
 
 class Digest(NamedTuple):
@@ -24,7 +25,7 @@ class Digest(NamedTuple):
 
 def has_only_hashes(trace: AgentTrace) -> bool:
     """Its spans are then too bare to assemble again, and most have lost their names."""
-    return trace.gaps.get("input") == WITHHELD
+    return trace.gaps.get("input") in (WITHHELD, TOO_LARGE)
 
 
 def hash_of(value: Any) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from heeler._errors import unknown
-from heeler._schema.digests import WITHHELD, has_only_hashes
+from heeler._schema.digests import has_only_hashes
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers.content import TextSearch
 from heeler._scorers.base import Scorer
@@ -94,7 +94,7 @@ class SpanExists(Scorer):
         if not trace.spans:
             return inconclusive("the trace has no spans")
         if has_only_hashes(trace):
-            return inconclusive(WITHHELD)
+            return inconclusive(trace.gaps["input"])
         names = listing(dict.fromkeys(span.name for span in trace.spans))
         reason = f"expected a span named {quote(self.name)}, but the spans are {names}"
         return unless_missing(trace, failed(reason), "steps")

@@ -11,10 +11,12 @@ from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.indexing import diagnose, index
 from heeler_monitor._store.tables import runs
+from heeler_monitor._store.unended import file_unended
 
 _LULL, _IDLE, _AFTER_A_FAULT = 0.2, 0.5, 30.0
 _LONGEST_DEFERRAL = 10.0
 _AT_ONCE = 25
+_BETWEEN_FILINGS = timedelta(seconds=10)
 _RESTS_PER_WORK = 10
 _QUIET = timedelta(seconds=30)
 """The findings of a run that has not ended wait until nothing has come for this long."""
@@ -28,6 +30,7 @@ class Indexer(threading.Thread):
         self._database, self._intake = database, intake
         self._stopping = threading.Event()
         self._caught_up = time.monotonic()
+        self._filed_at = datetime.now(UTC)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -53,10 +56,17 @@ class Indexer(threading.Thread):
         if index(self._database, limit=_AT_ONCE) == _AT_ONCE:
             return 0.0
         self._caught_up = time.monotonic()
-        # A run that is still growing is assembled anew for each batch, so a long one is given less.
+        # A growing run is assembled anew each time, so the longer that takes, the longer the rest.
         rest = min(_RESTS_PER_WORK * (self._caught_up - now), _LONGEST_DEFERRAL)
+        self._file_unended()
         is_quiet = runs.c.changed_at < datetime.now(UTC) - _QUIET
         is_settled = (runs.c.status != "incomplete") | is_quiet
         if diagnose(self._database, is_settled, limit=_AT_ONCE) == _AT_ONCE:
             return 0.0
         return max(_IDLE, rest)
+
+    def _file_unended(self) -> None:
+        """Look a little further back than the last time, for runs that had no figures then."""
+        if (now := datetime.now(UTC)) - self._filed_at >= _BETWEEN_FILINGS:
+            file_unended(self._database, self._filed_at - _BETWEEN_FILINGS)
+            self._filed_at = now

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import compress
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
@@ -15,11 +16,7 @@ class Figure(NamedTuple):
     value: float | None
     known: int
     """How many runs it is of."""
-
-    @property
-    def total(self) -> float | None:
-        """Of a figure that is a mean."""
-        return None if self.value is None else self.value * self.known
+    total: float | None = None
 
 
 class Tally(NamedTuple):
@@ -62,8 +59,17 @@ def _tally(start: datetime, end: datetime, rows: Sequence[Any]) -> Tally:
     latency = spread_of([duration for duration in durations if duration is not None])
     median, p95 = (latency.median, latency.p95) if latency else (None, None)
     timed = latency.runs if latency else 0
-    figures = _mean(failed), Figure(median, timed), Figure(p95, timed), _mean(tokens), _mean(costs)
+    ended = [row.status != "incomplete" or row.duration_ms is not None for row in rows]
+    spent = _spent(tokens, ended), _spent(costs, ended)
+    figures = _mean(failed), Figure(median, timed), Figure(p95, timed), *spent
     return Tally(start, end, len(rows), statuses.count("incomplete"), *figures, any(estimates))
+
+
+def _spent(values: Sequence[float | None], ended: Sequence[bool]) -> Figure:
+    """What a run has spent so far is part of the total, but would lower the mean."""
+    known = [value for value in values if value is not None]
+    mean = _mean(list(compress(values, ended))).value
+    return Figure(mean, len(known), sum(known) if known else None)
 
 
 def _mean(values: Sequence[float | None]) -> Figure:

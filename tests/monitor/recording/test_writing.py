@@ -1,18 +1,23 @@
 """The writer behind recording: its queue, its faults, exits and forks."""
 
+import os
 import subprocess
 import sys
 import textwrap
 import threading
+from contextlib import ExitStack
 from uuid import uuid4
 
 import pytest
 
+import heeler
 from heeler import HeelerError
 from heeler._capture import outbox
 from heeler._capture.sending import post
 from heeler._stores import StoreBusyError
-from heeler_monitor import flush, log_action
+from heeler_monitor import flush, log_action, watched
+from long_runs import agent, page
+from serving import serving
 
 PREAMBLE = """
 import atexit, multiprocessing, os, sys
@@ -66,15 +71,47 @@ class Scripted:
         self.inputs += [trace.input for trace in traces]
 
 
-def test_a_full_queue_drops_counts_and_logs_without_blocking(monkeypatch, caplog):
-    monkeypatch.setattr(outbox, "MOST_BYTES", 3500)
+def test_a_full_queue_leaves_out_text_and_only_then_drops_without_blocking(monkeypatch, caplog):
+    monkeypatch.setattr(outbox, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(outbox, "RESERVE_BYTES", 4000)
     free = threading.Event()
     stuck = Scripted(lambda _: free.wait(60))
-    for _ in range(10):
-        log_action("agent", "act", input="x" * 700, store=stuck)
+    for _ in range(20):
+        log_action("agent", "act", input="x" * 4000, store=stuck)
     free.set()
-    assert flush() == (3, 0, 7)
-    assert ["the queue is full" in record.message for record in caplog.records] == [True]
+    stored, waiting, dropped = flush()
+    assert (stored + dropped, waiting) == (20, 0)
+    assert stuck.inputs[:4] == ["x" * 4000, "x" * 4000, None, None]
+    first, second = (record.message for record in caplog.records)
+    assert "stored without its text" in first
+    assert "the queue is full" in second
+
+
+def test_a_long_run_is_stored_whole(store):
+    watched("coder")(agent)(300)
+    [trace] = store.list_traces()
+    assert (len(trace.tool_calls), len(trace.spans[-2].input_messages)) == (300, 600)
+    assert trace.tool_calls[-1].output == page(299)
+
+
+@pytest.mark.parametrize("limited", ["queue", "server"])
+def test_a_run_that_is_too_large_is_stored_without_its_text(db, store, monkeypatch, limited):
+    def noise(_):
+        return os.urandom(100_000).hex()  # the server refuses this before it has read it all
+
+    with ExitStack() as stack:
+        if limited == "queue":
+            monkeypatch.setattr(outbox, "MOST_BYTES", 1 << 20)
+        else:
+            db = stack.enter_context(serving(db, "--max-body", "1")).url
+        watched("coder", store=db)(agent)(40, result=noise)
+        log_action("mailer", "send", input="Hello", store=db)
+        assert flush() == (2, 0, 0)
+    small, large = store.list_traces()
+    assert (small.input, large.name, len(large.tool_calls)) == ("Hello", "coder", 40)
+    assert heeler.ForbiddenContent(["Step"]).score(large).status == "inconclusive"
+    assert "no room" in large.gaps["results"]
+    assert heeler.MaxToolCalls(39).score(large).status == "fail"
 
 
 def test_a_busy_store_is_tried_again_in_order():

@@ -1,4 +1,4 @@
-"""The text that a long run's spans share, and its translation. Earlier rows stay as they are."""
+"""The text that a long run's spans share, and its translation. Earlier spans stay as they are."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,3 +19,5 @@ def upgrade() -> None:
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
     op.create_table("translations", _run(), sa.Column("body", sa.LargeBinary, nullable=False))
+    # A run that never ended has no latency now, so its figures are derived again.
+    op.execute("UPDATE runs SET pending = 2 WHERE status = 'incomplete'")
