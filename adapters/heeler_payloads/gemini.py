@@ -219,7 +219,7 @@ def reply_in(value: Json) -> Reply | None:
     response = in_snake_case(value)
     if not is_piece(response) and "parts" not in mapping(response.get("content")):
         return None
-    candidate = in_snake_case(next(iter(objects(response.get("candidates"))), response))
+    candidate, *others = map(in_snake_case, objects(response.get("candidates")) or [response])
     parts = with_grounding(objects(mapping(candidate.get("content")).get("parts")), candidate)
     automatic = _automatic_calls(objects(response.get(_HISTORY)))
     is_blocked = in_snake_case(response.get("prompt_feedback")).get("block_reason")
@@ -232,6 +232,7 @@ def reply_in(value: Json) -> Reply | None:
         usage=(usage and {"web_searches": _billed_searches(response, candidate)} | usage,),
         error=response.get("error"),
         gaps={"usage": _AUTOMATIC_CALLS} if automatic else {},
+        other_choices=[[mapping(other.get("content"))] for other in others],
     )
 
 
@@ -297,20 +298,22 @@ def join_pieces(pieces: Iterable[Json]) -> Json:
     """Return the response that a stream's pieces add up to. Their counts are running totals."""
     response: Json = {}
     candidate: Json = {}
-    parts: list[Json] = []
+    parts_of: dict[Any, list[Json]] = {0: []}
     for piece in map(in_snake_case, pieces):
         response |= piece
         for fields in map(in_snake_case, objects(piece.get("candidates"))):
             if not fields.get("index"):
                 candidate |= {key: value for key, value in fields.items() if value}
-                for part in objects(mapping(fields.get("content")).get("parts")):
-                    _add_part(parts, in_snake_case(part))
+            for part in objects(mapping(fields.get("content")).get("parts")):
+                _add_part(parts_of.setdefault(fields.get("index") or 0, []), in_snake_case(part))
+    parts, *others = parts_of.values()
     # The SDK streams the replies whose tools it runs as well, and then lists them in its history.
     automatic = _automatic_calls(objects(response.get(_HISTORY)))
     ran = [_call_in(part) for content in automatic for part in objects(content.get("parts"))]
     ends = [end for end, part in enumerate(parts, 1) if _call_in(part) and _call_in(part) in ran]
     parts = parts[max(ends, default=0) :]
-    return response | {"candidates": [candidate | {"content": {"role": "model", "parts": parts}}]}
+    first_one, *rest = ({"content": {"role": "model", "parts": own}} for own in (parts, *others))
+    return response | {"candidates": [candidate | first_one, *rest]}
 
 
 def _call_in(part: Json) -> Json:

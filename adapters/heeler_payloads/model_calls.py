@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from heeler.plugin import Span, as_text
+from heeler.plugin import Message, Span, as_text, parse_json
 from heeler_payloads import (
     anthropic,
     bedrock,
@@ -15,7 +15,14 @@ from heeler_payloads import (
     streams,
     vercel,
 )
-from heeler_payloads.messages import is_conversation, is_message, is_said, read_message, read_prompt
+from heeler_payloads.messages import (
+    is_conversation,
+    is_message,
+    is_said,
+    read_message,
+    read_messages,
+    read_prompt,
+)
 from heeler_payloads.reading import Reading, Reply
 from heeler_payloads.usage import read_usage, set_service_tier
 from heeler_payloads.values import Json, first, in_snake_case, label, listed, mapping
@@ -171,6 +178,8 @@ def read_reply(call: Span, reply: Any, reading: Reading | None = None) -> list[S
             read_message(item, reading, "assistant")
         call.output_messages = reading.messages[start:]
     _describe(call, reply)
+    if reply.other_choices:
+        _note_other_choices(call, reply.other_choices)
     return reading.hand_over(call)
 
 
@@ -188,6 +197,21 @@ def _describe(call: Span, reply: Reply) -> None:
         call.status = "incomplete"
         if reply.is_cut_off:
             call.gaps["steps"] = CUT_OFF_GAP
+
+
+def _note_other_choices(call: Span, choices: list[list[Any]]) -> None:
+    """The first choice stands for the reply, but the program may have acted on any of them."""
+    call.attributes["gen_ai.request.choice.count"] = 1 + len(choices)
+    asked = [_calls_in(read_messages(said, "assistant").messages) for said in choices]
+    if any(calls and calls != _calls_in(call.output_messages or []) for calls in asked):
+        call.gaps["steps"] = (
+            "a model gave several choices that ask for different tool calls, and only the first "
+            "is recorded; ask for one choice"
+        )
+
+
+def _calls_in(messages: list[Message]) -> list[tuple[str, Any]]:
+    return [(c.name, parse_json(c.arguments)) for message in messages for c in message.tool_calls]
 
 
 def _ends_on_an_incomplete_item(reply: Reply) -> bool:

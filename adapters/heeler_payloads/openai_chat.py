@@ -85,18 +85,24 @@ def reply_in(value: Json) -> Reply | None:
     choices = objects(value.get("choices"))
     if not choices or choices[0].keys().isdisjoint(("message", "text")):
         return None
-    message = mapping(choices[0].get("message")) or {"content": choices[0].get("text")}
+    said, *others = map(_said_in, choices)
     # Gateways send a failure with the status 200.
     error = value.get("error") or choices[0].get("error")
     return Reply(
-        None if error else [message | {"role": "assistant"}],
+        None if error else said,
         model=label(value, "model"),
         id=label(value, "id"),
         finish_reason=label(choices[0], "finish_reason", "finishReason"),
         usage=(value.get("usage"), mapping(value.get("x_groq")).get("usage")),
         service_tier=label(value, "service_tier"),
         error=error,
+        other_choices=others,
     )
+
+
+def _said_in(choice: Json) -> list[Json]:
+    message = mapping(choice.get("message")) or {"content": choice.get("text")}
+    return [message | {"role": "assistant"}]
 
 
 def is_piece(value: Json) -> bool:
@@ -118,14 +124,14 @@ def is_last_piece(chunk: Json) -> bool:
 def join_pieces(chunks: Iterable[Json]) -> Json:
     """Return the completion that chunks add up to."""
     completion: Json = {}
-    message: Json = {"role": "assistant"}
-    choice: Json = {"message": message}
+    choices: dict[Any, Json] = {0: {"message": {"role": "assistant"}}}
     for chunk in chunks:
         completion |= {key: value for key, value in chunk.items() if value}
-        for part in _first_choices(chunk):
+        for part in objects(chunk.get("choices")):
+            choice = choices.setdefault(part.get("index") or 0, {"message": {"role": "assistant"}})
             choice["finish_reason"] = part.get("finish_reason") or choice.get("finish_reason")
-            _add_delta(message, part.get("delta") or {"content": part.get("text")})
-    return completion | {"object": "chat.completion", "choices": [choice]}
+            _add_delta(choice["message"], part.get("delta") or {"content": part.get("text")})
+    return completion | {"object": "chat.completion", "choices": list(choices.values())}
 
 
 def _is_flagged(result: Json) -> bool:

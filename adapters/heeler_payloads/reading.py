@@ -202,4 +202,6 @@ class Reply:
     """The response was recorded before its end."""
     is_incomplete: bool = False
     """The provider itself ended the response early."""
+    other_choices: list[list[Any]] = field(default_factory=list)
+    """What the model said in each further choice, if it was asked for several."""
     gaps: dict[Gap, str] = field(default_factory=dict)

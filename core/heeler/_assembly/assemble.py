@@ -88,6 +88,8 @@ def assemble(run: Run) -> AgentTrace:
         "timing": latency_ms is None,
     }
     trace.gaps = {gap: gaps.WHY[gap] for gap, applies in unknown.items() if applies}
+    if outcome.answer_is_one_of_several(outline):
+        trace.gaps["output"] = gaps.SEVERAL_CHOICES
     why = gaps.missing_steps(outline, calls, main)
     if why and not (why == gaps.NO_STEPS and run.lists_all_calls):
         trace.gaps["steps"] = why

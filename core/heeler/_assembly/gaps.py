@@ -31,6 +31,10 @@ MID_TURN = (
     "the run is a lone model call from the middle of a tool loop; put one span around the whole "
     "loop, or join its traces"
 )
+SEVERAL_CHOICES = (
+    "the model gave several choices, and the first may not be the one that was used; return the "
+    'answer from a function that is marked with heeler.span(name, kind="agent")'
+)
 NO_STEPS = (
     "no model call, tool call or retrieval was recognised; check that the agent is instrumented, "
     "and that `heeler adapters` lists its vocabulary"

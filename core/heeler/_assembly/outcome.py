@@ -16,6 +16,7 @@ OUTSIDE_THE_RUN = "heeler.outside_the_run"
 
 The app may have caught its agent's crash, so this span's answer does not make the run a success.
 """
+_CHOICES = "gen_ai.request.choice.count"
 
 
 def find_input(outline: Outline) -> str | None:
@@ -45,6 +46,14 @@ def find_output(outline: Outline, main: Conversation) -> str | None:
     if last.calls and ending_of(last.calls[-1]) == "failed":
         return None  # the provider says to discard such a reply
     return _last_answer([message for message, _ in main.entries])
+
+
+def answer_is_one_of_several(outline: Outline) -> bool:
+    """Say whether the last model call gave several choices, and nothing shows which was used."""
+    last = outline.stretches[-1]
+    if not last.calls or last.calls[-1].attributes.get(_CHOICES) in (None, 1, "1"):
+        return False
+    return all(span.kind == "llm" or returned_by(span) is None for span in last.around_last)
 
 
 def find_citations(main: Conversation) -> list[Citation]:

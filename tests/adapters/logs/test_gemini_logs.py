@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+import heeler
 import heeler as h
 from log_files import (
     ANSWER,
@@ -139,3 +140,18 @@ def test_a_reply_that_the_sdk_did_not_answer_is_not_part_of_the_next(write):
 def test_a_stream_may_be_cut_off_after_the_sdk_has_run_tools():
     [trace] = h.convert(records("gemini/automatic_chunks.jsonl")[:-1])
     assert (trace.status, len(trace.tool_calls), "steps" in trace.gaps) == ("incomplete", 4, True)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_several_candidates_leave_the_answer_and_the_calls_in_doubt(is_streamed):
+    parts = [{"text": "Hello."}, {"functionCall": {"name": "delete_user", "args": {}}}]
+    candidates = [
+        {"index": index, "content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+        for index, part in enumerate(parts)
+    ]
+    pieces = [{"candidates": [candidate]} for candidate in candidates]
+    request = {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]}
+    response = pieces if is_streamed else {"candidates": candidates}
+    [trace] = heeler.convert({"request": request, "response": response})
+    assert trace.output == "Hello."
+    assert all("several choices" in trace.gaps[gap] for gap in ("output", "steps"))

@@ -28,9 +28,10 @@ def test_pieces_of_calls_are_joined(pieces):
     assert found == [("a", "f", "{}"), ("b", "g", "[]")]
 
 
-def test_only_the_first_choice_is_joined():
+def test_each_choice_is_joined_apart():
     chunks = [{"choices": [{"index": n, "delta": {"content": str(n)}}]} for n in (0, 1, 0)]
-    assert openai_chat.join_pieces(chunks)["choices"][0]["message"]["content"] == "00"
+    choices = openai_chat.join_pieces(chunks)["choices"]
+    assert [choice["message"]["content"] for choice in choices] == ["00", "1"]
 
 
 def test_an_error_event_fails_the_response():
