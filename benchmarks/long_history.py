@@ -2,9 +2,9 @@
 
 Usage: python benchmarks/long_history.py [SHORT LONG]    (300 and 3,000; needs 2 GB of disk)
 
-Each prompt repeats the conversation so far, so the input grows with the square of the calls. The
-time that goes on reading it is found by fitting a line and a square through three lengths, and is
-shown as a multiple of one bare pass over the input. Each figure is less that of a three-call run.
+Each prompt repeats the conversation so far, so the input itself grows with the square of the calls.
+One bare pass over it is timed in the same run: json.loads of an export and of the prompts in it, or
+json.dumps of each live prompt, as a client does. Each figure is less that of a three-call run.
 """
 
 import json
@@ -29,8 +29,8 @@ from serving import serving
 
 MOST_GROWTH = 1.5
 """Times that of the calls."""
-MOST_PASSES = 12
-"""What reading the input may cost, in bare passes over it."""
+MOST_PASSES = 3
+"""What reading the input may cost besides, in bare passes over it."""
 BATCH_BYTES = 2 << 20
 
 
@@ -39,12 +39,11 @@ class Cost(NamedTuple):
     peak_mib: float
     stored_mib: float
     bare_seconds: float
-    """Of one pass over an input that repeats itself, without Heeler."""
+    """Of one pass over the input, where that repeats itself."""
 
 
-def agent(calls, *, bare=False):
-    """Return the seconds that json.dumps of each prompt takes, as a client would spend, if bare."""
-    history, began = [{"role": "user", "content": "Fix it."}], time.process_time()
+def agent(calls):
+    history = [{"role": "user", "content": "Fix it."}]
     for number in range(calls):
         with heeler.span("chat", kind="llm") as span:
             span.set_input(history)
@@ -53,11 +52,13 @@ def agent(calls, *, bare=False):
             span.set_input({"page": number})
             span.set_output(result := f"Line {number} of the file.\n" * 80)
         history += [{"role": "assistant", "content": reply}, {"role": "user", "content": result}]
-    if bare:  # the mean prompt is half of the last
-        began = time.process_time()
-        json.dumps(history)
-        return (time.process_time() - began) * calls / 2
-    return None
+    return history
+
+
+def encoding_seconds(calls):
+    history, began = agent(calls), time.process_time()
+    json.dumps(history)
+    return (time.process_time() - began) * calls / 2  # the mean prompt is half of the last
 
 
 def captured(calls, folder):
@@ -73,7 +74,7 @@ def loaded(calls, folder):
 
 
 def recorded(calls, folder):
-    watched("coder", store=folder / "recorded.db")(agent)(calls)
+    watched("coder", store=folder / "recorded.db")(lambda: len(agent(calls)))()
     assert flush().stored
 
 
@@ -148,7 +149,7 @@ def decoding_seconds(line):
 def costs(calls):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        decoding, encoding = write_export(calls, folder / "export.jsonl"), agent(calls, bare=True)
+        decoding, encoding = write_export(calls, folder / "export.jsonl"), encoding_seconds(calls)
         bare = dict(zip(ROADS, (encoding, 0, encoding, decoding), strict=True))
         found = {road: in_a_process(road, calls, folder, bare[road]) for road in ROADS}
         return found | {"serve, in batches": served(calls, folder, decoding)}
@@ -157,22 +158,18 @@ def costs(calls):
 def main(short=300, long=3000):
     least, few, many = costs(3), costs(short), costs(long)
     allowed, is_met = MOST_GROWTH * long / short, True
-    print(f"{'':20}{'CPU seconds':>16}{'passes':>8}{'memory, MiB':>22}{'stored, MiB':>22}")
     for road, base in least.items():
         small, large = (
             Cost(*(figure - fixed for figure, fixed in zip(run[road], base, strict=True)))
             for run in (few, many)
         )
-        # What is more than linear in the time can only be put down to the input.
-        excess = max(0, large.seconds - allowed * small.seconds)
-        passes = excess / large.bare_seconds if large.bare_seconds else excess and float("inf")
-        growths = large.peak_mib / small.peak_mib, large.stored_mib / small.stored_mib
-        print(
-            f"{road:20}{small.seconds:7.2f} {large.seconds:8.2f}{passes:8.1f}"
-            f"{small.peak_mib:8.0f} {large.peak_mib:6.0f} ({growths[0]:4.1f})"
-            f"{small.stored_mib:8.1f} {large.stored_mib:6.1f} ({growths[1]:4.1f})"
-        )
-        is_met = is_met and max(growths) <= allowed and passes <= MOST_PASSES
+        print(road)
+        for name, one, other in zip(Cost._fields, small, large, strict=True):
+            if one:
+                print(f"  {name:14}{one:8.2f}{other:8.2f}{other / one:6.0f} times")
+        is_met &= large.seconds <= allowed * small.seconds + MOST_PASSES * large.bare_seconds
+        is_met &= large.peak_mib <= allowed * small.peak_mib
+        is_met &= large.stored_mib <= allowed * small.stored_mib
     return not is_met
 
 

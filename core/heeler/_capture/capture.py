@@ -9,6 +9,7 @@ from heeler._assembly.assemble import assemble
 from heeler._capture import generators, hooks, processes, strays
 from heeler._capture.enclosing import keep_only_hashes
 from heeler._capture.keeping import KEEP_KEY, Keep, check_keep, keeper
+from heeler._capture.oversize import readable_line
 from heeler._capture.recorder import Recorder, snapshot
 from heeler._capture.recording import Place, Recording, here, new_id
 from heeler._capture.sending import Destination, check_destination, post
@@ -17,7 +18,6 @@ from heeler._errors import HeelerError
 from heeler._files import write_whole
 from heeler._reading.paths import StrPath
 from heeler._schema.spans import Run, Span, SpanKind
-from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 
 _UNNAMED = "capture"
@@ -115,7 +115,7 @@ class Capture:
         ``keep`` is the capture's own unless one is given, so by default secrets are masked.
         """
         check_keep(keep := self._keep if keep is None else keep)
-        write_whole(Path(path), [to_line(keeper(keep)(self.trace))])
+        write_whole(Path(path), [readable_line(keeper(keep)(self.trace))])
 
 
 def capture(

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from heeler._capture.keeping import kept
+from heeler._capture.oversize import readable_line
 from heeler._capture.recording import new_id
 from heeler._errors import HeelerError
 from heeler._files import write_whole
@@ -17,7 +18,6 @@ from heeler._runner.agents import Agent, Invoke
 from heeler._runner.checking import Checked, Checker
 from heeler._runner.origin import with_origin_of
 from heeler._runner.settings import Settings
-from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.secrets.masking import patterns_of
@@ -95,5 +95,5 @@ class LiveRuns:
         if (folder := self.settings.save_traces) is not None:
             stem = re.sub(r"[^\w-]+", "-", case.name).strip("-")[:40] or "case"
             turns = kept(traces, self.settings.keep, patterns_of(self.secretive))
-            lines = map(to_line, map(with_origin_of, traces, turns))
+            lines = map(readable_line, map(with_origin_of, traces, turns))
             write_whole(Path(folder, f"{stem}-{suffix}.jsonl"), lines)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from heeler._errors import describe
+from heeler._parallel.forks import ForkGuard
 from heeler._patterns import PatternTimeoutError
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.lost_steps import guarded, is_guarded
@@ -80,7 +81,8 @@ def kind_of(class_name: str) -> str:
 def score_safely(scorer: Scorer, trace: AgentTrace) -> ScoreResult:
     """Score a trace. A scorer that breaks gives an error, and never stops the others."""
     try:
-        result = scorer.score(trace)
+        with ForkGuard():
+            result = scorer.score(trace)
     except KeyboardInterrupt:
         raise
     except PatternTimeoutError as error:

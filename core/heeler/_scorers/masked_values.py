@@ -11,6 +11,7 @@ text is read, and it can pass or fail only if none was.
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -20,8 +21,10 @@ from heeler._json import dumps
 from heeler._language.marks import BLANK, MARK_START, Trial, blanked, open_question, trial
 from heeler._language.text import canonical
 from heeler._patterns import UserPattern
+from heeler._schema.repeats import abridge
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.result import ScoreResult, inconclusive
+from heeler._shared_list import SharedList
 
 if TYPE_CHECKING:
     import regex
@@ -90,15 +93,18 @@ def ask_despite_marks(function: Callable[[Any], object], value: Any) -> object:
 
 
 def _has_marks(trace: AgentTrace) -> bool:
-    """Look without reading the trace's fields, which may be watched, or its many prompts."""
+    """Look without reading the trace's fields, which may be watched."""
     fields = asdict(trace)
-    fields["spans"] = [(s.input, s.output, s.error, s.attributes) for s in fields["spans"]]
+    fields["spans"] = abridge(fields["spans"])[0]
     return MARK_START.encode() in dumps(fields)
 
 
 def _watched(value: Any, done: dict[int, Any]) -> Any:
     """Return the value itself if it has no mark in it, and otherwise a copy that notes reading."""
-    if isinstance(value, str) or not isinstance(value, Struct | dict | list):
+    if isinstance(value, SharedList):
+        blocks = [_watched(block, done) for block in value.blocks]
+        return value if all(map(is_, blocks, value.blocks)) else SharedList(blocks)
+    if not isinstance(value, Struct | dict | list | tuple):
         return value
     if id(value) not in done:
         parts = asdict(value) if isinstance(value, Struct) else value
@@ -108,8 +114,10 @@ def _watched(value: Any, done: dict[int, Any]) -> Any:
             done[id(value)] = value
         elif isinstance(value, Struct):
             done[id(value)] = _watched_record(type(value))(**after)
+        elif isinstance(value, dict):
+            done[id(value)] = _WatchedDict(after)
         else:
-            done[id(value)] = _WatchedDict(after) if isinstance(value, dict) else [*after.values()]
+            done[id(value)] = (list if isinstance(value, list) else tuple)(after.values())
     return done[id(value)]
 
 

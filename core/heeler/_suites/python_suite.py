@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from heeler._errors import HeelerError, describe
+from heeler._parallel.forks import ForkGuard
 from heeler._parallel.packing import users_folders
 from heeler._suites.case import EvalRun, TestCase
 
@@ -61,7 +62,8 @@ def _users_code(label: str, folder: Path, path: Path | None = None) -> Iterator[
     """Let code import its neighbours, and turn whatever it raises into one clear message."""
     _prefer(folder.resolve())
     try:
-        yield
+        with ForkGuard():
+            yield
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # sys.exit(0) must not pass the build

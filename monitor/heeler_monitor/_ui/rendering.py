@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 
 from heeler._json import as_text, dumps, mend, parse_json
 from heeler._reports.html_templates import asset, environment, visible
+from heeler._shared_list import SharedList
 from heeler._text import printable, shorten
 from heeler_monitor._store.tables import in_utc
 from heeler_monitor._tokens import Token
@@ -88,7 +89,7 @@ def _ago(time: datetime) -> str:
 
 def _indented(value: object) -> str:
     """Lay out JSON, whether it was recorded as a value or as text."""
-    if not isinstance(parsed := parse_json(value), dict | list):
+    if not isinstance(parsed := parse_json(value), dict | list | SharedList):
         return as_text(value)
     return msgspec.json.format(dumps(parsed)).decode()
 

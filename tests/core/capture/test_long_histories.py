@@ -2,17 +2,18 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import pytest
 
 import heeler
 from heeler._assembly.assemble import assemble
+from heeler._reading import limits
 from heeler._schema import sharing
 from heeler._schema.stored import to_line
 from heeler.plugin import Message, Run, as_text
 from long_runs import ASK, STYLES, agent, page
 
+KEY = "sk-proj-" + "A1b2C3d4E5f6G7h8" * 3
 every_style = pytest.mark.parametrize("style", STYLES)
 
 
@@ -169,12 +170,34 @@ def test_a_replay_changes_its_own_copy_alone():
 
 
 def test_a_secret_deep_in_a_long_prompt_is_masked(tmp_path):
-    key = "sk-proj-" + "A1b2C3d4E5f6G7h8" * 3
     with heeler.capture() as captured:
-        for calls in (40, 41):  # the key is in no span but these prompts
-            with heeler.span("chat", kind="llm") as span:
-                span.set_input([ASK] * 2 * calls + [{"role": "tool", "content": key}] + [ASK] * 70)
-        agent(100, result=lambda step: key if step == 70 else page(step))
-    captured.save(path := Path(tmp_path, "run.jsonl"))
-    assert key not in path.read_text()
+        with heeler.span("chat", kind="llm") as span:  # the password is in this prompt alone
+            span.set_input([ASK] * 80 + [{"role": "tool", "password": "hunter2x"}] + [ASK] * 70)
+        agent(100, result=lambda step: KEY if step == 70 else page(step))
+    captured.save(path := tmp_path / "run.jsonl")
+    assert KEY not in path.read_text()
+    assert "hunter2x" not in path.read_text()
     assert path.stat().st_size < 1.1 * len(to_line(captured.trace))
+
+
+def test_your_own_scorer_cannot_pass_on_a_mark_deep_in_a_prompt(tmp_path):
+    @heeler.scorer
+    def no_key_was_sent(trace):
+        return not any("sk-" in m.content for m in model_calls(trace)[-1].input_messages)
+
+    with heeler.capture() as captured:
+        agent(100, result=lambda step: KEY if step == 70 else page(step))
+    captured.save(path := tmp_path / "run.jsonl")
+    assert no_key_was_sent.score(captured.trace).status == "fail"
+    assert no_key_was_sent.score(*heeler.load(path)).status == "inconclusive"
+
+
+def test_a_run_too_large_to_read_back_is_saved_without_its_text(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(limits, "RECORD_BYTES", limits.MIB)
+    with heeler.capture() as captured:
+        agent(10, result=lambda step: page(step) * 200)
+    captured.save(path := tmp_path / "run.jsonl")
+    [saved] = heeler.load(path)
+    assert (len(saved.tool_calls), saved.tool_calls[0].output) == (10, None)
+    assert heeler.ForbiddenContent(["Step"]).score(saved).status == "inconclusive"
+    assert "saved without its text" in caplog.text

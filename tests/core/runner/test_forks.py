@@ -105,3 +105,27 @@ def test_what_a_child_wrote_and_recorded_is_kept(write):
     assert heeler("run", write("suite.yaml", SUITE), "--agent", "agent:reply").returncode == 0
     assert Path("notes").read_text() == "from the child"
     assert Path("stored").exists()
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_child_of_a_check_or_of_a_suite_ends_there_too(write, workers):
+    write("agents.py", AGENTS)
+    write("run.json", [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hi"}])
+    write(
+        "suite.py",
+        """
+        import agents, heeler
+        agents.plain("sys.exit(3)")
+
+        @heeler.scorer
+        def forks(trace):
+            agents.plain("sys.exit(7)")
+            agents.plain("True")
+            return agents.statuses == [3, 7, 0]
+
+        def evals():
+            return [heeler.TestCase("c", [forks], traces="run.json")]
+        """,
+    )
+    done = heeler("run", "suite.py", "--workers", workers, "--json-out", "-")
+    assert json.loads(done.stdout)["passed"]

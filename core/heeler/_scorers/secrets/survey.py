@@ -33,6 +33,7 @@ from heeler._scorers.secrets.formats import (
     without_line_escapes,
 )
 from heeler._scorers.secrets.numbers import digits_of, ordinary_numbers
+from heeler._shared_list import SharedList
 
 Place = tuple[int, int]
 
@@ -185,6 +186,9 @@ class _Walk:
             return self._record(value)
         if isinstance(value, dict):
             return self._mapping(value)
+        if isinstance(value, SharedList):
+            blocks = _list_like(value.blocks, list(map(self.value, value.blocks)))
+            return value if blocks is value.blocks else SharedList(blocks)
         if not isinstance(value, list | tuple):  # a trace written by hand may hold any object
             data = loads(dumps(value))
             return value if (masked := self.value(data)) is data else masked
@@ -219,7 +223,7 @@ class _Walk:
             (within_one or _is_label(key)) and names.is_secret(key, value, within_one=within_one)
         ):
             return self.value(value)
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | SharedList):
             return _list_like(value, [self._under(key, item, within_one) for item in value])
         if isinstance(value, dict):
             return self._mapping(value, is_secret=True)
@@ -283,7 +287,9 @@ def with_marks(text: str, places: list[Place], mark: Callable[[str], str]) -> st
 
 
 def _list_like(old: Sequence[Any], new: list[Any]) -> Sequence[Any]:
-    return old if all(map(is_, old, new)) else new
+    if all(map(is_, old, new)):
+        return old
+    return tuple(new) if isinstance(old, tuple) else new
 
 
 def _is_label(key: Any) -> bool:
