@@ -4,7 +4,7 @@ They hold its steps, and their own steps hold what went into it and came out, pe
 model. No search could find all of that, so they keep only hashes too.
 """
 
-from heeler._capture import strays
+from heeler._capture import processes, strays
 from heeler._capture.generators import current_place
 
 
@@ -14,3 +14,4 @@ def keep_only_hashes() -> None:
     for innermost in (*([place.recording] if place else []), *strays.open_askers()):
         for recording in innermost.listening(None):
             recording.keeps_only_hashes = True
+    processes.note_only_hashes()

@@ -2,7 +2,8 @@
 
 A capture that starts a process, or gives one a job, makes an empty file and tells the child its
 path. The child writes one byte there if it makes a step, and nothing of the step itself. So a tool
-that only computes in other processes leaves its capture whole.
+that only computes in other processes leaves its capture whole. Another byte says that a run in the
+child keeps only hashes.
 """
 
 import logging
@@ -23,12 +24,15 @@ from heeler._capture.threads import carried
 
 _VARIABLE = "HEELER_PARENT_CAPTURE"
 _PREFIX = "heeler-child-steps-"
+_STEP = b"!"
+_ONLY_HASHES = b"#"
 _ADVICE = "run that work on a thread, or capture it in that process and heeler.join the traces"
 
 _files: dict[Recording, str] = {}
 """In a parent, the file of each open capture that has children."""
 _parents_files: list[str] = list(filter(None, os.environ.get(_VARIABLE, "").split(os.pathsep)))
-"""In a child, the files that have yet to be told of a step."""
+"""In a child, the file of each capture that it works for."""
+_sent: set[tuple[str, bytes]] = set()
 _told: "WeakKeyDictionary[Any, list[str]]" = WeakKeyDictionary()
 """The files that each child was started with."""
 _forking_for: list[str] = []
@@ -63,19 +67,33 @@ def _patch_the_standard_library() -> None:
 
 def note_step() -> None:
     """Tell the captures of parent processes, once, that they have missed a step."""
-    while _parents_files:
-        # The file is gone once its capture has ended, and is not made again.
-        with suppress(OSError, IndexError):
-            path = Path(_parents_files.pop())
-            if path.name.startswith(_PREFIX):
-                with path.open("r+b") as file:
-                    file.write(b"!")
+    if _parents_files:
+        _tell_parents(_STEP)
+
+
+def note_only_hashes() -> None:
+    """Tell the captures of parent processes that a run inside them keeps only hashes."""
+    _tell_parents(_ONLY_HASHES)
+
+
+def _tell_parents(news: bytes) -> None:
+    for name in _parents_files:
+        if (name, news) not in _sent and Path(name).name.startswith(_PREFIX):
+            _sent.add((name, news))
+            # The file is gone once its capture has ended, and is not made again.
+            with (
+                suppress(OSError),
+                os.fdopen(os.open(name, os.O_WRONLY | os.O_APPEND), "wb") as file,
+            ):
+                file.write(news)
 
 
 def closed(recording: Recording) -> None:
     if (path := _files.pop(recording, None)) is not None:
         with suppress(OSError):
-            if Path(path).stat().st_size:
+            news = Path(path).read_bytes()
+            recording.keeps_only_hashes |= _ONLY_HASHES in news
+            if _STEP in news:
                 recording.gaps.setdefault("steps", f"a child process made a step; {_ADVICE}")
             Path(path).unlink()
 
@@ -119,6 +137,7 @@ def _run_in_child(files: list[str], function: Callable[..., Any], *args: Any, **
     finally:
         here.reset(token)
         _parents_files[:] = before
+        _sent.clear()
 
 
 def _start(original: Method) -> Method:

@@ -6,12 +6,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
-from heeler._capture.keeping import Keep
+from heeler._capture.keeping import Keep, check_keep
 from heeler._capture.outbox import Outbox
 from heeler._capture.termination import Termination
-from heeler._errors import BadArgumentError, describe, unknown
+from heeler._errors import BadArgumentError, describe
 from heeler._forking import in_each_child
 from heeler._registry import warn
 from heeler._schema.spans import Run
@@ -132,8 +132,7 @@ class _Sender:
 
 
 def check_destination(store: object, keep: object) -> None:
-    if keep not in get_args(Keep):
-        raise BadArgumentError(unknown("value of keep", keep, get_args(Keep)), "keep")
+    check_keep(keep)
     if not (store is True or isinstance(store, str | os.PathLike) or hasattr(store, "save")):
         raise BadArgumentError(f"store must be a file, a URL, a store or True: {store!r}", "store")
 

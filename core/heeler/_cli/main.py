@@ -53,12 +53,12 @@ class _Commands(click.Group):
             return super().main(*args, **kwargs)
         except HeelerError as error:
             for line in error.lines if isinstance(error, ProblemsError) else [str(error)]:
-                click.echo(f"error: {printable(line)}", err=True)
+                click.echo(f"error: {_shown(line)}", err=True)
             sys.exit(_COULD_NOT_RUN)
         except Exception:
             # Python would exit with 1, which says that the agent failed.
             lines = [*traceback.format_exc().splitlines(), "error: this is a fault in Heeler"]
-            click.echo("\n".join(map(printable, lines)), err=True)
+            click.echo("\n".join(map(_shown, lines)), err=True)
             sys.exit(_COULD_NOT_RUN)
         finally:
             logger.removeHandler(handler)
@@ -70,9 +70,16 @@ class _Commands(click.Group):
             ctx.exit(_INTERRUPTED)
 
 
+def _shown(message: str) -> str:
+    """A message may quote a trace. Only a command that has one to show pays for the import."""
+    from heeler._scorers.secrets.masking import masked
+
+    return printable(masked(message))
+
+
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(f"warning: {printable(record.getMessage())}", err=True)
+        click.echo(f"warning: {_shown(record.getMessage())}", err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,6 +10,7 @@ from typing import Any
 from heeler._assembly.outcome import OUTSIDE_THE_RUN
 from heeler._capture.capture import Capture, capture
 from heeler._capture.decorating import is_an_answer
+from heeler._capture.keeping import KEEP_KEY
 from heeler._capture.recorder import snapshot
 from heeler._capture.recording import new_id
 from heeler._errors import HeelerError, describe, unknown
@@ -114,6 +115,8 @@ class Agent:
         trace = copy(returned)  # an agent may return one object every time
         trace.id, trace.session_id = trace.id or new_id(32), session
         trace.input = given["user_message"] if trace.input is None else trace.input
+        if keep := captured._run.metadata.get(KEEP_KEY):
+            trace.metadata = {**trace.metadata, KEEP_KEY: keep}
         return trace
 
 

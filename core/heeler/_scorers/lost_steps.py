@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.masked_values import despite_marks
 from heeler._scorers.result import ScoreResult, unless_missing
 from heeler._scorers.timeouts import timeouts_as_errors
 
@@ -71,7 +72,7 @@ def guarded(method: Any, *, is_custom: bool) -> Callable[..., ScoreResult]:
     @timeouts_as_errors
     @wraps(method)
     def score(self: object, trace: AgentTrace, *args: Any, **kwargs: Any) -> Any:
-        bound = method.__get__(self, type(self))
+        bound = despite_marks(method.__get__(self, type(self)), is_custom=is_custom)
         if "steps" not in trace.gaps or not (is_custom or isinstance(trace, _WatchedTrace)):
             return bound(trace, *args, **kwargs)
         gaps = _WatchedGaps(trace.gaps)

@@ -11,9 +11,11 @@ from typing import Annotated, Any
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._json import as_text
+from heeler._language.marks import is_a_mark, is_same, open_question
 from heeler._language.text import canonical
 from heeler._patterns import UserPattern
 from heeler._scorers import parameters
+from heeler._scorers.masked_values import ask_despite_marks, search_despite_marks
 from heeler._text import quote
 
 
@@ -33,9 +35,7 @@ class Regex(Matcher):
     def matches(self, value: Any) -> bool:
         if not isinstance(value, str) and not parameters.is_number(value):
             return False
-        text = as_text(value)
-        # A pattern cannot be normalised safely, so it may match either spelling of the text.
-        return bool(self._pattern.search(text) or self._pattern.search(canonical(text)))
+        return bool(search_despite_marks(self._pattern, as_text(value)))
 
     def __repr__(self) -> str:
         return f"text matching /{self._pattern.pattern}/"
@@ -66,6 +66,8 @@ class Range(Matcher):
         self._min, self._max = min, max
 
     def matches(self, value: Any) -> bool:
+        if is_a_mark(value):
+            return open_question()
         return (
             parameters.is_number(value)
             and (self._min is None or value >= self._min)
@@ -85,8 +87,8 @@ class IgnoreCase(Matcher):
         self._text: str = _valid("IgnoreCase", parameters.any_text, text)
 
     def matches(self, value: Any) -> bool:
-        return isinstance(value, str) and (
-            canonical(value).casefold() == canonical(self._text).casefold()
+        return isinstance(value, str) and is_same(
+            canonical(self._text).casefold(), canonical(value).casefold()
         )
 
     def __repr__(self) -> str:
@@ -102,7 +104,7 @@ class Predicate(Matcher):
         self._function = function
 
     def matches(self, value: Any) -> bool:
-        verdict = self._function(value)
+        verdict = ask_despite_marks(self._function, value)
         if hasattr(verdict, "__await__"):  # an unawaited coroutine is always true
             raise TypeError("a predicate must not be async")
         return bool(verdict)
@@ -221,7 +223,9 @@ def _same(expected: Any, actual: Any) -> bool:
     if isinstance(expected, Matcher):
         return expected.matches(actual)
     if isinstance(expected, str) and isinstance(actual, str):
-        return canonical(expected) == canonical(actual)
+        return is_same(canonical(expected), canonical(actual))
+    if parameters.is_number(expected) and is_a_mark(actual):
+        return is_same(as_text(expected), actual)
     return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
 
 

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 
 from heeler._errors import BadArgumentError
+from heeler._language.marks import is_same
 from heeler._language.phrases import contains, excerpt, find, find_inside_numbers
 from heeler._language.text import around, canonical, normalise
 from heeler._patterns import UserPattern
@@ -19,6 +20,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import Passage, answer_of, at_answer, replies
+from heeler._scorers.masked_values import search_despite_marks
 from heeler._scorers.matchers import Expected, differences, show
 from heeler._scorers.parameters import Count, Texts
 from heeler._scorers.result import (
@@ -182,7 +184,7 @@ class ExactAnswer(AnswerScorer):
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         found, expected = canonical(answer), canonical(self.expected)
-        if found.strip() == expected.strip() if self.strip else found == expected:
+        if is_same(expected.strip(), found.strip()) if self.strip else is_same(expected, found):
             return passed("the answer is as expected", [at_answer(trace)])
         return failed(f"expected the answer to be {quote(self.expected)}", [at_answer(trace)])
 
@@ -205,9 +207,9 @@ class RegexAnswer(_Search):
 
     def _search(self, reply: Passage) -> ScoreResult:
         pattern = UserPattern(self.pattern, int(self.flags))
-        # A pattern cannot be normalised safely, so it may match either spelling of the answer.
-        if match := pattern.search(reply.text) or pattern.search(canonical(reply.text)):
-            found = reply.evidence(quote(around(match.string, *match.span())))
+        if match := search_despite_marks(pattern, reply.text):
+            shown = reply.text if isinstance(match, bool) else around(match.string, *match.span())
+            found = reply.evidence(quote(shown))
             return passed(f"{_named(reply)} matches /{pattern.pattern}/", [found])
         reason = f"expected the answer to match /{pattern.pattern}/"
         return failed(reason, [reply.evidence(quote(reply.text))])

@@ -19,6 +19,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers.content import AnswerScorer
 from heeler._scorers.evidence import at_answer
+from heeler._scorers.masked_values import unless_masked
 from heeler._scorers.result import Evidence, ScoreResult, broken, failed, passed
 from heeler._text import quote
 
@@ -46,9 +47,9 @@ class _Overlap(AnswerScorer):
             *(Evidence(f"reference {number}", quote(text)) for number, text in references),
         ]
         if score >= self.threshold:
-            return passed(f"{name} is {score:.3f}", evidence, score)
+            return unless_masked(passed(f"{name} is {score:.3f}", evidence, score), answer)
         reason = f"expected {name} of at least {self.threshold:g}, but it is {score:.3f}"
-        return failed(reason, evidence, score)
+        return unless_masked(failed(reason, evidence, score), answer)
 
     @abstractmethod
     def _measure(self, answer: str) -> tuple[str, float]:

@@ -15,6 +15,7 @@ from heeler._scorers.citations.reading import Findings, Reading
 from heeler._scorers.citations.resolution import check_references
 from heeler._scorers.citations.sources import KnownSources, Sources
 from heeler._scorers.evidence import Passage, answer_of, replies
+from heeler._scorers.masked_values import unless_masked
 from heeler._scorers.parameters import Regexes
 from heeler._scorers.result import Evidence, ScoreResult, failed, inconclusive, passed
 from heeler._text import counted
@@ -94,6 +95,11 @@ class EveryClaimHasCitation(_CitationCheck):
 
     def _findings(self, reading: Reading) -> Findings:
         return check_claims(reading, self.preset, self.claim_patterns or ())
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        """A masked value may be the figure that makes a sentence a claim."""
+        result = super().score(trace)
+        return unless_masked(result, trace.output or "") if result.passed else result
 
 
 class CitationsResolve(_CitationCheck):
