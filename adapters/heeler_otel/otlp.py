@@ -5,6 +5,7 @@ entries that have one trace id, and a ``LongRun`` does so a span at a time. A di
 span with ``hear``, ``read_raw_reply``, ``read_chain`` and ``read_tool``.
 """
 
+from heeler_otel._agent_names import name_without_root
 from heeler_otel._attributes import without_binary
 from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cause
 from heeler_otel._envelopes.joining import fuller, join
@@ -32,6 +33,7 @@ __all__ = [
     "hear",
     "join",
     "join_streams",
+    "name_without_root",
     "nanoseconds_of",
     "read_chain",
     "read_json_request",

@@ -11,7 +11,7 @@ from heeler._assembly.assemble import assemble
 from heeler._json import dumps
 from heeler._schema.stored import to_line
 from heeler.plugin import Run, Span, parse_json
-from heeler_otel.otlp import join_streams, split_streams
+from heeler_otel.otlp import join_streams, name_without_root, split_streams
 
 _RANDOM_ID = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}")
 _FIXED = ("name", "started_at", "input", "input_messages")
@@ -45,6 +45,7 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
         gaps=second.gaps | first.gaps,
     )
     join_streams(run.spans)  # Logfire writes a streamed call as two spans
+    run.name = run.name or name_without_root(run.spans)
     run.metadata = _metadata(run.spans, greater, lesser)
     return assemble(run)
 
@@ -133,4 +134,5 @@ def _stated(trace: AgentTrace) -> Run:
     """Return the name and gaps that the source stated. Assembly will work out the rest again."""
     derived = assemble(Run(id="", spans=deepcopy(trace.spans)))
     gaps = {gap: why for gap, why in trace.gaps.items() if derived.gaps.get(gap) != why}
-    return Run(id="", spans=[], name=None if trace.name == derived.name else trace.name, gaps=gaps)
+    is_derived = trace.name in (derived.name, name_without_root(trace.spans))
+    return Run(id="", spans=[], name=None if is_derived else trace.name, gaps=gaps)
