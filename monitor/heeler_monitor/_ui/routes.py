@@ -12,6 +12,7 @@ from heeler_monitor._http import read_body, status_of
 from heeler_monitor._store.database import Database
 from heeler_monitor._ui.agent_pages import AgentList, AgentPage
 from heeler_monitor._ui.rendering import page, problem_page, static_files
+from heeler_monitor._ui.row_texts import RowTexts
 from heeler_monitor._ui.run_list import RunList
 from heeler_monitor._ui.run_page import RunPage
 from heeler_monitor._ui.step_page import StepPage
@@ -37,17 +38,20 @@ class _PageRoute(APIRoute):
 
 def router(database: Database) -> APIRouter:
     routes = APIRouter(route_class=_PageRoute, include_in_schema=False)
+    texts = RowTexts(database)
 
     @routes.get("/")
     def runs(request: Request) -> Response:
         listed = RunList(database, request.query_params)
         origin = str(request.base_url).rstrip("/")
-        return page("runs.html", 400 if listed.problem else 200, listed=listed, origin=origin)
+        status_code = 400 if listed.problem else 200
+        return page("runs.html", status_code, listed=listed, origin=origin, texts_of=texts.of)
 
     @routes.get("/run")
     @routes.get("/runs/{id}")
     def run(request: Request) -> Response:
-        stored, asked = StoredRun(database, _named(request, "id")), request.query_params
+        id_, asked = _named(request, "id"), request.query_params
+        stored = StoredRun(database, id_, compare="step" not in asked)
         if "step" in asked:
             return page("step_page.html", page=StepPage.asked_for(stored, asked))
         return page("run_page.html", page=RunPage(database, stored, asked))

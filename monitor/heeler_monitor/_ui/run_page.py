@@ -30,7 +30,7 @@ class RunPage:
         self.run, trace = run, run.trace
         self._kept = {name: asked.get(name) for name in ("spans", "node", "message", "cause")}
         self.runs_due = catch_up(database, findings=False).figures
-        earlier = run.earlier()
+        earlier = run.earlier
         self.good_run, self.is_unnamed = earlier.baseline, run.figures["agent"] == UNNAMED
         self.analysis = analyze(trace, against=earlier.baseline, history=earlier.history)
         causes = self.analysis.causes

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from heeler import AgentTrace, ExecutionGraph
 from heeler._diagnosis.earlier import Earlier, earlier_runs
 from heeler._diagnosis.nodes import Node
+from heeler._scorers.secrets.redaction import redacted
 from heeler._stores import Filters, Traces
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import NoSuchTraceError
@@ -40,20 +41,25 @@ class _RunsBefore(Store):
 
 
 class StoredRun:
-    """Its ``figures`` come from the spans that it has now, so they are never still due."""
+    """Its ``figures`` come from the spans that it has now, so they are never still due.
 
-    def __init__(self, database: Database, id: str) -> None:
-        self._database, self.id = database, whole_id(database, id)
+    Its ``trace`` is masked. The ``earlier`` runs are read only to ``compare`` it with them.
+    """
+
+    def __init__(self, database: Database, id: str, *, compare: bool = False) -> None:
+        self.id = whole_id(database, id)
         with database.reading() as connection:
             run = arrived(connection, [self.id]).get(self.id)
             if not run:
                 raise NoSuchTraceError(f"none of the spans of the run {self.id} is stored")
             self.outcomes = latest_outcomes(connection, run)
-        self.trace = run.trace()
-        self.figures = figures_of(self.trace, run.time).run
-
-    def earlier(self) -> Earlier:
-        return earlier_runs(_RunsBefore(self._database, self.figures["time"]), self.trace)
+        stored = run.trace()
+        self.figures = figures_of(stored, run.time).run
+        before = _RunsBefore(database, self.figures["time"])
+        good, history = earlier_runs(before, stored) if compare else Earlier(None, [])
+        # A page quotes both, and what one of them shows to be secret is so in the other.
+        self.trace, *masked = redacted([stored, good] if good else [stored])
+        self.earlier = Earlier(masked[0] if masked else None, history)
 
     def address(self, **query: object) -> Markup:
         return run_address(self.id, **query)
