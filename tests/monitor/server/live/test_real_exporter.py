@@ -40,16 +40,17 @@ with ScriptedOpenAI() as scripted:
 """
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip"])
-def test_a_pydantic_ai_run_arrives_and_shows(db, compression):
-    with serving(db, "--token", TOKEN) as server:
+@pytest.mark.parametrize(("compression", "token"), [("none", ""), ("gzip", TOKEN)])
+def test_a_pydantic_ai_run_arrives_and_shows(db, compression, token, monkeypatch):
+    monkeypatch.setenv("HEELER_TOKEN", token)
+    with serving(db) as server:
         settings = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": server.url,
             "OTEL_EXPORTER_OTLP_COMPRESSION": compression,
-            "OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{TOKEN}",
+            "OTEL_EXPORTER_OTLP_HEADERS": token and f"Authorization=Bearer%20{token}",
         }
         subprocess.run([sys.executable, "-c", AGENT], env=os.environ | settings, check=True)
-        signed = {"Authorization": f"Bearer {TOKEN}"}
+        signed = {"Authorization": f"Bearer {token or server.token}"}
         (run,) = server.ask("/api/traces", **signed).json()["traces"]
         page = server.ask(f"/runs/{run['id']}", **signed).body.decode()
     assert (run["agent"], run["status"], run["tokens"], run["tool_calls"]) == (
