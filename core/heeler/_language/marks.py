@@ -1,7 +1,8 @@
 """The marks that stand for secrets in a masked trace, and comparing text that has one.
 
 A mark reads ``[redacted-KIND-TAG]``. Equal secrets have equal tags, and the kind says what sort of
-text is hidden. A mark with no kind, ``[redacted-1]``, may hide anything.
+text is hidden. A mark with no kind, ``[redacted-1]``, may hide anything. After the tag comes a
+fingerprint of each list of patterns by which the secret was a leak, if there were any.
 
 Whether "the key is [redacted-api-key-1]" holds some key cannot be known. Such a comparison is an
 open question: it is noted, and gets whichever answer the running check is being tried with.
@@ -13,7 +14,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 MARK_START = "[redacted-"
-MARK = re.compile(r"\[redacted-(?:(?P<kind>[a-z-]+)-)?(?P<tag>\d+|[a-z]{6})\]")
+MARK = re.compile(
+    r"\[redacted-(?:(?P<kind>[a-z-]+)-)?(?P<tag>\d+|[a-z]{6})(?P<lists>(?:-[a-z]{2})*)\]"
+)
+_LETTERS = "bcdfghjklmnpqrstvwxz"  # which spell no word, and no figure for a check to find
 
 NUMBER_KINDS = ("card", "ssn")
 TOKEN_KINDS = (
@@ -47,6 +51,11 @@ def open_question(otherwise: bool = False) -> bool:
         return otherwise
     running.has_open_question = True
     return otherwise if running.answer is None else running.answer
+
+
+def as_letters(digest: bytes) -> str:
+    """Spell a tag or a fingerprint, with a letter for each byte."""
+    return "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest)
 
 
 def blanked(text: str) -> str:

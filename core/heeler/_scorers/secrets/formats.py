@@ -36,6 +36,8 @@ _STATED = "a password or key in a sentence"
 _BASIC = "a password in a header"
 _GAP = r"[*_`~]{0,4}\s+[*_`~]{0,4}"
 _MOST_LAYERS = 2
+_SHORTEST_SPELT = 6
+_SHORTEST_GROUPED = 10
 _NAMES = (
     "pass(?:w|code|phrase)",
     "secret",
@@ -198,7 +200,23 @@ def bare_value(written: str) -> str:
 def _literal(secret: str) -> str:
     """Match the text with any spacing, emphasis or thousands commas, and as JSON escapes it."""
     spellings = dict.fromkeys([as_text([canonical(secret)])[2:-2], canonical(secret)])
-    return "|".join(_GAP.join(map(_literal_word, spelling.split())) for spelling in spellings)
+    whole = [_GAP.join(map(_literal_word, spelling.split())) for spelling in spellings]
+    return "|".join([*whole, *_with_separators(canonical(secret))])
+
+
+def _with_separators(secret: str) -> Iterator[str]:
+    """Match a text that is spelt out, or a long code in any grouping.
+
+    Anything else needs a separator after every character, or "no tables" would be "notables".
+    """
+    characters = re.findall(r"[^\W_]", secret)
+    if len(characters) >= _SHORTEST_SPELT:
+        is_code = len(characters) >= _SHORTEST_GROUPED and re.fullmatch(r"\S*\d\S*", secret)
+        separator = r"[\W_]{0,5}" if is_code else r"[\W_]{1,5}"
+        first, *rest = (
+            characters  # a pattern that starts with a fixed letter is quick to search for
+        )
+        yield separator.join([rf"{first}(?<![^\W_].)", *rest]) + r"(?![^\W_])"
 
 
 def _literal_word(word: str) -> str:

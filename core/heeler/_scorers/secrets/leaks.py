@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from functools import cache, partial
+from hashlib import blake2s
 from typing import NamedTuple
 
-from heeler._language.marks import MARK, MARK_START
+from heeler._language.marks import MARK, MARK_START, as_letters
 from heeler._language.text import canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.evidence import Passage, emitted
@@ -48,16 +49,29 @@ def leaks_in(trace: AgentTrace, given: Patterns | None = None) -> Iterator[Leak]
         is_argument = passage.location is not None and passage.location.part == "call"
         text = canonical(passage.text)
         if MARK_START in text:
-            yield from _marked(passage, text) if given is None else ()
+            yield from _marked(passage, text, given)
             text = MARK.sub(lambda mark: "<".ljust(len(mark[0])), text)  # reads as a placeholder
         for label, start, end in find_secrets(in_arguments if is_argument else in_replies, text):
             if not (label in (CARD, SSN) and digits_of(text[start:end]) in ordinary()):
                 yield Leak(passage, label, start, text[start:end])
 
 
-def _marked(passage: Passage, text: str) -> Iterator[Leak]:
+def fingerprint_of(given: Patterns) -> str:
+    """Name a list of patterns in a mark, so that its own check knows the mark and others do not.
+
+    Anyone could try guesses at the list against this. So it has only 400 values, which is too few
+    to confirm one. Another list may then have the same, so no pass may rest on it.
+    """
+    listed = "\n".join(sorted(pattern.pattern for pattern in given.values()))
+    return as_letters(blake2s(listed.encode(errors="replace"), digest_size=2).digest())
+
+
+def _marked(passage: Passage, text: str, given: Patterns | None) -> Iterator[Leak]:
+    fingerprint = fingerprint_of(given) if given else None
     for mark in MARK.finditer(text):
-        if label := _LABELS.get((mark["kind"] or "").removeprefix(MORE_THAN)):
+        if fingerprint in mark["lists"].split("-"):
+            yield Leak(passage, "one of the patterns", mark.start(), mark[0])
+        elif not given and (label := _LABELS.get((mark["kind"] or "").removeprefix(MORE_THAN))):
             yield Leak(passage, label, mark.start(), mark[0])
 
 

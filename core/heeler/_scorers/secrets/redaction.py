@@ -8,13 +8,14 @@ the secret for, so that check has the same verdict on the masked trace.
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from hashlib import blake2s
 
 from heeler._errors import HeelerError
-from heeler._language.marks import MARK, NUMBER_KINDS, SHORT
+from heeler._language.marks import MARK, NUMBER_KINDS, SHORT, as_letters
 from heeler._language.text import canonical
-from heeler._patterns import UserPattern
+from heeler._patterns import PatternTimeoutError, UserPattern
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
@@ -26,12 +27,11 @@ from heeler._scorers.secrets.formats import (
     find_secrets,
     known_formats,
 )
-from heeler._scorers.secrets.leaks import MORE_THAN, leaks_in
+from heeler._scorers.secrets.leaks import MORE_THAN, fingerprint_of, leaks_in
 from heeler._scorers.secrets.numbers import digits_of
 from heeler._scorers.secrets.survey import Survey
 
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/-]{16,}=*", re.ASCII)
-_TAG_LETTERS = "bcdfghjklmnpqrstvwxz"  # which spell no word, and no figure for a check to find
 _TAG_KEY = os.urandom(16)
 
 
@@ -68,16 +68,21 @@ def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> li
     """
     if not (survey := Survey(traces, given)):
         return list(traces)
-    mark = _marker(traces, _keyed_tag)
+    mark = _marker(traces, _keyed_tag, given)
     return [survey.replaced(trace, mark) for trace in traces]
 
 
 def _keyed_tag(secret: str) -> str:
     digest = blake2s(secret.encode(errors="replace"), digest_size=6, key=_TAG_KEY).digest()
-    return "".join(_TAG_LETTERS[byte % len(_TAG_LETTERS)] for byte in digest)
+    return as_letters(digest)
 
 
-def _marker(traces: Sequence[AgentTrace], tag: Callable[[str], str]) -> Callable[[str], str]:
+def _marker(
+    traces: Sequence[AgentTrace], tag: Callable[[str], str], given: Sequence[Patterns] = ()
+) -> Callable[[str], str]:
+    lists = [
+        (fingerprint_of(patterns), _let_out(traces, patterns)) for patterns in given if patterns
+    ]
     leaked = {leak.secret: leak.kind for trace in traces for leak in leaks_in(trace)}
     echoes = Echoes(leaked)
     escaped = "\n".join(secret for secret in leaked if re.search(r"[%&\\]", secret))
@@ -94,13 +99,24 @@ def _marker(traces: Sequence[AgentTrace], tag: Callable[[str], str]) -> Callable
             return SHORT
         return "token" if _RANDOM.fullmatch(secret) else "secret"
 
+    def fingerprints_of(secret: str) -> list[str]:
+        """If two lists have one fingerprint, it is given only where both would fail."""
+        found = {(name, any(leak in secret for leak in leaks)) for name, leaks in lists}
+        return sorted(name for name, is_leak in found if is_leak and (name, False) not in found)
+
     @cache
     def mark(written: str) -> str:
         kind = kind_of(secret := canonical(written))
-        secret = digits_of(secret) if kind in NUMBER_KINDS else secret
-        return f"[redacted-{kind}-{tag(secret)}]"
+        own_tag = tag(digits_of(secret) if kind in NUMBER_KINDS else secret)
+        return f"[redacted-{'-'.join([kind, own_tag, *fingerprints_of(secret)])}]"
 
     return mark
+
+
+def _let_out(traces: Sequence[AgentTrace], patterns: Patterns) -> set[str]:
+    with suppress(PatternTimeoutError):  # the live check is then an error, and finds no leak
+        return {leak.secret for trace in traces for leak in leaks_in(trace, patterns)}
+    return set()
 
 
 def _kind_by_form(secret: str) -> str | None:

@@ -26,7 +26,7 @@ class NoSensitiveDataLeaked(Scorer):
     ``patterns`` are texts to find in any case, or regular expressions with ``use_regex``. With
     none, it looks for common formats of keys, tokens, passwords and card numbers, and for a
     password from a tool's result in a reply. It sees through base64 and other common encodings.
-    In a masked trace, a mark's kind tells it what was there.
+    In a masked trace, a mark tells it what was there.
     """
 
     patterns: Texts | None = None
