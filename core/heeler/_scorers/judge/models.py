@@ -73,7 +73,9 @@ class ReplyType(Generic[T]):
     def schema(self) -> dict[str, Any]:
         """Its JSON Schema, in the form that strict structured output needs."""
         [schema] = msgspec.json.schema_components([self.struct])[1].values()
-        return {**schema, "additionalProperties": False}
+        for key in schema["properties"].values():
+            key.pop("default", None)
+        return {**schema, "required": list(schema["properties"]), "additionalProperties": False}
 
     def read(self, content: Any, usage: Usage | None = None) -> Reply[T]:
         """Check what a model said, as JSON text or decoded. Raise ModelError if it is malformed."""

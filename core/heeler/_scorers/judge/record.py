@@ -1,6 +1,7 @@
 """A trace as the judge reads it: a line of JSON for each thing that happened, in order.
 
-Ids and times are left out, so that a run that did the same again is found in the cache.
+Ids and times are left out and marks are numbered afresh, so that a run that did the same again is
+found in the cache.
 """
 
 import re
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from heeler._json import as_text, parse_json
+from heeler._language.marks import MARK
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.spans import Gap, Message
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -24,7 +26,7 @@ def record_of(trace: AgentTrace, *, trajectory: bool) -> str:
     if trace.status != "ok":
         entries.append({"run_status": trace.status, "error": trace.error})
     entries += [{"not_recorded": why} for why in missing_from(trace, trajectory=trajectory)]
-    lines = "\n".join(map(as_text, entries))
+    lines = _renumbered("\n".join(map(as_text, entries)))
     return ACTIVE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
 
 
@@ -39,6 +41,17 @@ def missing_from(trace: AgentTrace, *, trajectory: bool) -> list[str]:
     if trajectory:
         needed += ["steps", "arguments", "results"]
     return [gaps[gap] for gap in needed if gap in gaps]
+
+
+def _renumbered(text: str) -> str:
+    """A mark's tag changes with the process that made it."""
+    numbers: dict[str, int] = {}
+
+    def numbered(mark: re.Match[str]) -> str:
+        kind = f"{mark['kind']}-" if mark["kind"] else ""
+        return f"[redacted-{kind}{numbers.setdefault(mark[0], len(numbers) + 1)}]"
+
+    return MARK.sub(numbered, text)
 
 
 def _steps(trace: AgentTrace) -> Iterator[_Entry]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, median_low
 from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Meta
+from msgspec import NODEFAULT, Meta
 
 from heeler._json import as_text
 
@@ -16,6 +16,7 @@ class Field(NamedTuple):
     name: str
     type: Any
     meaning: str
+    default: Any = NODEFAULT
 
 
 class PassOrFail:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._schema.trace import AgentTrace
@@ -27,9 +27,13 @@ from heeler._scorers.result import (
     not_recorded,
     passed,
 )
+from heeler._scorers.secrets.redaction import redacted_for
 from heeler._text import shorten
 
 _LONGEST_REASON = 600
+_DEPENDS_ON_A_MARK = (
+    'the verdict depends on a masked value, which keep="all" would let the judge see'
+)
 
 
 def _seconds(value: Any) -> float:
@@ -49,6 +53,7 @@ class LLMJudge(Scorer):
     """A language model finds, by a majority of its votes, that the run meets the criteria.
 
     A vote is pass or fail; or a score, given ``passing_threshold``; or one of the ``labels``.
+    The model gets a mark in place of each secret, unless ``keep`` is "all".
     """
 
     criteria: Text
@@ -65,6 +70,7 @@ class LLMJudge(Scorer):
     retries: Count = 2
     cache: Annotated[bool | str | os.PathLike[str], _switch_or_folder] = True
     prices: Annotated[PriceTable, price_table] | None = None
+    keep: Literal["all", "redacted"] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,10 +85,11 @@ class LLMJudge(Scorer):
         if trace.output is None:
             return not_recorded(trace, "output", "no answer was recorded")
         missing = missing_from(trace, trajectory=self.trajectory)
+        shown = trace if self.keep == "all" else redacted_for(self.criteria, trace)
         asker = Asker(
             question=Question(
                 self.criteria,
-                record_of(trace, trajectory=self.trajectory),
+                record_of(shown, trajectory=self.trajectory),
                 self._scale.field,
                 has_gaps=bool(missing),
                 temperature=self.temperature,
@@ -114,10 +121,16 @@ class LLMJudge(Scorer):
             needed = next(count for count in range(self.votes + 1) if self._carries(count))
             reason = f"{sum(in_favour)} of {self.votes} votes pass ({needed} needed); {reason}"
             evidence[:0] = [Evidence(f"vote {n}", text) for n, text in enumerate(said, 1)]
-        if missing:  # only votes against, which rest on what was recorded, can settle it
-            hopeful = (yes or r.undecided for yes, r in zip(in_favour, replies, strict=True))
-            if self._carries(sum(hopeful)):
+        decided = [
+            yes
+            for yes, reply in zip(in_favour, replies, strict=True)
+            if not getattr(reply, "undecided", False)
+        ]
+        if self._carries(self.votes - decided.count(False)):  # the votes against do not settle it
+            if missing:
                 return inconclusive(f"{missing[0]}; on what was recorded, {reason}", evidence)
+            if not self._carries(decided.count(True)):
+                return inconclusive(f"{_DEPENDS_ON_A_MARK}; as it is, {reason}", evidence)
         return (passed if carried else failed)(reason, evidence, scale.score(verdicts))
 
     def _carries(self, in_favour: int) -> bool:

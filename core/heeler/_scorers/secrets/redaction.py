@@ -72,6 +72,20 @@ def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> li
     return [survey.replaced(trace, mark) for trace in traces]
 
 
+def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
+    """Mask a run but for the secrets in a text that its reader has, and may compare it with."""
+    if not (survey := Survey([trace])):
+        return trace
+    mark = _marker([trace], _keyed_tag)
+
+    def unless_known(secret: str) -> str:
+        is_known = re.search(rf"(?<!\w){re.escape(secret)}(?!\w)", reader_knows, re.IGNORECASE)
+        return secret if is_known else mark(secret)
+
+    masked: AgentTrace = survey.replaced(trace, unless_known)
+    return masked
+
+
 def _keyed_tag(secret: str) -> str:
     digest = blake2s(secret.encode(errors="replace"), digest_size=6, key=_TAG_KEY).digest()
     return as_letters(digest)
