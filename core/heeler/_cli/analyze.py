@@ -16,6 +16,7 @@ from heeler._cli.one_trace import (
     trace_options,
 )
 from heeler._cli.output import write_out
+from heeler._cli.streams import reserve_stdout
 from heeler._diagnosis.analysis import analyze as analyze_trace, masker_of
 from heeler._diagnosis.explain import Explanation, explain, named_model
 from heeler._diagnosis.graph import ExecutionGraph
@@ -56,6 +57,8 @@ def analyze(
     is one that passes them. Findings do not change the exit status.
     """
     narrator = _narrator(model, explaining=explaining, graph=graph)
+    if as_json or graph:
+        reserve_stdout()
     finder = Finder(**reading)
     trace = finder.one(reference)
     cases = cases_for(trace, suite, plugins)

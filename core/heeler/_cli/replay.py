@@ -6,7 +6,8 @@ import click
 
 from heeler._capture.keeping import Keep, kept
 from heeler._cli.one_trace import Finder, cases_for, checks_of, show, split_reference, trace_options
-from heeler._cli.output import refuse_to_overwrite, write_out
+from heeler._cli.output import is_stdout, refuse_to_overwrite, write_out
+from heeler._cli.streams import reserve_stdout
 from heeler._diagnosis.replay import replay as replay_trace
 from heeler._errors import HeelerError
 from heeler._json import loads
@@ -53,10 +54,12 @@ def replay(
     """
     overrides = dict(map(_override, settings))
     refuse_to_overwrite(output, [split_reference(reference)[0]])
+    if is_stdout(output):
+        reserve_stdout()
     trace = Finder(**reading).one(reference)
     checks = checks_of(cases_for(trace, suite, plugins))
     result = replay_trace(trace, overrides, checks=checks, allow_unsafe=allow_unsafe)
-    if output != "-":
+    if not is_stdout(output):
         show(replay_lines(result), Masker(checks, trace, result.trace))
     if output is not None:
         write_out(output, map(to_line, kept([result.trace], keep, patterns_of(checks))))

@@ -10,7 +10,6 @@ from pathlib import Path
 from heeler._capture.keeping import kept
 from heeler._capture.oversize import readable_line
 from heeler._capture.recording import new_id
-from heeler._errors import HeelerError
 from heeler._files import write_whole
 from heeler._reading.reader import Tick
 from heeler._runner import scheduling
@@ -45,13 +44,6 @@ class LiveRuns:
             for checker in (Checker(case, self.secretive) for case in self.cases)
             for _ in range(self.settings.runs or checker.case.runs or self.settings.default_runs)
         ]
-        if (folder := self.settings.save_traces) is not None:
-            try:
-                Path(folder).mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise HeelerError(
-                    f"{folder}: traces cannot be saved there: {error.strerror}"
-                ) from None
 
     def finished(self) -> list[Checked]:
         """Return the runs that have ended, in the order in which they began."""

@@ -132,3 +132,12 @@ def test_the_summary_of_a_ci_step_is_added_to(cli, write, monkeypatch):
     assert summary.read_text().startswith("| a table |\n\n## ✅ Heeler: passed")
     assert summary.read_text().count("Heeler: passed") == 2
     assert summary.stat().st_ino == inode
+
+
+@pytest.mark.parametrize(
+    "command", [["analyze", "--json"], ["replay", "--set", "llm.output=Done", "-o", "-"]]
+)
+def test_nothing_that_a_suite_prints_reaches_one_runs_data(command):
+    done = heeler(*command, "run.json", "--suite", "suite.yaml", "--plugin", "noisy_plugin.py")
+    assert json.loads(done.stdout)
+    assert "from a child" in done.stderr
