@@ -9,6 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Select, func, select
 
 from heeler import AgentTrace, EvalRun, HeelerError, NoSensitiveDataLeaked, TestCase
+from heeler._patterns import PatternTimeoutError
 from heeler._reports.run_log import Entry
 from heeler._runner.checking import Checker, secretive_checks
 from heeler._runner.origin import Claims
@@ -112,10 +113,9 @@ class Suite:
 
     def _outcomes(self, run: Arrived) -> _Outcomes:
         try:
-            trace = run.trace()
-        except StoreError as error:  # there is no telling which cases it is for
+            return dict(self._check(run.trace()))
+        except (StoreError, PatternTimeoutError) as error:  # no telling which cases it is for
             return dict.fromkeys(self.cases, Failure(excerpt(str(error)), False, unread=True))
-        return dict(self._check(trace))
 
     def _check(self, trace: AgentTrace) -> Iterator[tuple[str, Failure | None]]:
         for name, checker in self._checkers.items():

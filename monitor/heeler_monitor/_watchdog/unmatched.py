@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection, Select, func, select
 
 from heeler import TestCase
+from heeler._patterns import PatternTimeoutError
 from heeler._suites.selection import why_unmatched
 from heeler_monitor._store.database import in_batches
 from heeler_monitor._store.errors import StoreError
@@ -37,7 +38,7 @@ def unmatched(
         return idle
     for ids in in_batches(connection.scalars(_latest_of_each_action()).all(), 50):
         for run in filter(None, arrived(connection, ids).values()):
-            with suppress(StoreError):
+            with suppress(StoreError, PatternTimeoutError):
                 trace = run.trace()
                 sought -= {name for name in sought if suite.takes(name, trace)}
             if not sought:

@@ -145,3 +145,11 @@ def test_the_failures_of_a_rare_agent_add_up_against_a_pass_threshold(scene):
         suite = searches(pass_threshold=0.8)
         assert scene.check(suite=suite, window=timedelta(minutes=2)) == still_open
     assert scene.incidents[0].message.startswith("3 of 3 new runs did not pass")
+
+
+def test_a_selection_that_runs_out_of_time_alerts_and_does_not_end_the_pass(scene, monkeypatch):
+    monkeypatch.setattr("heeler._patterns._LIMIT", (0.01, 0))
+    scene.add(agent="Refunds are accepted within thirty days of the delivery of your order!")
+    slow = searches(select={"name": {"$regex": r"^(\w|\w\w|\s)+$"}})
+    assert "suite" in scene.check(suite=slow)
+    assert any("ran out of time" in incident.message for incident in scene.incidents)
