@@ -12,7 +12,9 @@ from heeler._language.moments import take_moments
 from heeler._language.words import key_words, name_words, words
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.secrets.names import may_name_a_secret
+from heeler._scorers.secrets.numbers import NUMBER_LABEL
 from heeler._scorers.secrets.redaction import Redactor
+from heeler._text import EMAIL_ADDRESS
 
 _LONGEST_LABEL, _LONGEST_VALUE, _MOST_ITEMS = 400, 60, 6
 _LARGEST_SETTING = 100_000  # a larger number is an id or a time
@@ -26,6 +28,11 @@ _ANNOUNCES = re.compile(
 _IDENTIFIES = re.compile(r"(?:.* )?(?:ids?|[ug]uid|ref|reference|session|year)|.* (?:no|number)")
 _OPAQUE = re.compile(r"[A-Za-z0-9+/=_-]{20,}")
 _PLAIN = re.compile(r"[^\W\d_][\w ,./+-]*")
+# With a country's prefix, or nine digits or more in groups, or a local number such as 555-0134.
+_PHONE = re.compile(
+    r"\+\d(?:[ ().-]{0,2}\d){7}|(?<![\w#-])(?:\d(?:[ ()./-]{0,2}\d){8}|\d{3}-\d{4}\b)"
+)
+_DATE = re.compile(r"\b(?:\d{4}([/.-])\d\d?\1\d\d?|\d\d?([/.-])\d\d?\2\d{4})(?![/.-]?\d)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,7 +42,13 @@ def is_quotable(text: str) -> bool:
         return False
     opaque = any(re.search(r"\d", token) for token in _OPAQUE.findall(text))
     unfit = opaque or MARK_START in text or _SURROGATE.search(text) or not words(text)
-    return not unfit and not _ANNOUNCES.search(text)
+    return not (unfit or _ANNOUNCES.search(text) or _has_contact_details(text))
+
+
+def _has_contact_details(text: str) -> bool:
+    """A date is no phone number, and nor is one that is called an order's or the like."""
+    rest = re.sub(NUMBER_LABEL + r"\d[\d-]*", ",", _DATE.sub(",", text))
+    return bool(re.search(EMAIL_ADDRESS, text) or _PHONE.search(rest))
 
 
 def may_pin(name: str, value: Any, *, quoted: bool = False) -> bool:

@@ -106,6 +106,30 @@ def test_no_secret_is_written(suggest, secret, ask, arguments):
     assert secret not in suite.text + suite.warnings
 
 
+@pytest.mark.parametrize(
+    "detail",
+    ["ann.lee@gmail.com", "+1 415 555 0134", "(415) 555-0134", "07700900123", "01.23.45.67.89"],
+)
+def test_no_way_to_reach_a_person_is_written(suggest, detail):
+    runs = [trace(heeler.ToolCall("notify", {"to": detail}, "ok"), ask=f"Tell {detail} now")] * 6
+    suite = suggest(runs)
+    assert suite.passes(*runs)
+    assert detail not in suite.text + suite.warnings
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        "Book 2026-03-14 10:30 or 14/03/2026 - 21/03/2026",
+        "Where is order 1234567890, or ORD-987654321?",
+        "Is 12500000 more than 1,250,000.50 in 2024-2025?",
+        "Install left-pad@1.3.0",
+    ],
+)
+def test_an_input_with_other_numbers_is_kept(suggest, ask):
+    assert ask in suggest([trace(ask=ask)]).text
+
+
 def test_an_input_that_only_speaks_of_a_password_is_kept(suggest):
     assert "my password?" in suggest([trace(ask="How do I reset my password?")]).text
 

@@ -9,11 +9,12 @@ import re
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.evidence import received
 
-_LABELLED = re.compile(
+NUMBER_LABEL = (
     r"(?i)(?:order|invoice|tracking|shipment|parcel|booking|reservation|ticket|transaction"
     r"|reference|confirmation|serial|part)s?(?:[ _-]?(?:id|number|no|code)s?)?(?: is)?"
-    r"""[\\"'#:=.\[ ]{1,8}(\d[\d -]{9,17}\d)"""
+    r"""[\\"'#:=.\[ ]{1,8}"""
 )
+_LABELLED = re.compile(NUMBER_LABEL + r"(\d[\d -]{9,17}\d)")
 
 
 def digits_of(text: str) -> str:
