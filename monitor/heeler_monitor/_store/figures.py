@@ -10,6 +10,7 @@ from heeler._assembly.tree import SpanTree
 from heeler._json import mend
 from heeler._schema.digests import call_digests, run_digest
 from heeler._scorers.prices import cost_of
+from heeler._scorers.secrets.masking import Masker
 from heeler._stores import action_of, agent_of
 from heeler_monitor._store.tables import in_utc
 
@@ -33,12 +34,13 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
     if not has_ended(trace):
         status = "incomplete" if status == "ok" else status
         latency = None
+    errors = _masked_errors(trace)
     run = {
         "time": time,
         "agent": agent,
         "action": storable(action_of(trace)),
         "status": status,
-        "error": trace.error and storable(trace.error),
+        "error": errors.get(trace.error),
         "duration_ms": latency and min(latency, _MOST),
         **run_digest(trace)._asdict(),
         "tokens": _count(trace.total_tokens),
@@ -49,7 +51,7 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
     }
     digests = call_digests(trace)
     calls = [
-        {"number": number, "agent": agent, **_call(call, time), **digest._asdict()}
+        {"number": number, "agent": agent, **_call(call, time, errors), **digest._asdict()}
         for number, (call, digest) in enumerate(zip(trace.tool_calls, digests, strict=True), 1)
     ]
     tools = " ".join(dict.fromkeys(call.name for call in trace.tool_calls))
@@ -77,13 +79,21 @@ def storable(text: str, limit: int = LONGEST_TEXT) -> str:
     return mended
 
 
-def _call(call: ToolCall, run_time: datetime) -> Row:
+def _masked_errors(trace: AgentTrace) -> dict[str | None, str]:
+    """Alerts quote these rows. Only the whole run shows that a word in an error is a password."""
+    errors = {error for error in (trace.error, *(c.error for c in trace.tool_calls)) if error}
+    masker = Masker((), trace)
+    is_clean = not errors or masker.has_nothing_to_mask(errors)
+    return {error: storable(error if is_clean else masker.text(error)) for error in errors}
+
+
+def _call(call: ToolCall, run_time: datetime, errors: dict[str | None, str]) -> Row:
     start, end = _time(call.started_at), _time(call.ended_at)
     return {
         "time": start or run_time,
         "action": storable(call.name),
         "status": call.status,
-        "error": call.error and storable(call.error),
+        "error": errors.get(call.error),
         "duration_ms": (end - start).total_seconds() * 1000 if start and end else None,
     }
 
