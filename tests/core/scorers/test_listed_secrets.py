@@ -94,3 +94,10 @@ def test_a_secret_with_separators_in_it(pattern, answer, status):
     stored = saved(run, check)
     assert (check.score(run).status, check.score(stored).status) == (status, status)
     assert (stored.output == answer) == (status == "pass")
+
+
+def test_no_verdict_rests_on_the_name_of_a_tool_that_is_masked():
+    run = trace(call("delete_user", id=7))
+    stored = saved(run, h.NoSensitiveDataLeaked(["delete_user"]))
+    for check in (h.AvoidedTools(["delete_user"]), h.UsedTools(["delete_user"])):
+        assert check.score(stored).status == "inconclusive"

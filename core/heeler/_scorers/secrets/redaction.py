@@ -56,8 +56,7 @@ class Redactor:
         mark = _marker(
             [trace], lambda secret: str(first + numbers.setdefault(secret, len(numbers)))
         )
-        masked: AgentTrace = survey.replaced(trace, mark)
-        return masked
+        return _with_marks(trace, survey, mark)
 
 
 def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> list[AgentTrace]:
@@ -69,7 +68,7 @@ def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> li
     if not (survey := Survey(traces, given)):
         return list(traces)
     mark = _marker(traces, _keyed_tag, given)
-    return [survey.replaced(trace, mark) for trace in traces]
+    return [_with_marks(trace, survey, mark) for trace in traces]
 
 
 def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
@@ -82,7 +81,14 @@ def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
         is_known = re.search(rf"(?<!\w){re.escape(secret)}(?!\w)", reader_knows, re.IGNORECASE)
         return secret if is_known else mark(secret)
 
-    masked: AgentTrace = survey.replaced(trace, unless_known)
+    return _with_marks(trace, survey, unless_known)
+
+
+def _with_marks(trace: AgentTrace, survey: Survey, mark: Callable[[str], str]) -> AgentTrace:
+    """Checks compare a tool's name exactly, so a call whose name is masked is as good as lost."""
+    masked: AgentTrace = survey.replaced(trace, mark)
+    if [call.names for call in masked.tool_calls] != [call.names for call in trace.tool_calls]:
+        masked.gaps = {"steps": "the name of a tool that was called is masked", **masked.gaps}
     return masked
 
 
