@@ -1,6 +1,6 @@
 """Evaluating recorded runs in Inspect."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import inspect_ai
@@ -10,8 +10,8 @@ from inspect_ai.solver import Solver
 
 import heeler
 from heeler_inspect._replay import replay
-from heeler_inspect._samples import TargetOf, traces_to_dataset
-from heeler_inspect._scorer import heeler_scorer
+from heeler_inspect._samples import Keep, TargetOf, recorded_trace, traces_to_dataset
+from heeler_inspect._scorer import scorer_of
 
 
 def evaluate_with_inspect(
@@ -21,17 +21,32 @@ def evaluate_with_inspect(
     target: TargetOf | None = None,
     solver: Solver | list[Solver] | None = None,
     name: str = "heeler",
+    keep: Keep = "redacted",
     **options: Any,
 ) -> EvalLog:
     """Score traces with Heeler's scorers, Inspect's, or both, and return Inspect's log.
 
     The runs are scored as they were recorded, and no model is called, unless a ``solver`` is given
     to answer their inputs afresh. ``options``, such as ``model``, go to ``inspect_ai.eval``.
+
+    The log has the recorded runs with their secrets masked. Heeler's scorers see the real values,
+    and a ``solver`` is given the real input and target, or it would be set another task.
     """
+    ours, theirs = _sorted_out(scorers)
+    traces = list(traces) if isinstance(traces, Iterator) else traces
+    dataset = traces_to_dataset(traces, target=target, name=name, keep=keep, masked_by=ours)
+    unmasked: dict[object, heeler.AgentTrace] = {}
+    for sample, real in zip(
+        dataset, traces_to_dataset(traces, target=target, keep="all"), strict=True
+    ):
+        if solver is None:
+            unmasked[sample.id] = recorded_trace(real.metadata or {})
+        else:
+            sample.input, sample.target = real.input, real.target
     task = inspect_ai.Task(
-        dataset=traces_to_dataset(traces, target=target, name=name),
+        dataset=dataset,
         solver=replay() if solver is None else solver,
-        scorer=_for_inspect(scorers),
+        scorer=[scorer_of(ours, unmasked), *theirs] if ours else theirs,
         name=name,
     )
     if isinstance(options.get("model"), list):
@@ -44,7 +59,10 @@ def evaluate_with_inspect(
     return log
 
 
-def _for_inspect(scorers: Sequence[heeler.Scorer | Scorer]) -> list[Scorer]:
+def _sorted_out(
+    scorers: Sequence[heeler.Scorer | Scorer],
+) -> tuple[list[heeler.Scorer], list[Scorer]]:
+    """Return Heeler's scorers, and then Inspect's."""
     if not isinstance(scorers, list | tuple) or not scorers:
         raise heeler.HeelerError("scorers must be a list with at least one scorer")
     ours = [scorer for scorer in scorers if isinstance(scorer, heeler.Scorer)]
@@ -52,4 +70,4 @@ def _for_inspect(scorers: Sequence[heeler.Scorer | Scorer]) -> list[Scorer]:
     for scorer in theirs:
         if isinstance(scorer, type) or not callable(scorer):
             raise heeler.HeelerError(f"{scorer!r} is not a scorer of Heeler's or of Inspect's")
-    return [heeler_scorer(ours), *theirs] if ours else theirs
+    return ours, theirs

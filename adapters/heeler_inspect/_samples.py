@@ -1,28 +1,41 @@
 """Traces as Inspect's samples."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from inspect_ai.dataset import Dataset, MemoryDataset, Sample
 from inspect_ai.model import ChatMessage
 
-from heeler import AgentTrace, HeelerError
-from heeler.plugin import snapshot
+from heeler import AgentTrace, HeelerError, Scorer
+from heeler.plugin import masked_trace, snapshot
 from heeler_inspect._messages import to_inspect
 
 TargetOf = Callable[[AgentTrace], str | list[str] | None]
+Keep = Literal["all", "redacted"]
 _TRACE_KEY = "heeler_trace"
+_TARGET_KEY = "heeler_target"
 
 
-def trace_to_sample(trace: AgentTrace, *, target: str | list[str] | None = None) -> Sample:
+def trace_to_sample(
+    trace: AgentTrace,
+    *,
+    target: str | list[str] | None = None,
+    keep: Keep = "redacted",
+    masked_by: Sequence[Scorer] = (),
+) -> Sample:
     """Return a sample that asks what the run was asked, with the trace in its metadata.
 
     What the agent answered is not known to be right, so there is no target unless you give one.
+    Inspect logs its samples, so secrets are masked, and so is what ``masked_by`` holds secret.
     """
     if not isinstance(trace, AgentTrace):
         raise HeelerError(f"a sample is made from an AgentTrace, not {type(trace).__name__}")
+    # The target is masked with the trace, so that it still matches an answer that has a secret.
+    both = msgspec.structs.replace(trace, metadata={**trace.metadata, _TARGET_KEY: target})
+    trace = masked_trace(both, keep=keep, masked_by=masked_by)
+    target = trace.metadata.pop(_TARGET_KEY, None)
     metadata = {**snapshot(trace.metadata), _TRACE_KEY: snapshot(trace)}
     trace = recorded_trace(metadata)  # plain data, which Inspect can write to its log
     return Sample(
@@ -35,7 +48,12 @@ def trace_to_sample(trace: AgentTrace, *, target: str | list[str] | None = None)
 
 
 def traces_to_dataset(
-    traces: Iterable[AgentTrace], *, target: TargetOf | None = None, name: str = "heeler"
+    traces: Iterable[AgentTrace],
+    *,
+    target: TargetOf | None = None,
+    name: str = "heeler",
+    keep: Keep = "redacted",
+    masked_by: Sequence[Scorer] = (),
 ) -> Dataset:
     """Return a sample for each trace. ``target`` is a function that gives a trace's, or None."""
     if isinstance(traces, str | AgentTrace):
@@ -44,7 +62,8 @@ def traces_to_dataset(
         raise HeelerError("target must be a function from a trace to its target")
     samples: dict[str, Sample] = {}
     for position, trace in enumerate(traces, 1):
-        sample = trace_to_sample(trace, target=target(trace) if target else None)
+        right = target(trace) if target else None
+        sample = trace_to_sample(trace, target=right, keep=keep, masked_by=masked_by)
         key = str(sample.id or position)
         while key in samples:  # Inspect refuses equal ids
             key += f"#{position}"

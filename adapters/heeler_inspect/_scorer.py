@@ -1,6 +1,6 @@
 """Heeler's scorers as one of Inspect's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import dedent
 
 from anyio import to_thread
@@ -19,13 +19,24 @@ def heeler_scorer(scorers: heeler.Scorer | Sequence[heeler.Scorer]) -> Scorer:
     A run that is inconclusive, or breaks a scorer, is incorrect: unscored, it would drop out of
     the accuracy. The score's metadata has the run's ``status`` and each of its ``checks``.
     """
-    case = heeler.TestCase("sample", [scorers] if isinstance(scorers, heeler.Scorer) else scorers)
+    return scorer_of([scorers] if isinstance(scorers, heeler.Scorer) else scorers, {})
+
+
+def scorer_of(
+    scorers: Sequence[heeler.Scorer], unmasked: Mapping[object, heeler.AgentTrace]
+) -> Scorer:
+    """Where ``unmasked`` has a trace under a sample's id, that is checked in the sample's place."""
+    case = heeler.TestCase("sample", scorers)
 
     # With no parameters, since Inspect would write them to its log, and they may be secrets.
     @scorer(metrics=[accuracy(), stderr()], name="heeler")
     def build() -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
-            trace = replayed_trace(state) or trace_of_events(state, transcript().events)
+            trace = (
+                unmasked.get(state.sample_id)
+                or replayed_trace(state)
+                or trace_of_events(state, transcript().events)
+            )
             # A scorer may wait for a judge, and the other samples are running on this loop.
             report = await to_thread.run_sync(heeler.run, [heeler.EvalRun(case, trace)])
             return _score(report.cases[0].results[0])

@@ -4,6 +4,7 @@ import inspect
 import json
 import logging
 import os
+import traceback
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from heeler import HeelerError
-from heeler.plugin import as_text
+from heeler.plugin import as_text, masked_text
 from heeler_mcp._tools import TOOLS, EvaluateAgent, GetReport, Tool
 
 T = TypeVar("T")
@@ -60,10 +61,12 @@ class _Service:
         try:
             answer = await self._answer(_read(request.name, request.arguments or {}))
         except HeelerError as error:
-            return types.CallToolResult(content=[_text(str(error))], is_error=True)
+            return types.CallToolResult(content=[_text(masked_text(str(error)))], is_error=True)
         except Exception as error:
-            logging.getLogger(__name__).exception("%s broke", request.name)
-            problem = f"{request.name} broke: {error!r}"
+            logging.getLogger(__name__).error(
+                "%s broke\n%s", request.name, masked_text(traceback.format_exc())
+            )
+            problem = masked_text(f"{request.name} broke: {error!r}")
             return types.CallToolResult(content=[_text(problem)], is_error=True)
         if isinstance(answer, str):
             return types.CallToolResult(content=[_text(answer)])

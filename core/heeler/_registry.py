@@ -5,6 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from heeler._errors import HeelerError, describe, unknown
+from heeler._text import masked_text
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -74,7 +75,11 @@ def most_confident(group: str, plugins: Iterable[tuple[str, Any]], subject: obje
     return names[0] if names else None
 
 
-def warn(message: str) -> None:
+def warn(message: str, error: BaseException | None = None) -> None:
+    """Log a message with its secrets masked, and an error's traceback unless that has one."""
     import logging
+    import traceback
 
-    logging.getLogger("heeler").warning("%s", message)
+    if error and masked_text(report := "".join(traceback.format_exception(error))) != report:
+        error = None
+    logging.getLogger("heeler").warning("%s", masked_text(message), exc_info=error)

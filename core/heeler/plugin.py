@@ -20,6 +20,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from heeler._assembly.finish_reasons import ending_of
+from heeler._capture.keeping import masked_trace
 from heeler._capture.patching import Method, patch
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._json import as_text, parse_json, parse_literal
@@ -51,6 +52,7 @@ from heeler._schema.spans import (
 )
 from heeler._scorers.judge.models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._stores import Store
+from heeler._text import masked_text
 
 if TYPE_CHECKING:
     from heeler._diagnosis.findings import Finding
@@ -99,6 +101,8 @@ __all__ = [
     "as_text",
     "current_recorder",
     "ending_of",
+    "masked_text",
+    "masked_trace",
     "parse_json",
     "parse_literal",
     "patch",

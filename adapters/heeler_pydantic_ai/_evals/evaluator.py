@@ -13,6 +13,7 @@ from anyio import to_thread
 from pydantic_evals.evaluators import EvaluationReason, Evaluator, EvaluatorContext
 
 import heeler
+from heeler.plugin import masked_text
 from heeler_pydantic_ai._evals.traces import trace_of
 
 _NO_TRACE = (
@@ -50,6 +51,7 @@ class HeelerEvaluator(Evaluator[Any, Any, Any]):
                 return EvaluationReason(False, _NO_TRACE)
             report = heeler.run([heeler.EvalRun(self._case, trace)])
         except Exception as error:
-            return EvaluationReason(False, f"error: the run could not be checked: {error!r}")
+            why = masked_text(repr(error))
+            return EvaluationReason(False, f"error: the run could not be checked: {why}")
         reason = dedent(heeler.format_run(report.cases[0].results[0]))
         return EvaluationReason(report.passed, reason)

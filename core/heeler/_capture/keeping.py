@@ -14,6 +14,7 @@ from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._stores import ACTION_KEY
 
 if TYPE_CHECKING:
+    from heeler._scorers.base import Scorer
     from heeler._scorers.secrets.formats import Patterns
 
 Keep = Literal["all", "redacted", "hashes"]
@@ -49,6 +50,16 @@ def kept(
     from heeler._scorers.secrets.redaction import redacted
 
     return list(map(_hashed_again, redacted(turns, secret)))
+
+
+def masked_trace(
+    trace: AgentTrace, *, keep: Keep = "redacted", masked_by: "Sequence[Scorer]" = ()
+) -> AgentTrace:
+    """Return a trace as Heeler would save it. What ``masked_by`` holds secret is masked too."""
+    from heeler._scorers.secrets.masking import patterns_of
+
+    check_keep(keep)
+    return kept([trace], keep, patterns_of(masked_by))[0]
 
 
 def _hashed_again(masked: AgentTrace) -> AgentTrace:

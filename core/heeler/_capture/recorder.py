@@ -11,6 +11,7 @@ from heeler._capture.generators import current_place, move_to, place_of_step
 from heeler._capture.recording import Entered, Place, Recording, new_id, now
 from heeler._errors import describe
 from heeler._json import dumps, loads
+from heeler._registry import warn
 from heeler._schema.sharing import MessagePool
 from heeler._schema.spans import TOOL_KINDS, Gap, Run, Span
 from heeler._schema.trace import AgentTrace
@@ -108,10 +109,8 @@ class _Guard(Struct):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if not isinstance(error, Exception):
             return False
-        import logging
-
         why = f"the {self.adapter or 'span'} hook failed: {describe(error)}"
-        logging.getLogger("heeler").warning("%s", why, exc_info=error)
+        warn(why, error)
         self.recorder.report("steps", why)
         return True
 

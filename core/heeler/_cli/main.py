@@ -9,7 +9,7 @@ import click
 
 from heeler._errors import HeelerError, ProblemsError
 from heeler._registry import entry_points, load_plugin, warn
-from heeler._text import printable
+from heeler._text import masked_text, printable
 
 _COULD_NOT_RUN, _INTERRUPTED = 2, 130
 _SECTIONS = {
@@ -71,10 +71,7 @@ class _Commands(click.Group):
 
 
 def _shown(message: str) -> str:
-    """A message may quote a trace. Only a command that has one to show pays for the import."""
-    from heeler._scorers.secrets.masking import masked
-
-    return printable(masked(message))
+    return printable(masked_text(message))
 
 
 class _Warnings(logging.Handler):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from heeler._text import counted
+from heeler._text import counted, masked_text
 
 _WORDS = re.compile(r"[\w-]{1,128}")
 _WHOLE_FIELD = re.compile(r'"(\w{1,40})"\s*:\s*"[^"]{1,200}"')
@@ -19,7 +19,7 @@ class BadRecord(NamedTuple):
     why: str
 
     def __str__(self) -> str:
-        return f"{self.where}: {self.why}"
+        return f"{self.where}: {masked_text(self.why)}"
 
 
 class Losses:

@@ -18,10 +18,10 @@ from heeler._runner.checking import Checked, Checker, Witness, secretive_checks
 from heeler._runner.dealing import Dealer
 from heeler._runner.scoreboard import Scoreboard
 from heeler._runner.settings import Settings
-from heeler._scorers.secrets.masking import masked
 from heeler._suites.case import EvalRun, TestCase, case_of, messages_of
 from heeler._suites.fingerprint import suite_hash
 from heeler._suites.load import load_suite
+from heeler._text import masked_text
 
 if TYPE_CHECKING:
     from heeler._runner.live import LiveRuns
@@ -136,7 +136,7 @@ class Job:
             complete=complete,
             interrupted=interrupted,
             allow_inconclusive=self._settings.allow_inconclusive,
-            bad_records=[bad._replace(why=masked(bad.why)) for bad in bad_records],
+            bad_records=[bad._replace(why=masked_text(bad.why)) for bad in bad_records],
             skip_bad=self._settings.skip_bad,
             tags=list(self._settings.tags),
             unoffered_tools=self._board.tools.missing(map(case_of, self._items))

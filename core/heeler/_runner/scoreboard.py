@@ -6,10 +6,10 @@ from heeler._reports.run_log import RunLog
 from heeler._reports.suspects import Sampler
 from heeler._runner.checking import Checked
 from heeler._runner.offered import OfferedTools
-from heeler._scorers.secrets.masking import masked
 from heeler._shelf import Shelf
 from heeler._suites.case import EvalRun, TestCase, case_of, messages_of
 from heeler._suites.selection import gist, why_unmatched
+from heeler._text import masked_text
 
 _MOST_ANALYSED = 200  # passing runs, shared among the cases
 
@@ -54,7 +54,7 @@ class Scoreboard:
         for name, case in self.cases.items():
             results += self._groups[name].values()
             if complete and not self._groups[name]:
-                results.append(self._result(case, None, masked(why_unmatched(case))))
+                results.append(self._result(case, None, masked_text(why_unmatched(case))))
         for result in results:
             result.results.passing_sample.most = max(1, _MOST_ANALYSED // len(results))
         return results

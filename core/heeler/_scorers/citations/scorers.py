@@ -18,6 +18,7 @@ from heeler._scorers.evidence import Passage, answer_of, replies
 from heeler._scorers.masked_values import unless_masked
 from heeler._scorers.parameters import Regexes
 from heeler._scorers.result import Evidence, ScoreResult, failed, inconclusive, passed
+from heeler._scorers.secrets.masking import Masker
 from heeler._text import counted
 
 
@@ -167,4 +168,6 @@ def check_grounding(
     ]
     if trace.output is None:
         unchecked.append(answer_of(trace).evidence(AnswerScorer.score(claims, trace).reason))
-    return GroundingReport(found[0].faults, found[1].faults, found[2].faults, unchecked)
+    masker = Masker((), trace)
+    lists = [*(findings.faults for findings in found), unchecked]
+    return GroundingReport(*(list(map(masker.evidence, listed)) for listed in lists))

@@ -45,11 +45,6 @@ def _said_in(trace: AgentTrace) -> set[str]:
     return {as_text(value) for value in (*said, trace.metadata) if value}
 
 
-def masked(text: str) -> str:
-    """Mask a text that comes with no trace, such as the message of an error."""
-    return Masker(()).text(text)
-
-
 class Masker:
     """Masks the secrets that Heeler knows, those that the traces label, and the scorers' own.
 
@@ -107,11 +102,12 @@ class Masker:
     def result(self, result: ScoreResult) -> ScoreResult:
         masked = copy(result)
         masked.reason = self.text(result.reason)
-        masked.evidence = tuple(
-            Evidence(self.text(where), self.text(text), span_id, self._location(location))
-            for where, text, span_id, location in result.evidence
-        )
+        masked.evidence = tuple(map(self.evidence, result.evidence))
         return masked
+
+    def evidence(self, evidence: Evidence) -> Evidence:
+        where, text, span_id, location = evidence
+        return Evidence(self.text(where), self.text(text), span_id, self._location(location))
 
     def _location(self, location: Location | None) -> Location | None:
         """An argument's name is the model's own text, and can hold a secret like any other."""

@@ -6,7 +6,9 @@ from functools import partial
 import inspect_ai
 import pytest
 from inspect_ai.log import read_eval_log
+from inspect_ai.model import ModelOutput
 from inspect_ai.scorer import includes, match
+from inspect_ai.solver import solver
 
 import heeler
 from doc_blocks import block
@@ -121,3 +123,44 @@ def test_the_example_in_the_docs_finds_the_bad_runs(quietly, monkeypatch):
     monkeypatch.setattr(inspect_ai, "eval", partial(inspect_ai.eval, **quietly))
     exec(block("docs/integrations.md", "heeler_inspect"), names := {})
     assert "fail" in {score.metadata["status"] for score in scores(names["log"]).values()}
+
+
+KEY = "sk-" + "proj-a1B2c3D4e5F6g7H8i9J0k1L2"
+
+
+def test_a_sample_has_no_secret_unless_it_is_asked_to():
+    run = trace(call("send", key=KEY), ask=f"Use {KEY}", metadata={"password": "marmalade"})
+    written = trace_to_sample(run, target=KEY).model_dump_json()
+    assert KEY not in written
+    assert "marmalade" not in written
+    assert traces_to_dataset([run], keep="all")[0].input == f"Use {KEY}"
+
+
+def test_the_log_has_no_secret_and_the_verdicts_are_those_of_the_real_runs(quietly):
+    traces = [
+        trace(call("read", "tango-7731"), id="read", answer=f"Use {KEY}"),
+        trace(id="said", answer=f"Use {KEY} for tango-7731"),
+    ]
+    checks = [heeler.ContainsAnswer([KEY]), NoSensitiveDataLeaked(["tango-7731"]), includes()]
+    log = evaluate_with_inspect(traces, checks, target=lambda _: KEY, **quietly)
+    assert [scores(log)[name].metadata["status"] for name in ("read", "said")] == ["pass", "fail"]
+    assert {score.value for score in scores(log, "includes").values()} == {"C"}
+    written = read_eval_log(log.location).model_dump_json()
+    assert KEY not in written
+    assert "tango-7731" not in written
+
+
+def test_a_solver_is_asked_what_the_run_was_asked(quietly):
+    @solver
+    def repeat():
+        async def solve(state, generate):
+            state.output = ModelOutput.from_content("parrot", state.input_text)
+            return state
+
+        return solve
+
+    run = trace(call("read", KEY), ask="Keep tango-7731 to yourself.")
+    check = NoSensitiveDataLeaked(["tango-7731"])
+    log = evaluate_with_inspect([run], [check], solver=repeat(), model="mockllm/model", **quietly)
+    assert log.samples[0].output.completion == run.input
+    assert KEY not in log.model_dump_json()
