@@ -115,7 +115,7 @@ def test_saved_traces_are_masked_across_turns_and_still_fail(cli, write):
 def test_saved_traces_hide_what_the_suite_holds_secret(cli, write):
     suite = SUITE.replace("leaked", "leaked, patterns: [Falcon]")
     text, report = saved_runs(cli, write, "leaks", suite=suite)
-    assert ("Falcon" in text, "INCONCLUSIVE" in report) == (False, True)
+    assert ("Falcon" in text, "FAIL c" in report) == (False, True)
 
 
 @pytest.mark.parametrize("options", [["--keep", "all"], []])
