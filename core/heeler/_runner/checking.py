@@ -1,7 +1,6 @@
 """Checking one run against one case."""
 
 from collections.abc import Callable, Iterable, Sequence
-from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -128,7 +127,7 @@ class Checker:
         if not masker.has_nothing_to_mask([group, *_texts_in(run)]):
             _describe(run, masker.data(trace))
             _mask(run, masker)
-            group = group and _masked_group(group, masker)
+            group = group and masker.name(group)
         if case.group_by and group is None:
             absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
             ungrouped = f"these traces cannot be grouped: {absent}"
@@ -225,10 +224,3 @@ def _mask(run: RunResult, masker: Masker) -> None:
     run.problem = run.problem and masker.text(run.problem)
     for check in run.checks:
         check.result = masker.result(check.result)
-
-
-def _masked_group(group: str, masker: Masker) -> str:
-    """A group names a case, in baselines too, so it must differ from others and never change."""
-    if (shown := masker.text(group)) == group:
-        return group
-    return f"{shown} {sha256(group.encode(errors='replace')).hexdigest()[:6]}"

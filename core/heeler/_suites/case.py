@@ -13,6 +13,8 @@ from heeler._scorers.base import Scorer
 from heeler._scorers.combinations import a_scorer
 from heeler._scorers.matchers import OneOf, expectation
 from heeler._scorers.parameters import Text
+from heeler._scorers.secrets.formats import find_secrets, unmistakable_formats
+from heeler._scorers.secrets.masking import Masker
 
 _SELECTORS = ("name", "id", "metadata")
 
@@ -118,6 +120,10 @@ class TestCase:
 
     def __post_init__(self) -> None:
         parameters.check_fields(self, "TestCase")
+        if any(find_secrets(unmistakable_formats(), self.name)):
+            self.name = Masker(()).name(
+                self.name
+            )  # it goes into reports, baselines and files' names
         if not (self.scorers or any(turn.scorers for turn in turns_of(self))):
             problem = "the list is empty, so nothing would be checked"
             raise BadArgumentError(f"TestCase: scorers: {problem}", "scorers")

@@ -34,6 +34,8 @@ SSN = "a US social security number"
 PASSWORD = "a password or key"
 _STATED = "a password or key in a sentence"
 _BASIC = "a password in a header"
+_IN_URL = "a password in a URL"
+_IN_CONNECTION = "a password in a connection string"
 _GAP = r"[*_`~]{0,4}\s+[*_`~]{0,4}"
 _MOST_LAYERS = 2
 _SHORTEST_SPELT = 6
@@ -64,8 +66,9 @@ FORMATS = {
     ),
     "an access token": Format(
         "access-token",
-        ("glpat ", "hf ", "npm ", "pypi ", "gsk ", "lsv0 ", "xai "),
-        r"\b(?:glpat-|hf_|npm_|pypi-|gsk_|lsv2_|xai-)(?=[\w-]{0,200}[\dA-Z])[\w-]{20,}",
+        ("glpat ", "hf ", "npm ", "pypi ", "gsk ", "lsv0 ", "xai ", "whsec ", "ya00 ", "sg "),
+        r"\b(?:glpat-|hf_|npm_|pypi-|gsk_|lsv2_|xai-|whsec_|ya29\.|SG\.[\w-]{22}\.)"
+        r"(?=[\w-]{0,200}[\dA-Z])[\w-]{20,}",
     ),
     "a JSON web token": Format("jwt", ("eyj",), r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*"),
     "a private key": Format(
@@ -87,8 +90,15 @@ FORMATS = {
         ("bearer ",),
         r"(?i:\bbearer) (?=[\w.~+/-]{0,200}\d)(?P<secret>[\w.~+/-]{20,}=*)",
     ),
-    "a password in a URL": Format(
-        "password", ("@",), r"://[^\s/:@]{0,100}:(?P<secret>[^\s/@]{3,100})@"
+    _IN_URL: Format(
+        "password",
+        ("@",),
+        r"://(?!(?i:user(?:name)?:password@))[^\s/:@]{0,100}:(?P<secret>[^\s/@]{3,100})@",
+    ),
+    _IN_CONNECTION: Format(
+        "password",
+        ("pwd ", "password "),
+        r"""(?i:;(?:pwd|password)=)(?!\[redacted-|[/~])(?P<secret>[^\s;"'\\]{4,100})""",
     ),
     PASSWORD: Format(
         "password",
@@ -108,6 +118,15 @@ _OUTLINE = byte_table(
     {c: "0" if c.isdigit() else c.lower() for c in string.ascii_letters + string.digits + "@"}
 )
 _NEXT_PARAMETER = re.compile(r"[&;][A-Za-z_][\w-]*=")
+_CODE = re.compile(r"[a-z_][a-z\d_]*(?:\.\w+)*[(\[](?:[\w.()\[\]]*[()\[\]];?)?")
+"""A call or an index, such as ``sha256(raw)``, as far as the first quote or space."""
+
+PLACEHOLDER = re.compile(
+    r"""(?ix) [*•x.]+ | <[\w -]+> | \[[\w -]+\] | \$\{\w+\} | \{[a-z_.]+\} | \{\{.*\}\}
+    | (?-i:\$[A-Z_]+)
+    | (?:enter[ ])?your[ _-](?:[a-z]+[ _-]){0,2}(?:password|key|token|secret)(?:[ _-]here)?"""
+)
+"""What stands in for a secret in a template, a manual or a log."""
 
 
 @cache
@@ -120,6 +139,12 @@ def formats_that_quoting_hides() -> Patterns:
     """Return those that a quotation may part from their context, or cut at a space."""
     kinds = (*KNOWN_BY_CONTEXT, "card", "private-key")
     return {label: p for label, p in known_formats().items() if FORMATS[label].kind in kinds}
+
+
+@cache
+def unmistakable_formats() -> Patterns:
+    """Return those that no title has by chance, as "reset password 2fa-flow" has a statement."""
+    return {label: p for label, p in known_formats().items() if label not in (PASSWORD, _STATED)}
 
 
 def given_patterns(patterns: Sequence[str], *, use_regex: bool) -> Patterns:
@@ -185,7 +210,12 @@ def _secret_in(label: str, match: re.Match[str]) -> tuple[int, int] | None:
         return None
     if label == _BASIC and ":" not in (from_base64(match["secret"]) or ""):
         return None
+    if label in (_IN_URL, _IN_CONNECTION) and PLACEHOLDER.fullmatch(match["secret"]):
+        return None
     if label == PASSWORD:
+        is_quoted = match.string[match.start("secret") - 1] in "\"'"
+        if not is_quoted and _CODE.fullmatch(match["secret"]):
+            return None
         return match.start("secret"), match.start("secret") + len(bare_value(match["secret"]))
     if label in FORMATS and "secret" in match.re.groupindex:
         return match.span("secret")

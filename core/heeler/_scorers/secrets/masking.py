@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
+from hashlib import sha256
 from itertools import chain
 from typing import Any
 
@@ -98,6 +99,12 @@ class Masker:
         if self._survey:
             places = merged([*places, *self._words_in(plain), *self._cuts_in(plain)], plain)
         return with_marks(plain, places, lambda _: MASK) if places else text
+
+    def name(self, name: str) -> str:
+        """Mask what names a case, in baselines too. It must differ from others and never change."""
+        if (shown := self.text(name)) == name:
+            return name
+        return f"{shown} {sha256(name.encode(errors='replace')).hexdigest()[:6]}"
 
     def result(self, result: ScoreResult) -> ScoreResult:
         masked = copy(result)

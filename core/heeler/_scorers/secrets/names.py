@@ -11,7 +11,7 @@ from typing import Any
 
 from heeler._language.marks import MARK_START
 from heeler._language.text import lowered
-from heeler._scorers.secrets.formats import bare_value
+from heeler._scorers.secrets.formats import PLACEHOLDER, bare_value
 
 _SURE = (
     r"pass(?:word|wd|phrase|code)|secret"
@@ -30,11 +30,10 @@ _NO_SECRET = re.compile(
 _INNER_KEYS = ("value", "pass", "pwd", "key")
 _SCHEME = re.compile(r"(?i)(?:basic|bearer|token|apikey) (?=\S+\Z)")
 _LIKE_A_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{6,}|\S{16,}|\S+=.+")
-# What a form says of its field, and what stands in for a secret in a template or a log.
+# What a form says of its field, or a flag such as has_password.
 _NO_VALUE = re.compile(
-    r"""(?ix) required|expired|invalid|incorrect|missing|string|null|none|true|false|[*•x.]+
-    | (?:.*[ ])?(?:must|cannot|too[ _](?:short|long|weak|common)|is[ ](?:required|invalid))\b.*
-    | <[\w -]+> | \[[\w -]+\] | \$\{\w+\} | \{\{.*\}\} | (?-i:\$[A-Z_]+)"""
+    r"""(?ix) required|expired|invalid|incorrect|missing|string|null|none|true|false|yes|no
+    | (?:.*[ ])?(?:must|cannot|too[ _](?:short|long|weak|common)|is[ ](?:required|invalid))\b.*"""
 )
 
 # Every label ends in one of these. A pattern that starts with fixed letters is quick to search for.
@@ -42,7 +41,7 @@ _LABEL_ENDS = [
     re.compile(rf"""{end}(?=\\*["']| ?[:=])""")
     for end in (
         "pass(?:words?|wd|phrase|code)", "secrets?", "keys?", "token", "authorization", "cookies?",
-        "credentials?", "sig(?:nature)?",
+        "credentials?", "sig(?:nature)?", "_p(?:ass|wd)",
     )
 ] + [re.compile(r"cv[vc]\b")]  # fmt: skip
 _QUOTE = r"""\\?["']"""
@@ -67,7 +66,7 @@ def is_secret(key: Any, value: Any, *, within_one: bool = False) -> bool:
         return False
     if not isinstance(value, str):
         return is_sure or isinstance(value, dict | list)
-    if MARK_START in value or _NO_VALUE.fullmatch(value):
+    if MARK_START in value or _NO_VALUE.fullmatch(value) or PLACEHOLDER.fullmatch(value):
         return False
     return is_sure or bool(_SCHEME.match(value) or _LIKE_A_KEY.fullmatch(value))
 
@@ -115,6 +114,8 @@ def _assigns_a_secret(name: str, value: str) -> bool:
     has_digit = any(map(str.isdigit, value))
     if re.search(r"(?:[?&](?i:key|sig|signature)|_KEY)\Z", name):
         return has_digit and len(value) >= _SHORTEST_KEY and not _NO_SECRET.search(name)
+    if name.endswith(("_PASS", "_PWD")):
+        return has_digit and not value.startswith(("/", "~"))
     # With no digit, it may be code: password=password.
     return (has_digit or name.isupper()) and is_secret(name, value)
 

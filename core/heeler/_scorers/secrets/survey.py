@@ -43,6 +43,8 @@ _FIXED = frozenset(
 )
 _NAMES = frozenset({"name", "namespace", "model", "provider", "tools_offered", "finish_reason"})
 _HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")
+_LABELS = ("password", "secret")
+"""As a value, such a word is masked only where it is labelled, or it would hide every label."""
 _SHORTEST_TEXT = 6
 _SMALLEST_SECRET_NUMBER = 10**8  # a card's, or a phone's for a user's pattern
 
@@ -98,11 +100,14 @@ class Survey:
 
     @cached_property
     def _echoes(self) -> Echoes:
-        return Echoes(self.secrets)
+        return Echoes(secret for secret in self.secrets if secret.lower() not in _LABELS)
 
     def _echoes_in_names(self, name: str) -> list[Place]:
         """A password that is an ordinary word must not rename a tool or an argument."""
-        return [(start, end) for start, end in self.places(name) if not name[start:end].isalpha()]
+        labelled = self._labelled_places(name) if ":" in name or "=" in name else []
+        return [
+            (a, b) for a, b in self.places(name) if (a, b) in labelled or not name[a:b].isalpha()
+        ]
 
     def _echoes_under(self, decoded: str) -> Iterator[str]:
         """Yield the secrets that recur in a decoded text, or under one more layer."""
