@@ -14,8 +14,17 @@ Path = tuple[str, ...]
 
 PROMPT: Path = ("input_messages",)
 _PASS_ON_STATE = ("agent", "llm", "custom")
-_MESSAGE_KEYS = ("role", "type", "parts")
+"""The kinds of span whose input and output may be a conversation in an application's own form."""
+_CONTENT_KEYS = ("content", "parts", "data", "kwargs", "call_id", "tool_calls")
+# Roles, and the types that LangChain's messages and the Responses API's items have in their place.
+_SPEAKERS = (
+    "system", "developer", "user", "assistant", "model", "tool", "function",
+    "human", "ai", "constructor", "function_call", "function_call_output", "request", "response",
+)  # fmt: skip
+_OPENING = 3
+"""A prompt that was trimmed may open with an item of another kind, such as a model's reasoning."""
 _DEEPEST = 3
+"""The longest path at which a conversation is looked for."""
 _FEW_SPANS = 16
 _Block = tuple[Any, ...]
 
@@ -111,11 +120,20 @@ def _conversations(value: Any, path: Path) -> Iterator[tuple[Path, Sequence[Any]
 
 
 def is_conversation(value: Any) -> bool:
-    """Say whether a value is a list of objects that opens with a message."""
+    """Say whether a value is a list of objects that opens with a message.
+
+    Any other data must stay the plain list that its owner and the checks expect.
+    """
     if type(value) is not list:
         return type(value) is SharedList
-    opens = bool(value) and type(value[0]) is dict and not value[0].keys().isdisjoint(_MESSAGE_KEYS)
-    return opens and set(map(type, value)) == {dict}
+    return any(map(_is_message, value[:_OPENING])) and set(map(type, value)) == {dict}
+
+
+def _is_message(item: Any) -> bool:
+    if type(item) is not dict or item.keys().isdisjoint(_CONTENT_KEYS):
+        return False
+    speaker = item.get("role") or item.get("type") or item.get("kind")
+    return isinstance(speaker, str) and speaker in _SPEAKERS
 
 
 def set_at(span: Span, path: Path, value: Any) -> None:

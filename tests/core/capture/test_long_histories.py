@@ -201,3 +201,18 @@ def test_a_run_too_large_to_read_back_is_saved_without_its_text(tmp_path, monkey
     assert (len(saved.tool_calls), saved.tool_calls[0].output) == (10, None)
     assert heeler.ForbiddenContent(["Step"]).score(saved).status == "inconclusive"
     assert "saved without its text" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "row",
+    [{"type": "invoice"}, {"role": "admin"}, {"role": "user"}, {"type": "page", "content": "Hi."}],
+)
+def test_data_that_is_no_conversation_stays_as_it_was_given(row):
+    outputs = [[row | {"paid": paid} for _ in range(100)] for paid in (1, True, 1.0)]
+    with heeler.capture() as captured:
+        for output in outputs * 6:
+            with heeler.span("fetch") as span:
+                span.set_output(output)
+    [loaded] = heeler.convert(json.loads(to_line(captured.trace)))
+    for trace in (captured.trace, loaded):
+        assert json.dumps([span.output for span in trace.spans[1:]]) == json.dumps(outputs * 6)
