@@ -1,6 +1,6 @@
 """Langfuse's exports, API replies and ingestion batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler.plugin import Run, Sample, Source, unwrap
@@ -28,6 +28,11 @@ class LangfuseConverter:
         from heeler_langfuse._runs import make_run
 
         yield make_run(key, parts)
+
+    def join_large(self, key: str, parts: Iterable[Any]) -> Iterator[Run]:
+        from heeler_langfuse._runs import with_shared_content
+
+        return self.join(key, list(with_shared_content(parts)))
 
 
 def _is_own(value: Any) -> bool:

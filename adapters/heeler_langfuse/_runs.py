@@ -1,6 +1,7 @@
 """All the parts of one trace as a run."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler.plugin import Message, Run, Span, Usage, as_text
@@ -11,6 +12,7 @@ from heeler_langfuse._observations import own_metadata
 from heeler_langfuse._splitting import Part
 from heeler_langfuse._steps import guarded, read_steps
 from heeler_langfuse._usage import read_cost
+from heeler_payloads.repeated import RepeatedItems
 from heeler_payloads.usage import amount
 from heeler_payloads.values import Json, label
 
@@ -46,6 +48,16 @@ def make_run(trace_id: str, parts: list[Part]) -> Run:
         if part.kind == "gap":
             run.gaps["steps"] = part.fields["steps"]
     return run
+
+
+def with_shared_content(parts: Iterable[Part]) -> Iterator[Part]:
+    """Decode each part's input and output as it comes, and keep once what they repeat."""
+    repeated = RepeatedItems()
+    for part in parts:
+        for side in ("input", "output") if part.kind == "observation" else ():
+            if (value := content(part.fields.get(side))) and isinstance(value, dict | list):
+                part.fields[side] = repeated.share(value)
+        yield part
 
 
 def _observations(parts: list[Part]) -> list[Json]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from heeler import HeelerError
-from heeler.plugin import Span
+from heeler.plugin import MessagePool, Span
 from heeler_langfuse._observations import Observation, attributes_of
 from heeler_payloads.values import Json, label
 
@@ -20,10 +20,12 @@ def read_steps(rows: list[Json]) -> list[Span]:
     spans = {key: observation.span for key, observation in observations.items()}
     _demote_wrappers(spans)
     hosted: list[Span] = []
+    pool = MessagePool()
     calls = [o for o in observations.values() if o.span.kind == "llm"]
     for call in calls:
         with guarded(call.span):
             hosted += call.read_model_call()
+        pool.share_in(call.span)
     requested = {
         request.name
         for call in calls
@@ -40,6 +42,7 @@ def read_steps(rows: list[Json]) -> list[Span]:
                 observation.recognise(requested)
             if span.kind != "llm":
                 observation.read_step(requested, top=span.parent_id is None)
+                pool.share_in(span)
     for guardrail in (span for span in spans.values() if span.kind == "guardrail"):
         if (
             (tool := spans.get(guardrail.parent_id or ""))

@@ -22,3 +22,8 @@ class LangSmithConverter:
         from heeler_langsmith._traces import join
 
         return [join(key, parts)]
+
+    def join_large(self, key: str, parts: Iterable[Any]) -> Iterable[Run]:
+        from heeler_payloads.repeated import RepeatedItems
+
+        return self.join(key, list(map(RepeatedItems().share, parts)))

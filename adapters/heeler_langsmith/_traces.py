@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
-from heeler.plugin import SESSION_KEYS, Run, Span
+from heeler.plugin import SESSION_KEYS, MessagePool, Run, Span
 from heeler_langsmith import _graphs
 from heeler_langsmith._chains import messages_in
 from heeler_langsmith._exported import read_run
@@ -26,10 +26,12 @@ def join(trace_id: str, rows: list[Json]) -> Run:
         nodes.setdefault(run.get("parent_id"), []).append(run)
 
     spans: dict[str, Span] = {}
+    pool = MessagePool()
     retrieving = _around_retrievers(runs)
     for run in runs.values():
         span = spans[run["id"]] = _span(run, is_agent="parent_id" not in run or run["id"] in nodes)
         steps = read_run(span, run)
+        pool.share_in(span)
         if span.kind != "tool" or span.id not in retrieving:  # or its documents would count twice
             spans |= {step.id: step for step in steps}
     for graph_id, own in nodes.items():

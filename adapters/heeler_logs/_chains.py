@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
 
-from heeler.plugin import File, Message, Run, Span, ToolRequest, as_text, ending_of
+from heeler.plugin import File, Message, Record, Run, Span, ToolRequest, as_text, ending_of
 from heeler_logs._files import Entry, entries_in
 from heeler_logs._records import call_key, fingerprint
 from heeler_logs._runs import RunBuilder, check, transcript_runs
@@ -88,6 +88,11 @@ class _Exchange:
         self.entry.logged.messages = [e for e in opening if role_of(e) == "system"]
         self.turns = [turn for turn in self.turns[-1:] if not turn.by_model]
 
+    def forget_record(self) -> None:
+        """The record has the whole prompt too. Only a chain's last is needed, to report a fault."""
+        record = self.entry.record
+        self.entry = self.entry._replace(record=Record(None, record.file, record.place))
+
     def _read_prompt(self) -> None:
         """Note where the history ends, and the turn in which the user last spoke and no tool."""
         messages = self._reading.messages
@@ -159,6 +164,7 @@ class _Chain:
 
     def extend(self, more: "_Chain") -> None:
         more.first.forget_history()
+        self.last.forget_record()
         if self.last.has_failed:  # a retry sends the same messages again
             more.first.turns = []
         self.last.next, self.last = more.first, more.last
