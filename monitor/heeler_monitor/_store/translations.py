@@ -1,17 +1,19 @@
 """Keeping a long run's spans as dialects have read them, so that each is read only once.
 
 The spans of a long run arrive over many batches, and together hold the square of its conversation.
-A translation is derived from their rows, and says which rows it has read. So it is never wrong, but
-only behind, and whoever reads the run goes on from it.
+A translation is derived from their rows, and says which rows it has read, and with which dialects.
+So it is never wrong, but only behind, and a reader that has the same dialects goes on from it.
 """
 
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 import msgspec
 
 from heeler._json import dumps, loads
+from heeler._registry import entry_points
 from heeler._schema.repeats import abridge, restore
 from heeler.plugin import Run
 from heeler_monitor._store import chunks
@@ -68,6 +70,7 @@ class Translator:
         entries = sorted(self._run.translated.values(), key=lambda e: str(e.span.started_at))
         spans, repeats = abridge([entry.span for entry in entries])
         fields = {
+            "dialects": _installed_dialects(),
             "digests": self._digests,
             "rows_of": self._rows_of,
             "limit": self._run.limit,
@@ -79,7 +82,7 @@ class Translator:
         return zlib.compress(dumps(fields), 1)
 
     def _take_up(self, translation: bytes) -> None:
-        """One that is damaged, or is of rows that are gone, is left to be made again."""
+        """One that is damaged, is by other dialects, or is of rows that are gone, is made again."""
         try:
             fields = loads(zlib.decompress(translation))
             known = {key: fields[key] for key in ("limit", "longest")}
@@ -87,8 +90,16 @@ class Translator:
             spans = restore(fields["spans"], fields["repeats"])
         except (zlib.error, ValueError, msgspec.ValidationError):
             return
-        if fields["digests"].keys() <= self._rows.keys():
+        is_by_these = fields.get("dialects") == _installed_dialects()
+        if is_by_these and fields["digests"].keys() <= self._rows.keys():
             for span, (resource, remote) in zip(spans, fields["envelopes"], strict=True):
                 run.translated[span.id] = Exported(run.trace_id, span, resource, remote)
             self._run, self._digests = run, fields["digests"]
             self._rows_of.update((id_, set(rows)) for id_, rows in fields["rows_of"].items())
+
+
+@cache
+def _installed_dialects() -> dict[str, str | None]:
+    """Return each dialect's version. An upgrade or a new plugin may find more in the same spans."""
+    points = entry_points("dialects")
+    return {name: point.dist.version if point.dist else None for name, point in points.items()}

@@ -8,7 +8,7 @@ import pytest
 
 import heeler
 from heeler._reading import gather
-from heeler_monitor._store import indexing
+from heeler_monitor._store import indexing, translations
 from heeler_monitor._store.receiving import receive
 from heeler_otel._envelopes import long_runs
 from long_runs import otlp_spans, request_of
@@ -90,6 +90,15 @@ def test_a_damaged_translation_is_made_again(store, database, sql):
     send(database, spans := otlp_spans(80))
     sql("UPDATE translations SET body = substr(body, 1, 99)")
     assert store.list_traces() == [from_a_file(spans)]
+
+
+def test_an_upgrade_reads_every_span_anew(store, database, translated, monkeypatch):
+    send(database, spans := otlp_spans(80))
+    upgraded = dict.fromkeys(translations._installed_dialects(), "99.0")
+    monkeypatch.setattr(translations, "_installed_dialects", lambda: upgraded)
+    del translated[:]
+    store.get_trace("ab" * 16)
+    assert len(set(translated)) == len(spans)
 
 
 def test_a_lost_chunk_is_an_error_and_not_a_shorter_prompt(store, database, sql):
