@@ -13,7 +13,7 @@ from heeler._capture.decorating import Call, wrapped
 from heeler._capture.enclosing import keep_only_hashes
 from heeler._capture.keeping import Keep
 from heeler._capture.recorder import snapshot
-from heeler._capture.recording import new_id, now
+from heeler._capture.recording import Recording, new_id, now
 from heeler._capture.sending import Destination, Tally, check_destination, post
 from heeler._errors import BadArgumentError, describe
 from heeler._schema.digests import ARGUMENTS_KEY, INPUT_HASH_KEY, OUTPUT_LENGTH_KEY, hash_of
@@ -127,10 +127,10 @@ class _Watch(Capture):
         elif is_plain(value) or not self._saw_a_model():
             self._root.output = snapshot(value)
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+    def _close(self, recording: Recording, run: Run) -> None:
         if self._root.input is None and not self._saw_a_model():
             self._root.input = self._root.attributes.pop(ARGUMENTS_KEY, None)
-        super().__exit__(kind, error, traceback)
+        super()._close(recording, run)
 
     def _saw_a_model(self) -> bool:
         spans = list(self._recording.spans.values()) if self._recording else []

@@ -1,6 +1,8 @@
 """``with heeler.capture() as captured:``"""
 
 from collections.abc import Mapping, Sequence
+from copy import copy, deepcopy
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -25,6 +27,7 @@ _SAW_NOTHING = (
     "the capture saw nothing; call the agent inside the block, and check with `heeler adapters` "
     "that its framework has a hook, or mark its steps with heeler.span()"
 )
+_CUT_SHORT = "the process ended while the run was still going"
 
 
 class Capture:
@@ -65,6 +68,9 @@ class Capture:
             keep_only_hashes()
         strays.opened(self._recording)
         Recorder(None, self._recording).start(self._root)
+        if self._store is not None:
+            so_far = partial(self._so_far, self._recording)
+            post.begin(self._run.id, so_far, self._store, self._keep)
         return self
 
     def __exit__(
@@ -75,6 +81,7 @@ class Capture:
     ) -> None:
         if self._recording is None:
             return
+        store = self._store if self._store is not None and post.claim(self._run.id) else None
         # Not a reset by token, which fails if a fixture or a generator ends in another context.
         if (place := here.get()) and place.recording is self._recording:
             here.set(self._outside)
@@ -84,15 +91,27 @@ class Capture:
         strays.closed(self._recording)
         processes.closed(self._recording)
         Recorder(None, self._recording).end(self._root, None if kind is GeneratorExit else error)
-        spans = self._recording.close(self._run).spans
+        self._close(self._recording, self._run)
+        if store is not None:
+            post.send(self._run, store, self._keep)
+
+    def _close(self, recording: Recording, run: Run) -> None:
+        spans = recording.close(run).spans
         if len(spans) == 1:
-            self._run.gaps.setdefault("steps", _SAW_NOTHING)
+            run.gaps.setdefault("steps", _SAW_NOTHING)
         names = (span.name for span in spans if span.kind in ("agent", "custom"))
-        self._run.name = self._run.name or next((n for n in names if n != _UNNAMED), None)
-        if self._recording.keeps_only_hashes:
-            self._run.metadata[KEEP_KEY] = "hashes"
-        if self._store is not None:
-            post.send(self._run, self._store, self._keep)
+        run.name = run.name or next((n for n in names if n != _UNNAMED), None)
+        if recording.keeps_only_hashes:
+            run.metadata[KEEP_KEY] = "hashes"
+
+    def _so_far(self, recording: Recording) -> Run:
+        """Close a copy, since the block goes on in its own thread until the process is gone."""
+        processes.closed(recording)
+        recording, run = copy(recording), deepcopy(self._run)
+        recording.state = {}
+        self._close(recording, run)
+        run.gaps["steps"] = run.gaps["output"] = _CUT_SHORT
+        return run
 
     async def __aenter__(self) -> Self:
         return self.__enter__()

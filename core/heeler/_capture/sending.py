@@ -36,8 +36,14 @@ class Tally(NamedTuple):
     dropped: int
 
 
+class _OpenRun(NamedTuple):
+    so_far: Callable[[], Run]
+    store: Destination
+    keep: Keep
+
+
 class _Sender:
-    """A process's outboxes. What its parent had yet to write is the parent's to write."""
+    """A process's outboxes and open runs. What its parent had begun is the parent's to write."""
 
     def __init__(self) -> None:
         self._termination = Termination(self._has_waiting_runs, self._finish_quickly)
@@ -46,12 +52,26 @@ class _Sender:
     def reset(self) -> None:
         self._lock = threading.RLock()
         self._outboxes: dict[object, Outbox] = {}
+        self._open_runs: dict[str, _OpenRun] = {}
         self._stored = self._dropped = self._reported = 0
         self._warned_at, self._why = -_SECONDS_BETWEEN_WARNINGS, ""
         self._may_end_unannounced = False
 
+    def begin(self, run_id: str, so_far: Callable[[], Run], store: Destination, keep: Keep) -> None:
+        """Note a run that has begun, so that it is stored as it stands if the process ends."""
+        if not sys.is_finalizing():
+            self._termination.expect_work()
+            self._open_runs[run_id] = _OpenRun(so_far, store, keep)
+
+    def claim(self, run_id: str) -> bool:
+        """Say whether a run that is ending is the caller's to send, so that it is sent once."""
+        if sys.is_finalizing():  # a thread that Python has stopped may hold the lock
+            return False
+        with self._lock:
+            return self._open_runs.pop(run_id, None) is not None
+
     def send(self, run: Run, store: Destination, keep: Keep) -> None:
-        if sys.is_finalizing():  # a generator left open; starting a thread now would hang
+        if sys.is_finalizing():  # starting a thread now would hang
             return
         try:
             outbox = self._outbox_of(store)
@@ -88,12 +108,32 @@ class _Sender:
         self._give_up()
         self._termination.note_idle()
 
-    def _finish_quickly(self) -> None:
-        """Write what waits, and then the runs that other threads have ended meanwhile."""
+    def close_at_exit(self) -> None:
+        """Python has waited for its threads by now, so a run that is still open will not end."""
+        self._queue_open_runs()
+        self.close()
+
+    def _finish_quickly(self, is_certain_end: bool) -> None:
+        """Write what waits, and then the runs that have ended meanwhile, or that never will."""
+        outboxes = list(self._outboxes.values())
+        failing = [box for box in outboxes if not box.drain(_PATIENCE, _LONGEST_LAST_ATTEMPT)]
+        if is_certain_end:
+            self._queue_open_runs()
         for outbox in list(self._outboxes.values()):
-            if outbox.drain(_PATIENCE, _LONGEST_LAST_ATTEMPT):
+            if outbox not in failing:
                 outbox.drain(_PATIENCE, _LONGEST_LAST_ATTEMPT)
         self._give_up()
+
+    def _queue_open_runs(self) -> None:
+        for run_id, (so_far, store, keep) in list(self._open_runs.items()):
+            try:
+                with self._lock:  # the run cannot end while it is being copied
+                    run = so_far() if run_id in self._open_runs else None
+                    self._open_runs.pop(run_id, None)
+                if run is not None:
+                    self._outbox_of(store).put(run, keep)
+            except Exception as error:
+                self.count(1, describe(error))
 
     def _has_waiting_runs(self) -> bool:
         return any(map(len, list(self._outboxes.values())))
@@ -146,5 +186,5 @@ def _located(store: Location | bool) -> str | None:
 
 
 post = _Sender()
-atexit.register(post.close)
+atexit.register(post.close_at_exit)
 in_each_child(post.reset)

@@ -5,7 +5,8 @@ uvicorn drains its requests, puts the default action back, and raises the signal
 functions that do these things are wrapped, so that they finish the work first.
 
 A SIGTERM from outside is held back while there is work. A thread looks for it, finishes the work
-and sends it again. To the application, the signal just comes a little later.
+and sends it again. To the application, the signal just comes a little later. That thread needs the
+GIL, so the agent's own code is no work to hold the signal for: it may hang in C, and keep the GIL.
 """
 
 import os
@@ -29,23 +30,33 @@ _LONGEST_BLOCK = 10.0
 
 
 class Termination:
-    """Calls ``finish`` before the process ends. Nothing is changed until there is work."""
+    """Calls ``finish`` before the process ends. Nothing is changed until work is expected.
 
+    ``finish`` is told whether the end is certain. A container's first process outlives a signal.
+    """
+
+    _is_prepared: bool
     _may_be_held: bool
 
-    def __init__(self, has_work: Callable[[], bool], finish: Callable[[], None]) -> None:
+    def __init__(self, has_work: Callable[[], bool], finish: Callable[[bool], None]) -> None:
         self._has_work = has_work
         self._finish = finish
         self._reset()
         in_each_child(self._start_child)
+
+    def expect_work(self) -> None:
+        """Call this when there will be something to finish, but the signal is not to be held."""
+        if not self._is_prepared:
+            with self._lock:
+                if not self._is_prepared:
+                    self._prepare()
 
     def note_work(self) -> None:
         """Call this after adding work. If the process is already ending, it waits for that."""
         if not self._lock.acquire(timeout=_LONGEST_BLOCK):
             return
         try:
-            if not self._is_prepared:
-                self._prepare()
+            self.expect_work()
             if self._has_thread:
                 self._look()
                 if not self._wanted.is_set():
@@ -78,11 +89,11 @@ class Termination:
                 if not (self._may_be_held or self._has_work()):
                     self._wanted.clear()
 
-    def _end_by(self, end: Method, *args: int) -> None:
-        """This returns if the process outlives the signal, as a container's first one does."""
+    def _end_by(self, end: Method, *args: int, is_signal: bool = True) -> None:
+        """This returns if the process outlives the signal."""
         with self._lock:
             try:
-                self._finish()
+                self._finish(not is_signal or os.getpid() != 1)
             finally:
                 if self._may_be_held:
                     sigterm.has_come()  # a second signal adds nothing to the first
@@ -101,7 +112,7 @@ class Termination:
                 self._has_thread = True
 
     def _wrap_exit(self, original: Method) -> Method:
-        return lambda status: self._end_by(original, status)
+        return lambda status: self._end_by(original, status, is_signal=False)
 
     def _wrap_kill(self, original: Method) -> Method:
         def kill(pid: int, number: int, /) -> Any:
