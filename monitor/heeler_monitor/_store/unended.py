@@ -15,6 +15,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select, update
 
 from heeler import AgentTrace
+from heeler._stores import ACTION_KEY
 from heeler.plugin import Span
 from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.errors import StoreError
@@ -81,7 +82,11 @@ def file_unended(database: Database, since: datetime) -> None:
     for batch in in_batches(sorted(places), 50):
         moves = []
         for run, trace in _read(database, batch):
-            if not has_ended(trace):
+            if has_ended(trace):
+                continue
+            if ACTION_KEY in trace.metadata and any(not span.parent_id for span in trace.spans):
+                moves.append((run, places[run.id]))  # a watched call, whose open root names it
+            else:
                 known = _habits(database) if known is None else known
                 if place := _likeliest(known, trace, places[run.id]):
                     moves.append((run, place))

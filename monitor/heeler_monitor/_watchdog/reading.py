@@ -22,13 +22,17 @@ from sqlalchemy import (
     type_coerce,
     union_all,
 )
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType
 
-from heeler_monitor._store.tables import calls, in_utc, runs, traces
+from heeler_monitor._store.tables import Pending, UtcTime, calls, in_utc, runs, traces
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import (
     CALLS_A_DAY,
     DAYS_SAMPLED,
+    LONG_MS,
     MEMORY,
     STILL_RUNNING,
     Action,
@@ -57,8 +61,9 @@ def series_in(
     is_runaway = (runs.c.revision >= STILL_RUNNING // QUIET) & (runs.c.time <= now - STILL_RUNNING)
     for table, only in ((runs, [settled(now - QUIET) | is_runaway]), (calls, [])):
         query = _judged(table).add_columns(table.c.agent, table.c.action)
-        query = query.where(table.c.time.between(start, now + _CLOCK_SKEW), *only)
-        rows = connection.execute(query).all()
+        began_inside = query.where(table.c.time.between(start, now + _CLOCK_SKEW), *only)
+        ended_inside = query.where(_straddles(table, start), *only)
+        rows = connection.execute(union_all(began_inside, ended_inside)).all()
         for row, call in zip(rows, _calls(rows), strict=True):
             recent[row[-2], row[-1], table is calls].append(call)
     days = {f"day_{n}": start - timedelta(days=n) for n in range(DAYS_SAMPLED + 1)}
@@ -96,13 +101,50 @@ def _table(action: Action) -> Table:
     return calls if action.is_tool else runs
 
 
+def _trace_id(table: Table) -> ColumnElement[str]:
+    return table.c.id if table is runs else table.c.trace_id
+
+
+class _Later(FunctionElement[datetime]):
+    """A time plus some milliseconds, which each database spells in its own way."""
+
+    type = UtcTime()
+    inherit_cache = True
+
+
+@compiles(_Later)
+def _later_in_postgresql(element: _Later, compiler: SQLCompiler, **options: Any) -> str:
+    time, ms = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({time} + {ms} * interval '1 millisecond')"
+
+
+@compiles(_Later, "sqlite")
+def _later_in_sqlite(element: _Later, compiler: SQLCompiler, **options: Any) -> str:
+    """Times are compared as text, so this has six decimals as the column does."""
+    time, ms = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"strftime('%Y-%m-%d %H:%M:%f000', {time}, ({ms} / 1000.0) || ' seconds')"
+
+
+def _placed(table: Table) -> ColumnElement[datetime]:
+    """Return a call's time in its series. No index has it, so narrow by the start as well."""
+    start, duration = table.c.time, table.c.duration_ms
+    return case((duration.between(*LONG_MS), _Later(start, duration)), else_=start)
+
+
+def _straddles(table: Table, time: datetime) -> ColumnElement[bool]:
+    """Select the long calls that began before a time and ended since. Their runs have changed."""
+    run = runs.alias().c
+    changed = select(run.id).where(run.pending.in_(Pending), run.changed_at >= time - _CLOCK_SKEW)
+    began = func.coalesce(table.c.time, time)  # or SQLite would go through all earlier calls
+    return _trace_id(table).in_(changed) & (began < time) & (_placed(table) >= time)
+
+
 def _judged(table: Table) -> Select[Any]:
     column = table.c
-    trace_id = column.id if table is runs else column.trace_id
     figures = [column.get(name, null().label(name)) for name in Call._fields[3:]]
-    time = type_coerce(column.time, NullType()).label("time")
+    time = type_coerce(_placed(table), NullType()).label("time")
     failed = type_coerce(case({"error": True, "ok": False}, value=column.status), Boolean)
-    query = select(time, trace_id, failed.label("failed"), *figures)
+    query = select(time, _trace_id(table), failed.label("failed"), *figures)
     return query.where(_status_in(table, "ok", "error", "incomplete"))
 
 
@@ -131,7 +173,9 @@ def _sample(table: Table) -> CompoundSelect[Any]:
     """The last calls of each day before the window, and of all the time before those days."""
     time = table.c.time
     own = _judged(table).where(
-        table.c.agent == bindparam("agent"), table.c.action == bindparam("action")
+        table.c.agent == bindparam("agent"),
+        table.c.action == bindparam("action"),
+        _placed(table) < bindparam("day_0"),
     )
     slices = []
     for day in range(DAYS_SAMPLED + 1):
@@ -167,5 +211,6 @@ class _Archive(NamedTuple):
             _status_in(table, "ok") | _was_cut_short(table),
             column.time >= before - MEMORY,
             column.time < before,
-            *(~column.time.between(*span) for span in ignored),
+            _placed(table) < before,
+            *(~_placed(table).between(*span) for span in ignored),
         )

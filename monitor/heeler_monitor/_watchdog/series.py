@@ -11,6 +11,8 @@ from heeler_monitor._watchdog.incidents import Incident
 
 MEMORY = timedelta(days=28)
 STILL_RUNNING = timedelta(minutes=15)  # the outermost span is the last to be sent
+LONG_MS = 5 * 60_000, MEMORY // timedelta(milliseconds=1)
+"""A call whose duration is in this range is placed by its end: its start may be in no window."""
 # History is sampled from each of the last days, so that one bad or busy day cannot set the norm.
 DAYS_SAMPLED, CALLS_A_DAY = 7, 125
 _MOST_IGNORED = 200  # each becomes a term of a query
@@ -24,6 +26,7 @@ class Call(NamedTuple):
     """A run, or a tool call that has ended. What was not recorded is None."""
 
     time: datetime
+    """Its start, or its end if it was long."""
     trace_id: str
     failed: bool | None
     """None for a run that is incomplete: it was cut short, or has not ended."""
@@ -33,6 +36,11 @@ class Call(NamedTuple):
     duration_ms: float | None
     tokens: int | None = None
     cost_usd: float | None = None
+
+    def by_its_start(self) -> "Call":
+        if self.duration_ms and LONG_MS[0] <= self.duration_ms <= LONG_MS[1]:
+            return self._replace(time=self.time - timedelta(milliseconds=self.duration_ms))
+        return self
 
 
 class Action(NamedTuple):

@@ -7,6 +7,7 @@ change from the action's own past. Runs that have no end at all are a fault even
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
 from heeler_monitor._watchdog.checks.chance import Stretch, needed_surprise, surprise
@@ -116,12 +117,14 @@ def _unanswered(calls: Sequence[Call], _: datetime) -> _Flagged:
 def _unfinished(calls: Sequence[Call], now: datetime) -> _Flagged:
     """Good runs are left out for as long as bad ones could be running, or they would hide them.
 
+    All are placed by their starts, which is all that a hung one has.
     An answer that was cut short to nothing is the business of the check on sizes.
     """
     longest = max((call.duration_ms or 0 for call in calls if call.failed is False), default=0)
     patience = max(STILL_RUNNING.total_seconds(), 2 * longest / 1000)
     due = now - timedelta(seconds=min(patience, MEMORY.total_seconds()))
-    return [(c, c.failed is None and c.output_length != 0) for c in calls if c.time <= due]
+    started = sorted(map(Call.by_its_start, calls), key=attrgetter("time"))
+    return [(c, c.failed is None and c.output_length != 0) for c in started if c.time <= due]
 
 
 NO_ANSWER = Lapse(
