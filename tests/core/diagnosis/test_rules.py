@@ -1,5 +1,7 @@
 """Each rule fires on its fault, and not on what only looks like it."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 import heeler as h
@@ -194,3 +196,10 @@ def test_no_finding_can_forgive_a_recovery():
         h.NoFinding("tool_failure", ignore).score(retried).status for ignore in (False, True)
     ]
     assert verdicts == ["fail", "pass"]
+
+
+def test_only_a_record_of_timed_model_calls_shows_that_none_failed():
+    times = dict.fromkeys(["started_at", "ended_at"], datetime.now(UTC))
+    runs = chat(user("Hi"), says("Hello.")), spans(llm(finish_reason="stop")), spans(llm(**times))
+    statuses = [h.NoFinding("model_error").score(run).status for run in runs]
+    assert statuses == ["inconclusive", "inconclusive", "pass"]

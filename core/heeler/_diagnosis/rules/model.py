@@ -27,7 +27,17 @@ def _last_success(graph: ExecutionGraph) -> tuple[float, int]:
     return max((n.position for n, span in _calls(graph) if span.status == "ok"), default=(-1, 0))
 
 
-@rule("MODEL_FAILURE", "model_calls")
+def _failures_left_out(graph: ExecutionGraph) -> str | None:
+    """What times a call also sees it fail. A saved reply has a finish reason, and no such time."""
+    if any(span.started_at and span.ended_at for _, span in _calls(graph)):
+        return None
+    return (
+        "the record has replies and no timed model calls, so it may leave out those that failed; "
+        "record the run with heeler.capture()"
+    )
+
+
+@rule("MODEL_FAILURE", "model_calls", doubt=_failures_left_out)
 def model_error(graph: ExecutionGraph) -> Iterator[Finding]:
     """A model call failed."""
     latest = _last_success(graph)
