@@ -66,6 +66,8 @@ met:meet paid:pay ran:run rose:rise saw:see seen:see sent:send shown:show sold:s
 spoke:speak stood:stand taken:take taught:teach thought:think told:tell took:take used:use uses:use
 using:use went:go women:woman won:win written:write wrote:write
 """
+# A number after one of these is its object. None is also a name for a record, as "order" is.
+TAKING_A_COUNT = "add bought buy have hold need ordered own remove sell send sold want"
 PRICES = "amount charge cost fare fee pay price total"
 TEMPERATURES = "c celsius degrees f fahrenheit feels high low max min temp temperature"
 # Each group holds words by which a sentence and a key may name the same figure.

@@ -48,6 +48,9 @@ _LIMIT = (
     r"(?<![a-z])(?:(?P<least>over|above|more than|at least|exceed\w*|minimum(?: of)?)"
     r"|under|below|less than|fewer than|at most|up to|within|maximum(?: of)?) $"
 )
+_TAKING_A_COUNT = rf"\b(?:{'|'.join(english.TAKING_A_COUNT.split())}) $"
+_PLURAL = r"[a-z]{2,}[^\Wisu]s"
+_NOT_COUNTED = frozenset(f"{english.FUNCTION_WORDS} {english.COURTESIES} cheers details".split())
 # A dash is a sign after a space, a currency, or the edge of a cell or a tag.
 _MINUS = r"(?:(?<![^\s(:=\[*\"'$€£¥₹,;|<>{~/])-|minus )\Z"
 MINUS = "\u2212"
@@ -75,6 +78,7 @@ class Quantity(NamedTuple):
     currency: str | None
     before: str
     """The few words that lead up to it."""
+    after: str
     start: int
     """Where ``text`` starts."""
 
@@ -96,6 +100,15 @@ class Quantity(NamedTuple):
         """Say whether it is a bound, as in "over $100" or "within 30 days", and which."""
         found = re.search(_LIMIT, self.before)
         return ("least" if found["least"] else "most") if found else None
+
+    @property
+    def is_a_count(self) -> bool:
+        """Say whether it is a verb's object with a plural after it, as in "sell 100 shares".
+
+        Elsewhere a word in -s may well be a verb, as in "1042 ships today".
+        """
+        is_plural = re.fullmatch(_PLURAL, self.noun) and self.noun not in _NOT_COUNTED
+        return bool(is_plural and re.search(_TAKING_A_COUNT, self.before))
 
     @property
     def written(self) -> str:
@@ -146,6 +159,7 @@ def _read(match: re.Match[str]) -> Quantity:
         unit=None if currency else UNITS.get(noun),
         currency=currency,
         before=match.string[max(match.start() - 30, 0) : match.start()],
+        after=match.string[match.end() : match.end() + 30],
         start=match.start(),
     )
 

@@ -68,7 +68,8 @@ class Facts:
             if hour and (holders := self._known.with_moment(hour)):
                 dated.append((hour, holders))
             else:
-                counted.append((number, self._known.with_number(number)))
+                as_stated = self._known.temperatures.as_stated(number)
+                counted.append((as_stated, self._known.with_number(as_stated)))
         in_dates = {word for moment in moments for word in sense_words(moment.text)}
         named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
         codes = [holders for number, holders in counted if _may_be_a_code(number)]

@@ -19,6 +19,7 @@ from heeler._language.units import CURRENCIES, UNITS
 from heeler._language.words import key_words, sense_words, stem, stems
 from heeler._scorers.grounding.arithmetic import Arithmetic
 from heeler._scorers.grounding.sources import Sources, Statement, few
+from heeler._scorers.grounding.temperatures import KnownTemperatures
 
 _PERCENT = UNITS["%"]
 _FEW = 8
@@ -74,6 +75,7 @@ class KnownFigures:
         self._calendar: set[str] = set()
         self._taken = 0
         self.arithmetic = Arithmetic()
+        self.temperatures = KnownTemperatures(sources)
 
     def catch_up(self) -> None:
         """Read the statements that have come since the last time."""
@@ -127,6 +129,7 @@ class KnownFigures:
         key_unit = next((UNITS[word] for word in key if word in UNITS), None)
         for number in numbers:
             self.arithmetic.stated.add(number.value)
+            self.temperatures.add(number, statement, key)
             self._signed.add((number.value, number.is_negative))
             self._counted |= stems([number.noun] if number.noun else key)
             unit = number.unit or key_unit
@@ -176,7 +179,8 @@ class KnownFigures:
                     break
                 if any_sign or factor != 1 or (key[1], number.is_negative) in self._signed:
                     found += few(self._numbers[key])
-        return found
+        unlike = self.temperatures.in_the_other_scale(number)
+        return [statement for statement in found if statement not in unlike]
 
     def counts(self, noun: str) -> bool:
         """Say whether the evidence has a number or a list of these."""

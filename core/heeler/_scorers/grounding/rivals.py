@@ -27,6 +27,7 @@ from heeler._language.words import (
 from heeler._scorers.grounding.claims import Fault
 from heeler._scorers.grounding.figures import moments_like
 from heeler._scorers.grounding.sources import MOST_CANDIDATES, Sources, Statement, few
+from heeler._scorers.grounding.temperatures import SCALES
 
 _BREAK = r"(?<! );|,(?!\d)|、| (?:and|but|or|while|whereas) "
 _REFERS_BACK = frozenset(["it", "its", "they", "their", "this", "that", "these", "he", "she"])
@@ -63,6 +64,8 @@ class Rivals:
         claimed = next((m for m in mentions if m.number.start == number.start), None)
         if not claimed or len(claimed.stems) > _MOST_STEMS:
             return None
+        if number.after != claimed.number.after:  # a temperature, put back in its source's scale
+            claimed = claimed._replace(number=number, stems=claimed.stems - stems(SCALES))
         overruling = None
         if len(told) < len(holders):
             asked = [holder for holder in holders if not holder.is_told]

@@ -108,14 +108,16 @@ def grouped_in(text: str) -> Iterator[str]:
 def bare_numbers(text: str) -> dict[str, set[str]]:
     """Map each number that could be an id to the words that it follows.
 
-    That is one which stands alone, with no sign, unit or currency, and is no part of a date.
+    That is one which stands alone, with no sign, unit or currency, and is no count or part of a
+    date.
     """
     found: dict[str, set[str]] = {}
     text = take_moments(text)[1]
     for number in quantities(text):
         end = number.start + len(number.text)
         is_joined = number.before.endswith(("-", "_", ".")) or text[end : end + 1] in ("-", "_")
-        if number.text.isdigit() and not (is_joined or number.unit or number.currency):
+        is_an_amount = number.unit or number.currency or number.is_a_count
+        if number.text.isdigit() and not (is_joined or is_an_amount):
             found.setdefault(number.text, set()).update(words(number.before)[-1:])
     return found
 
