@@ -98,16 +98,10 @@ def join_streams(spans: list[Span]) -> None:
             opening = openings.popleft()
             span.attributes[_OPENING] = {
                 "id": opening.id,
-                "parent_id": opening.parent_id,
                 "ended_at": opening.ended_at and opening.ended_at.isoformat(),
                 "gaps": opening.gaps,
             }
             _move_reply(span, opening)
-    # Logfire marks a log's parent as remote, so a part of the run that lacked it left it out.
-    present = {span.id for span in spans}
-    for span in spans:
-        if (before := _opening_of(span)) and before["parent_id"] in present:
-            span.parent_id = span.parent_id or before["parent_id"]
 
 
 def split_streams(spans: list[Span]) -> list[Span]:

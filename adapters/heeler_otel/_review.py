@@ -12,6 +12,13 @@ _PRINTED_TYPE = re.compile(r"\btype'?[:=] ?'(\w+_(?:call|tool_use))'")
 _OPENINFERENCE = "openinference.span.kind"
 # OpenInference names these spans of the OpenAI Agents SDK after their types.
 _AGENTS_SDK_NAMES = ("response", "generation", "turn")
+_EMPTY_AGENT = (
+    "the agent {!r} ran, but its own steps are not in the record; instrument it, and export its "
+    "spans with its caller's"
+)
+_UNKNOWN_TOOL = (
+    "a model asked for a tool that did not run, and its name is hidden; stop hiding outputs"
+)
 
 
 def review(spans: list[Span], *, is_all: bool = True) -> None:
@@ -20,10 +27,7 @@ def review(spans: list[Span], *, is_all: bool = True) -> None:
     In a live run, other hooks may have recorded steps among these, and ``is_all`` is false.
     """
     others = [span for span in spans if span.kind not in _STEPS and span.status == "ok"]
-    if agents := [span for span in others if span.kind == "agent" and span.parent_id]:
-        _report_empty_agents(agents, spans, is_all=is_all)
-    if runners := list(filter(_runs_one_call, others)):
-        _report_unknown_tools(runners, spans)
+    _report_missing_steps(others, spans, is_all=is_all)
     for span in others:
         if span.attributes.get("gen_ai.operation.name") == FETCH:
             _deliver_fetched(span, spans)
@@ -37,6 +41,28 @@ def review(spans: list[Span], *, is_all: bool = True) -> None:
         _settle_doubts(doubtful, spans)
 
 
+def review_again(spans: list[Span]) -> None:
+    """Decide anew which steps are missing, once the parts of a trace have been put together.
+
+    The spans may be of any source, so only those that have OpenTelemetry's keys are judged.
+    """
+    judged = []
+    for span in spans:
+        if had_gap := span.gaps.get("steps") in (_UNKNOWN_TOOL, _EMPTY_AGENT.format(span.name)):
+            del span.gaps["steps"]
+        has_keys = _OPENINFERENCE in span.attributes or "gen_ai.operation.name" in span.attributes
+        if had_gap or (has_keys and span.kind not in _STEPS and span.status == "ok"):
+            judged.append(span)
+    _report_missing_steps(judged, spans, is_all=True)
+
+
+def _report_missing_steps(holders: list[Span], spans: list[Span], *, is_all: bool) -> None:
+    if agents := [span for span in holders if span.kind == "agent" and span.parent_id]:
+        _report_empty_agents(agents, spans, is_all=is_all)
+    if runners := list(filter(_runs_one_call, holders)):
+        _report_unknown_tools(runners, spans)
+
+
 def _report_empty_agents(agents: list[Span], spans: list[Span], *, is_all: bool) -> None:
     """An agent that runs elsewhere, or that used a model, has steps of its own."""
     holders = _holders(spans, _STEPS)
@@ -47,10 +73,7 @@ def _report_empty_agents(agents: list[Span], spans: list[Span], *, is_all: bool)
         # Some vocabularies have no model calls at all, so an agent that only talks has no steps.
         lacks_calls = is_all and calls and (agent.usage or agent.model)
         if lacks_calls or "server.address" in agent.attributes:
-            agent.gaps["steps"] = (
-                f"the agent {agent.name!r} ran, but its own steps are not in the record; "
-                "instrument it, and export its spans with its caller's"
-            )
+            agent.gaps["steps"] = _EMPTY_AGENT.format(agent.name)
 
 
 def _runs_one_call(span: Span) -> bool:
@@ -66,10 +89,7 @@ def _report_unknown_tools(runners: list[Span], spans: list[Span]) -> None:
     holders = _holders(spans, ("tool", "mcp"))
     for runner in runners:
         if runner.id not in holders:
-            runner.gaps["steps"] = (
-                "a model asked for a tool that did not run, and its name is hidden; stop hiding "
-                "outputs"
-            )
+            runner.gaps["steps"] = _UNKNOWN_TOOL
 
 
 def _report_printed_calls(step: Span) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Container, Iterable
 from operator import attrgetter
 from typing import Any
 
+from msgspec.structs import replace
+
 from heeler.plugin import Run, Span, SpanKind, parse_json, translate
 from heeler_otel._cuts import mark_cuts, report_cuts, report_truncation_mark
 from heeler_otel._logfire import fill_template
@@ -15,6 +17,8 @@ from heeler_payloads import steering_of
 
 SCOPE = "otel.scope.name"
 """An envelope puts the name of a span's instrumentation under this key, until it is interpreted."""
+REMOTE_PARENT = "heeler.remote_parent"
+"""A span that is a root because its parent is in another process has that parent's id here."""
 # Against the conventions, these copy Bedrock's count of the input, which leaves out cached tokens.
 _LEAVING_OUT_THE_CACHE = (
     "opentelemetry.instrumentation.bedrock",
@@ -101,23 +105,35 @@ def to_run(
     ``resources`` has each span's resource, and ``remote`` the spans called from another process.
     """
     present = {span.id for span in spans}
+    callers = {s.id: s.parent_id for s in spans if s.id in remote and s.parent_id not in present}
     for span in spans:
-        if span.id in remote and span.parent_id not in present:
+        if span.id in callers:
             span.parent_id = None
     metadata: dict[str, Any] = {}
     tops = [span for span in spans if span.parent_id not in present]
     whole = [top for top in tops if top.attributes.pop(_WHOLE_CONVERSATION, False)]
-    for top in sorted(tops, key=lambda span: (span.parent_id is None, span.id)):  # the root wins
+    # The root wins, and above all one that no other process called.
+    for top in sorted(tops, key=lambda s: (s.parent_id is None, not callers.get(s.id), s.id)):
         metadata |= _scalars(resources[top.id]) | _scalars(top.attributes)
         if isinstance(own := parse_json(top.attributes.get("metadata")), dict):
             metadata.pop("metadata", None)
             metadata |= own
+        if caller := callers.get(top.id):
+            top.attributes[REMOTE_PARENT] = caller
     review(spans)
     steps = [step for span in spans if span.events for step in take_steps(span)]
     run = Run(id=trace_id, spans=_in_start_order(spans + steps), metadata=metadata)
     settle_output_functions(run.spans)
     run.lists_all_calls = len(whole) == len(spans)
     return run
+
+
+def under_its_caller(span: Span, present: Container[str]) -> Span:
+    """Return a span with the remote parent that it lacked, if that is now present."""
+    if (caller := span.attributes.get(REMOTE_PARENT)) is None or str(caller) not in present:
+        return span
+    attributes = {key: value for key, value in span.attributes.items() if key != REMOTE_PARENT}
+    return replace(span, parent_id=caller, attributes=attributes)
 
 
 def _in_start_order(spans: list[Span]) -> list[Span]:

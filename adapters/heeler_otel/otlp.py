@@ -17,10 +17,13 @@ from heeler_otel._envelopes.times import from_nanoseconds, nanoseconds_of
 from heeler_otel._envelopes.wire import encode_field
 from heeler_otel._logfire import join_streams, split_streams
 from heeler_otel._messages import hear, read_raw_reply
+from heeler_otel._review import review_again
+from heeler_otel._spans import REMOTE_PARENT, under_its_caller
 from heeler_otel._steps import read_chain, read_tool
 
 __all__ = [
     "MALFORMED",
+    "REMOTE_PARENT",
     "Entry",
     "Exported",
     "LongRun",
@@ -41,7 +44,9 @@ __all__ = [
     "read_raw_reply",
     "read_tool",
     "read_usual_request",
+    "review_again",
     "span_id_of",
     "split_streams",
+    "under_its_caller",
     "without_binary",
 ]

@@ -11,7 +11,14 @@ from heeler._assembly.assemble import assemble
 from heeler._json import dumps
 from heeler._schema.stored import to_line
 from heeler.plugin import Run, Span, parse_json
-from heeler_otel.otlp import join_streams, name_without_root, split_streams
+from heeler_otel.otlp import (
+    REMOTE_PARENT,
+    join_streams,
+    name_without_root,
+    review_again,
+    split_streams,
+    under_its_caller,
+)
 
 _RANDOM_ID = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}")
 _FIXED = ("name", "started_at", "input", "input_messages")
@@ -26,7 +33,11 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
     """Return a trace of all their spans. If one has them all, that is it, exactly."""
     if old == new:
         return old
-    olds, news = ({span.id: span for span in split_streams(t.spans)} for t in (old, new))
+    present = set(_ids_in_order(old, new))
+    olds, news = (
+        {span.id: under_its_caller(span, present) for span in split_streams(trace.spans)}
+        for trace in (old, new)
+    )
     if not (olds and news) or not _are_one_run(old.id or "", olds, news):
         raise ConflictError(f"a different run is stored with the id {old.id!r}")
     spans = olds | {id_: _fuller(span, olds.get(id_, span)) for id_, span in news.items()}
@@ -45,6 +56,7 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
         gaps=second.gaps | first.gaps,
     )
     join_streams(run.spans)  # Logfire writes a streamed call as two spans
+    review_again(run.spans)
     run.name = run.name or name_without_root(run.spans)
     run.metadata = _metadata(run.spans, greater, lesser)
     return assemble(run)
@@ -94,7 +106,7 @@ def _fullness(span: Span) -> tuple[bool, bool, int]:
 
 
 def _has_root(trace: AgentTrace) -> bool:
-    return any(span.parent_id is None for span in trace.spans)
+    return any(not (span.parent_id or REMOTE_PARENT in span.attributes) for span in trace.spans)
 
 
 def _metadata(spans: list[Span], greater: AgentTrace, lesser: AgentTrace) -> dict[str, Any]:

@@ -21,6 +21,8 @@ RUNS = [
     "logfire/unrecorded_anthropic_streamed_v1_4.0.0",
     "logfire/standard_agents_chat_streamed_6.2.0",
     "langchain_standard",
+    "langchain_no_content",
+    "llamaindex_no_content",
 ]
 
 
@@ -51,6 +53,29 @@ def assert_any_parts_add_up(store, database, requests, seeds):
 @pytest.mark.parametrize("name", RUNS)
 def test_shuffled_parts_give_the_trace_of_one_import(store, database, name):
     assert_any_parts_add_up(store, database, one_request_per_span(recorded(name)), range(6))
+
+
+@pytest.mark.parametrize("name", ["langchain_sub_agent", "llamaindex_sub_agent"])
+def test_the_parts_of_a_distributed_trace_have_one_root(store, database, name):
+    requests = one_request_per_span(recorded(name))
+    parents = {span_of(request).get("parentSpanId") for request in requests}
+    for span in map(span_of, requests):
+        if span["spanId"] in parents:
+            span["flags"] = 0x300  # its parent is in another process
+    assert_any_parts_add_up(store, database, requests, range(6))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_hidden_call_that_did_not_run_is_a_gap_though_neither_part_shows_it(store, order):
+    requests = one_request_per_span(recorded("langchain_no_content"))
+    [whole] = heeler.convert(together(requests))
+    kinds = {span.id: span.kind for span in whole.spans}
+    parts = [
+        together([request for request in requests if kinds[span_of(request)["spanId"]] in wanted])
+        for wanted in (["llm"], ["agent", "custom"])
+    ]
+    store.save([trace for part in parts[::order] for trace in heeler.convert(part)])
+    assert "its name is hidden" in store.get_trace(whole.id).gaps["steps"]
 
 
 def test_streams_with_equal_requests_each_keep_their_own_reply(store, database):
