@@ -134,7 +134,11 @@ def _placed(table: Table) -> ColumnElement[datetime]:
 def _straddles(table: Table, time: datetime) -> ColumnElement[bool]:
     """Select the long calls that began before a time and ended since. Their runs have changed."""
     run = runs.alias().c
-    changed = select(run.id).where(run.pending.in_(Pending), run.changed_at >= time - _CLOCK_SKEW)
+    changed = select(run.id).where(
+        run.pending.in_(Pending),  # this leads to the index on the time of the change
+        run.changed_at >= time - _CLOCK_SKEW,
+        run.duration_ms.is_(None) | (run.duration_ms >= LONG_MS[0]),
+    )
     began = func.coalesce(table.c.time, time)  # or SQLite would go through all earlier calls
     return _trace_id(table).in_(changed) & (began < time) & (_placed(table) >= time)
 
