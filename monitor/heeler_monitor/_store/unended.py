@@ -15,7 +15,6 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select, update
 
 from heeler import AgentTrace
-from heeler._stores import ACTION_KEY
 from heeler.plugin import Span
 from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.errors import StoreError
@@ -84,8 +83,8 @@ def file_unended(database: Database, since: datetime) -> None:
         for run, trace in _read(database, batch):
             if has_ended(trace):
                 continue
-            if ACTION_KEY in trace.metadata and any(not span.parent_id for span in trace.spans):
-                moves.append((run, places[run.id]))  # a watched call, whose open root names it
+            if any(not span.parent_id for span in trace.spans):
+                moves.append((run, places[run.id]))  # its root is open, but names it all the same
             else:
                 known = _habits(database) if known is None else known
                 if place := _likeliest(known, trace, places[run.id]):
