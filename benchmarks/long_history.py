@@ -1,6 +1,7 @@
 """Check that ten times the model calls cost about ten times as much, by each road. Linux only.
 
-Usage: python benchmarks/long_history.py [SHORT LONG]    (300 and 3,000; needs 2 GB of disk)
+Usage: python benchmarks/long_history.py [SHORT LONG]
+With the default of 300 and 3,000 calls, it takes four minutes and 2 GB of disk.
 
 Each prompt repeats the conversation so far, so the input itself grows with the square of the calls.
 One bare pass over it is timed in the same run: json.loads of an export and of the prompts in it, or
@@ -27,8 +28,8 @@ from heeler_monitor import flush, open_store, watched
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from serving import serving
 
-MOST_GROWTH = 1.5
-"""Times that of the calls."""
+MOST_GROWTH = 2
+"""Times that of the calls, as in long_run.py. A cost that went with their square would give 10."""
 MOST_PASSES = 3
 """What reading the input may cost besides, in bare passes over it."""
 BATCH_BYTES = 2 << 20
