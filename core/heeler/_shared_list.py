@@ -130,6 +130,8 @@ def differences(old: Sequence[_Item], new: Sequence[_Item]) -> list[range]:
     The last stretch goes to the end of the longer list. Those before it are whole blocks.
     """
     end = max(len(old), len(new))
+    if len(old) <= BLOCK:
+        return [range(len(old) if new[: len(old)] == old else 0, end)]
     if (start := common_length(old, new)) == len(old):
         return [range(start, end)]
     pairs = list(zip(blocks_of(old)[:-1], blocks_of(new)[:-1], strict=False))

@@ -12,8 +12,8 @@ from heeler._capture.recording import Entered, Place, Recording, new_id, now
 from heeler._errors import describe
 from heeler._json import dumps, loads
 from heeler._registry import warn
-from heeler._schema.sharing import MessagePool
-from heeler._schema.spans import TOOL_KINDS, Gap, Run, Span
+from heeler._schema.sharing import MessagePool, is_worth_sharing
+from heeler._schema.spans import Gap, Run, Span
 from heeler._schema.trace import AgentTrace
 
 
@@ -58,7 +58,7 @@ class Recorder:
 
     def end(self, span: Span, error: BaseException | str | None = None) -> None:
         span.ended_at = span.ended_at or now()
-        if span.kind not in TOOL_KINDS:
+        if is_worth_sharing(_outermost(self).spans):
             with self.guard():
                 pool_of(self).share_in(span)
         if error is not None:
@@ -139,9 +139,16 @@ def recorder_for(adapter: str | None, step_name: str | None) -> Recorder | None:
 
 
 def pool_of(recorder: Recorder) -> MessagePool:
-    """Return the messages that a capture's spans share."""
-    pool: MessagePool | None = recorder.state.get("heeler.messages")
-    return pool or recorder.state.setdefault("heeler.messages", MessagePool())
+    """Return the messages that a capture's spans share, with those of the captures around it."""
+    recording = _outermost(recorder)
+    state = recording.state if recording.is_open else {}
+    pool: MessagePool | None = state.get("heeler.messages")
+    return pool or state.setdefault("heeler.messages", MessagePool())
+
+
+def _outermost(recorder: Recorder) -> Recording:
+    own = recorder._recording
+    return own if own.outer is None else (own.listening(None) or [own])[-1]
 
 
 def snapshot(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Keeping each message of a run once in memory, however many spans repeat it."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from itertools import zip_longest
 from typing import Any
 
@@ -84,7 +84,7 @@ def share_messages(spans: Sequence[Span]) -> None:
             pool.share_in(span)
 
 
-def is_worth_sharing(spans: Sequence[Span]) -> bool:
+def is_worth_sharing(spans: Sized) -> bool:
     """A run of a few steps repeats little, and is quicker to handle and to read as it is."""
     return len(spans) > _FEW_SPANS
 

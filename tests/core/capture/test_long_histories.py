@@ -216,3 +216,16 @@ def test_data_that_is_no_conversation_stays_as_it_was_given(row):
     [loaded] = heeler.convert(json.loads(to_line(captured.trace)))
     for trace in (captured.trace, loaded):
         assert json.dumps([span.output for span in trace.spans[1:]]) == json.dumps(outputs * 6)
+
+
+def test_turns_that_are_captured_apart_share_their_messages_in_the_capture_around_them():
+    history, turns = [ASK], []
+    with heeler.capture():
+        for number in range(40):
+            with heeler.capture() as turn, heeler.span("chat", kind="llm") as span:
+                span.set_input(history)
+            history.append({"role": "user", "content": page(number)})
+            turns.append(turn)
+    before, last = (model_calls(turn.trace)[0] for turn in turns[-2:])
+    assert last.input[5] is before.input[5]
+    assert last.input_messages[5] is before.input_messages[5]
