@@ -101,3 +101,11 @@ def test_no_verdict_rests_on_the_name_of_a_tool_that_is_masked():
     stored = saved(run, h.NoSensitiveDataLeaked(["delete_user"]))
     for check in (h.AvoidedTools(["delete_user"]), h.UsedTools(["delete_user"])):
         assert check.score(stored).status == "inconclusive"
+
+
+def test_a_listed_number_is_masked_when_it_is_passed_as_a_number():
+    check = h.NoSensitiveDataLeaked(["48213"])
+    stored = saved(run := trace(call("send", code=48213, count=3, offset=-5)), check)
+    assert (check.score(run).status, check.score(stored).status) == ("fail", "fail")
+    assert b"48213" not in to_line(stored)
+    assert stored.tool_calls[0].arguments.items() >= {"count": 3, "offset": -5}.items()

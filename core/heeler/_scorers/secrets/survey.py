@@ -46,7 +46,6 @@ _HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")
 _LABELS = ("password", "secret")
 """As a value, such a word is masked only where it is labelled, or it would hide every label."""
 _SHORTEST_TEXT = 6
-_SMALLEST_SECRET_NUMBER = 10**8  # a card's, or a phone's for a user's pattern
 
 
 class Survey:
@@ -176,8 +175,8 @@ class _Walk:
             if (text := self._texts.get(value)) is None:
                 text = self._texts[value] = self._text(value)
             return value if text == value else text
-        if type(value) is int and value >= _SMALLEST_SECRET_NUMBER:
-            return value if (text := self.value(str(value))).isdecimal() else text
+        if type(value) is int:  # a card's number, a PIN, or one that a user's pattern matches
+            return value if (text := self.value(str(value))) == str(value) else text
         if value is None or isinstance(value, int | float | datetime):
             return value
         if id(value) not in self._done:
