@@ -8,6 +8,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import heeler
 from heeler import Bleu, Rouge
+from heeler._capture.keeping import kept
 from helpers import shown, trace
 
 PIECES = ["the", "The", "cat", "sat", "don't", "3.5", "a_b", ",", ".", "-", "$", " ", " ", "\n"]
@@ -94,3 +95,10 @@ assert heeler.Rouge(run.output, variant="rougeLsum").score(run)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_an_answer_with_a_masked_value_gets_no_score():
+    run = trace(answer="Paid with sk-" + "proj-a1B2c3D4e5F6g7H8i9J0k1L2")
+    check = heeler.Rouge(run.output, threshold=0.9)
+    [masked] = kept([run], "redacted")
+    assert (check.score(run).status, check.score(masked).status) == ("pass", "inconclusive")
