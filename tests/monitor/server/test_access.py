@@ -216,8 +216,16 @@ def test_what_a_killed_server_leaves_opens_nothing(db, data_home):
 def test_a_signature_holds_for_its_own_connection_alone(database):
     app, token = create_app(database, token=Token(TOKEN)), Token(TOKEN)
     signed = {SIGNATURE_HEADER: token.signature(("127.0.0.1", 50001))}
-    clients = (TestClient(app, "http://localhost", client=("127.0.0.1", n)) for n in (50001, 50002))
-    assert [one.get("/api/traces", headers=signed).status_code for one in clients] == [200, 401]
+
+    def status_from(port):
+        async def connected(scope, receive, send):
+            await app(scope | {"client": ("127.0.0.1", port)}, receive, send)
+
+        return (
+            TestClient(connected, "http://localhost").get("/api/traces", headers=signed).status_code
+        )
+
+    assert (status_from(50001), status_from(50002)) == (200, 401)
 
 
 def test_a_given_token_is_neither_printed_nor_kept(db, data_home):
