@@ -73,7 +73,7 @@ def _hashed_again(masked: AgentTrace) -> AgentTrace:
     return rehashed
 
 
-def without_text(trace: AgentTrace) -> AgentTrace:
+def without_text(trace: AgentTrace, why: str = digests.WITHHELD) -> AgentTrace:
     """Only what is listed here is copied, so that a field which is added later does not leak."""
     input_hash, output_length = digests.run_digest(trace)
     metadata = {
@@ -103,14 +103,14 @@ def without_text(trace: AgentTrace) -> AgentTrace:
         history=list(map(_bare_call, trace.history)),
         spans=list(map(_bare_span, trace.spans)),
         tools_offered=trace.tools_offered,
-        gaps=dict.fromkeys(trace.gaps, "it was not recorded") | _text_gaps(trace),
+        gaps=dict.fromkeys(trace.gaps, "it was not recorded") | _text_gaps(trace, why),
     )
 
 
-def _text_gaps(trace: AgentTrace) -> dict[Gap, str]:
+def _text_gaps(trace: AgentTrace, why: str) -> dict[Gap, str]:
     """Retrieved documents leave nothing behind, so those steps are as good as lost."""
     lost_steps = trace.documents or "steps" in trace.gaps
-    return {gap: digests.WITHHELD for gap in _TEXT_GAPS if gap != "steps" or lost_steps}
+    return {gap: why for gap in _TEXT_GAPS if gap != "steps" or lost_steps}
 
 
 def _bare_call(call: ToolCall) -> ToolCall:

@@ -8,12 +8,12 @@ from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 from heeler._assembly.assemble import assemble
-from heeler._capture.keeping import Keep, keeper
-from heeler._capture.oversize import for_lack_of_room
+from heeler._capture.keeping import Keep, keeper, without_text
 from heeler._errors import HeelerError, describe
 from heeler._forking import Deadline, gate
 from heeler._json import loads
 from heeler._registry import warn
+from heeler._schema.digests import TOO_LARGE
 from heeler._schema.spans import Run
 from heeler._schema.stored import from_stored, pack_run, to_line, unpack_run
 from heeler._schema.trace import AgentTrace
@@ -44,7 +44,7 @@ class QueuedRun(NamedTuple):
     def without_text(self) -> "QueuedRun":
         """This may be on the agent's thread, so no time is spent on masking what will go."""
         trace = self.trace() if self.keep is None else assemble(unpack_run(self.run))
-        return QueuedRun(to_line(for_lack_of_room(trace)), None)
+        return QueuedRun(to_line(without_text(trace, TOO_LARGE)), None)
 
 
 class Outbox:

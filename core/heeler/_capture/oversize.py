@@ -1,18 +1,11 @@
-"""A run whose text there is no room for. It is kept without that text, and is never dropped."""
+"""Saving a run that may be too large to read back. It is then saved without its text."""
 
 from heeler._capture.keeping import without_text
 from heeler._reading import limits
 from heeler._registry import warn
-from heeler._schema.digests import TOO_LARGE, WITHHELD
+from heeler._schema.digests import TOO_LARGE
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
-
-
-def for_lack_of_room(trace: AgentTrace) -> AgentTrace:
-    """Return the run as ``keep="hashes"`` leaves it, with gaps that give the real reason."""
-    bare = without_text(trace)
-    bare.gaps = {gap: TOO_LARGE if why == WITHHELD else why for gap, why in bare.gaps.items()}
-    return bare
 
 
 def readable_line(trace: AgentTrace) -> bytes:
@@ -21,4 +14,4 @@ def readable_line(trace: AgentTrace) -> bytes:
         return line
     most = limits.RECORD_BYTES // limits.MIB
     warn(f"the run {trace.id} is larger than {most} MiB, so it is saved without its text")
-    return to_line(for_lack_of_room(trace))
+    return to_line(without_text(trace, TOO_LARGE))
