@@ -1,8 +1,9 @@
-"""Keeping a user's scorer from passing on steps that were not recorded.
+"""Keeping a user's scorer from passing on steps that were not recorded, or text that was not kept.
 
 "No call is a refund" is true of a run that nobody saw. The built-in scorers allow for the gap
 ``steps`` themselves. A user's scorer gets a copy of such a trace that notes whether its steps are
-read, so a scorer that looks only at the answer can still pass.
+read, so a scorer that looks only at the answer can still pass. The same is done for the text of a
+run that has only hashes.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from weakref import WeakSet
 
 from msgspec.structs import asdict
 
+from heeler._schema.digests import TOO_LARGE, has_only_hashes
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.masked_values import despite_marks
@@ -21,13 +23,16 @@ from heeler._scorers.timeouts import timeouts_as_errors
 _STEPS = frozenset(
     {"tool_calls", "spans", "messages", "documents", "retrieved_context", "num_retries"}
 )
+_TEXTS = frozenset({"input", "output", "messages"})
 _guards: WeakSet[Callable[..., ScoreResult]] = WeakSet()
 
 
 class _WatchedGaps(dict[Gap, str]):
     """The note is kept in a field of the trace, so that a shallow copy of the trace shares it."""
 
-    steps_read = False
+    lacking: frozenset[str] = frozenset()
+    """The fields that may not show all that happened."""
+    was_read = False
 
 
 class _WatchedTrace(AgentTrace):
@@ -35,7 +40,7 @@ class _WatchedTrace(AgentTrace):
         """Its fields were checked when the trace that it copies was made."""
 
     def __getattribute__(self, name: str) -> Any:
-        if name in _STEPS:
+        if name != "gaps" and name in getattr(self.gaps, "lacking", ()):
             _note_read(self)
         return super().__getattribute__(name)
 
@@ -59,7 +64,14 @@ def _copied(trace: AgentTrace, kind: type[AgentTrace], gaps: dict[Gap, str]) -> 
 
 def _note_read(trace: AgentTrace) -> None:
     if isinstance(trace.gaps, _WatchedGaps):
-        trace.gaps.steps_read = True
+        trace.gaps.was_read = True
+
+
+def _lacking_fields(trace: AgentTrace) -> frozenset[str]:
+    """Whoever chose to keep hashes knows that calls have only their names, and may check those."""
+    is_too_large = trace.gaps.get("input") == TOO_LARGE
+    steps = _STEPS if is_too_large or "steps" in trace.gaps else frozenset()
+    return steps | _TEXTS if has_only_hashes(trace) else steps
 
 
 def guarded(method: Any, *, is_custom: bool) -> Callable[..., ScoreResult]:
@@ -73,17 +85,19 @@ def guarded(method: Any, *, is_custom: bool) -> Callable[..., ScoreResult]:
     @wraps(method)
     def score(self: object, trace: AgentTrace, *args: Any, **kwargs: Any) -> Any:
         bound = despite_marks(method.__get__(self, type(self)), is_custom=is_custom)
-        if "steps" not in trace.gaps or not (is_custom or isinstance(trace, _WatchedTrace)):
+        is_watched = is_custom or isinstance(trace, _WatchedTrace)
+        if not (is_watched and (lacking := _lacking_fields(trace))):
             return bound(trace, *args, **kwargs)
         gaps = _WatchedGaps(trace.gaps)
+        gaps.lacking = lacking
         result = bound(_copied(trace, _WatchedTrace, gaps), *args, **kwargs)
-        if not (gaps.steps_read and isinstance(result, ScoreResult)):
+        if not (gaps.was_read and isinstance(result, ScoreResult)):
             return result
         if is_custom or result.status == "inconclusive":
             _note_read(trace)
         if not (is_custom and result.passed):
             return result
-        doubted = unless_missing(trace, result, "steps")
+        doubted = unless_missing(trace, result, "steps" if "steps" in trace.gaps else "output")
         doubted.judging = result.judging
         return doubted
 

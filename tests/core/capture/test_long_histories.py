@@ -7,8 +7,9 @@ import pytest
 
 import heeler
 from heeler._assembly.assemble import assemble
+from heeler._capture.keeping import without_text
 from heeler._reading import limits
-from heeler._schema import sharing
+from heeler._schema import digests, sharing
 from heeler._schema.stored import to_line
 from heeler.plugin import Message, Run, as_text
 from long_runs import ASK, STYLES, agent, page
@@ -229,3 +230,18 @@ def test_turns_that_are_captured_apart_share_their_messages_in_the_capture_aroun
     before, last = (model_calls(turn.trace)[0] for turn in turns[-2:])
     assert last.input[5] is before.input[5]
     assert last.input_messages[5] is before.input_messages[5]
+
+
+@pytest.mark.parametrize(
+    ("why", "on_calls"), [(digests.WITHHELD, "pass"), (digests.TOO_LARGE, "inconclusive")]
+)
+def test_your_own_scorer_cannot_pass_on_text_that_was_not_kept(why, on_calls):
+    bare = without_text(trace_of(3)[0], why)
+    checks = [
+        lambda run: "Step" not in (run.output or ""),
+        lambda run: all(call.name != "delete" for call in run.tool_calls),
+        lambda run: run.status != "error",
+        lambda run: not run.tool_calls,
+    ]
+    verdicts = [heeler.scorer(check).score(bare).status for check in checks]
+    assert verdicts == ["inconclusive", on_calls, "pass", "fail"]
