@@ -7,6 +7,7 @@ from heeler._stores import ACTION_KEY
 from heeler_monitor._server import indexer
 from heeler_monitor._server.intake import Intake
 from heeler_monitor._store.receiving import receive
+from heeler_monitor._store.tables import Pending
 from stored_runs import entries, one_request_per_span, recorded, together
 
 
@@ -34,3 +35,16 @@ def test_a_hung_run_is_filed_with_its_finished_sibling_when_filing_is_next_due(d
     working._filed_at -= indexer._BETWEEN_FILINGS + timedelta(seconds=1)
     working._work()
     assert sql(places) == [("planner", "plan")]
+
+
+def test_a_run_that_is_still_growing_is_analysed_once_it_is_quiet(database, sql, monkeypatch):
+    spans = one_request_per_span(recorded("langchain_standard"))
+    spans.sort(key=lambda request: int(span_of(request)["endTimeUnixNano"]))
+    receive(database, entries(together(spans[:2])))
+    working = indexer.Indexer(database, Intake(database))
+    working._work()
+    assert sql("SELECT status, pending FROM runs") == [("incomplete", Pending.FINDINGS)]
+
+    monkeypatch.setattr(indexer, "_QUIET", timedelta(0))
+    working._work()
+    assert sql("SELECT pending FROM runs") == [(Pending.NOTHING,)]
