@@ -19,6 +19,11 @@ from heeler._scorers.secrets.masking import Masker
 _SELECTORS = ("name", "id", "metadata")
 
 
+def _without_secrets(label: str) -> str:
+    """A case's name and tags go into reports, baselines and the names of files."""
+    return Masker(()).name(label) if any(find_secrets(unmistakable_formats(), label)) else label
+
+
 def _input(value: Any) -> dict[str, Any]:
     given = {"user_message": value} if isinstance(value, str) else parameters.mapping(value)
     if "user_message" not in given:
@@ -120,10 +125,9 @@ class TestCase:
 
     def __post_init__(self) -> None:
         parameters.check_fields(self, "TestCase")
-        if any(find_secrets(unmistakable_formats(), self.name)):
-            self.name = Masker(()).name(
-                self.name
-            )  # it goes into reports, baselines and files' names
+        self.name = _without_secrets(self.name)
+        if (tags := list(map(_without_secrets, self.tags))) != list(self.tags):
+            self.tags = tags
         if not (self.scorers or any(turn.scorers for turn in turns_of(self))):
             problem = "the list is empty, so nothing would be checked"
             raise BadArgumentError(f"TestCase: scorers: {problem}", "scorers")

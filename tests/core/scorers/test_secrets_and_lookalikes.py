@@ -101,3 +101,8 @@ def test_a_case_keeps_one_name_of_its_own_without_its_secret(tmp_path):
     saved = [path.name + path.read_text() for path in tmp_path.glob("*.jsonl")]
     assert len(saved) == 2
     assert "hunter" not in "".join([*names, *saved])
+
+
+def test_a_tag_has_its_secret_masked_as_a_name_does():
+    case = h.TestCase("a", [h.MaxToolCalls(1)], tags=["smoke", "redis://app:hunter22@db"])
+    assert (case.tags[0], "hunter" in case.tags[1]) == ("smoke", False)
