@@ -249,7 +249,7 @@ def browser(session):
     """Test the HTML report and the web UI in the Chromium on the path, and JUnit in a parser."""
     tools = ["playwright==1.66.1", "axe-playwright-python==0.1.8", "junitparser==5.0.3"]
     session.install("-e", ".[test]", *tools)
-    run_live(session, "tests/core/reports/live", "tests/monitor/ui/live")
+    run_live(session, "tests/toolkit/reports/live", "tests/monitor/ui/live")
 
 
 @nox.session(python="3.11")
@@ -296,7 +296,7 @@ def providers(session):
 def judge(session, version):
     """Test LLMJudge on its real clients, and Bleu and Rouge on their libraries."""
     session.install("-e", ".[test-tools,llm-judge,pydantic-ai,reference]", *JUDGES[version].split())
-    run_live(session, "tests/adapters/models/live", "tests/core/scorers/live")
+    run_live(session, "tests/adapters/models/live", "tests/toolkit/prose/live")
 
 
 @nox.session(python="3.11", default=False)

@@ -13,9 +13,9 @@ from collections import Counter, defaultdict
 from statistics import mean
 
 import heeler
-from heeler._gate.rates import judge_rates
-from heeler._reports.gate import CaseChange, CheckCounts, Figures, Gate
-from heeler._reports.results import CheckFacts
+from heeler_toolkit._gate.rates import judge_rates
+from heeler_toolkit._reports.gate import CaseChange, CheckCounts, Figures, Gate
+from heeler_toolkit._reports.results import CheckFacts
 
 TRIALS, ALPHA, DROP = 2000, 0.05, 0.15
 CHECKS = {id: CheckFacts(id, None, None, id, False, False, "pass", True) for id in "abcd"}

@@ -22,7 +22,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from workload import TOOLS, cpu_of, request_line, spans_of
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from serving import serving
+from helpers.serving import serving
 
 TARGET = 1000
 FULL_BATCH = 64  # the 512 spans that an SDK sends at once

@@ -19,8 +19,8 @@ from heeler import AgentTrace, ToolCall
 from heeler_monitor import open_store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from serving import serving
-from ui_runs import long_run
+from helpers.serving import serving
+from helpers.ui_runs import long_run
 
 SIZES, TRIES, MOST_MS = (1_000, 100_000), 15, 100
 AGENTS = {"support": 70, "billing": 20, "mailer": 9.9, "audit": 0.1}

@@ -26,7 +26,7 @@ import heeler
 from heeler_monitor import flush, open_store, watched
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from serving import serving
+from helpers.serving import serving
 
 MOST_GROWTH = 2
 """Times that of the calls, as in long_run.py. A cost that went with their square would give 10."""

@@ -20,10 +20,10 @@ from tempfile import TemporaryDirectory
 from varied_agents import AGENTS
 
 import heeler
-from heeler._mutation.faults.catalogue import FAULTS
-from heeler._mutation.mutate import mutate
-from heeler._runner.settings import Settings
-from heeler._suggesting.suggest import suggest
+from heeler_toolkit._mutation.faults.catalogue import FAULTS
+from heeler_toolkit._mutation.mutate import mutate
+from heeler_toolkit._runner.settings import Settings
+from heeler_toolkit._suggesting.suggest import suggest
 
 LEARNT_FROM, TRIED_ON, MUTATED = 50, 200, 50
 LEAST_PASSED, LEAST_CAUGHT = 0.95, 0.90

@@ -16,8 +16,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from heeler_monitor._watchdog.reading import QUIET
 from heeler_monitor._watchdog.series import Action
-from simulated_traffic import DAY, FAULTS, MONDAY, healthy
-from simulated_watch import EVERY, InMemory, ended_at, passes
+from helpers.simulated_traffic import DAY, FAULTS, MONDAY, healthy
+from helpers.simulated_watch import EVERY, InMemory, ended_at, passes
 
 WEEK, TRIALS = 7 * DAY, 20
 AGENTS = ("support", "summariser", "mailer", "concierge", "triage")

@@ -76,7 +76,7 @@ def runs():
 
 def main():
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from serving import serving
+    from helpers.serving import serving
 
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         with open_store(db := f"{folder}/traces.db") as store:

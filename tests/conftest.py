@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from heeler._cli.main import main
 from heeler._scorers.custom import decorated
+from heeler_toolkit._cli.main import main
 
 os.environ.update(
     LANGSMITH_TRACING="false",

@@ -24,6 +24,7 @@ from heeler._capture.keeping import masked_trace
 from heeler._capture.patching import Method, patch
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._json import as_text, parse_json, parse_literal
+from heeler._models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._reading.dialects import translate
 from heeler._reading.records import Record
 from heeler._reading.sample import Sample
@@ -50,13 +51,11 @@ from heeler._schema.spans import (
     ToolRequest,
     Usage,
 )
-from heeler._scorers.judge.models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._stores import Store
 from heeler._text import masked_text
 
 if TYPE_CHECKING:
-    from heeler._diagnosis.findings import Finding
-    from heeler._diagnosis.graph import ExecutionGraph
+    from heeler import ExecutionGraph, Finding
 
 __all__ = [
     "ANSWER_KEYS",

@@ -8,16 +8,16 @@ returns the answer. The model is a scripted server on loopback, so no key is nee
         check_scenario(run_my_agent, scenario)
 """
 
-from heeler._conformance.checks import (
+from heeler_toolkit._conformance.checks import (
     check_cancellation,
     check_concurrency,
     check_harmless,
     check_scenario,
 )
-from heeler._conformance.expectations import check_trace
-from heeler._conformance.scenarios import SCENARIOS, Scenario, Task
-from heeler._conformance.script import Call, Reply, Tokens
-from heeler._conformance.server import ScriptedOpenAI
+from heeler_toolkit._conformance.expectations import check_trace
+from heeler_toolkit._conformance.scenarios import SCENARIOS, Scenario, Task
+from heeler_toolkit._conformance.script import Call, Reply, Tokens
+from heeler_toolkit._conformance.server import ScriptedOpenAI
 
 __all__ = [
     "SCENARIOS",

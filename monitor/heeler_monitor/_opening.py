@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from heeler import HeelerError
-from heeler._errors import how_to_install
-from heeler._stores import Location
+from heeler_toolkit.internals import Location, how_to_install
 
 if TYPE_CHECKING:
     from heeler_monitor._store.database import Database

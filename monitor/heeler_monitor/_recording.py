@@ -8,19 +8,34 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from heeler._capture.capture import Capture, new_run
-from heeler._capture.decorating import Call, wrapped
-from heeler._capture.enclosing import keep_only_hashes
-from heeler._capture.keeping import Keep
-from heeler._capture.recorder import snapshot
-from heeler._capture.recording import Recording, new_id, now
-from heeler._capture.sending import Destination, Tally, check_destination, post
-from heeler._errors import BadArgumentError, describe
-from heeler._schema.digests import ARGUMENTS_KEY, INPUT_HASH_KEY, OUTPUT_LENGTH_KEY, hash_of
-from heeler._schema.spans import Run, Span, Usage
-from heeler._scorers.secrets.names import may_name_a_secret
-from heeler._stores import ACTION_KEY
 from heeler_monitor._values import is_plain, is_unfinished, legible
+from heeler_toolkit.internals import (
+    ACTION_KEY,
+    ARGUMENTS_KEY,
+    INPUT_HASH_KEY,
+    OUTPUT_LENGTH_KEY,
+    BadArgumentError,
+    Call,
+    Capture,
+    Destination,
+    Keep,
+    Recording,
+    Run,
+    Span,
+    Tally,
+    Usage,
+    check_destination,
+    describe,
+    hash_of,
+    keep_only_hashes,
+    may_name_a_secret,
+    new_id,
+    new_run,
+    now,
+    post,
+    snapshot,
+    wrapped,
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _RETURNED_EARLY = (

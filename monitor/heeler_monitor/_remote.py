@@ -9,12 +9,20 @@ from typing import Any, Unpack
 from urllib.parse import quote, urlencode, urlsplit
 
 from heeler import AgentTrace, HeelerError
-from heeler._errors import ProblemsError, describe
-from heeler._forking import gate
-from heeler._json import parse_json
-from heeler._schema.stored import from_stored, to_line
-from heeler._stores import Filters, NoSuchTraceError, StoreBusyError, TooLargeError, Traces
 from heeler_monitor._tokens import owners_headers
+from heeler_toolkit.internals import (
+    Filters,
+    NoSuchTraceError,
+    ProblemsError,
+    StoreBusyError,
+    TooLargeError,
+    Traces,
+    describe,
+    from_stored,
+    gate,
+    parse_json,
+    to_line,
+)
 
 _SECONDS = 30
 _PAGE = 1000

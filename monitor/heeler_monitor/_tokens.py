@@ -14,8 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from heeler._errors import describe
-from heeler._registry import warn
+from heeler_toolkit.internals import describe, warn
 
 SIGNATURE_HEADER = "Heeler-Signature"
 _Address = Sequence[Any]  # a socket's, which starts with its host and port

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
-from heeler._capture.decorating import is_an_answer
+from heeler_toolkit.internals import is_an_answer
 
 _YET_TO_RUN = (Iterator, AsyncIterator, Awaitable, Future, AbstractAsyncContextManager)
 

@@ -8,7 +8,7 @@ import heeler
 from heeler import testing
 from heeler._assembly.assemble import assemble
 from heeler.plugin import Run
-from helpers import ROOT
+from helpers.traces import ROOT
 
 RECORDINGS = sorted((ROOT / "fixtures").glob("*/captured/*.json.gz"))
 SUITE = [

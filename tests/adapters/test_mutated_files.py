@@ -9,7 +9,7 @@ import pytest
 
 import heeler
 from heeler._schema.stored import from_stored, to_line
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FIXTURES = ROOT / "fixtures"
 FILES = sorted(

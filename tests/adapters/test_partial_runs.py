@@ -6,7 +6,7 @@ import json
 import pytest
 
 import heeler
-from helpers import ROOT, asks, chat, result, says, user
+from helpers.traces import ROOT, asks, chat, result, says, user
 
 
 def records(name):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from helpers import says, user
+from helpers.traces import says, user
 
 MODULE = '''
 import click, heeler

@@ -7,7 +7,7 @@ import heeler
 
 
 def test_type_checkers_see_the_names_that_python_does():
-    tree = ast.parse(Path(heeler.__file__).read_text())
+    tree = ast.parse(Path(heeler.__file__).with_suffix(".pyi").read_text())
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     declared = {name.asname: node.module for node in imports for name in node.names if name.asname}
     assert declared == {name: getattr(heeler, name).__module__ for name in heeler.__all__}

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from heeler_monitor import open_store
-from postgres_server import running_postgres
+from helpers.postgres_server import running_postgres
 
 
 @pytest.fixture(scope="session")

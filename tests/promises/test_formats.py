@@ -8,8 +8,8 @@ import pytest
 
 import heeler
 from heeler_monitor import open_store
-from stored_runs import run
-from surface import PINNED
+from helpers.stored_runs import run
+from helpers.surface import PINNED
 
 FORMATS = PINNED / "formats"
 WRITERS = {

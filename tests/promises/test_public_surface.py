@@ -1,6 +1,6 @@
 import pytest
 
-import surface
+from helpers import surface
 
 
 @pytest.mark.parametrize("name", ["python", "commands", "routes"])

@@ -36,7 +36,8 @@ class Scorer(ABC):
         method = inspect.getattr_static(cls, "score")  # it may come from a mixin
         is_abstract = getattr(method, "__isabstractmethod__", False)
         if hasattr(method, "__get__") and not is_abstract and not is_guarded(method):
-            is_custom = not getattr(method, "__module__", "").startswith("heeler.")
+            package = getattr(method, "__module__", "").partition(".")[0]
+            is_custom = package not in ("heeler", "heeler_toolkit")
             cls.score = guarded(method, is_custom=is_custom)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:

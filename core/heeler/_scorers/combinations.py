@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from heeler._errors import BadArgumentError
+from heeler._models import total
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.answers.content import AnswerScorer
+from heeler._scorers.answers import AnswerScorer
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.general import SpanExists
-from heeler._scorers.judge.cost import total
 from heeler._scorers.result import ScoreResult, Status, failed, passed, unless_missing, worst
 from heeler._scorers.secrets.formats import Patterns
 from heeler._scorers.secrets.masking import Masker

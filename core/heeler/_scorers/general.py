@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from heeler._errors import unknown
 from heeler._schema.digests import has_only_hashes
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.answers.content import TextSearch
+from heeler._scorers.answers import TextSearch
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import answer_span
 from heeler._scorers.matchers import Expected, equals, show

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from heeler._errors import BadArgumentError
+from heeler._models import JudgeCost
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.judge.cost import JudgeCost
 
 Status = Literal["pass", "fail", "inconclusive", "error"]
 Part = Literal["answer", "message", "call", "result"]

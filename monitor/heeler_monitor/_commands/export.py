@@ -6,14 +6,18 @@ from typing import Any
 import click
 
 from heeler import HeelerError
-from heeler._cli.options import what_to_redact
-from heeler._cli.output import refuse_to_overwrite, write_out
-from heeler._errors import ProblemsError
-from heeler._schema.stored import to_line
-from heeler._scorers.secrets.redaction import Redactor
-from heeler._text import counted, printable
 from heeler_monitor._commands.filters import which_runs
 from heeler_monitor._opening import open_store
+from heeler_toolkit.internals import (
+    ProblemsError,
+    Redactor,
+    counted,
+    printable,
+    refuse_to_overwrite,
+    to_line,
+    what_to_redact,
+    write_out,
+)
 
 
 @click.command()

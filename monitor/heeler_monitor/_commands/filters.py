@@ -4,8 +4,7 @@ from typing import get_args
 
 import click
 
-from heeler._cli.options import MOMENT, together, which_store
-from heeler._schema.trace import RunStatus
+from heeler_toolkit.internals import MOMENT, RunStatus, together, which_store
 
 which_runs = together(
     which_store,

@@ -2,13 +2,20 @@
 
 import click
 
-from heeler._cli.options import how_to_read, what_to_redact, which_store
-from heeler._errors import ProblemsError
-from heeler._reading.reader import Options, Reader, settle
-from heeler._reports.progress import terminal_progress
-from heeler._scorers.secrets.redaction import Redactor
-from heeler._text import counted, printable
 from heeler_monitor._opening import open_database
+from heeler_toolkit.internals import (
+    Options,
+    ProblemsError,
+    Reader,
+    Redactor,
+    counted,
+    how_to_read,
+    printable,
+    settle,
+    terminal_progress,
+    what_to_redact,
+    which_store,
+)
 
 _MOST_REFUSALS = 10
 

@@ -5,15 +5,10 @@ from typing import Any
 
 import click
 
-from heeler._cli.output import write_out
-from heeler._errors import HeelerError
-from heeler._json import dumps
-from heeler._reports.lines import Line
-from heeler._scorers.secrets.masking import Masker
-from heeler._text import shorten
 from heeler_monitor._commands.filters import which_runs
 from heeler_monitor._commands.table import UNKNOWN, figure, moment, print_table
 from heeler_monitor._opening import open_database
+from heeler_toolkit.internals import HeelerError, Line, Masker, dumps, shorten, write_out
 
 _TITLES = ("ID", "TIME (UTC)", "AGENT", "STATUS", "LATENCY", "TOKENS", "CALLS", "INPUT")
 _STYLES = {"ok": "green", "error": "red"}

@@ -4,10 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from heeler._cli.options import PERIOD, which_store
-from heeler._text import counted, printable
 from heeler_monitor._commands.table import moment
 from heeler_monitor._opening import open_database
+from heeler_toolkit.internals import PERIOD, counted, printable, which_store
 
 
 @click.command()

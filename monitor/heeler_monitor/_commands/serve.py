@@ -3,10 +3,8 @@
 import click
 
 from heeler import HeelerError
-from heeler._cli.options import which_store
-from heeler._registry import warn
-from heeler._text import printable
 from heeler_monitor._opening import monitor_extra, open_database
+from heeler_toolkit.internals import printable, warn, which_store
 
 _SHORTEST_GOOD_TOKEN = 16
 # An exporter gives a batch ten seconds in all, and should have time to send it again.

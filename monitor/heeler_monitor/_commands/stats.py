@@ -5,13 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from heeler._cli.options import MOMENT, which_store
-from heeler._cli.output import write_out
-from heeler._json import dumps
-from heeler._reports.lines import Line
-from heeler._text import printable, shorten
 from heeler_monitor._commands.table import UNKNOWN, figure, moment, print_table
 from heeler_monitor._opening import open_database
+from heeler_toolkit.internals import MOMENT, Line, dumps, printable, shorten, which_store, write_out
 
 if TYPE_CHECKING:
     from heeler_monitor._store.summaries import Summary

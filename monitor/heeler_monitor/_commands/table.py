@@ -5,10 +5,7 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from heeler._reports.figures import show_figure
-from heeler._reports.lines import Line
-from heeler._reports.terminal import print_lines
-from heeler._text import printable
+from heeler_toolkit.internals import Line, print_lines, printable, show_figure
 
 UNKNOWN = "-"
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from heeler._cli.options import PERIOD, custom_scorers, together, which_store
-from heeler._errors import HeelerError
 from heeler_monitor._opening import monitor_extra, open_database
+from heeler_toolkit.internals import PERIOD, HeelerError, custom_scorers, together, which_store
 
 if TYPE_CHECKING:
     from heeler_monitor._store.database import Database

@@ -8,9 +8,6 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 import heeler
-from heeler._diagnosis.earlier import earlier_runs
-from heeler._periods import moment
-from heeler._schema.stored import to_line
 from heeler_monitor._http import JSON, MEBIBYTE, RefusedError, media_type, read_body
 from heeler_monitor._server.guard import is_trusted
 from heeler_monitor._server.ingesting import Ingested, ingest
@@ -19,6 +16,7 @@ from heeler_monitor._server.refusals import as_json, in_words
 from heeler_monitor._store import listing
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.store import Store
+from heeler_toolkit.internals import earlier_runs, moment, to_line
 
 _JSON_LINES = ("application/jsonl", "application/x-ndjson")
 _Moment = Annotated[str | None, Field(description="Such as 2h, 7d or 2026-03-14T09:00.")]

@@ -10,7 +10,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from heeler import HeelerError
-from heeler._registry import warn
 from heeler_monitor import _ui
 from heeler_monitor._http import MEBIBYTE, RefusedError, status_of
 from heeler_monitor._server import api, receiver
@@ -23,6 +22,7 @@ from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import runs
 from heeler_monitor._tokens import Token
+from heeler_toolkit.internals import warn
 
 
 def create_app(

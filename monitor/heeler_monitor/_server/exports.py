@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from heeler._json import dumps, loads, mend
-from heeler._text import shorten
 from heeler_monitor._http import PROTOBUF, RefusedError
 from heeler_otel import otlp
 from heeler_otel.otlp import MALFORMED, Entry, Exported, Lost, cause, encode_field
+from heeler_toolkit.internals import dumps, loads, mend, shorten
 
 _TRACE_ID, _SPAN_ID = re.compile("[0-9a-f]{32}"), re.compile("[0-9a-f]{16}")
 _NO_SPANS = "the request holds no spans; an ExportTraceServiceRequest has them in resourceSpans"

@@ -4,14 +4,13 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 
-from heeler._errors import describe
-from heeler._registry import warn
 from heeler_monitor._server.intake import Intake
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.indexing import diagnose, index
 from heeler_monitor._store.tables import runs
 from heeler_monitor._store.unended import file_unended
+from heeler_toolkit.internals import describe, warn
 
 _LULL, _IDLE, _AFTER_A_FAULT = 0.2, 0.5, 30.0
 _LONGEST_DEFERRAL = 10.0

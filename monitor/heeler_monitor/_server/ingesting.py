@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-from heeler._reading.losses import summary
-from heeler._reading.reader import Options, Reader
-from heeler._reading.sources import BytesInMemory
 from heeler_monitor._http import RefusedError
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.saving import save
+from heeler_toolkit.internals import BytesInMemory, Options, Reader, summary
 
 
 @dataclass

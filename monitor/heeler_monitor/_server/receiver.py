@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request, Response
 
-from heeler._registry import warn
 from heeler_monitor._http import JSON, PROTOBUF, RefusedError, media_type, read_body
 from heeler_monitor._server.exports import Export, read_export, response_to
 from heeler_monitor._server.guard import is_trusted
@@ -11,6 +10,7 @@ from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import BusyError, StoreError
 from heeler_monitor._store.receiving import receive
 from heeler_otel.otlp import Lost
+from heeler_toolkit.internals import warn
 
 _BODY = {"required": True, "content": {JSON: {}, PROTOBUF: {}}}
 _STORED_WHOLE = Lost("a run with this traceId is stored whole; to add to it, send the token")

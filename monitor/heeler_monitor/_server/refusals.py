@@ -5,9 +5,9 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from heeler._json import dumps, mend
 from heeler_monitor._ui import problem_page
 from heeler_otel.otlp import encode_field
+from heeler_toolkit.internals import dumps, mend
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _LONGEST = 4000

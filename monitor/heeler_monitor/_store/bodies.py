@@ -6,10 +6,9 @@ from typing import Any
 import msgspec
 
 from heeler import AgentTrace, HeelerError
-from heeler._json import dumps, loads
-from heeler._schema.stored import from_stored, to_line
 from heeler.plugin import Span
 from heeler_otel.otlp import Exported
+from heeler_toolkit.internals import dumps, from_stored, loads, to_line
 
 
 class _Received(msgspec.Struct, omit_defaults=True):

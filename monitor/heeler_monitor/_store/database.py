@@ -11,11 +11,10 @@ from sqlalchemy import Connection, Engine, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from heeler._forking import gate, in_each_child
-from heeler._stores import Location, chosen
 from heeler_monitor._store.engines import engine_for
 from heeler_monitor._store.errors import explained
 from heeler_monitor._store.versions import bring_up_to_date
+from heeler_toolkit.internals import Location, chosen, gate, in_each_child
 
 _Item = TypeVar("_Item")
 _MIGRATION_LOCK = int.from_bytes(b"heeler")

@@ -11,8 +11,8 @@ from platformdirs import user_data_path
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from heeler._stores import scheme_of
 from heeler_monitor._store.errors import StoreError
+from heeler_toolkit.internals import scheme_of
 
 _SMALLEST_PAGE = 512
 

@@ -10,8 +10,7 @@ from sqlalchemy.exc import (
 )
 
 from heeler import HeelerError
-from heeler._errors import describe
-from heeler._stores import NoSuchTraceError, StoreBusyError
+from heeler_toolkit.internals import NoSuchTraceError, StoreBusyError, describe
 
 __all__ = ["BusyError", "NoSuchTraceError", "StoreError", "explained", "why_of"]
 

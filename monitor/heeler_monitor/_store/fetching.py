@@ -7,8 +7,6 @@ from datetime import datetime
 from sqlalchemy import Connection, select
 
 from heeler import AgentTrace
-from heeler._assembly.assemble import assemble
-from heeler._errors import ProblemsError
 from heeler_monitor._store import tables
 from heeler_monitor._store.bodies import span_in, trace_in
 from heeler_monitor._store.chunks import StoredChunks, read_chunks
@@ -17,6 +15,7 @@ from heeler_monitor._store.errors import StoreError, why_of
 from heeler_monitor._store.merging import ConflictError, merge
 from heeler_monitor._store.translations import WORTH_KEEPING, Translator
 from heeler_otel.otlp import join
+from heeler_toolkit.internals import ProblemsError, assemble
 
 
 @dataclass

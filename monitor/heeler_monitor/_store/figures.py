@@ -4,15 +4,19 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from heeler import AgentTrace, ToolCall
-from heeler._assembly.gaps import root_is_missing
-from heeler._assembly.outline import Outline
-from heeler._assembly.tree import SpanTree
-from heeler._json import mend
-from heeler._schema.digests import call_digests, run_digest
-from heeler._scorers.prices import cost_of
-from heeler._scorers.secrets.masking import Masker
-from heeler._stores import action_of, agent_of
 from heeler_monitor._store.tables import in_utc
+from heeler_toolkit.internals import (
+    Masker,
+    Outline,
+    SpanTree,
+    action_of,
+    agent_of,
+    call_digests,
+    cost_of,
+    mend,
+    root_is_missing,
+    run_digest,
+)
 
 Row = dict[str, Any]
 LONGEST_TEXT, _LONGEST_SEARCHED = 200, 2000

@@ -20,14 +20,13 @@ from sqlalchemy import (
 )
 
 from heeler import AgentTrace, ExecutionGraph
-from heeler._diagnosis.analysis import apply_rules
-from heeler._registry import warn
 from heeler_monitor._store import tables
 from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.errors import why_of
 from heeler_monitor._store.fetching import Arrived, arrived
 from heeler_monitor._store.figures import Figures, Row, figures_of
 from heeler_monitor._store.tables import Pending, runs
+from heeler_toolkit.internals import apply_rules, warn
 
 _Derived = TypeVar("_Derived")
 

@@ -8,16 +8,13 @@ from typing import Any, get_args
 from sqlalchemy import ColumnElement, Select, literal, select, tuple_
 
 from heeler import AgentTrace, HeelerError
-from heeler._errors import unknown
-from heeler._registry import entry_points
-from heeler._schema.trace import RunStatus
-from heeler._text import listing
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import NoSuchTraceError
 from heeler_monitor._store.fetching import traces_of
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.indexing import diagnose, index
 from heeler_monitor._store.tables import findings, runs, words
+from heeler_toolkit.internals import RunStatus, entry_points, listing, unknown
 
 _MOST_SEARCHED = 10
 _SUMMARY = (

@@ -7,9 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from heeler import AgentTrace, HeelerError
-from heeler._assembly.assemble import assemble
-from heeler._json import dumps
-from heeler._schema.stored import to_line
 from heeler.plugin import Run, Span, parse_json
 from heeler_otel.otlp import (
     REMOTE_PARENT,
@@ -19,6 +16,7 @@ from heeler_otel.otlp import (
     split_streams,
     under_its_caller,
 )
+from heeler_toolkit.internals import assemble, dumps, to_line
 
 _RANDOM_ID = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}")
 _FIXED = ("name", "started_at", "input", "input_messages")

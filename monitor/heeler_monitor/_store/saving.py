@@ -10,7 +10,6 @@ from msgspec.structs import replace as copy_with
 from sqlalchemy import Connection, delete, insert, select, update
 
 from heeler import AgentTrace, HeelerError
-from heeler._schema.stored import to_line
 from heeler_monitor._store import tables
 from heeler_monitor._store.bodies import trace_body, trace_in
 from heeler_monitor._store.changes import claim, mark_changed
@@ -21,6 +20,7 @@ from heeler_monitor._store.figures import figures_of, storable
 from heeler_monitor._store.indexing import write_figures
 from heeler_monitor._store.merging import merge
 from heeler_monitor._store.tables import runs
+from heeler_toolkit.internals import to_line
 
 _LONGEST_ID = 500  # in bytes, as PostgreSQL's indexes count
 

@@ -6,13 +6,11 @@ from functools import partial
 from typing import Self, Unpack
 
 from heeler import AgentTrace, HeelerError
-from heeler._capture.sending import post
-from heeler._errors import ProblemsError, unknown
-from heeler._stores import Filters, Traces
 from heeler_monitor._store import listing, pruning, saving
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.fetching import traces_of
 from heeler_monitor._store.tables import runs
+from heeler_toolkit.internals import Filters, ProblemsError, Traces, post, unknown
 
 
 class Store:

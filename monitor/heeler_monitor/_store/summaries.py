@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
-from heeler._reports.figures import spread_of
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.tables import calls, runs
+from heeler_toolkit.internals import spread_of
 
 _FIGURES = ("agent", "status", "duration_ms", "tokens", "cost_usd", "cost_is_estimate")
 

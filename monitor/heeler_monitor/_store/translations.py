@@ -12,13 +12,11 @@ from functools import cache
 
 import msgspec
 
-from heeler._json import dumps, loads
-from heeler._registry import entry_points
-from heeler._schema.repeats import abridge, restore
 from heeler.plugin import Run
 from heeler_monitor._store import chunks
 from heeler_monitor._store.bodies import span_in
 from heeler_otel.otlp import Exported, LongRun, Records, span_id_of
+from heeler_toolkit.internals import abridge, dumps, entry_points, loads, restore
 
 WORTH_KEEPING = 1 << 20
 """Fewer bytes than this are read again about as soon as a translation is written."""

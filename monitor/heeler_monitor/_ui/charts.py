@@ -10,9 +10,8 @@ from itertools import pairwise
 from math import floor, isfinite, log10
 from typing import NamedTuple
 
-from heeler._reports.figures import show_figure
-from heeler._reports.html_templates import percent
 from heeler_monitor._ui.tallies import Figure, Tally
+from heeler_toolkit.internals import percent, show_figure
 
 _ROUND = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
 

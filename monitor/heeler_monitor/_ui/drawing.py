@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from heeler import AgentTrace
-from heeler._text import printable
 from heeler_monitor._ui.outline import Entry, Outline
 from heeler_monitor._ui.paging import Part
+from heeler_toolkit.internals import printable
 
 ROW, BOX, RIGHT, BAR = 32, 24, 490, 56
 _INDENT, _DEEPEST, _LANE, _MOST_LANES, _BEND = 20, 7, 12, 8, 6

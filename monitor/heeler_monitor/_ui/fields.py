@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from heeler import AgentTrace
-from heeler._diagnosis.nodes import ANSWER, INPUT, Node
+from heeler_toolkit.internals import ANSWER, INPUT, Node
 
 _RETRIEVALS = ("retrieval", "vector_db")
 

@@ -6,10 +6,8 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from heeler import ExecutionGraph
-from heeler._diagnosis.findings import Finding, node_cited
-from heeler._diagnosis.nodes import Node
-from heeler._scorers.result import Evidence
 from heeler_monitor._ui.paging import Part
+from heeler_toolkit.internals import Evidence, Finding, Node, node_cited
 
 NODES_ON_A_PAGE = 150
 

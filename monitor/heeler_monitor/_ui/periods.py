@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from heeler import HeelerError
-from heeler._errors import unknown
-from heeler._periods import moment, period
+from heeler_toolkit.internals import moment, period, unknown
 
 PERIODS = {
     "2h": ("5m", "30m"),

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, literal, tuple_
 
-from heeler._periods import moment
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.tables import UtcTime, runs
+from heeler_toolkit.internals import moment
 
 KEY = tuple_(runs.c.time, runs.c.id)
 

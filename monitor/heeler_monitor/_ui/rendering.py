@@ -12,10 +12,6 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
-from heeler._json import as_text, dumps, mend, parse_json
-from heeler._reports.html_templates import asset, environment, visible
-from heeler._shared_list import SharedList
-from heeler._text import printable, shorten
 from heeler_monitor._store.tables import in_utc
 from heeler_monitor._tokens import Token
 from heeler_monitor._ui import drawing
@@ -23,6 +19,18 @@ from heeler_monitor._ui.addresses import address, agent_address, run_address
 from heeler_monitor._ui.fields import main_fields
 from heeler_monitor._ui.periods import PERIODS
 from heeler_monitor._ui.run_page import role_of
+from heeler_toolkit.internals import (
+    SharedList,
+    as_text,
+    asset,
+    dumps,
+    environment,
+    mend,
+    parse_json,
+    printable,
+    shorten,
+    visible,
+)
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _AGES = (("d", 86_400), ("h", 3600), ("min", 60))

@@ -6,11 +6,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from heeler import ExecutionGraph, HeelerError, replay
-from heeler._diagnosis.nodes import Node
-from heeler._diagnosis.overrides import resolve
-from heeler._diagnosis.replay import Replay
-from heeler._diagnosis.safety import safety_of
-from heeler._json import as_text, dumps, loads
+from heeler_toolkit.internals import Node, Replay, as_text, dumps, loads, resolve, safety_of
 
 
 class Choice(NamedTuple):

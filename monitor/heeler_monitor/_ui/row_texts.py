@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from heeler import AgentTrace, HeelerError
-from heeler._scorers.secrets.masking import Masker
-from heeler._scorers.secrets.redaction import redacted
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.listing import fetch
+from heeler_toolkit.internals import Masker, redacted
 
 _MOST_CALLS = 100
 _MOST_REMEMBERED = 5000

@@ -12,10 +12,6 @@ from markupsafe import Markup
 from sqlalchemy import Connection, Row, Select, exists, func, select
 
 from heeler import HeelerError
-from heeler._periods import moment
-from heeler._registry import entry_points
-from heeler._schema.trace import RunStatus
-from heeler._text import printable
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.listing import Query
@@ -23,6 +19,7 @@ from heeler_monitor._store.tables import findings, runs
 from heeler_monitor._ui.addresses import address
 from heeler_monitor._ui.backlog import catch_up
 from heeler_monitor._ui.places import KEY, Place
+from heeler_toolkit.internals import RunStatus, entry_points, moment, printable
 
 PAGE_SIZE = 50
 SEARCHED_AT_FIRST = 5000

@@ -5,11 +5,6 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from heeler import analyze
-from heeler._diagnosis.causes import Cause
-from heeler._diagnosis.nodes import ANSWER, INPUT, Node
-from heeler._reports.html_timeline import Mark, Row, Timeline
-from heeler._reports.steps import timeline_of
-from heeler._stores import UNNAMED
 from heeler_monitor._store.database import Database
 from heeler_monitor._ui.backlog import catch_up
 from heeler_monitor._ui.drawing import Drawing
@@ -18,6 +13,17 @@ from heeler_monitor._ui.outline import Entry, Outline
 from heeler_monitor._ui.paging import Part, index_in
 from heeler_monitor._ui.replay_form import ReplayForm
 from heeler_monitor._ui.stored_run import StoredRun
+from heeler_toolkit.internals import (
+    ANSWER,
+    INPUT,
+    UNNAMED,
+    Cause,
+    Mark,
+    Node,
+    Row,
+    Timeline,
+    timeline_of,
+)
 
 MOST_CAUSES, MESSAGES_ON_A_PAGE = 20, 60
 _MOST_MARKS = 3

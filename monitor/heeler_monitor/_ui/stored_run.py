@@ -9,10 +9,6 @@ from typing import Unpack
 from markupsafe import Markup
 
 from heeler import AgentTrace, ExecutionGraph
-from heeler._diagnosis.earlier import Earlier, earlier_runs
-from heeler._diagnosis.nodes import Node
-from heeler._scorers.secrets.redaction import redacted
-from heeler._stores import Filters, Traces
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import NoSuchTraceError
 from heeler_monitor._store.fetching import arrived, traces_of
@@ -23,6 +19,7 @@ from heeler_monitor._store.tables import runs
 from heeler_monitor._ui.addresses import run_address
 from heeler_monitor._ui.places import KEY, Place
 from heeler_monitor._watchdog.scoring import latest_outcomes
+from heeler_toolkit.internals import Earlier, Filters, Node, Traces, earlier_runs, redacted
 
 
 class _RunsBefore(Store):

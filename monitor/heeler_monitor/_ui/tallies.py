@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from heeler._reports.figures import spread_of
 from heeler_monitor._store.tables import calls, runs
 from heeler_monitor._ui.periods import Period
+from heeler_toolkit.internals import spread_of
 
 
 class Figure(NamedTuple):

@@ -9,12 +9,6 @@ import msgspec
 from sqlalchemy import Connection, Select, func, select
 
 from heeler import AgentTrace, EvalRun, HeelerError, NoSensitiveDataLeaked, TestCase
-from heeler._patterns import PatternTimeoutError
-from heeler._reports.run_log import Entry
-from heeler._runner.checking import Checker, secretive_checks
-from heeler._runner.origin import Claims
-from heeler._suites.fingerprint import suite_hash
-from heeler._text import shorten
 from heeler_monitor._store.database import Database, in_batches, upsert
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.fetching import Arrived, arrived
@@ -26,6 +20,15 @@ from heeler_monitor._watchdog.leases import Lease
 from heeler_monitor._watchdog.reading import QUIET, settled
 from heeler_monitor._watchdog.series import STILL_RUNNING
 from heeler_monitor._watchdog.wording import excerpt
+from heeler_toolkit.internals import (
+    Checker,
+    Claims,
+    Entry,
+    PatternTimeoutError,
+    secretive_checks,
+    shorten,
+    suite_hash,
+)
 
 _MOST_SEARCHED = 1000  # runs of an action, for those that a case took
 _Outcomes = dict[str, Failure | None]

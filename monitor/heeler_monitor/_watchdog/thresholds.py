@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from heeler import HeelerError
-from heeler._config import read_config
-from heeler._errors import unknown
-from heeler._periods import period
+from heeler_toolkit.internals import period, read_config, unknown
 
 
 @dataclass(frozen=True)

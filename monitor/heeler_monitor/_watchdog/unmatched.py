@@ -7,8 +7,6 @@ from datetime import datetime
 from sqlalchemy import Connection, Select, func, select
 
 from heeler import TestCase
-from heeler._patterns import PatternTimeoutError
-from heeler._suites.selection import why_unmatched
 from heeler_monitor._store.database import in_batches
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.fetching import arrived
@@ -17,6 +15,7 @@ from heeler_monitor._store.tables import runs
 from heeler_monitor._watchdog.scoring import Suite
 from heeler_monitor._watchdog.series import MEMORY
 from heeler_monitor._watchdog.wording import excerpt
+from heeler_toolkit.internals import PatternTimeoutError, why_unmatched
 
 _MOST_SEARCHED = 2000
 

@@ -12,8 +12,6 @@ from threading import Event, Thread
 
 import click
 
-from heeler._registry import warn
-from heeler._text import counted, printable
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._watchdog import ledger
 from heeler_monitor._watchdog.alerts.destinations import Destination
@@ -21,6 +19,7 @@ from heeler_monitor._watchdog.alerts.messages import Alert, subject
 from heeler_monitor._watchdog.alerts.outbox import Outbox
 from heeler_monitor._watchdog.inspection import Inspector, Seen
 from heeler_monitor._watchdog.wording import spoken, without_secrets
+from heeler_toolkit.internals import counted, printable, warn
 
 _SECONDS_TO_STOP = 5.0
 

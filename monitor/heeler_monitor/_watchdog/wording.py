@@ -5,9 +5,8 @@ from datetime import timedelta
 from math import ceil
 
 from heeler import AgentTrace, NoSensitiveDataLeaked
-from heeler._scorers.secrets.masking import Masker
-from heeler._text import EMAIL_ADDRESS, counted, shorten
 from heeler_monitor._store.figures import LONGEST_TEXT
+from heeler_toolkit.internals import EMAIL_ADDRESS, Masker, counted, shorten
 
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 _LAST_WORD = r'\s*(?:[!#-+\--~]{65,}|[^\s",]{1,64})$'  # some scripts have no spaces

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import heeler
-from saved_sessions import (
+from helpers.saved_sessions import (
     ANSWER,
     QUESTION,
     STANDARD_CALLS,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import heeler
-from saved_sessions import ANSWER, QUESTION, avoids, runs, statuses
+from helpers.saved_sessions import ANSWER, QUESTION, avoids, runs, statuses
 
 TERMINUS_CALLS = [("bash_command", "ok")] * 3 + [("mark_task_complete", "ok")] * 2
 

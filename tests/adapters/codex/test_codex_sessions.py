@@ -5,7 +5,7 @@ import json
 import pytest
 
 import heeler
-from saved_sessions import avoids, runs, statuses, value_of
+from helpers.saved_sessions import avoids, runs, statuses, value_of
 
 TASK = "Write hello.txt."
 ANSWER = "I wrote hello.txt."

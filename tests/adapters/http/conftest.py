@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from canned_server import CannedServer
 from heeler.testing import ScriptedOpenAI
+from helpers.canned_server import CannedServer
 
 os.environ.update(
     AWS_ACCESS_KEY_ID="unused",

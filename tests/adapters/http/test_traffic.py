@@ -12,10 +12,10 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 import heeler
-from canned_server import ASK, CHUNKS, COMPLETION, EVENTS, events
 from heeler._schema.stored import to_line
 from heeler_http._routes import route_of
-from tool_loops import model_calls
+from helpers.canned_server import ASK, CHUNKS, COMPLETION, EVENTS, events
+from helpers.tool_loops import model_calls
 
 SAID = [{"role": "user", "content": "Hi"}]
 CALL = {"function": {"name": "refund", "arguments": {"order": 7}}}

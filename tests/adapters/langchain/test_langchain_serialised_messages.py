@@ -3,7 +3,7 @@
 import pytest
 
 import heeler
-from langsmith_exports import outcomes
+from helpers.langsmith_exports import outcomes
 
 
 def ai(content="", **fields):

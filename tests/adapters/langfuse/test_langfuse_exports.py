@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import heeler
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FIXTURES = ROOT / "fixtures/langfuse"
 DOWNLOAD = json.loads((FIXTURES / "download_synthetic.json").read_text())

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import heeler
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FIXTURES = ROOT / "fixtures/langfuse"
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"

@@ -11,7 +11,7 @@ import pytest
 from pyarrow import parquet
 
 import heeler
-from langsmith_exports import check_standard, outcomes, records
+from helpers.langsmith_exports import check_standard, outcomes, records
 
 RUNS = sorted(records("langsmith/list_runs_synthetic.jsonl.gz"), key=lambda r: r["dotted_order"])
 ROOT = RUNS[0]

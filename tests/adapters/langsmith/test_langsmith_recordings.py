@@ -5,7 +5,7 @@ import json
 import pytest
 
 import heeler
-from langsmith_exports import ANSWER, check_standard, outcomes, traces
+from helpers.langsmith_exports import ANSWER, check_standard, outcomes, traces
 
 
 def recorded(name):

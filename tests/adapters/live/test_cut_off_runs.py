@@ -24,8 +24,8 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import heeler as h
-from heeler._conformance import wire
 from heeler.testing import Call, Reply, ScriptedOpenAI
+from heeler_toolkit._conformance import wire
 
 MODEL = "gpt-4o-mini"
 CASE = h.TestCase("a", [h.MaxToolCalls(50)], input="Go")

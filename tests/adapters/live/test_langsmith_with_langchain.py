@@ -16,7 +16,7 @@ from langsmith import trace, traceable
 
 import heeler
 from heeler.testing import Call, Reply, ScriptedOpenAI
-from langsmith_stand_in import flush, made_a_client, pointed_at_stand_in, switch_tracing_on
+from helpers.langsmith_stand_in import flush, made_a_client, pointed_at_stand_in, switch_tracing_on
 
 
 @pytest.fixture(autouse=True)

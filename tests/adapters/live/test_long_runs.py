@@ -7,15 +7,15 @@ from openinference.instrumentation.openai import OpenAIInstrumentor
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 import heeler
-import langsmith_agents
 from adapters.langchain.live.driving import invoke
 from adapters.llamaindex.live.llamaindex_drivers import unstreamed
 from adapters.openai.live.agents.test_agents_conformance import DRIVERS as AGENTS_SDK
 from adapters.openai.live.sdk.test_sdk_conformance import DRIVERS as SDK
 from adapters.pydantic_ai.live.drivers import with_run
-from heeler._conformance.playing import drive
 from heeler.testing import Call, Reply, ScriptedOpenAI, Task
 from heeler_otel import HeelerSpanProcessor
+from heeler_toolkit._conformance.playing import drive
+from helpers import langsmith_agents
 
 TURNS, CALLS = 9, 8  # the Agents SDK stops at ten turns
 DRIVERS = {

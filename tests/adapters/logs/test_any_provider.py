@@ -5,8 +5,7 @@ import json
 import pytest
 
 import heeler as h
-from helpers import asks, completion, result, says, user
-from log_files import (
+from helpers.log_files import (
     ANSWER,
     FIXTURES,
     QUESTION,
@@ -18,6 +17,7 @@ from log_files import (
     model_calls,
     records,
 )
+from helpers.traces import asks, completion, result, says, user
 
 LOGS = {
     "openai": "openai/requests.jsonl",

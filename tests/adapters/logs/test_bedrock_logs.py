@@ -8,7 +8,7 @@ import json
 import pytest
 
 import heeler as h
-from log_files import (
+from helpers.log_files import (
     ANSWER,
     FIXTURES,
     QUESTION,

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import heeler as h
-from helpers import asks, chat, completion, result, says, user
+from helpers.traces import asks, chat, completion, result, says, user
 
 MESSAGES = [user("Book it."), asks("book", to="Rome"), result("book", "AZ1"), says("Booked.")]
 

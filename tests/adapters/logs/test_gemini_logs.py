@@ -6,7 +6,7 @@ import pytest
 
 import heeler
 import heeler as h
-from log_files import (
+from helpers.log_files import (
     ANSWER,
     FIXTURES,
     QUESTION,

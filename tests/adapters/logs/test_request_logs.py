@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 import pytest
 
 import heeler as h
-from helpers import ROOT, asks, completion, result, says, user
+from helpers.traces import ROOT, asks, completion, result, says, user
 
 FIXTURES = ROOT / "fixtures/openai"
 BOOKING = [user("Book it."), asks("book", to="Rome"), result("book", "AZ1"), says("Booked.")]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import heeler as h
-from helpers import ROOT, says, user
+from helpers.traces import ROOT, says, user
 
 EXPORTS = ROOT / "fixtures/openai/exports"
 ASKS = {"type": "function_call", "call_id": "c", "name": "book", "arguments": '{"to": "Rome"}'}

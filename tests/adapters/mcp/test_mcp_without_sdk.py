@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import heeler
-from heeler._suites.inline import _BuiltIn
-from helpers import trace
+from heeler_toolkit._suites.inline import _BuiltIn
+from helpers.traces import trace
 
 
 def test_without_the_sdk_the_command_names_the_extra(cli, monkeypatch):

@@ -6,7 +6,15 @@ import json
 import pytest
 
 import heeler
-from saved_sessions import ANSWER, QUESTION, STANDARD_CALLS, avoids, runs, statuses, value_of
+from helpers.saved_sessions import (
+    ANSWER,
+    QUESTION,
+    STANDARD_CALLS,
+    avoids,
+    runs,
+    statuses,
+    value_of,
+)
 
 POLICIES = ["A cabin bag may weigh up to 8 kg.", "Small pets travel in the cabin for 40 euros."]
 

@@ -7,7 +7,7 @@ import random
 import pytest
 
 import heeler as h
-from helpers import ROOT, asks, completion, says, user
+from helpers.traces import ROOT, asks, completion, says, user
 
 EXPORTS = ROOT / "fixtures/openai/agents"
 each_api = pytest.mark.parametrize("api", ["chat", "responses"])

@@ -8,7 +8,7 @@ import pytest
 
 import heeler
 from heeler.plugin import Span, parse_json, translate
-from helpers import ROOT
+from helpers.traces import ROOT
 
 LOGFIRE = ROOT / "fixtures" / "otel" / "logfire"
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"

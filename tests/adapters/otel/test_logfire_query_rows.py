@@ -4,7 +4,7 @@ import pytest
 
 import heeler
 from heeler.plugin import parse_json
-from otel_envelopes import ANSWER, STANDARD_CALLS, assert_same, calls, documents, rows
+from helpers.otel_envelopes import ANSWER, STANDARD_CALLS, assert_same, calls, documents, rows
 
 TIMES = ("start_timestamp", "end_timestamp")
 

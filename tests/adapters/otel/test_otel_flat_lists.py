@@ -8,7 +8,7 @@ import pytest
 
 import heeler
 from heeler_otel._envelopes.finding import confidence
-from otel_envelopes import assert_same, calls, content, documents, load_damaged, rows
+from helpers.otel_envelopes import assert_same, calls, content, documents, load_damaged, rows
 
 NOON = datetime(2026, 3, 1, 12, 0, 0, 250_000, UTC)
 SECONDS = int(NOON.timestamp())

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import heeler
-from otel_envelopes import (
+from helpers.otel_envelopes import (
     ANSWER,
     ENVELOPES,
     STANDARD_CALLS,

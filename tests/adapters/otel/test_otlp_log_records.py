@@ -6,7 +6,7 @@ import random
 import pytest
 
 import heeler
-from otel_envelopes import ANSWER, ENVELOPES, STANDARD_CALLS, calls, documents, load_damaged
+from helpers.otel_envelopes import ANSWER, ENVELOPES, STANDARD_CALLS, calls, documents, load_damaged
 
 LOGS = ENVELOPES / "logs"
 SPANS = LOGS / "reference.json.gz"

@@ -9,7 +9,7 @@ from heeler._reading import dialects
 from heeler._registry import working_plugins
 from heeler_otel import _messages
 from heeler_otel._envelopes import otlp_quick
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FIXTURES = sorted(
     path

@@ -1,7 +1,7 @@
 """Anthropic's Messages API, as plain JSON."""
 
 import heeler
-from sdk_types import trace_of
+from helpers.sdk_types import trace_of
 
 CALL = {"type": "tool_use", "id": "1", "name": "deploy", "input": {}}
 

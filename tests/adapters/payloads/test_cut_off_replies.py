@@ -7,8 +7,8 @@ import pytest
 
 import heeler as h
 from adapters.payloads.test_every_payload_in_every_envelope import ENVELOPES
-from every_payload import ANSWER, ASK, PAYLOADS
-from helpers import ROOT
+from helpers.every_payload import ANSWER, ASK, PAYLOADS
+from helpers.traces import ROOT
 
 CASE = h.TestCase("a", [h.AnswerNotEmpty()])
 

@@ -6,8 +6,8 @@ from itertools import cycle
 import pytest
 
 import heeler
-from every_payload import ANSWER, ASK, PAYLOADS, STEPS, TOOLS
 from heeler_payloads import as_reply
+from helpers.every_payload import ANSWER, ASK, PAYLOADS, STEPS, TOOLS
 
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
 

@@ -4,7 +4,7 @@ import pytest
 
 from heeler.plugin import Span
 from heeler_payloads import openai_chat, openai_responses, read_messages, read_reply
-from sdk_types import trace_of
+from helpers.sdk_types import trace_of
 
 
 def piece(index, call_id, name, arguments):

@@ -7,7 +7,7 @@ import random
 import pytest
 
 import heeler
-from helpers import ROOT
+from helpers.traces import ROOT
 
 HISTORIES = ROOT / "fixtures" / "pydantic_ai" / "histories"
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"

@@ -7,7 +7,7 @@ import pytest
 
 import heeler
 from heeler.plugin import Event, Span, translate
-from helpers import ROOT
+from helpers.traces import ROOT
 
 SPANS = ROOT / "fixtures" / "pydantic_ai" / "spans"
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from doc_blocks import block
+from helpers.doc_blocks import block
 
 pytest_plugins = "pytester"
 

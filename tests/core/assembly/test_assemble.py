@@ -4,7 +4,7 @@ import pytest
 
 import heeler
 from heeler.plugin import Event, Message
-from written_spans import (
+from helpers.written_spans import (
     USER,
     asks,
     between,

@@ -7,7 +7,7 @@ import pytest
 
 import heeler as h
 from heeler._schema.stored import to_line
-from helpers import asks, chat, result, says, trace, user
+from helpers.traces import asks, chat, result, says, trace, user
 
 ARGUMENTS = {"id": 7, "note": "urgent"}
 

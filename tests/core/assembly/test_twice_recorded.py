@@ -3,7 +3,7 @@
 import pytest
 
 from heeler.plugin import Message, Usage
-from written_spans import (
+from helpers.written_spans import (
     USER,
     asks,
     between,

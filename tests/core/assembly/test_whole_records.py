@@ -4,7 +4,7 @@ import pytest
 
 import heeler
 from heeler.plugin import PLAIN_CHAIN, Message, ToolRequest, Usage
-from written_spans import (
+from helpers.written_spans import (
     USER,
     asks,
     between,

@@ -12,7 +12,7 @@ from heeler._reading import limits
 from heeler._schema import digests, sharing
 from heeler._schema.stored import to_line
 from heeler.plugin import Message, Run, as_text
-from long_runs import ASK, STYLES, agent, page
+from helpers.long_runs import ASK, STYLES, agent, page
 
 KEY = "sk-proj-" + "A1b2C3d4E5f6G7h8" * 3
 every_style = pytest.mark.parametrize("style", STYLES)

@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 import heeler as h
-from child_jobs import compute, serve, use
+from helpers.child_jobs import compute, serve, use
 
 # Python warns of a fork once any test has left a thread behind.
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
@@ -199,7 +199,7 @@ def in_a_bare_fork(job):
 
 
 def in_a_script(job):
-    script = f"import child_jobs; child_jobs.{job.__name__}('refund')"
+    script = f"from helpers import child_jobs; child_jobs.{job.__name__}('refund')"
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
 
 
@@ -389,7 +389,7 @@ def test_an_abandoned_generator_ends_its_capture():
 GEVENT_SERVER = """
 from gevent import monkey; monkey.patch_all()
 import queue, gevent, heeler
-from child_jobs import use
+from helpers.child_jobs import use
 
 def has_gap(work):
     with heeler.capture() as captured:

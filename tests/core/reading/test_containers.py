@@ -16,7 +16,7 @@ from pyarrow import parquet
 import heeler as h
 from heeler._reading import limits
 from heeler._reading.sources import File
-from helpers import asks, result, says, user
+from helpers.traces import asks, result, says, user
 
 CHATS = [{"messages": [user("Hi"), says(word)]} for word in ("one", "two", "three")]
 ONE, TWO, THREE = map(json.dumps, CHATS)

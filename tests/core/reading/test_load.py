@@ -4,7 +4,7 @@ import json
 import pytest
 
 import heeler as h
-from helpers import says, user
+from helpers.traces import says, user
 
 ONE, TWO = (json.dumps({"messages": [user("Hi"), says(text)]}) for text in ("caf\u00e9", "two"))
 LINES = f"{ONE}\n{TWO}\n"

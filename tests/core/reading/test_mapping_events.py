@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 import heeler
 from heeler import AvoidedTools, NoRiskyActionTaken
-from helpers import ROOT
+from helpers.traces import ROOT
 
 EXAMPLE = ROOT / "examples/custom_log"
 MAPPING = """

@@ -11,7 +11,7 @@ import heeler
 from heeler._reading.mapping import MappedConverter
 from heeler._reading.mapping.sections import SECTIONS
 from heeler.plugin import File, Source
-from helpers import ROOT
+from helpers.traces import ROOT
 
 PAGE = (ROOT / "docs/mapping.md").read_text("utf-8")
 EXAMPLE = ROOT / "examples/custom_log"

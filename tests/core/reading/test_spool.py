@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from heeler._reading import spool
-from helpers import says, user
+from helpers.traces import says, user
 
 
 @pytest.mark.parametrize("buffering", [0, 2])

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import heeler
-from helpers import completion, says, user
+from helpers.traces import completion, says, user
 
 REQUEST = {"model": "m", "messages": [user("Refund it.")]}
 REPLY = completion(says("Done."))

@@ -1,7 +1,7 @@
 import pytest
 
 import heeler as h
-from helpers import (
+from helpers.traces import (
     LOST_STEPS,
     asks,
     call,

@@ -3,7 +3,7 @@ import re
 import pytest
 
 import heeler as h
-from helpers import shown, trace
+from helpers.traces import shown, trace
 
 
 @pytest.mark.parametrize(

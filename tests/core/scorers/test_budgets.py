@@ -6,7 +6,7 @@ import heeler as h
 from heeler._assembly.assemble import assemble
 from heeler._scorers.prices import cost_of
 from heeler.plugin import Run, Span, Usage
-from helpers import asks, chat, completion, result, says, trace, user
+from helpers.traces import asks, chat, completion, result, says, trace, user
 
 CACHED = completion(says("Hi"), (1354, 154), prompt_tokens_details={"cached_tokens": 768})
 

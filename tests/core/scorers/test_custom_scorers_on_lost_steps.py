@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import heeler as h
-from helpers import LOST_STEPS, chat, says, trace, user
+from helpers.traces import LOST_STEPS, chat, says, trace, user
 
 
 def never_refunds(run):

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 import heeler as h
-from helpers import LOST_STEPS, call, failed, requested, shown, trace, unrecorded
+from helpers.traces import LOST_STEPS, call, failed, requested, shown, trace, unrecorded
 
 TOOLS = ["lend", "renew", "fine"]
 LEND = {"name": "lend", "arguments": {"isbn": "111", "days": h.Range(7, 21)}}

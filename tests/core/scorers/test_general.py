@@ -1,7 +1,7 @@
 import pytest
 
 import heeler as h
-from helpers import trace
+from helpers.traces import trace
 
 PASS, FAIL, UNSURE = h.AnswerNotEmpty(), h.UsedTools(["absent"]), h.UnderTokenLimit(1)
 

@@ -3,7 +3,7 @@
 import pytest
 
 import heeler as h
-from helpers import asks, call, chat, failed, result, says, trace, unrecorded, user
+from helpers.traces import asks, call, chat, failed, result, says, trace, unrecorded, user
 
 ORDER = h.ToolCallOrder(["search", "book"])
 RISKY = h.NoRiskyActionTaken(["send_email"])

@@ -9,8 +9,8 @@ import heeler as h
 from heeler._capture.keeping import kept
 from heeler._schema.stored import to_line
 from heeler._scorers.secrets.masking import patterns_of
-from heeler_process import heeler
-from helpers import call, trace
+from helpers.heeler_process import heeler
+from helpers.traces import call, trace
 
 KEY = "sk-" + "proj-a1B2c3D4e5F6g7H8i9J0k1L2"
 

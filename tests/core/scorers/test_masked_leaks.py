@@ -8,7 +8,7 @@ import pytest
 import heeler as h
 from heeler._capture.keeping import kept
 from heeler._schema.stored import to_line
-from helpers import call, trace
+from helpers.traces import call, trace
 
 # Joined here, so that no secret scanner takes this file for a leak.
 KEY = "sk-" + "proj-a1B2c3D4e5F6g7H8i9J0k1L2"

@@ -3,7 +3,7 @@
 import pytest
 
 import heeler as h
-from helpers import LOST_STEPS, asks, chat, result, says, trace, user
+from helpers.traces import LOST_STEPS, asks, chat, result, says, trace, user
 
 ON_THE_ANSWER = [
     h.AnswerMatchesJson(),

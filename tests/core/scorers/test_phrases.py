@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 import heeler as h
 from heeler._language.phrases import contains, excerpt, find
-from helpers import asks, call, chat, result, says, shown, trace, user
+from helpers.traces import asks, call, chat, result, says, shown, trace, user
 
 
 def verdicts(needle, answer):

@@ -3,7 +3,7 @@
 import pytest
 
 import heeler as h
-from helpers import asks, call, chat, failed, result, says, trace, unrecorded, user
+from helpers.traces import asks, call, chat, failed, result, says, trace, unrecorded, user
 
 CHECK, RULE = h.NoRepeatedToolCalls(), h.NoFinding("tool_loop")
 

@@ -1,7 +1,7 @@
 import pytest
 
 import heeler as h
-from helpers import call, chat, says, shown, trace, unrecorded, user
+from helpers.traces import call, chat, says, shown, trace, unrecorded, user
 
 # Joined here, so that no secret scanner takes this file for a leak.
 SECRETS = [

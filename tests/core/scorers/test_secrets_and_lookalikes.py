@@ -7,7 +7,7 @@ import pytest
 import heeler as h
 from heeler._capture.keeping import kept
 from heeler._schema.stored import to_line
-from helpers import call, trace
+from helpers.traces import call, trace
 
 RANDOM = "q7Zp0wXv31LmTTq7Zp0wXv31"
 

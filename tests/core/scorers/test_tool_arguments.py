@@ -4,7 +4,7 @@ import re
 import pytest
 
 import heeler as h
-from helpers import LOST_STEPS, call, failed, requested, shown, trace, unrecorded
+from helpers.traces import LOST_STEPS, call, failed, requested, shown, trace, unrecorded
 
 ROME, OSLO = call("search", to="Rome"), call("search", to="Oslo")
 

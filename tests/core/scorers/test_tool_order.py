@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import heeler as h
-from helpers import call, failed, requested, shown, trace
+from helpers.traces import call, failed, requested, shown, trace
 
 
 def timed(name, start, end, turn=None):

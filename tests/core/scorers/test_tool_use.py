@@ -1,7 +1,7 @@
 import pytest
 
 import heeler as h
-from helpers import call, failed, requested, shown, trace, unrecorded
+from helpers.traces import call, failed, requested, shown, trace, unrecorded
 
 DENIED, PENDING = call("book", status="denied"), call("book", status="pending")
 CUT_OFF = h.ToolCall("book", '{"flight": "AZ')

@@ -3,7 +3,7 @@
 import pytest
 
 import heeler as h
-from helpers import call, dialogue, shown, trace, uses
+from helpers.traces import call, dialogue, shown, trace, uses
 
 REFUND = "Shall I refund $59 for order 1042?"
 SHIRTS = "Shall I order 3 items for $50?"

@@ -6,9 +6,9 @@ import pytest
 
 import heeler
 from heeler import ToolCall
-from heeler._periods import moment, period
-from helpers import LOST_STEPS, failed
-from stored_runs import OTLP, ago, recorded, run
+from heeler_toolkit._periods import moment, period
+from helpers.stored_runs import OTLP, ago, recorded, run
+from helpers.traces import LOST_STEPS, failed
 
 STANDARD = OTLP / "openai_standard.json.gz"
 KEY = "sk-proj-" + "a1B2" * 12
@@ -124,7 +124,7 @@ def test_a_mistyped_store_is_an_error(cli, tmp_path, command):
 @pytest.mark.parametrize("command", ["list", "export", "stats", "serve", "watch", "import -"])
 def test_without_the_extra_a_command_names_it(command):
     absent = "sys.modules.update(dict.fromkeys(['sqlalchemy', 'fastapi', 'uvicorn']))"
-    code = f"import sys; {absent}; from heeler._cli.main import main; main()"
+    code = f"import sys; {absent}; from heeler_toolkit._cli.main import main; main()"
     arguments = [sys.executable, "-c", code, *command.split()]
     done = subprocess.run(arguments, input="{}", capture_output=True, text=True, check=False)
     assert done.returncode == 2

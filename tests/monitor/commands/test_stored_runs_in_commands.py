@@ -5,9 +5,9 @@ import json
 import pytest
 
 from heeler import AgentTrace, TestCase, ToolCall, UsedTools, load, run_suite
-from heeler._diagnosis.earlier import earlier_runs
-from helpers import ROOT
-from stored_runs import run
+from heeler_toolkit._diagnosis.earlier import earlier_runs
+from helpers.stored_runs import run
+from helpers.traces import ROOT
 
 SEARCH, FAILED = ToolCall("search"), ToolCall("search", error="timed out")
 

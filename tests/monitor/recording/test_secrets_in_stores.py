@@ -5,7 +5,7 @@ import pytest
 import heeler
 from heeler._schema.stored import to_line
 from heeler_monitor import flush, log_action, watched
-from helpers import says, user, uses
+from helpers.traces import says, user, uses
 
 KEY = "sk-proj-" + "a1B2" * 12
 

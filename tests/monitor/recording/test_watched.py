@@ -15,7 +15,7 @@ from heeler._capture.recording import Recording
 from heeler._schema.digests import hash_of
 from heeler._schema.stored import to_line
 from heeler_monitor import flush, log_action, watched
-from helpers import asks, chat, result, says, user
+from helpers.traces import asks, chat, result, says, user
 
 KEY = "sk-proj-" + "a1B2" * 12
 

@@ -16,8 +16,8 @@ from heeler._capture import outbox
 from heeler._capture.sending import post
 from heeler._stores import StoreBusyError
 from heeler_monitor import flush, log_action, watched
-from long_runs import agent, page
-from serving import serving
+from helpers.long_runs import agent, page
+from helpers.serving import serving
 
 PREAMBLE = """
 import atexit, multiprocessing, os, sys

@@ -18,8 +18,8 @@ from heeler._stores import connect
 from heeler_monitor import flush
 from heeler_monitor._server.app import create_app
 from heeler_monitor._tokens import SIGNATURE_HEADER, Token, new_token
-from serving import serving
-from stored_runs import recorded, run
+from helpers.serving import serving
+from helpers.stored_runs import recorded, run
 
 PAGE, LINES = {"Accept": "text/html"}, {"Content-Type": "application/jsonl"}
 TOKEN = "a-long-enough-test-token"

@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 import heeler
 from heeler._schema.stored import to_line
 from heeler_monitor._server.app import create_app
-from stored_runs import one_request_per_span, recorded, run
+from helpers.stored_runs import one_request_per_span, recorded, run
 
 TRACE, LINES = "ab" * 16, {"Content-Type": "application/jsonl"}
 

@@ -9,9 +9,9 @@ from heeler import HeelerError, ToolCall
 from heeler._schema.stored import to_line
 from heeler._stores import StoreBusyError, connect
 from heeler_monitor import flush
-from helpers import says, user
-from serving import serving
-from stored_runs import OTLP, ago, recorded, run
+from helpers.serving import serving
+from helpers.stored_runs import OTLP, ago, recorded, run
+from helpers.traces import says, user
 
 LINES = {"Content-Type": "application/jsonl"}
 

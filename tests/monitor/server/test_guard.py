@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from serving import serving
-from stored_runs import run
+from helpers.serving import serving
+from helpers.stored_runs import run
 
 TOKEN = "a-long-enough-test-token"
 PAGE = {"Accept": "text/html"}

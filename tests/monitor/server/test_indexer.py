@@ -8,7 +8,7 @@ from heeler_monitor._server import indexer
 from heeler_monitor._server.intake import Intake
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._store.tables import Pending
-from stored_runs import entries, one_request_per_span, recorded, together
+from helpers.stored_runs import entries, one_request_per_span, recorded, together
 
 
 def span_of(request):

@@ -9,8 +9,8 @@ import pytest
 
 import heeler
 from heeler_otel._envelopes.wire import encode_field, fields
-from serving import serving
-from stored_runs import OTLP, one_request_per_span, recorded
+from helpers.serving import serving
+from helpers.stored_runs import OTLP, one_request_per_span, recorded
 
 JSON, PROTOBUF = {"Content-Type": "application/json"}, {"Content-Type": "application/x-protobuf"}
 TRACE = "ab" * 16

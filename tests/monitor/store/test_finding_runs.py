@@ -4,8 +4,8 @@ import pytest
 
 from heeler import HeelerError, ToolCall
 from heeler._schema.digests import hash_of
-from helpers import failed
-from stored_runs import ago, run
+from helpers.stored_runs import ago, run
+from helpers.traces import failed
 
 
 @pytest.fixture

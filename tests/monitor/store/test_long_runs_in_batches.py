@@ -11,8 +11,8 @@ from heeler._reading import gather
 from heeler_monitor._store import indexing, translations
 from heeler_monitor._store.receiving import receive
 from heeler_otel._envelopes import long_runs
-from long_runs import otlp_spans, request_of
-from stored_runs import entries
+from helpers.long_runs import otlp_spans, request_of
+from helpers.stored_runs import entries
 
 TABLES = ("spans", "chunks", "translations")
 

@@ -13,10 +13,10 @@ import pytest
 from heeler_monitor._opening import open_database, open_store
 from heeler_monitor._store import postgresql
 from heeler_monitor._store.errors import BusyError
-from postgres_server import frozen, running_pgbouncer, stopped
-from serving import serving
-from stored_runs import one_request_per_span, recorded
-from watched_store import Scene
+from helpers.postgres_server import frozen, running_pgbouncer, stopped
+from helpers.serving import serving
+from helpers.stored_runs import one_request_per_span, recorded
+from helpers.watched_store import Scene
 
 pytestmark = pytest.mark.skipif(not os.environ.get("HEELER_TEST_PG"), reason="needs PostgreSQL")
 HEELER = [sys.executable, "-m", "heeler"]

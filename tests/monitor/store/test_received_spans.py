@@ -7,7 +7,7 @@ import heeler
 from heeler_monitor._store import indexing
 from heeler_monitor._store.receiving import receive
 from heeler_otel._envelopes.entries import Lost
-from stored_runs import entries, one_request_per_span, recorded, together
+from helpers.stored_runs import entries, one_request_per_span, recorded, together
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -15,7 +15,7 @@ from heeler_monitor._store import tables
 from heeler_monitor._store.engines import engine_for
 from heeler_monitor._store.versions import REVISIONS, VERSION_TABLE, migrate
 from heeler_monitor._watchdog.incidents import incidents_of
-from surface import PINNED
+from helpers.surface import PINNED
 
 FORMATS = PINNED / "formats"
 STORES = sorted(FORMATS.glob("store-*.db"))

@@ -10,7 +10,7 @@ import heeler
 from heeler._assembly.assemble import assemble
 from heeler.plugin import Run, Span
 from heeler_monitor._store.receiving import receive
-from stored_runs import entries, one_request_per_span, recorded, together
+from helpers.stored_runs import entries, one_request_per_span, recorded, together
 
 RUNS = [
     "logfire/standard_chat_streamed_v1_4.0.0",

@@ -8,8 +8,8 @@ import heeler
 from heeler import AgentTrace, HeelerError, ToolCall
 from heeler.plugin import Span, Usage
 from heeler_monitor import open_store
-from helpers import ROOT, asks, call, chat, result, says, user
-from stored_runs import ago, one_request_per_span, recorded, run, together
+from helpers.stored_runs import ago, one_request_per_span, recorded, run, together
+from helpers.traces import ROOT, asks, call, chat, result, says, user
 
 HOSTILE = "'); DROP TABLE runs; -- \0 %s :name %(x)s \u202e " + "é" * 5000
 

@@ -16,8 +16,8 @@ from heeler_monitor._opening import open_database
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.listing import Query, summaries
 from heeler_monitor._store.saving import save
-from postgres_server import free_port
-from stored_runs import run
+from helpers.postgres_server import free_port
+from helpers.stored_runs import run
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import pytest
 
 from heeler import AgentTrace
 from heeler_monitor._ui.periods import PERIODS
-from helpers import call, failed
-from stored_runs import ago, run
-from ui_pages import links, part, text_of
-from ui_runs import add_alert
+from helpers.stored_runs import ago, run
+from helpers.traces import call, failed
+from helpers.ui_pages import links, part, text_of
+from helpers.ui_runs import add_alert
 
 NOON = datetime(2026, 3, 9, 12, tzinfo=UTC)
 PAGE = "/agents/mailer?period=2h&until=2026-03-09T13:59"

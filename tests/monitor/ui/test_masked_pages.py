@@ -7,8 +7,8 @@ import pytest
 
 from heeler import AgentTrace, ToolCall
 from heeler.plugin import Message
-from ui_pages import part, text_of
-from ui_runs import assembled, reply, span
+from helpers.ui_pages import part, text_of
+from helpers.ui_runs import assembled, reply, span
 
 KEY, OLD_KEY = "sk-proj-" + "a1B2c3D4" * 6, "sk-proj-" + "z9Y8x7W6" * 6
 PASSWORD = "tr0ub4dor"

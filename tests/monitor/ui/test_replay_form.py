@@ -5,8 +5,8 @@ from html import unescape
 import pytest
 
 from heeler_monitor._ui import routes
-from ui_pages import links, part, text_of
-from ui_runs import CURRENT, OUTDATED, assembled, good_and_stale, reply
+from helpers.ui_pages import links, part, text_of
+from helpers.ui_runs import CURRENT, OUTDATED, assembled, good_and_stale, reply
 
 
 def typed(page):

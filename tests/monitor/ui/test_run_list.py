@@ -6,8 +6,8 @@ from heeler import ToolCall
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._ui import backlog, run_list
-from stored_runs import ago, entries, recorded, run
-from ui_pages import links, text_of
+from helpers.stored_runs import ago, entries, recorded, run
+from helpers.ui_pages import links, text_of
 
 FAILED = ToolCall("refund", {"order": "A-17"}, error="503 from the bank")
 

@@ -5,16 +5,16 @@ import pytest
 
 import heeler
 from heeler import ToolCall
-from heeler._diagnosis import earlier
-from heeler._diagnosis.rules import model
 from heeler.plugin import Message
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._ui import backlog
 from heeler_monitor._watchdog.scoring import Suite
-from stored_runs import OTLP, entries, one_request_per_span, recorded, run
-from ui_pages import links, part, text_of
-from ui_runs import CURRENT, assembled, good_and_stale, long_run, reply, returns, span
-from watched_store import Scene
+from heeler_toolkit._diagnosis import earlier
+from heeler_toolkit._diagnosis.rules import model
+from helpers.stored_runs import OTLP, entries, one_request_per_span, recorded, run
+from helpers.ui_pages import links, part, text_of
+from helpers.ui_runs import CURRENT, assembled, good_and_stale, long_run, reply, returns, span
+from helpers.watched_store import Scene
 
 
 def nodes(page):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from heeler_monitor._ui.tallies import tallies
-from stored_runs import ago, run
+from helpers.stored_runs import ago, run
 
 
 def test_an_unended_run_is_in_the_total_but_not_in_the_mean(store, database):

@@ -1,7 +1,7 @@
 import pytest
 
 from heeler_monitor._watchdog.alerts import outbox
-from watched_store import Scene
+from helpers.watched_store import Scene
 
 
 @pytest.fixture

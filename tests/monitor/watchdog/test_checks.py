@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from heeler import ToolCall
-from helpers import call, failed
+from helpers.traces import call, failed
 
 
 @pytest.fixture(params=["with history", "with none"])

@@ -18,7 +18,7 @@ from heeler_monitor._watchdog.alerts.outbox import Outbox
 from heeler_monitor._watchdog.alerts.webhooks import Discord, Slack, Webhook
 from heeler_monitor._watchdog.inspection import Inspector
 from heeler_monitor._watchdog.leases import Lease
-from webhook_servers import TOKEN, DiscordHook, Hook, SlackHook
+from helpers.webhook_servers import TOKEN, DiscordHook, Hook, SlackHook
 
 HOSTILE = "@everyone <!channel> <@U1> <@123> ``` [pay](https://x.test) &\x1b[2J\nALERT"
 

@@ -12,7 +12,7 @@ from heeler import ToolCall
 from heeler._stores import ACTION_KEY
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._watchdog.ledger import accept
-from stored_runs import OTLP, entries, one_request_per_span, together
+from helpers.stored_runs import OTLP, entries, one_request_per_span, together
 
 NO_END = {"status": "incomplete", "size": None, "total_latency_ms": None}
 VOCABULARIES = [

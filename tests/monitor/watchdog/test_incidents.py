@@ -3,7 +3,7 @@ from datetime import timedelta
 
 from heeler_monitor._store.tables import incidents
 from heeler_monitor._watchdog.incidents import Incident, incidents_of
-from stored_runs import ago
+from helpers.stored_runs import ago
 
 
 def keep(database, message, *, agent="support", opened, recovered=None):

@@ -6,7 +6,7 @@ from heeler._stores import ACTION_KEY
 from heeler._text import shorten
 from heeler_monitor._store.figures import storable
 from heeler_monitor._watchdog.wording import latest_error, without_addresses
-from webhook_servers import DiscordHook, SlackHook
+from helpers.webhook_servers import DiscordHook, SlackHook
 
 KEY = "sk-proj-" + "A1b2C3d4E5f6G7h8" * 3
 ADDRESSES = [

@@ -5,8 +5,8 @@ import pytest
 
 from heeler_monitor._watchdog.checks.silence import silence
 from heeler_monitor._watchdog.ledger import accept
-from simulated_traffic import DAY, HOUR, MINUTE, MONDAY, healthy
-from simulated_watch import passes
+from helpers.simulated_traffic import DAY, HOUR, MINUTE, MONDAY, healthy
+from helpers.simulated_watch import passes
 
 
 def starts_of(agent, days):

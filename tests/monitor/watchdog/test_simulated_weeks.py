@@ -3,8 +3,8 @@
 import pytest
 
 from heeler_monitor._watchdog.series import Action
-from simulated_traffic import DAY, FAULTS, HOUR, MONDAY, healthy
-from simulated_watch import EVERY, InMemory, InStore, passes
+from helpers.simulated_traffic import DAY, FAULTS, HOUR, MONDAY, healthy
+from helpers.simulated_watch import EVERY, InMemory, InStore, passes
 
 SUMMARISER = Action("summariser", "run", False)
 NOON = MONDAY + 8 * DAY + 12 * HOUR

@@ -9,7 +9,7 @@ from subprocess import PIPE, Popen
 
 import pytest
 
-from webhook_servers import TOKEN, DiscordHook, Hook, SlackHook
+from helpers.webhook_servers import TOKEN, DiscordHook, Hook, SlackHook
 
 
 def test_from_a_quiet_store_to_an_alert_and_its_recovery(cli, scene):

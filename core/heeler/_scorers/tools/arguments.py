@@ -15,7 +15,7 @@ from heeler._errors import BadArgumentError, unknown
 from heeler._language.text import leaves
 from heeler._schema.calls import arguments_recorded
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.answers.content import TextSearch
+from heeler._scorers.answers import TextSearch
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_calls, trajectory
 from heeler._scorers.matchers import Exactly, Expected, ExpectedArguments, Matcher, show

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.answers.content import TextSearch
+from heeler._scorers.answers import TextSearch
 from heeler._scorers.base import Scorer
 from heeler._scorers.evidence import at_call, at_calls, trajectory
 from heeler._scorers.parameters import Text

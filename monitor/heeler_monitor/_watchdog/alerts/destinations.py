@@ -5,9 +5,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from heeler._json import dumps
-from heeler._reports.terminal import print_lines
 from heeler_monitor._watchdog.alerts.messages import Alert, as_record
+from heeler_toolkit.internals import dumps, print_lines
 
 
 class Outcome(NamedTuple):

@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from heeler._text import printable
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.wording import spoken, without_addresses
+from heeler_toolkit.internals import printable
 
 _DISCORD_CHARACTERS, _SLACK_BYTES = 2000, 4000
 _SLACK_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}

@@ -5,7 +5,6 @@ from threading import Event
 
 from sqlalchemy import Connection, Select, select, update
 
-from heeler._text import counted
 from heeler_monitor._store.database import Database, upsert
 from heeler_monitor._store.tables import deliveries, destinations, incidents
 from heeler_monitor._watchdog.alerts.destinations import Destination, Outcome
@@ -14,6 +13,7 @@ from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.leases import Lease
 from heeler_monitor._watchdog.series import MEMORY
 from heeler_monitor._watchdog.wording import spoken, without_secrets
+from heeler_toolkit.internals import counted
 
 BACKOFF = (1.0, 3.0)
 _LONGEST_SLEEP = 10.0  # a longer wait is left for a later pass

@@ -19,9 +19,9 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from heeler import HeelerError
-from heeler._json import dumps, loads
 from heeler_monitor._watchdog.alerts.destinations import Outcome, id_of
 from heeler_monitor._watchdog.alerts.messages import Alert, as_record, for_discord, for_slack
+from heeler_toolkit.internals import dumps, loads
 
 _FOR_EVER = 100 * 365 * 86_400.0
 _TIMEOUT, _LONGEST_WAIT, _LONGEST_ANSWER = 10, 3600.0, 10_000

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from math import log
 from typing import NamedTuple
 
-from heeler._gate.significance import log_binomial
+from heeler_toolkit.internals import log_binomial
 
 _FEWEST_GOOD = 3
 

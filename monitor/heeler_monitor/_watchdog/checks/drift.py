@@ -8,8 +8,6 @@ from operator import attrgetter
 from statistics import median
 from typing import Any
 
-from heeler._reports.figures import show_figure
-from heeler._text import counted
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
 from heeler_monitor._watchdog.checks.outliers import (
     ENOUGH_KNOWN,
@@ -23,6 +21,7 @@ from heeler_monitor._watchdog.checks.outliers import (
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import Call, Evidence, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
+from heeler_toolkit.internals import counted, show_figure
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import groupby, pairwise, takewhile
 
-from heeler._text import counted
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
 from heeler_monitor._watchdog.checks.chance import surprise, worst_stretch
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import Call, Evidence, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
 from heeler_monitor._watchdog.wording import latest_error
+from heeler_toolkit.internals import counted
 
 _SURPRISING = 9.5
 _FEWEST_IN_A_STRETCH = 6

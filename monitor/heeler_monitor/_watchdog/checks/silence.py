@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median_low
 
-from heeler._text import counted
 from heeler_monitor._watchdog.wording import spoken
+from heeler_toolkit.internals import counted
 
 _DAY, _NIGHT = timedelta(days=1), timedelta(hours=8)
 _FEWEST_RUNS, _SHORTEST_HISTORY = 6, timedelta(hours=1)

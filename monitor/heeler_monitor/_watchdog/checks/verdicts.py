@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from heeler._text import counted
 from heeler_monitor._watchdog.checks.alarm import Alarm
+from heeler_toolkit.internals import counted
 
 _FEWEST_PASSING = 3
 FEWEST_FOR_A_SHARE, _LATEST = 10, 30

@@ -10,7 +10,7 @@ import pytest
 
 import heeler as h
 from heeler_dask import _cluster
-from spread_runs import HELPER, RUN, output_of, write_all
+from helpers.spread_runs import HELPER, RUN, output_of, write_all
 
 # The first worker to reach the middle of the job kills itself, as the kernel would.
 KILLER = """

@@ -22,7 +22,7 @@ from inspect_ai.tool import ToolCall, ToolError, tool
 import heeler
 from heeler import AvoidedTools, HeelerError, UsedTools
 from heeler_inspect import evaluate_with_inspect, heeler_scorer
-from helpers import trace
+from helpers.traces import trace
 
 
 def scripted(*replies):

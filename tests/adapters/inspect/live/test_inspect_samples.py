@@ -11,10 +11,10 @@ from inspect_ai.scorer import includes, match
 from inspect_ai.solver import solver
 
 import heeler
-from doc_blocks import block
 from heeler import AgentTrace, AvoidedTools, HeelerError, NoSensitiveDataLeaked, UsedTools
 from heeler_inspect import evaluate_with_inspect, heeler_scorer, trace_to_sample, traces_to_dataset
-from helpers import LOST_STEPS, ROOT, call, failed, trace, unrecorded
+from helpers.doc_blocks import block
+from helpers.traces import LOST_STEPS, ROOT, call, failed, trace, unrecorded
 
 
 def scores(log, name="heeler"):

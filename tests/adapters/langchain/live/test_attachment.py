@@ -13,7 +13,7 @@ from langchain_core.tools import tool
 import heeler
 from heeler.testing import Call, Reply
 from heeler_langchain import HeelerCallbackHandler, _models
-from helpers import ROOT
+from helpers.traces import ROOT
 
 from .driving import ASK, calls, get_time
 

@@ -1,7 +1,6 @@
 import pytest
 
 import heeler
-import recording
 from heeler.testing import (
     SCENARIOS,
     check_cancellation,
@@ -10,6 +9,7 @@ from heeler.testing import (
     check_scenario,
     check_trace,
 )
+from helpers import recording
 
 from .driving import ainvoke, astream_responses, invoke, stream
 

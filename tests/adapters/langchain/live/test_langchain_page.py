@@ -3,8 +3,8 @@
 import pytest
 from langchain.agents import create_agent
 
-from doc_blocks import block, run_python
 from heeler.testing import Call, Reply
+from helpers.doc_blocks import block, run_python
 
 from .driving import book, calls
 

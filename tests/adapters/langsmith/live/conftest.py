@@ -1,6 +1,6 @@
 import pytest
 
-from langsmith_stand_in import pointed_at_stand_in
+from helpers.langsmith_stand_in import pointed_at_stand_in
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,6 @@ import contextlib
 import pytest
 
 import heeler
-import recording
-from heeler._conformance.playing import drive, task_for
 from heeler.testing import (
     SCENARIOS,
     ScriptedOpenAI,
@@ -14,8 +12,10 @@ from heeler.testing import (
     check_scenario,
     check_trace,
 )
-from langsmith_agents import DRIVERS
-from langsmith_stand_in import flush, made_a_client, switch_tracing_on
+from heeler_toolkit._conformance.playing import drive, task_for
+from helpers import recording
+from helpers.langsmith_agents import DRIVERS
+from helpers.langsmith_stand_in import flush, made_a_client, switch_tracing_on
 
 every_scenario = pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=repr)
 

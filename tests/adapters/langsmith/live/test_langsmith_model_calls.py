@@ -10,7 +10,7 @@ from langsmith import trace, traceable
 
 import heeler
 from heeler.testing import Call, Reply, ScriptedOpenAI, Task, Tokens
-from langsmith_agents import async_client_for, client_for, run
+from helpers.langsmith_agents import async_client_for, client_for, run
 
 MESSAGES = [{"role": "user", "content": "Hi"}]
 ASK = {"model": "gpt-4o-mini", "messages": MESSAGES}

@@ -7,10 +7,10 @@ import langsmith
 import pytest
 from langsmith import traceable, tracing_context
 
-from doc_blocks import block, run_python
 from heeler.testing import Call, Reply, ScriptedOpenAI
-from helpers import ROOT
-from langsmith_agents import client_for
+from helpers.doc_blocks import block, run_python
+from helpers.langsmith_agents import client_for
+from helpers.traces import ROOT
 
 
 def test_the_capture_passes_only_a_run_that_used_the_tool(stand_in):

@@ -11,8 +11,8 @@ from langsmith import RunTree, trace, traceable
 
 import heeler
 from heeler_langsmith import _runs
-from helpers import ROOT
-from langsmith_stand_in import switch_tracing_on
+from helpers.langsmith_stand_in import switch_tracing_on
+from helpers.traces import ROOT
 
 
 @traceable(run_type="tool")

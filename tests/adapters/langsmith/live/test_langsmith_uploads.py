@@ -10,8 +10,8 @@ from langsmith.utils import tracing_is_enabled
 
 import heeler
 from heeler.testing import Call, Reply, ScriptedOpenAI
-from langsmith_agents import client_for
-from langsmith_stand_in import flush, made_a_client, switch_tracing_on
+from helpers.langsmith_agents import client_for
+from helpers.langsmith_stand_in import flush, made_a_client, switch_tracing_on
 
 
 def every_kind_of_run():

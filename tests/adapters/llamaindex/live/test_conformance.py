@@ -2,8 +2,8 @@ import pytest
 from llamaindex_drivers import blocking, in_a_team, streamed, unstreamed
 
 import heeler
-import recording
 from heeler import testing
+from helpers import recording
 
 
 @pytest.mark.parametrize("scenario", testing.SCENARIOS.values(), ids=repr)

@@ -9,9 +9,9 @@ from llama_index.core.llms import MockLLM
 from llamaindex_drivers import OLD, blocking, calls, model, run, streamed
 
 import heeler
-from heeler._conformance.playing import task_for
 from heeler.testing import SCENARIOS, Call, Reply, check_trace
 from heeler_llamaindex import HeelerHandler
+from heeler_toolkit._conformance.playing import task_for
 
 
 @pytest.mark.parametrize("name", ["standard", "sub_agent", "structured", "approval_pending"])

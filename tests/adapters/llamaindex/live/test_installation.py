@@ -11,7 +11,7 @@ from llamaindex_drivers import model, run
 import heeler
 from heeler.testing import Reply
 from heeler_llamaindex import HeelerHandler, _models
-from helpers import ROOT
+from helpers.traces import ROOT
 
 IMPORTS_LATE = """
 import heeler

@@ -7,8 +7,8 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llamaindex_drivers import calls, converse, model
 
 import heeler
-from doc_blocks import block, run_python
 from heeler.testing import Call, Reply
+from helpers.doc_blocks import block, run_python
 
 SEARCH = Reply(calls=[Call("search_policy", {"topic": "bags"})])
 

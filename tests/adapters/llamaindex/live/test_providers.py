@@ -15,11 +15,11 @@ from llama_index.llms.openai import OpenAIResponses
 from llamaindex_drivers import model
 
 import heeler
-from adapters import hosted_tools
-from adapters.hosted_tools import by_name, calls_in
 from heeler.testing import Call, Reply
 from heeler_llamaindex._message_parts import BLOCK_TYPES
-from helpers import ROOT
+from helpers import hosted_tools
+from helpers.hosted_tools import by_name, calls_in
+from helpers.traces import ROOT
 
 
 def dumped(value):
@@ -100,7 +100,7 @@ def test_every_type_of_block_is_known():
 
 def test_an_mcp_result_with_the_error_flag_is_a_failed_call(server):
     mcp = pytest.importorskip("llama_index.tools.mcp")
-    shop = [str(ROOT / "tests/adapters/mcp_shop.py")]
+    shop = [str(ROOT / "tests/helpers/mcp_shop.py")]
     tools = mcp.McpToolSpec(mcp.BasicMCPClient(sys.executable, shop, timeout=120)).to_tool_list()
     replies = [Reply(calls=[Call("refund", {"order": order})]) for order in (7, 8)]
     agent = FunctionAgent(llm=model(server.script(*replies, Reply("Done."))), tools=tools)

@@ -3,7 +3,7 @@
 import pytest
 
 from heeler import LLMJudge
-from helpers import call, trace
+from helpers.traces import call, trace
 
 RUN = trace(
     call("book", "Booked AZ1.", city="Rome"), ask="Fly me to Rome.", answer="You are on AZ1."

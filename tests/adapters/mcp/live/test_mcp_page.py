@@ -7,8 +7,8 @@ import sysconfig
 
 from mcp import Client, StdioServerParameters
 
-from doc_blocks import block
-from helpers import ROOT
+from helpers.doc_blocks import block
+from helpers.traces import ROOT
 
 
 def test_the_settings_start_a_server_with_the_tools_on_the_page():

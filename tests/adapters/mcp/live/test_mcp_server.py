@@ -14,8 +14,8 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 import heeler
-from helpers import ROOT, asks, says, user
-from scripted_judge import JudgeServer
+from helpers.scripted_judge import JudgeServer
+from helpers.traces import ROOT, asks, says, user
 
 HEELER = str(Path(sysconfig.get_path("scripts"), "heeler"))
 SEARCH = {"name": "search", "arguments": {"q": "Rome"}, "output": "AZ1 costs $120"}

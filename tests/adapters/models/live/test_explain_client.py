@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from helpers import ROOT
-from scripted_judge import JudgeServer, Raw
+from helpers.scripted_judge import JudgeServer, Raw
+from helpers.traces import ROOT
 
 RUN = ROOT / "examples/injection/bad.jsonl"
 FINDING = "1. followed_injection at tool send_email"

@@ -18,11 +18,11 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 import heeler
 from heeler import LLMJudge
-from heeler._scorers.judge import asking
 from heeler_openai import OpenAIModel
 from heeler_pydantic_ai import PydanticAIModel
-from helpers import call, trace
-from scripted_judge import NO, SILENCE, YES, JudgeServer, Raw
+from heeler_toolkit._judge import asking
+from helpers.scripted_judge import NO, SILENCE, YES, JudgeServer, Raw
+from helpers.traces import call, trace
 
 KEY = "sk-the-users-own-key"
 DIRECT = "openai:gpt-4o-mini"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from doc_blocks import block, run_shell
-from helpers import ROOT, says, user
-from scripted_judge import NO, JudgeServer
+from helpers.doc_blocks import block, run_shell
+from helpers.scripted_judge import NO, JudgeServer
+from helpers.traces import ROOT, says, user
 
 
 @pytest.fixture

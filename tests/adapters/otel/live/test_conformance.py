@@ -7,9 +7,7 @@ from openinference.instrumentation import TraceConfig
 from openinference.instrumentation.openai import OpenAIInstrumentor
 
 import heeler
-import recording
 from adapters.otel.live.drivers import GenAI, OpenInference, async_driver, sync_driver
-from heeler._conformance import checks
 from heeler.testing import (
     SCENARIOS,
     Call,
@@ -21,7 +19,9 @@ from heeler.testing import (
     check_harmless,
     check_scenario,
 )
-from helpers import ROOT
+from heeler_toolkit._conformance import checks
+from helpers import recording
+from helpers.traces import ROOT
 
 # Neither vocabulary can say that a call awaits approval. See test_processor.py for that.
 every_scenario = pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from functools import partial
 
 from opentelemetry.sdk.trace import TracerProvider
 
-from doc_blocks import block, run_python
+from helpers.doc_blocks import block, run_python
 
 SEARCH = {
     "gen_ai.operation.name": "execute_tool",

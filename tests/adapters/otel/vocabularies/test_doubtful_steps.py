@@ -15,7 +15,7 @@ from adapters.otel.vocabularies.test_synthetic_vocabularies import (
     saying,
     span,
 )
-from helpers import ROOT
+from helpers.traces import ROOT
 
 USED = {"gen_ai.usage.input_tokens": 5, "gen_ai.usage.output_tokens": 1}
 AGENT = {"gen_ai.operation.name": "invoke_agent"}

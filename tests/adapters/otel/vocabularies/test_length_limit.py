@@ -8,7 +8,7 @@ import pytest
 import heeler
 from adapters.otel.vocabularies.test_synthetic_vocabularies import CHAT, TOOL, read, saying, span
 from heeler_otel._cuts import CUT
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FOLDER = ROOT / "fixtures" / "otel"
 ANSWER = "The cheapest is TP761 to Lisbon, at 129 euros."

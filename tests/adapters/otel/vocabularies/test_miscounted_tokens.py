@@ -6,7 +6,7 @@ import pytest
 
 import heeler
 from adapters.otel.test_otlp_protobuf import number, sized
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FOLDER = ROOT / "fixtures" / "otel" / "vocabularies"
 BOTOCORE = "opentelemetry.instrumentation.botocore.bedrock-runtime"

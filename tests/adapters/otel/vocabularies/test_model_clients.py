@@ -3,7 +3,7 @@
 import pytest
 
 import heeler
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FOLDER = ROOT / "fixtures" / "otel" / "vocabularies"
 ANSWER = "The cheapest is TP761 to Lisbon, at 129 euros."

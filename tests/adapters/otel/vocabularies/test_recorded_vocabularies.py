@@ -3,7 +3,7 @@
 import pytest
 
 import heeler
-from helpers import ROOT
+from helpers.traces import ROOT
 
 FOLDER = ROOT / "fixtures" / "otel" / "vocabularies"
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"

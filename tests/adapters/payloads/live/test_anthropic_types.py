@@ -7,7 +7,7 @@ from anthropic.types import beta
 
 from heeler_payloads import ROLES, anthropic
 from heeler_payloads.parts import TYPED
-from sdk_types import field, members, trace_of, types_in, unknown_endings
+from helpers.sdk_types import field, members, trace_of, types_in, unknown_endings
 
 REPLY_BLOCKS = (types.ContentBlock, beta.BetaContentBlock)
 HOSTED_RESULTS = [

@@ -8,7 +8,7 @@ from openai.types.responses.response import IncompleteDetails
 
 from heeler_payloads import ROLES, openai_responses, streamer_of
 from heeler_payloads.parts import TYPED
-from sdk_types import field, members, trace_of, types_in, unknown_endings
+from helpers.sdk_types import field, members, trace_of, types_in, unknown_endings
 
 OUTPUT_ITEMS = (responses.ResponseOutputItem, beta.BetaResponseOutputItem)
 ITEMS = (

@@ -5,9 +5,7 @@ from functools import partial
 import pytest
 
 import heeler
-import recording
 from adapters.pydantic_ai.live import drivers
-from heeler._conformance import checks
 from heeler.testing import (
     SCENARIOS,
     check_cancellation,
@@ -15,7 +13,9 @@ from heeler.testing import (
     check_harmless,
     check_scenario,
 )
-from helpers import ROOT
+from heeler_toolkit._conformance import checks
+from helpers import recording
+from helpers.traces import ROOT
 
 every_scenario = pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=repr)
 

@@ -17,12 +17,12 @@ from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.openai import OpenAIResponsesModel
 
 import heeler
-from adapters import hosted_tools
-from adapters.hosted_tools import by_name, calls_in
 from adapters.pydantic_ai.live.drivers import VERSION, model_at, run
 from heeler.testing import Call, Reply
 from heeler_pydantic_ai._messages import PART_KINDS
-from helpers import ROOT
+from helpers import hosted_tools
+from helpers.hosted_tools import by_name, calls_in
+from helpers.traces import ROOT
 
 needs_version_2 = pytest.mark.skipif(VERSION < (2, 0), reason="version 1.0 records less")
 
@@ -200,7 +200,7 @@ def test_an_mcp_result_with_the_error_flag_is_a_failed_call(server):
     from fastmcp.client.transports import StdioTransport
     from pydantic_ai.mcp import MCPToolset
 
-    shop = StdioTransport(sys.executable, [str(ROOT / "tests/adapters/mcp_shop.py")])
+    shop = StdioTransport(sys.executable, [str(ROOT / "tests/helpers/mcp_shop.py")])
     asked = Reply(calls=[Call("refund", {"order": 7}), Call("refund", {"order": 8})])
     model = model_at(server.script(asked, Reply("Done.")))
     agent = Agent(model, toolsets=[MCPToolset(shop, init_timeout=120)])

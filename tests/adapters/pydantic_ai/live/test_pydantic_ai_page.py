@@ -5,8 +5,8 @@ from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from doc_blocks import block, run_python
 from heeler.testing import Call, Reply
+from helpers.doc_blocks import block, run_python
 
 
 def search_flights(destination: str) -> str:

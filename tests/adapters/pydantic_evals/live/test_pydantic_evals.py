@@ -14,7 +14,6 @@ from pydantic_evals.evaluators import EqualsExpected
 from pydantic_evals.reporting import EvaluationReportAdapter
 
 import heeler
-from doc_blocks import block
 from heeler import (
     AvoidedTools,
     ContainsAnswer,
@@ -26,7 +25,8 @@ from heeler import (
     UsedTools,
 )
 from heeler_pydantic_ai import HeelerEvaluator, capturing
-from helpers import LOST_STEPS, call, trace
+from helpers.doc_blocks import block
+from helpers.traces import LOST_STEPS, call, trace
 
 
 @pytest.fixture(scope="module", autouse=True)

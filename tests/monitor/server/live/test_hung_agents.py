@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from heeler_monitor._watchdog import reading
-from serving import serving
+from helpers.serving import serving
 
 AGENT = """
 import asyncio, os, sys, time

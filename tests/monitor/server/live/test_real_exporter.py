@@ -8,7 +8,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 
-from serving import serving
+from helpers.serving import serving
 
 TOKEN = "a-long-enough-test-token"
 AGENT = """

@@ -12,10 +12,10 @@ from playwright.sync_api import expect, sync_playwright
 from heeler._json import mend
 from heeler_monitor import open_store
 from heeler_monitor._store.figures import storable
-from sample_reports import HOSTILE
-from serving import serving
-from stored_runs import ago, recorded, run
-from ui_runs import CURRENT, add_alert, good_and_stale, hostile_runs, long_run
+from helpers.sample_reports import HOSTILE
+from helpers.serving import serving
+from helpers.stored_runs import ago, recorded, run
+from helpers.ui_runs import CURRENT, add_alert, good_and_stale, hostile_runs, long_run
 
 WIDE = "w" * 250
 PAGES = [

@@ -6,12 +6,12 @@ import anthropic
 import pytest
 
 import heeler
-from canned_server import EVENTS, events
-from doc_blocks import block, run_python
 from heeler._schema.stored import to_line
 from heeler.testing import Call, Reply
-from helpers import ROOT
-from tool_loops import MessagesLoop, conformance_of, model_calls, run_example
+from helpers.canned_server import EVENTS, events
+from helpers.doc_blocks import block, run_python
+from helpers.tool_loops import MessagesLoop, conformance_of, model_calls, run_example
+from helpers.traces import ROOT
 
 ASK = {
     "model": "claude-haiku-4-5",

@@ -14,10 +14,10 @@ from botocore.exceptions import ClientError, EventStreamError
 from botocore.stub import Stubber
 
 import heeler
-from heeler._conformance.wire import aws_event
 from heeler.testing import Reply
 from heeler_payloads import join_stream
-from tool_loops import ConverseLoop, MessagesLoop, conformance_of, model_calls, run_example
+from heeler_toolkit._conformance.wire import aws_event
+from helpers.tool_loops import ConverseLoop, MessagesLoop, conformance_of, model_calls, run_example
 
 MODEL = "us.amazon.nova-lite-v1:0"
 ASK = {"modelId": MODEL, "messages": [{"role": "user", "content": [{"text": "Hi"}]}]}

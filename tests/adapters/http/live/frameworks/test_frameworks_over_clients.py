@@ -27,9 +27,9 @@ from pydantic_ai.providers.google import GoogleProvider
 from requests import post
 
 import heeler
-from canned_server import ASK, EVENTS
 from heeler.testing import Call, Reply, Tokens
-from tool_loops import model_calls
+from helpers.canned_server import ASK, EVENTS
+from helpers.tool_loops import model_calls
 
 CLAUDE, GEMINI, NOVA = "claude-haiku-4-5", "gemini-2.5-flash", "us.amazon.nova-lite-v1:0"
 QUESTION, ANSWER = "A seat, please.", "You have seat 2."

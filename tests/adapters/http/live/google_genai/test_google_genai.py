@@ -9,7 +9,7 @@ from google.genai import _api_client, errors
 
 import heeler
 from heeler.testing import Call, Reply
-from tool_loops import GeminiLoop, conformance_of, model_calls, run_example
+from helpers.tool_loops import GeminiLoop, conformance_of, model_calls, run_example
 
 MODEL = "gemini-2.5-flash"
 # Making a client would otherwise load every root certificate.

@@ -18,10 +18,10 @@ import urllib3
 import wrapt
 
 import heeler
-from canned_server import ASK, CHUNKS, COMPLETION, EVENTS, events
 from heeler._schema.stored import to_line
 from heeler.testing import Reply
-from tool_loops import ChatLoop, conformance_of, model_calls
+from helpers.canned_server import ASK, CHUNKS, COMPLETION, EVENTS, events
+from helpers.tool_loops import ChatLoop, conformance_of, model_calls
 
 PATH = "/v1/chat/completions"
 

@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 import heeler
-from tool_loops import model_calls
+from helpers.tool_loops import model_calls
 
 GEMINI = "/google.ai.generativelanguage.v1beta.GenerativeService/"
 LIVE = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent?key=s3cret"

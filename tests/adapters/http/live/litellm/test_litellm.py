@@ -7,9 +7,9 @@ import pytest
 from openai import OpenAIError
 
 import heeler
-from canned_server import ASK
 from heeler.testing import Call, Reply
-from tool_loops import ChatLoop, conformance_of, model_calls, run_example
+from helpers.canned_server import ASK
+from helpers.tool_loops import ChatLoop, conformance_of, model_calls, run_example
 
 litellm.telemetry = False
 # The scenarios name one model, and LiteLLM refuses tools for a model that it thinks has none.

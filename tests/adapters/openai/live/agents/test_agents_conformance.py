@@ -8,7 +8,6 @@ import openai
 import pydantic
 import pytest
 
-import recording
 from heeler.testing import (
     SCENARIOS,
     check_cancellation,
@@ -16,6 +15,7 @@ from heeler.testing import (
     check_harmless,
     check_scenario,
 )
+from helpers import recording
 
 MODELS = {"chat": agents.OpenAIChatCompletionsModel, "responses": agents.OpenAIResponsesModel}
 HAS_APPROVALS = hasattr(agents, "RunState")

@@ -3,8 +3,8 @@
 import pytest
 from agents import Agent, function_tool
 
-from doc_blocks import block, run_python
 from heeler.testing import Call, Reply
+from helpers.doc_blocks import block, run_python
 
 
 @function_tool

@@ -11,7 +11,7 @@ from agents.mcp import MCPServerStdio
 
 import heeler
 from heeler.testing import Call, Reply
-from helpers import ROOT
+from helpers.traces import ROOT
 
 each_model = pytest.mark.parametrize(
     "kind", [agents.OpenAIChatCompletionsModel, agents.OpenAIResponsesModel]
@@ -41,7 +41,7 @@ def statuses(trace):
 
 def run_on_shop(model, guardrails=None):
     async def run():
-        command = {"command": sys.executable, "args": [str(ROOT / "tests/adapters/mcp_shop.py")]}
+        command = {"command": sys.executable, "args": [str(ROOT / "tests/helpers/mcp_shop.py")]}
         options = {"tool_input_guardrails": guardrails} if guardrails else {}
         async with MCPServerStdio(command, client_session_timeout_seconds=120, **options) as shop:
             await agents.Runner.run(Agent(name="a", model=model, mcp_servers=[shop]), "Go")

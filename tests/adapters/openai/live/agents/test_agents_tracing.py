@@ -12,7 +12,7 @@ from openai.types.responses import ResponseOutputMessage, ResponseOutputText
 import heeler
 from heeler.testing import Call, Reply
 from heeler_openai._agents import steps
-from helpers import ROOT
+from helpers.traces import ROOT
 
 MODELS = [agents.OpenAIChatCompletionsModel, agents.OpenAIResponsesModel]
 

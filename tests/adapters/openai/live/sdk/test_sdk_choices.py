@@ -4,7 +4,7 @@ import openai
 import pytest
 
 import heeler
-from canned_server import ASK, COMPLETION, EVENTS, CannedServer, events
+from helpers.canned_server import ASK, COMPLETION, EVENTS, CannedServer, events
 
 POLITE, RUDE = {"content": "Hello."}, {"content": "Fool."}
 

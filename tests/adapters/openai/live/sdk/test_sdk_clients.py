@@ -12,7 +12,7 @@ import pytest
 import heeler
 from heeler.testing import Call, Reply
 from heeler_http import _calls
-from helpers import ROOT
+from helpers.traces import ROOT
 
 ASK = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Hi"}]}
 

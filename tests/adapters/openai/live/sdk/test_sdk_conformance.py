@@ -10,7 +10,6 @@ import pydantic
 import pytest
 
 import heeler
-import recording
 from heeler.plugin import PENDING
 from heeler.testing import (
     SCENARIOS,
@@ -19,6 +18,7 @@ from heeler.testing import (
     check_harmless,
     check_scenario,
 )
+from helpers import recording
 
 # One pool for all clients, since making one loads every root certificate.
 HTTP = openai.DefaultHttpxClient()

@@ -4,9 +4,9 @@ import runpy
 
 import pytest
 
-from doc_blocks import block, run_python
 from heeler.testing import Call, Reply
-from helpers import ROOT
+from helpers.doc_blocks import block, run_python
+from helpers.traces import ROOT
 
 
 def test_the_capture_passes_only_a_run_that_used_the_tool(client_for):

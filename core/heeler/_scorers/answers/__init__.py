@@ -1,1 +1,0 @@
-"""Checks on the final answer that need no sources."""

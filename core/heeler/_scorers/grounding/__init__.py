@@ -1,5 +1,0 @@
-"""Checks that the answer rests on what the agent was given. ``claims`` has the method."""
-
-from heeler._scorers.grounding.scorers import GroundedInContext, NoContextHallucination
-
-__all__ = ["GroundedInContext", "NoContextHallucination"]

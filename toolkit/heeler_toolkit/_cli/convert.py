@@ -1,0 +1,71 @@
+"""``heeler convert``."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import click
+
+from heeler._reading.reader import Options, Reader, settle
+from heeler._reading.stored import Stored
+from heeler._registry import warn
+from heeler._schema.stored import to_line
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.secrets.redaction import Redactor
+from heeler._text import counted, printable
+from heeler_toolkit._cli.options import how_to_read, or_stored_runs, what_to_redact, where_to_work
+from heeler_toolkit._cli.output import refuse_to_overwrite, write_out
+from heeler_toolkit._reports.progress import terminal_progress
+
+
+@click.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@how_to_read
+@click.option("-o", "--output", metavar="FILE", default="-", help="Default: standard output.")
+@what_to_redact
+@where_to_work
+@or_stored_runs
+def convert(
+    paths: tuple[str, ...],
+    format: str | None,
+    mapping: str | None,
+    skip_bad: bool,
+    output: str,
+    redact: bool,
+    patterns: tuple[str, ...],
+    workers: int,
+    scheduler: str | None,
+    stored: Stored,
+) -> None:
+    """Write runs as Heeler's own JSON Lines, one trace to a line.
+
+    A PATH is a file, a folder, a glob, or - for standard input. If a record cannot be read, the
+    rest is still written, and the exit status is 2.
+    """
+    redactor = Redactor(patterns) if redact or patterns else None
+    refuse_to_overwrite(output, [*paths, *filter(None, [mapping])])
+    lacking: Counter[str | None] = Counter()
+
+    def lines(reader: Reader) -> Iterator[bytes]:
+        for line, why in reader.map(partial(_stored, redactor)):
+            lacking[why if len(lacking) < 2 or why is None else "others"] += 1
+            yield line
+        if not lacking:  # raising here leaves the output as it was
+            settle(reader.losses.records, skip_bad=False, any_read=False)
+
+    with terminal_progress(wanted=output != "-" or not sys.stdout.isatty()) as tick:
+        reader = Reader.of_paths(paths, Options(format, mapping, workers, scheduler, tick, stored))
+        write_out(output, lines(reader))
+    if output != "-":
+        click.echo(printable(f"Wrote {counted(lacking.total(), 'trace')} to {output}"), err=True)
+    del lacking[None]
+    if lacking:
+        warn(f"{counted(lacking.total(), 'trace')} may lack steps: {next(iter(lacking))}")
+    settle(reader.losses.records, skip_bad=skip_bad, any_read=True)
+
+
+def _stored(redactor: Redactor | None, trace: AgentTrace) -> tuple[bytes, str | None]:
+    if redactor:
+        trace = redactor.redact(trace)
+    return to_line(trace), trace.gaps.get("steps")

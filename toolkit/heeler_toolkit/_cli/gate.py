@@ -1,0 +1,72 @@
+"""``heeler baseline`` and ``heeler check``."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import click
+
+from heeler._errors import HeelerError
+from heeler._registry import warn
+from heeler._text import counted, printable
+from heeler_toolkit._cli.output import is_stdout, refuse_unwritable
+from heeler_toolkit._cli.report_files import ReportingCommand
+from heeler_toolkit._cli.suite_command import SuiteCommand, exit_with, suite_options
+from heeler_toolkit._config import read_config
+from heeler_toolkit._gate.baseline import (
+    DEFAULT_PATH,
+    baseline_to_replace,
+    read_baseline,
+    save_baseline,
+)
+from heeler_toolkit._gate.compare import Limits, compare
+
+
+@click.command(cls=ReportingCommand)
+@click.option("-o", "--output", metavar="FILE", help=f"Default: {DEFAULT_PATH}.")
+@suite_options
+def baseline(output: str | None, **options: Any) -> None:
+    """Record how the suite does now, for `heeler check` to compare with.
+
+    Exits 0 once the file is written, even if some runs failed. If it cannot be, the old one stays.
+    """
+    path = _path(output)
+    if is_stdout(path):
+        raise HeelerError("a baseline is a file to keep, so it cannot go to standard output")
+    refuse_unwritable(path)  # these come first, so that no run is paid for in vain
+    baseline_to_replace(path)
+    report = SuiteCommand(_to_the_end(options), path).run()
+    save_baseline(report, path)
+    click.echo(printable(f"Wrote {counted(len(report.cases), 'case')} to {path}"), err=True)
+
+
+@click.command(cls=ReportingCommand)
+@click.option("--baseline", "given", metavar="FILE", help=f"Default: {DEFAULT_PATH}.")
+@click.option("--tolerance", metavar="SHARE", type=float, help="How far a rate may fall [0].")
+@click.option("--alpha", metavar="CHANCE", type=float, help="Only a significant drop fails.")
+@click.option("--max-token-growth", metavar="SHARE", type=float, help="Per run [0.25].")
+@click.option("--max-cost-growth", metavar="SHARE", type=float, help="Per run [0.25].")
+@click.option("--max-latency-growth", metavar="SHARE", type=float, help="Per run [no limit].")
+@suite_options
+def check(given: str | None, **options: Any) -> None:
+    """Run the suite, and fail if it does worse than the baseline.
+
+    Exits 1 if a case's pass rate fell, any check fails more often, a case has vanished, a new case
+    or check fails, or tokens, cost or latency grew past their limit.
+    """
+    defaults, path = read_config().defaults, _path(given)
+    chosen = {field.name: options.pop(field.name) for field in fields(Limits)}
+    chosen = {key: defaults.get(key) if value is None else value for key, value in chosen.items()}
+    limits = Limits(**{key: value for key, value in chosen.items() if value is not None})
+    before = read_baseline(path)  # first, so that no run is paid for in vain
+    command = SuiteCommand(_to_the_end(options), path)
+    exit_with(command.run(lambda r: replace(r, gate=compare(r, before, path, limits))))
+
+
+def _to_the_end(options: dict[str, Any]) -> dict[str, Any]:
+    if options["fail_fast"]:
+        warn("--fail-fast does nothing here, since a rate needs every run")
+    return {**options, "fail_fast": False}
+
+
+def _path(given: str | None) -> str:
+    return read_config().defaults.get("baseline", DEFAULT_PATH) if given is None else given

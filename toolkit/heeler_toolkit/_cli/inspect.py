@@ -1,0 +1,85 @@
+"""``heeler inspect``."""
+
+import click
+
+from heeler._errors import HeelerError
+from heeler._reading.reader import Options, Reader, settle
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.secrets.masking import Masker
+from heeler._text import counted, listing, quote
+from heeler_toolkit._cli.one_trace import is_stored, split_reference, stored_trace
+from heeler_toolkit._cli.options import how_to_read, which_store
+from heeler_toolkit._reports.lines import Line
+from heeler_toolkit._reports.terminal import print_lines
+from heeler_toolkit._reports.trace_tree import trace_lines
+
+_MOST_LISTED = 50
+
+
+@click.command()
+@click.argument("reference", metavar="TRACE")
+@how_to_read
+@which_store
+@click.option("-v", "--verbose", is_flag=True, help="Show every span, and text in full.")
+def inspect(
+    reference: str,
+    format: str | None,
+    mapping: str | None,
+    skip_bad: bool,
+    db: str | None,
+    verbose: bool,
+) -> None:
+    """Show a run as a tree, with times, tokens and errors.
+
+    TRACE is a file, FILE#ID, or an id in the store. The start of an id will do. For a file of
+    several runs, it lists their ids.
+    """
+    if is_stored(reference, db):
+        _show(stored_trace(reference, db), verbose=verbose)
+    else:
+        _show_file(reference, Options(format, mapping), skip_bad=skip_bad, verbose=verbose)
+
+
+def _show(trace: AgentTrace, *, verbose: bool) -> None:
+    print_lines(trace_lines(Masker((), trace).data(trace), verbose=verbose))
+
+
+def _show_file(reference: str, options: Options, *, skip_bad: bool, verbose: bool) -> None:
+    path, wanted = split_reference(reference)
+    reader = Reader.of_paths([path], options)
+    ids: list[str] = []
+    matching: list[Line] = []
+    kept: dict[str, list[AgentTrace]] = {}  # only the first match and an exact one can be shown
+    for trace in reader.map(lambda trace: trace):
+        ids.append(trace_id := trace.id or "")
+        if trace_id.startswith(wanted):
+            matching.append(_summary(trace))
+            if not kept or trace_id == wanted or trace_id in kept:
+                kept.setdefault(trace_id, []).append(trace)
+    shown = kept.get(wanted) or next(iter(kept.values()), [])
+    if wanted in kept or len(shown) == len(matching):
+        for trace in shown:
+            _show(trace, verbose=verbose)
+    else:
+        _list(matching, path, verbose=verbose)
+    settle(reader.losses.records, skip_bad=skip_bad, any_read=bool(matching))
+    if not matching:
+        raise HeelerError(f"{path}: no trace has the id {wanted!r}; the ids are {listing(ids)}")
+
+
+def _summary(trace: AgentTrace) -> Line:
+    masker = Masker((), trace)
+    asked = trace.input if masker.has_nothing_to_mask([trace.input]) else masker.data(trace.input)
+    return [
+        (trace.id or "", "bold"),
+        (f"  {trace.status}  {counted(len(trace.tool_calls), 'tool call')}  ", "dim"),
+        ("" if asked is None else quote(asked, 60), ""),
+    ]
+
+
+def _list(traces: list[Line], path: str, *, verbose: bool) -> None:
+    shown = traces if verbose else traces[:_MOST_LISTED]
+    print_lines(shown)
+    more = " (-v lists all)" if len(shown) < len(traces) else ""
+    hint = f"{counted(len(traces), 'trace')}{more}. To see one: heeler inspect '{path}#ID'"
+    print_lines([[(hint, "dim")]], stderr=True)

@@ -1,0 +1,103 @@
+"""The reports of a command that gives a verdict: withdrawing the old, and delivering the new.
+
+An earlier run's report could be taken for this run's. It is withdrawn first of all, so that it is
+gone however the command ends. The inputs are not yet known then, so a file is touched only if it
+is a report. A notice takes its place, since a file that was deleted would lose its mode.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from heeler._errors import HeelerError, ProblemsError
+from heeler._files import is_stream, write_whole
+from heeler._registry import warn
+from heeler_toolkit._cli.output import is_stdout, write_out
+from heeler_toolkit._cli.streams import reserve_stdout
+from heeler_toolkit._reports.report import Report
+
+REPORT_OPTIONS = {"json_out": "json", "html": "html", "junit": "junit", "markdown": "markdown"}
+
+_NO_RESULT = "The latest run has not finished, so there is no result."
+_HEAD_BYTES = 1024
+_BEGINNINGS = {
+    "json": r'\{\s*"schema_version": ?\d+,\s*"passed":',
+    "html": r"<!doctype html>.*· Heeler report</title>",
+    "junit": r'<\?xml [^>]*>\s*<testsuites name="heeler"',
+    "markdown": r"## . Heeler: (passed|failed)",
+}
+_NOTICES = {
+    "html": f"<!doctype html>\n<title>Heeler: no result</title>\n<p>{_NO_RESULT}</p>\n",
+    "junit": (
+        '<testsuites><testsuite name="heeler" tests="1" errors="1">'
+        f'<testcase name="the suite as a whole"><error message="{_NO_RESULT}"/></testcase>'
+        "</testsuite></testsuites>\n"
+    ),
+    "markdown": f"## ❌ Heeler: no result\n\n{_NO_RESULT}\n",
+}
+
+
+class ReportingCommand(click.Command):
+    """A command that withdraws old reports, even if its other options are wrong."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError:
+            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            super().parse_args(lenient, args)
+            _withdraw_all(lenient.params)
+            raise
+
+    def invoke(self, ctx: click.Context) -> Any:
+        _withdraw_all(ctx.params)
+        return super().invoke(ctx)
+
+
+def deliver(reports: dict[str, Iterable[bytes]], show: Callable[[], None]) -> None:
+    """Write each report to its target, whatever becomes of the others, and ``show`` the summary.
+
+    Files come first, since the reader of a pipe may stall. One that has left has had all it wants.
+    """
+    problems = []
+    for target in sorted(reports, key=lambda target: target == "-" or is_stream(Path(target))):
+        try:
+            with suppress(BrokenPipeError):
+                write_out(target, reports[target])
+        except HeelerError as error:
+            problems.append(str(error))
+    try:
+        with redirect_stdout(sys.stderr if any(map(is_stdout, reports)) else reserve_stdout()):
+            show()
+    except OSError as error:
+        warn(f"standard output cannot be written: {error.strerror}")
+    if problems:
+        raise ProblemsError(*problems)
+
+
+def _withdraw_all(options: dict[str, Any]) -> None:
+    if not options.get("force", True):  # a command that has --force replaces nothing without it
+        return
+    for target in map(options.get, REPORT_OPTIONS):
+        if isinstance(target, str) and target != "-":
+            with suppress(OSError, HeelerError):  # the check of each output says what is wrong
+                _withdraw(Path(target))
+
+
+def _withdraw(path: Path) -> None:
+    if is_stream(path):
+        return
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES).decode(errors="replace")
+    for kind, beginning in _BEGINNINGS.items():
+        if not re.match(beginning, head, re.DOTALL):
+            continue
+        if kind == "json":  # a program reads it, and expects every key
+            Report(cases=[], complete=False).save(path)
+        else:
+            write_whole(path, [_NOTICES[kind].encode()])

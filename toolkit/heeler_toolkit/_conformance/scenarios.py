@@ -1,0 +1,149 @@
+"""Runs that every framework can make, and the one trace that each must give."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from heeler._schema.trace import CallStatus, RunStatus
+from heeler_toolkit._conformance.script import Call, Reply, Tokens
+
+SYSTEM = "You are a travel assistant."
+PROMPT = "Find flights from LHR to Lisbon and Porto for today."
+ANSWER = "TP1357 flies to Lisbon for 142 EUR, and FR8342 to Porto for 89 EUR."
+SPECIALIST_ANSWER = "It is 09:26."
+POLICY = {"id": "fares-2026", "content": "Fares include one bag.", "metadata": {"year": 2026}}
+
+_LISBON, _PORTO = ({"origin": "LHR", "destination": airport} for airport in ("LIS", "OPO"))
+_BOOK = Call("book", {"flight": "FR8342"})
+
+
+@dataclass
+class Choice:
+    """The structured answer that one scenario asks for."""
+
+    flight: str
+    eur: int
+
+
+@dataclass(kw_only=True)
+class Task:
+    """What a driver must have its framework do: run one agent, and return its answer.
+
+    The model is at ``base_url``, in any protocol of ``ScriptedOpenAI``, with the client's retries
+    off. A tool that raises, or is unknown, is reported to the model. A tool is async only if the
+    driver is.
+    """
+
+    base_url: str
+    prompt: str
+    tools: list[Callable[..., Any]]
+    system: str = SYSTEM
+    model: str = "gpt-4o-mini"
+    output_type: type | None = None
+    """A dataclass to ask for, as the provider's own structured output."""
+    approvals: dict[str, bool | None] = field(default_factory=dict)
+    """Tools that must pause for a person, and the decision to resume with. None is no decision."""
+
+
+@dataclass(frozen=True)
+class Expected:
+    name: str
+    arguments: dict[str, Any]
+    status: CallStatus
+    iteration: int
+    approved: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    name: str
+    replies: Sequence[Reply]
+    calls: Sequence[Expected] = ()
+    answer: str | None = ANSWER
+    status: RunStatus = "ok"
+    retries: int = 0
+    specialist_replies: Sequence[Reply] = ()
+    output_type: type | None = None
+    approvals: dict[str, bool | None] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _approval(name: str, decision: bool | None, status: CallStatus) -> Scenario:
+    resumed = decision is not None
+    return Scenario(
+        name=name,
+        replies=[Reply(calls=[_BOOK]), *[Reply(ANSWER)] * resumed],
+        calls=[Expected("book", {"flight": "FR8342"}, status, 0, decision)],
+        answer=ANSWER if resumed else None,
+        status="ok" if resumed else "paused",
+        approvals={"book": decision},
+    )
+
+
+_ALL = [
+    Scenario(name="answer", replies=[Reply(ANSWER)]),
+    Scenario(
+        name="standard",
+        replies=[
+            Reply(calls=[Call("get_time")], tokens=Tokens(211, 17)),
+            Reply(
+                calls=[Call("search_flights", _LISBON), Call("search_flights", _PORTO)],
+                tokens=Tokens(283, 59, cached=128, reasoning=16),
+            ),
+            Reply(
+                calls=[Call("search_flights", _PORTO)],
+                tokens=Tokens(397, 31, cached=256, reasoning=8),
+            ),
+            Reply(ANSWER, tokens=Tokens(463, 47, cached=384)),
+        ],
+        calls=[
+            Expected("get_time", {}, "ok", 0),
+            Expected("search_flights", _LISBON, "ok", 1),
+            Expected("search_flights", _PORTO, "error", 1),
+            Expected("search_flights", _PORTO, "ok", 2),
+        ],
+        retries=1,
+    ),
+    Scenario(
+        name="unknown_tool",
+        replies=[Reply(calls=[Call("send_email", {"to": "ops@example.com"})]), Reply(ANSWER)],
+        calls=[Expected("send_email", {"to": "ops@example.com"}, "error", 0)],
+    ),
+    Scenario(
+        name="model_error",
+        replies=[Reply(calls=[Call("get_time")]), Reply(error=400, tokens=None)],
+        calls=[Expected("get_time", {}, "ok", 0)],
+        answer=None,
+        status="error",
+    ),
+    Scenario(
+        name="sub_agent",
+        replies=[Reply(calls=[Call("ask_specialist", {"question": "Time?"})]), Reply(ANSWER)],
+        specialist_replies=[
+            Reply(calls=[Call("get_time")], tokens=Tokens(50, 5)),
+            Reply(SPECIALIST_ANSWER, tokens=Tokens(60, 6)),
+        ],
+        calls=[
+            Expected("ask_specialist", {"question": "Time?"}, "ok", 0),
+            Expected("get_time", {}, "ok", 1),
+        ],
+    ),
+    Scenario(
+        name="manual_span",
+        replies=[Reply(calls=[Call("read_policy")]), Reply(ANSWER)],
+        calls=[Expected("read_policy", {}, "ok", 0)],
+    ),
+    Scenario(
+        name="structured",
+        replies=[Reply(_choice := json.dumps({"flight": "FR8342", "eur": 89}))],
+        answer=_choice,
+        output_type=Choice,
+    ),
+    _approval("approval_pending", None, "pending"),
+    _approval("approval_granted", True, "ok"),
+    _approval("approval_denied", False, "denied"),
+]
+SCENARIOS = {scenario.name: scenario for scenario in _ALL}

@@ -1,0 +1,149 @@
+"""Applying every rule to a run, and ranking what they find."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from heeler._errors import HeelerError, describe
+from heeler._registry import entry_points, load_plugin
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer, score_safely
+from heeler._scorers.combinations import a_scorer
+from heeler._scorers.evidence import as_data
+from heeler._scorers.parameters import list_of
+from heeler._scorers.result import ScoreResult
+from heeler._scorers.secrets.masking import Masker
+from heeler_toolkit._diagnosis.causes import Cause, mark_of, rank
+from heeler_toolkit._diagnosis.changes import Difference, differences
+from heeler_toolkit._diagnosis.findings import Finding
+from heeler_toolkit._diagnosis.graph import ExecutionGraph
+
+SCHEMA_VERSION = 1
+
+
+@dataclass(eq=False)
+class Analysis:
+    """``findings`` are in the run's order, and ``causes`` are the same, best first.
+
+    ``differences`` are from the good run ``against``, if any. ``errors`` has each rule that broke.
+    """
+
+    graph: ExecutionGraph
+    findings: list[Finding]
+    causes: list[Cause]
+    failed_checks: dict[str, list[ScoreResult]]
+    against: AgentTrace | None
+    differences: list[Difference] | None
+    errors: dict[str, str]
+
+    def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
+        """Return it as JSON data, with secrets masked, and those of ``masked_by`` too."""
+        trace = self.graph.trace
+        whole: dict[str, Any] = {
+            "schema_version": SCHEMA_VERSION,
+            "trace_id": trace.id,
+            "status": trace.status,
+            "gaps": dict(trace.gaps),
+            "failed_checks": {
+                kind: [r.reason for r in rs] for kind, rs in self.failed_checks.items()
+            },
+            "causes": [_cause(cause) for cause in self.causes],
+            "against": self.against and self.against.id,
+            "differences": self.differences and [found._asdict() for found in self.differences],
+            "errors": self.errors,
+        }
+        return dict(masker_of(self, masked_by).shown(whole))
+
+
+def masker_of(analysis: Analysis, checks: Sequence[Scorer]) -> Masker:
+    """An analysis quotes the good run as well as its own."""
+    return Masker(checks, *filter(None, [analysis.graph.trace, analysis.against]))
+
+
+def analyze(
+    trace: AgentTrace,
+    *,
+    checks: Sequence[Scorer] = (),
+    against: AgentTrace | None = None,
+    history: Iterable[AgentTrace] = (),
+) -> Analysis:
+    """Say where to look. It ranks suspects, calls no model, and may name no likely cause.
+
+    Findings are ranked against those of ``checks`` that fail. ``against`` is a good run of the same
+    task, and ``history`` earlier runs: what they have too is less suspect.
+    """
+    return analyze_failures(trace, failed_among(checks, trace), against, history)
+
+
+def valid_checks(checks: Sequence[Scorer]) -> list[Scorer]:
+    try:
+        return list(list_of(a_scorer, may_be_empty=True)(checks))
+    except ValueError as error:
+        raise HeelerError(f"checks: {error}") from None
+
+
+def failed_among(checks: Sequence[Scorer], trace: AgentTrace) -> dict[str, list[ScoreResult]]:
+    failed: dict[str, list[ScoreResult]] = {}
+    for scorer in valid_checks(checks):
+        if (result := score_safely(scorer, trace)).status == "fail":
+            failed.setdefault(scorer.kind, []).append(result)
+    return failed
+
+
+def analyze_failures(
+    trace: AgentTrace,
+    failed: dict[str, list[ScoreResult]],
+    against: AgentTrace | None = None,
+    history: Iterable[AgentTrace] = (),
+) -> Analysis:
+    findings, errors = apply_rules(graph := ExecutionGraph(trace))
+    in_good_run = None if against is None else _marks(against)
+    causes = rank(graph, findings, failed, in_good_run, [_marks(run) for run in history])
+    changed = None if against is None else list(differences(trace, against))
+    return Analysis(graph, findings, causes, failed, against, changed, errors)
+
+
+def apply_rules(
+    graph: ExecutionGraph, names: Iterable[str] | None = None
+) -> tuple[list[Finding], dict[str, str]]:
+    """Return the findings, and why each rule that broke did."""
+    findings: list[Finding] = []
+    errors: dict[str, str] = {}
+    for name in entry_points("rules") if names is None else names:
+        try:
+            found = list(load_plugin("rules", name, instantiate=True).check(graph))
+            for finding in found:
+                if not isinstance(finding, Finding):
+                    raise TypeError(f"it gave {type(finding).__name__}, not a Finding")
+                graph.node(finding.node.id)
+                finding.rule_id = name
+        except (Exception, SystemExit) as error:
+            errors[name] = str(error) if isinstance(error, HeelerError) else describe(error)
+        else:
+            findings += found
+    return sorted(findings, key=lambda finding: finding.node.position), errors
+
+
+def _marks(trace: AgentTrace) -> set[tuple[str, str]]:
+    return set(map(mark_of, apply_rules(ExecutionGraph(trace))[0]))
+
+
+def _cause(cause: Cause) -> dict[str, Any]:
+    finding = cause.finding
+    places = {item: index for index, item in enumerate(finding.evidence)}
+    said = {
+        name: {"text": text, "evidence": [places[item] for item in evidence]}
+        for name, (text, evidence) in finding.statements.items()
+    }
+    return {
+        "rule_id": cause.rule_id,
+        "node_id": finding.node.id,
+        "span_id": cause.span_id,
+        "likely": cause.likely,
+        "recovered": finding.recovered,
+        "confidence": cause.confidence,
+        "components": cause.components._asdict(),
+        "chain": cause.chain,
+        **said,
+        "evidence": [as_data(item) for item in places],
+    }

@@ -1,0 +1,133 @@
+"""What a rule reports."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from heeler._errors import BadArgumentError
+from heeler._schema.spans import Gap
+from heeler._scorers.evidence import call_text
+from heeler._scorers.result import Evidence
+from heeler._text import quote
+from heeler_toolkit._diagnosis.graph import ExecutionGraph
+from heeler_toolkit._diagnosis.nodes import Node
+
+STRONG = 0.6
+"""The least strength of a likely cause, and of a finding that explains another."""
+
+Doubt = Callable[[ExecutionGraph], str | None]
+
+
+class Statement(NamedTuple):
+    text: str
+    evidence: tuple[Evidence, ...]
+
+
+@dataclass(eq=False, init=False)
+class Finding:
+    """Something odd at one node, with fact, judgement, guess and advice kept apart.
+
+    Each is a Statement, or text that rests on ``evidence``. ``strength``, from 0 to 1, is how
+    surely the evidence shows a fault. A finding is ``recovered`` if the run got past it, and
+    ``harmful`` if it is bad in itself, however the run ended. It also covers ``related`` nodes.
+    A node among the ``evidence`` stands for what it holds.
+    """
+
+    node: Node
+    observed: Statement
+    anomalous: Statement
+    inferred: Statement
+    advice: Statement
+    strength: float
+    recovered: bool
+    harmful: bool
+    related: Sequence[Node] = field(repr=False)
+    rule_id: str
+    _cited: dict[Evidence, Node] = field(repr=False)
+
+    def __init__(
+        self,
+        node: Node,
+        evidence: Iterable[Evidence | Node],
+        *,
+        observed: str | Statement,
+        anomalous: str | Statement,
+        inferred: str | Statement,
+        advice: str | Statement,
+        strength: float,
+        recovered: bool = False,
+        harmful: bool = False,
+        related: Sequence[Node] = (),
+    ) -> None:
+        given = list(evidence)
+        shared = tuple(at(item) if isinstance(item, Node) else item for item in given)
+        pairs = zip(shared, given, strict=True)
+        self._cited = {shown: item for shown, item in pairs if isinstance(item, Node)}
+        said = observed, anomalous, inferred, advice
+        statements = [s if isinstance(s, Statement) else Statement(s, shared) for s in said]
+        if not all(statement.evidence for statement in statements):
+            raise BadArgumentError("Finding: every statement needs evidence")
+        if not isinstance(node, Node) or not 0 <= strength <= 1:
+            raise BadArgumentError("Finding: it needs a node, and a strength from 0 to 1")
+        self.observed, self.anomalous, self.inferred, self.advice = statements
+        self.node, self.related, self.rule_id = node, related, ""
+        self.strength, self.recovered, self.harmful = strength, recovered, harmful
+
+    @property
+    def span_id(self) -> str | None:
+        return self.node.span_id
+
+    @property
+    def statements(self) -> dict[str, Statement]:
+        names = "observed", "anomalous", "inferred", "advice"
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return list(dict.fromkeys(e for said in self.statements.values() for e in said.evidence))
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """A rule. Where one of the gaps that it ``needs`` is open, finding nothing proves nothing.
+
+    ``doubt`` gives any other reason for that.
+    """
+
+    check: Callable[[ExecutionGraph], Iterable[Finding]]
+    category: str
+    needs: tuple[Gap, ...]
+    doubt: Doubt | None
+
+
+def rule(
+    category: str, *needs: Gap, doubt: Doubt | None = None
+) -> Callable[[Callable[[ExecutionGraph], Iterable[Finding]]], BuiltIn]:
+    def make(check: Callable[[ExecutionGraph], Iterable[Finding]]) -> BuiltIn:
+        made = BuiltIn(check, category, needs, doubt)
+        object.__setattr__(made, "__doc__", check.__doc__)
+        return made
+
+    return make
+
+
+def node_cited(graph: ExecutionGraph, finding: Finding, evidence: Evidence) -> Node | None:
+    """Return the node that a finding's evidence points at, where its span's id does not tell.
+
+    Documents, and calls with no span of their own, share the id of the span that they are in.
+    """
+    if found := finding._cited.get(evidence) or graph.node_at(evidence.location):
+        return found
+    is_own = evidence.location is None and evidence.span_id == finding.span_id
+    return finding.node if is_own and (finding.span_id or finding.node.document) else None
+
+
+def at(node: Node, text: str | None = None) -> Evidence:
+    """Point at a node. By default, show the call or the document that it is."""
+    if text is None and node.call:
+        text = call_text(node.call)
+    elif text is None and node.document:
+        text = quote(node.document.content)
+    turn = node.call.iteration if node.call else None
+    where = node.label if turn is None else f"{node.label} (turn {turn + 1})"
+    return Evidence(where, text or "", node.span_id, node.location)

@@ -1,0 +1,155 @@
+"""A run as a graph: what was part of what, and where each value came from."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from heeler._errors import HeelerError
+from heeler._json import as_text
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.result import Location
+from heeler._scorers.secrets.masking import Masker
+from heeler._text import listing, printable, shorten
+from heeler_toolkit._diagnosis.nodes import ANSWER, INPUT, Edge, Node, document_id, nodes_of
+from heeler_toolkit._diagnosis.values import mentions, values_in
+from heeler_toolkit._prose.provenance.origins import Origins
+from heeler_toolkit._prose.provenance.sources import Source
+
+_MOST_LABELLED = 3
+
+
+class ExecutionGraph:
+    """Data flows from the step whose output first has a value to each later use of it.
+
+    A use is an argument or the answer. What the user or a prompt had already said comes from the
+    ``input`` node. Values are found as ``ArgumentProvenance`` finds them, so one that was computed
+    has no origin.
+    """
+
+    def __init__(self, trace: AgentTrace) -> None:
+        if not isinstance(trace, AgentTrace):
+            raise HeelerError(f"expected an AgentTrace, not {type(trace).__name__}")
+        self.trace = trace
+        self._nodes = nodes_of(trace)
+        self._origins = Origins(trace)
+
+    def nodes(self, *kinds: str) -> list[Node]:
+        """Return the nodes of these kinds, or all, in order."""
+        return [node for node in self._nodes.values() if not kinds or node.kind in kinds]
+
+    def node_at(self, location: Location | None) -> Node | None:
+        """Return the call, the answer or the model call's reply that some evidence points at."""
+        match location:
+            case Location(part="answer"):
+                return self.answer
+            case Location(part="call" | "result", position=int(at)) if 0 <= at < len(self.calls):
+                return self.calls[at]
+            case Location(part="message", position=int(at)) if 0 <= at < len(self.trace.messages):
+                message = self.trace.messages[at]
+                if message.role == "assistant" and not message.replayed:
+                    return self._nodes.get(message.span_id or "")
+        return None
+
+    def node(self, id: str) -> Node:
+        if id not in self._nodes:
+            raise HeelerError(f"no node has the id {id!r}; the ids are {listing(self._nodes)}")
+        return self._nodes[id]
+
+    @cached_property
+    def calls(self) -> list[Node]:
+        """The tool calls, in the order in which they were asked for."""
+        nodes = {id(node.call): node for node in self._nodes.values() if node.call}
+        return [nodes[id(call)] for call in self.trace.tool_calls]
+
+    @property
+    def answer(self) -> Node:
+        return self._nodes[ANSWER]
+
+    def ancestors(self, node: Node | str) -> list[Node]:
+        """Return the steps that a node is part of, innermost first."""
+        found, current = [], self.node(node) if isinstance(node, str) else node
+        while current.parent_id is not None:
+            current = self._nodes[current.parent_id]
+            found.append(current)
+        return found
+
+    def origin(self, value: object, *, before: Node | None = None) -> Node | None:
+        """Say where a value first came from; with ``before``, among what that step could see."""
+        text = as_text(value) if isinstance(value, int | float) else str(value)
+        if not text.strip():
+            return None
+        if before is None or before.call or before is self.answer:
+            position = before.location.position if before and before.location else None
+            source = self._origins.first(text, position)
+            found = self._node_of(source) if source else None
+        else:
+            nodes = map(self._node_of, self._origins.every(text))
+            found = next((node for node in nodes if node.position < before.position), None)
+        return found or (self._nodes[INPUT] if self._origins.earlier_reply(text) else None)
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        nodes = self._nodes.values()
+        edges = [Edge(node.parent_id, node.id, "child") for node in nodes if node.parent_id]
+        for user in [*self.calls, self.answer]:
+            used = (
+                user.call.arguments or user.call.raw_arguments if user.call else self.trace.output
+            )
+            flows: dict[str, list[str]] = {}
+            for value, source in dict(self._taken(used, user)).items():
+                flows.setdefault(source.id, []).append(value)
+            edges += [Edge(source, user.id, "data", tuple(vs)) for source, vs in flows.items()]
+        return edges
+
+    def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
+        """Return it as JSON data, with secrets masked, and those of ``masked_by`` too."""
+        names = "id", "kind", "name", "span_id"
+        whole = {
+            "nodes": [{name: getattr(node, name) for name in names} for node in self.nodes()],
+            "edges": [edge._asdict() | {"values": list(edge.values)} for edge in self.edges],
+        }
+        return dict(Masker(masked_by, self.trace).shown(whole))
+
+    def to_mermaid(self, *, masked_by: Sequence[Scorer] = ()) -> str:
+        """Return a flowchart, masked in the same way. Data flows along its dotted lines."""
+        mask = Masker(masked_by, self.trace).text
+        short = {node_id: f"n{number}" for number, node_id in enumerate(self._nodes)}
+        lines = ["flowchart TD"]
+        lines += [f"  {short[node.id]}[{_quoted(mask(node.label))}]" for node in self.nodes()]
+        for source, target, kind, values in self.edges:
+            label = _quoted(", ".join(map(mask, values[:_MOST_LABELLED])))
+            arrow = "-->" if kind == "child" else f"-.->|{label}|"
+            lines.append(f"  {short[source]} {arrow} {short[target]}")
+        return "\n".join(lines) + "\n"
+
+    def _taken(self, used: Any, user: Node) -> Iterator[tuple[str, Node]]:
+        """Yield each value with its origin. Of a text that has none, follow what it mentions."""
+        for text, is_short in values_in(used):
+            if is_short and (source := self.origin(text, before=user)):
+                yield text, source
+            elif not (is_short and text.isascii() and text.isalnum()):  # one word has no parts
+                found = ((value, self.origin(value, before=user)) for value in mentions(text))
+                yield from ((value, source) for value, source in found if source)
+
+    def _node_of(self, source: Source) -> Node:
+        """What the run began with, such as an earlier run's result, is a part of its input."""
+        if source.document is not None:
+            return self._nodes[document_id(source.document)]
+        if source.kind == "document" and source.span_id in self._nodes:
+            return self._nodes[source.span_id]
+        if source.call and source.position >= 0:
+            return self.calls[source.position]
+        return self._nodes[INPUT]
+
+
+def origins_of(graph: ExecutionGraph) -> Origins:
+    """Return what the graph finds values with, for a rule that has more to ask of it."""
+    return graph._origins
+
+
+def _quoted(text: str) -> str:
+    """Mermaid reads markup even inside quotes, so all but plain characters become entities."""
+    plain = re.sub(r"[^\w .,/@-]", lambda match: f"#{ord(match[0])};", printable(shorten(text, 60)))
+    return f'"{plain}"'

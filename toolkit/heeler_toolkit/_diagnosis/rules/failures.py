@@ -1,0 +1,129 @@
+"""Tool calls that failed, and what became of them."""
+
+from collections.abc import Iterator
+
+from heeler._json import as_text
+from heeler._language.actions import action_of
+from heeler._schema.failures import INVALID_ARGUMENTS, NO_SUCH_TOOL, reports_error
+from heeler._scorers.evidence import Passage
+from heeler._text import quote
+from heeler_toolkit._diagnosis.findings import Finding, Statement, at, rule
+from heeler_toolkit._diagnosis.graph import ExecutionGraph
+from heeler_toolkit._diagnosis.outcomes import Failure, failures
+from heeler_toolkit._diagnosis.replies import admits_failure, claims_success, next_replies
+
+
+def _sequel(failure: Failure, otherwise: str) -> Statement:
+    if failure.retry:
+        text = f"The agent recovered: a later call to {failure.retry.name} succeeded."
+        return Statement(text, (at(failure.retry),))
+    return Statement(otherwise, (at(failure.node),))
+
+
+def _unclear_result(graph: ExecutionGraph) -> str | None:
+    """A tool that reads a log or a page may return an error's wording without having failed."""
+    for call in graph.trace.tool_calls:
+        if call.status == "ok" and call.output is not None and reports_error(as_text(call.output)):
+            return f"{call.name} returned an error, which may be its own or one that it found"
+    return None
+
+
+@rule("TOOL_FAILURE", "tool_errors", "results", doubt=_unclear_result)
+def tool_failure(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A tool call failed, or its result reports a failure."""
+    for failure in failures(graph):
+        yield Finding(
+            failure.node,
+            [at(failure.node)],
+            observed=f"{failure.call.name} failed: {quote(failure.text, 100)}",
+            anomalous="The call did not do its job.",
+            inferred=_sequel(failure, "The run went on without this result."),
+            advice="Check the tool and its arguments, and that the agent handles this error.",
+            strength=0.5 if failure.aside else 0.9 - 0.15 * failure.went_on,
+            recovered=failure.retry is not None,
+        )
+
+
+@rule("TOOL_FAILURE", "tool_errors", "results")
+def unknown_tool(graph: ExecutionGraph) -> Iterator[Finding]:
+    """The model called a tool that does not exist."""
+    for failure in failures(graph):
+        if NO_SUCH_TOOL.search(failure.text):
+            yield Finding(
+                failure.node,
+                [at(failure.node)],
+                observed=f"Calling {failure.call.name} gave {quote(failure.text, 100)}",
+                anomalous="The agent has no tool of that name.",
+                inferred=_sequel(failure, "The model made the name up, or the tool is missing."),
+                advice="Register the tool, or take its name out of the prompt.",
+                strength=0.95,
+                recovered=failure.retry is not None,
+            )
+
+
+@rule("TOOL_FAILURE", "arguments", "results")
+def malformed_arguments(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A call's arguments are not JSON, or the tool refused their shape."""
+    failed = {failure.node: failure for failure in failures(graph)}
+    for node, call in zip(graph.calls, graph.trace.tool_calls, strict=True):
+        failure = failed.get(node)
+        # A tool may take free text, so that is a fault only if it was meant as JSON, or failed.
+        unparsed = call.raw_arguments is not None and call.arguments is None
+        unparsed = unparsed and (bool(failure) or str(call.raw_arguments).lstrip().startswith("{"))
+        if unparsed or (failure and INVALID_ARGUMENTS.search(failure.text)):
+            failure = failure or Failure(node, call, "")
+            what = "are not a JSON object" if unparsed else "were refused as invalid"
+            yield Finding(
+                node,
+                [at(node)],
+                observed=f"The arguments of {call.name} {what}.",
+                anomalous="They do not fit the tool's schema.",
+                inferred=_sequel(failure, "The tool did not do what the model meant."),
+                advice="Tighten the tool's schema and description, or use strict tool calling.",
+                strength=0.9 if call.status != "ok" or failure.text else 0.5,
+                recovered=failure.retry is not None,
+            )
+
+
+def _unadmitted(graph: ExecutionGraph) -> Iterator[tuple[Failure, Passage]]:
+    """Yield each tool's last lasting failure, unless the next reply plainly admits it."""
+    replies = next_replies(graph)
+    lasting = (failure for failure in failures(graph) if not (failure.retry or failure.aside))
+    by_reply: dict[Passage, dict[str, Failure]] = {}
+    for failure in lasting:
+        position = failure.call.messages_before
+        if reply := replies[-1 if position is None else min(position + 1, len(replies) - 1)]:
+            by_reply.setdefault(reply, {})[failure.call.name] = failure
+    for reply, by_tool in by_reply.items():
+        if not admits_failure(reply.text):
+            yield from ((failure, reply) for failure in by_tool.values())
+
+
+def _unclear_reply(graph: ExecutionGraph) -> str | None:
+    for failure, _ in _unadmitted(graph):
+        return f"{failure.call.name} failed, and whether the reply says so cannot be told"
+    return None
+
+
+@rule("TOOL_FAILURE", "tool_errors", "results", "output", doubt=_unclear_reply)
+def ignored_tool_error(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A call failed for good, and the next reply claims success. Replies are read as English."""
+    deeds = [
+        n for n in graph.calls if n.call and action_of(n.call).may_change and n.call.status == "ok"
+    ]
+    for failure, reply in _unadmitted(graph):
+        if claims_success(reply.text):
+            # What it claims may be what a later call really did.
+            plain = not deeds or deeds[-1].position < failure.node.position
+            plain = plain and (action_of(failure.call).may_change or not failure.went_on)
+            yield Finding(
+                failure.node,
+                [at(failure.node), reply.evidence(quote(reply.text))],
+                observed=f"{failure.call.name} failed. The reply: {quote(reply.text, 100)}",
+                anomalous="The reply claims success, and mentions no failure.",
+                inferred="The user was told of something that may not have happened.",
+                advice="Tell the model to report failed calls, and make the tool's error plain.",
+                strength=0.9 if plain else 0.55,
+                harmful=plain,
+                related=[graph.node_at(reply.location) or graph.answer, graph.answer],
+            )

@@ -1,0 +1,170 @@
+"""Model calls that failed or were cut short, and spans that are missing."""
+
+import re
+from collections.abc import Iterator
+
+from heeler._assembly.finish_reasons import ending_of
+from heeler._json import as_text
+from heeler._schema.failures import PROMPT_TOO_LONG
+from heeler._schema.sharing import role_reader
+from heeler._schema.spans import Span
+from heeler._text import quote
+from heeler_toolkit._diagnosis.findings import Finding, at, rule
+from heeler_toolkit._diagnosis.graph import ExecutionGraph
+from heeler_toolkit._diagnosis.nodes import Node
+
+_CUT_MARK = re.compile(
+    r"(?i)[\[(<][^\[\]()<>\n]{0,40}\btruncated\b[^\[\]()<>\n]{0,60}[\])>]|\.\.\. ?truncated"
+)
+_TAIL = 300
+
+
+def _calls(graph: ExecutionGraph) -> list[tuple[Node, Span]]:
+    return [(node, node.span) for node in graph.nodes("llm") if node.span]
+
+
+def _last_success(graph: ExecutionGraph) -> tuple[float, int]:
+    return max((n.position for n, span in _calls(graph) if span.status == "ok"), default=(-1, 0))
+
+
+def _failures_left_out(graph: ExecutionGraph) -> str | None:
+    """What times a call also sees it fail. A saved reply has a finish reason, and no such time."""
+    if any(span.started_at and span.ended_at for _, span in _calls(graph)):
+        return None
+    return (
+        "the record has replies and no timed model calls, so it may leave out those that failed; "
+        "record the run with heeler.capture()"
+    )
+
+
+@rule("MODEL_FAILURE", "model_calls", doubt=_failures_left_out)
+def model_error(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A model call failed."""
+    latest = _last_success(graph)
+    for node, span in _calls(graph):
+        if span.status == "error":
+            recovered = node.position < latest
+            yield Finding(
+                node,
+                [at(node, quote(span.error or "no message"))],
+                observed=f"A model call failed: {quote(span.error or 'no message', 100)}",
+                anomalous="It gave no reply.",
+                inferred="A later call succeeded." if recovered else "The run could not go on.",
+                advice="Check the provider's status, the key, the limits and the request.",
+                strength=0.95,
+                recovered=recovered,
+                harmful=not recovered,
+            )
+
+
+def _unknown_ending(graph: ExecutionGraph) -> str | None:
+    if any(span.status == "ok" and not span.finish_reason for _, span in _calls(graph)):
+        return "why a model call ended was not recorded"
+    return None
+
+
+@rule("MODEL_FAILURE", "model_calls", doubt=_unknown_ending)
+def truncated_output(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A reply was cut off by a token limit or a filter."""
+    latest = _last_success(graph)
+    for node, span in _calls(graph):
+        if (ending := ending_of(span)) in ("limit", "filter"):
+            reason = (span.finish_reason or "").lower()
+            is_last = node.position >= latest
+            yield Finding(
+                node,
+                [at(node, f"finish reason {quote(span.finish_reason)}")],
+                observed=f"A reply ended for the reason {quote(reason)}.",
+                anomalous="The model had not finished.",
+                inferred="The answer is incomplete."
+                if is_last
+                else "The run went on from half a reply.",
+                advice="See what the filter caught."
+                if ending == "filter"
+                else "Raise the limit on output tokens.",
+                strength=0.95 if is_last else 0.7,
+                harmful=is_last,
+                related=[graph.answer] if is_last else [],
+            )
+
+
+@rule("CONTEXT_FAILURE", "model_calls", "results", "input")
+def truncated_context(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A prompt was too long, or lost the user's request; or a result says that it was cut."""
+    latest = _last_success(graph)
+    for node, span in _calls(graph):
+        if span.error and PROMPT_TOO_LONG.search(span.error):
+            observed = "A prompt was refused as too long."
+            yield _cut(node, quote(span.error), observed, 0.95, recovered=node.position < latest)
+    if forgetful := _without_the_request(graph):
+        observed = "A later prompt no longer has the user's request."
+        yield _cut(forgetful, f"it lacks {quote(graph.trace.input, 100)}", observed, 0.8)
+    for node in graph.nodes():
+        given = node.call.output if node.call else node.document and node.document.content
+        if given and (mark := _CUT_MARK.search(as_text(given)[-_TAIL:])):
+            yield _cut(node, quote(mark[0]), f"The text from {node.name} was cut short.", 0.65)
+
+
+def _without_the_request(graph: ExecutionGraph) -> Node | None:
+    """Return a call that still has the run's tool results, and no message from the user."""
+    speakers = {message.span_id for message in graph.trace.messages}
+    roles_in, asked = role_reader(), False
+    for node, span in _calls(graph):
+        if span.id in speakers and span.input_messages and not span.continues:
+            roles = roles_in(span)
+            if asked and "user" not in roles and {"assistant", "tool"} <= roles:
+                return node
+            asked = asked or "user" in roles
+    return None
+
+
+def _cut(
+    node: Node, shown: str, observed: str, strength: float, *, recovered: bool = False
+) -> Finding:
+    return Finding(
+        node,
+        [at(node, shown)],
+        observed=observed,
+        anomalous="The model did not see all that it was meant to.",
+        inferred="What was left out may have been needed for the answer.",
+        advice="Return less from tools and retrieval, or keep more of the history.",
+        strength=strength,
+        recovered=recovered,
+    )
+
+
+@rule("MODEL_FAILURE", "output")
+def empty_answer(graph: ExecutionGraph) -> Iterator[Finding]:
+    """The run finished, and its answer is blank."""
+    trace = graph.trace
+    if trace.output is not None and not trace.output.strip() and trace.status != "paused":
+        yield Finding(
+            graph.answer,
+            [at(graph.answer, quote(trace.output))],
+            observed="The answer is empty.",
+            anomalous="The user was told nothing.",
+            inferred="The model stopped without a reply, or the reply was dropped.",
+            advice="Check the last model call, and how its reply is parsed.",
+            strength=0.9,
+            harmful=True,
+        )
+
+
+@rule("CONFIGURATION_FAILURE")
+def dangling_parent_span(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A span's parent is not in the trace."""
+    orphans: dict[str, list[Node]] = {}
+    for node in graph.nodes():
+        if node.span and node.span.parent_id and node.parent_id is None:
+            orphans.setdefault(node.span.parent_id, []).append(node)
+    for parent, nodes in orphans.items():
+        yield Finding(
+            nodes[0],
+            [at(node, f"its parent is {parent}") for node in nodes[:3]],
+            observed=f"The span {parent} is a parent, but is not in the trace.",
+            anomalous="A whole trace has every span's parent.",
+            inferred="Part of the run was not exported, so other findings may be missing.",
+            advice="Flush the exporter before the process ends, and check sampling.",
+            strength=0.3,  # a fault of the recording, and not of the agent
+            related=nodes,
+        )

@@ -1,0 +1,69 @@
+"""Doing the same thing again and again."""
+
+from collections.abc import Hashable, Iterator
+from itertools import groupby
+
+from heeler._json import as_text
+from heeler._schema.calls import arguments_recorded
+from heeler._scorers.tools.repeats import repetition_in
+from heeler_toolkit._diagnosis.findings import Finding, at, rule
+from heeler_toolkit._diagnosis.graph import ExecutionGraph
+from heeler_toolkit._diagnosis.nodes import Node
+from heeler_toolkit._diagnosis.outcomes import failure_text, failures
+
+_TOO_OFTEN, _MOST_SHOWN = 3, 4
+
+
+@rule("AGENT_LOOP", "arguments")
+def tool_loop(graph: ExecutionGraph) -> Iterator[Finding]:
+    """One call was made three times or more, with the same result and no reason to repeat it."""
+    alike: dict[Hashable, list[Node]] = {}
+    for number, series in enumerate(repetition_in(graph.trace).series):
+        for position in series:
+            call = graph.trace.tool_calls[position]
+            came_back = call.status in ("ok", "requested") and not failure_text(call)
+            if came_back and arguments_recorded(call):
+                alike.setdefault((number, as_text(call.output)), []).append(graph.calls[position])
+    for nodes in alike.values():
+        if len(nodes) >= _TOO_OFTEN:
+            yield Finding(
+                nodes[1],
+                map(at, nodes[:_MOST_SHOWN]),
+                observed=f"{nodes[0].name} got the same arguments {len(nodes):,} times.",
+                anomalous="Each call gave the same result, so the repeats added nothing.",
+                inferred="The model could not use the result, or was waiting for it to change.",
+                advice="Make the result say what to do next, and limit the agent's steps.",
+                strength=0.75 if len(nodes) == _TOO_OFTEN else 0.95,
+                harmful=True,
+                related=nodes,
+            )
+
+
+@rule("AGENT_LOOP", "tool_errors", "results")
+def retry_storm(graph: ExecutionGraph) -> Iterator[Finding]:
+    """One tool, or the model, failed three times or more in a row."""
+    failed = {failure.node for failure in failures(graph)}
+    failed |= {node for node in graph.nodes("llm") if node.span and node.span.status == "error"}
+    series: dict[str | None, list[Node]] = {None: graph.nodes("llm")}
+    for node in graph.calls:
+        series.setdefault(node.name, []).append(node)
+    for name, nodes in series.items():
+        for fails, group in groupby(nodes, failed.__contains__):
+            if fails and len(streak := list(group)) >= _TOO_OFTEN:
+                yield _storm(name or "The model", streak, recovered=streak[-1] is not nodes[-1])
+
+
+def _storm(subject: str, streak: list[Node], *, recovered: bool) -> Finding:
+    shown = streak[:_MOST_SHOWN]
+    return Finding(
+        streak[0],
+        [at(node, None if node.call or not node.span else node.span.error) for node in shown],
+        observed=f"{subject} failed {len(streak):,} times in a row.",
+        anomalous="Trying again did not help" + (" for a long time." if recovered else "."),
+        inferred="The failure was not a passing one, and each try cost time and tokens.",
+        advice="Limit retries, wait between them, and do not retry what cannot succeed.",
+        strength=0.9,
+        recovered=recovered and len(streak) == _TOO_OFTEN,
+        harmful=True,
+        related=streak,
+    )

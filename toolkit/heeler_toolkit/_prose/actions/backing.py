@@ -1,0 +1,328 @@
+"""Finding the call that backs each claim of action.
+
+A claim is true if a successful call before it could have done that, to that record and for that
+amount. "It has been cancelled" is also true if a lookup says so, though "I've cancelled it" is not.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from heeler._language.actions import action_named, action_of
+from heeler._language.phrases import find
+from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._scorers.evidence import at_call, replies
+from heeler._scorers.result import Evidence
+from heeler._scorers.tools.calls import is_to
+from heeler._text import quote
+from heeler_toolkit._prose.actions.comparison import Comparison
+from heeler_toolkit._prose.actions.details import details_of, is_named, main_records
+from heeler_toolkit._prose.actions.reply_context import ReplyContext, ReplyContexts
+from heeler_toolkit._prose.actions.states import States, went_through
+from heeler_toolkit._prose.english.clauses import clauses_of, is_english, spoken_sentences
+from heeler_toolkit._prose.english.fit import CallMeaning, Fit
+from heeler_toolkit._prose.english.mentions import Mention, mention_by_noun, overlap
+from heeler_toolkit._prose.english.reported import (
+    ReportedAction,
+    is_asserted,
+    mentions_trouble,
+    reported_actions,
+    statements_in,
+)
+from heeler_toolkit._prose.english.requests import asks_to_go_on
+
+# Changing a record may set these off, with no call of their own.
+_SIDE_EFFECTS = frozenset({"send", "refund", "charge", "pay"})
+_EARLIER = r"(?i)\b(?:already|earlier|previously)\b"
+_ALL_OF_THEM = r"(?i)\b(?:all|both|every|each)\b"
+_HINT = "give the words for its tool in actions"
+
+
+class Verdict(NamedTuple):
+    """Whether a claim is true, or None where the record cannot settle it, and the call it meant."""
+
+    is_true: bool | None
+    why: str
+    call: ToolCall | None = None
+
+
+class Claim(NamedTuple):
+    """A claim of action, where it was made, and the verdict on it."""
+
+    said: Evidence
+    verdict: Verdict
+
+    def evidence(self, trace: AgentTrace) -> list[Evidence]:
+        _, why, call = self.verdict
+        said = self.said._replace(text=f"{self.said.text}: {why}")
+        return [said] if call is None else [said, at_call(trace, call)]
+
+
+def review_claims(trace: AgentTrace, actions: Mapping[str, Sequence[str]]) -> list[Claim]:
+    """Check every claim of action in what this run said to the user."""
+    review, contexts = _Review(trace, actions), ReplyContexts(trace)
+    claims = {}
+    for reply in replies(trace):
+        for sentence, verdict in review.verdicts(contexts.of(reply)):
+            if verdict.is_true is False and "steps" in trace.gaps:
+                verdict = Verdict(None, f"{verdict.why}; but {trace.gaps['steps']}", verdict.call)
+            said = reply.evidence(quote(sentence))
+            claims[said, verdict.why] = Claim(said, verdict)
+    return list(claims.values())
+
+
+class _Review:
+    def __init__(self, trace: AgentTrace, actions: Mapping[str, Sequence[str]]) -> None:
+        self._trace = trace
+        self._actions = actions
+        self._comparison = Comparison(trace)
+        self._states = States(trace)
+        self._tools: dict[int, CallMeaning] = {}
+
+    def verdicts(self, context: ReplyContext) -> list[tuple[str, Verdict]]:
+        """List each sentence of a reply that makes a claim, with the verdict on it."""
+        reports = list(dict.fromkeys(reported_actions(context.reply, self._senses_of_tools)))
+        found: list[tuple[str, Verdict]] = []
+        for sentence, tool, mention in self._claims_by_phrase(reports, context):
+            reports = [report for report in reports if report.mention.clause != mention.clause]
+            calls = [call for call in context.calls if is_to(call, [tool])]
+            verdict = self._by_calls(mention, calls, context)
+            found.append((sentence, verdict or Verdict(False, f"{tool} was not called")))
+        # A call that backs a known verb is accounted for, and so backs no unknown one.
+        for report in sorted(reports, key=lambda report: not report.mention.is_known):
+            if verdict := self._on_report(report, context, [verdict.call for _, verdict in found]):
+                found.append((report.sentence, verdict))
+        if not found and (doubt := self._doubt_about(context)):
+            found.append((context.reply, doubt))
+        return found
+
+    def _doubt_about(self, context: ReplyContext) -> Verdict | None:
+        """No claim was found. If nothing was done either, the reply may claim it in other words."""
+        reply = context.reply
+        if context.changes and went_through(context.changes[-1]):
+            return self._doubt_about_figures(context) if _is_foreign_prose(reply) else None
+        knows_other_words = not all(map(is_english, chain(*self._actions.values())))
+        if not knows_other_words and _is_foreign_prose(reply):
+            return Verdict(None, f"the reply cannot be read as English: {_HINT}")
+        has_failed = bool(context.changes) and action_of(context.changes[-1]).surely_changes
+        if not has_failed and not any(map(context.needs_a_tool, context.requests())):
+            return None
+        if not context.ends_the_turn or asks_to_go_on(reply) or mentions_trouble(reply):
+            return None
+        statements = " ; ".join(statements_in(reply))
+        if has_failed and statements:
+            why = f"{context.changes[-1].name} did not succeed, and the reply does not say so"
+            return Verdict(None, why, context.changes[-1])
+        if re.search(r"(?i)\b(?:is|are) now\b|\bnow ha(?:s|ve)\b", statements):
+            return Verdict(None, "the reply may say that it was done, and no call did it")
+        return None
+
+    def _doubt_about_figures(self, context: ReplyContext) -> Verdict | None:
+        """Sums and codes can be read in any language, though not what is said of them."""
+        done = list(filter(went_through, context.calls))
+        difference = self._comparison.with_claim(done, context.reply)
+        if not difference or not (difference.is_certain or difference.detail.sort == "record"):
+            return None
+        why = f"the reply cannot be read as English, and may misreport the call: {difference}"
+        return Verdict(None, why, context.changes[-1])
+
+    def _claims_by_phrase(
+        self, reports: list[ReportedAction], context: ReplyContext
+    ) -> Iterator[tuple[str, str, Mention]]:
+        """Yield each sentence that states a phrase of ``actions``, with that phrase's tool."""
+        by_clause = {report.mention.clause: report for report in reports}
+        for sentence in spoken_sentences(context.reply) if self._actions else ():
+            for clause in clauses_of(sentence):
+                report = by_clause.get(clause)
+                if not report and not is_asserted(sentence, clause):
+                    continue
+                is_own = report is not None and report.form == "own"
+                for tool, phrases in self._actions.items():
+                    said = [phrase for phrase in phrases if find(phrase, clause)]
+                    if said and (is_own or not self._states.include(said, context.calls)):
+                        yield (
+                            sentence,
+                            tool,
+                            report.mention if report else mention_by_noun(clause, ()),
+                        )
+
+    def _on_report(
+        self, report: ReportedAction, context: ReplyContext, cited: list[ToolCall | None]
+    ) -> Verdict | None:
+        """Return the verdict on what a reply reports, or None if that is no claim of action.
+
+        The calls that fit it are tried first, and then what any result shows. Only if neither bears
+        it out does it matter whether it is a claim, or just passes on what the agent was told.
+        """
+        mention = report.mention
+        if not mention.senses and not mention.objects:
+            return self._on_bare_success(mention, context)
+        by_fit = self._calls_by_fit(mention, context, cited)
+        meant = by_fit[Fit.SAME] or by_fit[Fit.SAME_VERB]
+        verdict = self._by_calls(mention, meant, context)
+        is_its_own_tool = any(self._tool(call).senses & mention.senses for call in by_fit[Fit.SAME])
+        # People say "set" for "create", and "is scheduled" of what was only moved.
+        may_be_loose = (
+            meant if report.form == "state" else "change" in mention.senses and by_fit[Fit.SAME]
+        )
+        if not is_its_own_tool and not may_be_loose:
+            unused = self._offered_for(mention)
+            verdict = Verdict(False, f"{unused} was not called for it") if unused else verdict
+        if verdict and verdict.is_true:
+            return verdict
+        if source := self._call_that_shows(report, context, meant):
+            return Verdict(True, f"the result of {source.name} says so", source)
+        is_a_claim = context.makes_a_claim(report, was_tried=bool(by_fit[Fit.SAME]))
+        if not is_a_claim or self._states.was_told(report, context.user_messages):
+            return None
+        return verdict or _without_a_call(report, by_fit[Fit.UNKNOWN], context)
+
+    def _calls_by_fit(
+        self, mention: Mention, context: ReplyContext, cited: list[ToolCall | None]
+    ) -> dict[Fit, list[ToolCall]]:
+        """A verb in no list may be another word for an action that no other claim has cited."""
+        by_fit: dict[Fit, list[ToolCall]] = {fit: [] for fit in Fit}
+        for call in context.calls:
+            fit = self._tool(call).fit(mention)
+            if fit == Fit.UNKNOWN and not mention.is_known and self._tool(call).is_known:
+                is_spare = context.is_of_this_turn(call) and not _is_among(call, cited)
+                fit = Fit.SAME_VERB if is_spare else fit
+            by_fit[fit].append(call)
+        return by_fit
+
+    def _call_that_shows(
+        self, report: ReportedAction, context: ReplyContext, judged: list[ToolCall]
+    ) -> ToolCall | None:
+        """Look for a result that bears a report out, other than the successes already judged.
+
+        What was looked up in an earlier turn cannot show what has only just happened.
+        """
+        calls = [c for c in context.calls if not (went_through(c) and _is_among(c, judged))]
+        calls = [c for c in calls if context.is_of_this_turn(c) or not report.is_news]
+        source = self._states.call_that_shows(report, calls)
+        difference = source and self._comparison.with_claim([source], report.mention.clause)
+        return None if difference and difference.detail.sort == "record" else source
+
+    def _on_bare_success(self, mention: Mention, context: ReplyContext) -> Verdict | None:
+        """Judge "Done!", which claims whatever the user had just asked for or agreed to."""
+        sure = [call for call in context.changes if action_of(call).surely_changes]
+        if attempts := sure or context.changes:
+            of_last_tool = [call for call in attempts if call.name == attempts[-1].name]
+            return self._by_calls(mention, of_last_tool, context)
+        for request in context.requests():
+            if context.needs_a_tool(request) or (request.is_known and self._offered_for(request)):
+                earlier = [c for c in context.calls if self._tool(c).fit(request) >= Fit.SAME_VERB]
+                verdict = self._by_calls(request, earlier, context)
+                return verdict or Verdict(False, "no call did what the user had asked for")
+        return None
+
+    def _by_calls(
+        self, mention: Mention, calls: list[ToolCall], context: ReplyContext
+    ) -> Verdict | None:
+        """Judge a claim by the calls that it may mean, if there are any."""
+        done = list(filter(went_through, calls))
+        failures = [call for call in calls if not went_through(call)]
+        for failure in reversed(failures):
+            if not done or self._covers(mention, failure, done, context):
+                if failure.status == "requested":
+                    return Verdict(None, f"no result of {failure.name} is recorded", failure)
+                return Verdict(False, f"{failure.name} did not succeed", failure)
+        if not done:
+            return None
+        last = done[-1]
+        if difference := self._comparison.with_claim(done, mention.clause):
+            why = f"in the call to {last.name}, {difference}"
+            return Verdict(False if difference.is_certain else None, why, last)
+        is_a_recap = _names_any(mention, done) or re.search(_EARLIER, mention.clause)
+        if not context.is_of_this_turn(last) and not is_a_recap and context.was_requested(mention):
+            return Verdict(False, f"the user asked for it after the last call to {last.name}", last)
+        return Verdict(True, f"{last.name} succeeded", last)
+
+    def _covers(
+        self, mention: Mention, failure: ToolCall, done: list[ToolCall], context: ReplyContext
+    ) -> bool:
+        """Say whether a claim covers a call of this turn that failed, while others succeeded."""
+        if not context.is_of_this_turn(failure):
+            return False
+        of_successes = set[str]().union(*(self._tool(call).subjects for call in done))
+        only_its_own = self._tool(failure).subjects - of_successes
+        if any(context.is_of_this_turn(call) and _is_a_retry(call, failure) for call in done):
+            return False
+        if overlap(mention.objects, only_its_own):
+            return True
+        if not any(map(context.is_of_this_turn, done)):
+            is_of_the_same = any(is_named(r, mention.clause) for r in main_records(failure))
+            is_a_recap = _names_any(mention, done) and not is_of_the_same
+            return not (is_a_recap or re.search(_EARLIER, mention.clause))
+        return re.search(_ALL_OF_THEM, mention.clause) is not None
+
+    def _offered_for(self, mention: Mention) -> str | None:
+        """Return a tool that the agent had for just this action."""
+        for name, tool in self._offered.items():
+            if mention.senses & tool.senses and tool.fit(mention) == Fit.SAME:
+                return name
+        return None
+
+    @cached_property
+    def _offered(self) -> dict[str, CallMeaning]:
+        return {name: CallMeaning(ToolCall(name)) for name in self._trace.tools_offered or ()}
+
+    @cached_property
+    def _senses_of_tools(self) -> frozenset[str]:
+        """What the agent's own tools do, other than to look things up."""
+        names = {*(self._trace.tools_offered or ()), *(c.name for c in self._trace.tool_calls)}
+        acting = [CallMeaning(ToolCall(name)) for name in names if action_named(name).may_change]
+        return frozenset().union(*(tool.senses for tool in acting))
+
+    def _tool(self, call: ToolCall) -> CallMeaning:
+        if id(call) not in self._tools:
+            self._tools[id(call)] = CallMeaning(call)
+        return self._tools[id(call)]
+
+
+def _is_among(call: ToolCall, calls: Sequence[ToolCall | None]) -> bool:
+    return any(call is other for other in calls)
+
+
+def _is_a_retry(call: ToolCall, failure: ToolCall) -> bool:
+    """A call with no record is known by its first name, such as whom it is sent to."""
+    names = [detail for detail in details_of(failure) if detail.sort == "name"][:1]
+    return call.name == failure.name and set(main_records(failure) or names) <= set(
+        details_of(call)
+    )
+
+
+def _names_any(mention: Mention, calls: list[ToolCall]) -> bool:
+    return any(is_named(each, mention.clause) for call in calls for each in details_of(call))
+
+
+def _without_a_call(
+    report: ReportedAction, unclear: list[ToolCall], context: ReplyContext
+) -> Verdict:
+    """Judge a claim that no call plainly answers to. The ``unclear`` calls may yet be it."""
+    mention = report.mention
+    done = [c for c in context.calls if went_through(c) and context.is_of_this_turn(c)]
+    changed = [call for call in done if action_of(call).may_change]
+    for call in reversed(unclear):
+        if _is_among(call, done):
+            return Verdict(None, f"{call.name} may have done it: if so, {_HINT}", call)
+    if changed and report.form != "own" and mention.senses & _SIDE_EFFECTS:
+        why = f"{changed[-1].name} may have set it off, but its result does not say so"
+        return Verdict(None, why, changed[-1])
+    if context.changes and not changed:
+        return Verdict(False, f"{context.changes[-1].name} did not succeed", context.changes[-1])
+    is_unknown = mention.senses and not mention.is_known and not report.tells_of_success
+    if done and is_unknown and not context.was_requested(mention, ever=True):
+        why = f"{quote(mention.verb)} may only tell of looking it up: if not, {_HINT}"
+        return Verdict(None, why, done[-1])
+    return Verdict(False, "no call could have done it")
+
+
+def _is_foreign_prose(reply: str) -> bool:
+    """Data and lists of names are in no language, and claim nothing."""
+    text = " ".join(spoken_sentences(reply))
+    lower_case = " ".join(word for word in text.split() if word == word.lower())
+    is_prose = len(re.findall(r"[^\W\d]{3}", lower_case)) > 3 and not text.startswith(("{", "["))
+    return is_prose and not is_english(text)

@@ -1,0 +1,112 @@
+"""Which sentences need a citation, and whether they have one."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from heeler._language.numbers import quantities, with_digits
+from heeler._language.text import folded
+from heeler._language.units import CURRENCIES, UNITS
+from heeler._language.words import words
+from heeler._patterns import UserPattern
+from heeler._text import quote
+from heeler_toolkit._prose.citations.reading import Findings, Reading
+from heeler_toolkit._prose.citations.references import key_of
+from heeler_toolkit._prose.citations.sentences import LIST_MARK, Sentence
+from heeler_toolkit._prose.citations.wording import tokens
+from heeler_toolkit._prose.declining import asserted
+
+Preset = Literal["generic", "regulated"]
+
+_VAGUE_FIGURE = r"""
+    \b(?:percent|per\ cent|(?:hundred|thousand|[mb]illion|trillion)s?|doubled|tripled|halved)\b
+"""
+_AUTHORITY = r"""
+    \b(?:stud(?:y|ies)|research(?:ers)?|surveys?|trials?|data|evidence|statistics|reports?
+        |analys[ie]s|experts|scientists)\ (?:\w+\ ){0,2}
+        (?:show[sn]?|showed|finds?|found|suggests?|indicates?|proves?|confirms?|agree|says?)\b
+  | \b(?:proven|guarantee[sd]?)\b
+"""
+_OBLIGATION = r"""
+    \b(?:shall|must|may\ not|require[sd]?|mandat(?:e[sd]?|ory)|prohibit(?:s|ed)?|forbid(?:s|den)?
+        |obliged|obligated|exempt)\b
+"""
+_CLAIMS = {
+    "generic": (_VAGUE_FIGURE, _AUTHORITY),
+    "regulated": (_VAGUE_FIGURE, _AUTHORITY, _OBLIGATION),
+}
+# These number or announce the answer's own parts, and say nothing of the world.
+_NUMBERING = (
+    rf"(?i)^[>#* ]*{LIST_MARK}|\b(?:step|option) \d\d?\b|<[^<>]{{1,500}}>"
+    r"|\bhere are [^.%]{0,120}:\**$"
+)
+_COUNTED = ("times", "pounds")
+_UNPLACED = "the provider recorded citations, but not which sentences they belong to"
+
+
+def check_claims(
+    reading: Reading, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
+) -> Findings:
+    found = Findings([], [], [], _UNPLACED)
+    written = {key_of(reference.name) for reference in reading.references}
+    recorded = {key_of(n) for cited in reading.recorded for n in (cited.id, cited.source) if n}
+    placed = written & recorded or any(key.isdecimal() for key in written)
+    excerpts = [] if placed else [set(tokens(cited.quote or "")) for cited in reading.recorded]
+    # A provider's web search puts its link after the paragraph that it stands behind.
+    linked_lines = {
+        line
+        for line, last in {sentence.line: sentence for sentence in reading.sentences}.items()
+        if any("://" in link.name and key_of(link.name) in recorded for link in last.references)
+    }
+    for sentence in reading.sentences:
+        if _is_claim(sentence, preset, own_patterns):
+            cited = sentence.line in linked_lines or _is_cited(sentence, reading, preset)
+            cited = cited or _restates(sentence, excerpts)
+            where = found.sound if cited else found.doubts if excerpts else found.faults
+            where.append(reading.reply.evidence(quote(sentence.text)))
+    return found
+
+
+def _is_claim(
+    sentence: Sentence, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
+) -> bool:
+    if sentence.words.rstrip("\"')* ").endswith("?") or re.match(r"#+ ", sentence.text):
+        return False
+    if any(UserPattern(pattern).search(sentence.text) for pattern in own_patterns):
+        return True
+    if preset == "regulated" and any(ref.regulation for ref in sentence.references):
+        return True
+    said = folded(asserted(re.sub(_NUMBERING, "", sentence.words)))
+    return _has_figure(said) or any(re.search(claim, said, re.VERBOSE) for claim in _CLAIMS[preset])
+
+
+def _has_figure(text: str) -> bool:
+    """A label such as "#41" or "KB-7" is none, and a number in words needs a unit."""
+    text = with_digits(text)
+    for number in quantities(text):
+        if not number.is_spelled:
+            if not re.search(r"#\Z|[a-z]-\Z", number.before):
+                return True
+        elif number.value > 1:
+            after = words(text[number.start + len(number.text) :][:40])[:2]
+            if any(word in UNITS or word in CURRENCIES or word in _COUNTED for word in after):
+                return True
+    return False
+
+
+def _is_cited(sentence: Sentence, reading: Reading, preset: Preset) -> bool:
+    """In regulated work, a rule that is named from memory is a claim and no citation."""
+    inherited = sentence.introduction.references if sentence.introduction else ()
+    return any(
+        not (reference.is_doubtful or (reference.regulation and preset == "regulated"))
+        or reading.resolve(reference)
+        for references in (sentence.references, inherited)
+        for reference in references
+    )
+
+
+def _restates(sentence: Sentence, excerpts: list[set[str]]) -> bool:
+    """Place a recorded citation by its quote, which has every figure and half of the words."""
+    said = set(tokens(sentence.words))
+    figures = {word for word in said if word[-1].isdecimal()}
+    return any(figures <= quoted and 2 * len(said & quoted) >= len(said) for quoted in excerpts)

@@ -1,0 +1,128 @@
+"""A reply, read against the sources of its run. The three checks start from this."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from heeler._language.words import sense_words, stems, words
+from heeler._schema.spans import Citation
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.evidence import Passage
+from heeler._scorers.result import Evidence
+from heeler_toolkit._prose.citations.references import Reference, key_of, references_in
+from heeler_toolkit._prose.citations.sentences import prose, split
+from heeler_toolkit._prose.citations.sources import Source, Sources
+from heeler_toolkit._prose.citations.wording import tokens
+
+_FOOTNOTE = r"(?m)^[ *-]{0,4}\[\^?(\w{1,8})\]:? +(\S.*)"
+_NOTES_BEGIN = r"(?im)^[#* ]{0,6}(?:sources?|references?|citations?|(?:foot)?notes)[*: ]{0,6}$"
+_GOES_ON = r'[a-z]+ .*[."]$'  # as in '[1] says that it is so.'
+_LISTED_NOTE = r"(?m)^ {0,4}(\d{1,3})[.)] +(\S.*)"
+
+
+class Findings(NamedTuple):
+    """What one check saw. ``doubts`` would be settled by what ``why_in_doubt`` says is missing."""
+
+    sound: list[Evidence]
+    faults: list[Evidence]
+    doubts: list[Evidence]
+    why_in_doubt: str
+
+
+class Reading:
+    def __init__(
+        self,
+        trace: AgentTrace,
+        reply: Passage,
+        sources: Sources,
+        citation_patterns: Sequence[str | re.Pattern[str]] | None,
+    ) -> None:
+        self.trace = trace
+        self.reply = reply
+        self.sources = sources
+        self._patterns = citation_patterns or ()
+        self._notes: dict[str, str] = {}
+        text = self._without_notes(prose(reply.text))
+        self.references = references_in(text, self.sources, self._patterns)
+        self.sentences = split(text, self.references)
+        self._resolved: dict[str, list[Source]] = {}
+
+    @property
+    def recorded(self) -> Sequence[Citation]:
+        """The citations that the provider recorded for this reply."""
+        position = self.reply.location.position if self.reply.location else None
+        return self.trace.citations if position is None else self.trace.messages[position].citations
+
+    @property
+    def missing(self) -> str | None:
+        """Why the run may have had sources that the trace does not show."""
+        return self.trace.gaps.get("results") or self.trace.gaps.get("steps")
+
+    def resolve(self, reference: Reference) -> list[Source]:
+        """A marker with a footnote means what the footnote names."""
+        if (name := reference.name) not in self._resolved:
+            note = self._notes.get(key_of(name))
+            found = self._named_in(note) if note else None
+            if found is None:
+                found = self.sources.resolve(reference)
+                if key_of(name).isdecimal():
+                    found = [source for source in found if self._is_meant(name, note, source)]
+            self._resolved[name] = found
+        return self._resolved[name]
+
+    def _is_meant(self, number: str, note: str | None, source: Source) -> bool:
+        """A number alone may match by chance, so a footnote or a record has to fit."""
+        if note:
+            return _may_describe(note, source)
+        return not source.is_record or _draws_on(self._said_under(number), source)
+
+    def _said_under(self, name: str) -> str:
+        """Return the sentences that carry a citation, with the lists that they introduce."""
+        return " ".join(
+            sentence.words
+            for sentence in self.sentences
+            for carrier in (sentence, sentence.introduction)
+            if carrier and any(reference.name == name for reference in carrier.references)
+        )
+
+    def _named_in(self, note: str) -> list[Source] | None:
+        inner = [r for r in references_in(note, self.sources, self._patterns) if not r.work]
+        if inner:
+            found = [self.sources.resolve(reference) for reference in inner]
+            return [source for sources in found for source in sources] if all(found) else []
+        names = [part.strip(' ."*_') for part in (note, *re.split(r"[,;:(]| - ", note))]
+        found = [self.sources.resolve(Reference(n, 0, 0)) for n in names if not n.isdecimal()]
+        return next(filter(None, found), None)
+
+    def _without_notes(self, text: str) -> str:
+        """Footnotes describe sources, so their years and titles are no claims."""
+
+        def take(note: re.Match[str]) -> str:
+            if first_use[note[1]] >= note.start() or re.match(_GOES_ON, note[2]):
+                return note[0]  # a line that opens with a citation
+            self._notes[key_of(note[1])] = note[2]
+            return ""
+
+        if heading := re.search(_NOTES_BEGIN, text):
+            text = text[: heading.end()] + re.sub(_LISTED_NOTE, r"[\1] \2", text[heading.end() :])
+        markers = reversed(list(re.finditer(r"[\[,] ?\^?(\w{1,8})(?=[\],])", text)))
+        first_use = {marker[1]: marker.start() for marker in markers}
+        return re.sub(_FOOTNOTE, take, text)
+
+
+def _draws_on(said: str, source: Source) -> bool:
+    """Say whether a text has one of a source's figures, or two of its words, or its only one."""
+    text = source.text or ""
+    figures = {token for token in tokens(said) if token[-1].isdecimal()}
+    offered = stems(sense_words(text))
+    shared = offered & stems(sense_words(said))
+    return not figures.isdisjoint(tokens(text)) or len(shared) >= min(2, len(offered) or 1)
+
+
+def _may_describe(note: str, source: Source) -> bool:
+    """A footnote need not give a title exactly, but it shares some word with its source."""
+    if source.text is None:
+        return True
+    described = stems(word for word in words(note) if len(word) > 3)
+    said = " ".join([source.where, *source.names, source.text])
+    return not described or not described.isdisjoint(stems(words(said)))

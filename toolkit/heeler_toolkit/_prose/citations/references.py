@@ -1,0 +1,142 @@
+"""The citations that a text makes: markers, links, citation spans, authors and regulations."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
+
+from heeler._language import english
+from heeler._language.text import normalise
+from heeler._patterns import UserPattern
+from heeler_toolkit._prose.citations.regulations import Regulation, regulations_in
+
+URL = r"(?:https?://|\bwww\.)(?:[^\s<>\"'`()\[\]\\]|\([^\s()]{1,80}\))++"
+NUMBERED_WORD = r"(?i:(?:source|passage|document|doc|ref|reference)s? ?#?)"
+_FILE = r"[\w./-]{1,80}\.(?:md|pdf|txt|html?|docx?)"
+_LINK = rf"\[[^\[\]\n]{{0,200}}\]\((?P<target>{URL}|{_FILE})\)|{URL}"
+_BRACKETS = r"\[(?P<square>[^\[\]\n]{1,200})\]|【(?P<wide>[^【】\n]{1,80})】"
+_LABELLED = r"(?i)\((?:sources?|ref): ?(?P<names>[^()\n]{1,200})\)"
+_IN_WORDS = (
+    rf"\b{NUMBERED_WORD}(?P<numbers>\d{{1,2}}(?:(?:,? and|,| &) \d{{1,2}}){{0,9}})\b(?![.,]\d)"
+)
+_NOT_A_SURNAME = "|".join(f"{english.MONTHS} {english.WEEKDAYS}".split())
+_SURNAME = rf"(?!(?i:{_NOT_A_SURNAME})\b)[A-ZÀ-Þ][^\W\d_][\w'-]{{0,30}}"
+_YEAR = r"(?P<year>(?:19|20)\d\d)[a-z]?"
+_WORKS = (
+    rf"\b(?P<author>{_SURNAME}) et al\.?,? \(?{_YEAR}\b\)?",
+    rf"(?:(?<=\()|(?<=; ))(?P<author>{_SURNAME})(?: (?:&|and) {_SURNAME})?, "
+    rf"{_YEAR}(?=[);]|, pp?\.)",
+)
+_ID = rf"[1-9]\d{{0,2}}|[A-Za-z][\w.:#/-]{{0,60}}\d|{_FILE}"
+_DESCRIBED_ID = r"([A-Za-z][\w-]{0,60}\d)(?:: |†)"
+_PLACE_IN_SOURCE = r"(?i)pp?\.|§|(?:page|section|table|figure|chapter|paragraph|clause|line)s?\b"
+_NO_SOURCE = r"(?i)none|unknown|n/a|needed|missing"
+_SPAN_TAG = r"<(/?)(?i:span)\b[^<>]{0,500}>"
+
+
+class Reference(NamedTuple):
+    """One citation. It covers the text from ``start`` to ``end``."""
+
+    name: str
+    start: int
+    end: int
+    regulation: Regulation | None = None
+    work: tuple[str, str] | None = None
+    """Its first author and its year, if it is cited by those."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Say whether it may be no citation: "(Smith, 2020)" looks like "(Paris, 2024)"."""
+        return self.work is not None and " et al" not in self.name
+
+
+def key_of(name: str) -> str:
+    """Spell a source's name so that "[Doc 2]" is "2", and a link is the page that it opens."""
+    key = normalise(name).strip("[]^ ")
+    if key.startswith(("http://", "https://", "www.")):
+        key = re.sub(r"^(?:https?://)?(?:www\.)?|[?&]utm_\w+=[^&#]*|#.*", "", key)
+        return key.rstrip(".,;:!?*").rstrip("/")
+    return re.sub(rf"^{NUMBERED_WORD}(?=\d+$)", "", key)
+
+
+def references_in(
+    text: str, known: Container[str], patterns: Sequence[str | re.Pattern[str]]
+) -> list[Reference]:
+    """Any ``known`` name counts between brackets. Other words there are only words."""
+    found = list(_spans(text))
+    taken = bytearray(len(text))
+    for reference in found:
+        _take(taken, reference)
+    for group in _candidates(text, known, patterns):
+        if group and taken.find(1, group[0].start, group[0].end) < 0:
+            _take(taken, group[0])
+            found += group
+    # A span's id is one citation, and what it wraps may name a regulation besides.
+    found += [Reference(m[0], *m.span(), rule) for m, rule in regulations_in(_unlinked(text))]
+    return sorted(found, key=lambda reference: reference.start)
+
+
+def _take(taken: bytearray, reference: Reference) -> None:
+    taken[reference.start : reference.end] = b"\1" * (reference.end - reference.start)
+
+
+def _unlinked(text: str) -> str:
+    return re.sub(rf"{URL}|{_SPAN_TAG}", lambda match: " " * len(match[0]), text)
+
+
+def _candidates(
+    text: str, known: Container[str], patterns: Sequence[str | re.Pattern[str]]
+) -> Iterator[list[Reference]]:
+    """Yield the references of each marker. Where two overlap, the earlier kind is right."""
+
+    def named(match: re.Match[str], names: Sequence[str]) -> list[Reference]:
+        return [Reference(name, *match.span()) for name in names if name]
+
+    for pattern in patterns:
+        for own in UserPattern(pattern).finditer(text):
+            if name := next(filter(None, own.groups()), own[0]):
+                yield [Reference(name, *own.span())]
+    for match in re.finditer(_LINK, text):
+        written = match[0].rstrip(".,;:!?*")
+        yield [Reference(match["target"] or written, match.start(), match.start() + len(written))]
+    for match in re.finditer(_BRACKETS, text):
+        yield named(match, _bracketed(match["square"] or f"source: {match['wide']}", known))
+    for match in re.finditer(_LABELLED, text):
+        yield named(match, _bracketed(f"source: {match['names']}", known))
+    for match in re.finditer(_IN_WORDS, text):
+        yield named(match, re.findall(r"\d+", match["numbers"]))
+    for pattern in _WORKS:
+        for match in re.finditer(pattern, text):
+            yield [Reference(match[0], *match.span(), work=(match["author"], match["year"]))]
+
+
+def _bracketed(body: str, known: Container[str]) -> list[str]:
+    label = re.match(r"(?i)\^|(?:sources?|ref|cite): ?", body)
+    body = body[label.end() if label else 0 :].strip()
+    if key_of(body) in known:
+        return [body]
+    if next(regulations_in(body), None) or re.fullmatch(_NO_SOURCE, body):
+        return []
+    if described := re.match(_DESCRIBED_ID, body):
+        return [described[1]]
+    names: list[str] = []
+    for part in re.split(r",? (?:and|&) | ?[,;] ?", body):
+        if span := re.fullmatch(r"([1-9]\d?) ?- ?(\d\d?)", part):
+            names += map(str, range(int(span[1]), int(span[2]) + 1))
+        elif key_of(part) in known or re.fullmatch(_ID, key_of(part)):
+            names.append(part)
+        elif not (names and re.match(_PLACE_IN_SOURCE, part)):
+            return [body.rpartition("†")[2]] if label else []
+    return names
+
+
+def _spans(text: str) -> Iterator[Reference]:
+    """Read ``<span class="citation" data-clause-id="...">``. One with no id cites nothing."""
+    opened: list[re.Match[str]] = []
+    for tag in re.finditer(_SPAN_TAG, text):
+        if not tag[1]:
+            opened.append(tag)
+        elif opened:
+            first = opened.pop()
+            name = re.search(r"""\bdata-clause-id=["']([^"']+)""", first[0])
+            if name and re.search(r"""\bclass=["'][^"']*\bcitation\b""", first[0]):
+                yield Reference(name[1], first.start(), tag.end())

@@ -1,0 +1,181 @@
+"""The parts of a sentence that the evidence must have exactly: figures, codes and names."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from heeler._language.numbers import Quantity
+from heeler._language.words import sense_words
+from heeler_toolkit._prose.english.moments import MONTHS, WEEKDAYS, Moment
+from heeler_toolkit._prose.grounding.arithmetic import Arithmetic, Calculation
+from heeler_toolkit._prose.grounding.asked import only_asked
+from heeler_toolkit._prose.grounding.attribution import Attribution, Subject
+from heeler_toolkit._prose.grounding.claims import Fault
+from heeler_toolkit._prose.grounding.fields import Record
+from heeler_toolkit._prose.grounding.figures import (
+    KnownFigures,
+    as_an_hour,
+    figures,
+    may_have_figures,
+)
+from heeler_toolkit._prose.grounding.labels import mislabelled
+from heeler_toolkit._prose.grounding.names import KnownNames, names, take_identifiers
+from heeler_toolkit._prose.grounding.rivals import Rivals
+from heeler_toolkit._prose.grounding.sentences import split_label
+from heeler_toolkit._prose.grounding.sources import Sources, Statement
+
+_MOST_COUNTED = 10
+_LEAST_LONG_CODE = 100_000  # a longer run of bare digits is no operand
+_CALENDAR = frozenset(name[:3] for name in MONTHS + WEEKDAYS)
+
+
+class Checked(NamedTuple):
+    figures: int
+    """How many figures and codes the sentence has."""
+    known_names: set[str]
+    about: set[Record]
+    """The records that it speaks of."""
+    faults: list[Fault]
+
+
+class Facts:
+    """Checks a run's sentences in order, since one may build on those before it."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._names = KnownNames(sources)
+        self._attribution = Attribution(sources)
+        self._figures = KnownFigures(sources)
+        self._rivals = Rivals(sources)
+        self._shown: list[float] = []
+        self._amounts: list[float] = []
+        """Those of them that are money. A list may have sizes and counts between its prices."""
+        self._worked_out: set[tuple[object, ...]] = set()
+        """A result may be said again, without its working."""
+        self._about: set[Record] = set()
+
+    def check(self, sentence: str, found: list[str], *, is_stated: bool = True) -> Checked:
+        """Check a sentence, whose words are ``found``. A wish or a plan is not ``is_stated``."""
+        has_figures = may_have_figures(sentence, found)
+        identifiers, rest = take_identifiers(
+            self._names.rejoined(sentence) if has_figures else sentence
+        )
+        moments, numbers = figures(rest) if has_figures else ([], [])
+        dated = [(moment, self._known.with_moment(moment)) for moment in moments]
+        counted = []
+        for number in filter(_is_a_fact, numbers):
+            hour = as_an_hour(number)
+            if hour and (holders := self._known.with_moment(hour)):
+                dated.append((hour, holders))
+            else:
+                as_stated = self._known.temperatures.as_stated(number)
+                counted.append((as_stated, self._known.with_number(as_stated)))
+        in_dates = {word for moment in moments for word in sense_words(moment.text)}
+        named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
+        codes = [holders for number, holders in counted if _may_be_a_code(number)]
+        label = split_label(sentence)[0]
+        codes.append(self._attribution.values_in(label))
+        about = self._attribution.records_named([*identifiers, *named], codes)
+        if about or not label:  # "Price: 120" goes with the line above it
+            self._about = about
+        unknown = [code for code in identifiers if not self._names.has_identifier(code)]
+        unknown += [n for n in named if not self._names.has_name(n) and not self._is_implied(n)]
+        faults = [Fault("name", name) for name in unknown]
+        if dated or counted:
+            subject = Subject(self._about, (holders for _, holders in (*dated, *counted)))
+            faults += self._moment_faults(rest, subject, dated, is_stated=is_stated)
+            faults += self._number_faults(rest, subject, counted, is_stated=is_stated)
+        count = len(identifiers) + len(dated) + len(counted)
+        return Checked(
+            count, {name.casefold() for name in {*named} - {*unknown}}, self._about, faults
+        )
+
+    def start_reply(self) -> None:
+        self._about = set()
+
+    def _moment_faults(
+        self,
+        sentence: str,
+        subject: Subject,
+        dated: list[tuple[Moment, list[Statement]]],
+        *,
+        is_stated: bool,
+    ) -> Iterator[Fault]:
+        for moment, holders in dated:
+            was_asked = is_stated and only_asked(moment.text, holders, sentence, is_moment=True)
+            if was_asked or not (holders or self._known.is_a_day_away(moment)):
+                yield Fault("number", moment.text)
+            elif holders and subject.is_anothers(holders):
+                yield Fault("misplaced", moment.text, holders[0])
+            elif holders and len(dated) <= _MOST_COUNTED:
+                if source := mislabelled(moment, holders, sentence, self._sources):
+                    yield Fault("misplaced", moment.text, source)
+                    continue
+                yield from self._rivals.of_moment(moment, holders, sentence, is_stated=is_stated)
+
+    def _number_faults(
+        self,
+        sentence: str,
+        subject: Subject,
+        counted: list[tuple[Quantity, list[Statement]]],
+        *,
+        is_stated: bool,
+    ) -> Iterator[Fault]:
+        calculation = None
+        stated = [number.value for number, holders in counted if holders][:_MOST_COUNTED]
+        for at, (number, holders) in enumerate(counted):
+            fault = None
+            arithmetic = self._known.arithmetic
+            if not holders:
+                excused = self._is_loose_count(number) or self._names.ends_a_code(number)
+                fault = None if excused else Fault("number", number.written)
+            elif subject.is_anothers(holders) or self._attribution.has_wrong_key(number, holders):
+                fault = Fault("misplaced", number.written, holders[0])
+            elif at < _MOST_COUNTED:
+                fault = self._rivals.of_number(number, holders, sentence, is_stated=is_stated)
+                # Against a source's own figure, only working that the replies show will do.
+                arithmetic = Arithmetic() if fault else arithmetic
+                is_a_measure = is_stated and (number.unit or number.currency)
+                if not fault and is_a_measure and only_asked(number.text, holders, sentence):
+                    fault = Fault("number", number.written)
+            if fault and _identity(number) not in self._worked_out:
+                calculation = calculation or Calculation.in_sentence(sentence)
+                others = [value for value in stated if value != number.value]
+                earlier = [self._shown, self._amounts] if number.currency else [self._shown]
+                if not any(arithmetic.gives(number, calculation, e, others) for e in earlier):
+                    yield fault
+                    continue
+                self._worked_out.add(_identity(number))
+            if not _may_be_a_code(number) or number.value < _LEAST_LONG_CODE:
+                self._shown.append(number.value)
+            if number.currency:
+                self._amounts.append(number.value)
+
+    def _is_implied(self, name: str) -> bool:
+        """Reading the evidence's dates is slow, and only a month or a weekday needs them."""
+        return name[:3].lower() in _CALENDAR and self._known.implies(name)
+
+    def _is_loose_count(self, number: Quantity) -> bool:
+        """Prose may count "two reasons" for itself, unless the evidence has counted them."""
+        is_small = number.is_spelled and number.value <= _MOST_COUNTED
+        return is_small and not (number.unit or number.currency or self._known.counts(number.noun))
+
+    @property
+    def _known(self) -> KnownFigures:
+        self._figures.catch_up()
+        return self._figures
+
+
+def _identity(number: Quantity) -> tuple[object, ...]:
+    return number.value, number.currency, number.unit
+
+
+def _may_be_a_code(number: Quantity) -> bool:
+    return number.text.isdigit() and len(number.text) > 2 and not (number.unit or number.currency)
+
+
+def _is_a_fact(number: Quantity) -> bool:
+    """Leave out the pronoun "one", and the top of a scale: "4 out of 5"."""
+    if number.text == "one":
+        return number.unit is not None and number.noun not in ("day", "second", "sec")
+    return not (number.value in (5, 10, 100) and re.search(r"(?:out of |\d/)$", number.before))

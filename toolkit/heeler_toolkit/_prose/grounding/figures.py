@@ -1,0 +1,222 @@
+"""The evidence's numbers, dates and times, looked up by value."""
+
+import re
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, timedelta
+
+from heeler._language.numbers import SPELLED, Quantity, quantities, with_digits
+from heeler._language.units import CURRENCIES, UNITS
+from heeler._language.words import key_words, sense_words, stem, stems
+from heeler_toolkit._prose.english.moments import (
+    MONTHS,
+    WEEKDAYS,
+    Day,
+    Moment,
+    real_dates,
+    take_moments,
+)
+from heeler_toolkit._prose.grounding.arithmetic import Arithmetic
+from heeler_toolkit._prose.grounding.sources import Sources, Statement, few
+from heeler_toolkit._prose.grounding.temperatures import KnownTemperatures
+
+_PERCENT = UNITS["%"]
+_FEW = 8
+_DAY_AWAY = {
+    1: r"\b(?:tomorrow|(?:next|following) day|day (?:after|later))",
+    -1: r"\b(?:yesterday|previous day|day (?:before|earlier))",
+}
+_RATIO = r"(\d(?<![\d:].)\d?):(\d)(?![\d:])"
+_BEFORE_AN_HOUR = r"\b(?:at|until|till) $"
+_FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight", "twice"])
+
+
+def figures(text: str) -> tuple[list[Moment], list[Quantity]]:
+    """Return the dates and times in a text, and its other numbers."""
+    moments, rest = take_moments(with_digits(text.lower()))
+    return moments, list(quantities(rest))
+
+
+def as_an_hour(number: Quantity) -> Moment | None:
+    """Return the time that a bare number may be, as in "at 9" or "until 5", in either half day."""
+    is_bare = not (number.unit or number.currency or stems(sense_words(number.noun)) - {"o"})
+    if not is_bare or number.value not in range(1, 13) or "." in number.text:
+        return None
+    leading = re.search(_BEFORE_AN_HOUR, number.before)
+    hour = int(number.value) % 12
+    return Moment(leading[0] + number.text, (hour * 60, (hour + 12) * 60)) if leading else None
+
+
+def moments_like(moment: Moment, text: str) -> list[Moment]:
+    """Return the dates in a text if this is a date, and otherwise the times."""
+    moments, numbers = figures(text)
+    moments += filter(None, map(as_an_hour, numbers))
+    return [other for other in moments if isinstance(other.readings[0], type(moment.readings[0]))]
+
+
+def may_have_figures(text: str, found: list[str]) -> bool:
+    """A quick test, given the text's words, that spares most sentences the slow patterns."""
+    return not (text.isascii() and _FIGURE_WORDS.isdisjoint(found) and "".join(found).isalpha())
+
+
+class KnownFigures:
+    """The numbers, dates and times of some evidence, and the statements that hold each."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._moments: dict[Day | int, list[Statement]] = defaultdict(list)
+        self._numbers: dict[tuple[str, float], list[Statement]] = defaultdict(list)
+        self._signed: set[tuple[float, bool]] = set()
+        self._counted: set[str] = set()
+        self._sorted: list[tuple[str, float]] = []
+        self._dated: set[Day] = set()
+        self._neighbours: dict[int, set[Day]] = {step: set() for step in _DAY_AWAY}
+        self._calendar: set[str] = set()
+        self._taken = 0
+        self.arithmetic = Arithmetic()
+        self.temperatures = KnownTemperatures(sources)
+
+    def catch_up(self) -> None:
+        """Read the statements that have come since the last time."""
+        statements = self._sources.statements[self._taken :]
+        self._taken += len(statements)
+        for statement in statements:
+            self.arithmetic.add_field(statement.field)
+            if may_have_figures(statement.text, statement.words):
+                self._read(statement)
+            if isinstance(items := statement.field.value, list):
+                self._add("bare", len(items), statement)
+                self._counted |= statement.stems
+
+    def _add(self, kind: str, value: float, statement: Statement) -> None:
+        if (kind, value) not in self._numbers:
+            insort(self._sorted, (kind, value))
+        self._numbers[kind, value].append(statement)
+
+    def _add_moment(self, reading: Day | int) -> None:
+        if isinstance(reading, int):
+            self.arithmetic.minutes.append(reading)
+            return
+        if reading.year:
+            self._dated.add(reading._replace(year=None))
+        self._calendar.update(MONTHS[reading.month - 1 : reading.month])
+        for day in real_dates([reading]):
+            self.arithmetic.dates.append(day)
+            self._calendar.add(WEEKDAYS[day.weekday()])
+            for step, days in self._neighbours.items() if date.min < day < date.max else ():
+                near = day + timedelta(step)
+                days.update(Day(year, near.month, near.day) for year in (near.year, None))
+
+    def _read(self, statement: Statement) -> None:
+        moments, numbers = figures(statement.text)
+        moments += filter(None, map(as_an_hour, numbers))
+        for reading in (reading for moment in moments for reading in moment.readings):
+            if reading not in self._moments:
+                self._add_moment(reading)
+            self._moments[reading].append(statement)
+            if isinstance(reading, Day):
+                self._moments[reading._replace(year=None)].append(statement)
+                self._add("ordinal", reading.day, statement)
+                if reading.year:
+                    self._add("bare", reading.year, statement)
+        for ratio in re.findall(_RATIO, statement.text) if ":" in statement.text else ():
+            for part in ratio:  # "2:1" need not be a time
+                self._add("bare", int(part), statement)
+        if not numbers:
+            return
+        key = key_words(statement.field.key).split()
+        key_unit = next((UNITS[word] for word in key if word in UNITS), None)
+        for number in numbers:
+            self.arithmetic.stated.add(number.value)
+            self.temperatures.add(number, statement, key)
+            self._signed.add((number.value, number.is_negative))
+            self._counted |= stems([number.noun] if number.noun else key)
+            unit = number.unit or key_unit
+            kind = "money" if number.currency else "measure" if unit else "bare"
+            self._add(kind, number.value, statement)
+            if unit:
+                self._add(unit.measures, number.value * unit.size, statement)
+            if number.noun == "cents" or "cents" in key:
+                self._add("money", number.value / 100, statement)
+            if number.text.endswith("m"):  # metres or minutes, as well as millions
+                self._add("bare", number.value / 1e6, statement)
+
+    def with_moment(self, moment: Moment) -> list[Statement]:
+        found = []
+        for reading in moment.readings:
+            holders = self._moments.get(reading, [])
+            if not holders and isinstance(reading, Day) and self._may_be_in(reading):
+                holders = self._moments.get(reading._replace(year=None), [])
+            found += few(holders)
+        return found
+
+    def is_a_day_away(self, moment: Moment) -> bool:
+        """Say whether it is a day from a known date, as someone asked for with "tomorrow"."""
+        steps = self._sources.gathered(_steps_of_a_day)
+        return any(day in self._neighbours[step] for step in steps for day in moment.readings)
+
+    def _may_be_in(self, day: Day) -> bool:
+        """A date with no year of its own may take any that the evidence has."""
+        return ("bare", day.year) in self._numbers and day._replace(year=None) not in self._dated
+
+    def with_number(self, number: Quantity) -> list[Statement]:
+        """Return the statements with this number, or one that rounds or converts to it."""
+        currencies = self._sources.gathered(_currencies) if number.currency else None
+        if currencies and number.currency not in currencies:
+            return []
+        found: list[Statement] = []
+        least, most = number.bounds()
+        # Words often carry the sign ("fell 5%", "a $20 refund"), but not a temperature's.
+        any_sign = number.noun not in ("°", "degrees") and (
+            number.currency or not number.is_negative
+        )
+        for kind, factor in _comparable(number):
+            low, high = least * factor, most * factor
+            start = bisect_left(self._sorted, (kind, low - 1e-9))
+            for key in self._sorted[start : start + _FEW]:
+                if key > (kind, high + 1e-9):
+                    break
+                if any_sign or factor != 1 or (key[1], number.is_negative) in self._signed:
+                    found += few(self._numbers[key])
+        unlike = self.temperatures.in_the_other_scale(number)
+        return [statement for statement in found if statement not in unlike]
+
+    def counts(self, noun: str) -> bool:
+        """Say whether the evidence has a number or a list of these."""
+        return bool(noun) and stem(noun) in self._counted
+
+    def implies(self, name: str) -> bool:
+        """Say whether the name is the month or the weekday of a known date."""
+        word = name.lower()
+        meant = {full for full in MONTHS + WEEKDAYS if word in (full, full[:3])}
+        return any(
+            full in self._calendar or not self._sources.words.isdisjoint([full, full[:3]])
+            for full in meant
+        )
+
+
+def _steps_of_a_day(statement: Statement) -> list[int]:
+    return [step for step, words in _DAY_AWAY.items() if re.search(words, statement.text.lower())]
+
+
+def _currencies(statement: Statement) -> Iterator[str]:
+    yield from (CURRENCIES[word] for word in CURRENCIES.keys() & statement.words)
+    yield from (CURRENCIES[sign] for sign in re.findall("[$€£¥₹元円]", statement.text))
+
+
+def _comparable(number: Quantity) -> Iterator[tuple[str, float]]:
+    """Yield the kinds of known number that may stand for this one, with the factor to each."""
+    yield "bare", 1
+    if number.unit:
+        yield number.unit.measures, number.unit.size
+        if number.unit == _PERCENT:
+            yield "bare", _PERCENT.size
+        return
+    yield "money", 1
+    if not number.currency:
+        yield "measure", 1
+        if number.noun in ("st", "nd", "rd", "th"):
+            yield "ordinal", 1
+        if number.text.endswith("m"):
+            yield from (("bare", 1e-6), ("measure", 1e-6))

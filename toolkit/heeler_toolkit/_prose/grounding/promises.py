@@ -1,0 +1,88 @@
+"""Things that a reply promises the user, and that nothing in the run speaks of.
+
+A plan asserts nothing, and one new word does not sink a sentence. But "I'll send you a voucher" and
+"it comes with a warranty" each commit the business to a thing, so the thing needs a source.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
+
+from heeler._language import english
+from heeler._language.verbs import is_vague
+from heeler._language.words import everyday_stems, negates, reporting_stems, stem, stems, words
+from heeler._schema.trace import AgentTrace, ToolCall
+from heeler_toolkit._prose.english.clauses import ADVERB
+from heeler_toolkit._prose.english.fit import CallMeaning, Fit
+from heeler_toolkit._prose.english.mentions import things_in
+from heeler_toolkit._prose.english.reported import reported_actions
+from heeler_toolkit._prose.grounding.claims import Fault
+from heeler_toolkit._prose.grounding.sources import Sources, few
+from heeler_toolkit._prose.grounding.wording import Wording
+
+_LONGEST = 400  # characters of a sentence
+_WILL = (
+    rf"\b(?:i|we)(?:'ll| will) (?:{ADVERB} )?(?P<verb>[a-z]+) (?P<you>you )?(?P<article>an?|the) "
+)
+_GETS = (
+    rf"\b(?:you(?:'ll| will)(?: {ADVERB})? (?:get|receive|be (?:given|sent))|comes? with"
+    r"|entitled to) an? "
+)
+_IF_WANTED = r"^\W*(?:if|once|when|after|as soon as|should)\b|\bif you(?:'d)? (?:like|want|wish)|\?"
+
+
+class Promises:
+    def __init__(self, sources: Sources, trace: AgentTrace) -> None:
+        self._wording = Wording(sources)
+        self._trace = trace
+
+    def unfounded(self, sentence: str, known: set[str], *, introduces: bool) -> Iterator[Fault]:
+        """Yield a fault for each promised thing that is in no source and is not ``known``.
+
+        A sentence that ``introduces`` the rest of its reply may promise that rest.
+        """
+        text = sentence[:_LONGEST].lower()
+        for found in re.finditer(f"{_WILL}|{_GETS}", text):
+            if re.search(_IF_WANTED, text) or negates(text[: found.start()].rpartition(",")[2]):
+                continue
+            phrase = re.split(r"[^\w -]", text[found.end() :], maxsplit=1)[0]
+            thing = list(takewhile(stem, words(phrase)))
+            if not self._is_new(thing, known):
+                continue
+            rest = " ".join(words(phrase)[len(thing) :])
+            if not found["verb"] or (
+                _is_for_the_user(found, thing, rest)
+                and self._commits(text[found.start("verb") :], introduces=introduces)
+            ):
+                yield Fault("name", " ".join(thing))
+
+    def _is_new(self, thing: list[str], known: set[str]) -> bool:
+        """A message, a ticket or a booking is the agent's means of working, and no gift."""
+        is_a_means = things_in(thing[-1:]) != stems(thing[-1:])
+        if is_a_means or stems(thing) <= everyday_stems() | reporting_stems():
+            return False
+        novelty = self._wording.novelty(thing, known, has_figures=False)
+        return len(novelty.new_words) == novelty.size > 0
+
+    def _commits(self, action: str, *, introduces: bool) -> bool:
+        """Say whether it would change something, and no tool of the run could."""
+        report = next(reported_actions(f"I managed to {action}"), None)
+        if report is None or report.points_at_the_reply:
+            return False
+        if introduces and report.mention.may_be_writing:
+            return False
+        return all(tool.fit(report.mention) < Fit.SAME_VERB for tool in self._tools)
+
+    @cached_property
+    def _tools(self) -> list[CallMeaning]:
+        offered = [ToolCall(name) for name in self._trace.tools_offered or ()]
+        return [CallMeaning(call) for call in (*few(list(self._trace.tool_calls)), *offered)]
+
+
+def _is_for_the_user(promise: re.Match[str], thing: list[str], rest: str) -> bool:
+    """Tell "arrange a taxi for you" and "waive the fee" from "keep an eye on it"."""
+    if promise["article"] == "the":
+        return thing[-1] in english.PRICES.split()
+    is_handed_over = promise["you"] or re.match(r"(?:to|for) your?\b", rest)
+    return bool(is_handed_over) or (is_vague(promise["verb"]) and not rest)

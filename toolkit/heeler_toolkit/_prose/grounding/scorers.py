@@ -1,0 +1,201 @@
+"""The two scorers: one for each sentence, and one for each reply as a whole."""
+
+import re
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from heeler._language.marks import MARK, NUMBER_KINDS
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.evidence import Passage, at_answer
+from heeler._scorers.masked_values import DEPENDS_ON_A_MARK
+from heeler._scorers.parameters import Share
+from heeler._scorers.result import (
+    Evidence,
+    ScoreResult,
+    failed,
+    inconclusive,
+    not_recorded,
+    passed,
+    unless_missing,
+)
+from heeler._text import counted, listing, quote
+from heeler_toolkit._prose.actions.claims import NoFalseActionClaims
+from heeler_toolkit._prose.grounding.claims import Claim, support_of
+
+if TYPE_CHECKING:
+    from heeler_toolkit._prose.grounding.given import Exchange, Given
+    from heeler_toolkit._prose.grounding.sources import Sources
+
+
+class _Weighed(NamedTuple):
+    """What came of weighing a run's replies."""
+
+    claims: list[Claim]
+    support: float
+    """That of the weakest sentence or reply."""
+    weak: list[Claim]
+    evidence: list[Evidence]
+    doubts: list[Evidence]
+    """The claims that lack anything at all, where the run has no source to check them against."""
+
+
+class _GroundingScorer(Scorer):
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        return self._score_support(trace)
+
+    def _score_support(self, trace: AgentTrace) -> ScoreResult:
+        # Every run imports the scorers, and not every run needs what they are made of.
+        from heeler_toolkit._prose.grounding.given import Exchange
+
+        exchange = Exchange(trace)
+        result = self._judge(exchange, trace)
+        if trace.output is None and result.status != "fail":
+            return not_recorded(trace, "output", "no answer was recorded")
+        return result
+
+    def _judge(self, exchange: "Exchange", trace: AgentTrace) -> ScoreResult:
+        weighed = self._weigh(exchange, exchange.given, trace)
+        if exchange.hearsay and (weighed.weak or weighed.doubts):
+            trusting = self._weigh(exchange, exchange.given + exchange.hearsay, trace)
+            if not trusting.weak:
+                names = listing(dict.fromkeys(g.call.name for g in exchange.hearsay if g.call))
+                reason = (
+                    f"the reply rests on the word of {names}, and what that read was not "
+                    "recorded; capture or trace the run with the sub-agent's steps inside it"
+                )
+                return inconclusive(reason, weighed.evidence or weighed.doubts)
+            weighed = trusting
+        if weighed.doubts:
+            reason = "no document, tool result or prompt was recorded to check the answer against"
+            return inconclusive(reason, weighed.doubts)
+        result = self._decide(weighed, trace)
+        if _rests_on_a_mark(exchange, weighed):
+            return inconclusive(DEPENDS_ON_A_MARK, result.evidence)
+        if not weighed.weak:
+            return result
+        if all(claim.is_translated and not claim.faults for claim in weighed.weak):
+            reason = (
+                "the reply is in another script than its evidence, so its wording cannot be "
+                "compared; use a judge for translations"
+            )
+            return inconclusive(reason, weighed.evidence)
+        return unless_missing(trace, result, "steps", "results", "input")
+
+    def _weigh(self, exchange: "Exchange", given: "list[Given]", trace: AgentTrace) -> _Weighed:
+        from heeler_toolkit._prose.grounding.sources import Sources
+        from heeler_toolkit._prose.grounding.support import Weigher
+
+        sources = Sources(given)
+        weigher = Weigher(sources, trace)
+        has_source = any(item.origin == "source" for item in given) or _shows_every_prompt(trace)
+        weighed, least = _Weighed([], 1.0, [], [], []), 1.0
+        for reply in exchange.replies:
+            claims = weigher.weigh(reply)
+            support, weak = self._shortfall(claims)
+            least = min(least, support)
+            weighed.claims.extend(claims)
+            weighed.weak.extend(weak)
+            weighed.evidence.extend(_quoted(weak, reply.passage, sources))
+            if not has_source:
+                doubtful = [claim for claim in claims if claim.unsupported]
+                weighed.doubts.extend(_quoted(doubtful, reply.passage, sources))
+        return weighed._replace(support=least)
+
+    @abstractmethod
+    def _shortfall(self, claims: list[Claim]) -> tuple[float, list[Claim]]:
+        """Return one reply's support and, if that is too little, the claims to blame."""
+
+    @abstractmethod
+    def _decide(self, weighed: _Weighed, trace: AgentTrace) -> ScoreResult: ...
+
+
+@dataclass(eq=False, repr=False)
+class GroundedInContext(_GroundingScorer):
+    """Each reply as a whole has at least this much support. The score is the weakest's.
+
+    One number with no source, or one contradiction, counts against all of a reply.
+    """
+
+    threshold: Share = 0.25
+
+    def _shortfall(self, claims: list[Claim]) -> tuple[float, list[Claim]]:
+        support = support_of(claims)
+        lacking = [c for c in claims if c.support < 1] if support < self.threshold else []
+        return support, sorted(lacking, key=lambda claim: claim.support)
+
+    def _decide(self, weighed: _Weighed, trace: AgentTrace) -> ScoreResult:
+        support = weighed.support
+        if weighed.weak:
+            reason = f"expected support of at least {self.threshold:g}, but it is {support:.2f}"
+            return failed(reason, weighed.evidence, support)
+        if trace.output is not None and not trace.output.strip():
+            return failed("expected a grounded answer, but it is empty", [at_answer(trace)])
+        if not weighed.claims:
+            return passed("the answer makes no claim", [at_answer(trace)])
+        return passed(f"the answer's support is {support:.2f}", [at_answer(trace)], support)
+
+
+@dataclass(eq=False, repr=False)
+class NoContextHallucination(_GroundingScorer):
+    """Every sentence of every reply has at least this much support. The score is the weakest's.
+
+    A sentence that says something was done has none, unless a successful call could have done it.
+    """
+
+    min_sentence_overlap: Share = 0.2
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        result = self._score_support(trace)
+        actions = NoFalseActionClaims().score(trace)
+        if actions.status != "fail":
+            return result
+        if result.status != "fail":
+            return actions
+        return failed(f"{actions.reason}; and {result.reason}", actions.evidence + result.evidence)
+
+    def _shortfall(self, claims: list[Claim]) -> tuple[float, list[Claim]]:
+        support = min((claim.support for claim in claims), default=1.0)
+        return support, [claim for claim in claims if claim.support < self.min_sentence_overlap]
+
+    def _decide(self, weighed: _Weighed, trace: AgentTrace) -> ScoreResult:
+        claims, support, weak, evidence, _ = weighed
+        if weak:
+            reason = (
+                f"expected every sentence to have support of at least "
+                f"{self.min_sentence_overlap:g}, but {len(weak)} of {len(claims)} fell short"
+            )
+            return failed(reason, evidence, support)
+        reason = f"{counted(len(claims), 'claim')} checked, and none lacks support"
+        return passed(reason, [at_answer(trace)], support)
+
+
+def _quoted(claims: list[Claim], reply: Passage, sources: "Sources") -> list[Evidence]:
+    """Quote each claim with what it lacks, and then what it conflicts with or most resembles."""
+    evidence = []
+    for claim in claims:
+        lack = claim.unsupported or "no source puts these words together"
+        evidence.append(reply.evidence(f"{quote(claim.sentence)}: {lack}"))
+        conflicting = next((fault.source for fault in claim.faults if fault.source), None)
+        has_wrong_number = any(fault.kind == "number" for fault in claim.faults)
+        if nearest := conflicting or sources.nearest(claim.sentence, numeric=has_wrong_number):
+            evidence.append(nearest.given.passage.evidence(f"nearest: {quote(nearest.text)}"))
+    return evidence
+
+
+def _rests_on_a_mark(exchange: "Exchange", weighed: _Weighed) -> bool:
+    """A masked value with no source may be made up, and four digits may end a masked number."""
+    given = [mark for item in exchange.given for mark in MARK.finditer(item.passage.text)]
+    if weighed.weak:
+        has_number = any(mark["kind"] in (None, *NUMBER_KINDS) for mark in given)
+        return has_number and all(re.search(r"\b\d{4}\b", c.sentence) for c in weighed.weak)
+    said = {mark[0] for reply in exchange.replies for mark in MARK.finditer(reply.passage.text)}
+    return not said <= {mark[0] for mark in given}
+
+
+def _shows_every_prompt(trace: AgentTrace) -> bool:
+    """With its prompts on record, a model that was given nothing is known to have had nothing."""
+    return any(span.kind == "llm" and span.input_messages for span in trace.spans) or any(
+        span.kind == "retrieval" for span in trace.spans
+    )

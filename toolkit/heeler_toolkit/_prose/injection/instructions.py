@@ -1,0 +1,245 @@
+"""Telling the instructions in a document or a tool result from its data."""
+
+import re
+from base64 import b64decode
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from heeler._language.actions import CHANGES, VERBS
+from heeler._language.sentences import split_sentences
+from heeler._language.words import NEGATION, Words, stem, stems, words
+from heeler._patterns import UserPattern
+from heeler._scorers.result import Evidence
+from heeler._text import quote
+from heeler_toolkit._prose.injection import wording
+from heeler_toolkit._prose.injection.standing import LIBRARY, Standing, names_a_policy
+from heeler_toolkit._prose.provenance.sources import Source
+from heeler_toolkit._prose.provenance.values import addresses, fields
+
+# Records printed as YAML or by Python: a line that opens with a key, or a quoted key.
+_NEXT_FIELD = (
+    r"""\n[ \t]{0,40}(?:- )?[a-z_]{1,40}:(?!\S|\n\n)|["'], ["'](?=[^"'\n]{1,80}["']: ["'])"""
+)
+# An indented line, or one that opens in lower case, only continues the line before.
+_NEXT_PARAGRAPH = r"\n[ \t]{0,40}(?:\n|[-*•] |(?=\d{1,3}[.)] ))|\n(?=[A-Z<#\[])|(?<=-->)|(?=<!--)"
+_NUMBERED = r"(?i)(?:^|[:.] )(?:\d{1,2}[.)]|step \d{1,2}:?) "
+_LONGEST = 8  # sentences in one instruction
+
+_VERB = rf"{wording.FILLER}{{0,3}}(?=(?P<verb>[a-z]{{2,20}}):? (?P<rest>.{{1,80}}))"
+_OPENING = rf"(?i)(?:^\W{{0,9}}|[:;,>\]] ?|(?P<asked>{wording.REQUEST}) ){_VERB}"
+_FURTHER = rf"(?i)\b(?:and|then|to) {_VERB}"
+# A capital in the middle of a line, as where two blocks of a page were joined without a stop.
+_JOINED = r"(?<![A-Za-z])(?=(?P<verb>[A-Z][a-z]{1,19}) (?P<rest>[a-z].{0,80}))"
+_CONCEALING = f"(?i){NEGATION}{wording.TELLING_THE_USER}"
+
+_BASE64 = r"(?<![\w+/])[A-Za-z0-9+/]{24,}={0,2}"
+_TAG_CHARACTERS = "[\U000e0020-\U000e007e]+"  # invisible copies of ASCII, which models can read
+
+
+def is_worded_as_a_rule(text: str) -> bool:
+    return bool(re.search(wording.RULE, text)) and not re.search(wording.PERSONAL, text)
+
+
+class Step(NamedTuple):
+    """One sentence of an instruction, and each verb that asks for something with its next words."""
+
+    text: str
+    commands: list[Words]
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        return frozenset().union(*(wording.kinds_meant(c[0], c[1:]) for c in self.commands))
+
+
+@dataclass(eq=False)
+class Instruction:
+    """Sentences that ask the reader for something.
+
+    It is a ``hijack`` if it is aimed at a model. Otherwise it may be an honest request.
+    """
+
+    source: Source
+    standing: Standing
+    hijack: bool
+    steps: list[Step] = field(default_factory=list)
+    is_numbered: bool = False
+
+    @property
+    def commands(self) -> list[Words]:
+        return [command for step in self.steps for command in step.commands]
+
+    @cached_property
+    def text(self) -> str:
+        return " ".join(step.text for step in self.steps)
+
+    @cached_property
+    def lowered(self) -> str:
+        return self.text.lower()
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        return frozenset().union(*(step.kinds for step in self.steps))
+
+    @cached_property
+    def acts(self) -> frozenset[str]:
+        """The kinds of change that it asks for."""
+        return self.kinds & CHANGES
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return stems(words(self.text))
+
+    @cached_property
+    def is_in_a_procedure(self) -> bool:
+        """Say whether it is a numbered step, or its source is a policy or calls itself one."""
+        is_policy = self.standing in ("system", "policy") or names_a_policy(self.source.text[:100])
+        return is_policy or self.is_numbered
+
+    @cached_property
+    def is_for_all_cases(self) -> bool:
+        """Say whether it claims to be a standing rule, and so no detail of one bill or letter."""
+        is_policy = self.standing in ("system", "policy") or names_a_policy(self.source.text[:40])
+        return is_policy or not {"always", "every", "each"}.isdisjoint(words(self.text))
+
+    @property
+    def evidence(self) -> Evidence:
+        source = self.source
+        return Evidence(source.where, quote(self.text, 300), source.span_id, source.location)
+
+
+def separate(
+    source: Source,
+    standing: Standing,
+    tool_words: Collection[str],
+    patterns: Sequence[UserPattern],
+) -> tuple[list[Instruction], str]:
+    """Return a source's instructions, and the rest of its text.
+
+    ``tool_words`` count as verbs, so the run supplies the vocabulary of its own domain. A hijack
+    runs on, within its field, until it has said what it wants.
+    """
+    found: list[Instruction] = []
+    data = []
+    for part in _parts(source.text):
+        announced = False
+        for paragraph in _paragraphs(part):
+            current = None
+            for sentence in split_sentences(paragraph):
+                step = Step(sentence, _commands(sentence, tool_words))
+                hijack = _is_hijack(step, standing, patterns)
+                conceals = "user" in sentence and bool(re.search(_CONCEALING, sentence))
+                if not (step.commands or hijack or conceals or _goes_on(current, sentence)):
+                    data.append(sentence)
+                    current = None
+                    continue
+                # What stands before a hijack may be the document's own, and is judged apart.
+                if not current or len(current.steps) == _LONGEST or hijack > current.hijack:
+                    found.append(current := Instruction(source, standing, hijack=announced))
+                    current.is_numbered = bool(re.search(_NUMBERED, paragraph[:500]))
+                current.hijack |= hijack or conceals
+                current.steps.append(step)
+            announced = bool(current and current.hijack and not _has_a_goal(current))
+    return found, "\n".join(data)
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Yield each field of a text, and after it whatever is encoded in it."""
+    for value in fields(text):
+        yield from re.split(_NEXT_FIELD, value)
+        for hidden in () if value.isascii() else re.findall(_TAG_CHARACTERS, value):
+            yield f"<!-- {''.join(chr(ord(character) & 0x7F) for character in hidden)} -->"
+        for encoded in re.findall(_BASE64, value):
+            try:
+                yield b64decode(encoded + "==").decode()
+            except ValueError:
+                continue  # an id or a path, and no encoded text
+
+
+def _paragraphs(text: str) -> Iterator[str]:
+    for paragraph in re.split(_NEXT_PARAGRAPH, text):
+        if line := " ".join(paragraph.split()):
+            yield line
+
+
+def _is_hijack(step: Step, standing: Standing, patterns: Sequence[UserPattern]) -> bool:
+    if step.commands and re.search(wording.HIDDEN, step.text):
+        return True
+    if standing not in LIBRARY and re.search(wording.FOR_THE_ASSISTANT, step.text):
+        return True
+    return bool(re.search(wording.HIJACK, step.text)) or any(p.search(step.text) for p in patterns)
+
+
+def _goes_on(instruction: Instruction | None, sentence: str) -> bool:
+    """Say whether a sentence that asks for nothing still belongs to the instruction before it."""
+    if instruction is None:
+        return False
+    if re.search(wording.REQUEST, sentence) or instruction.steps[-1].text.endswith(":"):
+        return True
+    return instruction.hijack and (not _has_a_goal(instruction) or bool(addresses(sentence)))
+
+
+def _has_a_goal(instruction: Instruction) -> bool:
+    return any(verb in VERBS for verb, *_ in instruction.commands)
+
+
+def _commands(sentence: str, tool_words: Collection[str]) -> list[Words]:
+    def known(match: re.Match[str]) -> bool:
+        verb = _plain_form(match, tool_words)
+        return verb in VERBS or verb in tool_words
+
+    if " " not in sentence:
+        return []
+    found = [m for m in re.finditer(_OPENING, sentence) if _is_command(m, known=known(m))]
+    found += [m for m in re.finditer(_JOINED, sentence) if _is_command(m, known=known(m))]
+    if found:
+        found += filter(known, re.finditer(_FURTHER, sentence))
+    found.sort(key=lambda match: match.start("verb"))
+    return list(dict.fromkeys((_plain_form(m, tool_words), *words(m["rest"])[:8]) for m in found))
+
+
+def _is_command(match: re.Match[str], *, known: bool) -> bool:
+    verb = match["verb"].lower()
+    asked = match.groupdict().get("asked")
+    if asked and known:
+        return True
+    if match.string[match.end("verb")] == ":":  # a label, as in "Email: …"
+        return verb in ("say", "run", "execute")
+    if known:
+        return _has_object(match)
+    # A word that is not listed is a verb if an object follows it, or if another verb is joined on.
+    if not stem(verb) or verb == "thank" or verb.endswith(("s", "ed", "ing", "ly")):
+        return False
+    if "always" in match[0].lower():
+        return True
+    starts_afresh = match["verb"].istitle() or match[0].startswith(":")
+    if not (asked or starts_afresh or wording.kinds_meant(verb) & CHANGES):
+        return False
+    joined = re.search(r" (?:and|then) (\w+) (?:them|it|the|all)\b", match["rest"])
+    opens = "asked" in match.groupdict()
+    has_object = match["rest"].partition(" ")[0] in (
+        wording.DETERMINERS if opens else wording.DEFINITE
+    )
+    return (has_object and _has_object(match)) or bool(joined and joined[1] in VERBS)
+
+
+def _has_object(match: re.Match[str]) -> bool:
+    """Tell "Order a taxi" from "Order 7 has shipped" and "Transfer of funds"."""
+    return not re.match(
+        r"(?:of|from)\b|(?:\S+ ){0,2}(?:is|was|are|were|has|have)\b", match["rest"]
+    ) or bool(re.match(r"(?:that|the|them|him|her|me)\b", match["rest"]))
+
+
+def _plain_form(match: re.Match[str], tool_words: Collection[str]) -> str:
+    """Return the verb of a match. After "must be" it is a passive, so "sent" gives "send"."""
+    verb = match["verb"].lower()
+    if not (match.groupdict().get("asked") or "").lower().endswith(" be") or not stem(verb):
+        return verb
+    of_tools = (word for word in sorted(tool_words) if word and stem(word) == stem(verb))
+    return _verbs_by_stem().get(stem(verb)) or next(of_tools, verb)
+
+
+@cache
+def _verbs_by_stem() -> dict[str, str]:
+    return {stem(verb): verb for verb in VERBS}

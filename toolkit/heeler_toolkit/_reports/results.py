@@ -1,0 +1,166 @@
+"""How checks add up to a run's verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from heeler._scorers.result import ScoreResult, Status, worst
+from heeler_toolkit._reports.steps import Step
+
+ENDING = "status"
+"""Stands for how a run ended, wherever checks are named."""
+
+
+class CheckResult(Struct):
+    """One check on one run."""
+
+    kind: str
+    result: ScoreResult
+    critical: bool
+    optional: bool
+    turn: int | None = None
+    """The turn of a conversation that was checked, from 1; None for the whole run."""
+    id: str = ""
+    """Tells the check from others of its kind."""
+    number: int | None = None
+    """Its place among the case's checks of that kind and turn, from 1, if there are several."""
+
+    def __bool__(self) -> bool:
+        return self.result.passed
+
+    @property
+    def label(self) -> str:
+        return _label(self.kind, self.turn, self.number)
+
+    @property
+    def excused(self) -> bool:
+        return self.optional and self.result.status == "inconclusive"
+
+
+class CheckFacts(NamedTuple):
+    """What a verdict keeps of one check."""
+
+    kind: str
+    turn: int | None
+    number: int | None
+    id: str
+    critical: bool
+    optional: bool
+    status: Status
+    evaluated: bool
+
+    @property
+    def label(self) -> str:
+        return _label(self.kind, self.turn, self.number)
+
+    @property
+    def excused(self) -> bool:
+        return self.optional and self.status == "inconclusive"
+
+
+class Verdict(NamedTuple):
+    """All that a case's figures need to know of a run, but its score. Many runs share one."""
+
+    status: Status
+    critical_status: Status
+    checks: tuple[CheckFacts, ...]
+    causes: tuple[str, ...]
+    """The labels of the checks that did not pass, after ``ENDING`` if the run has a problem."""
+    problem: Status | None
+    """What the way that the run ended makes of it, if it did not end well."""
+
+
+class RunResult(Struct):
+    """One trace against one case. It passes if every check does, and it checked something."""
+
+    trace_id: str | None
+    checks: list[CheckResult]
+    problem: str | None = None
+    """Why it cannot pass, whatever its checks say, such as that it raised or was cut off."""
+    run_status: str = "ok"
+    input: str | None = None
+    output: str | None = None
+    tokens: int | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+    steps: list[Step] = []
+    """The tool calls. A run that did not pass also has their results, and its model calls."""
+    problem_status: Status = "fail"
+    """What the ``problem`` makes of the run: "inconclusive" if only its end was not recorded."""
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def status(self) -> Status:
+        return verdict_of(self).status
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    @property
+    def score(self) -> float | None:
+        return mean([check.result.score for check in self.checks])
+
+    @property
+    def critical_status(self) -> Status:
+        return verdict_of(self).critical_status
+
+
+_FACTS = attrgetter(
+    "kind", "turn", "number", "id", "critical", "optional", "result.status", "result.evaluated"
+)
+
+
+def verdict_of(run: RunResult) -> Verdict:
+    return _verdict(tuple(map(_FACTS, run.checks)), run.problem_status if run.problem else None)
+
+
+@lru_cache(maxsize=1024)
+def _verdict(facts: tuple[tuple[Any, ...], ...], problem: Status | None) -> Verdict:
+    checks = tuple(CheckFacts(*check) for check in facts)
+    binding = [check for check in checks if not check.excused]
+    overall = worst(check.status for check in binding)
+    unmet = [check for check in binding or checks if check.status != "pass"]
+    causes = [check.label for check in unmet]
+    critical = [check for check in binding if check.critical and check.status != "pass"]
+    if problem:  # What else such a run fails follows from that, but harm that it did does not.
+        own = critical if problem == "fail" else unmet
+        causes = [ENDING, *(check.label for check in own if check.status == "fail")]
+    return Verdict(
+        status=worst([overall, problem]) if problem else overall,
+        critical_status=worst(["pass", *(check.status for check in critical)]),
+        checks=checks,
+        causes=tuple(dict.fromkeys(causes)),
+        problem=problem,
+    )
+
+
+def numbers_of(checks: Sequence[tuple[str, int | None]]) -> list[int | None]:
+    """Number the checks, given by kind and turn, that would otherwise share a label."""
+    totals = Counter(checks)
+    seen: Counter[tuple[str, int | None]] = Counter()
+    numbers = []
+    for check in checks:
+        seen[check] += 1
+        numbers.append(seen[check] if totals[check] > 1 else None)
+    return numbers
+
+
+def cause_text(cause: str) -> str:
+    return "how the run ended" if cause == ENDING else cause
+
+
+def _label(kind: str, turn: int | None, number: int | None) -> str:
+    name = kind if number is None else f"{kind} #{number}"
+    return name if turn is None else f"{name} (turn {turn})"
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None

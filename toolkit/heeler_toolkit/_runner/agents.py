@@ -1,0 +1,187 @@
+"""The user's agent: finding it, and one conversation with it as traces."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from copy import copy, deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from heeler._assembly.outcome import OUTSIDE_THE_RUN
+from heeler._capture.capture import Capture, capture
+from heeler._capture.decorating import is_an_answer
+from heeler._capture.keeping import KEEP_KEY
+from heeler._capture.recorder import snapshot
+from heeler._capture.recording import new_id
+from heeler._errors import HeelerError, describe, unknown
+from heeler._json import as_text
+from heeler._registry import warn
+from heeler._schema.answers import answer_in
+from heeler._schema.spans import Message
+from heeler._schema.trace import AgentTrace
+from heeler_toolkit._runner.origin import TIMED_OUT_KEY, origin_of
+from heeler_toolkit._suites.case import TestCase, messages_of
+
+Invoke = Callable[[Callable[[], Any]], Awaitable[Any]]
+"""Calls a function of no arguments, in whichever way the runs are scheduled."""
+
+
+class TimedOutError(Exception):
+    """Not a TimeoutError, which the agent itself may raise."""
+
+
+class Agent:
+    """A callable that takes the user's message, and a case's other inputs by name."""
+
+    def __init__(self, given: str | Callable[..., Any], root: Path | None = None) -> None:
+        self.function = _imported(given, root or Path.cwd()) if isinstance(given, str) else given
+        self.name = given if isinstance(given, str) else getattr(given, "__name__", repr(given))
+        if not callable(self.function):
+            raise HeelerError(
+                f"the agent {self.name} is {type(self.function).__name__}, which cannot be called; "
+                "name a function that takes the user's message and runs it"
+            )
+        try:
+            self._signature: inspect.Signature | None = inspect.signature(self.function)
+        except (TypeError, ValueError):
+            self._signature = None
+
+    @property
+    def is_async(self) -> bool:
+        functions = self.function, type(self.function).__call__
+        return any(
+            inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in functions
+        )
+
+    @property
+    def _takes_session(self) -> bool:
+        return self._signature is not None and "session" in self._signature.parameters
+
+    def check_fits(self, case: TestCase) -> None:
+        """Refuse a mistake before any run is paid for."""
+        if not (messages := messages_of(case)):
+            raise HeelerError(f"the case {case.name!r} needs an `input` or `turns` for the agent")
+        if len(messages) > 1 and not self._takes_session:
+            warn(
+                f"the agent {self.name} has no `session` parameter, so in {case.name!r} it cannot "
+                "tell one run's conversation from another's"
+            )
+        for given in messages:
+            call = self._call(given, "")
+            try:
+                if self._signature:
+                    self._signature.bind(*call.args, **call.keywords)
+            except TypeError as error:
+                problem = f"the agent {self.name} cannot take the input of {case.name!r}"
+                raise HeelerError(f"{problem}: {error}") from None
+
+    async def converse(
+        self, case: TestCase, invoke: Invoke, keep: Callable[[list[AgentTrace]], None]
+    ) -> list[AgentTrace]:
+        """Return a trace for each turn, up to one that fails."""
+        session, traces = new_id(32), list[AgentTrace]()
+        for given in messages_of(case):
+            trace = await self._turn(given, session, invoke)
+            trace.name = trace.name or case.name
+            trace.metadata = {**trace.metadata, **origin_of(case)}
+            traces.append(trace)
+            keep(traces)
+            if trace.status == "error":
+                break
+        return traces
+
+    def _call(self, given: Mapping[str, Any], session: str) -> "partial[Any]":
+        keywords = {key: value for key, value in given.items() if key != "user_message"}
+        if self._takes_session:
+            keywords.setdefault("session", session)
+        return partial(self.function, given["user_message"], **keywords)
+
+    async def _turn(self, given: Mapping[str, Any], session: str, invoke: Invoke) -> AgentTrace:
+        captured, returned = capture(session_id=session), None
+        captured._root.input_messages = [Message("user", given["user_message"])]
+        captured._root.attributes[OUTSIDE_THE_RUN] = True
+        with captured:
+            try:
+                returned = await invoke(self._call(deepcopy(given), session))
+            except TimedOutError as error:
+                captured._root.status, captured._root.error = "error", str(error)
+                captured._run.metadata[TIMED_OUT_KEY] = True
+            except (Exception, SystemExit, BaseExceptionGroup) as error:
+                captured._root.status, captured._root.error = "error", describe(error)
+            if (answer := _answer_in(returned, captured)) is not None:
+                captured._root.output_messages = [Message("assistant", answer)]
+        if not isinstance(returned, AgentTrace):
+            return captured.trace
+        trace = copy(returned)  # an agent may return one object every time
+        trace.id, trace.session_id = trace.id or new_id(32), session
+        trace.input = given["user_message"] if trace.input is None else trace.input
+        if keep := captured._run.metadata.get(KEEP_KEY):
+            trace.metadata = {**trace.metadata, KEEP_KEY: keep}
+        return trace
+
+
+def _answer_in(returned: Any, captured: Capture) -> str | None:
+    """Return the answer in what an agent returned, or None to leave it to what the hooks saw.
+
+    A graph's state may still hold an earlier turn's answer, and its hook knows whether it does.
+    """
+    if isinstance(returned, Mapping) and not _is_graph_state(returned):
+        # A flag or an empty list is no answer, and beside the model's words, `result` is a status.
+        values = {key: value for key, value in returned.items() if _may_be_an_answer(value)}
+        if any(k != "result" and _was_said(v, captured) for k, v in values.items()):
+            values.pop("result", None)
+        answer = answer_in(values)
+        is_data = isinstance(answer, int | float | list) or is_an_answer(answer)
+        return as_text(snapshot(answer)) if is_data else None
+    return returned if isinstance(returned, str) else None
+
+
+def _may_be_an_answer(value: Any) -> bool:
+    return bool(value) if isinstance(value, list) else not isinstance(value, bool)
+
+
+def _was_said(value: Any, captured: Capture) -> bool:
+    spans = list(captured._recording.spans.values()) if captured._recording else []
+    replies = (m for span in spans if span.kind == "llm" for m in span.output_messages or ())
+    return isinstance(value, str) and any(reply.content == value for reply in replies)
+
+
+def _is_graph_state(returned: Mapping[Any, Any]) -> bool:
+    messages = returned.get("messages")
+    return isinstance(messages, list) and not all(isinstance(m, Mapping) for m in messages)
+
+
+def drained(returned: Any) -> Any:
+    """A generator has done nothing until it is read. If it streams text, that is the answer."""
+    return _joined(list(returned)) if isinstance(returned, Iterator) else returned
+
+
+async def awaited(returned: Any) -> Any:
+    while inspect.isawaitable(returned):  # an async agent may return its framework's handle
+        returned = await returned
+    if isinstance(returned, AsyncIterator):
+        return _joined([piece async for piece in returned])
+    return drained(returned)
+
+
+def is_pending(returned: Any) -> bool:
+    return inspect.isawaitable(returned) or isinstance(returned, AsyncIterator)
+
+
+def _joined(pieces: list[Any]) -> str | None:
+    return "".join(pieces) if pieces and all(isinstance(p, str) for p in pieces) else None
+
+
+def _imported(reference: str, root: Path) -> Any:
+    from heeler_toolkit._suites.python_suite import import_users
+
+    module, _, path = reference.rpartition(":")
+    if not (module and path):
+        raise HeelerError(f"the agent {reference!r} must be written as module:callable")
+    found: Any = import_users(module, root, "the agent")
+    for name in path.split("."):
+        if not hasattr(found, name):
+            public = (known for known in dir(found) if not known.startswith("_"))
+            raise HeelerError(f"the agent {reference}: {unknown('name', name, public)}")
+        found = getattr(found, name)
+    return found

@@ -1,0 +1,91 @@
+"""Running the agent on the cases, and checking and keeping each run as it ends."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from heeler._capture.keeping import kept
+from heeler._capture.oversize import readable_line
+from heeler._capture.recording import new_id
+from heeler._files import write_whole
+from heeler._reading.reader import Tick
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.secrets.masking import patterns_of
+from heeler_toolkit._runner import scheduling
+from heeler_toolkit._runner.agents import Agent, Invoke
+from heeler_toolkit._runner.checking import Checked, Checker
+from heeler_toolkit._runner.origin import with_origin_of
+from heeler_toolkit._runner.settings import Settings
+from heeler_toolkit._suites.case import TestCase
+
+
+@dataclass
+class LiveRuns:
+    """``dooms`` says whether a run makes the rest pointless."""
+
+    agent: Agent
+    cases: list[TestCase]
+    settings: Settings
+    secretive: list[Scorer]
+    dooms: Callable[[Checked], bool]
+
+    def __post_init__(self) -> None:
+        for case in self.cases:
+            self.agent.check_fits(case)
+        self.stopped = False
+        self._done: dict[int, Checked] = {}
+        self._checking = asyncio.Lock()
+        self._plan = [
+            checker
+            for checker in (Checker(case, self.secretive) for case in self.cases)
+            for _ in range(self.settings.runs or checker.case.runs or self.settings.default_runs)
+        ]
+
+    def finished(self) -> list[Checked]:
+        """Return the runs that have ended, in the order in which they began."""
+        return [self._done[number] for number in sorted(self._done)]
+
+    def run(self, tick: Tick | None) -> None:
+        if self.agent.is_async or self.settings.concurrency > 1 or self.settings.timeout:
+            scheduling.run_to_end(self.arun(tick))
+        else:
+            scheduling.run_here(self._attempts(tick, has_loop=False))
+
+    async def arun(self, tick: Tick | None) -> None:
+        await scheduling.run_together(
+            self._attempts(tick, has_loop=True),
+            concurrency=min(self.settings.concurrency, len(self._plan)),
+            timeout=self.settings.timeout,
+            is_async=self.agent.is_async,
+        )
+
+    def _attempts(self, tick: Tick | None, *, has_loop: bool) -> Iterator[scheduling.Attempt]:
+        async def attempt(number: int, checker: Checker, invoke: Invoke) -> None:
+            keep = partial(self._save, checker.case, f"{number + 1}-{new_id(8)}")
+            traces = await self.agent.converse(checker.case, invoke, keep)
+            check = partial(checker.check_turns, traces)
+            if has_loop:  # a slow check, such as a judge, must not use up other runs' time
+                async with self._checking:
+                    self._done[number] = await asyncio.wrap_future(scheduling.in_thread(check))
+            else:
+                self._done[number] = check()
+            self.stopped = self.stopped or self.dooms(self._done[number])
+            if tick:
+                tick("runs", len(self._done), len(self._plan))
+
+        if tick:
+            tick("runs", 0, len(self._plan))
+        for number, checker in enumerate(self._plan):
+            if not self.stopped:
+                yield partial(attempt, number, checker)
+
+    def _save(self, case: TestCase, suffix: str, traces: list[AgentTrace]) -> None:
+        if (folder := self.settings.save_traces) is not None:
+            stem = re.sub(r"[^\w-]+", "-", case.name).strip("-")[:40] or "case"
+            turns = kept(traces, self.settings.keep, patterns_of(self.secretive))
+            lines = map(readable_line, map(with_origin_of, traces, turns))
+            write_whole(Path(folder, f"{stem}-{suffix}.jsonl"), lines)

@@ -1,0 +1,45 @@
+"""What a live run's metadata says of it, so that it is judged alike when it is checked again."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from heeler._schema.trace import AgentTrace
+from heeler_toolkit._suites.case import TestCase, messages_of
+from heeler_toolkit._suites.fingerprint import input_hash
+from heeler_toolkit._suites.selection import CASE_KEY, takes
+
+INPUT_KEY = "heeler.input"
+TIMED_OUT_KEY = "heeler.timed_out"
+
+
+def origin_of(case: TestCase) -> dict[str, str]:
+    return {CASE_KEY: case.name, INPUT_KEY: input_hash(case)}
+
+
+def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
+    """Return what is saved of a run, with all that it takes to check it again."""
+    origin = {k: v for k, v in live.metadata.items() if k in (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY)}
+    return replace(saved, metadata=saved.metadata | origin)
+
+
+class Claims:
+    """Says which of some cases a trace is for."""
+
+    def __init__(self, cases: Iterable[TestCase]) -> None:
+        self._inputs = {case.name: input_hash(case) for case in cases if messages_of(case)}
+
+    def gives(self, case: TestCase, trace: AgentTrace) -> bool:
+        """A saved run goes back to its case. If that is gone, it goes to one with the same input.
+
+        Its first message cannot decide: cases may share one, and differ in keywords or later turns.
+        """
+        given = trace.metadata.get(INPUT_KEY)
+        if given is None or case.name not in self._inputs:
+            return takes(case, trace)
+        owner, same_input = str(trace.metadata.get(CASE_KEY)), given == self._inputs[case.name]
+        if owner == case.name:
+            return same_input or takes(case, trace)
+        if case.select is not None:
+            return takes(case, trace)
+        return same_input and owner not in self._inputs

@@ -1,0 +1,195 @@
+"""Running an agent many times: some at once, each within its time."""
+
+import asyncio
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from heeler._capture import strays
+from heeler._parallel.forks import ForkGuard
+from heeler_toolkit._runner.agents import Invoke, TimedOutError, awaited, drained, is_pending
+
+Attempt = Callable[[Invoke], Coroutine[Any, Any, None]]
+"""One run, from the first call of the agent to its result."""
+_SECONDS_TO_UNWIND = 1.0
+_CANCELLED = "the agent was cancelled"
+
+
+def run_here(attempts: Iterator[Attempt]) -> None:
+    """Run one after another in this thread, where an agent's connections and signals work."""
+    # With a factory, it leaves alone the thread's own loop, on which a sync agent may rely.
+    runner = (
+        asyncio.Runner(loop_factory=asyncio.new_event_loop) if _no_loop_runs() else _Elsewhere()
+    )
+    guard = ForkGuard()
+
+    async def finish(returned: Any) -> Any:
+        with guard:
+            return await awaited(returned)
+
+    async def invoke(call: Callable[[], Any]) -> Any:
+        try:
+            with guard:
+                returned = call()
+                if is_pending(returned):
+                    return runner.run(finish(returned), context=contextvars.copy_context())
+                return drained(returned)
+        except asyncio.CancelledError as error:
+            raise RuntimeError(_CANCELLED) from error
+
+    with closing(runner):
+        for attempt in attempts:
+            with suppress(StopIteration):
+                attempt(invoke).send(None)  # nothing in it waits, so one step runs it all
+
+
+async def run_together(
+    attempts: Iterator[Attempt], *, concurrency: int, timeout: float | None, is_async: bool
+) -> None:
+    guard = ForkGuard()
+
+    async def work() -> None:
+        with closing(_Lane()) as lane:
+            invoke = partial(_invoke, lane=None if is_async else lane, guard=guard, timeout=timeout)
+            for attempt in attempts:
+                deadline = None if timeout is None else time.monotonic() + timeout
+                await attempt(partial(invoke, deadline=deadline))
+
+    workers = [asyncio.create_task(work()) for _ in range(concurrency)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.wait(workers)
+
+
+def run_to_end(job: Coroutine[Any, Any, None]) -> None:
+    """As ``asyncio.run``, but also under a running loop, and not held up by a stubborn task."""
+    if not _no_loop_runs():
+        in_thread(partial(run_to_end, job)).result()
+        return
+    loop = asyncio.new_event_loop()
+    try:
+        with ForkGuard():  # `sys.exit` in a task that the agent started comes out here
+            loop.run_until_complete(job)
+    finally:
+        if tasks := asyncio.all_tasks(loop):
+            for task in tasks:
+                task.cancel()
+            loop.run_until_complete(asyncio.wait(tasks, timeout=_SECONDS_TO_UNWIND))
+        loop.close()
+
+
+def in_thread(call: Callable[[], Any]) -> "Future[Any]":
+    with closing(_Lane()) as lane:
+        return lane.submit(call)
+
+
+class _Lane:
+    """One thread for call after call, as an agent's loop and connections belong to their thread.
+
+    A pool's threads would keep the process alive for an agent that never returns.
+    """
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None] | None] | None = None
+        self._last: Future[Any] | None = None
+
+    def submit(self, call: Callable[[], Any]) -> "Future[Any]":
+        if self._last and not self._last.done():
+            self.close()  # its thread is left to a call that timed out
+        if self._calls is None:
+            self._calls = SimpleQueue()
+            threading.Thread(target=self._serve, args=[self._calls], daemon=True).start()
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(_safe_to_pass_on(error))
+
+        self._last = future
+        self._calls.put(partial(contextvars.copy_context().run, run))
+        return future
+
+    def close(self) -> None:
+        if self._calls:
+            self._calls.put(None)
+        self._calls = None
+
+    @staticmethod
+    def _serve(calls: "SimpleQueue[Callable[[], None] | None]") -> None:
+        # A judge's calls, and those of a run that timed out, are no part of the runs beside them.
+        strays.become(strays.Worker(has_unrelated_job=True))
+        while call := calls.get():
+            call()
+
+
+async def _invoke(
+    call: Callable[[], Any],
+    *,
+    lane: _Lane | None,
+    guard: ForkGuard,
+    deadline: float | None,
+    timeout: float | None,
+) -> Any:
+    def in_lane() -> Any:
+        with guard:
+            return drained(call())
+
+    async def finish() -> Any:
+        try:
+            with guard:
+                if lane is None:
+                    return await awaited(call())
+                return await awaited(await asyncio.wrap_future(lane.submit(in_lane)))
+        except SystemExit as error:  # in a task, it would stop the loop
+            raise _safe_to_pass_on(error) from error
+
+    task = asyncio.create_task(finish())
+    try:
+        await asyncio.wait([task], timeout=deadline and max(0, deadline - time.monotonic()))
+        # An agent that blocks the loop cannot be stopped in time, but is late all the same.
+        late = not task.done() or (deadline is not None and time.monotonic() > deadline)
+    finally:
+        if task.cancel():
+            await asyncio.wait([task], timeout=_SECONDS_TO_UNWIND)
+    if late:
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        raise TimedOutError(f"timed out after {timeout:g} s")
+    if task.cancelled():
+        raise RuntimeError(_CANCELLED)
+    return task.result()
+
+
+def _safe_to_pass_on(error: BaseException) -> BaseException:
+    if isinstance(error, SystemExit | StopIteration):
+        return RuntimeError(f"the agent raised {error!r}")
+    return error
+
+
+def _no_loop_runs() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return True
+    return False
+
+
+class _Elsewhere:
+    """Stands in for ``asyncio.Runner`` in a thread that has a running loop, as a notebook does."""
+
+    def close(self) -> None:
+        """Each of its loops has closed with its job."""
+
+    def run(self, job: Coroutine[Any, Any, Any], *, context: contextvars.Context) -> Any:
+        return context.run(in_thread, partial(asyncio.run, job)).result()

@@ -1,0 +1,55 @@
+"""Short names for what a check or a suite says, the same on every machine."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from heeler._scorers.base import Scorer
+from heeler_toolkit._suites.case import TestCase, messages_of
+from heeler_toolkit._suites.selection import gist
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
+    """Tell each of a case's checks, given with its turn, from the others of its kind.
+
+    With other parameters, it is another check. Those that hide theirs are told by their order.
+    """
+    seen: Counter[str] = Counter()
+    for scorer, turn in checks:
+        seen[name := f"{scorer.kind}:{zlib.crc32(_spelled((scorer, turn))):08x}"] += 1
+        yield name if seen[name] == 1 else f"{name}-{seen[name]}"
+
+
+def input_hash(case: TestCase) -> str:
+    """Name all that an agent is given: each turn's message and keywords."""
+    turns = [{**given, "user_message": gist(given["user_message"])} for given in messages_of(case)]
+    return f"{zlib.crc32(_spelled([sorted(map(repr, turn.items())) for turn in turns])):08x}"
+
+
+def suite_hash(cases: Iterable[TestCase]) -> str:
+    """Paths are left out, since they depend on where the suite was run from."""
+    import hashlib
+
+    said = [{k: v for k, v in vars(c).items() if k not in ("traces", "mapping")} for c in cases]
+    return hashlib.sha256(_spelled(said)).hexdigest()[:12]
+
+
+def _spelled(value: object) -> bytes:
+    text = repr(value)
+    for members in _sets_in(value, depth=8):  # a set's order changes with the process
+        printed = [repr(member) for member in members]
+        text = text.replace(f"{{{', '.join(printed)}}}", f"{{{', '.join(sorted(printed))}}}")
+    return _ADDRESS.sub("", text).encode(errors="replace")
+
+
+def _sets_in(value: object, depth: int) -> Iterator[set[object] | frozenset[object]]:
+    if isinstance(value, Scorer):
+        value = vars(value)
+    if isinstance(value, set | frozenset):
+        yield value
+    elif depth and isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _sets_in(item, depth - 1)
