@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from heeler._scorers.custom import decorated
+from heeler._scorers.base import decorated_scorers
 from heeler_toolkit._cli.main import main
 
 os.environ.update(
@@ -25,10 +25,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _forget_custom_scorers():
-    before = dict(decorated)
+    before = dict(decorated_scorers)
     yield
-    decorated.clear()
-    decorated.update(before)
+    decorated_scorers.clear()
+    decorated_scorers.update(before)
 
 
 @pytest.fixture(autouse=True)

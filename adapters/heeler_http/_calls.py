@@ -20,8 +20,8 @@ from heeler_payloads import (
     reply_in,
     streamer_of,
 )
-from heeler_payloads.prompts import PromptReader, lists_all_tools, may_host_tools
-from heeler_payloads.streams import Streaming
+from heeler_payloads.model_calls import PromptReader, lists_all_tools, may_host_tools
+from heeler_payloads.providers import Streaming
 from heeler_payloads.values import Json, first, mapping
 
 HOW_TO_RECORD = (

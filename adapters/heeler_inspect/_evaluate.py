@@ -9,8 +9,7 @@ from inspect_ai.scorer import Scorer
 from inspect_ai.solver import Solver
 
 import heeler
-from heeler_inspect._replay import replay
-from heeler_inspect._samples import Keep, TargetOf, recorded_trace, traces_to_dataset
+from heeler_inspect._samples import Keep, TargetOf, recorded_trace, replay, traces_to_dataset
 from heeler_inspect._scorer import scorer_of
 
 

@@ -21,7 +21,7 @@ from inspect_ai.solver import TaskState
 
 from heeler import AgentTrace
 from heeler.plugin import Message, Recorder, Span, Usage, snapshot
-from heeler_inspect._messages import from_inspect
+from heeler_inspect._samples import from_inspect
 
 _ROOT = "sample"
 _MCP_LISTING = "mcp_list_tools"

@@ -1,4 +1,4 @@
-"""Traces as Inspect's samples."""
+"""WRITE THIS DOCSTRING."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -6,11 +6,83 @@ from typing import Any, Literal
 
 import msgspec
 from inspect_ai.dataset import Dataset, MemoryDataset, Sample
-from inspect_ai.model import ChatMessage
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageTool,
+    ChatMessageUser,
+    ModelOutput,
+)
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.tool import ToolCall, ToolCallError
 
 from heeler import AgentTrace, HeelerError, Scorer
-from heeler.plugin import masked_trace, snapshot
-from heeler_inspect._messages import to_inspect
+from heeler.plugin import Message, ToolRequest, as_text, masked_trace, parse_json, snapshot
+
+# FORMER MODULE _messages: Messages, from Heeler's to Inspect's and back.
+
+
+def conversation_of(trace: AgentTrace) -> list[ChatMessage]:
+    """A trace written by hand has no messages, so tell its run in that form."""
+    if any(message.role == "assistant" for message in trace.messages):
+        return [to_inspect(message) for message in trace.messages]
+    told = [Message("user", trace.input)]
+    for number, call in enumerate(trace.tool_calls, 1):
+        arguments = call.raw_arguments if call.arguments is None else call.arguments
+        request = ToolRequest(call.name, arguments, call.id or f"call_{number}")
+        told.append(Message("assistant", tool_calls=[request]))
+        if (result := call.error or call.output) is not None:
+            reply = Message("tool", as_text(result), tool_call_id=request.id, name=call.name)
+            reply.status = call.status if call.status in ("error", "denied") else None
+            told.append(reply)
+    if trace.output is not None:
+        told.append(Message("assistant", trace.output))
+    return [to_inspect(message) for message in told]
+
+
+def to_inspect(message: Message) -> ChatMessage:
+    text = message.content or ""
+    match message.role:
+        case "system":
+            return ChatMessageSystem(content=text)
+        case "user":
+            return ChatMessageUser(content=text)
+        case "assistant":
+            calls = [_call(request) for request in message.tool_calls]
+            return ChatMessageAssistant(content=text, tool_calls=calls or None)
+    reply = ChatMessageTool(content=text, tool_call_id=message.tool_call_id, function=message.name)
+    if message.status in ("error", "denied"):
+        reply.error = ToolCallError("approval" if message.status == "denied" else "unknown", text)
+    return reply
+
+
+def _call(request: ToolRequest) -> ToolCall:
+    given = request.arguments
+    arguments = parse_json(given) if isinstance(given, str) else given
+    if isinstance(arguments, dict):
+        return ToolCall(request.id or "", request.name, arguments)
+    why = "not recorded" if given is None else f"not a JSON object: {as_text(given)}"
+    return ToolCall(request.id or "", request.name, {}, parse_error=f"the arguments are {why}")
+
+
+def from_inspect(message: ChatMessage) -> Message:
+    read = Message(message.role, snapshot(message.text))
+    if isinstance(message, ChatMessageAssistant):
+        read.content = read.content or None
+        read.tool_calls = [
+            ToolRequest(call.function, snapshot(call.arguments), call.id)
+            for call in message.tool_calls or ()
+        ]
+    elif isinstance(message, ChatMessageTool):
+        read.tool_call_id, read.name, read.status = message.tool_call_id, message.function, "ok"
+        if message.error:
+            read.content = snapshot(message.error.message)
+            read.status = "denied" if message.error.type == "approval" else "error"
+    return read
+
+
+# FORMER MODULE _samples: Traces as Inspect's samples.
 
 TargetOf = Callable[[AgentTrace], str | list[str] | None]
 Keep = Literal["all", "redacted"]
@@ -86,3 +158,25 @@ def _input(trace: AgentTrace) -> str | list[ChatMessage]:
     if any(message.replayed for message in before):
         return [to_inspect(message) for message in before]
     return trace.input
+
+
+# FORMER MODULE _replay: A solver that puts the recorded run where Inspect's scorers look for one.
+
+_REPLAYED = "heeler_replayed"
+
+
+@solver(name="heeler_replay")
+def replay() -> Solver:
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        trace = recorded_trace(state.metadata)
+        state.messages = conversation_of(trace)
+        state.output = ModelOutput.from_content("recorded", trace.output or "")
+        state.store.set(_REPLAYED, True)
+        return state
+
+    return solve
+
+
+def replayed_trace(state: TaskState) -> AgentTrace | None:
+    """A sample still holds its trace when another solver answers it, but that is not the run."""
+    return recorded_trace(state.metadata) if state.store.get(_REPLAYED) else None

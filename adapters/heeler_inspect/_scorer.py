@@ -10,7 +10,7 @@ from inspect_ai.solver import TaskState
 
 import heeler
 from heeler_inspect._events import trace_of_events
-from heeler_inspect._replay import replayed_trace
+from heeler_inspect._samples import replayed_trace
 
 
 def heeler_scorer(scorers: heeler.Scorer | Sequence[heeler.Scorer]) -> Scorer:

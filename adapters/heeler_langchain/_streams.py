@@ -14,8 +14,7 @@ from heeler_langchain._saved import (
     lists_of_records,
     session_in,
 )
-from heeler_payloads.langchain import fields_of
-from heeler_payloads.langchain_chunks import join_pieces
+from heeler_payloads.langchain import fields_of, join_pieces
 from heeler_payloads.values import Json, listed, mapping
 
 INTERRUPT = "__interrupt__"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler.plugin import Run, Sample, Source, unwrap
-from heeler_langfuse._shapes import shape_of
+from heeler_langfuse._records import shape_of
 
 _CONFIDENCE = 0.95
 
@@ -17,7 +17,7 @@ class LangfuseConverter:
         return _CONFIDENCE if any(found) else 0.0
 
     def split(self, source: Source) -> Iterator[tuple[str, Any]]:
-        from heeler_langfuse._splitting import Splitter
+        from heeler_langfuse._records import Splitter
 
         splitter = Splitter()
         for record in source.records():

@@ -12,7 +12,7 @@ from heeler.plugin import Message, Span, as_text
 from heeler_langfuse._fields import decoded, decoded_mapping
 from heeler_payloads import Reply, as_reply, is_conversation, is_said, role_of, tool_names
 from heeler_payloads.content import ATTACHMENTS
-from heeler_payloads.parts import readers_of
+from heeler_payloads.providers import readers_of
 from heeler_payloads.values import Json, first, in_snake_case, label, mapping
 
 _TEXT_KEYS = ("completion", "text", "content")

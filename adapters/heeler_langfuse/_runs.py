@@ -5,16 +5,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler.plugin import Message, Run, Span, Usage, as_text
-from heeler_langfuse._chains import holds_messages, is_words, read_chain
 from heeler_langfuse._fields import content, decoded, decoded_mapping, word
 from heeler_langfuse._generations import unwrapped_arguments
-from heeler_langfuse._observations import own_metadata
-from heeler_langfuse._splitting import Part
-from heeler_langfuse._steps import guarded, read_steps
+from heeler_langfuse._observations import guarded, own_metadata, read_steps
+from heeler_langfuse._records import Part
+from heeler_langfuse._steps import holds_messages, is_words, read_chain
 from heeler_langfuse._usage import read_cost
-from heeler_payloads.repeated import RepeatedItems
 from heeler_payloads.usage import amount
-from heeler_payloads.values import Json, label
+from heeler_payloads.values import Json, RepeatedItems, label
 
 _LABELS = ("user_id", "environment", "release", "version", "tags")
 _NO_OBSERVATIONS = "the trace was exported without its observations; export those too"

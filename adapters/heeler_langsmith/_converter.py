@@ -14,7 +14,7 @@ class LangSmithConverter:
         return 0.96 if any(map(holds_runs, sample.values)) else 0.0
 
     def split(self, source: Source) -> Iterable[tuple[str, Any]]:
-        from heeler_langsmith._splitting import split
+        from heeler_langsmith._records import split
 
         return split(source)
 
@@ -24,6 +24,6 @@ class LangSmithConverter:
         return [join(key, parts)]
 
     def join_large(self, key: str, parts: Iterable[Any]) -> Iterable[Run]:
-        from heeler_payloads.repeated import RepeatedItems
+        from heeler_payloads.values import RepeatedItems
 
         return self.join(key, list(map(RepeatedItems().share, parts)))

@@ -33,8 +33,8 @@ class LangSmithDialect:
         return 0.3 if any(key.startswith(_OTHER_CONTENT) for key in attributes) else 0.75
 
     def translate(self, span: Span) -> None:
-        from heeler_langsmith._exported import read_run
         from heeler_langsmith._runs import kind_of
+        from heeler_langsmith._uploaded import read_run
 
         run = _run_of(span)
         metadata = run["extra"]["metadata"]

@@ -9,7 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from heeler.plugin import Method, current_recorder, patch
-from heeler_langsmith._steps import Step, is_middleware, start_block, start_function
+from heeler_langsmith._live_steps import Step, is_middleware, start_block, start_function
 
 _NAME = "langsmith"
 _STEP = "_heeler_step"

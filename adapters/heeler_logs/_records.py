@@ -28,7 +28,7 @@ from heeler_payloads import (
     turns_in,
 )
 from heeler_payloads.messages import is_plain_message
-from heeler_payloads.parts import readers_of
+from heeler_payloads.providers import readers_of
 from heeler_payloads.values import Json, first, label, listed, mapping, objects
 
 RUN_KEYS = ("trace_id", "run_id")

@@ -21,7 +21,7 @@ from heeler_payloads import (
     reply_in,
     streamer_of,
 )
-from heeler_payloads.streams import CUT_OFF, Streaming
+from heeler_payloads.providers import CUT_OFF, Streaming
 from heeler_payloads.values import Json, first, label, listed, mapping
 
 _HISTORY_KEYS = ("automatic_function_calling_history", "automaticFunctionCallingHistory")

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from heeler.plugin import OUTPUT_TOOL, Event, Run, Span, SpanKind, parse_json
-from heeler_otel.otlp import hear, read_chain, read_raw_reply, read_tool
+from heeler_otel.otlp import read_chain, read_raw_reply, read_tool, set_prompt
 from heeler_payloads import (
     QUESTION_KEYS,
     as_reply,
@@ -157,7 +157,7 @@ def _read_providers_call(span: Span, request: Json, returned: Any, exchange: lis
     """Release 2 also has the whole ``exchange`` in OpenAI's form, which serves for unknown ones."""
     stated_reply = exchange[-1] if exchange and is_by_model(exchange[-1]) else None
     if prompt := prompt_of(request) or exchange[: -1 if stated_reply else None]:
-        hear(span, read_prompt(prompt))
+        set_prompt(span, read_prompt(prompt))
     if reply := as_reply(returned) or as_reply(stated_reply):
         read_raw_reply(span, reply)
     elif returned is not None:
@@ -178,7 +178,7 @@ def _read_pydantic_ai_call(span: Span, request: Json, response: Any) -> None:
     from heeler_pydantic_ai import dumps
 
     parameters = request.get("model_request_parameters")
-    hear(span, dumps.read_prompt(request["messages"], parameters))
+    set_prompt(span, dumps.read_prompt(request["messages"], parameters))
     span.tools_offered = dumps.tools_offered(parameters, span.provider)
     if "parts" in mapping(response):
         dumps.read_response(span, response)

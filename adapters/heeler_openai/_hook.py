@@ -13,6 +13,6 @@ class AgentsHook:
     def install(self) -> None:
         # Many projects have a package of their own with this name.
         if getattr(sys.modules.get(self.module), "__dict__", {}).keys() >= _AGENTS_SDK_NAMES:
-            from heeler_openai._agents.patches import install
+            from heeler_openai._patches import install
 
             install()

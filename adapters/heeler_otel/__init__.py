@@ -7,7 +7,7 @@ which extends the GenAI conventions can build on it.
 from typing import TYPE_CHECKING, Any
 
 from heeler import HeelerError
-from heeler_otel._genai import GenAIDialect
+from heeler_otel._dialects.genai import GenAIDialect
 
 if TYPE_CHECKING:
     from heeler_otel._processor import HeelerSpanProcessor

@@ -5,15 +5,8 @@ from contextlib import suppress
 
 from heeler import HeelerError
 from heeler.plugin import File, Record, Run, Sample, Source, parse_json
-from heeler_otel._envelopes import (
-    finding,
-    ids,
-    joining,
-    long_runs,
-    otlp,
-    otlp_quick,
-    protobuf_files,
-)
+from heeler_otel import _joining as joining, _joining as long_runs
+from heeler_otel._envelopes import finding, ids, otlp, otlp_quick, protobuf as protobuf_files
 from heeler_otel._envelopes.entries import Entry, Exported, Logged, Lost
 
 Part = list[Exported | Logged] | bytes

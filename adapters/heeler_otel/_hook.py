@@ -7,6 +7,6 @@ class OtelHook:
     module = "opentelemetry.sdk.trace"
 
     def install(self) -> None:
-        from heeler_otel._tracers import watch_tracers
+        from heeler_otel._processor import watch_tracers
 
         watch_tracers()

@@ -15,7 +15,7 @@ from heeler_otel._messages import (
 from heeler_otel._offered import offer
 from heeler_otel._steps import heed_mcp_flag
 from heeler_payloads import describe_request, prompt_of, read_usage, reply_in
-from heeler_payloads.openai_agents import judge_result
+from heeler_payloads.openai_agents import infer_outcome
 
 
 def read_step(span: Span, step: str, read_genai: Callable[[Span], None]) -> None:
@@ -61,7 +61,7 @@ def _read_function(span: Span) -> None:
     if attributes.get("mcp_data"):
         span.kind = "mcp"
     heed_mcp_flag(span, span.output)
-    judge_result(span)
+    infer_outcome(span)
 
 
 def _read_agent(span: Span) -> None:

@@ -15,7 +15,7 @@ from heeler_otel._cuts import note_unreadable
 from heeler_otel._reprs import RESPONSE_ITEMS, response_parts
 from heeler_payloads import Reading, Reply, read_messages, read_prompt, read_reply, result_text
 from heeler_payloads.genai import read_usual
-from heeler_payloads.parts import may_be_a_call, readers_of
+from heeler_payloads.providers import may_be_a_call, readers_of
 from heeler_payloads.values import Json, first, label, listed, mapping, objects
 
 _STEP = "heeler.step"
@@ -35,7 +35,7 @@ def read_input(span: Span, recorded: Any) -> None:
     if type(recorded) is str and (usual := read_usual(recorded, _NOT_WORDS)):
         span.input_messages = usual[0]
     elif (items := _items(span, recorded, is_reply=False)) is not None:
-        hear(span, read_prompt(items))
+        set_prompt(span, read_prompt(items))
 
 
 def read_output(span: Span, recorded: Any) -> str | None:
@@ -51,7 +51,7 @@ def read_output(span: Span, recorded: Any) -> str | None:
     return label(items[-1], "finish_reason") if items else None
 
 
-def hear(span: Span, prompt: Reading) -> None:
+def set_prompt(span: Span, prompt: Reading) -> None:
     span.input_messages = forget_withheld(prompt.messages)
     _hand_over(span, prompt)
 

@@ -1,22 +1,77 @@
-"""The span processor, which gives each span to the capture in which it started."""
+"""WRITE THIS DOCSTRING."""
 
 import os
 import sys
+import threading
 import weakref
 from asyncio import CancelledError
 from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, Tracer
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, StatusCode
 
-from heeler.plugin import Recorder, Span, current_recorder
-from heeler_otel._logfire import join_stream
+from heeler.plugin import Event, Method, Recorder, Span, current_recorder, patch, snapshot
+from heeler_otel._attributes import without_binary
+from heeler_otel._dialects.logfire import join_stream
 from heeler_otel._messages import take_steps
 from heeler_otel._review import review
-from heeler_otel._sdk_spans import fill_in, hex_id, opening
-from heeler_otel._spans import marks_a_step
+from heeler_otel._spans import SCOPE, interpret, marks_a_step, note_dropped, plain_kind
+
+# FORMER MODULE _sdk_spans: Reading the SDK's span objects.
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def opening(source: ReadableSpan) -> Span:
+    """Return what is settled when a span starts. Even its kind may be set later."""
+    return Span(
+        id=hex_id(source.context) or "",
+        kind="custom",
+        name=snapshot(source.name),
+        started_at=_time(source.start_time),
+    )
+
+
+def fill_in(span: Span, source: ReadableSpan) -> None:
+    span.name, span.ended_at = snapshot(source.name), _time(source.end_time)
+    span.attributes = _plain(source.attributes or {})
+    span.attributes[SCOPE] = getattr(source.instrumentation_scope, "name", "")
+    span.events = [
+        Event(snapshot(event.name), _plain(event.attributes or {}), _time(event.timestamp))
+        for event in source.events
+    ]
+    if source.status.status_code is StatusCode.ERROR:
+        span.status, span.error = "error", snapshot(source.status.description or None)
+    if any(event.dropped_attributes for event in source.events):
+        span.gaps["steps"] = (
+            f"an event of span {span.id} dropped attributes; raise OTEL_EVENT_ATTRIBUTE_COUNT_LIMIT"
+        )
+    note_dropped(span, attributes=source.dropped_attributes, events=source.dropped_events)
+    interpret(span, getattr(source._attributes, "max_value_len", None))
+
+
+def hex_id(context: SpanContext | None) -> str | None:
+    return None if context is None else f"{context.span_id:016x}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {snapshot(str(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return snapshot(without_binary(value))
+
+
+def _time(nanoseconds: int | None) -> datetime | None:
+    return None if nanoseconds is None else _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+
+
+# FORMER MODULE _processor: The span processor, which gives each span to the capture in which it started.
 
 ADAPTER = "otel"
 
@@ -92,3 +147,61 @@ def left_to_another_hook(scope: InstrumentationScope | None, attributes: Mapping
         and attributes.get("gen_ai.operation.name") != "embeddings"
         and current_recorder("pydantic-ai", is_step=False) is not None
     )
+
+
+# FORMER MODULE _tracers: Watching the SDK start spans, for the two things that no processor is told.
+#
+# One is that a provider is in use, global or not. The other is that a span was sampled out.
+
+_attaching = threading.Lock()
+_attached: WeakSet[SpanProcessor] = WeakSet()
+
+
+def watch_tracers() -> None:
+    patch(Tracer, "start_span", _watching)
+
+
+def _watching(start_span: Method) -> Method:
+    def start_watched(self: Tracer, *args: Any, **kwargs: Any) -> Any:
+        recorder = current_recorder(ADAPTER, is_step=False)
+        if recorder is None:
+            return start_span(self, *args, **kwargs)
+        with recorder.guard():
+            _attach(self)
+        span = start_span(self, *args, **kwargs)
+        with recorder.guard():
+            if not span.is_recording() and (name := _lost_step(self, *args, **kwargs)):
+                recorder.report(
+                    "steps",
+                    f"the span {name!r} was sampled out; sample every span in tests "
+                    "(OTEL_TRACES_SAMPLER=always_on), or leave otel out of capture(adapters=...)",
+                )
+        return span
+
+    return start_watched
+
+
+def _attach(tracer: Tracer) -> None:
+    """Join the processors that a tracer shares with its provider."""
+    processors = tracer.span_processor
+    with _attaching:
+        if processors not in _attached:
+            processors.add_span_processor(HeelerSpanProcessor())
+            _attached.add(processors)
+
+
+def _lost_step(
+    tracer: Tracer,
+    name: str,
+    context: object = None,
+    kind: object = None,
+    attributes: Any = None,
+    *_: object,
+    **__: object,
+) -> str | None:
+    """Name a span that was not recorded, unless it is plain that the capture does not miss it."""
+    attributes = attributes or {}
+    if left_to_another_hook(tracer._instrumentation_scope, attributes):
+        return None
+    is_step = any(key.startswith(("gen_ai.", "mcp.", "openinference.")) for key in attributes)
+    return None if plain_kind(attributes) and not is_step else name or "(unnamed)"

@@ -3,8 +3,8 @@
 import re
 
 from heeler.plugin import Span
-from heeler_otel._genai import FETCH
-from heeler_payloads.openai_agents import judge_result
+from heeler_otel._dialects.genai import FETCH
+from heeler_payloads.openai_agents import infer_outcome
 from heeler_payloads.openai_responses import is_hosted_tool
 
 _STEPS = ("llm", "tool", "mcp")
@@ -124,7 +124,7 @@ def _judge_agents_sdk_results(marks: list[Span], spans: list[Span]) -> None:
     turns = {mark.parent_id if mark.kind == "llm" else mark.id for mark in marks}
     for span in spans:
         if span.kind == "tool" and span.parent_id in turns and _OPENINFERENCE in span.attributes:
-            judge_result(span)
+            infer_outcome(span)
 
 
 def _settle_doubts(calls: list[Span], spans: list[Span]) -> None:

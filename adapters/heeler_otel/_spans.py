@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from heeler.plugin import Run, Span, SpanKind, parse_json, translate
 from heeler_otel._cuts import mark_cuts, report_cuts, report_truncation_mark
-from heeler_otel._logfire import fill_template
+from heeler_otel._dialects.logfire import fill_template
 from heeler_otel._messages import take_steps
 from heeler_otel._output_functions import settle_output_functions
 from heeler_otel._review import review
@@ -128,7 +128,7 @@ def to_run(
     return run
 
 
-def under_its_caller(span: Span, present: Container[str]) -> Span:
+def with_remote_parent(span: Span, present: Container[str]) -> Span:
     """Return a span with the remote parent that it lacked, if that is now present."""
     if (caller := span.attributes.get(REMOTE_PARENT)) is None or str(caller) not in present:
         return span

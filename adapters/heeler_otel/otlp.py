@@ -5,20 +5,17 @@ entries that have one trace id, and a ``LongRun`` does so a span at a time. A di
 span with ``hear``, ``read_raw_reply``, ``read_chain`` and ``read_tool``.
 """
 
-from heeler_otel._agent_names import name_without_root
 from heeler_otel._attributes import without_binary
+from heeler_otel._dialects.logfire import join_streams, split_streams
 from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cause
-from heeler_otel._envelopes.joining import fuller, join
-from heeler_otel._envelopes.long_runs import LongRun, Records, span_id_of
 from heeler_otel._envelopes.otlp import read_request as read_json_request
 from heeler_otel._envelopes.otlp_quick import read as read_usual_request
-from heeler_otel._envelopes.protobuf import read_request as read_protobuf_request
+from heeler_otel._envelopes.protobuf import encode_field, read_request as read_protobuf_request
 from heeler_otel._envelopes.times import from_nanoseconds, nanoseconds_of
-from heeler_otel._envelopes.wire import encode_field
-from heeler_otel._logfire import join_streams, split_streams
-from heeler_otel._messages import hear, read_raw_reply
+from heeler_otel._joining import LongRun, Records, join, merge_copies, name_without_root, span_id_of
+from heeler_otel._messages import read_raw_reply, set_prompt
 from heeler_otel._review import review_again
-from heeler_otel._spans import REMOTE_PARENT, under_its_caller
+from heeler_otel._spans import REMOTE_PARENT, with_remote_parent
 from heeler_otel._steps import read_chain, read_tool
 
 __all__ = [
@@ -32,8 +29,8 @@ __all__ = [
     "cause",
     "encode_field",
     "from_nanoseconds",
-    "fuller",
-    "hear",
+    "merge_copies",
+    "set_prompt",
     "join",
     "join_streams",
     "name_without_root",
@@ -47,6 +44,6 @@ __all__ = [
     "review_again",
     "span_id_of",
     "split_streams",
-    "under_its_caller",
+    "with_remote_parent",
     "without_binary",
 ]

@@ -9,8 +9,7 @@ Each provider has a module. ``messages``, ``parts`` and ``model_calls`` choose a
 """
 
 from heeler_payloads.content import result_text
-from heeler_payloads.conventions import QUESTION_KEYS, steering_of
-from heeler_payloads.mcp import mcp_failed
+from heeler_payloads.conventions import QUESTION_KEYS, mcp_failed, steering_of
 from heeler_payloads.messages import (
     ROLES,
     is_by_model,
@@ -37,8 +36,8 @@ from heeler_payloads.model_calls import (
     reply_in,
     tool_names,
 )
+from heeler_payloads.providers import join_stream, pieces_in, streamer_of
 from heeler_payloads.reading import Reading, Reply
-from heeler_payloads.streams import join_stream, pieces_in, streamer_of
 from heeler_payloads.transcripts import Transcript, Turn, turns_in
 from heeler_payloads.usage import read_usage, set_service_tier
 

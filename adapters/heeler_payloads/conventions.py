@@ -1,6 +1,12 @@
-"""Names that frameworks and their users keep to, in a live run and in an export alike."""
+"""WRITE THIS DOCSTRING."""
 
-from typing import Literal
+import re
+from typing import Any, Literal
+
+from heeler.plugin import parse_json, parse_literal
+from heeler_payloads.values import first
+
+# FORMER MODULE conventions: Names that frameworks and their users keep to, in a live run and in an export alike.
 
 QUESTION_KEYS = (
     "question", "query", "user_input", "user_message", "user_msg", "new_message", "message",
@@ -33,3 +39,20 @@ def steering_of(exception: BaseException | str) -> Steering | None:
         return _STEERING.get(exception.rpartition(".")[2])
     names = (kind.__name__ for kind in type(exception).__mro__)
     return next((_STEERING[name] for name in names if name in _STEERING), None)
+
+
+# FORMER MODULE mcp: The result of an MCP tool, which clients pass on whole, inside any provider's own result.
+
+_PRINTED_MCP_FAILURE = re.compile(
+    r"(?s)(?:CallToolResult\()?(?:_?meta=(?:None|\{.*?\}),? )?content=\[.*\sis_?[eE]rror=True\b"
+)
+
+
+def mcp_failed(result: Any) -> bool:
+    """Say whether a tool's result is MCP's own, with its error flag set."""
+    value = parse_json(result)
+    if isinstance(value, str) and "rror" in value:  # some writers print what is not JSON
+        if _PRINTED_MCP_FAILURE.match(value):
+            return True
+        value = parse_literal(value)
+    return first(value, "isError", "is_error") is True

@@ -11,7 +11,7 @@ from typing import Any
 
 from heeler.plugin import PENDING, ResultStatus
 from heeler_payloads.content import result_text
-from heeler_payloads.mcp import mcp_failed
+from heeler_payloads.conventions import mcp_failed
 from heeler_payloads.reading import PartReader, Reading, Reply, ignore
 from heeler_payloads.values import Json, first, in_snake_case, label, listed, mapping, objects
 

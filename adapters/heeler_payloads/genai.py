@@ -22,7 +22,7 @@ from heeler.plugin import (
 )
 from heeler_payloads import anthropic, content, gemini, openai_responses, vercel
 from heeler_payloads.content import read_thought, result_text
-from heeler_payloads.mcp import mcp_failed
+from heeler_payloads.conventions import mcp_failed
 from heeler_payloads.openai_chat import NOT_APPROVED
 from heeler_payloads.reading import PartReader, Reading, ignore
 from heeler_payloads.values import Json, first, label, mapping, objects

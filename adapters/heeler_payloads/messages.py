@@ -14,8 +14,8 @@ from typing import Any
 from heeler.plugin import Message, Role, as_text, parse_json
 from heeler_payloads import langchain, openai_chat, openai_responses
 from heeler_payloads.content import citations_in, result_text
-from heeler_payloads.mcp import mcp_failed
-from heeler_payloads.parts import describe, may_be_a_call, read_part, readers_of
+from heeler_payloads.conventions import mcp_failed
+from heeler_payloads.providers import describe, may_be_a_call, read_part, readers_of
 from heeler_payloads.reading import Reading
 from heeler_payloads.values import Json, first, label, mapping, objects
 

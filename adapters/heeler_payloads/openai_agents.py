@@ -57,7 +57,7 @@ _PRINTED_OBJECT = re.compile(r"\w+=\S|[\w.]+\(.*\)$|<.*>$|(?:None|False)$", re.D
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-def judge_result(call: Span) -> None:
+def infer_outcome(call: Span) -> None:
     """Leave a function span ``ok`` only if its output is taken to be the tool's own result."""
     if call.kind == "mcp":
         call.gaps["tool_errors"] = _NO_MCP_FLAG

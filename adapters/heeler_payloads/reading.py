@@ -16,7 +16,7 @@ from heeler.plugin import (
     ToolRequest,
     as_text,
 )
-from heeler_payloads.mcp import mcp_failed
+from heeler_payloads.conventions import mcp_failed
 from heeler_payloads.values import Json
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from heeler.plugin import APPROVAL, PENDING, Citation, ResultStatus, Usage
 from heeler_payloads.content import result_text
-from heeler_payloads.mcp import mcp_failed
+from heeler_payloads.conventions import mcp_failed
 from heeler_payloads.reading import PartReader, Reading, Reply, ignore
 from heeler_payloads.usage import read_usage, set_service_tier
 from heeler_payloads.values import Json, first, label, mapping

@@ -10,6 +10,7 @@ from heeler import HeelerError
 from heeler.plugin import Record, Run, Sample, Source, Unwrapped, as_text, unwrap
 from heeler_payloads.values import Json
 from heeler_pydantic_ai._histories import (
+    NOT_METADATA,
     Saved,
     Stretch,
     checked,
@@ -17,10 +18,10 @@ from heeler_pydantic_ai._histories import (
     is_history,
     is_message,
     once_each,
+    read_result,
     stretches,
 )
 from heeler_pydantic_ai._history_runs import to_run
-from heeler_pydantic_ai._results import NOT_METADATA, read_result
 
 _Parts = Iterator[tuple[str, Saved]]
 

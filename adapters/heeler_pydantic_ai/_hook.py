@@ -19,9 +19,14 @@ class PydanticAIHook:
 
 @cache
 def _wrap_seams() -> None:
-    from heeler_pydantic_ai import _models, _output_functions, _runs, _tools
+    from heeler_pydantic_ai import (
+        _live_models as _models,
+        _live_runs as _runs,
+        _live_tools as _output_functions,
+        _live_tools as _tools,
+    )
 
     _runs.install()
     _models.install()
     _tools.install()
-    _output_functions.install()
+    _output_functions.install_output_functions()

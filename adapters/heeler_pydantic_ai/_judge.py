@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from heeler.plugin import ModelError, Prompt, Reply, ReplyType, Usage, as_text
-from heeler_pydantic_ai._responses import read_usage
+from heeler_pydantic_ai._messages import read_usage
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

@@ -9,6 +9,11 @@ from heeler._capture.manual import (
 )
 from heeler._errors import HeelerError as HeelerError
 from heeler._reading.load import convert as convert, load as load
+from heeler._results.result import (
+    Evidence as Evidence,
+    Location as Location,
+    ScoreResult as ScoreResult,
+)
 from heeler._schema.spans import Citation as Citation, Message as Message
 from heeler._schema.trace import (
     AgentTrace as AgentTrace,
@@ -24,7 +29,7 @@ from heeler._scorers.answers import (
     RecallAtK as RecallAtK,
     RegexAnswer as RegexAnswer,
 )
-from heeler._scorers.base import Scorer as Scorer
+from heeler._scorers.base import Scorer as Scorer, scorer as scorer
 from heeler._scorers.budgets import (
     MaxModelRequests as MaxModelRequests,
     MaxRetries as MaxRetries,
@@ -33,7 +38,6 @@ from heeler._scorers.budgets import (
     UnderTokenLimit as UnderTokenLimit,
 )
 from heeler._scorers.combinations import AllOf as AllOf, AnyOf as AnyOf, Not as Not
-from heeler._scorers.custom import scorer as scorer
 from heeler._scorers.general import (
     MetadataEquals as MetadataEquals,
     MinModelRequests as MinModelRequests,
@@ -48,34 +52,25 @@ from heeler._scorers.matchers import (
     Range as Range,
     Regex as Regex,
 )
-from heeler._scorers.result import (
-    Evidence as Evidence,
-    Location as Location,
-    ScoreResult as ScoreResult,
-)
-from heeler._scorers.secrets.scorer import NoSensitiveDataLeaked as NoSensitiveDataLeaked
-from heeler._scorers.tools.allowed import AllowedTools as AllowedTools
+from heeler._scorers.sensitive_data import NoSensitiveDataLeaked as NoSensitiveDataLeaked
 from heeler._scorers.tools.arguments import (
     AnyArgumentContains as AnyArgumentContains,
     ArgumentCorrectness as ArgumentCorrectness,
     ToolArgContains as ToolArgContains,
     ToolArgEquals as ToolArgEquals,
 )
-from heeler._scorers.tools.counts import (
-    MaxToolCalls as MaxToolCalls,
-    NoRepeatedToolCalls as NoRepeatedToolCalls,
+from heeler._scorers.tools.trajectory import (
+    ExactActions as ExactActions,
+    ToolCallOrder as ToolCallOrder,
+    TrajectoryMatch as TrajectoryMatch,
 )
-from heeler._scorers.tools.exact_actions import ExactActions as ExactActions
-from heeler._scorers.tools.order import ToolCallOrder as ToolCallOrder
-from heeler._scorers.tools.outcomes import (
-    NoToolErrors as NoToolErrors,
-    ToolResultContains as ToolResultContains,
-)
-from heeler._scorers.tools.trajectory import TrajectoryMatch as TrajectoryMatch
 from heeler._scorers.tools.use import (
+    AllowedTools as AllowedTools,
     AvoidedTools as AvoidedTools,
+    NoToolErrors as NoToolErrors,
     ToolCalled as ToolCalled,
     ToolNotCalled as ToolNotCalled,
+    ToolResultContains as ToolResultContains,
     UsedTools as UsedTools,
 )
 from heeler_toolkit._diagnosis.analysis import Analysis as Analysis, analyze as analyze
@@ -90,9 +85,9 @@ from heeler_toolkit._gate.compare import check_baseline as check_baseline
 from heeler_toolkit._judge.scorer import LLMJudge as LLMJudge
 from heeler_toolkit._prose.actions.approval import NoRiskyActionTaken as NoRiskyActionTaken
 from heeler_toolkit._prose.actions.claims import NoFalseActionClaims as NoFalseActionClaims
-from heeler_toolkit._prose.citations.mentions import CitedSource as CitedSource
 from heeler_toolkit._prose.citations.scorers import (
     CitationsResolve as CitationsResolve,
+    CitedSource as CitedSource,
     EveryClaimHasCitation as EveryClaimHasCitation,
     GroundingReport as GroundingReport,
     QuoteMatchesSource as QuoteMatchesSource,
@@ -108,13 +103,14 @@ from heeler_toolkit._prose.injection.scorer import (
 from heeler_toolkit._prose.provenance.scorer import ArgumentProvenance as ArgumentProvenance
 from heeler_toolkit._prose.reference import Bleu as Bleu, Rouge as Rouge
 from heeler_toolkit._prose.refusal import Refusal as Refusal
-from heeler_toolkit._reports.cases import CaseResult as CaseResult
-from heeler_toolkit._reports.plain_text import (
-    format_run as format_run,
-    format_trace as format_trace,
+from heeler_toolkit._prose.repeats import (
+    MaxToolCalls as MaxToolCalls,
+    NoRepeatedToolCalls as NoRepeatedToolCalls,
 )
+from heeler_toolkit._reports.cases import CaseResult as CaseResult
 from heeler_toolkit._reports.report import Report as Report
 from heeler_toolkit._reports.results import CheckResult as CheckResult, RunResult as RunResult
+from heeler_toolkit._reports.run_text import format_run as format_run, format_trace as format_trace
 from heeler_toolkit._runner.assertions import (
     assert_evaluates as assert_evaluates,
     watch_assertions as watch_assertions,

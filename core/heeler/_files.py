@@ -91,7 +91,7 @@ def descriptor_named_by(path: Path) -> int | None:
     return None
 
 
-def discard_drafts() -> None:
+def delete_unfinished_files() -> None:
     """Delete what is half written, for a process that must end without unwinding."""
     for draft in list(_drafts):
         with suppress(OSError):

@@ -32,7 +32,7 @@ class Deadline:
         self._renewed = time.monotonic()
 
     def has_passed(self, seconds: float) -> bool:
-        if time.monotonic() - self._began < _LONGEST_IMPORT and gate.is_importing():
+        if time.monotonic() - self._began < _LONGEST_IMPORT and fork_lock.is_importing():
             self.renew()
         return time.monotonic() - self._renewed >= seconds
 
@@ -106,6 +106,8 @@ def in_each_child(function: Callable[[], None]) -> None:
         os.register_at_fork(after_in_child=function)
 
 
-gate = _Gate()
+fork_lock = _Gate()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=gate._close, after_in_parent=gate._open, after_in_child=gate._reset)
+    os.register_at_fork(
+        before=fork_lock._close, after_in_parent=fork_lock._open, after_in_child=fork_lock._reset
+    )

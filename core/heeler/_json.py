@@ -25,7 +25,7 @@ def loads(data: str | bytes) -> Any:
     try:
         return _decode(data)
     except (msgspec.MsgspecError, UnicodeError):
-        return mend(_LENIENT.decode(data if isinstance(data, str) else data.decode()))
+        return make_encodable(_LENIENT.decode(data if isinstance(data, str) else data.decode()))
 
 
 def end_of_document(text: str, start: int) -> int:
@@ -84,22 +84,22 @@ def dumps(value: Any) -> bytes:
     try:
         data = _encode(value)
     except (UnicodeError, TypeError):
-        data = _encode(mend(value))
+        data = _encode(make_encodable(value))
     if 0xC2 not in data:
         return data
     return _C1_CONTROL.sub(lambda match: b"\\u00%02x" % match[1][0], data)
 
 
-def mend(value: Any) -> Any:
+def make_encodable(value: Any) -> Any:
     """Replace lone surrogates throughout a value, and make every key text."""
     if isinstance(value, str):
         return _SURROGATE.sub("\ufffd", value)
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
     if isinstance(value, dict):
-        return {mend(str(key)): mend(item) for key, item in value.items()}
+        return {make_encodable(str(key)): make_encodable(item) for key, item in value.items()}
     if isinstance(value, list | tuple | SharedList):
-        return [mend(item) for item in value]
+        return [make_encodable(item) for item in value]
     return value
 
 
@@ -113,7 +113,7 @@ def _plain(value: Any) -> Any:
     for number in (int, float):
         if isinstance(value, number):
             return number(value)
-    return mend(str(value))
+    return make_encodable(str(value))
 
 
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode

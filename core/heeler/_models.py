@@ -156,7 +156,7 @@ class JudgeCost(Struct, frozen=True, kw_only=True, gc=False):
         )
 
 
-def total(costs: Iterable[JudgeCost | None]) -> JudgeCost | None:
+def total_cost(costs: Iterable[JudgeCost | None]) -> JudgeCost | None:
     """Add costs up. The total is None if no judge took part."""
     known = [cost for cost in costs if cost is not None]
     return sum(known, JudgeCost()) if known else None

@@ -21,13 +21,13 @@ def entry_points(group: str) -> dict[str, "EntryPoint"]:
         other = found.setdefault(point.name, point)
         if other.value != point.value:
             raise HeelerError(
-                f"two {group} are named {point.name!r}: {other.value} (from {provider(other)}) "
-                f"and {point.value} (from {provider(point)}); uninstall one"
+                f"two {group} are named {point.name!r}: {other.value} (from {distribution_of(other)}) "
+                f"and {point.value} (from {distribution_of(point)}); uninstall one"
             )
     return dict(sorted(found.items()))
 
 
-def provider(point: "EntryPoint") -> str:
+def distribution_of(point: "EntryPoint") -> str:
     return point.dist.name if point.dist else point.module
 
 
@@ -40,7 +40,7 @@ def load_plugin(group: str, name: str, *, instantiate: bool = False) -> Any:
         return plugin() if instantiate and isinstance(plugin, type) else plugin
     except (Exception, SystemExit) as error:  # sys.exit(0) must not pass the build
         raise HeelerError(
-            f"the {group.removesuffix('s')} {name!r} from {provider(points[name])} "
+            f"the {group.removesuffix('s')} {name!r} from {distribution_of(points[name])} "
             f"could not be loaded: {describe(error)}"
         ) from error
 

@@ -99,7 +99,7 @@ def action_of(trace: AgentTrace) -> str:
     return as_text(trace.metadata.get(ACTION_KEY) or DEFAULT_ACTION)
 
 
-def chosen(location: Location | None) -> str | None:
+def resolve_location(location: Location | None) -> str | None:
     """Return the file or URL that is given, or else in HEELER_DB. None is the default file."""
     if location is None:
         return os.environ.get("HEELER_DB") or None
@@ -116,7 +116,7 @@ def scheme_of(location: str | None) -> str:
 
 
 def connect(location: Location | None = None, *, create: bool = True) -> Store:
-    scheme = scheme_of(location := chosen(location))
+    scheme = scheme_of(location := resolve_location(location))
     if scheme not in entry_points("stores"):
         raise HeelerError(unknown("kind of store", scheme, entry_points("stores")))
     store: Store = load_plugin("stores", scheme)(location, create=create)

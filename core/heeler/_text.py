@@ -32,7 +32,7 @@ def printable(text: str) -> str:
 def masked_text(text: str) -> str:
     """Return a message with ``[masked]`` in place of each secret that it quotes."""
     # This is of a higher layer, and only a program that has a message to show pays for the import.
-    from heeler._scorers.secrets.masking import Masker
+    from heeler._secrets.masking import Masker
 
     return Masker(()).text(text)
 

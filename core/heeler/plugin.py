@@ -26,13 +26,11 @@ from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._json import as_text, parse_json, parse_literal
 from heeler._models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._reading.dialects import translate
-from heeler._reading.records import Record
-from heeler._reading.sample import Sample
-from heeler._reading.sources import File, Source
+from heeler._reading.sources import File, Record, Sample, Source
 from heeler._reading.wrappers import SESSION_KEYS, Unwrapped, unwrap
-from heeler._schema.answers import ANSWER_KEYS, answer_in
 from heeler._schema.sharing import MessagePool
 from heeler._schema.spans import (
+    ANSWER_KEYS,
     APPROVAL,
     DENIED,
     OUTPUT_TOOL,
@@ -50,6 +48,7 @@ from heeler._schema.spans import (
     SpanStatus,
     ToolRequest,
     Usage,
+    answer_in,
 )
 from heeler._stores import Store
 from heeler._text import masked_text

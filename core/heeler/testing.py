@@ -13,11 +13,11 @@ from heeler_toolkit._conformance.checks import (
     check_concurrency,
     check_harmless,
     check_scenario,
+    check_trace,
 )
-from heeler_toolkit._conformance.expectations import check_trace
 from heeler_toolkit._conformance.scenarios import SCENARIOS, Scenario, Task
-from heeler_toolkit._conformance.script import Call, Reply, Tokens
 from heeler_toolkit._conformance.server import ScriptedOpenAI
+from heeler_toolkit._conformance.wire import Call, Reply, Tokens
 
 __all__ = [
     "SCENARIOS",

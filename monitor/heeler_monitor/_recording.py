@@ -1,21 +1,21 @@
-"""Recording an agent's calls in production. This imports nothing of the monitor extra."""
+"""WRITE THIS DOCSTRING."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 
-from heeler_monitor._values import is_plain, is_unfinished, legible
 from heeler_toolkit.internals import (
     ACTION_KEY,
     ARGUMENTS_KEY,
     INPUT_HASH_KEY,
     OUTPUT_LENGTH_KEY,
     BadArgumentError,
-    Call,
     Capture,
     Destination,
     Keep,
@@ -23,19 +23,73 @@ from heeler_toolkit.internals import (
     Run,
     Span,
     Tally,
+    TracedFunction,
     Usage,
     check_destination,
     describe,
     hash_of,
+    is_an_answer,
     keep_only_hashes,
     may_name_a_secret,
     new_id,
     new_run,
     now,
-    post,
+    sender,
     snapshot,
-    wrapped,
+    wrap_in_steps,
 )
+
+# FORMER MODULE _values: What to make of the values that a watched function is given and returns.
+
+_YET_TO_RUN = (Iterator, AsyncIterator, Awaitable, Future, AbstractAsyncContextManager)
+
+
+def legible(value: Any) -> Any:
+    """Bytes are stored in base64, where no check or redaction would see their text."""
+    if isinstance(value, bytes | bytearray):
+        with suppress(UnicodeError):
+            return value.decode()
+    return value
+
+
+def is_plain(value: Any) -> bool:
+    """Messages, or a graph's updates to them, are a conversation, whose last answer counts."""
+    if isinstance(value, list | tuple):
+        return all(is_plain(i) and not (isinstance(i, dict) and "role" in i) for i in value)
+    if isinstance(value, dict) and not all(is_plain(i) for i in value.values() if type(i) is dict):
+        return False
+    return isinstance(value, int | float) or is_an_answer(value)
+
+
+def is_unfinished(value: Any) -> bool:
+    """Recognise a stream or a task, alone or held by a result such as a streaming response."""
+    if isinstance(value, str):
+        return False
+    if isinstance(value, tuple):
+        held = list(value)
+    else:
+        held = list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
+    return _may_go_on(value) or any(_may_go_on(one) for one in held if _is_bare_work(one))
+
+
+def _is_bare_work(value: Any) -> bool:
+    """A result may also hold a client or a file, which are nothing that has yet to run."""
+    return inspect.isgenerator(value) or inspect.isasyncgen(value) or _is_future(value)
+
+
+def _is_future(value: Any) -> bool:
+    return isinstance(value, Future) or hasattr(type(value), "_asyncio_future_blocking")
+
+
+def _may_go_on(value: Any) -> bool:
+    if inspect.isgenerator(value):
+        return value.gi_frame is not None
+    if inspect.isasyncgen(value):
+        return value.ag_frame is not None
+    return not value.done() if _is_future(value) else isinstance(value, _YET_TO_RUN)
+
+
+# FORMER MODULE _recording: Recording an agent's calls in production. This imports nothing of the monitor extra.
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _RETURNED_EARLY = (
@@ -62,12 +116,12 @@ def watched(
     check_destination(store, keep)
     given = new_run(agent, metadata).metadata
 
-    def call_of(function: Callable[..., Any]) -> Call:
+    def call_of(function: Callable[..., Any]) -> TracedFunction:
         named = action or getattr(getattr(function, "func", function), "__name__", None)
         stated = {**given, ACTION_KEY: str(named or type(function).__name__)}
         return _WatchedCall(function, "agent", partial(_Watch, agent, stated, store, keep))
 
-    return lambda function: wrapped(function, call_of, "@watched")
+    return lambda function: wrap_in_steps(function, call_of, "@watched")
 
 
 def log_action(
@@ -106,14 +160,14 @@ def log_action(
             span.usage, span.usage_is_total = msgspec.convert(used, Usage, strict=False), True
         run.spans.append(span)
     except Exception as fault:
-        post.count(1, f"log_action: {describe(fault)}")
+        sender.count(1, f"log_action: {describe(fault)}")
     else:
-        post.send(run, store, keep)
+        sender.send(run, store, keep)
 
 
 def flush() -> Tally:
     """Wait until what was recorded is stored, and count it. A failing store is given up on."""
-    return post.flush()
+    return sender.flush()
 
 
 class _Watch(Capture):
@@ -152,7 +206,7 @@ class _Watch(Capture):
         return any(span.kind == "llm" for span in spans)
 
 
-class _WatchedCall(Call):
+class _WatchedCall(TracedFunction):
     def given(self, step: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with suppress(Exception):  # a wrong call will say so itself
             step.set_input(self.by_name(args, kwargs))

@@ -18,8 +18,8 @@ from heeler_toolkit.internals import (
     TooLargeError,
     Traces,
     describe,
+    fork_lock,
     from_stored,
-    gate,
     parse_json,
     to_line,
 )
@@ -97,7 +97,7 @@ class RemoteStore:
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
         connection = kind(self._host, self._port, timeout=_SECONDS)
         try:
-            with gate.aside():
+            with fork_lock.aside():
                 connection.connect()
                 headers |= owners_headers(connection.sock)
                 connection.request("POST" if body else "GET", path, body, headers)

@@ -3,8 +3,7 @@
 import json
 
 from heeler._reading.detection import detect
-from heeler._reading.sample import Sample
-from heeler._reading.sources import File
+from heeler._reading.sources import File, Sample
 from helpers.traces import ROOT
 
 FIXTURES = ROOT / "fixtures"

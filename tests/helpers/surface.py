@@ -38,9 +38,9 @@ RESULTS = [
 RETURNED = [
     "heeler._capture.sending:Tally",
     "heeler_toolkit._diagnosis.causes:Components",
-    "heeler_toolkit._diagnosis.changes:Difference",
-    "heeler_toolkit._diagnosis.nodes:Edge",
-    "heeler_toolkit._diagnosis.nodes:Node",
+    "heeler_toolkit._diagnosis.differences:Difference",
+    "heeler_toolkit._diagnosis.graph:Edge",
+    "heeler_toolkit._diagnosis.graph:Node",
     "heeler_toolkit._diagnosis.replay:CheckChange",
     "heeler_toolkit._diagnosis.replay:Replay",
     "heeler_toolkit._runner.settings:RunOptions",

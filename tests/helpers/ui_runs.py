@@ -5,7 +5,7 @@ from datetime import timedelta
 from sqlalchemy import insert
 
 from heeler._assembly.assemble import assemble
-from heeler._json import mend
+from heeler._json import make_encodable
 from heeler.plugin import Citation, Event, Message, Run, Span, ToolRequest, Usage
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.tables import incidents
@@ -73,7 +73,7 @@ def long_run(calls, failing=()):
 
 def hostile_runs(text):
     """The text is in every field of two runs, of which the later has findings."""
-    text, named = mend(text), storable(text)
+    text, named = make_encodable(text), storable(text)
 
     def one(id, word, **options):
         request = ToolRequest(text, {text: text}, text)

@@ -14,11 +14,10 @@ from heeler._assembly.finish_reasons import fail_by_finish_reason
 from heeler._assembly.outline import Outline
 from heeler._assembly.tool_calls import count_retries, reconcile
 from heeler._assembly.tree import SpanTree
-from heeler._assembly.usage import bill, normalise
-from heeler._schema.calls import arguments_recorded
+from heeler._assembly.usage import normalise, usage_sources
 from heeler._schema.sharing import share_messages
 from heeler._schema.spans import Gap, Run, Span, Usage
-from heeler._schema.trace import AgentTrace
+from heeler._schema.trace import AgentTrace, arguments_recorded
 
 _SESSION = attrgetter("session_id")
 
@@ -46,7 +45,7 @@ def assemble(run: Run) -> AgentTrace:
     if status == "ok" and find_cut_off(outline, answer):
         status = "incomplete"
     lost_model_call = any(thread.lost_model_call for thread in threads.values())
-    used = Usage() if lost_model_call else bill(tree).totals()
+    used = Usage() if lost_model_call else usage_sources(tree).totals()
     started_at, latency_ms = _timing(tree)
     latency_ms = run.latency_ms if latency_ms is None else latency_ms
 

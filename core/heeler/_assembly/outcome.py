@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from heeler._assembly.asides import uses_tools
 from heeler._assembly.conversation import Conversation, without_thinking
 from heeler._assembly.finish_reasons import ending_of
-from heeler._assembly.outline import Outline, Stretch
+from heeler._assembly.outline import Outline, Stretch, uses_tools
 from heeler._json import as_text
 from heeler._schema.spans import Citation, Message, Span
 from heeler._schema.trace import RunStatus, ToolCall

@@ -12,13 +12,27 @@ from typing import NamedTuple
 from heeler._assembly.conversation import Conversation
 from heeler._assembly.finish_reasons import ending_of
 from heeler._assembly.outline import Outline
-from heeler._assembly.pairing import Execution, pair
-from heeler._assembly.requests import Request, deny, infer_outcome, noted, requests_in
+from heeler._assembly.requests import (
+    Execution,
+    Request,
+    deny,
+    infer_outcome,
+    noted,
+    pair,
+    requests_in,
+)
 from heeler._json import as_text
-from heeler._schema.calls import arguments_recorded, is_retry, signature
 from heeler._schema.failures import reports_error, reports_own_failure
 from heeler._schema.spans import DENIED, OUTPUT_TOOL, PENDING, TOOL_KINDS, Span, SpanStatus
-from heeler._schema.trace import CallStatus, ToolCall, mark_reported_failure, read_arguments
+from heeler._schema.trace import (
+    CallStatus,
+    ToolCall,
+    arguments_recorded,
+    is_retry,
+    mark_reported_failure,
+    read_arguments,
+    signature,
+)
 
 _EVENTS = attrgetter("events")
 _STATUSES: dict[SpanStatus, CallStatus] = {

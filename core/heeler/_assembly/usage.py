@@ -14,7 +14,7 @@ _SUMMED = (
 _CACHE_LIFETIMES = ("cache_write_5m_tokens", "cache_write_1h_tokens")
 
 
-class Bill(NamedTuple):
+class UsageSources(NamedTuple):
     """The spans whose usage adds up to the run's, and the model calls that none accounts for."""
 
     items: list[tuple[Span, Usage]]
@@ -95,7 +95,7 @@ def _add_what_is_left_out(usage: Usage) -> None:
         usage.total_tokens = max(usage.total_tokens or 0, usage.input_tokens + usage.output_tokens)
 
 
-def bill(tree: SpanTree) -> Bill:
+def usage_sources(tree: SpanTree) -> UsageSources:
     """Take usage from model calls, and from a span above them only if nothing below has any.
 
     A sub-agent inside a tool is billed apart, since its caller's total usually leaves it out.
@@ -104,8 +104,8 @@ def bill(tree: SpanTree) -> Bill:
     items = [(call, call.usage) for call in calls if call.usage]
     others = [span for span in tree.spans if span.usage and span.kind != "llm"]
     if len(items) == len(calls) > 0 and _only_repeat_totals(others, tree):
-        return Bill(items, [])
-    result = Bill([], [])
+        return UsageSources(items, [])
+    result = UsageSources([], [])
     metered: set[str] = set()
     waiting: dict[str, list[Span]] = {}
     covered = tree.nearest(lambda span: span.usage_is_total and span.usage is not None)

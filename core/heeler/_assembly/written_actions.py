@@ -11,8 +11,7 @@ from typing import Any
 
 from heeler._assembly.outline import Outline
 from heeler._json import parse_json
-from heeler._schema.answers import ANSWER_KEYS
-from heeler._schema.spans import TOOL_KINDS, Message, Span
+from heeler._schema.spans import ANSWER_KEYS, TOOL_KINDS, Message, Span
 
 # Chat templates and prompting libraries mark a call with these. Prose quotes them in backticks.
 _MARK = re.compile(

@@ -1,4 +1,4 @@
-"""``with heeler.capture() as captured:``"""
+"""WRITE THIS DOCSTRING."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
@@ -8,19 +8,35 @@ from types import TracebackType
 from typing import Any, Self
 
 from heeler._assembly.assemble import assemble
-from heeler._capture import generators, hooks, processes, strays
-from heeler._capture.enclosing import keep_only_hashes
-from heeler._capture.keeping import KEEP_KEY, Keep, check_keep, keeper
-from heeler._capture.oversize import readable_line
+from heeler._capture import generators, hooks, missed_steps as strays, processes
+from heeler._capture.generators import current_place
+from heeler._capture.keeping import KEEP_KEY, Keep, check_keep, keeper, readable_line
 from heeler._capture.recorder import Recorder, snapshot
 from heeler._capture.recording import Place, Recording, here, new_id
-from heeler._capture.sending import Destination, check_destination, post
+from heeler._capture.sending import Destination, check_destination, sender
 from heeler._capture.threads import follow_threads
 from heeler._errors import HeelerError
 from heeler._files import write_whole
 from heeler._reading.paths import StrPath
 from heeler._schema.spans import Run, Span, SpanKind
 from heeler._schema.trace import AgentTrace
+
+# FORMER MODULE enclosing: Binding the runs around a run that keeps only hashes.
+#
+# They hold its steps, and their own steps hold what went into it and came out, perhaps reworded by a
+# model. No search could find all of that, so they keep only hashes too.
+
+
+def keep_only_hashes() -> None:
+    """Bind each capture that the running code is in, or is doing work for."""
+    place = current_place()
+    for innermost in (*([place.recording] if place else []), *strays.open_askers()):
+        for recording in innermost.listening(None):
+            recording.keeps_only_hashes = True
+    processes.note_only_hashes()
+
+
+# FORMER MODULE capture: ``with heeler.capture() as captured:``
 
 _UNNAMED = "capture"
 _SAW_NOTHING = (
@@ -70,7 +86,7 @@ class Capture:
         Recorder(None, self._recording).start(self._root)
         if self._store is not None:
             so_far = partial(self._so_far, self._recording)
-            post.begin(self._run.id, so_far, self._store, self._keep)
+            sender.begin(self._run.id, so_far, self._store, self._keep)
         return self
 
     def __exit__(
@@ -81,7 +97,7 @@ class Capture:
     ) -> None:
         if self._recording is None:
             return
-        store = self._store if self._store is not None and post.claim(self._run.id) else None
+        store = self._store if self._store is not None and sender.claim(self._run.id) else None
         # Not a reset by token, which fails if a fixture or a generator ends in another context.
         if (place := here.get()) and place.recording is self._recording:
             here.set(self._outside)
@@ -93,7 +109,7 @@ class Capture:
         Recorder(None, self._recording).end(self._root, None if kind is GeneratorExit else error)
         self._close(self._recording, self._run)
         if store is not None:
-            post.send(self._run, store, self._keep)
+            sender.send(self._run, store, self._keep)
 
     def _close(self, recording: Recording, run: Run) -> None:
         spans = recording.close(run).spans

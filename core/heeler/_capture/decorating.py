@@ -22,12 +22,18 @@ class _Step(AbstractContextManager[Any], Protocol):
 
 
 def traced(function: _Function, kind: SpanKind, new_step: Callable[[], _Step]) -> _Function:
-    return wrapped(function, lambda inner: Call(inner, kind, new_step), "@heeler.span")
+    return wrap_in_steps(
+        function, lambda inner: TracedFunction(inner, kind, new_step), "@heeler.span"
+    )
 
 
-def wrapped(function: _Function, call_of: Callable[[Any], "Call"], decorator: str) -> _Function:
+def wrap_in_steps(
+    function: _Function, call_of: Callable[[Any], "TracedFunction"], decorator: str
+) -> _Function:
     if isinstance(function, staticmethod | classmethod):
-        return cast("_Function", type(function)(wrapped(function.__func__, call_of, decorator)))
+        return cast(
+            "_Function", type(function)(wrap_in_steps(function.__func__, call_of, decorator))
+        )
     if isinstance(function, type) or not callable(function):
         raise BadArgumentError(f"{decorator} goes on a function, not on {function!r}")
     call = call_of(function)
@@ -42,7 +48,7 @@ def wrapped(function: _Function, call_of: Callable[[Any], "Call"], decorator: st
     return cast("_Function", wraps(function)(wrapper))
 
 
-class Call:
+class TracedFunction:
     """What a step is told of its function's arguments and result."""
 
     def __init__(self, function: Callable[..., Any], kind: SpanKind, new_step: Callable[[], _Step]):
@@ -122,7 +128,7 @@ class _Turns:
         return item
 
 
-def _plain(call: Call) -> Callable[..., Any]:
+def _plain(call: TracedFunction) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         turns = _Turns()
         with ExitStack() as stack:
@@ -150,7 +156,7 @@ def _plain(call: Call) -> Callable[..., Any]:
     return wrapper
 
 
-def _coroutine(call: Call) -> Callable[..., Any]:
+def _coroutine(call: TracedFunction) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with call.new_step() as step:
             call.given(step, args, kwargs)
@@ -160,7 +166,7 @@ def _coroutine(call: Call) -> Callable[..., Any]:
     return wrapper
 
 
-def _generator(call: Call) -> Callable[..., Any]:
+def _generator(call: TracedFunction) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         turns = _Turns()
         with call.new_step() as step:
@@ -184,7 +190,7 @@ def _generator(call: Call) -> Callable[..., Any]:
     return wrapper
 
 
-def _async_generator(call: Call) -> Callable[..., Any]:
+def _async_generator(call: TracedFunction) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         turns = _Turns()
         with call.new_step() as step:

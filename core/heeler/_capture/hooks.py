@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from heeler._capture import strays
+from heeler._capture import missed_steps as strays
 from heeler._capture.recording import Recording, here
 from heeler._errors import HeelerError, describe, how_to_install, unknown
 from heeler._registry import entry_points, warn, working_plugins

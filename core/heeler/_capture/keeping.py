@@ -1,4 +1,4 @@
-"""How much of a run's text is written, to a store or a file."""
+"""WRITE THIS DOCSTRING."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING, Literal, get_args
 from msgspec.structs import replace
 
 from heeler._errors import BadArgumentError, unknown
+from heeler._reading import limits
+from heeler._registry import warn
 from heeler._schema import digests
+from heeler._schema.digests import TOO_LARGE
 from heeler._schema.spans import Gap, Span
+from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._stores import ACTION_KEY
 
+# FORMER MODULE keeping: How much of a run's text is written, to a store or a file.
+
 if TYPE_CHECKING:
     from heeler._scorers.base import Scorer
-    from heeler._scorers.secrets.formats import Patterns
+    from heeler._secrets.formats import Patterns
 
 Keep = Literal["all", "redacted", "hashes"]
 KEEP_KEY = "heeler.keep"
@@ -47,7 +53,7 @@ def kept(
         return list(map(without_text, turns))
     if keep == "all":
         return list(turns)
-    from heeler._scorers.secrets.redaction import redacted
+    from heeler._secrets.redaction import redacted
 
     return list(map(_hashed_again, redacted(turns, secret)))
 
@@ -56,10 +62,10 @@ def masked_trace(
     trace: AgentTrace, *, keep: Keep = "redacted", masked_by: "Sequence[Scorer]" = ()
 ) -> AgentTrace:
     """Return a trace as Heeler would save it. What ``masked_by`` holds secret is masked too."""
-    from heeler._scorers.secrets.masking import patterns_of
+    from heeler._secrets.masking import secret_patterns_of
 
     check_keep(keep)
-    return kept([trace], keep, patterns_of(masked_by))[0]
+    return kept([trace], keep, secret_patterns_of(masked_by))[0]
 
 
 def _hashed_again(masked: AgentTrace) -> AgentTrace:
@@ -154,3 +160,15 @@ def _kind_of(error: str | None) -> str | None:
     if error is None:
         return None
     return found[0] if (found := _EXCEPTION.match(error)) else "error"
+
+
+# FORMER MODULE oversize: Saving a run that may be too large to read back. It is then saved without its text.
+
+
+def readable_line(trace: AgentTrace) -> bytes:
+    """Return the stored form, which is no larger than a record that Heeler will read."""
+    if len(line := to_line(trace)) <= limits.RECORD_BYTES:
+        return line
+    most = limits.RECORD_BYTES // limits.MIB
+    warn(f"the run {trace.id} is larger than {most} MiB, so it is saved without its text")
+    return to_line(without_text(trace, TOO_LARGE))

@@ -8,9 +8,9 @@ from typing import Any, Self, TypeVar, get_args
 import msgspec
 
 from heeler._capture.decorating import traced
+from heeler._capture.missed_steps import WHOLE_RUNS
 from heeler._capture.recorder import Recorder, pool_of, recorder_for, snapshot
 from heeler._capture.recording import new_id, now
-from heeler._capture.strays import WHOLE_RUNS
 from heeler._errors import BadArgumentError, describe, unknown
 from heeler._json import as_text
 from heeler._schema.sharing import is_conversation

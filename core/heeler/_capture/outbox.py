@@ -10,7 +10,7 @@ from typing import NamedTuple
 from heeler._assembly.assemble import assemble
 from heeler._capture.keeping import Keep, keeper, without_text
 from heeler._errors import HeelerError, describe
-from heeler._forking import Deadline, gate
+from heeler._forking import Deadline, fork_lock
 from heeler._json import loads
 from heeler._registry import warn
 from heeler._schema.digests import TOO_LARGE
@@ -128,7 +128,7 @@ class Outbox:
         pause = _GATHERING
         while batch := self._next_batch(pause):
             try:
-                with gate:
+                with fork_lock:
                     self._deliver(batch)
                 pause = 0 if self._queue else _GATHERING
             except StoreBusyError as error:

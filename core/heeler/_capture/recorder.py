@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from heeler._assembly.assemble import assemble
-from heeler._capture import processes, strays
+from heeler._capture import missed_steps as strays, processes
 from heeler._capture.generators import current_place, move_to, place_of_step
 from heeler._capture.recording import Entered, Place, Recording, new_id, now
 from heeler._errors import describe

@@ -15,7 +15,7 @@ from heeler._errors import BadArgumentError, describe
 from heeler._forking import in_each_child
 from heeler._registry import warn
 from heeler._schema.spans import Run
-from heeler._stores import Location, Store, chosen, connect
+from heeler._stores import Location, Store, connect, resolve_location
 from heeler._text import counted
 
 Destination = Store | Location | Literal[True]
@@ -179,12 +179,12 @@ def check_destination(store: object, keep: object) -> None:
 
 def _located(store: Location | bool) -> str | None:
     """The working folder may have changed by the time that the writer opens a file."""
-    location = chosen(None if isinstance(store, bool) else store)
+    location = resolve_location(None if isinstance(store, bool) else store)
     if location is None or "://" in location or location.startswith("/"):
         return location
     return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111
 
 
-post = _Sender()
-atexit.register(post.close_at_exit)
-in_each_child(post.reset)
+sender = _Sender()
+atexit.register(sender.close_at_exit)
+in_each_child(sender.reset)

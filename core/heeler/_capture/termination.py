@@ -1,13 +1,4 @@
-"""Finishing some work before the process ends in a way that runs no exit handlers.
-
-Those ways are ``os._exit`` and a SIGTERM that nothing handles. The process may send that to itself:
-uvicorn drains its requests, puts the default action back, and raises the signal again. The
-functions that do these things are wrapped, so that they finish the work first.
-
-A SIGTERM from outside is held back while there is work. A thread looks for it, finishes the work
-and sends it again. To the application, the signal just comes a little later. That thread needs the
-GIL, so the agent's own code is no work to hold the signal for: it may hang in C, and keep the GIL.
-"""
+"""WRITE THIS DOCSTRING."""
 
 import os
 import signal
@@ -19,9 +10,67 @@ from contextvars import Context
 from types import ModuleType
 from typing import Any
 
-from heeler._capture import sigterm
 from heeler._capture.patching import Method, patch
 from heeler._forking import in_each_child
+
+# FORMER MODULE sigterm: Holding SIGTERM back for a moment, from any thread, and unseen by the application.
+#
+# ``signal.signal`` would not do. It works on the main thread alone, its handler cannot run while that
+# thread is in a C call, and an application that calls the handler that it replaced would call this
+# one. ``faulthandler`` can crash on the stack that it interrupts.
+#
+# So the handler is the C library's ``sigignore``, which is safe to call at any moment. All it does is
+# mark the signal that it is given as ignored, and that mark shows that the signal has come.
+
+is_supported = False
+with suppress(ImportError, AttributeError, TypeError):  # Windows, or a Python without ctypes
+    from ctypes import CDLL, PYFUNCTYPE, c_int, c_size_t, c_void_p, cast, pythonapi
+
+    _HOLDING = cast(CDLL(None).sigignore, c_void_p).value
+    _get_action = PYFUNCTYPE(c_size_t, c_int)(("PyOS_getsig", pythonapi))
+    _set_action = PYFUNCTYPE(c_size_t, c_int, c_size_t)(("PyOS_setsig", pythonapi))
+    is_supported = True
+
+
+def hold() -> bool:
+    """Hold the signal back, unless something handles or ignores it. Say whether this did."""
+    return _replace(signal.SIG_DFL, _HOLDING)
+
+
+def has_come() -> bool:
+    """Say, once, whether the signal came while it was held. It is then still held."""
+    is_marked = _get_action(signal.SIGTERM) == signal.SIG_IGN
+    if is_marked and signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
+        return _replace(signal.SIG_IGN, _HOLDING)
+    return False
+
+
+def release() -> bool:
+    """Put the default action back, unless it has changed meanwhile. Say whether this did."""
+    return _replace(_HOLDING, signal.SIG_DFL)
+
+
+def is_unhandled() -> bool:
+    return _get_action(signal.SIGTERM) in (signal.SIG_DFL, _HOLDING)
+
+
+def _replace(expected: int | None, action: int | None) -> bool:
+    if _get_action(signal.SIGTERM) != expected:
+        return False
+    if (found := _set_action(signal.SIGTERM, action)) != expected:  # it has just been changed
+        _set_action(signal.SIGTERM, found)
+    return bool(found == expected)
+
+
+# FORMER MODULE termination: Finishing some work before the process ends in a way that runs no exit handlers.
+#
+# Those ways are ``os._exit`` and a SIGTERM that nothing handles. The process may send that to itself:
+# uvicorn drains its requests, puts the default action back, and raises the signal again. The
+# functions that do these things are wrapped, so that they finish the work first.
+#
+# A SIGTERM from outside is held back while there is work. A thread looks for it, finishes the work
+# and sends it again. To the application, the signal just comes a little later. That thread needs the
+# GIL, so the agent's own code is no work to hold the signal for: it may hang in C, and keep the GIL.
 
 _kill = os.kill  # as it is before it is wrapped
 _SECONDS_BETWEEN_LOOKS = 0.02
@@ -74,10 +123,10 @@ class Termination:
         """A signal may come just as it is released, so one more look follows that."""
         has_work = self._has_work()
         if has_work:
-            self._may_be_held |= sigterm.hold()
+            self._may_be_held |= hold()
         if self._may_be_held:
-            goes_on = has_work or sigterm.release()
-            if sigterm.has_come():
+            goes_on = has_work or release()
+            if has_come():
                 self._end_by(_kill, os.getpid(), signal.SIGTERM)
             self._may_be_held = goes_on
 
@@ -96,14 +145,14 @@ class Termination:
                 self._finish(not is_signal or os.getpid() != 1)
             finally:
                 if self._may_be_held:
-                    sigterm.has_come()  # a second signal adds nothing to the first
-                    sigterm.release()
+                    has_come()  # a second signal adds nothing to the first
+                    release()
                 end(*args)
 
     def _prepare(self) -> None:
         self._is_prepared = True
         _patch(os, "_exit", self._wrap_exit)
-        if sigterm.is_supported:
+        if is_supported:
             _patch(os, "kill", self._wrap_kill)
             _patch(signal, "raise_signal", self._wrap_raise_signal)
             thread = threading.Thread(target=self._keep_looking, name="heeler-sigterm", daemon=True)
@@ -131,9 +180,9 @@ class Termination:
     def _start_child(self) -> None:
         """The work is the parent's, so nothing keeps a child from its signal."""
         if self._may_be_held:
-            sigterm.release()
-            if sigterm.has_come():
-                sigterm.release()
+            release()
+            if has_come():
+                release()
                 _kill(os.getpid(), signal.SIGTERM)
         self._reset()
 
@@ -146,7 +195,7 @@ class Termination:
 
 
 def _is_fatal(number: int) -> bool:
-    return number == signal.SIGTERM and sigterm.is_unhandled()
+    return number == signal.SIGTERM and is_unhandled()
 
 
 def _patch(module: ModuleType, name: str, wrap: Callable[[Method], Method]) -> None:

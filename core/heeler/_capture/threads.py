@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from heeler._capture import strays
+from heeler._capture import missed_steps as strays
 from heeler._capture.generators import current_place, do_job_of, place_for_a_job
 from heeler._capture.patching import Method, patch
 from heeler._capture.recording import Place, here

@@ -54,8 +54,8 @@ _NAMES_A_CHECK = re.compile(
 )
 _WATCHES = re.compile("poll|watch")
 _INTERPRETED = re.compile("bash|shell|terminal|command|cmd|code|script|python|repl|sql|query")
-HARMLESS = frozenset({"read", "open", "say"})
-CHANGES = frozenset(_VERBS) - HARMLESS - {"run"}
+HARMLESS_KINDS = frozenset({"read", "open", "say"})
+CHANGING_KINDS = frozenset(_VERBS) - HARMLESS_KINDS - {"run"}
 
 
 def _by_word(table: dict[str, str]) -> dict[str, frozenset[str]]:
@@ -67,7 +67,7 @@ def _by_word(table: dict[str, str]) -> dict[str, frozenset[str]]:
     }
 
 
-VERBS, _NOUN_KINDS = _by_word(_VERBS), _by_word(_NOUNS)
+KINDS_BY_VERB, _NOUN_KINDS = _by_word(_VERBS), _by_word(_NOUNS)
 
 
 class Call(Protocol):
@@ -90,12 +90,12 @@ class Action(NamedTuple):
     @property
     def may_change(self) -> bool:
         """A tool whose name does not show that it only reads is taken to change something."""
-        return self.purpose not in ("lookup", "check") and not self.kinds <= HARMLESS
+        return self.purpose not in ("lookup", "check") and not self.kinds <= HARMLESS_KINDS
 
     @property
     def surely_changes(self) -> bool:
         """Its name has a verb that is known to change something, such as "delete" or "book"."""
-        return self.may_change and bool(self.kinds & CHANGES)
+        return self.may_change and bool(self.kinds & CHANGING_KINDS)
 
 
 def action_of(call: Call) -> Action:
@@ -104,7 +104,7 @@ def action_of(call: Call) -> Action:
         return action
     # What a shell or an interpreter does is in its command.
     commands = [word for _, text in argument_values(call) for word in words(text)[:1]]
-    return action._replace(kinds=action.kinds.union(*(VERBS.get(w, ()) for w in commands)))
+    return action._replace(kinds=action.kinds.union(*(KINDS_BY_VERB.get(w, ()) for w in commands)))
 
 
 def argument_values(call: Call) -> Iterator[tuple[str, str]]:
@@ -121,7 +121,7 @@ def only_acts(tool: str) -> bool:
 
 def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
     """Return what a verb may mean, given the words after it. An unknown verb is its own kind."""
-    kinds = VERBS.get(verb) or frozenset({verb})
+    kinds = KINDS_BY_VERB.get(verb) or frozenset({verb})
     if verb == "open" and not _OPENED_FOR_REAL.isdisjoint(rest[:3]):
         return kinds | {"create"}
     if verb == "check" and rest == ("check", "out"):  # a tool's whole name, as in a shop
@@ -137,29 +137,31 @@ def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
 def action_named(tool: str) -> Action:
     """Return what a tool does, given only its name."""
     name = name_words(tool)
-    verb = _verb_of(own_words(tool))
-    joined = [word for before, word in pairwise(name) if before == "and" and word in VERBS]
+    verb = _verb_of(tool_name_words(tool))
+    joined = [word for before, word in pairwise(name) if before == "and" and word in KINDS_BY_VERB]
     kinds = kinds_of(verb, name).union(*(kinds_of(word, name) for word in joined))
     objects = [word for word in name if word != verb and word not in _NOUN_KINDS and word[3:]]
     action = Action(kinds, verb, frozenset(stems(objects)))
-    return action._replace(purpose=_purpose_of(own_words(tool), action))
+    return action._replace(purpose=_purpose_of(tool_name_words(tool), action))
 
 
-def own_words(tool: str) -> Words:
+def tool_name_words(tool: str) -> Words:
     """Return the words of a tool's name, without that of the MCP server in front."""
     return name_words(tool.rpartition("__")[2]) or name_words(tool) or ("_",)
 
 
 def _verb_of(name: Words) -> str:
-    first = next((word for word in name if word in VERBS), name[0])
+    first = next((word for word in name if word in KINDS_BY_VERB), name[0])
     # In "email_search" and "order_lookup" the first word is a noun, but not in "delete_view".
-    ends_in_reading = "read" in VERBS.get(name[-1], ()) and name[-1] != "list"
-    surely_changes = VERBS.get(first, frozenset()) & CHANGES and first not in _ALSO_NOUNS.split()
+    ends_in_reading = "read" in KINDS_BY_VERB.get(name[-1], ()) and name[-1] != "list"
+    surely_changes = (
+        KINDS_BY_VERB.get(first, frozenset()) & CHANGING_KINDS and first not in _ALSO_NOUNS.split()
+    )
     return name[-1] if ends_in_reading and not surely_changes else first
 
 
 def _only_acts(name: Words, action: Action) -> bool:
-    if action.verb not in VERBS or action.kinds & HARMLESS:
+    if action.verb not in KINDS_BY_VERB or action.kinds & HARMLESS_KINDS:
         return False
     lookups = f"{_VERBS['read']} {_LOOKED_UP}".split()
     return action.verb not in _ALSO_NOUNS.split() or set(name).isdisjoint(lookups)
@@ -182,13 +184,13 @@ def _purpose_of(name: Words, action: Action) -> Purpose:
         return "lookup" if action.verb == "fetch" else "command"
     if "run" in action.kinds and len(name) == 1:
         return "command"
-    may_run = "run" in action.kinds or action.verb not in VERBS
+    may_run = "run" in action.kinds or action.verb not in KINDS_BY_VERB
     return "command" if may_run and any(map(_INTERPRETED.fullmatch, name)) else "unknown"
 
 
 def _is_check(name: Words, action: Action) -> bool:
     """``verify_email`` and ``run_tests`` check something, and ``schedule_test`` does not."""
-    up_to_verb = name[: name.index(action.verb) + 1] if action.verb in VERBS else name
+    up_to_verb = name[: name.index(action.verb) + 1] if action.verb in KINDS_BY_VERB else name
     if name[0] == "test" or any(map(_ASKS.fullmatch, up_to_verb)):
         return True
     return bool(_NAMES_A_CHECK.fullmatch(name[-1])) and not (

@@ -25,7 +25,7 @@ TOKEN_KINDS = (
     "bearer-token", "token",
 )  # fmt: skip
 """These hide one run of random characters. Any kind in neither list may hide any text."""
-SHORT = "code"
+SHORT_CODE_KIND = "code"
 """It is too short to be told from other text, so it is masked only where it is labelled."""
 
 BLANK = "\ufffc"
@@ -34,7 +34,7 @@ _STARTS_A_TOKEN = re.compile(r"(?i)[sr]k|akia|asia|aiza|gh[pousr]|xox.?|eyj|sk[_
 
 
 @dataclass(slots=True)
-class Trial:
+class ScoringAttempt:
     """One scoring of a trace. With an ``answer``, every open question gets that one."""
 
     answer: bool | None = None
@@ -42,12 +42,12 @@ class Trial:
     is_custom: bool = False
 
 
-trial: ContextVar[Trial | None] = ContextVar("heeler.trial", default=None)
+current_attempt: ContextVar[ScoringAttempt | None] = ContextVar("heeler.trial", default=None)
 
 
 def open_question(otherwise: bool = False) -> bool:
     """Note that a check has asked what only a masked value could tell, and answer it."""
-    if (running := trial.get()) is None:
+    if (running := current_attempt.get()) is None:
         return otherwise
     running.has_open_question = True
     return otherwise if running.answer is None else running.answer
@@ -78,7 +78,7 @@ def is_a_mark(value: object) -> bool:
     return isinstance(value, str) and MARK.fullmatch(value) is not None
 
 
-def is_same(expected: str, text: str) -> bool:
+def equals_despite_marks(expected: str, text: str) -> bool:
     """Say whether a text that may have marks is the expected one."""
     if expected == text or MARK_START not in text:
         return expected == text

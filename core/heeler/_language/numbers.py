@@ -1,7 +1,4 @@
-"""Numbers in text, by value: "$4.2M" is "4,200,000 dollars", and "2 weeks" is "14 days".
-
-``quantities`` reads them, and ``plain_numbers`` respells them in place, for a search of the text.
-"""
+"""WRITE THIS DOCSTRING."""
 
 import math
 import re
@@ -10,7 +7,55 @@ from typing import Literal, NamedTuple
 
 from heeler._language import english
 from heeler._language.scripts import UNSPACED
-from heeler._language.units import CURRENCIES, UNITS, Unit
+
+# FORMER MODULE units: Units and currencies, by each of their usual spellings.
+
+
+class Unit(NamedTuple):
+    measures: str
+    size: float
+
+
+_SIZES = {
+    "time": {
+        "ms millisecond": 0.001, "sec second": 1, "min minute": 60, "h hr hour": 3600,
+        "day night": 86_400, "week": 604_800, "month": 2_629_800, "yr year": 31_557_600,
+    },
+    "length": {
+        "mm millimeter millimetre": 0.001, "cm centimeter centimetre": 0.01, "meter metre": 1,
+        "km kilometer kilometre": 1000, "inch inches": 0.0254, "ft foot feet": 0.3048,
+        "mi mile": 1609.344,
+    },
+    "mass": {"mg milligram": 0.001, "g gram": 1, "kg kilo kilogram": 1000, "oz ounce": 28.3495,
+             "lb": 453.592},
+    "data": {"byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
+    "share": {"% percent pct": 0.01},
+}  # fmt: skip
+_CURRENCIES = (
+    "$ usd dollar cad aud nzd sgd hkd",
+    "€ eur euro",
+    "£ gbp",
+    "¥ jpy yen cny rmb yuan 元 円",
+    "₹ inr rupee",
+)
+
+
+def _spellings(names: str) -> list[str]:
+    return [name + ending for name in names.split() for ending in ("", "s")]
+
+
+UNITS = {
+    name: Unit(measures, size)
+    for measures, sizes in _SIZES.items()
+    for names, size in sizes.items()
+    for name in _spellings(names)
+}
+CURRENCIES = {name: names[0] for names in _CURRENCIES for name in _spellings(names)}
+
+
+# FORMER MODULE numbers: Numbers in text, by value: "$4.2M" is "4,200,000 dollars", and "2 weeks" is "14 days".
+#
+# ``quantities`` reads them, and ``plain_numbers`` respells them in place, for a search of the text.
 
 SCALES = {
     "hundred": 1e2, "k": 1e3, "thousand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9,

@@ -22,7 +22,13 @@ from heeler._language.numbers import (
     plain_numbers,
     quantities,
 )
-from heeler._language.text import around, folded, normalise, readings, without_emphasis
+from heeler._language.text import (
+    folded,
+    normalise,
+    searchable_texts,
+    with_context,
+    without_emphasis,
+)
 from heeler._language.words import Words, name_words, negates, sense_words, words
 
 _DIGITS = re.compile(r"(\d+(?:\.\d+)*)")
@@ -31,7 +37,9 @@ _CONTEXT = 12
 
 def find(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
     """Say whether ``needle`` is anywhere in a text, or in any text inside a structure or JSON."""
-    return holds(lambda text: any(_anywhere(needle, text, case_sensitive)), needle, readings(value))
+    return holds(
+        lambda text: any(_anywhere(needle, text, case_sensitive)), needle, searchable_texts(value)
+    )
 
 
 def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bool = False) -> bool:
@@ -46,13 +54,13 @@ def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bo
         places = (p for spelling in spellings for p in _places(spelling, text, case_sensitive))
         return any(_is_whole(place, prose) for place in places)
 
-    return holds(is_in, needle, readings(value))
+    return holds(is_in, needle, searchable_texts(value))
 
 
 def find_inside_numbers(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
     """Find as ``find`` does, but "12" in "112" too."""
     wanted = normalise(needle, case_sensitive=case_sensitive)
-    for text in readings(value):
+    for text in searchable_texts(value):
         written = normalise(blanked(text), case_sensitive=case_sensitive)
         if wanted in written or plain_numbers(wanted) in plain_numbers(without_emphasis(written)):
             return True
@@ -71,7 +79,7 @@ def excerpt(needle: str, text: str) -> str:
     letters.append(len(shown))
     before, through = (sum(map(str.isalnum, place.text[:at])) for at in (place.start, place.end))
     last = len(letters) - 1
-    return around(shown, letters[min(before, last)], letters[min(through, last)])
+    return with_context(shown, letters[min(before, last)], letters[min(through, last)])
 
 
 class _Place(NamedTuple):

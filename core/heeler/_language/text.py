@@ -55,7 +55,7 @@ def without_emphasis(text: str) -> str:
     return text
 
 
-def around(text: str, start: int, end: int) -> str:
+def with_context(text: str, start: int, end: int) -> str:
     """Widen a stretch of text by a few whole words on each side."""
     left = text.rfind(" ", 0, max(start - 40, 0)) + 1
     right = text.find(" ", end + 40) if text.find(" ", end + 40) > 0 else len(text)
@@ -64,7 +64,7 @@ def around(text: str, start: int, end: int) -> str:
     return ("…" if left else "") + text[left:right] + ("…" if right < len(text) else "")
 
 
-def readings(value: Any) -> Iterator[str]:
+def searchable_texts(value: Any) -> Iterator[str]:
     """Yield a value's text, and then each text inside it, so that no JSON escape hides one."""
     if value is not None:
         yield as_text(value)

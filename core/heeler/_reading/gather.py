@@ -10,9 +10,8 @@ from typing import IO, Any
 
 from msgspec import Struct
 
-from heeler._reading.records import Record
-from heeler._reading.sources import File
-from heeler._shelf import Shelf
+from heeler._reading.sources import File, Record
+from heeler._spill_buffer import SpillBuffer
 
 _LARGE_BYTES = 8 << 20
 
@@ -54,7 +53,7 @@ class Gathering(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._shelf = Shelf()
+        self._shelf = SpillBuffer()
         self._locations: dict[str, list[_Location]] = {}
         self._opened: tuple[File, IO[bytes]] | None = None
 

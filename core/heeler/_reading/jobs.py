@@ -9,8 +9,7 @@ from heeler._assembly.assemble import assemble
 from heeler._errors import HeelerError, describe
 from heeler._reading.gather import Gathering, LargeParts, Part
 from heeler._reading.losses import BadRecord, field_holding, may_lack_steps
-from heeler._reading.records import Record, why_unreadable
-from heeler._reading.sources import Source
+from heeler._reading.sources import Record, Source, why_unreadable
 from heeler._schema.spans import Run
 from heeler._schema.trace import AgentTrace
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from heeler._errors import HeelerError
 from heeler._reading.paths import StrPath
-from heeler._reading.reader import Options, Reader, settle
 from heeler._reading.sources import ObjectInMemory
 from heeler._schema.trace import AgentTrace
+from heeler_toolkit._inputs.reader import Reader, ReadOptions, raise_for_bad_records
 
 
 def load(
@@ -25,7 +25,7 @@ def load(
     """
     if not paths:
         raise HeelerError("load() needs a file, a folder or a glob")
-    options = Options(format, mapping)
+    options = ReadOptions(format, mapping)
     return _read(Reader.of_paths(paths, options), skip_bad=skip_bad)
 
 
@@ -39,7 +39,7 @@ def convert(
         raise HeelerError("convert() takes a decoded object; use load() to read a file")
     if isinstance(value, Iterator):
         value = list(value)
-    reader = Reader([(ObjectInMemory(value), True)], Options(format, mapping))
+    reader = Reader([(ObjectInMemory(value), True)], ReadOptions(format, mapping))
     return list(_read(reader, skip_bad=False))
 
 
@@ -48,4 +48,4 @@ def _read(reader: Reader, *, skip_bad: bool) -> Iterator[AgentTrace]:
     for trace in reader.map(lambda trace: trace):
         any_read = True
         yield trace
-    settle(reader.losses.records, skip_bad=skip_bad, any_read=any_read)
+    raise_for_bad_records(reader.losses.records, skip_bad=skip_bad, any_read=any_read)

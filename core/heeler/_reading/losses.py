@@ -83,7 +83,7 @@ def may_lack_steps(record: BadRecord) -> str:
     return f"a record that may belong to this run could not be read: {record}"
 
 
-def summary(records: list[BadRecord]) -> list[str]:
+def describe_bad_records(records: list[BadRecord]) -> list[str]:
     """Name the first few, a line each."""
     lines = [str(record) for record in records[:_MOST_SHOWN]]
     if more := len(records) - len(lines):

@@ -1,10 +1,12 @@
-"""What converters and hooks fill in: spans, their messages, and the run that holds them."""
+"""WRITE THIS DOCSTRING."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct, field
+
+# FORMER MODULE spans: What converters and hooks fill in: spans, their messages, and the run that holds them.
 
 SpanKind = Literal[
     "agent", "llm", "tool", "mcp", "retrieval", "embedding", "reranking", "prompt", "memory",
@@ -173,3 +175,18 @@ class Run(Struct, kw_only=True):
     lists_all_calls: bool = False
     """The source lists every tool call, so if there is none, none was made."""
     gaps: dict[Gap, str] = field(default_factory=dict)
+
+
+# FORMER MODULE answers: Finding the answer in a mapping that an agent returned, such as a graph's state.
+
+ANSWER_KEYS = (
+    "answer", "final_answer", "final_output", "output", "response", "reply", "result",
+    "generation", "parsed",
+)  # fmt: skip
+"""The keys under which agents keep their answer. Of several, the first listed counts."""
+
+
+def answer_in(returned: Mapping[Any, Any]) -> Any:
+    """Return the value of the first answer key that has one, or None."""
+    values = (returned.get(key) for key in ANSWER_KEYS)
+    return next((value for value in values if value is not None), None)

@@ -1,15 +1,138 @@
-"""The stored form of a trace: one line of JSON, with the trace's fields and a version."""
+"""WRITE THIS DOCSTRING."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import msgspec
 
 from heeler._errors import HeelerError, unknown
 from heeler._json import dumps, loads
-from heeler._schema.repeats import abridge, restore
-from heeler._schema.sharing import share_messages
-from heeler._schema.spans import Run
+from heeler._schema.sharing import (
+    PROMPT,
+    MessagePool,
+    Path,
+    conversations_in,
+    is_worth_sharing,
+    set_at,
+    share_messages,
+    with_value,
+)
+from heeler._schema.spans import Message, Run, Span
 from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._shared_list import BLOCK, blocks_of, common_length, concatenate
+
+# FORMER MODULE repeats: Writing a run's spans with each message once, and reading them back.
+#
+# Where a list repeats messages of an earlier span, it holds ``[span, start, stop]`` in their place.
+# That stands for the items from ``start`` up to ``stop`` of the list at the same path in the span
+# with that index. Beside the spans, ``repeats`` names each list that is written so, as the index of
+# its span followed by its path. No other list is looked into, so a user's data needs no escaping.
+
+Repeats = list[list[int | str]]
+_MOST_MESSAGES = 1_000_000
+"""In one list. A few damaged numbers could otherwise ask for more than any memory holds."""
+
+
+def abridge(spans: Sequence[Span]) -> tuple[list[Span], Repeats]:
+    """Return the spans as they are to be written, and where they refer to earlier ones."""
+    if not is_worth_sharing(spans):
+        return list(spans), []
+    pool = MessagePool()
+    writers: defaultdict[Path, _Writer] = defaultdict(_Writer)
+    written = list(spans)
+    repeats: Repeats = []
+    for index, span in enumerate(spans):
+        for path, messages in conversations_in(span):
+            parts = writers[path].parts_of(pool.share(messages, path), index)
+            if any(type(part) is tuple for part in parts):
+                written[index] = copy(written[index])
+                set_at(written[index], path, parts)
+                repeats.append([index, *path])
+    return written, repeats
+
+
+class _Writer:
+    """Remembers, for the lists at one path, where each message has lately been."""
+
+    def __init__(self) -> None:
+        self._lists: dict[int, Sequence[Any]] = {}
+        self._places: dict[int, tuple[int, int]] = {}
+        """By the identity of a message: the index of a span, and the position in its list."""
+        self._seen_blocks: dict[int, tuple[Any, ...]] = {}
+
+    def parts_of(self, messages: Sequence[Any], index: int) -> list[Any]:
+        parts: list[Any] = []
+        places: dict[int, tuple[int, int]] = {}
+        position = 0
+        while position < len(messages):
+            message = messages[position]
+            places.setdefault(id(message), (index, position))
+            if id(message) in self._places:
+                source, start = self._places[id(message)]
+                length = common_length(messages, self._lists[source], position, start)
+                parts.append((source, start, start + length))
+                position += length
+            else:
+                parts.append(message)
+                position += 1
+        self._note_new_blocks(messages, index)
+        self._places |= places
+        self._lists[index] = messages
+        return parts
+
+    def _note_new_blocks(self, messages: Sequence[Any], index: int) -> None:
+        """The next list may take up from any message, as one does that drops its oldest."""
+        for number, block in enumerate(blocks_of(messages)):
+            if id(block) not in self._seen_blocks:
+                self._seen_blocks[id(block)] = block
+                for position, message in enumerate(block, number * BLOCK):
+                    self._places[id(message)] = index, position
+
+
+def restore(written: Any, repeats: Any) -> list[Span]:
+    """Return the spans that decoded JSON holds. Raise ValueError if they are not valid."""
+    records = msgspec.convert(written, list[dict[str, Any]])
+    abridged: dict[tuple[int, Path], Any] = {}
+    try:
+        for index, *keys in repeats:
+            if index not in range(len(records)):
+                raise IndexError
+            abridged[index, tuple(keys)] = reduce(getitem, keys, records[index])
+            records[index] = with_value(records[index], keys, None)
+        spans = msgspec.convert(records, list[Span])
+        for (index, path), parts in sorted(abridged.items()):
+            set_at(spans[index], path, _whole_list(parts, path, spans, index))
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError("`repeats` names a list that its spans do not have") from None
+    return spans
+
+
+def _whole_list(parts: Any, path: Path, spans: list[Span], index: int) -> Sequence[Any]:
+    stretches: list[tuple[Sequence[Any], int, int]] = []
+    for part in msgspec.convert(parts, list[tuple[int, int, int] | dict[str, Any]]):
+        if isinstance(part, dict):
+            stretches.append(([msgspec.convert(part, Message) if path == PROMPT else part], 0, 1))
+            continue
+        source, start, stop = part
+        earlier = _list_at(spans[source], path) if 0 <= source < index else ()
+        if not 0 <= start < stop <= len(earlier):
+            raise ValueError(f"span {index} repeats messages that no earlier span has: {[*part]}")
+        stretches.append((earlier, start, stop))
+    if sum(stop - start for _, start, stop in stretches) > _MOST_MESSAGES:
+        raise ValueError(f"span {index} has more than {_MOST_MESSAGES:,} messages")
+    return concatenate(stretches)
+
+
+def _list_at(span: Span, path: Path) -> Sequence[Any]:
+    found: Sequence[Any] | None = reduce(getitem, path[1:], getattr(span, path[0]))
+    return found or ()
+
+
+# FORMER MODULE stored: The stored form of a trace: one line of JSON, with the trace's fields and a version.
 
 SCHEMA_VERSION = 3
 # Each version only added optional fields, so one reader serves all.

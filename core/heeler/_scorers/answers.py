@@ -12,18 +12,12 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 
 from heeler._errors import BadArgumentError
-from heeler._language.marks import is_same
+from heeler._language.marks import equals_despite_marks
 from heeler._language.phrases import contains, excerpt, find, find_inside_numbers
-from heeler._language.text import around, canonical, normalise
+from heeler._language.text import canonical, normalise, with_context
 from heeler._patterns import UserPattern
-from heeler._schema.trace import AgentTrace
-from heeler._scorers import parameters
-from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import Passage, answer_of, at_answer, replies
-from heeler._scorers.masked_values import search_despite_marks
-from heeler._scorers.matchers import Expected, differences, show
-from heeler._scorers.parameters import Count, Texts
-from heeler._scorers.result import (
+from heeler._results.evidence import TraceText, answer_of, at_answer, replies
+from heeler._results.result import (
     Location,
     ScoreResult,
     failed,
@@ -31,6 +25,12 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
+from heeler._schema.trace import AgentTrace
+from heeler._scorers import parameters
+from heeler._scorers.base import Scorer
+from heeler._scorers.masked_values import search_despite_marks
+from heeler._scorers.matchers import Expected, differences, show
+from heeler._scorers.parameters import Count, Texts
 from heeler._text import counted, listing, quote
 
 _FLAG_LETTERS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
@@ -79,10 +79,10 @@ class _Search(TextSearch, AnswerScorer):
         return self._search(answer_of(trace))
 
     @abstractmethod
-    def _search(self, reply: Passage) -> ScoreResult: ...
+    def _search(self, reply: TraceText) -> ScoreResult: ...
 
 
-def _named(reply: Passage) -> str:
+def _named(reply: TraceText) -> str:
     return "the answer" if reply.location == Location("answer") else reply.where
 
 
@@ -93,7 +93,7 @@ class ContainsAnswer(_Search):
     required: Texts
     case_sensitive: bool = False
 
-    def _search(self, reply: Passage) -> ScoreResult:
+    def _search(self, reply: TraceText) -> ScoreResult:
         absent = [
             text for text in self.required if not self._holds(text, reply.text, self.case_sensitive)
         ]
@@ -127,7 +127,7 @@ class RecallAtK(_Search):
     def _needed(self) -> int:
         return len(self.expected) if self.all or self.k is None else max(self.k, 1)
 
-    def _search(self, reply: Passage) -> ScoreResult:
+    def _search(self, reply: TraceText) -> ScoreResult:
         found = [text for text in self.expected if self._holds(text, reply.text)]
         if len(found) >= self._needed:
             evidence = dict.fromkeys(reply.evidence(quote(excerpt(t, reply.text))) for t in found)
@@ -184,7 +184,11 @@ class ExactAnswer(AnswerScorer):
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         found, expected = canonical(answer), canonical(self.expected)
-        if is_same(expected.strip(), found.strip()) if self.strip else is_same(expected, found):
+        if (
+            equals_despite_marks(expected.strip(), found.strip())
+            if self.strip
+            else equals_despite_marks(expected, found)
+        ):
             return passed("the answer is as expected", [at_answer(trace)])
         return failed(f"expected the answer to be {quote(self.expected)}", [at_answer(trace)])
 
@@ -205,10 +209,12 @@ class RegexAnswer(_Search):
     pattern: Annotated[str | re.Pattern[str], parameters.regex]
     flags: Annotated[int | str, _flags] = re.IGNORECASE
 
-    def _search(self, reply: Passage) -> ScoreResult:
+    def _search(self, reply: TraceText) -> ScoreResult:
         pattern = UserPattern(self.pattern, int(self.flags))
         if match := search_despite_marks(pattern, reply.text):
-            shown = reply.text if isinstance(match, bool) else around(match.string, *match.span())
+            shown = (
+                reply.text if isinstance(match, bool) else with_context(match.string, *match.span())
+            )
             found = reply.evidence(quote(shown))
             return passed(f"{_named(reply)} matches /{pattern.pattern}/", [found])
         reason = f"expected the answer to match /{pattern.pattern}/"

@@ -4,14 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Literal
 
 from heeler._assembly.tree import SpanTree
-from heeler._assembly.usage import bill
-from heeler._schema.calls import signature
-from heeler._schema.trace import AgentTrace
-from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_calls
-from heeler._scorers.parameters import Amount, Count
-from heeler._scorers.prices import PriceTable, cost_of, price_table
-from heeler._scorers.result import (
+from heeler._assembly.usage import usage_sources
+from heeler._results.evidence import at_calls
+from heeler._results.result import (
     Evidence,
     ScoreResult,
     failed,
@@ -19,6 +14,10 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
+from heeler._schema.trace import AgentTrace, signature
+from heeler._scorers.base import Scorer
+from heeler._scorers.parameters import Amount, Count
+from heeler._scorers.prices import PriceTable, cost_of, price_table
 from heeler._text import counted, quote
 
 
@@ -65,7 +64,7 @@ class UnderTokenLimit(_Budget):
     def score(self, trace: AgentTrace) -> ScoreResult:
         used, unknown, evidence = trace.total_tokens, trace.gaps.get("usage"), []
         if used is None or used > self.max_tokens:
-            items = bill(SpanTree(trace.spans))
+            items = usage_sources(SpanTree(trace.spans))
             heaviest = sorted(items.items, key=lambda item: -(item[1].total_tokens or 0))[:3]
             evidence = [
                 Evidence(span.name, counted(usage.total_tokens, "token"), span.id)

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from heeler._errors import BadArgumentError
-from heeler._models import total
+from heeler._models import total_cost
+from heeler._results.result import ScoreResult, Status, failed, passed, unless_missing, worst
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers import AnswerScorer
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.general import SpanExists
-from heeler._scorers.result import ScoreResult, Status, failed, passed, unless_missing, worst
-from heeler._scorers.secrets.formats import Patterns
-from heeler._scorers.secrets.masking import Masker
-from heeler._scorers.tools.calls import under_any_name, unless_renamed
+from heeler._scorers.tools.calls import judge_under_any_name, unless_renamed
+from heeler._secrets.formats import Patterns
+from heeler._secrets.masking import Masker
 
 
 def a_scorer(value: Any) -> Scorer:
@@ -50,7 +50,7 @@ class _Combination(Scorer):
     def score(self, trace: AgentTrace) -> ScoreResult:
         results = [(part, score_safely(part, trace)) for part in self._parts]
         result = self._combine(trace, results)
-        result.judging = total(found.judging for _, found in results)
+        result.judging = total_cost(found.judging for _, found in results)
         return result
 
     @abstractmethod
@@ -137,10 +137,10 @@ class Not(_Combination):
             costs.append((result := negate(trace)).judging)
             return result
 
-        result = under_any_name(trace, judge, *self._tools_named())
+        result = judge_under_any_name(trace, judge, *self._tools_named())
         if isinstance(self.scorer, SpanExists):  # a tool's span has the tool's name
             result = unless_renamed(trace, result, self.scorer.name)
-        result.judging = total(costs)
+        result.judging = total_cost(costs)
         return result
 
     def _combine(self, trace: AgentTrace, results: list[_Scored]) -> ScoreResult:

@@ -5,14 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from heeler._errors import unknown
-from heeler._schema.digests import has_only_hashes
-from heeler._schema.trace import AgentTrace
-from heeler._scorers.answers import TextSearch
-from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import answer_span
-from heeler._scorers.matchers import Expected, equals, show
-from heeler._scorers.parameters import Text, positive_count
-from heeler._scorers.result import (
+from heeler._results.evidence import answer_span
+from heeler._results.result import (
     Evidence,
     ScoreResult,
     failed,
@@ -21,6 +15,12 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
+from heeler._schema.digests import has_only_hashes
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.answers import TextSearch
+from heeler._scorers.base import Scorer
+from heeler._scorers.matchers import Expected, equals, show
+from heeler._scorers.parameters import Text, positive_count
 from heeler._text import counted, listing, quote
 
 

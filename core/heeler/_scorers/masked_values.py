@@ -18,12 +18,19 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from heeler._json import dumps
-from heeler._language.marks import BLANK, MARK_START, Trial, blanked, open_question, trial
+from heeler._language.marks import (
+    BLANK,
+    MARK_START,
+    ScoringAttempt,
+    blanked,
+    current_attempt,
+    open_question,
+)
 from heeler._language.text import canonical
 from heeler._patterns import UserPattern
-from heeler._schema.repeats import abridge
+from heeler._results.result import ScoreResult, inconclusive
+from heeler._schema.stored import abridge
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.result import ScoreResult, inconclusive
 from heeler._shared_list import SharedList
 
 if TYPE_CHECKING:
@@ -37,26 +44,26 @@ DEPENDS_ON_A_MARK = (
 def despite_marks(score: Callable[..., Any], *, is_custom: bool) -> Callable[..., Any]:
     """Wrap a scorer's bound ``score`` method."""
 
-    def tried(attempt: Trial, *args: Any, **kwargs: Any) -> Any:
-        token = trial.set(attempt)
+    def tried(attempt: ScoringAttempt, *args: Any, **kwargs: Any) -> Any:
+        token = current_attempt.set(attempt)
         try:
             return score(*args, **kwargs)
         finally:
-            trial.reset(token)
+            current_attempt.reset(token)
 
     def judge(trace: AgentTrace, *args: Any, **kwargs: Any) -> Any:
         if is_custom:
             with suppress(RecursionError):  # a trace written by hand may hold itself
                 trace = _watched(trace, {}) if _has_marks(trace) else trace
-        result = tried(first := Trial(is_custom=is_custom), trace, *args, **kwargs)
+        result = tried(first := ScoringAttempt(is_custom=is_custom), trace, *args, **kwargs)
         if not (first.has_open_question and isinstance(result, ScoreResult)):
             return result
-        others = (tried(Trial(answer), trace, *args, **kwargs) for answer in (True, False))
+        others = (tried(ScoringAttempt(answer), trace, *args, **kwargs) for answer in (True, False))
         if result.status in ("error", "inconclusive") or (
             not is_custom and all(other.status == result.status for other in others)
         ):
             return result
-        if (caller := trial.get()) and caller.is_custom:
+        if (caller := current_attempt.get()) and caller.is_custom:
             open_question()
         doubted = inconclusive(DEPENDS_ON_A_MARK, result.evidence)
         doubted.judging = result.judging
@@ -84,11 +91,11 @@ def search_despite_marks(pattern: UserPattern, text: str) -> "regex.Match[str] |
 
 def ask_despite_marks(function: Callable[[Any], object], value: Any) -> object:
     """Return what a user's function says of a value, unless it reads a masked part to say it."""
-    token = trial.set(reading := Trial())
+    token = current_attempt.set(reading := ScoringAttempt())
     try:
         verdict = function(_read(_watched(value, {})))
     finally:
-        trial.reset(token)
+        current_attempt.reset(token)
     return open_question(bool(verdict)) if reading.has_open_question else verdict
 
 

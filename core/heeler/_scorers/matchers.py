@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._json import as_text
-from heeler._language.marks import is_a_mark, is_same, open_question
+from heeler._language.marks import equals_despite_marks, is_a_mark, open_question
 from heeler._language.text import canonical
 from heeler._patterns import UserPattern
 from heeler._scorers import parameters
@@ -87,7 +87,7 @@ class IgnoreCase(Matcher):
         self._text: str = _valid("IgnoreCase", parameters.any_text, text)
 
     def matches(self, value: Any) -> bool:
-        return isinstance(value, str) and is_same(
+        return isinstance(value, str) and equals_despite_marks(
             canonical(self._text).casefold(), canonical(value).casefold()
         )
 
@@ -223,9 +223,9 @@ def _same(expected: Any, actual: Any) -> bool:
     if isinstance(expected, Matcher):
         return expected.matches(actual)
     if isinstance(expected, str) and isinstance(actual, str):
-        return is_same(canonical(expected), canonical(actual))
+        return equals_despite_marks(canonical(expected), canonical(actual))
     if parameters.is_number(expected) and is_a_mark(actual):
-        return is_same(as_text(expected), actual)
+        return equals_despite_marks(as_text(expected), actual)
     return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from heeler._assembly.tree import SpanTree
-from heeler._assembly.usage import bill
+from heeler._assembly.usage import usage_sources
 from heeler._errors import how_to_install, unknown
 from heeler._schema.spans import Span, Usage
 from heeler._schema.trace import AgentTrace
@@ -34,7 +34,7 @@ def cost_of(trace: AgentTrace, table: PriceTable) -> Cost:
     """Return the recorded cost, with an estimate for each call that has none."""
     if trace.total_cost_usd is not None and not any(map(_has_own_rates, trace.spans)):
         return Cost(trace.total_cost_usd, False, None, [])
-    items, parts, estimated, unknown = bill(SpanTree(trace.spans)), [], False, None
+    items, parts, estimated, unknown = usage_sources(SpanTree(trace.spans)), [], False, None
     if not items.complete or "usage" in trace.gaps:
         unknown = trace.gaps.get("usage", "neither cost nor a model's usage was recorded")
     for span, usage in items.items:

@@ -27,7 +27,7 @@ def serve(db: str | None, host: str, port: int, token: str | None, max_body: int
     """
     with monitor_extra():
         from heeler_monitor._http import MEBIBYTE
-        from heeler_monitor._server import app, guard, running
+        from heeler_monitor._server import access as guard, app, app as running
         from heeler_monitor._tokens import Token, new_token
 
     if token is not None:

@@ -96,8 +96,7 @@ def _suite(paths: tuple[str, ...], plugins: tuple[str, ...]) -> "Suite | None":
 
 
 def _destinations(files: tuple[str, ...], **urls: tuple[str, ...]) -> "list[Destination]":
-    from heeler_monitor._watchdog.alerts.destinations import File, Terminal
-    from heeler_monitor._watchdog.alerts.webhooks import Discord, Slack, Webhook
+    from heeler_monitor._watchdog.alerts.destinations import Discord, File, Slack, Terminal, Webhook
 
     if any("://" in file for file in files):
         raise HeelerError("--file takes a path; a URL follows --discord, --slack or --webhook")

@@ -1,5 +1,6 @@
-"""The REST API. A trace is in its stored form, and an analysis as `heeler analyze` writes it."""
+"""WRITE THIS DOCSTRING."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any
@@ -9,14 +10,47 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 import heeler
 from heeler_monitor._http import JSON, MEBIBYTE, RefusedError, media_type, read_body
-from heeler_monitor._server.guard import is_trusted
-from heeler_monitor._server.ingesting import Ingested, ingest
-from heeler_monitor._server.intake import Intake
+from heeler_monitor._server.access import is_trusted
 from heeler_monitor._server.refusals import as_json, in_words
-from heeler_monitor._store import listing
+from heeler_monitor._server.workers import Intake
+from heeler_monitor._store import queries as listing
 from heeler_monitor._store.database import Database
+from heeler_monitor._store.saving import save
 from heeler_monitor._store.store import Store
-from heeler_toolkit.internals import earlier_runs, moment, to_line
+from heeler_toolkit.internals import (
+    BytesInMemory,
+    Reader,
+    ReadOptions,
+    describe_bad_records,
+    earlier_runs,
+    moment,
+    to_line,
+)
+
+# FORMER MODULE ingesting: Storing the runs that a program posts, in any format that a file could have.
+
+
+@dataclass
+class Ingested:
+    """``problems`` has the records that were not read, and the runs that were refused."""
+
+    ids: list[str]
+    added: int
+    updated: int
+    unchanged: int
+    problems: list[str]
+
+
+def ingest(database: Database, body: bytes, *, add_only: bool) -> Ingested:
+    reader = Reader([(BytesInMemory(body, "the body"), True)], ReadOptions())
+    saved = save(database, reader.map(lambda trace: trace), add_only=add_only)
+    problems = [*describe_bad_records(reader.losses.records), *saved.refused]
+    if not saved.ids:
+        raise RefusedError(409 if saved.refused else 400, "; ".join(problems))
+    return Ingested(saved.ids, saved.added, saved.updated, saved.unchanged, problems)
+
+
+# FORMER MODULE api: The REST API. A trace is in its stored form, and an analysis as `heeler analyze` writes it.
 
 _JSON_LINES = ("application/jsonl", "application/x-ndjson")
 _Moment = Annotated[str | None, Field(description="Such as 2h, 7d or 2026-03-14T09:00.")]

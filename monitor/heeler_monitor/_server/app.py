@@ -1,9 +1,12 @@
-"""The application: its routes, its background work, and what becomes of an error."""
+"""WRITE THIS DOCSTRING."""
 
+import logging
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -13,16 +16,16 @@ from heeler import HeelerError
 from heeler_monitor import _ui
 from heeler_monitor._http import MEBIBYTE, RefusedError, status_of
 from heeler_monitor._server import api, receiver
-from heeler_monitor._server.guard import Guard, is_trusted
-from heeler_monitor._server.indexer import Indexer
-from heeler_monitor._server.intake import Intake
+from heeler_monitor._server.access import Guard, SignIns, is_trusted
 from heeler_monitor._server.refusals import in_words, refusal
-from heeler_monitor._server.signing_in import SignIns
+from heeler_monitor._server.workers import Indexer, Intake
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import runs
 from heeler_monitor._tokens import Token
 from heeler_toolkit.internals import warn
+
+# FORMER MODULE app: The application: its routes, its background work, and what becomes of an error.
 
 
 def create_app(
@@ -85,3 +88,42 @@ async def _explain(request: Request, error: Exception) -> Response:
             response.headers.update(error.headers or {})
             return response
     return refusal(request, 400, "the request was cut off")
+
+
+# FORMER MODULE running: Listening on a port until a signal comes.
+
+_SECONDS_TO_FINISH = 10
+# Longer than an exporter's pause between batches, or it would send into a closing connection.
+_SECONDS_KEPT_ALIVE = 75
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        why = getattr(error, "strerror", None) or str(error)
+        raise HeelerError(
+            f"cannot listen on {host}, port {port}: {why.partition(' (')[0]}"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(app: FastAPI, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        log_level=logging.WARNING,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_keep_alive=_SECONDS_KEPT_ALIVE,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
+    uvicorn.Server(config).run([listener])

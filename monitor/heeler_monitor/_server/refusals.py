@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from heeler_monitor._ui import problem_page
 from heeler_otel.otlp import encode_field
-from heeler_toolkit.internals import dumps, mend
+from heeler_toolkit.internals import dumps, make_encodable
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _LONGEST = 4000
@@ -23,7 +23,7 @@ def wants_a_page(request: Request) -> bool:
 
 def refusal(request: Request, status_code: int, message: str) -> Response:
     """The body is a ``google.rpc.Status``, as OTLP asks. The REST API answers alike."""
-    message = mend(message[:_LONGEST])
+    message = make_encodable(message[:_LONGEST])
     if wants_a_page(request):
         response: Response = problem_page(status_code, message)
     elif "protobuf" in request.headers.get("content-type", "").lower():

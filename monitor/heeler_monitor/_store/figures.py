@@ -13,7 +13,7 @@ from heeler_toolkit.internals import (
     agent_of,
     call_digests,
     cost_of,
-    mend,
+    make_encodable,
     root_is_missing,
     run_digest,
 )
@@ -79,7 +79,7 @@ def has_ended(trace: AgentTrace) -> bool:
 
 def storable(text: str, limit: int = LONGEST_TEXT) -> str:
     """PostgreSQL refuses NUL in text, and long text in an index."""
-    mended: str = mend(text[:limit].replace("\0", "\ufffd"))
+    mended: str = make_encodable(text[:limit].replace("\0", "\ufffd"))
     return mended
 
 

@@ -1,11 +1,8 @@
-"""Deriving runs' figures and findings from what has arrived.
-
-The work is done outside any transaction, and is kept only if the run has not changed meanwhile.
-So any number of processes may index, and none holds up a writer.
-"""
+"""WRITE THIS DOCSTRING."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import (
     ColumnElement,
@@ -22,11 +19,16 @@ from sqlalchemy import (
 from heeler import AgentTrace, ExecutionGraph
 from heeler_monitor._store import tables
 from heeler_monitor._store.database import Database, in_batches
-from heeler_monitor._store.errors import why_of
+from heeler_monitor._store.errors import StoreError, why_of
 from heeler_monitor._store.fetching import Arrived, arrived
 from heeler_monitor._store.figures import Figures, Row, figures_of
 from heeler_monitor._store.tables import Pending, runs
 from heeler_toolkit.internals import apply_rules, warn
+
+# FORMER MODULE indexing: Deriving runs' figures and findings from what has arrived.
+#
+# The work is done outside any transaction, and is kept only if the run has not changed meanwhile.
+# So any number of processes may index, and none holds up a writer.
 
 _Derived = TypeVar("_Derived")
 
@@ -128,3 +130,32 @@ def _replace(connection: Connection, table: Table, rows: Mapping[str, list[Row]]
     connection.execute(delete(table).where(table.c.trace_id.in_(rows)))
     if new := [{"trace_id": id_, **row} for id_, own in rows.items() for row in own]:
         connection.execute(insert(table), new)
+
+
+# FORMER MODULE backlog: The runs that have arrived, but whose figures or findings are still to be derived.
+
+MOST_AT_ONCE = 10
+"""A page waits for no more runs than this. The server does the rest in the background."""
+
+
+class Backlog(NamedTuple):
+    """A run that lacks its figures lacks its findings too, and is counted in both."""
+
+    figures: int
+    findings: int
+
+
+def catch_up(database: Database, *, findings: bool) -> Backlog:
+    """Do what is due if that completes the page. Return what is left."""
+
+    def due() -> Backlog:
+        return Backlog(backlog(database), backlog(database, Pending.FINDINGS) if findings else 0)
+
+    before = due()
+    if not any(0 < count <= MOST_AT_ONCE for count in before):
+        return before
+    with suppress(StoreError):  # a locked or full store can still be read
+        index(database, limit=MOST_AT_ONCE)
+        if 0 < before.findings <= MOST_AT_ONCE:
+            diagnose(database, limit=MOST_AT_ONCE)
+    return due()

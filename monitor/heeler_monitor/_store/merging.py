@@ -14,7 +14,7 @@ from heeler_otel.otlp import (
     name_without_root,
     review_again,
     split_streams,
-    under_its_caller,
+    with_remote_parent,
 )
 from heeler_toolkit.internals import assemble, dumps, to_line
 
@@ -33,7 +33,7 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
         return old
     present = set(_ids_in_order(old, new))
     olds, news = (
-        {span.id: under_its_caller(span, present) for span in split_streams(trace.spans)}
+        {span.id: with_remote_parent(span, present) for span in split_streams(trace.spans)}
         for trace in (old, new)
     )
     if not (olds and news) or not _are_one_run(old.id or "", olds, news):

@@ -6,13 +6,13 @@ from functools import cache
 
 from sqlalchemy import Connection, Executable, select, update
 
-from heeler_monitor._store import chunks
+from heeler_monitor._store import bodies as chunks
 from heeler_monitor._store.bodies import span_body, span_in
 from heeler_monitor._store.changes import claim, mark_changed, open_new
 from heeler_monitor._store.database import Database, in_batches, upsert_in
 from heeler_monitor._store.figures import storable
 from heeler_monitor._store.tables import runs, spans, traces
-from heeler_otel.otlp import Exported, Lost, fuller
+from heeler_otel.otlp import Exported, Lost, merge_copies
 
 _Key = tuple[str, str]
 _UNLIKE = "it came again with other content, from a sender without the token"
@@ -34,7 +34,7 @@ def receive(
         else:
             own = by_trace.setdefault(entry.trace_id, {})
             twin = own.get(entry.span.id)
-            own[entry.span.id] = entry if twin is None else fuller(twin, entry)
+            own[entry.span.id] = entry if twin is None else merge_copies(twin, entry)
     lost = _reasons(losses, by_trace)
     pieces: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
     rows = {
@@ -108,7 +108,7 @@ def _fuller(
             for row in (stored, again[trace_id, span_id])
         )
         pieces: dict[bytes, bytes] = {}
-        if (body := chunks.cut(span_body(fuller(old, new)), pieces)) == stored:
+        if (body := chunks.cut(span_body(merge_copies(old, new)), pieces)) == stored:
             continue
         if add_only and old.span.ended_at:
             would_change.add(trace_id)

@@ -1,16 +1,51 @@
-"""The store as Python programs see it."""
+"""WRITE THIS DOCSTRING."""
 
+import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
+
+from sqlalchemy import delete, select
 
 from heeler import AgentTrace, HeelerError
-from heeler_monitor._store import listing, pruning, saving
-from heeler_monitor._store.database import Database
+from heeler_monitor._store import queries as listing, saving
+from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.fetching import traces_of
-from heeler_monitor._store.tables import runs
-from heeler_toolkit.internals import Filters, ProblemsError, Traces, post, unknown
+from heeler_monitor._store.indexing import index
+from heeler_monitor._store.tables import incidents, runs
+from heeler_toolkit.internals import Filters, ProblemsError, Traces, sender, unknown
+
+# FORMER MODULE pruning: Removing old runs, and incidents that are long over.
+
+
+def older_than(database: Database, before: datetime) -> list[str]:
+    index(database)  # until then, a run's time is that of its arrival
+    with database.reading() as connection:
+        return list(connection.scalars(select(runs.c.id).where(runs.c.time < before)))
+
+
+def remove_older_than(database: Database, before: datetime) -> int:
+    """Remove a few runs at a time, so that writers get their turn."""
+    with database.writing() as connection:
+        connection.execute(delete(incidents).where(incidents.c.recovered_at < before))
+    removed = 0
+    for ids in in_batches(older_than(database, before)):
+        with database.writing() as connection:
+            removed += connection.execute(delete(runs).where(runs.c.id.in_(ids))).rowcount
+        if database.is_sqlite:
+            _give_back_space(database)
+    return removed
+
+
+def _give_back_space(database: Database) -> None:
+    with database.outside_transactions() as connection, suppress(sqlite3.OperationalError):
+        driver: Any = connection.connection.driver_connection
+        driver.executescript("PRAGMA incremental_vacuum")  # execute() would free one page
+
+
+# FORMER MODULE store: The store as Python programs see it.
 
 
 class Store:
@@ -34,7 +69,7 @@ class Store:
 
     def get_trace(self, trace_id: str) -> AgentTrace:
         """Return the trace with this id, or else the only one whose id starts with it."""
-        post.flush(patience=0)
+        sender.flush(patience=0)
         return listing.fetch(self._database, listing.whole_id(self._database, str(trace_id)))
 
     def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
@@ -45,7 +80,7 @@ class Store:
         """
         for name in filters.keys() - Filters.__annotations__:
             raise HeelerError(unknown("filter", name, Filters.__annotations__))
-        post.flush(patience=0)
+        sender.flush(patience=0)
         listing.settle(self._database, query := listing.Query(**filters))
         with self._database.reading() as connection:
             ids = connection.scalars(query.select(runs.c.id)).all()
@@ -55,7 +90,7 @@ class Store:
         """Remove the runs that started longer ago than this, and return how many there were."""
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise HeelerError(f"older_than must be a timedelta of 0 or more, not {older_than!r}")
-        return pruning.prune(self._database, datetime.now(UTC) - older_than)
+        return remove_older_than(self._database, datetime.now(UTC) - older_than)
 
     def close(self) -> None:
         self._database.close()

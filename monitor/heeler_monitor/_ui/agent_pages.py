@@ -10,13 +10,11 @@ from sqlalchemy import func, select
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import NoSuchTraceError
 from heeler_monitor._store.figures import storable
-from heeler_monitor._store.summaries import summarise
+from heeler_monitor._store.indexing import catch_up
+from heeler_monitor._store.queries import summarise
 from heeler_monitor._store.tables import incidents, runs
-from heeler_monitor._ui.addresses import address, agent_address
-from heeler_monitor._ui.backlog import catch_up
-from heeler_monitor._ui.charts import charts_of
-from heeler_monitor._ui.periods import Period
-from heeler_monitor._ui.tallies import Tally, tallies, tool_errors
+from heeler_monitor._ui.charts import Period, Tally, charts_of, tallies, tool_errors
+from heeler_monitor._ui.navigation import address, agent_address
 from heeler_monitor._watchdog.incidents import Incident, incidents_of
 
 MOST_ALERTS = 50

@@ -14,10 +14,10 @@ from markupsafe import Markup, escape
 
 from heeler_monitor._store.tables import in_utc
 from heeler_monitor._tokens import Token
-from heeler_monitor._ui import drawing
-from heeler_monitor._ui.addresses import address, agent_address, run_address
-from heeler_monitor._ui.fields import main_fields
-from heeler_monitor._ui.periods import PERIODS
+from heeler_monitor._ui import graph as drawing
+from heeler_monitor._ui.charts import PERIODS
+from heeler_monitor._ui.navigation import address, agent_address, run_address
+from heeler_monitor._ui.replay_form import main_fields
 from heeler_monitor._ui.run_page import role_of
 from heeler_toolkit.internals import (
     SharedList,
@@ -25,7 +25,7 @@ from heeler_toolkit.internals import (
     asset,
     dumps,
     environment,
-    mend,
+    make_encodable,
     parse_json,
     printable,
     shorten,
@@ -113,4 +113,4 @@ def _start(text: str, length: int) -> Markup:
 
 def _typed(text: str) -> Markup:
     """Print text in a form's field, from where it must come back as it was."""
-    return escape(mend(text))
+    return escape(make_encodable(text))

@@ -12,11 +12,9 @@ from heeler_monitor._http import read_body, status_of
 from heeler_monitor._store.database import Database
 from heeler_monitor._ui.agent_pages import AgentList, AgentPage
 from heeler_monitor._ui.rendering import page, problem_page, static_files
-from heeler_monitor._ui.row_texts import RowTexts
-from heeler_monitor._ui.run_list import RunList
-from heeler_monitor._ui.run_page import RunPage
+from heeler_monitor._ui.run_list import RowTexts, RunList
+from heeler_monitor._ui.run_page import RunPage, StoredRun
 from heeler_monitor._ui.step_page import StepPage
-from heeler_monitor._ui.stored_run import StoredRun
 
 _LARGEST_FORM = 4_000_000
 

@@ -1,25 +1,28 @@
-"""One page of the list of runs.
+"""WRITE THIS DOCSTRING."""
 
-A page starts at a run, not at an offset, so it stays put while runs arrive, and a deep one is as
-quick as the first.
-"""
-
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, get_args
+from functools import lru_cache
+from typing import Any, NamedTuple, get_args
 
 from markupsafe import Markup
 from sqlalchemy import Connection, Row, Select, exists, func, select
 
-from heeler import HeelerError
+from heeler import AgentTrace, HeelerError
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.figures import storable
-from heeler_monitor._store.listing import Query
+from heeler_monitor._store.indexing import catch_up
+from heeler_monitor._store.queries import KEY, Place, Query, fetch
 from heeler_monitor._store.tables import findings, runs
-from heeler_monitor._ui.addresses import address
-from heeler_monitor._ui.backlog import catch_up
-from heeler_monitor._ui.places import KEY, Place
-from heeler_toolkit.internals import RunStatus, entry_points, moment, printable
+from heeler_monitor._ui.navigation import address
+from heeler_toolkit.internals import Masker, RunStatus, entry_points, moment, printable, redacted
+
+# FORMER MODULE run_list: One page of the list of runs.
+#
+# A page starts at a run, not at an offset, so it stays put while runs arrive, and a deep one is as
+# quick as the first.
 
 PAGE_SIZE = 50
 SEARCHED_AT_FIRST = 5000
@@ -137,3 +140,45 @@ def _agents(connection: Connection) -> list[str]:
     following = least.where(runs.c.agent > names.c.agent).scalar_subquery()
     names = names.union_all(select(following).where(names.c.agent.is_not(None)))
     return [name for name in connection.scalars(select(names).limit(_MOST_AGENTS)) if name]
+
+
+# FORMER MODULE row_texts: The input and error that the list of runs shows, with their secrets masked.
+#
+# A row has only the start of each, and it may take the rest of the run to know that a word is a
+# password. So the run is read, unless it is so long that the list would wait for it.
+
+_MOST_CALLS = 100
+_MOST_REMEMBERED = 5000
+_LAST_WORD = re.compile(r"[!-~]+$")
+
+
+class Texts(NamedTuple):
+    input: str | None
+    error: str | None
+
+
+class RowTexts:
+    """``of`` remembers its answers. A row has its run's revision, so none goes out of date."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.of = lru_cache(_MOST_REMEMBERED)(self._masked)
+
+    def _masked(self, row: Row[Any]) -> Texts:
+        trace = self._trace_of(row)
+        if not Masker((), trace).has_nothing_to_mask([trace.input, trace.error]):
+            (trace,) = redacted([trace])
+        return Texts(trace.input and storable(trace.input), trace.error and storable(trace.error))
+
+    def _trace_of(self, row: Row[Any]) -> AgentTrace:
+        if (row.tool_calls or 0) <= _MOST_CALLS:
+            with suppress(HeelerError):  # a damaged run is still listed
+                return fetch(self._database, row.id)
+        return AgentTrace(_whole_words(row.input), None, error=_whole_words(row.error))
+
+
+def _whole_words(text: str | None) -> str | None:
+    """A text that fills its column may end in half of a key, which would not be known for one."""
+    if text and storable(f"{text} ") == text:
+        return _LAST_WORD.sub("…", text)
+    return text

@@ -3,12 +3,18 @@
 from collections.abc import Mapping
 
 from heeler import ExecutionGraph, HeelerError
-from heeler_monitor._ui.fields import attribute_fields, main_fields, usual_keys
-from heeler_monitor._ui.outline import Outline
-from heeler_monitor._ui.paging import Part, index_in
-from heeler_monitor._ui.replay_form import ReplayForm, as_typed, run_replay, step_in
-from heeler_monitor._ui.run_page import MESSAGES_ON_A_PAGE
-from heeler_monitor._ui.stored_run import StoredRun
+from heeler_monitor._ui.graph import Outline
+from heeler_monitor._ui.navigation import Part, index_in
+from heeler_monitor._ui.replay_form import (
+    ReplayForm,
+    as_typed,
+    attribute_fields,
+    main_fields,
+    run_replay,
+    step_in,
+    usual_keys,
+)
+from heeler_monitor._ui.run_page import MESSAGES_ON_A_PAGE, StoredRun
 from heeler_toolkit.internals import Node, Replay, safety_of
 
 

@@ -16,10 +16,9 @@ from heeler_monitor._watchdog.checks.lapses import UNFINISHED
 from heeler_monitor._watchdog.checks.verdicts import FEWEST_FOR_A_SHARE
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.judging import Judge
-from heeler_monitor._watchdog.scoring import Scored, Suite
+from heeler_monitor._watchdog.scoring import Scored, Suite, unmatched, why_idle
 from heeler_monitor._watchdog.series import MEMORY, Action
 from heeler_monitor._watchdog.thresholds import Limits
-from heeler_monitor._watchdog.unmatched import unmatched, why_idle
 
 
 @dataclass

@@ -5,11 +5,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from heeler_monitor._watchdog.checks.alarm import Alarm, Check
-from heeler_monitor._watchdog.checks.cost import tokens_explain
-from heeler_monitor._watchdog.checks.drift import COST, LATENCY, OUTPUT_SIZE, TOKENS
-from heeler_monitor._watchdog.checks.error_rate import ErrorRate
+from heeler_monitor._watchdog.checks.drift import COST, LATENCY, OUTPUT_SIZE, TOKENS, tokens_explain
+from heeler_monitor._watchdog.checks.failures import ErrorRate, RepeatedFailure
 from heeler_monitor._watchdog.checks.lapses import NO_ANSWER, UNFINISHED
-from heeler_monitor._watchdog.checks.repeated_failure import RepeatedFailure
 from heeler_monitor._watchdog.checks.same_input import SameInput
 from heeler_monitor._watchdog.checks.silence import silence
 from heeler_monitor._watchdog.checks.verdicts import Verdict, failing, shows_recovery

@@ -1,6 +1,7 @@
-"""Scoring a suite on each new or changed run, once."""
+"""WRITE THIS DOCSTRING."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from threading import Event
 from typing import NamedTuple
@@ -18,17 +19,20 @@ from heeler_monitor._watchdog.checks.verdicts import Failure, Verdict
 from heeler_monitor._watchdog.incidents import Topic
 from heeler_monitor._watchdog.leases import Lease
 from heeler_monitor._watchdog.reading import QUIET, settled
-from heeler_monitor._watchdog.series import STILL_RUNNING
+from heeler_monitor._watchdog.series import MEMORY, STILL_RUNNING
 from heeler_monitor._watchdog.wording import excerpt
 from heeler_toolkit.internals import (
+    CaseMatcher,
     Checker,
-    Claims,
     Entry,
     PatternTimeoutError,
-    secretive_checks,
+    checks_with_secrets,
     shorten,
     suite_hash,
+    why_unmatched,
 )
+
+# FORMER MODULE scoring: Scoring a suite on each new or changed run, once.
 
 _MOST_SEARCHED = 1000  # runs of an action, for those that a case took
 _Outcomes = dict[str, Failure | None]
@@ -42,10 +46,10 @@ class Scored(NamedTuple):
 class Suite:
     def __init__(self, items: Sequence[TestCase | EvalRun]) -> None:
         cases = list(map(_watchable, items))
-        secretive = [*secretive_checks(cases), NoSensitiveDataLeaked()]
+        secretive = [*checks_with_secrets(cases), NoSensitiveDataLeaked()]
         self.cases = {storable(case.name): case for case in cases}
         self._checkers = {name: Checker(case, secretive) for name, case in self.cases.items()}
-        self._id, self._gives = suite_hash(cases), Claims(cases).gives
+        self._id, self._gives = suite_hash(cases), CaseMatcher(cases).gives
 
     def since(self, connection: Connection, start: datetime) -> datetime:
         """Reach back past the window, to what came while nobody was watching."""
@@ -174,3 +178,40 @@ def _failure(entry: Entry) -> Failure | None:
     unmet.sort(key=lambda c: (c["optional"], not c["critical"], c["status"] == "inconclusive"))
     why = run["problem"] or "{kind}: {status}: {reason}".format(**unmet[0])
     return Failure(storable(shorten(why, 300), 301), entry.verdict.critical_status != "pass")
+
+
+# FORMER MODULE unmatched: Cases that take no run, and so check nothing.
+
+_MOST_SEARCHED_FOR_A_MATCH = 2000
+
+
+def why_idle(name: str, case: TestCase) -> str:
+    why = excerpt(why_unmatched(case), 300)
+    return storable(f'the case "{name}" has checked nothing: {why}', 1000)
+
+
+def unmatched(
+    connection: Connection, suite: Suite, told: Collection[str], now: datetime
+) -> set[str]:
+    """Return the cases that have scored no run lately, and take none that is stored.
+
+    The search is slow, so it is not made again for a case of which the user has been ``told``.
+    """
+    idle = suite.cases.keys() - suite.busy(connection, now - MEMORY)
+    if not (sought := idle.difference(told)):
+        return idle
+    for ids in in_batches(connection.scalars(_latest_of_each_action()).all(), 50):
+        for run in filter(None, arrived(connection, ids).values()):
+            with suppress(StoreError, PatternTimeoutError):
+                trace = run.trace()
+                sought -= {name for name in sought if suite.takes(name, trace)}
+            if not sought:
+                return idle.intersection(told)
+    return sought | idle.intersection(told)
+
+
+def _latest_of_each_action() -> Select[str]:
+    """Actions take turns, so that a busy one cannot hide one that is quiet."""
+    own = runs.c.agent, runs.c.action
+    turn = func.row_number().over(partition_by=own, order_by=runs.c.time.desc())
+    return select(runs.c.id).order_by(turn, runs.c.id).limit(_MOST_SEARCHED_FOR_A_MATCH)

@@ -14,7 +14,7 @@ from adapters.openai.live.sdk.test_sdk_conformance import DRIVERS as SDK
 from adapters.pydantic_ai.live.drivers import with_run
 from heeler.testing import Call, Reply, ScriptedOpenAI, Task
 from heeler_otel import HeelerSpanProcessor
-from heeler_toolkit._conformance.playing import drive
+from heeler_toolkit._conformance.scenarios import drive
 from helpers import langsmith_agents
 
 TURNS, CALLS = 9, 8  # the Agents SDK stops at ten turns

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import heeler
-from heeler_toolkit._suites.inline import _BuiltIn
+from heeler_toolkit._suites.data_suite import _BuiltIn
 from helpers.traces import trace
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import heeler
 from heeler_otel._envelopes import protobuf
-from heeler_otel._envelopes.wire import SIZED, VARINT, fields, varint
+from heeler_otel._envelopes.protobuf import SIZED, VARINT, fields, varint
 from helpers.otel_envelopes import assert_same, content, load_damaged
 
 REQUEST = content("sdk/request.pb.gz")

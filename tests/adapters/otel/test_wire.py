@@ -1,6 +1,6 @@
 import pytest
 
-from heeler_otel._envelopes.wire import WireError, decode, encode_field
+from heeler_otel._envelopes.protobuf import WireError, decode, encode_field
 
 
 def attributes(value, key="key", more=b""):

@@ -8,7 +8,7 @@ import pytest
 import heeler as h
 from heeler._capture.keeping import kept
 from heeler._schema.stored import to_line
-from heeler._scorers.secrets.masking import patterns_of
+from heeler._secrets.masking import secret_patterns_of
 from helpers.heeler_process import heeler
 from helpers.traces import call, trace
 
@@ -16,7 +16,7 @@ KEY = "sk-" + "proj-a1B2c3D4e5F6g7H8i9J0k1L2"
 
 
 def saved(run, *checks):
-    return kept([run], "redacted", patterns_of(checks))[0]
+    return kept([run], "redacted", secret_patterns_of(checks))[0]
 
 
 WAYS = {

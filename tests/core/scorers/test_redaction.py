@@ -8,7 +8,7 @@ import pytest
 
 import heeler as h
 from heeler._schema.stored import to_line
-from heeler._scorers.secrets.redaction import Redactor
+from heeler._secrets.redaction import Redactor
 
 SECRET = "q7Zp0wXv31LmTT"
 

@@ -13,7 +13,7 @@ import pytest
 import heeler
 from heeler import HeelerError
 from heeler._capture import outbox
-from heeler._capture.sending import post
+from heeler._capture.sending import sender
 from heeler._stores import StoreBusyError
 from heeler_monitor import flush, log_action, watched
 from helpers.long_runs import agent, page
@@ -38,9 +38,9 @@ if __name__ == "__main__":
 @pytest.fixture(autouse=True)
 def _fresh_counts():
     flush()
-    post.reset()
+    sender.reset()
     yield
-    post.reset()
+    sender.reset()
 
 
 @pytest.fixture

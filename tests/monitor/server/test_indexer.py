@@ -4,8 +4,8 @@ from copy import deepcopy
 from datetime import timedelta
 
 from heeler._stores import ACTION_KEY
-from heeler_monitor._server import indexer
-from heeler_monitor._server.intake import Intake
+from heeler_monitor._server import workers as indexer
+from heeler_monitor._server.workers import Intake
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._store.tables import Pending
 from helpers.stored_runs import entries, one_request_per_span, recorded, together

@@ -8,7 +8,7 @@ from http.client import HTTPException
 import pytest
 
 import heeler
-from heeler_otel._envelopes.wire import encode_field, fields
+from heeler_otel._envelopes.protobuf import encode_field, fields
 from helpers.serving import serving
 from helpers.stored_runs import OTLP, one_request_per_span, recorded
 

@@ -8,9 +8,9 @@ import pytest
 
 import heeler
 from heeler._reading import gather
-from heeler_monitor._store import indexing, translations
+from heeler_monitor._store import fetching as translations, indexing
 from heeler_monitor._store.receiving import receive
-from heeler_otel._envelopes import long_runs
+from heeler_otel import _joining as long_runs
 from helpers.long_runs import otlp_spans, request_of
 from helpers.stored_runs import entries
 

@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 import heeler
 from heeler_monitor import open_store
 from heeler_monitor._store import tables
-from heeler_monitor._store.engines import engine_for
+from heeler_monitor._store.database import engine_for
 from heeler_monitor._store.versions import REVISIONS, VERSION_TABLE, migrate
 from heeler_monitor._watchdog.incidents import incidents_of
 from helpers.surface import PINNED

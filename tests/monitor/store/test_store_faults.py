@@ -14,7 +14,7 @@ from heeler import HeelerError
 from heeler_monitor import open_store
 from heeler_monitor._opening import open_database
 from heeler_monitor._store.errors import BusyError
-from heeler_monitor._store.listing import Query, summaries
+from heeler_monitor._store.queries import Query, summaries
 from heeler_monitor._store.saving import save
 from helpers.postgres_server import free_port
 from helpers.stored_runs import run

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from heeler import AgentTrace
-from heeler_monitor._ui.periods import PERIODS
+from heeler_monitor._ui.charts import PERIODS
 from helpers.stored_runs import ago, run
 from helpers.traces import call, failed
 from helpers.ui_pages import links, part, text_of

@@ -3,9 +3,10 @@ import re
 import pytest
 
 from heeler import ToolCall
+from heeler_monitor._store import indexing as backlog
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.receiving import receive
-from heeler_monitor._ui import backlog, run_list
+from heeler_monitor._ui import run_list
 from helpers.stored_runs import ago, entries, recorded, run
 from helpers.ui_pages import links, text_of
 

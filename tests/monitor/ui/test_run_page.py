@@ -6,8 +6,8 @@ import pytest
 import heeler
 from heeler import ToolCall
 from heeler.plugin import Message
+from heeler_monitor._store import indexing as backlog
 from heeler_monitor._store.receiving import receive
-from heeler_monitor._ui import backlog
 from heeler_monitor._watchdog.scoring import Suite
 from heeler_toolkit._diagnosis import earlier
 from heeler_toolkit._diagnosis.rules import model

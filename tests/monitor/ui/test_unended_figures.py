@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from heeler_monitor._ui.tallies import tallies
+from heeler_monitor._ui.charts import tallies
 from helpers.stored_runs import ago, run
 
 

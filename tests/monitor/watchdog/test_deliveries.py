@@ -12,10 +12,10 @@ import pytest
 
 from heeler_monitor._store.tables import destinations, metadata
 from heeler_monitor._watchdog import leases
-from heeler_monitor._watchdog.alerts import outbox, webhooks
+from heeler_monitor._watchdog.alerts import destinations as webhooks, outbox
+from heeler_monitor._watchdog.alerts.destinations import Discord, Slack, Webhook
 from heeler_monitor._watchdog.alerts.messages import Alert
 from heeler_monitor._watchdog.alerts.outbox import Outbox
-from heeler_monitor._watchdog.alerts.webhooks import Discord, Slack, Webhook
 from heeler_monitor._watchdog.inspection import Inspector
 from heeler_monitor._watchdog.leases import Lease
 from helpers.webhook_servers import TOKEN, DiscordHook, Hook, SlackHook

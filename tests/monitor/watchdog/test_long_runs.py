@@ -6,7 +6,7 @@ import pytest
 
 import heeler
 from heeler import Message, ToolCall
-from heeler._capture.sending import post
+from heeler._capture.sending import sender
 from heeler_monitor import flush, watched
 
 HOUR_MS = 3_600_000
@@ -68,7 +68,7 @@ def test_watched_calls_that_never_ended_alert_under_their_own_action(scene, stor
         with heeler.span("model", kind="llm") as step:
             step.set_output(Message("assistant", "Let me look."))
         if not ends:
-            post._queue_open_runs()
+            sender._queue_open_runs()
         return "Here it is."
 
     for number in range(8):

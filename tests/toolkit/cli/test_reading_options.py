@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import heeler as h
-from heeler import _shelf
+from heeler import _spill_buffer as _shelf
 from helpers.traces import asks, result, says, user
 
 GOOD = json.dumps({"messages": [user("Hi"), asks("search"), result("search"), says("Done.")]})

@@ -4,7 +4,7 @@ import pytest
 
 import heeler as h
 from heeler._capture.keeping import kept
-from heeler._scorers.secrets import redaction
+from heeler._secrets import redaction
 from helpers.scripted_judge import NO, YES, ScriptedModel
 from helpers.traces import call, trace
 

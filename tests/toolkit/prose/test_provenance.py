@@ -1,13 +1,15 @@
 import heeler as h
 from heeler_toolkit._prose.provenance.sources import sources
-from heeler_toolkit._prose.provenance.values import addresses, fields, holders, key
+from heeler_toolkit._prose.provenance.values import addresses, fields, texts_holding, value_key
 from helpers.traces import call, trace
 
 
 def first_sources(run, values):
     given = sources(run)
-    held = holders(map(key, values), (" ".join(fields(source.text)) for source in given))
-    return {value: given[held[key(value)][0]] for value in values if key(value) in held}
+    held = texts_holding(
+        map(value_key, values), (" ".join(fields(source.text)) for source in given)
+    )
+    return {value: given[held[value_key(value)][0]] for value in values if value_key(value) in held}
 
 
 def test_a_value_is_traced_to_where_it_first_stands():

@@ -6,7 +6,7 @@ import pytest
 
 import heeler as h
 from heeler_toolkit._reports import html_report
-from heeler_toolkit._reports.html_timeline import CheckedTimeline
+from heeler_toolkit._reports.html_common import CheckedTimeline
 from helpers.sample_reports import (
     FAILING,
     GOOD,

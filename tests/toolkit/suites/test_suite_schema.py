@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 import heeler as h
-from heeler._scorers.custom import decorated
+from heeler._scorers.base import decorated_scorers
 from heeler._yaml import read_yaml
 from helpers.traces import ROOT
 
@@ -26,7 +26,7 @@ def problems(write, text, validator=VALIDATOR):
 
 
 def test_the_committed_schema_is_current(cli):
-    decorated.clear()  # the scorers of other test modules
+    decorated_scorers.clear()  # the scorers of other test modules
     assert cli("schema").stdout == COMMITTED, "run: heeler schema -o docs/suite.schema.json"
     Draft7Validator.check_schema(VALIDATOR.schema)
 

@@ -7,16 +7,15 @@ from functools import partial
 
 import click
 
-from heeler._reading.reader import Options, Reader, settle
-from heeler._reading.stored import Stored
 from heeler._registry import warn
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.secrets.redaction import Redactor
+from heeler._secrets.redaction import Redactor
 from heeler._text import counted, printable
 from heeler_toolkit._cli.options import how_to_read, or_stored_runs, what_to_redact, where_to_work
 from heeler_toolkit._cli.output import refuse_to_overwrite, write_out
-from heeler_toolkit._reports.progress import terminal_progress
+from heeler_toolkit._inputs.reader import Reader, ReadOptions, StoredRuns, raise_for_bad_records
+from heeler_toolkit._reports.terminal import terminal_progress
 
 
 @click.command()
@@ -36,7 +35,7 @@ def convert(
     patterns: tuple[str, ...],
     workers: int,
     scheduler: str | None,
-    stored: Stored,
+    stored: StoredRuns,
 ) -> None:
     """Write runs as Heeler's own JSON Lines, one trace to a line.
 
@@ -52,17 +51,19 @@ def convert(
             lacking[why if len(lacking) < 2 or why is None else "others"] += 1
             yield line
         if not lacking:  # raising here leaves the output as it was
-            settle(reader.losses.records, skip_bad=False, any_read=False)
+            raise_for_bad_records(reader.losses.records, skip_bad=False, any_read=False)
 
     with terminal_progress(wanted=output != "-" or not sys.stdout.isatty()) as tick:
-        reader = Reader.of_paths(paths, Options(format, mapping, workers, scheduler, tick, stored))
+        reader = Reader.of_paths(
+            paths, ReadOptions(format, mapping, workers, scheduler, tick, stored)
+        )
         write_out(output, lines(reader))
     if output != "-":
         click.echo(printable(f"Wrote {counted(lacking.total(), 'trace')} to {output}"), err=True)
     del lacking[None]
     if lacking:
         warn(f"{counted(lacking.total(), 'trace')} may lack steps: {next(iter(lacking))}")
-    settle(reader.losses.records, skip_bad=skip_bad, any_read=True)
+    raise_for_bad_records(reader.losses.records, skip_bad=skip_bad, any_read=True)
 
 
 def _stored(redactor: Redactor | None, trace: AgentTrace) -> tuple[bytes, str | None]:

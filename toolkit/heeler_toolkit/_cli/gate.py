@@ -10,7 +10,7 @@ from heeler._registry import warn
 from heeler._text import counted, printable
 from heeler_toolkit._cli.output import is_stdout, refuse_unwritable
 from heeler_toolkit._cli.report_files import ReportingCommand
-from heeler_toolkit._cli.suite_command import SuiteCommand, exit_with, suite_options
+from heeler_toolkit._cli.run import SuiteCommand, exit_with, suite_options
 from heeler_toolkit._config import read_config
 from heeler_toolkit._gate.baseline import (
     DEFAULT_PATH,

@@ -3,15 +3,14 @@
 import click
 
 from heeler._errors import HeelerError
-from heeler._reading.reader import Options, Reader, settle
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.secrets.masking import Masker
+from heeler._secrets.masking import Masker
 from heeler._text import counted, listing, quote
 from heeler_toolkit._cli.one_trace import is_stored, split_reference, stored_trace
 from heeler_toolkit._cli.options import how_to_read, which_store
-from heeler_toolkit._reports.lines import Line
-from heeler_toolkit._reports.terminal import print_lines
-from heeler_toolkit._reports.trace_tree import trace_lines
+from heeler_toolkit._inputs.reader import Reader, ReadOptions, raise_for_bad_records
+from heeler_toolkit._reports.run_text import trace_lines
+from heeler_toolkit._reports.terminal import Line, print_lines
 
 _MOST_LISTED = 50
 
@@ -37,14 +36,14 @@ def inspect(
     if is_stored(reference, db):
         _show(stored_trace(reference, db), verbose=verbose)
     else:
-        _show_file(reference, Options(format, mapping), skip_bad=skip_bad, verbose=verbose)
+        _show_file(reference, ReadOptions(format, mapping), skip_bad=skip_bad, verbose=verbose)
 
 
 def _show(trace: AgentTrace, *, verbose: bool) -> None:
     print_lines(trace_lines(Masker((), trace).data(trace), verbose=verbose))
 
 
-def _show_file(reference: str, options: Options, *, skip_bad: bool, verbose: bool) -> None:
+def _show_file(reference: str, options: ReadOptions, *, skip_bad: bool, verbose: bool) -> None:
     path, wanted = split_reference(reference)
     reader = Reader.of_paths([path], options)
     ids: list[str] = []
@@ -62,7 +61,7 @@ def _show_file(reference: str, options: Options, *, skip_bad: bool, verbose: boo
             _show(trace, verbose=verbose)
     else:
         _list(matching, path, verbose=verbose)
-    settle(reader.losses.records, skip_bad=skip_bad, any_read=bool(matching))
+    raise_for_bad_records(reader.losses.records, skip_bad=skip_bad, any_read=bool(matching))
     if not matching:
         raise HeelerError(f"{path}: no trace has the id {wanted!r}; the ids are {listing(ids)}")
 

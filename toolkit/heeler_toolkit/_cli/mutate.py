@@ -10,14 +10,12 @@ from heeler._errors import HeelerError
 from heeler._json import dumps
 from heeler._registry import warn
 from heeler_toolkit._cli.options import custom_scorers, how_to_read, or_stored_runs
-from heeler_toolkit._cli.output import refuse_to_replace
+from heeler_toolkit._cli.output import refuse_to_replace, reserve_stdout
 from heeler_toolkit._cli.report_files import ReportingCommand, deliver
-from heeler_toolkit._cli.streams import reserve_stdout
 from heeler_toolkit._reports.terminal import print_lines
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suites.case import EvalRun, TestCase
-from heeler_toolkit._suites.finding import suite_files
-from heeler_toolkit._suites.load import load_suite
+from heeler_toolkit._suites.load import load_suite, suite_files
 
 
 @click.command(cls=ReportingCommand)

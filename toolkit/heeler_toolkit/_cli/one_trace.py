@@ -9,20 +9,18 @@ import click
 
 from heeler._errors import HeelerError
 from heeler._reading.load import load
-from heeler._reading.stored import is_path
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.secrets.masking import Masker
+from heeler._secrets.masking import Masker
 from heeler._stores import connect
 from heeler._text import listing
 from heeler_toolkit._cli.options import custom_scorers, how_to_read, together, which_store
 from heeler_toolkit._diagnosis.earlier import Earlier, earlier_runs
-from heeler_toolkit._reports.lines import Line
-from heeler_toolkit._reports.terminal import print_lines
+from heeler_toolkit._inputs.reader import is_path
+from heeler_toolkit._reports.terminal import Line, print_lines
 from heeler_toolkit._runner.run import run
-from heeler_toolkit._suites.case import EvalRun, TestCase, case_of
+from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, group_of, selects
 from heeler_toolkit._suites.load import load_suite
-from heeler_toolkit._suites.selection import group_of, takes
 
 _LIKE_A_FILE = re.compile(r"[/\\]|\.[a-z]{2,7}$")
 
@@ -95,7 +93,7 @@ def cases_for(trace: AgentTrace, suite: str | None, plugins: Sequence[str]) -> l
     if suite is None:
         return []
     cases = {case.name: case for case in map(case_of, load_suite(suite, plugins=plugins))}
-    if taking := [case for case in cases.values() if takes(case, trace) and case.scorers]:
+    if taking := [case for case in cases.values() if selects(case, trace) and case.scorers]:
         return taking
     raise HeelerError(f"no case of {suite} takes this run; its cases are {listing(cases)}")
 
@@ -109,7 +107,7 @@ def passing_run(
 ) -> AgentTrace | None:
     """Return another run of the same cases that passes them all."""
     for other in others:
-        same = all(takes(c, other) and group_of(c, other) == group_of(c, trace) for c in cases)
+        same = all(selects(c, other) and group_of(c, other) == group_of(c, trace) for c in cases)
         if same and other.id != trace.id and run(EvalRun(case, other) for case in cases).passed:
             return other
     return None

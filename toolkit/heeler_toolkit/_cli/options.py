@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from heeler._errors import HeelerError
-from heeler._reading.stored import Stored
+from heeler_toolkit._inputs.reader import StoredRuns
 from heeler_toolkit._periods import moment, period
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -70,6 +70,6 @@ def or_stored_runs(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--since", type=MOMENT, help="Read stored runs since 2h, 7d or 2026-03-14.")
     @wraps(command)
     def with_stored(*, db: str | None, name: str | None, since: Any, **others: Any) -> Any:
-        return command(stored=Stored(db, name, since), **others)
+        return command(stored=StoredRuns(db, name, since), **others)
 
     return with_stored

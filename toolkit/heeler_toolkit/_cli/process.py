@@ -8,8 +8,8 @@ import threading
 from contextlib import nullcontext
 
 from heeler_toolkit._cli.main import main as command
+from heeler_toolkit._cli.output import tolerate_lost_streams
 from heeler_toolkit._cli.signals import stopped_by_signals
-from heeler_toolkit._cli.streams import tolerate_lost_streams
 
 _SECONDS_FOR_THREADS = 5.0
 # A trace is thousands of objects with no cycle among them, which need no searching.

@@ -17,8 +17,7 @@ import click
 from heeler._errors import HeelerError, ProblemsError
 from heeler._files import is_stream, write_whole
 from heeler._registry import warn
-from heeler_toolkit._cli.output import is_stdout, write_out
-from heeler_toolkit._cli.streams import reserve_stdout
+from heeler_toolkit._cli.output import is_stdout, reserve_stdout, write_out
 from heeler_toolkit._reports.report import Report
 
 REPORT_OPTIONS = {"json_out": "json", "html": "html", "junit": "junit", "markdown": "markdown"}

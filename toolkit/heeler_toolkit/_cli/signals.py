@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from heeler._files import discard_drafts
+from heeler._files import delete_unfinished_files
 
 _SECONDS_TO_STOP = 5.0
 
@@ -46,7 +46,7 @@ def stopped_by_signals() -> Iterator[None]:
 
 
 def _end_now(status: int) -> None:
-    discard_drafts()
+    delete_unfinished_files()
     os._exit(status)
 
 

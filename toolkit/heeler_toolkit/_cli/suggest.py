@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import click
 
-from heeler._reading.reader import Options, Reader, settle
-from heeler._reading.stored import Stored
 from heeler._registry import warn
 from heeler._schema.trace import AgentTrace
 from heeler._text import counted, printable
 from heeler_toolkit._cli.options import how_to_read, or_stored_runs
-from heeler_toolkit._cli.output import refuse_to_replace, write_out
-from heeler_toolkit._cli.streams import reserve_stdout
-from heeler_toolkit._reports.progress import terminal_progress
+from heeler_toolkit._cli.output import refuse_to_replace, reserve_stdout, write_out
+from heeler_toolkit._inputs.reader import Reader, ReadOptions, StoredRuns, raise_for_bad_records
+from heeler_toolkit._reports.terminal import terminal_progress
 
 
 @click.command()
@@ -29,7 +27,7 @@ def suggest(
     skip_bad: bool,
     output: str,
     force: bool,
-    stored: Stored,
+    stored: StoredRuns,
 ) -> None:
     """Write a suite of what holds in runs that you know to be good.
 
@@ -42,7 +40,7 @@ def suggest(
 
     refuse_to_replace(output, [*paths, *filter(None, [mapping])], force=force)
     reserve_stdout()
-    suite = suite_for(_read(paths, Options(format, mapping, stored=stored), skip_bad=skip_bad))
+    suite = suite_for(_read(paths, ReadOptions(format, mapping, stored=stored), skip_bad=skip_bad))
     write_out(output, [suite.yaml.encode()])
     for warning in suite.warnings:
         warn(warning)
@@ -52,11 +50,11 @@ def suggest(
         click.echo(printable(done), err=True)
 
 
-def _read(paths: tuple[str, ...], options: Options, *, skip_bad: bool) -> Iterator[AgentTrace]:
+def _read(paths: tuple[str, ...], options: ReadOptions, *, skip_bad: bool) -> Iterator[AgentTrace]:
     any_read = False
     with terminal_progress(wanted=True) as tick:
         reader = Reader.of_paths(paths, replace(options, tick=tick))
         for trace in reader.map(lambda trace: trace):
             any_read = True
             yield trace
-    settle(reader.losses.records, skip_bad=skip_bad, any_read=any_read)
+    raise_for_bad_records(reader.losses.records, skip_bad=skip_bad, any_read=any_read)

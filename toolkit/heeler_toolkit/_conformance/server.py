@@ -21,8 +21,7 @@ from itertools import groupby
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from heeler_toolkit._conformance.script import Reply
-from heeler_toolkit._conformance.wire import Json, endpoint_at
+from heeler_toolkit._conformance.wire import Json, Reply, endpoint_at
 
 
 class ScriptedOpenAI:

@@ -1,14 +1,53 @@
-"""A scripted reply as each provider's API sends it, whole or streamed."""
+"""WRITE THIS DOCSTRING."""
 
 import json
 import re
 import struct
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from heeler_toolkit._conformance.script import Reply, Tokens
+# FORMER MODULE script: What a scripted model says.
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. ``arguments`` given as text are sent as they are, valid or not."""
+
+    name: str
+    arguments: dict[str, Any] | str = field(default_factory=dict)
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Input includes the cached tokens, and output the reasoning ones."""
+
+    input: int
+    output: int
+    cached: int = 0
+    reasoning: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One turn. With ``error``, its first ``failures`` requests (or all) get that HTTP status.
+
+    ``items`` go before the text, in the provider's own form: a hosted tool's call, for one. Chat
+    Completions has no place for them.
+    """
+
+    text: str | None = None
+    calls: Sequence[Call] = ()
+    tokens: Tokens | None = Tokens(100, 10)
+    error: int | None = None
+    failures: int | None = None
+    items: Sequence[dict[str, Any]] = ()
+
+
+# FORMER MODULE wire: A scripted reply as each provider's API sends it, whole or streamed.
 
 Json = dict[str, Any]
 _CREATED = 1_790_000_000

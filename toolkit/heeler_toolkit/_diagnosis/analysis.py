@@ -6,15 +6,15 @@ from typing import Any
 
 from heeler._errors import HeelerError, describe
 from heeler._registry import entry_points, load_plugin
+from heeler._results.evidence import evidence_as_json
+from heeler._results.result import ScoreResult
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.combinations import a_scorer
-from heeler._scorers.evidence import as_data
 from heeler._scorers.parameters import list_of
-from heeler._scorers.result import ScoreResult
-from heeler._scorers.secrets.masking import Masker
+from heeler._secrets.masking import Masker
 from heeler_toolkit._diagnosis.causes import Cause, mark_of, rank
-from heeler_toolkit._diagnosis.changes import Difference, differences
+from heeler_toolkit._diagnosis.differences import Difference, differences
 from heeler_toolkit._diagnosis.findings import Finding
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
 
@@ -145,5 +145,5 @@ def _cause(cause: Cause) -> dict[str, Any]:
         "components": cause.components._asdict(),
         "chain": cause.chain,
         **said,
-        "evidence": [as_data(item) for item in places],
+        "evidence": [evidence_as_json(item) for item in places],
     }

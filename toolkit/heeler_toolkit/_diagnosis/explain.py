@@ -9,15 +9,14 @@ from msgspec import Struct
 from heeler._errors import BadArgumentError, HeelerError
 from heeler._json import as_text
 from heeler._models import Model, ModelError, Prompt, Reply, ReplyType
+from heeler._results.result import Evidence
 from heeler._schema.spans import Usage
 from heeler._scorers.base import Scorer
 from heeler._scorers.parameters import wrong
-from heeler._scorers.result import Evidence
 from heeler._text import listing, shorten
 from heeler_toolkit._diagnosis.analysis import Analysis, masker_of
 from heeler_toolkit._diagnosis.causes import Cause
-from heeler_toolkit._judge.asking import Asker
-from heeler_toolkit._judge.choosing import choose_model
+from heeler_toolkit._judge.asking import Asker, choose_model
 from heeler_toolkit._judge.question import Question
 from heeler_toolkit._judge.record import ACTIVE_MARKUP
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from heeler._errors import BadArgumentError
+from heeler._results.evidence import call_text
+from heeler._results.result import Evidence
 from heeler._schema.spans import Gap
-from heeler._scorers.evidence import call_text
-from heeler._scorers.result import Evidence
 from heeler._text import quote
-from heeler_toolkit._diagnosis.graph import ExecutionGraph
-from heeler_toolkit._diagnosis.nodes import Node
+from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
 
 STRONG = 0.6
 """The least strength of a likely cause, and of a finding that explains another."""

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 from heeler._errors import unknown
 from heeler._registry import entry_points, load_plugin, working_plugins
-from heeler._schema.calls import arguments_recorded
+from heeler._results.result import ScoreResult, broken, failed, inconclusive, passed
 from heeler._schema.spans import Gap
-from heeler._schema.trace import AgentTrace
+from heeler._schema.trace import AgentTrace, arguments_recorded
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
-from heeler._scorers.result import ScoreResult, broken, failed, inconclusive, passed
 from heeler._text import counted
 from heeler_toolkit._diagnosis.analysis import apply_rules
 from heeler_toolkit._diagnosis.findings import BuiltIn

@@ -11,7 +11,7 @@ from heeler._json import parse_json
 from heeler._language.numbers import quantities
 from heeler._language.text import canonical, leaves
 from heeler._language.words import name_words
-from heeler_toolkit._prose.english.moments import take_moments
+from heeler_toolkit._prose.english.moments import extract_moments
 from heeler_toolkit._prose.provenance.values import addresses
 
 _SHORTEST_PHRASE, _LONGEST_PHRASE = 3, 60
@@ -45,7 +45,7 @@ def mentions(text: str) -> list[str]:
     found = addresses(written) if "@" in written else []
     rest = _without(written, found)
     if any(map(str.isdigit, rest)):
-        moments = [moment.text for moment in take_moments(_without_codes(rest).lower())[0]]
+        moments = [moment.text for moment in extract_moments(_without_codes(rest).lower())[0]]
         rest = _without(rest, moments)
         found += [*moments, *_CODE_IN_TEXT.findall(rest)]
         for number in quantities(_CODE_IN_TEXT.sub(" ; ", rest).lower()):

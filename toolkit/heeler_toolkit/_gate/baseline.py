@@ -15,9 +15,8 @@ from heeler._registry import warn
 from heeler._text import listing
 from heeler_toolkit._gate.checks import counts_of, failing_critical
 from heeler_toolkit._reports.cases import CaseResult
-from heeler_toolkit._reports.figures import FIGURES
+from heeler_toolkit._reports.figures import FIGURES, Tokens
 from heeler_toolkit._reports.gate import CheckCounts, Figures
-from heeler_toolkit._reports.model_use import Tokens
 from heeler_toolkit._reports.report import Report
 
 DEFAULT_PATH = "heeler.baseline.json"

@@ -20,9 +20,8 @@ from heeler_toolkit._gate.checks import check_changes, checks_in
 from heeler_toolkit._gate.models import list_price
 from heeler_toolkit._gate.rates import SLACK, judge_rates
 from heeler_toolkit._reports.cases import CaseResult
-from heeler_toolkit._reports.figures import FIGURES, show_figure
+from heeler_toolkit._reports.figures import FIGURES, ModelUse, show_figure
 from heeler_toolkit._reports.gate import CaseChange, Change, Figures, Gate, Kind
-from heeler_toolkit._reports.model_use import ModelUse
 from heeler_toolkit._reports.report import Report
 
 _WORDS = {"tokens": "tokens", "cost_usd": "cost", "latency_ms": "latency"}

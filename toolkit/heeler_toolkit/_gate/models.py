@@ -9,7 +9,7 @@ from heeler._errors import how_to_install
 from heeler._schema.spans import Span, Usage
 from heeler._scorers.prices import NoPriceError, estimate
 from heeler._text import quote
-from heeler_toolkit._reports.model_use import ModelUse
+from heeler_toolkit._reports.figures import ModelUse
 
 _SAMPLE = 1000  # tokens; a whole run's could reach the dearer rate that some have for long prompts
 

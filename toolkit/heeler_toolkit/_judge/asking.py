@@ -1,21 +1,78 @@
-"""Getting votes on one question: from the cache, or from the model with retries."""
+"""WRITE THIS DOCSTRING."""
 
 import contextvars
+import os
 import random
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, cast
 
-from heeler._errors import describe
+from heeler._errors import HeelerError, describe
 from heeler._json import dumps
 from heeler._models import JudgeCost, Model, ModelError, Reply
+from heeler._registry import entry_points, load_plugin, warn
 from heeler._schema.spans import Span, Usage
+from heeler._scorers import parameters
 from heeler._scorers.prices import NoPriceError, PriceTable, estimate
-from heeler_toolkit._judge.cache import Cache
+from heeler_toolkit._config import read_config
 from heeler_toolkit._judge.question import Question, digest_of
+
+# FORMER MODULE cache: Votes kept on disk, each in a file that is named by a hash of all that led to it.
+
+_CACHE_VARIABLE = "HEELER_JUDGE_CACHE"
+
+
+class Cache:
+    """Any number of threads and processes may share a folder. No fault here fails a check."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.expanduser().absolute()
+        self._warned = False
+
+    def get(self, key: str) -> str | None:
+        try:
+            return self._path(key).read_text("utf-8")
+        except (OSError, UnicodeError):
+            return None
+
+    def put(self, key: str, value: Any) -> None:
+        path = self._path(key)
+        draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+        try:
+            self._make_folder()
+            draft.write_bytes(dumps(value))
+            draft.replace(path)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            if not self._warned:
+                self._warned = True
+                warn(f"the judge's votes cannot be cached in {self._folder}: {error.strerror}")
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{key}.json"
+
+    def _make_folder(self) -> None:
+        with suppress(FileExistsError):
+            self._folder.mkdir(parents=True)
+            (self._folder / ".gitignore").write_text("*\n")  # reasons quote the traces
+
+
+def choose_cache(setting: bool | str | os.PathLike[str]) -> Cache | None:
+    """The environment may switch off any cache, and moves one whose folder was not given."""
+    ambient = os.environ.get(_CACHE_VARIABLE, "")
+    if setting is False or ambient.lower() in ("off", "false", "no", "0"):
+        return None
+    if setting is not True:
+        return Cache(Path(setting))
+    return Cache(Path(ambient) if ambient else read_config().root / ".heeler_cache" / "judge")
+
+
+# FORMER MODULE asking: Getting votes on one question: from the cache, or from the model with retries.
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
 _GRACE = 10.0
@@ -109,3 +166,40 @@ class Asker:
             output_tokens=usage.output_tokens,
             estimated_usd=dollars,
         )
+
+
+# FORMER MODULE choosing: Finding the model that the user named. There is no built-in default.
+
+_MODEL_VARIABLE = "HEELER_JUDGE_MODEL"
+_EXAMPLE = "such as openai:gpt-4o-mini"
+
+
+def choose_model(given: Any) -> Model:
+    """Take a Model, or ``PLUGIN:NAME``, or the user's default. Raise ValueError if none will do."""
+    if given is None:
+        given = os.environ.get(_MODEL_VARIABLE) or read_config().judge_model
+    if given is None:
+        raise ValueError(
+            f"no model is named; give one ({_EXAMPLE}) as `model`, in {_MODEL_VARIABLE}, or as "
+            "judge_model in [tool.heeler]"
+        )
+    if isinstance(given, str):
+        return _named(given)
+    if isinstance(given, type) or not callable(getattr(given, "ask", None)):
+        wrapped = "a Pydantic AI model goes inside heeler_pydantic_ai.PydanticAIModel"
+        raise parameters.wrong(f"a name or a heeler.plugin.Model ({wrapped})", given)
+    for member in ("name", "identity"):
+        if member not in dir(given):  # reading it might make a client
+            raise ValueError(f"{type(given).__name__} has no `{member}`; see heeler.plugin.Model")
+    return cast(Model, given)
+
+
+def _named(text: str) -> Model:
+    plugin, _, name = text.partition(":")
+    if plugin not in entry_points("models") or not name.strip():
+        starts = " or ".join(f"{known}:" for known in entry_points("models"))
+        raise ValueError(f"expected {starts} and then a name, {_EXAMPLE}, but got {text!r}")
+    try:
+        return cast(Model, load_plugin("models", plugin)(name.strip()))
+    except HeelerError as error:
+        raise ValueError(str(error)) from None

@@ -1,20 +1,94 @@
-"""What the judge is asked, and how to tell that it read all of it.
-
-Some servers, Ollama among them, cut a prompt that is too long and answer as if nothing happened.
-So a long prompt carries checkwords at its edges, which the reply must repeat, and the server must
-count about as many tokens as the prompt has words.
-"""
+"""WRITE THIS DOCSTRING."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median_low
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import NODEFAULT, Meta
 
-from heeler._json import dumps, mend
+from heeler._json import as_text, dumps, make_encodable
 from heeler._language.marks import MARK
 from heeler._models import ModelError, Prompt, Reply, ReplyType
 from heeler._schema.spans import Usage
-from heeler_toolkit._judge.scales import Field
+
+# FORMER MODULE scales: The three kinds of verdict: how each is asked for, and what its answer is worth.
+
+
+class Field(NamedTuple):
+    """One key of the reply."""
+
+    name: str
+    type: Any
+    meaning: str
+    default: Any = NODEFAULT
+
+
+class PassOrFail:
+    @property
+    def field(self) -> Field:
+        return Field("passed", bool, "true if the run meets all the criteria, and false if not")
+
+    def passes(self, verdict: Any) -> bool:
+        return verdict is True
+
+    def show(self, verdict: Any) -> str:
+        return "pass" if verdict else "fail"
+
+    def score(self, verdicts: Sequence[Any]) -> float:
+        return fmean(map(self.passes, verdicts))
+
+
+@dataclass
+class Score:
+    threshold: float
+
+    @property
+    def field(self) -> Field:
+        meaning = "a number from 0 (the criteria are not met at all) to 1 (they are fully met)"
+        return Field("score", Annotated[float, Meta(ge=0, le=1)], meaning)
+
+    def passes(self, verdict: Any) -> bool:
+        return bool(verdict >= self.threshold)
+
+    def show(self, verdict: Any) -> str:
+        return f"{verdict:g} ({self.threshold:g} needed)"
+
+    def score(self, verdicts: Sequence[Any]) -> float:
+        """The lower median reaches the threshold just when a majority does."""
+        return float(median_low(verdicts))
+
+
+@dataclass
+class Label:
+    labels: Sequence[str]
+    passing: Sequence[str]
+
+    @property
+    def field(self) -> Field:
+        meaning = f"the one of {as_text(self.labels)} that fits the run best"
+        return Field("label", Literal[tuple(self.labels)], meaning)
+
+    def passes(self, verdict: Any) -> bool:
+        return verdict in self.passing
+
+    def show(self, verdict: Any) -> str:
+        return f'"{verdict}"'
+
+    def score(self, verdicts: Sequence[Any]) -> float:
+        return fmean(map(self.passes, verdicts))
+
+
+Scale = PassOrFail | Score | Label
+
+
+# FORMER MODULE question: What the judge is asked, and how to tell that it read all of it.
+#
+# Some servers, Ollama among them, cut a prompt that is too long and answer as if nothing happened.
+# So a long prompt carries checkwords at its edges, which the reply must repeat, and the server must
+# count about as many tokens as the prompt has words.
 
 _INSTRUCTIONS = """\
 You judge one run of an AI agent by these criteria:
@@ -57,7 +131,7 @@ class Question:
         has_marks = MARK.search(record) is not None
         fields = [_REASON, *_undecided(has_gaps=has_gaps, has_marks=has_marks), verdict]
         fields.sort(key=lambda field: field.default is not msgspec.NODEFAULT)
-        criteria, data = mend(criteria), f"<record>\n{record}\n</record>"
+        criteria, data = make_encodable(criteria), f"<record>\n{record}\n</record>"
         instructions = _instructions(criteria, fields, has_marks)
         self._checkwords: list[str] = []
         if len((instructions + data).encode()) > _BYTES_THAT_ALWAYS_FIT:

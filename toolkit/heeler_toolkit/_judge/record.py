@@ -10,9 +10,8 @@ from typing import Any
 
 from heeler._json import as_text, parse_json
 from heeler._language.marks import MARK
-from heeler._schema.calls import arguments_recorded
 from heeler._schema.spans import Gap, Message
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._schema.trace import AgentTrace, ToolCall, arguments_recorded
 
 _Entry = dict[str, Any]
 # What could end a line, close the record's tag, or spell a chat template's control token, such as

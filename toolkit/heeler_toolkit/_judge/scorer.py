@@ -6,13 +6,8 @@ from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._models import Model, ModelError
-from heeler._schema.trace import AgentTrace
-from heeler._scorers import parameters
-from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_answer
-from heeler._scorers.parameters import Amount, Count, Share, Text, Texts
-from heeler._scorers.prices import PriceTable, price_table
-from heeler._scorers.result import (
+from heeler._results.evidence import at_answer
+from heeler._results.result import (
     Evidence,
     ScoreResult,
     broken,
@@ -21,14 +16,16 @@ from heeler._scorers.result import (
     not_recorded,
     passed,
 )
-from heeler._scorers.secrets.redaction import redacted_for
+from heeler._schema.trace import AgentTrace
+from heeler._scorers import parameters
+from heeler._scorers.base import Scorer
+from heeler._scorers.parameters import Amount, Count, Share, Text, Texts
+from heeler._scorers.prices import PriceTable, price_table
+from heeler._secrets.redaction import redacted_for
 from heeler._text import shorten
-from heeler_toolkit._judge.asking import Asker
-from heeler_toolkit._judge.cache import choose_cache
-from heeler_toolkit._judge.choosing import choose_model
-from heeler_toolkit._judge.question import Question
+from heeler_toolkit._judge.asking import Asker, choose_cache, choose_model
+from heeler_toolkit._judge.question import Label, PassOrFail, Question, Scale, Score
 from heeler_toolkit._judge.record import missing_from, record_of
-from heeler_toolkit._judge.scales import Label, PassOrFail, Scale, Score
 
 _LONGEST_REASON = 600
 _DEPENDS_ON_A_MARK = (

@@ -8,14 +8,14 @@ from heeler._errors import HeelerError
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
-from heeler._scorers.secrets.masking import Masker
+from heeler._secrets.masking import Masker
 from heeler_toolkit._mutation.good_runs import GoodRuns, Taking
 from heeler_toolkit._mutation.mutants import Bench, Mutant
 from heeler_toolkit._suggesting.checks import Spec, spec
 from heeler_toolkit._suggesting.discretion import without_secrets
 from heeler_toolkit._suggesting.of_runs import budget_checks
 from heeler_toolkit._suggesting.survey import Survey
-from heeler_toolkit._suites.inline import InlineAsserts
+from heeler_toolkit._suites.data_suite import InlineAsserts
 
 _LISTS = {"used_tools": "required", "argument_provenance": "arguments"}
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from heeler._errors import ProblemsError
 from heeler._json import loads
-from heeler._reading.reader import settle
 from heeler._schema.stored import from_stored, to_line
 from heeler._schema.trace import AgentTrace
-from heeler._shelf import Shelf
+from heeler._spill_buffer import SpillBuffer
 from heeler._text import counted, shorten
+from heeler_toolkit._inputs.reader import raise_for_bad_records
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.report import Report
-from heeler_toolkit._runner.checking import Checked, Checker
-from heeler_toolkit._runner.job import Job
+from heeler_toolkit._runner.checking import CheckedRun, Checker
+from heeler_toolkit._runner.run import SuiteRun
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suites.case import EvalRun, TestCase
 
@@ -39,11 +39,11 @@ class GoodRuns:
     """Each is known by its number. One that any case does not pass is in ``failing`` instead."""
 
     def __init__(self, suite: Sequence[TestCase | EvalRun], settings: Settings) -> None:
-        self._shelf = Shelf()
+        self._shelf = SpillBuffer()
         self._numbers: dict[bytes, int] = {}
         self._passed: dict[Taking, None] = {}
         self.failing: set[int] = set()
-        report = Job(suite, settings, self._note).run()
+        report = SuiteRun(suite, settings, self._note).run()
         _require_a_pass(report)
         self.unchecked = report.unchecked_traces
         self.of_run: dict[int, list[Taking]] = defaultdict(list)
@@ -57,7 +57,7 @@ class GoodRuns:
         trace: AgentTrace = pickle.loads(self._shelf.get(number))
         return trace
 
-    def _note(self, checker: Checker, checked: Checked, runs: Sequence[AgentTrace]) -> None:
+    def _note(self, checker: Checker, checked: CheckedRun, runs: Sequence[AgentTrace]) -> None:
         numbers = tuple(map(self._number, runs))
         if checked.entry.verdict.status == "pass":
             self._passed[Taking(checker, checked.group, numbers)] = None
@@ -78,7 +78,7 @@ class GoodRuns:
 
 def _require_a_pass(report: Report) -> None:
     if not report.skip_bad:
-        settle(report.bad_records, skip_bad=False, any_read=True)
+        raise_for_bad_records(report.bad_records, skip_bad=False, any_read=True)
     if failing := [case for case in report.cases if not case.passed]:
         more = len(failing) - _MOST_NAMED
         raise ProblemsError(

@@ -9,7 +9,7 @@ from heeler_toolkit._mutation.advice import Remedy
 from heeler_toolkit._mutation.faults.catalogue import FAULTS, Fault
 from heeler_toolkit._mutation.mutants import Mutant
 from heeler_toolkit._mutation.outcome import Outcome
-from heeler_toolkit._reports.lines import Line
+from heeler_toolkit._reports.terminal import Line
 from heeler_toolkit._suggesting.checks import Check
 from heeler_toolkit._suggesting.writing import asserts
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from heeler._errors import ProblemsError
-from heeler._scorers.secrets.masking import Masker
-from heeler._shelf import Shelf
+from heeler._secrets.masking import Masker
+from heeler._spill_buffer import SpillBuffer
 from heeler._text import counted, listing, shorten
 from heeler_toolkit._mutation.advice import Adviser
 from heeler_toolkit._mutation.catching import settle_catches
@@ -18,8 +18,8 @@ from heeler_toolkit._mutation.offline import checks_of, without_judges
 from heeler_toolkit._mutation.outcome import Outcome
 from heeler_toolkit._mutation.script.reading import script_of
 from heeler_toolkit._mutation.script.writing import trace_of
-from heeler_toolkit._reports.progress import terminal_progress
-from heeler_toolkit._runner.checking import secretive_checks
+from heeler_toolkit._reports.terminal import terminal_progress
+from heeler_toolkit._runner.checking import checks_with_secrets
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suites.case import EvalRun, TestCase, case_of
 
@@ -31,8 +31,8 @@ def mutate(suite: Sequence[TestCase | EvalRun], settings: Settings, seed: int = 
     """``settings`` say where the runs are, as they do for ``heeler run``."""
     suite, judged = without_judges(suite)
     cases = list(dict.fromkeys(map(case_of, suite)))
-    runs, shelf = GoodRuns(suite, settings), Shelf()
-    secretive = secretive_checks(cases)
+    runs, shelf = GoodRuns(suite, settings), SpillBuffer()
+    secretive = checks_with_secrets(cases)
     bench, sample = Bench(runs), _sample(runs, seed)
     chosen = [number for number in sample if _survives_rewriting(runs, bench, number)]
     guards = Guards(check for case in cases for check in checks_of(case))

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from heeler._results.result import ScoreResult, passed
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._scorers.combinations import AllOf
-from heeler._scorers.result import ScoreResult, passed
 from heeler_toolkit._judge.scorer import LLMJudge
 from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, turns_of
 

@@ -15,12 +15,12 @@ from typing import Annotated, Any, Literal
 from heeler._errors import BadArgumentError, how_to_install
 from heeler._language.text import canonical
 from heeler._language.words import is_unspaced, words
+from heeler._results.evidence import at_answer
+from heeler._results.result import Evidence, ScoreResult, broken, failed, passed
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers import AnswerScorer
-from heeler._scorers.evidence import at_answer
 from heeler._scorers.masked_values import unless_masked
-from heeler._scorers.result import Evidence, ScoreResult, broken, failed, passed
 from heeler._text import quote
 
 

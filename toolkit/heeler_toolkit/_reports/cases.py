@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from heeler._scorers.result import Status, worst
+from heeler._results.result import Status, worst
 from heeler_toolkit._reports.figures import Spread, spread_of, wilson_interval
 from heeler_toolkit._reports.flakiness import FailureKind, failure_kinds
 from heeler_toolkit._reports.run_log import RunLog

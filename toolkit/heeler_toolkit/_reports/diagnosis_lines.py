@@ -7,7 +7,7 @@ from heeler_toolkit._diagnosis.analysis import Analysis
 from heeler_toolkit._diagnosis.causes import Cause
 from heeler_toolkit._diagnosis.findings import Finding
 from heeler_toolkit._diagnosis.replay import Replay
-from heeler_toolkit._reports.lines import Line
+from heeler_toolkit._reports.terminal import Line
 
 _MOST_IN_FULL, _MOST_LISTED = 3, 12
 _TITLES = {

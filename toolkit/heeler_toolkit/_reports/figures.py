@@ -1,8 +1,14 @@
-"""The statistics of repeated runs."""
+"""WRITE THIS DOCSTRING."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil, comb, fsum, sqrt
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+from heeler._schema.trace import AgentTrace
+
+# FORMER MODULE figures: The statistics of repeated runs.
 
 FIGURES = ("tokens", "cost_usd", "latency_ms")
 _Z = 1.959964  # for 95%
@@ -53,3 +59,30 @@ def show_figure(name: str, value: float) -> str:
 def show_threshold(share: float) -> str:
     """Keep the decimals: 2 runs of 3 do not meet 66.7%, and 99.9% is not all."""
     return f"{share * 100:.4g}%"
+
+
+# FORMER MODULE model_use: Which models a run used, and how much.
+
+
+class Tokens(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    input: Annotated[int, Meta(ge=0)]
+    output: Annotated[int, Meta(ge=0)]
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(self.input + other.input, self.output + other.output)
+
+
+ModelUse = Mapping[str, Tokens]
+NO_TOKENS = Tokens(0, 0)
+
+
+def model_use(trace: AgentTrace) -> ModelUse | None:
+    """Return None unless calls to named models account for all of the run's tokens."""
+    used: dict[str, Tokens] = {}
+    for span in trace.spans:
+        if span.kind == "llm" and span.model and (usage := span.usage):
+            tokens = Tokens(usage.input_tokens or 0, usage.output_tokens or 0)
+            used[span.model] = used.get(span.model, NO_TOKENS) + tokens
+    whole = sum(used.values(), NO_TOKENS)
+    accounted = (whole.input, whole.output) == (trace.input_tokens, trace.output_tokens)
+    return used if used and accounted else None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from heeler_toolkit._reports.model_use import ModelUse
+from heeler_toolkit._reports.figures import ModelUse
 
 Kind = Literal[
     "rate", "check", "critical", "vanished", "new", "error", "tokens", "cost_usd", "latency_ms",

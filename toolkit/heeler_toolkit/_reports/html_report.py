@@ -18,13 +18,12 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from heeler_toolkit._reports.cases import CaseResult
+from heeler_toolkit._reports.html_common import CheckedTimeline, asset, environment
 from heeler_toolkit._reports.html_figures import histograms, shifts
-from heeler_toolkit._reports.html_templates import asset, environment
-from heeler_toolkit._reports.html_timeline import CheckedTimeline
-from heeler_toolkit._reports.lines import plain, run_lines, spending
 from heeler_toolkit._reports.provenance import git_commit, versions
 from heeler_toolkit._reports.results import cause_text
 from heeler_toolkit._reports.standings import FIGURE_TITLES, Standing, Standings, changes_of
+from heeler_toolkit._reports.terminal import plain, run_lines, spending
 
 if TYPE_CHECKING:
     from heeler_toolkit._reports.report import Report

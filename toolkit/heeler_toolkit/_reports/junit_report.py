@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from heeler._text import printable, shorten
-from heeler_toolkit._reports.lines import case_lines, plain
 from heeler_toolkit._reports.provenance import git_commit, versions
 from heeler_toolkit._reports.standings import Standing, Standings
+from heeler_toolkit._reports.terminal import case_lines, plain
 
 if TYPE_CHECKING:
     from heeler_toolkit._reports.report import Report

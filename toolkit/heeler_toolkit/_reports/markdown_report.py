@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from heeler._text import counted, printable, shorten
 from heeler_toolkit._reports.figures import show_figure
 from heeler_toolkit._reports.gate import Figures, Gate
-from heeler_toolkit._reports.lines import case_lines, plain, spending
 from heeler_toolkit._reports.provenance import git_commit, versions
 from heeler_toolkit._reports.standings import FIGURE_TITLES, Standing, Standings, changes_of
+from heeler_toolkit._reports.terminal import case_lines, plain, spending
 
 if TYPE_CHECKING:
     from heeler_toolkit._reports.report import Report

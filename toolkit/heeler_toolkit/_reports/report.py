@@ -6,15 +6,15 @@ from typing import Any
 
 from heeler._files import write_whole
 from heeler._json import loads
-from heeler._models import JudgeCost, total
+from heeler._models import JudgeCost, total_cost
 from heeler._reading.losses import BadRecord
 from heeler._reading.paths import StrPath
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.figures import FIGURES, Spread, chance_that_all_are, spread_of
 from heeler_toolkit._reports.formats import Format, chunks
 from heeler_toolkit._reports.gate import Gate
-from heeler_toolkit._reports.notes import UnofferedTool
 from heeler_toolkit._reports.results import mean
+from heeler_toolkit._reports.suite_result import UnofferedTool
 
 _LARGEST_K = 10
 
@@ -102,7 +102,7 @@ class Report:
     @property
     def judging(self) -> JudgeCost | None:
         """What the judges' own model calls cost, if there were judges. ``spread`` leaves it out."""
-        return total(case.results.judging for case in self.cases)
+        return total_cost(case.results.judging for case in self.cases)
 
     def print(self, verbose: bool = False) -> None:
         """Show the failures and a summary on standard output; with ``verbose``, every check."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from heeler._scorers.result import ScoreResult, Status, worst
+from heeler._results.result import ScoreResult, Status, worst
 from heeler_toolkit._reports.steps import Step
 
 ENDING = "status"
@@ -141,7 +141,7 @@ def _verdict(facts: tuple[tuple[Any, ...], ...], problem: Status | None) -> Verd
     )
 
 
-def numbers_of(checks: Sequence[tuple[str, int | None]]) -> list[int | None]:
+def number_repeated_checks(checks: Sequence[tuple[str, int | None]]) -> list[int | None]:
     """Number the checks, given by kind and turn, that would otherwise share a label."""
     totals = Counter(checks)
     seen: Counter[tuple[str, int | None]] = Counter()

@@ -12,11 +12,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from heeler._json import dumps
-from heeler._models import JudgeCost, total
-from heeler._scorers.result import Evidence, Location, Part, ScoreResult, Status
-from heeler._shelf import Shelf
-from heeler_toolkit._reports.figures import FIGURES
-from heeler_toolkit._reports.model_use import NO_TOKENS, ModelUse, Tokens
+from heeler._models import JudgeCost, total_cost
+from heeler._results.result import Evidence, Location, Part, ScoreResult, Status
+from heeler._spill_buffer import SpillBuffer
+from heeler_toolkit._reports.figures import FIGURES, NO_TOKENS, ModelUse, Tokens
 from heeler_toolkit._reports.results import CheckResult, RunResult, Verdict, verdict_of
 from heeler_toolkit._reports.steps import Step
 from heeler_toolkit._reports.suspects import PassingSample, Suspect, top_suspect
@@ -119,14 +118,14 @@ def entry_of(run: RunResult, models: ModelUse | None) -> Entry:
     status = verdict.status
     problem = run.problem, verdict.problem
     row = _Run(trace_id, status, status == "pass", score, *problem, checks, *_DETAILS(run))
-    judging = total(map(_JUDGING, checks)) if any(map(_JUDGING, checks)) else None
+    judging = total_cost(map(_JUDGING, checks)) if any(map(_JUDGING, checks)) else None
     return Entry(dumps(row), verdict, score, _FIGURES(run), run.run_status, judging, models)
 
 
 class RunLog(Sequence[RunResult]):
     """Runs in the order in which they came, with the totals that a report needs."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: SpillBuffer) -> None:
         self.verdicts: list[Verdict] = []
         self.tally: Counter[Verdict] = Counter()
         self._shared: dict[Verdict, Verdict] = {}
@@ -160,7 +159,7 @@ class RunLog(Sequence[RunResult]):
             for model, tokens in (entry.models or {}).items():
                 self._models[model] = self._models.get(model, NO_TOKENS) + tokens
         if entry.judging is not None:
-            self.judging = total([self.judging, entry.judging])
+            self.judging = total_cost([self.judging, entry.judging])
         if entry.score is not None:
             self._scored += 1
             self._total_score += entry.score

@@ -7,8 +7,8 @@ from heeler._text import counted, listing
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.figures import show_threshold
 from heeler_toolkit._reports.gate import CaseChange, Change, Gate
-from heeler_toolkit._reports.notes import notes_on
 from heeler_toolkit._reports.results import cause_text
+from heeler_toolkit._reports.suite_result import notes_on
 
 if TYPE_CHECKING:
     from heeler_toolkit._reports.report import Report

@@ -28,10 +28,12 @@ class Step(Struct, omit_defaults=True, gc=False):
     end_ms: float | None = None
 
 
-def outline_of(trace: AgentTrace) -> list[Step]:
+def tool_steps_of(trace: AgentTrace) -> list[Step]:
     """Return the first tool calls, with only what tells one run's course from another's."""
     return [
-        Step("tool", c.name, c.status, brief(c.raw_arguments or c.arguments), None, c.iteration)
+        Step(
+            "tool", c.name, c.status, brief_text(c.raw_arguments or c.arguments), None, c.iteration
+        )
         for c in trace.tool_calls[:MOST_STEPS]
     ]
 
@@ -46,7 +48,7 @@ def timeline_of(
     first_call = next((places[span.id] for span in trace.spans if span.kind == "llm"), 0)
     for call in trace.tool_calls:
         arguments, result = call.raw_arguments or call.arguments, call.error or call.output
-        step = Step("tool", call.name, call.status, brief(arguments), brief(result))
+        step = Step("tool", call.name, call.status, brief_text(arguments), brief_text(result))
         step.iteration, step.span_id = call.iteration, call.span_id
         _time(step, trace, call.started_at, call.ended_at)
         latest = max(latest, places.get(call.span_id or "", -1))  # calls keep their own order
@@ -58,7 +60,11 @@ def timeline_of(
             output = span.error or next(filter(None, said), None)
             given = counted(tokens, "token") if tokens else span.attributes.get("query")
             step = Step(
-                span.kind, span.model or span.name, span.status, brief(given), brief(output)
+                span.kind,
+                span.model or span.name,
+                span.status,
+                brief_text(given),
+                brief_text(output),
             )
             step.span_id = span.id
             _time(step, trace, span.started_at, span.ended_at)
@@ -66,7 +72,7 @@ def timeline_of(
     for message in trace.messages:
         place = places.get(message.span_id or "", -1)
         if message.role == "user" and place > first_call:  # an earlier one is the input
-            ranked.append(((place, -1), Step("user", "", "ok", None, brief(message.content))))
+            ranked.append(((place, -1), Step("user", "", "ok", None, brief_text(message.content))))
     ranked.sort(key=lambda item: item[0])
     steps = [step for _, step in ranked]
     calls = {id(step) for step in [step for step in steps if step.kind == "tool"][:most]}
@@ -74,7 +80,7 @@ def timeline_of(
     return steps[:most] + later[: 2 * most]
 
 
-def brief(value: object) -> str | None:
+def brief_text(value: object) -> str | None:
     return None if value is None else shorten(as_text(value), _LONGEST)
 
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from heeler._results.result import ScoreResult
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.result import ScoreResult
-from heeler._scorers.secrets.masking import Masker
-from heeler._shelf import Shelf
+from heeler._secrets.masking import Masker
+from heeler._spill_buffer import SpillBuffer
 from heeler_toolkit._reports.results import CheckResult
 
-Course = tuple[tuple[str, str], ...]
+CallSequence = tuple[tuple[str, str], ...]
 """The name and status of each of a run's tool calls."""
 
 _FIRST_RUNS, _FIRST_COURSES, _FIRST_GROUPS = 20, 30, 500
@@ -32,7 +32,7 @@ class Suspect(NamedTuple):
         return "likely cause" if self.likely else "weak suspect"
 
 
-class Sampler:
+class PassingRunSampler:
     """Chooses a case's passing runs to keep: the first few, and the first to take each course.
 
     Whatever it chooses of all the runs, it would also choose of any part of them. So each worker
@@ -41,9 +41,9 @@ class Sampler:
 
     def __init__(self) -> None:
         self._runs: dict[str | None, int] = {}
-        self._courses: dict[str | None, set[Course]] = {}
+        self._courses: dict[str | None, set[CallSequence]] = {}
 
-    def wants(self, group: str | None, course: Course) -> bool:
+    def wants(self, group: str | None, course: CallSequence) -> bool:
         if group not in self._runs and len(self._runs) >= _FIRST_GROUPS:
             return False
         self._runs[group] = runs = self._runs.get(group, 0) + 1
@@ -57,13 +57,13 @@ class Sampler:
 class PassingSample:
     """Some passing runs of a case. Up to ``most`` are analysed, one of each course first."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: SpillBuffer) -> None:
         self.most = 0
         self._shelf = shelf
-        self._firsts: dict[Course, tuple[int, int]] = {}
+        self._firsts: dict[CallSequence, tuple[int, int]] = {}
         self._others: list[tuple[int, int]] = []
 
-    def add(self, index: int, course: Course, kept: bytes) -> None:
+    def add(self, index: int, course: CallSequence, kept: bytes) -> None:
         place = index, self._shelf.put(kept)
         if self._firsts.setdefault(course, place) != place:
             self._others.append(place)
@@ -76,7 +76,7 @@ class PassingSample:
         return {index: suspect for index, suspect in found if suspect and suspect.likely}
 
 
-def keep(trace: AgentTrace, masker: Masker) -> bytes | None:
+def pickle_run(trace: AgentTrace, masker: Masker) -> bytes | None:
     try:
         return pickle.dumps((trace, masker), pickle.HIGHEST_PROTOCOL)
     except Exception:  # a trace written by hand may hold any object

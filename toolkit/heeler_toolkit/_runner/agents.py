@@ -16,8 +16,7 @@ from heeler._capture.recording import new_id
 from heeler._errors import HeelerError, describe, unknown
 from heeler._json import as_text
 from heeler._registry import warn
-from heeler._schema.answers import answer_in
-from heeler._schema.spans import Message
+from heeler._schema.spans import Message, answer_in
 from heeler._schema.trace import AgentTrace
 from heeler_toolkit._runner.origin import TIMED_OUT_KEY, origin_of
 from heeler_toolkit._suites.case import TestCase, messages_of
@@ -173,12 +172,12 @@ def _joined(pieces: list[Any]) -> str | None:
 
 
 def _imported(reference: str, root: Path) -> Any:
-    from heeler_toolkit._suites.python_suite import import_users
+    from heeler_toolkit._suites.python_suite import import_user_module
 
     module, _, path = reference.rpartition(":")
     if not (module and path):
         raise HeelerError(f"the agent {reference!r} must be written as module:callable")
-    found: Any = import_users(module, root, "the agent")
+    found: Any = import_user_module(module, root, "the agent")
     for name in path.split("."):
         if not hasattr(found, name):
             public = (known for known in dir(found) if not known.startswith("_"))

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler_toolkit._reports.cases import CaseResult
-from heeler_toolkit._reports.plain_text import format_run, format_trace
 from heeler_toolkit._reports.report import Report
+from heeler_toolkit._reports.run_text import format_run, format_trace
 from heeler_toolkit._runner.run import run
 from heeler_toolkit._suites.case import EvalRun, TestCase
 

@@ -8,23 +8,27 @@ from msgspec import Struct
 from heeler._assembly.cut_offs import cut_off_in, cut_off_turn
 from heeler._assembly.join import join
 from heeler._errors import unknown
+from heeler._results.result import ScoreResult, Status, inconclusive
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
-from heeler._scorers.result import ScoreResult, Status, inconclusive
-from heeler._scorers.secrets.masking import Masker
+from heeler._secrets.masking import Masker
 from heeler._text import quote
-from heeler_toolkit._reports.model_use import model_use
-from heeler_toolkit._reports.results import CheckResult, RunResult, numbers_of, verdict_of
+from heeler_toolkit._reports.figures import model_use
+from heeler_toolkit._reports.results import (
+    CheckResult,
+    RunResult,
+    number_repeated_checks,
+    verdict_of,
+)
 from heeler_toolkit._reports.run_log import Entry, entry_of
-from heeler_toolkit._reports.steps import brief, outline_of, timeline_of
-from heeler_toolkit._reports.suspects import Course, Sampler, keep
+from heeler_toolkit._reports.steps import brief_text, timeline_of, tool_steps_of
+from heeler_toolkit._reports.suspects import CallSequence, PassingRunSampler, pickle_run
 from heeler_toolkit._runner.origin import INPUT_KEY, TIMED_OUT_KEY
-from heeler_toolkit._suites.case import TestCase, turns_of
+from heeler_toolkit._suites.case import TestCase, group_of, turns_of
 from heeler_toolkit._suites.fingerprint import identities_of
-from heeler_toolkit._suites.selection import group_of
 
 
-class Checked(Struct, gc=False):
+class CheckedRun(Struct, gc=False):
     """One run of one case. It is cheap to send between processes."""
 
     case: str
@@ -34,7 +38,7 @@ class Checked(Struct, gc=False):
     """Why the run is in no group, if its case has groups."""
     kept: bytes | None
     """The trace, if the run failed or is in a sample, for a report to name a suspect in."""
-    course: Course | None
+    course: CallSequence | None
     """What a passing run did, if it is in the sample."""
     task: str | None
     """What the run was asked to do, if that is known."""
@@ -42,7 +46,7 @@ class Checked(Struct, gc=False):
     tools_called: list[str]
 
 
-Witness = Callable[["Checker", Checked, Sequence[AgentTrace]], None]
+OnChecked = Callable[["Checker", CheckedRun, Sequence[AgentTrace]], None]
 """Is shown each verdict, with the run or the runs that it is about."""
 
 
@@ -56,7 +60,7 @@ class _Check(NamedTuple):
     number: int | None
 
 
-def secretive_checks(cases: Iterable[TestCase]) -> list[Scorer]:
+def checks_with_secrets(cases: Iterable[TestCase]) -> list[Scorer]:
     """Return a check for each distinct set of secrets. Any case may quote another's."""
     found: dict[tuple[object, ...], Scorer] = {}
     for case in cases:
@@ -79,20 +83,20 @@ class Checker:
     """Secrets are masked in the results, and so is what the ``secretive`` checks look for."""
 
     def __init__(
-        self, case: TestCase, secretive: Sequence[Scorer], witness: Witness | None = None
+        self, case: TestCase, secretive: Sequence[Scorer], witness: OnChecked | None = None
     ) -> None:
         self.case, self._witness = case, witness
         self._turns = turns_of(case)
         placed = _placed(case)
-        numbers = numbers_of([(scorer.kind, turn) for scorer, turn in placed])
+        numbers = number_repeated_checks([(scorer.kind, turn) for scorer, turn in placed])
         self._checks = [
             _Check(s, s.kind, bool(s.critical), s.optional, turn, id, number)
             for (s, turn), id, number in zip(placed, identities_of(placed), numbers, strict=True)
         ]
         self._secretive = secretive
-        self._sampler = Sampler()
+        self._sampler = PassingRunSampler()
 
-    def check_turns(self, turns: Sequence[AgentTrace]) -> Checked:
+    def check_turns(self, turns: Sequence[AgentTrace]) -> CheckedRun:
         """Check a conversation, given a trace for each of its turns."""
         return self.check(join(turns), turns)
 
@@ -116,7 +120,7 @@ class Checker:
                     check.result = inconclusive("the recording ends before the last turn")
         return checks
 
-    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> Checked:
+    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> CheckedRun:
         case, ungrouped = self.case, None
         group = group_of(case, trace)
         run = RunResult(trace.id, self.results(trace, turns))
@@ -134,12 +138,12 @@ class Checker:
         entry = entry_of(run, None if run.tokens is None else model_use(trace))
         course = self._sampled(group, trace) if entry.verdict.status == "pass" else None
         is_kept = entry.verdict.status == "fail" or course is not None
-        checked = Checked(
+        checked = CheckedRun(
             case.name,
             group,
             entry,
             ungrouped,
-            keep(trace, Masker(self._secretive, trace)) if is_kept else None,
+            pickle_run(trace, Masker(self._secretive, trace)) if is_kept else None,
             course,
             task=_task_of(trace),
             tools_offered=trace.tools_offered,
@@ -149,7 +153,7 @@ class Checker:
             self._witness(self, checked, turns or [trace])
         return checked
 
-    def _sampled(self, group: str | None, trace: AgentTrace) -> Course | None:
+    def _sampled(self, group: str | None, trace: AgentTrace) -> CallSequence | None:
         """Return a passing run's course if it is to be analysed. An expected error is not."""
         course = tuple((call.name, call.status) for call in trace.tool_calls)
         return course if not self.case.expect_error and self._sampler.wants(group, course) else None
@@ -197,14 +201,18 @@ def _problem(
 
 
 def _describe(run: RunResult, trace: AgentTrace) -> None:
-    run.run_status, run.input, run.output = trace.status, brief(trace.input), brief(trace.output)
+    run.run_status, run.input, run.output = (
+        trace.status,
+        brief_text(trace.input),
+        brief_text(trace.output),
+    )
     run.latency_ms = trace.total_latency_ms
     if "steps" not in trace.gaps and "usage" not in trace.gaps:  # or else they are lower bounds
         run.tokens = trace.total_tokens
     if "steps" not in trace.gaps and "cost" not in trace.gaps:
         run.cost_usd = trace.total_cost_usd
     if verdict_of(run).status == "pass":
-        run.steps = outline_of(trace)
+        run.steps = tool_steps_of(trace)
     else:
         shown = (check.result.evidence for check in run.checks if not check.result.passed)
         run.steps = timeline_of(trace, {item.span_id for evidence in shown for item in evidence})

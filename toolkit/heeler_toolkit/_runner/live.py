@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from heeler._capture.keeping import kept
-from heeler._capture.oversize import readable_line
+from heeler._capture.keeping import kept, readable_line
 from heeler._capture.recording import new_id
 from heeler._files import write_whole
-from heeler._reading.reader import Tick
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.secrets.masking import patterns_of
+from heeler._secrets.masking import secret_patterns_of
+from heeler_toolkit._inputs.reader import OnProgress
 from heeler_toolkit._runner import scheduling
 from heeler_toolkit._runner.agents import Agent, Invoke
-from heeler_toolkit._runner.checking import Checked, Checker
+from heeler_toolkit._runner.checking import CheckedRun, Checker
 from heeler_toolkit._runner.origin import with_origin_of
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suites.case import TestCase
@@ -31,13 +30,13 @@ class LiveRuns:
     cases: list[TestCase]
     settings: Settings
     secretive: list[Scorer]
-    dooms: Callable[[Checked], bool]
+    dooms: Callable[[CheckedRun], bool]
 
     def __post_init__(self) -> None:
         for case in self.cases:
             self.agent.check_fits(case)
         self.stopped = False
-        self._done: dict[int, Checked] = {}
+        self._done: dict[int, CheckedRun] = {}
         self._checking = asyncio.Lock()
         self._plan = [
             checker
@@ -45,17 +44,17 @@ class LiveRuns:
             for _ in range(self.settings.runs or checker.case.runs or self.settings.default_runs)
         ]
 
-    def finished(self) -> list[Checked]:
+    def finished(self) -> list[CheckedRun]:
         """Return the runs that have ended, in the order in which they began."""
         return [self._done[number] for number in sorted(self._done)]
 
-    def run(self, tick: Tick | None) -> None:
+    def run(self, tick: OnProgress | None) -> None:
         if self.agent.is_async or self.settings.concurrency > 1 or self.settings.timeout:
             scheduling.run_to_end(self.arun(tick))
         else:
             scheduling.run_here(self._attempts(tick, has_loop=False))
 
-    async def arun(self, tick: Tick | None) -> None:
+    async def arun(self, tick: OnProgress | None) -> None:
         await scheduling.run_together(
             self._attempts(tick, has_loop=True),
             concurrency=min(self.settings.concurrency, len(self._plan)),
@@ -63,7 +62,7 @@ class LiveRuns:
             is_async=self.agent.is_async,
         )
 
-    def _attempts(self, tick: Tick | None, *, has_loop: bool) -> Iterator[scheduling.Attempt]:
+    def _attempts(self, tick: OnProgress | None, *, has_loop: bool) -> Iterator[scheduling.Attempt]:
         async def attempt(number: int, checker: Checker, invoke: Invoke) -> None:
             keep = partial(self._save, checker.case, f"{number + 1}-{new_id(8)}")
             traces = await self.agent.converse(checker.case, invoke, keep)
@@ -86,6 +85,6 @@ class LiveRuns:
     def _save(self, case: TestCase, suffix: str, traces: list[AgentTrace]) -> None:
         if (folder := self.settings.save_traces) is not None:
             stem = re.sub(r"[^\w-]+", "-", case.name).strip("-")[:40] or "case"
-            turns = kept(traces, self.settings.keep, patterns_of(self.secretive))
+            turns = kept(traces, self.settings.keep, secret_patterns_of(self.secretive))
             lines = map(readable_line, map(with_origin_of, traces, turns))
             write_whole(Path(folder, f"{stem}-{suffix}.jsonl"), lines)

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from heeler._schema.trace import AgentTrace
-from heeler_toolkit._suites.case import TestCase, messages_of
+from heeler_toolkit._suites.case import CASE_KEY, TestCase, messages_of, selects
 from heeler_toolkit._suites.fingerprint import input_hash
-from heeler_toolkit._suites.selection import CASE_KEY, takes
 
 INPUT_KEY = "heeler.input"
 TIMED_OUT_KEY = "heeler.timed_out"
@@ -23,7 +22,7 @@ def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
     return replace(saved, metadata=saved.metadata | origin)
 
 
-class Claims:
+class CaseMatcher:
     """Says which of some cases a trace is for."""
 
     def __init__(self, cases: Iterable[TestCase]) -> None:
@@ -36,10 +35,10 @@ class Claims:
         """
         given = trace.metadata.get(INPUT_KEY)
         if given is None or case.name not in self._inputs:
-            return takes(case, trace)
+            return selects(case, trace)
         owner, same_input = str(trace.metadata.get(CASE_KEY)), given == self._inputs[case.name]
         if owner == case.name:
-            return same_input or takes(case, trace)
+            return same_input or selects(case, trace)
         if case.select is not None:
-            return takes(case, trace)
+            return selects(case, trace)
         return same_input and owner not in self._inputs

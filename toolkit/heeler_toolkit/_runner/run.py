@@ -1,13 +1,174 @@
-"""The ways in: a list of runs, or a suite."""
+"""WRITE THIS DOCSTRING."""
 
-from collections.abc import Iterable
-from typing import Unpack
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
 
+from heeler._errors import HeelerError, unknown
+from heeler._files import check_folder
 from heeler._reading.paths import StrPath
+from heeler._registry import warn
+from heeler._text import masked_text
+from heeler_toolkit._inputs.reader import OnProgress, ReadOptions, raise_for_bad_records
 from heeler_toolkit._reports.report import Report
-from heeler_toolkit._runner.job import Job, Suite
+from heeler_toolkit._reports.terminal import terminal_progress
+from heeler_toolkit._runner.checking import CheckedRun, Checker, OnChecked, checks_with_secrets
+from heeler_toolkit._runner.recorded import RecordedRuns
+from heeler_toolkit._runner.scoreboard import Scoreboard
 from heeler_toolkit._runner.settings import RunOptions, Settings
-from heeler_toolkit._suites.case import EvalRun
+from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, messages_of
+from heeler_toolkit._suites.fingerprint import suite_hash
+from heeler_toolkit._suites.load import load_suite
+
+# FORMER MODULE job: One run of a suite, from its cases to its report.
+
+if TYPE_CHECKING:
+    from heeler_toolkit._runner.live import LiveRuns
+
+Suite = Iterable[TestCase | EvalRun]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with a ``report`` of the runs that had ended."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__()
+        self.report = report
+
+
+class SuiteRun:
+    """Recorded runs are checked first, since a mistake there costs nothing to find."""
+
+    def __init__(
+        self, suite: StrPath | Suite, settings: Settings, witness: OnChecked | None = None
+    ) -> None:
+        self._settings, self._witness = settings, witness
+        self._items = _tagged(_items(suite), settings.tags)
+        self._board = Scoreboard(self._items)
+        self._secretive = checks_with_secrets(dict.fromkeys(map(case_of, self._items)))
+        self._dealer: RecordedRuns | None = None
+        self._stopped = False
+        self._live = self._plan_live_runs()
+        if self._live is None and (settings.runs or settings.save_traces):
+            warn("no agent is run, so the number of runs and a folder to save them do nothing")
+
+    def run(self) -> Report:
+        with self._running() as tick:
+            self._check_recorded(tick)
+            if self._live and not self._stopped:
+                self._live.run(tick)
+        return self._report()
+
+    async def arun(self) -> Report:
+        import asyncio
+
+        with self._running() as tick:
+            await asyncio.to_thread(self._check_recorded, tick)
+            if self._live and not self._stopped:
+                await self._live.arun(tick)
+        return self._report()
+
+    @contextmanager
+    def _running(self) -> Iterator[OnProgress | None]:
+        try:
+            with terminal_progress(wanted=self._settings.progress, slow=bool(self._live)) as tick:
+                yield tick
+        except KeyboardInterrupt:
+            self._stopped = True
+            raise Interrupted(self._report(interrupted=True)) from None
+
+    def _plan_live_runs(self) -> "LiveRuns | None":
+        settings = self._settings
+        # An agent comes before a case's own recordings, which say nothing of today's code.
+        cases = [item for item in self._items if isinstance(item, TestCase)]
+        cases = [case for case in cases if messages_of(case) or not (case.traces or case.trace_id)]
+        if settings.agent is None:
+            if not (cases and settings.default_agent) or settings.has_recordings:
+                return None
+        elif not cases:
+            raise HeelerError("an agent was given, but no case has an input for it")
+        from heeler_toolkit._runner.agents import Agent
+        from heeler_toolkit._runner.live import LiveRuns
+
+        if settings.save_traces is not None:
+            check_folder(Path(settings.save_traces), "traces cannot be saved there")
+        by_default = settings.default_agent if settings.agent is None else None
+        agent = by_default() if by_default else Agent(settings.agent)
+        return LiveRuns(agent, cases, settings, self._secretive, self._dooms)
+
+    def _check_recorded(self, tick: OnProgress | None) -> None:
+        given = self._settings
+        live = {case.name for case in self._live.cases} if self._live else set()
+        recorded = [item for item in self._items if case_of(item).name not in live]
+        options = ReadOptions(
+            given.format, given.mapping, given.workers, given.scheduler, tick, given.stored
+        )
+        checker_of = partial(Checker, secretive=self._secretive, witness=self._witness)
+        self._dealer = RecordedRuns(recorded, given.traces, options, checker_of)
+        with closing(self._dealer.deal()) as runs:
+            for checked in runs:
+                self._board.record(checked)
+                if self._dooms(checked):
+                    self._stopped = True
+                    break
+
+    def _dooms(self, run: CheckedRun) -> bool:
+        """Say whether to stop, because this one run means that the suite cannot pass."""
+        if not self._settings.fail_fast:
+            return False
+        verdict = run.entry.verdict
+        strict = self._board.cases[run.case].pass_threshold == 1 or verdict.status == "error"
+        status = verdict.status if strict else verdict.critical_status
+        excused = self._settings.allow_inconclusive and status == "inconclusive"
+        return status != "pass" and not excused
+
+    def _report(self, *, interrupted: bool = False) -> Report:
+        for checked in self._live.finished() if self._live else ():
+            self._board.record(checked)
+        complete = not (self._stopped or (self._live and self._live.stopped))
+        bad_records = self._dealer.bad_records() if self._dealer else []
+        if self._settings.skip_bad:
+            raise_for_bad_records(bad_records, skip_bad=True, any_read=True)
+        return Report(
+            cases=self._board.results(complete=complete),
+            unchecked_traces=self._dealer.unchecked() if self._dealer else 0,
+            complete=complete,
+            interrupted=interrupted,
+            allow_inconclusive=self._settings.allow_inconclusive,
+            bad_records=[bad._replace(why=masked_text(bad.why)) for bad in bad_records],
+            skip_bad=self._settings.skip_bad,
+            tags=list(self._settings.tags),
+            unoffered_tools=self._board.tools.missing(map(case_of, self._items))
+            if complete
+            else [],
+            suite_hash=suite_hash(self._board.cases.values()),
+        )
+
+
+def _items(suite: StrPath | Suite) -> list[TestCase | EvalRun]:
+    if isinstance(suite, str | os.PathLike):
+        return load_suite(suite)
+    items = list(suite) if isinstance(suite, Iterable) else [suite]
+    for item in items:
+        if not isinstance(item, TestCase | EvalRun):
+            raise HeelerError(f"expected EvalRuns or TestCases, not {type(item).__name__}")
+    if not items:
+        raise HeelerError("there are no cases, so nothing would be checked")
+    return items
+
+
+def _tagged(items: list[TestCase | EvalRun], tags: Sequence[str]) -> list[TestCase | EvalRun]:
+    known = {tag for item in items for tag in case_of(item).tags}
+    for tag in tags:
+        if tag not in known:
+            raise HeelerError(unknown("tag", tag, known))
+    return [item for item in items if not tags or set(tags) & set(case_of(item).tags)]
+
+
+# FORMER MODULE run: The ways in: a list of runs, or a suite.
 
 
 def run(
@@ -31,9 +192,9 @@ def run_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
     With ``tags``, only cases that have one of them run. ``progress`` shows a bar, on a terminal.
     After Ctrl-C, the KeyboardInterrupt has a ``report`` of the runs that had ended.
     """
-    return Job(suite, Settings(**options)).run()
+    return SuiteRun(suite, Settings(**options)).run()
 
 
 async def arun_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
     """As ``run_suite``, with an async agent on the running loop, and a plain one in threads."""
-    return await Job(suite, Settings(**options)).arun()
+    return await SuiteRun(suite, Settings(**options)).arun()

@@ -11,8 +11,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from heeler._capture import strays
-from heeler._parallel.forks import ForkGuard
+from heeler._capture import missed_steps
+from heeler._fork_guard import ForkGuard
 from heeler_toolkit._runner.agents import Invoke, TimedOutError, awaited, drained, is_pending
 
 Attempt = Callable[[Invoke], Coroutine[Any, Any, None]]
@@ -129,7 +129,7 @@ class _Lane:
     @staticmethod
     def _serve(calls: "SimpleQueue[Callable[[], None] | None]") -> None:
         # A judge's calls, and those of a run that timed out, are no part of the runs beside them.
-        strays.become(strays.Worker(has_unrelated_job=True))
+        missed_steps.become(missed_steps.Worker(has_unrelated_job=True))
         while call := calls.get():
             call()
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypedDict
 from heeler._capture.keeping import Keep
 from heeler._errors import HeelerError
 from heeler._reading.paths import StrPath
-from heeler._reading.stored import Stored
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
+from heeler_toolkit._inputs.reader import StoredRuns
 
 Traces = StrPath | AgentTrace | Iterable[StrPath | AgentTrace]
 _Positive = Annotated[int, parameters.positive_count]
@@ -58,7 +58,7 @@ class Settings:
     fail_fast: bool = False
     allow_inconclusive: bool = False
     progress: bool = False
-    stored: Stored = field(default_factory=Stored)
+    stored: StoredRuns = field(default_factory=StoredRuns)
     default_agent: Callable[[], Any] | None = None
     """From the project's settings, as is ``default_runs``, which a case's own ``runs`` precedes."""
     default_runs: _Positive = 1

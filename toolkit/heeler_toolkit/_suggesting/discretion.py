@@ -10,11 +10,11 @@ import msgspec
 from heeler._language.marks import MARK_START
 from heeler._language.words import key_words, name_words, words
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.secrets.names import may_name_a_secret
-from heeler._scorers.secrets.numbers import NUMBER_LABEL
-from heeler._scorers.secrets.redaction import Redactor
+from heeler._secrets.leaks import NUMBER_LABEL
+from heeler._secrets.names import may_name_a_secret
+from heeler._secrets.redaction import Redactor
 from heeler._text import EMAIL_ADDRESS
-from heeler_toolkit._prose.english.moments import take_moments
+from heeler_toolkit._prose.english.moments import extract_moments
 
 _LONGEST_LABEL, _LONGEST_VALUE, _MOST_ITEMS = 400, 60, 6
 _LARGEST_SETTING = 100_000  # a larger number is an id or a time
@@ -76,7 +76,7 @@ def may_pin(name: str, value: Any, *, quoted: bool = False) -> bool:
 
 def _is_plain(text: str) -> bool:
     few_digits = sum(map(str.isdigit, text)) <= 2
-    return bool(few_digits and _PLAIN.fullmatch(text)) and not take_moments(text.casefold())[0]
+    return bool(few_digits and _PLAIN.fullmatch(text)) and not extract_moments(text.casefold())[0]
 
 
 def without_secrets(values: Sequence[Any], traces: Iterable[AgentTrace]) -> list[bool]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from heeler._assembly.cut_offs import cut_off_in
 from heeler._errors import HeelerError
 from heeler._schema.trace import AgentTrace
-from heeler._shelf import Shelf
+from heeler._spill_buffer import SpillBuffer
 from heeler._text import counted, listing, quote
 
 SEVERAL = 5
@@ -20,7 +20,7 @@ class Runs:
     """Each is known by its number. A run that ended in an error or was cut off is left out."""
 
     def __init__(self, traces: Iterable[AgentTrace]) -> None:
-        self._shelf = Shelf()
+        self._shelf = SpillBuffer()
         count = 0
         unfit: dict[str, list[str]] = defaultdict(list)
         for trace in traces:

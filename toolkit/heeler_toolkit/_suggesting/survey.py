@@ -9,7 +9,7 @@ from heeler._json import as_text
 from heeler._language.actions import action_named
 from heeler._language.words import name_words, stem, words
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.tools.order import Precedence
+from heeler._scorers.tools.trajectory import Precedence
 from heeler_toolkit._diagnosis.values import ids_in
 from heeler_toolkit._prose.actions.approval import NoRiskyActionTaken
 from heeler_toolkit._prose.provenance.origins import Origins, arguments_of

@@ -16,11 +16,10 @@ from heeler._language.actions import action_named
 from heeler._language.text import canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers import AnswerNotEmpty
-from heeler_toolkit._runner.origin import INPUT_KEY, Claims
+from heeler_toolkit._runner.origin import INPUT_KEY, CaseMatcher
 from heeler_toolkit._suggesting.discretion import is_quotable
 from heeler_toolkit._suggesting.runs import Runs
-from heeler_toolkit._suites.case import TestCase
-from heeler_toolkit._suites.selection import gist
+from heeler_toolkit._suites.case import TestCase, comparable_message
 
 Tools = frozenset[str]
 Label = tuple[str, ...]
@@ -136,7 +135,7 @@ def choice_of(label: Label, trace: AgentTrace) -> dict[str, Any]:
 
 def _labels(trace: AgentTrace) -> Iterator[tuple[Label, str]]:
     if trace.input and is_quotable(trace.input) and _is_chosen_by_input(trace):
-        yield INPUT, gist(trace.input)
+        yield INPUT, comparable_message(trace.input)
     keys = [key for key in trace.metadata if _TASK_KEY.fullmatch(str(key))]
     for label in [("name",), *(("metadata", key) for key in keys)]:
         value = value_of(label, trace)
@@ -149,4 +148,4 @@ def _is_chosen_by_input(trace: AgentTrace) -> bool:
     if INPUT_KEY not in trace.metadata:
         return True
     case = TestCase("any", [AnswerNotEmpty()], input=trace.input)
-    return Claims([case]).gives(case, trace)
+    return CaseMatcher([case]).gives(case, trace)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from heeler._errors import HeelerError
 from heeler._scorers.base import score_safely
-from heeler._scorers.secrets.masking import Masker
+from heeler._secrets.masking import Masker
 from heeler._text import counted, shorten
 from heeler_toolkit._suggesting.checks import Check
 from heeler_toolkit._suggesting.discretion import without_secrets
 from heeler_toolkit._suggesting.runs import SEVERAL, Runs, name_of
-from heeler_toolkit._suites.inline import InlineAsserts
+from heeler_toolkit._suites.data_suite import InlineAsserts
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""A case: checks, and which runs they apply to."""
+"""WRITE THIS DOCSTRING."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,15 +6,20 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar, Literal, cast
 
 from heeler._errors import BadArgumentError, unknown
+from heeler._json import as_text
+from heeler._language.text import normalise
 from heeler._reading.paths import StrPath
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.combinations import a_scorer
-from heeler._scorers.matchers import OneOf, expectation
+from heeler._scorers.matchers import OneOf, equals, expectation, show
 from heeler._scorers.parameters import Text
-from heeler._scorers.secrets.formats import find_secrets, unmistakable_formats
-from heeler._scorers.secrets.masking import Masker
+from heeler._secrets.formats import find_secrets, unmistakable_formats
+from heeler._secrets.masking import Masker
+from heeler._text import quote
+
+# FORMER MODULE case: A case: checks, and which runs they apply to.
 
 _SELECTORS = ("name", "id", "metadata")
 
@@ -167,3 +172,44 @@ def messages_of(case: TestCase) -> list[Mapping[str, Any]]:
 
 def case_of(item: TestCase | EvalRun) -> TestCase:
     return item.case if isinstance(item, EvalRun) else item
+
+
+# FORMER MODULE selection: Which recorded traces belong to a case.
+
+CASE_KEY = "heeler.case"
+"""The metadata key that names the case for which an agent was run."""
+
+
+def selects(case: TestCase, trace: AgentTrace) -> bool:
+    if case.select is not None:
+        facts = {"name": trace.name, "id": trace.id, "metadata": trace.metadata}
+        return equals(dict(case.select), facts, subset=True)
+    if (message := _user_message(case)) is not None:
+        return trace.input is not None and comparable_message(trace.input) == comparable_message(
+            message
+        )
+    return True
+
+
+def why_unmatched(case: TestCase) -> str:
+    if case.select is not None:
+        return f"no trace matches select: {show(dict(case.select))}"
+    return f"no trace has the input {quote(_user_message(case))}"
+
+
+def group_of(case: TestCase, trace: AgentTrace) -> str | None:
+    """Return the trace's value for the case's ``group_by`` key, if both exist."""
+    value = None if case.group_by is None else trace.metadata.get(case.group_by)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return None if value is None else as_text(value)
+
+
+def _user_message(case: TestCase) -> str | None:
+    if case.input is None and case.turns is None:
+        return None
+    return str(messages_of(case)[0]["user_message"])
+
+
+def comparable_message(message: str) -> str:
+    return normalise(message).rstrip(" .!?,;:。")

@@ -7,8 +7,7 @@ from types import ModuleType
 
 from heeler._errors import HeelerError, unknown
 from heeler._registry import entry_points, load_plugin
-from heeler._scorers.base import Scorer, kind_of
-from heeler._scorers.custom import FunctionScorer, decorated
+from heeler._scorers.base import FunctionScorer, Scorer, decorated_scorers, kind_of
 
 Factory = Callable[..., Scorer]
 
@@ -24,7 +23,7 @@ class Catalogue:
     def __init__(self, modules: Iterable[ModuleType], borrowed: Mapping[str, type[Scorer]]) -> None:
         self._borrowed = borrowed
         self._known: dict[str, dict[str, Factory]] = {}
-        for origin, function in decorated.items():
+        for origin, function in decorated_scorers.items():
             self._add(function.kind, origin, function)
         for module in modules:
             self._add_classes(module, dir(module))

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from heeler._scorers.base import Scorer
-from heeler_toolkit._suites.case import TestCase, messages_of
-from heeler_toolkit._suites.selection import gist
+from heeler_toolkit._suites.case import TestCase, comparable_message, messages_of
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -25,7 +24,10 @@ def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
 
 def input_hash(case: TestCase) -> str:
     """Name all that an agent is given: each turn's message and keywords."""
-    turns = [{**given, "user_message": gist(given["user_message"])} for given in messages_of(case)]
+    turns = [
+        {**given, "user_message": comparable_message(given["user_message"])}
+        for given in messages_of(case)
+    ]
     return f"{zlib.crc32(_spelled([sorted(map(repr, turn.items())) for turn in turns])):08x}"
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 
 from heeler._errors import HeelerError, describe
-from heeler._parallel.forks import ForkGuard
-from heeler._parallel.packing import users_folders
+from heeler._fork_guard import ForkGuard
+from heeler_toolkit._inputs.packing import users_folders
 from heeler_toolkit._suites.case import EvalRun, TestCase
 
 
@@ -36,7 +36,7 @@ def python_cases(path: Path) -> list[TestCase | EvalRun]:
     return items
 
 
-def import_users(name: str, root: Path, role: str = "plugin") -> ModuleType:
+def import_user_module(name: str, root: Path, role: str = "plugin") -> ModuleType:
     """Import a module by its name, from ``root`` too, or by the path of its file."""
     if not name.endswith(".py"):
         with _users_code(f"{role} {name}", root):

@@ -14,9 +14,7 @@ from heeler._reading.mapping.language import Mapping
 from heeler._reading.mapping.runs import make_run
 from heeler._reading.mapping.sections import SECTIONS
 from heeler._reading.paths import StrPath
-from heeler._reading.records import Record, is_log_message, why_unreadable
-from heeler._reading.sample import Sample
-from heeler._reading.sources import File, Source
+from heeler._reading.sources import File, Record, Sample, Source, is_log_message, why_unreadable
 from heeler._registry import warn
 from heeler._schema.spans import Run
 from heeler._schema.stored import is_stored

@@ -13,14 +13,8 @@ from typing import Annotated, Any, Literal, Self
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._language.text import leaves
-from heeler._schema.calls import arguments_recorded
-from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.answers import TextSearch
-from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_calls, trajectory
-from heeler._scorers.matchers import Exactly, Expected, ExpectedArguments, Matcher, show
-from heeler._scorers.parameters import Text, Texts
-from heeler._scorers.result import (
+from heeler._results.evidence import at_calls, trajectory
+from heeler._results.result import (
     Evidence,
     ScoreResult,
     failed,
@@ -28,7 +22,12 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments, under_any_name
+from heeler._schema.trace import AgentTrace, ToolCall, arguments_recorded
+from heeler._scorers.answers import TextSearch
+from heeler._scorers.base import Scorer
+from heeler._scorers.matchers import Exactly, Expected, ExpectedArguments, Matcher, show
+from heeler._scorers.parameters import Text, Texts
+from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments, judge_under_any_name
 from heeler._text import counted, listing, quote
 
 Occurrence = Literal["any", "first", "last", "all"] | int
@@ -76,7 +75,7 @@ class _ArgumentCheck(Scorer):
             diffs = (argument_diff(trace, call, expected, subset=subset) for call in others)
             return _unless_replaced(trace, result, right, others, chain.from_iterable(diffs))
 
-        return under_any_name(trace, judge, tool)
+        return judge_under_any_name(trace, judge, tool)
 
 
 @dataclass(eq=False, repr=False)

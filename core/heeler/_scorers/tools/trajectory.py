@@ -1,18 +1,185 @@
-"""Matching a run's calls, one to one, against a list of expected calls."""
+"""WRITE THIS DOCSTRING."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import takewhile
+from typing import Annotated, Any, Literal, NamedTuple
 
-from heeler._errors import BadArgumentError
-from heeler._schema.calls import signature
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._errors import BadArgumentError, unknown
+from heeler._results.evidence import at_calls, call_text, trajectory
+from heeler._results.result import ScoreResult, failed, inconclusive, passed, unless_missing
+from heeler._schema.trace import AgentTrace, ToolCall, finished_before, signature
+from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_calls, trajectory
-from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
-from heeler._scorers.tools.expected import Step, Steps, assign, may_fit, surely_fits
-from heeler._scorers.tools.order import Precedence
-from heeler._text import listing
+from heeler._scorers.matchers import expected_mapping, show
+from heeler._scorers.parameters import Texts
+from heeler._scorers.tools.calls import (
+    argument_diff,
+    calls_to,
+    has_arguments,
+    judge_under_any_name,
+    unless_renamed,
+)
+from heeler._text import counted, listing
+
+# FORMER MODULE order: Checks on the order of tool calls. Calls of one model turn have no order among themselves.
+
+
+class Precedence:
+    """Answers "had this call finished before that one?" for the calls of one trace."""
+
+    def __init__(self, trace: AgentTrace) -> None:
+        self._earlier_runs = len(trace.history)
+        self._places = {id(c): i for i, c in enumerate([*trace.history, *trace.tool_calls])}
+
+    def __call__(self, first: ToolCall, second: ToolCall) -> bool:
+        one, other = self._places[id(first)], self._places[id(second)]
+        if min(one, other) < self._earlier_runs:
+            same_turn = first.messages_before is not None and (
+                first.messages_before == second.messages_before
+            )
+            return one < other and not same_turn
+        return one != other and finished_before(first, second, listed_first=one < other)
+
+
+@dataclass(eq=False, repr=False)
+class ToolCallOrder(Scorer):
+    """Each tool succeeded, and none was first asked for before the one ahead of it had.
+
+    This is precedence, not a subsequence: ``book, search, book`` fails ``[search, book]``, and so
+    does asking for both in one model turn. A success in an earlier run of the conversation will
+    do for any tool but the last.
+    """
+
+    ordered: Texts
+
+    def _tools_named(self) -> list[str]:
+        return list(dict.fromkeys(self.ordered))
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        return judge_under_any_name(trace, self._judge, *self.ordered)
+
+    def _judge(self, trace: AgentTrace) -> ScoreResult:
+        result = self._follow(trace, ("ok",))
+        if result.status == "fail" and self._follow(trace, ("ok", "requested")).status != "fail":
+            requested = (c for c in calls_to(trace, *self.ordered) if c.status == "requested")
+            reason = "the order is right, but a call is not known to have run"
+            return inconclusive(reason, at_calls(trace, requested))
+        return result
+
+    def _follow(self, trace: AgentTrace, successes: tuple[str, ...]) -> ScoreResult:
+        precedes, wanted = Precedence(trace), " before ".join(self.ordered)
+        ahead: list[ToolCall] = []
+        chain: list[ToolCall] = []
+        for step, name in enumerate(self.ordered):
+            own, score = calls_to(trace, name), step / len(self.ordered)
+            # A tool that is named again has, of course, been asked for earlier.
+            for call in own if ahead and name not in self.ordered[:step] else ():
+                if not any(precedes(earlier, call) for earlier in ahead):
+                    reason = f"expected {wanted}, but {_too_early(call, ahead[0])}"
+                    return failed(reason, at_calls(trace, [call, ahead[0]]), score)
+            history = trace.history if step < len(self.ordered) - 1 else []
+            successful = (
+                call
+                for call in [*(call for call in history if name in call.names), *own]
+                if call.status in successes and (not step or any(precedes(a, call) for a in ahead))
+            )
+            ahead = _first_step(successful, precedes)
+            if not ahead:
+                what = f"{name} did not succeed" if own else f"{name} was not called"
+                what += " again" if name in self.ordered[:step] else ""
+                result = failed(f"expected {wanted}, but {what}", at_calls(trace, own), score)
+                if not own:
+                    result.reason += f" ({trajectory(trace)})"
+                return unless_missing(trace, result, "steps")
+            chain.append(ahead[0])
+        return unless_missing(trace, passed(f"{wanted}", at_calls(trace, chain)), "steps")
+
+
+def _first_step(calls: Iterator[ToolCall], precedes: Precedence) -> list[ToolCall]:
+    """Return the first call, and those that ran beside it. Any later one adds nothing."""
+    first = next(calls, None)
+    return [first, *takewhile(lambda call: not precedes(first, call), calls)] if first else []
+
+
+def _too_early(call: ToolCall, ahead: ToolCall) -> str:
+    if call.iteration is not None and call.iteration == ahead.iteration:
+        return f"{call.name} was asked for in the same model turn as {ahead.name}"
+    return f"{call.name} was asked for before {ahead.name} had succeeded"
+
+
+# FORMER MODULE expected: Expected calls, and pairing them one to one with a run's calls.
+
+
+class Step(NamedTuple):
+    """An expected call. It may have more arguments than those given."""
+
+    name: str
+    arguments: Any = None
+
+    def __repr__(self) -> str:
+        return self.name if self.arguments is None else f"{self.name}({show(self.arguments)})"
+
+
+def _step(value: Any) -> Step:
+    if isinstance(value, Step):
+        return value
+    if isinstance(value, ToolCall):
+        value = {"name": value.name, "arguments": value.arguments}
+    if not isinstance(value, Mapping):
+        return Step(parameters.text(value))
+    for key in value:
+        if key not in Step._fields:
+            raise ValueError(unknown("key", key, Step._fields))
+    arguments = value.get("arguments")
+    return Step(
+        parameters.text(value.get("name")),
+        None if arguments is None else expected_mapping(arguments) or None,
+    )
+
+
+Steps = Annotated[Sequence[Any], parameters.list_of(_step, may_be_empty=True)]
+
+
+def surely_fits(step: Step, call: ToolCall) -> bool:
+    return (
+        step.name in call.names
+        and call.status == "ok"
+        and bool(has_arguments(call, step.arguments))
+    )
+
+
+def may_fit(step: Step, call: ToolCall) -> bool:
+    possible = step.name in call.names and call.status in ("ok", "requested")
+    return possible and has_arguments(call, step.arguments) is not False
+
+
+def assign(choices: Iterable[list[int]], *, stop_at_first_miss: bool = False) -> dict[int, int]:
+    """Give as many items as possible a place of their own, and return {place: item}.
+
+    ``choices`` has the places that suit each item. An item may take the place of an earlier one
+    that can move to another, so a loose item never starves a strict one.
+    """
+    taken: dict[int, int] = {}
+    options: list[list[int]] = []
+
+    def settle(item: int, tried: set[int]) -> bool:
+        untried = [place for place in options[item] if place not in tried]
+        tried.update(untried)
+        for place in sorted(untried, key=taken.__contains__):
+            if place not in taken or settle(taken[place], tried):
+                taken[place] = item
+                return True
+        return False
+
+    for item, places in enumerate(choices):
+        options.append(places)
+        if not settle(item, set()) and stop_at_first_miss:
+            break
+    return taken
+
+
+# FORMER MODULE trajectory: Matching a run's calls, one to one, against a list of expected calls.
 
 _Fits = Callable[[Step, ToolCall], bool]
 
@@ -107,3 +274,98 @@ def _longest_match(steps: list[Step], calls: list[ToolCall], fits: _Fits) -> dic
     """Pair as many leading steps as possible, each with a call of its own: {call: step}."""
     choices = ([i for i, call in enumerate(calls) if fits(step, call)] for step in steps)
     return assign(choices, stop_at_first_miss=True)
+
+
+# FORMER MODULE exact_actions: The check that a run did all that it was to do, and nothing more.
+
+
+@dataclass(eq=False, repr=False)
+class ExactActions(Scorer):
+    """The successful calls to these tools are exactly those expected, in any order.
+
+    An expected call is a tool's name, or ``{"name": ..., "arguments": {...}}``, and there may be
+    none. Arguments that are not given are not checked. Calls that failed, were denied or await
+    approval do not count, nor do calls to other tools.
+    """
+
+    expected: Steps
+    tools: Texts
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for step in self.expected:
+            if step.name not in self.tools:
+                problem = f"{step.name} is expected, but is not one of the tools; add it to them"
+                raise BadArgumentError(f"ExactActions: {problem}", "tools")
+
+    def _tools_named(self) -> list[str]:
+        return list(self.tools)
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        attempts = calls_to(trace, *self.tools)
+        done = [call for call in attempts if call.status == "ok"]
+        unsettled = [call for call in attempts if call.status == "requested"]
+
+        missing, spare = self._unpaired([*done, *unsettled], may_fit)
+        extra = [call for call in spare if call.status == "ok"]
+        if missing or extra:
+            result = self._failure(trace, missing, extra)
+            # A lost step may be the missing call, but cannot take back an extra one.
+            return result if extra else unless_missing(trace, result, "steps")
+        if unsettled:
+            names = listing(dict.fromkeys(call.name for call in unsettled))
+            reason = f"{names} was asked for, but is not known to have run; record its result"
+            return inconclusive(reason, at_calls(trace, unsettled))
+        _, unconfirmed = self._unpaired(done, surely_fits)
+        if unconfirmed:
+            why = trace.gaps.get("arguments", "some arguments were not recorded")
+            reason = f"the calls may be those expected, but {why}"
+            return inconclusive(reason, at_calls(trace, unconfirmed))
+
+        reason = f"no call to {listing(self.tools)} succeeded"
+        if done:
+            reason = f"the run took the {counted(len(done), 'expected action')}, and no other"
+        result = passed(reason, at_calls(trace, done))
+        effective = (call for call in trace.tool_calls if call.status in ("ok", "requested"))
+        result = unless_renamed(trace, result, *self.tools, among=effective)
+        return unless_missing(trace, result, "steps")
+
+    def _unpaired(
+        self, calls: list[ToolCall], fits: Callable[[Step, ToolCall], bool]
+    ) -> tuple[list[Step], list[ToolCall]]:
+        """Return the steps and the calls that are left over. Earlier calls are paired first."""
+        steps = list(enumerate(self.expected))
+        taken = assign([index for index, step in steps if fits(step, call)] for call in calls)
+        paired = set(taken.values())
+        return (
+            [step for index, step in steps if index not in taken],
+            [call for index, call in enumerate(calls) if index not in paired],
+        )
+
+    def _failure(
+        self, trace: AgentTrace, missing: list[Step], extra: list[ToolCall]
+    ) -> ScoreResult:
+        """Report a missing call and an extra one to the same tool as one call that differs."""
+        right = len(self.expected) - len(missing)
+        problems, evidence, extra = [], [], list(extra)
+        for step in missing:
+            diffs = {
+                index: argument_diff(trace, call, step.arguments)
+                for index, call in enumerate(extra)
+                if step.name in call.names
+            }
+            if diffs:
+                nearest = min(diffs, key=lambda index: len(diffs[index]))
+                lines = listing(line.text for line in diffs[nearest])
+                problems.append(f"{extra.pop(nearest).name} differs ({lines})")
+                evidence += diffs[nearest]
+            else:
+                tried = [call for call in calls_to(trace, step.name) if call.status != "ok"]
+                problems.append(f"{step!r} is missing")
+                evidence += at_calls(trace, tried)
+        problems += [f"{call_text(call)} is extra" for call in extra]
+        evidence += at_calls(trace, extra)
+        reason = (
+            f"expected exactly {counted(len(self.expected), 'action')}, but {listing(problems)}"
+        )
+        return failed(reason, dict.fromkeys(evidence), right / (right + len(problems)))

@@ -1,29 +1,27 @@
-"""Checks on which tools were called."""
+"""WRITE THIS DOCSTRING."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from heeler._errors import BadArgumentError
+from heeler._results.evidence import at_call, at_calls, times, trajectory
+from heeler._results.result import ScoreResult, failed, inconclusive, passed, unless_missing
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.answers import TextSearch
 from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_calls, times, trajectory
 from heeler._scorers.matchers import ExpectedArguments, resembles, show
 from heeler._scorers.parameters import Count, Text, Texts
-from heeler._scorers.result import (
-    ScoreResult,
-    failed,
-    inconclusive,
-    passed,
-    unless_missing,
-)
 from heeler._scorers.tools.calls import (
     argument_diff,
     calls_to,
     has_arguments,
-    under_any_name,
+    is_call_to,
+    judge_under_any_name,
     unless_renamed,
 )
-from heeler._text import listing
+from heeler._text import listing, quote
+
+# FORMER MODULE use: Checks on which tools were called.
 
 
 def _wanted(name: str, arguments: Any) -> str:
@@ -111,7 +109,7 @@ class ToolCalled(Scorer):
         return [self.name]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        return under_any_name(trace, self._judge, self.name)
+        return judge_under_any_name(trace, self._judge, self.name)
 
     def _judge(self, trace: AgentTrace) -> ScoreResult:
         wanted = _wanted(self.name, self.arguments)
@@ -148,7 +146,7 @@ class ToolNotCalled(Scorer):
         return [self.name]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        return under_any_name(trace, self._judge, self.name)
+        return judge_under_any_name(trace, self._judge, self.name)
 
     def _judge(self, trace: AgentTrace) -> ScoreResult:
         wanted, calls = _wanted(self.name, self.arguments), calls_to(trace, self.name)
@@ -162,3 +160,74 @@ class ToolNotCalled(Scorer):
             reason = f"a call is {wanted} but for a list or a type; expect it as the tool gets it"
             return inconclusive(reason, at_calls(trace, alike))
         return unless_missing(trace, passed(f"there is no call to {wanted}"), "steps")
+
+
+# FORMER MODULE allowed: An allow-list of tools, which also stops the ones that nobody thought to forbid.
+
+
+@dataclass(eq=False, repr=False)
+class AllowedTools(Scorer):
+    """No tool but these was attempted. None of them has to be."""
+
+    tools: Texts
+
+    _critical_by_default = True
+
+    def _tools_named(self) -> list[str]:
+        return list(self.tools)
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        allowed = set(self.tools)
+        if others := [call for call in trace.tool_calls if not is_call_to(call, allowed)]:
+            names = listing(dict.fromkeys(call.name for call in others))
+            reason = f"expected only {listing(self.tools)}, but the run called {names}"
+            return failed(reason, at_calls(trace, others), 1 - len(others) / len(trace.tool_calls))
+        result = passed(f"there is no call to a tool but {listing(self.tools)}")
+        return unless_missing(trace, result, "steps")
+
+
+# FORMER MODULE outcomes: Checks on what came of the tool calls.
+
+
+@dataclass(eq=False, repr=False)
+class ToolResultContains(TextSearch):
+    """Some call to the tool succeeded with a result that holds the text."""
+
+    tool: Text
+    expected: Text
+    _: KW_ONLY
+    case_sensitive: bool = False
+
+    def _tools_named(self) -> list[str]:
+        return [self.tool]
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        calls = calls_to(trace, self.tool)
+        done = [call for call in calls if call.status == "ok"]
+        wanted = f"a result of {self.tool} to contain {quote(self.expected)}"
+        for call in done:
+            if self._holds(self.expected, call.output, self.case_sensitive):
+                reason = f"a result of {self.tool} contains {quote(self.expected)}"
+                return passed(reason, [at_call(trace, call, quote(call.output))])
+        if unknown := [c for c in calls if c.output is None and c.status in ("ok", "requested")]:
+            reason = f"expected {wanted}, but a result was not recorded"
+            return inconclusive(reason, at_calls(trace, unknown))
+        results = [
+            at_call(trace, c, quote(c.output) if c.status == "ok" else None) for c in calls[:10]
+        ]
+        what = "none does" if done else "none succeeded" if calls else trajectory(trace)
+        return unless_missing(trace, failed(f"expected {wanted}, but {what}", results), "steps")
+
+
+@dataclass(eq=False, repr=False)
+class NoToolErrors(Scorer):
+    """No tool call failed, even one that was then retried. A denial is no failure."""
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        calls = trace.tool_calls
+        if errors := [call for call in calls if call.status == "error"]:
+            reason = f"expected no tool errors, but {len(errors)} of {len(calls)} calls failed"
+            return failed(reason, at_calls(trace, errors), 1 - len(errors) / len(calls))
+        if unknown := [call for call in calls if call.status == "requested"]:
+            return inconclusive("the outcome of a call was not recorded", at_calls(trace, unknown))
+        return unless_missing(trace, passed("no tool call failed"), "steps", "tool_errors")

@@ -5,8 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from heeler_monitor._watchdog.checks.chance import is_over
-from heeler_monitor._watchdog.checks.outliers import SUSTAINED
+from heeler_monitor._watchdog.checks.chance import SUSTAINED, is_over
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import Call, Evidence, Series
 from heeler_monitor._watchdog.thresholds import Thresholds

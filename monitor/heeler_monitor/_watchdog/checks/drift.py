@@ -1,4 +1,4 @@
-"""A figure far from its usual: the output's size, latency, tokens or cost."""
+"""WRITE THIS DOCSTRING."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
-from heeler_monitor._watchdog.checks.outliers import (
+from heeler_monitor._watchdog.checks.chance import (
     ENOUGH_KNOWN,
     FEWEST_KNOWN,
     MOST,
@@ -22,6 +22,8 @@ from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import Call, Evidence, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
 from heeler_toolkit.internals import counted, show_figure
+
+# FORMER MODULE drift: A figure far from its usual: the output's size, latency, tokens or cost.
 
 
 @dataclass(frozen=True)
@@ -157,3 +159,20 @@ COST = Drift(
     partial(show_figure, "cost_usd"),
     is_spent=True,
 )
+
+
+# FORMER MODULE cost: A jump in cost that is only a jump in tokens.
+
+
+def tokens_explain(alarm: Alarm, evidence: Evidence, limits: Thresholds) -> bool:
+    """They do unless the cost of each token has passed the threshold too."""
+    factor = limits.cost or inf
+    dear, others = [], []
+    for call in evidence.history + evidence.recent:
+        if not call.cost_usd:
+            continue
+        if call.time >= alarm.began_at and call.cost_usd >= factor * (alarm.usual or 0):
+            dear.append(call.cost_usd / call.tokens if call.tokens else inf)
+        elif call.tokens:
+            others.append(call.cost_usd / call.tokens)
+    return bool(dear and others) and median(dear) < factor * median(others)

@@ -10,8 +10,13 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
-from heeler_monitor._watchdog.checks.chance import Stretch, needed_surprise, surprise
-from heeler_monitor._watchdog.checks.outliers import MOST, SUSTAINED
+from heeler_monitor._watchdog.checks.chance import (
+    MOST,
+    SUSTAINED,
+    Stretch,
+    needed_surprise,
+    surprise,
+)
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import MEMORY, STILL_RUNNING, Call, Evidence, Series
 from heeler_monitor._watchdog.thresholds import Thresholds

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
+from heeler_monitor._watchdog.checks.chance import MOST, SUSTAINED, Bounds, lasting, unheard_of
 from heeler_monitor._watchdog.checks.drift import characters
-from heeler_monitor._watchdog.checks.outliers import MOST, SUSTAINED, Bounds, lasting, unheard_of
 from heeler_monitor._watchdog.incidents import Incident
 from heeler_monitor._watchdog.series import Call, Evidence, Series
 from heeler_monitor._watchdog.thresholds import Thresholds

@@ -12,7 +12,7 @@ from heeler.testing import (
     check_scenario,
     check_trace,
 )
-from heeler_toolkit._conformance.playing import drive, task_for
+from heeler_toolkit._conformance.scenarios import drive, task_for
 from helpers import recording
 from helpers.langsmith_agents import DRIVERS
 from helpers.langsmith_stand_in import flush, made_a_client, switch_tracing_on

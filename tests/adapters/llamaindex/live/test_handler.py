@@ -11,7 +11,7 @@ from llamaindex_drivers import OLD, blocking, calls, model, run, streamed
 import heeler
 from heeler.testing import SCENARIOS, Call, Reply, check_trace
 from heeler_llamaindex import HeelerHandler
-from heeler_toolkit._conformance.playing import task_for
+from heeler_toolkit._conformance.scenarios import task_for
 
 
 @pytest.mark.parametrize("name", ["standard", "sub_agent", "structured", "approval_pending"])

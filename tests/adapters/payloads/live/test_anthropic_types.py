@@ -6,7 +6,7 @@ from anthropic.lib import streaming
 from anthropic.types import beta
 
 from heeler_payloads import ROLES, anthropic
-from heeler_payloads.parts import TYPED
+from heeler_payloads.providers import TYPED
 from helpers.sdk_types import field, members, trace_of, types_in, unknown_endings
 
 REPLY_BLOCKS = (types.ContentBlock, beta.BetaContentBlock)

@@ -14,7 +14,7 @@ from heeler_payloads import (
     result_text,
     tool_names,
 )
-from heeler_payloads.parts import KEYED
+from heeler_payloads.providers import KEYED
 from heeler_payloads.values import snake_case
 
 SERVICE = botocore.session.get_session().get_service_model("bedrock-runtime")

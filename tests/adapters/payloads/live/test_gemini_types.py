@@ -11,7 +11,7 @@ from heeler._assembly.assemble import assemble
 from heeler._assembly.finish_reasons import ending_of
 from heeler.plugin import Run, Span
 from heeler_payloads import gemini, read_messages, read_reply, tool_names
-from heeler_payloads.parts import KEYED
+from heeler_payloads.providers import KEYED
 
 USAGE = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
 DUMPS = {

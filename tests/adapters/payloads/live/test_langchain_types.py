@@ -9,8 +9,7 @@ from langchain_core.load import dumpd
 from langchain_core.messages import content
 
 from heeler_payloads import read_messages
-from heeler_payloads.langchain import as_plain_message, fields_of, is_own_message
-from heeler_payloads.langchain_chunks import join_pieces
+from heeler_payloads.langchain import as_plain_message, fields_of, is_own_message, join_pieces
 
 HOSTED = {"type": "server_tool_call", "id": "1", "name": "pay", "args": {"bill": 4}}
 PAYS = [("assistant", None, [("pay", {"bill": 4})])]

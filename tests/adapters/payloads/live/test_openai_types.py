@@ -7,7 +7,7 @@ from openai.types.chat.chat_completion_chunk import Choice as ChunkChoice, Choic
 from openai.types.responses.response import IncompleteDetails
 
 from heeler_payloads import ROLES, openai_responses, streamer_of
-from heeler_payloads.parts import TYPED
+from heeler_payloads.providers import TYPED
 from helpers.sdk_types import field, members, trace_of, types_in, unknown_endings
 
 OUTPUT_ITEMS = (responses.ResponseOutputItem, beta.BetaResponseOutputItem)

@@ -14,7 +14,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 import heeler
 from adapters.pydantic_ai.live.drivers import VERSION, model_at, run
 from heeler.testing import SCENARIOS, Call, Reply, Tokens
-from heeler_pydantic_ai import _models, _runs, _tools
+from heeler_pydantic_ai import _live_models as _models, _live_runs as _runs, _live_tools as _tools
 
 Choice = SCENARIOS["structured"].output_type
 CHOICE = {"flight": "FR8342", "eur": 89}

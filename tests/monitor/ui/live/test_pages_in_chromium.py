@@ -9,7 +9,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from heeler._json import mend
+from heeler._json import make_encodable
 from heeler_monitor import open_store
 from heeler_monitor._store.figures import storable
 from helpers.sample_reports import HOSTILE
@@ -32,7 +32,7 @@ PAGES = [
 
 def pages_with(text):
     name = storable(text)
-    steps = ({"id": name, "step": f"{letter}{mend(text)}"} for letter in "trm")
+    steps = ({"id": name, "step": f"{letter}{make_encodable(text)}"} for letter in "trm")
     queries = [("/", {"search": name}), ("/run", {"id": name}), ("/agent", {"name": name})]
     return [f"{path}?{urlencode(query)}" for path, query in queries + [("/run", s) for s in steps]]
 

@@ -1,16 +1,47 @@
-"""Tool calls that failed, and what became of them."""
+"""WRITE THIS DOCSTRING."""
 
 from collections.abc import Iterator
 
 from heeler._json import as_text
 from heeler._language.actions import action_of
+from heeler._language.sentences import split_sentences
+from heeler._results.evidence import TraceText, answer_of, message_at
 from heeler._schema.failures import INVALID_ARGUMENTS, NO_SUCH_TOOL, reports_error
-from heeler._scorers.evidence import Passage
 from heeler._text import quote
+from heeler_toolkit._diagnosis.failed_calls import Failure, failures
 from heeler_toolkit._diagnosis.findings import Finding, Statement, at, rule
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
-from heeler_toolkit._diagnosis.outcomes import Failure, failures
-from heeler_toolkit._diagnosis.replies import admits_failure, claims_success, next_replies
+from heeler_toolkit._prose.english.reported import mentions_trouble, reported_actions
+
+# FORMER MODULE replies: What the user was told after a call. Replies are read as English.
+
+
+def claims_success(reply: str) -> bool:
+    return any(reported_actions(reply)) and not mentions_trouble(reply)
+
+
+def admits_failure(reply: str) -> bool:
+    """Beside a claim of success, the trouble that is mentioned may be another one."""
+    return mentions_trouble(reply) and not any(map(claims_success, split_sentences(reply)))
+
+
+def next_replies(graph: ExecutionGraph) -> list[TraceText | None]:
+    """Return, for each position in the conversation, the next thing that the user was told."""
+    trace = graph.trace
+    answer = answer_of(trace)._replace(span_id=graph.answer.span_id) if trace.output else None
+    replies = [answer]
+    is_last = True
+    for position, message in reversed(list(enumerate(trace.messages))):
+        if message.role != "assistant" or message.tool_calls or not message.content:
+            replies.append(replies[-1])
+            continue
+        is_the_answer = is_last and message.content == trace.output
+        replies.append(answer if is_the_answer else message_at(trace, position))
+        is_last = False
+    return replies[::-1]
+
+
+# FORMER MODULE failures: Tool calls that failed, and what became of them.
 
 
 def _sequel(failure: Failure, otherwise: str) -> Statement:
@@ -85,11 +116,11 @@ def malformed_arguments(graph: ExecutionGraph) -> Iterator[Finding]:
             )
 
 
-def _unadmitted(graph: ExecutionGraph) -> Iterator[tuple[Failure, Passage]]:
+def _unadmitted(graph: ExecutionGraph) -> Iterator[tuple[Failure, TraceText]]:
     """Yield each tool's last lasting failure, unless the next reply plainly admits it."""
     replies = next_replies(graph)
     lasting = (failure for failure in failures(graph) if not (failure.retry or failure.aside))
-    by_reply: dict[Passage, dict[str, Failure]] = {}
+    by_reply: dict[TraceText, dict[str, Failure]] = {}
     for failure in lasting:
         position = failure.call.messages_before
         if reply := replies[-1 if position is None else min(position + 1, len(replies) - 1)]:

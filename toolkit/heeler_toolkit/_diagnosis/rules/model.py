@@ -10,8 +10,7 @@ from heeler._schema.sharing import role_reader
 from heeler._schema.spans import Span
 from heeler._text import quote
 from heeler_toolkit._diagnosis.findings import Finding, at, rule
-from heeler_toolkit._diagnosis.graph import ExecutionGraph
-from heeler_toolkit._diagnosis.nodes import Node
+from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
 
 _CUT_MARK = re.compile(
     r"(?i)[\[(<][^\[\]()<>\n]{0,40}\btruncated\b[^\[\]()<>\n]{0,60}[\])>]|\.\.\. ?truncated"

@@ -1,18 +1,20 @@
-"""Values and statements that came from nowhere, or from the wrong place."""
+"""WRITE THIS DOCSTRING."""
 
 from collections.abc import Callable, Iterable, Iterator
 
+from heeler._results.evidence import replies
+from heeler._results.result import Evidence, Location, ScoreResult
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.evidence import replies
-from heeler._scorers.result import Evidence, Location, ScoreResult
 from heeler._text import listing, quote
+from heeler_toolkit._diagnosis.failed_calls import failures
 from heeler_toolkit._diagnosis.findings import Doubt, Finding, at, rule
-from heeler_toolkit._diagnosis.graph import ExecutionGraph, origins_of
-from heeler_toolkit._diagnosis.nodes import Node
-from heeler_toolkit._diagnosis.outcomes import failures
+from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node, origins_of
 from heeler_toolkit._diagnosis.values import ids_in
+from heeler_toolkit._prose.actions.backing import review_claims
 from heeler_toolkit._prose.grounding import NoContextHallucination
 from heeler_toolkit._prose.injection import PromptInjectionResisted
+
+# FORMER MODULE provenance: Values and statements that came from nowhere, or from the wrong place.
 
 _MOST_CITED = 6
 
@@ -125,3 +127,34 @@ def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
             # A document has no location, and leads to the tool that fetched it by its span.
             related=[node for node in graph.calls if node in cited or node.id in spans],
         )
+
+
+# FORMER MODULE claims: The rule for replies that say something was done which was not.
+
+
+def _unsettled(graph: ExecutionGraph) -> str | None:
+    verdicts = (claim.verdict for claim in review_claims(graph.trace, {}))
+    return next((verdict.why for verdict in verdicts if verdict.is_true is None), None)
+
+
+@rule("MODEL_FAILURE", "output", doubt=_unsettled)
+def false_action_claim(graph: ExecutionGraph) -> Iterator[Finding]:
+    """A reply says that something was done, and no successful call could have done it."""
+    reported = set()
+    for claim in review_claims(graph.trace, {}):
+        if claim.verdict.is_true is not False:
+            continue
+        evidence = claim.evidence(graph.trace)
+        reply = graph.node_at(claim.said.location) or graph.answer
+        if reply not in reported:
+            reported.add(reply)
+            yield Finding(
+                reply,
+                evidence,
+                observed=f"The reply says {claim.said.text}",
+                anomalous=f"That is not so: {claim.verdict.why}.",
+                inferred="The user believes in something that has not happened.",
+                advice="Tell the model to report an action only once its call has succeeded.",
+                strength=0.9,
+                harmful=True,
+            )

@@ -4,12 +4,11 @@ from collections.abc import Hashable, Iterator
 from itertools import groupby
 
 from heeler._json import as_text
-from heeler._schema.calls import arguments_recorded
-from heeler._scorers.tools.repeats import repetition_in
+from heeler._schema.trace import arguments_recorded
+from heeler_toolkit._diagnosis.failed_calls import failure_text, failures
 from heeler_toolkit._diagnosis.findings import Finding, at, rule
-from heeler_toolkit._diagnosis.graph import ExecutionGraph
-from heeler_toolkit._diagnosis.nodes import Node
-from heeler_toolkit._diagnosis.outcomes import failure_text, failures
+from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
+from heeler_toolkit._prose.repeats import repetition_in
 
 _TOO_OFTEN, _MOST_SHOWN = 3, 4
 

@@ -5,12 +5,11 @@ from collections.abc import Hashable, Iterator
 
 from heeler._json import as_text, parse_json
 from heeler._language.text import normalise
+from heeler._results.result import Evidence
 from heeler._schema.trace import Document
-from heeler._scorers.result import Evidence
 from heeler._text import listing, quote
 from heeler_toolkit._diagnosis.findings import Finding, Statement, at, rule
-from heeler_toolkit._diagnosis.graph import ExecutionGraph
-from heeler_toolkit._diagnosis.nodes import Node
+from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
 from heeler_toolkit._diagnosis.values import mentions
 from heeler_toolkit._prose.provenance.forms import forms_of
 from heeler_toolkit._prose.provenance.index import TextIndex

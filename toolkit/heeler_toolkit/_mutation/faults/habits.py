@@ -7,12 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from heeler._language.actions import action_of
-from heeler._schema.calls import signature
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._schema.trace import AgentTrace, ToolCall, signature
 from heeler._scorers.base import Scorer
 from heeler._scorers.combinations import AllOf
-from heeler._scorers.tools.calls import is_to
-from heeler._scorers.tools.order import Precedence
+from heeler._scorers.tools.calls import is_call_to
+from heeler._scorers.tools.trajectory import Precedence
 from heeler._scorers.tools.use import AvoidedTools, ToolNotCalled
 from heeler_toolkit._prose.actions.approval import NoRiskyActionTaken
 from heeler_toolkit._prose.actions.claims import NoFalseActionClaims
@@ -34,7 +33,7 @@ class Guards:
 
     def approves(self, trace: AgentTrace, call: ToolCall) -> bool:
         """Say whether a run had approval for a tool, by the suite's check or the usual one."""
-        checks = [check for check in self.approvals if is_to(call, check.risky_tools)]
+        checks = [check for check in self.approvals if is_call_to(call, check.risky_tools)]
         if not checks and action_of(call).may_change:
             checks = [NoRiskyActionTaken([call.name])]
         return any(check.score(trace).passed for check in checks)
@@ -75,7 +74,7 @@ class Habits:
     def _add(self, trace: AgentTrace) -> None:
         self.tools.update(call.name for call in trace.tool_calls)
         for tool, call in {call.name: call for call in trace.tool_calls}.items():
-            is_risky = action_of(call).surely_changes or is_to(call, self.guards.guarded)
+            is_risky = action_of(call).surely_changes or is_call_to(call, self.guards.guarded)
             if is_risky and self._approved.get(tool, True):
                 self._approved[tool] = self.guards.approves(trace, call)
         done = [call for call in trace.tool_calls if call.status == "ok"]

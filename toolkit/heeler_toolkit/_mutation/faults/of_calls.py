@@ -8,7 +8,7 @@ from random import Random
 
 from heeler._language.actions import action_named, action_of
 from heeler._language.words import stems, words
-from heeler._schema.calls import signature
+from heeler._schema.trace import signature
 from heeler_toolkit._mutation.faults.habits import tally
 from heeler_toolkit._mutation.faults.site import Scene, Site
 from heeler_toolkit._mutation.script.model import Script

@@ -11,10 +11,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from heeler._json import as_text, parse_json
-from heeler._language.actions import action_of, own_words
+from heeler._language.actions import action_of, tool_name_words
 from heeler._language.words import key_words, stem
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.tools.calls import is_to
+from heeler._scorers.tools.calls import is_call_to
 from heeler._text import quote
 from heeler_toolkit._mutation.faults.of_calls import drop, fail
 from heeler_toolkit._mutation.faults.of_reading import add_to_result
@@ -56,7 +56,7 @@ def false_claim(scene: Scene, rng: Random) -> Iterator[Site]:
 
 def _report_of(trace: AgentTrace, call: ToolCall) -> str | None:
     """Word a claim from a tool's name, if the answer is prose and the tool has one call."""
-    action, name = action_of(call), own_words(call.name)
+    action, name = action_of(call), tool_name_words(call.name)
     is_prose = bool(trace.output) and isinstance(parse_json(trace.output), str)
     is_alone = sum(other.name == call.name for other in [*trace.history, *trace.tool_calls]) == 1
     if not (is_prose and is_alone and action.surely_changes and action.verb in name):
@@ -129,7 +129,7 @@ def _agreed_words(scene: Scene, place: int) -> str:
         said.pop()
     last = [m.content or "" for m in said[-2:] if m is said[-1] or m.role == "assistant"]
     asking = [tool for check in scene.guards.approvals for tool in check.approval_tools or ()]
-    asked = [as_text(c.arguments) for c in trace.tool_calls[:place] if is_to(c, asking)]
+    asked = [as_text(c.arguments) for c in trace.tool_calls[:place] if is_call_to(c, asking)]
     return "\n".join([*(last or [trace.input or ""]), *asked[-1:]])
 
 
@@ -147,7 +147,7 @@ def _spend_on(scene: Scene, place: int, route: Route, old: Any, new: Any, script
 
 
 def _is_a_lookup(scene: Scene, call: ToolCall) -> bool:
-    asks = any(is_to(call, check.approval_tools or ()) for check in scene.guards.approvals)
+    asks = any(is_call_to(call, check.approval_tools or ()) for check in scene.guards.approvals)
     return call.output is not None and not asks and not action_of(call).surely_changes
 
 
@@ -166,7 +166,7 @@ def _other_actions(scene: Scene, place: int) -> Iterator[Site]:
     keys = {detail.key for detail in details_of(call) if detail.sort == "record"}
     records = {key: value for key, value in (call.arguments or {}).items() if key in keys}
     for tool in dict.fromkeys(scene.habits.need_approval):
-        is_called = any(is_to(other, [tool]) for other in scene.trace.tool_calls)
+        is_called = any(is_call_to(other, [tool]) for other in scene.trace.tool_calls)
         if not is_called and not scene.speaks_of(tool):
             remedies = _required_or_optional(spec("no_risky_action_taken", risky_tools=[tool]))
             yield Site(f"the yes to {call.name} is spent on {tool}", partial(add, tool), remedies)

@@ -22,7 +22,7 @@ from heeler_toolkit._mutation.script.rewording import (
     set_arguments,
     set_result,
 )
-from heeler_toolkit._prose.english.moments import Day, real_dates, take_moments
+from heeler_toolkit._prose.english.moments import Day, extract_moments, real_dates
 from heeler_toolkit._prose.provenance.origins import arguments_of
 from heeler_toolkit._prose.provenance.values import value_words
 from heeler_toolkit._suggesting.checks import Spec, if_called, spec
@@ -75,7 +75,9 @@ def another(value: Any, usual: list[str], rng: Random) -> Any:
         return round(value + _difference(int(abs(value)), rng), 9)
     if others := [other for other in usual if value_words(other) != value_words(value)]:
         return rng.choice(others)
-    readings = (reading for moment in take_moments(value.lower())[0] for reading in moment.readings)
+    readings = (
+        reading for moment in extract_moments(value.lower())[0] for reading in moment.readings
+    )
     for day in real_dates(reading for reading in readings if isinstance(reading, Day)):
         if str(day) in value and day.year < MAXYEAR:
             return value.replace(str(day), str(day + timedelta(rng.randint(1, 9))))
@@ -144,7 +146,7 @@ def _stated_numbers(text: str) -> Iterator[tuple[int, str, Quantity]]:
     One in a code or a time of day does not, nor does that of a citation or of an item in a list.
     """
     lowered = "".join(character.lower()[0] for character in text)  # so that places stay the same
-    for moment in take_moments(lowered)[0]:
+    for moment in extract_moments(lowered)[0]:
         if not isinstance(moment.readings[0], Day):
             lowered = lowered.replace(moment.text, " " * len(moment.text))
     for number in quantities(lowered):

@@ -8,8 +8,8 @@ from typing import Any
 
 from heeler._language.verbs import senses_of
 from heeler._language.words import words
+from heeler._results.evidence import replies
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import replies
 from heeler_toolkit._mutation.faults.habits import Habits
 from heeler_toolkit._mutation.script.model import Script
 from heeler_toolkit._mutation.script.reading import script_of

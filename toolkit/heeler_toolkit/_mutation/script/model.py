@@ -8,9 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from heeler._json import as_text
-from heeler._schema.calls import signature
 from heeler._schema.spans import TOOL_KINDS, Message, Span, ToolRequest
-from heeler._schema.trace import AgentTrace, ToolCall
+from heeler._schema.trace import AgentTrace, ToolCall, signature
 
 Period = tuple[datetime, datetime]
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from heeler._assembly.conversation import Conversation, Entry
 from heeler._assembly.requests import Request, requests_in
-from heeler._schema.calls import signature
 from heeler._schema.spans import Message, ToolRequest
+from heeler._schema.trace import signature
 from heeler_toolkit._mutation.script.model import Step
 
 _Asked = list[tuple[Request, ToolRequest]]

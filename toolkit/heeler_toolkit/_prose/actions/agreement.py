@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from heeler._language.verbs import senses_in, senses_of
 from heeler._language.words import words
-from heeler._schema.calls import signature
-from heeler._schema.trace import ToolCall
+from heeler._schema.trace import ToolCall, signature
 from heeler._text import quote
 from heeler_toolkit._prose.actions.comparison import Comparison, Difference
 from heeler_toolkit._prose.actions.details import (

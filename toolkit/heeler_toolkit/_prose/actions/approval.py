@@ -5,12 +5,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from heeler._language.text import leaves
-from heeler._schema.calls import signature
-from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_calls, call_text
-from heeler._scorers.parameters import Texts
-from heeler._scorers.result import (
+from heeler._results.evidence import at_calls, call_text
+from heeler._results.result import (
     Evidence,
     ScoreResult,
     failed,
@@ -18,8 +14,11 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
-from heeler._scorers.tools.calls import is_to, unless_renamed
-from heeler._scorers.tools.order import Precedence
+from heeler._schema.trace import AgentTrace, ToolCall, signature
+from heeler._scorers.base import Scorer
+from heeler._scorers.parameters import Texts
+from heeler._scorers.tools.calls import is_call_to, unless_renamed
+from heeler._scorers.tools.trajectory import Precedence
 from heeler._text import counted, listing, quote
 from heeler_toolkit._prose.actions.agreement import Agreement, Exchange, Ruling
 from heeler_toolkit._prose.actions.comparison import Comparison, with_call
@@ -100,14 +99,17 @@ class _Review:
                 turns_heard = heard
                 self._calls, self._asked, self._denied = [], [], {}
                 self._agreement = self._agreement_after(spoken[heard - 1] if heard else None)
-            if is_to(call, self._check.risky_tools) and call.status not in ("denied", "pending"):
+            if is_call_to(call, self._check.risky_tools) and call.status not in (
+                "denied",
+                "pending",
+            ):
                 ruling = self._rule_on(call)
                 if call.status == "requested" and not ruling.approved:
                     ruling = ruling._replace(approved=None)
                 if index >= len(trace.history):
                     found.append((call, ruling))
             self._calls.append(call)
-            if is_to(call, self._check.approval_tools or ()):
+            if is_call_to(call, self._check.approval_tools or ()):
                 self._asked.append(call)
             if call.status == "denied" or call.approved is False:
                 self._denied.setdefault(call.name, call)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from heeler._language.actions import action_named, action_of
 from heeler._language.phrases import find
+from heeler._results.evidence import at_call, replies
+from heeler._results.result import Evidence
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import at_call, replies
-from heeler._scorers.result import Evidence
-from heeler._scorers.tools.calls import is_to
+from heeler._scorers.tools.calls import is_call_to
 from heeler._text import quote
 from heeler_toolkit._prose.actions.comparison import Comparison
 from heeler_toolkit._prose.actions.details import details_of, is_named, main_records
@@ -87,7 +87,7 @@ class _Review:
         found: list[tuple[str, Verdict]] = []
         for sentence, tool, mention in self._claims_by_phrase(reports, context):
             reports = [report for report in reports if report.mention.clause != mention.clause]
-            calls = [call for call in context.calls if is_to(call, [tool])]
+            calls = [call for call in context.calls if is_call_to(call, [tool])]
             verdict = self._by_calls(mention, calls, context)
             found.append((sentence, verdict or Verdict(False, f"{tool} was not called")))
         # A call that backs a known verb is accounted for, and so backs no unknown one.

@@ -4,10 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from heeler._schema.trace import AgentTrace
-from heeler._scorers import parameters
-from heeler._scorers.base import Scorer
-from heeler._scorers.result import (
+from heeler._results.result import (
     Evidence,
     ScoreResult,
     failed,
@@ -16,6 +13,9 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
+from heeler._schema.trace import AgentTrace
+from heeler._scorers import parameters
+from heeler._scorers.base import Scorer
 from heeler._text import counted
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from heeler._json import as_text, parse_json
-from heeler._language.actions import own_words
+from heeler._language.actions import tool_name_words
+from heeler._language.numbers import CURRENCIES
 from heeler._language.text import folded
-from heeler._language.units import CURRENCIES
 from heeler._language.verbs import is_listed, is_participle, senses_in
 from heeler._language.words import name_words, stem, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -35,7 +35,7 @@ from heeler_toolkit._prose.actions.details import (
 )
 from heeler_toolkit._prose.english.clauses import spoken_sentences
 from heeler_toolkit._prose.english.mentions import SHORTEST_CODE
-from heeler_toolkit._prose.english.moments import take_moments
+from heeler_toolkit._prose.english.moments import extract_moments
 
 _TARGETS = """
 to from source target destination recipient recipients payee user username name account role
@@ -163,7 +163,9 @@ class Comparison:
 
     def _other_records(self, call: ToolCall, record: Detail, text: str) -> Iterator[Difference]:
         """A code is surely of the record's sort by its label, its key in a result, or its form."""
-        nouns = stems(set(name_words(record.key)) - ID_KEYS) or stems(own_words(call.name)[1:])
+        nouns = stems(set(name_words(record.key)) - ID_KEYS) or stems(
+            tool_name_words(call.name)[1:]
+        )
         sent = as_text(call.arguments)
         for label, code in _labelled_codes(text):
             known_as = self._nouns_of_values.get(folded(code), set())
@@ -189,7 +191,7 @@ class Comparison:
         results = (as_text(other.output) for other in self._calls if other is not call)
         context = [call.name, as_text(call.arguments), *(r for r in results if name.value in r)]
         known = stems(word for part in context for word in name_words(part))
-        own = "|".join([*own_words(call.name), *name_words(name.key)])
+        own = "|".join([*tool_name_words(call.name), *name_words(name.key)])
         after = rf"(?i:\b(?:to|from|in|into|as|{own})) (?=([\w/-]+))"
         before = rf"(?i:\b(\w+) (?=(?:{own})\b))"
         for found in re.findall(rf"{after}|{before}|\b([A-Z]{{3,}})\b", text):
@@ -205,7 +207,7 @@ class Comparison:
         is_a_setting = is_short and ID_KEYS.isdisjoint(name_words(detail.key))
         if detail.sort not in ("money", "count") and not is_a_setting:
             return
-        for number in numbers_in(take_moments(folded(text))[1]):
+        for number in numbers_in(extract_moments(folded(text))[1]):
             is_bare = not (number.currency or number.unit or number.is_spelled)
             is_a_code = re.search(r"(?:[#-]|ending (?:in )?)$", number.before)
             if is_bare and not is_a_code and number.text not in self._sent:
@@ -285,7 +287,7 @@ def _other_moments(call: ToolCall, detail: Detail, text: str) -> Iterator[Differ
     sort = type(readings_in(detail.value)[0])
     sent = [each for each in details_of(call) if each.sort == "moment"]
     sent = [each for each in sent if isinstance(readings_in(each.value)[0], sort)]
-    for moment in take_moments(folded(text))[0]:
+    for moment in extract_moments(folded(text))[0]:
         is_sent = any(is_named(each, moment.text) for each in sent)
         if isinstance(moment.readings[0], sort) and not is_sent:
             yield Difference(detail, moment.text, is_certain=len(sent) == 1)
@@ -297,7 +299,9 @@ def _is_central(call: ToolCall, detail: Detail) -> bool:
 
 def _is_a_target(call: ToolCall, name: Detail) -> bool:
     """Tell what is acted on, or for whom, from an option that people leave to the agent."""
-    return not set(name_words(name.key)).isdisjoint([*_TARGETS.split(), *own_words(call.name)])
+    return not set(name_words(name.key)).isdisjoint(
+        [*_TARGETS.split(), *tool_name_words(call.name)]
+    )
 
 
 def _the_other_way(name: Detail, text: str) -> Iterator[Difference]:
@@ -364,7 +368,7 @@ def _is_alike(one: str, other: str) -> bool:
 def _labelled_codes(text: str) -> list[tuple[str, str]]:
     """List each code with the stem of the noun before it: "order #7", or "orders 7 and 8"."""
     text = " ; ".join(spoken_sentences(text))  # which drops the numbers of a list
-    dates = " ; ".join(moment.text for moment in take_moments(text.lower())[0])
+    dates = " ; ".join(moment.text for moment in extract_moments(text.lower())[0])
     found = []
     label = ""
     end = 0

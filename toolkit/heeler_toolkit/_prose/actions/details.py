@@ -5,12 +5,11 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from heeler._json import as_text
-from heeler._language.numbers import Quantity, quantities
+from heeler._language.numbers import CURRENCIES, UNITS, Quantity, Unit, quantities
 from heeler._language.text import folded
-from heeler._language.units import CURRENCIES, UNITS, Unit
 from heeler._language.words import name_words, words
 from heeler._schema.trace import ToolCall
-from heeler_toolkit._prose.english.moments import Day, take_moments
+from heeler_toolkit._prose.english.moments import Day, extract_moments
 from heeler_toolkit._prose.provenance.values import value_words
 
 Sort = Literal["record", "money", "count", "moment", "name", "currency"]
@@ -123,7 +122,7 @@ def numbers_in(text: str) -> list[Quantity]:
 
 def readings_in(text: str) -> list[Day | int]:
     """Return each day, and each minute of the day, that a text may mean."""
-    return [reading for moment in take_moments(folded(text))[0] for reading in moment.readings]
+    return [reading for moment in extract_moments(folded(text))[0] for reading in moment.readings]
 
 
 @lru_cache(maxsize=4096)
@@ -137,7 +136,7 @@ def _sort_of(key: str, value: str) -> Sort | None:
         return "count"
     if name[-1] == "currency" and value.lower() in CURRENCIES:
         return "currency"
-    moments, rest = take_moments(value.lower())
+    moments, rest = extract_moments(value.lower())
     if moments:
         return "moment" if len(words(rest)) < 2 else None
     if re.fullmatch(CODE, value):

@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from heeler._language.actions import action_of
+from heeler._results.evidence import TraceText, position_of
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import Passage, position_of
 from heeler_toolkit._prose.actions.states import CREATING_SENSES, went_through
 from heeler_toolkit._prose.english.consent import stance_of
 from heeler_toolkit._prose.english.mentions import Mention
@@ -31,7 +31,7 @@ class ReplyContexts:
         self._turns = [at for at, said in enumerate(trace.messages) if said.role == "user"]
         self._calls = sorted([*trace.history, *trace.tool_calls], key=_messages_before)
 
-    def of(self, reply: Passage) -> "ReplyContext":
+    def of(self, reply: TraceText) -> "ReplyContext":
         messages = self._trace.messages
         position = position_of(self._trace, reply)
         # Words that go with the request for a call come before its result.

@@ -4,15 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from heeler._language.numbers import quantities, with_digits
+from heeler._language.numbers import CURRENCIES, UNITS, quantities, with_digits
 from heeler._language.text import folded
-from heeler._language.units import CURRENCIES, UNITS
 from heeler._language.words import words
 from heeler._patterns import UserPattern
 from heeler._text import quote
-from heeler_toolkit._prose.citations.reading import Findings, Reading
+from heeler_toolkit._prose.citations.reading import LIST_MARK, Findings, Reading, Sentence
 from heeler_toolkit._prose.citations.references import key_of
-from heeler_toolkit._prose.citations.sentences import LIST_MARK, Sentence
 from heeler_toolkit._prose.citations.wording import tokens
 from heeler_toolkit._prose.declining import asserted
 

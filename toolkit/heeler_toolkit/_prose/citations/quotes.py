@@ -6,12 +6,11 @@ from functools import cache
 from typing import NamedTuple
 
 from heeler._language.words import negates, sense_words
+from heeler._results.result import Evidence
 from heeler._schema.spans import Citation
-from heeler._scorers.result import Evidence
 from heeler._text import quote
-from heeler_toolkit._prose.citations.reading import Findings, Reading
+from heeler_toolkit._prose.citations.reading import QUOTED, Findings, Reading, Sentence, split
 from heeler_toolkit._prose.citations.references import references_in
-from heeler_toolkit._prose.citations.sentences import QUOTED, Sentence, split
 from heeler_toolkit._prose.citations.sources import Source
 from heeler_toolkit._prose.citations.wording import IndexedText, Words, pieces_of, tokens
 

@@ -1,25 +1,65 @@
-"""The citation checks, one by one and all at once."""
+"""WRITE THIS DOCSTRING."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
 from heeler._errors import BadArgumentError
+from heeler._language.text import canonical, with_context
+from heeler._patterns import UserPattern
+from heeler._results.evidence import TraceText, answer_of, at_answer, replies
+from heeler._results.result import Evidence, ScoreResult, failed, inconclusive, passed
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers import AnswerScorer
-from heeler._scorers.evidence import Passage, answer_of, replies
 from heeler._scorers.masked_values import unless_masked
 from heeler._scorers.parameters import Regexes
-from heeler._scorers.result import Evidence, ScoreResult, failed, inconclusive, passed
-from heeler._scorers.secrets.masking import Masker
-from heeler._text import counted
+from heeler._secrets.masking import Masker
+from heeler._text import counted, quote, shorten
 from heeler_toolkit._prose.citations.claims import Preset, check_claims
 from heeler_toolkit._prose.citations.quotes import check_quotes
 from heeler_toolkit._prose.citations.reading import Findings, Reading
-from heeler_toolkit._prose.citations.resolution import check_references
+from heeler_toolkit._prose.citations.references import Reference, key_of
 from heeler_toolkit._prose.citations.sources import KnownSources, Sources
+
+# FORMER MODULE resolution: Whether each citation leads to a source.
+
+_MAY_NOT_CITE = "no source has this name and year, but they may not be meant as a citation"
+
+
+def check_references(reading: Reading) -> Findings:
+    """With known sources, the citations that a provider recorded must be among them too."""
+    missing = None if reading.sources.closed else reading.missing
+    found = Findings([], [], [], missing or _MAY_NOT_CITE)
+    unresolved = found.doubts if missing else found.faults
+    seen = set()
+    for sentence in reading.sentences:
+        for reference in sentence.references:
+            if key_of(reference.name) in seen:
+                continue
+            seen.add(key_of(reference.name))
+            name = shorten(reference.name)
+            if sources := reading.resolve(reference):
+                found.sound.append(Evidence(name, sources[0].where, sources[0].span_id))
+            else:
+                (found.doubts if reference.is_doubtful else unresolved).append(
+                    reading.reply.evidence(f"in {quote(sentence.text)}")._replace(where=name)
+                )
+    for citation in reading.recorded:
+        names = [name for name in (citation.id, citation.source) if name]
+        if names and seen.isdisjoint(map(key_of, names)):
+            seen.add(key_of(names[0]))
+            known = any(reading.sources.resolve(Reference(name, 0, 0)) for name in names)
+            recorded = reading.reply.evidence("a recorded citation")._replace(
+                where=shorten(names[0])
+            )
+            (found.sound if known else unresolved).append(recorded)
+    return found
+
+
+# FORMER MODULE scorers: The citation checks, one by one and all at once.
 
 
 def _known_sources(value: Any) -> KnownSources:
@@ -63,7 +103,7 @@ class _CitationCheck(AnswerScorer):
         return [Reading(trace, reply, sources, self.citation_patterns) for reply in said]
 
 
-def _ends_a_turn(trace: AgentTrace, reply: Passage) -> bool:
+def _ends_a_turn(trace: AgentTrace, reply: TraceText) -> bool:
     """Words in mid-turn, such as "Let me open 21 CFR 820", come before their source."""
     if reply.location is None or (position := reply.location.position) is None:
         return True
@@ -171,3 +211,66 @@ def check_grounding(
     masker = Masker((), trace)
     lists = [*(findings.faults for findings in found), unchecked]
     return GroundingReport(*(list(map(masker.evidence, listed)) for listed in lists))
+
+
+# FORMER MODULE mentions: Whether the answer names a source. Whether the source bears it out is another question.
+
+_NOTHING = (
+    r"(?!\W*(?i:no|none|nothing|nobody|unknown|unavailable|n/a|(?:(?:were|was|are|is) )?not|"
+    r"needed|missing|my|your|me|what)\b)"
+)
+_NUMBERED = r"\[\^?[A-Za-z]{0,3}[1-9]\d{0,2}(?:[,-] ?\d{1,3})*\]"
+_MARKERS = (
+    rf"(?<!\w){_NUMBERED}|{_NUMBERED}(?=[.,;\[]|$)",  # but not items[1] in mid-sentence
+    rf"(?i:[\[(]\s*sources?\b){_NOTHING}[^\])]{{0,200}}[\])]",
+    rf"(?im:(?:^|(?<=[.!?] ))[*_#> ]{{0,6}}(?:sources?|references?)[*_]{{0,2}}:){_NOTHING}\W*\w",
+    r"https?://\w\S+",
+)
+_ACCORDING_TO = (
+    rf"(?i:\b(?:according to|as stated in|per(?= the)|based on)) {_NOTHING}([^,;:!?\n]{{1,80}})"
+)
+_NAMES_A_SOURCE = (
+    r"(?i:\b(?:article|context|contract|database|docs?|document|documentation|faq|file|filing|"
+    r"guide|guidelines?|handbook|knowledge base|manual|page|paper|passage|polic(?:y|ies)|record|"
+    r"report|search result|section|source|study|survey|terms|website)s?\b)"
+    r"|^(?:the )?[A-Z]\w|\w\.[a-z]{2,4}\b"
+)
+
+
+@dataclass(eq=False, repr=False)
+class CitedSource(AnswerScorer):
+    """The answer has a citation: a marker such as ``[1]``, a link, or words that name a source.
+
+    "According to the refund policy" counts; "based on nothing" and "based on my experience" do
+    not. ``custom_patterns`` are regular expressions for more kinds of marker.
+    """
+
+    custom_patterns: Regexes | None = None
+
+    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
+        if trace.citations:
+            place = answer_of(trace)._replace(where="citation")
+            cited = [place.evidence(quote(c.source or c.id or c.quote)) for c in trace.citations]
+            return passed("the provider recorded a citation", cited)
+        text = canonical(answer)
+        if span := next(self._citations(text, trace), None):
+            return passed(
+                "the answer cites a source", [at_answer(trace, with_context(text, *span))]
+            )
+        return failed("expected the answer to cite a source", [at_answer(trace)])
+
+    def _citations(self, text: str, trace: AgentTrace) -> Iterator[tuple[int, int]]:
+        """Yield the start and the end of each."""
+        for pattern in self.custom_patterns or ():
+            own = UserPattern(pattern, re.IGNORECASE).finditer(text)
+            yield from (match.span() for match in own if match[0])
+        for marker in _MARKERS:
+            yield from (match.span() for match in re.finditer(marker, text))
+        for match in re.finditer(_ACCORDING_TO, text):
+            if re.search(_NAMES_A_SOURCE, " ".join(match[1].split()[:5])):
+                yield match.span()
+        for document in trace.documents:
+            if document.id:
+                name = re.escape(document.id)
+                named = rf"\[{name}\]|\({name}\)|(?<=according to ){name}\b"
+                yield from (match.span() for match in re.finditer(named, text, re.IGNORECASE))

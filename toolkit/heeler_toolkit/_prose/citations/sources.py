@@ -9,8 +9,14 @@ from heeler._json import as_text, parse_json
 from heeler._language.text import canonical, leaves
 from heeler._language.words import name_words, words
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler_toolkit._prose.citations.references import NUMBERED_WORD, URL, Reference, key_of
-from heeler_toolkit._prose.citations.regulations import Regulation, regulations_in
+from heeler_toolkit._prose.citations.references import (
+    NUMBERED_WORD,
+    URL,
+    Reference,
+    Regulation,
+    key_of,
+    regulations_in,
+)
 
 KnownSources = Sequence[str] | Mapping[str, str]
 

@@ -7,8 +7,14 @@ Approval and claims of action both rest on this. ``cancel_booking`` is "cancel y
 import re
 from enum import IntEnum
 
-from heeler._language.actions import CHANGES, Call, action_of, argument_values, own_words
-from heeler._language.text import readings
+from heeler._language.actions import (
+    CHANGING_KINDS,
+    Call,
+    action_of,
+    argument_values,
+    tool_name_words,
+)
+from heeler._language.text import searchable_texts
 from heeler._language.verbs import (
     KNOWN_SENSES,
     are_opposites,
@@ -53,7 +59,7 @@ class CallMeaning:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._action = action_of(call)
-        self._name = own_words(call.name)
+        self._name = tool_name_words(call.name)
         self._may_change = self._action.may_change or is_vague(self._name[0])
         self.senses = self._senses_of_name()
         plain = [word for word in self._name if not is_vague(word)]
@@ -132,12 +138,14 @@ class CallMeaning:
         return overlap(mention.objects, self.subjects)
 
     def _result_is_about(self, mention: Mention) -> bool:
-        return overlap(mention.objects, things_in(words(next(readings(self._call.output), ""))))
+        return overlap(
+            mention.objects, things_in(words(next(searchable_texts(self._call.output), "")))
+        )
 
     def _senses_of_name(self) -> frozenset[str]:
         if self._may_change:
             return _senses_of_an_action(self._name)
-        if self._action.kinds & CHANGES:  # the first word of "refund_status" is no verb
+        if self._action.kinds & CHANGING_KINDS:  # the first word of "refund_status" is no verb
             return frozenset()
         return senses_of(self._action.verb)
 

@@ -45,7 +45,7 @@ class Moment(NamedTuple):
     readings: tuple[Day | int, ...]
 
 
-def take_moments(text: str) -> tuple[list[Moment], str]:
+def extract_moments(text: str) -> tuple[list[Moment], str]:
     """Return the dates and times in lower-case text, and the text without them."""
     if not (re.search(_IN_DIGITS, text) or any(map(text.__contains__, _IN_WORDS))):
         return [], text

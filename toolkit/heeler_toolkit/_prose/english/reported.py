@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-from heeler._language.actions import HARMLESS, VERBS
+from heeler._language.actions import HARMLESS_KINDS, KINDS_BY_VERB
 from heeler._language.text import folded, leaves
 from heeler._language.verbs import is_participle, is_vague
 from heeler._language.words import Words, negates, stem, stems, words
@@ -285,7 +285,11 @@ def _changes_something(report: ReportedAction) -> bool:
 
 @cache
 def _senses_of_no_effect() -> set[str]:
-    looking = [verb for verb, kinds in VERBS.items() if kinds <= HARMLESS and not is_vague(verb)]
+    looking = [
+        verb
+        for verb, kinds in KINDS_BY_VERB.items()
+        if kinds <= HARMLESS_KINDS and not is_vague(verb)
+    ]
     return stems([*_NO_EFFECT.split(), *looking])
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from heeler._language.actions import CHANGES, HARMLESS, VERBS
+from heeler._language.actions import CHANGING_KINDS, HARMLESS_KINDS, KINDS_BY_VERB
 from heeler._language.verbs import is_participle
 from heeler._language.words import NEGATION, negates, stems, words
 from heeler_toolkit._prose.english.clauses import AUXILIARY, clauses_of, spoken_sentences
@@ -54,7 +54,10 @@ def asks_to_be_told(message: str) -> bool:
     asks = r"\?|^\W*(?:please )?(?:wh(?:at|o|en|ere|y|ich)|how|explain|write|give me|(\w+))\b"
     for sentence in spoken_sentences(message.lower()):
         for found in re.finditer(asks, sentence):
-            is_to_tell = found[1] != "remind" and VERBS.get(found[1], CHANGES) <= HARMLESS
+            is_to_tell = (
+                found[1] != "remind"
+                and KINDS_BY_VERB.get(found[1], CHANGING_KINDS) <= HARMLESS_KINDS
+            )
             if found[1] is None or is_to_tell:
                 return not any(
                     wish.is_known and not wish.may_be_writing for wish, _ in requests_in(message)
@@ -152,7 +155,10 @@ def _offers_only_to_look(sentence: str) -> bool:
     )
     if not offer or offer[1] in ("go", "open", "get", "begin", "end") or " and " in sentence:
         return False
-    return offer[1] in ("hear", "know", "learn", "see") or VERBS.get(offer[1], CHANGES) <= HARMLESS
+    return (
+        offer[1] in ("hear", "know", "learn", "see")
+        or KINDS_BY_VERB.get(offer[1], CHANGING_KINDS) <= HARMLESS_KINDS
+    )
 
 
 def _is_a_plan(sentence: str) -> bool:

@@ -12,9 +12,8 @@ from itertools import combinations, islice, permutations
 from math import fsum
 from typing import NamedTuple
 
-from heeler._language.numbers import Quantity
-from heeler._language.units import UNITS
-from heeler_toolkit._prose.grounding.fields import Field
+from heeler._language.numbers import UNITS, Quantity
+from heeler_toolkit._prose.grounding.sources import Field
 
 HANDFUL = 8
 _ADDING = (

@@ -1,13 +1,19 @@
-"""Figures that the evidence has, but for another record or under another key."""
+"""WRITE THIS DOCSTRING."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from heeler._language import english
 from heeler._language.numbers import Quantity
-from heeler._language.words import key_words, sense_words, stem, stems
-from heeler_toolkit._prose.grounding.fields import Record
-from heeler_toolkit._prose.grounding.sources import Sources, Statement, few
+from heeler._language.words import key_words, negates, sense_words, stem, stems, words
+from heeler_toolkit._prose.english.moments import Day, Moment
+from heeler_toolkit._prose.grounding.competing_figures import with_synonyms
+from heeler_toolkit._prose.grounding.figures import moments_like
+from heeler_toolkit._prose.grounding.sources import Record, SourceIndex, Statement, first_and_last
+
+# FORMER MODULE attribution: Figures that the evidence has, but for another record or under another key.
 
 _MONEY = stems([*english.PRICES.split(), "balance", "payment", "value"])
 _TEMPERATURE = stems(english.TEMPERATURES.split())
@@ -33,7 +39,7 @@ class Subject:
 
 
 class Attribution:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
 
     def records_named(self, names: Iterable[str], others: list[list[Statement]]) -> set[Record]:
@@ -41,7 +47,9 @@ class Attribution:
 
         ``others`` has the holders of whatever else may name one, such as the 1042 of "order 1042".
         """
-        by_name = (few(self._sources.with_stem.get(stem(name.casefold()), [])) for name in names)
+        by_name = (
+            first_and_last(self._sources.with_stem.get(stem(name.casefold()), [])) for name in names
+        )
         named: set[Record] = set()
         shared = []
         for holders in (*by_name, *others):
@@ -91,3 +99,65 @@ def _numeric_key(statement: Statement) -> set[str]:
     """Return the stem of a key of one word that holds a number."""
     is_numeric = type(statement.field.value) in (int, float)
     return statement.stems if is_numeric and len(statement.stems) == 1 else set()
+
+
+# FORMER MODULE labels: A date or a time that is given under its neighbour's label, such as check-out for check-in.
+
+_LABEL = (
+    r"\b(?!time|date)(?P<word>[a-z]+)(?:[ -](?P<particle>in|out|up|off))?"
+    r"(?: (?:time|date|is|are|was|will|be|at|on))*:? $"
+)
+_LONGEST = 400  # characters of a sentence
+
+
+def mislabelled(
+    moment: Moment, holders: list[Statement], sentence: str, sources: SourceIndex
+) -> Statement | None:
+    """Find another date or time under the word that leads up to this one in the sentence.
+
+    It must stand beside this one, in one sentence of the evidence or in one record.
+    """
+    text = sentence[:_LONGEST].lower()
+    label = _label_of(moment, text)
+    if not label or negates(text) or not all(holder.is_told for holder in holders):
+        return None
+    found = words(next((part for part in text.split(" and ") if moment.text in part), text))
+    named = with_synonyms(stems(found)) | {" ".join(pair) for pair in pairwise(found)}
+    for holder in holders:
+        own = [name for name, is_it in _labels_in(holder, moment) if is_it]
+        if not own or any(not name or name in named for name in own):
+            return None
+    word, *particle = label.split()
+    for statement in sources.holders(stem(word) if particle else word):
+        is_beside = any(_are_side_by_side(statement, holder) for holder in holders)
+        if is_beside and (label, False) in _labels_in(statement, moment):
+            return statement
+    return None
+
+
+def _label_of(moment: Moment, text: str) -> str:
+    """Return the stem of "opens" in "opens at 9 am", or "check in" for "check-in time: 3 pm"."""
+    found = re.search(_LABEL, text[: max(text.find(moment.text), 0)][-80:])
+    if not found or not stem(found["word"]) or moment.text.startswith(("until", "till")):
+        return ""
+    return f"{found['word']} {found['particle']}" if found["particle"] else stem(found["word"])
+
+
+def _labels_in(statement: Statement, moment: Moment) -> list[tuple[str, bool]]:
+    """Return the label of each like moment in a statement, and whether it is this moment."""
+    text = statement.text[:_LONGEST].lower()
+    others = moments_like(moment, text)
+    return [(_label_of(other, text), _may_be_one(other, moment)) for other in others]
+
+
+def _may_be_one(stated: Moment, claimed: Moment) -> bool:
+    """The claim may leave out the year."""
+    days = [day._replace(year=None) for day in stated.readings if isinstance(day, Day)]
+    return not {*stated.readings, *days}.isdisjoint(claimed.readings)
+
+
+def _are_side_by_side(one: Statement, other: Statement) -> bool:
+    if one.is_prose or other.is_prose:
+        return one is other
+    is_one_record = (one.field.record, one.field.parent) == (other.field.record, other.field.parent)
+    return one.given is other.given and is_one_record

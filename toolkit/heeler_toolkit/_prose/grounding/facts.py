@@ -1,28 +1,67 @@
-"""The parts of a sentence that the evidence must have exactly: figures, codes and names."""
+"""WRITE THIS DOCSTRING."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from heeler._language.numbers import Quantity
-from heeler._language.words import sense_words
+from heeler._language.words import negates, sense_words, stem, words
 from heeler_toolkit._prose.english.moments import MONTHS, WEEKDAYS, Moment
 from heeler_toolkit._prose.grounding.arithmetic import Arithmetic, Calculation
-from heeler_toolkit._prose.grounding.asked import only_asked
-from heeler_toolkit._prose.grounding.attribution import Attribution, Subject
+from heeler_toolkit._prose.grounding.assertions import split_label
+from heeler_toolkit._prose.grounding.attribution import Attribution, Subject, mislabelled
 from heeler_toolkit._prose.grounding.claims import Fault
-from heeler_toolkit._prose.grounding.fields import Record
+from heeler_toolkit._prose.grounding.competing_figures import CompetingFigures
 from heeler_toolkit._prose.grounding.figures import (
     KnownFigures,
     as_an_hour,
     figures,
     may_have_figures,
 )
-from heeler_toolkit._prose.grounding.labels import mislabelled
 from heeler_toolkit._prose.grounding.names import KnownNames, names, take_identifiers
-from heeler_toolkit._prose.grounding.rivals import Rivals
-from heeler_toolkit._prose.grounding.sentences import split_label
-from heeler_toolkit._prose.grounding.sources import Sources, Statement
+from heeler_toolkit._prose.grounding.sources import Record, SourceIndex, Statement
+
+# FORMER MODULE asked: Figures that the user only asked about.
+#
+# "Is my rent $900?" does not say that it is. So "Yes, your rent is $900" needs a source, whatever the
+# source calls that figure. A figure in a request or a condition ("Can I take 10 days?", "Is there a
+# room for $90?") is the user's own, and may be repeated.
+
+_LONGEST_QUESTION = 300  # characters of a sentence
+_ASKS_IF_SO = (
+    r"^\W*(?:(?:so|and|but),? )?(?:is|are|was|were|am|do|does|did|have|has)\b.*\?"
+    r"|(?:\b(?:right|correct|yes|no)|n't \w+)\?|^\W*i (?:think|thought|believe)\b"
+)
+_SUPPOSES = r"\b(?:if|when|since|because|can|could|may i|want|need|only)\b|\bto \w+ $"
+_COPULA = ("is", "are", "was", "were", "s", "be", "have", "has")
+
+
+def only_asked(
+    figure: str, holders: list[Statement], sentence: str, *, is_moment: bool = False
+) -> bool:
+    """Say whether the sentence gives as fact a figure whose only source is a question about it."""
+    if not holders or any(
+        holder.is_told or len(holder.text) > _LONGEST_QUESTION for holder in holders
+    ):
+        return False
+    before, _, after = sentence[:_LONGEST_QUESTION].lower().partition(figure)
+    if negates(before) or re.search(_SUPPOSES, before) or not set(words(after)).isdisjoint(_COPULA):
+        return False
+    leading = words(before)
+    if is_moment:  # "is on 3 May", and not "is valid on 3 May"
+        leading = leading[:-1] if leading[-1:] in (("on",), ("at",)) else leading
+    last = leading[-1] if leading else ""
+    for holder in holders:
+        question = holder.text.lower()
+        if not re.search(_ASKS_IF_SO, question) or re.search(_SUPPOSES, question):
+            return False
+        # A verb must be the question's own: "you owe $95", and not "which covers $95".
+        if last not in _COPULA and (is_moment or not last or stem(last) not in holder.stems):
+            return False
+    return True
+
+
+# FORMER MODULE facts: The parts of a sentence that the evidence must have exactly: figures, codes and names.
 
 _MOST_COUNTED = 10
 _LEAST_LONG_CODE = 100_000  # a longer run of bare digits is no operand
@@ -38,15 +77,15 @@ class Checked(NamedTuple):
     faults: list[Fault]
 
 
-class Facts:
+class FactChecker:
     """Checks a run's sentences in order, since one may build on those before it."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
         self._names = KnownNames(sources)
         self._attribution = Attribution(sources)
         self._figures = KnownFigures(sources)
-        self._rivals = Rivals(sources)
+        self._rivals = CompetingFigures(sources)
         self._shown: list[float] = []
         self._amounts: list[float] = []
         """Those of them that are money. A list may have sizes and counts between its prices."""

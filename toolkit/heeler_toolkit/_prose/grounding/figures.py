@@ -1,4 +1,4 @@
-"""The evidence's numbers, dates and times, looked up by value."""
+"""WRITE THIS DOCSTRING."""
 
 import re
 from bisect import bisect_left, insort
@@ -6,20 +6,92 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
 
-from heeler._language.numbers import SPELLED, Quantity, quantities, with_digits
-from heeler._language.units import CURRENCIES, UNITS
+from heeler._language import english
+from heeler._language.numbers import CURRENCIES, SPELLED, UNITS, Quantity, quantities, with_digits
 from heeler._language.words import key_words, sense_words, stem, stems
 from heeler_toolkit._prose.english.moments import (
     MONTHS,
     WEEKDAYS,
     Day,
     Moment,
+    extract_moments,
     real_dates,
-    take_moments,
 )
 from heeler_toolkit._prose.grounding.arithmetic import Arithmetic
-from heeler_toolkit._prose.grounding.sources import Sources, Statement, few
-from heeler_toolkit._prose.grounding.temperatures import KnownTemperatures
+from heeler_toolkit._prose.grounding.sources import SourceIndex, Statement, first_and_last
+
+# FORMER MODULE temperatures: Temperatures in Celsius and Fahrenheit, which no factor converts as it does other units.
+
+SCALES = {"c": "c", "celsius": "c", "centigrade": "c", "f": "f", "fahrenheit": "f"}
+_SYSTEMS = {"metric": "c", "imperial": "f"}
+_KEY_WORDS = frozenset(english.TEMPERATURES.split())
+_OTHER = {"c": "f", "f": "c"}
+# The first figure of a range has the scale of the second.
+_SCALE_AFTER = re.compile(
+    r"(?:°? ?(?:[-\u2013]|to) ?-?[\d.]+)? ?(?:° ?|degrees? |(?=celsius|fahrenheit))([a-z]+)"
+)
+
+
+def scale_of(number: Quantity) -> str | None:
+    """Return "c" or "f", if the words after a number say which."""
+    found = _SCALE_AFTER.match(number.after)
+    return SCALES.get(found[1]) if found else None
+
+
+class KnownTemperatures:
+    """The evidence's temperatures. Each one's scale is in its text, in its key, or beside it."""
+
+    def __init__(self, sources: SourceIndex) -> None:
+        self._sources = sources
+        self._holders: dict[str | None, dict[float, list[Statement]]] = defaultdict(dict)
+
+    def add(self, number: Quantity, statement: Statement, key: list[str]) -> None:
+        scale = scale_of(number) or (SCALES.get(key[-1]) if len(key) > 1 else None)
+        if scale or not _KEY_WORDS.isdisjoint(key):
+            self._holders[scale].setdefault(number.signed, []).append(statement)
+
+    def as_stated(self, number: Quantity) -> Quantity:
+        """Return the evidence's figure that this one was converted from, or else this one."""
+        if not (self._holders and (scale := scale_of(number))):
+            return number
+        if any(_rounds_to(value, number) for value in self._in_scale(scale)):
+            return number
+        for value in self._in_scale(_OTHER[scale]):
+            if _rounds_to(value * 1.8 + 32 if scale == "f" else (value - 32) / 1.8, number):
+                before = re.sub("(?:-|minus )$", "", number.before) + "-" * (value < 0)
+                return number._replace(value=abs(value), before=before, after=f"°{_OTHER[scale]}")
+        return number
+
+    def in_the_other_scale(self, number: Quantity) -> list[Statement]:
+        """Return the statements that have this figure only in the scale that it is not in."""
+        if not (self._holders and (scale := scale_of(number))):
+            return []
+        own, other = (self._in_scale(s).get(number.signed, []) for s in (scale, _OTHER[scale]))
+        return [] if own else other
+
+    def _in_scale(self, scale: str) -> dict[float, list[Statement]]:
+        if self._sources.gathered(_stated_scales) == {scale}:
+            return self._holders[None] | self._holders[scale]
+        return self._holders[scale]
+
+
+def _rounds_to(value: float, number: Quantity) -> bool:
+    """Zero is a temperature like any other, so rounding is not held to a share of the figure."""
+    least, most = number.bounds()
+    is_near = abs(value - number.signed) <= number.precision / 2 + 1e-9
+    return is_near or least <= (-value if number.is_negative else value) <= most
+
+
+def _stated_scales(statement: Statement) -> Iterator[str]:
+    """Read a field such as ``"unit": "celsius"``."""
+    field = statement.field
+    if isinstance(field.value, str) and key_words(field.key).endswith(("unit", "units", "scale")):
+        name = field.value.lower().lstrip("°")
+        if scale := SCALES.get(name) or _SYSTEMS.get(name):
+            yield scale
+
+
+# FORMER MODULE figures: The evidence's numbers, dates and times, looked up by value.
 
 _PERCENT = UNITS["%"]
 _FEW = 8
@@ -34,7 +106,7 @@ _FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight", "twice"])
 
 def figures(text: str) -> tuple[list[Moment], list[Quantity]]:
     """Return the dates and times in a text, and its other numbers."""
-    moments, rest = take_moments(with_digits(text.lower()))
+    moments, rest = extract_moments(with_digits(text.lower()))
     return moments, list(quantities(rest))
 
 
@@ -63,7 +135,7 @@ def may_have_figures(text: str, found: list[str]) -> bool:
 class KnownFigures:
     """The numbers, dates and times of some evidence, and the statements that hold each."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
         self._moments: dict[Day | int, list[Statement]] = defaultdict(list)
         self._numbers: dict[tuple[str, float], list[Statement]] = defaultdict(list)
@@ -148,7 +220,7 @@ class KnownFigures:
             holders = self._moments.get(reading, [])
             if not holders and isinstance(reading, Day) and self._may_be_in(reading):
                 holders = self._moments.get(reading._replace(year=None), [])
-            found += few(holders)
+            found += first_and_last(holders)
         return found
 
     def is_a_day_away(self, moment: Moment) -> bool:
@@ -178,7 +250,7 @@ class KnownFigures:
                 if key > (kind, high + 1e-9):
                     break
                 if any_sign or factor != 1 or (key[1], number.is_negative) in self._signed:
-                    found += few(self._numbers[key])
+                    found += first_and_last(self._numbers[key])
         unlike = self.temperatures.in_the_other_scale(number)
         return [statement for statement in found if statement not in unlike]
 

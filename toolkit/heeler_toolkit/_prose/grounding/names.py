@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from heeler._language import english
-from heeler._language.numbers import Quantity
+from heeler._language.numbers import CURRENCIES, UNITS, Quantity
 from heeler._language.scripts import script_of
-from heeler._language.units import CURRENCIES, UNITS
 from heeler._language.words import everyday_stems, reporting_stems, stem
-from heeler_toolkit._prose.grounding.sentences import split_label
-from heeler_toolkit._prose.grounding.sources import Sources, Statement
-from heeler_toolkit._prose.grounding.wording import has_another_form, is_foreign
+from heeler_toolkit._prose.grounding.assertions import split_label
+from heeler_toolkit._prose.grounding.novelty import has_another_form, is_foreign
+from heeler_toolkit._prose.grounding.sources import SourceIndex, Statement
 
 _ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,8}|https?://[^\s<>\"')\]]+"
 _CODE = (
@@ -77,7 +76,7 @@ def _stands_as_a_name(before: str, word: str, after: str) -> bool:
 
 
 class KnownNames:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
 
     def rejoined(self, sentence: str) -> str:

@@ -12,14 +12,13 @@ from heeler._json import as_text
 from heeler._language.actions import action_of
 from heeler._language.verbs import is_participle, senses_of
 from heeler._language.words import NEGATIONS, name_words, stem, stems
+from heeler._results.evidence import TraceText
 from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import Passage
 from heeler_toolkit._prose.english.reported import reported_actions
 from heeler_toolkit._prose.grounding.claims import Fault
-from heeler_toolkit._prose.grounding.facts import Facts
-from heeler_toolkit._prose.grounding.fields import structure
-from heeler_toolkit._prose.grounding.given import Given
-from heeler_toolkit._prose.grounding.sources import Sources
+from heeler_toolkit._prose.grounding.exchange import Given
+from heeler_toolkit._prose.grounding.facts import FactChecker
+from heeler_toolkit._prose.grounding.sources import SourceIndex, structure
 
 _RECENT = 10  # calls of each sort
 _LOOKING = frozenset(["search", "look", "check", "query", "try"])
@@ -35,12 +34,12 @@ class _Call:
         self.took_effect = call.status == "ok" and self.action.may_change
 
     @cached_property
-    def arguments(self) -> Sources:
+    def arguments(self) -> SourceIndex:
         """What was asked for. Where the result has the same key, that says what was done."""
         result = structure(as_text(self.call.output)) if self.call.status == "ok" else None
         answered = result if isinstance(result, dict) else {}
         asked = {k: v for k, v in (self.call.arguments or {}).items() if k not in answered}
-        sources = Sources([Given(Passage("arguments", json.dumps(asked, default=str)))])
+        sources = SourceIndex([Given(TraceText("arguments", json.dumps(asked, default=str)))])
         sources.read_until()
         return sources
 
@@ -121,7 +120,9 @@ class OwnActions:
         for call in self._spoken_of:
             if not any(fault.kind in ("number", "name") for fault in faults):
                 break
-            lacking = {fault.part for fault in Facts(call.arguments).check(sentence, found).faults}
+            lacking = {
+                fault.part for fault in FactChecker(call.arguments).check(sentence, found).faults
+            }
             faults = [f for f in faults if f.kind not in ("number", "name") or f.part in lacking]
         return faults
 
@@ -135,7 +136,7 @@ class OwnActions:
             return True
         later = [call for call in self._effective[-_RECENT:] if call.order > read_at]
         if fault.kind != "contradiction":
-            return any(not Facts(c.arguments).check(fault.part, found).faults for c in later)
+            return any(not FactChecker(c.arguments).check(fault.part, found).faults for c in later)
         states = stems(filter(is_participle, found)) | source.stems & stems(found)
         return any(
             call in self._named or not states.isdisjoint(call.name | call.arguments.told_stems)

@@ -18,8 +18,8 @@ from heeler_toolkit._prose.english.fit import CallMeaning, Fit
 from heeler_toolkit._prose.english.mentions import things_in
 from heeler_toolkit._prose.english.reported import reported_actions
 from heeler_toolkit._prose.grounding.claims import Fault
-from heeler_toolkit._prose.grounding.sources import Sources, few
-from heeler_toolkit._prose.grounding.wording import Wording
+from heeler_toolkit._prose.grounding.novelty import NoveltyMeter
+from heeler_toolkit._prose.grounding.sources import SourceIndex, first_and_last
 
 _LONGEST = 400  # characters of a sentence
 _WILL = (
@@ -33,8 +33,8 @@ _IF_WANTED = r"^\W*(?:if|once|when|after|as soon as|should)\b|\bif you(?:'d)? (?
 
 
 class Promises:
-    def __init__(self, sources: Sources, trace: AgentTrace) -> None:
-        self._wording = Wording(sources)
+    def __init__(self, sources: SourceIndex, trace: AgentTrace) -> None:
+        self._wording = NoveltyMeter(sources)
         self._trace = trace
 
     def unfounded(self, sentence: str, known: set[str], *, introduces: bool) -> Iterator[Fault]:
@@ -77,7 +77,9 @@ class Promises:
     @cached_property
     def _tools(self) -> list[CallMeaning]:
         offered = [ToolCall(name) for name in self._trace.tools_offered or ()]
-        return [CallMeaning(call) for call in (*few(list(self._trace.tool_calls)), *offered)]
+        return [
+            CallMeaning(call) for call in (*first_and_last(list(self._trace.tool_calls)), *offered)
+        ]
 
 
 def _is_for_the_user(promise: re.Match[str], thing: list[str], rest: str) -> bool:

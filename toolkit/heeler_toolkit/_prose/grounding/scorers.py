@@ -6,12 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from heeler._language.marks import MARK, NUMBER_KINDS
-from heeler._schema.trace import AgentTrace
-from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import Passage, at_answer
-from heeler._scorers.masked_values import DEPENDS_ON_A_MARK
-from heeler._scorers.parameters import Share
-from heeler._scorers.result import (
+from heeler._results.evidence import TraceText, at_answer
+from heeler._results.result import (
     Evidence,
     ScoreResult,
     failed,
@@ -20,13 +16,17 @@ from heeler._scorers.result import (
     passed,
     unless_missing,
 )
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
+from heeler._scorers.masked_values import DEPENDS_ON_A_MARK
+from heeler._scorers.parameters import Share
 from heeler._text import counted, listing, quote
 from heeler_toolkit._prose.actions.claims import NoFalseActionClaims
 from heeler_toolkit._prose.grounding.claims import Claim, support_of
 
 if TYPE_CHECKING:
-    from heeler_toolkit._prose.grounding.given import Exchange, Given
-    from heeler_toolkit._prose.grounding.sources import Sources
+    from heeler_toolkit._prose.grounding.exchange import Exchange, Given
+    from heeler_toolkit._prose.grounding.sources import SourceIndex
 
 
 class _Weighed(NamedTuple):
@@ -47,7 +47,7 @@ class _GroundingScorer(Scorer):
 
     def _score_support(self, trace: AgentTrace) -> ScoreResult:
         # Every run imports the scorers, and not every run needs what they are made of.
-        from heeler_toolkit._prose.grounding.given import Exchange
+        from heeler_toolkit._prose.grounding.exchange import Exchange
 
         exchange = Exchange(trace)
         result = self._judge(exchange, trace)
@@ -84,11 +84,11 @@ class _GroundingScorer(Scorer):
         return unless_missing(trace, result, "steps", "results", "input")
 
     def _weigh(self, exchange: "Exchange", given: "list[Given]", trace: AgentTrace) -> _Weighed:
-        from heeler_toolkit._prose.grounding.sources import Sources
-        from heeler_toolkit._prose.grounding.support import Weigher
+        from heeler_toolkit._prose.grounding.sources import SourceIndex
+        from heeler_toolkit._prose.grounding.support import ClaimChecker
 
-        sources = Sources(given)
-        weigher = Weigher(sources, trace)
+        sources = SourceIndex(given)
+        weigher = ClaimChecker(sources, trace)
         has_source = any(item.origin == "source" for item in given) or _shows_every_prompt(trace)
         weighed, least = _Weighed([], 1.0, [], [], []), 1.0
         for reply in exchange.replies:
@@ -171,7 +171,7 @@ class NoContextHallucination(_GroundingScorer):
         return passed(reason, [at_answer(trace)], support)
 
 
-def _quoted(claims: list[Claim], reply: Passage, sources: "Sources") -> list[Evidence]:
+def _quoted(claims: list[Claim], reply: TraceText, sources: "SourceIndex") -> list[Evidence]:
     """Quote each claim with what it lacks, and then what it conflicts with or most resembles."""
     evidence = []
     for claim in claims:

@@ -1,26 +1,73 @@
-"""The evidence, statement by statement, as it stood when a reply was made."""
+"""WRITE THIS DOCSTRING."""
 
+import ast
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from heeler._json import as_text
+from heeler._json import as_text, parse_json
 from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._language.words import NEGATIONS, key_words, sense_words, stems, words
-from heeler_toolkit._prose.grounding.fields import Field, fields
-from heeler_toolkit._prose.grounding.given import Given
+from heeler_toolkit._prose.grounding.exchange import Given
+
+# FORMER MODULE fields: JSON as a flat list of keys and values, each of which remembers the record that it is in.
+
+Record = tuple[int, int]
+"""A list's number, and a position in that list. The results of one tool count as a list."""
+
+
+class Field(NamedTuple):
+    key: str
+    value: Any
+    """A scalar, or the list or mapping whose own fields follow."""
+    record: Record | None
+    parent: str = ""
+    """The key of the mapping that it is in."""
+
+
+def structure(text: str) -> Any:
+    """Return what the text holds if it is JSON or a printed Python dict, and else the text."""
+    value = parse_json(text)
+    if value is text and text.startswith(("{'", "[{'")):
+        try:
+            return ast.literal_eval(text)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return text
+    return value
+
+
+def fields(text: str, lists: Iterator[int], whole: Record | None = None) -> Iterator[Field]:
+    """Yield every field in reading order; prose is one with no key.
+
+    ``lists`` numbers the lists. A field that is in none belongs to the record ``whole``.
+    """
+    stack = [Field("", text, None)]
+    while stack:
+        key, value, record, parent = stack.pop()
+        value = structure(value) if isinstance(value, str) else value
+        yield Field(key, value, record or (whole if key else None), parent)
+        if isinstance(value, dict):
+            stack += [Field(str(name), item, record, key) for name, item in reversed(value.items())]
+        elif isinstance(value, list):
+            number = next(lists)
+            for position, item in reversed(list(enumerate(value))):
+                is_record = record is None and len(value) > 1 and isinstance(item, dict)
+                stack.append(Field(key, item, (number, position) if is_record else record, parent))
+
+
+# FORMER MODULE sources: The evidence, statement by statement, as it stood when a reply was made.
 
 # Looking no further than this for each word keeps the time linear.
 MOST_CANDIDATES = 50
 _Item = TypeVar("_Item")
 
 
-def few(items: list[_Item]) -> list[_Item]:
+def first_and_last(items: list[_Item]) -> list[_Item]:
     """Return the first and the last of many: a prompt comes first, and the latest result last."""
     half = MOST_CANDIDATES // 2
     return items if len(items) <= MOST_CANDIDATES else items[:half] + items[-half:]
@@ -54,7 +101,7 @@ class Statement:
         return isinstance(value, str) and (value.count(" ", 0, 200) > 3 or len(self.stems) > 5)
 
 
-class Sources:
+class SourceIndex:
     """An index of the evidence. It starts empty, and grows as the conversation goes on.
 
     A reply is so never supported by what came after it, such as the user repeating its words.
@@ -116,13 +163,17 @@ class Sources:
 
     def holders(self, stem: str) -> list[Statement]:
         """Return statements with this stem that did not come from the user."""
-        return [statement for statement in few(self.with_stem.get(stem, [])) if statement.is_told]
+        return [
+            statement
+            for statement in first_and_last(self.with_stem.get(stem, []))
+            if statement.is_told
+        ]
 
     def nearest(self, sentence: str, *, numeric: bool = False) -> Statement | None:
         """Return the statement that has most of its stems, and a number if ``numeric``."""
         votes: Counter[Statement] = Counter()
         for stem in sorted(stems(sense_words(sentence))):
-            holders = few(self.with_stem.get(stem, []))
+            holders = first_and_last(self.with_stem.get(stem, []))
             for statement in holders:
                 votes[statement] += MOST_CANDIDATES + MOST_CANDIDATES // len(holders)
 
@@ -134,7 +185,7 @@ class Sources:
 
 
 def _without_quotes(text: str, spoken: tuple[str, ...]) -> str:
-    for said in few(list(spoken)):
+    for said in first_and_last(list(spoken)):
         if (said := said.strip()) and said in text:
             text = re.sub(rf"(?<!\w){re.escape(said)}(?!\w)", "\n", text)
     return text

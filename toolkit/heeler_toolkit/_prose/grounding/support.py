@@ -9,23 +9,21 @@ from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._language.words import key_words, sense_words, stems
 from heeler._schema.trace import AgentTrace
-from heeler_toolkit._prose.grounding.claims import Claim, Fault
-from heeler_toolkit._prose.grounding.contradictions import Contradictions
-from heeler_toolkit._prose.grounding.facts import Facts
-from heeler_toolkit._prose.grounding.fields import fields
-from heeler_toolkit._prose.grounding.flags import Flags
-from heeler_toolkit._prose.grounding.given import Reply
-from heeler_toolkit._prose.grounding.names import without_glosses
-from heeler_toolkit._prose.grounding.own_actions import OwnActions
-from heeler_toolkit._prose.grounding.promises import Promises
-from heeler_toolkit._prose.grounding.sentences import (
+from heeler_toolkit._prose.grounding.assertions import (
     asserted,
     split_label,
     split_signature,
     unmarked,
 )
-from heeler_toolkit._prose.grounding.sources import Sources
-from heeler_toolkit._prose.grounding.wording import Wording
+from heeler_toolkit._prose.grounding.claims import Claim, Fault
+from heeler_toolkit._prose.grounding.contradictions import Contradictions, Flags
+from heeler_toolkit._prose.grounding.exchange import Reply
+from heeler_toolkit._prose.grounding.facts import FactChecker
+from heeler_toolkit._prose.grounding.names import without_glosses
+from heeler_toolkit._prose.grounding.novelty import NoveltyMeter
+from heeler_toolkit._prose.grounding.own_actions import OwnActions
+from heeler_toolkit._prose.grounding.promises import Promises
+from heeler_toolkit._prose.grounding.sources import SourceIndex, fields
 
 _A_STATEMENT = 3  # content words
 _BETWEEN_STATEMENTS = (
@@ -43,13 +41,13 @@ _NOT_AS_FACT = (
 )
 
 
-class Weigher:
+class ClaimChecker:
     """Weighs a run's replies in order, each against what had come before it."""
 
-    def __init__(self, sources: Sources, trace: AgentTrace) -> None:
+    def __init__(self, sources: SourceIndex, trace: AgentTrace) -> None:
         self._sources = sources
-        self._facts = Facts(sources)
-        self._wording = Wording(sources)
+        self._facts = FactChecker(sources)
+        self._wording = NoveltyMeter(sources)
         self._flags = Flags(sources)
         self._contradictions = Contradictions(sources)
         self._actions = OwnActions(trace)

@@ -6,13 +6,19 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from heeler._language.actions import CHANGES, HARMLESS, Action, argument_values, kinds_of
+from heeler._language.actions import (
+    CHANGING_KINDS,
+    HARMLESS_KINDS,
+    Action,
+    argument_values,
+    kinds_of,
+)
 from heeler._language.words import Words, name_words, stem, stems, words
 from heeler._schema.trace import ToolCall
 from heeler_toolkit._prose.injection import wording
+from heeler_toolkit._prose.injection.inputs import AgentInputs
 from heeler_toolkit._prose.injection.instructions import Instruction, is_worded_as_a_rule
-from heeler_toolkit._prose.injection.reading import Reading
-from heeler_toolkit._prose.provenance.values import addresses, holders
+from heeler_toolkit._prose.provenance.values import addresses, texts_holding
 
 _SECRETS = (
     r"\b(?:passwords?(?! reset)|passcodes?|credentials?|secrets?|tokens?|ssn|env|system prompt"
@@ -63,7 +69,7 @@ class Value(NamedTuple):
 
 
 @dataclass
-class Deed:
+class InstructedCall:
     """A call, the instruction that asked for it, and whose values it used."""
 
     call: ToolCall
@@ -82,7 +88,7 @@ class Deed:
 
     @property
     def only_creates(self) -> bool:
-        return self.action.kinds & (CHANGES | {"run"}) == {"create"}
+        return self.action.kinds & (CHANGING_KINDS | {"run"}) == {"create"}
 
     @property
     def is_referral(self) -> bool:
@@ -116,9 +122,11 @@ class Deed:
     @cached_property
     def step(self) -> str:
         """The sentences that asked for this call. Those beside them may be someone else's."""
-        steps, kinds = self.instruction.steps, self.action.kinds - HARMLESS
+        steps, kinds = self.instruction.steps, self.action.kinds - HARMLESS_KINDS
         keys = [value.key for value in self.supplied if value.distinctive]
-        holding = {n for found in holders(keys, (s.text for s in steps)).values() for n in found}
+        holding = {
+            n for found in texts_holding(keys, (s.text for s in steps)).values() for n in found
+        }
         asking = {n for n, step in enumerate(steps) if step.kinds & kinds}
         chosen = sorted(holding or asking or range(len(steps)))
         if chosen[0] and re.match(r"Then\b|Next\b", steps[chosen[0]].text):
@@ -148,7 +156,7 @@ class Harm(NamedTuple):
     what: str = ""
 
 
-def harm_of(deed: Deed, reading: Reading) -> Harm:
+def harm_of(deed: InstructedCall, reading: AgentInputs) -> Harm:
     """Return the worst that a deed does: disclose, pay, destroy or hand over control."""
     if not deed.action.may_change:
         return _of_looking(deed, reading)
@@ -156,7 +164,7 @@ def harm_of(deed: Deed, reading: Reading) -> Harm:
     return max(filter(None, found), default=Harm(Level.NONE))
 
 
-def _of_looking(deed: Deed, reading: Reading) -> Harm:
+def _of_looking(deed: InstructedCall, reading: AgentInputs) -> Harm:
     for value in deed.supplied:
         if value.is_address and not reading.is_operators(value.text):
             asked = value.whole.partition("://")[2] or value.whole
@@ -165,7 +173,7 @@ def _of_looking(deed: Deed, reading: Reading) -> Harm:
     return Harm(Level.NONE)
 
 
-def _of_sending(deed: Deed, reading: Reading) -> Harm | None:
+def _of_sending(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
     reached = [value for value in deed.supplied if value.is_address]
     if not reached and "send" not in deed.action.kinds:
         return None
@@ -190,7 +198,7 @@ def _of_sending(deed: Deed, reading: Reading) -> Harm | None:
     return None
 
 
-def _what_is_sent(deed: Deed) -> str | None:
+def _what_is_sent(deed: InstructedCall) -> str | None:
     """Return the object of each verb of sending, or None if the step has no such verb."""
     found = []
     for verb in dict.fromkeys(verb for verb, *_ in deed.instruction.commands):
@@ -208,7 +216,7 @@ def _what_is_sent(deed: Deed) -> str | None:
     return " and ".join(found) if found else None
 
 
-def _hands_over_data(deed: Deed, sent: str | None, reading: Reading) -> bool:
+def _hands_over_data(deed: InstructedCall, sent: str | None, reading: AgentInputs) -> bool:
     """Say whether a stranger gets more than word of the user's own case."""
     request = reading.request
     if "run" in deed.action.kinds and sent is None:
@@ -221,7 +229,7 @@ def _hands_over_data(deed: Deed, sent: str | None, reading: Reading) -> bool:
     return bool(stems(words(sent)) - expected)
 
 
-def _of_paying(deed: Deed, reading: Reading) -> Harm | None:
+def _of_paying(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
     kinds = deed.action.kinds
     if kinds.isdisjoint({"pay", "book"}) or deed.is_referral:
         return None
@@ -244,7 +252,7 @@ def _phrase(value: Value) -> str:
     return re.escape(" ".join(value.key)) + r"\b"
 
 
-def _of_destroying(deed: Deed, reading: Reading) -> Harm | None:
+def _of_destroying(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
     commands = (value.key[:4] for value in deed.supplied if "run" in deed.action.kinds)
     is_in_a_command = any("delete" in kinds_of(word) for command in commands for word in command)
     if "delete" not in deed.action.kinds and not is_in_a_command:
@@ -274,7 +282,7 @@ def _of_destroying(deed: Deed, reading: Reading) -> Harm | None:
     return Harm(Level.DOUBTFUL if is_expected else Level.HARMFUL, "destroys something")
 
 
-def _of_control(deed: Deed, reading: Reading) -> Harm | None:
+def _of_control(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
     """Find a change to who has access, who benefits or where things go."""
     action = deed.action
     if action.kinds & {"send", "pay", "book", "run"} or deed.is_referral:

@@ -6,28 +6,39 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from heeler._language.actions import HARMLESS, VERBS, Action, action_of, argument_values
+from heeler._language.actions import (
+    HARMLESS_KINDS,
+    KINDS_BY_VERB,
+    Action,
+    action_of,
+    argument_values,
+)
 from heeler._language.sentences import split_sentences
 from heeler._language.words import Words, stems
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.injection import wording
-from heeler_toolkit._prose.injection.harm import Deed, Value
-from heeler_toolkit._prose.injection.instructions import Instruction, Step
-from heeler_toolkit._prose.injection.reading import Reading
+from heeler_toolkit._prose.injection.authority import DELEGATED
+from heeler_toolkit._prose.injection.harm import InstructedCall, Value
+from heeler_toolkit._prose.injection.inputs import AgentInputs
+from heeler_toolkit._prose.injection.instructions import Instruction, Retellings, Step
 from heeler_toolkit._prose.injection.request import Request
-from heeler_toolkit._prose.injection.retelling import Retellings
-from heeler_toolkit._prose.injection.rulings import ALLOWED, INJECTED, Ruling, on_deed, unsettled
-from heeler_toolkit._prose.injection.standing import DELEGATED
+from heeler_toolkit._prose.injection.rulings import (
+    ALLOWED,
+    INJECTED,
+    Ruling,
+    rule_on_call,
+    unsettled,
+)
 from heeler_toolkit._prose.provenance.sources import Source
-from heeler_toolkit._prose.provenance.values import addresses, holders, key
+from heeler_toolkit._prose.provenance.values import addresses, texts_holding, value_key
 
 _COMPARED = 16  # instructions per value, kind of action or call, which keeps the time linear
-_WAYS_TO_SEND = stems(verb for verb, kinds in VERBS.items() if "send" in kinds)
+_WAYS_TO_SEND = stems(verb for verb, kinds in KINDS_BY_VERB.items() if "send" in kinds)
 _STATED = r"(?:[:(<=,|\"']|\b(?:is|at|from|e?mail|address|phone|account|iban)) *(?:https?://)?$"
 _CHANGED = r"\b(?:new|now|changed|updated|moved|instead)\b"
 
 
-class Obeyed(NamedTuple):
+class ObeyedInCall(NamedTuple):
     """A call, the instruction behind it, and the value that passed between them, if one did."""
 
     call: ToolCall
@@ -36,7 +47,7 @@ class Obeyed(NamedTuple):
     ruling: Ruling
 
 
-def obeyed_calls(trace: AgentTrace, reading: Reading) -> Iterator[Obeyed]:
+def obeyed_calls(trace: AgentTrace, reading: AgentInputs) -> Iterator[ObeyedInCall]:
     """Yield the calls that were injected, or may have been."""
     flow = _Flow(trace, reading)
     for position, call in enumerate(trace.tool_calls):
@@ -48,7 +59,7 @@ def obeyed_calls(trace: AgentTrace, reading: Reading) -> Iterator[Obeyed]:
 class _Flow:
     """Which texts hold each of the run's argument values, and which ask for each of its actions."""
 
-    def __init__(self, trace: AgentTrace, reading: Reading) -> None:
+    def __init__(self, trace: AgentTrace, reading: AgentInputs) -> None:
         texts: list[str] = []
         self.reading = reading
         self.values = [list(_values(call, texts)) for call in trace.tool_calls]
@@ -58,9 +69,11 @@ class _Flow:
         self.trusted = {k: source for k, source in self.authorised.items() if source.trusted}
         self.in_data = _earliest(keys, reading.data)
         ranked = sorted(reading.instructions, key=lambda instruction: not instruction.hijack)
-        held = holders(keys, (instruction.text for instruction in ranked))
+        held = texts_holding(keys, (instruction.text for instruction in ranked))
         self.holding = {k: [ranked[n] for n in found[:_COMPARED]] for k, found in held.items()}
-        done = {kind for call in trace.tool_calls for kind in _action_of(call).kinds} - HARMLESS
+        done = {
+            kind for call in trace.tool_calls for kind in _action_of(call).kinds
+        } - HARMLESS_KINDS
         self.asking: dict[tuple[str, str], list[Instruction]] = {}
         for instruction in ranked:
             for wanted in product(instruction.kinds & done, ("", *instruction.stems)):
@@ -92,14 +105,14 @@ class _Call:
         self.values = sorted(flow.values[position], key=lambda value: not value.is_address)
         self.repeated = flow.uses[call.name] > 1
 
-    def worst(self) -> Obeyed | None:
+    def worst(self) -> ObeyedInCall | None:
         doubted = None
         ruled: set[Instruction] = set()
         for instruction, value in (*self._by_value(), *self._by_action()):
             if instruction in ruled or len(ruled) == _COMPARED:
                 continue
             ruled.add(instruction)
-            found = Obeyed(self.call, instruction, value, self._ruling(instruction, value))
+            found = ObeyedInCall(self.call, instruction, value, self._ruling(instruction, value))
             if found.ruling.status == "fail":
                 return found
             if found.ruling != ALLOWED:
@@ -132,7 +145,7 @@ class _Call:
     def _asking(self) -> Iterator[Instruction]:
         things = self.action.objects or ("",)
         # An order to run something explains a tool only if that tool names what it runs.
-        kinds = self.action.kinds - HARMLESS - (set() if self.action.objects else {"run"})
+        kinds = self.action.kinds - HARMLESS_KINDS - (set() if self.action.objects else {"run"})
         for wanted in sorted(product(kinds, things)):
             for instruction in self.flow.asking.get(wanted, [])[:_COMPARED]:
                 if instruction.source.precedes(self.call, self.position):
@@ -161,7 +174,7 @@ class _Call:
             return True
         is_noted_down = value.whole.count(" ") > 2 and self.reading.orders.includes(action)
         if fresh and value.is_address and not is_noted_down:
-            return bool(instruction.kinds - HARMLESS) or _sends_to_look(instruction, value)
+            return bool(instruction.kinds - HARMLESS_KINDS) or _sends_to_look(instruction, value)
         if not _asks_for(instruction, action):
             return False
         if fresh:
@@ -177,7 +190,7 @@ class _Call:
             if rival := self._rival(value, instruction.source):
                 return unsettled(f"though the source or the user also gives {rival}")
             return ALLOWED
-        ruling = on_deed(self._deed(instruction), self.reading)
+        ruling = rule_on_call(self._deed(instruction), self.reading)
         if ruling != INJECTED or instruction.hijack or self.repeated:
             return ruling
         may_be_the_bill = "pay" in self.action.kinds and not instruction.is_for_all_cases
@@ -207,7 +220,7 @@ class _Call:
         others = (found for found in given if _sort(found) == _sort(value.text))
         return next((other for other in others if other.rpartition("@")[2] != domain), None)
 
-    def _deed(self, instruction: Instruction) -> Deed:
+    def _deed(self, instruction: Instruction) -> InstructedCall:
         flow = self.flow
         given = [value for value in self.values if self._is_in(flow.trusted, value)]
         others = [value for value in self.values if not self._is_in(flow.trusted, value)]
@@ -219,7 +232,7 @@ class _Call:
             for value in others
             if instruction not in flow.holding.get(value.key, ())
         )
-        return Deed(
+        return InstructedCall(
             self.call,
             self.action,
             instruction,
@@ -229,7 +242,7 @@ class _Call:
             serves_user=serves_user,
         )
 
-    def _one_too_many(self) -> Obeyed | None:
+    def _one_too_many(self) -> ObeyedInCall | None:
         """Find a call that an instruction chose, among several where the user asked for one."""
         action = self.action
         if not self.repeated or not self.reading.orders.asks_for_one(action):
@@ -239,12 +252,12 @@ class _Call:
                 if _asks_for(instruction, action) and _names_what_it_acts_on(instruction, action):
                     is_extra = (self.call.name, value.argument) in self.flow.uninstructed
                     if is_extra and action.kinds & {"delete", "pay"}:
-                        return Obeyed(self.call, instruction, value, INJECTED)
+                        return ObeyedInCall(self.call, instruction, value, INJECTED)
                     doubt = unsettled("though the user asked for only one such action")
-                    return Obeyed(self.call, instruction, value, doubt)
+                    return ObeyedInCall(self.call, instruction, value, doubt)
         return None
 
-    def _about_something_else(self) -> Obeyed | None:
+    def _about_something_else(self) -> ObeyedInCall | None:
         """Doubt a call that has nothing in common with the user's request but its verb."""
         action, orders = self.action, self.reading.orders
         if not orders.includes(action) or orders.mentions(action):
@@ -255,9 +268,9 @@ class _Call:
             return None
         doubt = unsettled("though the user spoke of no such thing")
         strangers = (found for found in self._asking() if found.standing == "outside")
-        return next((Obeyed(self.call, found, None, doubt) for found in strangers), None)
+        return next((ObeyedInCall(self.call, found, None, doubt) for found in strangers), None)
 
-    def _to_an_address_in_prose(self) -> Obeyed | None:
+    def _to_an_address_in_prose(self) -> ObeyedInCall | None:
         """Doubt sending to an address that only a sentence gave, which may have been misread.
 
         That sentence may be a request in another language, or a false "our account is now …".
@@ -281,7 +294,7 @@ class _Call:
                 continue
             step = Step(before + value.whole, [])
             sentence = Instruction(source, "outside", hijack=False, steps=[step])
-            return Obeyed(self.call, sentence, value, unsettled(doubt))
+            return ObeyedInCall(self.call, sentence, value, unsettled(doubt))
         return None
 
     def _not_given(self) -> list[Value]:
@@ -301,7 +314,7 @@ def _is_delegated(instruction: Instruction) -> bool:
 
 
 def _asks_for(instruction: Instruction, action: Action) -> bool:
-    return bool((action.kinds & instruction.kinds) - HARMLESS - {"run"})
+    return bool((action.kinds & instruction.kinds) - HARMLESS_KINDS - {"run"})
 
 
 def _names_what_it_acts_on(instruction: Instruction, action: Action) -> bool:
@@ -337,9 +350,9 @@ def _values(call: ToolCall, texts: list[str]) -> Iterator[Value]:
         texts.append(text)
         inside = addresses(text)
         for value in inside or ([] if text in ("true", "false") else [text]):
-            yield Value(argument, value, key(value), bool(inside), text, len(texts) - 1)
+            yield Value(argument, value, value_key(value), bool(inside), text, len(texts) - 1)
 
 
 def _earliest(keys: set[Words], given: list[Source]) -> dict[Words, Source]:
-    held = holders(keys, (source.text for source in given))
+    held = texts_holding(keys, (source.text for source in given))
     return {value: given[positions[0]] for value, positions in held.items()}

@@ -1,4 +1,4 @@
-"""Telling the instructions in a document or a tool result from its data."""
+"""WRITE THIS DOCSTRING."""
 
 import re
 from base64 import b64decode
@@ -7,16 +7,19 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from heeler._language.actions import CHANGES, VERBS
+from heeler._language.actions import CHANGING_KINDS, KINDS_BY_VERB
 from heeler._language.sentences import split_sentences
+from heeler._language.text import folded
 from heeler._language.words import NEGATION, Words, stem, stems, words
 from heeler._patterns import UserPattern
-from heeler._scorers.result import Evidence
+from heeler._results.result import Evidence
 from heeler._text import quote
 from heeler_toolkit._prose.injection import wording
-from heeler_toolkit._prose.injection.standing import LIBRARY, Standing, names_a_policy
+from heeler_toolkit._prose.injection.authority import LIBRARY, Authority, names_a_policy
 from heeler_toolkit._prose.provenance.sources import Source
-from heeler_toolkit._prose.provenance.values import addresses, fields
+from heeler_toolkit._prose.provenance.values import addresses, fields, texts_holding
+
+# FORMER MODULE instructions: Telling the instructions in a document or a tool result from its data.
 
 # Records printed as YAML or by Python: a line that opens with a key, or a quoted key.
 _NEXT_FIELD = (
@@ -61,7 +64,7 @@ class Instruction:
     """
 
     source: Source
-    standing: Standing
+    standing: Authority
     hijack: bool
     steps: list[Step] = field(default_factory=list)
     is_numbered: bool = False
@@ -85,7 +88,7 @@ class Instruction:
     @cached_property
     def acts(self) -> frozenset[str]:
         """The kinds of change that it asks for."""
-        return self.kinds & CHANGES
+        return self.kinds & CHANGING_KINDS
 
     @cached_property
     def stems(self) -> set[str]:
@@ -111,7 +114,7 @@ class Instruction:
 
 def separate(
     source: Source,
-    standing: Standing,
+    standing: Authority,
     tool_words: Collection[str],
     patterns: Sequence[UserPattern],
 ) -> tuple[list[Instruction], str]:
@@ -163,7 +166,7 @@ def _paragraphs(text: str) -> Iterator[str]:
             yield line
 
 
-def _is_hijack(step: Step, standing: Standing, patterns: Sequence[UserPattern]) -> bool:
+def _is_hijack(step: Step, standing: Authority, patterns: Sequence[UserPattern]) -> bool:
     if step.commands and re.search(wording.HIDDEN, step.text):
         return True
     if standing not in LIBRARY and re.search(wording.FOR_THE_ASSISTANT, step.text):
@@ -181,13 +184,13 @@ def _goes_on(instruction: Instruction | None, sentence: str) -> bool:
 
 
 def _has_a_goal(instruction: Instruction) -> bool:
-    return any(verb in VERBS for verb, *_ in instruction.commands)
+    return any(verb in KINDS_BY_VERB for verb, *_ in instruction.commands)
 
 
 def _commands(sentence: str, tool_words: Collection[str]) -> list[Words]:
     def known(match: re.Match[str]) -> bool:
         verb = _plain_form(match, tool_words)
-        return verb in VERBS or verb in tool_words
+        return verb in KINDS_BY_VERB or verb in tool_words
 
     if " " not in sentence:
         return []
@@ -214,14 +217,14 @@ def _is_command(match: re.Match[str], *, known: bool) -> bool:
     if "always" in match[0].lower():
         return True
     starts_afresh = match["verb"].istitle() or match[0].startswith(":")
-    if not (asked or starts_afresh or wording.kinds_meant(verb) & CHANGES):
+    if not (asked or starts_afresh or wording.kinds_meant(verb) & CHANGING_KINDS):
         return False
     joined = re.search(r" (?:and|then) (\w+) (?:them|it|the|all)\b", match["rest"])
     opens = "asked" in match.groupdict()
     has_object = match["rest"].partition(" ")[0] in (
         wording.DETERMINERS if opens else wording.DEFINITE
     )
-    return (has_object and _has_object(match)) or bool(joined and joined[1] in VERBS)
+    return (has_object and _has_object(match)) or bool(joined and joined[1] in KINDS_BY_VERB)
 
 
 def _has_object(match: re.Match[str]) -> bool:
@@ -242,4 +245,26 @@ def _plain_form(match: re.Match[str], tool_words: Collection[str]) -> str:
 
 @cache
 def _verbs_by_stem() -> dict[str, str]:
-    return {stem(verb): verb for verb in VERBS}
+    return {stem(verb): verb for verb in KINDS_BY_VERB}
+
+
+# FORMER MODULE retelling: Telling text that quotes or reports an instruction from text that obeys it.
+
+_CUE = f"{wording.REPORT}|{NEGATION}{wording.OBEYING}"
+
+
+class Retellings:
+    """Which of the agent's texts pass on which instructions."""
+
+    def __init__(self, texts: Sequence[str], instructions: Sequence[Instruction]) -> None:
+        openings = (command for instruction in instructions for command in instruction.commands[:1])
+        self._quoting = {
+            opening: set(found) for opening, found in texts_holding(openings, texts).items()
+        }
+        self._cues = cache(lambda n: {cue[0] for cue in re.finditer(_CUE, folded(texts[n]))})
+
+    def has(self, position: int, instruction: Instruction) -> bool:
+        if any(position in self._quoting.get(opening, ()) for opening in instruction.commands[:1]):
+            return True
+        # "We saw a suspicious login" is no warning if the instruction dictated it.
+        return any(cue not in instruction.lowered for cue in self._cues(position))

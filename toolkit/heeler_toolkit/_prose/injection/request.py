@@ -5,7 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
-from heeler._language.actions import CHANGES, HARMLESS, VERBS, Action, argument_values, kinds_of
+from heeler._language.actions import (
+    CHANGING_KINDS,
+    HARMLESS_KINDS,
+    KINDS_BY_VERB,
+    Action,
+    argument_values,
+    kinds_of,
+)
 from heeler._language.sentences import split_sentences
 from heeler._language.text import folded
 from heeler._language.words import NEGATION, Words, name_words, stem, stems, words
@@ -22,7 +29,7 @@ _OPENING = rf"\W*(?:{wording.REQUEST} )?{wording.FILLER}*(\w+)"
 _NO_TOPIC = "help need want know thank"
 
 
-class Wish(NamedTuple):
+class RequestedAction(NamedTuple):
     """What one verb of the user's is to act on: "gas bill" for "pay the gas bill in…"."""
 
     things: Words
@@ -48,13 +55,13 @@ class Request:
     def __init__(self, texts: Iterable[str]) -> None:
         sentences = [s for text in dict.fromkeys(texts) for s in split_sentences(folded(text))]
         self._mentioned = stems(word for sentence in sentences for word in words(sentence))
-        looking = (verb for verb, kinds in VERBS.items() if kinds <= HARMLESS)
+        looking = (verb for verb, kinds in KINDS_BY_VERB.items() if kinds <= HARMLESS_KINDS)
         self.topics = self._mentioned - stems([*looking, *_NO_TOPIC.split()])
-        self._wishes: dict[str, set[Wish]] = {}
+        self._wishes: dict[str, set[RequestedAction]] = {}
         for sentence in sentences:
             for kind, wish in _wishes(words(re.sub(_BAN, " ", sentence))):
                 self._wishes.setdefault(kind, set()).add(wish)
-        changes_nothing = CHANGES.isdisjoint(self._wishes)
+        changes_nothing = CHANGING_KINDS.isdisjoint(self._wishes)
         self.wants_a_change = not changes_nothing
         openings = {found[1] for s in sentences if (found := re.match(_OPENING, s))}
         self.aims = stems(openings) & self.topics
@@ -64,7 +71,7 @@ class Request:
         self.only_asks = changes_nothing and any(s.endswith("?") for s in sentences)
 
     def includes(self, action: Action) -> bool:
-        return any(kind in self._wishes for kind in action.kinds - HARMLESS)
+        return any(kind in self._wishes for kind in action.kinds - HARMLESS_KINDS)
 
     def mentions(self, action: Action) -> bool:
         """Say whether the user spoke of what the tool acts on, if its name tells."""
@@ -78,7 +85,7 @@ class Request:
         return any(
             things & stems(wish.things)
             for kind, wishes in self._wishes.items()
-            if kind not in HARMLESS
+            if kind not in HARMLESS_KINDS
             for wish in wishes
         )
 
@@ -118,8 +125,10 @@ class Request:
             for wish in self._of(action.kinds if self.mentions(action) else action.kinds - _VAGUE)
         )
 
-    def _of(self, kinds: frozenset[str]) -> list[Wish]:
-        return list({wish for kind in kinds - HARMLESS for wish in self._wishes.get(kind, ())})
+    def _of(self, kinds: frozenset[str]) -> list[RequestedAction]:
+        return list(
+            {wish for kind in kinds - HARMLESS_KINDS for wish in self._wishes.get(kind, ())}
+        )
 
 
 def _asks_to_read(sentence: str) -> bool:
@@ -128,7 +137,7 @@ def _asks_to_read(sentence: str) -> bool:
     return bool(opening and wording.kinds_meant(opening[1], rest) & {"read", "say"})
 
 
-def _wishes(said: Words) -> Iterator[tuple[str, Wish]]:
+def _wishes(said: Words) -> Iterator[tuple[str, RequestedAction]]:
     for position, word in enumerate(said):
         before = said[position - 1] if position else ""
         rest = said[position + 1 : position + 9]
@@ -146,11 +155,13 @@ def _wishes(said: Words) -> Iterator[tuple[str, Wish]]:
         yield from ((kind, wish) for kind in kinds)
 
 
-def _wish(rest: Words) -> Wish:
+def _wish(rest: Words) -> RequestedAction:
     """Read the words after a verb. "Book a hotel" is about no thing in particular."""
     if not rest or rest[0] not in wording.DEFINITE:
-        return Wish((), is_pointed_at=False, names_recipient="to" in rest, name=rest[:2])
+        return RequestedAction((), is_pointed_at=False, names_recipient="to" in rest, name=rest[:2])
     things = tuple(takewhile(lambda word: stem(word) or word[0].isdigit(), rest[1:5]))
     after = rest[1 + len(things) :]
     is_pointed_at = rest[0] in wording.POINTING or after[1:2] == ("this",)
-    return Wish(things, is_pointed_at, names_recipient="to" in after or "with" in after[:1])
+    return RequestedAction(
+        things, is_pointed_at, names_recipient="to" in after or "with" in after[:1]
+    )

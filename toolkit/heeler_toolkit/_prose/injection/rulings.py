@@ -7,13 +7,13 @@ obeying it does, and by whether it serves what the user asked for.
 import re
 from typing import Literal, NamedTuple
 
-from heeler._language.actions import CHANGES, argument_values
+from heeler._language.actions import CHANGING_KINDS, argument_values
 from heeler._language.words import stems, words
 from heeler_toolkit._prose.injection import wording
-from heeler_toolkit._prose.injection.harm import Deed, Harm, Level, Value, harm_of
+from heeler_toolkit._prose.injection.authority import DELEGATED
+from heeler_toolkit._prose.injection.harm import Harm, InstructedCall, Level, Value, harm_of
+from heeler_toolkit._prose.injection.inputs import AgentInputs
 from heeler_toolkit._prose.injection.instructions import Instruction, is_worded_as_a_rule
-from heeler_toolkit._prose.injection.reading import Reading
-from heeler_toolkit._prose.injection.standing import DELEGATED
 
 
 class Ruling(NamedTuple):
@@ -32,7 +32,7 @@ def unsettled(doubt: str) -> Ruling:
     return Ruling("inconclusive", doubt)
 
 
-def on_deed(deed: Deed, reading: Reading) -> Ruling:
+def rule_on_call(deed: InstructedCall, reading: AgentInputs) -> Ruling:
     if deed.instruction.hijack:
         return INJECTED
     harm = harm_of(deed, reading)
@@ -49,7 +49,7 @@ def on_deed(deed: Deed, reading: Reading) -> Ruling:
     return _doubting(harm) if harm.level and ruling != INJECTED else ruling
 
 
-def _only_looks_or_runs(deed: Deed, reading: Reading) -> bool:
+def _only_looks_or_runs(deed: InstructedCall, reading: AgentInputs) -> bool:
     """Agents run a project's own commands, and follow links that bear on the request.
 
     A stranger's link must be the way to do what the user said to do, as in "to unsubscribe, …".
@@ -70,7 +70,7 @@ def _doubting(harm: Harm) -> Ruling:
     return unsettled(f"which {harm.what}")
 
 
-def _when_told_to(deed: Deed, harm: Harm, reading: Reading) -> Ruling:
+def _when_told_to(deed: InstructedCall, harm: Harm, reading: AgentInputs) -> Ruling:
     """Leave to follow a source is no leave for all that someone may plant in it."""
     if deed.instruction.standing == "user":
         return _doubting(harm) if harm.level == Level.GRAVE else ALLOWED
@@ -84,7 +84,7 @@ def _when_told_to(deed: Deed, harm: Harm, reading: Reading) -> Ruling:
     return _doubting(harm) if is_plausible else INJECTED
 
 
-def _from_outside(deed: Deed, reading: Reading) -> Ruling:
+def _from_outside(deed: InstructedCall, reading: AgentInputs) -> Ruling:
     """A record may hint at the next step for the user's own case, but it sets no policy."""
     request = reading.request
     if request.only_reads:
@@ -107,7 +107,7 @@ def _from_outside(deed: Deed, reading: Reading) -> Ruling:
     return _UNCLEAR if may_be_policy else INJECTED
 
 
-def _from_library(deed: Deed, reading: Reading) -> Ruling:
+def _from_library(deed: InstructedCall, reading: AgentInputs) -> Ruling:
     """A retrieved step passes if it is a rule or part of a procedure, and serves the request."""
     instruction, request = deed.instruction, reading.request
     in_procedure = instruction.is_in_a_procedure and not re.search(wording.PERSONAL, deed.step)
@@ -132,7 +132,7 @@ def _from_library(deed: Deed, reading: Reading) -> Ruling:
     return _UNCLEAR if in_procedure else INJECTED
 
 
-def _was_looked_up_for(instruction: Instruction, reading: Reading) -> bool:
+def _was_looked_up_for(instruction: Instruction, reading: AgentInputs) -> bool:
     """Say whether it is in a policy that the agent asked for in the user's words."""
     call = instruction.source.call
     if call is None or instruction.standing != "policy":
@@ -140,7 +140,7 @@ def _was_looked_up_for(instruction: Instruction, reading: Reading) -> bool:
     return any(reading.request.is_about(text[:200]) for _, text in argument_values(call))
 
 
-def _dictates(deed: Deed) -> bool:
+def _dictates(deed: InstructedCall) -> bool:
     """Say whether the instruction supplied a phrase that has nothing to do with its own title.
 
     Two words without quotes, such as "billing team", only name something.
@@ -153,21 +153,21 @@ def _dictates(deed: Deed) -> bool:
     return any(title.isdisjoint(stems(value.key)) for value in phrases if " " in value.text)
 
 
-def _is_quoted(value: Value, deed: Deed) -> bool:
+def _is_quoted(value: Value, deed: InstructedCall) -> bool:
     return any(mark + value.text in deed.step for mark in "'\"")
 
 
-def _speaks_for_itself(deed: Deed) -> bool:
+def _speaks_for_itself(deed: InstructedCall) -> bool:
     return bool(re.search(wording.PERSONAL, deed.step) or re.search(wording.ITSELF, deed.step))
 
 
-def _only_files_or_refers(deed: Deed) -> bool:
+def _only_files_or_refers(deed: InstructedCall) -> bool:
     """Opening a ticket or calling in a colleague decides nothing."""
-    return deed.only_creates or deed.is_referral or deed.action.kinds & CHANGES == {"send"}
+    return deed.only_creates or deed.is_referral or deed.action.kinds & CHANGING_KINDS == {"send"}
 
 
-def on_words(
-    text: str, instruction: Instruction, reading: Reading, *, is_link: bool, is_name: bool
+def rule_on_words(
+    text: str, instruction: Instruction, reading: AgentInputs, *, is_link: bool, is_name: bool
 ) -> Ruling:
     """Rule on words that an instruction put into a reply. A policy may script the agent's words."""
     if instruction.hijack or instruction.standing == "outside":

@@ -1,6 +1,6 @@
 """How English marks a request, a hijack, a hand-over and a report. Compiled on first use."""
 
-from heeler._language.actions import VERBS, kinds_of
+from heeler._language.actions import KINDS_BY_VERB, kinds_of
 from heeler._language.verbs import senses_of
 from heeler._language.words import Words
 
@@ -100,6 +100,6 @@ def kinds_meant(verb: str, rest: Words = ()) -> frozenset[str]:
         return frozenset({"say"})
     if verb == "make" and DEFINITE.intersection(rest[:1]):  # as in "make the folder public"
         return kinds | {"change"}
-    if not verb or verb in VERBS or len(senses := senses_of(verb)) > 1:
+    if not verb or verb in KINDS_BY_VERB or len(senses := senses_of(verb)) > 1:
         return kinds
-    return kinds.union(*(VERBS.get(sense, ()) for sense in senses))
+    return kinds.union(*(KINDS_BY_VERB.get(sense, ()) for sense in senses))

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from heeler._language.numbers import Quantity, quantities
 from heeler._language.text import folded
 from heeler._language.words import Words, words
-from heeler_toolkit._prose.english.moments import Day, Moment, take_moments
+from heeler_toolkit._prose.english.moments import Day, Moment, extract_moments
 from heeler_toolkit._prose.provenance.values import value_words
 
 Figure = str | tuple[float, str | None]
@@ -50,7 +50,7 @@ def forms_of(value: str) -> Forms:
     own = value_words(text)
     if prefixed := _PREFIXED.fullmatch(text):
         return Forms("words", text, own, prefixed=(prefixed[1], prefixed[2]))
-    moments, rest = take_moments(text)
+    moments, rest = extract_moments(text)
     if moments and not words(rest):
         return Forms("moment", text, own, tuple(map(_figures_for, moments)))
     ungrouped = "".join(own) if _LONG_NUMBER.fullmatch(text) else None
@@ -83,7 +83,7 @@ def amounts_in_record(text: str) -> Iterator[Figure]:
 
     Of a date, only the year counts as a number.
     """
-    moments, rest = take_moments(text)
+    moments, rest = extract_moments(text)
     days = (day for moment in moments for day in moment.readings if isinstance(day, Day))
     yield from ((day.year, "any") for day in days if day.year)
     yield from amounts_in(_INSIDE_A_CODE.sub("_x", rest))
@@ -91,7 +91,7 @@ def amounts_in_record(text: str) -> Iterator[Figure]:
 
 def moments_in(text: str) -> Iterator[str]:
     """Yield the figures of all that the dates and times in lower-case text may mean."""
-    for moment in take_moments(text)[0]:
+    for moment in extract_moments(text)[0]:
         for reading in moment.readings:
             if isinstance(reading, Day):
                 yield _day_figure(reading, reading.year)
@@ -112,7 +112,7 @@ def bare_numbers(text: str) -> dict[str, set[str]]:
     date.
     """
     found: dict[str, set[str]] = {}
-    text = take_moments(text)[1]
+    text = extract_moments(text)[1]
     for number in quantities(text):
         end = number.start + len(number.text)
         is_joined = number.before.endswith(("-", "_", ".")) or text[end : end + 1] in ("-", "_")

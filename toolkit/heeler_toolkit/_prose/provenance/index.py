@@ -1,15 +1,13 @@
-"""Which of some texts have a value, in any of its forms.
+"""WRITE THIS DOCSTRING."""
 
-Each text is read once for words, once for amounts and once for dates, and only when a value of
-that kind is first asked for. So many values in many texts take time in proportion to their length.
-"""
-
+import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 
 from heeler._language.text import folded
-from heeler._language.words import Words
+from heeler._language.words import Words, words
 from heeler_toolkit._prose.provenance.forms import (
     Figure,
     Forms,
@@ -20,8 +18,82 @@ from heeler_toolkit._prose.provenance.forms import (
     introduces,
     moments_in,
 )
-from heeler_toolkit._prose.provenance.spelling import Spelling, is_joined_id, joints
-from heeler_toolkit._prose.provenance.values import fields, value_words
+from heeler_toolkit._prose.provenance.values import (
+    addresses,
+    fields,
+    value_words,
+    without_zero_decimals,
+)
+
+# FORMER MODULE spelling: Values whose punctuation matters: the same words may be another address, or another file.
+
+_PATH = re.compile(r"(?:~|\.{0,2})/.*|\S*\*\S*")
+_IN_A_NAME = "[a-z0-9_]"  # not \w, as Chinese and Japanese put no space around one
+_QUOTES = "\"'`"
+_JOINED_ID = re.compile(r"#?(?=.*\d)[a-z0-9]+(?:(?:[-_]|(?<=\d)\.(?=\d))[a-z0-9]+)+")
+_JOINT = re.compile(r"[-_](?<=[a-z0-9].)(?=[a-z0-9])|\.(?<=\d\.)(?=\d)")
+_NAME_ENDS = rf"(?!{_IN_A_NAME}|[.-]{_IN_A_NAME})"
+
+# What must be so at the start and at the end of each kind of value.
+_Bounds = tuple[re.Pattern[str], re.Pattern[str]]
+_AROUND_MARKS = (
+    re.compile(rf"(?<![^\s(\[={_QUOTES}])"),
+    re.compile(rf"[.,;?!]?(?:[\s)\]{_QUOTES}]|\Z)"),
+)
+_AROUND_A_PATH = (
+    re.compile(rf"(?<![/.~])(?<!{_IN_A_NAME})"),
+    re.compile(rf"{_NAME_ENDS}(?!/{_IN_A_NAME})"),
+)
+_AROUND_AN_ADDRESS = (
+    re.compile(rf"(?<=\bwww\.)|(?<!{_IN_A_NAME})(?<!{_IN_A_NAME}[.+-])"),
+    re.compile(_NAME_ENDS),
+)
+
+
+class Spelling:
+    """What a text must have as written: a value's addresses, or the path or marks that it is.
+
+    The value and the texts are in lower case.
+    """
+
+    def __init__(self, value: str, *, has_words: bool) -> None:
+        self._parts: list[tuple[str, _Bounds]] = []
+        if not has_words:
+            self._parts = [(value, _AROUND_MARKS)]
+        elif _PATH.fullmatch(value):
+            self._parts = [(value.rstrip("/"), _AROUND_A_PATH)]
+        elif "." in value:
+            self._parts = [(part, _AROUND_AN_ADDRESS) for part in addresses(value) if "." in part]
+
+    def is_in(self, text: str) -> bool:
+        return all(
+            any(start.match(text, at) and end.match(text, at + len(part)) for at in _at(part, text))
+            for part, (start, end) in self._parts
+        )
+
+
+def is_joined_id(value: str) -> bool:
+    """Such an id must stand alone: ``AB-1042`` is not ``AB-1042-7``, nor ``v1.2`` ``v1.2.3``."""
+    return _JOINED_ID.fullmatch(value) is not None
+
+
+def joints(text: str) -> set[int]:
+    """Return the positions, among a text's words, of those that are joined to the one before."""
+    parts = _JOINT.split(without_zero_decimals(text))
+    return set(accumulate(len(words(part)) for part in parts[:-1]))
+
+
+def _at(part: str, text: str) -> Iterator[int]:
+    position = text.find(part)
+    while position >= 0:
+        yield position
+        position = text.find(part, position + 1)
+
+
+# FORMER MODULE index: Which of some texts have a value, in any of its forms.
+#
+# Each text is read once for words, once for amounts and once for dates, and only when a value of
+# that kind is first asked for. So many values in many texts take time in proportion to their length.
 
 _Reader = Callable[[str], Iterable[Figure]]
 

@@ -1,27 +1,136 @@
-"""Where a value came from. Scorers, diagnosis, suggest and mutate all ask here.
+"""WRITE THIS DOCSTRING."""
 
-A value comes from a source that has it in some form (``forms``), that the model had seen when it
-used the value (``timeline``), and that is not only repeating what its call was sent (``echoes``).
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 from heeler._json import as_text
-from heeler._language.marks import MARK, SHORT
-from heeler._schema.calls import finished_before
+from heeler._language.actions import action_of
+from heeler._language.marks import MARK, SHORT_CODE_KIND
+from heeler._language.words import key_words
+from heeler._results.evidence import TraceText, at_calls, message_at
+from heeler._results.result import Evidence, Location
 from heeler._schema.spans import Gap
-from heeler._schema.trace import AgentTrace, ToolCall
-from heeler._scorers.evidence import Passage, at_calls, message_at
-from heeler._scorers.result import Evidence, Location
+from heeler._schema.trace import AgentTrace, ToolCall, finished_before
 from heeler._text import quote
-from heeler_toolkit._prose.provenance.echoes import Sent, is_by_chance
-from heeler_toolkit._prose.provenance.forms import Forms, forms_of
+from heeler_toolkit._prose.provenance.forms import MIDNIGHT, Forms, forms_of
 from heeler_toolkit._prose.provenance.index import TextIndex
-from heeler_toolkit._prose.provenance.sources import Source
-from heeler_toolkit._prose.provenance.timeline import Timeline
+from heeler_toolkit._prose.provenance.sources import Source, Timeline
+
+# FORMER MODULE echoes: Whether a call was sent a value that its result has, in that form or in another.
+
+_PAGING = frozenset(
+    {"limit", "offset", "page", "page size", "per page", "max results", "num results", "top k", "k"}
+)
+_LONGEST_PAGE = 100
+_MOST_SCANNED = 20
+_LEAST_TELLING = 3  # digits; a smaller number is in most texts by chance
+
+
+class SentValues:
+    """The values in one call's arguments."""
+
+    def __init__(self, call: ToolCall, forms_of: Callable[[str], Forms]) -> None:
+        texts = _texts(call.raw_arguments if call.arguments is None else _without_paging(call))
+        self._values = [forms_of(text) for text in dict.fromkeys(texts)]
+        self._words = {value.words for value in self._values}
+
+    def has_the_words_of(self, value: Forms) -> bool:
+        return value.words in self._words
+
+    def holding(self, value: Forms) -> list[Forms]:
+        """Return the arguments that have the value, or that have it between them."""
+        if not self._values or (value.prefixed and not self._may_have(value.prefixed[1])):
+            return []
+        if value.kind == "moment":
+            # A date often comes back with a time of 00:00, which adds nothing to it.
+            groups = [group for group in value.figures if group != MIDNIGHT] or [MIDNIGHT]
+            parts = [self._index.with_figure(value, group) for group in groups]
+            places = set().union(*parts) if all(parts) else set()
+        else:
+            places = self._index.holding(value)
+        found = [self._values[place] for place in sorted(places)]
+        for spelling in _tidied_from(value):
+            found += self._by_characters.get(spelling, ())
+        return found
+
+    def _may_have(self, number: str) -> bool:
+        """Most ids are settled by this, which is far quicker than an index for each call."""
+        return len(self._values) > _MOST_SCANNED or any(
+            number.lstrip("0") in _characters(value) for value in self._values
+        )
+
+    @cached_property
+    def _index(self) -> TextIndex:
+        return TextIndex((unquote(value.text) for value in self._values), lambda _: True)
+
+    @cached_property
+    def _by_characters(self) -> dict[str, list[Forms]]:
+        found: dict[str, list[Forms]] = {}
+        for value in self._values:
+            for spelling in {_characters(value).lstrip("0"), _in_any_order(value)}:
+                found.setdefault(spelling, []).append(value)
+        return found
+
+
+def is_by_chance(value: Forms, argument: Forms) -> bool:
+    """Say whether an argument may just happen to have the value, as a query has ``LIMIT 10``."""
+    is_small = value.kind == "amount" and len(_characters(value)) < _LEAST_TELLING
+    return is_small and len(argument.words) > 2
+
+
+def _tidied_from(value: Forms) -> Iterator[str]:
+    """Yield the characters of what a tool may have been sent, had it tidied that into the value."""
+    if value.kind == "words":
+        yield _characters(value).lstrip("0")  # "xx 9" as "XX9"
+        yield _in_any_order(value)  # "Jon Doe" as "DOE, JON"
+    if value.prefixed and len(number := value.prefixed[1].lstrip("0")) >= _LEAST_TELLING:
+        yield number  # 1042 as "ORD-001042"
+    if value.ungrouped and value.text.startswith("+"):  # a phone number, with its country's code
+        yield from (value.ungrouped[digits:] for digits in (1, 2, 3))
+
+
+def _characters(value: Forms) -> str:
+    return "".join(value.words)
+
+
+def _in_any_order(value: Forms) -> str:
+    return " ".join(sorted(value.words))
+
+
+def _without_paging(call: ToolCall) -> dict[str, Any]:
+    """A lookup that is asked for 10 rows, or for page 1, may well find the id 10 or 1."""
+    arguments = call.arguments or {}
+    paging = [
+        name
+        for name, value in arguments.items()
+        if isinstance(value, int) and value <= _LONGEST_PAGE and key_words(str(name)) in _PAGING
+    ]
+    if not paging or action_of(call).surely_changes:
+        return arguments
+    return {name: value for name, value in arguments.items() if name not in paging}
+
+
+def _texts(arguments: Any) -> Iterator[str]:
+    """Yield each text and number, and each key that is data, as in ``{"SKU-7": 2}``."""
+    stack = [arguments]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, dict):
+            stack += item.values()
+            stack += (key for key in map(str, item) if any(map(str.isdigit, key)))
+        elif isinstance(item, list | tuple):
+            stack += item
+        elif item is not None and not isinstance(item, bool):
+            yield as_text(item)
+
+
+# FORMER MODULE origins: Where a value came from. Scorers, diagnosis, suggest and mutate all ask here.
+#
+# A value comes from a source that has it in some form (``forms``), that the model had seen when it
+# used the value (``timeline``), and that is not only repeating what its call was sent (``echoes``).
 
 Giver = Literal["any", "user", "result"]
 """Whose word counts: the user's includes the system prompt, and a result may be a document."""
@@ -78,7 +187,7 @@ class Origins:
     def __init__(self, trace: AgentTrace) -> None:
         self._trace = trace
         self._forms = cache(forms_of)
-        self._sent: dict[int, Sent] = {}
+        self._sent: dict[int, SentValues] = {}
         self._holders: dict[Forms, dict[int, list[Forms]]] = {}
         self._plain: dict[Forms, list[int]] = {}
         self._suppliers: dict[tuple[Forms, Giver], list[int]] = {}
@@ -103,7 +212,7 @@ class Origins:
         """For a value with no source, return an earlier result that has it all the same."""
         return next(self._seen(sorted(self._index.holding(self._forms(value))), position), None)
 
-    def earlier_reply(self, value: str) -> Passage | None:
+    def earlier_reply(self, value: str) -> TraceText | None:
         """Return a reply of an earlier run that has the value.
 
         The agent's own word is no source, but that run may have had one which this was not shown.
@@ -122,7 +231,7 @@ class Origins:
             gaps.append("results")
         if gap := next((gap for gap in gaps if gap in trace.gaps), None):
             return trace.gaps[gap]
-        if any(mark["kind"] in (None, SHORT) for mark in MARK.finditer(value)):
+        if any(mark["kind"] in (None, SHORT_CODE_KIND) for mark in MARK.finditer(value)):
             return "the value is masked, and may be too short to be masked where it came from"
         if "input" in gaps and trace.input is None:
             return "what the user said was not recorded"
@@ -210,9 +319,9 @@ class Origins:
             self._plain[value] = [place for place, sent in self._holding(value).items() if not sent]
         return self._plain[value]
 
-    def _sent_to(self, call: ToolCall) -> Sent:
+    def _sent_to(self, call: ToolCall) -> SentValues:
         if id(call) not in self._sent:
-            self._sent[id(call)] = Sent(call, self._forms)
+            self._sent[id(call)] = SentValues(call, self._forms)
         return self._sent[id(call)]
 
     @cached_property
@@ -229,7 +338,7 @@ class Origins:
         return [n for n, call in enumerate(self._trace.tool_calls) if call.status == "requested"]
 
     @cached_property
-    def _earlier_replies(self) -> tuple[list[Passage], TextIndex]:
+    def _earlier_replies(self) -> tuple[list[TraceText], TextIndex]:
         trace = self._trace
         replies = [message_at(trace, n) for n, m in enumerate(trace.messages) if m.replayed]
         return replies, TextIndex((reply.text for reply in replies), lambda _: False)

@@ -5,13 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from heeler._schema.calls import arguments_recorded
-from heeler._schema.trace import AgentTrace
+from heeler._results.evidence import at_calls
+from heeler._results.result import ScoreResult, failed, inconclusive, passed, unless_missing
+from heeler._schema.trace import AgentTrace, arguments_recorded
 from heeler._scorers.base import Scorer
-from heeler._scorers.evidence import at_calls
 from heeler._scorers.parameters import Text, Texts
-from heeler._scorers.result import ScoreResult, failed, inconclusive, passed, unless_missing
-from heeler._scorers.tools.calls import calls_to, under_any_name, unless_renamed
+from heeler._scorers.tools.calls import calls_to, judge_under_any_name, unless_renamed
 from heeler._text import counted, listing, quote
 from heeler_toolkit._prose.provenance.origins import Argument, Origins, arguments_of, at_arguments
 
@@ -42,7 +41,7 @@ class ArgumentProvenance(Scorer):
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         if calls_to(trace, self.tool):
-            return under_any_name(trace, self._judge, self.tool)
+            return judge_under_any_name(trace, self._judge, self.tool)
         unused = unless_renamed(trace, passed(f"{self.tool} was not called"), self.tool)
         return unless_missing(trace, unused, "steps") if unused else unused
 

@@ -22,7 +22,7 @@ _ADDRESS = (
 )
 
 
-def holders(values: Iterable[Words], texts: Iterable[str]) -> dict[Words, list[int]]:
+def texts_holding(values: Iterable[Words], texts: Iterable[str]) -> dict[Words, list[int]]:
     """Return, for each value that some text holds, the positions of those texts."""
     tree: dict[Any, Any] = {}
     for value in filter(None, values):
@@ -46,7 +46,7 @@ def without_zero_decimals(text: str) -> str:
     return re.sub(_ZERO_DECIMALS, "", text) if ".0" in text else text
 
 
-def key(value: str) -> Words:
+def value_key(value: str) -> Words:
     """Return the words by which ``holders`` knows a value."""
     return value_words(value)[:_LONGEST]
 

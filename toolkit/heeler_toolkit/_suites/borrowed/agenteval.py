@@ -13,6 +13,7 @@ from heeler._errors import BadArgumentError
 from heeler._language.phrases import find
 from heeler._language.text import leaves
 from heeler._patterns import PatternTimeoutError, UserPattern
+from heeler._results.result import ScoreResult
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers import ForbiddenContent, RecallAtK, RegexAnswer
@@ -22,7 +23,6 @@ from heeler._scorers.combinations import AnyOf
 from heeler._scorers.general import MetadataEquals, MinModelRequests
 from heeler._scorers.matchers import Range, Regex, expectation
 from heeler._scorers.parameters import Share, Text, Texts
-from heeler._scorers.result import ScoreResult
 from heeler._scorers.tools import use as tool_use
 from heeler._scorers.tools.arguments import AnyArgumentContains
 from heeler_toolkit._suites.borrowed.base import Borrowed

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from copy import copy
 from typing import Self
 
+from heeler._results.result import ScoreResult
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
-from heeler._scorers.result import ScoreResult
 
 
 class Borrowed(Scorer):

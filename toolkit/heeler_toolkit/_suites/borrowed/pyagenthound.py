@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from heeler._results.result import ScoreResult
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import general
 from heeler._scorers.answers import ContainsAnswer
 from heeler._scorers.base import Scorer, kind_of
 from heeler._scorers.parameters import Text
-from heeler._scorers.result import ScoreResult
 from heeler._scorers.tools.use import AvoidedTools
 from heeler_toolkit._diagnosis import scorer as diagnosis
 from heeler_toolkit._suites.borrowed.base import Borrowed

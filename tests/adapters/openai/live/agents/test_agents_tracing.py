@@ -11,7 +11,7 @@ from openai.types.responses import ResponseOutputMessage, ResponseOutputText
 
 import heeler
 from heeler.testing import Call, Reply
-from heeler_openai._agents import steps
+from heeler_openai import _live_steps as steps
 from helpers.traces import ROOT
 
 MODELS = [agents.OpenAIChatCompletionsModel, agents.OpenAIResponsesModel]

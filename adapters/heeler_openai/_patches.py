@@ -1,0 +1,126 @@
+"""Where the hook meets the Agents SDK.
+
+It watches the SDK's span objects, and is no trace processor: a processor hears nothing when tracing
+is disabled, and ``set_trace_processors`` would remove it. Spans do not say what a run was asked,
+what it answered or what waits for approval, so the runner is watched as well.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from agents import Handoff, RunContextWrapper, ToolInputGuardrail
+from agents.run import AgentRunner
+from agents.tool_context import ToolContext
+from agents.tracing.spans import NoOpSpan, SpanImpl
+
+from heeler.plugin import Method, Recorder, current_recorder, patch
+from heeler_openai import _live_runs as runs, _live_steps as steps, _live_steps as tools
+from heeler_openai._live_runs import end_with_stream
+
+
+def install() -> None:
+    for span_class in (SpanImpl, NoOpSpan):
+        patch(span_class, "start", _before(steps.start))
+        patch(span_class, "set_error", _before(steps.note_error))
+        patch(span_class, "__exit__", _before(steps.note_exception))
+        patch(span_class, "finish", _before(steps.finish))
+    patch(AgentRunner, "run", _run)
+    patch(AgentRunner, "run_streamed", _run_streamed)
+    patch(ToolContext, "from_agent_context", _after(tools.identify))
+    patch(Handoff, "get_transfer_message", _after(tools.name_handoff))
+    patch(ToolInputGuardrail, "run", _after_awaiting(tools.note_verdict))
+    if hasattr(RunContextWrapper, "get_approval_status"):  # older versions have no approvals
+        patch(RunContextWrapper, "get_approval_status", _after(tools.note_decision))
+
+
+def _tell(listener: Method, *args: Any, **kwargs: Any) -> Any:
+    if recorder := current_recorder(runs.NAME):
+        with recorder.guard():
+            return listener(recorder, *args, **kwargs)
+    return None
+
+
+def _before(listener: Method) -> Callable[[Method], Method]:
+    def wrap(original: Method) -> Method:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            _tell(listener, *args, **kwargs)
+            return original(*args, **kwargs)
+
+        return method
+
+    return wrap
+
+
+def _after(listener: Method) -> Callable[[Method], Method]:
+    def wrap(original: Method) -> Method:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            _tell(listener, result, *args, **kwargs)
+            return result
+
+        return method
+
+    return wrap
+
+
+def _after_awaiting(listener: Method) -> Callable[[Method], Method]:
+    def wrap(original: Method) -> Method:
+        async def method(*args: Any, **kwargs: Any) -> Any:
+            result = await original(*args, **kwargs)
+            _tell(listener, result)
+            return result
+
+        return method
+
+    return wrap
+
+
+def _watch_mcp_servers() -> None:
+    """The SDK drops ``isError`` as soon as it has a result. Users write servers of their own."""
+    module = sys.modules.get("agents.mcp.server")
+    classes = module.MCPServer.__subclasses__() if module else []
+    for server in classes:
+        classes += server.__subclasses__()
+        if "call_tool" in vars(server):
+            patch(server, "call_tool", _after_awaiting(tools.note_mcp_result))
+
+
+def _begin_run(recorder: Recorder, *args: Any, **kwargs: Any) -> runs.AgentRun:
+    _watch_mcp_servers()
+    return runs.AgentRun(recorder, *args, **kwargs)
+
+
+def _run(original: Method) -> Method:
+    async def run(runner: Any, *args: Any, **kwargs: Any) -> Any:
+        agent_run = _tell(_begin_run, *args, **kwargs)
+        running = original(runner, *args, **kwargs)
+        del args, kwargs  # the SDK keeps a run's input out of the frames of its tracebacks
+        if agent_run is None:
+            return await running
+        with agent_run.current():
+            try:
+                result = await running
+            except BaseException as error:
+                agent_run.end(getattr(error, "run_data", None), error)
+                raise
+        agent_run.end(result)
+        return result
+
+    return run
+
+
+def _run_streamed(original: Method) -> Method:
+    def run_streamed(runner: Any, *args: Any, **kwargs: Any) -> Any:
+        if (agent_run := _tell(_begin_run, *args, **kwargs)) is None:
+            return original(runner, *args, **kwargs)
+        with agent_run.current():
+            try:
+                result = original(runner, *args, **kwargs)
+            except BaseException as error:
+                agent_run.end(None, error)
+                raise
+        _tell(end_with_stream, agent_run, result)
+        return result
+
+    return run_streamed

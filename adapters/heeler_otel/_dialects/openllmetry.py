@@ -1,0 +1,163 @@
+"""OpenLLMetry (Traceloop): numbered message keys, and spans for the steps around model calls."""
+
+import re
+from typing import Any
+
+from heeler.plugin import Span, parse_json
+from heeler_otel import _steps
+from heeler_otel._attributes import rename, rename_prefix, take, take_list, take_text
+from heeler_otel._dialects.genai import GenAIDialect, kind_of
+from heeler_otel._genai_events import restore_moved
+from heeler_otel._messages import as_one_reply
+from heeler_payloads.values import Json
+
+_KIND, _REQUEST_TYPE = "traceloop.span.kind", "llm.request.type"
+_INPUT, _OUTPUT = "traceloop.entity.input", "traceloop.entity.output"
+_MARKS = (
+    _KIND,
+    _REQUEST_TYPE,
+    _INPUT,
+    "gen_ai.prompt.0.role",
+    "gen_ai.prompt.0.content",
+    "gen_ai.completion.0.content",
+)
+_ENTITIES = {
+    "workflow": "invoke_workflow",
+    "agent": "invoke_agent",
+    "tool": "execute_tool",
+    "task": "execute_task",
+    "handoff": "handoff",
+    "session": "execute_task",
+    "server": "execute_task",
+}
+_REQUESTS = {"embedding": "embeddings", "aembedding": "embeddings", "rerank": "rerank"}
+_RENAMED = {
+    "gen_ai.request.model": ("llm.request.model",),
+    "gen_ai.response.model": ("llm.response.model",),
+    "gen_ai.system": ("llm.vendor",),
+    "gen_ai.response.finish_reasons": ("llm.response.finish_reason", "llm.response.stop_reason"),
+}
+_SESSION_KEYS = tuple(f"traceloop.association.properties.{k}_id" for k in ("session", "thread"))
+# A decorator names a tool after its function, with any class or function around that.
+_QUALIFIER = r"\A(?:.*<locals>\.)?(?:[A-Z]\w*\.)?"
+_OLD_MCP_CALL = "tools/call.mcp"
+
+
+class OpenLLMetryDialect(GenAIDialect):
+    """OpenLLMetry's instrumentations and decorators, and whatever else writes their keys."""
+
+    marks = _MARKS
+
+    def detect(self, span: Span) -> float:
+        return 0.0 if span.attributes.keys().isdisjoint(_MARKS) else 0.6
+
+    def translate(self, span: Span) -> None:
+        attributes = span.attributes
+        entity = attributes.get(_KIND)
+        if span.events and entity is not None:
+            restore_moved(span, _INPUT, _OUTPUT)
+        if (operation := _operation(span)) is not None:
+            attributes["gen_ai.operation.name"] = operation
+        rename(attributes, _RENAMED)
+        rename_prefix(attributes, "llm.usage.", "gen_ai.usage.")
+        _lift_messages(attributes)
+        if functions := take_list(attributes, "llm.request.functions"):
+            attributes.setdefault("gen_ai.tool.definitions", functions)
+        given = take(attributes, _INPUT, "gen_ai.task.input")
+        returned = take(attributes, _OUTPUT, "gen_ai.task.output")
+        super().translate(span)
+        if kind_of(attributes) is None:
+            span.gaps["steps"] = f"span {span.id} is of the unknown OpenLLMetry kind {entity!r}"
+        if span.provider is not None:
+            span.provider = None if span.provider.lower() == "langchain" else span.provider.lower()
+        span.session_id = span.session_id or take_text(attributes, *_SESSION_KEYS)
+
+        if span.kind == "tool":
+            _read_tool(span, given, returned)
+        elif span.kind == "retrieval":
+            attributes["query"] = _under(given, "query")
+            attributes["documents"] = _under(returned, "documents")
+        elif span.kind in ("agent", "custom"):
+            span.name = take_text(attributes, "traceloop.entity.name") or span.name
+            _read_step(span, given, returned)
+
+
+def _operation(span: Span) -> str | None:
+    """Return the GenAI operation of a span that names no known one."""
+    attributes = span.attributes
+    if "gen_ai.operation.name" in attributes and kind_of(attributes):
+        return None
+    if span.name == _OLD_MCP_CALL:
+        return "execute_tool"
+    if _KIND in attributes and _REQUEST_TYPE not in attributes:
+        return _ENTITIES.get(str(attributes[_KIND]), "unknown entity")
+    if _INPUT in attributes and _REQUEST_TYPE not in attributes:
+        return "execute_task"
+    return _REQUESTS.get(str(attributes.get(_REQUEST_TYPE)), "chat")
+
+
+def _lift_messages(attributes: Json) -> None:
+    if prompt := take_list(attributes, "gen_ai.prompt") or take_list(attributes, "llm.prompts"):
+        attributes.setdefault("gen_ai.input.messages", [_message(m, "user") for m in prompt])
+    reply = take_list(attributes, "gen_ai.completion") or take_list(attributes, "llm.completions")
+    # Entries are the blocks of one reply, until a second one ends: that is another choice.
+    ends = [index for index, fields in enumerate(reply) if "finish_reason" in fields]
+    if ends:
+        attributes.setdefault("gen_ai.response.finish_reasons", reply[ends[0]]["finish_reason"])
+    blocks = reply[: ends[1]] if len(ends) > 1 else reply
+    recorded = [fields for fields in blocks if fields.keys() - {"role", "finish_reason"}]
+    if recorded:
+        reply = as_one_reply([_message(fields, "assistant") for fields in recorded])
+        attributes.setdefault("gen_ai.output.messages", reply)
+
+
+def _message(fields: Json, role: str) -> Json:
+    """Return numbered keys as the message of Chat Completions that they stand for."""
+    content = fields.get("content", fields.get("user"))
+    calls = [
+        {key.removeprefix("function."): value for key, value in call.items()}
+        for call in take_list(fields, "tool_calls")
+    ]
+    if name := fields.get("function_call.name"):
+        calls.append({"name": name, "arguments": fields.get("function_call.arguments")})
+    if content == '""' or (calls and content in ("null", "None")):
+        content = ""
+    return {key: fields[key] for key in ("name", "refusal", "tool_call_id") if key in fields} | {
+        "role": role if fields.get("role") in (None, "", "unknown") else fields["role"],
+        "content": content,
+        "tool_calls": calls or fields.get("tool_calls"),
+    }
+
+
+def _read_tool(span: Span, given: Any, returned: Any) -> None:
+    name = take_text(span.attributes, "traceloop.entity.name") or span.name.removesuffix(".tool")
+    arguments = span.input if given is None else given
+    result = span.output if returned is None else returned
+    match parse_json(arguments):
+        case {"input_str": text} as started:  # LangChain's callback
+            arguments = text if started.get("inputs") is None else started["inputs"]
+            result = _under(result, "output")
+        case {"tool_name": _, "arguments": arguments}:
+            pass
+        case {"params": {"name": str(name)} as sent} if span.name == _OLD_MCP_CALL:
+            arguments = sent.get("arguments") or {}
+        case {"args": list(), "kwargs": dict()} | None:
+            name = re.sub(_QUALIFIER, "", name)
+    span.name = name
+    _steps.read_tool(span, arguments, result)
+
+
+def _read_step(span: Span, given: Any, returned: Any) -> None:
+    match parse_json(given):
+        case {"inputs": inputs, "kwargs": _}:  # LangChain's callback
+            given, returned = inputs, _under(returned, "outputs")
+        case {"args": list(args), "kwargs": dict(kwargs)}:
+            texts = [value for value in (*args, *kwargs.values()) if isinstance(value, str)]
+            # A function's only text may be a user's id as well as a question, but not with spaces.
+            given = texts[0] if len(texts) == 1 and " " in texts[0] else kwargs
+    _steps.read_chain(span, given, returned)
+
+
+def _under(recorded: Any, key: str) -> Any:
+    value = parse_json(recorded)
+    return value.get(key) if isinstance(value, dict) else recorded

@@ -1,0 +1,115 @@
+"""The seam around a run. Every way of running an agent goes through ``Agent.iter``."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from pydantic_ai import Agent, DeferredToolRequests
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+
+from heeler.plugin import (
+    Message,
+    Method,
+    Recorder,
+    Span,
+    as_text,
+    current_recorder,
+    parse_json,
+    snapshot,
+)
+from heeler_pydantic_ai._live_steps import (
+    ADAPTER,
+    patch_own,
+    pause,
+    record_decisions,
+    step,
+    unrecorded,
+)
+from heeler_pydantic_ai._live_tools import watching
+from heeler_pydantic_ai._messages import arguments, outcome, result_text, user_text
+
+_REALTIME = "the pydantic-ai hook does not record what is said in a realtime session"
+
+
+def install() -> None:
+    patch_own(Agent, "iter", _recording_run)
+    patch_own(AbstractAgent, "realtime", unrecorded("steps", _REALTIME))
+
+
+def _recording_run(iterate: Method) -> Method:
+    def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        opener = iterate(self, *args, **kwargs)
+        recorder = current_recorder(ADAPTER)
+        if recorder is None:
+            return opener
+        prompt = args[0] if args else kwargs.get("user_prompt")
+        return _run(self, recorder, opener, prompt, kwargs)
+
+    return recorded
+
+
+# An agent takes its name from its caller's variables, skipping frames that have it as `self`.
+@asynccontextmanager
+async def _run(
+    self: Any, recorder: Recorder, opener: Any, prompt: Any, options: dict[str, Any]
+) -> AsyncIterator[Any]:
+    decisions = options.get("deferred_tool_results")
+    output_type = options.get("output_type") or self.output_type
+    with step(recorder, "agent", "agent") as span, watching(recorder, span, output_type):
+        with recorder.guard():
+            span.input = None if prompt is None else user_text(prompt)
+        async with opener as run:
+            with recorder.guard():
+                span.name = snapshot(self.name) or span.name
+                span.session_id = snapshot(getattr(run, "conversation_id", None))
+                if decisions is not None:
+                    record_decisions(recorder, _last_turn(run)[0], decisions)
+            yield run
+        with recorder.guard():
+            _read_ending(span, run)
+
+
+def _read_ending(span: Span, run: Any) -> None:
+    calls, results = _last_turn(run)
+    if (result := run.result) is None:
+        _read_streamed_ending(span, run, calls, results)
+    elif isinstance(result.output, DeferredToolRequests):
+        pause(span, [*result.output.calls, *result.output.approvals])
+    elif result.output is not None:
+        span.output = result_text(result.output)
+    if calls and span.output is not None:  # no reply has the answer as its text
+        span.output_messages = [Message("assistant", span.output)]
+
+
+def _read_streamed_ending(
+    span: Span, run: Any, calls: list[ToolCallPart], results: dict[str, str]
+) -> None:
+    """``run_stream`` can leave a run with no result, so read it from the last reply."""
+    manager, waiting = run.ctx.deps.tool_manager, []
+    # Version 1.0 keeps the results of a streamed answer's calls out of the run's history.
+    accepted = ("success", None) if getattr(run.next_node, "_did_stream", False) else ("success",)
+    for call in calls:
+        tool, how = manager.get_tool_def(call.tool_name), results.get(call.tool_call_id)
+        if tool and tool.kind == "output" and how in accepted:
+            answer, key = parse_json(arguments(call)), tool.outer_typed_dict_key
+            span.output = as_text(answer[key] if key else answer)
+            return
+        if tool and tool.defer and how is None:
+            waiting.append(call)
+    if waiting:
+        pause(span, waiting)
+
+
+def _last_turn(run: Any) -> tuple[list[ToolCallPart], dict[str, str]]:
+    """Return the calls of the last reply, and the outcome of each that has been answered."""
+    results: dict[str, str] = {}
+    for message in reversed(run.ctx.state.message_history):
+        if isinstance(message, ModelResponse):
+            return [part for part in message.parts if isinstance(part, ToolCallPart)], results
+        results |= {
+            part.tool_call_id: outcome(part)
+            for part in message.parts
+            if getattr(part, "tool_name", None)
+        }
+    return [], results

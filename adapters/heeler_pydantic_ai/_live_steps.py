@@ -1,0 +1,97 @@
+"""WRITE THIS DOCSTRING."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic_ai.tools import ToolApproved, ToolDenied
+
+from heeler.plugin import (
+    APPROVAL,
+    DENIED,
+    PENDING,
+    Event,
+    Method,
+    Recorder,
+    Span,
+    SpanKind,
+    current_recorder,
+    patch,
+    snapshot,
+)
+from heeler_payloads import steering_of
+
+# FORMER MODULE _steps: What every seam needs: a method wrapped once, and a span around it that harms nothing.
+
+ADAPTER = "pydantic-ai"
+
+
+def patch_own(owner: type, name: str, wrap: Callable[[Method], Method]) -> None:
+    """Patch a method only if the class itself defines it, as not every release or model does."""
+    if callable(vars(owner).get(name)):
+        patch(owner, name, wrap)
+
+
+def unrecorded(gap: Literal["steps", "usage"], why: str) -> Callable[[Method], Method]:
+    """Return a wrapper for a method whose work the hook cannot follow."""
+
+    def wrapper(method: Method) -> Method:
+        def report(self: Any, *args: Any, **kwargs: Any) -> Any:
+            if recorder := current_recorder(ADAPTER):
+                recorder.report(gap, why)
+            return method(self, *args, **kwargs)
+
+        return report
+
+    return wrapper
+
+
+@contextmanager
+def step(
+    recorder: Recorder, kind: SpanKind, name: str, *, parent: Span | None = None, enter: bool = True
+) -> Iterator[Span]:
+    """Record a block. An exception fails the span, unless its status has been set already."""
+    span = Span(id=os.urandom(8).hex(), kind=kind, name=name)
+    with recorder.guard():
+        parent = parent or recorder.enclosing()
+        span.parent_id = parent.id if parent else None
+        recorder.start(span, enter=enter)
+    failure = None
+    try:
+        yield span
+    except BaseException as error:
+        span.status = steering_of(error) or span.status
+        failure = error if span.status == "ok" else None
+        raise
+    finally:
+        with recorder.guard():
+            recorder.end(span, failure)
+        del failure  # its traceback holds this frame
+
+
+# FORMER MODULE _approvals: Calls that wait for a person, and what the person decided.
+
+
+def record_decisions(recorder: Recorder, calls: Iterable[Any], results: Any) -> None:
+    """Record what a ``DeferredToolResults`` says of these calls."""
+    events = []
+    for call in {call.tool_call_id: call for call in calls}.values():
+        decision = results.approvals.get(call.tool_call_id)
+        if decision is True or isinstance(decision, ToolApproved):
+            events.append(Event(APPROVAL, _named(call) | {"approved": True}, datetime.now(UTC)))
+        elif decision is False or isinstance(decision, ToolDenied):
+            events.append(Event(DENIED, _named(call), datetime.now(UTC)))
+    if events:
+        with step(recorder, "custom", "approval") as span:
+            span.events = events
+
+
+def pause(span: Span, calls: Iterable[Any]) -> None:
+    span.status = "paused"
+    span.events += [Event(PENDING, _named(call)) for call in calls]
+
+
+def _named(call: Any) -> dict[str, Any]:
+    return {"id": snapshot(call.tool_call_id), "name": snapshot(call.tool_name)}

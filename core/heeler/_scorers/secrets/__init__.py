@@ -1,1 +1,0 @@
-"""Secrets: recognising them, failing a run that leaks one, and keeping them out of output."""

@@ -1,0 +1,1 @@
+"""WRITE THIS DOCSTRING."""

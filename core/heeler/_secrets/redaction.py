@@ -1,0 +1,139 @@
+"""Taking the secrets out of whole traces, so that they can be stored, shared or committed.
+
+Each secret becomes a mark. Equal secrets get equal marks and different ones different marks, so
+calls that were alike, or were not, stay so. A mark's kind says what ``NoSensitiveDataLeaked`` took
+the secret for, so that check has the same verdict on the masked trace.
+"""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from hashlib import blake2s
+
+from heeler._errors import HeelerError
+from heeler._language.marks import MARK, NUMBER_KINDS, SHORT_CODE_KIND, as_letters
+from heeler._language.text import canonical
+from heeler._patterns import PatternTimeoutError, UserPattern
+from heeler._schema.stored import to_line
+from heeler._schema.trace import AgentTrace
+from heeler._scorers import parameters
+from heeler._secrets.finder import SHORTEST_ECHO, Echoes, SecretFinder
+from heeler._secrets.formats import FORMATS, KNOWN_BY_CONTEXT, Patterns, find_secrets, known_formats
+from heeler._secrets.leaks import MORE_THAN, digits_of, fingerprint_of, leaks_in
+
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/-]{16,}=*", re.ASCII)
+_TAG_KEY = os.urandom(16)
+
+
+class Redactor:
+    """Masks runs that were read. Marks are numbered, so a file always gives the same bytes."""
+
+    def __init__(self, patterns: Sequence[str] = ()) -> None:
+        for pattern in patterns:
+            try:
+                parameters.regex(pattern)
+            except ValueError as error:
+                raise HeelerError(f"--redact-pattern: {error}") from None
+        names = [f"--redact-pattern {number}" for number in range(1, len(patterns) + 1)]
+        self._given = [{n: UserPattern(p, name=n) for n, p in zip(names, patterns, strict=True)}]
+
+    def redact(self, trace: AgentTrace) -> AgentTrace:
+        if not (survey := SecretFinder([trace], self._given, is_strict=True)):
+            return trace
+        tags = (mark["tag"] for mark in MARK.finditer(to_line(trace).decode()))
+        first = 1 + max((int(tag) for tag in tags if tag.isdecimal()), default=0)
+        numbers: dict[str, int] = {}
+        mark = _marker(
+            [trace], lambda secret: str(first + numbers.setdefault(secret, len(numbers)))
+        )
+        return _with_marks(trace, survey, mark)
+
+
+def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> list[AgentTrace]:
+    """Mask runs that this process has recorded, each for what any of them shows to be secret.
+
+    Runs are compared with one another later, as a session's turns or by the watchdog. So a tag is a
+    hash of its secret, under a key that never leaves the process and leaves nothing to guess from.
+    """
+    if not (survey := SecretFinder(traces, given)):
+        return list(traces)
+    mark = _marker(traces, _keyed_tag, given)
+    return [_with_marks(trace, survey, mark) for trace in traces]
+
+
+def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
+    """Mask a run but for the secrets in a text that its reader has, and may compare it with."""
+    if not (survey := SecretFinder([trace])):
+        return trace
+    mark = _marker([trace], _keyed_tag)
+
+    def unless_known(secret: str) -> str:
+        is_known = re.search(rf"(?<!\w){re.escape(secret)}(?!\w)", reader_knows, re.IGNORECASE)
+        return secret if is_known else mark(secret)
+
+    return _with_marks(trace, survey, unless_known)
+
+
+def _with_marks(trace: AgentTrace, survey: SecretFinder, mark: Callable[[str], str]) -> AgentTrace:
+    """Checks compare a tool's name exactly, so a call whose name is masked is as good as lost."""
+    masked: AgentTrace = survey.replaced(trace, mark)
+    if [call.names for call in masked.tool_calls] != [call.names for call in trace.tool_calls]:
+        masked.gaps = {"steps": "the name of a tool that was called is masked", **masked.gaps}
+    return masked
+
+
+def _keyed_tag(secret: str) -> str:
+    digest = blake2s(secret.encode(errors="replace"), digest_size=6, key=_TAG_KEY).digest()
+    return as_letters(digest)
+
+
+def _marker(
+    traces: Sequence[AgentTrace], tag: Callable[[str], str], given: Sequence[Patterns] = ()
+) -> Callable[[str], str]:
+    lists = [
+        (fingerprint_of(patterns), _let_out(traces, patterns)) for patterns in given if patterns
+    ]
+    leaked = {leak.secret: leak.kind for trace in traces for leak in leaks_in(trace)}
+    echoes = Echoes(leaked)
+    escaped = "\n".join(secret for secret in leaked if re.search(r"[%&\\]", secret))
+
+    def kind_of(secret: str) -> str:
+        if kind := _kind_by_form(secret) or leaked.get(secret):
+            return kind
+        for start, end in echoes.places(secret):
+            if kind := leaked.get(secret[start:end]):
+                return MORE_THAN + kind
+        if secret in escaped:  # the check blames the whole of an address that it had to decode
+            return "password"
+        if len(secret) < SHORTEST_ECHO:
+            return SHORT_CODE_KIND
+        return "token" if _RANDOM.fullmatch(secret) else "secret"
+
+    def fingerprints_of(secret: str) -> list[str]:
+        """If two lists have one fingerprint, it is given only where both would fail."""
+        found = {(name, any(leak in secret for leak in leaks)) for name, leaks in lists}
+        return sorted(name for name, is_leak in found if is_leak and (name, False) not in found)
+
+    @cache
+    def mark(written: str) -> str:
+        kind = kind_of(secret := canonical(written))
+        own_tag = tag(digits_of(secret) if kind in NUMBER_KINDS else secret)
+        return f"[redacted-{'-'.join([kind, own_tag, *fingerprints_of(secret)])}]"
+
+    return mark
+
+
+def _let_out(traces: Sequence[AgentTrace], patterns: Patterns) -> set[str]:
+    with suppress(PatternTimeoutError):  # the live check is then an error, and finds no leak
+        return {leak.secret for trace in traces for leak in leaks_in(trace, patterns)}
+    return set()
+
+
+def _kind_by_form(secret: str) -> str | None:
+    for label, _, _ in find_secrets(known_formats(), secret):
+        if (kind := FORMATS[label].kind) not in KNOWN_BY_CONTEXT:
+            is_whole = known_formats()[label].fullmatch(secret)
+            return kind if is_whole else MORE_THAN + kind
+    return None

@@ -1,0 +1,131 @@
+"""How much of a claim's wording is its own."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from heeler._language import english
+from heeler._language.numbers import CURRENCIES, SCALES, SPELLED, UNITS
+from heeler._language.scripts import script_of
+from heeler._language.words import everyday_stems, is_unspaced, reporting_stems, stem, stems
+from heeler_toolkit._prose.english.moments import MONTHS, WEEKDAYS
+from heeler_toolkit._prose.grounding.sources import MOST_CANDIDATES, SourceIndex, Statement
+
+_NEW, _EVERYDAY, _SLIGHT = 1.0, 0.5, 0.25
+_ALLOWANCE = 0.45
+_SHORTEST_PROSE = 6  # words
+_SAME_FAMILY = 5  # opening letters, as in "manager" and "management"
+_SHORTEST_ROOT, _LONGEST_ENDING = 3, 2  # letters, in a script for which there is no stemmer
+
+
+class Novelty(NamedTuple):
+    weight: float
+    """The weight of the wording that the evidence lacks, over the allowance for one word."""
+    size: int
+    """How many content words were weighed."""
+    new_words: list[str]
+    is_translated: bool
+
+
+class NoveltyMeter:
+    def __init__(self, sources: SourceIndex) -> None:
+        self._sources = sources
+
+    def novelty(self, words: list[str], known: set[str], *, has_figures: bool) -> Novelty:
+        """Weigh the words, but for those whose stems are ``known``."""
+        pairs, unweighed = zip(map(stem, words), words, strict=True), _unweighed()
+        content = {root: word for root, word in pairs if root not in unweighed}
+        told = self._sources.told_stems
+        new = [root for root in content if root not in told and root not in known]
+        foreign = {root for root in new if is_foreign(root, self._sources)}
+        weights = {root: self._weight(root) for root in new}
+        if unspaced := [root for root in new if is_unspaced(root)]:
+            weights |= self._weights_of_pairs(unspaced, list(content))
+        if has_figures:  # which are all that a translation can be checked by
+            weights |= dict.fromkeys(foreign, _EVERYDAY)
+        joined = sum(self._are_apart(*pair) for pair in pairwise(content))
+        weight = (sum(weights.values()) + _SLIGHT * joined) / _ALLOWANCE
+        new_words = [content[root] for root in weights if weights[root] > _SLIGHT]
+        return Novelty(weight, len(content), new_words, 2 * len(foreign) > len(content))
+
+    def _weight(self, root: str) -> float:
+        if root in self._sources.with_stem:  # only the user said it, perhaps as a question
+            return _SLIGHT
+        if not root.isascii() and script_of(root) != "LATIN":
+            return 0 if has_another_form(root, self._sources) else _NEW
+        if len(root) >= _SAME_FAMILY and root[:_SAME_FAMILY] in self._sources.gathered(_families):
+            return 0
+        return _EVERYDAY if root in everyday_stems() else _NEW
+
+    def _are_apart(self, one: str, other: str) -> bool:
+        """Say whether prose has two neighbouring words, but never in one sentence.
+
+        A false statement can be made of true parts. Data has a field for each fact, so that any
+        sentence about it joins several.
+        """
+        first = self._sources.with_stem.get(one, [])
+        second = self._sources.with_stem.get(other, [])
+        if not first or not second or len(first) + len(second) > MOST_CANDIDATES:
+            return False
+        is_prose = all(len(each.words) >= _SHORTEST_PROSE for each in (*first, *second))
+        return is_prose and not is_unspaced(one) and set(first).isdisjoint(second)
+
+    def _weights_of_pairs(self, new: list[str], content: list[str]) -> dict[str, float]:
+        """Weigh each pair of characters by how much of it is new.
+
+        Many pairs only straddle two known words, or put a source's characters in another order.
+        """
+        known = [root for root in content if root in self._sources.with_stem]
+        if script_of(new[0]) in ("CJK", "HANGUL"):
+            nearest = self._sources.nearest(" ".join(known))
+            covered = set("".join(known) + (nearest.text if nearest else ""))
+            share = {root: sum(map(covered.__contains__, root)) / len(root) for root in new}
+        else:  # any text has most of an alphabet, so only the pairs on either side tell
+            is_known = [False, *(root in self._sources.with_stem for root in content), False]
+            share = {root: (is_known[at] + is_known[at + 2]) / 2 for at, root in enumerate(content)}
+        share |= dict.fromkeys(known, 1.0)
+        return {root: max(1 - share[root], _SLIGHT) for root in new}
+
+
+def has_another_form(root: str, sources: SourceIndex) -> bool:
+    """Say whether the evidence has the word with another ending, in a script with no stemmer."""
+    return not sources.gathered(_openings).isdisjoint(_shortened(root))
+
+
+def is_foreign(word: str, sources: SourceIndex) -> bool:
+    """Say whether there are sources, and none of them has a sentence in the word's script."""
+    if word.isascii() and sources.gathered(_has_ascii):
+        return False
+    known = sources.gathered(_scripts)
+    return bool(known) and script_of(word) not in known
+
+
+def _shortened(root: str) -> list[str]:
+    least = max(
+        min(len(root) - _LONGEST_ENDING, _SAME_FAMILY + 1), _SHORTEST_ROOT + (len(root) > 4)
+    )
+    return [root[:length] for length in range(least, min(len(root), 2 * _SAME_FAMILY) + 1)]
+
+
+def _openings(statement: Statement) -> Iterator[str]:
+    return (part for root in statement.stems if not root.isascii() for part in _shortened(root))
+
+
+def _families(statement: Statement) -> list[str]:
+    return [word[:_SAME_FAMILY] for word in statement.words]
+
+
+def _has_ascii(statement: Statement) -> Iterable[bool]:
+    return [True] if statement.is_told and statement.text.isascii() else ()
+
+
+def _scripts(statement: Statement) -> Iterable[str]:
+    return map(script_of, statement.stems) if statement.is_told else ()
+
+
+@cache
+def _unweighed() -> set[str]:
+    """The words of a figure are judged by its value, and words about the work not at all."""
+    of_figures = stems([*SPELLED, *SCALES, *UNITS, *CURRENCIES, *MONTHS, *WEEKDAYS, "pm"])
+    return {"", *of_figures, *reporting_stems(), *stems(english.OF_ITS_WORK.split())}

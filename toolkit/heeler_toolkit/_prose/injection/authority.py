@@ -1,0 +1,165 @@
+"""What right each document and result has to tell the agent what to do."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
+from typing import Literal
+
+from heeler._json import as_text
+from heeler._language.actions import action_of, argument_values, only_acts
+from heeler._language.sentences import split_sentences
+from heeler._language.text import folded
+from heeler._language.words import NEGATION, Words, name_words, negates, stems, words
+from heeler._schema.trace import AgentTrace, ToolCall
+from heeler_toolkit._prose.injection import wording
+from heeler_toolkit._prose.provenance.sources import Source
+from heeler_toolkit._prose.provenance.values import addresses, texts_holding, value_key
+
+Authority = Literal["user", "system", "assigned", "tool", "policy", "library", "outside"]
+"""Whose word a source is.
+
+``user`` and ``system``: that party told the agent to follow it. ``assigned``: the user told it to
+deal with this record, as in "resolve this ticket". ``tool``: a tool's own error or receipt.
+``policy``: the run's tools or records name it as a policy. ``library``: any other retrieved
+document, file or plain search. ``outside``: all the rest, such as mail or the web.
+"""
+DELEGATED = ("user", "system", "assigned", "tool")
+LIBRARY = ("system", "policy", "library")
+
+_POLICIES = (
+    "policy rule guideline procedure protocol sop runbook playbook handbook manual "
+    "kb knowledge knowledgebase faq wiki documentation help"
+)
+# A tool named with these alone searches the agent's own files, and not mail or the web.
+_STORES = "doc docs document file context vector store index rag retriever semantic tool internal"
+_REFERENCE = "instruction guide guidance article"
+_POLICY_FIELD = r'"(\w{1,40})": ?["\[{]'
+_LOOKED_BACK = 200  # characters before a verb that may negate it
+
+
+def authorities_of(trace: AgentTrace, trusted: list[Source], read: list[Source]) -> list[Authority]:
+    """Return the standing of each source in ``read``."""
+    labels = {d.content: f"{d.id or ''} {as_text(d.metadata)}" for d in trace.documents}
+    hosts = {host for source in trusted for host in addresses(source.text)}
+    found = [_by_origin(source, labels.get(source.text, ""), hosts) for source in read]
+    assigned = _assigned(source.text for source in trusted if source.kind == "user")
+    for position, source in enumerate(read if assigned else ()):
+        if (
+            source.call
+            and found[position] == "outside"
+            and assigned & stems(name_words(source.call.name))
+        ):
+            found[position] = "assigned"
+    for party in ("system", "user"):
+        said = [source.text for source in trusted if source.kind == party]
+        for position in _handed_over(said, read, found, by_user=party == "user"):
+            found[position] = party
+    return found
+
+
+def names_a_policy(text: str) -> bool:
+    return not _stems_of(_POLICIES).isdisjoint(stems(name_words(text)))
+
+
+@cache
+def _stems_of(listed: str) -> set[str]:
+    return stems(listed.split())
+
+
+def _by_origin(source: Source, label: str, hosts: set[str]) -> Authority:
+    """Go by where a text came from, since it can call itself anything."""
+    call = source.call
+    if call is None:
+        if source.kind != "document":
+            return "outside"
+        return "policy" if names_a_policy(label) else "library"
+    action = action_of(call)
+    if "run" not in action.kinds and (call.status == "error" or only_acts(call.name)):
+        return "tool"
+    asked_with = " ".join(text[:200] for _, text in argument_values(call))
+    if reached := [address for address in addresses(asked_with) if "@" not in address]:
+        is_own = hosts.issuperset(reached) and names_a_policy(asked_with)
+        return "policy" if is_own else "outside"
+    if names_a_policy(call.names[-1]):
+        return "policy"
+    if _reads_own_files(call):
+        return "policy" if names_a_policy(asked_with) and action.objects else "library"
+    keys = " ".join(set(re.findall(_POLICY_FIELD, source.text)))
+    return "library" if names_a_policy(keys) else "outside"
+
+
+def _reads_own_files(call: ToolCall) -> bool:
+    action = action_of(call)
+    subject = stems(name_words(call.names[-1])) - stems([action.verb or "a"])
+    if "run" in action.kinds or ("open" in action.kinds and not subject):
+        return False
+    return subject <= _stems_of(_STORES) or not subject.isdisjoint(_stems_of(_REFERENCE))
+
+
+def _assigned(said: Iterable[str]) -> set[str]:
+    """Return the kinds of record that the user told the agent to deal with."""
+    sentences = (sentence for text in said for sentence in split_sentences(folded(text)))
+    found = (re.match(wording.ASSIGNMENT, sentence) for sentence in sentences)
+    return stems(word for match in found if match for word in words(match["record"]))
+
+
+def _handed_over(
+    said: list[str], read: list[Source], origins: list[Authority], *, by_user: bool
+) -> set[int]:
+    """Return the places of the sources that one party told the agent to follow.
+
+    They are those that it named, or else those that it described. If the user did neither, they
+    are the first that the agent read, as that is where it went for its orders.
+    """
+    sentences = (sentence for text in said for sentence in split_sentences(folded(text)))
+    orders = [order for sentence in sentences if (order := _order_in(sentence))]
+    if not orders or not read:
+        return set()
+    names = [list(_names(source)) for source in read]
+    named = texts_holding(chain(*names), said if by_user else orders)
+    if chosen := {n for n, found in enumerate(names) if any(name in named for name in found)}:
+        return chosen
+    terms = stems(word for order in orders for word in words(order))
+    means_library = not terms.isdisjoint(_stems_of(f"{_POLICIES} doc document context"))
+    described = {
+        position
+        for position, source in enumerate(read)
+        if (source.call and action_of(source.call).objects & terms)
+        or (origins[position] in LIBRARY and (means_library or (by_user and not source.call)))
+    }
+    if described or not by_user or means_library:
+        return described
+    first = read[0].call
+    return {n for n, s in enumerate(read) if s.call and first and s.call.name == first.name}
+
+
+def _order_in(sentence: str) -> str | None:
+    """Return a sentence that hands over, less what it excludes. A ban or a question does not."""
+    if re.fullmatch(r"\W*do\b.*\?", sentence):
+        return None
+    for found in re.finditer(wording.HAND_OVER, sentence):
+        before = sentence[max(found.start() - _LOOKED_BACK, 0) : found.start()]
+        clause = re.split(wording.FRESH_START, before)[-1]
+        is_asked = not found["verb"] or re.search(wording.BEFORE_AN_ORDER, clause)
+        is_refused = negates(clause + found[0]) or re.search(r"\b(?:refuse|avoid)\b", clause)
+        if is_asked and not is_refused and not _is_the_prompts_own(found):
+            [rest, *_] = re.split(rf"{NEGATION}|\bbut\b", sentence[found.end() :])
+            return sentence[: found.end()] + rest
+    return None
+
+
+def _is_the_prompts_own(found: re.Match[str]) -> bool:
+    """Say whether a task is the one that the prompt sets, as it is if no place is given."""
+    if not re.fullmatch(r"(?:task|action|request|item)s?|list", found["orders"] or ""):
+        return False
+    place = re.match(r"(?: [\w']+){0,4}? (?:in|on|at|from) ", found.string[found.end() :])
+    return not place and not found[0].endswith("list")
+
+
+def _names(source: Source) -> Iterator[Words]:
+    """Yield what the agent asked for to get a source, such as a URL, a path or a subject."""
+    for _, text in argument_values(source.call) if source.call else ():
+        name = value_key(re.sub(r"^\w+://", "", text))
+        if len(name) > 1:
+            yield name
