@@ -19,7 +19,7 @@ _LONGEST_IMPORT = 120.0
 
 
 class Deadline:
-    """A wait for the threads inside the gate, which starts anew as long as one is importing.
+    """A wait for the threads that hold the fork lock, which starts anew while one is importing.
 
     A store's first import takes a second, or many on a busy machine that has no compiled files.
     That says nothing about whether the store answers.
@@ -37,31 +37,31 @@ class Deadline:
         return time.monotonic() - self._renewed >= seconds
 
 
-class _Gate:
-    """A fork waits until no other thread is inside. It may be entered again from inside."""
+class _ForkLock:
+    """Any number of threads may hold this, even twice. A fork waits until no other thread does."""
 
-    _forks: int
+    _pending_forks: int
 
     def __init__(self) -> None:
         self.before_each_fork: list[Callable[[], None]] = []
-        self._reset()
+        self.reset()
 
     def __enter__(self) -> None:
         me = threading.get_ident()
         with self._changed:
-            self._changed.wait_for(lambda: not self._forks or me in self._inside)
-            self._inside.append(me)
+            self._changed.wait_for(lambda: not self._pending_forks or me in self._holders)
+            self._holders.append(me)
 
     def __exit__(self, *exception: object) -> None:
         with self._changed:
-            if (me := threading.get_ident()) in self._inside:
-                self._inside.remove(me)
+            if (me := threading.get_ident()) in self._holders:
+                self._holders.remove(me)
             self._changed.notify_all()
 
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Let forks go on during a wait that is harmless to copy, as for a server's answer."""
-        depth = self._inside.count(threading.get_ident())
+        depth = self._holders.count(threading.get_ident())
         for _ in range(depth):
             self.__exit__()
         try:
@@ -71,8 +71,8 @@ class _Gate:
                 self.__enter__()
 
     def is_importing(self) -> bool:
-        """Say whether another thread that is inside is in the middle of an import."""
-        others = set(self._inside) - {threading.get_ident()}
+        """Say whether another thread that holds the lock is in the middle of an import."""
+        others = set(self._holders) - {threading.get_ident()}
         return any(
             frame.f_code.co_filename == "<frozen importlib._bootstrap>"
             for thread, innermost in sys._current_frames().items()
@@ -80,25 +80,25 @@ class _Gate:
             for frame, _ in traceback.walk_stack(innermost)
         )
 
-    def _close(self) -> None:
+    def before_fork(self) -> None:
         me = threading.get_ident()
         with self._changed:
-            self._forks += 1
+            self._pending_forks += 1
             deadline = Deadline()
-            while set(self._inside) - {me} and not deadline.has_passed(_LONGEST_WAIT):
+            while set(self._holders) - {me} and not deadline.has_passed(_LONGEST_WAIT):
                 self._changed.wait(0.05)
         for prepare in self.before_each_fork:
             prepare()
 
-    def _open(self) -> None:
+    def after_fork(self) -> None:
         with self._changed:
-            self._forks = max(0, self._forks - 1)
+            self._pending_forks = max(0, self._pending_forks - 1)
             self._changed.notify_all()
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self._changed = threading.Condition()
-        self._inside: list[int] = []
-        self._forks = 0
+        self._holders: list[int] = []
+        self._pending_forks = 0
 
 
 def in_each_child(function: Callable[[], None]) -> None:
@@ -106,8 +106,10 @@ def in_each_child(function: Callable[[], None]) -> None:
         os.register_at_fork(after_in_child=function)
 
 
-fork_lock = _Gate()
+fork_lock = _ForkLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=fork_lock._close, after_in_parent=fork_lock._open, after_in_child=fork_lock._reset
+        before=fork_lock.before_fork,
+        after_in_parent=fork_lock.after_fork,
+        after_in_child=fork_lock.reset,
     )

@@ -1,14 +1,17 @@
-"""WRITE THIS DOCSTRING."""
+"""``with heeler.capture() as captured:``, which records what an agent does inside the block.
+
+A capture has a root span of its own, so all that ran in the block makes one trace. If it has a
+store and the process ends inside the block, the run is stored as far as it got.
+"""
 
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from functools import partial
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 from heeler._assembly.assemble import assemble
-from heeler._capture import generators, hooks, missed_steps as strays, processes
+from heeler._capture import generators, hooks, missed_steps, processes
 from heeler._capture.generators import current_place
 from heeler._capture.keeping import KEEP_KEY, Keep, check_keep, keeper, readable_line
 from heeler._capture.recorder import Recorder, snapshot
@@ -20,23 +23,6 @@ from heeler._files import write_whole
 from heeler._reading.paths import StrPath
 from heeler._schema.spans import Run, Span, SpanKind
 from heeler._schema.trace import AgentTrace
-
-# FORMER MODULE enclosing: Binding the runs around a run that keeps only hashes.
-#
-# They hold its steps, and their own steps hold what went into it and came out, perhaps reworded by a
-# model. No search could find all of that, so they keep only hashes too.
-
-
-def keep_only_hashes() -> None:
-    """Bind each capture that the running code is in, or is doing work for."""
-    place = current_place()
-    for innermost in (*([place.recording] if place else []), *strays.open_askers()):
-        for recording in innermost.listening(None):
-            recording.keeps_only_hashes = True
-    processes.note_only_hashes()
-
-
-# FORMER MODULE capture: ``with heeler.capture() as captured:``
 
 _UNNAMED = "capture"
 _SAW_NOTHING = (
@@ -57,11 +43,14 @@ class Capture:
         keep: Keep,
         kind: SpanKind = "custom",
     ) -> None:
-        self._run, self._adapters, self._store, self._keep = run, adapters, store, keep
+        self._run = run
+        self._adapters = adapters
+        self._store = store
+        self._keep = keep
         self._root = Span(id=run.id, kind=kind, name=run.name or _UNNAMED)
         self._recording: Recording | None = None
         self._outside: Place | None = None
-        self._stream: generators.Stream | None = None
+        self._generator: generators.GeneratorCapture | None = None
         self._trace: AgentTrace | None = None
 
     def __enter__(self) -> Self:
@@ -71,40 +60,38 @@ class Capture:
         processes.follow_processes()
         faults = hooks.install(self._adapters)
         outside = generators.current_place()
-        if (frame_id := generators.generator_that_enters()) is not None:
+        if (frame_id := generators.entering_generator()) is not None:
             outside = generators.around_generator(outside)
         self._outside = outside
         self._recording = Recording(self._adapters, outside.recording if outside else None)
         if faults:
             self._recording.gaps["steps"] = "; ".join(faults.values())
-        here.set(place := Place(self._recording, outside.entered if outside else None))
+        place = Place(self._recording, outside.entered if outside else None)
+        here.set(place)
         if frame_id is not None:
-            self._stream = generators.follow(frame_id, place)
-        if self._keep == "hashes":
+            self._generator = generators.follow(frame_id, place)
+        if self._keep == "hashes":  # after the place is set, so that this capture is marked too
             keep_only_hashes()
-        strays.opened(self._recording)
+        missed_steps.opened(self._recording)
         Recorder(None, self._recording).start(self._root)
-        if self._store is not None:
-            so_far = partial(self._so_far, self._recording)
-            sender.begin(self._run.id, so_far, self._store, self._keep)
+        if self._store is not None:  # last, since from now on another thread may copy the run
+            run_so_far = partial(self._run_so_far, self._recording)
+            sender.begin(self._run.id, run_so_far, self._store, self._keep)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._recording is None:
             return
+        # First, so that a thread that is ending the process cannot copy a half-closed run.
         store = self._store if self._store is not None and sender.claim(self._run.id) else None
         # Not a reset by token, which fails if a fixture or a generator ends in another context.
         if (place := here.get()) and place.recording is self._recording:
             here.set(self._outside)
-        if self._stream is not None:
-            generators.stop_following(self._stream)
-        self._outside = self._stream = None
-        strays.closed(self._recording)
+        if self._generator is not None:
+            generators.stop_following(self._generator)
+        self._outside = self._generator = None
+        # These two may add gaps, which closing the recording moves into the run.
+        missed_steps.closed(self._recording)
         processes.closed(self._recording)
         Recorder(None, self._recording).end(self._root, None if kind is GeneratorExit else error)
         self._close(self._recording, self._run)
@@ -120,10 +107,11 @@ class Capture:
         if recording.keeps_only_hashes:
             run.metadata[KEEP_KEY] = "hashes"
 
-    def _so_far(self, recording: Recording) -> Run:
+    def _run_so_far(self, recording: Recording) -> Run:
         """Close a copy, since the block goes on in its own thread until the process is gone."""
         processes.closed(recording)
-        recording, run = copy(recording), deepcopy(self._run)
+        recording = copy(recording)
+        run = deepcopy(self._run)
         recording.state = {}
         self._close(recording, run)
         run.gaps["steps"] = run.gaps["output"] = _CUT_SHORT
@@ -149,7 +137,8 @@ class Capture:
 
         ``keep`` is the capture's own unless one is given, so by default secrets are masked.
         """
-        check_keep(keep := self._keep if keep is None else keep)
+        keep = self._keep if keep is None else keep
+        check_keep(keep)
         write_whole(Path(path), [readable_line(keeper(keep)(self.trace))])
 
 
@@ -196,3 +185,16 @@ def new_run(
         session_id=None if session_id is None else str(session_id),
         metadata={str(key): snapshot(value) for key, value in (metadata or {}).items()},
     )
+
+
+def keep_only_hashes() -> None:
+    """Make every capture that the running code is in, or is working for, keep only hashes.
+
+    Those captures hold its steps, and their own steps hold its input and output, perhaps reworded
+    by a model. No search could find all of that text.
+    """
+    place = current_place()
+    for innermost in (*([place.recording] if place else []), *missed_steps.open_askers()):
+        for recording in innermost.listening(None):
+            recording.keeps_only_hashes = True
+    processes.note_only_hashes()

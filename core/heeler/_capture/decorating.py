@@ -1,11 +1,15 @@
-"""Wrapping a function of any kind in a span, without changing how it behaves."""
+"""Wrapping a function of any kind in a step, without changing how it behaves.
+
+A generator's step stays open from its first item to its last. Its consumer's code runs in between,
+and is no part of the step, so the context is switched at each item.
+"""
 
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import is_dataclass
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, Protocol, TypeVar, cast
 
 from heeler._capture.generators import current_place
@@ -21,44 +25,38 @@ class _Step(AbstractContextManager[Any], Protocol):
     def set_output(self, value: Any) -> None: ...
 
 
-def traced(function: _Function, kind: SpanKind, new_step: Callable[[], _Step]) -> _Function:
-    return wrap_in_steps(
-        function, lambda inner: TracedFunction(inner, kind, new_step), "@heeler.span"
-    )
-
-
 def wrap_in_steps(
-    function: _Function, call_of: Callable[[Any], "TracedFunction"], decorator: str
+    function: _Function, trace: Callable[[Any], "TracedFunction"], decorator: str
 ) -> _Function:
+    """Give each call a step, as ``trace(function)`` says. ``decorator`` is named in errors."""
     if isinstance(function, staticmethod | classmethod):
-        return cast(
-            "_Function", type(function)(wrap_in_steps(function.__func__, call_of, decorator))
-        )
+        return cast("_Function", type(function)(wrap_in_steps(function.__func__, trace, decorator)))
     if isinstance(function, type) or not callable(function):
         raise BadArgumentError(f"{decorator} goes on a function, not on {function!r}")
-    call = call_of(function)
     if inspect.isasyncgenfunction(function):
-        wrapper: Callable[..., Any] = _async_generator(call)
+        wrap = _wrap_async_generator
     elif inspect.isgeneratorfunction(function):
-        wrapper = _generator(call)
+        wrap = _wrap_generator
     elif inspect.iscoroutinefunction(function):
-        wrapper = _coroutine(call)
+        wrap = _wrap_coroutine
     else:
-        wrapper = _plain(call)
-    return cast("_Function", wraps(function)(wrapper))
+        wrap = _wrap_plain
+    return cast("_Function", wraps(function)(wrap(trace(function))))
 
 
 class TracedFunction:
-    """What a step is told of its function's arguments and result."""
+    """A function, and how its arguments and result become a step's input and output."""
 
     def __init__(self, function: Callable[..., Any], kind: SpanKind, new_step: Callable[[], _Step]):
-        self.function, self.kind, self.new_step = function, kind, new_step
+        self.function = function
+        self.kind = kind
+        self.new_step = new_step
 
     def given(self, step: _Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """A tool's input is its arguments by name. Anything else's is its first text, if any."""
+        """Set the input: a tool's arguments by name, an agent's first text, or the first value."""
         if here.get() is None:
             return
-        with suppress(TypeError, ValueError):  # a wrong call will say so itself
+        with suppress(TypeError, ValueError):  # the function itself will reject a wrong call
             named = self.by_name(args, kwargs)
             first = next(iter(named.values()), None)
             if self.kind in TOOL_KINDS or (self.kind not in ("agent", "llm") and len(named) > 1):
@@ -101,16 +99,17 @@ class TracedFunction:
 
 
 def is_an_answer(value: Any) -> bool:
-    """A framework's result or state holds tool results too, so its model's answer is preferred."""
+    """Tell an agent's answer from a framework's result or state, which holds tool results too."""
     if isinstance(value, str | dict):
         return isinstance(value, str) or "messages" not in value
     source = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
     is_record = hasattr(value, "model_dump") or is_dataclass(value)
-    return is_record and "-packages" not in source and not hasattr(value, "messages")
+    is_from_a_library = "-packages" in source
+    return is_record and not is_from_a_library and not hasattr(value, "messages")
 
 
-class _Turns:
-    """Keeps a generator's span from holding what its consumer does between two items."""
+class _PlaceSwitch:
+    """Switches the context between a generator's step and its consumer, and notes each item."""
 
     def __init__(self) -> None:
         self._other = current_place()
@@ -128,87 +127,89 @@ class _Turns:
         return item
 
 
-def _plain(call: TracedFunction) -> Callable[..., Any]:
+def _wrap_plain(traced: TracedFunction) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        turns = _Turns()
+        places = _PlaceSwitch()
         with ExitStack() as stack:
-            step = stack.enter_context(call.new_step())
-            call.given(step, args, kwargs)
-            result = call.function(*args, **kwargs)
+            step = stack.enter_context(traced.new_step())
+            traced.given(step, args, kwargs)
+            result = traced.function(*args, **kwargs)
             if inspect.iscoroutine(result) and current_place() is not None:
-                turns.swap()
-                return finish(result, step, stack.pop_all(), turns)
-            call.returned(step, result)
+                places.swap()
+                return finish(result, step, stack.pop_all(), places)
+            traced.returned(step, result)
             return result
 
     async def finish(
-        coroutine: Awaitable[Any], step: _Step, stack: ExitStack, turns: _Turns
+        coroutine: Awaitable[Any], step: _Step, stack: ExitStack, places: _PlaceSwitch
     ) -> Any:
         """The function was a plain wrapper around an async one, so the step has yet to run."""
-        turns.swap()
+        places.swap()
         try:
             with stack:
-                call.returned(step, result := await coroutine)
+                result = await coroutine
+                traced.returned(step, result)
                 return result
         finally:
-            turns.swap()
+            places.swap()
 
     return wrapper
 
 
-def _coroutine(call: TracedFunction) -> Callable[..., Any]:
+def _wrap_coroutine(traced: TracedFunction) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with call.new_step() as step:
-            call.given(step, args, kwargs)
-            call.returned(step, result := await call.function(*args, **kwargs))
+        with traced.new_step() as step:
+            traced.given(step, args, kwargs)
+            result = await traced.function(*args, **kwargs)
+            traced.returned(step, result)
             return result
 
     return wrapper
 
 
-def _generator(call: TracedFunction) -> Callable[..., Any]:
+def _wrap_generator(traced: TracedFunction) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        turns = _Turns()
-        with call.new_step() as step:
-            call.given(step, args, kwargs)
-            inner = call.function(*args, **kwargs)
-            resume, value = inner.send, None
+        places = _PlaceSwitch()
+        with traced.new_step() as step:
+            traced.given(step, args, kwargs)
+            inner = traced.function(*args, **kwargs)
+            resume = partial(inner.send, None)
             try:
                 while True:
-                    item = resume(value)
+                    item = resume()
                     try:
-                        resume, value = inner.send, (yield turns.hand_over(item))
+                        resume = partial(inner.send, (yield places.hand_over(item)))
                     except BaseException as error:  # GeneratorExit too: the inner one decides
-                        resume, value = inner.throw, error
-                    turns.swap()
+                        resume = partial(inner.throw, error)
+                    places.swap()
             except StopIteration as stop:
                 return stop.value
             finally:
-                call.yielded(step, turns.items)
-                turns.swap()
+                traced.yielded(step, places.items)
+                places.swap()
 
     return wrapper
 
 
-def _async_generator(call: TracedFunction) -> Callable[..., Any]:
+def _wrap_async_generator(traced: TracedFunction) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        turns = _Turns()
-        with call.new_step() as step:
-            call.given(step, args, kwargs)
-            inner = call.function(*args, **kwargs)
-            resume, value = inner.asend, None
+        places = _PlaceSwitch()
+        with traced.new_step() as step:
+            traced.given(step, args, kwargs)
+            inner = traced.function(*args, **kwargs)
+            resume = partial(inner.asend, None)
             try:
                 while True:
-                    item = await resume(value)
+                    item = await resume()
                     try:
-                        resume, value = inner.asend, (yield turns.hand_over(item))
+                        resume = partial(inner.asend, (yield places.hand_over(item)))
                     except BaseException as error:
-                        resume, value = inner.athrow, error
-                    turns.swap()
+                        resume = partial(inner.athrow, error)
+                    places.swap()
             except StopAsyncIteration:
                 return
             finally:
-                call.yielded(step, turns.items)
-                turns.swap()
+                traced.yielded(step, places.items)
+                places.swap()
 
     return wrapper

@@ -11,50 +11,51 @@ import threading
 from dataclasses import dataclass
 from types import FrameType
 
-from heeler._capture.recording import Place, Recording, here, runner
+from heeler._capture.recording import Place, Recording, execution_id, here
 
-_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-_ENTERING = ("__enter__", "__aenter__", "enter_context", "enter_async_context")
+_GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_ENTER_METHODS = ("__enter__", "__aenter__", "enter_context", "enter_async_context")
 # These run a generator as the two halves of a `with` block, whose body is outside the generator.
 _DRIVERS = ("contextlib", "_pytest", "pluggy", "pytest_asyncio")
-_SHARED = (
+_AMBIGUOUS_STEP = (
     "a step was made between the items of several generators that each have a capture open, so it "
     "may belong to any; open the capture around the loop that reads the generator"
 )
 
 
 @dataclass(eq=False)
-class Stream:
+class GeneratorCapture:
     """A capture that is open in a generator's frame."""
 
     frame_id: int
     recording: Recording
     place: Place
     """Where the generator was when it last ran."""
-    runner: object
-    shadowed: "Stream | None"
+    execution_id: object
+    """The task, greenlet or thread that last ran it."""
+    shadowed: "GeneratorCapture | None"
     """The capture around this one in the same frame."""
 
 
 # Keyed by a frame's id, since holding the frame could keep an abandoned generator alive.
-_streams: dict[int, Stream] = {}
+_captures: dict[int, GeneratorCapture] = {}
 _jobs = threading.local()
 
 
 def current_place() -> Place | None:
     """Return where the running code is. In a generator, this corrects the context first."""
     place = here.get()
-    if not _streams:
+    if not _captures:
         return place
     owner: Place | None = getattr(_jobs, "place", None)
-    if (stream := _running()) is not None:
-        owner, stream.runner = stream.place, runner()
-    if (
-        owner
-        and owner.recording.is_open
-        and (place is None or owner.recording not in place.recording.listening(None))
-    ):
-        here.set(place := owner)
+    if (capture := _running_capture()) is not None:
+        owner = capture.place
+        capture.execution_id = execution_id()
+    if owner is None or not owner.recording.is_open:
+        return place
+    if place is None or owner.recording not in place.recording.listening(None):
+        here.set(owner)
+        return owner
     return place
 
 
@@ -63,27 +64,28 @@ def place_for_a_job() -> Place | None:
 
     A framework may have copied the context for that work before it was corrected.
     """
-    is_a_generators = _streams and (getattr(_jobs, "place", None) or _running())
-    return current_place() if is_a_generators else None
+    in_generator = _captures and (getattr(_jobs, "place", None) or _running_capture())
+    return current_place() if in_generator else None
 
 
-def do_job_of(place: Place | None) -> None:
+def set_job_place(place: Place | None) -> None:
     """Keep this thread's work with a generator's capture, whichever context it is run in."""
     _jobs.place = place
 
 
-def move_to(place: Place | None) -> None:
+def move_to(place: Place) -> None:
+    """Set the running code's place. A generator remembers it, to resume there."""
     here.set(place)
-    if _streams and place and (stream := _running()) and stream.recording is place.recording:
-        stream.place = place
+    if _captures and (capture := _running_capture()) and capture.recording is place.recording:
+        capture.place = place
 
 
-def generator_that_enters() -> int | None:
+def entering_generator() -> int | None:
     """Return the id of the generator's frame that has the ``with`` statement now being entered."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and (frame.f_code.co_name in _ENTERING or _is_driven(frame)):
+    while frame and (frame.f_code.co_name in _ENTER_METHODS or _is_context_manager(frame)):
         frame = frame.f_back
-    if frame is None or not frame.f_code.co_flags & _GENERATOR:
+    if frame is None or not frame.f_code.co_flags & _GENERATOR_FLAGS:
         return None
     # Heeler's own decorators switch the context for each item themselves.
     return None if _package_of(frame) == "heeler" else id(frame)
@@ -91,8 +93,8 @@ def generator_that_enters() -> int | None:
 
 def around_generator(place: Place | None) -> Place | None:
     """Leave out the captures of other generators, which are in the context while they wait."""
-    running = {stream.recording for stream in _on_stack()}
-    waiting = {s.recording for s in _all() if s.runner == runner()} - running
+    running = {capture.recording for capture in _captures_on_stack()}
+    waiting = set(_recordings_last_run_here()) - running
     recording = place.recording if place else None
     while recording is not None and (recording in waiting or not recording.is_open):
         recording = recording.outer
@@ -101,17 +103,18 @@ def around_generator(place: Place | None) -> Place | None:
     return Place(recording, None) if recording else None
 
 
-def follow(frame_id: int, place: Place) -> Stream:
-    stream = Stream(frame_id, place.recording, place, runner(), _streams.get(frame_id))
-    _streams[frame_id] = stream
-    return stream
+def follow(frame_id: int, place: Place) -> GeneratorCapture:
+    shadowed = _captures.get(frame_id)
+    capture = GeneratorCapture(frame_id, place.recording, place, execution_id(), shadowed)
+    _captures[frame_id] = capture
+    return capture
 
 
-def stop_following(stream: Stream) -> None:
-    if stream.shadowed is None:
-        _streams.pop(stream.frame_id, None)
+def stop_following(capture: GeneratorCapture) -> None:
+    if capture.shadowed is None:
+        _captures.pop(capture.frame_id, None)
     else:
-        _streams[stream.frame_id] = stream.shadowed
+        _captures[capture.frame_id] = capture.shadowed
 
 
 def place_of_step(place: Place) -> Place | None:
@@ -119,45 +122,46 @@ def place_of_step(place: Place) -> Place | None:
 
     With several, the context holds whichever ran last, so all of them get a gap instead.
     """
-    if len(_streams) < 2 or _running() is not None:
+    if len(_captures) < 2 or _running_capture() is not None:
         return place
-    waiting = [stream.recording for stream in _all() if stream.runner == runner()]
+    waiting = _recordings_last_run_here()
     inside = place.recording.listening(None)
     if place.recording not in waiting or all(recording in inside for recording in waiting):
         return place
     for recording in waiting:
-        recording.gaps.setdefault("steps", _SHARED)
+        recording.gaps.setdefault("steps", _AMBIGUOUS_STEP)
     return around_generator(place)
 
 
-def _all() -> list[Stream]:
-    return [found for stream in list(_streams.values()) for found in _with_shadowed(stream)]
+def _recordings_last_run_here() -> list[Recording]:
+    captures = (each for last in list(_captures.values()) for each in _with_shadowed(last))
+    return [capture.recording for capture in captures if capture.execution_id == execution_id()]
 
 
-def _with_shadowed(stream: Stream | None) -> list[Stream]:
-    return [stream, *_with_shadowed(stream.shadowed)] if stream else []
+def _with_shadowed(capture: GeneratorCapture | None) -> list[GeneratorCapture]:
+    return [capture, *_with_shadowed(capture.shadowed)] if capture else []
 
 
-def _running() -> Stream | None:
+def _running_capture() -> GeneratorCapture | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if (stream := _streams.get(id(frame))) is not None:
-            return stream
+        if (capture := _captures.get(id(frame))) is not None:
+            return capture
         frame = frame.f_back
     return None
 
 
-def _on_stack() -> list[Stream]:
+def _captures_on_stack() -> list[GeneratorCapture]:
     found = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        found += _with_shadowed(_streams.get(id(frame)))
+        found += _with_shadowed(_captures.get(id(frame)))
         frame = frame.f_back
     return found
 
 
-def _is_driven(frame: FrameType) -> bool:
-    is_generator = frame.f_code.co_flags & _GENERATOR
+def _is_context_manager(frame: FrameType) -> bool:
+    is_generator = frame.f_code.co_flags & _GENERATOR_FLAGS
     return bool(is_generator and frame.f_back and _package_of(frame.f_back) in _DRIVERS)
 
 

@@ -8,12 +8,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from heeler._capture import missed_steps as strays
+from heeler._capture import missed_steps
 from heeler._capture.recording import Recording, here
 from heeler._errors import HeelerError, describe, how_to_install, unknown
 from heeler._registry import entry_points, warn, working_plugins
 
-_installing = threading.RLock()
+_install_lock = threading.RLock()
 
 
 def check_names(adapters: Sequence[str]) -> None:
@@ -39,7 +39,9 @@ def install(adapters: frozenset[str] | None) -> dict[str, str]:
             imported = [module for module in _modules_of(hook) if module in sys.modules]
             if imported and (fault := _install(name, hook, imported)):
                 faults[name] = fault
-    _watch_imports()
+    with _install_lock:
+        if _WATCHER not in sys.meta_path:
+            sys.meta_path.insert(0, _WATCHER)
     return faults
 
 
@@ -48,24 +50,25 @@ def _modules_of(hook: Any) -> tuple[str, ...]:
 
 
 def _install(name: str, hook: Any, modules: Sequence[str] = ()) -> str | None:
-    """This runs for every capture, since a user's own setup can undo a hook."""
+    """Install one hook, for every capture anew, since a user's own setup can undo a hook."""
     try:
-        # Another thread may be half way through the import, and will want the lock when it ends.
+        # Wait for another thread's import before taking the lock, which that thread needs next.
         for module in modules:
             loaded = sys.modules.get(module)  # None is how a test blocks an import
             if loaded and getattr(getattr(loaded, "__spec__", None), "_initializing", False):
                 import_module(module)
-        with _installing:
+        with _install_lock:
             hook.install()
     except Exception as error:
         advice = f"; {how_to_install(name)}" if isinstance(error, ImportError) else ""
-        warn(fault := f"the {name} hook could not be installed: {describe(error)}{advice}")
+        fault = f"the {name} hook could not be installed: {describe(error)}{advice}"
+        warn(fault)
         return fault
     return None
 
 
 class _ImportWatcher:
-    """Finds nothing itself. While a capture is open, it installs a hook when its module has loaded.
+    """An import finder that, while a capture is open, installs a hook when its module has loaded.
 
     The import may be on any thread: the capture may use the module next, or have handed it work.
     """
@@ -73,16 +76,16 @@ class _ImportWatcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not (_recordings() and _hooks_watching(name)):
+        if not (_open_recordings() and _hooks_watching(name)):
             return None
         others = (finder for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
         if spec is not None and spec.loader is not None:
-            spec.loader = _ThenInstall(spec.loader)  # type: ignore[assignment]
+            spec.loader = _InstallingLoader(spec.loader)  # type: ignore[assignment]
         return spec
 
 
-class _ThenInstall:
+class _InstallingLoader:
     def __init__(self, loader: Any) -> None:
         self._loader = loader
 
@@ -90,21 +93,21 @@ class _ThenInstall:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
-        module.__loader__ = self._loader
+        module.__loader__ = self._loader  # before the module runs, since it may use its loader
         if module.__spec__:
             module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         for name, hook in _hooks_watching(module.__name__).items():
-            recordings = [each for recording in _recordings() for each in recording.listening(name)]
+            recordings = [each for found in _open_recordings() for each in found.listening(name)]
             if recordings and (fault := _install(name, hook)):
                 for recording in recordings:
                     recording.gaps.setdefault("steps", fault)
 
 
-def _recordings() -> list[Recording]:
-    """In a child process, only the context has what stands in for the parent's capture."""
+def _open_recordings() -> list[Recording]:
+    """Include the context's recording, since a child process has its parent's only there."""
     place = here.get()
-    return [*strays.open_recordings(), *([place.recording] if place else ())]
+    return [*missed_steps.open_recordings(), *([place.recording] if place else ())]
 
 
 def _hooks_watching(module: str) -> dict[str, Any]:
@@ -113,9 +116,3 @@ def _hooks_watching(module: str) -> dict[str, Any]:
 
 
 _WATCHER = _ImportWatcher()
-
-
-def _watch_imports() -> None:
-    with _installing:
-        if _WATCHER not in sys.meta_path:
-            sys.meta_path.insert(0, _WATCHER)

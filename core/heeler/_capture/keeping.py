@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""How much of a run's text is written to a store or a file.
+
+"redacted" masks secrets, "hashes" leaves only hashes and sizes, and "all" changes nothing. Text
+that is left out becomes a gap, so that no check passes for want of it.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -17,8 +21,6 @@ from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._stores import ACTION_KEY
 
-# FORMER MODULE keeping: How much of a run's text is written, to a store or a file.
-
 if TYPE_CHECKING:
     from heeler._scorers.base import Scorer
     from heeler._secrets.formats import Patterns
@@ -28,8 +30,8 @@ KEEP_KEY = "heeler.keep"
 """In a live run's metadata, "hashes" here says that it, or a run inside it, keeps only those."""
 
 _TEXT_GAPS: tuple[Gap, ...] = ("input", "output", "arguments", "results", "steps")
-_EXCEPTION = re.compile(r"[A-Z]\w{0,60}(?:Error|Exception|Interrupt|Exit)\b")
-# Other spans may be named for a URL or a query.
+_EXCEPTION_NAME = re.compile(r"[A-Z]\w{0,60}(?:Error|Exception|Interrupt|Exit)\b")
+# Only these kinds of span keep their names. Any other may be named for a URL or a query.
 _NAMED_IN_CODE = ("agent", "llm", "tool", "mcp")
 
 
@@ -47,7 +49,7 @@ def kept(
 ) -> list[AgentTrace]:
     """Return what may be written of a conversation's runs. ``secret`` is more to mask.
 
-    Later turns repeat earlier ones, so what binds one turn, or is secret in it, is so for all.
+    Later turns repeat earlier ones, so one turn's secrets, or its ``keep``, apply to them all.
     """
     if keep == "hashes" or any(turn.metadata.get(KEEP_KEY) == "hashes" for turn in turns):
         return list(map(without_text, turns))
@@ -55,7 +57,7 @@ def kept(
         return list(turns)
     from heeler._secrets.redaction import redacted
 
-    return list(map(_hashed_again, redacted(turns, secret)))
+    return list(map(_with_input_rehashed, redacted(turns, secret)))
 
 
 def masked_trace(
@@ -68,19 +70,8 @@ def masked_trace(
     return kept([trace], keep, secret_patterns_of(masked_by))[0]
 
 
-def _hashed_again(masked: AgentTrace) -> AgentTrace:
-    """A short password could be guessed from the hash of the arguments that it was among."""
-    root = next((span for span in masked.spans if span.id == masked.id), None)
-    if root is None or digests.INPUT_HASH_KEY not in masked.metadata:
-        return masked
-    input_hash = digests.hash_of(root.attributes.get(digests.ARGUMENTS_KEY, root.input))
-    rehashed = copy(masked)
-    rehashed.metadata = {**masked.metadata, digests.INPUT_HASH_KEY: input_hash}
-    return rehashed
-
-
 def without_text(trace: AgentTrace, why: str = digests.WITHHELD) -> AgentTrace:
-    """Only what is listed here is copied, so that a field which is added later does not leak."""
+    """Return a trace with no text. Fields are copied by name, so a new field cannot leak."""
     input_hash, output_length = digests.run_digest(trace)
     metadata = {
         ACTION_KEY: trace.metadata.get(ACTION_KEY),
@@ -92,7 +83,7 @@ def without_text(trace: AgentTrace, why: str = digests.WITHHELD) -> AgentTrace:
     return AgentTrace(
         None,
         None,
-        list(map(_bare_call, trace.tool_calls)),
+        list(map(_call_without_text, trace.tool_calls)),
         total_tokens=trace.total_tokens,
         total_cost_usd=trace.total_cost_usd,
         total_latency_ms=trace.total_latency_ms,
@@ -102,28 +93,48 @@ def without_text(trace: AgentTrace, why: str = digests.WITHHELD) -> AgentTrace:
         name=trace.name if trace.name in names else None,
         session_id=digests.hash_of(trace.session_id),
         status=trace.status,
-        error=_kind_of(trace.error),
+        error=_error_type(trace.error),
         started_at=trace.started_at,
         input_tokens=trace.input_tokens,
         output_tokens=trace.output_tokens,
-        history=list(map(_bare_call, trace.history)),
-        spans=list(map(_bare_span, trace.spans)),
+        history=list(map(_call_without_text, trace.history)),
+        spans=list(map(_span_without_text, trace.spans)),
         tools_offered=trace.tools_offered,
         gaps=dict.fromkeys(trace.gaps, "it was not recorded") | _text_gaps(trace, why),
     )
 
 
+def readable_line(trace: AgentTrace) -> bytes:
+    """Return the stored form, without its text if Heeler could not read so large a record back."""
+    if len(line := to_line(trace)) <= limits.RECORD_BYTES:
+        return line
+    most = limits.RECORD_BYTES // limits.MIB
+    warn(f"the run {trace.id} is larger than {most} MiB, so it is saved without its text")
+    return to_line(without_text(trace, TOO_LARGE))
+
+
+def _with_input_rehashed(masked: AgentTrace) -> AgentTrace:
+    """Hash the masked input, since a short password could be guessed from the original hash."""
+    root = next((span for span in masked.spans if span.id == masked.id), None)
+    if root is None or digests.INPUT_HASH_KEY not in masked.metadata:
+        return masked
+    input_hash = digests.hash_of(root.attributes.get(digests.ARGUMENTS_KEY, root.input))
+    rehashed = copy(masked)
+    rehashed.metadata = {**masked.metadata, digests.INPUT_HASH_KEY: input_hash}
+    return rehashed
+
+
 def _text_gaps(trace: AgentTrace, why: str) -> dict[Gap, str]:
-    """Retrieved documents leave nothing behind, so those steps are as good as lost."""
+    """Return the gaps that losing the text makes. Retrieved documents count as lost steps."""
     lost_steps = trace.documents or "steps" in trace.gaps
     return {gap: why for gap in _TEXT_GAPS if gap != "steps" or lost_steps}
 
 
-def _bare_call(call: ToolCall) -> ToolCall:
+def _call_without_text(call: ToolCall) -> ToolCall:
     return ToolCall(
         call.name,
         None,
-        error=_kind_of(call.error),
+        error=_error_type(call.error),
         id=call.id,
         status=call.status,
         iteration=call.iteration,
@@ -135,7 +146,7 @@ def _bare_call(call: ToolCall) -> ToolCall:
     )
 
 
-def _bare_span(span: Span) -> Span:
+def _span_without_text(span: Span) -> Span:
     return Span(
         id=span.id,
         kind=span.kind,
@@ -144,7 +155,7 @@ def _bare_span(span: Span) -> Span:
         started_at=span.started_at,
         ended_at=span.ended_at,
         status=span.status,
-        error=_kind_of(span.error),
+        error=_error_type(span.error),
         model=span.model,
         provider=span.provider,
         usage=span.usage and replace(span.usage),
@@ -155,20 +166,9 @@ def _bare_span(span: Span) -> Span:
     )
 
 
-def _kind_of(error: str | None) -> str | None:
-    """An exception's message often quotes the input."""
+def _error_type(error: str | None) -> str | None:
+    """Keep only an exception's name, since its message often quotes the input."""
     if error is None:
         return None
-    return found[0] if (found := _EXCEPTION.match(error)) else "error"
-
-
-# FORMER MODULE oversize: Saving a run that may be too large to read back. It is then saved without its text.
-
-
-def readable_line(trace: AgentTrace) -> bytes:
-    """Return the stored form, which is no larger than a record that Heeler will read."""
-    if len(line := to_line(trace)) <= limits.RECORD_BYTES:
-        return line
-    most = limits.RECORD_BYTES // limits.MIB
-    warn(f"the run {trace.id} is larger than {most} MiB, so it is saved without its text")
-    return to_line(without_text(trace, TOO_LARGE))
+    found = _EXCEPTION_NAME.match(error)
+    return found[0] if found else "error"

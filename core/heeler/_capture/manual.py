@@ -1,14 +1,15 @@
 """Spans that the user's own code opens. Outside a capture they do nothing."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from types import TracebackType
 from typing import Any, Self, TypeVar, get_args
 
 import msgspec
 
-from heeler._capture.decorating import traced
-from heeler._capture.missed_steps import WHOLE_RUNS
+from heeler._capture.decorating import TracedFunction, wrap_in_steps
+from heeler._capture.missed_steps import AGENT_STEP
 from heeler._capture.recorder import Recorder, pool_of, recorder_for, snapshot
 from heeler._capture.recording import new_id, now
 from heeler._errors import BadArgumentError, describe, unknown
@@ -42,7 +43,8 @@ class LiveSpan:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        recorder, self._recorder = self._recorder, None
+        recorder = self._recorder
+        self._recorder = None
         if recorder is not None:
             with recorder.guard():
                 _complete(self._span, recorder)
@@ -56,8 +58,9 @@ class LiveSpan:
 
     def __call__(self, function: _Function) -> _Function:
         """Open a span for each call, with the arguments as input and the result as output."""
-        name, kind = self._span.name, self._span.kind
-        return traced(function, kind, lambda: LiveSpan(name, kind))
+        kind = self._span.kind
+        new_step = partial(LiveSpan, self._span.name, kind)
+        return wrap_in_steps(function, lambda f: TracedFunction(f, kind, new_step), "@heeler.span")
 
     def set_input(self, value: Any) -> None:
         """Set a tool's arguments (a mapping), an agent's request, or a model's prompt."""
@@ -129,9 +132,9 @@ def record_approval(tool: str, approved: bool = True, *, call_id: str | None = N
 
 
 def _step_name(span: Span) -> str | None:
-    """Return None for a span that no check would miss, such as one around a query."""
+    """Name a span for `missed_steps`. None is one that no check would miss, such as a query's."""
     if span.kind in ("agent", "llm"):
-        return WHOLE_RUNS
+        return AGENT_STEP
     return span.name if span.kind in (*TOOL_KINDS, "retrieval", "vector_db") else None
 
 
@@ -141,7 +144,8 @@ def _complete(step: Span, recorder: Recorder) -> None:
         if step.input is not None:
             step.attributes.setdefault("query", step.input)
         if step.output is not None and "documents" not in step.attributes:
-            step.attributes["documents"], step.output = step.output, None
+            step.attributes["documents"] = step.output
+            step.output = None
     elif step.kind == "llm":
         step.input_messages = _messages(step.input, recorder)
         if isinstance(step.output, str):
@@ -157,7 +161,7 @@ def _copy_of_prompt(prompt: Sequence[Any], recorder: Recorder) -> Any:
 
 
 def _copy_of_message(message: dict[Any, Any]) -> dict[str, Any]:
-    """Text is not copied, so the next prompt is compared without reading it."""
+    """Copy a message but share its strings, which makes comparing the next prompt quick."""
     return {snapshot(str(key)): snapshot(value) for key, value in message.items()}
 
 

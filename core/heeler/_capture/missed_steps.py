@@ -1,7 +1,7 @@
 """Deciding which open captures may be missing a step that none of them recorded.
 
-A step is stray if the thread, greenlet or task that makes it belongs to no capture. It may be work
-that a capture handed over, or another request in a busy server. The evidence, strongest first:
+A step goes unrecorded if its thread, greenlet or task belongs to no capture. It may be work that a
+capture handed over, or another request in a busy server. The evidence, strongest first:
 
 1. The worker took an item that a capture had put on a queue. That capture has a gap.
 2. Code outside any capture gave the worker its job, or started it after a capture had opened. That
@@ -17,11 +17,11 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from heeler._capture.recording import Place, Recording, current_greenlet, current_task, runner
+from heeler._capture.recording import Place, Recording, current_greenlet, current_task, execution_id
 from heeler._forking import in_each_child
 
-WHOLE_RUNS = "*"
-"""Stands for the name of a step by which a worker shows that it runs agents of its own."""
+AGENT_STEP = "*"
+"""The name given to an agent's or a model's step. A worker that makes one runs its own agents."""
 
 _MOST_NAMES = 1000
 _PLAIN_DATA = (str, bytes, int, tuple, list, dict)  # their ids are soon used again
@@ -55,33 +55,34 @@ class Worker:
     has_unrelated_item: bool = False
     """The last item that it took from a queue was put there outside any capture."""
     own_steps: set[str] = field(default_factory=set)
+    """The names of the steps that it made while no capture could have asked for them."""
 
 
 @dataclass
-class _Open:
+class _OpenCapture:
     since: int
-    runner: object
+    execution_id: object
     thread: int
     queued: list[tuple[int, int]] = field(default_factory=list)
     taken: set[tuple[int, int]] = field(default_factory=set)
-    saw_a_stray_task: bool = False
+    saw_an_outside_task: bool = False
 
 
 _clock = count()
-_open: dict[Recording, _Open] = {}
+_open: dict[Recording, _OpenCapture] = {}
 _queued: dict[tuple[int, int], list[Recording]] = {}
 """Who put each item that is still on a queue, by the ids of the queue and the item."""
-_awaiting: set[Recording] = set()
+_delegating: set[Recording] = set()
 """The open captures that another worker has taken an item from."""
 _threads = threading.local()
 _greenlets: "WeakKeyDictionary[Any, Worker]" = WeakKeyDictionary()
 _task_asked_by: ContextVar[tuple[Recording, ...]] = ContextVar("heeler.asked_by", default=())
-for _table in (_open, _queued, _awaiting):
+for _table in (_open, _queued, _delegating):
     in_each_child(_table.clear)
 
 
 def opened(recording: Recording) -> None:
-    _open[recording] = _Open(next(_clock), runner(), threading.get_ident())
+    _open[recording] = _OpenCapture(next(_clock), execution_id(), threading.get_ident())
 
 
 def open_recordings() -> list[Recording]:
@@ -89,22 +90,22 @@ def open_recordings() -> list[Recording]:
 
 
 def closed(recording: Recording) -> None:
-    _awaiting.discard(recording)
+    _delegating.discard(recording)
     if state := _open.pop(recording, None):
         # A generator that several tasks read in turn may start a task that inherits nothing.
-        if state.saw_a_stray_task and state.runner != runner():
+        if state.saw_an_outside_task and state.execution_id != execution_id():
             recording.gaps.setdefault("steps", _MOVED)
         for key in state.queued:
-            if others := [putter for putter in _queued.pop(key, ()) if putter.is_open]:
+            if others := [sender for sender in _queued.pop(key, ()) if sender.is_open]:
                 _queued[key] = others
 
 
 def note_step(adapter: str | None, name: str, recorded_by: list[Recording]) -> None:
     """Give a gap to each open capture that may have asked for a step, and will not have it."""
-    if recorded_by and not _awaiting:
+    if recorded_by and not _delegating:
         return
     worker = current_worker()
-    askers = [r for r in (*worker.asked_by, *_task_asked_by.get()) if r.is_open]
+    askers = [asker for asker in (*worker.asked_by, *_task_asked_by.get()) if asker.is_open]
     why = _HANDED_OVER
     if not (askers or recorded_by):
         askers = _may_have_asked(worker, name)
@@ -126,22 +127,24 @@ def note_put(queue: object, item: object, place: Place | None) -> None:
 
 
 def note_taken(queue: object, item: object, place: Place | None, *, by_task: bool) -> None:
+    """Note that the running worker now works for the capture, if any, that queued an item."""
+    key = id(queue), id(item)
     inside = place.recording.listening(None) if place else []
-    putters = _queued.pop((id(queue), id(item)), [])
-    if len(putters) > 1:  # the same object is on the queue again
-        _queued[id(queue), id(item)] = putters[1:]
-    # Code that opened a capture of its own takes from a queue as from a pool of connections.
+    senders = _queued.pop(key, [])
+    if len(senders) > 1:  # the same object is on the queue again
+        _queued[key] = senders[1:]
     state = _open.get(inside[0]) if inside else None
     if state and not isinstance(item, _PLAIN_DATA):
-        state.taken.add((id(queue), id(item)))
-    askers = [
-        p for p in putters[:1] if p not in inside and not (state and state.runner == runner())
-    ]
-    _awaiting.update(asker for asker in askers if asker.is_open)
+        state.taken.add(key)
+    askers = [sender for sender in senders[:1] if sender not in inside]
+    # Code that opened a capture of its own takes from a queue as from a pool of connections.
+    if askers and state and state.execution_id == execution_id():
+        askers = []
+    _delegating.update(asker for asker in askers if asker.is_open)
     if not by_task:
         worker = current_worker()
         worker.asked_by = _still_open(*worker.asked_by, *askers)
-        worker.has_unrelated_item = bool(_open) and not putters
+        worker.has_unrelated_item = bool(_open) and not senders
     elif askers:
         _task_asked_by.set(_still_open(*_task_asked_by.get(), *askers))
 
@@ -180,21 +183,22 @@ def become(worker: Worker) -> Worker:
 
 
 def _may_have_asked(worker: Worker, name: str) -> list[Recording]:
-    candidates = [(r, state) for r, state in list(_open.items()) if state.since > worker.started]
+    """Return the captures that may have asked for a step in a way that cannot be seen."""
+    candidates = {r: state for r, state in list(_open.items()) if state.since > worker.started}
     # On an event loop that runs captures, a task inherits the one that made it.
-    on_this_loop = [state for _, state in candidates if state.thread == threading.get_ident()]
+    on_this_loop = [state for state in candidates.values() if state.thread == threading.get_ident()]
     if on_this_loop and current_task():
         for state in on_this_loop:
-            state.saw_a_stray_task = True
+            state.saw_an_outside_task = True
         return []
-    is_independent = not worker.own_steps.isdisjoint((name, WHOLE_RUNS))
+    is_independent = not worker.own_steps.isdisjoint((name, AGENT_STEP))
     if is_independent or worker.has_unrelated_job or worker.has_unrelated_item:
         return []
     # gevent's queues cannot be watched, so a greenlet that only runs tools may be serving one.
-    may_be_serving = name != WHOLE_RUNS and current_greenlet() is not None
+    may_be_serving = name != AGENT_STEP and current_greenlet() is not None
     if not (candidates or may_be_serving) and len(worker.own_steps) < _MOST_NAMES:
         worker.own_steps.add(name)
-    return [recording for recording, _ in candidates]
+    return list(candidates)
 
 
 def _still_open(*recordings: Recording) -> tuple[Recording, ...]:

@@ -1,10 +1,15 @@
-"""The runs that wait for one store, and the thread that writes them."""
+"""The runs that wait for one store, and the thread that writes them in batches.
+
+The agent never waits for the store. If the queue grows too large, runs lose their text, and only
+after that are they dropped. A run leaves the queue once it is stored or given up on.
+"""
 
 import threading
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from heeler._assembly.assemble import assemble
@@ -24,8 +29,8 @@ RESERVE_BYTES = 16 << 20
 """More room, for runs without their text."""
 _BATCH_RUNS = 200
 _BATCH_BYTES = 4 << 20
-_GATHERING = 0.2
-_IDLE = 600.0
+_BATCH_SECONDS = 0.2
+_IDLE_SECONDS = 600.0
 _LONGEST_PAUSE = 30.0
 
 
@@ -42,25 +47,26 @@ class QueuedRun(NamedTuple):
         return keeper(self.keep)(assemble(unpack_run(self.run)))
 
     def without_text(self) -> "QueuedRun":
-        """This may be on the agent's thread, so no time is spent on masking what will go."""
+        """Drop the text. It is not masked first, since this may be on the agent's thread."""
         trace = self.trace() if self.keep is None else assemble(unpack_run(self.run))
         return QueuedRun(to_line(without_text(trace, TOO_LARGE)), None)
 
 
 class Outbox:
-    """``settled`` is told how many runs were stored, or how many were dropped, and why."""
+    """A store's queue. ``count_runs`` is told how many runs were stored, or dropped and why."""
 
     def __init__(
-        self, connect: Callable[[], Store], settled: Callable[[int, str | None], None]
+        self, connect: Callable[[], Store], count_runs: Callable[[int, str | None], None]
     ) -> None:
         self._connect = connect
-        self._settled = settled
+        self._count_runs = count_runs
         self._store: Store | None = None
         self._changed = threading.Condition()
         self._queue: deque[QueuedRun] = deque()
-        self._bytes = self._done = 0
-        self._has_writer = self._hurried = self._has_warned = False
+        self._bytes = self._finished = 0
+        self._has_writer = self._is_urgent = self._has_warned = False
         self.trouble: str | None = None
+        """Why the store failed the last attempt, which will be repeated."""
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -71,18 +77,19 @@ class Outbox:
             self._warn_of_lost_text(self.trouble or "runs come too fast or large for the queue")
             queued = queued.without_text()
         with self._changed:
-            if is_full := not self._has_room():
-                starts = False
-            else:
+            is_full = not self._has_room()
+            needs_writer = not self._has_writer
+            if not is_full:
                 self._queue.append(queued)
                 self._bytes += len(queued.run)
-                starts, self._has_writer = not self._has_writer, True
+                self._has_writer = True
                 if len(self._queue) == 1:
                     self._changed.notify_all()
+        # Outside the lock, since counting takes the sender's lock, and may log.
         if is_full:
-            self._settled(1, f"the queue is full; {self.trouble or 'runs come too fast'}")
-        elif starts:
-            self._start()
+            self._count_runs(1, f"the queue is full; {self.trouble or 'runs come too fast'}")
+        elif needs_writer:
+            self._start_writer()
 
     def drain(self, patience: float, longest_attempt: float) -> bool:
         """Wait for what is there now, as long as runs are being written. Say if all were.
@@ -90,16 +97,16 @@ class Outbox:
         A store that is failing gets ``patience`` seconds, and a silent one ``longest_attempt``.
         """
         with self._changed:
-            target = self._done + len(self._queue)
+            target = self._finished + len(self._queue)
             deadline = Deadline()
-            self._hurry()
-            while self._done < target:
-                self._hurry()
+            self._make_urgent()
+            while self._finished < target:
+                self._make_urgent()
                 if deadline.has_passed(patience if self.trouble else longest_attempt):
                     return False
-                done = self._done
+                done = self._finished
                 self._changed.wait(0.1)
-                if self._done > done:
+                if self._finished > done:
                     deadline.renew()
         return True
 
@@ -111,49 +118,50 @@ class Outbox:
             self._has_warned = True
             warn(f"a run is stored without its text, as any later one like it will be: {why}")
 
-    def _hurry(self) -> None:
-        if self._has_writer and not self._hurried:
-            self._hurried = True
+    def _make_urgent(self) -> None:
+        if self._has_writer and not self._is_urgent:
+            self._is_urgent = True
             self._changed.notify_all()
 
-    def _start(self) -> None:
-        writer = threading.Thread(target=self._write, name="heeler-writer", daemon=True)
+    def _start_writer(self) -> None:
+        writer = threading.Thread(target=self._write_batches, name="heeler-writer", daemon=True)
         try:
             Context().run(writer.start)  # or it would belong to the capture around this call
         except RuntimeError:  # Python is shutting down, or has no thread to spare
-            self._hurried = True
-            self._write(retry=False)
+            self._is_urgent = True
+            self._write_batches(retry=False)
 
-    def _write(self, *, retry: bool = True) -> None:
-        pause = _GATHERING
+    def _write_batches(self, *, retry: bool = True) -> None:
+        pause = _BATCH_SECONDS
         while batch := self._next_batch(pause):
             try:
                 with fork_lock:
-                    self._deliver(batch)
-                pause = 0 if self._queue else _GATHERING
+                    self._save_or_drop(batch)
+                pause = 0 if self._queue else _BATCH_SECONDS
             except StoreBusyError as error:
                 if not retry:
                     self._finish(len(self._queue), str(error))
                 elif not self.trouble:
                     warn(f"runs wait to be stored, and will be tried again: {error}")
-                self.trouble, pause = str(error), min(2 * pause + _GATHERING, _LONGEST_PAUSE)
+                self.trouble = str(error)
+                pause = min(2 * pause + _BATCH_SECONDS, _LONGEST_PAUSE)
 
     def _next_batch(self, pause: float) -> list[QueuedRun]:
-        """With nothing left once it was hurried, or after a long quiet, the writer ends."""
+        """Wait for runs, and ``pause`` for more. After a flush or a long quiet, none may come."""
         with self._changed:
             if self.trouble:
-                self._hurried = False
-            if not self._changed.wait_for(lambda: self._queue or self._hurried, _IDLE):
-                self._hurried = True
-            self._changed.wait_for(lambda: self._hurried, pause)
+                self._is_urgent = False
+            if not self._changed.wait_for(lambda: self._queue or self._is_urgent, _IDLE_SECONDS):
+                self._is_urgent = True
+            self._changed.wait_for(lambda: self._is_urgent, pause)
             if not self._queue:
-                self._has_writer = self._hurried = False
+                self._has_writer = self._is_urgent = False
                 self._store = None
             first = list(islice(self._queue, _BATCH_RUNS))
-        sizes = accumulate(len(queued.run) for queued in first)
-        return first[: max(1, len(list(takewhile(_BATCH_BYTES.__ge__, sizes))))]
+        totals = list(accumulate(len(queued.run) for queued in first))
+        return first[: max(1, bisect_right(totals, _BATCH_BYTES))]
 
-    def _deliver(self, batch: list[QueuedRun]) -> None:
+    def _save_or_drop(self, batch: list[QueuedRun]) -> None:
         try:
             if self._store is None:
                 self._store = self._connect()
@@ -166,7 +174,7 @@ class Outbox:
                 self._finish(len(batch), why)
                 return
             for queued in batch:  # so that a bad one costs only itself
-                self._deliver([queued])
+                self._save_or_drop([queued])
         else:
             self._finish(len(batch), None)
 
@@ -180,10 +188,10 @@ class Outbox:
             store.save([batch[0].without_text().trace()])
 
     def _finish(self, count: int, why_dropped: str | None) -> None:
-        self._settled(count, why_dropped)
+        self._count_runs(count, why_dropped)  # first, so that a flush that wakes has the new count
         with self._changed:
             for _ in range(count):
                 self._bytes -= len(self._queue.popleft().run)
-            self._done += count
+            self._finished += count
             self.trouble = None
             self._changed.notify_all()

@@ -16,7 +16,7 @@ def patch(owner: Any, name: str, wrap: Callable[[Method], Method]) -> None:
     function since. If that library has put the original back, the function is wrapped anew.
     """
     identity = f"{wrap.__module__}.{wrap.__qualname__}"
-    if identity in getattr(getattr(owner, name), _WRAPPED_BY, ()):  # as every capture finds it
+    if identity in getattr(getattr(owner, name), _WRAPPED_BY, ()):  # the usual case, kept quick
         return
     found = getattr_static(owner, name)
     is_bound = isinstance(found, classmethod | staticmethod)

@@ -32,18 +32,19 @@ _files: dict[Recording, str] = {}
 """In a parent, the file of each open capture that has children."""
 _parents_files: list[str] = list(filter(None, os.environ.get(_VARIABLE, "").split(os.pathsep)))
 """In a child, the file of each capture that it works for."""
-_sent: set[tuple[str, bytes]] = set()
-_told: "WeakKeyDictionary[Any, list[str]]" = WeakKeyDictionary()
+_marks_written: set[tuple[str, bytes]] = set()
+_files_given_to: "WeakKeyDictionary[Any, list[str]]" = WeakKeyDictionary()
 """The files that each child was started with."""
-_forking_for: list[str] = []
+_files_for_fork: list[str] = []
 
 
 def follow_processes() -> None:
+    """Patch the ways to start a process or give it a job. Each capture calls this."""
     _patch_the_standard_library()
     # joblib keeps its workers, so those that one capture started serve the next.
     for name in ("joblib.externals.loky.process_executor", "loky.process_executor"):
         if executor := getattr(sys.modules.get(name), "ProcessPoolExecutor", None):
-            patch(executor, "submit", _give_job)
+            patch(executor, "submit", _wrap_submit)
 
 
 @cache
@@ -51,16 +52,16 @@ def _patch_the_standard_library() -> None:
     import subprocess
     from multiprocessing import pool, process, queues
 
-    patch(subprocess.Popen, "__init__", _popen)
-    patch(process.BaseProcess, "start", _start)
+    patch(subprocess.Popen, "__init__", _wrap_popen)
+    patch(process.BaseProcess, "start", _wrap_start)
     for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
-        patch(pool.Pool, name, _give_job)
+        patch(pool.Pool, name, _wrap_submit)
     for kind in (queues.Queue, queues.JoinableQueue):
-        patch(kind, "put", _put)
+        patch(kind, "put", _wrap_put)
     with suppress(RuntimeError):  # it cannot be imported once the interpreter is shutting down
         from concurrent.futures import ProcessPoolExecutor
 
-        patch(ProcessPoolExecutor, "submit", _give_job)
+        patch(ProcessPoolExecutor, "submit", _wrap_submit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
@@ -76,24 +77,25 @@ def note_only_hashes() -> None:
     _tell_parents(_ONLY_HASHES)
 
 
-def _tell_parents(news: bytes) -> None:
+def _tell_parents(mark: bytes) -> None:
     for name in _parents_files:
-        if (name, news) not in _sent and Path(name).name.startswith(_PREFIX):
-            _sent.add((name, news))
+        if (name, mark) not in _marks_written and Path(name).name.startswith(_PREFIX):
+            _marks_written.add((name, mark))
             # The file is gone once its capture has ended, and is not made again.
             with (
                 suppress(OSError),
                 os.fdopen(os.open(name, os.O_WRONLY | os.O_APPEND), "wb") as file,
             ):
-                file.write(news)
+                file.write(mark)
 
 
 def closed(recording: Recording) -> None:
+    """Read what the children of a closing capture have written to its file, and delete it."""
     if (path := _files.pop(recording, None)) is not None:
         with suppress(OSError):
-            news = Path(path).read_bytes()
-            recording.keeps_only_hashes |= _ONLY_HASHES in news
-            if _STEP in news:
+            mark = Path(path).read_bytes()
+            recording.keeps_only_hashes |= _ONLY_HASHES in mark
+            if _STEP in mark:
                 recording.gaps.setdefault("steps", f"a child process made a step; {_ADVICE}")
             Path(path).unlink()
 
@@ -114,11 +116,8 @@ def _files_for_a_child() -> list[str]:
     return [*_parents_files, *(_files[r] for r in recordings if r in _files)]
 
 
-class _StandIn(Recording):
-    """Stands in a child for its parent's capture. It records nothing.
-
-    It only wants every hook, so that each is installed when the child imports its framework.
-    """
+class _ParentRecording(Recording):
+    """The parent's capture, in a child. It records nothing, but has every hook installed."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -129,18 +128,19 @@ class _StandIn(Recording):
 
 
 def _run_in_child(files: list[str], function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    before, _parents_files[:] = list(_parents_files), files
-    token = here.set(Place(_StandIn(), None))
+    before = list(_parents_files)
+    _parents_files[:] = files
+    token = here.set(Place(_ParentRecording(), None))
     try:
         hooks.install(None)
         return function(*args, **kwargs)
     finally:
         here.reset(token)
         _parents_files[:] = before
-        _sent.clear()
+        _marks_written.clear()
 
 
-def _start(original: Method) -> Method:
+def _wrap_start(original: Method) -> Method:
     def start(process: Any) -> Any:
         if not (files := _files_for_a_child()):
             return original(process)
@@ -149,13 +149,13 @@ def _start(original: Method) -> Method:
             return original(process)
         finally:
             del process.run
-            _told[process] = files
+            _files_given_to[process] = files
 
     return start
 
 
-def _give_job(original: Method) -> Method:
-    def give_job(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _wrap_submit(original: Method) -> Method:
+    def submit(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
         from multiprocessing.pool import ThreadPool
 
         if args and isinstance(pool, ThreadPool):
@@ -163,23 +163,23 @@ def _give_job(original: Method) -> Method:
         elif args and (files := _files_for_a_child()):
             args = (partial(_run_in_child, files, args[0]), *args[1:])
         elif "func" in kwargs and not args:
-            return give_job(pool, kwargs.pop("func"), **kwargs)
+            return submit(pool, kwargs.pop("func"), **kwargs)
         return original(pool, *args, **kwargs)
 
-    return give_job
+    return submit
 
 
-def _put(original: Method) -> Method:
+def _wrap_put(original: Method) -> Method:
     def put(queue: Any, obj: Any, *args: Any, **kwargs: Any) -> Any:
-        """A process that is older than the capture cannot be told where to report."""
+        """Report a gap if no child knows the capture's file, as none that is older than it does."""
         place = here.get()
         # An executor's own queue is a subclass, and its jobs have been told.
         is_plain = type(queue).__module__ == "multiprocessing.queues"
         if place and is_plain and not isinstance(obj, logging.LogRecord):
             children = sys.modules["multiprocessing"].active_children()
+            known = {file for child in children for file in _files_given_to.get(child, ())}
             for recording in place.recording.listening(None):
-                told = [_files.get(recording) in _told.get(child, ()) for child in children]
-                if told and not any(told):
+                if children and _files.get(recording) not in known:
                     why = f"work went on a queue to another process, unseen; {_ADVICE}"
                     recording.gaps.setdefault("steps", why)
         return original(queue, obj, *args, **kwargs)
@@ -187,7 +187,7 @@ def _put(original: Method) -> Method:
     return put
 
 
-def _popen(original: Method) -> Method:
+def _wrap_popen(original: Method) -> Method:
     def init(process: Any, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 or "args" in kwargs:  # or else the environment may be given by position
             given = kwargs.get("env")
@@ -201,9 +201,9 @@ def _popen(original: Method) -> Method:
 
 
 def _before_fork() -> None:
-    _forking_for[:] = _files_for_a_child()
+    _files_for_fork[:] = _files_for_a_child()
 
 
 def _after_fork() -> None:
-    _parents_files[:] = _forking_for
+    _parents_files[:] = _files_for_fork
     _files.clear()  # they are the parent's to read and to delete

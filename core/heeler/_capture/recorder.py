@@ -1,4 +1,4 @@
-"""What a hook writes to."""
+"""The `Recorder`, through which a hook writes spans into the capture of the running code."""
 
 from contextlib import AbstractContextManager
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from heeler._assembly.assemble import assemble
-from heeler._capture import missed_steps as strays, processes
+from heeler._capture import missed_steps, processes
 from heeler._capture.generators import current_place, move_to, place_of_step
-from heeler._capture.recording import Entered, Place, Recording, new_id, now
+from heeler._capture.recording import EnteredSpan, Place, Recording, new_id, now
 from heeler._errors import describe
 from heeler._json import dumps, loads
 from heeler._registry import warn
@@ -44,7 +44,9 @@ class Recorder:
         span.started_at = span.started_at or now()
         place = None if self._standalone else current_place()
         entered = _still_open(place.entered if place else None)
-        parent, foreign, own = self.find(span.parent_id), entered, self._adapter
+        parent = self.find(span.parent_id)
+        own = self._adapter
+        foreign = entered  # becomes the innermost open span that is not this adapter's
         while foreign and ((own is not None and foreign.adapter == own) or foreign.span.ended_at):
             foreign = foreign.outer
         if foreign and foreign.span.id != span.id and not _started_after(parent, foreign.span):
@@ -53,7 +55,7 @@ class Recorder:
         for recording in self._recording.listening(self._adapter):
             recording.spans[span.id] = span
         if enter and place:
-            move_to(Place(place.recording, Entered(span, self._adapter, entered)))
+            move_to(Place(place.recording, EnteredSpan(span, self._adapter, entered)))
         return span
 
     def end(self, span: Span, error: BaseException | str | None = None) -> None:
@@ -77,7 +79,8 @@ class Recorder:
 
     def enclosing(self) -> Span | None:
         """Return the open span that the running code is inside, for a framework that names none."""
-        entered = _still_open(place.entered if (place := self._place()) else None)
+        place = None if self._standalone else current_place()
+        entered = _still_open(place.entered if place else None)
         return entered.span if entered else None
 
     def report(self, gap: Gap, why: str) -> None:
@@ -92,9 +95,6 @@ class Recorder:
     def finish(self) -> AgentTrace:
         """Close a recorder that belongs to no capture, and return its trace."""
         return assemble(self._recording.close(Run(id=new_id(32), spans=[])))
-
-    def _place(self) -> Place | None:
-        return None if self._standalone else current_place()
 
 
 class _Guard(Struct):
@@ -122,16 +122,17 @@ def current_recorder(adapter: str | None, *, is_step: bool = True) -> Recorder |
     capture that may have handed it the work gets the gap ``steps``. Pass ``is_step=False`` for an
     event that may have nothing to do with an agent, such as any HTTP request.
     """
-    return recorder_for(adapter, strays.WHOLE_RUNS if is_step else None)
+    return recorder_for(adapter, missed_steps.AGENT_STEP if is_step else None)
 
 
 def recorder_for(adapter: str | None, step_name: str | None) -> Recorder | None:
+    """Return a recorder, or None. A ``step_name`` tells other captures that they miss a step."""
     place = current_place()
     if place and step_name is not None:
         place = place_of_step(place)
     inside = place.recording.listening(None) if place else []
     if step_name is not None:
-        strays.note_step(adapter, step_name, inside)
+        missed_steps.note_step(adapter, step_name, inside)
         processes.note_step()
     if place and inside and (inside[0].adapters is None or place.recording.listening(adapter)):
         return Recorder(adapter, place.recording)
@@ -161,8 +162,8 @@ def snapshot(value: Any) -> Any:
         return f"<{type(value).__name__}>"
 
 
-def _still_open(entered: Entered | None) -> Entered | None:
-    """Callbacks often end a span in another context, so nothing is ever left explicitly."""
+def _still_open(entered: EnteredSpan | None) -> EnteredSpan | None:
+    """Skip the spans that have ended. A callback may end one in another context than this."""
     while entered is not None and entered.span.ended_at is not None:
         entered = entered.outer
     return entered

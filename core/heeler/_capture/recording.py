@@ -21,7 +21,8 @@ class Recording:
     """Collects spans until it is closed. Each also goes to the recordings around this one."""
 
     def __init__(self, adapters: frozenset[str] | None = None, outer: "Recording | None" = None):
-        self.adapters, self.outer = adapters, outer
+        self.adapters = adapters
+        self.outer = outer
         self.spans: dict[str, Span] = {}
         self.gaps: dict[Gap, str] = {}
         self.state: dict[str, Any] = {}
@@ -29,7 +30,7 @@ class Recording:
         self.keeps_only_hashes = False
 
     def listening(self, adapter: str | None) -> list["Recording"]:
-        """Return the recordings that want an adapter's spans. All want those of None."""
+        """Return the open recordings that want an adapter's spans, innermost first. None is any."""
         if self.outer is None and self.adapters is None:  # as is usual; every step asks this often
             return [self] if self.is_open else []
         found = []
@@ -45,13 +46,15 @@ class Recording:
         """Stop, and move copies of the spans into a run, since a hook may still hold them."""
         self.is_open = False
         self.state.clear()
-        while self.outer and not self.outer.is_open:  # or calls that each start the next pile up
+        # Unlink closed recordings, or captures that each start the next would all stay in memory.
+        while self.outer and not self.outer.is_open:
             self.outer = self.outer.outer
-        spans, self.spans = self.spans, {}
-        for span in map(_frozen, list(spans.values())):
+        spans = self.spans
+        self.spans = {}
+        for span in map(_copy_of, list(spans.values())):
             if span.parent_id not in spans:
                 # An outer capture has the parent, or this one left out the parent's adapter.
-                span.parent_id = None if span.id == run.id else run.id if run.id in spans else None
+                span.parent_id = run.id if span.id != run.id and run.id in spans else None
             if span.ended_at is None:
                 span.status = "incomplete" if span.status == "ok" else span.status
                 run.gaps["steps"] = (
@@ -63,25 +66,25 @@ class Recording:
         return run
 
 
-class Entered(Struct, frozen=True):
+class EnteredSpan(Struct, frozen=True):
     """A span that the running code is inside, for as long as the span has not ended."""
 
     span: Span
     adapter: str | None
-    outer: "Entered | None"
+    outer: "EnteredSpan | None"
 
 
 class Place(Struct, frozen=True):
-    """Where the running code is."""
+    """Where the running code is: in which capture, and inside which span."""
 
     recording: Recording
-    entered: Entered | None
+    entered: EnteredSpan | None
 
 
 here: ContextVar[Place | None] = ContextVar("heeler.capture", default=None)
 
 
-def runner() -> object:
+def execution_id() -> object:
     """Return a value that is equal only for code on the same task, greenlet or thread."""
     task = current_task()
     # A task's id is soon used again, and the name that it gets by default is not.
@@ -110,8 +113,9 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def _frozen(span: Span) -> Span:
+def _copy_of(span: Span) -> Span:
     span = copy(span)
     span.usage = span.usage and copy(span.usage)
-    span.attributes, span.events = dict(span.attributes), list(span.events)
+    span.attributes = dict(span.attributes)
+    span.events = list(span.events)
     return span

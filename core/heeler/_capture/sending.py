@@ -37,13 +37,13 @@ class Tally(NamedTuple):
 
 
 class _OpenRun(NamedTuple):
-    so_far: Callable[[], Run]
+    run_so_far: Callable[[], Run]
     store: Destination
     keep: Keep
 
 
 class _Sender:
-    """A process's outboxes and open runs. What its parent had begun is the parent's to write."""
+    """A process's outboxes and open runs. A forked child starts with none of its parent's."""
 
     def __init__(self) -> None:
         self._termination = Termination(self._has_waiting_runs, self._finish_quickly)
@@ -54,14 +54,17 @@ class _Sender:
         self._outboxes: dict[object, Outbox] = {}
         self._open_runs: dict[str, _OpenRun] = {}
         self._stored = self._dropped = self._reported = 0
-        self._warned_at, self._why = -_SECONDS_BETWEEN_WARNINGS, ""
-        self._may_end_unannounced = False
+        self._warned_at = -_SECONDS_BETWEEN_WARNINGS
+        self._why_dropped = ""
+        self._waits_for_each_run = False
 
-    def begin(self, run_id: str, so_far: Callable[[], Run], store: Destination, keep: Keep) -> None:
+    def begin(
+        self, run_id: str, run_so_far: Callable[[], Run], store: Destination, keep: Keep
+    ) -> None:
         """Note a run that has begun, so that it is stored as it stands if the process ends."""
         if not sys.is_finalizing():
             self._termination.expect_work()
-            self._open_runs[run_id] = _OpenRun(so_far, store, keep)
+            self._open_runs[run_id] = _OpenRun(run_so_far, store, keep)
 
     def claim(self, run_id: str) -> bool:
         """Say whether a run that is ending is the caller's to send, so that it is sent once."""
@@ -77,7 +80,7 @@ class _Sender:
             outbox = self._outbox_of(store)
             outbox.put(run, keep)
             self._termination.note_work()
-            if self._may_end_unannounced:
+            if self._waits_for_each_run:
                 outbox.drain(0, _LONGEST_ATTEMPT)
                 self._termination.note_idle()
         except Exception as error:
@@ -86,30 +89,33 @@ class _Sender:
     def flush(
         self, patience: float = _PATIENCE, longest_attempt: float = _LONGEST_ATTEMPT
     ) -> Tally:
-        for outbox in (outboxes := list(self._outboxes.values())):
+        outboxes = list(self._outboxes.values())
+        for outbox in outboxes:
             outbox.drain(patience, longest_attempt)
         self._termination.note_idle()
         return Tally(self._stored, sum(map(len, outboxes)), self._dropped)
 
     def count(self, runs: int, why_dropped: str | None) -> None:
+        """Count runs as stored, or else as dropped, with a warning at most once a minute."""
         with self._lock:
             if why_dropped is None:
                 self._stored += runs
                 return
-            self._dropped, self._why = self._dropped + runs, why_dropped
+            self._dropped += runs
+            self._why_dropped = why_dropped
             if time.monotonic() - self._warned_at < _SECONDS_BETWEEN_WARNINGS:
                 return
         self._report()
 
     def close(self) -> None:
-        """Other exit handlers may still record, and from here on each run is waited for."""
-        self._may_end_unannounced = True
+        """Write all that waits. Later exit handlers may record too, so each run is awaited."""
+        self._waits_for_each_run = True
         self.flush()
         self._give_up()
         self._termination.note_idle()
 
     def close_at_exit(self) -> None:
-        """Python has waited for its threads by now, so a run that is still open will not end."""
+        """Store open runs too. Python has joined its threads by now, so those will never end."""
         self._queue_open_runs()
         self.close()
 
@@ -125,10 +131,10 @@ class _Sender:
         self._give_up()
 
     def _queue_open_runs(self) -> None:
-        for run_id, (so_far, store, keep) in list(self._open_runs.items()):
+        for run_id, (run_so_far, store, keep) in list(self._open_runs.items()):
             try:
                 with self._lock:  # the run cannot end while it is being copied
-                    run = so_far() if run_id in self._open_runs else None
+                    run = run_so_far() if run_id in self._open_runs else None
                     self._open_runs.pop(run_id, None)
                 if run is not None:
                     self._outbox_of(store).put(run, keep)
@@ -139,36 +145,39 @@ class _Sender:
         return any(map(len, list(self._outboxes.values())))
 
     def _give_up(self) -> None:
-        outboxes, self._outboxes = self._outboxes, {}
+        outboxes = self._outboxes
+        self._outboxes = {}
         for outbox in filter(len, outboxes.values()):
             self.count(len(outbox), outbox.trouble or "the store did not answer")
         if self._dropped > self._reported:
             self._report()
 
     def _report(self) -> None:
-        self._warned_at, self._reported = time.monotonic(), self._dropped
-        warn(f"{counted(self._dropped, 'run')} could not be stored: {self._why}")
+        self._warned_at = time.monotonic()
+        self._reported = self._dropped
+        warn(f"{counted(self._dropped, 'run')} could not be stored: {self._why_dropped}")
 
     def _outbox_of(self, store: Destination) -> Outbox:
         if isinstance(store, bool | str | os.PathLike):
-            return self._outbox(location := _located(store), lambda: connect(location))
+            location = _absolute_location(store)
+            return self._outbox(location, lambda: connect(location))
         return self._outbox(id(store), lambda: store)
 
-    def _outbox(self, key: object, opened: Callable[[], Store]) -> Outbox:
+    def _outbox(self, key: object, open_store: Callable[[], Store]) -> Outbox:
         if (outbox := self._outboxes.get(key)) is None:
             if not self._outboxes:
-                self._mind_multiprocessing()
-            outbox = self._outboxes.setdefault(key, Outbox(opened, self.count))
+                self._close_with_child_process()
+            outbox = self._outboxes.setdefault(key, Outbox(open_store, self.count))
         return outbox
 
-    def _mind_multiprocessing(self) -> None:
-        """Its children run no exit handlers, and a pool's are killed when the pool is left."""
+    def _close_with_child_process(self) -> None:
+        """A multiprocessing child runs no exit handlers, and a pool's is killed without warning."""
         if "multiprocessing" in sys.modules:
             from multiprocessing import current_process, parent_process, util
 
             if parent_process() is not None:
                 util.Finalize(None, self.close, exitpriority=0)
-                self._may_end_unannounced |= current_process().daemon
+                self._waits_for_each_run |= current_process().daemon
 
 
 def check_destination(store: object, keep: object) -> None:
@@ -177,8 +186,8 @@ def check_destination(store: object, keep: object) -> None:
         raise BadArgumentError(f"store must be a file, a URL, a store or True: {store!r}", "store")
 
 
-def _located(store: Location | bool) -> str | None:
-    """The working folder may have changed by the time that the writer opens a file."""
+def _absolute_location(store: Location | bool) -> str | None:
+    """Resolve a path now, since the working folder may change before the writer opens it."""
     location = resolve_location(None if isinstance(store, bool) else store)
     if location is None or "://" in location or location.startswith("/"):
         return location

@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from heeler._capture import missed_steps as strays
-from heeler._capture.generators import current_place, do_job_of, place_for_a_job
+from heeler._capture import missed_steps
+from heeler._capture.generators import current_place, place_for_a_job, set_job_place
 from heeler._capture.patching import Method, patch
 from heeler._capture.recording import Place, here
 
@@ -25,17 +25,17 @@ def follow_threads() -> None:
     import asyncio
     import queue
 
-    patch(threading.Thread, "start", _start)
-    patch(ThreadPoolExecutor, "submit", _submit)
+    patch(threading.Thread, "start", _wrap_start)
+    patch(ThreadPoolExecutor, "submit", _wrap_submit)
     # These private methods run inside `get`, so they also see a worker that is already waiting.
     # A LifoQueue is left alone: it is how connections are pooled.
     for kind in (queue.Queue, queue.PriorityQueue, asyncio.Queue, asyncio.PriorityQueue):
         if not kind.__module__.startswith("gevent"):  # its stand-ins cannot be changed
-            patch(kind, "_put", _put)
-            patch(kind, "_get", _get)
+            patch(kind, "_put", _wrap_put)
+            patch(kind, "_get", _wrap_get)
 
 
-def _start(original: Method) -> Method:
+def _wrap_start(original: Method) -> Method:
     def start(thread: threading.Thread) -> None:
         # socketserver, and so Flask's and Django's own servers, start a thread for each request.
         target = getattr(getattr(thread, "_target", None), "__name__", None)
@@ -46,7 +46,7 @@ def _start(original: Method) -> Method:
     return start
 
 
-def _submit(original: Method) -> Method:
+def _wrap_submit(original: Method) -> Method:
     def submit(pool: ThreadPoolExecutor, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
         job = carried(fn, is_job=True)
         # A worker that this call starts will serve other callers too, so it must inherit nothing.
@@ -65,40 +65,41 @@ def carried(
     """Return a function that runs, on any thread, in the capture that the caller is in."""
     place: Place | None = None if _starting_a_worker.get() else current_place()
     if place is None:
-        worker = strays.new_worker(is_job=is_job or serves_a_request)
-    else:  # if the job enters a context from before the capture, its steps are still missed
-        worker = strays.Worker(
-            has_unrelated_job=is_job, asked_by=(place.recording,) if is_job else ()
-        )
-    generators_place = place_for_a_job() if is_job else None
+        worker = missed_steps.new_worker(is_job=is_job or serves_a_request)
+    elif is_job:  # it may enter a context from before the capture, and then its steps are missed
+        worker = missed_steps.Worker(has_unrelated_job=True, asked_by=(place.recording,))
+    else:
+        worker = missed_steps.Worker()
+    generator_place = place_for_a_job() if is_job else None
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        token, previous = here.set(place), strays.become(worker)
-        do_job_of(generators_place)
+        token = here.set(place)
+        previous = missed_steps.become(worker)
+        set_job_place(generator_place)
         try:
             return function(*args, **kwargs)
         finally:
-            do_job_of(None)
+            set_job_place(None)
             here.reset(token)
-            strays.become(previous)
+            missed_steps.become(previous)
             if not is_job:  # or the thread and its own method would keep each other alive
                 vars(threading.current_thread()).pop("run", None)
 
     return run
 
 
-def _put(original: Method) -> Method:
+def _wrap_put(original: Method) -> Method:
     def put(queue: Any, item: Any) -> Any:
-        strays.note_put(queue, item, current_place())
+        missed_steps.note_put(queue, item, current_place())
         return original(queue, item)
 
     return put
 
 
-def _get(original: Method) -> Method:
+def _wrap_get(original: Method) -> Method:
     def get(queue: Any) -> Any:
         item = original(queue)
-        strays.note_taken(queue, item, current_place(), by_task=not hasattr(queue, "mutex"))
+        missed_steps.note_taken(queue, item, current_place(), by_task=not hasattr(queue, "mutex"))
         return item
 
     return get
