@@ -14,7 +14,9 @@ from typing import Any
 
 from heeler import HeelerError
 
-_SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _SECONDS_BETWEEN_LOOKS = 20, 60, 2
+_SECONDS_TO_CONNECT = 20
+_SECONDS_WITHOUT_WORKERS = 60
+_POLL_SECONDS = 2
 
 
 @contextmanager
@@ -35,39 +37,47 @@ def connect(address: str, packed_function: bytes) -> Iterator["_Cluster"]:
 
 
 class _Cluster:
+    """The pool. ``submit`` starts a task, and returns a function that waits for its result."""
+
     def __init__(self, client: Any, address: str, packed_function: bytes) -> None:
-        self._client, self._address, self._function = client, address, packed_function
-        self._threads, self._next_look = 0, 0.0
+        self._client = client
+        self._address = address
+        self._function = packed_function
+        self._threads = 0
+        self._next_count_at = 0.0
 
     @property
     def size(self) -> int:
-        if time.monotonic() > self._next_look:
-            with self._failures():
+        """The number of worker threads, which changes as workers come and go."""
+        if time.monotonic() > self._next_count_at:
+            with self._explaining_failures():
                 self._threads = sum(self._client.nthreads().values())
-            self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+            self._next_count_at = time.monotonic() + _POLL_SECONDS
         return self._threads
 
     def submit(self, argument: Any) -> Callable[[], Any]:
         # As bytes, or Dask would search the whole batch for futures.
         task = _installation(), self._function, pickle.dumps(argument)
-        with self._failures():
-            future = self._client.submit(_call, *task, pure=False)
+        with self._explaining_failures():
+            future = self._client.submit(_call_on_worker, *task, pure=False)
         return lambda: self._wait(future)
 
     def _wait(self, future: Any) -> Any:
-        staffed_at = time.monotonic()
-        while time.monotonic() - staffed_at < _SECONDS_WITHOUT_WORKERS:
-            with self._failures():
+        """Wait for as long as the cluster has workers. Dask itself would wait for ever."""
+        last_had_workers = time.monotonic()
+        while time.monotonic() - last_had_workers < _SECONDS_WITHOUT_WORKERS:
+            with self._explaining_failures():
                 try:
-                    return pickle.loads(future.result(timeout=_SECONDS_BETWEEN_LOOKS))
+                    return pickle.loads(future.result(timeout=_POLL_SECONDS))
                 except TimeoutError:
-                    staffed_at = time.monotonic() if self.size else staffed_at
+                    if self.size:
+                        last_had_workers = time.monotonic()
         raise HeelerError(
             f"the cluster at {self._address} has had no worker for {_SECONDS_WITHOUT_WORKERS} s"
         )
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _explaining_failures(self) -> Iterator[None]:
         from concurrent.futures import CancelledError
 
         try:
@@ -81,21 +91,22 @@ class _Cluster:
             ) from error
 
 
-def _call(installation: frozenset[str], function: bytes, argument: bytes) -> bytes:
+def _call_on_worker(installation: frozenset[str], function: bytes, argument: bytes) -> bytes:
     if different := installation ^ _installation():
         raise HeelerError(
             "a worker has another Heeler or other plugins, so its verdicts could differ: "
             + ", ".join(sorted(different))
         )
-    return pickle.dumps(_unpacked(function)(pickle.loads(argument)))
+    return pickle.dumps(_unpickled(function)(pickle.loads(argument)))
 
 
 @lru_cache(maxsize=4)
-def _unpacked(function: bytes) -> Any:
+def _unpickled(function: bytes) -> Any:
     return pickle.loads(function)
 
 
 @cache
 def _installation() -> frozenset[str]:
+    """Return what must be the same on every worker: Heeler's version and its dialects."""
     dialects = (point.value for point in metadata.entry_points(group="heeler.dialects"))
     return frozenset([f"heeler {metadata.version('heeler')}", *dialects])

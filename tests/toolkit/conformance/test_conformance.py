@@ -1,5 +1,6 @@
 """The conformance checks can fail: each is given a hook with the fault that it looks for."""
 
+import gc
 import runpy
 from contextlib import contextmanager
 
@@ -38,7 +39,15 @@ def test_a_hook_that_misses_failures_is_told_so(toy):
         testing.check_scenario(drive, STANDARD)
 
 
-def test_a_hook_that_keeps_spans_is_told_so(toy):
+@pytest.fixture
+def small_heap():
+    """Hide what other tests have imported from the check's garbage collections."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def test_a_hook_that_keeps_spans_is_told_so(toy, small_heap):
     drive, middleware = toy
     kept = []
     middleware.append(lambda step: ignore(kept.append(Span(id="1", kind="tool", name="kept"))))

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The conformance checks. Each takes a driver, and raises AssertionError if the hook falls short.
+
+`check_trace` reduces a trace and its scenario to the same table of facts, so that a failure lists
+every difference at once.
+"""
 
 import asyncio
 import gc
@@ -27,91 +31,10 @@ from heeler_toolkit._conformance.scenarios import (
 )
 from heeler_toolkit._conformance.server import ScriptedOpenAI
 
-# FORMER MODULE expectations: Comparing a trace with the truth of its scenario.
-
 _NEVER_MISSING = {"steps", "input", "arguments", "model_calls", "usage", "timing"}
-
-
-def check_trace(trace: AgentTrace, scenario: Scenario, *, prompt: str = PROMPT) -> None:
-    """Raise AssertionError, listing each difference, unless the trace is the scenario's."""
-    __tracebackhide__ = True
-    found, expected = _found(trace), _expected(scenario, prompt)
-    if scenario.name == "manual_span":
-        spans = {span.id: span for span in trace.spans}
-        parents = [
-            spans[s.parent_id].kind for s in trace.spans if s.kind == "retrieval" and s.parent_id
-        ]
-        has_tool_span = any(span.kind == "tool" for span in trace.spans)
-        found["the manual span's parent"] = parents
-        expected["the manual span's parent"] = ["tool"] if has_tool_span else parents
-    if any(span.name == "converse" for span in trace.spans):  # Bedrock does not count them
-        del expected["reasoning tokens"]
-    wrong = [
-        f"  {key}: expected {value!r}, got {found[key]!r}"
-        for key, value in expected.items()
-        if found[key] != value
-    ]
-    if wrong:
-        raise AssertionError("\n".join([f"the trace of {scenario.name} is wrong:", *wrong]))
-
-
-def _found(trace: AgentTrace) -> dict[str, Any]:
-    model_calls = [span for span in trace.spans if span.kind == "llm"]
-    usages = [span.usage for span in model_calls if span.usage]
-    ids = {span.id for span in trace.spans}
-    return {
-        "input": trace.input,
-        "answer": parse_json(trace.output),
-        "status": trace.status,
-        "calls": [
-            (c.name, c.arguments, c.status, c.iteration, c.approved) for c in trace.tool_calls
-        ],
-        "calls with no result": [
-            c.name for c in trace.tool_calls if c.status == "ok" and not c.output
-        ],
-        "earlier calls": trace.history,
-        "model calls": len(model_calls),
-        "models": {span.model for span in model_calls},
-        "tokens": (trace.input_tokens, trace.output_tokens),
-        "cached tokens": sum(usage.cache_read_tokens or 0 for usage in usages),
-        "reasoning tokens": sum(usage.reasoning_tokens or 0 for usage in usages),
-        "retries": trace.num_retries,
-        "opening messages": [(m.role, m.content) for m in trace.messages[:2]],
-        "user messages": sum(message.role == "user" for message in trace.messages),
-        "documents": [(d.id, d.content, d.metadata) for d in trace.documents],
-        "gaps": {gap: why for gap, why in trace.gaps.items() if gap in _NEVER_MISSING},
-        "top spans": sum(span.parent_id not in ids for span in trace.spans),
-        "survives saving": from_stored(loads(to_line(trace))) == trace,
-    }
-
-
-def _expected(scenario: Scenario, prompt: str) -> dict[str, Any]:
-    replies = [*scenario.replies, *scenario.specialist_replies]
-    tokens = [reply.tokens for reply in replies if reply.tokens]
-    policy = (POLICY["id"], POLICY["content"], POLICY["metadata"])
-    return {
-        "input": prompt,
-        "answer": parse_json(scenario.answer),
-        "status": scenario.status,
-        "calls": [(c.name, c.arguments, c.status, c.iteration, c.approved) for c in scenario.calls],
-        "calls with no result": [],
-        "earlier calls": [],
-        "model calls": len(replies),
-        "models": {"gpt-4o-mini"},
-        "tokens": (sum(used.input for used in tokens), sum(used.output for used in tokens)),
-        "cached tokens": sum(used.cached for used in tokens),
-        "reasoning tokens": sum(used.reasoning for used in tokens),
-        "retries": scenario.retries,
-        "opening messages": [("system", SYSTEM), ("user", prompt)],
-        "user messages": 1,
-        "documents": [policy] if scenario.name == "manual_span" else [],
-        "gaps": {},
-        "top spans": 1,
-        "survives saving": True,
-    }
-
-
-# FORMER MODULE checks: The checks. Each takes a driver, and raises AssertionError if the hook falls short.
+"""The gaps that no scenario's trace may have."""
+_PAUSES = (0.01, 0.05, 0.2, 0.75)
+"""The seconds between counts of the live spans. Each count is a full garbage collection."""
 
 
 def check_scenario(driver: Driver, scenario: Scenario) -> AgentTrace:
@@ -160,19 +83,18 @@ def check_harmless(driver: Driver) -> None:
     def play() -> tuple[Any, list[Any]]:
         with ScriptedOpenAI() as server:
             answer = drive(driver, task_for(scenario, driver, server))
-        return answer, [
-            (sorted(request), request.get("stream_options")) for request in server.requests
-        ]
+        requests = [(sorted(body), body.get("stream_options")) for body in server.requests]
+        return answer, requests
 
     with capture():
         captured = play()
     before = _spans_alive()
     uncaptured = play()
     _require(captured == uncaptured, f"with a capture: {captured}; without: {uncaptured}")
-    _require(_settles_at(before), "a hook kept spans outside any capture")
+    _require(_spans_fall_to(before), "a hook kept spans outside any capture")
     with capture():
         play()
-    _require(_settles_at(before), "a hook kept the spans of a capture that has ended")
+    _require(_spans_fall_to(before), "a hook kept the spans of a capture that has ended")
 
 
 def check_cancellation(driver: Driver) -> None:
@@ -206,17 +128,97 @@ def check_cancellation(driver: Driver) -> None:
     _require(found == ("error", None, [("get_time", False)], 211), f"after cancelling: {found}")
 
 
-def _settles_at(limit: int) -> bool:
-    """A worker thread holds the context that it was started in until it has exited."""
-    for _ in range(20):
+def check_trace(trace: AgentTrace, scenario: Scenario, *, prompt: str = PROMPT) -> None:
+    """Raise AssertionError, listing each difference, unless the trace is the scenario's."""
+    __tracebackhide__ = True
+    found = _facts_of_trace(trace)
+    expected = _facts_of_scenario(scenario, prompt)
+    if scenario.name == "manual_span":
+        spans = {span.id: span for span in trace.spans}
+        parents = [
+            spans[s.parent_id].kind for s in trace.spans if s.kind == "retrieval" and s.parent_id
+        ]
+        has_tool_span = any(span.kind == "tool" for span in trace.spans)
+        found["the manual span's parent"] = parents
+        expected["the manual span's parent"] = ["tool"] if has_tool_span else parents
+    if any(span.name == "converse" for span in trace.spans):  # Bedrock does not count them
+        del expected["reasoning tokens"]
+    wrong = [
+        f"  {key}: expected {value!r}, got {found[key]!r}"
+        for key, value in expected.items()
+        if found[key] != value
+    ]
+    if wrong:
+        raise AssertionError("\n".join([f"the trace of {scenario.name} is wrong:", *wrong]))
+
+
+def _facts_of_trace(trace: AgentTrace) -> dict[str, Any]:
+    model_calls = [span for span in trace.spans if span.kind == "llm"]
+    usages = [span.usage for span in model_calls if span.usage]
+    ids = {span.id for span in trace.spans}
+    return {
+        "input": trace.input,
+        "answer": parse_json(trace.output),
+        "status": trace.status,
+        "calls": [
+            (c.name, c.arguments, c.status, c.iteration, c.approved) for c in trace.tool_calls
+        ],
+        "calls with no result": [
+            c.name for c in trace.tool_calls if c.status == "ok" and not c.output
+        ],
+        "earlier calls": trace.history,
+        "model calls": len(model_calls),
+        "models": {span.model for span in model_calls},
+        "tokens": (trace.input_tokens, trace.output_tokens),
+        "cached tokens": sum(usage.cache_read_tokens or 0 for usage in usages),
+        "reasoning tokens": sum(usage.reasoning_tokens or 0 for usage in usages),
+        "retries": trace.num_retries,
+        "opening messages": [(m.role, m.content) for m in trace.messages[:2]],
+        "user messages": sum(message.role == "user" for message in trace.messages),
+        "documents": [(d.id, d.content, d.metadata) for d in trace.documents],
+        "gaps": {gap: why for gap, why in trace.gaps.items() if gap in _NEVER_MISSING},
+        "top spans": sum(span.parent_id not in ids for span in trace.spans),
+        "survives saving": from_stored(loads(to_line(trace))) == trace,
+    }
+
+
+def _facts_of_scenario(scenario: Scenario, prompt: str) -> dict[str, Any]:
+    replies = [*scenario.replies, *scenario.specialist_replies]
+    tokens = [reply.tokens for reply in replies if reply.tokens]
+    policy = (POLICY["id"], POLICY["content"], POLICY["metadata"])
+    return {
+        "input": prompt,
+        "answer": parse_json(scenario.answer),
+        "status": scenario.status,
+        "calls": [(c.name, c.arguments, c.status, c.iteration, c.approved) for c in scenario.calls],
+        "calls with no result": [],
+        "earlier calls": [],
+        "model calls": len(replies),
+        "models": {"gpt-4o-mini"},
+        "tokens": (sum(used.input for used in tokens), sum(used.output for used in tokens)),
+        "cached tokens": sum(used.cached for used in tokens),
+        "reasoning tokens": sum(used.reasoning for used in tokens),
+        "retries": scenario.retries,
+        "opening messages": [("system", SYSTEM), ("user", prompt)],
+        "user messages": 1,
+        "documents": [policy] if scenario.name == "manual_span" else [],
+        "gaps": {},
+        "top spans": 1,
+        "survives saving": True,
+    }
+
+
+def _spans_fall_to(limit: int) -> bool:
+    """Allow a second for this, since a worker thread holds its context until it has exited."""
+    for pause in _PAUSES:
         if _spans_alive() <= limit:
             return True
-        time.sleep(0.05)
-    return False
+        time.sleep(pause)
+    return _spans_alive() <= limit
 
 
 def _spans_alive() -> int:
-    """Leave out each capture's own span, which a client keeps if it keeps a copy of the context."""
+    """Count spans, but not a capture's own, which stays alive in any copy of the context."""
     gc.collect()
     return sum(type(item) is Span and item.name != "capture" for item in gc.get_objects())
 

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Runs that every framework can make, and the one trace that each must give.
+
+A `Scenario` has the model's scripted replies and what must be found in the trace. `task_for` turns
+it into a `Task`, which a driver runs on its own framework.
+"""
 
 import asyncio
 import inspect
@@ -12,15 +16,15 @@ from heeler._schema.trace import CallStatus, RunStatus
 from heeler_toolkit._conformance.server import ScriptedOpenAI
 from heeler_toolkit._conformance.wire import Call, Reply, Tokens
 
-# FORMER MODULE scenarios: Runs that every framework can make, and the one trace that each must give.
-
 SYSTEM = "You are a travel assistant."
 PROMPT = "Find flights from LHR to Lisbon and Porto for today."
 ANSWER = "TP1357 flies to Lisbon for 142 EUR, and FR8342 to Porto for 89 EUR."
 SPECIALIST_ANSWER = "It is 09:26."
 POLICY = {"id": "fares-2026", "content": "Fares include one bag.", "metadata": {"year": 2026}}
 
-_LISBON, _PORTO = ({"origin": "LHR", "destination": airport} for airport in ("LIS", "OPO"))
+_LISBON = {"origin": "LHR", "destination": "LIS"}
+_PORTO = {"origin": "LHR", "destination": "OPO"}
+_CHOICE = json.dumps({"flight": "FR8342", "eur": 89})
 _BOOK = Call("book", {"flight": "FR8342"})
 
 
@@ -54,6 +58,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Expected:
+    """A tool call that the trace must have."""
+
     name: str
     arguments: dict[str, Any]
     status: CallStatus
@@ -63,6 +69,8 @@ class Expected:
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
+    """What the model replies, and the calls, answer and status that the trace must then have."""
+
     name: str
     replies: Sequence[Reply]
     calls: Sequence[Expected] = ()
@@ -81,7 +89,7 @@ def _approval(name: str, decision: bool | None, status: CallStatus) -> Scenario:
     resumed = decision is not None
     return Scenario(
         name=name,
-        replies=[Reply(calls=[_BOOK]), *[Reply(ANSWER)] * resumed],
+        replies=[Reply(calls=[_BOOK]), Reply(ANSWER)] if resumed else [Reply(calls=[_BOOK])],
         calls=[Expected("book", {"flight": "FR8342"}, status, 0, decision)],
         answer=ANSWER if resumed else None,
         status="ok" if resumed else "paused",
@@ -144,8 +152,8 @@ _ALL = [
     ),
     Scenario(
         name="structured",
-        replies=[Reply(_choice := json.dumps({"flight": "FR8342", "eur": 89}))],
-        answer=_choice,
+        replies=[Reply(_CHOICE)],
+        answer=_CHOICE,
         output_type=Choice,
     ),
     _approval("approval_pending", None, "pending"),
@@ -154,8 +162,6 @@ _ALL = [
 ]
 SCENARIOS = {scenario.name: scenario for scenario in _ALL}
 
-
-# FORMER MODULE playing: Setting a scenario up: its scripts, its tools, and the call to the driver.
 
 Driver = Callable[[Task], Any]
 
@@ -185,6 +191,7 @@ def drive(driver: Driver, task: Task) -> Any:
 
 
 def _tools() -> dict[str, Callable[..., Any]]:
+    """Make the tools anew for each task, since the search for Porto fails only the first time."""
     failed_once: set[str] = set()
 
     def get_time() -> str:
@@ -214,6 +221,8 @@ def _tools() -> dict[str, Callable[..., Any]]:
 
 
 def _specialist(driver: Driver, url: str, tool: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a tool that runs a second agent through the same driver."""
+
     def ask(question: str) -> str:
         return str(driver(Task(base_url=url, prompt=question, tools=[tool])))
 
@@ -221,5 +230,6 @@ def _specialist(driver: Driver, url: str, tool: Callable[..., Any]) -> Callable[
         return str(await driver(Task(base_url=url, prompt=question, tools=[tool])))
 
     chosen: Callable[..., Any] = ask_async if is_async(driver) else ask
-    chosen.__name__, chosen.__doc__ = "ask_specialist", "Ask another agent."
+    chosen.__name__ = "ask_specialist"
+    chosen.__doc__ = "Ask another agent."
     return chosen

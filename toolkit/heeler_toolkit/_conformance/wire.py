@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""A scripted model's reply, and how each provider's API sends it.
+
+Every API has two functions here: one makes the whole body from a `Reply`, and the other cuts that
+body into the events of a stream. Text and arguments are always streamed in two halves, so that a
+hook which fails to join them is caught. `_ENDPOINTS` says which path gets which functions.
+"""
 
 import json
 import re
@@ -9,7 +14,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from zlib import crc32
 
-# FORMER MODULE script: What a scripted model says.
+Json = dict[str, Any]
+_CREATED = 1_790_000_000
+_AWS_TEXT_HEADER = 7  # the type of a header in Amazon's event stream
+_AWS_OVERHEAD = 16  # two lengths and two checksums
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,9 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Reply:
-    """One turn. With ``error``, its first ``failures`` requests (or all) get that HTTP status.
+    """The reply to one model call.
+
+    With ``error``, its first ``failures`` requests (or all) get that HTTP status.
 
     ``items`` go before the text, in the provider's own form: a hosted tool's call, for one. Chat
     Completions has no place for them.
@@ -47,33 +57,25 @@ class Reply:
     items: Sequence[dict[str, Any]] = ()
 
 
-# FORMER MODULE wire: A scripted reply as each provider's API sends it, whole or streamed.
-
-Json = dict[str, Any]
-_CREATED = 1_790_000_000
-_TEXT = 7  # the type of a header in Amazon's event stream
-_AWS_OVERHEAD = 16  # two lengths and two checksums
-
-
 def _as_json(arguments: Json | str) -> str:
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
-def _calls(reply: Reply, serial: int) -> Iterator[tuple[str, Json]]:
+def _ids_and_functions(reply: Reply, serial: int) -> Iterator[tuple[str, Json]]:
     for index, call in enumerate(reply.calls):
         function = {"name": call.name, "arguments": _as_json(call.arguments)}
         yield call.id or f"call_{serial}_{index}", function
 
 
-def _usage(tokens: Tokens | None, given: str, written: str) -> Json | None:
+def _openai_usage(tokens: Tokens | None, input_word: str, output_word: str) -> Json | None:
     if tokens is None:
         return None
     return {
-        f"{given}_tokens": tokens.input,
-        f"{written}_tokens": tokens.output,
+        f"{input_word}_tokens": tokens.input,
+        f"{output_word}_tokens": tokens.output,
         "total_tokens": tokens.input + tokens.output,
-        f"{given}_tokens_details": {"cached_tokens": tokens.cached, "cache_write_tokens": 0},
-        f"{written}_tokens_details": {"reasoning_tokens": tokens.reasoning},
+        f"{input_word}_tokens_details": {"cached_tokens": tokens.cached, "cache_write_tokens": 0},
+        f"{output_word}_tokens_details": {"reasoning_tokens": tokens.reasoning},
     }
 
 
@@ -81,12 +83,15 @@ def _halves(text: str) -> tuple[str, str]:
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
+# OpenAI's Chat Completions
+
+
 def _completion(reply: Reply, request: Json, serial: int) -> Json:
     message: Json = {"role": "assistant", "content": reply.text}
     if reply.calls:
         message["tool_calls"] = [
             {"id": call_id, "type": "function", "function": function}
-            for call_id, function in _calls(reply, serial)
+            for call_id, function in _ids_and_functions(reply, serial)
         ]
     reason = "tool_calls" if reply.calls else "stop"
     return {
@@ -95,7 +100,7 @@ def _completion(reply: Reply, request: Json, serial: int) -> Json:
         "created": _CREATED + serial,
         "model": request["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": reason}],
-        "usage": _usage(reply.tokens, "prompt", "completion"),
+        "usage": _openai_usage(reply.tokens, "prompt", "completion"),
     }
 
 
@@ -119,6 +124,9 @@ def _completion_chunks(completion: Json, request: Json) -> Iterator[Json | str]:
     yield "[DONE]"
 
 
+# OpenAI's Responses
+
+
 def _response(reply: Reply, request: Json, serial: int) -> Json:
     output: list[Json] = list(reply.items)
     if reply.text is not None:
@@ -126,7 +134,7 @@ def _response(reply: Reply, request: Json, serial: int) -> Json:
         output.append(
             {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
         )
-    for call_id, function in _calls(reply, serial):
+    for call_id, function in _ids_and_functions(reply, serial):
         output.append(
             {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id} | function
         )
@@ -140,7 +148,7 @@ def _response(reply: Reply, request: Json, serial: int) -> Json:
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
-        "usage": _usage(reply.tokens, "input", "output"),
+        "usage": _openai_usage(reply.tokens, "input", "output"),
     }
 
 
@@ -165,7 +173,8 @@ def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
     elif item["type"] != "message":
         yield "output_item.added", {"item": opened}
     else:
-        [part], first = item["content"], {"content_index": 0, "logprobs": []}
+        [part] = item["content"]
+        first = {"content_index": 0, "logprobs": []}
         yield "output_item.added", {"item": opened | {"content": []}}
         yield "content_part.added", first | {"part": part | {"text": ""}}
         for piece in _halves(part["text"]):
@@ -175,11 +184,14 @@ def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
     yield "output_item.done", {"item": item}
 
 
+# Anthropic's Messages
+
+
 def _message(reply: Reply, request: Json, serial: int) -> Json:
     content: list[Json] = list(reply.items)
     if reply.text is not None:
         content.append({"type": "text", "text": reply.text})
-    for call, (call_id, _) in zip(reply.calls, _calls(reply, serial), strict=True):
+    for call, (call_id, _) in zip(reply.calls, _ids_and_functions(reply, serial), strict=True):
         content.append(
             {"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments}
         )
@@ -224,7 +236,10 @@ def _message_events(message: Json, request: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def _generated(reply: Reply, request: Json, serial: int) -> Json:
+# Gemini's generateContent
+
+
+def _gemini_response(reply: Reply, request: Json, serial: int) -> Json:
     parts: list[Json] = list(reply.items)
     if reply.text is not None:
         parts.append({"text": reply.text})
@@ -244,26 +259,28 @@ def _generated(reply: Reply, request: Json, serial: int) -> Json:
     return response | {"candidates": [candidate]}
 
 
-def _generated_pieces(response: Json, request: Json) -> Iterator[Json]:
+def _gemini_chunks(response: Json, request: Json) -> Iterator[Json]:
     [candidate] = response["candidates"]
     first, *others = candidate["content"]["parts"] or [{"text": ""}]
     if "text" in first:
         head, tail = _halves(first["text"])
         opening = {"content": {"role": "model", "parts": [first | {"text": head}]}, "index": 0}
-        yield {key: response[key] for key in ("responseId", "modelVersion")} | {
-            "candidates": [opening]
-        }
+        ids = {key: response[key] for key in ("responseId", "modelVersion")}
+        yield ids | {"candidates": [opening]}
         first = first | {"text": tail}
     content = {"role": "model", "parts": [first, *others]}
     yield response | {"candidates": [candidate | {"content": content}]}
 
 
-def _conversed(reply: Reply, request: Json, serial: int) -> Json:
+# Bedrock's Converse and InvokeModel
+
+
+def _converse_response(reply: Reply, request: Json, serial: int) -> Json:
     """Converse has no count of reasoning tokens."""
     content: list[Json] = list(reply.items)
     if reply.text is not None:
         content.append({"text": reply.text})
-    for call, (call_id, _) in zip(reply.calls, _calls(reply, serial), strict=True):
+    for call, (call_id, _) in zip(reply.calls, _ids_and_functions(reply, serial), strict=True):
         use = {"toolUseId": call_id, "name": call.name, "input": call.arguments}
         content.append({"toolUse": use})
     used = reply.tokens or Tokens(0, 0)
@@ -303,6 +320,9 @@ def _invoke_events(message: Json, request: Json) -> Iterator[Json]:
         yield {"chunk": {"bytes": b64encode(json.dumps(event).encode()).decode()}}
 
 
+# The bytes of a stream's events
+
+
 def server_sent_event(event: Json | str) -> bytes:
     if isinstance(event, str):
         return f"data: {event}\n\n".encode()
@@ -319,10 +339,10 @@ def aws_event(event: Json) -> bytes:
         ":content-type": "application/json",
         ":message-type": message_type,
     }
-    headers = b"".join(
-        struct.pack(f">B{len(k)}sBH{len(v)}s", len(k), k.encode(), _TEXT, len(v), v.encode())
-        for k, v in named.items()
-    )
+    headers = b""
+    for name, value in named.items():
+        headers += struct.pack(">B", len(name)) + name.encode()
+        headers += struct.pack(">BH", _AWS_TEXT_HEADER, len(value)) + value.encode()
     payload = json.dumps(fields).encode()
     sizes = struct.pack(">II", _AWS_OVERHEAD + len(headers) + len(payload), len(headers))
     message = sizes + crc32(sizes).to_bytes(4) + headers + payload
@@ -330,6 +350,8 @@ def aws_event(event: Json) -> bytes:
 
 
 class Endpoint(NamedTuple):
+    """One API: its path, and how to make a whole body, a stream's events and their bytes."""
+
     path: str
     """A pattern for the end of the path. It may hold the model, and ask for a stream."""
     whole: Callable[[Reply, Json, int], Json]
@@ -347,11 +369,11 @@ _ENDPOINTS = (
         "/(?P<model>[^/]+):(rawPredict|(?P<stream>streamRawPredict))", _message, _message_events
     ),
     Endpoint(
-        "/(?P<model>[^/]+):(g|(?P<stream>streamG))enerateContent", _generated, _generated_pieces
+        "/(?P<model>[^/]+):(g|(?P<stream>streamG))enerateContent", _gemini_response, _gemini_chunks
     ),
     Endpoint(
         "/model/(?P<model>.+)/converse(?P<stream>-stream)?",
-        _conversed,
+        _converse_response,
         _converse_events,
         *_AWS_STREAM,
     ),
