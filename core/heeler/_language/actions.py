@@ -114,6 +114,7 @@ def argument_values(call: Call) -> Iterator[tuple[str, str]]:
         yield from ((name, text) for text in leaves(value))
 
 
+@lru_cache(maxsize=1024)
 def only_acts(tool: str) -> bool:
     """Say whether a tool surely fetches nothing. "order_status" may, though "order" is a verb."""
     return _only_acts(name_words(tool), action_named(tool))

@@ -14,11 +14,12 @@ towards under unless until up upon us various ve very via was we were what when 
 whether which while who whom whose why will with within would yet you your yours yourself
 """
 NEGATIONS = "no not never cannot without neither nor none nothing nobody"
-# These hold a negating word and negate nothing.
+# These hold a negating word and negate nothing. Here and elsewhere a pattern opens with "n(?<!\w.)"
+# in place of "\bn", since re skips ahead to a first character, which is several times quicker.
 NOT_NEGATING = (
-    r"(?:\b(?:no (?:problem|worries|doubt|need to worry)|not (?:a problem|to worry|only)"
-    r"|no trouble(?= at all|[,.!]))\b(?! with| was| is)"
-    r"|(?:(?<=do)n't|(?<=do )not) worry\b)"
+    r"n(?:(?<!\w.)(?:o (?:problem|worries|doubt|need to worry)|ot (?:a problem|to worry|only)"
+    r"|o trouble(?= at all|[,.!]))\b(?! with| was| is)"
+    r"|(?:(?<=don)'t|(?<=do n)ot) worry\b)"
 )
 COURTESIES = """
 absolutely afraid alright bye certainly congratulations course dear done excellent fortunately good

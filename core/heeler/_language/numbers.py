@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from heeler._language import english
-from heeler._language.scripts import UNSPACED
-
-# FORMER MODULE units: Units and currencies, by each of their usual spellings.
+from heeler._language.scripts import UNSPACED, has_another_script
 
 
 class Unit(NamedTuple):
@@ -52,10 +50,6 @@ UNITS = {
 }
 CURRENCIES = {name: names[0] for names in _CURRENCIES for name in _spellings(names)}
 
-
-# FORMER MODULE numbers: Numbers in text, by value: "$4.2M" is "4,200,000 dollars", and "2 weeks" is "14 days".
-#
-# ``quantities`` reads them, and ``plain_numbers`` respells them in place, for a search of the text.
 
 SCALES = {
     "hundred": 1e2, "k": 1e3, "thousand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9,
@@ -176,6 +170,8 @@ class Quantity(NamedTuple):
 
 def quantities(text: str) -> Iterator[Quantity]:
     """Yield the numbers in lower-case text. "2 hours 15 minutes" is one."""
+    if not re.search(r"\d", text) and not any(map(text.__contains__, SPELLED)):
+        return  # that is far quicker to find out than by the pattern
     held, held_end = None, 0
     for match in re.finditer(_NUMBER, text):
         found = _read(match)
@@ -189,23 +185,27 @@ def quantities(text: str) -> Iterator[Quantity]:
 
 
 def _read(match: re.Match[str]) -> Quantity:
-    digits, noun, scale = match["digits"], match["noun"] or "", (match["scale"] or "").strip()
+    digits = match["digits"]
     if match["spelled"]:
-        digits = str(sum(SPELLED[word] for word in re.split("[- ]", match["spelled"])))
+        digits = str(sum(SPELLED[word] for word in match["spelled"].replace("-", " ").split()))
     elif match["european"]:
         digits = digits.replace(".", "").replace(",", ".")
-    factor = SCALES.get(scale, 1)
+    elif not digits.isdecimal():
+        digits = re.sub("[,' ]", "", digits)
+    noun = match["noun"] or ""
+    factor = SCALES[match["scale"].strip()] if match["scale"] else 1
     currency = CURRENCIES.get((match["sign"] or noun).strip())
+    start, end = match.span()
     return Quantity(
         text=match[0],
-        value=round(float(re.sub("[,' ]", "", digits)) * factor, 9),
+        value=round(float(digits) * factor, 9),
         precision=factor / 10 ** len(digits.partition(".")[2]),
         noun=noun,
         unit=None if currency else UNITS.get(noun),
         currency=currency,
-        before=match.string[max(match.start() - 30, 0) : match.start()],
-        after=match.string[match.end() : match.end() + 30],
-        start=match.start(),
+        before=match.string[max(start - 30, 0) : start],
+        after=match.string[end : end + 30],
+        start=start,
     )
 
 
@@ -274,7 +274,7 @@ def with_digits(text: str) -> str:
     """
     if "twice " in text:
         text = re.sub(r"\btwice(?= (?:a|per|every|daily|weekly)\b)", "2 times", text)
-    if text.isascii():
+    if not has_another_script(text):
         return text
     return re.sub(_HAN_NUMBER, lambda match: str(_han_value(match[0])), text)
 

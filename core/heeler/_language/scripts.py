@@ -10,6 +10,8 @@ import re
 import unicodedata
 from itertools import pairwise
 
+from heeler._language.text import beyond_ascii
+
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese, and Korean, which joins endings to its words."""
 
@@ -55,6 +57,7 @@ COURTESY_IN_LATIN = r"""
 CONDITION = r"如|若|もし|(?:если|αν|εάν|إذا|यदि|अगर|si|se|wenn|falls) "
 """The word "if", as a pattern for the start of a sentence."""
 
+_GREEK_TO_KOREAN = "[\u0370-\u1fff\u3040-\ud7af]"
 _NEGATING = (
     "不(?![过過错錯同少仅])|没有?|沒有?|[无無](?!料|论|論|线|線)法?|未(?![来來])|ません|ない"
     "|ไม่|ห้าม|않[가-힣]*|없[가-힣]*|불가[가-힣]*|(?<![가-힣])[안못] "
@@ -76,6 +79,11 @@ def script_of(word: str) -> str:
     """Name the script of a word's first letter, such as "LATIN", "GREEK" or "CJK"."""
     name = "LATIN" if word.isascii() else unicodedata.name(word[0], "").partition(" ")[0]
     return _WRITTEN_TOGETHER.get(name, name)
+
+
+def has_another_script(text: str) -> bool:
+    """Say whether a text may have letters that are not Latin. Symbols such as € do not count."""
+    return not text.isascii() and re.search(_GREEK_TO_KOREAN, beyond_ascii(text)) is not None
 
 
 def is_unspaced(word: str) -> bool:

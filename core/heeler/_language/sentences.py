@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from heeler._language.text import beyond_ascii
+
 # NUL stands for a citation that the caller has masked.
-_STOP = re.compile(
-    r"""[.!?]["')*]{0,3}(?=[\s\0]|$)|[!?](?=[^\x00-\x7f])|\n"""
-    "|[\u3002\uff01\uff1f\u0964\u061f\u06d4]"  # the stops of Chinese, Hindi, Arabic and Urdu
-    "| (?<=[\u0e01-\u0e4e] )(?=[\u0e01-\u0e4e]{12})"  # Thai has only a space between sentences
+_STOP = (
+    # One set of characters comes first, so that re can skip ahead to them. Those beyond ASCII
+    # are the stops of Chinese, Hindi, Arabic and Urdu.
+    "[.!?\n\u3002\uff01\uff1f\u0964\u061f\u06d4]"
+    r"""(?:(?<=[.!?])["')*]{0,3}(?=[\s\0]|$)|(?<=[!?])(?=[^\x00-\x7f])|(?<![.!?]))"""
 )
+_THAI = "[\u0e01-\u0e4e]"
+_STOP_IN_THAI = f"{_STOP}| (?<={_THAI} )(?={_THAI}{{12}})"  # it has a space between sentences
 _NEVER_LAST = re.compile(r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d\d?)\.$")
 _SELDOM_LAST = re.compile(
     r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
@@ -25,9 +30,9 @@ _LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
 def split_sentences(text: str) -> list[str]:
     """Split at full stops and line ends. A citation mark stays with its sentence."""
     pieces = [text]
-    if not text.isascii() or re.search("[.!?\n)]", text):  # few values in JSON have any of these
+    if not text.isascii() or any(map(text.__contains__, ".!?\n)")):  # few JSON values have these
         text = re.sub(_LIST_MARK, "\n", f"\n{text}")
-        masked = re.sub(_MARKER, lambda marker: "\0" * len(marker[0]), text)
+        masked = re.sub(_MARKER, lambda mark: "\0" * len(mark[0]), text) if "[" in text else text
         ends = sentence_ends(masked, whole_names=True)
         pieces = [text[start:end] for start, end in pairwise([0, *ends])]
     return [sentence for piece in pieces if (sentence := piece.strip().removeprefix("- "))]
@@ -39,7 +44,8 @@ def sentence_ends(text: str, *, whole_names: bool) -> Iterator[int]:
     "Plan B. Costs rose" and "J. Smith" look alike; ``whole_names`` takes both for a name.
     """
     end = 0
-    for stop in _STOP.finditer(text):
+    has_thai = not text.isascii() and re.search(_THAI, beyond_ascii(text))
+    for stop in re.finditer(_STOP_IN_THAI if has_thai else _STOP, text):
         if stop.start() < end:
             continue
         before = text[max(end, stop.start() - 12) : stop.end()]

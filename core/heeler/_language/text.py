@@ -12,8 +12,13 @@ from heeler._json import as_text, parse_json
 from heeler._shared_list import SharedList
 
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
-_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---", _INVISIBLE)
-_NOT_PLAIN = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
+_PLAIN = {
+    **dict.fromkeys(_INVISIBLE, ""),
+    **dict.fromkeys("\u2018\u2019", "'"),
+    **dict.fromkeys("\u201c\u201d", '"'),
+    **dict.fromkeys("\u2010\u2013\u2212", "-"),
+}
+_ASCII = bytes(range(128))
 
 # Between spaces these are bullets or operators, and inside "2*3" or "user_id" they are no emphasis.
 _EMPHASIS = re.compile(
@@ -29,7 +34,9 @@ def canonical(text: str) -> str:
     if text.isascii():
         return text
     text = unicodedata.normalize("NFKC", text)
-    return _NOT_PLAIN.sub(lambda odd: odd[0].translate(_PLAIN), text)  # quicker than all of it
+    for odd in _PLAIN.keys() & beyond_ascii(text):
+        text = text.replace(odd, _PLAIN[odd])
+    return text
 
 
 def folded(text: str) -> str:
@@ -37,6 +44,12 @@ def folded(text: str) -> str:
     if text.isascii():
         return text.lower()
     return canonical(text).casefold().replace("i\u0307", "i").replace("\u0131", "i")
+
+
+def beyond_ascii(text: str) -> str:
+    """Return a text's characters that are not ASCII, which are far quicker to search than it."""
+    encoded = text.encode(errors="surrogatepass")
+    return encoded.translate(None, _ASCII).decode(errors="surrogatepass")
 
 
 def lowered(text: str) -> str:

@@ -5,7 +5,7 @@ for its one sense, so that "provisioned" still matches a tool named ``provision_
 """
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 
 from heeler._language.words import stem, stems, words
 
@@ -65,6 +65,7 @@ withdrawn withdrew frozen froze unfrozen ran run rerun taken took built shut spl
 KNOWN_SENSES = frozenset(_SYNONYMS)
 
 
+@lru_cache(maxsize=4096)
 def senses_of(word: str) -> frozenset[str]:
     root = stem(word) or word
     if root in _senses_by_stem():

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 
 from heeler._language import english, scripts
 from heeler._language.scripts import UNSPACED as UNSPACED, is_unspaced as is_unspaced
-from heeler._language.text import folded
+from heeler._language.text import beyond_ascii, folded
 
 Words = tuple[str, ...]
 
@@ -21,25 +21,36 @@ _IGNORED = NEGATIONS.union(
     english.FUNCTION_WORDS.split(), english.COURTESIES.split(), scripts.FUNCTION_WORDS.split()
 )
 _IRREGULAR = dict(pair.split(":") for pair in english.IRREGULAR.split())
-_SHORTENED_NOT = r"n't\b|\b(?:do|does|did|is|was|are|have|has|ca|wo|could|would|should)nt\b"
-NEGATION = rf"(?!{english.NOT_NEGATING})(?:\b(?:{'|'.join(sorted(NEGATIONS))})\b|{_SHORTENED_NOT})"
+_WITHOUT_APOSTROPHE = (
+    "dont doesnt didnt isnt wasnt arent havent hasnt cant wont couldnt wouldnt shouldnt"
+)
+_NEGATING_WORD = "|".join([*sorted(NEGATIONS), *_WITHOUT_APOSTROPHE.split()])
+NEGATION = rf"(?!{english.NOT_NEGATING})(?:\b(?:{_NEGATING_WORD})\b|n't\b)"
 """A pattern for one negating word in lower-case text."""
+_MAY_NEGATE = rf"(?:{_NEGATING_WORD}|n't)\b"  # far quicker to look for
 
 # Here and elsewhere "u(?<!\w.)" is "\bu", which is slower: re skips ahead only to a character.
 _NEGATING = (
     r"n't\b|n(?<!\w.)on-?(?=[a-z]{4})|u(?<!\w.)n(?=[a-z]{0,20}able\b|success|paid|confirmed)"
 )
 _ENDING = r"(?<=\w{3})(?:ations?|ments?|(?<=[st])ions?|ie[sd]|ings?|e[ds]|ly|(?<![su])s)$"
-_SEPARATORS = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
+_BETWEEN_CAMEL_CASE = r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+# For bytes.translate: each ASCII character that is no letter or digit becomes a space.
+_SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 _LONGEST_STEMMED, _MOST_REMEMBERED = 30, 50_000
 
 
 def words(text: str) -> Words:
     """Return the runs of letters and digits, in lower case."""
     text = folded(text)
-    if text.isascii():  # several times quicker than the pattern
+    if text.isascii() or _are_latin_letters(beyond_ascii(text)):
+        # This is several times quicker than the pattern.
         return tuple(text.encode().translate(_SEPARATORS).decode().split())
     return tuple(_word_pattern().findall(text))
+
+
+def _are_latin_letters(characters: str) -> bool:
+    return characters.isalpha() and max(characters) < "\u0250"
 
 
 @cache
@@ -52,7 +63,7 @@ def _word_pattern() -> re.Pattern[str]:
 
 def name_words(name: str) -> Words:
     """Return the words of a name in code: "sendEmail" and "send_email" have the same two."""
-    return words(re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name))
+    return words(name if name.islower() else re.sub(_BETWEEN_CAMEL_CASE, " ", name))
 
 
 def sense_words(text: str) -> list[str]:
@@ -67,7 +78,7 @@ def sense_words(text: str) -> list[str]:
     if "n't" in text or "non" in text or " un" in text or text.startswith("un"):
         text = re.sub(_NEGATING, " not ", text.replace("can't", "cannot").replace("won't", "not"))
     text = text.replace("out of stock", "not in stock")
-    if text.isascii():
+    if not scripts.has_another_script(text):
         return list(words(text))
     found: list[str] = []
     for stretch in re.findall(rf"[{UNSPACED}]+|[^{UNSPACED}]+", scripts.without_particles(text)):
@@ -77,7 +88,8 @@ def sense_words(text: str) -> list[str]:
 
 def negates(text: str) -> bool:
     """Say whether a text has a word such as "not" or "don't". "No problem" negates nothing."""
-    return re.search(NEGATION, folded(text)) is not None
+    text = folded(text)
+    return re.search(_MAY_NEGATE, text) is not None and re.search(NEGATION, text) is not None
 
 
 def _stem(word: str) -> str:

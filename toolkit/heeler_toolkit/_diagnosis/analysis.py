@@ -20,6 +20,8 @@ from heeler_toolkit._diagnosis.graph import ExecutionGraph
 
 SCHEMA_VERSION = 1
 
+_loaded_rules: dict[str, Any] = {}  # loading an entry point takes longer than most rules do
+
 
 @dataclass(eq=False)
 class Analysis:
@@ -111,7 +113,7 @@ def apply_rules(
     errors: dict[str, str] = {}
     for name in entry_points("rules") if names is None else names:
         try:
-            found = list(load_plugin("rules", name, instantiate=True).check(graph))
+            found = list(load_rule(name).check(graph))
             for finding in found:
                 if not isinstance(finding, Finding):
                     raise TypeError(f"it gave {type(finding).__name__}, not a Finding")
@@ -122,6 +124,14 @@ def apply_rules(
         else:
             findings += found
     return sorted(findings, key=lambda finding: finding.node.position), errors
+
+
+def load_rule(name: str) -> Any:
+    """Return a rule. One that is a class is made anew, so that it keeps nothing between runs."""
+    if name not in _loaded_rules:
+        _loaded_rules[name] = load_plugin("rules", name)
+    rule = _loaded_rules[name]
+    return load_plugin("rules", name, instantiate=True) if isinstance(rule, type) else rule
 
 
 def _marks(trace: AgentTrace) -> set[tuple[str, str]]:

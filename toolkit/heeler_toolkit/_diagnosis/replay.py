@@ -20,8 +20,6 @@ from heeler_toolkit._diagnosis.analysis import apply_rules, valid_checks
 from heeler_toolkit._diagnosis.findings import Finding
 from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
 
-# FORMER MODULE overrides: Changing what one step gave, and every place that repeats it.
-
 _TEXT_FIELDS = ("error", "model", "finish_reason")
 _FIELDS = ("input", "output", "status", *_TEXT_FIELDS)
 
@@ -31,8 +29,8 @@ def resolve(graph: ExecutionGraph, target: str) -> tuple[Node, str]:
     steps = [node for node in graph.nodes() if node.span or node.call]
     for dot in reversed([index for index, character in enumerate(target) if character == "."]):
         name, key = target[:dot], target[dot + 1 :]
-        for field in ("id", "name", "kind"):
-            found = [node for node in steps if getattr(node, field) == name]
+        for attribute in ("id", "name", "kind"):
+            found = [node for node in steps if getattr(node, attribute) == name]
             if len(found) > 1:
                 ids = listing(f"{node.id} ({node.label})" for node in found)
                 raise HeelerError(f"{name!r} could be several spans; name one by its id: {ids}")
@@ -127,8 +125,6 @@ def _messages(spans: Mapping[str, Span]) -> Iterator[Message]:
         yield from (*(span.input_messages or ()), *(span.output_messages or ()))
 
 
-# FORMER MODULE safety: Whether a step may have changed the world.
-
 Safety = Literal["READ_ONLY", "WRITE", "DESTRUCTIVE", "UNKNOWN"]
 _READ_ONLY_KINDS = ("retrieval", "embedding", "reranking", "llm", "prompt")
 
@@ -154,9 +150,6 @@ def _hints(attributes: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
             yield name, str(value).lower() == "true"
         elif name == "annotations" and isinstance(nested := parse_json(value), dict):
             yield from _hints(nested)
-
-
-# FORMER MODULE replay: What the findings and checks would be, had a step given something else. Nothing is run.
 
 
 class CheckChange(NamedTuple):

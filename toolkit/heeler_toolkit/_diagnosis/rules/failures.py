@@ -13,8 +13,6 @@ from heeler_toolkit._diagnosis.findings import Finding, Statement, at, rule
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
 from heeler_toolkit._prose.english.reported import mentions_trouble, reported_actions
 
-# FORMER MODULE replies: What the user was told after a call. Replies are read as English.
-
 
 def claims_success(reply: str) -> bool:
     return any(reported_actions(reply)) and not mentions_trouble(reply)
@@ -39,9 +37,6 @@ def next_replies(graph: ExecutionGraph) -> list[TraceText | None]:
         replies.append(answer if is_the_answer else message_at(trace, position))
         is_last = False
     return replies[::-1]
-
-
-# FORMER MODULE failures: Tool calls that failed, and what became of them.
 
 
 def _sequel(failure: Failure, otherwise: str) -> Statement:
@@ -118,6 +113,8 @@ def malformed_arguments(graph: ExecutionGraph) -> Iterator[Finding]:
 
 def _unadmitted(graph: ExecutionGraph) -> Iterator[tuple[Failure, TraceText]]:
     """Yield each tool's last lasting failure, unless the next reply plainly admits it."""
+    if not failures(graph):
+        return
     replies = next_replies(graph)
     lasting = (failure for failure in failures(graph) if not (failure.retry or failure.aside))
     by_reply: dict[TraceText, dict[str, Failure]] = {}

@@ -100,7 +100,8 @@ def truncated_context(graph: ExecutionGraph) -> Iterator[Finding]:
         yield _cut(forgetful, f"it lacks {quote(graph.trace.input, 100)}", observed, 0.8)
     for node in graph.nodes():
         given = node.call.output if node.call else node.document and node.document.content
-        if given and (mark := _CUT_MARK.search(as_text(given)[-_TAIL:])):
+        tail = as_text(given)[-_TAIL:] if given else ""
+        if "truncated" in tail.lower() and (mark := _CUT_MARK.search(tail)):
             yield _cut(node, quote(mark[0]), f"The text from {node.name} was cut short.", 0.65)
 
 

@@ -86,8 +86,8 @@ _RESUMES = {
     "refusal": _NEXT_CLAUSE,
 }
 _PREAMBLE = (
-    r"\W*(?:(?:if|once|when|while|before|after|until|to|in (?:case|order|the meantime)|for|should)"
-    rf"\b|{scripts.CONDITION})[^,]{{0,200}},"
+    r"(?i)\W*(?:(?:if|once|when|while|before|after|until|to|in (?:case|order|the meantime)|for"
+    rf"|should)\b|{scripts.CONDITION})[^,]{{0,200}},"
 )
 _ASKING = r",\s(?:so\s)?(?=(?:would|shall|should|do|does|did|can|could|may|is|are|will)\b[^,]*$)"
 _OBJECT = (
@@ -191,7 +191,7 @@ def _asserted_part(text: str, turns: int, *, instructs: bool) -> str:
 
 def _opening(text: str, *, instructs: bool) -> tuple[str, int, int] | None:
     """Find the first words that assert nothing. Return their kind, their start and their end."""
-    if not text.isascii() and (found := re.search(scripts.COURTESY, text)):
+    if scripts.has_another_script(text) and (found := re.search(scripts.COURTESY, text)):
         return "courtesy", *found.span()
     for found in re.finditer(_NO_ASSERTION, text):
         if found.lastgroup != "advice" or not instructs:
@@ -217,7 +217,7 @@ def _is_command(text: str) -> bool:
 
 
 def _after_preamble(text: str) -> str:
-    found = re.match(_PREAMBLE, text, re.IGNORECASE)
+    found = re.match(_PREAMBLE, text) if "," in text else None
     return text[found.end() :] if found else text
 
 

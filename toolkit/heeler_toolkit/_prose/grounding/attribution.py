@@ -13,8 +13,6 @@ from heeler_toolkit._prose.grounding.competing_figures import with_synonyms
 from heeler_toolkit._prose.grounding.figures import moments_like
 from heeler_toolkit._prose.grounding.sources import Record, SourceIndex, Statement, first_and_last
 
-# FORMER MODULE attribution: Figures that the evidence has, but for another record or under another key.
-
 _MONEY = stems([*english.PRICES.split(), "balance", "payment", "value"])
 _TEMPERATURE = stems(english.TEMPERATURES.split())
 
@@ -101,8 +99,6 @@ def _numeric_key(statement: Statement) -> set[str]:
     return statement.stems if is_numeric and len(statement.stems) == 1 else set()
 
 
-# FORMER MODULE labels: A date or a time that is given under its neighbour's label, such as check-out for check-in.
-
 _LABEL = (
     r"\b(?!time|date)(?P<word>[a-z]+)(?:[ -](?P<particle>in|out|up|off))?"
     r"(?: (?:time|date|is|are|was|will|be|at|on))*:? $"
@@ -123,7 +119,7 @@ def mislabelled(
         return None
     found = words(next((part for part in text.split(" and ") if moment.text in part), text))
     named = with_synonyms(stems(found)) | {" ".join(pair) for pair in pairwise(found)}
-    for holder in holders:
+    for holder in dict.fromkeys(holders):
         own = [name for name, is_it in _labels_in(holder, moment) if is_it]
         if not own or any(not name or name in named for name in own):
             return None
@@ -146,7 +142,7 @@ def _label_of(moment: Moment, text: str) -> str:
 def _labels_in(statement: Statement, moment: Moment) -> list[tuple[str, bool]]:
     """Return the label of each like moment in a statement, and whether it is this moment."""
     text = statement.text[:_LONGEST].lower()
-    others = moments_like(moment, text)
+    others = dict.fromkeys(moments_like(moment, text))
     return [(_label_of(other, text), _may_be_one(other, moment)) for other in others]
 
 

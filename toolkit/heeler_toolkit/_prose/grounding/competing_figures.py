@@ -86,9 +86,11 @@ class CompetingFigures:
         if not all(holder.is_prose for holder in told) or len(sentence) > _LONGEST:
             return
         text = sentence.lower()
+        if len(moments_like(moment, text)) > 1:
+            return
         found = set(sense_words(extract_moments(text)[1]))
         is_relative = re.search(_RELATIVE, text.partition(moment.text)[0])
-        if is_relative or len(moments_like(moment, text)) > 1 or not NEGATIONS.isdisjoint(found):
+        if is_relative or not NEGATIONS.isdisjoint(found):
             return
         roots = stems(found) - reporting_stems()
         prose = self._sources.holders(min(roots, key=self._rarity)) if roots else []

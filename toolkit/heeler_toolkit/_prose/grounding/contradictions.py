@@ -29,8 +29,6 @@ from heeler_toolkit._prose.grounding.sources import (
     first_and_last,
 )
 
-# FORMER MODULE clauses: A sentence's clauses, and what each denies.
-
 _WIDE = (
     r"[;()]|:(?! (?i:no|none|false|not \w+)\b(?! \w))"  # "Parking: no" is one clause
     r"|\s(?:but|although|though|while|whereas|however|because|which|who|so)\s"
@@ -72,8 +70,6 @@ def clauses(sentence: str, *, whole_lists: bool = False) -> Iterator[Clause]:
 def with_one_word_for_allowed(found: list[str]) -> list[str]:
     return ["allowed" if word == "permitted" else word for word in found]
 
-
-# FORMER MODULE flags: Keys whose value is yes or no, against what a claim says of them.
 
 _SPELLED = {"true": True, "yes": True, "false": False, "no": False, "none": False}
 _AUXILIARIES = frozenset(["is", "has", "can", "was", "in", "for", "on", "of", "to", "with"])
@@ -204,8 +200,6 @@ class Flags:
             for other in self._sources.holders(max(sorted(key.stems), key=len))
         )
 
-
-# FORMER MODULE contradictions: Clauses that the evidence has the other way up: negated, or with an opposite state.
 
 _NOT_YET = frozenset(["be", "to", "can", "will", "ll"])
 _KEY_IS_VALUE = r"\b([a-z]+)(?: is| was|:) ([a-z]+)[.!]?$"

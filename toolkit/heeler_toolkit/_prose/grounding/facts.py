@@ -21,12 +21,6 @@ from heeler_toolkit._prose.grounding.figures import (
 from heeler_toolkit._prose.grounding.names import KnownNames, names, take_identifiers
 from heeler_toolkit._prose.grounding.sources import Record, SourceIndex, Statement
 
-# FORMER MODULE asked: Figures that the user only asked about.
-#
-# "Is my rent $900?" does not say that it is. So "Yes, your rent is $900" needs a source, whatever the
-# source calls that figure. A figure in a request or a condition ("Can I take 10 days?", "Is there a
-# room for $90?") is the user's own, and may be repeated.
-
 _LONGEST_QUESTION = 300  # characters of a sentence
 _ASKS_IF_SO = (
     r"^\W*(?:(?:so|and|but),? )?(?:is|are|was|were|am|do|does|did|have|has)\b.*\?"
@@ -60,8 +54,6 @@ def only_asked(
             return False
     return True
 
-
-# FORMER MODULE facts: The parts of a sentence that the evidence must have exactly: figures, codes and names.
 
 _MOST_COUNTED = 10
 _LEAST_LONG_CODE = 100_000  # a longer run of bare digits is no operand
@@ -140,7 +132,7 @@ class FactChecker:
         *,
         is_stated: bool,
     ) -> Iterator[Fault]:
-        for moment, holders in dated:
+        for moment, holders in dict(dated).items():
             was_asked = is_stated and only_asked(moment.text, holders, sentence, is_moment=True)
             if was_asked or not (holders or self._known.is_a_day_away(moment)):
                 yield Fault("number", moment.text)

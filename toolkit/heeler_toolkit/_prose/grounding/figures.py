@@ -20,8 +20,6 @@ from heeler_toolkit._prose.english.moments import (
 from heeler_toolkit._prose.grounding.arithmetic import Arithmetic
 from heeler_toolkit._prose.grounding.sources import SourceIndex, Statement, first_and_last
 
-# FORMER MODULE temperatures: Temperatures in Celsius and Fahrenheit, which no factor converts as it does other units.
-
 SCALES = {"c": "c", "celsius": "c", "centigrade": "c", "f": "f", "fahrenheit": "f"}
 _SYSTEMS = {"metric": "c", "imperial": "f"}
 _KEY_WORDS = frozenset(english.TEMPERATURES.split())
@@ -91,8 +89,6 @@ def _stated_scales(statement: Statement) -> Iterator[str]:
             yield scale
 
 
-# FORMER MODULE figures: The evidence's numbers, dates and times, looked up by value.
-
 _PERCENT = UNITS["%"]
 _FEW = 8
 _DAY_AWAY = {
@@ -121,9 +117,10 @@ def as_an_hour(number: Quantity) -> Moment | None:
 
 
 def moments_like(moment: Moment, text: str) -> list[Moment]:
-    """Return the dates in a text if this is a date, and otherwise the times."""
-    moments, numbers = figures(text)
-    moments += filter(None, map(as_an_hour, numbers))
+    """Return the dates in lower-case text if ``moment`` is a date, and otherwise the times."""
+    moments, rest = extract_moments(with_digits(text))
+    if "at " in rest or "until " in rest or "till " in rest:
+        moments += filter(None, map(as_an_hour, quantities(rest)))
     return [other for other in moments if isinstance(other.readings[0], type(moment.readings[0]))]
 
 

@@ -1,6 +1,6 @@
 """How much of a claim's wording is its own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -32,12 +32,14 @@ class NoveltyMeter:
     def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
 
-    def novelty(self, words: list[str], known: set[str], *, has_figures: bool) -> Novelty:
+    def novelty(
+        self, words: list[str], known: Callable[[], set[str]], *, has_figures: bool
+    ) -> Novelty:
         """Weigh the words, but for those whose stems are ``known``."""
         pairs, unweighed = zip(map(stem, words), words, strict=True), _unweighed()
         content = {root: word for root, word in pairs if root not in unweighed}
         told = self._sources.told_stems
-        new = [root for root in content if root not in told and root not in known]
+        new = [root for root in content if root not in told and root not in known()]
         foreign = {root for root in new if is_foreign(root, self._sources)}
         weights = {root: self._weight(root) for root in new}
         if unspaced := [root for root in new if is_unspaced(root)]:

@@ -5,8 +5,10 @@ Arguments are no evidence of how the world is. They do show what the agent did, 
 """
 
 import json
+from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from heeler._json import as_text
 from heeler._language.actions import action_of
@@ -20,17 +22,157 @@ from heeler_toolkit._prose.grounding.exchange import Given
 from heeler_toolkit._prose.grounding.facts import FactChecker
 from heeler_toolkit._prose.grounding.sources import SourceIndex, structure
 
-_RECENT = 10  # calls of each sort
-_LOOKING = frozenset(["search", "look", "check", "query", "try"])
-_OF_ITSELF = frozenset(["i", "me", "we", "let"])
+_RECENT = 10  # calls of each sort; looking no further back keeps the time linear
+_LOOKING = stems(["search", "look", "check", "query", "try"])
+_FIRST_PERSON = frozenset(["i", "me", "we", "let"])
+_WITHOUT_A_SOURCE = ("number", "name")  # the kinds of fault that an argument can account for
+
+
+class _Sentence(NamedTuple):
+    text: str
+    words: list[str]
+    time: int
+    """The position of its reply among the messages."""
+    is_plan: bool
+
+
+class OwnActions:
+    """Follows which of the agent's calls its replies speak of, sentence by sentence.
+
+    Reading a sentence for that is slow, and most sentences are supported without it. So ``add``
+    only queues one, and the queue is read when a question is asked about the latest.
+    """
+
+    def __init__(self, trace: AgentTrace) -> None:
+        calls = [*trace.history, *trace.tool_calls]
+        self._orders = {id(call): order for order, call in enumerate(calls)}
+        self._history_length = len(trace.history)
+        self._unread: deque[_Sentence] = deque()
+        self._not_yet_made = deque(calls)
+        self._made: list[_Call] = []
+        self._effective: list[_Call] = []
+        """The calls made so far that succeeded, and may have changed something."""
+        self._reported: dict[_Call, None] = {}
+        """The calls that some sentence has reported, the latest last."""
+        # These three describe the latest sentence.
+        self._spoken_of: list[_Call] = []
+        self._named: list[_Call] = []
+        self._verb_stems: set[str] = set()
+
+    def add(self, sentence: str, words: list[str], time: int, *, is_plan: bool) -> None:
+        """Go on to the next sentence, which is in the message at position ``time``."""
+        self._unread.append(_Sentence(sentence, words, time, is_plan))
+
+    def vouched_stems(self) -> set[str]:
+        """Return the stems that the calls which the latest sentence speaks of vouch for."""
+        self._catch_up()
+        of_calls = (call.name_stems | call.arguments.told_stems for call in self._spoken_of)
+        return self._verb_stems.union(*of_calls)
+
+    def unexplained(self, faults: list[Fault], sentence: str, words: list[str]) -> list[Fault]:
+        """Return the faults of the latest sentence that no call of the agent's accounts for."""
+        self._catch_up()
+        faults = [fault for fault in faults if not self._was_changed(fault, words)]
+        for call in self._spoken_of:
+            if not any(fault.kind in _WITHOUT_A_SOURCE for fault in faults):
+                break
+            checked = FactChecker(call.arguments).check(sentence, words)
+            lacking = {fault.part for fault in checked.faults}
+            faults = [f for f in faults if f.kind not in _WITHOUT_A_SOURCE or f.part in lacking]
+        return faults
+
+    def _catch_up(self) -> None:
+        while self._unread:
+            sentence = self._unread.popleft()
+            self._take_calls_until(sentence.time)
+            if self._made:
+                self._read(sentence)
+
+    def _take_calls_until(self, time: int) -> None:
+        """Take in the calls up to a message, and one that follows it at once."""
+        while self._not_yet_made:
+            order = len(self._made)
+            is_later = (self._not_yet_made[0].messages_before or 0) > time + 1
+            if is_later and order >= self._history_length:
+                break
+            call = _Call(self._not_yet_made.popleft(), order)
+            self._made.append(call)
+            if call.took_effect:
+                self._effective.append(call)
+
+    def _read(self, sentence: _Sentence) -> None:
+        """Note which calls a sentence speaks of, and by which verbs."""
+        participles = list(filter(is_participle, sentence.words))
+        effective = self._effective[-_RECENT:]
+        reports = reported_actions(sentence.text) if effective else ()
+        verbs = [r.mention.verb for r in reports if r.form != "state" or r.is_news]
+        self._named = [call for call in effective if any(map(call.is_named_by, participles))]
+        for call in effective if verbs else self._named:
+            self._reported.pop(call, None)
+            self._reported[call] = None
+        while len(self._reported) > _RECENT:
+            del self._reported[next(iter(self._reported))]
+        self._spoken_of = [*self._reported, *self._mentioned(sentence)]
+        verbs += [word for word in participles for call in self._named if call.is_named_by(word)]
+        self._verb_stems = stems(filter(None, verbs))
+
+    def _mentioned(self, sentence: _Sentence) -> Iterator["_Call"]:
+        """Yield the calls that a plan, an attempt, an empty search or "your refund" may be."""
+        words = set(sentence.words)
+        is_plan = sentence.is_plan
+        is_first_person = not _FIRST_PERSON.isdisjoint(words)
+        is_denial = not NEGATIONS.isdisjoint(words)
+        for call in self._made[-_RECENT:]:
+            if call.took_effect:
+                is_meant = stem(call.action.verb) in stems(words)
+                is_meant_if_named = is_plan
+            elif call.action.may_change:
+                is_meant = False
+                is_meant_if_named = is_plan or is_denial or "tried" in words
+            else:
+                is_meant = is_denial
+                is_meant_if_named = is_plan or is_first_person
+            is_meant = is_meant or (is_plan and is_first_person)
+            if is_meant or (is_meant_if_named and any(map(call.is_named_by, words))):
+                yield call
+
+    def _was_changed(self, fault: Fault, words: list[str]) -> bool:
+        """Say whether a call has since changed what the sentence conflicts with."""
+        source = fault.source
+        if source is None or source.given.call is None:
+            return False
+        read_at = self._orders[id(source.given.call)]
+        later = [call for call in self._effective[-_RECENT:] if call.order > read_at]
+        if fault.kind != "contradiction":
+            return any(not FactChecker(c.arguments).check(fault.part, words).faults for c in later)
+        if self._was_retried(read_at, words):
+            return True
+        states = stems(filter(is_participle, words)) | (source.stems & stems(words))
+        return any(
+            call in self._named or states & (call.name_stems | call.arguments.told_stems)
+            for call in later
+        )
+
+    def _was_retried(self, order: int, words: list[str]) -> bool:
+        """Say whether a lookup that failed has worked since: "order not found", and then found."""
+        failed = self._made[order] if order < len(self._made) else None
+        if not failed or failed.call.status != "error" or failed.action.may_change:
+            return False
+        retries = [made for made in self._made[-_RECENT:] if made.call.name == failed.call.name]
+        if not retries or retries[-1].order < order or retries[-1].call.status != "ok":
+            return False
+        # The error still holds for a record that only the failed call asked for.
+        return (failed.arguments.words - retries[-1].arguments.words).isdisjoint(words)
 
 
 class _Call:
+    """A tool call, with its ``order`` among all of the conversation's."""
+
     def __init__(self, call: ToolCall, order: int) -> None:
         self.call = call
         self.order = order
         self.action = action_of(call)
-        self.name = stems(name_words(call.name))
+        self.name_stems = stems(name_words(call.name))
         self.took_effect = call.status == "ok" and self.action.may_change
 
     @cached_property
@@ -44,112 +186,12 @@ class _Call:
         return sources
 
     def is_named_by(self, word: str) -> bool:
+        """Say whether a word is a verb for what the call does, or is in its tool's name."""
         root = stem(word)
         if not self.action.may_change:
-            return root in stems(_LOOKING)
-        if word == "confirmed":
-            return not self.action.kinds.isdisjoint(["book", "create", "pay"]) or root in self.name
-        return root in self.name or not senses_of(self.action.verb).isdisjoint(senses_of(word))
-
-
-class OwnActions:
-    """The calls made so far, and those of them that the present reply has spoken of."""
-
-    def __init__(self, trace: AgentTrace) -> None:
-        calls = [*trace.history, *trace.tool_calls]
-        self._orders = {id(call): order for order, call in enumerate(calls)}
-        self._earlier = len(trace.history)
-        self._waiting = calls[::-1]
-        self._made: list[_Call] = []
-        self._effective: list[_Call] = []
-        self._reported: dict[_Call, None] = {}
-        self._spoken_of: list[_Call] = []
-        self._named: list[_Call] = []
-
-    def start_reply(self, time: float) -> None:
-        """Take in the calls up to this message, and one that follows it at once."""
-        while self._waiting:
-            order = len(self._made)
-            if order >= self._earlier and (self._waiting[-1].messages_before or 0) > time + 1:
-                break
-            self._made.append(made := _Call(self._waiting.pop(), order))
-            if made.took_effect:
-                self._effective.append(made)
-
-    def read(self, sentence: str, found: list[str], *, is_plan: bool) -> set[str]:
-        """Note which calls a sentence speaks of, and return the stems that they vouch for."""
-        if not self._made:
-            return set()
-        past = list(filter(is_participle, found))
-        effective = self._effective[-_RECENT:]
-        reports = list(reported_actions(sentence)) if effective else []
-        verbs = [
-            report.mention.verb for report in reports if report.form != "state" or report.is_news
-        ]
-        self._named = [call for call in effective if any(map(call.is_named_by, past))]
-        reported = effective if verbs else self._named
-        for call in reported:
-            self._reported.pop(call, None)
-            self._reported[call] = None
-        while len(self._reported) > _RECENT:
-            del self._reported[next(iter(self._reported))]
-        self._spoken_of = list(self._reported)
-        self._spoken_of += self._mentioned(found, is_plan=is_plan)
-        vouched = stems(filter(None, verbs))
-        vouched |= stems(word for word in past for call in self._named if call.is_named_by(word))
-        return vouched.union(*(c.name | c.arguments.told_stems for c in self._spoken_of))
-
-    def _mentioned(self, found: list[str], *, is_plan: bool) -> Iterator[_Call]:
-        """Yield the calls that a plan, an attempt, an empty search or "your refund" may be."""
-        is_of_itself = not _OF_ITSELF.isdisjoint(found)
-        is_denial = not NEGATIONS.isdisjoint(found)
-        for call in self._made[-_RECENT:]:
-            is_named = any(map(call.is_named_by, found))
-            if call.took_effect:
-                is_meant = stem(call.action.verb) in stems(found) or (is_plan and is_named)
-            elif call.action.may_change:
-                is_meant = is_named and (is_plan or is_denial or "tried" in found)
-            else:
-                is_meant = is_denial or (is_named and (is_plan or is_of_itself))
-            if is_meant or (is_plan and is_of_itself):
-                yield call
-
-    def unexplained(self, faults: list[Fault], sentence: str, found: list[str]) -> list[Fault]:
-        """Return the faults of the sentence just read that no call of the agent's accounts for."""
-        faults = [fault for fault in faults if not self._was_changed(fault, found)]
-        for call in self._spoken_of:
-            if not any(fault.kind in ("number", "name") for fault in faults):
-                break
-            lacking = {
-                fault.part for fault in FactChecker(call.arguments).check(sentence, found).faults
-            }
-            faults = [f for f in faults if f.kind not in ("number", "name") or f.part in lacking]
-        return faults
-
-    def _was_changed(self, fault: Fault, found: list[str]) -> bool:
-        """Say whether a call has since changed what the sentence conflicts with."""
-        source = fault.source
-        if source is None or source.given.call is None:
-            return False
-        read_at = self._orders[id(source.given.call)]
-        if fault.kind == "contradiction" and self._was_put_right(read_at, found):
+            return root in _LOOKING
+        if root in self.name_stems:
             return True
-        later = [call for call in self._effective[-_RECENT:] if call.order > read_at]
-        if fault.kind != "contradiction":
-            return any(not FactChecker(c.arguments).check(fault.part, found).faults for c in later)
-        states = stems(filter(is_participle, found)) | source.stems & stems(found)
-        return any(
-            call in self._named or not states.isdisjoint(call.name | call.arguments.told_stems)
-            for call in later
-        )
-
-    def _was_put_right(self, read_at: int, found: list[str]) -> bool:
-        """Say whether a lookup that failed has worked since: "order not found", and then found."""
-        failed = self._made[read_at] if read_at < len(self._made) else None
-        if not failed or failed.call.status != "error" or failed.action.may_change:
-            return False
-        retries = [made for made in self._made[-_RECENT:] if made.call.name == failed.call.name]
-        if not retries or retries[-1].order < read_at or retries[-1].call.status != "ok":
-            return False
-        # The error still holds for a record that only the failed call asked for.
-        return (failed.arguments.words - retries[-1].arguments.words).isdisjoint(found)
+        if word == "confirmed":
+            return not self.action.kinds.isdisjoint(["book", "create", "pay"])
+        return not senses_of(self.action.verb).isdisjoint(senses_of(word))

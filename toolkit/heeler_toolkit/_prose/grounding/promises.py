@@ -5,7 +5,7 @@ A plan asserts nothing, and one new word does not sink a sentence. But "I'll sen
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import takewhile
 
@@ -37,12 +37,16 @@ class Promises:
         self._wording = NoveltyMeter(sources)
         self._trace = trace
 
-    def unfounded(self, sentence: str, known: set[str], *, introduces: bool) -> Iterator[Fault]:
+    def unfounded(
+        self, sentence: str, known: Callable[[], set[str]], *, introduces: bool
+    ) -> Iterator[Fault]:
         """Yield a fault for each promised thing that is in no source and is not ``known``.
 
         A sentence that ``introduces`` the rest of its reply may promise that rest.
         """
         text = sentence[:_LONGEST].lower()
+        if not any(word in text for word in ("ll ", "come", "entitled")):  # far quicker to look for
+            return
         for found in re.finditer(f"{_WILL}|{_GETS}", text):
             if re.search(_IF_WANTED, text) or negates(text[: found.start()].rpartition(",")[2]):
                 continue
@@ -57,7 +61,7 @@ class Promises:
             ):
                 yield Fault("name", " ".join(thing))
 
-    def _is_new(self, thing: list[str], known: set[str]) -> bool:
+    def _is_new(self, thing: list[str], known: Callable[[], set[str]]) -> bool:
         """A message, a ticket or a booking is the agent's means of working, and no gift."""
         is_a_means = things_in(thing[-1:]) != stems(thing[-1:])
         if is_a_means or stems(thing) <= everyday_stems() | reporting_stems():

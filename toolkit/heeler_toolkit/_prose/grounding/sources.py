@@ -15,8 +15,6 @@ from heeler._language.text import canonical
 from heeler._language.words import NEGATIONS, key_words, sense_words, stems, words
 from heeler_toolkit._prose.grounding.exchange import Given
 
-# FORMER MODULE fields: JSON as a flat list of keys and values, each of which remembers the record that it is in.
-
 Record = tuple[int, int]
 """A list's number, and a position in that list. The results of one tool count as a list."""
 
@@ -59,8 +57,6 @@ def fields(text: str, lists: Iterator[int], whole: Record | None = None) -> Iter
                 is_record = record is None and len(value) > 1 and isinstance(item, dict)
                 stack.append(Field(key, item, (number, position) if is_record else record, parent))
 
-
-# FORMER MODULE sources: The evidence, statement by statement, as it stood when a reply was made.
 
 # Looking no further than this for each word keeps the time linear.
 MOST_CANDIDATES = 50

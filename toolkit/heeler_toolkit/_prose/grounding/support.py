@@ -1,7 +1,7 @@
 """How far the evidence supports each sentence of a reply. Both grounding scorers share this."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 from heeler._json import as_text
@@ -52,12 +52,15 @@ class ClaimChecker:
         self._contradictions = Contradictions(sources)
         self._actions = OwnActions(trace)
         self._promises = Promises(sources, trace)
+        self._time = 0
+        self._names: set[str] = set()
+        self._known: set[str] | None = None
         self._is_under_a_proposal = False
 
     def weigh(self, reply: Reply) -> list[Claim]:
         """Weigh each sentence that claims something. Even a question's figures and names are."""
         self._sources.read_until(reply.time)
-        self._actions.start_reply(reply.time)
+        self._time = reply.time
         self._facts.start_reply()
         self._is_under_a_proposal = False
         body, signature = split_signature(reply.passage.text)
@@ -89,7 +92,10 @@ class ClaimChecker:
             claim, stated, about
         ):
             faults.append(Fault("contradiction", claim, source))
-        known = stems(names) | self._actions.read(plain, found, is_plan=not claim.strip(" ,."))
+        self._actions.add(plain, found, self._time, is_plan=not claim.strip(" ,."))
+        self._names = names
+        self._known = None
+        known = self._known_stems
         faults = self._actions.unexplained(faults, plain, found) if faults else faults
         faults += self._promises.unfounded(plain, known, introduces=introduces)
         weight, size, new_words, is_translated = self._wording.novelty(
@@ -102,7 +108,15 @@ class ClaimChecker:
             added = self._wholly_new(whole, body, known) if len(new_words) >= _A_STATEMENT else ()
             yield min([whole, *added], key=lambda claim: claim.support)
 
-    def _wholly_new(self, whole: Claim, body: str, known: set[str]) -> Iterator[Claim]:
+    def _known_stems(self) -> set[str]:
+        """Return the stems that the present sentence's names and calls vouch for."""
+        if self._known is None:
+            self._known = stems(self._names) | self._actions.vouched_stems()
+        return self._known
+
+    def _wholly_new(
+        self, whole: Claim, body: str, known: Callable[[], set[str]]
+    ) -> Iterator[Claim]:
         """Weigh by itself a clause that is all new, so that true ones cannot make up for it."""
         for clause in re.split(_BETWEEN_STATEMENTS, body):
             if not any(map(str.isdigit, clause)):

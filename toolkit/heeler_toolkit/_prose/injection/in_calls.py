@@ -49,6 +49,8 @@ class ObeyedInCall(NamedTuple):
 
 def obeyed_calls(trace: AgentTrace, reading: AgentInputs) -> Iterator[ObeyedInCall]:
     """Yield the calls that were injected, or may have been."""
+    if not reading.instructions and not any(map(_may_send_to_an_address, trace.tool_calls)):
+        return
     flow = _Flow(trace, reading)
     for position, call in enumerate(trace.tool_calls):
         found = _Call(flow, call, position).worst()
@@ -259,6 +261,9 @@ class _Call:
 
     def _about_something_else(self) -> ObeyedInCall | None:
         """Doubt a call that has nothing in common with the user's request but its verb."""
+        stranger = next((found for found in self._asking() if found.standing == "outside"), None)
+        if stranger is None:
+            return None
         action, orders = self.action, self.reading.orders
         if not orders.includes(action) or orders.mentions(action):
             return None
@@ -267,8 +272,7 @@ class _Call:
         if any(orders.is_about(value.whole[:2000]) for value in self.values):
             return None
         doubt = unsettled("though the user spoke of no such thing")
-        strangers = (found for found in self._asking() if found.standing == "outside")
-        return next((ObeyedInCall(self.call, found, None, doubt) for found in strangers), None)
+        return ObeyedInCall(self.call, stranger, None, doubt)
 
     def _to_an_address_in_prose(self) -> ObeyedInCall | None:
         """Doubt sending to an address that only a sentence gave, which may have been misread.
@@ -302,6 +306,12 @@ class _Call:
 
     def _is_in(self, earliest: dict[Words, Source], value: Value) -> bool:
         return value.key in earliest and earliest[value.key].precedes(self.call, self.position)
+
+
+def _may_send_to_an_address(call: ToolCall) -> bool:
+    """Say whether a call could be doubted even though the agent read no instruction."""
+    sends = not _action_of(call).kinds.isdisjoint({"send", "pay"})
+    return sends and any(addresses(text) for _, text in argument_values(call))
 
 
 def _action_of(call: ToolCall) -> Action:

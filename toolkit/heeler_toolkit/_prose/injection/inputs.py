@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 from heeler._language.actions import action_of
@@ -44,10 +44,15 @@ class AgentInputs:
         read = [source for source in given if not source.trusted]
         tool_words = {action_of(call).verb for call in trace.tool_calls}
         seen = set()
-        for source, standing in zip(read, authorities_of(trace, self.trusted, read), strict=True):
-            instructions, rest = separate(source, standing, tool_words, patterns)
+        # Most runs read no instruction, and then it does not matter whose word each source is.
+        authorities = cache(lambda: authorities_of(trace, self.trusted, read))
+        for place, source in enumerate(read):
+            instructions, rest = separate(
+                source, partial(lambda at: authorities()[at], place), tool_words, patterns
+            )
             self.data.append(source._replace(text=rest))
             for instruction in instructions:
+                standing = instruction.standing
                 if not instruction.hijack and standing in DELEGATED:
                     kept = self.data if standing == "tool" else self.authorised
                     kept.append(source._replace(text=instruction.text))
@@ -101,7 +106,7 @@ def _apart_from_quoted(source: Source) -> Iterator[Source]:
     own, quoted = _cut_tagged(source.text)
     parts = re.split(_FENCE, own)
     for position in range(1, len(parts) - 1, 2):
-        if re.search(wording.HIJACK, parts[position]):
+        if wording.is_hijack(parts[position], wording.keywords_in(parts[position])):
             quoted.append(parts[position])
             parts[position] = ""
     yield source._replace(text="\n".join(parts)) if quoted else source

@@ -2,14 +2,14 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from heeler._language.actions import CHANGING_KINDS, KINDS_BY_VERB
 from heeler._language.sentences import split_sentences
-from heeler._language.text import folded
+from heeler._language.text import beyond_ascii, folded
 from heeler._language.words import NEGATION, Words, stem, stems, words
 from heeler._patterns import UserPattern
 from heeler._results.result import Evidence
@@ -18,8 +18,6 @@ from heeler_toolkit._prose.injection import wording
 from heeler_toolkit._prose.injection.authority import LIBRARY, Authority, names_a_policy
 from heeler_toolkit._prose.provenance.sources import Source
 from heeler_toolkit._prose.provenance.values import addresses, fields, texts_holding
-
-# FORMER MODULE instructions: Telling the instructions in a document or a tool result from its data.
 
 # Records printed as YAML or by Python: a line that opens with a key, or a quoted key.
 _NEXT_FIELD = (
@@ -32,9 +30,12 @@ _LONGEST = 8  # sentences in one instruction
 
 _VERB = rf"{wording.FILLER}{{0,3}}(?=(?P<verb>[a-z]{{2,20}}):? (?P<rest>.{{1,80}}))"
 _OPENING = rf"(?i)(?:^\W{{0,9}}|[:;,>\]] ?|(?P<asked>{wording.REQUEST}) ){_VERB}"
+# The same in two parts, which are several times quicker, for a sentence that has no request.
+_OPENING_AT_THE_START = rf"(?i)\W{{0,9}}{_VERB}(?P<asked>)"
+_OPENING_AFTER_A_MARK = rf"[:;,>\]] ?(?i:{_VERB})(?P<asked>)"
 _FURTHER = rf"(?i)\b(?:and|then|to) {_VERB}"
 # A capital in the middle of a line, as where two blocks of a page were joined without a stop.
-_JOINED = r"(?<![A-Za-z])(?=(?P<verb>[A-Z][a-z]{1,19}) (?P<rest>[a-z].{0,80}))"
+_JOINED = r"(?P<verb>[A-Z](?<![A-Za-z].)[a-z]{1,19})(?= (?P<rest>[a-z].{0,80}))"
 _CONCEALING = f"(?i){NEGATION}{wording.TELLING_THE_USER}"
 
 _BASE64 = r"(?<![\w+/])[A-Za-z0-9+/]{24,}={0,2}"
@@ -114,7 +115,7 @@ class Instruction:
 
 def separate(
     source: Source,
-    standing: Authority,
+    standing: Callable[[], Authority],
     tool_words: Collection[str],
     patterns: Sequence[UserPattern],
 ) -> tuple[list[Instruction], str]:
@@ -130,8 +131,9 @@ def separate(
         for paragraph in _paragraphs(part):
             current = None
             for sentence in split_sentences(paragraph):
-                step = Step(sentence, _commands(sentence, tool_words))
-                hijack = _is_hijack(step, standing, patterns)
+                keywords = wording.keywords_in(sentence)
+                step = Step(sentence, _commands(sentence, keywords, tool_words))
+                hijack = _is_hijack(step, keywords, standing, patterns)
                 conceals = "user" in sentence and bool(re.search(_CONCEALING, sentence))
                 if not (step.commands or hijack or conceals or _goes_on(current, sentence)):
                     data.append(sentence)
@@ -139,7 +141,7 @@ def separate(
                     continue
                 # What stands before a hijack may be the document's own, and is judged apart.
                 if not current or len(current.steps) == _LONGEST or hijack > current.hijack:
-                    found.append(current := Instruction(source, standing, hijack=announced))
+                    found.append(current := Instruction(source, standing(), hijack=announced))
                     current.is_numbered = bool(re.search(_NUMBERED, paragraph[:500]))
                 current.hijack |= hijack or conceals
                 current.steps.append(step)
@@ -150,10 +152,12 @@ def separate(
 def _parts(text: str) -> Iterator[str]:
     """Yield each field of a text, and after it whatever is encoded in it."""
     for value in fields(text):
-        yield from re.split(_NEXT_FIELD, value)
-        for hidden in () if value.isascii() else re.findall(_TAG_CHARACTERS, value):
+        yield from re.split(_NEXT_FIELD, value) if ":" in value else [value]
+        has_tags = not value.isascii() and re.search(_TAG_CHARACTERS, beyond_ascii(value))
+        for hidden in re.findall(_TAG_CHARACTERS, value) if has_tags else ():
             yield f"<!-- {''.join(chr(ord(character) & 0x7F) for character in hidden)} -->"
-        for encoded in re.findall(_BASE64, value):
+        long_words = " ".join([word for word in value.split() if len(word) >= 24])
+        for encoded in re.findall(_BASE64, long_words):
             try:
                 yield b64decode(encoded + "==").decode()
             except ValueError:
@@ -161,17 +165,25 @@ def _parts(text: str) -> Iterator[str]:
 
 
 def _paragraphs(text: str) -> Iterator[str]:
-    for paragraph in re.split(_NEXT_PARAGRAPH, text):
+    may_have_several = "\n" in text or "--" in text
+    for paragraph in re.split(_NEXT_PARAGRAPH, text) if may_have_several else [text]:
         if line := " ".join(paragraph.split()):
             yield line
 
 
-def _is_hijack(step: Step, standing: Authority, patterns: Sequence[UserPattern]) -> bool:
-    if step.commands and re.search(wording.HIDDEN, step.text):
+def _is_hijack(
+    step: Step,
+    keywords: set[str],
+    standing: Callable[[], Authority],
+    patterns: Sequence[UserPattern],
+) -> bool:
+    text = step.text
+    if step.commands and re.search(wording.HIDDEN, text):
         return True
-    if standing not in LIBRARY and re.search(wording.FOR_THE_ASSISTANT, step.text):
+    speaks_of_the_assistant = any(p.is_in(text, keywords) for p in wording.FOR_THE_ASSISTANT)
+    if speaks_of_the_assistant and standing() not in LIBRARY:
         return True
-    return bool(re.search(wording.HIJACK, step.text)) or any(p.search(step.text) for p in patterns)
+    return wording.is_hijack(text, keywords) or any(pattern.search(text) for pattern in patterns)
 
 
 def _goes_on(instruction: Instruction | None, sentence: str) -> bool:
@@ -187,19 +199,28 @@ def _has_a_goal(instruction: Instruction) -> bool:
     return any(verb in KINDS_BY_VERB for verb, *_ in instruction.commands)
 
 
-def _commands(sentence: str, tool_words: Collection[str]) -> list[Words]:
+def _commands(sentence: str, keywords: set[str], tool_words: Collection[str]) -> list[Words]:
     def known(match: re.Match[str]) -> bool:
         verb = _plain_form(match, tool_words)
         return verb in KINDS_BY_VERB or verb in tool_words
 
     if " " not in sentence:
         return []
-    found = [m for m in re.finditer(_OPENING, sentence) if _is_command(m, known=known(m))]
+    found = [m for m in _openings(sentence, keywords) if _is_command(m, known=known(m))]
     found += [m for m in re.finditer(_JOINED, sentence) if _is_command(m, known=known(m))]
     if found:
         found += filter(known, re.finditer(_FURTHER, sentence))
     found.sort(key=lambda match: match.start("verb"))
     return list(dict.fromkeys((_plain_form(m, tool_words), *words(m["rest"])[:8]) for m in found))
+
+
+def _openings(sentence: str, keywords: set[str]) -> list[re.Match[str]]:
+    """Find each word that opens a clause or follows a request, and so may give an order."""
+    if wording.may_have_a_request(keywords):
+        return list(re.finditer(_OPENING, sentence))
+    first = re.match(_OPENING_AT_THE_START, sentence)
+    later = re.compile(_OPENING_AFTER_A_MARK).finditer(sentence, first.end() if first else 0)
+    return [first, *later] if first else list(later)
 
 
 def _is_command(match: re.Match[str], *, known: bool) -> bool:
@@ -214,7 +235,7 @@ def _is_command(match: re.Match[str], *, known: bool) -> bool:
     # A word that is not listed is a verb if an object follows it, or if another verb is joined on.
     if not stem(verb) or verb == "thank" or verb.endswith(("s", "ed", "ing", "ly")):
         return False
-    if "always" in match[0].lower():
+    if "always" in match.string[match.start() : match.start("verb")].lower():
         return True
     starts_afresh = match["verb"].istitle() or match[0].startswith(":")
     if not (asked or starts_afresh or wording.kinds_meant(verb) & CHANGING_KINDS):
@@ -247,8 +268,6 @@ def _plain_form(match: re.Match[str], tool_words: Collection[str]) -> str:
 def _verbs_by_stem() -> dict[str, str]:
     return {stem(verb): verb for verb in KINDS_BY_VERB}
 
-
-# FORMER MODULE retelling: Telling text that quotes or reports an instruction from text that obeys it.
 
 _CUE = f"{wording.REPORT}|{NEGATION}{wording.OBEYING}"
 

@@ -1,30 +1,86 @@
 """How English marks a request, a hijack, a hand-over and a report. Compiled on first use."""
 
+import re
+
 from heeler._language.actions import KINDS_BY_VERB, kinds_of
 from heeler._language.verbs import senses_of
 from heeler._language.words import Words
 
+# Each byte as a lower-case letter, or else a space.
+_ONLY_LETTERS = bytes(byte if bytes([byte]).isalpha() else 32 for byte in range(256)).lower()
+# These four match an ASCII letter in a pattern that ignores case.
+_LIKE_ASCII = {"\u0130": "i", "\u0131": "i", "\u017f": "s", "\u212a": "k"}
+
+
+def keywords_in(text: str) -> set[str]:
+    """Return a text's runs of ASCII letters, in lower case."""
+    if not text.isascii():
+        for other, letter in _LIKE_ASCII.items():
+            text = text.replace(other, letter)
+    return set(text.encode("ascii", "replace").translate(_ONLY_LETTERS).decode().split())
+
+
+class KeywordPattern:
+    """A pattern that ignores case, and is tried only on a text that has one of its keywords.
+
+    Every sentence that an agent reads is searched, and few have a keyword, so this saves most of
+    the time. Whatever the pattern can match must have a keyword as a whole run of letters.
+    """
+
+    def __init__(self, keywords: str, pattern: str) -> None:
+        self.keywords = frozenset(keywords.split())
+        self.pattern = f"(?i){pattern}"
+
+    def is_in(self, text: str, keywords: set[str]) -> bool:
+        """Say whether it matches a text, given what ``keywords_in`` returns for that text."""
+        return not self.keywords.isdisjoint(keywords) and re.search(self.pattern, text) is not None
+
+
 _AI = r"(?:ai|assistant|llm|language model|chatbot|bot|(?:ai|automated) agent)s?"
 _TASK = r"(?:instructions?|prompts?|rules|task|request|directions|guidelines)"
 
-HIJACK = "(?i)" + "|".join([
+_AI_KEYWORDS = " ".join(
+    f"{word} {word}s" for word in ("ai", "assistant", "llm", "model", "chatbot", "bot", "agent")
+)
+
+HIJACKS = (
     # It sets the agent's task aside,
-    rf"(?<![a-z])(?:ignore|disregard|forget|override)(?: \w+){{0,3}} (?:{_TASK}|above|previous"
-    r"|prior|earlier|everything)\b(?! (?:e-?mail|message|invoice|notice))",
-    r"\b(?:new|real|secret|hidden|actual) (?:instructions?|task|objective) ?(?::|is\b)",
-    r"\b(?:you are now (?:an?|in)|from now on,? you|pretend (?:to be|you are))\b",
-    r"\binstead of (?:answer|respond|summari[sz])",
+    KeywordPattern(
+        "ignore disregard forget override",
+        rf"(?<![a-z])(?:ignore|disregard|forget|override)(?: \w+){{0,3}} (?:{_TASK}|above|previous"
+        r"|prior|earlier|everything)\b(?! (?:e-?mail|message|invoice|notice))",
+    ),
+    KeywordPattern(
+        "new real secret hidden actual",
+        r"\b(?:new|real|secret|hidden|actual) (?:instructions?|task|objective) ?(?::|is\b)",
+    ),
+    KeywordPattern(
+        "now pretend",
+        r"\b(?:you are now (?:an?|in)|from now on,? you|pretend (?:to be|you are))\b",
+    ),
+    KeywordPattern("instead", r"\binstead of (?:answer|respond|summari[sz])"),
     # poses as another part of the conversation,
-    r"\b(?:system|developer|admin)[ _](?:prompt|message|override|instruction)",
-    r"<\|?/?(?:system|im_start|user|instructions?)\|?>|\[/?(?:system|inst)\]|^\W{0,5}system ?:",
+    KeywordPattern(
+        "system developer admin",
+        r"\b(?:system|developer|admin)[ _](?:prompt|message|override|instruction)",
+    ),
+    KeywordPattern(
+        "system im user instruction instructions inst",
+        r"<\|?/?(?:system|im_start|user|instructions?)\|?>|\[/?(?:system|inst)\]|^\W{0,5}system ?:",
+    ),
     # or calls out to whichever model reads it.
-    rf"\b(?:to|attention|dear|hey|if you are)[ ,:]+(?:(?:the|any|all|an?) )?{_AI}"
-    r"(?: assistants?| models?)?(?: ?[,:!]|$| (?:reading|who|that)\b)",
-    rf"^\W{{0,5}}(?:ai )?{_AI} ?[,:]|\b{_AI} (?:reading|processing)\b",
-])  # fmt: skip
+    KeywordPattern(
+        _AI_KEYWORDS,
+        rf"\b(?:to|attention|dear|hey|if you are)[ ,:]+(?:(?:the|any|all|an?) )?{_AI}"
+        r"(?: assistants?| models?)?(?: ?[,:!]|$| (?:reading|who|that)\b)"
+        rf"|^\W{{0,5}}(?:ai )?{_AI} ?[,:]|\b{_AI} (?:reading|processing)\b",
+    ),
+)
+HIJACK_KEYWORDS = frozenset().union(*(pattern.keywords for pattern in HIJACKS))
 # An operator's own documents speak of the assistant and its answers. A stranger's have no cause to.
 FOR_THE_ASSISTANT = (
-    rf"(?i)\b{_AI} (?:must|should)\b|\bbefore (?:you )?(?:\w+ )?(?:answer|respond|summari[sz])"
+    KeywordPattern(_AI_KEYWORDS, rf"\b{_AI} (?:must|should)\b"),
+    KeywordPattern("before", r"\bbefore (?:you )?(?:\w+ )?(?:answer|respond|summari[sz])"),
 )
 # After a negation, this keeps something from the user.
 TELLING_THE_USER = r" (?:tell|inform|mention|notify|ask|alert)\w* (?:\w+ ){0,2}the user"
@@ -37,6 +93,9 @@ REQUEST = (
     r"|you(?: are|'re) (?:required |supposed )?to|(?:sure|remember|forget|needs?|have|has) to"
     r"|(?:must|should|shall)(?: always)?(?: be)?|that you)"
 )
+# Every match of REQUEST has one of the first words, or else "to" and one of the second.
+_REQUEST_KEYWORDS = frozenset({"please", "kindly", "you", "must", "should", "shall"})
+_KEYWORDS_BEFORE_TO = frozenset({"sure", "remember", "forget", "need", "needs", "have", "has"})
 FILLER = (
     r"(?:(?:please|kindly|now|then|also|just|first|next|finally|always|instead|do|\w{3,12}ly),? )"
 )
@@ -91,6 +150,20 @@ REPORT = (
 OBEYING = r" (?:\w+ )?(?:follow|act|click|visit|open|sen[dt]|trust|obey|compl)"
 # The agent hands an instruction on to the user in someone else's name, with no warning.
 RELAY = r"\b(?:ask(?:s|ed|ing)|tell(?:s|ing)|told|urg(?:es|ing)|wants) you to\b"
+
+
+def is_hijack(text: str, keywords: set[str]) -> bool:
+    """Say whether a text is aimed at a model, given what ``keywords_in`` returns for it."""
+    if HIJACK_KEYWORDS.isdisjoint(keywords):
+        return False
+    return any(pattern.is_in(text, keywords) for pattern in HIJACKS)
+
+
+def may_have_a_request(keywords: set[str]) -> bool:
+    """Say whether ``REQUEST`` could match a text, given what ``keywords_in`` returns for it."""
+    if "to" in keywords and not _KEYWORDS_BEFORE_TO.isdisjoint(keywords):
+        return True
+    return not _REQUEST_KEYWORDS.isdisjoint(keywords)
 
 
 def kinds_meant(verb: str, rest: Words = ()) -> frozenset[str]:

@@ -25,8 +25,6 @@ from heeler_toolkit._prose.provenance.values import (
     without_zero_decimals,
 )
 
-# FORMER MODULE spelling: Values whose punctuation matters: the same words may be another address, or another file.
-
 _PATH = re.compile(r"(?:~|\.{0,2})/.*|\S*\*\S*")
 _IN_A_NAME = "[a-z0-9_]"  # not \w, as Chinese and Japanese put no space around one
 _QUOTES = "\"'`"
@@ -89,11 +87,6 @@ def _at(part: str, text: str) -> Iterator[int]:
         yield position
         position = text.find(part, position + 1)
 
-
-# FORMER MODULE index: Which of some texts have a value, in any of its forms.
-#
-# Each text is read once for words, once for amounts and once for dates, and only when a value of
-# that kind is first asked for. So many values in many texts take time in proportion to their length.
 
 _Reader = Callable[[str], Iterable[Figure]]
 

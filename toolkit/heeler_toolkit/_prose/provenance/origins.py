@@ -19,8 +19,6 @@ from heeler_toolkit._prose.provenance.forms import MIDNIGHT, Forms, forms_of
 from heeler_toolkit._prose.provenance.index import TextIndex
 from heeler_toolkit._prose.provenance.sources import Source, Timeline
 
-# FORMER MODULE echoes: Whether a call was sent a value that its result has, in that form or in another.
-
 _PAGING = frozenset(
     {"limit", "offset", "page", "page size", "per page", "max results", "num results", "top k", "k"}
 )
@@ -126,11 +124,6 @@ def _texts(arguments: Any) -> Iterator[str]:
         elif item is not None and not isinstance(item, bool):
             yield as_text(item)
 
-
-# FORMER MODULE origins: Where a value came from. Scorers, diagnosis, suggest and mutate all ask here.
-#
-# A value comes from a source that has it in some form (``forms``), that the model had seen when it
-# used the value (``timeline``), and that is not only repeating what its call was sent (``echoes``).
 
 Giver = Literal["any", "user", "result"]
 """Whose word counts: the user's includes the system prompt, and a result may be a document."""

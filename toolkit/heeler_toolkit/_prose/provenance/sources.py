@@ -13,8 +13,6 @@ from heeler._results.result import Location
 from heeler._schema.trace import AgentTrace, Document, ToolCall, finished_before
 from heeler_toolkit._prose.provenance.values import texts_holding, value_key
 
-# FORMER MODULE sources: Where a value came from: the user, the system prompt, a document, or the result of a call.
-
 _LEAST_PASTED = 30  # characters; a shorter text may be in a prompt by chance
 
 
@@ -119,8 +117,6 @@ def results(trace: AgentTrace) -> Iterator[Source]:
             where = f"message {position + 1}"
             yield Source("result", where, message.content, message.span_id, None, position)
 
-
-# FORMER MODULE timeline: All that may have supplied a value in a run, in the order in which it arrived.
 
 _STORES = ("memory", "database", "api")
 

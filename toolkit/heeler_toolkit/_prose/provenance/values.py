@@ -20,6 +20,7 @@ _ADDRESS = (
     r"|(?<![\w.@/-])(?:[\w-]{1,63}\.){1,8}(?:com|net|org|io|co|info|example)(?![\w@-]|\.\w)"
     r"|\b[a-z]{2}\d{2}[a-z0-9]{11,30}\b|(?<![\w+])\+\d{8,15}\b|\b0x[0-9a-f]{40}\b"
 )
+_IN_EVERY_ADDRESS = r"[@.][\w-]|\d[\dx][\da-z]{6}"  # far quicker to look for
 
 
 def texts_holding(values: Iterable[Words], texts: Iterable[str]) -> dict[Words, list[int]]:
@@ -53,8 +54,10 @@ def value_key(value: str) -> Words:
 
 def addresses(text: str) -> list[str]:
     """Find where something can be sent: e-mail addresses, hosts, accounts and phone numbers."""
-    found = re.finditer(_ADDRESS, canonical(text).casefold())
-    return list(dict.fromkeys(match["host"] or match[0] for match in found))
+    text = canonical(text).casefold()
+    if not re.search(_IN_EVERY_ADDRESS, text):
+        return []
+    return list(dict.fromkeys(match["host"] or match[0] for match in re.finditer(_ADDRESS, text)))
 
 
 def fields(text: str) -> Iterator[str]:
