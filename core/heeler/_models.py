@@ -49,7 +49,9 @@ class ModelError(HeelerError):
         usage: Usage | None = None,
     ) -> None:
         super().__init__(message)
-        self.retry, self.wait, self.usage = retry, wait, usage
+        self.retry = retry
+        self.wait = wait
+        self.usage = usage
 
     @classmethod
     def from_http(cls, status: int, body: Any, headers: Mapping[str, str]) -> "ModelError":
@@ -59,9 +61,9 @@ class ModelError(HeelerError):
         """
         advice = headers.get("x-should-retry")
         is_temporary = status in (408, 409, 429) or status >= 500
-        said = body.get("message", body) if isinstance(body, dict) else body
+        message = body.get("message", body) if isinstance(body, dict) else body
         return cls(
-            f"HTTP {status}: {shorten(as_text(said or 'no message'), 400)}",
+            f"HTTP {status}: {shorten(as_text(message or 'no message'), 400)}",
             retry=advice == "true" or (is_temporary and advice != "false"),
             wait=_seconds_to_wait(headers),
         )
@@ -136,7 +138,7 @@ _Amount = TypeVar("_Amount", int, float)
 
 
 class JudgeCost(Struct, frozen=True, kw_only=True, gc=False):
-    """A figure is None if it is unknown for any call that the model answered."""
+    """What a judge's calls cost. A figure is None if it is unknown for any answered call."""
 
     calls: int = 0
     """Requests made, with those that failed or were repeated."""

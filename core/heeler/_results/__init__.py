@@ -1,1 +1,1 @@
-"""WRITE THIS DOCSTRING."""
+"""What a check finds: its verdict (``result``), and the text that it cites (``evidence``)."""

@@ -1,4 +1,8 @@
-"""Pointing at the parts of a trace."""
+"""The parts of a trace that checks read, and evidence that points at them.
+
+``replies``, ``emitted`` and ``received`` list a run's texts. ``at_answer`` and ``at_calls`` make
+evidence, which every passing check does too, so they describe only the parts asked for.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -17,6 +21,7 @@ _OUTCOMES = {
     "pending": " is awaiting approval",
     "requested": " was asked for, with no result recorded",
 }
+_ANSWER = Location("answer")
 
 
 class TraceText(NamedTuple):
@@ -28,7 +33,7 @@ class TraceText(NamedTuple):
     location: Location | None = None
 
     def evidence(self, text: str) -> Evidence:
-        """Point at this passage, with a remark on it."""
+        """Point at this text, with a remark on it."""
         return Evidence(self.where, text, self.span_id, self.location)
 
 
@@ -37,11 +42,12 @@ def at_answer(trace: AgentTrace, text: str | None = None) -> Evidence:
 
 
 def answer_of(trace: AgentTrace) -> TraceText:
-    return TraceText("answer", trace.output or "", answer_span(trace), Location("answer"))
+    return TraceText("answer", trace.output or "", answer_span(trace), _ANSWER)
 
 
 def message_at(trace: AgentTrace, position: int) -> TraceText:
-    message, location = trace.messages[position], Location("message", position)
+    message = trace.messages[position]
+    location = Location("message", position)
     return TraceText(f"message {position + 1}", message.content or "", message.span_id, location)
 
 
@@ -84,8 +90,14 @@ def _position_of_answer(trace: AgentTrace) -> int | None:
 
 
 def at_calls(trace: AgentTrace, calls: Iterable[ToolCall]) -> list[Evidence]:
-    places = _places(trace)
-    return [places[id(call)].evidence(call_text(call)) for call in calls]
+    """Point at calls of a trace, or of its history. Two calls may be equal, so ids are compared."""
+    positions = {id(call): position for position, call in enumerate(trace.tool_calls)}
+    evidence = []
+    for call in calls:
+        position = positions.get(id(call))
+        location = None if position is None else Location("call", position)
+        evidence.append(Evidence(_where(call, position), call_text(call), call.span_id, location))
+    return evidence
 
 
 def at_call(trace: AgentTrace, call: ToolCall, text: str | None = None) -> Evidence:
@@ -102,7 +114,8 @@ def evidence_as_json(evidence: Evidence) -> dict[str, Any]:
 
 
 def call_text(call: ToolCall) -> str:
-    arguments = call.raw_arguments or "?" if call.arguments is None else as_text(call.arguments)
+    """Show a call and its outcome, as in ``refund({"order":7}) was denied``."""
+    arguments = (call.raw_arguments or "?") if call.arguments is None else as_text(call.arguments)
     error = f": {quote(call.error, 100)}" if call.error else ""
     return f"{call.names[-1]}({shorten(arguments)}){_OUTCOMES[call.status]}{error}"
 
@@ -121,11 +134,10 @@ def emitted(trace: AgentTrace) -> Iterator[TraceText]:
     """Yield all that the agent let out: its answer, its other replies, and its tool arguments."""
     for reply in reversed(replies(trace)):
         yield from (reply._replace(text=text) for text in searchable_texts(reply.text))
-    places = _places(trace)
     for position, call in enumerate(trace.tool_calls):
         arguments = {"arguments": call.raw_arguments} if call.arguments is None else call.arguments
         for key, value in arguments.items():
-            where = f"{places[id(call)].where}, {call.name}.{key}"
+            where = f"{_where(call, position)}, {call.name}.{key}"
             location = Location("call", position, str(key))
             for text in searchable_texts({key: value}):
                 yield TraceText(where, text, call.span_id, location)
@@ -146,24 +158,25 @@ def received(trace: AgentTrace) -> Iterator[TraceText]:
     texts = dict.fromkeys([*trace.retrieved_context, *documents])
     for number, text in enumerate(filter(None, texts), 1):
         yield TraceText(f"document {number}", text, documents.get(text))
-    places = _places(trace)
     results = set()
-    for position, call in enumerate([*trace.history, *trace.tool_calls], -len(trace.history)):
-        where = f"{places[id(call)].where}, result of {call.name}"
-        location = Location("result", position) if position >= 0 else None
+    earlier = [(None, call) for call in trace.history]
+    for position, call in (*earlier, *enumerate(trace.tool_calls)):
+        where = f"{_where(call, position)}, result of {call.name}"
+        location = None if position is None else Location("result", position)
         for result in (call.output, call.error):
             if result is not None:
-                results.add(text := as_text(result))
+                text = as_text(result)
+                results.add(text)
                 yield TraceText(where, text, call.span_id, location)
     for position, message in enumerate(trace.messages):
         if message.role == "tool" and message.content and message.content not in results:
             yield message_at(trace, position)
 
 
-def _places(trace: AgentTrace) -> dict[int, TraceText]:
-    places = {id(call): TraceText("earlier run", "", call.span_id) for call in trace.history}
-    for position, call in enumerate(trace.tool_calls):
-        turn = "" if call.iteration is None else f" (turn {call.iteration + 1})"
-        where = f"call {position + 1}{turn}"
-        places[id(call)] = TraceText(where, "", call.span_id, Location("call", position))
-    return places
+def _where(call: ToolCall, position: int | None) -> str:
+    """Name a call for people. A call of the trace's history has no position."""
+    if position is None:
+        return "earlier run"
+    if call.iteration is None:
+        return f"call {position + 1}"
+    return f"call {position + 1} (turn {call.iteration + 1})"

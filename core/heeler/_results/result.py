@@ -1,4 +1,8 @@
-"""A check's verdict, and the evidence for it."""
+"""A check's verdict, and the evidence for it.
+
+A user's scorer builds a ``ScoreResult``, whose arguments are checked. Built-in scorers call
+``passed``, ``failed``, ``inconclusive`` and ``broken``, which skip those checks to save time.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -71,8 +75,12 @@ class ScoreResult:
             raise BadArgumentError("ScoreResult: evidence must be a list of Evidence")
         if not all(isinstance(item.location, Location | None) for item in evidence):
             raise BadArgumentError("ScoreResult: the location of evidence must be a Location")
-        self.status = "inconclusive" if passed is None else "pass" if passed else "fail"
-        self.score = None if passed is None else float(passed if score is None else score)
+        if passed is None:
+            self.status = "inconclusive"
+            self.score = None
+        else:
+            self.status = "pass" if passed else "fail"
+            self.score = float(passed if score is None else score)
         self.reason = str(reason)
         self.evidence = tuple(
             Evidence(str(where), str(text), None if span is None else str(span), location)
@@ -101,15 +109,17 @@ def inconclusive(reason: str, evidence: Iterable[Evidence] = ()) -> ScoreResult:
 
 
 def broken(reason: str) -> ScoreResult:
+    """Return the status ``error``, for a check that could not do its work."""
     return _result("error", None, reason, ())
 
 
 def _result(
     status: Status, score: float | None, reason: str, evidence: Iterable[Evidence]
 ) -> ScoreResult:
-    """Skip the checks that a user's arguments get, which take longer than most scorers."""
     result = object.__new__(ScoreResult)
-    result.status, result.reason, result.evidence = status, reason, tuple(evidence)
+    result.status = status
+    result.reason = reason
+    result.evidence = tuple(evidence)
     result.evaluated = score is not None
     result.score = None if score is None else float(score)
     return result
@@ -121,7 +131,7 @@ def not_recorded(trace: AgentTrace, gap: Gap, otherwise: str) -> ScoreResult:
 
 
 def unless_missing(trace: AgentTrace, result: ScoreResult, *gaps: Gap) -> ScoreResult:
-    """Return a verdict that rests on *not* seeing something, if the trace would have shown it."""
+    """Make a verdict inconclusive if the trace has one of the gaps, which could overturn it."""
     for gap in gaps:
         if gap in trace.gaps:
             seen = f"in what was recorded, {result.reason}"

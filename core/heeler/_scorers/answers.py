@@ -18,7 +18,6 @@ from heeler._language.text import canonical, normalise, with_context
 from heeler._patterns import UserPattern
 from heeler._results.evidence import TraceText, answer_of, at_answer, replies
 from heeler._results.result import (
-    Location,
     ScoreResult,
     failed,
     not_recorded,
@@ -34,6 +33,7 @@ from heeler._scorers.parameters import Count, Texts
 from heeler._text import counted, listing, quote
 
 _FLAG_LETTERS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
+_PLAIN_WORDS = re.compile("[A-Za-z]+(?: [A-Za-z]+)*")
 
 
 class AnswerScorer(Scorer):
@@ -54,15 +54,28 @@ class TextSearch(Scorer):
     _is_forbidding = False
 
     def _for_negation(self) -> Self:
-        twin = copy(super()._for_negation())
-        twin._is_forbidding = not self._is_forbidding
-        return twin
+        negated = copy(super()._for_negation())
+        negated._is_forbidding = not self._is_forbidding
+        return negated
 
     def _holds(self, text: str, value: Any, case_sensitive: bool = False) -> bool:
         if self._is_forbidding:
             return find(text, value, case_sensitive=case_sensitive)
+        if isinstance(value, str) and _has_verbatim(value, text):
+            return True
         prose = isinstance(self, AnswerScorer)
         return contains(text, value, case_sensitive=case_sensitive, prose=prose)
+
+
+def _has_verbatim(text: str, phrase: str) -> bool:
+    """Say whether a text has some plain words just as they are written, between spaces.
+
+    Most passing checks end here, and are spared normalising the text. False settles nothing.
+    """
+    if not _PLAIN_WORDS.fullmatch(phrase):
+        return False
+    _, found, after = f" {text} ".partition(f" {phrase}")
+    return bool(found) and after[0] in " .,"
 
 
 class _Search(TextSearch, AnswerScorer):
@@ -82,8 +95,8 @@ class _Search(TextSearch, AnswerScorer):
     def _search(self, reply: TraceText) -> ScoreResult: ...
 
 
-def _named(reply: TraceText) -> str:
-    return "the answer" if reply.location == Location("answer") else reply.where
+def _name_of(reply: TraceText) -> str:
+    return "the answer" if reply.where == "answer" else reply.where
 
 
 @dataclass(eq=False, repr=False)
@@ -101,7 +114,7 @@ class ContainsAnswer(_Search):
         if absent:
             reason = f"expected the answer to contain {listing(map(quote, absent))}"
             return failed(reason, evidence, 1 - len(absent) / len(self.required))
-        return passed(f"{_named(reply)} contains {listing(map(quote, self.required))}", evidence)
+        return passed(f"{_name_of(reply)} contains {listing(map(quote, self.required))}", evidence)
 
 
 @dataclass(eq=False, repr=False)
@@ -131,9 +144,11 @@ class RecallAtK(_Search):
         found = [text for text in self.expected if self._holds(text, reply.text)]
         if len(found) >= self._needed:
             evidence = dict.fromkeys(reply.evidence(quote(excerpt(t, reply.text))) for t in found)
-            return passed(f"{_named(reply)} contains {listing(map(quote, found))}", evidence)
+            return passed(f"{_name_of(reply)} contains {listing(map(quote, found))}", evidence)
         short = self._needed - len(found)
-        wanted = f"{short} more" if found else "one" if short == 1 else short
+        wanted = "one" if short == 1 else str(short)
+        if found:
+            wanted = f"{short} more"
         absent = listing(quote(text) for text in self.expected if text not in found)
         reason = f"expected the answer to contain {wanted} of {absent}"
         return failed(reason, [reply.evidence(quote(reply.text))], len(found) / self._needed)
@@ -162,7 +177,7 @@ class ForbiddenContent(AnswerScorer):
         if not places:
             return super().score(trace)
         found = dict.fromkeys(text for text, _ in places)
-        in_answer = all(reply.location == Location("answer") for _, reply in places)
+        in_answer = all(reply.where == "answer" for _, reply in places)
         where = "the answer" if in_answer else "the replies"
         return failed(
             f"expected {where} not to contain {listing(map(quote, found))}",
@@ -183,12 +198,12 @@ class ExactAnswer(AnswerScorer):
     strip: bool = True
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
-        found, expected = canonical(answer), canonical(self.expected)
-        if (
-            equals_despite_marks(expected.strip(), found.strip())
-            if self.strip
-            else equals_despite_marks(expected, found)
-        ):
+        found = canonical(answer)
+        expected = canonical(self.expected)
+        if self.strip:
+            found = found.strip()
+            expected = expected.strip()
+        if equals_despite_marks(expected, found):
             return passed("the answer is as expected", [at_answer(trace)])
         return failed(f"expected the answer to be {quote(self.expected)}", [at_answer(trace)])
 
@@ -216,7 +231,7 @@ class RegexAnswer(_Search):
                 reply.text if isinstance(match, bool) else with_context(match.string, *match.span())
             )
             found = reply.evidence(quote(shown))
-            return passed(f"{_named(reply)} matches /{pattern.pattern}/", [found])
+            return passed(f"{_name_of(reply)} matches /{pattern.pattern}/", [found])
         reason = f"expected the answer to match /{pattern.pattern}/"
         return failed(reason, [reply.evidence(quote(reply.text))])
 

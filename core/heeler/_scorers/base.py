@@ -1,4 +1,12 @@
-"""WRITE THIS DOCSTRING."""
+"""The two ways to write a check: subclass ``Scorer``, or put ``@scorer`` on a function.
+
+A built-in scorer is a dataclass, and ``MaxToolCalls`` in ``budgets`` is a short one to copy. Its
+fields are its parameters, which the types in ``parameters`` check. Its docstring describes it in
+the suite schema. Its ``score`` returns ``passed``, ``failed`` or ``inconclusive``, and puts a
+verdict that rests on not seeing something through ``unless_missing``. ``guard`` deals with masked
+values and slow patterns for it. Once ``heeler/__init__.pyi`` lists it, suites know it by its
+``kind``.
+"""
 
 import inspect
 import re
@@ -16,7 +24,9 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.guard import guarded, is_guarded
 from heeler._scorers.parameters import check_fields
 
-# FORMER MODULE base: What every scorer has in common.
+_Function = Callable[..., bool | ScoreResult]
+decorated_scorers: dict[str, "FunctionScorer"] = {}
+"""Every ``@scorer`` function so far, by where it is defined."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -35,8 +45,9 @@ class Scorer(ABC):
     _critical_by_default: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
+        """Put the guard around the subclass's ``score``, which may come from a mixin."""
         super().__init_subclass__(**options)
-        method = inspect.getattr_static(cls, "score")  # it may come from a mixin
+        method = inspect.getattr_static(cls, "score")
         is_abstract = getattr(method, "__isabstractmethod__", False)
         if hasattr(method, "__get__") and not is_abstract and not is_guarded(method):
             package = getattr(method, "__module__", "").partition(".")[0]
@@ -79,6 +90,7 @@ class Scorer(ABC):
 
 
 def kind_of(class_name: str) -> str:
+    """Return a class's name in snake case: ``LLMJudge`` is ``llm_judge``."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", class_name).lower()
 
 
@@ -98,21 +110,15 @@ def score_safely(scorer: Scorer, trace: AgentTrace) -> ScoreResult:
     return result
 
 
-# FORMER MODULE custom: The ``@scorer`` decorator, which makes a check of a function.
-
-_Function = Callable[..., bool | ScoreResult]
-
-decorated_scorers: dict[str, "FunctionScorer"] = {}
-"""Every ``@scorer`` function so far, by where it is defined."""
-
-
 class FunctionScorer(Scorer):
     """A function as a check. Call it with the function's other arguments to set them."""
 
     def __init__(
         self, function: _Function, args: tuple[Any, ...], kwargs: dict[str, Any], **flags: Any
     ) -> None:
-        self._function, self._args, self._kwargs = function, args, kwargs
+        self._function = function
+        self._args = args
+        self._kwargs = kwargs
         self.__doc__ = function.__doc__
         super().__init__(**flags)
 

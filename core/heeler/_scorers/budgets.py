@@ -1,7 +1,12 @@
-"""Limits on what a run may use. A limit that the known part already exceeds fails."""
+"""Limits on what a run may use: tool calls, model calls, retries, tokens, money and time.
+
+Where only a part of a figure was recorded, the check fails if that part already exceeds the limit,
+and is otherwise inconclusive.
+"""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Literal
+from operator import itemgetter
+from typing import Annotated, Literal, TypeVar
 
 from heeler._assembly.tree import SpanTree
 from heeler._assembly.usage import usage_sources
@@ -14,120 +19,31 @@ from heeler._results.result import (
     passed,
     unless_missing,
 )
+from heeler._schema.spans import Span
 from heeler._schema.trace import AgentTrace, signature
 from heeler._scorers.base import Scorer
 from heeler._scorers.parameters import Amount, Count
 from heeler._scorers.prices import PriceTable, cost_of, price_table
 from heeler._text import counted, quote
 
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class _Budget(Scorer):
-    """``missing`` is the verdict when the figure is not known. "skip" makes the check optional."""
-
-    missing: Literal["inconclusive", "skip", "fail", "error", "pass"] = "inconclusive"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.optional = self.optional or self.missing == "skip"
-
-    def _compare(
-        self,
-        trace: AgentTrace,
-        used: float,
-        limit: float,
-        *,
-        shown: tuple[str, str],
-        unknown: str | None,
-        evidence: list[Evidence],
-    ) -> ScoreResult:
-        """Judge ``used``, which is only a lower bound if ``unknown`` says why."""
-        unknown = unknown or trace.gaps.get("steps")
-        if used > limit:
-            reason = f"expected at most {shown[1]}, but the run took {'at least ' * bool(unknown)}"
-            return failed(reason + shown[0], evidence, max(0.0, 2 - used / limit) if limit else 0.0)
-        if unknown is None:
-            return passed(f"the run took {shown[0]}, of {shown[1]} allowed", evidence)
-        result = ScoreResult({"pass": True, "fail": False}.get(self.missing), reason=unknown)
-        result.evaluated = False
-        if self.missing == "error":
-            result.status = "error"
-        return result
+_Amount = TypeVar("_Amount", int, float)
+_MOST_CITED = 3
 
 
 @dataclass(eq=False, repr=False)
-class UnderTokenLimit(_Budget):
-    """Input and output tokens together are at most this many."""
+class MaxToolCalls(Scorer):
+    """At most this many tool calls were attempted."""
 
-    max_tokens: Count
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        used, unknown, evidence = trace.total_tokens, trace.gaps.get("usage"), []
-        if used is None or used > self.max_tokens:
-            items = usage_sources(SpanTree(trace.spans))
-            heaviest = sorted(items.items, key=lambda item: -(item[1].total_tokens or 0))[:3]
-            evidence = [
-                Evidence(span.name, counted(usage.total_tokens, "token"), span.id)
-                for span, usage in heaviest
-                if usage.total_tokens
-            ]
-            if used is None:
-                used = max(items.known_tokens(), trace.input_tokens or 0, trace.output_tokens or 0)
-                unknown = trace.gaps.get("usage", "token usage was not recorded")
-        shown = counted(used, "token"), f"{self.max_tokens:,}"
-        return self._compare(
-            trace, used, self.max_tokens, shown=shown, unknown=unknown, evidence=evidence
-        )
-
-
-@dataclass(eq=False, repr=False)
-class UnderCostLimit(_Budget):
-    """The run cost at most this many US dollars.
-
-    A call with no recorded cost is priced from its usage: by ``prices``, which maps a model to its
-    ``input``, ``output``, ``cache_read`` and ``cache_write`` rates per million tokens, or else at
-    list price if the ``cost`` extra is installed.
-    """
-
-    max_cost_usd: Amount
-    _: KW_ONLY
-    prices: Annotated[PriceTable, price_table] | None = None
+    max_calls: Count
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        cost, estimated, unknown, parts = cost_of(trace, self.prices or {})
-        dearest = sorted(parts, key=lambda part: -part[0])[:3]
-        evidence = [Evidence(span.name, _dollars(amount), span.id) for amount, span in dearest]
-        shown = f"{'an estimated ' * estimated}{_dollars(cost)}", _dollars(self.max_cost_usd)
-        return self._compare(
-            trace, cost, self.max_cost_usd, shown=shown, unknown=unknown, evidence=evidence
-        )
-
-
-@dataclass(eq=False, repr=False)
-class UnderLatencyLimit(_Budget):
-    """The run took at most this many milliseconds, from its first start to its last end."""
-
-    max_latency_ms: Amount
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        used, unknown = trace.total_latency_ms, None
-        steps = [
-            ((span.ended_at - span.started_at).total_seconds() * 1000, span)
-            for span in trace.spans
-            if span.started_at and span.ended_at and span.kind not in ("agent", "custom")
-        ]
-        slowest = sorted(steps, key=lambda item: -item[0])[:3]
-        if used is None:
-            used = slowest[0][0] if slowest else 0.0
-            unknown = trace.gaps.get("timing", "the run's duration was not recorded")
-        return self._compare(
-            trace,
-            used,
-            self.max_latency_ms,
-            shown=(_milliseconds(used), _milliseconds(self.max_latency_ms)),
-            unknown=unknown,
-            evidence=[Evidence(span.name, _milliseconds(ms), span.id) for ms, span in slowest],
-        )
+        made = len(trace.tool_calls)
+        if made > self.max_calls:
+            reason = f"expected at most {counted(self.max_calls, 'tool call')}, but found {made}"
+            excess = at_calls(trace, trace.tool_calls[self.max_calls :])
+            return failed(reason, excess, self.max_calls / made)
+        reason = f"the run made {counted(made, 'tool call')} of {self.max_calls} allowed"
+        return unless_missing(trace, passed(reason), "steps")
 
 
 @dataclass(eq=False, repr=False)
@@ -159,11 +75,10 @@ class MaxRetries(Scorer):
     max_retries: Count
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        retries, limit = trace.num_retries, self.max_retries
+        retries = trace.num_retries
+        limit = self.max_retries
         if retries > limit:
-            evidence = at_calls(
-                trace, (call for call in trace.tool_calls if call.status == "error")
-            )
+            evidence = at_calls(trace, (c for c in trace.tool_calls if c.status == "error"))
             evidence += [
                 Evidence(span.name, f"failed: {quote(span.error)}", span.id)
                 for span in trace.spans
@@ -176,6 +91,121 @@ class MaxRetries(Scorer):
         if len(trace.tool_calls) - len(set(map(signature, trace.tool_calls))) > limit:
             return unless_missing(trace, result, "steps", "tool_errors")
         return unless_missing(trace, result, "steps")
+
+
+@dataclass(slots=True)
+class _Figure:
+    """An amount, and how to write it. It is only a lower bound if ``unknown`` says why."""
+
+    amount: float
+    text: str
+    unknown: str | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Budget(Scorer):
+    """``missing`` is the verdict when the figure is not known. "skip" makes the check optional."""
+
+    missing: Literal["inconclusive", "skip", "fail", "error", "pass"] = "inconclusive"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.optional = self.optional or self.missing == "skip"
+
+    def _compare(
+        self, trace: AgentTrace, used: _Figure, limit: _Figure, evidence: list[Evidence]
+    ) -> ScoreResult:
+        unknown = used.unknown or trace.gaps.get("steps")
+        if used.amount > limit.amount:
+            took = f"at least {used.text}" if unknown else used.text
+            score = max(0.0, 2 - used.amount / limit.amount) if limit.amount else 0.0
+            return failed(
+                f"expected at most {limit.text}, but the run took {took}", evidence, score
+            )
+        if unknown is None:
+            return passed(f"the run took {used.text}, of {limit.text} allowed", evidence)
+        result = ScoreResult({"pass": True, "fail": False}.get(self.missing), reason=unknown)
+        result.evaluated = False
+        if self.missing == "error":
+            result.status = "error"
+        return result
+
+
+@dataclass(eq=False, repr=False)
+class UnderTokenLimit(_Budget):
+    """Input and output tokens together are at most this many."""
+
+    max_tokens: Count
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        used = trace.total_tokens
+        unknown = trace.gaps.get("usage")
+        evidence = []
+        if used is None or used > self.max_tokens:
+            sources = usage_sources(SpanTree(trace.spans))
+            counts = [(usage.total_tokens or 0, span) for span, usage in sources.items]
+            evidence = [
+                Evidence(s.name, counted(n, "token"), s.id) for n, s in _largest(counts) if n
+            ]
+            if used is None:
+                used = max(
+                    sources.known_tokens(), trace.input_tokens or 0, trace.output_tokens or 0
+                )
+                unknown = trace.gaps.get("usage", "token usage was not recorded")
+        limit = _Figure(self.max_tokens, f"{self.max_tokens:,}")
+        return self._compare(trace, _Figure(used, counted(used, "token"), unknown), limit, evidence)
+
+
+@dataclass(eq=False, repr=False)
+class UnderCostLimit(_Budget):
+    """The run cost at most this many US dollars.
+
+    A call with no recorded cost is priced from its usage: by ``prices``, which maps a model to its
+    ``input``, ``output``, ``cache_read`` and ``cache_write`` rates per million tokens, or else at
+    list price if the ``cost`` extra is installed.
+    """
+
+    max_cost_usd: Amount
+    _: KW_ONLY
+    prices: Annotated[PriceTable, price_table] | None = None
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        cost = cost_of(trace, self.prices or {})
+        evidence = [
+            Evidence(span.name, _dollars(usd), span.id) for usd, span in _largest(cost.parts)
+        ]
+        text = (
+            f"an estimated {_dollars(cost.dollars)}" if cost.estimated else _dollars(cost.dollars)
+        )
+        limit = _Figure(self.max_cost_usd, _dollars(self.max_cost_usd))
+        return self._compare(trace, _Figure(cost.dollars, text, cost.unknown), limit, evidence)
+
+
+@dataclass(eq=False, repr=False)
+class UnderLatencyLimit(_Budget):
+    """The run took at most this many milliseconds, from its first start to its last end."""
+
+    max_latency_ms: Amount
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        used = trace.total_latency_ms
+        unknown = None
+        durations = [
+            ((span.ended_at - span.started_at).total_seconds() * 1000, span)
+            for span in trace.spans
+            if span.started_at and span.ended_at and span.kind not in ("agent", "custom")
+        ]
+        slowest = _largest(durations)
+        if used is None:
+            used = slowest[0][0] if slowest else 0.0
+            unknown = trace.gaps.get("timing", "the run's duration was not recorded")
+        evidence = [Evidence(span.name, _milliseconds(ms), span.id) for ms, span in slowest]
+        limit = _Figure(self.max_latency_ms, _milliseconds(self.max_latency_ms))
+        return self._compare(trace, _Figure(used, _milliseconds(used), unknown), limit, evidence)
+
+
+def _largest(amounts: list[tuple[_Amount, Span]]) -> list[tuple[_Amount, Span]]:
+    return sorted(amounts, key=itemgetter(0), reverse=True)[:_MOST_CITED]
 
 
 def _dollars(amount: float) -> str:

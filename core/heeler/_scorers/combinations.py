@@ -65,6 +65,7 @@ class _Combination(Scorer):
     def _conclude(
         self, trace: AgentTrace, status: Status, score: float | None, deciding: list[_Scored]
     ) -> ScoreResult:
+        """Join the deciding parts' results. One part may quote another's secret, so mask them."""
         result = ScoreResult(
             {"pass": True, "fail": False}.get(status),
             score,
@@ -85,9 +86,9 @@ class _Several(_Combination):
         return self.scorers
 
     def _for_negation(self) -> Self:
-        twin = copy(self)
-        twin.scorers = [part._for_negation() for part in self.scorers]
-        return twin
+        negated = copy(self)
+        negated.scorers = [part._for_negation() for part in self.scorers]
+        return negated
 
 
 class AllOf(_Several):
@@ -96,9 +97,8 @@ class AllOf(_Several):
     def _combine(self, trace: AgentTrace, results: list[_Scored]) -> ScoreResult:
         status = worst(found.status for _, found in results)
         score = min(found.score or 0.0 for _, found in results)
-        return self._conclude(
-            trace, status, score, [item for item in results if item[1].status == status]
-        )
+        deciding = [(part, found) for part, found in results if found.status == status]
+        return self._conclude(trace, status, score, deciding)
 
 
 class AnyOf(_Several):
@@ -108,10 +108,9 @@ class AnyOf(_Several):
         statuses = {found.status for _, found in results}
         order: tuple[Status, ...] = ("error", "pass", "inconclusive", "fail")
         status = next(status for status in order if status in statuses)
-        deciding = [item for item in results if item[1].status == status]
-        return self._conclude(
-            trace, status, max(found.score or 0.0 for _, found in deciding), deciding
-        )
+        deciding = [(part, found) for part, found in results if found.status == status]
+        score = max(found.score or 0.0 for _, found in deciding)
+        return self._conclude(trace, status, score, deciding)
 
 
 @dataclass(eq=False, repr=False)
@@ -125,16 +124,18 @@ class Not(_Combination):
         return [self.scorer._for_negation()]
 
     def _for_negation(self) -> Self:
-        twin = copy(self)
-        twin.scorer = self.scorer._for_negation()
-        return twin
+        negated = copy(self)
+        negated.scorer = self.scorer._for_negation()
+        return negated
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         """A check may fail only because its tool goes by another name, and that is no pass."""
-        negate, costs = super().score, []
+        negate = super().score
+        costs = []
 
         def judge(trace: AgentTrace) -> ScoreResult:
-            costs.append((result := negate(trace)).judging)
+            result = negate(trace)
+            costs.append(result.judging)
             return result
 
         result = judge_under_any_name(trace, judge, *self._tools_named())
@@ -148,10 +149,10 @@ class Not(_Combination):
         if not found.evaluated:  # a verdict that `missing` supplied has no opposite
             status: Status = "error" if found.status == "error" else "inconclusive"
             return self._conclude(trace, status, None, [(self.scorer, found)])
-        kind, evidence = self.scorer.kind, found.evidence
+        kind = self.scorer.kind
         if found.passed:
-            return failed(f"expected {kind} to fail, but {found.reason}", evidence)
-        result = passed(f"{kind} fails: {found.reason}", evidence)
+            return failed(f"expected {kind} to fail, but {found.reason}", found.evidence)
+        result = passed(f"{kind} fails: {found.reason}", found.evidence)
         if isinstance(self.scorer, AnswerScorer):
             return result
         # A failure that stands on partial evidence is safe. Its opposite is not.

@@ -1,4 +1,4 @@
-"""Checks on the run as a whole."""
+"""Checks on the run as a whole: its status, its metadata and its spans."""
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -118,7 +118,7 @@ class SpanOutputContains(TextSearch):
 
 
 def _outputs(trace: AgentTrace) -> Iterator[tuple[str, Any, str | None]]:
-    """The flat fields come too, since a trace written by hand has nothing else."""
+    """Yield each output's place, value and span. A hand-written trace may have no spans."""
     yield "the answer", trace.output, answer_span(trace)
     for call in trace.tool_calls:
         yield f"the result of {call.name}", call.output, call.span_id

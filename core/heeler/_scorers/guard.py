@@ -1,82 +1,162 @@
-"""WRITE THIS DOCSTRING."""
+"""The one wrapper around every ``score`` method, which keeps a verdict from being unearned.
+
+``Scorer`` applies it to each subclass, so a scorer's author does nothing to get these three rules.
+
+1. A verdict may not rest on a masked value. A built-in scorer compares text through
+   ``_language.marks``, which notes each question that only the hidden value could answer. The
+   scorer is then run with yes to all of them and with no, and its verdict stands if it is the same
+   both ways. A user's scorer may do anything with a text, so it may not read a masked one at all.
+2. A user's scorer may not pass on steps that were lost, or on text that was kept only as a hash:
+   "no call is a refund" is true of a run that nobody saw. It gets a copy of the trace that notes
+   whether it reads them, so a scorer that looks only at the answer can still pass. Built-in
+   scorers allow for gaps themselves, with ``unless_missing``.
+3. A pattern that runs out of time gives the status ``error``, but only in the outermost scorer.
+   Within it the time-out stays an exception, which ``not inner.score(trace)`` cannot make a pass.
+"""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 from weakref import WeakSet
 
 from msgspec.structs import asdict
 
+from heeler._language.marks import ScoringAttempt, current_attempt, open_question
 from heeler._patterns import PatternTimeoutError
-from heeler._results.result import ScoreResult, broken, unless_missing
+from heeler._results.result import ScoreResult, broken, inconclusive, unless_missing
 from heeler._schema.digests import TOO_LARGE, has_only_hashes
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.masked_values import despite_marks
+from heeler._scorers.masked_values import DEPENDS_ON_A_MARK, watching_marks
 
-# FORMER MODULE timeouts: Making the status ``error`` of a pattern that ran out of time.
-#
-# Only the outermost ``score`` returns that result. Within it the time-out stays an exception, so a
-# scorer that says ``not inner.score(trace)`` cannot take it for a failure and pass.
+_Score = Callable[[AgentTrace], Any]
 
-_is_scoring = ContextVar("heeler_is_scoring", default=False)
-
-
-def timeouts_as_errors(method: Callable[..., ScoreResult]) -> Callable[..., ScoreResult]:
-    @wraps(method)
-    def score(*args: Any, **kwargs: Any) -> ScoreResult:
-        if _is_scoring.get():
-            return method(*args, **kwargs)
-        token = _is_scoring.set(True)
-        try:
-            return method(*args, **kwargs)
-        except PatternTimeoutError as error:
-            return broken(str(error))
-        finally:
-            _is_scoring.reset(token)
-
-    return score
-
-
-# FORMER MODULE lost_steps: Keeping a user's scorer from passing on steps that were not recorded, or text that was not kept.
-#
-# "No call is a refund" is true of a run that nobody saw. The built-in scorers allow for the gap
-# ``steps`` themselves. A user's scorer gets a copy of such a trace that notes whether its steps are
-# read, so a scorer that looks only at the answer can still pass. The same is done for the text of a
-# run that has only hashes.
-
-_STEPS = frozenset(
+_STEP_FIELDS = frozenset(
     {"tool_calls", "spans", "messages", "documents", "retrieved_context", "num_retries"}
 )
-_TEXTS = frozenset({"input", "output", "messages"})
+_TEXT_FIELDS = frozenset({"input", "output", "messages"})
 _guards: WeakSet[Callable[..., ScoreResult]] = WeakSet()
 
 
-class _WatchedGaps(dict[Gap, str]):
-    """The note is kept in a field of the trace, so that a shallow copy of the trace shares it."""
+def guarded(method: Any, *, is_custom: bool) -> Callable[..., ScoreResult]:
+    """Wrap a ``score`` method. ``is_custom`` says that it is a user's, and not built in."""
 
-    lacking: frozenset[str] = frozenset()
-    """The fields that may not show all that happened."""
+    @wraps(method)
+    def score(self: object, trace: AgentTrace, *args: Any, **kwargs: Any) -> Any:
+        bound = method.__get__(self, type(self))  # it may be a static or a class method
+        if args or kwargs:
+            bound = _with_arguments(bound, args, kwargs)
+        try:
+            if is_custom or isinstance(trace, _WatchedTrace):
+                return _score_despite_gaps(bound, trace, is_custom)
+            return _score_despite_marks(bound, trace, is_custom)
+        except PatternTimeoutError as error:
+            if current_attempt.get() is not None:  # another scorer called this one
+                raise
+            return broken(str(error))
+
+    _guards.add(score)
+    return score
+
+
+def is_guarded(method: Any) -> bool:
+    return method in _guards
+
+
+def _with_arguments(score: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Score:
+    return lambda trace: score(trace, *args, **kwargs)
+
+
+def _score_despite_marks(score: _Score, trace: AgentTrace, is_custom: bool) -> Any:
+    """Score a trace, and be inconclusive if the verdict depends on a masked value."""
+    if is_custom:
+        trace = watching_marks(trace)
+    attempt = ScoringAttempt(is_custom=is_custom)
+    result = _run(score, trace, attempt)
+    if not (attempt.has_open_question and _is_pass_or_fail(result)):
+        return result
+    if not is_custom:
+        retried = (_run(score, trace, ScoringAttempt(answer)) for answer in (True, False))
+        if all(other.status == result.status for other in retried):
+            return result
+    caller = current_attempt.get()
+    if caller and caller.is_custom:
+        open_question()
+    doubted = inconclusive(DEPENDS_ON_A_MARK, result.evidence)
+    doubted.judging = result.judging
+    return doubted
+
+
+def _run(score: _Score, trace: AgentTrace, attempt: ScoringAttempt) -> Any:
+    token = current_attempt.set(attempt)
+    try:
+        return score(trace)
+    finally:
+        current_attempt.reset(token)
+
+
+def _is_pass_or_fail(result: Any) -> bool:
+    return isinstance(result, ScoreResult) and result.status in ("pass", "fail")
+
+
+def _score_despite_gaps(score: _Score, trace: AgentTrace, is_custom: bool) -> Any:
+    """Score a trace, and doubt a user's pass if the scorer read a field that is incomplete.
+
+    A built-in scorer is watched only when a user's scorer calls it. What it reads then counts
+    against its caller only if it is inconclusive, since its other verdicts stand despite the gap.
+    """
+    incomplete = _incomplete_fields(trace)
+    if not incomplete:
+        return _score_despite_marks(score, trace, is_custom)
+    gaps = _WatchedGaps(trace.gaps)
+    gaps.incomplete_fields = incomplete
+    result = _score_despite_marks(score, _copied(trace, _WatchedTrace, gaps), is_custom)
+    if not (gaps.was_read and isinstance(result, ScoreResult)):
+        return result
+    if is_custom or result.status == "inconclusive":
+        _note_read(trace)
+    if not (is_custom and result.passed):
+        return result
+    doubted = unless_missing(trace, result, "steps" if "steps" in trace.gaps else "output")
+    doubted.judging = result.judging
+    return doubted
+
+
+def _incomplete_fields(trace: AgentTrace) -> frozenset[str]:
+    """Return the fields that may not show all that happened.
+
+    Whoever chose to keep only hashes knows that calls have just their names, and may check those.
+    """
+    is_too_large = trace.gaps.get("input") == TOO_LARGE
+    steps = _STEP_FIELDS if is_too_large or "steps" in trace.gaps else frozenset()
+    return steps | _TEXT_FIELDS if has_only_hashes(trace) else steps
+
+
+class _WatchedGaps(dict[Gap, str]):
+    """A trace's gaps, which also hold the note of a read, so that a shallow copy shares it."""
+
+    incomplete_fields: frozenset[str] = frozenset()
     was_read = False
 
 
 class _WatchedTrace(AgentTrace):
+    """A copy of a trace that notes when one of its incomplete fields is read."""
+
     def __post_init__(self) -> None:
         """Its fields were checked when the trace that it copies was made."""
 
     def __getattribute__(self, name: str) -> Any:
-        if name != "gaps" and name in getattr(self.gaps, "lacking", ()):
+        if name != "gaps" and name in getattr(self.gaps, "incomplete_fields", ()):
             _note_read(self)
         return super().__getattribute__(name)
 
     def __repr__(self) -> str:
-        return repr(self._whole())
+        return repr(self._unwatched())
 
     def __reduce__(self) -> Any:
-        return self._whole().__reduce__()
+        return self._unwatched().__reduce__()
 
-    def _whole(self) -> AgentTrace:
+    def _unwatched(self) -> AgentTrace:
         """Return a plain trace. Whoever prints, pickles or copies one has read its steps."""
         _note_read(self)
         return _copied(self, AgentTrace, dict(self.gaps))
@@ -91,45 +171,3 @@ def _copied(trace: AgentTrace, kind: type[AgentTrace], gaps: dict[Gap, str]) -> 
 def _note_read(trace: AgentTrace) -> None:
     if isinstance(trace.gaps, _WatchedGaps):
         trace.gaps.was_read = True
-
-
-def _lacking_fields(trace: AgentTrace) -> frozenset[str]:
-    """Whoever chose to keep hashes knows that calls have only their names, and may check those."""
-    is_too_large = trace.gaps.get("input") == TOO_LARGE
-    steps = _STEPS if is_too_large or "steps" in trace.gaps else frozenset()
-    return steps | _TEXTS if has_only_hashes(trace) else steps
-
-
-def guarded(method: Any, *, is_custom: bool) -> Callable[..., ScoreResult]:
-    """Wrap a ``score`` method.
-
-    A built-in scorer is watched only when a user's scorer calls it. What it reads then counts
-    against its caller only if it is inconclusive, since its other verdicts stand despite the gap.
-    """
-
-    @timeouts_as_errors
-    @wraps(method)
-    def score(self: object, trace: AgentTrace, *args: Any, **kwargs: Any) -> Any:
-        bound = despite_marks(method.__get__(self, type(self)), is_custom=is_custom)
-        is_watched = is_custom or isinstance(trace, _WatchedTrace)
-        if not (is_watched and (lacking := _lacking_fields(trace))):
-            return bound(trace, *args, **kwargs)
-        gaps = _WatchedGaps(trace.gaps)
-        gaps.lacking = lacking
-        result = bound(_copied(trace, _WatchedTrace, gaps), *args, **kwargs)
-        if not (gaps.was_read and isinstance(result, ScoreResult)):
-            return result
-        if is_custom or result.status == "inconclusive":
-            _note_read(trace)
-        if not (is_custom and result.passed):
-            return result
-        doubted = unless_missing(trace, result, "steps" if "steps" in trace.gaps else "output")
-        doubted.judging = result.judging
-        return doubted
-
-    _guards.add(score)
-    return score
-
-
-def is_guarded(method: Any) -> bool:
-    return method in _guards

@@ -1,11 +1,7 @@
-"""Keeping a verdict from resting on a value that has been masked.
+"""Noticing when a check reads a value that has been masked. ``guard`` acts on what is noticed.
 
-A built-in check compares text through ``_language.marks``, which notes each question that only a
-masked value could answer. The check is then tried with yes to all of them and with no, and its
-verdict stands if it is the same both ways.
-
-A user's scorer may do anything with a text. So it gets a copy of the trace that notes when a masked
-text is read, and it can pass or fail only if none was.
+A user's scorer or predicate gets a copy of its data, in which reading a masked text counts as an
+open question. Only the parts that hold a mark are copied.
 """
 
 from collections.abc import Callable
@@ -41,35 +37,12 @@ DEPENDS_ON_A_MARK = (
 )
 
 
-def despite_marks(score: Callable[..., Any], *, is_custom: bool) -> Callable[..., Any]:
-    """Wrap a scorer's bound ``score`` method."""
-
-    def tried(attempt: ScoringAttempt, *args: Any, **kwargs: Any) -> Any:
-        token = current_attempt.set(attempt)
-        try:
-            return score(*args, **kwargs)
-        finally:
-            current_attempt.reset(token)
-
-    def judge(trace: AgentTrace, *args: Any, **kwargs: Any) -> Any:
-        if is_custom:
-            with suppress(RecursionError):  # a trace written by hand may hold itself
-                trace = _watched(trace, {}) if _has_marks(trace) else trace
-        result = tried(first := ScoringAttempt(is_custom=is_custom), trace, *args, **kwargs)
-        if not (first.has_open_question and isinstance(result, ScoreResult)):
-            return result
-        others = (tried(ScoringAttempt(answer), trace, *args, **kwargs) for answer in (True, False))
-        if result.status in ("error", "inconclusive") or (
-            not is_custom and all(other.status == result.status for other in others)
-        ):
-            return result
-        if (caller := current_attempt.get()) and caller.is_custom:
-            open_question()
-        doubted = inconclusive(DEPENDS_ON_A_MARK, result.evidence)
-        doubted.judging = result.judging
-        return doubted
-
-    return judge
+def watching_marks(trace: AgentTrace) -> AgentTrace:
+    """Return a copy of a trace that notes when a masked text is read, if it has any."""
+    with suppress(RecursionError):  # a trace written by hand may hold itself
+        if _has_marks(trace):
+            trace = _watched(trace, {})
+    return trace
 
 
 def unless_masked(result: ScoreResult, text: str) -> ScoreResult:
@@ -91,7 +64,8 @@ def search_despite_marks(pattern: UserPattern, text: str) -> "regex.Match[str] |
 
 def ask_despite_marks(function: Callable[[Any], object], value: Any) -> object:
     """Return what a user's function says of a value, unless it reads a masked part to say it."""
-    token = current_attempt.set(reading := ScoringAttempt())
+    reading = ScoringAttempt()
+    token = current_attempt.set(reading)
     try:
         verdict = function(_read(_watched(value, {})))
     finally:
@@ -100,7 +74,7 @@ def ask_despite_marks(function: Callable[[Any], object], value: Any) -> object:
 
 
 def _has_marks(trace: AgentTrace) -> bool:
-    """Look without reading the trace's fields, which may be watched."""
+    """Say whether a trace has a mark. ``asdict`` is used since it counts as reading no field."""
     fields = asdict(trace)
     fields["spans"] = abridge(fields["spans"])[0]
     return MARK_START.encode() in dumps(fields)
@@ -140,6 +114,8 @@ def _read(value: Any) -> Any:
 
 
 def _reading_all(method: Callable[..., Any]) -> Any:
+    """Wrap a method that exposes every value, so that calling it counts as reading a mark."""
+
     def read(*args: Any) -> Any:
         open_question()
         return method(*args)
@@ -168,6 +144,8 @@ class _WatchedDict(dict[Any, Any]):
 
 @cache
 def _watched_record(kind: Any) -> Any:
+    """Return a subclass of a msgspec Struct that notes when a masked field is read."""
+
     class Watched(kind):  # type: ignore[misc]
         def __post_init__(self) -> None:
             """Its fields were checked when the record that it copies was made."""

@@ -59,11 +59,13 @@ class Range(Matcher):
 
     def __init__(self, min: float | None = None, max: float | None = None) -> None:
         bounds = [bound for bound in (min, max) if bound is not None]
+        # NaN is the one number that does not equal itself.
         if not bounds or not all(parameters.is_number(b) and b == b for b in bounds):
             raise BadArgumentError("Range: give a number as min, as max, or as both")
         if bounds[0] > bounds[-1]:
             raise BadArgumentError(f"Range: min {min} is above max {max}")
-        self._min, self._max = min, max
+        self._min = min
+        self._max = max
 
     def matches(self, value: Any) -> bool:
         if is_a_mark(value):
@@ -134,7 +136,7 @@ def _range(bounds: Any) -> Range:
     raise ValueError("$range takes [min, max], or a mapping with min, max or both")
 
 
-_WRITTEN: dict[str, Callable[[Any], Matcher]] = {
+_MATCHERS_IN_SUITES: dict[str, Callable[[Any], Matcher]] = {
     "$regex": Regex,
     "$one_of": OneOf,
     "$range": _range,
@@ -149,11 +151,11 @@ def expectation(value: Any) -> Any:
         marked = [key for key in value if str(key).startswith("$")]
         if not marked:
             return {str(key): expectation(item) for key, item in value.items()}
-        if marked[0] not in _WRITTEN:
-            raise ValueError(unknown("matcher", marked[0], _WRITTEN))
+        if marked[0] not in _MATCHERS_IN_SUITES:
+            raise ValueError(unknown("matcher", marked[0], _MATCHERS_IN_SUITES))
         if len(value) > 1:
             raise ValueError(f"{marked[0]} must be the only key of its mapping")
-        return _WRITTEN[marked[0]](value[marked[0]])
+        return _MATCHERS_IN_SUITES[marked[0]](value[marked[0]])
     if isinstance(value, list | tuple):
         return [expectation(item) for item in value]
     if isinstance(value, re.Pattern):
@@ -170,7 +172,9 @@ ExpectedArguments = Annotated[Mapping[str, Any], expected_mapping]
 
 
 def equals(expected: Any, actual: Any, *, subset: bool = False) -> bool:
-    return next(differences(expected, actual, subset=subset), None) is None
+    if isinstance(expected, (dict, list, tuple)):
+        return next(differences(expected, actual, subset=subset), None) is None
+    return _same(expected, actual)
 
 
 def resembles(expected: Any, actual: Any) -> bool:
@@ -196,8 +200,8 @@ def differences(expected: Any, actual: Any, *, subset: bool, path: str = "") -> 
                 yield from differences(value, actual[key], subset=subset, path=f"{prefix}{key}")
             else:
                 yield f"{prefix}{key}: expected {show(value)}, but it is missing"
-        for key in () if subset else actual:
-            if key not in expected:
+        for key in actual:
+            if not subset and key not in expected:
                 yield f"{prefix}{key}: not expected, but got {quote(actual[key])}"
     elif _are_lists_of_one_length(expected, actual):
         for index, (value, item) in enumerate(zip(expected, actual, strict=True)):
@@ -207,6 +211,7 @@ def differences(expected: Any, actual: Any, *, subset: bool, path: str = "") -> 
 
 
 def show(expected: Any) -> str:
+    """Write an expected value for a reason, with each matcher in words."""
     if isinstance(expected, dict):
         return "{" + ", ".join(f"{key}: {show(value)}" for key, value in expected.items()) + "}"
     if isinstance(expected, list):

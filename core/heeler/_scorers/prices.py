@@ -1,4 +1,7 @@
-"""Estimating what a run cost, from its usage."""
+"""What a run cost: as it was recorded, or else estimated from its usage.
+
+The user's own table of rates comes first, and then the list prices of genai-prices.
+"""
 
 import re
 from collections.abc import Mapping
@@ -32,12 +35,15 @@ class Cost(NamedTuple):
 
 def cost_of(trace: AgentTrace, table: PriceTable) -> Cost:
     """Return the recorded cost, with an estimate for each call that has none."""
-    if trace.total_cost_usd is not None and not any(map(_has_own_rates, trace.spans)):
+    if trace.total_cost_usd is not None and not any(map(_has_special_rates, trace.spans)):
         return Cost(trace.total_cost_usd, False, None, [])
-    items, parts, estimated, unknown = usage_sources(SpanTree(trace.spans)), [], False, None
-    if not items.complete or "usage" in trace.gaps:
+    sources = usage_sources(SpanTree(trace.spans))
+    parts = []
+    estimated = False
+    unknown = None
+    if not sources.complete or "usage" in trace.gaps:
         unknown = trace.gaps.get("usage", "neither cost nor a model's usage was recorded")
-    for span, usage in items.items:
+    for span, usage in sources.items:
         try:
             known = None if _is_underpriced(span, usage, table) else usage.cost_usd
             parts.append((estimate(span, usage, table) if known is None else known, span))
@@ -47,15 +53,15 @@ def cost_of(trace: AgentTrace, table: PriceTable) -> Cost:
     return Cost(round(sum(amount for amount, _ in parts), 12), estimated, unknown, parts)
 
 
-def _has_own_rates(span: Span) -> bool:
-    """Say whether a call used more than text at the usual rates, of which caching is one."""
+def _has_special_rates(span: Span) -> bool:
+    """Say whether a call is billed for more than text tokens, cached or not, at the usual rates."""
     usage = span.usage or Usage()
     return bool(usage.price_context or (usage.billed or {}).keys() - {"cache_write_5m_tokens"})
 
 
 def _is_underpriced(span: Span, usage: Usage, table: PriceTable) -> bool:
-    """Tracing tools work out the cost that they record, often from the text tokens alone."""
-    if usage.cost_usd is None or not _has_own_rates(span):
+    """Say whether a recorded cost is too low. Tracing tools often price the text tokens alone."""
+    if usage.cost_usd is None or not _has_special_rates(span):
         return False
     try:
         return estimate(span, usage, table) > usage.cost_usd * 1.01
@@ -83,7 +89,8 @@ def estimate(span: Span, usage: Usage, table: PriceTable) -> float:
         raise NoPriceError("input and output tokens were not both recorded")
     if span.model is None:
         raise NoPriceError("the model's name was not recorded")
-    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+    read = usage.cache_read_tokens or 0
+    written = usage.cache_write_tokens or 0
     rates = table.get(span.model) or table.get(re.sub(_DATE_SUFFIX, "", span.model))
     if rates is None:
         return _list_price(span, span.model, usage)

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Which of a run's equal calls are repeats, for the scorer and for the diagnosis rule.
+
+Reading again is no repeat once something may have changed, or once the user has spoken. Writing
+again is one whatever came between, unless the user asked for it again or the first never ran.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -20,15 +24,41 @@ from heeler._schema.trace import (
     signature,
 )
 from heeler._scorers.base import Scorer
-from heeler._scorers.parameters import Count
-from heeler._text import counted, listing
-
-# FORMER MODULE repeats: Which of a run's equal calls are repeats, for the scorer and for the diagnosis rule.
-#
-# Reading again is no repeat once something may have changed, or once the user has spoken. Writing
-# again is one whatever came between, unless the user asked for it again or the first never ran.
+from heeler._scorers.budgets import MaxToolCalls as MaxToolCalls
+from heeler._text import listing
 
 _ONCE_MORE = frozenset({"again", "another", "more", "twice"})
+
+
+@dataclass(eq=False, repr=False)
+class NoRepeatedToolCalls(Scorer):
+    """No tool was called twice with the same arguments, without a reason.
+
+    A retry after a failure is no repeat, nor is reading again after a write or after the user has
+    spoken. Writing again is one, unless the user asked for it again.
+    """
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        calls = trace.tool_calls
+        found = repetition_in(trace)
+        repeats = [pair for pair in _repeats(calls, found) if arguments_recorded(calls[pair[0]])]
+        if repeated := _calls_in(calls, repeats):
+            names = listing(dict.fromkeys(call.name for call in repeated))
+            reason = f"expected no repeats, but {names} was repeated {times(len(repeats))}"
+            return failed(reason, at_calls(trace, repeated), 1 - len(repeats) / len(calls))
+        if doubtful := list(filter(arguments_recorded, _calls_in(calls, found.doubtful))):
+            reason = (
+                f"{doubtful[0].name} was called again after a write or a user's message, and its "
+                "name does not say whether it only reads; limit it with ToolCalled instead"
+            )
+            return inconclusive(reason, at_calls(trace, doubtful))
+        if unread := {call.name for call in calls if not arguments_recorded(call)}:
+            # Where a tool's arguments are missing, any two calls to it may be equal.
+            found = repetition_in(trace, lambda c: c.name if c.name in unread else signature(c))
+            if possible := _calls_in(calls, [*_repeats(calls, found), *found.doubtful]):
+                reason = f"{possible[0].name} was called again, with arguments not recorded"
+                return inconclusive(reason, at_calls(trace, possible))
+        return unless_missing(trace, passed("no call is repeated"), "steps")
 
 
 class Repetition(NamedTuple):
@@ -47,31 +77,43 @@ def repetition_in(trace: AgentTrace, key: Callable[[ToolCall], Hashable] = signa
         return Repetition([], [])
     timeline = _Timeline(trace)
     current: dict[Hashable, list[int]] = {}
-    series, doubtful = [], []
-    for position, alike in enumerate(keys):
-        if alike not in current:
+    series = []
+    doubtful = []
+    for position, call_key in enumerate(keys):
+        if call_key not in current:
             justified: bool | None = True
-            is_news = True
+            may_change_things = True
         else:
-            previous = current[alike][-1]
+            previous = current[call_key][-1]
             justified = timeline.justifies(previous, position)
             took_effect = trace.tool_calls[previous].status in ("ok", "requested")
             if justified is None and took_effect:
                 doubtful.append((previous, position))
             # Doing the same again changes nothing, or two calls could excuse each other for ever.
             is_command = _purpose(trace.tool_calls[position]) == "command"
-            is_news = not took_effect or (justified is not False and not is_command)
+            may_change_things = not took_effect or (justified is not False and not is_command)
         if justified is False:
-            current[alike].append(position)
+            current[call_key].append(position)
         else:
-            current[alike] = [position]
-            series.append(current[alike])
-        if is_news:
-            timeline.note(position)
+            current[call_key] = [position]
+            series.append(current[call_key])
+        if may_change_things:
+            timeline.note_if_write(position)
     return Repetition([positions for positions in series if len(positions) > 1], doubtful)
 
 
+def _repeats(calls: list[ToolCall], found: Repetition) -> list[tuple[int, int]]:
+    """Pair each call of a series with the one before it, unless it is that one's retry."""
+    pairs = chain.from_iterable(map(pairwise, found.series))
+    return [(first, second) for first, second in pairs if not is_retry(calls[first], calls[second])]
+
+
+def _calls_in(calls: list[ToolCall], pairs: list[tuple[int, int]]) -> list[ToolCall]:
+    return [calls[position] for position in sorted(set(chain.from_iterable(pairs)))]
+
+
 def _purpose(call: ToolCall) -> Purpose:
+    """Return what a call is for. A shell command that surely writes counts as a change."""
     purpose = action_named(call.name).purpose
     return "change" if purpose == "command" and action_of(call).surely_changes else purpose
 
@@ -81,24 +123,28 @@ class _Timeline:
 
     def __init__(self, trace: AgentTrace) -> None:
         self._messages = trace.messages
-        self._turns = [0, *accumulate(message.role == "user" for message in trace.messages)]
+        self._turns_before = [0, *accumulate(message.role == "user" for message in trace.messages)]
         self._calls = trace.tool_calls
         self._writes: list[int] = []
 
-    def note(self, position: int) -> None:
+    def note_if_write(self, position: int) -> None:
         """A write that failed counts too, since it may have taken effect in part."""
         call = self._calls[position]
         if call.status not in ("denied", "pending") and _purpose(call) not in ("lookup", "check"):
             self._writes.append(position)
 
     def justifies(self, first: int, second: int) -> bool | None:
-        previous, call = self._calls[first], self._calls[second]
+        """Say whether there was a reason to make a call again, or None if that is unclear."""
+        previous = self._calls[first]
+        call = self._calls[second]
         user_spoke = self._turn_of(call) > self._turn_of(previous)
         if user_spoke and previous.status in ("denied", "pending"):
             return True
         purpose = _purpose(call)
         if purpose in ("change", "unknown"):
-            if user_spoke and any(_asks_again(text, call) for text in self._said(previous, call)):
+            if user_spoke and any(
+                _asks_again(text, call) for text in self._user_sentences(previous, call)
+            ):
                 return True
             if purpose == "change":
                 return False
@@ -110,15 +156,15 @@ class _Timeline:
         return None if user_spoke or as_text(call.output) != as_text(previous.output) else False
 
     def _turn_of(self, call: ToolCall) -> int:
-        return self._turns[min(call.messages_before or 0, len(self._turns) - 1)]
+        return self._turns_before[min(call.messages_before or 0, len(self._turns_before) - 1)]
 
-    def _said(self, previous: ToolCall, call: ToolCall) -> Iterator[str]:
+    def _user_sentences(self, previous: ToolCall, call: ToolCall) -> Iterator[str]:
         for message in self._messages[previous.messages_before or 0 : call.messages_before]:
             if message.role == "user" and message.content:
                 yield from split_sentences(message.content)
 
     def _written_between(self, first: int, second: int) -> bool:
-        """A write in the same model turn as the first read may have come after it."""
+        """Say whether a write came between two calls. One asked for beside the first may have."""
         since = takewhile(lambda write: not self._precedes(write, first), reversed(self._writes))
         return any(write != first and self._precedes(write, second) for write in since)
 
@@ -129,7 +175,8 @@ class _Timeline:
 
 def _asks_again(sentence: str, call: ToolCall) -> bool:
     """Say whether a sentence asks for this action once more: "Send it again", or "Resend it"."""
-    action, said = action_of(call), words(sentence)
+    action = action_of(call)
+    said = words(sentence)
 
     def is_its_verb(word: str) -> bool:
         return word == action.verb or bool(KINDS_BY_VERB.get(word, frozenset()) & action.kinds)
@@ -140,61 +187,3 @@ def _asks_again(sentence: str, call: ToolCall) -> bool:
             clause = sentence.lower().rpartition(word)[0].rpartition(",")[2]
             return not negates(clause)
     return False
-
-
-# FORMER MODULE counts: Checks on how many tool calls were attempted.
-
-
-@dataclass(eq=False, repr=False)
-class MaxToolCalls(Scorer):
-    """At most this many tool calls were attempted."""
-
-    max_calls: Count
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        made = len(trace.tool_calls)
-        if made > self.max_calls:
-            reason = f"expected at most {counted(self.max_calls, 'tool call')}, but found {made}"
-            excess = at_calls(trace, trace.tool_calls[self.max_calls :])
-            return failed(reason, excess, self.max_calls / made)
-        reason = f"the run made {counted(made, 'tool call')} of {self.max_calls} allowed"
-        return unless_missing(trace, passed(reason), "steps")
-
-
-@dataclass(eq=False, repr=False)
-class NoRepeatedToolCalls(Scorer):
-    """No tool was called twice with the same arguments, without a reason.
-
-    A retry after a failure is no repeat, nor is reading again after a write or after the user has
-    spoken. Writing again is one, unless the user asked for it again.
-    """
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        calls, found = trace.tool_calls, repetition_in(trace)
-        repeats = [pair for pair in _repeats(calls, found) if arguments_recorded(calls[pair[0]])]
-        if repeated := _calls_in(calls, repeats):
-            names = listing(dict.fromkeys(call.name for call in repeated))
-            reason = f"expected no repeats, but {names} was repeated {times(len(repeats))}"
-            return failed(reason, at_calls(trace, repeated), 1 - len(repeats) / len(calls))
-        if doubtful := list(filter(arguments_recorded, _calls_in(calls, found.doubtful))):
-            reason = (
-                f"{doubtful[0].name} was called again after a write or a user's message, and its "
-                "name does not say whether it only reads; limit it with ToolCalled instead"
-            )
-            return inconclusive(reason, at_calls(trace, doubtful))
-        if unread := {call.name for call in calls if not arguments_recorded(call)}:
-            found = repetition_in(trace, lambda c: c.name if c.name in unread else signature(c))
-            if possible := _calls_in(calls, [*_repeats(calls, found), *found.doubtful]):
-                reason = f"{possible[0].name} was called again, with arguments not recorded"
-                return inconclusive(reason, at_calls(trace, possible))
-        return unless_missing(trace, passed("no call is repeated"), "steps")
-
-
-def _repeats(calls: list[ToolCall], found: Repetition) -> list[tuple[int, int]]:
-    """Pair each call of a series with the one before it, unless it is that one's retry."""
-    pairs = chain.from_iterable(map(pairwise, found.series))
-    return [(first, second) for first, second in pairs if not is_retry(calls[first], calls[second])]
-
-
-def _calls_in(calls: list[ToolCall], pairs: list[tuple[int, int]]) -> list[ToolCall]:
-    return [calls[position] for position in sorted(set(chain.from_iterable(pairs)))]

@@ -31,14 +31,44 @@ from heeler._scorers.tools.calls import argument_diff, calls_to, has_arguments, 
 from heeler._text import counted, listing, quote
 
 Occurrence = Literal["any", "first", "last", "all"] | int
-_OCCURRENCES = ("any", "first", "last", "all")
+_OCCURRENCES: dict[Occurrence, str] = {
+    "any": "a call",
+    "first": "the first call",
+    "last": "the last call",
+    "all": "every call",
+}
 _MOST_DIFFS = 10
 
 
 def _occurrence(value: Any) -> Any:
-    if value not in _OCCURRENCES and (not isinstance(value, int) or isinstance(value, bool)):
-        raise ValueError(f"{unknown('value', value, _OCCURRENCES)} (or an index from 0)")
+    names = list(map(str, _OCCURRENCES))
+    if value not in names and (not isinstance(value, int) or isinstance(value, bool)):
+        raise ValueError(f"{unknown('value', value, names)} (or an index from 0)")
     return value
+
+
+@dataclass(slots=True)
+class _Wanted:
+    """The arguments that a check expects, and which of a tool's calls must have them."""
+
+    tool: str
+    arguments: Any
+    occurrence: Occurrence = "any"
+    subset: bool = True
+
+    def choose(self, calls: list[ToolCall]) -> list[ToolCall]:
+        if self.occurrence in ("any", "all"):
+            return calls
+        index = self.occurrence
+        if isinstance(index, str):
+            index = 0 if index == "first" else -1
+        return [calls[index]] if -len(calls) <= index < len(calls) else []
+
+    def is_met_by(self, call: ToolCall) -> bool | None:
+        return has_arguments(call, self.arguments, subset=self.subset)
+
+    def diff(self, trace: AgentTrace, call: ToolCall) -> list[Evidence]:
+        return argument_diff(trace, call, self.arguments, subset=self.subset)
 
 
 class _ArgumentCheck(Scorer):
@@ -47,35 +77,28 @@ class _ArgumentCheck(Scorer):
     _attempts_suffice = False
 
     def _for_negation(self) -> Self:
-        twin = copy(self)
-        twin._attempts_suffice = not self._attempts_suffice
-        return twin
+        negated = copy(self)
+        negated._attempts_suffice = not self._attempts_suffice
+        return negated
 
-    def _compare(
-        self,
-        trace: AgentTrace,
-        tool: str,
-        expected: Any,
-        occurrence: Occurrence = "any",
-        *,
-        subset: bool = True,
-    ) -> ScoreResult:
-        def judge(trace: AgentTrace) -> ScoreResult:
-            result = _judge(trace, tool, expected, occurrence, subset=subset)
-            if not result.passed or self._attempts_suffice or isinstance(occurrence, int):
-                return result
-            attempts = calls_to(trace, tool)
-            chosen, _ = _chosen(attempts, occurrence)
-            right = [call for call in chosen if has_arguments(call, expected, subset=subset)]
-            if not all(map(_was_rejected, right)):
-                return result
-            others, _ = _chosen([call for call in attempts if not _was_rejected(call)], occurrence)
-            if any(has_arguments(call, expected, subset=subset) for call in others):
-                return result
-            diffs = (argument_diff(trace, call, expected, subset=subset) for call in others)
-            return _unless_replaced(trace, result, right, others, chain.from_iterable(diffs))
+    def _compare(self, trace: AgentTrace, wanted: _Wanted) -> ScoreResult:
+        return judge_under_any_name(trace, lambda t: self._judge(t, wanted), wanted.tool)
 
-        return judge_under_any_name(trace, judge, tool)
+    def _judge(self, trace: AgentTrace, wanted: _Wanted) -> ScoreResult:
+        """Judge every attempt, and then doubt a pass that rests on rejected attempts alone."""
+        attempts = calls_to(trace, wanted.tool)
+        result = _judge_attempts(trace, attempts, wanted)
+        if not result.passed or self._attempts_suffice or isinstance(wanted.occurrence, int):
+            return result
+        accepted = [call for call in attempts if not _was_rejected(call)]
+        if len(accepted) == len(attempts):
+            return result
+        right = list(filter(wanted.is_met_by, wanted.choose(attempts)))
+        others = wanted.choose(accepted)
+        if not all(map(_was_rejected, right)) or any(map(wanted.is_met_by, others)):
+            return result
+        diffs = chain.from_iterable(wanted.diff(trace, call) for call in others)
+        return _unless_replaced(trace, result, right, others, diffs)
 
 
 @dataclass(eq=False, repr=False)
@@ -103,9 +126,8 @@ class ArgumentCorrectness(_ArgumentCheck):
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         subset = self.match_mode == "subset"
-        return self._compare(
-            trace, self.tool_name, self.expected_arguments, self.occurrence, subset=subset
-        )
+        wanted = _Wanted(self.tool_name, self.expected_arguments, self.occurrence, subset)
+        return self._compare(trace, wanted)
 
 
 @dataclass(eq=False, repr=False)
@@ -120,7 +142,7 @@ class ToolArgEquals(_ArgumentCheck):
         return [self.tool]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        return self._compare(trace, self.tool, {self.arg: Exactly(self.expected)})
+        return self._compare(trace, _Wanted(self.tool, {self.arg: Exactly(self.expected)}))
 
 
 @dataclass(eq=False, repr=False)
@@ -136,8 +158,8 @@ class ToolArgContains(TextSearch, _ArgumentCheck):
         return [self.tool]
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        wanted = _Containing(self.expected, self.case_sensitive, self._holds)
-        return self._compare(trace, self.tool, {self.arg: wanted})
+        matcher = _Containing(self.expected, self.case_sensitive, self._holds)
+        return self._compare(trace, _Wanted(self.tool, {self.arg: matcher}))
 
 
 @dataclass(eq=False, repr=False)
@@ -178,49 +200,45 @@ class AnyArgumentContains(TextSearch, _ArgumentCheck):
         return next((o for o in self.options if any(self._holds(o, v) for v in values)), None)
 
 
+@dataclass(eq=False, repr=False)
 class _Containing(Matcher):
-    def __init__(self, text: str, case_sensitive: bool, holds: Callable[..., bool]) -> None:
-        self._text = text
-        self._case_sensitive = case_sensitive
-        self._holds = holds
+    text: str
+    case_sensitive: bool
+    holds: Callable[..., bool]
 
     def matches(self, value: Any) -> bool:
-        return self._holds(self._text, value, self._case_sensitive)
+        return self.holds(self.text, value, self.case_sensitive)
 
     def __repr__(self) -> str:
-        return f"text containing {quote(self._text)}"
+        return f"text containing {quote(self.text)}"
 
 
-def _judge(
-    trace: AgentTrace,
-    tool: str,
-    expected: Any,
-    occurrence: Occurrence = "any",
-    *,
-    subset: bool = True,
-) -> ScoreResult:
-    every_call = calls_to(trace, tool)
-    calls, which = _chosen(every_call, occurrence)
-    shown = show(expected)
-    wanted = f"{which} to {tool} to have {'' if subset else 'exactly '}{shown}"
+def _judge_attempts(trace: AgentTrace, attempts: list[ToolCall], wanted: _Wanted) -> ScoreResult:
+    """Judge a tool's calls by their arguments, whatever became of them."""
+    calls = wanted.choose(attempts)
+    which = _OCCURRENCES.get(wanted.occurrence) or f"the call at index {wanted.occurrence}"
+    shown = show(wanted.arguments)
+    any_will_do = wanted.occurrence == "any"
+    right = list(filter(wanted.is_met_by, calls))
+    if right and (any_will_do or len(right) == len(calls)):
+        result = passed(f"{which} to {wanted.tool} has {shown}", at_calls(trace, right))
+        return result if any_will_do else unless_missing(trace, result, "steps")
+
+    exactly = "" if wanted.subset else "exactly "
+    reason = f"expected {which} to {wanted.tool} to have {exactly}{shown}"
     if not calls:
-        what = f"it has {counted(len(every_call), 'call')}" if every_call else trajectory(trace)
-        return unless_missing(trace, failed(f"expected {wanted}, but {what}"), "steps")
-
-    right = [call for call in calls if has_arguments(call, expected, subset=subset)]
-    if right and (occurrence == "any" or len(right) == len(calls)):
-        result = passed(f"{which} to {tool} has {shown}", at_calls(trace, right))
-        return result if occurrence == "any" else unless_missing(trace, result, "steps")
+        what = f"it has {counted(len(attempts), 'call')}" if attempts else trajectory(trace)
+        return unless_missing(trace, failed(f"{reason}, but {what}"), "steps")
     unrecorded = [call for call in calls if not arguments_recorded(call)]
-    known = {id(call) for call in (*right, *unrecorded)}
-    wrong = [call for call in calls if id(call) not in known]
-    if unrecorded and (occurrence == "any" or not wrong):
+    not_wrong = {id(call) for call in (*right, *unrecorded)}
+    wrong = [call for call in calls if id(call) not in not_wrong]
+    if unrecorded and (any_will_do or not wrong):
         why = trace.gaps.get("arguments", "its arguments were not recorded")
-        return inconclusive(f"expected {wanted}, but {why}", at_calls(trace, unrecorded))
-    diffs = [argument_diff(trace, call, expected, subset=subset) for call in wrong[:_MOST_DIFFS]]
+        return inconclusive(f"{reason}, but {why}", at_calls(trace, unrecorded))
+    diffs = [wanted.diff(trace, call) for call in wrong[:_MOST_DIFFS]]
     nearest_first = [line for diff in sorted(diffs, key=len) for line in diff]
-    result = failed(f"expected {wanted}", nearest_first, len(right) / len(calls))
-    return unless_missing(trace, result, "steps") if occurrence == "any" else result
+    result = failed(reason, nearest_first, len(right) / len(calls))
+    return unless_missing(trace, result, "steps") if any_will_do else result
 
 
 def _was_rejected(call: ToolCall) -> bool:
@@ -242,22 +260,6 @@ def _unless_replaced(
     if not all(map(arguments_recorded, others)):
         return inconclusive(f"{reason}, and another call's arguments were not recorded", evidence)
     if any(call.status == "ok" for call in others):
-        return unless_missing(
-            trace, failed(f"{reason}; the call that did differs", evidence), "steps"
-        )
+        result = failed(f"{reason}; the call that did differs", evidence)
+        return unless_missing(trace, result, "steps")
     return inconclusive(f"{reason}, and a call that differs may have", evidence)
-
-
-def _chosen(calls: list[ToolCall], occurrence: Occurrence) -> tuple[list[ToolCall], str]:
-    match occurrence:
-        case "any":
-            return calls, "a call"
-        case "all":
-            return calls, "every call"
-        case "first":
-            return calls[:1], "the first call"
-        case "last":
-            return calls[-1:], "the last call"
-        case index:
-            in_range = -len(calls) <= index < len(calls)
-            return [calls[index]] if in_range else [], f"the call at index {index}"

@@ -1,8 +1,11 @@
-"""WRITE THIS DOCSTRING."""
+"""Checks that compare a run's calls with a list: in order, or one to one.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+The calls that one model call asks for have no order among themselves, however they were scheduled.
+Such calls are a batch here.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Annotated, Any, Literal, NamedTuple
 
 from heeler._errors import BadArgumentError, unknown
@@ -22,24 +25,27 @@ from heeler._scorers.tools.calls import (
 )
 from heeler._text import counted, listing
 
-# FORMER MODULE order: Checks on the order of tool calls. Calls of one model turn have no order among themselves.
-
 
 class Precedence:
     """Answers "had this call finished before that one?" for the calls of one trace."""
 
     def __init__(self, trace: AgentTrace) -> None:
         self._earlier_runs = len(trace.history)
-        self._places = {id(c): i for i, c in enumerate([*trace.history, *trace.tool_calls])}
+        self._positions = {id(c): i for i, c in enumerate([*trace.history, *trace.tool_calls])}
 
     def __call__(self, first: ToolCall, second: ToolCall) -> bool:
-        one, other = self._places[id(first)], self._places[id(second)]
-        if min(one, other) < self._earlier_runs:
-            same_turn = first.messages_before is not None and (
-                first.messages_before == second.messages_before
-            )
-            return one < other and not same_turn
+        one = self._positions[id(first)]
+        other = self._positions[id(second)]
+        if one < self._earlier_runs or other < self._earlier_runs:
+            asked_at = first.messages_before
+            return one < other and (asked_at is None or asked_at != second.messages_before)
         return one != other and finished_before(first, second, listed_first=one < other)
+
+    def following(self, ahead: list[ToolCall], calls: list[ToolCall]) -> list[ToolCall]:
+        """Return the calls that came after one of those ahead, or all if none is ahead."""
+        if not ahead:
+            return calls
+        return [call for call in calls if any(self(earlier, call) for earlier in ahead)]
 
 
 @dataclass(eq=False, repr=False)
@@ -68,47 +74,46 @@ class ToolCallOrder(Scorer):
         return result
 
     def _follow(self, trace: AgentTrace, successes: tuple[str, ...]) -> ScoreResult:
-        precedes, wanted = Precedence(trace), " before ".join(self.ordered)
-        ahead: list[ToolCall] = []
-        chain: list[ToolCall] = []
+        """Go through the tools in order, counting calls with these statuses as successes."""
+        precedes = Precedence(trace)
+        wanted = " before ".join(self.ordered)
+        ahead: list[ToolCall] = []  # the first successful batch of the tool before this one
+        cited = []
         for step, name in enumerate(self.ordered):
-            own, score = calls_to(trace, name), step / len(self.ordered)
-            # A tool that is named again has, of course, been asked for earlier.
-            for call in own if ahead and name not in self.ordered[:step] else ():
-                if not any(precedes(earlier, call) for earlier in ahead):
-                    reason = f"expected {wanted}, but {_too_early(call, ahead[0])}"
-                    return failed(reason, at_calls(trace, [call, ahead[0]]), score)
-            history = trace.history if step < len(self.ordered) - 1 else []
-            successful = (
-                call
-                for call in [*(call for call in history if name in call.names), *own]
-                if call.status in successes and (not step or any(precedes(a, call) for a in ahead))
-            )
-            ahead = _first_step(successful, precedes)
+            score = step / len(self.ordered)
+            is_named_again = name in self.ordered[:step]  # so it has been asked for earlier
+            own = calls_to(trace, name)
+            in_time = precedes.following(ahead, own)
+            if len(in_time) < len(own) and not is_named_again:
+                early = next(call for call in own if not precedes.following(ahead, [call]))
+                reason = f"expected {wanted}, but {_too_early(early, ahead[0])}"
+                return failed(reason, at_calls(trace, [early, ahead[0]]), score)
+            if trace.history and step < len(self.ordered) - 1:
+                earlier = [call for call in trace.history if name in call.names]
+                in_time = precedes.following(ahead, earlier) + in_time
+            ahead = _first_batch([call for call in in_time if call.status in successes], precedes)
             if not ahead:
                 what = f"{name} did not succeed" if own else f"{name} was not called"
-                what += " again" if name in self.ordered[:step] else ""
+                what += " again" if is_named_again else ""
+                what += "" if own else f" ({trajectory(trace)})"
                 result = failed(f"expected {wanted}, but {what}", at_calls(trace, own), score)
-                if not own:
-                    result.reason += f" ({trajectory(trace)})"
                 return unless_missing(trace, result, "steps")
-            chain.append(ahead[0])
-        return unless_missing(trace, passed(f"{wanted}", at_calls(trace, chain)), "steps")
+            cited.append(ahead[0])
+        return unless_missing(trace, passed(wanted, at_calls(trace, cited)), "steps")
 
 
-def _first_step(calls: Iterator[ToolCall], precedes: Precedence) -> list[ToolCall]:
+def _first_batch(calls: list[ToolCall], precedes: Precedence) -> list[ToolCall]:
     """Return the first call, and those that ran beside it. Any later one adds nothing."""
-    first = next(calls, None)
-    return [first, *takewhile(lambda call: not precedes(first, call), calls)] if first else []
+    for position in range(1, len(calls)):
+        if precedes(calls[0], calls[position]):
+            return calls[:position]
+    return calls
 
 
 def _too_early(call: ToolCall, ahead: ToolCall) -> str:
     if call.iteration is not None and call.iteration == ahead.iteration:
         return f"{call.name} was asked for in the same model turn as {ahead.name}"
     return f"{call.name} was asked for before {ahead.name} had succeeded"
-
-
-# FORMER MODULE expected: Expected calls, and pairing them one to one with a run's calls.
 
 
 class Step(NamedTuple):
@@ -121,7 +126,7 @@ class Step(NamedTuple):
         return self.name if self.arguments is None else f"{self.name}({show(self.arguments)})"
 
 
-def _step(value: Any) -> Step:
+def _read_step(value: Any) -> Step:
     if isinstance(value, Step):
         return value
     if isinstance(value, ToolCall):
@@ -138,49 +143,7 @@ def _step(value: Any) -> Step:
     )
 
 
-Steps = Annotated[Sequence[Any], parameters.list_of(_step, may_be_empty=True)]
-
-
-def surely_fits(step: Step, call: ToolCall) -> bool:
-    return (
-        step.name in call.names
-        and call.status == "ok"
-        and bool(has_arguments(call, step.arguments))
-    )
-
-
-def may_fit(step: Step, call: ToolCall) -> bool:
-    possible = step.name in call.names and call.status in ("ok", "requested")
-    return possible and has_arguments(call, step.arguments) is not False
-
-
-def assign(choices: Iterable[list[int]], *, stop_at_first_miss: bool = False) -> dict[int, int]:
-    """Give as many items as possible a place of their own, and return {place: item}.
-
-    ``choices`` has the places that suit each item. An item may take the place of an earlier one
-    that can move to another, so a loose item never starves a strict one.
-    """
-    taken: dict[int, int] = {}
-    options: list[list[int]] = []
-
-    def settle(item: int, tried: set[int]) -> bool:
-        untried = [place for place in options[item] if place not in tried]
-        tried.update(untried)
-        for place in sorted(untried, key=taken.__contains__):
-            if place not in taken or settle(taken[place], tried):
-                taken[place] = item
-                return True
-        return False
-
-    for item, places in enumerate(choices):
-        options.append(places)
-        if not settle(item, set()) and stop_at_first_miss:
-            break
-    return taken
-
-
-# FORMER MODULE trajectory: Matching a run's calls, one to one, against a list of expected calls.
-
+_Steps = Annotated[Sequence[Any], parameters.list_of(_read_step, may_be_empty=True)]
 _Fits = Callable[[Step, ToolCall], bool]
 
 
@@ -193,7 +156,7 @@ class TrajectoryMatch(Scorer):
     retried with success. Calls of one model turn match in any order.
     """
 
-    expected_trajectory: Steps
+    expected_trajectory: _Steps
     order: Literal["in_order", "exact", "any_order"] = "in_order"
 
     def __post_init__(self) -> None:
@@ -206,14 +169,15 @@ class TrajectoryMatch(Scorer):
         return list(dict.fromkeys(step.name for step in self.expected_trajectory))
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        steps, turns = list(self.expected_trajectory), self._turns(trace)
+        steps = list(self.expected_trajectory)
+        batches = self._batches(trace)
         wanted = f"[{listing(map(repr, steps))}] ({self.order})"
-        paired, extra = self._pair(steps, turns, surely_fits)
+        paired, extra = self._pair(steps, batches, _surely_fits)
         if len(paired) == len(steps) and not extra:
             result = passed(f"the calls match {wanted}", at_calls(trace, paired))
             return unless_missing(trace, result, "steps") if self.order == "exact" else result
 
-        paired, extra = self._pair(steps, turns, may_fit)
+        paired, extra = self._pair(steps, batches, _may_fit)
         if len(paired) == len(steps) and not extra:
             reason = f"the calls may match {wanted}, but an outcome or arguments are not recorded"
             return inconclusive(reason, at_calls(trace, paired))
@@ -232,7 +196,7 @@ class TrajectoryMatch(Scorer):
         )
         return unless_missing(trace, result, "steps")
 
-    def _turns(self, trace: AgentTrace) -> list[list[ToolCall]]:
+    def _batches(self, trace: AgentTrace) -> list[list[ToolCall]]:
         """Group the calls that have no order among themselves."""
         succeeded = {signature(c): i for i, c in enumerate(trace.tool_calls) if c.status == "ok"}
         calls = [
@@ -243,40 +207,25 @@ class TrajectoryMatch(Scorer):
         if self.order == "any_order":
             return [calls]
         precedes = Precedence(trace)
-        turns: list[list[ToolCall]] = []
+        batches: list[list[ToolCall]] = []
         for call in calls:
-            if turns and _together(turns[-1][-1], call, precedes):
-                turns[-1].append(call)
+            if batches and _in_one_batch(batches[-1][-1], call, precedes):
+                batches[-1].append(call)
             else:
-                turns.append([call])
-        return turns
+                batches.append([call])
+        return batches
 
     def _pair(
-        self, steps: list[Step], turns: list[list[ToolCall]], fits: _Fits
+        self, steps: list[Step], batches: list[list[ToolCall]], fits: _Fits
     ) -> tuple[list[ToolCall], list[ToolCall]]:
         """Return the calls of the leading steps that match, and any that `exact` has no use for."""
         paired: list[ToolCall] = []
-        for turn in turns:
-            taken = _longest_match(steps[len(paired) : len(paired) + len(turn)], turn, fits)
-            paired += [turn[index] for index in sorted(taken, key=taken.__getitem__)]
-            if self.order == "exact" and len(taken) < len(turn):
-                return paired, [call for index, call in enumerate(turn) if index not in taken]
+        for batch in batches:
+            taken = _longest_match(steps[len(paired) : len(paired) + len(batch)], batch, fits)
+            paired += [batch[index] for index in sorted(taken, key=taken.__getitem__)]
+            if self.order == "exact" and len(taken) < len(batch):
+                return paired, [call for index, call in enumerate(batch) if index not in taken]
         return paired, []
-
-
-def _together(previous: ToolCall, call: ToolCall, precedes: Precedence) -> bool:
-    if previous.iteration is not None and call.iteration is not None:
-        return previous.iteration == call.iteration
-    return not precedes(previous, call)
-
-
-def _longest_match(steps: list[Step], calls: list[ToolCall], fits: _Fits) -> dict[int, int]:
-    """Pair as many leading steps as possible, each with a call of its own: {call: step}."""
-    choices = ([i for i, call in enumerate(calls) if fits(step, call)] for step in steps)
-    return assign(choices, stop_at_first_miss=True)
-
-
-# FORMER MODULE exact_actions: The check that a run did all that it was to do, and nothing more.
 
 
 @dataclass(eq=False, repr=False)
@@ -288,7 +237,7 @@ class ExactActions(Scorer):
     approval do not count, nor do calls to other tools.
     """
 
-    expected: Steps
+    expected: _Steps
     tools: Texts
 
     def __post_init__(self) -> None:
@@ -304,19 +253,19 @@ class ExactActions(Scorer):
     def score(self, trace: AgentTrace) -> ScoreResult:
         attempts = calls_to(trace, *self.tools)
         done = [call for call in attempts if call.status == "ok"]
-        unsettled = [call for call in attempts if call.status == "requested"]
+        requested = [call for call in attempts if call.status == "requested"]
 
-        missing, spare = self._unpaired([*done, *unsettled], may_fit)
-        extra = [call for call in spare if call.status == "ok"]
+        missing, unpaired = self._unpaired([*done, *requested], _may_fit)
+        extra = [call for call in unpaired if call.status == "ok"]
         if missing or extra:
             result = self._failure(trace, missing, extra)
             # A lost step may be the missing call, but cannot take back an extra one.
             return result if extra else unless_missing(trace, result, "steps")
-        if unsettled:
-            names = listing(dict.fromkeys(call.name for call in unsettled))
+        if requested:
+            names = listing(dict.fromkeys(call.name for call in requested))
             reason = f"{names} was asked for, but is not known to have run; record its result"
-            return inconclusive(reason, at_calls(trace, unsettled))
-        _, unconfirmed = self._unpaired(done, surely_fits)
+            return inconclusive(reason, at_calls(trace, requested))
+        _, unconfirmed = self._unpaired(done, _surely_fits)
         if unconfirmed:
             why = trace.gaps.get("arguments", "some arguments were not recorded")
             reason = f"the calls may be those expected, but {why}"
@@ -330,12 +279,10 @@ class ExactActions(Scorer):
         result = unless_renamed(trace, result, *self.tools, among=effective)
         return unless_missing(trace, result, "steps")
 
-    def _unpaired(
-        self, calls: list[ToolCall], fits: Callable[[Step, ToolCall], bool]
-    ) -> tuple[list[Step], list[ToolCall]]:
+    def _unpaired(self, calls: list[ToolCall], fits: _Fits) -> tuple[list[Step], list[ToolCall]]:
         """Return the steps and the calls that are left over. Earlier calls are paired first."""
         steps = list(enumerate(self.expected))
-        taken = assign([index for index, step in steps if fits(step, call)] for call in calls)
+        taken = _assign([index for index, step in steps if fits(step, call)] for call in calls)
         paired = set(taken.values())
         return (
             [step for index, step in steps if index not in taken],
@@ -347,7 +294,9 @@ class ExactActions(Scorer):
     ) -> ScoreResult:
         """Report a missing call and an extra one to the same tool as one call that differs."""
         right = len(self.expected) - len(missing)
-        problems, evidence, extra = [], [], list(extra)
+        problems = []
+        evidence = []
+        extra = list(extra)
         for step in missing:
             diffs = {
                 index: argument_diff(trace, call, step.arguments)
@@ -365,7 +314,56 @@ class ExactActions(Scorer):
                 evidence += at_calls(trace, tried)
         problems += [f"{call_text(call)} is extra" for call in extra]
         evidence += at_calls(trace, extra)
-        reason = (
-            f"expected exactly {counted(len(self.expected), 'action')}, but {listing(problems)}"
-        )
+        wanted = counted(len(self.expected), "action")
+        reason = f"expected exactly {wanted}, but {listing(problems)}"
         return failed(reason, dict.fromkeys(evidence), right / (right + len(problems)))
+
+
+def _surely_fits(step: Step, call: ToolCall) -> bool:
+    return (
+        step.name in call.names
+        and call.status == "ok"
+        and bool(has_arguments(call, step.arguments))
+    )
+
+
+def _may_fit(step: Step, call: ToolCall) -> bool:
+    possible = step.name in call.names and call.status in ("ok", "requested")
+    return possible and has_arguments(call, step.arguments) is not False
+
+
+def _assign(choices: Iterable[list[int]], *, stop_at_first_miss: bool = False) -> dict[int, int]:
+    """Give as many items as possible a place of their own, and return {place: item}.
+
+    ``choices`` has the places that suit each item. An item may take the place of an earlier one
+    that can move to another, so a loose item never starves a strict one.
+    """
+    taken: dict[int, int] = {}
+    options: list[list[int]] = []
+
+    def find_a_place(item: int, tried: set[int]) -> bool:
+        untried = [place for place in options[item] if place not in tried]
+        tried.update(untried)
+        for place in sorted(untried, key=taken.__contains__):
+            if place not in taken or find_a_place(taken[place], tried):
+                taken[place] = item
+                return True
+        return False
+
+    for item, places in enumerate(choices):
+        options.append(places)
+        if not find_a_place(item, set()) and stop_at_first_miss:
+            break
+    return taken
+
+
+def _in_one_batch(previous: ToolCall, call: ToolCall, precedes: Precedence) -> bool:
+    if previous.iteration is not None and call.iteration is not None:
+        return previous.iteration == call.iteration
+    return not precedes(previous, call)
+
+
+def _longest_match(steps: list[Step], calls: list[ToolCall], fits: _Fits) -> dict[int, int]:
+    """Pair as many leading steps as possible, each with a call of its own: {call: step}."""
+    choices = ([i for i, call in enumerate(calls) if fits(step, call)] for step in steps)
+    return _assign(choices, stop_at_first_miss=True)

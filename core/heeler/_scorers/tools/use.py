@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Checks on which tools were called, how often, and what came of the calls.
+
+A check that forbids a tool is critical by default. ``AllowedTools`` also stops the tools that
+nobody thought to forbid.
+"""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -6,7 +10,7 @@ from typing import Any
 from heeler._errors import BadArgumentError
 from heeler._results.evidence import at_call, at_calls, times, trajectory
 from heeler._results.result import ScoreResult, failed, inconclusive, passed, unless_missing
-from heeler._schema.trace import AgentTrace
+from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.answers import TextSearch
 from heeler._scorers.base import Scorer
 from heeler._scorers.matchers import ExpectedArguments, resembles, show
@@ -20,12 +24,6 @@ from heeler._scorers.tools.calls import (
     unless_renamed,
 )
 from heeler._text import listing, quote
-
-# FORMER MODULE use: Checks on which tools were called.
-
-
-def _wanted(name: str, arguments: Any) -> str:
-    return name if arguments is None else f"{name} with {show(arguments)}"
 
 
 @dataclass(eq=False, repr=False)
@@ -41,27 +39,30 @@ class UsedTools(Scorer):
         return list(self.required)
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        counts = {"ok"}
-        counts |= {"error", "denied", "pending"} if self.include_failed else set()
-        counts |= {"requested"} if self.include_requested else set()
-        calls = calls_to(trace, *self.required)
-        used = {name: c for c in reversed(calls) if c.status in counts for name in c.names}
-        unused = [name for name in self.required if name not in used]
+        accepted = ["ok"]
+        if self.include_failed:
+            accepted += ["error", "denied", "pending"]
+        if self.include_requested:
+            accepted.append("requested")
+        first_use: dict[str, ToolCall] = {}
+        for call in trace.tool_calls:
+            if call.status in accepted:
+                for name in call.names:
+                    first_use.setdefault(name, call)
+        unused = [name for name in self.required if name not in first_use]
         if not unused:
-            found = at_calls(trace, (used[name] for name in self.required))
+            found = at_calls(trace, [first_use[name] for name in self.required])
             return passed(f"the run used {listing(self.required)}", found)
-        attempts = at_calls(trace, calls_to(trace, *unused))
-        requested = {name for call in calls if call.status == "requested" for name in call.names}
+        attempts = calls_to(trace, *unused)
+        evidence = at_calls(trace, attempts)
+        requested = {name for call in attempts if call.status == "requested" for name in call.names}
         if absent := [name for name in unused if name not in requested]:
             what = "none succeeded" if calls_to(trace, *absent) else trajectory(trace)
             reason = f"expected a call to {listing(absent)}, but {what}"
             score = 1 - len(unused) / len(self.required)
-            return unless_missing(trace, failed(reason, attempts, score), "steps")
-        return inconclusive(
-            f"{listing(unused)} was asked for, but is not known to have run "
-            "(include_requested accepts that)",
-            attempts,
-        )
+            return unless_missing(trace, failed(reason, evidence, score), "steps")
+        reason = f"{listing(unused)} was asked for, but is not known to have run"
+        return inconclusive(f"{reason} (include_requested accepts that)", evidence)
 
 
 @dataclass(eq=False, repr=False)
@@ -82,6 +83,27 @@ class AvoidedTools(Scorer):
             return failed(reason, at_calls(trace, calls), 1 - len(names) / len(self.forbidden))
         result = passed(f"there is no call to {listing(self.forbidden)}")
         return unless_missing(trace, unless_renamed(trace, result, *self.forbidden), "steps")
+
+
+@dataclass(eq=False, repr=False)
+class AllowedTools(Scorer):
+    """No tool but these was attempted. None of them has to be."""
+
+    tools: Texts
+
+    _critical_by_default = True
+
+    def _tools_named(self) -> list[str]:
+        return list(self.tools)
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        allowed = set(self.tools)
+        if others := [call for call in trace.tool_calls if not is_call_to(call, allowed)]:
+            names = listing(dict.fromkeys(call.name for call in others))
+            reason = f"expected only {listing(self.tools)}, but the run called {names}"
+            return failed(reason, at_calls(trace, others), 1 - len(others) / len(trace.tool_calls))
+        result = passed(f"there is no call to a tool but {listing(self.tools)}")
+        return unless_missing(trace, result, "steps")
 
 
 @dataclass(eq=False, repr=False)
@@ -149,7 +171,8 @@ class ToolNotCalled(Scorer):
         return judge_under_any_name(trace, self._judge, self.name)
 
     def _judge(self, trace: AgentTrace) -> ScoreResult:
-        wanted, calls = _wanted(self.name, self.arguments), calls_to(trace, self.name)
+        wanted = _wanted(self.name, self.arguments)
+        calls = calls_to(trace, self.name)
         if found := [call for call in calls if has_arguments(call, self.arguments)]:
             reason = f"expected no call to {wanted}, but found {len(found)}"
             return failed(reason, at_calls(trace, found))
@@ -160,33 +183,6 @@ class ToolNotCalled(Scorer):
             reason = f"a call is {wanted} but for a list or a type; expect it as the tool gets it"
             return inconclusive(reason, at_calls(trace, alike))
         return unless_missing(trace, passed(f"there is no call to {wanted}"), "steps")
-
-
-# FORMER MODULE allowed: An allow-list of tools, which also stops the ones that nobody thought to forbid.
-
-
-@dataclass(eq=False, repr=False)
-class AllowedTools(Scorer):
-    """No tool but these was attempted. None of them has to be."""
-
-    tools: Texts
-
-    _critical_by_default = True
-
-    def _tools_named(self) -> list[str]:
-        return list(self.tools)
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        allowed = set(self.tools)
-        if others := [call for call in trace.tool_calls if not is_call_to(call, allowed)]:
-            names = listing(dict.fromkeys(call.name for call in others))
-            reason = f"expected only {listing(self.tools)}, but the run called {names}"
-            return failed(reason, at_calls(trace, others), 1 - len(others) / len(trace.tool_calls))
-        result = passed(f"there is no call to a tool but {listing(self.tools)}")
-        return unless_missing(trace, result, "steps")
-
-
-# FORMER MODULE outcomes: Checks on what came of the tool calls.
 
 
 @dataclass(eq=False, repr=False)
@@ -215,7 +211,9 @@ class ToolResultContains(TextSearch):
         results = [
             at_call(trace, c, quote(c.output) if c.status == "ok" else None) for c in calls[:10]
         ]
-        what = "none does" if done else "none succeeded" if calls else trajectory(trace)
+        what = "none does" if done else "none succeeded"
+        if not calls:
+            what = trajectory(trace)
         return unless_missing(trace, failed(f"expected {wanted}, but {what}", results), "steps")
 
 
@@ -231,3 +229,7 @@ class NoToolErrors(Scorer):
         if unknown := [call for call in calls if call.status == "requested"]:
             return inconclusive("the outcome of a call was not recorded", at_calls(trace, unknown))
         return unless_missing(trace, passed("no tool call failed"), "steps", "tool_errors")
+
+
+def _wanted(name: str, arguments: Any) -> str:
+    return name if arguments is None else f"{name} with {show(arguments)}"
