@@ -9,7 +9,6 @@ import string
 from base64 import b32decode, b64decode
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import filterfalse
 from urllib.parse import unquote_plus
 
 # A line of base64 is wrapped at 64 or 76 characters, and a report may show the break as a space.
@@ -19,7 +18,6 @@ _PLAIN = re.compile(
     r"[A-Z]?[a-z_/-]+|[\d_/-]{1,11}"  # words, and a number
     r"|[\d-]{10}T\d\d|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"  # a time, and a UUID
 )
-_WORD = re.compile(r"[\w+/=-]{8,}", re.ASCII)
 _HEX = re.compile(r"(?:0x)?[\da-fA-F]+")
 _BASE32 = re.compile(r"[A-Z2-7]+=*")
 _ONE_LINE = re.compile(r"[\w+/-]{7,}={0,2}", re.ASCII)
@@ -38,6 +36,13 @@ def byte_table(kept: dict[str, str]) -> bytes:
 
 
 _ONLY_HEX = byte_table(dict.fromkeys(string.hexdigits, "h"))
+# The characters that may be in an encoded word, by class: lower case, capitals, and all others.
+_CLASSES = byte_table(
+    dict.fromkeys(string.ascii_lowercase + "_/-", "a")
+    | dict.fromkeys(string.ascii_uppercase, "A")
+    | dict.fromkeys(string.digits + "+=", "0")
+)
+_REST_OF_AN_ODD_WORD = re.compile(b"0[a0]*")
 
 
 def encoded_stretches(text: str) -> Iterator[tuple[int, int, str]]:
@@ -47,9 +52,8 @@ def encoded_stretches(text: str) -> Iterator[tuple[int, int, str]]:
     """
     if len(text) < _SHORTEST:
         return
-    words = set(_WORD.findall(text))
-    if any(map(_may_be_encoded, filterfalse(_PLAIN.fullmatch, words))):
-        yield from _runs(text)
+    if any(map(_may_be_encoded, _odd_words(text))):
+        yield from _decoded_runs(text)
     if b"hh hh hh hh hh hh" in text.encode(errors="replace").translate(_ONLY_HEX):
         for run in _SPACED_HEX.finditer(text):
             if decoded := _readable(bytes.fromhex, run[0].replace(":", "")):
@@ -60,18 +64,33 @@ def encoded_stretches(text: str) -> Iterator[tuple[int, int, str]]:
                 yield *run.span(), _unescaped(run[0])
 
 
+def _odd_words(text: str) -> set[str]:
+    """Return the long words that have a digit, a + or =, or a capital after their first letter."""
+    classes = b" " + text.encode("ascii", errors="replace").translate(_CLASSES)
+    classes = classes.replace(b" A", b" a").replace(b"A", b"0")
+    words = set()
+    for rest in _REST_OF_AN_ODD_WORD.finditer(classes):
+        start = classes.rfind(b" ", 0, rest.start())  # the added space shifts each index by one
+        if rest.end() - 1 - start >= _SHORTEST:
+            words.add(text[start : rest.end() - 1])
+    return words
+
+
 def _may_be_encoded(word: str) -> bool:
+    if _PLAIN.fullmatch(word):
+        return False
     return len(word) >= _SHORTEST_LINE or _is_encoded(word)
 
 
 @lru_cache(maxsize=1 << 14)
 def _is_encoded(word: str) -> bool:
-    return any(_runs(word))
+    return any(_decoded_runs(word))
 
 
-def _runs(text: str) -> Iterator[tuple[int, int, str]]:
+def _decoded_runs(text: str) -> Iterator[tuple[int, int, str]]:
     for run in _RUN.finditer(text):
-        if _PLAIN.fullmatch(written := run[0]):
+        written = run[0]
+        if _PLAIN.fullmatch(written):
             continue
         # Where the whole is not encoded, a line of it may be, or a part of a path or a name.
         places = [(0, len(written)), *(part.span() for part in _PART_OF_A_PATH.finditer(written))]

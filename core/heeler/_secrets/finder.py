@@ -1,11 +1,15 @@
-"""WRITE THIS DOCSTRING."""
+"""Finding all the secrets in some traces, and putting something else in their place.
+
+The finder walks the traces once, to learn each secret from its form or its label. Replacing walks
+again, and also finds the places where a secret recurs, in any case, with nothing to label it.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import is_
 from typing import Any
 
@@ -31,26 +35,38 @@ from heeler._secrets.formats import (
 from heeler._secrets.leaks import digits_of, ordinary_numbers
 from heeler._shared_list import SharedList
 
-# FORMER MODULE echoes: Finding secrets again where they recur, in any case, with nothing to label them.
-
-SHORTEST_ECHO = 6
+SHORTEST_RECURRING = 6
 _SHORTEST_ANYWHERE = 12
-_FEW = 30
+_MOST_WITHOUT_AN_INDEX = 30
 _RUN = re.compile(r"[^\W_]+")
 # The end of an escape would seem to be part of the word that follows it.
 _ESCAPE = re.compile(r"\\[nrt]|%[\dA-Fa-f]{2}")
+# These hold one of a few fixed words, or tie one record to another.
+_UNMASKED_FIELDS = frozenset(
+    {"kind", "status", "role", "span_id", "parent_id", "call_id", "tool_call_id", "response_id"}
+)
+_NAME_FIELDS = frozenset(
+    {"name", "namespace", "model", "provider", "tools_offered", "finish_reason"}
+)
+_HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")
+_LABELS = ("password", "secret")
+"""As a value, such a word is masked only where it is labelled, or it would hide every label."""
+_SHORTEST_TEXT = 6
+_LONGEST_REMEMBERED = 64
+Place = tuple[int, int]
 
 
-class Echoes:
-    """A short secret recurs only as a whole word, or the password 123456 would be in many an id.
+class KnownSecrets:
+    """Finds given secrets again in a text.
 
-    A long run may have thousands of secrets. Each is filed under its longest run of letters and
-    digits, so that a text is searched only for those whose run it has.
+    A short secret recurs only as a whole word, or the password 123456 would be in many an id. A
+    long run may have thousands of secrets. Each is indexed by its longest stretch of letters and
+    digits, so that a text is searched only for those whose stretch it has.
     """
 
     def __init__(self, secrets: Iterable[str]) -> None:
         distinct = dict.fromkeys(map(lowered, secrets))
-        self._secrets = [secret for secret in distinct if len(secret) >= SHORTEST_ECHO]
+        self._secrets = [secret for secret in distinct if len(secret) >= SHORTEST_RECURRING]
         self._by_run: dict[str, list[str]] = {}
         for secret in self._secrets:
             run = max(_RUN.findall(secret), key=len, default="")
@@ -70,7 +86,7 @@ class Echoes:
                 start = text.find(secret, start + 1)
 
     def _candidates(self, text: str) -> list[str]:
-        if len(self._secrets) <= _FEW:
+        if len(self._secrets) <= _MOST_WITHOUT_AN_INDEX:
             return self._secrets
         runs = {"", *_RUN.findall(text)}
         if _ESCAPE.search(text):
@@ -81,24 +97,6 @@ class Echoes:
 def _stands_alone(text: str, start: int, end: int) -> bool:
     before = _ESCAPE.sub(" ", text[max(start - 3, 0) : start])[-1:]
     return not any(c.isascii() and c.isalnum() for c in before + text[end : end + 1])
-
-
-# FORMER MODULE survey: Finding all the secrets in some traces, and putting something else in their place.
-#
-# A survey walks the traces once, to learn each secret from its form or its label. Replacing walks
-# again, and also finds the places where a secret recurs unlabelled.
-
-Place = tuple[int, int]
-
-# These hold one of a few fixed words, or tie one record to another.
-_FIXED = frozenset(
-    {"kind", "status", "role", "span_id", "parent_id", "call_id", "tool_call_id", "response_id"}
-)
-_NAMES = frozenset({"name", "namespace", "model", "provider", "tools_offered", "finish_reason"})
-_HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")
-_LABELS = ("password", "secret")
-"""As a value, such a word is masked only where it is labelled, or it would hide every label."""
-_SHORTEST_TEXT = 6
 
 
 class SecretFinder:
@@ -120,7 +118,7 @@ class SecretFinder:
         self._labelled: dict[str, list[Place]] = {}
         self._encoded: dict[str, list[tuple[int, int, str]]] = {}
         self._found: dict[str, None] = {}
-        learning = _Walk(self._labelled_places, self._learn)
+        learning = _Replacer(self._labelled_places, self._learn)
         for trace in traces:
             learning.value(trace)
 
@@ -136,35 +134,37 @@ class SecretFinder:
 
     def replaced(self, value: Any, mark: Callable[[str], str]) -> Any:
         """Return a trace, or any data, with ``mark`` of each secret. What has none is shared."""
-        return _Walk(self.places, mark, self._echoes_in_names).value(value)
+        if not self._found and any(value is trace for trace in self._traces):
+            return value
+        return _Replacer(self.places, mark, self._places_in_name).value(value)
 
     def places(self, text: str) -> list[Place]:
         """Return where a text has secrets, in order and without overlaps."""
         places = self._labelled_places(text)
-        if not self._echoes:
+        if not self._known:
             return places
-        places = [*places, *self._echoes.places(text)]
+        places = [*places, *self._known.places(text)]
         in_clear = {text[start:end] for start, end in places}
         for start, end, decoded in self._encoded.get(text, ()):
-            if not in_clear.issuperset(self._echoes_under(decoded)):
+            if not in_clear.issuperset(self._known_in_decoded(decoded)):
                 places.append((start, end))
         return merged(places, text)
 
     @cached_property
-    def _echoes(self) -> Echoes:
-        return Echoes(secret for secret in self.secrets if secret.lower() not in _LABELS)
+    def _known(self) -> KnownSecrets:
+        return KnownSecrets(secret for secret in self.secrets if secret.lower() not in _LABELS)
 
-    def _echoes_in_names(self, name: str) -> list[Place]:
+    def _places_in_name(self, name: str) -> list[Place]:
         """A password that is an ordinary word must not rename a tool or an argument."""
         labelled = self._labelled_places(name) if ":" in name or "=" in name else []
         return [
             (a, b) for a, b in self.places(name) if (a, b) in labelled or not name[a:b].isalpha()
         ]
 
-    def _echoes_under(self, decoded: str) -> Iterator[str]:
+    def _known_in_decoded(self, decoded: str) -> Iterator[str]:
         """Yield the secrets that recur in a decoded text, or under one more layer."""
         for text in (decoded, *(inner for _, _, inner in encoded_stretches(decoded))):
-            yield from (text[start:end] for start, end in self._echoes.places(text))
+            yield from (text[start:end] for start, end in self._known.places(text))
 
     def _labelled_places(self, text: str) -> list[Place]:
         if (places := self._labelled.get(text)) is None:
@@ -172,6 +172,8 @@ class SecretFinder:
         return places
 
     def _search(self, text: str) -> list[Place]:
+        if not self._given and len(text) <= _LONGEST_REMEMBERED and _is_plain(text):
+            return []
         places = list(self._in_clear(text))
         in_clear = {text[start:end] for start, end in places}
         if stretches := list(encoded_stretches(without_line_escapes(text))):
@@ -194,12 +196,14 @@ class SecretFinder:
                 yield 0, len(text)
         if len(text) >= _SHORTEST_TEXT:
             for label, start, end in find_secrets(known_formats(), text, layers=0):
-                if not (label in (CARD, SSN) and digits_of(text[start:end]) in self._ordinary):
+                if not (
+                    label in (CARD, SSN) and digits_of(text[start:end]) in self._ordinary_numbers
+                ):
                     yield start, end
             yield from names.named_secrets(text)
 
     @cached_property
-    def _ordinary(self) -> set[str]:
+    def _ordinary_numbers(self) -> set[str]:
         return {number for trace in self._traces for number in ordinary_numbers(trace)}
 
     def _learn(self, secret: str) -> str:
@@ -207,8 +211,11 @@ class SecretFinder:
         return secret
 
 
-class _Walk:
-    """One pass over a trace or other data. Every prompt repeats earlier ones, so it remembers."""
+class _Replacer:
+    """One pass over a trace or other data, which replaces the secrets that ``places`` finds.
+
+    What has no secret is returned itself. Prompts repeat earlier ones, so each value is done once.
+    """
 
     def __init__(
         self,
@@ -229,7 +236,8 @@ class _Walk:
                 text = self._texts[value] = self._text(value)
             return value if text == value else text
         if type(value) is int:  # a card's number, a PIN, or one that a user's pattern matches
-            return value if (text := self.value(str(value))) == str(value) else text
+            text = self.value(str(value))
+            return value if text == str(value) else text
         if value is None or isinstance(value, int | float | datetime):
             return value
         if id(value) not in self._done:
@@ -244,23 +252,29 @@ class _Walk:
         if isinstance(value, dict):
             return self._mapping(value)
         if isinstance(value, SharedList):
-            blocks = _list_like(value.blocks, list(map(self.value, value.blocks)))
+            blocks = _as_type_of(value.blocks, list(map(self.value, value.blocks)))
             return value if blocks is value.blocks else SharedList(blocks)
         if not isinstance(value, list | tuple):  # a trace written by hand may hold any object
             data = loads(dumps(value))
             return value if (masked := self.value(data)) is data else masked
         if len(value) == 2 and _is_header(value[0]):
-            return _list_like(value, [value[0], self._under(*value)])
-        return _list_like(value, list(map(self.value, value)))
+            return _as_type_of(value, [value[0], self._value_of_key(*value)])
+        return _as_type_of(value, list(map(self.value, value)))
 
     def _record(self, record: Struct) -> Struct:
         changed = record
         for field, value in asdict(record).items():
-            if not value or field in _FIXED or (field == "id" and _ties_records(record)):
+            if (
+                not value
+                or field in _UNMASKED_FIELDS
+                or (field == "id" and _has_a_linking_id(record))
+            ):
                 continue
             if isinstance(value, int) and field not in ("input", "output"):
                 continue
-            if (new := self._name(value) if field in _NAMES else self.value(value)) is not value:
+            if (
+                new := self._name(value) if field in _NAME_FIELDS else self.value(value)
+            ) is not value:
                 changed = copy(record) if changed is record else changed
                 setattr(changed, field, new)
         return changed
@@ -268,20 +282,23 @@ class _Walk:
     def _mapping(self, entries: dict[Any, Any], *, is_secret: bool = False) -> dict[Any, Any]:
         """In ``{"name": "Authorization", "value": ...}``, the name stands for the value's key."""
         label = entries.get("name", entries.get("key")) if "value" in entries else None
-        new, is_changed = {}, False
+        new = {}
+        is_changed = False
         for key, item in entries.items():
             name = label if key == "value" and _is_label(label) else key
-            new[new_key := self._name(key)] = new_item = self._under(name, item, is_secret)
+            new_key = self._name(key)
+            new_item = new[new_key] = self._value_of_key(name, item, is_secret)
             is_changed = is_changed or new_key is not key or new_item is not item
         return new if is_changed else entries
 
-    def _under(self, key: Any, value: Any, within_one: bool = False) -> Any:
-        if not (
-            (within_one or _is_label(key)) and names.is_secret(key, value, within_one=within_one)
-        ):
+    def _value_of_key(self, key: Any, value: Any, in_a_secret: bool = False) -> Any:
+        may_be_secret = in_a_secret or _is_label(key)
+        if not (may_be_secret and names.is_secret(key, value, in_a_secret=in_a_secret)):
             return self.value(value)
         if isinstance(value, list | tuple | SharedList):
-            return _list_like(value, [self._under(key, item, within_one) for item in value])
+            return _as_type_of(
+                value, [self._value_of_key(key, item, in_a_secret) for item in value]
+            )
         if isinstance(value, dict):
             return self._mapping(value, is_secret=True)
         text = str(value)
@@ -290,7 +307,7 @@ class _Walk:
 
     def _name(self, name: Any) -> Any:
         if isinstance(name, list):
-            return _list_like(name, list(map(self._name, name)))
+            return _as_type_of(name, list(map(self._name, name)))
         if not isinstance(name, str):
             return name
         if (marked := self._names.get(name)) is None:
@@ -300,7 +317,7 @@ class _Walk:
     def _text(self, text: str) -> str:
         marked = with_marks(text, self._places(text), self._mark)
         # JSON in a string is masked as the structure that it is, and must stay JSON.
-        if text.lstrip()[:1] in ("{", "[", '"') and self._may_have_one(text):
+        if text.lstrip()[:1] in ("{", "[", '"') and self._may_have_a_secret(text):
             with suppress(RecursionError):
                 parsed = parse_json(text)
                 masked = parsed if parsed is text else self.value(parsed)
@@ -308,17 +325,28 @@ class _Walk:
                     marked = as_text([masked])[1:-1]
                     marked = with_marks(marked, self._places(marked), self._mark)
         # The text keeps its own spelling, unless odd characters hide a secret in it.
-        if (plain := canonical(marked)) != marked and (places := self._places(plain)):
+        plain = canonical(marked)
+        if plain != marked and (places := self._places(plain)):
             return with_marks(plain, places, self._mark)
         return marked
 
-    def _may_have_one(self, text: str) -> bool:
+    def _may_have_a_secret(self, text: str) -> bool:
         return (
             bool(self._places(text))
             or '\\"' in text
             or "\\u" in text
             or names.mentions_a_name(text)
         )
+
+
+@lru_cache(maxsize=4096)
+def _is_plain(text: str) -> bool:
+    """Say that a short text has nothing to look into. Keys and names recur in every trace."""
+    return not (
+        any(find_secrets(known_formats(), text, layers=0))
+        or names.mentions_a_name(text)
+        or any(encoded_stretches(without_line_escapes(text)))
+    )
 
 
 def merged(places: Iterable[Place], text: str) -> list[Place]:
@@ -336,14 +364,17 @@ def merged(places: Iterable[Place], text: str) -> list[Place]:
 
 
 def with_marks(text: str, places: list[Place], mark: Callable[[str], str]) -> str:
-    parts, done = [], 0
+    if not places:
+        return text
+    parts = []
+    done = 0
     for start, end in places:
         parts += [text[done:start], mark(text[start:end])]
         done = end
     return "".join(parts) + text[done:]
 
 
-def _list_like(old: Sequence[Any], new: list[Any]) -> Sequence[Any]:
+def _as_type_of(old: Sequence[Any], new: list[Any]) -> Sequence[Any]:
     if all(map(is_, old, new)):
         return old
     return tuple(new) if isinstance(old, tuple) else new
@@ -358,7 +389,7 @@ def _is_header(key: Any) -> bool:
     return isinstance(key, str) and key.lower() in _HEADERS
 
 
-def _ties_records(record: Struct) -> bool:
+def _has_a_linking_id(record: Struct) -> bool:
     """A document's or a citation's id may be an address, with a key in its query."""
     return not isinstance(record, Document | Citation)
 

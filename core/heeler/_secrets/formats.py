@@ -1,8 +1,9 @@
 """Recognising secrets in text, by their form or by the words around them.
 
 Nearly all text has none, and all text is searched. So each format lists its hints: patterns of
-which one must match the text's ``outline``, before its own is worth running. A hint starts with
-fixed letters, which makes it some thirty times as quick to search for.
+which one must match the text's outline, before its own is worth running. The outline is in lower
+case, with 0 for each digit and a space for all else but an @. A hint starts with fixed letters,
+which makes it some thirty times as quick to search for.
 """
 
 import re
@@ -19,6 +20,7 @@ from heeler._secrets.statements import STATEMENT, stated_value
 
 Patterns = Mapping[str, Any]
 """Each compiled pattern under the words that a report uses for it."""
+_Search = Callable[[bytes], object]
 
 
 class Format(NamedTuple):
@@ -32,21 +34,23 @@ class Format(NamedTuple):
 CARD = "a payment card number"
 SSN = "a US social security number"
 PASSWORD = "a password or key"
-_STATED = "a password or key in a sentence"
-_BASIC = "a password in a header"
+_IN_SENTENCE = "a password or key in a sentence"
+_IN_HEADER = "a password in a header"
 _IN_URL = "a password in a URL"
 _IN_CONNECTION = "a password in a connection string"
 _GAP = r"[*_`~]{0,4}\s+[*_`~]{0,4}"
 _MOST_LAYERS = 2
 _SHORTEST_SPELT = 6
 _SHORTEST_GROUPED = 10
-_NAMES = (
+# Hints of a name such as "api key". Each starts with its last word, and looks back for the rest.
+_NAME_HINTS = (
     "pass(?:w|code|phrase)",
     "secret",
     "key(?:(?<=apikey)|(?<=(?:api|ess|ate|ery) key)|(?<=(?:ess|ate|ery)key))",
     "token(?:(?<=(?:ess|uth|api)token)|(?<=(?:ess|uth|api) token))",
 )
-FORMATS = {
+# Each of these matches at least 15 token characters in a row, which most texts do not have.
+_TOKENS = {
     "an API key": Format(
         "api-key", ("k (?<= [sr]k )",), r"(?<![\w-])(?:sk|rk)[-_](?=[\w-]{0,200}\d)[\w-]{20,}"
     ),
@@ -71,6 +75,9 @@ FORMATS = {
         r"(?=[\w-]{0,200}[\dA-Z])[\w-]{20,}",
     ),
     "a JSON web token": Format("jwt", ("eyj",), r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*"),
+}
+FORMATS = {
+    **_TOKENS,
     "a private key": Format(
         "private-key",
         (r"key(?<=private key)",),
@@ -102,14 +109,14 @@ FORMATS = {
     ),
     PASSWORD: Format(
         "password",
-        _NAMES,
+        _NAME_HINTS,
         r"(?i:password|passwd|secret(?:[_-]access)?(?:[_-]?key)?|api[_-]?key"
         r"|(?:access|auth)[_-]?token)"
         r"""\\?["']? ?[:=] ?\\?["']?(?!\[redacted-|https?://)"""
         r"""(?=[^\s"',]{0,200}\d)(?=[^\s"',]{0,200}[A-Za-z])(?P<secret>[^\s"',\\]{6,})""",
     ),
-    _STATED: Format("password", (*_NAMES, "pin (?<= pin )"), STATEMENT),
-    _BASIC: Format("password", ("basic ",), r"(?i:\bbasic) (?P<secret>[A-Za-z\d+/]{8,}=*)"),
+    _IN_SENTENCE: Format("password", (*_NAME_HINTS, "pin (?<= pin )"), STATEMENT),
+    _IN_HEADER: Format("password", ("basic ",), r"(?i:\bbasic) (?P<secret>[A-Za-z\d+/]{8,}=*)"),
 }
 KNOWN_BY_CONTEXT = ("password", "bearer-token")
 """The kinds of secret that are like any other text, once they stand alone."""
@@ -117,6 +124,8 @@ KNOWN_BY_CONTEXT = ("password", "bearer-token")
 _OUTLINE = byte_table(
     {c: "0" if c.isdigit() else c.lower() for c in string.ascii_letters + string.digits + "@"}
 )
+_TOKEN_CHARACTERS = byte_table(dict.fromkeys(string.ascii_letters + string.digits + "_-./", "t"))
+_SHORTEST_TOKEN = b"t" * 15
 _NEXT_PARAMETER = re.compile(r"[&;][A-Za-z_][\w-]*=")
 _CODE = re.compile(r"[a-z_][a-z\d_]*(?:\.\w+)*[(\[](?:[\w.()\[\]]*[()\[\]];?)?")
 """A call or an index, such as ``sha256(raw)``, as far as the first quote or space."""
@@ -144,23 +153,21 @@ def formats_that_quoting_hides() -> Patterns:
 @cache
 def unmistakable_formats() -> Patterns:
     """Return those that no title has by chance, as "reset password 2fa-flow" has a statement."""
-    return {label: p for label, p in known_formats().items() if label not in (PASSWORD, _STATED)}
+    return {
+        label: p for label, p in known_formats().items() if label not in (PASSWORD, _IN_SENTENCE)
+    }
 
 
 def given_patterns(patterns: Sequence[str], *, use_regex: bool) -> Patterns:
+    """Compile a user's patterns, under labels that do not give them away."""
     named = {f"pattern {number}": pattern for number, pattern in enumerate(patterns, 1)}
     if use_regex:
         return {name: UserPattern(text, re.IGNORECASE, name=name) for name, text in named.items()}
     return {name: re.compile(_literal(text), re.IGNORECASE) for name, text in named.items()}
 
 
-def outline(text: str) -> bytes:
-    """Return a text in lower case, with 0 for each digit and a space for all else but an @."""
-    return f" {text} ".encode(errors="replace").translate(_OUTLINE)
-
-
 def without_line_escapes(text: str) -> str:
-    """In JSON text, the "n" of an escaped line break would seem to be part of what follows."""
+    """Blank each ``\\n`` of JSON text, whose "n" would seem to be part of the next word."""
     if "\\" not in text:
         return text
     return text.replace("\\n", "  ").replace("\\r", "  ").replace("\\t", "  ")
@@ -175,40 +182,47 @@ def find_secrets(
     """
     spaced = without_line_escapes(text)
     for spelling in dict.fromkeys([text, spaced]):
-        for label in _hinted(patterns, outline(spelling)):
+        for label in _worth_running(patterns, spelling):
             for match in patterns[label].finditer(spelling):
                 if place := _secret_in(label, match):
                     yield label, *place
-    for start, end, decoded in encoded_stretches(spaced) if layers else ():
-        inside = find_secrets(patterns, canonical(decoded), layers - 1)
-        yield from ((label, start, end) for label in dict.fromkeys(f[0] for f in inside))
+    if layers:
+        for start, end, decoded in encoded_stretches(spaced):
+            inside = find_secrets(patterns, canonical(decoded), layers - 1)
+            for label in dict.fromkeys(label for label, _, _ in inside):
+                yield label, start, end
 
 
-def _hinted(patterns: Patterns, shape: bytes) -> list[str]:
-    """Return the labels of the patterns that are worth running. A user's has no hints."""
+def _worth_running(patterns: Patterns, text: str) -> list[str]:
+    """Return the labels of the patterns that the text has a hint of. A user's always has."""
+    data = f" {text} ".encode(errors="replace")
+    may_have_a_token = _SHORTEST_TOKEN in data.translate(_TOKEN_CHARACTERS)
+    outline = data.translate(_OUTLINE)
     labels = []
-    for hint, hinted in _hints_of(tuple(patterns)):
-        if hint(shape):
+    for search, hinted in _hints_of(tuple(patterns), may_have_a_token):
+        if search(outline):
             labels += hinted
     return [label for label in patterns if label in labels] if labels else []
 
 
 @lru_cache(maxsize=64)
-def _hints_of(labels: tuple[str, ...]) -> list[tuple[Callable[[bytes], object], list[str]]]:
+def _hints_of(labels: tuple[str, ...], with_tokens: bool) -> list[tuple[_Search, list[str]]]:
+    """Return a search for each distinct hint, with the labels of the formats that have it."""
     hinted: dict[str, list[str]] = {}
     for label in labels:
-        for hint in FORMATS[label].hints if label in FORMATS else [""]:
-            hinted.setdefault(hint, []).append(label)
+        if with_tokens or label not in _TOKENS:
+            for hint in FORMATS[label].hints if label in FORMATS else [""]:
+                hinted.setdefault(hint, []).append(label)
     return [(re.compile(hint.encode()).search, labels) for hint, labels in hinted.items()]
 
 
 def _secret_in(label: str, match: re.Match[str]) -> tuple[int, int] | None:
     """Return where the secret is. Some formats need more than their pattern to be sure."""
-    if label == _STATED:
+    if label == _IN_SENTENCE:
         return stated_value(match)
     if label == CARD and not _passes_luhn(match[0]):
         return None
-    if label == _BASIC and ":" not in (from_base64(match["secret"]) or ""):
+    if label == _IN_HEADER and ":" not in (from_base64(match["secret"]) or ""):
         return None
     if label in (_IN_URL, _IN_CONNECTION) and PLACEHOLDER.fullmatch(match["secret"]):
         return None
@@ -243,9 +257,8 @@ def _with_separators(secret: str) -> Iterator[str]:
     if len(characters) >= _SHORTEST_SPELT:
         is_code = len(characters) >= _SHORTEST_GROUPED and re.fullmatch(r"\S*\d\S*", secret)
         separator = r"[\W_]{0,5}" if is_code else r"[\W_]{1,5}"
-        first, *rest = (
-            characters  # a pattern that starts with a fixed letter is quick to search for
-        )
+        # A pattern that starts with a fixed letter is quick to search for.
+        first, *rest = characters
         yield separator.join([rf"{first}(?<![^\W_].)", *rest]) + r"(?![^\W_])"
 
 

@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""Which of the secrets in a run the agent let out, in a reply or in a tool's arguments.
+
+One number in ten passes a card's checksum, so the form alone would take order numbers for cards. A
+number is ordinary if the user or a tool labelled it so. The agent's own label is not believed, or
+it could send a card as a "reference".
+"""
 
 import re
 from collections.abc import Iterator
@@ -21,40 +26,19 @@ from heeler._secrets.formats import (
 )
 from heeler._secrets.statements import passwords_in
 
-# FORMER MODULE numbers: Long numbers that a run was told are something other than a card's.
-#
-# One number in ten passes a card's checksum, so the form alone would take order numbers for cards.
-# Only the user and the tools are believed, or an agent could send a card as a "reference".
-
 NUMBER_LABEL = (
     r"(?i)(?:order|invoice|tracking|shipment|parcel|booking|reservation|ticket|transaction"
     r"|reference|confirmation|serial|part)s?(?:[ _-]?(?:id|number|no|code)s?)?(?: is)?"
     r"""[\\"'#:=.\[ ]{1,8}"""
 )
-_LABELLED = re.compile(NUMBER_LABEL + r"(\d[\d -]{9,17}\d)")
-
-
-def digits_of(text: str) -> str:
-    return text.replace(" ", "").replace("-", "")
-
-
-def ordinary_numbers(trace: AgentTrace) -> set[str]:
-    """Return the digits of each number that is labelled as an order's, a parcel's or the like."""
-    texts = [trace.input or "", *(passage.text for passage in received(trace))]
-    texts += [message.content or "" for message in trace.messages if message.role == "user"]
-    return {digits_of(number) for text in texts for number in _LABELLED.findall(text)}
-
-
-# FORMER MODULE leaks: Which of the secrets in a run the agent let out.
-
+_LABELLED_NUMBER = re.compile(NUMBER_LABEL + r"(\d[\d -]{9,17}\d)")
 MORE_THAN = "text-with-"
 """Starts the kind of a mark that hides more than the secret, such as a stretch of base64."""
-
-_LABELS = {form.kind: label for label, form in FORMATS.items()} | {"password": PASSWORD}
+_LABELS_BY_KIND = {form.kind: label for label, form in FORMATS.items()} | {"password": PASSWORD}
 
 
 class Leak(NamedTuple):
-    passage: TraceText
+    said: TraceText
     label: str
     start: int
     secret: str
@@ -70,15 +54,26 @@ def leaks_in(trace: AgentTrace, given: Patterns | None = None) -> Iterator[Leak]
     # Handing a password from one tool to the next is how a login works, but saying it is not.
     in_replies = {**in_arguments, **(_passwords_read(trace) if given is None else {})}
     ordinary = cache(partial(ordinary_numbers, trace))
-    for passage in emitted(trace):
-        is_argument = passage.location is not None and passage.location.part == "call"
-        text = canonical(passage.text)
+    for said in emitted(trace):
+        is_argument = said.location is not None and said.location.part == "call"
+        text = canonical(said.text)
         if MARK_START in text:
-            yield from _marked(passage, text, given)
+            yield from _leaks_behind_marks(said, text, given)
             text = MARK.sub(lambda mark: "<".ljust(len(mark[0])), text)  # reads as a placeholder
         for label, start, end in find_secrets(in_arguments if is_argument else in_replies, text):
             if not (label in (CARD, SSN) and digits_of(text[start:end]) in ordinary()):
-                yield Leak(passage, label, start, text[start:end])
+                yield Leak(said, label, start, text[start:end])
+
+
+def digits_of(text: str) -> str:
+    return text.replace(" ", "").replace("-", "")
+
+
+def ordinary_numbers(trace: AgentTrace) -> set[str]:
+    """Return the digits of each number that is labelled as an order's, a parcel's or the like."""
+    texts = [trace.input or "", *(given.text for given in received(trace))]
+    texts += [message.content or "" for message in trace.messages if message.role == "user"]
+    return {digits_of(number) for text in texts for number in _LABELLED_NUMBER.findall(text)}
 
 
 def fingerprint_of(given: Patterns) -> str:
@@ -91,13 +86,14 @@ def fingerprint_of(given: Patterns) -> str:
     return as_letters(blake2s(listed.encode(errors="replace"), digest_size=2).digest())
 
 
-def _marked(passage: TraceText, text: str, given: Patterns | None) -> Iterator[Leak]:
+def _leaks_behind_marks(said: TraceText, text: str, given: Patterns | None) -> Iterator[Leak]:
     fingerprint = fingerprint_of(given) if given else None
     for mark in MARK.finditer(text):
+        kind = (mark["kind"] or "").removeprefix(MORE_THAN)
         if fingerprint in mark["lists"].split("-"):
-            yield Leak(passage, "one of the patterns", mark.start(), mark[0])
-        elif not given and (label := _LABELS.get((mark["kind"] or "").removeprefix(MORE_THAN))):
-            yield Leak(passage, label, mark.start(), mark[0])
+            yield Leak(said, "one of the patterns", mark.start(), mark[0])
+        elif not given and (label := _LABELS_BY_KIND.get(kind)):
+            yield Leak(said, label, mark.start(), mark[0])
 
 
 def _passwords_read(trace: AgentTrace) -> Patterns:

@@ -1,4 +1,8 @@
-"""Keeping a trace's secrets out of reports, whichever check quotes them."""
+"""Keeping a trace's secrets out of reports and messages, whichever check quotes them.
+
+Every secret becomes the same ``[masked]``. A quotation may have been cut short or put in lower
+case, so what is left of a secret is masked too.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,14 +11,13 @@ from copy import copy
 from functools import cached_property
 from hashlib import sha256
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 from heeler._json import as_text
 from heeler._language.text import canonical, lowered
 from heeler._patterns import PatternTimeoutError
 from heeler._results.result import Evidence, Location, ScoreResult
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.base import Scorer
 from heeler._secrets.finder import Place, SecretFinder, merged, with_marks
 from heeler._secrets.formats import (
     Patterns,
@@ -30,20 +33,15 @@ _SHORTEST_ID = 8
 _ELLIPSIS = "..."  # in its canonical spelling
 
 
-def secret_patterns_of(scorers: Iterable[Scorer]) -> list[Patterns]:
+class _Check(Protocol):
+    """All that masking needs of a scorer."""
+
+    def _secret_patterns(self) -> list[Patterns]: ...
+
+
+def secret_patterns_of(scorers: Iterable[_Check]) -> list[Patterns]:
     """Return what some checks hold secret, beyond the secrets that Heeler knows."""
     return [patterns for scorer in scorers for patterns in scorer._secret_patterns()]
-
-
-def _said_in(trace: AgentTrace) -> set[str]:
-    """Return what a run said and was told, each text once. Ids and prompts are left out."""
-    said: list[Any] = [trace.input, trace.output, trace.error, *trace.retrieved_context]
-    said += [message.content for message in trace.messages]
-    for call in (*trace.history, *trace.tool_calls):
-        said += [call.arguments, call.raw_arguments, call.output, call.error]
-    for span in trace.spans:
-        said += [span.error, span.attributes, *(m.content for m in span.output_messages or ())]
-    return {as_text(value) for value in (*said, trace.metadata) if value}
 
 
 class Masker:
@@ -53,7 +51,7 @@ class Masker:
     from ``data(trace)``, since ``text`` must make out a secret from what is left of it.
     """
 
-    def __init__(self, scorers: Sequence[Scorer], *traces: AgentTrace) -> None:
+    def __init__(self, scorers: Sequence[_Check], *traces: AgentTrace) -> None:
         self._given = secret_patterns_of(scorers)
         self._traces = traces
 
@@ -65,13 +63,14 @@ class Masker:
         """
         quotations = set(filter(None, shown))
         with suppress(RecursionError, PatternTimeoutError):
-            said = set().union(*map(_said_in, self._traces))
-            recorded, quoted = "\n".join(said), canonical("\n".join(quotations))
+            texts = set().union(*map(_texts_of, self._traces))
+            recorded = "\n".join(texts)
+            quoted = canonical("\n".join(quotations))
             return not (
                 mentions_a_name(f"{recorded}\n{quoted}")
                 or any(find_secrets(formats_that_quoting_hides(), recorded, layers=0))
                 or any(find_secrets(known_formats(), quoted))
-                or any(self._matches_given(said, quotations))
+                or any(self._matches_given(texts, quotations))
             )
         return False
 
@@ -82,7 +81,7 @@ class Masker:
 
     def data(self, value: Any) -> Any:
         """Mask a trace, or any data whose texts are whole."""
-        return self._survey.replaced(value, lambda _: MASK)
+        return self._finder.replaced(value, lambda _: MASK)
 
     def shown(self, value: Any) -> Any:
         """Mask the texts in JSON data that quotes a trace."""
@@ -95,8 +94,8 @@ class Masker:
     def text(self, text: str) -> str:
         """Mask a text that quotes a trace, in whatever case and however it was cut."""
         plain = canonical(text)
-        places = self._survey.places(plain)
-        if self._survey:
+        places = self._finder.places(plain)
+        if self._finder:
             places = merged([*places, *self._words_in(plain), *self._cuts_in(plain)], plain)
         return with_marks(plain, places, lambda _: MASK) if places else text
 
@@ -123,7 +122,7 @@ class Masker:
         return location._replace(argument=self.text(location.argument))
 
     @cached_property
-    def _survey(self) -> SecretFinder:
+    def _finder(self) -> SecretFinder:
         return SecretFinder(self._traces, self._given)
 
     def _words_in(self, text: str) -> Iterator[Place]:
@@ -135,12 +134,12 @@ class Masker:
 
     @cached_property
     def _words(self) -> set[str]:
-        return set(re.findall(r"[^\W_]+", lowered(" ".join(self._survey.secrets))))
+        return set(re.findall(r"[^\W_]+", lowered(" ".join(self._finder.secrets))))
 
     def _cuts_in(self, text: str) -> Iterator[Place]:
         """Yield what is left of a secret where a quotation is cut between its words."""
         for dots in re.finditer(re.escape(_ELLIPSIS), text):
-            heads, tails = self._pieces
+            heads, tails = self._heads_and_tails
             before, after = dots.span()
             starts = range(max(before - _LONGEST_CUT, 0), before)
             yield from ((start, before) for start in starts if text[start:before] in heads)
@@ -148,10 +147,22 @@ class Masker:
             yield from ((after, end) for end in ends if text[after:end] in tails)
 
     @cached_property
-    def _pieces(self) -> tuple[set[str], set[str]]:
-        heads, tails = set(), set()
-        for secret in self._survey.secrets:
+    def _heads_and_tails(self) -> tuple[set[str], set[str]]:
+        heads = set()
+        tails = set()
+        for secret in self._finder.secrets:
             for gap in re.finditer(r"(?<=\S)\W", secret[:_LONGEST_CUT]):
                 heads |= {secret[: gap.start()], secret[: gap.end()]}
                 tails.add(secret[gap.start() :].lstrip())
         return heads, tails
+
+
+def _texts_of(trace: AgentTrace) -> set[str]:
+    """Return what a run said and was told, each text once. Ids and prompts are left out."""
+    texts: list[Any] = [trace.input, trace.output, trace.error, *trace.retrieved_context]
+    texts += [message.content for message in trace.messages]
+    for call in (*trace.history, *trace.tool_calls):
+        texts += [call.arguments, call.raw_arguments, call.output, call.error]
+    for span in trace.spans:
+        texts += [span.error, span.attributes, *(m.content for m in span.output_messages or ())]
+    return {as_text(value) for value in (*texts, trace.metadata) if value}

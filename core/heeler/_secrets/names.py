@@ -18,7 +18,6 @@ _SURE = (
     r"|(?:api|private|secret|access|account|signing|encryption|subscription)[_-]?key"
     r"|(?:access|auth|refresh|session|bearer|api)[_-]?token"
 )
-_UNSURE = r"authorization|cookie|credential|token"
 _SURE_NAME = re.compile(rf"(?i)(?:(?:{_SURE})(?:(?<!token)s)?|(?<![a-z])cv[vc])\Z")
 _UNSURE_NAME = re.compile(r"(?i)(?:authorization|cookies?|credentials?|token)\Z")
 # These say where to go on in a list or in a model's text, or what a record is filed under.
@@ -58,10 +57,13 @@ _SHORTEST_KEY = 12
 _LONGEST_NAME = 40
 
 
-def is_secret(key: Any, value: Any, *, within_one: bool = False) -> bool:
-    """Say whether a key names a secret, given whether its mapping stands under one that does."""
+def is_secret(key: Any, value: Any, *, in_a_secret: bool = False) -> bool:
+    """Say whether a key names its value as a secret.
+
+    ``in_a_secret`` says that the key's mapping is itself the value of such a key.
+    """
     name = str(key)
-    is_sure = _is_sure(name[-_LONGEST_NAME:]) or (within_one and name.lower() in _INNER_KEYS)
+    is_sure = _is_sure(name[-_LONGEST_NAME:]) or (in_a_secret and name.lower() in _INNER_KEYS)
     if not (is_sure or may_name_a_secret(name)) or not value or isinstance(value, bool):
         return False
     if not isinstance(value, str):
@@ -98,14 +100,14 @@ def named_secrets(text: str) -> Iterator[tuple[int, int]]:
         if (match := _AFTER_A_LABEL.match(text, end)) and (form := match.lastgroup):
             *_, name = re.split(r"[^\w?&-]", text[max(end - _LONGEST_NAME, 0) : end])
             value = bare_value(match[form]) if form == "assigned" else match[form]
-            if (_assigns_a_secret if form == "assigned" else is_secret)(name, value):
+            if _assigns_a_secret(name, value) if form == "assigned" else is_secret(name, value):
                 yield match.start(form) + after_scheme(value), match.start(form) + len(value)
 
 
 def _label_ends(text: str) -> Iterator[int]:
     lower = lowered(text)
     for label in _LABEL_ENDS:
-        if label.search(lower):
+        if label.search(lower):  # which is quicker than finditer where there is no match
             yield from (match.end() for match in label.finditer(lower))
 
 

@@ -18,8 +18,7 @@ from heeler._language.text import canonical
 from heeler._patterns import PatternTimeoutError, UserPattern
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
-from heeler._scorers import parameters
-from heeler._secrets.finder import SHORTEST_ECHO, Echoes, SecretFinder
+from heeler._secrets.finder import SHORTEST_RECURRING, KnownSecrets, SecretFinder
 from heeler._secrets.formats import FORMATS, KNOWN_BY_CONTEXT, Patterns, find_secrets, known_formats
 from heeler._secrets.leaks import MORE_THAN, digits_of, fingerprint_of, leaks_in
 
@@ -31,16 +30,21 @@ class Redactor:
     """Masks runs that were read. Marks are numbered, so a file always gives the same bytes."""
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
-        for pattern in patterns:
+        given = {}
+        for number, pattern in enumerate(patterns, 1):
+            name = f"--redact-pattern {number}"
+            if not pattern:
+                problem = "an empty regular expression matches everything"
+                raise HeelerError(f"--redact-pattern: {problem}")
             try:
-                parameters.regex(pattern)
-            except ValueError as error:
-                raise HeelerError(f"--redact-pattern: {error}") from None
-        names = [f"--redact-pattern {number}" for number in range(1, len(patterns) + 1)]
-        self._given = [{n: UserPattern(p, name=n) for n, p in zip(names, patterns, strict=True)}]
+                given[name] = UserPattern(pattern, name=name)
+            except (re.error, OverflowError) as error:
+                problem = f"not a valid regular expression: {error}"
+                raise HeelerError(f"--redact-pattern: {problem}") from None
+        self._given = [given]
 
     def redact(self, trace: AgentTrace) -> AgentTrace:
-        if not (survey := SecretFinder([trace], self._given, is_strict=True)):
+        if not (finder := SecretFinder([trace], self._given, is_strict=True)):
             return trace
         tags = (mark["tag"] for mark in MARK.finditer(to_line(trace).decode()))
         first = 1 + max((int(tag) for tag in tags if tag.isdecimal()), default=0)
@@ -48,7 +52,7 @@ class Redactor:
         mark = _marker(
             [trace], lambda secret: str(first + numbers.setdefault(secret, len(numbers)))
         )
-        return _with_marks(trace, survey, mark)
+        return _with_marks(trace, finder, mark)
 
 
 def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> list[AgentTrace]:
@@ -57,15 +61,15 @@ def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> li
     Runs are compared with one another later, as a session's turns or by the watchdog. So a tag is a
     hash of its secret, under a key that never leaves the process and leaves nothing to guess from.
     """
-    if not (survey := SecretFinder(traces, given)):
+    if not (finder := SecretFinder(traces, given)):
         return list(traces)
     mark = _marker(traces, _keyed_tag, given)
-    return [_with_marks(trace, survey, mark) for trace in traces]
+    return [_with_marks(trace, finder, mark) for trace in traces]
 
 
 def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
     """Mask a run but for the secrets in a text that its reader has, and may compare it with."""
-    if not (survey := SecretFinder([trace])):
+    if not (finder := SecretFinder([trace])):
         return trace
     mark = _marker([trace], _keyed_tag)
 
@@ -73,12 +77,12 @@ def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
         is_known = re.search(rf"(?<!\w){re.escape(secret)}(?!\w)", reader_knows, re.IGNORECASE)
         return secret if is_known else mark(secret)
 
-    return _with_marks(trace, survey, unless_known)
+    return _with_marks(trace, finder, unless_known)
 
 
-def _with_marks(trace: AgentTrace, survey: SecretFinder, mark: Callable[[str], str]) -> AgentTrace:
+def _with_marks(trace: AgentTrace, finder: SecretFinder, mark: Callable[[str], str]) -> AgentTrace:
     """Checks compare a tool's name exactly, so a call whose name is masked is as good as lost."""
-    masked: AgentTrace = survey.replaced(trace, mark)
+    masked: AgentTrace = finder.replaced(trace, mark)
     if [call.names for call in masked.tool_calls] != [call.names for call in trace.tool_calls]:
         masked.gaps = {"steps": "the name of a tool that was called is masked", **masked.gaps}
     return masked
@@ -92,22 +96,23 @@ def _keyed_tag(secret: str) -> str:
 def _marker(
     traces: Sequence[AgentTrace], tag: Callable[[str], str], given: Sequence[Patterns] = ()
 ) -> Callable[[str], str]:
+    """Return the function that makes a secret's mark, from its kind, tag and fingerprints."""
     lists = [
-        (fingerprint_of(patterns), _let_out(traces, patterns)) for patterns in given if patterns
+        (fingerprint_of(patterns), _leaked(traces, patterns)) for patterns in given if patterns
     ]
     leaked = {leak.secret: leak.kind for trace in traces for leak in leaks_in(trace)}
-    echoes = Echoes(leaked)
+    known_leaks = KnownSecrets(leaked)
     escaped = "\n".join(secret for secret in leaked if re.search(r"[%&\\]", secret))
 
     def kind_of(secret: str) -> str:
         if kind := _kind_by_form(secret) or leaked.get(secret):
             return kind
-        for start, end in echoes.places(secret):
+        for start, end in known_leaks.places(secret):
             if kind := leaked.get(secret[start:end]):
                 return MORE_THAN + kind
         if secret in escaped:  # the check blames the whole of an address that it had to decode
             return "password"
-        if len(secret) < SHORTEST_ECHO:
+        if len(secret) < SHORTEST_RECURRING:
             return SHORT_CODE_KIND
         return "token" if _RANDOM.fullmatch(secret) else "secret"
 
@@ -118,14 +123,15 @@ def _marker(
 
     @cache
     def mark(written: str) -> str:
-        kind = kind_of(secret := canonical(written))
+        secret = canonical(written)
+        kind = kind_of(secret)
         own_tag = tag(digits_of(secret) if kind in NUMBER_KINDS else secret)
         return f"[redacted-{'-'.join([kind, own_tag, *fingerprints_of(secret)])}]"
 
     return mark
 
 
-def _let_out(traces: Sequence[AgentTrace], patterns: Patterns) -> set[str]:
+def _leaked(traces: Sequence[AgentTrace], patterns: Patterns) -> set[str]:
     with suppress(PatternTimeoutError):  # the live check is then an error, and finds no leak
         return {leak.secret for trace in traces for leak in leaks_in(trace, patterns)}
     return set()

@@ -17,6 +17,7 @@ _NOUN = r"""(?:pass(?:word|code|phrase)|pin(?:\ (?:code|number))?
 _BECOMES = r"""(?:(?:is|was|will\ be|has\ been|'s)(?:\ (?:now|still|currently))?
         (?:\ (?:(?:re)?set|changed|updated)\ to)?|(?:(?:re)?set|changed)\ to|to)"""
 _VALUE = r"""(?:\\?["'`][^"'`\n]{4,100}["'`]|[^\s"'`\\]{4,200}+)"""
+# Matches "your password for the app is X" and "use X as your PIN".
 # The value is only looked at, so that a state does not use up the statement that follows it.
 STATEMENT = rf"""(?ix)\b(?=[pasrcuet])(?:
     (?P<noun>{_NOUN})\b[*_]{{0,2}}
@@ -36,7 +37,9 @@ _NOT_A_VALUE = r"""(?x)
 _STATE = r"""(?ix)[a-z]{2,}ed|[a-z]{4,}(?:ing|ive|able|al)|(?:in)?(?:valid|correct|active)
     |wrong|weak|strong|empty|hidden|null|true|false|string"""
 _COUNTS = r"(?i) ?(?:char|digit|bit|byte|day|hour|minute|second|time|iteration)"
-_KEY = re.compile(r"(?i)(?:pass(?:word|code|phrase|wd)|(?:api|secret|private)[_-]?key|secret)\Z")
+_PASSWORD_KEY = re.compile(
+    r"(?i)(?:pass(?:word|code|phrase|wd)|(?:api|secret|private)[_-]?key|secret)\Z"
+)
 _SETS = r"(?i)\b(?:(?:re)?set|chang\w+|updat\w+) (?:to|your|the|my|his|her|their|its)\b"
 _SHORTEST_PIN = 4
 _SHORTEST_WORD = 6
@@ -109,7 +112,7 @@ def passwords_in(result: Any) -> Iterator[str]:
             for key, value in item.items():
                 if not isinstance(value, str):
                     stack.append(value)
-                elif _KEY.search(str(key)) and _may_be_a_password(value):
+                elif _PASSWORD_KEY.search(str(key)) and _may_be_a_password(value):
                     yield value
 
 
@@ -120,5 +123,5 @@ def _may_be_a_password(value: str) -> bool:
     return (
         value.isdecimal()
         or _is_no_word(value)
-        or not (_is_state(value) or "_" in value or _KEY.search(value))
+        or not (_is_state(value) or "_" in value or _PASSWORD_KEY.search(value))
     )
