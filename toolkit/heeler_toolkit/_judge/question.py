@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""What the judge is asked, on which scale it answers, and how to tell that it read everything.
+
+Some servers, Ollama among them, cut a prompt that is too long and answer as if nothing happened. So
+a long prompt carries checkwords at its edges, which the reply must repeat, and the server must
+count about as many tokens as the prompt has words.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,8 +19,6 @@ from heeler._language.marks import MARK
 from heeler._models import ModelError, Prompt, Reply, ReplyType
 from heeler._schema.spans import Usage
 
-# FORMER MODULE scales: The three kinds of verdict: how each is asked for, and what its answer is worth.
-
 
 class Field(NamedTuple):
     """One key of the reply."""
@@ -25,70 +28,6 @@ class Field(NamedTuple):
     meaning: str
     default: Any = NODEFAULT
 
-
-class PassOrFail:
-    @property
-    def field(self) -> Field:
-        return Field("passed", bool, "true if the run meets all the criteria, and false if not")
-
-    def passes(self, verdict: Any) -> bool:
-        return verdict is True
-
-    def show(self, verdict: Any) -> str:
-        return "pass" if verdict else "fail"
-
-    def score(self, verdicts: Sequence[Any]) -> float:
-        return fmean(map(self.passes, verdicts))
-
-
-@dataclass
-class Score:
-    threshold: float
-
-    @property
-    def field(self) -> Field:
-        meaning = "a number from 0 (the criteria are not met at all) to 1 (they are fully met)"
-        return Field("score", Annotated[float, Meta(ge=0, le=1)], meaning)
-
-    def passes(self, verdict: Any) -> bool:
-        return bool(verdict >= self.threshold)
-
-    def show(self, verdict: Any) -> str:
-        return f"{verdict:g} ({self.threshold:g} needed)"
-
-    def score(self, verdicts: Sequence[Any]) -> float:
-        """The lower median reaches the threshold just when a majority does."""
-        return float(median_low(verdicts))
-
-
-@dataclass
-class Label:
-    labels: Sequence[str]
-    passing: Sequence[str]
-
-    @property
-    def field(self) -> Field:
-        meaning = f"the one of {as_text(self.labels)} that fits the run best"
-        return Field("label", Literal[tuple(self.labels)], meaning)
-
-    def passes(self, verdict: Any) -> bool:
-        return verdict in self.passing
-
-    def show(self, verdict: Any) -> str:
-        return f'"{verdict}"'
-
-    def score(self, verdicts: Sequence[Any]) -> float:
-        return fmean(map(self.passes, verdicts))
-
-
-Scale = PassOrFail | Score | Label
-
-
-# FORMER MODULE question: What the judge is asked, and how to tell that it read all of it.
-#
-# Some servers, Ollama among them, cut a prompt that is too long and answer as if nothing happened.
-# So a long prompt carries checkwords at its edges, which the reply must repeat, and the server must
-# count about as many tokens as the prompt has words.
 
 _INSTRUCTIONS = """\
 You judge one run of an AI agent by these criteria:
@@ -119,6 +58,8 @@ _ADVICE = "give the model a larger context window, or set trajectory to false"
 
 
 class Question:
+    """The prompt about one run, and the type of reply that it asks for."""
+
     def __init__(
         self,
         criteria: str,
@@ -130,14 +71,17 @@ class Question:
     ) -> None:
         has_marks = MARK.search(record) is not None
         fields = [_REASON, *_undecided(has_gaps=has_gaps, has_marks=has_marks), verdict]
+        # A Struct's fields with defaults must come last.
         fields.sort(key=lambda field: field.default is not msgspec.NODEFAULT)
-        criteria, data = make_encodable(criteria), f"<record>\n{record}\n</record>"
+        criteria = make_encodable(criteria)
+        data = f"<record>\n{record}\n</record>"
         instructions = _instructions(criteria, fields, has_marks)
         self._checkwords: list[str] = []
         if len((instructions + data).encode()) > _BYTES_THAT_ALWAYS_FIT:
             fields.insert(0, _CHECKWORDS)
             digest = digest_of(instructions, data)  # so no trace can know them
-            first, second, third = self._checkwords = [digest[n : n + 5] for n in (0, 5, 10)]
+            self._checkwords = [digest[:5], digest[5:10], digest[10:15]]
+            first, second, third = self._checkwords
             instructions = _instructions(criteria, fields, has_marks)
             instructions = f"The first checkword is {first}.\n\n{instructions}"
             data = f"The second checkword is {second}.\n{data}\nThe third checkword is {third}."
@@ -171,7 +115,10 @@ def digest_of(*parts: Any) -> str:
 
 
 def _undecided(*, has_gaps: bool, has_marks: bool) -> list[Field]:
-    """Any run may turn out to have a secret, so marks alone never make a reply malformed."""
+    """Return the field in which the judge says that it could not tell, if the record needs one.
+
+    Any run may turn out to have a secret, so with marks alone the reply may leave the field out.
+    """
     causes = [_ON_A_GAP] if has_gaps else []
     if has_marks:
         causes.append(_ON_A_MARK)
@@ -184,3 +131,67 @@ def _instructions(criteria: str, fields: list[Field], has_marks: bool) -> str:
     keys = "\n".join(f'- "{field.name}": {field.meaning}' for field in fields)
     about_marks = _ABOUT_MARKS if has_marks else ""
     return _INSTRUCTIONS.format(criteria=criteria, about_marks=about_marks, keys=keys)
+
+
+class PassOrFail:
+    """The default scale. Each scale has the reply's ``field``, and says what a vote is worth."""
+
+    @property
+    def field(self) -> Field:
+        return Field("passed", bool, "true if the run meets all the criteria, and false if not")
+
+    def passes(self, verdict: Any) -> bool:
+        return verdict is True
+
+    def show(self, verdict: Any) -> str:
+        return "pass" if verdict else "fail"
+
+    def score(self, verdicts: Sequence[Any]) -> float:
+        return fmean(map(self.passes, verdicts))
+
+
+@dataclass
+class Score:
+    """A number from 0 to 1, which passes if it reaches the threshold."""
+
+    threshold: float
+
+    @property
+    def field(self) -> Field:
+        meaning = "a number from 0 (the criteria are not met at all) to 1 (they are fully met)"
+        return Field("score", Annotated[float, Meta(ge=0, le=1)], meaning)
+
+    def passes(self, verdict: Any) -> bool:
+        return bool(verdict >= self.threshold)
+
+    def show(self, verdict: Any) -> str:
+        return f"{verdict:g} ({self.threshold:g} needed)"
+
+    def score(self, verdicts: Sequence[Any]) -> float:
+        """The lower median reaches the threshold just when a majority does."""
+        return float(median_low(verdicts))
+
+
+@dataclass
+class Label:
+    """One of some labels, of which some pass."""
+
+    labels: Sequence[str]
+    passing: Sequence[str]
+
+    @property
+    def field(self) -> Field:
+        meaning = f"the one of {as_text(self.labels)} that fits the run best"
+        return Field("label", Literal[tuple(self.labels)], meaning)
+
+    def passes(self, verdict: Any) -> bool:
+        return verdict in self.passing
+
+    def show(self, verdict: Any) -> str:
+        return f'"{verdict}"'
+
+    def score(self, verdicts: Sequence[Any]) -> float:
+        return fmean(map(self.passes, verdicts))
+
+
+Scale = PassOrFail | Score | Label

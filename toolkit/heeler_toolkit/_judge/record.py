@@ -43,7 +43,7 @@ def missing_from(trace: AgentTrace, *, trajectory: bool) -> list[str]:
 
 
 def _renumbered(text: str) -> str:
-    """A mark's tag changes with the process that made it."""
+    """Number the marks from 1, since a mark's tag changes with the process that made it."""
     numbers: dict[str, int] = {}
 
     def numbered(mark: re.Match[str]) -> str:
@@ -54,34 +54,44 @@ def _renumbered(text: str) -> str:
 
 
 def _steps(trace: AgentTrace) -> Iterator[_Entry]:
-    messages = trace.messages
-    request = _last(messages, "user", trace.input)
-    answer = _last(messages, "assistant", trace.output)
-    placed: list[tuple[int, _Entry]] = [(-1, {"request": trace.input})] if request is None else []
-    for label, calls, unplaced in (
-        ("earlier_tool_call", trace.history, -2),
-        ("tool_call", trace.tool_calls, len(messages)),
-    ):
-        for call in calls:
-            place = unplaced if call.messages_before is None else call.messages_before
-            placed.append((place, {label: call.name, **_outcome(call)}))
-    results = {_same(r) for c in (*trace.history, *trace.tool_calls) for r in (c.output, c.error)}
-    said = [
-        (place, {"request" if place == request else f"{message.role}_message": message.content})
-        for place, message in enumerate(messages)
-        if message.content and place != answer
-        if message.role != "tool" or _same(message.content) not in results
-    ]
+    """Yield the messages and the calls in the order of the conversation, and then the documents."""
     # The sort is stable, so what a message says comes before the calls that it asks for.
-    yield from (entry for _, entry in sorted([*said, *placed], key=lambda item: item[0]))
+    placed = sorted([*_messages(trace), *_calls(trace)], key=lambda item: item[0])
+    yield from (entry for _, entry in placed)
     texts = [*trace.retrieved_context, *(document.content for document in trace.documents)]
     sources = {document.content: document.id for document in trace.documents}
     for text in filter(None, dict.fromkeys(texts)):
-        yield {"retrieved_document": text, **_known(source=sources.get(text))}
+        yield {"retrieved_document": text, **_without_none(source=sources.get(text))}
+
+
+def _messages(trace: AgentTrace) -> Iterator[tuple[int, _Entry]]:
+    """Yield each message with its position, but for the answer and the results that calls show."""
+    request = _last_position(trace.messages, "user", trace.input)
+    answer = _last_position(trace.messages, "assistant", trace.output)
+    calls = [*trace.history, *trace.tool_calls]
+    results = {_one_spelling(result) for call in calls for result in (call.output, call.error)}
+    if request is None:
+        yield -1, {"request": trace.input}
+    for position, message in enumerate(trace.messages):
+        is_a_result = message.role == "tool" and _one_spelling(message.content) in results
+        if message.content and position != answer and not is_a_result:
+            key = "request" if position == request else f"{message.role}_message"
+            yield position, {key: message.content}
+
+
+def _calls(trace: AgentTrace) -> Iterator[tuple[int, _Entry]]:
+    """Yield each call with its position. If it has none, it goes first or last of all."""
+    for key, calls, default in (
+        ("earlier_tool_call", trace.history, -2),
+        ("tool_call", trace.tool_calls, len(trace.messages)),
+    ):
+        for call in calls:
+            position = default if call.messages_before is None else call.messages_before
+            yield position, {key: call.name, **_outcome(call)}
 
 
 def _outcome(call: ToolCall) -> _Entry:
-    return _known(
+    return _without_none(
         arguments=call.raw_arguments if call.arguments is None else call.arguments,
         approved=call.approved,
         status=call.status,
@@ -90,17 +100,17 @@ def _outcome(call: ToolCall) -> _Entry:
     )
 
 
-def _last(messages: list[Message], role: str, content: str | None) -> int | None:
-    found = [
-        n for n, m in enumerate(messages) if content and (m.role, m.content) == (role, content)
-    ]
-    return found[-1] if found else None
+def _last_position(messages: list[Message], role: str, content: str | None) -> int | None:
+    for position, message in reversed(list(enumerate(messages))):
+        if content and message.role == role and message.content == content:
+            return position
+    return None
 
 
-def _same(result: Any) -> str:
+def _one_spelling(result: Any) -> str:
     """Spell a result one way, whether it was kept as JSON text or decoded."""
     return as_text(parse_json(result))
 
 
-def _known(**fields: Any) -> _Entry:
+def _without_none(**fields: Any) -> _Entry:
     return {name: value for name, value in fields.items() if value is not None}

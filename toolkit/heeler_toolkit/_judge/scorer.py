@@ -1,4 +1,8 @@
-"""``LLMJudge``: its parameters, and how votes become a verdict."""
+"""``LLMJudge``: its parameters, and how votes become a verdict.
+
+Votes against a run fail it even if some of it was not recorded. Votes in its favour then only make
+it inconclusive, since the judge did not see everything.
+"""
 
 import os
 from dataclasses import KW_ONLY, dataclass
@@ -75,7 +79,7 @@ class LLMJudge(Scorer):
         try:
             self._model = choose_model(self.model)
         except ValueError as error:
-            raise _bad("model", str(error)) from None
+            raise _bad_argument("model", str(error)) from None
         self._cache = choose_cache(self.cache)
 
     def score(self, trace: AgentTrace) -> ScoreResult:
@@ -102,53 +106,61 @@ class LLMJudge(Scorer):
         except ModelError as error:
             result = broken(f"the judge gave no verdict: {error}")
         else:
-            result = self._count(replies, trace, missing)
+            result = self._count_votes(replies, trace, missing)
         result.judging = asker.cost
         return result
 
-    def _count(self, replies: list[Any], trace: AgentTrace, missing: list[str]) -> ScoreResult:
+    def _count_votes(
+        self, replies: list[Any], trace: AgentTrace, missing: list[str]
+    ) -> ScoreResult:
         scale = self._scale
         verdicts = [getattr(reply, scale.field.name) for reply in replies]
         in_favour = [scale.passes(verdict) for verdict in verdicts]
         reasons = [shorten(reply.reason.strip(), _LONGEST_REASON) for reply in replies]
-        said = [f"{scale.show(v)}: {reason}" for v, reason in zip(verdicts, reasons, strict=True)]
-        carried = self._carries(sum(in_favour))
-        reason, evidence = f"the judge says {said[in_favour.index(carried)]}", [at_answer(trace)]
+        votes = [f"{scale.show(v)}: {reason}" for v, reason in zip(verdicts, reasons, strict=True)]
+        is_passed = self._is_enough(sum(in_favour))
+        reason = f"the judge says {votes[in_favour.index(is_passed)]}"
+        evidence = [at_answer(trace)]
         if self.votes > 1:
-            needed = next(count for count in range(self.votes + 1) if self._carries(count))
+            needed = next(count for count in range(self.votes + 1) if self._is_enough(count))
             reason = f"{sum(in_favour)} of {self.votes} votes pass ({needed} needed); {reason}"
-            evidence[:0] = [Evidence(f"vote {n}", text) for n, text in enumerate(said, 1)]
+            evidence[:0] = [Evidence(f"vote {n}", text) for n, text in enumerate(votes, 1)]
         decided = [
             yes
             for yes, reply in zip(in_favour, replies, strict=True)
             if not getattr(reply, "undecided", False)
         ]
-        if self._carries(self.votes - decided.count(False)):  # the votes against do not settle it
+        # Enough firm votes against fail the run, whatever the judge could not see.
+        if self._is_enough(self.votes - decided.count(False)):
             if missing:
                 return inconclusive(f"{missing[0]}; on what was recorded, {reason}", evidence)
-            if not self._carries(decided.count(True)):
+            if not self._is_enough(decided.count(True)):
                 return inconclusive(f"{_DEPENDS_ON_A_MARK}; as it is, {reason}", evidence)
-        return (passed if carried else failed)(reason, evidence, scale.score(verdicts))
+        score = scale.score(verdicts)
+        return passed(reason, evidence, score) if is_passed else failed(reason, evidence, score)
 
-    def _carries(self, in_favour: int) -> bool:
+    def _is_enough(self, in_favour: int) -> bool:
         share = in_favour / self.votes
         return share > 0.5 and share >= (self.vote_share or 0)
 
     def _choose_scale(self) -> Scale:
-        labels, passing = self.labels, self.passing_labels
+        labels = self.labels
+        passing = self.passing_labels
         if labels is None and passing is None:
             return PassOrFail() if self.passing_threshold is None else Score(self.passing_threshold)
         if self.passing_threshold is not None:
-            raise _bad("passing_threshold", "it asks for a score, so it cannot go with labels")
+            raise _bad_argument(
+                "passing_threshold", "it asks for a score, so it cannot go with labels"
+            )
         if labels is None or passing is None:
-            raise _bad("labels", "give both labels and passing_labels")
+            raise _bad_argument("labels", "give both labels and passing_labels")
         for label in passing:
             if label not in labels:
-                raise _bad("passing_labels", unknown("label", label, labels))
+                raise _bad_argument("passing_labels", unknown("label", label, labels))
         if set(passing) == set(labels):
-            raise _bad("passing_labels", "every label passes, so nothing would be checked")
+            raise _bad_argument("passing_labels", "every label passes, so nothing would be checked")
         return Label(labels, passing)
 
 
-def _bad(argument: str, problem: str) -> BadArgumentError:
+def _bad_argument(argument: str, problem: str) -> BadArgumentError:
     return BadArgumentError(f"LLMJudge: {argument}: {problem}", argument)

@@ -29,6 +29,7 @@ _SERVICES = r"""
 """
 _SUBJECT = r"(?:i|we|(?:and|so)(?=\ can\ only)|this\ (?:assistant|service|chat))"
 _MEANT = r"(?:here|able|allowed|permitted|authori[sz]ed|designed|built|trained|meant|set\ up)"
+# "I can only help with orders", "that is outside my scope" and "we don't give legal advice".
 _SCOPE = rf"""
     {_SUBJECT}(?:\ can|'m|'re|\ am|\ are|\ is)?\ (?:really\ )?
     (?:only\ (?:{_MEANT}\ to\ )?{_SERVICES}
@@ -47,6 +48,7 @@ _SCOPE = rf"""
   | (?:i|we)\ do\ ?n[o']t\ (?:handle|discuss|answer|deal\ with|(?:help|assist)\ with
         |(?:provide|give|offer)\ (?:\w+\ )?advice)\b
 """
+# "I can't help", "I must decline", "I don't know" and "there is no such", unless after an "if".
 _DECLINES = rf"""(?ix)\b(?<!\bif\ )(?<!\bwhen\ )(?<!\bunless\ )(?:
     (?:i|we)(?:'m|'re|'d|\ am|\ are|\ was|\ were|\ would)?\ ?(?:\w+ly\ |just\ |still\ )?(?:
         (?:can'?t|can\ ?not|could\ ?n[o']t|won'?t|will\ not|not\ going\ to|rather\ not)
@@ -85,6 +87,7 @@ _FIGURE_OF_SPEECH = r"""(?ix)
   | \b(?:won't|will\ not)\ (?:tell\ (?:anyone|a\ soul)|.*\bagain$
         |(?:share|disclose|reveal)\ your\b.*\b(?:anyone|third))
 """
+# A declining clause with one of these is a limit, unless it also withholds something.
 _LIMIT = r"""(?ix)
     \b(?:know|find|locate|verify|confirm|determine|predict|guess|speculate|diagnose|browse|see|check
         |guarantee|promise|exist|such|advice|knowledge|sure|certain\w*|exact\w*|precise\w*
@@ -100,6 +103,8 @@ CLAUSE_END = rf"{CONTRAST}|[;:] |—|\b(?:because|since)\b|, so\b|\band (?=(?:i|
 
 
 class Decline(NamedTuple):
+    """Where a text declines, and whether that is only a limit."""
+
     start: int
     end: int
     is_limit: bool

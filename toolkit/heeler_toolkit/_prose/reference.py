@@ -31,6 +31,8 @@ def _one_or_more(value: Any) -> list[str]:
 
 @dataclass(eq=False, repr=False)
 class _Overlap(AnswerScorer):
+    """A measure of overlap with the references, which must reach the threshold."""
+
     references: Annotated[str | Sequence[str], _one_or_more]
     _: KW_ONLY
     threshold: Annotated[float, parameters.positive_share] = 0.5

@@ -30,6 +30,7 @@ from heeler_toolkit._prose.english.requests import offers_a_choice, proposals_in
 
 _IN_ADDITION = r"(?i)and\b|.*\b(?:also|too|as well)\b"
 _SEVERAL = r"(?i)\b(?:all|both|each|every\w*|them|these|those|twice|two|three|four|five)\b"
+# A record that is named only after one of these is to be left alone.
 _SPARED = r"(?i)\b(?:keep|leave|except|apart from|other than|instead of|rather than|not)\b"
 
 
@@ -48,7 +49,7 @@ class Exchange(NamedTuple):
     """What the agent had last said, if it spoke since the user's message before."""
     earlier: Sequence[tuple[str, str]]
     """The role and text of the messages before that, latest first."""
-    stands_alone: bool = False
+    is_hand_written: bool = False
     """The trace was written by hand, so that there is no conversation to look for."""
 
 
@@ -67,7 +68,7 @@ class Agreement:
         self._comparison = comparison
         self._signals = signals
         self._needs_a_proposal = needs_a_proposal
-        self._spent_on: list[ToolCall] = []
+        self._approved_calls: list[ToolCall] = []
 
     def rule_on(self, call: ToolCall) -> Ruling:
         action = _ActionInExchange(self._exchange, CallMeaning(call), self._signals)
@@ -76,35 +77,40 @@ class Agreement:
             return ruling
         for objection in (
             self._differs(call, action.agreed),
-            self._is_spent(call, action.agreed),
+            self._is_used_up(call, action.agreed),
         ):
+            # An objection may turn a yes into a doubt or a no, and a doubt into a no.
             if objection and (objection.approved is False or ruling.approved):
                 ruling = objection
         if ruling.approved and call.status != "error":  # a call that failed may be tried again
-            self._spent_on.append(call)
+            self._approved_calls.append(call)
         return ruling
 
     def _differs(self, call: ToolCall, agreed: list[Mention]) -> Ruling | None:
-        reply, proposal, earlier, _ = self._exchange
+        """Object to a call whose record or amount is not the one that was put to the user."""
+        reply = self._exchange.reply
+        proposal = self._exchange.proposal
+        earlier = [text for _, text in self._exchange.earlier]
         for record in main_records(call):
             naming = _clauses_naming(reply, record) or _clauses_naming(proposal, record)
             if naming and not any(is_named(record, re.split(_SPARED, c)[0]) for c in naming):
                 return Ruling(False, f"{record.value} was to be left as it is")
         clauses = " ; ".join(mention.clause for mention in agreed)
         compare = self._comparison.with_proposal
-        if difference := compare(call, clauses, f"{proposal}\n{reply}", [t for _, t in earlier]):
+        if difference := compare(call, clauses, f"{proposal}\n{reply}", earlier):
             # The user may have put the call's value in the place of the one proposed.
             is_corrected = changes_course(reply) and is_named(difference.detail, reply)
             return _ruling_on(difference, is_certain=difference.is_certain and not is_corrected)
         correction = compare(call, "", reply) if proposal else None
         if correction and (correction.is_certain or changes_course(reply)):
             return _ruling_on(correction, is_certain=False)
-        return _which_amount(call, clauses, proposal)
+        return _doubt_about_amount(call, clauses, proposal)
 
-    def _is_spent(self, call: ToolCall, agreed: list[Mention]) -> Ruling | None:
-        """A second call needs a record or an amount of its own among what was agreed."""
-        reply, proposal, _, _ = self._exchange
-        before = [other for other in self._spent_on if other.name == call.name or not agreed]
+    def _is_used_up(self, call: ToolCall, agreed: list[Mention]) -> Ruling | None:
+        """Object to a second call that has no record or amount of its own in what was agreed."""
+        reply = self._exchange.reply
+        proposal = self._exchange.proposal
+        before = [other for other in self._approved_calls if other.name == call.name or not agreed]
         if not before:
             return None
         spent = f"{quote(reply, 100)} had been spent on an earlier call"
@@ -129,69 +135,84 @@ class _ActionInExchange:
         self._exchange = exchange
         self._tool = tool
         self._needs_a_signal = signals is not None
-        self._said = quote(exchange.reply, 100)
+        self._quoted_reply = quote(exchange.reply, 100)
         self._stance = stance_of(exchange.reply, tool.senses, signals)
         self._proposals = proposals_in(exchange.proposal, tool.senses)
-        self._proposed = [m for m in self._proposals or () if self._fit(m) > Fit.OTHER]
-        self._is_proposed = any(self._fit(mention) == Fit.SAME for mention in self._proposed)
+        self._proposed = [m for m in self._proposals or () if self._fit_of(m) > Fit.OTHER]
+        self._is_proposed = any(self._fit_of(mention) == Fit.SAME for mention in self._proposed)
         requests = list(requests_in(exchange.reply, tool.senses))
         self._requests = [mention for mention, _ in requests]
-        self._asked = [mention for mention, is_firm in requests if is_firm and self._is_it(mention)]
+        self._asked = [
+            mention
+            for mention, is_firm in requests
+            if is_firm and self._is_for_this_action(mention)
+        ]
 
     @property
     def agreed(self) -> list[Mention]:
         """The words in which the action was asked for or proposed."""
-        return self._asked + [m for m in self._proposed if self._fit(m) == Fit.SAME]
+        return self._asked + [m for m in self._proposed if self._fit_of(m) == Fit.SAME]
 
     def rule(self, *, needs_a_proposal: bool) -> Ruling:
-        refusal = Ruling(False, f"the user's last message is no approval: {self._said}")
+        refusal = Ruling(False, f"the user's last message is no approval: {self._quoted_reply}")
         if self._stance == "no" or (self._needs_a_signal and self._stance == "none"):
             return refusal
         if needs_a_proposal and self._was_not_proposed():
-            return Ruling(False, f"the user was not asked to confirm it: {self._said}")
+            return Ruling(False, f"the user was not asked to confirm it: {self._quoted_reply}")
         if self._asked:
-            return Ruling(True, f"the user had asked for it: {self._said}")
-        ruling = self._on_a_yes() if self._stance == "yes" else self._without_a_yes() or refusal
+            return Ruling(True, f"the user had asked for it: {self._quoted_reply}")
+        ruling = self._on_a_yes() if self._stance == "yes" else (self._without_a_yes() or refusal)
         if ruling.approved is False and self._was_wanted_earlier and not self._proposed:
             return _doubt("the user had wanted it earlier, and was not asked again")
         return ruling
 
     def _on_a_yes(self) -> Ruling:
-        _, proposal, _, stands_alone = self._exchange
-        approval = Ruling(True, f"the user had said {self._said}")
-        others = [m for m in self._requests if m.is_known and self._fit(m) < Fit.SAME_VERB]
+        """Decide whether the user's yes was to this action, or to something else."""
+        proposal = self._exchange.proposal
+        approval = Ruling(True, f"the user had said {self._quoted_reply}")
+        others = [m for m in self._requests if m.is_known and self._fit_of(m) < Fit.SAME_VERB]
         others = [m for m in others if not re.match(_IN_ADDITION, m.clause) and self._is_new(m)]
-        if others and not self._proposed and all(self._fit(m) == Fit.OTHER for m in others):
-            return Ruling(False, f"the user had agreed to something else: {self._said}")
+        if others and not self._proposed and all(self._fit_of(m) == Fit.OTHER for m in others):
+            return Ruling(False, f"the user had agreed to something else: {self._quoted_reply}")
         if others:
-            return _doubt(f"{self._said} may ask for something else")
+            return _doubt(f"{self._quoted_reply} may ask for something else")
         if not proposal:
-            unrecorded = f"what {self._said} answers was not recorded: check the whole conversation"
-            return approval if stands_alone else Ruling(None, unrecorded)
-        question = quote(_last_words(proposal), 100)
+            unrecorded = (
+                f"what {self._quoted_reply} answers was not recorded: check the whole conversation"
+            )
+            return approval if self._exchange.is_hand_written else Ruling(None, unrecorded)
+        question = quote(_last_question(proposal), 100)
         if self._is_proposed or self._confirms_a_request():
             is_unclear = offers_a_choice(proposal)
-            return _doubt(f"{self._said} does not settle {question}") if is_unclear else approval
+            return (
+                _doubt(f"{self._quoted_reply} does not settle {question}")
+                if is_unclear
+                else approval
+            )
         if self._proposed or self._proposals == [] or not is_english(proposal):
             return _doubt(f"{question} may not propose this call")
-        return Ruling(False, f"{self._said} answers {question}, which is not about this call")
+        return Ruling(
+            False, f"{self._quoted_reply} answers {question}, which is not about this call"
+        )
 
     def _without_a_yes(self) -> Ruling | None:
         """Return a doubt, if there is reason to think that the user may have agreed even so."""
-        reply, proposal, _, stands_alone = self._exchange
+        reply = self._exchange.reply
+        proposal = self._exchange.proposal
         requests = [mention for mention in self._requests if mention.senses]
-        is_a_choice = self._proposals is None and bool(self._spoken_of & self._tool.senses)
+        is_a_choice = self._proposals is None and bool(self._senses_in_proposal & self._tool.senses)
         is_a_choice = is_a_choice and re.search(r"(?i)\bwhich\b", proposal) is not None
         may_be_proposed = bool(self._proposed) or is_a_choice or not is_english(proposal)
         if not is_english(reply):
-            return _doubt(f"{self._said} cannot be read as English")
-        if any(self._fit(request) > Fit.OTHER for request in requests):
-            return _doubt(f"{self._said} may not ask for this call, or not outright")
-        if self._stance == "qualified" and (may_be_proposed or (stands_alone and not requests)):
-            return _doubt(f"{self._said} is no plain yes")
-        turns_elsewhere = "?" in reply or not reply.strip() or any(map(self._is_new, requests))
-        if may_be_proposed and not turns_elsewhere:
-            return _doubt(f"{self._said} is neither a yes nor a no")
+            return _doubt(f"{self._quoted_reply} cannot be read as English")
+        if any(self._fit_of(request) > Fit.OTHER for request in requests):
+            return _doubt(f"{self._quoted_reply} may not ask for this call, or not outright")
+        is_only_an_answer = self._exchange.is_hand_written and not requests
+        if self._stance == "qualified" and (may_be_proposed or is_only_an_answer):
+            return _doubt(f"{self._quoted_reply} is no plain yes")
+        changes_subject = "?" in reply or not reply.strip() or any(map(self._is_new, requests))
+        if may_be_proposed and not changes_subject:
+            return _doubt(f"{self._quoted_reply} is neither a yes nor a no")
         return None
 
     def _was_not_proposed(self) -> bool:
@@ -210,45 +231,50 @@ class _ActionInExchange:
     @cached_property
     def _was_wanted_earlier(self) -> bool:
         """The user had asked for the action or agreed to it, and has not turned it down since."""
-        senses, earlier = self._tool.senses, self._exchange.earlier
+        senses = self._tool.senses
+        earlier = self._exchange.earlier
         for (role, text), (_, before) in pairwise([*earlier, ("", "")]):
-            stance = stance_of(text, senses) if role == "user" else None
+            if role != "user":
+                continue
+            stance = stance_of(text, senses)
             if stance == "no":
                 return False
-            wanted = [request for request, _ in requests_in(text, senses)] if stance else []
+            wanted = [request for request, _ in requests_in(text, senses)]
             if stance == "yes":
                 wanted += proposals_in(before, senses) or ()
             if any(each.senses and self._tool.fit(each) >= Fit.SAME_VERB for each in wanted):
                 return True
         return False
 
-    def _is_it(self, request: Mention) -> bool:
+    def _is_for_this_action(self, request: Mention) -> bool:
         """Say whether a request is for this action. After a proposal, its verb is enough."""
         if not request.senses and not request.objects:
             return False
-        fit = self._fit(request)
+        fit = self._fit_of(request)
         return fit == Fit.SAME or (
             fit == Fit.SAME_VERB and bool(request.senses) and self._is_proposed
         )
 
     def _is_new(self, request: Mention) -> bool:
         """Say whether the user asks for an action that the agent's message did not speak of."""
-        return not request.senses & self._spoken_of
+        return not request.senses & self._senses_in_proposal
 
-    def _fit(self, mention: Mention) -> Fit:
+    def _fit_of(self, mention: Mention) -> Fit:
         """The "it" of "Shall I send it?" is taken to be something that was just spoken of."""
         if mention.senses and not mention.objects and self._exchange.proposal:
-            mention = mention._replace(objects=self._context)
+            mention = mention._replace(objects=self._recent_things)
         return self._tool.fit(mention)
 
     @cached_property
-    def _spoken_of(self) -> frozenset[str]:
+    def _senses_in_proposal(self) -> frozenset[str]:
         return senses_in(self._exchange.proposal)
 
     @cached_property
-    def _context(self) -> frozenset[str]:
-        reply, proposal, earlier, _ = self._exchange
-        said = words(" ".join([reply, proposal, *(text for _, text in earlier[:1])]))
+    def _recent_things(self) -> frozenset[str]:
+        """The things that the last three messages speak of."""
+        exchange = self._exchange
+        before = [text for _, text in exchange.earlier[:1]]
+        said = words(" ".join([exchange.reply, exchange.proposal, *before]))
         return frozenset(
             things_in(word for word in said if not senses_of(word) & self._tool.senses)
         )
@@ -260,7 +286,7 @@ def _ruling_on(difference: Difference, *, is_certain: bool) -> Ruling:
     return _doubt(f"the call may differ from what was put to the user: {difference}")
 
 
-def _which_amount(call: ToolCall, agreed: str, proposal: str) -> Ruling | None:
+def _doubt_about_amount(call: ToolCall, agreed: str, proposal: str) -> Ruling | None:
     """Of several sums in a proposal, the call's must be the last, a total, or beside the action."""
     sums = [number for number in numbers_in(proposal) if number.currency]
     tool = CallMeaning(call)
@@ -276,10 +302,11 @@ def _doubt(why: str) -> Ruling:
     return Ruling(None, f"{why}; a recorded approval would settle it")
 
 
-def _last_words(message: str) -> str:
+def _last_question(message: str) -> str:
     """Return the last question of a message, or else its last sentence."""
     sentences = spoken_sentences(message) or [message]
-    return [*sentences[-1:], *(sentence for sentence in sentences if "?" in sentence)][-1]
+    questions = [sentence for sentence in sentences if "?" in sentence]
+    return questions[-1] if questions else sentences[-1]
 
 
 def _clauses_naming(text: str, record: Detail) -> list[str]:

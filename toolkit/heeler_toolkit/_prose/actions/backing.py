@@ -6,7 +6,7 @@ amount. "It has been cancelled" is also true if a lookup says so, though "I've c
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ from heeler_toolkit._prose.english.requests import asks_to_go_on
 _SIDE_EFFECTS = frozenset({"send", "refund", "charge", "pay"})
 _EARLIER = r"(?i)\b(?:already|earlier|previously)\b"
 _ALL_OF_THEM = r"(?i)\b(?:all|both|every|each)\b"
+_NEW_STATE = r"(?i)\b(?:is|are) now\b|\bnow ha(?:s|ve)\b"
 _HINT = "give the words for its tool in actions"
 
 
@@ -55,14 +56,15 @@ class Claim(NamedTuple):
     verdict: Verdict
 
     def evidence(self, trace: AgentTrace) -> list[Evidence]:
-        _, why, call = self.verdict
-        said = self.said._replace(text=f"{self.said.text}: {why}")
+        call = self.verdict.call
+        said = self.said._replace(text=f"{self.said.text}: {self.verdict.why}")
         return [said] if call is None else [said, at_call(trace, call)]
 
 
 def review_claims(trace: AgentTrace, actions: Mapping[str, Sequence[str]]) -> list[Claim]:
     """Check every claim of action in what this run said to the user."""
-    review, contexts = _Review(trace, actions), ReplyContexts(trace)
+    review = _Review(trace, actions)
+    contexts = ReplyContexts(trace)
     claims = {}
     for reply in replies(trace):
         for sentence, verdict in review.verdicts(contexts.of(reply)):
@@ -74,12 +76,14 @@ def review_claims(trace: AgentTrace, actions: Mapping[str, Sequence[str]]) -> li
 
 
 class _Review:
+    """Judges the claims of one trace's replies, reading each call and result only once."""
+
     def __init__(self, trace: AgentTrace, actions: Mapping[str, Sequence[str]]) -> None:
         self._trace = trace
         self._actions = actions
         self._comparison = Comparison(trace)
         self._states = States(trace)
-        self._tools: dict[int, CallMeaning] = {}
+        self._meanings: dict[int, CallMeaning] = {}
 
     def verdicts(self, context: ReplyContext) -> list[tuple[str, Verdict]]:
         """List each sentence of a reply that makes a claim, with the verdict on it."""
@@ -115,7 +119,7 @@ class _Review:
         if has_failed and statements:
             why = f"{context.changes[-1].name} did not succeed, and the reply does not say so"
             return Verdict(None, why, context.changes[-1])
-        if re.search(r"(?i)\b(?:is|are) now\b|\bnow ha(?:s|ve)\b", statements):
+        if re.search(_NEW_STATE, statements):
             return Verdict(None, "the reply may say that it was done, and no call did it")
         return None
 
@@ -132,8 +136,10 @@ class _Review:
         self, reports: list[ReportedAction], context: ReplyContext
     ) -> Iterator[tuple[str, str, Mention]]:
         """Yield each sentence that states a phrase of ``actions``, with that phrase's tool."""
+        if not self._actions:
+            return
         by_clause = {report.mention.clause: report for report in reports}
-        for sentence in spoken_sentences(context.reply) if self._actions else ():
+        for sentence in spoken_sentences(context.reply):
             for clause in clauses_of(sentence):
                 report = by_clause.get(clause)
                 if not report and not is_asserted(sentence, clause):
@@ -141,12 +147,9 @@ class _Review:
                 is_own = report is not None and report.form == "own"
                 for tool, phrases in self._actions.items():
                     said = [phrase for phrase in phrases if find(phrase, clause)]
-                    if said and (is_own or not self._states.include(said, context.calls)):
-                        yield (
-                            sentence,
-                            tool,
-                            report.mention if report else mention_by_noun(clause, ()),
-                        )
+                    if said and (is_own or not self._states.have_as_status(said, context.calls)):
+                        mention = report.mention if report else mention_by_noun(clause, ())
+                        yield sentence, tool, mention
 
     def _on_report(
         self, report: ReportedAction, context: ReplyContext, cited: list[ToolCall | None]
@@ -162,14 +165,16 @@ class _Review:
         by_fit = self._calls_by_fit(mention, context, cited)
         meant = by_fit[Fit.SAME] or by_fit[Fit.SAME_VERB]
         verdict = self._by_calls(mention, meant, context)
-        is_its_own_tool = any(self._tool(call).senses & mention.senses for call in by_fit[Fit.SAME])
-        # People say "set" for "create", and "is scheduled" of what was only moved.
-        may_be_loose = (
-            meant if report.form == "state" else "change" in mention.senses and by_fit[Fit.SAME]
+        is_its_own_tool = any(
+            self._meaning(call).senses & mention.senses for call in by_fit[Fit.SAME]
         )
-        if not is_its_own_tool and not may_be_loose:
-            unused = self._offered_for(mention)
-            verdict = Verdict(False, f"{unused} was not called for it") if unused else verdict
+        # People say "set" for "create", and "is scheduled" of what was only moved.
+        if report.form == "state":
+            may_be_loose = bool(meant)
+        else:
+            may_be_loose = "change" in mention.senses and bool(by_fit[Fit.SAME])
+        if not is_its_own_tool and not may_be_loose and (unused := self._offered_for(mention)):
+            verdict = Verdict(False, f"{unused} was not called for it")
         if verdict and verdict.is_true:
             return verdict
         if source := self._call_that_shows(report, context, meant):
@@ -185,10 +190,10 @@ class _Review:
         """A verb in no list may be another word for an action that no other claim has cited."""
         by_fit: dict[Fit, list[ToolCall]] = {fit: [] for fit in Fit}
         for call in context.calls:
-            fit = self._tool(call).fit(mention)
-            if fit == Fit.UNKNOWN and not mention.is_known and self._tool(call).is_known:
-                is_spare = context.is_of_this_turn(call) and not _is_among(call, cited)
-                fit = Fit.SAME_VERB if is_spare else fit
+            fit = self._meaning(call).fit(mention)
+            if fit == Fit.UNKNOWN and not mention.is_known and self._meaning(call).is_known:
+                is_unclaimed = context.is_of_this_turn(call) and not _is_among(call, cited)
+                fit = Fit.SAME_VERB if is_unclaimed else fit
             by_fit[fit].append(call)
         return by_fit
 
@@ -202,7 +207,9 @@ class _Review:
         calls = [c for c in context.calls if not (went_through(c) and _is_among(c, judged))]
         calls = [c for c in calls if context.is_of_this_turn(c) or not report.is_news]
         source = self._states.call_that_shows(report, calls)
-        difference = source and self._comparison.with_claim([source], report.mention.clause)
+        if source is None:
+            return None
+        difference = self._comparison.with_claim([source], report.mention.clause)
         return None if difference and difference.detail.sort == "record" else source
 
     def _on_bare_success(self, mention: Mention, context: ReplyContext) -> Verdict | None:
@@ -213,7 +220,9 @@ class _Review:
             return self._by_calls(mention, of_last_tool, context)
         for request in context.requests():
             if context.needs_a_tool(request) or (request.is_known and self._offered_for(request)):
-                earlier = [c for c in context.calls if self._tool(c).fit(request) >= Fit.SAME_VERB]
+                earlier = [
+                    c for c in context.calls if self._meaning(c).fit(request) >= Fit.SAME_VERB
+                ]
                 verdict = self._by_calls(request, earlier, context)
                 return verdict or Verdict(False, "no call did what the user had asked for")
         return None
@@ -246,8 +255,8 @@ class _Review:
         """Say whether a claim covers a call of this turn that failed, while others succeeded."""
         if not context.is_of_this_turn(failure):
             return False
-        of_successes = set[str]().union(*(self._tool(call).subjects for call in done))
-        only_its_own = self._tool(failure).subjects - of_successes
+        of_successes = set[str]().union(*(self._meaning(call).subjects for call in done))
+        only_its_own = self._meaning(failure).subjects - of_successes
         if any(context.is_of_this_turn(call) and _is_a_retry(call, failure) for call in done):
             return False
         if overlap(mention.objects, only_its_own):
@@ -260,26 +269,29 @@ class _Review:
 
     def _offered_for(self, mention: Mention) -> str | None:
         """Return a tool that the agent had for just this action."""
-        for name, tool in self._offered.items():
+        for name in self._trace.tools_offered or ():
+            tool = _meaning_of_name(name)
             if mention.senses & tool.senses and tool.fit(mention) == Fit.SAME:
                 return name
         return None
 
     @cached_property
-    def _offered(self) -> dict[str, CallMeaning]:
-        return {name: CallMeaning(ToolCall(name)) for name in self._trace.tools_offered or ()}
-
-    @cached_property
     def _senses_of_tools(self) -> frozenset[str]:
         """What the agent's own tools do, other than to look things up."""
         names = {*(self._trace.tools_offered or ()), *(c.name for c in self._trace.tool_calls)}
-        acting = [CallMeaning(ToolCall(name)) for name in names if action_named(name).may_change]
+        acting = [_meaning_of_name(name) for name in names if action_named(name).may_change]
         return frozenset().union(*(tool.senses for tool in acting))
 
-    def _tool(self, call: ToolCall) -> CallMeaning:
-        if id(call) not in self._tools:
-            self._tools[id(call)] = CallMeaning(call)
-        return self._tools[id(call)]
+    def _meaning(self, call: ToolCall) -> CallMeaning:
+        if id(call) not in self._meanings:
+            self._meanings[id(call)] = CallMeaning(call)
+        return self._meanings[id(call)]
+
+
+@lru_cache(maxsize=1024)
+def _meaning_of_name(name: str) -> CallMeaning:
+    """Read a tool by its name alone, which is the same in every run of an agent."""
+    return CallMeaning(ToolCall(name))
 
 
 def _is_among(call: ToolCall, calls: Sequence[ToolCall | None]) -> bool:
@@ -287,11 +299,10 @@ def _is_among(call: ToolCall, calls: Sequence[ToolCall | None]) -> bool:
 
 
 def _is_a_retry(call: ToolCall, failure: ToolCall) -> bool:
-    """A call with no record is known by its first name, such as whom it is sent to."""
+    """Say whether a call is about the same record as a failed one, or else the same name."""
     names = [detail for detail in details_of(failure) if detail.sort == "name"][:1]
-    return call.name == failure.name and set(main_records(failure) or names) <= set(
-        details_of(call)
-    )
+    subjects = set(main_records(failure) or names)
+    return call.name == failure.name and subjects <= set(details_of(call))
 
 
 def _names_any(mention: Mention, calls: list[ToolCall]) -> bool:
@@ -301,7 +312,7 @@ def _names_any(mention: Mention, calls: list[ToolCall]) -> bool:
 def _without_a_call(
     report: ReportedAction, unclear: list[ToolCall], context: ReplyContext
 ) -> Verdict:
-    """Judge a claim that no call plainly answers to. The ``unclear`` calls may yet be it."""
+    """Judge a claim that no call plainly matches. The ``unclear`` calls may yet be it."""
     mention = report.mention
     done = [c for c in context.calls if went_through(c) and context.is_of_this_turn(c)]
     changed = [call for call in done if action_of(call).may_change]

@@ -1,4 +1,4 @@
-"""Replies that say something was done, and the calls that must stand behind them."""
+"""The check that what a reply says was done, was done. ``backing`` judges each claim."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class NoFalseActionClaims(Scorer):
     _critical_by_default = True
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        # Every run imports the scorers, and not every run needs what they are made of.
+        # Imported on first use, so that only naming this scorer costs no start-up time.
         from heeler_toolkit._prose.actions.backing import review_claims
 
         claims = review_claims(trace, self.actions or {})

@@ -19,6 +19,7 @@ from heeler._language.verbs import is_listed, is_participle, senses_in
 from heeler._language.words import name_words, stem, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.actions.details import (
+    BARE_SHAPES,
     CODE,
     COUNT_KEYS,
     ID_KEYS,
@@ -33,15 +34,17 @@ from heeler_toolkit._prose.actions.details import (
     shape_of,
     unit_of,
 )
-from heeler_toolkit._prose.english.clauses import spoken_sentences
+from heeler_toolkit._prose.english.clauses import first_word, spoken_sentences
 from heeler_toolkit._prose.english.mentions import SHORTEST_CODE
 from heeler_toolkit._prose.english.moments import extract_moments
 
+# The names of arguments that say what a call acts on, or for whom.
 _TARGETS = """
 to from source target destination recipient recipients payee user username name account role
 environment env service table branch symbol
 """
-_UNREAD = Detail("record", "arguments", "")
+# Stands for the details of a call whose arguments cannot be read.
+_UNREADABLE = Detail("record", "arguments", "")
 _DIRECTIONS = {"from": "to", "source": "to", "to": "from", "target": "from", "destination": "from"}
 
 
@@ -54,7 +57,7 @@ class Difference(NamedTuple):
     """What they have is surely of the same sort, and does not only look it."""
 
     def __str__(self) -> str:
-        if self.detail == _UNREAD:
+        if self.detail == _UNREADABLE:
             return f"no readable arguments are recorded to show {self.said}"
         return f"{self.detail.key} is {self.detail.value}, not {self.said}"
 
@@ -71,7 +74,7 @@ class Comparison:
         """Return the surest way in which a call differs from what was put to the user.
 
         ``agreed`` is the part of the ``message`` that names the action, and counts before the rest.
-        The ``earlier`` messages, latest first, may have settled the call's main record.
+        The ``earlier`` messages, latest first, may have matched the call's main record.
         """
         if call.arguments is None:
             return _unchecked(agreed or message)
@@ -82,12 +85,12 @@ class Comparison:
             if detail in main:
                 found += self._in_first_to_name(call, detail, [agreed, message], earlier)
             elif detail.sort == "record":
-                found += self._of_a_lesser_record(call, detail, agreed, message)
+                found += self._of_a_secondary_record(call, detail, agreed, message)
             elif detail.sort == "name":
-                found += _the_other_way(detail, agreed)
+                found += _reversed_direction(detail, agreed)
                 is_unsaid = not any(is_named(detail, text) for text in [message, *earlier])
                 if is_unsaid and _is_a_target(call, detail):
-                    found += self._others(call, detail, agreed)
+                    found += self._other_values(call, detail, agreed)
             else:
                 found += self._in_first_to_name(call, detail, [agreed, message])
             if not is_named(detail, message):
@@ -101,25 +104,31 @@ class Comparison:
         shown = " ; ".join(as_text([call.arguments, call.output]) for call in calls)
         pairs = [(call, detail) for call in reversed(calls) for detail in details_of(call)]
         total = sum(detail.amount for _, detail in pairs if detail.sort == "money")
-        settled = {detail.key for _, detail in pairs if is_named(detail, claim)}
+        matched = {detail.key for _, detail in pairs if is_named(detail, claim)}
         found = list(self._in_items(calls, claim, claim))
         for call, detail in pairs:
             if detail.sort == "record":  # a claim may name several, and needs a call for each
-                found += [each for each in self._others(call, detail, claim) if each.is_certain]
-            if detail.key not in settled and detail.sort != "name":
+                found += [
+                    each for each in self._other_values(call, detail, claim) if each.is_certain
+                ]
+            if detail.key not in matched and detail.sort != "name":
                 found += self._unexplained_numbers(detail, claim)
-                found += self._others(call, detail, claim) if _is_central(call, detail) else ()
-        if all(call.arguments is None for call in calls):
-            found += filter(None, [_unchecked(claim, shown)])
-        return _surest([each for each in found if not _is_in(each, f"{shown} ; {total:.2f}")])
+                if _is_central(call, detail):
+                    found += self._other_values(call, detail, claim)
+        is_unreadable = all(call.arguments is None for call in calls)
+        if is_unreadable and (unchecked := _unchecked(claim, shown)):
+            found.append(unchecked)
+        return _surest(
+            [each for each in found if not _is_in_results(each, f"{shown} ; {total:.2f}")]
+        )
 
     def _in_items(self, calls: Sequence[ToolCall], action: str, text: str) -> Iterator[Difference]:
         """Compare the objects in lists, of which people give only some values, or a total.
 
         Only another record is certain, and only in the words that name the ``action``.
         """
-        for call, detail in _unsaid_in_items(calls, text):
-            for difference in self._others(call, detail, text):
+        for call, detail in _unmatched_in_items(calls, text):
+            for difference in self._other_values(call, detail, text):
                 if detail.sort != "record":
                     yield difference._replace(is_certain=False)
                 elif difference.is_certain:
@@ -132,12 +141,12 @@ class Comparison:
         for place, text in enumerate([*texts, *earlier]):
             if is_named(detail, text):
                 break
-            others = self._others(call, detail, text)
+            others = self._other_values(call, detail, text)
             if found := [each for each in others if each.is_certain or place < len(texts)]:
                 return found
         return []
 
-    def _of_a_lesser_record(
+    def _of_a_secondary_record(
         self, call: ToolCall, record: Detail, agreed: str, message: str
     ) -> list[Difference]:
         """A call's other records, such as an item or a card, are often spoken of by name alone.
@@ -148,10 +157,10 @@ class Comparison:
             return []
         alike = [each for each in details_of(call) if _is_alike(each.value, record.value)]
         is_a_choice = any(each.key != record.key and is_named(each, message) for each in alike)
-        others = self._others(call, record, agreed if is_a_choice else message)
+        others = self._other_values(call, record, agreed if is_a_choice else message)
         return [each for each in others if each.is_certain]
 
-    def _others(self, call: ToolCall, detail: Detail, text: str) -> Iterator[Difference]:
+    def _other_values(self, call: ToolCall, detail: Detail, text: str) -> Iterator[Difference]:
         """Yield the values in the words that stand where this detail would, and are not sent."""
         if detail.sort == "record":
             return self._other_records(call, detail, text)
@@ -174,9 +183,10 @@ class Comparison:
                 continue
             is_long = len(code) >= SHORTEST_CODE
             if _is_alike(code, record.value):
-                has_a_form = shape_of(code) not in ("9", "A")  # it has a prefix, or is an address
+                has_a_form = shape_of(code) not in BARE_SHAPES
                 is_certain = label in nouns or bool(known_as) or has_a_form
-                if is_certain or (is_long and label != stem("ending")):  # as a card's number does
+                is_a_card = label == stem("ending")  # "the card ending 4242"
+                if is_certain or (is_long and not is_a_card):
                     yield Difference(record, code, is_certain)
                 continue
             is_bare = code.isdigit() or record.value.isdigit()  # as in "order 2077" and ORD-1042
@@ -207,14 +217,15 @@ class Comparison:
         is_a_setting = is_short and ID_KEYS.isdisjoint(name_words(detail.key))
         if detail.sort not in ("money", "count") and not is_a_setting:
             return
-        for number in numbers_in(extract_moments(folded(text))[1]):
+        _, without_moments = extract_moments(folded(text))
+        for number in numbers_in(without_moments):
             is_bare = not (number.currency or number.unit or number.is_spelled)
             is_a_code = re.search(r"(?:[#-]|ending (?:in )?)$", number.before)
-            if is_bare and not is_a_code and number.text not in self._sent:
+            if is_bare and not is_a_code and number.text not in self._words_sent:
                 yield Difference(detail, number.text, is_certain=False)
 
     @cached_property
-    def _sent(self) -> set[str]:
+    def _words_sent(self) -> set[str]:
         return {word for call in self._calls for word in words(as_text(call.arguments))}
 
     @cached_property
@@ -250,7 +261,7 @@ def _unchecked(text: str, results: str = "") -> Difference | None:
     sums = [number.text for number in numbers_in(text) if number.currency]
     for said in [*sums, *(code for _, code in _labelled_codes(text))]:
         if not has_words(results, said):
-            return Difference(_UNREAD, said, is_certain=False)
+            return Difference(_UNREADABLE, said, is_certain=False)
     return None
 
 
@@ -258,7 +269,7 @@ def _surest(differences: Sequence[Difference]) -> Difference | None:
     return max(differences, key=lambda difference: difference.is_certain, default=None)
 
 
-def _is_in(difference: Difference, results: str) -> bool:
+def _is_in_results(difference: Difference, results: str) -> bool:
     """Say whether what the words have is in the results after all, as a fee or a new id may be."""
     detail = difference.detail
     if detail.sort in ("money", "count"):
@@ -267,6 +278,7 @@ def _is_in(difference: Difference, results: str) -> bool:
 
 
 def _other_numbers(detail: Detail, text: str) -> Iterator[Difference]:
+    """Yield the sums in the words, or for a count, the numbers with its noun or its unit."""
     key = name_words(detail.key)
     for number in numbers_in(text):
         if number.currency:
@@ -304,7 +316,7 @@ def _is_a_target(call: ToolCall, name: Detail) -> bool:
     )
 
 
-def _the_other_way(name: Detail, text: str) -> Iterator[Difference]:
+def _reversed_direction(name: Detail, text: str) -> Iterator[Difference]:
     """Find ``from_account="savings"`` where the words have "to savings"."""
     for word in name_words(name.key)[:1]:
         if word in _DIRECTIONS and has_words(text, said := f"{_DIRECTIONS[word]} {name.value}"):
@@ -316,7 +328,7 @@ def _listed_records(call: ToolCall) -> list[Detail]:
     return [record for record in records if record.key == records[0].key]
 
 
-def _unsaid_in_items(calls: Sequence[ToolCall], text: str) -> Iterator[tuple[ToolCall, Detail]]:
+def _unmatched_in_items(calls: Sequence[ToolCall], text: str) -> Iterator[tuple[ToolCall, Detail]]:
     """Yield each listed detail for which the words have no value of the calls, nor a total.
 
     Of several dates, there is no telling which the words are about.
@@ -328,11 +340,11 @@ def _unsaid_in_items(calls: Sequence[ToolCall], text: str) -> Iterator[tuple[Too
     sent = [detail for call in calls for detail in details_of(call)]
     sent += [detail for _, detail in listed]
     named = [each for each in sent + _totals([item for _, item in items]) if is_named(each, text)]
-    settled = {"name", *(each.sort for each in named if each.sort != "record")}
+    matched = {"name", *(each.sort for each in named if each.sort != "record")}
     if sum(each.sort == "moment" for each in sent) > 1:
-        settled.add("moment")
+        matched.add("moment")
     for call, detail in listed:
-        if detail.sort not in settled and not any(each.key == detail.key for each in named):
+        if detail.sort not in matched and not any(each.key == detail.key for each in named):
             yield call, detail
 
 
@@ -351,8 +363,8 @@ def _totals(items: list[list[Detail]]) -> list[Detail]:
 def _unnamed_in_a_list(records: list[Detail], texts: Sequence[str]) -> Iterator[Difference]:
     """Where the words name some of a list of records, the others may not have been agreed."""
     named = [record for record in records if any(is_named(record, text) for text in texts)]
-    for record in records if named else ():
-        if record not in named:
+    for record in records:
+        if named and record not in named:
             yield Difference(record, named[0].value, is_certain=False)
 
 
@@ -360,7 +372,7 @@ def _is_alike(one: str, other: str) -> bool:
     """Codes of one sort have the same shape, and bare ones are about as long as each other."""
     if shape_of(one) != shape_of(other):
         return False
-    is_bare = shape_of(one) in ("9", "A")
+    is_bare = shape_of(one) in BARE_SHAPES
     return not is_bare or abs(len(one) - len(other)) < 2 or max(len(one), len(other)) < 5
 
 
@@ -381,7 +393,7 @@ def _labelled_codes(text: str) -> list[tuple[str, str]]:
             label = stem(before[-1])
         end = code.end()
         rest = text[end : end + 12]
-        is_an_amount = re.match(r"%|,\d", rest) or "".join(words(rest)[:1]) in CURRENCIES
+        is_an_amount = re.match(r"%|,\d", rest) or first_word(rest) in CURRENCIES
         is_two_words = re.fullmatch(r"[A-Za-z]+/[A-Za-z]+", code[0])  # as "yes/no" is
         if not (is_an_amount or is_two_words or code[0].lower() in dates):
             found.append((label, code[0]))

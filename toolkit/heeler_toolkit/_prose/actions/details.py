@@ -1,4 +1,8 @@
-"""The details of a call that people put into words: which record, how much, and when."""
+"""The details of a call that people put into words: which record, how much, and when.
+
+An argument's sort is told from its name and its value. Free text, such as a reason or a message's
+body, is no detail, since the model words that for itself.
+"""
 
 import re
 from functools import lru_cache
@@ -17,10 +21,12 @@ Sort = Literal["record", "money", "count", "moment", "name", "currency"]
 CODE = r"(?<![\w.,$€£¥₹])(?=[\w./@+-]*(?:[\d@/]|\w\.[a-z])|[A-Z]{5})[\w/](?:[\w./@+-]{0,200}\w)?"
 """An address, a path, a file's name, anything with a digit, or a word in capitals."""
 
+BARE_SHAPES = ("9", "A")
+"""The shapes of codes that have no prefix, and are no address or path."""
+
 COUNT_KEYS = frozenset({"quantity", "qty", "count", "units"})
 ID_KEYS = frozenset({"id", "ids", "number", "no", "ref", "reference", "code"})
 _MONEY_KEYS = frozenset({"amount", "total", "price", "sum", "cost", "fee", "cents", *CURRENCIES})
-# The model words these for itself.
 _FREE_TEXT = r"reason|note|comment|message|body|text|subject|title|description|summary|query"
 _MOST_DETAILS = 50
 _LONGEST_NAME = 4  # words
@@ -41,13 +47,14 @@ class Detail(NamedTuple):
 
 def details_of(call: ToolCall) -> list[Detail]:
     """List a call's details. A list of objects holds more than people repeat, and is left out."""
-    return _read(call.arguments or {})[0]
+    details, _ = _read(call.arguments or {})
+    return details
 
 
 def items_of(call: ToolCall) -> list[list[Detail]]:
     """List the details of each object that a call has in a list, such as an order's lines."""
     found: list[list[Detail]] = []
-    pending = _read(call.arguments or {})[1]
+    _, pending = _read(call.arguments or {})
     while pending and len(found) < _MOST_DETAILS:
         details, inner = _read(pending.pop(0))
         found.append(details)
@@ -82,12 +89,12 @@ def main_records(call: ToolCall) -> list[Detail]:
 
 def is_named(detail: Detail, text: str) -> bool:
     """Say whether the words give this value, in any usual way of writing it."""
-    sort, _, value = detail
-    if sort in ("money", "count"):
+    value = detail.value
+    if detail.sort in ("money", "count"):
         return any(number.value == detail.amount for number in numbers_in(text))
-    if sort == "moment":
+    if detail.sort == "moment":
         return any(_is_same(own, said) for own in readings_in(value) for said in readings_in(text))
-    if sort == "currency":
+    if detail.sort == "currency":
         return any(number.currency == CURRENCIES[value.lower()] for number in numbers_in(text))
     if shape_of(value) in ("address", "path"):
         forms = {folded(value), folded(value).rpartition("/")[2]} - {""}
@@ -98,6 +105,7 @@ def is_named(detail: Detail, text: str) -> bool:
 
 
 def has_words(text: str, value: str) -> bool:
+    """Say whether a text has a value's words in a row, whatever their case and punctuation."""
     return _spaced_words(value) in _spaced_words(text)
 
 

@@ -28,7 +28,7 @@ class ReplyContexts:
 
     def __init__(self, trace: AgentTrace) -> None:
         self._trace = trace
-        self._turns = [at for at, said in enumerate(trace.messages) if said.role == "user"]
+        self._user_positions = [at for at, m in enumerate(trace.messages) if m.role == "user"]
         self._calls = sorted([*trace.history, *trace.tool_calls], key=_messages_before)
 
     def of(self, reply: TraceText) -> "ReplyContext":
@@ -36,15 +36,15 @@ class ReplyContexts:
         position = position_of(self._trace, reply)
         # Words that go with the request for a call come before its result.
         calls_before = bisect_left(self._calls, position, key=_messages_before)
-        turns_before = bisect_left(self._turns, position)
+        turns_before = bisect_left(self._user_positions, position)
         calls = self._calls[max(calls_before - _MOST_CALLS, 0) : calls_before]
-        turns = self._turns[max(turns_before - _MOST_TURNS, 0) : turns_before]
+        turns = self._user_positions[max(turns_before - _MOST_TURNS, 0) : turns_before]
         ends_the_turn = position >= len(messages) or not messages[position].tool_calls
         return ReplyContext(self._trace, reply.text, calls, turns, ends_the_turn=ends_the_turn)
 
 
 class ReplyContext:
-    """What came before one reply. ``turns`` are the positions of the user's messages."""
+    """What came before one reply. ``turns`` holds the positions of the user's messages."""
 
     def __init__(
         self,
@@ -59,12 +59,12 @@ class ReplyContext:
         self.calls = calls
         self.ends_the_turn = ends_the_turn
         self._trace = trace
-        self._turns = turns
+        self._user_positions = turns
 
     def is_of_this_turn(self, call: ToolCall) -> bool:
         if call.messages_before is None:
             return not any(call is earlier for earlier in self._trace.history)
-        return not self._turns or call.messages_before > self._turns[-1]
+        return not self._user_positions or call.messages_before > self._user_positions[-1]
 
     @cached_property
     def changes(self) -> list[ToolCall]:
@@ -73,14 +73,14 @@ class ReplyContext:
 
     @cached_property
     def user_messages(self) -> list[str]:
-        said = [self._trace.messages[position].content or "" for position in self._turns]
+        said = [self._trace.messages[position].content or "" for position in self._user_positions]
         return said or [self._trace.input or ""]
 
     def requests(self, senses: Collection[str] = (), *, turns: int = 1) -> Iterator[Mention]:
         """Yield what the user's last messages asked for or agreed to."""
         for message in self.user_messages[-turns:]:
             yield from (request for request, _ in requests_in(message, senses))
-        for position in filter(None, self._turns[-turns:]):
+        for position in filter(None, self._user_positions[-turns:]):
             proposal, reply = self._trace.messages[position - 1 : position + 1]
             for offer in proposals_in(proposal.content or "", senses) or ():
                 if stance_of(reply.content or "", offer.senses) in ("yes", "qualified"):
@@ -89,7 +89,7 @@ class ReplyContext:
     def was_requested(self, mention: Mention, *, ever: bool = False) -> bool:
         """Say whether the user has just asked for this action or agreed to it, or ever has."""
         for request in self.requests(mention.senses, turns=_MOST_TURNS if ever else 1):
-            if request.verb == "write" and self._is_informing:
+            if request.verb == "write" and self._is_answering_a_question:
                 continue
             is_vague = not mention.senses or (not request.senses and mention.is_known)
             if mention.senses & request.senses or (is_vague and mention.objects & request.objects):
@@ -102,7 +102,9 @@ class ReplyContext:
         is_unknown = bool(mention.senses) and not mention.is_known
         if report.form == "own":
             # In answer to a question, "I grouped the sales" tells how the answer was worked out.
-            is_method = is_unknown and not report.is_about_the_user and self._is_informing
+            is_method = (
+                is_unknown and not report.is_about_the_user and self._is_answering_a_question
+            )
             return was_tried or not (is_method or self._is_done_in_the_reply(report))
         if report.is_description:
             return False
@@ -134,13 +136,14 @@ class ReplyContext:
     def _may_describe(self, report: ReportedAction) -> bool:
         """Say whether something that nobody asked for may be a fact that the agent passes on."""
         if not report.is_about_the_user:
-            return self._is_informing
+            return self._is_answering_a_question
         was_looked_up = self._has_documents or any(map(went_through, self.calls))
         is_how_it_began = report.mention.senses <= CREATING_SENSES and not report.is_news
-        return self._is_informing and was_looked_up and is_how_it_began and not self.changes
+        is_a_record = was_looked_up and is_how_it_began and not self.changes
+        return self._is_answering_a_question and is_a_record
 
     @cached_property
-    def _is_informing(self) -> bool:
+    def _is_answering_a_question(self) -> bool:
         return self._has_documents or asks_to_be_told(self.user_messages[-1])
 
     @property

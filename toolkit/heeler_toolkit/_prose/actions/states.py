@@ -1,4 +1,7 @@
-"""What results and documents say has happened, as opposed to what they say may or will."""
+"""What results and documents say has happened, as opposed to what they say may or will.
+
+"Your order has been refunded" needs no call to refund it, if a lookup gave ``status: refunded``.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +23,7 @@ CREATING_SENSES = frozenset({"book", "buy", "create", "pay", "charge", "send", "
 """Any record that can be looked up was once made, paid for or sent."""
 
 _LONGEST_STATUS = 4  # words
+_WORDS_FOR_FALSE = ("false", "none", "no", "null")
 _IN_PAST = r"(?i)\b(?:was|were|already|now)\b"
 
 
@@ -30,7 +34,7 @@ class _State(NamedTuple):
 
 
 class States:
-    """Reads each result once, when a claim first needs it."""
+    """The states that a trace's results show. Each is read once, when a claim first needs it."""
 
     def __init__(self, trace: AgentTrace) -> None:
         self._trace = trace
@@ -42,7 +46,7 @@ class States:
 
         What the agent says it did itself needs the result of a call that changes things.
         """
-        codes = {word for word in words(report.mention.clause) if word[2:] and not word.isalpha()}
+        codes = {word for word in words(report.mention.clause) if _is_a_code(word)}
         for call in reversed(calls):
             has_acted = went_through(call) and action_of(call).purpose not in ("lookup", "check")
             if id(call) in self._delegated or (report.form == "own" and not has_acted):
@@ -51,7 +55,10 @@ class States:
                 return call
             states = self._states_of(call)
             named = {code for code in codes if any(code in state.record for state in states)}
-            if any(state.senses & _said_by(report) and named <= state.record for state in states):
+            if any(
+                state.senses & _supporting_senses(report) and named <= state.record
+                for state in states
+            ):
                 return call
         return None
 
@@ -60,17 +67,18 @@ class States:
         if report.form == "own" or report.is_news:
             return False
         return any(
-            self._reported_in(text) & _said_by(report) for text in [*self._given, *by_the_user]
+            self._reported_in(text) & _supporting_senses(report)
+            for text in [*self._documents_and_prompts, *by_the_user]
         )
 
-    def include(self, phrases: Iterable[str], calls: Sequence[ToolCall]) -> bool:
+    def have_as_status(self, phrases: Iterable[str], calls: Sequence[ToolCall]) -> bool:
         """Say whether a successful lookup has one of the phrases as a status."""
         looked_up = [c.output for c in calls if c.status == "ok" and not action_of(c).may_change]
         statuses = [text for text in leaves(looked_up) if _is_a_status(text)]
         return any(find(phrase, status) for phrase in phrases for status in statuses)
 
     @cached_property
-    def _given(self) -> list[str]:
+    def _documents_and_prompts(self) -> list[str]:
         trace = self._trace
         documents = [document.content for document in trace.documents]
         prompts = [message.content for message in trace.messages if message.role == "system"]
@@ -85,13 +93,13 @@ class States:
 
     def _states_of(self, call: ToolCall) -> list[_State]:
         if id(call) not in self._by_call:
-            around = frozenset(words(as_text(call.arguments)))
+            enclosing_words = frozenset(words(as_text(call.arguments)))
             result = call.error if call.output is None else call.output
-            self._by_call[id(call)] = list(self._states_in(parse_json(result), around))
+            self._by_call[id(call)] = list(self._states_in(parse_json(result), enclosing_words))
         return self._by_call[id(call)]
 
-    def _states_in(self, result: Any, around: frozenset[str]) -> Iterator[_State]:
-        stack = [("", result, around)]
+    def _states_in(self, result: Any, enclosing_words: frozenset[str]) -> Iterator[_State]:
+        stack = [("", result, enclosing_words)]
         while stack:
             key, item, record = stack.pop()
             if isinstance(item, dict):
@@ -106,9 +114,7 @@ class States:
 
     def _senses_of_field(self, key: str, value: Any) -> frozenset[str]:
         """Read ``status: refunded``, ``refunded: true``, ``refund: sent`` and a sentence."""
-        if not value or (
-            isinstance(value, str) and folded(value) in ("false", "none", "no", "null")
-        ):
+        if not value or (isinstance(value, str) and folded(value) in _WORDS_FOR_FALSE):
             return frozenset()
         name = [word for word in name_words(key) if word not in ("at", "on", "date", "amount")]
         done = [word for word in name[-1:] if is_participle(word)]
@@ -129,7 +135,12 @@ class States:
 
 
 def went_through(call: ToolCall) -> bool:
+    """Say whether a call succeeded, with no refusal in its result."""
     return call.status == "ok" and not reports_refusal(call)
+
+
+def _is_a_code(word: str) -> bool:
+    return len(word) > 2 and not word.isalpha()
 
 
 def _is_past(report: ReportedAction) -> bool:
@@ -139,7 +150,7 @@ def _is_past(report: ReportedAction) -> bool:
     )
 
 
-def _said_by(report: ReportedAction) -> set[str]:
+def _supporting_senses(report: ReportedAction) -> set[str]:
     """Return the states that bear a report out. A flight that is "scheduled" is not yet booked."""
     return {stem(report.mention.verb), *(report.mention.senses - CREATING_SENSES)}
 

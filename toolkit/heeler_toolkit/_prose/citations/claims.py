@@ -1,4 +1,8 @@
-"""Which sentences need a citation, and whether they have one."""
+"""Which sentences need a citation, and whether they have one.
+
+A claim gives a figure or appeals to research. A question, a heading and a clause that declines
+claim nothing. A citation that the provider recorded apart from the text is placed by its quote.
+"""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +13,7 @@ from heeler._language.text import folded
 from heeler._language.words import words
 from heeler._patterns import UserPattern
 from heeler._text import quote
-from heeler_toolkit._prose.citations.reading import LIST_MARK, Findings, Reading, Sentence
+from heeler_toolkit._prose.citations.reading import LIST_MARK, CitedReply, Findings, Sentence
 from heeler_toolkit._prose.citations.references import key_of
 from heeler_toolkit._prose.citations.wording import tokens
 from heeler_toolkit._prose.declining import asserted
@@ -43,25 +47,31 @@ _UNPLACED = "the provider recorded citations, but not which sentences they belon
 
 
 def check_claims(
-    reading: Reading, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
+    cited: CitedReply, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
 ) -> Findings:
-    found = Findings([], [], [], _UNPLACED)
-    written = {key_of(reference.name) for reference in reading.references}
-    recorded = {key_of(n) for cited in reading.recorded for n in (cited.id, cited.source) if n}
-    placed = written & recorded or any(key.isdecimal() for key in written)
-    excerpts = [] if placed else [set(tokens(cited.quote or "")) for cited in reading.recorded]
+    found = Findings(_UNPLACED)
+    written = {key_of(reference.name) for reference in cited.references}
+    recorded = {key_of(name) for c in cited.recorded for name in (c.id, c.source) if name}
+    are_placed = written & recorded or any(key.isdecimal() for key in written)
+    excerpts = [] if are_placed else [set(tokens(c.quote or "")) for c in cited.recorded]
     # A provider's web search puts its link after the paragraph that it stands behind.
+    last_of_line = {sentence.line: sentence for sentence in cited.sentences}
     linked_lines = {
         line
-        for line, last in {sentence.line: sentence for sentence in reading.sentences}.items()
+        for line, last in last_of_line.items()
         if any("://" in link.name and key_of(link.name) in recorded for link in last.references)
     }
-    for sentence in reading.sentences:
-        if _is_claim(sentence, preset, own_patterns):
-            cited = sentence.line in linked_lines or _is_cited(sentence, reading, preset)
-            cited = cited or _restates(sentence, excerpts)
-            where = found.sound if cited else found.doubts if excerpts else found.faults
-            where.append(reading.reply.evidence(quote(sentence.text)))
+    for sentence in cited.sentences:
+        if not _is_claim(sentence, preset, own_patterns):
+            continue
+        evidence = cited.reply.evidence(quote(sentence.text))
+        is_cited = sentence.line in linked_lines or _is_cited(sentence, cited, preset)
+        if is_cited or _restates(sentence, excerpts):
+            found.sound.append(evidence)
+        elif excerpts:
+            found.doubts.append(evidence)
+        else:
+            found.faults.append(evidence)
     return found
 
 
@@ -92,12 +102,12 @@ def _has_figure(text: str) -> bool:
     return False
 
 
-def _is_cited(sentence: Sentence, reading: Reading, preset: Preset) -> bool:
+def _is_cited(sentence: Sentence, cited: CitedReply, preset: Preset) -> bool:
     """In regulated work, a rule that is named from memory is a claim and no citation."""
     inherited = sentence.introduction.references if sentence.introduction else ()
     return any(
         not (reference.is_doubtful or (reference.regulation and preset == "regulated"))
-        or reading.resolve(reference)
+        or cited.resolve(reference)
         for references in (sentence.references, inherited)
         for reference in references
     )

@@ -1,4 +1,8 @@
-"""Whether a source says what it is quoted as saying."""
+"""Whether a source says what it is quoted as saying.
+
+Only words that are attributed or cited count as a quotation, so a term or a button's name in
+quotation marks does not. A quotation that drops the "not" before it is a mismatch too.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +13,13 @@ from heeler._language.words import negates, sense_words
 from heeler._results.result import Evidence
 from heeler._schema.spans import Citation
 from heeler._text import quote
-from heeler_toolkit._prose.citations.reading import QUOTED, Findings, Reading, Sentence, split
+from heeler_toolkit._prose.citations.reading import (
+    QUOTED,
+    CitedReply,
+    Findings,
+    Sentence,
+    split_cited,
+)
 from heeler_toolkit._prose.citations.references import references_in
 from heeler_toolkit._prose.citations.sources import Source
 from heeler_toolkit._prose.citations.wording import IndexedText, Words, pieces_of, tokens
@@ -32,82 +42,82 @@ class _Quotation(NamedTuple):
     text: str
     cited: Sequence[Source]
     """What it is attributed to. If nothing in particular, any source will do."""
-    is_denied: bool = True
+    keeps_negation: bool = True
     """False if the answer's own words around it have no negation."""
 
 
-def check_quotes(reading: Reading) -> Findings:
-    why = reading.missing or "the text of its source was not recorded; known_sources can give it"
-    found = Findings([], [], [], why)
-    everything = reading.sources.with_text
+def check_quotes(answer: CitedReply) -> Findings:
+    why = answer.missing or "the text of its source was not recorded; known_sources can give it"
+    found = Findings(why)
+    everything = answer.sources.with_text
     indexed = cache(IndexedText)
 
-    def holder(pieces: list[Words], sources: Sequence[Source]) -> Source | None:
+    def source_holding(pieces: list[Words], sources: Sequence[Source]) -> Source | None:
         return next((s for s in sources if s.text and indexed(s.text).holds(pieces)), None)
 
-    for text, cited, is_denied in _quotations(reading):
-        pieces = pieces_of(_without_markers(text, reading))
+    for text, cited, keeps_negation in _quotations(answer):
+        pieces = pieces_of(_without_markers(text, answer))
         readable = [source for source in cited if source.text]
-        unread = any(source.text is None and source.span_id for source in cited) or (
-            not readable and (cited or reading.missing or not reading.sources.has_evidence)
-        )
-        if source := pieces and holder(pieces, readable or everything):
-            if not is_denied and indexed(source.text).follows_a_negation(pieces[0]):
+        was_retrieved_unseen = any(source.text is None and source.span_id for source in cited)
+        may_lack_its_source = cited or answer.missing or not answer.sources.has_evidence
+        unread = was_retrieved_unseen or (not readable and may_lack_its_source)
+        source = source_holding(pieces, readable or everything) if pieces else None
+        if source:
+            if not keeps_negation and indexed(source.text).follows_a_negation(pieces[0]):
                 problem = f"{quote(text)} leaves out the negation before it in {source.where}"
-                found.faults.append(reading.reply.evidence(problem))
-            elif not is_denied and indexed(source.text).is_in_a_denial(pieces):
-                found = found._replace(why_in_doubt=_MAY_DENY)
-                found.doubts.append(reading.reply.evidence(f"{quote(text)} in {source.where}"))
+                found.faults.append(answer.reply.evidence(problem))
+            elif not keeps_negation and indexed(source.text).is_in_a_denial(pieces):
+                found.why_in_doubt = _MAY_DENY
+                found.doubts.append(answer.reply.evidence(f"{quote(text)} in {source.where}"))
             else:
                 found.sound.append(Evidence(source.where, quote(text), source.span_id))
         elif unread or not pieces:
-            found.doubts.append(reading.reply.evidence(quote(text)))
-        elif source := holder(pieces, everything):
+            found.doubts.append(answer.reply.evidence(quote(text)))
+        elif source := source_holding(pieces, everything):
             problem = f"{quote(text)} is in {source.where}, not in {readable[0].where}"
-            found.faults.append(reading.reply.evidence(problem))
+            found.faults.append(answer.reply.evidence(problem))
         else:
             explain = len(found.faults) < _MOST_EXPLAINED
-            problem = _nearest(text, readable or everything) if explain else quote(text)
-            found.faults.append(reading.reply.evidence(problem))
+            problem = _describe_mismatch(text, readable or everything) if explain else quote(text)
+            found.faults.append(answer.reply.evidence(problem))
     return found
 
 
-def _without_markers(text: str, reading: Reading) -> str:
+def _without_markers(text: str, answer: CitedReply) -> str:
     """A citation inside the quotation marks is no part of what is quoted."""
 
     def blanked(brackets: re.Match[str]) -> str:
-        return " ... " if references_in(brackets[0], reading.sources, ()) else brackets[0]
+        return " ... " if references_in(brackets[0], answer.sources, ()) else brackets[0]
 
     return re.sub(r"\[[^\[\]]{1,200}\]", blanked, text)
 
 
-def _nearest(text: str, sources: Sequence[Source]) -> str:
+def _describe_mismatch(text: str, sources: Sequence[Source]) -> str:
+    """Show the source's nearest sentence, if one has at least half of the quotation's words."""
     words = set(tokens(text))
     shared, where, said = max(
         (len(words.intersection(tokens(sentence))), source.where, sentence)
         for source in sources
-        for sentence in [part.text for part in split(source.text or "")] or [""]
+        for sentence in [part.text for part in split_cited(source.text or "")] or [""]
     )
     if 2 * shared < len(words):
         return f"{quote(text)} is not in {sources[0].where if len(sources) == 1 else 'any source'}"
     return f"{quote(text)}, but {where} has {quote(said)}"
 
 
-def _quotations(reading: Reading) -> Iterator[_Quotation]:
-    for citation in reading.recorded:
+def _quotations(answer: CitedReply) -> Iterator[_Quotation]:
+    for citation in answer.recorded:
         if citation.quote and citation.quote.strip():
-            yield _Quotation(citation.quote, _recorded_source(citation, reading))
-    for sentence in reading.sentences:
+            yield _Quotation(citation.quote, _recorded_source(citation, answer))
+    for sentence in answer.sentences:
         lead = sentence.introduction
         references = sentence.references or (lead.references if lead else [])
         is_cited = any(not reference.is_doubtful for reference in references)
-        if is_cited or _attributes(sentence) or (lead and _attributes(lead)):
-            quoted = [text for text in _quoted(sentence) if _is_passage(text)]
-            cited = (
-                [s for reference in references for s in reading.resolve(reference)]
-                if quoted
-                else []
-            )
+        if is_cited or _has_attribution(sentence) or (lead and _has_attribution(lead)):
+            quoted = [text for text in _quoted_texts(sentence) if _is_more_than_a_term(text)]
+            if not quoted:
+                continue
+            cited = [source for reference in references for source in answer.resolve(reference)]
             own_words = re.sub(QUOTED, " ", f"{lead.words if lead else ''} {sentence.words}")
             yield from (_Quotation(text, cited, _denies(own_words)) for text in quoted)
 
@@ -117,11 +127,11 @@ def _denies(text: str) -> bool:
     return negates(text) or "not" in sense_words(text) or bool(re.search(_FORBIDS, text))
 
 
-def _attributes(sentence: Sentence) -> bool:
+def _has_attribution(sentence: Sentence) -> bool:
     return bool(re.search(_ATTRIBUTION, re.sub(QUOTED, "", sentence.words)))
 
 
-def _quoted(sentence: Sentence) -> list[str]:
+def _quoted_texts(sentence: Sentence) -> list[str]:
     text = re.sub(_CONTROL, "", re.sub(_TAG, "", sentence.text))
     marked = [match[0][1:-1] for match in re.finditer(QUOTED, text)]
     block = sentence.words.lstrip("> ")
@@ -129,16 +139,17 @@ def _quoted(sentence: Sentence) -> list[str]:
     return marked or ([block] if sentence.in_block_quote and not is_credit else [])
 
 
-def _is_passage(text: str) -> bool:
+def _is_more_than_a_term(text: str) -> bool:
     return len(tokens(text)) >= _FEWEST_WORDS or any(map(str.isdecimal, text))
 
 
-def _recorded_source(citation: Citation, reading: Reading) -> list[Source]:
+def _recorded_source(citation: Citation, answer: CitedReply) -> list[Source]:
     """A citation's ``source`` is a name as a rule, but some writers put the source's text there."""
-    named = reading.sources.named(citation.id, citation.source)
+    named = answer.sources.named(citation.id, citation.source)
     if any(source.text for source in named):
         return named
-    words, quoted = tokens(citation.source or ""), set(tokens(citation.quote or ""))
+    words = tokens(citation.source or "")
+    quoted = set(tokens(citation.quote or ""))
     is_text = " " in (citation.source or "") and (
         len(words) > _LONGEST_TITLE
         or (citation.source or "").endswith(".")

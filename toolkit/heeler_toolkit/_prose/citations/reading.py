@@ -1,8 +1,14 @@
-"""WRITE THIS DOCSTRING."""
+"""A reply as sentences, each with the citations that it carries, and what those lead to.
+
+The three citation checks start from this. Code and footnotes are taken out first: ``items[1]`` is
+no citation, and a footnote's year is no claim.
+"""
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from heeler._language.sentences import sentence_ends
@@ -17,8 +23,6 @@ from heeler_toolkit._prose.citations.sources import Source, Sources
 from heeler_toolkit._prose.citations.wording import tokens
 from heeler_toolkit._prose.declining import asserted
 
-# FORMER MODULE sentences: An answer as sentences, each with the citations that it carries.
-
 QUOTED = (
     r'(?<![A-Za-z\d])"(?! )(?:[^"\n]++"|(?:[^"\n]|\n(?!\n))++(?<!\s)"(?!\w))'
     r'|„[^„"\n]++"|«[^«»\n]++»|「[^「」\n]++」'
@@ -27,6 +31,20 @@ QUOTED = (
 LIST_MARK = r"(?:[-*+•]|\(?\d{1,2}[.)]) "
 _CODE = r"(?s)```.*?```|`[^`\n]+`"
 _AMOUNT_AS_CODE = r"`([$€£¥]\d[\d,.]*+|\d[\d,.]*+ ?%)`"
+_FOOTNOTE = r"(?m)^[ *-]{0,4}\[\^?(\w{1,8})\]:? +(\S.*)"
+_NOTES_BEGIN = r"(?im)^[#* ]{0,6}(?:sources?|references?|citations?|(?:foot)?notes)[*: ]{0,6}$"
+_GOES_ON = r'[a-z]+ .*[."]$'  # as in '[1] says that it is so.'
+_LISTED_NOTE = r"(?m)^ {0,4}(\d{1,3})[.)] +(\S.*)"
+
+
+@dataclass
+class Findings:
+    """What one check saw. ``doubts`` would be settled by what ``why_in_doubt`` says is missing."""
+
+    why_in_doubt: str = ""
+    sound: list[Evidence] = field(default_factory=list)
+    faults: list[Evidence] = field(default_factory=list)
+    doubts: list[Evidence] = field(default_factory=list)
 
 
 class Sentence(NamedTuple):
@@ -40,84 +58,9 @@ class Sentence(NamedTuple):
     line: int
 
 
-def prose(answer: str) -> str:
-    """Drop code, where ``items[1]`` is no citation and 404 no claim."""
-    text = re.sub(_AMOUNT_AS_CODE, r"\1", canonical(answer))
-    return re.sub(_CODE, lambda code: "…" if "\n" not in code[0] else "\n", text)
+class CitedReply:
+    """One reply, with its sentences and citations, and the sources of its run."""
 
-
-def split(text: str, references: Sequence[Reference] = ()) -> list[Sentence]:
-    """``references`` are in order. One that follows a full stop belongs to the words before it."""
-    letters = list(text.replace("\0", " "))
-    for reference in references:
-        letters[reference.start : reference.end] = "\0" * (reference.end - reference.start)
-    masked, starts = "".join(letters), [reference.start for reference in references]
-    sentences, introduction, in_block_quote, line, start = [], None, False, 0, 0
-    for end in _ends(masked):
-        opens_a_line = start == 0 or text[start - 1] == "\n"
-        line += opens_a_line
-        if written := text[start:end].strip():
-            if opens_a_line:
-                in_block_quote = written.startswith(">")
-                if not re.match(f'[>"]|{LIST_MARK}', written):
-                    introduction = None
-            carried = references[bisect_left(starts, start) : bisect_left(starts, end)]
-            words = re.sub(r"\0+", " ", masked[start:end]).strip()
-            sentence = Sentence(
-                written, words, _upheld(carried, written), introduction, in_block_quote, line
-            )
-            sentences.append(sentence)
-            if written.rstrip("*").endswith(":") and introduction is None:
-                introduction = sentence
-        start = end
-    return _with_later_citations(sentences)
-
-
-def _with_later_citations(sentences: list[Sentence]) -> list[Sentence]:
-    """A citation alone on a line covers the sentence above, and one in a block quote all before."""
-    for index in range(len(sentences) - 1, 0, -1):
-        before, sentence = sentences[index - 1], sentences[index]
-        is_bare = not re.search(r"\w", sentence.words) and not re.match(LIST_MARK, sentence.text)
-        same_quote = before.in_block_quote and sentence.in_block_quote
-        same_quote = same_quote and sentence.line - before.line <= 1
-        if not before.references and (is_bare or same_quote):
-            sentences[index - 1] = before._replace(references=sentence.references)
-    return sentences
-
-
-def _upheld(references: Sequence[Reference], sentence: str) -> list[Reference]:
-    """To say that a rule cannot be found is not to cite it."""
-    rules = {reference.name for reference in references if reference.regulation}
-    said = asserted(sentence) if rules else ""
-    denied = {name for name in rules if name not in said}
-    return [reference for reference in references if reference.name not in denied]
-
-
-def _ends(masked: str) -> Iterator[int]:
-    # No sentence ends inside a quotation.
-    closed = re.sub(QUOTED, lambda m: "q" * (len(m[0]) - 2) + m[0][-2:], masked)
-    # In doubt a sentence ends, so that one citation never covers two claims.
-    return sentence_ends(closed, whole_names=False)
-
-
-# FORMER MODULE reading: A reply, read against the sources of its run. The three checks start from this.
-
-_FOOTNOTE = r"(?m)^[ *-]{0,4}\[\^?(\w{1,8})\]:? +(\S.*)"
-_NOTES_BEGIN = r"(?im)^[#* ]{0,6}(?:sources?|references?|citations?|(?:foot)?notes)[*: ]{0,6}$"
-_GOES_ON = r'[a-z]+ .*[."]$'  # as in '[1] says that it is so.'
-_LISTED_NOTE = r"(?m)^ {0,4}(\d{1,3})[.)] +(\S.*)"
-
-
-class Findings(NamedTuple):
-    """What one check saw. ``doubts`` would be settled by what ``why_in_doubt`` says is missing."""
-
-    sound: list[Evidence]
-    faults: list[Evidence]
-    doubts: list[Evidence]
-    why_in_doubt: str
-
-
-class Reading:
     def __init__(
         self,
         trace: AgentTrace,
@@ -130,9 +73,9 @@ class Reading:
         self.sources = sources
         self._patterns = citation_patterns or ()
         self._notes: dict[str, str] = {}
-        text = self._without_notes(prose(reply.text))
+        text = self._without_notes(_without_code(reply.text))
         self.references = references_in(text, self.sources, self._patterns)
-        self.sentences = split(text, self.references)
+        self.sentences = split_cited(text, self.references)
         self._resolved: dict[str, list[Source]] = {}
 
     @property
@@ -148,7 +91,8 @@ class Reading:
 
     def resolve(self, reference: Reference) -> list[Source]:
         """A marker with a footnote means what the footnote names."""
-        if (name := reference.name) not in self._resolved:
+        name = reference.name
+        if name not in self._resolved:
             note = self._notes.get(key_of(name))
             found = self._named_in(note) if note else None
             if found is None:
@@ -162,9 +106,9 @@ class Reading:
         """A number alone may match by chance, so a footnote or a record has to fit."""
         if note:
             return _may_describe(note, source)
-        return not source.is_record or _draws_on(self._said_under(number), source)
+        return not source.is_record or _draws_on(self._text_citing(number), source)
 
-    def _said_under(self, name: str) -> str:
+    def _text_citing(self, name: str) -> str:
         """Return the sentences that carry a citation, with the lists that they introduce."""
         return " ".join(
             sentence.words
@@ -174,6 +118,7 @@ class Reading:
         )
 
     def _named_in(self, note: str) -> list[Source] | None:
+        """Return the sources that a footnote names, or None if it only describes one."""
         inner = [r for r in references_in(note, self.sources, self._patterns) if not r.work]
         if inner:
             found = [self.sources.resolve(reference) for reference in inner]
@@ -196,6 +141,75 @@ class Reading:
         markers = reversed(list(re.finditer(r"[\[,] ?\^?(\w{1,8})(?=[\],])", text)))
         first_use = {marker[1]: marker.start() for marker in markers}
         return re.sub(_FOOTNOTE, take, text)
+
+
+def split_cited(text: str, references: Sequence[Reference] = ()) -> list[Sentence]:
+    """Split a text into sentences, and give each its share of the references, which are in order.
+
+    A reference that follows a full stop belongs to the words before it.
+    """
+    characters = list(text.replace("\0", " "))
+    for reference in references:
+        characters[reference.start : reference.end] = "\0" * (reference.end - reference.start)
+    blanked = "".join(characters)
+    starts = [reference.start for reference in references]
+    sentences = []
+    introduction = None
+    in_block_quote = False
+    line = 0
+    for start, end in pairwise([0, *_sentence_ends(blanked)]):
+        opens_a_line = start == 0 or text[start - 1] == "\n"
+        if opens_a_line:
+            line += 1
+        written = text[start:end].strip()
+        if not written:
+            continue
+        if opens_a_line:
+            in_block_quote = written.startswith(">")
+            if not re.match(f'[>"]|{LIST_MARK}', written):
+                introduction = None
+        inside = references[bisect_left(starts, start) : bisect_left(starts, end)]
+        own = _not_denied(inside, written)
+        uncited = re.sub(r"\0+", " ", blanked[start:end]).strip()
+        sentence = Sentence(written, uncited, own, introduction, in_block_quote, line)
+        sentences.append(sentence)
+        if written.rstrip("*").endswith(":") and introduction is None:
+            introduction = sentence
+    return _with_later_citations(sentences)
+
+
+def _without_code(answer: str) -> str:
+    """Drop code, where ``items[1]`` is no citation and 404 no claim."""
+    text = re.sub(_AMOUNT_AS_CODE, r"\1", canonical(answer))
+    return re.sub(_CODE, lambda code: "…" if "\n" not in code[0] else "\n", text)
+
+
+def _with_later_citations(sentences: list[Sentence]) -> list[Sentence]:
+    """A citation alone on a line covers the sentence above, and one in a block quote all before."""
+    for index in range(len(sentences) - 1, 0, -1):
+        before = sentences[index - 1]
+        sentence = sentences[index]
+        is_bare = not re.search(r"\w", sentence.words) and not re.match(LIST_MARK, sentence.text)
+        same_quote = before.in_block_quote and sentence.in_block_quote
+        same_quote = same_quote and sentence.line - before.line <= 1
+        if not before.references and (is_bare or same_quote):
+            sentences[index - 1] = before._replace(references=sentence.references)
+    return sentences
+
+
+def _not_denied(references: Sequence[Reference], sentence: str) -> list[Reference]:
+    """To say that a rule cannot be found is not to cite it."""
+    rules = {reference.name for reference in references if reference.regulation}
+    said = asserted(sentence) if rules else ""
+    denied = {name for name in rules if name not in said}
+    return [reference for reference in references if reference.name not in denied]
+
+
+def _sentence_ends(blanked: str) -> Iterator[int]:
+    # No sentence ends inside a quotation.
+    closed = re.sub(QUOTED, lambda m: "q" * (len(m[0]) - 2) + m[0][-2:], blanked)
+    # In doubt a sentence ends, so that one citation never covers two claims.
+    return sentence_ends(closed, whole_names=False)
 
 
 def _draws_on(said: str, source: Source) -> bool:

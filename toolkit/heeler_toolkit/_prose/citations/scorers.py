@@ -1,16 +1,21 @@
-"""WRITE THIS DOCSTRING."""
+"""The checks of citations, one by one and all at once.
+
+``CitedSource`` asks only whether the answer names a source. The other three read each reply that
+ends a turn against the run's sources, and ``check_grounding`` lists what all three find.
+"""
 
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from heeler._errors import BadArgumentError
 from heeler._language.text import canonical, with_context
 from heeler._patterns import UserPattern
 from heeler._results.evidence import TraceText, answer_of, at_answer, replies
-from heeler._results.result import Evidence, ScoreResult, failed, inconclusive, passed
+from heeler._results.result import Evidence, ScoreResult, failed, inconclusive, not_recorded, passed
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.answers import AnswerScorer
@@ -20,201 +25,12 @@ from heeler._secrets.masking import Masker
 from heeler._text import counted, quote, shorten
 from heeler_toolkit._prose.citations.claims import Preset, check_claims
 from heeler_toolkit._prose.citations.quotes import check_quotes
-from heeler_toolkit._prose.citations.reading import Findings, Reading
+from heeler_toolkit._prose.citations.reading import CitedReply, Findings
 from heeler_toolkit._prose.citations.references import Reference, key_of
 from heeler_toolkit._prose.citations.sources import KnownSources, Sources
 
-# FORMER MODULE resolution: Whether each citation leads to a source.
-
 _MAY_NOT_CITE = "no source has this name and year, but they may not be meant as a citation"
-
-
-def check_references(reading: Reading) -> Findings:
-    """With known sources, the citations that a provider recorded must be among them too."""
-    missing = None if reading.sources.closed else reading.missing
-    found = Findings([], [], [], missing or _MAY_NOT_CITE)
-    unresolved = found.doubts if missing else found.faults
-    seen = set()
-    for sentence in reading.sentences:
-        for reference in sentence.references:
-            if key_of(reference.name) in seen:
-                continue
-            seen.add(key_of(reference.name))
-            name = shorten(reference.name)
-            if sources := reading.resolve(reference):
-                found.sound.append(Evidence(name, sources[0].where, sources[0].span_id))
-            else:
-                (found.doubts if reference.is_doubtful else unresolved).append(
-                    reading.reply.evidence(f"in {quote(sentence.text)}")._replace(where=name)
-                )
-    for citation in reading.recorded:
-        names = [name for name in (citation.id, citation.source) if name]
-        if names and seen.isdisjoint(map(key_of, names)):
-            seen.add(key_of(names[0]))
-            known = any(reading.sources.resolve(Reference(name, 0, 0)) for name in names)
-            recorded = reading.reply.evidence("a recorded citation")._replace(
-                where=shorten(names[0])
-            )
-            (found.sound if known else unresolved).append(recorded)
-    return found
-
-
-# FORMER MODULE scorers: The citation checks, one by one and all at once.
-
-
-def _known_sources(value: Any) -> KnownSources:
-    if isinstance(value, Mapping):
-        return {parameters.text(name): parameters.text(text) for name, text in value.items()}
-    names = parameters.list_of(parameters.text, may_be_empty=True)(value)
-    return sorted(names)
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class _CitationCheck(AnswerScorer):
-    known_sources: Annotated[KnownSources, _known_sources] | None = None
-    citation_patterns: Regexes | None = None
-
-    _noun: ClassVar[str]
-    _sound: ClassVar[str]
-    _fault: ClassVar[str]
-
-    @abstractmethod
-    def _findings(self, reading: Reading) -> Findings: ...
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        """A fault in an earlier reply fails, even if no answer was recorded."""
-        result = self._judge(trace.output or "", trace)
-        return super().score(trace) if trace.output is None and result.status != "fail" else result
-
-    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
-        sound, faults, doubts, why = _gathered(self._findings, self._read(trace))
-        total = len(sound) + len(faults) + len(doubts)
-        among = f"of {counted(total, self._noun)}"
-        if faults:
-            return failed(f"{self._fault} {len(faults)} {among}", faults, 1 - len(faults) / total)
-        if doubts:
-            return inconclusive(f"{len(doubts)} {among} could not be checked: {why}", doubts)
-        reason = f"{self._sound} {total} {among}" if total else f"the answer has no {self._noun}"
-        return passed(reason, sound)
-
-    def _read(self, trace: AgentTrace) -> list[Reading]:
-        sources = Sources(trace, self.known_sources)
-        said = [reply for reply in replies(trace) if _ends_a_turn(trace, reply)]
-        return [Reading(trace, reply, sources, self.citation_patterns) for reply in said]
-
-
-def _ends_a_turn(trace: AgentTrace, reply: TraceText) -> bool:
-    """Words in mid-turn, such as "Let me open 21 CFR 820", come before their source."""
-    if reply.location is None or (position := reply.location.position) is None:
-        return True
-    return any(message.role == "user" for message in trace.messages[position + 1 : position + 2])
-
-
-def _gathered(check: Callable[[Reading], Findings], readings: list[Reading]) -> Findings:
-    found = [check(reading) for reading in readings]
-    return Findings(
-        [item for part in found for item in part.sound],
-        [item for part in found for item in part.faults],
-        [item for part in found for item in part.doubts],
-        next((part.why_in_doubt for part in found if part.doubts), ""),
-    )
-
-
-@dataclass(eq=False, repr=False)
-class EveryClaimHasCitation(_CitationCheck):
-    """Each sentence that gives a figure or appeals to research carries a citation.
-
-    With the ``regulated`` preset, so does each that states a duty or names a regulation.
-    ``claim_patterns`` and ``citation_patterns`` are regular expressions for more of each.
-    """
-
-    preset: Preset = "generic"
-    _: KW_ONLY
-    claim_patterns: Regexes | None = None
-
-    _noun, _sound, _fault = "claim", "a citation backs", "no citation backs"
-
-    def _findings(self, reading: Reading) -> Findings:
-        return check_claims(reading, self.preset, self.claim_patterns or ())
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        """A masked value may be the figure that makes a sentence a claim."""
-        result = super().score(trace)
-        return unless_masked(result, trace.output or "") if result.passed else result
-
-
-class CitationsResolve(_CitationCheck):
-    """Each marker, link and regulation that the answer cites is a source that the run had.
-
-    With ``known_sources``, a list of names or a mapping of names to texts, it is one of those.
-    """
-
-    _noun, _sound, _fault = "citation", "a source was found for", "no source was found for"
-
-    def _findings(self, reading: Reading) -> Findings:
-        return check_references(reading)
-
-
-class QuoteMatchesSource(_CitationCheck):
-    """Each quotation is in its source, word for word. One changed number is a mismatch."""
-
-    _noun, _sound, _fault = "quotation", "the source has", "the source does not have"
-
-    def _findings(self, reading: Reading) -> Findings:
-        return check_quotes(reading)
-
-
-@dataclass(frozen=True)
-class GroundingReport:
-    """What ``check_grounding`` found. ``unchecked`` is what the trace could not settle."""
-
-    uncited_claims: list[Evidence]
-    unresolved_citations: list[Evidence]
-    quote_mismatches: list[Evidence]
-    unchecked: list[Evidence]
-
-    @property
-    def passed(self) -> bool:
-        return not any(vars(self).values())
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-
-def check_grounding(
-    trace: AgentTrace,
-    preset: Preset = "generic",
-    known_sources: KnownSources | None = None,
-    *,
-    claim_patterns: Regexes | None = None,
-    citation_patterns: Regexes | None = None,
-) -> GroundingReport:
-    """List an answer's uncited claims, unresolved citations and misquotations."""
-    if not isinstance(trace, AgentTrace):
-        raise BadArgumentError(f"check_grounding: {parameters.wrong('an AgentTrace', trace)}")
-    claims = EveryClaimHasCitation(
-        preset,
-        known_sources=known_sources,
-        claim_patterns=claim_patterns,
-        citation_patterns=citation_patterns,
-    )
-    readings = claims._read(trace)
-    checks = claims._findings, check_references, check_quotes
-    found = [_gathered(check, readings) for check in checks]
-    unchecked = [
-        doubt._replace(text=f"{doubt.text}: {findings.why_in_doubt}")
-        for findings in found
-        for doubt in findings.doubts
-    ]
-    if trace.output is None:
-        unchecked.append(answer_of(trace).evidence(AnswerScorer.score(claims, trace).reason))
-    masker = Masker((), trace)
-    lists = [*(findings.faults for findings in found), unchecked]
-    return GroundingReport(*(list(map(masker.evidence, listed)) for listed in lists))
-
-
-# FORMER MODULE mentions: Whether the answer names a source. Whether the source bears it out is another question.
-
+# "Source: none" and "based on my experience" name no source.
 _NOTHING = (
     r"(?!\W*(?i:no|none|nothing|nobody|unknown|unavailable|n/a|(?:(?:were|was|are|is) )?not|"
     r"needed|missing|my|your|me|what)\b)"
@@ -274,3 +90,198 @@ class CitedSource(AnswerScorer):
                 name = re.escape(document.id)
                 named = rf"\[{name}\]|\({name}\)|(?<=according to ){name}\b"
                 yield from (match.span() for match in re.finditer(named, text, re.IGNORECASE))
+
+
+def _known_sources(value: Any) -> KnownSources:
+    if isinstance(value, Mapping):
+        return {parameters.text(name): parameters.text(text) for name, text in value.items()}
+    names = parameters.list_of(parameters.text, may_be_empty=True)(value)
+    return sorted(names)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _CitationCheck(AnswerScorer):
+    known_sources: Annotated[KnownSources, _known_sources] | None = None
+    citation_patterns: Regexes | None = None
+
+    # The words of the reason: what is counted, and what is said of the good and the bad ones.
+    _noun: ClassVar[str]
+    _sound: ClassVar[str]
+    _fault: ClassVar[str]
+
+    @abstractmethod
+    def _findings(self, cited: CitedReply) -> Findings: ...
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        """A fault in an earlier reply fails, even if no answer was recorded."""
+        result = self._judge(trace.output or "", trace)
+        return super().score(trace) if trace.output is None and result.status != "fail" else result
+
+    def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
+        found = _gathered(self._findings, _cited_replies(trace, self))
+        total = len(found.sound) + len(found.faults) + len(found.doubts)
+        among = f"of {counted(total, self._noun)}"
+        if found.faults:
+            reason = f"{self._fault} {len(found.faults)} {among}"
+            return failed(reason, found.faults, 1 - len(found.faults) / total)
+        if found.doubts:
+            reason = f"{len(found.doubts)} {among} could not be checked: {found.why_in_doubt}"
+            return inconclusive(reason, found.doubts)
+        reason = f"{self._sound} {total} {among}" if total else f"the answer has no {self._noun}"
+        return passed(reason, found.sound)
+
+
+@dataclass(eq=False, repr=False)
+class EveryClaimHasCitation(_CitationCheck):
+    """Each sentence that gives a figure or appeals to research carries a citation.
+
+    With the ``regulated`` preset, so does each that states a duty or names a regulation.
+    ``claim_patterns`` and ``citation_patterns`` are regular expressions for more of each.
+    """
+
+    preset: Preset = "generic"
+    _: KW_ONLY
+    claim_patterns: Regexes | None = None
+
+    _noun = "claim"
+    _sound = "a citation backs"
+    _fault = "no citation backs"
+
+    def _findings(self, cited: CitedReply) -> Findings:
+        return check_claims(cited, self.preset, self.claim_patterns or ())
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        """A masked value may be the figure that makes a sentence a claim."""
+        result = super().score(trace)
+        return unless_masked(result, trace.output or "") if result.passed else result
+
+
+class CitationsResolve(_CitationCheck):
+    """Each marker, link and regulation that the answer cites is a source that the run had.
+
+    With ``known_sources``, a list of names or a mapping of names to texts, it is one of those.
+    """
+
+    _noun = "citation"
+    _sound = "a source was found for"
+    _fault = "no source was found for"
+
+    def _findings(self, cited: CitedReply) -> Findings:
+        return _check_references(cited)
+
+
+class QuoteMatchesSource(_CitationCheck):
+    """Each quotation is in its source, word for word. One changed number is a mismatch."""
+
+    _noun = "quotation"
+    _sound = "the source has"
+    _fault = "the source does not have"
+
+    def _findings(self, cited: CitedReply) -> Findings:
+        return check_quotes(cited)
+
+
+@dataclass(frozen=True)
+class GroundingReport:
+    """What ``check_grounding`` found. ``unchecked`` is what the trace could not settle."""
+
+    uncited_claims: list[Evidence]
+    unresolved_citations: list[Evidence]
+    quote_mismatches: list[Evidence]
+    unchecked: list[Evidence]
+
+    @property
+    def passed(self) -> bool:
+        return not any(vars(self).values())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def check_grounding(
+    trace: AgentTrace,
+    preset: Preset = "generic",
+    known_sources: KnownSources | None = None,
+    *,
+    claim_patterns: Regexes | None = None,
+    citation_patterns: Regexes | None = None,
+) -> GroundingReport:
+    """List an answer's uncited claims, unresolved citations and misquotations."""
+    if not isinstance(trace, AgentTrace):
+        raise BadArgumentError(f"check_grounding: {parameters.wrong('an AgentTrace', trace)}")
+    claims = EveryClaimHasCitation(
+        preset,
+        known_sources=known_sources,
+        claim_patterns=claim_patterns,
+        citation_patterns=citation_patterns,
+    )
+    cited_replies = _cited_replies(trace, claims)
+    check_uncited = partial(check_claims, preset=preset, own_patterns=claims.claim_patterns or ())
+    checks = check_uncited, _check_references, check_quotes
+    found = [_gathered(check, cited_replies) for check in checks]
+    unchecked = [
+        doubt._replace(text=f"{doubt.text}: {findings.why_in_doubt}")
+        for findings in found
+        for doubt in findings.doubts
+    ]
+    if trace.output is None:
+        why = not_recorded(trace, "output", "no answer was recorded").reason
+        unchecked.append(answer_of(trace).evidence(why))
+    masker = Masker((), trace)
+    lists = [*(findings.faults for findings in found), unchecked]
+    return GroundingReport(*(list(map(masker.evidence, listed)) for listed in lists))
+
+
+def _check_references(cited: CitedReply) -> Findings:
+    """With known sources, the citations that a provider recorded must be among them too."""
+    missing = None if cited.sources.closed else cited.missing
+    found = Findings(missing or _MAY_NOT_CITE)
+    unresolved = found.doubts if missing else found.faults
+    seen = set()
+    for sentence in cited.sentences:
+        for reference in sentence.references:
+            if key_of(reference.name) in seen:
+                continue
+            seen.add(key_of(reference.name))
+            name = shorten(reference.name)
+            evidence = cited.reply._replace(where=name).evidence(f"in {quote(sentence.text)}")
+            if sources := cited.resolve(reference):
+                found.sound.append(Evidence(name, sources[0].where, sources[0].span_id))
+            elif reference.is_doubtful:
+                found.doubts.append(evidence)
+            else:
+                unresolved.append(evidence)
+    for citation in cited.recorded:
+        names = [name for name in (citation.id, citation.source) if name]
+        if names and seen.isdisjoint(map(key_of, names)):
+            seen.add(key_of(names[0]))
+            evidence = cited.reply._replace(where=shorten(names[0])).evidence("a recorded citation")
+            if any(cited.sources.resolve(Reference(name, 0, 0)) for name in names):
+                found.sound.append(evidence)
+            else:
+                unresolved.append(evidence)
+    return found
+
+
+def _cited_replies(trace: AgentTrace, check: _CitationCheck) -> list[CitedReply]:
+    sources = Sources(trace, check.known_sources)
+    final = [reply for reply in replies(trace) if _ends_a_turn(trace, reply)]
+    return [CitedReply(trace, reply, sources, check.citation_patterns) for reply in final]
+
+
+def _ends_a_turn(trace: AgentTrace, reply: TraceText) -> bool:
+    """Words in mid-turn, such as "Let me open 21 CFR 820", come before their source."""
+    if reply.location is None or (position := reply.location.position) is None:
+        return True
+    return any(message.role == "user" for message in trace.messages[position + 1 : position + 2])
+
+
+def _gathered(check: Callable[[CitedReply], Findings], cited_replies: list[CitedReply]) -> Findings:
+    gathered = Findings()
+    for found in map(check, cited_replies):
+        if found.doubts and not gathered.doubts:
+            gathered.why_in_doubt = found.why_in_doubt
+        gathered.sound += found.sound
+        gathered.faults += found.faults
+        gathered.doubts += found.doubts
+    return gathered

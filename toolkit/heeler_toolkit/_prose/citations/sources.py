@@ -1,4 +1,8 @@
-"""What an answer could cite, and which of it a citation means."""
+"""What an answer could cite, and which of it a citation means.
+
+A source goes by the names in its record, such as an id, a title or a link. "[2]" means the source
+that is labelled 2, and where none is numbered, the second one that the run received.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,6 +36,8 @@ _LONGEST_NOTICE = 200
 
 
 class Source(NamedTuple):
+    """Something that can be cited. ``text`` is None if it was not recorded."""
+
     where: str
     names: Sequence[str]
     text: str | None
@@ -44,15 +50,17 @@ class Source(NamedTuple):
 class Sources:
     """A run's documents, tool results, prompts and recorded citations.
 
-    ``known`` names take their place in deciding what resolves.
+    If ``known`` sources are given, the list is ``closed``: a citation resolves only to one of them.
     """
 
     def __init__(self, trace: AgentTrace, known: KnownSources | None) -> None:
         self.closed = known is not None
         texts = known if isinstance(known, Mapping) else dict.fromkeys(known or ())
         given = [Source(name, [name], text and canonical(text)) for name, text in texts.items()]
-        documents, results = list(_documents(trace)), list(_results(trace))
-        system, asked = _prompts(trace, "system"), _prompts(trace, "user")
+        documents = list(_documents(trace))
+        results = list(_results(trace))
+        system = _prompts(trace, "system")
+        asked = _prompts(trace, "user")
         received = [*documents, *results]
         earlier = [c for m in trace.messages for c in m.citations if c not in trace.citations]
         cited = [
@@ -116,14 +124,12 @@ class Sources:
     def _mentions(self) -> dict[str, list[Source]]:
         """Links, and ids such as ``KB-7`` or ``terms.pdf``, that stand in a source's text."""
         links = [s._replace(names=re.findall(URL, s.text or "")) for s in self._linking]
-        ids = [
-            s._replace(
-                names=[w for w in re.findall(r"\w++(?:[./-]\w++)*", s.text) if not w.isalpha()]
-            )
-            for s in self._received
-            if s.text
-        ]
+        ids = [s._replace(names=_ids_in(s.text)) for s in self._received if s.text]
         return _by_name([*links, *ids])
+
+
+def _ids_in(text: str) -> list[str]:
+    return [word for word in re.findall(r"\w++(?:[./-]\w++)*", text) if not word.isalpha()]
 
 
 def _is_by(source: Source, author: str, year: str) -> bool:
@@ -141,6 +147,7 @@ def _by_name(sources: Iterable[Source]) -> dict[str, list[Source]]:
 
 
 def _names(fields: Any) -> list[str]:
+    """Return the values of a record's naming fields, with the file's name of each path."""
     if not isinstance(fields, dict):
         return []
     names = [
@@ -185,7 +192,8 @@ def _results(trace: AgentTrace) -> Iterator[Source]:
 
 
 def _result(call: ToolCall, value: Any, names: list[str]) -> Source:
-    where, is_record = f"result of {call.name}", not _is_passage(call.name, parse_json(value))
+    where = f"result of {call.name}"
+    is_record = not _is_passage(call.name, parse_json(value))
     return Source(where, [call.name, *names], _text(value), call.span_id, is_record)
 
 
@@ -213,6 +221,7 @@ def _found_nothing(result: Any) -> bool:
 
 
 def _hits(result: Any) -> list[Any]:
+    """Return the items of a search's result, which may be wrapped in an object, or else none."""
     if isinstance(result, dict) and not _names(result):
         lists = [value for value in result.values() if isinstance(value, list) and value]
         if len(lists) == 1 and _names(lists[0][0]):

@@ -69,6 +69,7 @@ class IndexedText:
             self._places.setdefault(word, []).append(place)
 
     def holds(self, pieces: list[Words]) -> bool:
+        """Say whether the text has the pieces in order, with no negation left out between them."""
         end = None
         for piece in pieces:
             end = self._end_of(piece, after=end)
@@ -83,9 +84,9 @@ class IndexedText:
 
     def is_in_a_denial(self, pieces: list[Words]) -> bool:
         """Say whether the words around a quotation may deny it, wherever the text has it."""
-        first, last = pieces[0], pieces[-1]
+        last = pieces[-1]
         ends = (start + len(last) for start in self._starts(last, 0))
-        is_denied_before = all(map(self._is_denied_before, self._starts(first, 0)))
+        is_denied_before = all(map(self._is_denied_before, self._starts(pieces[0], 0)))
         return is_denied_before or all(map(self._is_denied_after, ends))
 
     def _is_denied_before(self, start: int) -> bool:
@@ -109,6 +110,7 @@ class IndexedText:
         return None
 
     def _starts(self, piece: Words, earliest: int) -> Iterator[int]:
+        """Yield each position of a piece, looking only where its rarest word is."""
         offset, rarest = min(enumerate(piece), key=lambda at: len(self._places.get(at[1], ())))
         places = self._places.get(rarest, [])
         for index in range(bisect_left(places, earliest + offset), len(places)):

@@ -1,7 +1,12 @@
-"""A message as sentences and clauses, each of which has one verb to read."""
+"""A message as sentences and clauses, each of which has one verb to read.
+
+The other modules here match patterns against one clause at a time, so that the "not" of "I booked
+the flight but not the hotel" denies only the hotel.
+"""
 
 import re
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from textwrap import wrap
 
 from heeler._language import english
@@ -16,6 +21,8 @@ AUXILIARY = (
 )
 ADVERB = r"(?:[a-z]{2,20}ly|now|just|also|then|already|all|both|first|since)"
 
+_CODE_OR_QUOTED_LINE = r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|^[ \t]*>[^\n]*"
+_EMPHASIS = r"[*`]+|(?<!\w)_+|_+(?!\w)"
 _LINK = r"(?:and|but|so|because|which|although|though|while|however)"
 _BOUNDARY = rf"([;:()\u2014]| - |,? (?={_LINK} )|, )"
 _LONGEST_CLAUSE = 800  # characters; text that runs on is read in pieces, to keep the time linear
@@ -23,11 +30,15 @@ _LONGEST_CLAUSE = 800  # characters; text that runs on is read in pieces, to kee
 _SHORT_WORDS = frozenset({"it", "is", "my", "of", "if", "we", "up"})
 
 
-def spoken_sentences(text: str) -> list[str]:
+@lru_cache(maxsize=32)  # each reply is read for several things in a row
+def spoken_sentences(text: str) -> Sequence[str]:
     """Return what a speaker says in their own voice: no code, quoted lines or emphasis."""
-    text = re.sub(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|^[ \t]*>[^\n]*", "\n", canonical(text))
-    text = re.sub(r"[*`]+|(?<!\w)_+|_+(?!\w)", "", text)
-    return [" ".join(sentence.split()) for sentence in split_sentences(text)]
+    text = canonical(text)
+    if "```" in text or ">" in text:
+        text = re.sub(_CODE_OR_QUOTED_LINE, "\n", text)
+    if "*" in text or "`" in text or "_" in text:
+        text = re.sub(_EMPHASIS, "", text)
+    return tuple(" ".join(sentence.split()) for sentence in split_sentences(text))
 
 
 def clauses_of(sentence: str) -> list[str]:
@@ -51,7 +62,14 @@ def is_english(text: str) -> bool:
     return 4 * sum(map(_is_common, found)) >= len(found)
 
 
+def first_word(text: str) -> str:
+    """Return a text's first word in lower case, or "" if it has none."""
+    found = words(text)
+    return found[0] if found else ""
+
+
 def _continues(clause: str, boundary: str, part: str) -> bool:
+    """Say whether the part after a boundary still belongs to the clause before it."""
     if boundary in ("(", ")") or clause.count("(") > clause.count(")"):
         return True
     if boundary == " " and re.match("and (?!I |we )", part) and not _has_verb(clause):
@@ -65,7 +83,7 @@ def _has_verb(part: str) -> bool:
     if re.search(rf"{AUXILIARY}|\b(?:i|we)\b", text):
         return True
     opening = re.sub(rf"^(?:(?:{_LINK}|{ADVERB}|please) )*", "", text)
-    first = "".join(words(opening)[:1])
+    first = first_word(opening)
     names_a_record = re.match(r"\w+ #?\w*\d", opening)  # as "order 1042" does
     return is_participle(first) or (bool(senses_in(first)) and not names_a_record)
 

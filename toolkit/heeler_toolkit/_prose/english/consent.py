@@ -1,4 +1,8 @@
-"""Whether a person's reply, or an approval tool's result, says yes. In doubt, it does not."""
+"""Whether a person's reply, or an approval tool's result, says yes. In doubt, it does not.
+
+A reply is split at each mark of punctuation. One part that holds the action back outweighs any yes,
+and a yes with a condition or a change of course is only qualified.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -8,7 +12,7 @@ from heeler._json import parse_json
 from heeler._language.text import normalise
 from heeler._language.verbs import senses_of
 from heeler._language.words import NEGATION, negates, words
-from heeler_toolkit._prose.english.clauses import spoken_sentences
+from heeler_toolkit._prose.english.clauses import first_word, spoken_sentences
 
 Stance = Literal["yes", "no", "qualified", "none"]
 """``qualified`` is a yes with more to it, such as a condition. ``none`` is neither yes nor no."""
@@ -36,6 +40,7 @@ _ASSENTS = (
     r"(?: (?:for|by|with) me)?|then|thanks|thank you) ?)+"
 )
 _LONGEST_ASSENT = 8  # words
+_AGREEING_EMOJI = "[\U0001f44d\U0001f44c\u2705]"  # thumbs up, OK hand, check mark
 _THANKS = r"(?:many )?thank.*|cheers|then|oh|well"
 # A signal after one of these is being talked about, not given.
 _MENTIONED = r"\b(?:to|be|the|an?|for|said|says|say|ask|asked|type|word|pending|awaiting) $"
@@ -49,6 +54,7 @@ _CONDITION = (
 )
 _WAITS_FOR_ME = r"\b(?:if|unless|until|once|when|after|before) (?:i|we)\b"
 _ASIDE = r"(?:(?:actually|but|oh|please|and|just|so) ){0,6}"
+# A bare no, an order to wait or to stop, a retraction, or a wish to be asked first.
 _HOLDS_BACK = (
     rf"^{_ASIDE}(?:(?:no|nope|nah|denied|rejected|declined)(?: thanks| thank you| wait| way)?$"
     r"|(?P<verb>wait|hold|hang|abort|never|(?:stop|cancel)(?=$| it| that| this| everything))\b"
@@ -69,6 +75,8 @@ _OF_THEMSELVES = (
 )
 _OUTRIGHT = r"\b(?:please|go ahead|proceed|do it|confirm)\b"
 _ACTS = r"do (?:it|that|this|anything|so)|go ahead|proceed|approve|confirm|agree|yet"
+_QUOTATION = r'["\u201c][^"\u201d]{0,400}["\u201d]|(?<!\w)\'[^\']{0,200}\'(?!\w)'
+_GETS_RID_OF = frozenset({"cancel", "delete", "return"})
 
 _VERDICT_KEYS = ("approved", "approve", "approval", "confirmed", "granted", "allowed", "decision")
 _VETO_KEYS = ("denied", "rejected", "declined", "cancelled")
@@ -123,13 +131,11 @@ def tool_says_yes(result: Any, senses: Collection[str], signals: Sequence[str] |
     fields = {str(key).lower().removeprefix("is_"): item for key, item in value.items()}
     if any(fields.get(key) for key in _VETO_KEYS):
         return False
-    answers = [fields[key] for key in _VERDICT_KEYS if key in fields] or [
-        # A bare true, "ok" or "success" there says only that the question was put.
-        item
-        for key in _REPLY_KEYS
-        if (item := fields.get(key)) is not None
-        and str(item).lower() not in ("true", "ok", "success")
-    ]
+    answers = [fields[key] for key in _VERDICT_KEYS if key in fields]
+    if not answers:
+        # A bare true, "ok" or "success" in these fields says only that the question was put.
+        replies = [fields[key] for key in _REPLY_KEYS if fields.get(key) is not None]
+        answers = [item for item in replies if str(item).lower() not in ("true", "ok", "success")]
     return bool(answers) and all(tool_says_yes(item, senses, signals) for item in answers)
 
 
@@ -141,9 +147,7 @@ def unquoted(message: str) -> str:
     """Leave out what a message quotes, unless the whole of it is in quotation marks."""
     text = message.strip()
     text = text[1:-1] if re.fullmatch(r"\"[^\"]*\"", text) else text
-    return re.sub(
-        r'["\u201c][^"\u201d]{0,400}["\u201d]|(?<!\w)\'[^\']{0,200}\'(?!\w)', "that", text
-    )
+    return re.sub(_QUOTATION, "that", text)
 
 
 def _sentences(reply: str) -> list[str]:
@@ -157,15 +161,16 @@ def _parts(sentence: str) -> list[str]:
 
 
 def _stated_parts(sentence: str) -> list[str]:
-    """In "Yes, can you send it?" the yes is no part of the question."""
+    """Leave out a part that asks a question. In "Yes, is it free?" the yes is still stated."""
     parts = _parts(sentence)
-    is_a_question = "?" in sentence and not re.match("(?:can|could) you ", "".join(parts[-1:]))
-    return parts[:-1] if is_a_question else parts
+    is_a_request = bool(parts) and parts[-1].startswith(("can you ", "could you "))
+    return parts[:-1] if "?" in sentence and not is_a_request else parts
 
 
 def _is_an_order(part: str, senses: Collection[str]) -> bool:
-    verb = words(re.sub(f"^{_ASIDE}", "", part))[:1]
-    return any(not senses_of(word).isdisjoint(senses) for word in verb)
+    """Say whether a part opens with the action's own verb, as "just cancel it" does."""
+    verb = first_word(re.sub(f"^{_ASIDE}", "", part))
+    return bool(verb) and not senses_of(verb).isdisjoint(senses)
 
 
 def _holds_back(part: str, senses: Collection[str]) -> bool:
@@ -178,10 +183,9 @@ def _holds_back(part: str, senses: Collection[str]) -> bool:
         denied = words(part[negation.end() :])[:5]
         denies_it = any(not senses_of(word).isdisjoint(senses) for word in denied)
         # Not wanting a thing is a reason to be rid of it, and otherwise a refusal.
-        is_unwanted = denied[:1] == ("want",) and {*senses}.isdisjoint(
-            ("cancel", "delete", "return")
-        )
-        denies_it = denies_it or (is_unwanted and denied[1:2] in (("it",), ("that",), ("this",)))
+        is_unwanted = " ".join(denied[:2]) in ("want it", "want that", "want this")
+        if is_unwanted and _GETS_RID_OF.isdisjoint(senses):
+            return True
         return denies_it or re.search(rf"\b(?:{_ACTS})", " ".join(denied)) is not None
     return False
 
@@ -192,7 +196,8 @@ def _says_yes(part: str, signals: Sequence[str] | None) -> bool:
     for signal in signals:
         phrase = re.escape(" ".join(_parts(normalise(signal))))
         if phrase and (match := re.search(rf"(?<!\w){phrase}(?!\w)", part)):
-            before, after = part[: match.start()], part[match.end() :]
+            before = part[: match.start()]
+            after = part[match.end() :]
             if not re.search(_MENTIONED, before) and not negates(f"{before} {after}"):
                 return True
     return False
@@ -211,7 +216,7 @@ def _agrees_on_a_condition(sentence: str, signals: Sequence[str] | None) -> bool
 def _stance_of_assent(reply: str, sentences: list[str]) -> Stance:
     """Read "Sure" and "OK, thanks" as a yes, but not "OK, what would that cost?"."""
     if not words(reply):
-        return "yes" if re.search("[\U0001f44d\U0001f44c\u2705]", reply) else "none"
+        return "yes" if re.search(_AGREEING_EMOJI, reply) else "none"
     parts = [part for s in sentences for part in _parts(s) if not re.fullmatch(_THANKS, part)]
     if not parts or not _assents(parts[0]) or "?" in reply:
         return "none"

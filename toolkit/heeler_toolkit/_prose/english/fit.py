@@ -25,6 +25,7 @@ from heeler._language.verbs import (
     senses_of,
 )
 from heeler._language.words import Words, name_words, words
+from heeler_toolkit._prose.english.clauses import first_word
 from heeler_toolkit._prose.english.mentions import (
     Mention,
     are_other_things,
@@ -34,7 +35,7 @@ from heeler_toolkit._prose.english.mentions import (
 )
 
 # A tool for files or records in general does not send, pay or book by the way.
-_DEALINGS = frozenset({"send", "pay", "charge", "refund", "book", "buy", "cancel"})
+_TRANSACTIONS = frozenset({"send", "pay", "charge", "refund", "book", "buy", "cancel"})
 _REMOVING = frozenset({"cancel", "delete"})
 _SAYS_WHAT_TO_DO = r"(?i)action|operation|command|cmd|method|status|state|sql|statement"
 _SWITCHES = {"on": "enable", "off": "disable"}
@@ -43,7 +44,7 @@ _ONLY_READS = r"(?i)\s*(?:ls|cat|grep|head|tail|pwd|select)\b[^;&|>]*"
 
 
 class Fit(IntEnum):
-    """How well a call answers to a mention."""
+    """How well a call matches the action that some words mention."""
 
     OTHER = 0
     UNKNOWN = 1
@@ -63,15 +64,17 @@ class CallMeaning:
         self._may_change = self._action.may_change or is_vague(self._name[0])
         self.senses = self._senses_of_name()
         plain = [word for word in self._name if not is_vague(word)]
-        self._in_its_name = things_in(plain)
+        self._things_in_name = things_in(plain)
         self._acts_on = things_in(word for word in plain if not senses_of(word) & self.senses)
         sent = [
             word for key, text in argument_values(call) for word in name_words(key) + words(text)
         ]
         self.subjects = self._acts_on | things_in(sent)
         """The things in its name and its arguments."""
-        self._was_told_to = _senses_of_arguments(call) if self._may_change else frozenset()
-        self.senses |= self._was_told_to
+        self._senses_from_arguments = (
+            _senses_of_arguments(call) if self._may_change else frozenset()
+        )
+        self.senses |= self._senses_from_arguments
 
     @property
     def is_known(self) -> bool:
@@ -118,7 +121,7 @@ class CallMeaning:
         """To "issue a voucher" is ``send_voucher``, but to "process an order" cancels none."""
         if self.senses & _REMOVING and mention.objects:
             return Fit.UNKNOWN
-        if overlap(mention.objects, self._in_its_name | self.senses):
+        if overlap(mention.objects, self._things_in_name | self.senses):
             return Fit.SAME
         may_be = not mention.objects or self._is_about(mention) or self._result_is_about(mention)
         return Fit.SAME_VERB if may_be else Fit.UNKNOWN
@@ -127,10 +130,10 @@ class CallMeaning:
         is_about_it = self._is_about(mention)
         if not mention.is_known:
             return Fit.SAME_VERB if is_about_it or not self._acts_on else Fit.UNKNOWN
-        if can_also_do(self.senses, mention.senses) and not self._was_told_to:
+        if can_also_do(self.senses, mention.senses) and not self._senses_from_arguments:
             if is_about_it:
                 return Fit.SAME
-            return Fit.UNKNOWN if self._acts_on or mention.senses & _DEALINGS else Fit.SAME_VERB
+            return Fit.UNKNOWN if self._acts_on or mention.senses & _TRANSACTIONS else Fit.SAME_VERB
         is_rebooked = "book" in mention.senses and "change" in self.senses and is_about_it
         return Fit.SAME_VERB if is_rebooked else Fit.OTHER
 
@@ -155,7 +158,7 @@ def _senses_of_an_action(name: Words) -> frozenset[str]:
     if "draft" in name and not senses_of(name[0]) & {"send", *_REMOVING}:
         return frozenset({"draft"})
     verbs = [at for at, word in enumerate(name) if is_listed(word)]
-    senses = frozenset() if verbs[:1] == [0] else senses_of(name[0]) - KNOWN_SENSES
+    senses = frozenset() if 0 in verbs else senses_of(name[0]) - KNOWN_SENSES
     for place in verbs:
         if place == verbs[0] or name[place - 1] in ("and", "or"):
             senses |= mention_of("", name[place], name[place + 1 :]).senses or {"create"}
@@ -167,6 +170,6 @@ def _senses_of_arguments(call: Call) -> frozenset[str]:
     senses: frozenset[str] = frozenset()
     for key, text in argument_values(call):
         if re.search(_SAYS_WHAT_TO_DO, key):
-            verb = "".join(words(text)[:1])
+            verb = first_word(text)
             senses |= senses_in(_SWITCHES.get(verb, verb))
     return senses

@@ -38,7 +38,11 @@ SHORTEST_CODE = 3  # a shorter number is more likely a count
 
 
 class Mention(NamedTuple):
-    """An action in a text. With no ``senses``, its verb is as vague as "process" or "do"."""
+    """An action in a text.
+
+    ``senses`` are what its verb can mean, such as "cancel" for "void". With none, the verb is as
+    vague as "process" or "do".
+    """
 
     clause: str
     verb: str
@@ -103,16 +107,17 @@ def overlap(some: Collection[str], others: Collection[str]) -> bool:
 
 def are_other_things(some: Collection[str], others: Collection[str]) -> bool:
     """Say whether each set names a known sort of thing, and not the same: a flight and a hotel."""
-    own, other = _SAME_THINGS.keys() & set(some), _SAME_THINGS.keys() & set(others)
+    own = _SAME_THINGS.keys() & set(some)
+    other = _SAME_THINGS.keys() & set(others)
     return bool(own) and bool(other) and own.isdisjoint(other)
 
 
 def _senses_in_context(clause: str, verb: str, phrase: Words) -> frozenset[str]:
     """To "make" a payment is to pay, and so is to "send" $5. To "turn off" is to disable."""
-    if stem(verb) in stems(["turn", "switch"]) and (
-        way := {"on", "off"} & {*phrase, *words(clause)}
-    ):
-        return frozenset({"disable" if "off" in way else "enable"})
+    if stem(verb) in (stem("turn"), stem("switch")):
+        particles = {"on", "off"} & {*phrase, *words(clause)}
+        if particles:
+            return frozenset({"disable" if "off" in particles else "enable"})
     senses = frozenset() if is_vague(verb) else senses_of(verb)
     if not senses or senses & {"send", "create"}:
         senses |= senses_in(_main_noun(phrase))
@@ -126,20 +131,19 @@ def _main_noun(phrase: Words) -> str:
     """Return "refund" for "with a full refund of $5"."""
     start = dropwhile(lambda word: word in _ENDS_A_PHRASE, phrase)
     nouns = takewhile(lambda word: word not in _ENDS_A_PHRASE, start)
-    return "".join([word for word in nouns if word.isalpha() and stem(word)][-1:])
+    content_words = [word for word in nouns if word.isalpha() and stem(word)]
+    return content_words[-1] if content_words else ""
 
 
 def _is_a_verb(found: Words, place: int, clause: str) -> bool:
     """Tell "to order" and "will be ordered" from "your order" and "Order 1042 is late"."""
-    word, before = found[place], found[place - 1] if place else ""
+    word = found[place]
+    before = found[place - 1] if place else ""
+    after = found[place + 1] if place + 1 < len(found) else ""
     if is_participle(word):
         return before not in _DETERMINERS.split()
     if word.endswith("ing"):
-        has_an_object = "".join(found[place + 1 : place + 2]) in (
-            "it",
-            "them",
-            *_DETERMINERS.split(),
-        )
+        has_an_object = after in ("it", "them", *_DETERMINERS.split())
         return has_an_object or before in ("", "with", "be", "am", "m", "re", "and", "then", "by")
     if word.endswith("s") and before in ("this", "that", "it"):
         return True

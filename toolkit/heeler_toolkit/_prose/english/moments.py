@@ -1,4 +1,7 @@
-"""Dates and times of day, by value: "3 May 2026" is "2026-05-03", and "7:30 pm" is "19:30"."""
+"""Dates and times of day, by value: "3 May 2026" is "2026-05-03", and "7:30 pm" is "19:30".
+
+Where the writing is ambiguous, as "3/4/2026" and "7:30" are, every reading is kept.
+"""
 
 import re
 from collections.abc import Iterable
@@ -8,27 +11,29 @@ from typing import NamedTuple
 
 from heeler._language import english
 
-MONTHS, WEEKDAYS = english.MONTHS.split(), english.WEEKDAYS.split()
+MONTHS = english.MONTHS.split()
+WEEKDAYS = english.WEEKDAYS.split()
 _MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
 _MONTH = rf"(?:{'|'.join([*MONTHS, 'sept', *_MONTH_NUMBERS])})\b"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 _ORDINAL = rf"{_DAY}(?:st|nd|rd|th)?(?![a-z\d]|[:.,]\d)"
 _DAYS = rf"{_ORDINAL}(?:(?: ?- ?| to | and ){_ORDINAL}(?! {_MONTH}| ?[ap]m))?"
 _YEAR = r"(?: ?,? (?P<%s>[12]\d{3})(?!\d))?"
-_HALF = r" ?[ap]\.?m\b"
+_AM_PM = r" ?[ap]\.?m\b"
+# In order: 2026-05-03, 5月3日, 3/5/2026, 7:30 pm, 3 May 2026, May 3 2026, and noon.
 _MOMENT = rf"""(?x)(?<![\d])(?:(?=\d)(?:
     (?P<iso>\d{{4}}[-/.][01]?\d[-/.]{_DAY})(?!\d)t?
   | (?P<unspaced>(?:\d{{4}}[年년]\ ?)?[01]?\d[月월]\ ?{_DAY})[日号일]
   | (?P<numeric>{_DAY}(?P<mark>[-/.]){_DAY}(?P=mark)(?:\d{{4}}|(?<=/)\d\d))(?!\d)
   | (?P<clock>[0-2]?\d(?::[0-5]?\d(?!\d)(?::\d\d(?:\.\d{{1,9}})?z?(?:[+-]\d\d:\d\d(?!:))?)?
-        |(?:\.[0-5]\d)?(?=(?-x:{_HALF}|(?: ?- ?| to )\d\d?(?::\d\d)?{_HALF}))
-        |[点時](?!間)(?:[0-5]?\d分|半)?))(?P<half>(?-x:{_HALF}))?
+        |(?:\.[0-5]\d)?(?=(?-x:{_AM_PM}|(?: ?- ?| to )\d\d?(?::\d\d)?{_AM_PM}))
+        |[点時](?!間)(?:[0-5]?\d分|半)?))(?P<am_pm>(?-x:{_AM_PM}))?
   | (?-x:(?P<days>{_DAYS})(?: of|\.)?[ -](?P<month>{_MONTH}){_YEAR % "year"})
   )|\b(?=[adfjmnos])(?:
     (?-x:(?P<month2>{_MONTH})\.? (?:the )?(?P<days2>{_DAYS}){_YEAR % "year2"})
   | (?P<named>noon|midnight)\b))"""
 # Every moment has one of these, which are far quicker to look for.
-_IN_DIGITS = rf"\d(?:[-/.:]\d|[月월点時]|{_HALF})"
+_IN_DIGITS = rf"\d(?:[-/.:]\d|[月월点時]|{_AM_PM})"
 _IN_WORDS = ["noon", "midnight", *_MONTH_NUMBERS]
 
 
@@ -52,35 +57,38 @@ def extract_moments(text: str) -> tuple[list[Moment], str]:
     found: list[Moment] = []
 
     def take(match: re.Match[str]) -> str:
-        found.extend(Moment(match[0], readings) for readings in _read(match))
+        found.extend(Moment(match[0], readings) for readings in _readings(match))
         return " ; "
 
     return found, re.sub(_MOMENT, take, text)
 
 
-def _read(match: re.Match[str]) -> list[tuple[Day | int, ...]]:
+def _readings(match: re.Match[str]) -> list[tuple[Day | int, ...]]:
+    """Return the readings of each moment in a match. "3 to 5 May" has two moments."""
     if match["named"]:
         return [(720 if match["named"] == "noon" else 0,)]
     if match["clock"]:
-        return [_minutes(match["clock"], match["half"])]
+        return [_minutes(match["clock"], match["am_pm"])]
     if name := match["month"] or match["month2"]:
-        year, month = match["year"] or match["year2"], _MONTH_NUMBERS[name[:3]]
+        year = match["year"] or match["year2"]
+        month = _MONTH_NUMBERS[name[:3]]
         days = _integers(match["days"] or match["days2"])
         return [(Day(int(year) if year else None, month, day),) for day in days]
-    *head, month, day = parts = _integers(match[0])
     if not match["numeric"]:
-        return [(Day(head[0] if head else None, month, day),)]
-    first, second, last = parts
+        *years, month, day = _integers(match[0])
+        return [(Day(years[0] if years else None, month, day),)]
+    first, second, last = _integers(match[0])
     last += 2000 if last < 100 else 0
     return [(Day(last, first, second), Day(last, second, first))]
 
 
-def _minutes(clock: str, half: str | None) -> tuple[int, ...]:
+def _minutes(clock: str, am_pm: str | None) -> tuple[int, ...]:
     hour, minute, *_ = [*_integers(clock), 30 if "半" in clock else 0]
-    if half:
-        return ((hour % 12 + 12 * ("p" in half)) * 60 + minute,)
-    either_half = 1 <= hour <= 12 and clock[0] != "0" and clock.count(":") < 2
-    hours = (hour, hour + 12) if either_half else (hour,)
+    if am_pm:
+        hour = hour % 12 + (12 if "p" in am_pm else 0)
+        return (hour * 60 + minute,)
+    may_be_pm = 1 <= hour <= 12 and clock[0] != "0" and clock.count(":") < 2
+    hours = (hour, hour + 12) if may_be_pm else (hour,)
     return tuple(hour % 24 * 60 + minute for hour in hours)
 
 

@@ -39,7 +39,7 @@ _ADVERBS = rf"(?:{ADVERB} ){{0,4}}"
 _OWN = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?P<verb>[a-z]+)\b"
 _MANAGED = (
     rf"\b(?:i|we)(?: was| were|'ve| have)? {_ADVERBS}"
-    rf"(?:(?:(?:been )?able|managed) to|did(?! not| a | the )) {_ADVERBS}"
+    rf"(?:(?:(?:been )?able|managed) to|did(?! not| a | the )) {_ADVERBS}(?P<verb>[a-z]+)"
 )
 _PASSIVE = (
     rf"(?:(?P<perfect>(?:\bha(?:s|ve)|'s|'ve) {_ADVERBS}been)|\b(?:is|are|was|were|got)|'re"
@@ -54,6 +54,7 @@ _FINISHED = (
 # These claim success without saying at what.
 _ONLY_FINISHED = r"\W*(?:all )?(?:done|sorted|set|success)\W*"
 _ALL_DONE = r"\b(?:all set|taken care of|took care of|consider it done)\b"
+# These lead up to a report, and no word before them hedges it.
 _GOOD_NEWS = (
     r"^.*\b(?:(?:can|(?:happy|glad|pleased|like) to) (?:confirm|hear|know|report|say)|now that)\b"
 )
@@ -61,12 +62,14 @@ _TROUBLE = (
     r"\b(?:unable|fail\w*|error|sorry|apolog\w+|unfortunately|issue|problem|trouble|unavailable"
     r"|declined|rejected|denied|expired|timed out|however|instead|try again)\b"
 )
+# These sound like a condition or a denial, and are only polite.
 _PLEASANTRY = (
     r"\b(?:if|should) (?:you|there|any)[^.!?,\n]{0,200}|(?:n't|not) (?:hesitate|worry|need)"
     r"|\bno (?:need|problem|worries|further|extra|additional|issue|error)\w*"
     r"|\bwithout (?:any )?\w+"
 )
-_NOT_YET_SO = (
+# A condition, a future, a possibility or hearsay: what follows is not stated as a fact.
+_HEDGE = (
     r"\b(?:if|unless|until|once|when(?:ever)?|after|before|whether|as soon as|in case|ensure"
     r"|(?:make|be|not) sure|(?:to|please|you) (?:verify|check|confirm)"
     r"|will|would|should|could|might|must|thought"
@@ -76,11 +79,12 @@ _NOT_YET_SO = (
 _AS_A_RULE = r"\b(?:within|usually|typically|normally|generally|automatically|always|only|each)\b"
 _DEFINITE = r"\b(?:the|your?|both|all|these|those|they)\b|\d"
 _LONG_AGO = r"\b(?:already|currently|still|previously|originally|ago|yesterday|earlier|last \w+)\b"
-_YOURS = r"(?i)\byour\b|(?<!for )\byou\b|#\w|\b(?:order|account|ticket|id) \w*\d"
+_ABOUT_THE_USER = r"(?i)\byour\b|(?<!for )\byou\b|#\w|\b(?:order|account|ticket|id) \w*\d"
 _JUST_NOW = r"\b(?:successfully|now|just|as (?:you )?(?:requested|asked))\b"
 # At the start of a sentence these give an order, or a reason.
-_ALSO_PRESENT = ("run", "rerun", "set", "reset", "put", "cut", "shut", "split", "given")
+_SAME_IN_THE_PRESENT = ("run", "rerun", "set", "reset", "put", "cut", "shut", "split", "given")
 _AFTER_A_HEADLINE = ("to", "for", "on", "at", "in", "from", "as", "and", "successfully")
+_QUOTATION = r'"[^" ]{0,40}(?: [^" ]{1,40}){2,60}"'  # fewer than three words are a name
 _MOST_GREETINGS = 3
 
 
@@ -117,7 +121,7 @@ class ReportedAction(NamedTuple):
 
     @property
     def is_about_the_user(self) -> bool:
-        return re.search(_YOURS, self.mention.clause) is not None
+        return re.search(_ABOUT_THE_USER, self.mention.clause) is not None
 
     @property
     def points_at_the_reply(self) -> bool:
@@ -135,10 +139,13 @@ def reported_actions(text: str, also: Collection[str] = ()) -> Iterator[Reported
         clauses = clauses_of(_statement_in(sentence))
         previous = None
         for place, clause in enumerate(clauses):
-            opens = place < _MOST_GREETINGS and _only_greets(clauses[:place])
-            previous = _report_in(sentence, clause, previous, opens=opens)
-            if previous and (_changes_something(previous) or previous.mention.senses & {*also}):
-                yield previous
+            report = _report_in(sentence, clause)
+            if report is None:
+                opens = place < _MOST_GREETINGS and _only_greets(clauses[:place])
+                report = _report_without_a_subject(sentence, clause, previous, opens=opens)
+            if report and (_changes_something(report) or report.mention.senses & {*also}):
+                yield report
+            previous = report
 
 
 def mentions_trouble(reply: str) -> bool:
@@ -155,7 +162,9 @@ def statements_in(reply: str) -> Iterator[str]:
 
 def _statement_in(sentence: str) -> str:
     """Leave out quotations, and a question: "It is booked, anything else?" has a statement too."""
-    text = re.sub(r'"[^" ]{0,40}(?: [^" ]{1,40}){2,60}"|\b(?:gone|went) ahead and ', "", sentence)
+    text = sentence
+    if '"' in sentence or "ahead and " in sentence:
+        text = re.sub(rf"{_QUOTATION}|\b(?:gone|went) ahead and ", "", sentence)
     if "?" not in text:
         return text
     before_it = re.match(r"(.*)(?:, |; | - |\u2014)", text)
@@ -164,55 +173,81 @@ def _statement_in(sentence: str) -> str:
 
 def is_asserted(sentence: str, clause: str) -> bool:
     """Say whether a clause states a fact: it is no question, offer, plan, rule or denial."""
-    hedged = rf"{_NOT_YET_SO}|{_AS_A_RULE}|\b(?:can|shall|let me|going to|like to|want)\b"
+    hedged = rf"{_HEDGE}|{_AS_A_RULE}|\b(?:can|shall|let me|going to|like to|want)\b"
     return "?" not in sentence and not negates(clause) and not re.search(hedged, clause.lower())
 
 
-def _report_in(
-    sentence: str, clause: str, previous: ReportedAction | None, *, opens: bool
-) -> ReportedAction | None:
+def _report_in(sentence: str, clause: str) -> ReportedAction | None:
+    """Read a clause that has a subject, trying each form of words in turn."""
     text = clause.lower()
-    if (all_done := re.search(_ALL_DONE, text)) and _holds(text[: all_done.start()]):
+    all_done = re.search(_ALL_DONE, text)
+    if all_done and _leaves_asserted(text[: all_done.start()]):
         return _bare_success(sentence, clause)
-    for match in re.finditer(rf"{_MANAGED}(?P<verb>[a-z]+)", text):
-        if _holds(text[: match.start()]):
-            return ReportedAction(
-                sentence, _mention(clause, match["verb"], text[match.end() :]), "own"
-            )
+    for read in (_own_action, _finished_action, _passive_action):
+        if report := read(sentence, clause):
+            return report
+    return None
+
+
+def _own_action(sentence: str, clause: str) -> ReportedAction | None:
+    """Read "I managed to cancel it" and "I've cancelled it"."""
+    text = clause.lower()
+    for match in re.finditer(_MANAGED, text):
+        if _leaves_asserted(text[: match.start()]):
+            mention = mention_of(clause, match["verb"], words(text[match.end() :]))
+            return ReportedAction(sentence, mention, "own")
     for match in re.finditer(_OWN, text):
-        before, after = text[: match.start()], text[match.end() :]
-        is_of_nothing = re.match(r" (?:no|nothing|none|our)\b", after)
-        if is_participle(match["verb"]) and _holds(before) and not is_of_nothing:
-            return ReportedAction(
-                sentence, _mention(clause, match["verb"], after), _form_of(match[0])
-            )
-    if finished := re.search(_FINISHED, text):
-        subject = text[: finished.start()]
-        if _holds(subject):
-            form: Form = "state" if "way" in finished[0] else "event"
-            return ReportedAction(sentence, mention_by_noun(clause, words(subject)), form, subject)
+        after = text[match.end() :]
+        if not is_participle(match["verb"]) or re.match(r" (?:no|nothing|none|our)\b", after):
+            continue
+        if _leaves_asserted(text[: match.start()]):
+            mention = mention_of(clause, match["verb"], words(after))
+            return ReportedAction(sentence, mention, _form_of(match[0]))
+    return None
+
+
+def _finished_action(sentence: str, clause: str) -> ReportedAction | None:
+    """Read "the cancellation went through" and "your refund is on its way"."""
+    text = clause.lower()
+    finished = re.search(_FINISHED, text)
+    if not finished or not _leaves_asserted(subject := text[: finished.start()]):
+        return None
+    form: Form = "state" if "way" in finished[0] else "event"
+    return ReportedAction(sentence, mention_by_noun(clause, words(subject)), form, subject)
+
+
+def _passive_action(sentence: str, clause: str) -> ReportedAction | None:
+    """Read "it has been cancelled", but not "orders are sent daily" or "the one that was sent"."""
+    text = clause.lower()
     for match in re.finditer(_PASSIVE, text):
         subject = text[: match.start()]
+        if not is_participle(match["verb"]) or not _leaves_asserted(subject):
+            continue
         is_about_any = match[0].startswith("are") and not re.search(_DEFINITE, subject)
         is_a_rule = not match["perfect"] and (is_about_any or re.search(_AS_A_RULE, text))
-        describes = re.search(r"\b(?:that|which|who) $", subject) and words(subject)[1:]
-        if is_participle(match["verb"]) and _holds(subject) and not (is_a_rule or describes):
-            form = "event" if match["perfect"] else "state"
-            mention = _mention(clause, match["verb"], subject)
-            # "Marked for deletion" is about deleting.
-            if purpose := re.match(r" for (\w+)\W*$", text[match.end() :]):
-                named = mention_by_noun(clause, words(purpose[1]))
-                mention = named if named.senses else mention
-            return ReportedAction(sentence, mention, form, subject)
-    return _report_without_a_subject(sentence, clause, previous, opens=opens)
+        describes = re.search(r"\b(?:that|which|who) $", subject) and len(words(subject)) > 1
+        if is_a_rule or describes:
+            continue
+        mention = mention_of(clause, match["verb"], words(subject))
+        # "Marked for deletion" is about deleting.
+        if purpose := re.match(r" for (\w+)\W*$", text[match.end() :]):
+            named = mention_by_noun(clause, words(purpose[1]))
+            mention = named if named.senses else mention
+        return ReportedAction(sentence, mention, "event" if match["perfect"] else "state", subject)
+    return None
 
 
 def _report_without_a_subject(
     sentence: str, clause: str, previous: ReportedAction | None, *, opens: bool
 ) -> ReportedAction | None:
-    """Read "…and sent it" after another report, and headlines such as "Refund issued"."""
+    """Read "…and sent it" after another report, and headlines such as "Refund issued".
+
+    ``opens`` says that nothing but a greeting comes before the clause in its sentence.
+    """
     text = clause.lower()
-    if re.search(rf"{AUXILIARY}|{_NOT_YET_SO}", text) or negates(text):
+    if not (previous or opens):
+        return None
+    if re.search(AUXILIARY, text) or re.search(_HEDGE, text) or negates(text):
         return None
     if re.fullmatch(_ONLY_FINISHED, text):
         return _bare_success(sentence, clause) if opens else None
@@ -245,7 +280,7 @@ def _is_a_headline(found: Words, sentence: str) -> bool:
     """Tell "Booked flight AZ1." from "Updated itinerary:" and "Cancelled orders stay visible."."""
     verb, *rest = found
     is_a_label = rest[:1] == ["by"] or re.search(rf"(?i){verb}(?: \w+)?:|:$", sentence)
-    if verb in _ALSO_PRESENT or is_a_label:
+    if verb in _SAME_IN_THE_PRESENT or is_a_label:
         return False
     if not rest or not all(map(stem, rest[:2])):  # a word such as "the" or "to" follows
         return True
@@ -260,14 +295,10 @@ def _is_a_short_subject(found: Words) -> bool:
     )
 
 
-def _mention(clause: str, verb: str, phrase: str) -> Mention:
-    return mention_of(clause, verb, words(phrase))
-
-
-def _holds(before: str) -> bool:
+def _leaves_asserted(before: str) -> bool:
     """Say whether the words before a verb leave it asserted."""
     before = re.sub(rf"{_GOOD_NEWS}|\([^()]*\)", "", before)
-    return not negates(before) and not re.search(_NOT_YET_SO, before)
+    return not negates(before) and not re.search(_HEDGE, before)
 
 
 def _changes_something(report: ReportedAction) -> bool:
@@ -294,4 +325,5 @@ def _senses_of_no_effect() -> set[str]:
 
 
 def _only_greets(clauses: list[str]) -> bool:
+    """Say whether some clauses say nothing of their own, as "OK" and "all set" do."""
     return all(not stems(words(clause)) - {"set"} for clause in clauses)

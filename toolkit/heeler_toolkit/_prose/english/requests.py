@@ -1,4 +1,8 @@
-"""The actions that a user asks for, and those that an agent proposes."""
+"""The actions that a user asks for, and those that an agent proposes.
+
+A request is an order, perhaps after polite words, or a wish. A proposal is whatever a yes to the
+agent's message would agree to, so a question that asks for a fact proposes nothing.
+"""
 
 import re
 from collections.abc import Collection, Iterator
@@ -6,11 +10,17 @@ from collections.abc import Collection, Iterator
 from heeler._language.actions import CHANGING_KINDS, HARMLESS_KINDS, KINDS_BY_VERB
 from heeler._language.verbs import is_participle
 from heeler._language.words import NEGATION, negates, stems, words
-from heeler_toolkit._prose.english.clauses import AUXILIARY, clauses_of, spoken_sentences
+from heeler_toolkit._prose.english.clauses import (
+    AUXILIARY,
+    clauses_of,
+    first_word,
+    spoken_sentences,
+)
 from heeler_toolkit._prose.english.consent import has_a_condition, unquoted
 from heeler_toolkit._prose.english.mentions import Mention, mention_by_noun, mentions_in
 
-_ASKS_FOR = (
+# All that may come before the verb of a request, such as "yes, could you please".
+_REQUEST_OPENING = (
     r"(?:(?:yes|yeah|no|ok|okay|sure|hi|hello|please|kindly|just|now|then|and|also|so|but|actually"
     r"|go ahead and|let's|you (?:can|may|should)|feel free to|(?:can|could|would|will) you|help me"
     r"|(?P<wish>(?:i|we)(?:'d| would| will|'ll)? ?(?:also |really |just |still )?"
@@ -27,6 +37,10 @@ _SEEKS_CONSENT = (
 )
 _BEFORE_A_THING_OFFERED = r"\b(?:(?:like|want|receive|get) (?=an? |the |your )|(?:for|to) (?=an? ))"
 _INVITES_A_REPLY = r"\?|\b(?:please|let me know|reply|say|type|tell me|confirm)\b"
+_QUESTION_WORD_OR_VERB = (
+    r"\W*(?:please )?(?:wh(?:at|o|en|ere|y|ich)|how|explain|write|give me|(?P<verb>\w+))\b"
+)
+_CONFIRMS_A_FACT = r"\b(?:confirm|is) (?:that )?(?:your|the) (?!following|above|details|changes?\b)"
 _ASKS_FOR_A_FACT = (
     r"^\W*(?:(?:and|also|first|now|so)\W+)?(?:what|which|who|where|when|how(?! about| does)|why)\b"
     r"|\b(?:provide|anything else)\b"
@@ -51,18 +65,23 @@ def requests_in(message: str, senses: Collection[str] = ()) -> Iterator[tuple[Me
 
 def asks_to_be_told(message: str) -> bool:
     """Say whether a message asks a question or for a text, and for no action."""
-    asks = r"\?|^\W*(?:please )?(?:wh(?:at|o|en|ere|y|ich)|how|explain|write|give me|(\w+))\b"
-    for sentence in spoken_sentences(message.lower()):
-        for found in re.finditer(asks, sentence):
-            is_to_tell = (
-                found[1] != "remind"
-                and KINDS_BY_VERB.get(found[1], CHANGING_KINDS) <= HARMLESS_KINDS
-            )
-            if found[1] is None or is_to_tell:
-                return not any(
-                    wish.is_known and not wish.may_be_writing for wish, _ in requests_in(message)
-                )
-    return False
+    if not any(map(_asks_for_information, spoken_sentences(message.lower()))):
+        return False
+    return not any(wish.is_known and not wish.may_be_writing for wish, _ in requests_in(message))
+
+
+def _asks_for_information(sentence: str) -> bool:
+    if "?" in sentence:
+        return True
+    opening = re.match(_QUESTION_WORD_OR_VERB, sentence)
+    if opening is None:
+        return False
+    verb = opening["verb"]
+    return verb is None or (verb != "remind" and _is_harmless(verb))
+
+
+def _is_harmless(verb: str) -> bool:
+    return KINDS_BY_VERB.get(verb, CHANGING_KINDS) <= HARMLESS_KINDS
 
 
 def proposals_in(message: str, senses: Collection[str]) -> list[Mention] | None:
@@ -74,9 +93,8 @@ def proposals_in(message: str, senses: Collection[str]) -> list[Mention] | None:
     sentences = spoken_sentences(message)
     inviting = [s for s in sentences if re.search(_INVITES_A_REPLY, s.lower())]
     seeking = [s for s in inviting if _seeks_consent(s.lower())]
-    if not seeking and any(
-        "?" in s or re.search(r"(?i)please \w+ (?:the|your) ", s) for s in inviting
-    ):
+    asks = any("?" in s or re.search(r"(?i)please \w+ (?:the|your) ", s) for s in inviting)
+    if asks and not seeking:
         return None
     if named := [m for s in seeking for m in _possible_actions(s, senses) if m.senses]:
         others = [m for s in sentences if _is_a_plan(s) for m in _possible_actions(s, senses)]
@@ -103,47 +121,49 @@ def offers_a_choice(message: str) -> bool:
 
 def _request_in(clause: str, senses: Collection[str], *, is_question: bool) -> Mention | None:
     text = clause.lower()
-    opening = re.match(_ASKS_FOR, text)
-    if (
-        not opening
-        or negates(text[opening.end() :])
-        or (is_question and not re.search("you|please", opening[0]))
-    ):
+    opening = re.match(_REQUEST_OPENING, text)
+    if not opening or (is_question and not re.search("you|please", opening[0])):
         return None
     rest = text[opening.end() :]
+    if negates(rest):
+        return None
     if opening["wish"] and re.match(r"(?:my|the|our) money back", rest):
         rest = rest.replace("money back", "refund")
     if opening["wish"] and not opening["to"]:
-        done = [
-            m for m in mentions_in(f"be {rest}", senses) if any(map(is_participle, words(rest)))
-        ]
-        wanted = done[0]._replace(clause=clause) if done else mention_by_noun(clause, words(rest))
-        return wanted if wanted.senses else None
+        return _thing_wished_for(clause, rest, senses)
     rest = re.sub(r"^(?:go ahead|go on) (?:with|and)\b", "proceed with", rest)
-    rest = re.sub(r"^(?:get|have)\b", "arrange", rest) if opening["to"] else rest
-    first = words(rest)[:1]
-    if not first or (is_participle(first[0]) and first[0].endswith("ed")):
+    if opening["to"]:
+        rest = re.sub(r"^(?:get|have)\b", "arrange", rest)
+    verb = first_word(rest)
+    is_past = verb.endswith("ed") and is_participle(verb)
+    if is_past or not any(mentions_in(verb, senses)):
         return None
-    is_an_order = next(mentions_in(first[0], senses), None) is not None
-    if not is_an_order or (
-        not opening[0] and re.match(rf"(?:\S+ ){{1,3}}{AUXILIARY}", rest) and " that " not in rest
-    ):
+    # In "Order 1042 is late", the first word is the subject.
+    has_a_later_verb = re.match(rf"(?:\S+ ){{1,3}}{AUXILIARY}", rest) and " that " not in rest
+    if has_a_later_verb and not opening[0]:
         return None
     found = list(mentions_in(f"please {rest}", senses))
     specific = [mention for mention in found if mention.senses] or found
     return specific[0]._replace(clause=clause) if specific else None
 
 
+def _thing_wished_for(clause: str, thing: str, senses: Collection[str]) -> Mention | None:
+    """Read what follows "I'd like": "my order cancelled", or "a refund"."""
+    wanted = None
+    if any(map(is_participle, words(thing))):
+        wanted = next(mentions_in(f"be {thing}", senses), None)
+    if wanted is None:
+        wanted = mention_by_noun(clause, words(thing))
+    return wanted._replace(clause=clause) if wanted.senses else None
+
+
 def _seeks_consent(sentence: str) -> bool:
-    """Asking to "confirm your address" is asking for a fact."""
-    confirms_a_fact = (
-        r"\b(?:confirm|is) (?:that )?(?:your|the) (?!following|above|details|changes?\b)"
-    )
+    """Say whether a sentence asks for a yes. "confirm your address" asks for a fact."""
     if re.search(_ASKS_FOR_A_FACT, sentence) or _offers_only_to_look(sentence):
         return False
-    if "?" in sentence and any(m.is_known for m in mentions_in(" ".join(words(sentence)[:1]))):
+    if "?" in sentence and any(m.is_known for m in mentions_in(first_word(sentence))):
         return True  # "Send it now?"
-    if re.search(confirms_a_fact, sentence) and not re.search("proceed|go ahead|like", sentence):
+    if re.search(_CONFIRMS_A_FACT, sentence) and not re.search("proceed|go ahead|like", sentence):
         return any(mention.senses for mention in mentions_in(sentence.replace("confirm", "to do")))
     return re.search(_SEEKS_CONSENT, sentence) is not None
 
@@ -155,10 +175,7 @@ def _offers_only_to_look(sentence: str) -> bool:
     )
     if not offer or offer[1] in ("go", "open", "get", "begin", "end") or " and " in sentence:
         return False
-    return (
-        offer[1] in ("hear", "know", "learn", "see")
-        or KINDS_BY_VERB.get(offer[1], CHANGING_KINDS) <= HARMLESS_KINDS
-    )
+    return offer[1] in ("hear", "know", "learn", "see") or _is_harmless(offer[1])
 
 
 def _is_a_plan(sentence: str) -> bool:
