@@ -65,6 +65,7 @@ class SharedList(Sequence[_Item]):
 
 
 def blocks_of(items: Sequence[_Item]) -> Sequence[tuple[_Item, ...]]:
+    """Return a shared list's own blocks, or cut any other list into new ones."""
     if isinstance(items, SharedList):
         return items.blocks
     return [tuple(items[start : start + BLOCK]) for start in range(0, len(items), BLOCK)]
@@ -104,11 +105,12 @@ def common_length(
     can_skip = isinstance(first, SharedList) and isinstance(second, SharedList)
     length = 0
     while length < most:
-        here, there = first_start + length, second_start + length
-        if can_skip and here % BLOCK == there % BLOCK == 0:
-            ones, others = blocks_of(first)[here // BLOCK :], blocks_of(second)[there // BLOCK :]
-            skipped = _count_equal(ones[:-1], others[:-1]) * BLOCK
-            length, here, there = length + skipped, here + skipped, there + skipped
+        if can_skip and (first_start + length) % BLOCK == (second_start + length) % BLOCK == 0:
+            first_blocks = blocks_of(first)[(first_start + length) // BLOCK : -1]
+            second_blocks = blocks_of(second)[(second_start + length) // BLOCK : -1]
+            length += _count_equal(first_blocks, second_blocks) * BLOCK
+        here = first_start + length
+        there = second_start + length
         step = min(BLOCK - here % BLOCK, most - length)
         equal = _count_equal(first[here : here + step], second[there : there + step])
         length += equal

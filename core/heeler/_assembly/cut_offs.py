@@ -39,16 +39,19 @@ _LIMIT_ERROR = re.compile(
 
 
 class CutOff(NamedTuple):
-    """``by`` is "record" if the run may have ended well, in a part that was not recorded."""
+    """What cut a run off, and a phrase that says so.
+
+    ``by`` is "record" if the run may have ended well, in a part that was not recorded.
+    """
 
     by: Literal["limit", "filter", "stop", "record"]
     why: str
 
 
 def cut_off_in(trace: AgentTrace) -> CutOff | None:
-    """Read a finished trace. One with no spans is cut off if it says that it is incomplete."""
+    """Say what cut a trace off, if anything did. With no spans, its status is all there is."""
     if trace.status == "ok":  # it may have been written by hand, or stored by an earlier version
-        return _by_answer(trace.output)
+        return _shown_by_answer(trace.output)
     if trace.status != "incomplete":
         return None
     if not trace.spans:
@@ -66,13 +69,16 @@ def cut_off_turn(turns: Sequence[AgentTrace]) -> CutOff | None:
 
 
 def find_cut_off(outline: Outline, answer: str | None) -> CutOff | None:
+    """Look at the answer, at the reply that gave it, and then at the spans around that reply."""
     last = outline.stretches[-1]
-    reply = _deciding_call(last.calls, answer)
-    cut = _by_answer(answer) or (reply and _by_reply(reply))
+    reply = _call_that_answered(last.calls, answer)
+    cut = _shown_by_answer(answer)
+    if reply and not cut:
+        cut = _shown_by_reply(reply)
     if cut and cut.by != "record":
         return cut
     for span in last.around_last:
-        if found := _by_span_around(span, reply):
+        if found := _shown_by_span_around(span, reply):
             return found
     if cut:
         return cut
@@ -83,7 +89,7 @@ def find_cut_off(outline: Outline, answer: str | None) -> CutOff | None:
     return None
 
 
-def _deciding_call(calls: list[Span], answer: str | None) -> Span | None:
+def _call_that_answered(calls: list[Span], answer: str | None) -> Span | None:
     """Return the call whose reply is the answer, or else the last.
 
     A later one may only be a reviewer, or a classifier that is meant to stop after one token.
@@ -95,16 +101,16 @@ def _deciding_call(calls: list[Span], answer: str | None) -> Span | None:
     return calls[-1] if calls else None
 
 
-def _by_answer(answer: str | None) -> CutOff | None:
+def _shown_by_answer(answer: str | None) -> CutOff | None:
     if answer and _LIMIT_ANSWER.match(answer):
         return CutOff("limit", f"its framework stopped it at a limit, with {quote(answer)}")
     return None
 
 
-def _by_reply(call: Span) -> CutOff | None:
+def _shown_by_reply(call: Span) -> CutOff | None:
     ending = ending_of(call)
     if ending in ("limit", "filter"):
-        return _by_finish_reason(call)
+        return _shown_by_finish_reason(call)
     if ending == "paused":
         why = f"the provider broke off with {quote(call.finish_reason)}, and was not asked to go on"
         return CutOff("record", why)
@@ -112,11 +118,11 @@ def _by_reply(call: Span) -> CutOff | None:
         return CutOff("stop", "the model's reply breaks off before its end")
     for message in (call.input_messages or ())[-1:]:
         if message.role == "system" and (message.content or "").startswith(_LIMIT_PROMPT):
-            return CutOff("limit", "its framework made the model answer, at the limit on turns")
+            return CutOff("limit", "its framework made the model answer, at its limit on steps")
     return None
 
 
-def _by_finish_reason(span: Span) -> CutOff | None:
+def _shown_by_finish_reason(span: Span) -> CutOff | None:
     reason = f"the finish reason is {quote(span.finish_reason)}"
     match ending_of(span):
         case "limit":
@@ -128,19 +134,28 @@ def _by_finish_reason(span: Span) -> CutOff | None:
     return None
 
 
-def _by_span_around(span: Span, reply: Span | None) -> CutOff | None:
+def _shown_by_span_around(span: Span, reply: Span | None) -> CutOff | None:
     """A limit that was caught still ended the run, since no model call came after it.
 
     Some sources keep the finish reason only on the agent, and not on its model calls.
     """
     if span.error and _LIMIT_ERROR.search(span.error):
         return CutOff("limit", f"it reached a limit: {quote(span.error)}")
-    is_whole = reply is not None and ending_of(reply) == "done"
-    return _by_answer(returned_by(span)) or (None if is_whole else _by_finish_reason(span))
+    if cut := _shown_by_answer(returned_by(span)):
+        return cut
+    if span.finish_reason is None or (reply is not None and ending_of(reply) == "done"):
+        return None
+    return _shown_by_finish_reason(span)
 
 
 def _stopped_span(around: list[Span], reply: Span | None) -> Span | None:
-    """A caller that returns a whole reply may have stopped reading its agent once it had that."""
+    """Return the outermost span around the reply that was stopped before its end.
+
+    Spans inside one that returned the whole reply do not count: a caller may well stop reading
+    its agent once it has that.
+    """
+    if all(span.status != "incomplete" for span in around):
+        return None
     for span in around:
         if span.status == "incomplete" and UNANSWERED not in span.attributes:
             return span

@@ -1,8 +1,8 @@
 """One span per real call, however many layers recorded it.
 
 A framework, an instrumentor and the HTTP client may each record one call, inside one another or
-side by side. One record is kept, and takes whatever the others have more of. The spare records
-stay in the tree, as ``custom`` spans.
+side by side. One record is kept, and its empty fields are filled from the duplicates. Those stay
+in the tree as ``custom`` spans, without their usage, which would otherwise be counted twice.
 """
 
 from collections.abc import Hashable, Sequence
@@ -17,16 +17,16 @@ _TOOL_FIELDS = ("input", "output", "call_id", "namespace", "approved")
 
 
 def merge_duplicates(tree: SpanTree) -> None:
-    nested = any(span.kind in _CALLS for span in tree.holders)
+    nested = any(span.kind in _CALLS for span in tree.with_children)
     replaced = _merge_nested(tree) if nested else {}
     replaced |= _merge_side_by_side(tree)
     if replaced:
         _merge_hosted_steps(tree.spans, replaced)
-        _restore_lost_words(tree, replaced)
+        _clear_empty_answers(tree, replaced)
 
 
 def _merge_nested(tree: SpanTree) -> dict[str, Span]:
-    """Return the span that stands for each wrapper."""
+    """Merge records that are inside one another. Return the span kept for each duplicate's id."""
     around = tree.nearest(lambda span: span.kind == "agent" or span.kind in _CALLS)
     inside: dict[str, list[Span]] = {}
     replaced: dict[str, Span] = {}
@@ -40,13 +40,15 @@ def _merge_nested(tree: SpanTree) -> dict[str, Span]:
 
 
 def _records_same_call(outer: Span, inner: Span) -> bool:
+    """A model call inside another is the same call. A tool may call another tool."""
     if outer.kind not in TOOL_KINDS or inner.kind not in TOOL_KINDS:
         return outer.kind == inner.kind == "llm"
     if outer.name != inner.name:
         return False
     if outer.call_id and inner.call_id:
         return outer.call_id == inner.call_id
-    first, second = read_arguments(outer.input)[0], read_arguments(inner.input)[0]
+    first, _ = read_arguments(outer.input)
+    second, _ = read_arguments(inner.input)
     if first is None or second is None:
         return True
     # The inner layer may have filled in defaults, and a framework may have converted the values.
@@ -57,7 +59,7 @@ def _records_same_call(outer: Span, inner: Span) -> bool:
 def _merge_layers(outer: Span, inner: list[Span]) -> list[Span]:
     """Fold a wrapper and what it wraps together, and return the spans that remain calls."""
     if outer.kind == "llm":
-        inner = _without_echoes(inner)
+        inner = _merge_overlapping_layers(inner)
         replied = [call for call in inner if call.status != "error"] or inner[-1:]
         if len(replied) == 1:
             _merge_model_call(replied[0], outer)
@@ -74,7 +76,7 @@ def _merge_layers(outer: Span, inner: list[Span]) -> list[Span]:
     return [outer]
 
 
-def _without_echoes(inner: list[Span]) -> list[Span]:
+def _merge_overlapping_layers(inner: list[Span]) -> list[Span]:
     """A callback that runs on a thread records a layer beside the call, not around it.
 
     Attempts follow one another, so a record during which another starts is such a layer.
@@ -101,20 +103,22 @@ def _is_layer_of(layer: Span, call: Span) -> bool:
 
 
 def _merge_side_by_side(tree: SpanTree) -> dict[str, Span]:
-    """Merge records that overlap in time and are not nested. Return what stands for each spare."""
+    """Merge records that overlap in time. Return the span kept for each duplicate's id."""
     replaced: dict[str, Span] = {}
     running: list[Span] = []
-    writers: dict[str, set[Hashable]] = {}
+    instrumentors: dict[str, set[Hashable]] = {}
     for span in tree.spans:
         if span.kind not in _CALLS or not (span.started_at and span.ended_at):
             continue
-        running = [
-            other for other in running if other.ended_at and other.ended_at > span.started_at
-        ]
+        running = [r for r in running if r.ended_at and r.ended_at > span.started_at]
         for first in running:
-            if _are_twins(first, span, writers.get(first.id) or {_writer_of(first)}, tree):
-                writers.setdefault(first.id, {_writer_of(first)}).add(_writer_of(span))
-                (_merge_model_call if span.kind == "llm" else _merge_tool_call)(first, span)
+            known = instrumentors.get(first.id) or {_instrumentor_of(first)}
+            if _are_one_call(first, span, known, tree):
+                instrumentors[first.id] = known | {_instrumentor_of(span)}
+                if span.kind == "llm":
+                    _merge_model_call(first, span)
+                else:
+                    _merge_tool_call(first, span)
                 replaced[span.id] = first
                 break
         else:
@@ -122,11 +126,11 @@ def _merge_side_by_side(tree: SpanTree) -> dict[str, Span]:
     return replaced
 
 
-def _are_twins(first: Span, second: Span, writers: set[Hashable], tree: SpanTree) -> bool:
+def _are_one_call(first: Span, second: Span, instrumentors: set[Hashable], tree: SpanTree) -> bool:
     """Tell two records of one call from two calls that ran at once.
 
-    An id settles it. Without one, equal calls in parallel look like twins, except that the same
-    instrumentor wrote both. ``writers`` are those whose records ``first`` already stands for.
+    An id settles it. Without one, equal calls in parallel look like duplicates, except that one
+    instrumentor wrote both. ``instrumentors`` wrote the records that ``first`` already stands for.
     """
     if first.kind == second.kind == "llm":
         if first.response_id and second.response_id:
@@ -144,7 +148,7 @@ def _are_twins(first: Span, second: Span, writers: set[Hashable], tree: SpanTree
     return (
         is_alike
         and _ran_together(first, second)
-        and _writer_of(second) not in writers
+        and _instrumentor_of(second) not in instrumentors
         and first not in tree.ancestors(second)
     )
 
@@ -159,126 +163,143 @@ def _ran_together(first: Span, second: Span) -> bool:
     )
 
 
-def _writer_of(span: Span) -> Hashable:
-    """Return what two records have in common if one instrumentor wrote them: which fields."""
+def _instrumentor_of(span: Span) -> Hashable:
+    """Tell instrumentors apart by which fields and attributes they record."""
     recorded = span.input_messages, span.output_messages, span.usage, span.response_id, span.call_id
     return span.kind, frozenset(span.attributes), *(value is None for value in recorded)
 
 
 def _is_same_reply(first: Span, second: Span) -> bool:
-    """Equal usage shows that, or equal words where only one record has usage."""
+    """Two records are of one reply if their usage is equal, or failing that, their text."""
     # One name may have the provider before it, or a date after it.
     models = sorted(span.model.rpartition("/")[2] for span in (first, second) if span.model)
     if models and not models[-1].startswith(models[0]):
         return False
-    said = {_words(call.output_messages) for call in (first, second) if call.output_messages}
-    if len(said - {""}) > 1 or not _may_be_one_reply(first, second):
+    texts = {_reply_text(call.output_messages) for call in (first, second) if call.output_messages}
+    if len(texts - {""}) > 1 or not _may_be_one_reply(first, second):
         return False
     if first.usage and second.usage:
         return True
-    return bool(first.output_messages and second.output_messages) and len(said) == 1
+    return bool(first.output_messages and second.output_messages) and len(texts) == 1
 
 
 def _may_be_one_reply(first: Span, second: Span) -> bool:
+    """Say whether two records agree on tokens and requested tools, where both have those."""
     tokens = {(c.usage.input_tokens, c.usage.output_tokens) for c in (first, second) if c.usage}
-    asked = [_asked(c.output_messages) for c in (first, second) if c.output_messages is not None]
+    asked = [
+        _tools_requested(c.output_messages)
+        for c in (first, second)
+        if c.output_messages is not None
+    ]
     # An instrumentor may leave out or rename the tools that the provider ran.
     return len(tokens) < 2 and asked[:1] == asked[-1:]
 
 
-def _asked(reply: list[Message]) -> list[str]:
+def _tools_requested(reply: list[Message]) -> list[str]:
     """Return the names of the tools that a reply leaves to its caller to run."""
     answered = {message.tool_call_id for message in reply if message.role == "tool"}
     return [c.name for message in reply for c in message.tool_calls if c.id not in answered]
 
 
-def _words(reply: list[Message] | None) -> str:
+def _reply_text(reply: list[Message] | None) -> str:
     return "".join(m.content or "" for m in reply or () if m.role == "assistant")
 
 
 def _merge_hosted_steps(spans: list[Span], replaced: dict[str, Span]) -> None:
-    """Both records of a model call may hold what the provider ran for it."""
-    holders: dict[tuple[str | None, ...], str | None] = {}
+    """Keep one span of each step that the provider ran, where both records of a call hold it."""
+    parent_ids: dict[tuple[str | None, ...], str | None] = {}
     for span in spans:
         if span.kind in ("retrieval", "mcp") and span.parent_id:
             call = replaced[span.parent_id].id if span.parent_id in replaced else span.parent_id
             key = call, span.kind, span.name, span.call_id
-            if holders.setdefault(key, span.parent_id) != span.parent_id:
+            if parent_ids.setdefault(key, span.parent_id) != span.parent_id:
                 span.kind = "custom"
 
 
-def _restore_lost_words(tree: SpanTree, replaced: dict[str, Span]) -> None:
+def _clear_empty_answers(tree: SpanTree, replaced: dict[str, Span]) -> None:
     """A framework that dropped a reply's words, such as a refusal, also returned no answer.
 
     Its empty answer is cleared, so that the fuller record of the reply is read in its place.
     """
-    for spare in tree.spans:
-        kept = replaced.get(spare.id)
-        if kept is None or spare.output_messages is None or _words(spare.output_messages):
+    for duplicate in tree.spans:
+        kept = replaced.get(duplicate.id)
+        if (
+            kept is None
+            or duplicate.output_messages is None
+            or _reply_text(duplicate.output_messages)
+        ):
             continue
-        if _words(kept.output_messages) and not _asked(kept.output_messages or []):
-            for span in (spare, *tree.ancestors(spare)):
-                if span.output_messages is not None and not _words(span.output_messages):
+        if _reply_text(kept.output_messages) and not _tools_requested(kept.output_messages or []):
+            for span in (duplicate, *tree.ancestors(duplicate)):
+                if span.output_messages is not None and not _reply_text(span.output_messages):
                     span.output_messages = None
                 if span.output == "":
                     span.output = None
 
 
-def _merge_tool_call(kept: Span, spare: Span) -> None:
+def _merge_tool_call(kept: Span, duplicate: Span) -> None:
     """The outer result is the one that the model saw, but either may have noticed a failure."""
     if kept.status == "ok":
-        kept.status, kept.error = spare.status, spare.error
-    _fill_in(kept, spare, _TOOL_FIELDS)
-    spare.kind, spare.usage = "custom", None
+        kept.status = duplicate.status
+        kept.error = duplicate.error
+    _fill_empty_fields(kept, duplicate, _TOOL_FIELDS)
+    duplicate.kind = "custom"
+    duplicate.usage = None
 
 
-def _merge_model_call(kept: Span, spare: Span) -> None:
-    _fill_in(kept, spare, _MODEL_FIELDS)
-    kept.usage = _fuller_usage(kept.usage, spare.usage)
+def _merge_model_call(kept: Span, duplicate: Span) -> None:
+    """Keep the fuller of each record's usage, prompt and reply."""
+    _fill_empty_fields(kept, duplicate, _MODEL_FIELDS)
+    kept.usage = _fuller_usage(kept.usage, duplicate.usage)
     # Only a framework knows which results were failures. The wire has no flag for that.
-    if kept.input_messages is None or _flags(spare.input_messages) > _flags(kept.input_messages):
-        kept.input_messages, kept.continues = spare.input_messages, spare.continues
+    if kept.input_messages is None or _count_flags(duplicate.input_messages) > _count_flags(
+        kept.input_messages
+    ):
+        kept.input_messages = duplicate.input_messages
+        kept.continues = duplicate.continues
     # The gaps of the record that saw less of the reply are closed by the other.
-    if _fullness(spare.output_messages) > _fullness(kept.output_messages):
+    if _rank_of_reply(duplicate.output_messages) > _rank_of_reply(kept.output_messages):
         if kept.output_messages is None:
             kept.gaps = {}
-        kept.output_messages = spare.output_messages
+        kept.output_messages = duplicate.output_messages
     elif kept.output_messages is not None:
-        spare.gaps = {gap: why for gap, why in spare.gaps.items() if gap == "usage"}
-        if spare.output_messages:  # under ids of its own, a hosted result would seem to be another
-            spare.output_messages = [m for m in spare.output_messages if m.role != "tool"]
+        duplicate.gaps = {gap: why for gap, why in duplicate.gaps.items() if gap == "usage"}
+        # The duplicate has its own ids for hosted tools, so their results would be counted again.
+        if duplicate.output_messages:
+            duplicate.output_messages = [m for m in duplicate.output_messages if m.role != "tool"]
     if kept.usage:
         kept.gaps.pop("usage", None)
-        spare.gaps.pop("usage", None)
-    spare.kind, spare.usage = "custom", None
+        duplicate.gaps.pop("usage", None)
+    duplicate.kind = "custom"
+    duplicate.usage = None
 
 
-def _fill_in(kept: Span, spare: Span, fields: tuple[str, ...]) -> None:
+def _fill_empty_fields(kept: Span, duplicate: Span, fields: tuple[str, ...]) -> None:
     for name in fields:
         if getattr(kept, name) is None:
-            setattr(kept, name, getattr(spare, name))
+            setattr(kept, name, getattr(duplicate, name))
 
 
-def _flags(prompt: Sequence[Message] | None) -> int:
+def _count_flags(prompt: Sequence[Message] | None) -> int:
     """Count the results that say how their call ended. A denial says more than an error."""
     return sum(2 if m.status == "denied" else 1 for m in prompt or () if m.status)
 
 
-def _fullness(reply: list[Message] | None) -> tuple[int, ...]:
+def _rank_of_reply(reply: list[Message] | None) -> tuple[int, ...]:
     """Rank records of one reply. Only a framework shows a call that the model wrote as text."""
     if reply is None:
         return (-1,)
     calls = sum(len(message.tool_calls) for message in reply)
     results = sum(message.role == "tool" for message in reply)
-    return calls, results, bool(_words(reply))
+    return calls, results, bool(_reply_text(reply))
 
 
-def _fuller_usage(kept: Usage | None, spare: Usage | None) -> Usage | None:
-    if kept is None or spare is None:
-        return kept or spare
-    if (spare.total_tokens or 0) > (kept.total_tokens or 0) and kept.output_tokens is None:
-        kept, spare = spare, kept
+def _fuller_usage(kept: Usage | None, duplicate: Usage | None) -> Usage | None:
+    if kept is None or duplicate is None:
+        return kept or duplicate
+    if (duplicate.total_tokens or 0) > (kept.total_tokens or 0) and kept.output_tokens is None:
+        kept, duplicate = duplicate, kept
     for name in ("cost_usd", "billed", "price_context"):
         if getattr(kept, name) is None:
-            setattr(kept, name, getattr(spare, name))
+            setattr(kept, name, getattr(duplicate, name))
     return kept

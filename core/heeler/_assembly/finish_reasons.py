@@ -30,7 +30,7 @@ _WORDS: dict[Ending, tuple[str, ...]] = {
         "image_prohibited_content", "image_recitation", "model_armor", "escalation",
         "pup_limited_disabled", "sensitive",
     ),
-    # The turn is not over, and another request would go on with it.
+    # The reply is not over, and another request would go on with it.
     "paused": ("pause_turn", "server_timeout", "compaction", "continuation", "steered"),
     "failed": (
         "error", "failed", "cancelled", "schema_enforcement_failed", "malformed_function_call",
@@ -56,7 +56,7 @@ def fail_by_finish_reason(span: Span) -> None:
 
 @lru_cache(maxsize=256)
 def _look_up(reason: str) -> Ending | None:
-    """Read ``tool-calls``, ``MAX_TOKENS``, and as they print, ``Reason.STOP`` and ``('stop',)``."""
+    """Accept any case and separator, and reprs such as ``Reason.STOP`` or ``('stop',)``."""
     first = re.split(r"[,:]", reason)[0].strip("<([])'\" ")
     word = first.rpartition(".")[2].lower().replace("-", "_")
     return _ENDINGS.get(word, "failed" if "error" in name_words(reason) else None)

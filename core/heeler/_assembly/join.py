@@ -1,4 +1,8 @@
-"""Making one trace of the runs of a conversation."""
+"""Making one trace of the runs of a conversation.
+
+Runs that have spans are assembled again as one run, so that a call that was asked for before a
+pause meets the result that came after it. Runs without spans are simply put end to end.
+"""
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -7,7 +11,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from heeler._assembly.assemble import assemble, tools_offered_in
-from heeler._assembly.gaps import MID_TURN, NO_STEPS, WHY
+from heeler._assembly.gaps import MID_TURN, NO_STEPS, REASONS
 from heeler._errors import HeelerError
 from heeler._schema.digests import has_only_hashes
 from heeler._schema.spans import Message, Run, Span
@@ -33,25 +37,28 @@ def join(traces: Iterable[AgentTrace]) -> AgentTrace:
 
     first = runs[0]
     joined.session_id = next((run.session_id for run in runs if run.session_id), None)
-    joined.id, joined.name = joined.session_id or first.id, first.name
+    joined.id = joined.session_id or first.id
+    joined.name = first.name
     joined.metadata = {key: value for run in runs for key, value in run.metadata.items()}
     joined.citations = [citation for run in runs for citation in run.citations]
     joined.total_latency_ms = _total([run.total_latency_ms for run in runs])
     if failed := next((run for run in runs if run.status == "error"), None):
-        joined.status, joined.error = "error", failed.error
+        joined.status = "error"
+        joined.error = failed.error
     elif runs[-1].status != "ok":
         joined.status = runs[-1].status
     return joined
 
 
 def in_start_order(runs: list[AgentTrace]) -> list[AgentTrace]:
+    """Sort runs by their start, unless one of them has none."""
     if not all(run.started_at for run in runs):
         return runs
     return sorted(runs, key=lambda run: run.started_at.timestamp() if run.started_at else 0)
 
 
 def _reassemble(runs: Sequence[AgentTrace]) -> AgentTrace:
-    """Assemble again, so that a call asked for in one run meets its result in the next."""
+    """Assemble all the runs' spans. Where ids clash, a run's are prefixed with its number."""
     spans: list[Span] = []
     taken: set[str] = set()
     for number, run in enumerate(runs, 1):
@@ -63,13 +70,14 @@ def _reassemble(runs: Sequence[AgentTrace]) -> AgentTrace:
         taken.update(span.id for span in copies)
         spans += copies
     joined = assemble(Run(id="", spans=spans))
-    # Another run can fill these gaps, and assembly has just looked. The rest stay true.
-    rechecked = {MID_TURN, *WHY.values()}
+    # Assembly has just looked for these gaps again, since another run can fill them.
+    # Any other gap of a run is still a gap of the whole.
+    rechecked = {MID_TURN, *REASONS.values()}
     for index, run in enumerate(runs):
         # A resumption may have nothing left to do. Any other run with no steps may have lost them.
         resumes = index > 0 and runs[index - 1].status == "paused"
-        settled = rechecked | {NO_STEPS} if resumes else rechecked
-        joined.gaps |= {gap: why for gap, why in run.gaps.items() if why not in settled}
+        ignored = rechecked | {NO_STEPS} if resumes else rechecked
+        joined.gaps |= {gap: why for gap, why in run.gaps.items() if why not in ignored}
     return joined
 
 
@@ -77,7 +85,7 @@ def _concatenate(runs: Sequence[AgentTrace]) -> AgentTrace:
     """Join runs that were written by hand, and so have no spans to assemble."""
     messages: list[Message] = []
     calls: list[ToolCall] = []
-    turns = 0
+    model_calls = 0
     for run in runs:
         start = len(messages)
         messages += run.messages or [Message("user", run.input), Message("assistant", run.output)]
@@ -85,9 +93,9 @@ def _concatenate(runs: Sequence[AgentTrace]) -> AgentTrace:
             before = call.messages_before
             if before is None:
                 before = len(run.messages) or 1
-            iteration = None if call.iteration is None else turns + call.iteration
+            iteration = None if call.iteration is None else model_calls + call.iteration
             calls.append(replace(call, iteration=iteration, messages_before=start + before))
-        turns += 1 + max((call.iteration or 0 for call in run.tool_calls), default=0)
+        model_calls += 1 + max((call.iteration or 0 for call in run.tool_calls), default=0)
     return AgentTrace(
         runs[0].input,
         runs[-1].output,
@@ -109,5 +117,6 @@ def _concatenate(runs: Sequence[AgentTrace]) -> AgentTrace:
 
 
 def _total(parts: Sequence[_Number | None]) -> _Number | None:
+    """Return the sum, unless some part is unknown."""
     known = [part for part in parts if part is not None]
     return sum(known) if len(known) == len(parts) else None

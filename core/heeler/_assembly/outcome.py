@@ -1,4 +1,8 @@
-"""What the run was asked, what it answered, and how it ended."""
+"""What the run was asked, what it answered, and how it ended.
+
+The spans around the main model calls are believed before the calls themselves. A first prompt may
+wrap the user's message in a template, and a last reply may be that of a router or a reviewer.
+"""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -19,7 +23,7 @@ _CHOICES = "gen_ai.request.choice.count"
 
 
 def find_input(outline: Outline) -> str | None:
-    """Prefer what the agent was given: its first prompt may wrap that in a template."""
+    """Return the user's message, from the outermost span that has one."""
     first = outline.stretches[0]
     for span in [*first.around_first, *first.calls[:1]]:
         for message in reversed(span.input_messages or ()):
@@ -31,7 +35,7 @@ def find_input(outline: Outline) -> str | None:
 
 
 def find_output(outline: Outline, main: Conversation) -> str | None:
-    """Prefer what the agent returned: its last model call may be a router or a reviewer."""
+    """Return what the outermost agent returned, or else the last answer in the conversation."""
     last = outline.stretches[-1]
     for span in last.around_last:
         if (answer := returned_by(span)) is not None:
@@ -64,8 +68,9 @@ def find_citations(main: Conversation) -> list[Citation]:
 
 
 def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str | None]:
-    """Read the spans around the last model call. An error beside them was handled.
+    """Return the run's status and its error, from the spans around the last model call.
 
+    An error in a span beside those was handled, since the run went on.
     Assembly makes an ``ok`` run ``incomplete`` if it also finds that the run was cut off.
     """
     last = outline.stretches[-1]
@@ -74,9 +79,10 @@ def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str
     for span in path:
         if span.status == "error":
             return "error", span.error
-        answered = answered or (span.kind != "llm" and returned_by(span) is not None)
-        if _dealt_with_errors(span):
-            break
+        if span.kind != "llm" and returned_by(span) is not None:
+            answered = True
+            if OUTSIDE_THE_RUN not in span.attributes:
+                break  # a step that returns an answer has handled what failed inside it
     if failed := _unrecovered_agent(outline, last):
         return "error", failed.error
     since = outline.places[path[-1].id] if path else 0
@@ -85,10 +91,10 @@ def find_status(outline: Outline, calls: list[ToolCall]) -> tuple[RunStatus, str
         return "paused", None
     if "incomplete" in statuses[: len(path)]:
         return "incomplete", None
-    if last.calls:
-        final, iteration = last.calls[-1], outline.iterations[last.calls[-1].id]
-        asked = [call for call in calls if call.iteration == iteration]
-        if asked and not answered and _last_answer(final.output_messages or ()) is None:
+    if last.calls and not answered:
+        final = last.calls[-1]
+        asked_for_tools = any(call.iteration == outline.iterations[final.id] for call in calls)
+        if asked_for_tools and _last_answer(final.output_messages or ()) is None:
             return "incomplete", None
     return "ok", None
 
@@ -102,10 +108,10 @@ def _unrecovered_agent(outline: Outline, last: Stretch) -> Span | None:
     if any(map(_dealt_with_errors, above)):
         return None
     # An agent on a plain client has no span, and shows as model calls that use tools.
-    loop = [call for call in last.calls[-1:] if uses_tools(call)]
-    is_spanless = not any(span.kind == "agent" for span in last.around_last)
-    latest = loop if loop and is_spanless else outline.agents[-1:]
-    return next((a for a in failed if a is latest[0] or not outline.follows(latest[0], a)), None)
+    has_no_span = not any(span.kind == "agent" for span in last.around_last)
+    is_plain_loop = has_no_span and last.calls and uses_tools(last.calls[-1])
+    latest = last.calls[-1] if is_plain_loop else outline.agents[-1]
+    return next((a for a in failed if a is latest or not outline.follows(latest, a)), None)
 
 
 def _dealt_with_errors(span: Span) -> bool:
@@ -122,14 +128,17 @@ def returned_by(span: Span) -> str | None:
 
 
 def _last_answer(messages: Sequence[Message]) -> str | None:
-    """Commentary is no answer, nor are words that introduce tool calls, even in their own message.
+    """Return the text of this run's last reply that is an answer.
 
+    Commentary is no answer, nor are words that introduce tool calls, even in their own message.
     If the last answer's text was withheld, an earlier one does not stand in for it.
     """
-    introduces = False
+    introduces_calls = False
     for message in reversed(messages):
-        introduces = message.role == "assistant" and (introduces or bool(message.tool_calls))
-        is_aside = introduces or message.is_commentary
-        if message.role == "assistant" and not is_aside and not message.replayed:
+        if message.role != "assistant":
+            introduces_calls = False
+        elif message.tool_calls:
+            introduces_calls = True
+        elif not (introduces_calls or message.is_commentary or message.replayed):
             return without_thinking(message).content
     return None

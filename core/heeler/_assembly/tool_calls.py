@@ -5,25 +5,25 @@ there are no requests. A call counts, once, if either shows it.
 """
 
 from collections.abc import Hashable
+from functools import cached_property
 from itertools import chain, pairwise
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import NamedTuple
 
 from heeler._assembly.conversation import Conversation
 from heeler._assembly.finish_reasons import ending_of
 from heeler._assembly.outline import Outline
 from heeler._assembly.requests import (
+    Attempts,
     Execution,
     Request,
-    deny,
-    infer_outcome,
-    noted,
-    pair,
+    calls_with_event,
+    match_executions,
     requests_in,
 )
 from heeler._json import as_text
 from heeler._schema.failures import reports_error, reports_own_failure
-from heeler._schema.spans import DENIED, OUTPUT_TOOL, PENDING, TOOL_KINDS, Span, SpanStatus
+from heeler._schema.spans import DENIED, OUTPUT_TOOL, PENDING, TOOL_KINDS, Message, Span, SpanStatus
 from heeler._schema.trace import (
     CallStatus,
     ToolCall,
@@ -34,7 +34,6 @@ from heeler._schema.trace import (
     signature,
 )
 
-_EVENTS = attrgetter("events")
 _STATUSES: dict[SpanStatus, CallStatus] = {
     "ok": "ok",
     "error": "error",
@@ -44,140 +43,108 @@ _STATUSES: dict[SpanStatus, CallStatus] = {
 }
 
 
-class Calls(NamedTuple):
+class ToolCalls(NamedTuple):
+    """A run's own calls, and the calls of earlier runs that its prompts showed."""
+
     own: list[ToolCall]
     history: list[ToolCall]
     outcome_inferred: bool
-    """Some call's outcome was read from its result's text, for want of a flag."""
-    unasked: int
+    """Some call has no flag for failure, so its outcome was read from its result's text."""
+    unrequested: int
     """How many tool spans no request accounts for."""
 
 
-def reconcile(outline: Outline, threads: dict[str | None, Conversation]) -> Calls:
+def find_tool_calls(outline: Outline, threads: dict[str | None, Conversation]) -> ToolCalls:
     """Return the run's calls in the order in which they were asked for."""
-    requests = [r for thread, talk in threads.items() for r in requests_in(talk, thread)]
-    executions = [Execution(s, _executed(s)) for s in outline.tree.spans if s.kind in TOOL_KINDS]
+    spans = outline.tree.spans
+    requests: list[Request] = []
+    for thread, conversation in threads.items():
+        requests += requests_in(conversation, thread)
+    executions = [Execution(span, _call_of(span)) for span in spans if span.kind in TOOL_KINDS]
     _split_namespaces(executions, requests)
-    attempts, unasked = pair(requests, executions, outline)
+    attempts, unrequested = match_executions(requests, executions, outline)
     requests = _without_repeats(requests, attempts, threads)
-    requests = _apply_notes(requests, attempts, outline.tree.spans)
-    heard: dict[str, int] = {}
-    ranked: list[tuple[int, ToolCall]] = []
+    requests = _apply_events(requests, attempts, spans)
 
-    def add(call: ToolCall, span_id: str, *, located: bool) -> None:
-        if not located:
-            if not heard:
-                heard.update(_messages_heard(outline, threads[outline.main]))
-            before = outline.model_call_before(span_id, outline.main)
-            call.messages_before = heard[before.id] if before else 0
-        ranked.append((outline.places[span_id], call))
-
-    history, inferred = [], False
+    own = _OrderedCalls(outline, threads[outline.main])
+    history = []
+    inferred = False
     for request in requests:
         in_main = request.thread == outline.main
         if request in attempts:
             tries = [execution.call for execution in attempts[request]]
             if tries[-1].status in ("pending", "requested"):  # its span does not say how it ended
-                inferred |= infer_outcome(request)
-            for call in _combine(request, tries):
-                asked_here = request.call.iteration is not None
-                add(call, request.span_id if asked_here else call.span_id or "", located=in_main)
+                inferred |= _infer_outcome(request)
+            asked_in_this_run = request.call.iteration is not None
+            for call in _complete_from_request(request, tries):
+                own.add(call, request.span_id if asked_in_this_run else call.span_id, in_main)
         elif not request.replayed:
-            add(request.call, request.span_id, located=in_main)
-            inferred |= infer_outcome(request)
+            own.add(request.call, request.span_id, in_main)
+            inferred |= _infer_outcome(request)
         elif in_main:
-            infer_outcome(request)
+            _infer_outcome(request)
             history.append(request.call)
-    for execution in unasked:
-        span, call = execution.span, execution.call
-        call.iteration = _silent_asker(span, outline) if outline.model_calls else span.iteration
-        add(call, span.id, located=False)
-    ranked.sort(key=itemgetter(0))
-    own = [call for _, call in ranked]
-    for call in chain(own, history):
+    for execution in unrequested:
+        execution.call.iteration = _iteration_without_request(execution.span, outline)
+        own.add(execution.call, execution.span.id, in_main=False)
+
+    calls = own.in_order()
+    for call in chain(calls, history):
         mark_reported_failure(call)
-    return Calls(own, history, inferred, len(unasked))
+    return ToolCalls(calls, history, inferred, len(unrequested))
 
 
 def count_retries(calls: list[ToolCall], outline: Outline) -> int:
     """Count the tool and model calls that repeat one that had just failed."""
-    retries = sum(
-        outline.follows(following, failed)
-        for thread in outline.threads.values()
-        for failed, following in pairwise(thread)
-        if failed.status == "error"
-    )
+    retries = 0
+    for thread in outline.threads.values():
+        for model_call, following in pairwise(thread):
+            if model_call.status == "error" and outline.follows(following, model_call):
+                retries += 1
     if "error" in [call.status for call in calls]:
         latest: dict[Hashable, ToolCall] = {}
         for call in calls:
-            previous = latest.get(key := signature(call))
-            retries += previous is not None and is_retry(previous, call)
+            key = signature(call)
+            if key in latest and is_retry(latest[key], call):
+                retries += 1
             latest[key] = call
     return retries
 
 
-def _split_namespaces(executions: list[Execution], requests: list[Request]) -> None:
-    """A span has one name for ``billing.delete``, where its request has a name and a namespace."""
-    if qualified := {r.call.names[-1]: r.call for r in requests if r.call.namespace}:
-        for execution in executions:
-            if asked := qualified.get(execution.call.name):
-                execution.call.name, execution.call.namespace = asked.name, asked.namespace
+class _OrderedCalls:
+    """Collects calls, to list them in the order of the spans that asked for them or ran them."""
+
+    def __init__(self, outline: Outline, main: Conversation) -> None:
+        self._outline = outline
+        self._main = main
+        self._placed: list[tuple[int, ToolCall]] = []
+
+    def add(self, call: ToolCall, span_id: str | None, in_main: bool) -> None:
+        """A call that was not asked for in the main conversation is given a position in it."""
+        span_id = span_id or ""
+        if not in_main:
+            before = self._outline.model_call_before(span_id, self._outline.main)
+            call.messages_before = self._length_after[before.id] if before else 0
+        self._placed.append((self._outline.places[span_id], call))
+
+    def in_order(self) -> list[ToolCall]:
+        return [call for _, call in sorted(self._placed, key=itemgetter(0))]
+
+    @cached_property
+    def _length_after(self) -> dict[str, int]:
+        """By a main model call's id, the length of the conversation once it had replied."""
+        ends = {message.span_id: end for end, (message, _) in enumerate(self._main.entries, 1)}
+        lengths = {}
+        length = 0
+        for call in self._outline.threads.get(self._outline.main, []):
+            length = ends.get(call.id, length)
+            lengths[call.id] = length
+        return lengths
 
 
-def _without_repeats(
-    requests: list[Request],
-    attempts: dict[Request, list[Execution]],
-    threads: dict[str | None, Conversation],
-) -> list[Request]:
-    """Drop a request that a log has twice, under two message ids, and that was carried out once.
-
-    Some providers use an id again, but only after its call has been answered.
-    """
-    if len({request.call.id for request in requests}) == len(requests):
-        return requests
-    alike: dict[Hashable, list[Request]] = {}
-    for request in requests:
-        if request.call.id and not request.replayed:
-            alike.setdefault((request.thread, request.call.id), []).append(request)
-    repeats = set()
-    for earlier, later in chain.from_iterable(map(pairwise, alike.values())):
-        start, end = earlier.call.messages_before or 0, later.call.messages_before or 0
-        between = threads[earlier.thread].entries[start:end]
-        is_same = signature(earlier.call) == signature(later.call)
-        if not (between and is_same and all(m.role == "assistant" for m, _ in between)):
-            continue
-        if earlier in attempts and later not in attempts:  # the result went to the later one
-            earlier.result, earlier.call.output = later.result, later.call.output
-            earlier.call.status, earlier.call.error = later.call.status, later.call.error
-            repeats.add(later)
-        elif earlier not in attempts and earlier.result is None:
-            repeats.add(earlier)
-    return [request for request in requests if request not in repeats]
-
-
-def _apply_notes(
-    requests: list[Request], attempts: dict[Request, list[Execution]], spans: list[Span]
-) -> list[Request]:
-    """Mark the calls that wait or were denied, and drop the answers. One that ran is no such."""
-    if not any(map(_EVENTS, spans)):
-        return requests
-    pending, denied, answers = (noted(spans, event) for event in (PENDING, DENIED, OUTPUT_TOOL))
-    kept = []
-    for request in requests:
-        key, tries = (request.call.id, request.call.name), attempts.get(request, ())
-        # A note with no id cannot be trusted to mean a call that came back with a plain result.
-        may_be_meant = request.call.id is not None or request.call.status != "ok"
-        if key in denied and may_be_meant and all(t.call.status == "pending" for t in tries):
-            deny(request)
-        elif key in pending and request.result is None:
-            request.call.status = "pending"
-        if tries or key not in answers:
-            kept.append(request)
-    return kept
-
-
-def _executed(span: Span) -> ToolCall:
-    arguments, raw = read_arguments(span.input)
+def _call_of(span: Span) -> ToolCall:
+    """Return the call that a tool span shows."""
+    arguments, raw_arguments = read_arguments(span.input)
     output = None if span.output is None else as_text(span.output)
     error = (span.error or "the tool reported an error") if span.status == "error" else None
     call = ToolCall(
@@ -189,50 +156,136 @@ def _executed(span: Span) -> ToolCall:
         started_at=span.started_at,
         ended_at=span.ended_at,
         approved=False if span.status == "denied" else span.approved,
-        raw_arguments=raw,
+        raw_arguments=raw_arguments,
         span_id=span.id,
         namespace=span.namespace,
     )
-    # The result is set afterwards, to be judged once the call's request has completed it.
+    # The constructor would judge the result, and that must wait for the request's arguments.
     call.output = output
     has_no_flag = "tool_errors" in span.gaps and call.status in ("ok", "requested")
     if has_no_flag and output and (reports_error(output) or reports_own_failure(call)):
-        call.status, call.error = "error", output
+        call.status = "error"
+        call.error = output
     return call
 
 
-def _combine(request: Request, tries: list[ToolCall]) -> list[ToolCall]:
-    """Complete the executed calls from their request. What really ran outranks what was asked."""
-    asked, last = request.call, tries[-1]
+def _split_namespaces(executions: list[Execution], requests: list[Request]) -> None:
+    """A span has one name for ``billing.delete``, where its request has a name and a namespace."""
+    by_full_name = {r.call.names[-1]: r.call for r in requests if r.call.namespace}
+    for execution in executions:
+        if asked := by_full_name.get(execution.call.name):
+            execution.call.name = asked.name
+            execution.call.namespace = asked.namespace
+
+
+def _without_repeats(
+    requests: list[Request], attempts: Attempts, threads: dict[str | None, Conversation]
+) -> list[Request]:
+    """Drop a request that a log has twice, under two message ids, and that was carried out once.
+
+    Some providers use an id again, but only after its call has been answered.
+    """
+    if len({request.call.id for request in requests}) == len(requests):
+        return requests
+    by_id: dict[Hashable, list[Request]] = {}
+    for request in requests:
+        if request.call.id and not request.replayed:
+            by_id.setdefault((request.thread, request.call.id), []).append(request)
+    repeats = set()
+    for earlier, later in chain.from_iterable(map(pairwise, by_id.values())):
+        if not _is_logged_twice(earlier.call, later.call, threads[earlier.thread]):
+            continue
+        if earlier in attempts and later not in attempts:  # the result went to the later one
+            earlier.result = later.result
+            earlier.call.output = later.call.output
+            earlier.call.status = later.call.status
+            earlier.call.error = later.call.error
+            repeats.add(later)
+        elif earlier not in attempts and earlier.result is None:
+            repeats.add(earlier)
+    return [request for request in requests if request not in repeats]
+
+
+def _is_logged_twice(earlier: ToolCall, later: ToolCall, conversation: Conversation) -> bool:
+    """Say whether two requests are equal, in different messages with no result between them."""
+    between = conversation.entries[earlier.messages_before or 0 : later.messages_before or 0]
+    return (
+        bool(between)
+        and signature(earlier) == signature(later)
+        and all(message.role == "assistant" for message, _ in between)
+    )
+
+
+def _apply_events(requests: list[Request], attempts: Attempts, spans: list[Span]) -> list[Request]:
+    """Mark the requests that wait or were denied, and drop those that only carry the answer.
+
+    A request that a span shows to have run is never denied or dropped.
+    """
+    spans = [span for span in spans if span.events]
+    if not spans:
+        return requests
+    pending = calls_with_event(spans, PENDING)
+    denied = calls_with_event(spans, DENIED)
+    answers = calls_with_event(spans, OUTPUT_TOOL)
+    kept = []
+    for request in requests:
+        call = request.call
+        key = (call.id, call.name)
+        tries = attempts.get(request, ())
+        # An event with no id cannot be trusted to mean a call that came back with a plain result.
+        may_be_meant = call.id is not None or call.status != "ok"
+        if key in denied and may_be_meant and all(t.call.status == "pending" for t in tries):
+            request.result = Message("tool", call.output, status="denied")
+            call.status = "denied"
+            call.error = None
+            call.approved = False
+        elif key in pending and request.result is None:
+            call.status = "pending"
+        if tries or key not in answers:
+            kept.append(request)
+    return kept
+
+
+def _infer_outcome(request: Request) -> bool:
+    """If a request's result has no flag for failure, judge it by its text, and return True."""
+    result = request.result
+    if result is None or result.status is not None:
+        return False
+    if result.content and reports_error(result.content):
+        request.call.status = "error"
+        request.call.error = result.content
+    return True
+
+
+def _complete_from_request(request: Request, tries: list[ToolCall]) -> list[ToolCall]:
+    """Fill in what the spans lack from their request. Where both have a value, a span's stands."""
+    asked = request.call
+    last = tries[-1]
     calls = [call for call in tries if call.status != "pending" or call is last]
     for call in calls:
         call.id = call.id or asked.id
         call.namespace = call.namespace or asked.namespace
-        call.iteration, call.messages_before = asked.iteration, asked.messages_before
+        call.iteration = asked.iteration
+        call.messages_before = asked.messages_before
         if not call.arguments and arguments_recorded(asked):
-            call.arguments, call.raw_arguments = asked.arguments, asked.raw_arguments
+            call.arguments = asked.arguments
+            call.raw_arguments = asked.raw_arguments
     if result := request.result:
         if last.output is None:
             last.output = asked.output
         if last.status in ("pending", "requested") or result.status == "error":
-            last.status, last.error = asked.status, last.error or asked.error
+            last.status = asked.status
+            last.error = last.error or asked.error
         if result.status == "denied":
             last.approved = False
     return calls
 
 
-def _silent_asker(span: Span, outline: Outline) -> int | None:
-    """Return the model call before a tool span, if it may have asked without our seeing it."""
+def _iteration_without_request(span: Span, outline: Outline) -> int | None:
+    """Return the model call before a tool span, if it may have asked without that being seen."""
+    if not outline.model_calls:
+        return span.iteration
     call = outline.model_call_before(span.id, outline.thread_of(span))
     if call and (call.output_messages is None or ending_of(call) == "tools"):
         return outline.iterations[call.id]
     return None
-
-
-def _messages_heard(outline: Outline, main: Conversation) -> dict[str, int]:
-    """Map each main model call to the length of the conversation once it had replied."""
-    ends = {message.span_id: index + 1 for index, (message, _) in enumerate(main.entries)}
-    heard, length = {}, 0
-    for call in outline.threads.get(outline.main, []):
-        heard[call.id] = length = ends.get(call.id, length)
-    return heard

@@ -1,4 +1,9 @@
-"""Tokens and cost, counted once per model call."""
+"""Tokens and cost, counted once per model call.
+
+Providers disagree on whether input includes cached tokens, and output includes reasoning, so
+``normalise`` makes every span's figures mean the same. Frameworks repeat the sum of their calls on
+the spans above them, so ``usage_sources`` chooses which spans to add up.
+"""
 
 from collections import Counter
 from operator import attrgetter
@@ -18,20 +23,21 @@ class UsageSources(NamedTuple):
     """The spans whose usage adds up to the run's, and the model calls that none accounts for."""
 
     items: list[tuple[Span, Usage]]
-    unmetered: list[Span]
+    uncounted: list[Span]
 
     @property
     def complete(self) -> bool:
-        return bool(self.items) and not self.unmetered
+        return bool(self.items) and not self.uncounted
 
     def totals(self) -> Usage:
         """Sum the tokens and the cost. Each figure is known only if every item has it."""
         if not self.complete:
             return Usage()
         columns = zip(*[_FIGURES(usage) for _, usage in self.items], strict=True)
-        used, made, total, cost = [None if None in known else sum(known) for known in columns]
-        cost = cost and round(cost, 12)
-        return Usage(input_tokens=used, output_tokens=made, total_tokens=total, cost_usd=cost)
+        inputs, outputs, total, cost = [None if None in one else sum(one) for one in columns]
+        if cost is not None:
+            cost = round(cost, 12)
+        return Usage(input_tokens=inputs, output_tokens=outputs, total_tokens=total, cost_usd=cost)
 
     def known_tokens(self) -> int:
         """Return the least that the run used."""
@@ -42,9 +48,9 @@ class UsageSources(NamedTuple):
 
 
 def normalise(usage: Usage) -> Usage | None:
-    """Make the counts whole: input with the cache, and output with reasoning.
+    """Make input include the cache, and output include reasoning.
 
-    All zeros means unknown.
+    Return None if every count is zero, which is how some clients write "unknown".
     """
     if usage.billed:
         by_lifetime = sum(usage.billed.get(unit, 0) for unit in _CACHE_LIFETIMES)
@@ -60,21 +66,20 @@ def normalise(usage: Usage) -> Usage | None:
     reasoning = usage.reasoning_tokens or 0
     # Whatever the provider's own total has beyond the two parts was left out of one of them.
     left_out = (usage.total_tokens or 0) - usage.input_tokens - usage.output_tokens
-    if reasoning > usage.output_tokens or (
-        reasoning and left_out in (reasoning, reasoning + cached)
-    ):
+    total_shows_reasoning = reasoning > 0 and left_out in (reasoning, reasoning + cached)
+    if reasoning > usage.output_tokens or total_shows_reasoning:
         usage.output_tokens += reasoning
         left_out -= reasoning
     if cached > usage.input_tokens or left_out == cached:
         usage.input_tokens += cached
     usage.total_tokens = max(usage.total_tokens or 0, usage.input_tokens + usage.output_tokens)
-    if usage.total_tokens == usage.output_tokens:  # no reply comes of an empty prompt
+    if usage.total_tokens == usage.output_tokens:  # an input of 0 means that it is unknown
         usage.input_tokens = usage.total_tokens = None
     return usage
 
 
 def _add_what_is_left_out(usage: Usage) -> None:
-    """Follow what the source says of its own counts."""
+    """Add to the counts whatever the source says that it has left out of them."""
     if usage.input_excludes_cache and usage.input_tokens is not None:
         usage.input_tokens += (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
     if usage.output_excludes_reasoning and usage.reasoning_tokens is None and not usage.additional:
@@ -98,46 +103,48 @@ def _add_what_is_left_out(usage: Usage) -> None:
 def usage_sources(tree: SpanTree) -> UsageSources:
     """Take usage from model calls, and from a span above them only if nothing below has any.
 
-    A sub-agent inside a tool is billed apart, since its caller's total usually leaves it out.
+    A sub-agent inside a tool is counted apart, since its caller's total usually leaves it out.
     """
     calls = [span for span in tree.spans if span.kind == "llm"]
     items = [(call, call.usage) for call in calls if call.usage]
     others = [span for span in tree.spans if span.usage and span.kind != "llm"]
     if len(items) == len(calls) > 0 and _only_repeat_totals(others, tree):
         return UsageSources(items, [])
+    return _sources_bottom_up(tree)
+
+
+def _sources_bottom_up(tree: SpanTree) -> UsageSources:
+    """Pass each model call that lacks usage up the tree, until some span's usage covers it."""
     result = UsageSources([], [])
-    metered: set[str] = set()
-    waiting: dict[str, list[Span]] = {}
+    counted_ids: set[str] = set()  # the spans with counted usage in or below them
+    waiting: dict[str, list[Span]] = {}  # by a span's id, the calls below it that lack usage
     covered = tree.nearest(lambda span: span.usage_is_total and span.usage is not None)
     for span in reversed(tree.top_down):
         if span.id in covered:
             continue
-        unmetered = waiting.pop(span.id, [])
-        stands_in = span.id not in metered and span.kind not in TOOL_KINDS
-        if span.usage and (
-            span.kind == "llm"
-            or span.usage_is_total
-            or (stands_in and (unmetered or span.kind == "agent"))
-        ):
+        uncounted = waiting.pop(span.id, [])
+        may_stand_in = span.id not in counted_ids and span.kind not in TOOL_KINDS
+        stands_in = may_stand_in and (uncounted or span.kind == "agent")
+        if span.usage and (span.kind == "llm" or span.usage_is_total or stands_in):
             result.items.append((span, span.usage))
-            metered.add(span.id)
-            unmetered = []
+            counted_ids.add(span.id)
+            uncounted = []
         elif span.kind == "llm" and span.status != "error":
-            unmetered.append(span)
+            uncounted.append(span)
         parent = tree.parent(span)
         if parent is None or span.kind in TOOL_KINDS:
-            result.unmetered.extend(unmetered)
+            result.uncounted.extend(uncounted)
             continue
-        waiting.setdefault(parent.id, []).extend(unmetered)
-        if span.id in metered:
-            metered.add(parent.id)
+        waiting.setdefault(parent.id, []).extend(uncounted)
+        if span.id in counted_ids:
+            counted_ids.add(parent.id)
     return result
 
 
 def _only_repeat_totals(spans: list[Span], tree: SpanTree) -> bool:
     """Recognise the usual case, in which nothing but the root sums up the calls right under it."""
     return not spans or (
-        len(spans) == len(tree.holders) == len(tree.tops) == 1
+        len(spans) == len(tree.with_children) == len(tree.tops) == 1
         and spans[0] is tree.tops[0]
         and spans[0].kind == "agent"
         and not spans[0].usage_is_total

@@ -6,7 +6,7 @@ Some replies are plainly calls. Others could be answers, and what comes next dec
 """
 
 import re
-from itertools import pairwise
+from itertools import zip_longest
 from typing import Any
 
 from heeler._assembly.outline import Outline
@@ -14,10 +14,11 @@ from heeler._json import parse_json
 from heeler._schema.spans import ANSWER_KEYS, TOOL_KINDS, Message, Span
 
 # Chat templates and prompting libraries mark a call with these. Prose quotes them in backticks.
-_MARK = re.compile(
+_CALL_MARKER = re.compile(
     r"(?<!`)(?:<[|\uff5c]?(?:tool|function)[_\u2581]?(?:call|use)|<function=|<\|python_tag\|>"
     r"|<invoke name=|\[TOOL_CALLS\]|\[\[ ## next_tool_name ## \]\]|```tool_code)"
 )
+# A ReAct step has a line such as "Action: search", and one with its thought or its input.
 _REACT_ACTION = re.compile(
     r"(?im)^[ \t*]*(?:action|tool)(?: \d+)?\**:\**\s*+(?!finish\b|final.answer\b|none\b)[\w.-]"
 )
@@ -28,6 +29,7 @@ _CALL_KEY = re.compile(r"(?i)action|tool|function|command")
 # A reply that ends in an element such as <write_to_file> is addressed to a program.
 _ENDS_IN_A_COMMAND = re.compile(r"</(?!final_answer)(?:\w+_\w+|exec\w*|command|python|bash)>\s*\Z")
 _CODE = re.compile(r"```[^\n]*\n|<code>")
+# How frameworks open the message that reports what an action, or some code, returned.
 _TOOL_RESULT = re.compile(
     r"(?i)\W{0,3}(?:observation(?: \d+)?|(?:tool|function|action)[ _](?:result|output|response))"
     r"\s*[:>\n]"
@@ -42,8 +44,8 @@ _SAYS_CODE_IS_RUN = re.compile(r"(?i)\bexecut|\b(?:shell|terminal|command line)\
 def unrecorded_action(outline: Outline) -> Span | None:
     """Return a model call that wrote an action, where no tool span shows what was run."""
     for calls in outline.threads.values():
-        for call, following in pairwise([*calls, None]):
-            if call is None or not (text := _words_of(call)):
+        for call, following in zip_longest(calls, calls[1:]):
+            if not (text := _plain_reply_of(call)):
                 continue
             if _is_a_call(text) and not _has_tool_span(outline, call, following):
                 return call
@@ -59,17 +61,20 @@ def unrecorded_action(outline: Outline) -> Span | None:
     return None
 
 
-def _words_of(call: Span) -> str | None:
+def _plain_reply_of(call: Span) -> str | None:
     """Return the text of a reply that asks for no tool in the provider's own way."""
     reply = call.output_messages or ()
-    if call.status == "error" or any(message.tool_calls for message in reply):
+    for message in reply:
+        if message.tool_calls:
+            return None
+    if call.status == "error":
         return None
     return "\n".join(message.content or "" for message in reply)
 
 
 def _is_a_call(text: str) -> bool:
     """Say whether a reply is plainly a call, wherever in the run it stands."""
-    if ("<" in text or "[" in text or "`" in text) and _MARK.search(text):
+    if ("<" in text or "[" in text or "`" in text) and _CALL_MARKER.search(text):
         return True
     if ":" not in text:
         return False
@@ -127,9 +132,10 @@ def _reaction_to(text: str, following: Span) -> Message | None:
     if not prompt:
         return None
     # Some loops keep the whole run in one message, and add each reply and its result to it.
-    _, repeated, rest = (prompt[-1].content or "").rpartition(text.strip() or "\0")
-    if repeated and _TOOL_RESULT.match(rest := rest.lstrip()):
-        return Message("user", rest)
+    if text.strip():
+        _, repeated, rest = (prompt[-1].content or "").rpartition(text.strip())
+        if repeated and _TOOL_RESULT.match(rest.lstrip()):
+            return Message("user", rest.lstrip())
     goes_on = following.continues or any(message.role == "assistant" for message in prompt)
     return prompt[-1] if goes_on and prompt[-1].role != "assistant" else None
 

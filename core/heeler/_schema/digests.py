@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace, ToolCall
 
-INPUT_HASH_KEY, OUTPUT_LENGTH_KEY = "heeler.input_hash", "heeler.output_length"
+# The keys of a trace's metadata under which it states them.
+INPUT_HASH_KEY = "heeler.input_hash"
+OUTPUT_LENGTH_KEY = "heeler.output_length"
 CALLS_KEY = "heeler.call_digests"
 ARGUMENTS_KEY = "arguments"
 """The attribute of a watched call's span that its input hash is of."""
@@ -24,7 +26,7 @@ class Digest(NamedTuple):
 
 
 def has_only_hashes(trace: AgentTrace) -> bool:
-    """Its spans are then too bare to assemble again, and most have lost their names."""
+    """Say whether a trace was kept without its text. Its spans cannot then be assembled again."""
     return trace.gaps.get("input") in (WITHHELD, TOO_LARGE)
 
 
@@ -38,12 +40,14 @@ def hash_of(value: Any) -> str | None:
 
 
 def run_digest(trace: AgentTrace) -> Digest:
+    """Return the digest that a trace states, or else that of its input and its output."""
     stated = _valid(trace.metadata.get(INPUT_HASH_KEY), trace.metadata.get(OUTPUT_LENGTH_KEY))
     length = stated.output_length if trace.output is None else len(trace.output)
     return Digest(stated.input_hash or hash_of(trace.input), length)
 
 
 def call_digests(trace: AgentTrace) -> list[Digest]:
+    """Return a digest for each of a trace's calls, as stated or else worked out."""
     stated = trace.metadata.get(CALLS_KEY)
     pairs = [p for p in stated if _is_pair(p)] if isinstance(stated, list) else []
     if len(pairs) == len(trace.tool_calls):
@@ -63,6 +67,7 @@ def _is_pair(value: Any) -> bool:
 
 
 def _valid(input_hash: Any, length: Any) -> Digest:
+    """Metadata can hold anything, so a stated value that is no hash or no length is dropped."""
     is_hash = isinstance(input_hash, str) and input_hash.isalnum() and len(input_hash) <= 64
     is_length = isinstance(length, int | float) and 0 <= length < 2**53
     return Digest(input_hash if is_hash else None, int(length) if is_length else None)

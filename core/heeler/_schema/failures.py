@@ -13,6 +13,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from http import HTTPStatus
+from itertools import starmap
 from types import SimpleNamespace
 from typing import Any
 
@@ -88,9 +89,10 @@ _ENVELOPE = _SIGNS | {
 }  # fmt: skip
 _WRAPPERS = ("result", "response", "output")
 _NOTHING = ("", "none", "null", "false", "0", "ok", "success", "no error")
-_FAILED = ("error", "failed", "failure", "fail")
+_FAILED_WORDS = ("failed", "failure", "fail")
+_FAILED = ("error", *_FAILED_WORDS)
 _REFUSED = ("declined", "rejected", "denied", "refused")
-_NOT_DONE = (*_FAILED[1:], *_REFUSED, "blocked", "unsuccessful", "unable", "sorry", "awaiting")
+_NOT_DONE = (*_FAILED_WORDS, *_REFUSED, "blocked", "unsuccessful", "unable", "sorry", "awaiting")
 _NO_CALL = SimpleNamespace(name="", arguments={}, raw_arguments=None, output=None)
 
 
@@ -98,16 +100,17 @@ def reports_error(result: str) -> bool:
     """Say whether a result reads as an error, without knowing which tool gave it."""
     content = _content(result)
     if isinstance(content, Mapping):
-        return _Fields(content, _NO_CALL).report_failure("check")
+        return _ResultFields(content, _NO_CALL).report_failure("check")
     return isinstance(content, str) and bool(_OPENS_WITH_ERROR.match(content))
 
 
 def reports_own_failure(call: Call) -> bool:
+    """Say whether a call's result reports that this very call failed."""
     content = _content(call.output)
     if isinstance(content, str):
         return _text_reports_failure(content, call)
-    if isinstance(content, Mapping) and any(map(_may_be_sign, content.items())):
-        return _Fields(content, call).report_failure(action_named(call.name).purpose)
+    if isinstance(content, Mapping) and any(starmap(_may_signal_failure, content.items())):
+        return _ResultFields(content, call).report_failure(action_named(call.name).purpose)
     return False
 
 
@@ -131,7 +134,7 @@ def reports_refusal(call: Call) -> bool:
         return action.purpose != "command" and (denies or not signs.isdisjoint(words(opening)))
     if not isinstance(content, Mapping):
         return content is False
-    if any(_plain(key) in _EXIT_CODES and value for key, value in content.items()):
+    if any(_plain_key(key) in _EXIT_CODES and value for key, value in content.items()):
         return True
     statuses = [content.get(key) for key in ("status", "state", "result", "outcome")]
     said = {word for status in statuses if isinstance(status, str) for word in words(status)}
@@ -158,17 +161,17 @@ def _content(result: Any) -> Any:
             }:  # MCP's content
                 result = text
             case dict() if len(result) == 1 and (key := next(iter(result))) in _WRAPPERS:
-                if not isinstance(result[key], dict) and not _ONE_LINE_ERROR.match(
-                    str(result[key])
-                ):
+                inner = result[key]
+                if not isinstance(inner, dict) and not _ONE_LINE_ERROR.match(str(inner)):
                     break  # {"result": "failed"} is a finding
-                result = result[key]
+                result = inner
             case _:
                 break
     return result
 
 
 def _text_reports_failure(text: str, call: Call) -> bool:
+    """An error's wording is enough from a tool that changes things. Others may be quoting it."""
     if not (_OPENS_WITH_ERROR.match(text) or _is_status_line(text)):
         return False
     if any(text.strip() == value.strip() for _, value in argument_values(call)):
@@ -176,10 +179,12 @@ def _text_reports_failure(text: str, call: Call) -> bool:
     purpose = action_named(call.name).purpose
     if purpose == "change":
         return True
-    if purpose == "command" or any(_named(call, kind) for kind in (_QUOTES_TEXT, _PROBES, _JUDGES)):
+    if purpose == "command" or any(
+        _name_has(call, kind) for kind in (_QUOTES_TEXT, _PROBES, _JUDGES)
+    ):
         return False
     found = _ONE_LINE_ERROR.fullmatch(text)
-    return _says_something(found[1]) if found else _is_status_line(text)
+    return _has_content(found[1]) if found else _is_status_line(text)
 
 
 def _is_status_line(text: str) -> bool:
@@ -188,16 +193,18 @@ def _is_status_line(text: str) -> bool:
         return False
     phrase = _PHRASES.get(found[2])
     rest = text[found.end() : found.end() + 40].lower()
-    return bool(found[1]) or rest.startswith((phrase or "\0", "client error", "server error"))
+    if found[1] or rest.startswith(("client error", "server error")):
+        return True
+    return phrase is not None and rest.startswith(phrase)
 
 
-def _named(call: Call, kind: re.Pattern[str]) -> bool:
+def _name_has(call: Call, kind: re.Pattern[str]) -> bool:
     return any(map(kind.fullmatch, name_words(call.name)))
 
 
-def _may_be_sign(field: tuple[Any, Any]) -> bool:
-    """Most results have nothing that could report a failure, and are not looked at closely."""
-    key, value = _plain(field[0]), field[1]
+def _may_signal_failure(name: Any, value: Any) -> bool:
+    """Most results have no field that could report a failure, and are not looked at closely."""
+    key = _plain_key(name)
     if key in ("status", "result") and isinstance(value, str):
         return value.lower() in (*_FAILED, *_REFUSED) or value.isdigit()
     if key in _FLAGS:
@@ -208,26 +215,26 @@ def _may_be_sign(field: tuple[Any, Any]) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _plain(key: Any) -> str:
+def _plain_key(key: Any) -> str:
     return str(key).lower().replace("_", "").replace("-", "")
 
 
-def _says_something(value: Any) -> bool:
+def _has_content(value: Any) -> bool:
     if isinstance(value, str):
         return value.strip().lower() not in _NOTHING
     if isinstance(value, Mapping):
-        return any(map(_says_something, value.values()))
+        return any(map(_has_content, value.values()))
     return bool(value) if isinstance(value, int | float | list | tuple) else value is not None
 
 
-class _Fields:
+class _ResultFields:
     """The top level of a result. A field that only repeats an argument is no sign of failure."""
 
     def __init__(self, result: Mapping[Any, Any], call: Call) -> None:
         self._call = call
         self._given = {value for _, value in argument_values(call)}
-        sent = {_plain(key): as_text(value) for key, value in (call.arguments or {}).items()}
-        plain = {_plain(key): value for key, value in result.items()}
+        sent = {_plain_key(key): as_text(value) for key, value in (call.arguments or {}).items()}
+        plain = {_plain_key(key): value for key, value in result.items()}
         self._fields = {
             key: value
             for key, value in plain.items()
@@ -237,7 +244,7 @@ class _Fields:
         self._data = {
             key: value
             for key, value in self._fields.items()
-            if key not in _ENVELOPE and (value is False or _says_something(value))
+            if key not in _ENVELOPE and (value is False or _has_content(value))
         }
 
     def report_failure(self, purpose: Purpose) -> bool:
@@ -250,6 +257,7 @@ class _Fields:
         return self._lookup_failed() if purpose == "lookup" else self._action_failed(purpose)
 
     def _action_failed(self, purpose: Purpose) -> bool:
+        """Nearly any sign of failure counts, but for a status that is a returned record's own."""
         if self._flag_is_false() or self._has_error() or self._denies_its_verb():
             return True
         if self._has_http_error() or (self._has("errors") and not self._data):
@@ -280,7 +288,7 @@ class _Fields:
         purpose that is given nothing but ids may be a lookup.
         """
         if purpose == "unknown":
-            only_ids = all(_plain(key).endswith("id") for key in self._call.arguments or ())
+            only_ids = all(_plain_key(key).endswith("id") for key in self._call.arguments or ())
             return only_ids and bool(self._data) and self._status != "error"
         return bool(kinds & {"change", "delete"}) and not all(k.endswith("id") for k in self._data)
 
@@ -288,7 +296,7 @@ class _Fields:
         """A lookup can succeed in finding a payment that failed, and then it has a record."""
         found = [key for key, value in self._data.items() if as_text(value) not in self._given]
         name = name_words(self._call.name)
-        if self._status in _FAILED[1:]:
+        if self._status in _FAILED_WORDS:
             return not (self._data or "status" in name) and self._has(*_ERRORS, "message")
         if self._fields.keys() == {name[-1]}:  # "list_errors" found some
             return False
@@ -306,19 +314,19 @@ class _Fields:
         """False is a check's answer. It failed only if it could not give one."""
         if any(as_text(value) not in self._given for value in self._data.values()):
             return False
-        if not self._call.name or _named(self._call, _PROBES):
+        if not self._call.name or _name_has(self._call, _PROBES):
             return self._has_error() and self._fields.keys() <= {*_EXPLANATIONS, "code"}
         complains = self._flag_is_false() or self._status in _FAILED
         if complains and any(_OUTAGE.search(str(self._fields.get(key))) for key in _EXPLANATIONS):
             return True
-        if "ok" in self._fields and _named(self._call, _JUDGES):
+        if "ok" in self._fields and _name_has(self._call, _JUDGES):
             return False
-        if self._status in _FAILED[1:]:
+        if self._status in _FAILED_WORDS:
             return False
         return self._has_error() or self._has_http_error() or self._status == "error"
 
     def _has(self, *keys: str) -> bool:
-        return any(_says_something(self._fields.get(key)) for key in keys)
+        return any(_has_content(self._fields.get(key)) for key in keys)
 
     def _flag_is_false(self) -> bool:
         return any(str(self._fields.get(key)).lower() in ("false", "0") for key in _FLAGS)

@@ -1,4 +1,9 @@
-"""Keeping each message of a run once in memory, however many spans repeat it."""
+"""Keeping each message of a run once in memory, however many spans repeat it.
+
+Each prompt repeats the conversation so far, so a long run would grow with the square of its length.
+A ``MessagePool`` replaces a span's lists of messages with equal lists that are made of messages,
+and whole blocks of messages, which it has seen before. ``heeler._shared_list`` explains the blocks.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence, Sized
@@ -13,7 +18,7 @@ Path = tuple[str, ...]
 """Where a span has a list: the name of a field, and then the keys of any dicts inside it."""
 
 PROMPT: Path = ("input_messages",)
-_PASS_ON_STATE = ("agent", "llm", "custom")
+_KINDS_WITH_STATE = ("agent", "llm", "custom")
 """The kinds of span whose input and output may be a conversation in an application's own form."""
 _CONTENT_KEYS = ("content", "parts", "data", "kwargs", "call_id", "tool_calls")
 # Roles, and the types that LangChain's messages and the Responses API's items have in their place.
@@ -22,7 +27,7 @@ _SPEAKERS = (
     "human", "ai", "constructor", "function_call", "function_call_output", "request", "response",
 )  # fmt: skip
 _OPENING = 3
-"""A prompt that was trimmed may open with an item of another kind, such as a model's reasoning."""
+"""How many items are tried, since a trimmed prompt may open with, say, a model's reasoning."""
 _DEEPEST = 3
 """The longest path at which a conversation is looked for."""
 _FEW_SPANS = 16
@@ -56,28 +61,34 @@ class MessagePool:
         for number, block in enumerate(blocks_of(messages)):
             before = self._latest.get((path, number), ())
             if block is not before and block != before:
-                before = self._latest[path, number] = self._block(block, before, copy)
+                before = self._latest[path, number] = self._shared_block(block, before, copy)
             blocks.append(before)
         return from_blocks(blocks)
 
-    def _block(self, block: _Block, before: _Block, copy: Callable[[Any], Any] | None) -> _Block:
+    def _shared_block(
+        self, block: _Block, before: _Block, copy: Callable[[Any], Any] | None
+    ) -> _Block:
         alike = self._blocks[_hash(block[-1])] if len(block) == BLOCK else deque()
         for known in tuple(alike):  # another thread may add to it
             if known == block:
                 return known
-        shared = tuple(
-            old if new is old or new == old else self._message(copy(new) if copy else new)
-            for new, old in zip_longest(block, before[: len(block)])
-        )
+        messages = []
+        for new, old in zip_longest(block, before[: len(block)]):
+            if new is old or new == old:
+                messages.append(old)
+            else:
+                messages.append(self._shared_message(copy(new) if copy else new))
+        shared = tuple(messages)
         alike.appendleft(shared)
         return shared
 
-    def _message(self, message: Any) -> Any:
+    def _shared_message(self, message: Any) -> Any:
         known = self._messages.setdefault(_hash(message), message)
         return known if known == message else message
 
 
 def share_messages(spans: Sequence[Span]) -> None:
+    """Make the spans of one run share their messages."""
     if is_worth_sharing(spans):
         pool = MessagePool()
         for span in spans:
@@ -102,7 +113,7 @@ def conversations_in(span: Span) -> Iterator[tuple[Path, Sequence[Any]]]:
     """
     if span.input_messages:
         yield PROMPT, span.input_messages
-    if span.kind in _PASS_ON_STATE:
+    if span.kind in _KINDS_WITH_STATE:
         if span.input is not None:
             yield from _conversations(span.input, ("input",))
         if span.output is not None:

@@ -1,12 +1,14 @@
-"""WRITE THIS DOCSTRING."""
+"""What converters and hooks fill in: spans, their messages, and the run that holds them.
+
+They copy what the source recorded, and leave the rest as None. They never count or deduplicate:
+assembly does that. The constants here are the conventions by which they tell assembly the rest.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct, field
-
-# FORMER MODULE spans: What converters and hooks fill in: spans, their messages, and the run that holds them.
 
 SpanKind = Literal[
     "agent", "llm", "tool", "mcp", "retrieval", "embedding", "reranking", "prompt", "memory",
@@ -34,6 +36,12 @@ OUTPUT_TOOL = "heeler.output_tool"
 
 PLAIN_CHAIN = "heeler.plain_chain"
 """An attribute of an agent span that is a fixed chain of steps, and so may be one bare call."""
+
+ANSWER_KEYS = (
+    "answer", "final_answer", "final_output", "output", "response", "reply", "result",
+    "generation", "parsed",
+)  # fmt: skip
+"""The keys under which agents keep their answer. Of several, the first listed counts."""
 
 
 class ToolRequest(Struct, omit_defaults=True):
@@ -143,12 +151,15 @@ class Span(Struct, kw_only=True, omit_defaults=True):
     finish_reason: str | None = None
     """The provider's own word. Assembly knows which words mean a failure or a cut."""
     response_id: str | None = None
+    """The provider's id for a reply. It shows two spans to be records of one model call."""
     call_id: str | None = None
+    """The id of the request that a tool span carried out."""
     namespace: str | None = None
     """The group that a tool span's tool belongs to, where no request may say so."""
     iteration: int | None = None
-    """The turn that asked for a tool, from 0, where the source records no model calls."""
+    """The model call that asked for a tool, from 0, where the source records no model calls."""
     approved: bool | None = None
+    """What a person decided on a tool call, if anyone was asked."""
     session_id: str | None = None
     attributes: dict[str, Any] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
@@ -156,7 +167,8 @@ class Span(Struct, kw_only=True, omit_defaults=True):
     """What the span holds but could not be read, or is known to have lost."""
 
     def __post_init__(self) -> None:
-        if self.status == "ok":  # the stored form omits the default, which it knows by identity
+        # An equal "ok" is replaced too, since msgspec omits a default only if it is that object.
+        if self.status == "ok":
             self.status = "ok" if self.error is None else "error"
 
 
@@ -177,16 +189,7 @@ class Run(Struct, kw_only=True):
     gaps: dict[Gap, str] = field(default_factory=dict)
 
 
-# FORMER MODULE answers: Finding the answer in a mapping that an agent returned, such as a graph's state.
-
-ANSWER_KEYS = (
-    "answer", "final_answer", "final_output", "output", "response", "reply", "result",
-    "generation", "parsed",
-)  # fmt: skip
-"""The keys under which agents keep their answer. Of several, the first listed counts."""
-
-
 def answer_in(returned: Mapping[Any, Any]) -> Any:
-    """Return the value of the first answer key that has one, or None."""
+    """Return the answer in a mapping that an agent returned, such as a graph's state, or None."""
     values = (returned.get(key) for key in ANSWER_KEYS)
     return next((value for value in values if value is not None), None)

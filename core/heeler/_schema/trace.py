@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The trace: one run of an agent, in the same shape whatever recorded it.
+
+Assembly builds traces, and users write them by hand too, so the constructors check and convert
+what they are given. The functions at the end compare two calls, for assembly and scorers alike.
+"""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -13,12 +17,12 @@ from heeler._json import as_text, parse_json
 from heeler._schema.failures import reports_own_failure
 from heeler._schema.spans import Citation, Gap, Message, Span
 
-# FORMER MODULE trace: The trace: one run of an agent, in the same shape whatever recorded it.
-
 CallStatus = Literal["ok", "error", "denied", "pending", "requested"]
 RunStatus = Literal["ok", "error", "paused", "incomplete"]
 
-_CALL_STATUSES, _RUN_STATUSES, _GAPS = get_args(CallStatus), get_args(RunStatus), get_args(Gap)
+_CALL_STATUSES = get_args(CallStatus)
+_RUN_STATUSES = get_args(RunStatus)
+_GAPS = get_args(Gap)
 _FIGURES = {
     "total_tokens": int, "input_tokens": int, "output_tokens": int, "num_retries": int,
     "total_cost_usd": float, "total_latency_ms": float,
@@ -71,7 +75,8 @@ class ToolCall(_CallDetails):
             raise BadArgumentError(f"ToolCall: {unknown('status', self.status, _CALL_STATUSES)}")
         if self.error is not None and self.status == "ok":
             self.status = "error"
-        self.span_id = None if self.span_id is None else str(self.span_id)
+        if self.span_id is not None:
+            self.span_id = str(self.span_id)
         if self.arguments is not None and not isinstance(self.arguments, dict):
             self.arguments, self.raw_arguments = read_arguments(self.arguments)
         mark_reported_failure(self)
@@ -138,13 +143,19 @@ class AgentTrace(_TraceDetails):
         if self.tools_offered is not None:
             self.tools_offered = _list_of(str, "tools_offered", self.tools_offered)
         self.id = None if self.id is None else str(self.id)
-        for name, kind in _FIGURES.items():
-            if (figure := getattr(self, name)) is not None and not _is_amount(figure):
-                raise BadArgumentError(f"AgentTrace: {name} must be 0 or more, not {figure!r}")
-            if figure is not None and not isinstance(figure, kind):  # a Decimal, or an estimate
-                setattr(self, name, math.ceil(figure) if kind is int else float(figure))
+        self._check_figures()
         if None in [document.content for document in self.documents]:
             self.gaps = {"results": "the text of a document was not recorded", **self.gaps}
+
+    def _check_figures(self) -> None:
+        for name, kind in _FIGURES.items():
+            figure = getattr(self, name)
+            if figure is None:
+                continue
+            if not _is_amount(figure):
+                raise BadArgumentError(f"AgentTrace: {name} must be 0 or more, not {figure!r}")
+            if not isinstance(figure, kind):  # a Decimal, or an estimate of tokens
+                setattr(self, name, math.ceil(figure) if kind is int else float(figure))
         if self.total_tokens is None and None not in (self.input_tokens, self.output_tokens):
             self.total_tokens = (self.input_tokens or 0) + (self.output_tokens or 0)
 
@@ -152,7 +163,8 @@ class AgentTrace(_TraceDetails):
 def mark_reported_failure(call: ToolCall) -> None:
     """Make a call that came back an error, if its result says that it failed."""
     if call.status == "ok" and call.output is not None and reports_own_failure(call):
-        call.status, call.error = "error", as_text(call.output)
+        call.status = "error"
+        call.error = as_text(call.output)
 
 
 def read_arguments(recorded: Any) -> tuple[dict[str, Any] | None, str | None]:
@@ -161,7 +173,8 @@ def read_arguments(recorded: Any) -> tuple[dict[str, Any] | None, str | None]:
         return recorded, None
     if isinstance(recorded, str) and not recorded.strip():
         return {}, None  # how some providers write a call that takes no arguments
-    if isinstance(parsed := parse_json(recorded), str):
+    parsed = parse_json(recorded)
+    if isinstance(parsed, str):  # the JSON was encoded twice
         parsed = parse_json(parsed)
     return (parsed, None) if isinstance(parsed, dict) else (None, as_text(recorded))
 
@@ -186,15 +199,13 @@ def _list_of(kind: type[_Record], name: str, items: Sequence[Any]) -> list[_Reco
         raise BadArgumentError(f"AgentTrace: {problem}") from None
 
 
-# FORMER MODULE calls: What assembly and scorers both ask of two tool calls: are they equal, and which came first?
-
-
 def signature(call: ToolCall) -> tuple[str, Hashable]:
     """Return a key that is equal for calls with the same name and arguments."""
     return call.names[-1], frozen_arguments(call)
 
 
 def frozen_arguments(call: ToolCall) -> Hashable:
+    """Return a call's arguments in a form that can be hashed, and that ignores their order."""
     return call.raw_arguments if call.arguments is None else _frozen(call.arguments)
 
 
@@ -205,16 +216,16 @@ def arguments_recorded(call: ToolCall) -> bool:
 def finished_before(first: ToolCall, second: ToolCall, *, listed_first: bool = True) -> bool:
     """Say whether ``first`` had finished when ``second`` was asked for.
 
-    Calls of one model turn have no order, however they happened to be scheduled. Times settle
-    what turns cannot, such as a sub-agent's call inside the call that started the sub-agent.
+    The calls of one model reply have no order, however they happened to be scheduled. Times must
+    agree too, since a sub-agent's call is asked for later than the call that it runs inside.
     With neither, the calls ran in the order in which they are listed.
     """
-    verdicts = []
+    signs = []
     if first.iteration is not None and second.iteration is not None:
-        verdicts.append(first.iteration < second.iteration)
+        signs.append(first.iteration < second.iteration)
     if first.ended_at is not None and second.started_at is not None:
-        verdicts.append(first.ended_at <= second.started_at)
-    return all(verdicts) if verdicts else listed_first
+        signs.append(first.ended_at <= second.started_at)
+    return all(signs) if signs else listed_first
 
 
 def is_retry(previous: ToolCall, call: ToolCall) -> bool:
