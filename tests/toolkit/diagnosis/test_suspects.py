@@ -37,3 +37,21 @@ def test_a_secret_in_it_is_masked():
 
 def test_a_trace_that_cannot_be_kept_is_still_checked():
     assert report(trace(metadata={"hook": lambda: None})).cases[0].status == "fail"
+
+
+class Counted:
+    pickled = 0
+
+    def __reduce__(self):
+        Counted.pickled += 1
+        return dict, ()
+
+
+def test_only_the_first_failures_and_the_first_of_each_kind_are_kept(monkeypatch):
+    monkeypatch.setattr(Counted, "pickled", 0)
+    down = trace(failed("book"), answer="Sorry.", metadata={"counted": Counted()})
+    too_many = trace(failed("book"), "search", answer="Sorry.", metadata={"counted": Counted()})
+    [case] = report(*[down] * 80, too_many, too_many, checks=[h.MaxToolCalls(1)]).cases
+    named = [index for index in range(82) if case.results.suspect(index)]
+    assert named == [*range(50), 80]
+    assert Counted.pickled == 51

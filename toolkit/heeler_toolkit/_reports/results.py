@@ -1,4 +1,9 @@
-"""How checks add up to a run's verdict."""
+"""How checks add up to a run's verdict.
+
+A run takes the worst status of its checks and of the way it ended. An optional check that is
+inconclusive is *excused*, and left out. A run whose every check is excused has checked nothing, so
+it does not pass.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -123,15 +128,17 @@ def verdict_of(run: RunResult) -> Verdict:
 
 @lru_cache(maxsize=1024)
 def _verdict(facts: tuple[tuple[Any, ...], ...], problem: Status | None) -> Verdict:
+    """Most runs of a case have the same few verdicts, so each is worked out once."""
     checks = tuple(CheckFacts(*check) for check in facts)
     binding = [check for check in checks if not check.excused]
     overall = worst(check.status for check in binding)
     unmet = [check for check in binding or checks if check.status != "pass"]
     causes = [check.label for check in unmet]
     critical = [check for check in binding if check.critical and check.status != "pass"]
-    if problem:  # What else such a run fails follows from that, but harm that it did does not.
-        own = critical if problem == "fail" else unmet
-        causes = [ENDING, *(check.label for check in own if check.status == "fail")]
+    if problem:
+        # A run that crashed fails many checks because of that. Only critical ones are named too.
+        named = critical if problem == "fail" else unmet
+        causes = [ENDING, *(check.label for check in named if check.status == "fail")]
     return Verdict(
         status=worst([overall, problem]) if problem else overall,
         critical_status=worst(["pass", *(check.status for check in critical)]),
@@ -162,5 +169,6 @@ def _label(kind: str, turn: int | None, number: int | None) -> str:
 
 
 def mean(values: Iterable[float | None]) -> float | None:
+    """Return the mean of the values that are known."""
     known = [value for value in values if value is not None]
     return sum(known) / len(known) if known else None

@@ -1,9 +1,11 @@
 """The top suspect in a run that failed, and the likely causes in a sample of those that passed.
 
-Analysis takes far longer than checking, so a run is kept, and analysed only if a report shows it.
+Analysis takes far longer than checking, and a report shows few runs. So only a sample of the traces
+is kept, and each is analysed only when a report asks for it.
 """
 
 import pickle
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -12,15 +14,20 @@ from heeler._results.result import ScoreResult
 from heeler._schema.trace import AgentTrace
 from heeler._secrets.masking import Masker
 from heeler._spill_buffer import SpillBuffer
-from heeler_toolkit._reports.results import CheckResult
+from heeler_toolkit._reports.results import CheckResult, Verdict
 
 CallSequence = tuple[tuple[str, str], ...]
 """The name and status of each of a run's tool calls."""
 
-_FIRST_RUNS, _FIRST_COURSES, _FIRST_GROUPS = 20, 30, 500
+_FIRST_FAILURES = 50
+_FIRST_PASSES = 20
+_FIRST_SEQUENCES = 30
+_FIRST_GROUPS = 500
 
 
 class Suspect(NamedTuple):
+    """The finding that best explains a run, with its secrets masked."""
+
     rule_id: str
     step: str
     observed: str
@@ -32,61 +39,81 @@ class Suspect(NamedTuple):
         return "likely cause" if self.likely else "weak suspect"
 
 
-class PassingRunSampler:
-    """Chooses a case's passing runs to keep: the first few, and the first to take each course.
+class SampledRun(NamedTuple):
+    calls: CallSequence
+    pickled: bytes
+    """The trace, and the masker for whatever is quoted of it."""
 
-    Whatever it chooses of all the runs, it would also choose of any part of them. So each worker
-    can have one, to send back few traces, and the report does not depend on the workers.
+
+class RunSampler:
+    """Chooses the runs of a case to keep, for each of its groups.
+
+    Those are the first few failures and the first with each verdict, and the first few passes and
+    the first with each sequence of calls. Whatever it chooses of all the runs, it would also choose
+    of any part of them. So each worker can have one, and the report does not depend on the workers.
     """
 
     def __init__(self) -> None:
-        self._runs: dict[str | None, int] = {}
-        self._courses: dict[str | None, set[CallSequence]] = {}
+        self._failures: defaultdict[str | None, Counter[Verdict]] = defaultdict(Counter)
+        self._passes: Counter[str | None] = Counter()
+        self._sequences: defaultdict[str | None, set[CallSequence]] = defaultdict(set)
 
-    def wants(self, group: str | None, course: CallSequence) -> bool:
-        if group not in self._runs and len(self._runs) >= _FIRST_GROUPS:
+    def wants(self, group: str | None, verdict: Verdict, calls: CallSequence) -> bool:
+        if verdict.status == "fail":
+            failures = self._failures[group]
+            failures[verdict] += 1
+            return failures[verdict] == 1 or failures.total() <= _FIRST_FAILURES
+        return verdict.status == "pass" and self._wants_pass(group, calls)
+
+    def _wants_pass(self, group: str | None, calls: CallSequence) -> bool:
+        if group not in self._passes and len(self._passes) >= _FIRST_GROUPS:
             return False
-        self._runs[group] = runs = self._runs.get(group, 0) + 1
-        courses = self._courses.setdefault(group, set())
-        if len(courses) < _FIRST_COURSES and course not in courses:
-            courses.add(course)
+        self._passes[group] += 1
+        sequences = self._sequences[group]
+        if len(sequences) < _FIRST_SEQUENCES and calls not in sequences:
+            sequences.add(calls)
             return True
-        return runs <= _FIRST_RUNS
+        return self._passes[group] <= _FIRST_PASSES
 
 
 class PassingSample:
-    """Some passing runs of a case. Up to ``most`` are analysed, one of each course first."""
+    """Some passing runs of a case. Up to ``most`` are analysed, one of each sequence first."""
 
-    def __init__(self, shelf: SpillBuffer) -> None:
+    def __init__(self, buffer: SpillBuffer) -> None:
         self.most = 0
-        self._shelf = shelf
-        self._firsts: dict[CallSequence, tuple[int, int]] = {}
-        self._others: list[tuple[int, int]] = []
+        self._buffer = buffer
+        self._numbers: dict[int, int] = {}
+        """By a run's index in its case, its number in the buffer."""
+        self._first_of_sequence: dict[CallSequence, int] = {}
 
-    def add(self, index: int, course: CallSequence, kept: bytes) -> None:
-        place = index, self._shelf.put(kept)
-        if self._firsts.setdefault(course, place) != place:
-            self._others.append(place)
+    def add(self, index: int, run: SampledRun) -> None:
+        self._numbers[index] = self._buffer.put(run.pickled)
+        self._first_of_sequence.setdefault(run.calls, index)
 
     @cached_property
     def suspects(self) -> dict[int, Suspect]:
         """The likely cause in each run that has one, by the run's index."""
-        chosen = sorted([*self._firsts.values(), *self._others][: self.most])
-        found = ((index, top_suspect((), self._shelf.get(number))) for index, number in chosen)
-        return {index: suspect for index, suspect in found if suspect and suspect.likely}
+        by_priority = list(dict.fromkeys([*self._first_of_sequence.values(), *self._numbers]))
+        found = {}
+        for index in sorted(by_priority[: self.most]):
+            suspect = top_suspect((), self._buffer.get(self._numbers[index]))
+            if suspect and suspect.likely:
+                found[index] = suspect
+        return found
 
 
-def pickle_run(trace: AgentTrace, masker: Masker) -> bytes | None:
+def sampled_run(trace: AgentTrace, calls: CallSequence, masker: Masker) -> SampledRun | None:
     try:
-        return pickle.dumps((trace, masker), pickle.HIGHEST_PROTOCOL)
+        return SampledRun(calls, pickle.dumps((trace, masker), pickle.HIGHEST_PROTOCOL))
     except Exception:  # a trace written by hand may hold any object
         return None
 
 
-def top_suspect(checks: Sequence[CheckResult], kept: bytes) -> Suspect | None:
+def top_suspect(checks: Sequence[CheckResult], pickled: bytes) -> Suspect | None:
+    """Analyse a sampled run, and return its first cause that the agent did not recover from."""
     from heeler_toolkit._diagnosis.analysis import analyze_failures
 
-    trace, masker = pickle.loads(kept)
+    trace, masker = pickle.loads(pickled)
     failed: dict[str, list[ScoreResult]] = {}
     for check in checks:
         if check.result.status == "fail":
@@ -95,8 +122,7 @@ def top_suspect(checks: Sequence[CheckResult], kept: bytes) -> Suspect | None:
             failed.setdefault(check.kind, []).append(result)
     for cause in analyze_failures(trace, failed).causes:
         if not cause.finding.recovered:
-            step, observed = map(
-                masker.text, (cause.finding.node.label, cause.finding.observed.text)
-            )
+            step = masker.text(cause.finding.node.label)
+            observed = masker.text(cause.finding.observed.text)
             return Suspect(cause.rule_id, step, observed, cause.likely, cause.span_id)
     return None

@@ -1,4 +1,8 @@
-"""The user's agent: finding it, and one conversation with it as traces."""
+"""The user's agent: importing it, calling it, and recording each turn as a trace.
+
+An agent may be plain or async, and may return text, a mapping, a stream or a whole trace. Whatever
+it does, even raising or calling ``sys.exit``, ends up in the trace and stops no other run.
+"""
 
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -75,16 +79,17 @@ class Agent:
                 raise HeelerError(f"{problem}: {error}") from None
 
     async def converse(
-        self, case: TestCase, invoke: Invoke, keep: Callable[[list[AgentTrace]], None]
+        self, case: TestCase, invoke: Invoke, save: Callable[[list[AgentTrace]], None]
     ) -> list[AgentTrace]:
-        """Return a trace for each turn, up to one that fails."""
-        session, traces = new_id(32), list[AgentTrace]()
+        """Return a trace for each turn, up to one that fails. They are saved after every turn."""
+        session = new_id(32)
+        traces: list[AgentTrace] = []
         for given in messages_of(case):
             trace = await self._turn(given, session, invoke)
             trace.name = trace.name or case.name
             trace.metadata = {**trace.metadata, **origin_of(case)}
             traces.append(trace)
-            keep(traces)
+            save(traces)
             if trace.status == "error":
                 break
         return traces
@@ -112,7 +117,8 @@ class Agent:
         if not isinstance(returned, AgentTrace):
             return captured.trace
         trace = copy(returned)  # an agent may return one object every time
-        trace.id, trace.session_id = trace.id or new_id(32), session
+        trace.id = trace.id or new_id(32)
+        trace.session_id = session
         trace.input = given["user_message"] if trace.input is None else trace.input
         if keep := captured._run.metadata.get(KEEP_KEY):
             trace.metadata = {**trace.metadata, KEEP_KEY: keep}
@@ -127,7 +133,7 @@ def _answer_in(returned: Any, captured: Capture) -> str | None:
     if isinstance(returned, Mapping) and not _is_graph_state(returned):
         # A flag or an empty list is no answer, and beside the model's words, `result` is a status.
         values = {key: value for key, value in returned.items() if _may_be_an_answer(value)}
-        if any(k != "result" and _was_said(v, captured) for k, v in values.items()):
+        if any(k != "result" and _is_a_model_reply(v, captured) for k, v in values.items()):
             values.pop("result", None)
         answer = answer_in(values)
         is_data = isinstance(answer, int | float | list) or is_an_answer(answer)
@@ -139,7 +145,7 @@ def _may_be_an_answer(value: Any) -> bool:
     return bool(value) if isinstance(value, list) else not isinstance(value, bool)
 
 
-def _was_said(value: Any, captured: Capture) -> bool:
+def _is_a_model_reply(value: Any, captured: Capture) -> bool:
     spans = list(captured._recording.spans.values()) if captured._recording else []
     replies = (m for span in spans if span.kind == "llm" for m in span.output_messages or ())
     return isinstance(value, str) and any(reply.content == value for reply in replies)
@@ -152,14 +158,15 @@ def _is_graph_state(returned: Mapping[Any, Any]) -> bool:
 
 def drained(returned: Any) -> Any:
     """A generator has done nothing until it is read. If it streams text, that is the answer."""
-    return _joined(list(returned)) if isinstance(returned, Iterator) else returned
+    return _joined_text(list(returned)) if isinstance(returned, Iterator) else returned
 
 
 async def awaited(returned: Any) -> Any:
+    """Wait for what an agent returned, and read it to its end if it is a stream."""
     while inspect.isawaitable(returned):  # an async agent may return its framework's handle
         returned = await returned
     if isinstance(returned, AsyncIterator):
-        return _joined([piece async for piece in returned])
+        return _joined_text([piece async for piece in returned])
     return drained(returned)
 
 
@@ -167,7 +174,7 @@ def is_pending(returned: Any) -> bool:
     return inspect.isawaitable(returned) or isinstance(returned, AsyncIterator)
 
 
-def _joined(pieces: list[Any]) -> str | None:
+def _joined_text(pieces: list[Any]) -> str | None:
     return "".join(pieces) if pieces and all(isinstance(p, str) for p in pieces) else None
 
 

@@ -1,4 +1,8 @@
-"""Checking one trace inside a test."""
+"""Checking one trace inside a test.
+
+``assert_evaluates`` works in any test runner. A runner's plugin can follow those assertions with
+``watch_assertions``, as the pytest plugin does.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

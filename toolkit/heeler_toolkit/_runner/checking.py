@@ -1,4 +1,9 @@
-"""Checking one run against one case."""
+"""Checking one run against one case.
+
+A run passes if its checks do and it ended well: one that raised or was cut off cannot pass,
+whatever its checks say. The result is masked, and packed as its line of the JSON report, so that a
+worker sends back little and any number of results fit in memory.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -17,12 +22,13 @@ from heeler_toolkit._reports.figures import model_use
 from heeler_toolkit._reports.results import (
     CheckResult,
     RunResult,
+    Verdict,
     number_repeated_checks,
     verdict_of,
 )
 from heeler_toolkit._reports.run_log import Entry, entry_of
 from heeler_toolkit._reports.steps import brief_text, timeline_of, tool_steps_of
-from heeler_toolkit._reports.suspects import CallSequence, PassingRunSampler, pickle_run
+from heeler_toolkit._reports.suspects import RunSampler, SampledRun, sampled_run
 from heeler_toolkit._runner.origin import INPUT_KEY, TIMED_OUT_KEY
 from heeler_toolkit._suites.case import TestCase, group_of, turns_of
 from heeler_toolkit._suites.fingerprint import identities_of
@@ -36,10 +42,8 @@ class CheckedRun(Struct, gc=False):
     entry: Entry
     ungrouped: str | None
     """Why the run is in no group, if its case has groups."""
-    kept: bytes | None
-    """The trace, if the run failed or is in a sample, for a report to name a suspect in."""
-    course: CallSequence | None
-    """What a passing run did, if it is in the sample."""
+    sampled: SampledRun | None
+    """The trace, if a report may name a suspect in it."""
     task: str | None
     """What the run was asked to do, if that is known."""
     tools_offered: list[str] | None
@@ -47,10 +51,12 @@ class CheckedRun(Struct, gc=False):
 
 
 OnChecked = Callable[["Checker", CheckedRun, Sequence[AgentTrace]], None]
-"""Is shown each verdict, with the run or the runs that it is about."""
+"""Is called with each verdict, and the run or the runs that it is about."""
 
 
 class _Check(NamedTuple):
+    """A scorer, with what ``CheckResult`` says of it, worked out once for all runs."""
+
     scorer: Scorer
     kind: str
     critical: bool
@@ -61,102 +67,106 @@ class _Check(NamedTuple):
 
 
 def checks_with_secrets(cases: Iterable[TestCase]) -> list[Scorer]:
-    """Return a check for each distinct set of secrets. Any case may quote another's."""
+    """Return one check for each distinct set of secrets that the cases name.
+
+    Every case is masked with all of them, since its runs may quote another case's secret.
+    """
     found: dict[tuple[object, ...], Scorer] = {}
     for case in cases:
-        for scorer, _ in _placed(case):
+        for scorer, _ in _scorers_with_turns(case):
             if sets := scorer._secret_patterns():
                 found.setdefault(tuple(p for patterns in sets for p in patterns.values()), scorer)
     return list(found.values())
 
 
 def tools_named_in(case: TestCase) -> list[str]:
-    return [name for scorer, _ in _placed(case) for name in scorer._tools_named()]
+    return [name for scorer, _ in _scorers_with_turns(case) for name in scorer._tools_named()]
 
 
-def _placed(case: TestCase) -> list[tuple[Scorer, int | None]]:
+def _scorers_with_turns(case: TestCase) -> list[tuple[Scorer, int | None]]:
+    """Pair each scorer with the turn that it checks, from 1, or None for the whole run."""
     in_turns = [(s, number) for number, turn in enumerate(turns_of(case), 1) for s in turn.scorers]
     return [*in_turns, *((scorer, None) for scorer in case.scorers)]
 
 
 class Checker:
-    """Secrets are masked in the results, and so is what the ``secretive`` checks look for."""
+    """Checks runs against a case. Besides known secrets, it masks those of ``with_secrets``."""
 
     def __init__(
-        self, case: TestCase, secretive: Sequence[Scorer], witness: OnChecked | None = None
+        self, case: TestCase, with_secrets: Sequence[Scorer], on_checked: OnChecked | None = None
     ) -> None:
-        self.case, self._witness = case, witness
+        self.case = case
+        self._with_secrets = with_secrets
+        self._on_checked = on_checked
         self._turns = turns_of(case)
-        placed = _placed(case)
-        numbers = number_repeated_checks([(scorer.kind, turn) for scorer, turn in placed])
+        self._sampler = RunSampler()
+        scorers = _scorers_with_turns(case)
+        ids = identities_of(scorers)
+        numbers = number_repeated_checks([(scorer.kind, turn) for scorer, turn in scorers])
         self._checks = [
-            _Check(s, s.kind, bool(s.critical), s.optional, turn, id, number)
-            for (s, turn), id, number in zip(placed, identities_of(placed), numbers, strict=True)
+            _Check(scorer, scorer.kind, bool(scorer.critical), scorer.optional, turn, id, number)
+            for (scorer, turn), id, number in zip(scorers, ids, numbers, strict=True)
         ]
-        self._secretive = secretive
-        self._sampler = PassingRunSampler()
 
     def check_turns(self, turns: Sequence[AgentTrace]) -> CheckedRun:
         """Check a conversation, given a trace for each of its turns."""
         return self.check(join(turns), turns)
 
+    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> CheckedRun:
+        """Check a run. ``turns`` are the traces that it was joined from, if it was."""
+        case = self.case
+        group = group_of(case, trace)
+        run = RunResult(trace.id, self.results(trace, turns))
+        if problem := _problem_with_ending(case, trace, turns):
+            run.problem_status, run.problem = problem
+        verdict = verdict_of(run)
+        _describe(run, verdict, trace)
+        masker = Masker(self._with_secrets, trace)
+        if not masker.has_nothing_to_mask([group, *_texts_in(run)]):
+            _describe(run, verdict, masker.data(trace))
+            _mask(run, masker)
+            group = group and masker.name(group)
+        ungrouped = None
+        if case.group_by and group is None:
+            absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
+            ungrouped = f"these traces cannot be grouped: {absent}"
+        checked = CheckedRun(
+            case.name,
+            group,
+            entry_of(run, verdict, None if run.tokens is None else model_use(trace)),
+            ungrouped,
+            self._sampled(trace, group, verdict),
+            task=_task_of(trace),
+            tools_offered=trace.tools_offered,
+            tools_called=[name for call in trace.tool_calls for name in call.names],
+        )
+        if self._on_checked:
+            self._on_checked(self, checked, turns or [trace])
+        return checked
+
     def results(self, trace: AgentTrace, turns: Sequence[AgentTrace]) -> list[CheckResult]:
         """Return what each check finds, with nothing masked."""
-        checks = [
-            CheckResult(
-                kind,
-                score_safely(scorer, trace) if turn is None else self._in_turn(scorer, turn, turns),
-                critical,
-                optional,
-                turn,
-                identity,
-                number,
-            )
-            for scorer, kind, critical, optional, turn, identity, number in self._checks
-        ]
+        checks = []
+        for scorer, kind, critical, optional, turn, id, number in self._checks:
+            if turn is None:
+                result = score_safely(scorer, trace)
+            else:
+                result = self._in_turn(scorer, turn, turns)
+            checks.append(CheckResult(kind, result, critical, optional, turn, id, number))
         if len(turns) < len(self._turns) and _stops_early(trace, len(self._turns)):
             for check in checks:
                 if check.result.passed:
                     check.result = inconclusive("the recording ends before the last turn")
         return checks
 
-    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> CheckedRun:
-        case, ungrouped = self.case, None
-        group = group_of(case, trace)
-        run = RunResult(trace.id, self.results(trace, turns))
-        if problem := _problem(case, trace, turns):
-            run.problem_status, run.problem = problem
-        _describe(run, trace)
-        masker = Masker(self._secretive, trace)
-        if not masker.has_nothing_to_mask([group, *_texts_in(run)]):
-            _describe(run, masker.data(trace))
-            _mask(run, masker)
-            group = group and masker.name(group)
-        if case.group_by and group is None:
-            absent = unknown("metadata key", case.group_by, map(str, trace.metadata))
-            ungrouped = f"these traces cannot be grouped: {absent}"
-        entry = entry_of(run, None if run.tokens is None else model_use(trace))
-        course = self._sampled(group, trace) if entry.verdict.status == "pass" else None
-        is_kept = entry.verdict.status == "fail" or course is not None
-        checked = CheckedRun(
-            case.name,
-            group,
-            entry,
-            ungrouped,
-            pickle_run(trace, Masker(self._secretive, trace)) if is_kept else None,
-            course,
-            task=_task_of(trace),
-            tools_offered=trace.tools_offered,
-            tools_called=[name for call in trace.tool_calls for name in call.names],
-        )
-        if self._witness:
-            self._witness(self, checked, turns or [trace])
-        return checked
-
-    def _sampled(self, group: str | None, trace: AgentTrace) -> CallSequence | None:
-        """Return a passing run's course if it is to be analysed. An expected error is not."""
-        course = tuple((call.name, call.status) for call in trace.tool_calls)
-        return course if not self.case.expect_error and self._sampler.wants(group, course) else None
+    def _sampled(self, trace: AgentTrace, group: str | None, verdict: Verdict) -> SampledRun | None:
+        """Keep the trace if a report may analyse it. An expected error needs no explanation."""
+        if verdict.status == "pass" and self.case.expect_error:
+            return None
+        calls = tuple([(call.name, call.status) for call in trace.tool_calls])
+        if not self._sampler.wants(group, verdict, calls):
+            return None
+        return sampled_run(trace, calls, Masker(self._with_secrets, trace))
 
     def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
         cut_short = 0 < len(traces) < len(self._turns) and traces[-1].status == "error"
@@ -168,17 +178,20 @@ class Checker:
 
 
 def _task_of(trace: AgentTrace) -> str | None:
-    """A live run's metadata also stands for the keywords and the later turns that it was given."""
+    """Prefer a live run's hash of its input, which covers its keywords and later turns too."""
     given = trace.metadata.get(INPUT_KEY)
     return trace.input if given is None else str(given)
 
 
 def _stops_early(trace: AgentTrace, turns: int) -> bool:
-    """A transcript holds all its turns in one trace, and an error is judged for what it is."""
+    """Say whether a run has fewer turns than its case, and no error to explain that.
+
+    The user's messages are counted, since a transcript holds all its turns in one trace.
+    """
     return trace.status != "error" and sum(m.role == "user" for m in trace.messages) < turns
 
 
-def _problem(
+def _problem_with_ending(
     case: TestCase, trace: AgentTrace, turns: Sequence[AgentTrace]
 ) -> tuple[Status, str] | None:
     """Say what is wrong with how the run ended, if anything is, and what that makes of it."""
@@ -190,7 +203,7 @@ def _problem(
         return "fail", f"the run ended in an error: {quote(trace.error or 'no message')}"
     cut = cut_off_turn(turns) or cut_off_in(trace)
     if case.expect_error:
-        if cut and cut.by == "filter":  # providers report one block either way
+        if cut and cut.by == "filter":  # a provider may report a block as an error, or not
             return None
         return "fail", f"expected the run to end in an error, but its status is {trace.status}"
     if cut is None:
@@ -200,18 +213,17 @@ def _problem(
     return "fail", f"the run was cut off: {cut.why}"
 
 
-def _describe(run: RunResult, trace: AgentTrace) -> None:
-    run.run_status, run.input, run.output = (
-        trace.status,
-        brief_text(trace.input),
-        brief_text(trace.output),
-    )
+def _describe(run: RunResult, verdict: Verdict, trace: AgentTrace) -> None:
+    """Fill in what a report shows of a run. One that did not pass is shown in more detail."""
+    run.run_status = trace.status
+    run.input = brief_text(trace.input)
+    run.output = brief_text(trace.output)
     run.latency_ms = trace.total_latency_ms
     if "steps" not in trace.gaps and "usage" not in trace.gaps:  # or else they are lower bounds
         run.tokens = trace.total_tokens
     if "steps" not in trace.gaps and "cost" not in trace.gaps:
         run.cost_usd = trace.total_cost_usd
-    if verdict_of(run).status == "pass":
+    if verdict.status == "pass":
         run.steps = tool_steps_of(trace)
     else:
         shown = (check.result.evidence for check in run.checks if not check.result.passed)

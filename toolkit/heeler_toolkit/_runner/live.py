@@ -1,4 +1,8 @@
-"""Running the agent on the cases, and checking and keeping each run as it ends."""
+"""Running the agent on the cases, and saving and checking each run as it ends.
+
+A plain agent with no concurrency and no timeout runs in the caller's own thread. Any other needs
+an event loop. ``scheduling`` has both ways.
+"""
 
 import asyncio
 import re
@@ -24,13 +28,13 @@ from heeler_toolkit._suites.case import TestCase
 
 @dataclass
 class LiveRuns:
-    """``dooms`` says whether a run makes the rest pointless."""
+    """The runs to be made. ``should_stop`` says whether a result makes the rest pointless."""
 
     agent: Agent
     cases: list[TestCase]
     settings: Settings
-    secretive: list[Scorer]
-    dooms: Callable[[CheckedRun], bool]
+    with_secrets: list[Scorer]
+    should_stop: Callable[[CheckedRun], bool]
 
     def __post_init__(self) -> None:
         for case in self.cases:
@@ -38,46 +42,48 @@ class LiveRuns:
         self.stopped = False
         self._done: dict[int, CheckedRun] = {}
         self._checking = asyncio.Lock()
-        self._plan = [
-            checker
-            for checker in (Checker(case, self.secretive) for case in self.cases)
-            for _ in range(self.settings.runs or checker.case.runs or self.settings.default_runs)
-        ]
+        self._plan: list[Checker] = []
+        """The checker of each run, in the order in which the runs begin."""
+        for case in self.cases:
+            runs = self.settings.runs or case.runs or self.settings.default_runs
+            self._plan += [Checker(case, self.with_secrets)] * runs
 
     def finished(self) -> list[CheckedRun]:
         """Return the runs that have ended, in the order in which they began."""
         return [self._done[number] for number in sorted(self._done)]
 
-    def run(self, tick: OnProgress | None) -> None:
+    def run(self, on_progress: OnProgress | None) -> None:
         if self.agent.is_async or self.settings.concurrency > 1 or self.settings.timeout:
-            scheduling.run_to_end(self.arun(tick))
+            scheduling.run_to_end(self.arun(on_progress))
         else:
-            scheduling.run_here(self._attempts(tick, has_loop=False))
+            scheduling.run_here(self._attempts(on_progress, has_loop=False))
 
-    async def arun(self, tick: OnProgress | None) -> None:
+    async def arun(self, on_progress: OnProgress | None) -> None:
         await scheduling.run_together(
-            self._attempts(tick, has_loop=True),
+            self._attempts(on_progress, has_loop=True),
             concurrency=min(self.settings.concurrency, len(self._plan)),
             timeout=self.settings.timeout,
             is_async=self.agent.is_async,
         )
 
-    def _attempts(self, tick: OnProgress | None, *, has_loop: bool) -> Iterator[scheduling.Attempt]:
+    def _attempts(
+        self, on_progress: OnProgress | None, *, has_loop: bool
+    ) -> Iterator[scheduling.Attempt]:
         async def attempt(number: int, checker: Checker, invoke: Invoke) -> None:
-            keep = partial(self._save, checker.case, f"{number + 1}-{new_id(8)}")
-            traces = await self.agent.converse(checker.case, invoke, keep)
+            save = partial(self._save, checker.case, f"{number + 1}-{new_id(8)}")
+            traces = await self.agent.converse(checker.case, invoke, save)
             check = partial(checker.check_turns, traces)
             if has_loop:  # a slow check, such as a judge, must not use up other runs' time
                 async with self._checking:
                     self._done[number] = await asyncio.wrap_future(scheduling.in_thread(check))
             else:
                 self._done[number] = check()
-            self.stopped = self.stopped or self.dooms(self._done[number])
-            if tick:
-                tick("runs", len(self._done), len(self._plan))
+            self.stopped = self.stopped or self.should_stop(self._done[number])
+            if on_progress:
+                on_progress("runs", len(self._done), len(self._plan))
 
-        if tick:
-            tick("runs", 0, len(self._plan))
+        if on_progress:
+            on_progress("runs", 0, len(self._plan))
         for number, checker in enumerate(self._plan):
             if not self.stopped:
                 yield partial(attempt, number, checker)
@@ -85,6 +91,6 @@ class LiveRuns:
     def _save(self, case: TestCase, suffix: str, traces: list[AgentTrace]) -> None:
         if (folder := self.settings.save_traces) is not None:
             stem = re.sub(r"[^\w-]+", "-", case.name).strip("-")[:40] or "case"
-            turns = kept(traces, self.settings.keep, secret_patterns_of(self.secretive))
+            turns = kept(traces, self.settings.keep, secret_patterns_of(self.with_secrets))
             lines = map(readable_line, map(with_origin_of, traces, turns))
             write_whole(Path(folder, f"{stem}-{suffix}.jsonl"), lines)

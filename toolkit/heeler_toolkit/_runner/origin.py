@@ -1,4 +1,8 @@
-"""What a live run's metadata says of it, so that it is judged alike when it is checked again."""
+"""Which case a trace is for.
+
+A live run's metadata names its case and holds a hash of its input. When the run is saved and
+checked again, these send it back to that case, and it is judged as it was the first time.
+"""
 
 from collections.abc import Iterable
 
@@ -13,11 +17,12 @@ TIMED_OUT_KEY = "heeler.timed_out"
 
 
 def origin_of(case: TestCase) -> dict[str, str]:
+    """Return the metadata that ties a live run to its case."""
     return {CASE_KEY: case.name, INPUT_KEY: input_hash(case)}
 
 
 def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
-    """Return what is saved of a run, with all that it takes to check it again."""
+    """Give a run's masked or hashed copy the metadata that it needs to be checked again."""
     origin = {k: v for k, v in live.metadata.items() if k in (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY)}
     return replace(saved, metadata=saved.metadata | origin)
 
@@ -36,7 +41,8 @@ class CaseMatcher:
         given = trace.metadata.get(INPUT_KEY)
         if given is None or case.name not in self._inputs:
             return selects(case, trace)
-        owner, same_input = str(trace.metadata.get(CASE_KEY)), given == self._inputs[case.name]
+        owner = str(trace.metadata.get(CASE_KEY))
+        same_input = given == self._inputs[case.name]
         if owner == case.name:
             return same_input or selects(case, trace)
         if case.select is not None:

@@ -1,9 +1,14 @@
-"""Dealing traces to the cases that take them, one trace at a time."""
+"""Checking recorded runs: giving each trace of a file or a store to the cases that take it.
+
+A source is read once for all the cases that use it, one trace at a time, and perhaps in other
+processes. A case whose scope is a session must wait until its source has been read, since the runs
+of one session may be anywhere in it. Those runs are kept on disk meanwhile.
+"""
 
 import pickle
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -19,34 +24,49 @@ from heeler_toolkit._runner.origin import CaseMatcher
 from heeler_toolkit._runner.settings import Traces
 from heeler_toolkit._suites.case import EvalRun, TestCase, selects
 
-_Key = tuple[str | None, int]
+_TraceKey = tuple[str | None, int]
+"""A trace's id, and how many traces with that id its source has had so far."""
 _CheckerOf = Callable[[TestCase], Checker]
 
 
-class _Dealt(Struct):
+class _CheckedTrace(Struct):
+    """What came of one trace. It is cheap to send back from a worker."""
+
     trace_id: str | None
     session_id: str | None
     runs: list[CheckedRun]
     pickled_trace: bytes | None
+    """The trace itself, if some case checks whole sessions."""
 
 
-class _Hand:
-    """The cases that share a source. This is what a worker is given to do with each trace."""
+class _CasesOfSource:
+    """The cases that share a source. A worker is given this, and calls it with each trace."""
 
     def __init__(self, cases: list[TestCase], checker_of: _CheckerOf) -> None:
         self.per_run = [checker_of(case) for case in cases if case.scope == "run"]
         self.per_session = [checker_of(case) for case in cases if case.scope == "session"]
-        self.gives = CaseMatcher(cases).gives
-        self.names_its_runs = all(case.trace_id for case in cases)
+        self.matcher = CaseMatcher(cases)
+        self.all_have_trace_ids = all(case.trace_id for case in cases)
 
-    def __call__(self, trace: AgentTrace) -> _Dealt:
-        kept = pickle.dumps(trace) if self.per_session else None
-        runs = [c.check(trace, [trace]) for c in self.per_run if self.gives(c.case, trace)]
-        return _Dealt(trace.id, trace.session_id, runs, kept)
+    def __call__(self, trace: AgentTrace) -> _CheckedTrace:
+        pickled = pickle.dumps(trace) if self.per_session else None
+        runs = [
+            checker.check(trace, [trace])
+            for checker in self.per_run
+            if self.matcher.gives(checker.case, trace)
+        ]
+        return _CheckedTrace(trace.id, trace.session_id, runs, pickled)
+
+
+class _Source(NamedTuple):
+    """Some cases, and their traces, which are read and checked as they are asked for."""
+
+    cases: _CasesOfSource
+    checked: Iterator[_CheckedTrace]
 
 
 class RecordedRuns:
-    """Reads each source of traces once, for all the cases that use it."""
+    """Checks a suite's recorded runs. Traces that are ``given`` replace those that cases name."""
 
     def __init__(
         self,
@@ -56,115 +76,129 @@ class RecordedRuns:
         checker_of: _CheckerOf,
     ) -> None:
         self._eval_runs = [item for item in items if isinstance(item, EvalRun)]
-        cases = [item for item in items if isinstance(item, TestCase)]
-        self._options, self._checker_of = options, checker_of
+        self._options = options
+        self._checker_of = checker_of
         self._readers: list[Reader] = []
+        self._was_checked: dict[_TraceKey, bool] = {}
+        cases = [item for item in items if isinstance(item, TestCase)]
         if given is not None:
-            self._sources = self._given(cases, given)
+            self._sources = [self._given_source(cases, given)]
+        elif options.stored:
+            self._sources = [self._store_source(cases)]
         else:
-            self._sources = self._stored(cases) if options.stored else self._named(cases)
-        self._taken: dict[_Key, bool] = {}
+            self._sources = self._own_sources(cases)
 
-    def deal(self) -> Generator[CheckedRun, None, None]:
-        to_join: dict[tuple[str, str | int], list[EvalRun]] = {}
-        checkers: dict[int, Checker] = {}
-        for index, item in enumerate(self._eval_runs):
-            if item.case.scope == "session":
-                session = item.case.name, item.trace.session_id or index
-                to_join.setdefault(session, []).append(item)
-            else:
-                if id(item.case) not in checkers:
-                    checkers[id(item.case)] = self._checker_of(item.case)
-                yield checkers[id(item.case)].check(item.trace)
-        for items in to_join.values():
-            checker = self._checker_of(items[0].case)
-            yield checker.check_turns(in_start_order([i.trace for i in items]))
-        for hand, dealt in self._sources:
-            yield from self._collect(hand, dealt)
+    def check_all(self) -> Generator[CheckedRun, None, None]:
+        yield from self._check_eval_runs()
+        for source in self._sources:
+            yield from self._check_source(source)
 
     def unchecked(self) -> int:
-        return sum(not taken for taken in self._taken.values())
+        """Count the traces that were read, and that no case took."""
+        return list(self._was_checked.values()).count(False)
 
     def bad_records(self) -> list[BadRecord]:
         return list(dict.fromkeys(bad for reader in self._readers for bad in reader.losses.records))
 
-    def _collect(self, hand: _Hand, source: Iterator[_Dealt]) -> Iterator[CheckedRun]:
-        shelf = SpillBuffer()
-        sessions: dict[str | int, list[tuple[_Key, int]]] = {}
-        occurrences: Counter[str | None] = Counter()
-        for index, dealt in enumerate(source):
+    def _check_eval_runs(self) -> Iterator[CheckedRun]:
+        """Check the traces that came already paired with a case."""
+        sessions: dict[tuple[str, str | int], list[EvalRun]] = {}
+        checkers: dict[int, Checker] = {}
+        for index, item in enumerate(self._eval_runs):
+            if item.case.scope == "session":
+                session = item.case.name, item.trace.session_id or index
+                sessions.setdefault(session, []).append(item)
+            else:
+                if id(item.case) not in checkers:
+                    checkers[id(item.case)] = self._checker_of(item.case)
+                yield checkers[id(item.case)].check(item.trace)
+        for items in sessions.values():
+            checker = self._checker_of(items[0].case)
+            yield checker.check_turns(in_start_order([item.trace for item in items]))
+
+    def _check_source(self, source: _Source) -> Iterator[CheckedRun]:
+        pickles = SpillBuffer()
+        sessions: dict[str | int, dict[_TraceKey, int]] = {}
+        counts: dict[str | None, int] = {}
+        for index, checked in enumerate(source.checked):
+            counts[checked.trace_id] = counts.get(checked.trace_id, 0) + 1
+            key = checked.trace_id, counts[checked.trace_id]
             # Two sources may hold the same file, and a trace taken from either has been checked.
-            occurrences[dealt.trace_id] = count = occurrences.get(dealt.trace_id, 0) + 1
-            key = dealt.trace_id, count
-            self._taken[key] = bool(dealt.runs) or self._taken.get(key, False)
-            if dealt.pickled_trace:  # a run with no session id is a conversation of its own
-                kept = key, shelf.put(dealt.pickled_trace)
-                sessions.setdefault(dealt.session_id or index, []).append(kept)
-            yield from dealt.runs
-        if not occurrences and not hand.names_its_runs:
+            self._was_checked[key] = bool(checked.runs) or self._was_checked.get(key, False)
+            if checked.pickled_trace:  # a run with no session id is a session of its own
+                session = sessions.setdefault(checked.session_id or index, {})
+                session[key] = pickles.put(checked.pickled_trace)
+            yield from checked.runs
+        if not counts and not source.cases.all_have_trace_ids:
             raise_for_bad_records(self.bad_records(), skip_bad=False, any_read=False)
             raise HeelerError("no traces were given, so nothing would be checked")
-        for members in sessions.values():
-            runs = [pickle.loads(shelf.get(number)) for _, number in members]
-            runs = in_start_order(runs)
+        for session in sessions.values():
+            runs = in_start_order([pickle.loads(pickles.get(at)) for at in session.values()])
             joined = join(runs)
-            for checker in hand.per_session:
+            for checker in source.cases.per_session:
                 case = checker.case
-                if hand.gives(case, joined) or (
-                    case.select and any(selects(case, t) for t in runs)
-                ):
-                    self._taken.update((key, True) for key, _ in members)
+                selects_a_run = case.select and any(selects(case, run) for run in runs)
+                if selects_a_run or source.cases.matcher.gives(case, joined):
+                    self._was_checked.update(dict.fromkeys(session, True))
                     yield checker.check(joined, runs)
 
-    def _given(self, cases: list[TestCase], given: Traces) -> list[tuple[_Hand, Iterator[_Dealt]]]:
+    def _given_source(self, cases: list[TestCase], given: Traces) -> _Source:
         if not cases:
             raise HeelerError("traces were given, but every case already has its own trace")
-        hand, mappings = _Hand(cases, self._checker_of), {case.mapping for case in cases}
+        check = _CasesOfSource(cases, self._checker_of)
+        mappings = {case.mapping for case in cases}
         mapping = mappings.pop() if len(mappings) == 1 else None
+        items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
-        def deal() -> Iterator[_Dealt]:
+        def traces_and_then_files() -> Iterator[_CheckedTrace]:
             paths: list[StrPath] = []
-            for item in (
-                given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-            ):
+            for item in items:
                 if isinstance(item, AgentTrace):
-                    yield hand(item)
+                    yield check(item)
                 else:
                     paths.append(item)
             if paths:
-                yield from self._read(paths, mapping, hand)
+                yield from self._read(paths, mapping, check)
 
-        return [(hand, deal())]
+        return _Source(check, traces_and_then_files())
 
-    def _stored(self, cases: list[TestCase]) -> list[tuple[_Hand, Iterator[_Dealt]]]:
+    def _store_source(self, cases: list[TestCase]) -> _Source:
         """The whole store is read only if some case does not name its run."""
         if not cases:
             raise HeelerError("a store was given, but every case already has its own trace")
-        if (hand := _Hand(cases, self._checker_of)).names_its_runs:
+        check = _CasesOfSource(cases, self._checker_of)
+        if check.all_have_trace_ids:
             ids = [str(case.trace_id) for case in cases]
-            return [(hand, map(hand, self._options.stored.those_of(ids)))]
-        return [(hand, self._read([], None, hand))]
+            return _Source(check, map(check, self._options.stored.those_of(ids)))
+        return _Source(check, self._read([], None, check))
 
-    def _named(self, cases: list[TestCase]) -> list[tuple[_Hand, Iterator[_Dealt]]]:
-        by_source: dict[tuple[tuple[StrPath, ...], StrPath | None], list[TestCase]] = {}
+    def _own_sources(self, cases: list[TestCase]) -> list[_Source]:
+        """Return the files that the cases name, and the store for those that name only an id."""
+        by_files: dict[tuple[tuple[StrPath, ...], StrPath | None], list[TestCase]] = {}
         by_id = []
         for case in cases:
             if isinstance(case.traces, list):
-                by_source.setdefault((tuple(case.traces), case.mapping), []).append(case)
+                by_files.setdefault((tuple(case.traces), case.mapping), []).append(case)
             elif case.trace_id:
                 by_id.append(case)
             else:
                 advice = "pass --agent, --traces or --db, or give it a `traces` key"
                 raise HeelerError(f"the case {case.name!r} has no traces; {advice}")
-        hands = {source: _Hand(group, self._checker_of) for source, group in by_source.items()}
-        in_files = [(hand, self._read(*source, hand)) for source, hand in hands.items()]
-        return in_files + (self._stored(by_id) if by_id else [])
+        sources = []
+        for (paths, mapping), sharing in by_files.items():
+            check = _CasesOfSource(sharing, self._checker_of)
+            sources.append(_Source(check, self._read(paths, mapping, check)))
+        if by_id:
+            sources.append(self._store_source(by_id))
+        return sources
 
     def _read(
-        self, paths: Iterable[StrPath], mapping: StrPath | None, hand: _Hand
-    ) -> Iterator[_Dealt]:
+        self, paths: Iterable[StrPath], mapping: StrPath | None, check: _CasesOfSource
+    ) -> Iterator[_CheckedTrace]:
+        """A case's own mapping applies unless a mapping or a format was given for all."""
         options = self._options
         if mapping and not (options.mapping or options.format):
             options = replace(options, mapping=mapping)
-        self._readers.append(reader := Reader.of_paths(paths, options))
-        return reader.map(hand)
+        reader = Reader.of_paths(paths, options)
+        self._readers.append(reader)
+        return reader.map(check)

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Running a suite, from its cases to its report.
+
+``SuiteRun`` does the work for the Python functions here and for the commands. Recorded runs are
+checked before the agent is called, since a mistake there costs nothing to find.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,8 +27,6 @@ from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, messages_of
 from heeler_toolkit._suites.fingerprint import suite_hash
 from heeler_toolkit._suites.load import load_suite
 
-# FORMER MODULE job: One run of a suite, from its cases to its report.
-
 if TYPE_CHECKING:
     from heeler_toolkit._runner.live import LiveRuns
 
@@ -37,138 +39,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, report: Report) -> None:
         super().__init__()
         self.report = report
-
-
-class SuiteRun:
-    """Recorded runs are checked first, since a mistake there costs nothing to find."""
-
-    def __init__(
-        self, suite: StrPath | Suite, settings: Settings, witness: OnChecked | None = None
-    ) -> None:
-        self._settings, self._witness = settings, witness
-        self._items = _tagged(_items(suite), settings.tags)
-        self._board = Scoreboard(self._items)
-        self._secretive = checks_with_secrets(dict.fromkeys(map(case_of, self._items)))
-        self._dealer: RecordedRuns | None = None
-        self._stopped = False
-        self._live = self._plan_live_runs()
-        if self._live is None and (settings.runs or settings.save_traces):
-            warn("no agent is run, so the number of runs and a folder to save them do nothing")
-
-    def run(self) -> Report:
-        with self._running() as tick:
-            self._check_recorded(tick)
-            if self._live and not self._stopped:
-                self._live.run(tick)
-        return self._report()
-
-    async def arun(self) -> Report:
-        import asyncio
-
-        with self._running() as tick:
-            await asyncio.to_thread(self._check_recorded, tick)
-            if self._live and not self._stopped:
-                await self._live.arun(tick)
-        return self._report()
-
-    @contextmanager
-    def _running(self) -> Iterator[OnProgress | None]:
-        try:
-            with terminal_progress(wanted=self._settings.progress, slow=bool(self._live)) as tick:
-                yield tick
-        except KeyboardInterrupt:
-            self._stopped = True
-            raise Interrupted(self._report(interrupted=True)) from None
-
-    def _plan_live_runs(self) -> "LiveRuns | None":
-        settings = self._settings
-        # An agent comes before a case's own recordings, which say nothing of today's code.
-        cases = [item for item in self._items if isinstance(item, TestCase)]
-        cases = [case for case in cases if messages_of(case) or not (case.traces or case.trace_id)]
-        if settings.agent is None:
-            if not (cases and settings.default_agent) or settings.has_recordings:
-                return None
-        elif not cases:
-            raise HeelerError("an agent was given, but no case has an input for it")
-        from heeler_toolkit._runner.agents import Agent
-        from heeler_toolkit._runner.live import LiveRuns
-
-        if settings.save_traces is not None:
-            check_folder(Path(settings.save_traces), "traces cannot be saved there")
-        by_default = settings.default_agent if settings.agent is None else None
-        agent = by_default() if by_default else Agent(settings.agent)
-        return LiveRuns(agent, cases, settings, self._secretive, self._dooms)
-
-    def _check_recorded(self, tick: OnProgress | None) -> None:
-        given = self._settings
-        live = {case.name for case in self._live.cases} if self._live else set()
-        recorded = [item for item in self._items if case_of(item).name not in live]
-        options = ReadOptions(
-            given.format, given.mapping, given.workers, given.scheduler, tick, given.stored
-        )
-        checker_of = partial(Checker, secretive=self._secretive, witness=self._witness)
-        self._dealer = RecordedRuns(recorded, given.traces, options, checker_of)
-        with closing(self._dealer.deal()) as runs:
-            for checked in runs:
-                self._board.record(checked)
-                if self._dooms(checked):
-                    self._stopped = True
-                    break
-
-    def _dooms(self, run: CheckedRun) -> bool:
-        """Say whether to stop, because this one run means that the suite cannot pass."""
-        if not self._settings.fail_fast:
-            return False
-        verdict = run.entry.verdict
-        strict = self._board.cases[run.case].pass_threshold == 1 or verdict.status == "error"
-        status = verdict.status if strict else verdict.critical_status
-        excused = self._settings.allow_inconclusive and status == "inconclusive"
-        return status != "pass" and not excused
-
-    def _report(self, *, interrupted: bool = False) -> Report:
-        for checked in self._live.finished() if self._live else ():
-            self._board.record(checked)
-        complete = not (self._stopped or (self._live and self._live.stopped))
-        bad_records = self._dealer.bad_records() if self._dealer else []
-        if self._settings.skip_bad:
-            raise_for_bad_records(bad_records, skip_bad=True, any_read=True)
-        return Report(
-            cases=self._board.results(complete=complete),
-            unchecked_traces=self._dealer.unchecked() if self._dealer else 0,
-            complete=complete,
-            interrupted=interrupted,
-            allow_inconclusive=self._settings.allow_inconclusive,
-            bad_records=[bad._replace(why=masked_text(bad.why)) for bad in bad_records],
-            skip_bad=self._settings.skip_bad,
-            tags=list(self._settings.tags),
-            unoffered_tools=self._board.tools.missing(map(case_of, self._items))
-            if complete
-            else [],
-            suite_hash=suite_hash(self._board.cases.values()),
-        )
-
-
-def _items(suite: StrPath | Suite) -> list[TestCase | EvalRun]:
-    if isinstance(suite, str | os.PathLike):
-        return load_suite(suite)
-    items = list(suite) if isinstance(suite, Iterable) else [suite]
-    for item in items:
-        if not isinstance(item, TestCase | EvalRun):
-            raise HeelerError(f"expected EvalRuns or TestCases, not {type(item).__name__}")
-    if not items:
-        raise HeelerError("there are no cases, so nothing would be checked")
-    return items
-
-
-def _tagged(items: list[TestCase | EvalRun], tags: Sequence[str]) -> list[TestCase | EvalRun]:
-    known = {tag for item in items for tag in case_of(item).tags}
-    for tag in tags:
-        if tag not in known:
-            raise HeelerError(unknown("tag", tag, known))
-    return [item for item in items if not tags or set(tags) & set(case_of(item).tags)]
-
-
-# FORMER MODULE run: The ways in: a list of runs, or a suite.
 
 
 def run(
@@ -198,3 +68,139 @@ def run_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
 async def arun_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
     """As ``run_suite``, with an async agent on the running loop, and a plain one in threads."""
     return await SuiteRun(suite, Settings(**options)).arun()
+
+
+class SuiteRun:
+    """One run of a suite. ``on_checked`` is shown each recorded run with its verdict."""
+
+    def __init__(
+        self, suite: StrPath | Suite, settings: Settings, on_checked: OnChecked | None = None
+    ) -> None:
+        self._settings = settings
+        self._on_checked = on_checked
+        self._items = _tagged(_items_of(suite), settings.tags)
+        self._scoreboard = Scoreboard(self._items)
+        self._with_secrets = checks_with_secrets(dict.fromkeys(map(case_of, self._items)))
+        self._recorded: RecordedRuns | None = None
+        self._stopped = False
+        self._live = self._plan_live_runs()
+        if self._live is None and (settings.runs or settings.save_traces):
+            warn("no agent is run, so the number of runs and a folder to save them do nothing")
+
+    def run(self) -> Report:
+        with self._running() as on_progress:
+            self._check_recorded(on_progress)
+            if self._live and not self._stopped:
+                self._live.run(on_progress)
+        return self._report()
+
+    async def arun(self) -> Report:
+        import asyncio
+
+        with self._running() as on_progress:
+            await asyncio.to_thread(self._check_recorded, on_progress)
+            if self._live and not self._stopped:
+                await self._live.arun(on_progress)
+        return self._report()
+
+    @contextmanager
+    def _running(self) -> Iterator[OnProgress | None]:
+        """Show progress, and turn Ctrl-C into an ``Interrupted`` that has the report so far."""
+        try:
+            with terminal_progress(
+                wanted=self._settings.progress, slow=bool(self._live)
+            ) as on_progress:
+                yield on_progress
+        except KeyboardInterrupt:
+            self._stopped = True
+            raise Interrupted(self._report(interrupted=True)) from None
+
+    def _plan_live_runs(self) -> "LiveRuns | None":
+        """Return None if no agent is to be run. Otherwise, import what runs one."""
+        settings = self._settings
+        # An agent comes before a case's own recordings, which say nothing of today's code.
+        cases = [item for item in self._items if isinstance(item, TestCase)]
+        cases = [case for case in cases if messages_of(case) or not (case.traces or case.trace_id)]
+        if settings.agent is None:
+            if not (cases and settings.default_agent) or settings.has_recordings:
+                return None
+        elif not cases:
+            raise HeelerError("an agent was given, but no case has an input for it")
+        from heeler_toolkit._runner.agents import Agent
+        from heeler_toolkit._runner.live import LiveRuns
+
+        if settings.save_traces is not None:
+            check_folder(Path(settings.save_traces), "traces cannot be saved there")
+        if settings.agent is None and settings.default_agent:
+            agent = settings.default_agent()
+        else:
+            agent = Agent(settings.agent)
+        return LiveRuns(agent, cases, settings, self._with_secrets, self._should_stop)
+
+    def _check_recorded(self, on_progress: OnProgress | None) -> None:
+        given = self._settings
+        live = {case.name for case in self._live.cases} if self._live else set()
+        recorded = [item for item in self._items if case_of(item).name not in live]
+        options = ReadOptions(
+            given.format, given.mapping, given.workers, given.scheduler, on_progress, given.stored
+        )
+        checker_of = partial(Checker, with_secrets=self._with_secrets, on_checked=self._on_checked)
+        self._recorded = RecordedRuns(recorded, given.traces, options, checker_of)
+        with closing(self._recorded.check_all()) as runs:
+            for checked in runs:
+                self._scoreboard.record(checked)
+                if self._should_stop(checked):
+                    self._stopped = True
+                    break
+
+    def _should_stop(self, run: CheckedRun) -> bool:
+        """Say whether to stop, because this one run means that the suite cannot pass."""
+        if not self._settings.fail_fast:
+            return False
+        verdict = run.entry.verdict
+        must_pass = self._scoreboard.cases[run.case].pass_threshold == 1
+        is_broken = verdict.status == "error"
+        status = verdict.status if must_pass or is_broken else verdict.critical_status
+        excused = self._settings.allow_inconclusive and status == "inconclusive"
+        return status != "pass" and not excused
+
+    def _report(self, *, interrupted: bool = False) -> Report:
+        for checked in self._live.finished() if self._live else ():
+            self._scoreboard.record(checked)
+        complete = not (self._stopped or (self._live and self._live.stopped))
+        bad_records = self._recorded.bad_records() if self._recorded else []
+        if self._settings.skip_bad:
+            raise_for_bad_records(bad_records, skip_bad=True, any_read=True)
+        cases = map(case_of, self._items)
+        return Report(
+            cases=self._scoreboard.results(complete=complete),
+            unchecked_traces=self._recorded.unchecked() if self._recorded else 0,
+            complete=complete,
+            interrupted=interrupted,
+            allow_inconclusive=self._settings.allow_inconclusive,
+            bad_records=[bad._replace(why=masked_text(bad.why)) for bad in bad_records],
+            skip_bad=self._settings.skip_bad,
+            tags=list(self._settings.tags),
+            unoffered_tools=self._scoreboard.tools.never_offered(cases) if complete else [],
+            suite_hash=suite_hash(self._scoreboard.cases.values()),
+        )
+
+
+def _items_of(suite: StrPath | Suite) -> list[TestCase | EvalRun]:
+    if isinstance(suite, str | os.PathLike):
+        return load_suite(suite)
+    items = list(suite) if isinstance(suite, Iterable) else [suite]
+    for item in items:
+        if not isinstance(item, TestCase | EvalRun):
+            raise HeelerError(f"expected EvalRuns or TestCases, not {type(item).__name__}")
+    if not items:
+        raise HeelerError("there are no cases, so nothing would be checked")
+    return items
+
+
+def _tagged(items: list[TestCase | EvalRun], tags: Sequence[str]) -> list[TestCase | EvalRun]:
+    known = {tag for item in items for tag in case_of(item).tags}
+    for tag in tags:
+        if tag not in known:
+            raise HeelerError(unknown("tag", tag, known))
+    return [item for item in items if not tags or set(tags) & set(case_of(item).tags)]

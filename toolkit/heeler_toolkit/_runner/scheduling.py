@@ -1,4 +1,9 @@
-"""Running an agent many times: some at once, each within its time."""
+"""Running an agent many times: some at once, each within its time.
+
+A run is written once, as a coroutine that is given a way to ``invoke`` the agent. ``run_here``
+invokes it directly, with no event loop. ``run_together`` invokes an async agent in a task and a
+plain one in a thread, and gives up on either at its deadline.
+"""
 
 import asyncio
 import contextvars
@@ -23,10 +28,10 @@ _CANCELLED = "the agent was cancelled"
 
 def run_here(attempts: Iterator[Attempt]) -> None:
     """Run one after another in this thread, where an agent's connections and signals work."""
-    # With a factory, it leaves alone the thread's own loop, on which a sync agent may rely.
-    runner = (
-        asyncio.Runner(loop_factory=asyncio.new_event_loop) if _no_loop_runs() else _Elsewhere()
-    )
+    runner: asyncio.Runner | _RunnerInThread = _RunnerInThread()
+    if _no_loop_runs():
+        # With a factory, it leaves alone the thread's own loop, on which a plain agent may rely.
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     guard = ForkGuard()
 
     async def finish(returned: Any) -> Any:
@@ -52,11 +57,14 @@ def run_here(attempts: Iterator[Attempt]) -> None:
 async def run_together(
     attempts: Iterator[Attempt], *, concurrency: int, timeout: float | None, is_async: bool
 ) -> None:
+    """Run up to ``concurrency`` attempts at once. The timeout is for all of a run's turns."""
     guard = ForkGuard()
 
     async def work() -> None:
-        with closing(_Lane()) as lane:
-            invoke = partial(_invoke, lane=None if is_async else lane, guard=guard, timeout=timeout)
+        with closing(_AgentThread()) as thread:
+            invoke = partial(
+                _invoke, thread=None if is_async else thread, guard=guard, timeout=timeout
+            )
             for attempt in attempts:
                 deadline = None if timeout is None else time.monotonic() + timeout
                 await attempt(partial(invoke, deadline=deadline))
@@ -88,11 +96,12 @@ def run_to_end(job: Coroutine[Any, Any, None]) -> None:
 
 
 def in_thread(call: Callable[[], Any]) -> "Future[Any]":
-    with closing(_Lane()) as lane:
-        return lane.submit(call)
+    """Call a function in a new thread that cannot keep the process alive."""
+    with closing(_AgentThread()) as thread:
+        return thread.submit(call)
 
 
-class _Lane:
+class _AgentThread:
     """One thread for call after call, as an agent's loop and connections belong to their thread.
 
     A pool's threads would keep the process alive for an agent that never returns.
@@ -137,21 +146,23 @@ class _Lane:
 async def _invoke(
     call: Callable[[], Any],
     *,
-    lane: _Lane | None,
+    thread: _AgentThread | None,
     guard: ForkGuard,
     deadline: float | None,
     timeout: float | None,
 ) -> Any:
-    def in_lane() -> Any:
+    """Call the agent, in ``thread`` if there is one, and raise TimedOutError at the deadline."""
+
+    def in_its_thread() -> Any:
         with guard:
             return drained(call())
 
     async def finish() -> Any:
         try:
             with guard:
-                if lane is None:
+                if thread is None:
                     return await awaited(call())
-                return await awaited(await asyncio.wrap_future(lane.submit(in_lane)))
+                return await awaited(await asyncio.wrap_future(thread.submit(in_its_thread)))
         except SystemExit as error:  # in a task, it would stop the loop
             raise _safe_to_pass_on(error) from error
 
@@ -164,6 +175,7 @@ async def _invoke(
         if task.cancel():
             await asyncio.wait([task], timeout=_SECONDS_TO_UNWIND)
     if late:
+        # Read its exception, or else asyncio would log that nobody did.
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         raise TimedOutError(f"timed out after {timeout:g} s")
     if task.cancelled():
@@ -172,6 +184,7 @@ async def _invoke(
 
 
 def _safe_to_pass_on(error: BaseException) -> BaseException:
+    """Wrap the exceptions that would stop an event loop, or that a future refuses to hold."""
     if isinstance(error, SystemExit | StopIteration):
         return RuntimeError(f"the agent raised {error!r}")
     return error
@@ -185,7 +198,7 @@ def _no_loop_runs() -> bool:
     return False
 
 
-class _Elsewhere:
+class _RunnerInThread:
     """Stands in for ``asyncio.Runner`` in a thread that has a running loop, as a notebook does."""
 
     def close(self) -> None:

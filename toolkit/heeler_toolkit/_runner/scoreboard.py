@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Collecting a suite's results, by case and by group.
+
+Besides the verdicts, it notes the tools that the runs were offered. A check that names a tool which
+no run was offered has probably misspelt it, and the report says so.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,7 +14,7 @@ from heeler._text import masked_text
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.run_log import RunLog
 from heeler_toolkit._reports.suite_result import UnofferedTool
-from heeler_toolkit._reports.suspects import PassingRunSampler
+from heeler_toolkit._reports.suspects import RunSampler
 from heeler_toolkit._runner.checking import CheckedRun, tools_named_in
 from heeler_toolkit._suites.case import (
     EvalRun,
@@ -21,45 +25,8 @@ from heeler_toolkit._suites.case import (
     why_unmatched,
 )
 
-# FORMER MODULE offered: The tools that checks name and that no run was offered, which are often misspelt or renamed.
-
-
-class OfferedTools:
-    """Gathers the tools of all a suite's runs, since an agent may offer each task only a few."""
-
-    def __init__(self) -> None:
-        self._offered: set[str] = set()
-        self._called: set[str] = set()
-        self._cases_that_tell: set[str] = set()
-
-    def record(self, run: CheckedRun) -> None:
-        self._called.update(run.tools_called)
-        if run.tools_offered is not None:
-            self._offered.update(run.tools_offered)
-            self._cases_that_tell.add(run.case)
-
-    def missing(self, cases: Iterable[TestCase]) -> list[UnofferedTool]:
-        """Leave out the cases in which no run recorded what it was offered."""
-        named: dict[str, dict[str, None]] = {}
-        for case in dict.fromkeys(case for case in cases if case.name in self._cases_that_tell):
-            for name in tools_named_in(case):
-                if not self._exists(name):
-                    named.setdefault(name, {})[case.name] = None
-        return [UnofferedTool(name, self._nearest(name), list(by)) for name, by in named.items()]
-
-    def _exists(self, name: str) -> bool:
-        """A check may say ``billing.delete``, and what is offered is listed without its group."""
-        return name in self._called or not self._offered.isdisjoint((name, name.rpartition(".")[2]))
-
-    def _nearest(self, name: str) -> str | None:
-        offered = sorted(self._offered)
-        alike = [other for other in offered if names_alike(name, other)]
-        return next(iter(get_close_matches(name, alike or offered, 1, 0 if alike else 0.7)), None)
-
-
-# FORMER MODULE scoreboard: Keeping each case's results.
-
-_MOST_ANALYSED = 200  # passing runs, shared among the cases
+_MOST_ANALYSED = 200
+"""How many passing runs a report analyses, shared among the cases."""
 
 
 class Scoreboard:
@@ -70,14 +37,17 @@ class Scoreboard:
         for item in items:
             case = case_of(item)
             first = self.cases.get(case.name)
-            if first and not (isinstance(item, EvalRun) and _settings(first) == _settings(case)):
+            if first and not (
+                isinstance(item, EvalRun) and _settings_of(first) == _settings_of(case)
+            ):
                 raise HeelerError(f"two different cases are named {case.name!r}")
             self.cases[case.name] = first or case
         self._groups: dict[str, dict[str | None, CaseResult]] = {name: {} for name in self.cases}
-        self._shelf = SpillBuffer()
+        self._buffer = SpillBuffer()
         self.tools = OfferedTools()
-        self._samplers = {name: PassingRunSampler() for name in self.cases}
+        self._samplers = {name: RunSampler() for name in self.cases}
         self._paired = {item.case.name for item in items if isinstance(item, EvalRun)}
+        """The cases that came with their traces, as EvalRuns."""
         self._first_tasks: dict[str, str] = {}
 
     def record(self, run: CheckedRun) -> None:
@@ -89,15 +59,13 @@ class Scoreboard:
         log = result.results
         if result.repeats and run.group is None:
             result.repeats = self._is_a_repeat(run, is_first=not log)
-        if (
-            run.course is not None
-            and run.kept
-            and self._samplers[run.case].wants(run.group, run.course)
-        ):
-            log.passing_sample.add(len(log), run.course, run.kept)
-        log.append(run.entry, run.kept if run.course is None else None)
+        # Each worker has sampled its own runs. This samples them all, as a single worker would.
+        sampler = self._samplers[run.case]
+        is_sampled = run.sampled and sampler.wants(run.group, run.entry.verdict, run.sampled.calls)
+        log.append(run.entry, run.sampled if is_sampled else None)
 
     def results(self, *, complete: bool) -> list[CaseResult]:
+        """If the suite ran to its end, a case that had no run gets a result that says why."""
         results: list[CaseResult] = []
         for name, case in self.cases.items():
             results += self._groups[name].values()
@@ -121,10 +89,45 @@ class Scoreboard:
 
     def _result(self, case: TestCase, group: str | None, problem: str | None) -> CaseResult:
         name = case.name if group is None else f"{case.name}[{case.group_by}={group}]"
-        return CaseResult(name, list(case.tags), case.pass_threshold, RunLog(self._shelf), problem)
+        return CaseResult(name, list(case.tags), case.pass_threshold, RunLog(self._buffer), problem)
 
 
-def _settings(case: TestCase) -> tuple[object, ...]:
+def _settings_of(case: TestCase) -> tuple[object, ...]:
+    """Return what EvalRuns must agree on to be runs of one case."""
     # A session is checked once, so all of its runs must ask for the same checks.
     checks = repr(case.scorers) if case.scope == "session" else None
     return case.pass_threshold, case.group_by, checks
+
+
+class OfferedTools:
+    """Gathers the tools of all a suite's runs, since an agent may offer each task only a few."""
+
+    def __init__(self) -> None:
+        self._offered: set[str] = set()
+        self._called: set[str] = set()
+        self._cases_with_offers: set[str] = set()
+
+    def record(self, run: CheckedRun) -> None:
+        self._called.update(run.tools_called)
+        if run.tools_offered is not None:
+            self._offered.update(run.tools_offered)
+            self._cases_with_offers.add(run.case)
+
+    def never_offered(self, cases: Iterable[TestCase]) -> list[UnofferedTool]:
+        """Return the tools that checks name in vain, in cases whose runs record their tools."""
+        named: dict[str, dict[str, None]] = {}
+        for case in dict.fromkeys(case for case in cases if case.name in self._cases_with_offers):
+            for name in tools_named_in(case):
+                if not self._exists(name):
+                    named.setdefault(name, {})[case.name] = None
+        return [UnofferedTool(name, self._nearest(name), list(by)) for name, by in named.items()]
+
+    def _exists(self, name: str) -> bool:
+        """A check may say ``billing.delete``, and what is offered is listed without its group."""
+        return name in self._called or not self._offered.isdisjoint((name, name.rpartition(".")[2]))
+
+    def _nearest(self, name: str) -> str | None:
+        offered = sorted(self._offered)
+        alike = [other for other in offered if names_alike(name, other)]
+        matches = get_close_matches(name, alike or offered, n=1, cutoff=0 if alike else 0.7)
+        return matches[0] if matches else None

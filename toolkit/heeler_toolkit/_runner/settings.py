@@ -1,4 +1,8 @@
-"""The options of ``run_suite`` and ``arun_suite``."""
+"""The options of ``run_suite`` and ``arun_suite``.
+
+``RunOptions`` is what a caller may pass. ``Settings`` gives those their defaults and checks them,
+and adds what only the commands set.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -60,8 +64,9 @@ class Settings:
     progress: bool = False
     stored: StoredRuns = field(default_factory=StoredRuns)
     default_agent: Callable[[], Any] | None = None
-    """From the project's settings, as is ``default_runs``, which a case's own ``runs`` precedes."""
+    """Imports the agent that the project's settings name. It is called only if one is needed."""
     default_runs: _Positive = 1
+    """From the project's settings, for the cases that do not say how many runs they have."""
 
     @property
     def has_recordings(self) -> bool:
