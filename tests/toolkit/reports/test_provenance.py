@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from heeler_toolkit._reports.provenance import git_commit
+from heeler_toolkit._reports.summary import git_commit
 from helpers.sample_reports import GOOD, report_of, written
 
 

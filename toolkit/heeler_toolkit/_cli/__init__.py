@@ -1,1 +1,5 @@
-"""The ``heeler`` command. Each subcommand is a plugin, in a file of its own."""
+"""The ``heeler`` command.
+
+`process` is the entry point, and `main` finds each subcommand as a plugin. Only the module of the
+subcommand that was asked for is imported, so that none pays for what another needs.
+"""

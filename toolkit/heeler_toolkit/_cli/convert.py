@@ -1,7 +1,6 @@
-"""``heeler convert``."""
+"""``heeler convert``, which streams runs from any format into Heeler's own."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -43,30 +42,35 @@ def convert(
     rest is still written, and the exit status is 2.
     """
     redactor = Redactor(patterns) if redact or patterns else None
-    refuse_to_overwrite(output, [*paths, *filter(None, [mapping])])
-    lacking: Counter[str | None] = Counter()
+    refuse_to_overwrite(output, [*paths, mapping] if mapping else paths)
+    written = 0
+    incomplete = 0
+    first_gap = None
 
     def lines(reader: Reader) -> Iterator[bytes]:
-        for line, why in reader.map(partial(_stored, redactor)):
-            lacking[why if len(lacking) < 2 or why is None else "others"] += 1
+        nonlocal written, incomplete, first_gap
+        for line, gap in reader.map(partial(_line_and_gap, redactor)):
+            written += 1
+            if gap is not None:
+                incomplete += 1
+                first_gap = first_gap or gap
             yield line
-        if not lacking:  # raising here leaves the output as it was
+        if not written:  # raising here leaves the output as it was
             raise_for_bad_records(reader.losses.records, skip_bad=False, any_read=False)
 
-    with terminal_progress(wanted=output != "-" or not sys.stdout.isatty()) as tick:
-        reader = Reader.of_paths(
-            paths, ReadOptions(format, mapping, workers, scheduler, tick, stored)
-        )
+    with terminal_progress(wanted=output != "-" or not sys.stdout.isatty()) as on_progress:
+        options = ReadOptions(format, mapping, workers, scheduler, on_progress, stored)
+        reader = Reader.of_paths(paths, options)
         write_out(output, lines(reader))
     if output != "-":
-        click.echo(printable(f"Wrote {counted(lacking.total(), 'trace')} to {output}"), err=True)
-    del lacking[None]
-    if lacking:
-        warn(f"{counted(lacking.total(), 'trace')} may lack steps: {next(iter(lacking))}")
+        click.echo(printable(f"Wrote {counted(written, 'trace')} to {output}"), err=True)
+    if incomplete:
+        warn(f"{counted(incomplete, 'trace')} may lack steps: {first_gap}")
     raise_for_bad_records(reader.losses.records, skip_bad=skip_bad, any_read=True)
 
 
-def _stored(redactor: Redactor | None, trace: AgentTrace) -> tuple[bytes, str | None]:
+def _line_and_gap(redactor: Redactor | None, trace: AgentTrace) -> tuple[bytes, str | None]:
+    """Return a trace's line, and why it may lack steps. This may run in a worker process."""
     if redactor:
         trace = redactor.redact(trace)
     return to_line(trace), trace.gaps.get("steps")

@@ -1,6 +1,10 @@
-"""WRITE THIS DOCSTRING."""
+"""The commands that look for the cause of one run's failure: ``analyze`` and ``replay``.
 
-from collections.abc import Iterator
+With ``--suite``, the checks of the cases that take the run are applied to it, and what they hold
+secret is masked in all that is shown.
+"""
+
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 import click
@@ -13,32 +17,38 @@ from heeler._models import Model
 from heeler._registry import warn
 from heeler._results.evidence import evidence_as_json
 from heeler._schema.stored import to_line
+from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
 from heeler._secrets.masking import Masker, secret_patterns_of
-from heeler_toolkit._cli.one_trace import (
-    Finder,
-    cases_for,
-    checks_of,
-    is_stored,
-    passing_run,
-    show,
-    split_reference,
-    trace_options,
-)
+from heeler._stores import connect
+from heeler._text import listing
+from heeler_toolkit._cli.one_trace import TraceFinder, is_stored, split_reference
+from heeler_toolkit._cli.options import custom_scorers, how_to_read, together, which_store
 from heeler_toolkit._cli.output import is_stdout, refuse_to_overwrite, reserve_stdout, write_out
-from heeler_toolkit._diagnosis.analysis import analyze as analyze_trace, masker_of
+from heeler_toolkit._diagnosis.analysis import Analysis, analyze as analyze_trace, masker_of
+from heeler_toolkit._diagnosis.earlier import earlier_runs
 from heeler_toolkit._diagnosis.explain import Explanation, explain, named_model
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
 from heeler_toolkit._diagnosis.replay import replay as replay_trace
-from heeler_toolkit._reports.diagnosis_lines import analysis_lines, replay_lines
-from heeler_toolkit._reports.terminal import Line
-
-# FORMER MODULE analyze: ``heeler analyze``.
+from heeler_toolkit._reports.diagnosis_lines import analysis_lines, explanation_lines, replay_lines
+from heeler_toolkit._reports.terminal import Line, print_lines
+from heeler_toolkit._runner.run import run
+from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, group_of, selects
+from heeler_toolkit._suites.load import load_suite
 
 _OLLAMA = "openai:qwen3:8b@http://localhost:11434/v1"
 
+_trace_options = together(
+    click.argument("reference", metavar="TRACE"),
+    how_to_read,
+    which_store,
+    click.option("--suite", metavar="SUITE", help="Apply the cases that take this run."),
+    custom_scorers,
+)
+
 
 @click.command()
-@trace_options
+@_trace_options
 @click.option("--against", metavar="TRACE", help="A good run to compare with.")
 @click.option("--graph", type=click.Choice(["json", "mermaid"]), help="Write only the graph.")
 @click.option("--json", "as_json", is_flag=True, help="Write the analysis as JSON.")
@@ -63,46 +73,39 @@ def analyze(
     earlier ones. With --suite, suspects are ranked against the checks that fail, and the good run
     is one that passes them. Findings do not change the exit status.
     """
-    narrator = _narrator(model, explaining=explaining, graph=graph)
+    explainer = _model_to_explain(model, explaining=explaining, graph=graph)
     if as_json or graph:
         reserve_stdout()
-    finder = Finder(**reading)
-    trace = finder.one(reference)
-    cases = cases_for(trace, suite, plugins)
+    finder = TraceFinder(**reading)
+    trace = finder.find(reference)
+    cases = _cases_taking(trace, suite, plugins)
+    checks = _checks_of(cases)
     if graph:
-        drawn, checks = ExecutionGraph(trace), checks_of(cases)
-        if graph == "json":
-            write_out("-", [_json(drawn.to_dict(masked_by=checks))])
-        else:
-            write_out("-", [drawn.to_mermaid(masked_by=checks).encode()])
+        write_out("-", [_graph(trace, graph, checks)])
         return
-    good, history = finder.earlier(trace) if is_stored(reference, finder.db) else (None, None)
-    if against:
-        good = finder.one(against)
-    elif cases and not reference.startswith("-"):
-        good = passing_run(trace, cases, finder.beside(reference) if history is None else history)
-    analysis = analyze_trace(trace, checks=checks_of(cases), against=good, history=history or ())
-    masker = masker_of(analysis, checks_of(cases))
+    analysis = _analyze(trace, cases, finder, reference, against)
+    masker = masker_of(analysis, checks)
     problems = [f"the rule {name} broke: {why}" for name, why in analysis.errors.items()]
     if not as_json:  # before the model is asked, since it may be slow
-        show(analysis_lines(analysis, verbose=verbose), masker)
-    told = None
-    try:
-        told = explain(analysis, narrator, masked_by=checks_of(cases)) if narrator else None
-    except HeelerError as error:
-        problems.append(masker.text(str(error)))
+        _show(analysis_lines(analysis, verbose=verbose), masker)
+    explanation = None
+    if explainer:
+        try:
+            explanation = explain(analysis, explainer, masked_by=checks)
+        except HeelerError as error:
+            problems.append(masker.text(str(error)))
     if as_json:
-        extra = {"explanation": told and _explanation_data(told)} if narrator else {}
-        write_out("-", [_json(masker.shown(analysis.to_dict() | extra))])
-    elif told:
-        show(_explanation_lines(told), masker)
-    if narrator and not analysis.causes:
+        extra = {"explanation": _explanation_json(explanation)} if explainer else {}
+        write_out("-", [_indented_json(masker.shown(analysis.to_dict() | extra))])
+    elif explanation:
+        _show(explanation_lines(explanation), masker)
+    if explainer and not analysis.causes:
         click.echo("There is nothing to explain, so the model was not asked.", err=True)
     if problems:
         raise ProblemsError(*problems)
 
 
-def _narrator(model: str | None, *, explaining: bool, graph: str | None) -> Model | None:
+def _model_to_explain(model: str | None, *, explaining: bool, graph: str | None) -> Model | None:
     if explaining and graph:
         raise click.UsageError("--graph writes only the graph, so it cannot go with --explain")
     if explaining and model is None:
@@ -112,30 +115,59 @@ def _narrator(model: str | None, *, explaining: bool, graph: str | None) -> Mode
     return None if model is None else named_model(model)
 
 
-def _explanation_lines(told: Explanation) -> Iterator[Line]:
-    yield from ([], [("Explanation", "bold"), (" (a model's words, which may be wrong)", "dim")])
-    yield [(f"   {told.text}", "")]
-    for name, (where, text, span_id, _) in told.evidence.items():
-        span = f"  [span {span_id}]" if span_id else ""
-        yield [(f"   {f'[{name}]':10}", "dim"), (f"{where}: {text}", ""), (span, "dim")]
+def _graph(trace: AgentTrace, format: str, checks: list[Scorer]) -> bytes:
+    graph = ExecutionGraph(trace)
+    if format == "json":
+        return _indented_json(graph.to_dict(masked_by=checks))
+    return graph.to_mermaid(masked_by=checks).encode()
 
 
-def _explanation_data(told: Explanation) -> dict[str, Any]:
-    return {
-        "text": told.text,
-        "evidence": {n: evidence_as_json(e) for n, e in told.evidence.items()},
-    }
+def _analyze(
+    trace: AgentTrace,
+    cases: list[TestCase],
+    finder: TraceFinder,
+    reference: str,
+    against: str | None,
+) -> Analysis:
+    """Analyse a run beside a good one: the one named, or one that passes, or the store's choice."""
+    good = history = None
+    if is_stored(reference, finder.db):
+        good, history = earlier_runs(connect(finder.db, create=False), trace)
+    if against:
+        good = finder.find(against)
+    elif cases and not reference.startswith("-"):  # standard input cannot be read twice
+        others = finder.runs_in_file(reference) if history is None else history
+        good = _passing_run(trace, cases, others)
+    return analyze_trace(trace, checks=_checks_of(cases), against=good, history=history or ())
 
 
-def _json(value: Any) -> bytes:
+def _passing_run(
+    trace: AgentTrace, cases: list[TestCase], others: Iterable[AgentTrace]
+) -> AgentTrace | None:
+    """Return another run of the same cases and groups that passes them all."""
+    for other in others:
+        is_alike = other.id != trace.id and all(
+            selects(case, other) and group_of(case, other) == group_of(case, trace)
+            for case in cases
+        )
+        if is_alike and run(EvalRun(case, other) for case in cases).passed:
+            return other
+    return None
+
+
+def _explanation_json(explanation: Explanation | None) -> dict[str, Any] | None:
+    if explanation is None:
+        return None
+    evidence = {name: evidence_as_json(item) for name, item in explanation.evidence.items()}
+    return {"text": explanation.text, "evidence": evidence}
+
+
+def _indented_json(value: Any) -> bytes:
     return msgspec.json.format(dumps(value)) + b"\n"
 
 
-# FORMER MODULE replay: ``heeler replay``.
-
-
 @click.command()
-@trace_options
+@_trace_options
 @click.option(
     "--set",
     "settings",
@@ -169,22 +201,24 @@ def replay(
     TRACE is a file, FILE#ID, or an id in the store. SPAN is a span's id, name or kind. No model or
     tool is called.
     """
-    overrides = dict(map(_override, settings))
-    refuse_to_overwrite(output, [split_reference(reference)[0]])
+    overrides = dict(map(_parse_override, settings))
+    path, _ = split_reference(reference)
+    refuse_to_overwrite(output, [path])
     if is_stdout(output):
         reserve_stdout()
-    trace = Finder(**reading).one(reference)
-    checks = checks_of(cases_for(trace, suite, plugins))
+    trace = TraceFinder(**reading).find(reference)
+    checks = _checks_of(_cases_taking(trace, suite, plugins))
     result = replay_trace(trace, overrides, checks=checks, allow_unsafe=allow_unsafe)
     if not is_stdout(output):
-        show(replay_lines(result), Masker(checks, trace, result.trace))
+        _show(replay_lines(result), Masker(checks, trace, result.trace))
     if output is not None:
         write_out(output, map(to_line, kept([result.trace], keep, secret_patterns_of(checks))))
     for name, why in result.errors.items():
         warn(f"the rule {name} broke: {why}")
 
 
-def _override(setting: str) -> tuple[str, Any]:
+def _parse_override(setting: str) -> tuple[str, Any]:
+    """Split ``SPAN.KEY=VALUE``. A value that starts as an array or an object must be valid JSON."""
     target, equals, text = setting.partition("=")
     if not equals:
         raise HeelerError(f"--set {setting}: write it as SPAN.KEY=VALUE")
@@ -194,3 +228,20 @@ def _override(setting: str) -> tuple[str, Any]:
         if text.lstrip().startswith(("[", "{")):
             raise HeelerError(f"--set {target}: the value is not valid JSON: {error}") from None
         return target, text
+
+
+def _cases_taking(trace: AgentTrace, suite: str | None, plugins: Sequence[str]) -> list[TestCase]:
+    if suite is None:
+        return []
+    cases = {case.name: case for case in map(case_of, load_suite(suite, plugins=plugins))}
+    if taking := [case for case in cases.values() if selects(case, trace) and case.scorers]:
+        return taking
+    raise HeelerError(f"no case of {suite} takes this run; its cases are {listing(cases)}")
+
+
+def _checks_of(cases: list[TestCase]) -> list[Scorer]:
+    return [scorer for case in cases for scorer in case.scorers]
+
+
+def _show(lines: Iterable[Line], masker: Masker) -> None:
+    print_lines([(masker.text(text), style) for text, style in line] for line in lines)

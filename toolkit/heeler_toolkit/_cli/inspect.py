@@ -1,12 +1,14 @@
-"""``heeler inspect``."""
+"""``heeler inspect``, which shows one run, or lists the runs of a file to choose from.
+
+Several runs of a file may share one id. They cannot be named apart, so all of them are shown.
+"""
 
 import click
 
-from heeler._errors import HeelerError
 from heeler._schema.trace import AgentTrace
 from heeler._secrets.masking import Masker
-from heeler._text import counted, listing, quote
-from heeler_toolkit._cli.one_trace import is_stored, split_reference, stored_trace
+from heeler._text import counted, quote
+from heeler_toolkit._cli.one_trace import is_stored, no_such_trace, split_reference, stored_trace
 from heeler_toolkit._cli.options import how_to_read, which_store
 from heeler_toolkit._inputs.reader import Reader, ReadOptions, raise_for_bad_records
 from heeler_toolkit._reports.run_text import trace_lines
@@ -47,23 +49,24 @@ def _show_file(reference: str, options: ReadOptions, *, skip_bad: bool, verbose:
     path, wanted = split_reference(reference)
     reader = Reader.of_paths([path], options)
     ids: list[str] = []
-    matching: list[Line] = []
-    kept: dict[str, list[AgentTrace]] = {}  # only the first match and an exact one can be shown
+    summaries: list[Line] = []  # of the runs whose id starts as wanted
+    kept: dict[str, list[AgentTrace]] = {}  # only the first such id, or the whole one, can be shown
     for trace in reader.map(lambda trace: trace):
-        ids.append(trace_id := trace.id or "")
+        trace_id = trace.id or ""
+        ids.append(trace_id)
         if trace_id.startswith(wanted):
-            matching.append(_summary(trace))
+            summaries.append(_summary(trace))
             if not kept or trace_id == wanted or trace_id in kept:
                 kept.setdefault(trace_id, []).append(trace)
-    shown = kept.get(wanted) or next(iter(kept.values()), [])
-    if wanted in kept or len(shown) == len(matching):
-        for trace in shown:
+    chosen = kept.get(wanted) or next(iter(kept.values()), [])
+    if wanted in kept or len(chosen) == len(summaries):
+        for trace in chosen:
             _show(trace, verbose=verbose)
     else:
-        _list(matching, path, verbose=verbose)
-    raise_for_bad_records(reader.losses.records, skip_bad=skip_bad, any_read=bool(matching))
-    if not matching:
-        raise HeelerError(f"{path}: no trace has the id {wanted!r}; the ids are {listing(ids)}")
+        _list(summaries, path, verbose=verbose)
+    raise_for_bad_records(reader.losses.records, skip_bad=skip_bad, any_read=bool(summaries))
+    if not summaries:
+        raise no_such_trace(path, wanted, ids)
 
 
 def _summary(trace: AgentTrace) -> Line:
@@ -76,9 +79,9 @@ def _summary(trace: AgentTrace) -> Line:
     ]
 
 
-def _list(traces: list[Line], path: str, *, verbose: bool) -> None:
-    shown = traces if verbose else traces[:_MOST_LISTED]
+def _list(summaries: list[Line], path: str, *, verbose: bool) -> None:
+    shown = summaries if verbose else summaries[:_MOST_LISTED]
     print_lines(shown)
-    more = " (-v lists all)" if len(shown) < len(traces) else ""
-    hint = f"{counted(len(traces), 'trace')}{more}. To see one: heeler inspect '{path}#ID'"
+    more = " (-v lists all)" if len(shown) < len(summaries) else ""
+    hint = f"{counted(len(summaries), 'trace')}{more}. To see one: heeler inspect '{path}#ID'"
     print_lines([[(hint, "dim")]], stderr=True)

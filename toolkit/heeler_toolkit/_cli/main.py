@@ -1,4 +1,8 @@
-"""The command group. Exit status: 0, all passed; 1, a check did not; 2, the job was not done."""
+"""The group of commands: finding each, listing them in ``--help``, and showing their errors.
+
+The exit status is 0 if all passed, 1 if a check did not, and 2 if the job could not be done. So a
+crash exits with 2, and not with Python's usual 1, which would say that the agent had failed.
+"""
 
 import logging
 import sys
@@ -11,7 +15,8 @@ from heeler._errors import HeelerError, ProblemsError
 from heeler._registry import entry_points, load_plugin, warn
 from heeler._text import masked_text, printable
 
-_COULD_NOT_RUN, _INTERRUPTED = 2, 130
+INTERRUPTED = 130
+_COULD_NOT_RUN = 2
 _SECTIONS = {
     "Test an agent": ("init", "suggest", "run", "mutate", "baseline", "check"),
     "Look into runs": ("inspect", "analyze", "replay", "convert"),
@@ -19,7 +24,9 @@ _SECTIONS = {
 }
 
 
-class _Commands(click.Group):
+class _PluginCommands(click.Group):
+    """Loads a command when it is needed. One that is broken does not stop the others."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(entry_points("commands"))
 
@@ -36,29 +43,34 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Group them by job, in the order in which they are first needed."""
-        names = self.list_commands(ctx)
-        others = [name for name in names if all(name not in own for own in _SECTIONS.values())]
-        for title, own in (*_SECTIONS.items(), ("Other commands", others)):
-            found = ((name, self.get_command(ctx, name)) for name in own if name in names)
-            rows = [(f"{n:8}", c.get_short_help_str(200)) for n, c in found if c and not c.hidden]
+        """List the commands by job, in the order in which a user first needs them."""
+        installed = self.list_commands(ctx)
+        in_a_section = {name for names in _SECTIONS.values() for name in names}
+        others = [name for name in installed if name not in in_a_section]
+        for title, names in {**_SECTIONS, "Other commands": others}.items():
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name) if name in installed else None
+                if command and not command.hidden:
+                    rows.append((f"{name:8}", command.get_short_help_str(200)))
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
-        logger, handler = logging.getLogger("heeler"), _Warnings()
+        logger = logging.getLogger("heeler")
+        handler = _WarningHandler()
         logger.addHandler(handler)
         try:
             return super().main(*args, **kwargs)
         except HeelerError as error:
-            for line in error.lines if isinstance(error, ProblemsError) else [str(error)]:
-                click.echo(f"error: {_shown(line)}", err=True)
+            lines = error.lines if isinstance(error, ProblemsError) else [str(error)]
+            for line in lines:
+                click.echo(f"error: {_safe_to_show(line)}", err=True)
             sys.exit(_COULD_NOT_RUN)
         except Exception:
-            # Python would exit with 1, which says that the agent failed.
-            lines = [*traceback.format_exc().splitlines(), "error: this is a fault in Heeler"]
-            click.echo("\n".join(map(_shown, lines)), err=True)
+            crash = [*traceback.format_exc().splitlines(), "error: this is a fault in Heeler"]
+            click.echo("\n".join(map(_safe_to_show, crash)), err=True)
             sys.exit(_COULD_NOT_RUN)
         finally:
             logger.removeHandler(handler)
@@ -67,19 +79,19 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(INTERRUPTED)
 
 
-def _shown(message: str) -> str:
+def _safe_to_show(message: str) -> str:
     return printable(masked_text(message))
 
 
-class _Warnings(logging.Handler):
+class _WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(f"warning: {_shown(record.getMessage())}", err=True)
+        click.echo(f"warning: {_safe_to_show(record.getMessage())}", err=True)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_PluginCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="heeler", prog_name="heeler")
 def main() -> None:
     """Test what an AI agent did, whatever framework ran it."""

@@ -1,4 +1,4 @@
-"""``heeler mutate``."""
+"""``heeler mutate``, which measures a suite by the faults that it catches."""
 
 import sys
 from functools import partial
@@ -11,11 +11,12 @@ from heeler._json import dumps
 from heeler._registry import warn
 from heeler_toolkit._cli.options import custom_scorers, how_to_read, or_stored_runs
 from heeler_toolkit._cli.output import refuse_to_replace, reserve_stdout
-from heeler_toolkit._cli.report_files import ReportingCommand, deliver
+from heeler_toolkit._cli.report_files import ReportingCommand, write_reports
+from heeler_toolkit._cli.run import input_files
 from heeler_toolkit._reports.terminal import print_lines
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suites.case import EvalRun, TestCase
-from heeler_toolkit._suites.load import load_suite, suite_files
+from heeler_toolkit._suites.load import load_suite
 
 
 @click.command(cls=ReportingCommand)
@@ -43,33 +44,32 @@ def mutate(
     It names a check that would catch each, and calls no model. Exits 1 if the score is below
     --min-score, and 2 if the suite fails already or no fault can be planted.
     """
-    from heeler_toolkit._mutation.lines import outcome_lines  # `heeler --help` needs no scorer
-    from heeler_toolkit._mutation.mutate import mutate as outcome_of
+    # These import every scorer, which `heeler --help` does not need.
+    from heeler_toolkit._mutation.lines import outcome_lines
+    from heeler_toolkit._mutation.mutate import mutate as mutate_suite
 
     if min_score is not None and not 0 <= min_score <= 1:
         raise HeelerError(f"--min-score must be from 0 to 1, not {min_score:g}")
     settings = Settings(traces=traces or None, progress=True, **reading)
     reserve_stdout()
     suite = load_suite(*suites, plugins=plugins)
-    refuse_to_replace(json_out, [*suite_files(suites), *_recordings(suite, settings)], force=force)
-    outcome = outcome_of(suite, settings, seed)
+    _require_runs(suite, settings)
+    refuse_to_replace(json_out, input_files(suites, suite, settings), force=force)
+    outcome = mutate_suite(suite, settings, seed)
     for warning in outcome.warnings:
         warn(warning)
-    deliver(
+    write_reports(
         {json_out: [dumps(outcome.to_dict(min_score)), b"\n"]} if json_out else {},
         show=partial(print_lines, outcome_lines(outcome, min_score)),
     )
     sys.exit(0 if outcome.reaches(min_score) else 1)
 
 
-def _recordings(suite: list[TestCase | EvalRun], settings: Settings) -> list[Any]:
-    """Return the files that the runs will be read from."""
-    cases = [item for item in suite if isinstance(item, TestCase)]
-    own = [path for case in cases if isinstance(case.traces, list) for path in case.traces]
-    given: Any = settings.traces or own
-    for case in () if settings.traces or settings.stored else cases:
-        if not (case.traces or case.trace_id):
+def _require_runs(suite: list[TestCase | EvalRun], settings: Settings) -> None:
+    if settings.traces or settings.stored:
+        return
+    for case in suite:
+        if isinstance(case, TestCase) and not (case.traces or case.trace_id):
             raise HeelerError(
                 f"the case {case.name!r} has no runs to mutate; pass --traces or --db"
             )
-    return [*given, *filter(None, [settings.mapping])]

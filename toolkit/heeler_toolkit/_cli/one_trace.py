@@ -1,40 +1,60 @@
-"""Naming one run on the command line, and the checks that apply to it."""
+"""Finding the one run that a command line names: as a file, as FILE#ID, or by an id in the store.
+
+The start of an id will do, unless it fits several runs. A whole id always wins over ids that only
+start with it.
+"""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-
-import click
 
 from heeler._errors import HeelerError
 from heeler._reading.load import load
 from heeler._schema.trace import AgentTrace
-from heeler._scorers.base import Scorer
-from heeler._secrets.masking import Masker
 from heeler._stores import connect
 from heeler._text import listing
-from heeler_toolkit._cli.options import custom_scorers, how_to_read, together, which_store
-from heeler_toolkit._diagnosis.earlier import Earlier, earlier_runs
 from heeler_toolkit._inputs.reader import is_path
-from heeler_toolkit._reports.terminal import Line, print_lines
-from heeler_toolkit._runner.run import run
-from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, group_of, selects
-from heeler_toolkit._suites.load import load_suite
 
-_LIKE_A_FILE = re.compile(r"[/\\]|\.[a-z]{2,7}$")
+_LIKE_A_FILE = re.compile(r"[/\\]|\.[a-z]{2,7}$")  # it has a folder or an extension
 
-trace_options = together(
-    click.argument("reference", metavar="TRACE"),
-    how_to_read,
-    which_store,
-    click.option("--suite", metavar="SUITE", help="Apply the cases that take this run."),
-    custom_scorers,
-)
+
+@dataclass
+class TraceFinder:
+    """The fields are the command's options that say how to read files, and which store to use."""
+
+    format: str | None
+    mapping: str | None
+    skip_bad: bool
+    db: str | None
+
+    def find(self, reference: str) -> AgentTrace:
+        if is_stored(reference, self.db):
+            return stored_trace(reference, self.db)
+        path, wanted = split_reference(reference)
+        ids = []
+        found = None
+        for trace in self.runs_in_file(reference):
+            trace_id = trace.id or ""
+            ids.append(trace_id)
+            if trace_id == wanted or (found is None and trace_id.startswith(wanted)):
+                found = trace
+        if found is None:
+            raise no_such_trace(path, wanted, ids)
+        matching = [id for id in ids if id == wanted] or [id for id in ids if id.startswith(wanted)]
+        if len(matching) > 1:
+            raise HeelerError(
+                f"{path}: name one run, as '{path}#ID'; the ids are {listing(matching)}"
+            )
+        return found
+
+    def runs_in_file(self, reference: str) -> Iterator[AgentTrace]:
+        path, _ = split_reference(reference)
+        return load(path, format=self.format, mapping=self.mapping, skip_bad=self.skip_bad)
 
 
 def split_reference(reference: str) -> tuple[str, str]:
-    """Return the path and the start of the id in ``FILE#ID``."""
+    """Return the path and the start of the id in ``FILE#ID``. A file's own name may have a #."""
     if "#" in reference and not os.path.exists(reference):  # noqa: PTH110
         path, _, wanted = reference.rpartition("#")
         return path, wanted
@@ -42,7 +62,11 @@ def split_reference(reference: str) -> tuple[str, str]:
 
 
 def is_stored(reference: str, db: str | None) -> bool:
-    """Without --db, what looks like a file is taken for one, so that a typo is called a typo."""
+    """Say whether a reference is an id in the store.
+
+    Without ``--db``, what looks like a file is taken for one even if it does not exist, so that a
+    mistyped name is reported as a missing file.
+    """
     path, _ = split_reference(reference)
     return not is_path(path) and (db is not None or not _LIKE_A_FILE.search(path))
 
@@ -54,64 +78,5 @@ def stored_trace(reference: str, db: str | None) -> AgentTrace:
         raise HeelerError(f"{reference}: no such file or folder, and {error}") from None
 
 
-@dataclass
-class Finder:
-    format: str | None
-    mapping: str | None
-    skip_bad: bool
-    db: str | None
-
-    def earlier(self, trace: AgentTrace) -> Earlier:
-        return earlier_runs(connect(self.db, create=False), trace)
-
-    def beside(self, reference: str) -> Iterator[AgentTrace]:
-        path, _ = split_reference(reference)
-        return load(path, format=self.format, mapping=self.mapping, skip_bad=self.skip_bad)
-
-    def one(self, reference: str) -> AgentTrace:
-        if is_stored(reference, self.db):
-            return stored_trace(reference, self.db)
-        path, wanted = split_reference(reference)
-        ids, first, exact = [], None, None
-        for trace in self.beside(reference):
-            ids.append(trace.id or "")
-            first = first or (trace if ids[-1].startswith(wanted) else None)
-            exact = exact or (trace if ids[-1] == wanted else None)
-        matching = [
-            known for known in ids if (known == wanted if exact else known.startswith(wanted))
-        ]
-        if first is None:
-            raise HeelerError(f"{path}: no trace has the id {wanted!r}; the ids are {listing(ids)}")
-        if len(matching) > 1:
-            raise HeelerError(
-                f"{path}: name one run, as '{path}#ID'; the ids are {listing(matching)}"
-            )
-        return exact or first
-
-
-def cases_for(trace: AgentTrace, suite: str | None, plugins: Sequence[str]) -> list[TestCase]:
-    if suite is None:
-        return []
-    cases = {case.name: case for case in map(case_of, load_suite(suite, plugins=plugins))}
-    if taking := [case for case in cases.values() if selects(case, trace) and case.scorers]:
-        return taking
-    raise HeelerError(f"no case of {suite} takes this run; its cases are {listing(cases)}")
-
-
-def checks_of(cases: list[TestCase]) -> list[Scorer]:
-    return [scorer for case in cases for scorer in case.scorers]
-
-
-def passing_run(
-    trace: AgentTrace, cases: list[TestCase], others: Iterable[AgentTrace]
-) -> AgentTrace | None:
-    """Return another run of the same cases that passes them all."""
-    for other in others:
-        same = all(selects(c, other) and group_of(c, other) == group_of(c, trace) for c in cases)
-        if same and other.id != trace.id and run(EvalRun(case, other) for case in cases).passed:
-            return other
-    return None
-
-
-def show(lines: Iterable[Line], masker: Masker) -> None:
-    print_lines([(masker.text(text), style) for text, style in line] for line in lines)
+def no_such_trace(path: str, wanted: str, ids: list[str]) -> HeelerError:
+    return HeelerError(f"{path}: no trace has the id {wanted!r}; the ids are {listing(ids)}")

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share, each as a decorator for a command."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -14,6 +14,8 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """Make one decorator of several. ``--help`` lists the options in the order given."""
+
     def add(command: _Command) -> _Command:
         for option in reversed(options):
             command = option(command)
@@ -23,8 +25,11 @@ def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 
 class _Parsed(click.ParamType):  # type: ignore[type-arg]  # older clicks take no argument
+    """The type of an option whose text one of Heeler's own functions parses."""
+
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
-        self.name, self._parse = name, parse
+        self.name = name
+        self._parse = parse
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
@@ -33,7 +38,8 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]  # older clicks take n
             self.fail(str(error), param, ctx)
 
 
-PERIOD, MOMENT = _Parsed("period", period), _Parsed("time", moment)
+PERIOD = _Parsed("period", period)
+MOMENT = _Parsed("time", moment)
 
 which_store = click.option(
     "--db", metavar="FILE_OR_URL", help="The store [HEELER_DB, or else your own]."

@@ -1,13 +1,16 @@
-"""WRITE THIS DOCSTRING."""
+"""Where a command's data goes: to a file, or to standard output for ``-``.
 
-import io
+Standard output holds that data and nothing else, whatever the user's code prints. A file is
+checked before the work starts, so that no run is paid for in vain and no input is written over.
+"""
+
 import os
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
 
@@ -16,10 +19,30 @@ from heeler._files import check_writable, descriptor_named_by, is_stream, write_
 from heeler._reading.paths import STDIN, StrPath, expand
 from heeler_toolkit._inputs.reader import is_path
 
-# FORMER MODULE streams: Standard output, which holds only a command's data, and standard error, which may be lost.
+_STDOUT = 1
+_STDERR = 2
+_RESERVED = "heeler.stdout"  # the key under which the command's context keeps the real stdout
+_SQLITE_HEADER = b"SQLite format 3\0"
 
-STDOUT, STDERR = 1, 2
-_RESERVED = "heeler.stdout"
+
+def write_out(target: str, chunks: Iterable[bytes]) -> None:
+    """Write to a file, whole or not at all, or to standard output."""
+    if not is_stdout(target):
+        write_whole(Path(target), chunks)
+        return
+    stream = reserve_stdout().buffer
+    try:
+        stream.writelines(chunks)
+        stream.flush()
+    except BrokenPipeError:  # the reader has left, which is for the caller to judge
+        raise
+    except OSError as error:
+        raise HeelerError(f"standard output cannot be written: {error.strerror}") from None
+
+
+def is_stdout(target: str | None) -> bool:
+    """Say whether a target is ``-``, or a path such as ``/dev/stdout``."""
+    return target is not None and (target == "-" or descriptor_named_by(Path(target)) == _STDOUT)
 
 
 def reserve_stdout() -> TextIO:
@@ -33,7 +56,7 @@ def reserve_stdout() -> TextIO:
         if sys.stdout is sys.__stdout__:
             context.meta[_RESERVED] = _take_descriptor()
             context.call_on_close(partial(_close, context.meta[_RESERVED]))
-        else:  # the command is a guest in another program, such as a test
+        else:  # the command is being called from another program, such as a test
             context.meta[_RESERVED] = sys.stdout
             context.with_resource(redirect_stdout(sys.stderr))
     reserved: TextIO = context.meta[_RESERVED]
@@ -42,8 +65,8 @@ def reserve_stdout() -> TextIO:
 
 def _take_descriptor() -> TextIO:
     sys.stdout.flush()
-    copy = open(os.dup(STDOUT), "w", encoding=sys.stdout.encoding)  # noqa: SIM115, PTH123
-    os.dup2(STDERR, STDOUT)
+    copy = open(os.dup(_STDOUT), "w", encoding=sys.stdout.encoding)  # noqa: SIM115, PTH123
+    os.dup2(_STDERR, _STDOUT)
     sys.stdout = sys.stderr
     return copy
 
@@ -53,106 +76,8 @@ def _close(stream: TextIO) -> None:
         stream.close()
 
 
-def tolerate_lost_streams() -> None:
-    """Let the command go on if a stream is closed from the start, or standard error fails later.
-
-    Otherwise an agent's ``print`` would raise, and a good run would fail.
-    """
-    for descriptor, name in ((STDOUT, "stdout"), (STDERR, "stderr")):
-        if getattr(sys, name) is None:
-            _discard(descriptor)
-            setattr(sys, name, open(descriptor, "w", closefd=False))  # noqa: SIM115
-    unbuffered = getattr(sys.stderr, "write_through", False)
-    raw: Any = _TolerantStderr()
-    sys.stderr = io.TextIOWrapper(
-        raw if unbuffered else io.BufferedWriter(raw),
-        sys.stderr.encoding,
-        "backslashreplace",
-        line_buffering=True,
-        write_through=unbuffered,
-    )
-
-
-class _TolerantStderr(io.RawIOBase):
-    name = "<stderr>"
-
-    def __init__(self) -> None:
-        self._file = open(STDERR, "wb", buffering=0, closefd=False)  # noqa: SIM115
-
-    def write(self, data: Any) -> int:
-        with suppress(OSError):
-            return self._file.write(data) or len(data)
-        return len(data)
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return STDERR
-
-    def isatty(self) -> bool:
-        return self._file.isatty()
-
-
-def _discard(descriptor: int) -> None:
-    """Point a closed descriptor at the null device, before some other file is given its number."""
-    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-    os.set_inheritable(descriptor, True)
-
-
-# FORMER MODULE output: Where a command's data goes: to a file, or to standard output for ``-``.
-
-_SQLITE = b"SQLite format 3\0"
-
-
-def is_stdout(target: str | None) -> bool:
-    return target is not None and (target == "-" or descriptor_named_by(Path(target)) == STDOUT)
-
-
-def write_out(target: str, chunks: Iterable[bytes]) -> None:
-    if is_stdout(target):
-        stream = reserve_stdout().buffer
-        try:
-            stream.writelines(chunks)
-            stream.flush()
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise HeelerError(f"standard output cannot be written: {error.strerror}") from None
-    else:
-        write_whole(Path(target), chunks)
-
-
-def refuse_unwritable(target: str | None) -> None:
-    """Find out now, and not once the runs have been paid for."""
-    if target is None or is_stdout(target):
-        return
-    if os.path.isdir(target or "."):  # noqa: PTH112 - it never raises
-        raise HeelerError(f"{target!r} is a folder; name a file")
-    if file := next(filter(os.path.isfile, Path(target).parents), None):
-        raise HeelerError(f"{target}: cannot be written, since {file} is a file")
-    check_writable(Path(target))
-
-
-def refuse_to_overwrite(target: str | None, inputs: Iterable[StrPath]) -> None:
-    """Refuse whatever cannot be written, and whatever must not be."""
-    refuse_unwritable(target)
-    protect_inputs(target, inputs)
-
-
-def protect_inputs(target: str | None, inputs: Iterable[StrPath]) -> None:
-    """Refuse a target that is an input, or a database."""
-    if target is None or target == "-" or not Path(target).is_file():
-        return
-    if any(_is_same(found.path, target) for found in expand(filter(is_path, inputs))):
-        raise HeelerError(f"{target}: it is also an input; write somewhere else")
-    with suppress(OSError), Path(target).open("rb") as file:
-        if file.read(len(_SQLITE)) == _SQLITE:
-            raise HeelerError(f"{target}: it is a database; write somewhere else")
-
-
 def refuse_to_replace(target: str | None, inputs: Iterable[StrPath], *, force: bool) -> None:
-    """Any file that exists is kept, unless ``force``. An input is kept even then."""
+    """Raise as ``refuse_to_overwrite`` does, and without ``force``, for any file that exists."""
     refuse_to_overwrite(target, inputs)
     if target is None or target == "-" or force:
         return
@@ -160,9 +85,37 @@ def refuse_to_replace(target: str | None, inputs: Iterable[StrPath], *, force: b
         raise HeelerError(f"{target}: it exists already; pass --force to replace it")
 
 
-def _is_same(source: Path, target: str) -> bool:
+def refuse_to_overwrite(target: str | None, inputs: Iterable[StrPath]) -> None:
+    """Raise if a target cannot be written, or is an input or a database."""
+    refuse_unwritable(target)
+    protect_inputs(target, inputs)
+
+
+def refuse_unwritable(target: str | None) -> None:
+    if target is None or is_stdout(target):
+        return
+    if os.path.isdir(target or "."):  # noqa: PTH112 - it never raises
+        raise HeelerError(f"{target!r} is a folder; name a file")
+    for parent in Path(target).parents:
+        if os.path.isfile(parent):  # noqa: PTH113
+            raise HeelerError(f"{target}: cannot be written, since {parent} is a file")
+    check_writable(Path(target))
+
+
+def protect_inputs(target: str | None, inputs: Iterable[StrPath]) -> None:
+    """Raise if a target is one of the inputs, or a database."""
+    if target is None or target == "-" or not Path(target).is_file():
+        return
+    if any(_is_same_file(found.path, target) for found in expand(filter(is_path, inputs))):
+        raise HeelerError(f"{target}: it is also an input; write somewhere else")
+    with suppress(OSError), Path(target).open("rb") as file:
+        if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
+            raise HeelerError(f"{target}: it is a database; write somewhere else")
+
+
+def _is_same_file(source: Path, target: str) -> bool:
     try:
-        known = os.fstat(sys.stdin.fileno()) if source == STDIN else source.stat()
+        source_stat = os.fstat(sys.stdin.fileno()) if source == STDIN else source.stat()
     except OSError:
         return False
-    return os.path.samestat(known, Path(target).stat())
+    return os.path.samestat(source_stat, Path(target).stat())

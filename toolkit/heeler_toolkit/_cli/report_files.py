@@ -1,8 +1,8 @@
-"""The reports of a command that gives a verdict: withdrawing the old, and delivering the new.
+"""The report files of a command that gives a verdict: voiding the old ones, and writing the new.
 
-An earlier run's report could be taken for this run's. It is withdrawn first of all, so that it is
-gone however the command ends. The inputs are not yet known then, so a file is touched only if it
-is a report. A notice takes its place, since a file that was deleted would lose its mode.
+An earlier run's report could be taken for this run's. So it is voided first of all, and is gone
+however the command ends. The inputs are not yet known then, so a file is touched only if it begins
+as a report does. It is replaced by a notice, since a file that was deleted would lose its mode.
 """
 
 import re
@@ -21,14 +21,15 @@ from heeler_toolkit._cli.output import is_stdout, reserve_stdout, write_out
 from heeler_toolkit._reports.report import Report
 
 REPORT_OPTIONS = {"json_out": "json", "html": "html", "junit": "junit", "markdown": "markdown"}
+"""The format that each option writes."""
 
 _NO_RESULT = "The latest run has not finished, so there is no result."
 _HEAD_BYTES = 1024
-_BEGINNINGS = {
+_REPORT_BEGINNINGS = {
     "json": r'\{\s*"schema_version": ?\d+,\s*"passed":',
     "html": r"<!doctype html>.*· Heeler report</title>",
     "junit": r'<\?xml [^>]*>\s*<testsuites name="heeler"',
-    "markdown": r"## . Heeler: (passed|failed)",
+    "markdown": r"## (✅|❌) Heeler: (passed|failed)",
 }
 _NOTICES = {
     "html": f"<!doctype html>\n<title>Heeler: no result</title>\n<p>{_NO_RESULT}</p>\n",
@@ -42,7 +43,7 @@ _NOTICES = {
 
 
 class ReportingCommand(click.Command):
-    """A command that withdraws old reports, even if its other options are wrong."""
+    """A command that voids old reports, even if its other options are wrong."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -50,18 +51,19 @@ class ReportingCommand(click.Command):
         except click.UsageError:
             lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
             super().parse_args(lenient, args)
-            _withdraw_all(lenient.params)
+            _void_old_reports(lenient.params)
             raise
 
     def invoke(self, ctx: click.Context) -> Any:
-        _withdraw_all(ctx.params)
+        _void_old_reports(ctx.params)
         return super().invoke(ctx)
 
 
-def deliver(reports: dict[str, Iterable[bytes]], show: Callable[[], None]) -> None:
+def write_reports(reports: dict[str, Iterable[bytes]], show: Callable[[], None]) -> None:
     """Write each report to its target, whatever becomes of the others, and ``show`` the summary.
 
-    Files come first, since the reader of a pipe may stall. One that has left has had all it wants.
+    Files come first, since the reader of a pipe may stall. A reader that has left is no error. If
+    a report takes standard output, the summary goes to standard error.
     """
     problems = []
     for target in sorted(reports, key=lambda target: target == "-" or is_stream(Path(target))):
@@ -79,24 +81,24 @@ def deliver(reports: dict[str, Iterable[bytes]], show: Callable[[], None]) -> No
         raise ProblemsError(*problems)
 
 
-def _withdraw_all(options: dict[str, Any]) -> None:
+def _void_old_reports(options: dict[str, Any]) -> None:
     if not options.get("force", True):  # a command that has --force replaces nothing without it
         return
     for target in map(options.get, REPORT_OPTIONS):
         if isinstance(target, str) and target != "-":
-            with suppress(OSError, HeelerError):  # the check of each output says what is wrong
-                _withdraw(Path(target))
+            with suppress(OSError, HeelerError):  # the later check of each output reports these
+                _void_if_a_report(Path(target))
 
 
-def _withdraw(path: Path) -> None:
+def _void_if_a_report(path: Path) -> None:
     if is_stream(path):
         return
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES).decode(errors="replace")
-    for kind, beginning in _BEGINNINGS.items():
-        if not re.match(beginning, head, re.DOTALL):
+        head = file.read(_HEAD_BYTES)
+    for format, beginning in _REPORT_BEGINNINGS.items():
+        if not re.match(beginning.encode(), head, re.DOTALL):
             continue
-        if kind == "json":  # a program reads it, and expects every key
+        if format == "json":  # a program reads it, and expects every key
             Report(cases=[], complete=False).save(path)
         else:
-            write_whole(path, [_NOTICES[kind].encode()])
+            write_whole(path, [_NOTICES[format].encode()])

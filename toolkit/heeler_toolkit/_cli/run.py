@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""``heeler run``, and what ``baseline`` and ``check`` share with it: options, running and reports.
+
+Every file that will be written is checked before the first run. An interrupted suite still gets
+its reports, which say that they are not complete.
+"""
 
 import os
 import sys
@@ -11,6 +15,7 @@ import click
 
 from heeler._capture.keeping import Keep
 from heeler._errors import HeelerError
+from heeler_toolkit._cli.main import INTERRUPTED
 from heeler_toolkit._cli.options import (
     custom_scorers,
     how_to_read,
@@ -19,19 +24,14 @@ from heeler_toolkit._cli.options import (
     where_to_work,
 )
 from heeler_toolkit._cli.output import is_stdout, protect_inputs, refuse_unwritable, reserve_stdout
-from heeler_toolkit._cli.report_files import REPORT_OPTIONS, ReportingCommand, deliver
+from heeler_toolkit._cli.report_files import REPORT_OPTIONS, ReportingCommand, write_reports
 from heeler_toolkit._config import read_config
 from heeler_toolkit._inputs.reader import raise_for_bad_records
-from heeler_toolkit._reports import formats
-from heeler_toolkit._reports.report import Report
+from heeler_toolkit._reports.report import Report, render
 from heeler_toolkit._runner.run import Interrupted, SuiteRun
 from heeler_toolkit._runner.settings import Settings
-from heeler_toolkit._suites.case import TestCase
+from heeler_toolkit._suites.case import EvalRun, TestCase
 from heeler_toolkit._suites.load import load_suite, suite_files
-
-# FORMER MODULE suite_command: What ``run``, ``baseline`` and ``check`` share: their options, the run, and the reports.
-
-_INTERRUPTED = 130
 
 suite_options = together(
     click.argument("suites", metavar="[SUITE]...", nargs=-1),
@@ -61,74 +61,6 @@ suite_options = together(
 )
 
 
-class SuiteCommand:
-    """``own_file`` is one more file that the command reads or writes, which no report may hit."""
-
-    def __init__(self, options: dict[str, Any], own_file: str | None = None) -> None:
-        self._suites, self._plugins = options.pop("suites"), options.pop("plugins")
-        self._verbose = options.pop("verbose")
-        targets = {kind: options.pop(option) for option, kind in REPORT_OPTIONS.items()}
-        self._targets = {kind: target for kind, target in targets.items() if target is not None}
-        self._written = [*self._targets.values(), *filter(None, [own_file])]
-        places = {"-" if is_stdout(t) else os.path.realpath(t) for t in self._written}
-        if len(places) < len(self._written):
-            raise HeelerError("each report, and the baseline, needs a file of its own")
-        for target in self._targets.values():
-            refuse_unwritable(target)
-        self._settings = _settings(options)
-
-    def run(self, then: Callable[[Report], Report] = lambda report: report) -> Report:
-        """Run the suite, and write and show the report as ``then`` leaves it."""
-        reserve_stdout()
-        suite = load_suite(*self._suites, plugins=self._plugins)
-        self._protect_inputs(case for case in suite if isinstance(case, TestCase))
-        try:
-            report = SuiteRun(suite, self._settings).run()
-        except Interrupted as interruption:
-            report = interruption.report
-        report = then(report)
-        reports = {target: formats.chunks(report, kind) for kind, target in self._targets.items()}
-        deliver(reports, show=partial(report.print, self._verbose))
-        if report.interrupted:
-            sys.exit(_INTERRUPTED)
-        if not report.skip_bad:
-            raise_for_bad_records(report.bad_records, skip_bad=False, any_read=True)
-        return report
-
-    def _protect_inputs(self, cases: Iterable[TestCase]) -> None:
-        own = [p for case in cases if isinstance(case.traces, list) for p in case.traces]
-        given: Any = self._settings.traces or ([] if self._settings.agent else own)
-        inputs = [*suite_files(self._suites), *given, *filter(None, [self._settings.mapping])]
-        for target in self._written:
-            protect_inputs(target, inputs)
-
-
-def exit_with(report: Report) -> NoReturn:
-    sys.exit(0 if report.passed else 1)
-
-
-def _settings(options: dict[str, Any]) -> Settings:
-    config = read_config()
-    defaults = {key: config.defaults.get(key) for key in ("concurrency", "timeout", "keep")}
-    given = {key: value for key, value in options.items() if value not in (None, ())}
-    if "traces" not in given and not given["stored"]:
-        defaults["save_traces"] = config.defaults.get("save_traces")
-    defaults["default_runs"] = config.defaults.get("runs")
-    if reference := config.defaults.get("agent"):
-        defaults["default_agent"] = partial(_default_agent, reference, config.root)
-    known = {key: value for key, value in defaults.items() if value is not None}
-    return Settings(**{**known, **given}, progress=True)
-
-
-def _default_agent(reference: str, root: Path) -> Any:
-    from heeler_toolkit._runner.agents import Agent
-
-    return Agent(reference, root)
-
-
-# FORMER MODULE run: ``heeler run``.
-
-
 @click.command(cls=ReportingCommand)
 @suite_options
 def run(**options: Any) -> None:
@@ -140,4 +72,98 @@ def run(**options: Any) -> None:
     Exits 0 if everything passed, 1 if a check failed or was inconclusive, and 2 if a record could
     not be read or nothing could be checked.
     """
-    exit_with(SuiteCommand(options).run())
+    exit_with(run_and_report(**options))
+
+
+def exit_with(report: Report) -> NoReturn:
+    sys.exit(0 if report.passed else 1)
+
+
+def run_and_report(
+    *,
+    suites: tuple[str, ...],
+    plugins: tuple[str, ...],
+    verbose: bool,
+    baseline_path: str | None = None,
+    add_gate: Callable[[Report], Report] | None = None,
+    **options: Any,
+) -> Report:
+    """Run a suite as ``suite_options`` say, then write its reports and print its result.
+
+    No report may go to ``baseline_path``. ``add_gate`` compares the report with that baseline
+    before it is written.
+    """
+    targets = {
+        format: target
+        for option, format in REPORT_OPTIONS.items()
+        if (target := options.pop(option)) is not None
+    }
+    outputs = list(targets.values())
+    if baseline_path:
+        outputs.append(baseline_path)
+    _require_distinct(outputs)
+    for target in targets.values():
+        refuse_unwritable(target)
+    settings = _settings(options)
+    reserve_stdout()
+    suite = load_suite(*suites, plugins=plugins)
+    inputs = input_files(suites, suite, settings)
+    for output in outputs:
+        protect_inputs(output, inputs)
+
+    try:
+        report = SuiteRun(suite, settings).run()
+    except Interrupted as interruption:
+        report = interruption.report
+    if add_gate:
+        report = add_gate(report)
+
+    reports = {target: render(report, format) for format, target in targets.items()}
+    write_reports(reports, show=partial(report.print, verbose))
+    if report.interrupted:
+        sys.exit(INTERRUPTED)
+    if not report.skip_bad:
+        raise_for_bad_records(report.bad_records, skip_bad=False, any_read=True)
+    return report
+
+
+def _require_distinct(outputs: list[str]) -> None:
+    places = {"-" if is_stdout(output) else os.path.realpath(output) for output in outputs}
+    if len(places) < len(outputs):
+        raise HeelerError("each report, and the baseline, needs a file of its own")
+
+
+def input_files(
+    suites: tuple[str, ...], suite: Iterable[TestCase | EvalRun], settings: Settings
+) -> list[Any]:
+    """Return what running a suite reads: its own files, the recorded runs, and a mapping."""
+    files: list[Any] = list(suite_files(suites))
+    if isinstance(settings.traces, tuple):
+        files += settings.traces
+    elif not settings.agent:
+        for case in suite:
+            if isinstance(case, TestCase) and isinstance(case.traces, list):
+                files += case.traces
+    if settings.mapping:
+        files.append(settings.mapping)
+    return files
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    """Combine the options that were given with the defaults in ``[tool.heeler]``."""
+    config = read_config()
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    defaults = {key: config.defaults.get(key) for key in ("concurrency", "timeout", "keep")}
+    defaults["default_runs"] = config.defaults.get("runs")
+    if "traces" not in given and not given["stored"]:  # recorded runs are not saved again
+        defaults["save_traces"] = config.defaults.get("save_traces")
+    if reference := config.defaults.get("agent"):
+        defaults["default_agent"] = partial(_default_agent, reference, config.root)
+    configured = {key: value for key, value in defaults.items() if value is not None}
+    return Settings(**(configured | given), progress=True)
+
+
+def _default_agent(reference: str, root: Path) -> Any:
+    from heeler_toolkit._runner.agents import Agent  # checking recorded runs does not need it
+
+    return Agent(reference, root)

@@ -1,4 +1,8 @@
-"""Stopping on SIGTERM and SIGHUP as on Ctrl-C, so that reports are written and nothing is left."""
+"""Stopping on SIGTERM and SIGHUP as on Ctrl-C, so that reports are written and nothing is left.
+
+The signal raises ``KeyboardInterrupt``. If the command has not ended a few seconds later, as when
+an agent swallows the exception, the process is ended by force.
+"""
 
 import os
 import signal
@@ -15,13 +19,14 @@ _SECONDS_TO_STOP = 5.0
 @contextmanager
 def stopped_by_signals() -> Iterator[None]:
     """After a signal, exit with 128 plus its number, even if an agent catches the interruption."""
-    statuses: list[int] = []
-    timer = threading.Timer(_SECONDS_TO_STOP, lambda: _end_now(statuses[0]))
+    status = 0
+    timer = threading.Timer(_SECONDS_TO_STOP, lambda: _end_now(status))
     timer.daemon = True
 
     def stop(number: int, _frame: object) -> None:
-        if not statuses:  # `timeout` signals both the process and its group
-            statuses.append(128 + number)
+        nonlocal status
+        if not status:  # `timeout` signals twice: the process, and its group
+            status = 128 + number
             timer.start()
             raise KeyboardInterrupt
 
@@ -39,9 +44,9 @@ def stopped_by_signals() -> Iterator[None]:
     try:
         yield
     finally:
-        if statuses:
+        if status:
             timer.cancel()  # exit handlers get their time, since they store the agent's runs
-            sys.exit(statuses[0])
+            sys.exit(status)
         restore()
 
 

@@ -1,4 +1,4 @@
-"""``heeler suggest``."""
+"""``heeler suggest``, which writes a first suite from good runs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,13 +34,13 @@ def suggest(
     A PATH is a file, a folder, a glob, or - for standard input. The suite is run on those runs
     before it is written. Ten or more varied runs make a better one.
     """
-    from heeler_toolkit._suggesting.suggest import (
-        suggest as suite_for,  # `heeler --help` needs no scorer
-    )
+    # This imports every scorer, which `heeler --help` does not need.
+    from heeler_toolkit._suggesting.suggest import suggest as suggest_suite
 
-    refuse_to_replace(output, [*paths, *filter(None, [mapping])], force=force)
+    refuse_to_replace(output, [*paths, mapping] if mapping else paths, force=force)
     reserve_stdout()
-    suite = suite_for(_read(paths, ReadOptions(format, mapping, stored=stored), skip_bad=skip_bad))
+    options = ReadOptions(format, mapping, stored=stored)
+    suite = suggest_suite(_read(paths, options, skip_bad=skip_bad))
     write_out(output, [suite.yaml.encode()])
     for warning in suite.warnings:
         warn(warning)
@@ -52,8 +52,8 @@ def suggest(
 
 def _read(paths: tuple[str, ...], options: ReadOptions, *, skip_bad: bool) -> Iterator[AgentTrace]:
     any_read = False
-    with terminal_progress(wanted=True) as tick:
-        reader = Reader.of_paths(paths, replace(options, tick=tick))
+    with terminal_progress() as on_progress:
+        reader = Reader.of_paths(paths, replace(options, tick=on_progress))
         for trace in reader.map(lambda trace: trace):
             any_read = True
             yield trace

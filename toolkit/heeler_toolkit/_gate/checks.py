@@ -1,10 +1,9 @@
-"""Each check's own counts, and the changes among a case's checks that need no statistics.
+"""The changes among a case's checks that need no statistics.
 
 A check is known by its id, which stands for its kind, parameters and turn. So the order of a case's
 checks does not matter, and a check whose parameters changed is a new one.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from heeler._text import counted, listing
@@ -26,64 +25,43 @@ def checks_in(case: CaseResult) -> Checks:
     return {check.id: check for verdict in case.results.tally for check in verdict.checks}
 
 
-def counts_of(case: CaseResult) -> dict[str, CheckCounts]:
-    """Count how each check did. How the runs ended counts as one more, if any ended badly."""
-    statuses: dict[str, Counter[str]] = {}
-    endings: Counter[str] = Counter()
-    for verdict, runs in case.results.tally.items():
-        if verdict.problem:
-            endings[verdict.problem] += runs
-        for check in verdict.checks:
-            status = "pass" if check.excused else check.status
-            statuses.setdefault(check.id, Counter())[status] += runs
-    counts = {
-        id: CheckCounts(n.total(), n["fail"], n["inconclusive"]) for id, n in statuses.items()
-    }
-    if endings:
-        counts[ENDING] = CheckCounts(case.runs, endings["fail"], endings["inconclusive"])
-    return counts
-
-
-def failing_critical(case: CaseResult) -> tuple[str, ...]:
-    """Return ``id:status`` for each way in which a critical check did not hold."""
-    checks = (check for verdict in case.results.tally for check in verdict.checks)
-    unmet = (c for c in checks if c.critical and c.status != "pass" and not c.excused)
-    return tuple(sorted({f"{check.id}:{check.status}" for check in unmet}))
-
-
-def newly_critical(before: Figures, now: Figures) -> list[tuple[str, str]]:
-    """Return the id and status of each critical failure that the baseline never saw."""
-    new = (item.rpartition(":") for item in now.failing_critical)
-    known = before.failing_critical
-    return [(id, status) for id, _, status in new if f"{id}:{status}" not in known]
-
-
 def check_changes(
     before: Figures, now: Figures, checks: Checks, tolerance: float, allow_inconclusive: bool
 ) -> Iterator[Change]:
     """Yield the critical checks that newly fail, and the checks that have come or gone."""
-    critical = newly_critical(before, now)
+    critical = new_critical_failures(before, now)
     for id, status in critical:
         yield Change("critical", True, f"the critical check {checks[id].label} {_NEWLY[status]}")
     if before.checks is None or now.checks is None:
         if before.passing_runs < before.runs:
             yield Change("check", False, _NO_COUNTS)
         return
-    reported = dict(critical)
+    reported = {id for id, _ in critical}
     for id, check in checks.items():
         if id not in before.checks and id not in reported and now.checks[id].unmet:
             yield _new_check(check.label, now.checks[id], tolerance, allow_inconclusive)
-    if gone := [id.partition(":")[0] for id in before.checks if id not in (*checks, ENDING)]:
+    if gone := [id for id in before.checks if id not in checks and id != ENDING]:
+        kinds = dict.fromkeys(id.partition(":")[0] for id in gone)
         what = f"{counted(len(gone), 'check')} of the baseline changed or went"
-        yield Change("check", False, f"{what}: {listing(dict.fromkeys(gone))}")
+        yield Change("check", False, f"{what}: {listing(kinds)}")
+
+
+def new_critical_failures(before: Figures, now: Figures) -> list[tuple[str, str]]:
+    """Return the check's id and its status, for each critical failure that the baseline lacks."""
+    found = []
+    for failure in now.failing_critical:
+        if failure not in before.failing_critical:
+            id, _, status = failure.rpartition(":")
+            found.append((id, status))
+    return found
 
 
 def _new_check(
     label: str, counts: CheckCounts, tolerance: float, allow_inconclusive: bool
 ) -> Change:
-    """With nothing to compare it with, its failures cannot be put down to noise."""
+    """Judge a check that has no baseline. Its failures cannot be put down to noise."""
     verb = "does not pass" if counts.failed else "is inconclusive"
     share = f"{counts.unmet:,} of {counted(counts.runs, 'run')}"
-    against = counts.failed if allow_inconclusive else counts.unmet
+    bad_runs = counts.failed if allow_inconclusive else counts.unmet
     text = f"{label} is new or has changed, and {verb} in {share}"
-    return Change("check", against / counts.runs > tolerance, text)
+    return Change("check", bad_runs / counts.runs > tolerance, text)

@@ -1,54 +1,37 @@
-"""Comparing a report with a baseline."""
+"""Comparing a report with a baseline, case by case.
+
+Losing sight of something is never a way to pass: a case that has vanished fails the suite, and so
+does a figure that the baseline has and the report lacks.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, cast
+from importlib.util import find_spec
+from typing import Annotated, Any
 
+from heeler._errors import how_to_install
 from heeler._reading.paths import StrPath
+from heeler._schema.spans import Span, Usage
 from heeler._scorers import parameters
 from heeler._scorers.parameters import Amount, Share
-from heeler._scorers.prices import NoPriceError
-from heeler._text import listing
+from heeler._scorers.prices import NoPriceError, estimate
+from heeler._text import listing, quote
 from heeler_toolkit._gate.baseline import (
     DEFAULT_PATH,
     figures_of,
-    is_chosen,
+    is_chosen_by_tags,
     no_run_ended_well,
     read_baseline,
 )
 from heeler_toolkit._gate.checks import check_changes, checks_in
-from heeler_toolkit._gate.models import list_price
-from heeler_toolkit._gate.rates import SLACK, judge_rates
+from heeler_toolkit._gate.rates import ROUNDING_ERROR, judge_rates
 from heeler_toolkit._reports.cases import CaseResult
-from heeler_toolkit._reports.figures import FIGURES, ModelUse, show_figure
-from heeler_toolkit._reports.gate import CaseChange, Change, Figures, Gate, Kind
+from heeler_toolkit._reports.figures import FIGURE_TITLES, ModelUse, show_figure
+from heeler_toolkit._reports.gate import CaseChange, Change, ChangeKind, Figures, Gate
 from heeler_toolkit._reports.report import Report
 
-_WORDS = {"tokens": "tokens", "cost_usd": "cost", "latency_ms": "latency"}
-
-
-def _alpha(value: Any) -> float:
-    if not 0 < parameters.share(value) <= 0.5:
-        raise parameters.wrong("a chance above 0 and at most 0.5, such as 0.05", value)
-    return float(value)
-
-
-def _tolerance(value: Any) -> float:
-    if parameters.share(value) == 1:
-        raise ValueError("with a tolerance of 1, no rate could fall too far")
-    return float(value)
-
-
-@dataclass(kw_only=True)
-class Limits:
-    tolerance: Annotated[Share, _tolerance] = 0.0
-    alpha: Annotated[float, _alpha] | None = None
-    max_token_growth: Amount | None = 0.25
-    max_cost_growth: Amount | None = 0.25
-    max_latency_growth: Amount | None = None
-
-    def __post_init__(self) -> None:
-        parameters.check_fields(self, "check")
+# The tokens of a whole run could reach the higher rate that some models have for long prompts.
+_TOKENS_TO_PRICE = 1000
 
 
 def check_baseline(
@@ -74,68 +57,107 @@ def check_baseline(
         max_cost_growth=max_cost_growth,
         max_latency_growth=max_latency_growth,
     )
-    return replace(report, gate=compare(report, read_baseline(path), str(path), limits))
+    return with_gate(report, read_baseline(path), str(path), limits)
 
 
-def compare(report: Report, baseline: dict[str, Figures], name: str, limits: Limits) -> Gate:
-    cases = [_case(case, baseline.get(case.name), report, limits) for case in report.cases]
+def _valid_tolerance(value: Any) -> float:
+    if parameters.share(value) == 1:
+        raise ValueError("with a tolerance of 1, no rate could fall too far")
+    return float(value)
+
+
+def _valid_alpha(value: Any) -> float:
+    if not 0 < parameters.share(value) <= 0.5:
+        raise parameters.wrong("a chance above 0 and at most 0.5, such as 0.05", value)
+    return float(value)
+
+
+@dataclass(kw_only=True)
+class Limits:
+    """How much worse a report may be. The fields are the options of ``check_baseline``."""
+
+    tolerance: Annotated[Share, _valid_tolerance] = 0.0
+    alpha: Annotated[float, _valid_alpha] | None = None
+    max_token_growth: Amount | None = 0.25
+    max_cost_growth: Amount | None = 0.25
+    max_latency_growth: Amount | None = None
+
+    def __post_init__(self) -> None:
+        parameters.check_fields(self, "check")
+
+
+def with_gate(report: Report, baseline: dict[str, Figures], path: str, limits: Limits) -> Report:
+    """Do what ``check_baseline`` does, with a baseline that has been read from ``path`` already."""
+    cases = [_compare_case(case, baseline.get(case.name), report, limits) for case in report.cases]
     present = {case.name for case in cases}
-    for absent, before in baseline.items():
-        if absent not in present and is_chosen(before, report) and report.complete:
+    for name, before in baseline.items():
+        if name not in present and is_chosen_by_tags(before, report) and report.complete:
             gone = Change("vanished", True, "it is in the baseline, and no longer in the suite")
-            cases.append(CaseChange(absent, before, None, changes=[gone]))
-    gate = Gate(name, cases, [], None, limits.tolerance, limits.alpha)
-    if no_run_ended_well(report):  # an agent that is down is no noise, however few the runs
+            cases.append(CaseChange(name, before, None, changes=[gone]))
+    gate = Gate(path, cases, [], None, limits.tolerance, limits.alpha)
+    if no_run_ended_well(report):  # an agent that is down is not noise, however few the runs
         gate.changes.append(Change("error", True, "no run ended as it should"))
     judge_rates(gate, {case.name: checks_in(case) for case in report.cases})
-    return gate
+    return replace(report, gate=gate)
 
 
-def _case(case: CaseResult, before: Figures | None, report: Report, limits: Limits) -> CaseChange:
+def _compare_case(
+    case: CaseResult, before: Figures | None, report: Report, limits: Limits
+) -> CaseChange:
+    """Find every change in one case but the drops in its rates."""
     now = figures_of(case) if case.runs else None
-    result = CaseChange(case.name, before, now)
+    changes = []
     if case.status == "error":
-        result.changes.append(Change("error", True, "a check broke"))
+        changes.append(Change("error", True, "a check broke"))
     if before is None:
-        allowed = case.passed or (report.allow_inconclusive and case.status == "inconclusive")
-        verb = "passes" if case.passed else "is inconclusive" if allowed else "does not pass"
-        result.changes.append(Change("new", not allowed, f"it is new, and {verb}"))
+        changes.append(_new_case(case, report))
     elif now is None or case.problem:
-        result.changes.append(Change("vanished", True, case.problem or "it has no runs"))
+        changes.append(Change("vanished", True, case.problem or "it has no runs"))
     else:
-        result.changes += check_changes(
+        changes += check_changes(
             before, now, checks_in(case), limits.tolerance, report.allow_inconclusive
         )
-        crashed = all(verdict.problem == "fail" for verdict in case.results.tally)
-        lost = "no run ended as it should" if crashed else "no longer for every run"
-        result.changes += _growth(before, now, limits, lost)
-    return result
+        changes += _growth(case, before, now, limits)
+    return CaseChange(case.name, before, now, changes=changes)
 
 
-def _growth(before: Figures, now: Figures, limits: Limits, lost: str) -> Iterator[Change]:
-    most = limits.max_token_growth, limits.max_cost_growth, limits.max_latency_growth
-    for name, limit in zip(FIGURES, most, strict=True):
-        old, new, kind, word = (
-            getattr(before, name),
-            getattr(now, name),
-            cast("Kind", name),
-            _WORDS[name],
-        )
+def _new_case(case: CaseResult, report: Report) -> Change:
+    if case.passed:
+        return Change("new", False, "it is new, and passes")
+    if report.allow_inconclusive and case.status == "inconclusive":
+        return Change("new", False, "it is new, and is inconclusive")
+    return Change("new", True, "it is new, and does not pass")
+
+
+def _growth(case: CaseResult, before: Figures, now: Figures, limits: Limits) -> Iterator[Change]:
+    """Yield each figure that grew past its limit, or that cannot be compared."""
+    limit_of: dict[ChangeKind, float | None] = {
+        "tokens": limits.max_token_growth,
+        "cost_usd": limits.max_cost_growth,
+        "latency_ms": limits.max_latency_growth,
+    }
+    for name, limit in limit_of.items():
+        old = getattr(before, name)
+        new = getattr(now, name)
+        title = FIGURE_TITLES[name].lower()
         if old is not None and new is None:
-            yield Change(kind, True, f"{word}: known in the baseline, but {lost}")
+            all_crashed = all(verdict.problem == "fail" for verdict in case.results.tally)
+            why = "no run ended as it should" if all_crashed else "no longer for every run"
+            yield Change(name, True, f"{title}: known in the baseline, but {why}")
         elif limit is None:
             continue
         elif old is not None:
             if excess := _excess(name, old, new, limit):
-                yield Change(kind, True, f"{word} {excess}")
+                yield Change(name, True, f"{title} {excess}")
         elif name == "cost_usd" and before.models and now.models:
-            yield from _by_list_price(before.models, now.models, limit)
+            yield from _growth_in_list_price(before.models, now.models, limit)
         else:
-            yield Change(kind, False, f"{word}: not compared, as unknown in the baseline")
+            yield Change(name, False, f"{title}: not compared, as unknown in the baseline")
 
 
 def _excess(name: str, old: float, new: float, limit: float) -> str | None:
-    if new <= old * (1 + limit) + SLACK:
+    """Say how a figure grew, if it is past its limit."""
+    if new <= old * (1 + limit) + ROUNDING_ERROR:
         return None
     share = f"{new / old - 1:.0%} more, " if old else ""
     return f"grew {_from_to(name, old, new)}: {share}past the limit of {limit:.0%}"
@@ -145,21 +167,48 @@ def _from_to(name: str, old: float, new: float) -> str:
     return f"from {show_figure(name, old)} to {show_figure(name, new)} a run"
 
 
-def _by_list_price(before: ModelUse, now: ModelUse, limit: float) -> Iterator[Change]:
-    """With one and the same model, the limit on tokens does this job."""
-    if len(before) == 1 and before.keys() == now.keys():
+def _growth_in_list_price(before: ModelUse, now: ModelUse, limit: float) -> Iterator[Change]:
+    """Find what a change of model does to cost, which few sources record.
+
+    Both sides are priced now, so a new price list changes nothing by itself.
+    """
+    same_models = before.keys() == now.keys()
+    if same_models and len(before) == 1:  # the limit on tokens does this job
         return
-    swap = f"{listing(now)} in place of {listing(before)}"
-    what = "cost by list price" + ("" if before.keys() == now.keys() else f", with {swap},")
-    old = None
+    what = "cost by list price"
+    if not same_models:
+        what += f", with {listing(now)} in place of {listing(before)},"
     try:
-        old = list_price(before)
-        new = list_price(now)
+        old = _list_price(before)
     except NoPriceError as error:
-        verdict = "is not compared" if old is None else "was known in the baseline, and is not now"
-        yield Change("cost_usd", old is not None, f"{what} {verdict}: {error}")
+        yield Change("cost_usd", False, f"{what} is not compared: {error}")
+        return
+    try:
+        new = _list_price(now)
+    except NoPriceError as error:
+        yield Change("cost_usd", True, f"{what} was known in the baseline, and is not now: {error}")
         return
     if excess := _excess("cost_usd", old, new, limit):
         yield Change("cost_usd", True, f"{what} {excess}")
-    elif before.keys() != now.keys():
+    elif not same_models:
         yield Change("cost_usd", False, f"{what} went {_from_to('cost_usd', old, new)}")
+
+
+def _list_price(used: ModelUse) -> float:
+    """Price a run with no discount for caching, or raise ``NoPriceError``."""
+    reading = Usage(input_tokens=_TOKENS_TO_PRICE, output_tokens=0)
+    writing = Usage(input_tokens=0, output_tokens=_TOKENS_TO_PRICE)
+    return sum(
+        tokens.input * _price_per_token(model, reading)
+        + tokens.output * _price_per_token(model, writing)
+        for model, tokens in used.items()
+    )
+
+
+def _price_per_token(model: str, usage: Usage) -> float:
+    try:
+        return estimate(Span(id="", kind="llm", name="", model=model), usage, {}) / _TOKENS_TO_PRICE
+    except NoPriceError:
+        if find_spec("genai_prices") is None:
+            raise NoPriceError(f"to price models, {how_to_install('cost')}") from None
+        raise NoPriceError(f"no price is known for {quote(model)}") from None

@@ -1,6 +1,11 @@
-"""Judging drops in rates: each case's, each check's, and those of many cases together.
+"""Judging drops in rates.
 
-All are tested as one family, so ``alpha`` bounds the chance that any of them closes the gate by
+Four sorts of rate are tested: each case's pass rate, each check's in each case, each kind of
+check's pooled over all cases, and the mean pass rate of all cases. Without ``alpha``, any drop of
+the first two sorts fails the suite, unless it is within the tolerance. With ``alpha``, a drop of
+any sort fails it, but only if it is significant.
+
+All are tested as one family, so ``alpha`` bounds the chance that any of them fails the suite by
 accident. Which rates are tested depends only on totals over the baseline and the present, and the
 tests are conditional on those totals, so they stay exact.
 """
@@ -10,166 +15,225 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from heeler_toolkit._gate.checks import Checks, newly_critical
-from heeler_toolkit._gate.significance import Drop, Rate, Test, exact_test, significant
-from heeler_toolkit._reports.gate import CaseChange, Change, CheckCounts, Figures, Gate, Kind
+from heeler_toolkit._gate.checks import Checks, new_critical_failures
+from heeler_toolkit._gate.significance import Drop, Rate, Test, exact_test, significance_levels
+from heeler_toolkit._reports.gate import CaseChange, Change, ChangeKind, CheckCounts, Figures, Gate
 from heeler_toolkit._reports.results import ENDING
 
-SLACK = 1e-9
-_USUAL_ALPHA = 0.05
+ROUNDING_ERROR = 1e-9
+_USUAL_ALPHA = 0.05  # without ``alpha``, this only words the message
 
 
-class _Watched(NamedTuple):
-    """One rate of a case. ``runs`` names those that it counts: good ones for the kind "rate"."""
+class _Pool(NamedTuple):
+    """The checks of one kind, over all cases.
+
+    Checks on the same runs are not independent, so a case's second check of a kind goes into the
+    pool with the ``number`` 2, and so on.
+    """
+
+    subject: str
+    number: int
+
+
+class _CaseRate(NamedTuple):
+    """One rate of one case."""
 
     case: CaseChange
-    kind: Kind
-    runs: str
+    kind: ChangeKind
+    subject: str
+    """The runs that a message counts: the good ones for the kind "rate", and else the bad ones."""
     drop: Drop
-    pool: tuple[str, int] | None = None
-    """Checks of one kind are also tested over all cases. A case's second has a pool of its own,
-    since checks on the same runs are not independent."""
-    is_covered: bool = False
-    """Another change would say the same, so this rate counts only in its pool."""
+    pool: _Pool | None = None
+    is_redundant: bool = False
+    """Another change of the case would say the same, so this rate counts only in its pool."""
 
 
 def judge_rates(gate: Gate, checks: Mapping[str, Checks]) -> None:
     """Add a change for each rate that fell. ``checks`` are each case's, by its name."""
-    cases: list[_Watched] = []
-    parts: list[_Watched] = []
+    pass_rates: list[_CaseRate] = []
+    check_rates: list[_CaseRate] = []
     for case in gate.cases:
         if case.before and case.now:
-            cases.append(whole := _case_rate(case, case.before, case.now))
-            parts += _check_rates(whole, case.before, case.now, checks[case.name], gate.tolerance)
-    if not cases:
+            pass_rate = _pass_rate(case, case.before, case.now)
+            pass_rates.append(pass_rate)
+            check_rates += _check_rates(
+                pass_rate, case.before, case.now, checks[case.name], gate.tolerance
+            )
+    if not pass_rates:
         return
-    singles = [*cases, *(part for part in parts if part.drop.varies and not part.is_covered)]
-    drops = [case.drop for case in cases]
-    pools = _pools(parts, drops)
-    tests = [exact_test([one.drop]) for one in singles]
-    pooled = [exact_test(pool) for pool in pools.values()]
-    together = exact_test(drops)
-    alpha = gate.alpha or _USUAL_ALPHA
-    level, is_real = significant([*tests, *pooled], together if len(cases) > 1 else None, alpha)
+    singles = pass_rates + [r for r in check_rates if r.drop.varies and not r.is_redundant]
+    case_drops = [rate.drop for rate in pass_rates]
+    pools = _pools(check_rates, case_drops)
 
-    for one, test in zip(singles, tests, strict=True):
-        if one.drop.size > SLACK:
-            _report(one, test, test.p <= level, gate)
-    gate.p_value = together.p
-    if len(cases) > 1 and (is_real or fmean(drop.size for drop in drops) > SLACK):
-        then, now = (fmean(drop[side].share for drop in drops) for side in (0, 1))
-        text = f"over all {len(drops):,} cases, the mean rate went from {then:.1%} to {now:.1%}"
-        change = _change("rate", text, then - now, together, is_real, gate)
-        gate.changes.append(change if gate.alpha else change._replace(fails=False))
+    single_tests = [exact_test([rate.drop]) for rate in singles]
+    pool_tests = [exact_test(drops) for drops in pools.values()]
+    mean_test = exact_test(case_drops)
+    has_mean = len(case_drops) > 1
+    levels = significance_levels(
+        single_tests + pool_tests, gate.alpha or _USUAL_ALPHA, with_sum=has_mean
+    )
+
+    for rate, test in zip(singles, single_tests, strict=True):
+        if rate.drop.size > ROUNDING_ERROR:
+            _add_case_change(rate, test, levels.each, gate)
+    gate.p_value = mean_test.p
+    if has_mean:
+        gate.changes += _mean_change(case_drops, mean_test, levels.sum, gate)
     if gate.alpha:
-        for ((runs, _), pool), test in zip(pools.items(), pooled, strict=True):
-            if test.p <= level:
-                gate.changes.append(_pool_change(runs, pool, test, gate))
-        gate.changes += _lack_of_power(drops, [part.drop for part in parts], alpha)
+        for (pool, drops), test in zip(pools.items(), pool_tests, strict=True):
+            if test.p <= levels.each:
+                gate.changes.append(_pool_change(pool, drops, test, levels.each, gate))
+        gate.changes += _lack_of_power(case_drops, gate.alpha, has_checks=bool(check_rates))
 
 
-def _case_rate(case: CaseChange, before: Figures, now: Figures) -> _Watched:
-    """Where no run passes, what can still fall is the share that are merely inconclusive."""
+def _pass_rate(case: CaseChange, before: Figures, now: Figures) -> _CaseRate:
     if before.passing_runs or now.passing_runs:
         drop = Drop(Rate(before.passing_runs, before.runs), Rate(now.passing_runs, now.runs))
-        return _Watched(case, "rate", "passing runs", drop)
-    return _Watched(case, "rate", "runs that do not fail", _not_failing(before, now))
+        return _CaseRate(case, "rate", "passing runs", drop)
+    # Where no run passes, what can still fall is the share that are merely inconclusive.
+    drop = Drop(_not_failing(before), _not_failing(now))
+    return _CaseRate(case, "rate", "runs that do not fail", drop)
 
 
-def _not_failing(before: Figures, now: Figures) -> Drop:
-    return Drop(*(Rate(f.passing_runs + f.inconclusive_runs, f.runs) for f in (before, now)))
+def _not_failing(figures: Figures) -> Rate:
+    return Rate(figures.passing_runs + figures.inconclusive_runs, figures.runs)
 
 
 def _check_rates(
-    whole: _Watched, before: Figures, now: Figures, checks: Checks, tolerance: float
-) -> Iterator[_Watched]:
-    """Yield how often each check fails, and how often it does not pass, if that is different."""
-    case = whole.case
-    if before.checks is None or now.checks is None:
-        drop = _not_failing(before, now)
-        yield _Watched(case, "check", "runs that fail", drop, is_covered=drop == whole.drop)
+    pass_rate: _CaseRate, before: Figures, now: Figures, checks: Checks, tolerance: float
+) -> Iterator[_CaseRate]:
+    """Yield how often each check fails, and how often it does not pass, if that is different.
+
+    How the runs ended counts as one more check.
+    """
+    case = pass_rate.case
+    if before.checks is None or now.checks is None:  # a baseline of version 1
+        drop = Drop(_not_failing(before), _not_failing(now))
+        yield _CaseRate(case, "check", "runs that fail", drop, is_redundant=drop == pass_rate.drop)
         return
-    any_passes = bool(before.passing_runs or now.passing_runs)
-    newly = dict(newly_critical(before, now))
-    places: Counter[str] = Counter()
+    any_run_passes = bool(before.passing_runs or now.passing_runs)
+    already_reported = {id for id, _ in new_critical_failures(before, now)}
+    pool_sizes: Counter[str] = Counter()
     for id in (ENDING, *(id for id in checks if id in before.checks)):
+        check = checks.get(id)
+        kind: ChangeKind = "critical" if check and check.critical else "check"
+        # No tolerance applies to a critical check, so it may fail where its case's rate does not.
+        is_stricter = kind == "critical" and tolerance > 0
         old = before.checks.get(id, CheckCounts(before.runs))
         new = now.checks.get(id, CheckCounts(now.runs))
-        check = checks.get(id)
-        kind: Kind = "critical" if check and check.critical else "check"
-        failed = Drop(*(Rate(counts.runs - counts.failed, counts.runs) for counts in (old, new)))
-        unmet = Drop(*(Rate(counts.runs - counts.unmet, counts.runs) for counts in (old, new)))
-        measures = [("fail", "end badly", failed, True)]
-        if unmet != failed:
-            measures.append(("do not pass", "are not seen to end well", unmet, any_passes))
-        for verb, ending, drop, is_part_of_whole in measures:
-            runs = f"runs that {verb} {check.label}" if check else f"runs that {ending}"
-            pool = f"runs that {verb} {check.kind}" if check else runs
-            places[pool] += 1
-            is_stricter = kind == "critical" and tolerance > 0
-            is_the_same = is_part_of_whole and drop == whole.drop and not is_stricter
-            is_covered = id in newly or is_the_same
-            yield _Watched(case, kind, runs, drop, (pool, places[pool]), is_covered)
+        for drop, counts_inconclusive in _drops_of(old, new):
+            if check:
+                verb = "do not pass" if counts_inconclusive else "fail"
+                subject = f"runs that {verb} {check.label}"
+                pool = f"runs that {verb} {check.kind}"
+            else:
+                verb = "are not seen to end well" if counts_inconclusive else "end badly"
+                subject = pool = f"runs that {verb}"
+            pool_sizes[pool] += 1
+            # Where no run passes, the case's own rate does not count inconclusive runs as bad.
+            is_comparable = any_run_passes or not counts_inconclusive
+            repeats_the_case = is_comparable and drop == pass_rate.drop and not is_stricter
+            is_redundant = repeats_the_case or id in already_reported
+            yield _CaseRate(case, kind, subject, drop, _Pool(pool, pool_sizes[pool]), is_redundant)
 
 
-def _pools(parts: Sequence[_Watched], cases: Sequence[Drop]) -> dict[tuple[str, int], list[Drop]]:
+def _drops_of(old: CheckCounts, new: CheckCounts) -> Iterator[tuple[Drop, bool]]:
+    """Yield a check's drops, each with whether it counts an inconclusive run as a bad one."""
+    yield Drop(Rate(old.runs - old.failed, old.runs), Rate(new.runs - new.failed, new.runs)), False
+    if old.inconclusive or new.inconclusive:
+        yield Drop(Rate(old.runs - old.unmet, old.runs), Rate(new.runs - new.unmet, new.runs)), True
+
+
+def _pools(check_rates: list[_CaseRate], case_drops: list[Drop]) -> dict[_Pool, list[Drop]]:
     """Return the pools that say something which neither one case nor the mean rate does."""
-    pools: dict[tuple[str, int], list[Drop]] = {}
-    for part in parts:
-        if part.pool:
-            pools.setdefault(part.pool, []).append(part.drop)
-    of_cases = [drop for drop in cases if drop.varies]
-    varying = {key: [drop for drop in pool if drop.varies] for key, pool in pools.items()}
-    return {key: pools[key] for key, some in varying.items() if len(some) > 1 and some != of_cases}
+    pools: dict[_Pool, list[Drop]] = {}
+    for rate in check_rates:
+        if rate.pool:
+            pools.setdefault(rate.pool, []).append(rate.drop)
+    return {
+        pool: drops
+        for pool, drops in pools.items()
+        if len(_varying(drops)) > 1 and _varying(drops) != _varying(case_drops)
+    }
 
 
-def _report(one: _Watched, test: Test, is_real: bool, gate: Gate) -> None:
-    if one.kind == "rate":
-        counts = " to ".join(f"{rate.good:,} of {rate.runs:,}" for rate in one.drop)
-        text = f"{one.runs} fell from {counts}"
-        one.case.p_value = test.p
-        one.case.changes.insert(0, _change("rate", text, one.drop.size, test, is_real, gate))
+def _varying(drops: list[Drop]) -> list[Drop]:
+    return [drop for drop in drops if drop.varies]
+
+
+def _add_case_change(rate: _CaseRate, test: Test, level: float, gate: Gate) -> None:
+    if rate.kind == "rate":
+        counts = " to ".join(f"{good:,} of {runs:,}" for good, runs in rate.drop)
+        text = f"{rate.subject} fell from {counts}"
+        rate.case.p_value = test.p
+        rate.case.changes.insert(0, _change("rate", text, rate.drop.size, test, level, gate))
     else:
-        counts = " to ".join(f"{rate.runs - rate.good:,} of {rate.runs:,}" for rate in one.drop)
-        text = f"{one.runs}{', a critical check,' * (one.kind == 'critical')} grew from {counts}"
-        one.case.changes.append(_change(one.kind, text, one.drop.size, test, is_real, gate))
+        counts = " to ".join(f"{runs - good:,} of {runs:,}" for good, runs in rate.drop)
+        subject = f"{rate.subject}, a critical check," if rate.kind == "critical" else rate.subject
+        text = f"{subject} grew from {counts}"
+        rate.case.changes.append(_change(rate.kind, text, rate.drop.size, test, level, gate))
 
 
-def _pool_change(runs: str, pool: Sequence[Drop], test: Test, gate: Gate) -> Change:
-    then, now = (1 - fmean(drop[side].share for drop in pool) for side in (0, 1))
-    text = f"over {len(pool):,} cases, {runs} went from {then:.1%} to {now:.1%}"
-    return _change("check", text, now - then, test, True, gate)
+def _mean_change(drops: Sequence[Drop], test: Test, level: float, gate: Gate) -> Iterator[Change]:
+    """Yield the drop in the mean rate, if any. Without ``alpha`` it is a note, as cases decide."""
+    if test.p <= level or fmean(drop.size for drop in drops) > ROUNDING_ERROR:
+        before = fmean(drop.before.share for drop in drops)
+        now = fmean(drop.now.share for drop in drops)
+        text = f"over all {len(drops):,} cases, the mean rate went from {before:.1%} to {now:.1%}"
+        change = _change("rate", text, before - now, test, level, gate)
+        yield change if gate.alpha else change._replace(fails=False)
 
 
-def _change(kind: Kind, text: str, size: float, test: Test, is_real: bool, gate: Gate) -> Change:
-    """No tolerance applies to a critical check, but growth that may be noise is still excused."""
+def _pool_change(
+    pool: _Pool, drops: Sequence[Drop], test: Test, level: float, gate: Gate
+) -> Change:
+    before = 1 - fmean(drop.before.share for drop in drops)
+    now = 1 - fmean(drop.now.share for drop in drops)
+    text = f"over {len(drops):,} cases, {pool.subject} went from {before:.1%} to {now:.1%}"
+    return _change("check", text, now - before, test, level, gate)
+
+
+def _change(
+    kind: ChangeKind, text: str, size: float, test: Test, level: float, gate: Gate
+) -> Change:
+    """Decide whether a drop fails the suite, and say why after its ``text``.
+
+    No tolerance applies to a critical check, but ``alpha`` excuses its noise as it does any other.
+    """
+    is_significant = test.p <= level
     chance = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.2g}"
-    if is_real:
+    if is_significant:
         text += f": more than noise ({chance})"
     elif test.p <= (gate.alpha or _USUAL_ALPHA):
         text += f": it may be noise, among so many cases and checks ({chance})"
     else:
         text += f": it cannot be told from noise ({chance})"
-    tolerated = kind != "critical" and gate.tolerance > 0 and size <= gate.tolerance + SLACK
-    if tolerated:
-        text += ", and within the tolerance"
-    return Change(kind, not tolerated and (is_real or gate.alpha is None), text)
+    if kind != "critical" and gate.tolerance > 0 and size <= gate.tolerance + ROUNDING_ERROR:
+        return Change(kind, False, f"{text}, and within the tolerance")
+    return Change(kind, is_significant or gate.alpha is None, text)
 
 
-def _lack_of_power(cases: list[Drop], checks: list[Drop], alpha: float) -> Iterator[Change]:
-    """Fail if the runs are too few whatever the agent does or did, and note if too few pass."""
-    if _could_be_significant(cases, alpha):
+def _lack_of_power(drops: list[Drop], alpha: float, *, has_checks: bool) -> Iterator[Change]:
+    """Say so if not even a collapse of every case would be significant.
+
+    With too few runs, the gate could never fail, so it fails now. If the runs are enough but too
+    few of them passed in the baseline, that is only a note.
+    """
+    if _collapse_is_significant(drops, alpha):
         return
-    perfect = [Drop(Rate(before.runs, before.runs), now) for before, now in cases]
-    if not _could_be_significant(perfect, alpha):
+    from_perfect = [Drop(Rate(before.runs, before.runs), now) for before, now in drops]
+    if _collapse_is_significant(from_perfect, alpha):
+        what = "drop in a case's rate" if has_checks else "drop"
+        yield Change("power", False, f"with so few passing runs, no {what} could be significant")
+    else:
         yield Change("power", True, "with so few runs, no drop could be significant; add runs")
-        return
-    what = "drop in a case's rate" if checks else "drop"
-    yield Change("power", False, f"with so few passing runs, no {what} could be significant")
 
 
-def _could_be_significant(drops: list[Drop], alpha: float) -> bool:
+def _collapse_is_significant(drops: list[Drop], alpha: float) -> bool:
     collapsed = [Drop(before, Rate(0, now.runs)) for before, now in drops]
     tests = [exact_test([drop]) for drop in collapsed]
-    level, together = significant(tests, exact_test(collapsed) if len(drops) > 1 else None, alpha)
-    return together or any(test.p <= level for test in tests)
+    has_mean = len(drops) > 1
+    levels = significance_levels(tests, alpha, with_sum=has_mean)
+    if has_mean and exact_test(collapsed).p <= levels.sum:
+        return True
+    return any(test.p <= levels.each for test in tests)

@@ -4,6 +4,7 @@ If the agent has not changed, each run of a case is as likely to have fallen in 
 the present. The number of good runs in the present is then hypergeometric.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from math import exp, lgamma
@@ -46,28 +47,36 @@ class Test(NamedTuple):
 
 def exact_test(drops: Sequence[Drop]) -> Test:
     """Test one rate (Fisher's test), or the sum of those of several cases (Birch's)."""
-    chances, observed = {0: 1.0}, 0
+    chances = {0: 1.0}  # of each total of good runs in the present
+    observed = 0
     for drop in drops:
         if drop.varies:
-            chances = _sum_of(chances, _good_now(drop))
+            chances = _convolve(chances, _hypergeometric(drop))
             observed += drop.now.good
     at_most = sum(chance for count, chance in chances.items() if count <= observed)
-    return Test(min(1.0, round(at_most, 12)), chances[min(chances)])
+    return Test(p=min(1.0, round(at_most, 12)), least_p=chances[min(chances)])
 
 
-def significant(tests: Sequence[Test], together: Test | None, alpha: float) -> tuple[float, bool]:
-    """Return the p-value up to which ``tests`` are significant, and whether ``together`` is.
+class Levels(NamedTuple):
+    """The p-values up to which ``each`` test, and that of the cases' ``sum``, is significant."""
 
-    The chance that any is so by accident is at most ``alpha``. Half goes to the sum, if there is
-    one, which sees many cases slip a little. The rest is shared by the tests that could reach their
-    share of it (Tarone's correction), to see one collapse.
+    each: float
+    sum: float
+
+
+def significance_levels(tests: Sequence[Test], alpha: float, *, with_sum: bool) -> Levels:
+    """Share out ``alpha``, so that it bounds the chance that any test is significant by accident.
+
+    Half goes to the test of the sum, if there is one, which sees many cases slip a little. The
+    rest sees one rate collapse. It is shared by the tests whose ``least_p`` could reach their
+    share of it (Tarone's correction).
     """
-    budget = alpha if together is None else alpha / 2
+    budget = alpha / 2 if with_sum else alpha
     least = sorted(test.least_p for test in tests)
     sharing = 1
     while sharing < len(least) and least[sharing] <= budget / sharing:
         sharing += 1
-    return budget / sharing, together is not None and together.p <= budget
+    return Levels(each=budget / sharing, sum=alpha - budget)
 
 
 def log_binomial(of: float, chosen: float) -> float:
@@ -76,22 +85,23 @@ def log_binomial(of: float, chosen: float) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _good_now(drop: Drop) -> dict[int, float]:
+def _hypergeometric(drop: Drop) -> dict[int, float]:
     """Return the chance of each count of good runs in the present."""
     before, now = drop
     good = before.good + now.good
-    in_all = log_binomial(before.runs + now.runs, good)
+    all_ways = log_binomial(before.runs + now.runs, good)
     chances = {}
     for count in range(max(0, good - before.runs), min(good, now.runs) + 1):
         ways = log_binomial(now.runs, count) + log_binomial(before.runs, good - count)
-        if (chance := exp(ways - in_all)) > _NEGLIGIBLE:
+        if (chance := exp(ways - all_ways)) > _NEGLIGIBLE:
             chances[count] = chance
     return chances
 
 
-def _sum_of(first: dict[int, float], second: dict[int, float]) -> dict[int, float]:
-    total: dict[int, float] = {}
-    for one, chance in first.items():
-        for other, also in second.items():
-            total[one + other] = total.get(one + other, 0.0) + chance * also
-    return {count: chance for count, chance in total.items() if chance > _NEGLIGIBLE}
+def _convolve(first: dict[int, float], second: dict[int, float]) -> dict[int, float]:
+    """Return the chance of each sum of two independent counts."""
+    sums: dict[int, float] = defaultdict(float)
+    for count, chance in first.items():
+        for other_count, other_chance in second.items():
+            sums[count + other_count] += chance * other_chance
+    return {count: chance for count, chance in sums.items() if chance > _NEGLIGIBLE}

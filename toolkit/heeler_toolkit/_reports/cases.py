@@ -1,11 +1,17 @@
-"""How runs add up to a case's verdict."""
+"""How the runs of a case add up to its verdict.
 
+A case passes if enough of its runs do. A critical check is the exception: it must hold on every
+run, whatever the threshold.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from heeler._results.result import Status, worst
+from heeler._text import counted
+from heeler_toolkit._reports.failure_kinds import FailureKind, failure_kinds
 from heeler_toolkit._reports.figures import Spread, spread_of, wilson_interval
-from heeler_toolkit._reports.flakiness import FailureKind, failure_kinds
 from heeler_toolkit._reports.run_log import RunLog
 
 
@@ -26,16 +32,35 @@ class CaseResult:
         return self.passed
 
     @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    @property
+    def status(self) -> Status:
+        """The case's verdict. It is inconclusive if it would pass were the unknowns all good."""
+        if count_runs(self, "error"):
+            return "error"
+        statuses = [verdict.critical_status for verdict in self.results.tally]
+        statuses.append(self._status_by_pass_rate())
+        if self.problem or not self.runs:
+            statuses.append("inconclusive")
+        return worst(statuses)
+
+    def _status_by_pass_rate(self) -> Status:
+        needed = self.pass_threshold * self.runs - 1e-9
+        if self.passing_runs >= needed:
+            return "pass"
+        if self.passing_runs + count_runs(self, "inconclusive") >= needed:
+            return "inconclusive"
+        return "fail"
+
+    @property
     def runs(self) -> int:
         return len(self.results)
 
     @property
     def passing_runs(self) -> int:
-        return self._count("pass")
-
-    @property
-    def _inconclusive_runs(self) -> int:
-        return self._count("inconclusive")
+        return count_runs(self, "pass")
 
     @property
     def pass_rate(self) -> float | None:
@@ -57,36 +82,36 @@ class CaseResult:
 
     @property
     def failure_kinds(self) -> list[FailureKind]:
-        """The runs that did not pass, by what they failed, and where repeats part from the rest."""
+        """The runs that did not pass, grouped by the checks that they failed."""
         return failure_kinds(self.results, compare=self.repeats)
 
     @property
     def spread(self) -> dict[str, Spread | None]:
-        """Of ``tokens``, ``cost_usd`` and ``latency_ms``, in runs that did not end in an error."""
+        """How ``tokens``, ``cost_usd`` and ``latency_ms`` vary, but for runs ending in an error."""
         return {name: spread_of(values) for name, values in self.results.figures.items()}
 
     @property
     def score(self) -> float | None:
         return self.results.score
 
-    @property
-    def status(self) -> Status:
-        """Inconclusive means that the case would pass, were its unknowns to turn out well."""
-        if self._count("error"):
-            return "error"
-        by_rate: Status = "pass"
-        if not self._enough(passing := self.passing_runs):
-            hopeful = self._enough(passing + self._inconclusive_runs)
-            by_rate = "inconclusive" if hopeful else "fail"
-        verdicts = [by_rate, *(verdict.critical_status for verdict in self.results.tally)]
-        return worst([*verdicts, "inconclusive"] if self.problem or not self.runs else verdicts)
 
-    @property
-    def passed(self) -> bool:
-        return self.status == "pass"
+def count_runs(case: CaseResult, status: Status) -> int:
+    return sum(runs for verdict, runs in case.results.tally.items() if verdict.status == status)
 
-    def _count(self, status: Status) -> int:
-        return sum(runs for verdict, runs in self.results.tally.items() if verdict.status == status)
 
-    def _enough(self, passing: int) -> bool:
-        return passing >= self.pass_threshold * self.runs - 1e-9
+def critical_checks_hold(case: CaseResult) -> bool:
+    return all(verdict.critical_status == "pass" for verdict in case.results.tally)
+
+
+def notes_on(case: CaseResult) -> Iterator[str]:
+    """Yield what a reader should know of a case, though it changes no verdict."""
+    if suspects := case.results.passing_sample.suspects:
+        index, first = next(iter(suspects.items()))
+        which = f"run {index + 1}"
+        if others := len(suspects) - 1:
+            which += f", like {counted(others, 'other')},"
+        cause = f"{first.rule_id} at {first.step}: {first.observed}"
+        yield f"{which} passed, but analysis finds a likely cause: {cause}"
+    for status, runs in sorted(case.results.unfinished.items()):
+        judged = "was judged by its checks" if runs == 1 else "were judged by their checks"
+        yield f"{counted(runs, 'run')} had the status {status}, and {judged}"

@@ -1,11 +1,14 @@
-"""What a comparison with a baseline found."""
+"""What a comparison with a baseline found. The comparing itself is in ``heeler_toolkit._gate``.
+
+The JSON report has these records field for field, so their field names are part of its format.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from heeler_toolkit._reports.figures import ModelUse
 
-Kind = Literal[
+ChangeKind = Literal[
     "rate", "check", "critical", "vanished", "new", "error", "tokens", "cost_usd", "latency_ms",
     "power",
 ]  # fmt: skip
@@ -24,7 +27,7 @@ class CheckCounts(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """One case in a baseline, or now. Tokens, cost and latency are means per run."""
+    """How one case did, in a baseline or now. Tokens, cost and latency are means per run."""
 
     runs: int
     passing_runs: int
@@ -32,6 +35,7 @@ class Figures(NamedTuple):
     cost_usd: float | None = None
     latency_ms: float | None = None
     failing_critical: tuple[str, ...] = ()
+    """``id:status`` for each way in which a critical check did not hold."""
     tags: tuple[str, ...] = ()
     inconclusive_runs: int = 0
     models: ModelUse | None = None
@@ -44,21 +48,22 @@ class Figures(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Something that is not as in the baseline. ``fails`` says whether it closes the gate."""
+    """Something that is not as in the baseline. Unless it ``fails`` the suite, it is a note."""
 
-    kind: Kind
+    kind: ChangeKind
     fails: bool
     text: str
 
 
 @dataclass
 class CaseChange:
-    """``p_value`` is the chance of a drop this large, had the agent not changed."""
+    """One case, then and now. ``before`` is None if it is new, and ``now`` if it has no runs."""
 
     name: str
     before: Figures | None
     now: Figures | None
     p_value: float | None = None
+    """The chance of so large a drop in its pass rate, had the agent not changed."""
     changes: list[Change] = field(default_factory=list)
 
     @property
@@ -68,7 +73,7 @@ class CaseChange:
 
 @dataclass
 class Gate:
-    """``changes`` and ``p_value`` are about the cases taken together."""
+    """The whole comparison. ``changes`` and ``p_value`` are about the cases taken together."""
 
     baseline: str
     cases: list[CaseChange]
@@ -79,4 +84,5 @@ class Gate:
 
     @property
     def passed(self) -> bool:
-        return all(case.passed for case in self.cases) and not any(c.fails for c in self.changes)
+        suite_fails = any(change.fails for change in self.changes)
+        return not suite_fails and all(case.passed for case in self.cases)

@@ -1,67 +1,78 @@
-"""JUnit XML. A test is a case, not a run, since a case may pass though some of its runs fail."""
+"""The report as JUnit XML.
+
+A test is a case, not a run, since a case may pass though some of its runs fail. What fails the
+suite without failing any case, such as an unreadable record, becomes a test of its own.
+"""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from heeler._text import printable, shorten
-from heeler_toolkit._reports.provenance import git_commit, versions
-from heeler_toolkit._reports.standings import Standing, Standings
-from heeler_toolkit._reports.terminal import case_lines, plain
-
-if TYPE_CHECKING:
-    from heeler_toolkit._reports.report import Report
+from heeler_toolkit._reports.report_lines import case_lines
+from heeler_toolkit._reports.suite_result import SuiteResult
+from heeler_toolkit._reports.summary import CaseSummary, SuiteSummary, git_commit, versions
+from heeler_toolkit._reports.terminal import plain
 
 _LONGEST_LINE = 2000
-_NOT_IN_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}  # printable() sees to the others
-_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+# XML forbids these two. `printable` escapes the other characters that it forbids.
+_NOT_IN_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
+_TAGS_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def chunks(report: "Report") -> Iterator[bytes]:
-    standings = Standings(report)
-    tests = [_test(case, standings.passed) for case in standings.cases]
-    if standings.failures:
+def junit_report(report: SuiteResult) -> Iterator[bytes]:
+    summary = SuiteSummary(report)
+    tests = [_test(case, suite_passed=summary.passed) for case in summary.cases]
+    if summary.failures:
         whole = Element("testcase", classname="heeler.suite", name="the suite as a whole")
-        _mark(whole, "failure", "suite", standings.failures, standings.failures)
+        whole.append(_problem("failure", "suite", summary.failures, summary.failures))
         tests.insert(0, whole)
-    totals = {"name": "heeler", "tests": str(len(tests))}
-    for total, tag in _COUNTED.items():
-        totals[total] = str(sum(test.find(tag) is not None for test in tests))
-    if times := [float(time) for test in tests if (time := test.get("time"))]:
-        totals["time"] = f"{sum(times):.3f}"
+    totals = _totals(tests)
     root = Element("testsuites", {key: n for key, n in totals.items() if key != "skipped"})
     suite = SubElement(root, "testsuite", totals)
     suite.extend([_properties(report), *tests])
-    SubElement(suite, "system-out").text = _text([standings.summary, *standings.notes])
+    SubElement(suite, "system-out").text = _text([summary.headline, *summary.notes])
     indent(root)
     yield tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
 
 
-def _test(standing: Standing, report_passed: bool) -> Element:
-    case, outcome = standing.case, standing.outcome
-    test = Element("testcase", classname="heeler", name=_line(standing.name))
-    if case is not None and (latencies := case.results.figures["latency_ms"]):
-        test.set("time", f"{sum(latencies) / 1000:.3f}")
-    changes = standing.change.changes if standing.change else []
-    details = [f"against the baseline: {change.text}" for change in changes]
-    details += plain(case_lines(case, verbose=False)).split("\n") if case is not None else []
-    if standing.blocks:
-        _mark(
-            test, "error" if outcome == "error" else "failure", outcome, standing.reasons, details
-        )
-    elif outcome == "allowed":  # CI shows a skip as harmless, which only a passing report may say
-        tag = "skipped" if report_passed else "failure"
-        _mark(test, tag, "inconclusive", ["inconclusive, and allowed", *standing.reasons], details)
+def _test(summary: CaseSummary, *, suite_passed: bool) -> Element:
+    test = Element("testcase", classname="heeler", name=_line(summary.name))
+    details = []
+    if summary.change:
+        details += [f"against the baseline: {change.text}" for change in summary.change.changes]
+    if summary.case is not None:
+        details += plain(case_lines(summary.case, verbose=False)).split("\n")
+        if latencies := summary.case.results.figures["latency_ms"]:
+            test.set("time", f"{sum(latencies) / 1000:.3f}")
+    if summary.fails_the_suite:
+        tag = "error" if summary.outcome == "error" else "failure"
+        test.append(_problem(tag, summary.outcome, summary.reasons, details))
+    elif summary.outcome == "allowed":
+        # CI shows a skipped test as harmless, which is true only if the suite passed.
+        tag = "skipped" if suite_passed else "failure"
+        reasons = ["inconclusive, and allowed", *summary.reasons]
+        test.append(_problem(tag, "inconclusive", reasons, details))
     else:
         SubElement(test, "system-out").text = _text(details)
     return test
 
 
-def _mark(test: Element, tag: str, kind: str, reasons: list[str], details: list[str]) -> None:
-    SubElement(test, tag, type=kind, message=_line("; ".join(reasons))).text = _text(details)
+def _problem(tag: str, kind: str, reasons: list[str], details: list[str]) -> Element:
+    element = Element(tag, type=kind, message=_line("; ".join(reasons)))
+    element.text = _text(details)
+    return element
 
 
-def _properties(report: "Report") -> Element:
+def _totals(tests: list[Element]) -> dict[str, str]:
+    totals = {"name": "heeler", "tests": str(len(tests))}
+    for attribute, tag in _TAGS_COUNTED.items():
+        totals[attribute] = str(sum(test.find(tag) is not None for test in tests))
+    if times := [float(test.attrib["time"]) for test in tests if "time" in test.attrib]:
+        totals["time"] = f"{sum(times):.3f}"
+    return totals
+
+
+def _properties(report: SuiteResult) -> Element:
     properties = Element("properties")
     for name, value in {**versions(), "commit": git_commit(), "suite": report.suite_hash}.items():
         if value:

@@ -1,17 +1,25 @@
-"""What a report keeps of a run's course: enough to compare it with others and to draw it."""
+"""What a report keeps of what a run did: enough to compare it with other runs, and to draw it.
 
-from collections.abc import Container
+A report may hold any number of runs, so each text is shortened and a long run loses steps. A run
+that passed keeps only its tool calls, and one that did not keeps its whole timeline.
+"""
+
+from collections.abc import Container, Iterator
 from datetime import datetime
 
 from msgspec import Struct
 
 from heeler._json import as_text
-from heeler._schema.trace import AgentTrace
+from heeler._schema.spans import Span
+from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._text import counted, shorten
 
 MOST_STEPS = 100
-_SHOWN_KINDS = ("llm", "retrieval", "guardrail", "memory")
-_LONGEST = 300
+_LONGEST_TEXT = 300
+_SPAN_KINDS_SHOWN = ("llm", "retrieval", "guardrail", "memory")
+
+# The order of steps that belong to one span: the user speaks, the model replies, and tools run.
+_USER, _SPAN, _TOOL = range(3)
 
 
 class Step(Struct, omit_defaults=True, gc=False):
@@ -28,64 +36,82 @@ class Step(Struct, omit_defaults=True, gc=False):
     end_ms: float | None = None
 
 
+def brief_text(value: object) -> str | None:
+    return None if value is None else shorten(as_text(value), _LONGEST_TEXT)
+
+
 def tool_steps_of(trace: AgentTrace) -> list[Step]:
-    """Return the first tool calls, with only what tells one run's course from another's."""
-    return [
-        Step(
-            "tool", c.name, c.status, brief_text(c.raw_arguments or c.arguments), None, c.iteration
-        )
-        for c in trace.tool_calls[:MOST_STEPS]
-    ]
+    """Return the first tool calls, with only what is needed to compare one run with another."""
+    return [_tool_step(call) for call in trace.tool_calls[:MOST_STEPS]]
 
 
 def timeline_of(
     trace: AgentTrace, cited: Container[str | None], most: int = MOST_STEPS
 ) -> list[Step]:
-    """Return the steps in order. Of a long run, keep the first, and the spans that are cited."""
-    places = {span.id: index for index, span in enumerate(trace.spans)}
-    ranked: list[tuple[tuple[int, int], Step]] = []
-    latest = -1
-    first_call = next((places[span.id] for span in trace.spans if span.kind == "llm"), 0)
-    for call in trace.tool_calls:
-        arguments, result = call.raw_arguments or call.arguments, call.error or call.output
-        step = Step("tool", call.name, call.status, brief_text(arguments), brief_text(result))
-        step.iteration, step.span_id = call.iteration, call.span_id
-        _time(step, trace, call.started_at, call.ended_at)
-        latest = max(latest, places.get(call.span_id or "", -1))  # calls keep their own order
-        ranked.append(((latest, 1), step))
-    for span in trace.spans:
-        if span.kind in _SHOWN_KINDS:
-            tokens = span.usage and span.usage.total_tokens
-            said = (message.content for message in reversed(span.output_messages or ()))
-            output = span.error or next(filter(None, said), None)
-            given = counted(tokens, "token") if tokens else span.attributes.get("query")
-            step = Step(
-                span.kind,
-                span.model or span.name,
-                span.status,
-                brief_text(given),
-                brief_text(output),
-            )
-            step.span_id = span.id
-            _time(step, trace, span.started_at, span.ended_at)
-            ranked.append(((places[span.id], 0), step))
-    for message in trace.messages:
-        place = places.get(message.span_id or "", -1)
-        if message.role == "user" and place > first_call:  # an earlier one is the input
-            ranked.append(((place, -1), Step("user", "", "ok", None, brief_text(message.content))))
-    ranked.sort(key=lambda item: item[0])
-    steps = [step for _, step in ranked]
-    calls = {id(step) for step in [step for step in steps if step.kind == "tool"][:most]}
-    later = [s for s in steps[most:] if id(s) in calls or (s.span_id and s.span_id in cited)]
+    """Return the steps in order.
+
+    Of a long run, the first ``most`` steps are kept. After those come only the rest of the first
+    ``most`` tool calls, and the steps whose span ids are ``cited``.
+    """
+    steps = [step for _, step in sorted(_ranked_steps(trace), key=lambda ranked: ranked[0])]
+    calls = sum(step.kind == "tool" for step in steps[:most])
+    later = []
+    for step in steps[most:]:
+        if step.kind == "tool" and calls < most:
+            calls += 1
+            later.append(step)
+        elif step.span_id and step.span_id in cited:
+            later.append(step)
     return steps[:most] + later[: 2 * most]
 
 
-def brief_text(value: object) -> str | None:
-    return None if value is None else shorten(as_text(value), _LONGEST)
+def _ranked_steps(trace: AgentTrace) -> Iterator[tuple[tuple[int, int], Step]]:
+    """Yield each step after its sort key, which starts with its span's position in the trace."""
+    positions = {span.id: position for position, span in enumerate(trace.spans)}
+    latest = -1  # calls keep their own order, whatever the order of their spans
+    for call in trace.tool_calls:
+        step = _tool_step(call)
+        step.output = brief_text(call.error or call.output)
+        step.span_id = call.span_id
+        _set_times(step, call, trace.started_at)
+        latest = max(latest, positions.get(call.span_id or "", -1))
+        yield (latest, _TOOL), step
+    for span in trace.spans:
+        if span.kind in _SPAN_KINDS_SHOWN:
+            step = _span_step(span)
+            _set_times(step, span, trace.started_at)
+            yield (positions[span.id], _SPAN), step
+    first_model_call = next((positions[span.id] for span in trace.spans if span.kind == "llm"), 0)
+    for message in trace.messages:
+        position = positions.get(message.span_id or "", -1)
+        if message.role == "user" and position > first_model_call:  # an earlier one is the input
+            yield (position, _USER), Step("user", "", "ok", output=brief_text(message.content))
 
 
-def _time(step: Step, trace: AgentTrace, start: datetime | None, end: datetime | None) -> None:
-    if trace.started_at and start:
-        origin = trace.started_at.timestamp()
-        step.start_ms = round((start.timestamp() - origin) * 1000, 1)
-        step.end_ms = round((end.timestamp() - origin) * 1000, 1) if end else None
+def _tool_step(call: ToolCall) -> Step:
+    arguments = brief_text(call.raw_arguments or call.arguments)
+    return Step("tool", call.name, call.status, arguments, iteration=call.iteration)
+
+
+def _span_step(span: Span) -> Step:
+    if span.usage and span.usage.total_tokens:
+        input: object = counted(span.usage.total_tokens, "token")
+    else:
+        input = span.attributes.get("query")
+    replies = [message.content for message in span.output_messages or () if message.content]
+    output = span.error or (replies[-1] if replies else None)
+    name = span.model or span.name
+    return Step(
+        span.kind, name, span.status, brief_text(input), brief_text(output), span_id=span.id
+    )
+
+
+def _set_times(step: Step, timed: Span | ToolCall, run_start: datetime | None) -> None:
+    if run_start and timed.started_at:
+        step.start_ms = _ms_between(run_start, timed.started_at)
+        if timed.ended_at:
+            step.end_ms = _ms_between(run_start, timed.ended_at)
+
+
+def _ms_between(start: datetime, end: datetime) -> float:
+    return round((end.timestamp() - start.timestamp()) * 1000, 1)
