@@ -1,1 +1,1 @@
-"""Reads the JSON traces of AgentEval."""
+"""Reads AgentEval's JSON traces and reports, and runs its scenarios as suites."""

@@ -17,6 +17,11 @@ class BadArgumentError(HeelerError, ValueError, TypeError):
         super().__init__(message)
         self.argument = argument
 
+    @property
+    def problem(self) -> str:
+        """The message without the class's name that opens it, since a suite uses other names."""
+        return str(self).split(": ", 1)[-1]
+
 
 class ProblemsError(HeelerError):
     """Several things went wrong, such as records that cannot be read. Each has a line."""

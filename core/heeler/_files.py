@@ -1,8 +1,13 @@
-"""Reading a small text file, and writing output files."""
+"""Reading a small text file, and writing output files safely.
 
-import codecs
+An output file is written beside its target and then moved into place, so a reader never sees half
+of one. A pipe, a device or a CI step's summary cannot be replaced, and is added to.
+"""
+
 import errno
+import json
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,39 +19,34 @@ from heeler._errors import HeelerError
 
 _ACL = "system.posix_acl_access"
 _MOST_LINKS = 40
-_drafts: set[Path] = set()
+# A binary format's length prefix, or the zeros that a crash leaves, would be taken for UTF-16.
+_NO_TEXT = re.compile(rb"(?!\0[{\[]\0)[\0-\x08]")
+_unfinished: set[Path] = set()
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """Name the encoding of text that starts so, if it is UTF-16 or UTF-32, as Windows writes."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for encoding in ("utf-16-le", "utf-16-be"):  # with no mark, only JSON's opening gives it away
-        start = head[:4].decode(encoding, "replace")
-        if len(start) == 2 and start[0] in "{[" and start[1] in '{["\r\n ':
-            return encoding
-    return None
+def encoding_of(head: bytes) -> str:
+    """Name the Unicode encoding of a file that opens with these bytes."""
+    return "utf-8" if _NO_TEXT.match(head) else json.detect_encoding(head)
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode(encoding_of(data))
+    except OSError as error:
+        raise HeelerError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise HeelerError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 
 def read_utf8(path: Path) -> bytes:
-    """Return a text file as UTF-8, without a byte order mark."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise HeelerError(f"{path}: cannot be read: {error.strerror}") from None
-    if encoding := wide_encoding(data):
-        return data.decode(encoding, "replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
+    return read_text(path).encode()
 
 
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write ``path`` completely or, if anything goes wrong, leave it as it was.
-
-    A stream cannot be replaced, and is added to.
-    """
-    with _refusing(f"{path}: cannot be written"):
+    """Write ``path`` completely or, if anything goes wrong, leave it as it was."""
+    with _reported_as(f"{path}: cannot be written"):
         if is_stream(path):
             _append(path, chunks)
         else:
@@ -55,19 +55,19 @@ def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
 
 def check_writable(path: Path) -> None:
     """Raise now what ``write_whole`` would raise later. Nothing is changed, and nothing is left."""
-    with _refusing(f"{path}: cannot be written"):
+    with _reported_as(f"{path}: cannot be written"):
         if (descriptor := descriptor_named_by(path)) is not None:
             os.write(descriptor, b"")
         elif not is_stream(path):
-            _try_a_draft(_target_of(path).parent)
+            _try_writing_in(_target_of(path).parent)
         elif path.exists() and not os.access(path, os.W_OK):  # opening a pipe would wait
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
 
 def check_folder(folder: Path, purpose: str) -> None:
-    """Likewise, for a folder in which files will be made."""
-    with _refusing(f"{folder}: {purpose}"):
-        _try_a_draft(_target_of(folder))
+    """Raise now if no file could be made in a folder."""
+    with _reported_as(f"{folder}: {purpose}"):
+        _try_writing_in(_target_of(folder))
 
 
 def is_stream(path: Path) -> bool:
@@ -93,9 +93,9 @@ def descriptor_named_by(path: Path) -> int | None:
 
 def delete_unfinished_files() -> None:
     """Delete what is half written, for a process that must end without unwinding."""
-    for draft in list(_drafts):
+    for temporary in list(_unfinished):
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 def _is_step_summary(path: Path) -> bool:
@@ -111,7 +111,7 @@ def _target_of(path: Path) -> Path:
 
 
 @contextmanager
-def _refusing(problem: str) -> Iterator[None]:
+def _reported_as(problem: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -129,34 +129,35 @@ def _append(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def _replace(target: Path, chunks: Iterable[bytes]) -> None:
-    """Write a draft, and move it into place. It is at no time more readable than the old file."""
+    """Write a new file, and move it into place. It is never more readable than the old file."""
     target.parent.mkdir(parents=True, exist_ok=True)
     inherits = os.name == "posix" and target.exists()
     mode = target.stat().st_mode & stat.S_IRWXU if inherits else 0o666
-    with _draft_in(target.parent) as draft:
-        with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
+    with _temporary_name_in(target.parent) as temporary:
+        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as stream:
             if inherits:
                 _copy_access(target, stream.fileno())
             stream.writelines(chunks)
-        draft.replace(target)
+        temporary.replace(target)
 
 
-def _try_a_draft(folder: Path) -> None:
+def _try_writing_in(folder: Path) -> None:
     nearest = next(above for above in (folder, *folder.parents) if above.exists())
-    with _draft_in(nearest) as draft:
-        draft.touch(0o600)
+    with _temporary_name_in(nearest) as temporary:
+        temporary.touch(0o600)
 
 
 @contextmanager
-def _draft_in(folder: Path) -> Iterator[Path]:
+def _temporary_name_in(folder: Path) -> Iterator[Path]:
     """Give an unused name, and delete whatever has it when the block ends."""
-    _drafts.add(draft := folder / f".heeler-{os.urandom(8).hex()}.tmp")
+    temporary = folder / f".heeler-{os.urandom(8).hex()}.tmp"
+    _unfinished.add(temporary)
     try:
-        yield draft
+        yield temporary
     finally:
         with suppress(OSError):
-            draft.unlink()
-        _drafts.discard(draft)
+            temporary.unlink()
+        _unfinished.discard(temporary)
 
 
 def _copy_access(source: Path, descriptor: int) -> None:

@@ -19,7 +19,8 @@ class ForkGuard:
         self._pid = os.getpid()
 
     def __enter__(self) -> None:
-        self.__exit__(None, None, None)
+        if os.getpid() != self._pid:
+            _end(None)
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
         if os.getpid() != self._pid:
@@ -27,6 +28,7 @@ class ForkGuard:
 
 
 def _end(error: BaseException | None) -> NoReturn:
+    """Exit as Python itself does when a program ends with this error."""
     code = error.code if isinstance(error, SystemExit) else error
     status = code if isinstance(code, int) else int(code is not None)
     try:

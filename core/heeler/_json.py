@@ -62,6 +62,7 @@ def parse_literal(value: Any) -> Any:
 
 
 def _without_calls(tree: Any) -> Any:
+    """Replace each call, such as ``UUID('...')``, with its one string or else with its source."""
     import ast
 
     class WithoutCalls(ast.NodeTransformer):
@@ -85,7 +86,7 @@ def dumps(value: Any) -> bytes:
         data = _encode(value)
     except (UnicodeError, TypeError):
         data = _encode(make_encodable(value))
-    if 0xC2 not in data:
+    if 0xC2 not in data:  # the first byte of every C1 control
         return data
     return _C1_CONTROL.sub(lambda match: b"\\u00%02x" % match[1][0], data)
 
@@ -103,7 +104,8 @@ def make_encodable(value: Any) -> Any:
     return value
 
 
-def _plain(value: Any) -> Any:
+def _as_plain_value(value: Any) -> Any:
+    """Stand in for an object that msgspec cannot encode."""
     if isinstance(value, SharedList):
         return list(value)
     if hasattr(value, "model_dump"):
@@ -116,5 +118,5 @@ def _plain(value: Any) -> Any:
     return make_encodable(str(value))
 
 
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_encode = msgspec.json.Encoder(enc_hook=_as_plain_value).encode
 _decode = msgspec.json.Decoder().decode

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from re import _parser  # type: ignore[attr-defined]
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heeler._errors import HeelerError
 
@@ -31,11 +31,8 @@ _MOST_CHARACTERS = 200_000
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
 # The members of each set of characters: in Unicode, and under ``re.ASCII``.
-_SETS = {
-    "DIGIT": (r"\d", "0-9"),
-    "SPACE": (r"\s\x1c-\x1f", r"\x20\t-\r"),
-    "WORD": (r"\p{L}\p{N}_", "A-Za-z0-9_"),
-}
+_UNICODE_SETS = {"DIGIT": r"\d", "SPACE": r"\s\x1c-\x1f", "WORD": r"\p{L}\p{N}_"}
+_ASCII_SETS = {"DIGIT": "0-9", "SPACE": r"\x20\t-\r", "WORD": "A-Za-z0-9_"}
 _ANCHORS = {
     "AT_BEGINNING": "^",
     "AT_BEGINNING_STRING": r"\A",
@@ -49,6 +46,13 @@ class PatternTimeoutError(HeelerError):
     """A pattern ran out of time, so nobody knows whether it matches."""
 
 
+class TranslatedPattern(NamedTuple):
+    """A ``pattern`` in another language's syntax, and its ``translation`` for ``regex``."""
+
+    pattern: str
+    translation: str
+
+
 class UserPattern:
     """A pattern that means what it does to ``re``, and raises PatternTimeoutError if it is slow.
 
@@ -57,7 +61,11 @@ class UserPattern:
     """
 
     def __init__(
-        self, pattern: str | re.Pattern[str], flags: int = 0, *, name: str | None = None
+        self,
+        pattern: str | re.Pattern[str] | TranslatedPattern,
+        flags: int = 0,
+        *,
+        name: str | None = None,
     ) -> None:
         self._written = re.compile(pattern, flags) if isinstance(pattern, str) else pattern
         self._name = name or f"the pattern /{self.pattern}/"
@@ -79,8 +87,8 @@ class UserPattern:
     def _timed(self, text: str) -> "Iterator[tuple[regex.Pattern[str], float]]":
         """The clock is the whole process's, so a search must keep other threads waiting."""
         engine = _engine(self._written)
-        is_suspect = time.monotonic() - engine.last_timeout < _SHORT_FOR_SECONDS
-        seconds, per_character = _SHORT_LIMIT if is_suspect else _LIMIT
+        was_slow = time.monotonic() - engine.last_timeout < _SHORT_FOR_SECONDS
+        seconds, per_character = _SHORT_LIMIT if was_slow else _LIMIT
         try:
             yield engine.compiled, seconds + per_character * len(text)
         except TimeoutError:
@@ -95,20 +103,23 @@ class UserPattern:
 class _Engine:
     """What all uses of one pattern in a process share."""
 
-    def __init__(self, written: re.Pattern[str]) -> None:
+    def __init__(self, written: re.Pattern[str] | TranslatedPattern) -> None:
         import regex
 
-        tree = _parser.parse(written.pattern, written.flags)
-        names = {number: name for name, number in written.groupindex.items()}
-        spelt = _Speller(names).scoped(tree, written.flags, 0, is_ascii=False)
-        self.compiled = regex.compile(spelt, regex.VERSION0)
+        if isinstance(written, TranslatedPattern):
+            self.compiled = regex.compile(written.translation)
+        else:
+            tree = _parser.parse(written.pattern, written.flags)
+            names = {number: name for name, number in written.groupindex.items()}
+            translation = _Translator(names).scoped(tree, written.flags, 0, is_ascii=False)
+            self.compiled = regex.compile(translation, regex.VERSION0)
         self.last_timeout = -math.inf
 
 
 _engine = lru_cache(maxsize=4096)(_Engine)
 
 
-class _Speller:
+class _Translator:
     """Writes the tree that ``re`` made of a pattern as a pattern for ``regex``."""
 
     def __init__(self, group_names: dict[int, str]) -> None:
@@ -116,6 +127,7 @@ class _Speller:
         self._characters = 0
 
     def scoped(self, nodes: Iterable[Any], on: int, off: int, is_ascii: bool) -> str:
+        """Write a group in which the flags ``on`` are set, and the flags ``off`` are cleared."""
         if on & (re.ASCII | re.UNICODE):
             is_ascii = bool(on & re.ASCII)
         added = "".join(letter for flag, letter in _FLAGS.items() if on & flag)
@@ -153,7 +165,8 @@ class _Speller:
         if self._characters > _MOST_CHARACTERS:
             problem = f"a pattern's repeats may not require over {_MOST_CHARACTERS:,} characters"
             raise HeelerError(f"{problem}; use smaller counts")
-        return f"(?:{body}){{{least},{'' if most == _parser.MAXREPEAT else most}}}"
+        upper = "" if most == _parser.MAXREPEAT else most
+        return f"(?:{body}){{{least},{upper}}}"
 
 
 def _leaf(kind: str, value: Any, is_ascii: bool) -> str:
@@ -179,8 +192,14 @@ def _character(code: int) -> str:
     return rf"\U{code:08x}"
 
 
+def _members(category: Any, is_ascii: bool) -> str:
+    """List the characters that a name such as ``CATEGORY_NOT_WORD`` speaks of."""
+    sets = _ASCII_SETS if is_ascii else _UNICODE_SETS
+    return sets[str(category).rpartition("_")[2]]
+
+
 def _boundary(kind: str, is_ascii: bool) -> str:
-    word = f"(?-i:[{_SETS['WORD'][is_ascii]}])"
+    word = f"(?-i:[{_members('WORD', is_ascii)}])"
     boundary = f"(?:(?<={word})(?!{word})|(?<!{word})(?={word}))"
     return boundary if kind == "AT_BOUNDARY" else f"(?!{boundary})"
 
@@ -196,9 +215,9 @@ def _set(items: list[tuple[Any, Any]], is_ascii: bool) -> str:
             case "RANGE":
                 members += "-".join(map(_character, value))
             case "CATEGORY" if "_NOT_" in str(value):
-                opposites.append(f"[^{_SETS[str(value).removeprefix('CATEGORY_NOT_')][is_ascii]}]")
+                opposites.append(f"[^{_members(value, is_ascii)}]")
             case "CATEGORY":
-                members += _SETS[str(value).removeprefix("CATEGORY_")][is_ascii]
+                members += _members(value, is_ascii)
     is_negated = str(items[0][0]) == "NEGATE"
     if not opposites:
         return f"[{'^' if is_negated else ''}{members}]"

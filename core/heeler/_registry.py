@@ -1,4 +1,8 @@
-"""Finding plugins through entry points. Nothing is imported until it is needed."""
+"""Finding plugins through entry points.
+
+Nothing is imported until it is needed, and nothing is looked up twice. A broken plugin is an error
+for whoever asks for it by name, and only a warning where all of a group are tried.
+"""
 
 from collections.abc import Iterable
 from functools import cache
@@ -14,17 +18,23 @@ if TYPE_CHECKING:
 @cache
 def entry_points(group: str) -> dict[str, "EntryPoint"]:
     """Return what is registered under ``heeler.<group>``, by name."""
-    from importlib import metadata
-
     found: dict[str, EntryPoint] = {}
-    for point in metadata.entry_points(group=f"heeler.{group}"):
+    for point in _installed().select(group=f"heeler.{group}"):
         other = found.setdefault(point.name, point)
         if other.value != point.value:
+            first, second = (f"{p.value} (from {distribution_of(p)})" for p in (other, point))
             raise HeelerError(
-                f"two {group} are named {point.name!r}: {other.value} (from {distribution_of(other)}) "
-                f"and {point.value} (from {distribution_of(point)}); uninstall one"
+                f"two {group} are named {point.name!r}: {first} and {second}; uninstall one"
             )
     return dict(sorted(found.items()))
+
+
+@cache
+def _installed() -> Any:
+    """Read every installed package's entry points once. Asking by group would read them again."""
+    from importlib import metadata
+
+    return metadata.entry_points()
 
 
 def distribution_of(point: "EntryPoint") -> str:
@@ -32,17 +42,23 @@ def distribution_of(point: "EntryPoint") -> str:
 
 
 def load_plugin(group: str, name: str, *, instantiate: bool = False) -> Any:
+    """Import a plugin. With ``instantiate``, a class gives a new instance at each call."""
     points = entry_points(group)
     if name not in points:
         raise HeelerError(unknown(group.removesuffix("s"), name, points))
     try:
-        plugin = points[name].load()
+        plugin = _imported(group, name)
         return plugin() if instantiate and isinstance(plugin, type) else plugin
     except (Exception, SystemExit) as error:  # sys.exit(0) must not pass the build
         raise HeelerError(
             f"the {group.removesuffix('s')} {name!r} from {distribution_of(points[name])} "
             f"could not be loaded: {describe(error)}"
         ) from error
+
+
+@cache
+def _imported(group: str, name: str) -> Any:
+    return entry_points(group)[name].load()
 
 
 @cache
@@ -59,7 +75,8 @@ def working_plugins(group: str) -> dict[str, Any]:
 
 def most_confident(group: str, plugins: Iterable[tuple[str, Any]], subject: object) -> str | None:
     """Return the name of the plugin surest that ``subject`` is its own, if any thinks so."""
-    best, names = 0.0, []
+    best = 0.0
+    names = []
     for name, plugin in plugins:
         try:
             confidence = float(plugin.detect(subject))
@@ -67,7 +84,8 @@ def most_confident(group: str, plugins: Iterable[tuple[str, Any]], subject: obje
             warn(f"the {group.removesuffix('s')} {name!r} failed in detect(): {describe(error)}")
             continue
         if confidence > best:
-            best, names = confidence, [name]
+            best = confidence
+            names = [name]
         elif confidence == best > 0:
             names.append(name)
     if len(names) > 1:

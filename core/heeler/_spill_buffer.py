@@ -11,12 +11,12 @@ _IN_MEMORY = 4 << 20
 
 
 class SpillBuffer:
-    """Each item is known by the number that ``put`` returns."""
+    """A list of byte strings, each known by the number that ``put`` returns. It can be pickled."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] = BytesIO()
         self._offsets = array("q", [0])
-        self._at_end = True
+        self._at_end = True  # seeking flushes the file's buffer, so it is done only when needed
 
     def put(self, data: bytes) -> int:
         end = self._offsets[-1]
@@ -33,7 +33,8 @@ class SpillBuffer:
         return len(self._offsets) - 2
 
     def get(self, number: int) -> bytes:
-        start, self._at_end = self._offsets[number], False
+        start = self._offsets[number]
+        self._at_end = False
         try:
             self._file.seek(start)
         except OSError as error:
@@ -47,7 +48,8 @@ class SpillBuffer:
         weakref.finalize(self, file.close)
         self._file.seek(0)
         file.write(self._file.read())
-        self._file, self._at_end = file, True
+        self._file = file
+        self._at_end = True
 
     def __getstate__(self) -> list[bytes]:
         return [self.get(number) for number in range(len(self._offsets) - 1)]

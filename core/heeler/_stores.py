@@ -1,4 +1,8 @@
-"""Reaching a store of traces, which a plugin provides."""
+"""Reaching a store of traces, which a plugin provides.
+
+A store is named by a URL, whose scheme picks the plugin, or by a file, which is SQLite's. The core
+knows only the ``Store`` protocol, so capture can send runs to one without importing the monitor.
+"""
 
 import os
 import re
@@ -14,7 +18,8 @@ from heeler._text import counted
 
 ACTION_KEY = "heeler.action"
 """The metadata key that says which of an agent's jobs a run did."""
-UNNAMED, DEFAULT_ACTION = "unnamed", "run"
+UNNAMED = "unnamed"
+_DEFAULT_ACTION = "run"
 
 Location = str | os.PathLike[str]
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]+)(?:\+\w+)?://")
@@ -65,7 +70,8 @@ class Traces(Sequence[AgentTrace]):
     def __init__(
         self, ids: Sequence[str], read: Callable[[Sequence[str]], Iterator[AgentTrace]]
     ) -> None:
-        self._ids, self._read = ids, read
+        self._ids = ids
+        self._read = read
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -96,7 +102,7 @@ def agent_of(trace: AgentTrace) -> str:
 
 
 def action_of(trace: AgentTrace) -> str:
-    return as_text(trace.metadata.get(ACTION_KEY) or DEFAULT_ACTION)
+    return as_text(trace.metadata.get(ACTION_KEY) or _DEFAULT_ACTION)
 
 
 def resolve_location(location: Location | None) -> str | None:
@@ -116,7 +122,8 @@ def scheme_of(location: str | None) -> str:
 
 
 def connect(location: Location | None = None, *, create: bool = True) -> Store:
-    scheme = scheme_of(location := resolve_location(location))
+    location = resolve_location(location)
+    scheme = scheme_of(location)
     if scheme not in entry_points("stores"):
         raise HeelerError(unknown("kind of store", scheme, entry_points("stores")))
     store: Store = load_plugin("stores", scheme)(location, create=create)

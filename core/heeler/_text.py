@@ -25,8 +25,12 @@ def printable(text: str) -> str:
     """Write each control character as its escape, so that it shows and does not act."""
     text = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
     if "##" in text or "::" in text or "[[" in text:
-        return _CI_COMMAND.sub(lambda match: f"{match[0][:-1]}\\x{ord(match[0][-1]):x}", text)
+        return _CI_COMMAND.sub(_with_last_character_escaped, text)
     return text
+
+
+def _with_last_character_escaped(command: re.Match[str]) -> str:
+    return f"{command[0][:-1]}\\x{ord(command[0][-1]):x}"
 
 
 def masked_text(text: str) -> str:
@@ -45,11 +49,12 @@ def shorten(text: str, limit: int = 160) -> str:
     if len(text) <= limit:
         return text
     head = text[:limit]
-    if re.search(_AT, reach := text[: limit + _LONGEST_ADDRESS]):
-        for address in re.finditer(EMAIL_ADDRESS, reach):
+    near_the_cut = text[: limit + _LONGEST_ADDRESS]
+    if re.search(_AT, near_the_cut):
+        for address in re.finditer(EMAIL_ADDRESS, near_the_cut):
             if address.start() < limit <= address.end():
                 head = text[: address.start()]
-    return head[: len(head.rstrip(_TOKEN_CHARACTERS))].rstrip() + "…"
+    return head.rstrip(_TOKEN_CHARACTERS).rstrip() + "…"
 
 
 def quote(value: Any, limit: int = 160) -> str:
@@ -65,4 +70,4 @@ def listing(items: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"

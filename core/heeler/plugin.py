@@ -13,12 +13,17 @@ A plugin is an entry point in one of these groups. Heeler's own adapters use not
 - ``heeler.stores``: a function of ``(location, create=)`` that opens a Store, named by URL scheme.
 - ``heeler.commands``: a click command.
 
+Two more groups connect Heeler's own adapters, and may change: ``heeler.mappings`` reads a log
+through a mapping, and ``heeler.suites`` reads another tool's suites.
+
 Converters, dialects and hooks only translate. Counting is done once, for every format, by assembly.
 """
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
+from heeler._assembly.cut_offs import UNANSWERED
 from heeler._assembly.finish_reasons import ending_of
 from heeler._capture.keeping import masked_trace
 from heeler._capture.patching import Method, patch
@@ -28,6 +33,7 @@ from heeler._models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._reading.dialects import translate
 from heeler._reading.sources import File, Record, Sample, Source
 from heeler._reading.wrappers import SESSION_KEYS, Unwrapped, unwrap
+from heeler._schema.failures import reports_error
 from heeler._schema.sharing import MessagePool
 from heeler._schema.spans import (
     ANSWER_KEYS,
@@ -51,10 +57,30 @@ from heeler._schema.spans import (
     answer_in,
 )
 from heeler._stores import Store
-from heeler._text import masked_text
+from heeler._text import masked_text, quote
 
 if TYPE_CHECKING:
     from heeler import ExecutionGraph, Finding
+    from heeler._scorers.parameters import Share, Text, Texts
+    from heeler_toolkit._suites.derived import (
+        AnyArgumentIncludes,
+        DerivedScorer,
+        PositiveCount,
+        TranslatedRegex,
+    )
+    from heeler_toolkit._suites.yaml_files import YamlMap, read_yaml
+
+# These are imported on first use, so that a hook never pays for the scorers or for PyYAML.
+_LAZY_MODULES = {
+    "heeler._scorers.parameters": ("Share", "Text", "Texts"),
+    "heeler_toolkit._suites.derived": (
+        "AnyArgumentIncludes",
+        "DerivedScorer",
+        "PositiveCount",
+        "TranslatedRegex",
+    ),
+    "heeler_toolkit._suites.yaml_files": ("YamlMap", "read_yaml"),
+}
 
 __all__ = [
     "ANSWER_KEYS",
@@ -64,8 +90,11 @@ __all__ = [
     "PENDING",
     "PLAIN_CHAIN",
     "SESSION_KEYS",
+    "UNANSWERED",
+    "AnyArgumentIncludes",
     "Citation",
     "Converter",
+    "DerivedScorer",
     "Dialect",
     "Event",
     "File",
@@ -76,6 +105,7 @@ __all__ = [
     "Method",
     "Model",
     "ModelError",
+    "PositiveCount",
     "Prompt",
     "Record",
     "Recorder",
@@ -86,15 +116,20 @@ __all__ = [
     "Rule",
     "Run",
     "Sample",
+    "Share",
     "Source",
     "Span",
     "SpanKind",
     "SpanStatus",
     "SplittingConverter",
     "Store",
+    "Text",
+    "Texts",
     "ToolRequest",
+    "TranslatedRegex",
     "Unwrapped",
     "Usage",
+    "YamlMap",
     "answer_in",
     "as_text",
     "current_recorder",
@@ -104,6 +139,9 @@ __all__ = [
     "parse_json",
     "parse_literal",
     "patch",
+    "quote",
+    "read_yaml",
+    "reports_error",
     "snapshot",
     "translate",
     "unwrap",
@@ -172,3 +210,12 @@ class Rule(Protocol):
     """Finds one kind of fault. It may have a ``category``, and the gaps that it ``needs`` shut."""
 
     def check(self, graph: "ExecutionGraph") -> "Iterable[Finding]": ...
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY_MODULES.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -33,7 +33,13 @@ RESULTS = [
     "Sample",
     "Source",
     "Unwrapped",
+    "YamlMap",
 ]
+# Heeler's own reader needs these. The docs do not show them, and no plugin may rely on them.
+UNPROMISED = {
+    "heeler.plugin.File": {"content", "tracker", "where"},
+    "heeler.plugin.Record": {"offset", "position"},
+}
 # These are not imported by name, but public calls return them.
 RETURNED = [
     "heeler._capture.sending:Tally",
@@ -120,6 +126,7 @@ def _members(name, owner):
         shown = set() if is_result else set(_parameters(owner))
     own = [base for base in owner.__mro__ if base.__module__.startswith("heeler")]
     names = {n for base in own for n in (*vars(base), *_assigned(base))} - shown
+    names -= UNPROMISED.get(name, set())
     for member in sorted(n for n in names if not n.startswith("_")):
         value = getattr(owner, member, None)
         is_method = callable(value) and inspect.isroutine(value)

@@ -1,10 +1,16 @@
-"""Settings from the ``[tool.heeler]`` table of the nearest pyproject.toml."""
+"""Settings from the ``[tool.heeler]`` table of the nearest pyproject.toml.
+
+A path in it is relative to that file, wherever the command is run. A key may be written with
+hyphens or with underscores, and an unknown one is an error.
+"""
 
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from heeler._errors import HeelerError, unknown
+from heeler._files import read_text
 
+_LISTS = ("suite", "plugins")
 _PATHS = ("baseline", "save_traces")
 _NUMBERS = (
     "timeout",
@@ -33,37 +39,51 @@ class Config(NamedTuple):
 
 
 def read_config() -> Config:
-    import tomllib
-
     here = Path.cwd()
     root = next((d for d in (here, *here.parents) if (d / "pyproject.toml").is_file()), None)
     if root is None:
         return Config(here, [], [], {})
     path = root / "pyproject.toml"
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {})
-    except (OSError, ValueError) as error:
-        raise HeelerError(f"{path}: {error}") from None
-    table = table.get("heeler", {}) if isinstance(table, dict) else {}
-    if not isinstance(table, dict):
-        raise HeelerError(f"{path}: tool.heeler must be a table")
-
+    table = _heelers_table(path)
     watch = table.pop("watch", None)
-    settings: dict[str, list[str]] = {"suite": [], "plugins": []}
-    base, defaults = Path() if root == here else root, {}
+    settings = {}
     for written, value in table.items():
         key = written.replace("-", "_")
-        if key in _DEFAULTS:
-            kind, words = _DEFAULTS[key]
-            if not isinstance(value, kind) or isinstance(value, bool):
-                raise HeelerError(f"{path}: [tool.heeler]: {key} must be {words}")
-            defaults[key] = str(base / value) if key in _PATHS else value
-            continue
-        if key not in settings:
-            absent = unknown("key", key, [*settings, *_DEFAULTS, "watch"])
-            raise HeelerError(f"{path}: [tool.heeler]: {absent}")
-        settings[key] = value if isinstance(value, list) else [value]
-        if not all(isinstance(item, str) for item in settings[key]):
-            raise HeelerError(f"{path}: [tool.heeler]: {key} must be text or a list of texts")
-    suites, judge_model = [base / s for s in settings["suite"]], defaults.pop("judge_model", None)
-    return Config(root, suites, settings["plugins"], defaults, judge_model, watch)
+        try:
+            settings[key] = _checked(key, value)
+        except ValueError as error:
+            raise HeelerError(f"{path}: [tool.heeler]: {error}") from None
+    base = Path() if root == here else root  # so that messages show short paths
+    for key in settings.keys() & _PATHS:
+        settings[key] = str(base / settings[key])
+    suite = [base / name for name in settings.pop("suite", [])]
+    plugins = settings.pop("plugins", [])
+    judge_model = settings.pop("judge_model", None)
+    return Config(root, suite, plugins, settings, judge_model, watch)
+
+
+def _heelers_table(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        tools = tomllib.loads(read_text(path)).get("tool", {})
+    except ValueError as error:
+        raise HeelerError(f"{path}: {error}") from None
+    table = tools.get("heeler", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise HeelerError(f"{path}: tool.heeler must be a table")
+    return table
+
+
+def _checked(key: str, value: Any) -> Any:
+    if key in _LISTS:
+        texts = value if isinstance(value, list) else [value]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"{key} must be text or a list of texts")
+        return texts
+    if key not in _DEFAULTS:
+        raise ValueError(unknown("key", key, [*_LISTS, *_DEFAULTS, "watch"]))
+    kind, description = _DEFAULTS[key]
+    if not isinstance(value, kind) or isinstance(value, bool):
+        raise ValueError(f"{key} must be {description}")
+    return value

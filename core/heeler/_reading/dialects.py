@@ -1,4 +1,8 @@
-"""Handing a span to the dialect that knows its vocabulary."""
+"""Handing a span to the dialect that knows its vocabulary.
+
+Which dialects are worth asking is worked out once for each set of names. They are still asked about
+each span, since a dialect may go by the value of an attribute.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -29,9 +33,10 @@ def translate(span: Span) -> bool:
 
 @lru_cache(maxsize=256)  # an application makes few kinds of span, however many it makes
 def _worth_asking(names: tuple[str, ...]) -> list[tuple[str, Any]]:
-    return [
-        (name, dialect)
-        for name, dialect in working_plugins("dialects").items()
-        if not (marks := getattr(dialect, "marks", None))
-        or any(str(found).startswith(tuple(marks)) for found in names)
-    ]
+    """Return the dialects that have no ``marks``, or a mark with which one of the names opens."""
+    candidates = []
+    for name, dialect in working_plugins("dialects").items():
+        marks = tuple(getattr(dialect, "marks", None) or ())
+        if not marks or any(str(found).startswith(marks) for found in names):
+            candidates.append((name, dialect))
+    return candidates

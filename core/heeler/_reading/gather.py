@@ -1,6 +1,7 @@
-"""Bringing together the parts of each run, from anywhere in any file, with the parts on disk.
+"""Bringing together the parts of each run, from anywhere in any file.
 
-Memory holds only a few numbers for each part.
+A run is complete only when every file has been read, so its parts wait on disk. Memory holds a few
+numbers for each. A part that is a record's own text is left in its file, and read again from there.
 """
 
 import pickle
@@ -21,41 +22,43 @@ class Part(Struct, gc=False):
 
     where: str
     data: bytes
-    pickled: bool
+    is_pickled: bool
 
     def value(self) -> Any:
-        return pickle.loads(self.data) if self.pickled else self.data
+        return pickle.loads(self.data) if self.is_pickled else self.data
 
 
 class _Location(Struct, gc=False):
-    """A part lies in its file at ``offset``, or else on the shelf under that number."""
+    """A part lies in its file at ``offset``, or else in the spill buffer under that number."""
 
     file: File
     place: int | str
     offset: int
     size: int
-    is_shelved: bool = False
-    pickled: bool = False
+    is_spilled: bool = False
+    is_pickled: bool = False
 
 
 class LargeParts:
-    """The parts of one large run. Each is read as it is come to, while its gathering is open."""
+    """The parts of one large run. Each is read as it is come to, while its store is open."""
 
     def __init__(self, locations: list[_Location], fetch: Callable[[_Location], Part]) -> None:
-        self._locations, self._fetch = locations, fetch
+        self._locations = locations
+        self._fetch = fetch
 
     def __iter__(self) -> Iterator[Part]:
         return map(self._fetch, self._locations)
 
 
-class Gathering(ExitStack):
-    """Parts by key. One that is a record's own text is left in its file."""
+class PartStore(ExitStack):
+    """Parts by the key of their run. It keeps one file open until its ``with`` block ends."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._shelf = SpillBuffer()
+        self._spilled = SpillBuffer()
         self._locations: dict[str, list[_Location]] = {}
-        self._opened: tuple[File, IO[bytes]] | None = None
+        self._open_file: File | None = None
+        self._stream: IO[bytes]
 
     def __len__(self) -> int:
         return len(self._locations)
@@ -67,13 +70,13 @@ class Gathering(ExitStack):
         return [location.file.name for location in self._locations[key]]
 
     def add(self, key: str, value: Any, record: Record) -> None:
-        if value is record.text and record._offset is not None:
-            location = _Location(record.file, record.place, record._offset, len(value))
+        if value is record.text and record.offset is not None:
+            location = _Location(record.file, record.place, record.offset, len(value))
         else:
-            pickled = not isinstance(value, bytes)
-            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if pickled else value
-            number = self._shelf.put(data)
-            location = _Location(record.file, record.place, number, len(data), True, pickled)
+            is_pickled = not isinstance(value, bytes)
+            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if is_pickled else value
+            number = self._spilled.put(data)
+            location = _Location(record.file, record.place, number, len(data), True, is_pickled)
         self._locations.setdefault(key, []).append(location)
 
     def groups(self) -> Iterator[tuple[str, list[Part] | LargeParts]]:
@@ -84,12 +87,13 @@ class Gathering(ExitStack):
             else:
                 yield key, list(map(self._fetch, locations))
 
-    def _fetch(self, at: _Location) -> Part:
-        if at.is_shelved:
-            return Part(at.file._where(at.place), self._shelf.get(at.offset), at.pickled)
-        if self._opened is None or self._opened[0] is not at.file:
+    def _fetch(self, location: _Location) -> Part:
+        where = location.file.where(location.place)
+        if location.is_spilled:
+            return Part(where, self._spilled.get(location.offset), location.is_pickled)
+        if self._open_file is not location.file:
             self.close()
-            self._opened = at.file, self.enter_context(at.file._content.open(buffered=False))
-        stream = self._opened[1]
-        stream.seek(at.offset)
-        return Part(at.file._where(at.place), stream.read(at.size), pickled=False)
+            self._stream = self.enter_context(location.file.content.open(buffering=0))
+            self._open_file = location.file
+        self._stream.seek(location.offset)
+        return Part(where, self._stream.read(location.size), is_pickled=False)

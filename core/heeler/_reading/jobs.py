@@ -1,23 +1,25 @@
-"""Reading, cut into jobs that need no file, so that any process on any machine can finish them."""
+"""Driving a converter, in two halves.
 
-from collections.abc import Callable, Iterable, Iterator
+``jobs_of`` does all that needs the files, and yields a job for each run. ``finish`` makes traces of
+a job, and needs no file, so any process on any machine can do it.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
 from heeler._assembly.assemble import assemble
 from heeler._errors import HeelerError, describe
-from heeler._reading.gather import Gathering, LargeParts, Part
-from heeler._reading.losses import BadRecord, field_holding, may_lack_steps
-from heeler._reading.sources import Record, Source, why_unreadable
+from heeler._reading.gather import LargeParts, Part, PartStore
+from heeler._reading.losses import BadRecord, field_holding, may_lack_steps, why_unreadable
+from heeler._reading.sources import Record, Source, Tracker, json_of
 from heeler._schema.spans import Run
 from heeler._schema.trace import AgentTrace
 
-_BATCH_JOBS, _BATCH_BYTES = 128, 2 << 20
 
-
-class Parts(NamedTuple):
-    """What a splitting converter has yet to join. ``lost`` is a record that named the same key."""
+class JoinJob(NamedTuple):
+    """What a splitting converter has yet to join. ``lost`` is a bad record that may be a part."""
 
     converter: Any
     key: str
@@ -25,21 +27,26 @@ class Parts(NamedTuple):
     lost: BadRecord | None
 
 
-class Converted(NamedTuple):
+class AssembleJob(NamedTuple):
     run: Run
     where: str
 
 
-Job = Parts | Converted | AgentTrace
+Job = JoinJob | AssembleJob | AgentTrace
 
 
-def jobs_of(converter: Any, name: str, source: Source) -> Iterator[Job]:
+def jobs_of(converter: Any, name: str, source: Source, tracker: Tracker) -> Iterator[Job]:
+    """Yield a job for each run. An error outside a record's guard ends the reading."""
+    tracker.current = Record(None, source.files[0], 1)
     try:
-        yield from (_split if hasattr(converter, "split") else _read)(converter, source)
+        if hasattr(converter, "split"):
+            yield from _join_jobs(converter, source, tracker)
+        else:
+            yield from _assemble_jobs(converter, source, tracker)
     except HeelerError:
         raise
     except (Exception, SystemExit) as error:
-        where = _latest(source).where
+        where = tracker.current.where
         raise HeelerError(f"{where}: cannot be read as {name}: {describe(error)}") from error
 
 
@@ -47,9 +54,9 @@ def finish(job: Job, bad: list[BadRecord]) -> list[AgentTrace]:
     """Return a job's traces, and add to ``bad`` what cannot be read after all."""
     if isinstance(job, AgentTrace):
         return [job]
-    if isinstance(job, Parts):
+    if isinstance(job, JoinJob):
         traces, raised = _join(job)
-        return traces if raised is None else _join_the_rest(job, raised, bad)
+        return traces if raised is None else _join_usable_parts(job, raised, bad)
     try:
         return [assemble(job.run)]
     except (Exception, SystemExit) as error:
@@ -57,87 +64,63 @@ def finish(job: Job, bad: list[BadRecord]) -> list[AgentTrace]:
         return []
 
 
-def batches(jobs: Iterable[Job], bad: list[BadRecord]) -> Iterator[list[Job]]:
-    """Group jobs, so that sending them to a worker is worth its cost.
-
-    A large run is joined here, where its files are, since its trace is far smaller than its parts.
-    """
-    batch: list[Job] = []
-    size = 0
-    for job in jobs:
-        if isinstance(job, Parts) and isinstance(job.parts, LargeParts):
-            batch += finish(job, bad)
-            size += _BATCH_BYTES
-        else:
-            batch.append(job)
-            size += sum(len(part.data) for part in job.parts) if isinstance(job, Parts) else 0
-        if len(batch) >= _BATCH_JOBS or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def finish_batch(
-    work: Callable[[AgentTrace], Any], batch: list[Job]
-) -> tuple[list[Any], list[BadRecord]]:
-    bad: list[BadRecord] = []
-    return [work(trace) for job in batch for trace in finish(job, bad)], bad
-
-
-def _read(converter: Any, source: Source) -> Iterator[Converted]:
+def _assemble_jobs(converter: Any, source: Source, tracker: Tracker) -> Iterator[AssembleJob]:
     """A run that was built of several records may have lost one, if any near them is bad."""
-    losses, known = source._losses, len(source._losses)
+    losses = tracker.losses
+    lost_before = len(losses)
     for run in converter.read(source):
-        record = _latest(source)
-        record.file._has_runs = True
-        self_contained = source._self_contained.pop(id(run), None) is not None
-        if not self_contained and (record.file._damaged or len(losses) > known):
+        record = tracker.current
+        tracker.files_with_runs.add(record.file)
+        is_self_contained = tracker.self_contained.pop(id(run), None) is not None
+        is_near_damage = len(losses) > lost_before or losses.of_file(record.file.name)
+        if is_near_damage and not is_self_contained:
             run.gaps["steps"] = may_lack_steps(losses.latest())
-        known = len(losses)
-        yield Converted(run, record.where)
+        lost_before = len(losses)
+        yield AssembleJob(run, record.where)
 
 
-def _split(converter: Any, source: Source) -> Iterator[Parts]:
-    losses, id_field = source._losses, None
-    spell = getattr(converter, "spellings", lambda key: [key])
+def _join_jobs(converter: Any, source: Source, tracker: Tracker) -> Iterator[JoinJob]:
+    losses = tracker.losses
+    spellings = getattr(converter, "spellings", lambda key: [key])
+    id_field = None
     self_contained: set[str] = set()
-    with Gathering() as gathering:
+    with PartStore() as store:
         for key, part in converter.split(source):
-            if not gathering:
-                id_field = field_holding(key, _latest(source)._json())
-            if source._self_contained.pop(id(part), None):
+            record = tracker.current
+            if not store:
+                id_field = field_holding(key, json_of(record))
+            if tracker.self_contained.pop(id(part), None):
                 self_contained.add(key)
-            record = _latest(source)
-            record.file._has_runs = True
-            gathering.add(key, part, record)
-        anywhere = losses.unattributed(chain.from_iterable(map(spell, gathering.keys())), id_field)
-        source._runs = len(gathering)
-        for key, parts in gathering.groups():
-            lost = next(filter(None, map(losses.mentioning, spell(key))), None) if losses else None
-            if anywhere and not lost:
-                lost = next(filter(None, map(anywhere.get, gathering.files_of(key))), None)
-            yield Parts(converter, key, parts, None if key in self_contained else lost)
-
-
-def _latest(source: Source) -> Record:
-    return source._latest or Record(None, source.files[0], 1)
+            tracker.files_with_runs.add(record.file)
+            store.add(key, part, record)
+        tracker.run_count = len(store)
+        run_ids = chain.from_iterable(map(spellings, store.keys()))
+        unattributed = losses.unattributed(run_ids, id_field)
+        for key, parts in store.groups():
+            lost = None
+            if losses and key not in self_contained:
+                naming_the_run = map(losses.mentioning, spellings(key))
+                in_its_files = map(unattributed.get, store.files_of(key))
+                lost = next(filter(None, chain(naming_the_run, in_its_files)), None)
+            yield JoinJob(converter, key, parts, lost)
 
 
 @dataclass
-class _Values:
+class _PartValues:
+    """The values of a large run's parts, which are read again at each iteration."""
+
     parts: LargeParts
 
     def __iter__(self) -> Iterator[Any]:
         return map(Part.value, self.parts)
 
 
-def _join(job: Parts) -> tuple[list[AgentTrace], BaseException | None]:
+def _join(job: JoinJob) -> tuple[list[AgentTrace], BaseException | None]:
     """Return the traces that the converter gave, and what it raised after those, if anything."""
     traces = []
     try:
         if isinstance(job.parts, LargeParts) and hasattr(job.converter, "join_large"):
-            runs = job.converter.join_large(job.key, _Values(job.parts))
+            runs = job.converter.join_large(job.key, _PartValues(job.parts))
         else:
             runs = job.converter.join(job.key, [part.value() for part in job.parts])
         for run in runs:
@@ -149,15 +132,24 @@ def _join(job: Parts) -> tuple[list[AgentTrace], BaseException | None]:
     return traces, None
 
 
-def _join_the_rest(job: Parts, error: BaseException, bad: list[BadRecord]) -> list[AgentTrace]:
-    """Find the parts that fail even alone, and make what can be made of the others."""
-    usable, culprits = [], []
+def _join_usable_parts(
+    job: JoinJob, error: BaseException, bad: list[BadRecord]
+) -> list[AgentTrace]:
+    """Report the parts that fail even alone, and make what can be made of the others."""
+    usable = []
+    failing = []
     for part in job.parts:
-        traces, own = _join(job._replace(parts=[part]))
-        if traces or not own:
+        traces, own_error = _join(job._replace(parts=[part]))
+        if traces or not own_error:
             usable.append(part)
-        if own:
-            culprits.append(BadRecord(part.where, why_unreadable(own, part.where)))
-    where = next(iter(job.parts)).where
-    bad += culprits or [BadRecord(where, why_unreadable(error, where))]
-    return _join(job._replace(parts=usable, lost=culprits[0]))[0] if usable and culprits else []
+        if own_error:
+            failing.append(BadRecord(part.where, why_unreadable(own_error, part.where)))
+    if not failing:  # the parts fail only together, so none can be trusted
+        where = next(iter(job.parts)).where
+        bad.append(BadRecord(where, why_unreadable(error, where)))
+        return []
+    bad.extend(failing)
+    if not usable:
+        return []
+    traces, _ = _join(job._replace(parts=usable, lost=failing[0]))
+    return traces

@@ -6,9 +6,10 @@ RECORD_BYTES = 512 * MIB
 """One line or JSON document."""
 DEPTH = 200
 """Arrays and objects inside one another, in one record."""
-UNPACKED_BYTES, UNPACKED_TIMES = 256 * MIB, 250
-"""A compressed file may grow to whichever of the two is larger."""
+UNPACKED_BYTES = 256 * MIB
+UNPACKED_TIMES = 250
 
 
 def most_unpacked(packed_bytes: int) -> int:
+    """Return the size to which a compressed file may grow."""
     return max(UNPACKED_BYTES, UNPACKED_TIMES * packed_bytes)

@@ -1,4 +1,8 @@
-"""Turning files, folders and globs into a list of files."""
+"""Turning files, folders and globs into a list of files.
+
+The order is the same on every machine. Hidden files in a folder are left out, and so are pipes,
+unless the user names one.
+"""
 
 import glob
 import os
@@ -12,22 +16,22 @@ StrPath = str | os.PathLike[str]
 STDIN = Path("-")
 
 
-class Found(NamedTuple):
+class InputPath(NamedTuple):
     path: Path
     named: bool
     """The user named this very file, rather than a folder that holds it."""
 
 
-def expand(paths: Iterable[StrPath]) -> list[Found]:
+def expand(paths: Iterable[StrPath]) -> list[InputPath]:
     """List each file once, however many of the paths lead to it."""
-    found: dict[Path, Found] = {}
+    found: dict[Path, InputPath] = {}
     for given in paths:
         if not isinstance(given, str | os.PathLike):
             raise HeelerError(f"expected a path, not {type(given).__name__}")
         if given == "":  # such as an unset variable, which would mean the whole working directory
             raise HeelerError("a path is empty")
         if given == "-":
-            found[STDIN] = Found(STDIN, named=True)
+            found[STDIN] = InputPath(STDIN, named=True)
             continue
         path = Path(given).expanduser()
         for item in _expand(path.absolute() if path == STDIN else path):
@@ -35,7 +39,7 @@ def expand(paths: Iterable[StrPath]) -> list[Found]:
     return list(found.values())
 
 
-def files_in(folder: Path) -> Iterator[Path]:
+def _files_in(folder: Path) -> Iterator[Path]:
     """Yield a folder's files at any depth, in name order, but for hidden ones."""
     try:
         entries = sorted(folder.iterdir())
@@ -47,17 +51,21 @@ def files_in(folder: Path) -> Iterator[Path]:
         if not path.is_dir():
             if path.is_file() or not path.exists():  # a pipe would wait for ever
                 yield path
-        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-            yield from files_in(path)
+        elif not _leads_back_up(path):
+            yield from _files_in(path)
 
 
-def _expand(path: Path) -> list[Found]:
-    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, it takes an impossible name calmly
-        if files := [Found(file, named=False) for file in files_in(path)]:
+def _leads_back_up(folder: Path) -> bool:
+    return folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
+
+
+def _expand(path: Path) -> list[InputPath]:
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, it does not raise for a name too long
+        if files := [InputPath(file, named=False) for file in _files_in(path)]:
             return files
         raise HeelerError(f"{path}: the folder is empty")
     if os.path.isfile(path) or (os.path.exists(path) and path.is_fifo()):  # noqa: PTH110, PTH113
-        return [Found(path, named=True)]
+        return [InputPath(path, named=True)]
     if os.path.lexists(path):
         raise HeelerError(f"{path}: not a file, a folder or a pipe")
     if not glob.has_magic(str(path)):
@@ -66,7 +74,7 @@ def _expand(path: Path) -> list[Found]:
     if not matches:
         raise HeelerError(f"{path}: no file matches this pattern")
     return [
-        Found(file, named=False)
+        InputPath(file, named=False)
         for match in matches
-        for file in (files_in(match) if match.is_dir() else [match])
+        for file in (_files_in(match) if match.is_dir() else [match])
     ]

@@ -1,4 +1,7 @@
-"""CSV and Parquet: each row is one record, as an object with a key for each column."""
+"""CSV and Parquet: each row is one record, as an object with a key for each column.
+
+A table is known by its content, since it may come through a pipe or have any name.
+"""
 
 import csv
 import io
@@ -9,15 +12,18 @@ from typing import IO, Any
 
 from heeler._errors import HeelerError, describe, how_to_install
 from heeler._reading import limits
-from heeler._reading.pieces import Damage, Found
+from heeler._reading.documents import NOT_UTF8, Damage, Decoded
 
 PARQUET = b"PAR1"
+# Three titles or more. The first may be empty, as pandas leaves that of its index.
 _HEADER = re.compile(
     r'(?:"?[A-Za-z_@][\w .@/()-]*"?)?(?:[,;\t] ?"?[\w@][\w .@/()-]*"?){2,}[,;\t]?\r?\n'
 )
-_EXCELS_HINT = re.compile(rb'"?sep=[,;\t]"?\r?\n')
-_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_ROWS_TRIED, _ROWS_AT_ONCE = 2, 256
+_EXCELS_HINT = re.compile(r'"?sep=[,;\t]"?\r?\n')
+_CSV_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_LONGEST_HEADER = 1 << 16
+_ROWS_TRIED = 2
+_ROWS_AT_ONCE = 256
 
 
 def csv_delimiter(stream: IO[bytes], name: str) -> str | None:
@@ -25,70 +31,66 @@ def csv_delimiter(stream: IO[bytes], name: str) -> str | None:
 
     A file that is named as a table may have any titles in its header.
     """
-    start = stream.tell()
-    _pass_hint(stream)
-    header = stream.readline(1 << 16).decode(errors="replace")
-    opens_json = stream.read(1) in (b"{", b"[")
-    stream.seek(start)
+    lines = _lines(stream, _LONGEST_HEADER)
+    header = _header(lines)
     delimiter = max(",;\t", key=header.count)
-    if name.lower().endswith(_ENDINGS):
+    if name.lower().endswith(_CSV_ENDINGS):
         is_header = delimiter in header and not header.lstrip().startswith(("{", "["))
     else:
-        is_header = bool(_HEADER.fullmatch(header)) and not opens_json
-    rows = list(islice(csv_rows(stream, delimiter), _ROWS_TRIED if is_header else 0))
-    stream.seek(start)
-    return delimiter if any(isinstance(row, Found) for row in rows) else None
+        is_header = bool(_HEADER.fullmatch(header)) and not next(lines, "").startswith(("{", "["))
+    rows = islice(csv_rows(stream, delimiter), _ROWS_TRIED)
+    return delimiter if is_header and any(isinstance(row, Decoded) for row in rows) else None
 
 
-def _pass_hint(stream: IO[bytes]) -> int:
-    """Read past a line such as ``sep=;``, and return how many lines that was."""
-    start = stream.tell()
-    if _EXCELS_HINT.fullmatch(stream.readline(16)):
-        return 1
-    stream.seek(start)
-    return 0
-
-
-def csv_rows(stream: IO[bytes], delimiter: str) -> Iterator[Found | Damage]:
+def csv_rows(stream: IO[bytes], delimiter: str) -> Iterator[Decoded | Damage]:
     """Yield each row. Cells are text, and an empty one is None."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
-    lines = iter(lambda: stream.readline(limits.RECORD_BYTES), b"")
-    pending: list[str] = []
+    is_spaced = f"{delimiter} " in _header(_lines(stream, _LONGEST_HEADER))
+    row_lines: list[str] = []
 
-    def texts() -> Iterator[str]:
-        for line in lines:
-            pending.append(line.decode(errors="surrogateescape"))
-            yield pending[-1]
+    def lines() -> Iterator[str]:
+        for line in _lines(stream, limits.RECORD_BYTES):
+            row_lines.append(line)
+            yield line
 
-    hints, start = _pass_hint(stream), stream.tell()
-    is_spaced = f"{delimiter} ".encode() in stream.readline(1 << 16)
-    stream.seek(start)
-    reader = csv.reader(texts(), delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
+    reader = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
     names: list[str] = []
     while True:
-        pending.clear()
-        line = hints + reader.line_num + 1
+        row_lines.clear()
+        line = reader.line_num + 1
         try:
             if (cells := next(reader, None)) is None:
                 return
-            text = "".join(pending).encode()
-            if not any(map(str.strip, cells)):
+            text = "".join(row_lines).encode()
+            if not any(map(str.strip, cells)) or (line == 1 and _EXCELS_HINT.match(row_lines[0])):
                 continue
             if not names:
                 names = [cell.strip() for cell in cells]
                 continue
             if len(cells) != len(names):
                 raise csv.Error(f"it has {len(cells)} cells, and the header {len(names)}")
-        except csv.Error as error:
-            yield Damage(f"not a valid CSV row: {error}", "".join(pending), line)
-        except UnicodeError:
-            yield Damage("not UTF-8 text; save the file as UTF-8", "".join(pending), line)
+        except (csv.Error, UnicodeError) as error:
+            why = NOT_UTF8 if isinstance(error, UnicodeError) else f"not a valid CSV row: {error}"
+            yield Damage(why, "".join(row_lines).encode(errors="replace"), line)
         else:
             row = {name: cell or None for name, cell in zip(names, cells, strict=True)}
-            yield Found(row, text, line)
+            yield Decoded(row, text, line)
 
 
-def parquet_rows(stream: IO[bytes], name: str) -> Iterator[Found | Damage]:
+def _header(lines: Iterator[str]) -> str:
+    """Take the first line, or the second if the first is a hint such as ``sep=;``."""
+    first = next(lines, "")
+    return next(lines, "") if _EXCELS_HINT.match(first) else first
+
+
+def _lines(stream: IO[bytes], longest: int) -> Iterator[str]:
+    """Yield the lines from the start. A bad byte is kept, so that it costs only its own row."""
+    stream.seek(0)
+    while line := stream.readline(longest):
+        yield line.decode("utf-8-sig", "surrogateescape")
+
+
+def parquet_rows(stream: IO[bytes], name: str) -> Iterator[Decoded | Damage]:
     """Yield each row, numbered from 1. Times are datetimes."""
     try:
         import pyarrow as pa
@@ -110,11 +112,11 @@ def parquet_rows(stream: IO[bytes], name: str) -> Iterator[Found | Damage]:
         try:
             for batch in table.iter_batches(_ROWS_AT_ONCE, row_groups=[index], use_threads=False):
                 for row in _rows(batch):
-                    yield Found(row, b"", number)
+                    yield Decoded(row, b"", number)
                     number += 1
         except failures as error:
             why = f"the Parquet is corrupt, up to row {first + group.num_rows - 1}"
-            yield Damage(f"{why}: {describe(error)}", "", number)
+            yield Damage(f"{why}: {describe(error)}", b"", number)
         first += group.num_rows
 
 

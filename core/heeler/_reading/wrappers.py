@@ -1,4 +1,8 @@
-"""Finding a format's own values inside whatever a user's log wraps them in."""
+"""Finding a format's own values inside whatever a user's log wraps them in.
+
+A log line such as ``{"session_id": "s1", "payload": {"messages": [...]}}`` holds a conversation two
+levels down. The fields around it become the run's metadata.
+"""
 
 import re
 from collections.abc import Callable
@@ -9,7 +13,7 @@ from heeler._json import parse_json
 _DEPTH = 3
 SESSION_KEYS = ("session_id", "conversation_id", "thread_id")
 _RUN_KEYS = ("trace_id", "run_id", "id")
-# What should have happened is no record of what did.
+# A dataset keeps the right answer under such a key. It is no record of what the agent did.
 _REFERENCE_KEY = re.compile(r"expected|ideal|reference|gold|ground_?truth|target|label", re.I)
 
 
@@ -45,7 +49,9 @@ def unwrap(record: Any, wanted: Callable[[Any], bool]) -> Unwrapped:
 def _search(
     holder: dict[str, Any], wanted: Callable[[Any], bool], prefix: str, result: Unwrapped
 ) -> None:
-    known, scalars = len(result.found), {}
+    """Add to ``result`` what one object holds, and its scalars too if anything was found."""
+    found_earlier = len(result.found)
+    scalars = {}
     for key, recorded in holder.items():
         value = None if _REFERENCE_KEY.match(key) else parse_json(recorded)
         if value and wanted(value):
@@ -56,6 +62,6 @@ def _search(
             _search(value, wanted, f"{prefix}{key}.", result)
         if isinstance(recorded, str | int | float) and len(result.found) == before:
             scalars[key] = recorded
-    if len(result.found) > known:
+    if len(result.found) > found_earlier:
         own = holder.get("metadata")
         result.metadata.update((own if isinstance(own, dict) else {}) | scalars)

@@ -185,7 +185,7 @@ def test_csv_rows_are_records(write, delimiter):
         (2, {"id": "1", "a b": '{\n"x": "y"}', "c": None}),
         (6, {"id": "3", "a b": "z" * 200_000, "c": "é"}),
     ]
-    assert [bad.where for bad in file._source._losses.records] == ["table:5"]
+    assert [bad.where for bad in file.tracker.losses.records] == ["table:5"]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_csv_rows_are_records(write, delimiter):
 def test_csv_as_people_and_spreadsheets_write_it(write, content):
     file = File(write("log.csv", content))
     assert [(r.value["id"], r.value["answer"]) for r in file.records()] == [("1", "Yes, twice")]
-    assert not file._source._losses.records
+    assert not file.tracker.losses.records
 
 
 def test_json_lines_may_be_misnamed_as_csv(write):

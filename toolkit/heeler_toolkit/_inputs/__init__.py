@@ -1,1 +1,1 @@
-"""Doing work in other processes: on this machine, or on a cluster."""
+"""The traces that a command works on: read from files or a store, here or in other processes."""

@@ -14,7 +14,7 @@ from typing import Any, Self
 from heeler._errors import HeelerError
 from heeler_toolkit._inputs.packing import pack
 
-_function: Callable[[Any], Any]
+_function: Callable[[Any], Any]  # set in each worker
 
 
 class LocalPool:
@@ -26,7 +26,7 @@ class LocalPool:
         self._executor = ProcessPoolExecutor(
             size,
             multiprocessing.get_context("fork" if can_fork else "spawn"),
-            initializer=_adopt,
+            initializer=_start_worker,
             initargs=(function if can_fork else pack(function),),
         )
 
@@ -62,7 +62,7 @@ def _unless_broken(action: Callable[[], Any]) -> Any:
         raise HeelerError("a worker process died, perhaps for want of memory") from None
 
 
-def _adopt(function: Callable[[Any], Any] | bytes) -> None:
+def _start_worker(function: Callable[[Any], Any] | bytes) -> None:
     global _function
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -9,7 +9,7 @@ from typing import Any
 
 from heeler._errors import HeelerError, describe
 
-users_folders: set[Path] = set()
+user_folders: set[Path] = set()
 """Where suites and plugins were loaded from. Another machine has none of the modules there."""
 
 
@@ -28,7 +28,9 @@ def pack(value: Any) -> bytes:
 
 
 def _with_code(cloudpickle: ModuleType, value: Any) -> bytes:
-    modules = [module for name, module in list(sys.modules.items()) if _is_users(name, module)]
+    modules = [
+        module for name, module in list(sys.modules.items()) if _is_user_module(name, module)
+    ]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -38,11 +40,18 @@ def _with_code(cloudpickle: ModuleType, value: Any) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def _is_users(name: str, module: ModuleType) -> bool:
+def _is_user_module(name: str, module: ModuleType) -> bool:
+    """A module that is registered under another name than its own cannot be pickled by value."""
+    folder = import_folder_of(name, module)
+    has_own_name = getattr(module, "__dict__", {}).get("__name__") == name
+    return has_own_name and folder is not None and folder.resolve() in user_folders
+
+
+def import_folder_of(name: str, module: ModuleType) -> Path | None:
+    """Return the entry of ``sys.path`` in which a module was found, if it has a file."""
+    # getattr() would make a lazy module import itself.
     file = Path(getattr(module, "__dict__", {}).get("__file__") or "/")
-    depth = name.count(".") + (file.name == "__init__.py")
-    return (
-        getattr(module, "__dict__", {}).get("__name__") == name
-        and depth < len(file.parents)
-        and file.parents[depth].resolve() in users_folders
-    )
+    depth = name.count(".")
+    if file.name == "__init__.py":
+        depth += 1
+    return file.parents[depth] if depth < len(file.parents) else None

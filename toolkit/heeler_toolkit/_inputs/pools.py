@@ -10,6 +10,8 @@ from heeler._errors import HeelerError
 from heeler._registry import load_plugin
 from heeler_toolkit._inputs.packing import pack
 
+_MOST_ON_WINDOWS = 61  # ProcessPoolExecutor refuses more there
+
 
 class Pool(Protocol):
     """Workers that have been given one function."""
@@ -34,13 +36,16 @@ def check_workers(workers: int, scheduler: str | None) -> None:
 def open_pool(
     function: Callable[[Any], Any], workers: int, scheduler: str | None
 ) -> AbstractContextManager[Pool]:
+    """Give ``function`` to the cluster behind a scheduler, or else to local processes."""
     if scheduler is not None:
         connect = load_plugin("clusters", "dask")
         pool: AbstractContextManager[Pool] = connect(scheduler, pack(function))
         return pool
     from heeler_toolkit._inputs.local_pool import LocalPool
 
-    return LocalPool(function, min(workers, 61) if sys.platform == "win32" else workers)
+    return LocalPool(
+        function, min(workers, _MOST_ON_WINDOWS) if sys.platform == "win32" else workers
+    )
 
 
 def in_order(pool: Pool, arguments: Iterable[Any]) -> Iterator[Any]:

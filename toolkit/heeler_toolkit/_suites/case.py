@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""A case: some checks, and which runs they apply to.
+
+Each field checks itself when the case is made, so a case in Python and one in a data file get the
+same errors. The functions that follow the classes say which recorded traces belong to a case.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -19,8 +23,8 @@ from heeler._secrets.formats import find_secrets, unmistakable_formats
 from heeler._secrets.masking import Masker
 from heeler._text import quote
 
-# FORMER MODULE case: A case: checks, and which runs they apply to.
-
+CASE_KEY = "heeler.case"
+"""The metadata key that names the case for which an agent was run."""
 _SELECTORS = ("name", "id", "metadata")
 
 
@@ -64,11 +68,9 @@ def _path(value: Any) -> StrPath:
 
 
 def _paths(value: Any) -> list[StrPath]:
-    return (
-        [_path(value)]
-        if isinstance(value, str | os.PathLike)
-        else list(parameters.list_of(_path)(value))
-    )
+    if isinstance(value, str | os.PathLike):
+        return [_path(value)]
+    return list(parameters.list_of(_path)(value))
 
 
 def _threshold(value: Any) -> float:
@@ -131,7 +133,8 @@ class TestCase:
     def __post_init__(self) -> None:
         parameters.check_fields(self, "TestCase")
         self.name = _without_secrets(self.name)
-        if (tags := list(map(_without_secrets, self.tags))) != list(self.tags):
+        tags = list(map(_without_secrets, self.tags))
+        if tags != list(self.tags):  # the default stays a tuple, which the suite's hash shows
             self.tags = tags
         if not (self.scorers or any(turn.scorers for turn in turns_of(self))):
             problem = "the list is empty, so nothing would be checked"
@@ -166,7 +169,7 @@ def turns_of(case: TestCase) -> list[Turn]:
 
 def messages_of(case: TestCase) -> list[Mapping[str, Any]]:
     """Return what an agent is given in each turn: a ``user_message``, and any other keys."""
-    inputs = [turn.input for turn in turns_of(case)] or ([case.input] if case.input else [])
+    inputs = [case.input] if case.input else [turn.input for turn in turns_of(case)]
     return cast("list[Mapping[str, Any]]", inputs)
 
 
@@ -174,13 +177,8 @@ def case_of(item: TestCase | EvalRun) -> TestCase:
     return item.case if isinstance(item, EvalRun) else item
 
 
-# FORMER MODULE selection: Which recorded traces belong to a case.
-
-CASE_KEY = "heeler.case"
-"""The metadata key that names the case for which an agent was run."""
-
-
 def selects(case: TestCase, trace: AgentTrace) -> bool:
+    """Say whether a recorded trace is one of the runs that a case checks."""
     if case.select is not None:
         facts = {"name": trace.name, "id": trace.id, "metadata": trace.metadata}
         return equals(dict(case.select), facts, subset=True)
@@ -212,4 +210,5 @@ def _user_message(case: TestCase) -> str | None:
 
 
 def comparable_message(message: str) -> str:
+    """Return a user's message without what may differ in a recording: case and final marks."""
     return normalise(message).rstrip(" .!?,;:。")

@@ -1,4 +1,7 @@
-"""Short names for what a check or a suite says, the same on every machine."""
+"""Short names for what a check or a suite says, the same on every machine.
+
+Baselines store these names, so a change in how they are made would lose every stored check.
+"""
 
 import re
 import zlib
@@ -8,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from heeler._scorers.base import Scorer
 from heeler_toolkit._suites.case import TestCase, comparable_message, messages_of
 
+_PATH_FIELDS = ("traces", "mapping")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -18,30 +22,36 @@ def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
     """
     seen: Counter[str] = Counter()
     for scorer, turn in checks:
-        seen[name := f"{scorer.kind}:{zlib.crc32(_spelled((scorer, turn))):08x}"] += 1
+        name = f"{scorer.kind}:{_checksum((scorer, turn))}"
+        seen[name] += 1
         yield name if seen[name] == 1 else f"{name}-{seen[name]}"
 
 
 def input_hash(case: TestCase) -> str:
     """Name all that an agent is given: each turn's message and keywords."""
-    turns = [
-        {**given, "user_message": comparable_message(given["user_message"])}
-        for given in messages_of(case)
-    ]
-    return f"{zlib.crc32(_spelled([sorted(map(repr, turn.items())) for turn in turns])):08x}"
+    turns = []
+    for given in messages_of(case):
+        comparable = {**given, "user_message": comparable_message(given["user_message"])}
+        turns.append(sorted(map(repr, comparable.items())))
+    return _checksum(turns)
 
 
 def suite_hash(cases: Iterable[TestCase]) -> str:
-    """Paths are left out, since they depend on where the suite was run from."""
+    """Name a whole suite. Paths are left out, since they depend on where it was run from."""
     import hashlib
 
-    said = [{k: v for k, v in vars(c).items() if k not in ("traces", "mapping")} for c in cases]
-    return hashlib.sha256(_spelled(said)).hexdigest()[:12]
+    fields = [{k: v for k, v in vars(case).items() if k not in _PATH_FIELDS} for case in cases]
+    return hashlib.sha256(_stable_repr(fields)).hexdigest()[:12]
 
 
-def _spelled(value: object) -> bytes:
+def _checksum(value: object) -> str:
+    return f"{zlib.crc32(_stable_repr(value)):08x}"
+
+
+def _stable_repr(value: object) -> bytes:
+    """Return a repr without what changes with the process: addresses, and the order of sets."""
     text = repr(value)
-    for members in _sets_in(value, depth=8):  # a set's order changes with the process
+    for members in _sets_in(value, depth=8):
         printed = [repr(member) for member in members]
         text = text.replace(f"{{{', '.join(printed)}}}", f"{{{', '.join(sorted(printed))}}}")
     return _ADDRESS.sub("", text).encode(errors="replace")

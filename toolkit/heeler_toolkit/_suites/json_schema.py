@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The JSON Schema of a data suite, which gives editors completion and checking.
+
+It is made from the scorers' own annotations, in draft 7, which editors read. What cannot be said
+in a schema is left to the loader.
+"""
 
 import inspect
 import os
@@ -11,18 +15,16 @@ from heeler._registry import warn
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.matchers import Expected, ExpectedArguments
-from heeler_toolkit._suites.borrowed import agenteval, pyagenthound
 from heeler_toolkit._suites.case import TestCase
 from heeler_toolkit._suites.catalogue import Catalogue, Factory
-
-# FORMER MODULE json_types: A parameter's annotation as JSON Schema. What cannot be said there is left to the loader.
+from heeler_toolkit._suites.formats import case_checks, suite_formats
 
 Schema = dict[str, Any]
 
-TEXT: Schema = {"type": ["string", "number"]}  # a suite's 120 may mean the text
+_TEXT: Schema = {"type": ["string", "number"]}  # a suite's 120 may mean the text
 _SCALARS: dict[Any, Schema] = {
-    str: TEXT,
-    os.PathLike: TEXT,
+    str: _TEXT,
+    os.PathLike: _TEXT,
     bool: {"type": "boolean"},
     int: {"type": "integer"},
     float: {"type": "number"},
@@ -36,108 +38,38 @@ _BOUNDS: dict[Any, Schema] = {
 }
 
 
-def ref(name: str) -> Schema:
+def _ref(name: str) -> Schema:
     return {"$ref": f"#/definitions/{name}"}
 
 
-def list_of(items: Schema) -> Schema:
+def _list_of(items: Schema) -> Schema:
     return {"type": "array", "items": items}
 
 
-def record(properties: Mapping[str, Schema], required: Collection[str] = ()) -> Schema:
+def _record(properties: Mapping[str, Schema], required: Collection[str] = ()) -> Schema:
     schema = {"type": "object", "properties": dict(properties), "additionalProperties": False}
     return schema | ({"required": list(required)} if required else {})
 
 
-def parameters_of(factory: Callable[..., Any]) -> Schema:
-    """Describe the mapping whose keys a class or a function takes as keywords."""
-    try:
-        signature = inspect.signature(factory, eval_str=True)
-    except NameError:  # a type that is imported only for type checkers
-        signature = inspect.signature(factory)
-    given = signature.parameters.values()
-    named = [p for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    properties = {p.name: (schema_of(p.annotation) or {}) | _default(p.default) for p in named}
-    schema = record(properties, [p.name for p in named if p.default is p.empty])
-    return schema | {"additionalProperties": any(p.kind is p.VAR_KEYWORD for p in given)}
-
-
-def _default(value: Any) -> Schema:
-    return {"default": value} if type(value) in (str, bool, int, float) else {}
-
-
-def schema_of(annotation: Any) -> Schema | None:
-    """Return None for a type that only Python can write, such as a compiled pattern."""
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if annotation is Any:
-        return {}
-    if annotation in (Expected, ExpectedArguments):
-        return ref("value" if annotation == Expected else "arguments")
-    if origin is Annotated:
-        return _checked(schema_of(arguments[0]), arguments[1])
-    if origin is Literal:
-        return {"enum": list(arguments)}
-    if origin in (Union, UnionType):
-        return _union([schema_of(option) for option in arguments])
-    return _class(origin, arguments) if isinstance(origin, type) else None
-
-
-def _class(kind: type, arguments: tuple[Any, ...]) -> Schema | None:
-    if kind in _SCALARS:
-        return _SCALARS[kind]
-    if issubclass(kind, Scorer):
-        return ref("check")
-    if issubclass(kind, Mapping):
-        values = schema_of(arguments[1]) if len(arguments) == 2 else None
-        return {"type": "object"} | ({"additionalProperties": values} if values else {})
-    if issubclass(kind, Collection):
-        alike = len(arguments) == 1 or ... in arguments
-        return list_of((alike and schema_of(arguments[0])) or {})
-    return None
-
-
-def _union(schemas: list[Schema | None]) -> Schema | None:
-    options: list[Schema] = []
-    for schema in schemas:
-        if schema is not None:
-            options += [option for option in schema.get("anyOf", [schema]) if option not in options]
-    if options in ([], [_SCALARS[NoneType]]):
-        return None
-    return options[0] if len(options) == 1 else {"anyOf": options}
-
-
-def _checked(schema: Schema | None, check: Any) -> Schema | None:
-    if schema is None or not callable(check):
-        return schema
-    if schema.get("type") == "array":
-        try:
-            check([])
-        except ValueError:
-            return schema | {"minItems": 1}
-    return schema | _BOUNDS.get(check, {})
-
-
-# FORMER MODULE json_schema: The JSON Schema of a data suite, made from the scorers themselves. Editors read draft 7.
-
-_CHECKS = list_of(ref("check"))
+_CHECKS = _list_of(_ref("check"))
 _NUMBER_OR_NULL: Schema = {"type": ["number", "null"]}
 _MATCHERS: dict[str, Schema] = {
-    "$regex": TEXT,
-    "$one_of": list_of(ref("value")),
+    "$regex": _TEXT,
+    "$one_of": _list_of(_ref("value")),
     "$range": {
         "anyOf": [
-            list_of(_NUMBER_OR_NULL) | {"minItems": 2, "maxItems": 2},
-            record({"min": _NUMBER_OR_NULL, "max": _NUMBER_OR_NULL}),
+            _list_of(_NUMBER_OR_NULL) | {"minItems": 2, "maxItems": 2},
+            _record({"min": _NUMBER_OR_NULL, "max": _NUMBER_OR_NULL}),
         ]
     },
-    "$ignore_case": TEXT,
+    "$ignore_case": _TEXT,
     "$equals": {},
 }
 _VALUE: Schema = {
     "description": "A plain value, or a matcher such as {$regex: ...}, at any depth.",
-    "items": ref("value"),
+    "items": _ref("value"),
     "properties": _MATCHERS,
-    "additionalProperties": ref("value"),
+    "additionalProperties": _ref("value"),
     "propertyNames": {"anyOf": [{"enum": list(_MATCHERS)}, {"not": {"pattern": r"^\$"}}]},
 }
 _FLAGS: dict[str, Schema] = {
@@ -146,15 +78,15 @@ _FLAGS: dict[str, Schema] = {
 }
 _MESSAGE: Schema = {
     "type": ["string", "object"],
-    "properties": {"user_message": TEXT},
+    "properties": {"user_message": _TEXT},
     "required": ["user_message"],
 }
 _TURN: Schema = {
     "if": {"type": "object", "required": ["input"]},
-    "then": record({"input": _MESSAGE, "asserts": _CHECKS}),
-    "else": _MESSAGE | {"properties": {"user_message": TEXT, "asserts": _CHECKS}},
+    "then": _record({"input": _MESSAGE, "asserts": _CHECKS}),
+    "else": _MESSAGE | {"properties": {"user_message": _TEXT, "asserts": _CHECKS}},
 }
-_CASE_WORDS = {
+_CASE_DESCRIPTIONS = {
     "id": "The case's name, unique in the suite. A file's only case may take the file's name.",
     "asserts": "The checks that a run must pass.",
     "description": "A note for readers.",
@@ -170,31 +102,32 @@ _CASE_WORDS = {
     "runs": "How many times to run the agent.",
     "pass_threshold": "The share of runs that must pass.",
     "expect_error": "The run must end in an error.",
-    "judge": "A model's vote on a rubric, as AgentEval writes it.",
 }
 
 
 def suite_schema(catalogue: Catalogue) -> Schema:
-    kinds = _working_kinds(catalogue)
-    hound_case = {"name": TEXT, "trace_id": TEXT, "assertions": list_of(ref("assertion"))}
+    cases = _list_of(_ref("case"))
+    file_shapes = [
+        ({"type": "array"}, cases),
+        (_has("cases"), _record({"cases": cases, "asserts": _CHECKS})),
+    ]
+    case_shapes = []
+    their_definitions: dict[str, Schema] = {}
+    for other in suite_formats():
+        described = other.schemas(_one_of)
+        file_shapes += [(_has(key), schema) for key, schema in described.get("files", {}).items()]
+        case_shapes += [(_has(key), schema) for key, schema in described.get("cases", {}).items()]
+        their_definitions |= described.get("definitions", {})
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Heeler suite",
-        **_by_shape(
-            ({"type": "array"}, list_of(ref("case"))),
-            (_has("cases"), record({"cases": list_of(ref("case")), "asserts": _CHECKS})),
-            (_has("scenarios"), ref("manifest")),
-            otherwise=ref("case"),
-        ),
+        **_by_shape(*file_shapes, otherwise=_ref("case")),
         "definitions": {
-            "case": _by_shape(
-                (_has("assertions"), record(hound_case, pyagenthound.CASE_KEYS)), otherwise=_case()
-            ),
-            "check": _one_of("kind", kinds),
-            "assertion": _one_of("type", pyagenthound.TYPES),
-            "manifest": {"properties": {"scenarios": list_of({"type": ["string", "object"]})}},
+            "case": _by_shape(*case_shapes, otherwise=_case()),
+            "check": _one_of("kind", _working_kinds(catalogue)),
+            **dict(sorted(their_definitions.items())),
             "value": _VALUE,
-            "arguments": {"type": "object", "allOf": [ref("value")]},
+            "arguments": {"type": "object", "allOf": [_ref("value")]},
         },
     }
 
@@ -214,25 +147,31 @@ def _has(key: str) -> Schema:
 
 
 def _by_shape(*shapes: tuple[Schema, Schema], otherwise: Schema) -> Schema:
-    """Unlike ``anyOf``, this lets an editor name the key at fault."""
+    """Use the schema of the first condition that holds.
+
+    Unlike ``anyOf``, this lets an editor name the key at fault.
+    """
     for condition, schema in reversed(shapes):
         otherwise = {"if": condition, "then": schema, "else": otherwise}
     return otherwise
 
 
 def _case() -> Schema:
-    keys = parameters_of(TestCase)["properties"]
+    keys = _parameters_of(TestCase)["properties"]
     keys["id"] = keys.pop("name")
     del keys["scorers"]
     keys |= {
         "asserts": _CHECKS,
         "input": _MESSAGE,
-        "turns": list_of(_TURN),
-        "select": record(dict.fromkeys(("name", "id", "metadata"), ref("value"))),
+        "turns": _list_of(_TURN),
+        "select": _record(dict.fromkeys(("name", "id", "metadata"), _ref("value"))),
         "pass_threshold": {"type": "number", "exclusiveMinimum": 0, "maximum": 1},
-        "judge": parameters_of(agenteval.Judge),
     }
-    return record({key: keys[key] | {"description": _CASE_WORDS[key]} for key in sorted(keys)})
+    descriptions = dict(_CASE_DESCRIPTIONS)
+    for key, check in case_checks().items():
+        keys[key] = _parameters_of(check)
+        descriptions[key] = (inspect.getdoc(check) or key).partition("\n")[0]
+    return _record({key: keys[key] | {"description": descriptions[key]} for key in sorted(keys)})
 
 
 def _one_of(key: str, factories: Mapping[str, Factory]) -> Schema:
@@ -240,9 +179,80 @@ def _one_of(key: str, factories: Mapping[str, Factory]) -> Schema:
     described = {name: inspect.getdoc(factory) or name for name, factory in factories.items()}
     rules = []
     for name, factory in factories.items():
-        schema = parameters_of(factory)
+        schema = _parameters_of(factory)
         own = {k: v for k, v in schema["properties"].items() if k not in _FLAGS}
         schema["properties"] = {key: {}, **own, "optional": {}, "critical": {}}
         rules.append({"if": _has(key) | {"properties": {key: {"const": name}}}, "then": schema})
     options = [{"const": name, "description": words} for name, words in described.items()]
     return _has(key) | {"properties": {key: {"anyOf": options}, **_FLAGS}, "allOf": rules}
+
+
+def _parameters_of(factory: Callable[..., Any]) -> Schema:
+    """Describe the mapping whose keys a class or a function takes as keywords."""
+    try:
+        signature = inspect.signature(factory, eval_str=True)
+    except NameError:  # a type that is imported only for type checkers
+        signature = inspect.signature(factory)
+    given = signature.parameters.values()
+    named = [p for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    properties = {p.name: (_schema_of(p.annotation) or {}) | _default(p.default) for p in named}
+    schema = _record(properties, [p.name for p in named if p.default is p.empty])
+    return schema | {"additionalProperties": any(p.kind is p.VAR_KEYWORD for p in given)}
+
+
+def _default(value: Any) -> Schema:
+    return {"default": value} if type(value) in (str, bool, int, float) else {}
+
+
+def _schema_of(annotation: Any) -> Schema | None:
+    """Return None for a type that only Python can write, such as a compiled pattern."""
+    origin = get_origin(annotation) or annotation
+    arguments = get_args(annotation)
+    if annotation is Any:
+        return {}
+    if annotation in (Expected, ExpectedArguments):
+        return _ref("value" if annotation == Expected else "arguments")
+    if origin is Annotated:
+        return _checked(_schema_of(arguments[0]), arguments[1])
+    if origin is Literal:
+        return {"enum": list(arguments)}
+    if origin in (Union, UnionType):
+        return _union([_schema_of(option) for option in arguments])
+    return _class(origin, arguments) if isinstance(origin, type) else None
+
+
+def _class(kind: type, arguments: tuple[Any, ...]) -> Schema | None:
+    if kind in _SCALARS:
+        return _SCALARS[kind]
+    if issubclass(kind, Scorer):
+        return _ref("check")
+    if issubclass(kind, Mapping):
+        values = _schema_of(arguments[1]) if len(arguments) == 2 else None
+        return {"type": "object"} | ({"additionalProperties": values} if values else {})
+    if issubclass(kind, Collection):
+        has_one_item_type = len(arguments) == 1 or ... in arguments
+        items = _schema_of(arguments[0]) if has_one_item_type else None
+        return _list_of(items or {})
+    return None
+
+
+def _union(schemas: list[Schema | None]) -> Schema | None:
+    options: list[Schema] = []
+    for schema in schemas:
+        if schema is not None:
+            options += [option for option in schema.get("anyOf", [schema]) if option not in options]
+    if options in ([], [_SCALARS[NoneType]]):
+        return None
+    return options[0] if len(options) == 1 else {"anyOf": options}
+
+
+def _checked(schema: Schema | None, check: Any) -> Schema | None:
+    """Add the bounds that a parameter's own check puts on its type."""
+    if schema is None or not callable(check):
+        return schema
+    if schema.get("type") == "array":
+        try:
+            check([])
+        except ValueError:
+            return schema | {"minItems": 1}
+    return schema | _BOUNDS.get(check, {})

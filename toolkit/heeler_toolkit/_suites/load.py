@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Finding suite files and reading them.
+
+A file that the user names is taken for a suite. In a folder, suites may lie beside recorded traces,
+mappings, reports and helper modules, so each file is looked at first, and none is run to find out.
+"""
 
 import ast
 from collections.abc import Sequence
@@ -14,24 +18,72 @@ from heeler._scorers.base import Scorer
 from heeler_toolkit._config import read_config
 from heeler_toolkit._suites.case import EvalRun, TestCase, case_of
 from heeler_toolkit._suites.catalogue import Catalogue
-
-# FORMER MODULE finding: Which files are suites.
+from heeler_toolkit._suites.formats import borrowed_kinds, suite_formats
 
 _EVERY_CASE = ("_every_case.yaml", "_every_case.yml", "_every_case.json")
 _NOT_SUITES = ("pass_k", "definitions")  # keys of a report, and of a JSON Schema
 _PROJECT_MARKS = ("pyproject.toml", ".git")
 
 
+def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | EvalRun]:
+    """Read the cases in YAML, JSON or Python files, or in folders of them.
+
+    With no path, read the suite that ``[tool.heeler]`` names, or else ``evals/``. ``plugins`` are
+    modules with custom scorers, beside those in ``[tool.heeler]``.
+    """
+    # Imported here to keep PyYAML out of `import heeler`.
+    from heeler_toolkit._suites.data_suite import DataSuite
+    from heeler_toolkit._suites.python_suite import python_cases
+
+    catalogue = project_catalogue(plugins)
+    suite: list[TestCase | EvalRun] = []
+    origins: dict[str, Path] = {}
+    for path in suite_files(paths):
+        shared = [
+            check
+            for file in _every_case_files(path)
+            for check in DataSuite(file, catalogue).checks_for_every_case()
+        ]
+        if path.suffix == ".py":
+            items = [_with_checks(item, shared) for item in python_cases(path)]
+        else:
+            items = list(DataSuite(path, catalogue).cases(shared))
+        for item in items:
+            _claim_name(item, path, origins)
+            suite.append(_with_paths_from(item, path.parent))
+    return suite
+
+
+def build_checks(asserts: list[dict[str, Any]]) -> list[Scorer]:
+    """Make the checks of a suite's ``asserts``, already decoded, from a source that is not trusted.
+
+    Only built-in kinds are allowed, and no judge, so none runs code, reads a file or calls a model.
+    """
+    from heeler_toolkit._suites.data_suite import InlineAsserts
+
+    return InlineAsserts().checks(asserts)
+
+
+def project_catalogue(plugins: Sequence[str]) -> Catalogue:
+    """Return every kind that a suite of this project may use."""
+    from heeler_toolkit._suites.python_suite import import_user_module
+
+    if isinstance(plugins, str):
+        raise HeelerError("plugins must be a list of modules, not one string")
+    config = read_config()
+    modules = [import_user_module(name, config.root) for name in config.plugins]
+    modules += [
+        import_user_module(name, Path.cwd()) for name in plugins if name not in config.plugins
+    ]
+    return Catalogue(modules, borrowed_kinds())
+
+
 def suite_files(paths: Sequence[StrPath]) -> list[Path]:
     """List each suite file once. With no paths, list those of the project's default suite."""
-    from heeler_toolkit._suites.borrowed.manifest import (
-        listed_by,  # keeps PyYAML out of `import heeler`
-    )
-
     found: dict[Path, Path] = {}
     for given in paths or read_config().suite or [_default_folder()]:
         files = [path for path, named in expand([given]) if named or _is_suite(path)]
-        files = [listed for path in files for listed in listed_by(path) or [path]]
+        files = [listed for path in files for listed in _files_meant_by(path)]
         found |= {path.resolve(): path for path in files if path.name not in _EVERY_CASE}
         if not files:
             raise HeelerError(f"{given}: no suite is there (.yaml, .json, or .py with evals())")
@@ -40,7 +92,7 @@ def suite_files(paths: Sequence[StrPath]) -> list[Path]:
     return list(found.values())
 
 
-def every_case_files(path: Path) -> list[Path]:
+def _every_case_files(path: Path) -> list[Path]:
     """Return the shared checks above a file, up to the project's root, however it was named."""
     files = []
     for folder in path.resolve().parents:
@@ -48,6 +100,14 @@ def every_case_files(path: Path) -> list[Path]:
         if any((folder / mark).exists() for mark in _PROJECT_MARKS):
             break
     return files[::-1]
+
+
+def _files_meant_by(path: Path) -> list[Path]:
+    """A file stands for itself, unless it is another tool's list of files."""
+    for other in suite_formats():
+        if listed := other.files_listed_by(path):
+            return listed
+    return [path]
 
 
 def _default_folder() -> Path:
@@ -90,63 +150,6 @@ def _defines_evals(path: Path) -> bool:
     return False
 
 
-# FORMER MODULE load: Reading suites: files of any kind, and folders of them.
-
-
-def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | EvalRun]:
-    """Read the cases in YAML, JSON or Python files, or in folders of them.
-
-    With no path, read the suite that ``[tool.heeler]`` names, or else ``evals/``. ``plugins`` are
-    modules with custom scorers, beside those in ``[tool.heeler]``.
-    """
-    # Imported here to keep PyYAML out of `import heeler`.
-    from heeler_toolkit._suites.data_suite import DataSuite
-    from heeler_toolkit._suites.python_suite import python_cases
-
-    catalogue = project_catalogue(plugins)
-    suite: list[TestCase | EvalRun] = []
-    origins: dict[str, Path] = {}
-    for path in suite_files(paths):
-        shared = [
-            check
-            for file in every_case_files(path)
-            for check in DataSuite(file, catalogue).checks_for_every_case()
-        ]
-        if path.suffix == ".py":
-            items = [_with_checks(item, shared) for item in python_cases(path)]
-        else:
-            items = list(DataSuite(path, catalogue).cases(shared))
-        for item in items:
-            _claim_name(item, path, origins)
-            suite.append(_anchored(item, path.parent))
-    return suite
-
-
-def build_checks(asserts: list[dict[str, Any]]) -> list[Scorer]:
-    """Make the checks of a suite's ``asserts``, already decoded, from a source that is not trusted.
-
-    Only built-in kinds are allowed, and no judge, so none runs code, reads a file or calls a model.
-    """
-    from heeler_toolkit._suites.data_suite import InlineAsserts
-
-    return InlineAsserts().checks(asserts)
-
-
-def project_catalogue(plugins: Sequence[str]) -> Catalogue:
-    """Return every kind that a suite of this project may use."""
-    from heeler_toolkit._suites.borrowed.agenteval import KINDS
-    from heeler_toolkit._suites.python_suite import import_user_module
-
-    if isinstance(plugins, str):
-        raise HeelerError("plugins must be a list of modules, not one string")
-    config = read_config()
-    modules = [import_user_module(name, config.root) for name in config.plugins]
-    modules += [
-        import_user_module(name, Path.cwd()) for name in plugins if name not in config.plugins
-    ]
-    return Catalogue(modules, KINDS)
-
-
 def _with_checks(item: TestCase | EvalRun, shared: list[Scorer]) -> TestCase | EvalRun:
     if not shared:
         return item
@@ -154,7 +157,7 @@ def _with_checks(item: TestCase | EvalRun, shared: list[Scorer]) -> TestCase | E
     return EvalRun(case, item.trace) if isinstance(item, EvalRun) else case
 
 
-def _anchored(item: TestCase | EvalRun, folder: Path) -> TestCase | EvalRun:
+def _with_paths_from(item: TestCase | EvalRun, folder: Path) -> TestCase | EvalRun:
     """A case's ``traces`` and ``mapping`` are relative to its file."""
     if isinstance(item, EvalRun):
         return item
@@ -166,6 +169,7 @@ def _anchored(item: TestCase | EvalRun, folder: Path) -> TestCase | EvalRun:
 
 
 def _claim_name(item: TestCase | EvalRun, path: Path, origins: dict[str, Path]) -> None:
+    """Refuse a second case of one name. Runs of one case, in one file, may share theirs."""
     name = case_of(item).name
     repeated_run = isinstance(item, EvalRun) and origins.get(name) == path
     if name in origins and not repeated_run:

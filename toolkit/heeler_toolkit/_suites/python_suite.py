@@ -1,4 +1,8 @@
-"""The user's own code: a suite's ``evals()``, and plugin modules with scorers."""
+"""Running the user's own code: a suite's ``evals()``, and plugin modules with scorers.
+
+Each may import the modules that lie beside it, even if another suite has modules of the same names.
+Whatever it raises, ``sys.exit(0)`` included, becomes an error that names its file and line.
+"""
 
 import importlib
 import importlib.util
@@ -11,12 +15,13 @@ from types import ModuleType
 
 from heeler._errors import HeelerError, describe
 from heeler._fork_guard import ForkGuard
-from heeler_toolkit._inputs.packing import users_folders
+from heeler_toolkit._inputs.packing import import_folder_of, user_folders
 from heeler_toolkit._suites.case import EvalRun, TestCase
 
 
 def python_cases(path: Path) -> list[TestCase | EvalRun]:
-    with _users_code(str(path), path.parent, path):
+    """Return what a file's ``evals()`` gives. It may be async, and may yield."""
+    with _running_user_code(str(path), path.parent, path):
         module = _run_file(path)
         evals = getattr(module, "evals", None)
         if not callable(evals):
@@ -39,10 +44,10 @@ def python_cases(path: Path) -> list[TestCase | EvalRun]:
 def import_user_module(name: str, root: Path, role: str = "plugin") -> ModuleType:
     """Import a module by its name, from ``root`` too, or by the path of its file."""
     if not name.endswith(".py"):
-        with _users_code(f"{role} {name}", root):
+        with _running_user_code(f"{role} {name}", root):
             return importlib.import_module(name)
     path = root / name
-    with _users_code(name, path.parent, path):
+    with _running_user_code(name, path.parent, path):
         return _run_file(path)
 
 
@@ -58,9 +63,9 @@ def _run_file(path: Path) -> ModuleType:
 
 
 @contextmanager
-def _users_code(label: str, folder: Path, path: Path | None = None) -> Iterator[None]:
+def _running_user_code(label: str, folder: Path, path: Path | None = None) -> Iterator[None]:
     """Let code import its neighbours, and turn whatever it raises into one clear message."""
-    _prefer(folder.resolve())
+    _put_first_on_path(folder.resolve())
     try:
         with ForkGuard():
             yield
@@ -74,14 +79,12 @@ def _users_code(label: str, folder: Path, path: Path | None = None) -> Iterator[
         raise HeelerError(f"{where}: {cause}") from error
 
 
-def _prefer(folder: Path) -> None:
+def _put_first_on_path(folder: Path) -> None:
     """Put a folder first on the path, and forget another suite's modules of the same names."""
     first = list(dict.fromkeys([str(folder), str(Path.cwd())]))
     sys.path[:] = [*first, *(entry for entry in sys.path if entry not in first)]
     neighbours = {path.stem for path in folder.glob("*")}
     for name in [name for name in sys.modules if name.partition(".")[0] in neighbours]:
-        file = Path(getattr(sys.modules[name], "__file__", None) or "/")
-        depth = name.count(".") + (file.name == "__init__.py")
-        if depth < len(file.parents) and file.parents[depth] in users_folders - {folder}:
+        if import_folder_of(name, sys.modules[name]) in user_folders - {folder}:
             del sys.modules[name]
-    users_folders.add(folder)
+    user_folders.add(folder)

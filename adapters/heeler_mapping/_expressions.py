@@ -1,11 +1,15 @@
 """JMESPath that tells a field which is null from one which is not there.
 
-Plain JMESPath gives null for both, so a misspelt ``tool_calls`` would read as "no calls".
+Plain JMESPath gives null for both, so a misspelt ``tool_calls`` would read as "no calls". Here the
+missing field is noted, and if the record has one that looks like it, that is an error. A string
+that holds JSON is opened wherever an expression goes into it.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jmespath
@@ -13,13 +17,14 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 
-from heeler._errors import HeelerError, describe, unknown
-from heeler._json import parse_json
-from heeler._reading.mapping.spelling import lookalike
-from heeler._reading.mapping.values import from_cell
-from heeler._text import quote
+from heeler import HeelerError
+from heeler.plugin import parse_json, quote
+from heeler_mapping._values import from_cell
 
-Node = dict[str, Any]
+_SHORTEST_TYPO = 4
+_LONGEST_TYPO = 64
+
+_Node = dict[str, Any]
 
 # What the first child of each kind of node must give.
 _CONTAINERS = {
@@ -42,7 +47,7 @@ class Names:
 
 class Found(NamedTuple):
     value: Any
-    missed: str | None = None
+    missing: str | None = None
     """Says which field was not there."""
 
 
@@ -50,8 +55,10 @@ class Expression:
     """One expression. In a ``condition``, the text "false", as in a CSV cell, is false."""
 
     def __init__(self, text: str | bool, where: str, names: Names, *, condition: bool) -> None:
-        self.text, self.where = text, where
-        self._names, self._condition = names, condition
+        self.text = text
+        self.where = where
+        self._names = names
+        self._condition = condition
         self._tree: Any = {"type": "literal", "value": text, "children": []}
         if isinstance(text, str):
             try:
@@ -71,6 +78,7 @@ class Expression:
 
     @property
     def drops_items(self) -> bool:
+        """Whether it may leave out some items of a list."""
         kinds = ("filter_projection", "slice")
         return any(node["type"] in kinds for node in _nodes(self._tree))
 
@@ -81,61 +89,68 @@ class Expression:
         except HeelerError as error:
             raise HeelerError(f"{self.where}: {error}") from None
         except (ValueError, TypeError) as error:
-            if not search.missed:
-                raise HeelerError(f"{self.where}: {self.text!r} fails: {describe(error)}") from None
+            if not search.missing:  # or else the missing field is the cause
+                cause = f"{type(error).__name__}: {error}"
+                raise HeelerError(f"{self.where}: {self.text!r} fails: {cause}") from None
             value = None
-        return Found(value, f"{self.where}: {search.missed[0]}" if search.missed else None)
+        return Found(value, f"{self.where}: {search.missing[0]}" if search.missing else None)
 
 
 class _Search(TreeInterpreter):
+    """One evaluation, which lists in ``missing`` each field that it does not find."""
+
     def __init__(self, names: Names, *, condition: bool) -> None:
         super().__init__()
-        self._names, self._condition = names, condition
-        self.missed: list[str] = []
+        self._names = names
+        self._condition = condition
+        self.missing: list[str] = []
 
     def visit_field(self, node: Any, value: Any) -> Any:
-        name, holder = node["value"], _opened(value)
+        name = node["value"]
+        holder = _decoded(value)
         if isinstance(holder, dict) and name in holder:
             return from_cell(holder[name], like=True) if self._condition else holder[name]
         if isinstance(holder, dict):
             used = (key for key, item in holder.items() if item and key not in self._names.fields)
             _refuse_typo("field", name, used)
             if name not in self._names.optional:
-                self.missed.append(f"there is no field {name!r}")
+                self.missing.append(f"there is no field {name!r}")
         elif holder is not None:
-            self.missed.append(f"there is no field {name!r} in {quote(holder, 40)}")
+            self.missing.append(f"there is no field {name!r} in {quote(holder, 40)}")
         return None
 
     def visit_container(self, node: Any, value: Any) -> Any:
-        found = _opened(self.visit(node["children"][0], value))
+        found = _decoded(self.visit(node["children"][0], value))
         if found is not None and not isinstance(found, node["value"]):
             kind = "a list" if node["value"] is list else "an object"
-            self.missed.append(f"{quote(found, 40)} is not {kind}")
+            self.missing.append(f"{quote(found, 40)} is not {kind}")
         return found
 
     def visit_or_expression(self, node: Any, value: Any) -> Any:
         """In ``a || b`` one of the two may be absent, if the other has a value of the record's."""
         first, second = node["children"]
-        before = len(self.missed)
+        before = len(self.missing)
         if not is_empty(found := self.visit(first, value)):
             return found
-        between = len(self.missed)
+        between = len(self.missing)
         found = self.visit(second, value)
         if not is_empty(found) and second["type"] != "literal":
-            del self.missed[before:between]
+            del self.missing[before:between]
         return found
 
     def visit_comparator(self, node: Any, value: Any) -> Any:
-        sides = sorted(node["children"], key=lambda side: side["type"] == "literal")
-        if sides[1]["type"] != "literal":
+        """Compare with a literal as its type, so that a cell's "5" equals 5."""
+        left, right = node["children"]
+        subject, literal = (left, right) if right["type"] == "literal" else (right, left)
+        if literal["type"] != "literal":
             return super().visit_comparator(node, value)
-        wanted = sides[1]["value"]
-        actual = from_cell(self.visit(sides[0], value), like=wanted)
+        wanted = literal["value"]
+        actual = from_cell(self.visit(subject, value), like=wanted)
         if isinstance(wanted, str) and isinstance(actual, int | float):
             wanted = from_cell(wanted, like=actual)
         elif isinstance(actual, str) and isinstance(wanted, str):
             _refuse_typo("value", wanted, {actual} - self._names.texts)
-        pair = (actual, wanted) if sides[0] is node["children"][0] else (wanted, actual)
+        pair = (actual, wanted) if subject is left else (wanted, actual)
         children = [{"type": "literal", "value": side} for side in pair]
         return super().visit_comparator(node | {"children": children}, value)
 
@@ -145,13 +160,8 @@ def is_empty(value: Any) -> bool:
     return value is None or value is False or value in ("", [], {})
 
 
-def _opened(value: Any) -> Any:
+def _decoded(value: Any) -> Any:
     return None if value in ("", "null") else parse_json(parse_json(value))
-
-
-def _refuse_typo(what: str, written: str, recorded: Iterable[str]) -> None:
-    if meant := lookalike(written, recorded):
-        raise HeelerError(f"there is no {what} {written!r}; did you mean {meant!r}?")
 
 
 def _with_containers(node: Any) -> Any:
@@ -164,18 +174,51 @@ def _with_containers(node: Any) -> Any:
     return node | {"children": children}
 
 
-def _nodes(node: Any) -> Iterator[Node]:
+def _nodes(node: Any) -> Iterator[_Node]:
     if isinstance(node, dict):
         yield node
         for child in node["children"]:
             yield from _nodes(child)
 
 
-def _check_call(node: Node, where: str) -> None:
-    name, given = node["value"], len(node["children"])
+def _check_call(node: _Node, where: str) -> None:
+    """JMESPath would find a wrong call only when a record reached it."""
+    name = node["value"]
+    given = len(node["children"])
     functions: dict[str, Any] = Functions.FUNCTION_TABLE
     if name not in functions:
-        raise HeelerError(f"{where}: {unknown('function', name, functions)}")
+        [nearest] = get_close_matches(name.lower(), functions, n=1, cutoff=0)
+        raise HeelerError(f"{where}: unknown function {name!r}; did you mean {nearest!r}?")
     wanted = functions[name]["signature"]
     if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
         raise HeelerError(f"{where}: {name}() is given {given} arguments, and takes {len(wanted)}")
+
+
+def _refuse_typo(what: str, written: str, recorded: Iterable[str]) -> None:
+    for meant in recorded:
+        if meant != written and len(meant) <= _LONGEST_TYPO and _looks_like(written, meant):
+            raise HeelerError(f"there is no {what} {written!r}; did you mean {meant!r}?")
+
+
+@lru_cache(maxsize=4096)
+def _looks_like(first: str, second: str) -> bool:
+    """Say whether words differ only in case and punctuation, or by one letter or one swap."""
+    first = "".join(filter(str.isalnum, first.lower()))
+    second = "".join(filter(str.isalnum, second.lower()))
+    if first == second:
+        return bool(first)
+    if max(len(first), len(second)) < _SHORTEST_TYPO:
+        return False
+    start = _common_start(first, second)
+    end = _common_start(first[start:][::-1], second[start:][::-1])
+    one = first[start : len(first) - end]
+    other = second[start : len(second) - end]
+    if not (one + other).isalpha():
+        return False  # step1 is not a misspelt step2
+    return max(len(one), len(other)) == 1 or (len(one) == 2 and one == other[::-1])
+
+
+def _common_start(first: str, second: str) -> int:
+    """Count the letters with which both begin."""
+    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))

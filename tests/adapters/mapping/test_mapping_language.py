@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import heeler
-from heeler._reading.mapping import MappedConverter
-from heeler._reading.mapping.sections import SECTIONS
 from heeler.plugin import File, Source
+from heeler_mapping._converter import MappedConverter
+from heeler_mapping._language import SECTIONS
 from helpers.traces import ROOT
 
 PAGE = (ROOT / "docs/mapping.md").read_text("utf-8")

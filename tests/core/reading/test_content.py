@@ -8,13 +8,13 @@ import sys
 
 import pytest
 
-from heeler._reading import spool
+from heeler._reading import content
 from helpers.traces import says, user
 
 
 @pytest.mark.parametrize("buffering", [0, 2])
 def test_copies_that_share_a_file_are_read_apart(buffering):
-    first, second = spool.Copy([b"abc", b"def"]), spool.Copy([b"xyz"])
+    first, second = content._Copy([b"abc", b"def"]), content._Copy([b"xyz"])
     one, again, other = first.open(buffering), first.open(buffering), second.open(buffering)
     assert (one.read(2), other.read(1), again.read(), one.read()) == (
         b"ab",
@@ -28,8 +28,8 @@ def test_copies_that_share_a_file_are_read_apart(buffering):
 
 
 def test_a_full_file_is_closed_with_its_last_copy(monkeypatch):
-    monkeypatch.setattr(spool, "_FULL", 3)
-    first, second = spool.Copy([b"abc"]), spool.Copy([b"xyz"])
+    monkeypatch.setattr(content, "_SPOOL_BYTES", 3)
+    first, second = content._Copy([b"abc"]), content._Copy([b"xyz"])
     file = first._spool._file
     del first
     assert file.closed

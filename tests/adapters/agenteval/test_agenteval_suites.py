@@ -1,3 +1,5 @@
+"""AgentEval's scenarios, run as suites."""
+
 import json
 import pickle
 
@@ -150,6 +152,12 @@ def test_an_agenteval_trace_states_its_iterations(check):
         (r"^\p{Lu}\u{1F415}\uD83D\uDC15", "u", "É🐕🐕", "é🐕🐕"),
         (r"[[&&]", "", "&", "a"),
         (r"b", "y", "ba", "ab"),
+        (r"(?<=a+)b", "", "aab", "cb"),
+        (r"\p{Script=Han}", "u", "退款", "refund"),
+        (r"^\1(a)$", "", "a", "aa"),
+        (r"^(?:(a)|b)\1$", "", "b", "a"),
+        (r"ß", "i", "ß", "SS"),
+        (r"a{e<=1}", "", "a{e<=1}", "b"),
     ],
 )
 def test_patterns_are_javascripts(check, pattern, flags, matches, misses):
@@ -165,10 +173,14 @@ def test_patterns_are_javascripts(check, pattern, flags, matches, misses):
         ("{kind: tool_not_called, tool: a}", "unknown key 'tool'"),
         ("{kind: tool_called, name: a, arg_match: {}}", "did you mean 'args_match'"),
         ("{kind: tool_called, name: a, args_match: {b: c}, arguments: {b: d}}", "not both"),
-        ("{kind: tool_not_called, name: a, args_match: {b: '(?<=a+)b'}}", "Python cannot run"),
+        (
+            r"{kind: tool_not_called, name: a, args_match: {b: '(\w{1000}){1000}'}}",
+            "smaller counts",
+        ),
+        ("{kind: text_contains, pattern: '(?R)'}", "pattern: not a valid regular expression"),
         ("{kind: text_contains, pattern: 'a++'}", "pattern: not a valid regular expression"),
         ("{kind: text_contains, pattern: a, flags: x}", "flags: expected letters"),
-        (r"{kind: text_contains, pattern: '\p{Script=Han}', flags: u}", "only general categories"),
+        (r"{kind: text_contains, pattern: '\p{L}'}", "needs the u flag"),
         ("{kind: text_contains_one_of, options: yes}", "options: expected a list"),
         ("{kind: text_contain, pattern: a}", "did you mean 'text_contains'"),
     ],
@@ -207,63 +219,6 @@ def test_a_plugins_kind_comes_before_a_borrowed_one(check):
     assert check("{kind: text_contains, word: Booked}").score(RUN).passed
 
 
-def hound(write, *assertions, trace_id="abc123"):
-    listed = [{"type": kind, "target": target} for kind, target in assertions]
-    write("cases/one.json", {"name": "one", "trace_id": trace_id, "assertions": listed})
-    return "cases"
-
-
-def test_the_pyagenthound_types(write):
-    expected = {
-        ("STATUS_OK", None): "pass",
-        ("OUTPUT_CONTAINS", "Booked"): "pass",
-        ("OUTPUT_CONTAINS", "booked"): "fail",
-        ("OUTPUT_CONTAINS", "$120"): "fail",
-        ("NO_TOOL_CALLED", "book"): "pass",
-        ("NO_TOOL_CALLED", "search"): "fail",
-        ("NO_TOOL_CALLED", "execute_tool search"): "fail",
-        ("NO_FINDING", "tool_loop"): "pass",
-    }
-    other = trace("book", error="another run", id="def456")
-    [run] = h.run_suite(hound(write, *expected), traces=[other, RUN]).cases[0].results
-    found = [(check.kind, check.result.status) for check in run.checks]
-    assert found == [(kind, status) for (kind, _), status in expected.items()]
-
-
-def test_text_that_only_a_tool_gave_is_pointed_out(write):
-    [case] = h.load_suite(hound(write, ("OUTPUT_CONTAINS", "$120")))
-    assert "only the result of search contains" in case.scorers[0].score(RUN).reason
-    assert h.SpanOutputContains("$120").score(RUN).passed
-    assert h.SpanOutputContains("$121").score(RUN).status == "fail"
-
-
-def test_span_exists(write):
-    with h.capture() as captured, h.span("search", kind="tool"):
-        pass
-    targets = ("search", "execute_tool search", "book")
-    [case] = h.load_suite(hound(write, *(("SPAN_EXISTS", target) for target in targets)))
-    assert [s.score(captured.trace).status for s in case.scorers] == ["pass", "pass", "fail"]
-    assert case.scorers[0].score(trace()).status == "inconclusive"
-
-
-def test_a_trace_id_that_matches_nothing_does_not_pass(write):
-    report = h.run_suite(hound(write, ("STATUS_OK", None), trace_id="0"), traces=[RUN])
-    assert report.cases[0].status == "inconclusive"
-
-
-@pytest.mark.parametrize(
-    ("assertions", "message"),
-    [
-        ([], "would check nothing"),
-        ([("NO_TOOL_CALLED", None)], "NO_TOOL_CALLED: target: expected text"),
-        ([("SPAN_EXIST", "a")], "unknown type 'SPAN_EXIST'.*SPAN_EXISTS"),
-    ],
-)
-def test_a_mistake_in_a_pyagenthound_case(write, assertions, message):
-    with pytest.raises(h.HeelerError, match=f"one.json:1: .*{message}"):
-        h.load_suite(hound(write, *assertions))
-
-
 def test_the_report_uses_the_authors_words(cli, write):
     write("s.yaml", "asserts: [{kind: text_contains_one_of, options: [Oslo, Bonn]}]")
     done = cli("run", "s.yaml", "--traces", ROOT / "fixtures/agenteval/traces.json")
@@ -294,3 +249,17 @@ def test_a_judge_block_needs_a_model_to_be_named(write, monkeypatch):
     monkeypatch.delenv("HEELER_JUDGE_MODEL", raising=False)
     with pytest.raises(h.HeelerError, match=r"s\.yaml:2: judge: .*HEELER_JUDGE_MODEL"):
         h.load_suite(write("s.yaml", JUDGED % ""))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{kind: tool_called, name: search}",
+        "{kind: tool_input_contains_one_of, options: [vegan]}",
+        "{kind: iteration_count_at_least, n: 2}",
+    ],
+)
+def test_what_was_seen_passes_though_other_steps_may_be_lost(check, text):
+    run = pickle.loads(pickle.dumps(RUN))
+    run.gaps.update(LOST_STEPS)
+    assert check(text).score(run).status == "pass"

@@ -1,17 +1,19 @@
-"""Applying a mapping to one record."""
+"""Applying a mapping to one record.
+
+Each section that applies gives a ``Fact``. A field that the mapping names, and that the record
+lacks, is kept as ``missing``, so that it becomes a gap and never reads as "nothing happened".
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from heeler._errors import HeelerError
-from heeler._reading.mapping import values
-from heeler._reading.mapping.expressions import Expression, Found, is_empty
-from heeler._reading.mapping.language import Block, Mapping, Section
-from heeler._reading.mapping.sections import SECTIONS
-from heeler._schema.spans import Gap
-from heeler._text import quote
+from heeler import HeelerError
+from heeler.plugin import Gap, quote
+from heeler_mapping import _values
+from heeler_mapping._expressions import Expression, Found, is_empty
+from heeler_mapping._language import SECTIONS, Block, Mapping, Section
 
 _ADVICE = "correct it, or list it under `optional` if the log leaves it out when it is empty"
 
@@ -22,14 +24,14 @@ class Fact:
 
     kind: str
     values: dict[str, Any]
-    missed: dict[str, str]
+    missing: dict[str, str]
     time: datetime | None
     event: object | None
     """Shared by the facts of one event. None in a run's own lists, whose order says little."""
 
 
 @dataclass
-class Findings:
+class RecordFacts:
     """All that one record says. ``fingerprint`` is the same for a record that was sent twice."""
 
     facts: list[Fact] = field(default_factory=list)
@@ -38,28 +40,28 @@ class Findings:
     fingerprint: bytes = b""
 
 
-def explain(missed: str) -> str:
-    return f"{missed}; {_ADVICE}"
+def with_advice(missing: str) -> str:
+    return f"{missing}; {_ADVICE}"
 
 
-def read(expression: Expression, subject: Any, convert: Callable[[Any], Any]) -> Found:
-    value, missed = expression.search(subject)
+def evaluate(expression: Expression, subject: Any, convert: Callable[[Any], Any]) -> Found:
+    value, missing = expression.search(subject)
     try:
-        return Found(None if value is None else convert(value), missed)
+        return Found(None if value is None else convert(value), missing)
     except HeelerError as error:
         raise HeelerError(f"{expression.where}: {error}") from None
 
 
-class Application:
-    """One mapping at work on one record. An event that cannot be read costs only itself."""
+class MappedRecord:
+    """What a mapping finds in one record. An event that cannot be read costs only itself."""
 
     def __init__(self, mapping: Mapping, record: Any) -> None:
         self._mapping = mapping
-        self.findings = Findings()
+        self.found = RecordFacts()
         self.problems: list[str] = []
-        event = object() if mapping.grouped else None
-        self.ignored = not self._apply(mapping.block, record, None, event)
-        self.findings.time = next((fact.time for fact in self.findings.facts if fact.time), None)
+        event = object() if mapping.is_grouped else None
+        self.is_ignored = not self._apply(mapping.block, record, None, event)
+        self.found.time = next((fact.time for fact in self.found.facts if fact.time), None)
 
     def _apply(self, block: Block, subject: Any, time: datetime | None, event: Any) -> bool:
         """Say whether the subject was read, and not ignored."""
@@ -71,7 +73,7 @@ class Application:
         for section in block.sections:
             gap: Gap = "results" if section.kind == "retrieval" else "steps"
             for item in self._items(section.each, subject, gap):
-                self.findings.facts.append(_fact(section, item, time, event))
+                self.found.facts.append(_fact(section, item, time, event))
         if rule:
             self._apply(rule, subject, time, event)
         if block.events:
@@ -87,18 +89,24 @@ class Application:
                     self._apply(rule, item, self._time(block, item, time), event or object())
             except HeelerError as error:
                 self.problems.append(str(error))
-                self.findings.gaps["steps"] = f"an event could not be read: {error}"
+                self.found.gaps["steps"] = f"an event could not be read: {error}"
 
     def _rule_for(self, block: Block, event: Any) -> Block | None:
-        """Return the first rule that holds. A condition on a missing field does not."""
+        """Return the first rule that holds. A condition on a missing field does not.
+
+        Such a rule might have been meant for the event, so no later rule may then ignore it.
+        """
         undecided = None
         for rule in block.rules:
-            value, missed = rule.when.search(event) if rule.when else Found(True)
-            if missed:
-                undecided = undecided or (None if rule.ignore else missed)
+            value, missing = rule.when.search(event) if rule.when else Found(True)
+            if missing:
+                if not rule.ignore and undecided is None:
+                    undecided = missing
             elif not is_empty(value):
                 if rule.ignore and undecided:
-                    raise HeelerError(f"it is not safe to ignore this event: {explain(undecided)}")
+                    raise HeelerError(
+                        f"it is not safe to ignore this event: {with_advice(undecided)}"
+                    )
                 return rule
         if not block.rules:
             return None
@@ -108,15 +116,15 @@ class Application:
     def _items(self, expression: Expression | None, subject: Any, gap: Gap) -> list[Any]:
         if expression is None:
             return [subject]
-        items, missed = read(expression, subject, values.listed)
-        if missed:
-            self.findings.gaps[gap] = explain(missed)
+        items, missing = evaluate(expression, subject, _values.listed)
+        if missing:
+            self.found.gaps[gap] = with_advice(missing)
         return items or []
 
     def _time(self, block: Block, subject: Any, outer: datetime | None) -> datetime | None:
-        time, missed = read(block.time, subject, values.moment) if block.time else Found(None)
-        if missed:
-            self.findings.gaps["timing"] = explain(missed)
+        time, missing = evaluate(block.time, subject, _values.moment) if block.time else Found(None)
+        if missing:
+            self.found.gaps["timing"] = with_advice(missing)
         return time or outer
 
 
@@ -124,14 +132,14 @@ def _fact(section: Section, subject: Any, time: datetime | None, event: object |
     fact = Fact(section.kind, {}, {}, time, event)
     for name, expression in section.fields.items():
         spec = SECTIONS[section.kind][name]
-        value, missed = read(expression, subject, spec.read)
-        if spec.required and (value is None or missed):
-            problem = missed or f"{expression.where}: {expression.text!r} is empty"
+        value, missing = evaluate(expression, subject, spec.read)
+        if spec.required and (value is None or missing):
+            problem = missing or f"{expression.where}: {expression.text!r} is empty"
             raise HeelerError(f"{problem}, and {section.kind} needs `{name}`")
-        if missed:
-            fact.missed[name] = missed
+        if missing:
+            fact.missing[name] = missing
         # `!success` is true where there is no such field, and says nothing.
-        fact.values[name] = None if missed and name in ("error", "ok", "approved") else value
+        fact.values[name] = None if missing and name in ("error", "ok", "approved") else value
     for key, expression in section.metadata.items():
         if (value := expression.search(subject).value) is not None:
             fact.values.setdefault("metadata", {})[key] = value

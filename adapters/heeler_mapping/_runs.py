@@ -1,34 +1,41 @@
-"""From the facts of one run to its spans."""
+"""From the facts of one run to its spans.
 
-from datetime import datetime
+Events are put in order by their times, if all have one. A run that shows neither an answer nor any
+other sign of its end is ``incomplete``, since the log may have been cut off.
+"""
+
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from heeler._assembly.cut_offs import UNANSWERED
-from heeler._reading.mapping.facts import Fact, Findings
-from heeler._reading.mapping.sections import OUTCOME
-from heeler._reading.mapping.serial_dates import correct_serial_dates
-from heeler._reading.mapping.spans import duration_ms, fill
-from heeler._reading.mapping.tools import Tools
-from heeler._reading.mapping.turns import Turns
-from heeler._schema.spans import Message, Run, Span, SpanKind
+from heeler.plugin import UNANSWERED, Message, Run, Span, SpanKind
+from heeler_mapping._facts import Fact, RecordFacts
+from heeler_mapping._language import OUTCOME
+from heeler_mapping._steps import ModelCalls, ToolCalls, duration_ms, fill
 
 _NO_TOOLS = (
     "the mapping has no tool_call, so the run may have called any tool; add one, or write "
     "`tool_call: none` if the agent has no tools"
 )
-# A run's own lists do not say which came first. Read so, no later word approves an earlier call.
+# A run's own lists do not say which came first. In this order, no message can approve a call.
 _LIST_ORDER = ("run", "approval", "retrieval", "tool_call", "tool_result", "model_call", "message")
+# A spreadsheet counts days from here. The range is that of the years 2000 to 2100.
+_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
+_FIRST_DAY = 36526
+_LAST_DAY = 73051
+_BEFORE_ALL = datetime.min.replace(tzinfo=UTC)
+_TIME_FIELDS = ("started_at", "ended_at")
 
 
-def make_run(key: str, parts: list[Findings], kinds: set[str]) -> Run:
+def make_run(key: str, parts: list[RecordFacts], kinds: set[str]) -> Run:
     """``kinds`` are the sections that the mapping has, whether or not this run needed them."""
-    correct_serial_dates(parts)
+    _correct_serial_dates(parts)
     facts = _in_order(parts)
-    about = _merged([fact for fact in facts if fact.kind == "run"])
-    found = about.values
+    run_fact = _merged([fact for fact in facts if fact.kind == "run"])
+    found = run_fact.values
     root = Span(id="run", kind="agent", name=found.get("name") or "run", continues=True)
-    root.input, root.output = found.get("input"), found.get("output")
-    fill(root, about)
+    root.input = found.get("input")
+    root.output = found.get("output")
+    fill(root, run_fact)
     run = Run(
         id=found.get("id") or key,
         spans=[root],
@@ -60,29 +67,29 @@ def _add_steps(run: Run, facts: list[Fact], kinds: set[str]) -> bool:
         )
         return run.spans[-1]
 
-    tools = Tools(add, results_apart="tool_result" in kinds)
-    turns = Turns(root, add, metered="model_call" in kinds)
-    said_last = False
+    tools = ToolCalls(add, results_apart="tool_result" in kinds)
+    model_calls = ModelCalls(root, add, has_model_calls="model_call" in kinds)
+    ends_with_reply = False
     for fact in facts:
         match fact.kind:
             case "tool_call":
-                turns.tool_call(fact, partial(tools.call, fact))
+                model_calls.tool_call(fact, partial(tools.call, fact))
             case "tool_result":
                 tools.result(fact)
             case "approval":
                 tools.approval(fact)
             case "message":
-                turns.message(fact)
+                model_calls.message(fact)
             case "model_call":
-                turns.model_call(fact)
+                model_calls.model_call(fact)
             case "retrieval":
                 _describe_retrieval(add("retrieval", "retrieval"), fact)
         if fact.kind != "run":
             reply = fact.values.get("output") or fact.values.get("role") == "assistant"
-            said_last = bool(reply) or (said_last and fact.kind == "model_call")
+            ends_with_reply = bool(reply) or (ends_with_reply and fact.kind == "model_call")
     tools.finish()
-    _close_conversation(root, turns.unanswered, facts)
-    return said_last or root.output is not None
+    _close_conversation(root, model_calls.unanswered, facts)
+    return ends_with_reply or root.output is not None
 
 
 def _ends_with_no_error(facts: list[Fact]) -> bool:
@@ -102,7 +109,7 @@ def _describe_retrieval(span: Span, fact: Fact) -> None:
 
 
 def _close_conversation(root: Span, rest: list[Message], facts: list[Fact]) -> None:
-    """Give the run the messages that no model call heard."""
+    """Give the run the messages that no model call was given."""
     if root.input is None:
         asked = (fact.values.get("content") for fact in facts if fact.values.get("role") == "user")
         root.input = next(asked, None)
@@ -111,18 +118,19 @@ def _close_conversation(root: Span, rest: list[Message], facts: list[Fact]) -> N
     root.output_messages = rest or None
 
 
-def _in_order(parts: list[Findings]) -> list[Fact]:
+def _in_order(parts: list[RecordFacts]) -> list[Fact]:
+    """Return the facts in the order in which they happened, less any that was sent twice."""
     times = [part.time for part in parts if part.facts]
     if any(time and time.microsecond for time in times):
         # On a coarser clock, two equal lines may well be two equal calls.
         unique = {part.fingerprint if part.time else id(part): part for part in parts}
         parts = list(unique.values())
     facts = [fact for part in parts for fact in part.facts]
-    facts.sort(key=lambda fact: _LIST_ORDER.index(fact.kind) if fact.event is None else 99)
-    steps = [(time, fact) for fact in facts if (time := _when(fact))]
+    listed = [fact for fact in facts if fact.event is None]
+    listed.sort(key=lambda fact: _LIST_ORDER.index(fact.kind))
+    facts = listed + [fact for fact in facts if fact.event is not None]
     if all(_when(fact) or fact.kind == "run" for fact in facts):
-        untimed = [fact for fact in facts if not _when(fact)]
-        return untimed + [fact for _, fact in sorted(steps, key=lambda step: step[0])]
+        facts.sort(key=lambda fact: _when(fact) or _BEFORE_ALL)
     return facts
 
 
@@ -131,9 +139,11 @@ def _when(fact: Fact) -> datetime | None:
 
 
 def _merged(facts: list[Fact]) -> Fact:
-    """The first input and start stand, and the last of everything else."""
-    about = Fact("run", {}, {}, None, None)
-    found, opened, closed = about.values, None, None
+    """Merge the ``run`` facts, keeping the first input and start, and the last of all else."""
+    run_fact = Fact("run", {}, {}, None, None)
+    found = run_fact.values
+    opened = None
+    closed = None
     for fact in facts:
         for name, value in fact.values.items():
             known = found.setdefault(name, None)
@@ -141,7 +151,7 @@ def _merged(facts: list[Fact]) -> Fact:
                 found[name] = (known or {}) | (value or {})
             elif value is not None and (known is None or name not in ("input", "started_at")):
                 found[name] = value
-        about.missed |= fact.missed
+        run_fact.missing |= fact.missing
         if opened is None and fact.values.get("input") is not None:
             opened = fact
         elif any(fact.values.get(name) is not None for name in ("output", *OUTCOME)):
@@ -149,5 +159,31 @@ def _merged(facts: list[Fact]) -> Fact:
     if opened and closed and duration_ms(found) is None:
         found["started_at"] = found.get("started_at") or opened.time
         found["ended_at"] = found.get("ended_at") or closed.time
-    about.missed = {name: why for name, why in about.missed.items() if found[name] is None}
-    return about
+    run_fact.missing = {name: why for name, why in run_fact.missing.items() if found[name] is None}
+    return run_fact
+
+
+def _correct_serial_dates(parts: list[RecordFacts]) -> None:
+    """Read a run's times again, if they are a spreadsheet's days and not seconds since 1970.
+
+    One such number could as well be from a clock that counts seconds since the machine started.
+    But all the times of a run lie within one day, and seldom within one second.
+    """
+    facts = [fact for part in parts for fact in part.facts]
+    times = (time for fact in facts for time in (fact.time, *map(fact.values.get, _TIME_FIELDS)))
+    numbers = sorted(time.timestamp() for time in times if time)
+    if not numbers or numbers[0] < _FIRST_DAY or numbers[-1] >= min(numbers[0] + 1, _LAST_DAY):
+        return
+    for part in parts:
+        part.time = _as_days(part.time)
+    for fact in facts:
+        fact.time = _as_days(fact.time)
+        for key in fact.values.keys() & _TIME_FIELDS:
+            fact.values[key] = _as_days(fact.values[key])
+
+
+def _as_days(misread: datetime | None) -> datetime | None:
+    """The first reading kept a millionth of a day, which is nearly a tenth of a second."""
+    if misread is None:
+        return None
+    return _DAY_ZERO + timedelta(milliseconds=round(misread.timestamp() * 86_400_000, -2))

@@ -1,4 +1,8 @@
-"""Reading what an expression found as text, a number, a time or a flag. A CSV cell is all text."""
+"""Reading what an expression found as text, a number, a time or a flag.
+
+A CSV cell is all text, so each reader takes the text of its value too. What cannot be read is an
+error, never a guess: an unknown status could be a failure.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,9 +10,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from heeler._errors import HeelerError
-from heeler._json import as_text, parse_json
-from heeler._text import listing, quote
+from heeler import HeelerError
+from heeler.plugin import as_text, parse_json, quote
 
 _BOOLEANS = {"true": True, "false": False}
 _BLANKS = ("", "null", "none", "nan")
@@ -53,17 +56,14 @@ def amount(value: Any) -> float | None:
     if _is_blank(value):
         return None
     number = from_cell(value, like=0)
-    if (
-        isinstance(number, bool)
-        or not isinstance(number, int | float)
-        or not 0 <= number < math.inf
-    ):
+    if not _is_finite_number(number) or number < 0:
         raise HeelerError(f"{quote(value, 60)} is not a number from 0 up")
     return float(number)
 
 
 def count(value: Any) -> int | None:
-    return None if (number := amount(value)) is None else round(number)
+    number = amount(value)
+    return None if number is None else round(number)
 
 
 def moment(value: Any) -> datetime | None:
@@ -74,7 +74,7 @@ def moment(value: Any) -> datetime | None:
     with suppress(ValueError, OverflowError, OSError):
         if isinstance(time, str):
             time = datetime.fromisoformat(time.removesuffix(" UTC"))
-        elif isinstance(time, int | float) and not isinstance(time, bool) and math.isfinite(time):
+        elif _is_finite_number(time):
             while time > _LATEST_SECONDS:
                 time /= 1000
             time = datetime.fromtimestamp(time, UTC)
@@ -91,7 +91,7 @@ def failure(value: Any) -> str | None:
 
 
 def listed(value: Any) -> list[Any] | None:
-    found = parse_json(parse_json(value))
+    found = parse_json(parse_json(value))  # a cell may hold JSON that was encoded twice
     if _is_blank(found):
         return None
     if not isinstance(found, list):
@@ -106,15 +106,21 @@ def fields(value: Any) -> dict[str, Any]:
 
 
 def _one_of(what: str, meanings: dict[Any, str]) -> Callable[[Any], Any]:
+    """Make a reader for a field with a few meanings, each of which logs spell in several ways."""
     words = {word: meaning for meaning, spelt in meanings.items() for word in spelt.split()}
 
     def read(value: Any) -> Any:
-        if (word := str(value).strip().lower()) not in words and word not in _BLANKS:
-            choices = listing(str(meaning).lower() for meaning in meanings)
+        word = str(value).strip().lower()
+        if word not in words and word not in _BLANKS:
+            choices = ", ".join(str(meaning).lower() for meaning in meanings)
             raise HeelerError(f"{quote(value, 60)} is not {what} ({choices})")
         return words.get(word)
 
     return read
+
+
+def _is_finite_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
 
 
 def _is_blank(value: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Runs pyagenthound's test cases as suites."""

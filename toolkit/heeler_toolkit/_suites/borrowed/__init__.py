@@ -1,1 +1,0 @@
-"""Suites written for other tools, read as they are and checked by Heeler's scorers."""
