@@ -14,7 +14,7 @@ from itertools import chain
 from typing import Any, Protocol
 
 from heeler._json import as_text
-from heeler._language.text import canonical, lowered
+from heeler._language.text import canonical, lowered, searchable_texts
 from heeler._patterns import PatternTimeoutError
 from heeler._results.result import Evidence, Location, ScoreResult
 from heeler._schema.trace import AgentTrace
@@ -70,13 +70,14 @@ class Masker:
                 mentions_a_name(f"{recorded}\n{quoted}")
                 or any(find_secrets(formats_that_quoting_hides(), recorded, layers=0))
                 or any(find_secrets(known_formats(), quoted))
-                or any(self._matches_given(texts, quotations))
+                or any(self._matches_given(texts | quotations))
             )
         return False
 
-    def _matches_given(self, *texts: set[str]) -> Iterator[object]:
+    def _matches_given(self, texts: set[str]) -> Iterator[object]:
+        """Search each value inside JSON too, since a pattern with ^ or $ matches only there."""
         for patterns in filter(None, self._given):
-            for text in chain(*texts):
+            for text in chain.from_iterable(map(searchable_texts, texts)):
                 yield from find_secrets(patterns, canonical(text))
 
     def data(self, value: Any) -> Any:

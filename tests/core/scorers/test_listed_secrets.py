@@ -109,3 +109,11 @@ def test_a_listed_number_is_masked_when_it_is_passed_as_a_number():
     assert (check.score(run).status, check.score(stored).status) == ("fail", "fail")
     assert b"48213" not in to_line(stored)
     assert stored.tool_calls[0].arguments.items() >= {"count": 3, "offset": -5}.items()
+
+
+def test_an_argument_that_an_anchored_pattern_matches_is_masked_in_other_checks():
+    checks = [h.UsedTools(["pay"]), h.NoSensitiveDataLeaked([r"^\d{9}$"], use_regex=True)]
+    run = trace(call("pay", tax_id="123456789"))
+    report = h.run_suite([h.TestCase("pays", checks)], traces=[run])
+    [evidence] = report.cases[0].results[0].checks[0].result.evidence
+    assert evidence.text == 'pay({"tax_id":"[masked]"})'
