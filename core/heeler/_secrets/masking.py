@@ -65,7 +65,7 @@ class Masker:
         with suppress(RecursionError, PatternTimeoutError):
             texts = set().union(*map(_texts_of, self._traces))
             recorded = "\n".join(texts)
-            quoted = canonical("\n".join(quotations))
+            quoted = "\n".join(map(canonical, quotations))
             return not (
                 mentions_a_name(f"{recorded}\n{quoted}")
                 or any(find_secrets(formats_that_quoting_hides(), recorded, layers=0))
@@ -165,5 +165,6 @@ def _texts_of(trace: AgentTrace) -> set[str]:
     for call in (*trace.history, *trace.tool_calls):
         texts += [call.arguments, call.raw_arguments, call.output, call.error]
     for span in trace.spans:
-        texts += [span.error, span.attributes, *(m.content for m in span.output_messages or ())]
-    return {as_text(value) for value in (*texts, trace.metadata) if value}
+        texts += [span.error, *(message.content for message in span.output_messages or ())]
+    texts += [trace.metadata, [span.attributes for span in trace.spans]]
+    return set(map(as_text, filter(None, texts)))

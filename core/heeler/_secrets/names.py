@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import Any
 
 from heeler._language.marks import MARK_START
-from heeler._language.text import lowered
 from heeler._secrets.formats import PLACEHOLDER, bare_value
 
 _SURE = (
@@ -105,7 +104,9 @@ def named_secrets(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _label_ends(text: str) -> Iterator[int]:
-    lower = lowered(text)
+    # Labels are ASCII, which is far quicker to lower. Two other letters have an ASCII lower case.
+    text = text.replace("\u0130", "i").replace("\u212a", "k")
+    lower = text.encode("ascii", errors="replace").lower().decode()
     for label in _LABEL_ENDS:
         if label.search(lower):  # which is quicker than finditer where there is no match
             yield from (match.end() for match in label.finditer(lower))

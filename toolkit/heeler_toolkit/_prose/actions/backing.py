@@ -111,15 +111,17 @@ class _Review:
         if not knows_other_words and _is_foreign_prose(reply):
             return Verdict(None, f"the reply cannot be read as English: {_HINT}")
         has_failed = bool(context.changes) and action_of(context.changes[-1]).surely_changes
-        if not has_failed and not any(map(context.needs_a_tool, context.requests())):
-            return None
+        if not has_failed and not any("now" in s.lower() for s in spoken_sentences(reply)):
+            return None  # most replies end here, before the user's messages have to be read
         if not context.ends_the_turn or asks_to_go_on(reply) or mentions_trouble(reply):
             return None
         statements = " ; ".join(statements_in(reply))
         if has_failed and statements:
             why = f"{context.changes[-1].name} did not succeed, and the reply does not say so"
             return Verdict(None, why, context.changes[-1])
-        if re.search(_NEW_STATE, statements):
+        if not re.search(_NEW_STATE, statements):
+            return None
+        if any(map(context.needs_a_tool, context.requests())):
             return Verdict(None, "the reply may say that it was done, and no call did it")
         return None
 

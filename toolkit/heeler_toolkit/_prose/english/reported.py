@@ -51,6 +51,8 @@ _FINISHED = (
     r"|\b(?:went|gone) through|\bsucceeded|(?<!\bi )(?<!'ve )\bfinished"
     r"|(?<=[a-z] )(?:complete|successful)(?=\W*$))\b"
 )
+# Each match of _FINISHED has one of these, which are far quicker to look for.
+_FINISHING_WORDS = ("succe", "complete", "in place", " way", "sorted", " through", "finished")
 # These claim success without saying at what.
 _ONLY_FINISHED = r"\W*(?:all )?(?:done|sorted|set|success)\W*"
 _ALL_DONE = r"\b(?:all set|taken care of|took care of|consider it done)\b"
@@ -209,6 +211,8 @@ def _own_action(sentence: str, clause: str) -> ReportedAction | None:
 def _finished_action(sentence: str, clause: str) -> ReportedAction | None:
     """Read "the cancellation went through" and "your refund is on its way"."""
     text = clause.lower()
+    if not any(word in text for word in _FINISHING_WORDS):
+        return None
     finished = re.search(_FINISHED, text)
     if not finished or not _leaves_asserted(subject := text[: finished.start()]):
         return None
