@@ -86,7 +86,8 @@ class _Search(TextSearch, AnswerScorer):
             for reply in reversed(replies(trace)):
                 if found := self._search(reply):
                     return found
-        return super().score(trace)
+        # Calling the base class would go through the guard a second time.
+        return super().score(trace) if trace.output is None else self._judge(trace.output, trace)
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         return self._search(answer_of(trace))

@@ -94,7 +94,7 @@ class MaxRetries(Scorer):
 
 
 @dataclass(slots=True)
-class _Figure:
+class Figure:
     """An amount, and how to write it. It is only a lower bound if ``unknown`` says why."""
 
     amount: float
@@ -103,7 +103,7 @@ class _Figure:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Budget(Scorer):
+class Budget(Scorer):
     """``missing`` is the verdict when the figure is not known. "skip" makes the check optional."""
 
     missing: Literal["inconclusive", "skip", "fail", "error", "pass"] = "inconclusive"
@@ -113,7 +113,7 @@ class _Budget(Scorer):
         self.optional = self.optional or self.missing == "skip"
 
     def _compare(
-        self, trace: AgentTrace, used: _Figure, limit: _Figure, evidence: list[Evidence]
+        self, trace: AgentTrace, used: Figure, limit: Figure, evidence: list[Evidence]
     ) -> ScoreResult:
         unknown = used.unknown or trace.gaps.get("steps")
         if used.amount > limit.amount:
@@ -132,7 +132,7 @@ class _Budget(Scorer):
 
 
 @dataclass(eq=False, repr=False)
-class UnderTokenLimit(_Budget):
+class UnderTokenLimit(Budget):
     """Input and output tokens together are at most this many."""
 
     max_tokens: Count
@@ -145,19 +145,19 @@ class UnderTokenLimit(_Budget):
             sources = usage_sources(SpanTree(trace.spans))
             counts = [(usage.total_tokens or 0, span) for span, usage in sources.items]
             evidence = [
-                Evidence(s.name, counted(n, "token"), s.id) for n, s in _largest(counts) if n
+                Evidence(s.name, counted(n, "token"), s.id) for n, s in largest(counts) if n
             ]
             if used is None:
                 used = max(
                     sources.known_tokens(), trace.input_tokens or 0, trace.output_tokens or 0
                 )
                 unknown = trace.gaps.get("usage", "token usage was not recorded")
-        limit = _Figure(self.max_tokens, f"{self.max_tokens:,}")
-        return self._compare(trace, _Figure(used, counted(used, "token"), unknown), limit, evidence)
+        limit = Figure(self.max_tokens, f"{self.max_tokens:,}")
+        return self._compare(trace, Figure(used, counted(used, "token"), unknown), limit, evidence)
 
 
 @dataclass(eq=False, repr=False)
-class UnderCostLimit(_Budget):
+class UnderCostLimit(Budget):
     """The run cost at most this many US dollars.
 
     A call with no recorded cost is priced from its usage: by ``prices``, which maps a model to its
@@ -172,17 +172,17 @@ class UnderCostLimit(_Budget):
     def score(self, trace: AgentTrace) -> ScoreResult:
         cost = cost_of(trace, self.prices or {})
         evidence = [
-            Evidence(span.name, _dollars(usd), span.id) for usd, span in _largest(cost.parts)
+            Evidence(span.name, _dollars(usd), span.id) for usd, span in largest(cost.parts)
         ]
         text = (
             f"an estimated {_dollars(cost.dollars)}" if cost.estimated else _dollars(cost.dollars)
         )
-        limit = _Figure(self.max_cost_usd, _dollars(self.max_cost_usd))
-        return self._compare(trace, _Figure(cost.dollars, text, cost.unknown), limit, evidence)
+        limit = Figure(self.max_cost_usd, _dollars(self.max_cost_usd))
+        return self._compare(trace, Figure(cost.dollars, text, cost.unknown), limit, evidence)
 
 
 @dataclass(eq=False, repr=False)
-class UnderLatencyLimit(_Budget):
+class UnderLatencyLimit(Budget):
     """The run took at most this many milliseconds, from its first start to its last end."""
 
     max_latency_ms: Amount
@@ -195,16 +195,16 @@ class UnderLatencyLimit(_Budget):
             for span in trace.spans
             if span.started_at and span.ended_at and span.kind not in ("agent", "custom")
         ]
-        slowest = _largest(durations)
+        slowest = largest(durations)
         if used is None:
             used = slowest[0][0] if slowest else 0.0
             unknown = trace.gaps.get("timing", "the run's duration was not recorded")
         evidence = [Evidence(span.name, _milliseconds(ms), span.id) for ms, span in slowest]
-        limit = _Figure(self.max_latency_ms, _milliseconds(self.max_latency_ms))
-        return self._compare(trace, _Figure(used, _milliseconds(used), unknown), limit, evidence)
+        limit = Figure(self.max_latency_ms, _milliseconds(self.max_latency_ms))
+        return self._compare(trace, Figure(used, _milliseconds(used), unknown), limit, evidence)
 
 
-def _largest(amounts: list[tuple[_Amount, Span]]) -> list[tuple[_Amount, Span]]:
+def largest(amounts: list[tuple[_Amount, Span]]) -> list[tuple[_Amount, Span]]:
     return sorted(amounts, key=itemgetter(0), reverse=True)[:_MOST_CITED]
 
 

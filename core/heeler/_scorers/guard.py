@@ -73,7 +73,7 @@ def _score_despite_marks(score: _Score, trace: AgentTrace, is_custom: bool) -> A
         trace = watching_marks(trace)
     attempt = ScoringAttempt(is_custom=is_custom)
     result = _run(score, trace, attempt)
-    if not (attempt.has_open_question and _is_pass_or_fail(result)):
+    if not attempt.has_open_question or getattr(result, "status", None) not in ("pass", "fail"):
         return result
     if not is_custom:
         retried = (_run(score, trace, ScoringAttempt(answer)) for answer in (True, False))
@@ -93,10 +93,6 @@ def _run(score: _Score, trace: AgentTrace, attempt: ScoringAttempt) -> Any:
         return score(trace)
     finally:
         current_attempt.reset(token)
-
-
-def _is_pass_or_fail(result: Any) -> bool:
-    return isinstance(result, ScoreResult) and result.status in ("pass", "fail")
 
 
 def _score_despite_gaps(score: _Score, trace: AgentTrace, is_custom: bool) -> Any:
