@@ -73,7 +73,7 @@ class Scorer(ABC):
         return []
 
     def _tools_named(self) -> list[str]:
-        """Return the names of the tools that this check refers to."""
+        """Return the tools that this check names, so that a suite can notice a misspelt one."""
         return []
 
     def _for_negation(self) -> Self:

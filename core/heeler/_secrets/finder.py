@@ -35,6 +35,8 @@ from heeler._secrets.formats import (
 from heeler._secrets.leaks import digits_of, ordinary_numbers
 from heeler._shared_list import SharedList
 
+Place = tuple[int, int]
+
 SHORTEST_RECURRING = 6
 _SHORTEST_ANYWHERE = 12
 _MOST_WITHOUT_AN_INDEX = 30
@@ -49,11 +51,10 @@ _NAME_FIELDS = frozenset(
     {"name", "namespace", "model", "provider", "tools_offered", "finish_reason"}
 )
 _HEADERS = ("authorization", "cookie", "set-cookie", "x-api-key", "api-key")
-_LABELS = ("password", "secret")
+_LABEL_WORDS = ("password", "secret")
 """As a value, such a word is masked only where it is labelled, or it would hide every label."""
 _SHORTEST_TEXT = 6
 _LONGEST_REMEMBERED = 64
-Place = tuple[int, int]
 
 
 class KnownSecrets:
@@ -75,7 +76,7 @@ class KnownSecrets:
     def __bool__(self) -> bool:
         return bool(self._secrets)
 
-    def places(self, text: str) -> Iterator[tuple[int, int]]:
+    def places(self, text: str) -> Iterator[Place]:
         text = lowered(text)
         for secret in self._candidates(text):
             start = text.find(secret)
@@ -152,14 +153,13 @@ class SecretFinder:
 
     @cached_property
     def _known(self) -> KnownSecrets:
-        return KnownSecrets(secret for secret in self.secrets if secret.lower() not in _LABELS)
+        return KnownSecrets(secret for secret in self.secrets if secret.lower() not in _LABEL_WORDS)
 
     def _places_in_name(self, name: str) -> list[Place]:
         """A password that is an ordinary word must not rename a tool or an argument."""
         labelled = self._labelled_places(name) if ":" in name or "=" in name else []
-        return [
-            (a, b) for a, b in self.places(name) if (a, b) in labelled or not name[a:b].isalpha()
-        ]
+        places = self.places(name)
+        return [(a, b) for a, b in places if (a, b) in labelled or not name[a:b].isalpha()]
 
     def _known_in_decoded(self, decoded: str) -> Iterator[str]:
         """Yield the secrets that recur in a decoded text, or under one more layer."""
@@ -196,9 +196,8 @@ class SecretFinder:
                 yield 0, len(text)
         if len(text) >= _SHORTEST_TEXT:
             for label, start, end in find_secrets(known_formats(), text, layers=0):
-                if not (
-                    label in (CARD, SSN) and digits_of(text[start:end]) in self._ordinary_numbers
-                ):
+                is_a_number = label in (CARD, SSN)
+                if not (is_a_number and digits_of(text[start:end]) in self._ordinary_numbers):
                     yield start, end
             yield from names.named_secrets(text)
 
