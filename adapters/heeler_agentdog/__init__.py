@@ -1,1 +1,1 @@
-"""Reads the JSON traces of agentdog."""
+"""Reads the JSON traces of agentdog, without agentdog. The converter is in ``_converter``."""

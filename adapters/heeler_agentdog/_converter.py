@@ -1,4 +1,8 @@
-"""The converter for what agentdog's ``AgentTrace.to_json`` and ``to_dict`` write."""
+"""The converter for what agentdog's ``AgentTrace.to_json`` and ``to_dict`` write.
+
+agentdog writes the same default (0, "" or an empty list) for a value that is absent and for one
+that was not recorded. So a default is read as unknown.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +15,7 @@ _OWN_FIELDS = {
     "total_latency_ms", "num_retries",
 }  # fmt: skip
 _FIELDS = {"input", "output", "tool_calls", "metadata", *_OWN_FIELDS}
-_TELLTALES = {"retrieved_context", "total_cost_usd", "total_latency_ms", "num_retries"}
+_DISTINCTIVE_FIELDS = {"retrieved_context", "total_cost_usd", "total_latency_ms", "num_retries"}
 _CALL_FIELDS = {"name", "arguments", "output", "error", "latency_ms", "tokens"}
 
 
@@ -20,7 +24,7 @@ class AgentdogConverter:
 
     def detect(self, sample: Sample) -> float:
         traces = (t for value in sample.values for t in unwrap(value, _is_trace).found.values())
-        return 0.91 if any(map(_is_surely_agentdogs, traces)) else 0.0
+        return 0.91 if any(map(_is_surely_agentdog, traces)) else 0.0
 
     def read(self, source: Source) -> Iterator[Run]:
         for document in source.records():
@@ -32,8 +36,11 @@ def _is_trace(value: Any) -> bool:
     return isinstance(value, dict) and {"input", "output"} <= value.keys()
 
 
-def _is_surely_agentdogs(trace: dict[str, Any]) -> bool:
-    """Many logs have an input and an output. Another field may hold steps that would be missed."""
+def _is_surely_agentdog(trace: dict[str, Any]) -> bool:
+    """Tell agentdog's trace from the many other logs that have an input and an output.
+
+    A trace with a nested field of another name is not claimed, since that field may hold steps.
+    """
     calls = trace.get("tool_calls") or []
     extras = (value for key, value in trace.items() if key not in _FIELDS)
     return (
@@ -41,7 +48,7 @@ def _is_surely_agentdogs(trace: dict[str, Any]) -> bool:
         and not any(isinstance(value, dict | list) for value in extras)
         and isinstance(calls, list)
         and all(isinstance(call, dict) and call.keys() <= _CALL_FIELDS for call in calls)
-        and bool(trace.keys() & _TELLTALES or (calls and trace.keys() <= _FIELDS))
+        and bool(trace.keys() & _DISTINCTIVE_FIELDS or (calls and trace.keys() <= _FIELDS))
     )
 
 
@@ -50,22 +57,27 @@ def _runs(record: Record) -> Iterator[Run]:
     if len(wrapper.found) != 1:
         raise HeelerError("it is not one agentdog trace, with an input and an output")
     [trace] = wrapper.found.values()
-    own = trace["metadata"] if isinstance(trace.get("metadata"), dict) else {}
+    metadata = trace["metadata"] if isinstance(trace.get("metadata"), dict) else {}
     added = {k: v for k, v in trace.items() if k not in _FIELDS and not isinstance(v, dict | list)}
-    wrapper.metadata.update(added | own)
-    # Both are required, so a writer with nothing to put there puts "".
-    asked, answer = (None if trace[key] == "" else trace[key] for key in ("input", "output"))
-    root = Span(id="run", kind="agent", name="agent", input=asked, output=answer)
-    root.usage, root.usage_is_total = _usage(trace), True
+    wrapper.metadata.update(added | metadata)
+    root = Span(id="run", kind="agent", name="agent", usage=_usage(trace), usage_is_total=True)
+    root.input = None if trace["input"] == "" else trace["input"]
+    root.output = None if trace["output"] == "" else trace["output"]
     if error := wrapper.metadata.get("error"):
-        root.status, root.error = "error", as_text(error)
-    run = Run(id=wrapper.run_id or record.id, spans=[root], session_id=wrapper.session_id)
-    run.metadata, run.latency_ms = wrapper.metadata, _amount(trace, "total_latency_ms")
-    run.retries = _count(trace, "num_retries") or 0
+        root.status = "error"
+        root.error = as_text(error)
+    run = Run(
+        id=wrapper.run_id or record.id,
+        spans=[root],
+        session_id=wrapper.session_id,
+        metadata=wrapper.metadata,
+        latency_ms=_amount(trace, "total_latency_ms"),
+        retries=_count(trace, "num_retries") or 0,
+    )
     if context := _list(trace, "retrieved_context"):
-        found = Span(id="context", parent_id="run", kind="retrieval", name="retrieved context")
-        found.attributes["documents"] = context
-        run.spans.append(found)
+        retrieval = Span(id="context", parent_id="run", kind="retrieval", name="retrieved context")
+        retrieval.attributes["documents"] = context
+        run.spans.append(retrieval)
     run.spans += [_tool_span(call, index) for index, call in enumerate(_list(trace, "tool_calls"))]
     if not trace.get("tool_calls"):
         run.gaps["steps"] = (
@@ -79,10 +91,12 @@ def _tool_span(call: Any, index: int) -> Span:
     if not isinstance(call, dict) or not isinstance(call.get("name"), str):
         raise HeelerError(f"tool call {index + 1} has no name")
     span = Span(id=f"tool-{index}", parent_id="run", kind="tool", name=call["name"])
-    span.input, span.output = call.get("arguments") or None, call.get("output")
+    span.input = call.get("arguments") or None
+    span.output = call.get("output")
     span.attributes = {key: call[key] for key in ("latency_ms", "tokens") if _amount(call, key)}
     if call.get("error"):
-        span.status, span.error = "error", as_text(call["error"])
+        span.status = "error"
+        span.error = as_text(call["error"])
     else:
         span.gaps["tool_errors"] = "agentdog writes no error both for success and if not recorded"
     return span
@@ -104,7 +118,7 @@ def _list(trace: dict[str, Any], key: str) -> list[Any]:
 
 
 def _amount(fields: dict[str, Any], key: str) -> float | None:
-    """No run takes no time or no tokens, so 0 means that it was not measured."""
+    """Return a positive number. No run takes no time or no tokens, so 0 means not measured."""
     value: Any = fields.get(key)
     return value if type(value) in (int, float) and value > 0 else None
 

@@ -3,6 +3,7 @@
 A log has no fixed layout, so each record is searched for what ``heeler_payloads`` can read. The
 modules, in the order in which a file passes through them:
 
+- ``_converters`` tells which provider a log is from.
 - ``_files`` cuts a file into entries, and joins what was logged over several records.
 - ``_records`` finds the conversation and the replies in one record.
 - ``_services`` knows the records that providers write themselves, such as a batch's.

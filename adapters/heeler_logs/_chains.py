@@ -1,8 +1,9 @@
 """Chaining logged requests into runs, in whatever order they were logged.
 
-A request goes on from the reply whose tool calls it answers, or which paused. Any other starts a
-run, in the session of the run that it follows. Each run is given up as soon as it is whole, so a
-long log needs little memory.
+A request continues the run of the reply whose tool calls it answers, or which paused. Any other
+request starts a run, in the session of the run that it follows. Requests and replies are matched by
+keys, such as a response's id or a hash of the conversation so far. Each run is yielded as soon as
+it is whole, so a long log needs little memory.
 """
 
 from collections import OrderedDict
@@ -14,7 +15,7 @@ from typing import Any
 from heeler.plugin import File, Message, Record, Run, Span, ToolRequest, as_text, ending_of
 from heeler_logs._files import Entry, entries_in
 from heeler_logs._records import call_key, fingerprint
-from heeler_logs._runs import RunBuilder, check, transcript_runs
+from heeler_logs._runs import RunBuilder, raise_if_malformed, transcript_runs
 from heeler_payloads import Reading, read_message, read_reply, role_of, turns_in
 from heeler_payloads.values import label
 
@@ -33,16 +34,17 @@ def read_runs(files: Sequence[File], provider: str | None = None) -> Iterator[Ru
 
 
 def _runs_in(files: Sequence[File]) -> Iterator[Run]:
-    chains = _Chains()
+    chains = _ChainBuilder()
     for entry in entries_in(files):
-        yield from _guarded(chains, entry)
+        yield from _add_guarded(chains, entry)
     for chain in chains.unfinished():
-        with chain.last.entry.record.guard():  # so that it is this file whose damage counts
+        # The guard names the record, so that damage to its file gives this run a gap.
+        with chain.last.entry.record.guard():
             yield chains.run_of(chain)
 
 
-def _guarded(chains: "_Chains", entry: Entry) -> list[Run]:
-    """Add an entry, so that a fault costs only its record."""
+def _add_guarded(chains: "_ChainBuilder", entry: Entry) -> list[Run]:
+    """Add an entry and return the runs that it completes. An error loses only its record."""
     if entry.is_whole:
         return entry.record.runs(lambda _: chains.add(entry))
     with entry.record.guard():
@@ -51,100 +53,119 @@ def _guarded(chains: "_Chains", entry: Entry) -> list[Run]:
 
 
 class _Exchange:
-    """One request with its replies, and the keys by which it meets those before and after it."""
+    """One request with its replies, and the keys that link it to the exchanges around it."""
 
     def __init__(self, entry: Entry) -> None:
+        logged = entry.logged
+        parameters = logged.parameters
         self.entry = entry
         self.next: _Exchange | None = None
-        logged, parameters = entry.logged, entry.logged.parameters
-        self.turns = list(turns_in(logged.messages))
+        self.segments = list(turns_in(logged.messages))
+        """The prompt, cut into the model's replies and what the client sent between them."""
+        self.turn_start = 0
+        """The index of the last segment that has the user's words and no tool result."""
+        self.opens_turn = False
+        self.has_results = False
         self._scope = logged.session_id
         self._reading = Reading()
+        # These three are indexes into the messages of the reading.
+        self._question_index = 0
+        self._last_reply_start = 0
+        self._history_end = 0
         self._read_prompt()
         prompt_end = len(self._reading.messages)
+
         self.call = Span(id="", kind="llm", name="")
         for reply in logged.replies:
             read_reply(self.call, reply, self._reading)
-        check(self._reading)
+        raise_if_malformed(self._reading)
         self.has_failed = self.call.status == "error" or bool(logged.error and not logged.replies)
 
-        previous = label(parameters, "previous_response_id")
-        previous = previous or label(parameters.get("thread"), "previous_message_id")
-        self.points_back = bool(previous or parameters.get("conversation"))
+        previous_id = label(parameters, "previous_response_id")
+        previous_id = previous_id or label(parameters.get("thread"), "previous_message_id")
+        self.has_stored_history = bool(previous_id or parameters.get("conversation"))
         """The provider keeps the history, so the request holds only what is new."""
-        self.follows: Hashable = previous or self._digest(self._history_end)
-        """What the request goes on from, even if it opens a new turn."""
+        self.previous_name: Hashable = previous_id or self._digest(self._history_end)
+        """One of the ``names`` of the exchange before this one, which may be an earlier turn's."""
         self.names: list[Hashable] = [self.call.response_id, self._digest()]
         """What a later request may call this one's reply."""
-        self.needs = self._needs(previous, prompt_end)
-        """The keys of the reply whose run this request is part of, the best first."""
-        self.offers = self.needs if self.has_failed else self._offers(prompt_end)
-        """The keys of this one's reply, if its run is not over. A failed request may be retried."""
+        self.continues_keys = self._continues_keys(previous_id, prompt_end)
+        """The ``reply_keys`` of the exchange whose run this one continues, the best first."""
+        self.reply_keys = self.continues_keys if self.has_failed else self._reply_keys(prompt_end)
+        """The keys of this reply, if its run is not over. A failed request may be retried."""
         del self._reading
 
     def forget_history(self) -> None:
         """Keep only what is new in the prompt, so that a chain's size is linear in its length."""
-        opening = [] if not self.turns or self.turns[0].by_model else self.turns[0].entries
-        self.entry.logged.messages = [e for e in opening if role_of(e) == "system"]
-        self.turns = [turn for turn in self.turns[-1:] if not turn.by_model]
+        opening = (
+            self.segments[0].entries if self.segments and not self.segments[0].by_model else []
+        )
+        self.entry.logged.messages = [entry for entry in opening if role_of(entry) == "system"]
+        self.segments = [segment for segment in self.segments[-1:] if not segment.by_model]
 
     def forget_record(self) -> None:
-        """The record has the whole prompt too. Only a chain's last is needed, to report a fault."""
+        """Drop the record's value, which has the whole prompt too.
+
+        Only the last record of a chain is needed, to report an error.
+        """
         record = self.entry.record
         self.entry = self.entry._replace(record=Record(None, record.file, record.place))
 
     def _read_prompt(self) -> None:
-        """Note where the history ends, and the turn in which the user last spoke and no tool."""
+        """Read the prompt, and note where its last reply and the user's last words are."""
         messages = self._reading.messages
-        self._history_end = self._last_reply_start = self.opening = self._asked_at = 0
-        self.opens_turn = self.has_results = False
-        for number, turn in enumerate(self.turns):
+        for number, segment in enumerate(self.segments):
             start = len(messages)
-            for entry in turn.entries:
+            for entry in segment.entries:
                 read_message(entry, self._reading)
             roles = {message.role for message in messages[start:]}
-            self.has_results = not turn.by_model and "tool" in roles
+            self.has_results = not segment.by_model and "tool" in roles
             self.opens_turn = "user" in roles and not self.has_results
-            if turn.by_model:
-                self._last_reply_start, self._history_end = start, len(messages)
+            if segment.by_model:
+                self._last_reply_start = start
+                self._history_end = len(messages)
             elif self.opens_turn:
-                self.opening = number
-                places = range(start, len(messages))
-                self._asked_at = max(at for at in places if messages[at].role == "user")
+                self.turn_start = number
+                indexes = range(start, len(messages))
+                self._question_index = max(i for i in indexes if messages[i].role == "user")
 
-    def _needs(self, previous: str | None, prompt_end: int) -> list[Hashable]:
+    def _continues_keys(self, previous_id: str | None, prompt_end: int) -> list[Hashable]:
         messages = self._reading.messages
-        if self.points_back and not self.opens_turn:
-            results = [m.tool_call_id for m in messages[:prompt_end] if m.role == "tool"]
-            return [previous or (self._scope, "result", next(iter(results), None))]
+        if self.has_stored_history:
+            if self.opens_turn:
+                return []
+            call_ids = (m.tool_call_id for m in messages[:prompt_end] if m.role == "tool")
+            return [previous_id or (self._scope, "result", next(call_ids, None))]
         last_reply = messages[self._last_reply_start : self._history_end]
-        if self.points_back or not last_reply or (self.opens_turn and not _unanswered(last_reply)):
+        if not last_reply or (self.opens_turn and not _unanswered_calls(last_reply)):
             return []
         return self._history_keys(self._last_reply_start, self._history_end)
 
-    def _offers(self, prompt_end: int) -> list[Hashable]:
-        waiting = _unanswered(self._reading.messages[prompt_end:])
+    def _reply_keys(self, prompt_end: int) -> list[Hashable]:
+        waiting = _unanswered_calls(self._reading.messages[prompt_end:])
         if not waiting and ending_of(self.call) != "paused":
             return []
         keys: list[Hashable] = [self.call.response_id] if self.call.response_id else []
-        if self.turns:
+        if self.segments:
             keys += self._history_keys(prompt_end, len(self._reading.messages))
         if self._scope:
             keys += [(self._scope, "result", id_) for id_ in {None, *(c.id for c in waiting)}]
         return keys
 
     def _history_keys(self, reply_start: int, end: int) -> list[Hashable]:
-        """The second key survives a history that was trimmed, or whose old results were cleared.
+        """Return the keys of the conversation up to the end of a reply.
 
-        It is made of the question and the last call. Calls may have no ids, so repeats are counted.
+        The first is a hash of all of it. The second still matches if the history was trimmed, or
+        its old results were cleared: it is made of the question and the last tool call. Calls may
+        have no ids, so it also counts how often that call was made.
         """
         messages = self._reading.messages[:end]
         keys: list[Hashable] = [(self._scope, self._digest(end))]
         if any(message.tool_calls for message in messages[reply_start:]):
-            turn = messages[self._asked_at :]
+            turn = messages[self._question_index :]
             calls = [call_key(call) for message in turn for call in message.tool_calls]
-            asked = [message.content for message in turn[:1] if message.role == "user"]
-            keys.append((self._scope, _hash([asked, calls[-1], calls.count(calls[-1])])))
+            question = [message.content for message in turn[:1] if message.role == "user"]
+            keys.append((self._scope, _hash([question, calls[-1], calls.count(calls[-1])])))
         return keys
 
     def _digest(self, end: int | None = None) -> str:
@@ -153,6 +174,8 @@ class _Exchange:
 
 @dataclass(eq=False)
 class _Chain:
+    """The exchanges of one run, as a linked list."""
+
     first: _Exchange
     last: _Exchange
 
@@ -166,12 +189,13 @@ class _Chain:
         more.first.forget_history()
         self.last.forget_record()
         if self.last.has_failed:  # a retry sends the same messages again
-            more.first.turns = []
-        self.last.next, self.last = more.first, more.last
+            more.first.segments = []
+        self.last.next = more.first
+        self.last = more.last
 
 
-class _Index:
-    """Chains that are each filed under several keys. Of equals, the oldest is found."""
+class _ChainIndex:
+    """Finds a chain by any of its keys. Of several chains with one key, the oldest is found."""
 
     def __init__(self) -> None:
         self.keys: dict[_Chain, list[Hashable]] = {}
@@ -184,8 +208,8 @@ class _Index:
             self._chains.setdefault(key, OrderedDict())[chain] = None
 
     def find(self, keys: list[Hashable], besides: _Chain | None = None) -> _Chain | None:
-        filed = (chain for key in keys for chain in self._chains.get(key, ()))
-        return next((chain for chain in filed if chain is not besides), None)
+        found = (chain for key in keys for chain in self._chains.get(key, ()))
+        return next((chain for chain in found if chain is not besides), None)
 
     def remove(self, chain: _Chain) -> None:
         for key in self.keys.pop(chain, ()):
@@ -194,12 +218,12 @@ class _Index:
                 del self._chains[key]
 
 
-class _Chains:
-    """The chains that wait for another request, and those whose start has not been seen."""
+class _ChainBuilder:
+    """Holds the chains that wait for another request, or whose start has not been seen."""
 
     def __init__(self) -> None:
-        self._waiting = _Index()
-        self._headless = _Index()
+        self._waiting = _ChainIndex()
+        self._without_start = _ChainIndex()
         self._sessions: dict[Hashable, list[str]] = {}
         """The sessions of the runs that have ended, by the names of their last replies."""
         self._seen: set[str] = set()
@@ -213,85 +237,99 @@ class _Chains:
         if self._is_repeat(exchange):
             return []
         chain = _Chain(exchange, exchange)
-        if earlier := self._waiting.find(exchange.needs):
+        if earlier := self._waiting.find(exchange.continues_keys):
             self._waiting.remove(earlier)
             earlier.extend(chain)
             chain = earlier
-        elif not logged.is_request and (exchange.has_failed or not exchange.offers):
-            if any(turn.by_model for turn in exchange.turns) or logged.replies:
+        elif not logged.is_request and (exchange.has_failed or not exchange.reply_keys):
+            # It was not marked as a request, and nothing links it to another record.
+            if any(segment.by_model for segment in exchange.segments) or logged.replies:
                 return list(transcript_runs(logged, entry.id))
         elif logged.is_request and not self._follows_ended_run(exchange):
-            self._headless.add(chain, exchange.needs)
-        if later := self._headless.find(exchange.offers, besides=chain):
-            self._headless.remove(later)
+            self._without_start.add(chain, exchange.continues_keys)
+        if later := self._without_start.find(exchange.reply_keys, besides=chain):
+            self._without_start.remove(later)
             self._waiting.remove(later)
             chain.extend(later)
-        self._waiting.add(chain, chain.last.offers)
-        is_open = chain in self._waiting.keys or chain in self._headless.keys
+        self._waiting.add(chain, chain.last.reply_keys)
+        is_open = chain in self._waiting.keys or chain in self._without_start.keys
         return [] if is_open else [self.run_of(chain)]
 
     def unfinished(self) -> list[_Chain]:
         """Return the chains that lack their start or their end."""
-        return list(self._waiting.keys | self._headless.keys)
+        return list(self._waiting.keys | self._without_start.keys)
 
     def run_of(self, chain: _Chain) -> Run:
-        first, logged = chain.first, chain.first.entry.logged
-        builder = RunBuilder(logged, first.entry.id)
+        first = chain.first
+        builder = RunBuilder(first.entry.logged, first.entry.id)
         # A request repeats its run so far, so steps whose own requests are missing still show.
-        start = first.opening if logged.is_request else 0
-        history = [entry for turn in first.turns[:start] for entry in turn.entries]
-        builder.follow(history, first.turns[start:])
+        start = first.turn_start if first.entry.logged.is_request else 0
+        history = [entry for segment in first.segments[:start] for entry in segment.entries]
+        builder.add_messages(history, first.segments[start:])
         for exchange in chain:
+            logged = exchange.entry.logged
             if exchange is not first:
-                builder.instruct(exchange.entry.logged, exchange.entry.logged.messages)
-                builder.follow([], exchange.turns)
-            builder.add_replies(exchange.entry.logged, is_one_call=True)
-        ending = chain.last
-        run = builder.close(None if ending.has_failed else ending.entry.logged.error)
-        if first.points_back and first.needs and not self._follows_ended_run(first):
+                builder.add_instructions(logged, logged.messages)
+                builder.add_messages([], exchange.segments)
+            builder.add_replies(logged, is_one_call=True)
+        run = builder.close(None if chain.last.has_failed else chain.last.entry.logged.error)
+        if first.has_stored_history and first.continues_keys and not self._follows_ended_run(first):
             run.gaps["steps"] = _NO_START
-        may_be_followed = first.turns or str(first.call.response_id).startswith("resp_")
-        if (
-            run.session_id is None
-            and may_be_followed
-            and logged.is_request
-            and not logged.is_batched
-        ):
-            run.session_id = self._session_after(first.follows) or first.entry.id
-        for name in filter(None, ending.names) if run.session_id else ():
-            self._sessions.setdefault(name, []).append(run.session_id or "")
+        self._set_session(run, chain)
         return run
 
-    def _is_repeat(self, exchange: _Exchange) -> bool:
-        """A record is a repeat only if its response has an id, and everything else agrees too.
+    def _set_session(self, run: Run, chain: _Chain) -> None:
+        """Put a run in the session of the run before it, and note that session for the next."""
+        first = chain.first
+        logged = first.entry.logged
+        may_be_followed = first.segments or str(first.call.response_id).startswith("resp_")
+        is_live_request = logged.is_request and not logged.is_batched
+        if run.session_id is None and may_be_followed and is_live_request:
+            run.session_id = self._session_after(first.previous_name) or first.entry.id
+        if run.session_id:
+            for name in filter(None, chain.last.names):
+                self._sessions.setdefault(name, []).append(run.session_id)
 
-        Such a record also gives its run an id that does not depend on its place in a file.
+    def _is_repeat(self, exchange: _Exchange) -> bool:
+        """Say whether a record was seen before: its response has an id, and all else agrees too.
+
+        A record with such an id also gives its run an id that does not depend on its place in a
+        file, which is set here.
         """
-        entry, reply_id = exchange.entry, exchange.call.response_id
+        entry = exchange.entry
+        reply_id = exchange.call.response_id
         if not (reply_id and entry.is_whole):
             return False
         identity = _hash([entry.logged.fields, entry.logged.messages, entry.logged.replies])
-        exchange.entry = entry._replace(
-            id=reply_id if len(reply_id) >= _UNIQUE_ID_LENGTH else identity[:16]
-        )
+        run_id = reply_id if len(reply_id) >= _UNIQUE_ID_LENGTH else identity[:16]
+        exchange.entry = entry._replace(id=run_id)
         is_repeat = identity in self._seen
         self._seen.add(identity)
         return is_repeat
 
     def _follows_ended_run(self, exchange: _Exchange) -> bool:
-        """A response logged without its request opens a turn if the one before it ended a run."""
-        return not exchange.has_results and exchange.follows in self._sessions
+        """Say whether an exchange follows a run that ended, and so opens a new turn.
+
+        A response that was logged without its request shows this in no other way.
+        """
+        return not exchange.has_results and exchange.previous_name in self._sessions
 
     def _session_after(self, name: Hashable) -> str | None:
-        """Conversations that have been alike so far are told apart by their order."""
+        """Return the session of the run whose last reply has this name.
+
+        Conversations that have been identical so far have the same name, and are taken in order.
+        """
         sessions = self._sessions.get(name)
         if not sessions:
             return None
         return sessions.pop(0) if len(sessions) > 1 else sessions[0]
 
 
-def _unanswered(reply: list[Message]) -> list[ToolRequest]:
-    """A hosted tool's result is in the reply itself, and goes by name if the call has no id."""
+def _unanswered_calls(reply: list[Message]) -> list[ToolRequest]:
+    """Return the calls in a reply that the client has yet to run.
+
+    A hosted tool's result is in the reply itself, and is matched by name if the call has no id.
+    """
     answered = {m.tool_call_id or m.name for m in reply if m.role == "tool"}
     calls = (call for message in reply for call in message.tool_calls)
     return [call for call in calls if (call.id or call.name) not in answered]

@@ -2,7 +2,7 @@
 
 An entry may be spread over many records: the pieces of a stream, a request and its reply on lines
 or in files of their own, or messages one to a line. A record that cannot be read is reported, and
-costs only itself.
+the rest of the file is still read.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ from heeler_logs._records import (
     Logged,
     failure_in,
     is_conversation,
-    replied,
+    logged_stream,
     scalars_of,
 )
 from heeler_logs._services import holds_no_chat, read_record, records_in
@@ -25,50 +25,53 @@ from heeler_logs._streams import Stream, Streams, may_open_a_stream
 from heeler_payloads import is_by_model, read_messages, streamer_of
 from heeler_payloads.values import Json, first, label, mapping
 
-# Usage follows a stream's last words, and other streams may be logged in between.
+# This many streams are kept after they end. A stream's usage comes after its last words, and other
+# streams may be logged in between.
 _OPEN_STREAMS = 128
 _REQUEST_ID_KEYS = ("request_id", "requestId", "correlation_id", "call_id")
 # A transcript may end on the user's words too, but only a request must have one of these.
-_REQUEST_SIGNS = ("model", "modelId", "max_tokens", "generationConfig")
+_REQUEST_KEYS = ("model", "modelId", "max_tokens", "generationConfig")
 
 
 class Entry(NamedTuple):
-    """What a file has at one place. ``id`` is for a run that has no other."""
+    """A transcript, or a request with its replies. ``id`` is for a run that has no other."""
 
     logged: Logged
     record: Record
     id: str
     is_whole: bool = True
-    """Otherwise it is spread over records, and a bad one may have been part of it."""
+    """It is all in one record. If not, an unreadable record may have been part of it."""
 
 
 def entries_in(files: Sequence[File]) -> Iterator[Entry]:
-    entries: Iterable[Entry] = (entry for file in files for entry in _Cutter().cut(file))
+    """Yield the entries of some files, with each request and its reply joined into one."""
+    entries: Iterable[Entry] = (entry for file in files for entry in _FileReader().entries(file))
     entries = _paired_by_custom_id(entries, several_files=len(files) > 1)
     entries = _paired_by_place(_paired_by_request_id(entries))
-    for _, of_one_file in groupby(entries, lambda entry: entry.record.file):
-        yield from _with_lines_gathered(of_one_file)
+    for _, file_entries in groupby(entries, lambda entry: entry.record.file):
+        yield from _with_lines_joined(file_entries)
 
 
 def piece_in(record: Any, streams: Streams[Any]) -> Json | None:
     """Return the piece of a stream that a record is, or holds with nothing but labels."""
-    if streams.takes(record) or may_open_a_stream(record):
+    if streams.is_piece(record) or may_open_a_stream(record):
         return dict(record)
     inner = [value for value in mapping(record).values() if isinstance(value, dict | list)]
-    return dict(inner[0]) if len(inner) == 1 and streams.takes(inner[0]) else None
+    return dict(inner[0]) if len(inner) == 1 and streams.is_piece(inner[0]) else None
 
 
-def grouped(entries: list[Any], labels: list[str | None]) -> dict[str | None, list[int]]:
-    """Return the places of a conversation's entries by their labels, such as the ids of runs.
+def group_by_label(entries: list[Any], labels: list[str | None]) -> dict[str | None, list[int]]:
+    """Return the indexes of a conversation's messages by their labels, such as the ids of runs.
 
-    The user's words without a label open the next group. Anything else goes on with the last.
+    A user's message with no label joins the next labelled message, and so do those between the
+    two. Any other message with no label joins the one before it.
     """
     groups: dict[str | None, list[int]] = {}
     waiting: list[int] = []
     latest = None
-    for place, (entry, name) in enumerate(zip(entries, labels, strict=True)):
-        waiting.append(place)
-        if name or (latest and len(waiting) == 1 and not _is_the_users(entry)):
+    for index, (entry, name) in enumerate(zip(entries, labels, strict=True)):
+        waiting.append(index)
+        if name or (latest and len(waiting) == 1 and not _is_by_user(entry)):
             latest = name or latest
             groups.setdefault(latest, []).extend(waiting)
             waiting = []
@@ -76,24 +79,26 @@ def grouped(entries: list[Any], labels: list[str | None]) -> dict[str | None, li
     return groups
 
 
-class _Cutter:
+class _FileReader:
     """Reads the records of one file, and keeps the pieces of its streams until they are whole."""
 
     def __init__(self) -> None:
         self._streams: Streams[Entry] = Streams()
 
-    def cut(self, file: File) -> Iterator[Entry]:
+    def entries(self, file: File) -> Iterator[Entry]:
         for document in file.records():
-            for record in [document] if _is_one_conversation(document.value) else document.items():
+            records = [document] if _is_one_conversation(document.value) else document.items()
+            for record in records:
                 yield from self._read(record, record.id, {})
             if isinstance(document.value, list):
-                yield from _replies_of(self._streams.rest())
-        yield from _replies_of(self._streams.rest())
+                yield from _replies_of(self._streams.take_all())
+        yield from _replies_of(self._streams.take_all())
 
     def _read(self, record: Record, entry_id: str, around: Json) -> Iterator[Entry]:
-        """``around`` has the fields of the records that wrap this one."""
+        """Read a record and those inside it. ``around`` has the fields of those that wrap it."""
         value = record.value
-        logged, inner = None, []
+        logged = None
+        inner = []
         with record.guard():
             if piece := piece_in(value, self._streams):
                 labels = {} if streamer_of(value) or piece == value else scalars_of(value)
@@ -102,8 +107,9 @@ class _Cutter:
             elif not holds_no_chat(value):
                 logged = read_record(value)
                 inner = [] if logged else records_in(value)
-                logged = logged or (None if inner else _failed_request(value))
-        yield from _replies_of(self._streams.ended(spare=0 if logged else _OPEN_STREAMS))
+                if not logged and not inner:
+                    logged = _failed_request(value)
+        yield from _replies_of(self._streams.take_ended(keep=0 if logged else _OPEN_STREAMS))
         if logged:
             logged.fields = around | logged.fields
             yield Entry(logged, record, entry_id)
@@ -126,38 +132,44 @@ def _failed_request(record: Any) -> Logged:
 
 def _replies_of(streams: list[Stream[Entry]]) -> Iterator[Entry]:
     for stream in streams:
-        origin, logged = stream.origin, None
-        with origin.record.guard():
-            logged = replied([stream.response()], origin.logged.fields)
+        logged = None
+        with stream.origin.record.guard():
+            logged = logged_stream([stream.response()], stream.origin.logged.fields)
         if logged:
-            yield origin._replace(logged=logged)
+            yield stream.origin._replace(logged=logged)
 
 
 def _paired_by_custom_id(entries: Iterable[Entry], *, several_files: bool) -> Iterator[Entry]:
-    """Batches reuse ids, so only at the end is it known that an id names one request."""
+    """Join the requests of a batch to their replies.
+
+    Batches reuse ids, so only at the end is it known that an id names one request.
+    """
     halves: dict[str, list[Entry]] = {}
     echoed: set[tuple[str, int]] = set()  # some batches repeat each request in their output
     for entry in entries:
-        logged, key = entry.logged, label(entry.logged.fields, "custom_id")
+        logged = entry.logged
+        key = label(logged.fields, "custom_id")
         is_request = logged.is_batched and _is_unanswered(logged)
-        if key and (is_request or (not logged.messages and (several_files or key in halves))):
+        is_reply = not logged.messages and (several_files or key in halves)
+        if key and (is_request or is_reply):
             halves.setdefault(key, []).append(entry)
             continue
         if key and logged.is_batched and several_files:
             echoed.add((key, hash(as_text(logged.messages))))
         yield entry
-    for key, alike in halves.items():
-        asked = [entry for entry in alike if entry.logged.messages]
-        requests = [e for e in asked if (key, hash(as_text(e.logged.messages))) not in echoed]
-        replies = [entry for entry in alike if not entry.logged.messages]
+    for key, same_id in halves.items():
+        with_prompt = [entry for entry in same_id if entry.logged.messages]
+        requests = [e for e in with_prompt if (key, hash(as_text(e.logged.messages))) not in echoed]
+        replies = [entry for entry in same_id if not entry.logged.messages]
         prompts = [request.logged.messages for request in requests]
-        if requests and replies and prompts.count(prompts[0]) == len(prompts):
+        if requests and replies and all(prompt == prompts[0] for prompt in prompts):
             yield from (_joined(requests[0], reply) for reply in replies)
         else:
             yield from [*requests, *replies]
 
 
 def _paired_by_request_id(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Join each reply to the earlier request that was logged with the same id."""
     asked: dict[str, Entry] = {}
     for entry in entries:
         key = label(entry.logged.fields, *_REQUEST_ID_KEYS)
@@ -173,25 +185,30 @@ def _paired_by_request_id(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def _paired_by_place(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """A reply answers the request on the line before it, unless others are still unanswered."""
-    for _, of_one_file in groupby(entries, lambda entry: entry.record.file):
-        held: Entry | None = None
+    """Join each reply to the request on the line before it, unless others are unanswered too."""
+    for _, file_entries in groupby(entries, lambda entry: entry.record.file):
+        pending_request: Entry | None = None
         unanswered = 0
-        for entry in of_one_file:
+        for entry in file_entries:
             logged = entry.logged
             has_id = label(logged.fields, "custom_id", *_REQUEST_ID_KEYS)
             is_reply = not logged.messages and not has_id
-            if held and is_reply and unanswered == 1:
-                entry = _joined(held, entry)
-            elif held:
-                yield held
-            is_request = logged.is_request or first(logged.fields, *_REQUEST_SIGNS) is not None
-            held = entry if is_request and _is_unanswered(logged) and not has_id else None
-            unanswered = max(unanswered + (held is not None) - is_reply, 0)
-            if held is None:
+            if pending_request and is_reply and unanswered == 1:
+                entry = _joined(pending_request, entry)
+            elif pending_request:
+                yield pending_request
+            is_request = logged.is_request or first(logged.fields, *_REQUEST_KEYS) is not None
+            pending_request = (
+                entry if is_request and _is_unanswered(logged) and not has_id else None
+            )
+            if pending_request:
+                unanswered += 1
+            else:
+                if is_reply:
+                    unanswered = max(unanswered - 1, 0)
                 yield entry
-        if held:
-            yield held
+        if pending_request:
+            yield pending_request
 
 
 def _is_unanswered(logged: Logged) -> bool:
@@ -201,21 +218,22 @@ def _is_unanswered(logged: Logged) -> bool:
 
 
 def _joined(request: Entry, reply: Entry) -> Entry:
-    asked, answered = request.logged, reply.logged
+    reply_fields = {key: value for key, value in reply.logged.fields.items() if value}
     logged = replace(
-        answered,
-        messages=asked.messages,
-        fields=asked.fields | {key: value for key, value in answered.fields.items() if value},
-        unread=asked.unread or answered.unread,
+        reply.logged,
+        messages=request.logged.messages,
+        fields=request.logged.fields | reply_fields,
+        unread=request.logged.unread or reply.logged.unread,
         is_request=True,
     )
     return Entry(logged, reply.record, request.id, request.is_whole and reply.is_whole)
 
 
-def _with_lines_gathered(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Make one transcript of the messages of each session, or else of each run.
+def _with_lines_joined(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Make one transcript of the messages that were logged one to a line.
 
-    A reply without its request is one of them if it follows such messages, or names its run.
+    There is one for each session, or else for each run. A reply without its request counts as such
+    a message if it follows one, or names its run.
     """
     lines: list[Entry] = []
     for entry in entries:
@@ -226,22 +244,27 @@ def _with_lines_gathered(entries: Iterable[Entry]) -> Iterator[Entry]:
             lines.append(entry)
         else:
             yield entry
-    said = [_message_of(line.logged) for line in lines]
-    labels = [label(message, *SESSION_KEYS) or label(message, *RUN_KEYS) for message in said]
-    for places in grouped(said, labels).values() if lines else ():
-        own = [lines[place].logged for place in places]
-        shared = {
-            key: value
-            for key, value in own[0].metadata.items()
-            if key != "id" and all(line.metadata.get(key) == value for line in own)
-        }
-        named: Json = next((said[place] for place in places if labels[place]), {})
-        session = label(named, *SESSION_KEYS)
-        ids = {"session_id": session} if session else {"id": label(named, *RUN_KEYS)}
-        logged = Logged([said[place] for place in places], fields=shared | ids)
-        logged.unread = next(filter(None, (line.unread for line in own)), None)
-        logged.error = own[-1].error
-        yield lines[places[0]]._replace(logged=logged, is_whole=False)
+    if not lines:
+        return
+    messages = [_message_of(line.logged) for line in lines]
+    labels = [label(message, *SESSION_KEYS, *RUN_KEYS) for message in messages]
+    for indexes in group_by_label(messages, labels).values():
+        logged = _transcript_of([lines[i].logged for i in indexes], [messages[i] for i in indexes])
+        yield lines[indexes[0]]._replace(logged=logged, is_whole=False)
+
+
+def _transcript_of(lines: list[Logged], messages: list[Json]) -> Logged:
+    """Join some lines' messages. The transcript has the metadata on which all the lines agree."""
+    shared = {
+        key: value
+        for key, value in lines[0].metadata.items()
+        if key != "id" and all(line.metadata.get(key) == value for line in lines)
+    }
+    labelled = next((m for m in messages if label(m, *SESSION_KEYS, *RUN_KEYS)), {})
+    session = label(labelled, *SESSION_KEYS)
+    ids = {"session_id": session} if session else {"id": label(labelled, *RUN_KEYS)}
+    unread = next((line.unread for line in lines if line.unread), None)
+    return Logged(messages, fields=shared | ids, error=lines[-1].error, unread=unread)
 
 
 def _message_of(line: Logged) -> Json:
@@ -251,6 +274,6 @@ def _message_of(line: Logged) -> Json:
     return beside | mapping(message)
 
 
-def _is_the_users(entry: Any) -> bool:
+def _is_by_user(entry: Any) -> bool:
     roles = {message.role for message in read_messages([entry]).messages}
     return bool(roles) and roles <= {"user", "system"}

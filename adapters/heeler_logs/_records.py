@@ -34,10 +34,13 @@ from heeler_payloads.values import Json, first, label, listed, mapping, objects
 RUN_KEYS = ("trace_id", "run_id")
 
 _DEPTH = 3
+# Keys such as "request", "request_body" and "model_kwargs".
 _REQUEST_KEY = re.compile(r"(?:\w+_)?(?:request|body|params|kwargs)")
+# Keys such as "response", "completions" and "output_text".
 _REPLY_KEY = re.compile(
     r"(?:preferred_)?(?:response|output|completion|reply|generation)s?(?:_text|_messages?|_items)?"
 )
+# Keys such as "intermediate_steps" and "toolCalls", which list steps apart from the messages.
 _STEPS_KEY = re.compile(
     r"(?:intermediate_?)?steps|spans|observations"
     r"|(?:tool|function)s?_?(?:calls?|called|uses?|used|results?|invocations?|history)",
@@ -47,20 +50,21 @@ _STEPS_KEY = re.compile(
 _SYSTEM_KEY = re.compile(r"system(?:_?instructions?)?|instructions", re.I)
 _PROMPT_KEYS = ("input", "prompt", "contents")
 # A logger's "message" and a benchmark's "task" are seldom what the user said.
-_ASKED_KEYS = (*_PROMPT_KEYS, *(key for key in QUESTION_KEYS if key not in ("message", "task")))
+_QUESTION_KEYS = (*_PROMPT_KEYS, *(key for key in QUESTION_KEYS if key not in ("message", "task")))
 # A response repeats these parameters of its request.
-_ECHOED_KEYS = ("previous_response_id", "conversation", "instructions", "tools")
-_REJECTED = "non_preferred_output"
+_ECHOED_PARAMETERS = ("previous_response_id", "conversation", "instructions", "tools")
+# In data for preference tuning, this is the reply that is not the run's.
+_REJECTED_KEY = "non_preferred_output"
 _CALL_TYPES = ("tool_use", "tool_call", "tool-call")
-_TOOL_KEYS = {"name", "tool", "tool_name", "function", "action"}
-_USE_KEYS = {
+_TOOL_NAME_KEYS = {"name", "tool", "tool_name", "function", "action"}
+_TOOL_DATA_KEYS = {
     "arguments", "args", "kwargs", "input", "tool_input", "result", "output", "observation",
 }  # fmt: skip
 
 
 @dataclass
 class Logged:
-    """What one record holds, wherever in the record it stood."""
+    """The messages, replies and other fields that were found in one record."""
 
     messages: list[Any] = field(default_factory=list)
     """The prompt or the transcript, in the provider's form."""
@@ -87,9 +91,9 @@ class Logged:
     def parameters(self) -> Json:
         """What is known of the request, but for its prompt."""
         response = mapping(self.replies[0]) if self.replies else {}
-        echoed = {key: response.get(key) for key in _ECHOED_KEYS}
+        echoed = {key: response.get(key) for key in _ECHOED_PARAMETERS}
         known = echoed | {key: value for key, value in self.fields.items() if value is not None}
-        # The provider keeps the history only for a conversation of its own, and not the user's.
+        # Only an id that OpenAI made means that it keeps the history. Any other is the user's own.
         conversation = known.pop("conversation")
         conversation = label(conversation, "id") or conversation
         if isinstance(conversation, str) and conversation.startswith("conv_"):
@@ -109,17 +113,18 @@ def find_logged(record: Any) -> Logged | None:
     if is_response(record):  # which may have had its request written into it
         kept = ("id", "metadata", "messages", "request", *_PROMPT_KEYS, *SESSION_KEYS, *RUN_KEYS)
         own_id = {"id": label(record, "responseId", "response_id")}
-        return _Search(own_id | {k: record[k] for k in kept if k in record} | {"": record}).result()
+        fields = own_id | {key: record[key] for key in kept if key in record}
+        return _RecordSearch(fields | {"": record}).result()
     if is_said(record):
         return Logged([record], is_line=True)
     if is_conversation(record):
         return Logged(record)
     if responses := streamed_responses(record):
-        return replied(responses, {})
-    return _Search(record).result() if isinstance(record, dict) else None
+        return logged_stream(responses, {})
+    return _RecordSearch(record).result() if isinstance(record, dict) else None
 
 
-def replied(responses: list[Json], fields: Json) -> Logged:
+def logged_stream(responses: list[Json], fields: Json) -> Logged:
     """Return what a stream says, given the fields that were logged around its pieces."""
     fields = fields | {"id": label(responses[0], "id", "response_id")}
     return Logged(_prompt_within(responses[-1]), list(responses), fields, is_request=True)
@@ -146,7 +151,7 @@ def inner_records(record: Any) -> list[Any]:
 
 
 def is_response(value: Any) -> bool:
-    """Tell a whole response from a message. Only Anthropic's is both."""
+    """Tell a whole response from a message. Anthropic's response is both, and counts as one."""
     if not isinstance(value, dict) or is_plain_message(value):
         return False
     if not is_reply(value) or "parts" in mapping(value.get("content")):
@@ -155,15 +160,18 @@ def is_response(value: Any) -> bool:
 
 
 def is_conversation(value: Any) -> bool:
-    """Gemini's SDK takes plain text among the messages. A list of responses is no conversation."""
+    """Say whether a value is a list of messages, and not a list of responses.
+
+    Gemini's SDK takes plain text among the messages.
+    """
     opening = next((entry for entry in listed(value) if not isinstance(entry, str)), None)
     return is_said(opening) and not all(map(is_response, value))
 
 
-def said_in(reply: Any) -> list[Message]:
-    """Read what a reply says. One in a form that is not known says nothing."""
+def messages_of_reply(reply: Any) -> list[Message]:
+    """Read the messages of a reply. One in a form that is not known has none."""
     found = reply if isinstance(reply, Reply) else as_reply(reply)
-    return read_messages((found and found.said) or (), "assistant").messages
+    return read_messages(found.said or (), "assistant").messages if found else []
 
 
 def fingerprint(messages: list[Message]) -> list[Any]:
@@ -183,8 +191,8 @@ def scalars_of(fields: Any) -> Json:
     return {k: v for k, v in mapping(fields).items() if isinstance(v, str | int | float)}
 
 
-class _Search:
-    """Sorts the fields of a record by their shapes, and then works out how they fit together."""
+class _RecordSearch:
+    """Classifies a record's fields by their shapes, and then works out how they fit together."""
 
     def __init__(self, record: Json) -> None:
         self._record = record
@@ -196,55 +204,56 @@ class _Search:
         """The objects that have plain text under a key for a prompt, by that key."""
         self._answers: dict[str, Any] = {}
         """What the record has under a key for a reply that is no message and no response."""
-        self._taken: set[str] = set()
+        self._used_keys: set[str] = set()
         self._walk(record, "", _DEPTH)
 
     def result(self) -> Logged | None:
-        logged, record = self._logged, self._record
+        logged = self._logged
+        record = self._record
         logged.error = failure_in(record)
         logged.is_request = logged.is_request or bool(logged.replies)
         self._choose_messages()
         is_plain = self._add_plain_prompt()
         if not logged.messages and not logged.replies:
             return None
-        logged.fields |= {key: value for key, value in record.items() if key not in self._taken}
-        if _REJECTED in record:
-            logged.fields[_REJECTED] = as_text(record[_REJECTED])
+        logged.fields |= {key: value for key, value in record.items() if key not in self._used_keys}
+        if _REJECTED_KEY in record:
+            logged.fields[_REJECTED_KEY] = as_text(record[_REJECTED_KEY])
         if self._answers and not (logged.replies or logged.error):
             self._add_answer(is_plain=is_plain)
         _place_repeated_replies(logged)
         for path, steps in self._steps.items():
             if not _repeats_calls(steps, logged):
-                self._report(f"steps under {path!r}")
+                self._report_unread(f"steps under {path!r}")
         is_alone = self._lone_messages and len(logged.messages) == 1 and not logged.replies
         has_more = logged.error or logged.unread
-        is_placed = label(logged.fields, *SESSION_KEYS, *RUN_KEYS)
-        logged.is_line = bool(is_alone and (is_placed or not has_more))
+        has_id = label(logged.fields, *SESSION_KEYS, *RUN_KEYS)
+        logged.is_line = bool(is_alone and (has_id or not has_more))
         return logged
 
     def _walk(self, holder: Json, prefix: str, depth: int) -> None:
         # This parses strings of JSON, and leaves out fields that are empty or hold a reference.
         for key, value in unwrap(holder, lambda value: value is not holder).found.items():
-            if key == _REJECTED or _SYSTEM_KEY.fullmatch(key):
+            if key == _REJECTED_KEY or _SYSTEM_KEY.fullmatch(key):
                 continue
-            known = len(self._conversations) + len(self._logged.replies)
-            self._sort(holder, key, value, prefix, depth)
-            if len(self._conversations) + len(self._logged.replies) > known:
-                self._taken.add(prefix + key)
-            elif key in _ASKED_KEYS and (key == "contents" or isinstance(holder[key], str)):
+            count = len(self._conversations) + len(self._logged.replies)
+            self._classify(holder, key, value, prefix, depth)
+            if len(self._conversations) + len(self._logged.replies) > count:
+                self._used_keys.add(prefix + key)
+            elif key in _QUESTION_KEYS and (key == "contents" or isinstance(holder[key], str)):
                 self._questions.setdefault(key, holder)
             elif _REPLY_KEY.fullmatch(prefix + key):
                 self._answers[key] = value if isinstance(value, list | dict) else holder[key]
 
-    def _sort(self, holder: Json, key: str, value: Any, prefix: str, depth: int) -> None:
-        path, replies = prefix + key, self._logged.replies
+    def _classify(self, holder: Json, key: str, value: Any, prefix: str, depth: int) -> None:
+        path = prefix + key
+        replies = self._logged.replies
+        is_reply_content = _REPLY_KEY.fullmatch(path) and _is_content(value)
         if is_response(value):
             replies.append(value)
         elif responses := streamed_responses(value):
             replies += responses
-        elif not isinstance(value, list | dict) or (
-            _REPLY_KEY.fullmatch(path) and _is_content(value)
-        ):
+        elif not isinstance(value, list | dict) or is_reply_content:
             return
         elif _are_steps(key, value) or (not prefix and _look_like_calls(value)):
             self._steps[path] = value
@@ -255,7 +264,7 @@ class _Search:
         elif isinstance(value, list) and key != "data" and all(map(is_response, value)):
             replies += value
         elif _holds_records(value, depth - 1):
-            self._report(f"steps under {path!r}")
+            self._report_unread(f"steps under {path!r}")
         elif isinstance(value, dict) and depth > 1:
             self._walk(value, f"{path}.", depth - 1)
 
@@ -270,11 +279,15 @@ class _Search:
         self._conversations[prefix + key] = _oldest_first(value) if is_page else value
         logged.fields |= {name: beside for name, beside in holder.items() if name != key}
         if holder.get("has_more") is True:
-            self._report("only one page of its items")
+            self._report_unread("only one page of its items")
 
     def _choose_messages(self) -> None:
-        """A record may repeat part of its conversation, or keep the prompt and the reply apart."""
-        logged, found = self._logged, _distinct(self._conversations)
+        """Make one conversation of those that were found.
+
+        A record may repeat part of its conversation, or keep the prompt and the reply apart.
+        """
+        logged = self._logged
+        found = _distinct(self._conversations)
         outputs = [
             path
             for path, messages in found.items()
@@ -288,18 +301,21 @@ class _Search:
         if not output:
             return
         is_one_reply = outputs[0] in self._lone_messages or logged.is_request
-        turns = list(turns_in(output))
-        if is_one_reply and len(turns) == 1 and not logged.replies:
-            logged.replies = [turns[0].reply]
+        segments = list(turns_in(output))
+        if is_one_reply and len(segments) == 1 and not logged.replies:
+            logged.replies = [segments[0].reply]
         else:
             logged.messages = [*logged.messages, *output]
 
     def _add_plain_prompt(self) -> bool:
-        """Any log may have an ``input``, so text counts only beside a reply or in a request."""
+        """Take plain text as the user's message, and say whether that was done.
+
+        Any log may have an ``input``, so the text counts only beside a reply or in a request.
+        """
         logged = self._logged
         if logged.replies and not logged.messages:
             logged.messages = _prompt_within(logged.replies[-1])
-        key = next((key for key in _ASKED_KEYS if key in self._questions), None)
+        key = next((key for key in _QUESTION_KEYS if key in self._questions), None)
         if key is None or (logged.messages and not is_by_model(logged.messages[0])):
             return False
         holder = self._questions[key]
@@ -310,12 +326,12 @@ class _Search:
         logged.messages = [{"role": "user", "content": holder[key]}, *logged.messages]
         logged.fields |= holder
         del logged.fields[key]
-        self._taken.add(key)
+        self._used_keys.add(key)
         self._lone_messages.clear()
         return True
 
     def _add_answer(self, *, is_plain: bool) -> None:
-        """A log may keep only a reply's words, or its content. Any other form gives a gap."""
+        """Add a reply of which only the text or content was logged. Other forms give a gap."""
         logged = self._logged
         if is_by_model(logged.messages[-1]):
             return
@@ -328,7 +344,7 @@ class _Search:
             # Words alone may as well be those of a whole agent, given the whole conversation.
             logged.is_request = logged.is_request and not isinstance(answer, str)
 
-    def _report(self, what: str) -> None:
+    def _report_unread(self, what: str) -> None:
         why = f"the record has {what}, so tool calls may be missing; log each step as a message"
         self._logged.unread = self._logged.unread or why
 
@@ -350,42 +366,44 @@ def _distinct(conversations: dict[str, list[Any]]) -> dict[str, list[Any]]:
 
 
 def _oldest_first(page: list[Any]) -> list[Any]:
-    """OpenAI lists a conversation's items newest first, unless it is asked not to."""
+    """Put a page of items in order. OpenAI lists them newest first, unless it is asked not to."""
     first_of_call: dict[str, Any] = {}
     for item in page:
         if call_id := label(item, "call_id"):
             first_of_call.setdefault(call_id, item)
-    if first_of_call and any(map(is_by_model, page)):
-        results_come_first = not all(map(is_by_model, first_of_call.values()))
-        if results_come_first or not is_by_model(page[0]):
-            return page[::-1] if results_come_first else page
-    return page[::-1] if is_by_model(page[0]) and not is_by_model(page[-1]) else page
+    has_result_first = any(map(is_by_model, page)) and not all(
+        map(is_by_model, first_of_call.values())
+    )
+    has_reply_first = is_by_model(page[0]) and not is_by_model(page[-1])
+    return page[::-1] if has_result_first or has_reply_first else page
 
 
 def _prompt_within(response: Any) -> list[Any]:
     """Return the prompt that Gemini's SDK keeps in a response, before the calls that it ran."""
     history = automatic_history(response)
     reply = as_reply(response) if history else None
-    ran = {id(content) for content in (reply and reply.said) or ()}
-    return [content for content in history if id(content) not in ran]
+    in_reply = {id(content) for content in reply.said or ()} if reply else set()
+    return [content for content in history if id(content) not in in_reply]
 
 
 def _place_repeated_replies(logged: Logged) -> None:
-    """Put each response in the place of the message that repeats it, since it says more.
+    """Replace each message that repeats a response with that response, which says more.
 
     Messages that already end with the last response were logged after the run.
     """
     if not (logged.replies and logged.messages and is_by_model(logged.messages[-1])):
         return
-    turns, replies = list(turns_in(logged.messages)), list(logged.replies)
-    for turn in (turn for turn in reversed(turns) if turn.by_model):
-        said = fingerprint(said_in(turn.reply))[-1:]
-        if not replies or not said or said != fingerprint(said_in(replies[-1]))[-1:]:
+    segments = list(turns_in(logged.messages))
+    replies = list(logged.replies)
+    for segment in (segment for segment in reversed(segments) if segment.by_model):
+        ending = fingerprint(messages_of_reply(segment.reply))[-1:]
+        if not replies or not ending or ending != fingerprint(messages_of_reply(replies[-1]))[-1:]:
             break
-        turn.entries[:] = [replies.pop()]
+        segment.entries[:] = [replies.pop()]
     if len(replies) < len(logged.replies):
-        logged.messages = [entry for turn in turns for entry in turn.entries]
-        logged.replies, logged.is_request = [], False
+        logged.messages = [entry for segment in segments for entry in segment.entries]
+        logged.replies = []
+        logged.is_request = False
         if replies:
             logged.unread = "the record has a reply that is not among its messages; log them all"
 
@@ -394,8 +412,9 @@ def _repeats_calls(steps: Any, logged: Logged) -> bool:
     """Say whether calls that are listed beside a conversation are all in it as well."""
     if not isinstance(steps, list):
         return False
-    replies = [turn.reply for turn in turns_in(logged.messages) if turn.by_model] + logged.replies
-    made = Counter(call.name for reply in replies for m in said_in(reply) for call in m.tool_calls)
+    replies = [segment.reply for segment in turns_in(logged.messages) if segment.by_model]
+    messages = [m for reply in replies + logged.replies for m in messages_of_reply(reply)]
+    made = Counter(call.name for message in messages for call in message.tool_calls)
     return Counter(map(_tool_name, steps)) <= made
 
 
@@ -418,17 +437,24 @@ def _holds_records(value: Any, depth: int = _DEPTH) -> bool:
 
 
 def _is_content(value: Any) -> bool:
+    """Say whether a value is a message's content blocks, without the message around them."""
     parts = objects(value)
     return bool(parts) and parts == value and all(readers_of(p) and not is_said(p) for p in parts)
 
 
 def _look_like_calls(value: Any) -> bool:
-    """Only a record's own fields are asked: deeper down, benchmarks list the calls they expect."""
+    """Say whether a list has objects with a tool's name, and its arguments or result.
+
+    Only a record's top-level fields are tested: deeper down, benchmarks list the calls they expect.
+    """
     entries = () if is_conversation(value) else objects(value)
-    return any(entry.keys() & _TOOL_KEYS and entry.keys() & _USE_KEYS for entry in entries)
+    return any(
+        entry.keys() & _TOOL_NAME_KEYS and entry.keys() & _TOOL_DATA_KEYS for entry in entries
+    )
 
 
 def _are_steps(key: str, value: Any) -> bool:
+    """Say whether a field lists steps apart from the messages, by its key or its items' types."""
     if is_conversation(value) and any(map(is_message, value)):
         return False
     is_typed = any(item.get("type") in _CALL_TYPES for item in objects(value))

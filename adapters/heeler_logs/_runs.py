@@ -1,4 +1,8 @@
-"""The spans of a logged conversation: a root, and one model call under it for each reply."""
+"""The spans of a logged conversation: a root, and one model call under it for each reply.
+
+A reply is usually one model call. The exceptions are a response that holds a whole tool loop, and a
+prefill: the start of a reply, which the client wrote at the end of its prompt.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,8 +11,8 @@ from typing import Any
 
 from heeler import HeelerError
 from heeler.plugin import SESSION_KEYS, Run, Span, Usage, parse_json
-from heeler_logs._files import grouped
-from heeler_logs._records import RUN_KEYS, Logged, said_in
+from heeler_logs._files import group_by_label
+from heeler_logs._records import RUN_KEYS, Logged, messages_of_reply
 from heeler_logs._services import bedrock_model
 from heeler_payloads import (
     Reading,
@@ -30,7 +34,7 @@ from heeler_payloads import (
 from heeler_payloads.model_calls import instructions_of
 from heeler_payloads.values import Json, first, label, mapping, time_of
 
-_LAST_SECOND = 2**33
+_MAX_SECONDS = 2**33
 _CLIENT_RESULTS = ("function_call_output", "custom_tool_call_output")
 _WHOLE_LOOP = (
     "one response holds a whole tool loop, and its usage may be that of the last model call "
@@ -54,24 +58,25 @@ def new_run(metadata: Json, fallback_id: str) -> Run:
 def transcript_runs(logged: Logged, fallback_id: str) -> Iterator[Run]:
     """Yield a transcript as one run, or as one for each run id if its messages carry them."""
     run_ids = [label(message, *RUN_KEYS) for message in logged.messages]
-    parts = grouped(logged.messages, run_ids)
+    groups = group_by_label(logged.messages, run_ids)
     history: list[Any] = []
-    for number, (run_id, places) in enumerate(parts.items(), 1):
-        own = [logged.messages[place] for place in places]
+    for number, (run_id, indexes) in enumerate(groups.items(), 1):
+        messages = [logged.messages[index] for index in indexes]
         builder = RunBuilder(logged, fallback_id)
-        builder.follow(history, list(turns_in(own)))
+        builder.add_messages(history, list(turns_in(messages)))
         # The record's reply, or its error, is that of the last run.
-        ending = logged if number == len(parts) else replace(logged, replies=[], error=None)
+        ending = logged if number == len(groups) else replace(logged, replies=[], error=None)
         builder.add_replies(ending)
         run = builder.close(ending.error)
-        if len(parts) > 1:
-            run.id, run.session_id = run_id or run.id, run.session_id or run.id
-            run.spans[0].usage = None  # the record's usage is that of them all
-        history += own
+        if len(groups) > 1:
+            run.session_id = run.session_id or run.id
+            run.id = run_id or run.id
+            run.spans[0].usage = None  # the record's usage is the total of all its runs
+        history += messages
         yield run
 
 
-def check(reading: Reading) -> None:
+def raise_if_malformed(reading: Reading) -> None:
     """Raise for messages that are malformed, which makes their record a bad one."""
     if reading.fault:
         raise HeelerError(reading.fault)
@@ -90,43 +95,49 @@ class RunBuilder:
         self._transcript = Transcript(self.run)
         self._instructions: list[Any] = []
         self._prefill: str | None = None
-        self._opening = opening
-        self.instruct(opening, [])
+        self._first_record = opening
+        self.add_instructions(opening, [])
         self._instructions += (e for e in opening.messages if role_of(e) == "system")
 
-    def instruct(self, logged: Logged, messages: list[Any]) -> None:
+    def add_instructions(self, logged: Logged, messages: list[Any]) -> None:
         """Add a request's system prompt, unless it is the one before. A handoff changes it."""
         instructions = [*instructions_of(logged.parameters), *messages]
         if instructions and instructions != self._instructions:
             self._transcript.hear(*instructions)
             self._instructions = instructions
 
-    def follow(self, history: list[Any], turns: list[Turn]) -> None:
+    def add_messages(self, history: list[Any], segments: list[Turn]) -> None:
         """Add the messages of earlier runs, and then those of this one."""
         if history:
             self._transcript.hear(*history)
-            self._transcript.reading.steps, self._transcript.reading.events = [], []
-        if turns and _is_prefill(turns[-1], self._opening):
-            *turns, last = turns
-            self._prefill = said_in(last.reply)[-1].content
-        for turn in turns:
-            if turn.by_model:
-                self._add_call(turn.reply)
+            self._transcript.reading.steps = []
+            self._transcript.reading.events = []
+        if segments and _is_prefill(segments[-1], self._first_record):
+            self._prefill = messages_of_reply(segments[-1].reply)[-1].content
+            segments = segments[:-1]
+        for segment in segments:
+            if segment.by_model:
+                self._add_call(segment.reply)
             else:
-                self._transcript.hear(*turn.entries)
-                if any(label(entry, "type") == "compaction" for entry in turn.entries):
+                self._transcript.hear(*segment.entries)
+                if any(label(entry, "type") == "compaction" for entry in segment.entries):
                     self.run.gaps["steps"] = _COMPACTED
 
     def add_replies(self, logged: Logged, *, is_one_call: bool = False) -> None:
-        """Add a record's replies. If it is of one call, so are the usage and error beside them."""
+        """Add a record's replies.
+
+        If the record is of one model call, the usage and the error beside the replies are that
+        call's.
+        """
         calls = [self._add_reply(reply) for reply in logged.replies]
         if is_one_call and logged.error and not calls:
             calls = [self._transcript.add_call()]
-            calls[0].status, calls[0].error = "error", error_text(logged.error)
+            calls[0].status = "error"
+            calls[0].error = error_text(logged.error)
         if is_one_call and len(calls) == 1:
             calls[0].usage = calls[0].usage or _usage_beside(logged)
             calls[0].started_at = calls[0].started_at or logged.time
-            if logged is self._opening and "usage" not in self.run.gaps:
+            if logged is self._first_record and "usage" not in self.run.gaps:
                 self._root.usage = None
         for call in calls if is_one_call else self._transcript.calls:
             self._describe(call, logged)
@@ -134,38 +145,44 @@ class RunBuilder:
             self.run.gaps["steps"] = logged.unread
 
     def close(self, error: Any = None) -> Run:
-        check(self._transcript.reading)
+        raise_if_malformed(self._transcript.reading)
         if error:
-            self._root.status, self._root.error = "error", error_text(error)
+            self._root.status = "error"
+            self._root.error = error_text(error)
         if not self._transcript.calls:
-            self._describe(self._root, self._opening)
+            self._describe(self._root, self._first_record)
         self._root.continues = True
         return self._transcript.close()
 
     def _describe(self, call: Span, logged: Logged) -> None:
         describe_request(call, logged.parameters)
         if model := bedrock_model(logged.fields):
-            call.provider, call.model = "aws.bedrock", model
+            call.provider = "aws.bedrock"
+            call.model = model
         if logged.is_batched:
             set_service_tier(call.usage, "batch")
 
     def _add_reply(self, response: Any) -> Span:
-        """Training environments and Gemini's SDK write a whole tool loop as one response."""
+        """Add the model calls of a response, and return the last.
+
+        Training environments and Gemini's SDK write a whole tool loop as one response.
+        """
         reply = as_reply(response)
-        if reply is None or not any(map(_is_clients_result, reply.said or ())):
+        if reply is None or not any(map(_is_client_result, reply.said or ())):
             return self._add_call(response)
         self._root.model = reply.model or self._root.model
-        self.follow([], list(turns_in(reply.said or ())))
+        self.add_messages([], list(turns_in(reply.said or ())))
         last = self._transcript.calls[-1] if self._transcript.calls else self._transcript.add_call()
         read_reply(last, replace(reply, said=None))
-        self._root.usage, last.usage = last.usage, None
+        self._root.usage = last.usage
+        last.usage = None
         self.run.gaps["usage"] = reply.gaps.get("usage", _WHOLE_LOOP)
         return last
 
     def _add_call(self, response: Any) -> Span:
         call = self._transcript.reply(response)
         call.started_at = _time_of(response)
-        if self._prefill and call.output_messages and response is self._opening.replies[0]:
+        if self._prefill and call.output_messages and response is self._first_record.replies[0]:
             opening = call.output_messages[0]
             opening.content = self._prefill + (opening.content or "")
         return call
@@ -175,23 +192,24 @@ def _usage_beside(logged: Logged) -> Usage | None:
     return read_usage(parse_json(first(logged.fields, "usage", "usage_metadata", "usageMetadata")))
 
 
-def _is_clients_result(entry: Any) -> bool:
+def _is_client_result(entry: Any) -> bool:
+    """Say whether an item of a response came from the client, and not from the model."""
     if label(entry, "type") in _CLIENT_RESULTS:
         return True
     return not is_by_model(entry) and role_of(entry) == "user" and "role" in mapping(entry)
 
 
-def _is_prefill(turn: Turn, logged: Logged) -> bool:
-    """Anthropic's and Bedrock's models go on from the words that a prompt ends with."""
+def _is_prefill(segment: Turn, logged: Logged) -> bool:
+    """Say whether a prompt ends with words that the reply continues, as Anthropic's API allows."""
     response = mapping(logged.replies[0]) if logged.replies else {}
-    if not turn.by_model or not (anthropic.reply_in(response) or bedrock.reply_in(response)):
+    if not segment.by_model or not (anthropic.reply_in(response) or bedrock.reply_in(response)):
         return False
-    said = read_messages(turn.entries).messages
-    return len(said) == 1 and not said[0].tool_calls
+    messages = read_messages(segment.entries).messages
+    return len(messages) == 1 and not messages[0].tool_calls
 
 
 def _time_of(response: Any) -> datetime | None:
     created = first(response, "created", "created_at")
     # Some gateways have it in milliseconds.
-    is_in_milliseconds = isinstance(created, int | float) and created > _LAST_SECOND
+    is_in_milliseconds = isinstance(created, int | float) and created > _MAX_SECONDS
     return time_of(created / 1000 if is_in_milliseconds else created)

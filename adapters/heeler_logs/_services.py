@@ -13,13 +13,14 @@ from heeler_payloads.values import Json, first, in_snake_case, label, mapping, o
 
 _GEMINI_BATCH_KEYS = {"key", "request", "response", "error", "status"}
 _UNPROCESSED = ("canceled", "expired")
-# An id opens with a region or the model's maker. A prompt router's names no model.
+# An ARN, or an id that begins with a region or a maker, as "us.anthropic.claude-..." does. The ARN
+# of a prompt router names no model.
 _BEDROCK_MODEL = re.compile(r"arn:aws(?!.*prompt-router)|[a-z]+(?:\d+|-gov)?\.[a-z]")
 _NOT_CHAT_MODELS = ("embed", "rerank", "image", "canvas", "reel", "stability.")
 # The keys of the models on Bedrock that take text and return text.
 _PROMPT_KEYS = ("prompt", "inputText", "message")
-_WORD_KEYS = ("generation", "completion", "outputText", "text")
-_ENDING_KEYS = ("stop_reason", "completionReason", "finish_reason")
+_TEXT_KEYS = ("generation", "completion", "outputText", "text")
+_FINISH_KEYS = ("stop_reason", "completionReason", "finish_reason")
 _TOKEN_COUNTS = {
     "inputTokenCount": "inputTokens",
     "outputTokenCount": "outputTokens",
@@ -34,22 +35,13 @@ _NO_BODY = (
 
 def read_record(record: Any) -> Logged | None:
     """Return what any record says, whether a service or a user wrote it."""
-    if invocation := invocation_in(record):
+    if invocation := _invocation_in(record):
         return _read_invocation(invocation)
     if (row := _batch_row(mapping(record))) is None:
         return find_logged(record)
     logged = find_logged(row) or Logged(fields=row, error=failure_in(row))
     logged.is_request = logged.is_batched = True
     return logged if logged.messages or logged.replies or logged.error else None
-
-
-def invocation_in(record: Any) -> Json | None:
-    """Return an entry of Bedrock's invocation log. CloudWatch has it as the text of a message."""
-    for entry in (record, parse_json(first(record, "message", "@message"))):
-        is_named = label(entry, "schemaType") == "ModelInvocationLog"
-        if is_named or "inputBodyJson" in mapping(first(entry, "input")):
-            return dict(entry)
-    return None
 
 
 def records_in(record: Any) -> list[Any]:
@@ -69,9 +61,18 @@ def bedrock_model(fields: Json) -> str | None:
 
 
 def holds_no_chat(record: Any) -> bool:
-    """Bedrock logs every call of an account, those for embeddings and pictures too."""
-    model = bedrock_model(invocation_in(record) or {}) or ""
+    """Recognise an entry of Bedrock's log that is about embeddings or pictures."""
+    model = bedrock_model(_invocation_in(record) or {}) or ""
     return any(word in model for word in _NOT_CHAT_MODELS)
+
+
+def _invocation_in(record: Any) -> Json | None:
+    """Return an entry of Bedrock's invocation log. CloudWatch has it as the text of a message."""
+    for entry in (record, parse_json(first(record, "message", "@message"))):
+        is_named = label(entry, "schemaType") == "ModelInvocationLog"
+        if is_named or "inputBodyJson" in mapping(first(entry, "input")):
+            return dict(entry)
+    return None
 
 
 def _batch_row(record: Json) -> Json | None:
@@ -79,7 +80,7 @@ def _batch_row(record: Json) -> Json | None:
 
     A user's own log may have a ``custom_id`` or a ``key``, and is not billed as a batch is.
     """
-    if "custom_id" in record:
+    if "custom_id" in record:  # OpenAI and Anthropic
         outcome = label(record.get("result"), "type")
         if outcome in _UNPROCESSED:
             return record | {"error": f"the batch's request was not processed: {outcome}"}
@@ -88,7 +89,7 @@ def _batch_row(record: Json) -> Json | None:
         is_output = outcome == "succeeded" or "body" in mapping(record.get("response"))
         is_failure = record.get("error") and not record.get("response")
         return record if is_output or is_failure or "url" in record or "params" in record else None
-    if "modelInput" in record:
+    if "modelInput" in record:  # Bedrock
         row = {key: value for key, value in record.items() if not key.startswith("model")}
         bodies = _bodies(record["modelInput"], record.get("modelOutput"))
         return row | bodies | {"custom_id": record.get("recordId")}
@@ -101,7 +102,8 @@ def _batch_row(record: Json) -> Json | None:
 
 
 def _read_invocation(entry: Json) -> Logged:
-    sent, returned = mapping(entry.get("input")), mapping(entry.get("output"))
+    sent = mapping(entry.get("input"))
+    returned = mapping(entry.get("output"))
     counts = sent | returned
     record = scalars_of(entry) | _bodies(sent.get("inputBodyJson"), returned.get("outputBodyJson"))
     record |= {
@@ -125,16 +127,20 @@ def _bodies(request: Any, response: Any) -> Json:
     A model that takes and returns only text is read here. One with tools of its own is left as it
     is, and gives a gap.
     """
-    request, response = parse_json(request), parse_json(response)
+    request = parse_json(request)
+    response = parse_json(response)
     prompt = label(request, *_PROMPT_KEYS)
     if prompt is None or first(request, "tools", "tool_results"):
         return {"request": request, "response": response}
-    pieces = [
-        next(iter(objects(first(piece, "results", "outputs", "generations"))), piece)
-        for piece in objects([response] if isinstance(response, dict) else response)
-    ]
-    if any(first(piece, *_WORD_KEYS) is not None for piece in pieces):
-        words = "".join(label(piece, *_WORD_KEYS) or "" for piece in pieces)
-        ending = label(pieces[-1], *_ENDING_KEYS)
+    chunks = [response] if isinstance(response, dict) else objects(response)
+    pieces = [_first_candidate(chunk) for chunk in chunks]
+    if any(first(piece, *_TEXT_KEYS) is not None for piece in pieces):
+        words = "".join(label(piece, *_TEXT_KEYS) or "" for piece in pieces)
+        ending = label(pieces[-1], *_FINISH_KEYS)
         response = {"role": "assistant", "content": words, "finish_reason": ending}
     return {"request": {"messages": [{"role": "user", "content": prompt}]}, "response": response}
+
+
+def _first_candidate(chunk: Json) -> Json:
+    candidates = objects(first(chunk, "results", "outputs", "generations"))
+    return candidates[0] if candidates else chunk

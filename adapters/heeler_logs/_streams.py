@@ -1,6 +1,6 @@
 """Sorting the logged pieces of several streams, so that each adds up to one reply.
 
-Pieces of concurrent streams may be logged in turns, and some servers give every stream the same id,
+The pieces of concurrent streams may be interleaved, and some servers give every stream the same id,
 or none. So a piece belongs to the stream with its id, or else to the latest, unless it opens a
 reply.
 """
@@ -43,26 +43,28 @@ class Stream(Generic[_Origin]):
     def response(self) -> Json:
         if all(piece.get("choices") == [] for piece in self.pieces):
             raise HeelerError("it is a chunk of a stream whose reply is not in the file")
-        return join_stream(self.pieces, is_whole=True) | ({} if self.has_ended else {CUT_OFF: True})
+        response = join_stream(self.pieces, is_whole=True)
+        return response if self.has_ended else response | {CUT_OFF: True}
 
 
 class Streams(Generic[_Origin]):
     """The streams that may yet get more pieces, oldest first."""
 
     def __init__(self) -> None:
+        # These two are ordered sets. A stream that has ended is in both until it is taken.
         self._open: dict[Stream[_Origin], None] = {}
         self._ended: dict[Stream[_Origin], None] = {}
         self._by_id: dict[str, Stream[_Origin]] = {}
         self._latest: Stream[_Origin] | None = None
 
-    def takes(self, value: Any) -> bool:
+    def is_piece(self, value: Any) -> bool:
         """Say whether a value is a piece. Some are known as such only by the stream around them."""
         latest = self._latest
         is_running = latest is not None and not latest.has_ended
         if provider := streamer_of(value):
             # The last piece of some streams has the form of a whole response.
             is_whole = provider.is_last_piece(value) and is_reply(value)
-            return not is_whole or is_running or self._goes_on(value)
+            return not is_whole or is_running or self._continues_tool_loop(value)
         if latest and latest.provider is anthropic and anthropic.is_echo(value):
             return True
         return is_running and _is_failure(value)
@@ -87,16 +89,17 @@ class Streams(Generic[_Origin]):
         if stream.id:
             self._by_id[stream.id] = stream
 
-    def ended(self, *, spare: int = 0) -> list[Stream[_Origin]]:
-        """Give up the streams that have ended, but for the ``spare`` latest."""
-        return self._release(list(islice(self._ended, max(len(self._ended) - spare, 0))))
+    def take_ended(self, *, keep: int = 0) -> list[Stream[_Origin]]:
+        """Remove and return the streams that have ended, except for the ``keep`` latest."""
+        return self._release(list(islice(self._ended, max(len(self._ended) - keep, 0))))
 
-    def rest(self) -> list[Stream[_Origin]]:
+    def take_all(self) -> list[Stream[_Origin]]:
         return self._release(list(self._open))
 
     def _stream_of(self, piece: Json, stream_id: str | None) -> Stream[_Origin] | None:
+        """Return the stream that a piece belongs to, or None if it begins a new one."""
         latest = self._latest
-        if latest and self._goes_on(piece):
+        if latest and self._continues_tool_loop(piece):
             latest.has_ended = False
             self._ended.pop(latest, None)
             return latest
@@ -106,10 +109,13 @@ class Streams(Generic[_Origin]):
         if stream is None or streamer_of(piece) not in (None, stream.provider):
             return None
         is_opening = label(piece, "type") in _OPENING_EVENTS or "messageStart" in piece
-        return None if is_opening or (stream.has_ended and _said_in([piece])) else stream
+        return None if is_opening or (stream.has_ended and _messages_in([piece])) else stream
 
-    def _goes_on(self, piece: Json) -> bool:
-        """Gemini's SDK runs the tools that a reply asks for, and streams the next after it."""
+    def _continues_tool_loop(self, piece: Json) -> bool:
+        """Say whether a piece follows the tool calls that ended the latest stream.
+
+        Gemini's SDK runs the tools that a reply asks for, and streams the next reply after it.
+        """
         if self._latest is None or not automatic_history(piece):
             return False
         if not self._latest.has_ended:
@@ -117,7 +123,7 @@ class Streams(Generic[_Origin]):
         pieces = self._latest.pieces
         so_far = len(automatic_history(pieces[-1]))
         last_reply = [_without_history(p) for p in pieces if len(automatic_history(p)) == so_far]
-        asked = _calls_in(_said_in(last_reply))
+        asked = _calls_in(_messages_in(last_reply))
         ran = _calls_in(read_messages(automatic_history(piece)[so_far:]).messages)
         return bool(asked) and ran[-len(asked) :] == asked
 
@@ -133,8 +139,8 @@ class Streams(Generic[_Origin]):
 
 
 def may_open_a_stream(value: Any) -> bool:
-    """A whole response of Gemini's that asks for tools may be the first piece of a longer one."""
-    return streamer_of(value) is gemini and bool(_calls_in(_said_in([_without_history(value)])))
+    """Recognise a Gemini response that asks for tools, which more pieces may follow."""
+    return streamer_of(value) is gemini and bool(_calls_in(_messages_in([_without_history(value)])))
 
 
 def streamed_responses(value: Any) -> list[Json]:
@@ -145,10 +151,10 @@ def streamed_responses(value: Any) -> list[Json]:
         return []
     streams: Streams[None] = Streams()
     for piece in pieces:
-        if not (streamer_of(piece) or streams.takes(piece)):
+        if not (streamer_of(piece) or streams.is_piece(piece)):
             raise HeelerError("its stream has a piece that is no chunk and no event")
         streams.add(piece, None)
-    return [stream.response() for stream in streams.rest()]
+    return [stream.response() for stream in streams.take_all()]
 
 
 def automatic_history(response: Any) -> list[Any]:
@@ -162,12 +168,12 @@ def _id_of(piece: Json) -> str | None:
 
 
 def _is_failure(value: Any) -> bool:
-    """An error in mid-stream comes as a piece with nothing else."""
+    """Recognise an error in the middle of a stream, which comes as a piece with nothing else."""
     keys = mapping(value).keys() - {"type", "request_id"}
     return len(keys) == 1 and all(key == "error" or key.endswith("Exception") for key in keys)
 
 
-def _said_in(pieces: list[Json]) -> list[Message]:
+def _messages_in(pieces: list[Json]) -> list[Message]:
     """Return the messages in some pieces that have words or calls."""
     reply = reply_in(pieces)
     messages = read_messages(reply.said or (), "assistant").messages if reply else []
