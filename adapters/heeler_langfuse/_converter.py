@@ -1,10 +1,13 @@
-"""Langfuse's exports, API replies and ingestion batches."""
+"""The entry point for Langfuse's exports, API replies and ingestion batches.
+
+Every converter is imported to detect a file's format, so what only reading needs is imported later.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler.plugin import Run, Sample, Source, unwrap
-from heeler_langfuse._records import shape_of
+from heeler_langfuse._records import Splitter, is_langfuse
 
 _CONFIDENCE = 0.95
 
@@ -13,12 +16,10 @@ class LangfuseConverter:
     """Langfuse: downloads, API replies, batch and blob exports, and ingestion batches."""
 
     def detect(self, sample: Sample) -> float:
-        found = (unwrap(value, _is_own).found for value in sample.values)
+        found = (unwrap(value, is_langfuse).found for value in sample.values)
         return _CONFIDENCE if any(found) else 0.0
 
     def split(self, source: Source) -> Iterator[tuple[str, Any]]:
-        from heeler_langfuse._records import Splitter
-
         splitter = Splitter()
         for record in source.records():
             yield from splitter.split(record)
@@ -33,7 +34,3 @@ class LangfuseConverter:
         from heeler_langfuse._runs import with_shared_content
 
         return self.join(key, list(with_shared_content(parts)))
-
-
-def _is_own(value: Any) -> bool:
-    return shape_of(value) is not None

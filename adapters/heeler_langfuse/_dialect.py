@@ -1,4 +1,8 @@
-"""The span attributes of Langfuse's SDKs, from version 3, in any OpenTelemetry envelope."""
+"""The span attributes of Langfuse's SDKs, from version 3, in any OpenTelemetry envelope.
+
+The attributes are renamed to the fields of an exported observation, and read as that is. Every
+dialect is imported to detect a span's vocabulary, so the modules that read it are imported later.
+"""
 
 from heeler.plugin import Span
 
@@ -30,9 +34,8 @@ class LangfuseDialect:
         from heeler_langfuse._observations import Observation
 
         # With these out of the way, another dialect may read the span's other attributes.
-        own = {
-            k: span.attributes.pop(k) for k in list(span.attributes) if k.startswith("langfuse.")
-        }
+        own_keys = [key for key in span.attributes if key.startswith("langfuse.")]
+        own = {key: span.attributes.pop(key) for key in own_keys}
         fields = {name: own[_PREFIX + key] for key, name in _FIELDS.items() if _PREFIX + key in own}
         metadata: dict[str, object] = {}
         for holder in _METADATA:
@@ -41,10 +44,10 @@ class LangfuseDialect:
             metadata |= {key.removeprefix(f"{holder}."): decoded(own[key]) for key in keys}
         defaults = {"type": "span", "level_implied": True, "metadata": metadata}
         observation = Observation(span, defaults | fields)
-        observation.recognise(())
+        observation.infer_kind(())
         if span.kind == "llm":
             observation.read_model_call()
         else:
-            top = span.parent_id is None or bool(own.get("langfuse.internal.is_app_root"))
-            observation.read_step((), top=top)
+            is_root = span.parent_id is None or bool(own.get("langfuse.internal.is_app_root"))
+            observation.read_step((), is_root=is_root)
         span.attributes = metadata | span.attributes

@@ -1,4 +1,8 @@
-"""The fields of a trace or an observation, under one spelling, however they were exported."""
+"""The fields of a trace or an observation, however they were exported.
+
+The API writes camel case, and the SDK and the tables snake case. A table has each nested value as
+JSON text, which may have been encoded more than once, and has several ways to write a null.
+"""
 
 from datetime import datetime
 from typing import Any
@@ -8,31 +12,27 @@ from heeler.plugin import as_text, parse_json
 from heeler_otel.otlp import from_nanoseconds, nanoseconds_of, without_binary
 from heeler_payloads.values import Json, snake_case
 
-_LAYERS = 4
-_BLANKS = (None, "", "null", "NaN", "\\N")
+_MAX_ENCODINGS = 4
+_NULLS = (None, "", "null", "NaN", "\\N")
 # The SDKs put these in place of a value.
 _WITHHELD = ("<truncated due to size", "<fully masked due to", "<not serializable object")
 
 
-def spelt(raw: Json) -> Json:
+def normalised(raw: Json) -> Json:
     """Return the fields that have a value, with their names in snake case."""
-    return {snake_case(key): value for key, value in raw.items() if value not in _BLANKS}
-
-
-def names_of(raw: Any) -> set[str]:
-    return set(map(snake_case, raw)) if isinstance(raw, dict) else set()
+    return {snake_case(key): value for key, value in raw.items() if value not in _NULLS}
 
 
 def decoded(value: Any) -> Any:
-    """Open JSON text, which an export may have encoded several times over."""
-    for _ in range(_LAYERS):
+    """Parse JSON text as often as it was encoded. A value that an SDK withheld is None."""
+    for _ in range(_MAX_ENCODINGS):
         if not isinstance(value, str) or (inner := parse_json(value)) is value:
             break
         value = inner
     return None if isinstance(value, str) and value.startswith(_WITHHELD) else value
 
 
-def content(value: Any) -> Any:
+def decoded_content(value: Any) -> Any:
     """Return an input or an output, decoded, with no inline images."""
     value = decoded(value)
     if value is not None and ";base64," in (text := as_text(value)):
@@ -45,12 +45,12 @@ def decoded_mapping(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def word(value: Any) -> str:
+def enum_name(value: Any) -> str:
     """Read a type or a level. Python writes an enum's member after the name of its class."""
     return str(value or "").rpartition(".")[2].upper()
 
 
-def moment(value: Any) -> datetime | None:
+def parse_time(value: Any) -> datetime | None:
     try:
         return from_nanoseconds(nanoseconds_of(decoded(value)))
     except ValueError as error:

@@ -24,6 +24,7 @@ _GROUNDING_TOOLS = {
     "retrieval",
 }  # fmt: skip
 _SCHEMA_KEYS = {"parameters", "input_schema", "function_declarations", "toolSpec"}
+# A key such as "tool_calls" with a value that is not empty, or another mark of a call, in any text.
 _LOOKS_LIKE_A_CALL = (
     r"(?i)(?:tool|function)[_-]?(?:calls?|use|name)\\?[\"']?\s*[:=]\s*+(?!\[\]|null|None)"
     r"|<tool_call>|ToolUseBlock\(|\"tool_use\"|\"arguments\":"
@@ -40,23 +41,26 @@ def read_prompt(call: Span, given: Any) -> list[Span]:
         call.input = given
         heeler_payloads.describe_request(call, request)
         return []
-    reading = heeler_payloads.read_prompt(mended([e for e in prompt if not _is_tool_on_offer(e)]))
+    messages = [entry for entry in prompt if not _is_tool_definition(entry)]
+    reading = heeler_payloads.read_prompt(repaired(messages))
     call.input_messages = reading.messages or None
     heeler_payloads.describe_request(call, request)
-    if offered := [decoded(entry["content"]) for entry in prompt if _is_tool_on_offer(entry)]:
+    offered = [decoded(entry["content"]) for entry in prompt if _is_tool_definition(entry)]
+    if offered:
         call.tools_offered = tool_names(offered)
-        if unseen := {key for tool in offered for key in in_snake_case(tool)} & _GROUNDING_TOOLS:
-            call.gaps["steps"] = (
-                f"Gemini was offered {min(unseen)}, whose use Langfuse's LangChain handler does "
-                "not record; check the run with heeler.capture()"
-            )
+    if unseen := {key for tool in offered for key in in_snake_case(tool)} & _GROUNDING_TOOLS:
+        call.gaps["steps"] = (
+            f"Gemini was offered {min(unseen)}, whose use Langfuse's LangChain handler does "
+            "not record; check the run with heeler.capture()"
+        )
     return reading.hand_over(call)
 
 
 def read_reply(call: Span, returned: Any) -> list[Span]:
     """Fill in the reply, and return any steps that the provider took inside the call."""
     if (reply := reply_in(returned)) is not None:
-        reply.said = reply.said and mended(reply.said)
+        if reply.said:
+            reply.said = repaired(reply.said)
         return heeler_payloads.read_reply(call, reply)
     if returned is not None:
         text = as_text(returned)
@@ -84,10 +88,10 @@ def reply_in(returned: Any) -> Reply | None:
         return as_reply(fields | {"object": "response"})
     if is_said(fields.get("message")):
         return as_reply(fields["message"])
-    said = first(fields, *_TEXT_KEYS)
-    only_said = said is not None and fields.keys() <= {*_TEXT_KEYS, "reasoning", *_CALL_KEYS}
-    if only_said or any(fields.get(key) for key in _CALL_KEYS):
-        return as_reply(fields | {"role": "assistant", "content": said})
+    text = first(fields, *_TEXT_KEYS)
+    is_only_text = text is not None and fields.keys() <= {*_TEXT_KEYS, "reasoning", *_CALL_KEYS}
+    if is_only_text or any(fields.get(key) for key in _CALL_KEYS):
+        return as_reply(fields | {"role": "assistant", "content": text})
     return None
 
 
@@ -104,12 +108,12 @@ def _reply_in_list(returned: list[Any]) -> Reply | None:
     return as_reply({"choices": returned}) if is_said(head.get("message")) else None
 
 
-def mended(entries: list[Any]) -> list[Any]:
+def repaired(entries: list[Any]) -> list[Any]:
     """Undo what Langfuse's LangChain handlers do to messages."""
-    return [_mended(entry) if isinstance(entry, dict) else entry for entry in entries]
+    return [_repaired_message(entry) if isinstance(entry, dict) else entry for entry in entries]
 
 
-def _mended(entry: Json) -> Json:
+def _repaired_message(entry: Json) -> Json:
     if {"role", "additional_kwargs"} <= entry.keys() and role_of(entry) is None:
         return entry | {"role": "tool", "name": entry["role"]}  # JavaScript's has the tool's name
     # Python's leaves out the type, by which LangChain's own fields and blocks would be known.
@@ -120,24 +124,25 @@ def _mended(entry: Json) -> Json:
 
 
 def unwrapped_arguments(given: Any) -> Any:
-    """The decorator logs a function's input as ``args`` and ``kwargs``."""
+    """Unwrap a function's input, which the decorator logs as ``args`` and ``kwargs``."""
     if not isinstance(given, dict) or given.keys() != {"args", "kwargs"}:
         return given
-    positional, named = given["args"] or [], decoded_mapping(given["kwargs"])
+    positional = given["args"] or []
+    named = decoded_mapping(given["kwargs"])
     if not positional:
         return named
     return positional[0] if len(positional) == 1 and not named else given
 
 
-def _is_tool_on_offer(entry: Any) -> bool:
-    """The LangChain handler lists the tools on offer as if they were results."""
+def _is_tool_definition(entry: Any) -> bool:
+    """Recognise a tool on offer, which the LangChain handler lists as if it were a result."""
     if label(entry, "role") != "tool" or entry.get("tool_call_id"):
         return False
     offered = decoded_mapping(entry.get("content"))
-    is_geminis = not {*_GROUNDING_TOOLS, "code_execution"}.isdisjoint(in_snake_case(offered))
-    return is_geminis or "type" in offered or not _SCHEMA_KEYS.isdisjoint(offered)
+    is_gemini_tool = not {*_GROUNDING_TOOLS, "code_execution"}.isdisjoint(in_snake_case(offered))
+    return is_gemini_tool or "type" in offered or not _SCHEMA_KEYS.isdisjoint(offered)
 
 
 def _is_prose(returned: Any) -> bool:
-    """An answer may talk about tool calls. A Python repr, or JSON that is cut off, is no talk."""
+    """Tell an answer, which may talk about tool calls, from a repr or JSON that is cut off."""
     return isinstance(returned, str) and not re.match(r"\s*(?:[\[{<]|\w+[(=])", returned)

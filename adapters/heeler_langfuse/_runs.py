@@ -1,15 +1,19 @@
-"""All the parts of one trace as a run."""
+"""All the parts of one trace as a run.
+
+An observation may come in several versions, which are merged. A trace's own record, where there is
+one, has the run's input and output, so it becomes a root span around the observations.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heeler.plugin import Message, Run, Span, Usage, as_text
-from heeler_langfuse._fields import content, decoded, decoded_mapping, word
+from heeler_langfuse._fields import decoded, decoded_content, decoded_mapping, enum_name
 from heeler_langfuse._generations import unwrapped_arguments
-from heeler_langfuse._observations import guarded, own_metadata, read_steps
+from heeler_langfuse._observations import gap_on_error, own_metadata, read_observations
 from heeler_langfuse._records import Part
-from heeler_langfuse._steps import holds_messages, is_words, read_chain
+from heeler_langfuse._steps import holds_reply, is_plain_text, read_chain
 from heeler_langfuse._usage import read_cost
 from heeler_payloads.usage import amount
 from heeler_payloads.values import Json, RepeatedItems, label
@@ -17,27 +21,28 @@ from heeler_payloads.values import Json, RepeatedItems, label
 _LABELS = ("user_id", "environment", "release", "version", "tags")
 _NO_OBSERVATIONS = "the trace was exported without its observations; export those too"
 _SOME_OBSERVATIONS = "some of the trace's observations are not in the export; export them all"
-_QUOTED = 60
+_QUOTED_LENGTH = 60
 
 
 def make_run(trace_id: str, parts: list[Part]) -> Run:
     trace = _merged([part for part in parts if part.kind == "trace"])
     rows = _observations(parts)
-    _find_tops(trace_id, rows, whole=bool(trace.get("whole")))
-    spans = read_steps(rows)
+    _clear_outside_parents(trace_id, rows, is_complete=bool(trace.get("has_observations")))
+    spans = read_observations(rows)
     # Later exports have no traces, and repeat a trace's fields on each of its observations.
-    top = next((row for row in rows if "parent_observation_id" not in row), rows[0] if rows else {})
-    about = trace or top
+    roots = [row for row in rows if "parent_observation_id" not in row]
+    first_root = next(iter(roots or rows), {})
+    about = trace or first_root
     run = Run(
         id=trace_id,
         spans=spans,
-        name=label(trace, "name") or label(top, "trace_name"),
+        name=label(trace, "name") or label(first_root, "trace_name"),
         session_id=label(about, "session_id"),
         metadata=_merged([part for part in parts if part.kind == "wrapper"]) | _metadata(about),
     )
     if trace or sum(span.parent_id is None for span in spans) > 1:
         _add_root(run, trace)
-    missing = set(trace.get("expected", ())) - {row["id"] for row in rows}
+    missing = set(trace.get("observation_ids", ())) - {row["id"] for row in rows}
     if not rows:
         run.gaps["steps"] = _NO_OBSERVATIONS
     elif missing or len(rows) < (amount(trace.get("observation_count")) or 0):
@@ -49,12 +54,14 @@ def make_run(trace_id: str, parts: list[Part]) -> Run:
 
 
 def with_shared_content(parts: Iterable[Part]) -> Iterator[Part]:
-    """Decode each part's input and output as it comes, and keep once what they repeat."""
+    """Decode each observation's input and output as it comes, and keep once what they repeat."""
     repeated = RepeatedItems()
     for part in parts:
-        for side in ("input", "output") if part.kind == "observation" else ():
-            if (value := content(part.fields.get(side))) and isinstance(value, dict | list):
-                part.fields[side] = repeated.share(value)
+        if part.kind == "observation":
+            for side in ("input", "output"):
+                value = decoded_content(part.fields.get(side))
+                if value and isinstance(value, dict | list):
+                    part.fields[side] = repeated.share(value)
         yield part
 
 
@@ -64,18 +71,23 @@ def _observations(parts: list[Part]) -> list[Json]:
         if part.kind == "observation":
             versions[part.fields["id"]].append(part)
     rows = [
-        _merged(own) | {"uncreated": all(part.version[0] for part in own)}
+        _merged(own) | {"lacks_creation": all(part.is_update for part in own)}
         for own in versions.values()
     ]
     return sorted(rows, key=lambda row: (str(row.get("start_time")), row["id"]))
 
 
 def _merged(parts: list[Part]) -> Json:
-    """A later version adds to an earlier one. A download also lists a copy with no content."""
+    """Merge the versions of a record, each later one over the earlier.
+
+    An empty value replaces nothing, since a download also lists a copy with no content.
+    """
     if len(parts) == 1:
         return dict(parts[0].fields)
     merged: Json = {}
-    for part in sorted(parts, key=lambda part: (part.version, as_text(part.fields))):
+    for part in sorted(
+        parts, key=lambda part: (part.is_update, part.written_at, as_text(part.fields))
+    ):
         for name, value in part.fields.items():
             if name == "metadata":
                 merged[name] = decoded_mapping(merged.get(name)) | decoded_mapping(value)
@@ -84,14 +96,18 @@ def _merged(parts: list[Part]) -> Json:
     return merged
 
 
-def _find_tops(trace_id: str, rows: list[Json], *, whole: bool) -> None:
-    """Take away the parents that never were observations, such as a span of the caller's."""
+def _clear_outside_parents(trace_id: str, rows: list[Json], *, is_complete: bool) -> None:
+    """Remove the ids of parents that never were observations, such as a span of the caller's.
+
+    Any other missing parent stays, and shows that the export lacks something.
+    """
     present = {row["id"] for row in rows}
-    tops = [row for row in rows if label(row, "parent_observation_id") not in present]
-    for row in tops:
-        marks = (row.get("is_root_observation"), own_metadata(row).get("is_langchain_root"))
-        of_trace = row.get("parent_observation_id") in (trace_id, f"t-{trace_id}")
-        if of_trace or "TRUE" in map(word, marks) or (whole and len(tops) == 1):
+    orphans = [row for row in rows if label(row, "parent_observation_id") not in present]
+    for row in orphans:
+        flags = (row.get("is_root_observation"), own_metadata(row).get("is_langchain_root"))
+        parent_is_trace = row.get("parent_observation_id") in (trace_id, f"t-{trace_id}")
+        is_only_root = is_complete and len(orphans) == 1
+        if parent_is_trace or is_only_root or "TRUE" in map(enum_name, flags):
             row.pop("parent_observation_id", None)
 
 
@@ -101,27 +117,31 @@ def _metadata(fields: Json) -> Json:
 
 
 def _add_root(run: Run, trace: Json) -> None:
-    """Put a span for the trace itself around its top observations."""
-    tops = [span for span in run.spans if span.parent_id is None]
+    """Put a span for the trace itself around its outermost observations."""
+    roots = [span for span in run.spans if span.parent_id is None]
     root = Span(id=f"trace-{run.id}", kind="agent", name=run.name or "trace")
     starts = [time for span in run.spans if (time := span.started_at)]
     ends = [time for span in run.spans if (time := span.ended_at)]
     root.started_at = min(filter(None, [*starts, trace.get("start_time")]), default=None)
-    if all(span.ended_at for span in tops) or trace.get("end_time"):
+    if all(span.ended_at for span in roots) or trace.get("end_time"):
         root.ended_at = max(filter(None, [*ends, trace.get("end_time")]), default=None)
-    if word(trace.get("level")) == "ERROR" and "status_message" in trace:  # SDK 2's decorator
-        root.status, root.error = "error", as_text(trace["status_message"])
-    elif len(tops) == 1 and tops[0].kind not in ("tool", "mcp"):
-        root.status, root.error = tops[0].status, tops[0].error
-    given, returned = content(trace.get("input")), content(trace.get("output"))
-    with guarded(root):
-        read_chain(root, given, returned, speaks=True)
+    if enum_name(trace.get("level")) == "ERROR" and "status_message" in trace:  # SDK 2's decorator
+        root.status = "error"
+        root.error = as_text(trace["status_message"])
+    elif len(roots) == 1 and roots[0].kind not in ("tool", "mcp"):
+        root.status = roots[0].status
+        root.error = roots[0].error
+    given = decoded_content(trace.get("input"))
+    returned = decoded_content(trace.get("output"))
+    with gap_on_error(root):
+        read_chain(root, given, returned, is_agent=True)
         _keep_structured(root, run.spans, given, returned)
     if not run.spans:
-        root.started_at, cost = trace.get("timestamp"), read_cost(trace)
+        root.started_at = trace.get("timestamp")
+        cost = read_cost(trace)
         root.usage = Usage(cost_usd=cost) if cost else None
         run.latency_ms = (amount(trace.get("latency")) or 0) * 1000 or None
-    for span in tops:
+    for span in roots:
         span.parent_id = root.id
     run.spans.insert(0, root)
 
@@ -131,11 +151,13 @@ def _keep_structured(root: Span, spans: list[Span], given: Any, returned: Any) -
     calls = [span for span in spans if span.kind == "llm"]
     if root.input_messages is None and given is not None and not calls:
         root.input = unwrapped_arguments(given)
-    if root.output_messages or root.status != "ok" or not returned or holds_messages(returned):
+    if root.output_messages or root.status != "ok" or not returned or holds_reply(returned):
         return
-    if isinstance(returned, str) and not is_words(returned):
+    if isinstance(returned, str) and not is_plain_text(returned):
         return
     replies = (message.content for call in calls[-1:] for message in call.output_messages or ())
     text = as_text(returned)
-    if not any(reply and as_text([reply])[2:-2][:_QUOTED] in text for reply in replies):
+    # The slice takes the brackets and quotes off a reply, and leaves it escaped as in JSON.
+    escaped = (as_text([reply])[2:-2] for reply in replies if reply)
+    if not any(reply[:_QUOTED_LENGTH] in text for reply in escaped):
         root.output_messages = [Message("assistant", text)]

@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""The inputs and outputs of the observations that are not model calls.
+
+Of a trace or an agent, these are the user's question and the answer, which may be deep inside a
+state or a function's arguments. Tools and retrievers, which earlier SDKs record as plain spans, are
+recognised here by their names and their results.
+"""
 
 import re
 from collections.abc import Container
@@ -6,7 +11,7 @@ from typing import Any
 
 from heeler.plugin import ANSWER_KEYS, Message, Span, as_text, parse_literal
 from heeler_langfuse._fields import decoded_mapping
-from heeler_langfuse._generations import mended, reply_in, unwrapped_arguments
+from heeler_langfuse._generations import repaired, reply_in, unwrapped_arguments
 from heeler_payloads import (
     QUESTION_KEYS,
     is_reply,
@@ -20,21 +25,32 @@ from heeler_payloads.langchain import arguments_of
 from heeler_payloads.langgraph import tool_message_in
 from heeler_payloads.values import Json, label
 
-# FORMER MODULE _chains: What a trace, or a step around others, was asked and what it answered.
-
 _QUESTION_KEYS = ("messages", *QUESTION_KEYS)
 _ANSWER_KEYS = (*ANSWER_KEYS, "messages")
+# The start of a repr, such as "Reply(text=", "<Agent object", "role='user'" or "{'key".
 _PYTHON_OBJECT = r"[A-Z][\w.]*\(\w*[=)]|<[\w.]+(?: object|>\Z)|\w+=['\"\[]|\{'|\[\{'"
 
 
-def read_chain(span: Span, given: Any, returned: Any, *, speaks: bool) -> None:
-    """Only a step that ``speaks`` for an agent has the user's words: others pass anything on."""
+_TOOL_PREFIX = r"(?i)(?:running tool:|execute_tool |ai\.toolCall |tool(?:[ _-]?call)?:) *(?=\S)"
+# A name such as "call_search" is a tool's only if a model asked for "search".
+_POSSIBLE_TOOL_PREFIX = r"(?i)(?:tool(?:[ _-]?(?:call|use))?|function|call|execute)[ _./:-]+"
+_TEXT_KEYS = ("page_content", "pageContent", "content", "text")
+_DOCUMENT_KEYS = ("documents", "docs", "results", "chunks", "nodes", "matches", "context")
+
+
+def read_chain(span: Span, given: Any, returned: Any, *, is_agent: bool) -> None:
+    """Read a trace, or a step around others.
+
+    Only an agent's input and output are the user's question and the answer. Other steps pass
+    anything.
+    """
     if span.kind != "agent":
-        span.input, span.output = given, returned
-    if speaks:
-        span.input_messages = span.input_messages or question(given)
+        span.input = given
+        span.output = returned
+    if is_agent:
+        span.input_messages = span.input_messages or _question_in(given)
         if span.status == "ok":
-            span.output_messages = span.output_messages or answer(returned)
+            span.output_messages = span.output_messages or _answer_in(returned)
     if isinstance(returned, dict) and "messages" in returned:
         span.events += [e for e in langgraph.notes_in(returned) if e not in span.events]
     langgraph.read_bad_ending(span, returned)
@@ -43,43 +59,39 @@ def read_chain(span: Span, given: Any, returned: Any, *, speaks: bool) -> None:
         span.events += langgraph.held_for_review(given)
 
 
-def question(given: Any) -> list[Message] | None:
-    value = _under(unwrapped_arguments(given), _QUESTION_KEYS)
+def _question_in(given: Any) -> list[Message] | None:
+    value = _nested_value(unwrapped_arguments(given), _QUESTION_KEYS)
     if is_said(value):
         value = [value]
     if isinstance(value, list):
-        users = [
-            message for message in read_messages(mended(value)).messages if message.role == "user"
-        ]
-        return users[-1:] or None
-    return [Message("user", value)] if is_words(value) else None
+        messages = read_messages(repaired(value)).messages
+        return [message for message in messages if message.role == "user"][-1:] or None
+    return [Message("user", value)] if is_plain_text(value) else None
 
 
-def answer(returned: Any) -> list[Message] | None:
+def _answer_in(returned: Any) -> list[Message] | None:
     if isinstance(returned, dict) and returned.get("structured_response") is not None:
         return [Message("assistant", as_text(returned["structured_response"]))]
-    value = _under(returned, _ANSWER_KEYS)
-    if is_words(value):
+    value = _nested_value(returned, _ANSWER_KEYS)
+    if is_plain_text(value):
         return [Message("assistant", value)]
-    if (
-        (reply := reply_in(value))
-        and reply.said
-        and (messages := read_messages(reply.said[-1:], "assistant").messages)
-    ):
-        last = messages[-1]
-        return [last] if last.role == "assistant" and last.content and not last.tool_calls else None
-    return None
+    reply = reply_in(value)
+    if reply is None or not reply.said:
+        return None
+    last = read_messages(reply.said[-1:], "assistant").messages[-1:]
+    return [m for m in last if m.role == "assistant" and m.content and not m.tool_calls] or None
 
 
-def holds_messages(value: Any) -> bool:
-    return reply_in(_under(value, _ANSWER_KEYS)) is not None
+def holds_reply(value: Any) -> bool:
+    return reply_in(_nested_value(value, _ANSWER_KEYS)) is not None
 
 
-def is_words(value: Any) -> bool:
+def is_plain_text(value: Any) -> bool:
+    """Say whether a value is text that is not the repr of a Python object."""
     return isinstance(value, str) and bool(value) and not re.match(_PYTHON_OBJECT, value)
 
 
-def _under(value: Any, keys: tuple[str, ...]) -> Any:
+def _nested_value(value: Any, keys: tuple[str, ...]) -> Any:
     """Follow the first of the keys inwards, for as long as there is one."""
     while isinstance(value, dict) and not (is_said(value) or is_reply(value)):
         if (key := next((key for key in keys if value.get(key)), None)) is None:
@@ -88,21 +100,13 @@ def _under(value: Any, keys: tuple[str, ...]) -> Any:
     return value
 
 
-# FORMER MODULE _tools: Tools and retrievers, which earlier SDKs record as plain spans.
-
-_DECLARES_A_TOOL = r"(?i)(?:running tool:|execute_tool |ai\.toolCall |tool(?:[ _-]?call)?:) *(?=\S)"
-_MAY_NAME_A_TOOL = r"(?i)(?:tool(?:[ _-]?(?:call|use))?|function|call|execute)[ _./:-]+"
-_TEXT_KEYS = ("page_content", "pageContent", "content", "text")
-_DOCUMENT_KEYS = ("documents", "docs", "results", "chunks", "nodes", "matches", "context")
-
-
 def tool_name(name: str, requested: Container[str]) -> str | None:
     """Return the tool that a name declares, or that it names if a model asked for it."""
     if name in requested:
         return name
-    if prefix := re.match(_DECLARES_A_TOOL, name):
+    if prefix := re.match(_TOOL_PREFIX, name):
         return name[prefix.end() :]
-    prefix = re.match(_MAY_NAME_A_TOOL, name)
+    prefix = re.match(_POSSIBLE_TOOL_PREFIX, name)
     return name[prefix.end() :] if prefix and name[prefix.end() :] in requested else None
 
 
@@ -114,40 +118,14 @@ def read_tool(span: Span, given: Any, returned: Any, metadata: Json) -> None:
     failed = mcp_failed(returned)
     if fields := tool_message_in(returned):
         result = read_tool_result(fields)
-        span.call_id, failed = span.call_id or result.tool_call_id, result.status == "error"
+        span.call_id = span.call_id or result.tool_call_id
+        failed = result.status == "error"
         returned = result.content
     if span.output is None:
         span.output = returned
     if failed and span.status == "ok":
-        span.status, span.error = "error", as_text(span.output)
-
-
-def read_retrieval(span: Span, given: Any, returned: Any) -> None:
-    if span.input is None:
-        span.input = unwrapped_arguments(given)
-    if span.attributes.get("documents") is None and returned is not None:
-        holder = decoded_mapping(returned)
-        found = next((holder[key] for key in _DOCUMENT_KEYS if key in holder), returned)
-        span.attributes["documents"] = [
-            _document(item) for item in (found if isinstance(found, list) else [found])
-        ]
-
-
-def are_documents(returned: Any) -> bool:
-    first = arguments_of(returned[0]) if isinstance(returned, list) and returned else None
-    return isinstance(first, dict) and any(key in first for key in _TEXT_KEYS[:2])
-
-
-def _document(item: Any) -> Any:
-    item = arguments_of(item)
-    if not isinstance(item, dict):
-        return item
-    item = {key: value for key, value in item.items() if key != "node"} | decoded_mapping(
-        item.get("node")
-    )
-    key = next((key for key in _TEXT_KEYS if item.get(key) is not None), None)
-    rest = {name: value for name, value in item.items() if name not in (key, "type")}
-    return rest | {"content": item[key] if key else as_text(item)}
+        span.status = "error"
+        span.error = as_text(span.output)
 
 
 def _arguments(span: Span, given: Any) -> Any:
@@ -158,8 +136,34 @@ def _arguments(span: Span, given: Any) -> Any:
             span.call_id = span.call_id or label(given, "id")
             return arguments
         case {"args": list() as positional, "kwargs": named} if len(given) == 2:
-            # With their names unknown they are no object, so the model's request speaks for them.
-            return (
-                [*positional, *([named] if named else ())] if positional else decoded_mapping(named)
-            )
+            if not positional:
+                return decoded_mapping(named)
+            # Their names are unknown. Given a list, assembly uses the model's request instead.
+            return [*positional, named] if named else list(positional)
     return given
+
+
+def read_retrieval(span: Span, given: Any, returned: Any) -> None:
+    if span.input is None:
+        span.input = unwrapped_arguments(given)
+    if span.attributes.get("documents") is None and returned is not None:
+        holder = decoded_mapping(returned)
+        found = next((holder[key] for key in _DOCUMENT_KEYS if key in holder), returned)
+        items = found if isinstance(found, list) else [found]
+        span.attributes["documents"] = [_document(item) for item in items]
+
+
+def are_documents(returned: Any) -> bool:
+    first = arguments_of(returned[0]) if isinstance(returned, list) and returned else None
+    return isinstance(first, dict) and ("page_content" in first or "pageContent" in first)
+
+
+def _document(item: Any) -> Any:
+    item = arguments_of(item)
+    if not isinstance(item, dict):
+        return item
+    node = decoded_mapping(item.get("node"))  # LlamaIndex has the text here, beside a score
+    item = {key: value for key, value in item.items() if key != "node"} | node
+    key = next((key for key in _TEXT_KEYS if item.get(key) is not None), None)
+    rest = {name: value for name, value in item.items() if name not in (key, "type")}
+    return rest | {"content": item[key] if key else as_text(item)}

@@ -8,7 +8,7 @@ from itertools import product
 
 import heeler_payloads
 from heeler.plugin import Usage
-from heeler_langfuse._fields import decoded_mapping, spelt
+from heeler_langfuse._fields import decoded_mapping, normalised
 from heeler_payloads.usage import amount
 from heeler_payloads.values import Json
 
@@ -26,80 +26,81 @@ _COLUMNS = (
     "prompt_tokens", "input_tokens", "input_usage", "completion_tokens", "output_tokens",
     "output_usage", "total_tokens", "total_usage",
 )  # fmt: skip
-_WHOLES = ("input_tokens", "output_tokens", "input_token_count", "output_token_count")
+_SIDE_TOTALS = ("input_tokens", "output_tokens", "input_token_count", "output_token_count")
 _SIDES = ("input", "output")
 
 
 def read_usage(fields: Json) -> Usage | None:
-    """Later servers have ``usage_details``, earlier ones ``usage``, and tables plain columns."""
-    legacy = spelt(decoded_mapping(fields.get("usage")))
-    holders = [
-        decoded_mapping(fields.get(key)) for key in ("usage_details", "provided_usage_details")
-    ]
+    """Read ``usage_details`` from later servers, ``usage`` from earlier ones, or plain columns."""
+    legacy = normalised(decoded_mapping(fields.get("usage")))
+    keys = ("usage_details", "provided_usage_details")
+    holders = [decoded_mapping(fields.get(key)) for key in keys]
     if str(legacy.get("unit") or fields.get("unit") or "TOKENS").upper().endswith("TOKENS"):
         holders += [legacy, {key: fields[key] for key in _COLUMNS if key in fields}]
     return next(filter(None, map(_tokens, holders)), None)
 
 
 def read_cost(fields: Json) -> float | None:
-    """Langfuse writes 0 where it knows no price."""
+    """Return the cost in dollars. Langfuse writes 0 where it knows no price, which is None here."""
     for key in ("cost_details", "provided_cost_details"):
-        parts = {
-            name: amount(value) or 0 for name, value in decoded_mapping(fields.get(key)).items()
-        }
+        details = decoded_mapping(fields.get(key))
+        parts = {name: amount(value) or 0 for name, value in details.items()}
         if cost := parts.get("total") or sum(parts.values()):
             return cost
-    legacy = spelt(decoded_mapping(fields.get("usage")))
-    totals = (
-        fields.get("calculated_total_cost"),
-        fields.get("total_cost"),
-        legacy.get("total_cost"),
-    )
+    legacy = normalised(decoded_mapping(fields.get("usage"))).get("total_cost")
+    totals = (fields.get("calculated_total_cost"), fields.get("total_cost"), legacy)
     return next(filter(None, map(amount, totals)), None)
 
 
 def _tokens(details: Json) -> Usage | None:
-    stated = {_NAMES.get(k, k): v for k, v in spelt(details).items() if "cost" not in k}
+    stated = {_NAMES.get(k, k): v for k, v in normalised(details).items() if "cost" not in k}
     # The LangChain handler writes each of LangChain's details with its side before it.
-    kinds = {side: _kinds_of(side, stated) for side in _SIDES}
-    nested = {f"{side}_token_details": kinds[side] for side in _SIDES}
+    counts = {side: _detail_counts(side, stated) for side in _SIDES}
+    nested = {f"{side}_token_details": counts[side] for side in _SIDES}
     usage = heeler_payloads.read_usage(nested | stated)
     if usage is None or not (usage.input_tokens or usage.output_tokens or usage.total_tokens):
         return None
-    tier = next((tier for tier in ("priority", "flex") if tier in kinds["input"]), None)
+    tier = next((tier for tier in ("priority", "flex") if tier in counts["input"]), None)
     heeler_payloads.set_service_tier(usage, tier)
     # A provider's own object, with its details nested, keeps to that provider's way of counting.
     flat = {k: v for k, v in stated.items() if "_details" not in k and not isinstance(v, dict)}
-    if (apart := heeler_payloads.read_usage(nested | flat)) and "prompt_token_count" not in flat:
-        _say_what_is_apart(usage, apart, spelt(details))
+    if (
+        flat_usage := heeler_payloads.read_usage(nested | flat)
+    ) and "prompt_token_count" not in flat:
+        _mark_excluded_tokens(usage, flat_usage, normalised(details))
     return usage
 
 
-def _kinds_of(side: str, stated: Json) -> dict[str, int]:
-    """Return the counts that are named as a kind of input, or of output."""
+def _detail_counts(side: str, stated: Json) -> dict[str, int]:
+    """Return the counts of one side, such as ``{"audio": 5}`` for ``input_audio``."""
     return {
         name.removeprefix(f"{side}_"): int(count)
         for name, value in stated.items()
         if name.startswith(f"{side}_")
-        and _NAMES.get(name, name) not in _WHOLES
+        and _NAMES.get(name, name) not in _SIDE_TOTALS
         and "_details" not in name
         and (count := amount(value)) is not None
     }
 
 
-def _say_what_is_apart(usage: Usage, apart: Usage, stated: Json) -> None:
-    """Mark what input and output leave out: the cache and reasoning, every kind, or nothing."""
+def _mark_excluded_tokens(usage: Usage, flat_usage: Usage, stated: Json) -> None:
+    """Mark the tokens that the input and the output counts leave out.
+
+    Input may leave out the cached tokens, every detail count, or nothing. Output may leave out
+    reasoning, every detail count, or nothing. The first choice that adds up to the total is taken.
+    """
     if usage.input_tokens is None or usage.output_tokens is None:
         return
-    cached = (apart.cache_read_tokens or 0) + (apart.cache_write_tokens or 0)
-    reasoning = apart.reasoning_tokens or 0
-    of_input, of_output = (sum(_kinds_of(side, stated).values()) for side in _SIDES)
-    beyond = (usage.total_tokens or 0) - usage.input_tokens - usage.output_tokens
-    ways = product((cached, of_input, 0), (reasoning, of_output, 0))
-    fitting = (way for way in ways if usage.total_tokens is None or sum(way) == beyond)
+    cached = (flat_usage.cache_read_tokens or 0) + (flat_usage.cache_write_tokens or 0)
+    reasoning = flat_usage.reasoning_tokens or 0
+    input_choices = (cached, sum(_detail_counts("input", stated).values()), 0)
+    output_choices = (reasoning, sum(_detail_counts("output", stated).values()), 0)
+    uncounted = (usage.total_tokens or 0) - usage.input_tokens - usage.output_tokens
+    choices = product(input_choices, output_choices)
+    fitting = (pair for pair in choices if usage.total_tokens is None or sum(pair) == uncounted)
     more_input, more_output = next(fitting, (0, 0))
-    usage.input_excludes_cache = 0 < more_input == cached
-    usage.output_excludes_reasoning = 0 < more_output == reasoning
+    usage.input_excludes_cache = cached > 0 and more_input == cached
+    usage.output_excludes_reasoning = reasoning > 0 and more_output == reasoning
     if more_input not in (0, cached):
         usage.additional = [Usage(input_tokens=more_input)]
     if more_output not in (0, reasoning):

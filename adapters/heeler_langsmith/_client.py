@@ -1,4 +1,8 @@
-"""Traces straight from a ``langsmith.Client``."""
+"""Fetching a project's traces with a ``langsmith.Client``.
+
+The service has two APIs for queries, each with its own schema. The second is used where both the
+client and the service have it. The runs that either returns are read by the converter.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,9 +19,20 @@ _FIELDS = (
     "start_time", "end_time", "inputs", "outputs", "extra", "tags", "reference_example_id",
     "prompt_tokens", "completion_tokens", "total_tokens", "total_cost",
 )  # fmt: skip
-_LISTED = ("id", "trace_id", "name", "run_type", "start_time")  # the least that the SDK accepts
-_NEWER_FIELDS = ("metadata", "thread_id", "prompt_token_details", "completion_token_details")
-_NEWER_SINCE = (0, 16)  # the first release of the service that has the second schema
+_LISTING_FIELDS = (
+    "id",
+    "trace_id",
+    "name",
+    "run_type",
+    "start_time",
+)  # the least that the SDK accepts
+_SECOND_SCHEMA_FIELDS = (
+    "metadata",
+    "thread_id",
+    "prompt_token_details",
+    "completion_token_details",
+)
+_SECOND_SCHEMA_SINCE = (0, 16)  # the first release of the service that has the second schema
 _WINDOW = timedelta(days=400)  # a query spans at most 401 days, and by default only one
 _FIRST_DAY = datetime(2023, 1, 1, tzinfo=UTC)  # the service is no older, so neither are its runs
 
@@ -49,20 +64,21 @@ def load_traces(
 
 
 def _traces(
-    client: Any, project_name: str, wanted: str | None, since: datetime | None
+    client: Any, project_name: str, run_filter: str | None, since: datetime | None
 ) -> Iterator[AgentTrace]:
     seen: set[str] = set()
-    picking = {"filter": wanted} if wanted else {"is_root": True}
+    query = {"filter": run_filter} if run_filter else {"is_root": True}
     try:
         project = _Project(client, project_name)
-        for picked in project.runs(since, **picking):
-            if (trace_id := str(picked.trace_id)) not in seen:
-                seen.add(trace_id)
-                if not (runs := project.trace(trace_id, picked.start_time)):
-                    raise HeelerError(
-                        f"LangSmith lists the trace {trace_id}, but has no runs for it"
-                    )
-                yield from heeler.convert(runs, format="langsmith")
+        for match in project.runs(since, **query):
+            trace_id = str(match.trace_id)
+            if trace_id in seen:
+                continue
+            seen.add(trace_id)
+            runs = project.trace(trace_id, match.start_time)
+            if not runs:
+                raise HeelerError(f"LangSmith lists the trace {trace_id}, but has no runs for it")
+            yield from heeler.convert(runs, format="langsmith")
     except HeelerError:
         raise
     except Exception as error:  # each of the two APIs has its own family of errors
@@ -73,12 +89,15 @@ class _Project:
     """Pages through a project's runs, by the newest API that both client and service have."""
 
     def __init__(self, client: Any, name: str) -> None:
-        self._client, self._id = client, str(client.read_project(project_name=name).id)
+        self._client = client
+        self._id = str(client.read_project(project_name=name).id)
+        self._query: Any = None
+        """The second API's query function, or None if only the first API can be used."""
         # client.runs is async only, and would stay bound to whichever event loop we ran it on.
-        newer = getattr(client, "_get_langsmith_api_sync", None)
-        parts = takewhile(str.isdecimal, str(client.info.version).split("."))
-        is_known = newer is not None and tuple(map(int, parts)) >= _NEWER_SINCE
-        self._query: Any = getattr(newer().runs, "query", None) if newer and is_known else None
+        get_api = getattr(client, "_get_langsmith_api_sync", None)
+        version = takewhile(str.isdecimal, str(client.info.version).split("."))
+        if get_api and tuple(map(int, version)) >= _SECOND_SCHEMA_SINCE:
+            self._query = getattr(get_api().runs, "query", None)
 
     def trace(self, trace_id: str, near: datetime) -> list[Any]:
         """Return a trace's runs, one of which started at ``near``."""
@@ -86,16 +105,18 @@ class _Project:
             runs = self._by_first_schema([*_FIELDS, "parent_run_id"], trace_id=trace_id)
         else:
             window = (near - _WINDOW / 2, near + _WINDOW / 2)
-            runs = self._by_second_schema((*_FIELDS, *_NEWER_FIELDS), window, trace_id=trace_id)
+            runs = self._by_second_schema(
+                (*_FIELDS, *_SECOND_SCHEMA_FIELDS), window, trace_id=trace_id
+            )
         return [run.model_dump() if hasattr(run, "model_dump") else run.dict() for run in runs]
 
     def runs(self, since: datetime | None, **query: Any) -> Iterator[Any]:
         """Yield enough of each run to find its trace, the newest first."""
         if self._query is None:
-            yield from self._by_first_schema(_LISTED, start_time=since, **query)
+            yield from self._by_first_schema(_LISTING_FIELDS, start_time=since, **query)
             return
         for window in _windows(max(since or _FIRST_DAY, _FIRST_DAY)):
-            yield from self._by_second_schema(_LISTED, window, **query)
+            yield from self._by_second_schema(_LISTING_FIELDS, window, **query)
 
     def _by_first_schema(self, fields: Sequence[str], **query: Any) -> Any:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

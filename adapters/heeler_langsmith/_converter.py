@@ -1,10 +1,13 @@
-"""The entry point for LangSmith's exports, which needs no LangSmith package."""
+"""The entry point for LangSmith's exports.
+
+Every converter is imported to detect a file's format, so what only reading needs is imported later.
+"""
 
 from collections.abc import Iterable
 from typing import Any
 
 from heeler.plugin import Run, Sample, Source
-from heeler_langsmith._records import holds_runs
+from heeler_langsmith._records import holds_runs, split_by_trace
 
 
 class LangSmithConverter:
@@ -14,9 +17,7 @@ class LangSmithConverter:
         return 0.96 if any(map(holds_runs, sample.values)) else 0.0
 
     def split(self, source: Source) -> Iterable[tuple[str, Any]]:
-        from heeler_langsmith._records import split
-
-        return split(source)
+        return split_by_trace(source)
 
     def join(self, key: str, parts: list[Any]) -> Iterable[Run]:
         from heeler_langsmith._traces import join

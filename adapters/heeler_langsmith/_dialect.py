@@ -1,4 +1,8 @@
-"""LangSmith's OpenTelemetry spans, which hold a run's inputs and outputs as two strings of JSON."""
+"""LangSmith's OpenTelemetry spans, which hold a run's inputs and outputs as two strings of JSON.
+
+Each span is turned back into a run, and read as an uploaded one is. Every dialect is imported to
+detect a span's vocabulary, so the modules that read it are imported later.
+"""
 
 from typing import Any
 
@@ -43,12 +47,16 @@ class LangSmithDialect:
         span.name = run.get("name") or span.name
         span.model = run.get("model")
         if run.get("error"):
-            span.status, span.error = "ok", None  # the error may only steer the run
-        # A dialect can add no spans, and a tool's own output still has its documents.
+            # The status is set again from the run, since the error may be only a pause.
+            span.status = "ok"
+            span.error = None
+        # A dialect cannot add spans, so the steps found inside the run are dropped. A tool's
+        # documents are still in its output.
         read_run(span, run)
 
 
 def _run_of(span: Span) -> dict[str, Any]:
+    """Return the run that a span was made from, and take what is read out of its attributes."""
     from heeler_langsmith._rows import read_row
     from heeler_langsmith._runs import own_metadata
 
@@ -59,12 +67,13 @@ def _run_of(span: Span) -> dict[str, Any]:
         if key.startswith(_METADATA)
     }
     raised = next((e.attributes for e in reversed(span.events) if e.name == "exception"), {})
+    error = raised.get("exception.message") or span.error
     failed = span.status == "error"
     row = {
         "run_type": attributes[_KIND],
         "name": attributes.get("gen_ai.tool.name") or attributes.get("langsmith.trace.name"),
         "status": metadata.get("ls_run_status") or ("error" if failed else None),
-        "error": (raised.get("exception.message") or span.error) if failed else None,
+        "error": error if failed else None,
         "end_time": span.ended_at,
         "extra": {"metadata": metadata, "tool_call_id": attributes.get("gen_ai.tool.call.id")},
     }

@@ -1,4 +1,4 @@
-"""The entry point, which must import without the framework."""
+"""The entry point for live runs. It imports without LangSmith, and ``_patches`` does the work."""
 
 from importlib import import_module
 

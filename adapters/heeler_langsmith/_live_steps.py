@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The span of a LangSmith run that is in progress.
+
+A step builds the JSON that LangSmith would upload for the run, so that ``_runs`` reads it as it
+does an export. Arguments and results are copied in a way that never consumes or changes them.
+"""
 
 import inspect
 import os
@@ -9,19 +13,157 @@ from langsmith.run_helpers import get_tracing_context, is_async
 
 from heeler.plugin import Recorder, Span, snapshot
 from heeler_langsmith import _runs
-from heeler_langsmith._runs import METADATA_KEYS, has_reply
+from heeler_langsmith._runs import METADATA_KEYS
 from heeler_payloads import steering_of
 from heeler_payloads.values import Json
 
-# FORMER MODULE _values: Copying a running function's values into the JSON of a LangSmith run, without using them up.
-
-_PLAIN = (str, int, float, dict, list, tuple, type(None))
+_PLAIN_TYPES = (str, int, float, dict, list, tuple, type(None))
 _NOT_GIVEN = ("NotGiven", "Omit")
 _READ_IN_FULL = ("tool", "llm", "retriever")
 
 
+_MIDDLEWARE = (".wrap_model_call", ".awrap_model_call", ".wrap_tool_call", ".awrap_tool_call")
+_ASYNC_STREAM = "async_stream"
+
+
+class Step:
+    """The span of one live run. Once it has started, no method raises."""
+
+    def __init__(self, recorder: Recorder, run: Json, run_tree: Any) -> None:
+        self._recorder = recorder
+        self._run = run
+        self._run_tree = run_tree
+        self._has_result = False
+        self.is_generator = False
+        around = [span for span in _spans_around(recorder) if _ASYNC_STREAM not in span.attributes]
+        outermost = all(span.kind not in ("agent", "llm", "tool") for span in around)
+        if run_tree is None or recorder.find(str(run_tree.id)):
+            run["id"] = os.urandom(8).hex()
+        else:
+            run["id"] = str(run_tree.id)
+        kind = _runs.kind_of(run["run_type"], outermost=outermost)
+        self.span = Span(id=run["id"], kind=kind, name=run["name"])
+        self._prompt_steps = _runs.read_inputs(self.span, run)
+        self.span.parent_id = around[0].id if around else None
+        recorder.start(self.span)
+
+    def enter_if_streamed(self) -> None:
+        """Put the client's own record of the call inside the span, so that it counts once."""
+        if _ASYNC_STREAM in self.span.attributes:
+            with self._recorder.guard():
+                self._recorder.start(self.span)
+
+    def record_result(self, value: Any, error: BaseException | None) -> None:
+        """Take the real result. A second call brings what ``process_outputs`` made of it.
+
+        That is used only for a model call, where it may be the one form that can be read.
+        """
+        run = self._run
+        is_processed = self._has_result
+        self._has_result = True
+        if error is not None and (is_processed or value is None):
+            return
+        if is_processed and run["run_type"] != "llm":
+            return
+        with self._recorder.guard():
+            outputs = _copy_outputs(value, run["run_type"], streamed=self.is_generator)
+            if not _runs.has_reply(run.get("outputs")):
+                run["outputs"] = outputs
+            elif outputs and outputs.get("usage_metadata"):
+                run["extra"]["metadata"]["usage_metadata"] = outputs["usage_metadata"]
+
+    def end_block(self, error: BaseException | None) -> None:
+        """End a ``trace()`` block, whose code has written on the run itself."""
+        with self._recorder.guard():
+            run = self._run
+            tree = self._run_tree
+            # Read only the added inputs. The first may have changed, as a list of messages does.
+            known = run.get("inputs", {})
+            if added := {k: v for k, v in (tree.inputs or {}).items() if k not in known}:
+                run["inputs"] = known | _copy_each(added, run["run_type"])
+                self._prompt_steps = _runs.read_inputs(self.span, run)
+            if tree.outputs:
+                run["outputs"] = _copy_each(tree.outputs, run["run_type"])
+        self.end(error)
+
+    def end(self, error: BaseException | None) -> None:
+        span = self.span
+        if span.ended_at is not None:
+            return
+        with self._recorder.guard():
+            steering = None if error is None else steering_of(error)
+            if steering == "paused" or getattr(error, "ls_run_status", None) == "interrupted":
+                span.status = "paused"
+                error = None
+            # A caller may close a generator once it has what it needs, which is no failure.
+            self._recorder.end(span, None if steering else error)
+            if self._run_tree is not None:
+                self._run["extra"]["metadata"] |= _copy_metadata(self._run_tree.metadata)
+                self._run["error"] = None if span.error else snapshot(self._run_tree.error)
+            for inner in (*self._prompt_steps, *_runs.read_outputs(span, self._run)):
+                self._recorder.end(self._recorder.start(inner, enter=False))
+
+
+def start_function(recorder: Recorder, func: Any, call: Mapping[str, Any], run_tree: Any) -> Step:
+    """Start the step of a @traceable function, from the arguments of ``_setup_run``."""
+    options = call["container_input"]
+    extra = call.get("langsmith_extra") or {}
+    run_type = options.get("run_type") or "chain"
+    arguments = _arguments_of(func, call["args"], call["kwargs"])
+    # Only LangSmith's client wrappers have this. It gives the provider and the model.
+    describe_model = options.get("invocation_params_fn")
+    metadata = {
+        **(extra.get("metadata") or {}),
+        **(get_tracing_context().get("metadata") or {}),
+        **(options.get("metadata") or {}),
+        **(describe_model(arguments) if describe_model else {}),
+    }
+    run = {
+        "name": str(extra.get("name") or options.get("name") or _name_of(func)),
+        "run_type": run_type,
+        "inputs": _copy_each(arguments, run_type),
+        "extra": {"metadata": _copy_metadata(metadata)},
+    }
+    step = Step(recorder, run, run_tree)
+    step.is_generator = inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func)
+    if describe_model and arguments.get("stream") is True and is_async(func):
+        step.span.attributes[_ASYNC_STREAM] = True
+    return step
+
+
+def start_block(recorder: Recorder, run_tree: Any) -> Step:
+    """Start the step of a ``trace()`` block, which has a run even when tracing is off."""
+    run = {
+        "name": run_tree.name,
+        "run_type": run_tree.run_type,
+        "inputs": _copy_each(run_tree.inputs or {}, run_tree.run_type),
+        "extra": {"metadata": _copy_metadata(run_tree.metadata)},
+    }
+    if not run["inputs"]:  # not the same as a call with no arguments
+        del run["inputs"]
+    return Step(recorder, run, run_tree)
+
+
+def is_middleware(options: Mapping[str, Any]) -> bool:
+    """Recognise LangChain's middleware, which is @traceable. LangChain's hook records it."""
+    return options.get("run_type") == "chain" and (options.get("name") or "").endswith(_MIDDLEWARE)
+
+
+def _spans_around(recorder: Recorder) -> Iterator[Span]:
+    span = recorder.enclosing()
+    while span is not None:
+        yield span
+        span = recorder.find(span.parent_id)
+
+
+def _name_of(func: Any) -> str:
+    while not hasattr(func, "__name__") and hasattr(func, "func"):  # a partial
+        func = func.func
+    return str(getattr(func, "__name__", type(func).__name__))
+
+
 def _arguments_of(func: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """Name what the caller passed. Defaults are left out, as they are in a model's request."""
+    """Return what the caller passed, by name. Defaults are left out, as in a model's request."""
     signature = inspect.signature(func)
     try:
         bound = signature.bind_partial(*args, **kwargs).arguments
@@ -57,16 +199,18 @@ def _copy_outputs(value: Any, run_type: str, *, streamed: bool) -> Json:
 
 
 def _copy(value: Any, run_type: str) -> Any:
-    if run_type == "embedding" or (run_type not in _READ_IN_FULL and not isinstance(value, _PLAIN)):
+    if run_type == "embedding" or (
+        run_type not in _READ_IN_FULL and not isinstance(value, _PLAIN_TYPES)
+    ):
         # A chain passes clients, states and lazy results, which are large and no evidence.
-        return value if isinstance(value, str) else _unread(value)
+        return value if isinstance(value, str) else _placeholder(value)
     data = snapshot(_without_warnings(value))
     if run_type != "tool" and isinstance(data, str) and not isinstance(value, str):
-        return _unread(value)  # an object's description is neither a reply nor a document
+        return _placeholder(value)  # an object's description is neither a reply nor a document
     return data
 
 
-def _unread(value: Any) -> Json:
+def _placeholder(value: Any) -> Json:
     return {"object": type(value).__name__}
 
 
@@ -81,133 +225,3 @@ def _without_warnings(value: Any) -> Any:
 
 def _is_langchain_config(name: str, value: Any) -> bool:
     return name == "config" and isinstance(value, dict) and "callbacks" in value
-
-
-# FORMER MODULE _steps: A run in progress: its span, and the data that LangSmith would have for it.
-
-_MIDDLEWARE = (".wrap_model_call", ".awrap_model_call", ".wrap_tool_call", ".awrap_tool_call")
-_IN_CALLER = "async_stream"
-
-
-def is_middleware(options: Mapping[str, Any]) -> bool:
-    """LangChain marks its own middleware as @traceable. Its hook records those runs."""
-    return options.get("run_type") == "chain" and (options.get("name") or "").endswith(_MIDDLEWARE)
-
-
-class Step:
-    """Fills in one span. No method raises."""
-
-    def __init__(self, recorder: Recorder, run: Json, run_tree: Any) -> None:
-        self._recorder, self._run, self._run_tree = recorder, run, run_tree
-        self.is_generator = self._has_returned = False
-        around = [span for span in _spans_around(recorder) if _IN_CALLER not in span.attributes]
-        outermost = all(span.kind not in ("agent", "llm", "tool") for span in around)
-        if run_tree is None or recorder.find(str(run_tree.id)):
-            run["id"] = os.urandom(8).hex()
-        else:
-            run["id"] = str(run_tree.id)
-        kind = _runs.kind_of(run["run_type"], outermost=outermost)
-        self.span = Span(id=run["id"], kind=kind, name=run["name"])
-        self._given = _runs.read_inputs(self.span, run)
-        self.span.parent_id = around[0].id if around else None
-        recorder.start(self.span)
-
-    def enter_if_streamed(self) -> None:
-        """Put the client's own record of the call inside the span, so that it counts once."""
-        if _IN_CALLER in self.span.attributes:
-            with self._recorder.guard():
-                self._recorder.start(self.span)
-
-    def returned(self, value: Any, error: BaseException | None) -> None:
-        """Take the real result, and for a model call what ``process_outputs`` makes of it."""
-        run, processed, self._has_returned = self._run, self._has_returned, True
-        failed = error is not None
-        if (processed and (failed or run["run_type"] != "llm")) or (failed and value is None):
-            return
-        with self._recorder.guard():
-            outputs = _copy_outputs(value, run["run_type"], streamed=self.is_generator)
-            if not has_reply(run.get("outputs")):
-                run["outputs"] = outputs
-            elif outputs and outputs.get("usage_metadata"):
-                run["extra"]["metadata"]["usage_metadata"] = outputs["usage_metadata"]
-
-    def end_block(self, error: BaseException | None) -> None:
-        """End a ``trace()`` block, whose code has written on the run itself."""
-        with self._recorder.guard():
-            run, tree = self._run, self._run_tree
-            # Those that it began with may have been changed since, as a list of messages is.
-            known = run.get("inputs", {})
-            if added := {k: v for k, v in (tree.inputs or {}).items() if k not in known}:
-                run["inputs"] = known | _copy_each(added, run["run_type"])
-                self._given = _runs.read_inputs(self.span, run)
-            if tree.outputs:
-                run["outputs"] = _copy_each(tree.outputs, run["run_type"])
-        self.end(error)
-
-    def end(self, error: BaseException | None) -> None:
-        if self.span.ended_at is not None:
-            return
-        recorder, span, run, tree = self._recorder, self.span, self._run, self._run_tree
-        with recorder.guard():
-            steering = None if error is None else steering_of(error)
-            if steering == "paused" or getattr(error, "ls_run_status", None) == "interrupted":
-                span.status, error = "paused", None
-            # A caller may close a generator once it has what it needs.
-            recorder.end(span, None if steering else error)
-            if tree is not None:
-                run["extra"]["metadata"] |= _copy_metadata(tree.metadata)
-                run["error"] = None if span.error else snapshot(tree.error)
-            for hosted in (*self._given, *_runs.read_outputs(span, run)):
-                recorder.end(recorder.start(hosted, enter=False))
-
-
-def start_function(recorder: Recorder, func: Any, call: Mapping[str, Any], run_tree: Any) -> Step:
-    """Start the step of a @traceable function, from the arguments of ``_setup_run``."""
-    options, extra = call["container_input"], call.get("langsmith_extra") or {}
-    run_type = options.get("run_type") or "chain"
-    arguments = _arguments_of(func, call["args"], call["kwargs"])
-    # Only LangSmith's client wrappers have this. It gives the provider and the model.
-    describe_model = options.get("invocation_params_fn")
-    metadata = {
-        **(extra.get("metadata") or {}),
-        **(get_tracing_context().get("metadata") or {}),
-        **(options.get("metadata") or {}),
-        **(describe_model(arguments) if describe_model else {}),
-    }
-    run = {
-        "name": str(extra.get("name") or options.get("name") or _name_of(func)),
-        "run_type": run_type,
-        "inputs": _copy_each(arguments, run_type),
-        "extra": {"metadata": _copy_metadata(metadata)},
-    }
-    step = Step(recorder, run, run_tree)
-    step.is_generator = inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func)
-    if describe_model and arguments.get("stream") is True and is_async(func):
-        step.span.attributes[_IN_CALLER] = True
-    return step
-
-
-def start_block(recorder: Recorder, run_tree: Any) -> Step:
-    """Start the step of a ``trace()`` block, which has a run even when tracing is off."""
-    run = {
-        "name": run_tree.name,
-        "run_type": run_tree.run_type,
-        "inputs": _copy_each(run_tree.inputs or {}, run_tree.run_type),
-        "extra": {"metadata": _copy_metadata(run_tree.metadata)},
-    }
-    if not run["inputs"]:  # not the same as a call with no arguments
-        del run["inputs"]
-    return Step(recorder, run, run_tree)
-
-
-def _spans_around(recorder: Recorder) -> Iterator[Span]:
-    span = recorder.enclosing()
-    while span is not None:
-        yield span
-        span = recorder.find(span.parent_id)
-
-
-def _name_of(func: Any) -> str:
-    while not hasattr(func, "__name__") and hasattr(func, "func"):  # a partial
-        func = func.func
-    return str(getattr(func, "__name__", type(func).__name__))

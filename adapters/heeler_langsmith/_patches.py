@@ -1,7 +1,9 @@
-"""Watching the places where LangSmith starts and ends a run, which it passes with tracing off too.
+"""Patching the places where LangSmith starts and ends a run, which it reaches with tracing off too.
 
 Switching tracing on, even with a client of our own, would start LangChain's tracer and displace
 the user's client. So nothing here makes a run or a client, or sets one of LangSmith's variables.
+LangSmith keeps a dict, the "container", for each call of a @traceable function, and the call's
+``Step`` is stored in that.
 """
 
 from collections.abc import Callable
@@ -12,8 +14,8 @@ from heeler.plugin import Method, current_recorder, patch
 from heeler_langsmith._live_steps import Step, is_middleware, start_block, start_function
 
 _NAME = "langsmith"
-_STEP = "_heeler_step"
-_WATCHED = "_heeler_watches"
+_STEP_KEY = "_heeler_step"
+_PATCHED_FLAG = "_heeler_watches"
 _STARTED_EARLIER = (
     "a @traceable generator was started before the capture, so its steps were not recorded; "
     "start it inside the block"
@@ -22,28 +24,28 @@ _STARTED_EARLIER = (
 
 def watch(helpers: ModuleType) -> None:
     """Patch ``langsmith.run_helpers``. If any private name has gone, patch nothing."""
-    if getattr(helpers, _WATCHED, False):
+    if getattr(helpers, _PATCHED_FLAG, False):
         return
-    block, run_tree, threads = helpers.trace, helpers.run_trees.RunTree, helpers.aitertools
+    block = helpers.trace
     patches = [
         (helpers, "_setup_run", _setup_run),
         (helpers, "_container_end", _container_end),
-        (threads, "aio_to_thread", _aio_to_thread),
+        (helpers.aitertools, "aio_to_thread", _aio_to_thread),
         (block, "__enter__", _enter),
         (block, "__exit__", _exit),
         (block, "__aenter__", _aenter),
         (block, "__aexit__", _aexit),
-        (run_tree, "end", _end_by_hand),
+        (helpers.run_trees.RunTree, "end", _end_by_hand),
     ]
     for owner, name, _ in patches:
-        getattr(owner, name)
-    _divert(helpers._handle_container_end, _handle_container_end)
+        getattr(owner, name)  # this raises before anything has been changed
+    _patch_in_place(helpers._handle_container_end, _handle_container_end)
     for owner, name, wrap in patches:
         patch(owner, name, wrap)
-    setattr(helpers, _WATCHED, True)
+    setattr(helpers, _PATCHED_FLAG, True)
 
 
-def _divert(function: FunctionType, wrap: Callable[[Method], Method]) -> None:
+def _patch_in_place(function: FunctionType, wrap: Callable[[Method], Method]) -> None:
     """Patch a function in place, since each @traceable took its own reference when decorated."""
     original = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
@@ -62,10 +64,10 @@ def _setup_run(original: Method) -> Method:
         container = original(func, *args, **call)
         if recorder := current_recorder(_NAME):
             with recorder.guard():
-                container[_STEP] = None
+                container[_STEP_KEY] = None
                 if not is_middleware(call["container_input"]):
                     # The function will run in this context, and so inside the span.
-                    container[_STEP] = container["context"].run(
+                    container[_STEP_KEY] = container["context"].run(
                         start_function, recorder, func, call, container["new_run"]
                     )
         return container
@@ -74,11 +76,11 @@ def _setup_run(original: Method) -> Method:
 
 
 def _aio_to_thread(original: Method) -> Method:
-    """An async client opens its stream in the caller's context, not in the run's own."""
+    """Enter a streamed call's span in the caller's context, where an async client opens it."""
 
     async def aio_to_thread(*args: Any, **kwargs: Any) -> Any:
         result = await original(*args, **kwargs)
-        if type(result) is dict and (step := result.get(_STEP)):
+        if type(result) is dict and (step := result.get(_STEP_KEY)):
             step.enter_if_streamed()
         return result
 
@@ -86,16 +88,16 @@ def _aio_to_thread(original: Method) -> Method:
 
 
 def _handle_container_end(original: Method) -> Method:
-    """Only here is a result seen before ``process_outputs`` has had it."""
+    """Record a result here, the only place that sees it before ``process_outputs`` does."""
 
     def handle_end(container: Any, outputs: Any = None, error: Any = None, **kwargs: Any) -> Any:
-        step: Step | None = container.get(_STEP)
+        step: Step | None = container.get(_STEP_KEY)
         if step is None:
-            unseen = _STEP not in container and not isinstance(error, GeneratorExit)
+            unseen = _STEP_KEY not in container and not isinstance(error, GeneratorExit)
             if unseen and (recorder := current_recorder(_NAME)):
                 recorder.report("steps", _STARTED_EARLIER)
             return original(container, outputs, error, **kwargs)
-        step.returned(outputs, error)
+        step.record_result(outputs, error)
         try:
             return original(container, outputs, error, **kwargs)
         finally:
@@ -106,8 +108,8 @@ def _handle_container_end(original: Method) -> Method:
 
 def _container_end(original: Method) -> Method:
     def container_end(container: Any, outputs: Any = None, error: Any = None, **kwargs: Any) -> Any:
-        if step := container.get(_STEP):
-            step.returned(outputs, error)
+        if step := container.get(_STEP_KEY):
+            step.record_result(outputs, error)
             step.end(error)
         return original(container, outputs, error, **kwargs)
 
@@ -116,14 +118,14 @@ def _container_end(original: Method) -> Method:
 
 def _enter(original: Method) -> Method:
     def enter(block: Any) -> Any:
-        return _entered(block, original(block))
+        return _start_block_step(block, original(block))
 
     return enter
 
 
 def _aenter(original: Method) -> Method:
     async def aenter(block: Any) -> Any:
-        return _entered(block, await original(block))
+        return _start_block_step(block, await original(block))
 
     return aenter
 
@@ -132,7 +134,7 @@ def _exit(original: Method) -> Method:
     def exit_(
         block: Any, exc_type: Any = None, exc_value: Any = None, traceback: Any = None
     ) -> Any:
-        _left(block, exc_value)
+        _end_block_step(block, exc_value)
         return original(block, exc_type, exc_value, traceback)
 
     return exit_
@@ -142,26 +144,26 @@ def _aexit(original: Method) -> Method:
     async def aexit(
         block: Any, exc_type: Any = None, exc_value: Any = None, traceback: Any = None
     ) -> Any:
-        _left(block, exc_value)
+        _end_block_step(block, exc_value)
         return await original(block, exc_type, exc_value, traceback)
 
     return aexit
 
 
-def _entered(block: Any, run_tree: Any) -> Any:
+def _start_block_step(block: Any, run_tree: Any) -> Any:
     if recorder := current_recorder(_NAME):
         with recorder.guard():
-            vars(block)[_STEP] = start_block(recorder, run_tree)
+            vars(block)[_STEP_KEY] = start_block(recorder, run_tree)
     return run_tree
 
 
-def _left(block: Any, error: BaseException | None) -> None:
-    if step := vars(block).pop(_STEP, None):
+def _end_block_step(block: Any, error: BaseException | None) -> None:
+    if step := vars(block).pop(_STEP_KEY, None):
         step.end_block(error)
 
 
 def _end_by_hand(original: Method) -> Method:
-    """A RunTree built by hand encloses no code, so there is no telling what ran inside it."""
+    """Report a RunTree that was built by hand. It encloses no code, so its steps are unknown."""
 
     def end(run: Any, *args: Any, **kwargs: Any) -> Any:
         if recorder := current_recorder(_NAME):

@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""Reading a run's inputs and outputs into its span, whether the run is live or was uploaded.
+
+A run is JSON. It has "id", "name" and "run_type", and may have "inputs", "outputs", "error" and
+"extra": {"metadata": ...}. Its times and its parent are for the caller to set. The inputs and
+outputs of an ``llm`` run are in the shape of whatever it wraps, usually a provider's payload.
+"""
 
 from typing import Any
 
@@ -16,70 +21,11 @@ from heeler_payloads import (
 from heeler_payloads.langchain import arguments_of, document_of
 from heeler_payloads.values import Json, first, mapping
 
-# FORMER MODULE _model_calls: The inputs and outputs of an ``llm`` run, which are in the shape of whatever it wraps.
-
 _UNREAD_REPLY = (
     "the reply of the model call {name!r} was not seen or not understood, so it may have asked "
     "for tools; read a stream to its end, and return the provider's own response"
 )
 
-
-def read_prompt(call: Span, inputs: Json) -> list[Span]:
-    """Fill in what a model was asked. Return a span for any documents new in the prompt."""
-    # A function may take the whole request as its one argument.
-    inner = next(iter(inputs.values())) if len(inputs) == 1 else None
-    return read_request(call, inner if isinstance(inner, dict) and is_request(inner) else inputs)
-
-
-def has_reply(outputs: Json | None) -> bool:
-    """Say whether the whole of a reply can be read."""
-    reply = _recognise(outputs)
-    return reply is not None and not read_messages(reply.said or (), "assistant").gaps
-
-
-def read_reply(call: Span, outputs: Json | None, *usage: Any) -> list[Span]:
-    """Fill in a model call, and return the steps that the provider took inside it.
-
-    ``usage`` is what the run states of it elsewhere, the most trusted first.
-    """
-    reply = _recognise(outputs)
-    if reply is None and call.status == "ok":
-        call.gaps["steps"] = _UNREAD_REPLY.format(name=call.name)
-    reply = reply or Reply(None)
-    if "usage" not in reply.gaps:  # or else the figures are known to be wrong
-        reply.usage += (*map(mapping(outputs).get, ("usage_metadata", "usage")), *usage)
-    if call.status == "error":  # it says why the reply has no end
-        reply.is_cut_off = reply.is_incomplete = False
-    steps = heeler_payloads.read_reply(call, reply)
-    is_streamed = mapping(outputs).get("object") == "chat.completion.chunk"
-    if is_streamed and call.status == "ok" and not (call.finish_reason or call.usage):
-        call.status = "incomplete"
-    return steps
-
-
-def _recognise(value: Any) -> Reply | None:
-    """Find the reply inside the boxes that LangSmith and its users put around it."""
-    match value:
-        case {"choices": [{"message": {"content": ""} as message}], **rest} if not (
-            rest.get("id") or first(message, "tool_calls", "function_call")
-        ):
-            return None  # what LangSmith makes of a stream of which it saw nothing
-        case ["assistant", str(text)]:
-            return as_reply(text)
-    if (reply := as_reply(value)) is not None:
-        return reply
-    match value:
-        case {"message": dict() as inner} | {"messages": [inner]}:
-            return _recognise(inner)
-        case {"output": inner, **rest} if set(rest) <= {"usage_metadata"}:
-            return _recognise(inner)
-    return None
-
-
-# FORMER MODULE _runs: From the JSON of a LangSmith run to a span. This needs no LangSmith package.
-#
-# A run has "id", "name" and "run_type", and may have "inputs", "outputs", "error" and
-# "extra": {"metadata": ...}. Its times and its parent are for the caller to set.
 
 METADATA_KEYS = (*SESSION_KEYS, "ls_provider", "ls_model_name", "usage_metadata")
 """All that is read of a run's metadata."""
@@ -94,10 +40,11 @@ _KINDS: dict[str, SpanKind] = {
     "embedding": "embedding",
     "prompt": "prompt",
 }
-# These mark a state, a completion or an object, for which the model's own reply speaks better.
+# Outputs with one of these keys are a state, a completion or an object. They are not taken for the
+# answer, which then comes from the model's last reply.
 _NO_ANSWER_KEYS = ("messages", "choices", "role", "tool_calls", "object")
 # Each column of the service, with its name in LangChain's usage_metadata.
-_COUNTED = {
+_USAGE_COLUMNS = {
     "prompt_tokens": "input_tokens",
     "completion_tokens": "output_tokens",
     "total_tokens": "total_tokens",
@@ -109,13 +56,8 @@ _DOCUMENT_LIST_KEYS = ("documents", "output")
 
 
 def kind_of(run_type: Any, *, outermost: bool) -> SpanKind:
-    """The outermost chain is taken for the agent."""
+    """Return the kind of span for a type of run. The outermost chain is taken for the agent."""
     return "agent" if outermost and run_type == "chain" else _KINDS.get(run_type, "custom")
-
-
-def own_metadata(metadata: Json) -> Json:
-    """Leave out the settings and the bookkeeping that LangSmith and LangGraph add."""
-    return {key: value for key, value in metadata.items() if not key.startswith(_ADDED_METADATA)}
 
 
 def read_inputs(span: Span, run: Json) -> list[Span]:
@@ -124,7 +66,7 @@ def read_inputs(span: Span, run: Json) -> list[Span]:
     if (inputs := run.get("inputs")) is None:
         return []
     if span.kind == "llm":
-        return read_prompt(span, inputs)
+        return _read_prompt(span, inputs)
     if span.kind == "agent":
         span.input = _first_text(inputs, QUESTION_KEYS)
     else:
@@ -136,11 +78,13 @@ def read_inputs(span: Span, run: Json) -> list[Span]:
 
 def read_outputs(span: Span, run: Json) -> list[Span]:
     """Fill in how a run ended, and return the steps that a model's provider took inside it."""
-    metadata, outputs = _read_metadata(span, run), run.get("outputs")
+    metadata = _read_metadata(span, run)
+    outputs = run.get("outputs")
     if error := run.get("error"):
-        span.status, span.error = "error", as_text(error).partition("\n\nTraceback")[0]
+        span.status = "error"
+        span.error = as_text(error).partition("\n\nTraceback")[0]
     if span.kind == "llm":
-        return read_reply(span, outputs, metadata.get("usage_metadata"), counted_usage(run))
+        return _read_reply(span, outputs, metadata.get("usage_metadata"), service_usage(run))
     if outputs is None:
         return []
     result = outputs["output"] if list(outputs) == ["output"] else outputs
@@ -148,16 +92,24 @@ def read_outputs(span: Span, run: Json) -> list[Span]:
         span.output = _answer(outputs)
     elif span.kind == "retrieval" and (documents := _documents(outputs)) is not None:
         span.attributes["documents"] = documents
+    elif span.kind == "tool" and result is None:
+        span.output = "null"
     else:
-        span.output = "null" if result is None and span.kind == "tool" else result
+        span.output = result
     if span.kind == "tool" and span.status == "ok" and mcp_failed(result):
-        span.status, span.error = "error", as_text(result)
+        span.status = "error"
+        span.error = as_text(result)
     return []
 
 
-def counted_usage(run: Json) -> Json:
+def own_metadata(metadata: Json) -> Json:
+    """Leave out the settings and the bookkeeping that LangSmith and LangGraph add."""
+    return {key: value for key, value in metadata.items() if not key.startswith(_ADDED_METADATA)}
+
+
+def service_usage(run: Json) -> Json:
     """Return the service's own figures. A chain's are the totals of the runs inside it."""
-    return {name: run[column] for column, name in _COUNTED.items() if column in run}
+    return {name: run[column] for column, name in _USAGE_COLUMNS.items() if column in run}
 
 
 def _read_metadata(span: Span, run: Json) -> Json:
@@ -192,7 +144,8 @@ def _documents(outputs: Json) -> list[Any] | None:
 
 
 def _document(item: Any) -> Any:
-    match item := arguments_of(item):
+    item = arguments_of(item)
+    match item:
         case [dict() as document, int() | float() as score]:
             return _document(arguments_of(document) | {"score": score})
         case {"type": "Document", "page_content": _} | {"pageContent": _}:
@@ -202,3 +155,56 @@ def _document(item: Any) -> Any:
     if isinstance(item, dict) and item.get("type") == "Document":
         return {key: value for key, value in item.items() if key != "type"}
     return item
+
+
+def _read_prompt(call: Span, inputs: Json) -> list[Span]:
+    """Fill in what a model was asked. Return a span for any documents new in the prompt."""
+    # A function may take the whole request as its one argument.
+    inner = next(iter(inputs.values())) if len(inputs) == 1 else None
+    return read_request(call, inner if isinstance(inner, dict) and is_request(inner) else inputs)
+
+
+def _read_reply(call: Span, outputs: Json | None, *usage: Any) -> list[Span]:
+    """Fill in a model call, and return the steps that the provider took inside it.
+
+    ``usage`` is what the run states of it elsewhere, the most trusted first.
+    """
+    reply = _reply_in(outputs)
+    if reply is None and call.status == "ok":
+        call.gaps["steps"] = _UNREAD_REPLY.format(name=call.name)
+    reply = reply or Reply(None)
+    fields = mapping(outputs)
+    if "usage" not in reply.gaps:  # or else the figures are known to be wrong
+        reply.usage += (fields.get("usage_metadata"), fields.get("usage"), *usage)
+    if call.status == "error":  # the error already explains why the reply has no end
+        reply.is_cut_off = reply.is_incomplete = False
+    steps = heeler_payloads.read_reply(call, reply)
+    is_streamed = fields.get("object") == "chat.completion.chunk"
+    if is_streamed and call.status == "ok" and not (call.finish_reason or call.usage):
+        call.status = "incomplete"
+    return steps
+
+
+def has_reply(outputs: Json | None) -> bool:
+    """Say whether the whole of a reply can be read."""
+    reply = _reply_in(outputs)
+    return reply is not None and not read_messages(reply.said or (), "assistant").gaps
+
+
+def _reply_in(value: Any) -> Reply | None:
+    """Find the reply inside the wrappers that LangSmith and its users put around it."""
+    match value:
+        case {"choices": [{"message": {"content": ""} as message}], **rest} if not (
+            rest.get("id") or first(message, "tool_calls", "function_call")
+        ):
+            return None  # what LangSmith makes of a stream of which it saw nothing
+        case ["assistant", str(text)]:
+            return as_reply(text)
+    if (reply := as_reply(value)) is not None:
+        return reply
+    match value:
+        case {"message": dict() as inner} | {"messages": [inner]}:
+            return _reply_in(inner)
+        case {"output": inner, **rest} if set(rest) <= {"usage_metadata"}:
+            return _reply_in(inner)
+    return None
