@@ -1,4 +1,8 @@
-"""Exports of the Agents SDK: what ``trace.export()`` and ``span.export()`` give."""
+"""Exports of the Agents SDK: what ``trace.export()`` and ``span.export()`` give.
+
+A trace and each of its spans are separate records, in any order, and a user's log may wrap each in
+fields of its own. Those on which all the records agree become the run's metadata.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,8 +10,11 @@ from typing import Any, NamedTuple
 from heeler import HeelerError
 from heeler.plugin import SESSION_KEYS, Record, Run, Sample, Source, Span, as_text, unwrap
 from heeler_openai._exported_spans import read_span
-from heeler_openai._exported_trees import Tree, complete_turns, judge_results, settle_silent_calls
-from heeler_payloads.values import Json, first, label
+from heeler_openai._exported_trees import (
+    Tree,
+    complete_spans,
+)
+from heeler_payloads.values import Json, first, label, mapping
 
 _CONFIDENCE = 0.93
 _ONLY_AN_ID = (
@@ -38,12 +45,9 @@ class AgentsConverter:
 
     def join(self, key: str, parts: list[_Part]) -> Iterator[Run]:
         tree = Tree(_each_span_once(parts))
-        complete_turns(tree)
-        settle_silent_calls(tree)
-        judge_results(tree)
-        trace = max((part.trace or {} for part in parts), key=_fullness)
-        own = trace.get("metadata")
-        metadata = _agreed(parts) | (own if isinstance(own, dict) else {})
+        complete_spans(tree)
+        trace = max((part.trace or {} for part in parts), key=_size)
+        metadata = _shared_metadata(parts) | mapping(trace.get("metadata"))
         run = Run(
             id=key,
             spans=tree.spans,
@@ -58,11 +62,11 @@ class AgentsConverter:
 
 
 def _is_trace(value: Any) -> bool:
-    """Any two of three marks will do, since loggers drop and rename fields."""
+    """Recognise a trace's record by any two of three marks. Loggers drop and rename fields."""
     if not isinstance(value, dict):
         return False
     has_id = _trace_id(value).startswith("trace_")
-    return (value.get("object") == "trace") + ("workflow_name" in value) + has_id > 1
+    return [value.get("object") == "trace", "workflow_name" in value, has_id].count(True) >= 2
 
 
 def _is_export(value: Any) -> bool:
@@ -98,7 +102,8 @@ def _part(export: Any, around: Json, wrapper_id: str | None) -> tuple[str, _Part
     if not _is_export(export):
         raise HeelerError("it is not a trace or a span of the Agents SDK")
     if "span_data" not in export and _is_trace(export):
-        key, part = _trace_id(export), _Part(export, [], around)
+        key = _trace_id(export)
+        part = _Part(export, [], around)
     else:
         key = label(export, "trace_id") or wrapper_id or ""
         part = _Part(None, read_span(export), around)
@@ -108,25 +113,32 @@ def _part(export: Any, around: Json, wrapper_id: str | None) -> tuple[str, _Part
 
 
 def _each_span_once(parts: list[_Part]) -> list[Span]:
-    """A processor may write a span both when it starts and when it ends."""
+    """Keep the fullest copy of each span, and return them in start order if they have times.
+
+    A processor may write a span both when it starts and when it ends.
+    """
+
+    def fullness(spans: list[Span]) -> tuple[bool, tuple[int, str]]:
+        return spans[0].ended_at is not None, _size(spans)
+
     kept: dict[str, list[Span]] = {}
     for spans in (part.spans for part in parts if part.spans):
-        other = kept.setdefault(spans[0].id, spans)
-        if other is not spans:
-            kept[spans[0].id] = max(other, spans, key=lambda s: (bool(s[0].ended_at), _fullness(s)))
+        span_id = spans[0].id
+        kept[span_id] = max(kept[span_id], spans, key=fullness) if span_id in kept else spans
     found = [span for spans in kept.values() for span in spans]
     if all(span.started_at for span in found):
         found.sort(key=lambda span: (span.started_at, span.kind != "llm", span.id))
     return found
 
 
-def _fullness(value: Any) -> tuple[int, str]:
+def _size(value: Any) -> tuple[int, str]:
+    """Order copies by their length. The text breaks ties, so the file's order does not matter."""
     text = as_text(value)
     return len(text), text
 
 
-def _agreed(parts: list[_Part]) -> Json:
-    """Return the wrappers' fields that are the run's, as a time of writing is not."""
+def _shared_metadata(parts: list[_Part]) -> Json:
+    """Return the wrappers' fields that are the same on every record, unlike a timestamp."""
     fields: Json = {}
     disputed = set()
     for part in parts:

@@ -1,4 +1,8 @@
-"""One exported span, read on its own."""
+"""One exported span of the Agents SDK, read on its own.
+
+``_READERS`` says what is taken from each of the SDK's types of span. A type that is not there may
+be a tool call, so it gives the gap ``steps``.
+"""
 
 import re
 from collections.abc import Callable
@@ -10,40 +14,44 @@ from heeler.plugin import Span, as_text
 from heeler_openai import _span_data as span_data
 from heeler_payloads.values import Json, first, label
 
-TYPE = "openai_agents.type"
-"""The attribute that keeps the SDK's own type of a span."""
-
+_TYPE = "openai_agents.type"
 _REJECTED = re.compile(r"Tool execution for (\S+) was manually rejected")
 _Reader = Callable[[Span, Json], list[Span] | None]
 
 
 def read_span(export: Json) -> list[Span]:
     """Return the span, and after it any steps that only it tells of."""
-    data, span_id = export.get("span_data"), label(export, "id", "span_id")
+    data = export.get("span_data")
+    span_id = label(export, "id", "span_id")
     if span_id is None or not isinstance(data, dict):
         raise HeelerError("the span has no id, or no span_data")
     if data.get("type") == "custom" and first(data.get("data"), "sdk_span_type"):
         data = data["data"] | {"type": data["data"]["sdk_span_type"]}
-    kind = str(data.get("type"))
+    sdk_type = str(data.get("type"))
     span = Span(
         id=span_id,
         parent_id=label(export, "parent_id"),
-        kind="agent" if kind == "task" else span_data.KINDS.get(kind, "custom"),
-        name=label(data, "name") or kind,
+        kind="agent" if sdk_type == "task" else span_data.KINDS.get(sdk_type, "custom"),
+        name=label(data, "name") or sdk_type,
         started_at=_time(export, "started_at"),
         ended_at=_time(export, "ended_at"),
-        attributes={TYPE: kind},
+        attributes={_TYPE: sdk_type},
     )
     if span.started_at and not span.ended_at:
         span.status = "incomplete"
     steps = _read_error(span, export["error"], data) if export.get("error") else []
-    if kind not in _READERS:
-        span.gaps["steps"] = f"a span has the unknown type {kind!r}, which may be a tool call"
+    if read := _READERS.get(sdk_type):
+        steps += read(span, data) or ()
     else:
-        steps += _READERS[kind](span, data) or ()
+        span.gaps["steps"] = f"a span has the unknown type {sdk_type!r}, which may be a tool call"
     for step in steps:
         step.started_at = step.ended_at = span.ended_at
     return [span, *steps]
+
+
+def type_of(span: Span) -> str | None:
+    """Return the SDK's own type of a span, such as "function"."""
+    return span.attributes.get(_TYPE)
 
 
 def _time(export: Json, key: str) -> datetime | None:
@@ -57,13 +65,15 @@ def _time(export: Json, key: str) -> datetime | None:
 
 
 def _read_error(span: Span, error: Any, data: Json) -> list[Span]:
-    if data.get("to_agent"):  # the handoff went ahead, whatever is said of others beside it
+    if data.get("to_agent"):  # this handoff went ahead, and the error is about ignored ones
         return []
     text = span_data.error_text(error) if isinstance(error, dict) else as_text(error)
     if span.kind == "tool" and (rejected := _REJECTED.search(text)):
-        span.status, span.call_id = "denied", rejected[1]
+        span.status = "denied"
+        span.call_id = rejected[1]
         return []
-    span.status, span.error = "error", text
+    span.status = "error"
+    span.error = text
     name = first(first(error, "data"), "tool_name")
     if span.kind == "tool" or not isinstance(name, str) or not text.endswith("not found"):
         return []
@@ -74,13 +84,17 @@ def _read_error(span: Span, error: Any, data: Json) -> list[Span]:
 def _read_function(span: Span, data: Json) -> None:
     if not label(data, "name"):
         raise HeelerError("a function span has no name")
-    span.input, span.output = data.get("input"), data.get("output")
+    span.input = data.get("input")
+    span.output = data.get("output")
     if isinstance(mcp := data.get("mcp_data"), dict):
-        span.kind, span.output = "mcp", span_data.mcp_output(span.output)
+        span.kind = "mcp"
+        span.output = span_data.mcp_output(span.output)
         span.attributes |= mcp
 
 
 def _keep(*keys: str) -> _Reader:
+    """Return a reader that copies these fields to the span's attributes."""
+
     def read(span: Span, data: Json) -> None:
         span.attributes |= {key: data[key] for key in keys if data.get(key) is not None}
 

@@ -1,4 +1,4 @@
-"""The entry point, which must import without the framework."""
+"""The entry point for live runs. It imports without the SDK, and ``_patches`` does the work."""
 
 import sys
 
@@ -12,7 +12,8 @@ class AgentsHook:
 
     def install(self) -> None:
         # Many projects have a package of their own with this name.
-        if getattr(sys.modules.get(self.module), "__dict__", {}).keys() >= _AGENTS_SDK_NAMES:
+        names = getattr(sys.modules.get(self.module), "__dict__", {}).keys()
+        if names >= _AGENTS_SDK_NAMES:
             from heeler_openai._patches import install
 
             install()

@@ -34,7 +34,8 @@ class OpenAIModel:
 
     def __init__(self, name: str, *, base_url: str | None = None, api_key: str | None = None):
         self.name, *written = re.split(r"@(?=https?://)", name, maxsplit=1)
-        if not self.name or "://" in self.name or re.search(r"@[\w.-]+:\d", self.name):
+        has_host_and_port = re.search(r"@[\w.-]+:\d", self.name)
+        if not self.name or "://" in self.name or has_host_and_port:
             raise ModelError("write a model and its endpoint as NAME@http://HOST:PORT/v1")
         self._base_url = base_url or next(iter(written), None)
         self._api_key = api_key
@@ -61,20 +62,21 @@ class OpenAIModel:
             problem = f"{error.request.url.host} cannot be reached: {error.__cause__}"
             raise ModelError(self._without_key(problem), retry=True) from None
         except openai.APIStatusError as error:
-            raise self._refusal(error.status_code, error.body, error.response.headers) from None
-        return _read(body, reply_type)
+            raise self._http_error(error.status_code, error.body, error.response.headers) from None
+        return _read_verdict(body, reply_type)
 
     def __repr__(self) -> str:
         return f"OpenAIModel({self.name!r})"
 
     @property
     def _endpoint(self) -> str:
-        return (self._base_url or _users_endpoint()).rstrip("/")
+        return (self._base_url or _environment_endpoint()).rstrip("/")
 
     @property
     def _key(self) -> str | None:
-        is_users = self._endpoint == _users_endpoint()
-        return self._api_key or (os.environ.get("OPENAI_API_KEY") if is_users else None)
+        if self._api_key or self._endpoint != _environment_endpoint():
+            return self._api_key or None
+        return os.environ.get("OPENAI_API_KEY")
 
     def _request(self, prompt: Prompt, schema: dict[str, Any]) -> dict[str, Any]:
         messages = [
@@ -94,7 +96,7 @@ class OpenAIModel:
 
         if self._endpoint == _OPENAI and not self._key:
             raise ModelError("OPENAI_API_KEY is not set")
-        hooks = [] if self._endpoint == _users_endpoint() else [self._drop_ambient_headers]
+        hooks = [] if self._endpoint == _environment_endpoint() else [self._drop_ambient_headers]
         return openai.OpenAI(
             base_url=self._endpoint,
             api_key=self._key or _NO_KEY,
@@ -106,19 +108,20 @@ class OpenAIModel:
         )
 
     def _drop_ambient_headers(self, request: Any) -> None:
-        """The client adds an organisation, a project and custom headers from the environment."""
+        """Remove what the client adds from the environment: organisation, project and headers."""
         for name in [name for name in request.headers if name not in _PLAIN_HEADERS]:
             del request.headers[name]
         if self._api_key:
             request.headers["authorization"] = f"Bearer {self._api_key}"
 
-    def _refusal(self, status: int, body: Any, headers: Any) -> ModelError:
-        said = self._without_key(as_text(body or ""))
-        error = ModelError.from_http(status, parse_json(said), headers)
-        about_schema = "response_format" in said or "json_schema" in said
+    def _http_error(self, status: int, body: Any, headers: Any) -> ModelError:
+        text = self._without_key(as_text(body or ""))
+        error = ModelError.from_http(status, parse_json(text), headers)
+        about_schema = "response_format" in text or "json_schema" in text
         if status in (400, 422) and about_schema and self._takes_schemas:
             self._takes_schemas = False  # the prompt describes the reply too
-            error.retry, error.wait = True, 0
+            error.retry = True
+            error.wait = 0
         return error
 
     def _without_key(self, text: str) -> str:
@@ -126,11 +129,11 @@ class OpenAIModel:
         return text.replace(key, "[masked]") if len(key) >= 8 else text
 
 
-def _users_endpoint() -> str:
+def _environment_endpoint() -> str:
     return (os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
 
 
-def _read(body: str, reply_type: ReplyType[T]) -> Reply[T]:
+def _read_verdict(body: str, reply_type: ReplyType[T]) -> Reply[T]:
     completion = mapping(parse_json(body))
     usage = read_usage(completion.get("usage")) or Usage()
     choice = next(iter(objects(completion.get("choices"))), {})
@@ -138,6 +141,6 @@ def _read(body: str, reply_type: ReplyType[T]) -> Reply[T]:
         raise ModelError(f"the reply was cut short ({ending})", retry=True, wait=0, usage=usage)
     message = mapping(choice.get("message"))
     if not isinstance(content := message.get("content"), str):
-        said = as_text(message.get("refusal") or body)
-        raise ModelError(f"a reply with no verdict: {said[:200]}", retry=True, usage=usage)
+        text = as_text(message.get("refusal") or body)
+        raise ModelError(f"a reply with no verdict: {text[:200]}", retry=True, usage=usage)
     return reply_type.read(content, usage)

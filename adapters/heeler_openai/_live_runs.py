@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The span of one call of the runner: what it was asked, and what only its result can tell.
+
+The SDK's own spans do not show which calls wait for approval, which were refused, or which the SDK
+answered without running a tool. Those are read from the run's result when it ends.
+"""
 
 import weakref
 from collections.abc import Iterator
@@ -12,24 +16,25 @@ from agents import get_current_trace
 from heeler.plugin import APPROVAL, DENIED, PENDING, Event, Recorder, Span, snapshot
 from heeler_payloads import prompt_of, read_prompt
 
-# FORMER MODULE runs: One call of the runner: what it was asked, and what only its result can tell.
-
-NAME = "openai-agents"
+ADAPTER = "openai-agents"
 
 current_run: ContextVar["AgentRun | None"] = ContextVar("heeler.openai-agents", default=None)
 
 
 class AgentRun:
+    """One call of the runner. After the recorder, it takes the runner's own arguments."""
+
     def __init__(self, recorder: Recorder, starting_agent: Any, input: Any, **options: Any) -> None:
         self._recorder = recorder
         self.tools: list[Span] = []
         self.decisions: dict[str, tuple[str, bool]] = {}
+        """The tool's name, and whether a person approved the call, by the call's id."""
         self.model_calls = 0
         # The result of a resumed run repeats what came before the pause.
         self._resumed = not isinstance(input, str | list)
         self._earlier_responses = len(getattr(input, "_model_responses", ()))
         earlier = (*getattr(input, "_session_items", ()), *getattr(input, "_generated_items", ()))
-        self._earlier_results = set(_results(earlier))
+        self._earlier_results = set(_results_by_call_id(earlier))
 
         self._caller = innermost(recorder)
         self.span = Span(id=uuid4().hex, kind="agent", name=snapshot(starting_agent.name))
@@ -52,7 +57,7 @@ class AgentRun:
     def end(
         self, result: Any, error: BaseException | None = None, *, cut_short: bool = False
     ) -> None:
-        """A later call can only add an error, as a guardrail on a streamed run may."""
+        """End the span. A later call can only add an error, as a guardrail on a stream may."""
         if self.span.ended_at is None:
             with self._recorder.guard():
                 self._apply_decisions()
@@ -63,6 +68,30 @@ class AgentRun:
                     self.span.status = "incomplete"
         self._recorder.end(self.span, error)
 
+    def end_with_stream(self, result: Any) -> None:
+        """Arrange to end a streamed run, which goes on in a task of its own.
+
+        Both the task and the stream's reader are watched, since either may finish first. The SDK
+        has no public way to do that.
+        """
+        task = getattr(result, "run_loop_task", None) or result._run_impl_task
+        result_ref = weakref.ref(result)
+        clean_up = type(result)._cleanup_tasks
+
+        def end(_task: object = None) -> None:
+            with self._recorder.guard():
+                streamed = result_ref()
+                # Not task.exception(), which would silence asyncio's warning of an unseen error.
+                error = getattr(streamed, "_stored_exception", None) or task._exception
+                self.end(streamed, error, cut_short=task.cancelled() or not task.done())
+
+        def end_and_clean_up() -> None:
+            end()
+            clean_up(result_ref())
+
+        task.add_done_callback(end)
+        result._cleanup_tasks = end_and_clean_up
+
     def _apply_decisions(self) -> None:
         for call_id, (name, approved) in self.decisions.items():
             call = {"name": name, "id": call_id}
@@ -71,7 +100,8 @@ class AgentRun:
                 tool.approved = approved
                 # The SDK opens the span before it looks for a decision. One that is ok did run.
                 if not approved and tool.status != "ok":
-                    tool.status, tool.error = "denied", None
+                    tool.status = "denied"
+                    tool.error = None
             if not approved:
                 self.span.events.append(Event(DENIED, call))
             elif not spans:
@@ -79,21 +109,32 @@ class AgentRun:
                 self.span.events.append(Event(APPROVAL, decision, self.span.started_at))
 
     def _read_items(self, items: list[Any]) -> None:
-        results = _results(items)
+        results = _results_by_call_id(items)
         for tool in self.tools:
             if tool.status == "incomplete" and tool.call_id in results:
-                tool.status, tool.output = "ok", snapshot(results[tool.call_id].output)
+                tool.status = "ok"
+                tool.output = snapshot(results[tool.call_id].output)
         # The SDK itself answers a call to an unknown tool, and a handoff that does not happen.
-        settled = {*(tool.call_id for tool in self.tools), *self.decisions, *self._earlier_results}
-        unrun = results.keys() - settled
+        accounted_for = {
+            *(tool.call_id for tool in self.tools),
+            *self.decisions,
+            *self._earlier_results,
+        }
+        unrun = results.keys() - accounted_for
         unidentified = {tool.name for tool in self.tools if tool.call_id is None}
         for raw in (item.raw_item for item in items):
-            call_id, is_function = _get(raw, "call_id"), _get(raw, "type") == "function_call"
-            if is_function and call_id in unrun and _get(raw, "name") not in unidentified:
-                span = Span(id=uuid4().hex, parent_id=self.span.id, kind="tool", name="")
-                span.name, span.input, span.call_id = snapshot(
-                    [_get(raw, "name"), _get(raw, "arguments"), call_id]
+            call_id = _get(raw, "call_id")
+            name = _get(raw, "name")
+            if (
+                _get(raw, "type") == "function_call"
+                and call_id in unrun
+                and name not in unidentified
+            ):
+                span = Span(
+                    id=uuid4().hex, parent_id=self.span.id, kind="tool", name=snapshot(name)
                 )
+                span.input = snapshot(_get(raw, "arguments"))
+                span.call_id = snapshot(call_id)
                 self._recorder.start(span, enter=False)
                 self._recorder.end(span, str(results[call_id].output))
 
@@ -117,14 +158,15 @@ class AgentRun:
 
 def innermost(recorder: Recorder) -> Span | None:
     """Return the span that the running code is inside."""
-    entered, run = recorder.enclosing(), current_run.get()
+    entered = recorder.enclosing()
+    run = current_run.get()
     if run is None or run.span.ended_at or run.span.started_at is None:
         return entered
     is_later = entered and entered.started_at and entered.started_at >= run.span.started_at
     return entered if is_later else run.span
 
 
-def _results(items: Any) -> dict[Any, Any]:
+def _results_by_call_id(items: Any) -> dict[Any, Any]:
     outputs = (item for item in items if item.type == "tool_call_output_item")
     return {call_id: item for item in outputs if (call_id := _get(item.raw_item, "call_id"))}
 
@@ -144,26 +186,3 @@ def _session_id(options: dict[str, Any]) -> str | None:
 
 def _get(holder: Any, key: str) -> Any:
     return holder.get(key) if isinstance(holder, dict) else getattr(holder, key, None)
-
-
-# FORMER MODULE streamed: Ending a streamed run, which goes on in a task of its own.
-
-
-def end_with_stream(recorder: Recorder, run: AgentRun, result: Any) -> None:
-    """Watch both the task and the reader, since either can be the first to finish."""
-    task = getattr(result, "run_loop_task", None) or result._run_impl_task
-    owner, clean_up = weakref.ref(result), type(result)._cleanup_tasks
-
-    def end(_task: object = None) -> None:
-        with recorder.guard():
-            streamed = owner()
-            # Not task.exception(), which would silence asyncio's warning of an unseen error.
-            error = getattr(streamed, "_stored_exception", None) or task._exception
-            run.end(streamed, error, cut_short=task.cancelled() or not task.done())
-
-    def end_and_clean_up() -> None:
-        end()
-        clean_up(owner())
-
-    task.add_done_callback(end)
-    result._cleanup_tasks = end_and_clean_up

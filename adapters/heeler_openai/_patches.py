@@ -15,8 +15,8 @@ from agents.tool_context import ToolContext
 from agents.tracing.spans import NoOpSpan, SpanImpl
 
 from heeler.plugin import Method, Recorder, current_recorder, patch
-from heeler_openai import _live_runs as runs, _live_steps as steps, _live_steps as tools
-from heeler_openai._live_runs import end_with_stream
+from heeler_openai import _live_steps as steps
+from heeler_openai._live_runs import ADAPTER, AgentRun
 
 
 def install() -> None:
@@ -27,73 +27,16 @@ def install() -> None:
         patch(span_class, "finish", _before(steps.finish))
     patch(AgentRunner, "run", _run)
     patch(AgentRunner, "run_streamed", _run_streamed)
-    patch(ToolContext, "from_agent_context", _after(tools.identify))
-    patch(Handoff, "get_transfer_message", _after(tools.name_handoff))
-    patch(ToolInputGuardrail, "run", _after_awaiting(tools.note_verdict))
+    patch(ToolContext, "from_agent_context", _after(steps.identify_tool_call))
+    patch(Handoff, "get_transfer_message", _after(steps.name_handoff))
+    patch(ToolInputGuardrail, "run", _after_awaiting(steps.note_guardrail_verdict))
     if hasattr(RunContextWrapper, "get_approval_status"):  # older versions have no approvals
-        patch(RunContextWrapper, "get_approval_status", _after(tools.note_decision))
-
-
-def _tell(listener: Method, *args: Any, **kwargs: Any) -> Any:
-    if recorder := current_recorder(runs.NAME):
-        with recorder.guard():
-            return listener(recorder, *args, **kwargs)
-    return None
-
-
-def _before(listener: Method) -> Callable[[Method], Method]:
-    def wrap(original: Method) -> Method:
-        def method(*args: Any, **kwargs: Any) -> Any:
-            _tell(listener, *args, **kwargs)
-            return original(*args, **kwargs)
-
-        return method
-
-    return wrap
-
-
-def _after(listener: Method) -> Callable[[Method], Method]:
-    def wrap(original: Method) -> Method:
-        def method(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            _tell(listener, result, *args, **kwargs)
-            return result
-
-        return method
-
-    return wrap
-
-
-def _after_awaiting(listener: Method) -> Callable[[Method], Method]:
-    def wrap(original: Method) -> Method:
-        async def method(*args: Any, **kwargs: Any) -> Any:
-            result = await original(*args, **kwargs)
-            _tell(listener, result)
-            return result
-
-        return method
-
-    return wrap
-
-
-def _watch_mcp_servers() -> None:
-    """The SDK drops ``isError`` as soon as it has a result. Users write servers of their own."""
-    module = sys.modules.get("agents.mcp.server")
-    classes = module.MCPServer.__subclasses__() if module else []
-    for server in classes:
-        classes += server.__subclasses__()
-        if "call_tool" in vars(server):
-            patch(server, "call_tool", _after_awaiting(tools.note_mcp_result))
-
-
-def _begin_run(recorder: Recorder, *args: Any, **kwargs: Any) -> runs.AgentRun:
-    _watch_mcp_servers()
-    return runs.AgentRun(recorder, *args, **kwargs)
+        patch(RunContextWrapper, "get_approval_status", _after(steps.note_decision))
 
 
 def _run(original: Method) -> Method:
     async def run(runner: Any, *args: Any, **kwargs: Any) -> Any:
-        agent_run = _tell(_begin_run, *args, **kwargs)
+        agent_run = _notify(_begin_run, *args, **kwargs)
         running = original(runner, *args, **kwargs)
         del args, kwargs  # the SDK keeps a run's input out of the frames of its tracebacks
         if agent_run is None:
@@ -112,7 +55,7 @@ def _run(original: Method) -> Method:
 
 def _run_streamed(original: Method) -> Method:
     def run_streamed(runner: Any, *args: Any, **kwargs: Any) -> Any:
-        if (agent_run := _tell(_begin_run, *args, **kwargs)) is None:
+        if (agent_run := _notify(_begin_run, *args, **kwargs)) is None:
             return original(runner, *args, **kwargs)
         with agent_run.current():
             try:
@@ -120,7 +63,72 @@ def _run_streamed(original: Method) -> Method:
             except BaseException as error:
                 agent_run.end(None, error)
                 raise
-        _tell(end_with_stream, agent_run, result)
+        _notify(lambda _: agent_run.end_with_stream(result))
         return result
 
     return run_streamed
+
+
+def _begin_run(recorder: Recorder, *args: Any, **kwargs: Any) -> AgentRun:
+    _watch_mcp_servers()
+    return AgentRun(recorder, *args, **kwargs)
+
+
+def _watch_mcp_servers() -> None:
+    """Patch each class of MCP server, since the SDK drops a result's ``isError`` at once.
+
+    This is done at each run, because users define servers of their own.
+    """
+    module = sys.modules.get("agents.mcp.server")
+    classes = module.MCPServer.__subclasses__() if module else []
+    for server in classes:  # the list grows, to reach the subclasses of subclasses
+        classes += server.__subclasses__()
+        if "call_tool" in vars(server):
+            patch(server, "call_tool", _after_awaiting(steps.note_mcp_result))
+
+
+def _notify(listener: Method, *args: Any, **kwargs: Any) -> Any:
+    """Call a listener with the recorder, if a capture is on. Its errors never reach the agent."""
+    if recorder := current_recorder(ADAPTER):
+        with recorder.guard():
+            return listener(recorder, *args, **kwargs)
+    return None
+
+
+def _before(listener: Method) -> Callable[[Method], Method]:
+    def wrap(original: Method) -> Method:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            _notify(listener, *args, **kwargs)
+            return original(*args, **kwargs)
+
+        return method
+
+    return wrap
+
+
+def _after(listener: Method) -> Callable[[Method], Method]:
+    """Wrap a method so that the listener gets its result, and then its arguments."""
+
+    def wrap(original: Method) -> Method:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            _notify(listener, result, *args, **kwargs)
+            return result
+
+        return method
+
+    return wrap
+
+
+def _after_awaiting(listener: Method) -> Callable[[Method], Method]:
+    """Wrap an async method so that the listener gets its result."""
+
+    def wrap(original: Method) -> Method:
+        async def method(*args: Any, **kwargs: Any) -> Any:
+            result = await original(*args, **kwargs)
+            _notify(listener, result)
+            return result
+
+        return method
+
+    return wrap

@@ -23,33 +23,35 @@ KINDS: dict[str, SpanKind] = {
     "mcp_tools": "api",
 }
 # An agent's span lists these hosted tools by other names than their calls have.
-_CALLED_AS = {"web_search_preview": "web_search", "computer_use_preview": "computer"}
+_CALL_NAMES = {"web_search_preview": "web_search", "computer_use_preview": "computer"}
 
 
 def read_generation(call: Span, data: Json) -> list[Span]:
     """Read a call to Chat Completions, or to a model that the SDK makes look like it."""
     steps = read_request(call, data)
-    # The exporter cuts long fields down before it posts them. A prompt only repeats earlier calls.
+    # The exporter truncates long prompts. That hides no step, since a prompt only repeats them.
     call.gaps.pop("steps", None)
     replies = listed(data.get("output"))
     # A streamed reply is kept as a response, and the SDK for JavaScript keeps the whole completion.
     whole = reply_in(replies[0]) if replies else None
     if whole and "choices" not in replies[0]:
-        whole.id, whole.is_cut_off = None, False  # the SDK made this response up
+        whole.id = None  # the SDK made this response up
+        whole.is_cut_off = False
     if whole or isinstance(data.get("output"), list):
         steps += read_reply(call, whole or Reply(replies))
-    _take_usage(call, data.get("usage"))
+    _read_usage(call, data.get("usage"))
     return steps
 
 
 def read_response(call: Span, data: Json) -> list[Span]:
-    """An export has only the id, unless the user's processor added the rest."""
-    response, steps = mapping(first(data, "response", "_response")), []
+    """Read a call to the Responses API. An export has only its id, unless the user added more."""
+    response = mapping(first(data, "response", "_response"))
+    steps = []
     call.response_id = label(data, "response_id")
     if isinstance(response.get("output"), list):
         steps += read_request(call, response | {"input": first(data, "input", "_input")})
         steps += read_reply(call, response | {"object": "response"})
-    _take_usage(call, data.get("usage"))
+    _read_usage(call, data.get("usage"))
     return steps
 
 
@@ -58,7 +60,7 @@ def tools_of_agent(names: Any) -> list[str] | None:
     if not isinstance(names, list):
         return None
     bare = (name.rpartition(".")[2] for name in tool_names(names) if name != "hosted_mcp")
-    return [_CALLED_AS.get(name, name) for name in bare]
+    return [_CALL_NAMES.get(name, name) for name in bare]
 
 
 def mcp_output(output: Any) -> Any:
@@ -76,7 +78,7 @@ def error_text(error: Json) -> str:
     return f"{message}: {detail}" if detail else str(message)
 
 
-def _take_usage(call: Span, usage: Any) -> None:
+def _read_usage(call: Span, usage: Any) -> None:
     details = mapping(mapping(usage).get("details"))  # as the exporter posts it
     known = call.usage or read_usage(details | mapping(usage), includes_cache=True)
     call.usage = known if known and known.input_tokens else None  # unknown is reported as 0

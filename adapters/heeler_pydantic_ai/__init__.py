@@ -1,6 +1,15 @@
-"""Pydantic AI for Heeler: a hook, and readers of its histories and spans, which do not need it.
+"""Pydantic AI: live runs, saved message histories and spans, and its evals and models.
 
-The public names put Heeler's scorers into pydantic-evals, and let any Pydantic AI model judge.
+The public names put Heeler's scorers into pydantic-evals (``_evals``), and let any Pydantic AI
+model judge (``_judge``).
+
+- Live runs: ``_hook`` installs ``_live_runs``, ``_live_models`` and ``_live_tools``, which share
+  ``_live_steps``. Only these need the framework.
+- Saved histories: ``_converter`` finds them, ``_histories`` cuts them into runs, and
+  ``_history_runs`` makes the spans.
+- ``_dialect`` reads the spans of Pydantic AI's own instrumentation.
+- ``_messages`` and ``_native_tools`` read messages for all three. ``dumps`` offers that to other
+  adapters.
 """
 
 from importlib import import_module

@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""The spans of Pydantic AI's instrumentation: the GenAI conventions, and a few attributes more.
+
+Each span is first rewritten into the conventions, whichever version wrote it, and then read by the
+GenAI dialect. What is particular to Pydantic AI is read last: approvals, retries, and structured
+output, which arrives as a call to an output tool but is an answer and no action.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,143 +12,24 @@ from heeler.plugin import DENIED, OUTPUT_TOOL, PENDING, Event, Message, Span, as
 from heeler_otel import GenAIDialect
 from heeler_payloads.values import Json, label, listed, mapping, objects
 from heeler_pydantic_ai import _native_tools
-from heeler_pydantic_ai._histories import deferred_calls
 from heeler_pydantic_ai._messages import (
     DEFAULT_OUTPUT_TOOL,
-    OUTCOMES_IN_WORDS,
+    OUTCOME_BY_TEXT,
+    deferred_calls,
     is_output_tool,
     tools_offered,
 )
 
-# FORMER MODULE _events: Instrumentation version 1, whose messages are events, rewritten as the later versions' are.
-
 _CHOICE = "gen_ai.choice"
 
 
-def lift_events(span: Span) -> None:
-    """Read events from the attributes that hold them, or from the span if they were logged."""
-    attributes = span.attributes
-    if "all_messages_events" in attributes:
-        recorded = parse_json(attributes.pop("all_messages_events"))
-        attributes["pydantic_ai.all_messages"] = _messages(recorded)
-    logged = [e for e in span.events if e.name == _CHOICE or "role" in e.attributes]
-    if "events" not in attributes and not logged:
-        return
-    span.events = [event for event in span.events if not event.name.startswith("gen_ai.")]
-    events = parse_json(attributes.pop("events", None)) or [e.attributes for e in logged]
-    if not _are_events(events):
-        attributes["gen_ai.input.messages"] = events  # which reports them as cut off
-        return
-    attributes["gen_ai.input.messages"] = _messages([e for e in events if "message" not in e])
-    if replies := [parse_json(event["message"]) for event in events if "message" in event]:
-        attributes["gen_ai.output.messages"] = _messages(replies)
-
-
-def _are_events(recorded: Any) -> bool:
-    return isinstance(recorded, list) and all(isinstance(event, dict) for event in recorded)
-
-
-def _messages(events: Any) -> Any:
-    if not _are_events(events):
-        return events
-    return [{"role": event.get("role"), "parts": _parts(event)} for event in events]
-
-
-def _parts(event: Json) -> list[Json]:
-    content = event.get("content")
-    if event.get("role") == "tool":
-        result = {"id": event.get("id"), "name": event.get("name"), "result": content}
-        return [{"type": "tool_call_response", **result}]
-    items = content if isinstance(content, list) else [content] * (content is not None)
-    calls = parse_json(event.get("tool_calls")) or ()
-    return [
-        *map(_content_part, items),
-        *({"type": "tool_call", "id": call.get("id"), **call["function"]} for call in calls),
-    ]
-
-
-def _content_part(item: Any) -> Json:
-    if isinstance(item, dict):
-        return {"type": item.get("kind"), "content": item.get("text")}
-    return {"type": "text", "content": item}
-
-
-# FORMER MODULE _run_spans: A run's own span, which holds its whole conversation and its result.
-
-ALL_MESSAGES = "pydantic_ai.all_messages"
-RETRY_ENDING = "Fix the errors and try again."
+_ALL_MESSAGES = "pydantic_ai.all_messages"
+_RETRY_ENDING = "Fix the errors and try again."
 _RETRY_OPENINGS = ("<pyai:validation_errors", "<pyai:retry_feedback")
 
 
-def lift_history(attributes: dict[str, Any]) -> None:
-    """Present the earlier runs' messages as the run's input, and its own as its output."""
-    recorded = parse_json(attributes.pop(ALL_MESSAGES))
-    attributes["gen_ai.operation.name"] = "invoke_agent"
-    attributes["gen_ai.input.messages"] = recorded
-    attributes["heeler.whole_conversation"] = isinstance(recorded, list) and bool(recorded)
-    index = int(attributes.pop("pydantic_ai.new_message_index", 0))
-    if index and isinstance(recorded, list):
-        attributes["gen_ai.input.messages"] = recorded[:index]
-        attributes["gen_ai.output.messages"] = recorded[index:]
+_SCRUBBED = "[Scrubbed due to "  # what Logfire puts in place of a value that may be secret
 
-
-def read_run(span: Span) -> None:
-    """Keep the conversation too: the model calls' spans may be absent, or have no messages."""
-    earlier = span.input_messages or []
-    messages = [*earlier, *(span.output_messages or ())]
-    output_tools = {
-        m.name for m in messages if m.role == "tool" and is_output_tool(m.name, m.content)
-    }
-    take_out_answers(span, messages, output_tools)
-    asked = _last_question(messages) if span.output_messages is None else len(earlier)
-    replies = (i for i in range(asked, len(messages)) if messages[i].role == "assistant")
-    start = next(replies, len(messages))
-    span.input_messages = messages[:start] or None
-    own = [m for m in messages[start:] if m.role != "tool" or m.name not in output_tools]
-    result = span.attributes.pop("final_result", None)
-    if deferred := deferred_calls(parse_json(result)):
-        span.status = "paused"
-        for call in deferred:
-            held = {"id": call.get("tool_call_id"), "name": call["tool_name"]}
-            span.events.append(Event(PENDING, held))
-    elif result is not None and "[Scrubbed due to " not in (text := as_text(result)):
-        last = own[-1] if own else None
-        said = last.content if last and last.role == "assistant" and not last.tool_calls else None
-        if parse_json(said) != parse_json(text):
-            own.append(Message("assistant", text))
-    span.output_messages = own or None
-
-
-def _last_question(messages: list[Message]) -> int:
-    """Find where a run began, in a release that does not say. Tools and retries speak as users."""
-    start, turn_is_over = 0, True
-    for index, message in enumerate(messages):
-        if message.role == "assistant":
-            turn_is_over = not message.tool_calls
-        elif message.role == "user" and turn_is_over and not _is_retry(message.content or ""):
-            start = index
-    return start
-
-
-def _is_retry(text: str) -> bool:
-    return text.endswith(RETRY_ENDING) or text.startswith(_RETRY_OPENINGS)
-
-
-def take_out_answers(span: Span, messages: Sequence[Message], names: set[Any]) -> bool:
-    """Structured output arrives as a call to an output tool. It is an answer, not an action."""
-    found = False
-    for message in messages:
-        answers = [c for c in message.tool_calls if c.name in names or is_output_tool(c.name)]
-        if answers:
-            found = True
-            message.tool_calls = [call for call in message.tool_calls if call not in answers]
-            arguments = answers[-1].arguments
-            message.content = None if arguments is None else as_text(parse_json(arguments))
-            span.events += [Event(OUTPUT_TOOL, {"id": c.id, "name": c.name}) for c in answers]
-    return found
-
-
-# FORMER MODULE _dialect: Pydantic AI's spans: the GenAI conventions, and a few attributes of its own.
 
 _RENAMED = {
     "tool_arguments": "gen_ai.tool.call.arguments",
@@ -155,9 +41,9 @@ _RENAMED = {
 }
 _DEFERRAL = "pydantic_ai.tool.deferral.name"
 _DECISION = "pydantic_ai.approval.decision"
-_MARKS = (ALL_MESSAGES, _DEFERRAL, "model_request_parameters", "tool_arguments")
+_MARKS = (_ALL_MESSAGES, _DEFERRAL, "model_request_parameters", "tool_arguments")
 # Logfire gives LangChain's spans an `all_messages_events` too.
-_OTHERS_MARKS = ("langsmith.span.kind", "openinference.span.kind")
+_OTHER_DIALECTS_MARKS = ("langsmith.span.kind", "openinference.span.kind")
 _OUTPUT_FUNCTION = "running output function"
 
 
@@ -172,7 +58,9 @@ class PydanticAIDialect(GenAIDialect):
             return 0.9
         has_events = "events" in attributes and "gen_ai.message.index" in str(attributes["events"])
         if has_events or "all_messages_events" in attributes:
-            is_ours = "agent_name" in attributes or attributes.keys().isdisjoint(_OTHERS_MARKS)
+            is_ours = "agent_name" in attributes or attributes.keys().isdisjoint(
+                _OTHER_DIALECTS_MARKS
+            )
             return 0.9 if is_ours else 0.0
         return 0.9 if any(event.name == _DECISION for event in span.events) else 0.0
 
@@ -180,13 +68,14 @@ class PydanticAIDialect(GenAIDialect):
         attributes = span.attributes
         if _is_output_function(span):
             if (name := _action_name(attributes)) is None:
-                span.kind, span.input = "custom", attributes.pop("tool_arguments", None)
+                span.kind = "custom"
+                span.input = attributes.pop("tool_arguments", None)
                 return
             attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
             attributes["heeler.output_function"] = True
-        lift_events(span)
-        if ALL_MESSAGES in attributes:
-            lift_history(attributes)
+        _rewrite_events(span)
+        if _ALL_MESSAGES in attributes:
+            _rewrite_history(attributes)
         for old, new in _RENAMED.items():
             if old in attributes:
                 attributes.setdefault(new, attributes.pop(old))
@@ -195,22 +84,23 @@ class PydanticAIDialect(GenAIDialect):
         _read_decisions(span)
         _read_outcomes(span)
         if span.kind == "agent":
-            read_run(span)
+            _read_run(span)
         elif span.kind == "llm":
             parameters = parse_json(attributes.pop("model_request_parameters", None))
             _read_output_tools(span, parameters)
             if (offered := tools_offered(parameters, span.provider)) is not None:
                 span.tools_offered = offered
         elif _DEFERRAL in attributes:
-            span.status, span.error = "paused", None
+            span.status = "paused"
+            span.error = None
         elif span.output and (span.error or "").rstrip(": ").endswith("ToolRetryError"):
             span.error = as_text(span.output)  # in version 1.0, that exception has no message
 
 
 def _is_output_function(span: Span) -> bool:
-    return "gen_ai.tool.name" in span.attributes and str(
-        span.attributes.get("logfire.msg", span.name)
-    ).startswith(_OUTPUT_FUNCTION)
+    if "gen_ai.tool.name" not in span.attributes:
+        return False
+    return str(span.attributes.get("logfire.msg", span.name)).startswith(_OUTPUT_FUNCTION)
 
 
 def _action_name(attributes: Json) -> str | None:
@@ -222,6 +112,73 @@ def _action_name(attributes: Json) -> str | None:
     if name == DEFAULT_OUTPUT_TOOL or "gen_ai.tool.call.id" not in attributes:
         return None
     return name.removeprefix(f"{DEFAULT_OUTPUT_TOOL}_")
+
+
+def _rewrite_events(span: Span) -> None:
+    """Rewrite the messages of instrumentation version 1, which are events, as later ones are.
+
+    The events are in an attribute, or on the span itself if they were logged.
+    """
+    attributes = span.attributes
+    if "all_messages_events" in attributes:
+        recorded = parse_json(attributes.pop("all_messages_events"))
+        attributes["pydantic_ai.all_messages"] = _messages_of_events(recorded)
+    logged = [e for e in span.events if e.name == _CHOICE or "role" in e.attributes]
+    if "events" not in attributes and not logged:
+        return
+    span.events = [event for event in span.events if not event.name.startswith("gen_ai.")]
+    events = parse_json(attributes.pop("events", None)) or [e.attributes for e in logged]
+    if not _are_events(events):
+        attributes["gen_ai.input.messages"] = events  # which reports them as cut off
+        return
+    attributes["gen_ai.input.messages"] = _messages_of_events(
+        [e for e in events if "message" not in e]
+    )
+    if replies := [parse_json(event["message"]) for event in events if "message" in event]:
+        attributes["gen_ai.output.messages"] = _messages_of_events(replies)
+
+
+def _are_events(recorded: Any) -> bool:
+    return isinstance(recorded, list) and all(isinstance(event, dict) for event in recorded)
+
+
+def _messages_of_events(events: Any) -> Any:
+    if not _are_events(events):
+        return events
+    return [{"role": event.get("role"), "parts": _parts_of_event(event)} for event in events]
+
+
+def _parts_of_event(event: Json) -> list[Json]:
+    content = event.get("content")
+    if event.get("role") == "tool":
+        result = {"id": event.get("id"), "name": event.get("name"), "result": content}
+        return [{"type": "tool_call_response", **result}]
+    if content is None:
+        content = []
+    items = content if isinstance(content, list) else [content]
+    calls = parse_json(event.get("tool_calls")) or ()
+    return [
+        *map(_content_part, items),
+        *({"type": "tool_call", "id": call.get("id"), **call["function"]} for call in calls),
+    ]
+
+
+def _content_part(item: Any) -> Json:
+    if isinstance(item, dict):
+        return {"type": item.get("kind"), "content": item.get("text")}
+    return {"type": "text", "content": item}
+
+
+def _rewrite_history(attributes: dict[str, Any]) -> None:
+    """Present the earlier runs' messages as the run's input, and its own as its output."""
+    recorded = parse_json(attributes.pop(_ALL_MESSAGES))
+    attributes["gen_ai.operation.name"] = "invoke_agent"
+    attributes["gen_ai.input.messages"] = recorded
+    attributes["heeler.whole_conversation"] = isinstance(recorded, list) and bool(recorded)
+    index = int(attributes.pop("pydantic_ai.new_message_index", 0))
+    if index and isinstance(recorded, list):
+        attributes["gen_ai.input.messages"] = recorded[:index]
+        attributes["gen_ai.output.messages"] = recorded[index:]
 
 
 def _rename_native_tools(span: Span) -> None:
@@ -237,19 +194,22 @@ def _with_real_names(span: Span, message: Any) -> Any:
     parts = mapping(message).get("parts")
     if not any(part.get("builtin") for part in objects(parts)):
         return message
-    ordered = _native_tools.searches_first(listed(parts), _describe)
-    return message | {"parts": [own for part in ordered for own in _own_parts(span, part)]}
+    ordered = _native_tools.searches_first(listed(parts), _kind_and_arguments)
+    return message | {"parts": [own for part in ordered for own in _provider_parts(span, part)]}
 
 
-def _describe(part: Any) -> tuple[Any, Any]:
+def _kind_and_arguments(part: Any) -> tuple[Any, Any]:
     fields = mapping(part)
-    return fields.get("name" if fields.get("builtin") else "type"), fields.get("arguments")
+    kind = fields.get("name") if fields.get("builtin") else fields.get("type")
+    return kind, fields.get("arguments")
 
 
-def _own_parts(span: Span, part: Any) -> list[Json]:
+def _provider_parts(span: Span, part: Any) -> list[Json]:
+    """Return a native tool's call or result as the provider had it, and any other part as it is."""
     if not mapping(part).get("builtin"):
         return [part]
-    kind, call_id = label(part, "name") or "", label(part, "id")
+    kind = label(part, "name") or ""
+    call_id = label(part, "id")
     if part.get("type") != "tool_call":
         # With no content, the part does not say how the call ended.
         return _native_tools.result_parts(kind, part["result"], call_id) if "result" in part else []
@@ -260,9 +220,10 @@ def _own_parts(span: Span, part: Any) -> list[Json]:
 
 
 def _read_decisions(span: Span) -> None:
-    """An approval is on the tool's own span. A denied call has none, so the run's span has it."""
+    """Read approvals from the tool's own span, and denials from the run's, as no tool ran."""
     for event in [event for event in span.events if event.name == _DECISION]:
-        call_id, name = (event.attributes.get(f"gen_ai.tool.{key}") for key in ("call.id", "name"))
+        call_id = event.attributes.get("gen_ai.tool.call.id")
+        name = event.attributes.get("gen_ai.tool.name")
         approved = event.attributes.get("pydantic_ai.approval.approved")
         if approved is False:
             span.events.append(Event(DENIED, {"id": call_id, "name": name}, event.time))
@@ -271,13 +232,61 @@ def _read_decisions(span: Span) -> None:
 
 
 def _read_outcomes(span: Span) -> None:
-    """A result has no flag, and before version 1.0 a failed tool's span had none either."""
+    """Tell failed and denied calls by the text of their results, which have no flag.
+
+    Before version 1.0, a failed tool's span had none either.
+    """
     for message in [*(span.input_messages or ()), *(span.output_messages or ())]:
         if message.role == "tool" and message.content:
-            if message.content.endswith(RETRY_ENDING):
+            if message.content.endswith(_RETRY_ENDING):
                 message.status = "error"
-            elif OUTCOMES_IN_WORDS.get(message.content) == "denied":
+            elif OUTCOME_BY_TEXT.get(message.content) == "denied":
                 message.status = "denied"
+
+
+def _read_run(span: Span) -> None:
+    """Read the span of a whole run: its conversation, and its answer or its pause.
+
+    The conversation is kept, since the model calls' spans may be absent or have no messages.
+    """
+    earlier = span.input_messages or []
+    messages = [*earlier, *(span.output_messages or ())]
+    results = (message for message in messages if message.role == "tool")
+    output_tools = {m.name for m in results if is_output_tool(m.name, m.content)}
+    _replace_output_calls(span, messages, output_tools)
+    asked = _last_question(messages) if span.output_messages is None else len(earlier)
+    replies = (i for i in range(asked, len(messages)) if messages[i].role == "assistant")
+    start = next(replies, len(messages))
+    span.input_messages = messages[:start] or None
+    own = [m for m in messages[start:] if m.role != "tool" or m.name not in output_tools]
+    result = span.attributes.pop("final_result", None)
+    if deferred := deferred_calls(parse_json(result)):
+        span.status = "paused"
+        for call in deferred:
+            waiting = {"id": call.get("tool_call_id"), "name": call["tool_name"]}
+            span.events.append(Event(PENDING, waiting))
+    elif result is not None and _SCRUBBED not in (answer := as_text(result)):
+        ends_with_text = own and own[-1].role == "assistant" and not own[-1].tool_calls
+        last_text = own[-1].content if ends_with_text else None
+        if parse_json(last_text) != parse_json(answer):
+            own.append(Message("assistant", answer))
+    span.output_messages = own or None
+
+
+def _last_question(messages: list[Message]) -> int:
+    """Find where a run began, if its span does not say. Retries have the user's role too."""
+    start = 0
+    turn_is_over = True
+    for index, message in enumerate(messages):
+        if message.role == "assistant":
+            turn_is_over = not message.tool_calls
+        elif message.role == "user" and turn_is_over and not _is_retry(message.content or ""):
+            start = index
+    return start
+
+
+def _is_retry(text: str) -> bool:
+    return text.endswith(_RETRY_ENDING) or text.startswith(_RETRY_OPENINGS)
 
 
 def _read_output_tools(span: Span, parameters: Any) -> None:
@@ -285,7 +294,21 @@ def _read_output_tools(span: Span, parameters: Any) -> None:
     names = {tool["name"] for tool in tools or ()}
     if parameters is not None and not names:
         return
-    take_out_answers(span, span.input_messages or [], names)
-    answered = take_out_answers(span, span.output_messages or [], names)
+    _replace_output_calls(span, span.input_messages or [], names)
+    answered = _replace_output_calls(span, span.output_messages or [], names)
     if answered and span.finish_reason in ("tool_call", "tool_calls", "tool_use"):
         span.finish_reason = "stop"
+
+
+def _replace_output_calls(span: Span, messages: Sequence[Message], names: set[Any]) -> bool:
+    """Replace each call to an output tool with the answer in it. Say whether there was one."""
+    found = False
+    for message in messages:
+        answers = [c for c in message.tool_calls if c.name in names or is_output_tool(c.name)]
+        if answers:
+            found = True
+            message.tool_calls = [call for call in message.tool_calls if call not in answers]
+            arguments = answers[-1].arguments
+            message.content = None if arguments is None else as_text(parse_json(arguments))
+            span.events += [Event(OUTPUT_TOOL, {"id": c.id, "name": c.name}) for c in answers]
+    return found

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The JSON of a saved message history: recognising it, ordering it, and cutting it into runs.
+
+A history holds every run of a conversation so far. Newer releases mark each message with its
+``run_id``. A dumped ``AgentRunResult`` around the history also says where its last run began.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -8,12 +12,18 @@ from heeler import HeelerError
 from heeler.plugin import Unwrapped, as_text, parse_json
 from heeler_payloads.values import Json, mapping
 
-# FORMER MODULE _histories: The JSON of a message history: recognising it, ordering it, and cutting it into runs.
-
 _KINDS = ("request", "response")
 
 
-class Stretch(NamedTuple):
+_START_KEYS = ("new_message_index", "_new_message_index")
+_OUTPUT_TOOL_KEYS = ("output_tool_name", "_output_tool_name", "_result_tool_name")
+_FULL_HISTORY_KEY = "conversation_messages"
+NOT_METADATA = (
+    *_START_KEYS, *_OUTPUT_TOOL_KEYS, "conversation_run_start", "retries", "run_step",
+)  # fmt: skip
+
+
+class RunRange(NamedTuple):
     """Where one run lies in a history."""
 
     run_id: str | None
@@ -21,13 +31,16 @@ class Stretch(NamedTuple):
     stop: int
 
 
-class Saved(NamedTuple):
+class SavedRun(NamedTuple):
     """What one record says of a run."""
 
     labels: Unwrapped
+    """The fields of the user's log around the history."""
     result: Json
-    own: Sequence[Json] = ()
+    """The run's "output", "error" and "usage", as far as the record has them."""
+    messages: Sequence[Json] = ()
     history: Sequence[Json] = ()
+    """The messages before the run."""
     following: Sequence[Json] = ()
     """The first message of the next run."""
     is_last: bool = False
@@ -47,7 +60,8 @@ def is_history(value: Any) -> bool:
     return isinstance(value, list) and any(map(is_message, value[:8]))
 
 
-def checked(history: list[Any]) -> list[Json]:
+def validated(history: list[Any]) -> list[Json]:
+    """Return the history, or raise HeelerError for a message that is not Pydantic AI's."""
     for number, message in enumerate(history, 1):
         if not is_message(message):
             raise HeelerError(
@@ -60,16 +74,67 @@ def checked(history: list[Any]) -> list[Json]:
     return history
 
 
-def moment(text: Any) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(text)
-    except (TypeError, ValueError):
-        return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+def read_run_result(
+    record: Any, path: str, history: list[Any]
+) -> tuple[list[Any] | None, int, Json]:
+    """Return the history, where its last run began, and that run's output, error and usage.
+
+    The history is None if the list at ``path`` is only the bookkeeping of another.
+    """
+    start = 0
+    result = {}
+    for key in path.split("."):
+        if not isinstance(record, dict):
+            break
+        if error := record.get("error"):
+            result["error"] = error
+        if "requests" in mapping(record.get("usage")):
+            result["usage"] = record["usage"]
+        if starts := [record[name] for name in _START_KEYS if name in record]:
+            if key in (_FULL_HISTORY_KEY, "conversation_unsaved"):
+                return None, 0, {}
+            start = int(starts[0] or 0)
+            result["output"] = record.get("output", record.get("data"))
+            if full := record.get(
+                _FULL_HISTORY_KEY
+            ):  # compaction has taken messages out of the history
+                history = [history[item] if isinstance(item, int) else item for item in full]
+                start = int(record.get("conversation_run_start") or 0)
+        record = parse_json(record.get(key))
+    return history, start, result
+
+
+def run_ranges(history: list[Json]) -> Iterator[RunRange]:
+    """Cut a history at each new ``run_id``. One that has none is a single run."""
+    last_index = {message.get("run_id"): index for index, message in enumerate(history)}
+    run_id = history[0].get("run_id")
+    start = 0
+    for index, message in enumerate(history):
+        own_id = message.get("run_id")
+        is_inside_run = own_id == run_id or (run_id is not None and index < last_index[run_id])
+        if is_inside_run or (own_id is None and not has_prompt(message)):
+            continue
+        # Examples and system prompts that the caller wrote are context, and no run.
+        if run_id is not None or any(map(_was_generated, history[start:index])):
+            yield RunRange(run_id, start, index)
+        run_id = own_id
+        start = index
+    yield RunRange(run_id, start, len(history))
+
+
+def deduplicated(messages: Iterable[Json]) -> list[Json]:
+    """Drop the messages that were logged twice, and sort the rest if each says when it was made."""
+    kept: dict[Hashable, Json] = {}
+    for position, message in enumerate(messages):
+        timed = any("timestamp" in holder for holder in (message, *message["parts"]))
+        kept.setdefault(identity(message) if timed else position, message)
+    times = {key: time for key, m in kept.items() if (time := parse_time(m.get("timestamp")))}
+    order = sorted(times, key=times.__getitem__) if len(times) == len(kept) else kept
+    return [kept[key] for key in order]
 
 
 def identity(message: Json) -> Hashable:
-    """Know a message of a run by its times and ids, which survive a trimming of its content."""
+    """Return a key for a message. It is made of times and ids, which survive trimmed content."""
     marks = [(part.get("timestamp"), part.get("tool_call_id")) for part in message["parts"]]
     if message["kind"] == "response":
         marks.append((message.get("timestamp"), message.get("provider_response_id")))
@@ -78,31 +143,12 @@ def identity(message: Json) -> Hashable:
     return as_text(message)
 
 
-def once_each(messages: Iterable[Json]) -> list[Json]:
-    """Drop the messages that were logged twice, and sort the rest if each says when it was made."""
-    kept: dict[Hashable, Json] = {}
-    for position, message in enumerate(messages):
-        timed = any("timestamp" in holder for holder in (message, *message["parts"]))
-        kept.setdefault(identity(message) if timed else position, message)
-    times = {key: time for key, m in kept.items() if (time := moment(m.get("timestamp")))}
-    order = sorted(times, key=times.__getitem__) if len(times) == len(kept) else kept
-    return [kept[key] for key in order]
-
-
-def stretches(history: list[Json]) -> Iterator[Stretch]:
-    """Cut a history at each new ``run_id``. One that has none is a single run."""
-    last = {message.get("run_id"): index for index, message in enumerate(history)}
-    run_id, start = history[0].get("run_id"), 0
-    for index, message in enumerate(history):
-        own = message.get("run_id")
-        goes_on = own == run_id or (run_id is not None and index < last[run_id])
-        if goes_on or (own is None and not has_prompt(message)):
-            continue
-        # Examples and system prompts that the caller wrote are context, and no run.
-        if run_id is not None or any(map(_was_generated, history[start:index])):
-            yield Stretch(run_id, start, index)
-        run_id, start = own, index
-    yield Stretch(run_id, start, len(history))
+def parse_time(text: Any) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def parts_of(messages: Iterable[Json]) -> Iterator[Json]:
@@ -120,51 +166,3 @@ def has_prompt(message: Json) -> bool:
 
 def _was_generated(message: Json) -> bool:
     return message["kind"] == "response" and bool(message.get("model_name"))
-
-
-# FORMER MODULE _results: What a dumped ``AgentRunResult``, or a user's log object, says beside its messages.
-
-_START_KEYS = ("new_message_index", "_new_message_index")
-_OUTPUT_TOOL_KEYS = ("output_tool_name", "_output_tool_name", "_result_tool_name")
-_FULL = "conversation_messages"
-NOT_METADATA = (
-    *_START_KEYS, *_OUTPUT_TOOL_KEYS, "conversation_run_start", "retries", "run_step",
-)  # fmt: skip
-
-
-def read_result(record: Any, path: str, history: list[Any]) -> tuple[list[Any] | None, int, Json]:
-    """Return the history, where its last run began, and that run's output, error and usage.
-
-    The history is None if the list at ``path`` is only the bookkeeping of another.
-    """
-    start, result = 0, {}
-    for key in path.split("."):
-        if not isinstance(record, dict):
-            break
-        if error := record.get("error"):
-            result["error"] = error
-        if "requests" in mapping(record.get("usage")):
-            result["usage"] = record["usage"]
-        if starts := [record[name] for name in _START_KEYS if name in record]:
-            if key in (_FULL, "conversation_unsaved"):
-                return None, 0, {}
-            start = int(starts[0] or 0)
-            result["output"] = record.get("output", record.get("data"))
-            if full := record.get(_FULL):  # compaction has taken messages out of the history
-                history = [history[item] if isinstance(item, int) else item for item in full]
-                start = int(record.get("conversation_run_start") or 0)
-        record = parse_json(record.get(key))
-    return history, start, result
-
-
-def deferred_calls(output: Any) -> list[Json] | None:
-    """Return the calls that wait, if a run's output is a ``DeferredToolRequests``."""
-    match output:
-        case {"calls": list(external), "approvals": list(unapproved)}:
-            calls = external + unapproved
-        case {"tool_calls": list(calls), "tool_defs": dict()}:  # before version 1
-            pass
-        case _:
-            return None
-    are_calls = all(isinstance(call, dict) and "tool_name" in call for call in calls)
-    return calls if calls and are_calls else None

@@ -14,19 +14,13 @@ class PydanticAIHook:
     module = "pydantic_ai"
 
     def install(self) -> None:
-        _wrap_seams()
+        _patch_once()
 
 
 @cache
-def _wrap_seams() -> None:
-    from heeler_pydantic_ai import (
-        _live_models as _models,
-        _live_runs as _runs,
-        _live_tools as _output_functions,
-        _live_tools as _tools,
-    )
+def _patch_once() -> None:
+    from heeler_pydantic_ai import _live_models, _live_runs, _live_tools
 
-    _runs.install()
-    _models.install()
-    _tools.install()
-    _output_functions.install_output_functions()
+    _live_runs.install()
+    _live_models.install()
+    _live_tools.install()

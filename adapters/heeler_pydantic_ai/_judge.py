@@ -29,8 +29,8 @@ class PydanticAIModel:
         if isinstance(model, str) and "://" in model:  # Hugging Face's client sends its key there
             raise ModelError("a Pydantic AI model's name may not hold a URL; use openai:NAME@URL")
         self._given = model
-        self._made: dict[int, Model] = {}
-        """By process, since a forked one must not share its parent's connections."""
+        self._models_by_process: dict[int, Model] = {}
+        """A forked process must not share its parent's connections."""
 
     @property
     def name(self) -> str:
@@ -54,13 +54,15 @@ class PydanticAIModel:
         shape = StructuredDict(reply_type.schema, name="verdict")
         agent = Agent(model, instructions=prompt.instructions, output_type=shape, retries=0)
         agent.instrument = False
-        settings, used = ModelSettings(), RunUsage()
+        settings = ModelSettings()
+        used = RunUsage()
         if prompt.temperature is not None:
             settings["temperature"] = prompt.temperature
 
         async def run() -> Any:
             # Leaving an agent closes its model's connections, unless those are the user's.
-            async with nullcontext() if model is self._given else agent, asyncio.timeout(timeout):
+            closing = nullcontext() if model is self._given else agent
+            async with closing, asyncio.timeout(timeout):
                 return (await agent.run(prompt.data, model_settings=settings, usage=used)).output
 
         try:
@@ -68,11 +70,11 @@ class PydanticAIModel:
         except TimeoutError:
             raise ModelError(f"no reply within {timeout:g} s", retry=True) from None
         except Exception as error:
-            raise _without_key(_translated(error, used), model) from error
+            raise _without_key(_model_error(error, used), model) from error
         return reply_type.read(output, _usage(used))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_made": {}}
+        return {**vars(self), "_models_by_process": {}}
 
     def __repr__(self) -> str:
         given = self._given
@@ -81,9 +83,9 @@ class PydanticAIModel:
 
     @property
     def _model(self) -> "Model":
-        if os.getpid() not in self._made:
-            self._made[os.getpid()] = _make(self._given)
-        return self._made[os.getpid()]
+        if os.getpid() not in self._models_by_process:
+            self._models_by_process[os.getpid()] = _make(self._given)
+        return self._models_by_process[os.getpid()]
 
 
 def _make(given: Any) -> "Model":
@@ -107,7 +109,7 @@ def _make(given: Any) -> "Model":
 
 @cache
 def _loop(process: int) -> "AbstractEventLoop":
-    """A client's connections belong to the loop that opened them, so every call uses this one."""
+    """Return this process's loop for judging. A client's connections belong to one loop."""
     import asyncio
 
     loop = asyncio.new_event_loop()
@@ -115,7 +117,7 @@ def _loop(process: int) -> "AbstractEventLoop":
     return loop
 
 
-def _translated(error: Exception, used: "RunUsage") -> ModelError:
+def _model_error(error: Exception, used: "RunUsage") -> ModelError:
     from pydantic_ai.exceptions import ModelHTTPError, UnexpectedModelBehavior, UserError
 
     if isinstance(error, ModelHTTPError):
@@ -137,4 +139,5 @@ def _without_key(error: ModelError, model: "Model") -> ModelError:
 
 def _usage(used: "RunUsage") -> Usage:
     # Pydantic AI writes 0 for a count that it was not given.
-    return (read_usage(used) if used.input_tokens else None) or Usage()
+    usage = read_usage(used) if used.input_tokens else None
+    return usage or Usage()

@@ -1,6 +1,6 @@
-"""The seam around a model's requests, in every model class, present and future.
+"""Recording a model's requests, in every subclass of ``Model``, even one that is defined later.
 
-A model that wraps others (a fallback, say) is recorded too. Assembly merges the layers.
+A model that wraps others, such as a fallback, is recorded too. Assembly merges the layers.
 """
 
 from collections.abc import AsyncIterator
@@ -23,7 +23,7 @@ from heeler.plugin import (
     current_recorder,
     snapshot,
 )
-from heeler_pydantic_ai._live_steps import ADAPTER, patch_own, step, unrecorded
+from heeler_pydantic_ai._live_steps import ADAPTER, patch_own, reporting_gap, step
 from heeler_pydantic_ai._messages import CUT_SHORT, read_prompt, read_response, tools_offered
 
 _DROPS_PROVIDER_TOOLS = __version__.startswith("1.0.")
@@ -37,23 +37,26 @@ _COMPACTION = (
 
 
 def install() -> None:
-    own = vars(Model).get("__init_subclass__")
+    original = vars(Model).get("__init_subclass__")
 
     def wrap_subclass(cls: Any, /, **kwargs: Any) -> None:
-        (own.__get__(None, cls) if own else super(Model, cls).__init_subclass__)(**kwargs)
-        _wrap_family(cls)
+        if original:
+            original.__get__(None, cls)(**kwargs)
+        else:
+            super(Model, cls).__init_subclass__(**kwargs)
+        _patch_with_subclasses(cls)
 
     Model.__init_subclass__ = classmethod(wrap_subclass)  # type: ignore[method-assign, assignment]
-    _wrap_family(Model)
+    _patch_with_subclasses(Model)
 
 
-def _wrap_family(model: type[Any]) -> None:
+def _patch_with_subclasses(model: type[Any]) -> None:
     if model not in (Model, WrapperModel, InstrumentedModel):  # these never answer by themselves
         patch_own(model, "request", _recording_request)
         patch_own(model, "request_stream", _recording_stream)
-        patch_own(model, "compact_messages", unrecorded("usage", _COMPACTION))
+        patch_own(model, "compact_messages", reporting_gap("usage", _COMPACTION))
     for subclass in model.__subclasses__():
-        _wrap_family(subclass)
+        _patch_with_subclasses(subclass)
 
 
 def _recording_request(request: Method) -> Method:
@@ -75,20 +78,25 @@ def _recording_request(request: Method) -> Method:
 
 def _recording_stream(request_stream: Method) -> Method:
     def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
-        opener = request_stream(self, *args, **kwargs)
+        stream_context = request_stream(self, *args, **kwargs)
         recorder = current_recorder(ADAPTER)
-        return opener if recorder is None else _stream(recorder, opener, (self, *args), kwargs)
+        return (
+            stream_context
+            if recorder is None
+            else _stream(recorder, stream_context, (self, *args), kwargs)
+        )
 
     return recorded
 
 
 @asynccontextmanager
 async def _stream(
-    recorder: Recorder, opener: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    recorder: Recorder, stream_context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> AsyncIterator[Any]:
-    """The user's code runs while the stream is open, and is no part of the model call.
+    """Record a streamed request.
 
-    So only the opening of the stream is entered, for the client's own spans to go inside.
+    The user's code runs while the stream is open, and is no part of the model call. So only the
+    opening of the stream is entered, for the client's own spans to go inside.
     """
     with step(recorder, "llm", "chat", enter=False) as span:
         output_tools: set[str] = set()
@@ -98,7 +106,7 @@ async def _stream(
         try:
             async with AsyncExitStack() as stack:
                 with step(recorder, "api", "open stream", parent=span):
-                    stream = await stack.enter_async_context(opener)
+                    stream = await stack.enter_async_context(stream_context)
                 yield stream
         finally:
             if stream is not None:
@@ -117,8 +125,9 @@ def _read_request(
     *_: Any,
     **__: Any,
 ) -> set[str]:
-    """Return the names of the tools that only carry structured output."""
-    span.model, span.provider = snapshot(model.model_name), snapshot(model.system)
+    """Read the arguments of ``request``. Return the tools that only carry structured output."""
+    span.model = snapshot(model.model_name)
+    span.provider = snapshot(model.system)
     span.name = f"chat {span.model}"
     prompt = read_prompt(messages, model_request_parameters)
     span.input_messages = prompt.messages
@@ -127,7 +136,7 @@ def _read_request(
     if _DROPS_PROVIDER_TOOLS and getattr(model_request_parameters, "builtin_tools", None):
         span.gaps["steps"] = _PROVIDER_TOOLS
     output_tools = {tool.name for tool in getattr(model_request_parameters, "output_tools", ())}
-    _note_answers(span, span.input_messages, output_tools)
+    _note_output_calls(span, span.input_messages, output_tools)
     return output_tools
 
 
@@ -136,10 +145,10 @@ def _read_response(
 ) -> None:
     for found in read_response(span, response):
         recorder.end(recorder.start(found, enter=False))
-    _note_answers(span, span.output_messages or [], output_tools)
+    _note_output_calls(span, span.output_messages or [], output_tools)
 
 
-def _note_answers(span: Span, messages: list[Message], output_tools: set[str]) -> None:
+def _note_output_calls(span: Span, messages: list[Message], output_tools: set[str]) -> None:
     calls = (call for message in messages for call in message.tool_calls)
     span.events += [
         Event(OUTPUT_TOOL, {"id": call.id, "name": call.name})

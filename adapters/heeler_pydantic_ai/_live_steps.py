@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""What the hook's patches share: wrapping a method, recording a block, and noting approvals.
+
+An error in recording never reaches the agent. An exception that only pauses the run, such as
+``ApprovalRequired``, is not recorded as a failure.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -23,8 +27,6 @@ from heeler.plugin import (
 )
 from heeler_payloads import steering_of
 
-# FORMER MODULE _steps: What every seam needs: a method wrapped once, and a span around it that harms nothing.
-
 ADAPTER = "pydantic-ai"
 
 
@@ -34,8 +36,8 @@ def patch_own(owner: type, name: str, wrap: Callable[[Method], Method]) -> None:
         patch(owner, name, wrap)
 
 
-def unrecorded(gap: Literal["steps", "usage"], why: str) -> Callable[[Method], Method]:
-    """Return a wrapper for a method whose work the hook cannot follow."""
+def reporting_gap(gap: Literal["steps", "usage"], why: str) -> Callable[[Method], Method]:
+    """Return a wrapper that reports a gap, for a method whose work the hook cannot follow."""
 
     def wrapper(method: Method) -> Method:
         def report(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -71,18 +73,17 @@ def step(
         del failure  # its traceback holds this frame
 
 
-# FORMER MODULE _approvals: Calls that wait for a person, and what the person decided.
-
-
 def record_decisions(recorder: Recorder, calls: Iterable[Any], results: Any) -> None:
     """Record what a ``DeferredToolResults`` says of these calls."""
     events = []
     for call in {call.tool_call_id: call for call in calls}.values():
         decision = results.approvals.get(call.tool_call_id)
         if decision is True or isinstance(decision, ToolApproved):
-            events.append(Event(APPROVAL, _named(call) | {"approved": True}, datetime.now(UTC)))
+            events.append(
+                Event(APPROVAL, _id_and_name(call) | {"approved": True}, datetime.now(UTC))
+            )
         elif decision is False or isinstance(decision, ToolDenied):
-            events.append(Event(DENIED, _named(call), datetime.now(UTC)))
+            events.append(Event(DENIED, _id_and_name(call), datetime.now(UTC)))
     if events:
         with step(recorder, "custom", "approval") as span:
             span.events = events
@@ -90,8 +91,8 @@ def record_decisions(recorder: Recorder, calls: Iterable[Any], results: Any) -> 
 
 def pause(span: Span, calls: Iterable[Any]) -> None:
     span.status = "paused"
-    span.events += [Event(PENDING, _named(call)) for call in calls]
+    span.events += [Event(PENDING, _id_and_name(call)) for call in calls]
 
 
-def _named(call: Any) -> dict[str, Any]:
+def _id_and_name(call: Any) -> dict[str, Any]:
     return {"id": snapshot(call.tool_call_id), "name": snapshot(call.tool_name)}

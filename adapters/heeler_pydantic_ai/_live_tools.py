@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""Recording the execution of tools, and of output functions.
+
+An output function ends a run, and may act as any tool does. It is recorded as a tool call if the
+model chose it among several ways to answer, or if the user gave it a tool name of its own. The only
+way to answer is no action: it runs whatever the model does, and just makes the answer.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,33 +20,43 @@ from heeler_payloads import mcp_failed
 from heeler_pydantic_ai._live_steps import ADAPTER, patch_own, record_decisions, step
 from heeler_pydantic_ai._messages import DEFAULT_OUTPUT_TOOL, arguments, result_text
 
-# FORMER MODULE _tools: The seam around a tool's execution.
-
-_HOMES = ("pydantic_ai.tool_manager", "pydantic_ai._tool_manager")
+# Releases differ in where they have these.
+_MANAGER_MODULES = ("pydantic_ai.tool_manager", "pydantic_ai._tool_manager")
 # Innermost first: further out, a capability may have retried a failure or hidden it.
-_EXECUTORS = ("_raw_execute", "execute_tool_call", "handle_call")
+_TOOL_EXECUTORS = ("_raw_execute", "execute_tool_call", "handle_call")
+
+
+_OUTPUT_EXECUTORS = ("execute_output_function", "execute_traced_output_function")
+_STATE_KEY = "pydantic-ai.output_functions"
 
 
 def install() -> None:
-    manager = import_module(next(filter(find_spec, _HOMES), _HOMES[0])).ToolManager
-    executor = next((name for name in _EXECUTORS if name in vars(manager)), None)
+    module = next(filter(find_spec, _MANAGER_MODULES), _MANAGER_MODULES[0])
+    manager = import_module(module).ToolManager
+    executor = next((name for name in _TOOL_EXECUTORS if name in vars(manager)), None)
     if executor is None:
         raise RuntimeError("this version of Pydantic AI runs tools in a way that is not known")
-    patch_own(manager, executor, _recording_execution)
+    patch_own(manager, executor, _recording_tool)
     patch_own(manager, "resolve_deferred_tool_calls", _recording_decisions)
+    for name in _OUTPUT_EXECUTORS:
+        if name in vars(_output):
+            patch(_output, name, _recording_output_function)
 
 
-def _recording_execution(execute: Method) -> Method:
+def _recording_tool(execute: Method) -> Method:
     async def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
-        recorder, call = current_recorder(ADAPTER), None
+        recorder = current_recorder(ADAPTER)
+        call = None
         if recorder:
             with recorder.guard():
-                call = _action(self, args[0] if args else kwargs.get("validated") or kwargs["call"])
+                subject = args[0] if args else kwargs.get("validated") or kwargs["call"]
+                call = _action(self, subject)
         if recorder is None or call is None:
             return await execute(self, *args, **kwargs)
         with step(recorder, "tool", snapshot(call.tool_name)) as span:
             with recorder.guard():
-                span.call_id, span.input = snapshot(call.tool_call_id), arguments(call)
+                span.call_id = snapshot(call.tool_call_id)
+                span.input = arguments(call)
             try:
                 result = await execute(self, *args, **kwargs)
             except Exception as error:
@@ -51,7 +66,8 @@ def _recording_execution(execute: Method) -> Method:
             with recorder.guard():
                 span.output = result_text(result)
                 if mcp_failed(span.output):
-                    span.status, span.error = "error", span.output
+                    span.status = "error"
+                    span.error = span.output
             return result
 
     return recorded
@@ -65,12 +81,13 @@ def _action(manager: Any, subject: Any) -> Any:
 
 
 def _read_failure(span: Span, error: Exception) -> None:
-    if told := getattr(error, "tool_retry", None) or getattr(error, "tool_failed", None):
-        span.status, span.error = "error", result_text(told.content)
+    if feedback := getattr(error, "tool_retry", None) or getattr(error, "tool_failed", None):
+        span.status = "error"
+        span.error = result_text(feedback.content)
 
 
 def _recording_decisions(resolve: Method) -> Method:
-    """A capability can decide on calls without pausing the run."""
+    """Record the decisions that a capability makes on calls without pausing the run."""
 
     async def recorded(self: Any, requests: Any, *args: Any, **kwargs: Any) -> Any:
         results = await resolve(self, requests, *args, **kwargs)
@@ -82,35 +99,22 @@ def _recording_decisions(resolve: Method) -> Method:
     return recorded
 
 
-# FORMER MODULE _output_functions: Output functions, which end a run and may act as any tool does.
-#
-# One that the model chose, among several ways to answer, is a tool call. So is one that was given a
-# tool name of its own. The only way to answer runs whatever the model does, and just makes the
-# answer.
-
-_OUTPUT_EXECUTORS = ("execute_output_function", "execute_traced_output_function")
-_STATE_KEY = "pydantic-ai.output_functions"
-
-
 @dataclass
-class _Run:
+class _OutputFunctions:
+    """The output functions of one run."""
+
     actions: list[tuple[Any, str]]
     """Each function that counts as a tool, and its name."""
     calls: dict[tuple[int, str | None], Span] = field(default_factory=dict)
     """The span of each call so far, by the run's step and the call's id."""
 
 
-def install_output_functions() -> None:
-    for name in filter(vars(_output).__contains__, _OUTPUT_EXECUTORS):
-        patch(_output, name, _recording_output_function)
-
-
 @contextmanager
-def watching(recorder: Recorder, agent: Span, output_type: Any) -> Iterator[None]:
+def recording_output_functions(recorder: Recorder, agent: Span, output_type: Any) -> Iterator[None]:
     """Record the output functions of one run."""
     runs = recorder.state.setdefault(_STATE_KEY, {})
     with recorder.guard():
-        runs[agent.id] = _Run(_actions_in(output_type))
+        runs[agent.id] = _OutputFunctions(_actions_in(output_type))
     try:
         yield
     finally:
@@ -118,6 +122,7 @@ def watching(recorder: Recorder, agent: Span, output_type: Any) -> Iterator[None
 
 
 def _actions_in(output_type: Any) -> list[tuple[Any, str]]:
+    """Return the output functions that count as tools, each with its name."""
     ways = list(_ways_to_answer(output_type))
     return [
         (way, name or way.__name__)
@@ -143,13 +148,13 @@ def _ways_to_answer(output_type: Any) -> Iterator[tuple[Any, str | None]]:
 def _recording_output_function(execute: Method) -> Method:
     async def recorded(schema: Any, *args: Any, **kwargs: Any) -> Any:
         recorder = current_recorder(ADAPTER)
-        run = _enclosing_run(recorder) if recorder else None
+        run = _enclosing_functions(recorder) if recorder else None
         names = [name for way, name in run.actions if way == schema.function] if run else []
         if not (recorder and run and names):
             return await execute(schema, *args, **kwargs)
         with step(recorder, "tool", names[0]) as span:
             with recorder.guard():
-                _read_call(span, run, schema, *args, **kwargs)
+                _read_output_call(span, run, schema, *args, **kwargs)
             result = await execute(schema, *args, **kwargs)
             with recorder.guard():
                 span.output = result_text(result)
@@ -158,16 +163,16 @@ def _recording_output_function(execute: Method) -> Method:
     return recorded
 
 
-def _enclosing_run(recorder: Recorder) -> _Run | None:
-    runs: dict[str, _Run] = recorder.state.get(_STATE_KEY, {})
+def _enclosing_functions(recorder: Recorder) -> _OutputFunctions | None:
+    runs: dict[str, _OutputFunctions] = recorder.state.get(_STATE_KEY, {})
     span = recorder.enclosing()
     while span and span.id not in runs:
         span = recorder.find(span.parent_id)
     return runs[span.id] if span else None
 
 
-def _read_call(
-    span: Span, run: _Run, schema: Any, run_context: Any, args: Any, *_: Any, **__: Any
+def _read_output_call(
+    span: Span, run: _OutputFunctions, schema: Any, run_context: Any, args: Any, *_: Any, **__: Any
 ) -> None:
     # A function that takes one model is offered to the model with that model's fields.
     span.input = snapshot(args.get(schema.single_arg_name, args) if type(args) is dict else args)

@@ -1,12 +1,11 @@
 """Tools that the provider runs, which Pydantic AI calls native, as the provider itself had them.
 
-Pydantic AI gives like tools one name for all providers, and names an MCP call after its server. A
-check must find the same name here as on the wire, so each call and result is turned back into a
+Pydantic AI gives similar tools one name for all providers, and names an MCP call after its server.
+A check must find the same name here as on the wire, so each call and result is turned back into a
 part that ``heeler_payloads`` reads. Spans have only the arguments to tell the provider by.
 """
 
 from collections.abc import Callable
-from itertools import takewhile
 from typing import Any
 
 from heeler.plugin import parse_json
@@ -34,7 +33,7 @@ _OPENAI = {"code_execution": "code_interpreter"}
 _GOOGLE = {"web_search": "google_search", "web_fetch": "url_context"}
 _NAMES_BY_PROVIDER = {"openai": _OPENAI, "azure": _OPENAI, "google": _GOOGLE, "gcp": _GOOGLE}
 _TOOL_SEARCHES = {"regex": "tool_search_tool_regex", "bm25": "tool_search_tool_bm25"}
-_GROUNDING = {"queries", "urls"}
+_GROUNDING_ARGUMENTS = {"queries", "urls"}
 _NOT_ARGUMENTS = ("container_id", "language")
 _UNFINISHED = ("in_progress", "searching", "interpreting", "generating", "calling", "incomplete")
 
@@ -53,33 +52,42 @@ def is_unnamed(kind: str, arguments: Any, provider: str | None) -> bool:
 
 
 def searches_first(parts: list[Any], describe: Callable[[Any], tuple[Any, Any]]) -> list[Any]:
-    """Move Gemini's searches before the words that rest on them. Pydantic AI lists them after.
+    """Move Gemini's searches before the text that rests on them. Pydantic AI lists them after.
 
-    Words before a call only introduce it, so the reply would have no answer. ``describe`` gives
-    "text" or the kind of a native tool, and any arguments.
+    Text before a call is read as an introduction to it, so the reply would have no answer.
+    ``describe`` gives a part's kind ("text", or that of a native tool) and its arguments.
     """
 
     def is_search(part: Any) -> bool:
         kind, arguments = describe(part)
         fields = mapping(parse_json(arguments))
-        return kind in ("web_search", "file_search", "web_fetch") and fields.keys() <= _GROUNDING
+        return (
+            kind in ("web_search", "file_search", "web_fetch")
+            and fields.keys() <= _GROUNDING_ARGUMENTS
+        )
 
-    end = len(parts) - len(list(takewhile(is_search, reversed(parts))))
-    if end == len(parts):
+    searches_start = len(parts)
+    while searches_start and is_search(parts[searches_start - 1]):
+        searches_start -= 1
+    if searches_start == len(parts):
         return parts
-    start = end - len(list(takewhile(lambda p: describe(p)[0] == "text", reversed(parts[:end]))))
-    return [*parts[:start], *parts[end:], *parts[start:end]]
+    text_start = searches_start
+    while text_start and describe(parts[text_start - 1])[0] == "text":
+        text_start -= 1
+    return [*parts[:text_start], *parts[searches_start:], *parts[text_start:searches_start]]
 
 
 def call_parts(
     kind: str, arguments: Any, call_id: str | None, provider: str | None = None, details: Any = None
 ) -> list[Json]:
     """Return the call, or nothing if the provider only listed an MCP server's tools."""
-    fields, namespace = mapping(parse_json(arguments)), None
+    fields = mapping(parse_json(arguments))
+    namespace = None
     if kind.startswith(MCP) and fields.get("action") == "list_tools":
         return []
     if kind.startswith(MCP) and (name := label(fields, "tool_name")):
-        arguments, namespace = fields.get("tool_args") or {}, kind.partition(":")[2] or None
+        arguments = fields.get("tool_args") or {}
+        namespace = kind.partition(":")[2] or None
     else:
         marked = (name for key, name in _NAMES_BY_ARGUMENT.get(kind, {}).items() if key in fields)
         name = next(marked, None) or _TOOL_SEARCHES.get(str(first(details, "strategy")))

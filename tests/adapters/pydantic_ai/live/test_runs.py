@@ -14,7 +14,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 import heeler
 from adapters.pydantic_ai.live.drivers import VERSION, model_at, run
 from heeler.testing import SCENARIOS, Call, Reply, Tokens
-from heeler_pydantic_ai import _live_models as _models, _live_runs as _runs, _live_tools as _tools
+from heeler_pydantic_ai import _live_models, _live_runs, _live_tools
 
 Choice = SCENARIOS["structured"].output_type
 CHOICE = {"flight": "FR8342", "eur": 89}
@@ -258,11 +258,11 @@ def test_the_conversation_id_is_the_session(server):
 @pytest.mark.parametrize(
     ("module", "function"),
     [
-        (_models, "read_prompt"),
-        (_models, "read_response"),
-        (_tools, "_action"),
-        (_tools, "result_text"),
-        (_runs, "_read_ending"),
+        (_live_models, "read_prompt"),
+        (_live_models, "read_response"),
+        (_live_tools, "_action"),
+        (_live_tools, "result_text"),
+        (_live_runs, "_read_ending"),
     ],
 )
 def test_a_fault_in_the_hook_is_a_gap(server, monkeypatch, caplog, call, module, function):
