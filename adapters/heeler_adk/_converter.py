@@ -13,7 +13,7 @@ from heeler_adk._invocations import Invocation, to_run
 from heeler_payloads.values import Json, in_snake_case, label, listed, mapping
 
 _EVENT_KEYS = ("content", "actions", "error_code", "output")
-_LABELS = ("app_name", "user_id")
+_SESSION_LABELS = ("app_name", "user_id")
 _EVAL_SET = (
     "it is an ADK eval set, which says what should happen and not what did; give Heeler a saved "
     "session, or the results of `adk eval`"
@@ -24,18 +24,18 @@ class AdkConverter:
     """Google ADK's sessions and events, with keys in snake case or camel case."""
 
     def detect(self, sample: Sample) -> float:
-        return 0.9 if any(unwrap(value, _is_ours).found for value in sample.values) else 0.0
+        return 0.9 if any(unwrap(value, _is_adk).found for value in sample.values) else 0.0
 
     def split(self, source: Source) -> Iterator[tuple[str, Invocation]]:
         for file in source.files:
-            logged: dict[str | None, tuple[Json, list[Json]]] = {}
+            loose: dict[str | None, Json] = {}
             for record in file.records():
                 for item in record.items():
                     with item.guard():
-                        for session in _sessions_in(item, logged):
+                        for session in _sessions_in(item, loose):
                             yield from list(_invocations(session, item.id))
-            for session_id, (labels, events) in logged.items():
-                yield from _invocations(labels | {"id": session_id, "events": events}, record.id)
+            for session in loose.values():
+                yield from _invocations(session, record.id)
 
     def join(self, key: str, parts: list[Invocation]) -> Iterator[Run]:
         parts = sorted(parts, key=lambda part: part.session_id or "")
@@ -44,7 +44,7 @@ class AdkConverter:
                 yield run
 
 
-def _is_ours(value: Any) -> bool:
+def _is_adk(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(_is_event, value[:3]))
     keys = in_snake_case(value).keys()
@@ -59,36 +59,36 @@ def _is_event(value: Any) -> bool:
 def _is_session(value: Any) -> bool:
     fields = in_snake_case(value)
     return isinstance(fields.get("events"), list) and (
-        fields.keys() >= set(_LABELS) or any(map(_is_event, fields["events"][:3]))
+        fields.keys() >= set(_SESSION_LABELS) or any(map(_is_event, fields["events"][:3]))
     )
 
 
-def _sessions_in(record: Record, logged: dict[str | None, tuple[Json, list[Json]]]) -> list[Json]:
-    """Return a record's whole sessions, and add a lone event to those ``logged`` before it."""
-    wrapper = unwrap(record.value, _is_ours)
+def _sessions_in(record: Record, loose: dict[str | None, Json]) -> list[Json]:
+    """Return a record's whole sessions. An event by itself is added to its session in ``loose``."""
+    wrapper = unwrap(record.value, _is_adk)
     if not wrapper.found:
-        if not (logged and mapping(record.value).get("error")):
+        if not (loose and mapping(record.value).get("error")):
             raise HeelerError("it is neither a session nor an event of Google ADK")
         # The API server ends a stream in this way when the agent raises.
-        _, events = next(reversed(logged.values()))
-        events.append({"error_message": record.value["error"]})
+        latest = next(reversed(loose.values()))
+        latest["events"].append({"error_message": record.value["error"]})
     sessions = []
-    about = in_snake_case(wrapper.metadata) | in_snake_case(record.value)
-    session_id = label(about, "session_id")
+    around = in_snake_case(wrapper.metadata) | in_snake_case(record.value)
+    session_id = label(around, "session_id")
     for value in wrapper.found.values():
-        fields = in_snake_case(value)
         if isinstance(value, list):
-            sessions.append(about | {"id": session_id, "events": value})
+            sessions.append(around | {"id": session_id, "events": value})
         elif _is_event(value):
-            logged.setdefault(session_id, (about, []))[1].append(value)
+            session = loose.setdefault(session_id, around | {"id": session_id, "events": []})
+            session["events"].append(value)
         elif _is_session(value):
-            sessions.append(fields)
+            sessions.append(in_snake_case(value))
         else:
-            sessions += _evaluated(fields)
+            sessions += _evaluated_sessions(in_snake_case(value))
     return sessions
 
 
-def _evaluated(results: Json) -> list[Json]:
+def _evaluated_sessions(results: Json) -> list[Json]:
     cases = [in_snake_case(case) for case in listed(results.get("eval_case_results"))]
     if not cases:
         raise HeelerError(_EVAL_SET)
@@ -98,8 +98,11 @@ def _evaluated(results: Json) -> list[Json]:
 
 
 def _invocations(session: Json, fallback_id: str) -> Iterator[tuple[str, Invocation]]:
-    """An event that names no invocation, as one added by hand may not, goes with the one before."""
-    labels = {key: session[key] for key in (*_LABELS, "eval_id") if session.get(key)}
+    """Cut a session into invocations, each with its id.
+
+    An event that names none, as one added by hand may not, goes with the event before it.
+    """
+    labels = {key: session[key] for key in (*_SESSION_LABELS, "eval_id") if session.get(key)}
     events: list[Json] = []
     invocations: dict[str, Invocation] = {}
     key = fallback_id
@@ -117,7 +120,10 @@ def _invocations(session: Json, fallback_id: str) -> Iterator[tuple[str, Invocat
 
 
 def _merged(copies: list[Invocation]) -> Invocation:
-    """Each request to the API server returns only the new events of an invocation that resumes."""
+    """Merge the copies of an invocation.
+
+    For one that resumes, each request to the API server returns only the new events.
+    """
     if len(copies) == 1:
         return copies[0]
     events = {

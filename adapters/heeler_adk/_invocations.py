@@ -25,8 +25,8 @@ from heeler_payloads.values import Json, first, in_snake_case, label, listed, ma
 _CONFIRMATION = "adk_request_confirmation"
 _REQUESTS = (_CONFIRMATION, "adk_request_credential", "adk_request_input")
 _RESULT_KEYS = ("function_response", "code_execution_result")
-_MODEL_KEYS = ("usage_metadata", "finish_reason", "model_version")
-_NO_RESULT = (None, "", "null", "{}")
+_MODEL_CALL_KEYS = ("usage_metadata", "finish_reason", "model_version")
+_EMPTY_RESULTS = (None, "", "null", "{}")
 _AGENT_TOOL = (
     "the tool {!r} looks like an AgentTool, whose steps a session leaves out; export the run's "
     'spans, or attach the agent under sub_agents with mode="single_turn"'
@@ -35,6 +35,8 @@ _REMOTE_AGENT = "the agent {!r} ran on another server, which has its steps; expo
 
 
 class Invocation(NamedTuple):
+    """What ADK did in answer to one message of the user's."""
+
     session_id: str | None
     labels: Json
     earlier: list[Json]
@@ -47,7 +49,7 @@ class Invocation(NamedTuple):
 def to_run(key: str, invocation: Invocation) -> Run | None:
     """Return None for an invocation in which nothing was said, such as a change of state."""
     events = invocation.events
-    if not any(map(_says_something, events)):
+    if not any(map(_has_content, events)):
         return None
     authors = (label(event, "author") for event in events)
     name = next((author for author in authors if author not in (None, "user")), "agent")
@@ -71,13 +73,14 @@ class _RunBuilder:
         self.earlier = _whole_events(invocation.earlier)
         self.events = _whole_events(invocation.events)
         self.session = [*self.earlier, *self.events]
-        self.calls = {c.get("id"): c for e in self.session for c in _inner(e, "function_call")}
-        self.asked = {c.get("id") for e in self.events for c in _inner(e, "function_call")}
-        self.answered = {r.get("id") for e in self.events for r in _inner(e, "function_response")}
+        self.calls = {call.get("id"): call for call in _calls(*self.session)}
+        # These three are sets of the ids of calls.
+        self.asked = {call.get("id") for call in _calls(*self.events)}
+        self.answered = {result.get("id") for result in _results(*self.events)}
         self.long_running = {
-            i for e in self.session for i in listed(e.get("long_running_tool_ids"))
+            call_id for e in self.session for call_id in listed(e.get("long_running_tool_ids"))
         }
-        self.metered = {event.get("author") for event in self.session if "usage_metadata" in event}
+        self.agents_with_usage = {e.get("author") for e in self.session if "usage_metadata" in e}
         self.inline_agents: dict[str, Transcript] = {}
         """The sub-agents that ran as tools inside this session, by the id of the call."""
         self.has_output_tool = False
@@ -89,20 +92,21 @@ class _RunBuilder:
             self._note_requests(event)
             transcript = self._transcript_of(event)
             if self._is_model_call(event):
-                self._reply(event, transcript)
+                self._add_model_call(event, transcript)
             else:
-                self._hear(event, transcript)
+                self._add_message(event, transcript)
             if any(str(key).startswith("a2a:") for key in mapping(event.get("custom_metadata"))):
                 self.run.gaps["steps"] = _REMOTE_AGENT.format(event.get("author"))
-        self._end()
+        self._read_ending()
         for transcript in (*self.inline_agents.values(), self.main):
             transcript.close()
         self._report_agent_tools()
 
     def _transcript_of(self, event: Json) -> Transcript:
-        """A sub-agent that runs as a tool has a branch that ends in the id of the call.
+        """Return the transcript of the agent that wrote an event.
 
-        One that does not return in this invocation is speaking with the user.
+        A sub-agent that runs as a tool has a branch that ends in the id of the call. One that does
+        not return in this invocation is speaking with the user, and so shares the main transcript.
         """
         call_id = str(event.get("branch")).rpartition("@")[2]
         returns_here = call_id in self.calls and call_id in self.answered
@@ -114,41 +118,45 @@ class _RunBuilder:
         """Add a span that shows only that a tool ran. Its result is among the messages."""
         call = self.calls[call_id]
         span = Span(id=f"tool-{call_id}", kind="tool", name=call["name"], status="incomplete")
-        span.parent_id, span.call_id, span.input = self.root.id, call_id, call.get("args", {})
+        span.parent_id = self.root.id
+        span.call_id = call_id
+        span.input = call.get("args", {})
         self.run.spans.append(span)
         return span
 
     def _is_model_call(self, event: Json) -> bool:
-        if event.get("author") == "user" or _inner(event, "function_response"):
+        if event.get("author") == "user" or _results(event):
             return False
-        if event.get("partial") or any(key in event for key in _MODEL_KEYS):
+        if event.get("partial") or any(key in event for key in _MODEL_CALL_KEYS):
             return True
-        parts = _own_parts(event)
+        parts = _conversation_parts(event)
         if any("function_call" in part or "executable_code" in part for part in parts):
             return True
         # Words without usage, from an agent that otherwise reports it, are a callback's.
-        is_given = event.get("author") in self.metered or self.has_output_tool
-        return not is_given and any(part.keys().isdisjoint(_RESULT_KEYS) for part in parts)
+        is_from_callback = event.get("author") in self.agents_with_usage or self.has_output_tool
+        return not is_from_callback and any(part.keys().isdisjoint(_RESULT_KEYS) for part in parts)
 
-    def _reply(self, event: Json, transcript: Transcript) -> None:
-        candidate = event | {"content": {"parts": _own_parts(event)}}
+    def _add_model_call(self, event: Json, transcript: Transcript) -> None:
+        candidate = event | {"content": {"parts": _conversation_parts(event)}}
         call = transcript.reply(candidate | {"candidates": [candidate]})
         if call.usage and (written := event.get("cache_creation_token_count")):
             call.usage.cache_write_tokens = written
         if error := _error(event):
-            call.status, call.error = "error", error
+            call.status = "error"
+            call.error = error
         elif event.get("partial"):
-            call.status, call.gaps["steps"] = "incomplete", CUT_OFF_GAP
+            call.status = "incomplete"
+            call.gaps["steps"] = CUT_OFF_GAP
         for message in call.output_messages or ():
             if message.role == "assistant":
                 message.name = label(event, "author")
             for request in message.tool_calls:
                 ends_task = request.name == "finish_task" and "isolation_scope" in event
                 if request.name == "set_model_response" or ends_task:
-                    self._note(OUTPUT_TOOL, request.id)
+                    self._add_event(OUTPUT_TOOL, request.id)
                     self.has_output_tool = True
 
-    def _hear(self, event: Json, transcript: Transcript) -> None:
+    def _add_message(self, event: Json, transcript: Transcript) -> None:
         reading = self._read(event)
         for result in reading.messages:
             has_run = event.get("author") != "user" and result.status not in ("denied", "running")
@@ -159,7 +167,7 @@ class _RunBuilder:
 
     def _read(self, event: Json) -> Reading:
         is_user = event.get("author") == "user"
-        content = {"role": "user" if is_user else "model", "parts": _own_parts(event)}
+        content = {"role": "user" if is_user else "model", "parts": _conversation_parts(event)}
         reading = read_messages([content] if content["parts"] else [])
         waiting = mapping(_actions(event).get("requested_tool_confirmations"))
         for message in reading.messages:
@@ -170,33 +178,35 @@ class _RunBuilder:
         return reading
 
     def _note_requests(self, event: Json) -> None:
-        for request in _inner(event, "function_call"):
+        """Record the framework's requests to the client, and a person's answers to them."""
+        for request in _calls(event):
             if request.get("name") in _REQUESTS:
-                self._note(PENDING, _subject_of(request))
-        for answer in _inner(event, "function_response"):
+                self._add_event(PENDING, _requested_call_id(request))
+        for answer in _results(event):
             if answer.get("name") == _CONFIRMATION:
                 decision = mapping(answer.get("response"))
                 # The web page sends the decision as a string of JSON.
                 decision = mapping(parse_json(decision.get("response"))) or decision
-                subject = _subject_of(self.calls.get(answer.get("id"), {}))
-                self._note(APPROVAL, subject, approved=decision.get("confirmed") is True)
+                subject = _requested_call_id(self.calls.get(answer.get("id"), {}))
+                self._add_event(APPROVAL, subject, approved=decision.get("confirmed") is True)
 
-    def _note(self, event: str, call_id: str | None, **more: Any) -> None:
+    def _add_event(self, event: str, call_id: str | None, **more: Any) -> None:
         if call_id is not None and call_id in self.calls:
             about = {"name": self.calls[call_id].get("name"), "id": call_id}
             self.root.events.append(Event(event, about | more))
 
-    def _end(self) -> None:
+    def _read_ending(self) -> None:
         """Say how the invocation ended, and what it answered where no model call shows that."""
-        last = next(filter(_says_something, reversed(self.events)))
+        last = next(filter(_has_content, reversed(self.events)))
         unanswered = (self.asked & self.long_running) - self.answered
         for call_id in unanswered:
-            self._note(PENDING, call_id)
+            self._add_event(PENDING, call_id)
         if error := _error(last):
-            self.root.status, self.root.error = "error", error
+            self.root.status = "error"
+            self.root.error = error
         elif unanswered:
             self.root.status = "paused"
-        elif (answer := self._answer_beside_models(last)) is not None:
+        elif (answer := self._answer_without_model(last)) is not None:
             self.root.output = answer
             self.main.hear_messages([Message("assistant", answer)])
         elif last.get("author") == "user":
@@ -204,27 +214,31 @@ class _RunBuilder:
         elif not self.main.calls:
             self.root.output = "".join(str(part.get("text", "")) for part in _parts(last))
 
-    def _answer_beside_models(self, last: Json) -> str | None:
-        """A workflow's last node may give the answer, and so may a tool that ends the turn."""
+    def _answer_without_model(self, last: Json) -> str | None:
+        """Return the answer if a workflow's last node gave it, or a tool that ends the turn."""
         if "output" in last:
             return None if self._is_model_call(last) else as_text(last["output"])
-        if not (_actions(last).get("skip_summarization") and _inner(last, "function_response")):
+        if not (_actions(last).get("skip_summarization") and _results(last)):
             return None
         # A tool such as exit_loop returns nothing, which leaves the answer as it was last said.
-        said = (m for m in reversed(self.main.reading.messages) if m.role != "user")
-        replies = (m for m in said if m.role == "assistant" and not m.tool_calls)
-        result = self.main.reading.messages[-1].content
-        return next((m.content for m in replies), None) if result in _NO_RESULT else result
+        messages = self.main.reading.messages
+        if messages[-1].content not in _EMPTY_RESULTS:
+            return messages[-1].content
+        replies = (m for m in reversed(messages) if m.role == "assistant" and not m.tool_calls)
+        return next((reply.content for reply in replies), None)
 
     def _report_agent_tools(self) -> None:
-        """An AgentTool is named after its agent, and takes ``request`` unless it has a schema."""
-        here = {event.get("author") for event in self.events}
+        """Report each call that looks like an AgentTool's.
+
+        An AgentTool is named after its agent, and takes ``request`` unless it has a schema.
+        """
+        authors_here = {event.get("author") for event in self.events}
         agents = {event.get("author") for event in self.session}
-        for call in (call for event in self.events for call in _inner(event, "function_call")):
+        for call in _calls(*self.events):
             arguments = mapping(call.get("args"))
             takes_request = len(arguments) == 1 and isinstance(arguments.get("request"), str)
             is_agent = call.get("name") in agents or takes_request
-            if is_agent and call.get("name") not in here:
+            if is_agent and call.get("name") not in authors_here:
                 self.run.gaps["steps"] = _AGENT_TOOL.format(call.get("name"))
 
 
@@ -248,7 +262,7 @@ def _whole_events(events: list[Json]) -> list[Json]:
 
 
 def _is_same_reply(event: Json, following: Json) -> bool:
-    """A later call by the same agent would have had a longer prompt."""
+    """Say whether two events are of one model call. A later call would have a longer prompt."""
     prompt = in_snake_case(event.get("usage_metadata")).get("prompt_token_count")
     return (
         bool(prompt)
@@ -257,18 +271,18 @@ def _is_same_reply(event: Json, following: Json) -> bool:
     )
 
 
-def _says_something(event: Json) -> bool:
+def _has_content(event: Json) -> bool:
     return bool(_parts(event) or _error(event)) or "output" in event or "finish_reason" in event
 
 
 def _parts(event: Json) -> list[Json]:
-    """A live session has what was spoken as a transcription, in place of content."""
+    """Return an event's parts. A live session has a transcription in place of content."""
     parts = listed(mapping(parse_json(event.get("content"))).get("parts"))
     spoken = label(first(event, "input_transcription", "output_transcription"), "text")
     return [in_snake_case(part) for part in parts] or ([{"text": spoken}] if spoken else [])
 
 
-def _own_parts(event: Json) -> list[Json]:
+def _conversation_parts(event: Json) -> list[Json]:
     """Return the parts of the conversation itself, without the framework's requests."""
     return [
         part
@@ -277,8 +291,14 @@ def _own_parts(event: Json) -> list[Json]:
     ]
 
 
-def _inner(event: Json, key: str) -> list[Json]:
-    return [in_snake_case(part[key]) for part in _parts(event) if key in part]
+def _calls(*events: Json) -> list[Json]:
+    parts = (part for event in events for part in _parts(event))
+    return [in_snake_case(part["function_call"]) for part in parts if "function_call" in part]
+
+
+def _results(*events: Json) -> list[Json]:
+    parts = (part for event in events for part in _parts(event))
+    return [in_snake_case(p["function_response"]) for p in parts if "function_response" in p]
 
 
 def _actions(event: Json) -> Json:
@@ -286,14 +306,14 @@ def _actions(event: Json) -> Json:
 
 
 def _error(event: Json) -> str | None:
-    """A reply that was cut short has an error code too, which is its finish reason."""
+    """Return an event's error. An error code that only repeats a reply's finish reason is none."""
     code = label(event, "error_code")
     if code and code == label(event, "finish_reason") and _parts(event):
         return None
     return ": ".join(filter(None, (code, label(event, "error_message")))) or None
 
 
-def _subject_of(request: Json) -> str | None:
+def _requested_call_id(request: Json) -> str | None:
     """Return the id of the call that one of the framework's requests is about."""
     about = in_snake_case(request.get("args"))
     return label(about.get("original_function_call"), "id") or label(about, "function_call_id")

@@ -1,4 +1,8 @@
-"""The converter for Claude Code's logs, and for any other log of Anthropic's messages."""
+"""The converter for Claude Code's logs, and for any other log of Anthropic's messages.
+
+A session may be spread over several files, since each sub-agent has its own. So lines are keyed by
+their session, and its runs are built once every file has been read.
+"""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -8,7 +12,7 @@ from heeler.plugin import File, Record, Run, Sample, Source
 from heeler_anthropic._lines import (
     Line,
     is_agent_line,
-    is_claude_codes,
+    is_from_claude_code,
     lines_in,
     read_line,
     unwrap_lines,
@@ -27,14 +31,14 @@ class AnthropicConverter:
     def detect(self, sample: Sample) -> float:
         if any(map(is_span_export, sample.values)):
             return 0.0
-        if any(is_claude_codes(line) for value in sample.values for line in lines_in(value)):
+        if any(is_from_claude_code(line) for value in sample.values for line in lines_in(value)):
             return 0.71
         return 0.7 if provider_of(sample) == "anthropic" else 0.0
 
     def split(self, source: Source) -> Iterator[tuple[str, _Part]]:
         others = []
         for file in source.files:
-            if _is_an_agents(file):
+            if _is_agent_log(file):
                 yield from _split(file)
             else:
                 others.append(file)
@@ -47,24 +51,29 @@ class AnthropicConverter:
             yield from agent_runs(lines, {})
 
 
-def _is_an_agents(file: File) -> bool:
+def _is_agent_log(file: File) -> bool:
     records = (item.value for document in file.records() for item in document.items())
     found = list(map(lines_in, islice(records, _FIRST_RECORDS)))
-    return all(found) or any(is_claude_codes(line) for lines in found for line in lines)
+    return all(found) or any(is_from_claude_code(line) for lines in found for line in lines)
 
 
 def _split(file: File) -> Iterator[tuple[str, _Part]]:
     """Yield each line under its session, which may go on in other files, such as a sub-agent's."""
-    sessions = _Sessions()
+    sessions = _SessionAssigner()
     for document in file.records():
         is_one_log = isinstance(document.value, list) and any(map(is_agent_line, document.value))
         for record in [document] if is_one_log else document.items():
-            if isinstance(record.value, list) or unwrap_lines(record.value).found.keys() - {""}:
+            if _holds_many_lines(record.value):
                 yield from ((record.id, run) for run in record.runs(_whole_runs))
             else:
                 with record.guard():
                     yield from sessions.add(read_line(record.value, record.id))
-    yield from sessions.rest()
+    yield from sessions.without_session()
+
+
+def _holds_many_lines(value: Any) -> bool:
+    """Tell a list of lines, or a user's record around one, from a single line."""
+    return isinstance(value, list) or any(path != "" for path in unwrap_lines(value).found)
 
 
 def _whole_runs(record: Record) -> Iterator[Run]:
@@ -74,23 +83,23 @@ def _whole_runs(record: Record) -> Iterator[Run]:
     return agent_runs([read_line(line, record.id, strict=False) for line in lines], metadata)
 
 
-class _Sessions:
-    """A line that names no session is of the one before it, or else of the first after it."""
+class _SessionAssigner:
+    """Keys lines by session. One that names none goes with the line before, or else after."""
 
     def __init__(self) -> None:
         self._latest: Line | None = None
         self._session: str | None = None
-        self._unplaced: list[Line] = []
+        self._unassigned: list[Line] = []
 
     def add(self, line: Line) -> Iterator[tuple[str, Line]]:
         if self._latest and not line.message and line.session in (None, self._session):
             line.time = line.time or self._latest.time
         self._latest = line
         self._session = line.session or self._session
-        self._unplaced.append(line)
+        self._unassigned.append(line)
         if self._session:
-            yield from ((f"session {self._session}", line) for line in self._unplaced)
-            self._unplaced = []
+            yield from ((f"session {self._session}", line) for line in self._unassigned)
+            self._unassigned = []
 
-    def rest(self) -> Iterator[tuple[str, Line]]:
-        return ((self._unplaced[0].id, line) for line in self._unplaced)
+    def without_session(self) -> Iterator[tuple[str, Line]]:
+        return ((self._unassigned[0].id, line) for line in self._unassigned)

@@ -13,21 +13,31 @@ from heeler.plugin import ToolRequest, Unwrapped, unwrap
 from heeler_payloads import anthropic, is_conversation, is_message, read_messages
 from heeler_payloads.values import Json, first, label, listed, mapping, time_of
 
-_BOOKKEEPING = (
+_BOOKKEEPING_TYPES = (
     "api-request", "attachment", "call-started", "control_", "file-history-", "progress",
     "queue-operation", "stream_event", "summary", "tool_progress", "tool_use_summary", "tools-used",
 )  # fmt: skip
-_OWN_KEYS = (
+_CLAUDE_CODE_KEYS = (
     "parentUuid", "leafUuid", "isSidechain", "parent_tool_use_id", "num_turns",
     "claude_code_version", "permissionMode",
 )  # fmt: skip
-_OWN_TYPES = ("queue-operation", "file-history-snapshot", "api-request-route")
-_OBJECT_FIELDS = ("parent_tool_use_id", "uuid", "model")
-# Claude Code sends these in the user's name, but no person wrote them.
-_NOT_THE_USERS = ("isMeta", "isCompactSummary", "isSynthetic")
-_BULKY = ("message", "content", "attachment", "rendered", "shape", "event", "data", "snapshot")
+_CLAUDE_CODE_TYPES = ("queue-operation", "file-history-snapshot", "api-request-route")
+_SDK_OBJECT_FIELDS = ("parent_tool_use_id", "uuid", "model")
+# These mark a message that Claude Code sent in the user's role, but no person wrote.
+_SYNTHETIC_FLAGS = ("isMeta", "isCompactSummary", "isSynthetic")
+# These are large, and are left out of a line's ``fields``.
+_CONTENT_FIELDS = (
+    "message",
+    "content",
+    "attachment",
+    "rendered",
+    "shape",
+    "event",
+    "data",
+    "snapshot",
+)
 DELEGATING_TOOLS = ("Agent", "Task")
-"""Two names of one tool."""
+"""The new and the old name of the tool that starts a sub-agent."""
 
 
 @dataclass
@@ -60,17 +70,21 @@ def is_agent_line(value: Any) -> bool:
     if "subtype" in value:
         return not value.keys().isdisjoint(("num_turns", "data", "session_id", "sessionId"))
     if (kind := label(value, "type")) is None:
-        return "content" in value and not value.keys().isdisjoint(_OBJECT_FIELDS)
+        return "content" in value and not value.keys().isdisjoint(_SDK_OBJECT_FIELDS)
     if kind in ("user", "assistant"):
         return "message" in value or "content" in value
-    return kind.startswith(_BOOKKEEPING) or _is_new_bookkeeping(kind, value)
+    return kind.startswith(_BOOKKEEPING_TYPES) or _is_new_bookkeeping(kind, value)
 
 
-def is_claude_codes(line: Json) -> bool:
+def is_from_claude_code(line: Json) -> bool:
     """Say whether a line has something that no other format has."""
     fields = line | mapping(line.get("data"))
     has_response = anthropic.reply_in(mapping(line.get("message"))) is not None
-    return has_response or line.get("type") in _OWN_TYPES or not fields.keys().isdisjoint(_OWN_KEYS)
+    return (
+        has_response
+        or line.get("type") in _CLAUDE_CODE_TYPES
+        or not fields.keys().isdisjoint(_CLAUDE_CODE_KEYS)
+    )
 
 
 def unwrap_lines(record: Any) -> Unwrapped:
@@ -95,9 +109,9 @@ def read_line(value: Any, line_id: str, *, strict: bool = True) -> Line:
         return Line(line_id, None, is_unknown=True)
     if "subtype" in value:  # the SDK's objects keep the line itself under this key
         value = mapping(value.get("data")) | value
-    fields = {key: item for key, item in value.items() if key not in _BULKY}
+    fields = {key: item for key, item in value.items() if key not in _CONTENT_FIELDS}
     message = _message_in(value)
-    if message and message["role"] == "user" and any(map(fields.get, _NOT_THE_USERS)):
+    if message and message["role"] == "user" and any(map(fields.get, _SYNTHETIC_FLAGS)):
         message = message | {"role": "system"}
     time = time_of(label(value, "timestamp", "written_at"))
     session = label(value, "sessionId", "session_id") or label(value.get("data"), "session_id")
@@ -115,8 +129,8 @@ def in_order(lines: list[Line]) -> list[Line]:
         known.fields = line.fields | known.fields
     kept = list(once.values())
     if all(line.time for line in kept if line.message or line.is_result):
-        never = datetime.min.replace(tzinfo=UTC)
-        kept.sort(key=lambda line: line.time or never)
+        earliest = datetime.min.replace(tzinfo=UTC)
+        kept.sort(key=lambda line: line.time or earliest)
     return kept
 
 
@@ -132,7 +146,8 @@ def whole_messages(lines: list[Line]) -> list[Line]:
             reply.message = anthropic.extended(reply.message, line.message)
         else:
             whole.append(replace(line))
-            reply = whole[-1] if line.is_reply else reply
+            if line.is_reply:
+                reply = whole[-1]
     return whole
 
 
@@ -140,7 +155,8 @@ class SubAgents:
     """Sorts a run's lines into the main conversation and those of its sub-agents.
 
     A stream names the call that started each line's agent. A session file names the agent, and the
-    call's result names it too. An old one names neither, so there the prompt tells.
+    call's result names it too. An old file names neither, so there the agent is found by its
+    prompt.
     """
 
     def __init__(self, lines: list[Line]) -> None:
@@ -150,29 +166,29 @@ class SubAgents:
             self._note_report(line)
         call_of = {label(report, "agentId"): call for call, report in self._reports.items()}
         self._threads: dict[str | None, list[Line]] = {}
+        """Each agent's lines, by the id of its call if that is known. None is the main agent."""
         thread_of_line: dict[str | None, str | None] = {}
         for line in lines:
             thread = _thread_of(line.fields, thread_of_line)
             thread_of_line[label(line.fields, "uuid") or ""] = thread
             if line.message:
-                self._threads.setdefault(thread and call_of.get(thread, thread), []).append(line)
+                key = call_of.get(thread, thread) if thread else None
+                self._threads.setdefault(key, []).append(line)
         self._by_prompt: dict[str | None, list[str]] = {}
         for thread, own in self._threads.items():
             if thread and (prompt := label(own[0].first_block, "text")):
                 self._by_prompt.setdefault(prompt, []).append(thread)
 
     def take_main(self) -> list[Line]:
-        """A sub-agent's file may be read alone."""
+        """Return the main agent's lines, or a sub-agent's if its file is read alone."""
         main = None if None in self._threads else next(iter(self._threads), None)
         return self._threads.pop(main, [])
 
     def take(self, request: ToolRequest) -> list[Line] | None:
         """Return the lines of the agent that a call started, or None if it started none."""
         prompt = label(request.arguments, "prompt")
-        alike = (
-            thread for thread in self._by_prompt.get(prompt, ()) if thread not in self._reports
-        )
-        for thread in (request.id, *alike):
+        same_prompt = [t for t in self._by_prompt.get(prompt, ()) if t not in self._reports]
+        for thread in (request.id, *same_prompt):
             if thread and thread in self._threads:
                 return self._threads.pop(thread)
         delegates = request.name in DELEGATING_TOOLS and prompt is not None
@@ -188,12 +204,12 @@ class SubAgents:
         has_answered = lines[-1].is_reply and not _count_calls(lines[-1:])
         return report.get("status") == "async_launched" and not has_answered
 
-    def are_left_over(self) -> bool:
+    def have_unclaimed_calls(self) -> bool:
         """Say whether an agent that no call started has used tools."""
         return any(map(_count_calls, self._threads.values()))
 
     def _note_report(self, line: Line) -> None:
-        """A call's result has a report beside it. A stream also tells of each task."""
+        """Note what a line says of a sub-agent: a report beside a result, or a stream's event."""
         fields = line.fields
         report = mapping(first(fields, "toolUseResult", "tool_use_result"))
         call_id = label(fields, "tool_use_id")
@@ -206,7 +222,11 @@ class SubAgents:
 
 
 def _thread_of(fields: Json, thread_of_line: dict[str | None, str | None]) -> str | None:
-    """Old session files only mark a sub-agent's lines, which each name the line before."""
+    """Return an id for the sub-agent that wrote a line, or None for the main agent.
+
+    Old session files only flag a sub-agent's lines, so there a line goes with the one that it
+    follows.
+    """
     if not fields.get("isSidechain") or fields.get("parent_tool_use_id"):
         return label(fields, "parent_tool_use_id")
     before = thread_of_line.get(label(fields, "parentUuid"))
@@ -219,7 +239,7 @@ def _count_calls(lines: list[Line]) -> int:
 
 
 def _is_new_bookkeeping(kind: str, value: Json) -> bool:
-    """Each release adds kinds of line. One that may be a step is not passed over."""
+    """Recognise a type of line that a later release added, if it cannot be a step."""
     in_session = "sessionId" in value or {"uuid", "session_id"} <= value.keys()
     if not in_session or "tool" in kind or "call" in kind:
         return False

@@ -16,10 +16,10 @@ from heeler_payloads.usage import amount
 from heeler_payloads.values import Json, first, label, listed, mapping, objects
 
 _REFUSAL = "The user doesn't want to proceed with this tool use"
-_LOST = "the log refers to lines that it does not have; pass all of it"
-_UNKNOWN = "the log has a line that is not a message, and may be a step; upgrade Heeler"
+_LOST_LINES = "the log refers to lines that it does not have; pass all of it"
+_UNKNOWN_LINE = "the log has a line that is not a message, and may be a step; upgrade Heeler"
 _NO_SUB_AGENT = "a sub-agent's steps are in a file of their own; pass the folder of the session"
-_SUMMED = (
+_TOTALS = (
     "inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens",
     "webSearchRequests", "costUSD",
 )  # fmt: skip
@@ -40,22 +40,24 @@ def agent_runs(lines: list[Line], metadata: Json) -> Iterator[Run]:
         run = new_run(dict(metadata), label(result, "uuid") or session or lines[0].id)
         run.session_id = session or run.session_id
         run.spans[0].tools_offered = offered
-        _Reader(run, turn).read()
+        _RunBuilder(run, turn).build()
         times = [line.time for line in turn if line.message and line.time]
         if result:
             _apply_result(run, result, previous)
         elif len(times) > 1:
-            run.spans[0].started_at, run.spans[0].ended_at = min(times), max(times)
+            run.spans[0].started_at = min(times)
+            run.spans[0].ended_at = max(times)
         if is_stream and not result:
             run.spans[0].status = "incomplete"
             run.gaps["steps"] = "the stream has no result line, so it is cut off; log all of it"
         if any(line.is_unknown for line in lines):
-            run.gaps["steps"] = _UNKNOWN
+            run.gaps["steps"] = _UNKNOWN_LINE
         previous = result
         yield run
 
 
 def _turns(lines: list[Line]) -> Iterator[list[Line]]:
+    """Cut a session's lines after each result line."""
     start = 0
     for end, line in enumerate(lines, 1):
         if line.is_result or end == len(lines):
@@ -64,7 +66,10 @@ def _turns(lines: list[Line]) -> Iterator[list[Line]]:
 
 
 def _tools_offered(lines: list[Line]) -> list[str]:
-    """The line that opens a stream lists the tool for sub-agents by another name than it has."""
+    """Return the tools that a stream's first line lists.
+
+    It lists the tool for sub-agents by another name than calls use, so both names are returned.
+    """
     openings = (line.fields for line in lines if line.fields.get("subtype") == "init")
     names = [name for opening in openings for name in tool_names(opening.get("tools"))]
     if any(name in DELEGATING_TOOLS for name in names):
@@ -72,7 +77,7 @@ def _tools_offered(lines: list[Line]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-class _Reader:
+class _RunBuilder:
     """Adds the spans of one run: its model calls, its tools, and the sub-agents under those."""
 
     def __init__(self, run: Run, lines: list[Line]) -> None:
@@ -82,31 +87,31 @@ class _Reader:
         self._denied = _denied_calls(lines)
         self._tools: dict[str | None, Span] = {}
 
-    def read(self) -> None:
+    def build(self) -> None:
         run = self._run
-        self._follow(run.spans[0], self._sub_agents.take_main())
+        self._add_conversation(run.spans[0], self._sub_agents.take_main())
         calls = [span for span in run.spans if span.kind == "llm"]
         for call in calls:
             call.provider = "anthropic"
         if calls and calls[0].input_messages is None:
             run.gaps["input"] = "the stream leaves out the prompt; pass the session's file with it"
-        if self._sub_agents.are_left_over():
+        if self._sub_agents.have_unclaimed_calls():
             run.gaps["steps"] = (
                 "the log has a sub-agent's steps, but not the call that started it; pass all of it"
             )
         started = {label(line.fields, "toolUseId") for line in self._lines} - {None}
         if not started <= self._tools.keys() or self._lacks_opening():
-            run.gaps["steps"] = _LOST
+            run.gaps["steps"] = _LOST_LINES
 
     def _lacks_opening(self) -> bool:
-        """Each line of a session file names the one before it, and the user speaks first."""
+        """Say whether the first message is a reply that follows a line which is not here."""
         opening = next((line for line in self._lines if line.message), None)
         if opening is None or not opening.is_reply:
             return False
         present = {label(line.fields, "uuid") for line in self._lines}
         return label(opening.fields, "parentUuid") not in {None, *present}
 
-    def _follow(self, parent: Span, lines: list[Line]) -> None:
+    def _add_conversation(self, parent: Span, lines: list[Line]) -> None:
         transcript = Transcript(self._run, parent)
         for line in whole_messages(lines):
             message = mapping(line.message)
@@ -116,7 +121,7 @@ class _Reader:
                 call = transcript.add_call()
                 call.status = "error"
                 call.error = label(line.first_block, "text") or "the request failed"
-            elif message.get("model") != "<synthetic>":  # Claude Code's own words are no reply
+            elif message.get("model") != "<synthetic>":  # Claude Code wrote that, and no model
                 self._start_tools(transcript.reply(_with_known_usage(message)))
         if transcript.reading.fault:
             raise HeelerError(transcript.reading.fault)
@@ -131,7 +136,9 @@ class _Reader:
     def _start_tool(self, call: Span, request: ToolRequest) -> None:
         spans = self._run.spans
         tool = Span(id=f"tool-{len(spans)}", kind="tool", name=request.name, status="incomplete")
-        tool.parent_id, tool.call_id, tool.input = call.parent_id, request.id, request.arguments
+        tool.parent_id = call.parent_id
+        tool.call_id = request.id
+        tool.input = request.arguments
         spans.append(tool)
         self._tools[request.id] = tool
         if request.name == "StructuredOutput":
@@ -146,7 +153,7 @@ class _Reader:
         name = label(request.arguments, "subagent_type") or "sub-agent"
         agent = Span(id=f"agent-{len(spans)}", kind="agent", name=name, parent_id=tool.id)
         spans.append(agent)
-        self._follow(agent, lines)
+        self._add_conversation(agent, lines)
         if not lines or not lines[-1].is_reply:
             # Its last model call is not in the log, and neither is that call's usage.
             spans.append(Span(id=f"call-{len(spans)}", kind="llm", name="chat", parent_id=agent.id))
@@ -163,14 +170,15 @@ class _Reader:
             if result.status == "error" and (is_refusal or result.tool_call_id in self._denied):
                 result.status = "denied"
             if tool := self._tools.get(result.tool_call_id):
-                tool.status, tool.output = result.status, result.content
+                tool.status = result.status
+                tool.output = result.content
                 tool.error = result.content if tool.status == "error" else None
             else:
-                self._run.gaps["steps"] = _LOST
+                self._run.gaps["steps"] = _LOST_LINES
 
 
 def _with_known_usage(reply: Json) -> Json:
-    """A line that was written before its reply ended has a placeholder for the output count."""
+    """Drop the output count of a line written before its reply ended, which is a placeholder."""
     if reply.get("stop_reason") or not isinstance(reply.get("usage"), dict):
         return reply
     return reply | {"stop_reason": None, "usage": reply["usage"] | {"output_tokens": None}}
@@ -189,13 +197,15 @@ def _denied_calls(lines: list[Line]) -> set[str | None]:
 
 
 def _apply_result(run: Run, result: Json, previous: Json) -> None:
-    """``previous`` is the result of the session's run before this one, or is empty."""
-    root, subtype = run.spans[0], label(result, "subtype") or ""
+    """Set a run's answer, error and totals. ``previous`` is the result before it, or is empty."""
+    root = run.spans[0]
+    subtype = label(result, "subtype") or ""
     answer = first(result, "structured_output", "result")
     root.finish_reason = label(result, "stop_reason")  # a stream's replies do not have theirs
     if result.get("is_error") or subtype.startswith("error"):
         errors = "; ".join(map(as_text, listed(result.get("errors"))))
-        root.status, root.error = "error", errors or label(result, "result") or subtype
+        root.status = "error"
+        root.error = errors or label(result, "result") or subtype
     elif str(result.get("terminal_reason")).startswith("aborted"):
         root.status = "incomplete"
     elif answer not in (None, ""):
@@ -219,10 +229,12 @@ def _usage(result: Json, previous: Json, *, has_delegated: bool) -> Usage | None
     those, but in newer releases they go on from the session's earlier runs.
     """
     own = read_usage(result.get("usage"))
-    spent, before = _spent(result), _spent(previous)
+    own_output = own.output_tokens if own and own.output_tokens else 1
+    spent = _totals(result)
+    before = _totals(previous)
     if since := result.get("model_usage_since_last_result"):
         spent = _sums(since)
-    elif spent["outputTokens"] >= before["outputTokens"] + ((own and own.output_tokens) or 1):
+    elif spent["outputTokens"] - before["outputTokens"] >= own_output:  # they are running totals
         spent = {key: spent[key] - before[key] for key in spent}
     usage = read_usage(spent) if has_delegated else own
     if usage:
@@ -230,11 +242,11 @@ def _usage(result: Json, previous: Json, *, has_delegated: bool) -> Usage | None
     return usage
 
 
-def _spent(result: Json) -> dict[str, float]:
+def _totals(result: Json) -> dict[str, float]:
     by_model = result.get("modelUsage") or result.get("model_usage")
     return _sums(by_model) | {"costUSD": amount(result.get("total_cost_usd")) or 0}
 
 
 def _sums(by_model: Any) -> dict[str, float]:
     entries = objects(list(mapping(by_model).values()))
-    return {key: sum(amount(entry.get(key)) or 0 for entry in entries) for key in _SUMMED}
+    return {key: sum(amount(entry.get(key)) or 0 for entry in entries) for key in _TOTALS}

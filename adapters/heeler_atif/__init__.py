@@ -1,1 +1,1 @@
-"""ATIF, the Agent Trajectory Interchange Format that Harbor writes."""
+"""Reads ATIF, the Agent Trajectory Interchange Format that Harbor writes, in ``_converter``."""

@@ -1,7 +1,8 @@
-"""Codex's rollout files, each of which is one thread. Each turn of it is a run.
+"""Codex's rollout files, each of which is one thread. Each turn of a thread is a run.
 
-A rollout has the Responses API's items, between events that say what became of them. A sub-agent
-is a thread with a file of its own, whose turns go inside the call that set it to work.
+A rollout has the Responses API's items, between events that say what became of them. A sub-agent is
+a thread with a file of its own, whose turns go inside the call that set it to work. ``Thread`` cuts
+a file into turns and model calls, and ``runs_of`` makes their spans.
 """
 
 import re
@@ -25,26 +26,31 @@ from heeler_payloads.values import Json, first, label, listed, mapping, objects,
 
 _STARTS = ("task_started", "turn_started")
 _ENDS = ("task_complete", "turn_complete", "turn_aborted")
-_NO_CONVERSATION = ("compaction_summary", "context_compaction", "ghost_snapshot")
+_IGNORED_ITEMS = ("compaction_summary", "context_compaction", "ghost_snapshot")
 _THREAD_KEYS = ("agent_thread_id", "new_thread_id", "receiver_thread_id")
 # Codex gives the model its surroundings and its instructions in the user's role.
-_CONTEXT = re.compile(r"\s*(?:# AGENTS\.md instructions.*|<([\w ]+)[^>]*>.*</\1>\s*)", re.DOTALL)
-_PROCESS = re.compile(r"running with (?:session|cell) ID (\w+)")
+_INJECTED_CONTEXT = re.compile(
+    r"\s*(?:# AGENTS\.md instructions.*|<([\w ]+)[^>]*>.*</\1>\s*)", re.DOTALL
+)
+_RUNNING_PROCESS = re.compile(r"running with (?:session|cell) ID (\w+)")
+# A call such as tools.search(...), or tools[...], whose name cannot be read.
 _TOOL_IN_PROGRAM = re.compile(r"\btools(?:\.(\w+)\s*\(|\[)")
 _RESULT_STATUSES: dict[str, ResultStatus] = {"ok": "ok", "error": "error", "denied": "denied"}
 
 
 @dataclass
-class _Exchange:
+class _ModelCall:
     """One request to the model: what was new in it, the reply, and what Codex then ran."""
 
-    heard: list[Json] = field(default_factory=list)
-    said: list[Json] = field(default_factory=list)
+    prompt: list[Json] = field(default_factory=list)
+    reply: list[Json] = field(default_factory=list)
     step_ids: list[Any] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class _Turn:
+    """One turn of a thread: from the user's message to the end of Codex's work on it."""
+
     id: str
     started_at: datetime | None
     is_inherited: bool
@@ -53,7 +59,7 @@ class _Turn:
     ended_at: datetime | None = None
     ending: Json = field(default_factory=dict)
     model: str | None = None
-    exchanges: list[_Exchange] = field(default_factory=lambda: [_Exchange()])
+    model_calls: list[_ModelCall] = field(default_factory=lambda: [_ModelCall()])
     results: list[Json] = field(default_factory=list)
     """What has come since the latest reply began, and so belongs to the next request."""
     usage_records: list[Any] = field(default_factory=list)
@@ -64,20 +70,23 @@ class _Turn:
     """What replaced the conversation so far, if Codex compacted it."""
 
     @property
-    def heard(self) -> list[Json]:
+    def client_items(self) -> list[Json]:
         """Every item that is not the model's own."""
-        return [*(item for exchange in self.exchanges for item in exchange.heard), *self.results]
+        return [item for call in self.model_calls for item in call.prompt] + self.results
 
     @property
     def was_asked(self) -> bool:
-        return any(item.get("role") == "user" for item in self.heard)
+        return any(item.get("role") == "user" for item in self.client_items)
 
     @property
-    def is_a_run(self) -> bool:
-        """A turn in which the user only ran a command, or asked for compaction, is none."""
-        opening = self.exchanges[0]
-        only_compacts = self.summary is not None and len(self.exchanges) == 1
-        return self.was_asked or (bool(opening.said or opening.step_ids) and not only_compacts)
+    def is_run(self) -> bool:
+        """A turn in which the user only ran a command, or asked for compaction, is not a run."""
+        opening = self.model_calls[0]
+        only_compacts = self.summary is not None and len(self.model_calls) == 1
+        return self.was_asked or (bool(opening.reply or opening.step_ids) and not only_compacts)
+
+    def began_before(self, limit: datetime | None) -> bool:
+        return limit is None or (self.started_at is not None and self.started_at < limit)
 
 
 class Thread:
@@ -90,9 +99,11 @@ class Thread:
         self.turns: list[_Turn] = []
         self.steps: dict[Any, Json] = {}
         self.calls: dict[Any, Json] = {}
-        self._typed = {text for _, kind, payload in entries for text in _typed_in(kind, payload)}
+        self._typed_texts = {
+            text for _, kind, payload in entries for text in _typed_in(kind, payload)
+        }
         self._has_usage = any(p.get("info") or p.get("usage") for _, _, p in entries)
-        self._total: Any = None
+        self._total_usage: Any = None
         self._reply_is_over = False
         for line, kind, payload in entries:
             self._add(line, kind, payload)
@@ -107,16 +118,17 @@ class Thread:
         elif kind == "token_count":
             info = mapping(payload.get("info"))
             # The event is repeated, with the same running total, whenever a rate limit changes.
-            if info and info.get("total_token_usage") != self._total:
-                self._total = info.get("total_token_usage")
+            if info and info.get("total_token_usage") != self._total_usage:
+                self._total_usage = info.get("total_token_usage")
                 turn.token_counts.append(info.get("last_token_usage"))
                 self._reply_is_over = True
         elif kind == "turn_context":
             turn.model = label(payload, "model")
         elif kind == "compacted":
             turn.summary = label(payload, "message") or ""
-            for item in turn.exchanges[-1].said:
-                if turn.summary.endswith(_text_of(item) or "\0"):
+            for item in turn.model_calls[-1].reply:
+                text = _text_of(item)
+                if text and turn.summary.endswith(text):
                     item["phase"] = "commentary"  # the model wrote the summary, which is no answer
         elif kind in (*_ENDS, "error"):
             turn.ending = {"error": payload} if kind == "error" else turn.ending | payload
@@ -126,19 +138,23 @@ class Thread:
             turn.ended_at = time_of(line.get("timestamp"))
 
     def _turn_for(self, line: Json, kind: str, payload: Json) -> _Turn:
-        """Earlier releases do not mark the start of a turn, so the user's next message does."""
+        """Return the turn that a line belongs to, which may be a new one.
+
+        Earlier releases do not mark the start of a turn, so there the user's next message starts
+        one.
+        """
         latest = self.turns[-1] if self.turns else None
         if latest and kind not in _STARTS:
             is_open = latest.has_start_event and not latest.ending
-            is_asked = kind == "response_item" and self._is_request(payload)
+            is_asked = kind == "response_item" and self._is_typed_by_user(payload)
             if is_open or not is_asked:
                 return latest
         turn_id = label(payload, "turn_id") if kind in _STARTS else None
         turn = _Turn(
             # Early turn ids are small numbers, which every thread has.
-            turn_id if turn_id and len(turn_id) > 8 else f"{self.id}-{len(self.turns)}",
-            time_of(line.get("timestamp")),
-            self._is_inherited(line, turn_id),
+            id=turn_id if turn_id and len(turn_id) > 8 else f"{self.id}-{len(self.turns)}",
+            started_at=time_of(line.get("timestamp")),
+            is_inherited=self._is_inherited(line, turn_id),
             has_start_event=kind in _STARTS,
             model=latest.model if latest else None,
         )
@@ -152,39 +168,43 @@ class Thread:
         is_older = turn_id is not None and len(turn_id) == len(self.id) and turn_id < self.id
         return is_older and bool(self.meta.get("forked_from_id"))
 
-    def _is_request(self, item: Json) -> bool:
+    def _is_typed_by_user(self, item: Json) -> bool:
         if item.get("role") != "user":
             return False
         texts = _texts_of(item)
-        if self._typed:
-            return not self._typed.isdisjoint((*texts, "".join(texts)))
-        return not all(map(_CONTEXT.fullmatch, texts))
+        if self._typed_texts:
+            return not self._typed_texts.isdisjoint((*texts, "".join(texts)))
+        return not all(map(_INJECTED_CONTEXT.fullmatch, texts))
 
     def _add_item(self, item: Json, turn: _Turn) -> None:
-        if item.get("type") in _NO_CONVERSATION:
+        if item.get("type") in _IGNORED_ITEMS:
             return
         if item.get("type") == "agent_message":  # what another agent sent is not the user's word
             item = {"role": "system", "content": _text_of(item)}
-        elif item.get("role") == "user" and not self._is_request(item):
-            is_context = all(map(_CONTEXT.fullmatch, _texts_of(item) or [""]))
+        elif item.get("role") == "user" and not self._is_typed_by_user(item):
+            is_context = all(map(_INJECTED_CONTEXT.fullmatch, _texts_of(item) or [""]))
             item = item | {"role": "system" if is_context else "user"}
         if not is_by_model(item):
             turn.results.append(item)
-            self._reply_is_over |= not self._has_usage or item.get("role") == "user"
+            # Usage marks the end of a reply. In a rollout that has none, any other item does.
+            if not self._has_usage or item.get("role") == "user":
+                self._reply_is_over = True
             spawned = label(parse_json(item.get("output")), "agent_id")
             if spawned and label(self.calls.get(item.get("call_id")), "name") == "spawn_agent":
                 turn.delegations.setdefault(spawned, item["call_id"])
             return
-        if self._reply_is_over and turn.exchanges[-1].said:
-            turn.exchanges.append(_Exchange())
-        exchange = turn.exchanges[-1]
-        if not exchange.said:
-            exchange.heard, turn.results = turn.results, []
-        exchange.said.append(item)
+        if self._reply_is_over and turn.model_calls[-1].reply:
+            turn.model_calls.append(_ModelCall())
+        model_call = turn.model_calls[-1]
+        if not model_call.reply:
+            model_call.prompt = turn.results
+            turn.results = []
+        model_call.reply.append(item)
         self.calls[first(item, "call_id", "id")] = item
         self._reply_is_over = False
 
     def _add_event(self, event: Json, turn: _Turn) -> None:
+        """Note the step, and any sub-agent, that an event tells of."""
         about = mapping(event.get("item")) or event
         call_id = label(about, "call_id", "event_id", "id")
         for thread_id in (label(about, *_THREAD_KEYS), *listed(about.get("receiver_thread_ids"))):
@@ -194,12 +214,40 @@ class Thread:
             event = event | {"call_id": "review"}
         if step := step_in(event):
             if step.get("id") not in self.steps:
-                turn.exchanges[-1].step_ids.append(step.get("id"))
+                turn.model_calls[-1].step_ids.append(step.get("id"))
             self.steps[step.get("id")] = self.steps.get(step.get("id"), {}) | step
 
 
+def _kind_and_payload(line: Json) -> tuple[str, Json]:
+    """Return a line's type and its content, in the form of today's rollouts."""
+    payload = line.get("payload")
+    if isinstance(payload, dict):
+        kind = payload.get("type") if line.get("type") == "event_msg" else line.get("type")
+        return str(kind), payload
+    # The first rollouts have bare items, after a line that describes the session.
+    if "type" in line:
+        return "response_item", line
+    return ("session_meta" if "id" in line else "state"), line
+
+
+def _typed_in(kind: str, event: Json) -> list[str]:
+    """Return what an event says that the user typed."""
+    item = mapping(event.get("item"))
+    if item.get("type") == "UserMessage":
+        return _texts_of(item)
+    return [str(event.get("message"))] if kind == "user_message" else []
+
+
+def _texts_of(message: Json) -> list[str]:
+    return [str(part["text"]) for part in objects(message.get("content")) if "text" in part]
+
+
+def _text_of(message: Json) -> str:
+    return "".join(_texts_of(message))
+
+
 def runs_of(threads: list[Thread]) -> Iterator[Run]:
-    """Yield the runs of a session. A sub-agent's turn is one only if its caller is not there."""
+    """Yield the runs of a session. A sub-agent's turn is a run only if its caller's is absent."""
     unplaced = {thread.id: [t for t in thread.turns if not t.is_inherited] for thread in threads}
     by_id = {thread.id: thread for thread in threads}
     for thread in sorted(threads, key=lambda thread: str(thread.meta.get("timestamp"))):
@@ -211,13 +259,11 @@ def runs_of(threads: list[Thread]) -> Iterator[Run]:
             is_unplaced = turn in unplaced[thread.id]
             builder = _RunBuilder(run, by_id, unplaced if is_unplaced else {})
             history = builder.add_turn(thread, turn, root, history)
-            if is_unplaced and turn.is_a_run:
+            if is_unplaced and turn.is_run:
                 yield run
             if turn.summary is not None:
-                history = [
-                    *(m for m in history if m.role == "user"),
-                    Message("system", turn.summary),
-                ]
+                history = [message for message in history if message.role == "user"]
+                history.append(Message("system", turn.summary))
 
 
 @dataclass
@@ -234,49 +280,56 @@ class _RunBuilder:
         agent.model = turn.model
         transcript = Transcript(self.run, agent)
         transcript.hear_messages(history)
-        outcomes = _outcomes(thread, turn.heard, agent)
-        for exchange in turn.exchanges:
-            _hear(exchange.heard, transcript, outcomes)
-            if exchange.said:
-                transcript.reply(Reply(exchange.said))
-            inner = (thread.steps[key] for key in exchange.step_ids if key not in thread.calls)
+        outcomes = _outcomes(thread, turn.client_items, agent)
+        for model_call in turn.model_calls:
+            _add_to_prompt(model_call.prompt, transcript, outcomes)
+            if model_call.reply:
+                transcript.reply(Reply(model_call.reply))
+            inner = (thread.steps[key] for key in model_call.step_ids if key not in thread.calls)
             self.run.spans += (to_span(step, agent) for step in inner)
-            for item in exchange.said:
+            for item in model_call.reply:
                 if outcomes.get(item.get("call_id")) not in ("error", "denied"):
                     self._add_sub_agents(thread, turn, item, agent)
-        _hear(turn.results, transcript, outcomes)
-        _meter(transcript.calls, turn.usage_records or turn.token_counts)
-        self._check_programs(turn, agent)
+        _add_to_prompt(turn.results, transcript, outcomes)
+        _assign_usage(transcript.calls, turn.usage_records or turn.token_counts)
+        self._report_hidden_calls(turn, agent)
         if not (turn.has_start_event or turn.was_asked):
             self.run.gaps["steps"] = NO_START
-        _end(turn, agent)
+        _read_ending(turn, agent)
         transcript.close()
         return transcript.reading.messages
 
     def _add_sub_agents(self, thread: Thread, turn: _Turn, call: Json, agent: Span) -> None:
-        """A sub-agent's turn belongs to the turn of its caller during which it began."""
+        """Add the turns of the sub-agents that a call set to work.
+
+        A sub-agent's turn belongs to the turn of its caller during which it began.
+        """
         call_id = call.get("call_id")
         following = thread.turns[thread.turns.index(turn) + 1 :]
         limit = following[0].started_at if following else None
         tool = Span(id=f"{agent.id}-{call_id}", kind="tool", name=str(call.get("name")))
-        tool.parent_id, tool.call_id, tool.status = agent.id, call_id, "incomplete"
+        tool.parent_id = agent.id
+        tool.call_id = call_id
+        tool.status = "incomplete"
         for child_id in (key for key, by in turn.delegations.items() if by == call_id):
             waiting = self.unplaced.get(child_id, [])
-            while waiting and not (limit and (waiting[0].started_at or limit) >= limit):
+            while waiting and waiting[0].began_before(limit):
                 child_turn = waiting.pop(0)
-                if not child_turn.is_a_run:
+                if not child_turn.is_run:
                     continue
                 child = Span(id=child_turn.id, kind="agent", name="codex", parent_id=tool.id)
-                self.run.spans += [child] if tool in self.run.spans else [tool, child]
+                if tool not in self.run.spans:
+                    self.run.spans.append(tool)
+                self.run.spans.append(child)
                 self.add_turn(self.threads[child_id], child_turn, child, [])
         if call.get("name") in DELEGATING_TOOLS and tool not in self.run.spans:
             is_known = call.get("name") != "spawn_agent" and turn.delegations
             if not (is_known and turn.delegations.keys() <= self.threads.keys()):
                 self.run.gaps["steps"] = ABSENT_AGENT
 
-    def _check_programs(self, turn: _Turn, agent: Span) -> None:
-        """In code mode the model writes a program, only some of whose calls leave events."""
-        items = (item for exchange in turn.exchanges for item in exchange.said)
+    def _report_hidden_calls(self, turn: _Turn, agent: Span) -> None:
+        """Report calls that a program in code mode names, and that left no events."""
+        items = (item for model_call in turn.model_calls for item in model_call.reply)
         programs = (str(item.get("input")) for item in items if item.get("name") == "exec")
         named = (name for program in programs for name in _TOOL_IN_PROGRAM.findall(program))
         ran = Counter(span.name for span in self.run.spans if span.parent_id == agent.id)
@@ -298,8 +351,9 @@ def _outcomes(thread: Thread, items: list[Json], agent: Span) -> dict[Any, Resul
         if process is not None:
             if status != "running" and process in started_by:
                 outcomes[started_by.pop(process)] = status
-            status = "ok" if status == "running" else status
-        elif status == "running" and (found := _PROCESS.search(result.content or "")):
+            if status == "running":  # this call only polled the process, and did so
+                status = "ok"
+        elif status == "running" and (found := _RUNNING_PROCESS.search(result.content or "")):
             started_by[found[1]] = result.tool_call_id
         outcomes[result.tool_call_id] = status
     for call_id in outcomes.keys() & thread.steps.keys():
@@ -308,7 +362,7 @@ def _outcomes(thread: Thread, items: list[Json], agent: Span) -> dict[Any, Resul
     return outcomes
 
 
-def _hear(
+def _add_to_prompt(
     items: list[Json], transcript: Transcript, outcomes: dict[Any, ResultStatus | None]
 ) -> None:
     for message in transcript.hear(*items):
@@ -316,51 +370,26 @@ def _hear(
             message.status = outcomes.get(message.tool_call_id) or message.status
 
 
-def _meter(calls: list[Span], counts: list[Any]) -> None:
-    """Releases differ in where they write a reply's counts, but not in their order.
+def _assign_usage(calls: list[Span], counts: list[Any]) -> None:
+    """Give the counts to the calls in order. Releases differ in where they write them.
 
-    A count with no reply is that of compaction on the server.
+    A count with no reply is that of compaction on the server, and is added to the last call's.
     """
     usages = [read_usage(count, includes_cache=True) or Usage() for count in counts]
     for call, usage in zip(calls, usages, strict=False):
         call.usage = usage
-    if calls and (spare := usages[len(calls) :]):
-        usages[len(calls) - 1].additional = spare
+    if calls and (extra := usages[len(calls) :]):
+        usages[len(calls) - 1].additional = extra
 
 
-def _end(turn: _Turn, agent: Span) -> None:
-    agent.started_at, agent.ended_at = turn.started_at, turn.ended_at
-    has_ended = turn.ending or (turn.exchanges[0].said and not turn.has_start_event)
+def _read_ending(turn: _Turn, agent: Span) -> None:
+    agent.started_at = turn.started_at
+    agent.ended_at = turn.ended_at
+    has_ended = turn.ending or (turn.model_calls[0].reply and not turn.has_start_event)
     if error := turn.ending.get("error"):
-        agent.status, agent.error = "error", error_text(error)
+        agent.status = "error"
+        agent.error = error_text(error)
     elif not has_ended or turn.ending.get("type") == "turn_aborted":
         agent.status = "incomplete"
     if not has_ended:
         agent.ended_at = None
-
-
-def _kind_and_payload(line: Json) -> tuple[str, Json]:
-    """The first rollouts have bare items, after a line that describes the session."""
-    if not isinstance(payload := line.get("payload"), dict):
-        if "type" in line:
-            return "response_item", line
-        return ("session_meta" if "id" in line else "state"), line
-    return str(
-        payload.get("type") if line.get("type") == "event_msg" else line.get("type")
-    ), payload
-
-
-def _typed_in(kind: str, event: Json) -> list[str]:
-    """Return what an event says that the user typed."""
-    item = mapping(event.get("item"))
-    if item.get("type") == "UserMessage":
-        return _texts_of(item)
-    return [str(event.get("message"))] if kind == "user_message" else []
-
-
-def _texts_of(message: Json) -> list[str]:
-    return [str(part["text"]) for part in objects(message.get("content")) if "text" in part]
-
-
-def _text_of(message: Json) -> str:
-    return "".join(_texts_of(message))

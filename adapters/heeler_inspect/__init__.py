@@ -1,18 +1,21 @@
-"""Inspect AI: recorded runs as its samples, and Heeler's scorers as one of its scorers."""
+"""Inspect AI: recorded runs as its samples, and Heeler's scorers as one of its scorers.
+
+``_samples`` turns traces into samples and replays them, ``_events`` turns a run that Inspect made
+into a trace, and ``_scoring`` scores either. Each needs Inspect, and is imported on first use.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from heeler_inspect._evaluate import evaluate_with_inspect
     from heeler_inspect._samples import trace_to_sample, traces_to_dataset
-    from heeler_inspect._scorer import heeler_scorer
+    from heeler_inspect._scoring import evaluate_with_inspect, heeler_scorer
 
 __all__ = ["evaluate_with_inspect", "heeler_scorer", "trace_to_sample", "traces_to_dataset"]
 
 _MODULES = {
-    "evaluate_with_inspect": "_evaluate",
-    "heeler_scorer": "_scorer",
+    "evaluate_with_inspect": "_scoring",
+    "heeler_scorer": "_scoring",
     "trace_to_sample": "_samples",
     "traces_to_dataset": "_samples",
 }

@@ -16,12 +16,17 @@ from inspect_ai.event import (
     SpanEndEvent,
     ToolEvent,
 )
-from inspect_ai.model import ContentToolUse, ModelUsage
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageTool,
+    ContentToolUse,
+    ModelUsage,
+)
 from inspect_ai.solver import TaskState
 
 from heeler import AgentTrace
-from heeler.plugin import Message, Recorder, Span, Usage, snapshot
-from heeler_inspect._samples import from_inspect
+from heeler.plugin import Message, Recorder, Span, ToolRequest, Usage, snapshot
 
 _ROOT = "sample"
 _MCP_LISTING = "mcp_list_tools"
@@ -50,12 +55,12 @@ def trace_of_events(state: TaskState, events: Iterable[Event]) -> AgentTrace:
 
 
 def _starts_scoring(event: Event) -> bool:
-    """A grader's model calls are not the agent's."""
+    """Recognise the start of scoring. The model calls after it are a grader's, not the agent's."""
     return isinstance(event, SpanBeginEvent) and event.type == "scorers"
 
 
 def _calls_without_events(state: TaskState, events: list[Event]) -> Iterator[str]:
-    """A solver may run an agent of its own, and only add its messages."""
+    """Yield the tools that only the messages show, as when a solver runs an agent of its own."""
     replies = [e.output.message for e in events if isinstance(e, ModelEvent) and not e.output.empty]
     known = {call.id for reply in replies for call in reply.tool_calls or ()}
     known |= {event.id for event in events if isinstance(event, ToolEvent)}
@@ -71,40 +76,45 @@ def _root(state: TaskState, events: list[Event]) -> Span:
     if state.output.completion:
         root.output_messages = [Message("assistant", snapshot(state.output.completion))]
     if events:
-        root.started_at, root.ended_at = events[0].timestamp, events[-1].timestamp
+        root.started_at = events[0].timestamp
+        root.ended_at = events[-1].timestamp
     for event in events:
         if isinstance(event, ErrorEvent):
-            root.status, root.error = "error", snapshot(event.error.message)
+            root.status = "error"
+            root.error = snapshot(event.error.message)
         elif isinstance(event, SampleLimitEvent) and root.status == "ok":
             root.status = "incomplete"
     return root
 
 
 def _steps(events: list[Event]) -> Iterator[Span]:
-    """Of Inspect's own spans, keep the agents, and let a tool's event stand for its span."""
+    """Yield a span for each model call, tool call and agent. Inspect's other spans are left out."""
     ends = {event.id: event.timestamp for event in events if isinstance(event, SpanEndEvent)}
     just_opened: dict[str, str] = {}  # a tool's event follows its span, but does not name it
     handoffs: set[str] = set()
-    kept_around: dict[str | None, str] = {}
+    enclosing: dict[str | None, str] = {}  # the id of our nearest span, for each of Inspect's
     for index, event in enumerate(events):
         if isinstance(event, SpanBeginEvent):
-            parent = kept_around[event.id] = kept_around.get(event.parent_id, _ROOT)
+            parent = enclosing.get(event.parent_id, _ROOT)
+            enclosing[event.id] = parent
             if event.type == "handoff":  # its agent goes on with the conversation, outside the tool
                 handoffs.add(event.id)
             elif event.type == "tool" and event.parent_id not in handoffs:
                 just_opened[event.name] = event.id
             elif event.type == "agent":
-                kept_around[event.id] = event.id
+                enclosing[event.id] = event.id
                 agent = Span(id=event.id, parent_id=parent, kind="agent", name=event.name)
-                agent.started_at, agent.ended_at = event.timestamp, ends.get(event.id)
+                agent.started_at = event.timestamp
+                agent.ended_at = ends.get(event.id)
                 yield agent
         elif isinstance(event, ModelEvent | ToolEvent):
             step = Span(id=event.uuid or str(index), kind="custom", name="")
-            step.parent_id = kept_around.get(event.span_id, _ROOT)
-            step.started_at, step.ended_at = event.timestamp, event.completed
+            step.parent_id = enclosing.get(event.span_id, _ROOT)
+            step.started_at = event.timestamp
+            step.ended_at = event.completed
             if isinstance(event, ToolEvent):
                 if opened := just_opened.pop(event.function, None):
-                    kept_around[opened] = step.id
+                    enclosing[opened] = step.id
                 yield _tool_call(step, event)
             else:
                 yield _model_call(step, event)
@@ -112,16 +122,36 @@ def _steps(events: list[Event]) -> Iterator[Span]:
 
 
 def _model_call(step: Span, event: ModelEvent) -> Span:
-    step.kind, step.name, step.model = "llm", event.model, event.model
-    step.input_messages = [from_inspect(message) for message in event.input]
+    step.kind = "llm"
+    step.name = step.model = event.model
+    step.input_messages = [_message_of(message) for message in event.input]
     step.tools_offered = [tool.name for tool in event.tools]
     step.usage = _usage(event.output.usage) if event.output.usage else None
     if error := event.error or event.output.error:
-        step.status, step.error = "error", snapshot(error)
+        step.status = "error"
+        step.error = snapshot(error)
     elif not event.output.empty:
-        step.output_messages = [from_inspect(event.output.message)]
+        step.output_messages = [_message_of(event.output.message)]
         step.finish_reason = event.output.stop_reason
     return step
+
+
+def _message_of(source: ChatMessage) -> Message:
+    message = Message(source.role, snapshot(source.text))
+    if isinstance(source, ChatMessageAssistant):
+        message.content = message.content or None
+        message.tool_calls = [
+            ToolRequest(call.function, snapshot(call.arguments), call.id)
+            for call in source.tool_calls or ()
+        ]
+    elif isinstance(source, ChatMessageTool):
+        message.tool_call_id = source.tool_call_id
+        message.name = source.function
+        message.status = "ok"
+        if source.error:
+            message.content = snapshot(source.error.message)
+            message.status = "denied" if source.error.type == "approval" else "error"
+    return message
 
 
 def _usage(usage: ModelUsage) -> Usage:
@@ -138,7 +168,9 @@ def _usage(usage: ModelUsage) -> Usage:
 
 
 def _tool_call(step: Span, event: ToolEvent) -> Span:
-    step.kind, step.name, step.call_id = "tool", event.function, event.id
+    step.kind = "tool"
+    step.name = event.function
+    step.call_id = event.id
     step.input = snapshot(event.arguments)
     if event.error:
         step.status = "denied" if event.error.type == "approval" else "error"
@@ -158,7 +190,7 @@ def _hosted_name(use: ContentToolUse) -> str:
 
 
 def _hosted_tool_calls(call: Span, event: ModelEvent) -> Iterator[Span]:
-    """The provider ran these, such as a web search, so they have no events."""
+    """Yield the tools that the provider ran, such as a web search, which have no events."""
     parts = () if event.output.empty else event.output.message.content
     for index, part in enumerate(parts):
         if isinstance(part, ContentToolUse) and part.name != _MCP_LISTING:

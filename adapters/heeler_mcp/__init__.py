@@ -1,1 +1,5 @@
-"""``heeler mcp``: checks and diagnosis as tools for a coding agent."""
+"""``heeler mcp``: checks and diagnosis as tools for a coding agent.
+
+``_command`` is the command, ``_server`` speaks the protocol, and ``_tools`` does the work. Only
+``_server`` needs the MCP SDK.
+"""

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The server's tools. Each is a record of its arguments, whose docstring is what a caller reads.
+
+A caller may have less right to this machine's files than the server has. So a trace always comes
+inline, no argument names a file, a module, a model or an endpoint, and an unknown one is refused.
+"""
 
 import io
 import tempfile
@@ -12,77 +16,13 @@ import heeler
 from heeler import AgentTrace, EvalRun, HeelerError, Report, Scorer, TestCase
 from heeler.plugin import parse_json
 
-# FORMER MODULE _traces: Traces that come inline. A caller may have less right to this machine's files than we do.
-
-Inline = dict[str, Any] | list[Any] | str
-_MOST_LISTED = 12
+_Inline = dict[str, Any] | list[Any] | str
+_MAX_LISTED_IDS = 12
 _NO_CALLS_GIVEN = "the trace has no tool_calls; give an empty list if there were none"
 
 
-def traces_in(given: Inline, format: str | None, argument: str = "trace") -> list[AgentTrace]:
-    value = _decoded(given)
-    if not isinstance(value, dict | list):
-        raise HeelerError(f"{argument}: expected the run itself, as JSON; no file or URL is read")
-    try:
-        traces = _converted(value, format)
-    except HeelerError as error:
-        raise HeelerError(f"{argument}: {error}") from None
-    if not traces:
-        raise HeelerError(f"{argument}: it holds no run")
-    return traces
-
-
-def _decoded(given: Inline) -> Any:
-    """Some clients send an object as its JSON text, and an export may be JSON Lines."""
-    if not isinstance(value := parse_json(given), str):
-        return value
-    lines = [parse_json(line) for line in value.split("\n") if line.strip()]
-    return lines if lines and all(isinstance(line, dict) for line in lines) else value
-
-
-def _converted(value: dict[str, Any] | list[Any], format: str | None) -> list[AgentTrace]:
-    """What is in no known format, but has an input and an output, is a trace written by hand."""
-    try:
-        return heeler.convert(value, format=format)
-    except HeelerError:
-        runs = value if isinstance(value, list) else [value]
-        if format or not runs or not all(map(_has_both_ends, runs)):
-            raise
-    return heeler.convert([_as_stored(run) for run in runs], format="heeler")
-
-
-def _has_both_ends(run: Any) -> bool:
-    return isinstance(run, dict) and {"input", "output"} <= run.keys()
-
-
-def _as_stored(run: dict[str, Any]) -> dict[str, Any]:
-    unsaid = {} if "tool_calls" in run else {"steps": _NO_CALLS_GIVEN}
-    return {"schema_version": 1, "gaps": unsaid, **run}
-
-
-def one_trace(
-    given: Inline, format: str | None, trace_id: str | None, argument: str = "trace"
-) -> AgentTrace:
-    traces = traces_in(given, format, argument)
-    matching = [trace for trace in traces if trace_id in (None, trace.id)]
-    if len(matching) == 1:
-        return matching[0]
-    if not matching:
-        problem = f"no run has the id {trace_id!r}"
-    else:
-        advice = ", or name it in trace_id" if argument == "trace" and trace_id is None else ""
-        problem = f"it holds {len(matching)} runs; give one{advice}"
-    ids = ", ".join(str(trace.id) for trace in traces[:_MOST_LISTED])
-    more = ", …" if len(traces) > _MOST_LISTED else ""
-    raise HeelerError(f"{argument}: {problem}; the ids are {ids}{more}")
-
-
-# FORMER MODULE _tools: The tools. Each is a record of its arguments, whose docstring is what a caller reads.
-#
-# No argument names a file, a module, a model or an endpoint, and an unknown one is refused.
-
 _Trace = Annotated[
-    Inline,
+    _Inline,
     Meta(
         description="The run itself, never a path: a list of chat messages, "
         '{"input", "output", "tool_calls": [{"name", "arguments", "output"}]}, or an export of '
@@ -134,12 +74,13 @@ class EvaluateAgent(Struct, forbid_unknown_fields=True):
                 report.print(verbose=True)
             return printed.getvalue()
         with tempfile.TemporaryDirectory() as folder:
-            report.save(path := Path(folder, "report"), form)
+            path = Path(folder, "report")
+            report.save(path, form)
             return path.read_text("utf-8")
 
     def _report(self) -> Report:
         checks = heeler.build_checks([self._with_preset(check) for check in self.asserts])
-        return _checked(traces_in(self.trace, self.format), checks)
+        return _run_checks(_traces_in(self.trace, self.format), checks)
 
     def _with_preset(self, check: Any) -> Any:
         if not (self.preset and isinstance(check, dict)):
@@ -170,15 +111,16 @@ class CheckGrounding(Struct, forbid_unknown_fields=True):
     def call(self) -> dict[str, Any]:
         found = heeler.check_grounding(self._run(), self.preset, self.known_sources)
         faults = found.uncited_claims or found.unresolved_citations or found.quote_mismatches
+        status_if_not_passed = "fail" if faults else "inconclusive"
         return {
-            "status": "pass" if found.passed else "fail" if faults else "inconclusive",
+            "status": "pass" if found.passed else status_if_not_passed,
             "passed": found.passed,
             **{name: [item._asdict() for item in items] for name, items in vars(found).items()},
         }
 
     def _run(self) -> AgentTrace:
         if self.trace is not None and self.text is None:
-            return one_trace(self.trace, self.format, self.trace_id)
+            return _one_trace(self.trace, self.format, self.trace_id)
         if self.trace is not None or not (self.text and self.text.strip()):
             raise HeelerError("give either a text that is not empty, or a trace")
         return AgentTrace("", self.text, gaps={"steps": "only a text was given; give its sources"})
@@ -206,13 +148,13 @@ class AnalyzeTrace(Struct, forbid_unknown_fields=True):
 
     def call(self) -> dict[str, Any]:
         checks = heeler.build_checks(self.asserts)
-        trace = one_trace(self.trace, self.format, self.trace_id)
-        good = (
-            None if self.against is None else one_trace(self.against, self.format, None, "against")
-        )
+        trace = _one_trace(self.trace, self.format, self.trace_id)
+        good = None
+        if self.against is not None:
+            good = _one_trace(self.against, self.format, None, "against")
         result = heeler.analyze(trace, checks=checks, against=good).to_dict(masked_by=checks)
         if checks:  # or one that was inconclusive would only be absent from failed_checks
-            [case] = _checked([trace], checks).to_dict()["cases"]
+            [case] = _run_checks([trace], checks).to_dict()["cases"]
             result["checks"] = case["results"][0]["checks"]
         return result
 
@@ -226,8 +168,66 @@ TOOLS: dict[str, type[Tool]] = {
 }
 
 
-def _checked(traces: list[AgentTrace], checks: list[Scorer]) -> Report:
+def _run_checks(traces: list[AgentTrace], checks: list[Scorer]) -> Report:
     if not checks:
         raise HeelerError("asserts: the list is empty, so nothing would be checked")
     case = TestCase("evaluation", checks)
     return heeler.run(EvalRun(case, trace) for trace in traces)
+
+
+def _one_trace(
+    given: _Inline, format: str | None, trace_id: str | None, argument: str = "trace"
+) -> AgentTrace:
+    traces = _traces_in(given, format, argument)
+    matching = [trace for trace in traces if trace_id in (None, trace.id)]
+    if len(matching) == 1:
+        return matching[0]
+    if not matching:
+        problem = f"no run has the id {trace_id!r}"
+    else:
+        advice = ", or name it in trace_id" if argument == "trace" and trace_id is None else ""
+        problem = f"it holds {len(matching)} runs; give one{advice}"
+    ids = ", ".join(str(trace.id) for trace in traces[:_MAX_LISTED_IDS])
+    more = ", …" if len(traces) > _MAX_LISTED_IDS else ""
+    raise HeelerError(f"{argument}: {problem}; the ids are {ids}{more}")
+
+
+def _traces_in(given: _Inline, format: str | None, argument: str = "trace") -> list[AgentTrace]:
+    value = _decoded(given)
+    if not isinstance(value, dict | list):
+        raise HeelerError(f"{argument}: expected the run itself, as JSON; no file or URL is read")
+    try:
+        traces = _converted(value, format)
+    except HeelerError as error:
+        raise HeelerError(f"{argument}: {error}") from None
+    if not traces:
+        raise HeelerError(f"{argument}: it holds no run")
+    return traces
+
+
+def _decoded(given: _Inline) -> Any:
+    """Parse a trace that came as text: as JSON, which some clients send, or as JSON Lines."""
+    if not isinstance(value := parse_json(given), str):
+        return value
+    lines = [parse_json(line) for line in value.split("\n") if line.strip()]
+    return lines if lines and all(isinstance(line, dict) for line in lines) else value
+
+
+def _converted(value: dict[str, Any] | list[Any], format: str | None) -> list[AgentTrace]:
+    """Convert a trace. One in no known format, but with an input and an output, is handwritten."""
+    try:
+        return heeler.convert(value, format=format)
+    except HeelerError:
+        runs = value if isinstance(value, list) else [value]
+        if format or not runs or not all(map(_has_input_and_output, runs)):
+            raise
+    return heeler.convert([_as_stored(run) for run in runs], format="heeler")
+
+
+def _has_input_and_output(run: Any) -> bool:
+    return isinstance(run, dict) and {"input", "output"} <= run.keys()
+
+
+def _as_stored(run: dict[str, Any]) -> dict[str, Any]:
+    gaps = {} if "tool_calls" in run else {"steps": _NO_CALLS_GIVEN}
+    return {"schema_version": 1, "gaps": gaps, **run}

@@ -1,6 +1,6 @@
 """MLflow's own JSON for a trace: an ``info``, and OpenTelemetry spans that the dialect reads.
 
-A row of search results has the same facts side by side, and may lack the spans.
+A row of search results has the same fields side by side, and may lack the spans.
 """
 
 import base64
@@ -46,7 +46,7 @@ class MlflowConverter:
     def join(self, key: str, parts: list[Json]) -> Iterator[Run]:
         trace = max(parts, key=lambda part: len(listed(part["spans"])))
         run = _run_of(key, trace) if trace["spans"] else _run_without_spans(key, trace)
-        _describe(run, trace)
+        _read_info(run, trace)
         yield run
 
 
@@ -55,11 +55,11 @@ def _traces_in(value: Any) -> list[Json]:
     row = mapping(value)
     if _is_trace(whole := parse_json(row.get("trace"))):
         return [_flattened(whole)]
-    found = unwrap(value, _is_one_or_many).found.values()
+    found = unwrap(value, _is_trace_or_list).found.values()
     return [_flattened(trace) for each in found for trace in listed(each) or [each]]
 
 
-def _is_one_or_many(value: Any) -> bool:
+def _is_trace_or_list(value: Any) -> bool:
     return _is_trace(value[0] if isinstance(value, list) and value else value)
 
 
@@ -72,7 +72,7 @@ def _is_trace(value: Any) -> bool:
 
 
 def _flattened(trace: Json) -> Json:
-    """A table's cells have Python's reprs of lists and dicts."""
+    """Merge a trace's ``info`` and its spans, and parse what a table has as Python's reprs."""
     fields = mapping(trace.get("info")) or trace
     spans = mapping(trace.get("data")).get("spans") or trace.get("spans")
     nested = {key: fields.get(key) for key in (*_INFO_KEYS, "tags")} | {"spans": spans}
@@ -99,17 +99,18 @@ def _run_of(key: str, trace: Json) -> Run:
 
 
 def _span_of(raw: Json) -> Span:
-    """The dialect decodes MLflow's own attributes, since they are encoded over OTLP as well."""
+    """Read a span. MLflow's own attributes stay encoded for the dialect, as they are over OTLP."""
     if (span_id := label(raw, "span_id") or label(raw.get("context"), "span_id")) is None:
         raise HeelerError("a span has no id")
     span = Span(id=_hex(span_id), kind="custom", name=label(raw, "name") or "")
-    parent_id = label(raw, "parent_span_id", "parent_id")
-    span.parent_id = parent_id and _hex(parent_id)
+    if parent_id := label(raw, "parent_span_id", "parent_id"):
+        span.parent_id = _hex(parent_id)
     span.started_at = _time(first(raw, "start_time_unix_nano", "start_time"))
     span.ended_at = _time(first(raw, "end_time_unix_nano", "end_time"))
     status = mapping(raw.get("status"))
     if str(status.get("code") or raw.get("status_code")).endswith("ERROR"):
-        span.status, span.error = "error", label(status, "message") or label(raw, "status_message")
+        span.status = "error"
+        span.error = label(status, "message") or label(raw, "status_message")
     for key, value in mapping(raw.get("attributes")).items():
         span.attributes[key] = value if key.startswith("mlflow.") else decoded(value)
     for event in objects(raw.get("events")):
@@ -119,7 +120,7 @@ def _span_of(raw: Json) -> Span:
 
 
 def _hex(span_id: str) -> str:
-    """Release 3 writes an id in base64, and release 2 in hex."""
+    """Return an id in hex, as release 2 writes it. Release 3 writes base64."""
     return base64.b64decode(span_id).hex() if span_id.endswith("=") else span_id.removeprefix("0x")
 
 
@@ -128,7 +129,7 @@ def _time(written: Any) -> datetime | None:
 
 
 def _restore_names(spans: list[Span]) -> None:
-    """Earlier releases number the spans that share a name, as ``search_1`` and ``search_2``.
+    """Remove the numbers that earlier releases add to spans that share a name, as ``search_2``.
 
     A tool that really has such a name has it in some attribute too.
     """
@@ -137,12 +138,13 @@ def _restore_names(spans: list[Span]) -> None:
     repeated = {base for base in bases.values() if {f"{base}_1", f"{base}_2"} <= names}
     recorded = as_text([span.attributes for span in spans]) if repeated else ""
     for span in spans:
-        if bases.get(span.id) in repeated and f'"{span.name}\\"' not in recorded:
+        quoted = f'"{span.name}\\"'  # the attributes are JSON inside JSON
+        if bases.get(span.id) in repeated and quoted not in recorded:
             span.name = bases[span.id]
 
 
 def _find_untyped_tools(spans: list[Span]) -> None:
-    """A function under a plain ``@mlflow.trace`` is a tool if a model asked for it."""
+    """Make a function under a plain ``@mlflow.trace`` a tool, if a model asked for it."""
     replies = (m for span in spans if span.kind == "llm" for m in span.output_messages or ())
     asked = {request.name for message in replies for request in message.tool_calls}
     asked -= {span.name for span in spans if span.kind == "tool"}
@@ -158,11 +160,11 @@ def _run_without_spans(key: str, trace: Json) -> Run:
     return Run(id=key, spans=[root], gaps={"steps": _NO_SPANS})
 
 
-def _describe(run: Run, trace: Json) -> None:
-    facts = mapping(first(trace, "trace_metadata", "request_metadata")) | mapping(trace["tags"])
-    run.metadata = {k: v for k, v in (run.metadata | facts).items() if not k.startswith("mlflow.")}
-    run.session_id = label(facts, "mlflow.trace.session") or run.session_id
-    count = mapping(parse_json(facts.get("mlflow.trace.sizeStats"))).get("num_spans") or 0
+def _read_info(run: Run, trace: Json) -> None:
+    labels = mapping(first(trace, "trace_metadata", "request_metadata")) | mapping(trace["tags"])
+    run.metadata = {k: v for k, v in (run.metadata | labels).items() if not k.startswith("mlflow.")}
+    run.session_id = label(labels, "mlflow.trace.session") or run.session_id
+    count = mapping(parse_json(labels.get("mlflow.trace.sizeStats"))).get("num_spans") or 0
     if label(trace, "state", "status") == "IN_PROGRESS":
         run.gaps["steps"] = "the trace was still in progress; export it again once it has ended"
     elif 0 < len(listed(trace["spans"])) < count:

@@ -49,7 +49,7 @@ _NO_MODEL_CALLS = ("._prepare_chat_with_tools", ".count_tokens")
 _OTHER_VOCABULARIES = (
     "ai.operationId", "gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind",
 )  # fmt: skip
-_PRINTED = re.compile(r"NOT_GIVEN|<.* at 0x[0-9a-fA-F]+>+|<bound method .*>")
+_REPR = re.compile(r"NOT_GIVEN|<.* at 0x[0-9a-fA-F]+>+|<bound method .*>")
 
 
 class MlflowDialect:
@@ -69,7 +69,8 @@ class MlflowDialect:
             for key in list(attributes)
             if key.startswith("mlflow.")
         }
-        given, returned = own.get("spanInputs"), own.get("spanOutputs")
+        given = own.get("spanInputs")
+        returned = own.get("spanOutputs")
         kind = str(own.get("spanType") or "UNKNOWN").upper()
         span.kind = "custom" if span.name.endswith(_NO_MODEL_CALLS) else _KINDS.get(kind, "custom")
         thread = label(parse_json(attributes.get("metadata")), "thread_id")
@@ -102,12 +103,12 @@ def decoded(value: Any) -> Any:
 
 
 def read_tool_span(span: Span, given: Any, returned: Any) -> None:
-    """Several integrations name the span after a method, and keep the tool's name beside it."""
-    about = {key: parse_json(value) for key, value in span.attributes.items()}
+    """Read a tool. Several integrations name its span after a method, with the tool beside it."""
+    attributes = {key: parse_json(value) for key, value in span.attributes.items()}
     span.kind = "tool"
-    named = label(about, "name") if "." in span.name else None
-    span.name = label(about, "tool_name") or named or span.name
-    span.call_id = label(about, "tool_call_id", "tool_id")
+    named = label(attributes, "name") if "." in span.name else None
+    span.name = label(attributes, "tool_name") or named or span.name
+    span.call_id = label(attributes, "tool_call_id", "tool_id")
     span.input_messages = span.output_messages = None
     read_tool(span, given, returned)
 
@@ -115,14 +116,18 @@ def read_tool_span(span: Span, given: Any, returned: Any) -> None:
 def _read_step(span: Span, given: Any, returned: Any) -> None:
     if span.kind == "custom":
         read_chain(span, given, returned)
-    span.input, span.output = given, returned
+    span.input = given
+    span.output = returned
     if span.kind == "retrieval" and isinstance(returned, list):
         span.attributes["documents"] = [document_of(found) or found for found in returned]
         span.output = None
 
 
 def _reply_of(span: Span, returned: Any, chunks: list[Event]) -> Any:
-    """Release 2 keeps only the words of a streamed reply, and its pieces in numbered events."""
+    """Return a model call's reply.
+
+    Of a stream, release 2 keeps only the text as the output. The pieces are in numbered events.
+    """
     pieces = pieces_in([decoded(chunk.attributes.get("mlflow.chunk.value")) for chunk in chunks])
     if not pieces or isinstance(returned, dict):
         return returned
@@ -136,8 +141,8 @@ def _reply_of(span: Span, returned: Any, chunks: list[Event]) -> Any:
 
 
 def _read_model_call(span: Span, given: Any, returned: Any, own: Json) -> None:
-    about = {key: parse_json(value) for key, value in span.attributes.items()}
-    span.model = label(own, "llm.model") or label(about, "model", "model_name")
+    attributes = {key: parse_json(value) for key, value in span.attributes.items()}
+    span.model = label(own, "llm.model") or label(attributes, "model", "model_name")
     span.provider = label(own, "llm.provider")
     request = _request_in(given)
     describe_request(span, request)
@@ -147,16 +152,20 @@ def _read_model_call(span: Span, given: Any, returned: Any, own: Json) -> None:
     elif any(message.get("kind") == "request" for message in prompt):
         _read_pydantic_ai_call(span, request, returned)
     else:
-        _read_providers_call(span, request, returned, listed(own.get("chat.messages")))
+        _read_provider_call(span, request, returned, listed(own.get("chat.messages")))
     offered = [*(span.tools_offered or ()), *tool_names(own.get("chat.tools"))]
-    span.tools_offered = [name for name in dict.fromkeys(offered) if not _is_printed(name)] or None
-    span.usage = span.usage or read_usage(about.get("usage"))
+    span.tools_offered = [name for name in dict.fromkeys(offered) if not _is_repr(name)] or None
+    span.usage = span.usage or read_usage(attributes.get("usage"))
 
 
-def _read_providers_call(span: Span, request: Json, returned: Any, exchange: list[Any]) -> None:
-    """Release 2 also has the whole ``exchange`` in OpenAI's form, which serves for unknown ones."""
+def _read_provider_call(span: Span, request: Json, returned: Any, exchange: list[Any]) -> None:
+    """Read a provider's own request and reply.
+
+    Release 2 also has the whole ``exchange`` in OpenAI's form, which is used if those are unknown.
+    """
     stated_reply = exchange[-1] if exchange and is_by_model(exchange[-1]) else None
-    if prompt := prompt_of(request) or exchange[: -1 if stated_reply else None]:
+    stated_prompt = exchange[:-1] if stated_reply else exchange
+    if prompt := prompt_of(request) or stated_prompt:
         set_prompt(span, read_prompt(prompt))
     if reply := as_reply(returned) or as_reply(stated_reply):
         read_raw_reply(span, reply)
@@ -167,10 +176,10 @@ def _read_providers_call(span: Span, request: Json, returned: Any, exchange: lis
 def _read_llamaindex_call(span: Span, prompt: list[Json], response: Json) -> None:
     from heeler_llamaindex import dumps
 
-    holder_of_gaps = Run(id=span.id, spans=[span], gaps=span.gaps)
-    span.input_messages = dumps.read_messages(prompt, holder_of_gaps)
+    run = Run(id=span.id, spans=[span], gaps=span.gaps)  # so the reader's gaps land on the span
+    span.input_messages = dumps.read_messages(prompt, run)
     if "message" in response:
-        span.output_messages = dumps.read_messages([response["message"]], holder_of_gaps)
+        span.output_messages = dumps.read_messages([response["message"]], run)
         dumps.read_raw(span, objects([response.get("raw")]), response.get("additional_kwargs"))
 
 
@@ -192,17 +201,17 @@ def _request_in(given: Any) -> Json:
     if not isinstance(given, dict) or is_said(given):
         return {"messages": given}
     arguments = mapping(parse_json(given.get("body"))) | mapping(given.get("kwargs")) | given
-    request = {key: value for key, value in arguments.items() if not _is_printed(value)}
+    request = {key: value for key, value in arguments.items() if not _is_repr(value)}
     return request if prompt_of(request) else request | {"messages": first(given, *QUESTION_KEYS)}
 
 
-def _is_printed(value: Any) -> bool:
-    """What is not JSON is recorded as it prints, such as a function or the mark of an omission."""
-    return isinstance(value, str) and bool(_PRINTED.fullmatch(value))
+def _is_repr(value: Any) -> bool:
+    """Recognise what MLflow records for a value that is not JSON, such as a function."""
+    return isinstance(value, str) and bool(_REPR.fullmatch(value))
 
 
 def _read_usage(span: Span, own: Json) -> None:
-    """The provider's own counts are fuller than MLflow's, whose input includes the cache."""
+    """Add MLflow's cost, and its counts if the provider's fuller ones are absent."""
     span.usage = span.usage or read_usage(own.get("chat.tokenUsage"), includes_cache=True)
     priced = read_usage(own.get("llm.cost"))
     if span.usage and priced and span.usage.cost_usd is None:
