@@ -15,6 +15,7 @@ from heeler_http._calls import ModelCall
 from heeler_http._framing import END_OF_STREAM, Framer
 
 _AFTER_EVENT = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
+"""The point after the blank line that ends a server-sent event."""
 
 
 class Body:
@@ -44,30 +45,35 @@ class Body:
     def feed(self, chunk: bytes) -> None:
         if self._framer is not None and chunk:
             with self._call.recorder.guard():
-                self._pass_on(self._framer.feed(chunk))
+                self._give_to_call(self._framer.feed(chunk))
 
     def end(self, error: BaseException | None = None) -> None:
-        framer, self._framer = self._framer, None
+        """End the call, once. ``GeneratorExit`` says that the reader stopped early."""
+        framer = self._framer
+        self._framer = None
         if framer is None:
             return
         with self._call.recorder.guard():
             for response, name in self._shadowed:
                 vars(response).pop(name, None)
             if error is None:
-                self._pass_on(framer.finish())
+                self._give_to_call(framer.finish())
             # A reader that knows the length may close the response without ever reaching its end.
-            if not framer.is_stream and ((whole := framer.document()) or error is None):
-                self._call.take_reply(whole)
+            if not framer.is_stream:
+                document = framer.document()
+                if document or error is None:
+                    self._call.take_reply(document)
         self._shadowed = []
         self._call.close(error)
 
     def shadow(self, response: Any, wrap: Callable[[Method, "Body"], Method], *names: str) -> None:
+        """Wrap methods on one response object, until the body ends."""
         for name in names:
             if method := getattr(response, name, None):
                 vars(response)[name] = wrap(method, self)
                 self._shadowed.append((response, name))
 
-    def _pass_on(self, pieces: Iterable[Any]) -> None:
+    def _give_to_call(self, pieces: Iterable[Any]) -> None:
         for piece in pieces:
             if piece == END_OF_STREAM:
                 self._call.take_end_of_stream()
@@ -75,7 +81,7 @@ class Body:
                 self._call.take_piece(piece)
 
 
-def closing(close: Method, body: Body) -> Method:
+def wrap_close(close: Method, body: Body) -> Method:
     def notice_and_close(*args: Any, **kwargs: Any) -> Any:
         # Libraries close a response inside the read that reaches its end, before the last bytes.
         if not body.is_reading:
@@ -85,7 +91,7 @@ def closing(close: Method, body: Body) -> Method:
     return notice_and_close
 
 
-def reading(read: Method, body: Body, *, is_at_end: Callable[[], bool]) -> Method:
+def wrap_read(read: Method, body: Body, *, is_at_end: Callable[[], bool]) -> Method:
     """Observe a method of a file, which returns bytes or fills a buffer."""
 
     def read_and_feed(*args: Any, **kwargs: Any) -> Any:
@@ -94,14 +100,14 @@ def reading(read: Method, body: Body, *, is_at_end: Callable[[], bool]) -> Metho
         with body:
             result = read(*args, **kwargs)
         body.feed(bytes(args[0][:result]) if isinstance(result, int) else result)
-        if is_at_end() or (not result and args != (0,)):
+        if is_at_end() or (not result and args != (0,)):  # read(0) returns nothing at any point
             body.end()
         return result
 
     return read_and_feed
 
 
-def iterating(iterate: Method, body: Body) -> Method:
+def wrap_iterate(iterate: Method, body: Body) -> Method:
     """Observe a method that returns a generator of chunks, sync or async."""
 
     def relayed(*args: Any, **kwargs: Any) -> Any:
@@ -119,7 +125,8 @@ class _Proxy:
     """Passes for the object that it observes. The OpenAI SDK, for one, checks before it closes."""
 
     def __init__(self, source: Any, body: Body) -> None:
-        self._source, self._body = source, body
+        self._source = source
+        self._body = body
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -140,12 +147,15 @@ class _Relay(_Proxy):
         self._splits = splits
         self._ready: deque[bytes] = deque()
 
-    def _arrived(self, chunk: bytes) -> None:
-        parts = _AFTER_EVENT.split(chunk) if self._splits and chunk else [chunk]
-        self._ready.extend(part for part in parts if part or not chunk)
+    def _enqueue(self, chunk: bytes) -> None:
+        if self._splits and chunk:
+            self._ready.extend(filter(None, _AFTER_EVENT.split(chunk)))
+        else:
+            self._ready.append(chunk)
 
     def _next_ready(self) -> bytes:
-        self._body.feed(chunk := self._ready.popleft())
+        chunk = self._ready.popleft()
+        self._body.feed(chunk)
         return chunk
 
 
@@ -153,7 +163,7 @@ class _Chunks(_Relay, Generator[bytes, None, None]):
     def send(self, value: None) -> bytes:
         if not self._ready:
             with self._body:
-                self._arrived(next(self._source))
+                self._enqueue(next(self._source))
         return self._next_ready()
 
     def throw(self, *error: Any) -> Any:
@@ -165,7 +175,7 @@ class _AsyncChunks(_Relay, AsyncGenerator[bytes, None]):
     async def asend(self, value: None) -> bytes:
         if not self._ready:
             with self._body:
-                self._arrived(await anext(self._source))
+                self._enqueue(await anext(self._source))
         return self._next_ready()
 
     async def athrow(self, *error: Any) -> Any:
@@ -194,14 +204,14 @@ class ObservedStreamReader(_Proxy):
         return type(self._source).__aiter__(self)
 
     def read_nowait(self, n: int = -1) -> Any:
-        return self._taken(self._source.read_nowait(n))
+        return self._feed(self._source.read_nowait(n))
 
     async def _read(self, read: Method, *args: Any, **kwargs: Any) -> Any:
         with self._body:
             result = await read(*args, **kwargs)
-        return self._taken(result)
+        return self._feed(result)
 
-    def _taken(self, result: Any) -> Any:
+    def _feed(self, result: Any) -> Any:
         self._body.feed(result[0] if isinstance(result, tuple) else result)
         if self._source.at_eof():
             self._body.end()

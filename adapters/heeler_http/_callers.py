@@ -11,7 +11,7 @@ from heeler.plugin import Recorder, current_recorder
 
 ANY_CLIENT = "http"
 
-_HOOKS = {
+_HOOK_OF_PACKAGE = {
     "openai": "openai",
     "anthropic": "anthropic",
     "google.genai": "google-genai",
@@ -19,7 +19,16 @@ _HOOKS = {
     "aiobotocore": "bedrock",
     "litellm": "litellm",
 }
-_PLUMBING = {"aiohttp", "heeler_http", "http", "httpx", "httpx2", "requests", "urllib", "urllib3"}
+_HTTP_PACKAGES = {
+    "aiohttp",
+    "heeler_http",
+    "http",
+    "httpx",
+    "httpx2",
+    "requests",
+    "urllib",
+    "urllib3",
+}
 
 
 class Caller(NamedTuple):
@@ -34,27 +43,36 @@ class Caller(NamedTuple):
     """
 
     def recorder(self, *, is_step: bool = True) -> Recorder | None:
+        """Return the recorder of the first of the hooks that a capture wants."""
         recorders = (current_recorder(hook, is_step=is_step) for hook in self.hooks)
         return next(filter(None, recorders), None)
 
 
 def find_caller() -> Caller:
-    """Code that was installed is taken for a library, and any other for the agent's own."""
+    """Walk outwards from the request, through the client, to the agent's own code.
+
+    Code that was installed is taken for a library, and any other for the agent's own.
+    """
     hooks: dict[str, None] = {}
-    client, entry, sender, has_met_agent = None, None, None, False
+    client = entry = unknown_client = None
+    has_met_agent = False
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         package = _package_of(frame)
-        if hook := _HOOKS.get(package):
+        if hook := _HOOK_OF_PACKAGE.get(package):
             hooks[hook] = None
             if not has_met_agent:
-                client, entry = client or hook, frame
-        elif package in _PLUMBING:
-            entry = entry if client or sender or has_met_agent else frame
+                client = client or hook
+                entry = frame
+        elif package in _HTTP_PACKAGES:
+            if not (client or unknown_client or has_met_agent):
+                entry = frame
         elif "-packages" not in frame.f_code.co_filename:
-            has_met_agent = has_met_agent or package not in sys.stdlib_module_names
-        elif not (client or has_met_agent) and sender in (None, package):
-            sender, entry = package, frame
+            if package not in sys.stdlib_module_names:
+                has_met_agent = True
+        elif not (client or has_met_agent) and unknown_client in (None, package):
+            unknown_client = package
+            entry = frame
         frame = frame.f_back
     return Caller([*hooks, ANY_CLIENT], client, entry)
 

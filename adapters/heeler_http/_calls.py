@@ -1,4 +1,9 @@
-"""One request to a model, from its start to the end of its reply."""
+"""One request to a model, from its start to the end of its reply.
+
+A client's retries are one model call: a request that repeats a failed one, from within the same
+call to the client, goes on with the same span. A reply that cannot be read becomes a gap, since it
+may have called tools.
+"""
 
 import re
 from contextvars import Context, copy_context
@@ -28,7 +33,8 @@ HOW_TO_RECORD = (
     "call it through a framework that has a hook, or by a protocol that Heeler reads, such as "
     "Chat Completions"
 )
-_QUERY = re.compile(r"\?\S*=\S*")
+_QUERY_STRING = re.compile(r"\?\S*=\S*")
+"""This is cut out of error messages, since a URL's query may hold an API key."""
 
 
 class ModelCall:
@@ -47,20 +53,24 @@ class ModelCall:
         entry: FrameType | None,
     ) -> None:
         self.recorder = recorder
-        self._route, self._address, self._request, self._entry = route, address, request, entry
+        self._route = route
+        self._address = address
+        self._request = request
+        self._entry = entry
         self._span = Span(id=uuid4().hex, kind="llm", name=route.name, started_at=datetime.now(UTC))
-        self._unrecorded_in: Context | None = copy_context()
+        self._pending_context: Context | None = copy_context()
+        """The context in which the request was sent, until the span has been started in it."""
         self._status: int | None = None
         self._streamer: Streaming | None = None
         self._pieces: list[Any] = []
         self._pieces_read = 0
-        self._asked: tuple[list[Event], list[str] | None] = [], None
-        """The notes and the tools that the span had before any of the reply was read."""
+        self._events_before_reply: list[Event] = []
+        self._tools_before_reply: list[str] | None = None
         self._is_over = False
-        self._memory: _Memory = recorder.state.setdefault("http", _Memory())
+        self._state: _CaptureState = recorder.state.setdefault("http", _CaptureState())
         with recorder.guard():
-            if route.is_certain or address in self._memory.gateways:
-                self._record()
+            if route.is_certain or address in self._state.gateways:
+                self._start_span()
 
     def answered(self, status: int, content_type: str, *, retries: int = 0) -> bool:
         """Take the head of the response, and say whether its body is wanted."""
@@ -69,9 +79,9 @@ class ModelCall:
             self._count_retries(retries)
         if status >= 300:
             self._fail(f"HTTP {status}")
-            # A refusal may quote the key.
-            self._is_over = self._is_over or status in (401, 403)
-        elif self._unrecorded_in and content_type.startswith(("audio", "image", "video")):
+            if status in (401, 403):  # its body may quote the key
+                self._is_over = True
+        elif self._pending_context and content_type.startswith(("audio", "image", "video")):
             self._is_over = True
         return not self._is_over
 
@@ -96,7 +106,7 @@ class ModelCall:
         self.recorder.end(self._span)
 
     def take_piece(self, piece: Any) -> None:
-        """The call ends as soon as its reply is whole, since a reader may stop there."""
+        """Take a piece of a stream. The call ends once its reply is whole, as a reader may stop."""
         with self.recorder.guard():
             if self._is_over or (self._status or 0) >= 300:
                 return
@@ -104,7 +114,7 @@ class ModelCall:
             self._pieces.append(piece)
             if self._streamer is None and (streamer := streamer_of(piece)):
                 self._streamer = streamer
-                self._record()
+                self._start_span()
             if self._streamer and self._ends_reply(self._streamer, mapping(piece)):
                 self._read_pieces(is_whole=True)
             elif mapping(piece).get("error"):
@@ -127,27 +137,40 @@ class ModelCall:
             elif self._pieces:
                 self._take_unknown(self._pieces, is_stream=True)
             if not is_whole:
-                self._stop_short(error)
-        self._is_over, self._entry, self._pieces = True, None, []
+                self._mark_cut_short(error)
+        self._is_over = True
+        self._entry = None
+        self._pieces = []
         self.recorder.end(self._span)
 
     def withdraw(self) -> None:
         """Keep as a plain request what has turned out to be no model call."""
         span = self._span
-        span.kind, span.input_messages, span.tools_offered, span.gaps = "api", None, None, {}
+        span.kind = "api"
+        span.input_messages = span.tools_offered = None
+        span.gaps = {}
         self._is_over = True
         self.recorder.end(span)
 
-    def _record(self) -> None:
+    def hand_to_retry(self, route: Route, request: Json) -> Span | None:
+        """If a request repeats this failed one, give up the span to it, open again."""
+        if (self._route, self._request) != (route, request):
+            return None
+        self._is_over = True
+        self._span.status = "ok"
+        self._span.error = self._span.ended_at = None
+        return self._span
+
+    def _start_span(self) -> None:
         """Start the span where the request was sent, or go on with that of an earlier attempt."""
-        context, self._unrecorded_in = self._unrecorded_in, None
+        context = self._pending_context
+        self._pending_context = None
         if context is None:
             return
-        self._memory.gateways.add(self._address)
-        failed = self._memory.failed.pop(self._entry, None)
-        if failed and (failed._route, failed._request) == (self._route, self._request):
-            failed._is_over, self._span = True, failed._span
-            self._span.status, self._span.error, self._span.ended_at = "ok", None, None
+        self._state.gateways.add(self._address)
+        failed = self._state.failed.pop(self._entry, None)
+        if failed and (earlier := failed.hand_to_retry(self._route, self._request)):
+            self._span = earlier
             self._count_retries(1)
             return
         span = context.run(self.recorder.start, self._span, enter=False)
@@ -156,18 +179,22 @@ class ModelCall:
         span.model = span.model or self._route.model
         if span.tools_offered is None and lists_all_tools(self._request):
             span.tools_offered = []
-        self._add_steps(self._memory.prompts.read(span, self._request))
+        self._add_steps(self._state.prompts.read(span, self._request))
 
     def _recognise(self, value: Any) -> Reply | None:
-        """A poll has choices too, and a recruiter has candidates, but no usage or finish reason."""
+        """Return the reply in a body. From an unknown address, it needs usage or a finish reason.
+
+        A poll has ``choices`` too, and a recruiter has ``candidates``.
+        """
         reply = reply_in(value)
-        if reply and self._unrecorded_in and not (reply.finish_reason or any(reply.usage)):
+        if reply and self._pending_context and not (reply.finish_reason or any(reply.usage)):
             return None
         return reply
 
     def _read(self, reply: Reply) -> None:
-        self._record()
-        span, in_url = self._span, self._route.model
+        self._start_span()
+        span = self._span
+        in_url = self._route.model
         self._add_steps(read_reply(span, reply))
         # Bedrock's prices go by its own names, and a reply has the maker's.
         if span.provider == "aws" and in_url and not in_url.startswith("arn:"):
@@ -175,6 +202,7 @@ class ModelCall:
         self.recorder.end(span)
 
     def _ends_reply(self, streamer: Streaming, piece: Json) -> bool:
+        """Say whether a piece completes the reply, or adds to one that was already read."""
         if self._pieces_read:
             return first(piece, "usage", "metadata", "error") is not None
         return bool(piece.get("error")) or streamer.is_last_piece(piece)
@@ -184,9 +212,11 @@ class ModelCall:
         if self._pieces_read == len(self._pieces):
             return
         span = self._span
-        if self._pieces_read:
-            span.events, span.tools_offered = list(self._asked[0]), self._asked[1]
-        self._asked = list(span.events), span.tools_offered
+        if self._pieces_read:  # undo the earlier reading
+            span.events = list(self._events_before_reply)
+            span.tools_offered = self._tools_before_reply
+        self._events_before_reply = list(span.events)
+        self._tools_before_reply = span.tools_offered
         self._pieces_read = len(self._pieces)
         pieces = [piece for piece in self._pieces if isinstance(piece, dict)]
         try:
@@ -197,22 +227,24 @@ class ModelCall:
             self._report_unknown()
         if reply is not None:
             reply.error = reply.error or pieces[-1].get("error")
-            # The agent has seen no more than this, so nothing is lost but what the provider ran.
+            # If the reader stopped early, the agent saw no more than this, so it is not cut off.
             reply.is_cut_off = reply.is_cut_off and is_whole
             self._read(reply)
 
     def _take_unknown(self, value: Any, *, is_stream: bool) -> None:
+        """Take a reply in no known form. It may be an error, other work, or a model's reply."""
         last = mapping(value[-1] if is_stream else value)
         if last.get("error") and not (is_stream and len(value) > 1):
-            self._fail(_QUERY.sub("", error_text(last)))  # gateways send these with the status 200
+            # Gateways send these with the status 200.
+            self._fail(_QUERY_STRING.sub("", error_text(last)))
         elif _routes.is_other_result(last):
             self.withdraw()
-        elif self._unrecorded_in is None or (
+        elif self._pending_context is None or (
             not self._route.is_other_work
             and _routes.looks_generated(self._request, value, is_stream=is_stream)
         ):
             # The span starts without the request's text, since the service may be no model at all.
-            if context := self._unrecorded_in:
+            if context := self._pending_context:
                 context.run(self.recorder.start, self._span, enter=False)
             self._report_unknown()
             self.recorder.end(self._span)
@@ -223,7 +255,7 @@ class ModelCall:
             f"have called tools; {HOW_TO_RECORD}"
         )
 
-    def _stop_short(self, error: BaseException | None) -> None:
+    def _mark_cut_short(self, error: BaseException | None) -> None:
         span = self._span
         if error is not None and not isinstance(error, GeneratorExit):
             # Its text may quote the URL or a header.
@@ -239,18 +271,19 @@ class ModelCall:
             )
 
     def _fail(self, why: str) -> None:
-        entry, self._entry = self._entry, None
-        if self._unrecorded_in:
+        entry = self._entry
+        self._entry = None
+        if self._pending_context:
             self._is_over = True
             return
         self.recorder.end(self._span, why)
         if entry is not None:
-            self._memory.failed[entry] = self
+            self._state.failed[entry] = self
 
     def _explain_failure(self, body: Any) -> None:
         error = body[0] if isinstance(body, list) and body else body
         if first(error, "error", "message", "Message") is not None:
-            self._span.error = f"HTTP {self._status}: {_QUERY.sub('', error_text(error))}"
+            self._span.error = f"HTTP {self._status}: {_QUERY_STRING.sub('', error_text(error))}"
 
     def _count_retries(self, count: int) -> None:
         attributes = self._span.attributes
@@ -262,7 +295,7 @@ class ModelCall:
             self.recorder.end(Context().run(self.recorder.start, step, enter=False))
 
 
-class _Memory:
+class _CaptureState:
     """What one capture's model calls leave for the next."""
 
     def __init__(self) -> None:

@@ -1,9 +1,12 @@
-"""One request and its response, whichever library carries them."""
+"""One request and its response, whichever library carries them.
+
+`_begin` decides what a request is: a model call, an agent that runs elsewhere, or nothing of
+interest. One library often sends through another, so a request in flight is not recorded again.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
-from types import TracebackType
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
@@ -75,9 +78,7 @@ class Exchange:
             self._token = _in_flight.set(self._holder)
         return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._sent:
             self._holder.clear()
             with suppress(ValueError):  # a dropped coroutine is closed in another context
@@ -103,9 +104,10 @@ def _begin(request: Request) -> ModelCall | None:
     if outer and not outer.request.is_in_process and outer.request.content == request.content:
         return None  # one library is sending through another
     url = urlsplit(request.url)
-    host, path = url.hostname or "", url.path.rstrip("/")
+    host = url.hostname or ""
+    path = url.path.rstrip("/")
     if current_recorder(None, is_step=False) is None:
-        _note_stray_step(host, path, request.content or b"")
+        _note_step_outside_capture(host, path, request.content or b"")
         return None
     body = mapping(json_in(request.content or b""))
     if not (_routes.is_known_address(path) or _routes.may_ask(body)):
@@ -128,10 +130,10 @@ def _begin(request: Request) -> ModelCall | None:
     return ModelCall(recorder, route, (host, path), body, caller.entry)
 
 
-def _note_stray_step(host: str, path: str, content: bytes) -> None:
-    """Outside any capture, only say that a step is made, as an open capture may have asked for it.
+def _note_step_outside_capture(host: str, path: str, content: bytes) -> None:
+    """Say that a step is being made, since an open capture elsewhere may have asked for it.
 
-    Saying so is asking for a recorder. The body is parsed only if the address leaves it in doubt.
+    Asking for a recorder is what says so. The body is parsed only if the address leaves a doubt.
     """
     if not _routes.is_known_address(path):
         return

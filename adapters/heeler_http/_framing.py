@@ -19,12 +19,14 @@ _GZIP = b"\x1f\x8b"
 _EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _PRELUDE = struct.Struct(">III")  # the lengths of a message and of its headers, and a checksum
 _CHECKSUM_SIZE = 4
+# A header's value in Amazon's event stream has its own length, or a size that its type fixes.
 _SIZED_HEADER_TYPES = (6, 7)
 _HEADER_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
 def json_in(data: bytes | bytearray) -> Any:
     """Return the object or the list that some bytes hold, or else None."""
+    # An upload may be large, so nothing is decoded unless it starts like JSON.
     if data[:64].removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"[", b""):
         return None
     value = parse_json(data.decode("utf-8-sig", "replace"))
@@ -38,27 +40,28 @@ class Framer:
         self._has_lines = "ndjson" in content_type or "jsonl" in content_type
         self._unread = bytearray()
         self._inflater: Any = None
-        self._cut: Callable[[], Iterator[Any]] | None = None
+        self._splitter: Callable[[], Iterator[Any]] | None = None
         self._data: list[bytes] = []
 
     @property
     def is_stream(self) -> bool:
-        return self._cut not in (None, self._nothing)
+        return self._splitter not in (None, self._no_pieces)
 
     def feed(self, chunk: bytes) -> Iterator[Any]:
         """Yield the pieces that are whole with this chunk."""
         self._unread += self._inflater.decompress(chunk) if self._inflater else chunk
-        if self._cut is None and self._inflater is None and self._unread.startswith(_GZIP):
-            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)  # the reader does its own
+        if self._splitter is None and self._inflater is None and self._unread.startswith(_GZIP):
+            # The reader has asked for the raw bytes, and decompresses them itself.
+            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
             self._unread = bytearray(self._inflater.decompress(self._unread))
-        self._cut = self._cut or self._choose()
-        return self._cut() if self._cut else iter(())
+        self._splitter = self._splitter or self._choose_splitter()
+        return self._splitter() if self._splitter else iter(())
 
     def finish(self) -> Iterator[Any]:
         """Yield the last piece of a stream that does not end with a blank line."""
-        if self._cut in (self._events, self._lines):
+        if self._splitter in (self._server_sent_events, self._json_lines):
             self._unread += b"\n\n"
-            yield from self._cut()
+            yield from self._splitter()
 
     def document(self) -> Any:
         """Return a body that was no stream. Lines of JSON come back as a list."""
@@ -68,7 +71,8 @@ class Framer:
             return None if None in lines else lines
         return whole
 
-    def _choose(self) -> Callable[[], Iterator[Any]] | None:
+    def _choose_splitter(self) -> Callable[[], Iterator[Any]] | None:
+        """Choose by the first bytes how to cut the body. Return None until there are enough."""
         start = self._unread.removeprefix(codecs.BOM_UTF8).lstrip()
         if len(start) < len(b"event:"):
             return None
@@ -76,10 +80,10 @@ class Framer:
         if start.startswith(b"\x00"):
             return self._aws_events
         if start.startswith(_EVENT_FIELDS):
-            return self._events
-        return self._lines if self._has_lines else self._nothing
+            return self._server_sent_events
+        return self._json_lines if self._has_lines else self._no_pieces
 
-    def _nothing(self) -> Iterator[Any]:
+    def _no_pieces(self) -> Iterator[Any]:
         return iter(())
 
     def _whole_lines(self) -> list[bytearray]:
@@ -88,16 +92,16 @@ class Framer:
         del self._unread[:end]
         return lines
 
-    def _lines(self) -> Iterator[Any]:
+    def _json_lines(self) -> Iterator[Any]:
         return (json_in(line) for line in self._whole_lines() if line.strip())
 
-    def _events(self) -> Iterator[Any]:
-        """Read server-sent events."""
+    def _server_sent_events(self) -> Iterator[Any]:
         for line in self._whole_lines():
             if line.startswith(b"data:"):
                 self._data.append(bytes(line[len(b"data:") :].strip()))
             elif not line and self._data:
-                data, self._data = b"\n".join(self._data), []
+                data = b"\n".join(self._data)
+                self._data = []
                 if data:
                     yield END_OF_STREAM if data == END_OF_STREAM.encode() else json_in(data)
 
@@ -106,7 +110,7 @@ class Framer:
         while len(self._unread) >= _PRELUDE.size:
             size, headers_size, _ = _PRELUDE.unpack_from(self._unread)
             if size < _PRELUDE.size + headers_size + _CHECKSUM_SIZE:
-                self._cut = self._nothing
+                self._splitter = self._no_pieces
                 yield None
                 return
             if len(self._unread) < size:
@@ -117,9 +121,12 @@ class Framer:
 
 
 def _aws_headers(data: bytes) -> Iterator[tuple[str, str]]:
+    """Yield the headers that have text. Each is a name's length, the name, a type and a value."""
     while data:
         end = 1 + data[0]
-        name, kind, data = data[1:end], data[end], data[end + 1 :]
+        name = data[1:end]
+        kind = data[end]
+        data = data[end + 1 :]
         if kind in _SIZED_HEADER_TYPES:
             end = 2 + int.from_bytes(data[:2])
             yield name.decode(errors="replace"), data[2:end].decode(errors="replace")

@@ -5,15 +5,16 @@ choose among the clients.
 """
 
 import sys
-from functools import cache, reduce
+from functools import cache
 from inspect import isroutine
 from typing import Any
 
 from heeler.plugin import patch
-from heeler_http import _libraries, _other_roads, _unsent
+from heeler_http import _libraries, _other_transports, _unsent
 
-_PATCHES = _libraries.PATCHES | _other_roads.PATCHES | _unsent.PATCHES
-_in_place: dict[tuple[str, str], Any] = {}
+_PATCHES = _libraries.PATCHES | _other_transports.PATCHES | _unsent.PATCHES
+_installed: dict[tuple[str, str], Any] = {}
+"""Each patched method as it was last seen, by its module and path."""
 
 
 class HttpHook:
@@ -24,15 +25,19 @@ class HttpHook:
     @staticmethod  # so that a capture sees one function for all the names, and calls it once
     def install() -> None:
         """Mocking libraries put methods back, so each capture checks that the patches are there."""
-        for module in filter(sys.modules.__contains__, _PATCHES):
-            for path, wrap in _PATCHES[module].items():
+        for module, patches in _PATCHES.items():
+            if module not in sys.modules:
+                continue
+            for path, wrap in patches.items():
                 owners, name = _split(path)
-                owner = reduce(_member, owners, sys.modules.get(module))
-                method = _member(owner, name)
+                owner = sys.modules.get(module)
+                for attribute in owners:
+                    owner = getattr(owner, attribute, None)
+                method = getattr(owner, name, None)
                 # An older version may lack the method, and a mock in its place sends nothing.
-                if method is not _in_place.get((module, path)) and isroutine(method):
+                if method is not _installed.get((module, path)) and isroutine(method):
                     patch(owner, name, wrap)
-                    _in_place[module, path] = _member(owner, name)
+                    _installed[module, path] = getattr(owner, name)
 
 
 class OpenAIHook(HttpHook):
@@ -59,7 +64,3 @@ class LiteLLMHook(HttpHook):
 def _split(path: str) -> tuple[list[str], str]:
     *owners, name = path.split(".")
     return owners, name
-
-
-def _member(owner: Any, name: str) -> Any:
-    return getattr(owner, name, None)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from heeler.plugin import Method, as_text
-from heeler_http._bodies import Body, ObservedStreamReader, closing, iterating, reading
+from heeler_http._bodies import Body, ObservedStreamReader, wrap_close, wrap_iterate, wrap_read
 from heeler_http._calls import ModelCall
 from heeler_http._exchanges import Exchange, Library, Request
 
@@ -19,7 +19,7 @@ _APP_TRANSPORTS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 _AWAITING_RESPONSE = "_heeler_exchange"
 
 
-def _sending(library: Library) -> Wrap:
+def _wrap_send(library: Library) -> Wrap:
     def wrap(original: Method) -> Method:
         def send(*args: Any, **kwargs: Any) -> Any:
             with Exchange(library, args, kwargs) as exchange:
@@ -30,7 +30,7 @@ def _sending(library: Library) -> Wrap:
     return wrap
 
 
-def _sending_async(library: Library) -> Wrap:
+def _wrap_async_send(library: Library) -> Wrap:
     def wrap(original: Method) -> Method:
         async def send(*args: Any, **kwargs: Any) -> Any:
             with Exchange(library, args, kwargs) as exchange:
@@ -46,6 +46,7 @@ def _is_post(method: Any) -> bool:
 
 
 def content_of(body: Any) -> bytes | None:
+    """Return a request's bytes, or None if they cannot be seen without using them up."""
     if isinstance(body, str):
         return body.encode(errors="replace")
     if isinstance(body, io.BytesIO):
@@ -54,7 +55,7 @@ def content_of(body: Any) -> bytes | None:
 
 
 def _body_of(response: Any, status: int, call: ModelCall, retries: int = 0) -> Body | None:
-    """Return None if nothing in the body is wanted."""
+    """Give a call the response's head. Return its body's observer, or None if that is unwanted."""
     content_type = str(response.headers.get("Content-Type", "")).lower()
     is_wanted = call.answered(status, content_type, retries=retries)
     return Body(call, content_type) if is_wanted else None
@@ -68,10 +69,10 @@ def _observe_file(file: Any, body: Body) -> None:
         is_closed = file.isclosed() if hasattr(file, "isclosed") else file.closed
         return bool(is_closed) and not len(getattr(file, "_decoded_buffer", ()))
 
-    read = partial(reading, is_at_end=is_at_end)
+    read = partial(wrap_read, is_at_end=is_at_end)
     body.shadow(file, read, "read", "read1", "readinto", "readline")
-    body.shadow(file, iterating, "stream", "read_chunked")
-    body.shadow(file, closing, "close")
+    body.shadow(file, wrap_iterate, "stream", "read_chunked")
+    body.shadow(file, wrap_close, "close")
 
 
 def _httpx_request(client: Any, request: Any, **_: Any) -> Request | None:
@@ -88,8 +89,8 @@ def _observe_httpx(response: Any, call: ModelCall) -> None:
     if hasattr(response, "_content"):
         body.take_whole(response.content)
     else:
-        body.shadow(response, iterating, "iter_bytes", "iter_raw", "aiter_bytes", "aiter_raw")
-        body.shadow(response, closing, "close", "aclose")
+        body.shadow(response, wrap_iterate, "iter_bytes", "iter_raw", "aiter_bytes", "aiter_raw")
+        body.shadow(response, wrap_close, "close", "aclose")
 
 
 def _aiohttp_request(
@@ -111,7 +112,7 @@ def _observe_aiohttp(response: Any, call: ModelCall) -> None:
         body.take_whole(response._body)
     else:
         response.content = ObservedStreamReader(response.content, body)
-        body.shadow(response, closing, "close", "release")
+        body.shadow(response, wrap_close, "close", "release")
 
 
 def _requests_request(session: Any, request: Any, **_: Any) -> Request | None:
@@ -122,10 +123,10 @@ def _requests_request(session: Any, request: Any, **_: Any) -> Request | None:
 def _observe_requests(response: Any, call: ModelCall) -> None:
     if (body := _body_of(response, response.status_code, call, _retries(response.raw))) is None:
         return
-    if response._content is not False:
+    if response._content is not False:  # it has been read
         body.take_whole(response.content)
     else:
-        body.shadow(response, closing, "close")
+        body.shadow(response, wrap_close, "close")
         _observe_file(response.raw, body)
 
 
@@ -159,7 +160,7 @@ _HTTPX = Library(_httpx_request, _observe_httpx)
 _URLLIB3 = Library(_urllib3_request, _observe_urllib3)
 
 
-def _requesting(original: Method) -> Method:
+def _wrap_request(original: Method) -> Method:
     """http.client sends by one method and receives by another."""
 
     def request(connection: Any, *args: Any, **kwargs: Any) -> Any:
@@ -175,7 +176,7 @@ def _requesting(original: Method) -> Method:
     return request
 
 
-def _receiving(original: Method) -> Method:
+def _wrap_getresponse(original: Method) -> Method:
     def getresponse(connection: Any, *args: Any, **kwargs: Any) -> Any:
         if (exchange := vars(connection).pop(_AWAITING_RESPONSE, None)) is None:
             return original(connection, *args, **kwargs)
@@ -185,18 +186,18 @@ def _receiving(original: Method) -> Method:
     return getresponse
 
 
-_HTTPX_PATCHES = {"Client.send": _sending(_HTTPX), "AsyncClient.send": _sending_async(_HTTPX)}
+_HTTPX_PATCHES = {"Client.send": _wrap_send(_HTTPX), "AsyncClient.send": _wrap_async_send(_HTTPX)}
 PATCHES: dict[str, dict[str, Wrap]] = {
     "httpx": _HTTPX_PATCHES,
     "httpx2": _HTTPX_PATCHES,
     "aiohttp": {
-        "ClientSession._request": _sending_async(Library(_aiohttp_request, _observe_aiohttp))
+        "ClientSession._request": _wrap_async_send(Library(_aiohttp_request, _observe_aiohttp))
     },
-    "requests": {"Session.send": _sending(Library(_requests_request, _observe_requests))},
-    "urllib3": {"HTTPConnectionPool.urlopen": _sending(_URLLIB3)},
+    "requests": {"Session.send": _wrap_send(Library(_requests_request, _observe_requests))},
+    "urllib3": {"HTTPConnectionPool.urlopen": _wrap_send(_URLLIB3)},
     "http.client": {
-        "HTTPConnection.request": _requesting,
-        "HTTPConnection.getresponse": _receiving,
+        "HTTPConnection.request": _wrap_request,
+        "HTTPConnection.getresponse": _wrap_getresponse,
     },
 }
 """By module, the methods to patch."""

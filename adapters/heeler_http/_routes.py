@@ -20,6 +20,7 @@ _GENERATION_KEYS = {
     "finish_reason", "stop_reason", "completion_reason", "done_reason", "generated_text",
     "completion_tokens", "output_tokens", "tool_calls",
 }  # fmt: skip
+# The words in a path that show work other than generating a reply.
 _OTHER_WORK = re.compile(
     r"(?i)embed|rerank|moderat|guard|classif|tokens|tokeniz|cachedcontents|batch|ingest|prompts"
     r"|image|canvas|stability|audio|speech|video|\b(count|logs?|traces?|events|runs|spans)\b"
@@ -64,20 +65,23 @@ class _Address(NamedTuple):
         return None
 
 
+# The addresses of models, each with the name that its span gets.
 _MODELS = (
     _Address("chat", r"/deployments/(?P<model>[^/]+)/chat/completions|/chat/completions"),
     _Address("chat", r"/v\d\w*/completions", ("model",)),
-    _Address("chat", r"/completions", (), ("openai",)),
+    _Address("chat", r"/completions", clients=("openai",)),
     _Address("responses", r"/(?:v\d\w*|openai)/responses", ("model", "previous_response_id")),
-    _Address("responses", r"/responses", (), ("openai",)),
+    _Address("responses", r"/responses", clients=("openai",)),
     _Address("messages", r"/v1/messages", ("model",), ("anthropic", "litellm")),
     _Address("chat", r"/(?:api|v2)/chat", ("model",)),  # Ollama and Cohere
     _Address("interactions", r"/interactions", ("model", "agent"), ("google-genai",), "google"),
     _Address(
-        "generate_content", r"/(?P<model>[^/]+):(?:streamG|g)enerateContent", (), (), "google"
+        "generate_content", r"/(?P<model>[^/]+):(?:streamG|g)enerateContent", provider="google"
     ),
-    _Address("predict", r"/(?P<model>[^/]+):(?:streamR|r)awPredict", ("messages",), (), "google"),
-    _Address("converse", r"/model/(?P<model>.+)/converse(?:-stream)?", (), (), "aws"),
+    _Address(
+        "predict", r"/(?P<model>[^/]+):(?:streamR|r)awPredict", ("messages",), provider="google"
+    ),
+    _Address("converse", r"/model/(?P<model>.+)/converse(?:-stream)?", provider="aws"),
     _Address(
         "invoke_model",
         r"/model/(?P<model>.+)/invoke(?:-with-response-stream)?",
@@ -86,12 +90,13 @@ _MODELS = (
         "aws",
     ),
 )
+# The addresses that set an agent running elsewhere, each with the words for it in the gap.
 _AGENTS = (
-    _Address("a hosted agent", r"/threads/(?:[^/]+/)?runs(?:/.*)?", (), ("openai",)),
-    _Address("a hosted agent", r"/agents/(?:sessions.*|.+/invocations)", (), ("openai",)),
-    _Address("a live session", r"/(?:realtime/calls|live/sessions)(?:/.*)?", (), ("openai",)),
-    _Address("a hosted agent", r"/v1/sessions(?:/[^/]+/events)?", (), ("anthropic",)),
-    _Address("a hosted agent", r"/v1/deployments/[^/]+/run", (), ("anthropic",)),
+    _Address("a hosted agent", r"/threads/(?:[^/]+/)?runs(?:/.*)?", clients=("openai",)),
+    _Address("a hosted agent", r"/agents/(?:sessions.*|.+/invocations)", clients=("openai",)),
+    _Address("a live session", r"/(?:realtime/calls|live/sessions)(?:/.*)?", clients=("openai",)),
+    _Address("a hosted agent", r"/v1/sessions(?:/[^/]+/events)?", clients=("anthropic",)),
+    _Address("a hosted agent", r"/v1/deployments/[^/]+/run", clients=("anthropic",)),
     _Address("a hosted agent", r"/v1/conversations(?:/[^/]+)?", ("inputs",)),  # Mistral
     _Address("a hosted agent", r"/v1/agents/[^/]+/messages(?:/\w+)?", ("messages", "input")),
     _Address("a hosted agent", r"/v1/(?:chat-messages|workflows/run)", ("response_mode",)),  # Dify
@@ -112,6 +117,7 @@ _TOOLLESS = _Address("", r"/responses/compact|/decisions", ("model",), ("openai"
 _ANY_ADDRESS = re.compile(
     "|".join(f"(?:{a.path})$".replace("?P<model>", "") for a in (*_MODELS, *_AGENTS, _TOOLLESS))
 )
+"""All of the paths above, so that most other traffic is ruled out by one search."""
 _A2A_METHOD = re.compile(r"(?:message|tasks)/(?:send|stream)\w*|Send(?:Streaming)?Message")
 
 
@@ -164,7 +170,7 @@ def remote_agent(path: str, body: Json, client: str | None) -> str | None:
 
 
 def toolless_model(path: str, body: Json, client: str | None) -> str | None:
-    """Return the address of a request that uses tokens, but is no turn of a conversation."""
+    """Return the address of a request that uses tokens, but is no step of a conversation."""
     found = _TOOLLESS.match(path, body, client)
     return found[0] if found and (_has_prompt(body) or client in _TOOLLESS.clients) else None
 
@@ -173,7 +179,8 @@ def looks_generated(request: Json, reply: Any, *, is_stream: bool) -> bool:
     """Judge a reply in no known form, from an address that no provider defines."""
     if not _GENERATION_KEYS.isdisjoint(_keys_in(reply, depth=4)):
         return True
-    names_a_model, converses = "model" in request, is_conversation(first(request, *_PROMPT_KEYS))
+    names_a_model = "model" in request
+    converses = is_conversation(first(request, *_PROMPT_KEYS))
     if is_stream:
         return names_a_model or converses
     return names_a_model and converses and first(request, *_SETTINGS) is not None
@@ -194,6 +201,7 @@ def _names_other_work(path: str) -> bool:
 
 
 def _keys_in(value: Any, depth: int) -> Iterator[str]:
+    """Yield the keys that have values, in snake case. Of a list, only the ends are searched."""
     if isinstance(value, list) and depth:
         for item in value[:1] + value[-1:]:
             yield from _keys_in(item, depth - 1)

@@ -13,14 +13,14 @@ from heeler.plugin import Method, as_text, current_recorder, snapshot
 from heeler_http._calls import ModelCall
 from heeler_http._exchanges import Exchange, Library, Request
 from heeler_http._libraries import Wrap, content_of
-from heeler_http._other_roads import noticed_by
+from heeler_http._other_transports import noticed_by
 from heeler_payloads.values import Json
 
 _LITELLM_URL = "//litellm/chat/completions"
 # LiteLLM keeps these among its other options, which include the API key.
 _REQUEST_KEYS = ("input", "prompt", "system", "instructions", "tools", "functions")
 _MODEL_CALL_TYPES = ("completion", "responses", "messages")
-_STREAMING = "_heeler_exchange"
+_STREAM_EXCHANGE = "_heeler_exchange"
 _CACHED = (
     "a reply came from LiteLLM's cache, with the token counts of an earlier call; pass "
     "caching=False to measure usage"
@@ -53,7 +53,7 @@ def _observe_litellm(reply: Any, call: ModelCall) -> None:
 
 
 def _observe_cached(reply: Json, call: ModelCall) -> None:
-    """The id and the usage are those of the call that filled the cache."""
+    """Take a cached reply without its id and usage, which are those of an earlier call."""
     call.take_reply(snapshot(reply) | {"id": None, "usage": None})
     call.recorder.report("usage", _CACHED)
 
@@ -80,7 +80,7 @@ def _notice_cached_reply(
         Exchange(_LITELLM_CACHE, (logging_obj, kwargs), {}).answered(cached_result)
 
 
-def _answering(original: Method) -> Method:
+def _wrap_handler(original: Method) -> Method:
     """Wrap a mock or a custom provider's handler. Its reply may be awaited or streamed."""
 
     async def awaited(exchange: Exchange, reply: Any) -> Any:
@@ -94,26 +94,26 @@ def _answering(original: Method) -> Method:
         if not exchange.has_call:
             return reply
         if getattr(log, "stream", False) and not hasattr(reply, "choices"):
-            setattr(log, _STREAMING, exchange)
+            setattr(log, _STREAM_EXCHANGE, exchange)
             return reply
         return awaited(exchange, reply) if iscoroutine(reply) else exchange.answered(reply)
 
     return answer
 
 
-def _choosing_a_handler(original: Method) -> Method:
+def _wrap_router(original: Method) -> Method:
     def custom_chat_llm_router(*args: Any, **kwargs: Any) -> Method:
-        return _answering(original(*args, **kwargs))
+        return _wrap_handler(original(*args, **kwargs))
 
     return custom_chat_llm_router
 
 
 def _exchange_of(stream: Any) -> Exchange | None:
     """Return None for a stream that comes over HTTP, and so is recorded already."""
-    return getattr(stream.logging_obj, _STREAMING, None)
+    return getattr(stream.logging_obj, _STREAM_EXCHANGE, None)
 
 
-def _streaming(original: Method) -> Method:
+def _wrap_next(original: Method) -> Method:
     def next_chunk(stream: Any) -> Any:
         if (exchange := _exchange_of(stream)) is None:
             return original(stream)
@@ -127,7 +127,7 @@ def _streaming(original: Method) -> Method:
     return next_chunk
 
 
-def _streaming_async(original: Method) -> Method:
+def _wrap_anext(original: Method) -> Method:
     async def next_chunk(stream: Any) -> Any:
         if (exchange := _exchange_of(stream)) is None:
             return await original(stream)
@@ -147,7 +147,7 @@ def _notice_answered_event(event_name: str, event: Json, response: Any) -> None:
         Exchange(_BOTOCORE, (event.get("params"),), {}).answered(response)
 
 
-def _emitting(original: Method) -> Method:
+def _wrap_emit(original: Method) -> Method:
     def emit_until_response(emitter: Any, event_name: str, **event: Any) -> Any:
         handler, response = original(emitter, event_name, **event)
         _notice_answered_event(event_name, event, response)
@@ -156,7 +156,7 @@ def _emitting(original: Method) -> Method:
     return emit_until_response
 
 
-def _emitting_async(original: Method) -> Method:
+def _wrap_async_emit(original: Method) -> Method:
     async def emit_until_response(emitter: Any, event_name: str, **event: Any) -> Any:
         handler, response = await original(emitter, event_name, **event)
         _notice_answered_event(event_name, event, response)
@@ -166,18 +166,18 @@ def _emitting_async(original: Method) -> Method:
 
 
 PATCHES: dict[str, dict[str, Wrap]] = {
-    "litellm.main": {"mock_completion": _answering, "custom_chat_llm_router": _choosing_a_handler},
-    "litellm.responses.main": {"mock_responses_api_response": _answering},
+    "litellm.main": {"mock_completion": _wrap_handler, "custom_chat_llm_router": _wrap_router},
+    "litellm.responses.main": {"mock_responses_api_response": _wrap_handler},
     "litellm.litellm_core_utils.streaming_handler": {
-        "CustomStreamWrapper.__next__": _streaming,
-        "CustomStreamWrapper.__anext__": _streaming_async,
+        "CustomStreamWrapper.__next__": _wrap_next,
+        "CustomStreamWrapper.__anext__": _wrap_anext,
     },
     "litellm.caching.caching_handler": {
         "LLMCachingHandler._convert_cached_result_to_model_response": noticed_by(
             _notice_cached_reply
         )
     },
-    "botocore.hooks": {"HierarchicalEmitter.emit_until_response": _emitting},
-    "aiobotocore.hooks": {"AioHierarchicalEmitter.emit_until_response": _emitting_async},
+    "botocore.hooks": {"HierarchicalEmitter.emit_until_response": _wrap_emit},
+    "aiobotocore.hooks": {"AioHierarchicalEmitter.emit_until_response": _wrap_async_emit},
 }
 """By module, the functions and methods to patch."""

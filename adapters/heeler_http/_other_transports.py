@@ -16,6 +16,7 @@ from heeler_http._calls import HOW_TO_RECORD
 from heeler_http._exchanges import guard, report_remote_agent
 from heeler_http._libraries import Wrap
 
+# The gRPC methods of Google's and xAI's models, those of remote agents, and models' sockets.
 _MODEL_RPC = re.compile(
     r"/\w*(?:Generate(?:Content|Answer|Message|Text)|ChatCompletions)$"
     r"|^/xai_api\.(?:Chat/(?:GetCompletion|StartDeferred)|Sample/)"
@@ -32,17 +33,17 @@ _LITELLM_MODEL_ROUTES = ("chat_completions", "messages", "responses")
 def noticed_by(notice: Method) -> Wrap:
     """Have ``notice`` called before a method, with the same arguments."""
 
-    def look(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def notify(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with guard():
             notice(*args, **kwargs)
 
     def wrap(original: Method) -> Method:
         def method(*args: Any, **kwargs: Any) -> Any:
-            look(args, kwargs)
+            notify(args, kwargs)
             return original(*args, **kwargs)
 
         async def async_method(*args: Any, **kwargs: Any) -> Any:
-            look(args, kwargs)
+            notify(args, kwargs)
             return await original(*args, **kwargs)
 
         chosen: Callable[..., Any] = async_method if iscoroutinefunction(original) else method
@@ -51,15 +52,16 @@ def noticed_by(notice: Method) -> Wrap:
     return wrap
 
 
-def _record_unread_call(road: str, advice: str = HOW_TO_RECORD) -> None:
-    """A socket may carry thousands of messages, so one span stands for all that share a parent."""
+def _record_unread_call(how: str, advice: str = HOW_TO_RECORD) -> None:
+    """Record a model call that has only a gap. One stands for all of a socket's many messages."""
     if (recorder := find_caller().recorder()) is None:
         return
     parent = recorder.enclosing()
     recorded = recorder.state.setdefault("http.unread", set())
-    if (key := parent and parent.id) not in recorded:
-        recorded.add(key)
-        why = f"a model was called {road}, so its reply was not recorded; {advice}"
+    parent_id = parent.id if parent else None
+    if parent_id not in recorded:
+        recorded.add(parent_id)
+        why = f"a model was called {how}, so its reply was not recorded; {advice}"
         span = Span(id=uuid4().hex, kind="llm", name="model call", gaps={"steps": why})
         recorder.end(recorder.start(span, enter=False))
 
