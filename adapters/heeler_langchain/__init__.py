@@ -1,9 +1,16 @@
-"""LangChain and LangGraph."""
+"""LangChain and LangGraph: live runs, and saved messages and states.
+
+A live run reaches `_handlers` as callbacks, whose spans `_chains` and `_calls` fill in.
+`_graph_patches` adds what no callback shows. These modules import LangChain.
+
+A saved file goes from `_converter` to `_logs`, which gathers its records into conversations with
+`_saved` and `_streams`. `_transcripts` makes a run of each. These need no LangChain package.
+"""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from heeler_langchain._handler import HeelerCallbackHandler
+    from heeler_langchain._handlers import HeelerCallbackHandler
 
 __all__ = ["HeelerCallbackHandler"]
 
@@ -12,7 +19,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        from heeler_langchain._handler import HeelerCallbackHandler
+        from heeler_langchain._handlers import HeelerCallbackHandler
     except ModuleNotFoundError as error:
         from heeler import HeelerError
 

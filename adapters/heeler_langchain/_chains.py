@@ -1,36 +1,47 @@
-"""Chains, graphs and their nodes. An outermost chain and every graph is an agent."""
+"""Filling in the spans of chains, graphs and their nodes.
+
+LangChain reports all three as chains. An outermost chain and every graph is an agent, and a graph
+shows itself only when its first node starts. A graph's answer is read as its nodes write it, since
+the final state also holds defaults and the values of earlier runs.
+"""
 
 from typing import Any
 
 from heeler.plugin import OUTPUT_TOOL, PENDING, PLAIN_CHAIN, Span, answer_in, snapshot
-from heeler_langchain import _steps
-from heeler_langchain._endings import direct_answer, watch_endings
+from heeler_langchain._graph_patches import (
+    direct_answer,
+    watch_endings,
+    watch_remote_graphs,
+    watch_reviews,
+)
 from heeler_langchain._messages import (
     last_exchange,
     messages_in,
-    read_loosely,
+    read_shorthands,
     role_of,
     unanswered_calls,
     updates_in,
 )
-from heeler_langchain._remote import watch_remote_graphs
-from heeler_langchain._reviews import watch_reviews
-from heeler_langchain._steps import Step, note
+from heeler_langchain._steps import Step, add_call_event, fail
 from heeler_payloads import QUESTION_KEYS
 from heeler_payloads.langgraph import NODE_TAG, failure_in
 
 
-def start(step: Step, inputs: Any) -> None:
-    span, parent, details = step.span, step.parent, step.details
+def start_chain(step: Step, inputs: Any) -> None:
+    span = step.span
+    parent = step.parent
+    details = step.details
     watch_endings()
     if parent is None:
         watch_remote_graphs()
         if details.get("run_type") not in ("prompt", "parser"):
-            span.kind, span.attributes[PLAIN_CHAIN] = "agent", True
+            span.kind = "agent"
+            span.attributes[PLAIN_CHAIN] = True
             _read_input(span, inputs)
     elif _is_node(details):
         if "graph" not in parent.attributes:
-            parent.kind, parent.attributes["graph"] = "agent", True
+            parent.kind = "agent"
+            parent.attributes["graph"] = True
             parent.attributes.pop(PLAIN_CHAIN, None)
             watch_reviews()
             watch_remote_graphs()
@@ -41,22 +52,22 @@ def start(step: Step, inputs: Any) -> None:
             span.attributes["tool_calls"] = snapshot(calls)
 
 
-def end(step: Step, outputs: Any) -> None:
-    span, parent = step.span, step.parent
-    if span.kind == "agent":
+def end_chain(step: Step, outputs: Any) -> None:
+    parent = step.parent
+    if step.span.kind == "agent":
         _read_streamed_input(step)
         _read_output(step, outputs)
     elif parent and "graph" in parent.attributes:
         for update in updates_in(outputs):
-            if len(update) == 1 and update.get("messages"):  # the usual update
+            if len(update) == 1 and update.get("messages"):  # the usual update, kept quick
                 parent.attributes.pop("answer", None)
                 continue
             _read_structured_response(parent, update)
             _read_written_answer(parent, update)
 
 
-def fail(step: Step, error: BaseException) -> None:
-    _steps.fail(step, error)
+def fail_chain(step: Step, error: BaseException) -> None:
+    fail(step, error)
     _read_streamed_input(step)
     # An outermost graph swallows the interrupt, and ends as if it had finished.
     if step.span.status == "paused" and step.parent and "graph" in step.parent.attributes:
@@ -78,25 +89,30 @@ def _read_input(span: Span, inputs: Any) -> None:
         span.attributes["resume"] = snapshot(inputs.resume)
         inputs = inputs.update
     messages = messages_in(inputs) or (inputs if isinstance(inputs, list) else ())
-    span.input_messages = read_loosely(list(messages)) or None
+    span.input_messages = read_shorthands(list(messages)) or None
     if isinstance(inputs, str):
         span.input = snapshot(inputs)
     elif inputs is not None and not span.input_messages:
         given = span.attributes["input"] = snapshot(inputs)
         if isinstance(given, dict):
-            keys = given if len(given) == 1 else QUESTION_KEYS
-            span.input = next((given[k] for k in keys if isinstance(given.get(k), str)), "") or None
+            span.input = _question_in(given) or None
+
+
+def _question_in(inputs: dict[str, Any]) -> str | None:
+    """Return the text of the only input, or else of one that is named like a question."""
+    keys = inputs if len(inputs) == 1 else QUESTION_KEYS
+    return next((inputs[key] for key in keys if isinstance(inputs.get(key), str)), None)
 
 
 def _read_streamed_input(step: Step) -> None:
-    """A chain that streams starts with a placeholder, and tells its input when it ends."""
+    """Read the input of a chain that streams. It starts with a placeholder in its place."""
     if step.span.kind == "agent" and step.details.get("inputs") is not None:
         step.span.attributes.pop("input", None)
         _read_input(step.span, step.details["inputs"])
 
 
 def _read_structured_response(graph: Span, update: dict[str, Any]) -> None:
-    """Read it as a node writes it: the final state may still hold that of an earlier run."""
+    """Keep the structured response that a node wrote, and the name of the tool that gave it."""
     if (response := update.get("structured_response")) is not None:
         graph.output = snapshot(response)
         for message in messages_in(update) or ():
@@ -105,7 +121,7 @@ def _read_structured_response(graph: Span, update: dict[str, Any]) -> None:
 
 
 def _read_written_answer(graph: Span, update: dict[str, Any]) -> None:
-    """Keep the answer that a node wrote last. The final state has defaults and stale ones too."""
+    """Keep the answer that a node wrote, until a later node adds messages."""
     if (answer := answer_in(update)) is not None:
         graph.attributes["answer"] = snapshot(answer)
     elif update.get("messages"):
@@ -113,28 +129,35 @@ def _read_written_answer(graph: Span, update: dict[str, Any]) -> None:
 
 
 def _read_output(step: Step, outputs: Any) -> None:
-    span, messages = step.span, messages_in(outputs)
+    """Find an agent's answer: a structured or written one, its last reply, or else its result."""
+    span = step.span
+    messages = messages_in(outputs) or []
     if span.status == "paused":
         for call in snapshot(unanswered_calls(outputs)):
-            note(span, PENDING, call["name"], call["id"])
+            add_call_event(span, PENDING, call["name"], call["id"])
     if name := span.attributes.get("output_tool"):
-        # Attempts that failed validation are no tool calls either.
-        for call in (c for m in messages or () for c in getattr(m, "tool_calls", ())):
-            if call["name"] == name:
-                note(span, OUTPUT_TOOL, name, snapshot(call["id"]))
+        _mark_output_tool(span, name, messages)
     written = span.attributes.pop("answer", None)
     if span.output is None and span.status == "ok" and step.parent is None:
         span.output = written
     if span.output is not None:
         return
-    if exchange := last_exchange(messages or []):
+    if exchange := last_exchange(messages):
         if failure := failure_in(exchange):
             step.recorder.end(span, failure)
         # LangChain drops the words of a streamed refusal, which another hook may have recorded.
-        elif any(said.content or said.tool_calls or said.role == "tool" for said in exchange):
+        elif any(each.content or each.tool_calls or each.role == "tool" for each in exchange):
             span.output_messages = exchange + direct_answer(span, exchange)
     elif span.status == "ok" and step.parent is None:
         span.output = _answer_in(span, outputs)
+
+
+def _mark_output_tool(graph: Span, name: str, messages: list[Any]) -> None:
+    """Mark every call to the structured response's tool, even those that failed validation."""
+    for message in messages:
+        for call in getattr(message, "tool_calls", ()):
+            if call["name"] == name:
+                add_call_event(graph, OUTPUT_TOOL, name, snapshot(call["id"]))
 
 
 def _answer_in(span: Span, outputs: Any) -> Any:
@@ -146,5 +169,6 @@ def _answer_in(span: Span, outputs: Any) -> Any:
     is_state = "graph" in span.attributes and "entrypoint" not in span.attributes
     if not (is_state or echoes_input or "parsing_error" in outputs):
         return snapshot(outputs)
-    span.attributes["output"] = state = snapshot(outputs)
+    state = snapshot(outputs)
+    span.attributes["output"] = state
     return None if is_state else answer_in(state)

@@ -1,4 +1,8 @@
-"""The runs of one file, whose records may each be a run, a later state of one, or a piece."""
+"""The runs of one file, whose records may each be a run, a later state of one, or a piece.
+
+A graph's state repeats all that went before, so a conversation stays open until a record shows that
+it has ended. One state is open at a time, and one stream for each session.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -7,37 +11,38 @@ from heeler import HeelerError
 from heeler.plugin import File, Record, Run
 from heeler_langchain import _streams
 from heeler_langchain._saved import (
-    Saved,
+    SavedRun,
     find_saved,
-    identity,
     is_conversation,
     is_snapshot,
     is_span,
     lists_of_records,
+    message_key,
     named_snapshot,
+    saved_id,
+    saved_role,
 )
 from heeler_langchain._transcripts import run_of
-from heeler_payloads.langchain import fields_of
-from heeler_payloads.values import mapping
 
 
 @dataclass
-class _Open:
+class _OpenConversation:
     """A conversation that a later record may add to."""
 
-    saved: Saved
+    saved: SavedRun
     record: Record
     merged: bool = False
+    """It was put together from several records."""
     ids: set[str] = field(default_factory=set)
 
 
-class Log:
-    """Reads one file."""
+class LogReader:
+    """Reads one file, and yields each run as soon as it is known to be whole."""
 
     def __init__(self, file: File) -> None:
         self._file = file
-        self._state: _Open | None = None
-        self._streams: dict[str | None, _Open] = {}
+        self._state: _OpenConversation | None = None
+        self._streams: dict[str | None, _OpenConversation] = {}
         self._ready: list[Run] = []
 
     def runs(self) -> Iterator[Run]:
@@ -51,7 +56,7 @@ class Log:
         yield from self._ready
 
     def _read(self, record: Record) -> Iterator[None]:
-        """Take in a record, and pause after each conversation in it."""
+        """Take in a record, and yield after each conversation in it, so that few runs pile up."""
         inner: list[Record] = []
         with record.guard():
             value = named_snapshot(record.value)
@@ -63,45 +68,48 @@ class Log:
                 inner = list(record.items())
             elif saved := find_saved(value):
                 self._add_state(saved, record)
-            elif not (inner := _records_in(record)):
-                raise HeelerError("it has no LangChain messages")
+            else:
+                inner = _records_in(record)
+                if not inner:
+                    raise HeelerError("it has no LangChain messages")
         yield
         for item in inner:
             yield from self._read(item)
 
-    def _add_piece(self, piece: Saved, record: Record) -> None:
-        session = piece.session_id or (
-            next(iter(self._streams)) if len(self._streams) == 1 else None
-        )
+    def _add_piece(self, piece: SavedRun, record: Record) -> None:
+        session = piece.session_id or None
+        if session is None and len(self._streams) == 1:  # most pieces name no session
+            [session] = self._streams
         stream = self._streams.get(session)
         if stream and _streams.starts_another(stream.saved, stream.ids, piece):
             self._close_stream(session)
             stream = None
         if stream is None:
-            stream = self._streams[session] = _Open(piece, record)
+            stream = self._streams[session] = _OpenConversation(piece, record)
         else:
             _streams.extend(stream.saved, piece)
             stream.merged = True
         stream.ids |= _streams.ids_in(piece)
 
-    def _add_state(self, saved: Saved, record: Record) -> None:
-        """A graph's state repeats all that went before, which must not count twice."""
+    def _add_state(self, saved: SavedRun, record: Record) -> None:
+        """Let a later state replace the open one, unless it adds a new turn of the user's."""
         before = self._state
         if before and _are_one_thread(before.saved, saved):
-            if _age(saved) >= _age(before.saved):
+            if _progress(saved) >= _progress(before.saved):
                 before.saved = saved
             before.merged = True
             return
-        if before and _goes_on(before, saved):
+        if before and _continues(before, saved):
             known = len(before.saved.messages)
             added = saved.messages[known : known + 1]
-            if not (added and identity(added[0])[0] == "user"):
+            if not (added and saved_role(added[0]) == "user"):
                 saved.earlier = before.saved.earlier
-                before.saved, before.merged = saved, True
+                before.saved = saved
+                before.merged = True
                 return
             saved.earlier = known
         self._close_state()
-        self._state = _Open(saved, record)
+        self._state = _OpenConversation(saved, record)
 
     def _close_state(self) -> None:
         if self._state:
@@ -111,14 +119,15 @@ class Log:
     def _close_stream(self, session: str | None) -> None:
         self._close(self._streams.pop(session), repeats=True)
 
-    def _close(self, conversation: _Open, *, repeats: bool) -> None:
+    def _close(self, conversation: _OpenConversation, *, repeats: bool) -> None:
         def read(record: Record) -> list[Run]:
             saved = conversation.saved
-            own = _streams.joined(saved.messages[saved.earlier :], repeats=repeats)
+            own = _streams.join_messages(saved.messages[saved.earlier :], repeats=repeats)
             messages = [*saved.messages[: saved.earlier], *own]
             return [run_of(replace(saved, messages=messages), record.id)]
 
-        if not (conversation.merged or repeats):  # a stream's lone piece may have lost the others
+        # `runs` says that a run lies wholly in one record, which a stream's lone piece may not.
+        if not (conversation.merged or repeats):
             self._ready += conversation.record.runs(read)
             return
         with conversation.record.guard():
@@ -131,8 +140,8 @@ def _records_in(record: Record) -> list[Record]:
     return [Record(items, record.file, f"{record.place}: {path}") for path, items in lists]
 
 
-def _are_one_thread(first: Saved, second: Saved) -> bool:
-    """A thread's history has a snapshot for every step, newest first."""
+def _are_one_thread(first: SavedRun, second: SavedRun) -> bool:
+    """Recognise two snapshots from one thread's history, which has one for every step."""
     return (
         is_snapshot(first.state)
         and is_snapshot(second.state)
@@ -142,21 +151,21 @@ def _are_one_thread(first: Saved, second: Saved) -> bool:
     )
 
 
-def _age(saved: Saved) -> tuple[int, str]:
+def _progress(saved: SavedRun) -> tuple[int, str]:
     return len(saved.messages), str(saved.state.get("created_at") or saved.state.get("ts") or "")
 
 
-def _goes_on(before: _Open, saved: Saved) -> bool:
-    """Only messages with ids are known to be the same ones, and not just the same words."""
-    known, now = before.saved.messages, saved.messages
-    last_id = mapping(fields_of(known[-1])).get("id") if known else None
+def _continues(before: _OpenConversation, saved: SavedRun) -> bool:
+    """Say whether a state extends the open one. Without ids, the same words prove nothing."""
+    known = before.saved.messages
+    now = saved.messages
+    last_id = saved_id(known[-1]) if known else None
     grew = len(now) > len(known) or (len(now) == len(known) and before.merged)
     return bool(last_id) and grew and _begin_alike(before.saved, saved)
 
 
-def _begin_alike(first: Saved, second: Saved) -> bool:
+def _begin_alike(first: SavedRun, second: SavedRun) -> bool:
     return all(
-        mapping(fields_of(a)).get("id") == mapping(fields_of(b)).get("id")
-        and (a == b or identity(a) == identity(b))
+        saved_id(a) == saved_id(b) and (a == b or message_key(a) == message_key(b))
         for a, b in zip(first.messages, second.messages, strict=False)
     )

@@ -32,13 +32,13 @@ def role_of(message: Any) -> Role | None:
 def read_messages(messages: Iterable[Any]) -> list[Message]:
     found: list[Message] = []
     for message in messages:
-        found += _plain(message) or _read(message).messages
+        found += _read_if_plain(message) or _read_in_full(message).messages
     return found
 
 
 def read_reply(message: Any) -> Reading:
-    if not (plain := _plain(message)):
-        return _read(message)
+    if not (plain := _read_if_plain(message)):
+        return _read_in_full(message)
     reading = Reading()
     reading.messages = plain
     return reading
@@ -48,52 +48,17 @@ def read_prompt(messages: list[Any], memory: dict[str, Any]) -> Reading:
     """Read a prompt, which repeats the earlier ones. ``memory`` lasts as long as the capture."""
     prompt = Reading()
     for message in messages:
-        if said := _plain(message):
-            prompt.messages += said
+        if plain := _read_if_plain(message):
+            prompt.messages += plain
         else:
-            reading = _remembered(message, memory.setdefault(_MEMORY_KEY, {}))
+            reading = _read_unless_known(message, memory.setdefault(_MEMORY_KEY, {}))
             prompt.messages += reading.messages
             prompt.gaps |= reading.gaps
             prompt.steps += map(copy, reading.steps)
-        if prompt.steps and role_of(message) == "assistant":  # only what follows it is news
+        # Steps up to the model's last reply were recorded with earlier model calls.
+        if prompt.steps and role_of(message) == "assistant":
             prompt.steps = []
     return prompt
-
-
-def _plain(message: Any) -> list[Message] | None:
-    if (said := as_plain_message(role_of(message) or "user", vars(message))) is None:
-        return None
-    said.content = snapshot(said.content)
-    for call in said.tool_calls:
-        call.arguments = snapshot(call.arguments)
-    if said.role == "tool":
-        _settle_status(said, message)
-    return [said]
-
-
-def _read(message: Any) -> Reading:
-    reading, role = Reading(), role_of(message)
-    read_message(snapshot(as_chat_message(vars(message) | {"role": role})), reading)
-    if role == "tool":
-        _settle_status(reading.messages[-1], message)
-    return reading
-
-
-def _remembered(message: Any, known: dict[int, tuple[Any, Reading]]) -> Reading:
-    """Read a message again only if it has changed, as it may in middleware."""
-    fields = list(map(vars(message).get, _READ_FIELDS))
-    with suppress(Exception):  # it is new, or it holds an array or the like, with no plain equality
-        earlier, reading = known[id(message)]
-        if earlier == fields:
-            return reading
-    known[id(message)] = snapshot(fields), (reading := _read(message))
-    return reading
-
-
-def _settle_status(result: Message, message: Any) -> None:
-    """A message built by hand says "success" of a failure too, since that is the default."""
-    if result.status in (None, "ok"):
-        result.status = "ok" if "status" in message.__pydantic_fields_set__ else None
 
 
 def messages_in(value: Any) -> list[Any] | None:
@@ -114,11 +79,12 @@ def updates_in(output: Any) -> list[dict[str, Any]]:
     return [update for update in updates if isinstance(update, dict)]
 
 
-def read_loosely(messages: list[Any]) -> list[Message]:
+def read_shorthands(messages: list[Any]) -> list[Message]:
     """Read messages in any of the shorthands that LangChain takes, and skip what is none."""
     found: list[Message] = []
     for item in messages:
         match item:
+            # The usual input, which is read here because LangChain's conversion is slow.
             case (str(role), str(text)) | {"role": str(role), "content": str(text)} if (
                 ROLES.get(role) == "user"
             ):
@@ -134,16 +100,18 @@ def read_loosely(messages: list[Any]) -> list[Message]:
 def last_exchange(messages: list[Any]) -> list[Message]:
     """Return the last reply and the results around it. Earlier ones may be from earlier runs."""
     found: list[Message] = []
-    replied = False
+    has_reply = False
     for item in reversed(messages):
         role = role_of(item)
-        if replied and role == "assistant":
+        if has_reply and role == "assistant":  # known before the work of reading it
             break
-        read = read_loosely([item]) if role is None else read_messages([item])
-        role = role or (read[-1].role if read else None)
-        if role != "tool" and (replied or role != "assistant"):
+        read = read_shorthands([item]) if role is None else read_messages([item])
+        if role is None and read:
+            role = read[-1].role
+        if role == "assistant" and not has_reply:
+            has_reply = True
+        elif role != "tool":
             break
-        replied = replied or role == "assistant"
         found[:0] = read
     return found
 
@@ -161,3 +129,44 @@ def unanswered_calls(state: Any) -> list[dict[str, Any]]:
             break
         answered.add(getattr(message, "tool_call_id", None))
     return []
+
+
+def _read_if_plain(message: Any) -> list[Message] | None:
+    """Read a message of only text and tool calls, as most are, quickly. Return None for others."""
+    plain = as_plain_message(role_of(message) or "user", vars(message))
+    if plain is None:
+        return None
+    plain.content = snapshot(plain.content)
+    for call in plain.tool_calls:
+        call.arguments = snapshot(call.arguments)
+    if plain.role == "tool":
+        _correct_status(plain, message)
+    return [plain]
+
+
+def _read_in_full(message: Any) -> Reading:
+    reading = Reading()
+    role = role_of(message)
+    read_message(snapshot(as_chat_message(vars(message) | {"role": role})), reading)
+    if role == "tool":
+        _correct_status(reading.messages[-1], message)
+    return reading
+
+
+def _read_unless_known(message: Any, known: dict[int, tuple[Any, Reading]]) -> Reading:
+    """Read a message again only if it has changed, as it may in middleware."""
+    fields = list(map(vars(message).get, _READ_FIELDS))
+    with suppress(Exception):  # it is new, or it holds an array or the like, with no plain equality
+        earlier, reading = known[id(message)]
+        if earlier == fields:
+            return reading
+    copied = snapshot(fields)
+    reading = _read_in_full(message)
+    known[id(message)] = copied, reading
+    return reading
+
+
+def _correct_status(result: Message, message: Any) -> None:
+    """Trust "success" only if it was set. It is the default, even in a message about a failure."""
+    if result.status in (None, "ok"):
+        result.status = "ok" if "status" in message.__pydantic_fields_set__ else None

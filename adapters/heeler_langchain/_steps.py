@@ -1,4 +1,8 @@
-"""What all kinds of run have in common: their place, and the ways in which they can stop."""
+"""What every kind of LangChain run has in common: its id, its parent, and how it can fail.
+
+LangChain calls each chain, model call and tool call a "run". Here that is a `Step`, and its span
+has the run's id.
+"""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -9,6 +13,8 @@ from msgspec import Struct
 
 from heeler.plugin import Event, Recorder, Span
 from heeler_payloads import steering_of
+
+NAME = "langchain"
 
 
 class Step(Struct):
@@ -23,22 +29,27 @@ class Step(Struct):
 
 
 def fail(step: Step, error: BaseException) -> None:
+    """End a step with an error, unless LangGraph only raised it to pause or to steer the graph."""
     if status := steering_of(error):
         step.span.status = status
     else:
         step.recorder.end(step.span, error)
 
 
-def note(span: Span, event: str, name: str | None, call_id: str | None, **more: Any) -> None:
+def add_call_event(
+    span: Span, event: str, name: str | None, call_id: str | None, **more: Any
+) -> None:
     """Tell assembly something about a tool call."""
     span.events.append(Event(event, {"name": name, "id": call_id, **more}, datetime.now(UTC)))
 
 
 def span_id(run_id: Any) -> str:
-    """A run's id is a UUID, unless the user chose it. No run has the empty id."""
+    """Return a run's id as text, or "" for no run. It is a UUID, unless the user chose it."""
     if isinstance(run_id, UUID):
         return run_id.int.to_bytes(16).hex()  # twice as fast as its own property
-    return "" if run_id is None else getattr(run_id, "hex", None) or str(run_id)
+    if run_id is None:
+        return ""
+    return getattr(run_id, "hex", None) or str(run_id)
 
 
 def enclosing_run() -> str:
@@ -54,6 +65,7 @@ def enclosing_recorders() -> list[Recorder]:
 def recorders_of(manager: Any, run: str) -> list[Recorder]:
     """Return the recorder that each handler of Heeler's in a callback manager has for a run."""
     handlers = getattr(manager, "handlers", ())
+    # The method has an underscore only to stay out of HeelerCallbackHandler's public names.
     own = (handler for handler in handlers if hasattr(type(handler), "_heeler_recorder"))
     return [recorder for handler in own if (recorder := handler._heeler_recorder(run))]
 

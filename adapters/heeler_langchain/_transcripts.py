@@ -1,11 +1,15 @@
-"""The spans of a saved conversation: a root, and one model call under it for each reply."""
+"""The spans of a saved conversation: a root, and one model call under it for each reply.
+
+Messages are not always the whole run. Summaries, supervisors and sub-agents leave steps out, and
+`_missing_steps` turns each sign of that into a gap.
+"""
 
 from itertools import groupby, pairwise
 from typing import Any
 
 from heeler import HeelerError
 from heeler.plugin import ANSWER_KEYS, PENDING, Message, Run, Span, as_text, parse_json
-from heeler_langchain._saved import Saved
+from heeler_langchain._saved import SavedRun
 from heeler_payloads import QUESTION_KEYS, Reply, Transcript, is_by_model, langgraph
 from heeler_payloads.langchain import NO_USAGE, fields_of, is_own_message, reply_of
 from heeler_payloads.values import Json, listed, mapping
@@ -17,16 +21,17 @@ _HANDS_BACK = "transfer_back_to_"  # langgraph-supervisor writes this call itsel
 _PRINTED = "a message was saved as it prints, and not as JSON; use langchain_core.load.dumpd"
 
 
-def run_of(saved: Saved, fallback_id: str) -> Run:
+def run_of(saved: SavedRun, fallback_id: str) -> Run:
     if not saved.messages:
         raise HeelerError("it has no messages")
     root = Span(id="run", kind="agent", name="conversation", continues=True)
     run = Run(id=saved.run_id or fallback_id, spans=[root], session_id=saved.session_id)
     run.metadata = saved.metadata
     transcript = Transcript(run)
-    _follow(transcript, saved)
+    _add_messages(transcript, saved)
     transcript.close()
-    messages, state = transcript.reading.messages, saved.state
+    messages = transcript.reading.messages
+    state = saved.state
     if why := saved.unread or _missing_steps(saved, messages):
         run.gaps["steps"] = why
     for key in _DOCUMENT_KEYS:
@@ -42,7 +47,7 @@ def run_of(saved: Saved, fallback_id: str) -> Run:
     return run
 
 
-def _follow(transcript: Transcript, saved: Saved) -> None:
+def _add_messages(transcript: Transcript, saved: SavedRun) -> None:
     transcript.hear(*saved.messages[: saved.earlier])
     for position, raw in enumerate(saved.messages[saved.earlier :], saved.earlier):
         fields = fields_of(raw) or {}
@@ -57,19 +62,21 @@ def _follow(transcript: Transcript, saved: Saved) -> None:
             raise HeelerError("a tool call is not an object")
         call = transcript.reply(reply_of(fields) if is_own_message(raw) else Reply([raw]))
         if failure := langgraph.failure_in(call.output_messages or []):
-            call.status, call.error, call.output_messages = "error", failure, None
+            call.status = "error"
+            call.error = failure
+            call.output_messages = None
             transcript.reading.messages.pop()
         elif call.usage is None:
             call.gaps.setdefault("usage", NO_USAGE)
 
 
-def _missing_steps(saved: Saved, messages: list[Message]) -> str | None:
+def _missing_steps(saved: SavedRun, messages: list[Message]) -> str | None:
     """Say why the run may have done more than its messages show, if it may."""
     if any(isinstance(raw, str) and fields_of(raw) is None for raw in saved.messages):
         return _PRINTED
     if any((message.content or "").startswith(_SUMMARY) for message in messages):
         return "a summary has replaced some of the messages; trace the run instead"
-    if _hands_over_unseen(messages):
+    if _has_hidden_handoff(messages):
         return (
             "a supervisor may have kept only an agent's last message; trace the run, or use "
             "output_mode='full_history'"
@@ -78,35 +85,37 @@ def _missing_steps(saved: Saved, messages: list[Message]) -> str | None:
         return f"the agent {agent!r} left its report in the messages, but no steps; trace the run"
     if any(map(_holds_a_conversation, saved.messages[saved.earlier :])):
         return "a tool ran a sub-agent, whose messages are inside its result; trace the run"
-    tasks = map(_task, listed(saved.state.get("tasks")))
+    tasks = map(_task_fields, listed(saved.state.get("tasks")))
     if task := next((task for task in tasks if task.get("state")), None):
         return f"the subgraph {task.get('name')!r} has its steps in its own state; trace the run"
     return None
 
 
-def _hands_over_unseen(messages: list[Message]) -> bool:
-    """Recognise an agent that is handed the turn, and gives it back with no call of its own.
+def _has_hidden_handoff(messages: list[Message]) -> bool:
+    """Recognise an agent that is handed control, and gives it back with no call of its own.
 
-    In a swarm, an agent gives the turn back by a call of its own, or else keeps it.
+    Only a supervisor does that for it. In a swarm, an agent makes the call, or keeps control.
     """
-    handed: list[str] = []
-    by_speaker = groupby((m for m in messages if m.role != "tool"), lambda m: (m.role, m.name))
-    is_unseen = False
-    for (role, name), said in by_speaker:
-        calls = [call.name for message in said for call in message.tool_calls]
-        if (is_unseen and role == "assistant") or any(
-            there.startswith("transfer_to_") and back.startswith(_HANDS_BACK)
-            for there, back in pairwise([*handed[-1:], *calls])
-        ):
+    previous_calls: list[str] = []
+    answered_without_calls = False
+    spoken = (message for message in messages if message.role != "tool")
+    for (role, name), group in groupby(spoken, lambda message: (message.role, message.name)):
+        if answered_without_calls and role == "assistant":
             return True
-        is_called = name and any(call.lower().endswith(f"_to_{name.lower()}") for call in handed)
-        is_unseen = bool(role == "assistant" and is_called and not calls)
-        handed = calls
+        calls = [call.name for message in group for call in message.tool_calls]
+        for there, back in pairwise([*previous_calls[-1:], *calls]):
+            if there.startswith("transfer_to_") and back.startswith(_HANDS_BACK):
+                return True
+        was_handed_control = bool(name) and any(
+            call.lower().endswith(f"_to_{name}".lower()) for call in previous_calls
+        )
+        answered_without_calls = role == "assistant" and was_handed_control and not calls
+        previous_calls = calls
     return False
 
 
 def _reporting_agent(messages: list[Message]) -> str | None:
-    """A worker's node often writes its result as a user's message, under the worker's name."""
+    """Name a worker that wrote its result as a user's message, under its own name."""
     names = [message.name for message in messages if message.role == "user"]
     return next(filter(None, names), None) if names and names[0] is None else None
 
@@ -116,33 +125,32 @@ def _holds_a_conversation(raw: Any) -> bool:
     fields = fields_of(raw) or {}
     if fields.get("role") != "tool":
         return False
-    inner = (langgraph.raw_messages(parse_json(fields.get(key))) for key in ("artifact", "content"))
-    return any(
-        is_own_message(message) and is_by_model(message) for held in inner for message in held
-    ) or ("AIMessage(content=" in str(fields.get("content")))
+    for key in ("artifact", "content"):
+        inner = langgraph.raw_messages(parse_json(fields.get(key)))
+        if any(is_own_message(message) and is_by_model(message) for message in inner):
+            return True
+    return "AIMessage(content=" in str(fields.get("content"))
 
 
 def _read_status(root: Span, state: Json, messages: list[Message]) -> None:
     """Read a result's ``__interrupt__``, a snapshot's tasks, or the server's word on a thread."""
-    tasks = list(map(_task, listed(state.get("tasks"))))
-    error = next(filter(None, (place.get("error") for place in (*tasks, state))), None)
-    waits = any(
-        place.get(key) for place in (*tasks, state) for key in ("__interrupt__", "interrupts")
-    )
+    places = [*map(_task_fields, listed(state.get("tasks"))), state]
+    error = next((place["error"] for place in places if place.get("error")), None)
+    waits = any(place.get("__interrupt__") or place.get("interrupts") for place in places)
+    hit_its_limit = str(state.get("output")).startswith(langgraph.STOPPED)
     # A graph that is stopped with a node still to run is at a breakpoint.
     stopped = "values" in state and listed(state.get("next"))
     if error or state.get("status") == "error":
-        root.status, root.error = "error", as_text(error) if error else None
+        root.status = "error"
+        root.error = as_text(error) if error else None
     elif waits or stopped or state.get("status") == "interrupted":
         root.status = "paused"
         langgraph.note_calls(root, PENDING, langgraph.unanswered(messages))
-    elif state.get("status") == "busy" or str(state.get("output"))[:50].startswith(
-        langgraph.STOPPED
-    ):
+    elif state.get("status") == "busy" or hit_its_limit:
         root.status = "incomplete"
 
 
-def _task(task: Any) -> Json:
+def _task_fields(task: Any) -> Json:
     return dict(zip(_TASK_FIELDS, task, strict=False)) if isinstance(task, list) else mapping(task)
 
 
@@ -151,5 +159,8 @@ def _read_answer(root: Span, state: Json, messages: list[Message]) -> None:
     langgraph.read_structured_response(root, state, messages)
     last = messages[-1] if messages else None
     if root.output is None and last and (last.role != "assistant" or last.tool_calls):
-        answers = (state.get(key) for key in ANSWER_KEYS)
-        root.output = next((a for a in answers if isinstance(a, str) and a and '{"' not in a), None)
+        root.output = next(filter(_is_prose, map(state.get, ANSWER_KEYS)), None)
+
+
+def _is_prose(value: Any) -> bool:
+    return isinstance(value, str) and bool(value) and '{"' not in value

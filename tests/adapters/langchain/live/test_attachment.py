@@ -12,7 +12,7 @@ from langchain_core.tools import tool
 
 import heeler
 from heeler.testing import Call, Reply
-from heeler_langchain import HeelerCallbackHandler, _models
+from heeler_langchain import HeelerCallbackHandler, _calls
 from helpers.traces import ROOT
 
 from .driving import ASK, calls, get_time
@@ -61,9 +61,9 @@ def test_a_capture_inside_a_tool_sees_only_its_part(model):
     assert calls(outer.trace) == [("ask", "ok")]
 
 
-@pytest.mark.parametrize("broken", ["start", "end"])
+@pytest.mark.parametrize("broken", ["start_model_call", "end_model_call"])
 def test_a_fault_in_the_hook_is_a_gap(model, monkeypatch, caplog, broken):
-    monkeypatch.setattr(_models, broken, lambda *_: 1 / 0)
+    monkeypatch.setattr(_calls, broken, lambda *_: 1 / 0)
     handler = HeelerCallbackHandler()
     with heeler.capture() as captured:
         state = create_agent(model(Reply("Hello."))).invoke(ASK, {"callbacks": [handler]})
