@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from heeler.plugin import Run, Sample, Source
-from heeler_llamaindex._dumps.search import dumps_in, items_of
-from heeler_llamaindex._dumps.shapes import is_own
+from heeler_llamaindex._dumps.shapes import dumps_in, is_own, items_of
 
 # A span often holds dumps, but is one step of a run and not a run.
 _SPAN_KEYS = {"run_type", "observations", "spans", "span_data", "attributes"}

@@ -1,17 +1,18 @@
-"""Query and chat engines, and their retrieval, reranking and embedding."""
+"""Filling in the spans of query and chat engines, and their retrieval, reranking and embedding."""
 
 from typing import Any
 
 from llama_index.core.schema import NodeWithScore
 
 from heeler.plugin import Recorder, Span
-from heeler_llamaindex._paths import get, text_at
-from heeler_llamaindex._signals import Entered
-from heeler_llamaindex._values import is_stream, plain
+from heeler_llamaindex._dispatcher import Entered
+from heeler_llamaindex._message_parts import get, text_at
+from heeler_llamaindex._span_data import is_stream, plain
 
 
 def begin_engine(recorder: Recorder, span: Span, call: Entered) -> None:
-    span.kind, span.name = "agent", type(call.instance).__name__
+    span.kind = "agent"
+    span.name = type(call.instance).__name__
     span.input = plain(call.first_argument)
     span.session_id = text_at(call.instance, "_memory", "session_id")
 
@@ -23,12 +24,14 @@ def finish_engine(recorder: Recorder, span: Span, response: Any) -> None:
 
 
 def begin_retrieval(recorder: Recorder, span: Span, call: Entered) -> None:
-    span.kind, span.name = "retrieval", type(call.instance).__name__
+    span.kind = "retrieval"
+    span.name = type(call.instance).__name__
     span.input = span.attributes["query"] = plain(call.first_argument)
 
 
 def begin_reranking(recorder: Recorder, span: Span, call: Entered) -> None:
-    span.kind, span.name = "reranking", type(call.instance).__name__
+    span.kind = "reranking"
+    span.name = type(call.instance).__name__
     span.attributes["query"] = plain(call.arguments.get("query_bundle"))
     span.input = [_document(found) for found in call.first_argument or ()]
 
@@ -44,7 +47,8 @@ def list_nodes(recorder: Recorder, span: Span, nodes: Any) -> None:
 
 def begin_embedding(recorder: Recorder, span: Span, event: Any) -> None:
     if span.kind == "custom":
-        span.kind, span.model = "embedding", text_at(event.model_dict, "model_name")
+        span.kind = "embedding"
+        span.model = text_at(event.model_dict, "model_name")
 
 
 def count_embedded(recorder: Recorder, span: Span, event: Any) -> None:
@@ -54,7 +58,8 @@ def count_embedded(recorder: Recorder, span: Span, event: Any) -> None:
 
 def _document(found: Any) -> Any:
     scored = isinstance(found, NodeWithScore)
-    node, score = (found.node, found.score) if scored else (found, None)
+    node = found.node if scored else found
+    score = found.score if scored else None
     source = {"ref_doc_id": source_id} if (source_id := get(node, "ref_doc_id")) else {}
     return plain(
         {

@@ -1,9 +1,13 @@
-"""The parts of a chat message that read alike from the object and from its dump."""
+"""The parts of a chat message, read alike from the live object and from its dump.
 
+`get` hides the difference between an attribute and a key. This module imports without the
+framework.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
 from heeler.plugin import ToolRequest, parse_json, snapshot
-from heeler_llamaindex._paths import get, text_at
 from heeler_payloads import mcp_failed
 from heeler_payloads.openai_chat import request_of
 
@@ -12,6 +16,20 @@ BLOCK_TYPES = (
     "document",
 )  # fmt: skip
 UNNAMED = "unknown"
+"""The name of a tool call that is in no known form."""
+
+
+def get(value: Any, *path: str) -> Any:
+    """Follow a path through objects or dictionaries. A missing field gives None."""
+    for name in path:
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
+
+
+def text_at(value: Any, *path: str) -> str | None:
+    """Return the text at a path, or None if it is empty or is not text."""
+    found = get(value, *path)
+    return snapshot(found) if isinstance(found, str) and found else None
 
 
 def blocks_in(message: Any, kind: str) -> list[Any]:
@@ -32,10 +50,12 @@ def thinking_in(message: Any) -> str | None:
 
 
 def requests_in(message: Any) -> list[ToolRequest]:
-    """Newer versions list each request twice, as a block and in the provider's own form."""
+    """Return the tool calls. Newer versions have each as a block and in the provider's form too."""
     extra = get(message, "additional_kwargs")
     calls = blocks_in(message, "tool_call") or parse_json(get(extra, "tool_calls"))
-    return list(map(read_request, calls or filter(None, [get(extra, "function_call")])))
+    if not calls and (legacy_call := get(extra, "function_call")):
+        calls = [legacy_call]
+    return [read_request(call) for call in calls or ()]
 
 
 def read_request(call: Any) -> ToolRequest:
@@ -49,6 +69,6 @@ def read_request(call: Any) -> ToolRequest:
 
 
 def is_mcp_error(text: str | None, returned: Any = None) -> bool:
-    """An MCP tool returns the server's whole result, and the model is given it as it prints."""
+    """Recognise a failed MCP tool, from the server's whole result or from how that prints."""
     flags = {key: get(returned, key) for key in ("isError", "is_error")}
     return mcp_failed(flags) or mcp_failed(text)

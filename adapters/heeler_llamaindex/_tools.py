@@ -1,4 +1,8 @@
-"""Tool calls: an agent's, and those that other code makes on a tool object."""
+"""Filling in the spans of tool calls: an agent's, and those that other code makes on a tool object.
+
+One call passes through several instrumented methods. Only the outermost is a tool span, so that the
+call is counted once.
+"""
 
 from typing import Any
 
@@ -7,17 +11,18 @@ from llama_index.core.tools import BaseTool, ToolOutput
 from workflows import Context
 
 from heeler.plugin import Recorder, Span
+from heeler_llamaindex._dispatcher import Entered
 from heeler_llamaindex._message_parts import is_mcp_error
-from heeler_llamaindex._output_tools import is_output_tool
-from heeler_llamaindex._signals import Entered
-from heeler_llamaindex._tree import CODE_TOOLS, ROLE, above, nearest
-from heeler_llamaindex._values import plain
+from heeler_llamaindex._models import is_output_tool
+from heeler_llamaindex._span_data import CODE_TOOLS, ROLE, ancestors, nearest, plain
 
 _LAYER_OF = "llamaindex.tool"
 
 
 def begin_agent_call(span: Span, event: ToolCall) -> None:
-    span.kind, span.name, span.call_id = "tool", plain(event.tool_name), plain(event.tool_id)
+    span.kind = "tool"
+    span.name = plain(event.tool_name)
+    span.call_id = plain(event.tool_id)
     span.input = plain(event.tool_kwargs)
 
 
@@ -31,7 +36,8 @@ def begin(recorder: Recorder, span: Span, call: Entered) -> None:
     name = span.attributes[_LAYER_OF] = plain(call.instance.metadata.name or span.name)
     span.input = _arguments(call)
     if not _is_inner_layer(recorder, span, name):
-        span.kind, span.name = "tool", name
+        span.kind = "tool"
+        span.name = name
         step = nearest(recorder, span, "step")
         if step and name in step.attributes.get(CODE_TOOLS, ()):
             step.attributes[CODE_TOOLS].remove(name)
@@ -49,12 +55,13 @@ def read_output(span: Span, output: Any) -> None:
         return
     span.output = plain(output.content)
     if output.is_error or is_mcp_error(span.output, output.raw_output):
-        span.status, span.error = "error", span.output or "the tool reported an error"
+        span.status = "error"
+        span.error = span.output or "the tool reported an error"
 
 
 def _is_inner_layer(recorder: Recorder, span: Span, name: str) -> bool:
-    """One call passes through several methods. A tool that calls itself changes its arguments."""
-    outer = next((s for s in above(recorder, span) if ROLE in s.attributes), None)
+    """Say whether the span around this is the same call. A recursive one has other arguments."""
+    outer = next((s for s in ancestors(recorder, span) if ROLE in s.attributes), None)
     if outer is None:
         return False
     if outer.attributes[ROLE] == "step":
@@ -63,8 +70,10 @@ def _is_inner_layer(recorder: Recorder, span: Span, name: str) -> bool:
 
 
 def _arguments(call: Entered) -> Any:
+    """Return the arguments by name, without the workflow's context."""
     named = dict(call.arguments)
-    positional, keywords = named.pop("args", ()), named.pop("kwargs", {})
+    positional = named.pop("args", ())
+    keywords = named.pop("kwargs", {})
     if positional:
         names = list(call.instance.metadata.get_parameters_dict().get("properties", ()))
         names += [f"arg{index}" for index in range(len(names), len(positional))]

@@ -1,21 +1,40 @@
-"""From the dispatcher's signals to spans. What a call is depends on the object it is made on."""
+"""From the dispatcher's signals to spans.
 
+What a call is depends on the object that it is made on. `_ROLES` has the kinds of call, and
+`_EVENTS` the events that add to a span. Any other call is a plain span.
+
+A streaming response may call its model only when it is read, after its own span has closed. The
+dispatcher gives that call no parent, so the call stack is searched for the response's generator.
+"""
+
+import sys
+import threading
 from collections.abc import Callable
+from traceback import walk_stack
+from types import AsyncGeneratorType, FrameType, GeneratorType
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.base_retriever import BaseRetriever
+from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
 from llama_index.core.chat_engine.types import BaseChatEngine
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 
 from heeler.plugin import Recorder, Span
-from heeler_llamaindex import _engines, _lazy_streams, _models, _output_tools, _tools, _workflows
-from heeler_llamaindex._signals import Entered, Exited, Happened, Signal
-from heeler_llamaindex._tree import ROLE
+from heeler_llamaindex import _engines, _models, _tools, _workflows
+from heeler_llamaindex._dispatcher import Entered, Exited, Fired, Signal
+from heeler_llamaindex._span_data import ROLE
 from heeler_payloads import steering_of
+
+_lazy_streams: WeakValueDictionary[str, Any] = WeakValueDictionary()
+"""The generator of each streaming response, by the id of the span that returned it."""
+_lazy_streams_lock = threading.Lock()
 
 
 class _Role(NamedTuple):
+    """One kind of call: how to recognise it, and how to fill in its span."""
+
     applies: Callable[[Entered], bool]
     begin: Callable[[Recorder, Span, Entered], None]
     finish: Callable[[Recorder, Span, Any], None]
@@ -31,7 +50,7 @@ _ROLES = {
     "step": _Role(_workflows.is_step, _workflows.begin_step, _workflows.finish_step),
     "model": _Role(_models.is_call, _models.begin, _models.finish),
     "tool": _Role(_tools.is_call, _tools.begin, _tools.finish),
-    "tool_specs": _Role(_output_tools.is_offer, _output_tools.begin, _output_tools.finish),
+    "tool_specs": _Role(_models.is_tool_offer, _models.begin_tool_offer, _models.finish_tool_offer),
     "query_engine": _Role(
         _on(BaseQueryEngine, "query", "aquery"), _engines.begin_engine, _engines.finish_engine
     ),
@@ -52,13 +71,13 @@ _ROLES = {
 
 # By class name, since not every version has every event.
 _EVENTS: dict[str, Callable[[Recorder, Span, Any], None]] = {
-    "LLMChatStartEvent": _models.announce,
-    "LLMCompletionStartEvent": _models.announce,
+    "LLMChatStartEvent": _models.read_start_event,
+    "LLMCompletionStartEvent": _models.read_start_event,
     "LLMChatInProgressEvent": _models.read_chunk,
     "LLMCompletionInProgressEvent": _models.read_chunk,
     "LLMChatEndEvent": _models.read_reply,
     "LLMCompletionEndEvent": _models.read_reply,
-    "ExceptionEvent": _models.break_stream,
+    "ExceptionEvent": _models.read_exception,
     "EmbeddingStartEvent": _engines.begin_embedding,
     "SparseEmbeddingStartEvent": _engines.begin_embedding,
     "EmbeddingEndEvent": _engines.count_embedded,
@@ -72,7 +91,7 @@ def translate(recorder: Recorder, signal: Signal) -> None:
     if isinstance(signal, Entered):
         _enter(recorder, signal)
     elif span := recorder.find(signal.id):
-        if isinstance(signal, Happened):
+        if isinstance(signal, Fired):
             if read := _EVENTS.get(type(signal.event).__name__):
                 read(recorder, span, signal.event)
         else:
@@ -99,9 +118,10 @@ def _enter(recorder: Recorder, call: Entered) -> None:
 
 
 def _exit(recorder: Recorder, span: Span, outcome: Exited) -> None:
-    role, error = _ROLES.get(span.attributes.get(ROLE, "")), outcome.error
+    role = _ROLES.get(span.attributes.get(ROLE, ""))
+    error = outcome.error
     if span.attributes.get(ROLE) != "workflow":
-        _lazy_streams.note(span.id, outcome.result)
+        _remember_lazy_stream(span.id, outcome.result)
     if error is None and role:
         role.finish(recorder, span, outcome.result)
     elif error is None or steering_of(error) == "ok":
@@ -110,3 +130,31 @@ def _exit(recorder: Recorder, span: Span, outcome: Exited) -> None:
         _workflows.pause(recorder, span)
     else:
         _workflows.fail(recorder, span, error)
+
+
+def with_stream_as_parent(signal: Signal) -> Signal:
+    """Put a call that a response's generator makes under the outermost span that returned it."""
+    if not isinstance(signal, Entered) or signal.parent_id or not _lazy_streams:
+        return signal
+    with _lazy_streams_lock:
+        owners = {_frame_of(generator): span_id for span_id, generator in _lazy_streams.items()}
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    return signal._replace(parent_id=next(filter(None, map(owners.get, frames)), None))
+
+
+def has_unread_stream(span_id: str) -> bool:
+    return _frame_of(_lazy_streams.get(span_id)) is not None
+
+
+def _remember_lazy_stream(span_id: str, result: Any) -> None:
+    is_streaming = isinstance(result, StreamingResponse | AsyncStreamingResponse)
+    if is_streaming and _frame_of(result.response_gen):
+        with _lazy_streams_lock:
+            _lazy_streams[span_id] = result.response_gen
+
+
+def _frame_of(generator: Any) -> FrameType | None:
+    """A generator has a frame until it is exhausted or closed."""
+    if isinstance(generator, GeneratorType):
+        return generator.gi_frame
+    return generator.ag_frame if isinstance(generator, AsyncGeneratorType) else None

@@ -1,4 +1,8 @@
-"""Workflow runs and their steps. An agent is a workflow, and one of its steps calls each tool."""
+"""Filling in the spans of workflow runs and their steps.
+
+An agent is a workflow, and one of its steps calls each tool. A run that waits for a person is ended
+as "paused", so that a capture may end there. Its next step opens it again.
+"""
 
 from asyncio import CancelledError
 from traceback import walk_tb
@@ -16,11 +20,19 @@ from workflows import Workflow
 from workflows.events import Event, InputRequiredEvent, StartEvent, StopEvent
 
 from heeler.plugin import Recorder, Span
-from heeler_llamaindex import _code_act, _react, _tools
-from heeler_llamaindex._paths import get, text_at
-from heeler_llamaindex._signals import Entered
-from heeler_llamaindex._tree import CALLS, CLASS, CODE_TOOLS, ROLE, WAITING, nearest
-from heeler_llamaindex._values import is_stream, plain
+from heeler_llamaindex import _models, _text_agents, _tools
+from heeler_llamaindex._dispatcher import Entered
+from heeler_llamaindex._message_parts import get, text_at
+from heeler_llamaindex._span_data import (
+    CALLS,
+    CLASS,
+    CODE_TOOLS,
+    ROLE,
+    WAITING,
+    is_stream,
+    nearest,
+    plain,
+)
 from heeler_payloads import steering_of
 
 _STEP_ERROR = "llamaindex.step_error"
@@ -51,9 +63,11 @@ def true_parent(recorder: Recorder, call: Entered) -> Span | None:
 
 def begin_run(recorder: Recorder, span: Span, call: Entered) -> None:
     workflow = call.instance
-    span.kind, span.name = "agent", type(workflow).__name__
+    span.kind = "agent"
+    span.name = type(workflow).__name__
     if isinstance(workflow, BaseWorkflowAgent):
-        span.name, span.attributes[CLASS] = plain(workflow.name), type(workflow).__name__
+        span.name = plain(workflow.name)
+        span.attributes[CLASS] = type(workflow).__name__
         _list_tools(span, [workflow])
     elif isinstance(workflow, AgentWorkflow):
         span.attributes[CLASS] = "AgentWorkflow"
@@ -61,7 +75,7 @@ def begin_run(recorder: Recorder, span: Span, call: Entered) -> None:
 
 
 def _list_tools(run: Span, agents: list[BaseWorkflowAgent]) -> None:
-    """These agents describe their tools in the prompt's text, so no model call lists them."""
+    """List the tools of ReAct and CodeAct agents, whose model calls have them only as text."""
     for agent in agents:
         if isinstance(agent, ReActAgent | CodeActAgent):
             names = [plain(get(tool, "metadata", "name")) for tool in agent.tools or ()]
@@ -69,7 +83,8 @@ def _list_tools(run: Span, agents: list[BaseWorkflowAgent]) -> None:
                 run.tools_offered = [*(run.tools_offered or ()), *filter(None, names)]
             if isinstance(agent, CodeActAgent):
                 known = run.attributes.get(CODE_TOOLS, [])
-                names += [_code_act.ANY_TOOL] if agent.tool_retriever else []
+                if agent.tool_retriever:
+                    names.append(_text_agents.ANY_TOOL)
                 run.attributes[CODE_TOOLS] = [*known, *names]
 
 
@@ -82,24 +97,28 @@ def finish_run(recorder: Recorder, span: Span, result: Any) -> None:
 
 
 def begin_step(recorder: Recorder, span: Span, call: Entered) -> None:
-    event, run = _trigger(call), _run_of_step(recorder, span)
+    event = _trigger(call)
+    run = _run_of_step(recorder, span)
     if run is None:
         return
     if isinstance(event, StopEvent):  # the last step of workflows 1.x
         _stop(recorder, run, event)
         return
     if _STOPPED not in run.attributes and run.status == "paused":
-        run.status, run.ended_at = "ok", None
+        run.status = "ok"
+        run.ended_at = None
     if isinstance(event, StartEvent):
         _read_request(run, event)
     if CLASS in run.attributes and isinstance(event, ToolCall) and call.method == "call_tool":
         _tools.begin_agent_call(span, event)
-        if span.name == _code_act.EXECUTE and CODE_TOOLS in run.attributes:
+        if span.name == _text_agents.EXECUTE and CODE_TOOLS in run.attributes:
             code = str(get(span.input, "code"))
-            span.attributes[CODE_TOOLS] = _code_act.tools_named_in(code, run.attributes[CODE_TOOLS])
+            tools = run.attributes[CODE_TOOLS]
+            span.attributes[CODE_TOOLS] = _text_agents.tools_named_in(code, tools)
         run.attributes[CALLS] = run.attributes.get(CALLS, {}) | {event.tool_id: span.id}
     elif run.attributes.get(CLASS) == "AgentWorkflow" and call.method == "run_agent_step":
-        span.kind, span.name = "agent", text_at(event, "current_agent_name") or span.name
+        span.kind = "agent"
+        span.name = text_at(event, "current_agent_name") or span.name
     _resume(recorder, run, span)
 
 
@@ -110,16 +129,16 @@ def finish_step(recorder: Recorder, span: Span, result: Any) -> None:
             return
         _tools.read_output(span, get(result, "tool_output"))
         if span.attributes.pop(CODE_TOOLS, None):
-            span.gaps["steps"] = _code_act.UNSEEN_CALLS
+            span.gaps["steps"] = _text_agents.UNSEEN_CALLS
     elif isinstance(result, AgentOutput):
-        _react.add_requests(recorder, span, result)
+        _models.add_text_requests(recorder, span, result)
     recorder.end(span)
     if run := _run_of_step(recorder, span):
         if isinstance(result, StopEvent):
             _stop(recorder, run, result)
         elif isinstance(result, InputRequiredEvent):
-            _wait(run, span)
-        _rest_if_waiting(recorder, run)
+            _add_waiting(run, span)
+        _end_if_waiting(recorder, run)
 
 
 def is_pause(error: BaseException) -> bool:
@@ -136,12 +155,12 @@ def pause(recorder: Recorder, span: Span) -> None:
         span.status = "paused"
     is_a_step = span.attributes.get(ROLE) == "step"
     if (is_a_step or span.kind == "tool") and (run := nearest(recorder, span, "workflow")):
-        _wait(run, span)
-        _rest_if_waiting(recorder, run)
+        _add_waiting(run, span)
+        _end_if_waiting(recorder, run)
 
 
 def fail(recorder: Recorder, span: Span, error: BaseException) -> None:
-    span.ended_at = None  # a run may have been at rest
+    span.ended_at = None  # a run may have been ended as paused
     recorder.end(span, error)
     run = _run_of_step(recorder, span)
     if run and not isinstance(error, CancelledError):
@@ -149,15 +168,17 @@ def fail(recorder: Recorder, span: Span, error: BaseException) -> None:
 
 
 def cancel(recorder: Recorder, span: Span, event: Any) -> None:
-    """A run that is cancelled while it waits has been put away, to be resumed from its context."""
+    """Fail a cancelled run, unless it was waiting. That one may be resumed from its context."""
     if span.status != "paused":
         recorder.end(span, _CANCELLED)
 
 
 def _trigger(call: Entered) -> Event | None:
+    """Return the event that a step was called with."""
     for value in call.arguments.values():
         # A step that collects events gets a list of them.
-        if isinstance(event := value[0] if type(value) is list and value else value, Event):
+        event = value[0] if type(value) is list and value else value
+        if isinstance(event, Event):
             return event
     return None
 
@@ -182,16 +203,17 @@ def _stop(recorder: Recorder, run: Span, result: Any) -> None:
     if run.output is None and isinstance(answer, AgentOutput):
         run.output = ""  # the caller got no text, whatever the model wrote
     run.attributes[_STOPPED] = True
-    run.status, run.error, run.ended_at = "ok", None, None
+    run.status = "ok"
+    run.error = run.ended_at = None
     recorder.end(run)
 
 
-def _wait(run: Span, span: Span) -> None:
+def _add_waiting(run: Span, span: Span) -> None:
     run.attributes[WAITING] = [*run.attributes.get(WAITING, ()), span.id]
 
 
-def _rest_if_waiting(recorder: Recorder, run: Span) -> None:
-    """End a run that waits, so that a capture may end here. Its next step opens it again."""
+def _end_if_waiting(recorder: Recorder, run: Span) -> None:
+    """End a run that waits for a person as paused."""
     if run.attributes.get(WAITING) and run.ended_at is None:
         run.status = "paused"
         recorder.end(run)
@@ -203,7 +225,8 @@ def _resume(recorder: Recorder, run: Span, step: Span) -> None:
     for span in filter(None, map(recorder.find, run.attributes.pop(WAITING, ()))):
         if span.call_id and span.call_id != step.call_id:
             waiting.append(span.id)
-        elif span.call_id:
-            span.kind, span.status = "custom", "ok"
+        elif span.call_id:  # the new step is the tool call now
+            span.kind = "custom"
+            span.status = "ok"
     if waiting:
         run.attributes[WAITING] = waiting

@@ -1,19 +1,23 @@
-"""Dumped chat messages, with ``blocks`` or from before there were any."""
+"""Reading dumped chat messages, with ``blocks`` or from before there were any.
+
+The calls and results that ReAct and CodeAct agents have as text become real calls and results.
+"""
 
 from typing import Any
 
 from heeler.plugin import Citation, Message, Run, as_text
-from heeler_llamaindex import _code_act
-from heeler_llamaindex._dumps.react_text import OBSERVATION, unfold
+from heeler_llamaindex import _text_agents
 from heeler_llamaindex._message_parts import (
     UNNAMED,
     blocks_in,
+    get,
     is_mcp_error,
     requests_in,
+    text_at,
     thinking_in,
     unknown_block,
 )
-from heeler_llamaindex._paths import get, text_at
+from heeler_llamaindex._text_agents import OBSERVATION, split_react_steps
 from heeler_payloads import ROLES, Reading
 from heeler_payloads.content import ATTACHMENTS
 
@@ -28,9 +32,10 @@ def read_messages(raw: list[Any], run: Run) -> list[Message]:
         if (message := _read(item)) is None:
             continue
         if message.role == "assistant":
-            if not message.tool_calls and (code := _code_act.request_in(message.content)):
-                message.tool_calls, reading.gaps["steps"] = [code], _code_act.UNSEEN_CALLS
-            messages += unfold(message)
+            if not message.tool_calls and (code := _text_agents.code_request_in(message.content)):
+                message.tool_calls = [code]
+                reading.gaps["steps"] = _text_agents.UNSEEN_CALLS
+            messages += split_react_steps(message)
             continue
         if messages and messages[-1].tool_calls and not message.tool_call_id:
             _read_observation(message)
@@ -42,22 +47,16 @@ def read_messages(raw: list[Any], run: Run) -> list[Message]:
     return messages
 
 
-def _read_observation(message: Message) -> None:
-    """ReAct and CodeAct give a tool's result as if the user had said it."""
-    for opening in (OBSERVATION, _code_act.RESULT):
-        if message.role != "system" and (text := message.content or "").startswith(opening):
-            message.role, message.content = "tool", text.removeprefix(opening)
-            return
-
-
 def text_of(holder: Any) -> str | None:
     """Return the words of a message or of a tool's output."""
     if not isinstance(blocks := get(holder, "blocks"), list) or not blocks:
         content = get(holder, "content")
         return None if content is None else as_text(content)
     words = [text for block in blocks if (text := _words(block)) is not None]
-    standins = [ATTACHMENTS.get(text_at(block, "block_type") or "") for block in blocks]
-    return "\n".join(words) if words else "\n".join(filter(None, standins)) or None
+    if words:
+        return "\n".join(words)
+    placeholders = (ATTACHMENTS.get(text_at(block, "block_type") or "") for block in blocks)
+    return "\n".join(filter(None, placeholders)) or None
 
 
 def _words(block: Any) -> str | None:
@@ -76,7 +75,8 @@ def _role(raw: Any) -> str:
 def _read(raw: Any) -> Message | None:
     if (role := ROLES.get(_role(raw))) is None:
         return None
-    requests, text = requests_in(raw), text_of(raw)
+    requests = requests_in(raw)
+    text = text_of(raw)
     return Message(
         role,
         (text or None) if requests else text,
@@ -101,3 +101,13 @@ def _unknown_part(raw: Any) -> str | None:
     if raw.get("tool_calls") or get(raw, "additional_kwargs", "built_in_tool_calls"):
         return "tool calls in some other place"
     return None
+
+
+def _read_observation(message: Message) -> None:
+    """Make a tool's result of the user's message that ReAct or CodeAct has in its place."""
+    text = message.content or ""
+    for prefix in (OBSERVATION, _text_agents.CODE_RESULT):
+        if message.role != "system" and text.startswith(prefix):
+            message.role = "tool"
+            message.content = text.removeprefix(prefix)
+            return

@@ -1,4 +1,8 @@
-"""Finding dumps in a log's records, and gathering those that stand one to a line."""
+"""Deciding which dumps in a log make one run.
+
+A record with a history, a store or an engine's response gives whole runs. A record with one message
+or event is only a line of a run, so `split` keys it by its run and `join` reads the lines together.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,19 +10,18 @@ from typing import Any
 from heeler import HeelerError
 from heeler.plugin import Record, Run, Source, Unwrapped, answer_in
 from heeler_llamaindex._dumps.events import Logged, event_runs
-from heeler_llamaindex._dumps.histories import add_history
-from heeler_llamaindex._dumps.search import dumps_in, items_of
-from heeler_llamaindex._dumps.shapes import is_history, is_store, kind_of
-from heeler_llamaindex._dumps.spans import add_engine_response, new_run
-from heeler_llamaindex._paths import text_at
+from heeler_llamaindex._dumps.shapes import dumps_in, is_history, is_store, items_of, kind_of
+from heeler_llamaindex._dumps.spans import add_engine_response, add_history, new_run
+from heeler_llamaindex._message_parts import text_at
 
 
 def split(source: Source) -> Iterator[tuple[str, Run | Logged]]:
     for file in source.files:
-        in_file = None
+        file_key = None
         for document in file.records():
-            in_file = in_file or document.id
-            key = document.id if isinstance(document.value, list) else in_file
+            file_key = file_key or document.id
+            # Lines that name no run belong with the rest of their list, or else of their file.
+            key = document.id if isinstance(document.value, list) else file_key
             for record in [document] if is_history(document.value) else document.items():
                 with record.guard():
                     yield from _parts(record, key)
@@ -30,7 +33,8 @@ def join(parts: list[Any]) -> Iterator[Run]:
     if messages := [line for line in lines if kind_of(line.value) == "message"]:
         first = messages[0].metadata.items()
         shared = {k: v for k, v in first if all(m.metadata.get(k) == v for m in messages)}
-        add_history(run := new_run(shared, messages[0].id), [line.value for line in messages])
+        run = new_run(shared, messages[0].id)
+        add_history(run, [line.value for line in messages])
         yield run
     yield from event_runs([line for line in lines if kind_of(line.value) != "message"])
 
@@ -43,32 +47,40 @@ def _parts(record: Record, key: str) -> Iterator[tuple[str, Run | Logged]]:
     if others or kind_of(first) in (None, "engine"):
         yield from ((record.id, run) for run in record.runs(lambda _: _runs(found, record.id)))
     else:
-        named = (
-            text_at(found.metadata, "run_id") or found.session_id or text_at(found.metadata, "key")
-        )
-        yield named or key, Logged(first, found.metadata, record.id)
+        metadata = found.metadata
+        own_key = text_at(metadata, "run_id") or found.session_id or text_at(metadata, "key")
+        yield own_key or key, Logged(first, metadata, record.id)
 
 
 def _runs(found: Unwrapped, record_id: str) -> Iterator[Run]:
-    values, metadata = list(found.found.values()), found.metadata
-    stores = [value for value in values if is_store(value)]
-    for store in stores:
-        for index, (key, history) in enumerate(store["store"].items()):
-            if history:
-                run = new_run({"chat_store_key": key}, f"{record_id}-{index}")
-                run.session_id, run.metadata = key, metadata | run.metadata
-                add_history(run, history)
-                yield run
-    histories = [
-        v if is_history(v) else [v] for v in values if is_history(v) or kind_of(v) == "message"
-    ]
-    results = [item for v in values if not (is_store(v) or is_history(v)) for item in items_of(v)]
-    results = [item for item in results if kind_of(item) != "message"]
-    told = list(_result_runs(results, metadata, record_id))
-    if not histories:
-        yield from told
+    """Yield a record's runs. A history and a result beside it are the same run."""
+    histories = []
+    results = []
+    for value in found.found.values():
+        if is_store(value):
+            yield from _store_runs(value["store"], found.metadata, record_id)
+        elif is_history(value):
+            histories.append(value)
+        elif kind_of(value) == "message":
+            histories.append([value])
+        else:
+            results += [item for item in items_of(value) if kind_of(item) != "message"]
+    result_runs = list(_result_runs(results, found.metadata, record_id))
+    if histories:
+        history = _one_history(histories)
+        yield _with_history(history, result_runs, new_run(found.metadata, record_id))
     else:
-        yield _with_history(_one_history(histories), told, new_run(metadata, record_id))
+        yield from result_runs
+
+
+def _store_runs(store: dict[str, Any], metadata: dict[str, Any], record_id: str) -> Iterator[Run]:
+    for index, (key, history) in enumerate(store.items()):
+        if history:
+            run = new_run({"chat_store_key": key}, f"{record_id}-{index}")
+            run.session_id = key
+            run.metadata = metadata | run.metadata
+            add_history(run, history)
+            yield run
 
 
 def _result_runs(results: list[Any], metadata: dict[str, Any], record_id: str) -> Iterator[Run]:
@@ -76,7 +88,8 @@ def _result_runs(results: list[Any], metadata: dict[str, Any], record_id: str) -
     for index, result in enumerate(results):
         own_id = f"{record_id}-{index}" if index else record_id
         if kind_of(result) == "engine":
-            add_engine_response(run := new_run(dict(metadata), own_id), result)
+            run = new_run(dict(metadata), own_id)
+            add_engine_response(run, result)
             yield run
         else:
             events.append(Logged(result, metadata, own_id))
@@ -87,7 +100,7 @@ def _result_runs(results: list[Any], metadata: dict[str, Any], record_id: str) -
 
 
 def _one_history(histories: list[list[Any]]) -> list[Any]:
-    """The last reply may be logged beside the messages before it."""
+    """Merge a record's histories. One may repeat part of another, or be just the last reply."""
     longest, *others = sorted(histories, key=len, reverse=True)
     for other in others:
         if len(other) == 1 and other != longest[-1:] and other != longest[:1]:
@@ -97,10 +110,10 @@ def _one_history(histories: list[list[Any]]) -> list[Any]:
     return longest
 
 
-def _with_history(history: list[Any], told: list[Run], run: Run) -> Run:
+def _with_history(history: list[Any], result_runs: list[Run], run: Run) -> Run:
     """Give a history what only the run's result has: documents, outcomes and the answer."""
     add_history(run, history)
-    for result in told:
+    for result in result_runs:
         run.spans[0].output = result.spans[0].output
         run.gaps |= result.gaps
         for span in result.spans:
@@ -115,7 +128,9 @@ def _place_tools(run: Run) -> None:
     """Move each tool span to just after the model call that asked for it."""
     askers: dict[str, list[int]] = {}
     for place, span in enumerate(run.spans):
-        for message in (span.output_messages or ()) if span.kind == "llm" else ():
+        if span.kind != "llm":
+            continue
+        for message in span.output_messages or ():
             for request in message.tool_calls:
                 askers.setdefault(request.name, []).append(place)
     places = {span.id: place for place, span in enumerate(run.spans)}

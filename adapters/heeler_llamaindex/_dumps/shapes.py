@@ -1,9 +1,15 @@
-"""Telling LlamaIndex's objects apart. Their dumps do not name their classes."""
+"""Finding LlamaIndex's objects under any key of a record, and telling them apart.
+
+A dump does not name its class, so its kind is known by its fields. A log may add fields of its own
+to a dump, and those become the run's metadata.
+"""
 
 from typing import Any, Literal
 
-Kind = Literal["message", "input", "output", "stream", "call", "result", "stop", "pause", "engine"]
+from heeler.plugin import SESSION_KEYS, Unwrapped, unwrap
+from heeler_llamaindex._message_parts import get
 
+Kind = Literal["message", "input", "output", "stream", "call", "result", "stop", "pause", "engine"]
 # The first kind whose fields are all there is the one.
 _FIELDS: tuple[tuple[Kind, set[str]], ...] = (
     ("result", {"tool_name", "tool_output"}),
@@ -16,14 +22,40 @@ _FIELDS: tuple[tuple[Kind, set[str]], ...] = (
     ("message", {"role", "additional_kwargs"}),
     ("message", {"role", "content"}),
 )
+_ID_KEYS = {"run_id", *SESSION_KEYS}
+_ENGINE_SCALARS = {"response", "is_dummy_stream"}
+
+
+def dumps_in(record: Any) -> Unwrapped:
+    """Return a record's dumps by their paths, with the other fields as metadata."""
+    found = unwrap(record, _is_dump)
+    if isinstance(record, dict) and "" in found.found:  # a log may add to a dump's own fields
+        scalars = {
+            key: value for key, value in record.items() if isinstance(value, str | int | float)
+        }
+        kept = scalars.keys() - _ENGINE_SCALARS if kind_of(record) == "engine" else _ID_KEYS
+        found.metadata.update({key: value for key, value in scalars.items() if key in kept})
+    _attach_raw_replies(record, found.found)
+    found.metadata.pop("__is_pydantic", None)
+    return found
+
+
+def items_of(value: Any) -> list[Any]:
+    """Return a list's dumps, each out of any wrapper that names its class, or else the one dump."""
+    items = value if isinstance(value, list) else [value]
+    return list(map(_unwrapped, items))
+
+
+def _unwrapped(item: Any) -> Any:
+    found = unwrap(item, lambda value: kind_of(value) is not None).found
+    return next(iter(found.values()), item)
 
 
 def kind_of(value: Any) -> Kind | None:
     if not isinstance(value, dict):
         return None
-    if kind_of(value.get("result")) == "output" and (
-        len(value) == 1 or "StopEvent" in value.values()
-    ):
+    has_result = kind_of(value.get("result")) == "output"
+    if has_result and (len(value) == 1 or "StopEvent" in value.values()):
         return "stop"
     # This event declares no field. By custom, its question is its prefix.
     if isinstance(value.get("_data"), dict) and "prefix" in value["_data"]:
@@ -53,6 +85,24 @@ def is_own(value: Any) -> bool:
         return kind not in (None, "pause")
     blocks = value["blocks"] if isinstance(value.get("blocks"), list) else []
     # LangChain's messages have additional_kwargs too, and a type.
-    return ("additional_kwargs" in value and "type" not in value) or any(
-        isinstance(block, dict) and "block_type" in block for block in blocks
-    )
+    if "additional_kwargs" in value and "type" not in value:
+        return True
+    return any(isinstance(block, dict) and "block_type" in block for block in blocks)
+
+
+def _is_dump(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and kind_of(items_of(value[:1])[0]) is not None
+    return is_store(value) or kind_of(value) is not None
+
+
+def _attach_raw_replies(record: Any, found: dict[str, Any]) -> None:
+    """Move a ChatResponse's ``raw`` into its message, or it would be read as a second message."""
+    for path, dump in list(found.items()):
+        *outer, key = path.split(".")
+        if key == "message" and isinstance(dump, dict) and (raw := get(record, *outer, "raw")):
+            raw_path = [*outer, "raw"]
+            for other in list(found):
+                if other.split(".")[: len(raw_path)] == raw_path:
+                    del found[other]
+            found[path] = dump | {"raw": raw}
