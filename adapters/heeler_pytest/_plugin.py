@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
     from heeler import Capture
-    from heeler_pytest._captures import Captures
+    from heeler_pytest._reporting import Captures
 
 _CAPTURES: "pytest.StashKey[Captures]" = pytest.StashKey()
 _MARKER_FAULT = pytest.StashKey[str]()
@@ -27,7 +27,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def heeler_capture(request: pytest.FixtureRequest) -> Iterator[Callable[..., "Capture"]]:
     """``heeler.capture``, named after the test. If the test fails, its report shows the steps."""
     from heeler import watch_assertions
-    from heeler_pytest._captures import Captures
+    from heeler_pytest._reporting import Captures
 
     with watch_assertions() as assertions:
         captures = request.node.stash[_CAPTURES] = Captures(request.node.name, assertions)
@@ -49,8 +49,7 @@ def pytest_runtest_makereport(
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     if (marker := item.get_closest_marker("heeler")) is None:
         return None
-    from heeler_pytest._marker import read_marker
-    from heeler_pytest._repeating import run_repeatedly
+    from heeler_pytest._repeating import read_marker, run_repeatedly
 
     try:
         plan = read_marker(marker, item)

@@ -1,4 +1,4 @@
-"""The captures that one test makes through its fixture."""
+"""Showing what the agent did in a failed test's report."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,14 +6,16 @@ from typing import Any
 import pytest
 
 import heeler
-from heeler_pytest._sections import add_section
 
 
 class Captures:
+    """The captures that one test makes through its fixture."""
+
     def __init__(
         self, test_name: str, assertions: Sequence[tuple[heeler.EvalRun, heeler.Report]]
     ) -> None:
-        self._test_name, self._assertions = test_name, assertions
+        self._test_name = test_name
+        self._assertions = assertions
         self._made: list[heeler.Capture] = []
 
     def new(self, name: str | None = None, **options: Any) -> heeler.Capture:
@@ -23,11 +25,11 @@ class Captures:
 
     def show_in(self, report: pytest.TestReport) -> None:
         """Add each trace that the failure does not show already."""
-        scorers = [scorer for asked, _ in self._assertions for scorer in asked.case.scorers]
+        scorers = [scorer for run, _ in self._assertions for scorer in run.case.scorers]
         shown = {
-            asked.trace.id
-            for asked, outcome in self._assertions
-            if not outcome.passed and f"Trace {asked.trace.id}" in report.longreprtext
+            run.trace.id
+            for run, outcome in self._assertions
+            if not outcome.passed and f"Trace {run.trace.id}" in report.longreprtext
         }
         for captured in self._made:
             try:
@@ -37,3 +39,11 @@ class Captures:
             if trace.id not in shown:
                 steps = heeler.format_trace(trace, masked_by=scorers)
                 add_section(report, "heeler: what the agent did", steps)
+
+
+def add_section(report: pytest.TestReport, title: str, text: str) -> None:
+    """Write into the failure itself, since JUnit XML leaves a report's other sections out."""
+    if add := getattr(report.longrepr, "addsection", None):
+        add(title, text)
+    else:
+        report.longrepr = f"{report.longrepr}\n\n{title}\n{text}"
