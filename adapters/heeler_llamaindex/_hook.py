@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Self
 
 from heeler import AgentTrace, HeelerError
 
-
 if TYPE_CHECKING:
     from llama_index_instrumentation.dispatcher import Dispatcher
 
