@@ -48,6 +48,8 @@ class _Sender:
     def __init__(self) -> None:
         self._termination = Termination(self._has_waiting_runs, self._finish_quickly)
         self.reset()
+        # Python does not call an exit handler that is registered by another exit handler.
+        self._waits_for_each_run = not threading.main_thread().is_alive()
 
     def reset(self) -> None:
         self._lock = threading.RLock()

@@ -7,7 +7,7 @@ items from many captures before it acts on any.
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -26,7 +26,10 @@ def follow_threads() -> None:
     import queue
 
     patch(threading.Thread, "start", _wrap_start)
-    patch(ThreadPoolExecutor, "submit", _wrap_submit)
+    with suppress(RuntimeError):  # it cannot be imported once the interpreter is shutting down
+        from concurrent.futures import ThreadPoolExecutor
+
+        patch(ThreadPoolExecutor, "submit", _wrap_submit)
     # These private methods run inside `get`, so they also see a worker that is already waiting.
     # A LifoQueue is left alone: it is how connections are pooled.
     for kind in (queue.Queue, queue.PriorityQueue, asyncio.Queue, asyncio.PriorityQueue):
@@ -47,7 +50,7 @@ def _wrap_start(original: Method) -> Method:
 
 
 def _wrap_submit(original: Method) -> Method:
-    def submit(pool: ThreadPoolExecutor, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def submit(pool: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
         job = carried(fn, is_job=True)
         # A worker that this call starts will serve other callers too, so it must inherit nothing.
         token = _starting_a_worker.set(True)
