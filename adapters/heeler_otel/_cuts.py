@@ -25,18 +25,22 @@ _TRUNCATION_MARK = re.compile(r"(?i)[\[<(][\s.]*truncated\b[^\]>)]{0,60}[\]>)][\
 
 
 class Longest(Struct, omit_defaults=True):
-    """The length of some spans' longest texts, and what those of them show that may be cut."""
+    """The length of some spans' longest texts, and the signs that those texts were cut."""
 
     length: int
     count: int = 0
+    """How many of them may be cut, which whole JSON cannot be. The rest describes those."""
     openings: frozenset[str] = frozenset()
+    """The first characters of the texts. Two are enough to show that they differ."""
     is_broken_json: bool = False
     is_instrumentations: bool = False
     """The broken JSON is in a place where the instrumentation writes it, and not a model."""
     ends_early: bool = False
+    """One of them ends in the middle of its JSON or of a sentence."""
 
 
 def longest_in(spans: list[Span]) -> Longest:
+    """Describe the longest texts among the attributes of some spans and of their events."""
     holders = [span.attributes for span in spans]
     holders += [event.attributes for span in spans for event in span.events]
     longest: list[str] = []
@@ -48,25 +52,27 @@ def longest_in(spans: list[Span]) -> Longest:
                     longest = []
                     length = len(value)
                 longest.append(value)
-    # The usual longest is a list of messages, whose end saves decoding it.
-    longest = [text for text in longest if not (text.endswith("]}]") or _is_whole_json(text))]
-    if not longest:
+    # The usual longest is a list of messages, whose end shows that it is whole without decoding it.
+    suspects = [text for text in longest if not (text.endswith("]}]") or _is_whole_json(text))]
+    if not suspects:
         return Longest(length)
-    broken = [text for text in longest if _OPENS_JSON.match(text)]
+    broken = [text for text in suspects if _OPENS_JSON.match(text)]
     return Longest(
         length,
-        count=len(longest),
-        openings=frozenset(sorted({text[:8] for text in longest})[:2]),
+        count=len(suspects),
+        openings=frozenset(sorted({text[:8] for text in suspects})[:2]),
         is_broken_json=bool(broken),
-        is_instrumentations=bool(broken) and any(_holds_as_its_own(h, broken) for h in holders),
-        ends_early=bool(broken) or not all(text.endswith(_SENTENCE_ENDS) for text in longest),
+        is_instrumentations=bool(broken) and any(_is_written_as_json(broken, h) for h in holders),
+        ends_early=bool(broken) or not all(text.endswith(_SENTENCE_ENDS) for text in suspects),
     )
 
 
 def limit_shown_by(parts: Collection[Longest]) -> int | None:
     """Return the limit that a trace's values were cut to, if the longest of its parts show one."""
-    limit = max((part.length for part in parts), default=0)
+    limit = max([part.length for part in parts], default=0)
     longest = [part for part in parts if part.length == limit and part.count]
+    if not longest:
+        return None
     if any(part.is_instrumentations for part in longest):
         return limit
     are_several = sum(part.count for part in longest) > 1
@@ -76,7 +82,8 @@ def limit_shown_by(parts: Collection[Longest]) -> int | None:
     are_unrelated = len({opening for part in longest for opening in part.openings}) > 1
     is_round = limit % 100 == 0 or limit % 64 == 0 or limit.bit_count() == limit.bit_length()
     ends_early = any(part.ends_early for part in longest)
-    return limit if is_round + are_unrelated + ends_early >= 2 else None
+    signs = [are_unrelated, is_round, ends_early]
+    return limit if signs.count(True) >= 2 else None
 
 
 def mark_cuts(span: Span, limit: int) -> bool:
@@ -92,17 +99,20 @@ def report_cuts(span: Span) -> None:
 
 
 def report_truncation_mark(span: Span) -> None:
+    """Treat as not recorded a reply that ends in a mark such as ``[truncated]``."""
     for message in span.output_messages or ():
-        end = message.content[-80:] if message.role == "assistant" and message.content else ""
-        if "truncated" in end.lower() and _TRUNCATION_MARK.search(end):
-            message.content = None
-            span.gaps["output"] = f"the reply of span {span.id} is truncated; record all of it"
+        if message.content and message.role == "assistant":
+            end = message.content[-80:]
+            if "truncated" in end.lower() and _TRUNCATION_MARK.search(end):
+                message.content = None
+                span.gaps["output"] = f"the reply of span {span.id} is truncated; record all of it"
 
 
 def note_unreadable(span: Span, *, is_reply: bool) -> None:
     """Report messages whose JSON cannot be read.
 
-    A prompt only repeats calls, unless its model call is all that there is of the run.
+    They may hold tool calls, so this is the gap ``steps`` too. The exception is the prompt of a
+    model call inside a run, which only repeats calls that have spans of their own.
     """
     why = f"the messages of span {span.id} are cut off or not JSON; if cut off, {_RAISE_IT}"
     span.gaps["output" if is_reply else "input"] = why
@@ -114,26 +124,27 @@ def _is_whole_json(text: str) -> bool:
     return text.endswith(("}", "]")) and parse_json(text) is not text
 
 
-def _holds_as_its_own(holder: dict[str, Any], texts: list[str]) -> bool:
-    """Say whether one of the texts is in a place where the instrumentation writes the JSON."""
-    is_tool = holder.get("openinference.span.kind") == "TOOL"
-    keys = (key for key, value in holder.items() if value in texts)
-    return not is_tool and any(not _AUTHORED.search(key) for key in keys)
+def _is_written_as_json(texts: list[str], attributes: dict[str, Any]) -> bool:
+    """Say whether one of the texts is under a key where the instrumentation writes the JSON."""
+    if attributes.get("openinference.span.kind") == "TOOL":
+        return False
+    return any(value in texts and not _AUTHORED.search(key) for key, value in attributes.items())
 
 
 def _mark(holder: Any, limit: int) -> int:
+    """Mark the texts at the limit throughout a dict or a list, and return how many there were."""
     count = 0
     for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
         if isinstance(value, dict | list):
             count += _mark(value, limit)
-        elif isinstance(value, str) and _fills(value, limit) and not _is_whole_json(value):
+        elif isinstance(value, str) and _is_at_limit(value, limit) and not _is_whole_json(value):
             holder[key] = value + CUT
             count += 1
     return count
 
 
-def _fills(text: str, limit: int) -> bool:
-    """JavaScript counts a text's length in UTF-16."""
+def _is_at_limit(text: str, limit: int) -> bool:
+    """Say whether a text is as long as the limit. JavaScript counts its length in UTF-16."""
     is_wide = limit // 2 <= len(text) < limit and not text.isascii()
     return len(text) == limit or (is_wide and len(text.encode("utf-16-le")) == 2 * limit)
 

@@ -1,15 +1,22 @@
-"""What shows only once a trace's spans are seen together."""
+"""What shows only once a trace's spans are seen together.
+
+A dialect sees one span at a time. It cannot tell that a sub-agent has no steps inside it, or which
+model call a fetched reply belongs to. Each review here concerns one framework or API, and looks at
+the rest of the trace only if some span has that framework's marks.
+"""
 
 import re
 
-from heeler.plugin import Span
-from heeler_otel._dialects.genai import FETCH
+from heeler.plugin import Span, parse_json
+from heeler_otel._dialects.genai import FETCH_OPERATION, OPERATION
 from heeler_payloads.openai_agents import infer_outcome
 from heeler_payloads.openai_responses import is_hosted_tool
 
-_STEPS = ("llm", "tool", "mcp")
-_PRINTED_TYPE = re.compile(r"\btype'?[:=] ?'(\w+_(?:call|tool_use))'")
+_STEP_KINDS = ("llm", "tool", "mcp")
 _OPENINFERENCE = "openinference.span.kind"
+_OUTPUT_FUNCTION = "heeler.output_function"  # Pydantic AI's dialect sets this
+# The type of a call in an object as Python prints it, such as type='web_search_call'.
+_PRINTED_TYPE = re.compile(r"\btype'?[:=] ?'(\w+_(?:call|tool_use))'")
 # OpenInference names these spans of the OpenAI Agents SDK after their types.
 _AGENTS_SDK_NAMES = ("response", "generation", "turn")
 _EMPTY_AGENT = (
@@ -26,19 +33,19 @@ def review(spans: list[Span], *, is_all: bool = True) -> None:
 
     In a live run, other hooks may have recorded steps among these, and ``is_all`` is false.
     """
-    others = [span for span in spans if span.kind not in _STEPS and span.status == "ok"]
-    _report_missing_steps(others, spans, is_all=is_all)
-    for span in others:
-        if span.attributes.get("gen_ai.operation.name") == FETCH:
-            _deliver_fetched(span, spans)
+    containers = [span for span in spans if span.kind not in _STEP_KINDS and span.status == "ok"]
+    _report_missing_steps(containers, spans, is_all=is_all)
+    for span in containers:
+        if span.attributes.get(OPERATION) == FETCH_OPERATION:
+            _move_fetched_reply(span, spans)
         elif span.name.endswith(".parse_agent_output"):
             _report_printed_calls(span)
-    if marks := [
-        s for s in spans if s.name in _AGENTS_SDK_NAMES and _OPENINFERENCE in s.attributes
-    ]:
-        _judge_agents_sdk_results(marks, spans)
-    if doubtful := [s for s in spans if s.status == "incomplete" and "tool_errors" in s.gaps]:
-        _settle_doubts(doubtful, spans)
+    marked = [s for s in spans if s.name in _AGENTS_SDK_NAMES and _OPENINFERENCE in s.attributes]
+    if marked:
+        _infer_agents_sdk_outcomes(marked, spans)
+    doubtful = [s for s in spans if s.status == "incomplete" and "tool_errors" in s.gaps]
+    if doubtful:
+        _review_doubtful_results(doubtful, spans)
 
 
 def review_again(spans: list[Span]) -> None:
@@ -46,72 +53,100 @@ def review_again(spans: list[Span]) -> None:
 
     The spans may be of any source, so only those that have OpenTelemetry's keys are judged.
     """
-    judged = []
+    containers = []
     for span in spans:
-        if had_gap := span.gaps.get("steps") in (_UNKNOWN_TOOL, _EMPTY_AGENT.format(span.name)):
+        had_gap = span.gaps.get("steps") in (_UNKNOWN_TOOL, _EMPTY_AGENT.format(span.name))
+        if had_gap:
             del span.gaps["steps"]
-        has_keys = _OPENINFERENCE in span.attributes or "gen_ai.operation.name" in span.attributes
-        if had_gap or (has_keys and span.kind not in _STEPS and span.status == "ok"):
-            judged.append(span)
-    _report_missing_steps(judged, spans, is_all=True)
+        has_keys = _OPENINFERENCE in span.attributes or OPERATION in span.attributes
+        if had_gap or (has_keys and span.kind not in _STEP_KINDS and span.status == "ok"):
+            containers.append(span)
+    _report_missing_steps(containers, spans, is_all=True)
 
 
-def _report_missing_steps(holders: list[Span], spans: list[Span], *, is_all: bool) -> None:
-    if agents := [span for span in holders if span.kind == "agent" and span.parent_id]:
-        _report_empty_agents(agents, spans, is_all=is_all)
-    if runners := list(filter(_runs_one_call, holders)):
-        _report_unknown_tools(runners, spans)
+def review_output_functions(spans: list[Span]) -> None:
+    """Leave one span for each call to an output function of Pydantic AI, with its arguments.
+
+    A stream runs the function on each longer piece of one call's arguments, and only the last of
+    those counts. The spans must be in start order.
+    """
+    model_call: Span | None = None
+    latest: dict[str | None, Span] = {}
+    for span in spans:
+        if span.kind == "llm":
+            model_call = span
+            latest.clear()
+        elif span.attributes.pop(_OUTPUT_FUNCTION, False):
+            if earlier := latest.get(span.call_id):
+                earlier.kind = "custom"
+            latest[span.call_id] = span
+            if model_call and model_call.output_messages:
+                _name_lone_argument(span, parse_json(model_call.output_messages[-1].content))
+
+
+def _name_lone_argument(span: Span, requested: object) -> None:
+    """The span of a function that takes one argument has only its value."""
+    if isinstance(requested, dict) and list(requested.values()) == [parse_json(span.input)]:
+        span.input = requested
+
+
+def _report_missing_steps(containers: list[Span], spans: list[Span], *, is_all: bool) -> None:
+    if sub_agents := [span for span in containers if span.kind == "agent" and span.parent_id]:
+        _report_empty_agents(sub_agents, spans, is_all=is_all)
+    if tool_nodes := [span for span in containers if _is_tool_node(span)]:
+        _report_unknown_tools(tool_nodes, spans)
 
 
 def _report_empty_agents(agents: list[Span], spans: list[Span], *, is_all: bool) -> None:
-    """An agent that runs elsewhere, or that used a model, has steps of its own."""
-    holders = _holders(spans, _STEPS)
-    calls = [span for span in spans if span.kind == "llm"]
+    """An agent that runs elsewhere, or that used a model, should have steps of its own."""
+    with_steps = _ancestors_of(spans, _STEP_KINDS)
+    model_calls = [span for span in spans if span.kind == "llm"]
     for agent in agents:
-        if agent.id in holders or any(_is_during(call, agent) for call in calls):
+        # An agent's spans may have lost their parent, so their times count too.
+        if agent.id in with_steps or any(_starts_during(call, agent) for call in model_calls):
             continue
         # Some vocabularies have no model calls at all, so an agent that only talks has no steps.
-        lacks_calls = is_all and calls and (agent.usage or agent.model)
-        if lacks_calls or "server.address" in agent.attributes:
+        lacks_model_calls = is_all and model_calls and (agent.usage or agent.model)
+        if lacks_model_calls or "server.address" in agent.attributes:
             agent.gaps["steps"] = _EMPTY_AGENT.format(agent.name)
 
 
-def _runs_one_call(span: Span) -> bool:
-    """Recognise OpenInference's span for that step of LangGraph's or LlamaIndex's agent."""
-    is_named_so = span.name == "tools" or span.name.endswith(".call_tool")
-    return is_named_so and _OPENINFERENCE in span.attributes
+def _is_tool_node(span: Span) -> bool:
+    """Recognise OpenInference's span for the step of LangGraph or LlamaIndex that runs a call."""
+    has_the_name = span.name == "tools" or span.name.endswith(".call_tool")
+    return has_the_name and _OPENINFERENCE in span.attributes
 
 
-def _report_unknown_tools(runners: list[Span], spans: list[Span]) -> None:
-    """With replies hidden, only its step shows a call to a tool that does not exist."""
+def _report_unknown_tools(tool_nodes: list[Span], spans: list[Span]) -> None:
+    """With replies hidden, only an empty tool node shows a call to a tool that does not exist."""
     if not any(s.kind == "llm" and s.status == "ok" and s.output_messages is None for s in spans):
         return
-    holders = _holders(spans, ("tool", "mcp"))
-    for runner in runners:
-        if runner.id not in holders:
-            runner.gaps["steps"] = _UNKNOWN_TOOL
+    with_tools = _ancestors_of(spans, ("tool", "mcp"))
+    for node in tool_nodes:
+        if node.id not in with_tools:
+            node.gaps["steps"] = _UNKNOWN_TOOL
 
 
 def _report_printed_calls(step: Span) -> None:
     """Under LlamaIndex, only this step's input has the provider's reply, and only as it prints."""
-    kinds = _PRINTED_TYPE.findall(str(step.attributes.get("input.value")))
-    hosted = [
-        k for k in kinds if k.endswith("_tool_use") or is_hosted_tool(k.removesuffix("_call"))
-    ]
-    if hosted:
-        step.gaps["steps"] = (
-            f"the provider ran a tool ({hosted[0]}) that LlamaIndex's spans do not record; record "
-            "the run with heeler.capture()"
-        )
+    for kind in _PRINTED_TYPE.findall(str(step.attributes.get("input.value"))):
+        if kind.endswith("_tool_use") or is_hosted_tool(kind.removesuffix("_call")):
+            step.gaps["steps"] = (
+                f"the provider ran a tool ({kind}) that LlamaIndex's spans do not record; record "
+                "the run with heeler.capture()"
+            )
+            return
 
 
-def _deliver_fetched(fetch: Span, spans: list[Span]) -> None:
-    """A request that runs in the background has no reply until that is fetched."""
-    reply, fetch.output_messages = fetch.output_messages, None
-    calls = [s for s in spans if s.kind == "llm" and s.response_id == fetch.response_id]
-    if calls and fetch.response_id:
-        if reply and not calls[0].output_messages:
-            calls[0].output_messages, calls[0].finish_reason = reply, fetch.finish_reason
+def _move_fetched_reply(fetch: Span, spans: list[Span]) -> None:
+    """Give its reply to a request that ran in the background, and had none until it was fetched."""
+    reply = fetch.output_messages
+    fetch.output_messages = None
+    call = next((s for s in spans if s.kind == "llm" and s.response_id == fetch.response_id), None)
+    if call and fetch.response_id:
+        if reply and not call.output_messages:
+            call.output_messages = reply
+            call.finish_reason = fetch.finish_reason
     elif any(message.tool_calls for message in reply or ()):
         fetch.gaps["steps"] = (
             f"span {fetch.id} fetched a reply with tool calls, whose model call is not in the "
@@ -119,42 +154,48 @@ def _deliver_fetched(fetch: Span, spans: list[Span]) -> None:
         )
 
 
-def _judge_agents_sdk_results(marks: list[Span], spans: list[Span]) -> None:
-    """A function's span is inside a turn, or in older releases, beside a model call."""
-    turns = {mark.parent_id if mark.kind == "llm" else mark.id for mark in marks}
+def _infer_agents_sdk_outcomes(marked: list[Span], spans: list[Span]) -> None:
+    """A function's span is inside one named "turn", or in older releases, beside a model call."""
+    parent_ids = {span.parent_id if span.kind == "llm" else span.id for span in marked}
     for span in spans:
-        if span.kind == "tool" and span.parent_id in turns and _OPENINFERENCE in span.attributes:
+        if (
+            span.kind == "tool"
+            and span.parent_id in parent_ids
+            and _OPENINFERENCE in span.attributes
+        ):
             infer_outcome(span)
 
 
-def _settle_doubts(calls: list[Span], spans: list[Span]) -> None:
-    """Deal with the calls whose result may be a guardrail's message.
+def _review_doubtful_results(calls: list[Span], spans: list[Span]) -> None:
+    """Deal with the tool calls whose result may be a guardrail's message.
 
-    One with steps inside it did run. Later prompts repeat the others' words, and settle no more.
+    A call that has steps inside it did run. The results of the others are repeated in later
+    prompts, where they are marked as still running, lest they be taken for proof of success.
     """
-    holders = _holders(spans, _STEPS)
+    with_steps = _ancestors_of(spans, _STEP_KINDS)
     for call in calls:
-        if call.id in holders and call.ended_at and call.output is not None:
+        if call.id in with_steps and call.ended_at and call.output is not None:
             call.status = "ok"
             del call.gaps["tool_errors"]
     outputs = [call.output for call in calls if call.status != "ok" and call.output is not None]
-    for message in (message for span in spans for message in span.input_messages or ()):
-        if message.role == "tool" and message.status is None and message.content in outputs:
-            message.status = "running"
+    for span in spans:
+        for message in span.input_messages or ():
+            if message.role == "tool" and message.status is None and message.content in outputs:
+                message.status = "running"
 
 
-def _holders(spans: list[Span], kinds: tuple[str, ...]) -> set[str]:
-    """Return the ids of the spans that have a step of one of these kinds inside them."""
+def _ancestors_of(spans: list[Span], kinds: tuple[str, ...]) -> set[str]:
+    """Return the ids of the spans that have a span of one of these kinds inside them."""
     parents = {span.id: span.parent_id for span in spans}
     found: set[str] = set()
-    for above in (span.parent_id for span in spans if span.kind in kinds):
-        while above is not None and above not in found:
-            found.add(above)
-            above = parents.get(above)
+    for ancestor in (span.parent_id for span in spans if span.kind in kinds):
+        while ancestor is not None and ancestor not in found:
+            found.add(ancestor)
+            ancestor = parents.get(ancestor)
     return found
 
 
-def _is_during(span: Span, outer: Span) -> bool:
-    """An agent's spans may have lost their parent."""
-    start, end = outer.started_at, outer.ended_at
-    return bool(start and end and span.started_at and start < span.started_at < end)
+def _starts_during(span: Span, outer: Span) -> bool:
+    if not (span.started_at and outer.started_at and outer.ended_at):
+        return False
+    return outer.started_at < span.started_at < outer.ended_at

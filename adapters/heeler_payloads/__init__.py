@@ -5,7 +5,25 @@ be in any envelope, so nothing here asks which provider wrote it: each message, 
 message, is read by its own shape. What is not understood and could be a tool call gives the gap
 ``steps``. No provider's SDK is needed.
 
-Each provider has a module. ``messages``, ``parts`` and ``model_calls`` choose among them.
+To add a provider, write a module like ``bedrock``, and list it in ``providers.PROVIDERS``. The
+module defines whichever of these it needs:
+
+``PARTS``
+    For each ``type`` of part in a message's content, a function that takes the part and a
+    ``Reading``, and calls the reading's ``say``, ``think``, ``call`` or ``result``. Use ``ignore``
+    for a part that holds nothing. A message that is text, or has its calls in ``tool_calls`` as
+    Chat Completions does, is read already.
+``KEYED_PARTS``
+    The same for parts that have no type, by the key that says what they are, in snake case.
+``reply_in(value)``
+    A ``Reply`` that says where a whole response keeps its messages, model and usage, or None if the
+    value is not this provider's response.
+``is_piece``, ``is_last_piece`` and ``join_pieces``
+    If it streams: how a stream's pieces add up to a response. See ``providers.Streaming``.
+
+Three tables may need a word too: ``usage`` has the keys of token counts, ``messages.ROLES`` the
+names of roles, and ``model_calls`` the keys under which a request has its prompt and its model.
+Payloads are unchecked, so take values out of them with the functions in ``values``.
 """
 
 from heeler_payloads.content import result_text
@@ -33,10 +51,9 @@ from heeler_payloads.model_calls import (
     prompt_of,
     read_reply,
     read_request,
-    reply_in,
     tool_names,
 )
-from heeler_payloads.providers import join_stream, pieces_in, streamer_of
+from heeler_payloads.providers import join_stream, pieces_in, reply_in, streamer_of
 from heeler_payloads.reading import Reading, Reply
 from heeler_payloads.transcripts import Transcript, Turn, turns_in
 from heeler_payloads.usage import read_usage, set_service_tier

@@ -17,7 +17,7 @@ _HOSTED_RESULTS = (
     "advisor", "bash_code_execution", "code_execution", "mcp", "text_editor_code_execution",
     "tool_search", "web_fetch", "web_search",
 )  # fmt: skip
-_NO_STEPS = (
+_IGNORED_TYPES = (
     "redacted_thinking", "compaction", "fallback", "tool_addition", "tool_removal",
     "tool_reference", "input_json_delta",
 )  # fmt: skip
@@ -27,9 +27,19 @@ _EVENTS = (
     "content_block_stop",
 )  # fmt: skip
 # A keep-alive, and the events by which the SDK's stream helper repeats each delta.
-_ECHOES = ("ping", "text", "input_json", "citation", "thinking", "signature", "compaction")
-_LEFT_OUT = "incomplete_content"
-_APPENDED = {
+_REDUNDANT_EVENTS = (
+    "ping",
+    "text",
+    "input_json",
+    "citation",
+    "thinking",
+    "signature",
+    "compaction",
+)
+# Where a response lists the blocks that were never finished.
+_UNFINISHED_BLOCKS = "incomplete_content"
+# The field that each type of delta adds to.
+_DELTA_FIELDS = {
     "text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json",
 }  # fmt: skip
 
@@ -46,7 +56,8 @@ def read_call(block: Json, reading: Reading) -> None:
 
 def read_result(block: Json, reading: Reading) -> None:
     """A result with no content is one that came back empty."""
-    call_id, content = label(block, "tool_use_id"), block.get("content")
+    call_id = label(block, "tool_use_id")
+    content = block.get("content")
     reading.result(call_id, result_text(content) or "", _status_of(block))
     if documents := list(_documents_in(content)):
         reading.found("documents", documents, call_id)
@@ -72,25 +83,25 @@ def _read_document(block: Json, reading: Reading) -> None:
 def _documents_in(content: Any) -> Iterator[Json]:
     """The text of a web search's pages is encrypted, and that of a PDF is binary: both are None."""
     for block in objects([content] if isinstance(content, dict) else content):
-        kind, source = block.get("type"), label(block, "url", "source", "title")
+        kind = block.get("type")
+        source = label(block, "url", "source", "title")
+        is_document = kind in ("search_result", "document") and "source" in block
         if kind == "web_fetch_result":
             yield from (page | {"id": source} for page in _documents_in(block.get("content")))
-        elif kind == "web_search_result" or (
-            kind in ("search_result", "document") and "source" in block
-        ):
+        elif kind == "web_search_result" or is_document:
             about = {key: block[key] for key in ("title", "page_age", "context") if block.get(key)}
             yield {"id": source, "content": document_text(block), "metadata": about}
 
 
 def _read_listing(block: Json, reading: Reading) -> None:
-    reading.tools_listed += filter(None, (label(t, "name") for t in listed(block.get("tools"))))
+    reading.list_tools(block.get("tools"))
 
 
 PARTS: dict[str, PartReader] = {
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use"), read_call),
     **dict.fromkeys(("tool_result", *(f"{t}_tool_result" for t in _HOSTED_RESULTS)), read_result),
     **dict.fromkeys(("document", "search_result"), _read_document),
-    **dict.fromkeys(_NO_STEPS, ignore),
+    **dict.fromkeys(_IGNORED_TYPES, ignore),
     "mcp_tool_listing": _read_listing,
 }
 # The Claude Agent SDK's dataclasses have no type, so each is known by a field of its own.
@@ -121,7 +132,9 @@ def reply_in(value: Json) -> Reply | None:
         usage=(value.get("usage"),),
         error=value.get("error"),
     )
-    if any("tool_use" in str(block.get("type")) for block in objects(value.get(_LEFT_OUT))):
+    if any(
+        "tool_use" in str(block.get("type")) for block in objects(value.get(_UNFINISHED_BLOCKS))
+    ):
         reply.gaps["steps"] = "a reply ends in the middle of a tool call; raise max_tokens"
     return reply
 
@@ -140,7 +153,8 @@ def is_same_reply(earlier: Any, later: Any) -> bool:
 
 def extended(reply: Json, more: Json) -> Json:
     """Return a reply with a further part of it, which may repeat the blocks before it."""
-    content, blocks = blocks_of(reply), blocks_of(more)
+    content = blocks_of(reply)
+    blocks = blocks_of(more)
     if blocks[: len(content)] != content:
         blocks = content + [block for block in blocks if block not in content[-1:]]
     if more.get("stop_reason") or not reply.get("stop_reason"):
@@ -154,7 +168,7 @@ def is_piece(value: Json) -> bool:
 
 def is_echo(value: Any) -> bool:
     """Say whether an event of a stream adds nothing to the others."""
-    return label(value, "type") in _ECHOES
+    return label(value, "type") in _REDUNDANT_EVENTS
 
 
 def is_last_piece(event: Json) -> bool:
@@ -170,6 +184,8 @@ def join_pieces(events: Iterable[Json]) -> Json:
 
 
 class _Stream:
+    """A response that is being put together from its events."""
+
     def __init__(self) -> None:
         self._message: Json = {"role": "assistant", "stop_reason": None, "usage": {}}
         self._blocks: dict[Any, Json] = {}
@@ -204,7 +220,8 @@ class _Stream:
 
     def response(self) -> Json:
         for (index, key), pieces in self._pieces.items():
-            block, whole = self._blocks[index], "".join(pieces)
+            block = self._blocks[index]
+            whole = "".join(pieces)
             if key != "partial_json":
                 block[key] = (block.get(key) or "") + whole
             elif whole:
@@ -216,13 +233,13 @@ class _Stream:
     def _leave_out(self, index: Any) -> None:
         """A block that was never finished is no part of the reply. Another may take its index."""
         block = self._blocks.pop(index, {})
-        self._message[_LEFT_OUT] = [*listed(self._message.get(_LEFT_OUT)), block]
+        self._message[_UNFINISHED_BLOCKS] = [*listed(self._message.get(_UNFINISHED_BLOCKS)), block]
         self._pieces = {key: pieces for key, pieces in self._pieces.items() if key[0] != index}
 
     def _add_delta(self, index: Any, delta: Json) -> None:
         if index not in self._blocks:
             raise HeelerError("a stream has a delta for a block that never started")
-        if key := _APPENDED.get(label(delta, "type") or ""):
+        if key := _DELTA_FIELDS.get(label(delta, "type") or ""):
             self._pieces.setdefault((index, key), []).append(str(delta.get(key) or ""))
         elif delta.get("type") == "citations_delta":
             block = self._blocks[index]

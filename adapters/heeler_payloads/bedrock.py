@@ -26,7 +26,8 @@ def _read_call(block: Json, reading: Reading) -> None:
 
 def _read_result(block: Json, reading: Reading) -> None:
     result = _inner(block, "tool_result")
-    call_id, content = label(result, "toolUseId", "tool_use_id"), result.get("content")
+    call_id = label(result, "toolUseId", "tool_use_id")
+    content = result.get("content")
     text = "" if content == [] else result_text(content)
     reading.result(call_id, text, _STATUSES.get(label(result, "status")))
     found = [_document(b["searchResult"]) for b in objects(content) if b.get("searchResult")]

@@ -23,36 +23,57 @@ ATTACHMENTS = {
         "(a file)",
     ),
 }  # fmt: skip
+"""The placeholder that stands for each type of _attachment_reader."""
 _SOURCE_KEYS = ("url", "uri", "source", "filename", "document_title", "title")
 # A text part may have these beside its words. With any other key, it is a tool's own data.
 _TEXT_KEYS = {
     "type", "text", "annotations", "citations", "cache_control", "id", "index", "extras", "meta",
     "_meta", "logprobs", "providerOptions",
 }  # fmt: skip
+_MEDIA_KEYS = (
+    "source", "data", "base64", "image_url", "file_id", "file_data", "file_url", "input_audio",
+)  # fmt: skip
+_MEDIA_LINK_KEYS = {"type", "url", "mime_type", "id"}
+# A web search's pages are encrypted for the provider alone.
+_ENCRYPTED_KEYS = ("encrypted_content", "encrypted_index", "encrypted_stdout")
 
 
-def read_text(part: Json, reading: Reading) -> None:
-    notes = [*objects(part.get("annotations")), *objects(part.get("citations"))]
-    reading.say(first(part, "text", "content", "refusal"), citations_in(notes))
+def _read_text(part: Json, reading: Reading) -> None:
+    citations = None
+    if "annotations" in part or "citations" in part:
+        citations = citations_in(objects(part.get("annotations")) + objects(part.get("citations")))
+    reading.say(first(part, "text", "content", "refusal"), citations)
+
+
+def _read_untyped_text(part: Json, reading: Reading) -> None:
+    if part.get("thought"):
+        reading.think(part["text"])
+    else:
+        reading.say(part["text"])
 
 
 def read_thought(part: Json, reading: Reading) -> None:
     for key in ("summary", "content", "thinking", "reasoning", "text"):
         thought = part.get(key)
-        for text in (
-            [p.get("text") for p in objects(thought)] if type(thought) is list else [thought]
-        ):
-            reading.think(text)
+        if isinstance(thought, list):
+            for paragraph in objects(thought):
+                reading.think(paragraph.get("text"))
+        else:
+            reading.think(thought)
 
 
-def attachment(placeholder: str) -> PartReader:
+def _attachment_reader(placeholder: str) -> PartReader:
     return lambda part, reading: reading.attach(placeholder)
 
 
 PARTS: dict[str, PartReader] = {
-    **dict.fromkeys(TEXT_TYPES, read_text),
+    **dict.fromkeys(TEXT_TYPES, _read_text),
     **dict.fromkeys(("reasoning", "thinking"), read_thought),
-    **{kind: attachment(placeholder) for kind, placeholder in ATTACHMENTS.items()},
+    **{kind: _attachment_reader(placeholder) for kind, placeholder in ATTACHMENTS.items()},
+}
+KEYED_PARTS: dict[str, PartReader] = {
+    **{kind: PARTS[kind] for kind in ATTACHMENTS},
+    "text": _read_untyped_text,
 }
 
 
@@ -63,7 +84,8 @@ def citations_in(notes: list[Json]) -> list[Citation]:
         nested = (mapping(note.get(key)) for key in (str(note.get("type")), "extras", "value"))
         fields = {key: value for holder in (*nested, note) for key, value in holder.items()}
         if note.get("type") != "file_path":  # a link to a file that the model made
-            source, quote = label(fields, *_SOURCE_KEYS), label(fields, "cited_text", "quote")
+            source = label(fields, *_SOURCE_KEYS)
+            quote = label(fields, "cited_text", "quote")
             citations.append(Citation(source, quote, label(fields, "file_id")))
     return citations
 
@@ -96,7 +118,8 @@ def _words_of(part: Any) -> str | None:
     if not isinstance(part, dict):
         return None
     # Bedrock's parts have no type, but one key that says what they are.
-    kind, inner = part.get("type"), part
+    kind = part.get("type")
+    inner = part
     if kind is None and len(part) == 1:
         [(kind, inner)] = part.items()
         if kind in ("text", "json"):
@@ -112,20 +135,11 @@ def _words_of(part: Any) -> str | None:
 
 def _holds_media(part: Json) -> bool:
     """A tool's own rows may have a type such as "file" too."""
-    keys = (
-        "source",
-        "data",
-        "base64",
-        "image_url",
-        "file_id",
-        "file_data",
-        "file_url",
-        "input_audio",
-    )
-    return not part.keys().isdisjoint(keys) or part.keys() <= {"type", "url", "mime_type", "id"}
+    return not part.keys().isdisjoint(_MEDIA_KEYS) or part.keys() <= _MEDIA_LINK_KEYS
 
 
 def _readable(value: Any) -> Any:
+    """Return data with placeholders for what is binary, and without what is encrypted."""
     if isinstance(value, list):
         return list(map(_readable, value))
     if not isinstance(value, dict):
@@ -137,9 +151,4 @@ def _readable(value: Any) -> Any:
         return ATTACHMENTS[kind]
     if value.get("file_type") in ("image", "pdf") and "content" in value:
         return value | {"content": "(binary data)"}
-    # A web search's pages are encrypted for the provider alone.
-    return {k: _readable(v) for k, v in value.items() if not _is_sealed(k)}
-
-
-def _is_sealed(key: Any) -> bool:
-    return key in ("encrypted_content", "encrypted_index", "encrypted_stdout")
+    return {key: _readable(item) for key, item in value.items() if key not in _ENCRYPTED_KEYS}

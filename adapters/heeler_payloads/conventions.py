@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""What frameworks and their users keep to whatever the provider, live and in an export alike.
+
+That is the keys under which an agent is given its question, the exceptions by which a framework
+pauses a run, and the error flag of an MCP tool's result.
+"""
 
 import re
 from typing import Any, Literal
@@ -6,18 +10,17 @@ from typing import Any, Literal
 from heeler.plugin import parse_json, parse_literal
 from heeler_payloads.values import first
 
-# FORMER MODULE conventions: Names that frameworks and their users keep to, in a live run and in an export alike.
-
 QUESTION_KEYS = (
     "question", "query", "user_input", "user_message", "user_msg", "new_message", "message",
     "input", "prompt", "task", "query_str",
 )  # fmt: skip
 """The keys under which an agent is given the user's words. Any other may as well be an id."""
 
-Steering = Literal["ok", "paused", "incomplete"]
+_Status = Literal["ok", "paused", "incomplete"]
 
-# They go by name, since the framework need not be installed.
-_STEERING: dict[str, Steering] = {
+# The exceptions that are control flow, and not failures. They go by name, since the framework need
+# not be installed.
+_CONTROL_FLOW: dict[str, _Status] = {
     "GraphInterrupt": "paused",  # LangGraph
     "NodeInterrupt": "paused",
     "ParentCommand": "ok",
@@ -28,31 +31,38 @@ _STEERING: dict[str, Steering] = {
     "CallDeferred": "paused",
     "GeneratorExit": "incomplete",
 }
-
-
-def steering_of(exception: BaseException | str) -> Steering | None:
-    """Return a span's status if an exception only pauses or hands over, and None for a failure.
-
-    Text is the name of the exception's class, with or without its module.
-    """
-    if isinstance(exception, str):
-        return _STEERING.get(exception.rpartition(".")[2])
-    names = (kind.__name__ for kind in type(exception).__mro__)
-    return next((_STEERING[name] for name in names if name in _STEERING), None)
-
-
-# FORMER MODULE mcp: The result of an MCP tool, which clients pass on whole, inside any provider's own result.
-
+# MCP's result as Python prints it, with its flag set: "meta=None content=[...] isError=True".
 _PRINTED_MCP_FAILURE = re.compile(
     r"(?s)(?:CallToolResult\()?(?:_?meta=(?:None|\{.*?\}),? )?content=\[.*\sis_?[eE]rror=True\b"
 )
 
 
+def steering_of(exception: BaseException | str) -> _Status | None:
+    """Return a span's status if an exception only pauses or hands over, and None for a failure.
+
+    Text is the name of the exception's class, with or without its module.
+    """
+    if isinstance(exception, str):
+        return _CONTROL_FLOW.get(exception.rpartition(".")[2])
+    names = (kind.__name__ for kind in type(exception).__mro__)
+    return next((_CONTROL_FLOW[name] for name in names if name in _CONTROL_FLOW), None)
+
+
 def mcp_failed(result: Any) -> bool:
-    """Say whether a tool's result is MCP's own, with its error flag set."""
+    """Say whether a tool's result is MCP's own, with its error flag set.
+
+    Clients pass such a result on whole, so it may be inside any provider's own result.
+    """
+    if not may_have_mcp_flag(result):
+        return False
     value = parse_json(result)
-    if isinstance(value, str) and "rror" in value:  # some writers print what is not JSON
+    if isinstance(value, str):  # some writers print what is not JSON
         if _PRINTED_MCP_FAILURE.match(value):
             return True
         value = parse_literal(value)
     return first(value, "isError", "is_error") is True
+
+
+def may_have_mcp_flag(result: Any) -> bool:
+    """Rule out text that has neither ``isError`` nor ``is_error``, to save decoding it."""
+    return not isinstance(result, str) or "rror" in result

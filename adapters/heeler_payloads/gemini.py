@@ -28,7 +28,7 @@ _SEARCH_BY_QUERIES = {
     "image_search_queries": "google_search",
     "retrieval_queries": "retrieval",
 }
-_ABOUT_THE_PART = (
+_IGNORED_KEYS = (
     "thought", "thought_signature", "media_resolution", "media_processing", "part_metadata",
     "audio_metadata", "document_metadata", "image_metadata", "speech_metadata",
     "spreadsheet_metadata", "video_metadata",
@@ -39,6 +39,7 @@ _NUMBERED_FINISH_REASONS = (
     None, "STOP", "MAX_TOKENS", "SAFETY", "RECITATION", "OTHER", "LANGUAGE", "BLOCKLIST",
     "PROHIBITED_CONTENT", "SPII", "MALFORMED_FUNCTION_CALL", "IMAGE_SAFETY",
 )  # fmt: skip
+# One step of a JSON path: .name, ["name"] or [index].
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[["'](.*?)["']\]|\[(\d+)\]""")
 _HISTORY = "automatic_function_calling_history"
 _AUTOMATIC_CALLS = (
@@ -87,7 +88,8 @@ def _read_code(part: Json, reading: Reading) -> None:
 def _read_code_result(part: Json, reading: Reading) -> None:
     fields = _inner(part, "code_execution_result")
     outcome = str(fields.get("outcome") or "UNSPECIFIED")
-    status: ResultStatus | None = "ok" if outcome == "1" or outcome.endswith("OK") else "error"
+    is_ok = outcome == "1" or outcome.endswith("OK")  # the older SDK dumps the enum's number
+    status: ResultStatus | None = "ok" if is_ok else "error"
     if outcome.endswith("UNSPECIFIED"):
         status = None
     output = result_text(first(fields, "output", "code_execution_result")) or ""
@@ -123,13 +125,13 @@ def _read_grounding(part: Json, reading: Reading) -> None:
     grounding = in_snake_case(part["grounding_metadata"])
     found: dict[str, list[Json]] = {}
     for chunk in objects(grounding.get("grounding_chunks")):
-        found.setdefault(_finder_of(chunk), []).append(_document(chunk))
+        found.setdefault(_tool_that_found(chunk), []).append(_document(chunk))
     queries: dict[str, list[Any]] = {}
     for key, name in _SEARCH_BY_QUERIES.items():
-        if asked := listed(grounding.get(key)):
-            stand_ins = ("google_maps", "file_search") if name == "retrieval" else ("google_maps",)
-            asker = next((tool for tool in (name, *stand_ins) if tool in found), name)
-            queries.setdefault(asker, []).extend(asked)
+        if own_queries := listed(grounding.get(key)):
+            others = ("google_maps", "file_search") if name == "retrieval" else ("google_maps",)
+            tool = next((tool for tool in (name, *others) if tool in found), name)
+            queries.setdefault(tool, []).extend(own_queries)
     for name in queries | found:
         if not part.get("has_own_calls"):
             reading.call(name, {"queries": queries.get(name, [])}, None)
@@ -139,11 +141,12 @@ def _read_grounding(part: Json, reading: Reading) -> None:
 
 
 def _source_in(chunk: Json) -> tuple[str, Json]:
+    """A chunk of grounding has one key, which is the kind of its source. Return both."""
     kind, source = next(iter(in_snake_case(chunk).items()), ("web", {}))
     return kind, in_snake_case(source)
 
 
-def _finder_of(chunk: Json) -> str:
+def _tool_that_found(chunk: Json) -> str:
     """File Search and Vertex's ``retrieval`` both find a context, but only the latter has a URI."""
     kind, source = _source_in(chunk)
     is_file = "file_search_store" in source or "uri" not in source
@@ -160,9 +163,8 @@ def _document(chunk: Json) -> Json:
 
 
 def _read_pages(part: Json, reading: Reading) -> None:
-    for page in map(
-        in_snake_case, objects(_inner(part, "url_context_metadata").get("url_metadata"))
-    ):
+    pages = objects(_inner(part, "url_context_metadata").get("url_metadata"))
+    for page in map(in_snake_case, pages):
         succeeded = str(page.get("url_retrieval_status")).endswith("SUCCESS")
         outcome = None if succeeded else label(page, "url_retrieval_status")
         reading.call("url_context", {"url": page.get("retrieved_url")}, None)
@@ -179,7 +181,7 @@ KEYED_PARTS: dict[str, PartReader] = {
     "audio_transcription": _read_transcription,
     "grounding_metadata": _read_grounding,
     "url_context_metadata": _read_pages,
-    **dict.fromkeys(_ABOUT_THE_PART, ignore),
+    **dict.fromkeys(_IGNORED_KEYS, ignore),
 }
 
 
@@ -223,13 +225,15 @@ def reply_in(value: Json) -> Reply | None:
     parts = with_grounding(objects(mapping(candidate.get("content")).get("parts")), candidate)
     automatic = _automatic_calls(objects(response.get(_HISTORY)))
     is_blocked = in_snake_case(response.get("prompt_feedback")).get("block_reason")
-    usage = None if automatic else mapping(response.get("usage_metadata"))
+    counts = None if automatic else mapping(response.get("usage_metadata"))
+    usage = {"web_searches": _billed_searches(response, candidate)} | counts if counts else None
+    own_message = [{"role": "assistant", "parts": parts}] if parts else []
     return Reply(
-        [*automatic, *([{"role": "assistant", "parts": parts}] if parts else ())],
+        automatic + own_message,
         model=label(response, "model_version"),
         id=label(response, "response_id"),
         finish_reason=_finish_reason(candidate) or ("content_filter" if is_blocked else None),
-        usage=(usage and {"web_searches": _billed_searches(response, candidate)} | usage,),
+        usage=(usage,),
         error=response.get("error"),
         gaps={"usage": _AUTOMATIC_CALLS} if automatic else {},
         other_choices=[[mapping(other.get("content"))] for other in others],
@@ -239,7 +243,7 @@ def reply_in(value: Json) -> Reply | None:
 def _billed_searches(response: Json, candidate: Json) -> int:
     """Up to Gemini 2.5 a prompt that searches is billed once, and since then each query is."""
     grounding = in_snake_case(candidate.get("grounding_metadata"))
-    if "google_maps" in map(_finder_of, objects(grounding.get("grounding_chunks"))):
+    if "google_maps" in map(_tool_that_found, objects(grounding.get("grounding_chunks"))):
         return 0
     queries = {str(query) for query in listed(grounding.get("web_search_queries")) if query}
     is_per_prompt = re.search(r"gemini-[12]\.", str(response.get("model_version")))
@@ -280,7 +284,8 @@ def with_grounding(parts: list[Any], candidate: Json) -> list[Any]:
     supports = map(in_snake_case, objects(grounding.get("grounding_supports")))
     cited = {index for s in supports for index in listed(s.get("grounding_chunk_indices"))}
     notes = [{"url": source} for index, source in enumerate(sources) if index in cited]
-    return [*steps, *parts, *([{"type": "text", "annotations": notes}] if notes else ())]
+    citations = [{"type": "text", "annotations": notes}] if notes else []
+    return [*steps, *parts, *citations]
 
 
 def is_piece(value: Json) -> bool:
@@ -309,11 +314,19 @@ def join_pieces(pieces: Iterable[Json]) -> Json:
     parts, *others = parts_of.values()
     # The SDK streams the replies whose tools it runs as well, and then lists them in its history.
     automatic = _automatic_calls(objects(response.get(_HISTORY)))
-    ran = [_call_in(part) for content in automatic for part in objects(content.get("parts"))]
-    ends = [end for end, part in enumerate(parts, 1) if _call_in(part) and _call_in(part) in ran]
-    parts = parts[max(ends, default=0) :]
-    first_one, *rest = ({"content": {"role": "model", "parts": own}} for own in (parts, *others))
-    return response | {"candidates": [candidate | first_one, *rest]}
+    parts = _after_last_call_of(automatic, parts)
+    reply, *rest = ({"content": {"role": "model", "parts": own}} for own in (parts, *others))
+    return response | {"candidates": [candidate | reply, *rest]}
+
+
+def _after_last_call_of(contents: list[Json], parts: list[Json]) -> list[Json]:
+    """Return the parts that follow the last call which these contents have too."""
+    calls = [_call_in(part) for content in contents for part in objects(content.get("parts"))]
+    start = 0
+    for index, part in enumerate(parts):
+        if _call_in(part) and _call_in(part) in calls:
+            start = index + 1
+    return parts[start:]
 
 
 def _call_in(part: Json) -> Json:

@@ -20,9 +20,9 @@ from heeler.plugin import (
     as_text,
     parse_json,
 )
-from heeler_payloads import anthropic, content, gemini, openai_responses, vercel
+from heeler_payloads import anthropic, content, gemini, langchain, openai_responses, vercel
 from heeler_payloads.content import read_thought, result_text
-from heeler_payloads.conventions import mcp_failed
+from heeler_payloads.conventions import may_have_mcp_flag, mcp_failed
 from heeler_payloads.openai_chat import NOT_APPROVED
 from heeler_payloads.reading import PartReader, Reading, ignore
 from heeler_payloads.values import Json, first, label, mapping, objects
@@ -31,7 +31,7 @@ _STATUSES: dict[Any, ResultStatus] = {"ok": "ok", "error": "error", "denied": "d
 _BILLED_BY_CALL = {"web_search": "web_searches", "file_search": "storage_searches"}
 _NAMESPACE_KEYS = ("namespace", "anthropic_mcp_server_name", "anthropic_toolset_name")
 # A result with none of these keys is the tool's own data, and says nothing of how the call ended.
-_TELLING_KEYS = frozenset(("type", "content", "denied", "isError", "is_error"))
+_OUTCOME_KEYS = frozenset(("type", "content", "denied", "isError", "is_error"))
 
 
 def _read_call(part: Json, reading: Reading) -> None:
@@ -41,10 +41,10 @@ def _read_call(part: Json, reading: Reading) -> None:
 
 def _read_result(part: Json, reading: Reading) -> None:
     response = first(part, "response", "result")
-    if reading.role == "assistant" and _is_anthropics_own(response):
-        _read_anthropics_own({"content": response}, label(part, "id"), reading)
+    if reading.role == "assistant" and _is_anthropic_hosted_result(response):
+        _read_anthropic_hosted_result({"content": response}, label(part, "id"), reading)
         return
-    is_data = isinstance(response, dict) and _TELLING_KEYS.isdisjoint(response)
+    is_data = isinstance(response, dict) and _OUTCOME_KEYS.isdisjoint(response)
     text = as_text(response) if is_data else result_text(response)
     reading.result(label(part, "id"), text, _status_of(part, response), label(part, "name"))
 
@@ -59,20 +59,24 @@ def _status_of(part: Json, response: Any) -> ResultStatus | None:
     return _STATUSES.get(label(part, "status"))
 
 
-def _is_anthropics_own(response: Any) -> bool:
+def _is_anthropic_hosted_result(response: Any) -> bool:
     """Its SDK writes a hosted tool's result as any other, and only the result's type tells."""
     blocks = objects(response) or [response]
     return all(str(label(block, "type")).endswith(("_result", "_result_error")) for block in blocks)
 
 
-def _read_anthropics_own(fields: Json, call_id: str | None, reading: Reading) -> None:
+def _read_anthropic_hosted_result(fields: Json, call_id: str | None, reading: Reading) -> None:
     anthropic.read_result(fields | {"type": "server_tool_result", "tool_use_id": call_id}, reading)
 
 
 def _read_hosted_call(part: Json, reading: Reading) -> None:
+    if "args" in part:  # LangChain has a block of the same type
+        langchain.PARTS["server_tool_call"](part, reading)
+        return
     fields = mapping(parse_json(part.get("server_tool_call")))
     kind = (label(fields, "type") or "").removesuffix("_call")
-    name, call_id = label(fields, "name", "tool_name") or label(part, "name"), label(part, "id")
+    name = label(fields, "name", "tool_name") or label(part, "name")
+    call_id = label(part, "id")
     if kind == "mcp_list_tools":
         openai_responses.PARTS[kind](fields, reading)
     elif openai_responses.is_hosted_tool(kind) and fields.keys() & {"status", "output", "error"}:
@@ -88,19 +92,20 @@ def _read_hosted_call(part: Json, reading: Reading) -> None:
 
 def _hosted_arguments(part: Json, fields: Json) -> Any:
     if not fields:
-        return first(part, "arguments", "args")
+        return part.get("arguments")
     arguments = first(fields, "arguments", "input", "args", "action")
     return {k: v for k, v in fields.items() if k != "type"} if arguments is None else arguments
 
 
 def _read_hosted_result(part: Json, reading: Reading) -> None:
     response = parse_json(first(part, "server_tool_call_response", "response", "result"))
-    call_id, fields = label(part, "id"), mapping(response)
+    call_id = label(part, "id")
+    fields = mapping(response)
     last = reading.messages[-1] if reading.messages else None
     if call_id and last and last.tool_call_id == call_id:
         reading.messages.pop()  # the call's own status stood in for this result
     if "content" in fields and not mcp_failed(fields):
-        _read_anthropics_own(fields, call_id, reading)
+        _read_anthropic_hosted_result(fields, call_id, reading)
     elif fields.get("type") == "code_execution" and "outcome" in fields:
         gemini.KEYED_PARTS["code_execution_result"](fields | {"id": call_id}, reading)
     else:
@@ -112,7 +117,8 @@ def _read_hosted_result(part: Json, reading: Reading) -> None:
 def _read_approval(part: Json, reading: Reading) -> None:
     """Read Microsoft Agent Framework's request for approval, or the decision on it."""
     call = part.get("function_call")
-    call_id, name = label(call, "call_id"), label(call, "name")
+    call_id = label(call, "call_id")
+    name = label(call, "name")
     if part["type"].endswith("_request"):
         reading.note(PENDING, call_id, name)
     elif isinstance(part.get("approved"), bool):
@@ -139,8 +145,8 @@ PARTS: dict[str, PartReader] = {
 
 def bill_searches(usage: Usage, reply: list[Message]) -> None:
     """Count the provider's searches in a reply, since the conventions' usage leaves them out."""
-    ran = {said.tool_call_id for said in reply if said.role == "tool" and said.status == "ok"}
-    calls = [call for said in reply for call in said.tool_calls if call.id in ran]
+    succeeded = {m.tool_call_id for m in reply if m.role == "tool" and m.status == "ok"}
+    calls = [call for message in reply for call in message.tool_calls if call.id in succeeded]
     # Opening a page, and finding text in it, cost nothing.
     searches = [call for call in calls if label(call.arguments, "type") in (None, "search")]
     counts = Counter(_BILLED_BY_CALL[c.name] for c in searches if c.name in _BILLED_BY_CALL)
@@ -163,22 +169,22 @@ class _Result(Struct, tag="tool_call_response", gc=False, forbid_unknown_fields=
     name: str | None = None
 
 
-class _Usual(Struct, gc=False, forbid_unknown_fields=True):
+class _UsualMessage(Struct, gc=False, forbid_unknown_fields=True):
     role: Literal["system", "user", "assistant", "tool"]
     parts: list[_Text | _Call | _Result]
     finish_reason: str | None = None
     name: None = None
 
 
-_decode_usual = msgspec.json.Decoder(list[_Usual]).decode
+_decode_usual = msgspec.json.Decoder(list[_UsualMessage]).decode
 
 
 def read_usual(text: str, unusual: tuple[str, ...] = ()) -> tuple[list[Message], str | None] | None:
-    """Quickly read JSON messages that hold only words, calls and plain results.
+    """Read JSON messages that hold only words, calls and plain results, or else return None.
 
-    Prompts repeat the conversation, so they are most of an export. This returns what
-    ``read_messages`` would, and the last message's finish reason. It returns None if there is more
-    to the messages, or if some text opens with one of ``unusual``.
+    This returns what ``read_messages`` would, and the last message's finish reason. It is a second
+    reader because messages are most of an export: without it, converting GenAI spans takes 1.7 times
+    as long. Text that opens with one of ``unusual`` is not plain.
     """
     try:
         items = _decode_usual(text)
@@ -186,28 +192,35 @@ def read_usual(text: str, unusual: tuple[str, ...] = ()) -> tuple[list[Message],
         return None
     messages: list[Message] = []
     for item in items:
-        role, said = item.role, None
-        for part in item.parts or (None,):
-            if type(part) is _Call and role == "assistant":
-                if said is None:
-                    messages.append(said := Message(role))
-                said.tool_calls.append(ToolRequest(part.name, part.arguments, part.id))
-            elif said is not None:
+        if not item.parts:
+            return None
+        message = None  # the one that has this item's words and calls
+        for part in item.parts:
+            if type(part) is _Call and item.role == "assistant":
+                if message is None:
+                    message = Message("assistant")
+                    messages.append(message)
+                message.tool_calls.append(ToolRequest(part.name, part.arguments, part.id))
+            elif message is not None:
                 return None
             elif type(part) is _Result and _is_plain(part.response, unusual):
                 result = as_text(part.response)
                 messages.append(Message("tool", result, tool_call_id=part.id, name=part.name))
-            elif type(part) is _Text and role != "tool" and part.content:
-                if part.content.startswith(unusual):
-                    return None
-                messages.append(said := Message(role, part.content))
+            elif type(part) is _Text and item.role != "tool" and _is_words(part.content, unusual):
+                message = Message(item.role, part.content)
+                messages.append(message)
             else:
                 return None
     return messages, items[-1].finish_reason if items else None
 
 
+def _is_words(text: str, unusual: tuple[str, ...]) -> bool:
+    return text != "" and not text.startswith(unusual)
+
+
 def _is_plain(response: Json | str, unusual: tuple[str, ...]) -> bool:
     if isinstance(response, dict):
-        return _TELLING_KEYS.isdisjoint(response)
-    may_be_flagged = "rror" in response  # MCP's flag, in either spelling
-    return not (may_be_flagged or response.startswith(unusual) or response == NOT_APPROVED)
+        return _OUTCOME_KEYS.isdisjoint(response)
+    return not (
+        may_have_mcp_flag(response) or response.startswith(unusual) or response == NOT_APPROVED
+    )

@@ -1,4 +1,10 @@
-"""WRITE THIS DOCSTRING."""
+"""LangChain's messages, out of each form in which it writes one as JSON.
+
+That is ``model_dump``, ``dumpd`` in Python or JavaScript, ``messages_to_dict``, or a shorthand.
+``fields_of`` takes off whichever wrapper a message has. The content of a reply is in LangChain's
+standard blocks, which ``langchain_blocks`` reads, or still in the provider's own. The chunks of a
+stream are joined as adding them up in LangChain does.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,12 +15,6 @@ from heeler_payloads.conventions import mcp_failed
 from heeler_payloads.openai_chat import NOT_APPROVED
 from heeler_payloads.reading import Reply
 from heeler_payloads.values import Json, first, label, listed, mapping, objects
-
-# FORMER MODULE langchain: LangChain's messages, out of each form in which it writes one as JSON.
-#
-# That is ``model_dump``, ``dumpd`` in Python or JavaScript, ``messages_to_dict``, or a shorthand. The
-# content of a reply is in LangChain's standard blocks, or still in the provider's own. The blocks are
-# read in ``langchain_blocks``, and the chunks of a stream are joined in ``langchain_chunks``.
 
 # Keyed by a message's type, or by the role that a ChatMessage or a plain dict names.
 ROLES: dict[str, Role] = {
@@ -40,7 +40,7 @@ _CLASSES = {
 }
 _NAMES_ITS_ROLE = ("chat", "generic", "ChatMessageChunk")
 _OWN_KEYS = ("additional_kwargs", "response_metadata", "invalid_tool_calls", "lc_kwargs")
-_SPEECH_KEYS = ("content", "tool_calls", "tool_call_chunks", "additional_kwargs", "tool_call_id")
+_CONTENT_KEYS = ("content", "tool_calls", "tool_call_chunks", "additional_kwargs", "tool_call_id")
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 _PROVIDER_USAGE_KEYS = ("token_usage", "tokenUsage", "usage", "usage_metadata")
 _STEP_KEYS = ("grounding_metadata", "url_context_metadata")
@@ -50,6 +50,15 @@ _CACHED = (
     "a reply came from LangChain's cache, with the token counts of an earlier call; build the "
     "model with cache=False to measure usage"
 )
+# The fields of which each chunk has a piece: texts, lists, and objects with such fields.
+_STREAMED_TEXTS = (
+    "text", "refusal", "thinking", "reasoning", "reasoning_content", "partial_json", "args",
+    "arguments", "input",
+)  # fmt: skip
+_STREAMED_LISTS = ("annotations", "citations", "summary")
+_STREAMED_OBJECTS = ("function_call", "reasoning_content", "extras")
+
+PARTS = langchain_blocks.PARTS
 
 
 def fields_of(raw: Any) -> Json | None:
@@ -57,17 +66,45 @@ def fields_of(raw: Any) -> Json | None:
 
     The shorthands that LangChain accepts count too. A RemoveMessage has the role None.
     """
-    fields = _unwrapped(raw)
+    fields = _unwrapped(raw) if isinstance(raw, dict) else _expanded(raw)
     if fields is None:
         return None
-    kind, named = _type_of(fields), fields.get("role")
+    kind = fields.get("type") or fields.get("_type")
+    kind = _CLASSES.get(kind, kind) if isinstance(kind, str) else ""
     if kind == "remove":
         return fields | {"role": None}
-    role = ROLES.get(kind) or ROLES.get(str(named).lower())
-    if role is None and kind in _NAMES_ITS_ROLE and isinstance(named, str):
+    role = ROLES.get(kind) or ROLES.get(str(fields.get("role")).lower())
+    if role is None and kind in _NAMES_ITS_ROLE and isinstance(fields.get("role"), str):
         role = "user"
-    speaks = fields is not raw or any(key in fields for key in _SPEECH_KEYS)
-    return fields | {"role": role, "type": kind} if role and speaks else None
+    # A bare object with a role may as well be a person or a log record.
+    if role is None or (fields is raw and fields.keys().isdisjoint(_CONTENT_KEYS)):
+        return None
+    return {**fields, "role": role, "type": kind}
+
+
+def _unwrapped(raw: Json) -> Json | None:
+    if "lc" in raw and isinstance(raw.get("kwargs"), dict):  # from dumpd
+        match raw.get("id"):
+            case [*_, str(name)]:
+                kind = _CLASSES.get(name.removesuffix("Chunk"))
+                if kind and name.endswith("Chunk"):
+                    kind = name
+                return {**raw["kwargs"], "type": kind or raw["kwargs"].get("type")}
+    data = raw.get("data")  # from messages_to_dict
+    if isinstance(data, dict) and isinstance(raw.get("type"), str) and "content" not in raw:
+        return None if data.keys().isdisjoint(_CONTENT_KEYS) else {**data, "type": raw["type"]}
+    if isinstance(raw.get("lc_kwargs"), dict):  # a JavaScript object, as it is in memory
+        return {**raw["lc_kwargs"], **raw}
+    return raw
+
+
+def _expanded(shorthand: Any) -> Json | None:
+    match shorthand:
+        case str(text) if "additional_kwargs=" not in text:  # or else it is a message, printed
+            return {"role": "user", "content": text}
+        case [str(role), str(text)] if role in ROLES:
+            return {"role": role, "content": text}
+    return None
 
 
 def is_own_message(raw: Any) -> bool:
@@ -84,10 +121,8 @@ def is_own_message(raw: Any) -> bool:
 
 def arguments_of(value: Any) -> Any:
     """Return the fields of any object that ``dumpd`` wrote. Other values come back as they are."""
-    match value:
-        case {"lc": _, "kwargs": dict() as fields}:
-            return fields
-    return value
+    is_dumped = isinstance(value, dict) and "lc" in value and isinstance(value.get("kwargs"), dict)
+    return value["kwargs"] if is_dumped else value
 
 
 def as_chat_message(fields: Json) -> Json:
@@ -122,36 +157,29 @@ def as_plain_message(role: Role, fields: Json) -> Message | None:
     The result is that of ``read_message``, in a fraction of the time: a live agent's messages are
     mostly of this kind, and each prompt repeats them all. It shares the calls' arguments.
     """
-    text, name = fields.get("content"), fields.get("name") or None
+    text = fields.get("content")
+    name = fields.get("name") or None
     extras = fields.get("additional_kwargs")
-    if type(text) is not str or fields.get("invalid_tool_calls") or (extras and _are_set(extras)):
+    has_extras = extras and any(value is not None for value in extras.values())
+    if type(text) is not str or has_extras or fields.get("invalid_tool_calls"):
         return None
     if role == "tool":
         status = _status_of(fields)
-        is_plain = status != "error" and text != NOT_APPROVED
+        if status == "error" or text == NOT_APPROVED:
+            return None
         call_id = fields.get("tool_call_id") or None
-        return (
-            Message(role, text, tool_call_id=call_id, name=name, status=status)
-            if is_plain
-            else None
-        )
+        return Message(role, text, tool_call_id=call_id, name=name, status=status)
     calls = []
     for call in fields.get("tool_calls") or ():
         if not call.get("name"):
             return None
         calls.append(ToolRequest(call["name"], call.get("args"), call.get("id") or None))
-    facts = fields.get("response_metadata")
-    if (
-        (facts and not facts.keys().isdisjoint(_STEP_KEYS))
-        or not (text or calls)
-        or text[:5] == "data:"
-    ):
+    metadata = fields.get("response_metadata")
+    has_steps = metadata and not metadata.keys().isdisjoint(_STEP_KEYS)
+    may_be_a_stream = text.startswith("data:")
+    if has_steps or may_be_a_stream or not (text or calls):
         return None
     return Message(role, text or None, calls, name=name)
-
-
-def _are_set(extras: Json) -> bool:
-    return any(value is not None for value in extras.values())
 
 
 def _content_of(fields: Json, extras: Json) -> Any:
@@ -159,24 +187,23 @@ def _content_of(fields: Json, extras: Json) -> Any:
 
     Gemini's searches are beside the content, as the Responses API's items once were.
     """
-    content, facts = fields.get("content"), mapping(fields.get("response_metadata"))
-    if not content and facts.get("normalized_finish_reason") == "refusal":
+    content = fields.get("content")
+    metadata = mapping(fields.get("response_metadata"))
+    if not content and metadata.get("normalized_finish_reason") == "refusal":
         content = None  # of a streamed refusal, LangChain keeps only the fact
-    is_grounded = any(map(facts.get, _STEP_KEYS))
-    items = (
-        objects([extras.get("reasoning"), *listed(extras.get("tool_outputs"))]) if extras else []
-    )
+    is_grounded = any(map(metadata.get, _STEP_KEYS))
+    items = objects([extras.get("reasoning"), *listed(extras.get("tool_outputs"))])
     if not (items or is_grounded or isinstance(content, list)):
         return content
     blocks = content if isinstance(content, list) else [content or ""]
-    parts = langchain_blocks.restored([*items, *blocks], label(facts, "model_provider"))
+    parts = langchain_blocks.restored([*items, *blocks], label(metadata, "model_provider"))
     if not is_grounded:
         return parts
     # Standard blocks repeat the metadata's citations.
     uncited = [
         part | {"annotations": None} if "annotations" in mapping(part) else part for part in parts
     ]
-    return gemini.with_grounding(uncited, facts)
+    return gemini.with_grounding(uncited, metadata)
 
 
 def _status_of(result: Json) -> ResultStatus | None:
@@ -185,22 +212,19 @@ def _status_of(result: Json) -> ResultStatus | None:
     A tool names its own result. One built by hand, or by an early ToolNode, says "success" of a
     failure too.
     """
-    content, extras = result.get("content"), result.get("additional_kwargs")
+    content = result.get("content")
+    extras = result.get("additional_kwargs")
     text = content if isinstance(content, str) else ""
     # A person who answers in the tool's place has not let it run either.
     if extras and label(mapping(extras).get("lc_data"), "decision") in ("reject", "respond"):
         return "denied"
     if result.get("status") == "error":
         return "denied" if text.startswith(_REJECTED) else "error"
-    if "rror" in text and mcp_failed(text):
-        return "error"
-    if (held := result.get("artifact") or (None if text else content)) and mcp_failed(held):
+    data = result.get("artifact") or (None if text else content)
+    if mcp_failed(text) or (data and mcp_failed(data)):
         return "error"
     is_doubtful = not result.get("name") or text.lstrip()[:5].lower() == "error"
     return "ok" if result.get("status") == "success" and not is_doubtful else None
-
-
-PARTS = langchain_blocks.PARTS
 
 
 def reply_in(value: Json) -> Reply | None:
@@ -218,12 +242,14 @@ def reply_in(value: Json) -> Reply | None:
 
 def reply_of(fields: Json, about_generation: Json | None = None) -> Reply:
     """Read a model's message, given its fields and what its result says beside it."""
-    facts = (about_generation or {}) | mapping(fields.get("response_metadata"))
+    metadata = (about_generation or {}) | mapping(fields.get("response_metadata"))
     counts = mapping(fields.get("usage_metadata"))
-    reply = _described(facts, counts) if facts else Reply(None, usage=(counts,))
+    reply = _reply_from_metadata(metadata, counts) if metadata else Reply(None, usage=(counts,))
     reply.said = [fields]
     if counts.get("total_cost") == 0:  # the only mark that a cache hit bears
-        reply.id, reply.usage, reply.gaps["usage"] = None, (), _CACHED
+        reply.id = None
+        reply.usage = ()
+        reply.gaps["usage"] = _CACHED
     elif isinstance(content := fields.get("content"), list):
         _add_searches(reply, langchain_blocks.restored(content, reply.provider), counts)
     return reply
@@ -232,7 +258,8 @@ def reply_of(fields: Json, about_generation: Json | None = None) -> Reply:
 def _add_searches(reply: Reply, parts: list[Any], counts: Json) -> None:
     """Searches are billed by the call, and LangChain's figures do not count them."""
     if searches := langchain_blocks.searches_in(parts):
-        reply.usage += (counts and counts | {"web_searches": searches},)
+        if counts:
+            reply.usage += (counts | {"web_searches": searches},)
     elif any(map(openai_responses.is_item, parts)):
         own = openai_responses.reply_in({"object": "response", "output": parts, "usage": counts})
         if own is not None:
@@ -240,25 +267,30 @@ def _add_searches(reply: Reply, parts: list[Any], counts: Json) -> None:
             reply.gaps |= own.gaps  # it may have withheld what they found
 
 
-def _described(facts: Json, counts: Json) -> Reply:
-    """Older releases and text-completion models have only the provider's own figures."""
-    own = tuple(filter(None, map(facts.get, _PROVIDER_USAGE_KEYS)))
-    # LangChain's figures leave out what Anthropic lists by iteration, such as compaction.
-    is_fuller = any(mapping(figures).get("iterations") for figures in own)
-    is_blocked = mapping(facts.get("prompt_feedback")).get("block_reason")
+def _reply_from_metadata(metadata: Json, counts: Json) -> Reply:
+    """Read what a response's metadata says. ``counts`` are LangChain's own figures of its usage."""
+    # Older releases and text-completion models have only the provider's own figures.
+    providers = tuple(filter(None, map(metadata.get, _PROVIDER_USAGE_KEYS)))
+    if any(first(figures, "iterations") for figures in providers):
+        # LangChain's figures leave out what Anthropic lists by iteration, such as compaction.
+        usage = (*providers, counts)
+    else:
+        usage = (counts, *providers, None if counts else metadata)
+    reason = label(metadata.get("incomplete_details"), "reason") or label(metadata, *_FINISH_KEYS)
+    if not reason and first(metadata.get("prompt_feedback"), "block_reason"):
+        reason = "content_filter"
     details = mapping(counts.get("input_token_details"))
+    tier = next((tier for tier in ("priority", "flex") if tier in details), None)
     return Reply(
         None,
-        model=label(facts, "model_name", "model"),
-        id=label(facts, "id"),
-        provider=label(facts, "model_provider"),
-        finish_reason=label(facts.get("incomplete_details"), "reason")
-        or label(facts, *_FINISH_KEYS)
-        or ("content_filter" if is_blocked else None),
-        usage=(*own, counts) if is_fuller else (counts, *own, None if counts else facts),
-        service_tier=next((tier for tier in ("priority", "flex") if tier in details), None)
-        or label(facts, "service_tier")
-        or label(facts.get("serviceTier"), "type"),
+        model=label(metadata, "model_name", "model"),
+        id=label(metadata, "id"),
+        provider=label(metadata, "model_provider"),
+        finish_reason=reason,
+        usage=usage,
+        service_tier=tier
+        or label(metadata, "service_tier")
+        or label(metadata.get("serviceTier"), "type"),
     )
 
 
@@ -284,41 +316,6 @@ def _generation_in(result: Json) -> Json | None:
     return fields if "message" in fields or "text" in fields else None
 
 
-def _unwrapped(raw: Any) -> Json | None:
-    match raw:
-        case {"lc": _, "id": [*_, str(name)], "kwargs": dict() as fields}:
-            kind = _CLASSES.get(name.removesuffix("Chunk"))
-            known = name if kind and name.endswith("Chunk") else kind or fields.get("type")
-            return fields | {"type": known}
-        case {"type": str(kind), "data": dict() as fields} if "content" not in raw:
-            return fields | {"type": kind} if any(key in fields for key in _SPEECH_KEYS) else None
-        case {"lc_kwargs": dict() as fields}:
-            return fields | dict(raw)
-        case dict():
-            return raw
-        case str(text) if "additional_kwargs=" not in text:  # or else it is a message, printed
-            return {"role": "user", "content": text}
-        case [str(role), str(text)] if role in ROLES:
-            return {"role": role, "content": text}
-    return None
-
-
-def _type_of(fields: Json) -> str:
-    kind = fields.get("type") or fields.get("_type")
-    return _CLASSES.get(kind, kind) if isinstance(kind, str) else ""
-
-
-# FORMER MODULE langchain_chunks: Joining the ``AIMessageChunk`` objects of a stream, as adding them up in LangChain does.
-
-# The fields of which each chunk has a piece: texts, lists, and objects with such fields.
-_GROWING = (
-    "text", "refusal", "thinking", "reasoning", "reasoning_content", "partial_json", "args",
-    "arguments", "input",
-)  # fmt: skip
-_LENGTHENING = ("annotations", "citations", "summary")
-_NESTED = ("function_call", "reasoning_content", "extras")
-
-
 def is_piece(value: Json) -> bool:
     return mapping(fields_of(value)).get("type") == "AIMessageChunk"
 
@@ -342,50 +339,54 @@ def join_pieces(pieces: Iterable[Json]) -> Json:
     return {
         "type": "ai",
         "name": next(filter(None, (chunk.get("name") for chunk in chunks)), None),
-        "content": _by_index(content),
+        "content": _joined_by_index(content),
         "tool_calls": [
-            *_by_index(calls),
+            *_joined_by_index(calls),
             *(call for chunk in unchunked for call in listed(chunk.get("tool_calls"))),
         ],
         "usage_metadata": usage,
-        "additional_kwargs": _grown([mapping(c.get("additional_kwargs")) for c in chunks]),
-        "response_metadata": _grown([mapping(c.get("response_metadata")) for c in chunks]),
+        "additional_kwargs": _joined([mapping(c.get("additional_kwargs")) for c in chunks]),
+        "response_metadata": _joined([mapping(c.get("response_metadata")) for c in chunks]),
     }
 
 
 def _parts(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [content] if content else []
+    if isinstance(content, list):
+        return content
+    return [content] if content else []
 
 
-def _by_index(parts: list[Any]) -> list[Any]:
-    """Some providers give every call the index 0, so a new id starts a new one."""
+def _joined_by_index(parts: list[Any]) -> list[Any]:
+    """Join the parts that have one index. Some providers give every call 0, so ids count too."""
     groups: list[Any] = []
     latest: dict[str, list[Json]] = {}
     for part in parts:
         if mapping(part).get("index") is None:
             groups.append(part)
             continue
-        group = latest.get(index := str(part["index"]))
+        index = str(part["index"])
+        group = latest.get(index)
         if group is None or (part.get("id") and group[0].get("id") not in (None, part["id"])):
-            groups.append(group := [])
-            latest[index] = group
+            group = latest[index] = []
+            groups.append(group)
         group.append(part)
-    return [_grown(group) if isinstance(group, list) else group for group in groups]
+    return [_joined(group) if isinstance(group, list) else group for group in groups]
 
 
-def _grown(parts: list[Json]) -> Json:
+def _joined(parts: list[Json]) -> Json:
+    """Join the pieces of one object. A field that is not streamed keeps its first value."""
     whole: Json = {}
     for part in parts:
         whole |= {key: value for key, value in part.items() if not whole.get(key)}
-    for key in _GROWING:
+    for key in _STREAMED_TEXTS:
         if pieces := [part[key] for part in parts if isinstance(part.get(key), str)]:
             whole[key] = "".join(pieces)
-    for key in _LENGTHENING:
+    for key in _STREAMED_LISTS:
         if items := [item for part in parts for item in listed(part.get(key))]:
-            whole[key] = _by_index(items)
-    for key in _NESTED:
+            whole[key] = _joined_by_index(items)
+    for key in _STREAMED_OBJECTS:
         if inner := objects([part.get(key) for part in parts]):
-            whole[key] = _grown(inner)
+            whole[key] = _joined(inner)
     return whole
 
 

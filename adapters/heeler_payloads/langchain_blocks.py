@@ -11,7 +11,7 @@ from heeler.plugin import Message, ResultStatus, parse_json
 from heeler_payloads import anthropic
 from heeler_payloads.content import result_text
 from heeler_payloads.reading import PartReader, Reading
-from heeler_payloads.values import Json, first, label, listed, mapping, objects
+from heeler_payloads.values import Json, first, label, mapping, objects
 
 _HOSTED_CALLS = ("server_tool_call", "server_tool_call_chunk")
 # How the ids of hosted calls begin.
@@ -19,7 +19,8 @@ _ANTHROPIC_IDS = ("srvtoolu_", "mcptoolu_")
 _OPENAI_IDS = ("ws_", "fs_", "ci_", "mcp_")
 _OUTCOMES: dict[Any, ResultStatus] = {"success": "ok", "error": "error"}
 _ITEM_STATUSES = {"success": "completed", "error": "failed"}
-_REMARK = "heeler.remark"
+# The type given to a text block that is commentary, in a message that also has the answer.
+_COMMENTARY = "heeler.remark"
 _Restorer = Callable[[Json, Json], list[Json]]
 """Takes a hosted call and its result, which may be empty. Returns the provider's blocks, if any."""
 
@@ -34,20 +35,20 @@ def restored(blocks: list[Any], provider: str | None) -> list[Any]:
     }
     has_answer = any(mapping(block).get("phase") == "final_answer" for block in blocks)
     parts: list[Any] = []
-    merged: set[int] = set()
+    merged: set[int] = set()  # the identities of the results that went into their calls' blocks
     for block in blocks:
         kind = label(block, "type")
         if kind in _HOSTED_CALLS and (restore := _restorer_of(block, provider)):
             result = results.get(block["id"], {})
             own = restore(block, result)
-            merged |= {id(result)} if own else set()
+            if own:
+                merged.add(id(result))
             parts += own or [block]
         elif kind == "tool_call":
-            parts.append(
-                block | {"namespace": label(block.get("extras"), "namespace", "toolset_name")}
-            )
+            namespace = label(block.get("extras"), "namespace", "toolset_name")
+            parts.append(block | {"namespace": namespace})
         elif kind == "text" and has_answer and block.get("phase") == "commentary":
-            parts.append(block | {"type": _REMARK})
+            parts.append(block | {"type": _COMMENTARY})
         elif id(block) not in merged:
             parts.append(block)
     return parts
@@ -76,15 +77,18 @@ def _unmerged(block: Any) -> list[Any]:
 
 def searches_in(parts: list[Any]) -> int:
     """Count the web searches that Anthropic bills, which are those that did not fail."""
-    return sum(
-        "web_search_tool_result" in (part.get("type"), label(part.get("extras"), "block_type"))
-        and not isinstance(first(part, "content", "output"), dict)
-        for part in objects(parts)
-    )
+    count = 0
+    for part in objects(parts):
+        types = (part.get("type"), label(part.get("extras"), "block_type"))
+        has_failed = isinstance(first(part, "content", "output"), dict)  # results are a list
+        if "web_search_tool_result" in types and not has_failed:
+            count += 1
+    return count
 
 
 def _as_responses_item(call: Json, result: Json) -> list[Json]:
-    extras, arguments = mapping(call.get("extras")), mapping(parse_json(call.get("args")))
+    extras = mapping(call.get("extras"))
+    arguments = mapping(parse_json(call.get("args")))
     output = result.get("output")
     own_status = label(extras, "status") or label(result.get("extras"), "status")
     status = own_status or _ITEM_STATUSES.get(str(result.get("status")))
@@ -125,9 +129,8 @@ def _restorer_of(call: Json, provider: str | None) -> _Restorer | None:
 
 def _arguments_of(call: Json) -> Any:
     """Arguments that are not JSON are kept among the extras."""
-    return first(call, "args", "arguments") or mapping(call.get("extras")).get(
-        "arguments", call.get("args")
-    )
+    extras = mapping(call.get("extras"))
+    return first(call, "args", "arguments") or extras.get("arguments", call.get("args"))
 
 
 def _read_call(block: Json, reading: Reading) -> None:
@@ -136,7 +139,9 @@ def _read_call(block: Json, reading: Reading) -> None:
 
 def _read_hosted_call(block: Json, reading: Reading) -> None:
     """A hosted MCP call is named ``remote_mcp``, and everyone's code runner by OpenAI's name."""
-    extras, call_id, arguments = block.get("extras"), label(block, "id"), _arguments_of(block)
+    extras = block.get("extras")
+    call_id = label(block, "id")
+    arguments = _arguments_of(block)
     name = label(extras, "tool_name") or label(block, "name")
     if name == "mcp_list_tools":
         reading.listing_ids.add(call_id)
@@ -144,7 +149,8 @@ def _read_hosted_call(block: Json, reading: Reading) -> None:
     if name == "code_interpreter" and str(call_id).startswith("srvtoolu_"):  # Anthropic's
         name = "code_execution"
     elif name == "code_interpreter" and "language" in mapping(arguments):  # Gemini's
-        name, arguments = "code_execution", {"code": arguments.get("code")}
+        name = "code_execution"
+        arguments = {"code": arguments.get("code")}
     reading.call(name, arguments, call_id, label(extras, "server_label", "server_name"))
 
 
@@ -152,10 +158,12 @@ def _read_hosted_result(block: Json, reading: Reading) -> None:
     if "tool_use_id" in block:  # langchain-aws uses this type for a block in Anthropic's form
         anthropic.read_result(block, reading)
         return
-    call_id, extras = label(block, "tool_call_id"), mapping(block.get("extras"))
-    output, status = block.get("output"), _OUTCOMES.get(label(block, "status"))
+    call_id = label(block, "tool_call_id")
+    extras = mapping(block.get("extras"))
+    output = block.get("output")
+    status = _OUTCOMES.get(label(block, "status"))
     if call_id in reading.listing_ids:
-        reading.tools_listed += filter(None, (label(tool, "name") for tool in listed(output)))
+        reading.list_tools(output)
     elif str(extras.get("block_type")).endswith("_tool_result"):
         own = {"type": extras["block_type"], "tool_use_id": call_id, "content": output}
         anthropic.read_result(extras | own | {"is_error": status == "error"}, reading)
@@ -176,7 +184,7 @@ def _read_image(block: Json, reading: Reading) -> None:
     reading.result(block["id"], "(an image)", "error" if extras.get("status") == "failed" else "ok")
 
 
-def _read_remark(block: Json, reading: Reading) -> None:
+def _read_commentary(block: Json, reading: Reading) -> None:
     """LangChain puts commentary into one message with the answer. It goes before that message."""
     reading.say(None)
     reading.messages.insert(-1, Message("assistant", label(block, "text"), is_commentary=True))
@@ -187,5 +195,5 @@ PARTS: dict[str, PartReader] = {
     **dict.fromkeys(_HOSTED_CALLS, _read_hosted_call),
     "server_tool_result": _read_hosted_result,
     "image": _read_image,
-    _REMARK: _read_remark,
+    _COMMENTARY: _read_commentary,
 }

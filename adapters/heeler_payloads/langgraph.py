@@ -28,28 +28,34 @@ NODE_TAG = "graph:step:"
 REVIEW_NODE = "HumanInTheLoopMiddleware.after_model"
 """The node that holds calls for a person, before any of them has run."""
 STOPPED = "Agent stopped due to"
-"""Begins the output of an AgentExecutor that ran out of turns or of time."""
+"""Begins the output of an AgentExecutor that ran out of iterations or of time."""
 
 _GAVE_UP = "Model call failed after "  # ModelRetryMiddleware words its failure as an answer
-_RECEIPT = "Returning structured response"  # the result of a call that only carries the answer
+_OUTPUT_TOOL_RESULT = (
+    "Returning structured response"  # the result of a call that only carries the answer
+)
 
 
 def raw_messages(state: Any) -> list[Any]:
     """Return the messages of a state, or the value itself if it is messages."""
     if isinstance(state, list):
-        return state if state and _is_entry(state[-1]) else []
-    if _is_entry(state):
+        return state if state and _is_message_object(state[-1]) else []
+    if _is_message_object(state):
         return [state]
-    held = mapping(state).get("messages")
-    is_pair = isinstance(held, list) and fields_of(held) is not None
-    return [] if held is None else held if isinstance(held, list) and not is_pair else [held]
+    messages = mapping(state).get("messages")
+    is_pair = (
+        isinstance(messages, list) and fields_of(messages) is not None
+    )  # one message: [role, text]
+    if isinstance(messages, list) and not is_pair:
+        return messages
+    return [] if messages is None else [messages]
 
 
 def messages_in(state: Any) -> list[Message]:
     return read_messages(raw_messages(state)).messages
 
 
-def _is_entry(value: Any) -> bool:
+def _is_message_object(value: Any) -> bool:
     return not isinstance(value, str) and (fields_of(value) is not None or is_said(value))
 
 
@@ -99,19 +105,20 @@ def unanswered(messages: list[Message]) -> list[ToolRequest]:
 
 
 def note_calls(span: Span, event: str, calls: list[ToolRequest]) -> None:
+    """Give a span an event of this name, such as ``PENDING``, for each call."""
     span.events += [Event(event, {"name": call.name, "id": call.id}) for call in calls]
 
 
 def notes_in(state: Any) -> list[Event]:
     """Read from a state which calls a person refused, and which only carried the answer."""
-    results = (message for message in messages_in(state) if message.tool_call_id)
-    return [
-        Event(
-            DENIED if r.status == "denied" else OUTPUT_TOOL, {"id": r.tool_call_id, "name": r.name}
-        )
-        for r in results
-        if r.status == "denied" or _is_receipt(r)
-    ]
+    events = []
+    for result in messages_in(state):
+        call = {"id": result.tool_call_id, "name": result.name}
+        if result.tool_call_id and result.status == "denied":
+            events.append(Event(DENIED, call))
+        elif result.tool_call_id and _is_output_tool_result(result):
+            events.append(Event(OUTPUT_TOOL, call))
+    return events
 
 
 def held_for_review(state: Any) -> list[Event]:
@@ -121,33 +128,35 @@ def held_for_review(state: Any) -> list[Event]:
 
 def decision_events(call: Json, decision: Json, time: datetime | None) -> list[Event]:
     """Return what a person's answer to HumanInTheLoopMiddleware means for one call."""
-    kind, events = decision.get("type"), []
-    runs = decision["edited_action"]["name"] if kind == "edit" else call["name"]
+    kind = decision.get("type")
+    events = []
+    tool_to_run = decision["edited_action"]["name"] if kind == "edit" else call["name"]
     if kind in ("approve", "edit"):
-        events.append(Event(APPROVAL, {"name": runs, "id": call["id"], "approved": True}, time))
+        events.append(
+            Event(APPROVAL, {"name": tool_to_run, "id": call["id"], "approved": True}, time)
+        )
     # A person who answers in the tool's place, or picks another tool, has not let this one run.
-    if kind in ("reject", "respond") or runs != call["name"]:
+    if kind in ("reject", "respond") or tool_to_run != call["name"]:
         events.append(Event(DENIED, {"name": call["name"], "id": call["id"]}, time))
     return events
 
 
 def read_structured_response(span: Span, state: Json, messages: list[Message]) -> None:
-    """Take it for the answer, unless an earlier turn left it in the state."""
+    """Take a state's structured response for the answer, unless an earlier turn left it there."""
     response = arguments_of(state.get("structured_response", state.get("structuredResponse")))
     calls = [call for message in messages for call in message.tool_calls]
-    returned = {message.tool_call_id for message in messages if _is_receipt(message)}
-    answers = [call for call in _last_calls(messages) if call.id in returned] or [
-        call
-        for call in _last_calls(messages)
-        if response and parse_json(call.arguments) == response
-    ]
+    returned = {message.tool_call_id for message in messages if _is_output_tool_result(message)}
+    last_calls = _last_calls(messages)
+    answers = [call for call in last_calls if call.id in returned]
+    if response and not answers:
+        answers = [call for call in last_calls if parse_json(call.arguments) == response]
     names = {call.name for call in calls if call.id in returned or call in answers}
     # Attempts that failed validation are no tool calls either.
     note_calls(span, OUTPUT_TOOL, [call for call in calls if call.name in names])
     start = turn_start(messages)
     if response is None:  # the messages may have been saved without their state
         span.output = answers[0].arguments if answers else None
-    elif _carries(messages[start:], response) or not _carries(messages[:start], response):
+    elif _has_response(messages[start:], response) or not _has_response(messages[:start], response):
         span.output = response
 
 
@@ -162,22 +171,24 @@ def read_bad_ending(span: Span, state: Any) -> None:
 
 def failure_in(messages: list[Message]) -> str | None:
     """Return the last reply if it only says that the model could not be reached."""
-    last = messages[-1] if messages else None
-    gave_up = last and last.role == "assistant" and (last.content or "").startswith(_GAVE_UP)
-    return last.content if last and gave_up else None
+    if not messages or messages[-1].role != "assistant":
+        return None
+    reply = messages[-1].content or ""
+    return reply if reply.startswith(_GAVE_UP) else None
 
 
 def _last_calls(messages: list[Message]) -> list[ToolRequest]:
     return next((m.tool_calls for m in reversed(messages) if m.role == "assistant"), [])
 
 
-def _is_receipt(message: Message) -> bool:
-    return message.role == "tool" and as_text(message.content).startswith(_RECEIPT)
+def _is_output_tool_result(message: Message) -> bool:
+    return message.role == "tool" and as_text(message.content).startswith(_OUTPUT_TOOL_RESULT)
 
 
-def _carries(messages: list[Message], response: Any) -> bool:
+def _has_response(messages: list[Message], response: Any) -> bool:
+    """Say whether a structured response was given in some messages."""
     return any(
-        _is_receipt(message)
+        _is_output_tool_result(message)
         or parse_json(message.content) == response
         or any(parse_json(call.arguments) == response for call in message.tool_calls)
         for message in messages

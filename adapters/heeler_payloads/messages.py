@@ -26,17 +26,17 @@ ROLES: dict[str, Role] = {
     **dict.fromkeys(("tool", "function", "tool-response"), "tool"),
 }
 
-_SPEECH_KEYS = ("content", "parts", "tool_calls", "toolCalls", "function_call", "blocks")
+_CONTENT_KEYS = ("content", "parts", "tool_calls", "toolCalls", "function_call", "blocks")
 _PLAIN_KEYS = {"role", "content", "parts", "tool_calls", "tool_call_id", "name"}
 _LANGCHAIN_KEYS = ("additional_kwargs", "response_metadata", "lc_kwargs")
 # A message's other keys are not read, so one that may hold calls is reported.
 _READ_KEYS = {
     "role", "content", "parts", "tool_calls", "toolCalls", "function_call", "executed_tools",
     "tool_call_id", "toolCallId", "tool_name", "tools", "functions", "tool_choice",
-    "tool_call_error", "toolInvocations",
+    "tool_call_error", "toolInvocations", "name", "status", "finish_reason",
 }  # fmt: skip
 # With these, a result repeats the call that it answers.
-_ECHO_KEYS = {"function", "tool_call", "tool_args"}
+_REPEATED_CALL_KEYS = {"function", "tool_call", "tool_args"}
 _CALL_LIKE_KEYS = ("tool", "function", "parts", "blocks", "calls")
 _STEP_KEYS = ("action", "actions", "steps", "intermediate_steps", "items", "contents")
 _RESULT_WORDS = ("result", "response", "output", "approval", "tool-error")
@@ -50,13 +50,17 @@ def read_messages(raw: Iterable[Any], role: Role = "user") -> Reading:
     return reading
 
 
-def read_prompt(raw: Iterable[Any]) -> Reading:
-    """Read a prompt. Only what follows its last reply is news, so earlier notes are dropped."""
+def read_prompt(raw: Iterable[Any], after: Iterable[Message] = ()) -> Reading:
+    """Read a prompt, or the rest of one that opens with the messages ``after``.
+
+    Steps and events from before its last reply belong to earlier model calls, and are dropped.
+    """
     reading = Reading()
+    reading.messages += after
     for item in raw:
         read_message(item, reading)
         if (reading.steps or reading.events) and is_by_model(item):
-            reading.steps, reading.events = [], []
+            reading.forget_steps_and_events()
     return reading
 
 
@@ -83,19 +87,19 @@ def read_tool_result(returned: Any) -> Message:
     fields = langchain.fields_of(value) if isinstance(value, dict) else None
     if fields and fields["role"] == "tool" and fields.get("tool_call_id"):
         return read_messages([fields]).messages[0]
-    text = value if isinstance(value, str) else None if value is None else as_text(returned)
+    text = value if value is None or isinstance(value, str) else as_text(returned)
     return Message("tool", text, status="error" if mcp_failed(value) else None)
 
 
 def is_message(value: Any) -> bool:
-    """People and log records have roles too, but only a message says something."""
+    """Recognise a message. People and log records have roles too, but they have no content."""
     if not isinstance(value, dict) or isinstance(value.get("messages"), list):
         return False
     if not isinstance(role := value.get("role"), str):
         if value.keys() <= {"role", "parts"}:  # Gemini's user may leave out the role
             return any(map(readers_of, objects(value.get("parts"))))
         return langchain.is_own_message(value)
-    return role in ("assistant", "tool") or any(key in value for key in _SPEECH_KEYS)
+    return role in ("assistant", "tool") or any(key in value for key in _CONTENT_KEYS)
 
 
 def is_plain_message(value: Any) -> bool:
@@ -109,6 +113,7 @@ def is_said(value: Any) -> bool:
 
 
 def is_conversation(value: Any) -> bool:
+    """Say whether a value is a list with a message or an item among its first few entries."""
     return isinstance(value, list) and any(map(is_said, value[:3]))
 
 
@@ -120,6 +125,7 @@ def is_by_model(raw: Any) -> bool:
 
 
 def role_of(raw: Any) -> Role | None:
+    """Return Heeler's name for a message's role, or None if it is no message or has another."""
     message = _as_message(raw, "user")
     return ROLES.get(str(message["role"]).lower()) if message else None
 
@@ -131,22 +137,22 @@ def _as_message(raw: Any, role: Role) -> Json | None:
     """
     if isinstance(raw, str):
         return {"role": role, "content": raw}
-    if is_plain_message(raw) and raw["role"] is not None:
-        return mapping(raw)
-    fields = mapping(raw)
+    fields = raw if isinstance(raw, dict) else {}
     has_role = fields.get("role") is not None
+    if has_role and fields.keys() <= _PLAIN_KEYS:
+        return fields
     if openai_responses.is_item(fields):
         return None
     if has_role and not _has_langchain_keys(fields):
         return fields
     if "parts" in mapping(fields.get("content")):  # Gemini's own message, inside an event
         return _as_message(fields["content"], role)
-    if (langchains := langchain.fields_of(raw)) is not None:
-        return langchain.as_chat_message(langchains)
+    if (langchain_fields := langchain.fields_of(raw)) is not None:
+        return langchain.as_chat_message(langchain_fields)
     if has_role:
         return fields
     is_block = fields.get("type") not in (None, "message") or fields.get("tool_use_id")
-    if is_block or fields.keys().isdisjoint(_SPEECH_KEYS):
+    if is_block or fields.keys().isdisjoint(_CONTENT_KEYS):
         return None
     return fields | {"role": "assistant" if fields.get("tool_calls") else role}
 
@@ -163,7 +169,7 @@ def _has_langchain_keys(message: Json) -> bool:
 def _read_item(item: Json, reading: Reading) -> None:
     """Read an item of the Responses API, or a part that stands where a message should."""
     if not openai_responses.is_item(item) or openai_responses.is_models_item(item):
-        reading.go_on_as_model()
+        reading.continue_reply()
     read_part(item, reading)
 
 
@@ -174,14 +180,15 @@ def _read(message: Json, reading: Reading) -> None:
     if role is None:
         reading.unknown(f"a message with the role {message['role']!r}")
         return
-    _report_hidden_calls(message, role, reading)
+    if not message.keys() <= _READ_KEYS:
+        _report_hidden_calls(message, role, reading)
     content = _content_of(message)
     if role == "tool" and not _lists_results(content):
         reading.begin(role)
         has_parts = content is message.get("parts")
         openai_chat.read_result(message, _text_of(content) if has_parts else content, reading)
     else:
-        _read_speech(message, role, content, reading)
+        _read_ordinary_message(message, role, content, reading)
 
 
 def _content_of(message: Json) -> Any:
@@ -189,36 +196,38 @@ def _content_of(message: Json) -> Any:
     content = message.get("content")
     if parts := message.get("parts"):
         return parts
-    if "format" in mapping(content) and "parts" in mapping(content):  # Mastra's stored messages
-        return mapping(content)["parts"]
-    if calls := objects(message.get("toolInvocations")):  # the Vercel AI SDK, before it had parts
+    if isinstance(content, dict) and "format" in content and "parts" in content:  # Mastra's
+        return content["parts"]
+    # The Vercel AI SDK kept calls here before it had parts.
+    if "toolInvocations" in message and (calls := objects(message["toolInvocations"])):
         return [*({"type": "tool-invocation", "toolInvocation": call} for call in calls), content]
     return message.get("parts") if content is None else content
 
 
-def _read_speech(message: Json, role: Role, content: Any, reading: Reading) -> None:
+def _read_ordinary_message(message: Json, role: Role, content: Any, reading: Reading) -> None:
     """Read any message but one that is a single tool's result."""
     calls = openai_chat.listed_calls(message, reading)
     # The Responses API spreads one reply's thinking, words and calls over several items.
     is_item = message.get("type") == "message" and "stop_reason" not in message
-    goes_on = is_item and role == reading.role == "assistant" and not reading.has_words
+    continues_reply = is_item and role == reading.role == "assistant" and not reading.has_words
     if calls:
         reading.begin("assistant", calls)
-    elif not goes_on:
+    elif not continues_reply:
         reading.begin(role)
     known = len(reading.messages)
     if role == "assistant":
-        _read_reply(message, content, reading)
+        _read_models_content(message, content, reading)
     else:
         _read_content(content, reading)
     reading.end()
-    if len(reading.messages) > known or (goes_on and reading.messages):
-        _describe(reading.messages[-1], message)
+    if len(reading.messages) > known or (continues_reply and reading.messages):
+        _copy_name_and_phase(message, reading.messages[-1])
 
 
-def _read_reply(message: Json, content: Any, reading: Reading) -> None:
+def _read_models_content(message: Json, content: Any, reading: Reading) -> None:
     """Read a model's content, and what Chat Completions has beside it."""
-    openai_chat.read_executed_tools(message, reading)
+    if "executed_tools" in message:
+        openai_chat.read_executed_tools(message, reading)
     reading.think(label(message, "reasoning_content", "reasoning", "thinking"))
     content = content or openai_chat.words_beside_content(message) or content
     _read_content(content, reading)
@@ -228,12 +237,15 @@ def _read_reply(message: Json, content: Any, reading: Reading) -> None:
         reading.say("" if content == [] else None)  # a reply that says nothing is still a reply
 
 
-def _describe(said: Message, message: Json) -> None:
-    if said.role != "tool":
-        said.name = said.name or label(message, "name")
-        # LangChain keeps the phase in each block of text.
-        phases = {label(holder, "phase") for holder in (message, *objects(message.get("content")))}
-        said.is_commentary = phases - {None} == {"commentary"}
+def _copy_name_and_phase(message: Json, target: Message) -> None:
+    if target.role == "tool":
+        return
+    target.name = target.name or label(message, "name")
+    phases = {label(message, "phase")}
+    # LangChain keeps the phase in each block of text.
+    for block in objects(message.get("content")):
+        phases.add(label(block, "phase"))
+    target.is_commentary = "commentary" in phases and phases <= {"commentary", None}
 
 
 def _read_content(content: Any, reading: Reading) -> None:
@@ -256,25 +268,20 @@ def _read_object(content: Json, reading: Reading) -> None:
     taken for parts.
     """
     kind = content.get("type") or (next(iter(content)) if len(content) == 1 else None)
-    is_words_or_call = kind == "text" or bool(
-        kind and may_be_a_call({"type": kind}, by_model=False)
-    )
-    if is_words_or_call and readers_of(content):
+    is_call = bool(kind) and may_be_a_call({"type": kind}, by_model=False)
+    if (kind == "text" or is_call) and readers_of(content):
         read_part(content, reading)
         return
     has_call_key = any(str(key).lower().startswith(_CALL_LIKE_KEYS) for key in content)
-    if (
-        has_call_key
-        or "tool" in str(content.get("type"))
-        or {"name", "arguments"} <= content.keys()
-    ):
+    has_call_fields = {"name", "arguments"} <= content.keys()
+    if has_call_key or has_call_fields or "tool" in str(content.get("type")):
         reading.unknown("content that is an object with a call or parts")
     reading.say(content)
 
 
 def _lists_results(content: Any) -> bool:
     """Tell a tool message whose parts are each a result from one whose content is the result."""
-    return any(map(_is_result, objects(content)))
+    return isinstance(content, list) and any(map(_is_result, objects(content)))
 
 
 def _is_result(part: Json) -> bool:
@@ -293,10 +300,10 @@ def _text_of(parts: Any) -> str | None:
 
 def _report_hidden_calls(message: Json, role: Role, reading: Reading) -> None:
     """Report a message with a familiar role that keeps calls where they would not be read."""
-    others = message.keys() - _READ_KEYS
-    if not others:
-        return
-    for key in sorted(others - _ECHO_KEYS if role == "tool" else others, key=str):
+    unread = message.keys() - _READ_KEYS
+    if role == "tool":
+        unread -= _REPEATED_CALL_KEYS
+    for key in sorted(unread, key=str):
         value = message[key]
         is_steps = key in _STEP_KEYS and isinstance(value, list | dict)
         if value and (is_steps or str(key).lower().startswith(_CALL_LIKE_KEYS)):

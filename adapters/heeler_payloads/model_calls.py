@@ -1,20 +1,14 @@
-"""WRITE THIS DOCSTRING."""
+"""Filling in a model call from a request and a reply, in any provider's form.
+
+Requests differ only in the keys that they use, so one table of keys serves all providers. Responses
+differ more, so each provider's module describes its own as a ``Reply``.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 from heeler.plugin import Message, Span, as_text, parse_json
-from heeler_payloads import (
-    anthropic,
-    bedrock,
-    gemini,
-    langchain,
-    ollama,
-    openai_chat,
-    openai_responses,
-    providers as streams,
-    vercel,
-)
+from heeler_payloads import gemini
 from heeler_payloads.messages import (
     is_by_model,
     is_conversation,
@@ -24,11 +18,10 @@ from heeler_payloads.messages import (
     read_messages,
     read_prompt,
 )
+from heeler_payloads.providers import reply_in
 from heeler_payloads.reading import Reading, Reply
 from heeler_payloads.usage import read_usage, set_service_tier
 from heeler_payloads.values import Json, first, in_snake_case, label, listed, mapping, objects
-
-# FORMER MODULE model_calls: Filling in a model call from a request and a reply, in any provider's form.
 
 CUT_OFF_GAP = (
     "a reply was recorded before its end, so it may have called more tools; record all of it"
@@ -39,8 +32,10 @@ _PROMPT_KEYS = ("messages", "contents", "input", "prompt", "prompts")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _MODEL_KEYS = ("model", "modelId", "model_id")
 _TOOL_NAME_KEYS = ("function", "custom", "tool_spec", "system_tool")
-# The order matters only where one provider's response has another's message inside it.
-_PROVIDERS = (openai_responses, openai_chat, langchain, bedrock, gemini, ollama, vercel, anthropic)
+# With one of these, the provider has more of the request than was sent.
+_STORED_KEYS = ("cachedContent", "cached_content", "promptVariables", "agent", "agent_id")
+_HOSTING_KEYS = ("mcp_servers", "web_search_options", "search_parameters")
+_OWN_TOOL_KEYS = {"function_declarations", "tool_spec", "cache_point"}
 
 
 def is_request(value: Any) -> bool:
@@ -80,6 +75,45 @@ def read_request(call: Span, request: Json) -> list[Span]:
     return reading.hand_over(call)
 
 
+class PromptReader:
+    """Reads the requests of a live run, each only from the previous request's last reply on.
+
+    Each request repeats the conversation so far, so a long run would otherwise be read again and
+    again. Model calls then also share the messages that they have in common.
+    """
+
+    def __init__(self) -> None:
+        self._known: tuple[list[Any], list[Message]] = ([], [])
+        """The entries before the last prompt's last reply, and the messages that they gave."""
+
+    def read(self, call: Span, request: Json) -> list[Span]:
+        """Fill in a call's prompt. Return a span for any documents that are new in it."""
+        entries = prompt_of(request)
+        reading = Reading()
+        known_entries, known_messages = self._known
+        start = len(known_entries)
+        goes_on_with_a_reply = len(entries) > start and is_by_model(entries[start])
+        if goes_on_with_a_reply and entries[:start] == known_entries:
+            reading.messages = list(known_messages)
+        else:
+            start = 0
+        entries_before_reply = messages_before_reply = None
+        was_by_model = False
+        for index in range(start, len(entries)):
+            by_model = is_by_model(entries[index])
+            if by_model and not was_by_model:
+                entries_before_reply = index
+                messages_before_reply = len(reading.messages)
+            read_message(entries[index], reading)
+            if by_model:  # what came before a reply belongs to an earlier model call
+                reading.forget_steps_and_events()
+            was_by_model = by_model
+        if entries_before_reply is not None:
+            self._known = entries[:entries_before_reply], reading.messages[:messages_before_reply]
+        call.input_messages = reading.messages or None
+        return reading.hand_over(call)
+
+
 def describe_request(call: Span, request: Json) -> None:
     """Fill in all that a request says but its prompt."""
     call.model = call.model or label(request, *_MODEL_KEYS)
@@ -91,14 +125,16 @@ def describe_request(call: Span, request: Json) -> None:
         or request.get("previous_response_id")
         or label(request.get("thread"), "previous_message_id")
     )
-    if (tools := tools_in(request)) is not None:
+    if (tools := _tools_in(request)) is not None:
         call.tools_offered = tool_names(tools)
 
 
-def tools_in(request: Json) -> Any:
+def _tools_in(request: Json) -> Any:
     """Return the definitions of the tools that a request offers, if it offers any."""
-    holders = (request, request.get("toolConfig"), request.get("config"))
-    return next(filter(None, (first(holder, "tools", "functions") for holder in holders)), None)
+    for holder in (request, request.get("toolConfig"), request.get("config")):
+        if tools := first(holder, "tools", "functions"):
+            return tools
+    return None
 
 
 def tool_names(tools: Any) -> list[str]:
@@ -123,21 +159,32 @@ def _names_in(tool: Any) -> Iterator[str]:
     elif kind is None:  # each of Gemini's own tools is a key
         yield from (key for key in fields if key not in ("cache_point", "mcp_servers"))
     elif not kind.startswith("mcp"):  # a server lists its tools in the reply
+        # "web_search_preview" and "web_search_20250305" are both the tool "web_search".
         yield kind.partition("_preview")[0].partition("_20")[0].removesuffix("_use")
 
 
-def reply_in(value: Any) -> Reply | None:
-    """Recognise a provider's whole response, or the pieces of its stream."""
-    if pieces := streams.pieces_in(value):
-        value = streams.join_stream(pieces)
-    if not isinstance(value, dict):
-        return None
-    for provider in _PROVIDERS:
-        reply: Reply | None = provider.reply_in(value)
-        if reply is not None:
-            reply.is_cut_off = reply.is_cut_off or bool(value.get(streams.CUT_OFF))
-            return reply
-    return None
+def lists_all_tools(request: Json) -> bool:
+    """Say whether the model has no tools but those in the request."""
+    stored = (
+        first(request, *_STORED_KEYS),
+        label(request.get("prompt"), "id"),
+        label(request.get("thread"), "previous_message_id"),
+    )
+    return bool(request) and not any(stored)
+
+
+def may_host_tools(request: Json) -> bool:
+    """Say whether the provider may run tools of its own while it answers."""
+    if not lists_all_tools(request) or first(request, *_HOSTING_KEYS) is not None:
+        return True
+    return not all(map(_is_own_tool, objects(_tools_in(request))))
+
+
+def _is_own_tool(tool: Json) -> bool:
+    if kind := label(tool, "type"):
+        return kind in ("function", "custom")
+    fields = in_snake_case(tool)
+    return "name" in fields or fields.keys() <= _OWN_TOOL_KEYS
 
 
 def is_reply(value: Any) -> bool:
@@ -167,7 +214,9 @@ def read_reply(call: Span, reply: Any, reading: Reading | None = None) -> list[S
     ``reply`` is whatever ``as_reply`` recognises, or what it returned. Anything else gives the gap
     ``steps``. Pass the ``reading`` of the conversation so far, if there is one.
     """
-    if not isinstance(reply, Reply) and (reply := as_reply(reply)) is None:
+    if not isinstance(reply, Reply):
+        reply = as_reply(reply)
+    if reply is None:
         call.gaps["steps"] = (
             f"the reply of the model call {call.name!r} is in a form that Heeler does not know, so "
             "it may have asked for tools; record the provider's own response"
@@ -180,13 +229,13 @@ def read_reply(call: Span, reply: Any, reading: Reading | None = None) -> list[S
         for item in reply.said:
             read_message(item, reading, "assistant")
         call.output_messages = reading.messages[start:]
-    _describe(call, reply)
+    _describe_reply(call, reply)
     if reply.other_choices:
         _note_other_choices(call, reply.other_choices)
     return reading.hand_over(call)
 
 
-def _describe(call: Span, reply: Reply) -> None:
+def _describe_reply(call: Span, reply: Reply) -> None:
     call.model = reply.model or call.model
     call.provider = call.provider or reply.provider
     call.response_id = reply.id or call.response_id
@@ -195,7 +244,8 @@ def _describe(call: Span, reply: Reply) -> None:
     set_service_tier(call.usage, reply.service_tier)
     call.gaps.update(reply.gaps)
     if reply.error:
-        call.status, call.error = "error", error_text(reply.error)
+        call.status = "error"
+        call.error = error_text(reply.error)
     elif reply.is_cut_off or reply.is_incomplete or _ends_on_an_incomplete_item(reply):
         call.status = "incomplete"
         if reply.is_cut_off:
@@ -205,8 +255,8 @@ def _describe(call: Span, reply: Reply) -> None:
 def _note_other_choices(call: Span, choices: list[list[Any]]) -> None:
     """The first choice stands for the reply, but the program may have acted on any of them."""
     call.attributes["gen_ai.request.choice.count"] = 1 + len(choices)
-    asked = [_calls_in(read_messages(said, "assistant").messages) for said in choices]
-    if any(calls and calls != _calls_in(call.output_messages or []) for calls in asked):
+    others = [_calls_in(read_messages(choice, "assistant").messages) for choice in choices]
+    if any(calls and calls != _calls_in(call.output_messages or []) for calls in others):
         call.gaps["steps"] = (
             "a model gave several choices that ask for different tool calls, and only the first "
             "is recorded; ask for one choice"
@@ -227,80 +277,12 @@ def error_text(error: Any) -> str:
     """Return a provider's error as text, out of whichever layers it is wrapped in."""
     while isinstance(error, dict) and error.get("error"):
         error = error["error"]
-    message, kind = label(error, "message", "Message"), label(error, "type", "status")
+    message = label(error, "message", "Message")
+    kind = label(error, "type", "status")
     if message is None:
         return as_text(error)
     # OpenAI's types are too broad to say anything, and its errors have these two keys.
-    is_telling = kind not in (None, "error") and (
+    is_informative = kind not in (None, "error") and (
         "status" in error or error.keys().isdisjoint(("code", "param"))
     )
-    return f"{kind}: {message}" if is_telling else message
-
-
-# FORMER MODULE prompts: Reading the requests of a live run, each of which repeats the conversation so far.
-
-# With one of these, the provider has more of the request than was sent.
-_STORED_KEYS = ("cachedContent", "cached_content", "promptVariables", "agent", "agent_id")
-_HOSTING_KEYS = ("mcp_servers", "web_search_options", "search_parameters")
-_OWN_TOOL_KEYS = {"function_declarations", "tool_spec", "cache_point"}
-
-
-class PromptReader:
-    """Reads only what a prompt adds to the one before, so a long run is not read again and again.
-
-    Model calls then share the messages that they have in common.
-    """
-
-    def __init__(self) -> None:
-        self._known: tuple[list[Any], list[Message]] = ([], [])
-        """The entries before the last prompt's last reply, and the messages that they gave."""
-
-    def read(self, call: Span, request: Json) -> list[Span]:
-        """Fill in a call's prompt. Return a span for any documents that are new in it."""
-        entries, reading = prompt_of(request), Reading()
-        known_entries, known_messages = self._known
-        start = len(known_entries)
-        if (
-            len(entries) > start
-            and is_by_model(entries[start])
-            and entries[:start] == known_entries
-        ):
-            reading.messages = list(known_messages)
-        else:
-            start = 0
-        last_reply, was_by_model = None, False
-        for index in range(start, len(entries)):
-            by_model = is_by_model(entries[index])
-            if by_model and not was_by_model:
-                last_reply = index, len(reading.messages)
-            read_message(entries[index], reading)
-            if was_by_model := by_model:  # only what follows the last reply is news
-                reading.steps, reading.events = [], []
-        if last_reply:
-            self._known = entries[: last_reply[0]], reading.messages[: last_reply[1]]
-        call.input_messages = reading.messages or None
-        return reading.hand_over(call)
-
-
-def lists_all_tools(request: Json) -> bool:
-    """Say whether the model has no tools but those in the request."""
-    stored = (
-        first(request, *_STORED_KEYS),
-        label(request.get("prompt"), "id"),
-        label(request.get("thread"), "previous_message_id"),
-    )
-    return bool(request) and not any(stored)
-
-
-def may_host_tools(request: Json) -> bool:
-    """Say whether the provider may run tools of its own while it answers."""
-    if not lists_all_tools(request) or first(request, *_HOSTING_KEYS) is not None:
-        return True
-    return not all(map(_is_callers_own, objects(tools_in(request))))
-
-
-def _is_callers_own(tool: Json) -> bool:
-    if kind := label(tool, "type"):
-        return kind in ("function", "custom")
-    fields = in_snake_case(tool)
-    return "name" in fields or fields.keys() <= _OWN_TOOL_KEYS
+    return f"{kind}: {message}" if is_informative else message

@@ -21,8 +21,8 @@ def reply_in(value: Json) -> Reply | None:
 
 def is_piece(value: Json) -> bool:
     """Each piece of a stream has the form of a whole response."""
-    says = isinstance(value.get("message"), dict) or isinstance(value.get("response"), str)
-    return says and "model" in value and isinstance(value.get("done"), bool)
+    has_message = isinstance(value.get("message"), dict) or isinstance(value.get("response"), str)
+    return has_message and "model" in value and isinstance(value.get("done"), bool)
 
 
 def is_last_piece(piece: Json) -> bool:

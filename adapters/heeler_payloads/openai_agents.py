@@ -21,6 +21,7 @@ _NO_MCP_FLAG = (
 )
 _LONGEST_MESSAGE = 400
 
+# Text that opens by saying that the call was stopped, such as "Tool call blocked: ...".
 _PLAIN_REFUSAL = re.compile(
     r"""\W*(?:
         (?:(?:the|this|your)\ )?(?:tool(?:\ call|\ use|\ execution)?|call|action|request|operation)
@@ -31,7 +32,8 @@ _PLAIN_REFUSAL = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_REFUSING = re.compile(
+# Words that a guardrail's message is likely to have anywhere.
+_REFUSAL_WORDS = re.compile(
     r"""\b(?:
         blocked|rejected|refused|denied|declined|forbidden|prohibited|restricted|disabled|guardrail
       | unauthori[sz]ed|violat\w+|sensitive|confidential|secrets?|pii|off.limits|sorry|unable
@@ -40,19 +42,32 @@ _REFUSING = re.compile(
     )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
-# A policy that a tool has looked up is full of these, but the report of an action is not.
-_DEMANDING = re.compile(
+# Words that set a condition. A policy that a tool has looked up is full of them, but the
+# report of an action is not.
+_CONDITION_WORDS = re.compile(
     r"""\b(?:
         no|not|nothing|never|cannot|\w+n['\u2019]t|must|needs?|requires?|required|only|first|before|instead
       | please|exceeds?|above|over|too|limit|maximum|policy|approval|review|manager|supervisor|human
     )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
-_SUCCEEDING = re.compile(
+_SUCCESS_WORDS = re.compile(
     r"(?i)\b(?:ok|okay|yes|true|done|success\w*|sent|paid|set|made|saved|created|updated|added"
     r"|deleted|removed|completed?|confirmed|issued|processed|scheduled)\b"
 )
-_LOOKUPS = {"get", "search", "find", "look", "lookup", "list", "read", "fetch", "query", "retrieve"}
+_LOOKUP_VERBS = {
+    "get",
+    "search",
+    "find",
+    "look",
+    "lookup",
+    "list",
+    "read",
+    "fetch",
+    "query",
+    "retrieve",
+}
+# An object as Python prints it, which is data and so no message.
 _PRINTED_OBJECT = re.compile(r"\w+=\S|[\w.]+\(.*\)$|<.*>$|(?:None|False)$", re.DOTALL)
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -65,29 +80,35 @@ def infer_outcome(call: Span) -> None:
         return
     if _PLAIN_REFUSAL.match(call.output):
         # It is no denial, since a guardrail on the output speaks after the tool has run.
-        call.status, call.error = "error", call.output
+        call.status = "error"
+        call.error = call.output
     elif not _reads_as_result(call, call.output):
         call.status = "incomplete"
         call.gaps.setdefault("tool_errors", _MAY_BE_BLOCKED.format(call.name))
 
 
 def _reads_as_result(call: Span, text: str) -> bool:
+    """Say whether a text is plainly the tool's own. The surest signs are tried first."""
     value = parse_literal(parse_json(text))
-    if any(flag is True and _REFUSING.search(key) for key, flag in mapping(value).items()):
+    if any(flag is True and _REFUSAL_WORDS.search(key) for key, flag in mapping(value).items()):
         return False  # a guardrail may write its message as JSON
     is_data = not isinstance(value, str) or _PRINTED_OBJECT.match(text)
     words = _WORD.findall(text.lower())
     if is_data or not words or len(text) > _LONGEST_MESSAGE:
         return True
     name = _WORD.findall(snake_case(call.name))
-    is_past = [w.endswith("ed") and any(w.startswith(n[:4]) for n in name) for w in words]
-    if is_past[0]:  # "Booked." from book_flight, whatever follows
+    if _is_past_tense_of(name, words[0]):  # "Booked." from book_flight, whatever follows
         return True
-    if _REFUSING.search(text):
+    if _REFUSAL_WORDS.search(text):
         return False
-    if not _LOOKUPS.isdisjoint(name):
+    if not _LOOKUP_VERBS.isdisjoint(name):
         return True
-    if _DEMANDING.search(text):
+    if _CONDITION_WORDS.search(text):
         return False
     is_value = len(words) < 4 and any(map(str.isdigit, text))
-    return is_value or any(is_past) or bool(_SUCCEEDING.search(text))
+    reports_the_action = any(_is_past_tense_of(name, word) for word in words)
+    return is_value or reports_the_action or bool(_SUCCESS_WORDS.search(text))
+
+
+def _is_past_tense_of(verbs: list[str], word: str) -> bool:
+    return word.endswith("ed") and any(word.startswith(verb[:4]) for verb in verbs)

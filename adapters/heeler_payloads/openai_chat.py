@@ -16,6 +16,7 @@ from heeler_payloads.values import Json, first, label, mapping, objects
 NOT_APPROVED = "Tool execution was not approved."
 
 _ERROR_FLAGS = ("is_error", "isError", "error", "tool_call_error")
+# The ways in which logs and data frames write an error flag that is not set.
 _UNSET: tuple[Any, ...] = (None, False, "", "false", "False", "None", "NaN", {}, [])
 _STREAMED_TEXTS = ("content", "refusal", "reasoning", "reasoning_content")
 _GROQ_TOOLS = {"search": "web_search", "python": "code_interpreter"}
@@ -23,6 +24,8 @@ _GROQ_TOOLS = {"search": "web_search", "python": "code_interpreter"}
 
 def listed_calls(message: Json, reading: Reading) -> list[ToolRequest]:
     """Return the calls that a message has beside its content."""
+    if message.keys().isdisjoint(("tool_calls", "toolCalls", "function_call")):
+        return []
     calls = parse_json(message.get("tool_calls") or message.get("toolCalls")) or []
     if calls == "NaN":  # an empty cell of a data frame
         calls = []
@@ -59,7 +62,8 @@ def read_result(message: Json, content: Any, reading: Reading) -> None:
         status = "denied"
     elif _is_flagged(message):
         why = None if message.get("error") is True else result_text(message.get("error") or None)
-        status, text = "error", text or why
+        status = "error"
+        text = text or why
     elif message.get("status") == "ok":
         status = "ok"
     call_id = label(message, "tool_call_id", "toolCallId")
@@ -85,11 +89,11 @@ def reply_in(value: Json) -> Reply | None:
     choices = objects(value.get("choices"))
     if not choices or choices[0].keys().isdisjoint(("message", "text")):
         return None
-    said, *others = map(_said_in, choices)
+    messages, *others = map(_messages_in, choices)
     # Gateways send a failure with the status 200.
     error = value.get("error") or choices[0].get("error")
     return Reply(
-        None if error else said,
+        None if error else messages,
         model=label(value, "model"),
         id=label(value, "id"),
         finish_reason=label(choices[0], "finish_reason", "finishReason"),
@@ -100,16 +104,19 @@ def reply_in(value: Json) -> Reply | None:
     )
 
 
-def _said_in(choice: Json) -> list[Json]:
+def _messages_in(choice: Json) -> list[Json]:
     message = mapping(choice.get("message")) or {"content": choice.get("text")}
     return [message | {"role": "assistant"}]
 
 
 def is_piece(value: Json) -> bool:
     """The chunks of the older Completions API look like whole completions."""
-    kind, choices = value.get("object"), value.get("choices")
-    if kind == "chat.completion.chunk" or not isinstance(choices, list):
-        return kind == "chat.completion.chunk"
+    kind = value.get("object")
+    choices = value.get("choices")
+    if kind == "chat.completion.chunk":
+        return True
+    if not isinstance(choices, list):
+        return False
     if not choices:  # it brings usage, or the verdict of Azure's filter
         return kind != "chat.completion"
     choice = mapping(choices[0])
@@ -135,11 +142,11 @@ def join_pieces(chunks: Iterable[Json]) -> Json:
 
 
 def _is_flagged(result: Json) -> bool:
-    return (
-        any(result.get(key) not in _UNSET for key in _ERROR_FLAGS)
-        or result.get("success") is False
-        or str(result.get("status")).lower() in ("error", "failed", "failure")
-    )
+    for key in _ERROR_FLAGS:
+        if key in result and result[key] not in _UNSET:
+            return True
+    status = str(result.get("status")).lower()
+    return result.get("success") is False or status in ("error", "failed", "failure")
 
 
 def _first_choices(chunk: Json) -> list[Json]:
@@ -165,8 +172,12 @@ def _add_delta(message: Json, delta: Json) -> None:
 
 
 def _call_for(calls: list[Json], piece: Json) -> Json:
-    """Some servers give every call the same index, or none, so a new id starts a call too."""
-    index, call_id = piece.get("index"), piece.get("id")
+    """Return the call that a piece belongs to, adding a new one to ``calls`` if need be.
+
+    Some servers give every call the same index, or none, so a new id starts a call too.
+    """
+    index = piece.get("index")
+    call_id = piece.get("id")
     names_a_tool = bool(mapping(piece.get("function")).get("name"))
     for call in reversed(calls):
         is_another = names_a_tool and call_id and call["id"] not in (None, call_id)

@@ -15,6 +15,8 @@ from heeler_payloads.values import Json, label, listed, mapping, objects
 
 
 class _Call(NamedTuple):
+    """How to get a call's arguments, and perhaps its result, out of its item."""
+
     arguments: Callable[[Json], Any]
     result: Callable[[Json], Any] | None = None
     """Given for a hosted tool whose one item holds both the call and its result."""
@@ -38,6 +40,10 @@ def _web_results(item: Json) -> Any:
     return mapping(item.get("action")).get("sources") if found is None else found
 
 
+def _image_result(item: Json) -> Any:
+    return "(an image)" if item.get("result") else item.get("result")
+
+
 _CALLS = {
     "function_call": _Call(_field("arguments")),
     "custom_tool_call": _Call(_field("input")),
@@ -54,13 +60,11 @@ _CALLS = {
     "video_read_call": _Call(_fields("file_id", "video_id", "start_seconds", "end_seconds")),
     "code_interpreter_call": _Call(_fields("code"), _field("outputs")),
     "file_search_call": _Call(_fields("queries"), _field("results")),
-    "image_generation_call": _Call(
-        _fields("revised_prompt"), lambda item: item.get("result") and "(an image)"
-    ),
+    "image_generation_call": _Call(_fields("revised_prompt"), _image_result),
     "mcp_call": _Call(_field("arguments"), _field("output")),
     "web_search_call": _Call(_web_action, _web_results),
 }
-_NAMED = ("function_call", "custom_tool_call", "mcp_call", "mcp_approval_request")
+_CALLS_WITH_NAMES = ("function_call", "custom_tool_call", "mcp_call", "mcp_approval_request")
 # Each type of result, with the key of its value.
 _RESULTS = {f"{kind}_output": "output" for kind in _CALLS} | {
     "function_call_result": "output",  # the Agents SDK for JavaScript
@@ -68,7 +72,7 @@ _RESULTS = {f"{kind}_output": "output" for kind in _CALLS} | {
     "tool_search_output": "tools",
 }
 _BINARY_RESULTS = {"computer_call_output": "(a screenshot)", "video_read_call_output": "(a video)"}
-_NO_STEPS = (
+_IGNORED_TYPES = (
     "additional_tools", "agent_message", "compaction", "compaction_trigger", "configuration_update",
     "current_time_reminder", "reasoning_deadline",
 )  # fmt: skip
@@ -88,8 +92,11 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", 
 
 
 def read_call(item: Json, reading: Reading) -> None:
+    """Read a call, and its result too if the provider ran the tool."""
     kind = item["type"]
-    name = label(item, "name") or (None if kind in _NAMED else kind.removesuffix("_call"))
+    name = label(item, "name") or (
+        None if kind in _CALLS_WITH_NAMES else kind.removesuffix("_call")
+    )
     if kind == "multi_agent_call":
         name = label(item, "action") or name
     if kind == "multi_agent_call" and name == "spawn_agent":
@@ -104,9 +111,9 @@ def read_call(item: Json, reading: Reading) -> None:
         reading.note(PENDING, call_id, name)
     if (read_result := _CALLS[kind].result) is None:
         return
-    status = (
-        "error" if item.get("error") else _HOSTED_OUTCOMES.get(item.get("status") or "completed")
-    )
+    status = _HOSTED_OUTCOMES.get(item.get("status") or "completed")
+    if item.get("error"):
+        status = "error"
     text = result_text(item.get("error") or read_result(item))
     if status is not None:
         reading.result(call_id, text, status, name)
@@ -125,7 +132,8 @@ def _approved_call(
     if status is None:
         step.status = "incomplete"
     elif status == "error":
-        step.status, step.error = "error", text
+        step.status = "error"
+        step.error = text
     else:
         step.output = text
     return step
@@ -177,9 +185,7 @@ def _read_decision(item: Json, reading: Reading) -> None:
 
 
 def _read_listing(item: Json, reading: Reading) -> None:
-    reading.tools_listed += filter(
-        None, (label(tool, "name") for tool in listed(item.get("tools")))
-    )
+    reading.list_tools(item.get("tools"))
 
 
 def _read_reference(item: Json, reading: Reading) -> None:
@@ -191,7 +197,7 @@ def _read_reference(item: Json, reading: Reading) -> None:
 PARTS: dict[str, PartReader] = {
     **dict.fromkeys(_CALLS, read_call),
     **dict.fromkeys(_RESULTS, _read_result),
-    **dict.fromkeys(_NO_STEPS, ignore),
+    **dict.fromkeys(_IGNORED_TYPES, ignore),
     "mcp_approval_response": _read_decision,
     "mcp_list_tools": _read_listing,
     "item_reference": _read_reference,
@@ -216,10 +222,11 @@ def is_hosted_tool(name: str) -> bool:
 
 
 def reply_in(value: Json) -> Reply | None:
-    is_named = str(value.get("id") or value.get("response_id")).startswith("resp_")
-    if value.get("object") != "response" and not (is_named and "output" in value):
+    has_response_id = str(value.get("id") or value.get("response_id")).startswith("resp_")
+    if value.get("object") != "response" and not (has_response_id and "output" in value):
         return None
-    items, status = objects(value.get("output")), value.get("status")
+    items = objects(value.get("output"))
+    status = value.get("status")
     kinds = [item.get("type") for item in items]
     # These are billed by the call, and the usage does not count them.
     searches = {
@@ -232,7 +239,7 @@ def reply_in(value: Json) -> Reply | None:
         model=label(value, "model"),
         id=label(value, "id", "response_id"),
         finish_reason=label(value.get("incomplete_details"), "reason"),
-        usage=(usage and searches | usage,),
+        usage=(searches | usage,) if usage else (),
         service_tier=label(value, "service_tier"),
         error=value.get("error") or ("the response failed" if status == "failed" else None),
         is_cut_off=status in ("queued", "in_progress"),
@@ -261,8 +268,8 @@ def _lacks_result(item: Json) -> bool:
 
 def is_piece(value: Json) -> bool:
     kind = value.get("type")
-    is_ours = isinstance(kind, str) and kind.startswith("response.")
-    return is_ours or (kind in ("error", "keepalive") and "sequence_number" in value)
+    is_response_event = isinstance(kind, str) and kind.startswith("response.")
+    return is_response_event or (kind in ("error", "keepalive") and "sequence_number" in value)
 
 
 def is_last_piece(event: Json) -> bool:
@@ -274,7 +281,8 @@ def join_pieces(events: Iterable[Json]) -> Json:
     response: Json = {"status": "in_progress"}
     items: dict[Any, Json] = {}
     for event in events:
-        kind, index = event.get("type"), event.get("output_index")
+        kind = event.get("type")
+        index = event.get("output_index")
         if isinstance(event.get("response"), dict):
             response = event["response"]
         elif kind == "error" or event.get("error"):

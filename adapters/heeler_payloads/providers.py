@@ -1,7 +1,11 @@
-"""WRITE THIS DOCSTRING."""
+"""The list of providers, and finding the one that knows a part, a response or a stream.
+
+Frameworks and gateways put one provider's parts into another's messages, so the message around a
+part does not decide how it is read. The package's docstring says what a provider's module has.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from heeler.plugin import parse_json
@@ -12,52 +16,60 @@ from heeler_payloads import (
     gemini,
     genai,
     langchain,
-    langchain as langchain_chunks,
     ollama,
     openai_chat,
     openai_responses,
     vercel,
 )
-from heeler_payloads.reading import PartReader, Reading
+from heeler_payloads.reading import PartReader, Reading, Reply
 from heeler_payloads.values import Json, objects, snake_case
 
-# FORMER MODULE parts: Handing each part of a message to the provider that knows it, by the part's own shape.
-#
-# Frameworks and gateways put one provider's parts into another's messages, so the message around a
-# part does not decide how it is read.
+PROVIDERS: tuple[Any, ...] = (
+    openai_responses, openai_chat, langchain, bedrock, gemini, ollama, vercel, anthropic, genai,
+)  # fmt: skip
+"""The order matters in two cases.
 
-# Where two spell a type alike, the later reader also knows the earlier one's fields.
-TYPED: dict[str, PartReader] = (
-    content.PARTS
-    | openai_responses.PARTS
-    | anthropic.PARTS
-    | vercel.PARTS
-    | langchain.PARTS
-    | {kind: read for kind, read in genai.PARTS.items() if kind != "server_tool_call"}
-)
+If one provider's response has another's message inside it, the outer one must come first. If two
+give a part the same type, the later one reads it, and so must know the earlier one's fields too.
+"""
 
-
-def _read_words(part: Json, reading: Reading) -> None:
-    if part.get("thought"):
-        reading.think(part["text"])
-    else:
-        reading.say(part["text"])
-
-
-# Gemini's and Bedrock's parts have no type. Their keys are looked up here, in snake case.
-KEYED: dict[str, PartReader] = (
-    {kind: content.PARTS[kind] for kind in content.ATTACHMENTS}
-    | anthropic.KEYED_PARTS
-    | gemini.KEYED_PARTS
-    | bedrock.KEYED_PARTS
-    | {"text": _read_words}
-)
+CUT_OFF = "heeler.cut_off"
+"""Marks a response whose stream is not all there."""
 
 _CALL_WORDS = re.compile(r"(?i)call|tool|function|action|exec|approval|request|result|command")
 _DESCRIPTIVE_KEYS = {"type", "id", "index", "status", "signature", "text", "summary"}
 
 
+class Streaming(Protocol):
+    """What the module of a provider that streams has."""
+
+    def is_piece(self, value: Json) -> bool:
+        """Say whether a value is an event or a chunk of one of this provider's streams."""
+
+    def is_last_piece(self, piece: Json, /) -> bool:
+        """Say whether the reply is whole with this piece. Its usage may still follow."""
+
+    def join_pieces(self, pieces: Iterable[Json], /) -> Json:
+        """Return the response that the pieces add up to, as ``reply_in`` takes it."""
+
+
+def _merged(table: str) -> dict[str, PartReader]:
+    modules = (content, *PROVIDERS)
+    return {key: read for module in modules for key, read in getattr(module, table, {}).items()}
+
+
+TYPED = _merged("PARTS")
+"""The reader for each type of part."""
+KEYED = _merged("KEYED_PARTS")
+"""The reader for each key of a part that has no type, in snake case."""
+_REPLY_FINDERS: list[Callable[[Json], Reply | None]] = [
+    provider.reply_in for provider in PROVIDERS if hasattr(provider, "reply_in")
+]
+_STREAMING: list[Streaming] = [provider for provider in PROVIDERS if hasattr(provider, "is_piece")]
+
+
 def read_part(part: Any, reading: Reading) -> None:
+    """Add one part of a message to a reading, or report it if nothing knows it."""
     if not isinstance(part, dict):
         reading.say(part)
     elif part.get("type") == "non_standard":  # LangChain's wrapper for a provider's own block
@@ -75,66 +87,57 @@ def readers_of(part: Json) -> list[PartReader]:
     if not isinstance(kind, str):
         keys = (snake_case(str(key)) for key, value in part.items() if value is not None)
         return list(dict.fromkeys(KEYED[key] for key in keys if key in KEYED))
-    if kind == "server_tool_call" and "args" not in part:  # GenAI's, and not LangChain's
-        return [genai.PARTS[kind]]
     # LangChain's integrations give some of Gemini's and Bedrock's parts their key as a type.
-    nests_its_fields = kind == "function_call" and isinstance(part.get(kind), dict)
-    read = None if nests_its_fields else TYPED.get(kind)
-    read = read or KEYED.get(snake_case(kind)) or anthropic.reader_of_new_type(kind)
-    read = read or vercel.reader_of_named_type(part)
+    is_geminis_call = kind == "function_call" and isinstance(part.get(kind), dict)
+    if kind in TYPED and not is_geminis_call:
+        return [TYPED[kind]]
+    read = (
+        KEYED.get(snake_case(kind))
+        or anthropic.reader_of_new_type(kind)
+        or vercel.reader_of_named_type(part)
+    )
     return [read] if read else []
 
 
 def may_be_a_call(part: Json, *, by_model: bool) -> bool:
-    """Judge a part that nobody knows.
+    """Say whether a part that nothing knows could be a tool call or a result.
 
-    A model's is harmless only if its fields show that it is a note: they have words or a status,
-    and nothing that could be an argument. A bare type shows nothing.
+    A model's part is harmless only if its fields show that it is a note: they have words or a
+    status, and nothing that could be an argument. A bare type shows nothing.
     """
     keys = {key for key, value in part.items() if value is not None}
-    holds_more = not keys.isdisjoint(("arguments", "content"))  # as a call or a result does
-    if holds_more or _CALL_WORDS.search(" ".join(map(str, [part.get("type"), *keys]))):
+    has_call_fields = not keys.isdisjoint(("arguments", "content"))
+    if has_call_fields or _CALL_WORDS.search(" ".join(map(str, [part.get("type"), *keys]))):
         return True
     return by_model and (keys == {"type"} or not keys <= _DESCRIPTIVE_KEYS)
 
 
 def describe(part: Json) -> str:
+    """Name an unknown part, for a gap's message."""
     if part.get("type") is not None:
         return f"an item of the type {part['type']!r}"
     return f"an item with the keys {', '.join(map(repr, list(part)[:4]))}"
 
 
-# FORMER MODULE streams: Joining the pieces of a streamed reply into the response that they spell out.
-
-CUT_OFF = "heeler.cut_off"
-"""Marks a response whose stream is not all there."""
-
-
-class Streaming(Protocol):
-    """What the module of a provider that streams has."""
-
-    def is_piece(self, value: Json) -> bool: ...
-
-    def is_last_piece(self, piece: Json, /) -> bool:
-        """Say whether the reply is whole with this piece. Its usage may still follow."""
-
-    def join_pieces(self, pieces: Iterable[Json], /) -> Json: ...
-
-
-_PROVIDERS: tuple[Streaming, ...] = (
-    openai_chat,
-    openai_responses,
-    anthropic,
-    bedrock,
-    gemini,
-    ollama,
-    langchain_chunks,
-)
+def reply_in(value: Any) -> Reply | None:
+    """Recognise a provider's whole response, or the pieces of its stream."""
+    if not isinstance(value, dict):
+        pieces = pieces_in(value)
+        if not pieces:
+            return None
+        value = join_stream(pieces)
+    for find in _REPLY_FINDERS:
+        if reply := find(value):
+            reply.is_cut_off = reply.is_cut_off or bool(value.get(CUT_OFF))
+            return reply
+    return None
 
 
 def streamer_of(piece: Any) -> Streaming | None:
     """Return the provider whose stream a piece is from, if the piece shows that."""
-    return next((p for p in _PROVIDERS if isinstance(piece, dict) and p.is_piece(piece)), None)
+    if not isinstance(piece, dict):
+        return None
+    return next((provider for provider in _STREAMING if provider.is_piece(piece)), None)
 
 
 def pieces_in(value: Any) -> list[Json]:

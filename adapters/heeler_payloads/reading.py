@@ -1,4 +1,8 @@
-"""What the providers' modules write to, and what they return."""
+"""What the providers' modules write to, and what they return.
+
+A provider's part readers add what they find to a ``Reading``, which makes Heeler's messages of
+it. Its ``reply_in`` returns a ``Reply``, which says where a response keeps each fact.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +21,7 @@ from heeler.plugin import (
     as_text,
 )
 from heeler_payloads.conventions import mcp_failed
-from heeler_payloads.values import Json
+from heeler_payloads.values import Json, label, listed
 
 
 class Reading:
@@ -48,9 +52,11 @@ class Reading:
 
     def begin(self, role: Role, listed_calls: list[ToolRequest] | None = None) -> None:
         """Start on a message. ``listed_calls`` are those that it has beside its content."""
-        self.role, self._open, self._listed_calls = role, None, listed_calls or []
+        self.role = role
+        self._open = None
+        self._listed_calls = listed_calls or []
 
-    def go_on_as_model(self) -> None:
+    def continue_reply(self) -> None:
         """Add what follows to the model's open message. Some APIs spread a reply over items."""
         if self.role != "assistant":
             self.begin("assistant")
@@ -67,7 +73,8 @@ class Reading:
     def message(self) -> Message:
         """The open message. Asking for it opens one, if need be."""
         if self._open is None:
-            self._open, self._has_words = Message(self.role), False
+            self._open = Message(self.role)
+            self._has_words = False
             self.messages.append(self._open)
         return self._open
 
@@ -75,17 +82,25 @@ class Reading:
     def has_words(self) -> bool:
         return self._open is not None and self._has_words
 
+    @property
+    def has_only_messages(self) -> bool:
+        """Nothing was found but messages: nothing to hand over, and nothing to refer back to."""
+        found = self.gaps or self.events or self.steps or self.tools_listed
+        return not (found or self.listing_ids or self.approval_subjects)
+
     def say(self, text: Any, citations: list[Citation] | None = None) -> None:
-        """Add words. Streams and citations cut a model's words anywhere, so nothing joins those."""
+        """Add words. A model's get no separator, since streams and citations cut them anywhere."""
         message = self.message
         if citations:
             message.citations += citations
         if text is None:
             return
-        separator = "" if self.role == "assistant" else "\n"
-        earlier = [message.content] if self._has_words and message.content else []
-        message.content = separator.join([*earlier, as_text(text)])
-        self._has_words = self._has_words or bool(message.content)
+        if self._has_words and message.content:
+            separator = "" if self.role == "assistant" else "\n"
+            message.content += separator + as_text(text)
+        else:
+            message.content = as_text(text)
+            self._has_words = self._has_words or bool(message.content)
 
     def attach(self, placeholder: str) -> None:
         """Note a picture or a file. It stands in for the words only if there are none."""
@@ -94,6 +109,7 @@ class Reading:
             message.content = "\n".join(filter(None, (message.content, placeholder)))
 
     def think(self, text: Any) -> None:
+        """Add to the model's reasoning."""
         if text:
             message = self.message
             message.thinking = "\n".join(filter(None, (message.thinking, as_text(text))))
@@ -105,9 +121,10 @@ class Reading:
         if name is None:
             self.malformed("a tool call has no name")
             return
-        for listed in self._listed_calls:
-            if listed.id == call_id if call_id else listed.name == name:
-                listed.namespace = listed.namespace or namespace
+        for other in self._listed_calls:
+            is_same_call = other.id == call_id if call_id else other.name == name
+            if is_same_call:
+                other.namespace = other.namespace or namespace
                 return
         if self.role != "assistant":  # only a model calls tools, whichever role the writer gave
             self.begin("assistant", self._listed_calls)
@@ -122,7 +139,7 @@ class Reading:
     ) -> None:
         """Add a tool's result. ``status`` is None where the provider has no flag."""
         # A client that passes on MCP's result may itself have seen no failure.
-        if status in (None, "ok") and text and "rror" in text and mcp_failed(text):
+        if status in (None, "ok") and text and mcp_failed(text):
             status = "error"
         self.messages.append(Message("tool", text, tool_call_id=call_id, name=name, status=status))
         self._open = None
@@ -143,6 +160,10 @@ class Reading:
             step.attributes["query"] = query
         self.steps.append(step)
 
+    def list_tools(self, tools: Any) -> None:
+        """Add the names in a hosted MCP server's list of its tools."""
+        self.tools_listed += filter(None, (label(tool, "name") for tool in listed(tools)))
+
     def request_with(self, call_id: str | None) -> ToolRequest | None:
         """Return the latest request that has this id."""
         calls = (call for message in reversed(self.messages) for call in message.tool_calls)
@@ -156,23 +177,31 @@ class Reading:
         self.gaps.setdefault("steps", f"{why}; upgrade Heeler, or log the provider's own messages")
 
     def malformed(self, what: str) -> None:
+        """Report something of a known kind that is broken, such as a call with no name."""
         self.fault = self.fault or what
         self.gaps.setdefault("steps", f"{what}; log the provider's own messages")
 
+    def forget_steps_and_events(self) -> None:
+        self.steps = []
+        self.events = []
+
     def hand_over(self, span: Span) -> list[Span]:
         """Move the gaps and the notes to a span, and return the steps as its children."""
-        steps, self.steps = self.steps, []
+        steps = self.steps
         if self.gaps:
             span.gaps.update(self.gaps)
         if self.events:
             span.events += self.events
         if self.tools_listed:
             span.tools_offered = [*(span.tools_offered or ()), *self.tools_listed]
-        self.gaps, self.events, self.tools_listed = {}, [], []
+        self.gaps = {}
+        self.tools_listed = []
+        self.forget_steps_and_events()
         # A model call's prompt is handed over before it has a reply.
         side = "given" if span.output_messages is None else "step"
         for number, step in enumerate(steps, 1):
-            step.id, step.parent_id = f"{span.id}-{side}-{number}", span.id
+            step.id = f"{span.id}-{side}-{number}"
+            step.parent_id = span.id
         return steps
 
 

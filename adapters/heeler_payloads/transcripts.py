@@ -20,21 +20,22 @@ class Turn(NamedTuple):
 
     @property
     def reply(self) -> Any:
-        """The model's turn, as ``read_reply`` takes it."""
+        """The model's entries, as ``read_reply`` takes it."""
         return Reply(self.entries) if any(map(_is_item, self.entries)) else self.entries[0]
 
 
 def turns_in(raw: Iterable[Any]) -> Iterator[Turn]:
-    """Cut a conversation into turns. A whole response may stand in place of the model's message.
+    """Cut a conversation at each reply. A whole response may stand for the model's message.
 
     Each of the model's messages is one reply, and so is each run of the Responses API's items.
     """
-    for by_model, group in groupby(raw, _is_models):
+    for by_model, group in groupby(raw, _is_reply_or_by_model):
         entries = list(group)
         if not by_model or (any(map(_is_item, entries)) and not any(map(is_reply, entries))):
             yield Turn(by_model, entries)
         else:
-            yield from (Turn(True, [step]) for whole in _joined(entries) for step in _steps(whole))
+            for message in _joined(entries):
+                yield from (Turn(True, [step]) for step in _steps(message))
 
 
 class Transcript:
@@ -75,16 +76,19 @@ class Transcript:
     def reply(self, reply: Any) -> Span:
         """Add a model call, given whatever ``read_reply`` takes."""
         call = self.add_call()
-        said = Reply([reply]) if is_plain_message(reply) else reply
-        self.run.spans += read_reply(call, said, self.reading)
+        if is_plain_message(reply):  # it need not be tried as each provider's response
+            reply = Reply([reply])
+        self.run.spans += read_reply(call, reply, self.reading)
         self._prompt_start = len(self.reading.messages)
         return call
 
     def add_call(self, reply: list[Message] | None = None, *, span_id: str | None = None) -> Span:
-        """Add a model call that is asked what was heard since the last. None is a lost reply."""
+        """Add a model call whose prompt is all that came since the last. None is a lost reply."""
         call = Span(id=span_id or f"call-{len(self.run.spans)}", kind="llm", name="chat")
-        call.parent_id, call.model = self.parent.id, self.parent.model
-        call.input_messages, call.continues = self._take_heard() or None, bool(self.calls)
+        call.parent_id = self.parent.id
+        call.model = self.parent.model
+        call.input_messages = self._take_prompt() or None
+        call.continues = bool(self.calls)
         self.run.spans += [call, *self.reading.hand_over(call)]
         self.calls.append(call)
         call.output_messages = reply
@@ -94,21 +98,22 @@ class Transcript:
 
     def close(self) -> Run:
         """Keep what came after the last reply, such as a last result, on the parent."""
-        heard = self._take_heard()
+        messages = self._take_prompt()
         if not self.calls:
-            self.parent.input_messages = heard or None
-        elif heard:
-            self.parent.output_messages, self.parent.continues = heard, True
+            self.parent.input_messages = messages or None
+        elif messages:
+            self.parent.output_messages = messages
+            self.parent.continues = True
         self.run.spans += self.reading.hand_over(self.parent)
         return self.run
 
-    def _take_heard(self) -> list[Message]:
-        heard = self.reading.messages[self._prompt_start :]
+    def _take_prompt(self) -> list[Message]:
+        messages = self.reading.messages[self._prompt_start :]
         self._prompt_start = len(self.reading.messages)
-        return heard
+        return messages
 
 
-def _is_models(entry: Any) -> bool:
+def _is_reply_or_by_model(entry: Any) -> bool:
     return is_by_model(entry) or (role_of(entry) is None and is_reply(entry))
 
 
@@ -130,7 +135,7 @@ def _joined(messages: list[Any]) -> list[Any]:
 
 
 def _steps(message: Any) -> list[Json]:
-    """A page's message in the Vercel AI SDK holds a whole tool loop, with a mark at each step."""
+    """A UI message of the Vercel AI SDK holds a whole tool loop, with a mark at each step."""
     parts = listed(mapping(message).get("parts"))
     groups = groupby(parts, lambda part: label(part, "type") == "step-start")
     steps = [list(step) for is_mark, step in groups if not is_mark]
@@ -142,7 +147,6 @@ def _steps(message: Any) -> list[Json]:
 def _is_item(entry: Any) -> bool:
     """An Anthropic response has the type "message" too, but is a whole reply by itself."""
     fields = mapping(entry)
-    is_message_item = fields.get("type") == "message" and fields.keys().isdisjoint(
-        ("stop_reason", "usage")
-    )
-    return is_message_item or openai_responses.is_item(entry)
+    if fields.get("type") == "message":
+        return fields.keys().isdisjoint(("stop_reason", "usage"))
+    return openai_responses.is_item(entry)

@@ -5,9 +5,8 @@ says so, and assembly does the arithmetic.
 """
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from heeler.plugin import Usage
 from heeler_payloads.values import Json, first, label, objects, snake_case
@@ -98,18 +97,11 @@ _COSTS = ("cost", "total_cost", "cost_usd", "total_cost_usd")
 _BESIDE_INPUT = (
     "cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens",
 )  # fmt: skip
-_TELLING = (*_BESIDE_INPUT, "prompt_token_count")
 # LangChain puts the service tier before a detail's name.
-_TIERS = ("priority_", "flex_")
+_TIER_PREFIXES = ("priority_", "flex_")
 _GEMINI_TIERS = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}
+_PRICE_KEYS = frozenset(("service_tier", "serviceTier", "traffic_type", "trafficType", "speed"))
 _USUAL_TIERS = ("default", "standard", "auto", "unspecified")
-
-
-def _ranked(table: dict[str, tuple[str, ...]]) -> dict[str, tuple[int, str]]:
-    return {key: (rank, name) for name, keys in table.items() for rank, key in enumerate(keys)}
-
-
-_COUNT_KEYS, _BILLED_KEYS = _ranked(_COUNTS), _ranked(_BILLED)
 
 
 def read_usage(*stated: Any, includes_cache: bool = False) -> Usage | None:
@@ -135,8 +127,10 @@ def read_usage(*stated: Any, includes_cache: bool = False) -> Usage | None:
 
 def set_service_tier(usage: Usage | None, tier: str | None) -> None:
     """Note a tier that has other prices, such as ``priority``, ``flex`` or ``batch``."""
-    tier = tier and tier.lower().rpartition(".")[2].removeprefix("service_tier_")
-    if usage is not None and tier and tier not in _USUAL_TIERS:
+    if usage is None or not tier:
+        return
+    tier = tier.lower().rpartition(".")[2].removeprefix("service_tier_")
+    if tier and tier not in _USUAL_TIERS:
         key = "processing" if tier == "batch" else "service_tier"
         usage.price_context = (usage.price_context or {}) | {key: tier}
 
@@ -153,79 +147,87 @@ def amount(value: Any) -> float | None:
 def _read(stated: Any, includes_cache: bool) -> Usage | None:
     if not isinstance(stated, dict) or not stated:
         return None
-    if usage := _read_plain(stated):
-        # Through its OpenAI-compatible API, only the total shows Gemini's thoughts.
-        if not includes_cache and stated.keys() == _CHAT_COUNTS:
-            usage.output_excludes_reasoning = True
-        return usage
-    figures = dict(_flattened(stated))
-    counts = _pick(figures, _COUNT_KEYS)
-    cost = _cost(figures)
-    if not counts and cost is None:
+    figures: dict[str, float] = {}
+    _flatten(stated, "", figures)
+    plan = _plan_for(*figures)
+    usage = Usage(cost_usd=_cost(figures) if plan.has_cost else None)
+    if not plan.counts and usage.cost_usd is None:
         return None
-    usage = Usage(cost_usd=cost)
-    for name, count in counts.items():
-        setattr(usage, name, count)
-    usage.billed = {unit: n for unit, n in _pick(figures, _BILLED_KEYS).items() if n} or None
-    if not includes_cache and "prompt_tokens" not in figures:
-        usage.input_excludes_cache = any(figures.get(key) for key in _BESIDE_INPUT)
+    # Each count is that of its first listed key, unless that is 0 and a later one is not.
+    for key, field in plan.counts:
+        if not getattr(usage, field):
+            setattr(usage, field, int(figures[key]))
+    billed: dict[str, int] = {}
+    for key, unit in plan.billed:
+        if int(figures[key]):
+            billed.setdefault(unit, int(figures[key]))
+    usage.billed = billed or None
+    if not includes_cache:
+        _describe_exclusions(usage, stated, figures)
     if "prompt_token_count" in figures:
         _describe_gemini(usage, figures)
-    if iterations := objects(stated.get("iterations")):
-        _describe_iterations(usage, iterations)
-    elif "compaction.input_tokens" in figures:  # the spans of Anthropic's SDK sum those iterations
-        used, made = (int(figures.get(f"compaction.{s}_tokens", 0)) for s in ("input", "output"))
-        usage.additional = [Usage(input_tokens=used, output_tokens=made)]
-    _describe_prices(usage, stated)
+    if "iterations" in stated or "compaction.input_tokens" in figures:
+        _describe_additional(usage, stated, figures)
+    if not _PRICE_KEYS.isdisjoint(stated):
+        _describe_prices(usage, stated)
     return usage
 
 
-def _read_plain(stated: Json) -> Usage | None:
-    """Quickly read the usual case, in which each key has a different count and means no more."""
-    names = _plain_counts(*stated)
-    if names is None:
-        return None
-    usage = Usage()
-    for name, count in zip(names, stated.values(), strict=True):
-        if type(count) is not int or count < 0:
-            return None
-        setattr(usage, name, count)
-    return usage
-
-
-@lru_cache(maxsize=64)
-def _plain_counts(*keys: str) -> list[str] | None:
-    plain = [key for key in keys if key in _COUNT_KEYS and key not in _TELLING]
-    names = [_COUNT_KEYS[key][1] for key in plain]
-    return names if len(set(names)) == len(keys) else None
-
-
-def _flattened(stated: Json, prefix: str = "") -> Iterator[tuple[str, float]]:
+def _flatten(stated: Json, prefix: str, figures: dict[str, float]) -> None:
+    """Add each number in an object to ``figures``, under its key as the tables spell it."""
     for key, value in stated.items():
-        if value is None:
-            continue
-        name = snake_case(str(key))
-        if prefix and name.startswith(_TIERS):
-            name = name.partition("_")[2]
         if type(value) is int and value >= 0:
-            yield prefix + name, value
+            figures[_dotted(prefix, key)] = value
         elif isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
+            _flatten(value, f"{_dotted(prefix, key)}.", figures)
         elif isinstance(value, list):  # Gemini lists counts by modality, and Bedrock by lifetime
             for row in objects(value):
                 kind = str(first(row, "modality", "ttl")).rpartition(".")[2].lower()
                 if count := amount(first(row, "tokenCount", "token_count", "inputTokens")):
-                    yield f"{prefix}{name}.{kind}", count
-        elif (number := amount(value)) is not None:
-            yield prefix + name, number
+                    figures[f"{_dotted(prefix, key)}.{kind}"] = count
+        elif value is not None and (number := amount(value)) is not None:
+            figures[_dotted(prefix, key)] = number
 
 
-def _pick(figures: dict[str, float], keys: dict[str, tuple[int, str]]) -> dict[str, int]:
-    """Take each count from its first listed key, unless that is 0 and a later one is not."""
-    counts: dict[str, int] = {}
-    for (_, name), figure in sorted((keys[k], v) for k, v in figures.items() if k in keys):
-        counts[name] = counts.get(name) or int(figure)
-    return counts
+@lru_cache(maxsize=1024)
+def _dotted(prefix: str, key: Any) -> str:
+    name = snake_case(str(key))
+    if prefix and name.startswith(_TIER_PREFIXES):
+        name = name.partition("_")[2]
+    return prefix + name
+
+
+class _Plan(NamedTuple):
+    """The rows of the tables that a set of keys has, each as a key and its name, in table order."""
+
+    counts: list[tuple[str, str]]
+    billed: list[tuple[str, str]]
+    has_cost: bool
+
+
+@lru_cache(maxsize=64)  # a provider states the same keys every time
+def _plan_for(*keys: str) -> _Plan:
+    def rows_of(table: dict[str, tuple[str, ...]]) -> list[tuple[str, str]]:
+        return [(key, name) for name, listed in table.items() for key in listed if key in keys]
+
+    return _Plan(rows_of(_COUNTS), rows_of(_BILLED), any("cost" in key for key in keys))
+
+
+def _describe_exclusions(usage: Usage, stated: Json, figures: dict[str, float]) -> None:
+    if "prompt_tokens" not in figures:
+        usage.input_excludes_cache = any(map(figures.get, _BESIDE_INPUT))
+    elif stated.keys() == _CHAT_COUNTS:
+        # Through its OpenAI-compatible API, only the total shows Gemini's thoughts.
+        usage.output_excludes_reasoning = True
+
+
+def _describe_additional(usage: Usage, stated: Json, figures: dict[str, float]) -> None:
+    if iterations := objects(stated.get("iterations")):
+        _describe_iterations(usage, iterations)
+    elif "compaction.input_tokens" in figures:  # the spans of Anthropic's SDK sum those iterations
+        input_tokens = int(figures["compaction.input_tokens"])
+        output_tokens = int(figures.get("compaction.output_tokens", 0))
+        usage.additional = [Usage(input_tokens=input_tokens, output_tokens=output_tokens)]
 
 
 def _cost(figures: dict[str, float]) -> float | None:
@@ -238,7 +240,8 @@ def _cost(figures: dict[str, float]) -> float | None:
 
 def _describe_gemini(usage: Usage, figures: dict[str, float]) -> None:
     """Gemini counts thoughts and what its own tools read apart, and leaves out a count of 0."""
-    prompt, thoughts = figures["prompt_token_count"], usage.reasoning_tokens or 0
+    prompt = figures["prompt_token_count"]
+    thoughts = usage.reasoning_tokens or 0
     read_by_tools = int(figures.get("tool_use_prompt_token_count", 0))
     if usage.output_tokens is None and usage.total_tokens == prompt + thoughts + read_by_tools:
         usage.output_tokens = 0
@@ -261,8 +264,8 @@ def _describe_iterations(usage: Usage, iterations: list[Json]) -> None:
         usage.billed = {u: n for u, n in (usage.billed or {}).items() if "cache" not in u} or None
         usage.additional = each
     else:
-        besides = (read_usage(i) for i in iterations if i.get("type") != "message")
-        usage.additional = list(filter(None, besides))
+        others = (read_usage(i) for i in iterations if i.get("type") != "message")
+        usage.additional = list(filter(None, others))
 
 
 def _describe_prices(usage: Usage, stated: Json) -> None:

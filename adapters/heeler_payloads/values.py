@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Taking values out of JSON whose shape nobody has checked.
+
+Each function takes a value of any type, and treats one of the wrong type as empty. So a reader
+needs no checks of its own: ``label(mapping(reply).get("usage"), "tier")`` cannot raise.
+"""
 
 import re
 from datetime import UTC, datetime
@@ -7,11 +11,11 @@ from typing import Any
 
 from heeler.plugin import as_text
 
-# FORMER MODULE values: Taking values out of JSON whose shape nobody has checked.
-
 Json = dict[str, Any]
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+# A shorter list may only be a wrapper around the conversation, as a function's arguments are.
+_LONG_LIST = 8
 
 
 def mapping(value: Any) -> Json:
@@ -24,7 +28,7 @@ def listed(value: Any) -> list[Any]:
 
 def objects(value: Any) -> list[Json]:
     """Return the objects in a list. Any other value has none."""
-    return [item for item in listed(value) if isinstance(item, dict)]
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def first(fields: Any, *keys: str) -> Any:
@@ -40,9 +44,10 @@ def label(fields: Any, *keys: str) -> str | None:
     """Return, as text, the first of the fields that is a name or a whole number."""
     if isinstance(fields, dict):
         for key in keys:
-            value = fields.get(key)
-            if (isinstance(value, str) and value) or type(value) is int:
-                return f"{value}"
+            if key in fields:
+                value = fields[key]
+                if (isinstance(value, str) and value) or type(value) is int:
+                    return f"{value}"
     return None
 
 
@@ -74,14 +79,11 @@ def in_snake_case(value: Any) -> Json:
     return {snake_case(str(k)): v for k, v in mapping(value).items() if v is not None}
 
 
-# FORMER MODULE repeated: Holding once the messages that the records of a long run repeat, before anything reads them.
-
-_LONG_LIST = 8
-"""A shorter list may only be a box around the conversation, as a function's arguments are."""
-
-
 class RepeatedItems:
-    """The items that the long lists in some decoded JSON have had so far."""
+    """Keeps once the messages that the records of a long run repeat, before anything reads them.
+
+    It remembers each object that it has met in a long list, and puts that in place of its equals.
+    """
 
     def __init__(self) -> None:
         self._known: dict[str, Any] = {}
@@ -92,7 +94,7 @@ class RepeatedItems:
             return {key: self.share(item) for key, item in value.items()}
         if not isinstance(value, list):
             return value
-        return list(map(self.share if len(value) < _LONG_LIST else self._once, value))
+        return list(map(self.share if len(value) < _LONG_LIST else self._known_equal, value))
 
-    def _once(self, item: Any) -> Any:
+    def _known_equal(self, item: Any) -> Any:
         return self._known.setdefault(as_text(item), item) if isinstance(item, dict) else item

@@ -1,6 +1,6 @@
-"""The Vercel AI SDK's messages: those that it sends a model, and those that it keeps for a page.
+"""The Vercel AI SDK's messages: those that it sends a model, and UI messages, kept for a page.
 
-The second kind has one part for a call, whose ``state`` says how far the call has come.
+A UI message has one part for a call, whose ``state`` says how far the call has come.
 """
 
 from typing import Any
@@ -50,10 +50,11 @@ def _read_result(part: Json, reading: Reading) -> None:
 
 
 def _read_whole_call(part: Json, reading: Reading) -> None:
-    """Read a page's part, which has a call with its outcome so far."""
+    """Read a UI message's part, which has a call with its outcome so far."""
     call = mapping(part.get("toolInvocation")) or part
     name = label(call, "toolName") or part["type"].removeprefix("tool-")
-    call_id, approval = label(call, "toolCallId"), mapping(call.get("approval"))
+    call_id = label(call, "toolCallId")
+    approval = mapping(call.get("approval"))
     reading.call(name, first(call, "input", "args"), call_id)
     if isinstance(approval.get("approved"), bool):
         reading.note(APPROVAL, call_id, name, approved=approval["approved"])
@@ -61,8 +62,11 @@ def _read_whole_call(part: Json, reading: Reading) -> None:
         reading.note(PENDING, call_id, name)
     if status := _STATES.get(label(call, "state")):
         output = first(call, "errorText", "output", "result")
-        text, status = result_text(output), "error" if mcp_failed(output) else status
-        reading.result(call_id, text, "running" if call.get("preliminary") else status, name)
+        if call.get("preliminary"):
+            status = "running"
+        elif mcp_failed(output):
+            status = "error"
+        reading.result(call_id, result_text(output), status, name)
 
 
 def read_approval_request(part: Json, reading: Reading) -> None:
@@ -96,7 +100,7 @@ PARTS: dict[str, PartReader] = {
 
 
 def reader_of_named_type(part: Json) -> PartReader | None:
-    """A page's parts are typed by their tool's name, or by a name for the app's own data."""
+    """A UI message's parts are typed by their tool's name, or by a name for the app's own data."""
     if part["type"].startswith("tool-") and "toolCallId" in part and "state" in part:
         return _read_whole_call
     return ignore if part["type"].startswith("data-") else None
@@ -107,7 +111,8 @@ def reply_in(value: Json) -> Reply | None:
     if "finishReason" not in value or value.keys().isdisjoint(("content", "text", "toolCalls")):
         return None
     message = {"role": "assistant", "content": first(value, "content", "text")}
-    response, reason = value.get("response"), value["finishReason"]
+    response = value.get("response")
+    reason = value["finishReason"]
     return Reply(
         [message | {"tool_calls": value.get("toolCalls")}],
         model=label(response, "modelId"),
@@ -121,7 +126,7 @@ def reply_in(value: Json) -> Reply | None:
 def complete_usage(usage: Usage, provider_metadata: Any) -> None:
     """Add what only the provider's metadata says of a call's usage and its price."""
     set_service_tier(usage, label(mapping(provider_metadata).get("openai"), "serviceTier"))
-    anthropic = mapping(mapping(provider_metadata).get("anthropic"))
+    anthropic = mapping(first(provider_metadata, "anthropic"))
     own = read_usage(anthropic.get("usage"))
     if own is not None:
         usage.billed = own.billed or usage.billed

@@ -1,18 +1,24 @@
-"""OpenLLMetry (Traceloop): numbered message keys, and spans for the steps around model calls."""
+"""OpenLLMetry (Traceloop): numbered message keys, and spans for the steps around model calls.
+
+Its model calls are rewritten as GenAI. Its other spans, which it calls entities, hold a function's
+or a LangChain callback's own arguments and result.
+"""
 
 import re
 from typing import Any
 
 from heeler.plugin import Span, parse_json
-from heeler_otel import _steps
-from heeler_otel._attributes import rename, rename_prefix, take, take_list, take_text
-from heeler_otel._dialects.genai import GenAIDialect, kind_of
-from heeler_otel._genai_events import restore_moved
+from heeler_otel import _step_values
+from heeler_otel._attributes import Table, rename, rename_prefix, take, take_list, take_text
+from heeler_otel._dialects.genai import OPERATION, GenAIDialect, kind_of
+from heeler_otel._dialects.genai_older import restore_from_aws_log
 from heeler_otel._messages import as_one_reply
 from heeler_payloads.values import Json
 
-_KIND, _REQUEST_TYPE = "traceloop.span.kind", "llm.request.type"
-_INPUT, _OUTPUT = "traceloop.entity.input", "traceloop.entity.output"
+_KIND = "traceloop.span.kind"
+_REQUEST_TYPE = "llm.request.type"
+_INPUT = "traceloop.entity.input"
+_OUTPUT = "traceloop.entity.output"
 _MARKS = (
     _KIND,
     _REQUEST_TYPE,
@@ -21,7 +27,7 @@ _MARKS = (
     "gen_ai.prompt.0.content",
     "gen_ai.completion.0.content",
 )
-_ENTITIES = {
+_OPERATION_OF_ENTITY = {
     "workflow": "invoke_workflow",
     "agent": "invoke_agent",
     "tool": "execute_tool",
@@ -30,8 +36,8 @@ _ENTITIES = {
     "session": "execute_task",
     "server": "execute_task",
 }
-_REQUESTS = {"embedding": "embeddings", "aembedding": "embeddings", "rerank": "rerank"}
-_RENAMED = {
+_OPERATION_OF_REQUEST = {"embedding": "embeddings", "aembedding": "embeddings", "rerank": "rerank"}
+_RENAMED: Table = {
     "gen_ai.request.model": ("llm.request.model",),
     "gen_ai.response.model": ("llm.response.model",),
     "gen_ai.system": ("llm.vendor",),
@@ -55,12 +61,12 @@ class OpenLLMetryDialect(GenAIDialect):
         attributes = span.attributes
         entity = attributes.get(_KIND)
         if span.events and entity is not None:
-            restore_moved(span, _INPUT, _OUTPUT)
+            restore_from_aws_log(span, _INPUT, _OUTPUT)
         if (operation := _operation(span)) is not None:
-            attributes["gen_ai.operation.name"] = operation
+            attributes[OPERATION] = operation
         rename(attributes, _RENAMED)
         rename_prefix(attributes, "llm.usage.", "gen_ai.usage.")
-        _lift_messages(attributes)
+        _rewrite_messages(attributes)
         if functions := take_list(attributes, "llm.request.functions"):
             attributes.setdefault("gen_ai.tool.definitions", functions)
         given = take(attributes, _INPUT, "gen_ai.task.input")
@@ -69,14 +75,15 @@ class OpenLLMetryDialect(GenAIDialect):
         if kind_of(attributes) is None:
             span.gaps["steps"] = f"span {span.id} is of the unknown OpenLLMetry kind {entity!r}"
         if span.provider is not None:
-            span.provider = None if span.provider.lower() == "langchain" else span.provider.lower()
+            provider = span.provider.lower()
+            span.provider = None if provider == "langchain" else provider
         span.session_id = span.session_id or take_text(attributes, *_SESSION_KEYS)
 
         if span.kind == "tool":
             _read_tool(span, given, returned)
         elif span.kind == "retrieval":
-            attributes["query"] = _under(given, "query")
-            attributes["documents"] = _under(returned, "documents")
+            attributes["query"] = _field_of(given, "query")
+            attributes["documents"] = _field_of(returned, "documents")
         elif span.kind in ("agent", "custom"):
             span.name = take_text(attributes, "traceloop.entity.name") or span.name
             _read_step(span, given, returned)
@@ -85,19 +92,21 @@ class OpenLLMetryDialect(GenAIDialect):
 def _operation(span: Span) -> str | None:
     """Return the GenAI operation of a span that names no known one."""
     attributes = span.attributes
-    if "gen_ai.operation.name" in attributes and kind_of(attributes):
+    if OPERATION in attributes and kind_of(attributes):
         return None
     if span.name == _OLD_MCP_CALL:
         return "execute_tool"
     if _KIND in attributes and _REQUEST_TYPE not in attributes:
-        return _ENTITIES.get(str(attributes[_KIND]), "unknown entity")
+        return _OPERATION_OF_ENTITY.get(str(attributes[_KIND]), "unknown entity")
     if _INPUT in attributes and _REQUEST_TYPE not in attributes:
         return "execute_task"
-    return _REQUESTS.get(str(attributes.get(_REQUEST_TYPE)), "chat")
+    return _OPERATION_OF_REQUEST.get(str(attributes.get(_REQUEST_TYPE)), "chat")
 
 
-def _lift_messages(attributes: Json) -> None:
-    if prompt := take_list(attributes, "gen_ai.prompt") or take_list(attributes, "llm.prompts"):
+def _rewrite_messages(attributes: Json) -> None:
+    """Rewrite the numbered messages as the conventions' attributes."""
+    prompt = take_list(attributes, "gen_ai.prompt") or take_list(attributes, "llm.prompts")
+    if prompt:
         attributes.setdefault("gen_ai.input.messages", [_message(m, "user") for m in prompt])
     reply = take_list(attributes, "gen_ai.completion") or take_list(attributes, "llm.completions")
     # Entries are the blocks of one reply, until a second one ends: that is another choice.
@@ -122,11 +131,11 @@ def _message(fields: Json, role: str) -> Json:
         calls.append({"name": name, "arguments": fields.get("function_call.arguments")})
     if content == '""' or (calls and content in ("null", "None")):
         content = ""
-    return {key: fields[key] for key in ("name", "refusal", "tool_call_id") if key in fields} | {
-        "role": role if fields.get("role") in (None, "", "unknown") else fields["role"],
-        "content": content,
-        "tool_calls": calls or fields.get("tool_calls"),
-    }
+    message: Json = {k: fields[k] for k in ("name", "refusal", "tool_call_id") if k in fields}
+    message["role"] = role if fields.get("role") in (None, "", "unknown") else fields["role"]
+    message["content"] = content
+    message["tool_calls"] = calls or fields.get("tool_calls")
+    return message
 
 
 def _read_tool(span: Span, given: Any, returned: Any) -> None:
@@ -136,28 +145,30 @@ def _read_tool(span: Span, given: Any, returned: Any) -> None:
     match parse_json(arguments):
         case {"input_str": text} as started:  # LangChain's callback
             arguments = text if started.get("inputs") is None else started["inputs"]
-            result = _under(result, "output")
-        case {"tool_name": _, "arguments": arguments}:
-            pass
+            result = _field_of(result, "output")
+        case {"tool_name": _, "arguments": inner}:  # an MCP client
+            arguments = inner
         case {"params": {"name": str(name)} as sent} if span.name == _OLD_MCP_CALL:
             arguments = sent.get("arguments") or {}
-        case {"args": list(), "kwargs": dict()} | None:
+        case {"args": list(), "kwargs": dict()} | None:  # a decorated function
             name = re.sub(_QUALIFIER, "", name)
     span.name = name
-    _steps.read_tool(span, arguments, result)
+    _step_values.read_tool(span, arguments, result)
 
 
 def _read_step(span: Span, given: Any, returned: Any) -> None:
     match parse_json(given):
         case {"inputs": inputs, "kwargs": _}:  # LangChain's callback
-            given, returned = inputs, _under(returned, "outputs")
+            given = inputs
+            returned = _field_of(returned, "outputs")
         case {"args": list(args), "kwargs": dict(kwargs)}:
             texts = [value for value in (*args, *kwargs.values()) if isinstance(value, str)]
             # A function's only text may be a user's id as well as a question, but not with spaces.
             given = texts[0] if len(texts) == 1 and " " in texts[0] else kwargs
-    _steps.read_chain(span, given, returned)
+    _step_values.read_chain(span, given, returned)
 
 
-def _under(recorded: Any, key: str) -> Any:
+def _field_of(recorded: Any, key: str) -> Any:
+    """Return a field of a recorded object, or else the recorded value as it is."""
     value = parse_json(recorded)
     return value.get(key) if isinstance(value, dict) else recorded

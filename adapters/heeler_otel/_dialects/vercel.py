@@ -3,8 +3,8 @@
 from typing import Any
 
 from heeler.plugin import Span, as_text, parse_json
-from heeler_otel._attributes import rename, rename_prefix, take
-from heeler_otel._dialects.genai import GenAIDialect
+from heeler_otel._attributes import Table, rename, rename_prefix, take
+from heeler_otel._dialects.genai import OPERATION, GenAIDialect
 from heeler_payloads import vercel
 from heeler_payloads.values import Json
 
@@ -23,7 +23,7 @@ _OPERATIONS = {
     "rerank": "execute_task",
     "doRerank": "rerank",
 }
-_RENAMED = {
+_RENAMED: Table = {
     "gen_ai.request.model": ("ai.model.id",),
     "gen_ai.response.model": ("ai.response.model",),
     "gen_ai.response.id": ("ai.response.id",),
@@ -53,12 +53,10 @@ class VercelDialect(GenAIDialect):
 
     def translate(self, span: Span) -> None:
         attributes = span.attributes
-        operation = attributes["gen_ai.operation.name"] = _operation(span)
-        if (
-            attributes["ai.operationId"] == "ai.streamText"
-            and "ai.usage.promptTokens" in attributes
-        ):
-            take(attributes, "ai.response.text")  # in version 4, that of all the steps together
+        operation = attributes[OPERATION] = _operation(span)
+        is_version_4 = "ai.usage.promptTokens" in attributes
+        if is_version_4 and attributes["ai.operationId"] == "ai.streamText":
+            take(attributes, "ai.response.text")  # it is the text of all the steps together
         rename(attributes, _RENAMED)
         take(attributes, "ai.embedding", "ai.embeddings")
         rename_prefix(attributes, "ai.usage.", "gen_ai.usage.")
@@ -66,16 +64,18 @@ class VercelDialect(GenAIDialect):
         if operation == "invoke_agent":
             attributes.setdefault("gen_ai.input.messages", _prompt(take(attributes, "ai.prompt")))
         if operation in ("invoke_agent", "chat"):
-            attributes.setdefault("gen_ai.output.messages", _reply(attributes, operation))
+            attributes.setdefault("gen_ai.output.messages", _take_reply(attributes, operation))
         super().translate(span)
-        span.provider = span.provider and span.provider.partition(".")[0]
+        if span.provider:
+            span.provider = span.provider.partition(".")[0]  # it names the API too: "openai.chat"
         if session := attributes.get("sessionId"):
             span.session_id = span.session_id or as_text(session)
         if span.kind == "llm" and span.usage:
             metadata = parse_json(attributes.get("ai.response.providerMetadata"))
             vercel.complete_usage(span.usage, metadata)
         elif span.finish_reason == "error":  # a stream's failure is a part of it, and not raised
-            span.status, span.error = "error", span.error or "the model's reply ended in an error"
+            span.status = "error"
+            span.error = span.error or "the model's reply ended in an error"
 
 
 def _operation(span: Span) -> str | None:
@@ -92,8 +92,10 @@ def _prompt(recorded: Any) -> Any:
     return None
 
 
-def _reply(attributes: Json, operation: str) -> Any:
-    text, thinking = take(attributes, *_TEXTS), take(attributes, "ai.response.reasoning")
+def _take_reply(attributes: Json, operation: str) -> Any:
+    """Remove the parts of a reply, and return them as a message, or None if there is no reply."""
+    text = take(attributes, *_TEXTS)
+    thinking = take(attributes, "ai.response.reasoning")
     calls = parse_json(take(attributes, "ai.response.toolCalls", "ai.result.toolCalls")) or []
     if not isinstance(calls, list):
         return calls  # cut off, which reading reports

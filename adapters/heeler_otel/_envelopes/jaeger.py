@@ -1,15 +1,31 @@
-"""Jaeger's JSON, as its query API gives it and its UI saves it."""
+"""Jaeger's JSON, as its query API gives it and its UI saves it.
+
+Jaeger counts in microseconds, and calls attributes tags, events logs, and a resource a process.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 from heeler.plugin import Event, Span
 from heeler_otel._attributes import BINARY
-from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cause
-from heeler_otel._envelopes.ids import SPAN_DIGITS, TRACE_DIGITS, legible, read_id, required_id
-from heeler_otel._envelopes.times import from_nanoseconds
-from heeler_otel._envelopes.values import plain
-from heeler_otel._spans import SCOPE, note_dropped
+from heeler_otel._envelopes.entries import (
+    MALFORMED,
+    SCOPE,
+    Entry,
+    Exported,
+    Lost,
+    cause,
+    note_dropped,
+)
+from heeler_otel._envelopes.ids_and_times import (
+    SPAN_DIGITS,
+    TRACE_DIGITS,
+    from_nanoseconds,
+    read_id,
+    required_id,
+    trace_ids_in,
+)
+from heeler_otel._envelopes.rows import plain
 
 # What OTLP has fields for, and Jaeger only tags.
 _NOT_ATTRIBUTES = ("otel.scope.", "otel.library.", "otel.dropped_", "internal.span.", "span.kind")
@@ -33,7 +49,8 @@ def read_trace(trace: dict[str, Any]) -> Iterator[Entry]:
     for raw in trace["spans"]:
         trace_id = trace.get("traceID")
         try:
-            trace_id, process = raw.get("traceID") or trace_id, raw.get("processID")
+            trace_id = raw.get("traceID") or trace_id
+            process = raw.get("processID")
             if process is None or process not in resources:
                 known = trace.get("processes") or {}
                 resources[process] = _resource(raw.get("process") or known.get(process) or {})
@@ -41,30 +58,12 @@ def read_trace(trace: dict[str, Any]) -> Iterator[Entry]:
             yield Exported(key, _span(raw, trace_id), resources[process])
         except MALFORMED as error:
             why = f"not a valid Jaeger span: {cause(error)}"
-            yield Lost(why, legible(_padded(trace_id, TRACE_DIGITS)))
-
-
-def _lift_tags(span: Span) -> None:
-    """Move a span's status and its counts of what was dropped out of its attributes."""
-    tags = span.attributes
-    failed = str(tags.pop("otel.status_code", None)).upper() == "ERROR"
-    description = tags.pop("otel.status_description", None)
-    if (flag := str(tags.get("error")).lower()) in ("true", "false"):
-        del tags["error"]
-    if failed or flag == "true":
-        span.status, span.error = "error", str(description) if description else None
-    note_dropped(
-        span,
-        attributes=int(tags.get("otel.dropped_attributes_count") or 0),
-        events=int(tags.get("otel.dropped_events_count") or 0),
-    )
-    span.attributes = {k: value for k, value in tags.items() if not k.startswith(_NOT_ATTRIBUTES)}
-    if scope := tags.get(SCOPE) or tags.get("otel.library.name"):
-        span.attributes[SCOPE] = scope
+            yield Lost(why, trace_ids_in(_padded(trace_id, TRACE_DIGITS)))
 
 
 def _span(raw: dict[str, Any], trace_id: Any) -> Span:
-    start, duration = int(raw.get("startTime") or 0), int(raw.get("duration") or 0)
+    start = int(raw.get("startTime") or 0)
+    duration = int(raw.get("duration") or 0)
     span = Span(
         id=required_id(_padded(raw.get("spanID"), SPAN_DIGITS), SPAN_DIGITS, "spanID"),
         parent_id=read_id(_padded(_parent(raw, trace_id), SPAN_DIGITS), SPAN_DIGITS),
@@ -75,12 +74,33 @@ def _span(raw: dict[str, Any], trace_id: Any) -> Span:
         attributes=_tags(raw.get("tags")),
         events=[_event(log) for log in raw.get("logs") or ()],
     )
-    _lift_tags(span)
+    _move_tags_to_fields(span)
     return span
 
 
+def _move_tags_to_fields(span: Span) -> None:
+    """Move a span's status and its counts of what was dropped out of its attributes."""
+    tags = span.attributes
+    failed = str(tags.pop("otel.status_code", None)).upper() == "ERROR"
+    description = tags.pop("otel.status_description", None)
+    flag = str(tags.get("error")).lower()
+    if flag in ("true", "false"):
+        del tags["error"]
+    if failed or flag == "true":
+        span.status = "error"
+        span.error = str(description) if description else None
+    note_dropped(
+        span,
+        attributes=int(tags.get("otel.dropped_attributes_count") or 0),
+        events=int(tags.get("otel.dropped_events_count") or 0),
+    )
+    span.attributes = {k: value for k, value in tags.items() if not k.startswith(_NOT_ATTRIBUTES)}
+    if scope := tags.get(SCOPE) or tags.get("otel.library.name"):
+        span.attributes[SCOPE] = scope
+
+
 def _parent(raw: dict[str, Any], trace_id: Any) -> Any:
-    """Links are references too, of the kind FOLLOWS_FROM."""
+    """Prefer a CHILD_OF reference, since links are references too, of the kind FOLLOWS_FROM."""
     own = [ref for ref in raw.get("references") or () if ref.get("traceID") in (trace_id, None)]
     own.sort(key=lambda reference: reference.get("refType") == "FOLLOWS_FROM")
     return own[0]["spanID"] if own else raw.get("parentSpanID")

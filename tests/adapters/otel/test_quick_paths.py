@@ -1,14 +1,15 @@
 """The quick readers are only a shortcut: without them, every fixture gives the same traces."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
 import heeler
 from heeler._reading import dialects
 from heeler._registry import working_plugins
-from heeler_otel import _messages
-from heeler_otel._envelopes import otlp_quick
+from heeler_otel import _joining, _messages
+from heeler_otel._envelopes import otlp
 from helpers.traces import ROOT
 
 FIXTURES = sorted(
@@ -27,7 +28,8 @@ def outcome(path):
 
 
 def without_shortcuts(monkeypatch):
-    monkeypatch.setattr(otlp_quick, "INDEX", None)
+    monkeypatch.setattr(otlp, "Index", None)
+    monkeypatch.setattr(_joining, "sharing_prompts", nullcontext)
     monkeypatch.setattr(_messages, "read_usual", lambda text, unusual: None)
     everyone = working_plugins("dialects").items()
     monkeypatch.setattr(dialects, "_worth_asking", lambda names: everyone)

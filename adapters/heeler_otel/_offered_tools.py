@@ -1,4 +1,8 @@
-"""The tools that a model call offered, and which of them the provider would run itself."""
+"""The tools that a model call offered, and which of them the provider would run itself.
+
+Many instrumentations leave out the calls to such a *hosted* tool. If one was offered, a span that
+shows no call to it does not prove that none was made.
+"""
 
 import re
 from functools import lru_cache
@@ -8,8 +12,9 @@ from heeler.plugin import Span, as_text, parse_json
 from heeler_payloads import tool_names
 from heeler_payloads.values import in_snake_case, label
 
-_CALLERS_TYPES = ("function", "custom", "namespace")
-_CALLERS_KEYS = {
+# A definition with one of these types, or else with one of these keys, is of the caller's own tool.
+_OWN_TOOL_TYPES = ("function", "custom", "namespace")
+_OWN_TOOL_KEYS = {
     "function", "function_declarations", "tool_spec", "cache_point", "description", "parameters",
     "input_schema",
 }  # fmt: skip
@@ -17,7 +22,7 @@ _CALLERS_KEYS = {
 _ANTHROPIC_DEFINED = re.compile(r"(?:bash|computer|memory|text_editor)_20|(?:bash|memory)$|str_rep")
 
 
-class Hosted(NamedTuple):
+class HostedTool(NamedTuple):
     """A tool whose calls are no ordinary function calls, and so are often left out of a span."""
 
     kind: str
@@ -25,17 +30,18 @@ class Hosted(NamedTuple):
     """It is defined by a type and a name alone, as OpenTelemetry's own instrumentations do."""
 
 
-def offer(span: Span, definitions: Any) -> tuple[Hosted, ...]:
+def read_offered_tools(span: Span, definitions: Any) -> tuple[HostedTool, ...]:
     """Set ``tools_offered`` from definitions in any form, and return the provider's own tools."""
     if definitions is None:
         return ()
-    names, hosted = _read(as_text(definitions))
+    names, hosted = _read_definitions(as_text(definitions))
     if names is not None:
         span.tools_offered = list(dict.fromkeys([*names, *(span.tools_offered or ())]))
     return hosted
 
 
 def report_hosted(span: Span, kinds: list[str], advice: str) -> None:
+    """Give the gap ``steps`` to a span that would not show calls to hosted tools of these kinds."""
     if kinds and span.status != "error":
         span.gaps.setdefault(
             "steps",
@@ -45,14 +51,15 @@ def report_hosted(span: Span, kinds: list[str], advice: str) -> None:
 
 
 @lru_cache(maxsize=16)  # every call of an agent has the same
-def _read(text: str) -> tuple[list[str] | None, tuple[Hosted, ...]]:
+def _read_definitions(text: str) -> tuple[list[str] | None, tuple[HostedTool, ...]]:
+    """Return the tools' names, or None if they are not all known, and the hosted tools."""
     value = parse_json(text)
     if isinstance(value, dict):  # the Vercel AI SDK has them by name
         return tool_names(value), ()
     if not isinstance(value, list):
         return None, ()
     tools = [parse_json(tool) for tool in value]
-    hosted = tuple(found for tool in tools for found in _hosted(tool))
+    hosted = tuple(found for tool in tools for found in _hosted_in(tool))
     if any(isinstance(tool, str) and tool.startswith("{") for tool in tools):
         return None, hosted  # one is cut off
     # An MCP server has no tool of its own name, though some writers give it its type as one.
@@ -65,11 +72,13 @@ def _is_server(tool: Any) -> bool:
     return kind.startswith("mcp") and label(tool, "name") == kind
 
 
-def _hosted(tool: Any) -> list[Hosted]:
+def _hosted_in(tool: Any) -> list[HostedTool]:
     fields = in_snake_case(tool)
-    kind, name = label(fields, "type"), label(fields, "name")
-    is_callers = kind in _CALLERS_TYPES if kind else not _CALLERS_KEYS.isdisjoint(fields)
-    if not isinstance(tool, dict) or is_callers or _ANTHROPIC_DEFINED.match(kind or name or ""):
+    kind = label(fields, "type")
+    name = label(fields, "name")
+    is_own = kind in _OWN_TOOL_TYPES if kind else not _OWN_TOOL_KEYS.isdisjoint(fields)
+    if not isinstance(tool, dict) or is_own or _ANTHROPIC_DEFINED.match(kind or name or ""):
         return []
     kinds = [kind] if kind and not kind.startswith("provider") else tool_names([tool])
-    return [Hosted(k, fields.keys() == {"type", "name"}) for k in kinds or ["tool with no name"]]
+    is_bare = fields.keys() == {"type", "name"}
+    return [HostedTool(each, is_bare) for each in kinds or ["tool with no name"]]
