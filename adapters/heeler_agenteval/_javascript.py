@@ -23,11 +23,11 @@ _ESCAPE = (
     r"|\\x[\dA-Fa-f]{2}|\\u[\dA-Fa-f]{4}|\\."
 )
 _CLASS = r"\[(?:\\.|[^\]\\])*+\]"
-_REPEAT = r"(?:[*+?]|\{\d+,?\d*\})\+?"
+_REPEAT = r"(?:[*+?]|\{\d+,?\d*\})"
 _REFERENCE = r"\\k<\w+>|\\[1-9]\d?"
-# JavaScript has none of the other groups of ``regex``, such as (?R) and (*SKIP).
-_UNKNOWN_GROUP = r"\(\*|\(\?(?![:=!<]|P<|[ims-]+[:)])"
-_TOKEN = re.compile(rf"(?s){_REFERENCE}|{_ESCAPE}|{_CLASS}|{_REPEAT}|{_UNKNOWN_GROUP}|.")
+# What ``regex`` would take and JavaScript would not: C++, a repeated anchor, (?R) and (*SKIP).
+_NOT_JAVASCRIPT = rf"{_REPEAT}\+|(?:[$^]|\\[bB]){_REPEAT}|\(\?(?![:=!<]|P<|[ims-]+[:)])|\(\*"
+_TOKEN = re.compile(rf"(?s){_NOT_JAVASCRIPT}|{_REFERENCE}|{_ESCAPE}|{_CLASS}|{_REPEAT}|.")
 _MEMBER_OR_RANGE = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 
 _NOT_LINE_END = r"[^\n\r\u2028\u2029]"
@@ -77,6 +77,8 @@ def javascript_regex(source: str, flags: str) -> TranslatedRegex:
         regex.compile(options + body)
     except regex.error as error:
         problem = getattr(error, "msg", error)  # without a position, which is the translation's
+        if re.search("group reference|unknown group|open group", str(problem)):
+            raise ValueError(f"this reference to a group cannot be run: {problem}") from None
         raise SyntaxError(f"not a valid regular expression: {problem}") from None
     anchor = r"\A" if "y" in flags else ""
     return TranslatedRegex(source, flags, f"{options}{anchor}(?:{body})")
@@ -88,13 +90,13 @@ def plain_text_regex(text: str) -> TranslatedRegex:
 
 
 def _token(token: str, flags: str) -> str:
+    if token == "[" or re.fullmatch(_NOT_JAVASCRIPT, token):
+        raise SyntaxError(f"not a valid regular expression: stray {token[-1]}")
     if re.fullmatch(_REFERENCE, token):
         group = token.removeprefix(r"\k").strip("\\<>")
         return rf"(?({group})\g<{group}>)"  # a group that has not matched stands for no text
     if token.startswith("\\"):
         return _member(token, flags)
-    if token in ("[", "(?", "(*") or (len(token) > 1 and token.endswith("+")):  # as in "C++"
-        raise SyntaxError(f"not a valid regular expression: stray {token[-1]}")
     return _class(token, flags) if token.startswith("[") else token
 
 

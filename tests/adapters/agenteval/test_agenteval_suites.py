@@ -177,6 +177,8 @@ def test_patterns_are_javascripts(check, pattern, flags, matches, misses):
             r"{kind: tool_not_called, name: a, args_match: {b: '(\w{1000}){1000}'}}",
             "smaller counts",
         ),
+        (r"{kind: tool_not_called, name: a, args_match: {b: 'a\1'}}", "reference to a group"),
+        ("{kind: text_contains, pattern: 'in $?'}", "pattern: not a valid regular expression"),
         ("{kind: text_contains, pattern: '(?R)'}", "pattern: not a valid regular expression"),
         ("{kind: text_contains, pattern: 'a++'}", "pattern: not a valid regular expression"),
         ("{kind: text_contains, pattern: a, flags: x}", "flags: expected letters"),
