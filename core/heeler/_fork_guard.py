@@ -6,6 +6,18 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
+# A guard is entered for every check of every trace, and asking the system each time is slow.
+_pid = os.getpid()
+
+
+def _note_fork() -> None:
+    global _pid
+    _pid = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
 
 class ForkGuard:
     """Only the process that made the guard gets into or out of its block. It may be used often.
@@ -16,14 +28,14 @@ class ForkGuard:
     """
 
     def __init__(self) -> None:
-        self._pid = os.getpid()
+        self._pid = _pid
 
     def __enter__(self) -> None:
-        if os.getpid() != self._pid:
+        if _pid != self._pid:
             _end(None)
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
-        if os.getpid() != self._pid:
+        if _pid != self._pid:
             _end(error)
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from heeler._errors import HeelerError, describe, unknown
-from heeler._text import masked_text
+from heeler._secrets import masked_text
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

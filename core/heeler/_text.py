@@ -14,7 +14,8 @@ _CI_COMMAND = re.compile(r"##(?:vso|teamcity)?\[|\[\[(?=ATTACHMENT\|)|^\s*::(?=[
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-+=.@"
 _MOST_LISTED = 12
 _LONGEST_ADDRESS = 320
-_AT = r"(?:[@\uff20]|%40|\\u0040|&#64;)"
+_AT_SIGNS = ("@", "\uff20", "%40", "\\u0040", "&#64;")
+_AT = f"(?:{'|'.join(map(re.escape, _AT_SIGNS))})"
 _MAILBOX = r"""(?:"[^"@\n]{1,64}"|\w[\w.%+'\u2019&#$*~-]{0,254})"""
 _DOMAIN = r"(?:[\w.-]{0,254}[^\W\d_]\w*|\[[\w.:]+\])"
 EMAIL_ADDRESS = _MAILBOX + _AT + _DOMAIN
@@ -50,7 +51,7 @@ def shorten(text: str, limit: int = 160) -> str:
         return text
     head = text[:limit]
     near_the_cut = text[: limit + _LONGEST_ADDRESS]
-    if re.search(_AT, near_the_cut):
+    if any(sign in near_the_cut for sign in _AT_SIGNS):
         for address in re.finditer(EMAIL_ADDRESS, near_the_cut):
             if address.start() < limit <= address.end():
                 head = text[: address.start()]

@@ -56,8 +56,9 @@ from heeler._schema.spans import (
     Usage,
     answer_in,
 )
+from heeler._secrets import masked_text
 from heeler._stores import Store
-from heeler._text import masked_text, quote
+from heeler._text import quote
 
 if TYPE_CHECKING:
     from heeler import ExecutionGraph, Finding

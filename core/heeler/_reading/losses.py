@@ -11,7 +11,8 @@ from typing import NamedTuple
 from heeler._errors import HeelerError, ProblemsError, describe
 from heeler._reading.documents import TOO_DEEP
 from heeler._registry import warn
-from heeler._text import counted, masked_text
+from heeler._secrets import masked_text
+from heeler._text import counted
 
 _WORDS = re.compile(r"[\w-]{1,128}")
 _WHOLE_FIELD = re.compile(r'"(\w{1,40})"\s*:\s*"[^"]{1,200}"')
