@@ -23,6 +23,8 @@ OLDEST = [
     "click==8.2.0",
     "jinja2==3.1.6",
     "msgspec==0.19.0",
+    "opentelemetry-proto==1.35.0",
+    "protobuf==5.26.0",  # the oldest that it allows
     "pyyaml==6.0.1",
     "regex==2024.11.6",
     "rich==13.7.0",
@@ -233,6 +235,13 @@ def bridge(session, name):
     """Test Heeler's scorers inside another evaluation tool."""
     session.install("-e", f".[test-tools,{name}]", *BRIDGES[name].split())
     run_live(session, f"tests/adapters/{name.replace('-', '_')}/live")
+
+
+@nox.session(python="3.11")
+def oldest_mcp(session):
+    """Test the MCP server on the oldest SDK that is allowed."""
+    session.install("-e", ".[test-tools,mcp]", "mcp==2.1.0")
+    run_live(session, "tests/adapters/mcp/live")
 
 
 @nox.session(python="3.11")
