@@ -17,9 +17,9 @@ from heeler._reading.documents import NOT_UTF8, Damage, Decoded
 PARQUET = b"PAR1"
 # Three titles or more. The first may be empty, as pandas leaves that of its index.
 _HEADER = re.compile(
-    r'(?:"?[A-Za-z_@][\w .@/()-]*"?)?(?:[,;\t] ?"?[\w@][\w .@/()-]*"?){2,}[,;\t]?\r?\n'
+    r'(?:"?[A-Za-z_@][\w .@/()-]*"?)?(?:[,;\t] ?"?[\w@][\w .@/()-]*"?){2,}[,;\t]?[\r\n]+'
 )
-_EXCELS_HINT = re.compile(r'"?sep=[,;\t]"?\r?\n')
+_EXCELS_HINT = re.compile(r'"?sep=[,;\t]"?[\r\n]')
 _CSV_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _LONGEST_HEADER = 1 << 16
 _ROWS_TRIED = 2
@@ -86,8 +86,9 @@ def _header(lines: Iterator[str]) -> str:
 def _lines(stream: IO[bytes], longest: int) -> Iterator[str]:
     """Yield the lines from the start. A bad byte is kept, so that it costs only its own row."""
     stream.seek(0)
-    while line := stream.readline(longest):
-        yield line.decode("utf-8-sig", "surrogateescape")
+    while data := stream.readline(longest):
+        for line in data.splitlines(keepends=True):  # Excel for Mac may end lines with \r alone
+            yield line.decode("utf-8-sig", "surrogateescape")
 
 
 def parquet_rows(stream: IO[bytes], name: str) -> Iterator[Decoded | Damage]:

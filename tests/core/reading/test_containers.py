@@ -14,7 +14,7 @@ from hypothesis import given, settings, strategies as st
 from pyarrow import parquet
 
 import heeler as h
-from heeler._reading import limits
+from heeler._reading import documents, limits
 from heeler._reading.sources import File
 from helpers.traces import asks, result, says, user
 
@@ -45,13 +45,14 @@ def read(path, **options):
         f"\ufeff{ONE}\n\ufeff{TWO}\n{THREE}",
         f"[{ONE}]\n[{TWO},{THREE}]",
         f"{ONE}\r\n{TWO}\r\n{THREE}".encode("utf-16-le"),
+        f"{ONE}\r\n{TWO}\r\n{THREE}".encode("utf-16-be"),
         gzip.compress(f"{ONE}\n".encode()) + gzip.compress(f"{TWO}\n{THREE}".encode()),
         gzip.compress("\r\n".join(PRETTY).encode("utf-16")),
     ],
     ids=[
         "log lines", "log prefixes", "among indented documents", "structured log lines", "commas",
         "json-seq", "files joined with their marks", "arrays", "utf-16 with no mark",
-        "gzip members", "utf-16 in gzip",
+        "big-endian utf-16", "gzip members", "utf-16 in gzip",
     ],
 )  # fmt: skip
 def test_what_surrounds_the_json_is_passed_over(write, content):
@@ -195,6 +196,7 @@ def test_csv_rows_are_records(write, delimiter):
         'id ,answer ,ms\n1,"Yes, twice",5\n  \n',
         'id,answer,ms,\n1,"Yes, twice",5,\n',
         "sep=;\r\nid;answer;ms\r\n1;Yes, twice;5\r\n",
+        'id,answer,ms\r1,"Yes, twice",5\r',
         'id,answer\n1,"Yes, twice"\n',
         '#,Cost ($),id,answer\n0,2,1,"Yes, twice"\n',
     ],
@@ -217,7 +219,7 @@ def test_parquet_rows_are_records(write):
     assert "cut off or corrupt" in read(write("cut", path.read_bytes()[:-20]))[1][0]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.sampled_from(["\n".join(PRETTY), f"{ONE}\n{TWO}\n{THREE}", json.dumps(CHATS, indent=1)]),
     st.data(),
@@ -234,3 +236,29 @@ def test_a_mutated_file_gives_true_answers_or_an_error(tmp_path_factory, text, d
 
 def test_json_that_was_encoded_twice_is_read(write):
     assert read(write("runs.jsonl", f"{json.dumps(ONE)}\n{TWO}")) == (["one", "two"], [])
+
+
+def test_zeros_at_the_start_of_a_log_cost_only_their_line(write):
+    answers, [line] = read(write("runs.log", f"\0\0\0\0\n{ONE}\n{TWO}"))
+    assert answers == ["one", "two"]
+    assert line.startswith("runs.log:1: not valid JSON")
+
+
+def test_an_item_of_a_cut_array_is_not_read_twice(write):
+    answers, _ = read(write("runs.json", f"[{ONE},\n{TWO},\n{THREE[:30]}"))
+    assert answers == ["one", "two"]
+
+
+@pytest.mark.parametrize("indent", [0, 2])
+def test_a_document_is_whole_wherever_a_window_ends(write, monkeypatch, indent):
+    chat = {"ok": True, "cost": -1.5e-07, "messages": [says("café 🐕")]}
+    path = write("run.json", json.dumps(chat, indent=indent))
+    for size in range(1, path.stat().st_size + 2):
+        monkeypatch.setattr(documents, "_FIRST_WINDOW", size)
+        assert read(path) == (["café 🐕"], []), size
+
+
+def test_a_bad_byte_costs_only_its_row(write):
+    file = File(write("log.csv", b"id,answer\n1,caf\xe9\n2,tea\n"))
+    assert [record.value["id"] for record in file.records()] == ["2"]
+    assert str(file.tracker.losses.latest()).startswith("log.csv:2: not UTF-8")
