@@ -32,10 +32,12 @@ _MEMBER_OR_RANGE = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 
 _NOT_LINE_END = r"[^\n\r\u2028\u2029]"
 # JavaScript's digits and word characters are ASCII, though its cases and spaces are not.
+_WORD = "[A-Za-z0-9_]"
+_BOUNDARY = f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))"
 _SETS = {
     r"\d": "[0-9]",
     r"\D": "[^0-9]",
-    r"\w": "[A-Za-z0-9_]",
+    r"\w": _WORD,
     r"\W": "[^A-Za-z0-9_]",
     r"\s": r"[\s\ufeff]",
     r"\S": r"[^\s\ufeff]",
@@ -46,8 +48,8 @@ _REWRITTEN = {
     "{": r"\{",  # to ``regex``, {,2} is a repeat and {e<=1} a fuzzy match
     "[]": "(?!)",
     "[^]": "(?s:.)",
-    r"\b": r"(?a:\b)",
-    r"\B": r"(?a:\B)",
+    r"\b": _BOUNDARY,
+    r"\B": f"(?!{_BOUNDARY})",
 }
 _REWRITTEN_UNDER_FLAG = {
     "s": {".": "(?s:.)"},
