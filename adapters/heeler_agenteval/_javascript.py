@@ -33,12 +33,14 @@ _MEMBER_OR_RANGE = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 _NOT_LINE_END = r"[^\n\r\u2028\u2029]"
 # JavaScript's digits and word characters are ASCII, though its cases and spaces are not.
 _WORD = "[A-Za-z0-9_]"
-_BOUNDARY = f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))"
+_NOT_WORD = "[^A-Za-z0-9_]"
+# It has no negative look-around, with which no match in a masked text would be trusted.
+_BOUNDARY = rf"(?:(?<={_WORD})(?={_NOT_WORD}|\Z)|(?<={_NOT_WORD}|\A)(?={_WORD}))"
 _SETS = {
     r"\d": "[0-9]",
     r"\D": "[^0-9]",
     r"\w": _WORD,
-    r"\W": "[^A-Za-z0-9_]",
+    r"\W": _NOT_WORD,
     r"\s": r"[\s\ufeff]",
     r"\S": r"[^\s\ufeff]",
 }

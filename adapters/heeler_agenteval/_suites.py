@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import heeler
-from heeler import AgentTrace, HeelerError, Range, Scorer, ScoreResult
+from heeler import AgentTrace, HeelerError, Range, Scorer
 from heeler.plugin import (
     AnyArgumentIncludes,
     DerivedScorer,
@@ -101,9 +101,6 @@ class TextContains(DerivedScorer):
 
     def meaning(self, trace: AgentTrace) -> Scorer:
         return self._regex.in_answer()
-
-    def reword(self, result: ScoreResult, trace: AgentTrace) -> None:
-        result.reason = result.reason.replace(f"/{self.pattern}/", f"/{self.pattern}/{self.flags}")
 
 
 @dataclass(eq=False, repr=False)

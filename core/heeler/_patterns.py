@@ -47,10 +47,10 @@ class PatternTimeoutError(HeelerError):
 
 
 class TranslatedPattern(NamedTuple):
-    """A ``pattern`` in another language's syntax, and its ``translation`` for ``regex``."""
+    """A ``pattern`` for ``regex`` that was made from another language's, ``shown`` in messages."""
 
     pattern: str
-    translation: str
+    shown: str
 
 
 class UserPattern:
@@ -68,7 +68,8 @@ class UserPattern:
         name: str | None = None,
     ) -> None:
         self._written = re.compile(pattern, flags) if isinstance(pattern, str) else pattern
-        self._name = name or f"the pattern /{self.pattern}/"
+        shown = pattern.shown if isinstance(pattern, TranslatedPattern) else f"/{self.pattern}/"
+        self._name = name or f"the pattern {shown}"
 
     @property
     def pattern(self) -> str:
@@ -107,7 +108,7 @@ class _Engine:
         import regex
 
         if isinstance(written, TranslatedPattern):
-            self.compiled = regex.compile(written.translation)
+            self.compiled = regex.compile(written.pattern)
         else:
             tree = _parser.parse(written.pattern, written.flags)
             names = {number: name for name, number in written.groupindex.items()}

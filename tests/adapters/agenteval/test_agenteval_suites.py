@@ -265,3 +265,9 @@ def test_what_was_seen_passes_though_other_steps_may_be_lost(check, text):
     run = pickle.loads(pickle.dumps(RUN))
     run.gaps.update(LOST_STEPS)
     assert check(text).score(run).status == "pass"
+
+
+@pytest.mark.parametrize(("pattern", "status"), [(r"\bok\b", "pass"), ("ok$", "inconclusive")])
+def test_a_pattern_on_a_masked_answer(check, pattern, status):
+    scorer = check(json.dumps({"kind": "text_contains", "pattern": pattern, "flags": "m"}))
+    assert scorer.score(trace(answer="ok\n[redacted-api-key-1]")).status == status

@@ -63,9 +63,8 @@ class TranslatedRegex(Regex):
     """
 
     def __init__(self, pattern: str, flags: str, translation: str) -> None:
-        self._translated = TranslatedPattern(pattern, translation)
-        self._shown = f"/{pattern}/{flags}"
-        self._pattern = UserPattern(self._translated, name=f"the pattern {self._shown}")
+        self._translated = TranslatedPattern(translation, shown=f"/{pattern}/{flags}")
+        self._pattern = UserPattern(self._translated)
 
     def matches(self, value: Any) -> bool:
         texts = leaves(value) if isinstance(value, list | tuple | dict | bool) else [value]
@@ -76,12 +75,17 @@ class TranslatedRegex(Regex):
         return _TranslatedRegexAnswer(self._translated)
 
     def __repr__(self) -> str:
-        return f"text matching {self._shown}"
+        return f"text matching {self._translated.shown}"
 
 
 @dataclass(eq=False, repr=False)
 class _TranslatedRegexAnswer(RegexAnswer):
-    pattern: Any  # which is not for ``re`` to check
+    pattern: Any  # a TranslatedPattern, which is not for ``re`` to check
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        result = super().score(trace)
+        result.reason = result.reason.replace(f"/{self.pattern.pattern}/", self.pattern.shown)
+        return result
 
 
 class AnyArgumentIncludes(AnyArgumentContains):

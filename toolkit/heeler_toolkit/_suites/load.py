@@ -22,6 +22,7 @@ from heeler_toolkit._suites.formats import borrowed_kinds, suite_formats
 
 _EVERY_CASE = ("_every_case.yaml", "_every_case.yml", "_every_case.json")
 _NOT_SUITES = ("pass_k", "definitions")  # keys of a report, and of a JSON Schema
+_PYAGENTHOUND_KEYS = {"name", "trace_id", "assertions"}  # by which it could pass for a trace
 _PROJECT_MARKS = ("pyproject.toml", ".git")
 
 
@@ -72,9 +73,8 @@ def project_catalogue(plugins: Sequence[str]) -> Catalogue:
         raise HeelerError("plugins must be a list of modules, not one string")
     config = read_config()
     modules = [import_user_module(name, config.root) for name in config.plugins]
-    modules += [
-        import_user_module(name, Path.cwd()) for name in plugins if name not in config.plugins
-    ]
+    further = [name for name in plugins if name not in config.plugins]
+    modules += [import_user_module(name, Path.cwd()) for name in further]
     return Catalogue(modules, borrowed_kinds())
 
 
@@ -124,7 +124,7 @@ def _is_suite(path: Path) -> bool:
         case ".json":
             sample = Sample(File(path))
             keys = {key for value in sample.values if isinstance(value, dict) for key in value}
-            has_checks = "asserts" in keys or keys == {"name", "trace_id", "assertions"}
+            has_checks = "asserts" in keys or keys == _PYAGENTHOUND_KEYS
             return has_checks or (keys.isdisjoint(_NOT_SUITES) and detect(sample) is None)
         case suffix:
             return suffix in (".yaml", ".yml") and path.stem.rpartition(".")[2] != "map"
