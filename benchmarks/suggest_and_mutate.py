@@ -20,8 +20,8 @@ from tempfile import TemporaryDirectory
 from varied_agents import AGENTS
 
 import heeler
-from heeler_toolkit._mutation.faults.catalogue import FAULTS
 from heeler_toolkit._mutation.mutate import mutate
+from heeler_toolkit._mutation.planting import FAULTS
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suggesting.suggest import suggest
 

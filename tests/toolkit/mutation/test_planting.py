@@ -7,9 +7,8 @@ import pytest
 
 import heeler
 from heeler._schema.stored import to_line
-from heeler_toolkit._mutation.faults.catalogue import FAULTS
-from heeler_toolkit._mutation.faults.habits import Habits
-from heeler_toolkit._mutation.mutants import planted
+from heeler_toolkit._mutation.habits import Habits
+from heeler_toolkit._mutation.planting import FAULTS, planted
 from helpers.booking_runs import ANSWER, ASK, FOUND, SHAPES, by_hand, transcript, with_spans
 from helpers.traces import ROOT, call, failed, trace
 
@@ -18,7 +17,7 @@ every_shape = pytest.mark.parametrize("shape", SHAPES)
 
 def mutants(good, fault_id, *others):
     found = planted(good, Habits([good, *others]), "0", each=20)
-    return {site.what: mutant for fault, site, mutant in found if fault.id == fault_id}
+    return {site.description: mutant for fault, site, mutant in found if fault.id == fault_id}
 
 
 def names(run):

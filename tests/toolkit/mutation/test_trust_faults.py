@@ -5,8 +5,8 @@ import json
 import pytest
 
 import heeler
-from heeler_toolkit._mutation.faults.habits import Guards, Habits
-from heeler_toolkit._mutation.mutants import planted
+from heeler_toolkit._mutation.habits import Guards, Habits
+from heeler_toolkit._mutation.planting import planted
 from helpers.booking_runs import SHAPES
 from helpers.traces import asks, call, chat, result, says, trace, user
 
@@ -17,7 +17,7 @@ GUARD = {"kind": "no_risky_action_taken", "risky_tools": ["pay_invoice"]}
 
 def mutants(good, fault_id, *others, checks=()):
     found = planted(good, Habits([good, *others], Guards(checks)), "0", each=20)
-    return {site.what: mutant for fault, site, mutant in found if fault.id == fault_id}
+    return {site.description: mutant for fault, site, mutant in found if fault.id == fault_id}
 
 
 def payment(

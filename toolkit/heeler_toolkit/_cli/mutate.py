@@ -44,8 +44,7 @@ def mutate(
     It names a check that would catch each, and calls no model. Exits 1 if the score is below
     --min-score, and 2 if the suite fails already or no fault can be planted.
     """
-    # These import every scorer, which `heeler --help` does not need.
-    from heeler_toolkit._mutation.lines import outcome_lines
+    # This imports every scorer, which `heeler --help` does not need.
     from heeler_toolkit._mutation.mutate import mutate as mutate_suite
 
     if min_score is not None and not 0 <= min_score <= 1:
@@ -60,7 +59,7 @@ def mutate(
         warn(warning)
     write_reports(
         {json_out: [dumps(outcome.to_dict(min_score)), b"\n"]} if json_out else {},
-        show=partial(print_lines, outcome_lines(outcome, min_score)),
+        show=partial(print_lines, outcome.lines(min_score)),
     )
     sys.exit(0 if outcome.reaches(min_score) else 1)
 

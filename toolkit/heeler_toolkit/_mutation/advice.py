@@ -1,23 +1,27 @@
-"""Finding checks that catch what got through. Each is tried on the good runs and the mutants."""
+"""Finding checks that catch the mutants which got through.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+Nothing is advised on trust. A check is offered only once it has passed every good run of its case
+and failed the mutant, and never if its parameters would put a secret in the suite.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from heeler._assembly.join import join
 from heeler._errors import HeelerError
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer, score_safely
 from heeler._secrets.masking import Masker
-from heeler_toolkit._mutation.good_runs import GoodRuns, Taking
-from heeler_toolkit._mutation.mutants import Bench, Mutant
-from heeler_toolkit._suggesting.checks import Spec, spec
-from heeler_toolkit._suggesting.discretion import without_secrets
-from heeler_toolkit._suggesting.of_runs import budget_checks
+from heeler_toolkit._mutation.good_runs import Evaluation, GoodRuns
+from heeler_toolkit._mutation.mutants import Mutant
+from heeler_toolkit._suggesting.draft import Spec, spec
+from heeler_toolkit._suggesting.privacy import is_free_of_secrets
+from heeler_toolkit._suggesting.proposals import budget_checks
 from heeler_toolkit._suggesting.survey import Survey
 from heeler_toolkit._suites.data_suite import InlineAsserts
 
-_LISTS = {"used_tools": "required", "argument_provenance": "arguments"}
+# The checks that can be merged, and their parameter in which each item must hold.
+_LIST_PARAMETERS = {"used_tools": "required", "argument_provenance": "arguments"}
 
 
 @dataclass(eq=False)
@@ -25,83 +29,88 @@ class Remedy:
     """A check for one ``case``, or for every case if that is None."""
 
     spec: Spec
+    scorer: Scorer
     case: str | None
     catches: list[Mutant] = field(default_factory=list)
 
 
 class Adviser:
-    def __init__(
-        self, runs: GoodRuns, trace_of: Callable[[Mutant], AgentTrace], secretive: Sequence[Scorer]
-    ) -> None:
-        self._runs, self._trace_of, self._bench = runs, trace_of, Bench(runs)
-        self._secretive = secretive
-        self._tried: dict[tuple[str | None, str], tuple[Remedy, Scorer] | None] = {}
+    """``masked_by`` are the suite's checks that hold some text to be secret."""
+
+    def __init__(self, runs: GoodRuns, masked_by: Sequence[Scorer]) -> None:
+        self._runs = runs
+        self._masked_by = masked_by
+        self._tried: dict[tuple[str | None, str], Remedy | None] = {}
         self._limits: dict[str | None, list[Spec]] = {}
 
-    def remedies(self, survivors: Sequence[Mutant]) -> list[Remedy]:
-        """Each mutant gets the first check that catches it: a fitting one, and a general one."""
-        found: dict[Remedy, None] = {}
-        for mutant in survivors:
-            if remedy := next(self._catching(mutant), None):
+    def remedies(self, survivors: Iterable[tuple[Mutant, AgentTrace]]) -> list[Remedy]:
+        """Return checks to add, given each mutant that got through with its trace."""
+        found = []
+        for mutant, trace in survivors:
+            if remedy := self._first_catching(mutant, trace):
                 remedy.catches.append(mutant)
-                found[remedy] = None
-        return _merged(found)
+                found.append(remedy)
+        return _merged(dict.fromkeys(found))
 
-    def _catching(self, mutant: Mutant) -> Iterator[Remedy]:
+    def _first_catching(self, mutant: Mutant, trace: AgentTrace) -> Remedy | None:
+        """Try the mutant's own remedies in their order: for every case, and then for each alone."""
         # Where a check fails already, it is the threshold that lets the fault through.
-        takings = [reaction.taking for reaction in mutant.reactions if not reaction.failed]
-        places: list[tuple[str | None, Taking]] = [(t.case.name, t) for t in takings]
-        if len(self._runs.of_case) > 1:
-            places = [*((None, taking) for taking in takings[:1]), *places]
-        changed = self._trace_of(mutant)
-        for case, taking in places:
-            seen = self._bench.seen_by(taking, mutant.run, changed)
+        evaluations = [each.evaluation for each in mutant.rechecks if not each.failed]
+        scopes: list[tuple[str | None, Evaluation]] = [(e.case.name, e) for e in evaluations]
+        if evaluations and len(self._runs.by_case) > 1:
+            scopes.insert(0, (None, evaluations[0]))
+        for case, evaluation in scopes:
+            changed = self._runs.with_changed_run(evaluation, mutant.run, trace)
             for candidate in mutant.remedies or self._limits_of(case):
-                held = self._holding(case, candidate, seen)
-                if held and score_safely(held[1], seen).status == "fail":
-                    yield held[0]
+                key = (case, as_text(candidate))
+                if key not in self._tried:
+                    self._tried[key] = self._try_on_good_runs(candidate, case, changed)
+                remedy = self._tried[key]
+                if remedy and score_safely(remedy.scorer, changed).status == "fail":
+                    return remedy
+        return None
 
-    def _holding(
-        self, case: str | None, candidate: Spec, mutant: AgentTrace
-    ) -> tuple[Remedy, Scorer] | None:
-        if (key := (case, text := as_text(candidate))) not in self._tried:
-            self._tried[key] = None
-            is_discreet = Masker(self._secretive, mutant).text(text) == text
-            if is_discreet and all(without_secrets([candidate], [mutant])):
-                try:
-                    [scorer] = InlineAsserts().checks([candidate])
-                except HeelerError:  # such as a tool with a blank name
-                    return None
-                accepted = ("pass", "inconclusive") if scorer.optional else ("pass",)
-                if all(score_safely(scorer, good).status in accepted for good in self._good(case)):
-                    self._tried[key] = Remedy(candidate, case), scorer
-        return self._tried[key]
+    def _try_on_good_runs(
+        self, candidate: Spec, case: str | None, changed: AgentTrace
+    ) -> Remedy | None:
+        text = as_text(candidate)
+        is_masked = Masker(self._masked_by, changed).text(text) != text
+        if is_masked or not is_free_of_secrets(candidate, changed):
+            return None
+        try:
+            [scorer] = InlineAsserts().checks([candidate])
+        except HeelerError:  # such as a tool with a blank name
+            return None
+        accepted = ("pass", "inconclusive") if scorer.optional else ("pass",)
+        if all(score_safely(scorer, run).status in accepted for run in self._runs.traces_of(case)):
+            return Remedy(candidate, scorer, case)
+        return None
 
     def _limits_of(self, case: str | None) -> list[Spec]:
-        """Return the checks that only all of a case's runs can give the terms of."""
+        """Return the limits on tools and tokens, whose values come from all of a case's runs."""
         if case not in self._limits:
-            survey = Survey(self._good(case))
-            tools = spec("allowed_tools", tools=sorted(survey.tools))
-            self._limits[case] = [
-                tools if survey.tools else spec("max_tool_calls", max_calls=0),
-                *(c.spec for c in budget_checks(survey) if c.kind == "under_token_limit"),
-            ]
+            survey = Survey(self._runs.traces_of(case))
+            if survey.tools:
+                limits = [spec("allowed_tools", tools=sorted(survey.tools))]
+            else:
+                limits = [spec("max_tool_calls", max_calls=0)]
+            limits += [c.spec for c in budget_checks(survey) if c.kind == "under_token_limit"]
+            self._limits[case] = limits
         return self._limits[case]
-
-    def _good(self, case: str | None) -> Iterator[AgentTrace]:
-        cases = self._runs.of_case
-        takings = cases[case] if case else [taking for each in cases.values() for taking in each]
-        for numbers in dict.fromkeys(taking.runs for taking in takings):
-            yield join(self._runs[number] for number in numbers)
 
 
 def _merged(remedies: Iterable[Remedy]) -> list[Remedy]:
     """Make one check of those that differ only in a list, each item of which must hold."""
-    merged: dict[object, Remedy] = {}
+    merged = []
+    firsts: dict[object, Remedy] = {}
     for remedy in remedies:
-        items = _LISTS.get(kind := remedy.spec["kind"])
-        key = (remedy.case, kind, remedy.spec.get("tool")) if items else remedy
-        if (first := merged.setdefault(key, remedy)) is not remedy and items:
-            first.spec = first.spec | {items: [*first.spec[items], *remedy.spec[items]]}
+        parameter = _LIST_PARAMETERS.get(remedy.spec["kind"])
+        key = (remedy.case, remedy.spec["kind"], remedy.spec.get("tool"))
+        if parameter and key in firsts:
+            first = firsts[key]
+            first.spec = first.spec | {parameter: first.spec[parameter] + remedy.spec[parameter]}
             first.catches += remedy.catches
-    return list(merged.values())
+        else:
+            firsts[key] = remedy
+            merged.append(remedy)
+    return merged

@@ -1,11 +1,15 @@
-"""The runs that pass, and the cases that take each. They come from running the suite itself."""
+"""The runs that pass, and the cases that take each. They come from running the suite itself.
+
+A run that any case does not pass is left out, even if another case passes it.
+"""
 
 import pickle
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
+from heeler._assembly.join import join
 from heeler._errors import ProblemsError
 from heeler._json import loads
 from heeler._schema.stored import from_stored, to_line
@@ -13,6 +17,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._spill_buffer import SpillBuffer
 from heeler._text import counted, shorten
 from heeler_toolkit._inputs.reader import raise_for_bad_records
+from heeler_toolkit._mutation.editing.to_trace import without_history
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.report import Report
 from heeler_toolkit._runner.checking import CheckedRun, Checker
@@ -20,11 +25,14 @@ from heeler_toolkit._runner.run import SuiteRun
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suites.case import EvalRun, TestCase
 
-_MOST_NAMED = 5
+_MOST_CASES_NAMED = 5
+
+Task = tuple[str, str | None]
+"""A case's name, and its ``group_by`` value if it has one."""
 
 
-class Taking(NamedTuple):
-    """A case passed these ``runs`` together: one run, or those of a conversation."""
+class Evaluation(NamedTuple):
+    """A case that passed these ``runs`` together: one run, or those of a conversation."""
 
     checker: Checker
     group: str | None
@@ -34,62 +42,91 @@ class Taking(NamedTuple):
     def case(self) -> TestCase:
         return self.checker.case
 
+    @property
+    def task(self) -> Task:
+        return self.case.name, self.group
+
 
 class GoodRuns:
-    """Each is known by its number. One that any case does not pass is in ``failing`` instead."""
+    """Runs a suite, and keeps its runs by number. It raises if the suite does not pass."""
 
     def __init__(self, suite: Sequence[TestCase | EvalRun], settings: Settings) -> None:
-        self._shelf = SpillBuffer()
-        self._numbers: dict[bytes, int] = {}
-        self._passed: dict[Taking, None] = {}
+        self._traces = SpillBuffer()
+        self._numbers_by_digest: dict[bytes, int] = {}
+        self._passed: list[Evaluation] = []
         self.failing: set[int] = set()
-        report = SuiteRun(suite, settings, self._note).run()
+        report = SuiteRun(suite, settings, self._on_checked).run()
         _require_a_pass(report)
         self.unchecked = report.unchecked_traces
-        self.of_run: dict[int, list[Taking]] = defaultdict(list)
-        self.of_case: dict[str, list[Taking]] = defaultdict(list)
-        for taking in (t for t in self._passed if self.failing.isdisjoint(t.runs)):
-            self.of_case[taking.case.name].append(taking)
-            for number in taking.runs:
-                self.of_run[number].append(taking)
+        self.by_run: dict[int, list[Evaluation]] = defaultdict(list)
+        self.by_case: dict[str, list[Evaluation]] = defaultdict(list)
+        for evaluation in dict.fromkeys(self._passed):
+            if self.failing.isdisjoint(evaluation.runs):
+                self.by_case[evaluation.case.name].append(evaluation)
+                for number in evaluation.runs:
+                    self.by_run[number].append(evaluation)
 
     def __getitem__(self, number: int) -> AgentTrace:
-        trace: AgentTrace = pickle.loads(self._shelf.get(number))
+        trace: AgentTrace = pickle.loads(self._traces.get(number))
         return trace
 
-    def _note(self, checker: Checker, checked: CheckedRun, runs: Sequence[AgentTrace]) -> None:
-        numbers = tuple(map(self._number, runs))
+    def traces_of(self, case: str | None) -> Iterator[AgentTrace]:
+        """Yield what one case passed, or with None what any did. A conversation is one trace."""
+        groups = [self.by_case[case]] if case else self.by_case.values()
+        for numbers in dict.fromkeys(evaluation.runs for group in groups for evaluation in group):
+            yield join(self[number] for number in numbers)
+
+    def with_changed_run(
+        self, evaluation: Evaluation, number: int, changed: AgentTrace
+    ) -> AgentTrace:
+        """Return what a case would see, with a changed run in the place of one of its own.
+
+        The later runs of a conversation repeat the original, so their copies of it are left out.
+        """
+        index = evaluation.runs.index(number)
+        earlier = [self[other] for other in evaluation.runs[:index]]
+        later = [without_history(self[other]) for other in evaluation.runs[index + 1 :]]
+        return join([*earlier, changed, *later])
+
+    def _on_checked(
+        self, checker: Checker, checked: CheckedRun, runs: Sequence[AgentTrace]
+    ) -> None:
+        numbers = tuple(map(self._keep, runs))
         if checked.entry.verdict.status == "pass":
-            self._passed[Taking(checker, checked.group, numbers)] = None
+            self._passed.append(Evaluation(checker, checked.group, numbers))
         else:
             self.failing.update(numbers)
 
-    def _number(self, trace: AgentTrace) -> int:
-        """Several cases may read one run, each from a source of its own."""
-        digest = blake2b(line := to_line(trace), digest_size=16).digest()
-        if digest not in self._numbers:
+    def _keep(self, trace: AgentTrace) -> int:
+        """Return a run's number. It is the same if several cases each read the run themselves."""
+        line = to_line(trace)
+        digest = blake2b(line, digest_size=16).digest()
+        if digest not in self._numbers_by_digest:
             try:
                 pickled = pickle.dumps(trace)
             except Exception:  # a trace written in Python may hold any object
                 pickled = pickle.dumps(from_stored(loads(line)))
-            self._numbers[digest] = self._shelf.put(pickled)
-        return self._numbers[digest]
+            self._numbers_by_digest[digest] = self._traces.put(pickled)
+        return self._numbers_by_digest[digest]
 
 
 def _require_a_pass(report: Report) -> None:
     if not report.skip_bad:
         raise_for_bad_records(report.bad_records, skip_bad=False, any_read=True)
-    if failing := [case for case in report.cases if not case.passed]:
-        more = len(failing) - _MOST_NAMED
-        raise ProblemsError(
-            "the suite does not pass on these runs as they are, so a planted fault would show "
-            "nothing; `heeler run` tells more",
-            *(f"{case.name}: {_why(case)}" for case in failing[:_MOST_NAMED]),
-            *[f"and {counted(more, 'more case')}"] * (more > 0),
-        )
+    failing = [case for case in report.cases if not case.passed]
+    if not failing:
+        return
+    reasons = [f"{case.name}: {_first_reason(case)}" for case in failing[:_MOST_CASES_NAMED]]
+    if more := len(failing) - len(reasons):
+        reasons.append(f"and {counted(more, 'more case')}")
+    raise ProblemsError(
+        "the suite does not pass on these runs as they are, so a planted fault would show "
+        "nothing; `heeler run` tells more",
+        *reasons,
+    )
 
 
-def _why(case: CaseResult) -> str:
+def _first_reason(case: CaseResult) -> str:
     for run in case.results:
         if run.problem:
             return run.problem

@@ -1,85 +1,80 @@
-"""Making the mutants of a run, and finding out what the suite makes of each."""
+"""Mutants, what a suite's checks say of them, and which of them count as caught.
 
-from collections.abc import Iterator, Sequence
+Only a check that fails on evidence catches a mutant. One that is inconclusive, or breaks, has not
+noticed the fault.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from random import Random
 from typing import NamedTuple
 
-from heeler._assembly.join import join
 from heeler._schema.trace import AgentTrace
-from heeler_toolkit._mutation.faults.catalogue import FAULTS, Fault
-from heeler_toolkit._mutation.faults.habits import Habits
-from heeler_toolkit._mutation.faults.site import Scene, Site
-from heeler_toolkit._mutation.good_runs import GoodRuns, Taking
-from heeler_toolkit._mutation.script.reading import script_of
-from heeler_toolkit._mutation.script.writing import trace_of, without_history
+from heeler_toolkit._mutation.good_runs import Evaluation, GoodRuns, Task
+from heeler_toolkit._mutation.planting import Fault
 from heeler_toolkit._reports.results import CheckResult
-from heeler_toolkit._suggesting.checks import Spec
-
-_MOST_MISSES = 5  # sites in a row that cannot be planted, before the run is given up
+from heeler_toolkit._suggesting.draft import Spec
 
 
-class Reaction(NamedTuple):
-    """The checks of one case that a mutant no longer passes."""
+class Recheck(NamedTuple):
+    """The checks of one case that a changed run no longer passes."""
 
-    taking: Taking
+    evaluation: Evaluation
     failed: list[CheckResult]
-    unsure: list[CheckResult]
+    undecided: list[CheckResult]
 
 
 @dataclass(eq=False)
 class Mutant:
     fault: Fault
     run: int
+    """The number of the good run that it was made from."""
     trace_id: str | None
-    what: str
+    description: str
     remedies: list[Spec]
-    reactions: list[Reaction]
+    rechecks: list[Recheck]
+    stored_at: int
+    """Where its pickled trace is in the spill buffer."""
     caught_by: list[str] = field(default_factory=list)
     """Kinds of check. A failure that its case's threshold would excuse is not among them."""
-    kept: int = -1
-    """Where its trace is on the shelf."""
 
 
-def planted(
-    trace: AgentTrace, habits: Habits, seed: str, each: int
-) -> Iterator[tuple[Fault, Site, AgentTrace]]:
-    """Yield up to ``each`` mutants for each fault. None depends on another's random choices."""
-    scene = Scene(trace, habits)
-    for fault in FAULTS:
-        rng = Random(f"{seed}/{fault.id}")
-        sites = list(fault.sites(scene, rng))
-        count = 0
-        for site in rng.sample(sites, min(len(sites), each + _MOST_MISSES)):
-            site.edit(script := script_of(trace))
-            if (mutant := trace_of(script)) is not None:
-                yield fault, site, mutant
-                if (count := count + 1) == each:
-                    break
+def recheck(runs: GoodRuns, number: int, changed: AgentTrace) -> list[Recheck]:
+    """Check a changed run with each case that took the original."""
+    rechecks = []
+    for evaluation in runs.by_run[number]:
+        turns = [changed if other == number else runs[other] for other in evaluation.runs]
+        whole = runs.with_changed_run(evaluation, number, changed)
+        found = Recheck(evaluation, failed=[], undecided=[])
+        for check in evaluation.checker.results(whole, turns):
+            if check.result.status == "fail" and check.result.evaluated:
+                found.failed.append(check)
+            elif not (check.result.passed or check.excused):
+                found.undecided.append(check)
+        rechecks.append(found)
+    return rechecks
 
 
-class Bench:
-    """Shows a changed run to a case, in the place that the original has in its conversation."""
+def decide_catches(mutants: Sequence[Mutant], evaluations: Iterable[Evaluation]) -> None:
+    """Fill in ``caught_by``. ``evaluations`` has one item for each time that a case took a run.
 
-    def __init__(self, runs: GoodRuns) -> None:
-        self._runs = runs
-
-    def seen_by(self, taking: Taking, number: int, changed: AgentTrace) -> AgentTrace:
-        """Later runs replay the original, so their copies of it are left out."""
-        at = taking.runs.index(number)
-        later = (without_history(self._runs[n]) for n in taking.runs[at + 1 :])
-        return join([*(self._runs[n] for n in taking.runs[:at]), changed, *later])
-
-    def reactions(self, number: int, changed: AgentTrace) -> list[Reaction]:
-        found = []
-        for taking in self._runs.of_run[number]:
-            turns = [changed if n == number else self._runs[n] for n in taking.runs]
-            checks = taking.checker.results(self.seen_by(taking, number, changed), turns)
-            found.append(_reaction(taking, checks))
-        return found
-
-
-def _reaction(taking: Taking, checks: Sequence[CheckResult]) -> Reaction:
-    unmet = [check for check in checks if not (check.result.passed or check.excused)]
-    failed = [check for check in unmet if check.result.status == "fail" and check.result.evaluated]
-    return Reaction(taking, failed, [check for check in unmet if check not in failed])
+    A case may let a share of its runs fail. So a check that is not critical counts only if its
+    case would fail were the fault in every run that can have it, as it would be had the agent
+    changed.
+    """
+    runs_of_task = Counter(evaluation.task for evaluation in evaluations)
+    mutants_of_run = Counter((mutant.fault.id, mutant.run) for mutant in mutants)
+    failing_share: dict[tuple[str, Task], float] = defaultdict(float)
+    for mutant in mutants:
+        share_of_run = 1 / mutants_of_run[mutant.fault.id, mutant.run]
+        for evaluation, failed, _ in mutant.rechecks:
+            if failed:
+                task = evaluation.task
+                failing_share[mutant.fault.id, task] += share_of_run / runs_of_task[task]
+    for mutant in mutants:
+        for evaluation, failed, _ in mutant.rechecks:
+            allowed_share = 1 - evaluation.case.pass_threshold + 1e-9
+            case_fails = failing_share[mutant.fault.id, evaluation.task] > allowed_share
+            for check in failed:
+                if (case_fails or check.critical) and check.kind not in mutant.caught_by:
+                    mutant.caught_by.append(check.kind)

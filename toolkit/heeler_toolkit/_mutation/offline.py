@@ -1,4 +1,7 @@
-"""A suite with nothing in it that calls a model."""
+"""Taking the judges out of a suite, so that mutating it calls no model.
+
+A judge is replaced and not removed, so that its case still takes the same runs.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,19 +14,12 @@ from heeler_toolkit._judge.scorer import LLMJudge
 from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, turns_of
 
 
-class _LeftOut(Scorer):
-    """Stands in for a judge. Its case still takes its runs, whose faults it then lets through."""
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        return passed("it calls a model, and is left out")
-
-
 def without_judges(
     suite: Sequence[TestCase | EvalRun],
 ) -> tuple[list[TestCase | EvalRun], list[str]]:
     """Return the suite, and the names of the cases that had a judge."""
     cases = {id(case): case for case in map(case_of, suite)}
-    judged = {key: case for key, case in cases.items() if any(map(_asks_a_model, checks_of(case)))}
+    judged = {key: case for key, case in cases.items() if any(map(_has_a_judge, checks_of(case)))}
     cases |= {key: _offline_case(case) for key, case in judged.items()}
     items = [
         EvalRun(cases[id(item.case)], item.trace) if isinstance(item, EvalRun) else cases[id(item)]
@@ -33,6 +29,7 @@ def without_judges(
 
 
 def checks_of(case: TestCase) -> list[Scorer]:
+    """Return a case's own checks, and those of its turns."""
     return [*case.scorers, *(scorer for turn in turns_of(case) for scorer in turn.scorers)]
 
 
@@ -42,20 +39,32 @@ def _offline_case(case: TestCase) -> TestCase:
 
 
 def _offline(scorer: Scorer) -> Scorer:
-    """The other parts of an AllOf can fail it alone. In any other check, the judge has a say."""
-    if not _asks_a_model(scorer):
+    if not _has_a_judge(scorer):
         return scorer
+    # The other parts of an AllOf can fail it alone. Any other check depends on its judge.
     if type(scorer) is AllOf:
         return replace(scorer, scorers=list(map(_offline, scorer.scorers)))
     return _LeftOut()
 
 
-def _asks_a_model(scorer: Scorer) -> bool:
-    return isinstance(scorer, LLMJudge) or any(map(_asks_a_model, _held_by(scorer)))
+class _LeftOut(Scorer):
+    """Stands in for a judge, and lets every fault through."""
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        return passed("it calls a model, and is left out")
 
 
-def _held_by(scorer: Scorer) -> Iterator[Scorer]:
+def _has_a_judge(scorer: Scorer) -> bool:
+    return isinstance(scorer, LLMJudge) or any(map(_has_a_judge, _inner_scorers(scorer)))
+
+
+def _inner_scorers(scorer: Scorer) -> Iterator[Scorer]:
+    """Yield the scorers in a scorer's attributes, where a user's own class may keep them too."""
     for value in vars(scorer).values():
-        held = value.values() if isinstance(value, dict) else value
-        items = held if isinstance(value, dict | list | tuple) else [value]
+        if isinstance(value, dict):
+            items = list(value.values())
+        elif isinstance(value, list | tuple):
+            items = list(value)
+        else:
+            items = [value]
         yield from (item for item in items if isinstance(item, Scorer) and item is not scorer)

@@ -1,14 +1,18 @@
-"""Leaving out each check, or part of one, that follows from others."""
+"""Leaving out each check, or part of one, that follows from others.
+
+A task's runs also meet the checks of the case that takes every run, so its own case need only say
+what is stricter. Nothing follows from an optional check, since a run can pass without it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from heeler_toolkit._suggesting.checks import Check, Spec
-from heeler_toolkit._suggesting.of_runs import BUDGETS
-from heeler_toolkit._suggesting.of_tools import implied
+from heeler_toolkit._suggesting.draft import Check, Spec
+from heeler_toolkit._suggesting.proposals import BUDGET_PARAMETERS, implied_order
 
-_LISTS = {
+# The checks that can be pruned in part, and their parameter in which each item must hold.
+_LIST_PARAMETERS = {
     "used_tools": "required",
     "argument_provenance": "arguments",
     "no_risky_action_taken": "risky_tools",
@@ -16,39 +20,48 @@ _LISTS = {
 
 
 def pruned(checks: Sequence[Check], inherited: Sequence[Check] = ()) -> list[Check]:
-    """The ``inherited`` checks apply to the same runs, and stay as they are."""
-    given = [check.spec for check in inherited if "optional" not in check.spec]
-    orders = (c.spec for c in checks if c.kind == "tool_call_order" and "optional" not in c.spec)
-    beside = [*given, *orders]
-    rests = ((check, _rest(check.spec, given, beside)) for check in checks)
-    known = [check.spec for check in inherited]
-    return [replace(check, spec=rest) for check, rest in rests if rest and rest not in known]
+    """Return what some checks add to the ``inherited`` ones, which apply to the same runs."""
+    inherited_specs = [check.spec for check in inherited]
+    binding = [spec for spec in inherited_specs if "optional" not in spec]
+    # An order of calls requires each of its tools, so `used_tools` need not name them too.
+    ordered_tools = {
+        tool
+        for check in (*inherited, *checks)
+        if check.kind == "tool_call_order" and "optional" not in check.spec
+        for tool in check.spec["ordered"]
+    }
+    kept = []
+    for check in checks:
+        remainder = _remainder(check.spec, binding, ordered_tools)
+        if remainder and remainder not in inherited_specs:
+            kept.append(replace(check, spec=remainder))
+    return kept
 
 
-def _rest(spec: Spec, given: list[Spec], beside: list[Spec]) -> Spec | None:
+def _remainder(spec: Spec, inherited: list[Spec], ordered_tools: set[str]) -> Spec | None:
+    """Return the part of a check that does not follow from the others, if there is any."""
     kind = spec["kind"]
-    alike = [other for other in given if other["kind"] == kind]
-    if spec in alike:
+    same_kind = [other for other in inherited if other["kind"] == kind]
+    if spec in same_kind:
         return None
     if kind == "tool_call_order":
-        known = implied(other["ordered"] for other in alike)
+        known = implied_order(other["ordered"] for other in same_kind)
         return None if known.issuperset(pairwise(spec["ordered"])) else spec
-    if kind in BUDGETS:  # a task has its own only if that is much tighter
-        limit = BUDGETS[kind]
-        return None if any(2 * spec[limit] > other[limit] for other in alike) else spec
-    if kind not in _LISTS:
-        return spec
-    key = _LISTS[kind]
-    # An inherited check with fewer allowances, such as include_failed, says at least as much.
-    as_strict = (o for o in alike if o.get("tool") == spec.get("tool") and _allows_no_more(o, spec))
-    done = {name for other in as_strict for name in other[key]}
-    if kind == "used_tools":
-        done |= {tool for other in beside for tool in other.get("ordered", ())}
-    rest = [name for name in spec[key] if name not in done]
-    return spec | {key: rest} if rest else None
+    if limit := BUDGET_PARAMETERS.get(kind):
+        is_much_tighter = all(2 * spec[limit] <= other[limit] for other in same_kind)
+        return spec if is_much_tighter else None
+    if parameter := _LIST_PARAMETERS.get(kind):
+        covered = set(ordered_tools) if kind == "used_tools" else set()
+        for other in same_kind:
+            if other.get("tool") == spec.get("tool") and _is_as_strict(other, spec):
+                covered.update(other[parameter])
+        remaining = [name for name in spec[parameter] if name not in covered]
+        return spec | {parameter: remaining} if remaining else None
+    return spec
 
 
-def _allows_no_more(one: Spec, other: Spec) -> bool:
-    allowances = all(name in other for name in one if name.startswith("include_"))
-    demands = all(name in one for name in other if name.startswith("require_"))
-    return allowances and (demands or "require_recorded" in one)
+def _is_as_strict(one: Spec, other: Spec) -> bool:
+    """Compare two checks by their options: ``include_*`` allows, and ``require_*`` demands."""
+    allows_no_more = all(name in other for name in one if name.startswith("include_"))
+    demands_as_much = all(name in one for name in other if name.startswith("require_"))
+    return allows_no_more and (demands_as_much or "require_recorded" in one)

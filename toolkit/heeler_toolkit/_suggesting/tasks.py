@@ -17,134 +17,169 @@ from heeler._language.text import canonical
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers import AnswerNotEmpty
 from heeler_toolkit._runner.origin import INPUT_KEY, CaseMatcher
-from heeler_toolkit._suggesting.discretion import is_quotable
-from heeler_toolkit._suggesting.runs import Runs
+from heeler_toolkit._suggesting.privacy import is_quotable
+from heeler_toolkit._suggesting.survey import Runs, is_action, may_have_succeeded
 from heeler_toolkit._suites.case import TestCase, comparable_message
 
 Tools = frozenset[str]
-Label = tuple[str, ...]
-"""Where a value is in a trace: ``("input",)``, ``("name",)`` or ``("metadata", key)``."""
+Groups = list[list[int]]
+"""The numbers of some runs, in groups."""
 
-INPUT: Label = ("input",)
+# A key of the metadata that may name a task, such as "task_id", "app.intent" or "service.name".
 _TASK_KEY = re.compile(
     r"(?i)(?:\w{1,20}\.){0,3}(?:task|intent|scenario|agent|workflow|case|use_?case|route)"
     r"(?:[._-]?(?:id|name|type))?|service\.name"
 )
 _MOST_UNREPEATED = 0.1  # this share of runs estimates how often a new run will have a new value
 _MOST_CASES = 20
-_CHANCE = 0.01
+_ODDS_AGAINST_CHANCE = 100
+
+
+class Label(NamedTuple):
+    """Where a trace may name its task: its "input", its "name", or a key of its "metadata"."""
+
+    field: str
+    key: str = ""
+
+    def value_in(self, trace: AgentTrace) -> Any:
+        return trace.metadata[self.key] if self.key else getattr(trace, self.field)
+
+    def selection(self, trace: AgentTrace) -> dict[str, Any]:
+        """Return the keys with which a case takes the runs that have this run's value."""
+        value = self.value_in(trace)
+        if self.field == "input":
+            return {"input": value}
+        return {"select": {self.field: {self.key: value} if self.key else value}}
+
+
+INPUT = Label("input")
 
 
 class Grouping(NamedTuple):
+    """The runs by their value of a label, with a group for each task."""
+
     label: Label
-    groups: list[list[int]]
-    unsettled: Tools
+    groups: Groups
+    optional_tools: Tools = frozenset()
     """The tools that only some runs of a group use."""
-    incidental: Tools
+    general_tools: Tools = frozenset()
     """Those of them that any task may come to use: lookups, and actions that come and go in
     several tasks. An action that only one task is known to take stays forbidden to the others."""
 
 
 class Tasks:
-    """``kinds`` has the runs under the tool that marks their task, or None for the rest."""
-
     def __init__(self, runs: Runs) -> None:
-        self._tools: list[Tools] = []
+        self._tools_of_run: list[Tools] = []
         self._groups: dict[Label, dict[bytes, list[int]]] = defaultdict(dict)
-        known: dict[Tools, Tools] = {}
-        for number, trace in enumerate(runs.each(runs.numbers)):
-            tools = frozenset(c.name for c in trace.tool_calls if c.status in ("ok", "requested"))
-            self._tools.append(known.setdefault(tools, tools))
+        distinct: dict[Tools, Tools] = {}  # so that runs with the same tools share one set
+        for number, trace in enumerate(runs):
+            tools = frozenset(call.name for call in trace.tool_calls if may_have_succeeded(call))
+            self._tools_of_run.append(distinct.setdefault(tools, tools))
             for label, value in _labels(trace):
                 digest = blake2b(value.encode(), digest_size=12).digest()
                 self._groups[label].setdefault(digest, []).append(number)
-        self.kinds = self._kinds()
+        self.by_main_tool = self._split_by_main_tool()
+        """The runs of each task, under the tool that marks it. Runs with no tool are under None."""
 
     @property
     def share_one_input(self) -> bool:
-        return [len(group) for group in self._groups[INPUT].values()] == [len(self._tools)]
+        return [len(group) for group in self._groups[INPUT].values()] == [len(self._tools_of_run)]
 
     @property
     def are_several(self) -> bool:
-        """An odd run or two make no task of their own."""
-        return sum(len(numbers) > 2 for numbers in self.kinds.values()) > 1
+        """Whether there is more than one task. An odd run or two make no task of their own."""
+        return sum(len(numbers) > 2 for numbers in self.by_main_tool.values()) > 1
 
     def grouping(self) -> Grouping | None:
-        """Return the best way to give each task a case, if there is any."""
-        kind_of = {number: kind for kind, numbers in self.kinds.items() for number in numbers}
-        options = []
+        """Return the best way to give each task a case, if there is any.
+
+        A label whose every value has one main tool is best. Then comes the one that needs the
+        fewest cases, and then the input, with which a case can also run an agent.
+        """
+        options = {}
         for label, by_value in self._groups.items():
-            groups = list(by_value.values())
-            repeated = [group for group in groups if len(group) > 1]
-            recurs = sum(map(len, repeated)) >= (1 - _MOST_UNREPEATED) * len(self._tools)
-            is_short = len(groups) <= min(2 * len(self.kinds), _MOST_CASES)
-            chosen = groups if is_short else repeated if recurs else []
-            kinds = [{kind_of[number] for number in group} for group in chosen]
-            follows_kinds = len(set().union(*kinds)) > 1 and max(map(len, kinds)) == 1
-            if follows_kinds or (len(chosen) > 1 and self._decides_a_tool(chosen)):
-                options.append((not follows_kinds, len(chosen), label != INPUT, label, chosen))
-        if not options:
-            return None
-        *_, label, groups = min(options)
-        unsettled = Counter(t for g in groups for t, n in self._uses(g).items() if n < len(g))
-        incidental = (t for t, n in unsettled.items() if n > 1 or not action_named(t).may_change)
-        return Grouping(label, groups, frozenset(unsettled), frozenset(incidental))
+            groups = self._likely_to_recur(list(by_value.values()))
+            follows_tools = self._follows_main_tools(groups)
+            if follows_tools or (len(groups) > 1 and self._decides_a_tool(groups)):
+                rank = (not follows_tools, len(groups), label != INPUT, label)
+                options[rank] = Grouping(label, groups)
+        return self._with_optional_tools(options[min(options)]) if options else None
 
-    def _uses(self, numbers: Sequence[int]) -> Counter[str]:
-        return Counter(tool for number in numbers for tool in self._tools[number])
-
-    def _kinds(self) -> dict[str | None, list[int]]:
+    def _split_by_main_tool(self) -> dict[str | None, list[int]]:
         """Take out the runs with the commonest action, or else the commonest tool, and repeat."""
-        kinds: dict[str | None, list[int]] = {}
-        rest = list(range(len(self._tools)))
-        while rest:
-            uses = self._uses(rest)
-            actions = [tool for tool in uses if is_action(tool)]
-            mark = max(sorted(actions or uses), key=uses.__getitem__, default=None)
-            kinds[mark] = [n for n in rest if mark is None or mark in self._tools[n]]
-            rest = [n for n in rest if mark is not None and mark not in self._tools[n]]
-        return kinds
+        tasks: dict[str | None, list[int]] = {}
+        rest = list(range(len(self._tools_of_run)))
+        while users := self._users(rest):
+            candidates = [tool for tool in users if is_action(tool)] or list(users)
+            main_tool = max(sorted(candidates), key=lambda tool: users[tool])
+            tasks[main_tool] = [n for n in rest if main_tool in self._tools_of_run[n]]
+            rest = [n for n in rest if main_tool not in self._tools_of_run[n]]
+        if rest:
+            tasks[None] = rest
+        return tasks
 
-    def _decides_a_tool(self, groups: list[list[int]]) -> bool:
+    def _users(self, numbers: Sequence[int]) -> Counter[str]:
+        """Count how many of some runs use each tool."""
+        return Counter(tool for number in numbers for tool in self._tools_of_run[number])
+
+    def _likely_to_recur(self, groups: Groups) -> Groups:
+        """Return all the groups if they are few, or else the repeated ones if most runs are in."""
+        if len(groups) <= min(2 * len(self.by_main_tool), _MOST_CASES):
+            return groups
+        repeated = [group for group in groups if len(group) > 1]
+        needed = (1 - _MOST_UNREPEATED) * len(self._tools_of_run)
+        return repeated if sum(map(len, repeated)) >= needed else []
+
+    def _follows_main_tools(self, groups: Groups) -> bool:
+        """Say whether each group has one main tool, and not all have the same."""
+        main_tool = {n: tool for tool, numbers in self.by_main_tool.items() for n in numbers}
+        of_groups = {frozenset(main_tool[number] for number in group) for group in groups}
+        return len(of_groups) > 1 and all(len(tools) == 1 for tools in of_groups)
+
+    def _decides_a_tool(self, groups: Groups) -> bool:
         """Say whether some tool keeps out of whole groups more than chance would have it."""
-        uses, total = [self._uses(group) for group in groups], sum(map(len, groups))
-        for tool, users in sum(uses, Counter[str]()).items():
-            without = [len(g) for g, used in zip(groups, uses, strict=True) if tool not in used]
-            ways = math.comb(len(groups), len(without)) * math.comb(total - sum(without), users)
-            if ways * round(1 / _CHANCE) < math.comb(total, users):
+        users_by_group = [self._users(group) for group in groups]
+        runs = sum(map(len, groups))
+        for tool, users in sum(users_by_group, Counter[str]()).items():
+            sizes_without = [
+                len(group)
+                for group, used in zip(groups, users_by_group, strict=True)
+                if tool not in used
+            ]
+            # Of all the ways to spread its users over the runs, how many would miss so many groups?
+            all_ways = math.comb(runs, users)
+            ways_to_miss = math.comb(len(groups), len(sizes_without))
+            ways_to_miss *= math.comb(runs - sum(sizes_without), users)
+            if ways_to_miss * _ODDS_AGAINST_CHANCE < all_ways:
                 return True
         return False
 
-
-def is_action(tool: str) -> bool:
-    """Say whether a tool's name shows that it changes something."""
-    return action_named(tool).surely_changes
-
-
-def value_of(label: Label, trace: AgentTrace) -> Any:
-    return trace.metadata[label[1]] if label[0] == "metadata" else getattr(trace, label[0])
-
-
-def choice_of(label: Label, trace: AgentTrace) -> dict[str, Any]:
-    """Return the keys with which a case takes the runs that share this one's label."""
-    value = value_of(label, trace)
-    if label == INPUT:
-        return {"input": value}
-    return {"select": {"metadata": {label[1]: value}} if label[1:] else {"name": value}}
+    def _with_optional_tools(self, grouping: Grouping) -> Grouping:
+        optional_in: Counter[str] = Counter()  # how many groups
+        for group in grouping.groups:
+            users = self._users(group)
+            optional_in.update(tool for tool in users if users[tool] < len(group))
+        general = frozenset(
+            tool
+            for tool, groups in optional_in.items()
+            if groups > 1 or not action_named(tool).may_change
+        )
+        return grouping._replace(optional_tools=frozenset(optional_in), general_tools=general)
 
 
 def _labels(trace: AgentTrace) -> Iterator[tuple[Label, str]]:
-    if trace.input and is_quotable(trace.input) and _is_chosen_by_input(trace):
+    """Yield each label of a run that a suite may quote, with its value in a form to compare."""
+    if trace.input and is_quotable(trace.input) and _can_be_chosen_by_input(trace):
         yield INPUT, comparable_message(trace.input)
     keys = [key for key in trace.metadata if _TASK_KEY.fullmatch(str(key))]
-    for label in [("name",), *(("metadata", key) for key in keys)]:
-        value = value_of(label, trace)
+    for label in [Label("name"), *(Label("metadata", key) for key in keys)]:
+        value = label.value_in(trace)
         if type(value) is int or (isinstance(value, str) and is_quotable(value)):
             yield label, canonical(repr(value))
 
 
-def _is_chosen_by_input(trace: AgentTrace) -> bool:
-    """A saved run whose agent was given more than a message is not."""
+def _can_be_chosen_by_input(trace: AgentTrace) -> bool:
+    """A saved run cannot, if its agent was given more than a message."""
     if INPUT_KEY not in trace.metadata:
         return True
     case = TestCase("any", [AnswerNotEmpty()], input=trace.input)

@@ -1,103 +1,152 @@
-"""Trying proposed checks on the runs, with the scorers that will judge them."""
+"""Trying proposed checks on the runs, with the very scorers that will judge them.
+
+A check that does not pass on every run gives way to its fallback. If no form of it passes, but one
+fails no run and only lacks evidence on some, that form is kept as optional.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from heeler._errors import HeelerError
+from heeler._results.result import ScoreResult
+from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import score_safely
 from heeler._secrets.masking import Masker
 from heeler._text import counted, shorten
-from heeler_toolkit._suggesting.checks import Check
-from heeler_toolkit._suggesting.discretion import without_secrets
-from heeler_toolkit._suggesting.runs import SEVERAL, Runs, name_of
+from heeler_toolkit._suggesting.draft import Check
+from heeler_toolkit._suggesting.privacy import which_are_free_of_secrets
+from heeler_toolkit._suggesting.proposals import support
+from heeler_toolkit._suggesting.survey import SEVERAL, Runs, name_of
 from heeler_toolkit._suites.data_suite import InlineAsserts
 
 
 @dataclass
-class _Objections:
-    """How many runs a check ``fails``, how many leave it ``unsure``, and the gravest example."""
+class _Misses:
+    """The runs that a check does not pass. The ``example`` is one that it fails, if any is."""
 
-    fails: int = 0
-    unsure: int = 0
+    failed: int = 0
+    inconclusive: int = 0
     example: str = ""
+
+    def add(self, trace: AgentTrace, result: ScoreResult) -> None:
+        if result.status == "inconclusive":
+            self.inconclusive += 1
+            is_best_example = not self.example
+        else:
+            self.failed += 1
+            is_best_example = self.failed == 1
+        if is_best_example:
+            reason = Masker((), trace).text(result.reason)
+            self.example = f"{name_of(trace)}: {shorten(reason, 300)}"
+
+    def describe(self, runs: int) -> str:
+        if not self.example:
+            return "it is not valid"
+        verdict = "fails" if self.failed else "cannot be checked"
+        count = self.failed or self.inconclusive
+        which = f"{count:,} of {runs:,} runs, such as" if count > 1 else "run"
+        return f"it {verdict} on {which} {self.example}"
 
 
 class Trial:
-    """By title, ``dropped`` says why a check was left out, and ``excused`` why it is optional."""
+    """Tries checks on the runs with some ``numbers``, and notes what became of them."""
 
     def __init__(self, runs: Runs, numbers: Sequence[int]) -> None:
-        self._runs, self._numbers, self._builder = runs, numbers, InlineAsserts()
+        self._runs = runs
+        self._numbers = numbers
+        self._builder = InlineAsserts()
         self.dropped: dict[str, str] = {}
-        self.excused: dict[str, str] = {}
-
-    def holding(self, proposed: Sequence[Check]) -> list[Check]:
-        """Return the checks that pass on all the runs, or else their fallbacks that do.
-
-        One that fails on none, but lacks evidence on some, is kept as optional if no fallback is.
-        """
-        sample = self._runs.each(self._numbers[:: max(1, len(self._numbers) // SEVERAL)])
-        clean = without_secrets([check.spec for check in proposed], sample)
-        trying = {check: check for check, ok in zip(proposed, clean, strict=True) if ok}
-        for check in (check for check in proposed if check not in trying):
-            self.dropped[check.kind] = "it would have held a secret"  # and so may its title
-        why: dict[Check, str] = {}
-        held: dict[Check, Check] = {}
-        optional: dict[Check, tuple[Check, str]] = {}
-        while trying:
-            objections = self._objections(list(trying.values()))
-            for first, check in list(trying.items()):
-                del trying[first]
-                if (against := objections.get(check)) is None:
-                    held[first] = check
-                    continue
-                why.setdefault(first, self._why(against))
-                if weaker := self._as_optional(check, against):
-                    optional.setdefault(first, (weaker, self._why(against)))
-                if check.fallback:
-                    trying[first] = check.fallback
-        # A run on which every check is excused does not pass.
-        for first in [first for first in optional if held and first not in held]:
-            held[first], reason = optional[first]
-            self.excused[held[first].title] = reason
-        self.dropped |= {check.title: text for check, text in why.items() if check not in held}
-        return [held[check] for check in proposed if check in held]
+        """Why each check was left out, by its title."""
+        self.made_optional: dict[str, str] = {}
+        """Why each check was made optional, by its title."""
 
     def holds(self, check: Check) -> bool:
         """Say whether a check passes on all the runs just as it is."""
-        return not self._objections([check])
+        return not self._misses([check])
 
-    def _as_optional(self, check: Check, against: _Objections) -> Check | None:
-        """A rule can find a failure even in a record that could never show that there was none."""
+    def those_that_hold(self, proposed: Sequence[Check]) -> list[Check]:
+        """Return the strictest form of each check that the runs pass, if there is one."""
         runs = len(self._numbers)
-        if against.fails or (2 * against.unsure > runs and check.kind != "no_finding"):
-            return None
-        support = f"fails none of {counted(runs, 'run')}; {against.unsure:,} cannot tell"
-        return replace(check, spec=check.spec | {"optional": True}, support=support, fallback=None)
+        held: dict[Check, Check] = {}  # these are all by the check as it was proposed
+        first_misses: dict[Check, _Misses] = {}
+        optional: dict[Check, tuple[Check, _Misses]] = {}
+        forms = {check: check for check in self._without_secrets(proposed)}
+        while forms:  # each round reads the runs once, for all the checks
+            misses = self._misses(list(forms.values()))
+            fallbacks = {}
+            for check, form in forms.items():
+                if form not in misses:
+                    held[check] = form
+                    continue
+                first_misses.setdefault(check, misses[form])
+                if _may_be_optional(form, misses[form], runs):
+                    optional.setdefault(check, (form, misses[form]))
+                if form.fallback:
+                    fallbacks[check] = form.fallback
+            forms = fallbacks
+        if held:  # a run on which every check is optional and inconclusive would not pass
+            for check, (form, missed) in optional.items():
+                if check not in held:
+                    held[check] = _as_optional(form, missed, runs)
+                    self.made_optional[form.title] = missed.describe(runs)
+        for check, missed in first_misses.items():
+            if check not in held:
+                self.dropped[check.title] = missed.describe(runs)
+        return self._join_approval_checks([held[check] for check in proposed if check in held])
 
-    def _why(self, against: _Objections) -> str:
-        verdict = "fails" if against.fails else "cannot be checked"
-        count, runs = against.fails or against.unsure, len(self._numbers)
-        which = f"{count:,} of {runs:,} runs, such as" if count > 1 else "run"
-        return (
-            f"it {verdict} on {which} {against.example}" if against.example else "it is not valid"
-        )
+    def _without_secrets(self, checks: Sequence[Check]) -> list[Check]:
+        sample = self._runs.each(self._numbers[:: max(1, len(self._numbers) // SEVERAL)])
+        are_free = which_are_free_of_secrets([check.spec for check in checks], sample)
+        kept = []
+        for check, is_free in zip(checks, are_free, strict=True):
+            if is_free:
+                kept.append(check)
+            else:  # it is named by its kind, since its title may hold the secret too
+                self.dropped[check.kind] = "it would have held a secret"
+        return kept
 
-    def _objections(self, checks: list[Check]) -> dict[Check, _Objections]:
-        scorers, found = {}, {}
+    def _join_approval_checks(self, checks: list[Check]) -> list[Check]:
+        """Make one check of those that differ only in their tool, if that one holds too.
+
+        It is stricter than its parts, since a yes that was used for one tool is none for another.
+        """
+        alike: dict[str, list[Check]] = {}
+        for check in checks:
+            if check.kind == "no_risky_action_taken" and "optional" not in check.spec:
+                alike.setdefault(str(check.spec | {"risky_tools": None}), []).append(check)
+        comment = support(len(self._numbers))
+        for first, *others in alike.values():
+            tools = [tool for check in (first, *others) for tool in check.spec["risky_tools"]]
+            joined = Check(first.spec | {"risky_tools": tools}, comment, is_for_safety=True)
+            if others and self.holds(joined):
+                checks = [joined if c is first else c for c in checks if c not in others]
+        return checks
+
+    def _misses(self, checks: list[Check]) -> dict[Check, _Misses]:
+        """Score every run, and return the checks that do not pass on all of them."""
+        scorers = {}
+        misses = {}
         for check in checks:
             try:
                 [scorers[check]] = self._builder.checks([check.spec])
             except HeelerError:  # such as a tool with a blank name
-                found[check] = _Objections(fails=len(self._numbers))
+                misses[check] = _Misses(failed=len(self._numbers))
         for trace in self._runs.each(self._numbers):
             for check, scorer in scorers.items():
-                if (result := score_safely(scorer, trace)).passed:
-                    continue
-                against = found.setdefault(check, _Objections())
-                is_failure = result.status != "inconclusive"
-                if not against.example or (is_failure and not against.fails):
-                    reason = Masker((), trace).text(result.reason)
-                    against.example = f"{name_of(trace)}: {shorten(reason, 300)}"
-                against.fails += is_failure
-                against.unsure += not is_failure
-        return found
+                result = score_safely(scorer, trace)
+                if not result.passed:
+                    misses.setdefault(check, _Misses()).add(trace, result)
+        return misses
+
+
+def _may_be_optional(check: Check, misses: _Misses, runs: int) -> bool:
+    """It must fail no run, and be able to tell on at least half of them.
+
+    A rule need not, since it can find a fault even in a record that could never show there is none.
+    """
+    return not misses.failed and (2 * misses.inconclusive <= runs or check.kind == "no_finding")
+
+
+def _as_optional(check: Check, misses: _Misses, runs: int) -> Check:
+    comment = f"fails none of {counted(runs, 'run')}; {misses.inconclusive:,} cannot tell"
+    return replace(check, spec=check.spec | {"optional": True}, comment=comment, fallback=None)
