@@ -81,6 +81,23 @@ def test_a_reader_that_has_left_changes_nothing(write, closed_pipe, required, st
     assert json.loads(Path("r.json").read_text())["passed"] == (status == 0)
 
 
+def test_a_reader_that_has_left_does_not_fail_a_command_that_only_prints(closed_pipe):
+    done = heeler("inspect", "run.json", stdout=closed_pipe)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_run_with_no_terminal_imports_neither_rich_nor_what_other_commands_need(monkeypatch):
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+    monkeypatch.delenv("TTY_COMPATIBLE", raising=False)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = heeler("run", "suite.yaml", "--traces", "run.json", "--json-out", "r.json")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "PASSED" in done.stdout
+    assert "heeler_toolkit._reports.report" in imported
+    unused = {"rich", "jinja2", "heeler_toolkit._gate", "heeler_toolkit._suggesting"}
+    assert not imported & unused
+
+
 def test_an_agent_may_print_when_both_streams_are_lost(closed_pipe):
     streams = {"stdout": closed_pipe, "stderr": closed_pipe}
     assert heeler(*RUN, "--json-out", "-", "--markdown", "r.md", **streams).returncode == 0

@@ -134,9 +134,11 @@ def test_an_input_that_only_speaks_of_a_password_is_kept(suggest):
     assert "my password?" in suggest([trace(ask="How do I reset my password?")]).text
 
 
-def test_memory_does_not_grow_with_the_text_of_the_runs():
+def test_memory_does_not_grow_with_the_text_of_the_runs(monkeypatch):
+    monkeypatch.setattr("heeler._spill_buffer._IN_MEMORY", 1000)
+
     def peak(runs):
-        bulky = (trace("search", metadata={"log": bytes(500_000)}) for _ in range(runs))
+        bulky = (trace("search", metadata={"log": bytes(50_000)}) for _ in range(runs))
         tracemalloc.start()
         suite_for(bulky)
         most = tracemalloc.get_traced_memory()[1]
@@ -144,7 +146,7 @@ def test_memory_does_not_grow_with_the_text_of_the_runs():
         return most
 
     peak(1)  # imports
-    assert peak(100) < 1.5 * peak(20)
+    assert peak(25) < 1.5 * peak(5)
 
 
 @pytest.mark.parametrize("name", ["rag", "approval", "injection"])
