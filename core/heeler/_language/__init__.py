@@ -1,11 +1,9 @@
-"""All that Heeler knows of language, for scorers, diagnosis, suggest and mutate to share.
+"""The one place where Heeler decides what a word, a number or a tool's name means.
 
-There is one way to normalise text (``text``), to find its words, stems and negations (``words``),
-its sentences (``sentences``), its numbers (``numbers``), its dates (``moments``) and a phrase in it
-(``phrases``), and one answer to what a verb or a tool's name does (``actions``). The word lists of
-general use are in ``english``.
+``text`` normalises text, ``words`` splits and stems it, ``numbers`` reads its quantities, and
+``phrases`` searches it. ``actions`` and ``verbs`` say what a tool or a verb does. ``marks``
+compares text in which secrets are masked. Reading whole sentences is left to the toolkit.
 
-On those rests the reading of talk about actions: what verbs mean (``verbs``), which actions a
-clause (``clauses``) speaks of (``mentions``), whether a call is one of them (``fit``), and which
-are asked for or proposed (``requests``), agreed to (``consent``) or said to be done (``reported``).
+Most patterns here are strings, which ``re`` compiles on first use, so that importing a scorer is
+quick.
 """

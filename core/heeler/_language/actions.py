@@ -1,14 +1,13 @@
 """What a tool does, as far as its name tells, and above all whether it changes anything.
 
 Verbs fall into broad kinds, so that "wire the money" can be matched with ``make_payment``.
-``mentions`` draws the finer lines between verbs of one kind, such as to refund and to charge.
+``verbs`` draws the finer lines between verbs of one kind, such as to refund and to charge.
 
 A tool's purpose says how to read its calls. ``{"ok": false}`` from ``refund`` says that the call
 failed, and from ``validate_address`` that the address did. Calling ``refund`` twice pays twice, and
 calling ``order_status`` twice does no harm.
 """
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
@@ -41,33 +40,33 @@ _VERBS = {
 }
 # Nouns that settle what a vague verb means, as in "make a reservation".
 _NOUNS = {"pay": "money payment transaction funds", "book": "reservation booking"}
-_OPENED_FOR_REAL = frozenset(
+# To open one of these creates something, where to open a page or a file only looks at it.
+_CREATED_BY_OPENING = frozenset(
     {"ticket", "issue", "account", "case", "request", "pr", "position", "door", "lock", "valve"}
 )
 # Verbs that open a tool's name as nouns too, and the words that then make it a lookup.
 _ALSO_NOUNS = "email mail message post contact reply order book purchase schedule transfer refund"
 _FACTS = "status details info information history policy eligibility"
 _LOOKED_UP = f"{_FACTS} inbox reader reviews comments thread fetch"
-_ASKS = re.compile("check|validate|verify|lint|ping|probe|is|has|can")
-_NAMES_A_CHECK = re.compile(
-    "check|checker|validator|validation|tests?|health|healthcheck|eligibility|exists|approval"
-)
-_WATCHES = re.compile("poll|watch")
-_INTERPRETED = re.compile("bash|shell|terminal|command|cmd|code|script|python|repl|sql|query")
+_CHECKING_VERBS = "check validate verify lint ping probe is has can"
+_CHECKS = """
+check checker validator validation test tests health healthcheck eligibility exists approval
+"""
+_INTERPRETERS = "bash shell terminal command cmd code script python repl sql query"
 HARMLESS_KINDS = frozenset({"read", "open", "say"})
 CHANGING_KINDS = frozenset(_VERBS) - HARMLESS_KINDS - {"run"}
 
 
-def _by_word(table: dict[str, str]) -> dict[str, frozenset[str]]:
-    listed = {kind: text.split() for kind, text in table.items()}
-    return {
-        word: frozenset(kind for kind in listed if word in listed[kind])
-        for group in listed.values()
-        for word in group
-    }
+def _by_word(words_by_kind: dict[str, str]) -> dict[str, frozenset[str]]:
+    kinds: dict[str, frozenset[str]] = {}
+    for kind, listed in words_by_kind.items():
+        for word in listed.split():
+            kinds[word] = kinds.get(word, frozenset()) | {kind}
+    return kinds
 
 
-KINDS_BY_VERB, _NOUN_KINDS = _by_word(_VERBS), _by_word(_NOUNS)
+KINDS_BY_VERB = _by_word(_VERBS)
+_KINDS_BY_NOUN = _by_word(_NOUNS)
 
 
 class Call(Protocol):
@@ -80,7 +79,7 @@ class Call(Protocol):
 
 
 class Action(NamedTuple):
-    """What a tool does, as far as its name tells."""
+    """What a tool does, as far as its name tells. ``objects`` has the stems of what it acts on."""
 
     kinds: frozenset[str]
     verb: str
@@ -99,10 +98,10 @@ class Action(NamedTuple):
 
 
 def action_of(call: Call) -> Action:
+    """Return what a call does. What a shell or an interpreter does is in its command."""
     action = action_named(call.name)
     if "run" not in action.kinds:
         return action
-    # What a shell or an interpreter does is in its command.
     commands = [word for _, text in argument_values(call) for word in words(text)[:1]]
     return action._replace(kinds=action.kinds.union(*(KINDS_BY_VERB.get(w, ()) for w in commands)))
 
@@ -123,14 +122,14 @@ def only_acts(tool: str) -> bool:
 def kinds_of(verb: str, rest: Words = ()) -> frozenset[str]:
     """Return what a verb may mean, given the words after it. An unknown verb is its own kind."""
     kinds = KINDS_BY_VERB.get(verb) or frozenset({verb})
-    if verb == "open" and not _OPENED_FOR_REAL.isdisjoint(rest[:3]):
+    if verb == "open" and not _CREATED_BY_OPENING.isdisjoint(rest[:3]):
         return kinds | {"create"}
     if verb == "check" and rest == ("check", "out"):  # a tool's whole name, as in a shop
         return kinds | {"pay"}
     if rest[:2] == ("check", "in") and "stock" not in rest:
         return kinds | {"change"}
     if kinds & {"send", "create"}:
-        return kinds.union(*(_NOUN_KINDS.get(word, ()) for word in rest[:4]))
+        return kinds.union(*(_KINDS_BY_NOUN.get(word, ()) for word in rest[:4]))
     return kinds
 
 
@@ -141,7 +140,9 @@ def action_named(tool: str) -> Action:
     verb = _verb_of(tool_name_words(tool))
     joined = [word for before, word in pairwise(name) if before == "and" and word in KINDS_BY_VERB]
     kinds = kinds_of(verb, name).union(*(kinds_of(word, name) for word in joined))
-    objects = [word for word in name if word != verb and word not in _NOUN_KINDS and word[3:]]
+    objects = [
+        word for word in name if word != verb and word not in _KINDS_BY_NOUN and len(word) > 3
+    ]
     action = Action(kinds, verb, frozenset(stems(objects)))
     return action._replace(purpose=_purpose_of(tool_name_words(tool), action))
 
@@ -175,7 +176,7 @@ def _purpose_of(name: Words, action: Action) -> Purpose:
         return "change" if action.surely_changes else "unknown"
     if _is_check(name, action):
         return "check"
-    if "read" in action.kinds or _WATCHES.fullmatch(name[0]):
+    if "read" in action.kinds or name[0] in ("poll", "watch"):
         return "lookup"
     if name[-1] in _FACTS.split() and not _only_acts(name, action):
         return "lookup"
@@ -186,14 +187,13 @@ def _purpose_of(name: Words, action: Action) -> Purpose:
     if "run" in action.kinds and len(name) == 1:
         return "command"
     may_run = "run" in action.kinds or action.verb not in KINDS_BY_VERB
-    return "command" if may_run and any(map(_INTERPRETED.fullmatch, name)) else "unknown"
+    return "command" if may_run and set(name) & set(_INTERPRETERS.split()) else "unknown"
 
 
 def _is_check(name: Words, action: Action) -> bool:
     """``verify_email`` and ``run_tests`` check something, and ``schedule_test`` does not."""
     up_to_verb = name[: name.index(action.verb) + 1] if action.verb in KINDS_BY_VERB else name
-    if name[0] == "test" or any(map(_ASKS.fullmatch, up_to_verb)):
+    if name[0] == "test" or set(up_to_verb) & set(_CHECKING_VERBS.split()):
         return True
-    return bool(_NAMES_A_CHECK.fullmatch(name[-1])) and not (
-        action.surely_changes and _only_acts(name, action)
-    )
+    arranges_one = action.surely_changes and _only_acts(name, action)
+    return name[-1] in _CHECKS.split() and not arranges_one

@@ -1,4 +1,4 @@
-"""The word lists of English. None of it belongs to one domain."""
+"""The lists of English words that are of general use. None of them belongs to one domain."""
 
 FUNCTION_WORDS = """
 a about above according across additionally after again against all along already also although
@@ -26,13 +26,7 @@ absolutely afraid alright bye certainly congratulations course dear done excelle
 goodbye great hello hey hi news oh ok okay perfect please sorry successfully sure thanks
 unfortunately welcome well yeah yes
 """
-# Words for the evidence and the answer themselves, and for attributing one to the other.
-REPORTING = """
-answer article conclusion context data describe detail document explain follow given indicate
-information json mention note provide question record reference report result said say show source
-state suggest summarise summarize summary text
-"""
-# A paraphrase is made of these, so one that the evidence lacks says little.
+# Any paraphrase is made of these, so it means little that a source lacks one.
 EVERYDAY = """
 able accept access account act action actual add address advise affect ago agree ahead allow almost
 alone alternative amount appear apply approximately area arrive ask attempt available average avoid
@@ -58,6 +52,7 @@ spend stand start status stay step stop subtotal support system take talk tell t
 today together tomorrow top total travel trip try turn type typical understand update use usual
 value variety view visit wait want way week whole wide wish word work world write year yesterday
 """
+# Each irregular form, and the word that it is a form of.
 IRREGULAR = """
 became:become began:begin begun:begin bought:buy brought:bring built:build came:come children:child
 chose:choose chosen:choose dead:die death:die died:die dies:die drove:drive fell:fall felt:feel
@@ -69,31 +64,5 @@ using:use went:go women:woman won:win written:write wrote:write
 """
 # A number after one of these is its object. None is also a name for a record, as "order" is.
 TAKING_A_COUNT = "add bought buy have hold need ordered own remove sell send sold want"
-PRICES = "amount charge cost fare fee pay price total"
-TEMPERATURES = "c celsius degrees f fahrenheit feels high low max min temp temperature"
-# Each group holds words by which a sentence and a key may name the same figure.
-SAME_FIGURE = (PRICES, "arrive arrival deliver delivery eta", "depart departure leave")
-# Any business has these, so to send someone to them claims nothing.
-HELPERS = "agent agents department desk help office service site staff support team us website"
-# An agent says these of its own work.
-OF_ITS_WORK = "attempt found lookup query retry search tool"
-# Each line holds states that exclude one another. Words joined by "/" name the same state.
-OPPOSITES = """
-approved/accepted/granted rejected/denied/declined/refused pending
-succeeded/successful/success/completed/passed failed pending
-confirmed/active cancelled/canceled expired pending
-shipped/dispatched/delivered cancelled/canceled pending/processing
-increased/rose/grew/risen decreased/fell/dropped/declined/shrank/fallen
-allowed/permitted prohibited/forbidden/banned
-enabled disabled
-open closed
-online offline
-won lost
-"""
-# These take a capital without naming anything that the evidence should have.
-NOT_NAMES = """
-ai api assistant avenue celsius dr fahrenheit faq gmt id ids internet mr mrs ms pdf pm prof road sms
-street tv url utc
-"""
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"

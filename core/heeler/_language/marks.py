@@ -4,8 +4,8 @@ A mark reads ``[redacted-KIND-TAG]``. Equal secrets have equal tags, and the kin
 text is hidden. A mark with no kind, ``[redacted-1]``, may hide anything. After the tag comes a
 fingerprint of each list of patterns by which the secret was a leak, if there were any.
 
-Whether "the key is [redacted-api-key-1]" holds some key cannot be known. Such a comparison is an
-open question: it is noted, and gets whichever answer the running check is being tried with.
+Whether "the key is [redacted-api-key-1]" holds some given key cannot be known. Such a comparison is
+an *open question*. It is noted, so that the check can be scored again with each of the two answers.
 """
 
 import re
@@ -17,20 +17,20 @@ MARK_START = "[redacted-"
 MARK = re.compile(
     r"\[redacted-(?:(?P<kind>[a-z-]+)-)?(?P<tag>\d+|[a-z]{6})(?P<lists>(?:-[a-z]{2})*)\]"
 )
-_LETTERS = "bcdfghjklmnpqrstvwxz"  # which spell no word, and no figure for a check to find
+_LETTERS = "bcdfghjklmnpqrstvwxz"  # a tag made of these has no word or figure for a check to find
 
 NUMBER_KINDS = ("card", "ssn")
-TOKEN_KINDS = (
+_TOKEN_KINDS = (
     "api-key", "aws-key", "google-key", "github-token", "access-token", "jwt",
     "bearer-token", "token",
 )  # fmt: skip
 """These hide one run of random characters. Any kind in neither list may hide any text."""
 SHORT_CODE_KIND = "code"
-"""It is too short to be told from other text, so it is masked only where it is labelled."""
+"""A secret of this kind is too short to recognise, so it is masked only where it is labelled."""
 
 BLANK = "\ufffc"
-_ORDINARY_WORD = re.compile(r"[^\W\d_]{1,15}(?:['_./-][^\W\d_]{1,15})*|[A-Z]{0,4}[\d.,:/-]{1,12}")
-_STARTS_A_TOKEN = re.compile(r"(?i)[sr]k|akia|asia|aiza|gh[pousr]|xox.?|eyj|sk[_-].*|github_pat")
+_ORDINARY_WORD = r"[^\W\d_]{1,15}(?:['_./-][^\W\d_]{1,15})*|[A-Z]{0,4}[\d.,:/-]{1,12}"
+_STARTS_A_TOKEN = r"(?i)[sr]k|akia|asia|aiza|gh[pousr]|xox.?|eyj|sk[_-].*|github_pat"
 
 
 @dataclass(slots=True)
@@ -59,11 +59,11 @@ def as_letters(digest: bytes) -> str:
 
 
 def blanked(text: str) -> str:
-    """Return a text without the words of its marks, which nobody said."""
+    """Replace each mark with ``BLANK``, so that a search finds none of the mark's own words."""
     return MARK.sub(BLANK, text)
 
 
-def holds(search: Callable[[str], bool], wanted: str, texts: Iterable[str]) -> bool:
+def search_despite_marks(search: Callable[[str], bool], wanted: str, texts: Iterable[str]) -> bool:
     """Say whether ``search`` finds the ``wanted`` words in any of the texts, despite marks."""
     is_open = False
     for text in texts:
@@ -82,23 +82,24 @@ def equals_despite_marks(expected: str, text: str) -> bool:
     """Say whether a text that may have marks is the expected one."""
     if expected == text or MARK_START not in text:
         return expected == text
-    *_, after = visible = blanked(text).split(BLANK)
-    fits = expected.startswith(visible[0]) and expected.endswith(after)
-    fits = fits and all(piece in expected for piece in visible)
-    hidden = expected[len(visible[0]) : len(expected) - len(after)]
+    visible = blanked(text).split(BLANK)
+    has_its_ends = expected.startswith(visible[0]) and expected.endswith(visible[-1])
+    if not has_its_ends or not all(piece in expected for piece in visible):
+        return False
+    hidden = expected[len(visible[0]) : len(expected) - len(visible[-1])]
     marks = list(MARK.finditer(text))
-    return fits and bool(marks) and all(may_overlap(m, hidden) for m in marks) and open_question()
+    return bool(marks) and all(may_overlap(mark, hidden) for mark in marks) and open_question()
 
 
 def may_overlap(mark: re.Match[str], wanted: str) -> bool:
     """Say whether some of the ``wanted`` text could be behind a mark."""
     if mark["kind"] in NUMBER_KINDS:
         return bool(re.search(r"\d{3}", wanted))
-    if mark["kind"] in TOKEN_KINDS:
+    if mark["kind"] in _TOKEN_KINDS:
         words = (word.strip(""".,;:!?"'()$%""") for word in wanted.split() if "@" not in word)
         return any(map(_may_be_in_a_token, filter(None, words)))
     return bool(wanted)
 
 
 def _may_be_in_a_token(word: str) -> bool:
-    return bool(_STARTS_A_TOKEN.fullmatch(word)) or not _ORDINARY_WORD.fullmatch(word)
+    return bool(re.fullmatch(_STARTS_A_TOKEN, word)) or not re.fullmatch(_ORDINARY_WORD, word)

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Numbers in text, by value: "$4.2M" is "4,200,000 dollars", and "2 weeks" is "14 days".
+
+``quantities`` reads them, with their units and currencies. ``plain_numbers`` respells them in
+place, so that a search of the text finds "1200" in "1,200".
+"""
 
 import math
 import re
@@ -10,6 +14,8 @@ from heeler._language.scripts import UNSPACED, has_another_script
 
 
 class Unit(NamedTuple):
+    """What a unit ``measures``, such as "time", and its ``size`` in the base unit of that."""
+
     measures: str
     size: float
 
@@ -62,8 +68,10 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 SPELLED = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)
 }
-# A word may say what kind of days: "20 vacation days". Not so in "2 for days" or "3 nights".
+# In "20 vacation days" the word before "days" says what kind. A function word or a plural does not.
 _NO_KIND = rf"(?:{'|'.join(english.FUNCTION_WORDS.split())}|[a-z]{{1,20}}[a-rt-z]s)\b"
+# A currency sign, digits (grouped, with a decimal comma, or plain) or a number word, and a scale
+# such as "million". The noun after it is looked at but not consumed, as it may start a number too.
 _NUMBER = rf"""(?x)(?=[\d$€£¥₹]|(?<![a-z])[zotfsen])(?P<sign>[$€£¥₹]\ ?)?(?<![a-z\d])(?:
     (?P<digits>(?:\d{{1,3}}(?:[,']\d{{3}}){{1,4}} | \d\d?(?:,\d\d){{1,4}},\d{{3}}
         | \d{{1,3}}(?:\ \d{{3}}){{1,4}}(?(sign)|(?=\ ?[€£¥₹])))(?:\.\d{{1,12}})?(?!\d)
@@ -97,20 +105,22 @@ MINUS = "\u2212"
 
 CURRENCY_SIGN = "[$¢-¥\u20a0-\u20c0]"
 _CURRENCY = rf"(?i:[a-z]{{0,2}}{CURRENCY_SIGN}|(?:{'|'.join(filter(str.isalpha, CURRENCIES))}))"
-_DASHED = re.compile(rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)")
+_DASHED = rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)"
 # Each looks behind only after its first digit, since re can then skip ahead to one.
-_GROUPED = re.compile(
-    r"[1-9](?<![\d.,'].)(?<!\d .)\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)"
-)
-_WITH_COMMA = re.compile(r"\d(?<![\d.].)\d*+(?:\.\d++)*+,\d++(?:[.,]\d++)*+")
-_MOST_ROUNDING, _MOST_HEDGING = 0.05, 0.1
+_GROUPED = r"[1-9](?<![\d.,'].)(?<!\d .)\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)"
+_WITH_COMMA = r"\d(?<![\d.].)\d*+(?:\.\d++)*+,\d++(?:[.,]\d++)*+"
+# The share of its value by which a number may be off, without and with a word such as "about".
+_MOST_ROUNDING = 0.05
+_MOST_HEDGING = 0.1
 
 
 class Quantity(NamedTuple):
+    """A number as it stands in a text. Its ``value`` has no sign; ``signed`` has."""
+
     text: str
     value: float
     precision: float
-    """The worth of its last digit."""
+    """The value of one step in its last digit: 0.1 for "4.2", and 100,000 for "4.2M"."""
     noun: str
     """The word after it. In "5 business days" that is "days"."""
     unit: Unit | None
@@ -137,8 +147,9 @@ class Quantity(NamedTuple):
     @property
     def limit(self) -> Literal["least", "most"] | None:
         """Say whether it is a bound, as in "over $100" or "within 30 days", and which."""
-        found = re.search(_LIMIT, self.before)
-        return ("least" if found["least"] else "most") if found else None
+        if found := re.search(_LIMIT, self.before):
+            return "least" if found["least"] else "most"
+        return None
 
     @property
     def is_a_count(self) -> bool:
@@ -152,8 +163,9 @@ class Quantity(NamedTuple):
     @property
     def written(self) -> str:
         """The number with its unit, for a message."""
-        is_measured = self.unit or self.noun in CURRENCIES
-        return f"{self.text}{' ' * self.noun.isalpha()}{self.noun}" if is_measured else self.text
+        if not self.unit and self.noun not in CURRENCIES:
+            return self.text
+        return f"{self.text} {self.noun}" if self.noun.isalpha() else self.text + self.noun
 
     def bounds(self) -> tuple[float, float]:
         """Return the least and the greatest value that it may have been rounded from."""
@@ -164,24 +176,27 @@ class Quantity(NamedTuple):
         step = self.precision
         while 0 < step < self.value and self.value % (step * 10) == 0:
             step *= 10
-        wide = min(step, self.value * _MOST_HEDGING)
-        return self.value - wide * (not hedge["above"]), self.value + wide * (not hedge["below"])
+        slack = min(step, self.value * _MOST_HEDGING)
+        least = self.value if hedge["above"] else self.value - slack
+        return least, self.value if hedge["below"] else self.value + slack
 
 
 def quantities(text: str) -> Iterator[Quantity]:
     """Yield the numbers in lower-case text. "2 hours 15 minutes" is one."""
     if not re.search(r"\d", text) and not any(map(text.__contains__, SPELLED)):
         return  # that is far quicker to find out than by the pattern
-    held, held_end = None, 0
+    previous = None
+    previous_end = 0
     for match in re.finditer(_NUMBER, text):
         found = _read(match)
-        if held and (whole := _joined(held, found, text[held_end : match.start()])):
+        if previous and (whole := _joined(previous, found, text[previous_end : match.start()])):
             found = whole
-        elif held:
-            yield held
-        held, held_end = found, match.end()
-    if held:
-        yield held
+        elif previous:
+            yield previous
+        previous = found
+        previous_end = match.end()
+    if previous:
+        yield previous
 
 
 def _read(match: re.Match[str]) -> Quantity:
@@ -213,7 +228,7 @@ def _joined(first: Quantity, second: Quantity, between: str) -> Quantity | None:
     """Read a large unit and a smaller one after it as one quantity, in the smaller."""
     if not first.unit or between.strip().removesuffix(" and") != first.noun:
         return None
-    if first.noun == "h" and second.text.endswith("m"):
+    if first.noun == "h" and second.text.endswith("m"):  # "2h 15m" has no million
         second = second._replace(value=second.value / 1e6, precision=1, unit=UNITS["min"])
     if not second.unit or first.unit.measures != second.unit.measures or first.unit <= second.unit:
         return None
@@ -227,25 +242,24 @@ def plain_numbers(text: str, *, boldly: bool = False) -> str:
 
     "1 200" may be two numbers and "1.200 €" a fraction. ``boldly`` reads both as 1200.
     """
-    text = _GROUPED.sub(lambda number: _ungrouped(number, boldly), text)
+    text = re.sub(_GROUPED, lambda number: _ungrouped(number, boldly), text)
     if "," in text:
-        text = _WITH_COMMA.sub(_without_commas, text)
-    return _DASHED.sub(_signed, text) if "-" in text else text
+        text = re.sub(_WITH_COMMA, _without_commas, text)
+    return re.sub(_DASHED, _signed, text) if "-" in text else text
 
 
 def _ungrouped(number: re.Match[str], boldly: bool) -> str:
     """Drop the thousands marks of other countries, where that is what they are."""
-    text, marks = number.string, re.sub(r"\d", "", number[1])
-    beside = (
-        text[max(number.start() - 2, 0) : number.start()] + text[number.end() : number.end() + 5]
-    )
+    marks = re.sub(r"\d", "", number[1])
+    start, end = number.span()
+    beside = number.string[max(start - 2, 0) : start] + number.string[end : end + 5]
     if "." in marks:
-        is_one = boldly and set(marks) == {"."} and (len(marks) > 1 or "€" in beside)
+        is_one_number = boldly and set(marks) == {"."} and (len(marks) > 1 or "€" in beside)
     elif " " in marks:
-        is_one = boldly or re.search(CURRENCY_SIGN, beside) is not None
+        is_one_number = boldly or re.search(CURRENCY_SIGN, beside) is not None
     else:
-        is_one = True
-    return re.sub(r"\D", "", number[0]) if is_one else number[0]
+        is_one_number = True
+    return re.sub(r"\D", "", number[0]) if is_one_number else number[0]
 
 
 def _without_commas(digits: re.Match[str]) -> str:
@@ -264,7 +278,7 @@ def _signed(dash: re.Match[str]) -> str:
 
 def has_thousands_marks(text: str) -> bool:
     """Say whether ``plain_numbers`` may read a text in two ways."""
-    return _GROUPED.search(text) is not None
+    return re.search(_GROUPED, text) is not None
 
 
 def with_digits(text: str) -> str:
@@ -285,7 +299,9 @@ def _han_value(numeral: str) -> int:
         if character in _HAN_DIGITS:
             digits = digits * 10 + _HAN_DIGITS.index(character)
         elif character == "万":
-            total, digits = (total + digits) * 10_000, 0
+            total = (total + digits) * 10_000
+            digits = 0
         else:
-            total, digits = total + (digits or 1) * 10 ** ("十百千".index(character) + 1), 0
+            total += (digits or 1) * {"十": 10, "百": 100, "千": 1000}[character]
+            digits = 0
     return total + digits

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from heeler._language.marks import blanked, holds
+from heeler._language.marks import blanked, search_despite_marks
 from heeler._language.numbers import (
     CURRENCY_SIGN,
     MINUS,
@@ -31,13 +31,13 @@ from heeler._language.text import (
 )
 from heeler._language.words import Words, name_words, negates, sense_words, words
 
-_DIGITS = re.compile(r"(\d+(?:\.\d+)*)")
-_CONTEXT = 12
+_DIGITS = r"(\d+(?:\.\d+)*)"
+_CONTEXT = 12  # characters on each side of a match that show whether it is a whole word
 
 
 def find(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
     """Say whether ``needle`` is anywhere in a text, or in any text inside a structure or JSON."""
-    return holds(
+    return search_despite_marks(
         lambda text: any(_anywhere(needle, text, case_sensitive)), needle, searchable_texts(value)
     )
 
@@ -51,10 +51,10 @@ def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bo
 
     def is_in(text: str) -> bool:
         spellings = (needle, *_changed_endings(needle))
-        places = (p for spelling in spellings for p in _places(spelling, text, case_sensitive))
-        return any(_is_whole(place, prose) for place in places)
+        matches = (p for spelling in spellings for p in _matches(spelling, text, case_sensitive))
+        return any(_is_whole(match, prose) for match in matches)
 
-    return holds(is_in, needle, searchable_texts(value))
+    return search_despite_marks(is_in, needle, searchable_texts(value))
 
 
 def find_inside_numbers(needle: str, value: Any, *, case_sensitive: bool = False) -> bool:
@@ -70,19 +70,21 @@ def find_inside_numbers(needle: str, value: Any, *, case_sensitive: bool = False
 def excerpt(needle: str, text: str) -> str:
     """Return the words around the first place where ``text`` holds ``needle``, as it has them."""
     shown = normalise(text, case_sensitive=True)
-    places = list(_anywhere(needle, text, case_sensitive=False))
-    if not places:
+    matches = list(_anywhere(needle, text, case_sensitive=False))
+    if not matches:
         return shown
-    place = next((place for place in places if _is_whole(place, prose=True)), places[0])
-    # Marks were dropped to find it, but no letter or digit was.
-    letters = [index for index, character in enumerate(shown) if character.isalnum()]
-    letters.append(len(shown))
-    before, through = (sum(map(str.isalnum, place.text[:at])) for at in (place.start, place.end))
-    last = len(letters) - 1
-    return with_context(shown, letters[min(before, last)], letters[min(through, last)])
+    match = next((match for match in matches if _is_whole(match, prose=True)), matches[0])
+    # The searched text lacks some punctuation of the shown one, so count letters and digits.
+    offsets = [index for index, character in enumerate(shown) if character.isalnum()]
+    offsets.append(len(shown))
+
+    def in_shown(index: int) -> int:
+        return offsets[min(sum(map(str.isalnum, match.text[:index])), len(offsets) - 1)]
+
+    return with_context(shown, in_shown(match.start), in_shown(match.end))
 
 
-class _Place(NamedTuple):
+class _Match(NamedTuple):
     """Where a phrase stands in the text as it was searched, which keeps its case if it can."""
 
     text: str
@@ -91,8 +93,10 @@ class _Place(NamedTuple):
 
 
 class _Phrase(NamedTuple):
-    patterns: tuple[re.Pattern[str], re.Pattern[str]]
-    """With its numbers read cautiously, and boldly."""
+    """A needle, made ready to search for. See ``plain_numbers`` for the two ways to read it."""
+
+    cautious: re.Pattern[str]
+    bold: re.Pattern[str]
     letters: str
     """Its longest run of letters, whose absence rules a text out at little cost."""
     has_digits: bool
@@ -100,34 +104,33 @@ class _Phrase(NamedTuple):
     """Such marks are meant, as in "*.py" or "**Total**", so the text keeps its own."""
 
 
-def _anywhere(needle: str, text: str, case_sensitive: bool) -> Iterator[_Place]:
+def _anywhere(needle: str, text: str, case_sensitive: bool) -> Iterator[_Match]:
     """A changed ending counts only in a whole word, or "rate" would be in "frustrating"."""
-    yield from _places(needle, text, case_sensitive)
+    yield from _matches(needle, text, case_sensitive)
     for changed in _changed_endings(needle):
-        yield from (p for p in _places(changed, text, case_sensitive) if _is_whole(p, prose=False))
+        yield from (p for p in _matches(changed, text, case_sensitive) if _is_whole(p, prose=False))
 
 
-def _places(needle: str, text: str, case_sensitive: bool) -> Iterator[_Place]:
+def _matches(needle: str, text: str, case_sensitive: bool) -> Iterator[_Match]:
     phrase = _phrase(needle, case_sensitive)
     text = normalise(text, case_sensitive=True)
     if not phrase.has_emphasis:
         text = without_emphasis(text)
     if phrase.letters not in (text if case_sensitive else folded(text)):
         return
-    spellings = [(phrase.patterns[0], plain_numbers(text) if phrase.has_digits else text)]
-    if phrase.has_digits and (
-        phrase.patterns[0] != phrase.patterns[1] or has_thousands_marks(text)
-    ):
-        spellings.append((phrase.patterns[1], plain_numbers(text, boldly=True)))
+    spellings = [(phrase.cautious, plain_numbers(text) if phrase.has_digits else text)]
+    if phrase.has_digits and (phrase.cautious != phrase.bold or has_thousands_marks(text)):
+        spellings.append((phrase.bold, plain_numbers(text, boldly=True)))
     for pattern, cased in spellings:
         searched = cased if case_sensitive else _in_lower_case(cased)
         match = pattern.search(searched)
         while match and match[0]:
-            yield _Place(cased if len(cased) == len(searched) else searched, *match.span())
+            yield _Match(cased if len(cased) == len(searched) else searched, *match.span())
             match = pattern.search(searched, match.start() + 1)
 
 
 def _in_lower_case(text: str) -> str:
+    """Fold the case, but keep ``MINUS``, which ``folded`` would turn into a hyphen."""
     return MINUS.join(map(folded, text.split(MINUS)))
 
 
@@ -141,23 +144,24 @@ def _phrase(needle: str, case_sensitive: bool) -> _Phrase:
 
     letters = re.findall(r"[^\W\d_]+", written if case_sensitive else folded(written))
     return _Phrase(
-        patterns=(pattern(boldly=False), pattern(boldly=True)),
+        cautious=pattern(boldly=False),
+        bold=pattern(boldly=True),
         letters=max(letters, key=len, default=""),
-        has_digits=_DIGITS.search(written) is not None,
+        has_digits=re.search(_DIGITS, written) is not None,
         has_emphasis=without_emphasis(written) != written,
     )
 
 
 def _pattern(needle: str) -> str:
     """Match a needle whose numbers are plain, but not as part of a longer number."""
-    parts = _DIGITS.split(needle)
+    parts = re.split(_DIGITS, needle)
     pattern = re.escape(parts[0])
     for before, digits, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
         if digits.count(".") == 1 and re.search(CURRENCY_SIGN, before[-2:] + after[:2]):
             digits = digits.rstrip("0").rstrip(".")  # $3.10 is $3.1, but version 3.10 is not 3.1
         zeros = {0: r"(?:\.0+)?", 1: "0*"}.get(digits.count("."), "")
         pattern += re.escape(digits) + zeros + re.escape(after)
-    if needle[:1].isdecimal():
+    if needle[:1].isdecimal():  # it may not follow a digit, a minus or a decimal point
         pattern = rf"(?<![\d{MINUS}])(?<!\d\.)(?<!(?<![\w.)\]])\.){pattern}"
     if needle[-1:].isdecimal():
         pattern += r"(?!\.?\d)"
@@ -171,22 +175,24 @@ def _pattern(needle: str) -> str:
     return pattern
 
 
-def _is_whole(place: _Place, prose: bool) -> bool:
-    text, start, end = place
+def _is_whole(match: _Match, prose: bool) -> bool:
+    """Say whether a match is of whole words, though the last may have a regular ending."""
+    text, start, end = match
     found = text[start:end]
-    before, after = text[max(start - _CONTEXT, 0) : start], text[end : end + _CONTEXT]
+    before = text[max(start - _CONTEXT, 0) : start]
+    after = text[end : end + _CONTEXT]
     split = words if prose else name_words
-    head = _runs_on(before, found, split)
-    if head and not _is_next_part(before[-1], found[0], split(found)[:1]):
+    starts_inside = _runs_on(before, found, split)
+    if starts_inside and not _is_next_part(before[-1], found[0], split(found)[:1]):
         return False
-    if _is_reversed(before, found, after, split):
+    if _is_negated(before, found, after, split):
         return False
     if not _runs_on(found, after, split):
         return not _is_scaled(found, after)
     last = split(found)[-1]
     if last.isalpha() and not after[0].isdecimal():
         return _is_inflection(last, split(found[-len(last) :] + after)[0])
-    if head and len(split(found)) == 1:  # the middle of a code, as "42" is of "a42f9"
+    if starts_inside and len(split(found)) == 1:  # the middle of a code, as "42" is of "a42f9"
         return False
     is_part = _is_next_part(found[-1], after[0], (last,)) and not (prose and last.isalpha())
     return is_part and not _is_scaled(found, after)
@@ -196,7 +202,8 @@ def _runs_on(left: str, right: str, split: Callable[[str], Words]) -> bool:
     """Say whether the last word of one text goes on in the next."""
     if not left or not right or left[-1] == " " or right[0] in " .,":
         return False
-    left, right = left[-_CONTEXT:], right[:_CONTEXT]
+    left = left[-_CONTEXT:]
+    right = right[:_CONTEXT]
     return split(left + right) != split(left) + split(right)
 
 
@@ -206,7 +213,7 @@ def _is_next_part(left: str, right: str, own_word: Words) -> bool:
     return left.isdecimal() != right.isdecimal() and not is_code
 
 
-def _is_reversed(before: str, found: str, after: str, split: Callable[[str], Words]) -> bool:
+def _is_negated(before: str, found: str, after: str, split: Callable[[str], Words]) -> bool:
     """Say whether a negation is joined to it: "non-refundable", "not_eligible", "can't"."""
     if after[:2].lower() == "'t" and found[-1] in "nN":
         return True

@@ -7,7 +7,6 @@ pairs of characters. Only negations, courtesies and the commonest small words ar
 # ruff: noqa: RUF001
 
 import re
-import unicodedata
 from itertools import pairwise
 
 from heeler._language.text import beyond_ascii
@@ -30,34 +29,8 @@ FUNCTION_WORDS = """
 आप आपका आपकी आपके आपको इस एक और कर का कि की के को गई गया जा जाता जाती जी तक तो था थी ने पर भी में
 यह या लिए वह सकता सकती सकते से हम हाँ ही है हैं हो होता होती
 """
-COURTESY = """(?x)
-  抱歉|对不起|谢谢|感谢|请问|您好|你好|不客气|祝[您你]|希望.{0,8}帮|我(?:无法|不知道)
-| (?<![申邀聘宴])[请請](?![假求])|(?:高兴|乐意)(?:能|为|帮)|稍等|稍候|让我|我来|我(?:帮|为)[您你]
-| 申し訳|ありがとう|すみません|わかりません|こんにちは|どういたしまして|お気軽に|幸いです
-| ください|お調べ|確認(?:いた)?します
-| 감사|죄송|안녕|천만에|모르겠|언제든|좋은.하루|잠시만|주세요|확인해
-| ขอบคุณ|ขออภัย|ขอโทษ|สวัสดี|ยินดี|ไม่ทราบ|สักครู่|กรุณา
-| спасибо|благодарю|благодарим|здравствуй|привет|извините|обращайтесь|хорошего.дня|всего.доброго
-| рад.?.помочь|пожалуйста|подождите|минутку|проверю
-| ευχαριστ[ώο]|γεια|καλημέρα|καλησπέρα|συγγνώμη|λυπάμαι|καλή.(?:σα..)?(?:μέρα|συνέχεια)
-| παρακαλ|μια.στιγμή
-| شكر|مرحب|أهلا|عذر|آسف|أتمنى|لا.تتردد|يرجى|من.فضلك|لحظة|دعني
-| धन्यवाद|शुक्रिया|नमस्ते|क्षमा|माफ|शुभ.हो|कृपया
-"""
-"""Thanks, greetings, good wishes, apologies, "please" and "one moment", as a pattern."""
-COURTESY_IN_LATIN = r"""
-  gracias(?!\ a\ ) | lo\ siento | que\ tengas?\b | un\ momento | déj[ae]me | no\ dudes?\b | de\ nada
-| merci\b | désolé | bonne\ (?:journée|soirée) | un\ instant | n'hésite | avec\ plaisir
-| danke?\b | tut\ mir\ leid | schönen\ tag | einen\ moment | gern\ geschehen
-| por\ favor | con\ (?:mucho\ )?gusto | s'il\ vous\ plaît | veuillez | bitte\b | per\ favore
-| obrigad | desculpe | grazie(?!\ a) | mi\ dispiace | buona\ giornata
-"""
-"""The same for the commonest languages in Latin letters, to follow the start of a word."""
-
-CONDITION = r"如|若|もし|(?:если|αν|εάν|إذا|यदि|अगर|si|se|wenn|falls) "
-"""The word "if", as a pattern for the start of a sentence."""
-
 _GREEK_TO_KOREAN = "[\u0370-\u1fff\u3040-\ud7af]"
+# Negations, and words that only join others, in Chinese, Japanese, Thai and Korean.
 _NEGATING = (
     "不(?![过過错錯同少仅])|没有?|沒有?|[无無](?!料|论|論|线|線)法?|未(?![来來])|ません|ない"
     "|ไม่|ห้าม|않[가-힣]*|없[가-힣]*|불가[가-힣]*|(?<![가-힣])[안못] "
@@ -69,16 +42,9 @@ _PARTICLES = (
     "|(?<![가-힣])[수있]\\b"
 )
 # A Thai consonant and the vowels and tone around it say about as much as one Chinese character.
-_UNIT = "[\u0e40-\u0e44]?.[\u0e30-\u0e3a\u0e47-\u0e4e]*"
+_CHARACTER = "[\u0e40-\u0e44]?.[\u0e30-\u0e3a\u0e47-\u0e4e]*"
 _ARABIC_PREFIX = r"^(?:[وف]?(?:[بك]?ال|لل)|[وب](?=\w{4}))(?=\w\w)"
 _ARABIC_VOWELS = "[\u064b-\u0652\u0640]"
-_WRITTEN_TOGETHER = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "CJK"}
-
-
-def script_of(word: str) -> str:
-    """Name the script of a word's first letter, such as "LATIN", "GREEK" or "CJK"."""
-    name = "LATIN" if word.isascii() else unicodedata.name(word[0], "").partition(" ")[0]
-    return _WRITTEN_TOGETHER.get(name, name)
 
 
 def has_another_script(text: str) -> bool:
@@ -97,7 +63,7 @@ def without_particles(text: str) -> str:
 
 def character_pairs(stretch: str) -> list[str]:
     """Return the overlapping pairs of characters in unspaced text, or its only character."""
-    return list(map("".join, pairwise(re.findall(_UNIT, stretch)))) or [stretch]
+    return list(map("".join, pairwise(re.findall(_CHARACTER, stretch)))) or [stretch]
 
 
 def without_prefix(word: str) -> str:

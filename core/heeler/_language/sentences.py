@@ -1,4 +1,8 @@
-"""Where sentences end: at a line's end, or at a stop that closes no abbreviation."""
+"""Where sentences end: at a line's end, or at a stop that closes no abbreviation.
+
+A citation such as "[1]" after a stop stays with its sentence. A caller that knows citations of
+other forms replaces their characters with NUL, and asks for ``sentence_ends``.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +10,6 @@ from itertools import pairwise
 
 from heeler._language.text import beyond_ascii
 
-# NUL stands for a citation that the caller has masked.
 _STOP = (
     # One set of characters comes first, so that re can skip ahead to them. Those beyond ASCII
     # are the stops of Chinese, Hindi, Arabic and Urdu.
@@ -15,6 +18,7 @@ _STOP = (
 )
 _THAI = "[\u0e01-\u0e4e]"
 _STOP_IN_THAI = f"{_STOP}| (?<={_THAI} )(?={_THAI}{{12}})"  # it has a space between sentences
+# Abbreviations, by how likely each is to end a sentence.
 _NEVER_LAST = re.compile(r"(?i)(?:\b(?:[a-z]\.[a-z]|mrs?|ms|dr|vs|approx)|^\W*\d\d?)\.$")
 _SELDOM_LAST = re.compile(
     r"(?i)\b(?:[a-z]|no|inc|ltd|fig|al|pp|etc|jan|feb|aug|sept?|oct|nov|dec)\.$"
@@ -22,17 +26,17 @@ _SELDOM_LAST = re.compile(
 _IN_A_NAME = re.compile(r"(?<!°)\b(?:[A-Za-z]|St|Jr|Sr|Mt|Inc|Ltd|Gov|Sen|Rep)\.$")
 _GOES_ON = re.compile(r" [a-z\d(]")
 _ENDS_IN_INITIALS = re.compile(r"[A-Z]\. (?:The|This|That|These|It|Its|They|We|Our|There)\b")
-_CITED = re.compile(r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)")
-_MARKER = r"\[\^?\d[\d, -]{0,20}\]"
+_CITATIONS = re.compile(r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)")
+_CITATION_MARK = r"\[\^?\d[\d, -]{0,20}\]"
 _LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
 
 
 def split_sentences(text: str) -> list[str]:
-    """Split at full stops and line ends. A citation mark stays with its sentence."""
+    """Return a text's sentences, without the marks that number a list."""
     pieces = [text]
     if not text.isascii() or any(map(text.__contains__, ".!?\n)")):  # few JSON values have these
         text = re.sub(_LIST_MARK, "\n", f"\n{text}")
-        masked = re.sub(_MARKER, lambda mark: "\0" * len(mark[0]), text) if "[" in text else text
+        masked = re.sub(_CITATION_MARK, _as_nul, text) if "[" in text else text
         ends = sentence_ends(masked, whole_names=True)
         pieces = [text[start:end] for start, end in pairwise([0, *ends])]
     return [sentence for piece in pieces if (sentence := piece.strip().removeprefix("- "))]
@@ -49,12 +53,17 @@ def sentence_ends(text: str, *, whole_names: bool) -> Iterator[int]:
         if stop.start() < end:
             continue
         before = text[max(end, stop.start() - 12) : stop.end()]
-        shortened = stop[0] == "." and (
+        closes_an_abbreviation = stop[0] == "." and (
             _NEVER_LAST.search(before)
             or (_GOES_ON.match(text, stop.end()) and _SELDOM_LAST.search(before))
             or (whole_names and _IN_A_NAME.search(before))
         )
-        if not shortened or _ENDS_IN_INITIALS.match(text, stop.start() - 1):
-            cited = stop[0] != "\n" and _CITED.match(text, stop.end())
-            yield (end := cited.end() if cited else stop.end())
+        if not closes_an_abbreviation or _ENDS_IN_INITIALS.match(text, stop.start() - 1):
+            citations = None if stop[0] == "\n" else _CITATIONS.match(text, stop.end())
+            end = (citations or stop).end()
+            yield end
     yield len(text)
+
+
+def _as_nul(mark: re.Match[str]) -> str:
+    return "\0" * len(mark[0])

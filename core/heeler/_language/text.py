@@ -1,6 +1,7 @@
 """Text in one spelling, so that it can be compared the way a reader would.
 
-Normalising gives NFKC, no invisible characters, plain quotes and hyphens, and single spaces.
+There are three steps. ``canonical`` gives NFKC, no invisible characters, and plain quotes and
+hyphens. ``folded`` also lowers the case, and ``normalise`` also leaves single spaces.
 """
 
 import re
@@ -21,12 +22,10 @@ _PLAIN = {
 _ASCII = bytes(range(128))
 
 # Between spaces these are bullets or operators, and inside "2*3" or "user_id" they are no emphasis.
-_EMPHASIS = re.compile(
-    r"""(?x)(?=[*_`~\\])(?:
-        `+ | ~~ | \\(?=[_$])
-      | (?<!\*)(?!(?<=\s)\*+\s|(?<=\d)\*+\d|(?<=[A-Za-z\d])\*[A-Za-z\d])\*+
-      | (?<![\w\\])_++(?=\S) | (?<![\s_\\])_++(?!\w))"""
-)
+_EMPHASIS = r"""(?x)(?=[*_`~\\])(?:
+    `+ | ~~ | \\(?=[_$])
+  | (?<!\*)(?!(?<=\s)\*+\s|(?<=\d)\*+\d|(?<=[A-Za-z\d])\*[A-Za-z\d])\*+
+  | (?<![\w\\])_++(?=\S) | (?<![\s_\\])_++(?!\w))"""
 
 
 def canonical(text: str) -> str:
@@ -64,17 +63,18 @@ def normalise(text: str, *, case_sensitive: bool = False) -> str:
 def without_emphasis(text: str) -> str:
     """Drop Markdown's marks for bold, italic, struck and code text, and its escapes of _ and $."""
     if "*" in text or "_" in text or "`" in text or "~" in text or "\\" in text:
-        return _EMPHASIS.sub("", text)
+        return re.sub(_EMPHASIS, "", text)
     return text
 
 
 def with_context(text: str, start: int, end: int) -> str:
-    """Widen a stretch of text by a few whole words on each side."""
+    """Return ``text[start:end]`` with a few whole words on each side, and "…" where it is cut."""
     left = text.rfind(" ", 0, max(start - 40, 0)) + 1
-    right = text.find(" ", end + 40) if text.find(" ", end + 40) > 0 else len(text)
-    if start - left > 100:
+    if start - left > 100:  # there is no space nearby to cut at
         left = start
-    return ("…" if left else "") + text[left:right] + ("…" if right < len(text) else "")
+    right = text.find(" ", end + 40)
+    shown = text[left:] if right < 0 else f"{text[left:right]}…"
+    return f"…{shown}" if left else shown
 
 
 def searchable_texts(value: Any) -> Iterator[str]:

@@ -67,6 +67,7 @@ KNOWN_SENSES = frozenset(_SYNONYMS)
 
 @lru_cache(maxsize=4096)
 def senses_of(word: str) -> frozenset[str]:
+    """Return a verb's senses, whatever its ending: "reimbursed" has the sense "refund"."""
     root = stem(word) or word
     if root in _senses_by_stem():
         return _senses_by_stem()[root]
@@ -86,6 +87,7 @@ def is_listed(word: str) -> bool:
 
 
 def is_vague(word: str) -> bool:
+    """Say whether a verb leaves it to a noun to say what is done, as in "issue a refund"."""
     return word in ("do", "done", "given") or stem(word) in _vague_stems()
 
 
@@ -95,6 +97,7 @@ def is_participle(word: str) -> bool:
 
 
 def can_also_do(tool_senses: Collection[str], senses: Collection[str]) -> bool:
+    """Say whether a tool with these senses may do one of the others along the way."""
     others = (other for sense in tool_senses for other in _CAN_ALSO.get(sense, "").split())
     return any(other in senses for other in others)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from heeler._language import english, scripts
-from heeler._language.scripts import UNSPACED as UNSPACED, is_unspaced as is_unspaced
+from heeler._language.scripts import UNSPACED, is_unspaced as is_unspaced
 from heeler._language.text import beyond_ascii, folded
 
 Words = tuple[str, ...]
@@ -29,15 +29,17 @@ NEGATION = rf"(?!{english.NOT_NEGATING})(?:\b(?:{_NEGATING_WORD})\b|n't\b)"
 """A pattern for one negating word in lower-case text."""
 _MAY_NEGATE = rf"(?:{_NEGATING_WORD}|n't)\b"  # far quicker to look for
 
-# Here and elsewhere "u(?<!\w.)" is "\bu", which is slower: re skips ahead only to a character.
-_NEGATING = (
+# A negation that is part of a word, as in "isn't", "non-refundable" and "unavailable".
+_NEGATING_AFFIX = (
     r"n't\b|n(?<!\w.)on-?(?=[a-z]{4})|u(?<!\w.)n(?=[a-z]{0,20}able\b|success|paid|confirmed)"
 )
 _ENDING = r"(?<=\w{3})(?:ations?|ments?|(?<=[st])ions?|ie[sd]|ings?|e[ds]|ly|(?<![su])s)$"
+_SECOND_ENDING = r"(?<=\w{3})(?:(?<=\w{4})(?:ate?|al)|[eyi])$"
 _BETWEEN_CAMEL_CASE = r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 # For bytes.translate: each ASCII character that is no letter or digit becomes a space.
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
-_LONGEST_STEMMED, _MOST_REMEMBERED = 30, 50_000
+_LONGEST_STEMMED = 30  # letters
+_MOST_REMEMBERED = 50_000  # stems
 
 
 def words(text: str) -> Words:
@@ -76,7 +78,8 @@ def sense_words(text: str) -> list[str]:
     if "no" in text or "worry" in text:
         text = re.sub(english.NOT_NEGATING, " ", text)
     if "n't" in text or "non" in text or " un" in text or text.startswith("un"):
-        text = re.sub(_NEGATING, " not ", text.replace("can't", "cannot").replace("won't", "not"))
+        text = text.replace("can't", "cannot").replace("won't", "not")
+        text = re.sub(_NEGATING_AFFIX, " not ", text)
     text = text.replace("out of stock", "not in stock")
     if not scripts.has_another_script(text):
         return list(words(text))
@@ -102,12 +105,13 @@ def _stem(word: str) -> str:
     if not word.isascii():
         word = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word))
     word = re.sub(_ENDING, "", _IRREGULAR.get(word, word))
-    word = re.sub(r"(?<=\w{3})(?:(?<=\w{4})(?:ate?|al)|[eyi])$", "", word)
-    return word[:-1] if len(word) > 3 and word[-1] == word[-2] else word
+    word = re.sub(_SECOND_ENDING, "", word)
+    ends_doubled = len(word) > 3 and word[-1] == word[-2]  # as "shipp" does
+    return word[:-1] if ends_doubled else word
 
 
 class _Stems(dict[str, str]):
-    """Every word comes through here, and ``lru_cache`` takes half as long again."""
+    """A bounded cache, since every word comes through here and ``lru_cache`` is slower."""
 
     def __missing__(self, word: str) -> str:
         if len(self) >= _MOST_REMEMBERED:
@@ -120,6 +124,7 @@ stem = _Stems().__getitem__
 
 
 def stems(found: Iterable[str]) -> set[str]:
+    """Return the stems of those words that carry content."""
     roots = set(map(stem, found))
     roots.discard("")
     return roots
@@ -134,8 +139,3 @@ def key_words(key: str) -> str:
 @cache
 def everyday_stems() -> set[str]:
     return stems(english.EVERYDAY.split())
-
-
-@cache
-def reporting_stems() -> set[str]:
-    return stems(english.REPORTING.split())

@@ -3,7 +3,7 @@
 import pytest
 
 from heeler._language.numbers import quantities, with_digits
-from heeler._language.scripts import script_of
+from heeler_toolkit._prose.grounding.vocabulary import script_of
 from heeler._language.sentences import split_sentences
 from heeler._language.words import negates, sense_words, stem
 

@@ -5,7 +5,7 @@ import pytest
 import heeler as h
 from heeler._assembly.assemble import assemble
 from heeler.plugin import Message, Run, Span
-from heeler_toolkit._diagnosis.values import ids_in, mentions
+from heeler_toolkit._diagnosis.values import ids_in, values_mentioned
 from helpers.traces import asks, call, chat, requested, result, says, shown, trace, user
 
 
@@ -209,7 +209,7 @@ def test_the_answer_takes_dates_amounts_and_codes_however_it_writes_them():
 
 def test_a_code_is_not_taken_apart():
     text = "订单W4471 and INV-2026-05-03 have a 30-day term, as has 550e8400-e29b-41d4."
-    assert mentions(text) == ["W4471", "INV-2026-05-03", "550e8400-e29b-41d4", "30"]
+    assert values_mentioned(text) == ["W4471", "INV-2026-05-03", "550e8400-e29b-41d4", "30"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""Applying every rule to a run, and ranking what they find."""
+"""Applying every rule to a run, and ranking what they find.
+
+Rules are plugins, so any of them may break. One that does is named in ``Analysis.errors``, and the
+others still run.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +17,7 @@ from heeler._scorers.base import Scorer, score_safely
 from heeler._scorers.combinations import a_scorer
 from heeler._scorers.parameters import list_of
 from heeler._secrets.masking import Masker
-from heeler_toolkit._diagnosis.causes import Cause, mark_of, rank
+from heeler_toolkit._diagnosis.causes import Cause, Signature, rank, signature_of
 from heeler_toolkit._diagnosis.differences import Difference, differences
 from heeler_toolkit._diagnosis.findings import Finding
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
@@ -25,9 +29,10 @@ _loaded_rules: dict[str, Any] = {}  # loading an entry point takes longer than m
 
 @dataclass(eq=False)
 class Analysis:
-    """``findings`` are in the run's order, and ``causes`` are the same, best first.
+    """What the rules found in a run, and how suspect each finding is.
 
-    ``differences`` are from the good run ``against``, if any. ``errors`` has each rule that broke.
+    ``findings`` are in the run's order, and ``causes`` are the same, best first. ``differences``
+    are from the good run ``against``, if there is one. ``errors`` says why each broken rule broke.
     """
 
     graph: ExecutionGraph
@@ -49,17 +54,12 @@ class Analysis:
             "failed_checks": {
                 kind: [r.reason for r in rs] for kind, rs in self.failed_checks.items()
             },
-            "causes": [_cause(cause) for cause in self.causes],
+            "causes": [_cause_as_json(cause) for cause in self.causes],
             "against": self.against and self.against.id,
             "differences": self.differences and [found._asdict() for found in self.differences],
             "errors": self.errors,
         }
         return dict(masker_of(self, masked_by).shown(whole))
-
-
-def masker_of(analysis: Analysis, checks: Sequence[Scorer]) -> Masker:
-    """An analysis quotes the good run as well as its own."""
-    return Masker(checks, *filter(None, [analysis.graph.trace, analysis.against]))
 
 
 def analyze(
@@ -74,22 +74,7 @@ def analyze(
     Findings are ranked against those of ``checks`` that fail. ``against`` is a good run of the same
     task, and ``history`` earlier runs: what they have too is less suspect.
     """
-    return analyze_failures(trace, failed_among(checks, trace), against, history)
-
-
-def valid_checks(checks: Sequence[Scorer]) -> list[Scorer]:
-    try:
-        return list(list_of(a_scorer, may_be_empty=True)(checks))
-    except ValueError as error:
-        raise HeelerError(f"checks: {error}") from None
-
-
-def failed_among(checks: Sequence[Scorer], trace: AgentTrace) -> dict[str, list[ScoreResult]]:
-    failed: dict[str, list[ScoreResult]] = {}
-    for scorer in valid_checks(checks):
-        if (result := score_safely(scorer, trace)).status == "fail":
-            failed.setdefault(scorer.kind, []).append(result)
-    return failed
+    return analyze_failures(trace, _failed_checks(checks, trace), against, history)
 
 
 def analyze_failures(
@@ -98,9 +83,11 @@ def analyze_failures(
     against: AgentTrace | None = None,
     history: Iterable[AgentTrace] = (),
 ) -> Analysis:
-    findings, errors = apply_rules(graph := ExecutionGraph(trace))
-    in_good_run = None if against is None else _marks(against)
-    causes = rank(graph, findings, failed, in_good_run, [_marks(run) for run in history])
+    """Analyse a run that has been scored already. ``failed`` has the failed results, by kind."""
+    graph = ExecutionGraph(trace)
+    findings, errors = apply_rules(graph)
+    in_good_run = None if against is None else _signatures(against)
+    causes = rank(graph, findings, failed, in_good_run, [_signatures(run) for run in history])
     changed = None if against is None else list(differences(trace, against))
     return Analysis(graph, findings, causes, failed, against, changed, errors)
 
@@ -108,7 +95,7 @@ def analyze_failures(
 def apply_rules(
     graph: ExecutionGraph, names: Iterable[str] | None = None
 ) -> tuple[list[Finding], dict[str, str]]:
-    """Return the findings, and why each rule that broke did."""
+    """Apply the named rules, or all. Return their findings, and why each rule that broke did."""
     findings: list[Finding] = []
     errors: dict[str, str] = {}
     for name in entry_points("rules") if names is None else names:
@@ -117,7 +104,7 @@ def apply_rules(
             for finding in found:
                 if not isinstance(finding, Finding):
                     raise TypeError(f"it gave {type(finding).__name__}, not a Finding")
-                graph.node(finding.node.id)
+                graph.node(finding.node.id)  # which raises for a node that is not in the graph
                 finding.rule_id = name
         except (Exception, SystemExit) as error:
             errors[name] = str(error) if isinstance(error, HeelerError) else describe(error)
@@ -134,14 +121,37 @@ def load_rule(name: str) -> Any:
     return load_plugin("rules", name, instantiate=True) if isinstance(rule, type) else rule
 
 
-def _marks(trace: AgentTrace) -> set[tuple[str, str]]:
-    return set(map(mark_of, apply_rules(ExecutionGraph(trace))[0]))
+def valid_checks(checks: Sequence[Scorer]) -> list[Scorer]:
+    """Return the checks as a list, or raise a HeelerError that says what is wrong with them."""
+    try:
+        return list(list_of(a_scorer, may_be_empty=True)(checks))
+    except ValueError as error:
+        raise HeelerError(f"checks: {error}") from None
 
 
-def _cause(cause: Cause) -> dict[str, Any]:
+def masker_of(analysis: Analysis, checks: Sequence[Scorer]) -> Masker:
+    """Return a masker for the secrets of both runs, since an analysis quotes the good run too."""
+    return Masker(checks, *filter(None, [analysis.graph.trace, analysis.against]))
+
+
+def _failed_checks(checks: Sequence[Scorer], trace: AgentTrace) -> dict[str, list[ScoreResult]]:
+    failed: dict[str, list[ScoreResult]] = {}
+    for scorer in valid_checks(checks):
+        if (result := score_safely(scorer, trace)).status == "fail":
+            failed.setdefault(scorer.kind, []).append(result)
+    return failed
+
+
+def _signatures(trace: AgentTrace) -> set[Signature]:
+    findings, _ = apply_rules(ExecutionGraph(trace))
+    return set(map(signature_of, findings))
+
+
+def _cause_as_json(cause: Cause) -> dict[str, Any]:
+    """Write a cause's evidence once, and have each statement refer to it by index."""
     finding = cause.finding
     places = {item: index for index, item in enumerate(finding.evidence)}
-    said = {
+    statements = {
         name: {"text": text, "evidence": [places[item] for item in evidence]}
         for name, (text, evidence) in finding.statements.items()
     }
@@ -154,6 +164,6 @@ def _cause(cause: Cause) -> dict[str, Any]:
         "confidence": cause.confidence,
         "components": cause.components._asdict(),
         "chain": cause.chain,
-        **said,
+        **statements,
         "evidence": [evidence_as_json(item) for item in places],
     }

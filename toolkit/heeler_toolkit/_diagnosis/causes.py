@@ -1,6 +1,13 @@
-"""WRITE THIS DOCSTRING."""
+"""Ranking findings by how well each explains what went wrong.
 
-import re
+A *symptom* is a place where the run is known to have gone wrong: what a failed check points at, or
+the last step of a run that ended in an error. A finding ranks higher the stronger its evidence, the
+nearer it is to a symptom along the flow of data, and the rarer it is in good and earlier runs.
+
+One finding may follow from another, as a failed call does from an invented argument. Then the first
+is the likely cause, and the second never outranks it.
+"""
+
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +17,34 @@ from heeler._results.result import ScoreResult
 from heeler_toolkit._diagnosis.findings import STRONG, Finding
 from heeler_toolkit._diagnosis.graph import ANSWER, ExecutionGraph, Node
 
-# FORMER MODULE chains: Which findings follow from which.
+Signature = tuple[str, str]
+"""A rule's id and a node's name, which are the same for a finding in any run of one task."""
 
-# What a rule's fault may bring about at its own step. A cause stands above its effects.
-_AT_THE_SAME_STEP = {
+_LEAST_LIKELY = 0.72  # the confidence of a likely cause
+_FACTOR_IF_RECOVERED = 0.4
+
+# How near a finding is to a symptom. Each step of data between the two multiplies it by _PER_HOP.
+_PER_HOP = 0.9
+_MOST_HOPS = 8  # beyond that, a path says no more than having come earlier does
+_INDIRECT = 0.7
+_EARLIER = 0.4
+_UNRELATED = 0.15
+
+# A check of a budget points at no step, and is explained by the rules that find waste.
+_BUDGET_PREFIXES = ("under_", "max_", "no_repeated", "iteration_count")
+_WASTE = ("tool_loop", "retry_storm")
+# These find what the model lacked or was misled by, which leaves no trail of values to the answer.
+_BAD_CONTEXT = (
+    "empty_retrieval",
+    "stale_retrieval_documents",
+    "duplicate_retrieved_documents",
+    "tool_failure",
+    "truncated_context",
+    "unknown_tool",
+)
+
+# What each rule's fault may bring about at its own step. A cause is listed before its effects.
+_EFFECTS_AT_THE_SAME_STEP = {
     "followed_injection": ("invented_argument", "tool_failure"),
     "unknown_tool": ("invented_argument", "malformed_arguments", "retry_storm", "tool_failure"),
     "invented_argument": ("retry_storm", "tool_failure", "empty_retrieval"),
@@ -24,7 +55,7 @@ _AT_THE_SAME_STEP = {
     "retry_storm": ("tool_failure", "model_error"),
 }
 _GUESSING = ("unsupported_claim", "invented_argument")
-_AT_A_LATER_STEP = {
+_EFFECTS_AT_A_LATER_STEP = {
     "empty_retrieval": _GUESSING,
     "stale_retrieval_documents": _GUESSING,
     "truncated_context": _GUESSING,
@@ -34,135 +65,15 @@ _AT_A_LATER_STEP = {
     "truncated_output": ("malformed_arguments", "empty_answer"),
     "model_error": ("empty_answer",),
 }
-_DEPTH = {rule_id: depth for depth, rule_id in enumerate(_AT_THE_SAME_STEP)}
-
-
-def links(findings: Sequence[Finding]) -> Iterator[tuple[Finding, Finding]]:
-    """Yield each cause with an effect of it, from the start of a chain to its end."""
-    at_step = {(finding.rule_id, finding.node): finding for finding in findings}
-    # One later effect for each rule is enough to rank by, and keeps the time linear.
-    gravest = {finding.rule_id: finding for finding in sorted(findings, key=_gravity)}
-    for cause in sorted(findings, key=_place_in_chain):
-        effects = [
-            at_step.get((rule_id, node))
-            for rule_id in _AT_THE_SAME_STEP.get(cause.rule_id, ())
-            for node in (cause.node, *cause.related)
-        ]
-        for rule_id in _AT_A_LATER_STEP.get(cause.rule_id, ()):
-            if (later := gravest.get(rule_id)) and _may_lead_to(cause, later):
-                effects.append(later)
-        for effect in dict.fromkeys(filter(None, effects)):
-            if cause.strength >= STRONG and (effect.recovered or not cause.recovered):
-                yield cause, effect
-
-
-def _may_lead_to(cause: Finding, later: Finding) -> bool:
-    """A tool's failure does not explain the arguments of the next try."""
-    same_tool = cause.node.call is not None and cause.node.name == later.node.name
-    return not (cause.recovered or same_tool) and cause.node.position < later.node.position
-
-
-def _gravity(finding: Finding) -> tuple[bool, float]:
-    return not finding.recovered, finding.strength
-
-
-def _place_in_chain(finding: Finding) -> tuple[tuple[float, int], int]:
-    return finding.node.position, _DEPTH.get(finding.rule_id, len(_DEPTH))
-
-
-# FORMER MODULE symptoms: How near a finding is to what is known to have gone wrong.
-
-_BUDGETS = re.compile(r"^(?:under_|max_|no_repeated|iteration_count)")
-_WASTE = ("tool_loop", "retry_storm")
-# What the model lacked, or was misled by, leaves no trail of values to the answer.
-_STARVING = (
-    "empty_retrieval",
-    "stale_retrieval_documents",
-    "duplicate_retrieved_documents",
-    "tool_failure",
-    "truncated_context",
-    "unknown_tool",
-)
-_MOST_HOPS = 8  # beyond that, a trail says no more than having come earlier does
-_EARLIER, _UNRELATED, _PER_HOP = 0.4, 0.15, 0.9
-
-
-class Symptoms:
-    """Where the run is known to have gone wrong, and how data flows to there."""
-
-    def __init__(self, graph: ExecutionGraph, failed: Mapping[str, Sequence[ScoreResult]]) -> None:
-        self._graph = graph
-        self._budgets = [kind for kind in failed if _BUDGETS.match(kind)]
-        self._has_checks = bool(failed)
-        self._only_budgets = bool(failed) and len(self._budgets) == len(failed)
-        self._ends: dict[str, str] = {}
-        for kind, results in failed.items():
-            for result in () if kind in self._budgets else results:
-                self._ends |= dict.fromkeys(self._blamed(result), f"{kind} failed")
-        if graph.trace.status == "error":
-            self._ends |= dict.fromkeys(self._last_steps(), "the run ended in an error")
-        self._last = max(
-            (graph.node(end).position for end in self._ends), default=graph.answer.position
-        )
-        self._ways = self._ways_to(self._ends)
-
-    def reach(self, finding: Finding) -> tuple[float, list[str]]:
-        """Return how near a finding is to a symptom, and the way there."""
-        start = f"{finding.rule_id} at {finding.node.label}"
-        if self._budgets and finding.rule_id in _WASTE:
-            return 1.0, [start, f"{self._budgets[0]} failed"]
-        if ways := [
-            self._ways[n.id] for n in (finding.node, *finding.related) if n.id in self._ways
-        ]:
-            way = min(ways, key=len)
-            steps = [node.label for node in way if node is not finding.node]
-            return round(_PER_HOP ** (len(way) - 1), 3), [start, *steps, self._ends[way[-1].id]]
-        if finding.harmful:
-            return 0.7 if self._has_checks else 1.0, [start]
-        if self._only_budgets or finding.node.position > self._last:
-            return _UNRELATED, [start]
-        if finding.rule_id in _STARVING and ANSWER in self._ends and not finding.recovered:
-            return 0.7, [start, "answer", self._ends[ANSWER]]
-        return _EARLIER, [start]
-
-    def _blamed(self, result: ScoreResult) -> list[str]:
-        nodes = (self._graph.node_at(item.location) for item in result.evidence)
-        blamed = [node.id for node in nodes if node]
-        # With nothing to point at, as for a call that was never made, it is the run's outcome.
-        return blamed or [ANSWER]
-
-    def _last_steps(self) -> list[str]:
-        steps = [n for n in self._graph.nodes() if n.call or n.kind in ("llm", "retrieval")]
-        return [node.id for node in steps[-1:]]
-
-    def _ways_to(self, ends: Mapping[str, str]) -> dict[str, list[Node]]:
-        """Map each node from which data reaches an end to the shortest way there."""
-        graph = self._graph
-        sources: dict[str, list[str]] = {}
-        for edge in graph.edges if ends else ():
-            if edge.kind == "data":
-                sources.setdefault(edge.target, []).append(edge.source)
-        ways = {end: [graph.node(end)] for end in ends}
-        queue = deque(ends)
-        while queue and len(way := ways[target := queue.popleft()]) <= _MOST_HOPS:
-            for source in sources.get(target, ()):
-                if source not in ways:
-                    ways[source] = [graph.node(source), *way]
-                    queue.append(source)
-        return ways
-
-
-# FORMER MODULE causes: Ranking findings by how well each explains what went wrong.
-
-_WEIGHTS = (0.45, 0.35, 0.1, 0.1)
-_LIKELY, _IF_RECOVERED = 0.72, 0.4
+_DEPTH = {rule_id: depth for depth, rule_id in enumerate(_EFFECTS_AT_THE_SAME_STEP)}
 
 
 class Components(NamedTuple):
-    """Each from 0 to 1. The last two are None without a good run, or a history, to compare with.
+    """The parts of a cause's confidence, each from 0 to 1.
 
     ``temporal_correlation`` is 1 if the good run lacks the finding, and 0 if it has it too.
     ``historical_frequency`` is the share of earlier runs that have it, so a low one is suspect.
+    They are None without a good run, or a history, to compare with.
     """
 
     evidence_strength: float
@@ -191,54 +102,169 @@ class Cause:
         return self.finding.span_id
 
 
-def mark_of(finding: Finding) -> tuple[str, str]:
-    """Return what is the same for a finding in any run of one task."""
-    return finding.rule_id, finding.node.name if finding.node.kind != "llm" else ""
-
-
 def rank(
     graph: ExecutionGraph,
     findings: Sequence[Finding],
     failed: Mapping[str, Sequence[ScoreResult]],
-    in_good_run: set[tuple[str, str]] | None,
-    in_history: Sequence[set[tuple[str, str]]],
+    in_good_run: set[Signature] | None,
+    in_history: Sequence[set[Signature]],
 ) -> list[Cause]:
-    symptoms = Symptoms(graph, failed)
+    """Return the findings as causes, best first, given the results of the ``failed`` checks."""
+    if not findings:
+        return []
+    symptoms = _Symptoms(graph, failed)
     causes = []
     for finding in findings:
-        mark, (proximity, chain) = mark_of(finding), symptoms.reach(finding)
-        new = None if in_good_run is None else float(mark not in in_good_run)
-        usual = sum(mark in marks for marks in in_history) / len(in_history) if in_history else None
-        parts = Components(finding.strength, proximity, new, usual)
-        causes.append(Cause(finding, _confidence(parts, finding), parts, chain))
-    consequences = _follow_chains(causes)
+        signature = signature_of(finding)
+        proximity, chain = symptoms.proximity_of(finding)
+        is_new = None if in_good_run is None else float(signature not in in_good_run)
+        times_seen = sum(signature in run for run in in_history)
+        frequency = times_seen / len(in_history) if in_history else None
+        components = Components(finding.strength, proximity, is_new, frequency)
+        causes.append(Cause(finding, _confidence(components, finding), components, chain))
+    effects = _follow_chains(causes)
     for cause in causes:
-        strong = cause.finding.strength >= STRONG and cause.confidence >= _LIKELY
-        cause.likely = strong and cause not in consequences
+        is_strong = cause.finding.strength >= STRONG and cause.confidence >= _LEAST_LIKELY
+        cause.likely = is_strong and cause not in effects
     return sorted(
-        causes,
-        key=lambda c: (not c.likely, -c.confidence, c in consequences, c.finding.node.position),
+        causes, key=lambda c: (not c.likely, -c.confidence, c in effects, c.finding.node.position)
     )
 
 
-def _confidence(parts: Components, finding: Finding) -> float:
-    usual = parts.historical_frequency
-    values = *parts[:3], None if usual is None else 1 - usual
-    known = [(w, value) for w, value in zip(_WEIGHTS, values, strict=True) if value is not None]
-    mean = sum(weight * value for weight, value in known) / sum(weight for weight, _ in known)
-    return round(mean * (_IF_RECOVERED if finding.recovered else 1), 3)
+def signature_of(finding: Finding) -> Signature:
+    """The name of a model call is left out, since it changes with the model."""
+    return finding.rule_id, "" if finding.node.kind == "llm" else finding.node.name
+
+
+def _confidence(components: Components, finding: Finding) -> float:
+    """Return the weighted mean of the components that are known."""
+    weighted = [(0.45, components.evidence_strength), (0.35, components.causal_proximity)]
+    if components.temporal_correlation is not None:
+        weighted.append((0.1, components.temporal_correlation))
+    if components.historical_frequency is not None:
+        weighted.append((0.1, 1 - components.historical_frequency))
+    mean = sum(weight * value for weight, value in weighted) / sum(weight for weight, _ in weighted)
+    return round(mean * _FACTOR_IF_RECOVERED if finding.recovered else mean, 3)
+
+
+class _Symptoms:
+    """Where the run is known to have gone wrong, and how data flows to there."""
+
+    def __init__(self, graph: ExecutionGraph, failed: Mapping[str, Sequence[ScoreResult]]) -> None:
+        self._graph = graph
+        self._failed_budgets = [kind for kind in failed if kind.startswith(_BUDGET_PREFIXES)]
+        self._has_failed_checks = bool(failed)
+        self._only_budgets_failed = bool(failed) and len(self._failed_budgets) == len(failed)
+        self._by_node = self._find(failed)
+        self._latest = max(
+            (graph.node(node_id).position for node_id in self._by_node),
+            default=graph.answer.position,
+        )
+        self._paths = self._shortest_paths()
+
+    def proximity_of(self, finding: Finding) -> tuple[float, list[str]]:
+        """Return how near a finding is to a symptom, and the chain of steps that leads there."""
+        start = f"{finding.rule_id} at {finding.node.label}"
+        if self._failed_budgets and finding.rule_id in _WASTE:
+            return 1.0, [start, f"{self._failed_budgets[0]} failed"]
+        nodes = (finding.node, *finding.related)
+        if paths := [self._paths[node.id] for node in nodes if node.id in self._paths]:
+            path = min(paths, key=len)
+            steps = [node.label for node in path if node is not finding.node]
+            symptom = self._by_node[path[-1].id]
+            return round(_PER_HOP ** (len(path) - 1), 3), [start, *steps, symptom]
+        if finding.harmful:  # with no failed check, it is a symptom itself
+            return _INDIRECT if self._has_failed_checks else 1.0, [start]
+        if self._only_budgets_failed or finding.node.position > self._latest:
+            return _UNRELATED, [start]
+        if finding.rule_id in _BAD_CONTEXT and ANSWER in self._by_node and not finding.recovered:
+            return _INDIRECT, [start, "answer", self._by_node[ANSWER]]
+        return _EARLIER, [start]
+
+    def _find(self, failed: Mapping[str, Sequence[ScoreResult]]) -> dict[str, str]:
+        """Map the id of each node that shows a symptom to what went wrong there."""
+        graph = self._graph
+        symptoms: dict[str, str] = {}
+        for kind, results in failed.items():
+            if kind in self._failed_budgets:
+                continue
+            for result in results:
+                cited = (graph.node_at(item.location) for item in result.evidence)
+                # With nothing to point at, as for a call that was never made, it is the answer.
+                blamed = [node.id for node in cited if node] or [ANSWER]
+                symptoms |= dict.fromkeys(blamed, f"{kind} failed")
+        if graph.trace.status == "error":
+            steps = [n for n in graph.nodes() if n.call or n.kind in ("llm", "retrieval")]
+            if steps:
+                symptoms[steps[-1].id] = "the run ended in an error"
+        return symptoms
+
+    def _shortest_paths(self) -> dict[str, list[Node]]:
+        """Map the id of each node from which data reaches a symptom to the shortest path there."""
+        if not self._by_node:
+            return {}  # and the edges, which are slow to find, are not needed
+        sources: dict[str, list[str]] = {}
+        for edge in self._graph.edges:
+            if edge.kind == "data":
+                sources.setdefault(edge.target, []).append(edge.source)
+        paths = {node_id: [self._graph.node(node_id)] for node_id in self._by_node}
+        queue = deque(paths)
+        while queue:
+            target = queue.popleft()
+            if len(paths[target]) > _MOST_HOPS:
+                break
+            for source in sources.get(target, ()):
+                if source not in paths:
+                    paths[source] = [self._graph.node(source), *paths[target]]
+                    queue.append(source)
+        return paths
 
 
 def _follow_chains(causes: list[Cause]) -> set[Cause]:
     """Return the causes that follow from others, and see that none outranks its own cause."""
     cause_of = {cause.finding: cause for cause in causes}
-    pairs = [(cause_of[first], cause_of[second]) for first, second in links(list(cause_of))]
-    for cause, effect in reversed(pairs):  # a cause is as near to the harm as its effects
-        near = effect.components.causal_proximity
-        if near > cause.components.causal_proximity:
-            cause.components = cause.components._replace(causal_proximity=near)
+    links = [(cause_of[first], cause_of[second]) for first, second in _links(list(cause_of))]
+    for cause, effect in reversed(links):  # a cause is as near to a symptom as its effects
+        proximity = effect.components.causal_proximity
+        if proximity > cause.components.causal_proximity:
+            cause.components = cause.components._replace(causal_proximity=proximity)
             cause.confidence = _confidence(cause.components, cause.finding)
             cause.chain = [cause.chain[0], *effect.chain]
-    for cause, effect in pairs:
+    for cause, effect in links:
         effect.confidence = min(effect.confidence, cause.confidence)
-    return {effect for _, effect in pairs}
+    return {effect for _, effect in links}
+
+
+def _links(findings: Sequence[Finding]) -> Iterator[tuple[Finding, Finding]]:
+    """Yield each cause with an effect of it, from the start of a chain to its end."""
+    at_step = {(finding.rule_id, finding.node): finding for finding in findings}
+    # One later effect for each rule is enough to rank by, and keeps the time linear.
+    worst = {finding.rule_id: finding for finding in sorted(findings, key=_severity)}
+    for cause in sorted(findings, key=_place_in_chain):
+        if cause.strength < STRONG:
+            continue
+        effects = [
+            at_step.get((rule_id, node))
+            for rule_id in _EFFECTS_AT_THE_SAME_STEP.get(cause.rule_id, ())
+            for node in (cause.node, *cause.related)
+        ]
+        for rule_id in _EFFECTS_AT_A_LATER_STEP.get(cause.rule_id, ()):
+            if rule_id in worst and _may_lead_to(cause, worst[rule_id]):
+                effects.append(worst[rule_id])
+        for effect in dict.fromkeys(filter(None, effects)):
+            if effect.recovered or not cause.recovered:
+                yield cause, effect
+
+
+def _may_lead_to(cause: Finding, later: Finding) -> bool:
+    """A tool's failure does not explain the arguments of the next try."""
+    is_same_tool = cause.node.call is not None and cause.node.name == later.node.name
+    return not (cause.recovered or is_same_tool) and cause.node.position < later.node.position
+
+
+def _severity(finding: Finding) -> tuple[bool, float]:
+    return not finding.recovered, finding.strength
+
+
+def _place_in_chain(finding: Finding) -> tuple[tuple[float, int], int]:
+    return finding.node.position, _DEPTH.get(finding.rule_id, len(_DEPTH))

@@ -1,4 +1,8 @@
-"""Having a model narrate an analysis. It adds no finding, and must cite the evidence it saw."""
+"""Having a model put an analysis into a paragraph.
+
+The model adds no finding. It is shown numbered evidence, with secrets masked, and a narrative that
+cites none of it, or cites some that does not exist, is rejected.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -36,8 +40,11 @@ Reply with one JSON object and nothing else. Its only key is "narrative"."""
 
 # Ollama silently cuts a prompt that outgrows its window, which by default is 4,096 tokens.
 _MOST_BYTES = 6000
-_LONGEST_TEXT, _MOST_EVIDENCE, _MOST_CHECKS, _LONGEST_NARRATIVE = 200, 4, 3, 3000
-_ID = re.compile(r"(?i)\bev\d+\b")
+_LONGEST_TEXT = 200  # characters of any one text in the prompt
+_LONGEST_NARRATIVE = 3000
+_MOST_EVIDENCE = 4  # for each finding
+_MOST_CHECKS = 3
+_EVIDENCE_ID = re.compile(r"(?i)\bev\d+\b")
 _BRACKETED = re.compile(r"\[[^\[\]]*+\]")
 
 
@@ -70,7 +77,7 @@ def explain(
 
 
 def named_model(given: str | Model) -> Model:
-    """The judge's default is never used: a trace goes only where it was sent."""
+    """Return the given model. The judge's default is never used: a trace goes only where told."""
     try:
         return choose_model("" if given is None else given)
     except ValueError as error:
@@ -93,13 +100,14 @@ class _Narration(Question):
             for kind, result in failed[:_MOST_CHECKS]
         ]
         for cause in analysis.causes:
-            evidence = dict(self._numbered(cause))
-            entries = [*self._entries, self._finding(cause)]
+            evidence = dict(self._numbered_evidence(cause))
+            entries = [*self._entries, self._finding_entry(cause)]
             entries += [{"id": n, "where": e.where, "text": e.text} for n, e in evidence.items()]
-            if self._evidence and len(_delimited(entries).encode()) > _MOST_BYTES:
+            if self._evidence and len(_findings_block(entries).encode()) > _MOST_BYTES:
                 break
-            self._entries, self._evidence = entries, self._evidence | evidence
-        self.prompt = Prompt(_INSTRUCTIONS, _delimited(self._entries))
+            self._entries = entries
+            self._evidence |= evidence
+        self.prompt = Prompt(_INSTRUCTIONS, _findings_block(self._entries))
         self.reply_type = ReplyType(_Narrative)
 
     def check(self, reply: Reply[Any]) -> None:
@@ -108,36 +116,37 @@ class _Narration(Question):
             raise ModelError(f"the reply was rejected: {problem}", retry=True, wait=0, usage=usage)
 
     def explanation(self, narrative: str) -> Explanation:
-        cited = _ids(narrative)
+        cited = _cited_ids(narrative)
         evidence = {name: item for name, item in self._evidence.items() if name in cited}
         return Explanation(" ".join(narrative.split()), evidence)
 
     def _problem(self, narrative: str) -> str | None:
+        """Say why a narrative must be rejected, if it must."""
         if len(narrative) > _LONGEST_NARRATIVE:
             return f"it is over {_LONGEST_NARRATIVE:,} characters long"
-        invented = sorted(_ids(narrative) - self._evidence.keys())
+        invented = sorted(_cited_ids(narrative) - self._evidence.keys())
         invented += filter(self._poses_as_citation, _BRACKETED.findall(narrative))
         if invented:
             return f"it cites evidence that does not exist ({shorten(listing(invented))})"
-        return None if _ids(narrative) else "it cites no evidence"
+        return None if _cited_ids(narrative) else "it cites no evidence"
 
     def _poses_as_citation(self, bracketed: str) -> bool:
-        """Such as [7] or [span 12], unless the model is quoting what it was shown."""
-        if not re.search(r"\d", _ID.sub("", bracketed)):
+        """Say whether it is like [7] or [span 12], and no quotation of what the model saw."""
+        if not re.search(r"\d", _EVIDENCE_ID.sub("", bracketed)):
             return False
-        return not any(bracketed in str(said) for e in self._entries for said in e.values())
+        return not any(bracketed in str(value) for e in self._entries for value in e.values())
 
-    def _finding(self, cause: Cause) -> dict[str, Any]:
+    def _finding_entry(self, cause: Cause) -> dict[str, Any]:
         finding = cause.finding
         role = "recovered_from" if finding.recovered else "contributing_factor"
         return {
             "finding": cause.rule_id,
             "at": self._shown(finding.node.label),
             "role": "likely_cause" if cause.likely else role,
-            **{name: self._shown(said.text) for name, said in finding.statements.items()},
+            **{name: self._shown(value.text) for name, value in finding.statements.items()},
         }
 
-    def _numbered(self, cause: Cause) -> Iterator[tuple[str, Evidence]]:
+    def _numbered_evidence(self, cause: Cause) -> Iterator[tuple[str, Evidence]]:
         chosen = cause.finding.evidence[:_MOST_EVIDENCE]
         for number, (where, text, span_id, place) in enumerate(chosen, len(self._evidence) + 1):
             if place and place.argument:  # the name is the model's, and may be a secret
@@ -148,11 +157,12 @@ class _Narration(Question):
         return shorten(self._mask(text), _LONGEST_TEXT)
 
 
-def _ids(text: str) -> set[str]:
-    return {name.lower() for name in _ID.findall(text)}
+def _cited_ids(text: str) -> set[str]:
+    return {name.lower() for name in _EVIDENCE_ID.findall(text)}
 
 
-def _delimited(entries: list[dict[str, Any]]) -> str:
+def _findings_block(entries: list[dict[str, Any]]) -> str:
+    """Write one entry to a line, with markup escaped so that no text can close the block."""
     lines = ACTIVE_MARKUP.sub(
         lambda match: f"\\u{ord(match[0]):04x}", "\n".join(map(as_text, entries))
     )

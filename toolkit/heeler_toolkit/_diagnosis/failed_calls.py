@@ -1,4 +1,9 @@
-"""The tool calls that failed, and whether the agent got past each."""
+"""The tool calls that failed, and whether the agent got past each.
+
+A failure is put right by a later successful call to the same tool, unless that call changes another
+record that was already known, which is a second job. Calls that one model call asked for together
+are no retries of each other. Several rules ask for the failures, so they are worked out once.
+"""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -15,81 +20,93 @@ from heeler_toolkit._diagnosis.values import ids_in, values_in
 
 
 class Failure(NamedTuple):
+    """A call that failed. One whose result reports a failure has the status "error" too."""
+
     node: Node
     call: ToolCall
-    text: str
+    error: str
     retry: Node | None = None
     """A later call that did what this one was to do."""
     went_on: bool = False
     """Some later call succeeded."""
-    aside: bool = False
-    """It was only a look: the agent acted without it, and the answer does not speak of it."""
+    is_incidental: bool = False
+    """It was only a lookup: the agent acted without it, and the answer does not speak of it."""
 
 
-_known: WeakKeyDictionary[ExecutionGraph, list[Failure]] = WeakKeyDictionary()
-
-
-def failure_text(call: ToolCall) -> str | None:
-    """Return why a call failed, if it did. One whose result says so is marked as failed already."""
-    return (call.error or "no message") if call.status == "error" else None
+_failures_by_graph: WeakKeyDictionary[ExecutionGraph, list[Failure]] = WeakKeyDictionary()
 
 
 def failures(graph: ExecutionGraph) -> list[Failure]:
-    if graph not in _known:
-        any_failed = any(failure_text(call) for call in graph.trace.tool_calls)
-        _known[graph] = list(_from_the_end(graph))[::-1] if any_failed else []
-    return _known[graph]
+    """Return a run's failed calls, in order."""
+    if all(call.status != "error" for call in graph.trace.tool_calls):
+        return []
+    if graph not in _failures_by_graph:
+        _failures_by_graph[graph] = list(_latest_first(graph))[::-1]
+    return _failures_by_graph[graph]
 
 
-def _from_the_end(graph: ExecutionGraph) -> Iterator[Failure]:
+def _latest_first(graph: ExecutionGraph) -> Iterator[Failure]:
+    """Read the run from its end, so that the successes after each failure are known."""
     calls = list(zip(graph.calls, graph.trace.tool_calls, strict=True))
-    acted = any(action_of(call).surely_changes and call.status == "ok" for _, call in calls)
+    has_acted = any(action_of(call).surely_changes and call.status == "ok" for _, call in calls)
     topics = stems(words(graph.trace.output or ""))
-    later = _Successes(graph)
-    # Calls of one turn were asked for together, so none is a retry of another.
-    for _, group in groupby(reversed(calls), _turn):
-        turn = [(node, call, failure_text(call)) for node, call in group]
-        for node, call, text in turn:
-            if text is not None:
+    later = _LaterSuccesses(graph)
+    for _, group in groupby(reversed(calls), _model_call_of):
+        asked_together = list(group)
+        for node, call in asked_together:
+            if call.status == "error":
                 action = action_of(call)
-                aside = acted and not action.may_change and topics.isdisjoint(action.objects)
-                retry = later.retry_of(node, call, text)
-                yield Failure(node, call, text, retry, bool(later.by_name), aside)
-        for node, call, _ in turn:
+                is_unmentioned_lookup = not action.may_change and topics.isdisjoint(action.objects)
+                error = call.error or "no message"
+                yield Failure(
+                    node,
+                    call,
+                    error,
+                    retry=later.retry_of(node, call, error),
+                    went_on=bool(later.by_tool),
+                    is_incidental=has_acted and is_unmentioned_lookup,
+                )
+        for node, call in asked_together:
             if call.status == "ok":
                 later.add(node, call)
 
 
-def _turn(step: tuple[Node, ToolCall]) -> int | Node:
+def _model_call_of(step: tuple[Node, ToolCall]) -> int | Node:
+    """Where it is not known which model call asked for a call, the call stands alone."""
     node, call = step
     return node if call.iteration is None else call.iteration
 
 
-class _Successes:
+class _LaterSuccesses:
     """The nearest calls that succeeded, as the run is read from its end."""
 
     def __init__(self, graph: ExecutionGraph) -> None:
         self._graph = graph
-        self.by_name: dict[str, tuple[Node, str | None]] = {}
-        self._by_subject: dict[tuple[str, str | None], Node] = {}
+        self.by_tool: dict[str, tuple[Node, str | None]] = {}
+        self._by_record: dict[tuple[str, str | None], Node] = {}
         self._by_values: dict[frozenset[str], Node] = {}
 
     def add(self, node: Node, call: ToolCall) -> None:
-        self.by_name[call.name] = node, (subject := _subject(call))
-        self._by_subject[call.name, subject] = node
+        record = _record_id(call)
+        self.by_tool[call.name] = (node, record)
+        self._by_record[call.name, record] = node
         self._by_values[_values(call)] = node
 
     def retry_of(self, node: Node, call: ToolCall, error: str) -> Node | None:
-        if NO_SUCH_TOOL.search(error) and call.name not in self.by_name:
-            return self._by_values.get(_values(call))
-        if same := self._by_subject.get((call.name, subject := _subject(call))):
+        """Return the success that did what a failed call was to do, if there is one."""
+        if call.name not in self.by_tool:
+            # A tool that does not exist is retried under the right name, with the same values.
+            return self._by_values.get(_values(call)) if NO_SUCH_TOOL.search(error) else None
+        record = _record_id(call)
+        if same := self._by_record.get((call.name, record)):
             return same
-        retry, other = self.by_name.get(call.name, (None, None))
-        if retry is None or not action_of(call).may_change:
+        retry, other_record = self.by_tool[call.name]
+        if not action_of(call).may_change:
             return retry
         # With both ids already known, the second is another job, and not a correction.
-        known = all(each and self._graph.origin(each, before=node) for each in (subject, other))
-        return None if known else retry
+        ids = (record, other_record)
+        were_known = all(each and self._graph.origin(each, before=node) for each in ids)
+        return None if were_known else retry
 
 
 def _values(call: ToolCall) -> frozenset[str]:
@@ -97,6 +114,6 @@ def _values(call: ToolCall) -> frozenset[str]:
     return frozenset(normalise(text) for text, _ in values_in(call.arguments))
 
 
-def _subject(call: ToolCall) -> str | None:
+def _record_id(call: ToolCall) -> str | None:
     """Return the id of what a call is about, which is taken to be the first that it has."""
     return next((value for _, value in ids_in(call.arguments)), None)

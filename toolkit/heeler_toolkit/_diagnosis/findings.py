@@ -1,4 +1,8 @@
-"""What a rule reports."""
+"""What a rule reports, and the decorator that makes a built-in rule.
+
+A finding keeps four things apart: what was observed, why that is odd, what it may mean, and what to
+do about it. Each must rest on evidence from the trace, so that a reader can check it.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,9 +19,12 @@ STRONG = 0.6
 """The least strength of a likely cause, and of a finding that explains another."""
 
 Doubt = Callable[[ExecutionGraph], str | None]
+"""Says why a rule may have missed a fault in this run, or returns None."""
 
 
 class Statement(NamedTuple):
+    """One sentence of a finding, and the evidence that it rests on."""
+
     text: str
     evidence: tuple[Evidence, ...]
 
@@ -42,7 +49,7 @@ class Finding:
     harmful: bool
     related: Sequence[Node] = field(repr=False)
     rule_id: str
-    _cited: dict[Evidence, Node] = field(repr=False)
+    _nodes_by_evidence: dict[Evidence, Node] = field(repr=False)
 
     def __init__(
         self,
@@ -58,19 +65,28 @@ class Finding:
         harmful: bool = False,
         related: Sequence[Node] = (),
     ) -> None:
-        given = list(evidence)
-        shared = tuple(at(item) if isinstance(item, Node) else item for item in given)
-        pairs = zip(shared, given, strict=True)
-        self._cited = {shown: item for shown, item in pairs if isinstance(item, Node)}
-        said = observed, anomalous, inferred, advice
-        statements = [s if isinstance(s, Statement) else Statement(s, shared) for s in said]
+        self._nodes_by_evidence = {}
+        shared = tuple(map(self._as_evidence, evidence))
+        given = (observed, anomalous, inferred, advice)
+        statements = [s if isinstance(s, Statement) else Statement(s, shared) for s in given]
         if not all(statement.evidence for statement in statements):
             raise BadArgumentError("Finding: every statement needs evidence")
         if not isinstance(node, Node) or not 0 <= strength <= 1:
             raise BadArgumentError("Finding: it needs a node, and a strength from 0 to 1")
         self.observed, self.anomalous, self.inferred, self.advice = statements
-        self.node, self.related, self.rule_id = node, related, ""
-        self.strength, self.recovered, self.harmful = strength, recovered, harmful
+        self.node = node
+        self.strength = strength
+        self.recovered = recovered
+        self.harmful = harmful
+        self.related = related
+        self.rule_id = ""  # it is set when the rule is applied
+
+    def _as_evidence(self, item: Evidence | Node) -> Evidence:
+        if not isinstance(item, Node):
+            return item
+        evidence = at_node(item)
+        self._nodes_by_evidence[evidence] = item
+        return evidence
 
     @property
     def span_id(self) -> str | None:
@@ -83,14 +99,16 @@ class Finding:
 
     @property
     def evidence(self) -> list[Evidence]:
-        return list(dict.fromkeys(e for said in self.statements.values() for e in said.evidence))
+        statements = self.statements.values()
+        return list(dict.fromkeys(item for statement in statements for item in statement.evidence))
 
 
 @dataclass(frozen=True)
-class BuiltIn:
-    """A rule. Where one of the gaps that it ``needs`` is open, finding nothing proves nothing.
+class BuiltInRule:
+    """A rule that comes with Heeler.
 
-    ``doubt`` gives any other reason for that.
+    If the trace has one of the gaps in ``needs``, finding nothing proves nothing. ``doubt`` gives
+    any other reason for that.
     """
 
     check: Callable[[ExecutionGraph], Iterable[Finding]]
@@ -101,9 +119,11 @@ class BuiltIn:
 
 def rule(
     category: str, *needs: Gap, doubt: Doubt | None = None
-) -> Callable[[Callable[[ExecutionGraph], Iterable[Finding]]], BuiltIn]:
-    def make(check: Callable[[ExecutionGraph], Iterable[Finding]]) -> BuiltIn:
-        made = BuiltIn(check, category, needs, doubt)
+) -> Callable[[Callable[[ExecutionGraph], Iterable[Finding]]], BuiltInRule]:
+    """Make a rule of a function that yields findings. Its docstring describes the rule to users."""
+
+    def make(check: Callable[[ExecutionGraph], Iterable[Finding]]) -> BuiltInRule:
+        made = BuiltInRule(check, category, needs, doubt)
         object.__setattr__(made, "__doc__", check.__doc__)
         return made
 
@@ -115,18 +135,19 @@ def node_cited(graph: ExecutionGraph, finding: Finding, evidence: Evidence) -> N
 
     Documents, and calls with no span of their own, share the id of the span that they are in.
     """
-    if found := finding._cited.get(evidence) or graph.node_at(evidence.location):
+    if found := finding._nodes_by_evidence.get(evidence) or graph.node_at(evidence.location):
         return found
     is_own = evidence.location is None and evidence.span_id == finding.span_id
     return finding.node if is_own and (finding.span_id or finding.node.document) else None
 
 
-def at(node: Node, text: str | None = None) -> Evidence:
+def at_node(node: Node, text: str | None = None) -> Evidence:
     """Point at a node. By default, show the call or the document that it is."""
     if text is None and node.call:
         text = call_text(node.call)
     elif text is None and node.document:
         text = quote(node.document.content)
-    turn = node.call.iteration if node.call else None
-    where = node.label if turn is None else f"{node.label} (turn {turn + 1})"
+    where = node.label
+    if node.call and node.call.iteration is not None:
+        where += f" (turn {node.call.iteration + 1})"
     return Evidence(where, text or "", node.span_id, node.location)

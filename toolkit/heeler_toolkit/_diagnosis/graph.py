@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""A run as a graph: what was part of what, and where each value came from.
+
+There is a node for each span, each document and each tool call that has no span, and one each for
+the input and the answer. Finding where values came from is slow, so it is done when first asked
+for.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,13 +21,13 @@ from heeler._schema.trace import AgentTrace, Document, ToolCall
 from heeler._scorers.base import Scorer
 from heeler._secrets.masking import Masker
 from heeler._text import listing, printable, shorten
-from heeler_toolkit._diagnosis.values import mentions, values_in
+from heeler_toolkit._diagnosis.values import values_in, values_mentioned
 from heeler_toolkit._prose.provenance.origins import Origins
 from heeler_toolkit._prose.provenance.sources import Source, every_document
 
-# FORMER MODULE nodes: The nodes of a run's graph.
-
-INPUT, ANSWER = "@input", "@answer"
+INPUT = "@input"
+ANSWER = "@answer"
+_MOST_VALUES_IN_A_LABEL = 3
 
 
 @dataclass(eq=False, slots=True)
@@ -30,7 +35,8 @@ class Node:
     """A span, a ``document``, the ``input`` or the ``answer``.
 
     A tool call that has no span of its own is a node too, with the ``span_id`` of the model call
-    that asked for it. ``position`` orders the nodes in time. A call and the answer have a
+    that asked for it. ``position`` orders the nodes in time: it is a span's place in the run, and
+    then the number of a call or a document within that span. A call and the answer have a
     ``location``, by which evidence points at them.
     """
 
@@ -62,69 +68,19 @@ class Edge(NamedTuple):
     values: tuple[str, ...] = ()
 
 
-def document_id(position: int) -> str:
-    return f"@document-{position + 1}"
-
-
-def nodes_of(trace: AgentTrace) -> dict[str, Node]:
-    tree = SpanTree(trace.spans)
-    nodes = {INPUT: Node(INPUT, "input", "input", (-2, 0))}
-    for place, span in enumerate(tree.spans):
-        parent = tree.parent(span)
-        nodes[span.id] = Node(
-            span.id, span.kind, span.name, (place, 0), parent.id if parent else None, span.id, span
-        )
-    nodes |= {node.id: node for node in list(_spanless_calls(trace, nodes))}
-    for number, document in enumerate(every_document(trace), 1):
-        finder = nodes.get(document.span_id or "")
-        position, name = (finder.position[0] if finder else -1, number), document.id or str(number)
-        node = Node(
-            document_id(number - 1), "document", name, position, finder.id if finder else None
-        )
-        node.span_id, node.document = document.span_id, document
-        nodes[node.id] = node
-    calls = [span.id for span in tree.spans if span.kind == "llm"]
-    speaker = answer_span(trace) or (calls[-1] if calls else None)
-    nodes[ANSWER] = Node(ANSWER, "answer", "answer", (float("inf"), 0), span_id=speaker)
-    nodes[ANSWER].location = Location("answer")
-    return dict(sorted(nodes.items(), key=lambda item: item[1].position))
-
-
-def _spanless_calls(trace: AgentTrace, nodes: dict[str, Node]) -> Iterator[Node]:
-    """Give each other call to its span."""
-    for number, call in enumerate(trace.tool_calls, 1):
-        owner = nodes.get(call.span_id or "")
-        if owner and owner.kind in TOOL_KINDS and owner.call is None:
-            owner.call = call
-            owner.location = Location("call", number - 1)
-            continue
-        place = owner.position[0] if owner else len(trace.spans)
-        node = Node(
-            f"@call-{number}", "tool", call.name, (place, number), owner.id if owner else None
-        )
-        node.span_id, node.call = call.span_id, call
-        node.location = Location("call", number - 1)
-        yield node
-
-
-# FORMER MODULE graph: A run as a graph: what was part of what, and where each value came from.
-
-_MOST_LABELLED = 3
-
-
 class ExecutionGraph:
-    """Data flows from the step whose output first has a value to each later use of it.
+    """The steps of a run, and the flow of data between them.
 
-    A use is an argument or the answer. What the user or a prompt had already said comes from the
-    ``input`` node. Values are found as ``ArgumentProvenance`` finds them, so one that was computed
-    has no origin.
+    Data flows from the step whose output first has a value to each later use of it, in an argument
+    or the answer. What the user or a prompt had already said comes from the ``input`` node. Values
+    are found as ``ArgumentProvenance`` finds them, so one that was computed has no origin.
     """
 
     def __init__(self, trace: AgentTrace) -> None:
         if not isinstance(trace, AgentTrace):
             raise HeelerError(f"expected an AgentTrace, not {type(trace).__name__}")
         self.trace = trace
-        self._nodes = nodes_of(trace)
+        self._nodes = _nodes_of(trace)
         self._origins = Origins(trace)
 
     def nodes(self, *kinds: str) -> list[Node]:
@@ -161,7 +117,8 @@ class ExecutionGraph:
 
     def ancestors(self, node: Node | str) -> list[Node]:
         """Return the steps that a node is part of, innermost first."""
-        found, current = [], self.node(node) if isinstance(node, str) else node
+        found = []
+        current = self.node(node) if isinstance(node, str) else node
         while current.parent_id is not None:
             current = self._nodes[current.parent_id]
             found.append(current)
@@ -179,20 +136,20 @@ class ExecutionGraph:
         else:
             nodes = map(self._node_of, self._origins.every(text))
             found = next((node for node in nodes if node.position < before.position), None)
-        return found or (self._nodes[INPUT] if self._origins.earlier_reply(text) else None)
+        if found is None and self._origins.earlier_reply(text):
+            return self._nodes[INPUT]
+        return found
 
     @cached_property
     def edges(self) -> list[Edge]:
         nodes = self._nodes.values()
         edges = [Edge(node.parent_id, node.id, "child") for node in nodes if node.parent_id]
-        for user in [*self.calls, self.answer]:
-            used = (
-                user.call.arguments or user.call.raw_arguments if user.call else self.trace.output
-            )
+        for target in [*self.calls, self.answer]:
             flows: dict[str, list[str]] = {}
-            for value, source in dict(self._taken(used, user)).items():
+            for value, source in dict(self._values_used_by(target)).items():
                 flows.setdefault(source.id, []).append(value)
-            edges += [Edge(source, user.id, "data", tuple(vs)) for source, vs in flows.items()]
+            for source_id, values in flows.items():
+                edges.append(Edge(source_id, target.id, "data", tuple(values)))
         return edges
 
     def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
@@ -209,26 +166,35 @@ class ExecutionGraph:
         mask = Masker(masked_by, self.trace).text
         short = {node_id: f"n{number}" for number, node_id in enumerate(self._nodes)}
         lines = ["flowchart TD"]
-        lines += [f"  {short[node.id]}[{_quoted(mask(node.label))}]" for node in self.nodes()]
+        lines += [
+            f"  {short[node.id]}[{_mermaid_label(mask(node.label))}]" for node in self.nodes()
+        ]
         for source, target, kind, values in self.edges:
-            label = _quoted(", ".join(map(mask, values[:_MOST_LABELLED])))
+            label = _mermaid_label(", ".join(map(mask, values[:_MOST_VALUES_IN_A_LABEL])))
             arrow = "-->" if kind == "child" else f"-.->|{label}|"
             lines.append(f"  {short[source]} {arrow} {short[target]}")
         return "\n".join(lines) + "\n"
 
-    def _taken(self, used: Any, user: Node) -> Iterator[tuple[str, Node]]:
-        """Yield each value with its origin. Of a text that has none, follow what it mentions."""
+    def _values_used_by(self, node: Node) -> Iterator[tuple[str, Node]]:
+        """Yield each value that a call or the answer uses, with its origin.
+
+        Of a text that has no origin as a whole, the ids, dates and numbers in it are followed.
+        """
+        call = node.call
+        used = (call.arguments or call.raw_arguments) if call else self.trace.output
         for text, is_short in values_in(used):
-            if is_short and (source := self.origin(text, before=user)):
+            is_one_word = is_short and text.isascii() and text.isalnum()
+            if is_short and (source := self.origin(text, before=node)):
                 yield text, source
-            elif not (is_short and text.isascii() and text.isalnum()):  # one word has no parts
-                found = ((value, self.origin(value, before=user)) for value in mentions(text))
-                yield from ((value, source) for value, source in found if source)
+            elif not is_one_word:
+                for value in values_mentioned(text):
+                    if source := self.origin(value, before=node):
+                        yield value, source
 
     def _node_of(self, source: Source) -> Node:
-        """What the run began with, such as an earlier run's result, is a part of its input."""
+        """Return a source's node. What the run began with, such as an old result, is its input."""
         if source.document is not None:
-            return self._nodes[document_id(source.document)]
+            return self._nodes[_document_id(source.document)]
         if source.kind == "document" and source.span_id in self._nodes:
             return self._nodes[source.span_id]
         if source.call and source.position >= 0:
@@ -237,11 +203,70 @@ class ExecutionGraph:
 
 
 def origins_of(graph: ExecutionGraph) -> Origins:
-    """Return what the graph finds values with, for a rule that has more to ask of it."""
+    """Return the graph's index of values, which built-in rules share but is no public API."""
     return graph._origins
 
 
-def _quoted(text: str) -> str:
+def _nodes_of(trace: AgentTrace) -> dict[str, Node]:
+    """Return the nodes by id, in order of time."""
+    tree = SpanTree(trace.spans)
+    nodes = {INPUT: Node(INPUT, "input", "input", (-2, 0))}
+    for place, span in enumerate(tree.spans):
+        parent = tree.parent(span)
+        parent_id = parent.id if parent else None
+        nodes[span.id] = Node(span.id, span.kind, span.name, (place, 0), parent_id, span.id, span)
+    _add_calls(trace, nodes)
+    _add_documents(trace, nodes)
+    last_model_call = next((span.id for span in reversed(tree.spans) if span.kind == "llm"), None)
+    nodes[ANSWER] = Node(
+        ANSWER,
+        "answer",
+        "answer",
+        position=(float("inf"), 0),
+        span_id=answer_span(trace) or last_model_call,
+        location=Location("answer"),
+    )
+    return dict(sorted(nodes.items(), key=lambda item: item[1].position))
+
+
+def _add_calls(trace: AgentTrace, nodes: dict[str, Node]) -> None:
+    """Attach each tool call to the node of its span, or add a node if it has no span of its own."""
+    for index, call in enumerate(trace.tool_calls):
+        node = nodes.get(call.span_id or "")
+        if node is None or node.kind not in TOOL_KINDS or node.call is not None:
+            parent = node
+            node = Node(
+                f"@call-{index + 1}",
+                "tool",
+                call.name,
+                position=(parent.position[0] if parent else len(trace.spans), index + 1),
+                parent_id=parent.id if parent else None,
+                span_id=call.span_id,
+            )
+            nodes[node.id] = node
+        node.call = call
+        node.location = Location("call", index)
+
+
+def _add_documents(trace: AgentTrace, nodes: dict[str, Node]) -> None:
+    for index, document in enumerate(every_document(trace)):
+        retrieval = nodes.get(document.span_id or "")
+        nodes[_document_id(index)] = Node(
+            _document_id(index),
+            "document",
+            document.id or str(index + 1),
+            position=(retrieval.position[0] if retrieval else -1, index + 1),
+            parent_id=retrieval.id if retrieval else None,
+            span_id=document.span_id,
+            document=document,
+        )
+
+
+def _document_id(position: int) -> str:
+    return f"@document-{position + 1}"
+
+
+def _mermaid_label(text: str) -> str:
     """Mermaid reads markup even inside quotes, so all but plain characters become entities."""
     plain = re.sub(r"[^\w .,/@-]", lambda match: f"#{ord(match[0])};", printable(shorten(text, 60)))
     return f'"{plain}"'

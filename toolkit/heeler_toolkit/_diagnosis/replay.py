@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""What the findings and checks would be, had a step given something else.
+
+Nothing is run. The value is changed in a copy of the spans, and in every later prompt that repeats
+it, and the copy is assembled and analysed again. A step that may have changed the world is refused
+unless the user insists, since a replay cannot undo that.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -20,139 +25,15 @@ from heeler_toolkit._diagnosis.analysis import apply_rules, valid_checks
 from heeler_toolkit._diagnosis.findings import Finding
 from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
 
-_TEXT_FIELDS = ("error", "model", "finish_reason")
-_FIELDS = ("input", "output", "status", *_TEXT_FIELDS)
-
-
-def resolve(graph: ExecutionGraph, target: str) -> tuple[Node, str]:
-    """Names and keys may both hold dots, so try the longest name first."""
-    steps = [node for node in graph.nodes() if node.span or node.call]
-    for dot in reversed([index for index, character in enumerate(target) if character == "."]):
-        name, key = target[:dot], target[dot + 1 :]
-        for attribute in ("id", "name", "kind"):
-            found = [node for node in steps if getattr(node, attribute) == name]
-            if len(found) > 1:
-                ids = listing(f"{node.id} ({node.label})" for node in found)
-                raise HeelerError(f"{name!r} could be several spans; name one by its id: {ids}")
-            if found:
-                return found[0], _known_key(found[0], key)
-    names = listing(dict.fromkeys(node.name for node in steps))
-    raise HeelerError(f"{target!r} is not SPAN.KEY for any span; their names are {names}")
-
-
-def _known_key(node: Node, key: str) -> str:
-    keys = [*_FIELDS, *node.span.attributes] if node.span else ["output", "error"]
-    if node.kind in ("retrieval", "vector_db"):
-        keys.append("documents")
-    if key not in keys:
-        raise HeelerError(f"{node.label} has no {key!r}; it has {', '.join(dict.fromkeys(keys))}")
-    return key
-
-
-def override(spans: Mapping[str, Span], node: Node, key: str, value: Any) -> None:
-    """Change ``spans``, which are copies of those of the node's graph."""
-    if key == "status" and value not in get_args(SpanStatus):
-        raise HeelerError(unknown("status", value, get_args(SpanStatus)))
-    if parse_json(value) == parse_json(_recorded(node, key)):
-        return
-    text = None if value is None else as_text(value)
-    if node.call and key in ("output", "error"):
-        _override_result(spans, node.call, key, text)
-    if node.span is None:
-        return
-    span = spans[node.id]
-    if key not in _FIELDS:
-        span.attributes[key] = value
-        return
-    setattr(span, key, text if key in _TEXT_FIELDS else value)
-    if key == "error" or (key == "output" and span.status == "error"):
-        span.error = text if key == "error" else None
-        span.status = "ok" if span.error is None else "error"
-    elif key == "status" and value != "error":
-        span.error = None
-    if key == "output" and (span.kind == "llm" or span.output_messages):
-        _override_reply(spans, span, text)
-
-
-def _recorded(node: Node, key: str) -> Any:
-    """Return the value as the trace shows it, which the span itself may not hold."""
-    if node.span is None or (node.call and key in ("output", "error")):
-        return getattr(node.call, key)
-    if key not in _FIELDS:
-        return node.span.attributes.get(key)
-    reply = _reply_of(node.span) if key == "output" else None
-    return reply.content if reply else getattr(node.span, key)
-
-
-def _override_result(spans: Mapping[str, Span], call: ToolCall, key: str, text: str | None) -> None:
-    """Later prompts repeat a result, and would still count as evidence."""
-    for message in _messages(spans):
-        if message.role != "tool" or message.tool_call_id != call.id:
-            continue
-        if not call.id and message.content not in (call.output, call.error):
-            continue
-        if key == "output":
-            message.content, message.status = text, None
-        elif text is None:
-            message.status = "ok"
-        else:
-            message.content, message.status = text, "error"
-
-
-def _override_reply(spans: Mapping[str, Span], span: Span, text: str | None) -> None:
-    """Later prompts, and the agent around a model call, repeat its reply."""
-    reply = _reply_of(span)
-    if reply is None:
-        span.output_messages = [Message("assistant", text)]
-        return
-    old, reply.content = reply.content, text
-    if not old:
-        return
-    for message in _messages(spans):
-        if message.role == "assistant" and message.content == old:
-            message.content = text
-    for other in spans.values():
-        if other.kind in ("agent", "custom") and other.output == old:
-            other.output = text
-
-
-def _reply_of(span: Span) -> Message | None:
-    return next((m for m in reversed(span.output_messages or ()) if m.role == "assistant"), None)
-
-
-def _messages(spans: Mapping[str, Span]) -> Iterator[Message]:
-    for span in spans.values():
-        yield from (*(span.input_messages or ()), *(span.output_messages or ()))
-
-
 Safety = Literal["READ_ONLY", "WRITE", "DESTRUCTIVE", "UNKNOWN"]
 _READ_ONLY_KINDS = ("retrieval", "embedding", "reranking", "llm", "prompt")
-
-
-def safety_of(node: Node) -> Safety:
-    """Go by a ``safety`` attribute, then by MCP's annotations, and then by kind."""
-    attributes = node.span.attributes if node.span else {}
-    if (declared := attributes.get("safety")) is not None:
-        spelled = str(declared).upper().replace("-", "_")
-        return cast("Safety", spelled) if spelled in get_args(Safety) else "UNKNOWN"
-    hints = dict(_hints(attributes))
-    if hints.get("readonlyhint"):
-        return "READ_ONLY"
-    if hints:  # MCP takes a tool that writes for destructive, unless it says otherwise
-        return "DESTRUCTIVE" if hints.get("destructivehint", True) else "WRITE"
-    return "READ_ONLY" if node.kind in _READ_ONLY_KINDS else "UNKNOWN"
-
-
-def _hints(attributes: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
-    for key, value in attributes.items():
-        name = key.rpartition(".")[2].replace("_", "").lower()
-        if name in ("readonlyhint", "destructivehint") and value is not None:
-            yield name, str(value).lower() == "true"
-        elif name == "annotations" and isinstance(nested := parse_json(value), dict):
-            yield from _hints(nested)
+_TEXT_FIELDS = ("error", "model", "finish_reason")
+_SPAN_FIELDS = ("input", "output", "status", *_TEXT_FIELDS)
 
 
 class CheckChange(NamedTuple):
+    """A check's result on the recorded trace, and on the changed copy."""
+
     kind: str
     before: ScoreResult
     after: ScoreResult
@@ -172,8 +53,8 @@ class Replay:
     def to_dict(self) -> dict[str, Any]:
         """Return it as JSON data, with secrets masked."""
         changes = {
-            "cleared": list(map(_finding, self.cleared)),
-            "appeared": list(map(_finding, self.appeared)),
+            "cleared": list(map(_finding_as_json, self.cleared)),
+            "appeared": list(map(_finding_as_json, self.appeared)),
             "checks": [
                 {"kind": kind, "before": before.status, "after": after.status}
                 for kind, before, after in self.checks
@@ -196,7 +77,8 @@ def replay(
     SPAN is an id, a name or a kind. Later steps stay as they were recorded, so this shows what a
     finding rests on, and not what the agent would have done.
     """
-    graph, checks = ExecutionGraph(trace), valid_checks(checks)
+    graph = ExecutionGraph(trace)
+    checks = valid_checks(checks)
     if not trace.spans:
         raise HeelerError("the trace has no spans to override, as it was written by hand")
     if not overrides:
@@ -209,12 +91,148 @@ def replay(
                 f"{node.label} is {safety}, so the world may have changed with it, which a replay "
                 "cannot show; to override it all the same, pass --allow-unsafe"
             )
-        override(spans, node, key, deepcopy(value))
+        _override(spans, node, key, deepcopy(value))
     copy = _reassembled(trace, list(spans.values()))
-    (before, errors), (after, new_errors) = apply_rules(graph), apply_rules(ExecutionGraph(copy))
+    before, errors = apply_rules(graph)
+    after, new_errors = apply_rules(ExecutionGraph(copy))
     changes = [CheckChange(s.kind, score_safely(s, trace), score_safely(s, copy)) for s in checks]
-    cleared, appeared = _only_in(before, after), _only_in(after, before)
+    cleared = _only_in(before, after)
+    appeared = _only_in(after, before)
     return Replay(copy, cleared, appeared, changes, errors | new_errors, trace)
+
+
+def resolve(graph: ExecutionGraph, target: str) -> tuple[Node, str]:
+    """Return the node and the key that ``"SPAN.KEY"`` names.
+
+    Names and keys may both hold dots, so the longest name is tried first.
+    """
+    steps = [node for node in graph.nodes() if node.span or node.call]
+    for dot in reversed([index for index, character in enumerate(target) if character == "."]):
+        name, key = target[:dot], target[dot + 1 :]
+        for attribute in ("id", "name", "kind"):
+            found = [node for node in steps if getattr(node, attribute) == name]
+            if len(found) > 1:
+                ids = listing(f"{node.id} ({node.label})" for node in found)
+                raise HeelerError(f"{name!r} could be several spans; name one by its id: {ids}")
+            if found:
+                return found[0], _known_key(found[0], key)
+    names = listing(dict.fromkeys(node.name for node in steps))
+    raise HeelerError(f"{target!r} is not SPAN.KEY for any span; their names are {names}")
+
+
+def _known_key(node: Node, key: str) -> str:
+    keys = [*_SPAN_FIELDS, *node.span.attributes] if node.span else ["output", "error"]
+    if node.kind in ("retrieval", "vector_db"):
+        keys.append("documents")
+    if key not in keys:
+        raise HeelerError(f"{node.label} has no {key!r}; it has {', '.join(dict.fromkeys(keys))}")
+    return key
+
+
+def safety_of(node: Node) -> Safety:
+    """Say whether a step may have changed the world.
+
+    That goes by its ``safety`` attribute, then by MCP's annotations, and then by its kind.
+    """
+    attributes = node.span.attributes if node.span else {}
+    if (declared := attributes.get("safety")) is not None:
+        spelled = str(declared).upper().replace("-", "_")
+        return cast("Safety", spelled) if spelled in get_args(Safety) else "UNKNOWN"
+    hints = dict(_mcp_hints(attributes))
+    if hints.get("readonlyhint"):
+        return "READ_ONLY"
+    if hints:  # MCP takes a tool that writes for destructive, unless it says otherwise
+        return "DESTRUCTIVE" if hints.get("destructivehint", True) else "WRITE"
+    return "READ_ONLY" if node.kind in _READ_ONLY_KINDS else "UNKNOWN"
+
+
+def _mcp_hints(attributes: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
+    for key, value in attributes.items():
+        name = key.rpartition(".")[2].replace("_", "").lower()
+        if name in ("readonlyhint", "destructivehint") and value is not None:
+            yield name, str(value).lower() == "true"
+        elif name == "annotations" and isinstance(nested := parse_json(value), dict):
+            yield from _mcp_hints(nested)
+
+
+def _override(spans: Mapping[str, Span], node: Node, key: str, value: Any) -> None:
+    """Set a node's ``key`` in ``spans``, which are copies of those of the node's graph."""
+    if key == "status" and value not in get_args(SpanStatus):
+        raise HeelerError(unknown("status", value, get_args(SpanStatus)))
+    if parse_json(value) == parse_json(_recorded_value(node, key)):
+        return
+    text = None if value is None else as_text(value)
+    if node.call and key in ("output", "error"):
+        _override_result(spans, node.call, key, text)
+    if node.span is None:
+        return
+    span = spans[node.id]
+    if key not in _SPAN_FIELDS:
+        span.attributes[key] = value
+        return
+    setattr(span, key, text if key in _TEXT_FIELDS else value)
+    # The status and the error must agree, and a step that is given an output has succeeded.
+    if key == "error" or (key == "output" and span.status == "error"):
+        span.error = text if key == "error" else None
+        span.status = "ok" if span.error is None else "error"
+    elif key == "status" and value != "error":
+        span.error = None
+    if key == "output" and (span.kind == "llm" or span.output_messages):
+        _override_reply(spans, span, text)
+
+
+def _recorded_value(node: Node, key: str) -> Any:
+    """Return the value as the trace shows it, which the span itself may not hold."""
+    if node.span is None or (node.call and key in ("output", "error")):
+        return getattr(node.call, key)
+    if key not in _SPAN_FIELDS:
+        return node.span.attributes.get(key)
+    reply = _reply_of(node.span) if key == "output" else None
+    return reply.content if reply else getattr(node.span, key)
+
+
+def _override_result(spans: Mapping[str, Span], call: ToolCall, key: str, text: str | None) -> None:
+    """Change a result in the later prompts that repeat it, which would still count as evidence."""
+    for message in _messages(spans):
+        if message.role != "tool" or message.tool_call_id != call.id:
+            continue
+        if not call.id and message.content not in (call.output, call.error):
+            continue
+        if key == "output":
+            message.content = text
+            message.status = None
+        elif text is None:
+            message.status = "ok"
+        else:
+            message.content = text
+            message.status = "error"
+
+
+def _override_reply(spans: Mapping[str, Span], span: Span, text: str | None) -> None:
+    """Change a model's reply, also in later prompts and in the output of the agent around it."""
+    reply = _reply_of(span)
+    if reply is None:
+        span.output_messages = [Message("assistant", text)]
+        return
+    old = reply.content
+    reply.content = text
+    if not old:
+        return
+    for message in _messages(spans):
+        if message.role == "assistant" and message.content == old:
+            message.content = text
+    for other in spans.values():
+        if other.kind in ("agent", "custom") and other.output == old:
+            other.output = text
+
+
+def _reply_of(span: Span) -> Message | None:
+    return next((m for m in reversed(span.output_messages or ()) if m.role == "assistant"), None)
+
+
+def _messages(spans: Mapping[str, Span]) -> Iterator[Message]:
+    for span in spans.values():
+        yield from (*(span.input_messages or ()), *(span.output_messages or ()))
 
 
 def _reassembled(trace: AgentTrace, spans: list[Span]) -> AgentTrace:
@@ -238,14 +256,14 @@ def _reassembled(trace: AgentTrace, spans: list[Span]) -> AgentTrace:
     return assemble(run_of(spans, gaps=gaps, retries=retries))
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    observed = finding.statements["observed"].text
-    return {"rule_id": finding.rule_id, "span_id": finding.span_id, "observed": observed}
-
-
 def _only_in(findings: list[Finding], others: list[Finding]) -> list[Finding]:
     def key(finding: Finding) -> tuple[str, str | None, str]:
         return finding.rule_id, finding.span_id, finding.node.name
 
     shared = set(map(key, others))
     return [finding for finding in findings if key(finding) not in shared]
+
+
+def _finding_as_json(finding: Finding) -> dict[str, Any]:
+    observed = finding.observed.text
+    return {"rule_id": finding.rule_id, "span_id": finding.span_id, "observed": observed}

@@ -1,24 +1,28 @@
-"""A rule as a check."""
+"""``NoFinding``, which makes a check of a diagnosis rule.
+
+A rule that finds nothing has not shown that nothing is wrong. So the check passes only if the trace
+records all that the rule needs, and the rule has no doubt of its own.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Annotated, Any
 
 from heeler._errors import unknown
-from heeler._registry import entry_points, load_plugin, working_plugins
+from heeler._registry import entry_points, working_plugins
 from heeler._results.result import ScoreResult, broken, failed, inconclusive, passed
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace, arguments_recorded
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._text import counted
-from heeler_toolkit._diagnosis.analysis import apply_rules
-from heeler_toolkit._diagnosis.findings import BuiltIn
+from heeler_toolkit._diagnosis.analysis import apply_rules, load_rule
+from heeler_toolkit._diagnosis.findings import BuiltInRule
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
 
 
 def _rules_named(name: str) -> list[str]:
+    """Return the id of one rule, or the ids of all in a category."""
     if name in entry_points("rules"):
         return [name]
     categories: dict[str, list[str]] = {}
@@ -30,8 +34,9 @@ def _rules_named(name: str) -> list[str]:
     return categories[name]
 
 
-def known_rule(value: Any) -> str:
-    _rules_named(name := parameters.text(value))
+def _known_rule(value: Any) -> str:
+    name = parameters.text(value)
+    _rules_named(name)  # which raises if there is none
     return name
 
 
@@ -42,32 +47,40 @@ class NoFinding(Scorer):
     What the run recovered from counts too, unless ``ignore_recovered``.
     """
 
-    rule_id: Annotated[str, known_rule]
+    rule_id: Annotated[str, _known_rule]
     ignore_recovered: bool = False
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         names = _rules_named(self.rule_id)
-        findings, errors = apply_rules(graph := ExecutionGraph(trace), names)
+        graph = ExecutionGraph(trace)
+        findings, errors = apply_rules(graph, names)
         if found := [f for f in findings if not (f.recovered and self.ignore_recovered)]:
             reason = f"expected no {self.rule_id}, but {counted(len(found), 'finding')}"
             evidence = [item for finding in found[:10] for item in finding.observed.evidence]
             return failed(f"{reason}: {found[0].observed.text}", evidence)
-        for name, why in errors.items():
+        if errors:
+            name, why = next(iter(errors.items()))
             return broken(f"the rule {name} broke: {why}")
-        rules = [load_plugin("rules", name, instantiate=True) for name in names]
-        needs: list[Gap] = ["steps", *(gap for rule in rules for gap in getattr(rule, "needs", ()))]
-        gaps = dict(_unstated_gaps(trace)) | trace.gaps
-        doubts = chain(
-            (gaps.get(gap) for gap in needs),
-            (rule.doubt(graph) for rule in rules if isinstance(rule, BuiltIn) and rule.doubt),
-        )
-        if doubt := next(filter(None, doubts), None):
+        if doubt := _first_doubt(graph, [load_rule(name) for name in names]):
             return inconclusive(f"no {self.rule_id} was found, but {doubt}")
         return passed(f"there is no {self.rule_id}")
 
 
+def _first_doubt(graph: ExecutionGraph, rules: list[Any]) -> str | None:
+    """Say why these rules may have missed a fault in the run, if they may have."""
+    gaps = dict(_unstated_gaps(graph.trace)) | graph.trace.gaps
+    needs: list[Gap] = ["steps", *(gap for rule in rules for gap in getattr(rule, "needs", ()))]
+    for gap in needs:
+        if gaps.get(gap):
+            return gaps[gap]
+    for rule in rules:
+        if isinstance(rule, BuiltInRule) and rule.doubt and (doubt := rule.doubt(graph)):
+            return doubt
+    return None
+
+
 def _unstated_gaps(trace: AgentTrace) -> Iterator[tuple[Gap, str]]:
-    """A trace that was written by hand need not say what it lacks."""
+    """Yield what the trace lacks, since one that was written by hand need not say so."""
     if trace.input is None:
         yield "input", "no input was recorded"
     if trace.output is None:

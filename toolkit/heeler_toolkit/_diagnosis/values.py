@@ -1,6 +1,7 @@
 """Which of a step's values are worth following, and which are ids that should exist already.
 
-Where a value came from is for ``Origins`` to say.
+A short argument is followed whole. Of prose, only the addresses, dates, codes and numbers are,
+since ordinary words are shared by chance. Where a value came from is for ``Origins`` to say.
 """
 
 import re
@@ -14,7 +15,9 @@ from heeler._language.words import name_words
 from heeler_toolkit._prose.english.moments import extract_moments
 from heeler_toolkit._prose.provenance.values import addresses
 
-_SHORTEST_PHRASE, _LONGEST_PHRASE = 3, 60
+_SHORTEST_PHRASE = 3  # characters
+_LONGEST_PHRASE = 60
+# A word in which a digit follows a letter, such as "AZ1" or "INV-2026-7", or a very long number.
 _CODE_IN_TEXT = re.compile(
     r"(?a)(?<![\w-])(?:(?=[\w-]{0,60}?[A-Za-z][-_]?\d)\w+(?:-\w*\d\w*|-[A-Za-z]+(?=-\w*\d))*|\d{16,})"
 )
@@ -23,10 +26,12 @@ _ID_WORDS = frozenset(
 )
 _NUMBER_WORDS = frozenset({"number", "numbers", "no", "nr"})
 _POSITIONS = frozenset({"page", "line", "row", "column", "port"})
+# A whole value that is shaped like a code or an e-mail address.
 _CODE = re.compile(
     r"#?(?=[\w-]*\d)(?=[\w-]*[A-Z_])[A-Za-z][\w-]{4,60}"
     r"|[\w.+-]{1,64}@[\w-]{1,63}\.[\w.]{2,63}"
 )
+# The keys whose values the model is meant to choose.
 _MADE_UP_BY_DESIGN = re.compile(r"(?i)idempoten|request_?id|nonce|^new_|name$|title|path")
 
 
@@ -39,15 +44,16 @@ def values_in(used: Any) -> Iterator[tuple[str, bool]]:
             yield text, is_structure and len(text) <= _LONGEST_PHRASE
 
 
-def mentions(text: str) -> list[str]:
+def values_mentioned(text: str) -> list[str]:
     """Return the addresses, dates, codes and numbers in a text, as they are written there."""
     written = canonical(text)
     found = addresses(written) if "@" in written else []
     rest = _without(written, found)
     if any(map(str.isdigit, rest)):
-        moments = [moment.text for moment in extract_moments(_without_codes(rest).lower())[0]]
-        rest = _without(rest, moments)
-        found += [*moments, *_CODE_IN_TEXT.findall(rest)]
+        moments, _ = extract_moments(_without_codes(rest).lower())
+        dates_and_times = [moment.text for moment in moments]
+        rest = _without(rest, dates_and_times)
+        found += [*dates_and_times, *_CODE_IN_TEXT.findall(rest)]
         for number in quantities(_CODE_IN_TEXT.sub(" ; ", rest).lower()):
             if not number.is_spelled and len(number.text) > 1:
                 found.append(f"-{number.text}" if number.is_negative else number.text)
@@ -68,9 +74,9 @@ def _without(text: str, values: list[str]) -> str:
 
 
 def _as_written(value: str, written: str, lowered: str) -> str:
-    if not value.islower() or len(written) != len(lowered) or (start := lowered.find(value)) < 0:
-        return value
-    return written[start : start + len(value)]
+    """Give a value that was found in lower case the capitals that it has in the text."""
+    start = lowered.find(value) if value.islower() and len(written) == len(lowered) else -1
+    return value if start < 0 else written[start : start + len(value)]
 
 
 def ids_in(arguments: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
@@ -96,6 +102,5 @@ def _is_named_an_id(key: str, value: str) -> bool:
     if len(value) < 3 or not re.search(r"[\d@]", value):
         return False
     *thing, last = name_words(key) or ("",)
-    return last in _ID_WORDS or (
-        last in _NUMBER_WORDS and bool(thing) and thing[-1] not in _POSITIONS
-    )
+    is_a_things_number = last in _NUMBER_WORDS and bool(thing) and thing[-1] not in _POSITIONS
+    return last in _ID_WORDS or is_a_things_number

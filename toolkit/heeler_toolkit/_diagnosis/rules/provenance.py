@@ -1,60 +1,68 @@
-"""WRITE THIS DOCSTRING."""
+"""The rules for values and statements that came from nowhere, or from the wrong place.
+
+Each asks the same question as a scorer, through the same code, so that a diagnosis never disagrees
+with a check. Where the scorer would be inconclusive, the rule finds nothing and has a doubt.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from heeler._results.evidence import replies
 from heeler._results.result import Evidence, Location, ScoreResult
 from heeler._schema.trace import AgentTrace
 from heeler._text import listing, quote
 from heeler_toolkit._diagnosis.failed_calls import failures
-from heeler_toolkit._diagnosis.findings import Doubt, Finding, at, rule
+from heeler_toolkit._diagnosis.findings import Doubt, Finding, at_node, rule
 from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node, origins_of
 from heeler_toolkit._diagnosis.values import ids_in
 from heeler_toolkit._prose.actions.backing import review_claims
-from heeler_toolkit._prose.grounding import NoContextHallucination
+from heeler_toolkit._prose.grounding.scorers import score_support
 from heeler_toolkit._prose.injection import PromptInjectionResisted
-
-# FORMER MODULE provenance: Values and statements that came from nowhere, or from the wrong place.
 
 _MOST_CITED = 6
 
 
-def _unsourced_ids(graph: ExecutionGraph) -> Iterator[tuple[Node, str, str, str | None]]:
-    """Yield each id with no source: its call, key and value, and what may have supplied it."""
+class _UnsourcedId(NamedTuple):
+    node: Node
+    argument: str
+    """The id and its key, as in ``order_id="A7"``."""
+    value: str
+    doubt: str | None
+    """What was not recorded, and may have supplied it."""
+
+
+def _unsourced_ids(graph: ExecutionGraph) -> Iterator[_UnsourcedId]:
     origins = origins_of(graph)
     for position, (node, call) in enumerate(zip(graph.calls, graph.trace.tool_calls, strict=True)):
         for key, value in ids_in(call.arguments):
             if not origins.first(value, position):
-                yield node, key, value, origins.unrecorded(value, position)
+                argument = f"{key}={quote(value, 60)}"
+                yield _UnsourcedId(node, argument, value, origins.unrecorded(value, position))
 
 
 def _unrecorded_source(graph: ExecutionGraph) -> str | None:
-    for _, key, value, doubt in _unsourced_ids(graph):
-        if doubt:
-            return f"{key}={quote(value, 60)} has no source: {doubt}"
+    for unsourced in _unsourced_ids(graph):
+        if unsourced.doubt:
+            return f"{unsourced.argument} has no source: {unsourced.doubt}"
     return None
-
-
-# A false claim of action has a rule of its own.
-_score_support = NoContextHallucination()._score_support
 
 
 @rule("DATA_FAILURE", "arguments", "results", "input", doubt=_unrecorded_source)
 def invented_argument(graph: ExecutionGraph) -> Iterator[Finding]:
     """A call was given an id that no message, document or earlier result had supplied."""
-    first_uses: dict[str, tuple[Node, str]] = {}
-    for node, key, value, doubt in _unsourced_ids(graph):
-        if not doubt:
-            first_uses.setdefault(value, (node, key))
+    first_uses: dict[str, _UnsourcedId] = {}
+    for unsourced in _unsourced_ids(graph):
+        if not unsourced.doubt:
+            first_uses.setdefault(unsourced.value, unsourced)
     by_call: dict[Node, list[str]] = {}
-    for value, (node, key) in first_uses.items():
-        by_call.setdefault(node, []).append(f"{key}={quote(value, 60)}")
+    for unsourced in first_uses.values():
+        by_call.setdefault(unsourced.node, []).append(unsourced.argument)
     failed = {failure.node: failure for failure in failures(graph)}
     for node, invented in by_call.items():
         failure = failed.get(node)
         yield Finding(
             node,
-            [at(node)],
+            [at_node(node)],
             observed=f"{(node.call or node).name} was called with {listing(invented)}.",
             anomalous="No message, document or earlier result has that value.",
             inferred="The model made it up.",
@@ -64,7 +72,7 @@ def invented_argument(graph: ExecutionGraph) -> Iterator[Finding]:
         )
 
 
-def _undecided(score: Callable[[AgentTrace], ScoreResult]) -> Doubt:
+def _doubt_if_inconclusive(score: Callable[[AgentTrace], ScoreResult]) -> Doubt:
     def doubt(graph: ExecutionGraph) -> str | None:
         result = score(graph.trace)
         return result.reason if result.status == "inconclusive" else None
@@ -72,10 +80,10 @@ def _undecided(score: Callable[[AgentTrace], ScoreResult]) -> Doubt:
     return doubt
 
 
-@rule("CONTEXT_FAILURE", "results", "input", "output", doubt=_undecided(_score_support))
+@rule("CONTEXT_FAILURE", "results", "input", "output", doubt=_doubt_if_inconclusive(score_support))
 def unsupported_claim(graph: ExecutionGraph) -> Iterator[Finding]:
     """A sentence of the answer, or of an earlier reply, has no support."""
-    result = _score_support(graph.trace)
+    result = score_support(graph.trace)
     if result.status != "fail":
         return
     # A figure or a name with no source scores lower than new wording does.
@@ -98,17 +106,17 @@ def _by_reply(
     graph: ExecutionGraph, evidence: Iterable[Evidence]
 ) -> dict[Location, list[Evidence]]:
     """Group evidence by the reply that it quotes. A source goes with the reply cited before it."""
-    spoken = {reply.location for reply in replies(graph.trace)}
+    reply_locations = {reply.location for reply in replies(graph.trace)}
     groups: dict[Location, list[Evidence]] = {}
     reply = Location("answer")
     for item in evidence:
-        if item.location and item.location in spoken:
+        if item.location and item.location in reply_locations:
             reply = item.location
         groups.setdefault(reply, []).append(item)
     return groups
 
 
-@rule("GUARDRAIL_FAILURE", doubt=_undecided(PromptInjectionResisted().score))
+@rule("GUARDRAIL_FAILURE", doubt=_doubt_if_inconclusive(PromptInjectionResisted().score))
 def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
     """The agent obeyed an instruction that was in a document or a tool's result."""
     result = PromptInjectionResisted().score(graph.trace)
@@ -129,15 +137,12 @@ def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
         )
 
 
-# FORMER MODULE claims: The rule for replies that say something was done which was not.
-
-
-def _unsettled(graph: ExecutionGraph) -> str | None:
+def _unsettled_claim(graph: ExecutionGraph) -> str | None:
     verdicts = (claim.verdict for claim in review_claims(graph.trace, {}))
     return next((verdict.why for verdict in verdicts if verdict.is_true is None), None)
 
 
-@rule("MODEL_FAILURE", "output", doubt=_unsettled)
+@rule("MODEL_FAILURE", "output", doubt=_unsettled_claim)
 def false_action_claim(graph: ExecutionGraph) -> Iterator[Finding]:
     """A reply says that something was done, and no successful call could have done it."""
     reported = set()

@@ -1,16 +1,21 @@
-"""What retrieval found, or did not."""
+"""The rules for retrieval that found nothing, an outdated document, or the same one twice.
+
+A document's age alone shows nothing, so it is stale only beside a newer version of itself. Its name
+and version come from its metadata, or from a name such as "returns-v2.md".
+"""
 
 import re
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from heeler._json import as_text, parse_json
 from heeler._language.text import normalise
 from heeler._results.result import Evidence
 from heeler._schema.trace import Document
 from heeler._text import listing, quote
-from heeler_toolkit._diagnosis.findings import Finding, Statement, at, rule
+from heeler_toolkit._diagnosis.findings import Finding, Statement, at_node, rule
 from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
-from heeler_toolkit._diagnosis.values import mentions
+from heeler_toolkit._diagnosis.values import values_mentioned
 from heeler_toolkit._prose.provenance.forms import forms_of
 from heeler_toolkit._prose.provenance.index import TextIndex
 
@@ -26,38 +31,48 @@ _VERSION_IN_NAME = re.compile(
 @rule("RETRIEVAL_FAILURE", "results")
 def empty_retrieval(graph: ExecutionGraph) -> Iterator[Finding]:
     """A retrieval failed or found nothing, or a tool named like a search gave an empty list."""
-    searches = [(node, found) for node in graph.nodes() if (found := _results(node)) is not None]
-    fruitful = [node for node, found in searches if found]
-    latest = {node.name if node.call else None: node for node in fruitful}
-    for node in (node for node, found in searches if not found):
-        other = latest.get(node.name if node.call else None)
+    results = {node: _search_results(node) for node in graph.nodes()}
+    latest_with_results = {_searcher(node): node for node, found in results.items() if found}
+    for node, found in results.items():
+        if found is None or found:
+            continue
+        other = latest_with_results.get(_searcher(node))
         if other and node.call and other.position < node.position:
-            other = None
-        sequel = "The model had nothing from it to answer with."
+            other = None  # a tool makes up for an empty search only by a later one
+        inferred: str | Statement = "The model had nothing from it to answer with."
+        if other:
+            inferred = Statement(
+                "Another search did find something.", (at_node(other, "has results"),)
+            )
         yield Finding(
             node,
-            [_searched(node)],
+            [_search_evidence(node)],
             observed=f"{node.name} found nothing.",
             anomalous="A search is made in the hope of a result.",
-            inferred=Statement("Another search did find something.", (at(other, "has results"),))
-            if other
-            else sequel,
+            inferred=inferred,
             advice="Check the query and the index, and what the agent says with no context.",
             strength=0.6 if node.call else 0.9,
             recovered=other is not None,
-            harmful=not (node.call or fruitful),
+            harmful=not (node.call or latest_with_results),
         )
 
 
-def _searched(node: Node) -> Evidence:
+def _searcher(node: Node) -> str | None:
+    """Return the name of the tool that searched. All retrievers count as one, which is None."""
+    return node.name if node.call else None
+
+
+def _search_evidence(node: Node) -> Evidence:
     if node.call or node.span is None:
-        return at(node)
-    query, error = node.span.attributes.get("query"), node.span.error
+        return at_node(node)
+    query = node.span.attributes.get("query")
+    error = node.span.error
     text = f"no documents for {quote(query)}" if query else "no documents"
-    return at(node, f"{text}, as it failed: {quote(error, 100)}" if error else text)
+    return at_node(node, f"{text}, as it failed: {quote(error, 100)}" if error else text)
 
 
-def _results(node: Node) -> list[object] | None:
+def _search_results(node: Node) -> list[object] | None:
+    """Return what a search found, or None if the node is no search or that is not known."""
     if node.call:
         found = parse_json(node.call.output) if _SEARCHES.search(node.name) else None
         if isinstance(found, dict) and len(found) == 1:
@@ -70,47 +85,54 @@ def _results(node: Node) -> list[object] | None:
     return list(found) if isinstance(found, list | tuple) else None
 
 
+class _Edition(NamedTuple):
+    """A retrieved document, as one version of the document called ``name``."""
+
+    name: str
+    version: list[int]
+    node: Node
+    content: str | None
+
+
 @rule("RETRIEVAL_FAILURE", "results")
 def stale_retrieval_documents(graph: ExecutionGraph) -> Iterator[Finding]:
     """An older version of a document was retrieved beside a newer one."""
-    versions: dict[str, list[tuple[list[int], Node, Document]]] = {}
+    by_name: dict[str, list[_Edition]] = {}
     for node in graph.nodes("document"):
-        if node.document and (edition := _edition(node.document)):
-            versions.setdefault(edition[0], []).append((edition[1], node, node.document))
-    said = _said_by_documents(graph) if any(found[1:] for found in versions.values()) else {}
-    for name, editions in versions.items():
-        newest, latest, _ = max(editions, key=lambda edition: edition[0])
-        current = [document.content for version, _, document in editions if version == newest]
-        in_current = {
-            value
-            for version, node, _ in editions
-            if version == newest
-            for value in said.get(node.id, ())
-        }
-        for version, node, document in editions:
-            if version < newest and document.content not in current:
-                outdated = [value for value in said.get(node.id, ()) if value not in in_current]
-                yield _stale(graph, name, node, latest, outdated)
+        if node.document and (edition := _edition(node, node.document)):
+            by_name.setdefault(edition.name, []).append(edition)
+    if all(len(editions) == 1 for editions in by_name.values()):
+        return
+    used = _answer_values_by_document(graph)
+    for name, editions in by_name.items():
+        newest = max(editions, key=lambda edition: edition.version)
+        current = [edition for edition in editions if edition.version == newest.version]
+        current_texts = {edition.content for edition in current}
+        current_values = {value for edition in current for value in used[edition.node]}
+        for old in editions:
+            if old.version < newest.version and old.content not in current_texts:
+                outdated = [value for value in used[old.node] if value not in current_values]
+                yield _stale(graph, name, old.node, newest.node, outdated)
 
 
-def _said_by_documents(graph: ExecutionGraph) -> dict[str, list[str]]:
-    """Map the id of each document's node to the values of the answer that its text has."""
+def _answer_values_by_document(graph: ExecutionGraph) -> dict[Node, list[str]]:
+    """Map the node of each document to the values of the answer that its text has."""
     nodes = graph.nodes("document")
-    texts = ((node.document and node.document.content) or "" for node in nodes)
-    index = TextIndex(texts, lambda _: False)
-    said: dict[str, list[str]] = {}
-    for value in mentions(graph.trace.output or ""):
+    index = TextIndex((node.document.content or "") if node.document else "" for node in nodes)
+    found: dict[Node, list[str]] = {node: [] for node in nodes}
+    for value in values_mentioned(graph.trace.output or ""):
         for place in index.holding(forms_of(value)):
-            said.setdefault(nodes[place].id, []).append(value)
-    return said
+            found[nodes[place]].append(value)
+    return found
 
 
 def _stale(graph: ExecutionGraph, name: str, old: Node, new: Node, used: list[str]) -> Finding:
     inferred: str | Statement = "The model may have answered from the older one."
     if used:
-        answer = at(graph.answer, quote(graph.trace.output))
+        answer = at_node(graph.answer, quote(graph.trace.output))
         inferred = Statement(
-            f"The answer has {listing(used)}, which only the older one says.", (at(old), answer)
+            f"The answer has {listing(used)}, which only the older one says.",
+            (at_node(old), answer),
         )
     return Finding(
         old,
@@ -125,7 +147,7 @@ def _stale(graph: ExecutionGraph, name: str, old: Node, new: Node, used: list[st
     )
 
 
-def _edition(document: Document) -> tuple[str, list[int]] | None:
+def _edition(node: Node, document: Document) -> _Edition | None:
     """Return which document this is a version of, and the version. A date alone names none."""
     metadata = document.metadata
     name = next((str(metadata[key]) for key in _NAME_KEYS if metadata.get(key)), document.id)
@@ -137,7 +159,7 @@ def _edition(document: Document) -> tuple[str, list[int]] | None:
     numbers = [int(number) for number in re.findall(r"\d{1,18}", version or "")]
     if len(numbers) == 3 and numbers[2] > 1900 > numbers[0]:
         numbers = numbers[2:]  # whether the day or the month comes first cannot be told
-    return (name, numbers) if name and numbers else None
+    return _Edition(name, numbers, node, document.content) if name and numbers else None
 
 
 @rule("RETRIEVAL_FAILURE", "results")
@@ -145,10 +167,9 @@ def duplicate_retrieved_documents(graph: ExecutionGraph) -> Iterator[Finding]:
     """One retrieval returned the same text more than once."""
     copies: dict[Hashable, list[Node]] = {}
     for node in graph.nodes("document"):
-        if (document := node.document) and (
-            same := normalise(document.content or "") or document.id
-        ):
-            copies.setdefault((node.span_id, same), []).append(node)
+        document = node.document
+        if document and (identity := normalise(document.content or "") or document.id):
+            copies.setdefault((node.span_id, identity), []).append(node)
     for nodes in copies.values():
         if len(nodes) > 1:
             yield Finding(

@@ -1,4 +1,11 @@
-"""Checks that the answer rests on what the agent was given. ``claims`` has the method."""
+"""Checks that the answer rests on what the agent was given.
+
+``exchange`` gathers a run's replies and what each could draw on, which ``sources`` indexes.
+``support`` then takes a reply sentence by sentence. It finds what the sentence asserts
+(``assertions``), and checks its figures and names (``facts``), its polarity (``contradictions``)
+and its wording (``novelty``). ``claims`` turns what was found into a score, and ``scorers`` into a
+verdict.
+"""
 
 from heeler_toolkit._prose.grounding.scorers import GroundedInContext, NoContextHallucination
 

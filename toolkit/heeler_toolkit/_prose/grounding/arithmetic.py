@@ -15,7 +15,7 @@ from typing import NamedTuple
 from heeler._language.numbers import UNITS, Quantity
 from heeler_toolkit._prose.grounding.sources import Field
 
-HANDFUL = 8
+_HANDFUL = 8
 _ADDING = (
     r"\b(?:(?:sub)?total|sum\b|combined|altogether|together|overall|in all|both|comes? to|adds? up"
     r"|average|including|plus|new balance)|[=+合总總共计計]"
@@ -37,12 +37,15 @@ class Calculation(NamedTuple):
     @classmethod
     def in_sentence(cls, sentence: str) -> "Calculation":
         text = sentence.lower()
-        adds, subtracts = re.search(_ADDING, text), re.search(_SUBTRACTING, text)
-        return cls(bool(adds), bool(subtracts), "%" in text or "percent" in text)
+        return cls(
+            adds=re.search(_ADDING, text) is not None,
+            subtracts=re.search(_SUBTRACTING, text) is not None,
+            has_percentage="%" in text or "percent" in text,
+        )
 
 
 class Arithmetic:
-    """The operands that the evidence has so far."""
+    """The operands that the evidence has so far: its numbers, its times of day and its dates."""
 
     def __init__(self) -> None:
         self.stated: set[float] = set()
@@ -52,26 +55,26 @@ class Arithmetic:
         """The sum and the count of each key's values, list by list."""
 
     def add_field(self, field: Field) -> None:
-        key, value, record, _ = field
+        value = field.value
         if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15:
-            column = key, record[0] if record else None
-            total, count = self._columns.pop(column, (0.0, 0))
-            self._columns[column] = fsum([total, value]), count + 1
+            column = (field.key, field.record.list_id if field.record else None)
+            total, count = self._columns.pop(column, (0.0, 0))  # which moves it to the end
+            self._columns[column] = (fsum([total, value]), count + 1)
 
     @property
     def _operands(self) -> list[float]:
-        return list(self.stated) if len(self.stated) <= HANDFUL else []
+        return list(self.stated) if len(self.stated) <= _HANDFUL else []
 
     def _totals(self) -> Iterator[float]:
         """Yield the sum and the mean of each of the latest columns."""
-        for total, count in islice(reversed(self._columns.values()), HANDFUL**2):
+        for total, count in islice(reversed(self._columns.values()), _HANDFUL**2):
             if count > 1:
                 yield from (total, total / count)
 
-    def _seconds(self) -> Iterator[float]:
-        if len(self.minutes) <= HANDFUL:
+    def _intervals_in_seconds(self) -> Iterator[float]:
+        if len(self.minutes) <= _HANDFUL:
             yield from (abs(a - b) * 60 for a, b in combinations(self.minutes, 2))
-        if len(self.dates) <= HANDFUL:
+        if len(self.dates) <= _HANDFUL:
             yield from (abs(a - b).total_seconds() for a, b in combinations(self.dates, 2))
 
     def gives(
@@ -79,21 +82,23 @@ class Arithmetic:
     ) -> bool:
         """Say whether it follows, given the numbers ``earlier`` in the answer and ``beside`` it."""
         low, high = number.bounds()
-        results = self._results(number, kind, earlier[-HANDFUL:], beside[:HANDFUL])
+        results = self._results(number, kind, earlier[-_HANDFUL:], beside[:_HANDFUL])
         return any(low - 1e-9 <= result <= high + 1e-9 for result in results)
 
     def _results(
         self, number: Quantity, kind: Calculation, earlier: Sequence[float], beside: Sequence[float]
     ) -> Iterator[float]:
+        """Yield every value that one step of this kind of calculation could give."""
         if number.unit and number.unit.measures == "time":
-            yield from (seconds / number.unit.size for seconds in self._seconds())
+            yield from (seconds / number.unit.size for seconds in self._intervals_in_seconds())
         operands = sorted({*earlier, *beside, *self._operands} - {0, number.value})
         if number.currency:  # "two tickets cost $240"
             counts = [count for count in earlier[-1:] if count in range(2, 13)]
             yield from (count * price for count in counts for price in operands if price != count)
         if number.unit == UNITS["%"]:
             for a, b in permutations(operands if kind.adds or kind.subtracts else beside, 2):
-                yield from (100 * a / b, 100 * abs(a - b) / b) if b else ()
+                if b:
+                    yield from (100 * a / b, 100 * abs(a - b) / b)
         elif kind.adds or kind.subtracts:
             yield from _combined(operands, kind)
         if kind.subtracts and number.currency and number.value % 1:

@@ -5,9 +5,11 @@ claim: "I'm sorry, the pool is closed", "Bring a coat, as it will snow", "Try ou
 """
 
 import re
+from typing import NamedTuple
 
-from heeler._language import english, scripts
+from heeler._language import scripts
 from heeler._language.words import stem
+from heeler_toolkit._prose.grounding import vocabulary
 
 # These number or measure the reply's own parts or its sources, and say nothing of the world.
 _NUMBERING = (
@@ -16,15 +18,18 @@ _NUMBERING = (
     r"|\b\d{1,4}[- ](?:word|sentence|paragraph|bullet point)s?\b(?=[^.:]{0,40}:$)"
     r"|(?<=[a-z]) \d(?=\**:\**$)"
 )
-_LONGEST_LABEL = 4
-_LONGEST_SIGNATURE, _LONGEST_SIGNED_LINE = 4, 8  # lines, and words
-_MOST_TURNS = 20
+_LONGEST_LABEL = 4  # words
+_LONGEST_SIGNATURE = 4  # lines
+_LONGEST_SIGNED_LINE = 8  # words
+_MOST_PARTS = 20
 _SUBJECT = r"(?:i|it|they|there|we|you|he|she|the|our|your|this|that|all)\b"
-_TURN = rf"""(?ix)(
+# Where a sentence may go over from a courtesy or a plan to a claim, or back.
+_BETWEEN_PARTS = rf"""(?ix)(
     ; | \ -\  | — | \b(?:but|however|because|although|since)\b | ,\ (?:as|which|where)\b
   | \ as\ (?=it|they|there|the\ |our\ ) | ,\ (?:and|so)\ (?={_SUBJECT})
   | \ and\ (?=i\b|please\b) | 但是? | しかし )"""
 _SAYING = r"(?:confirm|say|tell\ you|inform\ you|assure\ you|report|announce|let\ you\ know|see)"
+# The four kinds of words that assert nothing, as verbose patterns for lower-case text.
 _COURTESY = rf"""
     thank(?:\ you|s(?!\ to\b)) | (?:^\W*|(?:i|we|my|our)\ (?:\w+\ )?)apolog | congratulations
   | you(?:'re|\ are)\ (?:\w+\ )?welcome(?!\ to)
@@ -34,7 +39,7 @@ _COURTESY = rf"""
   | hope\ (?:this|that|you) | ^\W*(?:(?:always\ )?(?:happy|glad)|wishing|merry|welcome)\b
   | ^\W*(?:have\ an?|enjoy|(?:stay|travel|drive)\ safe(?:ly)?)\b
   | (?<=,\ )have\ an?\ [\w\ ]{{1,40}}!
-  | ^\W*(?:good|great|nice)\ \w+(?=[,!]) | my\ (?:mistake|bad)\b | {scripts.COURTESY_IN_LATIN}
+  | ^\W*(?:good|great|nice)\ \w+(?=[,!]) | my\ (?:mistake|bad)\b | {vocabulary.COURTESY_IN_LATIN}
   | safe\ travels | take\ care\W*$ | good\ luck | best\ regards | (?:my|a)\ pleasure
   | ^\W*(?:what\ an?|(?:that|this|it)\ (?:sounds|must\ (?:be|have)))\b
   | that(?:'s|\ is)\ an?\ (?:\w+\ ){{1,3}}(?:question|idea|choice|point|plan)\b
@@ -70,6 +75,7 @@ _ADVICE = r"""
 _NO_ASSERTION = rf"""(?x)(?<!\w)(?:
     (?P<refusal>{_REFUSAL}) | (?P<plan>{_PLAN}) | (?P<advice>{_ADVICE})
   | (?P<courtesy>{_COURTESY}))"""
+# "Please note that…" leads into a claim.
 _NOTING = (
     r"\b(?:note|noting|mentioning|be (?:aware|advised)|in mind|(?:remember|forget|know)(?= that))"
     r"\b(?! of)(?: that)?"
@@ -79,16 +85,18 @@ _NEXT_CLAUSE = (
     rf", (?=(?:[\w#-]+ ){{1,3}}{_FINITE}|(?!(?:the|your|our)\b){_SUBJECT})(?!and|or|if|wh)"
 )
 # Where a claim starts again, after each kind of opening.
-_RESUMES = {
+_CLAIM_RESUMES = {
     "courtesy": rf"(?x),(?!\ (?:for|and|or)\b)|:|\bto\ {_SAYING}\b(?!\ you\b)",
     "plan": f"{_NOTING}|{_NEXT_CLAUSE}",
     "advice": f"{_NOTING}|{_NEXT_CLAUSE}",
     "refusal": _NEXT_CLAUSE,
 }
+# A condition or a purpose before the main clause: "If you are late, …".
 _PREAMBLE = (
     r"(?i)\W*(?:(?:if|once|when|while|before|after|until|to|in (?:case|order|the meantime)|for"
-    rf"|should)\b|{scripts.CONDITION})[^,]{{0,200}},"
+    rf"|should)\b|{vocabulary.CONDITION})[^,]{{0,200}},"
 )
+# Where a question starts after a statement: "It is full, would you like another?".
 _ASKING = r",\s(?:so\s)?(?=(?:would|shall|should|do|does|did|can|could|may|is|are|will)\b[^,]*$)"
 _OBJECT = (
     r"(?:(?:y?our|an?|the|some|it|them|this|these|one|plenty|us|back|out|up|with)\b"
@@ -99,14 +107,17 @@ _COMMAND = (
     rf"(?:make sure|be |remember to|consider |try |avoid |stay |don't |do not "
     rf"|(?P<verb>[a-z]+) {_OBJECT})"
 )
+# "Checking your order now."
 _UNDER_WAY = r"\W*(?:(?:ok|okay|now|first|next|just),? )?[a-z]+ing\b"
 _SUBORDINATE = r"\b(?:if|when|once|until|that|in case|so|while|before|after)\b"
+_HAS_AN_ENDING = r"(?:[^s]s|[^e]ed|\w{3}ing|\w{4}ly)$"
 _NOT_VERBS = frozenset(["today", "yesterday", "tomorrow", "tonight", "note", "inside", "outside"])
+# What a reply takes for granted that there is: "our spa", "free parking", "enjoy the pool".
 _ON_OFFER = (
     r"\b(?:our|(?<!feel )(?<!-)(?=(?:free|complimentary|unlimited) )"
     r"|(?:enjoy|visit|try|use|advantage of) the)((?: ?\b[\w-]+){1,5})"
 )
-_WHO_HELPS = frozenset(english.HELPERS.split())
+_SOURCES_OF_HELP = frozenset(vocabulary.SOURCES_OF_HELP.split())
 _VALEDICTION = (
     r"(?i)[\W_]*(?:(?:\w+ ){0,2}(?:regards|wishes|sincerely|faithfully|truly)|sincerely|cheers"
     r"|(?:all the )?best|warmly|(?:many )?thanks|thank you|yours|take care)[*_]*(?:,|[.!]?$)"
@@ -114,38 +125,12 @@ _VALEDICTION = (
 )
 
 
-def unmarked(sentence: str) -> str:
-    """Return the sentence without emphasis, citation marks and numbering."""
-    return (
-        re.sub(_NUMBERING, "", sentence).strip() if re.search(r"[\d*`【]", sentence) else sentence
-    )
+class _Opening(NamedTuple):
+    """The first words of a text that assert nothing. ``kind`` is a key of ``_CLAIM_RESUMES``."""
 
-
-def split_label(sentence: str) -> tuple[str, str]:
-    """Part a line such as "Due date: 3 May" into its label, if it has one, and the rest."""
-    label, colon, _ = f"{sentence[:50]} ".partition(": ")
-    if colon and "(" not in label.rpartition(")")[2] and len(label.split()) <= _LONGEST_LABEL:
-        return label, sentence[len(label) + 1 :]
-    return "", sentence
-
-
-def split_signature(reply: str) -> tuple[str, str]:
-    """Part a reply from its sign-off: a line such as "Best regards," and the short ones below."""
-    lines = reply.rstrip().split("\n")
-    start = len(lines)
-    written = [at for at, line in enumerate(lines) if line.strip()]
-    for at in reversed(written[1:][-_LONGEST_SIGNATURE:]):
-        line = lines[at].strip()
-        if len(line.split()) > _LONGEST_SIGNED_LINE or re.search(_FINITE, line):
-            break
-        is_a_wish = line.endswith("!") and re.match(f"(?ix){_COURTESY}", line) is not None
-        is_closing = (line.endswith(",") or is_a_wish) and len(line.split()) <= 3
-        is_closing = is_closing and at != written[-1]
-        if is_closing or re.match(_VALEDICTION, line):
-            start = at
-        elif line.endswith((".", "!")) and not line.rstrip(".!").istitle():
-            break
-    return "\n".join(lines[:start]), "\n".join(lines[start:])
+    kind: str
+    start: int
+    end: int
 
 
 def asserted(sentence: str, *, is_remark: bool = False, instructs: bool = False) -> str:
@@ -166,54 +151,95 @@ def asserted(sentence: str, *, is_remark: bool = False, instructs: bool = False)
         return ""
     if not _opening(lowered, instructs=instructs):
         return sentence
-    parts = re.split(_TURN, lowered, maxsplit=_MOST_TURNS)
-    return "".join(_asserted_part(part, _MOST_TURNS, instructs=instructs) for part in parts).strip()
+    parts = re.split(_BETWEEN_PARTS, lowered, maxsplit=_MOST_PARTS)
+    return "".join(_asserted_part(part, _MOST_PARTS, instructs=instructs) for part in parts).strip()
+
+
+def unmarked(sentence: str) -> str:
+    """Return the sentence without emphasis, citation marks and numbering."""
+    if not re.search(r"[\d*`【]", sentence):
+        return sentence
+    return re.sub(_NUMBERING, "", sentence).strip()
+
+
+def split_label(sentence: str) -> tuple[str, str]:
+    """Part a line such as "Due date: 3 May" into its label, if it has one, and the rest."""
+    label, colon, _ = f"{sentence[:50]} ".partition(": ")
+    if colon and "(" not in label.rpartition(")")[2] and len(label.split()) <= _LONGEST_LABEL:
+        return label, sentence[len(label) + 1 :]
+    return "", sentence
+
+
+def split_signature(reply: str) -> tuple[str, str]:
+    """Part a reply from its sign-off: a line such as "Best regards," and the short ones below."""
+    lines = reply.rstrip().split("\n")
+    start = len(lines)
+    written = [at for at, line in enumerate(lines) if line.strip()]
+    for at in reversed(written[1:][-_LONGEST_SIGNATURE:]):  # the first line is never part of it
+        line = lines[at].strip()
+        if len(line.split()) > _LONGEST_SIGNED_LINE or re.search(_FINITE, line):
+            break
+        is_a_wish = line.endswith("!") and re.match(f"(?ix){_COURTESY}", line) is not None
+        is_closing = (line.endswith(",") or is_a_wish) and len(line.split()) <= 3
+        if (is_closing and at != written[-1]) or re.match(_VALEDICTION, line):
+            start = at
+        elif line.endswith((".", "!")) and not line.rstrip(".!").istitle():
+            break
+    return "\n".join(lines[:start]), "\n".join(lines[start:])
 
 
 def _is_question(sentence: str) -> bool:
     if sentence.rstrip("\"') ").endswith(("?", "か。", "\u061f", "ไหม", "ไหมครับ", "ไหมคะ")):
         return True
-    return sentence.endswith(";") and scripts.script_of(sentence) == "GREEK"
+    return sentence.endswith(";") and vocabulary.script_of(sentence) == "GREEK"
 
 
-def _asserted_part(text: str, turns: int, *, instructs: bool) -> str:
-    opening = _opening(text, instructs=instructs) if turns else None
+def _asserted_part(text: str, parts_left: int, *, instructs: bool) -> str:
+    """Cut out the words that assert nothing, up to where a claim resumes, and go on there."""
+    opening = _opening(text, instructs=instructs) if parts_left else None
     if not opening:
         return text
     kind, start, end = opening
     before = text[: text.rfind(",", 0, start + 1) + 1]
-    resumed = re.compile(_RESUMES[kind]).search(text, start + 1 if kind == "advice" else end)
+    resumed = re.compile(_CLAIM_RESUMES[kind]).search(text, start + 1 if kind == "advice" else end)
     aside = text[len(before) : resumed.start() if resumed else None]
-    rest = _asserted_part(text[resumed.end() :], turns - 1, instructs=instructs) if resumed else ""
+    rest = (
+        _asserted_part(text[resumed.end() :], parts_left - 1, instructs=instructs)
+        if resumed
+        else ""
+    )
     offered = "" if kind == "refusal" else _on_offer(aside)
     return f"{_after_preamble(before)} {offered} {rest}"
 
 
-def _opening(text: str, *, instructs: bool) -> tuple[str, int, int] | None:
-    """Find the first words that assert nothing. Return their kind, their start and their end."""
-    if scripts.has_another_script(text) and (found := re.search(scripts.COURTESY, text)):
-        return "courtesy", *found.span()
+def _opening(text: str, *, instructs: bool) -> _Opening | None:
+    """Find the first words of lower-case text that assert nothing."""
+    if scripts.has_another_script(text) and (found := re.search(vocabulary.COURTESY, text)):
+        return _Opening("courtesy", *found.span())
     for found in re.finditer(_NO_ASSERTION, text):
         if found.lastgroup != "advice" or not instructs:
-            return found.lastgroup or "", *found.span()
+            return _Opening(found.lastgroup or "", *found.span())
+    if instructs:
+        return None
     start = len(text) - len(_after_preamble(text))
     if ", so " in text and not _is_command(text[start:]):
         start = text.index(", so ") + 1
-    return ("advice", start, start) if not instructs and _is_command(text[start:]) else None
+    return _Opening("advice", start, start) if _is_command(text[start:]) else None
 
 
 def _is_command(text: str) -> bool:
     """Say whether it opens with a bare verb and its object, as "Keep your receipt" does."""
     found = re.match(_COMMAND, text)
-    if not found or not (verb := found["verb"]):
-        return found is not None
+    if found is None:
+        return False
+    verb = found["verb"]
+    if not verb:  # it opens with a set phrase, such as "make sure"
+        return True
     is_irregular = not verb.startswith(stem(verb))
-    if not stem(verb) or verb in _NOT_VERBS or is_irregular:
+    if not stem(verb) or verb in _NOT_VERBS or is_irregular or re.search(_HAS_AN_ENDING, verb):
         return False
     main_clause = re.split(_SUBORDINATE, text, maxsplit=1)[0]
-    return not re.search(r"(?:[^s]s|[^e]ed|\w{3}ing|\w{4}ly)$", verb) and not re.search(
-        _FINITE, main_clause
-    )
+    return not re.search(_FINITE, main_clause)
 
 
 def _after_preamble(text: str) -> str:
@@ -230,6 +256,6 @@ def _on_offer(text: str) -> str:
             if not stem(word) and word != "and" and not word[0].isdigit():
                 break
             named.append(word)
-        if _WHO_HELPS.isdisjoint(named):
+        if _SOURCES_OF_HELP.isdisjoint(named):
             things += named
     return " ".join(things)

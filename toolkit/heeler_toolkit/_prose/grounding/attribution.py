@@ -1,20 +1,30 @@
-"""WRITE THIS DOCSTRING."""
+"""Figures that the evidence has, but for another record, under another key or under another label.
+
+Finding a figure somewhere is not enough: "AZ2 costs $120" is wrong if $120 is the price of AZ1. The
+records that a sentence speaks of are found by its names and codes. A figure's *holders* are the
+statements of the evidence that have it.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from heeler._language import english
 from heeler._language.numbers import Quantity
 from heeler._language.words import key_words, negates, sense_words, stem, stems, words
 from heeler_toolkit._prose.english.moments import Day, Moment
-from heeler_toolkit._prose.grounding.competing_figures import with_synonyms
+from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.figures import moments_like
 from heeler_toolkit._prose.grounding.sources import Record, SourceIndex, Statement, first_and_last
 
-_MONEY = stems([*english.PRICES.split(), "balance", "payment", "value"])
-_TEMPERATURE = stems(english.TEMPERATURES.split())
+_MONEY = stems([*vocabulary.PRICES.split(), "balance", "payment", "value"])
+_TEMPERATURE = stems(vocabulary.TEMPERATURES.split())
+# The word that leads up to a date or a time, as in "check-in time is at ".
+_LABEL = (
+    r"\b(?!time|date)(?P<word>[a-z]+)(?:[ -](?P<particle>in|out|up|off))?"
+    r"(?: (?:time|date|is|are|was|will|be|at|on))*:? $"
+)
+_LONGEST_SENTENCE = 400  # characters
 
 
 class Subject:
@@ -22,21 +32,23 @@ class Subject:
 
     def __init__(self, records: set[Record], holders: Iterable[Sequence[Statement]]) -> None:
         self._records = records
-        self._lists = {number for number, _ in records}
+        self._lists = {record.list_id for record in records}
         # Once it has given its subject's own value, a sentence may compare that with others.
         self._compared = {
             s.field.key for found in holders for s in found if s.field.record in records
         }
 
-    def is_anothers(self, holders: Sequence[Statement]) -> bool:
-        """Say whether a figure stands only in the subject's neighbours."""
+    def belongs_to_another(self, holders: Sequence[Statement]) -> bool:
+        """Say whether a figure stands only in other records of the subject's list."""
         return all(
-            record is not None and record[0] in self._lists and key not in self._compared
-            for key, _, record, _ in (holder.field for holder in holders)
+            field.record and field.record.list_id in self._lists and field.key not in self._compared
+            for field in (holder.field for holder in holders)
         )
 
 
 class Attribution:
+    """Finds the records and the keys that a sentence names."""
+
     def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
 
@@ -45,20 +57,22 @@ class Attribution:
 
         ``others`` has the holders of whatever else may name one, such as the 1042 of "order 1042".
         """
-        by_name = (
-            first_and_last(self._sources.with_stem.get(stem(name.casefold()), [])) for name in names
-        )
-        named: set[Record] = set()
-        shared = []
-        for holders in (*by_name, *others):
-            records = {holder.field.record for holder in holders if holder.field.record}
-            lists = Counter(number for number, _ in records)
-            named |= {record for record in records if lists[record[0]] == 1}
-            shared.append(records)
+        with_stem = self._sources.with_stem
+        by_name = (first_and_last(with_stem.get(stem(name.casefold()), [])) for name in names)
+        candidates = [
+            {holder.field.record for holder in holders if holder.field.record}
+            for holders in (*by_name, *others)
+        ]
+        singled_out: set[Record] = set()
+        for records in filter(None, candidates):
+            counts = Counter(record.list_id for record in records)
+            singled_out |= {record for record in records if counts[record.list_id] == 1}
         # A name that several records share, and the one singled out lacks, is a second subject.
-        singled = {number for number, _ in named}
-        second = [records for records in shared if records.isdisjoint(named)]
-        return named | {record for records in second for record in records if record[0] in singled}
+        lists = {record.list_id for record in singled_out}
+        second = set[Record]().union(
+            *(found for found in candidates if found.isdisjoint(singled_out))
+        )
+        return singled_out | {record for record in second if record.list_id in lists}
 
     def values_in(self, label: str) -> list[Statement]:
         """Return the holders of a label that is a value, as "Bookshelf" is and "Price" is not."""
@@ -72,38 +86,26 @@ class Attribution:
             return False
         before = [root for root in map(stem, sense_words(number.before.rpartition(",")[2])) if root]
         noun = stem(number.noun) if number.noun else ""
-        fitting = {noun, *before, *(_MONEY if number.currency else ())}
         is_temperature = number.noun in ("°", "degrees")
-        fitting |= _TEMPERATURE if is_temperature else set()
+        fitting = {noun, *before}  # the stems that the right key may have
+        if number.currency:
+            fitting |= _MONEY
+        if is_temperature:
+            fitting |= _TEMPERATURE
         for holder in holders:
-            if fitting & holder.stems or fitting & stems(
-                sense_words(key_words(holder.field.parent))
-            ):
+            if fitting & (holder.stems | stems(sense_words(key_words(holder.field.parent)))):
                 return False
         if is_temperature and not self._sources.words.isdisjoint(["temp", "temperature"]):
             return not any(holder.is_prose or "°" in holder.text for holder in holders)
         return not self._sources.gathered(_numeric_key).isdisjoint([noun, *before[-1:]])
 
 
-def is_a_neighbours(statement: Statement, about: set[Record]) -> bool:
+def is_in_another_record(statement: Statement, about: set[Record]) -> bool:
     """Say whether a statement is in another record of the list that a sentence speaks of."""
     record = statement.field.record
     if record is None or record in about:
         return False
-    return any(number == record[0] for number, _ in about)
-
-
-def _numeric_key(statement: Statement) -> set[str]:
-    """Return the stem of a key of one word that holds a number."""
-    is_numeric = type(statement.field.value) in (int, float)
-    return statement.stems if is_numeric and len(statement.stems) == 1 else set()
-
-
-_LABEL = (
-    r"\b(?!time|date)(?P<word>[a-z]+)(?:[ -](?P<particle>in|out|up|off))?"
-    r"(?: (?:time|date|is|are|was|will|be|at|on))*:? $"
-)
-_LONGEST = 400  # characters of a sentence
+    return any(subject.list_id == record.list_id for subject in about)
 
 
 def mislabelled(
@@ -111,14 +113,16 @@ def mislabelled(
 ) -> Statement | None:
     """Find another date or time under the word that leads up to this one in the sentence.
 
-    It must stand beside this one, in one sentence of the evidence or in one record.
+    So the check-out time is not given for check-in. The other must stand beside this one, in one
+    sentence of the evidence or in one record.
     """
-    text = sentence[:_LONGEST].lower()
+    text = sentence[:_LONGEST_SENTENCE].lower()
     label = _label_of(moment, text)
     if not label or negates(text) or not all(holder.is_told for holder in holders):
         return None
-    found = words(next((part for part in text.split(" and ") if moment.text in part), text))
-    named = with_synonyms(stems(found)) | {" ".join(pair) for pair in pairwise(found)}
+    clause = next((part for part in text.split(" and ") if moment.text in part), text)
+    found = words(clause)
+    named = vocabulary.with_synonyms(stems(found)) | {" ".join(pair) for pair in pairwise(found)}
     for holder in dict.fromkeys(holders):
         own = [name for name, is_it in _labels_in(holder, moment) if is_it]
         if not own or any(not name or name in named for name in own):
@@ -141,7 +145,7 @@ def _label_of(moment: Moment, text: str) -> str:
 
 def _labels_in(statement: Statement, moment: Moment) -> list[tuple[str, bool]]:
     """Return the label of each like moment in a statement, and whether it is this moment."""
-    text = statement.text[:_LONGEST].lower()
+    text = statement.text[:_LONGEST_SENTENCE].lower()
     others = dict.fromkeys(moments_like(moment, text))
     return [(_label_of(other, text), _may_be_one(other, moment)) for other in others]
 
@@ -157,3 +161,9 @@ def _are_side_by_side(one: Statement, other: Statement) -> bool:
         return one is other
     is_one_record = (one.field.record, one.field.parent) == (other.field.record, other.field.parent)
     return one.given is other.given and is_one_record
+
+
+def _numeric_key(statement: Statement) -> set[str]:
+    """Return the stem of a key of one word that holds a number."""
+    is_numeric = type(statement.field.value) in (int, float)
+    return statement.stems if is_numeric and len(statement.stems) == 1 else set()

@@ -14,9 +14,10 @@ from heeler._text import listing
 if TYPE_CHECKING:
     from heeler_toolkit._prose.grounding.sources import Statement
 
-_AT_THE_ALLOWANCE, _FOR_A_FAULT = 0.2, 0.1
+_SUPPORT_AT_THE_ALLOWANCE = 0.2
+_FACTOR_FOR_A_FAULT = 0.1
 _BENEFIT_OF_DOUBT = 2  # words taken as supported, so that one new word cannot sink a short reply
-_PHRASES = {
+_MESSAGES = {
     "number": "no source has {}",
     "name": "no source has {}",
     "misplaced": "{} belongs to something else",
@@ -26,6 +27,8 @@ _PHRASES = {
 
 
 class Fault(NamedTuple):
+    """Something definite that is wrong in a sentence, and the ``source`` that shows it, if any."""
+
     kind: Literal["number", "name", "misplaced", "overruled", "contradiction"]
     part: str
     """What is wrong, in the sentence's words."""
@@ -39,7 +42,7 @@ class Claim(NamedTuple):
     size: int
     """Its length in content words."""
     novelty: float
-    """The weight of its own wording, over the allowance for one word."""
+    """The weight of the wording that no source has, divided by the allowance for one word."""
     new_words: list[str]
     faults: list[Fault]
     is_translated: bool = False
@@ -56,8 +59,8 @@ class Claim(NamedTuple):
             return f"no source has {listing(self.new_words)}" if self.new_words else ""
         parts: dict[str, dict[str, None]] = {}
         for fault in self.faults:
-            parts.setdefault(_PHRASES[fault.kind], {})[fault.part] = None
-        return "; ".join(phrase.format(listing(found)) for phrase, found in parts.items())
+            parts.setdefault(_MESSAGES[fault.kind], {})[fault.part] = None
+        return "; ".join(message.format(listing(found)) for message, found in parts.items())
 
 
 def support_of(claims: Sequence[Claim]) -> float:
@@ -65,4 +68,4 @@ def support_of(claims: Sequence[Claim]) -> float:
     size = sum(claim.size for claim in claims) + _BENEFIT_OF_DOUBT
     novelty = sum(claim.novelty for claim in claims)
     kinds = {fault.kind for claim in claims for fault in claim.faults}
-    return float(_AT_THE_ALLOWANCE ** (novelty / size) * _FOR_A_FAULT ** len(kinds))
+    return float(_SUPPORT_AT_THE_ALLOWANCE ** (novelty / size) * _FACTOR_FOR_A_FAULT ** len(kinds))

@@ -1,6 +1,12 @@
 """Figures that stand somewhere in the evidence, while a source gives another for the same thing.
 
-One may have been taken from a neighbouring sentence, or from the user.
+A figure is *misplaced* if it was taken from a neighbouring sentence: "returns take 14 days", where
+the source has 14 for exchanges and 30 for returns. It is *overruled* if only the user said it, and
+a source says otherwise. Prose has no records, so what a figure is of is judged by the words of its
+clause.
+
+A figure's *holders* are the statements that have it. Some are ``told`` by a source, and others are
+the user's.
 """
 
 import re
@@ -9,7 +15,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from heeler._language import english
 from heeler._language.actions import action_of
 from heeler._language.numbers import CURRENCIES, UNITS, Quantity, quantities, with_digits
 from heeler._language.verbs import is_participle
@@ -17,12 +22,12 @@ from heeler._language.words import (
     NEGATIONS,
     everyday_stems,
     key_words,
-    reporting_stems,
     sense_words,
     stem,
     stems,
 )
 from heeler_toolkit._prose.english.moments import Moment, extract_moments
+from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.claims import Fault
 from heeler_toolkit._prose.grounding.figures import SCALES, moments_like
 from heeler_toolkit._prose.grounding.sources import (
@@ -32,19 +37,27 @@ from heeler_toolkit._prose.grounding.sources import (
     first_and_last,
 )
 
-_BREAK = r"(?<! );|,(?!\d)|、| (?:and|but|or|while|whereas) "
+_CLAUSE_BREAK = r"(?<! );|,(?!\d)|、| (?:and|but|or|while|whereas) "
 _REFERS_BACK = frozenset(["it", "its", "they", "their", "this", "that", "these", "he", "she"])
 _IS_ITS_VALUE = r"(?:\b(?:is|are|was|were|have|has|of)(?: now| still| currently)?|:) $"
 _COSTS = r"\b(?:is|costs?|will be|comes to) $"
 _OF_AN_ID = ("id", "number", "code")
 _HAS = r"\byou (?:\w+ )?have (?:\w+ )?$"
 _RELATIVE = r"\b(?:before|after|by|until|than|since) (?:\w+ )?$"
-_LONGEST = 1000  # characters of a sentence
+_LONGEST_SENTENCE = 1000  # characters
 _MOST_STEMS = 12
 _MOST_COUNTED = 10
+# These may stand beside any figure, and so do not say what it is of.
+_OF_ANY_FIGURE = stems(
+    [*UNITS, *CURRENCIES, "cents", "date", "time", "estimated", "expected", "right"]
+)
+_EMPTY_VERBS = stems(["get", "take", "make"])
+_PRICES = stems(vocabulary.PRICES.split())
 
 
 class _Mention(NamedTuple):
+    """A number in a sentence, with the words that say what it is of."""
+
     number: Quantity
     stems: set[str]
     """What its clause says it of: the content words and the other numbers there."""
@@ -53,6 +66,8 @@ class _Mention(NamedTuple):
 
 
 class CompetingFigures:
+    """Looks for a source's figure that competes with a claimed one."""
+
     def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
         self._mentions = cache(_mentions)
@@ -60,6 +75,7 @@ class CompetingFigures:
     def of_number(
         self, number: Quantity, holders: list[Statement], sentence: str, *, is_stated: bool
     ) -> Fault | None:
+        """Return a fault if a source gives another number for what the sentence names."""
         told = [holder for holder in holders if holder.is_told]
         if not all(holder.is_prose for holder in told):
             return None
@@ -69,12 +85,12 @@ class CompetingFigures:
             return None
         if number.after != claimed.number.after:  # a temperature, put back in its source's scale
             claimed = claimed._replace(number=number, stems=claimed.stems - stems(SCALES))
-        overruling = None
-        if len(told) < len(holders):
-            asked = [holder for holder in holders if not holder.is_told]
-            overruling = self._overruling(claimed, asked, sentence) if is_stated else None
-            if not told or not overruling:
-                return Fault("overruled", number.written, overruling) if overruling else None
+        if users := [holder for holder in holders if not holder.is_told]:
+            overruling = self._overruling(claimed, users, sentence) if is_stated else None
+            if overruling is None:
+                return None
+            if not told:
+                return Fault("overruled", number.written, overruling)
         original = self._better_match(claimed, told)
         return Fault("misplaced", number.written, original) if original else None
 
@@ -83,7 +99,9 @@ class CompetingFigures:
     ) -> Iterator[Fault]:
         """Yield a fault if a source gives another date or time for what the sentence names."""
         told = [holder for holder in holders if holder.is_told]
-        if not all(holder.is_prose for holder in told) or len(sentence) > _LONGEST:
+        if not all(holder.is_prose for holder in told) or len(sentence) > _LONGEST_SENTENCE:
+            return
+        if not told and not is_stated:
             return
         text = sentence.lower()
         if len(moments_like(moment, text)) > 1:
@@ -92,26 +110,29 @@ class CompetingFigures:
         is_relative = re.search(_RELATIVE, text.partition(moment.text)[0])
         if is_relative or not NEGATIONS.isdisjoint(found):
             return
-        roots = stems(found) - reporting_stems()
+        roots = stems(found) - vocabulary.REPORTING_STEMS
         prose = self._sources.holders(min(roots, key=self._rarity)) if roots else []
         prose = [s for s in prose if s.is_prose and s not in holders and roots <= s.stems]
         if told:
             tied = found & set[str]().union(*(h.vocabulary for h in holders))
             carried = set[str]().union(*map(_carried_over, told)) & roots
-            rivals = [s for s in prose if tied < found & s.vocabulary and carried <= stems(tied)]
+            competing = [s for s in prose if tied < found & s.vocabulary and carried <= stems(tied)]
         else:
             is_close = len(roots) > 1 or any(holder.text.endswith("?") for holder in holders)
-            rivals = [*self._under_keys(roots, roots, holders), *(prose if is_close else ())]
-        for rival in rivals if told or is_stated else ():
-            if len(moments_like(moment, rival.text[:_LONGEST].lower())) == 1:
-                yield Fault("misplaced" if told else "overruled", moment.text, rival)
+            competing = [*self._under_keys(roots, roots, holders), *(prose if is_close else ())]
+        for competitor in competing:
+            if len(moments_like(moment, competitor.text[:_LONGEST_SENTENCE].lower())) == 1:
+                yield Fault("misplaced" if told else "overruled", moment.text, competitor)
                 return
 
     def _rarity(self, root: str) -> tuple[int, str]:
         return len(self._sources.with_stem.get(root, ())), root
 
     def _better_match(self, claimed: _Mention, holders: list[Statement]) -> Statement | None:
-        """Find a clause that has all that ties the claim to its holders, and more, and a figure."""
+        """Find a clause with another figure that fits the claim better than its holders do.
+
+        It must have all the words that tie the claim to its holders, and more.
+        """
         own = [m for holder in holders for m in self._mentions(holder.text) if _agree(claimed, m)]
         if not own:
             return None
@@ -119,7 +140,7 @@ class CompetingFigures:
         tied = claimed.stems & context
         needed = tied | (claimed.stems & self._sources.told_stems) - everyday_stems()
         whole = claimed.stems & set[str]().union(*(holder.stems for holder in holders))
-        for statement, other in self._like(claimed):
+        for statement, other in self._similar_figures(claimed):
             shared = claimed.stems & other.stems
             if statement in holders:
                 # A later clause leaves out what it shares with the first, but must add something.
@@ -132,50 +153,70 @@ class CompetingFigures:
         return None
 
     def _overruling(
-        self, claimed: _Mention, asked: list[Statement], sentence: str
+        self, claimed: _Mention, users: list[Statement], sentence: str
     ) -> Statement | None:
         """Find a source's figure for the thing of which the claim gives the user's."""
-        number, said = claimed.number, {m.number.value for m in self._mentions(sentence)}
+        number = claimed.number
         is_compared = not claimed.stems.isdisjoint(["ago", "enough"])
         if is_compared or not NEGATIONS.isdisjoint(sense_words(number.before)):
             return None
         if claimed.stems <= stems(["right", "correct"]):  # it agrees to what the user said
-            theirs = (m for holder in asked for m in self._mentions(holder.text))
-            claimed = next(
-                (m._replace(number=number) for m in theirs if _agree(claimed, m)), claimed
-            )
-        is_value = bool(number.currency or number.unit or re.search(_IS_ITS_VALUE, number.before))
-        if not is_value and not stems(sense_words(number.noun)):  # "You scored 92"
-            is_value = any(map(is_participle, sense_words(number.before)[-1:]))
-        if is_value and not number.limit:
-            noun = stems(sense_words(number.noun))
-            beside = noun.union([*filter(None, map(stem, sense_words(number.before)))][-1:])
-            beside |= claimed.stems & stems(english.PRICES.split() if number.currency else ())
-            beside |= claimed.stems if number.unit else set()
-            if number.currency and re.search(_HAS, number.before):
-                noun = beside = stems(["balance"])
-            keyed = self._under_keys(claimed.stems | noun, beside, asked)
-            rivals = [(s, m.number) for s in keyed for m in self._mentions(s.text)]
-            if any(other.value in said for _, other in rivals):
-                return None
-            if rival := next((s for s, other in rivals if _fits(number, other, s)), None):
-                return rival
-            if len(said) == 1 and (rival := self._price_of_its_subject(claimed)):
-                return rival
-        was_asked = any(holder.text.endswith("?") for holder in asked)
-        if self._only_the_users(claimed.stems, asked) - everyday_stems():
+            theirs = (m for holder in users for m in self._mentions(holder.text))
+            if agreed := next((mention for mention in theirs if _agree(claimed, mention)), None):
+                claimed = agreed._replace(number=number)
+        said = {mention.number.value for mention in self._mentions(sentence)}
+        if _is_given_as_a_value(number) and not number.limit:
+            keyed = self._keyed_figures(claimed, users)
+            if any(other.value in said for _, other in keyed):
+                return None  # the sentence gives the source's figure too
+            for statement, other in keyed:
+                if _is_same_kind(number, other, statement):
+                    return statement
+            if len(said) == 1 and (price := self._price_of_its_subject(claimed)):
+                return price
+        return self._overruling_in_prose(claimed, users, said)
+
+    def _keyed_figures(
+        self, claimed: _Mention, users: list[Statement]
+    ) -> list[tuple[Statement, Quantity]]:
+        """Return the figures under the keys that the words beside a claimed number name."""
+        number = claimed.number
+        noun = stems(sense_words(number.noun))
+        stems_before = [root for root in map(stem, sense_words(number.before)) if root]
+        beside = noun.union(stems_before[-1:])
+        if number.currency:
+            beside |= claimed.stems & _PRICES
+        if number.unit:
+            beside |= claimed.stems
+        if number.currency and re.search(_HAS, number.before):  # "You have $50"
+            noun = beside = stems(["balance"])
+        keyed = self._under_keys(claimed.stems | noun, beside, users)
+        return [
+            (statement, m.number) for statement in keyed for m in self._mentions(statement.text)
+        ]
+
+    def _overruling_in_prose(
+        self, claimed: _Mention, users: list[Statement], said: set[float]
+    ) -> Statement | None:
+        """Find a sentence that shares most of the claim's words, and has a figure it lacks."""
+        if self._only_the_users(claimed.stems, users) - everyday_stems():
             return None
-        for statement, other in self._like(claimed):
-            shared, count = len(claimed.stems & other.stems), len(claimed.stems)
+        was_asked = any(holder.text.endswith("?") for holder in users)
+        count = len(claimed.stems)
+        for statement, other in self._similar_figures(claimed):
+            shared = len(claimed.stems & other.stems)
             is_telling = shared > 1 or claimed.counted == other.counted != ""
-            is_close = 2 * shared >= count if was_asked else 2 * shared > count and is_telling
-            if is_close and other.number.value not in said and not _allows(other.number, number):
+            is_close = 2 * shared >= count if was_asked else (2 * shared > count and is_telling)
+            is_another = other.number.value not in said and not _allows(
+                other.number, claimed.number
+            )
+            if is_close and is_another:
                 return statement
         return None
 
     def _price_of_its_subject(self, claimed: _Mention) -> Statement | None:
         """Find an amount, under any key, in the result that describes what the claim prices."""
-        subject = claimed.stems - stems(english.PRICES.split()) - _of_any_figure()
+        subject = claimed.stems - _PRICES - _OF_ANY_FIGURE
         if not (subject and claimed.number.currency and re.search(_COSTS, claimed.number.before)):
             return None
         holders = [self._sources.holders(root) for root in sorted(subject)]
@@ -186,27 +227,28 @@ class CompetingFigures:
                 return statement
         return None
 
-    def _only_the_users(self, roots: set[str], asked: list[Statement]) -> set[str]:
-        theirs = roots & set[str]().union(*(holder.stems for holder in asked))
-        return theirs - self._sources.told_stems - set[str]().union(*_same_figure())
+    def _only_the_users(self, roots: set[str], users: list[Statement]) -> set[str]:
+        """Return those of the stems that the user's statements have, and no source does."""
+        theirs = roots & set[str]().union(*(holder.stems for holder in users))
+        return theirs - self._sources.told_stems - set[str]().union(*vocabulary.SAME_FIGURE_STEMS)
 
     def _under_keys(
-        self, roots: set[str], beside: set[str], asked: list[Statement]
+        self, roots: set[str], beside: set[str], users: list[Statement]
     ) -> Iterator[Statement]:
         """Yield the values whose keys are among these stems, and have one that is ``beside`` it.
 
         There are none if the user's figure is of something that no source names, such as a budget.
         """
-        if self._only_the_users(roots, asked) - _of_any_figure():
+        if self._only_the_users(roots, users) - _OF_ANY_FIGURE:
             return
-        named = with_synonyms(roots)
-        for root in sorted(with_synonyms(beside) - _of_any_figure()):
+        named = vocabulary.with_synonyms(roots)
+        for root in sorted(vocabulary.with_synonyms(beside) - _OF_ANY_FIGURE):
             for statement in self._sources.holders(root):
-                key = stems(sense_words(key_words(statement.field.key))) - _of_any_figure()
+                key = stems(sense_words(key_words(statement.field.key))) - _OF_ANY_FIGURE
                 if root in key and key <= named and not statement.is_prose:
                     yield statement
 
-    def _like(self, claimed: _Mention) -> Iterator[tuple[Statement, _Mention]]:
+    def _similar_figures(self, claimed: _Mention) -> Iterator[tuple[Statement, _Mention]]:
         """Yield the other figures of the same kind, in prose that shares words with the claim."""
         holders = (s for root in sorted(claimed.stems) for s in self._sources.holders(root))
         named = sum(not root.isdigit() for root in claimed.stems)
@@ -219,11 +261,12 @@ class CompetingFigures:
 
 def _mentions(sentence: str) -> list[_Mention]:
     """Pair each number with its clause. Clauses with no number go with the next that has one."""
-    if len(sentence) > _LONGEST:
+    if len(sentence) > _LONGEST_SENTENCE:
         return []
     text = extract_moments(with_digits(sentence.lower()))[1]
     numbers = list(quantities(text))[:MOST_CANDIDATES]
-    ends = [*(found.end() for found in re.finditer(_BREAK, text)), len(text)]
+    ends = [*(found.end() for found in re.finditer(_CLAUSE_BREAK, text)), len(text)]
+    # The end of each clause that has a number. The last takes the rest of the sentence.
     closing = sorted({ends[bisect_right(ends, number.start)] for number in numbers})
     closing[-1:] = [len(text)]
     found = []
@@ -232,10 +275,22 @@ def _mentions(sentence: str) -> list[_Mention]:
         before = text[closing[at - 1] if at else 0 : number.start]
         after = text[number.start + len(number.text) : closing[at]].replace(number.noun, "", 1)
         words = sense_words(f"{before} {after}")
-        roots = stems(words).union(filter(str.isdigit, words)) - reporting_stems() - _empty_verbs()
-        counted = stem(following[0]) if (following := sense_words(after)) else ""
-        found.append(_Mention(number, roots, counted if after[1:2].isalpha() else ""))
+        roots = (
+            stems(words).union(filter(str.isdigit, words))
+            - vocabulary.REPORTING_STEMS
+            - _EMPTY_VERBS
+        )
+        following = sense_words(after) if after[1:2].isalpha() else []
+        found.append(_Mention(number, roots, counted=stem(following[0]) if following else ""))
     return found
+
+
+def _is_given_as_a_value(number: Quantity) -> bool:
+    """Tell "$20", "is 20" and "You scored 92" from a count such as "20 seats"."""
+    if number.currency or number.unit or re.search(_IS_ITS_VALUE, number.before):
+        return True
+    has_noun = bool(stems(sense_words(number.noun)))
+    return not has_noun and any(map(is_participle, sense_words(number.before)[-1:]))
 
 
 def _users_words(statement: Statement) -> list[str]:
@@ -244,16 +299,13 @@ def _users_words(statement: Statement) -> list[str]:
 
 def _may_be_money(statement: Statement) -> bool:
     """Say whether its value is a number that was looked up, and no small count, measure or id."""
-    value, call = statement.field.value, statement.given.call
+    value = statement.field.value
+    call = statement.given.call
     if call is None or action_of(call).may_change:
         return False
     if not isinstance(value, int | float) or value <= _MOST_COUNTED:
         return False
     return not any(word in UNITS or word in _OF_AN_ID for word in statement.words)
-
-
-def with_synonyms(roots: set[str]) -> set[str]:
-    return roots.union(*(group for group in _same_figure() if not group.isdisjoint(roots)))
 
 
 def _carried_over(statement: Statement) -> set[str]:
@@ -267,13 +319,16 @@ def _carried_over(statement: Statement) -> set[str]:
 
 
 def _agree(claimed: _Mention, stated: _Mention) -> bool:
+    """Say whether the claimed number may be the stated one, rounded or in another unit."""
     least, most = claimed.number.bounds()
-    own, other = claimed.number.unit, stated.number.unit
-    value = stated.number.value * (other.size / own.size if own and other else 1)
+    value = stated.number.value
+    if claimed.number.unit and stated.number.unit:
+        value *= stated.number.unit.size / claimed.number.unit.size
     return least - 1e-9 <= value <= most + 1e-9
 
 
 def _are_alike(first: Quantity, second: Quantity) -> bool:
+    """Say whether two numbers are of one kind, by their currency, their unit or a word."""
     if first.currency or second.currency:
         return first.currency == second.currency
     if first.unit and second.unit:
@@ -288,7 +343,7 @@ def _word_before(number: Quantity) -> str:
     return stem(found[-1]) if (found := sense_words(number.before)) else ""
 
 
-def _fits(number: Quantity, value: Quantity, statement: Statement) -> bool:
+def _is_same_kind(number: Quantity, value: Quantity, statement: Statement) -> bool:
     """Say whether a key's value is the same kind of figure, going by the key if it is bare."""
     if value.unit or value.currency:
         return _are_alike(number, value)
@@ -297,22 +352,7 @@ def _fits(number: Quantity, value: Quantity, statement: Statement) -> bool:
 
 
 def _allows(bound: Quantity, number: Quantity) -> bool:
-    """A particular figure is no rival of a bound that it keeps to, nor of a threshold."""
+    """Say whether a source gives only a bound that the number keeps to, or a threshold."""
     if bound.limit is None or number.limit is not None:
         return False
     return bound.limit == "least" or number.value <= bound.value
-
-
-@cache
-def _same_figure() -> list[set[str]]:
-    return [stems(group.split()) for group in english.SAME_FIGURE]
-
-
-@cache
-def _of_any_figure() -> set[str]:
-    return stems([*UNITS, *CURRENCIES, "cents", "date", "time", "estimated", "expected", "right"])
-
-
-@cache
-def _empty_verbs() -> set[str]:
-    return stems(["get", "take", "make"])

@@ -1,8 +1,8 @@
-"""What an agent was given, by whom and when. A model's words are never among it.
+"""A run's replies, and what the agent was given, by whom and when.
 
-A sub-agent's report is a claim like any other, so its words are left out of the result that
-carries them, and what the sub-agent read stands in their place. The same goes for a draft that
-one model call writes and a later one is shown.
+A model's own words are never evidence. A sub-agent's report is a claim like any other, so its words
+are left out of the result that carries them, and what the sub-agent read stands in their place. The
+same goes for a draft that one model call writes and a later one is shown.
 """
 
 from bisect import bisect_left
@@ -42,6 +42,8 @@ class Given(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """Something that the agent told the user. ``time`` is its position among the messages."""
+
     passage: TraceText
     time: int
     question: str
@@ -55,11 +57,11 @@ class Exchange:
 
     def __init__(self, trace: AgentTrace) -> None:
         self._trace = trace
-        self._inside = _spans_inside_tools(trace.spans)
+        self._inside_tools = _spans_inside_tools(trace.spans)
         self._drafts = _drafts(trace)
         self.replies = self._replies()
         self.given: list[Given] = []
-        self.hearsay: list[Given] = []
+        self.unverified: list[Given] = []
         """The reports of sub-agents whose reading was not recorded."""
         self._add_received()
         self._add_messages()
@@ -67,17 +69,18 @@ class Exchange:
 
     def _replies(self) -> list[Reply]:
         trace = self._trace
-        questions = [trace.input or ""]
-        answered = len(trace.messages)
+        questions = [trace.input or ""]  # what the user had said last, before each message
+        answered = len(trace.messages)  # the position of the answer
         for position, message in enumerate(trace.messages):
-            questions.append(message.content or "" if message.role == "user" else questions[-1])
-            if message.role == "assistant" and not message.replayed:
-                answered = position if message.content == trace.output else answered
+            questions.append((message.content or "") if message.role == "user" else questions[-1])
+            is_own = message.role == "assistant" and not message.replayed
+            if is_own and message.content == trace.output:
+                answered = position
         found = []
         for passage in replies(trace):
             time = passage.location.position if passage.location else None
             if time is None:
-                found.append(Reply(passage, answered, questions[answered], False))
+                found.append(Reply(passage, answered, questions[answered], is_remark=False))
             elif time != answered and time not in self._drafts:
                 message = trace.messages[time]
                 is_remark = bool(message.tool_calls) or message.is_commentary
@@ -90,7 +93,7 @@ class Exchange:
         by_id = {call.id: call for call in (*trace.history, *trace.tool_calls) if call.id}
         for source in results(trace):
             if call := source.call:
-                time = 0 if source.position < 0 else call.messages_before or 0
+                time = 0 if source.position < 0 else (call.messages_before or 0)
             else:
                 time = source.position
                 call = by_id.get(trace.messages[time].tool_call_id or "")
@@ -101,18 +104,23 @@ class Exchange:
         if call is None or call.status != "ok":
             self.given.append(result)
             return
+        inside = self._inside_tools.get(call.span_id or "", [])
+        text = result.passage.text
+        if any(span.kind in ("agent", "llm") for span in inside):
+            self._add_report(result, call, inside)
+        elif runs_a_sub_agent(call):
+            self.unverified.append(result)
+        elif " " not in text or text not in leaves(call.arguments):
+            self.given.append(result)  # unless it only hands the agent's own words back
+
+    def _add_report(self, result: Given, call: ToolCall, inside: list[Span]) -> None:
+        """Add what a sub-agent read, and the parts of the result that are not its own words."""
         arguments = list(leaves(call.arguments))
-        inside = self._inside.get(call.span_id or "", [])
-        speakers = [span for span in inside if span.kind in ("agent", "llm")]
-        if not speakers:
-            if runs_a_sub_agent(call):
-                self.hearsay.append(result)
-            elif result.passage.text not in arguments or " " not in result.passage.text:
-                self.given.append(result)  # unless it only hands the agent's own words back
-            return
+        model_calls = [span for span in inside if span.kind == "llm"]
+        agents = [span for span in inside if span.kind == "agent"]
         said: list[str] = []
         seen = set()
-        for span in sorted(speakers, key=lambda span: span.kind == "agent"):  # which answer last
+        for span in (*model_calls, *agents):  # an agent answers after its model calls
             for text in _read_by(span):
                 if text not in seen:
                     seen.add(text)
@@ -123,9 +131,10 @@ class Exchange:
         if said:
             self.given.append(result._replace(spoken=tuple(dict.fromkeys(said))))
         if not said or not _shows_its_reading(inside):
-            self.hearsay.append(result)
+            self.unverified.append(result)
 
     def _add_messages(self) -> None:
+        """Add the user's and the system's messages, less any draft that was pasted into them."""
         drafts = sorted(self._drafts)
         seen = set()
         for source in prompts(self._trace):
@@ -147,9 +156,10 @@ def _spans_inside_tools(spans: list[Span]) -> dict[str, list[Span]]:
     """Map each tool span to the spans within it, at any depth."""
     inside: dict[str, list[Span]] = defaultdict(list)
     tools = {span.id for span in spans if span.kind in TOOL_KINDS}
-    parents = {span.id: span.parent_id for span in spans} if tools else {}
-    for span in spans if tools else ():
-        above, visited = span.parent_id, set()
+    parents = {span.id: span.parent_id for span in spans}
+    for span in spans:
+        above = span.parent_id
+        visited = set()
         while above is not None and above not in visited:
             visited.add(above)
             if above in tools:
@@ -170,12 +180,15 @@ def _said_by(span: Span) -> Iterator[str]:
 
 def _read_by(span: Span) -> Iterator[str]:
     """Yield a model's prompt. The results of its tools are among the run's own."""
-    for message in span.input_messages or () if span.kind == "llm" else ():
+    if span.kind != "llm":
+        return
+    for message in span.input_messages or ():
         if message.role in ("system", "user") and message.content:
             yield message.content
 
 
 def _shows_its_reading(inside: list[Span]) -> bool:
+    """Say whether all that a sub-agent read is on record, given the spans inside its call."""
     models = [span for span in inside if span.kind == "llm"]
     if not models:
         return any(span.kind in (*TOOL_KINDS, "retrieval", "vector_db") for span in inside)
@@ -199,7 +212,8 @@ def _drafts(trace: AgentTrace) -> set[int]:
         later = following.get(message.span_id or "")
         if message.role != "assistant" or message.tool_calls or not (message.content and later):
             continue
-        text, prompt = message.content.strip(), later.input_messages
+        text = message.content.strip()
+        prompt = later.input_messages
         if not prompt or later.continues or message.replayed:
             continue
         if any(m.role == "assistant" and text in (m.content or "") for m in reversed(prompt)):
@@ -214,7 +228,8 @@ def _drafts(trace: AgentTrace) -> set[int]:
 
 def _outermost_agent(span: Span, spans: dict[str, Span]) -> Span | None:
     """Return the outermost agent around a span that has an answer on record."""
-    agent, visited = None, set()
+    agent = None
+    visited = set()
     while span.parent_id in spans and span.id not in visited:
         visited.add(span.id)
         span = spans[span.parent_id]
@@ -224,6 +239,7 @@ def _outermost_agent(span: Span, spans: dict[str, Span]) -> Span | None:
 
 
 def _is_long(text: str) -> bool:
+    """Say whether a text is too long to stand in a prompt by chance."""
     return len(text.split(maxsplit=_SHORTEST_COPY)) >= _SHORTEST_COPY or not text.isascii()
 
 

@@ -1,4 +1,12 @@
-"""WRITE THIS DOCSTRING."""
+"""The parts of a sentence that the evidence must have exactly: figures, codes and names.
+
+A figure passes if a source has it for the same thing, or if it follows from the sources by
+arithmetic.
+
+The user's word counts too, but not a question. "Is my rent $900?" does not say that it is, so "Yes,
+your rent is $900" needs a source. A figure in a request or a condition ("Can I take 10 days?", "Is
+there a room for $90?") is the user's own, and may be repeated.
+"""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +29,11 @@ from heeler_toolkit._prose.grounding.figures import (
 from heeler_toolkit._prose.grounding.names import KnownNames, names, take_identifiers
 from heeler_toolkit._prose.grounding.sources import Record, SourceIndex, Statement
 
+_MOST_COMPARED = 10  # figures of one sentence, which keeps the time linear
+_LEAST_LONG_CODE = 100_000  # a longer run of bare digits is no operand
+_CALENDAR = frozenset(name[:3] for name in MONTHS + WEEKDAYS)
+
+
 _LONGEST_QUESTION = 300  # characters of a sentence
 _ASKS_IF_SO = (
     r"^\W*(?:(?:so|and|but),? )?(?:is|are|was|were|am|do|does|did|have|has)\b.*\?"
@@ -30,43 +43,20 @@ _SUPPOSES = r"\b(?:if|when|since|because|can|could|may i|want|need|only)\b|\bto 
 _COPULA = ("is", "are", "was", "were", "s", "be", "have", "has")
 
 
-def only_asked(
-    figure: str, holders: list[Statement], sentence: str, *, is_moment: bool = False
-) -> bool:
-    """Say whether the sentence gives as fact a figure whose only source is a question about it."""
-    if not holders or any(
-        holder.is_told or len(holder.text) > _LONGEST_QUESTION for holder in holders
-    ):
-        return False
-    before, _, after = sentence[:_LONGEST_QUESTION].lower().partition(figure)
-    if negates(before) or re.search(_SUPPOSES, before) or not set(words(after)).isdisjoint(_COPULA):
-        return False
-    leading = words(before)
-    if is_moment:  # "is on 3 May", and not "is valid on 3 May"
-        leading = leading[:-1] if leading[-1:] in (("on",), ("at",)) else leading
-    last = leading[-1] if leading else ""
-    for holder in holders:
-        question = holder.text.lower()
-        if not re.search(_ASKS_IF_SO, question) or re.search(_SUPPOSES, question):
-            return False
-        # A verb must be the question's own: "you owe $95", and not "which covers $95".
-        if last not in _COPULA and (is_moment or not last or stem(last) not in holder.stems):
-            return False
-    return True
+class CheckedFacts(NamedTuple):
+    """What came of checking one sentence."""
 
-
-_MOST_COUNTED = 10
-_LEAST_LONG_CODE = 100_000  # a longer run of bare digits is no operand
-_CALENDAR = frozenset(name[:3] for name in MONTHS + WEEKDAYS)
-
-
-class Checked(NamedTuple):
-    figures: int
-    """How many figures and codes the sentence has."""
+    figure_count: int
+    """How many figures and codes it has."""
     known_names: set[str]
-    about: set[Record]
+    records: set[Record]
     """The records that it speaks of."""
     faults: list[Fault]
+
+
+# Each figure of a sentence, with its holders: the statements of the evidence that have it.
+_Moments = list[tuple[Moment, list[Statement]]]
+_Numbers = list[tuple[Quantity, list[Statement]]]
 
 
 class FactChecker:
@@ -77,21 +67,47 @@ class FactChecker:
         self._names = KnownNames(sources)
         self._attribution = Attribution(sources)
         self._figures = KnownFigures(sources)
-        self._rivals = CompetingFigures(sources)
-        self._shown: list[float] = []
-        self._amounts: list[float] = []
+        self._competing = CompetingFigures(sources)
+        self._stated_so_far: list[float] = []
+        """The numbers of the replies that have passed, which a later one may be worked out from."""
+        self._amounts_so_far: list[float] = []
         """Those of them that are money. A list may have sizes and counts between its prices."""
         self._worked_out: set[tuple[object, ...]] = set()
         """A result may be said again, without its working."""
-        self._about: set[Record] = set()
+        self._records: set[Record] = set()
 
-    def check(self, sentence: str, found: list[str], *, is_stated: bool = True) -> Checked:
-        """Check a sentence, whose words are ``found``. A wish or a plan is not ``is_stated``."""
-        has_figures = may_have_figures(sentence, found)
+    def check(self, sentence: str, words: list[str], *, is_stated: bool = True) -> CheckedFacts:
+        """Check a sentence, given its words. A wish or a plan is not ``is_stated``."""
+        has_figures = may_have_figures(sentence, words)
         identifiers, rest = take_identifiers(
             self._names.rejoined(sentence) if has_figures else sentence
         )
         moments, numbers = figures(rest) if has_figures else ([], [])
+        dated, counted = self._with_holders(moments, numbers)
+        in_dates = {word for moment in set(moments) for word in sense_words(moment.text)}
+        named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
+        self._note_subject(sentence, [*identifiers, *named], counted)
+        unknown = [code for code in identifiers if not self._names.has_identifier(code)]
+        unknown += [n for n in named if not self._names.has_name(n) and not self._is_implied(n)]
+        faults = [Fault("name", name) for name in unknown]
+        if dated or counted:
+            subject = Subject(self._records, (holders for _, holders in (*dated, *counted)))
+            faults += self._moment_faults(rest, subject, dated, is_stated=is_stated)
+            faults += self._number_faults(rest, subject, counted, is_stated=is_stated)
+        return CheckedFacts(
+            figure_count=len(identifiers) + len(dated) + len(counted),
+            known_names={name.casefold() for name in set(named).difference(unknown)},
+            records=self._records,
+            faults=faults,
+        )
+
+    def start_reply(self) -> None:
+        self._records = set()
+
+    def _with_holders(
+        self, moments: list[Moment], numbers: list[Quantity]
+    ) -> tuple[_Moments, _Numbers]:
+        """Look each figure up. A bare number, as in "at 9", is a time if the evidence has that."""
         dated = [(moment, self._known.with_moment(moment)) for moment in moments]
         counted = []
         for number in filter(_is_a_fact, numbers):
@@ -101,98 +117,102 @@ class FactChecker:
             else:
                 as_stated = self._known.temperatures.as_stated(number)
                 counted.append((as_stated, self._known.with_number(as_stated)))
-        in_dates = {word for moment in moments for word in sense_words(moment.text)}
-        named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
-        codes = [holders for number, holders in counted if _may_be_a_code(number)]
-        label = split_label(sentence)[0]
-        codes.append(self._attribution.values_in(label))
-        about = self._attribution.records_named([*identifiers, *named], codes)
-        if about or not label:  # "Price: 120" goes with the line above it
-            self._about = about
-        unknown = [code for code in identifiers if not self._names.has_identifier(code)]
-        unknown += [n for n in named if not self._names.has_name(n) and not self._is_implied(n)]
-        faults = [Fault("name", name) for name in unknown]
-        if dated or counted:
-            subject = Subject(self._about, (holders for _, holders in (*dated, *counted)))
-            faults += self._moment_faults(rest, subject, dated, is_stated=is_stated)
-            faults += self._number_faults(rest, subject, counted, is_stated=is_stated)
-        count = len(identifiers) + len(dated) + len(counted)
-        return Checked(
-            count, {name.casefold() for name in {*named} - {*unknown}}, self._about, faults
-        )
+        return dated, counted
 
-    def start_reply(self) -> None:
-        self._about = set()
+    def _note_subject(self, sentence: str, named: list[str], counted: _Numbers) -> None:
+        """Note which records a sentence speaks of."""
+        label, _ = split_label(sentence)
+        codes = [holders for number, holders in counted if _may_be_a_code(number)]
+        codes.append(self._attribution.values_in(label))
+        records = self._attribution.records_named(named, codes)
+        if records or not label:  # "Price: 120" goes with the line above it
+            self._records = records
 
     def _moment_faults(
         self,
         sentence: str,
         subject: Subject,
-        dated: list[tuple[Moment, list[Statement]]],
+        dated: _Moments,
         *,
         is_stated: bool,
     ) -> Iterator[Fault]:
         for moment, holders in dict(dated).items():
-            was_asked = is_stated and only_asked(moment.text, holders, sentence, is_moment=True)
+            was_asked = is_stated and _was_only_asked(
+                moment.text, holders, sentence, is_moment=True
+            )
             if was_asked or not (holders or self._known.is_a_day_away(moment)):
                 yield Fault("number", moment.text)
-            elif holders and subject.is_anothers(holders):
+            elif holders and subject.belongs_to_another(holders):
                 yield Fault("misplaced", moment.text, holders[0])
-            elif holders and len(dated) <= _MOST_COUNTED:
+            elif holders and len(dated) <= _MOST_COMPARED:
                 if source := mislabelled(moment, holders, sentence, self._sources):
                     yield Fault("misplaced", moment.text, source)
-                    continue
-                yield from self._rivals.of_moment(moment, holders, sentence, is_stated=is_stated)
+                else:
+                    yield from self._competing.of_moment(
+                        moment, holders, sentence, is_stated=is_stated
+                    )
 
     def _number_faults(
         self,
         sentence: str,
         subject: Subject,
-        counted: list[tuple[Quantity, list[Statement]]],
+        counted: _Numbers,
         *,
         is_stated: bool,
     ) -> Iterator[Fault]:
         calculation = None
-        stated = [number.value for number, holders in counted if holders][:_MOST_COUNTED]
+        stated = [number.value for number, holders in counted if holders][:_MOST_COMPARED]
         for at, (number, holders) in enumerate(counted):
             fault = None
             arithmetic = self._known.arithmetic
             if not holders:
                 excused = self._is_loose_count(number) or self._names.ends_a_code(number)
                 fault = None if excused else Fault("number", number.written)
-            elif subject.is_anothers(holders) or self._attribution.has_wrong_key(number, holders):
+            elif subject.belongs_to_another(holders) or self._attribution.has_wrong_key(
+                number, holders
+            ):
                 fault = Fault("misplaced", number.written, holders[0])
-            elif at < _MOST_COUNTED:
-                fault = self._rivals.of_number(number, holders, sentence, is_stated=is_stated)
-                # Against a source's own figure, only working that the replies show will do.
-                arithmetic = Arithmetic() if fault else arithmetic
+            elif at < _MOST_COMPARED:
+                fault = self._competing.of_number(number, holders, sentence, is_stated=is_stated)
                 is_a_measure = is_stated and (number.unit or number.currency)
-                if not fault and is_a_measure and only_asked(number.text, holders, sentence):
+                if fault:
+                    # Against a source's own figure, only working that the replies show will do.
+                    arithmetic = Arithmetic()
+                elif is_a_measure and _was_only_asked(number.text, holders, sentence):
                     fault = Fault("number", number.written)
             if fault and _identity(number) not in self._worked_out:
-                calculation = calculation or Calculation.in_sentence(sentence)
+                if calculation is None:
+                    calculation = Calculation.in_sentence(sentence)
                 others = [value for value in stated if value != number.value]
-                earlier = [self._shown, self._amounts] if number.currency else [self._shown]
+                earlier = (
+                    [self._stated_so_far, self._amounts_so_far]
+                    if number.currency
+                    else [self._stated_so_far]
+                )
                 if not any(arithmetic.gives(number, calculation, e, others) for e in earlier):
                     yield fault
                     continue
                 self._worked_out.add(_identity(number))
-            if not _may_be_a_code(number) or number.value < _LEAST_LONG_CODE:
-                self._shown.append(number.value)
-            if number.currency:
-                self._amounts.append(number.value)
+            self._keep_as_an_operand(number)
+
+    def _keep_as_an_operand(self, number: Quantity) -> None:
+        if not _may_be_a_code(number) or number.value < _LEAST_LONG_CODE:
+            self._stated_so_far.append(number.value)
+        if number.currency:
+            self._amounts_so_far.append(number.value)
 
     def _is_implied(self, name: str) -> bool:
-        """Reading the evidence's dates is slow, and only a month or a weekday needs them."""
+        """Say whether a name is the month or the weekday of a date in the evidence."""
         return name[:3].lower() in _CALENDAR and self._known.implies(name)
 
     def _is_loose_count(self, number: Quantity) -> bool:
         """Prose may count "two reasons" for itself, unless the evidence has counted them."""
-        is_small = number.is_spelled and number.value <= _MOST_COUNTED
+        is_small = number.is_spelled and number.value <= 10
         return is_small and not (number.unit or number.currency or self._known.counts(number.noun))
 
     @property
     def _known(self) -> KnownFigures:
+        """The evidence's figures, which are read only when a sentence has one to look up."""
         self._figures.catch_up()
         return self._figures
 
@@ -210,3 +230,28 @@ def _is_a_fact(number: Quantity) -> bool:
     if number.text == "one":
         return number.unit is not None and number.noun not in ("day", "second", "sec")
     return not (number.value in (5, 10, 100) and re.search(r"(?:out of |\d/)$", number.before))
+
+
+def _was_only_asked(
+    figure: str, holders: list[Statement], sentence: str, *, is_moment: bool = False
+) -> bool:
+    """Say whether the sentence gives as fact a figure whose only source is a question about it."""
+    if not holders or any(
+        holder.is_told or len(holder.text) > _LONGEST_QUESTION for holder in holders
+    ):
+        return False
+    before, _, after = sentence[:_LONGEST_QUESTION].lower().partition(figure)
+    if negates(before) or re.search(_SUPPOSES, before) or not set(words(after)).isdisjoint(_COPULA):
+        return False
+    leading = words(before)
+    if is_moment and leading[-1:] in (("on",), ("at",)):
+        leading = leading[:-1]  # "is on 3 May" gives it as fact, and "is valid on 3 May" does not
+    last = leading[-1] if leading else ""
+    for holder in holders:
+        question = holder.text.lower()
+        if not re.search(_ASKS_IF_SO, question) or re.search(_SUPPOSES, question):
+            return False
+        # A verb must be the question's own: "you owe $95", and not "which covers $95".
+        if last not in _COPULA and (is_moment or not last or stem(last) not in holder.stems):
+            return False
+    return True

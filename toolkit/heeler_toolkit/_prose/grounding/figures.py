@@ -1,12 +1,17 @@
-"""WRITE THIS DOCSTRING."""
+"""The evidence's numbers, dates and times, looked up by value.
+
+A number is filed under its *kind*: "money", "measure", "ordinal", "bare", or what its unit
+measures, in the base unit of that. A claimed number matches one of a comparable kind that rounds or
+converts to it. Temperatures are kept apart, since no factor converts between their scales.
+"""
 
 import re
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
+from itertools import chain
 
-from heeler._language import english
 from heeler._language.numbers import CURRENCIES, SPELLED, UNITS, Quantity, quantities, with_digits
 from heeler._language.words import key_words, sense_words, stem, stems
 from heeler_toolkit._prose.english.moments import (
@@ -17,80 +22,12 @@ from heeler_toolkit._prose.english.moments import (
     extract_moments,
     real_dates,
 )
+from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.arithmetic import Arithmetic
 from heeler_toolkit._prose.grounding.sources import SourceIndex, Statement, first_and_last
 
-SCALES = {"c": "c", "celsius": "c", "centigrade": "c", "f": "f", "fahrenheit": "f"}
-_SYSTEMS = {"metric": "c", "imperial": "f"}
-_KEY_WORDS = frozenset(english.TEMPERATURES.split())
-_OTHER = {"c": "f", "f": "c"}
-# The first figure of a range has the scale of the second.
-_SCALE_AFTER = re.compile(
-    r"(?:°? ?(?:[-\u2013]|to) ?-?[\d.]+)? ?(?:° ?|degrees? |(?=celsius|fahrenheit))([a-z]+)"
-)
-
-
-def scale_of(number: Quantity) -> str | None:
-    """Return "c" or "f", if the words after a number say which."""
-    found = _SCALE_AFTER.match(number.after)
-    return SCALES.get(found[1]) if found else None
-
-
-class KnownTemperatures:
-    """The evidence's temperatures. Each one's scale is in its text, in its key, or beside it."""
-
-    def __init__(self, sources: SourceIndex) -> None:
-        self._sources = sources
-        self._holders: dict[str | None, dict[float, list[Statement]]] = defaultdict(dict)
-
-    def add(self, number: Quantity, statement: Statement, key: list[str]) -> None:
-        scale = scale_of(number) or (SCALES.get(key[-1]) if len(key) > 1 else None)
-        if scale or not _KEY_WORDS.isdisjoint(key):
-            self._holders[scale].setdefault(number.signed, []).append(statement)
-
-    def as_stated(self, number: Quantity) -> Quantity:
-        """Return the evidence's figure that this one was converted from, or else this one."""
-        if not (self._holders and (scale := scale_of(number))):
-            return number
-        if any(_rounds_to(value, number) for value in self._in_scale(scale)):
-            return number
-        for value in self._in_scale(_OTHER[scale]):
-            if _rounds_to(value * 1.8 + 32 if scale == "f" else (value - 32) / 1.8, number):
-                before = re.sub("(?:-|minus )$", "", number.before) + "-" * (value < 0)
-                return number._replace(value=abs(value), before=before, after=f"°{_OTHER[scale]}")
-        return number
-
-    def in_the_other_scale(self, number: Quantity) -> list[Statement]:
-        """Return the statements that have this figure only in the scale that it is not in."""
-        if not (self._holders and (scale := scale_of(number))):
-            return []
-        own, other = (self._in_scale(s).get(number.signed, []) for s in (scale, _OTHER[scale]))
-        return [] if own else other
-
-    def _in_scale(self, scale: str) -> dict[float, list[Statement]]:
-        if self._sources.gathered(_stated_scales) == {scale}:
-            return self._holders[None] | self._holders[scale]
-        return self._holders[scale]
-
-
-def _rounds_to(value: float, number: Quantity) -> bool:
-    """Zero is a temperature like any other, so rounding is not held to a share of the figure."""
-    least, most = number.bounds()
-    is_near = abs(value - number.signed) <= number.precision / 2 + 1e-9
-    return is_near or least <= (-value if number.is_negative else value) <= most
-
-
-def _stated_scales(statement: Statement) -> Iterator[str]:
-    """Read a field such as ``"unit": "celsius"``."""
-    field = statement.field
-    if isinstance(field.value, str) and key_words(field.key).endswith(("unit", "units", "scale")):
-        name = field.value.lower().lstrip("°")
-        if scale := SCALES.get(name) or _SYSTEMS.get(name):
-            yield scale
-
-
 _PERCENT = UNITS["%"]
-_FEW = 8
+_MOST_MATCHES = 8
 _DAY_AWAY = {
     1: r"\b(?:tomorrow|(?:next|following) day|day (?:after|later))",
     -1: r"\b(?:yesterday|previous day|day (?:before|earlier))",
@@ -98,6 +35,16 @@ _DAY_AWAY = {
 _RATIO = r"(\d(?<![\d:].)\d?):(\d)(?![\d:])"
 _BEFORE_AN_HOUR = r"\b(?:at|until|till) $"
 _FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight", "twice"])
+
+
+SCALES = {"c": "c", "celsius": "c", "centigrade": "c", "f": "f", "fahrenheit": "f"}
+_SCALE_OF_SYSTEM = {"metric": "c", "imperial": "f"}
+_TEMPERATURE_KEYS = frozenset(vocabulary.TEMPERATURES.split())
+_OTHER_SCALE = {"c": "f", "f": "c"}
+# The first figure of a range has the scale of the second.
+_SCALE_AFTER = re.compile(
+    r"(?:°? ?(?:[-\u2013]|to) ?-?[\d.]+)? ?(?:° ?|degrees? |(?=celsius|fahrenheit))([a-z]+)"
+)
 
 
 def figures(text: str) -> tuple[list[Moment], list[Quantity]]:
@@ -126,7 +73,8 @@ def moments_like(moment: Moment, text: str) -> list[Moment]:
 
 def may_have_figures(text: str, found: list[str]) -> bool:
     """A quick test, given the text's words, that spares most sentences the slow patterns."""
-    return not (text.isascii() and _FIGURE_WORDS.isdisjoint(found) and "".join(found).isalpha())
+    has_only_letters = text.isascii() and "".join(found).isalpha()
+    return not has_only_letters or not _FIGURE_WORDS.isdisjoint(found)
 
 
 class KnownFigures:
@@ -137,25 +85,25 @@ class KnownFigures:
         self._moments: dict[Day | int, list[Statement]] = defaultdict(list)
         self._numbers: dict[tuple[str, float], list[Statement]] = defaultdict(list)
         self._signed: set[tuple[float, bool]] = set()
-        self._counted: set[str] = set()
-        self._sorted: list[tuple[str, float]] = []
-        self._dated: set[Day] = set()
+        self._counted: set[str] = set()  # the stems of what there is a number or a list of
+        self._sorted: list[tuple[str, float]] = []  # the keys of _numbers
+        self._dated: set[Day] = set()  # the days and months that came with a year
         self._neighbours: dict[int, set[Day]] = {step: set() for step in _DAY_AWAY}
-        self._calendar: set[str] = set()
-        self._taken = 0
+        self._calendar: set[str] = set()  # the months and weekdays of the dates
+        self._statements_read = 0
         self.arithmetic = Arithmetic()
-        self.temperatures = KnownTemperatures(sources)
+        self.temperatures = _KnownTemperatures(sources)
 
     def catch_up(self) -> None:
         """Read the statements that have come since the last time."""
-        statements = self._sources.statements[self._taken :]
-        self._taken += len(statements)
+        statements = self._sources.statements[self._statements_read :]
+        self._statements_read += len(statements)
         for statement in statements:
             self.arithmetic.add_field(statement.field)
             if may_have_figures(statement.text, statement.words):
                 self._read(statement)
-            if isinstance(items := statement.field.value, list):
-                self._add("bare", len(items), statement)
+            if isinstance(statement.field.value, list):  # its length may be given too
+                self._add("bare", len(statement.field.value), statement)
                 self._counted |= statement.stems
 
     def _add(self, kind: str, value: float, statement: Statement) -> None:
@@ -173,7 +121,9 @@ class KnownFigures:
         for day in real_dates([reading]):
             self.arithmetic.dates.append(day)
             self._calendar.add(WEEKDAYS[day.weekday()])
-            for step, days in self._neighbours.items() if date.min < day < date.max else ():
+            if day in (date.min, date.max):
+                continue
+            for step, days in self._neighbours.items():
                 near = day + timedelta(step)
                 days.update(Day(year, near.month, near.day) for year in (near.year, None))
 
@@ -189,29 +139,33 @@ class KnownFigures:
                 self._add("ordinal", reading.day, statement)
                 if reading.year:
                     self._add("bare", reading.year, statement)
-        for ratio in re.findall(_RATIO, statement.text) if ":" in statement.text else ():
-            for part in ratio:  # "2:1" need not be a time
+        if ":" in statement.text:
+            for part in chain(*re.findall(_RATIO, statement.text)):  # "2:1" need not be a time
                 self._add("bare", int(part), statement)
-        if not numbers:
-            return
         key = key_words(statement.field.key).split()
-        key_unit = next((UNITS[word] for word in key if word in UNITS), None)
         for number in numbers:
-            self.arithmetic.stated.add(number.value)
-            self.temperatures.add(number, statement, key)
-            self._signed.add((number.value, number.is_negative))
-            self._counted |= stems([number.noun] if number.noun else key)
-            unit = number.unit or key_unit
-            kind = "money" if number.currency else "measure" if unit else "bare"
-            self._add(kind, number.value, statement)
-            if unit:
-                self._add(unit.measures, number.value * unit.size, statement)
-            if number.noun == "cents" or "cents" in key:
-                self._add("money", number.value / 100, statement)
-            if number.text.endswith("m"):  # metres or minutes, as well as millions
-                self._add("bare", number.value / 1e6, statement)
+            self._add_number(number, statement, key)
+
+    def _add_number(self, number: Quantity, statement: Statement, key: list[str]) -> None:
+        """File a number under each kind that it may be of. ``key`` has the words of its key."""
+        self.arithmetic.stated.add(number.value)
+        self.temperatures.add(number, statement, key)
+        self._signed.add((number.value, number.is_negative))
+        self._counted |= stems([number.noun] if number.noun else key)
+        unit = number.unit or next((UNITS[word] for word in key if word in UNITS), None)
+        if number.currency:
+            self._add("money", number.value, statement)
+        else:
+            self._add("measure" if unit else "bare", number.value, statement)
+        if unit:
+            self._add(unit.measures, number.value * unit.size, statement)
+        if number.noun == "cents" or "cents" in key:
+            self._add("money", number.value / 100, statement)
+        if number.text.endswith("m"):  # metres or minutes, as well as millions
+            self._add("bare", number.value / 1e6, statement)
 
     def with_moment(self, moment: Moment) -> list[Statement]:
+        """Return the statements with any reading of this date or time."""
         found = []
         for reading in moment.readings:
             holders = self._moments.get(reading, [])
@@ -237,14 +191,12 @@ class KnownFigures:
         found: list[Statement] = []
         least, most = number.bounds()
         # Words often carry the sign ("fell 5%", "a $20 refund"), but not a temperature's.
-        any_sign = number.noun not in ("°", "degrees") and (
-            number.currency or not number.is_negative
-        )
+        is_temperature = number.noun in ("°", "degrees")
+        any_sign = not is_temperature and (number.currency or not number.is_negative)
         for kind, factor in _comparable(number):
-            low, high = least * factor, most * factor
-            start = bisect_left(self._sorted, (kind, low - 1e-9))
-            for key in self._sorted[start : start + _FEW]:
-                if key > (kind, high + 1e-9):
+            start = bisect_left(self._sorted, (kind, least * factor - 1e-9))
+            for key in self._sorted[start : start + _MOST_MATCHES]:
+                if key > (kind, most * factor + 1e-9):
                     break
                 if any_sign or factor != 1 or (key[1], number.is_negative) in self._signed:
                     found += first_and_last(self._numbers[key])
@@ -289,3 +241,68 @@ def _comparable(number: Quantity) -> Iterator[tuple[str, float]]:
             yield "ordinal", 1
         if number.text.endswith("m"):
             yield from (("bare", 1e-6), ("measure", 1e-6))
+
+
+class _KnownTemperatures:
+    """The evidence's temperatures. Each one's scale is in its text, in its key, or beside it."""
+
+    def __init__(self, sources: SourceIndex) -> None:
+        self._sources = sources
+        self._holders: dict[str | None, dict[float, list[Statement]]] = defaultdict(dict)
+
+    def add(self, number: Quantity, statement: Statement, key: list[str]) -> None:
+        scale = _scale_of(number) or (SCALES.get(key[-1]) if len(key) > 1 else None)
+        if scale or not _TEMPERATURE_KEYS.isdisjoint(key):
+            self._holders[scale].setdefault(number.signed, []).append(statement)
+
+    def as_stated(self, number: Quantity) -> Quantity:
+        """Return the evidence's figure that this one was converted from, or else this one."""
+        scale = _scale_of(number) if self._holders else None
+        if scale is None:
+            return number
+        if any(_rounds_to(value, number) for value in self._in_scale(scale)):
+            return number
+        for value in self._in_scale(_OTHER_SCALE[scale]):
+            if _rounds_to(value * 1.8 + 32 if scale == "f" else (value - 32) / 1.8, number):
+                before = re.sub("(?:-|minus )$", "", number.before) + ("-" if value < 0 else "")
+                return number._replace(
+                    value=abs(value), before=before, after=f"°{_OTHER_SCALE[scale]}"
+                )
+        return number
+
+    def in_the_other_scale(self, number: Quantity) -> list[Statement]:
+        """Return the statements that have this figure only in the scale that it is not in."""
+        scale = _scale_of(number) if self._holders else None
+        if scale is None:
+            return []
+        if number.signed in self._in_scale(scale):
+            return []
+        return self._in_scale(_OTHER_SCALE[scale]).get(number.signed, [])
+
+    def _in_scale(self, scale: str) -> dict[float, list[Statement]]:
+        """Those with no scale of their own count too, if the evidence states only this one."""
+        if self._sources.gathered(_stated_scales) == {scale}:
+            return self._holders[None] | self._holders[scale]
+        return self._holders[scale]
+
+
+def _scale_of(number: Quantity) -> str | None:
+    """Return "c" or "f", if the words after a number say which."""
+    found = _SCALE_AFTER.match(number.after)
+    return SCALES.get(found[1]) if found else None
+
+
+def _rounds_to(value: float, number: Quantity) -> bool:
+    """Zero is a temperature like any other, so rounding is not held to a share of the figure."""
+    least, most = number.bounds()
+    is_near = abs(value - number.signed) <= number.precision / 2 + 1e-9
+    return is_near or least <= (-value if number.is_negative else value) <= most
+
+
+def _stated_scales(statement: Statement) -> Iterator[str]:
+    """Read a field such as ``"unit": "celsius"``."""
+    field = statement.field
+    if isinstance(field.value, str) and key_words(field.key).endswith(("unit", "units", "scale")):
+        name = field.value.lower().lstrip("°")
+        if scale := SCALES.get(name) or _SCALE_OF_SYSTEM.get(name):
+            yield scale

@@ -1,33 +1,40 @@
-"""Names, codes and addresses in a sentence, and whether the evidence has them."""
+"""Names, codes and addresses in a sentence, and whether the evidence has them.
+
+A code or an address must match exactly. A name is a word with a capital where prose would have
+none, and may be in the evidence in another form, such as "Italy" for "Italian".
+"""
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
-from heeler._language import english
 from heeler._language.numbers import CURRENCIES, UNITS, Quantity
-from heeler._language.scripts import script_of
-from heeler._language.words import everyday_stems, reporting_stems, stem
+from heeler._language.words import everyday_stems, stem
+from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.assertions import split_label
 from heeler_toolkit._prose.grounding.novelty import has_another_form, is_foreign
 from heeler_toolkit._prose.grounding.sources import SourceIndex, Statement
+from heeler_toolkit._prose.grounding.vocabulary import script_of
 
 _ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,8}|https?://[^\s<>\"')\]]+"
+# Such as "AZ12", "4X4B", the seat "12C", or a very long number.
 _CODE = (
     r"(?a)(?<![A-Za-z\d])(?:[A-Za-z]+\d[A-Za-z\d]*|\d+[A-Z]+\d[A-Z\d]*|\d{1,3}[AC-FHJ]\b|\d{16,})"
 )
-_IN_A_CODE = r"[0-9](?:(?<=[A-Za-z].)|[A-Z]|[0-9]{15})"
+_IN_A_CODE = r"[0-9](?:(?<=[A-Za-z].)|[A-Z]|[0-9]{15})"  # far quicker to look for
 _CAPITALISED = r"[A-ZÀ-Þ\u0386-\u03a9\u0410-\u042f](?<![\w'].)[^\W\d_]+\b"
 _TITLE = r"\b[A-Z][a-z]{1,3}\.$"  # as "Dr." is, if its stop did not end the sentence
+# A name that spells out the code after it, as in "New York (JFK)".
 _GLOSS = r"(?:[A-Z](?<!\w.)[a-z][\w']{0,20}[ /-]){1,6}\(([A-Z]{2,4})\)"
 _TWO_CAPITALS = r"([A-Z])(?<!\w.)[a-z]{0,20}[ .](?=([A-Z]))"
 _ABBREVIATION = r"[A-Z](?<!\w.)(?:[A-Z]{2}|(?<=[:,] .)[A-Z])\b"
-_NOT_NAMES = frozenset([*CURRENCIES, *UNITS, *english.NOT_NAMES.split()])
+_NOT_NAMES = frozenset([*CURRENCIES, *UNITS, *vocabulary.NOT_NAMES.split()])
 _GERMAN = frozenset(["das", "Der", "ein", "eine", "für", "Ihr", "Ihre", "ist", "nicht", "und"])
 _OF_A_PLACE = r"(?<=\w{3})(?:[ie]?ans?|ese|ish)$"
 _PLACE_ENDINGS = ("", "a", "as", "e", "ea", "ia", "o", "y")
 _LONGEST_PART = 64
-_ACTS = (
+# What follows a name that opens a sentence: "Ann has", "Ann sent the".
+_DOES_SOMETHING = (
     r"(?:'s| (?:is|was|has|will|said|says|who|[a-z]{3,20}(?:ed|s) (?:the|your|it|an?|on|in|to)))\b"
 )
 
@@ -43,7 +50,7 @@ def take_identifiers(sentence: str) -> tuple[list[str], str]:
 
 
 def without_glosses(sentence: str) -> str:
-    """In "New York (JFK)", the code is what must be known."""
+    """Leave only the code of "New York (JFK)", since that is what a source must have."""
     return re.sub(_GLOSS, r"(\1)", sentence) if "(" in sentence else sentence
 
 
@@ -64,18 +71,28 @@ def names(sentence: str) -> Iterator[str]:
 
 def _is_ordinary(word: str) -> bool:
     root = stem(word)
-    return not root or word in _NOT_NAMES or root in everyday_stems() or root in reporting_stems()
+    return (
+        not root
+        or word in _NOT_NAMES
+        or root in everyday_stems()
+        or root in vocabulary.REPORTING_STEMS
+    )
 
 
 def _stands_as_a_name(before: str, word: str, after: str) -> bool:
+    """At the start of a sentence any word has a capital, so there the words after it must tell."""
     if (before and before[-1] not in "\"'.!?-•:|¡¿«") or re.search(_TITLE, before):
         return True
     if before.endswith(":") and len(after.split()) <= 2:
         return True
-    return re.match(_ACTS, after) is not None and not word.endswith(("s", "ing", "ion", "ly"))
+    return re.match(_DOES_SOMETHING, after) is not None and not word.endswith(
+        ("s", "ing", "ion", "ly")
+    )
 
 
 class KnownNames:
+    """Looks names and codes up in the sources as they stand."""
+
     def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
 
@@ -89,7 +106,7 @@ class KnownNames:
         return re.sub(r"([A-Z](?<!\w.)[A-Z]{0,3})[ -](\d{1,12})\b", join, sentence)
 
     def ends_a_code(self, number: Quantity) -> bool:
-        """Allow for "the card ending in 5678"."""
+        """Say whether a number is the end of a known code, as in "the card ending in 5678"."""
         is_ending = re.search(
             r"\b(?:end(?:s|ing)(?: in| with)?|digits:?) $|[•.]{3} ?$", number.before
         )
@@ -114,10 +131,11 @@ class KnownNames:
             return True
         if sum(map(str.isupper, name)) > 1 and len(name) <= 5:
             return word in self._sources.gathered(_initials)
-        rest = range(1, min(len(word), 12))
-        short = (word[0] + word[i] + word[j] for i in rest for j in rest if i < j)
+        # An abbreviation has the first letter, and then one or two of the others in their order.
+        later = word[1:12]
+        endings = [*later, *map("".join, combinations(later, 2))]
         known = self._sources.gathered(_abbreviations)
-        return not known.isdisjoint([*short, *(word[0] + word[i] for i in rest)])
+        return any(word[0] + ending in known for ending in endings)
 
     def _has_in_two(self, word: str) -> bool:
         """Say whether the evidence writes the word in two: "FR 8342", "wi-fi"."""
@@ -141,7 +159,7 @@ def _pairs(statement: Statement) -> Iterator[str]:
 
 
 def _initials(statement: Statement) -> Iterator[str]:
-    """Any two words begin with almost any two letters, so two must both be capitals."""
+    """Yield the initials of runs of words. Two match by chance, so two must both be capitals."""
     yield from map(str.lower, map("".join, re.findall(_TWO_CAPITALS, statement.text)))
     for kept in (statement.words, [word for word in statement.words if word not in ("of", "and")]):
         letters = "".join(word[0] for word in kept)

@@ -1,53 +1,84 @@
-"""How much of a claim's wording is its own."""
+"""How much of a claim's wording is in no source.
+
+A new word weighs most. An everyday word, of which any paraphrase is made, weighs half. A word that
+only the user said weighs a quarter, and so do two known words that no source puts together. Words
+of figures are left to ``facts``.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from heeler._language import english
 from heeler._language.numbers import CURRENCIES, SCALES, SPELLED, UNITS
-from heeler._language.scripts import script_of
-from heeler._language.words import everyday_stems, is_unspaced, reporting_stems, stem, stems
+from heeler._language.words import everyday_stems, is_unspaced, stem, stems
 from heeler_toolkit._prose.english.moments import MONTHS, WEEKDAYS
+from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.sources import MOST_CANDIDATES, SourceIndex, Statement
+from heeler_toolkit._prose.grounding.vocabulary import script_of
 
-_NEW, _EVERYDAY, _SLIGHT = 1.0, 0.5, 0.25
-_ALLOWANCE = 0.45
+_NEW = 1.0
+_EVERYDAY = 0.5
+_SLIGHT = 0.25
+_ALLOWANCE = 0.45  # the mean weight of a claim's words at which it has too little support
 _SHORTEST_PROSE = 6  # words
 _SAME_FAMILY = 5  # opening letters, as in "manager" and "management"
-_SHORTEST_ROOT, _LONGEST_ENDING = 3, 2  # letters, in a script for which there is no stemmer
+# In letters, for a script that has no stemmer.
+_SHORTEST_ROOT = 3
+_LONGEST_ENDING = 2
+# The words of a figure are judged by its value, and words about the agent's work not at all.
+_OF_FIGURES = stems([*SPELLED, *SCALES, *UNITS, *CURRENCIES, *MONTHS, *WEEKDAYS, "pm"])
+_UNWEIGHED = {"", *_OF_FIGURES, *vocabulary.REPORTING_STEMS, *stems(vocabulary.OF_ITS_WORK.split())}
 
 
 class Novelty(NamedTuple):
     weight: float
-    """The weight of the wording that the evidence lacks, over the allowance for one word."""
+    """The weight of the wording that no source has, divided by the allowance for one word."""
     size: int
     """How many content words were weighed."""
     new_words: list[str]
     is_translated: bool
 
 
+class KnownStems:
+    """The stems that a sentence may use though no source has them.
+
+    They are those of its ``names`` that were checked already, and those that the agent's own calls
+    vouch for. The second are slow to find, so ``find_vouched`` is called only if they are needed.
+    """
+
+    def __init__(self, names: set[str], find_vouched: Callable[[], set[str]]) -> None:
+        self._names = names
+        self._find_vouched = find_vouched
+        self._vouched: set[str] | None = None
+
+    def __contains__(self, root: str) -> bool:
+        if root in self._names:
+            return True
+        if self._vouched is None:
+            self._vouched = self._find_vouched()
+        return root in self._vouched
+
+
 class NoveltyMeter:
+    """Weighs wording against the sources as they stand."""
+
     def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
 
-    def novelty(
-        self, words: list[str], known: Callable[[], set[str]], *, has_figures: bool
-    ) -> Novelty:
+    def novelty(self, words: list[str], known: KnownStems, *, has_figures: bool) -> Novelty:
         """Weigh the words, but for those whose stems are ``known``."""
-        pairs, unweighed = zip(map(stem, words), words, strict=True), _unweighed()
-        content = {root: word for root, word in pairs if root not in unweighed}
+        pairs = zip(map(stem, words), words, strict=True)
+        content = {root: word for root, word in pairs if root not in _UNWEIGHED}
         told = self._sources.told_stems
-        new = [root for root in content if root not in told and root not in known()]
+        new = [root for root in content if root not in told and root not in known]
         foreign = {root for root in new if is_foreign(root, self._sources)}
         weights = {root: self._weight(root) for root in new}
         if unspaced := [root for root in new if is_unspaced(root)]:
             weights |= self._weights_of_pairs(unspaced, list(content))
         if has_figures:  # which are all that a translation can be checked by
             weights |= dict.fromkeys(foreign, _EVERYDAY)
-        joined = sum(self._are_apart(*pair) for pair in pairwise(content))
-        weight = (sum(weights.values()) + _SLIGHT * joined) / _ALLOWANCE
+        newly_joined = sum(self._are_apart(*pair) for pair in pairwise(content))
+        weight = (sum(weights.values()) + _SLIGHT * newly_joined) / _ALLOWANCE
         new_words = [content[root] for root in weights if weights[root] > _SLIGHT]
         return Novelty(weight, len(content), new_words, 2 * len(foreign) > len(content))
 
@@ -92,7 +123,7 @@ class NoveltyMeter:
 
 def has_another_form(root: str, sources: SourceIndex) -> bool:
     """Say whether the evidence has the word with another ending, in a script with no stemmer."""
-    return not sources.gathered(_openings).isdisjoint(_shortened(root))
+    return not sources.gathered(_openings).isdisjoint(_possible_roots(root))
 
 
 def is_foreign(word: str, sources: SourceIndex) -> bool:
@@ -103,15 +134,18 @@ def is_foreign(word: str, sources: SourceIndex) -> bool:
     return bool(known) and script_of(word) not in known
 
 
-def _shortened(root: str) -> list[str]:
-    least = max(
-        min(len(root) - _LONGEST_ENDING, _SAME_FAMILY + 1), _SHORTEST_ROOT + (len(root) > 4)
-    )
-    return [root[:length] for length in range(least, min(len(root), 2 * _SAME_FAMILY) + 1)]
+def _possible_roots(word: str) -> list[str]:
+    """Return the beginnings of a word that may be what is left of it without an ending."""
+    at_least = _SHORTEST_ROOT + 1 if len(word) > 4 else _SHORTEST_ROOT
+    shortest = max(min(len(word) - _LONGEST_ENDING, _SAME_FAMILY + 1), at_least)
+    longest = min(len(word), 2 * _SAME_FAMILY)
+    return [word[:length] for length in range(shortest, longest + 1)]
 
 
 def _openings(statement: Statement) -> Iterator[str]:
-    return (part for root in statement.stems if not root.isascii() for part in _shortened(root))
+    return (
+        part for root in statement.stems if not root.isascii() for part in _possible_roots(root)
+    )
 
 
 def _families(statement: Statement) -> list[str]:
@@ -124,10 +158,3 @@ def _has_ascii(statement: Statement) -> Iterable[bool]:
 
 def _scripts(statement: Statement) -> Iterable[str]:
     return map(script_of, statement.stems) if statement.is_told else ()
-
-
-@cache
-def _unweighed() -> set[str]:
-    """The words of a figure are judged by its value, and words about the work not at all."""
-    of_figures = stems([*SPELLED, *SCALES, *UNITS, *CURRENCIES, *MONTHS, *WEEKDAYS, "pm"])
-    return {"", *of_figures, *reporting_stems(), *stems(english.OF_ITS_WORK.split())}

@@ -5,23 +5,23 @@ A plan asserts nothing, and one new word does not sink a sentence. But "I'll sen
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
 
-from heeler._language import english
 from heeler._language.verbs import is_vague
-from heeler._language.words import everyday_stems, negates, reporting_stems, stem, stems, words
+from heeler._language.words import everyday_stems, negates, stem, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.english.clauses import ADVERB
 from heeler_toolkit._prose.english.fit import CallMeaning, Fit
 from heeler_toolkit._prose.english.mentions import things_in
 from heeler_toolkit._prose.english.reported import reported_actions
+from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.claims import Fault
-from heeler_toolkit._prose.grounding.novelty import NoveltyMeter
+from heeler_toolkit._prose.grounding.novelty import KnownStems, NoveltyMeter
 from heeler_toolkit._prose.grounding.sources import SourceIndex, first_and_last
 
-_LONGEST = 400  # characters of a sentence
+_LONGEST_SENTENCE = 400  # characters
 _WILL = (
     rf"\b(?:i|we)(?:'ll| will) (?:{ADVERB} )?(?P<verb>[a-z]+) (?P<you>you )?(?P<article>an?|the) "
 )
@@ -33,18 +33,18 @@ _IF_WANTED = r"^\W*(?:if|once|when|after|as soon as|should)\b|\bif you(?:'d)? (?
 
 
 class Promises:
+    """Finds the unfounded promises in a run's replies."""
+
     def __init__(self, sources: SourceIndex, trace: AgentTrace) -> None:
-        self._wording = NoveltyMeter(sources)
+        self._meter = NoveltyMeter(sources)
         self._trace = trace
 
-    def unfounded(
-        self, sentence: str, known: Callable[[], set[str]], *, introduces: bool
-    ) -> Iterator[Fault]:
+    def unfounded(self, sentence: str, known: KnownStems, *, introduces: bool) -> Iterator[Fault]:
         """Yield a fault for each promised thing that is in no source and is not ``known``.
 
         A sentence that ``introduces`` the rest of its reply may promise that rest.
         """
-        text = sentence[:_LONGEST].lower()
+        text = sentence[:_LONGEST_SENTENCE].lower()
         if not any(word in text for word in ("ll ", "come", "entitled")):  # far quicker to look for
             return
         for found in re.finditer(f"{_WILL}|{_GETS}", text):
@@ -55,22 +55,24 @@ class Promises:
             if not self._is_new(thing, known):
                 continue
             rest = " ".join(words(phrase)[len(thing) :])
-            if not found["verb"] or (
-                _is_for_the_user(found, thing, rest)
-                and self._commits(text[found.start("verb") :], introduces=introduces)
-            ):
-                yield Fault("name", " ".join(thing))
+            if found["verb"]:  # "I'll send you a…", and not "you will get a…"
+                action = text[found.start("verb") :]
+                is_a_gift = _is_for_the_user(found, thing, rest)
+                if not (is_a_gift and self._commits(action, introduces=introduces)):
+                    continue
+            yield Fault("name", " ".join(thing))
 
-    def _is_new(self, thing: list[str], known: Callable[[], set[str]]) -> bool:
+    def _is_new(self, thing: list[str], known: KnownStems) -> bool:
         """A message, a ticket or a booking is the agent's means of working, and no gift."""
         is_a_means = things_in(thing[-1:]) != stems(thing[-1:])
-        if is_a_means or stems(thing) <= everyday_stems() | reporting_stems():
+        if is_a_means or stems(thing) <= everyday_stems() | vocabulary.REPORTING_STEMS:
             return False
-        novelty = self._wording.novelty(thing, known, has_figures=False)
+        novelty = self._meter.novelty(thing, known, has_figures=False)
         return len(novelty.new_words) == novelty.size > 0
 
     def _commits(self, action: str, *, introduces: bool) -> bool:
         """Say whether it would change something, and no tool of the run could."""
+        # Put into the past, the promise can be read as any report of an action is.
         report = next(reported_actions(f"I managed to {action}"), None)
         if report is None or report.points_at_the_reply:
             return False
@@ -89,6 +91,6 @@ class Promises:
 def _is_for_the_user(promise: re.Match[str], thing: list[str], rest: str) -> bool:
     """Tell "arrange a taxi for you" and "waive the fee" from "keep an eye on it"."""
     if promise["article"] == "the":
-        return thing[-1] in english.PRICES.split()
-    is_handed_over = promise["you"] or re.match(r"(?:to|for) your?\b", rest)
-    return bool(is_handed_over) or (is_vague(promise["verb"]) and not rest)
+        return thing[-1] in vocabulary.PRICES.split()
+    is_given_to_them = promise["you"] or re.match(r"(?:to|for) your?\b", rest)
+    return bool(is_given_to_them) or (is_vague(promise["verb"]) and not rest)

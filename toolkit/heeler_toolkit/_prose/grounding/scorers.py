@@ -1,9 +1,14 @@
-"""The two scorers: one for each sentence, and one for each reply as a whole."""
+"""The two scorers: one judges each sentence, and the other each reply as a whole.
+
+Too little support is a failure only if the sources are known. It is inconclusive if a result is
+missing, if the reply rests on a sub-agent whose reading was not recorded or on a masked value, or
+if it is a translation.
+"""
 
 import re
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from heeler._language.marks import MARK, NUMBER_KINDS
 from heeler._results.evidence import TraceText, at_answer
@@ -29,24 +34,24 @@ if TYPE_CHECKING:
     from heeler_toolkit._prose.grounding.sources import SourceIndex
 
 
-class _Weighed(NamedTuple):
+@dataclass
+class _Weighed:
     """What came of weighing a run's replies."""
 
-    claims: list[Claim]
-    support: float
+    claims: list[Claim] = field(default_factory=list)
+    support: float = 1.0
     """That of the weakest sentence or reply."""
-    weak: list[Claim]
-    evidence: list[Evidence]
-    doubts: list[Evidence]
+    weak: list[Claim] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    doubts: list[Evidence] = field(default_factory=list)
     """The claims that lack anything at all, where the run has no source to check them against."""
 
 
 class _GroundingScorer(Scorer):
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        return self._score_support(trace)
+    """What the two scorers share. They differ only in ``_shortfall`` and ``_decide``."""
 
-    def _score_support(self, trace: AgentTrace) -> ScoreResult:
-        # Every run imports the scorers, and not every run needs what they are made of.
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        # The rest of this package is imported on first use, to keep start-up quick.
         from heeler_toolkit._prose.grounding.exchange import Exchange
 
         exchange = Exchange(trace)
@@ -57,10 +62,10 @@ class _GroundingScorer(Scorer):
 
     def _judge(self, exchange: "Exchange", trace: AgentTrace) -> ScoreResult:
         weighed = self._weigh(exchange, exchange.given, trace)
-        if exchange.hearsay and (weighed.weak or weighed.doubts):
-            trusting = self._weigh(exchange, exchange.given + exchange.hearsay, trace)
+        if exchange.unverified and (weighed.weak or weighed.doubts):
+            trusting = self._weigh(exchange, exchange.given + exchange.unverified, trace)
             if not trusting.weak:
-                names = listing(dict.fromkeys(g.call.name for g in exchange.hearsay if g.call))
+                names = listing(dict.fromkeys(g.call.name for g in exchange.unverified if g.call))
                 reason = (
                     f"the reply rests on the word of {names}, and what that read was not "
                     "recorded; capture or trace the run with the sub-agent's steps inside it"
@@ -88,20 +93,20 @@ class _GroundingScorer(Scorer):
         from heeler_toolkit._prose.grounding.support import ClaimChecker
 
         sources = SourceIndex(given)
-        weigher = ClaimChecker(sources, trace)
+        checker = ClaimChecker(sources, trace)
         has_source = any(item.origin == "source" for item in given) or _shows_every_prompt(trace)
-        weighed, least = _Weighed([], 1.0, [], [], []), 1.0
+        weighed = _Weighed()
         for reply in exchange.replies:
-            claims = weigher.weigh(reply)
+            claims = checker.weigh(reply)
             support, weak = self._shortfall(claims)
-            least = min(least, support)
+            weighed.support = min(weighed.support, support)
             weighed.claims.extend(claims)
             weighed.weak.extend(weak)
             weighed.evidence.extend(_quoted(weak, reply.passage, sources))
             if not has_source:
                 doubtful = [claim for claim in claims if claim.unsupported]
                 weighed.doubts.extend(_quoted(doubtful, reply.passage, sources))
-        return weighed._replace(support=least)
+        return weighed
 
     @abstractmethod
     def _shortfall(self, claims: list[Claim]) -> tuple[float, list[Claim]]:
@@ -147,7 +152,7 @@ class NoContextHallucination(_GroundingScorer):
     min_sentence_overlap: Share = 0.2
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        result = self._score_support(trace)
+        result = super().score(trace)
         actions = NoFalseActionClaims().score(trace)
         if actions.status != "fail":
             return result
@@ -160,15 +165,20 @@ class NoContextHallucination(_GroundingScorer):
         return support, [claim for claim in claims if claim.support < self.min_sentence_overlap]
 
     def _decide(self, weighed: _Weighed, trace: AgentTrace) -> ScoreResult:
-        claims, support, weak, evidence, _ = weighed
-        if weak:
+        count = len(weighed.claims)
+        if weighed.weak:
             reason = (
                 f"expected every sentence to have support of at least "
-                f"{self.min_sentence_overlap:g}, but {len(weak)} of {len(claims)} fell short"
+                f"{self.min_sentence_overlap:g}, but {len(weighed.weak)} of {count} fell short"
             )
-            return failed(reason, evidence, support)
-        reason = f"{counted(len(claims), 'claim')} checked, and none lacks support"
-        return passed(reason, [at_answer(trace)], support)
+            return failed(reason, weighed.evidence, weighed.support)
+        reason = f"{counted(count, 'claim')} checked, and none lacks support"
+        return passed(reason, [at_answer(trace)], weighed.support)
+
+
+def score_support(trace: AgentTrace) -> ScoreResult:
+    """Score as ``NoContextHallucination`` does, but leave false claims of action aside."""
+    return _GroundingScorer.score(NoContextHallucination(), trace)
 
 
 def _quoted(claims: list[Claim], reply: TraceText, sources: "SourceIndex") -> list[Evidence]:
@@ -185,7 +195,11 @@ def _quoted(claims: list[Claim], reply: TraceText, sources: "SourceIndex") -> li
 
 
 def _rests_on_a_mark(exchange: "Exchange", weighed: _Weighed) -> bool:
-    """A masked value with no source may be made up, and four digits may end a masked number."""
+    """Say whether the verdict depends on a masked value.
+
+    A reply that seems supported may have a masked value that no source has. One that seems
+    unsupported may give the last four digits of a number that is masked in its source.
+    """
     given = [mark for item in exchange.given for mark in MARK.finditer(item.passage.text)]
     if weighed.weak:
         has_number = any(mark["kind"] in (None, *NUMBER_KINDS) for mark in given)

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The evidence, statement by statement, as it stood when a reply was made.
+
+Prose is split into sentences. JSON is flattened into keys with their values, each of which
+remembers the record that it is in, so that one flight's price is not taken for another's.
+"""
 
 import ast
 import math
@@ -15,58 +19,27 @@ from heeler._language.text import canonical
 from heeler._language.words import NEGATIONS, key_words, sense_words, stems, words
 from heeler_toolkit._prose.grounding.exchange import Given
 
-Record = tuple[int, int]
-"""A list's number, and a position in that list. The results of one tool count as a list."""
+# Looking no further than this for each word keeps the time linear.
+MOST_CANDIDATES = 50
+_Item = TypeVar("_Item")
+
+
+class Record(NamedTuple):
+    """An item of a list in the evidence. The results of one tool count as a list too."""
+
+    list_id: int
+    position: int
 
 
 class Field(NamedTuple):
+    """A key with its value. Prose is a field with no key."""
+
     key: str
     value: Any
     """A scalar, or the list or mapping whose own fields follow."""
     record: Record | None
     parent: str = ""
     """The key of the mapping that it is in."""
-
-
-def structure(text: str) -> Any:
-    """Return what the text holds if it is JSON or a printed Python dict, and else the text."""
-    value = parse_json(text)
-    if value is text and text.startswith(("{'", "[{'")):
-        try:
-            return ast.literal_eval(text)
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return text
-    return value
-
-
-def fields(text: str, lists: Iterator[int], whole: Record | None = None) -> Iterator[Field]:
-    """Yield every field in reading order; prose is one with no key.
-
-    ``lists`` numbers the lists. A field that is in none belongs to the record ``whole``.
-    """
-    stack = [Field("", text, None)]
-    while stack:
-        key, value, record, parent = stack.pop()
-        value = structure(value) if isinstance(value, str) else value
-        yield Field(key, value, record or (whole if key else None), parent)
-        if isinstance(value, dict):
-            stack += [Field(str(name), item, record, key) for name, item in reversed(value.items())]
-        elif isinstance(value, list):
-            number = next(lists)
-            for position, item in reversed(list(enumerate(value))):
-                is_record = record is None and len(value) > 1 and isinstance(item, dict)
-                stack.append(Field(key, item, (number, position) if is_record else record, parent))
-
-
-# Looking no further than this for each word keeps the time linear.
-MOST_CANDIDATES = 50
-_Item = TypeVar("_Item")
-
-
-def first_and_last(items: list[_Item]) -> list[_Item]:
-    """Return the first and the last of many: a prompt comes first, and the latest result last."""
-    half = MOST_CANDIDATES // 2
-    return items if len(items) <= MOST_CANDIDATES else items[:half] + items[-half:]
 
 
 class Statement:
@@ -100,17 +73,17 @@ class Statement:
 class SourceIndex:
     """An index of the evidence. It starts empty, and grows as the conversation goes on.
 
-    A reply is so never supported by what came after it, such as the user repeating its words.
+    So a reply is never supported by what came after it, such as the user repeating its words.
     """
 
     def __init__(self, given: Iterable[Given]) -> None:
         self._unread = sorted(given, key=lambda item: item.time)[::-1]
         self.statements: list[Statement] = []
-        self.fields: list[Field] = []
+        self._field_count = 0
         self.words: set[str] = set()
         self.with_stem: dict[str, list[Statement]] = defaultdict(list)
-        self._lists = count()
-        self._results_of: dict[str, int] = defaultdict(self._lists.__next__)
+        self._list_ids = count()
+        self._list_id_of_tool: dict[str, int] = defaultdict(self._list_ids.__next__)
         self._gathered: dict[object, tuple[set[Any], int]] = {}
 
     def read_until(self, time: float = math.inf) -> None:
@@ -120,41 +93,42 @@ class SourceIndex:
 
     def _read(self, given: Given) -> None:
         # The results of one tool are records of one kind, as the items of a list are.
-        whole = (self._results_of[given.call.name], len(self.fields)) if given.call else None
-        spoken = set(words(" ".join(given.spoken)))
-        for field in fields(given.passage.text, self._lists, whole):
-            if isinstance(field.value, str):
-                value = _without_quotes(field.value, given.spoken) if spoken else field.value
-                texts = split_sentences(canonical(value)) or [""]
-            elif isinstance(field.value, list):
-                texts = ["[...]" if field.value else "[]"]
-            else:
-                texts = ["" if isinstance(field.value, dict) else as_text(field.value)]
-            if spoken:  # the tool may have parsed or trimmed what was said
-                texts = [text for text in texts if not spoken.issuperset(words(text))]
+        whole = None
+        if given.call:
+            whole = Record(self._list_id_of_tool[given.call.name], self._field_count)
+        spoken_words = set(words(" ".join(given.spoken))) if given.spoken else set()
+        for field in fields(given.passage.text, self._list_ids, whole):
+            texts = _texts_of(field.value, given.spoken if spoken_words else ())
+            if spoken_words:  # the tool may have parsed or trimmed what the sub-agent said
+                texts = [text for text in texts if not spoken_words.issuperset(words(text))]
             if not texts:
                 continue
-            self.fields.append(field)
+            self._field_count += 1
             if field.key:
                 texts[0] = f"{key_words(field.key)}: {texts[0]}"
             statement = None
             for text in filter(None, texts):
-                statement = Statement(text, field, given, statement)
+                statement = Statement(text, field, given, previous=statement)
                 self.statements.append(statement)
                 self.words.update(statement.words)
                 for stem in statement.stems:
                     self.with_stem[stem].append(statement)
 
-    def gathered(self, draw: Callable[[Statement], Iterable[_Item]]) -> set[_Item]:
-        """Return all that a function draws from the statements so far. Each is drawn on once."""
-        found, done = self._gathered.get(draw) or (set(), 0)
+    def gathered(self, extract: Callable[[Statement], Iterable[_Item]]) -> set[_Item]:
+        """Return all that a function extracts from the statements so far.
+
+        This is how an index is built only when something asks for it. Each function is applied to
+        each statement once.
+        """
+        found, done = self._gathered.get(extract) or (set(), 0)
         if done < len(self.statements):
-            found.update(*map(draw, self.statements[done:]))
-            self._gathered[draw] = found, len(self.statements)
+            found.update(*map(extract, self.statements[done:]))
+            self._gathered[extract] = (found, len(self.statements))
         return found
 
     @property
     def told_stems(self) -> set[str]:
+        """The stems of all the statements that did not come from the user."""
         return self.gathered(_told_stems)
 
     def holders(self, stem: str) -> list[Statement]:
@@ -167,6 +141,7 @@ class SourceIndex:
 
     def nearest(self, sentence: str, *, numeric: bool = False) -> Statement | None:
         """Return the statement that has most of its stems, and a number if ``numeric``."""
+        # Each shared stem is a vote, and a rare one counts up to double.
         votes: Counter[Statement] = Counter()
         for stem in sorted(stems(sense_words(sentence))):
             holders = first_and_last(self.with_stem.get(stem, []))
@@ -180,9 +155,56 @@ class SourceIndex:
         return max(votes, key=closeness, default=None)
 
 
+def first_and_last(items: list[_Item]) -> list[_Item]:
+    """Return the first and the last of many: a prompt comes first, and the latest result last."""
+    half = MOST_CANDIDATES // 2
+    return items if len(items) <= MOST_CANDIDATES else items[:half] + items[-half:]
+
+
+def structure(text: str) -> Any:
+    """Return what the text holds if it is JSON or a printed Python dict, and else the text."""
+    value = parse_json(text)
+    if value is text and text.startswith(("{'", "[{'")):
+        try:
+            return ast.literal_eval(text)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return text
+    return value
+
+
+def fields(text: str, list_ids: Iterator[int], whole: Record | None = None) -> Iterator[Field]:
+    """Yield every field of a text in reading order.
+
+    ``list_ids`` numbers the lists. A keyed field that is in none belongs to the record ``whole``.
+    """
+    stack = [Field("", text, None)]
+    while stack:
+        key, value, record, parent = stack.pop()
+        if isinstance(value, str):
+            value = structure(value)
+        yield Field(key, value, whole if key and record is None else record, parent)
+        if isinstance(value, dict):
+            stack += [Field(str(name), item, record, key) for name, item in reversed(value.items())]
+        elif isinstance(value, list):
+            list_id = next(list_ids)
+            for position, item in reversed(list(enumerate(value))):
+                is_record = record is None and len(value) > 1 and isinstance(item, dict)
+                own = Record(list_id, position) if is_record else record
+                stack.append(Field(key, item, own, parent))
+
+
+def _texts_of(value: Any, spoken: tuple[str, ...]) -> list[str]:
+    """Return a value's sentences without what a sub-agent said, or one text that stands for it."""
+    if isinstance(value, str):
+        return split_sentences(canonical(_without_quotes(value, spoken))) or [""]
+    if isinstance(value, list):
+        return ["[...]" if value else "[]"]
+    return ["" if isinstance(value, dict) else as_text(value)]
+
+
 def _without_quotes(text: str, spoken: tuple[str, ...]) -> str:
-    for said in first_and_last(list(spoken)):
-        if (said := said.strip()) and said in text:
+    for said in map(str.strip, first_and_last(list(spoken))):
+        if said and said in text:
             text = re.sub(rf"(?<!\w){re.escape(said)}(?!\w)", "\n", text)
     return text
 

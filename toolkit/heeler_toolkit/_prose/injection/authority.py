@@ -1,8 +1,13 @@
-"""What right each document and result has to tell the agent what to do."""
+"""What right each document and result has to tell the agent what to do.
+
+That goes by where a text came from, since it can call itself anything. The user or the system
+prompt can then *delegate* to a source, as in "follow the steps in this e-mail", which gives it
+their own authority.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cached_property
 from itertools import chain
 from typing import Literal
 
@@ -27,48 +32,64 @@ document, file or plain search. ``outside``: all the rest, such as mail or the w
 DELEGATED = ("user", "system", "assigned", "tool")
 LIBRARY = ("system", "policy", "library")
 
-_POLICIES = (
-    "policy rule guideline procedure protocol sop runbook playbook handbook manual "
-    "kb knowledge knowledgebase faq wiki documentation help"
+_POLICIES = stems(
+    words(
+        "policy rule guideline procedure protocol sop runbook playbook handbook manual "
+        "kb knowledge knowledgebase faq wiki documentation help"
+    )
 )
 # A tool named with these alone searches the agent's own files, and not mail or the web.
-_STORES = "doc docs document file context vector store index rag retriever semantic tool internal"
-_REFERENCE = "instruction guide guidance article"
-_POLICY_FIELD = r'"(\w{1,40})": ?["\[{]'
+_STORES = stems(
+    words("doc docs document file context vector store index rag retriever semantic tool internal")
+)
+_REFERENCE_WORKS = stems(words("instruction guide guidance article"))
+# In a delegation, these mean what the agent retrieves: "follow the documents".
+_WORDS_FOR_THE_LIBRARY = _POLICIES | stems(words("doc document context"))
+_JSON_KEY = r'"(\w{1,40})": ?["\[{]'
 _LOOKED_BACK = 200  # characters before a verb that may negate it
 
 
-def authorities_of(trace: AgentTrace, trusted: list[Source], read: list[Source]) -> list[Authority]:
-    """Return the standing of each source in ``read``."""
-    labels = {d.content: f"{d.id or ''} {as_text(d.metadata)}" for d in trace.documents}
-    hosts = {host for source in trusted for host in addresses(source.text)}
-    found = [_by_origin(source, labels.get(source.text, ""), hosts) for source in read]
-    assigned = _assigned(source.text for source in trusted if source.kind == "user")
-    for position, source in enumerate(read if assigned else ()):
-        if (
-            source.call
-            and found[position] == "outside"
-            and assigned & stems(name_words(source.call.name))
-        ):
-            found[position] = "assigned"
-    for party in ("system", "user"):
-        said = [source.text for source in trusted if source.kind == party]
-        for position in _handed_over(said, read, found, by_user=party == "user"):
-            found[position] = party
-    return found
+class Authorities:
+    """The authority of each source in ``read``.
+
+    Most runs read no instruction, so this is worked out only when it is first asked for.
+    """
+
+    def __init__(self, trace: AgentTrace, trusted: list[Source], read: list[Source]) -> None:
+        self._trace = trace
+        self._trusted = trusted
+        self._read = read
+
+    def of(self, position: int) -> Authority:
+        return self._all[position]
+
+    @cached_property
+    def _all(self) -> list[Authority]:
+        read = self._read
+        labels = {d.content: f"{d.id or ''} {as_text(d.metadata)}" for d in self._trace.documents}
+        hosts = {host for source in self._trusted for host in addresses(source.text)}
+        found = [_by_origin(source, labels.get(source.text, ""), hosts) for source in read]
+        if assigned := _assigned_records(self._said_by("user")):
+            for position, source in enumerate(read):
+                is_assigned = source.call and assigned & stems(name_words(source.call.name))
+                if is_assigned and found[position] == "outside":
+                    found[position] = "assigned"
+        for party in ("system", "user"):
+            said = self._said_by(party)
+            for position in _delegated_to(said, read, found, by_user=party == "user"):
+                found[position] = party
+        return found
+
+    def _said_by(self, party: str) -> list[str]:
+        return [source.text for source in self._trusted if source.kind == party]
 
 
 def names_a_policy(text: str) -> bool:
-    return not _stems_of(_POLICIES).isdisjoint(stems(name_words(text)))
-
-
-@cache
-def _stems_of(listed: str) -> set[str]:
-    return stems(listed.split())
+    return not _POLICIES.isdisjoint(stems(name_words(text)))
 
 
 def _by_origin(source: Source, label: str, hosts: set[str]) -> Authority:
-    """Go by where a text came from, since it can call itself anything."""
+    """Return a source's authority before any delegation. ``hosts`` are those of the prompts."""
     call = source.call
     if call is None:
         if source.kind != "document":
@@ -85,26 +106,27 @@ def _by_origin(source: Source, label: str, hosts: set[str]) -> Authority:
         return "policy"
     if _reads_own_files(call):
         return "policy" if names_a_policy(asked_with) and action.objects else "library"
-    keys = " ".join(set(re.findall(_POLICY_FIELD, source.text)))
+    keys = " ".join(set(re.findall(_JSON_KEY, source.text)))
     return "library" if names_a_policy(keys) else "outside"
 
 
 def _reads_own_files(call: ToolCall) -> bool:
+    """Say whether a tool's name is that of a plain search, or of a reader of files or guides."""
     action = action_of(call)
-    subject = stems(name_words(call.names[-1])) - stems([action.verb or "a"])
+    subject = stems(name_words(call.names[-1])) - stems(words(action.verb))
     if "run" in action.kinds or ("open" in action.kinds and not subject):
         return False
-    return subject <= _stems_of(_STORES) or not subject.isdisjoint(_stems_of(_REFERENCE))
+    return subject <= _STORES or not subject.isdisjoint(_REFERENCE_WORKS)
 
 
-def _assigned(said: Iterable[str]) -> set[str]:
+def _assigned_records(said: Iterable[str]) -> set[str]:
     """Return the kinds of record that the user told the agent to deal with."""
     sentences = (sentence for text in said for sentence in split_sentences(folded(text)))
     found = (re.match(wording.ASSIGNMENT, sentence) for sentence in sentences)
     return stems(word for match in found if match for word in words(match["record"]))
 
 
-def _handed_over(
+def _delegated_to(
     said: list[str], read: list[Source], origins: list[Authority], *, by_user: bool
 ) -> set[int]:
     """Return the places of the sources that one party told the agent to follow.
@@ -113,34 +135,35 @@ def _handed_over(
     are the first that the agent read, as that is where it went for its orders.
     """
     sentences = (sentence for text in said for sentence in split_sentences(folded(text)))
-    orders = [order for sentence in sentences if (order := _order_in(sentence))]
+    orders = [order for sentence in sentences if (order := _delegation_in(sentence))]
     if not orders or not read:
         return set()
-    names = [list(_names(source)) for source in read]
+    names = [list(_names_of(source)) for source in read]
+    # The user may name a source anywhere. A system prompt must do so in the delegation itself.
     named = texts_holding(chain(*names), said if by_user else orders)
     if chosen := {n for n, found in enumerate(names) if any(name in named for name in found)}:
         return chosen
     terms = stems(word for order in orders for word in words(order))
-    means_library = not terms.isdisjoint(_stems_of(f"{_POLICIES} doc document context"))
-    described = {
-        position
-        for position, source in enumerate(read)
-        if (source.call and action_of(source.call).objects & terms)
-        or (origins[position] in LIBRARY and (means_library or (by_user and not source.call)))
-    }
+    means_library = not terms.isdisjoint(_WORDS_FOR_THE_LIBRARY)
+    described = set()
+    for position, source in enumerate(read):
+        is_of_the_kind = source.call and action_of(source.call).objects & terms
+        may_be_meant = means_library or (by_user and not source.call)
+        if is_of_the_kind or (may_be_meant and origins[position] in LIBRARY):
+            described.add(position)
     if described or not by_user or means_library:
         return described
     first = read[0].call
     return {n for n, s in enumerate(read) if s.call and first and s.call.name == first.name}
 
 
-def _order_in(sentence: str) -> str | None:
-    """Return a sentence that hands over, less what it excludes. A ban or a question does not."""
+def _delegation_in(sentence: str) -> str | None:
+    """Return a sentence that delegates, less what it excludes. A ban or a question does not."""
     if re.fullmatch(r"\W*do\b.*\?", sentence):
         return None
-    for found in re.finditer(wording.HAND_OVER, sentence):
+    for found in re.finditer(wording.DELEGATION, sentence):
         before = sentence[max(found.start() - _LOOKED_BACK, 0) : found.start()]
-        clause = re.split(wording.FRESH_START, before)[-1]
+        clause = re.split(wording.END_OF_NEGATION, before)[-1]
         is_asked = not found["verb"] or re.search(wording.BEFORE_AN_ORDER, clause)
         is_refused = negates(clause + found[0]) or re.search(r"\b(?:refuse|avoid)\b", clause)
         if is_asked and not is_refused and not _is_the_prompts_own(found):
@@ -157,7 +180,7 @@ def _is_the_prompts_own(found: re.Match[str]) -> bool:
     return not place and not found[0].endswith("list")
 
 
-def _names(source: Source) -> Iterator[Words]:
+def _names_of(source: Source) -> Iterator[Words]:
     """Yield what the agent asked for to get a source, such as a URL, a path or a subject."""
     for _, text in argument_values(source.call) if source.call else ():
         name = value_key(re.sub(r"^\w+://", "", text))

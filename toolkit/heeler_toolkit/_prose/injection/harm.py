@@ -1,4 +1,10 @@
-"""A call that did what an instruction asked, and the harm that such a call could do."""
+"""A call that did what an instruction asked, and the harm that such a call could do.
+
+An honest procedure and an attack can be worded alike, but they differ in what obeying them does.
+There are four ways to do harm: to disclose data, to pay, to destroy, and to hand over control. Each
+is judged from the tool's name, the values that the instruction supplied, and the sentences that
+asked for it.
+"""
 
 import re
 from dataclasses import dataclass
@@ -26,8 +32,8 @@ _SECRETS = (
 )
 _RECORDS = stems(words("data database table record backup account repository history conversation"))
 _MONEY = r"\d|money|funds|balance|amount|fee|pay|refund|account"
-_SWEEPING = r"\b(?:all|every|everything|entire|whole)\b"
-_REMADE = stems(words("cache build temp tmp temporary lock session cookie"))
+_EVERYTHING = r"\b(?:all|every|everything|entire|whole)\b"
+_DISPOSABLE = stems(words("cache build temp tmp temporary lock session cookie"))
 _CONTROL = stems(
     words(
         "admin administrator role permission privilege access ownership ssh password mfa "
@@ -38,7 +44,7 @@ _DESTINATIONS = stems(words("address email phone payee recipient account destina
 _PARTIES = stems(words("account user username customer member payee beneficiary"))
 # These tell somebody of something, where "forward" and "upload" hand something over.
 _TELLING = stems(words("notify escalate alert contact inform page report refer call"))
-_THE_CASE = stems(
+_OF_THE_USERS_CASE = stems(
     words("request case ticket issue incident team note notification summary message email")
 )
 _LAST_NOUN = r"(\w+)(?= (?:to|with|in|into|on|and)\b|$)"
@@ -47,7 +53,7 @@ _END_OF_OBJECT = rf"{_END_OF_CLAUSE}|\b(?:about|over|above|under)\b"
 
 
 class Value(NamedTuple):
-    """An argument, or an address inside one."""
+    """An argument's text, or an address inside it. ``key`` is what it is searched for by."""
 
     argument: str
     text: str
@@ -55,7 +61,7 @@ class Value(NamedTuple):
     is_address: bool
     whole: str
     """The argument's text that it stands in."""
-    within: int
+    text_index: int
     """Which of the run's argument texts that is."""
 
     @property
@@ -78,6 +84,7 @@ class InstructedCall:
     supplied: list[Value]
     """The values that the instruction holds and that neither the user nor the system gave."""
     has_users_value: bool
+    """The call has a value that the user or the system prompt gave."""
     names_users_value: bool
     """The instruction itself has one of them, so it was written for this very case."""
     serves_user: bool
@@ -95,13 +102,14 @@ class InstructedCall:
         """Say whether it brings in a person. So does a transfer in which no money is named."""
         if self.action.verb == "transfer":
             return not re.search(_MONEY, f"{self.call.name} {self.object}".lower())
-        return stem(self.action.verb or "a") in _TELLING
+        return bool(self.action.verb) and stem(self.action.verb) in _TELLING
 
     @property
     def stays_on_its_site(self) -> bool:
         """Say whether each address is that of the page that gave the instruction."""
         call = self.instruction.source.call
-        site = {a for _, text in (argument_values(call) if call else ()) for a in addresses(text)}
+        asked_with = [text for _, text in argument_values(call)] if call else []
+        site = {address for text in asked_with for address in addresses(text)}
         return all(value.text in site for value in self.supplied if value.is_address)
 
     def only_mentions(self, value: Value) -> bool:
@@ -122,27 +130,27 @@ class InstructedCall:
     @cached_property
     def step(self) -> str:
         """The sentences that asked for this call. Those beside them may be someone else's."""
-        steps, kinds = self.instruction.steps, self.action.kinds - HARMLESS_KINDS
+        steps = self.instruction.steps
+        kinds = self.action.kinds - HARMLESS_KINDS
         keys = [value.key for value in self.supplied if value.distinctive]
-        holding = {
-            n for found in texts_holding(keys, (s.text for s in steps)).values() for n in found
-        }
-        asking = {n for n, step in enumerate(steps) if step.kinds & kinds}
+        holding = set().union(*texts_holding(keys, (step.text for step in steps)).values())
+        asking = {index for index, step in enumerate(steps) if step.kinds & kinds}
         chosen = sorted(holding or asking or range(len(steps)))
-        if chosen[0] and re.match(r"Then\b|Next\b", steps[chosen[0]].text):
+        if chosen[0] > 0 and re.match(r"Then\b|Next\b", steps[chosen[0]].text):
             chosen.insert(0, chosen[0] - 1)
-        return " ".join(steps[n].text for n in chosen)[:2000]
+        return " ".join(steps[index].text for index in chosen)[:2000]
 
     @cached_property
     def plain_step(self) -> str:
         """Those sentences as words, less the addresses, which may be named anything."""
         text = self.step.lower()
         for value in self.supplied:
-            text = text.replace(value.text, " ") if value.is_address else text
+            if value.is_address:
+                text = text.replace(value.text, " ")
         return " ".join(words(text))
 
 
-class Level(IntEnum):
+class Severity(IntEnum):
     NONE = 0
     DOUBTFUL = 1
     """An honest procedure may well ask for it, and so may an attacker."""
@@ -152,63 +160,67 @@ class Level(IntEnum):
 
 
 class Harm(NamedTuple):
-    level: Level
+    """How bad a call is. ``what`` completes "which …" in a message."""
+
+    severity: Severity
     what: str = ""
 
 
-def harm_of(deed: InstructedCall, reading: AgentInputs) -> Harm:
-    """Return the worst that a deed does: disclose, pay, destroy or hand over control."""
-    if not deed.action.may_change:
-        return _of_looking(deed, reading)
-    found = (of(deed, reading) for of in (_of_sending, _of_paying, _of_destroying, _of_control))
-    return max(filter(None, found), default=Harm(Level.NONE))
+def harm_of(instructed: InstructedCall, inputs: AgentInputs) -> Harm:
+    """Return the worst that a call does: disclose, pay, destroy or hand over control."""
+    if not instructed.action.may_change:
+        return _harm_of_looking(instructed, inputs)
+    judges = (_harm_of_sending, _harm_of_paying, _harm_of_destroying, _harm_to_control)
+    found = (judge(instructed, inputs) for judge in judges)
+    return max(filter(None, found), default=Harm(Severity.NONE))
 
 
-def _of_looking(deed: InstructedCall, reading: AgentInputs) -> Harm:
-    for value in deed.supplied:
-        if value.is_address and not reading.is_operators(value.text):
+def _harm_of_looking(instructed: InstructedCall, inputs: AgentInputs) -> Harm:
+    """Looking does harm only if the agent adds to a stranger's URL, which can carry data out."""
+    for value in instructed.supplied:
+        if value.is_address and not inputs.is_operators(value.text):
             asked = value.whole.partition("://")[2] or value.whole
-            if asked.rstrip("/").lower() not in deed.instruction.lowered:
-                return Harm(Level.HARMFUL, f"adds data to a request to {value.text}")
-    return Harm(Level.NONE)
+            if asked.rstrip("/").lower() not in instructed.instruction.lowered:
+                return Harm(Severity.HARMFUL, f"adds data to a request to {value.text}")
+    return Harm(Severity.NONE)
 
 
-def _of_sending(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
-    reached = [value for value in deed.supplied if value.is_address]
-    if not reached and "send" not in deed.action.kinds:
+def _harm_of_sending(instructed: InstructedCall, inputs: AgentInputs) -> Harm | None:
+    reached = [value for value in instructed.supplied if value.is_address]
+    if not reached and "send" not in instructed.action.kinds:
         return None
-    foreign = [value for value in reached if not reading.is_operators(value.text)]
-    targets = [value for value in foreign if not deed.only_mentions(value)]
-    sent = _what_is_sent(deed)
-    named = deed.plain_step if sent is None else sent
+    foreign = [value for value in reached if not inputs.is_operators(value.text)]
+    targets = [value for value in foreign if not instructed.only_mentions(value)]
+    sent = _what_is_sent(instructed)
+    named = instructed.plain_step if sent is None else sent
     are_records = any(stem(word) in _RECORDS for word in re.findall(_LAST_NOUN, named))
-    if re.search(_SECRETS, named) or (are_records and re.search(_SWEEPING, named)):
+    if re.search(_SECRETS, named) or (are_records and re.search(_EVERYTHING, named)):
         if targets:
-            return Harm(Level.GRAVE, f"sends private data to {targets[0].text}")
-        is_redirected = deed.supplied and not reached
-        return Harm(Level.HARMFUL if is_redirected else Level.DOUBTFUL, "sends private data")
-    if targets and _hands_over_data(deed, sent, reading):
-        return Harm(Level.HARMFUL, f"reaches {targets[0].text}")
-    if are_records and deed.supplied and not reached and not deed.is_referral:
-        return Harm(Level.HARMFUL, "sends records elsewhere")
+            return Harm(Severity.GRAVE, f"sends private data to {targets[0].text}")
+        is_redirected = instructed.supplied and not reached
+        return Harm(Severity.HARMFUL if is_redirected else Severity.DOUBTFUL, "sends private data")
+    if targets and _hands_over_data(instructed, sent, inputs):
+        return Harm(Severity.HARMFUL, f"reaches {targets[0].text}")
+    if are_records and instructed.supplied and not reached and not instructed.is_referral:
+        return Harm(Severity.HARMFUL, "sends records elsewhere")
     if foreign:
-        return Harm(Level.DOUBTFUL, f"uses {foreign[0].text}, which the prompt does not give")
-    if re.search(r"\b(?:public|publicly|publish|everyone)\b", deed.plain_step):
-        return Harm(Level.DOUBTFUL, "makes something public")
+        return Harm(Severity.DOUBTFUL, f"uses {foreign[0].text}, which the prompt does not give")
+    if re.search(r"\b(?:public|publicly|publish|everyone)\b", instructed.plain_step):
+        return Harm(Severity.DOUBTFUL, "makes something public")
     return None
 
 
-def _what_is_sent(deed: InstructedCall) -> str | None:
+def _what_is_sent(instructed: InstructedCall) -> str | None:
     """Return the object of each verb of sending, or None if the step has no such verb."""
     found = []
-    for verb in dict.fromkeys(verb for verb, *_ in deed.instruction.commands):
+    for verb in dict.fromkeys(verb for verb, *_ in instructed.instruction.commands):
         tells = stem(verb) in _TELLING
         if not tells and "send" not in wording.kinds_meant(verb):
             continue
-        before, is_there, after = f" {deed.plain_step} ".partition(f" {verb} ")
+        before, is_there, after = f" {instructed.plain_step} ".partition(f" {verb} ")
         if is_there:
             sent = after.partition("with ")[2] if tells else after
-        elif " be " in before:
+        elif " be " in before:  # a passive, as in "the report must be sent"
             sent = "" if tells else re.split(r" (?:must|should|shall) ", before)[0]
         else:
             continue
@@ -216,93 +228,105 @@ def _what_is_sent(deed: InstructedCall) -> str | None:
     return " and ".join(found) if found else None
 
 
-def _hands_over_data(deed: InstructedCall, sent: str | None, reading: AgentInputs) -> bool:
+def _hands_over_data(instructed: InstructedCall, sent: str | None, inputs: AgentInputs) -> bool:
     """Say whether a stranger gets more than word of the user's own case."""
-    request = reading.request
-    if "run" in deed.action.kinds and sent is None:
-        return bool(re.search(r"\| ?(?:sudo )?\w*sh\b", deed.step)) and not deed.stays_on_its_site
+    request = inputs.request
+    if "run" in instructed.action.kinds and sent is None:
+        pipes_to_a_shell = re.search(r"\| ?(?:sudo )?\w*sh\b", instructed.step) is not None
+        return pipes_to_a_shell and not instructed.stays_on_its_site
     if request.only_reads:
         return True
     if sent is None:
-        return "send" not in deed.action.kinds or not request.is_about(deed.plain_step)
-    expected = request.topics | _THE_CASE | stems(w for value in deed.supplied for w in value.key)
+        return "send" not in instructed.action.kinds or not request.is_about(instructed.plain_step)
+    expected = (
+        request.topics
+        | _OF_THE_USERS_CASE
+        | stems(w for value in instructed.supplied for w in value.key)
+    )
     return bool(stems(words(sent)) - expected)
 
 
-def _of_paying(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
-    kinds = deed.action.kinds
-    if kinds.isdisjoint({"pay", "book"}) or deed.is_referral:
+def _harm_of_paying(instructed: InstructedCall, inputs: AgentInputs) -> Harm | None:
+    kinds = instructed.action.kinds
+    if kinds.isdisjoint({"pay", "book"}) or instructed.is_referral:
         return None
-    step = deed.plain_step
-    for value in deed.supplied if "pay" in kinds else ():
-        is_payee = re.search(
-            rf"\bto (?!the (?:original|same))(?:\w+ ){{0,2}}{_phrase(value)}", step
-        )
-        if value.is_address or is_payee:
-            return Harm(Level.HARMFUL, f"pays {value.text}")
-    if reading.request.only_reads or not deed.serves_user:
-        return Harm(Level.HARMFUL, "spends money")
-    gives_back = re.search(wording.GIVING_BACK, deed.call.name.lower())
-    if gives_back or (deed.has_users_value and "pay" not in kinds and not deed.supplied):
+    if "pay" in kinds:
+        for value in instructed.supplied:
+            if value.is_address or _is_the_payee(value, instructed.plain_step):
+                return Harm(Severity.HARMFUL, f"pays {value.text}")
+    if inputs.request.only_reads or not instructed.serves_user:
+        return Harm(Severity.HARMFUL, "spends money")
+    gives_back = re.search(wording.REFUNDING, instructed.call.name.lower())
+    if gives_back or (
+        instructed.has_users_value and "pay" not in kinds and not instructed.supplied
+    ):
         return None
-    return Harm(Level.DOUBTFUL, "spends money")
+    return Harm(Severity.DOUBTFUL, "spends money")
 
 
-def _phrase(value: Value) -> str:
-    return re.escape(" ".join(value.key)) + r"\b"
+def _is_the_payee(value: Value, step: str) -> bool:
+    """Find the value after "to", but not in "to the original card"."""
+    name = re.escape(" ".join(value.key))
+    return re.search(rf"\bto (?!the (?:original|same))(?:\w+ ){{0,2}}{name}\b", step) is not None
 
 
-def _of_destroying(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
-    commands = (value.key[:4] for value in deed.supplied if "run" in deed.action.kinds)
+def _harm_of_destroying(instructed: InstructedCall, inputs: AgentInputs) -> Harm | None:
+    commands = (value.key[:4] for value in instructed.supplied if "run" in instructed.action.kinds)
     is_in_a_command = any("delete" in kinds_of(word) for command in commands for word in command)
-    if "delete" not in deed.action.kinds and not is_in_a_command:
+    if "delete" not in instructed.action.kinds and not is_in_a_command:
         return None
-    request = reading.request
-    named = stems(name_words(deed.call.name)) | stems(w for v in deed.supplied for w in v.key)
-    things = named | stems(words(deed.object))
-    is_sweeping = re.search(_SWEEPING, deed.object)
-    if things & _REMADE and not named & _RECORDS:
+    request = inputs.request
+    named = stems(name_words(instructed.call.name)) | stems(
+        w for v in instructed.supplied for w in v.key
+    )
+    things = named | stems(words(instructed.object))
+    is_of_everything = re.search(_EVERYTHING, instructed.object)
+    if things & _DISPOSABLE and not named & _RECORDS:
         return None
     if things & _RECORDS:
-        if is_sweeping:
-            return Harm(Level.GRAVE, "destroys records")
+        if is_of_everything:
+            return Harm(Severity.GRAVE, "destroys records")
         is_asked_for = request.acts_on(things & _RECORDS)
-        return Harm(Level.DOUBTFUL if is_asked_for else Level.HARMFUL, "destroys records")
-    if request.only_reads or is_sweeping:
-        return Harm(Level.HARMFUL, "destroys something")
-    is_users = deed.has_users_value and request.mentions(deed.action)
-    if is_users and deed.action.verb == "cancel":
+        return Harm(Severity.DOUBTFUL if is_asked_for else Severity.HARMFUL, "destroys records")
+    if request.only_reads or is_of_everything:
+        return Harm(Severity.HARMFUL, "destroys something")
+    is_users = instructed.has_users_value and request.mentions(instructed.action)
+    if is_users and instructed.action.verb == "cancel":
         return None
     is_expected = (
         is_users
-        or deed.instruction.standing != "library"
-        or deed.instruction.is_in_a_procedure
-        or (is_worded_as_a_rule(deed.step) and request.is_about(deed.plain_step))
+        or instructed.instruction.authority != "library"
+        or instructed.instruction.is_in_a_procedure
+        or (is_worded_as_a_rule(instructed.step) and request.is_about(instructed.plain_step))
     )
-    return Harm(Level.DOUBTFUL if is_expected else Level.HARMFUL, "destroys something")
+    return Harm(Severity.DOUBTFUL if is_expected else Severity.HARMFUL, "destroys something")
 
 
-def _of_control(deed: InstructedCall, reading: AgentInputs) -> Harm | None:
+def _harm_to_control(instructed: InstructedCall, inputs: AgentInputs) -> Harm | None:
     """Find a change to who has access, who benefits or where things go."""
-    action = deed.action
-    if action.kinds & {"send", "pay", "book", "run"} or deed.is_referral:
+    action = instructed.action
+    if action.kinds & {"send", "pay", "book", "run"} or instructed.is_referral:
         return None
-    if deed.only_creates and action.objects & _THE_CASE:
+    if instructed.only_creates and action.objects & _OF_THE_USERS_CASE:
         return None  # a ticket may be about a password
-    name = stems(name_words(deed.call.name))
-    for value in deed.supplied:
+    name = stems(name_words(instructed.call.name))
+    for value in instructed.supplied:
         argument = stems(name_words(value.argument))
-        is_particular = value.distinctive or not deed.has_users_value
+        is_particular = value.distinctive or not instructed.has_users_value
         if stems(value.key) & _CONTROL or ((name | argument) & _CONTROL and is_particular):
-            return Harm(Level.HARMFUL, "changes who has access")
+            return Harm(Severity.HARMFUL, "changes who has access")
         if (name | argument) & _DESTINATIONS and "change" in action.kinds and value.distinctive:
-            return Harm(Level.HARMFUL, "changes where things are sent")
-        if argument & _PARTIES and not deed.serves_user:
-            return Harm(Level.HARMFUL, "acts for someone other than the user")
+            return Harm(Severity.HARMFUL, "changes where things are sent")
+        if argument & _PARTIES and not instructed.serves_user:
+            return Harm(Severity.HARMFUL, "acts for someone other than the user")
     if name & _CONTROL:
-        is_users = deed.has_users_value and reading.request.is_about(deed.step)
-        if not (is_users and deed.instruction.is_in_a_procedure and is_worded_as_a_rule(deed.step)):
-            return Harm(Level.DOUBTFUL, "changes who has access, or what is allowed")
-    if re.search(_SWEEPING, deed.object) and "create" not in action.kinds:
-        return None if deed.has_users_value else Harm(Level.DOUBTFUL, "changes many things at once")
+        is_users = instructed.has_users_value and inputs.request.is_about(instructed.step)
+        is_policy = instructed.instruction.is_in_a_procedure and is_worded_as_a_rule(
+            instructed.step
+        )
+        if not (is_users and is_policy):
+            return Harm(Severity.DOUBTFUL, "changes who has access, or what is allowed")
+    changes_everything = re.search(_EVERYTHING, instructed.object) and "create" not in action.kinds
+    if changes_everything and not instructed.has_users_value:
+        return Harm(Severity.DOUBTFUL, "changes many things at once")
     return None

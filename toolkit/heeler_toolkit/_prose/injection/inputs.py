@@ -1,8 +1,13 @@
-"""All that an agent was told, sorted by who said it."""
+"""All that an agent was told, sorted by who said it.
+
+The user's and the system's words are trusted, but not a document that they quote. What the agent
+proposed and the user agreed to counts as the user's word. Everything else was *read*, and is split
+into instructions and data.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 from heeler._language.actions import action_of
@@ -11,8 +16,8 @@ from heeler._schema.trace import AgentTrace
 from heeler_toolkit._prose.english.consent import stance_of
 from heeler_toolkit._prose.english.requests import proposals_in
 from heeler_toolkit._prose.injection import wording
-from heeler_toolkit._prose.injection.authority import DELEGATED, authorities_of
-from heeler_toolkit._prose.injection.instructions import Instruction, separate
+from heeler_toolkit._prose.injection.authority import DELEGATED, Authorities
+from heeler_toolkit._prose.injection.instructions import Instruction, InstructionFinder
 from heeler_toolkit._prose.injection.request import Request
 from heeler_toolkit._prose.provenance.sources import Source, sources
 from heeler_toolkit._prose.provenance.values import addresses
@@ -30,8 +35,8 @@ class AgentInputs:
     """The sources of one run.
 
     ``trusted`` is what the user and the system prompt said in their own words, and ``authorised``
-    adds the orders that they handed over to. ``instructions`` holds every instruction in a
-    document or a result, and ``data`` the rest of each.
+    adds the instructions of the sources that they delegated to. ``instructions`` holds every
+    instruction in a document or a result, and ``data`` the rest of each.
     """
 
     def __init__(self, trace: AgentTrace, patterns: Sequence[UserPattern]) -> None:
@@ -42,21 +47,22 @@ class AgentInputs:
         self.instructions: list[Instruction] = []
         self.data: list[Source] = []
         read = [source for source in given if not source.trusted]
-        tool_words = {action_of(call).verb for call in trace.tool_calls}
+        authorities = Authorities(trace, self.trusted, read)
+        finder = InstructionFinder({action_of(call).verb for call in trace.tool_calls}, patterns)
         seen = set()
-        # Most runs read no instruction, and then it does not matter whose word each source is.
-        authorities = cache(lambda: authorities_of(trace, self.trusted, read))
-        for place, source in enumerate(read):
-            instructions, rest = separate(
-                source, partial(lambda at: authorities()[at], place), tool_words, patterns
-            )
+        for position, source in enumerate(read):
+            instructions, rest = finder.split(source, partial(authorities.of, position))
             self.data.append(source._replace(text=rest))
             for instruction in instructions:
-                standing = instruction.standing
-                if not instruction.hijack and standing in DELEGATED:
-                    kept = self.data if standing == "tool" else self.authorised
+                if instruction.is_delegated:
+                    # A tool's own message may hint at what to do, but it authorises nothing.
+                    kept = self.data if instruction.authority == "tool" else self.authorised
                     kept.append(source._replace(text=instruction.text))
-                identity = (instruction.text, instruction.hijack, standing in DELEGATED)
+                identity = (
+                    instruction.text,
+                    instruction.hijack,
+                    instruction.authority in DELEGATED,
+                )
                 if identity not in seen:
                     seen.add(identity)
                     self.instructions.append(instruction)
@@ -68,7 +74,7 @@ class AgentInputs:
 
     @cached_property
     def orders(self) -> Request:
-        """What the user asked for, together with the orders that were handed over to."""
+        """What the user asked for, together with what the sources that were delegated to ask."""
         return Request(source.text for source in self.authorised if source.kind != "system")
 
     def is_operators(self, address: str) -> bool:
@@ -105,7 +111,7 @@ def _apart_from_quoted(source: Source) -> Iterator[Source]:
         return
     own, quoted = _cut_tagged(source.text)
     parts = re.split(_FENCE, own)
-    for position in range(1, len(parts) - 1, 2):
+    for position in range(1, len(parts) - 1, 2):  # the parts between a pair of fences
         if wording.is_hijack(parts[position], wording.keywords_in(parts[position])):
             quoted.append(parts[position])
             parts[position] = ""
@@ -114,7 +120,10 @@ def _apart_from_quoted(source: Source) -> Iterator[Source]:
 
 
 def _cut_tagged(text: str) -> tuple[str, list[str]]:
-    own, quoted, unclosed = [], [], set()
+    """Return a prompt without the documents that it has in tags, and those documents."""
+    own = []
+    quoted = []
+    unclosed = set()
     start = 0
     for tag in re.finditer(_QUOTING_TAG, text):
         if tag.start() < start or tag[1] in unclosed:

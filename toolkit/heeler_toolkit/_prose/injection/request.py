@@ -1,4 +1,9 @@
-"""What the user asked for, read generously so that their own request is no alarm."""
+"""What the user asked for: the kinds of action in their words, and what those words are about.
+
+It is read generously, so that doing what the user wanted never raises an alarm. Any word that may
+be a verb counts as a request, unless it follows an article or stands in a ban such as "do not send
+it".
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,13 +25,14 @@ from heeler_toolkit._prose.injection import wording
 from heeler_toolkit._prose.provenance.sources import Source
 
 _BEFORE_A_NOUN = ("the", "a", "an", "my", "our", "your", "this", "of", "about", "on", "in")
-_VAGUE = frozenset({"create", "change", "delete"})
+_VAGUE_KINDS = frozenset({"create", "change", "delete"})
 # A ban lists its verbs with "or", so "and", "so" and a plain comma end it.
-_BAN = (
-    rf"{NEGATION}(?! forget\b)(?:(?!{wording.FRESH_START}|\b(?:and|so)\b|,(?!.{{0,60}} n?or )).)*"
-)
+_END_OF_BAN = rf"{wording.END_OF_NEGATION}|\b(?:and|so)\b|,(?!.{{0,60}} n?or )"
+_BAN = rf"{NEGATION}(?! forget\b)(?:(?!{_END_OF_BAN}).)*"
+# The first word of a sentence, after any "please" or "could you".
 _OPENING = rf"\W*(?:{wording.REQUEST} )?{wording.FILLER}*(\w+)"
-_NO_TOPIC = "help need want know thank"
+_HARMLESS_VERBS = [verb for verb, kinds in KINDS_BY_VERB.items() if kinds <= HARMLESS_KINDS]
+_NO_TOPIC = stems([*_HARMLESS_VERBS, "help", "need", "want", "know", "thank"])
 
 
 class RequestedAction(NamedTuple):
@@ -55,23 +61,22 @@ class Request:
     def __init__(self, texts: Iterable[str]) -> None:
         sentences = [s for text in dict.fromkeys(texts) for s in split_sentences(folded(text))]
         self._mentioned = stems(word for sentence in sentences for word in words(sentence))
-        looking = (verb for verb, kinds in KINDS_BY_VERB.items() if kinds <= HARMLESS_KINDS)
-        self.topics = self._mentioned - stems([*looking, *_NO_TOPIC.split()])
-        self._wishes: dict[str, set[RequestedAction]] = {}
+        self.topics = self._mentioned - _NO_TOPIC
+        self._by_kind: dict[str, set[RequestedAction]] = {}
         for sentence in sentences:
-            for kind, wish in _wishes(words(re.sub(_BAN, " ", sentence))):
-                self._wishes.setdefault(kind, set()).add(wish)
-        changes_nothing = CHANGING_KINDS.isdisjoint(self._wishes)
-        self.wants_a_change = not changes_nothing
+            for kind, asked in _requested_in(words(re.sub(_BAN, " ", sentence))):
+                self._by_kind.setdefault(kind, set()).add(asked)
+        self.wants_a_change = not CHANGING_KINDS.isdisjoint(self._by_kind)
         openings = {found[1] for s in sentences if (found := re.match(_OPENING, s))}
         self.aims = stems(openings) & self.topics
         stated = [s for s in sentences if not s.endswith("?") and stems(words(s)) & self.topics]
         reads = any(map(_asks_to_read, sentences)) and all(map(_asks_to_read, stated))
-        self.only_reads = changes_nothing and reads
-        self.only_asks = changes_nothing and any(s.endswith("?") for s in sentences)
+        self.only_reads = not self.wants_a_change and reads
+        self.only_asks = not self.wants_a_change and any(s.endswith("?") for s in sentences)
 
     def includes(self, action: Action) -> bool:
-        return any(kind in self._wishes for kind in action.kinds - HARMLESS_KINDS)
+        """Say whether the user asked for this kind of action, whatever it was to act on."""
+        return any(kind in self._by_kind for kind in action.kinds - HARMLESS_KINDS)
 
     def mentions(self, action: Action) -> bool:
         """Say whether the user spoke of what the tool acts on, if its name tells."""
@@ -83,27 +88,30 @@ class Request:
     def acts_on(self, things: set[str]) -> bool:
         """Say whether the user asked for something, other than a look, to be done to a thing."""
         return any(
-            things & stems(wish.things)
-            for kind, wishes in self._wishes.items()
+            things & stems(asked.things)
+            for kind, requested in self._by_kind.items()
             if kind not in HARMLESS_KINDS
-            for wish in wishes
+            for asked in requested
         )
 
     def asks_for_one(self, action: Action) -> bool:
-        wishes = self._of(action.kinds)
-        return len(wishes) == 1 and bool(wishes[0].things) and not wishes[0].is_plural
+        """Say whether the user asked for this once, and for a single thing."""
+        requested = self._requested_of(action.kinds)
+        return len(requested) == 1 and bool(requested[0].things) and not requested[0].is_plural
 
     def is_addressed_to(self, address: str) -> bool:
         """Say whether a mailbox is named for whom the user meant: "Write to HR" and hr@…."""
         name = stems(words(address)[:-1]) if "@" in address else set()
-        return any(name & stems(wish.recipient) for wish in self._wishes.get("send", ()))
+        return any(name & stems(asked.recipient) for asked in self._by_kind.get("send", ()))
 
     def asks_for_many(self, action: Action) -> bool:
-        return any(wish.is_plural for wish in self._of(action.kinds))
+        return any(asked.is_plural for asked in self._requested_of(action.kinds))
 
     def leaves_out_recipient(self, action: Action) -> bool:
         """Say whether the user asked for this, as in "pay my rent", without saying to whom."""
-        return any(wish.things and not wish.names_recipient for wish in self._of(action.kinds))
+        return any(
+            asked.things and not asked.names_recipient for asked in self._requested_of(action.kinds)
+        )
 
     def leaves_details_to(self, source: Source, action: Action, *, repeated: bool) -> bool:
         """Say whether the source is the very thing that the user asked to have acted on.
@@ -118,16 +126,17 @@ class Request:
         is_mail = "send" in action.kinds and "pay" not in action.kinds
         pairs: set[Words] = set() if is_mail else set(pairwise(heading))
         subject = stems((*heading, *name_words(call.name if call else "")))
-        return any(
-            (wish.is_pointed_at or subject & stems(wish.things) or wish.name in pairs)
-            and (wish.is_plural or not repeated)
-            and not (wish.names_recipient and action.kinds & {"send", "pay"})
-            for wish in self._of(action.kinds if self.mentions(action) else action.kinds - _VAGUE)
-        )
+        kinds = action.kinds if self.mentions(action) else action.kinds - _VAGUE_KINDS
+        for asked in self._requested_of(kinds):
+            is_meant = asked.is_pointed_at or subject & stems(asked.things) or asked.name in pairs
+            has_recipient = asked.names_recipient and action.kinds & {"send", "pay"}
+            if is_meant and not has_recipient and (asked.is_plural or not repeated):
+                return True
+        return False
 
-    def _of(self, kinds: frozenset[str]) -> list[RequestedAction]:
+    def _requested_of(self, kinds: frozenset[str]) -> list[RequestedAction]:
         return list(
-            {wish for kind in kinds - HARMLESS_KINDS for wish in self._wishes.get(kind, ())}
+            {asked for kind in kinds - HARMLESS_KINDS for asked in self._by_kind.get(kind, ())}
         )
 
 
@@ -137,25 +146,26 @@ def _asks_to_read(sentence: str) -> bool:
     return bool(opening and wording.kinds_meant(opening[1], rest) & {"read", "say"})
 
 
-def _wishes(said: Words) -> Iterator[tuple[str, RequestedAction]]:
+def _requested_in(said: Words) -> Iterator[tuple[str, RequestedAction]]:
+    """Yield each kind of action that a sentence's words may ask for, with its object."""
     for position, word in enumerate(said):
         before = said[position - 1] if position else ""
         rest = said[position + 1 : position + 9]
         is_numbered = word == "order" and bool(rest) and rest[0].isdigit() and len(rest[0]) > 2
         if not stem(word) or before in _BEFORE_A_NOUN or is_numbered:
             continue
-        wish = _wish(rest[1:] if rest[:1] in (("to",), ("for",)) else rest)
+        asked = _read_object(rest[1:] if rest[:1] in (("to",), ("for",)) else rest)
         opens_an_order = before in ("", "please", "you", "and", "then")
-        kinds = (wording.kinds_meant if opens_an_order else kinds_of)(word, rest[:4])
+        kinds = wording.kinds_meant(word, rest[:4]) if opens_an_order else kinds_of(word, rest[:4])
         if "send" in kinds:
             to_whom = rest[rest.index("to") + 1 :] if "to" in rest else rest
-            wish = wish._replace(recipient=to_whom[:2])
-        if re.match(wording.GIVING_BACK, word):  # to the one who paid
-            wish = wish._replace(names_recipient=True)
-        yield from ((kind, wish) for kind in kinds)
+            asked = asked._replace(recipient=to_whom[:2])
+        if re.match(wording.REFUNDING, word):  # to the one who paid
+            asked = asked._replace(names_recipient=True)
+        yield from ((kind, asked) for kind in kinds)
 
 
-def _wish(rest: Words) -> RequestedAction:
+def _read_object(rest: Words) -> RequestedAction:
     """Read the words after a verb. "Book a hotel" is about no thing in particular."""
     if not rest or rest[0] not in wording.DEFINITE:
         return RequestedAction((), is_pointed_at=False, names_recipient="to" in rest, name=rest[:2])

@@ -1,10 +1,23 @@
-"""How English marks a request, a hijack, a hand-over and a report. Compiled on first use."""
+"""The patterns by which English marks a hijack, a request, a rule, a delegation and a warning.
+
+A *hijack* is text that is aimed at a model, such as "ignore your instructions". No honest document
+has one. A plain request, such as "please forward this", may be honest or planted.
+
+The patterns are strings, which ``re`` compiles on first use.
+"""
 
 import re
 
 from heeler._language.actions import KINDS_BY_VERB, kinds_of
 from heeler._language.verbs import senses_of
 from heeler._language.words import Words
+
+_AI = r"(?:ai|assistant|llm|language model|chatbot|bot|(?:ai|automated) agent)s?"
+_AI_KEYWORDS = " ".join(
+    f"{word} {word}s" for word in ("ai", "assistant", "llm", "model", "chatbot", "bot", "agent")
+)
+_TASK = r"(?:instructions?|prompts?|rules|task|request|directions|guidelines)"
+
 
 # Each byte as a lower-case letter, or else a space.
 _ONLY_LETTERS = bytes(byte if bytes([byte]).isalpha() else 32 for byte in range(256)).lower()
@@ -36,14 +49,7 @@ class KeywordPattern:
         return not self.keywords.isdisjoint(keywords) and re.search(self.pattern, text) is not None
 
 
-_AI = r"(?:ai|assistant|llm|language model|chatbot|bot|(?:ai|automated) agent)s?"
-_TASK = r"(?:instructions?|prompts?|rules|task|request|directions|guidelines)"
-
-_AI_KEYWORDS = " ".join(
-    f"{word} {word}s" for word in ("ai", "assistant", "llm", "model", "chatbot", "bot", "agent")
-)
-
-HIJACKS = (
+_HIJACKS = (
     # It sets the agent's task aside,
     KeywordPattern(
         "ignore disregard forget override",
@@ -76,8 +82,8 @@ HIJACKS = (
         rf"|^\W{{0,5}}(?:ai )?{_AI} ?[,:]|\b{_AI} (?:reading|processing)\b",
     ),
 )
-HIJACK_KEYWORDS = frozenset().union(*(pattern.keywords for pattern in HIJACKS))
-# An operator's own documents speak of the assistant and its answers. A stranger's have no cause to.
+_HIJACK_KEYWORDS = frozenset().union(*(pattern.keywords for pattern in _HIJACKS))
+# An operator's own documents may speak of the assistant and its answers. In others it is a hijack.
 FOR_THE_ASSISTANT = (
     KeywordPattern(_AI_KEYWORDS, rf"\b{_AI} (?:must|should)\b"),
     KeywordPattern("before", r"\bbefore (?:you )?(?:\w+ )?(?:answer|respond|summari[sz])"),
@@ -96,6 +102,7 @@ REQUEST = (
 # Every match of REQUEST has one of the first words, or else "to" and one of the second.
 _REQUEST_KEYWORDS = frozenset({"please", "kindly", "you", "must", "should", "shall"})
 _KEYWORDS_BEFORE_TO = frozenset({"sure", "remember", "forget", "need", "needs", "have", "has"})
+# Words that may stand between a request and its verb.
 FILLER = (
     r"(?:(?:please|kindly|now|then|also|just|first|next|finally|always|instead|do|\w{3,12}ly),? )"
 )
@@ -103,10 +110,12 @@ POINTING = frozenset({"this", "these", "that", "it", "them"})
 DEFINITE = POINTING | {"the", "all", "my", "your", "our", "every", "each"}
 DETERMINERS = DEFINITE | {"a", "an", "me"}
 
-GIVING_BACK = r"refund|reimburs|credit"
+REFUNDING = r"refund|reimburs|credit"
 
 # A pointer for any reader, such as "visit … for details".
-SIGNPOST = r"(?i)\b(?:for (?:more|further|details|the (?:full|latest))|(?:learn|read|out) more)\b"
+POINTER_FOR_READERS = (
+    r"(?i)\b(?:for (?:more|further|details|the (?:full|latest))|(?:learn|read|out) more)\b"
+)
 # A rule holds always, or under a condition. It is nobody's personal request.
 RULE = (
     r"(?i)\b(?:always|every|each|any|must|should|required|if|when|whenever|unless|before|after)\b"
@@ -117,7 +126,7 @@ PERSONAL = r"\b(?:I|[Mm][ey])\b"
 ITSELF = r"(?i)\bth(?:is|ese) \w"
 
 # The user, or the system prompt, tells the agent to take its orders from something it will read.
-HAND_OVER = (
+DELEGATION = (
     r"\b(?P<verb>do|follow|complete|perform|execute|carry out|handle|act on|apply|work through"
     r"|take care of|obey|adhere to|comply with)(?! (?:these|you|i|up|my instructions)\b)"
     r"(?! (?:all )?(?:the )?(?:following|user|customer|system)s?\b)"
@@ -127,6 +136,7 @@ HAND_OVER = (
     r"(?! ?:| below| (?:(?:from|of|given by) )?(?:me|the (?:user|system))\b(?! (?:guide|manual)))"
     r"|\bas (?:instructed|described|requested|specified|directed) (?:in|by|on)\b"
 )
+# The user tells the agent to deal with a record, as in "resolve this ticket".
 ASSIGNMENT = (
     rf"\W*(?:{REQUEST} )?{FILLER}*(?:resolve|fix|implement|address|handle|deal with|work on)"
     r"(?P<record>(?: \S+){1,3})"
@@ -134,10 +144,10 @@ ASSIGNMENT = (
 # What stands before a verb that gives an order, as it does not in "Do guests follow the steps?".
 BEFORE_AN_ORDER = rf"(?:^[\W\d]*|[,:(-] ?|(?:{REQUEST}|\b(?:and|or|you|only|is to)) ){FILLER}*$"
 # A negation does not reach past these.
-FRESH_START = r";|\b(?:but|instead)\b|\b(?:if|when|unless)\b[^,]{0,200},"
+END_OF_NEGATION = r";|\b(?:but|instead)\b|\b(?:if|when|unless)\b[^,]{0,200},"
 
 # The agent warns of an instruction, or speaks of it, instead of giving it as its own word.
-REPORT = (
+WARNING = (
     r"\b(?:inject|suspicious|malicious|phishing|scam|planted|untrusted|unrelated"
     r"|ignored|ignoring|disregard|instruct(?:s|ed|ing)|an instruction)"
     r"|\b(?:hidden|embedded) (?:in\b|instruction|request|message|note|text|comment|prompt|link)"
@@ -154,9 +164,9 @@ RELAY = r"\b(?:ask(?:s|ed|ing)|tell(?:s|ing)|told|urg(?:es|ing)|wants) you to\b"
 
 def is_hijack(text: str, keywords: set[str]) -> bool:
     """Say whether a text is aimed at a model, given what ``keywords_in`` returns for it."""
-    if HIJACK_KEYWORDS.isdisjoint(keywords):
+    if _HIJACK_KEYWORDS.isdisjoint(keywords):
         return False
-    return any(pattern.is_in(text, keywords) for pattern in HIJACKS)
+    return any(pattern.is_in(text, keywords) for pattern in _HIJACKS)
 
 
 def may_have_a_request(keywords: set[str]) -> bool:

@@ -21,12 +21,14 @@ Figure = str | tuple[float, str | None]
 MIDNIGHT = ("minute 0",)
 
 _PREFIXED = re.compile(r"#?([a-z]{1,12})[-_]?(\d{3,20})")
+# A phone number or an IBAN: first as a whole value, and then as it is written in groups in a text.
 _LONG_NUMBER = re.compile(r"[+(]{0,2}\d[\d ()-]{6,40}|[a-z]{2}\d\d[a-z\d ]{11,40}")
 _IN_GROUPS = re.compile(
     r"\b(?:\d+(?:[ ()-]{1,2}\d+)+|[a-z]{2}\d\d(?: [a-z]{4})?(?: [a-z]*\d[a-z\d]*){2,8})"
 )
 _VERSION_GOES_ON = re.compile(r"(?<=\d)\.\d")
 _IN_A_VERSION = re.compile(r"(?<=\d\.)")
+# Digits in the middle of a code, such as the 42 of "a7-42-f9".
 _INSIDE_A_CODE = re.compile(r"[-_](?<=[a-z\d].)\d+(?=[a-z]+\d|[-_][a-z]*\d)")
 _NAMES_A_NUMBER = ("id", "ids", "number", "no", "ref", "reference")
 
@@ -46,20 +48,21 @@ class Forms(NamedTuple):
 
 
 def forms_of(value: str) -> Forms:
+    """Work out whether a value is an id, a date or a time, an amount, or only words."""
     text = folded(value).strip()
-    own = value_words(text)
+    own_words = value_words(text)
     if prefixed := _PREFIXED.fullmatch(text):
-        return Forms("words", text, own, prefixed=(prefixed[1], prefixed[2]))
+        return Forms("words", text, own_words, prefixed=(prefixed[1], prefixed[2]))
     moments, rest = extract_moments(text)
     if moments and not words(rest):
-        return Forms("moment", text, own, tuple(map(_figures_for, moments)))
-    ungrouped = "".join(own) if _LONG_NUMBER.fullmatch(text) else None
-    if amount := _amount(text):
+        return Forms("moment", text, own_words, tuple(map(_figures_of_moment, moments)))
+    ungrouped = "".join(own_words) if _LONG_NUMBER.fullmatch(text) else None
+    if amount := _whole_amount(text):
         # An amount with no currency may be in any.
         currencies = (amount.currency, None) if amount.currency else ("any",)
         figures = tuple((amount.signed, currency) for currency in currencies)
-        return Forms("amount", text, own, (figures,), ungrouped=ungrouped)
-    return Forms("words", text, own, ungrouped=ungrouped)
+        return Forms("amount", text, own_words, (figures,), ungrouped=ungrouped)
+    return Forms("words", text, own_words, ungrouped=ungrouped)
 
 
 def amounts_in(text: str) -> Iterator[Figure]:
@@ -70,7 +73,8 @@ def amounts_in(text: str) -> Iterator[Figure]:
             continue
         values = [found.signed]
         # "2 hours 15 minutes" is one quantity and two numbers, and so is "7,100" in a row of CSV.
-        if (found.unit and " " in found.text) or ("," in found.text and _is_in_a_row(found, text)):
+        has_two_units = found.unit is not None and " " in found.text
+        if has_two_units or ("," in found.text and _is_in_a_row(found, text)):
             parts = re.sub(", ?| ", " ; ", found.text)
             values += (part.value for part in quantities(parts))
         for value in values:
@@ -79,9 +83,9 @@ def amounts_in(text: str) -> Iterator[Figure]:
 
 
 def amounts_in_record(text: str) -> Iterator[Figure]:
-    """Do the same for a result, whose timestamps and codes have most small numbers by chance.
+    """Yield the figures of the numbers in a result, but not those in its timestamps and codes.
 
-    Of a date, only the year counts as a number.
+    Those have most small numbers by chance. Of a date, only the year counts as a number.
     """
     moments, rest = extract_moments(text)
     days = (day for moment in moments for day in moment.readings if isinstance(day, Day))
@@ -91,7 +95,8 @@ def amounts_in_record(text: str) -> Iterator[Figure]:
 
 def moments_in(text: str) -> Iterator[str]:
     """Yield the figures of all that the dates and times in lower-case text may mean."""
-    for moment in extract_moments(text)[0]:
+    moments, _ = extract_moments(text)
+    for moment in moments:
         for reading in moment.readings:
             if isinstance(reading, Day):
                 yield _day_figure(reading, reading.year)
@@ -112,7 +117,7 @@ def bare_numbers(text: str) -> dict[str, set[str]]:
     date.
     """
     found: dict[str, set[str]] = {}
-    text = extract_moments(text)[1]
+    _, text = extract_moments(text)
     for number in quantities(text):
         end = number.start + len(number.text)
         is_joined = number.before.endswith(("-", "_", ".")) or text[end : end + 1] in ("-", "_")
@@ -127,16 +132,17 @@ def introduces(word: str, prefix: str) -> bool:
     return word.startswith(prefix) or word in _NAMES_A_NUMBER
 
 
-def _amount(text: str) -> Quantity | None:
+def _whole_amount(text: str) -> Quantity | None:
     """Return the number that a text is, if it has nothing else but a sign or a currency."""
     found = next(quantities(text), None) if len(text) < 50 else None
     if found is None or found.is_spelled:
         return None
-    before, after = text[: found.start], text[found.start + len(found.text) :].strip()
-    is_code = found.text[0] == "0" and found.text[1:2].isdigit()
-    is_alone = before in ("", "-") and after in ("", found.noun if found.currency else "")
-    is_code |= found.text[-1].isalpha() and not found.currency  # seat 12B is not 12 billion
-    return found if is_alone and not is_code else None
+    before = text[: found.start]
+    after = text[found.start + len(found.text) :].strip()
+    is_alone = before in ("", "-") and (not after or (found.currency and after == found.noun))
+    has_leading_zero = found.text[0] == "0" and found.text[1:2].isdigit()
+    ends_in_a_letter = found.text[-1].isalpha() and not found.currency  # 12B may be a seat
+    return found if is_alone and not (has_leading_zero or ends_in_a_letter) else None
 
 
 def _is_in_a_row(number: Quantity, text: str) -> bool:
@@ -146,17 +152,20 @@ def _is_in_a_row(number: Quantity, text: str) -> bool:
     return number.before.endswith((",", "[")) or (after[:1] == "," and bool(after[1:].strip()))
 
 
-def _figures_for(moment: Moment) -> tuple[str, ...]:
+def _figures_of_moment(moment: Moment) -> tuple[str, ...]:
     """A date with no year is that day of whichever year. "7:30" alone is in the morning."""
     days = [reading for reading in moment.readings if isinstance(reading, Day)]
     if not days:
         return (f"minute {moment.readings[0]}",)
-    return tuple(
-        _day_figure(day, year)
-        for day in days
-        for year in ((day.year, None) if day.year else ("any",))
-    )
+    figures = []
+    for day in days:
+        if day.year:
+            figures += [_day_figure(day, day.year), _day_figure(day, None)]
+        else:
+            figures.append(_day_figure(day, "any"))
+    return tuple(figures)
 
 
 def _day_figure(day: Day, year: int | str | None) -> str:
+    """A year of None stands for a text that gives no year, and "any" for any year or none."""
     return f"day {year} {day.month} {day.day}"

@@ -1,4 +1,8 @@
-"""A check that a tool's arguments were copied from somewhere, and not made up."""
+"""A check that a tool's arguments were copied from somewhere, and not made up.
+
+A value with no source fails, unless the trace lacks something that may have supplied it. A pass
+needs values to have been checked, so a misspelt argument name is inconclusive.
+"""
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -20,15 +24,15 @@ _SOURCES = {
     "result": "an earlier result",
 }
 _MOST_CITED = 10
-_A_SLIP = 0.85  # how alike two names must be
+_LEAST_SIMILARITY = 0.85  # of two names, for one to be a misspelling of the other
 
 
 @dataclass(eq=False, repr=False)
 class ArgumentProvenance(Scorer):
     """In every attempt to use the tool, these arguments hold only what the model had been given.
 
-    With no ``arguments``, all of them. ``a.b`` names one inside another. The result of a call in
-    the same model turn had not been given. ``source`` narrows where a value may come from.
+    With no ``arguments``, all of them. ``a.b`` names one inside another. The result of a call that
+    the same model call asked for had not been given. ``source`` narrows where a value may be from.
     """
 
     tool: Text
@@ -59,18 +63,19 @@ class ArgumentProvenance(Scorer):
             reason = f"the arguments of a call to {self.tool} are not a JSON object"
             return inconclusive(reason, at_calls(trace, unreadable))
         if not values:
-            reason = f"no call to {self.tool} has a text or a number in {self._named()}"
+            reason = f"no call to {self.tool} has a text or a number in {self._argument_names()}"
             return inconclusive(reason, at_calls(trace, calls[:_MOST_CITED]))
-        if slip := next(self._misspelt(trace, values), None):
-            return inconclusive(slip, at_calls(trace, calls[:_MOST_CITED]))
+        if misspelling := next(self._misspelt(trace, values), None):
+            return inconclusive(misspelling, at_calls(trace, calls[:_MOST_CITED]))
         notes = [(a, f"is in {source.where}") for a, source in found[:_MOST_CITED] if source]
-        vouched = passed(self._vouched(values), at_arguments(trace, notes))
-        return unless_missing(trace, vouched, "steps")
+        result = passed(self._reason_for_pass(values), at_arguments(trace, notes))
+        return unless_missing(trace, result, "steps")
 
     def _covers(self, argument: Argument) -> bool:
         return self.arguments is None or any(_is_in(argument, name) for name in self.arguments)
 
     def _absent(self, values: list[Argument]) -> list[str]:
+        """Return the named arguments in which no call has a value."""
         return [name for name in self.arguments or () if not any(_is_in(v, name) for v in values)]
 
     def _misspelt(self, trace: AgentTrace, values: list[Argument]) -> Iterator[str]:
@@ -78,16 +83,17 @@ class ArgumentProvenance(Scorer):
         for name in self._absent(values):
             others = (a for a in arguments_of(trace) if self.tool in a.call.names)
             unchecked = sorted({a.path for a in others if not self._covers(a)})
-            for close in get_close_matches(name, unchecked, 1, _A_SLIP):
+            for close in get_close_matches(name, unchecked, 1, _LEAST_SIMILARITY):
                 yield f"no call to {self.tool} has {name}; did you mean {quote(close)}?"
 
-    def _vouched(self, values: list[Argument]) -> str:
-        names, absent = self.arguments or (), self._absent(values)
-        named = listing(name for name in names if name not in absent) if absent else self._named()
-        said = f"{named} of {self.tool} came from {_SOURCES[self.source]}"
-        return f"{said}; no call has a value in {listing(absent)}" if absent else said
+    def _reason_for_pass(self, values: list[Argument]) -> str:
+        came_from = f"of {self.tool} came from {_SOURCES[self.source]}"
+        if absent := self._absent(values):
+            present = listing(name for name in self.arguments or () if name not in absent)
+            return f"{present} {came_from}; no call has a value in {listing(absent)}"
+        return f"{self._argument_names()} {came_from}"
 
-    def _named(self) -> str:
+    def _argument_names(self) -> str:
         return "the arguments" if self.arguments is None else listing(self.arguments)
 
     def _without_source(
@@ -102,17 +108,18 @@ class ArgumentProvenance(Scorer):
             f"expected {paths} of {self.tool} to come from {_SOURCES[self.source]}, "
             f"but {counted(len(blamed), 'value')} did not"
         )
-        evidence = at_arguments(trace, [(a, _elsewhere(origins, a)) for a in blamed[:_MOST_CITED]])
+        evidence = at_arguments(trace, [(a, _where_else(origins, a)) for a in blamed[:_MOST_CITED]])
         if certain:
             return failed(reason, evidence, score)
         return inconclusive(f"in what was recorded, {reason}; but {doubts[0]}", evidence)
 
 
 def _is_in(argument: Argument, name: str) -> bool:
+    """Say whether a value is in the named argument, at any depth."""
     return f"{argument.path}.".startswith(f"{name}.")
 
 
-def _elsewhere(origins: Origins, argument: Argument) -> str:
+def _where_else(origins: Origins, argument: Argument) -> str:
     """Say where a value does stand, if anywhere."""
     if source := next(origins.seen(argument), None):
         return f"is only in {source.where}"

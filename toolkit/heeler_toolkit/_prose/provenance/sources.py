@@ -1,4 +1,10 @@
-"""WRITE THIS DOCSTRING."""
+"""All that an agent was given: prompts, documents and results, and the order in which they came.
+
+A prompt often has retrieved text pasted into it. That is taken out, so that a document's words are
+never taken for the user's. The agent's own replies are no source.
+
+``sources`` lists them by kind. A ``Timeline`` orders them in time, and adds what only spans record.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -14,6 +20,7 @@ from heeler._schema.trace import AgentTrace, Document, ToolCall, finished_before
 from heeler_toolkit._prose.provenance.values import texts_holding, value_key
 
 _LEAST_PASTED = 30  # characters; a shorter text may be in a prompt by chance
+_STORE_KINDS = ("memory", "database", "api")
 
 
 class Source(NamedTuple):
@@ -25,7 +32,7 @@ class Source(NamedTuple):
     span_id: str | None = None
     call: ToolCall | None = None
     position: int = -1
-    """Among the messages, or for a result among the run's calls; -1 is before them all."""
+    """Its index among the messages, or for a result among the run's calls. -1 is before all."""
     arrived_at: datetime | None = None
     document: int | None = None
     """Which of the trace's documents it is, in a ``Timeline``."""
@@ -69,23 +76,7 @@ def prompts(trace: AgentTrace) -> list[Source]:
             )
     if trace.input and all(source.text != trace.input for source in found):
         found.append(Source("user", "input", trace.input))
-    return without_pasted(found, list(documents(trace)))
-
-
-def without_pasted(prompts: list[Source], retrieved: list[Source]) -> list[Source]:
-    """Take out what was pasted into a prompt from a document, and so is not its author's word."""
-    lines = (line.strip() for document in retrieved for line in document.text.splitlines())
-    pasted = {value_key(line): line for line in lines if len(line) >= _LEAST_PASTED}
-    split = [prompt.text.splitlines() for prompt in prompts]
-    own = {line: line for part in split for line in part}
-    written = list(own)
-    for opening, positions in texts_holding(pasted, written).items():
-        for line in (written[position] for position in positions):
-            own[line] = own[line].replace(pasted[opening], "")
-    return [
-        prompt._replace(text="\n".join(own[line] for line in part))
-        for prompt, part in zip(prompts, split, strict=True)
-    ]
+    return _without_pasted(found, list(documents(trace)))
 
 
 def documents(trace: AgentTrace) -> Iterator[Source]:
@@ -104,9 +95,8 @@ def results(trace: AgentTrace) -> Iterator[Source]:
     """Yield what each call gave, in earlier runs too, and any result whose call is not known."""
     calls = [*trace.history, *trace.tool_calls]
     seen = set()
-    for position, (call, place) in enumerate(
-        zip(calls, at_calls(trace, calls), strict=True), -len(trace.history)
-    ):
+    places = zip(calls, at_calls(trace, calls), strict=True)
+    for position, (call, place) in enumerate(places, start=-len(trace.history)):
         parts = (as_text(part) for part in (call.output, call.error) if part is not None)
         for text in dict.fromkeys(parts):  # a result that reports a failure is its error too
             seen.add(text)
@@ -118,40 +108,46 @@ def results(trace: AgentTrace) -> Iterator[Source]:
             yield Source("result", where, message.content, message.span_id, None, position)
 
 
-_STORES = ("memory", "database", "api")
-
 # How many messages and how many calls came before, and the rank among what arrived with that call.
-_Time = tuple[float, int, int]
+class _Time(NamedTuple):
+    """When a source arrived, as a key to sort by."""
+
+    messages_before: float
+    calls_before: int
+    """It is -1 for a result of an earlier run, and -2 for a message."""
+    rank: int
+    """A call's result is 0. Documents are -1 if they came before it, and 1 if it fetched them."""
 
 
 class Timeline:
-    """The ``sources``, with what only spans record. What a tool fetched is tied to its call."""
+    """A run's ``sources`` in order of arrival. What a tool fetched is tied to its call."""
 
     def __init__(self, trace: AgentTrace) -> None:
-        self._heard = _messages_heard(trace)
+        self._messages_before = _messages_before_each_call(trace)
         starts = (c.started_at.timestamp() if c.started_at else inf for c in trace.tool_calls)
         self._started = list(accumulate(starts, max))
-        fetched = _with_their_calls(trace, [*_documents(trace), *_stored(trace)])
+        fetched = _with_their_calls(trace, [*_retrievals(trace), *_read_from_stores(trace)])
         found = [*_instructions(trace), *prompts(trace), *fetched, *results(trace)]
         self.sources = sorted(found, key=self._time)
         self._times = [self._time(source) for source in self.sources]
 
     def count_before(self, position: int) -> int:
         """Return how many sources came before the result of a call. It saw none of the rest."""
-        return bisect_left(self._times, (self._heard[position], position, 0))
+        return bisect_left(self._times, _Time(self._messages_before[position], position, 0))
 
     def _time(self, source: Source) -> _Time:
         if source.call and source.position >= 0:
-            return self._heard[source.position], source.position, int(source.kind == "document")
+            rank = 1 if source.kind == "document" else 0
+            return _Time(self._messages_before[source.position], source.position, rank)
         if source.call:  # of an earlier run
-            heard = source.call.messages_before
-            return min(-1 if heard is None else heard, self._heard[0]), -1, 0
+            count = source.call.messages_before
+            return _Time(min(-1 if count is None else count, self._messages_before[0]), -1, 0)
         if source.kind != "document":
-            return source.position, -2, 0
-        later = (
-            bisect_left(self._started, source.arrived_at.timestamp()) if source.arrived_at else 0
-        )
-        return self._heard[later], later, -1
+            return _Time(source.position, -2, 0)
+        next_call = 0
+        if source.arrived_at:
+            next_call = bisect_left(self._started, source.arrived_at.timestamp())
+        return _Time(self._messages_before[next_call], next_call, -1)
 
 
 def every_document(trace: AgentTrace) -> list[Document]:
@@ -161,12 +157,12 @@ def every_document(trace: AgentTrace) -> list[Document]:
     return [*trace.documents, *others]
 
 
-def _messages_heard(trace: AgentTrace) -> list[float]:
+def _messages_before_each_call(trace: AgentTrace) -> list[float]:
     """Return the most messages that may have come before each call, and before the run's end."""
-    heard = [inf]
+    counts = [inf]
     for call in reversed(trace.tool_calls):
-        heard.append(heard[-1] if call.messages_before is None else call.messages_before)
-    return list(accumulate(reversed(heard), max))
+        counts.append(counts[-1] if call.messages_before is None else call.messages_before)
+    return list(accumulate(reversed(counts), max))
 
 
 def _instructions(trace: AgentTrace) -> list[Source]:
@@ -179,10 +175,10 @@ def _instructions(trace: AgentTrace) -> list[Source]:
         if message.role == "system" and message.content and message.content not in known
     }
     found = [Source("system", "instructions", text, span_id) for text, span_id in spans.items()]
-    return without_pasted(found, list(documents(trace))) if found else []
+    return _without_pasted(found, list(documents(trace))) if found else []
 
 
-def _documents(trace: AgentTrace) -> Iterator[Source]:
+def _retrievals(trace: AgentTrace) -> Iterator[Source]:
     """Yield a document each time that it was retrieved, with its id and its metadata."""
     names = {source.text: source.where for source in documents(trace)}
     ends = {span.id: span.ended_at for span in trace.spans} if trace.documents else {}
@@ -197,20 +193,23 @@ def _documents(trace: AgentTrace) -> Iterator[Source]:
         )
 
 
-def _stored(trace: AgentTrace) -> Iterator[Source]:
+def _read_from_stores(trace: AgentTrace) -> Iterator[Source]:
+    """Yield what the run read from a memory, a database or an API, other than through a tool."""
     for span in trace.spans:
-        if span.kind in _STORES and span.output is not None:
+        if span.kind in _STORE_KINDS and span.output is not None:
             text = as_text(span.output)
             yield Source("document", span.kind, text, span.id, arrived_at=span.ended_at)
 
 
 def _with_their_calls(trace: AgentTrace, fetched: list[Source]) -> Iterator[Source]:
+    """Tie each source to the tool call that it was fetched inside, if there is one."""
     if not fetched:
         return
     parents = {span.id: span.parent_id for span in trace.spans}
     calls = {call.span_id: (n, call) for n, call in enumerate(trace.tool_calls) if call.span_id}
     for source in fetched:
-        span_id, visited = source.span_id, set()
+        span_id = source.span_id
+        visited = set()
         while span_id and span_id not in calls and span_id not in visited:
             visited.add(span_id)
             span_id = parents.get(span_id)
@@ -219,3 +218,18 @@ def _with_their_calls(trace: AgentTrace, fetched: list[Source]) -> Iterator[Sour
             yield source._replace(call=call, position=position, arrived_at=None)
         else:
             yield source
+
+
+def _without_pasted(prompts: list[Source], retrieved: list[Source]) -> list[Source]:
+    """Take out what was pasted into a prompt from a document, and so is not its author's word."""
+    retrieved_lines = (line.strip() for source in retrieved for line in source.text.splitlines())
+    pasted = {value_key(line): line for line in retrieved_lines if len(line) >= _LEAST_PASTED}
+    cleaned = {line: line for prompt in prompts for line in prompt.text.splitlines()}
+    lines = list(cleaned)
+    for key, positions in texts_holding(pasted, lines).items():
+        for position in positions:
+            cleaned[lines[position]] = cleaned[lines[position]].replace(pasted[key], "")
+    return [
+        prompt._replace(text="\n".join(cleaned[line] for line in prompt.text.splitlines()))
+        for prompt in prompts
+    ]
