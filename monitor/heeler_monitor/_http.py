@@ -1,21 +1,31 @@
-"""What the API and the pages share: a request's body within a limit, and an error's status."""
+"""What the API and the pages share: reading a request's body, and an error's HTTP status.
+
+FastAPI would read a body of any size, so every route that takes one uses ``read_body``. It stops as
+soon as the limit is passed, whether by the bytes that were sent or by what they decompress to.
+"""
 
 import zlib
 
 from fastapi import Request
 
 from heeler import HeelerError
-from heeler_monitor._store.errors import BusyError, NoSuchTraceError, StoreError
+from heeler_monitor._store.errors import BusyError, StoreError
+from heeler_toolkit.internals import NoSuchTraceError
 
 MEBIBYTE = 1 << 20
-JSON, PROTOBUF = "application/json", "application/x-protobuf"
-_PLAIN, _COMPRESSED = ("", "identity"), ("gzip", "x-gzip", "deflate")
+JSON = "application/json"
+PROTOBUF = "application/x-protobuf"
+_PLAIN_ENCODINGS = ("", "identity")
+_COMPRESSED_ENCODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_PIECE = 1 << 16
+_SLICE_BYTES = 1 << 16
+# The first that fits an error counts.
 _STATUS_CODES = {NoSuchTraceError: 404, BusyError: 503, StoreError: 500, HeelerError: 400}
 
 
 class RefusedError(HeelerError):
+    """A request that is answered with this status and message."""
+
     def __init__(self, status_code: int, message: str) -> None:
         super().__init__(message)
         self.status_code = status_code
@@ -31,47 +41,53 @@ def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def read_body(request: Request, most: int) -> bytes:
-    """The limit also holds once the body is decompressed."""
+async def read_body(request: Request, limit: int) -> bytes:
+    """Return the body, decompressed. Refuse one of more than ``limit`` bytes."""
     encoding = request.headers.get("content-encoding", "").strip().lower()
-    if encoding not in (*_PLAIN, *_COMPRESSED):
+    if encoding not in (*_PLAIN_ENCODINGS, *_COMPRESSED_ENCODINGS):
         raise RefusedError(415, f"the content encoding {encoding!r} is not supported; use gzip")
-    if int(request.headers.get("content-length") or 0) > most:
-        raise _too_large(most)
-    inflater = _Inflater() if encoding in _COMPRESSED else None
-    parts, sent, size = [], 0, 0
+    if int(request.headers.get("content-length") or 0) > limit:
+        raise _too_large(limit)
+    decompressor = _Decompressor() if encoding in _COMPRESSED_ENCODINGS else None
+    parts = []
+    bytes_sent = 0
+    size = 0
     async for chunk in request.stream():
-        parts.append(inflater.inflate(chunk, most - size) if inflater else chunk)
-        sent, size = sent + len(chunk), size + len(parts[-1])
-        if max(sent, size) > most:
-            raise _too_large(most)
-    if inflater and inflater.is_midway:
+        part = decompressor.decompress(chunk, limit - size) if decompressor else chunk
+        parts.append(part)
+        bytes_sent += len(chunk)
+        size += len(part)
+        if max(bytes_sent, size) > limit:
+            raise _too_large(limit)
+    if decompressor and decompressor.is_inside_a_member:
         raise RefusedError(400, "the compressed body is cut off")
     return b"".join(parts)
 
 
-def _too_large(most: int) -> RefusedError:
-    return RefusedError(413, f"the body is larger than {most:,} bytes")
+def _too_large(limit: int) -> RefusedError:
+    return RefusedError(413, f"the body is larger than {limit:,} bytes")
 
 
-class _Inflater:
-    """A gzip stream may have several members, one after another."""
+class _Decompressor:
+    """Decompresses a gzip stream, which may have several members, one after another."""
 
     def __init__(self) -> None:
         self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
-        self.is_midway = False
+        self.is_inside_a_member = False
 
-    def inflate(self, data: bytes, room: int) -> bytes:
+    def decompress(self, data: bytes, room: int) -> bytes:
         """Return at most one byte more than there is room for."""
-        inflated = bytearray()
-        for start in range(0, len(data), _PIECE):  # each member's end copies all that follows it
-            rest = data[start : start + _PIECE]
-            while rest and len(inflated) <= room:
+        output = bytearray()
+        # The end of each member copies all the data after it, so the data goes in small slices.
+        for start in range(0, len(data), _SLICE_BYTES):
+            rest = data[start : start + _SLICE_BYTES]
+            while rest and len(output) <= room:
                 try:
-                    inflated += self._member.decompress(rest, room + 1 - len(inflated))
+                    output += self._member.decompress(rest, room + 1 - len(output))
                 except zlib.error as error:
                     raise RefusedError(400, f"the body is not valid gzip: {error}") from None
-                rest, self.is_midway = self._member.unused_data, not self._member.eof
+                rest = self._member.unused_data
+                self.is_inside_a_member = not self._member.eof
                 if self._member.eof:
                     self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
-        return bytes(inflated)
+        return bytes(output)

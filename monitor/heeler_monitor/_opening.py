@@ -1,4 +1,8 @@
-"""The way in. The monitor's libraries are slow to import, and may not be installed."""
+"""Opening a store, without importing its libraries until then.
+
+They are slow to import, and belong to the ``monitor`` extra, which may not be installed. An agent
+that records to a server, and ``heeler --help``, must work without them.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,16 +27,17 @@ def open_store(location: Location | None = None, *, create: bool = True) -> "Sto
     return Store(open_database(location, create=create))
 
 
-def open_database(location: Location | None, *, create: bool, patience: float = 30) -> "Database":
+def open_database(location: Location | None, *, create: bool, timeout: float = 30) -> "Database":
+    """Open a store for the monitor's own code, which runs its own statements on it."""
     with monitor_extra():
         from heeler_monitor._store.database import Database
 
-        return Database(location, create=create, patience=patience)
+        return Database(location, create=create, timeout=timeout)
 
 
 @contextmanager
 def monitor_extra() -> Iterator[None]:
-    """Put this around imports of the monitor's libraries."""
+    """Put this around imports of the monitor's libraries, to say how to install a missing one."""
     try:
         yield
     except ModuleNotFoundError as error:

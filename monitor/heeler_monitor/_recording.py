@@ -1,7 +1,11 @@
-"""WRITE THIS DOCSTRING."""
+"""Recording an agent's calls in production, with ``@watched`` or ``log_action``.
+
+This runs inside the agent, so it imports nothing of the monitor extra, and raises nothing into a
+call. Each run is queued, and another thread writes it to the store.
+"""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import timedelta
@@ -10,21 +14,19 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from heeler import Capture
+from heeler.plugin import Run, Span, Usage, snapshot
 from heeler_toolkit.internals import (
     ACTION_KEY,
     ARGUMENTS_KEY,
     INPUT_HASH_KEY,
     OUTPUT_LENGTH_KEY,
     BadArgumentError,
-    Capture,
     Destination,
     Keep,
     Recording,
-    Run,
-    Span,
     Tally,
     TracedFunction,
-    Usage,
     check_destination,
     describe,
     hash_of,
@@ -35,63 +37,11 @@ from heeler_toolkit.internals import (
     new_run,
     now,
     sender,
-    snapshot,
     wrap_in_steps,
 )
 
-# FORMER MODULE _values: What to make of the values that a watched function is given and returns.
-
-_YET_TO_RUN = (Iterator, AsyncIterator, Awaitable, Future, AbstractAsyncContextManager)
-
-
-def legible(value: Any) -> Any:
-    """Bytes are stored in base64, where no check or redaction would see their text."""
-    if isinstance(value, bytes | bytearray):
-        with suppress(UnicodeError):
-            return value.decode()
-    return value
-
-
-def is_plain(value: Any) -> bool:
-    """Messages, or a graph's updates to them, are a conversation, whose last answer counts."""
-    if isinstance(value, list | tuple):
-        return all(is_plain(i) and not (isinstance(i, dict) and "role" in i) for i in value)
-    if isinstance(value, dict) and not all(is_plain(i) for i in value.values() if type(i) is dict):
-        return False
-    return isinstance(value, int | float) or is_an_answer(value)
-
-
-def is_unfinished(value: Any) -> bool:
-    """Recognise a stream or a task, alone or held by a result such as a streaming response."""
-    if isinstance(value, str):
-        return False
-    if isinstance(value, tuple):
-        held = list(value)
-    else:
-        held = list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
-    return _may_go_on(value) or any(_may_go_on(one) for one in held if _is_bare_work(one))
-
-
-def _is_bare_work(value: Any) -> bool:
-    """A result may also hold a client or a file, which are nothing that has yet to run."""
-    return inspect.isgenerator(value) or inspect.isasyncgen(value) or _is_future(value)
-
-
-def _is_future(value: Any) -> bool:
-    return isinstance(value, Future) or hasattr(type(value), "_asyncio_future_blocking")
-
-
-def _may_go_on(value: Any) -> bool:
-    if inspect.isgenerator(value):
-        return value.gi_frame is not None
-    if inspect.isasyncgen(value):
-        return value.ag_frame is not None
-    return not value.done() if _is_future(value) else isinstance(value, _YET_TO_RUN)
-
-
-# FORMER MODULE _recording: Recording an agent's calls in production. This imports nothing of the monitor extra.
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_YET_TO_RUN = (Iterator, AsyncIterator, Awaitable, Future, AbstractAsyncContextManager)
 _RETURNED_EARLY = (
     "the function returned a stream or a task that had yet to finish; put @watched on a function "
     "that yields from it, or awaits it"
@@ -114,14 +64,14 @@ def watched(
     if not (isinstance(agent, str) and agent):
         raise BadArgumentError('watched() needs the agent\'s name: write @watched("email-agent")')
     check_destination(store, keep)
-    given = new_run(agent, metadata).metadata
+    given_metadata = new_run(agent, metadata).metadata
 
-    def call_of(function: Callable[..., Any]) -> TracedFunction:
-        named = action or getattr(getattr(function, "func", function), "__name__", None)
-        stated = {**given, ACTION_KEY: str(named or type(function).__name__)}
-        return _WatchedCall(function, "agent", partial(_Watch, agent, stated, store, keep))
+    def trace_function(function: Callable[..., Any]) -> TracedFunction:
+        run_metadata = {**given_metadata, ACTION_KEY: str(action or _name_of(function))}
+        new_capture = partial(_CallCapture, agent, run_metadata, store, keep)
+        return _WatchedFunction(function, "agent", new_capture)
 
-    return lambda function: wrap_in_steps(function, call_of, "@watched")
+    return lambda function: wrap_in_steps(function, trace_function, "@watched")
 
 
 def log_action(
@@ -148,16 +98,21 @@ def log_action(
         if keep == "hashes":
             keep_only_hashes()
         run = new_run(agent, {**(metadata or {}), ACTION_KEY: str(action)})
-        span = Span(id=run.id, kind="agent", name=agent, started_at=(ended := now()))
-        span.input, span.output = snapshot(input), snapshot(output)
+        logged_at = now()
+        span = Span(id=run.id, kind="agent", name=agent, started_at=logged_at)
+        span.input = snapshot(input)
+        span.output = snapshot(output)
         if error or status not in ("ok", "success"):
             why = describe(error) if isinstance(error, BaseException) else str(error or status)
-            span.status, span.error = "error", why
+            span.status = "error"
+            span.error = why
         if duration_ms is not None:
-            span.started_at, span.ended_at = ended - timedelta(milliseconds=duration_ms), ended
-        if (tokens, cost_usd) != (None, None):
+            span.started_at = logged_at - timedelta(milliseconds=duration_ms)
+            span.ended_at = logged_at
+        if tokens is not None or cost_usd is not None:
             used = snapshot({"total_tokens": tokens, "cost_usd": cost_usd})
-            span.usage, span.usage_is_total = msgspec.convert(used, Usage, strict=False), True
+            span.usage = msgspec.convert(used, Usage, strict=False)
+            span.usage_is_total = True
         run.spans.append(span)
     except Exception as fault:
         sender.count(1, f"log_action: {describe(fault)}")
@@ -170,30 +125,52 @@ def flush() -> Tally:
     return sender.flush()
 
 
-class _Watch(Capture):
-    """One call. What it was given and returned stands in for what no hook saw."""
+class _WatchedFunction(TracedFunction):
+    """Passes what the function is given, returns and yields to the capture of that call."""
+
+    def given(self, step: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        with suppress(Exception):  # a wrong call will say so itself
+            step.set_input(self.by_name(args, kwargs))
+
+    def returned(self, step: Any, value: Any) -> None:
+        with suppress(Exception):
+            step.set_output(_text_if_utf8(value))
+
+    def yielded(self, step: Any, items: list[Any]) -> None:
+        if items and all(type(item) is bytes for item in items):
+            items = [_text_if_utf8(b"".join(items))]  # a character may be split between two
+        super().yielded(step, items)
+
+
+class _CallCapture(Capture):
+    """The capture of one call. What it was given and returned stands in for what no hook saw."""
 
     def __init__(self, agent: str, metadata: dict[str, Any], store: Destination, keep: Keep):
         run = Run(id=new_id(32), spans=[], name=agent, metadata=dict(metadata))
         super().__init__(run, None, store, keep, kind="agent")
 
-    def set_input(self, value: dict[str, Any]) -> None:
-        given = {name: legible(argument) for name, argument in value.items()}
-        first = next(iter(given.values()), None)
+    def set_input(self, by_name: dict[str, Any]) -> None:
+        """A first argument that is text is the run's input. The input's hash covers them all."""
+        if not by_name:
+            return
+        arguments = {name: _text_if_utf8(value) for name, value in by_name.items()}
+        first_name, first = next(iter(arguments.items()))
         if isinstance(first, str):
             self._root.input = snapshot(first)
-        if len(given) > 1 or (given and not isinstance(first, str)):
-            self._root.attributes[ARGUMENTS_KEY] = arguments = snapshot(given)
-            self._run.metadata[INPUT_HASH_KEY] = hash_of(arguments)
-        elif given and may_name_a_secret(next(iter(given))):  # its name may be all that marks it
-            self._root.attributes[ARGUMENTS_KEY] = snapshot(given)
+        if len(arguments) > 1 or not isinstance(first, str):
+            recorded = snapshot(arguments)
+            self._root.attributes[ARGUMENTS_KEY] = recorded
+            self._run.metadata[INPUT_HASH_KEY] = hash_of(recorded)
+        elif may_name_a_secret(first_name):  # its name may be all that marks it as a secret
+            self._root.attributes[ARGUMENTS_KEY] = snapshot(arguments)
 
     def set_output(self, value: Any) -> None:
         if value is None:
             self._run.metadata[OUTPUT_LENGTH_KEY] = 0
-        elif is_unfinished(value):
-            self._run.gaps["steps"] = self._run.gaps["output"] = _RETURNED_EARLY
-        elif is_plain(value) or not self._saw_a_model():
+        elif _is_unfinished(value):
+            self._run.gaps["steps"] = _RETURNED_EARLY
+            self._run.gaps["output"] = _RETURNED_EARLY
+        elif _is_plain_answer(value) or not self._saw_a_model():
             self._root.output = snapshot(value)
 
     def _close(self, recording: Recording, run: Run) -> None:
@@ -206,15 +183,62 @@ class _Watch(Capture):
         return any(span.kind == "llm" for span in spans)
 
 
-class _WatchedCall(TracedFunction):
-    def given(self, step: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        with suppress(Exception):  # a wrong call will say so itself
-            step.set_input(self.by_name(args, kwargs))
+def _name_of(function: Callable[..., Any]) -> Any:
+    inner = getattr(function, "func", function)  # a partial has no name of its own
+    return getattr(inner, "__name__", None) or type(function).__name__
 
-    def returned(self, step: Any, value: Any) -> None:
-        with suppress(Exception):
-            step.set_output(legible(value))
 
-    def yielded(self, step: Any, items: list[Any]) -> None:
-        are_bytes = items and all(type(item) is bytes for item in items)
-        super().yielded(step, [legible(b"".join(items))] if are_bytes else items)
+def _text_if_utf8(value: Any) -> Any:
+    """Bytes are stored in base64, where no check or redaction would see their text."""
+    if isinstance(value, bytes | bytearray):
+        with suppress(UnicodeError):
+            return value.decode()
+    return value
+
+
+def _is_plain_answer(value: Any) -> bool:
+    """Messages, or a graph's updates to them, are a conversation, whose last answer counts."""
+    if isinstance(value, list | tuple):
+        has_a_message = any(isinstance(item, dict) and "role" in item for item in value)
+        return not has_a_message and all(map(_is_plain_answer, value))
+    if isinstance(value, dict):
+        nested = (item for item in value.values() if type(item) is dict)
+        if not all(map(_is_plain_answer, nested)):
+            return False
+    return isinstance(value, int | float) or is_an_answer(value)
+
+
+def _is_unfinished(value: Any) -> bool:
+    """Recognise a stream or a task, alone or held by a result such as a streaming response."""
+    if isinstance(value, str):
+        return False
+    if _may_go_on(value):
+        return True
+    return any(_is_generator_or_future(part) and _may_go_on(part) for part in _parts_of(value))
+
+
+def _parts_of(value: Any) -> Iterable[Any]:
+    if isinstance(value, tuple):
+        return value
+    fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return list(fields.values())
+
+
+def _is_generator_or_future(value: Any) -> bool:
+    """A result may also hold a client or a file. They look like streams, but are no work."""
+    return inspect.isgenerator(value) or inspect.isasyncgen(value) or _is_future(value)
+
+
+def _is_future(value: Any) -> bool:
+    """This is the test of ``asyncio.isfuture``, without importing asyncio."""
+    return isinstance(value, Future) or hasattr(type(value), "_asyncio_future_blocking")
+
+
+def _may_go_on(value: Any) -> bool:
+    if inspect.isgenerator(value):
+        return value.gi_frame is not None
+    if inspect.isasyncgen(value):
+        return value.ag_frame is not None
+    if _is_future(value):
+        return not value.done()
+    return isinstance(value, _YET_TO_RUN)

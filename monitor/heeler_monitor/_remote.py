@@ -1,4 +1,8 @@
-"""A store that is reached through `heeler serve`. This needs nothing of the monitor extra."""
+"""A store that is reached over HTTP, through the REST API of ``heeler serve``.
+
+An agent may record to it, so this needs nothing of the monitor extra. A server that is away or
+overloaded raises StoreBusyError, which tells the writer to keep its runs and try again.
+"""
 
 import gzip
 import os
@@ -9,7 +13,8 @@ from typing import Any, Unpack
 from urllib.parse import quote, urlencode, urlsplit
 
 from heeler import AgentTrace, HeelerError
-from heeler_monitor._tokens import owners_headers
+from heeler.plugin import parse_json
+from heeler_monitor._tokens import signature_headers
 from heeler_toolkit.internals import (
     Filters,
     NoSuchTraceError,
@@ -20,12 +25,11 @@ from heeler_toolkit.internals import (
     describe,
     fork_lock,
     from_stored,
-    parse_json,
     to_line,
 )
 
-_SECONDS = 30
-_PAGE = 1000
+_TIMEOUT_SECONDS = 30
+_PAGE_SIZE = 1000
 _WORTH_RETRYING = (429, 502, 503, 504)
 
 
@@ -50,42 +54,44 @@ class RemoteStore:
 
     def save(self, traces: Iterable[AgentTrace]) -> None:
         if body := b"".join(map(to_line, traces)):
-            answer = self._ask("", "problems", gzip.compress(body, 1))
+            answer = self._request("", "problems", gzip.compress(body, 1))
             if answer["problems"]:
                 raise ProblemsError(*answer["problems"])
 
     def get_trace(self, trace_id: str) -> AgentTrace:
         path = f"/{quote(trace_id, safe='', errors='replace')}"
-        return from_stored(self._ask(path, "schema_version"))
+        return from_stored(self._request(path, "schema_version"))
 
     def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
-        most = filters.pop("limit", None)
-        query = {key: _written(value) for key, value in filters.items() if value is not None}
+        limit = filters.pop("limit", None)
+        query = {key: _as_parameter(value) for key, value in filters.items() if value is not None}
         ids: list[str] = []
-        while most is None or len(ids) < most:
-            query["limit"] = str(_PAGE if most is None else min(_PAGE, most - len(ids)))
-            page = self._ask(f"?{urlencode(query, errors='replace')}", "next")
+        while limit is None or len(ids) < limit:
+            query["limit"] = str(_PAGE_SIZE if limit is None else min(_PAGE_SIZE, limit - len(ids)))
+            page = self._request(f"?{urlencode(query, errors='replace')}", "next")
             ids += [run["id"] for run in page["traces"]]
             if page["next"] is None:
                 break
             query["before"] = page["next"]
         return Traces(ids, lambda some: map(self.get_trace, some))
 
-    def _ask(self, path: str, key: str, body: bytes | None = None) -> dict[str, Any]:
-        """An answer that lacks ``key`` is some other program's."""
+    def _request(self, path: str, expected_key: str, body: bytes | None = None) -> dict[str, Any]:
+        """Return the answer's JSON. One that lacks ``expected_key`` is some other program's."""
         status, text = self._exchange(f"{self._prefix}/api/traces{path}", body)
         answer = parse_json(text.decode(errors="replace"))
-        said = answer.get("message") if isinstance(answer, dict) else None
+        message = answer.get("message") if isinstance(answer, dict) else None
         if status in _WORTH_RETRYING:
-            raise StoreBusyError(f"{self._name} is busy: {said or status}")
+            raise StoreBusyError(f"{self._name} is busy: {message or status}")
         if status == 413:
-            raise TooLargeError(f"{self._name} answered 413: {said or 'the body is too large'}")
+            why = message or "the body is too large"
+            raise TooLargeError(f"{self._name} answered 413: {why}")
         if status == 401:
             raise HeelerError(f"{self._name} needs its token in HEELER_TOKEN")
-        if status == 404 and said and path.startswith("/"):
-            raise NoSuchTraceError(said)
-        if status != 200 or not (isinstance(answer, dict) and key in answer):
-            raise HeelerError(f"{self._name} answered {status}: {said or 'is it `heeler serve`?'}")
+        if status == 404 and message and path.startswith("/"):
+            raise NoSuchTraceError(message)
+        if status != 200 or not (isinstance(answer, dict) and expected_key in answer):
+            why = message or "is it `heeler serve`?"
+            raise HeelerError(f"{self._name} answered {status}: {why}")
         return answer
 
     def _exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
@@ -95,11 +101,11 @@ class RemoteStore:
                 raise HeelerError("HEELER_TOKEN must be printable ASCII")
             headers["Authorization"] = f"Bearer {token}"
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        connection = kind(self._host, self._port, timeout=_SECONDS)
+        connection = kind(self._host, self._port, timeout=_TIMEOUT_SECONDS)
         try:
-            with fork_lock.aside():
+            with fork_lock.aside():  # a fork need not wait for the server
                 connection.connect()
-                headers |= owners_headers(connection.sock)
+                headers |= signature_headers(connection.sock)
                 connection.request("POST" if body else "GET", path, body, headers)
                 response = connection.getresponse()
                 return response.status, response.read()
@@ -109,5 +115,5 @@ class RemoteStore:
             connection.close()
 
 
-def _written(value: object) -> str:
+def _as_parameter(value: object) -> str:
     return value.isoformat() if isinstance(value, datetime) else str(value)

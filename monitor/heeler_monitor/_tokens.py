@@ -51,7 +51,8 @@ def new_token(listener: socket.socket) -> Token:
     """Make a token, and save it under the listener's address, which no other server now has."""
     token = Token()
     try:
-        _write_privately(file := _file_of(listener.getsockname()), token.secret)
+        file = _file_of(listener.getsockname())
+        _write_privately(file, token.secret)
     except _FILE_ERRORS as error:
         why = describe(error)
         warn(f"the token cannot be saved, so `--db URL` needs it in HEELER_TOKEN: {why}")
@@ -59,10 +60,10 @@ def new_token(listener: socket.socket) -> Token:
     return Token(token.secret, file=file)
 
 
-def owners_headers(connection: socket.socket) -> dict[str, str]:
+def signature_headers(connection: socket.socket) -> dict[str, str]:
     """Return what lets this user in, if they started a server at the address that was reached.
 
-    The token itself is not sent, since another program may hold the port by now.
+    The token only signs the connection. It is not sent, as another program may have the port now.
     """
     try:
         token = Token(_read(_file_of(connection.getpeername())))
@@ -95,4 +96,5 @@ def _read(file: Path) -> str:
 
 
 def _same(given: str, expected: str) -> bool:
+    """Compare in constant time, so that a guess cannot be improved by timing it."""
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

@@ -6,12 +6,12 @@ from datetime import timedelta
 from functools import partial
 
 from heeler_monitor._store.tables import Pending, calls as calls_table, runs
-from heeler_monitor._watchdog.incidents import incidents_of
+from heeler_monitor._watchdog.incidents import LOOKBACK, incidents_of
 from heeler_monitor._watchdog.inspection import Inspector
 from heeler_monitor._watchdog.judging import Judge
 from heeler_monitor._watchdog.reading import QUIET
-from heeler_monitor._watchdog.series import CALLS_A_DAY, DAYS_SAMPLED, MEMORY, Series
-from heeler_monitor._watchdog.thresholds import Limits
+from heeler_monitor._watchdog.series import CALLS_A_DAY, DAYS_SAMPLED, Series
+from heeler_monitor._watchdog.thresholds import Settings
 from helpers.simulated_traffic import DAY, HOUR, MINUTE
 
 EVERY, WINDOW = 15 * MINUTE, 2 * HOUR
@@ -37,7 +37,7 @@ class InMemory:
 
     def check(self, now):
         """Return the incidents that open."""
-        judge, changes, start = Judge(self.incidents, Limits(), now), [], now - WINDOW
+        judge, changes, start = Judge(self.incidents, Settings(), now), [], now - WINDOW
         for action, calls in sorted(self.traffic.items()):
             arrived = now if action.is_tool else now - QUIET
             window = calls[_at(calls, start) : _at(calls, now)]
@@ -46,11 +46,11 @@ class InMemory:
             for first, end in zip([0, *ends], ends, strict=False):
                 sample += calls[max(first, end - CALLS_A_DAY) : end]
             sample += [call for call in window if ended_at(call) <= arrived]
-            changes += judge.series(Series(action, sample, start, now, _Archive(calls)))
+            changes += judge.on_series(Series(action, sample, start, now, _Archive(calls)))
             ran = [call for call in window if ended_at(call) <= now] or sample
             if ran and not action.is_tool:
                 last = ran[-1].time
-                changes += judge.agent(action.agent, last, partial(_starts, calls, last))
+                changes += judge.on_silence(action.agent, last, partial(_starts, calls, last))
         opened = [change for change in changes if change.id is None]
         for change in changes:
             if change.id is None:
@@ -61,7 +61,7 @@ class InMemory:
 
 
 def _starts(calls, last):
-    return [call.time for call in calls if last - MEMORY <= call.time <= last]
+    return [call.time for call in calls if last - LOOKBACK <= call.time <= last]
 
 
 class _Archive:
@@ -79,7 +79,7 @@ class _Archive:
         return [(min(own), max(own)) for own in sizes.values() if len(own) > 1]
 
     def _good(self, before, ignored):
-        for call in self._calls[_at(self._calls, before - MEMORY) : _at(self._calls, before)]:
+        for call in self._calls[_at(self._calls, before - LOOKBACK) : _at(self._calls, before)]:
             if not (call.failed or any(start <= call.time <= end for start, end in ignored)):
                 yield call
 

@@ -7,7 +7,7 @@ from sqlalchemy import insert
 from heeler._assembly.assemble import assemble
 from heeler._json import make_encodable
 from heeler.plugin import Citation, Event, Message, Run, Span, ToolRequest, Usage
-from heeler_monitor._store.figures import storable
+from heeler_monitor._store.tables import storable
 from heeler_monitor._store.tables import incidents
 from helpers.stored_runs import ago
 

@@ -1,1 +1,4 @@
-"""The commands. Each imports the monitor's libraries only when it is run."""
+"""The monitor's commands.
+
+``heeler --help`` imports them all, so each imports the monitor's libraries only when it is run.
+"""

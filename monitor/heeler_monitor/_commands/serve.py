@@ -1,4 +1,8 @@
-"""``heeler serve``."""
+"""``heeler serve``: choosing the token, and starting the server.
+
+Without a token of the user's own, it listens on loopback alone. The port is taken before the store
+is opened or a token is saved, so a second server on the same port changes nothing.
+"""
 
 import click
 
@@ -8,7 +12,7 @@ from heeler_toolkit.internals import printable, warn, which_store
 
 _SHORTEST_GOOD_TOKEN = 16
 # An exporter gives a batch ten seconds in all, and should have time to send it again.
-_PATIENCE = 2.5
+_STORE_TIMEOUT_SECONDS = 2.5
 
 
 @click.command()
@@ -27,26 +31,28 @@ def serve(db: str | None, host: str, port: int, token: str | None, max_body: int
     """
     with monitor_extra():
         from heeler_monitor._http import MEBIBYTE
-        from heeler_monitor._server import access as guard, app, app as running
+        from heeler_monitor._server.access import is_loopback
+        from heeler_monitor._server.app import address_of, create_app, listen, serve_until_stopped
         from heeler_monitor._tokens import Token, new_token
 
     if token is not None:
-        _check(token := token.strip())
-    elif not guard.is_loopback(host):
+        token = token.strip()
+        _check_token(token)
+    elif not is_loopback(host):
         raise HeelerError(f"others could reach {host!r}, so set HEELER_TOKEN to a long random text")
-    with running.listen(host, port) as listener:
-        database = open_database(db, create=True, patience=_PATIENCE)
-        address = running.address_of(listener)
+    with listen(host, port) as listener:
+        database = open_database(db, create=True, timeout=_STORE_TIMEOUT_SECONDS)
+        address = address_of(listener)
         in_use = Token(token, is_given=True) if token else new_token(listener)
         click.echo(printable(f"Serving {database.name} at {address}"), err=True)
         if not in_use.is_given:
             click.echo(f"Sign in at {address}/?token={in_use.secret}", err=True)
         click.echo(f"Send OTLP to {address}/v1/traces", err=True)
-        served = app.create_app(database, token=in_use, most_bytes=max_body * MEBIBYTE)
-        running.run(served, listener)
+        app = create_app(database, token=in_use, max_body_bytes=max_body * MEBIBYTE)
+        serve_until_stopped(app, listener)
 
 
-def _check(token: str) -> None:
+def _check_token(token: str) -> None:
     if not (token and token.isascii() and token.isprintable()):
         raise HeelerError("the token must be printable ASCII, and not empty")
     if len(token) < _SHORTEST_GOOD_TOKEN:

@@ -1,4 +1,7 @@
-"""``heeler watch``."""
+"""``heeler watch``: reading its options, and making one pass or many.
+
+A webhook's URL is its password, so no error here quotes an argument that could be one.
+"""
 
 import sys
 from contextlib import redirect_stdout
@@ -10,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from heeler import HeelerError
 from heeler_monitor._opening import monitor_extra, open_database
-from heeler_toolkit.internals import PERIOD, HeelerError, custom_scorers, together, which_store
+from heeler_toolkit.internals import PERIOD, custom_scorers, together, which_store
 
 if TYPE_CHECKING:
     from heeler_monitor._store.database import Database
@@ -19,17 +23,17 @@ if TYPE_CHECKING:
     from heeler_monitor._watchdog.scoring import Suite
 
 
-def _url(name: str, what: str) -> Any:
+def _url_option(name: str, what: str) -> Any:
     variable = f"HEELER_{name.upper()}_URL"
-    said = f"Post to {what} [{variable}]."
-    return click.option(f"--{name}", metavar="URL", multiple=True, envvar=variable, help=said)
+    help_ = f"Post to {what} [{variable}]."
+    return click.option(f"--{name}", metavar="URL", multiple=True, envvar=variable, help=help_)
 
 
 _where_to = together(
     click.option("--file", "files", metavar="FILE", multiple=True, help="Add lines of JSON."),
-    _url("discord", "Discord"),
-    _url("slack", "Slack"),
-    _url("webhook", "any webhook"),
+    _url_option("discord", "Discord"),
+    _url_option("slack", "Slack"),
+    _url_option("webhook", "any webhook"),
 )
 
 
@@ -67,31 +71,34 @@ def watch(
         raise HeelerError("--every and --window must be longer than 0s")
     with monitor_extra():
         from heeler_monitor._watchdog.inspection import Inspector
-        from heeler_monitor._watchdog.thresholds import read_limits
+        from heeler_monitor._watchdog.thresholds import read_settings
         from heeler_monitor._watchdog.watching import repeat, watch_once
 
-    limits, suite, stop = read_limits(config), _suite(suites, plugins), Event()
+    settings = read_settings(config)
+    suite = _load_suite(suites, plugins)
     destinations = _destinations(**where_to)
+    stop = Event()
 
+    # The store is opened in a pass, so that --every outlasts a database that is away at first.
     @cache
     def inspector() -> Inspector:
         database = open_database(db, create=False)
-        _protect(database, where_to["files"])
+        _refuse_the_stores_files(database, where_to["files"])
         _accept(database, accepted)
-        return Inspector(database, window, limits, suite, stop)
+        return Inspector(database, window, settings, suite, stop)
 
     if every is None:
         sys.exit(watch_once(inspector(), destinations))
     repeat(lambda: watch_once(inspector(), destinations), every, stop)
 
 
-def _suite(paths: tuple[str, ...], plugins: tuple[str, ...]) -> "Suite | None":
+def _load_suite(paths: tuple[str, ...], plugins: tuple[str, ...]) -> "Suite | None":
     if not paths:
         return None
     from heeler import load_suite
     from heeler_monitor._watchdog.scoring import Suite
 
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr):  # whatever a plugin prints is no alert
         return Suite(load_suite(*paths, plugins=plugins))
 
 
@@ -104,14 +111,14 @@ def _destinations(files: tuple[str, ...], **urls: tuple[str, ...]) -> "list[Dest
     return [Terminal(), *(File(Path(file).expanduser()) for file in files), *hooks]
 
 
-def _protect(database: "Database", files: tuple[str, ...]) -> None:
+def _refuse_the_stores_files(database: "Database", files: tuple[str, ...]) -> None:
     for path in (Path(file).expanduser() for file in files):
         if path.exists() and any(map(path.samefile, database.files())):
             raise HeelerError(f"{path}: it is the store; write somewhere else")
 
 
 def _accept(database: "Database", numbers: tuple[int, ...]) -> None:
-    from heeler_monitor._watchdog.ledger import accept
+    from heeler_monitor._watchdog.incidents import accept
 
     for number in dict.fromkeys(numbers):
         if not accept(database, number, datetime.now(UTC)):

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""The REST API, under ``/api/traces``.
+
+A trace is sent in its stored form, and an analysis as ``heeler analyze`` writes it. The models here
+describe the requests and answers in ``/openapi.json``, so their names and docstrings are public.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,9 +15,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 import heeler
 from heeler_monitor._http import JSON, MEBIBYTE, RefusedError, media_type, read_body
 from heeler_monitor._server.access import is_trusted
-from heeler_monitor._server.refusals import as_json, in_words
-from heeler_monitor._server.workers import Intake
-from heeler_monitor._store import queries as listing
+from heeler_monitor._server.responses import describe_invalid, json_response
+from heeler_monitor._server.workers import WriteQueue
+from heeler_monitor._store import queries
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.saving import save
 from heeler_monitor._store.store import Store
@@ -27,7 +31,8 @@ from heeler_toolkit.internals import (
     to_line,
 )
 
-# FORMER MODULE ingesting: Storing the runs that a program posts, in any format that a file could have.
+_JSON_LINES = ("application/jsonl", "application/x-ndjson")
+_Moment = Annotated[str | None, Field(description="Such as 2h, 7d or 2026-03-14T09:00.")]
 
 
 @dataclass
@@ -39,21 +44,6 @@ class Ingested:
     updated: int
     unchanged: int
     problems: list[str]
-
-
-def ingest(database: Database, body: bytes, *, add_only: bool) -> Ingested:
-    reader = Reader([(BytesInMemory(body, "the body"), True)], ReadOptions())
-    saved = save(database, reader.map(lambda trace: trace), add_only=add_only)
-    problems = [*describe_bad_records(reader.losses.records), *saved.refused]
-    if not saved.ids:
-        raise RefusedError(409 if saved.refused else 400, "; ".join(problems))
-    return Ingested(saved.ids, saved.added, saved.updated, saved.unchanged, problems)
-
-
-# FORMER MODULE api: The REST API. A trace is in its stored form, and an analysis as `heeler analyze` writes it.
-
-_JSON_LINES = ("application/jsonl", "application/x-ndjson")
-_Moment = Annotated[str | None, Field(description="Such as 2h, 7d or 2026-03-14T09:00.")]
 
 
 class Filters(BaseModel):
@@ -99,37 +89,40 @@ class Problem(BaseModel):
     message: str
 
 
-def router(database: Database, intake: Intake, most_bytes: int) -> APIRouter:
+def router(database: Database, writes: WriteQueue, max_body_bytes: int) -> APIRouter:
     routes = APIRouter(prefix="/api/traces", responses={"default": {"model": Problem}})
     store = Store(database)
 
-    @routes.post("", response_model=Ingested, openapi_extra=_takes({}, JSON, *_JSON_LINES))
+    @routes.post("", response_model=Ingested, openapi_extra=_request_body({}, JSON, *_JSON_LINES))
     async def add_traces(request: Request) -> Response:
         """Store runs in any JSON format that Heeler reads. A bad one costs only itself."""
         if media_type(request) not in (JSON, *_JSON_LINES):
             raise RefusedError(415, f"the content type must be {JSON} or {_JSON_LINES[0]}")
-        body = await read_body(request, most_bytes)
-        work = partial(ingest, database, body, add_only=not is_trusted(request))
-        return as_json(await intake.write(len(body), work))
+        body = await read_body(request, max_body_bytes)
+        work = partial(_ingest, database, body, add_only=not is_trusted(request))
+        return json_response(await writes.write(len(body), work))
 
     @routes.get("", response_model=Page)
     def list_traces(filters: Annotated[Filters, Query()]) -> Response:
         """List runs, newest first."""
-        return as_json(_page(database, filters))
+        return json_response(_page(database, filters))
 
     @routes.get("/{id:path}/analysis")
     def analyze_trace(id: str, against: str | None = None) -> Response:
         """Rank a run's suspects, against its agent's earlier runs or the good run named."""
-        baseline, history = earlier_runs(store, trace := store.get_trace(id))
+        trace = store.get_trace(id)
+        baseline, history = earlier_runs(store, trace)
         good = baseline if against is None else store.get_trace(against)
-        return as_json(heeler.analyze(trace, against=good, history=history).to_dict())
+        return json_response(heeler.analyze(trace, against=good, history=history).to_dict())
 
-    @routes.post("/{id:path}/replay", openapi_extra=_takes(Overrides.model_json_schema(), JSON))
-    def replay_trace(id: str, wanted: Annotated[Overrides, Depends(overrides_in)]) -> Response:
+    @routes.post(
+        "/{id:path}/replay", openapi_extra=_request_body(Overrides.model_json_schema(), JSON)
+    )
+    def replay_trace(id: str, wanted: Annotated[Overrides, Depends(_read_overrides)]) -> Response:
         """Change steps in a copy of a run, and see which findings change. Nothing is stored."""
         trace = store.get_trace(id)
         done = heeler.replay(trace, wanted.overrides, allow_unsafe=wanted.allow_unsafe)
-        return as_json(done.to_dict())
+        return json_response(done.to_dict())
 
     @routes.get("/{id:path}")
     def get_trace(id: str) -> Response:
@@ -139,24 +132,36 @@ def router(database: Database, intake: Intake, most_bytes: int) -> APIRouter:
     return routes
 
 
-async def overrides_in(request: Request) -> Overrides:
-    """FastAPI would read a body of any size."""
+async def _read_overrides(request: Request) -> Overrides:
     try:
         return Overrides.model_validate_json(await read_body(request, 16 * MEBIBYTE))
     except ValidationError as error:
-        raise RefusedError(400, in_words(error.errors())) from None
+        raise RefusedError(400, describe_invalid(error.errors())) from None
+
+
+def _ingest(database: Database, body: bytes, *, add_only: bool) -> Ingested:
+    """Store the runs in a body, which may be in any format that a file could have."""
+    reader = Reader([(BytesInMemory(body, "the body"), True)], ReadOptions())
+    saved = save(database, reader.map(lambda trace: trace), add_only=add_only)
+    problems = [*describe_bad_records(reader.losses.records), *saved.refused]
+    if not saved.ids:
+        raise RefusedError(409 if saved.refused else 400, "; ".join(problems))
+    return Ingested(saved.ids, saved.added, saved.updated, saved.unchanged, problems)
 
 
 def _page(database: Database, filters: Filters) -> dict[str, Any]:
-    wanted: dict[str, Any] = filters.model_dump() | {"limit": filters.limit + 1}
+    wanted = filters.model_dump()
+    wanted["limit"] += 1  # to learn whether there is another page
     for key in ("since", "until"):
-        wanted[key] = wanted[key] and moment(wanted[key])
-    found = listing.summaries(database, listing.Query(**wanted))
+        if wanted[key]:
+            wanted[key] = moment(wanted[key])
+    found = queries.list_runs(database, queries.Query(**wanted))
     shown = found[: filters.limit]
-    more = len(found) > len(shown)
-    return {"traces": [run._asdict() for run in shown], "next": shown[-1].id if more else None}
+    has_more = len(found) > len(shown)
+    return {"traces": [run._asdict() for run in shown], "next": shown[-1].id if has_more else None}
 
 
-def _takes(schema: dict[str, Any], *media_types: str) -> dict[str, Any]:
+def _request_body(schema: dict[str, Any], *media_types: str) -> dict[str, Any]:
+    """Describe for OpenAPI a body that the route reads itself."""
     content = {kind: {"schema": schema} for kind in media_types}
     return {"requestBody": {"required": True, "content": content}}

@@ -1,5 +1,10 @@
-"""WRITE THIS DOCSTRING."""
+"""The application that ``heeler serve`` runs, and listening for it on a port.
 
+Every error that Heeler expects is answered in the form that its sender reads. A sender without the
+token is not told the name of a failing store, which is logged instead.
+"""
+
+import gc
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -17,30 +22,34 @@ from heeler_monitor import _ui
 from heeler_monitor._http import MEBIBYTE, RefusedError, status_of
 from heeler_monitor._server import api, receiver
 from heeler_monitor._server.access import Guard, SignIns, is_trusted
-from heeler_monitor._server.refusals import in_words, refusal
-from heeler_monitor._server.workers import Indexer, Intake
+from heeler_monitor._server.responses import describe_invalid, refusal
+from heeler_monitor._server.workers import Indexer, WriteQueue
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import runs
 from heeler_monitor._tokens import Token
 from heeler_toolkit.internals import warn
 
-# FORMER MODULE app: The application: its routes, its background work, and what becomes of an error.
+_SECONDS_TO_FINISH = 10
+# Longer than an exporter's pause between batches, or it would send into a closing connection.
+_SECONDS_KEPT_ALIVE = 75
 
 
 def create_app(
-    database: Database, *, token: Token | None = None, most_bytes: int = 64 * MEBIBYTE
+    database: Database, *, token: Token | None = None, max_body_bytes: int = 64 * MEBIBYTE
 ) -> FastAPI:
-    """Without a token it makes one, so no application is open to read."""
+    """Build the application. Without a token it makes one, so none is ever open to read."""
     token = token or Token()
-    intake, sign_ins = Intake(database), SignIns(token)
+    writes = WriteQueue(database)
+    sign_ins = SignIns(token)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        (indexer := Indexer(database, intake)).start()
+        indexer = Indexer(database, writes)
+        indexer.start()
         yield
         token.remove_file()  # uvicorn ends by the signal, so its caller has no chance to
-        intake.close()
+        writes.close()
         indexer.stop()
 
     app = FastAPI(
@@ -52,7 +61,7 @@ def create_app(
         # Where OTEL_* names this server, its own spans would come back to it without end.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.include_router(receiver.router(database, intake, most_bytes))
+    app.include_router(receiver.router(database, writes, max_body_bytes))
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -61,28 +70,28 @@ def create_app(
             with database.reading() as connection:
                 connection.execute(runs.select().limit(0))
         except StoreError as error:
-            warn(str(error))  # it names the store, which is not for strangers
+            warn(str(error))
             raise RefusedError(503, "the store cannot be read") from None
         return {"status": "ok"}
 
-    app.include_router(api.router(database, intake, most_bytes))
+    app.include_router(api.router(database, writes, max_body_bytes))
     app.include_router(_ui.router(database))
     app.include_router(sign_ins.router())
     for kind in (HeelerError, HTTPException, RequestValidationError, ClientDisconnect):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _answer_error)
     app.add_middleware(Guard, token=token, sign_ins=sign_ins)
     return app
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _answer_error(request: Request, error: Exception) -> Response:
     match error:
-        case StoreError() if not is_trusted(request):  # its message names the store
+        case StoreError() if not is_trusted(request):
             warn(str(error))
             return refusal(request, status_of(error), "the store cannot take runs now")
         case HeelerError():
             return refusal(request, status_of(error), str(error))
         case RequestValidationError():
-            return refusal(request, 400, in_words(error.errors()))
+            return refusal(request, 400, describe_invalid(error.errors()))
         case HTTPException():
             response = refusal(request, error.status_code, error.detail)
             response.headers.update(error.headers or {})
@@ -90,22 +99,14 @@ async def _explain(request: Request, error: Exception) -> Response:
     return refusal(request, 400, "the request was cut off")
 
 
-# FORMER MODULE running: Listening on a port until a signal comes.
-
-_SECONDS_TO_FINISH = 10
-# Longer than an exporter's pause between batches, or it would send into a closing connection.
-_SECONDS_KEPT_ALIVE = 75
-
-
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, TypeError) as error:
-        why = getattr(error, "strerror", None) or str(error)
-        raise HeelerError(
-            f"cannot listen on {host}, port {port}: {why.partition(' (')[0]}"
-        ) from None
+        message = getattr(error, "strerror", None) or str(error)
+        why = message.partition(" (")[0]  # Python repeats the address in brackets
+        raise HeelerError(f"cannot listen on {host}, port {port}: {why}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -115,7 +116,8 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
+def serve_until_stopped(app: FastAPI, listener: socket.socket) -> None:
+    """Answer requests until SIGINT or SIGTERM."""
     config = uvicorn.Config(
         app,
         log_level=logging.WARNING,
@@ -126,4 +128,5 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         timeout_keep_alive=_SECONDS_KEPT_ALIVE,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
+    gc.freeze()  # what has been imported lives for good, so no collection need go through it
     uvicorn.Server(config).run([listener])

@@ -1,14 +1,20 @@
-"""WRITE THIS DOCSTRING."""
+"""``POST /v1/traces``: OTLP over HTTP, in protobuf or JSON.
+
+The answer is 200 only once the spans are committed. A bad span is refused alone, and reported as a
+partial success. If the request around the spans is broken, all of it is refused.
+"""
 
 import re
-from typing import NamedTuple
+from codecs import BOM_UTF8
+from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
 from heeler_monitor._http import JSON, PROTOBUF, RefusedError, media_type, read_body
 from heeler_monitor._server.access import is_trusted
-from heeler_monitor._server.workers import Intake
+from heeler_monitor._server.workers import WriteQueue
 from heeler_monitor._store.database import Database
 from heeler_monitor._store.errors import BusyError, StoreError
 from heeler_monitor._store.receiving import receive
@@ -16,68 +22,91 @@ from heeler_otel import otlp
 from heeler_otel.otlp import MALFORMED, Entry, Exported, Lost, cause, encode_field
 from heeler_toolkit.internals import dumps, loads, make_encodable, shorten, warn
 
-# FORMER MODULE exports: An OTLP export request, and the response to it.
-
-_TRACE_ID, _SPAN_ID = re.compile("[0-9a-f]{32}"), re.compile("[0-9a-f]{16}")
+_TRACE_ID = re.compile("[0-9a-f]{32}")
+_SPAN_ID = re.compile("[0-9a-f]{16}")
+_BODY_SCHEMA = {"required": True, "content": {JSON: {}, PROTOBUF: {}}}
 _NO_SPANS = "the request holds no spans; an ExportTraceServiceRequest has them in resourceSpans"
+_STORED_WHOLE = Lost("a run with this traceId is stored whole; to add to it, send the token")
 
 
-class Export(NamedTuple):
+@dataclass
+class Export:
+    """What one request held."""
+
     spans: list[Exported]
     refused: list[Lost]
     warning: str = ""
 
 
-def read_export(body: bytes, media_type: str) -> Export:
-    """A bad span is refused alone. If the request around the spans is broken, all of it is."""
+def router(database: Database, writes: WriteQueue, max_body_bytes: int) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.post("/v1/traces", openapi_extra={"requestBody": _BODY_SCHEMA})
+    async def export_traces(request: Request) -> Response:
+        """Take an OTLP ExportTraceServiceRequest. 200 means that its spans are committed."""
+        kind = media_type(request)
+        if kind not in (JSON, PROTOBUF):
+            raise RefusedError(415, f"the content type must be {PROTOBUF} or {JSON}")
+        body = await read_body(request, max_body_bytes)
+        work = partial(_store, database, body, kind, add_only=not is_trusted(request))
+        export = await writes.write(len(body), work)
+        return Response(_response_to(export, kind), media_type=kind)
+
+    return routes
+
+
+def _store(database: Database, body: bytes, kind: str, *, add_only: bool) -> Export:
+    export = read_export(body, kind)
     try:
-        entries, warning = _protobuf(body) if media_type == PROTOBUF else _json(body)
+        stored_whole = receive(database, [*export.spans, *export.refused], add_only=add_only)
+    except StoreError as error:
+        warn(str(error))
+        raise BusyError(str(error)) from None  # after a 500, a sender drops its batch
+    export.refused.extend(_STORED_WHOLE for span in export.spans if span.trace_id in stored_whole)
+    return export
+
+
+def read_export(body: bytes, kind: str) -> Export:
+    """Decode a request of either media type."""
+    try:
+        entries, is_blank = _read_protobuf(body) if kind == PROTOBUF else _read_json(body)
     except RecursionError:
         raise RefusedError(400, "the request is nested too deeply") from None
     except MALFORMED as error:
         raise RefusedError(400, f"the request cannot be decoded: {cause(error)}") from None
-    checked = [_checked(entry) for entry in entries if isinstance(entry, Exported | Lost)]
-    spans = [entry for entry in checked if isinstance(entry, Exported)]
-    return Export(spans, [entry for entry in checked if isinstance(entry, Lost)], warning)
-
-
-def response_to(export: Export, media_type: str) -> bytes:
-    """Return an ``ExportTraceServiceResponse``, which is empty if there is nothing to say."""
-    reasons = list(dict.fromkeys(shorten(lost.why) for lost in export.refused))
-    message, rejected = (
-        make_encodable("; ".join(reasons[:5]) or export.warning),
-        len(export.refused),
+    checked = [_check_ids(entry) for entry in entries if isinstance(entry, Exported | Lost)]
+    has_spans = any(isinstance(entry, Exported) for entry in entries)
+    return Export(
+        spans=[entry for entry in checked if isinstance(entry, Exported)],
+        refused=[entry for entry in checked if isinstance(entry, Lost)],
+        warning="" if has_spans or is_blank else _NO_SPANS,
     )
-    if media_type == PROTOBUF:
-        partial = encode_field(1, rejected) + encode_field(2, message)
-        return encode_field(1, partial) if message else b""
-    said = {"rejectedSpans": str(rejected), "errorMessage": message}
-    return dumps({"partialSuccess": said} if message else {})
 
 
-def _protobuf(body: bytes) -> tuple[list[Entry], str]:
+def _read_protobuf(body: bytes) -> tuple[list[Entry], bool]:
+    """Return the entries, and whether the request is empty."""
     entries = list(otlp.read_protobuf_request(body))
     for entry in entries:
         if isinstance(entry, Lost) and not entry.alone:
             raise ValueError(entry.why)
-    return entries, "" if any(isinstance(e, Exported) for e in entries) or not body else _NO_SPANS
+    return entries, not body
 
 
-def _json(body: bytes) -> tuple[list[Entry], str]:
+def _read_json(body: bytes) -> tuple[list[Entry], bool]:
+    """Return the entries, and whether the request is empty."""
     if (usual := otlp.read_usual_request(body)) is not None:
-        return list(usual), ""
+        entries: list[Entry] = list(usual)
+        return entries, not entries
     try:
-        request = loads(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
+        request = loads(body.removeprefix(BOM_UTF8) or b"{}")
     except (ValueError, msgspec.MsgspecError) as error:
         raise ValueError(f"it is not JSON: {error}") from None
     if not isinstance(request, dict):
         raise ValueError("it is not a JSON object")
-    entries = list(otlp.read_json_request(request))
-    is_other = request and not any(isinstance(entry, Exported) for entry in entries)
-    return entries, _NO_SPANS if is_other else ""
+    return list(otlp.read_json_request(request)), not request
 
 
-def _checked(entry: Exported | Lost) -> Exported | Lost:
+def _check_ids(entry: Exported | Lost) -> Exported | Lost:
     """Files may have ids of any shape, but the protocol's are of 16 and 8 bytes."""
     if isinstance(entry, Lost):
         return Lost(entry.why, tuple(filter(_TRACE_ID.fullmatch, entry.trace_ids)))
@@ -88,33 +117,13 @@ def _checked(entry: Exported | Lost) -> Exported | Lost:
     return entry
 
 
-# FORMER MODULE receiver: ``POST /v1/traces``: OTLP over HTTP.
-
-_BODY = {"required": True, "content": {JSON: {}, PROTOBUF: {}}}
-_STORED_WHOLE = Lost("a run with this traceId is stored whole; to add to it, send the token")
-
-
-def router(database: Database, intake: Intake, most_bytes: int) -> APIRouter:
-    routes = APIRouter()
-
-    def keep(body: bytes, kind: str, *, add_only: bool) -> Export:
-        export = read_export(body, kind)
-        try:
-            closed = receive(database, [*export.spans, *export.refused], add_only=add_only)
-        except StoreError as error:
-            warn(str(error))
-            raise BusyError(str(error)) from None  # after a 500, a sender drops its batch
-        export.refused.extend(_STORED_WHOLE for span in export.spans if span.trace_id in closed)
-        return export
-
-    @routes.post("/v1/traces", openapi_extra={"requestBody": _BODY})
-    async def export_traces(request: Request) -> Response:
-        """Take an OTLP ExportTraceServiceRequest. 200 means that its spans are committed."""
-        if (kind := media_type(request)) not in (JSON, PROTOBUF):
-            raise RefusedError(415, f"the content type must be {PROTOBUF} or {JSON}")
-        body = await read_body(request, most_bytes)
-        add_only = not is_trusted(request)
-        export = await intake.write(len(body), lambda: keep(body, kind, add_only=add_only))
-        return Response(response_to(export, kind), media_type=kind)
-
-    return routes
+def _response_to(export: Export, kind: str) -> bytes:
+    """Return an ``ExportTraceServiceResponse``, which is empty if there is nothing to say."""
+    reasons = list(dict.fromkeys(shorten(lost.why) for lost in export.refused))
+    message = make_encodable("; ".join(reasons[:5]) or export.warning)
+    rejected = len(export.refused)
+    if not message:
+        return b"" if kind == PROTOBUF else b"{}"
+    if kind == PROTOBUF:  # the same fields as below, by their numbers
+        return encode_field(1, encode_field(1, rejected) + encode_field(2, message))
+    return dumps({"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": message}})

@@ -1,1 +1,6 @@
-"""Runs in SQLite or PostgreSQL: what arrived, and the figures that are derived from it."""
+"""The store: runs in SQLite or PostgreSQL.
+
+It keeps what arrived as it was, whether OTLP spans (``receiving``) or whole traces (``saving``).
+``fetching`` makes a run's trace from those rows. ``indexing`` later derives each run's figures and
+findings from its trace, and ``queries`` finds runs by them. ``tables`` describes the schema.
+"""

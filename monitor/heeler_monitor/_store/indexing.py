@@ -1,8 +1,14 @@
-"""WRITE THIS DOCSTRING."""
+"""Deriving runs' figures and findings from what has arrived for them.
 
-from collections.abc import Callable, Mapping, Sequence
+The work is done outside any transaction, and its result is kept only if the run has not changed
+meanwhile. So any number of processes may index, and none holds up a writer. The runs that changed
+last come first. A run that cannot be read is listed as incomplete, and holds up no other.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -19,143 +25,172 @@ from sqlalchemy import (
 from heeler import AgentTrace, ExecutionGraph
 from heeler_monitor._store import tables
 from heeler_monitor._store.database import Database, in_batches
-from heeler_monitor._store.errors import StoreError, why_of
-from heeler_monitor._store.fetching import Arrived, arrived
+from heeler_monitor._store.errors import StoreError, reason_of
+from heeler_monitor._store.fetching import RawRun, read_raw_runs
 from heeler_monitor._store.figures import Figures, Row, figures_of
 from heeler_monitor._store.tables import Pending, runs
 from heeler_toolkit.internals import apply_rules, warn
 
-# FORMER MODULE indexing: Deriving runs' figures and findings from what has arrived.
-#
-# The work is done outside any transaction, and is kept only if the run has not changed meanwhile.
-# So any number of processes may index, and none holds up a writer.
-
-_Derived = TypeVar("_Derived")
-
-
-def backlog(database: Database, of: Pending = Pending.FIGURES) -> int:
-    with database.reading() as connection:
-        return connection.scalar(select(func.count()).where(runs.c.pending >= of)) or 0
-
-
-def index(database: Database, *, limit: int | None = None) -> int:
-    """Bring figures up to date, of the latest changes first. Return how many runs were due."""
-    ids = _waiting(database, Pending.FIGURES, limit)
-    _catch_up(database, ids, Pending.FIGURES, _figures, write_figures)
-    return len(ids)
-
-
-def diagnose(database: Database, *only: ColumnElement[bool], limit: int | None = None) -> int:
-    """The same for the findings of runs that have their figures. It costs several times as much."""
-    ids = _waiting(database, Pending.FINDINGS, limit, *only)
-    _catch_up(database, ids, Pending.FINDINGS, _rule_ids, _write_findings)
-    return len(ids)
-
-
-def write_figures(connection: Connection, derived: Mapping[str, Figures | None]) -> None:
-    known = {id_: figures for id_, figures in derived.items() if figures}
-    if known:
-        rows = [{"run": id_, **figures.run} for id_, figures in known.items()]
-        connection.execute(update(runs).where(runs.c.id == bindparam("run")), rows)
-    _replace(connection, tables.calls, {id_: f.calls for id_, f in known.items()})
-    _replace(connection, tables.words, {id_: [{"text": f.words}] for id_, f in known.items()})
-    connection.execute(update(runs).where(runs.c.id.in_(derived)).values(pending=Pending.FINDINGS))
-
-
-def _write_findings(connection: Connection, derived: Mapping[str, set[str]]) -> None:
-    rows = {id_: [{"rule_id": rule} for rule in rules] for id_, rules in derived.items()}
-    _replace(connection, tables.findings, rows)
-    connection.execute(update(runs).where(runs.c.id.in_(derived)).values(pending=Pending.NOTHING))
-
-
-def _waiting(
-    database: Database, due: Pending, limit: int | None, *only: ColumnElement[bool]
-) -> Sequence[str]:
-    waiting = select(runs.c.id).where(runs.c.pending == due, *only)
-    with database.reading() as connection:
-        return connection.scalars(waiting.order_by(runs.c.changed_at.desc()).limit(limit)).all()
-
-
-def _catch_up(
-    database: Database,
-    ids: Sequence[str],
-    due: Pending,
-    derive: Callable[[Arrived], _Derived],
-    write: Callable[[Connection, Mapping[str, _Derived]], None],
-) -> None:
-    for batch in in_batches(ids, 100):
-        with database.reading() as connection:
-            found = arrived(connection, batch)
-        derived = {id_: derive(run) for id_, run in found.items()}
-        still_due = select(runs.c.id, runs.c.revision, runs.c.pending).where(runs.c.id.in_(derived))
-        with database.writing() as connection:
-            rows = connection.execute(still_due.order_by(runs.c.id).with_for_update()).all()
-            same = [r.id for r in rows if (r.revision, r.pending) == (found[r.id].revision, due)]
-            write(connection, {id_: derived[id_] for id_ in same})
-            _keep_translations(
-                connection, [found[r.id] for r in rows if found[r.id].new_translation]
-            )
-
-
-def _keep_translations(connection: Connection, read: list[Arrived]) -> None:
-    """They hold even if more has arrived since, unless a whole trace has replaced the spans."""
-    for run in read:
-        if connection.scalar(select(tables.spans.c.id).filter_by(trace_id=run.id).limit(1)):
-            _replace(connection, tables.translations, {run.id: [{"body": run.new_translation}]})
-
-
-def _figures(run: Arrived) -> Figures | None:
-    """A run that cannot be read is listed as incomplete, and holds up no other."""
-    if not run:
-        return None
-    try:
-        return figures_of(run.trace(), run.time)
-    except Exception as error:
-        warn(why := why_of(error))
-        return figures_of(AgentTrace(None, None, status="incomplete", error=why), run.time)
-
-
-def _rule_ids(run: Arrived) -> set[str]:
-    try:
-        found, errors = apply_rules(ExecutionGraph(run.trace())) if run else ([], {})
-    except Exception as error:
-        warn(f"the run {run.id} cannot be analysed: {why_of(error)}")
-        return set()
-    for name, why in errors.items():
-        warn(f"the rule {name} broke on the run {run.id}: {why}")
-    return {finding.rule_id for finding in found}
-
-
-def _replace(connection: Connection, table: Table, rows: Mapping[str, list[Row]]) -> None:
-    connection.execute(delete(table).where(table.c.trace_id.in_(rows)))
-    if new := [{"trace_id": id_, **row} for id_, own in rows.items() for row in own]:
-        connection.execute(insert(table), new)
-
-
-# FORMER MODULE backlog: The runs that have arrived, but whose figures or findings are still to be derived.
-
-MOST_AT_ONCE = 10
+_MOST_FOR_A_PAGE = 10
 """A page waits for no more runs than this. The server does the rest in the background."""
 
 
+class Derived(NamedTuple):
+    """What has been derived from one run. A part that is None is left as it is in the store."""
+
+    figures: Figures | None = None
+    rule_ids: set[str] | None = None
+
+    @property
+    def pending(self) -> Pending:
+        return Pending.FINDINGS if self.rule_ids is None else Pending.NOTHING
+
+
 class Backlog(NamedTuple):
-    """A run that lacks its figures lacks its findings too, and is counted in both."""
+    """How many runs lack each. A run that lacks its figures lacks its findings too."""
 
     figures: int
     findings: int
 
 
+def index(database: Database, *, limit: int | None = None, with_findings: bool = False) -> int:
+    """Bring figures up to date, and return how many runs were due.
+
+    ``with_findings`` also analyses each run that is complete while its trace is at hand, which
+    saves fetching and assembling it a second time.
+    """
+    ids = _due_ids(database, Pending.FIGURES, limit)
+    _derive(database, ids, Pending.FIGURES, partial(_derive_figures, with_findings=with_findings))
+    return len(ids)
+
+
+def diagnose(database: Database, *only: ColumnElement[bool], limit: int | None = None) -> int:
+    """Bring up to date the findings of runs that have their figures. Return how many were due."""
+    ids = _due_ids(database, Pending.FINDINGS, limit, *only)
+    _derive(database, ids, Pending.FINDINGS, _derive_findings)
+    return len(ids)
+
+
+def count_due(database: Database, at_least: Pending = Pending.FIGURES) -> int:
+    with database.reading() as connection:
+        return connection.scalar(select(func.count()).where(runs.c.pending >= at_least)) or 0
+
+
 def catch_up(database: Database, *, findings: bool) -> Backlog:
-    """Do what is due if that completes the page. Return what is left."""
+    """Do what is due, if it is so little that a page can wait for it. Return what is left."""
 
-    def due() -> Backlog:
-        return Backlog(backlog(database), backlog(database, Pending.FINDINGS) if findings else 0)
+    def count() -> Backlog:
+        without_findings = count_due(database, Pending.FINDINGS) if findings else 0
+        return Backlog(count_due(database), without_findings)
 
-    before = due()
-    if not any(0 < count <= MOST_AT_ONCE for count in before):
+    before = count()
+    if not any(0 < due <= _MOST_FOR_A_PAGE for due in before):
         return before
     with suppress(StoreError):  # a locked or full store can still be read
-        index(database, limit=MOST_AT_ONCE)
-        if 0 < before.findings <= MOST_AT_ONCE:
-            diagnose(database, limit=MOST_AT_ONCE)
-    return due()
+        index(database, limit=_MOST_FOR_A_PAGE)
+        if 0 < before.findings <= _MOST_FOR_A_PAGE:
+            diagnose(database, limit=_MOST_FOR_A_PAGE)
+    return count()
+
+
+def write_derived(connection: Connection, derived: Mapping[str, Derived]) -> None:
+    """Replace the derived rows of some runs, whose rows in ``runs`` the caller has locked."""
+    with_figures: list[Row] = []
+    without_figures: list[Row] = []
+    calls: dict[str, list[Row]] = {}
+    words: dict[str, list[Row]] = {}
+    findings: dict[str, list[Row]] = {}
+    for id_, run in derived.items():
+        row = {"run": id_, "pending": run.pending}
+        if run.figures:
+            with_figures.append(row | run.figures.run)
+            calls[id_] = run.figures.calls
+            words[id_] = [{"text": run.figures.words}]
+        else:
+            without_figures.append(row)
+        if run.rule_ids is not None:
+            findings[id_] = [{"rule_id": rule_id} for rule_id in run.rule_ids]
+
+    for rows in (with_figures, without_figures):  # one statement takes rows of one shape
+        if rows:
+            connection.execute(update(runs).where(runs.c.id == bindparam("run")), rows)
+    _replace_rows(connection, tables.calls, calls)
+    _replace_rows(connection, tables.words, words)
+    _replace_rows(connection, tables.findings, findings)
+
+
+def _due_ids(
+    database: Database, due: Pending, limit: int | None, *only: ColumnElement[bool]
+) -> Sequence[str]:
+    query = select(runs.c.id).where(runs.c.pending == due, *only)
+    with database.reading() as connection:
+        return connection.scalars(query.order_by(runs.c.changed_at.desc()).limit(limit)).all()
+
+
+def _derive(
+    database: Database, ids: Sequence[str], due: Pending, derive: Callable[[RawRun], Derived]
+) -> None:
+    for batch in in_batches(ids, 100):
+        with database.reading() as connection:
+            found = read_raw_runs(connection, batch)
+        derived = {id_: derive(run) for id_, run in found.items()}
+
+        states = select(runs.c.id, runs.c.revision, runs.c.pending).where(runs.c.id.in_(derived))
+        with database.writing() as connection:
+            locked = connection.execute(states.order_by(runs.c.id).with_for_update()).all()
+            still_valid = {
+                id_: derived[id_]
+                for id_, revision, pending in locked
+                if revision == found[id_].revision and pending == due
+            }
+            write_derived(connection, still_valid)
+            _cache_translations(connection, [found[row.id] for row in locked])
+
+
+def _derive_figures(run: RawRun, *, with_findings: bool) -> Derived:
+    if run.is_empty:
+        return Derived()
+    try:
+        trace = run.trace()
+        figures = figures_of(trace, run.time)
+    except Exception as error:
+        why = reason_of(error)
+        warn(why)
+        return Derived(figures_of(AgentTrace(None, None, status="incomplete", error=why), run.time))
+    if with_findings and figures.run["status"] != "incomplete":
+        return Derived(figures, _rule_ids(run.id, lambda: trace))
+    return Derived(figures)
+
+
+def _derive_findings(run: RawRun) -> Derived:
+    return Derived(rule_ids=set() if run.is_empty else _rule_ids(run.id, run.trace))
+
+
+def _rule_ids(run_id: str, read_trace: Callable[[], AgentTrace]) -> set[str]:
+    """Return the rules that find something in a run, and warn of whatever breaks on it."""
+    try:
+        findings, errors = apply_rules(ExecutionGraph(read_trace()))
+    except Exception as error:
+        warn(f"the run {run_id} cannot be analysed: {reason_of(error)}")
+        return set()
+    for name, why in errors.items():
+        warn(f"the rule {name} broke on the run {run_id}: {why}")
+    return {finding.rule_id for finding in findings}
+
+
+def _cache_translations(connection: Connection, read: Iterable[RawRun]) -> None:
+    """A translation holds even if more has arrived, unless a whole trace has replaced the spans."""
+    for run in read:
+        if not run.new_translation:
+            continue
+        if connection.scalar(select(tables.spans.c.id).filter_by(trace_id=run.id).limit(1)):
+            rows = {run.id: [{"body": run.new_translation}]}
+            _replace_rows(connection, tables.translations, rows)
+
+
+def _replace_rows(connection: Connection, table: Table, by_run: Mapping[str, list[Row]]) -> None:
+    if not by_run:
+        return
+    connection.execute(delete(table).where(table.c.trace_id.in_(by_run)))
+    if new := [{"trace_id": id_, **row} for id_, rows in by_run.items() for row in rows]:
+        connection.execute(insert(table), new)

@@ -1,4 +1,9 @@
-"""Making one trace of two sightings of a run, such as its spans in two days' exports."""
+"""Making one trace from two partial traces of a run, such as its spans in two days' exports.
+
+The result should be the trace that one import of all the spans would give. An id alone does not
+show that two traces are of one run, since logs that count their runs from 1 reuse ids. So the spans
+that both have must agree, and two different runs with one id are a ConflictError.
+"""
 
 import re
 from copy import deepcopy
@@ -18,9 +23,12 @@ from heeler_otel.otlp import (
 )
 from heeler_toolkit.internals import assemble, dumps, to_line
 
+# 32 hex digits, with or without a UUID's dashes. No two runs have such an id by chance.
 _RANDOM_ID = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}")
-_FIXED = ("name", "started_at", "input", "input_messages")
-_FIXED_ONCE_ENDED = ("status", "output", "output_messages", "usage")
+_FIXED_AT_START = ("name", "started_at", "input", "input_messages")
+_FIXED_AT_END = ("status", "output", "output_messages", "usage")
+
+_SpansById = dict[str, Span]
 
 
 class ConflictError(HeelerError):
@@ -28,58 +36,66 @@ class ConflictError(HeelerError):
 
 
 def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
-    """Return a trace of all their spans. If one has them all, that is it, exactly."""
+    """Return a trace of all their spans. If one of the two has them all, it is returned itself."""
     if old == new:
         return old
-    present = set(_ids_in_order(old, new))
-    olds, news = (
-        {span.id: with_remote_parent(span, present) for span in split_streams(trace.spans)}
-        for trace in (old, new)
-    )
-    if not (olds and news) or not _are_one_run(old.id or "", olds, news):
+    all_ids = {span.id for span in (*old.spans, *new.spans)}
+    old_spans = _as_exported(old, all_ids)
+    new_spans = _as_exported(new, all_ids)
+    if not _are_one_run(old.id or "", old_spans, new_spans):
         raise ConflictError(f"a different run is stored with the id {old.id!r}")
-    spans = olds | {id_: _fuller(span, olds.get(id_, span)) for id_, span in news.items()}
-    if olds == news and "steps" in old.gaps and "steps" not in new.gaps:
+    if old_spans == new_spans and "steps" in old.gaps and "steps" not in new.gaps:
         return old  # the same spans again do not show that none was lost
-    for trace, own, other in ((new, news, olds), (old, olds, news)):
-        if own == spans or (own.keys() > other.keys() and not any(map(_is_open, own.values()))):
-            return trace
-    lesser, greater = sorted((old, new), key=lambda t: (_has_root(t), len(t.spans), to_line(t)))
-    first, second = _stated(greater), _stated(lesser)
-    run = Run(
-        id=old.id or "",
-        spans=deepcopy([spans[id_] for id_ in dict.fromkeys(_ids_in_order(greater, lesser))]),
-        name=first.name or second.name,
-        session_id=greater.session_id or lesser.session_id,
-        gaps=second.gaps | first.gaps,
-    )
-    join_streams(run.spans)  # Logfire writes a streamed call as two spans
-    review_again(run.spans)
-    run.name = run.name or name_without_root(run.spans)
-    run.metadata = _metadata(run.spans, greater, lesser)
-    return assemble(run)
+
+    merged = dict(old_spans)
+    for id_, span in new_spans.items():
+        merged[id_] = _merge_span(span, old_spans.get(id_, span))
+    if new_spans == merged or _supersedes(new_spans, old_spans):
+        return new
+    if old_spans == merged or _supersedes(old_spans, new_spans):
+        return old
+    return _reassemble(old, new, merged)
 
 
-def _are_one_run(run_id: str, olds: dict[str, Span], news: dict[str, Span]) -> bool:
-    """Logs that count their runs from 1 reuse ids, of runs and of spans alike."""
-    times = [t for s in (*olds.values(), *news.values()) for t in (s.started_at, s.ended_at) if t]
-    if len({time.tzinfo is None for time in times}) > 1:  # they could not be put in order
+def _as_exported(trace: AgentTrace, all_ids: set[str]) -> _SpansById:
+    """Undo what reading a part did to its spans: joining streams, and dropping remote parents."""
+    return {span.id: with_remote_parent(span, all_ids) for span in split_streams(trace.spans)}
+
+
+def _supersedes(spans: _SpansById, others: _SpansById) -> bool:
+    """Say whether ``spans`` has all the others and more, and every one of them has ended."""
+    return spans.keys() > others.keys() and not any(map(_is_open, spans.values()))
+
+
+def _are_one_run(run_id: str, old: _SpansById, new: _SpansById) -> bool:
+    if not (old and new):
         return False
-    if shared := olds.keys() & news.keys():
-        grown = olds.keys() != news.keys()
-        return all(_agree(olds[id_], news[id_], grown=grown) for id_ in shared)
-    parents = ({span.parent_id for span in side.values()} for side in (olds, news))
-    linked = next(parents) & news.keys() or next(parents) & olds.keys()
-    return bool(linked or _RANDOM_ID.search(run_id))
+    spans = [*old.values(), *new.values()]
+    times = [time for span in spans for time in (span.started_at, span.ended_at) if time]
+    if len({time.tzinfo is None for time in times}) > 1:
+        return False  # times with and without a zone could not be put in order
+    if shared := old.keys() & new.keys():
+        has_grown = old.keys() != new.keys()
+        return all(_agree(old[id_], new[id_], has_grown=has_grown) for id_ in shared)
+    return (
+        any(span.parent_id in new for span in old.values())
+        or any(span.parent_id in old for span in new.values())
+        or _RANDOM_ID.search(run_id) is not None
+    )
 
 
-def _agree(first: Span, second: Span, *, grown: bool) -> bool:
-    """A span around others changes as more of them are seen. What one lacks is no disagreement."""
+def _agree(first: Span, second: Span, *, has_grown: bool) -> bool:
+    """Say whether two records can be of one span. A field that one lacks is no disagreement.
+
+    The outcome of a span around others changes as more of them are seen, so it is compared only if
+    the run has not grown.
+    """
     if first.kind != second.kind and "custom" in (first.kind, second.kind):
         return first.started_at == second.started_at
-    settled = not (_is_open(first) or _is_open(second))
-    is_step = first.kind in ("llm", "tool", "mcp")
-    fields = _FIXED + _FIXED_ONCE_ENDED if settled and (is_step or not grown) else _FIXED
+    fields = list(_FIXED_AT_START)
+    have_ended = not (_is_open(first) or _is_open(second))
+    if have_ended and (first.kind in ("llm", "tool", "mcp") or not has_grown):
+        fields += _FIXED_AT_END
     pairs = ((getattr(first, name), getattr(second, name)) for name in fields)
     return all(one == other or None in (one, other) for one, other in pairs)
 
@@ -88,40 +104,76 @@ def _is_open(span: Span) -> bool:
     return span.status in ("incomplete", "paused")
 
 
-def _fuller(first: Span, second: Span) -> Span:
-    """The record of a span's end, such as LangSmith's patch, may not repeat its input."""
+def _merge_span(first: Span, second: Span) -> Span:
+    """Keep the fuller of two records, and fill in from the other what was known at the start.
+
+    The record of a span's end, such as LangSmith's patch, may not repeat its input.
+    """
     if first is second or first == second:
         return first
-    kept, spare = sorted((first, second), key=_fullness, reverse=True)
-    if kept.kind != spare.kind:
-        return kept
-    return replace(kept, **{n: getattr(spare, n) for n in _FIXED if getattr(kept, n) is None})
+    fuller, other = sorted((first, second), key=_fullness, reverse=True)
+    if fuller.kind != other.kind:
+        return fuller
+    missing = [name for name in _FIXED_AT_START if getattr(fuller, name) is None]
+    return replace(fuller, **{name: getattr(other, name) for name in missing})
 
 
 def _fullness(span: Span) -> tuple[bool, bool, int]:
-    """A copy that was made ``custom`` is known to be a second record of some call."""
+    """Rank a record. One that was made ``custom`` is known to be a second record of some call."""
     return not _is_open(span), span.kind == "custom", len(dumps(span))
+
+
+def _reassemble(old: AgentTrace, new: AgentTrace, spans: _SpansById) -> AgentTrace:
+    """Assemble the merged spans. Where the traces differ on the run as a whole, the main one wins.
+
+    Which trace is the main one does not depend on the order in which they came.
+    """
+    minor, main = sorted((old, new), key=lambda t: (_has_root(t), len(t.spans), to_line(t)))
+    main_stated = _stated_by_source(main)
+    minor_stated = _stated_by_source(minor)
+    ids = dict.fromkeys(span.id for span in (*main.spans, *minor.spans))
+    run = Run(
+        id=old.id or "",
+        spans=deepcopy([spans[id_] for id_ in ids]),
+        session_id=main.session_id or minor.session_id,
+        gaps=minor_stated.gaps | main_stated.gaps,
+    )
+    join_streams(run.spans)  # Logfire writes a streamed call as two spans
+    review_again(run.spans)
+    run.name = main_stated.name or minor_stated.name or name_without_root(run.spans)
+    run.metadata = _valid_metadata(minor, run.spans) | _valid_metadata(main, run.spans)
+    return assemble(run)
 
 
 def _has_root(trace: AgentTrace) -> bool:
     return any(not (span.parent_id or REMOTE_PARENT in span.attributes) for span in trace.spans)
 
 
-def _metadata(spans: list[Span], greater: AgentTrace, lesser: AgentTrace) -> dict[str, Any]:
-    """A run's metadata has the attributes of its outermost spans, which a part may have lacked."""
-    outermost = {span.id for span in _outermost(spans)}
-    metadata: dict[str, Any] = {}
-    for trace in (lesser, greater):
-        tops = _outermost(trace.spans)
-        kept = [span for span in tops if span.id in outermost]
-        inner = [span for span in tops if span.id not in outermost]
-        if kept:
-            metadata |= {
-                key: value
-                for key, value in trace.metadata.items()
-                if _has_attribute(kept, key, value) or not _has_attribute(inner, key, value)
-            }
-    return metadata
+def _stated_by_source(trace: AgentTrace) -> Run:
+    """Return the name and gaps that the source stated. Assembly will work out the rest again."""
+    derived = assemble(Run(id="", spans=deepcopy(trace.spans)))
+    gaps = {gap: why for gap, why in trace.gaps.items() if derived.gaps.get(gap) != why}
+    name_is_derived = trace.name in (derived.name, name_without_root(trace.spans))
+    return Run(id="", spans=[], name=None if name_is_derived else trace.name, gaps=gaps)
+
+
+def _valid_metadata(part: AgentTrace, merged: list[Span]) -> dict[str, Any]:
+    """Return the metadata of a partial trace that holds for the whole run.
+
+    A run's metadata has the attributes of its outermost spans. A span that was outermost in the
+    part may have its parent now, and what came from that span alone is dropped.
+    """
+    outermost_ids = {span.id for span in _outermost(merged)}
+    candidates = _outermost(part.spans)
+    outer = [span for span in candidates if span.id in outermost_ids]
+    inner = [span for span in candidates if span.id not in outermost_ids]
+    if not outer:
+        return {}
+    return {
+        key: value
+        for key, value in part.metadata.items()
+        if _has_attribute(outer, key, value) or not _has_attribute(inner, key, value)
+    }
 
 
 def _outermost(spans: list[Span]) -> list[Span]:
@@ -130,19 +182,7 @@ def _outermost(spans: list[Span]) -> list[Span]:
 
 
 def _has_attribute(spans: list[Span], key: str, value: Any) -> bool:
-    """OpenInference keeps a span's metadata in one attribute, as JSON."""
     places = [span.attributes for span in spans]
+    # OpenInference keeps a span's metadata in one attribute, as JSON.
     places += [parse_json(span.attributes.get("metadata")) for span in spans]
     return any(isinstance(place, dict) and (key, value) in place.items() for place in places)
-
-
-def _ids_in_order(*traces: AgentTrace) -> list[str]:
-    return [span.id for trace in traces for span in trace.spans]
-
-
-def _stated(trace: AgentTrace) -> Run:
-    """Return the name and gaps that the source stated. Assembly will work out the rest again."""
-    derived = assemble(Run(id="", spans=deepcopy(trace.spans)))
-    gaps = {gap: why for gap, why in trace.gaps.items() if derived.gaps.get(gap) != why}
-    is_derived = trace.name in (derived.name, name_without_root(trace.spans))
-    return Run(id="", spans=[], name=None if is_derived else trace.name, gaps=gaps)

@@ -20,8 +20,11 @@ from sqlalchemy import URL, Engine, create_engine, event
 
 _Result = TypeVar("_Result")
 _Steps = Generator[Any, Any, _Result]
-_FIRST_PROBE, _MOST_BETWEEN_PROBES, _SECONDS_TO_CANCEL = 2.0, 10.0, 2.0
-_SECONDS_TO_CONNECT = 5, 10
+_SECONDS_TO_FIRST_PROBE = 2.0
+_MOST_SECONDS_BETWEEN_PROBES = 10.0
+_SECONDS_TO_CANCEL = 2.0
+_LEAST_SECONDS_TO_CONNECT = 5
+_MOST_SECONDS_TO_CONNECT = 10
 # The system notices a link that is cut, even if new connections get through.
 _KEEPALIVES = {"keepalives_idle": "15", "keepalives_interval": "5", "keepalives_count": "3"}
 _IS_IDLE = """
@@ -30,21 +33,21 @@ _IS_IDLE = """
 """
 
 
-def engine_at(url: URL, patience: float) -> Engine:
-    least, most = _SECONDS_TO_CONNECT
-    timeout = round(min(max(patience, least), most))
-    query = {"connect_timeout": str(timeout), **_KEEPALIVES, **url.query}
+def engine_at(url: URL, timeout: float) -> Engine:
+    """Return an engine whose connections notice a frozen server. The URL's own options win."""
+    to_connect = min(max(timeout, _LEAST_SECONDS_TO_CONNECT), _MOST_SECONDS_TO_CONNECT)
+    query = {"connect_timeout": str(round(to_connect)), **_KEEPALIVES, **url.query}
     engine = create_engine(
         url.set(drivername="postgresql+psycopg", query=query),
         connect_args={"prepare_threshold": None},
         pool_pre_ping=True,
-        pool_timeout=patience,
+        pool_timeout=timeout,
     )
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: object, _record: object, arguments: Any, options: Any) -> Any:
-        connection = ProbingConnection.connect(*arguments, **options)
-        connection.connect_again = partial(_ImpatientConnection.connect, *arguments, **options)
+        connection = _StoreConnection.connect(*arguments, **options)
+        connection.connect_again = partial(_ProbeConnection.connect, *arguments, **options)
         return connection
 
     return engine
@@ -56,7 +59,7 @@ class _SilenceError(psycopg.OperationalError):
 
 
 class _TimedConnection(psycopg.Connection[Any]):
-    """It closes itself once ``gives_up`` says so, which is asked when the server is silent."""
+    """A connection that asks ``gives_up`` now and then while the server is silent, and closes."""
 
     def gives_up(self, silent_for: float) -> bool:
         raise NotImplementedError
@@ -78,31 +81,38 @@ class _TimedConnection(psycopg.Connection[Any]):
     def _timed(self, steps: _Steps[_Result]) -> _Steps[_Result]:
         """Pass on each step. Several times a second, psycopg says whether the socket is ready."""
         heard_at = time.monotonic()
-        ask_after = _FIRST_PROBE
+        probe_after = _SECONDS_TO_FIRST_PROBE
         is_lost = False
         try:
             step = next(steps)
             while True:
-                if ready := (yield step):
-                    heard_at, ask_after, is_lost = time.monotonic(), _FIRST_PROBE, False
-                elif is_lost:  # and the answer did not come while that was found out
+                ready = yield step
+                if ready:
+                    heard_at = time.monotonic()
+                    probe_after = _SECONDS_TO_FIRST_PROBE
+                    is_lost = False
+                elif is_lost:  # and no answer came during the probe either
                     raise _SilenceError
-                elif (silent_for := time.monotonic() - heard_at) > ask_after:
+                elif (silent_for := time.monotonic() - heard_at) > probe_after:
                     is_lost = self.gives_up(silent_for)
-                    ask_after = silent_for + min(silent_for, _MOST_BETWEEN_PROBES)
+                    probe_after = silent_for + min(silent_for, _MOST_SECONDS_BETWEEN_PROBES)
                 step = steps.send(ready)
         except StopIteration as end:
             result: _Result = end.value
             return result
 
 
-class _ImpatientConnection(_TimedConnection):
+class _ProbeConnection(_TimedConnection):
+    """A probe's connection. Its query is trivial, so a time limit is enough."""
+
     def gives_up(self, silent_for: float) -> bool:
-        return silent_for > _MOST_BETWEEN_PROBES
+        return silent_for > _MOST_SECONDS_BETWEEN_PROBES
 
 
-class ProbingConnection(_TimedConnection):
-    connect_again: Callable[[], _ImpatientConnection]
+class _StoreConnection(_TimedConnection):
+    """The store's own connection. It waits for as long as a probe shows the server to be alive."""
+
+    connect_again: Callable[[], _ProbeConnection]
     may_fill_the_pool = False
     """Others wait for this transaction, so a pooler may have no session left for a probe."""
 

@@ -1,27 +1,35 @@
-"""WRITE THIS DOCSTRING."""
+"""Finding runs by their figures or their id, and summarising each agent's runs.
 
+Runs are listed newest first: by time, and then by id. A run is in no list until it has its figures,
+so an answer that must be complete begins with ``derive_for``.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import groupby
-from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
-from sqlalchemy import ColumnElement, Select, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Row, Select, func, literal, select, tuple_
 
 from heeler import AgentTrace, HeelerError
 from heeler_monitor._store.database import Database
-from heeler_monitor._store.errors import NoSuchTraceError
 from heeler_monitor._store.fetching import traces_of
-from heeler_monitor._store.figures import storable
 from heeler_monitor._store.indexing import diagnose, index
-from heeler_monitor._store.tables import UtcTime, calls, findings, runs, words
-from heeler_toolkit.internals import RunStatus, entry_points, listing, moment, spread_of, unknown
+from heeler_monitor._store.tables import UtcTime, calls, findings, runs, storable, words
+from heeler_toolkit.internals import (
+    NoSuchTraceError,
+    RunStatus,
+    entry_points,
+    listing,
+    moment,
+    spread_of,
+    unknown,
+)
 
-# FORMER MODULE listing: Finding runs by their figures.
-
-_MOST_SEARCHED = 10
-_SUMMARY = (
+SORT_KEY = tuple_(runs.c.time, runs.c.id)
+_MOST_SEARCH_TERMS = 10
+_LISTED_COLUMNS = (
     "id", "time", "agent", "action", "status", "error", "duration_ms", "tokens", "tool_calls",
     "input",
 )  # fmt: skip
@@ -29,7 +37,10 @@ _SUMMARY = (
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
-    """A misspelt status or rule is an error, since finding nothing would look like good news."""
+    """The filters of a list of runs.
+
+    A misspelt status or rule is an error, since finding nothing would look like good news.
+    """
 
     name: str | None = None
     action: str | None = None
@@ -53,33 +64,59 @@ class Query:
             raise HeelerError(f"limit must be a whole number, 0 or more, not {self.limit!r}")
 
     def select(self, *columns: Any) -> Select[Any]:
-        """Select from the runs that have their figures, newest first."""
-        newest_first = runs.c.time.desc(), runs.c.id.desc()
-        return select(*columns).where(*self.conditions()).order_by(*newest_first).limit(self.limit)
+        """Select from the runs that have their figures and meet the filters, newest first."""
+        query = select(*columns).where(*self.conditions())
+        return query.order_by(runs.c.time.desc(), runs.c.id.desc()).limit(self.limit)
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
-        yield runs.c.status == self.status if self.status else runs.c.status.is_not(None)
-        for column, wanted in ((runs.c.agent, self.name), (runs.c.action, self.action)):
-            if wanted is not None:
-                yield column == storable(str(wanted))
+        if self.status:
+            yield runs.c.status == self.status
+        else:
+            yield runs.c.status.is_not(None)
+        if self.name is not None:
+            yield runs.c.agent == storable(str(self.name))
+        if self.action is not None:
+            yield runs.c.action == storable(str(self.action))
         if self.since:
             yield runs.c.time >= self.since
         if self.until:
             yield runs.c.time < self.until
         if self.before is not None:
             other = runs.alias("other")
-            id_ = storable(self.before, len(self.before))
+            id_ = storable(self.before, limit=None)
             time = select(other.c.time).where(other.c.id == id_).scalar_subquery()
-            yield tuple_(runs.c.time, runs.c.id) < tuple_(time, literal(id_))
+            yield tuple_(time, literal(id_)) > SORT_KEY
         if self.finding:
             yield runs.c.id.in_(select(findings.c.trace_id).filter_by(rule_id=self.finding))
-        if terms := storable(self.search or "").casefold().split()[:_MOST_SEARCHED]:
-            held = [words.c.text.contains(term, autoescape=True) for term in terms]
-            yield select(words.c.trace_id).where(words.c.trace_id == runs.c.id, *held).exists()
+        if terms := storable(self.search or "").casefold().split()[:_MOST_SEARCH_TERMS]:
+            has_terms = [words.c.text.contains(term, autoescape=True) for term in terms]
+            yield select(words.c.trace_id).where(words.c.trace_id == runs.c.id, *has_terms).exists()
 
 
-def settle(database: Database, query: Query) -> None:
-    """Derive whatever the query's answer depends on."""
+class Cursor(NamedTuple):
+    """A run's position in the order of runs. As text, it goes in the link to another page."""
+
+    time: datetime
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.time.isoformat()}_{self.id}"
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Cursor | None":
+        if not text:
+            return None
+        time, _, id_ = text.partition("_")
+        return cls(moment(time), storable(id_, limit=None))
+
+    @property
+    def key(self) -> ColumnElement[Any]:
+        """What to compare with ``SORT_KEY``."""
+        return tuple_(literal(self.time, UtcTime), literal(self.id))
+
+
+def derive_for(database: Database, query: Query) -> None:
+    """Derive whatever figures and findings the query's answer depends on."""
     index(database)
     if query.before is not None and whole_id(database, str(query.before)) != query.before:
         raise HeelerError(f"before must be the whole id of a run, not {query.before!r}")
@@ -87,14 +124,21 @@ def settle(database: Database, query: Query) -> None:
         diagnose(database, *replace(query, finding=None).conditions())
 
 
+def list_runs(database: Database, query: Query) -> Sequence[Row[Any]]:
+    """Return the figures that a list shows of each run that meets the query."""
+    derive_for(database, query)
+    with database.reading() as connection:
+        return connection.execute(query.select(*runs.c[_LISTED_COLUMNS])).all()
+
+
 def whole_id(database: Database, start: str) -> str:
     """Return the id that is ``start``, or else the only one that begins with it."""
-    wanted = storable(start, len(start))
-    begins = runs.c.id.startswith(wanted, autoescape=True)
+    wanted = storable(start, limit=None)
     with database.reading() as connection:
         if connection.scalar(select(runs.c.id).where(runs.c.id == wanted)):
             return wanted
-        found: Sequence[str] = connection.scalars(select(runs.c.id).where(begins).limit(50)).all()
+        similar = select(runs.c.id).where(runs.c.id.startswith(wanted, autoescape=True))
+        found: Sequence[str] = connection.scalars(similar.limit(50)).all()
     ids = sorted(id_ for id_ in found if wanted and id_.startswith(wanted))  # LIKE may ignore case
     if not ids:
         raise NoSuchTraceError(f"no trace in the store {database.name} has the id {start!r}")
@@ -103,26 +147,15 @@ def whole_id(database: Database, start: str) -> str:
     return ids[0]
 
 
-def summaries(database: Database, query: Query) -> Sequence[Any]:
-    settle(database, query)
-    with database.reading() as connection:
-        return connection.execute(query.select(*runs.c[_SUMMARY])).all()
-
-
 def fetch(database: Database, trace_id: str) -> AgentTrace:
     """Return the trace with exactly this id."""
-    for trace in traces_of(database, [storable(trace_id, len(trace_id))]):
+    for trace in traces_of(database, [storable(trace_id, limit=None)]):
         return trace
     raise NoSuchTraceError(f"no trace in the store {database.name} has the id {trace_id!r}")
 
 
-# FORMER MODULE summaries: What each agent has done since some time.
-
-_FIGURES = ("agent", "status", "duration_ms", "tokens", "cost_usd", "cost_is_estimate")
-
-
-class Summary(NamedTuple):
-    """A total is of the runs that recorded the figure, and is None if none did."""
+class AgentSummary(NamedTuple):
+    """An agent's recent runs. A total is of the runs that recorded it, and is None if none did."""
 
     agent: str
     last_run: datetime
@@ -140,29 +173,35 @@ class Summary(NamedTuple):
     cost_is_estimate: bool
 
 
-def summarise(database: Database, since: datetime) -> list[Summary]:
-    """An agent that has been silent since is listed too, with no runs."""
-    agents = select(runs.c.agent, func.max(runs.c.time)).where(runs.c.agent.is_not(None))
-    figures = [runs.c[name] for name in _FIGURES]
-    recent = select(*figures).where(runs.c.time >= since, runs.c.status.is_not(None))
-    failed = select(runs.c.agent, func.count()).join(calls).where(calls.c.status == "error")
+def summarise_agents(database: Database, since: datetime) -> list[AgentSummary]:
+    """Summarise each agent's runs since a time. One that has had none is listed too."""
+    run = runs.c
+    last_runs = select(run.agent, func.max(run.time)).where(run.agent.is_not(None))
+    recent = select(
+        run.agent, run.status, run.duration_ms, run.tokens, run.cost_usd, run.cost_is_estimate
+    ).where(run.time >= since, run.status.is_not(None))
+    failed_calls = (
+        select(run.agent, func.count())
+        .join(calls)
+        .where(calls.c.status == "error", run.time >= since)
+    )
+    by_agent: defaultdict[str, list[Any]] = defaultdict(list)
     with database.reading() as connection:
-        last_runs = connection.execute(agents.group_by(runs.c.agent)).all()
-        rows = sorted(connection.execute(recent), key=attrgetter("agent"))
-        counts = connection.execute(failed.where(runs.c.time >= since).group_by(runs.c.agent))
-        tool_errors = dict(counts.all())
-    by_agent = {agent: list(own) for agent, own in groupby(rows, attrgetter("agent"))}
+        agents = connection.execute(last_runs.group_by(run.agent)).all()
+        for row in connection.execute(recent):
+            by_agent[row.agent].append(row)
+        tool_errors = dict(connection.execute(failed_calls.group_by(run.agent)).all())
     return [
-        _summary(agent, last_run, by_agent.get(agent, []), tool_errors.get(agent, 0))
-        for agent, last_run in sorted(last_runs)
+        _summary(agent, last_run, by_agent[agent], tool_errors.get(agent, 0))
+        for agent, last_run in sorted(agents)
     ]
 
 
-def _summary(agent: str, last_run: datetime, rows: Sequence[Any], tool_errors: int) -> Summary:
+def _summary(agent: str, last_run: datetime, rows: list[Any], tool_errors: int) -> AgentSummary:
     latency = spread_of([row.duration_ms for row in rows if row.duration_ms is not None])
     tokens = [row.tokens for row in rows if row.tokens is not None]
     costs = [row.cost_usd for row in rows if row.cost_usd is not None]
-    return Summary(
+    return AgentSummary(
         agent,
         last_run,
         runs=len(rows),
@@ -178,27 +217,3 @@ def _summary(agent: str, last_run: datetime, rows: Sequence[Any], tool_errors: i
         runs_with_cost=len(costs),
         cost_is_estimate=any(row.cost_is_estimate for row in rows),
     )
-
-
-# FORMER MODULE places: The order of runs: by time, and then by id.
-
-KEY = tuple_(runs.c.time, runs.c.id)
-
-
-class Place(NamedTuple):
-    """A run's place in that order."""
-
-    time: datetime
-    id: str
-
-    def __str__(self) -> str:
-        return f"{self.time.isoformat()}_{self.id}"
-
-    @classmethod
-    def read(cls, text: str | None) -> "Place | None":
-        time, _, id = (text or "").partition("_")
-        return cls(moment(time), storable(id, len(id))) if text else None
-
-    @property
-    def key(self) -> ColumnElement[Any]:
-        return tuple_(literal(self.time, UtcTime), literal(self.id))

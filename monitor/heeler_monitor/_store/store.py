@@ -1,4 +1,4 @@
-"""WRITE THIS DOCSTRING."""
+"""The store as Python programs see it, and removing old runs from it."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -10,42 +10,13 @@ from typing import Any, Self, Unpack
 from sqlalchemy import delete, select
 
 from heeler import AgentTrace, HeelerError
-from heeler_monitor._store import queries as listing, saving
+from heeler_monitor._store import saving
 from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.fetching import traces_of
 from heeler_monitor._store.indexing import index
+from heeler_monitor._store.queries import Query, derive_for, fetch, whole_id
 from heeler_monitor._store.tables import incidents, runs
 from heeler_toolkit.internals import Filters, ProblemsError, Traces, sender, unknown
-
-# FORMER MODULE pruning: Removing old runs, and incidents that are long over.
-
-
-def older_than(database: Database, before: datetime) -> list[str]:
-    index(database)  # until then, a run's time is that of its arrival
-    with database.reading() as connection:
-        return list(connection.scalars(select(runs.c.id).where(runs.c.time < before)))
-
-
-def remove_older_than(database: Database, before: datetime) -> int:
-    """Remove a few runs at a time, so that writers get their turn."""
-    with database.writing() as connection:
-        connection.execute(delete(incidents).where(incidents.c.recovered_at < before))
-    removed = 0
-    for ids in in_batches(older_than(database, before)):
-        with database.writing() as connection:
-            removed += connection.execute(delete(runs).where(runs.c.id.in_(ids))).rowcount
-        if database.is_sqlite:
-            _give_back_space(database)
-    return removed
-
-
-def _give_back_space(database: Database) -> None:
-    with database.outside_transactions() as connection, suppress(sqlite3.OperationalError):
-        driver: Any = connection.connection.driver_connection
-        driver.executescript("PRAGMA incremental_vacuum")  # execute() would free one page
-
-
-# FORMER MODULE store: The store as Python programs see it.
 
 
 class Store:
@@ -70,7 +41,7 @@ class Store:
     def get_trace(self, trace_id: str) -> AgentTrace:
         """Return the trace with this id, or else the only one whose id starts with it."""
         sender.flush(patience=0)
-        return listing.fetch(self._database, listing.whole_id(self._database, str(trace_id)))
+        return fetch(self._database, whole_id(self._database, str(trace_id)))
 
     def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
         """Return the traces that meet every filter, newest first. Each is read when it is used.
@@ -78,10 +49,12 @@ class Store:
         The filters are ``name``, ``action``, ``status``, ``since``, ``until``, ``before`` (a
         run's id), ``finding`` (a rule's id), ``search`` (words) and ``limit``.
         """
-        for name in filters.keys() - Filters.__annotations__:
-            raise HeelerError(unknown("filter", name, Filters.__annotations__))
+        for name in filters:
+            if name not in Filters.__annotations__:
+                raise HeelerError(unknown("filter", name, Filters.__annotations__))
         sender.flush(patience=0)
-        listing.settle(self._database, query := listing.Query(**filters))
+        query = Query(**filters)
+        derive_for(self._database, query)
         with self._database.reading() as connection:
             ids = connection.scalars(query.select(runs.c.id)).all()
         return Traces(ids, partial(traces_of, self._database))
@@ -103,3 +76,31 @@ class Store:
 
     def __repr__(self) -> str:
         return f"<Store {self._database.name}>"
+
+
+def remove_older_than(database: Database, time: datetime) -> int:
+    """Remove the runs that started before a time, and the incidents that were over by then.
+
+    Runs go a few at a time, so that no writer waits long. Return how many there were.
+    """
+    with database.writing() as connection:
+        connection.execute(delete(incidents).where(incidents.c.recovered_at < time))
+    removed = 0
+    for ids in in_batches(ids_older_than(database, time)):
+        with database.writing() as connection:
+            removed += connection.execute(delete(runs).where(runs.c.id.in_(ids))).rowcount
+        if database.is_sqlite:
+            _shrink_file(database)
+    return removed
+
+
+def ids_older_than(database: Database, time: datetime) -> list[str]:
+    index(database)  # until then, a run's time is that of its arrival
+    with database.reading() as connection:
+        return list(connection.scalars(select(runs.c.id).where(runs.c.time < time)))
+
+
+def _shrink_file(database: Database) -> None:
+    with database.outside_transactions() as connection, suppress(sqlite3.OperationalError):
+        driver: Any = connection.connection.driver_connection
+        driver.executescript("PRAGMA incremental_vacuum")  # execute() would free one page

@@ -1,4 +1,6 @@
-"""The tables as they are today. The migrations make them, and a test keeps the two in step.
+"""The tables as they are today, and how a time or a text is made fit for their columns.
+
+The migrations make the tables, and a test keeps the two in step.
 
 ``spans``, ``chunks`` and ``traces`` hold what arrived. The other tables, and most of ``runs``, are
 derived from those, and are up to date as far as ``runs.pending`` says. The watchdog's come last.
@@ -13,6 +15,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
+from heeler_toolkit.internals import make_encodable
+
+LONGEST_TEXT = 200
 metadata = sa.MetaData()
 
 
@@ -24,8 +29,14 @@ class Pending(IntEnum):
     FIGURES = 2
 
 
+def storable(text: str, limit: int | None = LONGEST_TEXT) -> str:
+    """Make text fit for a column. PostgreSQL refuses NUL in text, and long text in an index."""
+    encodable: str = make_encodable(text[:limit].replace("\0", "\ufffd"))
+    return encodable
+
+
 def in_utc(time: datetime) -> datetime:
-    """A time with no zone is taken for UTC."""
+    """Convert a time to UTC. A time with no zone is taken for UTC."""
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
@@ -36,10 +47,10 @@ class UtcTime(sa.TypeDecorator[datetime]):
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and in_utc(value)
+        return None if value is None else in_utc(value)
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and in_utc(value)
+        return None if value is None else in_utc(value)
 
     def result_processor(self, dialect: sa.Dialect, coltype: Any) -> Callable[[Any], Any]:
         """SQLite has no checksums, so damage may show only as text that is no time."""
@@ -54,13 +65,14 @@ class UtcTime(sa.TypeDecorator[datetime]):
         return checked
 
 
-def _of_a_run(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+def _run_table(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    """Make a table whose rows belong to a run, and are deleted with it."""
     run = sa.ForeignKey("runs.id", ondelete="CASCADE")
     return sa.Table(name, metadata, sa.Column("trace_id", sa.Text, run, primary_key=True), *columns)
 
 
-def _action() -> list[sa.schema.SchemaItem]:
-    """What is known alike of a run and of a tool call, whose action is the tool's name."""
+def _action_columns() -> list[sa.schema.SchemaItem]:
+    """Return the columns that a run and a tool call share. A call's action is its tool's name."""
     return [
         sa.Column("time", UtcTime, nullable=False),
         sa.Column("agent", sa.Text),
@@ -81,7 +93,7 @@ runs = sa.Table(
     sa.Column("pending", sa.Integer, nullable=False),
     sa.Column("changed_at", UtcTime, nullable=False),
     sa.Column("lost", sa.Text),  # why a span of the run was refused
-    *_action(),  # status is null until the run has figures
+    *_action_columns(),  # status is null until the run has figures
     sa.Column("tokens", sa.BigInteger),
     sa.Column("cost_usd", sa.Double),
     sa.Column("cost_is_estimate", sa.Boolean),
@@ -94,29 +106,31 @@ runs = sa.Table(
     sa.Index("runs_by_pending", "pending", "changed_at"),
 )
 # Spans that came by OTLP, as JSON and before any dialect has read them.
-spans = _of_a_run(
+spans = _run_table(
     "spans",
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
 # The text of large spans, whose bodies then list these digests. Each is compressed with zlib.
-chunks = _of_a_run(
+chunks = _run_table(
     "chunks",
     sa.Column("digest", sa.LargeBinary, primary_key=True),
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
-translations = _of_a_run("translations", sa.Column("body", sa.LargeBinary, nullable=False))
+# A cache of a long run's spans as the dialects have read them.
+translations = _run_table("translations", sa.Column("body", sa.LargeBinary, nullable=False))
 # Traces that came whole, in the stored form, compressed with zlib.
-traces = _of_a_run("traces", sa.Column("body", sa.LargeBinary, nullable=False))
-words = _of_a_run("words", sa.Column("text", sa.Text, nullable=False))
-calls = _of_a_run(
+traces = _run_table("traces", sa.Column("body", sa.LargeBinary, nullable=False))
+# The text that a search looks in.
+words = _run_table("words", sa.Column("text", sa.Text, nullable=False))
+calls = _run_table(
     "calls",
     sa.Column("number", sa.Integer, primary_key=True),
-    *_action(),
+    *_action_columns(),
     sa.Index("calls_by_action", "agent", "action", "time"),
     sa.Index("calls_by_time", "time"),
 )
-findings = _of_a_run(
+findings = _run_table(
     "findings",
     sa.Column("rule_id", sa.Text, primary_key=True),
     sa.Index("findings_by_rule", "rule_id", "trace_id"),
@@ -143,7 +157,7 @@ incidents = sa.Table(
     sa.Index("incidents_by_agent", "agent", "opened_at"),
 )
 # What a suite made of one revision of a run.
-verdicts = _of_a_run(
+verdicts = _run_table(
     "verdicts",
     sa.Column("suite", sa.Text, primary_key=True),
     sa.Column("revision", sa.Integer, nullable=False),
@@ -151,6 +165,7 @@ verdicts = _of_a_run(
     sa.Column("cases", sa.LargeBinary, nullable=False),
     sa.Index("verdicts_by_time", "suite", "scored_at"),
 )
+# Where alerts go. ``attended_at`` is when a watcher last queued alerts for it.
 destinations = sa.Table(
     "destinations",
     metadata,

@@ -1,4 +1,4 @@
-"""Filing runs that have not ended with the agent that they belong to.
+"""Filing runs that have not ended under the agent and action that they belong to.
 
 A run's root span is the last to be sent, so a run that hangs has none. In most vocabularies the
 root alone names the agent and its action. So such a run is filed with the finished runs of the same
@@ -7,136 +7,151 @@ service that took the most similar steps. A run that changes is filed by its own
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select, update
 
 from heeler import AgentTrace
-from heeler.plugin import Span
 from heeler_monitor._store.database import Database, in_batches
 from heeler_monitor._store.errors import StoreError
-from heeler_monitor._store.fetching import Arrived, arrived
+from heeler_monitor._store.fetching import RawRun, each_raw_run
 from heeler_monitor._store.figures import has_ended
 from heeler_monitor._store.tables import Pending, calls, runs
 
-_MOST_FILED, _EXAMPLES = 5000, 5
+_MOST_FILED = 5000
+_EXAMPLES_PER_ACTION = 5
 _LONGEST_LABEL = 200
 
 
-class _Place(NamedTuple):
+class _AgentAction(NamedTuple):
     agent: str
     action: str
 
 
-@dataclass
-class _Habits:
-    """What some runs have shown of their agent."""
+class _Profile:
+    """What some traces show of their agent, by which another run of it can be recognised."""
 
-    services: set[str] = field(default_factory=set)
-    steps: set[str] = field(default_factory=set)
-    tools: set[str] = field(default_factory=set)
-    labels: set[str] = field(default_factory=set)
-    """The runs' names, their system prompts, and the short values of their attributes."""
-    is_named_early: bool = True
-    """The first span that each run sends already holds the agent's name."""
+    def __init__(self, traces: Iterable[AgentTrace]) -> None:
+        self.services: set[str] = set()
+        self.steps: set[str] = set()
+        self.tools: set[str] = set()
+        self.labels: set[str] = set()
+        """The runs' names, their system prompts, and the short values of their attributes."""
+        self.is_named_early = True
+        """The first span that each run sends already holds the agent's name."""
+        for trace in traces:
+            self._add(trace)
 
-    def add(self, trace: AgentTrace) -> "_Habits":
-        inner = [span for span in trace.spans if span.parent_id]
-        self.services.add(str(trace.metadata.get("service.name")))
-        self.steps.update(span.name for span in inner)
-        self.tools.update(trace.tools_offered or ())
-        self.is_named_early &= _first_span_holds(trace, trace.name)
-        self.labels.update(label for span in inner for label in _labels(span))
-        self.labels.update(m.content or "" for m in trace.messages if m.role == "system")
-        self.labels.update(call.name for call in trace.tool_calls)
-        self.labels.add(trace.name or "")
-        return self
-
-    def likeness(self, run: "_Habits", name: str | None) -> int:
+    def similarity(self, run: "_Profile", name: str | None) -> int:
         """Count what they have in common. It is 0 if the run shows that it is another agent's."""
         has_other_name = name and name not in self.labels and name not in self.steps
         has_other_tools = run.tools and self.tools and run.tools.isdisjoint(self.tools)
-        if has_other_name or has_other_tools or run.services.isdisjoint(self.services):
+        if has_other_name or has_other_tools:
             return 0
-        steps = len(run.steps & self.steps)
-        return steps and steps + len(run.tools & self.tools) + len(run.labels & self.labels)
+        if run.services.isdisjoint(self.services) or run.steps.isdisjoint(self.steps):
+            return 0
+        shared = [run.steps & self.steps, run.tools & self.tools, run.labels & self.labels]
+        return sum(map(len, shared))
+
+    def _add(self, trace: AgentTrace) -> None:
+        self.services.add(str(trace.metadata.get("service.name")))
+        self.tools.update(trace.tools_offered or ())
+        self.is_named_early &= _first_span_holds(trace, trace.name)
+        self.labels.add(trace.name or "")
+        self.labels.update(m.content or "" for m in trace.messages if m.role == "system")
+        self.labels.update(call.name for call in trace.tool_calls)
+        for span in trace.spans:
+            if span.parent_id:
+                self.steps.add(span.name)
+                texts = (value for value in span.attributes.values() if isinstance(value, str))
+                self.labels.update(text for text in texts if len(text) <= _LONGEST_LABEL)
 
 
 def file_unended(database: Database, since: datetime) -> None:
-    """File the runs that have their figures, and have changed since then."""
-    column = runs.c
-    unended = select(column.id, column.agent, column.action).where(
-        column.pending.in_([Pending.NOTHING, Pending.FINDINGS]),
-        column.changed_at >= since,
-        func.coalesce(column.status, "ok") != "ok",
-        column.duration_ms.is_(None),
-    )
-    with database.reading() as connection:
-        rows = connection.execute(unended.order_by(column.changed_at.desc()).limit(_MOST_FILED))
-        places = {id_: _Place(agent, action) for id_, agent, action in rows}
-    known = None
-    for batch in in_batches(sorted(places), 50):
+    """File the unended runs that have their figures, and have changed since a time."""
+    filed_under = _candidates(database, since)
+    profiles = cache(partial(_read_profiles, database))  # most calls never need them
+    for batch in in_batches(sorted(filed_under), 50):
         moves = []
-        for run, trace in _read(database, batch):
+        for run, trace in _readable_runs(database, batch):
             if has_ended(trace):
                 continue
+            current = filed_under[run.id]
             if any(not span.parent_id for span in trace.spans):
-                moves.append((run, places[run.id]))  # its root is open, but names it all the same
-            else:
-                known = _habits(database) if known is None else known
-                if place := _likeliest(known, trace, places[run.id]):
-                    moves.append((run, place))
+                moves.append((run, current))  # its root is open, but names it all the same
+            elif likeliest := _most_similar(profiles(), trace, current):
+                moves.append((run, likeliest))
         if moves:
             with database.writing() as connection:
-                for run, place in moves:
-                    _move(connection, run, place)
+                for run, target in moves:
+                    _move(connection, run, target)
 
 
-def _habits(database: Database) -> dict[_Place, _Habits]:
+def _candidates(database: Database, since: datetime) -> dict[str, _AgentAction]:
+    """Return where each run is filed now, of those whose figures say that it may not have ended."""
+    run = runs.c
+    query = select(run.id, run.agent, run.action).where(
+        run.pending.in_([Pending.NOTHING, Pending.FINDINGS]),
+        run.changed_at >= since,
+        func.coalesce(run.status, "ok") != "ok",
+        run.duration_ms.is_(None),
+    )
+    with database.reading() as connection:
+        rows = connection.execute(query.order_by(run.changed_at.desc()).limit(_MOST_FILED))
+        return {id_: _AgentAction(agent, action) for id_, agent, action in rows}
+
+
+def _read_profiles(database: Database) -> dict[_AgentAction, _Profile]:
     """Read the latest finished runs of each action. The action that ran last comes first."""
-    column = runs.c
-    finished = func.coalesce(column.status, "") == "ok"  # or SQLite would use the wrong index
-    actions = select(column.agent, column.action).where(column.agent.is_not(None))
-    actions = actions.group_by(column.agent, column.action).order_by(func.max(column.time).desc())
-    latest = select(column.id).where(finished).order_by(column.time.desc()).limit(_EXAMPLES)
+    run = runs.c
+    actions = (
+        select(run.agent, run.action)
+        .where(run.agent.is_not(None))
+        .group_by(run.agent, run.action)
+        .order_by(func.max(run.time).desc())
+    )
+    is_finished = func.coalesce(run.status, "") == "ok"  # or SQLite would use the wrong index
+    latest = select(run.id).where(is_finished).order_by(run.time.desc()).limit(_EXAMPLES_PER_ACTION)
+    examples = {}
     with database.reading() as connection:
-        examples = {
-            _Place(*row): connection.scalars(latest.filter_by(**row._asdict())).all()
-            for row in connection.execute(actions).all()
-        }
-    known = {place: _Habits() for place in examples}
-    for place, ids in examples.items():
-        for _, trace in _read(database, ids):
-            known[place].add(trace)
-    return known
+        for agent, action in connection.execute(actions).all():
+            ids = connection.scalars(latest.filter_by(agent=agent, action=action)).all()
+            examples[_AgentAction(agent, action)] = ids
+    return {
+        key: _Profile(trace for _, trace in _readable_runs(database, ids))
+        for key, ids in examples.items()
+    }
 
 
-def _likeliest(known: dict[_Place, _Habits], trace: AgentTrace, place: _Place) -> _Place | None:
-    """Names count first: steps that carry none are not those of an agent whose steps do."""
-    own = _Habits().add(trace)
+def _most_similar(
+    profiles: dict[_AgentAction, _Profile], trace: AgentTrace, current: _AgentAction
+) -> _AgentAction | None:
+    """Names count before similarity, and where the run is filed now breaks a tie.
+
+    A run whose steps carry no name is not of an agent whose steps always carry one.
+    """
+    own = _Profile([trace])
     ranks = {}
-    for other, habits in known.items():
-        if likeness := habits.likeness(own, trace.name):
-            is_named_alike = not habits.is_named_early or _first_span_holds(trace, other.agent)
-            ranks[other] = other.agent == trace.name, is_named_alike, likeness, other == place
-    return max(ranks, key=ranks.__getitem__, default=None)
+    for key, profile in profiles.items():
+        if similarity := profile.similarity(own, trace.name):
+            is_named_alike = not profile.is_named_early or _first_span_holds(trace, key.agent)
+            ranks[key] = (key.agent == trace.name, is_named_alike, similarity, key == current)
+    return max(ranks, key=lambda key: ranks[key], default=None)
 
 
-def _move(connection: Connection, run: Arrived, place: _Place) -> None:
-    """Since the runs of this action do end, what this one has said so far is not its answer."""
-    unchanged = update(runs).filter_by(id=run.id, revision=run.revision)
-    if connection.execute(unchanged.values(**place._asdict(), output_length=None)).rowcount:
-        connection.execute(update(calls).filter_by(trace_id=run.id).values(agent=place.agent))
+def _move(connection: Connection, run: RawRun, target: _AgentAction) -> None:
+    """The runs of this action do end, so what this one has said so far is not its answer."""
+    if_unchanged = update(runs).filter_by(id=run.id, revision=run.revision)
+    if connection.execute(if_unchanged.values(**target._asdict(), output_length=None)).rowcount:
+        connection.execute(update(calls).filter_by(trace_id=run.id).values(agent=target.agent))
 
 
-def _read(database: Database, ids: Sequence[str]) -> Iterator[tuple[Arrived, AgentTrace]]:
+def _readable_runs(database: Database, ids: Sequence[str]) -> Iterator[tuple[RawRun, AgentTrace]]:
     """A run that is damaged is left out, since indexing has reported it."""
-    with database.reading() as connection:
-        found = arrived(connection, ids)
-    for run in filter(None, map(found.get, ids)):
+    for run in each_raw_run(database, ids):
         with suppress(StoreError):
             yield run, run.trace()
 
@@ -144,11 +159,8 @@ def _read(database: Database, ids: Sequence[str]) -> Iterator[tuple[Arrived, Age
 def _first_span_holds(trace: AgentTrace, name: str | None) -> bool:
     """Look in the span that ended first, for an attribute that is the name or quotes it."""
     ended = [span for span in trace.spans if span.ended_at]
-    first = min(ended, key=attrgetter("ended_at"), default=None)
-    texts = [v for v in first.attributes.values() if isinstance(v, str)] if first else []
+    if not ended:
+        return False
+    first = min(ended, key=attrgetter("ended_at"))
+    texts = [value for value in first.attributes.values() if isinstance(value, str)]
     return any(text == name or f'"{name}"' in text for text in texts)
-
-
-def _labels(span: Span) -> Iterable[str]:
-    values = span.attributes.values()
-    return (v for v in values if isinstance(v, str) and len(v) <= _LONGEST_LABEL)

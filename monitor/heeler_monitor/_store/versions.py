@@ -1,54 +1,33 @@
-"""Making a database, or migrating one. Any that is not ours, or is newer, is left as it is."""
+"""Which version of the schema a database has, and migrating it with Alembic.
 
-import threading
-import time
+Each migration's file is named for its revision. So the revisions are known without Alembic, and
+opening a database that is up to date does not wait for that library to load.
+"""
+
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, inspect, text
 
-from heeler_monitor._store.errors import BusyError, StoreError
+from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import metadata
 
-if TYPE_CHECKING:
-    from heeler_monitor._store.database import Database
-
-MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "heeler_version"
-# Each file is named for its revision, so that a current database need not wait for Alembic to load.
-REVISIONS = sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
-_migrating = threading.Lock()  # Alembic keeps its connection in a global
+_MIGRATIONS = Path(__file__).with_name("migrations")
+REVISIONS = sorted(path.name[:4] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 
-def bring_up_to_date(database: "Database", *, create: bool) -> None:
-    with database.reading() as connection:
-        found = _revision(connection, database.name)
-    if found == REVISIONS[-1]:
-        return
-    if found is None and not create:
-        raise StoreError(f"there is no store at {database.name}; `heeler import` makes one")
-    if found is None and database.is_sqlite:
-        _switch_to_wal(database)
-    with _migrating, database.migrating() as connection:
-        if _revision(connection, database.name) != REVISIONS[-1]:  # another may have been first
-            migrate(connection, "head")
+def stored_revision(connection: Connection, name: str) -> str | None:
+    """Return the database's revision, or None if Heeler's tables have yet to be made.
 
-
-def migrate(connection: Connection, revision: str) -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, revision)
-
-
-def _revision(connection: Connection, name: str) -> str | None:
+    Raise if it is another program's, or if a newer Heeler has migrated it.
+    """
     tables = set(inspect(connection).get_table_names())
     if VERSION_TABLE not in tables:
-        # A PostgreSQL database may be shared, so only tables that are in the way count.
-        if others := tables if connection.dialect.name == "sqlite" else tables & {*metadata.tables}:
-            raise StoreError(f"{name} is not a Heeler store: it has the table {min(others)!r}")
+        if connection.dialect.name != "sqlite":
+            # A PostgreSQL database may be shared, so only tables that are in the way count.
+            tables.intersection_update(metadata.tables)
+        if tables:
+            raise StoreError(f"{name} is not a Heeler store: it has the table {min(tables)!r}")
         return None
     found: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
     if found not in REVISIONS:
@@ -59,17 +38,11 @@ def _revision(connection: Connection, name: str) -> str | None:
     return found
 
 
-def _switch_to_wal(database: "Database") -> None:
-    """SQLite does not wait for this lock by itself, and many processes may start at once."""
-    deadline = time.monotonic() + database.patience
-    while True:
-        try:
-            with database.outside_transactions() as connection:
-                connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
-        except BusyError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-        else:
-            return
+def migrate(connection: Connection, revision: str) -> None:
+    """Run the migrations up to ``revision``, in the caller's transaction."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, revision)

@@ -8,19 +8,20 @@ from markupsafe import Markup
 from sqlalchemy import func, select
 
 from heeler_monitor._store.database import Database
-from heeler_monitor._store.errors import NoSuchTraceError
-from heeler_monitor._store.figures import storable
 from heeler_monitor._store.indexing import catch_up
-from heeler_monitor._store.queries import summarise
-from heeler_monitor._store.tables import incidents, runs
-from heeler_monitor._ui.charts import Period, Tally, charts_of, tallies, tool_errors
+from heeler_monitor._store.queries import summarise_agents
+from heeler_monitor._store.tables import incidents, runs, storable
+from heeler_monitor._ui.charts import Period, Stats, charts_of, count_tool_errors, read_stats
 from heeler_monitor._ui.navigation import address, agent_address
 from heeler_monitor._watchdog.incidents import Incident, incidents_of
+from heeler_toolkit.internals import NoSuchTraceError
 
-MOST_ALERTS = 50
+_MOST_ALERTS = 50
 
 
 class AgentList:
+    """Every agent's figures over a period. Those that have an open alert come first."""
+
     def __init__(self, database: Database, asked: Mapping[str, str]) -> None:
         self.period = Period({"period": asked.get("period", "")})
         self.backlog = catch_up(database, findings=False)
@@ -28,11 +29,11 @@ class AgentList:
         with database.reading() as connection:
             alerts = [Incident(**row._asdict()) for row in connection.execute(still_open)]
         self.open_alerts = Counter(alert.agent for alert in alerts)
-        summaries = summarise(database, self.period.start)
+        summaries = summarise_agents(database, self.period.start)
         self.agents = sorted(summaries, key=lambda one: not self.open_alerts[one.agent])
         # A case that takes no run has no agent, and an alert outlasts its agent's pruned runs.
         listed = {one.agent for one in summaries}
-        self.stray_alerts = [alert for alert in alerts if alert.agent not in listed]
+        self.other_alerts = [alert for alert in alerts if alert.agent not in listed]
 
     def address(self, *, period: str) -> Markup:
         return address("/agents", period=period)
@@ -42,19 +43,23 @@ class AgentList:
 
 
 class AgentPage:
+    """One agent's figures and charts over a period, and its latest alerts."""
+
     def __init__(self, database: Database, name: str, asked: Mapping[str, str]) -> None:
-        self.name, self.period = storable(name), Period(asked)
+        self.name = storable(name)
+        self.period = Period(asked)
         self.backlog = catch_up(database, findings=False)
-        alerts = incidents_of(database, agent=self.name, limit=MOST_ALERTS + 1)
-        self.alerts, self.has_more_alerts = alerts[:MOST_ALERTS], len(alerts) > MOST_ALERTS
-        examples = runs.c.id.in_([alert.trace_id for alert in self.alerts if alert.trace_id])
+        alerts = incidents_of(database, agent=self.name, limit=_MOST_ALERTS + 1)
+        self.alerts = alerts[:_MOST_ALERTS]
+        self.has_more_alerts = len(alerts) > _MOST_ALERTS
+
+        last_run = select(func.max(runs.c.time)).filter_by(agent=self.name)
+        is_example = runs.c.id.in_([alert.trace_id for alert in self.alerts if alert.trace_id])
         with database.reading() as connection:
-            self.last_run = connection.scalar(
-                select(func.max(runs.c.time)).filter_by(agent=self.name)
-            )
-            self.whole, self.slots = tallies(connection, self.name, self.period)
-            self.tool_errors = tool_errors(connection, self.name, self.period)
-            self.stored_examples = set(connection.scalars(select(runs.c.id).where(examples)))
+            self.last_run = connection.scalar(last_run)
+            self.whole, self.slots = read_stats(connection, self.name, self.period)
+            self.tool_errors = count_tool_errors(connection, self.name, self.period)
+            self.stored_examples = set(connection.scalars(select(runs.c.id).where(is_example)))
         if not (name and (self.last_run or self.alerts)):
             raise NoSuchTraceError(f"no stored run is of an agent named {name!r}")
         self.charts = charts_of(self.slots)
@@ -63,10 +68,11 @@ class AgentPage:
         kept = {"period": self.period.name, "until": self.period.until}
         return agent_address(self.name, **{**kept, **changes})
 
-    def runs_in(self, tally: Tally, **filters: object) -> Markup:
-        since, until = _minute(tally.start), _minute(tally.end)
-        return address("/", agent=self.name, since=since, until=until, **filters)
+    def runs_in(self, stats: Stats, **filters: object) -> Markup:
+        """Return the address of the list of the runs in a slot, or in the whole period."""
+        times = {"since": _minute(stats.start), "until": _minute(stats.end)}
+        return address("/", agent=self.name, **times, **filters)
 
 
 def _minute(time: datetime) -> str:
-    return time.isoformat(timespec="minutes")[:16]
+    return time.replace(tzinfo=None).isoformat(timespec="minutes")

@@ -1,9 +1,15 @@
-"""WRITE THIS DOCSTRING."""
+"""An agent's figures over a period, and the charts that show them.
 
-from collections.abc import Callable, Mapping, Sequence
+The period is cut into slots of equal length. Each figure is of the runs that recorded it, and is
+None if none did. On a chart, a slot with no runs is blank, and one whose runs did not record the
+figure is shaded. Neither has a point, and no line crosses them. Positions on a chart are in percent
+of its width and height.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import compress, pairwise
+from itertools import pairwise
 from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
@@ -13,29 +19,34 @@ from heeler import HeelerError
 from heeler_monitor._store.tables import calls, runs
 from heeler_toolkit.internals import moment, percent, period, show_figure, spread_of, unknown
 
-# FORMER MODULE periods: The period that the agents' pages look back over, in slots of equal length.
+
+class _Scale(NamedTuple):
+    slot: str
+    between_ticks: str
+
 
 PERIODS = {
-    "2h": ("5m", "30m"),
-    "24h": ("30m", "6h"),
-    "7d": ("4h", "2d"),
-    "30d": ("1d", "7d"),
-    "90d": ("3d", "21d"),
+    "2h": _Scale(slot="5m", between_ticks="30m"),
+    "24h": _Scale(slot="30m", between_ticks="6h"),
+    "7d": _Scale(slot="4h", between_ticks="2d"),
+    "30d": _Scale(slot="1d", between_ticks="7d"),
+    "90d": _Scale(slot="3d", between_ticks="21d"),
 }
-"""The periods to choose from, each with the length of its slots and the time between its ticks."""
-_DEFAULT = "24h"
+_DEFAULT_PERIOD = "24h"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ROUND_NUMBERS = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
 
 
 class Period:
-    """Its slots begin on round times, so the last one may still be going on."""
+    """The period that a page asks for. Its slots begin on round times, so the last may go on."""
 
     def __init__(self, asked: Mapping[str, str]) -> None:
-        self.name, self.until = asked.get("period") or _DEFAULT, asked.get("until") or None
+        self.name = asked.get("period") or _DEFAULT_PERIOD
+        self.until = asked.get("until") or None
         if self.name not in PERIODS:
             raise HeelerError(unknown("period", self.name, PERIODS))
-        self.slot_name = PERIODS[self.name][0]
-        self.slot, self._tick = map(period, PERIODS[self.name])
+        self.slot_name = PERIODS[self.name].slot
+        self.slot = period(self.slot_name)
         self.slots = period(self.name) // self.slot
         last = moment(self.until) if self.until else datetime.now(UTC)
         try:
@@ -50,28 +61,26 @@ class Period:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """Return the place and the label of each."""
-        form = "%b %d" if self._tick >= timedelta(days=1) else "%H:%M"
-        times = [time for time in self.starts if not (time - _EPOCH) % self._tick]
-        return [(self.share(time), time.strftime(form)) for time in times]
+        """Return the position and the label of each tick on the time axis."""
+        between = period(PERIODS[self.name].between_ticks)
+        form = "%b %d" if between >= timedelta(days=1) else "%H:%M"
+        times = [time for time in self.starts if not (time - _EPOCH) % between]
+        return [(self.position_of(time), time.strftime(form)) for time in times]
 
-    def share(self, time: datetime) -> float:
+    def position_of(self, time: datetime) -> float:
         """Return how far through the period a time is, from 0 to 100."""
         return round(100 * max(0, min((time - self.start) / (self.end - self.start), 1)), 2)
-
-
-# FORMER MODULE tallies: An agent's figures over a stretch of time. Each is of the runs that recorded it, or else None.
 
 
 class Figure(NamedTuple):
     value: float | None
     known: int
-    """How many runs it is of."""
+    """How many runs recorded it."""
     total: float | None = None
 
 
-class Tally(NamedTuple):
-    """A run that is incomplete may yet fail, so it is no part of the error rate."""
+class Stats(NamedTuple):
+    """The figures of a slot, or of a whole period. Tokens and cost are means per run."""
 
     start: datetime
     end: datetime
@@ -85,55 +94,75 @@ class Tally(NamedTuple):
     cost_is_estimate: bool
 
 
-def tallies(connection: Connection, agent: str, period: Period) -> tuple[Tally, list[Tally]]:
-    """Return the whole period's, and each slot's. Tokens and cost are means per run."""
-    c = runs.c
-    figures = select(c.time, c.status, c.duration_ms, c.tokens, c.cost_usd, c.cost_is_estimate)
-    within = c.agent == agent, c.time >= period.start, c.time < period.end
-    rows = connection.execute(figures.where(*within)).all()
-    slots: list[list[Any]] = [[] for _ in range(period.slots)]
+def read_stats(connection: Connection, agent: str, period: Period) -> tuple[Stats, list[Stats]]:
+    """Return the figures of the whole period, and of each of its slots."""
+    run = runs.c
+    query = select(
+        run.time, run.status, run.duration_ms, run.tokens, run.cost_usd, run.cost_is_estimate
+    ).where(run.agent == agent, run.time >= period.start, run.time < period.end)
+    rows = connection.execute(query).all()
+    by_slot: list[list[Any]] = [[] for _ in range(period.slots)]
     for row in rows:
-        slots[(row[0] - period.start) // period.slot].append(row)
-    each = [_tally(at, at + period.slot, own) for at, own in zip(period.starts, slots, strict=True)]
-    return _tally(period.start, period.end, rows), each
+        by_slot[(row.time - period.start) // period.slot].append(row)
+    slots = [
+        _stats(start, start + period.slot, own)
+        for start, own in zip(period.starts, by_slot, strict=True)
+    ]
+    return _stats(period.start, period.end, rows), slots
 
 
-def tool_errors(connection: Connection, agent: str, period: Period) -> int:
-    own = runs.c.agent == agent, runs.c.time >= period.start, runs.c.time < period.end
+def count_tool_errors(connection: Connection, agent: str, period: Period) -> int:
     failed = select(func.count()).select_from(runs).join(calls).where(calls.c.status == "error")
-    return connection.scalar(failed.where(*own)) or 0
+    in_period = [runs.c.agent == agent, runs.c.time >= period.start, runs.c.time < period.end]
+    return connection.scalar(failed.where(*in_period)) or 0
 
 
-def _tally(start: datetime, end: datetime, rows: Sequence[Any]) -> Tally:
+def _stats(start: datetime, end: datetime, rows: Sequence[Any]) -> Stats:
+    # A period may have very many runs, and whole columns are far quicker than each row's fields.
     _, statuses, durations, tokens, costs, estimates = zip(*rows, strict=True) if rows else [()] * 6
+    # A run that is incomplete may yet fail, so it is no part of the error rate.
     failed = [status == "error" for status in statuses if status not in ("incomplete", None)]
     latency = spread_of([duration for duration in durations if duration is not None])
-    median, p95 = (latency.median, latency.p95) if latency else (None, None)
-    timed = latency.runs if latency else 0
-    ended = [row.status != "incomplete" or row.duration_ms is not None for row in rows]
-    spent = _spent(tokens, ended), _spent(costs, ended)
-    figures = _mean(failed), Figure(median, timed), Figure(p95, timed), *spent
-    return Tally(start, end, len(rows), statuses.count("incomplete"), *figures, any(estimates))
+    has_ended = [
+        status != "incomplete" or duration is not None
+        for status, duration in zip(statuses, durations, strict=True)
+    ]
+    return Stats(
+        start,
+        end,
+        runs=len(rows),
+        incomplete=statuses.count("incomplete"),
+        error_rate=Figure(_mean(failed), len(failed)),
+        median_ms=Figure(latency.median, latency.runs) if latency else Figure(None, 0),
+        p95_ms=Figure(latency.p95, latency.runs) if latency else Figure(None, 0),
+        tokens=_spending(tokens, has_ended),
+        cost_usd=_spending(costs, has_ended),
+        cost_is_estimate=any(estimates),
+    )
 
 
-def _spent(values: Sequence[float | None], ended: Sequence[bool]) -> Figure:
+def _spending(values: Sequence[float | None], has_ended: Sequence[bool]) -> Figure:
     """What a run has spent so far is part of the total, but would lower the mean."""
     known = [value for value in values if value is not None]
-    mean = _mean(list(compress(values, ended))).value
+    mean = _mean(value for value, ended in zip(values, has_ended, strict=True) if ended)
     return Figure(mean, len(known), sum(known) if known else None)
 
 
-def _mean(values: Sequence[float | None]) -> Figure:
+def _mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return Figure(sum(known) / len(known) if known else None, len(known))
+    return sum(known) / len(known) if known else None
 
 
-# FORMER MODULE charts: Where the marks of a chart go, in percent of its width and height.
-#
-# A slot with no runs is blank, and one whose runs did not record the figure is shaded. Neither has a
-# point, and no line crosses them.
-
-_ROUND = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
+def charts_of(slots: Sequence[Stats]) -> list["Chart"]:
+    latency = partial(show_figure, "latency_ms")
+    tokens = partial(show_figure, "tokens")
+    cost = partial(show_figure, "cost_usd")
+    return [
+        Chart("Error rate", slots, {"": "error_rate"}, percent, least_top=0.1),
+        Chart("Latency", slots, {"median": "median_ms", "p95": "p95_ms"}, latency, least_top=10),
+        Chart("Tokens per run", slots, {"": "tokens"}, tokens, least_top=10),
+        Chart("Cost per run", slots, {"": "cost_usd"}, cost, least_top=0.0002),
+    ]
 
 
 class Point(NamedTuple):
@@ -149,58 +178,51 @@ class Series(NamedTuple):
 
 
 class Chart:
-    """``figures`` maps the name of each line to its field in a Tally."""
+    """One chart. ``figures`` maps the name of each of its lines to a field of Stats."""
 
     def __init__(
         self,
         title: str,
-        slots: Sequence[Tally],
+        slots: Sequence[Stats],
         figures: dict[str, str],
         show: Callable[[float], str],
-        least_top: float = 0,
+        least_top: float,
     ) -> None:
-        self.title, self.figures, self.show = title, figures, show
+        self.title = title
+        self.figures = figures
+        self.show = show
         self.slot_width = 100 / len(slots)
-        columns = [[getattr(slot, field) for slot in slots] for field in figures.values()]
-        known = [figure.value for column in columns for figure in column if _drawable(figure)]
-        self.is_empty = not known
-        self.top = _round_up(max([least_top, *known]))
-        self.series = [self._series(column, slots) for column in columns]
+        lines = [[getattr(slot, field) for slot in slots] for field in figures.values()]
+        values = [figure.value for line in lines for figure in line if _is_drawable(figure)]
+        self.is_empty = not values
+        self.top = _round_up(max([least_top, *values]))
+        self.series = [self._series(line, slots) for line in lines]
         self.unknown = [
-            n for n, one in enumerate(columns[0]) if slots[n].runs and not _drawable(one)
+            number
+            for number, figure in enumerate(lines[0])
+            if slots[number].runs and not _is_drawable(figure)
         ]
         self.has_partial = any(point.partial for point in self.series[0].points)
 
-    def _series(self, figures: list[Figure], slots: Sequence[Tally]) -> Series:
-        points = [
-            Point(
-                round((number + 0.5) * self.slot_width, 2),
-                round(100 - 100 * ((figure.value or 0) / self.top), 2),
-                partial=figure.known < slot.runs,
-            )
-            if _drawable(figure)
-            else None
-            for number, (figure, slot) in enumerate(zip(figures, slots, strict=True))
-        ]
+    def _series(self, figures: list[Figure], slots: Sequence[Stats]) -> Series:
+        points = [self._point(n, figure, slots[n]) for n, figure in enumerate(figures)]
         lines = [(one, following) for one, following in pairwise(points) if one and following]
         return Series([point for point in points if point], lines)
 
-
-def charts_of(slots: Sequence[Tally]) -> list[Chart]:
-    latency, tokens, cost = (partial(show_figure, n) for n in ("latency_ms", "tokens", "cost_usd"))
-    return [
-        Chart("Error rate", slots, {"": "error_rate"}, percent, least_top=0.1),
-        Chart("Latency", slots, {"median": "median_ms", "p95": "p95_ms"}, latency, least_top=10),
-        Chart("Tokens per run", slots, {"": "tokens"}, tokens, least_top=10),
-        Chart("Cost per run", slots, {"": "cost_usd"}, cost, least_top=0.0002),
-    ]
+    def _point(self, number: int, figure: Figure, slot: Stats) -> Point | None:
+        if figure.value is None or not _is_drawable(figure):
+            return None
+        x = (number + 0.5) * self.slot_width
+        y = 100 - 100 * (figure.value / self.top)
+        return Point(round(x, 2), round(y, 2), partial=figure.known < slot.runs)
 
 
-def _drawable(figure: Figure) -> bool:
+def _is_drawable(figure: Figure) -> bool:
+    """The top of the axis may be up to twice the value, and must be finite too."""
     return figure.value is not None and isfinite(2 * figure.value)
 
 
 def _round_up(highest: float) -> float:
     """Return a top for the axis that is round, and whose half is."""
     unit = 10.0 ** floor(log10(highest))
-    return next(step * unit for step in _ROUND if step * unit >= highest * (1 - 1e-9))
+    return next(step * unit for step in _ROUND_NUMBERS if step * unit >= highest * (1 - 1e-9))

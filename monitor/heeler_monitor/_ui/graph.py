@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""A run's execution graph as a page shows it: the order of its nodes, and where each is drawn.
+
+The outline lists the nodes in the order of their tree, and a drawing lays out one part of it. Each
+node has a row. Its parent joins it from the left. Data runs on the right, where each source has a
+vertical lane, with a branch to every use. Lengths are in pixels.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -6,17 +11,37 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from heeler import AgentTrace, ExecutionGraph
+from heeler import AgentTrace, Evidence, ExecutionGraph, Finding
 from heeler_monitor._ui.navigation import Part
-from heeler_toolkit.internals import Evidence, Finding, Node, node_cited, printable
+from heeler_toolkit.internals import Node, node_cited, printable
 
-# FORMER MODULE outline: A run's nodes in the order of their tree, and the part of them that one page shows.
+BOX_HEIGHT = 24
+BOX_RIGHT = 490
+BAR_WIDTH = 56
+_ROW_HEIGHT = 32
+_INDENT = 20
+_LANE_WIDTH = 12
+_CORNER_RADIUS = 6
+_CHARACTER_WIDTH = 7.3
+_WIDTH_BESIDE_THE_NAME = 150
 
-NODES_ON_A_PAGE = 150
+_NODES_ON_A_PAGE = 150
+_MOST_INDENTS = 7
+_MOST_LANES = 8
+_LONGEST_VALUES = 22
+
+
+class Link(NamedTuple):
+    """The node at the other end of a flow of data, and the values that flow."""
+
+    entry: "Entry"
+    values: tuple[str, ...]
 
 
 @dataclass(eq=False, slots=True)
 class Entry:
+    """A node in the outline."""
+
     node: Node
     number: int
     """From 1, among all nodes. It stands for the id, which could be any text, in links."""
@@ -24,9 +49,9 @@ class Entry:
     """The innermost step around it that is shown."""
     depth: int
     row: int | None = None
-    """Its place among those that are shown."""
-    sources: list[tuple["Entry", tuple[str, ...]]] = field(default_factory=list)
-    uses: list[tuple["Entry", tuple[str, ...]]] = field(default_factory=list)
+    """Its index among the entries that are shown, or None if it is hidden."""
+    sources: list[Link] = field(default_factory=list)
+    uses: list[Link] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -47,26 +72,31 @@ class Entry:
 
 
 class Outline:
-    """Spans that only connect others are left out, unless ``cited`` or ``everything`` is wanted."""
+    """A graph's nodes in the order of their tree.
+
+    A span that only connects others is hidden, unless it is ``cited`` or ``everything`` is wanted.
+    """
 
     def __init__(self, graph: ExecutionGraph, cited: Container[str], *, everything: bool) -> None:
         self._graph = graph
         self.entries: dict[str, Entry] = {}
         self.shown: list[Entry] = []
         for number, node in enumerate(_depth_first(graph), 1):
-            above = self.entries.get(node.parent_id or "")
-            parent = above.parent if above and above.row is None else above
+            parent = self.entries.get(node.parent_id or "")
+            if parent and parent.row is None:
+                parent = parent.parent
             entry = Entry(node, number, parent, parent.depth + 1 if parent else 0)
             self.entries[node.id] = entry
-            connects = node.kind == "custom" and entry.status == "ok" and parent
-            if everything or not connects or node.id in cited:
+            only_connects = node.kind == "custom" and entry.status == "ok" and parent is not None
+            if everything or not only_connects or node.id in cited:
                 entry.row = len(self.shown)
                 self.shown.append(entry)
         for edge in graph.edges:
             if edge.kind == "data":
-                source, target = self.entries[edge.source], self.entries[edge.target]
-                source.uses.append((target, edge.values))
-                target.sources.append((source, edge.values))
+                source = self.entries[edge.source]
+                target = self.entries[edge.target]
+                source.uses.append(Link(target, edge.values))
+                target.sources.append(Link(source, edge.values))
 
     def numbered(self, number: int) -> Entry:
         """Return the entry with this number, or else the nearest that is shown."""
@@ -75,48 +105,53 @@ class Outline:
 
     def cited_by(self, evidence: Evidence, finding: Finding) -> Entry | None:
         """Return the entry for the node that some evidence points at, or else for its span."""
-        node = node_cited(self._graph, finding, evidence)
-        return self.entries.get(node.id if node else evidence.span_id or "")
+        if node := node_cited(self._graph, finding, evidence):
+            return self.entries.get(node.id)
+        return self.entries.get(evidence.span_id or "")
 
     def part_with(self, entry: Entry) -> Part:
-        return Part.around(entry.row or 0, len(self.shown), NODES_ON_A_PAGE)
+        return Part.around(entry.row or 0, len(self.shown), _NODES_ON_A_PAGE)
 
 
 def _depth_first(graph: ExecutionGraph) -> Iterator[Node]:
+    """This does not recurse, since a tree may be thousands of spans deep."""
     children: dict[str | None, list[Node]] = defaultdict(list)
     for node in graph.nodes():
         children[node.parent_id or None].append(node)
     stack = children[None][::-1]
     while stack:
-        yield (node := stack.pop())
-        stack.extend(reversed(children[node.id] if node.id else ()))
+        node = stack.pop()
+        yield node
+        if node.id:
+            stack.extend(reversed(children[node.id]))
 
 
-# FORMER MODULE drawing: Where a part of the execution graph is drawn.
-#
-# Each node has a row. What it is part of joins it from the left. Data runs on the right, where each
-# source has a lane, with a branch to every use.
+class Bar(NamedTuple):
+    """When a step ran, on a track that stands for the whole run."""
 
-ROW, BOX, RIGHT, BAR = 32, 24, 490, 56
-_INDENT, _DEEPEST, _LANE, _MOST_LANES, _BEND = 20, 7, 12, 8, 6
-_CHARACTER, _BESIDE_THE_NAME, _LONGEST_VALUES = 7.3, 150, 22
+    offset: float
+    width: float
 
 
 class Box(NamedTuple):
-    """``stem`` is the path from its parent, and ``bar`` its start and length in time."""
+    """A node's box, with its texts cut to fit."""
 
     entry: Entry
     x: int
     y: int
     kind: str
     name: str
-    room: int
+    text_width: int
     stem: str | None
-    bar: tuple[float, float] | None
+    """The SVG path from its parent."""
+    bar: Bar | None
     values: str
+    """What it took from other nodes."""
 
 
 class Flow(NamedTuple):
+    """The SVG path of a flow of data, between the entries with these numbers."""
+
     source: int
     target: int
     path: str
@@ -125,81 +160,115 @@ class Flow(NamedTuple):
 
 
 class Drawing:
+    """The boxes and flows of one part of an outline."""
+
     def __init__(self, outline: Outline, part: Part, trace: AgentTrace) -> None:
         self._part = part
+        self._lanes: list[int] = []  # the y from which each is free again
+        times = [
+            time.timestamp()
+            for span in trace.spans
+            for time in (span.started_at, span.ended_at)
+            if time
+        ]
+        self._run_start = min(times, default=0)
+        self._run_seconds = max(times, default=0) - self._run_start
+
         entries = outline.shown[part.start : part.end]
-        self.height = len(entries) * ROW
-        self._lanes: list[int] = []  # the row at which each is free again
-        self._began, self._whole = _extent(trace)
         self.boxes = [self._box(entry) for entry in entries]
         self.flows = list(self._flows(entries))
-        self.values_x = RIGHT + _LANE * (len(self._lanes) + 2)
-        self.width = round(self.values_x + _CHARACTER * max(len(b.values) for b in self.boxes))
+        self.height = len(entries) * _ROW_HEIGHT
+        self.values_x = _lane_x(len(self._lanes))
+        longest_values = max(len(box.values) for box in self.boxes)
+        self.width = round(self.values_x + _CHARACTER_WIDTH * longest_values)
 
     def _y(self, entry: Entry) -> int:
-        """Return the middle of a row. One on another page is just out of sight."""
-        row = (entry.row or 0) - self._part.start
-        return max(-1, min(row, self._part.end - self._part.start)) * ROW + ROW // 2
+        """Return the middle of an entry's row. One on another page is just out of sight."""
+        rows = self._part.end - self._part.start
+        row = max(-1, min((entry.row or 0) - self._part.start, rows))
+        return row * _ROW_HEIGHT + _ROW_HEIGHT // 2
 
     def _box(self, entry: Entry) -> Box:
-        x, y, stem = _left_edge(entry), self._y(entry), None
-        if parent := entry.parent:
-            rail = x - _INDENT // 2
-            stem = f"M{rail} {self._y(parent) + BOX // 2}V{y - _BEND}q0 {_BEND} {_BEND} {_BEND}H{x}"
+        x = 2 + _INDENT * min(entry.depth, _MOST_INDENTS)
+        y = self._y(entry)
         kind = "model" if entry.node.kind == "llm" else entry.node.kind
-        room = RIGHT - x - _BESIDE_THE_NAME
-        name = (
-            "" if entry.name == kind else _cut(entry.name, int(room / _CHARACTER) - len(kind) - 1)
+        text_width = BOX_RIGHT - x - _WIDTH_BESIDE_THE_NAME
+        longest_name = int(text_width / _CHARACTER_WIDTH) - len(kind) - 1
+        values = ", ".join(value for source in entry.sources for value in source.values)
+        return Box(
+            entry,
+            x,
+            y,
+            kind,
+            name="" if entry.name == kind else _cut(entry.name, longest_name),
+            text_width=text_width,
+            stem=_stem_path(self._y(entry.parent), x, y) if entry.parent else None,
+            bar=self._bar(entry),
+            values=_cut(values, _LONGEST_VALUES),
         )
-        values = ", ".join(value for _, values in entry.sources for value in values)
-        bar = self._bar(entry)
-        return Box(entry, x, y, kind, name, room, stem, bar, _cut(values, _LONGEST_VALUES))
 
-    def _bar(self, entry: Entry) -> tuple[float, float] | None:
-        span, took = entry.node.span, entry.duration_ms
-        if not (span and span.started_at and self._whole > 0) or took is None or took < 0:
+    def _bar(self, entry: Entry) -> Bar | None:
+        span = entry.node.span
+        ms = entry.duration_ms
+        if not (span and span.started_at and self._run_seconds > 0) or ms is None or ms < 0:
             return None
-        length = max(1.0, BAR * took / 1000 / self._whole)
-        start = BAR * (span.started_at.timestamp() - self._began) / self._whole
-        return round(min(start, BAR - length), 1), round(length, 1)
+        width = max(1.0, BAR_WIDTH * ms / 1000 / self._run_seconds)
+        offset = BAR_WIDTH * (span.started_at.timestamp() - self._run_start) / self._run_seconds
+        return Bar(round(min(offset, BAR_WIDTH - width), 1), round(width, 1))
 
     def _flows(self, entries: list[Entry]) -> Iterator[Flow]:
-        here, uses = set(entries), dict[Entry, dict[int, Entry]]()
+        on_page = set(entries)
+        # Each source's targets by their y, so that all those off one end of the page share a line.
+        targets: defaultdict[Entry, dict[int, Entry]] = defaultdict(dict)
         for entry in entries:
-            leaving = [(entry, target) for target, _ in entry.uses if target not in here]
-            for source, target in [*((source, entry) for source, _ in entry.sources), *leaving]:
-                uses.setdefault(source, {})[self._y(target)] = target  # one line off the page
-        for source in sorted(uses, key=lambda source: min(self._y(source), *uses[source])):
-            start = self._y(source)
-            x = RIGHT + _LANE * (2 + self._lane(start, *uses[source]))
-            for end, target in uses[source].items():
-                bend = _BEND if end > start else -_BEND
-                path = (
-                    f"M{RIGHT} {start + bend // 2}H{x - _BEND}q{_BEND} 0 {_BEND} {bend}"
-                    f"V{end - bend * 3 // 2}q0 {bend} {-_BEND} {bend}H{RIGHT + 2}"
-                )
-                yield Flow(source.number, target.number, path, target in here)
+            for link in entry.sources:
+                targets[link.entry][self._y(entry)] = entry
+            for link in entry.uses:
+                if link.entry not in on_page:
+                    targets[entry][self._y(link.entry)] = link.entry
 
-    def _lane(self, *ends: int) -> int:
+        for source in sorted(targets, key=lambda source: min(self._y(source), *targets[source])):
+            start = self._y(source)
+            ends = [start, *targets[source]]
+            x = _lane_x(self._take_lane(min(ends), max(ends)))
+            for end, target in targets[source].items():
+                path = _flow_path(start, x, end)
+                yield Flow(source.number, target.number, path, arrives=target in on_page)
+
+    def _take_lane(self, top: int, bottom: int) -> int:
         """Take the first free lane. When there are too many, share the one that is free soonest."""
         lanes = self._lanes
-        lane = next((lane for lane, free in enumerate(lanes) if free <= min(ends)), len(lanes))
-        if lane == _MOST_LANES:
+        if free := [lane for lane, free_from in enumerate(lanes) if free_from <= top]:
+            lane = free[0]
+        elif len(lanes) == _MOST_LANES:
             lane = lanes.index(min(lanes))
-        lanes[lane : lane + 1] = [max(*ends, *lanes[lane : lane + 1])]
+        else:
+            lane = len(lanes)
+            lanes.append(bottom)
+        lanes[lane] = max(lanes[lane], bottom)
         return lane
 
 
-def _left_edge(entry: Entry) -> int:
-    return 2 + _INDENT * min(entry.depth, _DEEPEST)
+def _lane_x(lane: int) -> int:
+    return BOX_RIGHT + _LANE_WIDTH * (lane + 2)
 
 
-def _extent(trace: AgentTrace) -> tuple[float, float]:
-    """Return the first moment of any span, and the seconds to the last."""
-    times = [t.timestamp() for span in trace.spans for t in (span.started_at, span.ended_at) if t]
-    return (min(times), max(times) - min(times)) if times else (0, 0)
+def _stem_path(parent_y: int, x: int, y: int) -> str:
+    """Go down from the parent's box, round a corner, and right to the box at (x, y)."""
+    r = _CORNER_RADIUS
+    return f"M{x - _INDENT // 2} {parent_y + BOX_HEIGHT // 2}V{y - r}q0 {r} {r} {r}H{x}"
 
 
-def _cut(text: str, room: int) -> str:
-    text = printable(text[: room + 1])
-    return text if len(text) <= room else f"{text[: room - 1]}…"
+def _flow_path(start: int, lane_x: int, end: int) -> str:
+    """Go right from the source's box, along the lane, and left to the target's box."""
+    r = _CORNER_RADIUS
+    bend = r if end > start else -r
+    return (
+        f"M{BOX_RIGHT} {start + bend // 2}H{lane_x - r}q{r} 0 {r} {bend}"
+        f"V{end - bend * 3 // 2}q0 {bend} {-r} {bend}H{BOX_RIGHT + 2}"
+    )
+
+
+def _cut(text: str, longest: int) -> str:
+    text = printable(text[: longest + 1])
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"

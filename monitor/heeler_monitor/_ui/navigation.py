@@ -1,4 +1,4 @@
-"""WRITE THIS DOCSTRING."""
+"""The addresses of pages, and showing a long sequence a part at a time."""
 
 import re
 from typing import NamedTuple
@@ -6,14 +6,14 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup, escape
 
-# FORMER MODULE addresses: Where the pages are.
-
-# Browsers rewrite a path that has dots or slashes, however they are encoded.
+# Browsers rewrite a path that has dots or slashes, however they are encoded. An id or a name that
+# does not match this goes in the query instead.
 _FITS_A_PATH = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9_.-]*")
+_MOST_DIGITS = 9
 
 
 def address(path: str, **query: object) -> Markup:
-    """Leave out what is None. As Markup, a long address is not cut like other text."""
+    """Build an address, leaving out what is None. As Markup, it is never cut like other text."""
     given = {name: value for name, value in query.items() if value is not None}
     return escape(f"{path}?{urlencode(given, errors='replace')}" if given else path)
 
@@ -30,11 +30,8 @@ def agent_address(name: str, **query: object) -> Markup:
     return address("/agent", name=name, **query)
 
 
-# FORMER MODULE paging: Showing a long sequence a part at a time.
-
-
 class Part(NamedTuple):
-    """The items from ``start`` to before ``end``, of ``total``."""
+    """The items from ``start`` to before ``end``, of ``total``. A full part has ``size``."""
 
     start: int
     end: int
@@ -43,17 +40,25 @@ class Part(NamedTuple):
 
     @classmethod
     def around(cls, index: int, total: int, size: int) -> "Part":
+        """Return the part that holds an item, or the last part if the index is past the end."""
         start = max(0, min(index, total - 1)) // size * size
         return cls(start, min(start + size, total), total, size)
 
     @property
     def neighbours(self) -> dict[str, int]:
-        """Map the word for each way to go to the first item there."""
-        last = (self.total - 1) // self.size * self.size
-        back = {"First": 0, "Earlier": self.start - self.size} if self.start else {}
-        return back | ({"Later": self.end, "Last": last} if self.end < self.total else {})
+        """Map the word on each link to another part to the index of the first item there."""
+        links = {}
+        if self.start > 0:
+            links["First"] = 0
+            links["Earlier"] = self.start - self.size
+        if self.end < self.total:
+            links["Later"] = self.end
+            links["Last"] = (self.total - 1) // self.size * self.size
+        return links
 
 
-def index_in(text: str | None) -> int | None:
-    """Read a number from 1 as an index. A link to a part that is not there shows the first."""
-    return int(text) - 1 if text and text.isdecimal() and len(text) < 10 and int(text) else None
+def parse_index(text: str | None) -> int | None:
+    """Read a number that counts from 1 as an index. Anything else is None, and no error."""
+    if text and text.isdecimal() and len(text) <= _MOST_DIGITS and int(text) > 0:
+        return int(text) - 1
+    return None

@@ -1,4 +1,8 @@
-"""Turning a template into a response, and serving the files that pages load."""
+"""Turning a template into a response, and serving the files that pages load.
+
+The templates escape trace text, and cut it if it is long. A filter here that returns Markup has
+escaped the text itself, and so is not cut.
+"""
 
 from datetime import UTC, datetime
 from functools import cache
@@ -12,28 +16,27 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
+from heeler.plugin import as_text, parse_json
 from heeler_monitor._store.tables import in_utc
 from heeler_monitor._tokens import Token
-from heeler_monitor._ui import graph as drawing
+from heeler_monitor._ui import graph
 from heeler_monitor._ui.charts import PERIODS
 from heeler_monitor._ui.navigation import address, agent_address, run_address
 from heeler_monitor._ui.replay_form import main_fields
 from heeler_monitor._ui.run_page import role_of
 from heeler_toolkit.internals import (
     SharedList,
-    as_text,
     asset,
     dumps,
     environment,
     make_encodable,
-    parse_json,
     printable,
     shorten,
     visible,
 )
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_AGES = (("d", 86_400), ("h", 3600), ("min", 60))
+_SECONDS_IN = {"d": 86_400, "h": 3600, "min": 60}
 
 
 class StaticFile(NamedTuple):
@@ -53,33 +56,47 @@ def problem_page(status_code: int, message: str) -> HTMLResponse:
 def sign_in_page(
     token: Token, status_code: int = 200, *, then: str = "/", problem: str | None = None
 ) -> HTMLResponse:
-    """It says where to find the token. Its form posts that, and the page to go to ``then``."""
-    whereabouts = {"is_given": token.is_given, "file": token.file}
-    return page("sign_in.html", status_code, then=then, problem=problem, **whereabouts)
+    """Say where to find the token, and show a form for it that leads on to the page ``then``."""
+    source = {"is_given": token.is_given, "file": token.file}
+    return page("sign_in.html", status_code, then=then, problem=problem, **source)
 
 
 @cache
 def static_files() -> dict[str, StaticFile]:
     folder = resources.files("heeler_monitor._ui") / "static"
     texts = {file.name: file.read_text("utf-8") for file in folder.iterdir()}
-    return {
-        name: StaticFile(text, media_type, sha256(text.encode()).hexdigest()[:12])
-        for name, text in {**texts, "shared.css": asset("shared.css")}.items()
-        if (media_type := _MEDIA_TYPES.get(name.rpartition(".")[2]))
-    }
+    texts["shared.css"] = asset("shared.css")
+    files = {}
+    for name, text in texts.items():
+        if media_type := _MEDIA_TYPES.get(name.rpartition(".")[2]):
+            files[name] = StaticFile(text, media_type, sha256(text.encode()).hexdigest()[:12])
+    return files
 
 
 @cache
 def _templates() -> Environment:
     templates = environment(PackageLoader("heeler_monitor._ui"))
     templates.globals.update(
-        address=address, agent_address=agent_address, run_address=run_address, static=_static
+        address=address,
+        agent_address=agent_address,
+        run_address=run_address,
+        static=_static,
+        main_fields=main_fields,
+        role_of=role_of,
+        sizes=graph,
+        periods=PERIODS,
     )
-    templates.globals.update(
-        main_fields=main_fields, role_of=role_of, sizes=drawing, periods=PERIODS
+    templates.filters.update(
+        as_text=as_text,
+        printable=printable,
+        shorten=shorten,
+        utc=in_utc,
+        ago=_ago,
+        indented=_indented,
+        start=_start,
+        typed=_typed,
+        whole=_whole,
     )
-    templates.filters.update(as_text=as_text, printable=printable, shorten=shorten, utc=in_utc)
-    templates.filters.update(ago=_ago, indented=_indented, start=_start, typed=_typed, whole=_whole)
     return templates
 
 
@@ -91,13 +108,16 @@ def _ago(time: datetime) -> str:
     seconds = (datetime.now(UTC) - in_utc(time)).total_seconds()
     if not -60 < seconds < 30 * 86_400:
         return in_utc(time).strftime("%Y-%m-%d")
-    ages = (f"{seconds // length:.0f} {unit} ago" for unit, length in _AGES if seconds >= length)
-    return next(ages, "just now")
+    for unit, length in _SECONDS_IN.items():
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
 
 
 def _indented(value: object) -> str:
     """Lay out JSON, whether it was recorded as a value or as text."""
-    if not isinstance(parsed := parse_json(value), dict | list | SharedList):
+    parsed = parse_json(value)
+    if not isinstance(parsed, dict | list | SharedList):
         return as_text(value)
     return msgspec.json.format(dumps(parsed)).decode()
 

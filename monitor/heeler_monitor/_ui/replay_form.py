@@ -1,24 +1,17 @@
-"""WRITE THIS DOCSTRING."""
+"""The fields of a step that a page shows, and the form that replays a run with one changed.
+
+A field goes by the key that a replay knows it by. A request gives the form a value and nothing
+else: no check, module or model.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from heeler import AgentTrace, ExecutionGraph, HeelerError, replay
-from heeler_toolkit.internals import (
-    ANSWER,
-    INPUT,
-    Node,
-    Replay,
-    as_text,
-    dumps,
-    loads,
-    resolve,
-    safety_of,
-)
-
-# FORMER MODULE fields: What a step was given and what it gave, under the names that a replay knows them by.
+from heeler import AgentTrace, ExecutionGraph, HeelerError, Message, replay
+from heeler.plugin import Span, as_text
+from heeler_toolkit.internals import ANSWER, INPUT, Node, Replay, dumps, loads, resolve, safety_of
 
 _RETRIEVALS = ("retrieval", "vector_db")
 
@@ -32,10 +25,10 @@ class Field(NamedTuple):
 
 
 def main_fields(node: Node, trace: AgentTrace) -> list[Field]:
-    span, call = node.span, node.call
-    if call:
+    """Return what a step was given and what it gave."""
+    if call := node.call:
         arguments = call.raw_arguments if call.arguments is None else call.arguments
-        fields = [Field("Arguments", "input" if span else None, arguments)]
+        fields = [Field("Arguments", "input" if node.span else None, arguments)]
         if call.error:
             fields.append(Field("Error", "error", call.error))
         # The model sees the result, which may hide the error or play it down.
@@ -46,26 +39,18 @@ def main_fields(node: Node, trace: AgentTrace) -> list[Field]:
         details = {"Score": document.score, "Metadata": document.metadata or None}
         known = [Field(title, None, value) for title, value in details.items() if value is not None]
         return [Field("Text", None, document.content), *known]
-    if span is None:
+    if node.span is None:
         return [Field("Text", None, {INPUT: trace.input, ANSWER: trace.output}[node.id])]
-    error = [Field("Error", "error", span.error)] if span.error else []
+
     if node.kind in _RETRIEVALS:
-        query = span.attributes.get("query", span.input)
-        found = Field("Documents", "documents", span.attributes.get("documents", span.output))
-        return [Field("Query", None, query), found, *error]
-    said = next((m for m in reversed(span.output_messages or ()) if m.role == "assistant"), None)
-    if node.kind != "llm":
-        output = said.content if said and span.output is None else span.output
-        given = [Field("Input", "input", span.input), Field("Output", "output", output)]
-        return [field for field in given if field.value is not None] + error
-    asked = [{call.name: call.arguments} for call in said.tool_calls] if said else []
-    reply = Field("Reply", "output", said.content if said else span.output)
-    return [
-        *([reply] if reply.value or not (asked or error) else []),
-        *([Field("Asked for", None, asked)] if asked else []),
-        *([Field("Finish reason", "finish_reason", span.finish_reason)] * bool(span.finish_reason)),
-        *error,
-    ]
+        fields = _retrieval_fields(node.span)
+    elif node.kind == "llm":
+        fields = _model_call_fields(node.span)
+    else:
+        fields = _other_fields(node.span)
+    if node.span.error:
+        fields.append(Field("Error", "error", node.span.error))
+    return fields
 
 
 def attribute_fields(node: Node) -> list[Field]:
@@ -83,7 +68,36 @@ def usual_keys(node: Node) -> list[str]:
     return ["output", "error"] if node.span or node.call else []
 
 
-# FORMER MODULE replay_form: The replay form. A request gives it a value and nothing else: no check, module or model.
+def _retrieval_fields(span: Span) -> list[Field]:
+    return [
+        Field("Query", None, span.attributes.get("query", span.input)),
+        Field("Documents", "documents", span.attributes.get("documents", span.output)),
+    ]
+
+
+def _model_call_fields(span: Span) -> list[Field]:
+    reply = _last_reply(span)
+    text = reply.content if reply else span.output
+    requests = [{call.name: call.arguments} for call in reply.tool_calls] if reply else []
+    fields = []
+    if text or not (requests or span.error):
+        fields.append(Field("Reply", "output", text))
+    if requests:
+        fields.append(Field("Asked for", None, requests))
+    if span.finish_reason:
+        fields.append(Field("Finish reason", "finish_reason", span.finish_reason))
+    return fields
+
+
+def _other_fields(span: Span) -> list[Field]:
+    reply = _last_reply(span)
+    output = reply.content if reply and span.output is None else span.output
+    fields = [Field("Input", "input", span.input), Field("Output", "output", output)]
+    return [field for field in fields if field.value is not None]
+
+
+def _last_reply(span: Span) -> Message | None:
+    return next((m for m in reversed(span.output_messages or ()) if m.role == "assistant"), None)
 
 
 class Choice(NamedTuple):
@@ -94,46 +108,53 @@ class Choice(NamedTuple):
 
 
 class ReplayForm:
+    """The form's choices, and what is chosen and typed in it."""
+
     def __init__(
         self, steps: Iterable[tuple[str, Node, Sequence[str]]], node: Node, key: str | None = None
     ) -> None:
         """Offer these keys of each labelled step. Start at ``key`` of ``node``, or its first."""
         self.choices: list[Choice] = []
-        self.target = None if key is None else target_of(node, key)
+        self.target = None if key is None else _target_of(node, key)
         for label, step, keys in steps:
-            self.choices += [Choice(target_of(step, k), f"{label}: {k}") for k in keys]
+            self.choices += [Choice(_target_of(step, k), f"{label}: {k}") for k in keys]
             if self.target is None and step is node and keys:
-                self.target = target_of(node, keys[0])
-        self.value, self.allow_unsafe = "", False
+                self.target = _target_of(node, keys[0])
+        self.value = ""
+        self.allow_unsafe = False
 
 
-def target_of(node: Node, key: str) -> str:
-    return quote(f"{node.id}.{key}", errors="replace")
-
-
-def step_in(graph: ExecutionGraph, target: str) -> tuple[Node, str]:
+def parse_target(graph: ExecutionGraph, target: str) -> tuple[Node, str]:
+    """Return the step and the key that a posted form names."""
     return resolve(graph, unquote(target))
 
 
 def run_replay(graph: ExecutionGraph, node: Node, form: ReplayForm) -> Replay:
-    if (safety := safety_of(node)) != "READ_ONLY" and not form.allow_unsafe:
+    safety = safety_of(node)
+    if safety != "READ_ONLY" and not form.allow_unsafe:
         raise HeelerError(
             f"{node.label} is not known to be read-only (its safety is {safety}), and a replay "
             'cannot show what it did to the world; to go on, tick "Allow unsafe"'
         )
-    overrides = {unquote(form.target or ""): _value(form.value)}
+    overrides = {unquote(form.target or ""): _parse_value(form.value)}
     return replay(graph.trace, overrides, allow_unsafe=form.allow_unsafe)
 
 
 def as_typed(value: Any) -> str:
-    """Quote text that the form would refuse as bad JSON, or take for a removal."""
+    """Write a value for the form. Text that would be refused, or mean a removal, is quoted."""
+    text = as_text(value)
     with suppress(HeelerError):
-        if _value(text := as_text(value)) is not None:
+        if _parse_value(text) is not None:
             return text
     return dumps(value).decode()
 
 
-def _value(text: str) -> Any:
+def _target_of(node: Node, key: str) -> str:
+    return quote(f"{node.id}.{key}", errors="replace")
+
+
+def _parse_value(text: str) -> Any:
+    """What is typed is JSON, or else text. Text that opens like JSON is more likely a slip."""
     try:
         return loads(text)
     except (ValueError, RecursionError) as error:

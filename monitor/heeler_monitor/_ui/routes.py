@@ -1,4 +1,8 @@
-"""The UI's addresses, and the page that each one shows."""
+"""The UI's addresses, and the page that each one shows.
+
+A run or an agent has two addresses: its id or name is in the path if it fits one, and otherwise in
+the query.
+"""
 
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
@@ -12,9 +16,8 @@ from heeler_monitor._http import read_body, status_of
 from heeler_monitor._store.database import Database
 from heeler_monitor._ui.agent_pages import AgentList, AgentPage
 from heeler_monitor._ui.rendering import page, problem_page, static_files
-from heeler_monitor._ui.run_list import RowTexts, RunList
-from heeler_monitor._ui.run_page import RunPage, StoredRun
-from heeler_monitor._ui.step_page import StepPage
+from heeler_monitor._ui.run_list import MaskedTexts, RunList
+from heeler_monitor._ui.run_page import RunPage, StepPage, StoredRun
 
 _LARGEST_FORM = 4_000_000
 
@@ -36,7 +39,7 @@ class _PageRoute(APIRoute):
 
 def router(database: Database) -> APIRouter:
     routes = APIRouter(route_class=_PageRoute, include_in_schema=False)
-    texts = RowTexts(database)
+    texts = MaskedTexts(database)
 
     @routes.get("/")
     def runs(request: Request) -> Response:
@@ -48,8 +51,8 @@ def router(database: Database) -> APIRouter:
     @routes.get("/run")
     @routes.get("/runs/{id}")
     def run(request: Request) -> Response:
-        id_, asked = _named(request, "id"), request.query_params
-        stored = StoredRun(database, id_, compare="step" not in asked)
+        asked = request.query_params
+        stored = StoredRun(database, _parameter(request, "id"), compare="step" not in asked)
         if "step" in asked:
             return page("step_page.html", page=StepPage.asked_for(stored, asked))
         return page("run_page.html", page=RunPage(database, stored, asked))
@@ -57,7 +60,7 @@ def router(database: Database) -> APIRouter:
     @routes.post("/run")
     @routes.post("/runs/{id}")
     def replay(request: Request, posted: Annotated[dict[str, str], Depends(_form)]) -> Response:
-        replayed = StepPage.replayed(StoredRun(database, _named(request, "id")), posted)
+        replayed = StepPage.replayed(StoredRun(database, _parameter(request, "id")), posted)
         return page("step_page.html", 400 if replayed.problem else 200, page=replayed)
 
     @routes.get("/agents")
@@ -67,12 +70,13 @@ def router(database: Database) -> APIRouter:
     @routes.get("/agent")
     @routes.get("/agents/{name}")
     def agent(request: Request) -> Response:
-        shown = AgentPage(database, _named(request, "name"), request.query_params)
+        shown = AgentPage(database, _parameter(request, "name"), request.query_params)
         return page("agent.html", page=shown)
 
     @routes.get("/static/{name}")
     def static(name: str) -> Response:
-        if not (file := static_files().get(name)):
+        file = static_files().get(name)
+        if file is None:
             return problem_page(404, f"there is no file named {name!r}")
         forever = {"Cache-Control": "max-age=31536000, immutable"}  # its address has its version
         return Response(file.content, media_type=file.media_type, headers=forever)
@@ -80,9 +84,8 @@ def router(database: Database) -> APIRouter:
     return routes
 
 
-def _named(request: Request, parameter: str) -> str:
-    """An id or a name is in the query if it does not fit a path."""
-    return str(request.path_params.get(parameter) or request.query_params.get(parameter, ""))
+def _parameter(request: Request, name: str) -> str:
+    return str(request.path_params.get(name) or request.query_params.get(name, ""))
 
 
 async def _form(request: Request) -> dict[str, str]:

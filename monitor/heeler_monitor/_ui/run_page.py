@@ -1,81 +1,82 @@
-"""WRITE THIS DOCSTRING."""
+"""What the page of a run shows, and the page of one of its steps.
+
+Both show a masked copy of the trace, since a run that was imported or received is stored as it
+came. Neither waits for the indexer: the run's figures are derived from the spans that it has now.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 from markupsafe import Markup
 
-from heeler import AgentTrace, ExecutionGraph, analyze
+from heeler import AgentTrace, Cause, ExecutionGraph, HeelerError, analyze
 from heeler_monitor._store.database import Database
-from heeler_monitor._store.errors import NoSuchTraceError
-from heeler_monitor._store.fetching import arrived, traces_of
+from heeler_monitor._store.fetching import read_raw_runs, traces_of
 from heeler_monitor._store.figures import figures_of
 from heeler_monitor._store.indexing import catch_up
-from heeler_monitor._store.queries import KEY, Place, Query, whole_id
+from heeler_monitor._store.queries import SORT_KEY, Cursor, Query, whole_id
 from heeler_monitor._store.store import Store
 from heeler_monitor._store.tables import runs
 from heeler_monitor._ui.graph import Drawing, Entry, Outline
-from heeler_monitor._ui.navigation import Part, index_in, run_address
-from heeler_monitor._ui.replay_form import ReplayForm, usual_keys
+from heeler_monitor._ui.navigation import Part, parse_index, run_address
+from heeler_monitor._ui.replay_form import (
+    ReplayForm,
+    as_typed,
+    attribute_fields,
+    main_fields,
+    parse_target,
+    run_replay,
+    usual_keys,
+)
 from heeler_monitor._watchdog.scoring import latest_outcomes
 from heeler_toolkit.internals import (
     ANSWER,
     INPUT,
     UNNAMED,
-    Cause,
-    Earlier,
     Filters,
     Mark,
     Node,
+    NoSuchTraceError,
+    Replay,
     Row,
     Timeline,
     Traces,
     earlier_runs,
     redacted,
+    safety_of,
     timeline_of,
 )
 
-# FORMER MODULE stored_run: The run that a page is about.
-
-
-class _RunsBefore(Store):
-    """The store's own lists wait for every run to have its figures, which a page cannot do."""
-
-    def __init__(self, database: Database, time: datetime) -> None:
-        super().__init__(database)
-        self._time = time
-
-    def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
-        place = Place(self._time, filters.get("before") or "")
-        earlier = place.key > KEY, runs.c.id != place.id
-        query = replace(Query(**filters), before=None).select(runs.c.id).where(*earlier)
-        with self._database.reading() as connection:
-            return Traces(connection.scalars(query).all(), partial(traces_of, self._database))
+_CAUSES_ON_A_PAGE = 20
+_MESSAGES_ON_A_PAGE = 60
+_MOST_MARKS_ON_A_STEP = 3
 
 
 class StoredRun:
-    """Its ``figures`` come from the spans that it has now, so they are never still due.
-
-    Its ``trace`` is masked. The ``earlier`` runs are read only to ``compare`` it with them.
-    """
+    """The run that a page is about. Earlier runs are read only to ``compare`` it with them."""
 
     def __init__(self, database: Database, id: str, *, compare: bool = False) -> None:
         self.id = whole_id(database, id)
         with database.reading() as connection:
-            run = arrived(connection, [self.id]).get(self.id)
-            if not run:
+            run = read_raw_runs(connection, [self.id]).get(self.id)
+            if run is None or run.is_empty:
                 raise NoSuchTraceError(f"none of the spans of the run {self.id} is stored")
             self.outcomes = latest_outcomes(connection, run)
-        stored = run.trace()
-        self.figures = figures_of(stored, run.time).run
-        before = _RunsBefore(database, self.figures["time"])
-        good, history = earlier_runs(before, stored) if compare else Earlier(None, [])
-        # A page quotes both, and what one of them shows to be secret is so in the other.
-        self.trace, *masked = redacted([stored, good] if good else [stored])
-        self.earlier = Earlier(masked[0] if masked else None, history)
+        trace = run.trace()
+        self.figures = figures_of(trace, run.time).run
+        self.good_run: AgentTrace | None = None
+        self.history: Sequence[AgentTrace] = []
+        if compare:
+            before = _RunsBefore(database, self.figures["time"])
+            self.good_run, self.history = earlier_runs(before, trace)
+        if self.good_run:
+            # A page quotes both, and what one of them shows to be secret is so in the other.
+            self.trace, self.good_run = redacted([trace, self.good_run])
+        else:
+            (self.trace,) = redacted([trace])
 
     def address(self, **query: object) -> Markup:
         return run_address(self.id, **query)
@@ -87,107 +88,194 @@ class StoredRun:
         raise NoSuchTraceError(f"the run {self.id} has no step with the id {id!r}")
 
 
-# FORMER MODULE run_page: What a run's page shows, and where its links lead.
+class _RunsBefore(Store):
+    """Lists the runs before a time at once. The store's own lists wait for every run's figures."""
 
-MOST_CAUSES, MESSAGES_ON_A_PAGE = 20, 60
-_MOST_MARKS = 3
+    def __init__(self, database: Database, time: datetime) -> None:
+        super().__init__(database)
+        self._time = time
+
+    def list_traces(self, **filters: Unpack[Filters]) -> Sequence[AgentTrace]:
+        cursor = Cursor(self._time, filters.get("before") or "")
+        query = replace(Query(**filters), before=None).select(runs.c.id)
+        earlier = query.where(cursor.key > SORT_KEY, runs.c.id != cursor.id)
+        with self._database.reading() as connection:
+            return Traces(connection.scalars(earlier).all(), partial(traces_of, self._database))
 
 
 class RunPage:
-    """Of a long run, it has the parts with the ``node``, ``message`` and ``cause`` asked for."""
+    """A run's findings, graph, timeline and conversation.
+
+    Of a long run, it has the parts with the ``node``, ``message`` and ``cause`` that are asked for.
+    """
 
     def __init__(self, database: Database, run: StoredRun, asked: Mapping[str, str]) -> None:
-        self.run, trace = run, run.trace
-        self._kept = {name: asked.get(name) for name in ("spans", "node", "message", "cause")}
+        self.run = run
+        self._query = {name: asked.get(name) for name in ("spans", "node", "message", "cause")}
         self.runs_due = catch_up(database, findings=False).figures
-        earlier = run.earlier
-        self.good_run, self.is_unnamed = earlier.baseline, run.figures["agent"] == UNNAMED
-        self.analysis = analyze(trace, against=earlier.baseline, history=earlier.history)
-        causes = self.analysis.causes
-        self.causes = Part.around(index_in(asked.get("cause")) or 0, len(causes), MOST_CAUSES)
-        self.whole_message = index_in(asked.get("message"))
-        self.messages = Part.around(
-            self.whole_message or 0, len(trace.messages), MESSAGES_ON_A_PAGE
-        )
+        self.good_run = run.good_run
+        self.is_unnamed = run.figures["agent"] == UNNAMED
 
+        self.analysis = analyze(run.trace, against=run.good_run, history=run.history)
+        causes = self.analysis.causes
+        cause_index = parse_index(asked.get("cause")) or 0
+        self.causes = Part.around(cause_index, len(causes), _CAUSES_ON_A_PAGE)
         self.causes_at: dict[str, list[tuple[int, Cause]]] = {}
+        """The causes at each node, with their ranks."""
         for rank, cause in enumerate(causes, 1):
             self.causes_at.setdefault(cause.finding.node.id, []).append((rank, cause))
+
+        self.whole_message = parse_index(asked.get("message"))
+        self.messages = Part.around(
+            self.whole_message or 0, len(run.trace.messages), _MESSAGES_ON_A_PAGE
+        )
+
         cited = {item.span_id or "" for cause in causes for item in cause.finding.evidence}
+        cited.update(self.causes_at)
         self.everything = asked.get("spans") == "all"
-        graph = self.analysis.graph
-        self.outline = Outline(graph, {*cited, *self.causes_at}, everything=self.everything)
-        self.chosen = self._choose(index_in(asked.get("node")))
+        self.outline = Outline(self.analysis.graph, cited, everything=self.everything)
+        self.chosen = self._choose(parse_index(asked.get("node")))
         self.nodes = self.outline.part_with(self.chosen)
-        self.drawing = Drawing(self.outline, self.nodes, trace)
+        self.drawing = Drawing(self.outline, self.nodes, run.trace)
         self.timeline = self._timeline()
         self.form = self._form()
 
     def address(self, fragment: str, **changes: object) -> Markup:
-        return self.run.address(**{**self._kept, **changes}) + f"#{fragment}"
+        return self.run.address(**{**self._query, **changes}) + f"#{fragment}"
 
     def link(self, entry: Entry) -> str:
-        """Return the way to a node in the graph, which may be on another page or left out."""
+        """Return the link to a node in the graph, which may be on another page or hidden."""
         fragment = f"step-{entry.number}"
         if entry.row is None:
             return self.address(fragment, node=entry.number, spans="all")
-        here = self.nodes.start <= entry.row < self.nodes.end
-        return f"#{fragment}" if here else self.address(fragment, node=entry.number)
+        is_here = self.nodes.start <= entry.row < self.nodes.end
+        return f"#{fragment}" if is_here else self.address(fragment, node=entry.number)
 
     def cause_link(self, rank: int) -> str:
-        here = self.causes.start < rank <= self.causes.end
-        return f"#cause-{rank}" if here else self.address(f"cause-{rank}", cause=rank)
+        is_here = self.causes.start < rank <= self.causes.end
+        return f"#cause-{rank}" if is_here else self.address(f"cause-{rank}", cause=rank)
 
     def _choose(self, index: int | None) -> Entry:
+        """Open at the node that is asked for, or else at the top cause, or else at the start."""
         if index is not None:
             return self.outline.numbered(index + 1)
-        for cause in self.analysis.causes[:1]:
-            return self.outline.entries[cause.finding.node.id]
+        if self.analysis.causes:
+            return self.outline.entries[self.analysis.causes[0].finding.node.id]
         return self.outline.shown[0]
 
     def _timeline(self) -> Timeline:
-        trace, causes = self.run.trace, self.analysis.causes[:MOST_CAUSES]
-        steps = timeline_of(trace, {cause.span_id for cause in causes})
+        trace = self.run.trace
+        causes = self.analysis.causes
+        steps = timeline_of(trace, {cause.span_id for cause in causes[:_CAUSES_ON_A_PAGE]})
         timeline = Timeline(trace.input, steps, trace.output, trace.total_latency_ms)
-        rows = [(timeline.input, INPUT), (timeline.answer, ANSWER)]
+
         marks: dict[str, list[Mark]] = {}
-        for cause in self.analysis.causes:
-            marks.setdefault(_step_of(cause.finding.node), []).append(_mark(cause))
-        for row, id in rows + [(row, self._node_of(row)) for row in timeline.steps]:
-            if entry := self.outline.entries.get(id):
-                row.link, row.marks = self.link(entry), marks.get(id, [])[:_MOST_MARKS]
+        for cause in causes:
+            role = role_of(cause)
+            mark = Mark(role.tone, role.words, cause.rule_id, "")
+            marks.setdefault(_step_id(cause.finding.node), []).append(mark)
+
+        rows = [(timeline.input, INPUT), (timeline.answer, ANSWER)]
+        rows += [(row, self._node_id(row)) for row in timeline.steps]
+        for row, node_id in rows:
+            if entry := self.outline.entries.get(node_id):
+                row.link = self.link(entry)
+                row.marks = marks.get(node_id, [])[:_MOST_MARKS_ON_A_STEP]
         return timeline
 
-    def _node_of(self, row: Row) -> str:
+    def _node_id(self, row: Row) -> str:
         """A call with no span of its own has the span id of the model call that asked for it."""
-        calls, step = self.analysis.graph.calls, row.step
+        calls = self.analysis.graph.calls
         if row.number:
             return calls[row.number - 1].id
-        if step.kind == "tool":
-            same = (n for n in calls if n.call and n.call.name == step.name)
-            return next((n.id for n in same if n.span_id == step.span_id), "")
-        return step.span_id or ""
+        if row.step.kind != "tool":
+            return row.step.span_id or ""
+        for node in calls:
+            if node.call and node.call.name == row.step.name and node.span_id == row.step.span_id:
+                return node.id
+        return ""
 
     def _form(self) -> ReplayForm:
         entries = [box.entry for box in self.drawing.boxes]
         steps = [(f"{e.number}. {e.node.label}", e.node, usual_keys(e.node)) for e in entries]
-        return ReplayForm(steps, self.analysis.graph.node(_step_of(self.chosen.node)))
+        return ReplayForm(steps, self.analysis.graph.node(_step_id(self.chosen.node)))
 
 
-def role_of(cause: Cause) -> tuple[str, str]:
-    """Return the words for a cause's standing, and the status that it looks like."""
+class CauseRole(NamedTuple):
+    words: str
+    tone: str
+    """The status whose colour and sign it has."""
+
+
+def role_of(cause: Cause) -> CauseRole:
     if cause.likely:
-        return "likely cause", "fail"
+        return CauseRole("likely cause", "fail")
     if cause.finding.recovered:
-        return "recovered from", "tolerated"
-    return "contributing factor", "inconclusive"
+        return CauseRole("recovered from", "tolerated")
+    return CauseRole("contributing factor", "inconclusive")
 
 
-def _step_of(node: Node) -> str:
-    """A document stands with the retrieval that found it."""
+def _step_id(node: Node) -> str:
+    """A document is no step, so the retrieval that found it stands for it."""
     return node.parent_id if node.document and node.parent_id else node.id
 
 
-def _mark(cause: Cause) -> Mark:
-    words, tone = role_of(cause)
-    return Mark(tone, words, cause.rule_id, "")
+class StepPage:
+    """One step of a run in full, and what came of replaying it."""
+
+    def __init__(
+        self,
+        run: StoredRun,
+        graph: ExecutionGraph,
+        node: Node,
+        key: str | None,
+        message_index: int | None = None,
+    ) -> None:
+        self.run = run
+        self.node = node
+        self.key = key
+        self.safety = safety_of(node)
+        self.entry = Outline(graph, (), everything=False).entries[node.id]
+        self.fields = main_fields(node, run.trace)
+        self.attributes = attribute_fields(node)
+        self.form = self._form()
+        self.replay: Replay | None = None
+        self.problem: str | None = None
+
+        # A long prompt is shown from its end, which is what is new in it.
+        total = len(node.span.input_messages or ()) if node.span else 0
+        index = total if message_index is None else message_index
+        self.prompt = Part.around(index, total, _MESSAGES_ON_A_PAGE)
+
+    @classmethod
+    def asked_for(cls, run: StoredRun, asked: Mapping[str, str]) -> "StepPage":
+        graph = ExecutionGraph(run.trace)
+        node = run.node(graph, asked["step"])
+        return cls(run, graph, node, asked.get("key"), parse_index(asked.get("message")))
+
+    @classmethod
+    def replayed(cls, run: StoredRun, posted: Mapping[str, str]) -> "StepPage":
+        """If the replay is refused, the page says why, and its form keeps what was typed."""
+        graph = ExecutionGraph(run.trace)
+        node, key = parse_target(graph, posted.get("target", ""))
+        page = cls(run, graph, node, key)
+        page.form.value = posted.get("value", "").replace("\r\n", "\n")
+        page.form.allow_unsafe = "allow_unsafe" in posted
+        try:
+            page.replay = run_replay(graph, node, page.form)
+        except HeelerError as error:
+            page.problem = str(error)
+        return page
+
+    def _form(self) -> ReplayForm:
+        """Offer every field of the step. The one that is asked for starts with its own value."""
+        fields = [*self.attributes, *self.fields]
+        recorded = {field.key: field.value for field in fields if field.key is not None}
+        keys = [*usual_keys(self.node), *recorded]
+        if self.key is not None:
+            keys.append(self.key)
+        step = (self.node.label, self.node, list(dict.fromkeys(keys)))
+        form = ReplayForm([step], self.node, self.key)
+        if self.key is not None and recorded.get(self.key) is not None:
+            form.value = as_typed(recorded[self.key])
+        return form

@@ -1,4 +1,8 @@
-"""Taking turns between watchers, on any machines, any of which may die."""
+"""Letting one watcher at a time do a piece of work, though any of them may die.
+
+Watchers may be on different machines, so their locks are rows of the store. ``lock`` lasts one
+transaction, and a ``Lease`` lasts for as long as its holder keeps renewing it.
+"""
 
 import time
 from contextlib import suppress
@@ -15,12 +19,15 @@ from heeler_monitor._store.errors import StoreError
 from heeler_monitor._store.tables import leases
 
 _TERM = timedelta(minutes=2)  # longer than two machines' clocks differ
-_RENEWED_EVERY, _ABANDONED_AFTER, _ASKED_EVERY = 2.0, 8.0, 0.2
+_SECONDS_BETWEEN_RENEWALS = 2.0
+_SECONDS_UNTIL_ABANDONED = 8.0
+_SECONDS_BETWEEN_TRIES = 0.2
 
 
 def lock(connection: Connection, name: str) -> None:
     """Hold others off until this transaction ends."""
-    row = upsert(connection, leases).values(name=name, holder="", until=datetime.now(UTC))
+    insert = upsert(connection.dialect.name, leases)
+    row = insert.values(name=name, holder="", until=datetime.now(UTC))
     connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"holder": ""}))
 
 
@@ -38,24 +45,28 @@ class Lease:
         self._renewed_at = -inf
         self._released = Event()
 
-    def take(self, stop: Event, patience: float = inf) -> bool:
-        """Wait for the lease, for as long as ``patience`` if its holder is alive."""
-        began = seen_at = time.monotonic()
-        seen = abandoned = None
+    def take(self, stop: Event, timeout: float = inf) -> bool:
+        """Wait for the lease, and say whether it was had. One that is not renewed is taken."""
+        began = time.monotonic()
+        last_seen = None
+        unchanged_since = began
+        abandoned = None
         while until := self._claim(abandoned):
             now = time.monotonic()
-            if until != seen:
-                seen, seen_at = until, now
-            if now - seen_at > _ABANDONED_AFTER:
+            if until != last_seen:
+                last_seen = until
+                unchanged_since = now
+            if now - unchanged_since > _SECONDS_UNTIL_ABANDONED:
                 abandoned = until
-            elif now - began > patience or stop.wait(_ASKED_EVERY):
+            elif now - began > timeout or stop.wait(_SECONDS_BETWEEN_TRIES):
                 return False
         self._renewed_at = time.monotonic()
-        Thread(target=self._keep, name="heeler-lease", daemon=True).start()
+        Thread(target=self._keep_renewing, name="heeler-lease", daemon=True).start()
         return True
 
     def holds(self) -> bool:
-        return time.monotonic() - self._renewed_at < 2 * _RENEWED_EVERY or self._renew()
+        is_fresh = time.monotonic() - self._renewed_at < 2 * _SECONDS_BETWEEN_RENEWALS
+        return is_fresh or self._renew()
 
     def __enter__(self) -> Self:
         return self
@@ -73,7 +84,7 @@ class Lease:
         ours = {"holder": self._holder, "until": now + _TERM}
         free = (leases.c.until < now) | (leases.c.until == abandoned)
         with self._database.writing() as connection:
-            row = upsert(connection, leases).values(name=self._name, **ours)
+            row = upsert(connection.dialect.name, leases).values(name=self._name, **ours)
             taken = row.on_conflict_do_update(index_elements=["name"], set_=ours, where=free)
             connection.execute(taken)
             lease = connection.execute(select(leases).filter_by(name=self._name)).one()
@@ -86,7 +97,7 @@ class Lease:
         self._renewed_at = time.monotonic() if is_ours else -inf
         return is_ours
 
-    def _keep(self) -> None:
-        while not self._released.wait(_RENEWED_EVERY):
+    def _keep_renewing(self) -> None:
+        while not self._released.wait(_SECONDS_BETWEEN_RENEWALS):
             with suppress(StoreError):  # the work itself will meet the fault, and report it
                 self._renew()

@@ -1,4 +1,8 @@
-"""A whole pass, with its alerts and what it says of itself, and passes without end."""
+"""Running the watchdog: one whole pass with its alerts, or a pass every so often until a signal.
+
+Alerts go to standard output, and all else to standard error. A pass that checked nothing, or could
+not deliver, is an error, so that a watchdog that does not work never looks like a quiet one.
+"""
 
 import os
 import signal
@@ -13,38 +17,41 @@ from threading import Event, Thread
 import click
 
 from heeler_monitor._store.errors import BusyError
-from heeler_monitor._watchdog import ledger
 from heeler_monitor._watchdog.alerts.destinations import Destination
 from heeler_monitor._watchdog.alerts.messages import Alert, subject
 from heeler_monitor._watchdog.alerts.outbox import Outbox
+from heeler_monitor._watchdog.incidents import recent_incidents
 from heeler_monitor._watchdog.inspection import Inspector, Seen
-from heeler_monitor._watchdog.wording import spoken, without_secrets
+from heeler_monitor._watchdog.wording import show_duration, without_secrets
 from heeler_toolkit.internals import counted, printable, warn
 
 _SECONDS_TO_STOP = 5.0
 
 
 def watch_once(inspector: Inspector, destinations: Sequence[Destination]) -> int:
-    """Return the exit status."""
-    database, now = inspector.database, datetime.now(UTC)
+    """Make a pass. Return the exit status: 2 for a problem, 1 for an open incident, or else 0."""
+    database = inspector.database
+    now = datetime.now(UTC)
     with redirect_stdout(sys.stderr):  # whatever a custom scorer prints is no alert
         seen = inspector.inspect(now)
-    problems = list(_misnamed(inspector, seen))
+    problems = list(_misspelt_agents(inspector, seen))
     if not seen.agents:
         problems.append(f"the store {database.name} has no runs yet, so nothing was checked")
     for destination in destinations:
         problems += Outbox(database, destination, inspector.stop).deliver()
     with database.reading() as connection:
-        still_open = [i for i in ledger.remembered(connection, now) if not i.recovered_at]
+        still_open = [i for i in recent_incidents(connection, now) if not i.recovered_at]
     for incident in still_open:
         if incident.opened_at < now:
-            age = spoken(now - incident.opened_at)
+            age = show_duration(now - incident.opened_at)
             shown = Alert(incident).masked(without_secrets).incident
-            _say(f"Open for {age}: {subject(shown)}: {shown.message}")
-    _say(_summary(seen, inspector.window, len(still_open), now))
+            _report(f"Open for {age}: {subject(shown)}: {shown.message}")
+    _report(_summary(seen, inspector.window, len(still_open), now))
     for problem in problems:
-        _say(f"error: {problem}")
-    return 2 if problems else 1 if still_open else 0
+        _report(f"error: {problem}")
+    if problems:
+        return 2
+    return 1 if still_open else 0
 
 
 def repeat(one_pass: Callable[[], object], every: timedelta, stop: Event) -> None:
@@ -55,7 +62,7 @@ def repeat(one_pass: Callable[[], object], every: timedelta, stop: Event) -> Non
             try:
                 one_pass()
             except BusyError as error:
-                _say(f"error: {error}; the next pass will try again")
+                _report(f"error: {error}; the next pass will try again")
             stop.wait(every.total_seconds() - (time.monotonic() - began))
 
 
@@ -68,20 +75,23 @@ def _stopped_by_signals(stop: Event) -> Iterator[None]:
     stopped = Event()
 
     def restore() -> None:
-        for number, handler in before.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)
 
     def end_the_pass() -> None:
         stop.set()
         if not stopped.wait(_SECONDS_TO_STOP):
-            _say("Stopped in the middle of a pass; what it had yet to send is kept for the next.")
+            kept = "what it had yet to send is kept for the next"
+            _report(f"Stopped in the middle of a pass; {kept}.")
             os._exit(0)
 
-    def finish(*_: object) -> None:
+    def on_signal(*_: object) -> None:
         restore()
         Thread(target=end_the_pass).start()  # the interrupted thread may hold the event's lock
 
-    before = {number: signal.signal(number, finish) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous = {
+        number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield
     finally:
@@ -89,20 +99,20 @@ def _stopped_by_signals(stop: Event) -> Iterator[None]:
         restore()
 
 
-def _misnamed(inspector: Inspector, seen: Seen) -> Iterator[str]:
+def _misspelt_agents(inspector: Inspector, seen: Seen) -> Iterator[str]:
     """An agent may have no run yet, so only a near miss is an error, and it stops nothing."""
-    for name in sorted(inspector.limits.agents.keys() - seen.agents):
-        said = f"there are thresholds for the agent {name!r}, which has no runs"
-        others = [agent for agent in seen.agents if agent not in inspector.limits.agents]
+    for name in sorted(inspector.settings.agents.keys() - seen.agents):
+        problem = f"there are thresholds for the agent {name!r}, which has no runs"
+        others = [agent for agent in seen.agents if agent not in inspector.settings.agents]
         if close := get_close_matches(name, others, n=1, cutoff=0.8):
-            yield f"{said}; did you mean {close[0]!r}?"
+            yield f"{problem}; did you mean {close[0]!r}?"
         else:
-            warn(said)
+            warn(problem)
 
 
 def _summary(seen: Seen, window: timedelta, still_open: int, now: datetime) -> str:
     looked_at = f"{counted(seen.runs, 'run')} and {counted(seen.tool_calls, 'tool call')}"
-    parts = [f"{looked_at} in the last {spoken(window)}"]
+    parts = [f"{looked_at} in the last {show_duration(window)}"]
     if scored := seen.scored:
         unmatched = f", of which {scored.unmatched:,} matched no case" if scored.unmatched else ""
         parts.append(f"scored {counted(scored.runs, 'new run')}{unmatched}")
@@ -110,5 +120,5 @@ def _summary(seen: Seen, window: timedelta, still_open: int, now: datetime) -> s
     return f"{now:%Y-%m-%d %H:%M:%S} UTC: {'; '.join(parts)}"
 
 
-def _say(text: str) -> None:
+def _report(text: str) -> None:
     click.echo(printable(text), err=True)

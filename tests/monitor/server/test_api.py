@@ -95,7 +95,7 @@ def test_answers_fit_the_openapi_description(client):
 
 
 def test_a_server_is_a_store(db, cli, monkeypatch):
-    monkeypatch.setattr("heeler_monitor._remote._PAGE", 2)
+    monkeypatch.setattr("heeler_monitor._remote._PAGE_SIZE", 2)
     monkeypatch.setenv("HEELER_TOKEN", "a-long-enough-test-token")
     with serving(db) as server:
         remote = connect(server.url)

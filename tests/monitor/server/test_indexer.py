@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from heeler._stores import ACTION_KEY
 from heeler_monitor._server import workers as indexer
-from heeler_monitor._server.workers import Intake
+from heeler_monitor._server.workers import WriteQueue
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._store.tables import Pending
 from helpers.stored_runs import entries, one_request_per_span, recorded, together
@@ -25,7 +25,7 @@ def test_a_hung_run_is_filed_with_its_finished_sibling_when_filing_is_next_due(d
     for request in hung:
         span_of(request)["traceId"] = "f" * 32
     receive(database, entries(together(finished + hung)))
-    working = indexer.Indexer(database, Intake(database))
+    working = indexer.Indexer(database, WriteQueue(database))
     places = "SELECT agent, action FROM runs WHERE status = 'incomplete'"
 
     working._work()
@@ -41,7 +41,7 @@ def test_a_run_that_is_still_growing_is_analysed_once_it_is_quiet(database, sql,
     spans = one_request_per_span(recorded("langchain_standard"))
     spans.sort(key=lambda request: int(span_of(request)["endTimeUnixNano"]))
     receive(database, entries(together(spans[:2])))
-    working = indexer.Indexer(database, Intake(database))
+    working = indexer.Indexer(database, WriteQueue(database))
     working._work()
     assert sql("SELECT status, pending FROM runs") == [("incomplete", Pending.FINDINGS)]
 

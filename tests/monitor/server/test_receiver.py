@@ -125,7 +125,7 @@ def test_partial_success_in_protobuf(client, store):
     ids=lambda value: value if isinstance(value, int) else "",
 )
 def test_a_bad_request_is_refused_with_a_status(client_of, store, status, body, headers):
-    answer = client_of(most_bytes=2**20).post("/v1/traces", content=body, headers=headers)
+    answer = client_of(max_body_bytes=2**20).post("/v1/traces", content=body, headers=headers)
     assert (answer.status_code, bool(answer.json()["message"])) == (status, True)
     assert not store.list_traces()
 

@@ -24,9 +24,9 @@ HEELER = [sys.executable, "-m", "heeler"]
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr(postgresql, "_FIRST_PROBE", 0.2)
-    monkeypatch.setattr(postgresql, "_MOST_BETWEEN_PROBES", 1)
-    monkeypatch.setattr(postgresql, "_SECONDS_TO_CONNECT", (2, 2))
+    monkeypatch.setattr(postgresql, "_SECONDS_TO_FIRST_PROBE", 0.2)
+    monkeypatch.setattr(postgresql, "_MOST_SECONDS_BETWEEN_PROBES", 1)
+    monkeypatch.setattr(postgresql, "_MOST_SECONDS_TO_CONNECT", 2)
 
 
 @pytest.fixture(params=["directly", "behind PgBouncer"])
@@ -66,7 +66,7 @@ def test_one_frozen_session_is_replaced(database):
 
 
 def test_a_long_query_is_not_cut_off(url):
-    assert ask(open_database(url, create=True, patience=0.2), "SELECT 1 FROM pg_sleep(3)") == 1
+    assert ask(open_database(url, create=True, timeout=0.2), "SELECT 1 FROM pg_sleep(3)") == 1
 
 
 def test_a_long_migration_is_not_cut_off_though_it_has_the_whole_pool(db):
@@ -127,8 +127,8 @@ def test_every_command_works_behind_pgbouncer(db, cli, write):
 
 def test_each_transaction_has_its_settings_and_leaves_none_in_the_pool(db):
     with running_pgbouncer(db, pool_size=1) as url:
-        patient = open_database(url, create=True, patience=9)
-        hasty = open_database(url, create=True, patience=1)
+        patient = open_database(url, create=True, timeout=9)
+        hasty = open_database(url, create=True, timeout=1)
         assert [ask(one, "SHOW lock_timeout") for one in (patient, hasty)] == ["9s", "1s"]
         with psycopg.connect(url) as stranger:
             assert stranger.execute("SHOW lock_timeout").fetchone() == ("0",)

@@ -34,7 +34,7 @@ def released(request, db, tmp_path):
 def move_rows(source_url, target_url, revision):
     source, (target, _) = (
         sa.create_engine(source_url),
-        engine_for(target_url, create=True, patience=9),
+        engine_for(target_url, create=True, timeout=9),
     )
     with source.connect() as reading, target.begin() as writing:
         writing.exec_driver_sql("SET TIME ZONE 'UTC'")

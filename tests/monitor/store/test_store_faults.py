@@ -14,7 +14,7 @@ from heeler import HeelerError
 from heeler_monitor import open_store
 from heeler_monitor._opening import open_database
 from heeler_monitor._store.errors import BusyError
-from heeler_monitor._store.queries import Query, summaries
+from heeler_monitor._store.queries import Query, list_runs
 from heeler_monitor._store.saving import save
 from helpers.postgres_server import free_port
 from helpers.stored_runs import run
@@ -52,7 +52,7 @@ def test_reading_makes_no_store(db):
 
 def test_a_locked_store_is_busy_and_can_still_be_read(store, database, db):
     store.save(run("1"))
-    impatient = open_database(db, create=False, patience=0.05)
+    impatient = open_database(db, create=False, timeout=0.05)
     with database.writing() as connection:
         connection.exec_driver_sql("UPDATE runs SET revision = revision")
         with pytest.raises(BusyError, match="is locked by another program"):
@@ -106,7 +106,7 @@ def test_a_value_that_cannot_be_decoded_is_called_corrupt(file, damage):
         with store._database.writing() as connection:
             connection.exec_driver_sql(f"UPDATE runs SET {damage}")
         with pytest.raises(HeelerError, match="is corrupt"):
-            summaries(store._database, Query())
+            list_runs(store._database, Query())
 
 
 def test_a_damaged_run_costs_only_itself(store, sql):

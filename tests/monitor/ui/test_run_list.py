@@ -52,7 +52,7 @@ def test_an_empty_store_says_how_to_send_a_run(client):
 )
 @pytest.mark.parametrize("common", [1, 2000])
 def test_filters(client, runs, monkeypatch, query, expected, common):
-    monkeypatch.setattr(run_list, "COMMON", common)
+    monkeypatch.setattr(run_list, "_COMMON_FINDING", common)
     page = client.get(f"/?{query}")
     assert listed(page) == list(expected)
     assert ("No run matches" in page.text) == (not expected)
@@ -75,7 +75,7 @@ def test_a_bad_filter_is_named_and_lists_nothing(client, runs, query, problem):
 
 
 def test_pages_hold_each_run_once_while_more_arrive(client, store, monkeypatch):
-    monkeypatch.setattr(run_list, "PAGE_SIZE", 2)
+    monkeypatch.setattr(run_list, "_PAGE_SIZE", 2)
     same_time, traces = ago(hours=1), [run(id) for id in "abcdefg"]
     for trace in traces:
         trace.started_at = same_time
@@ -90,14 +90,14 @@ def test_pages_hold_each_run_once_while_more_arrive(client, store, monkeypatch):
 
 
 def test_a_search_that_stopped_early_says_so_and_can_go_on(client, runs, monkeypatch):
-    monkeypatch.setattr(run_list, "SEARCHED_AT_FIRST", 2)
+    monkeypatch.setattr(run_list, "_SEARCHED_AT_FIRST", 2)
     page = client.get("/?search=billing")
     assert "No match so far" in page.text
     assert listed(client.get(links(page.text)["Search all older runs"])) == ["c"]
 
 
 def test_findings_that_are_still_due_do_not_look_like_none(client, runs, monkeypatch):
-    monkeypatch.setattr(backlog, "MOST_AT_ONCE", 0)
+    monkeypatch.setattr(backlog, "_MOST_FOR_A_PAGE", 0)
     page = client.get("/?finding=tool_failure")
     assert "Findings are still due for 3 runs" in page.text
     assert "No run matches" not in page.text

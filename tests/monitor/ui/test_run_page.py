@@ -69,7 +69,7 @@ def test_the_last_good_run_is_compared_and_a_later_one_is_not(client, stale):
 
 
 def test_the_page_does_not_wait_for_a_backlog_and_says_so(client, stale, database, monkeypatch):
-    monkeypatch.setattr(backlog, "MOST_AT_ONCE", 0)
+    monkeypatch.setattr(backlog, "_MOST_FOR_A_PAGE", 0)
     receive(database, entries(recorded("langchain_standard")))
     comparison = part(client.get("/runs/stale"), "comparison")
     assert "still due for 1 run" in comparison

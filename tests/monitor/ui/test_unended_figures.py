@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from heeler_monitor._ui.charts import tallies
+from heeler_monitor._ui.charts import read_stats
 from helpers.stored_runs import ago, run
 
 
@@ -11,5 +11,5 @@ def test_an_unended_run_is_in_the_total_but_not_in_the_mean(store, database):
     start, end = ago(hours=1), datetime.now(UTC)
     period = SimpleNamespace(start=start, end=end, slot=end - start, slots=1, starts=[start])
     with database.reading() as connection:
-        whole, _ = tallies(connection, "support", period)
+        whole, _ = read_stats(connection, "support", period)
     assert (whole.tokens.value, whole.tokens.total, whole.median_ms.value) == (900, 1000, 50)

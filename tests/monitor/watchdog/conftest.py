@@ -14,4 +14,4 @@ def _no_real_destinations_or_long_waits(monkeypatch):
     for name in ("DISCORD", "SLACK", "WEBHOOK"):
         monkeypatch.delenv(f"HEELER_{name}_URL", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(outbox, "BACKOFF", (0.01, 0.01))
+    monkeypatch.setattr(outbox, "_BACKOFF_SECONDS", (0.01, 0.01))

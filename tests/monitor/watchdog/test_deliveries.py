@@ -130,7 +130,7 @@ def test_faults_of_the_network_do_not_show_the_url(scene, hook, monkeypatch):
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}/{TOKEN}"
         assert "Connection refused" in deliver(scene, Webhook(url))[0]
         unheard.listen()
-        monkeypatch.setattr(webhooks, "_TIMEOUT", 0.05)
+        monkeypatch.setattr(webhooks, "_TIMEOUT_SECONDS", 0.05)
         assert "did not answer" in deliver(scene, Webhook(url))[0]
 
 
@@ -196,8 +196,8 @@ def test_watchers_on_one_store_do_not_alert_twice(scene, hook):
 
 @pytest.fixture
 def _quick_leases(monkeypatch):
-    monkeypatch.setattr(leases, "_RENEWED_EVERY", 0.05)
-    monkeypatch.setattr(leases, "_ABANDONED_AFTER", 1)
+    monkeypatch.setattr(leases, "_SECONDS_BETWEEN_RENEWALS", 0.05)
+    monkeypatch.setattr(leases, "_SECONDS_UNTIL_ABANDONED", 1)
 
 
 @pytest.mark.usefixtures("_quick_leases")
@@ -216,7 +216,7 @@ def test_the_pass_after_a_watcher_was_killed_in_mid_delivery_delivers(scene, hoo
 
 @pytest.mark.usefixtures("_quick_leases")
 def test_a_watcher_that_is_slow_keeps_its_turn_and_the_other_says_so(scene, hook, monkeypatch):
-    monkeypatch.setattr(outbox, "_LONGEST_TURN", 1.5)
+    monkeypatch.setattr(outbox, "_LONGEST_WAIT_FOR_LEASE", 1.5)
     break_(scene)
     with Lease(scene.database, Webhook(hook.url).id) as lease:
         assert lease.take(Event())

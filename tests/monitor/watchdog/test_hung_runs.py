@@ -11,7 +11,7 @@ import heeler
 from heeler import ToolCall
 from heeler._stores import ACTION_KEY
 from heeler_monitor._store.receiving import receive
-from heeler_monitor._watchdog.ledger import accept
+from heeler_monitor._watchdog.incidents import accept
 from helpers.stored_runs import OTLP, entries, one_request_per_span, together
 
 NO_END = {"status": "incomplete", "size": None, "total_latency_ms": None}

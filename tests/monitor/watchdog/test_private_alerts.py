@@ -4,7 +4,7 @@ import pytest
 
 from heeler._stores import ACTION_KEY
 from heeler._text import shorten
-from heeler_monitor._store.figures import storable
+from heeler_monitor._store.tables import storable
 from heeler_monitor._watchdog.wording import latest_error, without_addresses
 from helpers.webhook_servers import DiscordHook, SlackHook
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from heeler_monitor._watchdog.ledger import accept
+from heeler_monitor._watchdog.incidents import accept
 
 FAULTS = {
     "error_rate": {"error": "boom"},

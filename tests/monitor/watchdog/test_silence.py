@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from heeler_monitor._watchdog.checks.silence import silence
-from heeler_monitor._watchdog.ledger import accept
+from heeler_monitor._watchdog.incidents import accept
 from helpers.simulated_traffic import DAY, HOUR, MINUTE, MONDAY, healthy
 from helpers.simulated_watch import passes
 

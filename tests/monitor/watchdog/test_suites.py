@@ -5,7 +5,7 @@ import pytest
 import heeler
 from heeler import HeelerError, TestCase, UsedTools
 from heeler_monitor._store.receiving import receive
-from heeler_monitor._watchdog.ledger import accept
+from heeler_monitor._watchdog.incidents import accept
 from heeler_monitor._watchdog.scoring import Suite
 from helpers.stored_runs import OTLP, entries, one_request_per_span, recorded, together
 from helpers.traces import LOST_STEPS, call

@@ -1,1 +1,1 @@
-"""Telling people of incidents."""
+"""Telling people of incidents: what an alert says, where it goes, and delivering it once."""

@@ -1,4 +1,8 @@
-"""WRITE THIS DOCSTRING."""
+"""Where alerts go: the terminal, a file, Discord, Slack or any other webhook.
+
+A destination makes one try, and says how it went. Retrying is the outbox's job. A webhook's URL is
+its password, so no message here quotes it, nor an exception or an answer's body, which might.
+"""
 
 import os
 import ssl
@@ -21,72 +25,11 @@ from heeler import HeelerError
 from heeler_monitor._watchdog.alerts.messages import Alert, as_record, for_discord, for_slack
 from heeler_toolkit.internals import dumps, loads, print_lines
 
-# FORMER MODULE destinations: Where alerts go: what every destination does, and the two on this machine.
-
-
-class Outcome(NamedTuple):
-    """With no ``problem``, the alert arrived."""
-
-    problem: str | None = None
-    wait: float = 0
-    """Seconds before anything more may be sent there."""
-    transient: bool = False
-    """It is worth trying again at once. Otherwise, that waits for the next pass."""
-    refused: bool = False
-    """The fault may lie in this alert alone, so the next is worth trying."""
-
-
-class Destination(Protocol):
-    id: str
-    name: str
-
-    def send(self, alert: Alert) -> Outcome: ...
-
-
-def id_of(kind: str, address: str) -> str:
-    return f"{kind} {sha256(address.encode(errors='replace')).hexdigest()[:16]}"
-
-
-class Terminal:
-    id, name = "terminal", "the terminal"
-
-    def send(self, alert: Alert) -> Outcome:
-        style = "bold green" if alert.is_recovery else "bold red"
-        try:
-            print_lines([[(alert.title, style)], *([(f"  {line}", "")] for line in alert.details)])
-        except OSError as error:
-            return Outcome(error.strerror or "it cannot be written")
-        return Outcome()
-
-
-class File:
-    """A line of JSON is added for each alert."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self.id, self.name = path, id_of("file", str(path.resolve())), str(path)
-
-    def send(self, alert: Alert) -> Outcome:
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with open(self._path, "ab", opener=_for_its_owner) as file:
-                file.write(dumps(as_record(alert)) + b"\n")
-        except OSError as error:
-            return Outcome(error.strerror or "it cannot be written")
-        return Outcome()
-
-
-def _for_its_owner(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
-# FORMER MODULE webhooks: Posting to Discord, Slack and other webhooks.
-#
-# A webhook's URL is its password. So no message here quotes it, nor an exception or an answer's
-# body, which might.
-
-_FOR_EVER = 100 * 365 * 86_400.0
-_TIMEOUT, _LONGEST_WAIT, _LONGEST_ANSWER = 10, 3600.0, 10_000
-_PERHAPS_THE_MESSAGE = (400, 413, 422)
+_FOR_EVER_SECONDS = 100 * 365 * 86_400.0
+_TIMEOUT_SECONDS = 10
+_LONGEST_WAIT_SECONDS = 3600.0
+_LONGEST_ANSWER = 10_000
+_STATUSES_OF_A_BAD_MESSAGE = (400, 413, 422)
 _OTHER_THREAD = "put another thread's id after ?thread_id= in the URL"
 # What to change, by the code in a refusal that is about the destination and not the message.
 _DISCORD_REMEDIES = {
@@ -108,15 +51,83 @@ _SLACK_REMEDIES = {
 }
 
 
+class Outcome(NamedTuple):
+    """How one try went. With no ``problem``, the alert arrived."""
+
+    problem: str | None = None
+    wait: float = 0
+    """Seconds before anything more may be sent there."""
+    transient: bool = False
+    """It is worth trying again at once. Otherwise, that waits for the next pass."""
+    refused: bool = False
+    """The fault may lie in this alert alone, so the next is worth trying."""
+
+
+class Destination(Protocol):
+    kind: str
+    id: str
+    """What the store knows it by. It starts with the kind."""
+    name: str
+    """What a message calls it."""
+
+    def send(self, alert: Alert) -> Outcome: ...
+
+
+def _id_of(kind: str, address: str) -> str:
+    return f"{kind} {sha256(address.encode(errors='replace')).hexdigest()[:16]}"
+
+
+class Terminal:
+    kind = "terminal"
+    id = "terminal"
+    name = "the terminal"
+
+    def send(self, alert: Alert) -> Outcome:
+        style = "bold green" if alert.is_recovery else "bold red"
+        try:
+            print_lines([[(alert.title, style)], *([(f"  {line}", "")] for line in alert.details)])
+        except OSError as error:
+            return Outcome(error.strerror or "it cannot be written")
+        return Outcome()
+
+
+class File:
+    """A line of JSON is added for each alert."""
+
+    kind = "file"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.id = _id_of(self.kind, str(path.resolve()))
+        self.name = str(path)
+
+    def send(self, alert: Alert) -> Outcome:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with open(self._path, "ab", opener=_open_privately) as file:
+                file.write(dumps(as_record(alert)) + b"\n")
+        except OSError as error:
+            return Outcome(error.strerror or "it cannot be written")
+        return Outcome()
+
+
+def _open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 class _NoRedirects(HTTPRedirectHandler):
     def redirect_request(self, *_: object) -> None:
         return None
 
 
 class Webhook:
-    kind, name = "webhook", "the webhook"
+    """Posts JSON to a URL. A login in the URL is sent as basic authentication."""
+
+    kind = "webhook"
+    name = "the webhook"
     user_agent = "heeler/{version}"
     pause = 0.0
+    """The least number of seconds between two posts."""
     payload = staticmethod(as_record)
     remedies: Mapping[str, str] = {}
 
@@ -129,7 +140,7 @@ class Webhook:
             valid = False
         if not (valid and url.isascii() and url.isprintable() and " " not in url):
             raise HeelerError(f"what was given for --{self.kind} is not an http or https URL")
-        self.id = id_of(self.kind, url)
+        self.id = _id_of(self.kind, url)
         self._headers = {
             "Content-Type": "application/json",
             "User-Agent": self.user_agent.format(version=version("heeler")),
@@ -142,19 +153,20 @@ class Webhook:
     def send(self, alert: Alert) -> Outcome:
         request = Request(self._url, dumps(self.payload(alert)), self._headers)
         try:
-            with build_opener(_NoRedirects).open(request, timeout=_TIMEOUT) as answer:
+            with build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS) as answer:
                 return Outcome(wait=max(self.pause, _until_reset(answer.headers)))
         except HTTPError as answer:
             with answer:
                 return self._failure(answer, _body_of(answer))
         except (OSError, HTTPException, ValueError) as error:
-            return Outcome(_without_the_url(error), transient=True)
+            return Outcome(_describe_without_url(error), transient=True)
 
     def _query(self, query: str) -> str:
         return query
 
     def _failure(self, answer: HTTPError, body: dict[str, Any]) -> Outcome:
-        status, code = answer.code, str(body.get("code"))
+        status = answer.code
+        code = str(body.get("code"))
         problem = f"it answered {status} {responses.get(status, '')}".rstrip()
         if 300 <= status < 400:
             problem += ", and redirects are not followed"
@@ -162,18 +174,20 @@ class Webhook:
         if code in self.remedies:
             return Outcome(f"{problem} ({code}); {self.remedies[code]}", wait)
         transient = status in (408, 429) or status >= 500
-        return Outcome(problem, wait, transient, refused=status in _PERHAPS_THE_MESSAGE)
+        return Outcome(problem, wait, transient, refused=status in _STATUSES_OF_A_BAD_MESSAGE)
 
 
 class Slack(Webhook):
-    kind, name = "slack", "Slack"
+    kind = "slack"
+    name = "Slack"
     pause = 1.0
     payload = staticmethod(for_slack)
     remedies = _SLACK_REMEDIES
 
 
 class Discord(Webhook):
-    kind, name = "discord", "Discord"
+    kind = "discord"
+    name = "Discord"
     user_agent = "DiscordBot (heeler, {version})"  # it asks for this form
     payload = staticmethod(for_discord)
     remedies = _DISCORD_REMEDIES
@@ -185,7 +199,8 @@ class Discord(Webhook):
     def _failure(self, answer: HTTPError, body: dict[str, Any]) -> Outcome:
         """Discord blocks those who go on asking for a webhook that is gone."""
         if answer.code == 404 and str(body.get("code")) not in self.remedies:
-            return Outcome("it answered 404, so the webhook is gone; make a new one", _FOR_EVER)
+            problem = "it answered 404, so the webhook is gone; make a new one"
+            return Outcome(problem, wait=_FOR_EVER_SECONDS)
         return super()._failure(answer, body)
 
 
@@ -200,11 +215,13 @@ def _body_of(answer: HTTPError) -> dict[str, Any]:
 
 
 def _until_reset(headers: Message) -> float:
+    """Return the seconds until Discord allows another post."""
     spent = headers.get("X-RateLimit-Remaining") == "0"
     return _seconds(headers.get("X-RateLimit-Reset-After")) if spent else 0
 
 
 def _retry_after(headers: Message, body: dict[str, Any]) -> float:
+    """Take the longest wait that is asked for. The header may be in seconds, or a date."""
     header = headers.get("Retry-After", "")
     waits = [header, body.get("retry_after")]
     with suppress(ValueError, TypeError, OverflowError):
@@ -217,13 +234,13 @@ def _seconds(value: object) -> float:
         seconds = float(str(value))
     except ValueError:
         return 0
-    return min(seconds, _LONGEST_WAIT) if seconds > 0 else 0
+    return min(seconds, _LONGEST_WAIT_SECONDS) if seconds > 0 else 0
 
 
-def _without_the_url(error: Exception) -> str:
+def _describe_without_url(error: Exception) -> str:
     cause = error.reason if isinstance(error, URLError) else error
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({cause.reason})"
     if isinstance(cause, TimeoutError):
-        return f"it did not answer in {_TIMEOUT} seconds"
+        return f"it did not answer in {_TIMEOUT_SECONDS} seconds"
     return f"it cannot be reached ({getattr(cause, 'strerror', None) or type(cause).__name__})"

@@ -1,22 +1,34 @@
-"""An alert in each destination's words. Trace text stays text in all of them."""
+"""An alert in each destination's words.
 
+An alert quotes trace text, which anyone who talks to the agent may have written. It stays text in
+every destination: it cannot format a message, make a link or mention anyone.
+"""
+
+import html
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from heeler_monitor._watchdog.incidents import Incident
-from heeler_monitor._watchdog.wording import spoken, without_addresses
+from heeler_monitor._watchdog.wording import show_duration, without_addresses
 from heeler_toolkit.internals import printable
 
-_DISCORD_CHARACTERS, _SLACK_BYTES = 2000, 4000
-_SLACK_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_DISCORD_CHARACTERS = 2000
+_DISCORD_SUPPRESS_EMBEDS = 4
+_CODE_BLOCK = "```\n{}\n```"
+_SLACK_BYTES = 4000
+# The @ of a mention of everyone, or of a user or a role by its number.
+_MENTION = re.compile(r"@(?=everyone|here|channel|[!&]?\d)")
 _LONGEST_NAME = 80
 _TRACE_TEXT = ("agent", "action", "message", "trace_id")
 
 
 class Alert(NamedTuple):
+    """The news that an incident has opened, or that it has ended."""
+
     incident: Incident
     is_recovery: bool = False
 
@@ -28,7 +40,9 @@ class Alert(NamedTuple):
 
     @property
     def time(self) -> datetime:
-        return (self.is_recovery and self.incident.recovered_at) or self.incident.opened_at
+        if self.is_recovery and self.incident.recovered_at:
+            return self.incident.recovered_at
+        return self.incident.opened_at
 
     @property
     def title(self) -> str:
@@ -36,9 +50,11 @@ class Alert(NamedTuple):
 
     @property
     def details(self) -> list[str]:
-        incident, when = self.incident, f"{self.time:%Y-%m-%d %H:%M} UTC"
+        incident = self.incident
+        when = f"{self.time:%Y-%m-%d %H:%M} UTC"
         if self.is_recovery:
-            return [f"It was: {incident.message}", f"{when}, after {_lasted(self)}"]
+            lasted = show_duration(self.time - incident.opened_at)
+            return [f"It was: {incident.message}", f"{when}, after {lasted}"]
         example = f"; see the run {incident.trace_id}" if incident.trace_id else ""
         return [incident.message, f"{when}{example}"]
 
@@ -51,7 +67,9 @@ class Alert(NamedTuple):
 
 
 def subject(incident: Incident) -> str:
-    if not (where := incident.agent[:_LONGEST_NAME]):
+    """Name an incident, as in "#3 latency in support, tool search"."""
+    where = incident.agent[:_LONGEST_NAME]
+    if not where:
         return f"#{incident.id} {incident.kind}"
     if incident.action is not None and (incident.is_tool or incident.action != "run"):
         where += f", {'tool' if incident.is_tool else 'action'} {incident.action[:_LONGEST_NAME]}"
@@ -76,37 +94,38 @@ def as_record(alert: Alert) -> dict[str, Any]:
 
 def for_discord(alert: Alert) -> dict[str, Any]:
     """In a code block, no markup, link or mention works."""
-    text = _for_a_chat(alert).replace("`", "\u02cb")
-    fitted = _fit(text, _DISCORD_CHARACTERS - 8, lambda piece: len(piece.encode("utf-16-le")) // 2)
-    return {"content": f"```\n{fitted}\n```", "allowed_mentions": {"parse": []}, "flags": 4}
+    text = _chat_text(alert).replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}")
+    room = _DISCORD_CHARACTERS - len(_CODE_BLOCK.format(""))
+    fitted = _fit(text, room, lambda piece: len(piece.encode("utf-16-le")) // 2)
+    return {
+        "content": _CODE_BLOCK.format(fitted),
+        "allowed_mentions": {"parse": []},
+        "flags": _DISCORD_SUPPRESS_EMBEDS,
+    }
 
 
 def for_slack(alert: Alert) -> dict[str, Any]:
-    def escaped(text: str) -> str:
-        return "".join(_SLACK_ESCAPES.get(character, character) for character in text)
-
-    text = _fit(_for_a_chat(alert), _SLACK_BYTES, lambda c: len(escaped(c).encode()))
-    return {"text": escaped(text), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+    escape = partial(html.escape, quote=False)  # Slack asks for just &, < and >
+    text = _fit(_chat_text(alert), _SLACK_BYTES, lambda piece: len(escape(piece).encode()))
+    return {"text": escape(text), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
 
-def _for_a_chat(alert: Alert) -> str:
-    """Many read a channel, and its service keeps what is said, so no email address goes there."""
+def _chat_text(alert: Alert) -> str:
+    """Many read a channel, and its service keeps what is said, so no email address goes there.
+
+    Mentions are broken up too, since a bot may pass the text on without the settings that forbid
+    them.
+    """
     alert = alert.masked(without_addresses)
-    return _disarmed("\n".join(map(printable, [alert.title, *alert.details])))
-
-
-def _lasted(alert: Alert) -> str:
-    return spoken(alert.time - alert.incident.opened_at)
-
-
-def _disarmed(text: str) -> str:
-    """A bot may pass the text on, without the settings that came with it."""
-    return re.sub(r"@(?=everyone|here|channel|[!&]?\d)", "@\u200b", text)
+    text = "\n".join(map(printable, [alert.title, *alert.details]))
+    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", text)
 
 
 def _fit(text: str, limit: int, size_of: Callable[[str], int]) -> str:
+    """Cut a text to a limit, which each service counts in its own units."""
     room = limit - size_of("…")
-    for at, character in enumerate(text):
-        if (room := room - size_of(character)) < 0:
-            return text[:at] + "…"
+    for position, character in enumerate(text):
+        room -= size_of(character)
+        if room < 0:
+            return text[:position] + "…"
     return text

@@ -5,13 +5,15 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from heeler_monitor._watchdog.checks.chance import SUSTAINED, is_over
+from heeler_monitor._watchdog.checks.chance import FEWEST_SUSTAINED, is_over
 from heeler_monitor._watchdog.incidents import Incident
-from heeler_monitor._watchdog.series import Call, Evidence, Series
+from heeler_monitor._watchdog.series import Call, Observations, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
 
 
 class Alarm(NamedTuple):
+    """A fault that a check has found. Its fields become those of an Incident."""
+
     message: str
     trace_id: str | None
     began_at: datetime
@@ -27,20 +29,28 @@ class Check(Protocol):
     def case_name(self) -> str | None:
         """It tells the incidents of a further check of one kind from those of the first."""
 
-    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None: ...
+    def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
+        """Look for a new fault. There is at least one recent call."""
 
-    def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
-        """Return the incident as it is to be remembered, if there is evidence that it is over."""
+    def recovery(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
+        """Return the incident as it is to be stored, if there is evidence that it is over."""
 
 
-def ending_by_flags(
+def recovery_by_flags(
     incident: Incident, flagged: Iterable[tuple[Call, bool]], share: float
 ) -> Incident | None:
-    """``flagged`` says of each call since the incident began whether it was bad."""
-    during: list[bool] = []
-    since: list[bool] = []
-    for call, bad in flagged:
-        (since if call.time > incident.judged_until else during).append(bad)
-    if not is_over(during, since, share):
+    """Decide a recovery, given for each call since the incident began whether it was bad.
+
+    ``share`` is the share of bad calls that the check would alert on.
+    """
+    until_alert: list[bool] = []
+    since_alert: list[bool] = []
+    for call, is_bad in flagged:
+        if call.time > incident.judged_until:
+            since_alert.append(is_bad)
+        else:
+            until_alert.append(is_bad)
+    if not is_over(until_alert, since_alert, share):
         return None
-    return replace(incident, sustained=incident.sustained or sum(during + since) >= SUSTAINED)
+    bad = sum(until_alert) + sum(since_alert)
+    return replace(incident, sustained=incident.sustained or bad >= FEWEST_SUSTAINED)

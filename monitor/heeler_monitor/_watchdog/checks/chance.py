@@ -1,4 +1,11 @@
-"""WRITE THIS DOCSTRING."""
+"""Telling a change from bad luck.
+
+The first half works on flags, which say of each call whether it was bad, oldest first. Surprise is
+the negative natural logarithm of a chance, so a surprise of 7 is about one in a thousand.
+
+The second half finds which values of a figure are too far from the usual, given how the figure
+varied before. It returns their positions as negative indexes, counted back from the latest value.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from math import inf, log
@@ -7,15 +14,23 @@ from typing import NamedTuple
 
 from heeler_toolkit.internals import log_binomial
 
-# FORMER MODULE chance: Telling a change from bad luck. Each call is a flag: whether it was bad.
-#
-# Surprise is the negative natural logarithm of a chance.
+MAJORITY = 0.5
+FEWEST_SUSTAINED = 3
+"""Fewer bad calls than this are outliers, which stay in the history."""
+SHORTEST_HISTORY = 3
+"""With fewer earlier values than this, nothing is usual."""
+AMPLE_HISTORY = 20
+"""With fewer earlier values than this, more evidence is asked for."""
 
-_FEWEST_GOOD = 3
+_FEWEST_GOOD_TO_RECOVER = 3
+_SURPRISE_TO_RECOVER = 4
+_SURPRISE_TO_RECOVER_ON_A_PART = 10  # among all the possible stretches, one is likelier to be lucky
+_A_FEW = 6
+_STEADY_SPREAD = log(1.25)  # a figure is steady if half of its values are within this of the usual
 
 
 class Stretch(NamedTuple):
-    """The last ``calls`` calls."""
+    """The last ``calls`` calls, of which ``bad`` were bad."""
 
     surprise: float
     calls: int
@@ -23,11 +38,16 @@ class Stretch(NamedTuple):
 
 
 def surprise(bad: int, calls: int, bad_before: float, calls_before: int) -> float:
-    """Of so many bad calls falling in the later group, were both alike (as in Fisher's test)."""
+    """How surprising is it that so many of all the bad calls are recent? This is Fisher's test."""
     if bad * calls_before <= bad_before * calls:
         return 0
-    apart = log_binomial(calls, bad) + log_binomial(calls_before, bad_before)
-    return log_binomial(calls + calls_before, bad + bad_before) - apart
+    ways_to_split_so = log_binomial(calls, bad) + log_binomial(calls_before, bad_before)
+    return log_binomial(calls + calls_before, bad + bad_before) - ways_to_split_so
+
+
+def needed_surprise(calls_before: int) -> float:
+    """A busy action gives chance a try at every pass, and a rare one only at each of its calls."""
+    return log(1000 * min(max(calls_before, 20), 700))
 
 
 def worst_stretch(
@@ -37,135 +57,147 @@ def worst_stretch(
 
     Every length is tried, so a fault that has just begun is not diluted by the rest of the window.
     """
-    found, bad = [], 0
-    for calls, flag in enumerate(reversed(flags), 1):
-        bad += flag
-        if flag and bad >= fewest_bad and bad > share * calls:
-            found.append(Stretch(surprise(bad, calls, bad_before, calls_before), calls, bad))
-    worst = max(found, default=None)
+    stretches = []
+    bad = 0
+    for calls, is_bad in enumerate(reversed(flags), 1):
+        bad += is_bad
+        if is_bad and bad >= fewest_bad and bad > share * calls:
+            stretches.append(Stretch(surprise(bad, calls, bad_before, calls_before), calls, bad))
+    worst = max(stretches, default=None)
     return worst if worst and worst.surprise >= needed_surprise(calls_before) else None
 
 
-def needed_surprise(calls_before: int) -> float:
-    """A busy action gives chance a try at every pass, and a rare one only at each of its calls."""
-    return log(1000 * min(max(calls_before, 20), 700))
+def is_over(until_alert: Sequence[bool], since_alert: Sequence[bool], share: float) -> bool:
+    """Say whether the calls since an alert end too well for the fault to be going on.
 
-
-def is_over(during: Sequence[bool], since: Sequence[bool], share: float) -> bool:
-    """Say whether the calls ``since`` an alert end too well for the fault to be going on."""
-    if len(since) < _FEWEST_GOOD or any(since[-_FEWEST_GOOD:]):
+    The last few must be good. Some stretch of the latest must also have at most half the ``share``
+    of bad calls, and be unlikely at the rate at which calls were bad before it.
+    """
+    last_few = since_alert[-_FEWEST_GOOD_TO_RECOVER:]
+    if len(last_few) < _FEWEST_GOOD_TO_RECOVER or any(last_few):
         return False
-    all_calls, all_bad, bad = len(during) + len(since), sum(during) + sum(since), 0
-    for calls, flag in enumerate(reversed(since), 1):
-        bad += flag
-        if bad <= share / 2 * calls:
-            rate = min(max((all_bad - bad + 1) / (all_calls - calls + 2), share), 0.9)
-            # Among all the possible stretches, a lucky one is easier to find.
-            needed = 4 if calls == len(since) else 10
-            if calls * _divergence(bad / calls, rate) >= needed:
-                return True
+    all_calls = len(until_alert) + len(since_alert)
+    all_bad = sum(until_alert) + sum(since_alert)
+    bad = 0
+    for calls, is_bad in enumerate(reversed(since_alert), 1):
+        bad += is_bad
+        if bad > share / 2 * calls:
+            continue
+        rate_before = (all_bad - bad + 1) / (all_calls - calls + 2)  # Laplace's estimate
+        fault_rate = min(max(rate_before, share), 0.9)
+        is_a_part = calls < len(since_alert)
+        needed = _SURPRISE_TO_RECOVER_ON_A_PART if is_a_part else _SURPRISE_TO_RECOVER
+        if calls * _divergence(bad / calls, fault_rate) >= needed:
+            return True
     return False
 
 
 def _divergence(seen: float, expected: float) -> float:
-    pairs = (seen, expected), (1 - seen, 1 - expected)
+    """Return the Kullback-Leibler divergence of one rate of bad calls from another."""
+    pairs = [(seen, expected), (1 - seen, 1 - expected)]
     return sum(ours * log(ours / theirs) for ours, theirs in pairs if ours)
 
 
-# FORMER MODULE outliers: Which of some values are too far from the usual, given how they varied before.
-#
-# Positions are counted back from the end of the values, as negative indexes.
-
-MOST = 0.5
-FEWEST_KNOWN, ENOUGH_KNOWN = 3, 20
-SUSTAINED = 3  # fewer odd values are outliers, which history should remember
-_A_FEW = 6
-_STEADY = log(1.25)  # half of the values are within this of the usual
-
-
 class Bounds(NamedTuple):
-    """A value is odd from ``factor`` times the usual, which is a fraction for a fall."""
+    """A value is out of bounds from ``factor`` times the usual. For a fall, that is a fraction."""
 
     usual: float
     factor: float
     floor: float = 0
     """Growth from less than this is taken as growth from this."""
-    singly: bool = True
-    """Whether an outlier can be enough."""
+    one_is_enough: bool = True
+    """Whether a single outlier can raise an alarm."""
+
+    @property
+    def is_upper(self) -> bool:
+        return self.factor > 1
 
     def excess(self, value: float) -> float:
-        """Return the logarithm of how far out the value is, in this direction."""
-        if value <= 0 or self.usual <= 0:
-            return 0 if value == self.usual else inf if (value > 0) == (self.factor > 1) else -inf
-        return log(value / self.usual) * (1 if self.factor > 1 else -1)
+        """Return the logarithm of how far a value is from the usual, towards this bound."""
+        if value > 0 and self.usual > 0:
+            growth = log(value / self.usual)
+        elif value == self.usual:
+            return 0
+        else:
+            growth = inf if value > 0 else -inf
+        return growth if self.is_upper else -growth
 
     def flags(self, values: Sequence[float]) -> list[bool]:
-        if self.factor > 1:
+        if self.is_upper:
             least = max(self.usual, self.floor) * self.factor
             return [value >= least > 0 for value in values]
         most = self.usual * self.factor
         return [value <= most < self.usual for value in values]
 
 
-def lasting(values: Sequence[float], before: Sequence[float], bounds: Bounds) -> list[int]:
+def lasting_change(values: Sequence[float], before: Sequence[float], bounds: Bounds) -> list[int]:
     """Find a change that holds for most of the latest values."""
     # A rare action has few values in a window, so its change may have begun before it.
-    if len(values) < _A_FEW and len(before) >= ENOUGH_KNOWN:
-        lent = _A_FEW - len(values)
-        values, before = [*before[-lent:], *values], before[:-lent]
-    flags, bad_before = bounds.flags(values), sum(bounds.flags(before))
-    found = worst_stretch(flags, bad_before, len(before), share=MOST, fewest_bad=SUSTAINED)
-    count = found.calls if found else _last_few(values, flags, before, bounds)
+    if len(values) < _A_FEW and len(before) >= AMPLE_HISTORY:
+        borrowed = _A_FEW - len(values)
+        values = [*before[-borrowed:], *values]
+        before = before[:-borrowed]
+    flags = bounds.flags(values)
+    bad_before = sum(bounds.flags(before))
+    found = worst_stretch(
+        flags, bad_before, len(before), share=MAJORITY, fewest_bad=FEWEST_SUSTAINED
+    )
+    count = found.calls if found else _count_far_out(values, flags, before, bounds)
     return [at for at in range(-count, 0) if flags[at]]
 
 
-def _last_few(
+def _count_far_out(
     values: Sequence[float], flags: list[bool], before: Sequence[float], bounds: Bounds
 ) -> int:
-    """A few values can make the case by how far out even the mildest of them is."""
+    """Count the last few values, if even the mildest of them is too far out to be luck."""
     for count in range(min(len(values), _A_FEW), 1, -1):
-        if sum(flags[-count:]) > MOST * count:
+        if sum(flags[-count:]) > MAJORITY * count:
             mildest = min(values[-count:], key=bounds.excess)
-            as_far = sum(v >= mildest if bounds.factor > 1 else v <= mildest for v in before)
+            as_far = sum(v >= mildest if bounds.is_upper else v <= mildest for v in before)
             if surprise(count, count, as_far, len(before)) >= needed_surprise(len(before)):
                 return count
     return 0
 
 
-def unheard_of(
+def outliers(
     values: Sequence[float],
     before: Sequence[float],
     bounds: Bounds,
-    extremes: Callable[[], list[float]] = list,
+    read_extremes: Callable[[], list[float]] = list,
 ) -> list[int]:
     """Find the last two values beyond any before, or one that is twice as far, on a log scale.
 
-    Even under a power law, either happens about once in n squared, after n values.
+    Even under a power law, either happens about once in n squared, after n values. ``before`` is
+    only a sample, so what stands out from it must also stand out from ``read_extremes()``.
     """
     flags = bounds.flags(values)
     if not any(flags):
         return []
-    seen = [*before, *values[: flags.index(True)]] or [bounds.usual]
-    ends = bounds.excess(min(seen)), bounds.excess(max(seen))
+    known = [*before, *values[: flags.index(True)]] or [bounds.usual]
+    ends = [bounds.excess(min(known)), bounds.excess(max(known))]
     # A few values show too little of one side, so both count, and by a wider margin.
-    farthest = max(map(abs, ends)) if len(seen) < ENOUGH_KNOWN else max(ends)
-    margin = ENOUGH_KNOWN / max(len(seen), FEWEST_KNOWN)
-    odd = {at: bounds.excess(values[at]) for at in range(-len(values), 0) if flags[at]}
+    farthest = max(map(abs, ends)) if len(known) < AMPLE_HISTORY else max(ends)
+    margin = AMPLE_HISTORY / max(len(known), SHORTEST_HISTORY)
+    flagged = [at for at in range(-len(values), 0) if flags[at]]
 
-    def beyond(least: float, among: Iterable[int]) -> list[int]:
-        return [at for at in among if odd[at] > least]
+    def beyond(least: float, positions: Iterable[int]) -> list[int]:
+        return [at for at in positions if bounds.excess(values[at]) > least]
 
-    pair = beyond((1 + margin) * farthest, odd)
-    if pair[-2:] == [-2, -1]:
-        pair = beyond(max(map(bounds.excess, extremes()), default=0), pair)
-        if pair[-2:] == [-2, -1]:
-            return pair
-    lone = beyond((2 + margin) * farthest, odd) if bounds.singly else []
-    if lone and _stands_out(values[lone[-1]], seen, bounds):
-        return beyond(2 * max(map(bounds.excess, extremes()), default=0), lone)
+    def farthest_ever() -> float:
+        return max(map(bounds.excess, read_extremes()), default=0)
+
+    last_two = [-2, -1]
+    far = beyond((1 + margin) * farthest, flagged)
+    if far[-2:] == last_two:
+        far = beyond(farthest_ever(), far)
+        if far[-2:] == last_two:
+            return far
+    very_far = beyond((2 + margin) * farthest, flagged) if bounds.one_is_enough else []
+    if very_far and _stands_out(values[very_far[-1]], known, bounds):
+        return beyond(2 * farthest_ever(), very_far)
     return []
 
 
-def _stands_out(value: float, seen: list[float], bounds: Bounds) -> bool:
-    """What always varies widely will have an outlier some day. Nothing at all is another matter."""
-    return value == 0 or median(abs(bounds.excess(other)) for other in seen) <= _STEADY
+def _stands_out(value: float, known: list[float], bounds: Bounds) -> bool:
+    """A figure that always varies widely will have an outlier some day, but not one of zero."""
+    return value == 0 or median(abs(bounds.excess(other)) for other in known) <= _STEADY_SPREAD

@@ -1,4 +1,9 @@
-"""WRITE THIS DOCSTRING."""
+"""A figure far from its usual: the output's size, latency, tokens or cost.
+
+The usual is the median of the history. A figure alerts if it has changed for most of the latest
+calls, or if one or two calls are far beyond any before them. Calls that failed are left out, except
+for what they spent.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -6,31 +11,33 @@ from functools import partial
 from math import inf
 from operator import attrgetter
 from statistics import median
-from typing import Any
 
-from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
+from heeler_monitor._watchdog.checks.alarm import Alarm, recovery_by_flags
 from heeler_monitor._watchdog.checks.chance import (
-    ENOUGH_KNOWN,
-    FEWEST_KNOWN,
-    MOST,
-    SUSTAINED,
+    AMPLE_HISTORY,
+    FEWEST_SUSTAINED,
+    MAJORITY,
+    SHORTEST_HISTORY,
     Bounds,
-    lasting,
-    unheard_of,
+    lasting_change,
+    outliers,
 )
 from heeler_monitor._watchdog.incidents import Incident
-from heeler_monitor._watchdog.series import Call, Evidence, Series
+from heeler_monitor._watchdog.series import Call, Observations, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
+from heeler_monitor._watchdog.wording import show_characters
 from heeler_toolkit.internals import counted, show_figure
 
-# FORMER MODULE drift: A figure far from its usual: the output's size, latency, tokens or cost.
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Drift:
+    """The check of one figure. Its message reads "a call <verb> <value>; the usual is <value>"."""
+
     kind: str
     figure: str
+    """A field of Call."""
     factors: Callable[[Thresholds], list[float | None]]
+    """How many times the usual is too much, or too little. None turns that side off."""
     verb: str
     show: Callable[[float], str]
     floor: float = 0
@@ -38,141 +45,173 @@ class Drift:
     """It is paid for whether or not the call works."""
     case_name: None = None
 
-    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
-        dear = self._dear(evidence)
-        recent = self._measured(evidence.recent, dear)
-        if not (recent and any(self.factors(limits))):
+    def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
+        if not any(self.factors(limits)):
             return None
-        calls = self._measured(evidence.history, dear) + recent
-        values: list[float] = list(map(attrgetter(self.figure), calls))
-        found = self._odd(evidence, values, len(calls) - len(recent), limits)
-        return next((self._alarm(calls, values, odd, usual) for odd, usual in found if odd), None)
+        usual_spending = self._usual_spending(seen)
+        recent = self._measured(seen.recent, usual_spending)
+        if not recent:
+            return None
+        history = self._measured(seen.history, usual_spending)
+        calls = history + recent
+        values = self._values(calls)
+        for positions, usual in self._candidates(seen, values, len(history), limits):
+            if positions:
+                return self._alarm(calls, values, positions, usual)
+        return None
 
-    def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
-        dear = (incident.usual or 0) if self.is_spent else inf
-        calls = self._measured(series.since(incident.began_at), dear)
-        values = list(map(attrgetter(self.figure), calls))
-        sides = [bounds.flags(values) for bounds in self._bounds(incident.usual or 0, limits)]
-        flags = map(any, zip(*sides, strict=True))
-        return ending_by_flags(incident, zip(calls, flags, strict=True), MOST) if sides else None
+    def recovery(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
+        usual = incident.usual or 0
+        all_bounds = self._bounds(usual, limits)
+        if not all_bounds:
+            return None
+        calls = self._measured(series.since(incident.began_at), usual if self.is_spent else inf)
+        flags_by_side = [bounds.flags(self._values(calls)) for bounds in all_bounds]
+        flags = map(any, zip(*flags_by_side, strict=True))
+        return recovery_by_flags(incident, zip(calls, flags, strict=True), MAJORITY)
 
-    def _odd(
-        self, evidence: Evidence, values: list[float], history: int, limits: Thresholds
+    def _candidates(
+        self, seen: Observations, values: list[float], history: int, limits: Thresholds
     ) -> Iterator[tuple[list[int], float]]:
-        """Yield the positions of the odd values, if any, by each usual that there is to go by."""
-        extremes = partial(evidence.extremes, self.figure)
+        """Try each test against each usual. Yield the positions that it finds, with that usual.
 
-        def sides(usual: float) -> Iterator[Bounds]:
+        The first ``history`` values are of the history, and the rest are recent.
+        """
+        recent = values[history:]
+
+        def crossed_bounds(usual: float) -> Iterator[Bounds]:
             for bounds in self._bounds(usual, limits):
-                if any(bounds.flags(values[history:])):
-                    # Now and then a tool finds nothing.
-                    yield bounds._replace(singly=bounds.factor > 1 or not evidence.is_tool)
+                if any(bounds.flags(recent)):
+                    # Now and then a tool finds nothing, so one short result is no alarm.
+                    yield bounds._replace(one_is_enough=bounds.is_upper or not seen.is_tool)
 
-        for split, usual in _norms(values, history):
-            before, after = values[:split], values[split:]
-            for bounds in sides(usual):
-                yield lasting(after, before, bounds), usual
-                yield unheard_of(after, before, bounds, extremes), usual
-        # With little history, the outlier may be the very first call.
-        if history < ENOUGH_KNOWN and (usual := median(values)):
-            for bounds in sides(usual):
+        for split, usual in _baselines(values, history):
+            before = values[:split]
+            after = values[split:]
+            for bounds in crossed_bounds(usual):
+                yield lasting_change(after, before, bounds), usual
+                yield outliers(after, before, bounds, partial(seen.extremes, self.figure)), usual
+
+        # With little history, the outlier may be the very first call. Compare it with all the rest.
+        if history < AMPLE_HISTORY and (usual := median(values)):
+            for bounds in crossed_bounds(usual):
                 flags = bounds.flags(values)
                 others = [v for at, v in enumerate(values) if at < history or not flags[at]]
-                if len(others) >= FEWEST_KNOWN:
-                    yield unheard_of(values[history:], others, bounds), usual
+                if len(others) >= SHORTEST_HISTORY:
+                    yield outliers(recent, others, bounds), usual
 
-    def _measured(self, calls: Iterable[Call], dear: float = inf) -> list[Call]:
-        """A call that failed, or stopped with no answer, counts only if it is above ``dear``."""
-        at = Call._fields.index(self.figure)
-        figures: Iterable[tuple[Call, Any]] = ((call, call[at]) for call in calls)
+    def _measured(self, calls: Iterable[Call], usual_spending: float = inf) -> list[Call]:
+        """Return the calls whose figure counts.
+
+        One that failed, or stopped with no answer, counts only if it spent more than usual.
+        """
+        figure_of = attrgetter(self.figure)
         return [
             call
-            for call, n in figures
-            if n is not None and (call.failed is False or n > dear or _was_cut_short(call))
+            for call in calls
+            if (value := figure_of(call)) is not None
+            and (call.failed is False or value > usual_spending or _was_cut_short(call))
         ]
 
-    def _dear(self, evidence: Evidence) -> float:
+    def _usual_spending(self, seen: Observations) -> float:
         """A run that loops until it is stopped spends the most, and fails."""
-        good = self._measured(evidence.history + evidence.recent) if self.is_spent else []
-        return median(map(attrgetter(self.figure), good)) if good else inf
+        good = self._measured(seen.calls) if self.is_spent else []
+        return median(self._values(good)) if good else inf
+
+    def _values(self, calls: Iterable[Call]) -> list[float]:
+        return list(map(attrgetter(self.figure), calls))
 
     def _bounds(self, usual: float, limits: Thresholds) -> list[Bounds]:
         return [Bounds(usual, factor, self.floor) for factor in self.factors(limits) if factor]
 
-    def _alarm(self, calls: list[Call], values: list[float], odd: list[int], usual: float) -> Alarm:
-        first, last, count = odd[0], odd[-1], len(odd)
-        which = f"{count:,} of the last {-first:,} calls" if count > 1 else "a call"
-        typical = "a median of " * (count > 1) + self.show(median(values[at] for at in odd))
-        message = f"{which} {self.verb} {typical}; the usual is {self.show(usual)}"
-        return Alarm(message, calls[last].trace_id, calls[first].time, count >= SUSTAINED, usual)
+    def _alarm(
+        self, calls: list[Call], values: list[float], positions: list[int], usual: float
+    ) -> Alarm:
+        count = len(positions)
+        typical = self.show(median(values[at] for at in positions))
+        if count == 1:
+            what = f"a call {self.verb} {typical}"
+        else:
+            which = f"{count:,} of the last {-positions[0]:,} calls"
+            what = f"{which} {self.verb} a median of {typical}"
+        return Alarm(
+            f"{what}; the usual is {self.show(usual)}",
+            trace_id=calls[positions[-1]].trace_id,
+            began_at=calls[positions[0]].time,
+            sustained=count >= FEWEST_SUSTAINED,
+            usual=usual,
+        )
 
 
 def _was_cut_short(call: Call) -> bool:
     return call.failed is None and call.output_length is not None
 
 
-def _norms(values: list[float], history: int) -> Iterator[tuple[int, float]]:
+def _baselines(values: list[float], history: int) -> Iterator[tuple[int, float]]:
     """Yield how many values stand for the past, and their median.
 
-    The oldest third of the window adds to a history that is short.
+    If the history is short, the oldest third of all the values is tried too.
     """
-    if history >= FEWEST_KNOWN:
+    if history >= SHORTEST_HISTORY:
         yield history, median(values[:history])
-    split = max(FEWEST_KNOWN, len(values) // 3)
-    if history < min(split, ENOUGH_KNOWN) and split < len(values) and median(values[:split]):
+    split = max(SHORTEST_HISTORY, len(values) // 3)
+    if history < min(split, AMPLE_HISTORY) and split < len(values) and median(values[:split]):
         yield split, median(values[:split])
 
 
-def characters(count: float) -> str:
-    return counted(round(count), "character")
+def _size_factors(limits: Thresholds) -> list[float | None]:
+    return [1 / limits.output_shrink if limits.output_shrink else None, limits.output_growth]
 
 
 OUTPUT_SIZE = Drift(
-    "output_size",
-    "output_length",
-    lambda limits: [limits.output_shrink and 1 / limits.output_shrink, limits.output_growth],
-    "returned",
-    characters,
+    kind="output_size",
+    figure="output_length",
+    factors=_size_factors,
+    verb="returned",
+    show=show_characters,
     floor=20,
 )
 LATENCY = Drift(
-    "latency",
-    "duration_ms",
-    lambda limits: [limits.latency],
-    "took",
-    partial(show_figure, "latency_ms"),
+    kind="latency",
+    figure="duration_ms",
+    factors=lambda limits: [limits.latency],
+    verb="took",
+    show=partial(show_figure, "latency_ms"),
     floor=10,
 )
 TOKENS = Drift(
-    "tokens",
-    "tokens",
-    lambda limits: [limits.tokens],
-    "used",
-    lambda n: counted(round(n), "token"),
+    kind="tokens",
+    figure="tokens",
+    factors=lambda limits: [limits.tokens],
+    verb="used",
+    show=lambda tokens: counted(round(tokens), "token"),
     is_spent=True,
 )
 COST = Drift(
-    "cost",
-    "cost_usd",
-    lambda limits: [limits.cost],
-    "cost",
-    partial(show_figure, "cost_usd"),
+    kind="cost",
+    figure="cost_usd",
+    factors=lambda limits: [limits.cost],
+    verb="cost",
+    show=partial(show_figure, "cost_usd"),
     is_spent=True,
 )
 
 
-# FORMER MODULE cost: A jump in cost that is only a jump in tokens.
+def tokens_explain(alarm: Alarm, seen: Observations, limits: Thresholds) -> bool:
+    """Say whether a jump in cost is only a jump in tokens.
 
-
-def tokens_explain(alarm: Alarm, evidence: Evidence, limits: Thresholds) -> bool:
-    """They do unless the cost of each token has passed the threshold too."""
+    It is, unless the cost of each token has passed the threshold too.
+    """
     factor = limits.cost or inf
-    dear, others = [], []
-    for call in evidence.history + evidence.recent:
+    costly_rates = []
+    other_rates = []
+    for call in seen.calls:
         if not call.cost_usd:
             continue
         if call.time >= alarm.began_at and call.cost_usd >= factor * (alarm.usual or 0):
-            dear.append(call.cost_usd / call.tokens if call.tokens else inf)
+            costly_rates.append(call.cost_usd / call.tokens if call.tokens else inf)
         elif call.tokens:
-            others.append(call.cost_usd / call.tokens)
-    return bool(dear and others) and median(dear) < factor * median(others)
+            other_rates.append(call.cost_usd / call.tokens)
+    if not (costly_rates and other_rates):
+        return False
+    return median(costly_rates) < factor * median(other_rates)

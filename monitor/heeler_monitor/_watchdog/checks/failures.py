@@ -1,70 +1,91 @@
-"""WRITE THIS DOCSTRING."""
+"""Calls that fail: too many of an action's, or the same one again and again.
+
+Failures are not independent. A failed call is retried, and a provider's brief outage fails every
+call in it. Those count in the rate that an alert reports, but not as evidence against bad luck.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import groupby, pairwise, takewhile
+from typing import NamedTuple
 
-from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
+from heeler_monitor._watchdog.checks.alarm import Alarm, recovery_by_flags
 from heeler_monitor._watchdog.checks.chance import surprise, worst_stretch
 from heeler_monitor._watchdog.incidents import Incident
-from heeler_monitor._watchdog.series import Call, Evidence, Series
+from heeler_monitor._watchdog.series import Call, Observations, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
-from heeler_monitor._watchdog.wording import latest_error, spoken
+from heeler_monitor._watchdog.wording import latest_error, show_duration
 from heeler_toolkit.internals import counted
 
-# FORMER MODULE error_rate: Too many calls failing.
-
-_SURPRISING = 9.5
+_NEEDED_SURPRISE = 9.5
 _FEWEST_IN_A_STRETCH = 6
-_BRIEF, _MOST_IN_A_HICCUP, _RETRIES = timedelta(minutes=1), 20, 2
+_BRIEF_OUTAGE = timedelta(minutes=1)
+_MOST_IN_A_BRIEF_OUTAGE = 20
+_RETRIED_WITHIN = timedelta(seconds=30)
+_USUAL_RETRIES = 2
+# A call has been given up once it has not been tried for this long, and for this many of its gaps.
+_SHORTEST_PAUSE = timedelta(minutes=10)
+_GAPS_IN_A_PAUSE = 3
 
 
 class ErrorRate:
-    kind, case_name = "error_rate", None
+    """Too large a share of calls failing, in the whole window or in its latest stretch."""
 
-    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
-        recent, limit = _concluded(evidence.recent), limits.error_rate
-        history, flags = _flags(_concluded(evidence.history)), _flags(recent)
+    kind = "error_rate"
+    case_name = None
+
+    def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
+        limit = limits.error_rate
+        recent = _concluded(seen.recent)
+        flags = _flags(recent)
         if limit is None or not any(flags):
             return None
         fewest = max(limits.min_calls, _FEWEST_IN_A_STRETCH)
         if len(flags) < limits.min_calls:
-            return _never_works(_concluded(evidence.history) + recent, fewest)
-        half = 0 if len(history) >= len(flags) else len(flags) // 2  # it adds to a short history
-        before = _excused(history + flags[:half], limit)
-        stretch = worst_stretch(flags[half:], *before, share=limit, fewest_bad=fewest)
-        if stretch and surprise(*_independent(recent[-stretch.calls :]), *before) >= _SURPRISING:
-            first = len(recent) - stretch.calls
-            while first and flags[first - 1]:  # it may have begun in the half that stood in
-                first -= 1
-            recent = recent[first:]
-        elif sum(flags) <= limit * len(flags) or _is_luck(recent, history, limit):
-            return None
-        return _alarm(recent, history, fewest)
+            return _keeps_failing(_concluded(seen.calls), fewest)
 
-    def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
+        history = _flags(_concluded(seen.history))
+        # If the history is short, the first half of the window is added to it.
+        split = 0 if len(history) >= len(flags) else len(flags) // 2
+        before = _capped_counts(history + flags[:split], limit)
+        stretch = worst_stretch(flags[split:], *before, share=limit, fewest_bad=fewest)
+        if stretch and _is_surprising(recent[-stretch.calls :], *before):
+            first = len(recent) - stretch.calls
+            while first and flags[first - 1]:  # it may have begun in that first half
+                first -= 1
+            return _rate_alarm(recent[first:], history, fewest)
+        if sum(flags) <= limit * len(flags) or _is_luck(recent, history, limit):
+            return None
+        return _rate_alarm(recent, history, fewest)
+
+    def recovery(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
         if limits.error_rate is None:
             return None
         calls = _concluded(series.since(incident.began_at))
-        return ending_by_flags(incident, zip(calls, _flags(calls), strict=True), limits.error_rate)
+        flagged = zip(calls, _flags(calls), strict=True)
+        return recovery_by_flags(incident, flagged, limits.error_rate)
 
 
-def _never_works(calls: list[Call], fewest: int) -> Alarm | None:
-    """A rare action never has enough calls in one window. Failures in a burst count as one."""
+def _keeps_failing(calls: list[Call], fewest: int) -> Alarm | None:
+    """Judge a rare action, which never has enough calls in one window, by its latest failures.
+
+    Failures in a burst count as one.
+    """
     streak = list(takewhile(lambda call: call.failed, reversed(calls)))[::-1]
-    if 1 + sum(b.time - a.time >= _BRIEF for a, b in pairwise(streak)) < fewest:
+    bursts = 1 + sum(b.time - a.time >= _BRIEF_OUTAGE for a, b in pairwise(streak))
+    if bursts < fewest:
         return None
-    return _alarm(streak, _flags(calls[: -len(streak)]), fewest)
+    return _rate_alarm(streak, _flags(calls[: -len(streak)]), fewest)
 
 
-def _alarm(calls: list[Call], history: list[bool], fewest: int) -> Alarm:
+def _rate_alarm(calls: list[Call], history: list[bool], fewest: int) -> Alarm:
     failed = [call for call in calls if call.failed]
     usually = f", against {sum(history) / len(history):.0%} before" if history else ""
     message = (
         f"{len(failed):,} of the last {counted(len(calls), 'call')} failed "
         f"({len(failed) / len(calls):.0%}{usually}){latest_error(failed[-1].error)}"
     )
-    return Alarm(message, failed[-1].trace_id, failed[0].time, len(failed) >= fewest)
+    return Alarm(message, failed[-1].trace_id, failed[0].time, sustained=len(failed) >= fewest)
 
 
 def _concluded(calls: list[Call]) -> list[Call]:
@@ -75,81 +96,98 @@ def _flags(calls: Iterable[Call]) -> list[bool]:
     return [bool(call.failed) for call in calls]
 
 
-def _is_luck(calls: list[Call], history: list[bool], limit: float) -> bool:
-    """An action that fails now and then will at times fail twice in six calls."""
-    if not 0 < sum(history) <= limit * len(history):
-        return False
-    return surprise(*_independent(calls), *_excused(history, limit)) < _SURPRISING
-
-
-def _independent(calls: list[Call]) -> tuple[int, int]:
-    """Count failures and calls, less the failures that only echo another.
-
-    Those are a call's first retries, and most of the worst outage if it was brief and is over.
-    """
-    echoes: set[int] = set()
-    tries: dict[str | None, list[datetime]] = {}
-    for at, call in enumerate(calls):
-        earlier = tries.pop(call.input_hash, [])
-        if call.failed and call.input_hash is not None:
-            earlier = earlier if earlier and call.time - earlier[-1] < _BRIEF / 2 else []
-            tries[call.input_hash] = [*earlier[-_RETRIES - 1 :], call.time]
-            echoes.update([at] if 0 < len(earlier) <= _RETRIES else [])
-    alike = [list(group) for _, group in groupby(range(len(calls)), lambda at: calls[at].failed)]
-    outages = (group for group in alike[:-1] if calls[group[0]].failed)
-    brief = (group for group in outages if calls[group[-1]].time - calls[group[0]].time < _BRIEF)
-    echoes.update(max(brief, key=len, default=[])[1:_MOST_IN_A_HICCUP])
-    return sum(_flags(calls)) - len(echoes), len(calls) - len(echoes)
-
-
-def _excused(history: list[bool], limit: float) -> tuple[float, int]:
-    """However often an action has failed, that excuses only so much."""
+def _capped_counts(history: list[bool], limit: float) -> tuple[float, int]:
+    """Count failures and calls. However often an action has failed, that excuses only so much."""
     return min(sum(history), limit / 2 * len(history)), len(history)
 
 
-# FORMER MODULE repeated_failure: One call failing again and again.
+def _is_luck(calls: list[Call], history: list[bool], limit: float) -> bool:
+    """An action that fails now and then will at times fail twice in six calls."""
+    fails_now_and_then = 0 < sum(history) <= limit * len(history)
+    return fails_now_and_then and not _is_surprising(calls, *_capped_counts(history, limit))
 
-_SHORTEST_PAUSE, _GAPS_IN_A_PAUSE = timedelta(minutes=10), 3
+
+def _is_surprising(calls: list[Call], failed_before: float, calls_before: int) -> bool:
+    """Test the failures against the past, leaving out those that only follow from another."""
+    dependent = len({*_first_retries(calls), *_rest_of_brief_outage(calls)})
+    failed = sum(_flags(calls)) - dependent
+    return surprise(failed, len(calls) - dependent, failed_before, calls_before) >= _NEEDED_SURPRISE
+
+
+def _first_retries(calls: list[Call]) -> Iterator[int]:
+    """Yield the positions of the failures that are the first prompt retries of a failed call."""
+    failures: dict[str | None, list[datetime]] = {}  # of each input, in a row
+    for position, call in enumerate(calls):
+        earlier = failures.pop(call.input_hash, [])
+        if not call.failed or call.input_hash is None:
+            continue
+        if earlier and call.time - earlier[-1] >= _RETRIED_WITHIN:
+            earlier = []
+        if 0 < len(earlier) <= _USUAL_RETRIES:
+            yield position
+        earlier.append(call.time)
+        failures[call.input_hash] = earlier
+
+
+def _rest_of_brief_outage(calls: list[Call]) -> list[int]:
+    """Of the brief outages that are over, take the largest. Return its positions but the first."""
+    groups = [list(group) for _, group in groupby(range(len(calls)), lambda at: calls[at].failed)]
+    outages = [group for group in groups[:-1] if calls[group[0]].failed]
+    brief = [one for one in outages if calls[one[-1]].time - calls[one[0]].time < _BRIEF_OUTAGE]
+    return max(brief, key=len, default=[])[1:_MOST_IN_A_BRIEF_OUTAGE]
 
 
 class RepeatedFailure:
-    kind, case_name = "repeated_failure", None
+    """One input failing many times in a row, however many other calls work."""
 
-    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
-        if (limit := limits.repeated_failure) is None:
+    kind = "repeated_failure"
+    case_name = None
+
+    def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
+        limit = limits.repeated_failure
+        if limit is None:
             return None
-        calls = evidence.recent
-        if len(calls) < limit:  # a rare action never has that many in one window
-            calls = (evidence.history + calls)[-limit:]
-        streak = max((streak for streak, _ in _streaks(calls)), key=len, default=[])
-        if len(streak) < limit:
+        # A rare action never has that many calls in one window.
+        calls = seen.recent if len(seen.recent) >= limit else seen.calls[-limit:]
+        longest = max((streak.calls for streak in _streaks(calls)), key=len, default=[])
+        if len(longest) < limit:
             return None
         message = (
-            f"the same call failed {len(streak):,} times in a row, "
-            f"in {spoken(streak[-1].time - streak[0].time)}{latest_error(streak[-1].error)}"
+            f"the same call failed {len(longest):,} times in a row, "
+            f"in {show_duration(longest[-1].time - longest[0].time)}"
+            f"{latest_error(longest[-1].error)}"
         )
-        return Alarm(message, streak[-1].trace_id, streak[0].time, sustained=True)
+        return Alarm(message, longest[-1].trace_id, longest[0].time, sustained=True)
 
-    def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
-        """Each such call has worked since, or has been given up while others worked."""
+    def recovery(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
+        """It is over if each such call has worked since, or was given up while others worked."""
+        limit = limits.repeated_failure
         calls = series.since(incident.began_at)
-        worked = max((call.time for call in calls if call.failed is False), default=None)
-        if limits.repeated_failure is None or not worked or worked <= incident.judged_until:
+        last_success = max((call.time for call in calls if call.failed is False), default=None)
+        if limit is None or last_success is None or last_success <= incident.judged_until:
             return None
-        for streak, ended in _streaks(calls):
-            if len(streak) >= limits.repeated_failure and not ended:
-                gap = max(b.time - a.time for a, b in pairwise(streak[-10:]))
-                if worked - streak[-1].time < max(_SHORTEST_PAUSE, _GAPS_IN_A_PAUSE * gap):
+        for streak in _streaks(calls):
+            if len(streak.calls) >= limit and not streak.ended_in_success:
+                gap = max(b.time - a.time for a, b in pairwise(streak.calls[-10:]))
+                pause = last_success - streak.calls[-1].time
+                if pause < max(_SHORTEST_PAUSE, _GAPS_IN_A_PAUSE * gap):
                     return None
         return incident
 
 
-def _streaks(calls: Iterable[Call]) -> Iterator[tuple[list[Call], bool]]:
-    """Yield each input's failures in a row, and whether a success ended them."""
-    going: dict[str, list[Call]] = {}
+class _Streak(NamedTuple):
+    """One input's failures in a row."""
+
+    calls: list[Call]
+    ended_in_success: bool
+
+
+def _streaks(calls: Iterable[Call]) -> Iterator[_Streak]:
+    failing: dict[str, list[Call]] = {}
     for call in calls:
         if call.failed and call.input_hash is not None:
-            going.setdefault(call.input_hash, []).append(call)
-        elif call.failed is False and call.input_hash in going:
-            yield going.pop(call.input_hash), True
-    yield from ((streak, False) for streak in going.values())
+            failing.setdefault(call.input_hash, []).append(call)
+        elif call.failed is False and call.input_hash in failing:
+            yield _Streak(failing.pop(call.input_hash), ended_in_success=True)
+    for failures in failing.values():
+        yield _Streak(failures, ended_in_success=False)

@@ -9,80 +9,85 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from operator import attrgetter
 
-from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
+from heeler_monitor._watchdog.checks.alarm import Alarm, recovery_by_flags
 from heeler_monitor._watchdog.checks.chance import (
-    MOST,
-    SUSTAINED,
+    FEWEST_SUSTAINED,
+    MAJORITY,
     Stretch,
     needed_surprise,
     surprise,
 )
-from heeler_monitor._watchdog.incidents import Incident
-from heeler_monitor._watchdog.series import MEMORY, STILL_RUNNING, Call, Evidence, Series
+from heeler_monitor._watchdog.incidents import LOOKBACK, Incident
+from heeler_monitor._watchdog.series import STILL_RUNNING, Call, Observations, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
 
-_Flagged = list[tuple[Call, bool]]
-_REACH = 10  # a rare action has few runs in a window, so its change may have begun before it
-_UNANSWERED = 0.3
+_FEWEST_JUDGED = 10
+_UNANSWERED_SHARE = 0.3
 _ENOUGH_TO_COMPARE = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Lapse:
+    """The check that more runs are bad in one way than used to be."""
+
     kind: str
     case_name: str
-    flagged: Callable[[Sequence[Call], datetime], _Flagged]
+    judged: Callable[[Sequence[Call], datetime], list[Call]]
+    """Chooses the runs of which it can be said, at a time, whether they are bad."""
+    is_bad: Callable[[Call], bool]
     share: Callable[[Thresholds], float | None]
     """Of the runs that would have been good before, more than this must be bad."""
     fewest: Callable[[Thresholds], int]
     words: str
 
-    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
-        if (share := self.share(limits)) is None:
+    def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
+        share = self.share(limits)
+        if share is None or not any(map(self.is_bad, seen.calls)):
             return None
-        flagged = self.flagged(evidence.history + evidence.recent, evidence.now)
-        if not any(flags := [bad for _, bad in flagged]):
-            return None
-        reach = max(_REACH, sum(call.time >= evidence.recent[0].time for call, _ in flagged))
-        if not (found := _change(flags, reach, share, self.fewest(limits))):
+        calls = self.judged(seen.calls, seen.now)
+        flags = [self.is_bad(call) for call in calls]
+        found = _worst_change(flags, _count_latest(calls, seen), share, self.fewest(limits))
+        if found is None:
             return None
         usual = (sum(flags) - found.bad) / (len(flags) - found.calls)
-        bad = [call for call, flag in flagged[-found.calls :] if flag]
+        bad = [call for call in calls[-found.calls :] if self.is_bad(call)]
         message = (
             f"{found.bad:,} of {found.calls:,} recent runs {self.words} "
             f"({found.bad / found.calls:.0%}, against {usual:.0%} before)"
         )
-        return Alarm(message, bad[-1].trace_id, bad[0].time, True, usual)
+        return Alarm(message, bad[-1].trace_id, bad[0].time, sustained=True, usual=usual)
 
-    def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
-        if (share := self.share(limits)) is None:
+    def recovery(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
+        share = self.share(limits)
+        if share is None:
             return None
-        flagged = self.flagged(series.calls, series.now)
-        since = (pair for pair in flagged if pair[0].time >= incident.began_at)
-        return ending_by_flags(incident, since, _above(incident.usual or 0, share))
+        calls = self.judged(series.calls, series.now)
+        flagged = [(call, self.is_bad(call)) for call in calls if call.time >= incident.began_at]
+        return recovery_by_flags(incident, flagged, _alarming_share(incident.usual or 0, share))
 
 
-class Unfinished(Lapse):
-    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
-        return super().find(evidence, limits) or self._never_ending(evidence, limits)
+class _Unfinished(Lapse):
+    def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
+        return super().find(seen, limits) or self._find_never_ending(seen, limits)
 
-    def _never_ending(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
+    def _find_never_ending(self, seen: Observations, limits: Thresholds) -> Alarm | None:
         """Judge an action that has no sound past to compare with, by the threshold alone.
 
         How long its runs take may not be known, so one that still calls tools is left out.
         """
-        if (share := self.share(limits)) is None or evidence.was_accepted:
+        share = self.share(limits)
+        if share is None or seen.was_accepted or not any(map(_has_no_end, seen.calls)):
             return None
-        due = [call for call, _ in self.flagged(evidence.history + evidence.recent, evidence.now)]
-        in_window = sum(call.time >= evidence.recent[0].time for call in due)
-        reach = max(_REACH, in_window)
-        before, latest = due[:-reach], due[-reach:]
-        if len(before) >= _ENOUGH_TO_COMPARE and sum(map(_has_no_end, before)) <= share * len(
-            before
-        ):
+        calls = self.judged(seen.calls, seen.now)
+        count = _count_latest(calls, seen)
+        before = calls[:-count]
+        latest = calls[-count:]
+        most_ended_before = sum(map(_has_no_end, before)) <= share * len(before)
+        if len(before) >= _ENOUGH_TO_COMPARE and most_ended_before:
             return None
-        if hung := list(filter(_has_no_end, latest)):
-            active = evidence.still_active()
+        hung = [call for call in latest if _has_no_end(call)]
+        if hung:
+            active = seen.still_active()
             hung = [call for call in hung if call.trace_id not in active]
         if len(hung) < self.fewest(limits) or len(hung) <= share * len(latest):
             return None
@@ -90,61 +95,71 @@ class Unfinished(Lapse):
             f"{len(hung):,} of {len(latest):,} recent runs have not ended "
             f"({len(hung) / len(latest):.0%}); they hang, or their root spans are not exported"
         )
-        return Alarm(message, hung[-1].trace_id, hung[0].time, True)
+        return Alarm(message, hung[-1].trace_id, hung[0].time, sustained=True)
 
 
 def _has_no_end(call: Call) -> bool:
     return call.failed is None and call.duration_ms is None and call.output_length is None
 
 
-def _change(flags: list[bool], reach: int, share: float, fewest: int) -> Stretch | None:
+def _count_latest(calls: list[Call], seen: Observations) -> int:
+    """A rare action has few runs in a window, so its change may have begun before it."""
+    return max(_FEWEST_JUDGED, sum(call.time >= seen.recent[0].time for call in calls))
+
+
+def _worst_change(flags: list[bool], longest: int, share: float, fewest: int) -> Stretch | None:
     """Find the latest runs that are least like all those before them, which were mostly good."""
-    found, bad, all_bad = [], 0, sum(flags)
-    for calls, flag in enumerate(reversed(flags[1:][-reach:]), 1):
-        bad += flag
-        if flag and bad >= fewest:
+    stretches = []
+    all_bad = sum(flags)
+    bad = 0
+    for calls, is_bad in enumerate(reversed(flags[1:][-longest:]), 1):  # one must be left before
+        bad += is_bad
+        if is_bad and bad >= fewest:
             before = len(flags) - calls
             usual = (all_bad - bad) / before
-            if usual < MOST and bad > _above(usual, share) * calls:
-                found.append(Stretch(surprise(bad, calls, all_bad - bad, before), calls, bad))
-    worst = max(found, default=None)
+            if usual < MAJORITY and bad > _alarming_share(usual, share) * calls:
+                stretches.append(Stretch(surprise(bad, calls, all_bad - bad, before), calls, bad))
+    worst = max(stretches, default=None)
     return worst if worst and worst.surprise >= needed_surprise(len(flags) - worst.calls) else None
 
 
-def _above(usual: float, share: float) -> float:
+def _alarming_share(usual: float, share: float) -> float:
+    """Return the share of runs that are bad, if ``share`` of the usually good ones are too."""
     return usual + share * (1 - usual)
 
 
-def _unanswered(calls: Sequence[Call], _: datetime) -> _Flagged:
-    return [(call, call.output_length is None) for call in calls if call.failed is False]
+def _successes(calls: Sequence[Call], _now: datetime) -> list[Call]:
+    return [call for call in calls if call.failed is False]
 
 
-def _unfinished(calls: Sequence[Call], now: datetime) -> _Flagged:
+def _due_to_have_ended(calls: Sequence[Call], now: datetime) -> list[Call]:
     """Good runs are left out for as long as bad ones could be running, or they would hide them.
 
     All are placed by their starts, which is all that a hung one has.
-    An answer that was cut short to nothing is the business of the check on sizes.
     """
-    longest = max((call.duration_ms or 0 for call in calls if call.failed is False), default=0)
-    patience = max(STILL_RUNNING.total_seconds(), 2 * longest / 1000)
-    due = now - timedelta(seconds=min(patience, MEMORY.total_seconds()))
-    started = sorted(map(Call.by_its_start, calls), key=attrgetter("time"))
-    return [(c, c.failed is None and c.output_length != 0) for c in started if c.time <= due]
+    longest_ms = max((call.duration_ms or 0 for call in calls if call.failed is False), default=0)
+    seconds_allowed = max(STILL_RUNNING.total_seconds(), 2 * longest_ms / 1000)
+    latest_start = now - timedelta(seconds=min(seconds_allowed, LOOKBACK.total_seconds()))
+    by_start = sorted(map(Call.placed_by_start, calls), key=attrgetter("time"))
+    return [call for call in by_start if call.time <= latest_start]
 
 
 NO_ANSWER = Lapse(
-    "output_size",
-    "no answer",
-    _unanswered,
-    lambda limits: limits.output_shrink and _UNANSWERED,
-    lambda _: SUSTAINED,
-    "ended with no answer recorded",
+    kind="output_size",
+    case_name="no answer",
+    judged=_successes,
+    is_bad=lambda call: call.failed is False and call.output_length is None,
+    share=lambda limits: _UNANSWERED_SHARE if limits.output_shrink else None,
+    fewest=lambda _: FEWEST_SUSTAINED,
+    words="ended with no answer recorded",
 )
-UNFINISHED = Unfinished(
-    "error_rate",
-    "unfinished",
-    _unfinished,
-    lambda limits: limits.error_rate,
-    lambda limits: limits.min_calls,  # a restart leaves a few
-    "stopped short or have not ended",
+UNFINISHED = _Unfinished(
+    kind="error_rate",
+    case_name="unfinished",
+    judged=_due_to_have_ended,
+    # An answer that was cut short to nothing is the business of the check on sizes.
+    is_bad=lambda call: call.failed is None and call.output_length != 0,
+    share=lambda limits: limits.error_rate,
+    fewest=lambda limits: limits.min_calls,  # a restart leaves a few
+    words="stopped short or have not ended",
 )

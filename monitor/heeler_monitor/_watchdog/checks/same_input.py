@@ -1,19 +1,31 @@
-"""One input giving answers of very different sizes."""
+"""One input giving answers of very different sizes.
+
+Each time an input comes again, the size of its answer is compared with its earlier answers. Some
+agents always vary, so the ratio is then judged like any other figure, against earlier ratios.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from statistics import median_high
 from typing import NamedTuple
 
-from heeler_monitor._watchdog.checks.alarm import Alarm, ending_by_flags
-from heeler_monitor._watchdog.checks.chance import MOST, SUSTAINED, Bounds, lasting, unheard_of
-from heeler_monitor._watchdog.checks.drift import characters
+from heeler_monitor._watchdog.checks.alarm import Alarm, recovery_by_flags
+from heeler_monitor._watchdog.checks.chance import (
+    FEWEST_SUSTAINED,
+    MAJORITY,
+    Bounds,
+    lasting_change,
+    outliers,
+)
 from heeler_monitor._watchdog.incidents import Incident
-from heeler_monitor._watchdog.series import Call, Evidence, Series
+from heeler_monitor._watchdog.series import Call, Observations, Series
 from heeler_monitor._watchdog.thresholds import Thresholds
+from heeler_monitor._watchdog.wording import show_characters
 
-_SMALLEST = 20  # "Yes." and "No, it is not." are the same size
-_BRUSH_OFF = 60
-_REMEMBERED, _FEWEST_REPEATS = 5, 2
+_SMALLEST_SIZE = 20  # "Yes." and "No, it is not." are the same size
+_LONGEST_REFUSAL = 60
+_ANSWERS_COMPARED = 5
+_FEWEST_REPEATS = 2
 
 
 class _Repeat(NamedTuple):
@@ -24,75 +36,103 @@ class _Repeat(NamedTuple):
 
 
 class SameInput:
-    kind, case_name = "same_input", None
+    kind = "same_input"
+    case_name = None
 
-    def find(self, evidence: Evidence, limits: Thresholds) -> Alarm | None:
-        if (factor := limits.same_input) is None:
+    def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
+        factor = limits.same_input
+        if factor is None:
             return None
-        calls = evidence.history + evidence.recent
-        repeats = list(_repeats(calls))
+        suspect = _first_recent_change(seen, factor)
+        if suspect is None:
+            return None
+        repeats = list(_repeats(seen.calls))
         ratios = [repeat.ratio for repeat in repeats]
-        split = sum(repeat.call.time < evidence.recent[0].time for repeat in repeats)
-        first = next((at for at in range(split, len(ratios)) if ratios[at] >= factor), None)
-        if first is None:
-            return None
-        is_known = first >= _FEWEST_REPEATS
+        split = sum(repeat.call.time < seen.recent[0].time for repeat in repeats)
+        has_earlier_repeats = repeats.index(suspect) >= _FEWEST_REPEATS
 
-        def widest() -> list[float]:
-            if is_known:
-                return [_ratio(*sizes) for sizes in evidence.sizes_by_input()]
-            return _spread(calls, repeats[first].call.input_hash)
+        def widest_ratios() -> list[float]:
+            if has_earlier_repeats:
+                return [_ratio(*sizes) for sizes in seen.sizes_by_input()]
+            return _spread_of_other_inputs(seen.calls, suspect.call.input_hash)
 
         # With no repeats to go by, ask for more, and for more than other inputs differ by.
-        before, after = ratios[:split], ratios[split:]
-        bounds = Bounds(1, factor if is_known else factor**2)
-        odd = lasting(after, before, bounds) or unheard_of(after, before, bounds, widest)
-        if not odd or (len(odd) < SUSTAINED and _is_a_known_brush_off(repeats[odd[-1]], evidence)):
+        bounds = Bounds(1, factor if has_earlier_repeats else factor**2)
+        positions = lasting_change(ratios[split:], ratios[:split], bounds)
+        if not positions:
+            positions = outliers(ratios[split:], ratios[:split], bounds, widest_ratios)
+        changed = [repeats[at] for at in positions]
+        if not changed:
             return None
-        call, size_before, _ = repeats[odd[-1]]
-        message = (
-            f"an input that gave {characters(size_before)} "
-            f"now gave {characters(call.output_length or 0)}"
-        )
-        if (count := len(odd)) > 1:
-            message += f"; {count:,} repeated inputs differed as much"
-        began_at = repeats[odd[0]].call.time
-        return Alarm(message, call.trace_id, began_at, count >= SUSTAINED)
+        if len(changed) < FEWEST_SUSTAINED and _is_a_usual_refusal(changed[-1], seen):
+            return None
+        return _alarm(changed)
 
-    def ending(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
-        if (factor := limits.same_input) is None:
+    def recovery(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
+        if limits.same_input is None:
             return None
-        repeats = _repeats(series.calls, incident.began_at)
-        flagged = ((r.call, r.ratio >= factor) for r in repeats if r.call.time >= incident.began_at)
-        return ending_by_flags(incident, flagged, MOST)
+        flagged = [
+            (repeat.call, repeat.ratio >= limits.same_input)
+            for repeat in _repeats(series.calls, frozen_at=incident.began_at)
+            if repeat.call.time >= incident.began_at
+        ]
+        return recovery_by_flags(incident, flagged, MAJORITY)
+
+
+def _first_recent_change(seen: Observations, factor: float) -> _Repeat | None:
+    """Most passes find none, so this looks only at the inputs that have come in the window."""
+    inputs = {call.input_hash for call in seen.recent}
+    for repeat in _repeats(call for call in seen.calls if call.input_hash in inputs):
+        if repeat.ratio >= factor and repeat.call.time >= seen.recent[0].time:
+            return repeat
+    return None
 
 
 def _repeats(calls: Iterable[Call], frozen_at: datetime | None = None) -> Iterator[_Repeat]:
-    """From ``frozen_at`` on, an input that is known keeps the size it had."""
+    """Yield each call of a known input. From ``frozen_at`` on, an input keeps the size it had."""
     sizes: dict[str, list[int]] = {}
     for call in calls:
         if call.failed or call.input_hash is None or call.output_length is None:
             continue
-        if earlier := sizes.setdefault(call.input_hash, []):
-            size = sorted(latest := earlier[-_REMEMBERED:])[len(latest) // 2]
+        earlier = sizes.setdefault(call.input_hash, [])
+        if earlier:
+            size = median_high(earlier[-_ANSWERS_COMPARED:])
             yield _Repeat(call, size, _ratio(size, call.output_length))
         if not (earlier and frozen_at and call.time >= frozen_at):
             earlier.append(call.output_length)
 
 
-def _is_a_known_brush_off(repeat: _Repeat, evidence: Evidence) -> bool:
-    """An agent that has turned one request down in a few words may do so to any."""
-    size, extremes = repeat.call.output_length or 0, evidence.extremes("output_length")
+def _alarm(changed: list[_Repeat]) -> Alarm:
+    latest = changed[-1]
+    message = (
+        f"an input that gave {show_characters(latest.size_before)} "
+        f"now gave {show_characters(latest.call.output_length or 0)}"
+    )
+    if len(changed) > 1:
+        message += f"; {len(changed):,} repeated inputs differed as much"
+    is_sustained = len(changed) >= FEWEST_SUSTAINED
+    return Alarm(message, latest.call.trace_id, changed[0].call.time, is_sustained)
+
+
+def _is_a_usual_refusal(repeat: _Repeat, seen: Observations) -> bool:
+    """An agent that has turned one request down in a few words may do so to any.
+
+    An empty answer is excused only by another empty one.
+    """
+    size = repeat.call.output_length or 0
+    extremes = seen.extremes("output_length")
     if not extremes or size >= repeat.size_before:
         return False
-    return max(size, extremes[0]) <= _BRUSH_OFF and (size > 0 or extremes[0] == 0)
+    shortest = min(extremes)
+    return max(size, shortest) <= _LONGEST_REFUSAL and (size > 0 or shortest == 0)
 
 
-def _spread(calls: list[Call], but: str | None) -> list[float]:
-    others = (call for call in calls if call.input_hash != but and not call.failed)
+def _spread_of_other_inputs(calls: list[Call], input_hash: str | None) -> list[float]:
+    """Return how far the other inputs' sizes reach from their middle, as a ratio, if known."""
+    others = (call for call in calls if call.input_hash != input_hash and not call.failed)
     sizes = [call.output_length for call in others if call.output_length is not None]
     return [_ratio(min(sizes), max(sizes)) ** 0.5] if sizes else []
 
 
 def _ratio(one: float, other: float) -> float:
-    return max(one, other, _SMALLEST) / max(min(one, other), _SMALLEST)
+    return max(one, other, _SMALLEST_SIZE) / max(min(one, other), _SMALLEST_SIZE)

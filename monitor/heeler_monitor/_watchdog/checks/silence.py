@@ -1,4 +1,8 @@
-"""An agent that has stopped running, as opposed to one that is resting as it always does."""
+"""An agent that has stopped running, as opposed to one that is resting as it always does.
+
+Nights, weekends and schedules are learnt from the agent's own runs. Until it has been through a
+night or a weekend, it gets the benefit of the doubt for its first.
+"""
 
 from bisect import bisect_right
 from calendar import FRIDAY, SATURDAY
@@ -7,47 +11,60 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median_low
 
-from heeler_monitor._watchdog.wording import spoken
+from heeler_monitor._watchdog.wording import show_duration
 from heeler_toolkit.internals import counted
 
-_DAY, _NIGHT = timedelta(days=1), timedelta(hours=8)
-_FEWEST_RUNS, _SHORTEST_HISTORY = 6, timedelta(hours=1)
+_DAY = timedelta(days=1)
+_NIGHT = timedelta(hours=8)
+_FEWEST_RUNS = 6
+_SHORTEST_HISTORY = timedelta(hours=1)
 _FEWEST_MISSED = 25
-_PUNCTUAL, _SCHEDULED = 1.2, 3  # the longest gap, against the median
+# An agent is punctual, or at least on a schedule, if its longest gap is within this many medians.
+_PUNCTUAL = 1.2
+_SCHEDULED = 3
 
 
 def silence(starts: Sequence[datetime], now: datetime) -> str | None:
     """Say why the time since the last of ``starts`` is too long, if it is."""
-    first, last = starts[0], starts[-1]
-    if len(starts) < _FEWEST_RUNS or last - first < _SHORTEST_HISTORY:
+    history = starts[-1] - starts[0]
+    if len(starts) < _FEWEST_RUNS or history < _SHORTEST_HISTORY:
         return None  # a one-off has no rhythm to break
-    quiet, gaps = now - last, sorted(later - earlier for earlier, later in pairwise(starts))
-    unevenness = gaps[-1] / max(median_low(gaps), timedelta.resolution)
-    if last - first < _DAY and unevenness > _SCHEDULED and quiet < _DAY:
+    quiet = now - starts[-1]
+    gaps = [later - earlier for earlier, later in pairwise(starts)]
+    longest_gap = max(gaps)
+    unevenness = longest_gap / max(median_low(gaps), timedelta.resolution)
+    if history < _DAY and unevenness > _SCHEDULED and quiet < _DAY:
         return None  # this may be its first night
-    if last - first < 7 * _DAY and gaps[-1] > _NIGHT and _is_weekend(last, now):
+    if history < 7 * _DAY and longest_gap > _NIGHT and _is_weekend(starts[-1], now):
         return None  # or its first weekend
-    said = f"no run for {spoken(quiet)}"
-    if (missed := _missed(starts, now)) >= _FEWEST_MISSED:
-        return f"{said}; at these hours it usually has {counted(missed, 'run')}"
+
+    fact = f"no run for {show_duration(quiet)}"
+    missed = _count_missed(starts, now)
+    if missed >= _FEWEST_MISSED:
+        return f"{fact}; at these hours it usually has {counted(missed, 'run')}"
     # The longest of a few gaps says little of the next, unless they are all alike.
-    if quiet > (1.5 if unevenness <= _PUNCTUAL else 3 + 20 / len(gaps)) * gaps[-1]:
-        return f"{said}; its longest pause before was {spoken(gaps[-1])}"
+    gaps_allowed = 1.5 if unevenness <= _PUNCTUAL else 3 + 20 / len(gaps)
+    if quiet > gaps_allowed * longest_gap:
+        return f"{fact}; its longest pause before was {show_duration(longest_gap)}"
     return None
 
 
 def _is_weekend(last: datetime, now: datetime) -> bool:
-    rests = last.weekday() in (FRIDAY, SATURDAY) and now.weekday() != FRIDAY
-    return rests and now - last < 3 * _DAY
+    stopped_for_it = last.weekday() in (FRIDAY, SATURDAY) and now.weekday() != FRIDAY
+    return stopped_for_it and now - last < 3 * _DAY
 
 
-def _missed(starts: Sequence[datetime], now: datetime) -> int:
+def _count_missed(starts: Sequence[datetime], now: datetime) -> int:
     """Count the runs in the same hours of earlier days, and of earlier weeks if that is fewer."""
-    first, last = starts[0], starts[-1]
-    counts = {
-        days: bisect_right(starts, now - days * _DAY) - bisect_right(starts, last - days * _DAY)
-        for days in range(1, (last - first).days + 1)
-        if now - days * _DAY <= last
-    }
-    weekly = [count for days, count in counts.items() if days % 7 == 0]
-    return min((median_low(some) for some in (list(counts.values()), weekly) if some), default=0)
+    last = starts[-1]
+    daily = []
+    weekly = []
+    for days in range(1, (last - starts[0]).days + 1):
+        shift = days * _DAY
+        if now - shift > last:
+            continue  # those hours reach into this silence
+        count = bisect_right(starts, now - shift) - bisect_right(starts, last - shift)
+        daily.append(count)
+        if days % 7 == 0:
+            weekly.append(count)
+    return min((median_low(counts) for counts in (daily, weekly) if counts), default=0)

@@ -1,4 +1,8 @@
-"""A case that new runs do not pass. A run that is inconclusive has not passed."""
+"""A case of a suite that new runs do not pass.
+
+A run that is inconclusive has not passed. A case's ``pass_threshold`` allows a share of failures,
+but none that is critical.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,11 +11,15 @@ from typing import NamedTuple
 from heeler_monitor._watchdog.checks.alarm import Alarm
 from heeler_toolkit.internals import counted
 
+FEWEST_FOR_A_SHARE = 10
+"""Fewer runs than this are allowed as many failures as this many would be."""
+_LATEST_RUNS = 30
 _FEWEST_PASSING = 3
-FEWEST_FOR_A_SHARE, _LATEST = 10, 30
 
 
 class Failure(NamedTuple):
+    """Why a run did not pass a case. It is stored as a JSON list, so the order of fields stays."""
+
     why: str
     critical: bool
     unread: bool = False
@@ -24,22 +32,26 @@ class Verdict(NamedTuple):
     failure: Failure | None
 
 
-def failing(verdicts: Sequence[Verdict], case: str, pass_threshold: float) -> Alarm | None:
+def case_alarm(verdicts: Sequence[Verdict], case: str, pass_threshold: float) -> Alarm | None:
     """The latest runs are also judged alone, so that earlier ones do not dilute a new fault."""
-    for some in (verdicts, verdicts[-_LATEST:]):
+    for some in (verdicts, verdicts[-_LATEST_RUNS:]):
         failed = [(verdict, verdict.failure) for verdict in some if verdict.failure]
-        critical = [pair for pair in failed if pair[1].critical]
+        critical = [(verdict, failure) for verdict, failure in failed if failure.critical]
         allowed = (1 - pass_threshold) * max(len(some), FEWEST_FOR_A_SHARE)
         if critical or len(failed) > round(allowed, 9):
             example, failure = (critical or failed)[-1]
             runs = counted(len(some), "new run")
             message = f'{len(failed):,} of {runs} did not pass "{case}": {failure.why}'
-            return Alarm(message, example.trace_id, failed[0][0].scored_at)
+            first_failed, _ = failed[0]
+            return Alarm(message, example.trace_id, first_failed.scored_at)
     return None
 
 
 def shows_recovery(verdicts: Sequence[Verdict], example: str | None) -> bool:
-    """Of verdicts that are not ``failing``: are there enough, or is the example now cleared?"""
+    """Say whether verdicts that raise no alarm are enough to end an incident.
+
+    They also are if its example now passes, as it may once its late spans have come.
+    """
     passing = [verdict.trace_id for verdict in verdicts if not verdict.failure]
     if len(passing) < len(verdicts):
         return len(verdicts) >= FEWEST_FOR_A_SHARE

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from heeler._json import make_encodable
 from heeler_monitor import open_store
-from heeler_monitor._store.figures import storable
+from heeler_monitor._store.tables import storable
 from helpers.sample_reports import HOSTILE
 from helpers.serving import serving
 from helpers.stored_runs import ago, recorded, run
