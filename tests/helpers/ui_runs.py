@@ -7,8 +7,7 @@ from sqlalchemy import insert
 from heeler._assembly.assemble import assemble
 from heeler._json import make_encodable
 from heeler.plugin import Citation, Event, Message, Run, Span, ToolRequest, Usage
-from heeler_monitor._store.tables import storable
-from heeler_monitor._store.tables import incidents
+from heeler_monitor._store.tables import incidents, storable
 from helpers.stored_runs import ago
 
 CURRENT = {"id": "returns-2026.md", "content": "Return it within 60 days."}

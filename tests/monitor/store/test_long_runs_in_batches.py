@@ -8,9 +8,9 @@ import pytest
 
 import heeler
 from heeler._reading import gather
-from heeler_monitor._store import fetching as translations, indexing
+from heeler_monitor._store import fetching, indexing
 from heeler_monitor._store.receiving import receive
-from heeler_otel import _joining as long_runs
+from heeler_otel.otlp import LongRun, span_id_of
 from helpers.long_runs import otlp_spans, request_of
 from helpers.stored_runs import entries
 
@@ -36,12 +36,18 @@ def stored_bytes(sql):
 @pytest.fixture
 def translated(monkeypatch):
     """The id of each span that a dialect is given, for a long run."""
-    ids, translate = [], long_runs.translate_entry
-    monkeypatch.setattr(
-        long_runs,
-        "translate_entry",
-        lambda entry, limit: ids.append(entry.span.id) or translate(entry, limit),
-    )
+    ids = []
+    add = LongRun.add
+
+    def noting(spans):
+        for records in spans:
+            ids.append(span_id_of(records[0]))
+            yield records
+
+    def add_and_note(run, new, everything):
+        add(run, noting(new), lambda: noting(everything()))
+
+    monkeypatch.setattr(LongRun, "add", add_and_note)
     return ids
 
 
@@ -94,8 +100,8 @@ def test_a_damaged_translation_is_made_again(store, database, sql):
 
 def test_an_upgrade_reads_every_span_anew(store, database, translated, monkeypatch):
     send(database, spans := otlp_spans(80))
-    upgraded = dict.fromkeys(translations._installed_dialects(), "99.0")
-    monkeypatch.setattr(translations, "_installed_dialects", lambda: upgraded)
+    upgraded = dict.fromkeys(fetching._installed_dialects(), "99.0")
+    monkeypatch.setattr(fetching, "_installed_dialects", lambda: upgraded)
     del translated[:]
     store.get_trace("ab" * 16)
     assert len(set(translated)) == len(spans)

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from heeler import ToolCall
-from heeler_monitor._store import indexing as backlog
+from heeler_monitor._store import indexing
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._ui import run_list
@@ -97,7 +97,7 @@ def test_a_search_that_stopped_early_says_so_and_can_go_on(client, runs, monkeyp
 
 
 def test_findings_that_are_still_due_do_not_look_like_none(client, runs, monkeypatch):
-    monkeypatch.setattr(backlog, "_MOST_FOR_A_PAGE", 0)
+    monkeypatch.setattr(indexing, "_MOST_FOR_A_PAGE", 0)
     page = client.get("/?finding=tool_failure")
     assert "Findings are still due for 3 runs" in page.text
     assert "No run matches" not in page.text
@@ -114,7 +114,7 @@ def test_a_new_run_is_listed_unless_the_store_is_locked(client, database, monkey
 
     receive(database, spans := entries(recorded("langchain_standard")))
     with monkeypatch.context() as patch:
-        patch.setattr(backlog, "index", locked)
+        patch.setattr(indexing, "index", locked)
         assert "Figures are still due for 1 run" in client.get("/").text
     assert listed(client.get("/")) == [spans[0].trace_id]
 

@@ -6,7 +6,7 @@ import pytest
 import heeler
 from heeler import ToolCall
 from heeler.plugin import Message
-from heeler_monitor._store import indexing as backlog
+from heeler_monitor._store import indexing
 from heeler_monitor._store.receiving import receive
 from heeler_monitor._watchdog.scoring import Suite
 from heeler_toolkit._diagnosis import earlier
@@ -69,12 +69,12 @@ def test_the_last_good_run_is_compared_and_a_later_one_is_not(client, stale):
 
 
 def test_the_page_does_not_wait_for_a_backlog_and_says_so(client, stale, database, monkeypatch):
-    monkeypatch.setattr(backlog, "_MOST_FOR_A_PAGE", 0)
+    monkeypatch.setattr(indexing, "_MOST_FOR_A_PAGE", 0)
     receive(database, entries(recorded("langchain_standard")))
     comparison = part(client.get("/runs/stale"), "comparison")
     assert "still due for 1 run" in comparison
     assert "/runs/good" in comparison
-    assert backlog.catch_up(database, findings=False).figures == 1
+    assert indexing.catch_up(database, findings=False).figures == 1
 
 
 def test_fewer_earlier_runs_are_analysed_when_they_are_long(store, monkeypatch):
