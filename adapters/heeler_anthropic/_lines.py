@@ -17,25 +17,19 @@ _BOOKKEEPING_TYPES = (
     "api-request", "attachment", "call-started", "control_", "file-history-", "progress",
     "queue-operation", "stream_event", "summary", "tool_progress", "tool_use_summary", "tools-used",
 )  # fmt: skip
-_CLAUDE_CODE_KEYS = (
+# No other format has these keys or types.
+_UNIQUE_KEYS = (
     "parentUuid", "leafUuid", "isSidechain", "parent_tool_use_id", "num_turns",
     "claude_code_version", "permissionMode",
 )  # fmt: skip
-_CLAUDE_CODE_TYPES = ("queue-operation", "file-history-snapshot", "api-request-route")
+_UNIQUE_TYPES = ("queue-operation", "file-history-snapshot", "api-request-route")
 _SDK_OBJECT_FIELDS = ("parent_tool_use_id", "uuid", "model")
 # These mark a message that Claude Code sent in the user's role, but no person wrote.
 _SYNTHETIC_FLAGS = ("isMeta", "isCompactSummary", "isSynthetic")
-# These are large, and are left out of a line's ``fields``.
-_CONTENT_FIELDS = (
-    "message",
-    "content",
-    "attachment",
-    "rendered",
-    "shape",
-    "event",
-    "data",
-    "snapshot",
-)
+# These are left out of a line's ``fields``.
+_LARGE_KEYS = (
+    "message", "content", "attachment", "rendered", "shape", "event", "data", "snapshot",
+)  # fmt: skip
 DELEGATING_TOOLS = ("Agent", "Task")
 """The new and the old name of the tool that starts a sub-agent."""
 
@@ -82,8 +76,8 @@ def is_from_claude_code(line: Json) -> bool:
     has_response = anthropic.reply_in(mapping(line.get("message"))) is not None
     return (
         has_response
-        or line.get("type") in _CLAUDE_CODE_TYPES
-        or not fields.keys().isdisjoint(_CLAUDE_CODE_KEYS)
+        or line.get("type") in _UNIQUE_TYPES
+        or not fields.keys().isdisjoint(_UNIQUE_KEYS)
     )
 
 
@@ -109,7 +103,7 @@ def read_line(value: Any, line_id: str, *, strict: bool = True) -> Line:
         return Line(line_id, None, is_unknown=True)
     if "subtype" in value:  # the SDK's objects keep the line itself under this key
         value = mapping(value.get("data")) | value
-    fields = {key: item for key, item in value.items() if key not in _CONTENT_FIELDS}
+    fields = {key: item for key, item in value.items() if key not in _LARGE_KEYS}
     message = _message_in(value)
     if message and message["role"] == "user" and any(map(fields.get, _SYNTHETIC_FLAGS)):
         message = message | {"role": "system"}

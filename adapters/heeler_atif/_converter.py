@@ -212,7 +212,7 @@ class _RunBuilder:
         transcript.hear_messages(_results(step))
         if why := _why_calls_may_be_missing(step, message):
             self.run.gaps.setdefault("steps", why)
-        # Words that the harness acted on, and answered, are no answer to the user.
+        # Text that has an observation was a command to the harness, and no answer to the user.
         message.is_commentary = is_by_model and not message.tool_calls and _has_observation(step)
 
     def _add_referenced(

@@ -29,9 +29,7 @@ _ENDS = ("task_complete", "turn_complete", "turn_aborted")
 _IGNORED_ITEMS = ("compaction_summary", "context_compaction", "ghost_snapshot")
 _THREAD_KEYS = ("agent_thread_id", "new_thread_id", "receiver_thread_id")
 # Codex gives the model its surroundings and its instructions in the user's role.
-_INJECTED_CONTEXT = re.compile(
-    r"\s*(?:# AGENTS\.md instructions.*|<([\w ]+)[^>]*>.*</\1>\s*)", re.DOTALL
-)
+_CONTEXT = re.compile(r"\s*(?:# AGENTS\.md instructions.*|<([\w ]+)[^>]*>.*</\1>\s*)", re.DOTALL)
 _RUNNING_PROCESS = re.compile(r"running with (?:session|cell) ID (\w+)")
 # A call such as tools.search(...), or tools[...], whose name cannot be read.
 _TOOL_IN_PROGRAM = re.compile(r"\btools(?:\.(\w+)\s*\(|\[)")
@@ -97,11 +95,9 @@ class Thread:
         self.meta = next((payload for _, kind, payload in entries if kind == "session_meta"), {})
         self.id = label(self.meta, "id") or fallback_id
         self.turns: list[_Turn] = []
-        self.steps: dict[Any, Json] = {}
-        self.calls: dict[Any, Json] = {}
-        self._typed_texts = {
-            text for _, kind, payload in entries for text in _typed_in(kind, payload)
-        }
+        self.steps: dict[Any, Json] = {}  # what events say of each step, by its id
+        self.calls: dict[Any, Json] = {}  # the model's items, by their call ids
+        self._user_texts = {text for _, kind, event in entries for text in _typed_in(kind, event)}
         self._has_usage = any(p.get("info") or p.get("usage") for _, _, p in entries)
         self._total_usage: Any = None
         self._reply_is_over = False
@@ -140,8 +136,7 @@ class Thread:
     def _turn_for(self, line: Json, kind: str, payload: Json) -> _Turn:
         """Return the turn that a line belongs to, which may be a new one.
 
-        Earlier releases do not mark the start of a turn, so there the user's next message starts
-        one.
+        Earlier releases do not mark the start of a turn, so there each user's message starts one.
         """
         latest = self.turns[-1] if self.turns else None
         if latest and kind not in _STARTS:
@@ -172,17 +167,17 @@ class Thread:
         if item.get("role") != "user":
             return False
         texts = _texts_of(item)
-        if self._typed_texts:
-            return not self._typed_texts.isdisjoint((*texts, "".join(texts)))
-        return not all(map(_INJECTED_CONTEXT.fullmatch, texts))
+        if self._user_texts:
+            return not self._user_texts.isdisjoint((*texts, "".join(texts)))
+        return not all(map(_CONTEXT.fullmatch, texts))
 
     def _add_item(self, item: Json, turn: _Turn) -> None:
         if item.get("type") in _IGNORED_ITEMS:
             return
-        if item.get("type") == "agent_message":  # what another agent sent is not the user's word
+        if item.get("type") == "agent_message":  # it is from another agent, and not the user
             item = {"role": "system", "content": _text_of(item)}
         elif item.get("role") == "user" and not self._is_typed_by_user(item):
-            is_context = all(map(_INJECTED_CONTEXT.fullmatch, _texts_of(item) or [""]))
+            is_context = all(map(_CONTEXT.fullmatch, _texts_of(item) or [""]))
             item = item | {"role": "system" if is_context else "user"}
         if not is_by_model(item):
             turn.results.append(item)
@@ -351,7 +346,7 @@ def _outcomes(thread: Thread, items: list[Json], agent: Span) -> dict[Any, Resul
         if process is not None:
             if status != "running" and process in started_by:
                 outcomes[started_by.pop(process)] = status
-            if status == "running":  # this call only polled the process, and did so
+            if status == "running":  # this call only polled the process, and the poll succeeded
                 status = "ok"
         elif status == "running" and (found := _RUNNING_PROCESS.search(result.content or "")):
             started_by[found[1]] = result.tool_call_id

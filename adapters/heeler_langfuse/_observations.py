@@ -27,6 +27,7 @@ from heeler_payloads.values import Json, label, listed, objects
 _LEADING_NAME = r"[(\[]*([\w.]+)(?:[(:]|\Z)"
 _EXCEPTION_OF_OBJECT = {"Interrupt": "GraphInterrupt", "Command": "ParentCommand"}
 _OTEL_KEYS = ("attributes", "resourceAttributes", "scope")
+_UNKNOWN_TYPE = "an observation has the unknown type {!r}; upgrade Heeler"
 _NO_LEVEL = "the export has no level, which shows a failed tool; export that field too"
 _NO_END = "a tool's observation has no end, which would show a failure; end it, and flush the SDK"
 
@@ -93,12 +94,8 @@ class Observation:
         if span.kind == "custom" and not is_wrapper:
             span.kind = KINDS.get(self.type, "custom")
         if self.type not in KINDS:
-            span.gaps["steps"] = (
-                f"an observation has the unknown type {self.type!r}; upgrade Heeler"
-            )
-        self._is_untyped = (
-            span.kind == "custom" and self.type in ("SPAN", "EVENT") and not translated
-        )
+            span.gaps["steps"] = _UNKNOWN_TYPE.format(self.type)
+        self._is_plain = span.kind == "custom" and self.type in ("SPAN", "EVENT") and not translated
         span.model = span.model or label(fields, "model", "provided_model_name")
         session_id = label(fields, "session_id") or label(self.metadata, "thread_id")
         span.session_id = span.session_id or session_id
@@ -126,7 +123,7 @@ class Observation:
         ``requested`` has the names of the tools that a model asked for.
         """
         # A step that is given messages is a graph's node, with its state.
-        if not self._is_untyped or "messages" in decoded_mapping(self.given):
+        if not self._is_plain or "messages" in decoded_mapping(self.given):
             return
         span = self.span
         named = (tool_message_in(self.returned) or {}).get("name") == span.name
@@ -236,8 +233,7 @@ def _attributes_of(fields: Json) -> dict[str, Any]:
 def _demote_wrappers(spans: dict[str, Span]) -> None:
     """Make a generation that is around other generations a plain span.
 
-    One that names a model, and is directly around a call, stays: it is a second record of that
-    call.
+    One that names a model and is directly around a call stays, as a second record of that call.
     """
     calls = [span for span in spans.values() if span.kind == "llm"]
     parents = {call.parent_id for call in calls}
@@ -248,8 +244,7 @@ def _demote_wrappers(spans: dict[str, Span]) -> None:
             visited.add(above.id)
             if above.kind == "llm" and not (above.id in parents and above.model):
                 above.kind = "custom"
-                above.input_messages = None
-                above.output_messages = None
+                above.input_messages = above.output_messages = None
             above = spans.get(above.parent_id or "")
 
 

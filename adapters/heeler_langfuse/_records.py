@@ -122,7 +122,8 @@ class Splitter:
 
     def _observation(self, item: Record, fields: Json, trace_id: str | None) -> Iterator[_Keyed]:
         fields["id"] = _id(fields, "an observation")
-        if (trace_id := label(fields, "trace_id") or trace_id) is None:
+        trace_id = label(fields, "trace_id") or trace_id
+        if trace_id is None:
             raise HeelerError("an observation has no trace id")
         children = fields.pop("children", None)
         yield trace_id, _part("observation", fields)
@@ -182,6 +183,7 @@ class Splitter:
 
 
 def _lacks_pages(count: Any, seen: set[Any]) -> bool:
+    """Say whether numbered pages are missing, or else the last page that a cursor leads to."""
     return len(seen) < count if isinstance(count, int) else seen == {"more"}
 
 

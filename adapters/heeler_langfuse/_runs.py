@@ -26,19 +26,20 @@ _QUOTED_LENGTH = 60
 
 def make_run(trace_id: str, parts: list[Part]) -> Run:
     trace = _merged([part for part in parts if part.kind == "trace"])
+    wrapper = _merged([part for part in parts if part.kind == "wrapper"])
     rows = _observations(parts)
     _clear_outside_parents(trace_id, rows, is_complete=bool(trace.get("has_observations")))
     spans = read_observations(rows)
     # Later exports have no traces, and repeat a trace's fields on each of its observations.
     roots = [row for row in rows if "parent_observation_id" not in row]
     first_root = next(iter(roots or rows), {})
-    about = trace or first_root
+    trace_fields = trace or first_root
     run = Run(
         id=trace_id,
         spans=spans,
         name=label(trace, "name") or label(first_root, "trace_name"),
-        session_id=label(about, "session_id"),
-        metadata=_merged([part for part in parts if part.kind == "wrapper"]) | _metadata(about),
+        session_id=label(trace_fields, "session_id"),
+        metadata=wrapper | _metadata(trace_fields),
     )
     if trace or sum(span.parent_id is None for span in spans) > 1:
         _add_root(run, trace)
@@ -85,9 +86,7 @@ def _merged(parts: list[Part]) -> Json:
     if len(parts) == 1:
         return dict(parts[0].fields)
     merged: Json = {}
-    for part in sorted(
-        parts, key=lambda part: (part.is_update, part.written_at, as_text(part.fields))
-    ):
+    for part in sorted(parts, key=lambda p: (p.is_update, p.written_at, as_text(p.fields))):
         for name, value in part.fields.items():
             if name == "metadata":
                 merged[name] = decoded_mapping(merged.get(name)) | decoded_mapping(value)
@@ -118,19 +117,19 @@ def _metadata(fields: Json) -> Json:
 
 def _add_root(run: Run, trace: Json) -> None:
     """Put a span for the trace itself around its outermost observations."""
-    roots = [span for span in run.spans if span.parent_id is None]
+    outermost = [span for span in run.spans if span.parent_id is None]
     root = Span(id=f"trace-{run.id}", kind="agent", name=run.name or "trace")
     starts = [time for span in run.spans if (time := span.started_at)]
     ends = [time for span in run.spans if (time := span.ended_at)]
     root.started_at = min(filter(None, [*starts, trace.get("start_time")]), default=None)
-    if all(span.ended_at for span in roots) or trace.get("end_time"):
+    if all(span.ended_at for span in outermost) or trace.get("end_time"):
         root.ended_at = max(filter(None, [*ends, trace.get("end_time")]), default=None)
     if enum_name(trace.get("level")) == "ERROR" and "status_message" in trace:  # SDK 2's decorator
         root.status = "error"
         root.error = as_text(trace["status_message"])
-    elif len(roots) == 1 and roots[0].kind not in ("tool", "mcp"):
-        root.status = roots[0].status
-        root.error = roots[0].error
+    elif len(outermost) == 1 and outermost[0].kind not in ("tool", "mcp"):
+        root.status = outermost[0].status
+        root.error = outermost[0].error
     given = decoded_content(trace.get("input"))
     returned = decoded_content(trace.get("output"))
     with gap_on_error(root):
@@ -140,8 +139,9 @@ def _add_root(run: Run, trace: Json) -> None:
         root.started_at = trace.get("timestamp")
         cost = read_cost(trace)
         root.usage = Usage(cost_usd=cost) if cost else None
-        run.latency_ms = (amount(trace.get("latency")) or 0) * 1000 or None
-    for span in roots:
+        if seconds := amount(trace.get("latency")):
+            run.latency_ms = seconds * 1000
+    for span in outermost:
         span.parent_id = root.id
     run.spans.insert(0, root)
 

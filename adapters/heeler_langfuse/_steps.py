@@ -41,8 +41,7 @@ _DOCUMENT_KEYS = ("documents", "docs", "results", "chunks", "nodes", "matches", 
 def read_chain(span: Span, given: Any, returned: Any, *, is_agent: bool) -> None:
     """Read a trace, or a step around others.
 
-    Only an agent's input and output are the user's question and the answer. Other steps pass
-    anything.
+    Only an agent's input and output are taken for the user's question and the answer.
     """
     if span.kind != "agent":
         span.input = given

@@ -64,9 +64,8 @@ def _tokens(details: Json) -> Usage | None:
     heeler_payloads.set_service_tier(usage, tier)
     # A provider's own object, with its details nested, keeps to that provider's way of counting.
     flat = {k: v for k, v in stated.items() if "_details" not in k and not isinstance(v, dict)}
-    if (
-        flat_usage := heeler_payloads.read_usage(nested | flat)
-    ) and "prompt_token_count" not in flat:
+    flat_usage = heeler_payloads.read_usage(nested | flat)
+    if flat_usage and "prompt_token_count" not in flat:
         _mark_excluded_tokens(usage, flat_usage, normalised(details))
     return usage
 

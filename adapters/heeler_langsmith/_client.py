@@ -19,20 +19,10 @@ _FIELDS = (
     "start_time", "end_time", "inputs", "outputs", "extra", "tags", "reference_example_id",
     "prompt_tokens", "completion_tokens", "total_tokens", "total_cost",
 )  # fmt: skip
-_LISTING_FIELDS = (
-    "id",
-    "trace_id",
-    "name",
-    "run_type",
-    "start_time",
-)  # the least that the SDK accepts
-_SECOND_SCHEMA_FIELDS = (
-    "metadata",
-    "thread_id",
-    "prompt_token_details",
-    "completion_token_details",
-)
-_SECOND_SCHEMA_SINCE = (0, 16)  # the first release of the service that has the second schema
+# The least that the SDK accepts.
+_LISTING_FIELDS = ("id", "trace_id", "name", "run_type", "start_time")
+_NEWER_FIELDS = ("metadata", "thread_id", "prompt_token_details", "completion_token_details")
+_NEWER_SINCE = (0, 16)  # the first release of the service that has the second schema
 _WINDOW = timedelta(days=400)  # a query spans at most 401 days, and by default only one
 _FIRST_DAY = datetime(2023, 1, 1, tzinfo=UTC)  # the service is no older, so neither are its runs
 
@@ -96,7 +86,7 @@ class _Project:
         # client.runs is async only, and would stay bound to whichever event loop we ran it on.
         get_api = getattr(client, "_get_langsmith_api_sync", None)
         version = takewhile(str.isdecimal, str(client.info.version).split("."))
-        if get_api and tuple(map(int, version)) >= _SECOND_SCHEMA_SINCE:
+        if get_api and tuple(map(int, version)) >= _NEWER_SINCE:
             self._query = getattr(get_api().runs, "query", None)
 
     def trace(self, trace_id: str, near: datetime) -> list[Any]:
@@ -105,9 +95,7 @@ class _Project:
             runs = self._by_first_schema([*_FIELDS, "parent_run_id"], trace_id=trace_id)
         else:
             window = (near - _WINDOW / 2, near + _WINDOW / 2)
-            runs = self._by_second_schema(
-                (*_FIELDS, *_SECOND_SCHEMA_FIELDS), window, trace_id=trace_id
-            )
+            runs = self._by_second_schema((*_FIELDS, *_NEWER_FIELDS), window, trace_id=trace_id)
         return [run.model_dump() if hasattr(run, "model_dump") else run.dict() for run in runs]
 
     def runs(self, since: datetime | None, **query: Any) -> Iterator[Any]:

@@ -38,8 +38,7 @@ def _runs_in(files: Sequence[File]) -> Iterator[Run]:
     for entry in entries_in(files):
         yield from _add_guarded(chains, entry)
     for chain in chains.unfinished():
-        # The guard names the record, so that damage to its file gives this run a gap.
-        with chain.last.entry.record.guard():
+        with chain.last.entry.record.guard():  # so that damage to this file gives the run a gap
             yield chains.run_of(chain)
 
 
@@ -97,17 +96,12 @@ class _Exchange:
 
     def forget_history(self) -> None:
         """Keep only what is new in the prompt, so that a chain's size is linear in its length."""
-        opening = (
-            self.segments[0].entries if self.segments and not self.segments[0].by_model else []
-        )
+        opening = [entry for s in self.segments[:1] if not s.by_model for entry in s.entries]
         self.entry.logged.messages = [entry for entry in opening if role_of(entry) == "system"]
         self.segments = [segment for segment in self.segments[-1:] if not segment.by_model]
 
     def forget_record(self) -> None:
-        """Drop the record's value, which has the whole prompt too.
-
-        Only the last record of a chain is needed, to report an error.
-        """
+        """Drop the record's copy of the prompt. Only a chain's last is needed, for errors."""
         record = self.entry.record
         self.entry = self.entry._replace(record=Record(None, record.file, record.place))
 

@@ -187,28 +187,26 @@ def _paired_by_request_id(entries: Iterable[Entry]) -> Iterator[Entry]:
 def _paired_by_place(entries: Iterable[Entry]) -> Iterator[Entry]:
     """Join each reply to the request on the line before it, unless others are unanswered too."""
     for _, file_entries in groupby(entries, lambda entry: entry.record.file):
-        pending_request: Entry | None = None
+        request: Entry | None = None
         unanswered = 0
         for entry in file_entries:
             logged = entry.logged
             has_id = label(logged.fields, "custom_id", *_REQUEST_ID_KEYS)
             is_reply = not logged.messages and not has_id
-            if pending_request and is_reply and unanswered == 1:
-                entry = _joined(pending_request, entry)
-            elif pending_request:
-                yield pending_request
+            if request and is_reply and unanswered == 1:
+                entry = _joined(request, entry)
+            elif request:
+                yield request
             is_request = logged.is_request or first(logged.fields, *_REQUEST_KEYS) is not None
-            pending_request = (
-                entry if is_request and _is_unanswered(logged) and not has_id else None
-            )
-            if pending_request:
+            request = entry if is_request and _is_unanswered(logged) and not has_id else None
+            if request:
                 unanswered += 1
             else:
                 if is_reply:
                     unanswered = max(unanswered - 1, 0)
                 yield entry
-        if pending_request:
-            yield pending_request
+        if request:
+            yield request
 
 
 def _is_unanswered(logged: Logged) -> bool:

@@ -56,8 +56,8 @@ _ECHOED_PARAMETERS = ("previous_response_id", "conversation", "instructions", "t
 # In data for preference tuning, this is the reply that is not the run's.
 _REJECTED_KEY = "non_preferred_output"
 _CALL_TYPES = ("tool_use", "tool_call", "tool-call")
-_TOOL_NAME_KEYS = {"name", "tool", "tool_name", "function", "action"}
-_TOOL_DATA_KEYS = {
+_NAME_KEYS = {"name", "tool", "tool_name", "function", "action"}
+_CALL_KEYS = {
     "arguments", "args", "kwargs", "input", "tool_input", "result", "output", "observation",
 }  # fmt: skip
 
@@ -110,11 +110,11 @@ def find_logged(record: Any) -> Logged | None:
 
     Raise HeelerError if it has several conversations.
     """
-    if is_response(record):  # which may have had its request written into it
+    if _is_response(record):  # which may have had its request written into it
         kept = ("id", "metadata", "messages", "request", *_PROMPT_KEYS, *SESSION_KEYS, *RUN_KEYS)
         own_id = {"id": label(record, "responseId", "response_id")}
         fields = own_id | {key: record[key] for key in kept if key in record}
-        return _RecordSearch(fields | {"": record}).result()
+        return _RecordSearch(fields | {"": record}).result()  # it is found under an empty key
     if is_said(record):
         return Logged([record], is_line=True)
     if is_conversation(record):
@@ -150,7 +150,7 @@ def inner_records(record: Any) -> list[Any]:
     return lists[0] if len(lists) == 1 else []
 
 
-def is_response(value: Any) -> bool:
+def _is_response(value: Any) -> bool:
     """Tell a whole response from a message. Anthropic's response is both, and counts as one."""
     if not isinstance(value, dict) or is_plain_message(value):
         return False
@@ -165,7 +165,7 @@ def is_conversation(value: Any) -> bool:
     Gemini's SDK takes plain text among the messages.
     """
     opening = next((entry for entry in listed(value) if not isinstance(entry, str)), None)
-    return is_said(opening) and not all(map(is_response, value))
+    return is_said(opening) and not all(map(_is_response, value))
 
 
 def messages_of_reply(reply: Any) -> list[Message]:
@@ -249,7 +249,7 @@ class _RecordSearch:
         path = prefix + key
         replies = self._logged.replies
         is_reply_content = _REPLY_KEY.fullmatch(path) and _is_content(value)
-        if is_response(value):
+        if _is_response(value):
             replies.append(value)
         elif responses := streamed_responses(value):
             replies += responses
@@ -261,7 +261,7 @@ class _RecordSearch:
             self._take_conversation(holder, key, value, prefix)
         elif key == "tools":  # their definitions
             return
-        elif isinstance(value, list) and key != "data" and all(map(is_response, value)):
+        elif isinstance(value, list) and key != "data" and all(map(_is_response, value)):
             replies += value
         elif _holds_records(value, depth - 1):
             self._report_unread(f"steps under {path!r}")
@@ -337,11 +337,11 @@ class _RecordSearch:
             return
         [(key, answer), *others] = self._answers.items()
         if others or is_plain or not (isinstance(answer, str) or _is_content(answer)):
-            logged.replies = [self._answers]
+            logged.replies = [self._answers]  # no reader knows this form, so it gives the gap
         else:
             logged.replies = [{"role": "assistant", "content": answer}]
             logged.fields.pop(key, None)
-            # Words alone may as well be those of a whole agent, given the whole conversation.
+            # Plain text may be the final answer of a whole agent, and not one model's reply.
             logged.is_request = logged.is_request and not isinstance(answer, str)
 
     def _report_unread(self, what: str) -> None:
@@ -371,9 +371,8 @@ def _oldest_first(page: list[Any]) -> list[Any]:
     for item in page:
         if call_id := label(item, "call_id"):
             first_of_call.setdefault(call_id, item)
-    has_result_first = any(map(is_by_model, page)) and not all(
-        map(is_by_model, first_of_call.values())
-    )
+    calls_come_first = all(map(is_by_model, first_of_call.values()))
+    has_result_first = not calls_come_first and any(map(is_by_model, page))
     has_reply_first = is_by_model(page[0]) and not is_by_model(page[-1])
     return page[::-1] if has_result_first or has_reply_first else page
 
@@ -429,7 +428,7 @@ def _holds_records(value: Any, depth: int = _DEPTH) -> bool:
     def has_messages(item: Any, depth: int) -> bool:
         if not isinstance(item, dict):
             return is_conversation(item)
-        if is_response(item) or streamer_of(item):
+        if _is_response(item) or streamer_of(item):
             return True
         return depth > 0 and any(has_messages(parse_json(v), depth - 1) for v in item.values())
 
@@ -448,9 +447,7 @@ def _look_like_calls(value: Any) -> bool:
     Only a record's top-level fields are tested: deeper down, benchmarks list the calls they expect.
     """
     entries = () if is_conversation(value) else objects(value)
-    return any(
-        entry.keys() & _TOOL_NAME_KEYS and entry.keys() & _TOOL_DATA_KEYS for entry in entries
-    )
+    return any(entry.keys() & _NAME_KEYS and entry.keys() & _CALL_KEYS for entry in entries)
 
 
 def _are_steps(key: str, value: Any) -> bool:

@@ -124,11 +124,7 @@ class RunBuilder:
                     self.run.gaps["steps"] = _COMPACTED
 
     def add_replies(self, logged: Logged, *, is_one_call: bool = False) -> None:
-        """Add a record's replies.
-
-        If the record is of one model call, the usage and the error beside the replies are that
-        call's.
-        """
+        """Add a record's replies. If it is of one call, its usage and error are that call's."""
         calls = [self._add_reply(reply) for reply in logged.replies]
         if is_one_call and logged.error and not calls:
             calls = [self._transcript.add_call()]

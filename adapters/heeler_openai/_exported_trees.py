@@ -302,9 +302,8 @@ def _infer_blocked_calls(tree: Tree) -> None:
             call.status = "denied"
         if call.kind == "mcp" or call.id not in tree.children:  # one with steps inside it did run
             infer_outcome(call)
-    _keep_results_open(
-        tree, {call.call_id for call in calls if call.status == "incomplete"} - {None}
-    )
+    doubtful = {call.call_id for call in calls if call.status == "incomplete"}
+    _keep_results_open(tree, doubtful - {None})
 
 
 def _keep_results_open(tree: Tree, call_ids: set[str | None]) -> None:

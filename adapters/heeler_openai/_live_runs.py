@@ -125,14 +125,10 @@ class AgentRun:
         for raw in (item.raw_item for item in items):
             call_id = _get(raw, "call_id")
             name = _get(raw, "name")
-            if (
-                _get(raw, "type") == "function_call"
-                and call_id in unrun
-                and name not in unidentified
-            ):
-                span = Span(
-                    id=uuid4().hex, parent_id=self.span.id, kind="tool", name=snapshot(name)
-                )
+            is_function = _get(raw, "type") == "function_call"
+            if is_function and call_id in unrun and name not in unidentified:
+                span = Span(id=uuid4().hex, kind="tool", name=snapshot(name))
+                span.parent_id = self.span.id
                 span.input = snapshot(_get(raw, "arguments"))
                 span.call_id = snapshot(call_id)
                 self._recorder.start(span, enter=False)

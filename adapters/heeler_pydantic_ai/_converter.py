@@ -39,11 +39,7 @@ class PydanticAIConverter:
     """Pydantic AI's message histories and run results, of any release."""
 
     def detect(self, sample: Sample) -> float:
-        return (
-            0.85
-            if any(unwrap(value, _is_history_or_message).found for value in sample.values)
-            else 0.0
-        )
+        return 0.85 if any(unwrap(value, _holds_messages).found for value in sample.values) else 0.0
 
     def split(self, source: Source) -> _Parts:
         yielded: set[Hashable] = set()
@@ -89,13 +85,13 @@ def _marked_whole(record: Record, keyed: list[tuple[str, Any]]) -> list[tuple[st
     return keyed
 
 
-def _is_history_or_message(value: Any) -> bool:
+def _holds_messages(value: Any) -> bool:
     return is_history(value) or is_message(value)
 
 
 def _read(record: Record, loose: dict[Any, _LooseMessages], yielded: set[Hashable]) -> _Parts:
     """Yield the runs in a record's histories, or else add its single messages to ``loose``."""
-    wrapper = unwrap(record.value, _is_history_or_message)
+    wrapper = unwrap(record.value, _holds_messages)
     if not wrapper.found:
         raise HeelerError("it holds no Pydantic AI messages")
     histories = {path: found for path, found in wrapper.found.items() if isinstance(found, list)}

@@ -43,7 +43,7 @@ _DEFERRAL = "pydantic_ai.tool.deferral.name"
 _DECISION = "pydantic_ai.approval.decision"
 _MARKS = (_ALL_MESSAGES, _DEFERRAL, "model_request_parameters", "tool_arguments")
 # Logfire gives LangChain's spans an `all_messages_events` too.
-_OTHER_DIALECTS_MARKS = ("langsmith.span.kind", "openinference.span.kind")
+_FOREIGN_MARKS = ("langsmith.span.kind", "openinference.span.kind")
 _OUTPUT_FUNCTION = "running output function"
 
 
@@ -58,9 +58,7 @@ class PydanticAIDialect(GenAIDialect):
             return 0.9
         has_events = "events" in attributes and "gen_ai.message.index" in str(attributes["events"])
         if has_events or "all_messages_events" in attributes:
-            is_ours = "agent_name" in attributes or attributes.keys().isdisjoint(
-                _OTHER_DIALECTS_MARKS
-            )
+            is_ours = "agent_name" in attributes or attributes.keys().isdisjoint(_FOREIGN_MARKS)
             return 0.9 if is_ours else 0.0
         return 0.9 if any(event.name == _DECISION for event in span.events) else 0.0
 
@@ -122,18 +120,17 @@ def _rewrite_events(span: Span) -> None:
     attributes = span.attributes
     if "all_messages_events" in attributes:
         recorded = parse_json(attributes.pop("all_messages_events"))
-        attributes["pydantic_ai.all_messages"] = _messages_of_events(recorded)
+        attributes[_ALL_MESSAGES] = _messages_of_events(recorded)
     logged = [e for e in span.events if e.name == _CHOICE or "role" in e.attributes]
     if "events" not in attributes and not logged:
         return
     span.events = [event for event in span.events if not event.name.startswith("gen_ai.")]
     events = parse_json(attributes.pop("events", None)) or [e.attributes for e in logged]
     if not _are_events(events):
-        attributes["gen_ai.input.messages"] = events  # which reports them as cut off
+        attributes["gen_ai.input.messages"] = events  # the GenAI dialect reports them as cut off
         return
-    attributes["gen_ai.input.messages"] = _messages_of_events(
-        [e for e in events if "message" not in e]
-    )
+    prompt = [event for event in events if "message" not in event]
+    attributes["gen_ai.input.messages"] = _messages_of_events(prompt)
     if replies := [parse_json(event["message"]) for event in events if "message" in event]:
         attributes["gen_ai.output.messages"] = _messages_of_events(replies)
 

@@ -5,12 +5,11 @@ A history holds every run of a conversation so far. Newer releases mark each mes
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from heeler import HeelerError
 from heeler.plugin import Unwrapped, as_text, parse_json
-from heeler_payloads.values import Json, mapping
+from heeler_payloads.values import Json, mapping, time_of
 
 _KINDS = ("request", "response")
 
@@ -95,9 +94,8 @@ def read_run_result(
                 return None, 0, {}
             start = int(starts[0] or 0)
             result["output"] = record.get("output", record.get("data"))
-            if full := record.get(
-                _FULL_HISTORY_KEY
-            ):  # compaction has taken messages out of the history
+            # After compaction, this has every message, or its index if it is still in the history.
+            if full := record.get(_FULL_HISTORY_KEY):
                 history = [history[item] if isinstance(item, int) else item for item in full]
                 start = int(record.get("conversation_run_start") or 0)
         record = parse_json(record.get(key))
@@ -128,7 +126,7 @@ def deduplicated(messages: Iterable[Json]) -> list[Json]:
     for position, message in enumerate(messages):
         timed = any("timestamp" in holder for holder in (message, *message["parts"]))
         kept.setdefault(identity(message) if timed else position, message)
-    times = {key: time for key, m in kept.items() if (time := parse_time(m.get("timestamp")))}
+    times = {key: time for key, m in kept.items() if (time := time_of(m.get("timestamp")))}
     order = sorted(times, key=times.__getitem__) if len(times) == len(kept) else kept
     return [kept[key] for key in order]
 
@@ -141,14 +139,6 @@ def identity(message: Json) -> Hashable:
     if message.get("run_id") and any(time for time, _ in marks):
         return as_text([message["run_id"], marks])
     return as_text(message)
-
-
-def parse_time(text: Any) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(text)
-    except (TypeError, ValueError):
-        return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def parts_of(messages: Iterable[Json]) -> Iterator[Json]:

@@ -22,11 +22,10 @@ from heeler.plugin import (
     parse_json,
 )
 from heeler_payloads import Reading, Transcript
-from heeler_payloads.values import Json, first, mapping
+from heeler_payloads.values import Json, first, mapping, time_of
 from heeler_pydantic_ai._histories import (
     SavedRun,
     has_prompt,
-    parse_time,
     parts_of,
     results_in,
 )
@@ -123,10 +122,10 @@ def _add_response(transcript: Transcript, span_id: str, response: Json, asked_at
     transcript.run.spans += read_response(call, response)
     if call.status == "ok" and response.get("state") in (*CUT_SHORT, "suspended"):
         call.status = "incomplete"
-    # Until requests had times, a response's was the provider's, and was when it began.
-    if started := parse_time(response.get("request_timestamp") or asked_at):
+    # In releases whose requests have no time, a response's time is not that of its end.
+    if started := time_of(response.get("request_timestamp") or asked_at):
         call.started_at = started
-        call.ended_at = parse_time(response.get("timestamp"))
+        call.ended_at = time_of(response.get("timestamp"))
 
 
 def _calls_by_code(agent: Span, request: Json, prefix: str) -> Iterator[Span]:
@@ -136,7 +135,7 @@ def _calls_by_code(agent: Span, request: Json, prefix: str) -> Iterator[Span]:
         if metadata.get("code_mode") and isinstance(metadata.get("tool_calls"), dict):
             code = _tool_span(f"{prefix}-code-{number}", agent.id, part)
             for span in (code, *_nested_calls(code, metadata)):
-                span.started_at = span.ended_at = parse_time(part.get("timestamp"))
+                span.started_at = span.ended_at = time_of(part.get("timestamp"))
                 yield span
         elif part["tool_name"] == "run_code" and outcome(part) not in ("success", "denied"):
             agent.gaps["steps"] = _FAILED_CODE
@@ -157,12 +156,8 @@ def _tool_span(span_id: str, parent_id: str, part: Json) -> Span:
     span.status = "incomplete"
     for result in read_result(part):
         span.output = result.content
-        span.status = "ok"
-        if result.status == "error":
-            span.status = "error"
-            span.error = result.content
-        elif result.status == "denied":
-            span.status = "denied"
+        span.status = result.status if result.status in ("error", "denied") else "ok"
+        span.error = result.content if result.status == "error" else None
     return span
 
 
@@ -219,12 +214,11 @@ def _answer(reply: list[Json], results: dict[Any, Json], output_tools: set[str])
     for call in (part for part in reply if part.get("tool_name") in output_tools):
         result = results.get(call.get("tool_call_id"), {"content": ACCEPTED})
         if result.get("content") == ACCEPTED:
-            match parse_json(arguments(call)):
-                # An output that is no object is wrapped in one. Text never needs a tool.
-                case {"response": value, **others} if not others and not isinstance(value, str):
-                    return value
-                case value:
-                    return value
+            output = parse_json(arguments(call))
+            # Pydantic AI wraps an output that is no object in one. It never wraps text.
+            if list(mapping(output)) == ["response"] and not isinstance(output["response"], str):
+                return output["response"]
+            return output
     if results and all(outcome(part) == "skipped" for part in results.values()):
         texts = (part.get("content") or "" for part in reply if part.get("part_kind") == "text")
         return "".join(texts) or None  # a stream's text was taken before the calls beside it
@@ -247,9 +241,8 @@ def _report_sub_agents(agent: Span, saved: SavedRun) -> None:
     only a run that called a tool is reported.
     """
     total = read_usage(saved.result.get("usage"))
-    if total is None or not any(
-        p.get("part_kind") == "tool-call" for p in parts_of(saved.messages)
-    ):
+    called_tool = any(part.get("part_kind") == "tool-call" for part in parts_of(saved.messages))
+    if total is None or not called_tool:
         return
     stated = total.input_tokens or 0
     own = sum(map(_input_tokens, saved.messages))
@@ -267,12 +260,10 @@ def _input_tokens(message: Json) -> int:
 
 def _set_times(agent: Span, steps: list[Span], messages: Sequence[Json]) -> None:
     """Keep the times only if they are all there and in order, since they then set the order."""
-    starts = (
-        parse_time(holder.get("timestamp")) for holder in (messages[0], *messages[0]["parts"])
-    )
+    starts = (time_of(holder.get("timestamp")) for holder in (messages[0], *messages[0]["parts"]))
     agent.started_at = min(filter(None, starts), default=None)
     times = [agent.started_at, *(time for s in steps for time in (s.started_at, s.ended_at))]
-    times.append(parse_time(messages[-1].get("timestamp")) or times[-1])
+    times.append(time_of(messages[-1].get("timestamp")) or times[-1])
     if steps and all(earlier and later and earlier <= later for earlier, later in pairwise(times)):
         agent.ended_at = times[-1]
         return

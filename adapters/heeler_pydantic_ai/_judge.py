@@ -47,7 +47,7 @@ class PydanticAIModel:
     def ask(self, prompt: Prompt, reply_type: ReplyType[T], *, timeout: float) -> Reply[T]:
         import asyncio
 
-        model = self._model
+        model = self._model  # first, since it says so if the framework is missing
         from pydantic_ai import Agent, ModelSettings, StructuredDict
         from pydantic_ai.usage import RunUsage
 

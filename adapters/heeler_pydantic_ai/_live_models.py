@@ -78,20 +78,16 @@ def _recording_request(request: Method) -> Method:
 
 def _recording_stream(request_stream: Method) -> Method:
     def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
-        stream_context = request_stream(self, *args, **kwargs)
+        manager = request_stream(self, *args, **kwargs)
         recorder = current_recorder(ADAPTER)
-        return (
-            stream_context
-            if recorder is None
-            else _stream(recorder, stream_context, (self, *args), kwargs)
-        )
+        return manager if recorder is None else _stream(recorder, manager, (self, *args), kwargs)
 
     return recorded
 
 
 @asynccontextmanager
 async def _stream(
-    recorder: Recorder, stream_context: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    recorder: Recorder, manager: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> AsyncIterator[Any]:
     """Record a streamed request.
 
@@ -106,7 +102,7 @@ async def _stream(
         try:
             async with AsyncExitStack() as stack:
                 with step(recorder, "api", "open stream", parent=span):
-                    stream = await stack.enter_async_context(stream_context)
+                    stream = await stack.enter_async_context(manager)
                 yield stream
         finally:
             if stream is not None:

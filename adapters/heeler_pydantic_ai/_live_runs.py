@@ -43,12 +43,12 @@ def install() -> None:
 
 def _recording_run(iterate: Method) -> Method:
     def recorded(self: Any, *args: Any, **kwargs: Any) -> Any:
-        run_context = iterate(self, *args, **kwargs)
+        manager = iterate(self, *args, **kwargs)
         recorder = current_recorder(ADAPTER)
         if recorder is None:
-            return run_context
+            return manager
         prompt = args[0] if args else kwargs.get("user_prompt")
-        return _run(self, recorder, run_context, prompt, kwargs)
+        return _run(self, recorder, manager, prompt, kwargs)
 
     return recorded
 
@@ -56,7 +56,7 @@ def _recording_run(iterate: Method) -> Method:
 # An agent takes its name from its caller's variables, skipping frames that have it as `self`.
 @asynccontextmanager
 async def _run(
-    self: Any, recorder: Recorder, run_context: Any, prompt: Any, options: dict[str, Any]
+    self: Any, recorder: Recorder, manager: Any, prompt: Any, options: dict[str, Any]
 ) -> AsyncIterator[Any]:
     decisions = options.get("deferred_tool_results")
     output_type = options.get("output_type") or self.output_type
@@ -66,7 +66,7 @@ async def _run(
     ):
         with recorder.guard():
             span.input = None if prompt is None else user_text(prompt)
-        async with run_context as run:
+        async with manager as run:
             with recorder.guard():
                 span.name = snapshot(self.name) or span.name
                 span.session_id = snapshot(getattr(run, "conversation_id", None))

@@ -76,14 +76,13 @@ def step(
 def record_decisions(recorder: Recorder, calls: Iterable[Any], results: Any) -> None:
     """Record what a ``DeferredToolResults`` says of these calls."""
     events = []
+    now = datetime.now(UTC)
     for call in {call.tool_call_id: call for call in calls}.values():
         decision = results.approvals.get(call.tool_call_id)
         if decision is True or isinstance(decision, ToolApproved):
-            events.append(
-                Event(APPROVAL, _id_and_name(call) | {"approved": True}, datetime.now(UTC))
-            )
+            events.append(Event(APPROVAL, _id_and_name(call) | {"approved": True}, now))
         elif decision is False or isinstance(decision, ToolDenied):
-            events.append(Event(DENIED, _id_and_name(call), datetime.now(UTC)))
+            events.append(Event(DENIED, _id_and_name(call), now))
     if events:
         with step(recorder, "custom", "approval") as span:
             span.events = events

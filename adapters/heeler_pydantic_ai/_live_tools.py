@@ -180,5 +180,5 @@ def _read_output_call(
     # A stream runs the function on each longer piece of one call's arguments.
     key = run_context.run_step, span.call_id
     if earlier := run.calls.get(key):
-        earlier.kind = "custom"
+        earlier.kind = "custom"  # so that only the last counts as the call
     run.calls[key] = span

@@ -207,13 +207,11 @@ def _instructions(history: list[Any], parameters: Any) -> str | None:
 def _as_sent(message: Any) -> Any:
     """Leave out the searches that Pydantic AI made of Gemini's metadata. No request has them."""
     parts = field(message, "parts")
-    sent = [
-        p for p in parts if not _has_generated_id(p) or field(p, "tool_name") == "code_execution"
-    ]
+    sent = [p for p in parts if not _has_made_up_id(p) or field(p, "tool_name") == "code_execution"]
     return message if len(sent) == len(parts) else {"kind": "response", "parts": sent}
 
 
-def _has_generated_id(part: Any) -> bool:
+def _has_made_up_id(part: Any) -> bool:
     is_native = str(field(part, "part_kind")).startswith("builtin-")
     return is_native and str(field(part, "tool_call_id")).startswith("pyd_ai_")
 
@@ -253,8 +251,8 @@ def _read_native_tool(kind: str, part: Any, reading: Reading) -> None:
     call_id = label(part, "tool_call_id")
     details = snapshot(field(part, "provider_details"))
     provider = label(part, "provider_name")
-    if name == "code_execution" and _has_generated_id(part):
-        call_id = None  # as on the wire, whose record of the same reply may be the one that is kept
+    if name == "code_execution" and _has_made_up_id(part):
+        call_id = None  # as in the HTTP hook's record of this reply, which may be the one kept
     if kind == "builtin-tool-call":
         if _native_tools.is_unnamed(name, arguments(part), provider):
             reading.unknown(f"a call to {name} that names no tool")

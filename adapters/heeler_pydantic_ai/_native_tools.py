@@ -33,7 +33,7 @@ _OPENAI = {"code_execution": "code_interpreter"}
 _GOOGLE = {"web_search": "google_search", "web_fetch": "url_context"}
 _NAMES_BY_PROVIDER = {"openai": _OPENAI, "azure": _OPENAI, "google": _GOOGLE, "gcp": _GOOGLE}
 _TOOL_SEARCHES = {"regex": "tool_search_tool_regex", "bm25": "tool_search_tool_bm25"}
-_GROUNDING_ARGUMENTS = {"queries", "urls"}
+_SEARCH_KEYS = {"queries", "urls"}
 _NOT_ARGUMENTS = ("container_id", "language")
 _UNFINISHED = ("in_progress", "searching", "interpreting", "generating", "calling", "incomplete")
 
@@ -61,10 +61,7 @@ def searches_first(parts: list[Any], describe: Callable[[Any], tuple[Any, Any]])
     def is_search(part: Any) -> bool:
         kind, arguments = describe(part)
         fields = mapping(parse_json(arguments))
-        return (
-            kind in ("web_search", "file_search", "web_fetch")
-            and fields.keys() <= _GROUNDING_ARGUMENTS
-        )
+        return kind in ("web_search", "file_search", "web_fetch") and fields.keys() <= _SEARCH_KEYS
 
     searches_start = len(parts)
     while searches_start and is_search(parts[searches_start - 1]):
