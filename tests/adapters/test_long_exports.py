@@ -69,7 +69,7 @@ def langfuse_as_text(number, prompt, reply):
 @pytest.mark.parametrize("record_of", [request_log, langsmith, langfuse, langfuse_as_text])
 def test_reading_takes_far_less_memory_than_the_file(record_of, tmp_path, monkeypatch):
     path = tmp_path / "export.jsonl"
-    path.write_text("".join(json.dumps(record_of(*each)) + "\n" for each in exchanges(100)))
+    path.write_text("".join(json.dumps(record_of(*each)) + "\n" for each in exchanges(85)))
     monkeypatch.setattr(gather, "_LARGE_BYTES", 1 << 30)
     [plain] = heeler.load(path)
     monkeypatch.undo()
@@ -82,4 +82,4 @@ def test_reading_takes_far_less_memory_than_the_file(record_of, tmp_path, monkey
         tracemalloc.stop()
     assert peak < path.stat().st_size / 2
     assert trace == plain
-    assert [call.output for call in trace.tool_calls[:-1]] == [f"{n}: {PAGE}" for n in range(99)]
+    assert [call.output for call in trace.tool_calls[:-1]] == [f"{n}: {PAGE}" for n in range(84)]

@@ -39,14 +39,14 @@ def test_spans_that_ended_before_the_log_began(name):
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])
-def test_an_agents_sdk_task_without_its_first_turns(api):
+def test_an_agents_sdk_task_without_its_first_model_calls(api):
     items = records(f"openai/agents/{api}_standard.jsonl.gz")
     for start in range(len(items)):
         [trace] = heeler.convert(items[start:])
         assert avoided(trace, "get_time") != "pass"
 
 
-def test_an_agents_sdk_run_that_was_resumed_has_all_its_turns():
+def test_an_agents_sdk_run_that_was_resumed_has_all_its_model_calls():
     [resumed] = heeler.convert(records("openai/agents/responses_approval_denied.jsonl.gz")[6:])
     assert "steps" not in resumed.gaps
 

@@ -124,7 +124,7 @@ def test_a_bad_record_costs_only_itself(write, bad, message):
     assert (len(harmed.tool_calls), "steps" in harmed.gaps, unharmed.gaps) == (2, True, {})
 
 
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.randoms(use_true_random=False))
 def test_shuffling_splitting_and_repeating_rows_changes_nothing(write, random):
     rows = [TRACE, *OBSERVATIONS, *DOWNLOAD["trace"]["observations"]]

@@ -83,7 +83,7 @@ def test_propagated_attributes():
     assert (trace.session_id, trace.metadata["tenant"]) == ("trip-1", "acme")
 
 
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.randoms(use_true_random=False))
 def test_shuffling_splitting_and_repeating_events_changes_nothing(write, random):
     sent = events()

@@ -191,7 +191,7 @@ def test_a_bad_record_costs_only_itself(bad, why, write):
 
 
 def test_transcripts_are_given_before_the_file_has_been_read(write):
-    path = write("log.jsonl", lines([{"messages": BOOKING}] * 2000))
+    path = write("log.jsonl", lines([{"messages": BOOKING, "padding": "x" * 8000}] * 200))
     traces = h.load(path)
     next(traces)
     with path.open("a") as file:
