@@ -98,7 +98,7 @@ def test_shuffling_splitting_and_repeating_changes_nothing(load, name, seed):
     assert list(load(mixed[:cut], mixed[cut:])) == [expected]
 
 
-def test_runs_of_one_question_that_were_logged_in_turns_stay_apart(load):
+def test_runs_of_one_question_that_were_logged_interleaved_stay_apart(load):
     first = records("standard_exchanges.jsonl")
     second = [json.dumps(line).replace("toolu_", "other_").replace("msg_", "m_") for line in first]
     traces = load([line for pair in zip(first, second, strict=True) for line in pair])

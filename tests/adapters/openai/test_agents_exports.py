@@ -146,7 +146,7 @@ def test_a_sub_agent_is_counted_once(api):
     assert trace.total_tokens == 440
 
 
-def test_a_turns_usage_that_may_include_a_sub_agents_is_unknown():
+def test_a_turn_spans_usage_that_may_include_a_sub_agents_is_unknown():
     assert recorded("responses_sub_agent_ingest").total_tokens is None
 
 
