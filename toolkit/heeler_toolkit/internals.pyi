@@ -24,7 +24,7 @@ from heeler._schema.digests import (
     hash_of as hash_of,
 )
 
-# What every store shares: how one is named, how runs are listed, and the errors that callers act on.
+# What every store shares: how one is named, how runs are listed, and the errors to act on.
 from heeler._schema.trace import RunStatus as RunStatus
 from heeler._stores import (
     ACTION_KEY as ACTION_KEY,
