@@ -1,4 +1,4 @@
-"""Measure what capturing adds to a three-turn LangGraph run on a fake model.
+"""Measure what capturing adds to a LangGraph run with three calls to a fake model.
 
 The same run is timed plain, inside heeler.capture() with its trace assembled, and under
 OpenInference's instrumentor. The three take turns, so a busy machine slows them alike.
@@ -32,7 +32,7 @@ CALLS = [("get_time", {}), ("search_flights", {"origin": "LHR", "destination": "
 
 
 class FakeModel(BaseChatModel):
-    """Asks for one tool in each of two turns, and then answers."""
+    """Asks for one tool in each of two replies, and then answers."""
 
     _llm_type = "fake"
 
@@ -40,8 +40,8 @@ class FakeModel(BaseChatModel):
         return self
 
     def _generate(self, messages, stop=None, run_manager=None, **options):
-        turn = sum(message.type == "ai" for message in messages)
-        calls = [{"name": n, "args": a, "id": f"call_{turn}"} for n, a in CALLS[turn : turn + 1]]
+        done = sum(message.type == "ai" for message in messages)
+        calls = [{"name": n, "args": a, "id": f"call_{done}"} for n, a in CALLS[done : done + 1]]
         usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
         reply = AIMessage("" if calls else ANSWER, tool_calls=calls, usage_metadata=usage)
         return ChatResult(generations=[ChatGeneration(message=reply)])

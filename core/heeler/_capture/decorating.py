@@ -9,7 +9,7 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import is_dataclass
-from functools import cached_property, partial, wraps
+from functools import cached_property, wraps
 from typing import Any, Protocol, TypeVar, cast
 
 from heeler._capture.generators import current_place
@@ -173,14 +173,17 @@ def _wrap_generator(traced: TracedFunction) -> Callable[..., Any]:
         with traced.new_step() as step:
             traced.given(step, args, kwargs)
             inner = traced.function(*args, **kwargs)
-            resume = partial(inner.send, None)
+            value = None
+            resume = inner.send
             try:
                 while True:
-                    item = resume()
+                    item = resume(value)
                     try:
-                        resume = partial(inner.send, (yield places.hand_over(item)))
+                        value = yield places.hand_over(item)
+                        resume = inner.send
                     except BaseException as error:  # GeneratorExit too: the inner one decides
-                        resume = partial(inner.throw, error)
+                        value = error
+                        resume = inner.throw
                     places.swap()
             except StopIteration as stop:
                 return stop.value
@@ -197,14 +200,17 @@ def _wrap_async_generator(traced: TracedFunction) -> Callable[..., Any]:
         with traced.new_step() as step:
             traced.given(step, args, kwargs)
             inner = traced.function(*args, **kwargs)
-            resume = partial(inner.asend, None)
+            value = None
+            resume = inner.asend
             try:
                 while True:
-                    item = await resume()
+                    item = await resume(value)
                     try:
-                        resume = partial(inner.asend, (yield places.hand_over(item)))
+                        value = yield places.hand_over(item)
+                        resume = inner.asend
                     except BaseException as error:
-                        resume = partial(inner.athrow, error)
+                        value = error
+                        resume = inner.athrow
                     places.swap()
             except StopAsyncIteration:
                 return
