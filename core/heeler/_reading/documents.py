@@ -19,6 +19,10 @@ from heeler._reading import limits
 
 TOO_DEEP = f"the JSON is nested too deeply: the limit is {limits.DEPTH} levels"
 NOT_UTF8 = "not UTF-8 text; save the file as UTF-8"
+_TOO_LARGE = (
+    "the record is larger than {} MiB, so the file was read no further; export smaller records, "
+    "one to a line"
+)
 
 _FIRST_WINDOW = 1 << 14
 _LONGEST_TOKEN = 16  # a window may end in the middle of `-Infinity` or of an escape
@@ -60,9 +64,8 @@ def json_documents(stream: IO[bytes], shape: Any = None) -> Iterator[Decoded | D
     """Yield what the stream holds. A document that fits the type ``shape`` is decoded as one."""
     decode = _decoder(shape)
     line = 1
-    offset = 0
-    line_start = 0
-    at_line_start = True
+    offset = line_start = 0
+    at_line_start = True  # nothing but separators has been read of this line
     while True:
         if at_line_start:
             data = stream.readline(limits.RECORD_BYTES)
@@ -75,7 +78,8 @@ def json_documents(stream: IO[bytes], shape: Any = None) -> Iterator[Decoded | D
         if not window:
             return
         if extent is None:
-            yield Damage(_too_large(), window[: limits.MIB], line)
+            why = _TOO_LARGE.format(limits.RECORD_BYTES // limits.MIB)
+            yield Damage(why, window[: limits.MIB], line)
             return
         if extent.start is not None:
             yield _piece(window, extent, decode, line, offset)
@@ -87,22 +91,13 @@ def json_documents(stream: IO[bytes], shape: Any = None) -> Iterator[Decoded | D
 
 
 def _whole_line(data: bytes, decode: _Decode, line: int, offset: int) -> Decoded | None:
-    try:
+    with suppress(ValueError, RecursionError):
         if data.startswith((b"{", b"[")):
             return Decoded(decode(data), data, line, offset)
         if data.startswith((b'"{', b'"[')):  # JSON that was encoded twice
             text = loads(data).encode()
             return Decoded(decode(text), text, line)
-    except (ValueError, RecursionError):
-        pass
     return None
-
-
-def _too_large() -> str:
-    return (
-        f"the record is larger than {limits.RECORD_BYTES // limits.MIB} MiB, so the file was "
-        "read no further; export smaller records, one to a line"
-    )
 
 
 def _decoder(shape: Any) -> _Decode:
@@ -147,7 +142,7 @@ class _Extent(NamedTuple):
 
 
 def _search(stream: IO[bytes], offset: int, column: int) -> tuple[bytes, _Extent | None]:
-    """Read ever larger windows, until one holds the next thing whole or reaches the limit."""
+    """Read ever larger windows until one holds the next thing whole. At the limit, give None."""
     size = min(_FIRST_WINDOW, limits.RECORD_BYTES)
     while True:
         stream.seek(offset)

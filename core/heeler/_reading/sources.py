@@ -263,9 +263,7 @@ class Sample:
         items = (item for record in file.records() for item in record.items())
         values = (item.value for item in items if not item.is_log_message)
         # JSON may be found inside a binary format, such as in protobuf's strings. It is no record.
-        self.values: list[Any] = []
-        if not _is_binary(self.head):
-            self.values = list(islice(values, _SAMPLE_RECORDS))
+        self.values = [] if _is_binary(self.head) else list(islice(values, _SAMPLE_RECORDS))
 
 
 def _is_binary(head: bytes) -> bool:
