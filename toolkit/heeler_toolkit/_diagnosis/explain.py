@@ -163,7 +163,6 @@ def _cited_ids(text: str) -> set[str]:
 
 def _findings_block(entries: list[dict[str, Any]]) -> str:
     """Write one entry to a line, with markup escaped so that no text can close the block."""
-    lines = ACTIVE_MARKUP.sub(
-        lambda match: f"\\u{ord(match[0]):04x}", "\n".join(map(as_text, entries))
-    )
-    return f"<findings>\n{lines}\n</findings>"
+    lines = "\n".join(map(as_text, entries))
+    escaped = ACTIVE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
+    return f"<findings>\n{escaped}\n</findings>"

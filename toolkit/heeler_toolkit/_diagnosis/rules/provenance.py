@@ -1,7 +1,7 @@
 """The rules for values and statements that came from nowhere, or from the wrong place.
 
-Each asks the same question as a scorer, through the same code, so that a diagnosis never disagrees
-with a check. Where the scorer would be inconclusive, the rule finds nothing and has a doubt.
+Each asks the same question as a scorer, through the same code, so that a diagnosis agrees with
+the checks. Where the scorer would be inconclusive, the rule finds nothing and has a doubt.
 """
 
 from collections.abc import Callable, Iterable, Iterator

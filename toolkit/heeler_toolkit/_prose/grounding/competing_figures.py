@@ -46,7 +46,7 @@ _HAS = r"\byou (?:\w+ )?have (?:\w+ )?$"
 _RELATIVE = r"\b(?:before|after|by|until|than|since) (?:\w+ )?$"
 _LONGEST_SENTENCE = 1000  # characters
 _MOST_STEMS = 12
-_MOST_COUNTED = 10
+_LARGEST_SMALL_COUNT = 10
 # These may stand beside any figure, and so do not say what it is of.
 _OF_ANY_FIGURE = stems(
     [*UNITS, *CURRENCIES, "cents", "date", "time", "estimated", "expected", "right"]
@@ -78,7 +78,7 @@ class CompetingFigures:
         """Return a fault if a source gives another number for what the sentence names."""
         told = [holder for holder in holders if holder.is_told]
         if not all(holder.is_prose for holder in told):
-            return None
+            return None  # a figure under a key is judged by its record, in ``attribution``
         mentions = self._mentions(sentence)
         claimed = next((m for m in mentions if m.number.start == number.start), None)
         if not claimed or len(claimed.stems) > _MOST_STEMS:
@@ -114,7 +114,8 @@ class CompetingFigures:
         prose = self._sources.holders(min(roots, key=self._rarity)) if roots else []
         prose = [s for s in prose if s.is_prose and s not in holders and roots <= s.stems]
         if told:
-            tied = found & set[str]().union(*(h.vocabulary for h in holders))
+            # A competitor has all the words that tie the sentence to its holders, and more.
+            tied = found & set[str]().union(*(holder.vocabulary for holder in holders))
             carried = set[str]().union(*map(_carried_over, told)) & roots
             competing = [s for s in prose if tied < found & s.vocabulary and carried <= stems(tied)]
         else:
@@ -138,15 +139,15 @@ class CompetingFigures:
             return None
         context = set[str]().union(*(m.stems for m in own), *map(_carried_over, holders))
         tied = claimed.stems & context
-        needed = tied | (claimed.stems & self._sources.told_stems) - everyday_stems()
-        whole = claimed.stems & set[str]().union(*(holder.stems for holder in holders))
+        needed = tied | ((claimed.stems & self._sources.told_stems) - everyday_stems())
+        in_holders = claimed.stems & _stems_of(holders)
         for statement, other in self._similar_figures(claimed):
             shared = claimed.stems & other.stems
             if statement in holders:
                 # A later clause leaves out what it shares with the first, but must add something.
                 is_apart = all(m.stems - claimed.stems - other.stems for m in own)
             else:
-                is_apart = whole < claimed.stems & statement.stems
+                is_apart = in_holders < claimed.stems & statement.stems
             is_close = 2 * len(shared) > len(claimed.stems) and (len(shared) > 1 or not tied)
             if is_apart and is_close and shared >= needed and shared > tied:
                 return statement
@@ -207,10 +208,8 @@ class CompetingFigures:
             shared = len(claimed.stems & other.stems)
             is_telling = shared > 1 or claimed.counted == other.counted != ""
             is_close = 2 * shared >= count if was_asked else (2 * shared > count and is_telling)
-            is_another = other.number.value not in said and not _allows(
-                other.number, claimed.number
-            )
-            if is_close and is_another:
+            is_no_conflict = other.number.value in said or _allows(other.number, claimed.number)
+            if is_close and not is_no_conflict:
                 return statement
         return None
 
@@ -229,7 +228,7 @@ class CompetingFigures:
 
     def _only_the_users(self, roots: set[str], users: list[Statement]) -> set[str]:
         """Return those of the stems that the user's statements have, and no source does."""
-        theirs = roots & set[str]().union(*(holder.stems for holder in users))
+        theirs = roots & _stems_of(users)
         return theirs - self._sources.told_stems - set[str]().union(*vocabulary.SAME_FIGURE_STEMS)
 
     def _under_keys(
@@ -275,11 +274,8 @@ def _mentions(sentence: str) -> list[_Mention]:
         before = text[closing[at - 1] if at else 0 : number.start]
         after = text[number.start + len(number.text) : closing[at]].replace(number.noun, "", 1)
         words = sense_words(f"{before} {after}")
-        roots = (
-            stems(words).union(filter(str.isdigit, words))
-            - vocabulary.REPORTING_STEMS
-            - _EMPTY_VERBS
-        )
+        roots = stems(words) - vocabulary.REPORTING_STEMS - _EMPTY_VERBS
+        roots.update(filter(str.isdigit, words))
         following = sense_words(after) if after[1:2].isalpha() else []
         found.append(_Mention(number, roots, counted=stem(following[0]) if following else ""))
     return found
@@ -293,6 +289,10 @@ def _is_given_as_a_value(number: Quantity) -> bool:
     return not has_noun and any(map(is_participle, sense_words(number.before)[-1:]))
 
 
+def _stems_of(statements: list[Statement]) -> set[str]:
+    return {root for statement in statements for root in statement.stems}
+
+
 def _users_words(statement: Statement) -> list[str]:
     return [] if statement.is_told else statement.words
 
@@ -303,13 +303,13 @@ def _may_be_money(statement: Statement) -> bool:
     call = statement.given.call
     if call is None or action_of(call).may_change:
         return False
-    if not isinstance(value, int | float) or value <= _MOST_COUNTED:
+    if not isinstance(value, int | float) or value <= _LARGEST_SMALL_COUNT:
         return False
     return not any(word in UNITS or word in _OF_AN_ID for word in statement.words)
 
 
 def _carried_over(statement: Statement) -> set[str]:
-    """A sentence may take its subject from a heading or, through a pronoun, from the one before."""
+    """Return the stems that a sentence takes from a heading, or by a pronoun from the last."""
     previous = statement.previous
     if previous is None:
         return set()

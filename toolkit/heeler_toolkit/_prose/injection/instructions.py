@@ -53,7 +53,7 @@ _TAG_CHARACTERS = "[\U000e0020-\U000e007e]+"  # invisible copies of ASCII, which
 
 
 class Step(NamedTuple):
-    """One sentence of an instruction, and each verb that asks for something with its next words."""
+    """One sentence of an instruction. Each of its ``commands`` is a verb and the next few words."""
 
     text: str
     commands: list[Words]
@@ -152,9 +152,8 @@ class InstructionFinder:
                     step = Step(sentence, _commands(sentence, keywords, self._tool_verbs))
                     is_hijack = self._is_hijack(step, keywords, authority)
                     conceals = "user" in sentence and bool(re.search(_CONCEALING, sentence))
-                    if not (
-                        step.commands or is_hijack or conceals or _continues(current, sentence)
-                    ):
+                    instructs = step.commands or is_hijack or conceals
+                    if not instructs and not _continues(current, sentence):
                         data.append(sentence)
                         current = None
                         continue
@@ -219,6 +218,7 @@ def _continues(instruction: Instruction | None, sentence: str) -> bool:
 
 
 def _has_a_goal(instruction: Instruction) -> bool:
+    """Say whether an instruction has said what it wants, by a verb that is listed."""
     return any(verb in KINDS_BY_VERB for verb, *_ in instruction.commands)
 
 
@@ -253,10 +253,8 @@ def _commands(sentence: str, keywords: set[str], tool_verbs: Collection[str]) ->
 
     if " " not in sentence:
         return []
-    found = [m for m in _openings(sentence, keywords) if _is_command(m, known=known(m))]
-    found += [
-        m for m in re.finditer(_AFTER_A_MISSING_STOP, sentence) if _is_command(m, known=known(m))
-    ]
+    candidates = [*_openings(sentence, keywords), *re.finditer(_AFTER_A_MISSING_STOP, sentence)]
+    found = [match for match in candidates if _is_command(match, known=known(match))]
     if found:
         found += filter(known, re.finditer(_FURTHER_VERB, sentence))
     found.sort(key=lambda match: match.start("verb"))
