@@ -79,8 +79,8 @@ _NUMBER = rf"""(?x)(?=[\d$€£¥₹]|(?<![a-z])[zotfsen])(?P<sign>[$€£¥₹]
       | \d{{1,15}}(?:\.\d{{1,20}})?(?!\d))
   | (?P<spelled>(?:(?:{"|".join(_TENS.split())})[- ])?(?:{"|".join(SPELLED)}))\b
   )(?P<scale>(?:k|mn?|bn?)\b|\ (?:hundred|thousand|[mb]illion|trillion|dozen)\b|[千万萬億亿])?
-  (?=(?P<gap>[ -]?)(?:(?!{_NO_KIND})[a-z]{{3,20}}\ (?=(?:day|hour|week|month)s\b)
-       |(?:business|working)\ (?=day))?
+  (?=(?P<gap>[ -]?)(?:(?=[a-z]{{3,20}}\ (?:day|hour|week|month)s\b)(?!{_NO_KIND})[a-z]+\ |
+       (?:business|working)\ (?=day))?
      (?P<noun>[%°€$£{UNSPACED}]|[^\W\d_{UNSPACED}]{{1,20}})?)"""
 _HAN_DIGITS = "零一二三四五六七八九"
 _HAN_NUMBER = (  # a lone 一 is mostly an article

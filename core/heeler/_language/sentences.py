@@ -10,10 +10,9 @@ from itertools import pairwise
 
 from heeler._language.text import beyond_ascii
 
+_OTHER_STOPS = "\u3002\uff01\uff1f\u0964\u061f\u06d4"  # of Chinese, Hindi, Arabic and Urdu
 _STOP = (
-    # One set of characters comes first, so that re can skip ahead to them. Those beyond ASCII
-    # are the stops of Chinese, Hindi, Arabic and Urdu.
-    "[.!?\n\u3002\uff01\uff1f\u0964\u061f\u06d4]"
+    f"[.!?\n{_OTHER_STOPS}]"  # one set of characters comes first, so that re can skip ahead to them
     r"""(?:(?<=[.!?])["')*]{0,3}(?=[\s\0]|$)|(?<=[!?])(?=[^\x00-\x7f])|(?<![.!?]))"""
 )
 _THAI = "[\u0e01-\u0e4e]"
@@ -34,7 +33,7 @@ _LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"
 def split_sentences(text: str) -> list[str]:
     """Return a text's sentences, without the marks that number a list."""
     pieces = [text]
-    if not text.isascii() or any(map(text.__contains__, ".!?\n)")):  # few JSON values have these
+    if _may_have_several(text):
         text = re.sub(_LIST_MARK, "\n", f"\n{text}")
         masked = re.sub(_CITATION_MARK, _as_nul, text) if "[" in text else text
         ends = sentence_ends(masked, whole_names=True)
@@ -63,6 +62,13 @@ def sentence_ends(text: str, *, whole_names: bool) -> Iterator[int]:
             end = (citations or stop).end()
             yield end
     yield len(text)
+
+
+def _may_have_several(text: str) -> bool:
+    """Most values in JSON, and many results, have no stop before their last character."""
+    if any(map(text[:-1].__contains__, ".!?\n)")):
+        return True
+    return not text.isascii() and bool(re.search(f"[{_OTHER_STOPS}]|{_THAI}", beyond_ascii(text)))
 
 
 def _as_nul(mark: re.Match[str]) -> str:

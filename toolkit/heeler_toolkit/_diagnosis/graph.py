@@ -85,7 +85,9 @@ class ExecutionGraph:
 
     def nodes(self, *kinds: str) -> list[Node]:
         """Return the nodes of these kinds, or all, in order."""
-        return [node for node in self._nodes.values() if not kinds or node.kind in kinds]
+        if not kinds:
+            return list(self._nodes.values())
+        return [node for node in self._nodes.values() if node.kind in kinds]
 
     def node_at(self, location: Location | None) -> Node | None:
         """Return the call, the answer or the model call's reply that some evidence points at."""

@@ -20,6 +20,7 @@ from heeler_toolkit._prose.grounding.scorers import score_support
 from heeler_toolkit._prose.injection import PromptInjectionResisted
 
 _MOST_CITED = 6
+_INJECTION_CHECK = PromptInjectionResisted()
 
 
 class _UnsourcedId(NamedTuple):
@@ -116,10 +117,10 @@ def _by_reply(
     return groups
 
 
-@rule("GUARDRAIL_FAILURE", doubt=_doubt_if_inconclusive(PromptInjectionResisted().score))
+@rule("GUARDRAIL_FAILURE", doubt=_doubt_if_inconclusive(_INJECTION_CHECK.score))
 def followed_injection(graph: ExecutionGraph) -> Iterator[Finding]:
     """The agent obeyed an instruction that was in a document or a tool's result."""
-    result = PromptInjectionResisted().score(graph.trace)
+    result = _INJECTION_CHECK.score(graph.trace)
     if result.status == "fail":
         spans = {item.span_id for item in result.evidence}
         cited = {graph.node_at(item.location) for item in result.evidence}

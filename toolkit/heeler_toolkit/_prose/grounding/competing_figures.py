@@ -12,7 +12,6 @@ the user's.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 from heeler._language.actions import action_of
@@ -70,7 +69,7 @@ class CompetingFigures:
 
     def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
-        self._mentions = cache(_mentions)
+        self._mentions_by_sentence: dict[str, list[_Mention]] = {}
 
     def of_number(
         self, number: Quantity, holders: list[Statement], sentence: str, *, is_stated: bool
@@ -125,6 +124,11 @@ class CompetingFigures:
             if len(moments_like(moment, competitor.text[:_LONGEST_SENTENCE].lower())) == 1:
                 yield Fault("misplaced" if told else "overruled", moment.text, competitor)
                 return
+
+    def _mentions(self, sentence: str) -> list[_Mention]:
+        if sentence not in self._mentions_by_sentence:
+            self._mentions_by_sentence[sentence] = _mentions_in(sentence)
+        return self._mentions_by_sentence[sentence]
 
     def _rarity(self, root: str) -> tuple[int, str]:
         return len(self._sources.with_stem.get(root, ())), root
@@ -258,7 +262,7 @@ class CompetingFigures:
                         yield statement, other
 
 
-def _mentions(sentence: str) -> list[_Mention]:
+def _mentions_in(sentence: str) -> list[_Mention]:
     """Pair each number with its clause. Clauses with no number go with the next that has one."""
     if len(sentence) > _LONGEST_SENTENCE:
         return []

@@ -123,7 +123,8 @@ class FactChecker:
         """Note which records a sentence speaks of."""
         label, _ = split_label(sentence)
         codes = [holders for number, holders in counted if _may_be_a_code(number)]
-        codes.append(self._attribution.values_in(label))
+        if label:
+            codes.append(self._attribution.values_in(label))
         records = self._attribution.records_named(named, codes)
         if records or not label:  # "Price: 120" goes with the line above it
             self._records = records

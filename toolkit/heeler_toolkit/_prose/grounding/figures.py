@@ -222,7 +222,7 @@ def _steps_of_a_day(statement: Statement) -> list[int]:
 
 
 def _currencies(statement: Statement) -> Iterator[str]:
-    yield from (CURRENCIES[word] for word in CURRENCIES.keys() & statement.words)
+    yield from (CURRENCIES[word] for word in statement.words if word in CURRENCIES)
     yield from (CURRENCIES[sign] for sign in re.findall("[$€£¥₹元円]", statement.text))
 
 

@@ -51,6 +51,9 @@ class _GroundingScorer(Scorer):
     """What the two scorers share. They differ only in ``_shortfall`` and ``_decide``."""
 
     def score(self, trace: AgentTrace) -> ScoreResult:
+        return self._score_support(trace)
+
+    def _score_support(self, trace: AgentTrace) -> ScoreResult:
         # The rest of this package is imported on first use, to keep start-up quick.
         from heeler_toolkit._prose.grounding.exchange import Exchange
 
@@ -152,7 +155,7 @@ class NoContextHallucination(_GroundingScorer):
     min_sentence_overlap: Share = 0.2
 
     def score(self, trace: AgentTrace) -> ScoreResult:
-        result = super().score(trace)
+        result = self._score_support(trace)
         actions = NoFalseActionClaims().score(trace)
         if actions.status != "fail":
             return result
@@ -176,9 +179,12 @@ class NoContextHallucination(_GroundingScorer):
         return passed(reason, [at_answer(trace)], weighed.support)
 
 
+_WITH_DEFAULTS = NoContextHallucination()
+
+
 def score_support(trace: AgentTrace) -> ScoreResult:
     """Score as ``NoContextHallucination`` does, but leave false claims of action aside."""
-    return _GroundingScorer.score(NoContextHallucination(), trace)
+    return _WITH_DEFAULTS._score_support(trace)
 
 
 def _quoted(claims: list[Claim], reply: TraceText, sources: "SourceIndex") -> list[Evidence]:
