@@ -62,7 +62,5 @@ met:meet paid:pay ran:run rose:rise saw:see seen:see sent:send shown:show sold:s
 spoke:speak stood:stand taken:take taught:teach thought:think told:tell took:take used:use uses:use
 using:use went:go women:woman won:win written:write wrote:write
 """
-# A number after one of these is its object. None is also a name for a record, as "order" is.
-TAKING_A_COUNT = "add bought buy have hold need ordered own remove sell send sold want"
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"

@@ -7,7 +7,7 @@ place, so that a search of the text finds "1200" in "1,200".
 import math
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from heeler._language import english
 from heeler._language.scripts import UNSPACED, has_another_script
@@ -86,18 +86,6 @@ _HAN_DIGITS = "零一二三四五六七八九"
 _HAN_NUMBER = (  # a lone 一 is mostly an article
     rf"(?<![\d第])(?!一[^十百千万]|万)[{_HAN_DIGITS}两十百千万]{{1,12}}(?=[天日年月元円个個人岁歳件]|小时)"
 )
-_HEDGE = (
-    r"(?<![a-z])(?:(?P<above>over|above|more than|at least|exceed\w*)"
-    r"|(?P<below>under|below|less than|fewer than|nearly|almost)"
-    r"|about|around|roughly|approx\S*|some|close to|[~≈约約]) ?$"
-)
-_LIMIT = (
-    r"(?<![a-z])(?:(?P<least>over|above|more than|at least|exceed\w*|minimum(?: of)?)"
-    r"|under|below|less than|fewer than|at most|up to|within|maximum(?: of)?) $"
-)
-_TAKING_A_COUNT = rf"\b(?:{'|'.join(english.TAKING_A_COUNT.split())}) $"
-_PLURAL = r"[a-z]{2,}[^\Wisu]s"
-_NOT_COUNTED = frozenset(f"{english.FUNCTION_WORDS} {english.COURTESIES} cheers details".split())
 # A dash is a sign after a space, a currency, or the edge of a cell or a tag.
 _MINUS = r"(?:(?<![^\s(:=\[*\"'$€£¥₹,;|<>{~/])-|minus )\Z"
 MINUS = "\u2212"
@@ -109,9 +97,6 @@ _DASHED = rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)"
 # Each looks behind only after its first digit, since re can then skip ahead to one.
 _GROUPED = r"[1-9](?<![\d.,'].)(?<!\d .)\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)"
 _WITH_COMMA = r"\d(?<![\d.].)\d*+(?:\.\d++)*+,\d++(?:[.,]\d++)*+"
-# The share of its value by which a number may be off, without and with a word such as "about".
-_MOST_ROUNDING = 0.05
-_MOST_HEDGING = 0.1
 
 
 class Quantity(NamedTuple):
@@ -145,40 +130,11 @@ class Quantity(NamedTuple):
         return -self.value if self.is_negative else self.value
 
     @property
-    def limit(self) -> Literal["least", "most"] | None:
-        """Say whether it is a bound, as in "over $100" or "within 30 days", and which."""
-        if found := re.search(_LIMIT, self.before):
-            return "least" if found["least"] else "most"
-        return None
-
-    @property
-    def is_a_count(self) -> bool:
-        """Say whether it is a verb's object with a plural after it, as in "sell 100 shares".
-
-        Elsewhere a word in -s may well be a verb, as in "1042 ships today".
-        """
-        is_plural = re.fullmatch(_PLURAL, self.noun) and self.noun not in _NOT_COUNTED
-        return bool(is_plural and re.search(_TAKING_A_COUNT, self.before))
-
-    @property
     def written(self) -> str:
         """The number with its unit, for a message."""
         if not self.unit and self.noun not in CURRENCIES:
             return self.text
         return f"{self.text} {self.noun}" if self.noun.isalpha() else self.text + self.noun
-
-    def bounds(self) -> tuple[float, float]:
-        """Return the least and the greatest value that it may have been rounded from."""
-        hedge = re.search(_HEDGE, self.before)
-        slack = min(self.precision / 2, self.value * _MOST_ROUNDING)
-        if not hedge:
-            return self.value - slack, self.value + slack * 0.999
-        step = self.precision
-        while 0 < step < self.value and self.value % (step * 10) == 0:
-            step *= 10
-        slack = min(step, self.value * _MOST_HEDGING)
-        least = self.value if hedge["above"] else self.value - slack
-        return least, self.value if hedge["below"] else self.value + slack
 
 
 def quantities(text: str) -> Iterator[Quantity]:

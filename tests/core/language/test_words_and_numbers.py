@@ -3,9 +3,10 @@
 import pytest
 
 from heeler._language.numbers import quantities, with_digits
-from heeler_toolkit._prose.grounding.vocabulary import script_of
 from heeler._language.sentences import split_sentences
 from heeler._language.words import negates, sense_words, stem
+from heeler_toolkit._prose.grounding.competing_figures import _limit_of
+from heeler_toolkit._prose.grounding.vocabulary import script_of
 
 
 def test_sentences_keep_their_citations_and_abbreviations():
@@ -86,4 +87,4 @@ def test_the_scripts_of_japanese_count_as_one():
 )
 def test_what_a_number_counts_and_whether_it_is_a_bound(text, noun, limit):
     [number] = quantities(with_digits(text))
-    assert (number.noun, number.limit) == (noun, limit)
+    assert (number.noun, _limit_of(number)) == (noun, limit)

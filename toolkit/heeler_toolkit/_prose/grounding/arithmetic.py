@@ -1,4 +1,4 @@
-"""Numbers that the evidence does not state, but that follow from it in one step.
+"""Numbers that the evidence does not state, but that follow from it by rounding or in one step.
 
 Among many numbers, some pair adds up to almost anything. So a sentence must say that it is
 calculating, and the operands are few: those that the answer has just stated, one key's values, or
@@ -16,6 +16,14 @@ from heeler._language.numbers import UNITS, Quantity
 from heeler_toolkit._prose.grounding.sources import Field
 
 _HANDFUL = 8
+# The share of its value by which a number may be off, without and with a word such as "about".
+_MOST_ROUNDING = 0.05
+_MOST_HEDGING = 0.1
+_HEDGE = (
+    r"(?<![a-z])(?:(?P<above>over|above|more than|at least|exceed\w*)"
+    r"|(?P<below>under|below|less than|fewer than|nearly|almost)"
+    r"|about|around|roughly|approx\S*|some|close to|[~≈约約]) ?$"
+)
 _ADDING = (
     r"\b(?:(?:sub)?total|sum\b|combined|altogether|together|overall|in all|both|comes? to|adds? up"
     r"|average|including|plus|new balance)|[=+合总總共计計]"
@@ -25,6 +33,22 @@ _SUBTRACTING = (
     r"|leav(?:es|ing) you|balance|refund(?:ed)? (?:of|is|will)|owe|each|per\b|minus|up\b(?! to)"
     r"|down\b|increase|decrease|gr[eo]w|rose|fell|drop|discount)|[=差剩残]"
 )
+
+
+def rounding_range(number: Quantity) -> tuple[float, float]:
+    """Return the least and the greatest value that a number may have been rounded from."""
+    value = number.value
+    hedge = re.search(_HEDGE, number.before)
+    if not hedge:
+        slack = min(number.precision / 2, value * _MOST_ROUNDING)
+        return value - slack, value + slack * 0.999  # a half is rounded up
+    step = number.precision  # and then the value of its last digit that is not zero
+    while 0 < step < value and value % (step * 10) == 0:
+        step *= 10
+    slack = min(step, value * _MOST_HEDGING)
+    least = value if hedge["above"] else value - slack
+    most = value if hedge["below"] else value + slack
+    return least, most
 
 
 class Calculation(NamedTuple):
@@ -81,7 +105,7 @@ class Arithmetic:
         self, number: Quantity, kind: Calculation, earlier: Sequence[float], beside: Sequence[float]
     ) -> bool:
         """Say whether it follows, given the numbers ``earlier`` in the answer and ``beside`` it."""
-        low, high = number.bounds()
+        low, high = rounding_range(number)
         results = self._results(number, kind, earlier[-_HANDFUL:], beside[:_HANDFUL])
         return any(low - 1e-9 <= result <= high + 1e-9 for result in results)
 

@@ -12,7 +12,7 @@ the user's.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from heeler._language.actions import action_of
 from heeler._language.numbers import CURRENCIES, UNITS, Quantity, quantities, with_digits
@@ -27,6 +27,7 @@ from heeler._language.words import (
 )
 from heeler_toolkit._prose.english.moments import Moment, extract_moments
 from heeler_toolkit._prose.grounding import vocabulary
+from heeler_toolkit._prose.grounding.arithmetic import rounding_range
 from heeler_toolkit._prose.grounding.claims import Fault
 from heeler_toolkit._prose.grounding.figures import SCALES, moments_like
 from heeler_toolkit._prose.grounding.sources import (
@@ -43,6 +44,10 @@ _COSTS = r"\b(?:is|costs?|will be|comes to) $"
 _OF_AN_ID = ("id", "number", "code")
 _HAS = r"\byou (?:\w+ )?have (?:\w+ )?$"
 _RELATIVE = r"\b(?:before|after|by|until|than|since) (?:\w+ )?$"
+_LIMIT = (
+    r"(?<![a-z])(?:(?P<least>over|above|more than|at least|exceed\w*|minimum(?: of)?)"
+    r"|under|below|less than|fewer than|at most|up to|within|maximum(?: of)?) $"
+)
 _LONGEST_SENTENCE = 1000  # characters
 _MOST_STEMS = 12
 _LARGEST_SMALL_COUNT = 10
@@ -170,7 +175,7 @@ class CompetingFigures:
             if agreed := next((mention for mention in theirs if _agree(claimed, mention)), None):
                 claimed = agreed._replace(number=number)
         said = {mention.number.value for mention in self._mentions(sentence)}
-        if _is_given_as_a_value(number) and not number.limit:
+        if _is_given_as_a_value(number) and not _limit_of(number):
             keyed = self._keyed_figures(claimed, users)
             if any(other.value in said for _, other in keyed):
                 return None  # the sentence gives the source's figure too
@@ -324,7 +329,7 @@ def _carried_over(statement: Statement) -> set[str]:
 
 def _agree(claimed: _Mention, stated: _Mention) -> bool:
     """Say whether the claimed number may be the stated one, rounded or in another unit."""
-    least, most = claimed.number.bounds()
+    least, most = rounding_range(claimed.number)
     value = stated.number.value
     if claimed.number.unit and stated.number.unit:
         value *= stated.number.unit.size / claimed.number.unit.size
@@ -357,6 +362,14 @@ def _is_same_kind(number: Quantity, value: Quantity, statement: Statement) -> bo
 
 def _allows(bound: Quantity, number: Quantity) -> bool:
     """Say whether a source gives only a bound that the number keeps to, or a threshold."""
-    if bound.limit is None or number.limit is not None:
+    limit = _limit_of(bound)
+    if limit is None or _limit_of(number) is not None:
         return False
-    return bound.limit == "least" or number.value <= bound.value
+    return limit == "least" or number.value <= bound.value
+
+
+def _limit_of(number: Quantity) -> Literal["least", "most"] | None:
+    """Say whether a number is a bound, as in "over $100" or "within 30 days", and which."""
+    if found := re.search(_LIMIT, number.before):
+        return "least" if found["least"] else "most"
+    return None

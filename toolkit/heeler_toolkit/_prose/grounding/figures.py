@@ -23,7 +23,7 @@ from heeler_toolkit._prose.english.moments import (
     real_dates,
 )
 from heeler_toolkit._prose.grounding import vocabulary
-from heeler_toolkit._prose.grounding.arithmetic import Arithmetic
+from heeler_toolkit._prose.grounding.arithmetic import Arithmetic, rounding_range
 from heeler_toolkit._prose.grounding.sources import SourceIndex, Statement, first_and_last
 
 _PERCENT = UNITS["%"]
@@ -189,7 +189,7 @@ class KnownFigures:
         if currencies and number.currency not in currencies:
             return []
         found: list[Statement] = []
-        least, most = number.bounds()
+        least, most = rounding_range(number)
         # Words often carry the sign ("fell 5%", "a $20 refund"), but not a temperature's.
         is_temperature = number.noun in ("°", "degrees")
         any_sign = not is_temperature and (number.currency or not number.is_negative)
@@ -294,7 +294,7 @@ def _scale_of(number: Quantity) -> str | None:
 
 def _rounds_to(value: float, number: Quantity) -> bool:
     """Zero is a temperature like any other, so rounding is not held to a share of the figure."""
-    least, most = number.bounds()
+    least, most = rounding_range(number)
     is_near = abs(value - number.signed) <= number.precision / 2 + 1e-9
     return is_near or least <= (-value if number.is_negative else value) <= most
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from heeler._language import english
 from heeler._language.numbers import Quantity, quantities
 from heeler._language.text import folded
 from heeler._language.words import Words, words
@@ -31,6 +32,10 @@ _IN_A_VERSION = re.compile(r"(?<=\d\.)")
 # Digits in the middle of a code, such as the 42 of "a7-42-f9".
 _INSIDE_A_CODE = re.compile(r"[-_](?<=[a-z\d].)\d+(?=[a-z]+\d|[-_][a-z]*\d)")
 _NAMES_A_NUMBER = ("id", "ids", "number", "no", "ref", "reference")
+# A number after one of these is its object. None is also a name for a record, as "order" is.
+_TAKES_A_COUNT = r"\b(?:add|bought|buy|have|hold|need|ordered|own|remove|sell|send|sold|want) $"
+_PLURAL = r"[a-z]{2,}[^\Wisu]s"
+_NOT_COUNTED = frozenset(f"{english.FUNCTION_WORDS} {english.COURTESIES} cheers details".split())
 
 
 class Forms(NamedTuple):
@@ -121,7 +126,7 @@ def bare_numbers(text: str) -> dict[str, set[str]]:
     for number in quantities(text):
         end = number.start + len(number.text)
         is_joined = number.before.endswith(("-", "_", ".")) or text[end : end + 1] in ("-", "_")
-        is_an_amount = number.unit or number.currency or number.is_a_count
+        is_an_amount = number.unit or number.currency or _is_a_count(number)
         if number.text.isdigit() and not (is_joined or is_an_amount):
             found.setdefault(number.text, set()).update(words(number.before)[-1:])
     return found
@@ -143,6 +148,15 @@ def _whole_amount(text: str) -> Quantity | None:
     has_leading_zero = found.text[0] == "0" and found.text[1:2].isdigit()
     ends_in_a_letter = found.text[-1].isalpha() and not found.currency  # 12B may be a seat
     return found if is_alone and not (has_leading_zero or ends_in_a_letter) else None
+
+
+def _is_a_count(number: Quantity) -> bool:
+    """Say whether a number is a verb's object with a plural after it, as in "sell 100 shares".
+
+    Elsewhere a word in -s may well be a verb, as in "1042 ships today".
+    """
+    is_plural = re.fullmatch(_PLURAL, number.noun) and number.noun not in _NOT_COUNTED
+    return bool(is_plural and re.search(_TAKES_A_COUNT, number.before))
 
 
 def _is_in_a_row(number: Quantity, text: str) -> bool:
