@@ -9,7 +9,6 @@ however many it makes, so that is done once for each set of keys.
 """
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -17,14 +16,14 @@ from heeler.plugin import Span, Usage, as_text
 from heeler_payloads import read_usage
 from heeler_payloads.values import Json
 
-Table = Mapping[str, tuple[str, ...]]
-"""Where things live: each name, with the keys that may hold its value, the most trusted first."""
-
 BINARY = "[binary]"
 MASKS = ("__REDACTED__", "[REDACTED]", "<elided>")
 _SCRUBBED = "[Scrubbed due to "
 _ONLY_MASKS = re.compile(rf"(?:(?:{'|'.join(map(re.escape, MASKS))})\s*)+")
 _DATA_URL = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[A-Za-z0-9+/=]{256,}")
+
+_Keys = list[tuple[str, str]]
+"""Some attributes' keys, each with what is left of it after its prefix."""
 
 
 def take(attributes: Json, *keys: str) -> Any:
@@ -44,29 +43,34 @@ def take_text(attributes: Json, *keys: str) -> str | None:
     return value if value is None or type(value) is str else as_text(value)
 
 
-def take_all(attributes: Json, table: Table) -> Json:
-    """Do as ``take`` does for each row of a table. Leave out the names that have no value."""
-    found = {}
-    for name, keys in table.items():
-        for key in keys:
+class Table:
+    """Where a vocabulary keeps some things: for each name, its keys, the most trusted first.
+
+    All of the keys are removed from a span, and a name gets the first value that was recorded.
+    """
+
+    def __init__(self, keys_by_name: dict[str, tuple[str, ...]]) -> None:
+        self._names = {key: name for name, keys in keys_by_name.items() for key in keys}
+
+    def move_to_fields(self, span: Span) -> None:
+        """Treat the names as those of a span's text fields, and fill those in."""
+        for field, value in self._take(span.attributes).items():
+            setattr(span, field, value if type(value) is str else as_text(value))
+
+    def rename(self, attributes: Json) -> None:
+        """Treat the names as other attributes' keys, and fill in those that have no value yet."""
+        for key, value in self._take(attributes).items():
+            attributes.setdefault(key, value)
+
+    def _take(self, attributes: Json) -> Json:
+        found: Json = {}
+        for key in self._names:
             if key in attributes:
                 value = attributes.pop(key)
                 is_masked = type(value) is str and (value in MASKS or _SCRUBBED in value)
-                if value is not None and not is_masked and name not in found:
-                    found[name] = value
-    return found
-
-
-def move_to_fields(span: Span, table: Table) -> None:
-    """Move attributes into the text fields of a span that the table names."""
-    for field, value in take_all(span.attributes, table).items():
-        setattr(span, field, value if type(value) is str else as_text(value))
-
-
-def rename(attributes: Json, table: Table) -> None:
-    """Move attributes to the keys that the table names, unless those have values already."""
-    for key, value in take_all(attributes, table).items():
-        attributes.setdefault(key, value)
+                if value is not None and not is_masked:
+                    found.setdefault(self._names[key], value)
+        return found
 
 
 def rename_prefix(attributes: Json, old: str, new: str) -> None:
@@ -85,8 +89,7 @@ def take_usage(attributes: Json, prefix: str, cost_key: str) -> Usage | None:
 
 
 @lru_cache(maxsize=256)
-def _keys_under(prefix: str, *keys: str) -> list[tuple[str, str]]:
-    """Return each key that has a prefix, with the rest of it."""
+def _keys_under(prefix: str, *keys: str) -> _Keys:
     return [(key, key.removeprefix(prefix)) for key in keys if key.startswith(prefix)]
 
 
@@ -95,25 +98,31 @@ def take_list(attributes: Json, prefix: str) -> list[Json]:
 
     So ``{"tools.0.name": "pay"}`` gives ``[{"name": "pay"}]`` for the prefix ``tools``.
     """
-    items = []
-    for keys in _numbered_keys(prefix, *attributes):
+    return take_lists(attributes, (prefix,)).get(prefix, [])
+
+
+def take_lists(attributes: Json, prefixes: tuple[str, ...]) -> dict[str, list[Json]]:
+    """Do as ``take_list`` does for several prefixes at once. Leave out those that have no keys."""
+    lists: dict[str, list[Json]] = {}
+    for prefix, keys in _numbered_keys(prefixes, *attributes):
         item = {}
         for key, rest in keys:
             item[rest] = attributes.pop(key)
-        items.append(item)
-    return items
+        lists.setdefault(prefix, []).append(item)
+    return lists
 
 
 @lru_cache(maxsize=1024)
-def _numbered_keys(prefix: str, *keys: str) -> list[list[tuple[str, str]]]:
-    """Return the keys of each item in a list, each with what follows its number."""
-    items: dict[int, list[tuple[str, str]]] = {}
-    for key in keys:
-        if key.startswith(f"{prefix}."):
-            number, _, rest = key.removeprefix(f"{prefix}.").partition(".")
-            if number.isdecimal():
-                items.setdefault(int(number), []).append((key, rest))
-    return [items[number] for number in sorted(items)]
+def _numbered_keys(prefixes: tuple[str, ...], *keys: str) -> list[tuple[str, _Keys]]:
+    """Return each item of each list, in order, as the list's prefix and the item's keys."""
+    items: dict[tuple[str, int], _Keys] = {}
+    for prefix in prefixes:
+        for key in keys:
+            if key.startswith(f"{prefix}."):
+                number, _, rest = key.removeprefix(f"{prefix}.").partition(".")
+                if number.isdecimal():
+                    items.setdefault((prefix, int(number)), []).append((key, rest))
+    return [(prefix, items[prefix, number]) for prefix, number in sorted(items)]
 
 
 def text_or_none(value: Any) -> str | None:

@@ -182,9 +182,9 @@ _decode_usual = msgspec.json.Decoder(list[_UsualMessage]).decode
 def read_usual(text: str, unusual: tuple[str, ...] = ()) -> tuple[list[Message], str | None] | None:
     """Read JSON messages that hold only words, calls and plain results, or else return None.
 
-    This returns what ``read_messages`` would, and the last message's finish reason. It is a second
-    reader because messages are most of an export: without it, converting GenAI spans takes 1.7 times
-    as long. Text that opens with one of ``unusual`` is not plain.
+    This returns what ``read_messages`` would, and the last message's finish reason. Text that opens
+    with one of ``unusual`` is not plain. This second reader is kept because messages are most of an
+    export: without it, converting GenAI spans takes 1.7 times as long.
     """
     try:
         items = _decode_usual(text)

@@ -21,7 +21,7 @@ from heeler.plugin import (
 )
 from heeler_payloads.langchain import arguments_of, document_of, fields_of, reply_of
 from heeler_payloads.messages import is_said, read_messages
-from heeler_payloads.values import Json, listed, mapping
+from heeler_payloads.values import Json, first, listed, mapping
 
 NODE_TAG = "graph:step:"
 """Begins a tag that LangGraph gives to the run of each node."""
@@ -69,11 +69,13 @@ def updates_in(output: Any) -> list[Json]:
 
 def tool_message_in(output: Any, call_id: str | None = None) -> Json | None:
     """Return the fields of the ToolMessage that a tool returned, alone or in a Command."""
-    commands = [item for item in listed(output) or [output] if "update" in mapping(item)]
-    written = [m for item in commands for m in listed(mapping(item["update"]).get("messages"))]
-    for fields in map(mapping, map(fields_of, reversed(written or [output]))):
-        answers = fields.get("tool_call_id")
-        if fields.get("role") == "tool" and answers and call_id in (None, answers):
+    written = []
+    for command in listed(output) or [output]:
+        written += listed(first(first(command, "update"), "messages"))
+    for raw in reversed(written or [output]):
+        fields = fields_of(raw) or {}
+        answered_id = fields.get("tool_call_id")
+        if fields.get("role") == "tool" and answered_id and call_id in (None, answered_id):
             return fields
     return None
 

@@ -7,7 +7,7 @@ those replaced, and ``genai_quirks`` corrects what particular instrumentations w
 from typing import Any
 
 from heeler.plugin import Message, Span, SpanKind, as_text, parse_json
-from heeler_otel._attributes import Table, move_to_fields, take, take_text, take_usage
+from heeler_otel._attributes import Table, take, take_text, take_usage
 from heeler_otel._dialects import genai_older as older, genai_quirks as quirks
 from heeler_otel._messages import read_input, read_instructions, read_output
 from heeler_otel._offered_tools import read_offered_tools
@@ -50,16 +50,13 @@ _KINDS: dict[str, SpanKind] = {
     "vectordb": "vector_db",
     **dict.fromkeys(_CONTAINERS, "custom"),
 }
-_FIELDS: Table = {
-    "model": ("gen_ai.response.model", "gen_ai.request.model"),
-    "provider": ("gen_ai.provider.name", "gen_ai.system"),
-    "response_id": ("gen_ai.response.id",),
-}
-_TOOL_FIELDS: Table = {
-    **_FIELDS,
-    "name": ("gen_ai.tool.name",),
-    "call_id": ("gen_ai.tool.call.id",),
-}
+_FIELDS = Table(
+    {
+        "model": ("gen_ai.response.model", "gen_ai.request.model"),
+        "provider": ("gen_ai.provider.name", "gen_ai.system"),
+        "response_id": ("gen_ai.response.id",),
+    }
+)
 _PROMPT = "gen_ai.input.messages"
 _REPLY = "gen_ai.output.messages"
 _TOOL_DEFINITIONS = "gen_ai.tool.definitions"
@@ -90,12 +87,9 @@ class GenAIDialect:
             quirks.prepare_anthropic_sdk_span(span)
         if span.events:
             older.move_events_to_attributes(span)
+        _FIELDS.move_to_fields(span)
         span.usage = take_usage(attributes, "gen_ai.usage.", "operation.cost")
-        if span.kind in ("tool", "mcp"):
-            _read_tool(span)
-        else:
-            move_to_fields(span, _FIELDS)
-            _READERS.get(span.kind, _read_conversation)(span)
+        _READERS.get(span.kind, _read_conversation)(span)
         if span.kind == "llm":
             self._complete_model_call(span)
         if span.provider == quirks.STRANDS:
@@ -129,10 +123,9 @@ def kind_of(attributes: dict[str, Any]) -> SpanKind | None:
 
 def _read_tool(span: Span) -> None:
     attributes = span.attributes
-    span_name = span.name
-    span.name = ""
-    move_to_fields(span, _TOOL_FIELDS)
-    span.name = span.name or span_name.removeprefix("execute_tool ").removeprefix("tools/call ")
+    name = take_text(attributes, "gen_ai.tool.name")
+    span.name = name or span.name.removeprefix("execute_tool ").removeprefix("tools/call ")
+    span.call_id = take_text(attributes, "gen_ai.tool.call.id")
     span.input = take(attributes, "gen_ai.tool.call.arguments")
     if span.input is None:
         span.input = take(attributes, *_OTHER_ARGUMENTS)
@@ -192,7 +185,14 @@ def _read_other(span: Span) -> None:
         _read_conversation(span)
 
 
-_READERS = {"agent": _read_agent, "retrieval": _read_retrieval, "custom": _read_other}
+# A span of any other kind, such as a model call, is read as a conversation.
+_READERS = {
+    "tool": _read_tool,
+    "mcp": _read_tool,
+    "agent": _read_agent,
+    "retrieval": _read_retrieval,
+    "custom": _read_other,
+}
 
 
 def _correct_usage(span: Span) -> None:

@@ -8,7 +8,7 @@ import re
 from copy import copy
 
 from heeler.plugin import Message, Span, parse_json
-from heeler_otel._attributes import Table, rename, rename_prefix, take, take_text, text_or_none
+from heeler_otel._attributes import Table, rename_prefix, take, take_text, text_or_none
 from heeler_otel._messages import unwrap_blocks
 from heeler_otel._offered_tools import HostedTool, report_hosted
 from heeler_otel._step_values import read_mcp_flag
@@ -42,7 +42,7 @@ _ANTHROPIC_REMOTE_WORK = (
     "anthropic.sessions.events.stream",
     "anthropic.sessions.threads.events.stream",
 )
-_ANTHROPIC_RENAMED: Table = {"gen_ai.response.finish_reasons": ("anthropic.message.stop_reason",)}
+_ANTHROPIC_RENAMED = Table({"gen_ai.response.finish_reasons": ("anthropic.message.stop_reason",)})
 
 
 def report_unwritten_calls(span: Span, hosted: tuple[HostedTool, ...], *, writes_all: bool) -> None:
@@ -121,7 +121,7 @@ def prepare_anthropic_sdk_span(span: Span) -> None:
     attributes = span.attributes
     if "gen_ai.operation.name" not in attributes:
         span.kind = "api"  # such as counting tokens, which names a model too
-    rename(attributes, _ANTHROPIC_RENAMED)
+    _ANTHROPIC_RENAMED.rename(attributes)
     rename_prefix(attributes, "anthropic.usage.", "gen_ai.usage.")
     if (blocks := take(attributes, "anthropic.tool_result.content")) is not None:
         attributes["gen_ai.tool.call.result"] = result_text(parse_json(blocks) or "")

@@ -12,9 +12,9 @@ from heeler_otel import _step_values
 from heeler_otel._attributes import (
     Table,
     is_withheld,
-    move_to_fields,
     take,
     take_list,
+    take_lists,
     take_text,
     take_usage,
     text_or_none,
@@ -41,6 +41,8 @@ from heeler_payloads import (
 from heeler_payloads.values import Json, first, mapping
 
 _KIND = "openinference.span.kind"
+_PROMPT = "llm.input_messages"
+_REPLY = "llm.output_messages"
 _KINDS: dict[str, SpanKind] = {
     "LLM": "llm",
     "TOOL": "tool",
@@ -55,11 +57,13 @@ _KINDS: dict[str, SpanKind] = {
     "CHAIN": "custom",
     "UNKNOWN": "custom",
 }
-_FIELDS: Table = {
-    "model": ("llm.model_name", "embedding.model_name", "decision.model_name"),
-    "provider": ("llm.provider", "llm.system", "decision.provider", "decision.system"),
-    "finish_reason": ("llm.finish_reason",),
-}
+_FIELDS = Table(
+    {
+        "model": ("llm.model_name", "embedding.model_name", "decision.model_name"),
+        "provider": ("llm.provider", "llm.system", "decision.provider", "decision.system"),
+        "finish_reason": ("llm.finish_reason",),
+    }
+)
 # The fields that may be filled in from GenAI attributes on the same span.
 _GENAI_FIELDS = (
     "model", "provider", "usage", "finish_reason", "response_id", "call_id", "input", "output",
@@ -95,15 +99,16 @@ class OpenInferenceDialect:
                 f"span {span.id} is of the unknown OpenInference kind {stated_kind!r}; upgrade "
                 "Heeler"
             )
-        move_to_fields(span, _FIELDS)
+        _FIELDS.move_to_fields(span)
         if span.events and span.kind != "llm":
             restore_from_aws_log(span, "input.value", "output.value")
         take(attributes, "input.mime_type", "output.mime_type")
+        lists = take_lists(attributes, (_PROMPT, _REPLY))
         recorded = _Recorded(
             given=take(attributes, "input.value"),
             returned=take(attributes, "output.value"),
-            prompt=take_list(attributes, "llm.input_messages"),
-            reply=take_list(attributes, "llm.output_messages"),
+            prompt=lists.get(_PROMPT, []),
+            reply=lists.get(_REPLY, []),
         )
         span.usage = take_usage(attributes, "llm.token_count.", "llm.cost.total")
         _READERS.get(span.kind, _read_other)(span, recorded)
@@ -258,8 +263,10 @@ def _is_plain_chat(request: Json) -> bool:
 
 
 def _is_only_text(message: Json) -> bool:
-    has_more = any(message[key] for key in message.keys() - _CHAT_KEYS)
-    return not has_more and isinstance(message.get("content"), str | None)
+    if any(map(message.get, message.keys() - _CHAT_KEYS)):
+        return False
+    content = message.get("content")
+    return content is None or isinstance(content, str)
 
 
 def _read_reply(span: Span, recorded: _Recorded, hosted: tuple[HostedTool, ...]) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 
 from heeler.plugin import Span, parse_json
 from heeler_otel import _step_values
-from heeler_otel._attributes import Table, rename, rename_prefix, take, take_list, take_text
+from heeler_otel._attributes import Table, rename_prefix, take, take_list, take_lists, take_text
 from heeler_otel._dialects.genai import OPERATION, GenAIDialect, kind_of
 from heeler_otel._dialects.genai_older import restore_from_aws_log
 from heeler_otel._messages import as_one_reply
-from heeler_payloads.values import Json
+from heeler_payloads.values import Json, first
 
 _KIND = "traceloop.span.kind"
 _REQUEST_TYPE = "llm.request.type"
@@ -37,12 +37,22 @@ _OPERATION_OF_ENTITY = {
     "server": "execute_task",
 }
 _OPERATION_OF_REQUEST = {"embedding": "embeddings", "aembedding": "embeddings", "rerank": "rerank"}
-_RENAMED: Table = {
-    "gen_ai.request.model": ("llm.request.model",),
-    "gen_ai.response.model": ("llm.response.model",),
-    "gen_ai.system": ("llm.vendor",),
-    "gen_ai.response.finish_reasons": ("llm.response.finish_reason", "llm.response.stop_reason"),
-}
+_RENAMED = Table(
+    {
+        "gen_ai.request.model": ("llm.request.model",),
+        "gen_ai.response.model": ("llm.response.model",),
+        "gen_ai.system": ("llm.vendor",),
+        "gen_ai.response.finish_reasons": (
+            "llm.response.finish_reason",
+            "llm.response.stop_reason",
+        ),
+    }
+)
+# The prefixes of numbered lists, each under today's name and under its older one.
+_PROMPTS = ("gen_ai.prompt", "llm.prompts")
+_REPLIES = ("gen_ai.completion", "llm.completions")
+_TOOLS = "llm.request.functions"
+_LISTS = (*_PROMPTS, *_REPLIES, _TOOLS)
 _SESSION_KEYS = tuple(f"traceloop.association.properties.{k}_id" for k in ("session", "thread"))
 # A decorator names a tool after its function, with any class or function around that.
 _QUALIFIER = r"\A(?:.*<locals>\.)?(?:[A-Z]\w*\.)?"
@@ -64,11 +74,10 @@ class OpenLLMetryDialect(GenAIDialect):
             restore_from_aws_log(span, _INPUT, _OUTPUT)
         if (operation := _operation(span)) is not None:
             attributes[OPERATION] = operation
-        rename(attributes, _RENAMED)
+        _RENAMED.rename(attributes)
         rename_prefix(attributes, "llm.usage.", "gen_ai.usage.")
-        _rewrite_messages(attributes)
-        if functions := take_list(attributes, "llm.request.functions"):
-            attributes.setdefault("gen_ai.tool.definitions", functions)
+        if lists := take_lists(attributes, _LISTS):
+            _rewrite_lists(lists, attributes)
         given = take(attributes, _INPUT, "gen_ai.task.input")
         returned = take(attributes, _OUTPUT, "gen_ai.task.output")
         super().translate(span)
@@ -103,12 +112,13 @@ def _operation(span: Span) -> str | None:
     return _OPERATION_OF_REQUEST.get(str(attributes.get(_REQUEST_TYPE)), "chat")
 
 
-def _rewrite_messages(attributes: Json) -> None:
-    """Rewrite the numbered messages as the conventions' attributes."""
-    prompt = take_list(attributes, "gen_ai.prompt") or take_list(attributes, "llm.prompts")
-    if prompt:
+def _rewrite_lists(lists: dict[str, list[Json]], attributes: Json) -> None:
+    """Add the numbered messages and tools to a span's attributes, as the conventions have them."""
+    if tools := lists.get(_TOOLS):
+        attributes.setdefault("gen_ai.tool.definitions", tools)
+    if prompt := first(lists, *_PROMPTS):
         attributes.setdefault("gen_ai.input.messages", [_message(m, "user") for m in prompt])
-    reply = take_list(attributes, "gen_ai.completion") or take_list(attributes, "llm.completions")
+    reply = first(lists, *_REPLIES) or []
     # Entries are the blocks of one reply, until a second one ends: that is another choice.
     ends = [index for index, fields in enumerate(reply) if "finish_reason" in fields]
     if ends:
@@ -131,10 +141,14 @@ def _message(fields: Json, role: str) -> Json:
         calls.append({"name": name, "arguments": fields.get("function_call.arguments")})
     if content == '""' or (calls and content in ("null", "None")):
         content = ""
-    message: Json = {k: fields[k] for k in ("name", "refusal", "tool_call_id") if k in fields}
-    message["role"] = role if fields.get("role") in (None, "", "unknown") else fields["role"]
-    message["content"] = content
-    message["tool_calls"] = calls or fields.get("tool_calls")
+    message = {
+        "role": role if fields.get("role") in (None, "", "unknown") else fields["role"],
+        "content": content,
+        "tool_calls": calls or fields.get("tool_calls"),
+    }
+    for key in ("name", "refusal", "tool_call_id"):
+        if key in fields:
+            message[key] = fields[key]
     return message
 
 

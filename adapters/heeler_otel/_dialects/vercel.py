@@ -3,7 +3,7 @@
 from typing import Any
 
 from heeler.plugin import Span, as_text, parse_json
-from heeler_otel._attributes import Table, rename, rename_prefix, take
+from heeler_otel._attributes import Table, rename_prefix, take
 from heeler_otel._dialects.genai import OPERATION, GenAIDialect
 from heeler_payloads import vercel
 from heeler_payloads.values import Json
@@ -23,21 +23,23 @@ _OPERATIONS = {
     "rerank": "execute_task",
     "doRerank": "rerank",
 }
-_RENAMED: Table = {
-    "gen_ai.request.model": ("ai.model.id",),
-    "gen_ai.response.model": ("ai.response.model",),
-    "gen_ai.response.id": ("ai.response.id",),
-    "gen_ai.system": ("ai.model.provider",),
-    "gen_ai.response.finish_reasons": ("ai.response.finishReason", "ai.finishReason"),
-    "gen_ai.input.messages": ("ai.prompt.messages",),
-    "gen_ai.agent.name": ("ai.telemetry.functionId",),
-    "gen_ai.tool.name": ("ai.toolCall.name",),
-    "gen_ai.tool.call.id": ("ai.toolCall.id",),
-    "gen_ai.tool.call.arguments": ("ai.toolCall.args", "ai.toolCall.input"),
-    "gen_ai.tool.call.result": ("ai.toolCall.result", "ai.toolCall.output"),
-    "gen_ai.tool.definitions": ("ai.prompt.tools",),
-    "gen_ai.usage.input_tokens": ("ai.usage.tokens",),  # of an embedding
-}
+_RENAMED = Table(
+    {
+        "gen_ai.request.model": ("ai.model.id",),
+        "gen_ai.response.model": ("ai.response.model",),
+        "gen_ai.response.id": ("ai.response.id",),
+        "gen_ai.system": ("ai.model.provider",),
+        "gen_ai.response.finish_reasons": ("ai.response.finishReason", "ai.finishReason"),
+        "gen_ai.input.messages": ("ai.prompt.messages",),
+        "gen_ai.agent.name": ("ai.telemetry.functionId",),
+        "gen_ai.tool.name": ("ai.toolCall.name",),
+        "gen_ai.tool.call.id": ("ai.toolCall.id",),
+        "gen_ai.tool.call.arguments": ("ai.toolCall.args", "ai.toolCall.input"),
+        "gen_ai.tool.call.result": ("ai.toolCall.result", "ai.toolCall.output"),
+        "gen_ai.tool.definitions": ("ai.prompt.tools",),
+        "gen_ai.usage.input_tokens": ("ai.usage.tokens",),  # of an embedding
+    }
+)
 _TEXTS = ("ai.response.object", "ai.response.text", "ai.result.object", "ai.result.text")
 _METADATA = "ai.telemetry.metadata."
 
@@ -57,7 +59,7 @@ class VercelDialect(GenAIDialect):
         is_version_4 = "ai.usage.promptTokens" in attributes
         if is_version_4 and attributes["ai.operationId"] == "ai.streamText":
             take(attributes, "ai.response.text")  # it is the text of all the steps together
-        rename(attributes, _RENAMED)
+        _RENAMED.rename(attributes)
         take(attributes, "ai.embedding", "ai.embeddings")
         rename_prefix(attributes, "ai.usage.", "gen_ai.usage.")
         rename_prefix(attributes, _METADATA, "")
