@@ -41,7 +41,7 @@ def split_prompt(recorded: Any, form: str) -> tuple[list[Message], Any]:
     if latest and form in latest:
         opening, messages = latest[form]
         if type(opening) is type(recorded) is str and recorded.startswith(opening):
-            return messages, "[" + recorded[len(opening) :]
+            return messages, "[" + recorded[len(opening) :].lstrip()
         if type(recorded) is list and recorded[: len(opening)] == opening:
             return messages, recorded[len(opening) :]
     return [], recorded
@@ -55,5 +55,5 @@ def keep_prompt(span: Span, recorded: Any, form: str, messages: list[Message]) -
         return
     if type(recorded) is list:
         latest[form] = recorded, messages
-    elif type(recorded) is str and recorded[0] == "[" and recorded[-1] == "]":
+    elif type(recorded) is str and recorded.startswith("[") and recorded.endswith("]"):
         latest[form] = recorded[:-1] + ",", messages

@@ -183,3 +183,14 @@ def test_other_files_are_not_claimed(data, saved):
     with pytest.raises(heeler.HeelerError) as raised:
         list(heeler.load(saved(data)))
     assert "OTLP" not in str(raised.value)
+
+
+def test_mending_half_an_emoji_leaves_ids_with_the_same_bytes_alone():
+    half = b"\xed\xa0\xbd"
+    span = sized(2, sized(1, half + bytes(13)), sized(2, half + bytes(5)), sized(5, half))
+    [entry] = protobuf.read_request(sized(1, sized(2, span)))
+    assert (entry.trace_id[:6], entry.span.id[:6], entry.span.name) == (
+        "eda0bd",
+        "eda0bd",
+        "\ufffd",
+    )
