@@ -5,7 +5,7 @@ own. A tool that the provider runs has the provider's own fields, under the part
 """
 
 from collections import Counter
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -153,25 +153,29 @@ def bill_searches(usage: Usage, reply: list[Message]) -> None:
     usage.billed = (dict(counts) | (usage.billed or {})) or None
 
 
+# The shapes that ``read_usual`` takes. Whatever does not decode into them is not usual.
+_NotEmpty = Annotated[str, msgspec.Meta(min_length=1)]
+
+
 class _Text(Struct, tag="text", gc=False, forbid_unknown_fields=True):
-    content: str
+    content: _NotEmpty
 
 
 class _Call(Struct, tag="tool_call", gc=False, forbid_unknown_fields=True):
-    id: str
-    name: str
+    id: _NotEmpty
+    name: _NotEmpty
     arguments: Any
 
 
 class _Result(Struct, tag="tool_call_response", gc=False, forbid_unknown_fields=True):
-    id: str
+    id: _NotEmpty
     response: dict[str, Any] | str
-    name: str | None = None
+    name: _NotEmpty | None = None
 
 
 class _UsualMessage(Struct, gc=False, forbid_unknown_fields=True):
     role: Literal["system", "user", "assistant", "tool"]
-    parts: list[_Text | _Call | _Result]
+    parts: Annotated[list[_Text | _Call | _Result], msgspec.Meta(min_length=1)]
     finish_reason: str | None = None
     name: None = None
 
@@ -192,11 +196,11 @@ def read_usual(text: str, unusual: tuple[str, ...] = ()) -> tuple[list[Message],
         return None
     messages: list[Message] = []
     for item in items:
-        if not item.parts:
-            return None
         message = None  # the one that has this item's words and calls
         for part in item.parts:
             if type(part) is _Call and item.role == "assistant":
+                if type(part.arguments) is str and part.arguments.startswith(unusual):
+                    return None
                 if message is None:
                     message = Message("assistant")
                     messages.append(message)
@@ -206,16 +210,14 @@ def read_usual(text: str, unusual: tuple[str, ...] = ()) -> tuple[list[Message],
             elif type(part) is _Result and _is_plain(part.response, unusual):
                 result = as_text(part.response)
                 messages.append(Message("tool", result, tool_call_id=part.id, name=part.name))
-            elif type(part) is _Text and item.role != "tool" and _is_words(part.content, unusual):
+            elif type(part) is _Text and item.role != "tool":
+                if part.content.startswith(unusual):
+                    return None
                 message = Message(item.role, part.content)
                 messages.append(message)
             else:
                 return None
     return messages, items[-1].finish_reason if items else None
-
-
-def _is_words(text: str, unusual: tuple[str, ...]) -> bool:
-    return text != "" and not text.startswith(unusual)
 
 
 def _is_plain(response: Json | str, unusual: tuple[str, ...]) -> bool:

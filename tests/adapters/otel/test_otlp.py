@@ -195,6 +195,15 @@ class TestGenAI:
         trace = read(span(replying(text(mask))))
         assert heeler.ForbiddenContent(["session"]).score(trace).status == "inconclusive"
 
+    def test_masked_arguments_are_not_recorded(self):
+        call = {"type": "tool_call", "id": "a", "name": "pay", "arguments": "[REDACTED]"}
+        trace = read(span(replying(call)))
+        assert heeler.ToolArgEquals("pay", "euros", 9).score(trace).status == "inconclusive"
+
+    def test_a_call_with_an_empty_name_may_be_to_any_tool(self):
+        trace = read(span(replying({"type": "tool_call", "id": "a", "name": "", "arguments": {}})))
+        assert heeler.AvoidedTools(["wipe"]).score(trace).status == "inconclusive"
+
 
 class TestOpenInference:
     def test_numbered_keys_go_by_number_and_may_skip(self):
