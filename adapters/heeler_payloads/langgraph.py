@@ -43,10 +43,8 @@ def raw_messages(state: Any) -> list[Any]:
     if _is_message_object(state):
         return [state]
     messages = mapping(state).get("messages")
-    is_pair = (
-        isinstance(messages, list) and fields_of(messages) is not None
-    )  # one message: [role, text]
-    if isinstance(messages, list) and not is_pair:
+    # A list of two texts may be a single message, as its role and its words.
+    if isinstance(messages, list) and fields_of(messages) is None:
         return messages
     return [] if messages is None else [messages]
 

@@ -39,7 +39,7 @@ from heeler_otel._envelopes.ids_and_times import (
     required_id,
     trace_ids_in,
 )
-from heeler_payloads.values import Json, first, label
+from heeler_payloads.values import Json, first, label, mapping
 
 PARENT_IS_REMOTE = 0x200
 """A bit of a span's flags."""
@@ -351,7 +351,7 @@ def _contents(
 ) -> tuple[Json, list[tuple[str, Any]]]:
     """Return a group's resource, and its spans or log records, each after its scope's name."""
     try:
-        resource = read_attributes(_fit(group.get("resource"), _Resource).attributes)
+        resource = read_attributes(_fit(mapping(group.get("resource")), _Resource).attributes)
         items = [
             (label(scope.get("scope"), "name") or "", item)
             for scope in _list_in(group, scope_keys)
@@ -382,6 +382,8 @@ class _Field(NamedTuple):
 
 def _fit(raw: Any, message: type[_Message]) -> Any:
     """Make a message of decoded JSON in either spelling, passing over nulls and unknown fields."""
+    if raw and not isinstance(raw, dict):
+        raise ValueError(f"a {message.__name__.lstrip('_')} must be an object, not {raw!r:.40}")
     fields = _fields_of(message)
     values = {}
     for key, value in (raw or {}).items():
@@ -409,8 +411,15 @@ def _fields_of(message: type[_Message]) -> dict[str, _Field]:
     return fields
 
 
+def _whole_number(value: Any) -> Any:
+    """Some writers put a number that is not finite where a whole one belongs. It stays text."""
+    if value in _NOT_NUMBERS:
+        return value
+    return 0 if value == "" else int(value)
+
+
 _SCALARS: dict[Any, Callable[[Any], Any]] = {
     Any: lambda value: value,
     str: str,
-    int: lambda value: value if value in _NOT_NUMBERS else int(value or 0),
+    int: _whole_number,
 }
