@@ -4,6 +4,7 @@ Content is read from today's attributes. ``genai_older`` finds it in the events 
 those replaced, and ``genai_quirks`` corrects what particular instrumentations write differently.
 """
 
+import re
 from typing import Any
 
 from heeler.plugin import Message, Span, SpanKind, as_text, parse_json
@@ -60,6 +61,8 @@ _FIELDS = Table(
 _PROMPT = "gen_ai.input.messages"
 _REPLY = "gen_ai.output.messages"
 _TOOL_DEFINITIONS = "gen_ai.tool.definitions"
+# What a span's name has before its tool's: the operation, as GenAI, MCP or MCP's SDK words it.
+_BEFORE_TOOL_NAME = re.compile(r"^(?:execute_tool )?(?:(?:MCP send )?tools/call )?")
 # Where writers outside the conventions put a tool's arguments and its result.
 _OTHER_ARGUMENTS = ("gen_ai.tool.arguments", "gen_ai.tool.args", "gen_ai.tool.input")
 _OTHER_RESULTS = ("gen_ai.tool.result", "gen_ai.tool.output")
@@ -124,7 +127,7 @@ def kind_of(attributes: dict[str, Any]) -> SpanKind | None:
 def _read_tool(span: Span) -> None:
     attributes = span.attributes
     name = take_text(attributes, "gen_ai.tool.name")
-    span.name = name or span.name.removeprefix("execute_tool ").removeprefix("tools/call ")
+    span.name = name or _BEFORE_TOOL_NAME.sub("", span.name)
     span.call_id = take_text(attributes, "gen_ai.tool.call.id")
     span.input = take(attributes, "gen_ai.tool.call.arguments")
     if span.input is None:
