@@ -42,7 +42,7 @@ def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Iterator[Run]:
     limit = limit_shown_by([longest_in([entry.span for entry in by_id.values()])])
     with _sharing_unless_cut(limit):
         for entry in by_id.values():
-            translate_entry(entry, limit)
+            _translate_entry(entry, limit)
     return _runs_of(trace_id, by_id, wrappers)
 
 
@@ -74,7 +74,7 @@ class LongRun(Struct):
             for records in spans:
                 for entry in _one_entry_per_span(self.trace_id, records, self.wrappers).values():
                     self.longest[entry.span.id] = longest_in([entry.span])
-                    translate_entry(entry, self.limit)
+                    _translate_entry(entry, self.limit)
                     pool.share_in(entry.span)
                     self.translated[entry.span.id] = entry
 
@@ -115,7 +115,7 @@ def span_id_of(entry: Exported | Logged) -> str:
     return span.id
 
 
-def translate_entry(entry: Exported, limit: int | None) -> None:
+def _translate_entry(entry: Exported, limit: int | None) -> None:
     """Translate an entry's span, allowing for what its envelope has no column for."""
     span = entry.span
     if "end" in entry.unrecorded:  # with a start and no end, it would be taken for unfinished

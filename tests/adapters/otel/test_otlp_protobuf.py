@@ -194,3 +194,13 @@ def test_mending_half_an_emoji_leaves_ids_with_the_same_bytes_alone():
         "eda0bd",
         "\ufffd",
     )
+
+
+def test_a_log_record_may_have_its_event_name_in_a_field():
+    ids = sized(9, TRACE_ID), sized(10, TRACE_ID[:8])
+    record = sized(2, sized(5, sized(1, b"Pay.")), *ids, sized(12, b"gen_ai.user.message"))
+    [entry] = protobuf.read_request(sized(1, sized(2, record)))
+    assert (entry.event.name, entry.event.attributes) == (
+        "gen_ai.user.message",
+        {"content": "Pay."},
+    )

@@ -1,4 +1,4 @@
-"""The quick readers are only a shortcut: without them, every fixture gives the same traces."""
+"""Without the shortcuts that make reading quick, every fixture gives the same traces."""
 
 import json
 from contextlib import nullcontext
