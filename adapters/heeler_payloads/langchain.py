@@ -280,8 +280,8 @@ def _reply_from_metadata(metadata: Json, counts: Json) -> Reply:
     if not reason and first(metadata.get("prompt_feedback"), "block_reason"):
         reason = "content_filter"
     details = mapping(counts.get("input_token_details"))
-    tier = next((tier for tier in ("priority", "flex") if tier in details), None)
-    tier = tier or label(metadata, "service_tier") or label(metadata.get("serviceTier"), "type")
+    counted_tier = next((tier for tier in ("priority", "flex") if tier in details), None)
+    stated_tier = label(metadata, "service_tier") or label(metadata.get("serviceTier"), "type")
     return Reply(
         None,
         model=label(metadata, "model_name", "model"),
@@ -289,7 +289,7 @@ def _reply_from_metadata(metadata: Json, counts: Json) -> Reply:
         provider=label(metadata, "model_provider"),
         finish_reason=reason,
         usage=usage,
-        service_tier=tier,
+        service_tier=counted_tier or stated_tier,
     )
 
 
