@@ -251,7 +251,7 @@ def test_a_vocabulary_that_no_dialect_reads_is_a_gap(provider):
     assert "ai.toolCall.name" in capture_one(provider, {"ai.toolCall.name": "book"}).gaps["steps"]
 
 
-@pytest.mark.parametrize("function", ["opening", "fill_in"])
+@pytest.mark.parametrize("function", ["_hex_id", "_fill_in"])
 def test_a_fault_in_the_hook_is_a_gap(provider, monkeypatch, caplog, function):
     monkeypatch.setattr(_processor, function, lambda *_: 1 / 0)
     assert "ZeroDivisionError" in capture_one(provider).gaps["steps"]
