@@ -50,7 +50,8 @@ def measure(name, learnt_from, others, seed):
     outcome = mutate([c for c in suite if c.name in matched], Settings(traces=mutated), seed)
     for mutant in outcome.mutants:
         counts.update(["planted", ("planted", mutant.fault.id)])
-        counts.update(["caught", ("caught", mutant.fault.id)] * bool(mutant.caught_by))
+        if mutant.caught_by:
+            counts.update(["caught", ("caught", mutant.fault.id)])
     show(f"{name}, seed {seed}", counts)
     return suite, counts
 
@@ -77,9 +78,8 @@ def simulated(seeds):
         for seed in seeds:
             rng = random.Random(f"{agent.__name__}/{seed}")
             runs = [agent(rng) for _ in range(LEARNT_FROM + TRIED_ON)]
-            totals[agent] += measure(agent.__name__, runs[:LEARNT_FROM], runs[LEARNT_FROM:], seed)[
-                1
-            ]
+            _, counts = measure(agent.__name__, runs[:LEARNT_FROM], runs[LEARNT_FROM:], seed)
+            totals[agent] += counts
     print()
     for agent, counts in totals.items():
         show(agent.__name__, counts)

@@ -145,7 +145,7 @@ def test_memory_does_not_grow_with_the_text_of_the_runs(monkeypatch):
         tracemalloc.stop()
         return most
 
-    peak(1)  # imports
+    suite_for([trace("search")])  # imports, which are slow to trace
     assert peak(25) < 1.5 * peak(5)
 
 
