@@ -238,7 +238,7 @@ def _has_steps_inside(call: ToolCall, outline: Outline) -> bool:
     if call.started_at and call.ended_at:  # a sub-agent's spans may have lost their parent
         starts = (span.started_at for span in outline.model_calls if not outline.thread_of(span))
         return any(start and call.started_at < start < call.ended_at for start in starts)
-    if call.iteration is None or call.iteration + 1 == len(outline.model_calls):
+    if call.iteration is None or call.iteration + 1 >= len(outline.model_calls):
         return False
     # With no span for the tool, the sub-agent's own prompt comes next, in place of the result.
     following = outline.model_calls[call.iteration + 1]

@@ -356,3 +356,8 @@ def test_a_loop_that_keeps_its_run_in_one_prompt_is_a_gap():
         "steps"
         in trace_of(root(), llm("a", says("search Porto")), llm("b", says("TP1."), again)).gaps
     )
+
+
+def test_a_sub_agent_in_a_log_with_no_model_calls_is_a_gap():
+    delegation = tool("t", "spawn_agent", {"task": "Refund order 7."}, output="Done", iteration=0)
+    assert "spawn_agent ran a sub-agent" in trace_of(root(), delegation).gaps["steps"]
