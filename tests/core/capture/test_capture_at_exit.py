@@ -17,7 +17,7 @@ def report():
 """
 
 
-@pytest.mark.parametrize("module", ["threading", "concurrent.futures.thread"])
+@pytest.mark.parametrize("module", ["sys", "threading", "concurrent.futures.thread"])
 def test_the_first_capture_may_be_in_an_exit_handler(module):
     command = [sys.executable, "-c", FIRST_USED_AT_EXIT.format(module=module)]
     done = subprocess.run(command, capture_output=True, text=True)
