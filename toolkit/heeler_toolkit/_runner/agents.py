@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from heeler._assembly.outcome import OUTSIDE_THE_RUN
-from heeler._capture.capture import Capture, capture
+from heeler._capture.capture import Capture, new_run
 from heeler._capture.decorating import is_an_answer
 from heeler._capture.keeping import KEEP_KEY
 from heeler._capture.recorder import snapshot
@@ -31,6 +31,37 @@ Invoke = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 class TimedOutError(Exception):
     """Not a TimeoutError, which the agent itself may raise."""
+
+
+class _TurnCapture(Capture):
+    """Captures one turn. Its root span notes what the agent was asked, and how the call ended."""
+
+    def __init__(self, message: str, session: str) -> None:
+        super().__init__(new_run(None, None, session), adapters=None, store=None, keep="redacted")
+        self._root.input_messages = [Message("user", message)]
+        self._root.attributes[OUTSIDE_THE_RUN] = True
+
+    def set_answer(self, answer: str) -> None:
+        self._root.output_messages = [Message("assistant", answer)]
+
+    def set_error(self, error: BaseException) -> None:
+        self._root.status = "error"
+        if isinstance(error, TimedOutError):
+            self._root.error = str(error)
+            self._run.metadata[TIMED_OUT_KEY] = True
+        else:
+            self._root.error = describe(error)
+
+    def has_model_reply(self, value: Any) -> bool:
+        """Say whether a value is the text of a reply that a model has given so far."""
+        spans = list(self._recording.spans.values()) if self._recording else []
+        replies = (m for span in spans if span.kind == "llm" for m in span.output_messages or ())
+        return isinstance(value, str) and any(reply.content == value for reply in replies)
+
+    @property
+    def keep_chosen_inside(self) -> str | None:
+        """It is "hashes" if some part of the agent asked for its text not to be kept."""
+        return self._run.metadata.get(KEEP_KEY)
 
 
 class Agent:
@@ -101,31 +132,26 @@ class Agent:
         return partial(self.function, given["user_message"], **keywords)
 
     async def _turn(self, given: Mapping[str, Any], session: str, invoke: Invoke) -> AgentTrace:
-        captured, returned = capture(session_id=session), None
-        captured._root.input_messages = [Message("user", given["user_message"])]
-        captured._root.attributes[OUTSIDE_THE_RUN] = True
-        with captured:
+        returned = None
+        with _TurnCapture(given["user_message"], session) as captured:
             try:
                 returned = await invoke(self._call(deepcopy(given), session))
-            except TimedOutError as error:
-                captured._root.status, captured._root.error = "error", str(error)
-                captured._run.metadata[TIMED_OUT_KEY] = True
             except (Exception, SystemExit, BaseExceptionGroup) as error:
-                captured._root.status, captured._root.error = "error", describe(error)
+                captured.set_error(error)
             if (answer := _answer_in(returned, captured)) is not None:
-                captured._root.output_messages = [Message("assistant", answer)]
+                captured.set_answer(answer)
         if not isinstance(returned, AgentTrace):
             return captured.trace
         trace = copy(returned)  # an agent may return one object every time
         trace.id = trace.id or new_id(32)
         trace.session_id = session
         trace.input = given["user_message"] if trace.input is None else trace.input
-        if keep := captured._run.metadata.get(KEEP_KEY):
+        if keep := captured.keep_chosen_inside:
             trace.metadata = {**trace.metadata, KEEP_KEY: keep}
         return trace
 
 
-def _answer_in(returned: Any, captured: Capture) -> str | None:
+def _answer_in(returned: Any, captured: _TurnCapture) -> str | None:
     """Return the answer in what an agent returned, or None to leave it to what the hooks saw.
 
     A graph's state may still hold an earlier turn's answer, and its hook knows whether it does.
@@ -133,7 +159,7 @@ def _answer_in(returned: Any, captured: Capture) -> str | None:
     if isinstance(returned, Mapping) and not _is_graph_state(returned):
         # A flag or an empty list is no answer, and beside the model's words, `result` is a status.
         values = {key: value for key, value in returned.items() if _may_be_an_answer(value)}
-        if any(k != "result" and _is_a_model_reply(v, captured) for k, v in values.items()):
+        if any(k != "result" and captured.has_model_reply(v) for k, v in values.items()):
             values.pop("result", None)
         answer = answer_in(values)
         is_data = isinstance(answer, int | float | list) or is_an_answer(answer)
@@ -143,12 +169,6 @@ def _answer_in(returned: Any, captured: Capture) -> str | None:
 
 def _may_be_an_answer(value: Any) -> bool:
     return bool(value) if isinstance(value, list) else not isinstance(value, bool)
-
-
-def _is_a_model_reply(value: Any, captured: Capture) -> bool:
-    spans = list(captured._recording.spans.values()) if captured._recording else []
-    replies = (m for span in spans if span.kind == "llm" for m in span.output_messages or ())
-    return isinstance(value, str) and any(reply.content == value for reply in replies)
 
 
 def _is_graph_state(returned: Mapping[Any, Any]) -> bool:

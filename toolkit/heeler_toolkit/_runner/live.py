@@ -14,10 +14,10 @@ from pathlib import Path
 from heeler._capture.keeping import kept, readable_line
 from heeler._capture.recording import new_id
 from heeler._files import write_whole
+from heeler._reading.load import OnProgress
 from heeler._schema.trace import AgentTrace
 from heeler._scorers.base import Scorer
 from heeler._secrets.masking import secret_patterns_of
-from heeler_toolkit._inputs.reader import OnProgress
 from heeler_toolkit._runner import scheduling
 from heeler_toolkit._runner.agents import Agent, Invoke
 from heeler_toolkit._runner.checking import CheckedRun, Checker

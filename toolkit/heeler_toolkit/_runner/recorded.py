@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from heeler._assembly.join import in_start_order, join
 from heeler._errors import HeelerError
-from heeler._reading.losses import BadRecord
+from heeler._reading.losses import BadRecord, raise_for_bad_records
 from heeler._reading.paths import StrPath
 from heeler._schema.trace import AgentTrace
 from heeler._spill_buffer import SpillBuffer
-from heeler_toolkit._inputs.reader import Reader, ReadOptions, raise_for_bad_records
+from heeler_toolkit._inputs.reader import Reader, ReadOptions
 from heeler_toolkit._runner.checking import CheckedRun, Checker
 from heeler_toolkit._runner.origin import CaseMatcher
 from heeler_toolkit._runner.settings import Traces

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Unpack
 
 from heeler._errors import HeelerError, unknown
 from heeler._files import check_folder
+from heeler._reading.load import OnProgress
+from heeler._reading.losses import raise_for_bad_records
 from heeler._reading.paths import StrPath
 from heeler._registry import warn
-from heeler._text import masked_text
-from heeler_toolkit._inputs.reader import OnProgress, ReadOptions, raise_for_bad_records
+from heeler._secrets import masked_text
+from heeler_toolkit._inputs.reader import ReadOptions
 from heeler_toolkit._reports.report import Report
 from heeler_toolkit._reports.terminal import terminal_progress
 from heeler_toolkit._runner.checking import CheckedRun, Checker, OnChecked, checks_with_secrets

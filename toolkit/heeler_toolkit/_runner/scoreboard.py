@@ -9,8 +9,8 @@ from difflib import get_close_matches
 
 from heeler._errors import HeelerError
 from heeler._scorers.tools.calls import names_alike
+from heeler._secrets import masked_text
 from heeler._spill_buffer import SpillBuffer
-from heeler._text import masked_text
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.run_log import RunLog
 from heeler_toolkit._reports.suite_result import UnofferedTool
