@@ -11,7 +11,7 @@ surely a mistake or would fill the memory, raises ValueError.
 import re
 from functools import cache
 
-from heeler.plugin import TranslatedRegex
+from heeler_toolkit.suite_formats import TranslatedRegex
 
 _FLAGS = "dgimsuy"
 # ``regex`` writes out each repeat that is required, at several hundred bytes a character.

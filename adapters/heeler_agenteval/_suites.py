@@ -12,7 +12,8 @@ from typing import Annotated, Any
 
 import heeler
 from heeler import AgentTrace, HeelerError, Range, Scorer
-from heeler.plugin import (
+from heeler_agenteval._javascript import check_flags, javascript_regex, plain_text_regex
+from heeler_toolkit.suite_formats import (
     AnyArgumentIncludes,
     DerivedScorer,
     PositiveCount,
@@ -22,7 +23,6 @@ from heeler.plugin import (
     YamlMap,
     read_yaml,
 )
-from heeler_agenteval._javascript import check_flags, javascript_regex, plain_text_regex
 
 _DATA_SUFFIXES = (".yaml", ".yml", ".json")
 

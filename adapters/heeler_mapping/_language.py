@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heeler import HeelerError
-from heeler.plugin import Gap, YamlMap, as_text, read_yaml
+from heeler.plugin import Gap, as_text
 from heeler_mapping import _values
 from heeler_mapping._expressions import Expression, Names
+from heeler_toolkit.suite_formats import YamlMap, read_yaml
 
 
 class _Field(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 
 import heeler
 from heeler import AgentTrace, Scorer, ScoreResult
-from heeler.plugin import DerivedScorer, Text, YamlMap
+from heeler_toolkit.suite_formats import DerivedScorer, Text, YamlMap
 
 _CASE_KEYS = ("name", "trace_id", "assertions")
 

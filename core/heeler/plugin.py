@@ -13,14 +13,12 @@ A plugin is an entry point in one of these groups. Heeler's own adapters use not
 - ``heeler.stores``: a function of ``(location, create=)`` that opens a Store, named by URL scheme.
 - ``heeler.commands``: a click command.
 
-Two more groups connect Heeler's own adapters, and may change: ``heeler.mappings`` reads a log
-through a mapping, and ``heeler.suites`` reads another tool's suites.
+Any other group only connects Heeler's own packages, and may change.
 
 Converters, dialects and hooks only translate. Counting is done once, for every format, by assembly.
 """
 
 from collections.abc import Iterable
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
 from heeler._assembly.cut_offs import UNANSWERED
@@ -62,26 +60,6 @@ from heeler._text import quote
 
 if TYPE_CHECKING:
     from heeler import ExecutionGraph, Finding
-    from heeler._scorers.parameters import Share, Text, Texts
-    from heeler_toolkit._suites.derived import (
-        AnyArgumentIncludes,
-        DerivedScorer,
-        PositiveCount,
-        TranslatedRegex,
-    )
-    from heeler_toolkit._suites.yaml_files import YamlMap, read_yaml
-
-# These are imported on first use, so that a hook never pays for the scorers or for PyYAML.
-_LAZY_MODULES = {
-    "heeler._scorers.parameters": ("Share", "Text", "Texts"),
-    "heeler_toolkit._suites.derived": (
-        "AnyArgumentIncludes",
-        "DerivedScorer",
-        "PositiveCount",
-        "TranslatedRegex",
-    ),
-    "heeler_toolkit._suites.yaml_files": ("YamlMap", "read_yaml"),
-}
 
 __all__ = [
     "ANSWER_KEYS",
@@ -92,10 +70,8 @@ __all__ = [
     "PLAIN_CHAIN",
     "SESSION_KEYS",
     "UNANSWERED",
-    "AnyArgumentIncludes",
     "Citation",
     "Converter",
-    "DerivedScorer",
     "Dialect",
     "Event",
     "File",
@@ -106,7 +82,6 @@ __all__ = [
     "Method",
     "Model",
     "ModelError",
-    "PositiveCount",
     "Prompt",
     "Record",
     "Recorder",
@@ -117,20 +92,15 @@ __all__ = [
     "Rule",
     "Run",
     "Sample",
-    "Share",
     "Source",
     "Span",
     "SpanKind",
     "SpanStatus",
     "SplittingConverter",
     "Store",
-    "Text",
-    "Texts",
     "ToolRequest",
-    "TranslatedRegex",
     "Unwrapped",
     "Usage",
-    "YamlMap",
     "answer_in",
     "as_text",
     "current_recorder",
@@ -141,7 +111,6 @@ __all__ = [
     "parse_literal",
     "patch",
     "quote",
-    "read_yaml",
     "reports_error",
     "snapshot",
     "translate",
@@ -211,12 +180,3 @@ class Rule(Protocol):
     """Finds one kind of fault. It may have a ``category``, and the gaps that it ``needs`` shut."""
 
     def check(self, graph: "ExecutionGraph") -> "Iterable[Finding]": ...
-
-
-if not TYPE_CHECKING:  # or a type checker would accept any name
-
-    def __getattr__(name: str) -> object:
-        for module, names in _LAZY_MODULES.items():
-            if name in names:
-                return getattr(import_module(module), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -33,7 +33,6 @@ RESULTS = [
     "Sample",
     "Source",
     "Unwrapped",
-    "YamlMap",
 ]
 # Heeler's own reader needs these. The docs do not show them, and no plugin may rely on them.
 UNPROMISED = {

@@ -6,7 +6,7 @@ from jsonschema import Draft7Validator
 
 import heeler as h
 from heeler._scorers.base import decorated_scorers
-from heeler.plugin import read_yaml
+from heeler_toolkit.suite_formats import read_yaml
 from helpers.traces import ROOT
 
 COMMITTED = (ROOT / "docs/suite.schema.json").read_text("utf-8")
