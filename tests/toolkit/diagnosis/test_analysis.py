@@ -110,10 +110,7 @@ class TestRanking:
             assert h.analyze(run, **known).causes[0].finding.node.name == "book"
 
     def test_a_rule_that_raises_is_reported_and_the_others_run(self, monkeypatch):
-        load = analysing.load_rule
-        monkeypatch.setattr(
-            analysing, "load_rule", lambda name: None if name == "tool_loop" else load(name)
-        )
+        monkeypatch.setitem(analysing._loaded_rules, "tool_loop", None)
         analysis = h.analyze(run := trace(failed("book")))
         assert (list(analysis.errors), analysis.causes[-1].rule_id) == (
             ["tool_loop"],
