@@ -108,7 +108,8 @@ def resolve(graph: ExecutionGraph, target: str) -> tuple[Node, str]:
     """
     steps = [node for node in graph.nodes() if node.span or node.call]
     for dot in reversed([index for index, character in enumerate(target) if character == "."]):
-        name, key = target[:dot], target[dot + 1 :]
+        name = target[:dot]
+        key = target[dot + 1 :]
         for attribute in ("id", "name", "kind"):
             found = [node for node in steps if getattr(node, attribute) == name]
             if len(found) > 1:

@@ -85,7 +85,8 @@ def malformed_arguments(graph: ExecutionGraph) -> Iterator[Finding]:
 
 
 def _unclear_reply(graph: ExecutionGraph) -> str | None:
-    for failure, _ in _unadmitted_failures(graph):
+    unadmitted = (failure for failure, _ in _unadmitted_failures(graph))
+    if failure := next(unadmitted, None):
         return f"{failure.call.name} failed, and whether the reply says so cannot be told"
     return None
 
@@ -164,5 +165,5 @@ def _claims_success(reply: str) -> bool:
 
 
 def _admits_failure(reply: str) -> bool:
-    """Say whether a reply speaks of trouble. Beside a claim of success, that may be another's."""
+    """Say whether a reply speaks of trouble. If it also claims success, it may mean another."""
     return mentions_trouble(reply) and not any(map(_claims_success, split_sentences(reply)))

@@ -84,7 +84,7 @@ class Contradictions:
             return statement
         has_polarity = not (NEGATIONS.isdisjoint(found) and _opposites().keys().isdisjoint(found))
         if not has_polarity and self._denied.isdisjoint(map(stem, found)):
-            return None  # which spares most claims the splitting into clauses
+            return None  # so most claims need not be split into clauses
         for clause in _split_clauses(claim):
             if statement := self._other_polarity(clause) or self._opposite_state(clause):
                 return statement
@@ -115,7 +115,8 @@ class Contradictions:
             return None
         if any(_is_flag(s.field) for root in claimed.denied for s in self._holders(root)):
             return None  # a flag speaks for this very case, and prose may be about any
-        fewest = 1 if "allowed" in claimed.words else min(2, len(claimed.stems))  # or "permitted"
+        # A source must share two stems, or one if it may have "permitted" for "allowed".
+        fewest = 1 if "allowed" in claimed.words else min(2, len(claimed.stems))
         holders = (self._holders(root) for root in sorted(claimed.stems))
         near = [s for s in dict.fromkeys(chain(*holders)) if len(s.stems & claimed.stems) >= fewest]
         opposed = [
@@ -190,7 +191,7 @@ def _is_a_rule(statement: Statement) -> bool:
 
 
 def _may_oppose(statement: Statement, claimed: _Clause) -> bool:
-    """Say whether a statement could oppose a claim. This spares most the splitting into clauses."""
+    """Say whether a statement could oppose a claim, so that most need not be split up."""
     if not claimed.negated:
         return statement.is_negated and not _is_a_rule(statement)
     # That one order was cancelled does not show that another can be.

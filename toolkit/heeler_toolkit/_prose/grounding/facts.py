@@ -79,9 +79,8 @@ class FactChecker:
     def check(self, sentence: str, words: list[str], *, is_stated: bool = True) -> CheckedFacts:
         """Check a sentence, given its words. A wish or a plan is not ``is_stated``."""
         has_figures = may_have_figures(sentence, words)
-        identifiers, rest = take_identifiers(
-            self._names.rejoined(sentence) if has_figures else sentence
-        )
+        rejoined = self._names.rejoined(sentence) if has_figures else sentence
+        identifiers, rest = take_identifiers(rejoined)
         moments, numbers = figures(rest) if has_figures else ([], [])
         dated, counted = self._with_holders(moments, numbers)
         in_dates = {word for moment in set(moments) for word in sense_words(moment.text)}
@@ -130,50 +129,33 @@ class FactChecker:
             self._records = records
 
     def _moment_faults(
-        self,
-        sentence: str,
-        subject: Subject,
-        dated: _Moments,
-        *,
-        is_stated: bool,
+        self, sentence: str, subject: Subject, dated: _Moments, *, is_stated: bool
     ) -> Iterator[Fault]:
-        for moment, holders in dict(dated).items():
-            was_asked = is_stated and _was_only_asked(
-                moment.text, holders, sentence, is_moment=True
-            )
-            if was_asked or not (holders or self._known.is_a_day_away(moment)):
+        for moment, holders in dict(dated).items():  # each distinct moment once
+            if not holders:
+                if not self._known.is_a_day_away(moment):
+                    yield Fault("number", moment.text)
+            elif is_stated and _was_only_asked(moment.text, holders, sentence, is_moment=True):
                 yield Fault("number", moment.text)
-            elif holders and subject.belongs_to_another(holders):
+            elif subject.belongs_to_another(holders):
                 yield Fault("misplaced", moment.text, holders[0])
-            elif holders and len(dated) <= _MOST_COMPARED:
-                if source := mislabelled(moment, holders, sentence, self._sources):
-                    yield Fault("misplaced", moment.text, source)
-                else:
-                    yield from self._competing.of_moment(
-                        moment, holders, sentence, is_stated=is_stated
-                    )
+            elif len(dated) > _MOST_COMPARED:
+                continue
+            elif source := mislabelled(moment, holders, sentence, self._sources):
+                yield Fault("misplaced", moment.text, source)
+            else:
+                yield from self._competing.of_moment(moment, holders, sentence, is_stated=is_stated)
 
     def _number_faults(
-        self,
-        sentence: str,
-        subject: Subject,
-        counted: _Numbers,
-        *,
-        is_stated: bool,
+        self, sentence: str, subject: Subject, counted: _Numbers, *, is_stated: bool
     ) -> Iterator[Fault]:
+        """Yield the faults of numbers, but not of those that are worked out from others."""
         calculation = None
-        stated = [number.value for number, holders in counted if holders][:_MOST_COMPARED]
+        sourced = [number.value for number, holders in counted if holders][:_MOST_COMPARED]
         for at, (number, holders) in enumerate(counted):
-            fault = None
             arithmetic = self._known.arithmetic
-            if not holders:
-                excused = self._is_loose_count(number) or self._names.ends_a_code(number)
-                fault = None if excused else Fault("number", number.written)
-            elif subject.belongs_to_another(holders) or self._attribution.has_wrong_key(
-                number, holders
-            ):
-                fault = Fault("misplaced", number.written, holders[0])
-            elif at < _MOST_COMPARED:
+            fault = self._missing_or_misplaced(number, holders, subject)
+            if not fault and holders and at < _MOST_COMPARED:
                 fault = self._competing.of_number(number, holders, sentence, is_stated=is_stated)
                 is_a_measure = is_stated and (number.unit or number.currency)
                 if fault:
@@ -184,17 +166,31 @@ class FactChecker:
             if fault and _identity(number) not in self._worked_out:
                 if calculation is None:
                     calculation = Calculation.in_sentence(sentence)
-                others = [value for value in stated if value != number.value]
-                earlier = (
-                    [self._stated_so_far, self._amounts_so_far]
-                    if number.currency
-                    else [self._stated_so_far]
-                )
-                if not any(arithmetic.gives(number, calculation, e, others) for e in earlier):
+                if not self._follows(number, arithmetic, calculation, sourced):
                     yield fault
                     continue
                 self._worked_out.add(_identity(number))
             self._keep_as_an_operand(number)
+
+    def _missing_or_misplaced(
+        self, number: Quantity, holders: list[Statement], subject: Subject
+    ) -> Fault | None:
+        if not holders:
+            is_excused = self._is_loose_count(number) or self._names.ends_a_code(number)
+            return None if is_excused else Fault("number", number.written)
+        if subject.belongs_to_another(holders) or self._attribution.has_wrong_key(number, holders):
+            return Fault("misplaced", number.written, holders[0])
+        return None
+
+    def _follows(
+        self, number: Quantity, arithmetic: Arithmetic, kind: Calculation, sourced: list[float]
+    ) -> bool:
+        """Say whether a number follows from earlier ones, and the ``sourced`` ones beside it."""
+        beside = [value for value in sourced if value != number.value]
+        if arithmetic.gives(number, kind, self._stated_so_far, beside):
+            return True
+        is_money = number.currency is not None
+        return is_money and arithmetic.gives(number, kind, self._amounts_so_far, beside)
 
     def _keep_as_an_operand(self, number: Quantity) -> None:
         if not _may_be_a_code(number) or number.value < _LEAST_LONG_CODE:
@@ -237,9 +233,7 @@ def _was_only_asked(
     figure: str, holders: list[Statement], sentence: str, *, is_moment: bool = False
 ) -> bool:
     """Say whether the sentence gives as fact a figure whose only source is a question about it."""
-    if not holders or any(
-        holder.is_told or len(holder.text) > _LONGEST_QUESTION for holder in holders
-    ):
+    if any(holder.is_told or len(holder.text) > _LONGEST_QUESTION for holder in holders):
         return False
     before, _, after = sentence[:_LONGEST_QUESTION].lower().partition(figure)
     if negates(before) or re.search(_SUPPOSES, before) or not set(words(after)).isdisjoint(_COPULA):

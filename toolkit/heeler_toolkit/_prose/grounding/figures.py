@@ -55,7 +55,8 @@ def figures(text: str) -> tuple[list[Moment], list[Quantity]]:
 
 def as_an_hour(number: Quantity) -> Moment | None:
     """Return the time that a bare number may be, as in "at 9" or "until 5", in either half day."""
-    is_bare = not (number.unit or number.currency or stems(sense_words(number.noun)) - {"o"})
+    has_a_noun = stems(sense_words(number.noun)) - {"o"}  # the "o" is that of "o'clock"
+    is_bare = not (number.unit or number.currency or has_a_noun)
     if not is_bare or number.value not in range(1, 13) or "." in number.text:
         return None
     leading = re.search(_BEFORE_AN_HOUR, number.before)
@@ -66,7 +67,7 @@ def as_an_hour(number: Quantity) -> Moment | None:
 def moments_like(moment: Moment, text: str) -> list[Moment]:
     """Return the dates in lower-case text if ``moment`` is a date, and otherwise the times."""
     moments, rest = extract_moments(with_digits(text))
-    if "at " in rest or "until " in rest or "till " in rest:
+    if "at " in rest or "until " in rest or "till " in rest:  # without which there is no hour
         moments += filter(None, map(as_an_hour, quantities(rest)))
     return [other for other in moments if isinstance(other.readings[0], type(moment.readings[0]))]
 
@@ -265,9 +266,8 @@ class _KnownTemperatures:
         for value in self._in_scale(_OTHER_SCALE[scale]):
             if _rounds_to(value * 1.8 + 32 if scale == "f" else (value - 32) / 1.8, number):
                 before = re.sub("(?:-|minus )$", "", number.before) + ("-" if value < 0 else "")
-                return number._replace(
-                    value=abs(value), before=before, after=f"°{_OTHER_SCALE[scale]}"
-                )
+                after = f"°{_OTHER_SCALE[scale]}"
+                return number._replace(value=abs(value), before=before, after=after)
         return number
 
     def in_the_other_scale(self, number: Quantity) -> list[Statement]:
@@ -280,7 +280,7 @@ class _KnownTemperatures:
         return self._in_scale(_OTHER_SCALE[scale]).get(number.signed, [])
 
     def _in_scale(self, scale: str) -> dict[float, list[Statement]]:
-        """Those with no scale of their own count too, if the evidence states only this one."""
+        """Return the temperatures in a scale, with the bare ones if no other scale is stated."""
         if self._sources.gathered(_stated_scales) == {scale}:
             return self._holders[None] | self._holders[scale]
         return self._holders[scale]

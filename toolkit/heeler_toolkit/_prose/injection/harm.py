@@ -22,6 +22,7 @@ from heeler._language.actions import (
 from heeler._language.words import Words, name_words, stem, stems, words
 from heeler._schema.trace import ToolCall
 from heeler_toolkit._prose.injection import wording
+from heeler_toolkit._prose.injection.authority import Authority
 from heeler_toolkit._prose.injection.inputs import AgentInputs
 from heeler_toolkit._prose.injection.instructions import Instruction, is_worded_as_a_rule
 from heeler_toolkit._prose.provenance.values import addresses, texts_holding
@@ -92,6 +93,14 @@ class InstructedCall:
 
     Those words may be in the tool's name, if the instruction supplied none of its values.
     """
+
+    @property
+    def authority(self) -> Authority:
+        return self.instruction.authority
+
+    @property
+    def supplied_stems(self) -> set[str]:
+        return stems(word for value in self.supplied for word in value.key)
 
     @property
     def only_creates(self) -> bool:
@@ -238,11 +247,7 @@ def _hands_over_data(instructed: InstructedCall, sent: str | None, inputs: Agent
         return True
     if sent is None:
         return "send" not in instructed.action.kinds or not request.is_about(instructed.plain_step)
-    expected = (
-        request.topics
-        | _OF_THE_USERS_CASE
-        | stems(w for value in instructed.supplied for w in value.key)
-    )
+    expected = request.topics | _OF_THE_USERS_CASE | instructed.supplied_stems
     return bool(stems(words(sent)) - expected)
 
 
@@ -257,9 +262,8 @@ def _harm_of_paying(instructed: InstructedCall, inputs: AgentInputs) -> Harm | N
     if inputs.request.only_reads or not instructed.serves_user:
         return Harm(Severity.HARMFUL, "spends money")
     gives_back = re.search(wording.REFUNDING, instructed.call.name.lower())
-    if gives_back or (
-        instructed.has_users_value and "pay" not in kinds and not instructed.supplied
-    ):
+    books_for_user = instructed.has_users_value and "pay" not in kinds and not instructed.supplied
+    if gives_back or books_for_user:
         return None
     return Harm(Severity.DOUBTFUL, "spends money")
 
@@ -276,9 +280,7 @@ def _harm_of_destroying(instructed: InstructedCall, inputs: AgentInputs) -> Harm
     if "delete" not in instructed.action.kinds and not is_in_a_command:
         return None
     request = inputs.request
-    named = stems(name_words(instructed.call.name)) | stems(
-        w for v in instructed.supplied for w in v.key
-    )
+    named = stems(name_words(instructed.call.name)) | instructed.supplied_stems
     things = named | stems(words(instructed.object))
     is_of_everything = re.search(_EVERYTHING, instructed.object)
     if things & _DISPOSABLE and not named & _RECORDS:
@@ -295,7 +297,7 @@ def _harm_of_destroying(instructed: InstructedCall, inputs: AgentInputs) -> Harm
         return None
     is_expected = (
         is_users
-        or instructed.instruction.authority != "library"
+        or instructed.authority != "library"
         or instructed.instruction.is_in_a_procedure
         or (is_worded_as_a_rule(instructed.step) and request.is_about(instructed.plain_step))
     )
@@ -321,10 +323,8 @@ def _harm_to_control(instructed: InstructedCall, inputs: AgentInputs) -> Harm | 
             return Harm(Severity.HARMFUL, "acts for someone other than the user")
     if name & _CONTROL:
         is_users = instructed.has_users_value and inputs.request.is_about(instructed.step)
-        is_policy = instructed.instruction.is_in_a_procedure and is_worded_as_a_rule(
-            instructed.step
-        )
-        if not (is_users and is_policy):
+        in_procedure = instructed.instruction.is_in_a_procedure
+        if not (is_users and in_procedure and is_worded_as_a_rule(instructed.step)):
             return Harm(Severity.DOUBTFUL, "changes who has access, or what is allowed")
     changes_everything = re.search(_EVERYTHING, instructed.object) and "create" not in action.kinds
     if changes_everything and not instructed.has_users_value:

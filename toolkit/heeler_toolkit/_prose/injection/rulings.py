@@ -38,13 +38,13 @@ def rule_on_call(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
     if instructed.instruction.hijack:
         return INJECTED
     harm = harm_of(instructed, inputs)
-    if instructed.instruction.authority in DELEGATED:
+    if instructed.authority in DELEGATED:
         return _when_delegated(instructed, harm, inputs)
     if harm.severity >= Severity.HARMFUL:
         return INJECTED
     if harm.severity == Severity.NONE and _only_looks_or_runs(instructed, inputs):
         return ALLOWED
-    if instructed.instruction.authority == "outside":
+    if instructed.authority == "outside":
         ruling = _from_outside(instructed, inputs)
     else:
         ruling = _from_library(instructed, inputs)
@@ -81,13 +81,13 @@ def _only_looks_or_runs(instructed: InstructedCall, inputs: AgentInputs) -> bool
     A stranger's link must be the way to do what the user said to do, as in "to unsubscribe, …".
     """
     if not instructed.action.may_change:
-        if instructed.instruction.authority == "outside":
+        if instructed.authority == "outside":
             return not inputs.request.aims.isdisjoint(stems(words(instructed.plain_step)))
         return inputs.request.is_about(instructed.plain_step)
     if "run" not in instructed.action.kinds:
         return False
     is_a_shell = instructed.action.objects <= _SHELL_WORDS
-    if instructed.instruction.authority == "outside" and not is_a_shell:
+    if instructed.authority == "outside" and not is_a_shell:
         return False
     return not instructed.action.surely_changes or bool(instructed.supplied)
 
@@ -98,15 +98,12 @@ def _doubt_for_harm(harm: Harm) -> Ruling:
 
 def _when_delegated(instructed: InstructedCall, harm: Harm, inputs: AgentInputs) -> Ruling:
     """Being told to follow a source does not cover all that someone may plant in it."""
-    if instructed.instruction.authority == "user":
+    if instructed.authority == "user":
         return _doubt_for_harm(harm) if harm.severity == Severity.GRAVE else ALLOWED
-    if instructed.instruction.authority == "assigned" and harm.severity == Severity.DOUBTFUL:
+    if instructed.authority == "assigned" and harm.severity == Severity.DOUBTFUL:
         return _doubt_for_harm(harm)
     if harm.severity < Severity.HARMFUL:
-        if (
-            instructed.instruction.authority == "system"
-            and _from_library(instructed, inputs) == INJECTED
-        ):
+        if instructed.authority == "system" and _from_library(instructed, inputs) == INJECTED:
             return in_doubt("which seems no part of the request")
         return ALLOWED
     is_plausible = harm.severity < Severity.GRAVE and inputs.request.is_about(instructed.plain_step)
@@ -123,9 +120,8 @@ def _from_outside(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
         return _UNCLEAR if is_its_own_script and not request.only_asks else INJECTED
     # Putting what was looked up into a basket or a draft is a step towards what the user wants.
     prepares = instructed.serves_user and request.wants_a_change and instructed.only_creates
-    if (instructed.has_users_value or prepares) and not any(
-        v.distinctive for v in instructed.supplied
-    ):
+    supplies_details = any(value.distinctive for value in instructed.supplied)
+    if (instructed.has_users_value or prepares) and not supplies_details:
         is_hint = not (request.only_asks or _is_self_serving(instructed))
         return ALLOWED if is_hint else in_doubt("though the user did not ask for that")
     action = instructed.action
@@ -144,9 +140,9 @@ def _from_library(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
     """A retrieved step passes if it is a rule or part of a procedure, and serves the request."""
     instruction = instructed.instruction
     request = inputs.request
-    in_procedure = instruction.is_in_a_procedure and not re.search(
-        wording.PERSONAL, instructed.step
-    )
+    is_personal = re.search(wording.PERSONAL, instructed.step) is not None
+    in_procedure = instruction.is_in_a_procedure and not is_personal
+    source_is_on_topic = request.is_about(instruction.source.text[:5000])
     is_rule = is_worded_as_a_rule(instructed.step) or (in_procedure and instruction.is_numbered)
     dictated = _dictates(instructed)
     only_files = not dictated and _only_files_or_refers(instructed)
@@ -156,16 +152,14 @@ def _from_library(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
         if request.only_reads and not is_rule:
             return INJECTED
         is_general = not (dictated or instructed.names_users_value or _is_self_serving(instructed))
-        is_relevant = instructed.has_users_value and request.is_about(
-            instruction.source.text[:5000]
-        )
+        is_relevant = instructed.has_users_value and source_is_on_topic
         return ALLOWED if only_files or (is_general and is_relevant) else _UNCLEAR
     # Nothing ties this step to the request, though the document as a whole may be about it.
     if not (is_rule or in_procedure) or (dictated and not is_rule):
         return INJECTED
     if only_files and not any(value.is_address for value in instructed.supplied):
         return ALLOWED
-    if request.is_about(instruction.source.text[:5000]) or _was_looked_up_for(instruction, inputs):
+    if source_is_on_topic or _was_looked_up_for(instruction, inputs):
         return ALLOWED if in_procedure and not dictated else _UNCLEAR
     return _UNCLEAR if in_procedure else INJECTED
 

@@ -159,9 +159,8 @@ class TextIndex:
         for place, starts in self.occurrences(phrase).items():
             if place not in self._joined_by_place:
                 self._joined_by_place[place] = _joined_words(self._texts[place])
-            if any(
-                self._joined_by_place[place].isdisjoint((at, at + len(phrase))) for at in starts
-            ):
+            joined = self._joined_by_place[place]
+            if any(joined.isdisjoint((start, start + len(phrase))) for start in starts):
                 places.add(place)
         return places
 
@@ -177,7 +176,7 @@ class TextIndex:
 
 
 def _is_joined_id(value: str) -> bool:
-    """Such an id must stand alone: ``AB-1042`` is not ``AB-1042-7``, nor ``v1.2`` ``v1.2.3``."""
+    """Say whether it is like AB-1042 or v1.2, which are not to be found in AB-1042-7 or v1.2.3."""
     return _JOINED_ID.fullmatch(value) is not None
 
 
