@@ -1,6 +1,9 @@
 """Every test here runs on SQLite, and with HEELER_TEST_PG=1 on PostgreSQL."""
 
 import os
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
 from uuid import uuid4
 
 import psycopg
@@ -32,9 +35,32 @@ def db(postgres, tmp_path, monkeypatch):
     return location
 
 
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    """An empty SQLite store. Migrating and compiling SQL anew would take most of a test's time."""
+    file = tmp_path_factory.mktemp("template") / "traces.db"
+    with open_store(file) as opened:
+        return SimpleNamespace(file=file, dialect=opened._database.engine.dialect, compiled={})
+
+
 @pytest.fixture
-def store(db):
-    with open_store(db) as opened:
+def existing_db(db, template):
+    """The same place, for a test that is not about making a store. A SQLite file is there now."""
+    if "://" not in db and not Path(db).exists():
+        Path(db).parent.mkdir(exist_ok=True)
+        shutil.copy(template.file, db)
+    return db
+
+
+@pytest.fixture
+def store(existing_db, template):
+    with open_store(existing_db) as opened:
+        database = opened._database
+        if database.is_sqlite:
+            database.engine.dialect = template.dialect  # it is part of the cache's keys
+            database.engine.update_execution_options(compiled_cache=template.compiled)
+            with database.outside_transactions() as connection:
+                connection.exec_driver_sql("PRAGMA synchronous = OFF")
         yield opened
 
 

@@ -264,10 +264,10 @@ def status_of(url):
     [(UVICORN, KILLED), (["app.py"], KILLED), ([*UVICORN, "--workers", "2"], 0)],
     ids=["command", "uvicorn.run", "workers"],
 )
-def test_uvicorn_stores_the_requests_that_it_drains(db, request, tmp_path, arguments, status):
+def test_uvicorn_stores_the_requests_that_it_drains(store, tmp_path, arguments, status):
     with serving_app(tmp_path, arguments) as (server, url), ThreadPoolExecutor(5) as pool:
         answers = pool.map(status_of, [f"{url}/?wait=0.5"] * 5)
         assert [server.stdout.readline() for _ in range(5)] == [b"began\n"] * 5
         server.terminate()
         assert (list(answers), server.wait(60)) == ([200] * 5, status)
-    assert len(request.getfixturevalue("store").list_traces()) == 5
+    assert len(store.list_traces()) == 5

@@ -203,7 +203,7 @@ def test_every_call_is_stored_once_however_the_process_ends(script, request, mai
     assert len(inputs) == len(set(inputs)) == calls
 
 
-def test_a_generator_that_is_left_open_does_not_hold_up_the_exit(script):
+def test_a_generator_that_is_left_open_does_not_hold_up_the_exit(script, existing_db):
     main = """
         @watched("agent")
         def stream():
@@ -253,7 +253,16 @@ def test_a_fork_waits_out_the_writers_first_import_however_slow(script, request)
 
 
 def test_eight_writers_that_start_at_once_lose_nothing(script, request):
-    writers = [script("work(os.getpid(), 250)") for _ in range(8)]
-    assert {ended(writer) for writer in writers} == {""}
+    main = """
+        import alembic.command, heeler_monitor._store.store  # once, so that they start together
+        context = multiprocessing.get_context("fork")
+        writers = [context.Process(target=work, args=[name, 250]) for name in range(8)]
+        for writer in writers:
+            writer.start()
+        for writer in writers:
+            writer.join()
+            assert writer.exitcode == 0
+    """
+    assert ended(script(main)) == ""
     counts = "SELECT count(*), count(DISTINCT input_hash) FROM actions"
     assert request.getfixturevalue("sql")(counts) == [(2000, 2000)]

@@ -7,9 +7,9 @@ from heeler_monitor._tokens import Token
 
 
 @pytest.fixture
-def client_of(db):
+def client_of(existing_db):
     """The application in this process. It indexes only when it is asked for a list."""
-    database = open_database(db, create=True, timeout=0.2)
+    database = open_database(existing_db, create=True, timeout=0.2)
 
     def new_client(token=None, **options):
         """If the server is given no token, the client has the one that it makes."""

@@ -92,13 +92,13 @@ def test_an_alert_that_is_refused_does_not_block_the_next(scene, hook):
 
 
 @pytest.mark.parametrize(
-    ("headers", "body"), [({"Retry-After": "1"}, ""), ({}, '{"retry_after": 1.0}')]
+    ("headers", "body"), [({"Retry-After": "0.3"}, ""), ({}, '{"retry_after": 0.3}')]
 )
 def test_a_short_wait_is_kept_to(scene, hook, headers, body):
     hook.script = [(429, headers, body)]
     break_(scene)
     assert deliver(scene, Webhook(hook.url)) == []
-    assert hook.requests[1].time - hook.requests[0].time >= 1
+    assert hook.requests[1].time - hook.requests[0].time >= 0.3
 
 
 @pytest.mark.parametrize("as_date", [False, True])
@@ -194,14 +194,8 @@ def test_watchers_on_one_store_do_not_alert_twice(scene, hook):
     assert len(scene.incidents) == 3
 
 
-@pytest.fixture
-def _quick_leases(monkeypatch):
-    monkeypatch.setattr(leases, "_SECONDS_BETWEEN_RENEWALS", 0.05)
-    monkeypatch.setattr(leases, "_SECONDS_UNTIL_ABANDONED", 1)
-
-
-@pytest.mark.usefixtures("_quick_leases")
-def test_the_pass_after_a_watcher_was_killed_in_mid_delivery_delivers(scene, hook):
+def test_the_pass_after_a_watcher_was_killed_in_mid_delivery_delivers(scene, hook, monkeypatch):
+    monkeypatch.setattr(leases, "_SECONDS_UNTIL_ABANDONED", 0.1)
     break_(scene, "a", "b")
     hook.script, hook.delay = [(None, {}, "")], 0.5
     with Popen([sys.executable, "-m", "heeler", "watch", "--webhook", hook.url]) as watcher:
@@ -214,8 +208,9 @@ def test_the_pass_after_a_watcher_was_killed_in_mid_delivery_delivers(scene, hoo
     assert told(hook) == [("alert", "a"), ("alert", "b")]
 
 
-@pytest.mark.usefixtures("_quick_leases")
-def test_a_watcher_that_is_slow_keeps_its_turn_and_the_other_says_so(scene, hook, monkeypatch):
+def test_a_watcher_that_is_slow_keeps_its_lease_and_the_other_says_so(scene, hook, monkeypatch):
+    monkeypatch.setattr(leases, "_SECONDS_BETWEEN_RENEWALS", 0.05)
+    monkeypatch.setattr(leases, "_SECONDS_UNTIL_ABANDONED", 1)
     monkeypatch.setattr(outbox, "_LONGEST_WAIT_FOR_LEASE", 1.5)
     break_(scene)
     with Lease(scene.database, Webhook(hook.url).id) as lease:
