@@ -24,7 +24,9 @@ from workload import TOOLS, cpu_of, request_line, spans_of
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers.serving import serving
 
-TARGET = 1000
+TARGET_TAKEN = 1000
+TARGET_ANALYSED = 300
+"""Both are runs a CPU second, in full batches."""
 FULL_BATCH = 64  # the 512 spans that an SDK sends at once
 
 
@@ -56,7 +58,9 @@ def measure(bodies, kind, database):
 
 
 def main(traces="3200"):
-    rng, count, rates = random.Random(0), int(traces), []
+    rng = random.Random(0)
+    count = int(traces)
+    is_met = True
     runs = [spans_of(rng, TOOLS) for _ in range(count)]
     for size in (FULL_BATCH, 1):
         batches = (runs[start : start + size] for start in range(0, count, size))
@@ -68,12 +72,13 @@ def main(traces="3200"):
             with tempfile.TemporaryDirectory() as folder:
                 taken, analysed, calls = measure(bodies, f"application/{kind}", f"{folder}/db")
             assert calls == count * len(TOOLS), calls
-            rates.append(count / taken)
+            if size == FULL_BATCH:
+                is_met &= count / taken >= TARGET_TAKEN and count / analysed >= TARGET_ANALYSED
             print(
                 f"{kind}, {size} to a request: {count / taken:,.0f} a CPU second "
                 f"({taken / bare:.1f} times json.loads); {count / analysed:,.0f} with analysis"
             )
-    return min(rates[:2]) < TARGET
+    return not is_met
 
 
 if __name__ == "__main__":

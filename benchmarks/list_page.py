@@ -99,7 +99,7 @@ def main(folder):
         print(f"{'Median ms':28} {SIZES[0]:>7,} {SIZES[1]:>8,}    ratio")
         for title, path in (LISTS | OTHERS).items():
             count = TRIES if title in LISTS else 3
-            # In turns, so that both meet the same noise.
+            # Alternately, so that both meet the same noise.
             tries = [[milliseconds(*server, path) for server in servers] for _ in range(count)]
             small, large = map(median, zip(*tries, strict=True))
             slowest = max(slowest, large if title in LISTS else 0)

@@ -4,6 +4,7 @@ Each time an input comes again, the size of its answer is compared with its earl
 agents always vary, so the ratio is then judged like any other figure, against earlier ratios.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from statistics import median_high
@@ -43,7 +44,8 @@ class SameInput:
         factor = limits.same_input
         if factor is None:
             return None
-        suspect = _first_recent_change(seen, factor)
+        recent = _repeats(seen.calls, since=seen.recent[0].time)
+        suspect = next((repeat for repeat in recent if repeat.ratio >= factor), None)
         if suspect is None:
             return None
         repeats = list(_repeats(seen.calls))
@@ -71,35 +73,29 @@ class SameInput:
     def recovery(self, series: Series, incident: Incident, limits: Thresholds) -> Incident | None:
         if limits.same_input is None:
             return None
-        flagged = [
-            (repeat.call, repeat.ratio >= limits.same_input)
-            for repeat in _repeats(series.calls, frozen_at=incident.began_at)
-            if repeat.call.time >= incident.began_at
-        ]
+        repeats = _repeats(series.calls, since=incident.began_at, freeze=True)
+        flagged = [(repeat.call, repeat.ratio >= limits.same_input) for repeat in repeats]
         return recovery_by_flags(incident, flagged, MAJORITY)
 
 
-def _first_recent_change(seen: Observations, factor: float) -> _Repeat | None:
-    """Most passes find none, so this looks only at the inputs that have come in the window."""
-    inputs = {call.input_hash for call in seen.recent}
-    for repeat in _repeats(call for call in seen.calls if call.input_hash in inputs):
-        if repeat.ratio >= factor and repeat.call.time >= seen.recent[0].time:
-            return repeat
-    return None
+def _repeats(
+    calls: Iterable[Call], since: datetime | None = None, *, freeze: bool = False
+) -> Iterator[_Repeat]:
+    """Yield each call of a known input, from ``since`` on.
 
-
-def _repeats(calls: Iterable[Call], frozen_at: datetime | None = None) -> Iterator[_Repeat]:
-    """Yield each call of a known input. From ``frozen_at`` on, an input keeps the size it had."""
-    sizes: dict[str, list[int]] = {}
+    With ``freeze``, an input keeps the size that it had then, so a fault cannot become its usual.
+    """
+    sizes: defaultdict[str, list[int]] = defaultdict(list)
     for call in calls:
         if call.failed or call.input_hash is None or call.output_length is None:
             continue
-        earlier = sizes.setdefault(call.input_hash, [])
-        if earlier:
+        earlier = sizes[call.input_hash]
+        if earlier and (since is None or call.time >= since):
             size = median_high(earlier[-_ANSWERS_COMPARED:])
             yield _Repeat(call, size, _ratio(size, call.output_length))
-        if not (earlier and frozen_at and call.time >= frozen_at):
-            earlier.append(call.output_length)
+            if freeze:
+                continue
+        earlier.append(call.output_length)
 
 
 def _alarm(changed: list[_Repeat]) -> Alarm:
