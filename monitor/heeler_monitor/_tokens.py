@@ -1,7 +1,8 @@
 """A server's token, and the file in which its owner's commands find it.
 
 A server that is given no token makes a new one at each start, so the file that a killed server
-leaves behind opens nothing. This needs nothing of the monitor extra.
+leaves behind opens nothing. If the file cannot be written, the server says so, and its link still
+works. This needs nothing of the monitor extra.
 """
 
 import hmac

@@ -1,6 +1,6 @@
 """The tables as they are today, and how a time or a text is made fit for their columns.
 
-The migrations make the tables, and a test keeps the two in step.
+The migrations make the tables, and a test keeps this file in step with them.
 
 ``spans``, ``chunks`` and ``traces`` hold what arrived. The other tables, and most of ``runs``, are
 derived from those, and are up to date as far as ``runs.pending`` says. The watchdog's come last.

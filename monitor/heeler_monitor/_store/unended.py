@@ -3,6 +3,8 @@
 A run's root span is the last to be sent, so a run that hangs has none. In most vocabularies the
 root alone names the agent and its action. So such a run is filed with the finished runs of the same
 service that took the most similar steps. A run that changes is filed by its own name again.
+Until some run has finished, it goes by the agent that its spans name, or else by its first step or
+its service.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

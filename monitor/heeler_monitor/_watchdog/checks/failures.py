@@ -29,7 +29,11 @@ _GAPS_IN_A_PAUSE = 3
 
 
 class ErrorRate:
-    """Too large a share of calls failing, in the whole window or in its latest stretch."""
+    """Too large a share of calls failing, in the whole window or in its latest stretch.
+
+    A rate past the threshold alerts if the action has never failed, if it always fails that often,
+    or if the rate is too high to be luck.
+    """
 
     kind = "error_rate"
     case_name = None
