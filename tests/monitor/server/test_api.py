@@ -31,6 +31,7 @@ def test_a_bad_line_costs_only_itself(client):
 @pytest.mark.parametrize(
     ("status", "body"),
     [(400, b""), (400, b"{}"), (400, b"nonsense"), (409, to_line(run("one", answer="Other.")))],
+    ids=["empty", "no run", "no JSON", "another run with the id"],
 )
 def test_a_body_of_which_nothing_is_stored_is_refused(client, store, status, body):
     store.save(run("one"))
