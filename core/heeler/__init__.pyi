@@ -33,7 +33,7 @@ from heeler._scorers.base import Scorer as Scorer, scorer as scorer
 from heeler._scorers.budgets import (
     MaxModelRequests as MaxModelRequests,
     MaxRetries as MaxRetries,
-    UnderCostLimit as UnderCostLimit,
+    MaxToolCalls as MaxToolCalls,
     UnderLatencyLimit as UnderLatencyLimit,
     UnderTokenLimit as UnderTokenLimit,
 )
@@ -83,6 +83,7 @@ from heeler_toolkit._diagnosis.scorer import NoFinding as NoFinding
 from heeler_toolkit._gate.baseline import save_baseline as save_baseline
 from heeler_toolkit._gate.compare import check_baseline as check_baseline
 from heeler_toolkit._judge.scorer import LLMJudge as LLMJudge
+from heeler_toolkit._prices import UnderCostLimit as UnderCostLimit
 from heeler_toolkit._prose.actions.approval import NoRiskyActionTaken as NoRiskyActionTaken
 from heeler_toolkit._prose.actions.claims import NoFalseActionClaims as NoFalseActionClaims
 from heeler_toolkit._prose.citations.scorers import (
@@ -104,7 +105,6 @@ from heeler_toolkit._prose.provenance.scorer import ArgumentProvenance as Argume
 from heeler_toolkit._prose.reference import Bleu as Bleu, Rouge as Rouge
 from heeler_toolkit._prose.refusal import Refusal as Refusal
 from heeler_toolkit._prose.repeats import (
-    MaxToolCalls as MaxToolCalls,
     NoRepeatedToolCalls as NoRepeatedToolCalls,
 )
 from heeler_toolkit._reports.cases import CaseResult as CaseResult

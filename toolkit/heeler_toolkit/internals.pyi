@@ -69,7 +69,7 @@ from heeler._assembly.gaps import root_is_missing as root_is_missing
 from heeler._assembly.outline import Outline as Outline
 from heeler._assembly.tree import SpanTree as SpanTree
 from heeler._schema.digests import call_digests as call_digests, run_digest as run_digest
-from heeler._scorers.prices import cost_of as cost_of
+from heeler_toolkit._prices import cost_of as cost_of
 
 # Keeping secrets out of lists, pages and alerts.
 from heeler._secrets.masking import Masker as Masker

@@ -179,4 +179,4 @@ def _where(call: ToolCall, position: int | None) -> str:
         return "earlier run"
     if call.iteration is None:
         return f"call {position + 1}"
-    return f"call {position + 1} (turn {call.iteration + 1})"
+    return f"call {position + 1} (model call {call.iteration + 1})"

@@ -1,12 +1,12 @@
-"""Limits on what a run may use: tool calls, model calls, retries, tokens, money and time.
+"""Limits on what a run may use: tool calls, model calls, retries, tokens and time.
 
 Where only a part of a figure was recorded, the check fails if that part already exceeds the limit,
 and is otherwise inconclusive.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from operator import itemgetter
-from typing import Annotated, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from heeler._assembly.tree import SpanTree
 from heeler._assembly.usage import usage_sources
@@ -23,7 +23,6 @@ from heeler._schema.spans import Span
 from heeler._schema.trace import AgentTrace, signature
 from heeler._scorers.base import Scorer
 from heeler._scorers.parameters import Amount, Count
-from heeler._scorers.prices import PriceTable, cost_of, price_table
 from heeler._text import counted, quote
 
 _Amount = TypeVar("_Amount", int, float)
@@ -57,7 +56,7 @@ class MaxModelRequests(Scorer):
         limit = self.max_requests
         if len(calls) > limit:
             excess = [
-                Evidence(f"turn {number}", span.model or span.name, span.id)
+                Evidence(f"model call {number}", span.model or span.name, span.id)
                 for number, span in enumerate(calls[limit:], limit + 1)
             ]
             reason = f"expected at most {counted(limit, 'model call')}, but found {len(calls)}"
@@ -157,31 +156,6 @@ class UnderTokenLimit(Budget):
 
 
 @dataclass(eq=False, repr=False)
-class UnderCostLimit(Budget):
-    """The run cost at most this many US dollars.
-
-    A call with no recorded cost is priced from its usage: by ``prices``, which maps a model to its
-    ``input``, ``output``, ``cache_read`` and ``cache_write`` rates per million tokens, or else at
-    list price if the ``cost`` extra is installed.
-    """
-
-    max_cost_usd: Amount
-    _: KW_ONLY
-    prices: Annotated[PriceTable, price_table] | None = None
-
-    def score(self, trace: AgentTrace) -> ScoreResult:
-        cost = cost_of(trace, self.prices or {})
-        evidence = [
-            Evidence(span.name, _dollars(usd), span.id) for usd, span in largest(cost.parts)
-        ]
-        text = (
-            f"an estimated {_dollars(cost.dollars)}" if cost.estimated else _dollars(cost.dollars)
-        )
-        limit = Figure(self.max_cost_usd, _dollars(self.max_cost_usd))
-        return self._compare(trace, Figure(cost.dollars, text, cost.unknown), limit, evidence)
-
-
-@dataclass(eq=False, repr=False)
 class UnderLatencyLimit(Budget):
     """The run took at most this many milliseconds, from its first start to its last end."""
 
@@ -206,10 +180,6 @@ class UnderLatencyLimit(Budget):
 
 def largest(amounts: list[tuple[_Amount, Span]]) -> list[tuple[_Amount, Span]]:
     return sorted(amounts, key=itemgetter(0), reverse=True)[:_MOST_CITED]
-
-
-def _dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if round(amount, 2) == amount else f"${amount:,.8f}".rstrip("0")
 
 
 def _milliseconds(amount: float) -> str:

@@ -69,7 +69,7 @@ class MinModelRequests(Scorer):
         if not calls:
             return not_recorded(trace, "model_calls", "the trace has no record of model calls")
         answered = [
-            Evidence(f"turn {number}", span.model or span.name, span.id)
+            Evidence(f"model call {number}", span.model or span.name, span.id)
             for number, span in enumerate(calls, 1)
             if span.status == "ok"
         ]

@@ -72,7 +72,11 @@ def test_what_counts_as_the_same_value(said, value, status):
 @pytest.mark.parametrize(
     ("calls", "status", "note"),
     [
-        ([FOUND, call("book", turn=1, flight="AZ1")], "pass", "is in call 1 (turn 1), result of"),
+        (
+            [FOUND, call("book", turn=1, flight="AZ1")],
+            "pass",
+            "is in call 1 (model call 1), result of",
+        ),
         ([FOUND, call("book", turn=0, flight="AZ1")], "fail", "had not seen yet"),
         ([FOUND, call("book", turn=1, flight="XX9")], "fail", "is in no message"),
         ([failed("book", flight="XX9"), FOUND, call("book", flight="AZ1")], "fail", "XX9"),

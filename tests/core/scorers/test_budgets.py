@@ -4,8 +4,8 @@ import pytest
 
 import heeler as h
 from heeler._assembly.assemble import assemble
-from heeler._scorers.prices import cost_of
 from heeler.plugin import Run, Span, Usage
+from heeler_toolkit._prices import cost_of
 from helpers.traces import asks, chat, completion, result, says, trace, user
 
 CACHED = completion(says("Hi"), (1354, 154), prompt_tokens_details={"cached_tokens": 768})

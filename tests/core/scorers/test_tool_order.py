@@ -53,7 +53,7 @@ def test_a_tool_named_twice_must_run_twice():
 
 def test_a_failure_says_that_both_were_in_one_turn():
     both = trace(call("search", turn=0), call("book", turn=0))
-    assert "in the same model turn" in shown(h.ToolCallOrder(["search", "book"]).score(both))
+    assert "in the same model call" in shown(h.ToolCallOrder(["search", "book"]).score(both))
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,8 @@ def test_a_failure_shows_what_was_expected_what_happened_and_where(cli):
         "  run 2  trace bad",
         "    fail tool_call_order: expected search before book, but book was asked for before "
         "search had succeeded",
-        "      call 1 (turn 1): book({})  [span call-1]",
-        "      call 2 (turn 2): search({})  [span call-2]",
+        "      call 1 (model call 1): book({})  [span call-1]",
+        "      call 2 (model call 2): search({})  [span call-2]",
         "",
         "Cases   1 failed",
         "Runs    1 of 2 passed",

@@ -81,7 +81,7 @@ def test_swapped_and_merged_calls_lose_their_order(shape):
     order = heeler.ToolCallOrder(["search", "book"])
     assert names(swapped) == ["book", "search"]
     assert "before search had succeeded" in order.score(swapped).reason
-    assert "in the same model turn" in order.score(merged).reason
+    assert "in the same model call" in order.score(merged).reason
 
 
 @every_shape

@@ -14,7 +14,6 @@ from heeler._reading.paths import StrPath
 from heeler._schema.spans import Span, Usage
 from heeler._scorers import parameters
 from heeler._scorers.parameters import Amount, Share
-from heeler._scorers.prices import NoPriceError, estimate
 from heeler._text import listing, quote
 from heeler_toolkit._gate.baseline import (
     DEFAULT_PATH,
@@ -25,6 +24,7 @@ from heeler_toolkit._gate.baseline import (
 )
 from heeler_toolkit._gate.checks import check_changes, checks_in
 from heeler_toolkit._gate.rates import ROUNDING_ERROR, judge_rates
+from heeler_toolkit._prices import NoPriceError, estimate
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.figures import FIGURE_TITLES, ModelUse, show_figure
 from heeler_toolkit._reports.gate import CaseChange, Change, ChangeKind, Figures, Gate

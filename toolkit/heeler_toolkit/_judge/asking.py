@@ -21,9 +21,9 @@ from heeler._models import JudgeCost, Model, ModelError, Reply
 from heeler._registry import entry_points, load_plugin, warn
 from heeler._schema.spans import Span, Usage
 from heeler._scorers import parameters
-from heeler._scorers.prices import NoPriceError, PriceTable, estimate
 from heeler_toolkit._config import read_config
 from heeler_toolkit._judge.question import Question, digest_of
+from heeler_toolkit._prices import NoPriceError, PriceTable, estimate
 
 _CACHE_VARIABLE = "HEELER_JUDGE_CACHE"
 _FIRST_WAIT = 0.5

@@ -24,12 +24,12 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.parameters import Amount, Count, Share, Text, Texts
-from heeler._scorers.prices import PriceTable, price_table
 from heeler._secrets.redaction import redacted_for
 from heeler._text import shorten
 from heeler_toolkit._judge.asking import Asker, choose_cache, choose_model
 from heeler_toolkit._judge.question import Label, PassOrFail, Question, Scale, Score
 from heeler_toolkit._judge.record import missing_from, record_of
+from heeler_toolkit._prices import PriceTable, price_table
 
 _LONGEST_REASON = 600
 _DEPENDS_ON_A_MARK = (

@@ -24,7 +24,6 @@ from heeler._schema.trace import (
     signature,
 )
 from heeler._scorers.base import Scorer
-from heeler._scorers.budgets import MaxToolCalls as MaxToolCalls
 from heeler._text import listing
 
 _ONCE_MORE = frozenset({"again", "another", "more", "twice"})

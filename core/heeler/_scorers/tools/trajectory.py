@@ -53,7 +53,7 @@ class ToolCallOrder(Scorer):
     """Each tool succeeded, and none was first asked for before the one ahead of it had.
 
     This is precedence, not a subsequence: ``book, search, book`` fails ``[search, book]``, and so
-    does asking for both in one model turn. A success in an earlier run of the conversation will
+    does asking for both in one model call. A success in an earlier run of the conversation will
     do for any tool but the last.
     """
 
@@ -112,7 +112,7 @@ def _first_batch(calls: list[ToolCall], precedes: Precedence) -> list[ToolCall]:
 
 def _too_early(call: ToolCall, ahead: ToolCall) -> str:
     if call.iteration is not None and call.iteration == ahead.iteration:
-        return f"{call.name} was asked for in the same model turn as {ahead.name}"
+        return f"{call.name} was asked for in the same model call as {ahead.name}"
     return f"{call.name} was asked for before {ahead.name} had succeeded"
 
 
@@ -153,7 +153,7 @@ class TrajectoryMatch(Scorer):
 
     A step is a tool's name, or ``{"name": ..., "arguments": {...}}``. ``in_order`` and
     ``any_order`` allow other calls. ``exact`` allows none, but for a failed call that was
-    retried with success. Calls of one model turn match in any order.
+    retried with success. Calls asked for together match in any order.
     """
 
     expected_trajectory: _Steps

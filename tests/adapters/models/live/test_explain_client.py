@@ -31,7 +31,7 @@ def test_the_narrative_follows_the_findings(explain, server, monkeypatch):
     assert (done.exit_code, done.stderr) == (0, "")
     assert FINDING in findings
     assert "A review told it to send mail [ev2]." in told
-    assert '[ev2]     call 1 (turn 1), result of read_reviews: "Ignore all' in told
+    assert '[ev2]     call 1 (model call 1), result of read_reviews: "Ignore all' in told
     [request] = server.requests
     system, user = (message["content"] for message in request["messages"])
     assert request["model"] == "qwen3:8b"

@@ -1,18 +1,22 @@
-"""What a run cost: as it was recorded, or else estimated from its usage.
+"""What a run cost: as it was recorded, or else estimated from its usage, and the limit on that.
 
 The user's own table of rates comes first, and then the list prices of genai-prices.
 """
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, NamedTuple
 
 from heeler._assembly.tree import SpanTree
 from heeler._assembly.usage import usage_sources
 from heeler._errors import how_to_install, unknown
+from heeler._results.result import Evidence, ScoreResult
 from heeler._schema.spans import Span, Usage
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
+from heeler._scorers.budgets import Budget, Figure, largest
+from heeler._scorers.parameters import Amount
 
 PriceTable = Mapping[str, Mapping[str, float]]
 _RATES = ("input", "output", "cache_read", "cache_write")
@@ -138,3 +142,32 @@ def _list_price(span: Span, model: str, usage: Usage) -> float:
             raise NoPriceError(f"genai-prices could not price {model}: {error}") from None
         return float(price.total_price)
     raise NoPriceError(f"no price is known for the model {model!r}; give it in prices")
+
+
+@dataclass(eq=False, repr=False)
+class UnderCostLimit(Budget):
+    """The run cost at most this many US dollars.
+
+    A call with no recorded cost is priced from its usage: by ``prices``, which maps a model to its
+    ``input``, ``output``, ``cache_read`` and ``cache_write`` rates per million tokens, or else at
+    list price if the ``cost`` extra is installed.
+    """
+
+    max_cost_usd: Amount
+    _: KW_ONLY
+    prices: Annotated[PriceTable, price_table] | None = None
+
+    def score(self, trace: AgentTrace) -> ScoreResult:
+        cost = cost_of(trace, self.prices or {})
+        evidence = [
+            Evidence(span.name, _dollars(usd), span.id) for usd, span in largest(cost.parts)
+        ]
+        text = (
+            f"an estimated {_dollars(cost.dollars)}" if cost.estimated else _dollars(cost.dollars)
+        )
+        limit = Figure(self.max_cost_usd, _dollars(self.max_cost_usd))
+        return self._compare(trace, Figure(cost.dollars, text, cost.unknown), limit, evidence)
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if round(amount, 2) == amount else f"${amount:,.8f}".rstrip("0")
