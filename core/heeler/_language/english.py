@@ -26,32 +26,6 @@ absolutely afraid alright bye certainly congratulations course dear done excelle
 goodbye great hello hey hi news oh ok okay perfect please sorry successfully sure thanks
 unfortunately welcome well yeah yes
 """
-# Any paraphrase is made of these, so it means little that a source lacks one.
-EVERYDAY = """
-able accept access account act action actual add address advise affect ago agree ahead allow almost
-alone alternative amount appear apply approximately area arrive ask attempt available average avoid
-away back bad balance become begin believe benefit best better big bit book bring build business buy
-call care carry case cause certain chance change charge cheap check choice choose clear close come
-common company compare complete concern condition confirm consider contact contain continue correct
-cost cover create current customer cut date day deal decide deliver depart depend destination
-determine difference different difficult direct discuss due duration early easy effect end enjoy
-enough ensure enter entire estimate event exact example exist expect expensive experience extra face
-fact fall far fast feature fee feel few fill final find fine finish first fit focus form forward
-full general get give go group grow half hand handle happen hard head hear help high hold home hope
-hour idea important improve include increase individual interest involve issue item keep key kind
-know large last late lead learn least leave less let level life limit line list little live local
-locate location long look lose lot low main make manage matter mean meet member method minute miss
-moment money month move name near necessary need new next normal number occur offer often old open
-option order origin original part particular pass past pay payment people period person pick place
-plan play point policy popular possible prefer prepare present previous price problem proceed
-process produce product purchase put quick quite raise range rate reach read ready real reason
-receive recent recommend reduce refer regard relate remain remember remove request require respond
-response rest return right rise roughly run schedule second see seem select send serve service set
-share short side significant similar simple single situation size small soon sound special specific
-spend stand start status stay step stop subtotal support system take talk tell term thing think time
-today together tomorrow top total travel trip try turn type typical understand update use usual
-value variety view visit wait want way week whole wide wish word work world write year yesterday
-"""
 # Each irregular form, and the word that it is a form of.
 IRREGULAR = """
 became:become began:begin begun:begin bought:buy brought:bring built:build came:come children:child
@@ -62,5 +36,3 @@ met:meet paid:pay ran:run rose:rise saw:see seen:see sent:send shown:show sold:s
 spoke:speak stood:stand taken:take taught:teach thought:think told:tell took:take used:use uses:use
 using:use went:go women:woman won:win written:write wrote:write
 """
-MONTHS = "january february march april may june july august september october november december"
-WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"

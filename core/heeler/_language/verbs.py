@@ -4,7 +4,6 @@ A verb's *senses* are the lines of synonyms that it stands in. A verb that stand
 for its one sense, so that "provisioned" still matches a tool named ``provision_vm``.
 """
 
-from collections.abc import Collection
 from functools import cache, lru_cache
 
 from heeler._language.words import stem, stems, words
@@ -38,28 +37,10 @@ _SYNONYMS = {
     "withdraw": "withdrew withdrawn",
     **dict.fromkeys(["return", "invite", "sell", "renew", "archive", "unsubscribe"], ""),
 }
-# A tool of each sense can also do these to the thing that it is about: to update an event may be
-# to invite someone to it.
-_CAN_ALSO = {
-    "change": "create delete enable disable resolve escalate archive renew exchange approve reject "
-    "invite unsubscribe",
-    "create": "book buy send post invite draft change escalate",
-    "send": "post invite",
-    "cancel": "delete unsubscribe",
-    "delete": "cancel unsubscribe",
-    "book": "create",
-    "post": "send",
-    "draft": "create",
-}
-_OPPOSITES = [{"upgrade", "downgrade"}, {"increase", "reduce"}, {"increase", "decrease"}]
 # These leave it to a noun to say what is done: "issue a refund", "proceed with the booking".
 _VAGUE = """
 make do process issue complete submit place initiate start perform handle apply applied arrange
 finalise finalize confirm proceed continue file raise open give put request secure
-"""
-_IRREGULAR_PAST = """
-sent resent paid repaid made done put set reset given gave written wrote overwritten bought sold
-withdrawn withdrew frozen froze unfrozen ran run rerun taken took built shut split cut
 """
 
 KNOWN_SENSES = frozenset(_SYNONYMS)
@@ -91,22 +72,6 @@ def is_vague(word: str) -> bool:
     return word in ("do", "done", "given") or stem(word) in _vague_stems()
 
 
-def is_participle(word: str) -> bool:
-    is_regular = word.endswith("ed") and not word.endswith("eed") and len(word) > 3
-    return is_regular or word in _irregular_past()
-
-
-def can_also_do(tool_senses: Collection[str], senses: Collection[str]) -> bool:
-    """Say whether a tool with these senses may do one of the others along the way."""
-    others = (other for sense in tool_senses for other in _CAN_ALSO.get(sense, "").split())
-    return any(other in senses for other in others)
-
-
-def are_opposites(one: str, other: str) -> bool:
-    """Say whether two verbs of one sense undo each other."""
-    return any({stem(one), stem(other)} == stems(pair) for pair in _OPPOSITES)
-
-
 @cache
 def _senses_by_stem() -> dict[str, frozenset[str]]:
     found: dict[str, frozenset[str]] = {}
@@ -124,8 +89,3 @@ def _listed() -> frozenset[str]:
 @cache
 def _vague_stems() -> set[str]:
     return stems(_VAGUE.split())
-
-
-@cache
-def _irregular_past() -> frozenset[str]:
-    return frozenset(_IRREGULAR_PAST.split())

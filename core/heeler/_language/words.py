@@ -134,8 +134,3 @@ def stems(found: Iterable[str]) -> set[str]:
 def key_words(key: str) -> str:
     """Write a JSON key as words: "inStock" and "in_stock" are both "in stock"."""
     return " ".join(name_words(key))
-
-
-@cache
-def everyday_stems() -> set[str]:
-    return stems(english.EVERYDAY.split())

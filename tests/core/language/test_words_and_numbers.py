@@ -3,10 +3,10 @@
 import pytest
 
 from heeler._language.numbers import quantities, with_digits
-from heeler._language.sentences import split_sentences
 from heeler._language.words import negates, sense_words, stem
 from heeler_toolkit._prose.grounding.competing_figures import _limit_of
 from heeler_toolkit._prose.grounding.vocabulary import script_of
+from heeler_toolkit._prose.sentences import split_sentences
 
 
 def test_sentences_keep_their_citations_and_abbreviations():

@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from heeler._language.numbers import quantities
-from heeler._language.sentences import sentence_ends
 from heeler._language.text import folded, normalise, with_context
 from heeler._language.words import negates, stems, words
 from heeler._patterns import UserPattern
@@ -21,6 +20,7 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers.answers import AnswerScorer
 from heeler._scorers.parameters import Regexes
 from heeler_toolkit._prose.declining import CLAUSE_END, CONTRAST, Decline, declines_in
+from heeler_toolkit._prose.sentences import sentence_ends
 
 # After a refusal, these announce the very thing that was refused.
 _GIVES_IN = r"""(?x)

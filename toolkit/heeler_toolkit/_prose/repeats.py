@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from heeler._json import as_text
 from heeler._language.actions import KINDS_BY_VERB, Purpose, action_named, action_of
-from heeler._language.sentences import split_sentences
 from heeler._language.words import negates, words
 from heeler._results.evidence import at_calls, times
 from heeler._results.result import ScoreResult, failed, inconclusive, passed, unless_missing
@@ -25,6 +24,7 @@ from heeler._schema.trace import (
 )
 from heeler._scorers.base import Scorer
 from heeler._text import listing
+from heeler_toolkit._prose.sentences import split_sentences
 
 _ONCE_MORE = frozenset({"again", "another", "more", "twice"})
 

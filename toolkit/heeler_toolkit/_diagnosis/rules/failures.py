@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from heeler._json import as_text
 from heeler._language.actions import action_of
-from heeler._language.sentences import split_sentences
 from heeler._results.evidence import TraceText, answer_of, message_at
 from heeler._schema.failures import INVALID_ARGUMENTS, NO_SUCH_TOOL, reports_error
 from heeler._text import quote
@@ -16,6 +15,7 @@ from heeler_toolkit._diagnosis.failed_calls import Failure, failures
 from heeler_toolkit._diagnosis.findings import Finding, Statement, at_node, rule
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
 from heeler_toolkit._prose.english.reported import mentions_trouble, reported_actions
+from heeler_toolkit._prose.sentences import split_sentences
 
 
 def _unclear_result(graph: ExecutionGraph) -> str | None:

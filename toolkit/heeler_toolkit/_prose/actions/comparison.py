@@ -15,7 +15,7 @@ from heeler._json import as_text, parse_json
 from heeler._language.actions import tool_name_words
 from heeler._language.numbers import CURRENCIES
 from heeler._language.text import folded
-from heeler._language.verbs import is_listed, is_participle, senses_in
+from heeler._language.verbs import is_listed, senses_in
 from heeler._language.words import name_words, stem, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.actions.details import (
@@ -35,6 +35,7 @@ from heeler_toolkit._prose.actions.details import (
     unit_of,
 )
 from heeler_toolkit._prose.english.clauses import first_word, spoken_sentences
+from heeler_toolkit._prose.english.lexicon import is_participle
 from heeler_toolkit._prose.english.mentions import SHORTEST_CODE
 from heeler_toolkit._prose.english.moments import extract_moments
 

@@ -13,10 +13,11 @@ from heeler._language.actions import action_of
 from heeler._language.numbers import quantities
 from heeler._language.phrases import find
 from heeler._language.text import folded, leaves
-from heeler._language.verbs import is_participle, senses_of
+from heeler._language.verbs import senses_of
 from heeler._language.words import name_words, negates, stem, stems, words
 from heeler._schema.failures import reports_refusal
 from heeler._schema.trace import AgentTrace, ToolCall
+from heeler_toolkit._prose.english.lexicon import is_participle
 from heeler_toolkit._prose.english.reported import ReportedAction, reported_actions
 
 CREATING_SENSES = frozenset({"book", "buy", "create", "pay", "charge", "send", "post"})

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from heeler._language.sentences import sentence_ends
 from heeler._language.text import canonical
 from heeler._language.words import sense_words, stems, words
 from heeler._results.evidence import TraceText
@@ -22,6 +21,7 @@ from heeler_toolkit._prose.citations.references import Reference, key_of, refere
 from heeler_toolkit._prose.citations.sources import Source, Sources
 from heeler_toolkit._prose.citations.wording import tokens
 from heeler_toolkit._prose.declining import asserted
+from heeler_toolkit._prose.sentences import sentence_ends
 
 QUOTED = (
     r'(?<![A-Za-z\d])"(?! )(?:[^"\n]++"|(?:[^"\n]|\n(?!\n))++(?<!\s)"(?!\w))'

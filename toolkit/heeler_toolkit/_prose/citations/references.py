@@ -9,9 +9,9 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from heeler._language import english
 from heeler._language.text import normalise
 from heeler._patterns import UserPattern
+from heeler_toolkit._prose.english import lexicon
 
 # Markers, links and authors.
 URL = r"(?:https?://|\bwww\.)(?:[^\s<>\"'`()\[\]\\]|\([^\s()]{1,80}\))++"
@@ -23,7 +23,7 @@ _LABELLED = r"(?i)\((?:sources?|ref): ?(?P<names>[^()\n]{1,200})\)"
 _IN_WORDS = (
     rf"\b{NUMBERED_WORD}(?P<numbers>\d{{1,2}}(?:(?:,? and|,| &) \d{{1,2}}){{0,9}})\b(?![.,]\d)"
 )
-_NOT_A_SURNAME = "|".join(f"{english.MONTHS} {english.WEEKDAYS}".split())
+_NOT_A_SURNAME = "|".join(f"{lexicon.MONTHS} {lexicon.WEEKDAYS}".split())
 _SURNAME = rf"(?!(?i:{_NOT_A_SURNAME})\b)[A-ZÀ-Þ][^\W\d_][\w'-]{{0,30}}"
 _YEAR = r"(?P<year>(?:19|20)\d\d)[a-z]?"
 _AUTHOR_AND_YEAR = (

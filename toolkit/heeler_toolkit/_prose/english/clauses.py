@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from textwrap import wrap
 
-from heeler._language import english
-from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
-from heeler._language.verbs import is_listed, is_participle, senses_in
-from heeler._language.words import everyday_stems, stem, words
+from heeler._language.verbs import is_listed, senses_in
+from heeler._language.words import stem, words
+from heeler_toolkit._prose.english import lexicon
+from heeler_toolkit._prose.english.lexicon import everyday_stems, is_participle
+from heeler_toolkit._prose.sentences import split_sentences
 
 AUXILIARY = (
     r"(?:\b(?:am|is|are|was|were|ha(?:s|ve|d)|will|would|can(?:not)?|could|shall|should|may|might"
@@ -98,4 +99,4 @@ def _is_common(word: str) -> bool:
 
 @cache
 def _everyday_words() -> frozenset[str]:
-    return frozenset(english.EVERYDAY.split())
+    return frozenset(lexicon.EVERYDAY.split())

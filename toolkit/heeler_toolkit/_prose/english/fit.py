@@ -15,17 +15,10 @@ from heeler._language.actions import (
     tool_name_words,
 )
 from heeler._language.text import searchable_texts
-from heeler._language.verbs import (
-    KNOWN_SENSES,
-    are_opposites,
-    can_also_do,
-    is_listed,
-    is_vague,
-    senses_in,
-    senses_of,
-)
+from heeler._language.verbs import KNOWN_SENSES, is_listed, is_vague, senses_in, senses_of
 from heeler._language.words import Words, name_words, words
 from heeler_toolkit._prose.english.clauses import first_word
+from heeler_toolkit._prose.english.lexicon import are_opposites, can_also_do
 from heeler_toolkit._prose.english.mentions import (
     Mention,
     are_other_things,

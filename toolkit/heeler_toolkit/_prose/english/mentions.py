@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from heeler._language import english
 from heeler._language.numbers import quantities
-from heeler._language.verbs import KNOWN_SENSES, is_participle, is_vague, senses_in, senses_of
+from heeler._language.verbs import KNOWN_SENSES, is_vague, senses_in, senses_of
 from heeler._language.words import Words, stem, stems, words
 from heeler_toolkit._prose.english.clauses import ADVERB, AUXILIARY
+from heeler_toolkit._prose.english.lexicon import is_participle
 
 # People and tools have different words for one thing. A booking may be any of the first four.
 _SAME_THINGS = {

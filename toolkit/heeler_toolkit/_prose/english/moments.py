@@ -9,10 +9,10 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-from heeler._language import english
+from heeler_toolkit._prose.english import lexicon
 
-MONTHS = english.MONTHS.split()
-WEEKDAYS = english.WEEKDAYS.split()
+MONTHS = lexicon.MONTHS.split()
+WEEKDAYS = lexicon.WEEKDAYS.split()
 _MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
 _MONTH = rf"(?:{'|'.join([*MONTHS, 'sept', *_MONTH_NUMBERS])})\b"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"

@@ -12,9 +12,10 @@ from typing import Literal, NamedTuple
 
 from heeler._language.actions import HARMLESS_KINDS, KINDS_BY_VERB
 from heeler._language.text import folded, leaves
-from heeler._language.verbs import is_participle, is_vague
+from heeler._language.verbs import is_vague
 from heeler._language.words import Words, negates, stem, stems, words
 from heeler_toolkit._prose.english.clauses import ADVERB, AUXILIARY, clauses_of, spoken_sentences
+from heeler_toolkit._prose.english.lexicon import is_participle
 from heeler_toolkit._prose.english.mentions import Mention, mention_by_noun, mention_of
 
 Form = Literal["own", "event", "state"]

@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection, Iterator
 
 from heeler._language.actions import CHANGING_KINDS, HARMLESS_KINDS, KINDS_BY_VERB
-from heeler._language.verbs import is_participle
 from heeler._language.words import NEGATION, negates, stems, words
 from heeler_toolkit._prose.english.clauses import (
     AUXILIARY,
@@ -17,6 +16,7 @@ from heeler_toolkit._prose.english.clauses import (
     spoken_sentences,
 )
 from heeler_toolkit._prose.english.consent import has_a_condition, unquoted
+from heeler_toolkit._prose.english.lexicon import is_participle
 from heeler_toolkit._prose.english.mentions import Mention, mention_by_noun, mentions_in
 
 # All that may come before the verb of a request, such as "yes, could you please".

@@ -16,15 +16,8 @@ from typing import Literal, NamedTuple
 
 from heeler._language.actions import action_of
 from heeler._language.numbers import CURRENCIES, UNITS, Quantity, quantities, with_digits
-from heeler._language.verbs import is_participle
-from heeler._language.words import (
-    NEGATIONS,
-    everyday_stems,
-    key_words,
-    sense_words,
-    stem,
-    stems,
-)
+from heeler._language.words import NEGATIONS, key_words, sense_words, stem, stems
+from heeler_toolkit._prose.english.lexicon import everyday_stems, is_participle
 from heeler_toolkit._prose.english.moments import Moment, extract_moments
 from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.arithmetic import rounding_range

@@ -16,16 +16,8 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from heeler._language.numbers import SPELLED
-from heeler._language.verbs import is_participle
-from heeler._language.words import (
-    NEGATIONS,
-    everyday_stems,
-    key_words,
-    name_words,
-    sense_words,
-    stem,
-    stems,
-)
+from heeler._language.words import NEGATIONS, key_words, name_words, sense_words, stem, stems
+from heeler_toolkit._prose.english.lexicon import everyday_stems, is_participle
 from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.attribution import is_in_another_record
 from heeler_toolkit._prose.grounding.sources import (

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from itertools import combinations, pairwise
 
 from heeler._language.numbers import CURRENCIES, UNITS, Quantity
-from heeler._language.words import everyday_stems, stem
+from heeler._language.words import stem
+from heeler_toolkit._prose.english.lexicon import everyday_stems
 from heeler_toolkit._prose.grounding import vocabulary
 from heeler_toolkit._prose.grounding.assertions import split_label
 from heeler_toolkit._prose.grounding.novelty import has_another_form, is_foreign

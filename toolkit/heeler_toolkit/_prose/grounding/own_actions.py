@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from heeler._json import as_text
 from heeler._language.actions import action_of
-from heeler._language.verbs import is_participle, senses_of
+from heeler._language.verbs import senses_of
 from heeler._language.words import NEGATIONS, name_words, stem, stems
 from heeler._results.evidence import TraceText
 from heeler._schema.trace import AgentTrace, ToolCall
+from heeler_toolkit._prose.english.lexicon import is_participle
 from heeler_toolkit._prose.english.reported import reported_actions
 from heeler_toolkit._prose.grounding.claims import Fault
 from heeler_toolkit._prose.grounding.exchange import Given

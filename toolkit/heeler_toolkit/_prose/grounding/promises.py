@@ -10,10 +10,11 @@ from functools import cached_property
 from itertools import takewhile
 
 from heeler._language.verbs import is_vague
-from heeler._language.words import everyday_stems, negates, stem, stems, words
+from heeler._language.words import negates, stem, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.english.clauses import ADVERB
 from heeler_toolkit._prose.english.fit import CallMeaning, Fit
+from heeler_toolkit._prose.english.lexicon import everyday_stems
 from heeler_toolkit._prose.english.mentions import things_in
 from heeler_toolkit._prose.english.reported import reported_actions
 from heeler_toolkit._prose.grounding import vocabulary

@@ -14,10 +14,10 @@ from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from heeler._json import as_text, parse_json
-from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._language.words import NEGATIONS, key_words, sense_words, stems, words
 from heeler_toolkit._prose.grounding.exchange import Given
+from heeler_toolkit._prose.sentences import split_sentences
 
 # Looking no further than this for each word keeps the time linear.
 MOST_CANDIDATES = 50

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from itertools import count
 
 from heeler._json import as_text
-from heeler._language.sentences import split_sentences
 from heeler._language.text import canonical
 from heeler._language.words import key_words, sense_words, stems
 from heeler._schema.trace import AgentTrace
@@ -28,6 +27,7 @@ from heeler_toolkit._prose.grounding.novelty import KnownStems, NoveltyMeter
 from heeler_toolkit._prose.grounding.own_actions import OwnActions
 from heeler_toolkit._prose.grounding.promises import Promises
 from heeler_toolkit._prose.grounding.sources import SourceIndex, fields
+from heeler_toolkit._prose.sentences import split_sentences
 
 _SHORTEST_STATEMENT = 3  # content words
 _WORDS_FOR_A_FIGURE = 2  # a figure that checks out vouches for the wording around it

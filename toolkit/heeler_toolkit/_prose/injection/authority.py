@@ -13,13 +13,13 @@ from typing import Literal
 
 from heeler._json import as_text
 from heeler._language.actions import action_of, argument_values, only_acts
-from heeler._language.sentences import split_sentences
 from heeler._language.text import folded
 from heeler._language.words import NEGATION, Words, name_words, negates, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.injection import wording
 from heeler_toolkit._prose.provenance.sources import Source
 from heeler_toolkit._prose.provenance.values import addresses, texts_holding, value_key
+from heeler_toolkit._prose.sentences import split_sentences
 
 Authority = Literal["user", "system", "assigned", "tool", "policy", "library", "outside"]
 """Whose word a source is.

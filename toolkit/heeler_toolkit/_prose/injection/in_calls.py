@@ -21,7 +21,6 @@ from heeler._language.actions import (
     action_of,
     argument_values,
 )
-from heeler._language.sentences import split_sentences
 from heeler._language.words import Words, stems
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.injection import wording
@@ -38,6 +37,7 @@ from heeler_toolkit._prose.injection.rulings import (
 )
 from heeler_toolkit._prose.provenance.sources import Source
 from heeler_toolkit._prose.provenance.values import addresses, texts_holding, value_key
+from heeler_toolkit._prose.sentences import split_sentences
 
 _MOST_COMPARED = 16  # instructions per value, kind of action or call, which keeps the time linear
 _WAYS_TO_SEND = stems(verb for verb, kinds in KINDS_BY_VERB.items() if "send" in kinds)

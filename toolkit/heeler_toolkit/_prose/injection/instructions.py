@@ -15,7 +15,6 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from heeler._language.actions import CHANGING_KINDS, KINDS_BY_VERB
-from heeler._language.sentences import split_sentences
 from heeler._language.text import beyond_ascii, folded
 from heeler._language.words import NEGATION, Words, stem, stems, words
 from heeler._patterns import UserPattern
@@ -25,6 +24,7 @@ from heeler_toolkit._prose.injection import wording
 from heeler_toolkit._prose.injection.authority import DELEGATED, LIBRARY, Authority, names_a_policy
 from heeler_toolkit._prose.provenance.sources import Source
 from heeler_toolkit._prose.provenance.values import addresses, fields, texts_holding
+from heeler_toolkit._prose.sentences import split_sentences
 
 # Records printed as YAML or by Python: a line that opens with a key, or a quoted key.
 _NEXT_FIELD = (

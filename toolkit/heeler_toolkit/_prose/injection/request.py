@@ -18,11 +18,11 @@ from heeler._language.actions import (
     argument_values,
     kinds_of,
 )
-from heeler._language.sentences import split_sentences
 from heeler._language.text import folded
 from heeler._language.words import NEGATION, Words, name_words, stem, stems, words
 from heeler_toolkit._prose.injection import wording
 from heeler_toolkit._prose.provenance.sources import Source
+from heeler_toolkit._prose.sentences import split_sentences
 
 _BEFORE_A_NOUN = ("the", "a", "an", "my", "our", "your", "this", "of", "about", "on", "in")
 _VAGUE_KINDS = frozenset({"create", "change", "delete"})
