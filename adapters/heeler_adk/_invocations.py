@@ -87,7 +87,7 @@ class _RunBuilder:
 
     def build(self) -> None:
         for event in self.earlier:
-            self.main.hear_messages(self._read(event).messages)
+            self.main.add_to_prompt(self._read(event).messages)
         for event in self.events:
             self._note_requests(event)
             transcript = self._transcript_of(event)
@@ -162,7 +162,7 @@ class _RunBuilder:
             has_run = event.get("author") != "user" and result.status not in ("denied", "running")
             if has_run and result.tool_call_id in self.calls.keys() - self.asked - {None}:
                 self._add_tool(str(result.tool_call_id))  # an earlier invocation asked for it
-        transcript.hear_messages(reading.messages)
+        transcript.add_to_prompt(reading.messages)
         self.run.gaps.update(reading.gaps)
 
     def _read(self, event: Json) -> Reading:
@@ -208,7 +208,7 @@ class _RunBuilder:
             self.root.status = "paused"
         elif (answer := self._answer_without_model(last)) is not None:
             self.root.output = answer
-            self.main.hear_messages([Message("assistant", answer)])
+            self.main.add_to_prompt([Message("assistant", answer)])
         elif last.get("author") == "user":
             self.root.status = "incomplete"
         elif not self.main.calls:

@@ -116,7 +116,7 @@ class _RunBuilder:
         for line in whole_messages(lines):
             message = mapping(line.message)
             if not line.is_reply:
-                self._finish_tools(transcript.hear(message))
+                self._finish_tools(transcript.read_into_prompt(message))
             elif line.fields.get("error") or line.fields.get("isApiErrorMessage"):
                 call = transcript.add_call()
                 call.status = "error"

@@ -178,7 +178,7 @@ class _RunBuilder:
             extra = mapping(step.get("extra"))
             if step.get("is_copied_context"):
                 if not is_continuation:
-                    main.hear_messages([_message_of(step), *_results(step)])
+                    main.add_to_prompt([_message_of(step), *_results(step)])
                 continue
             transcript = main
             if extra.get("is_sidechain"):  # Harbor lists the steps of Claude Code's sub-agents here
@@ -206,10 +206,10 @@ class _RunBuilder:
             call.finish_reason = label(step.get("extra"), "stop_reason", "finish_reason")
             call.usage = _usage(mapping(step.get("metrics")))
         else:
-            transcript.hear_messages([message])
+            transcript.add_to_prompt([message])
             for request in message.tool_calls:
                 self._add_tool(transcript.parent, request)
-        transcript.hear_messages(_results(step))
+        transcript.add_to_prompt(_results(step))
         if why := _why_calls_may_be_missing(step, message):
             self.run.gaps.setdefault("steps", why)
         # Text that has an observation was a command to the harness, and no answer to the user.
@@ -372,9 +372,9 @@ def _read_ending(steps: list[Json], transcript: Transcript) -> None:
     last = message.tool_calls[-1] if message.tool_calls else None
     if last and last.name in _FINISHING_TOOLS:
         if not _observations(replies[-1]):
-            transcript.hear_messages([Message("tool", "", tool_call_id=last.id, status="ok")])
+            transcript.add_to_prompt([Message("tool", "", tool_call_id=last.id, status="ok")])
         answer = message.content or label(last.arguments, "message", *ANSWER_KEYS) or ""
-        transcript.hear_messages([Message("assistant", answer)])
+        transcript.add_to_prompt([Message("assistant", answer)])
 
 
 def _add_totals(totals: Json, transcript: Transcript) -> None:

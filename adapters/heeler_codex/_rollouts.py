@@ -274,7 +274,7 @@ class _RunBuilder:
         """Add a turn's spans under its agent's, and return the conversation up to its end."""
         agent.model = turn.model
         transcript = Transcript(self.run, agent)
-        transcript.hear_messages(history)
+        transcript.add_to_prompt(history)
         outcomes = _outcomes(thread, turn.client_items, agent)
         for model_call in turn.model_calls:
             _add_to_prompt(model_call.prompt, transcript, outcomes)
@@ -360,7 +360,7 @@ def _outcomes(thread: Thread, items: list[Json], agent: Span) -> dict[Any, Resul
 def _add_to_prompt(
     items: list[Json], transcript: Transcript, outcomes: dict[Any, ResultStatus | None]
 ) -> None:
-    for message in transcript.hear(*items):
+    for message in transcript.read_into_prompt(*items):
         if message.role == "tool":
             message.status = outcomes.get(message.tool_call_id) or message.status
 

@@ -23,7 +23,7 @@ from heeler_payloads import (
     join_stream,
     read_reply,
     reply_in,
-    streamer_of,
+    stream_provider_of,
 )
 from heeler_payloads.model_calls import PromptReader, lists_all_tools, may_host_tools
 from heeler_payloads.providers import Streaming
@@ -112,7 +112,7 @@ class ModelCall:
                 return
             self._entry = None  # no client retries from here on, and the frame keeps much alive
             self._pieces.append(piece)
-            if self._streamer is None and (streamer := streamer_of(piece)):
+            if self._streamer is None and (streamer := stream_provider_of(piece)):
                 self._streamer = streamer
                 self._start_span()
             if self._streamer and self._ends_reply(self._streamer, mapping(piece)):

@@ -61,7 +61,7 @@ def end_model_call(step: Step, result: Any) -> None:
     message = getattr(generation, "message", None)
     facts = {**(result.llm_output or {}), **(generation.generation_info or {})}
     reply = reply_of({} if message is None else vars(message), facts)
-    reply.said = None  # the message is read below, from a copy
+    reply.entries = None  # the message is read below, from a copy
     reading = Reading() if message is None else read_reply(message)
     span.output_messages = reading.messages or [Message("assistant", snapshot(generation.text))]
     _record_hosted_steps(step, heeler_payloads.read_reply(span, reply, reading))

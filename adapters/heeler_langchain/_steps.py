@@ -12,7 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from msgspec import Struct
 
 from heeler.plugin import Event, Recorder, Span
-from heeler_payloads import steering_of
+from heeler_payloads import control_flow_status
 
 NAME = "langchain"
 
@@ -30,7 +30,7 @@ class Step(Struct):
 
 def fail(step: Step, error: BaseException) -> None:
     """End a step with an error, unless LangGraph only raised it to pause or to steer the graph."""
-    if status := steering_of(error):
+    if status := control_flow_status(error):
         step.span.status = status
     else:
         step.recorder.end(step.span, error)

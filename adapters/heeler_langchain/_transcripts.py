@@ -48,11 +48,11 @@ def run_of(saved: SavedRun, fallback_id: str) -> Run:
 
 
 def _add_messages(transcript: Transcript, saved: SavedRun) -> None:
-    transcript.hear(*saved.messages[: saved.earlier])
+    transcript.read_into_prompt(*saved.messages[: saved.earlier])
     for position, raw in enumerate(saved.messages[saved.earlier :], saved.earlier):
         fields = fields_of(raw) or {}
         if not is_by_model(raw):
-            transcript.hear(raw)
+            transcript.read_into_prompt(raw)
             name = str(fields.get("name") or "artifact")
             transcript.run.spans += langgraph.retrieval_of(
                 fields.get("artifact"), f"found-{position}", name, transcript.parent

@@ -10,7 +10,7 @@ from typing import Any
 import heeler_payloads
 from heeler.plugin import Message, Span, as_text
 from heeler_langfuse._fields import decoded, decoded_mapping
-from heeler_payloads import Reply, as_reply, is_conversation, is_said, role_of, tool_names
+from heeler_payloads import Reply, as_reply, is_conversation, is_entry, role_of, tool_names
 from heeler_payloads.content import ATTACHMENTS
 from heeler_payloads.providers import readers_of
 from heeler_payloads.values import Json, first, in_snake_case, label, mapping
@@ -34,10 +34,10 @@ _LOOKS_LIKE_A_CALL = (
 def read_prompt(call: Span, given: Any) -> list[Span]:
     """Fill in what a model was asked. Return a span for any documents new in the prompt."""
     given = unwrapped_arguments(given)
-    is_request = isinstance(given, dict) and not is_said(given)
+    is_request = isinstance(given, dict) and not is_entry(given)
     request = {k: decoded(v) for k, v in given.items()} if is_request else {"messages": given}
     prompt = heeler_payloads.prompt_of(request)
-    if not any(isinstance(entry, str) or is_said(entry) for entry in prompt):
+    if not any(isinstance(entry, str) or is_entry(entry) for entry in prompt):
         call.input = given
         heeler_payloads.describe_request(call, request)
         return []
@@ -59,8 +59,8 @@ def read_prompt(call: Span, given: Any) -> list[Span]:
 def read_reply(call: Span, returned: Any) -> list[Span]:
     """Fill in the reply, and return any steps that the provider took inside the call."""
     if (reply := reply_in(returned)) is not None:
-        if reply.said:
-            reply.said = repaired(reply.said)
+        if reply.entries:
+            reply.entries = repaired(reply.entries)
         return heeler_payloads.read_reply(call, reply)
     if returned is not None:
         text = as_text(returned)
@@ -82,11 +82,11 @@ def reply_in(returned: Any) -> Reply | None:
     if isinstance(returned, list):
         return _reply_in_list(returned)
     fields = mapping(returned)
-    if is_said(returned):  # of a response with one item, the OpenAI wrapper logs just that
+    if is_entry(returned):  # of a response with one item, the OpenAI wrapper logs just that
         return Reply([returned])
     if is_conversation(fields.get("output")):
         return as_reply(fields | {"object": "response"})
-    if is_said(fields.get("message")):
+    if is_entry(fields.get("message")):
         return as_reply(fields["message"])
     text = first(fields, *_TEXT_KEYS)
     is_only_text = text is not None and fields.keys() <= {*_TEXT_KEYS, "reasoning", *_CALL_KEYS}
@@ -105,7 +105,7 @@ def _reply_in_list(returned: list[Any]) -> Reply | None:
     is_keyed = not in_snake_case(head).keys().isdisjoint(("function_call", "tool_use"))
     if (is_typed or is_keyed) and readers_of(head):
         return Reply([{"role": "assistant", "content": returned}])
-    return as_reply({"choices": returned}) if is_said(head.get("message")) else None
+    return as_reply({"choices": returned}) if is_entry(head.get("message")) else None
 
 
 def repaired(entries: list[Any]) -> list[Any]:

@@ -18,7 +18,7 @@ from heeler_langfuse._generations import read_prompt, read_reply
 from heeler_langfuse._records import KINDS
 from heeler_langfuse._steps import are_documents, read_chain, read_retrieval, read_tool, tool_name
 from heeler_langfuse._usage import read_cost, read_usage
-from heeler_payloads import describe_request, set_service_tier, steering_of
+from heeler_payloads import control_flow_status, describe_request, set_service_tier
 from heeler_payloads.langgraph import tool_message_in
 from heeler_payloads.values import Json, label, listed, objects
 
@@ -171,7 +171,7 @@ class Observation:
         span = self.span
         message = label(self.fields, "status_message") or span.error
         name = re.match(_LEADING_NAME, message or "")
-        if name and (steering := steering_of(_EXCEPTION_OF_OBJECT.get(name[1], name[1]))):
+        if name and (steering := control_flow_status(_EXCEPTION_OF_OBJECT.get(name[1], name[1]))):
             span.status = steering
             span.error = None
         elif enum_name(self.fields.get("level")) == "ERROR":

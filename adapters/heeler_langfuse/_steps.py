@@ -14,8 +14,8 @@ from heeler_langfuse._fields import decoded_mapping
 from heeler_langfuse._generations import repaired, reply_in, unwrapped_arguments
 from heeler_payloads import (
     QUESTION_KEYS,
+    is_entry,
     is_reply,
-    is_said,
     langgraph,
     mcp_failed,
     read_messages,
@@ -60,7 +60,7 @@ def read_chain(span: Span, given: Any, returned: Any, *, is_agent: bool) -> None
 
 def _question_in(given: Any) -> list[Message] | None:
     value = _nested_value(unwrapped_arguments(given), _QUESTION_KEYS)
-    if is_said(value):
+    if is_entry(value):
         value = [value]
     if isinstance(value, list):
         messages = read_messages(repaired(value)).messages
@@ -75,9 +75,9 @@ def _answer_in(returned: Any) -> list[Message] | None:
     if is_plain_text(value):
         return [Message("assistant", value)]
     reply = reply_in(value)
-    if reply is None or not reply.said:
+    if reply is None or not reply.entries:
         return None
-    last = read_messages(reply.said[-1:], "assistant").messages[-1:]
+    last = read_messages(reply.entries[-1:], "assistant").messages[-1:]
     return [m for m in last if m.role == "assistant" and m.content and not m.tool_calls] or None
 
 
@@ -92,7 +92,7 @@ def is_plain_text(value: Any) -> bool:
 
 def _nested_value(value: Any, keys: tuple[str, ...]) -> Any:
     """Follow the first of the keys inwards, for as long as there is one."""
-    while isinstance(value, dict) and not (is_said(value) or is_reply(value)):
+    while isinstance(value, dict) and not (is_entry(value) or is_reply(value)):
         if (key := next((key for key in keys if value.get(key)), None)) is None:
             break
         value = value[key]

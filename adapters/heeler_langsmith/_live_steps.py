@@ -14,7 +14,7 @@ from langsmith.run_helpers import get_tracing_context, is_async
 from heeler.plugin import Recorder, Span, snapshot
 from heeler_langsmith import _runs
 from heeler_langsmith._runs import METADATA_KEYS
-from heeler_payloads import steering_of
+from heeler_payloads import control_flow_status
 from heeler_payloads.values import Json
 
 _PLAIN_TYPES = (str, int, float, dict, list, tuple, type(None))
@@ -91,7 +91,7 @@ class Step:
         if span.ended_at is not None:
             return
         with self._recorder.guard():
-            steering = None if error is None else steering_of(error)
+            steering = None if error is None else control_flow_status(error)
             if steering == "paused" or getattr(error, "ls_run_status", None) == "interrupted":
                 span.status = "paused"
                 error = None

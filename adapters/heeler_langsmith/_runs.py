@@ -188,7 +188,7 @@ def _read_reply(call: Span, outputs: Json | None, *usage: Any) -> list[Span]:
 def has_reply(outputs: Json | None) -> bool:
     """Say whether the whole of a reply can be read."""
     reply = _reply_in(outputs)
-    return reply is not None and not read_messages(reply.said or (), "assistant").gaps
+    return reply is not None and not read_messages(reply.entries or (), "assistant").gaps
 
 
 def _reply_in(value: Any) -> Reply | None:

@@ -13,13 +13,13 @@ from heeler_langsmith import _runs
 from heeler_langsmith._rows import RUN_TYPES, decoded
 from heeler_payloads import (
     QUESTION_KEYS,
+    control_flow_status,
     describe_request,
     is_reply,
     langgraph,
     read_messages,
     read_tool_result,
     read_usage,
-    steering_of,
 )
 from heeler_payloads.langchain import NO_USAGE, arguments_of, fields_of
 from heeler_payloads.langgraph import retrieval_of, tool_message_in
@@ -74,7 +74,7 @@ def _read_status(span: Span, run: Json) -> None:
         error = as_text(run["error"]).partition("Traceback (most recent")[0].strip()
     exceptions = re.findall(_EXCEPTION_NAME, error or "")
     status = run.get("status")
-    if steering := next(filter(None, map(steering_of, exceptions)), None):
+    if steering := next(filter(None, map(control_flow_status, exceptions)), None):
         span.status = steering
         span.error = None
     elif error is not None or status == "error":

@@ -8,7 +8,7 @@ from typing import Any
 
 from heeler.plugin import Message, Span
 from heeler_llamaindex._message_parts import get, text_at
-from heeler_payloads import Reply, read_reply, read_usage, reply_in, streamer_of, tool_names
+from heeler_payloads import Reply, read_reply, read_usage, reply_in, stream_provider_of, tool_names
 from heeler_payloads.values import Json, label, listed, mapping
 
 _INFORMATIVE_KEYS = ("usage", "usage_metadata", "response", "content", "metadata", "messageStop")
@@ -68,12 +68,12 @@ def _reply_in(chunks: list[Json]) -> Reply | None:
     is_gemini = "parts" in mapping(chunks[-1].get("content"))
     if is_gemini:  # LlamaIndex keeps the first candidate, with the usage beside its fields
         chunks = [{"candidates": [c], "usage_metadata": c.get("usage_metadata")} for c in chunks]
-    elif streamer_of(chunks[-1]) is None:
+    elif stream_provider_of(chunks[-1]) is None:
         return reply_in(chunks[-1])
     if (reply := reply_in(list(filter(_can_be_joined, chunks)))) is not None:
         reply.is_cut_off = False  # LlamaIndex does not pass every chunk on
         if not is_gemini:  # the chunks with its words were not kept
-            reply.said = None
+            reply.entries = None
     return reply
 
 

@@ -25,7 +25,7 @@ from heeler.plugin import Recorder, Span
 from heeler_llamaindex import _engines, _models, _tools, _workflows
 from heeler_llamaindex._dispatcher import Entered, Exited, Fired, Signal
 from heeler_llamaindex._span_data import ROLE
-from heeler_payloads import steering_of
+from heeler_payloads import control_flow_status
 
 _lazy_streams: WeakValueDictionary[str, Any] = WeakValueDictionary()
 """The generator of each streaming response, by the id of the span that returned it."""
@@ -124,7 +124,7 @@ def _exit(recorder: Recorder, span: Span, outcome: Exited) -> None:
         _remember_lazy_stream(span.id, outcome.result)
     if error is None and role:
         role.finish(recorder, span, outcome.result)
-    elif error is None or steering_of(error) == "ok":
+    elif error is None or control_flow_status(error) == "ok":
         recorder.end(span)
     elif _workflows.is_pause(error):
         _workflows.pause(recorder, span)

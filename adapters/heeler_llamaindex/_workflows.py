@@ -33,7 +33,7 @@ from heeler_llamaindex._span_data import (
     nearest,
     plain,
 )
-from heeler_payloads import steering_of
+from heeler_payloads import control_flow_status
 
 _STEP_ERROR = "llamaindex.step_error"
 _STOPPED = "llamaindex.stopped"
@@ -144,7 +144,7 @@ def finish_step(recorder: Recorder, span: Span, result: Any) -> None:
 def is_pause(error: BaseException) -> bool:
     """Workflows 2.x raises to wait. In 1.x a wait shows only in the traceback of a cancellation."""
     if not isinstance(error, CancelledError):
-        return steering_of(error) == "paused"
+        return control_flow_status(error) == "paused"
     frames = (frame for frame, _ in walk_tb(error.__traceback__))
     return any(frame.f_code.co_qualname == "Context.wait_for_event" for frame in frames)
 

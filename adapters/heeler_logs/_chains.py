@@ -16,7 +16,7 @@ from heeler.plugin import File, Message, Record, Run, Span, ToolRequest, as_text
 from heeler_logs._files import Entry, entries_in
 from heeler_logs._records import call_key, fingerprint
 from heeler_logs._runs import RunBuilder, raise_if_malformed, transcript_runs
-from heeler_payloads import Reading, read_message, read_reply, role_of, turns_in
+from heeler_payloads import Reading, read_message, read_reply, role_of, segments_in
 from heeler_payloads.values import label
 
 # Some servers draw a response's id from a thousand numbers, so a short one cannot name a run.
@@ -59,7 +59,7 @@ class _Exchange:
         parameters = logged.parameters
         self.entry = entry
         self.next: _Exchange | None = None
-        self.segments = list(turns_in(logged.messages))
+        self.segments = list(segments_in(logged.messages))
         """The prompt, cut into the model's replies and what the client sent between them."""
         self.turn_start = 0
         """The index of the last segment that has the user's words and no tool result."""

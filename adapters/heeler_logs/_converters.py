@@ -14,7 +14,14 @@ from heeler_logs._files import piece_in
 from heeler_logs._records import Logged
 from heeler_logs._services import bedrock_model, read_record, records_in
 from heeler_logs._streams import Streams
-from heeler_payloads import anthropic, bedrock, gemini, openai_chat, read_messages, streamer_of
+from heeler_payloads import (
+    anthropic,
+    bedrock,
+    gemini,
+    openai_chat,
+    read_messages,
+    stream_provider_of,
+)
 from heeler_payloads.values import Json, first, in_snake_case, label, mapping, objects
 
 # The confidences that the converters report.
@@ -107,7 +114,7 @@ def _providers_in(logged: Logged) -> Iterator[str]:
         yield "anthropic"
     for entry in objects([*logged.messages, *logged.replies]):
         for name, module in _PROVIDERS.items():
-            if streamer_of(entry) is module or (name != "gemini" and module.reply_in(entry)):
+            if stream_provider_of(entry) is module or (name != "gemini" and module.reply_in(entry)):
                 yield name
         if first(entry, "tool_calls", "tool_call_id"):
             yield "openai"

@@ -22,7 +22,7 @@ from heeler_logs._records import (
 )
 from heeler_logs._services import holds_no_chat, read_record, records_in
 from heeler_logs._streams import Stream, Streams, may_open_a_stream
-from heeler_payloads import is_by_model, read_messages, streamer_of
+from heeler_payloads import is_by_model, read_messages, stream_provider_of
 from heeler_payloads.values import Json, first, label, mapping
 
 # This many streams are kept after they end. A stream's usage comes after its last words, and other
@@ -101,7 +101,7 @@ class _FileReader:
         inner = []
         with record.guard():
             if piece := piece_in(value, self._streams):
-                labels = {} if streamer_of(value) or piece == value else scalars_of(value)
+                labels = {} if stream_provider_of(value) or piece == value else scalars_of(value)
                 origin = Entry(Logged(fields=around | labels), record, entry_id, is_whole=False)
                 self._streams.add(piece, origin, label(labels, *_REQUEST_ID_KEYS))
             elif not holds_no_chat(value):

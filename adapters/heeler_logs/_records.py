@@ -20,12 +20,12 @@ from heeler_payloads import (
     anthropic,
     as_reply,
     is_by_model,
+    is_entry,
     is_message,
     is_reply,
-    is_said,
     read_messages,
-    streamer_of,
-    turns_in,
+    segments_in,
+    stream_provider_of,
 )
 from heeler_payloads.messages import is_plain_message
 from heeler_payloads.providers import readers_of
@@ -115,7 +115,7 @@ def find_logged(record: Any) -> Logged | None:
         own_id = {"id": label(record, "responseId", "response_id")}
         fields = own_id | {key: record[key] for key in kept if key in record}
         return _RecordSearch(fields | {"": record}).result()  # it is found under an empty key
-    if is_said(record):
+    if is_entry(record):
         return Logged([record], is_line=True)
     if is_conversation(record):
         return Logged(record)
@@ -165,13 +165,13 @@ def is_conversation(value: Any) -> bool:
     Gemini's SDK takes plain text among the messages.
     """
     opening = next((entry for entry in listed(value) if not isinstance(entry, str)), None)
-    return is_said(opening) and not all(map(_is_response, value))
+    return is_entry(opening) and not all(map(_is_response, value))
 
 
 def messages_of_reply(reply: Any) -> list[Message]:
     """Read the messages of a reply. One in a form that is not known has none."""
     found = reply if isinstance(reply, Reply) else as_reply(reply)
-    return read_messages(found.said or (), "assistant").messages if found else []
+    return read_messages(found.entries or (), "assistant").messages if found else []
 
 
 def fingerprint(messages: list[Message]) -> list[Any]:
@@ -257,7 +257,7 @@ class _RecordSearch:
             return
         elif _are_steps(key, value) or (not prefix and _look_like_calls(value)):
             self._steps[path] = value
-        elif is_said(value) or is_conversation(value):
+        elif is_entry(value) or is_conversation(value):
             self._take_conversation(holder, key, value, prefix)
         elif key == "tools":  # their definitions
             return
@@ -301,7 +301,7 @@ class _RecordSearch:
         if not output:
             return
         is_one_reply = outputs[0] in self._lone_messages or logged.is_request
-        segments = list(turns_in(output))
+        segments = list(segments_in(output))
         if is_one_reply and len(segments) == 1 and not logged.replies:
             logged.replies = [segments[0].reply]
         else:
@@ -381,7 +381,7 @@ def _prompt_within(response: Any) -> list[Any]:
     """Return the prompt that Gemini's SDK keeps in a response, before the calls that it ran."""
     history = automatic_history(response)
     reply = as_reply(response) if history else None
-    in_reply = {id(content) for content in reply.said or ()} if reply else set()
+    in_reply = {id(content) for content in reply.entries or ()} if reply else set()
     return [content for content in history if id(content) not in in_reply]
 
 
@@ -392,7 +392,7 @@ def _place_repeated_replies(logged: Logged) -> None:
     """
     if not (logged.replies and logged.messages and is_by_model(logged.messages[-1])):
         return
-    segments = list(turns_in(logged.messages))
+    segments = list(segments_in(logged.messages))
     replies = list(logged.replies)
     for segment in (segment for segment in reversed(segments) if segment.by_model):
         ending = fingerprint(messages_of_reply(segment.reply))[-1:]
@@ -411,7 +411,7 @@ def _repeats_calls(steps: Any, logged: Logged) -> bool:
     """Say whether calls that are listed beside a conversation are all in it as well."""
     if not isinstance(steps, list):
         return False
-    replies = [segment.reply for segment in turns_in(logged.messages) if segment.by_model]
+    replies = [segment.reply for segment in segments_in(logged.messages) if segment.by_model]
     messages = [m for reply in replies + logged.replies for m in messages_of_reply(reply)]
     made = Counter(call.name for message in messages for call in message.tool_calls)
     return Counter(map(_tool_name, steps)) <= made
@@ -428,7 +428,7 @@ def _holds_records(value: Any, depth: int = _DEPTH) -> bool:
     def has_messages(item: Any, depth: int) -> bool:
         if not isinstance(item, dict):
             return is_conversation(item)
-        if _is_response(item) or streamer_of(item):
+        if _is_response(item) or stream_provider_of(item):
             return True
         return depth > 0 and any(has_messages(parse_json(v), depth - 1) for v in item.values())
 
@@ -438,7 +438,7 @@ def _holds_records(value: Any, depth: int = _DEPTH) -> bool:
 def _is_content(value: Any) -> bool:
     """Say whether a value is a message's content blocks, without the message around them."""
     parts = objects(value)
-    return bool(parts) and parts == value and all(readers_of(p) and not is_said(p) for p in parts)
+    return bool(parts) and parts == value and all(readers_of(p) and not is_entry(p) for p in parts)
 
 
 def _look_like_calls(value: Any) -> bool:

@@ -16,8 +16,8 @@ from heeler_logs._records import RUN_KEYS, Logged, messages_of_reply
 from heeler_logs._services import bedrock_model
 from heeler_payloads import (
     Reading,
+    Segment,
     Transcript,
-    Turn,
     anthropic,
     as_reply,
     bedrock,
@@ -28,8 +28,8 @@ from heeler_payloads import (
     read_reply,
     read_usage,
     role_of,
+    segments_in,
     set_service_tier,
-    turns_in,
 )
 from heeler_payloads.model_calls import instructions_of
 from heeler_payloads.values import Json, first, label, mapping, time_of
@@ -63,7 +63,7 @@ def transcript_runs(logged: Logged, fallback_id: str) -> Iterator[Run]:
     for number, (run_id, indexes) in enumerate(groups.items(), 1):
         messages = [logged.messages[index] for index in indexes]
         builder = RunBuilder(logged, fallback_id)
-        builder.add_messages(history, list(turns_in(messages)))
+        builder.add_messages(history, list(segments_in(messages)))
         # The record's reply, or its error, is that of the last run.
         ending = logged if number == len(groups) else replace(logged, replies=[], error=None)
         builder.add_replies(ending)
@@ -103,13 +103,13 @@ class RunBuilder:
         """Add a request's system prompt, unless it is the one before. A handoff changes it."""
         instructions = [*instructions_of(logged.parameters), *messages]
         if instructions and instructions != self._instructions:
-            self._transcript.hear(*instructions)
+            self._transcript.read_into_prompt(*instructions)
             self._instructions = instructions
 
-    def add_messages(self, history: list[Any], segments: list[Turn]) -> None:
+    def add_messages(self, history: list[Any], segments: list[Segment]) -> None:
         """Add the messages of earlier runs, and then those of this one."""
         if history:
-            self._transcript.hear(*history)
+            self._transcript.read_into_prompt(*history)
             self._transcript.reading.steps = []
             self._transcript.reading.events = []
         if segments and _is_prefill(segments[-1], self._first_record):
@@ -119,7 +119,7 @@ class RunBuilder:
             if segment.by_model:
                 self._add_call(segment.reply)
             else:
-                self._transcript.hear(*segment.entries)
+                self._transcript.read_into_prompt(*segment.entries)
                 if any(label(entry, "type") == "compaction" for entry in segment.entries):
                     self.run.gaps["steps"] = _COMPACTED
 
@@ -164,12 +164,12 @@ class RunBuilder:
         Training environments and Gemini's SDK write a whole tool loop as one response.
         """
         reply = as_reply(response)
-        if reply is None or not any(map(_is_client_result, reply.said or ())):
+        if reply is None or not any(map(_is_client_result, reply.entries or ())):
             return self._add_call(response)
         self._root.model = reply.model or self._root.model
-        self.add_messages([], list(turns_in(reply.said or ())))
+        self.add_messages([], list(segments_in(reply.entries or ())))
         last = self._transcript.calls[-1] if self._transcript.calls else self._transcript.add_call()
-        read_reply(last, replace(reply, said=None))
+        read_reply(last, replace(reply, entries=None))
         self._root.usage = last.usage
         last.usage = None
         self.run.gaps["usage"] = reply.gaps.get("usage", _WHOLE_LOOP)
@@ -195,7 +195,7 @@ def _is_client_result(entry: Any) -> bool:
     return not is_by_model(entry) and role_of(entry) == "user" and "role" in mapping(entry)
 
 
-def _is_prefill(segment: Turn, logged: Logged) -> bool:
+def _is_prefill(segment: Segment, logged: Logged) -> bool:
     """Say whether a prompt ends with words that the reply continues, as Anthropic's API allows."""
     response = mapping(logged.replies[0]) if logged.replies else {}
     if not segment.by_model or not (anthropic.reply_in(response) or bedrock.reply_in(response)):

@@ -19,7 +19,7 @@ from heeler_payloads import (
     pieces_in,
     read_messages,
     reply_in,
-    streamer_of,
+    stream_provider_of,
 )
 from heeler_payloads.providers import CUT_OFF, Streaming
 from heeler_payloads.values import Json, first, label, listed, mapping
@@ -61,7 +61,7 @@ class Streams(Generic[_Origin]):
         """Say whether a value is a piece. Some are known as such only by the stream around them."""
         latest = self._latest
         is_running = latest is not None and not latest.has_ended
-        if provider := streamer_of(value):
+        if provider := stream_provider_of(value):
             # The last piece of some streams has the form of a whole response.
             is_whole = provider.is_last_piece(value) and is_reply(value)
             return not is_whole or is_running or self._continues_tool_loop(value)
@@ -73,7 +73,7 @@ class Streams(Generic[_Origin]):
         stream_id = request_id or _id_of(piece)
         stream = self._stream_of(piece, stream_id)
         if stream is None:
-            provider = streamer_of(piece)
+            provider = stream_provider_of(piece)
             if provider is None or ("prompt_filter_results" in piece and not piece["choices"]):
                 return  # an echo, or Azure's preamble, which has no id
             stream = Stream(origin, provider, stream_id)
@@ -106,7 +106,7 @@ class Streams(Generic[_Origin]):
         stream = self._by_id.get(stream_id) if stream_id else latest
         if stream is None and latest and not (latest.id or latest.has_ended):
             stream = latest
-        if stream is None or streamer_of(piece) not in (None, stream.provider):
+        if stream is None or stream_provider_of(piece) not in (None, stream.provider):
             return None
         is_opening = label(piece, "type") in _OPENING_EVENTS or "messageStart" in piece
         return None if is_opening or (stream.has_ended and _messages_in([piece])) else stream
@@ -140,7 +140,9 @@ class Streams(Generic[_Origin]):
 
 def may_open_a_stream(value: Any) -> bool:
     """Recognise a Gemini response that asks for tools, which more pieces may follow."""
-    return streamer_of(value) is gemini and bool(_calls_in(_messages_in([_without_history(value)])))
+    return stream_provider_of(value) is gemini and bool(
+        _calls_in(_messages_in([_without_history(value)]))
+    )
 
 
 def streamed_responses(value: Any) -> list[Json]:
@@ -151,7 +153,7 @@ def streamed_responses(value: Any) -> list[Json]:
         return []
     streams: Streams[None] = Streams()
     for piece in pieces:
-        if not (streamer_of(piece) or streams.is_piece(piece)):
+        if not (stream_provider_of(piece) or streams.is_piece(piece)):
             raise HeelerError("its stream has a piece that is no chunk and no event")
         streams.add(piece, None)
     return [stream.response() for stream in streams.take_all()]
@@ -176,7 +178,7 @@ def _is_failure(value: Any) -> bool:
 def _messages_in(pieces: list[Json]) -> list[Message]:
     """Return the messages in some pieces that have words or calls."""
     reply = reply_in(pieces)
-    messages = read_messages(reply.said or (), "assistant").messages if reply else []
+    messages = read_messages(reply.entries or (), "assistant").messages if reply else []
     return [message for message in messages if message.content or message.tool_calls]
 
 

@@ -15,7 +15,7 @@ from heeler_payloads import (
     as_reply,
     describe_request,
     is_by_model,
-    is_said,
+    is_entry,
     pieces_in,
     prompt_of,
     read_prompt,
@@ -198,7 +198,7 @@ def _read_pydantic_ai_call(span: Span, request: Json, response: Any) -> None:
 
 def _request_in(given: Any) -> Json:
     """Return a call's arguments in the form of a provider's request."""
-    if not isinstance(given, dict) or is_said(given):
+    if not isinstance(given, dict) or is_entry(given):
         return {"messages": given}
     arguments = mapping(parse_json(given.get("body"))) | mapping(given.get("kwargs")) | given
     request = {key: value for key, value in arguments.items() if not _is_repr(value)}

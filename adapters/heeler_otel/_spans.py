@@ -12,7 +12,7 @@ from heeler.plugin import Span, SpanKind, translate
 from heeler_otel._attributes import text_or_none
 from heeler_otel._cuts import mark_cuts, report_cuts, report_truncation_mark
 from heeler_otel._envelopes.entries import SCOPE
-from heeler_payloads import steering_of
+from heeler_payloads import control_flow_status
 
 # Against the conventions, these copy Bedrock's count of the input, which leaves out cached tokens.
 _SCOPES_EXCLUDING_CACHE = (
@@ -93,7 +93,7 @@ def _read_error(span: Span) -> None:
     message = str(raised.get("exception.message") or span.error or "")
     exception_name = re.split(r"\W", kind or message, maxsplit=1)[0]
     # Frameworks pause and hand over by raising, and instrumentation records that as an error.
-    if status := steering_of(exception_name):
+    if status := control_flow_status(exception_name):
         span.status = status
         span.error = None
     elif span.status == "error" or error_type:

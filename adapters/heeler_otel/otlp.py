@@ -11,7 +11,7 @@ from heeler_otel._envelopes.entries import MALFORMED, Entry, Exported, Lost, cau
 from heeler_otel._envelopes.ids_and_times import from_nanoseconds, nanoseconds_of
 from heeler_otel._envelopes.otlp import (
     read_request as read_json_request,
-    read_text as read_usual_request,
+    read_text as read_json_text,
 )
 from heeler_otel._envelopes.protobuf import encode_field, read_request as read_protobuf_request
 from heeler_otel._joining import LongRun, Records, join, merge_copies, span_id_of
@@ -38,10 +38,10 @@ __all__ = [
     "nanoseconds_of",
     "read_chain",
     "read_json_request",
+    "read_json_text",
     "read_protobuf_request",
     "read_raw_reply",
     "read_tool",
-    "read_usual_request",
     "review_again",
     "set_prompt",
     "span_id_of",

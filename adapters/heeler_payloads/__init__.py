@@ -27,13 +27,13 @@ Payloads are unchecked, so take values out of them with the functions in ``value
 """
 
 from heeler_payloads.content import result_text
-from heeler_payloads.conventions import QUESTION_KEYS, mcp_failed, steering_of
+from heeler_payloads.conventions import QUESTION_KEYS, control_flow_status, mcp_failed
 from heeler_payloads.messages import (
     ROLES,
     is_by_model,
     is_conversation,
+    is_entry,
     is_message,
-    is_said,
     read_message,
     read_messages,
     read_prompt,
@@ -53,9 +53,9 @@ from heeler_payloads.model_calls import (
     read_request,
     tool_names,
 )
-from heeler_payloads.providers import join_stream, pieces_in, reply_in, streamer_of
+from heeler_payloads.providers import join_stream, pieces_in, reply_in, stream_provider_of
 from heeler_payloads.reading import Reading, Reply
-from heeler_payloads.transcripts import Transcript, Turn, turns_in
+from heeler_payloads.transcripts import Segment, Transcript, segments_in
 from heeler_payloads.usage import read_usage, set_service_tier
 
 __all__ = [
@@ -64,18 +64,19 @@ __all__ = [
     "ROLES",
     "Reading",
     "Reply",
+    "Segment",
     "Transcript",
-    "Turn",
     "as_reply",
+    "control_flow_status",
     "describe_request",
     "error_text",
     "instructions_of",
     "is_by_model",
     "is_conversation",
+    "is_entry",
     "is_message",
     "is_reply",
     "is_request",
-    "is_said",
     "join_stream",
     "mcp_failed",
     "pieces_in",
@@ -90,9 +91,8 @@ __all__ = [
     "reply_in",
     "result_text",
     "role_of",
+    "segments_in",
     "set_service_tier",
-    "steering_of",
-    "streamer_of",
+    "stream_provider_of",
     "tool_names",
-    "turns_in",
 ]

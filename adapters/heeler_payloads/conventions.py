@@ -37,7 +37,7 @@ _PRINTED_MCP_FAILURE = re.compile(
 )
 
 
-def steering_of(exception: BaseException | str) -> _Status | None:
+def control_flow_status(exception: BaseException | str) -> _Status | None:
     """Return a span's status if an exception only pauses or hands over, and None for a failure.
 
     Text is the name of the exception's class, with or without its module.

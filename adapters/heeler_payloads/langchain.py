@@ -245,7 +245,7 @@ def reply_of(fields: Json, about_generation: Json | None = None) -> Reply:
     metadata = (about_generation or {}) | mapping(fields.get("response_metadata"))
     counts = mapping(fields.get("usage_metadata"))
     reply = _reply_from_metadata(metadata, counts) if metadata else Reply(None, usage=(counts,))
-    reply.said = [fields]
+    reply.entries = [fields]
     if counts.get("total_cost") == 0:  # the only mark that a cache hit bears
         reply.id = None
         reply.usage = ()

@@ -20,7 +20,7 @@ from heeler.plugin import (
     parse_json,
 )
 from heeler_payloads.langchain import arguments_of, document_of, fields_of, reply_of
-from heeler_payloads.messages import is_said, read_messages
+from heeler_payloads.messages import is_entry, read_messages
 from heeler_payloads.values import Json, first, listed, mapping
 
 NODE_TAG = "graph:step:"
@@ -54,7 +54,7 @@ def messages_in(state: Any) -> list[Message]:
 
 
 def _is_message_object(value: Any) -> bool:
-    return not isinstance(value, str) and (fields_of(value) is not None or is_said(value))
+    return not isinstance(value, str) and (fields_of(value) is not None or is_entry(value))
 
 
 def updates_in(output: Any) -> list[Json]:

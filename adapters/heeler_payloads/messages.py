@@ -107,14 +107,14 @@ def is_plain_message(value: Any) -> bool:
     return isinstance(value, dict) and "role" in value and value.keys() <= _PLAIN_KEYS
 
 
-def is_said(value: Any) -> bool:
+def is_entry(value: Any) -> bool:
     """Say whether a value is one entry of a conversation: a message, or an item beside them."""
     return is_message(value) or openai_responses.is_item(value)
 
 
 def is_conversation(value: Any) -> bool:
     """Say whether a value is a list with a message or an item among its first few entries."""
-    return isinstance(value, list) and any(map(is_said, value[:3]))
+    return isinstance(value, list) and any(map(is_entry, value[:3]))
 
 
 def is_by_model(raw: Any) -> bool:

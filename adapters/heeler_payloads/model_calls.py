@@ -12,8 +12,8 @@ from heeler_payloads import gemini
 from heeler_payloads.messages import (
     is_by_model,
     is_conversation,
+    is_entry,
     is_message,
-    is_said,
     read_message,
     read_messages,
     read_prompt,
@@ -203,7 +203,7 @@ def as_reply(value: Any) -> Reply | None:
             finish_reason=label(value, "finish_reason", "stop_reason", "stopReason"),
             usage=(value.get("usage"), value.get("usage_metadata")),
         )
-    if isinstance(value, list) and any(map(is_said, value)):
+    if isinstance(value, list) and any(map(is_entry, value)):
         return Reply(value, finish_reason=label(value[-1], "finish_reason"))
     return Reply([{"role": "assistant", "content": value}]) if isinstance(value, str) else None
 
@@ -223,10 +223,10 @@ def read_reply(call: Span, reply: Any, reading: Reading | None = None) -> list[S
         )
         return []
     reading = reading or Reading()
-    if reply.said is not None:
+    if reply.entries is not None:
         start = len(reading.messages)
         reading.begin("assistant")
-        for item in reply.said:
+        for item in reply.entries:
             read_message(item, reading, "assistant")
         call.output_messages = reading.messages[start:]
     _describe_reply(call, reply)
@@ -269,7 +269,7 @@ def _calls_in(messages: list[Message]) -> list[tuple[str, Any]]:
 
 def _ends_on_an_incomplete_item(reply: Reply) -> bool:
     """A log of the Responses API's items has no finish reason, but a message keeps its status."""
-    last = mapping(reply.said[-1]) if reply.said else {}
+    last = mapping(reply.entries[-1]) if reply.entries else {}
     return last.get("type") == "message" and last.get("status") == "incomplete"
 
 

@@ -133,7 +133,7 @@ def reply_in(value: Any) -> Reply | None:
     return None
 
 
-def streamer_of(piece: Any) -> Streaming | None:
+def stream_provider_of(piece: Any) -> Streaming | None:
     """Return the provider whose stream a piece is from, if the piece shows that."""
     if not isinstance(piece, dict):
         return None
@@ -146,7 +146,7 @@ def pieces_in(value: Any) -> list[Json]:
         lines = (line for line in value.split("\n") if line.startswith("data:"))
         value = [parse_json(line.removeprefix("data:")) for line in lines]
     pieces = objects(value)
-    return pieces if pieces and streamer_of(pieces[0]) else []
+    return pieces if pieces and stream_provider_of(pieces[0]) else []
 
 
 def join_stream(pieces: list[Json], *, is_whole: bool = False) -> Json:
@@ -154,7 +154,7 @@ def join_stream(pieces: list[Json], *, is_whole: bool = False) -> Json:
 
     Some servers give no finish reason, and only say ``[DONE]``.
     """
-    provider = next(filter(None, map(streamer_of, pieces)), None)
+    provider = next(filter(None, map(stream_provider_of, pieces)), None)
     if provider is None:
         raise ValueError("the stream is in no form that Heeler knows")
     response = provider.join_pieces(pieces)

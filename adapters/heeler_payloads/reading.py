@@ -217,7 +217,7 @@ def ignore(part: Json, reading: Reading) -> None:
 class Reply:
     """Where a provider's response keeps each fact about a model call."""
 
-    said: list[Any] | None
+    entries: list[Any] | None
     """The model's messages or items, still in the provider's form."""
     model: str | None = None
     id: str | None = None

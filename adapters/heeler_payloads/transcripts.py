@@ -12,7 +12,7 @@ from heeler_payloads.reading import Reading, Reply
 from heeler_payloads.values import Json, label, listed, mapping
 
 
-class Turn(NamedTuple):
+class Segment(NamedTuple):
     """One reply of the model, or all that the client sent between two replies."""
 
     by_model: bool
@@ -24,7 +24,7 @@ class Turn(NamedTuple):
         return Reply(self.entries) if any(map(_is_item, self.entries)) else self.entries[0]
 
 
-def turns_in(raw: Iterable[Any]) -> Iterator[Turn]:
+def segments_in(raw: Iterable[Any]) -> Iterator[Segment]:
     """Cut a conversation at each reply. A whole response may stand for the model's message.
 
     Each of the model's messages is one reply, and so is each run of the Responses API's items.
@@ -32,17 +32,17 @@ def turns_in(raw: Iterable[Any]) -> Iterator[Turn]:
     for by_model, group in groupby(raw, _is_reply_or_by_model):
         entries = list(group)
         if not by_model or (any(map(_is_item, entries)) and not any(map(is_reply, entries))):
-            yield Turn(by_model, entries)
+            yield Segment(by_model, entries)
         else:
             for message in _joined(entries):
-                yield from (Turn(True, [step]) for step in _steps(message))
+                yield from (Segment(True, [step]) for step in _steps(message))
 
 
 class Transcript:
     """Adds model calls to a run, under ``parent`` or else under the run's first span.
 
     Each call is given only the messages that are new to it, so a run's size is linear in its
-    length. A format with messages of its own reads them itself, and uses ``hear_messages`` and
+    length. A format with messages of its own reads them itself, and uses ``add_to_prompt`` and
     ``add_call``. Call ``close`` at the end.
     """
 
@@ -56,20 +56,20 @@ class Transcript:
 
     def follow(self, raw: Iterable[Any]) -> None:
         """Read a conversation, with one call for each reply."""
-        for turn in turns_in(raw):
-            if turn.by_model:
-                self.reply(turn.reply)
+        for segment in segments_in(raw):
+            if segment.by_model:
+                self.reply(segment.reply)
             else:
-                self.hear(*turn.entries)
+                self.read_into_prompt(*segment.entries)
 
-    def hear(self, *raw: Any) -> list[Message]:
+    def read_into_prompt(self, *raw: Any) -> list[Message]:
         """Add a provider's messages to the next call's prompt, and return them as read."""
         start = len(self.reading.messages)
         for item in raw:
             read_message(item, self.reading)
         return self.reading.messages[start:]
 
-    def hear_messages(self, messages: Iterable[Message]) -> None:
+    def add_to_prompt(self, messages: Iterable[Message]) -> None:
         self.reading.begin("user")
         self.reading.messages += messages
 
@@ -92,7 +92,7 @@ class Transcript:
         self.run.spans += [call, *self.reading.hand_over(call)]
         self.calls.append(call)
         call.output_messages = reply
-        self.hear_messages(reply or ())
+        self.add_to_prompt(reply or ())
         self._prompt_start = len(self.reading.messages)
         return call
 

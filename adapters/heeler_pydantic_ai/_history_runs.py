@@ -92,7 +92,7 @@ def _add_messages(transcript: Transcript, saved: SavedRun) -> None:
     for message in saved.history:
         read_message(message, earlier)
     system = [Message("system", as_text(instructions))] if instructions else []
-    transcript.hear_messages([*system, *earlier.messages])
+    transcript.add_to_prompt([*system, *earlier.messages])
     for index, message in enumerate(saved.messages):
         if message["kind"] == "response":
             _add_response(transcript, f"response-{index}", message, asked_at)
@@ -100,7 +100,7 @@ def _add_messages(transcript: Transcript, saved: SavedRun) -> None:
             continue
         if (given := message.get("instructions")) and given != instructions:
             instructions = given
-            transcript.hear_messages([Message("system", as_text(instructions))])
+            transcript.add_to_prompt([Message("system", as_text(instructions))])
         read_message(message, transcript.reading)
         transcript.run.spans += _calls_by_code(transcript.parent, message, f"request-{index}")
         asked_at = message.get("timestamp")

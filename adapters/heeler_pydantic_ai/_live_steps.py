@@ -25,7 +25,7 @@ from heeler.plugin import (
     patch,
     snapshot,
 )
-from heeler_payloads import steering_of
+from heeler_payloads import control_flow_status
 
 ADAPTER = "pydantic-ai"
 
@@ -64,7 +64,7 @@ def step(
     try:
         yield span
     except BaseException as error:
-        span.status = steering_of(error) or span.status
+        span.status = control_flow_status(error) or span.status
         failure = error if span.status == "ok" else None
         raise
     finally:

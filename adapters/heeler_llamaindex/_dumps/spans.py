@@ -41,7 +41,7 @@ def add_history(run: Run, raw: list[Any]) -> None:
     messages = read_messages(raw, run)
     for message in messages:
         if message.role != "assistant" or (direct and message is messages[-1]):
-            transcript.hear_messages([message])
+            transcript.add_to_prompt([message])
         else:
             transcript.add_call([message])
     transcript.close()

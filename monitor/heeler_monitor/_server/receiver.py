@@ -94,7 +94,7 @@ def _read_protobuf(body: bytes) -> tuple[list[Entry], bool]:
 
 def _read_json(body: bytes) -> tuple[list[Entry], bool]:
     """Return the entries, and whether the request is empty."""
-    if (usual := otlp.read_usual_request(body)) is not None:
+    if (usual := otlp.read_json_text(body)) is not None:
         entries: list[Entry] = list(usual)
         return entries, not entries
     try:

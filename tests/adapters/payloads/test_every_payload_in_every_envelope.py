@@ -95,7 +95,7 @@ def genai_attributes(request, reply):
     return {
         "gen_ai.operation.name": "chat",
         "gen_ai.input.messages": json.dumps(said),
-        "gen_ai.output.messages": json.dumps(stated.said),
+        "gen_ai.output.messages": json.dumps(stated.entries),
         "gen_ai.tool.definitions": json.dumps(request.get("toolConfig", request)["tools"]),
         "gen_ai.usage.input_tokens": "100",
         "gen_ai.usage.cache_read.input_tokens": "40",

@@ -6,7 +6,7 @@ from openai.types.chat.chat_completion import Choice
 from openai.types.chat.chat_completion_chunk import Choice as ChunkChoice, ChoiceDelta
 from openai.types.responses.response import IncompleteDetails
 
-from heeler_payloads import ROLES, openai_responses, streamer_of
+from heeler_payloads import ROLES, openai_responses, stream_provider_of
 from heeler_payloads.providers import TYPED
 from helpers.sdk_types import field, members, trace_of, types_in, unknown_endings
 
@@ -73,7 +73,7 @@ def test_every_annotation_is_a_citation_or_a_link_to_a_file():
 def test_every_event_is_a_piece_and_those_that_end_a_response_are_known():
     unions = (responses.ResponseStreamEvent, beta.BetaResponseStreamEvent)
     events = [{"type": kind, "sequence_number": 1} for kind in types_in(*unions)]
-    assert {streamer_of(event) for event in events} == {openai_responses}
+    assert {stream_provider_of(event) for event in events} == {openai_responses}
     # Any other event is about one item, which "response.output_item.done" then repeats whole.
     about_the_response = {e["type"] for e in events if e["type"].count(".") < 2}
     last = {event["type"] for event in events if openai_responses.is_last_piece(event)}
