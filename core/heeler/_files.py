@@ -40,10 +40,6 @@ def read_text(path: Path) -> str:
         raise HeelerError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
 
 
-def read_utf8(path: Path) -> bytes:
-    return read_text(path).encode()
-
-
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
     """Write ``path`` completely or, if anything goes wrong, leave it as it was."""
     with _reported_as(f"{path}: cannot be written"):

@@ -34,14 +34,6 @@ def _with_last_character_escaped(command: re.Match[str]) -> str:
     return f"{command[0][:-1]}\\x{ord(command[0][-1]):x}"
 
 
-def masked_text(text: str) -> str:
-    """Return a message with ``[masked]`` in place of each secret that it quotes."""
-    # This is of a higher layer, and only a program that has a message to show pays for the import.
-    from heeler._secrets.masking import Masker
-
-    return Masker(()).text(text)
-
-
 def shorten(text: str, limit: int = 160) -> str:
     """Cut text between words, so that a secret is shown whole, and can be masked, or not at all.
 

@@ -32,7 +32,8 @@ def canonical(text: str) -> str:
     """Return text with one spelling for each character. Case and spacing are kept."""
     if text.isascii():
         return text
-    text = unicodedata.normalize("NFKC", text)
+    # Every shortened quotation has an ellipsis, which alone would make normalising slow.
+    text = unicodedata.normalize("NFKC", text.replace("…", "..."))
     for odd in _PLAIN.keys() & beyond_ascii(text):
         text = text.replace(odd, _PLAIN[odd])
     return text

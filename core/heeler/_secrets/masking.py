@@ -65,7 +65,7 @@ class Masker:
         with suppress(RecursionError, PatternTimeoutError):
             texts = set().union(*map(_texts_of, self._traces))
             recorded = "\n".join(texts)
-            quoted = "\n".join(map(canonical, quotations))
+            quoted = canonical("\n".join(quotations))
             return not (
                 mentions_a_name(f"{recorded}\n{quoted}")
                 or any(find_secrets(formats_that_quoting_hides(), recorded, layers=0))

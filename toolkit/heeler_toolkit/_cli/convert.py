@@ -6,6 +6,7 @@ from functools import partial
 
 import click
 
+from heeler._reading.losses import raise_for_bad_records
 from heeler._registry import warn
 from heeler._schema.stored import to_line
 from heeler._schema.trace import AgentTrace
@@ -13,7 +14,7 @@ from heeler._secrets.redaction import Redactor
 from heeler._text import counted, printable
 from heeler_toolkit._cli.options import how_to_read, or_stored_runs, what_to_redact, where_to_work
 from heeler_toolkit._cli.output import refuse_to_overwrite, write_out
-from heeler_toolkit._inputs.reader import Reader, ReadOptions, StoredRuns, raise_for_bad_records
+from heeler_toolkit._inputs.reader import Reader, ReadOptions, StoredRuns
 from heeler_toolkit._reports.terminal import terminal_progress
 
 

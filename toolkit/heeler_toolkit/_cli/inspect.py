@@ -5,12 +5,13 @@ Several runs of a file may share one id. They cannot be named apart, so all of t
 
 import click
 
+from heeler._reading.losses import raise_for_bad_records
 from heeler._schema.trace import AgentTrace
 from heeler._secrets.masking import Masker
 from heeler._text import counted, quote
 from heeler_toolkit._cli.one_trace import is_stored, no_such_trace, split_reference, stored_trace
 from heeler_toolkit._cli.options import how_to_read, which_store
-from heeler_toolkit._inputs.reader import Reader, ReadOptions, raise_for_bad_records
+from heeler_toolkit._inputs.reader import Reader, ReadOptions
 from heeler_toolkit._reports.run_text import trace_lines
 from heeler_toolkit._reports.terminal import Line, print_lines
 

@@ -13,7 +13,8 @@ import click
 
 from heeler._errors import HeelerError, ProblemsError
 from heeler._registry import entry_points, load_plugin, warn
-from heeler._text import masked_text, printable
+from heeler._secrets import masked_text
+from heeler._text import printable
 
 INTERRUPTED = 130
 _COULD_NOT_RUN = 2

@@ -15,6 +15,7 @@ import click
 
 from heeler._capture.keeping import Keep
 from heeler._errors import HeelerError
+from heeler._reading.losses import raise_for_bad_records
 from heeler_toolkit._cli.main import INTERRUPTED
 from heeler_toolkit._cli.options import (
     custom_scorers,
@@ -26,7 +27,6 @@ from heeler_toolkit._cli.options import (
 from heeler_toolkit._cli.output import is_stdout, protect_inputs, refuse_unwritable, reserve_stdout
 from heeler_toolkit._cli.report_files import REPORT_OPTIONS, ReportingCommand, write_reports
 from heeler_toolkit._config import read_config
-from heeler_toolkit._inputs.reader import raise_for_bad_records
 from heeler_toolkit._reports.report import Report, render
 from heeler_toolkit._runner.run import Interrupted, SuiteRun
 from heeler_toolkit._runner.settings import Settings

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import click
 
+from heeler._reading.losses import raise_for_bad_records
 from heeler._registry import warn
 from heeler._schema.trace import AgentTrace
 from heeler._text import counted, printable
 from heeler_toolkit._cli.options import how_to_read, or_stored_runs
 from heeler_toolkit._cli.output import refuse_to_replace, reserve_stdout, write_out
-from heeler_toolkit._inputs.reader import Reader, ReadOptions, StoredRuns, raise_for_bad_records
+from heeler_toolkit._inputs.reader import Reader, ReadOptions, StoredRuns
 from heeler_toolkit._reports.terminal import terminal_progress
 
 

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from heeler._errors import HeelerError
-from heeler._files import read_utf8, write_whole
+from heeler._files import read_text, write_whole
 from heeler._json import dumps
 from heeler._reading.paths import StrPath
 from heeler._registry import warn
@@ -203,7 +203,7 @@ def read_baseline(path: StrPath) -> dict[str, Figures]:
     if not Path(path).exists():
         raise HeelerError(f"{path}: there is no such baseline; make it with `heeler baseline`")
     try:
-        match msgspec.json.decode(read_utf8(Path(path))):
+        match msgspec.json.decode(read_text(Path(path))):
             case {"schema_version": int(version)} if version > _SCHEMA_VERSION:
                 raise HeelerError(
                     f"{path}: it has schema version {version}, and this Heeler reads up to "

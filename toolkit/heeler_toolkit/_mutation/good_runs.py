@@ -12,11 +12,11 @@ from typing import NamedTuple
 from heeler._assembly.join import join
 from heeler._errors import ProblemsError
 from heeler._json import loads
+from heeler._reading.losses import raise_for_bad_records
 from heeler._schema.stored import from_stored, to_line
 from heeler._schema.trace import AgentTrace
 from heeler._spill_buffer import SpillBuffer
 from heeler._text import counted, shorten
-from heeler_toolkit._inputs.reader import raise_for_bad_records
 from heeler_toolkit._mutation.editing.to_trace import without_history
 from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.report import Report

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, TextIO
 
+from heeler._reading.load import OnProgress
 from heeler._text import printable
-from heeler_toolkit._inputs.reader import OnProgress
 
 if TYPE_CHECKING:
     from rich.progress import Progress
