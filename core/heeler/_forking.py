@@ -59,7 +59,7 @@ class _ForkLock:
             self._changed.notify_all()
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
+    def released(self) -> Iterator[None]:
         """Let forks go on during a wait that is harmless to copy, as for a server's answer."""
         depth = self._holders.count(threading.get_ident())
         for _ in range(depth):

@@ -128,18 +128,18 @@ def flush() -> Tally:
 class _WatchedFunction(TracedFunction):
     """Passes what the function is given, returns and yields to the capture of that call."""
 
-    def given(self, step: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def set_input(self, step: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with suppress(Exception):  # a wrong call will say so itself
             step.set_input(self.by_name(args, kwargs))
 
-    def returned(self, step: Any, value: Any) -> None:
+    def set_output(self, step: Any, value: Any) -> None:
         with suppress(Exception):
             step.set_output(_text_if_utf8(value))
 
-    def yielded(self, step: Any, items: list[Any]) -> None:
+    def set_items(self, step: Any, items: list[Any]) -> None:
         if items and all(type(item) is bytes for item in items):
             items = [_text_if_utf8(b"".join(items))]  # a character may be split between two
-        super().yielded(step, items)
+        super().set_items(step, items)
 
 
 class _CallCapture(Capture):

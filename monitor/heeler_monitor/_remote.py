@@ -103,7 +103,7 @@ class RemoteStore:
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
         connection = kind(self._host, self._port, timeout=_TIMEOUT_SECONDS)
         try:
-            with fork_lock.aside():  # a fork need not wait for the server
+            with fork_lock.released():  # a fork need not wait for the server
                 connection.connect()
                 headers |= signature_headers(connection.sock)
                 connection.request("POST" if body else "GET", path, body, headers)

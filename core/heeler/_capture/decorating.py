@@ -52,7 +52,7 @@ class TracedFunction:
         self.kind = kind
         self.new_step = new_step
 
-    def given(self, step: _Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def set_input(self, step: _Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Set the input: a tool's arguments by name, an agent's first text, or the first value."""
         if here.get() is None:
             return
@@ -86,16 +86,16 @@ class TracedFunction:
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
-    def returned(self, step: _Step, value: Any) -> None:
+    def set_output(self, step: _Step, value: Any) -> None:
         if self.kind in TOOL_KINDS:
             step.set_output("null" if value is None else value)  # None would mean "not recorded"
         elif self.kind != "agent" or is_an_answer(value):
             step.set_output(value)
 
-    def yielded(self, step: _Step, items: list[Any]) -> None:
+    def set_items(self, step: _Step, items: list[Any]) -> None:
         if here.get() is not None:
             is_text = bool(items) and all(isinstance(item, str) for item in items)
-            self.returned(step, "".join(items) if is_text and self.kind != "retrieval" else items)
+            self.set_output(step, "".join(items) if is_text and self.kind != "retrieval" else items)
 
 
 def is_an_answer(value: Any) -> bool:
@@ -132,12 +132,12 @@ def _wrap_plain(traced: TracedFunction) -> Callable[..., Any]:
         places = _PlaceSwitch()
         with ExitStack() as stack:
             step = stack.enter_context(traced.new_step())
-            traced.given(step, args, kwargs)
+            traced.set_input(step, args, kwargs)
             result = traced.function(*args, **kwargs)
             if inspect.iscoroutine(result) and current_place() is not None:
                 places.swap()
                 return finish(result, step, stack.pop_all(), places)
-            traced.returned(step, result)
+            traced.set_output(step, result)
             return result
 
     async def finish(
@@ -148,7 +148,7 @@ def _wrap_plain(traced: TracedFunction) -> Callable[..., Any]:
         try:
             with stack:
                 result = await coroutine
-                traced.returned(step, result)
+                traced.set_output(step, result)
                 return result
         finally:
             places.swap()
@@ -159,9 +159,9 @@ def _wrap_plain(traced: TracedFunction) -> Callable[..., Any]:
 def _wrap_coroutine(traced: TracedFunction) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with traced.new_step() as step:
-            traced.given(step, args, kwargs)
+            traced.set_input(step, args, kwargs)
             result = await traced.function(*args, **kwargs)
-            traced.returned(step, result)
+            traced.set_output(step, result)
             return result
 
     return wrapper
@@ -171,7 +171,7 @@ def _wrap_generator(traced: TracedFunction) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         places = _PlaceSwitch()
         with traced.new_step() as step:
-            traced.given(step, args, kwargs)
+            traced.set_input(step, args, kwargs)
             inner = traced.function(*args, **kwargs)
             value = None
             resume = inner.send
@@ -188,7 +188,7 @@ def _wrap_generator(traced: TracedFunction) -> Callable[..., Any]:
             except StopIteration as stop:
                 return stop.value
             finally:
-                traced.yielded(step, places.items)
+                traced.set_items(step, places.items)
                 places.swap()
 
     return wrapper
@@ -198,7 +198,7 @@ def _wrap_async_generator(traced: TracedFunction) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         places = _PlaceSwitch()
         with traced.new_step() as step:
-            traced.given(step, args, kwargs)
+            traced.set_input(step, args, kwargs)
             inner = traced.function(*args, **kwargs)
             value = None
             resume = inner.asend
@@ -215,7 +215,7 @@ def _wrap_async_generator(traced: TracedFunction) -> Callable[..., Any]:
             except StopAsyncIteration:
                 return
             finally:
-                traced.yielded(step, places.items)
+                traced.set_items(step, places.items)
                 places.swap()
 
     return wrapper

@@ -172,7 +172,7 @@ def current_worker() -> Worker:
     return _greenlets[greenlet]
 
 
-def become(worker: Worker) -> Worker:
+def swap_worker(worker: Worker) -> Worker:
     """Make this the running thread's worker, and return the one that it was."""
     previous = current_worker()
     if (greenlet := current_greenlet()) is not None:

@@ -77,14 +77,14 @@ def carried(
 
     def run(*args: Any, **kwargs: Any) -> Any:
         token = here.set(place)
-        previous = missed_steps.become(worker)
+        previous = missed_steps.swap_worker(worker)
         set_job_place(generator_place)
         try:
             return function(*args, **kwargs)
         finally:
             set_job_place(None)
             here.reset(token)
-            missed_steps.become(previous)
+            missed_steps.swap_worker(previous)
             if not is_job:  # or the thread and its own method would keep each other alive
                 vars(threading.current_thread()).pop("run", None)
 

@@ -138,7 +138,7 @@ class _AgentThread:
     @staticmethod
     def _serve(calls: "SimpleQueue[Callable[[], None] | None]") -> None:
         # A judge's calls, and those of a run that timed out, are no part of the runs beside them.
-        missed_steps.become(missed_steps.Worker(has_unrelated_job=True))
+        missed_steps.swap_worker(missed_steps.Worker(has_unrelated_job=True))
         while call := calls.get():
             call()
 
