@@ -41,7 +41,7 @@ UNPROMISED = {
 }
 # These are not imported by name, but public calls return them.
 RETURNED = [
-    "heeler._capture.sending:Tally",
+    "heeler_toolkit._sending.sending:Tally",
     "heeler_toolkit._diagnosis.causes:Components",
     "heeler_toolkit._diagnosis.differences:Difference",
     "heeler_toolkit._diagnosis.graph:Edge",

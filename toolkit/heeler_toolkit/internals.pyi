@@ -3,7 +3,12 @@
 # isort: skip_file
 
 # Recording calls inside an agent, for `@watched` and `log_action`. These must stay quick to import.
-from heeler._capture.capture import keep_only_hashes as keep_only_hashes, new_run as new_run
+from heeler._capture.capture import (
+    Destination as Destination,
+    check_destination as check_destination,
+    keep_only_hashes as keep_only_hashes,
+    new_run as new_run,
+)
 from heeler._capture.decorating import (
     TracedFunction as TracedFunction,
     is_an_answer as is_an_answer,
@@ -11,12 +16,7 @@ from heeler._capture.decorating import (
 )
 from heeler._capture.keeping import Keep as Keep
 from heeler._capture.recording import Recording as Recording, new_id as new_id, now as now
-from heeler._capture.sending import (
-    Destination as Destination,
-    Tally as Tally,
-    check_destination as check_destination,
-    sender as sender,
-)
+from heeler_toolkit._sending.sending import Tally as Tally, sender as sender
 from heeler._schema.digests import (
     ARGUMENTS_KEY as ARGUMENTS_KEY,
     INPUT_HASH_KEY as INPUT_HASH_KEY,
@@ -55,12 +55,14 @@ from heeler._schema.stored import (
 from heeler._shared_list import SharedList as SharedList
 
 # Reading runs from files and request bodies, for `heeler import` and the REST API.
-from heeler._reading.losses import describe_bad_records as describe_bad_records
+from heeler._reading.losses import (
+    describe_bad_records as describe_bad_records,
+    raise_for_bad_records as raise_for_bad_records,
+)
 from heeler._reading.sources import BytesInMemory as BytesInMemory
 from heeler_toolkit._inputs.reader import (
     ReadOptions as ReadOptions,
     Reader as Reader,
-    raise_for_bad_records as raise_for_bad_records,
 )
 
 # Making a trace from spans, and deriving its figures.

@@ -4,11 +4,12 @@ A capture has a root span of its own, so all that ran in the block makes one tra
 store and the process ends inside the block, the run is stored as far as it got.
 """
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy, deepcopy
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Protocol, Self
 
 from heeler._assembly.assemble import assemble
 from heeler._capture import generators, hooks, missed_steps, processes
@@ -16,13 +17,17 @@ from heeler._capture.generators import current_place
 from heeler._capture.keeping import KEEP_KEY, Keep, check_keep, keeper, readable_line
 from heeler._capture.recorder import Recorder, snapshot
 from heeler._capture.recording import Place, Recording, here, new_id
-from heeler._capture.sending import Destination, check_destination, sender
 from heeler._capture.threads import follow_threads
-from heeler._errors import HeelerError
+from heeler._errors import BadArgumentError, HeelerError
 from heeler._files import write_whole
 from heeler._reading.paths import StrPath
+from heeler._registry import load_plugin
 from heeler._schema.spans import Run, Span, SpanKind
 from heeler._schema.trace import AgentTrace
+from heeler._stores import Location, Store
+
+Destination = Store | Location | Literal[True]
+"""True is HEELER_DB, or else the user's own store."""
 
 _UNNAMED = "capture"
 _SAW_NOTHING = (
@@ -30,6 +35,20 @@ _SAW_NOTHING = (
     "that its framework has a hook, or mark its steps with heeler.span()"
 )
 _CUT_SHORT = "the process ended while the run was still going"
+
+
+class _Sender(Protocol):
+    """Writes runs to stores. The toolkit has it, and it is loaded once a capture has a store."""
+
+    def begin(
+        self, run_id: str, run_so_far: Callable[[], Run], store: Destination, keep: Keep
+    ) -> None:
+        """Note a run that has begun, so that it is stored as it stands if the process ends."""
+
+    def claim(self, run_id: str) -> bool:
+        """Say whether a run that is ending is still the caller's to send."""
+
+    def send(self, run: Run, store: Destination, keep: Keep) -> None: ...
 
 
 class Capture:
@@ -76,14 +95,14 @@ class Capture:
         Recorder(None, self._recording).start(self._root)
         if self._store is not None:  # last, since from now on another thread may copy the run
             run_so_far = partial(self._run_so_far, self._recording)
-            sender.begin(self._run.id, run_so_far, self._store, self._keep)
+            _sender().begin(self._run.id, run_so_far, self._store, self._keep)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._recording is None:
             return
         # First, so that a thread that is ending the process cannot copy a half-closed run.
-        store = self._store if self._store is not None and sender.claim(self._run.id) else None
+        store = self._store if self._store is not None and _sender().claim(self._run.id) else None
         # Not a reset by token, which fails if a fixture or a generator ends in another context.
         if (place := here.get()) and place.recording is self._recording:
             here.set(self._outside)
@@ -96,7 +115,7 @@ class Capture:
         Recorder(None, self._recording).end(self._root, None if kind is GeneratorExit else error)
         self._close(self._recording, self._run)
         if store is not None:
-            sender.send(self._run, store, self._keep)
+            _sender().send(self._run, store, self._keep)
 
     def _close(self, recording: Recording, run: Run) -> None:
         spans = recording.close(run).spans
@@ -198,3 +217,15 @@ def keep_only_hashes() -> None:
         for recording in innermost.listening(None):
             recording.keeps_only_hashes = True
     processes.note_only_hashes()
+
+
+def check_destination(store: object, keep: object) -> None:
+    check_keep(keep)
+    if not (store is True or isinstance(store, str | os.PathLike) or hasattr(store, "save")):
+        raise BadArgumentError(f"store must be a file, a URL, a store or True: {store!r}", "store")
+
+
+@cache
+def _sender() -> _Sender:
+    sender: _Sender = load_plugin("senders", "stores")
+    return sender

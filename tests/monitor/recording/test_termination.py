@@ -19,7 +19,7 @@ PREAMBLE = """
 import asyncio, ctypes, multiprocessing, os, pickle, signal, sys, threading, time
 import heeler
 from heeler import _forking
-from heeler._capture import sending
+from heeler_toolkit._sending import sending
 from heeler._stores import StoreBusyError
 from heeler_monitor import flush, log_action, watched
 

@@ -12,10 +12,10 @@ import pytest
 
 import heeler
 from heeler import HeelerError
-from heeler._capture import outbox
-from heeler._capture.sending import sender
 from heeler._stores import StoreBusyError
 from heeler_monitor import flush, log_action, watched
+from heeler_toolkit._sending import outbox
+from heeler_toolkit._sending.sending import sender
 from helpers.long_runs import agent, page
 from helpers.serving import serving
 

@@ -6,8 +6,8 @@ import pytest
 
 import heeler
 from heeler import Message, ToolCall
-from heeler._capture.sending import sender
 from heeler_monitor import flush, watched
+from heeler_toolkit._sending.sending import sender
 
 HOUR_MS = 3_600_000
 THREE_HOURS = {"total_latency_ms": 3 * HOUR_MS}

@@ -17,8 +17,8 @@ from heeler._errors import HeelerError, ProblemsError
 from heeler._reading.detection import check_format
 from heeler._reading.gather import LargeParts
 from heeler._reading.jobs import Job, JoinJob, finish
-from heeler._reading.load import FileReader, OnProgress as OnProgress
-from heeler._reading.losses import BadRecord, Losses, raise_for_bad_records as raise_for_bad_records
+from heeler._reading.load import FileReader, OnProgress
+from heeler._reading.losses import BadRecord, Losses
 from heeler._reading.paths import StrPath, expand
 from heeler._reading.sources import File
 from heeler._schema.trace import AgentTrace

@@ -6,20 +6,18 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from heeler._capture.keeping import Keep, check_keep
-from heeler._capture.outbox import Outbox
-from heeler._capture.termination import Termination
-from heeler._errors import BadArgumentError, describe
+from heeler._capture.capture import Destination
+from heeler._capture.keeping import Keep
+from heeler._errors import describe
 from heeler._forking import in_each_child
 from heeler._registry import warn
 from heeler._schema.spans import Run
 from heeler._stores import Location, Store, connect, resolve_location
 from heeler._text import counted
-
-Destination = Store | Location | Literal[True]
-"""True is HEELER_DB, or else the user's own store."""
+from heeler_toolkit._sending.outbox import Outbox
+from heeler_toolkit._sending.termination import Termination
 
 _SECONDS_BETWEEN_WARNINGS = 60.0
 _PATIENCE = 3.0
@@ -180,12 +178,6 @@ class _Sender:
             if parent_process() is not None:
                 util.Finalize(None, self.close, exitpriority=0)
                 self._waits_for_each_run |= current_process().daemon
-
-
-def check_destination(store: object, keep: object) -> None:
-    check_keep(keep)
-    if not (store is True or isinstance(store, str | os.PathLike) or hasattr(store, "save")):
-        raise BadArgumentError(f"store must be a file, a URL, a store or True: {store!r}", "store")
 
 
 def _absolute_location(store: Location | bool) -> str | None:
