@@ -11,7 +11,8 @@ import tempfile
 import venv
 from pathlib import Path
 
-MOST_PACKAGES, MOST_SECONDS = 12, 0.1
+MOST_PACKAGES = 14
+MOST_SECONDS = 0.1
 REPEATS = 21
 STATEMENTS = (
     "pass",

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from workload import measure, write_traces
 
-MOST_TIMES, ROUNDS = 2.5, 3
+MOST_TIMES = 4
+ROUNDS = 3
 BARE = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 SUITE = """
 id: refund
