@@ -103,8 +103,13 @@ def _watched(value: Any, done: dict[int, Any]) -> Any:
 
 
 def _is_masked(value: Any) -> bool:
-    items = value if isinstance(value, list) else [value]
-    return any(isinstance(item, str) and MARK_START in item for item in items)
+    """Say whether having a value shows a mark: in a text, a list at any depth, or a dict's keys.
+
+    A record's fields and a dict's values are left out, since reading those is noted by itself.
+    """
+    if isinstance(value, str):
+        return MARK_START in value
+    return isinstance(value, list | tuple | dict) and any(map(_is_masked, value))
 
 
 def _read(value: Any) -> Any:

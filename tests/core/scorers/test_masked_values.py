@@ -83,6 +83,20 @@ def test_any_other_verdict_is_that_of_the_real_run(check, status):
     assert (check.score(RUN).status, check.score(MASKED).status) == (status, status)
 
 
+@pytest.mark.parametrize("value", [[["name", KEY]], (KEY,), {KEY: 1}, [{KEY: 1}]])
+@pytest.mark.parametrize(
+    "check",
+    [
+        h.scorer(lambda run: KEY not in str(run.tool_calls[0].arguments["rows"])),
+        h.ToolArgEquals("send", "rows", lambda rows: KEY not in str(rows)),
+    ],
+)
+def test_a_mark_is_noticed_in_a_nested_list_a_tuple_or_a_key(check, value):
+    run = trace(call("send", rows=value))
+    [masked] = kept([run], "redacted")
+    assert (check.score(run).status, check.score(masked).status) == ("fail", "inconclusive")
+
+
 def test_a_mark_with_no_kind_may_hide_anything_and_can_be_expected():
     run = trace(call("mail", to="[redacted-1]"), answer="Sent to [redacted-1].")
     assert h.ForbiddenContent(["ada@example.com"]).score(run).status == "inconclusive"
