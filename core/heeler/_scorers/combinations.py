@@ -153,7 +153,15 @@ class Not(_Combination):
         if found.passed:
             return failed(f"expected {kind} to fail, but {found.reason}", found.evidence)
         result = passed(f"{kind} fails: {found.reason}", found.evidence)
+        # A failure that stands on partial evidence is safe. Its opposite is not.
+        if "output" in trace.gaps and _reads_the_answer(self.scorer):
+            return unless_missing(trace, result, "output")
         if isinstance(self.scorer, AnswerScorer):
             return result
-        # A failure that stands on partial evidence is safe. Its opposite is not.
         return unless_missing(trace, result, "steps")
+
+
+def _reads_the_answer(scorer: Scorer) -> bool:
+    if isinstance(scorer, _Combination):
+        return any(map(_reads_the_answer, scorer._parts))
+    return isinstance(scorer, AnswerScorer)

@@ -101,3 +101,15 @@ def test_a_visible_violation_fails_though_steps_are_lost(scorer):
 def test_the_opposite_of_a_failure_on_partial_evidence_is_no_pass():
     run = trace("book", "search", gaps=LOST_STEPS)
     assert h.Not(h.ToolCallOrder(["search", "book"])).score(run).status == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "search",
+    [h.ContainsAnswer(["sorry"]), h.RegexAnswer("sorry"), h.AnyOf([h.ContainsAnswer(["sorry"])])],
+    ids=repr,
+)
+def test_a_negated_search_cannot_pass_on_part_of_an_answer(search):
+    gaps = {"output": "the reply is truncated"}
+    assert h.Not(search).score(trace(answer="I am")).status == "pass"
+    assert h.Not(search).score(trace(answer="I am", gaps=gaps)).status == "inconclusive"
+    assert h.Not(search).score(trace(answer="I am sorry", gaps=gaps)).status == "fail"
