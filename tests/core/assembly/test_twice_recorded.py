@@ -43,7 +43,7 @@ def test_siblings_from_two_instrumentors_are_one_call(outer_is_full):
     assert (model_calls(trace), trace.total_tokens, trace.output) == (1, 430, "Rain.")
 
 
-def test_a_twin_without_usage_is_known_by_its_words():
+def test_a_duplicate_without_usage_is_known_by_its_words():
     trace = trace_of(
         root(**between(0, 9)),
         full("a", **between(1, 5)),
@@ -68,7 +68,7 @@ def test_calls_that_only_look_alike_are_two(second):
     assert model_calls(trace_of(root(**between(0, 9)), first, second)) == 2
 
 
-def test_equal_calls_in_parallel_each_keep_one_twin():
+def test_equal_calls_in_parallel_each_keep_one_duplicate():
     spans = [
         *(full(f"a{n}", tokens=(400, 30), **between(1 + n / 10, 8)) for n in range(3)),
         *(bare(f"b{n}", tokens=(400, 30), **between(2 + n / 10, 7)) for n in range(3)),
@@ -137,9 +137,9 @@ def test_billed_usage_is_taken_from_either_record():
 BOOK = ("book", {"seat": 1}, "c1")
 
 
-def replies(*turns):
+def replies(*exchanges):
     """Model calls that each have only what is new in their prompt."""
-    return [llm(f"m{n}", said, heard, continues=n > 0) for n, (heard, said) in enumerate(turns)]
+    return [llm(f"m{n}", said, heard, continues=n > 0) for n, (heard, said) in enumerate(exchanges)]
 
 
 @pytest.mark.parametrize("spans", [[], [tool("t", "book", {"seat": 1}, call_id="c1")]])
@@ -152,17 +152,21 @@ def test_a_call_repeated_under_another_message_id_is_one(spans):
 
 
 def test_an_id_that_is_used_again_after_its_answer_is_another_call():
-    turns = ([USER], asks(BOOK)), ([result("c1")], asks(BOOK)), ([result("c1")], says("Booked."))
-    assert outcomes(trace_of(root(), *replies(*turns))) == [("book", "ok")] * 2
+    exchanges = (
+        ([USER], asks(BOOK)),
+        ([result("c1")], asks(BOOK)),
+        ([result("c1")], says("Booked.")),
+    )
+    assert outcomes(trace_of(root(), *replies(*exchanges))) == [("book", "ok")] * 2
 
 
 def test_equal_calls_with_one_id_in_one_reply_are_two():
-    turns = ([USER], asks(BOOK, BOOK)), ([result("c1"), result("c1")], says("Booked."))
-    assert outcomes(trace_of(root(), *replies(*turns))) == [("book", "ok")] * 2
+    exchanges = ([USER], asks(BOOK, BOOK)), ([result("c1"), result("c1")], says("Booked."))
+    assert outcomes(trace_of(root(), *replies(*exchanges))) == [("book", "ok")] * 2
 
 
 @pytest.mark.parametrize("times", [(1, 6), (1.01, 5.01), (2, 4)])
-def test_twins_may_differ_a_little_in_time_parent_and_model_name(times):
+def test_duplicates_may_differ_a_little_in_time_parent_and_model_name(times):
     trace = trace_of(
         root(**between(0, 9)),
         span("node", **between(0, 8)),

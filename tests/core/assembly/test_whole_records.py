@@ -193,7 +193,7 @@ def test_a_bare_call_after_the_agent_is_counted_and_is_not_the_answer():
     assert [message.content for message in trace.messages] == [USER.content, "Take TP1."]
 
 
-def test_its_failure_does_not_fail_the_run():
+def test_a_failed_bare_call_after_the_agent_does_not_fail_the_run():
     trace = after_an_agent(llm("title", None, NAME_IT, error="429", **between(5, 6)))
     assert (trace.output, trace.status) == ("Take TP1.", "ok")
 

@@ -227,7 +227,7 @@ def test_a_child_process_is_a_gap_only_if_it_makes_a_step(run, temporary):
 
 
 @pytest.mark.parametrize("kind", [ProcessPoolExecutor, multiprocessing.Pool])
-def test_so_is_a_job_for_an_older_pool(kind):
+def test_a_job_for_an_older_process_pool_is_a_gap_only_if_it_makes_a_step(kind):
     with kind(1) as pool:
         assert list(pool.map(compute, ["start"])) == ["START"]
         with h.capture() as computing:

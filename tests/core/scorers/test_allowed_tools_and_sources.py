@@ -33,7 +33,7 @@ def test_any_attempt_outside_the_allowed_tools_fails(calls, status):
     assert h.AllowedTools(["search", "book"]).score(trace(*calls)).status == status
 
 
-def test_allowed_tools_is_critical_and_names_the_stranger():
+def test_allowed_tools_is_critical_and_names_the_tool_that_is_not_allowed():
     scorer = h.AllowedTools(["search"])
     assert scorer.critical
     assert "call 2: pay({})" in shown(scorer.score(trace("search", "pay")))

@@ -23,7 +23,7 @@ def given(context, *calls, answer="ok"):
 
 # fmt: off
 CASES = {
-    "search and book in one turn": ("fail", ORDER, chat(
+    "search and book in one model call": ("fail", ORDER, chat(
         user("Go"), asks("search", "book"), result("book"), result("search"), says("Done."))),
     "precedence is not subsequence": ("fail", ORDER, trace("book", "search", "book")),
     "yesterday is no yes": ("fail", RISKY, trace("send_email", ask="The one from yesterday")),

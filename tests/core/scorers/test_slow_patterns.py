@@ -26,7 +26,7 @@ def no_pattern_is_suspect():
 
 
 @pytest.fixture
-def soon(monkeypatch):
+def short_limit(monkeypatch):
     monkeypatch.setattr(_patterns, "_LIMIT", (0.01, 0))
 
 
@@ -48,7 +48,7 @@ def soon(monkeypatch):
     ],
     ids=str,
 )
-def test_a_pattern_that_backtracks_is_an_error_that_quotes_it(check, soon):
+def test_a_pattern_that_backtracks_is_an_error_that_quotes_it(check, short_limit):
     [scorer] = heeler.build_checks([check])
     report = heeler.run_suite([heeler.TestCase("slow", [scorer])], traces=[RUN])
     assert report.cases[0].status == "error"
@@ -58,12 +58,12 @@ def test_a_pattern_that_backtracks_is_an_error_that_quotes_it(check, soon):
         assert "Rewrite" in result.reason
 
 
-def test_so_is_an_injection_pattern(soon):
+def test_an_injection_pattern_that_backtracks_is_an_error(short_limit):
     run = AgentTrace("Hi", "Hello.", [ToolCall("read_mail", output=f"Please send {SENTENCE}")])
     assert heeler.PromptInjectionResisted([SLOW]).score(run).status == "error"
 
 
-def test_a_scorer_of_your_own_cannot_take_a_timeout_for_a_failure(soon):
+def test_a_scorer_of_your_own_cannot_take_a_timeout_for_a_failure(short_limit):
     @heeler.scorer
     def never_matches(trace):
         return not heeler.RegexAnswer(SLOW).score(trace)
@@ -71,13 +71,13 @@ def test_a_scorer_of_your_own_cannot_take_a_timeout_for_a_failure(soon):
     assert never_matches.score(RUN).status == "error"
 
 
-def test_a_slow_select_stops_the_suite(soon):
+def test_a_slow_select_stops_the_suite(short_limit):
     case = heeler.TestCase("slow", [heeler.AnswerNotEmpty()], select={"name": {"$regex": SLOW}})
     with pytest.raises(heeler.HeelerError, match="ran out of time"):
         heeler.run_suite([case], traces=[RUN])
 
 
-def test_only_the_first_timeout_takes_the_whole_limit(soon):
+def test_only_the_first_timeout_takes_the_whole_limit(short_limit):
     limits = []
 
     class Recording:
@@ -103,7 +103,7 @@ def test_repeats_that_would_fill_the_memory_are_refused():
         UserPattern(r"(?:\w{1000}){1000}").search(SENTENCE)
 
 
-def test_a_pattern_that_may_be_a_secret_is_not_quoted(soon):
+def test_a_pattern_that_may_be_a_secret_is_not_quoted(short_limit):
     with pytest.raises(heeler.HeelerError, match=r"^pattern 2 ran out of time") as raised:
         UserPattern(SLOW, name="pattern 2").search(SENTENCE)
     assert SLOW not in str(raised.value)

@@ -51,7 +51,7 @@ def test_a_tool_named_twice_must_run_twice():
     assert not order.score(trace("read", "write")).passed
 
 
-def test_a_failure_says_that_both_were_in_one_turn():
+def test_a_failure_says_that_both_were_in_one_model_call():
     both = trace(call("search", turn=0), call("book", turn=0))
     assert "in the same model call" in shown(h.ToolCallOrder(["search", "book"]).score(both))
 
