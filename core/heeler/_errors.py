@@ -45,10 +45,10 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """Word somebody else's exception on one line."""
+    """Return an exception's type and message, as in ``KeyError: 'id'``."""
     try:
         message = str(error)
-    except Exception:  # or this fault would take the place of the agent's own
+    except Exception:  # a broken __str__ must not hide the error being described
         message = ""
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 

@@ -19,6 +19,7 @@ from heeler._errors import HeelerError
 
 _ACL = "system.posix_acl_access"
 _MOST_LINKS = 40
+# A first byte that is a control character, unless it is the zero of "{" or "[" in UTF-16-BE.
 # A binary format's length prefix, or the zeros that a crash leaves, would be taken for UTF-16.
 _NO_TEXT = re.compile(rb"(?!\0[{\[]\0)[\0-\x08]")
 _unfinished: set[Path] = set()
@@ -61,7 +62,7 @@ def check_writable(path: Path) -> None:
 
 
 def check_folder(folder: Path, purpose: str) -> None:
-    """Raise now if no file could be made in a folder."""
+    """Raise now, with ``purpose`` in the message, if no file could be made in a folder."""
     with _reported_as(f"{folder}: {purpose}"):
         _try_writing_in(_target_of(folder))
 
@@ -165,7 +166,8 @@ def _copy_access(source: Path, descriptor: int) -> None:
             os.fchown(descriptor, owner, group)
     if os.fstat(descriptor).st_gid != old.st_gid:
         # Another group has the file, and its members get only what they had as others.
-        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+        others_as_group = (mode & stat.S_IRWXO) << 3
+        mode &= ~stat.S_IRWXG | others_as_group
     elif hasattr(os, "setxattr"):
         with suppress(OSError):
             os.removexattr(descriptor, _ACL)  # the folder's default, which the old file may lack

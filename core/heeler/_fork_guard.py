@@ -20,7 +20,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class ForkGuard:
-    """Only the process that made the guard gets into or out of its block. It may be used often.
+    """A reusable ``with`` block that ends any forked child which tries to enter or leave it.
 
     A child ends as it would if the block were its whole program: with the status that it gave to
     ``sys.exit``, with 1 and a traceback if it raised, and with 0 if it returned. Exit handlers do

@@ -15,11 +15,11 @@ from contextlib import contextmanager
 
 _LONGEST_WAIT = 5.0
 _LONGEST_IMPORT = 120.0
-"""An import ends by itself, unless it needs a module that the waiting thread is importing."""
+"""Seconds. An import never ends if it needs a module that the waiting thread is importing."""
 
 
 class Deadline:
-    """A wait for the threads that hold the fork lock, which starts anew while one is importing.
+    """A time limit on waiting for the fork lock's holders, which restarts while one is importing.
 
     A store's first import takes a second, or many on a busy machine that has no compiled files.
     That says nothing about whether the store answers.
@@ -47,15 +47,15 @@ class _ForkLock:
         self.reset()
 
     def __enter__(self) -> None:
-        me = threading.get_ident()
+        this_thread = threading.get_ident()
         with self._changed:
-            self._changed.wait_for(lambda: not self._pending_forks or me in self._holders)
-            self._holders.append(me)
+            self._changed.wait_for(lambda: not self._pending_forks or this_thread in self._holders)
+            self._holders.append(this_thread)
 
     def __exit__(self, *exception: object) -> None:
         with self._changed:
-            if (me := threading.get_ident()) in self._holders:
-                self._holders.remove(me)
+            if (this_thread := threading.get_ident()) in self._holders:
+                self._holders.remove(this_thread)
             self._changed.notify_all()
 
     @contextmanager
@@ -81,11 +81,11 @@ class _ForkLock:
         )
 
     def before_fork(self) -> None:
-        me = threading.get_ident()
+        this_thread = threading.get_ident()
         with self._changed:
             self._pending_forks += 1
             deadline = Deadline()
-            while set(self._holders) - {me} and not deadline.has_passed(_LONGEST_WAIT):
+            while set(self._holders) - {this_thread} and not deadline.has_passed(_LONGEST_WAIT):
                 self._changed.wait(0.05)
         for prepare in self.before_each_fork:
             prepare()

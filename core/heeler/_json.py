@@ -1,7 +1,7 @@
 """JSON that is lenient coming in and strict going out.
 
-Python writes bare ``NaN`` and half emoji, so both are accepted: the first becomes the text
-``"NaN"`` and the second U+FFFD. Whatever was read can then be written and read back unchanged.
+Python writes bare ``NaN`` and lone surrogates, so both are accepted: ``NaN`` becomes the text
+``"NaN"``, and a surrogate U+FFFD. Whatever was read can then be written and read back unchanged.
 """
 
 import json
@@ -54,7 +54,7 @@ def parse_literal(value: Any) -> Any:
     import ast
 
     try:
-        with warnings.catch_warnings(action="ignore"):  # of an escape that Python does not know
+        with warnings.catch_warnings(action="ignore"):  # such as of an invalid escape
             tree = ast.parse(value, mode="eval")
         return loads(dumps(ast.literal_eval(_without_calls(tree) if "(" in value else tree)))
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):

@@ -36,8 +36,8 @@ class Reply(NamedTuple, Generic[T]):
 class ModelError(HeelerError):
     """A call that gave no usable reply.
 
-    With ``retry``, another may do better, after ``wait`` seconds if that is known. ``usage`` is
-    for a call that the model answered all the same; an empty one says that the count is unknown.
+    With ``retry``, another call may do better, after ``wait`` seconds if that is known. ``usage``
+    is for a call that the model answered all the same. An empty ``Usage`` means an unknown count.
     """
 
     def __init__(
@@ -79,8 +79,8 @@ class ReplyType(Generic[T]):
     def schema(self) -> dict[str, Any]:
         """Its JSON Schema, in the form that strict structured output needs."""
         [schema] = msgspec.json.schema_components([self.struct])[1].values()
-        for key in schema["properties"].values():
-            key.pop("default", None)
+        for field in schema["properties"].values():
+            field.pop("default", None)
         return {**schema, "required": list(schema["properties"]), "additionalProperties": False}
 
     def read(self, content: Any, usage: Usage | None = None) -> Reply[T]:

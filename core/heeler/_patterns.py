@@ -86,7 +86,11 @@ class UserPattern:
 
     @contextmanager
     def _timed(self, text: str) -> "Iterator[tuple[regex.Pattern[str], float]]":
-        """The clock is the whole process's, so a search must keep other threads waiting."""
+        """Give the compiled pattern and its seconds, and turn a time-out into a clear error.
+
+        The limit is on the whole process's CPU time, so searches pass ``concurrent=False``, which
+        keeps other threads from using it up.
+        """
         engine = _engine(self._written)
         was_slow = time.monotonic() - engine.last_timeout < _SHORT_FOR_SECONDS
         seconds, per_character = _SHORT_LIMIT if was_slow else _LIMIT
@@ -102,7 +106,7 @@ class UserPattern:
 
 
 class _Engine:
-    """What all uses of one pattern in a process share."""
+    """A pattern as ``regex`` compiled it, and when it last ran out of time."""
 
     def __init__(self, written: re.Pattern[str] | TranslatedPattern) -> None:
         import regex
@@ -160,6 +164,7 @@ class _Translator:
         return _leaf(kind, value, is_ascii)
 
     def _repeat(self, least: int, most: int, nodes: Iterable[Any], is_ascii: bool) -> str:
+        """Write a repeat, and count the characters that ``regex`` will expand it to."""
         before = self._characters
         body = self._all(nodes, is_ascii)
         self._characters = before + max(self._characters - before, 1) * max(least, 1)
@@ -206,7 +211,7 @@ def _boundary(kind: str, is_ascii: bool) -> str:
 
 
 def _set(items: list[tuple[Any, Any]], is_ascii: bool) -> str:
-    """Spell what is between brackets. Sets cannot nest, so one such as ``\\W`` stands apart."""
+    """Write a character class. Classes cannot nest, so one such as ``\\W`` becomes a choice."""
     members = ""
     opposites = []
     for kind, value in items:

@@ -22,10 +22,8 @@ def entry_points(group: str) -> dict[str, "EntryPoint"]:
     for point in _installed().select(group=f"heeler.{group}"):
         other = found.setdefault(point.name, point)
         if other.value != point.value:
-            first, second = (f"{p.value} (from {distribution_of(p)})" for p in (other, point))
-            raise HeelerError(
-                f"two {group} are named {point.name!r}: {first} and {second}; uninstall one"
-            )
+            both = " and ".join(f"{p.value} (from {distribution_of(p)})" for p in (other, point))
+            raise HeelerError(f"two {group} are named {point.name!r}: {both}; uninstall one")
     return dict(sorted(found.items()))
 
 
@@ -94,7 +92,7 @@ def most_confident(group: str, plugins: Iterable[tuple[str, Any]], subject: obje
 
 
 def warn(message: str, error: BaseException | None = None) -> None:
-    """Log a message with its secrets masked, and an error's traceback unless that has one."""
+    """Log a message with its secrets masked, and the error's traceback if it shows no secret."""
     import logging
     import traceback
 

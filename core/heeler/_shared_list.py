@@ -155,5 +155,5 @@ class PerBlock(Generic[_Item, _Result]):
 
     def _remembered(self, block: tuple[_Item, ...]) -> _Result:
         if id(block) not in self._known:
-            self._known[id(block)] = block, self._function(block)
+            self._known[id(block)] = block, self._function(block)  # holding it keeps its id unique
         return self._known[id(block)][1]

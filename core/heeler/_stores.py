@@ -98,6 +98,7 @@ class Traces(Sequence[AgentTrace]):
 
 
 def agent_of(trace: AgentTrace) -> str:
+    """Return the name of the agent under which a store files a run."""
     return trace.name or as_text(trace.metadata.get("service.name") or UNNAMED)
 
 

@@ -35,9 +35,9 @@ def _with_last_character_escaped(command: re.Match[str]) -> str:
 
 
 def shorten(text: str, limit: int = 160) -> str:
-    """Cut text between words, so that a secret is shown whole, and can be masked, or not at all.
+    """Cut text to about ``limit`` characters, but never inside a word or an email address.
 
-    The same holds for an email address.
+    So a secret is either shown whole, and can then be masked, or is not shown at all.
     """
     if len(text) <= limit:
         return text
@@ -57,6 +57,7 @@ def quote(value: Any, limit: int = 160) -> str:
 
 
 def listing(items: Iterable[str]) -> str:
+    """Join items with commas. A long list ends in "and 3 more"."""
     names = list(items)
     more = len(names) - _MOST_LISTED
     return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

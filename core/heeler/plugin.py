@@ -177,6 +177,9 @@ class Hook(Protocol):
 
 
 class Rule(Protocol):
-    """Finds one kind of fault. It may have a ``category``, and the gaps that it ``needs`` shut."""
+    """Finds one kind of fault.
+
+    It may have a ``category``, and ``needs``: the gaps that would keep it from seeing the fault.
+    """
 
     def check(self, graph: "ExecutionGraph") -> "Iterable[Finding]": ...

@@ -61,6 +61,7 @@ def _iteration_before(span: Span, outline: Outline) -> int:
 
 
 def _call_around(span: Span, calls: list[ToolCall], outline: Outline) -> ToolCall | None:
+    """Return the call, if any, that was running this span."""
     span_ids = {span.id, *(above.id for above in outline.tree.ancestors(span))}
     return next((call for call in calls if call.started_at and call.span_id in span_ids), None)
 
@@ -83,7 +84,7 @@ def _candidates_without_id(
 def _next_to_run(
     span: Span, event: Event, calls: list[ToolCall], outline: Outline
 ) -> ToolCall | None:
-    """Of the calls of one reply, take the first with no decision yet, or else the very first."""
+    """Return the first call still to run. Within one reply, prefer one with no decision yet."""
     iteration = _iteration_before(span, outline)
 
     def is_still_to_run(call: ToolCall) -> bool:

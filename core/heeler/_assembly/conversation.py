@@ -54,9 +54,8 @@ class Conversation:
             # Whatever follows a reply of this run cannot come from an earlier one.
             if changed.start and not of_this_run:
                 of_this_run = any(map(self._prompt_has_own_reply, self._reply_keys))
-            for position, message in enumerate(
-                messages[changed.start : changed.stop], changed.start
-            ):
+            stretch = messages[changed.start : changed.stop]
+            for position, message in enumerate(stretch, changed.start):
                 keys = _keys(message)
                 is_repeat = position < new_from or message.role == "system"
                 for key in keys:
@@ -155,7 +154,7 @@ def without_thinking(message: Message) -> Message:
 
 
 def _main_conversation(outline: Outline) -> Conversation:
-    """The spans around the calls may say what the run was asked, and what it answered."""
+    """Read the main thread. Spans around its calls may add the question and the answer."""
     conversation = Conversation()
     for stretch in outline.stretches:
         if not (stretch.calls and stretch.calls[0].input_messages):
@@ -174,7 +173,7 @@ def _main_conversation(outline: Outline) -> Conversation:
 def _conversation_of_a_step(
     thread: str | None, calls: list[Span], outline: Outline
 ) -> Conversation:
-    """A sub-agent's own span may hold the results that came after its last model call."""
+    """Read a sub-agent's thread. Its own span may add results from after its last model call."""
     conversation = Conversation()
     _add_calls(conversation, calls, outline)
     for span in outline.tree.ancestors(calls[-1]):

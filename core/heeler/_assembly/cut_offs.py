@@ -2,7 +2,9 @@
 
 Every such run is ``incomplete``, but not every incomplete run was cut off. A transcript may just
 end on a tool's result, or a single response on a request for a tool, with nothing to show that
-anything went wrong. A reply that was cut off and then made good by a later one is no cut either.
+anything went wrong. A reply that was cut off and then made good by a later one is no cut either,
+and nor is a classifier that stops at one token after the answer. An answer that a framework forces
+at its limit is known by the framework's fixed words.
 """
 
 import re

@@ -40,7 +40,7 @@ def _merge_nested(tree: SpanTree) -> dict[str, Span]:
 
 
 def _records_same_call(outer: Span, inner: Span) -> bool:
-    """A model call inside another is the same call. A tool may call another tool."""
+    """Say whether nested spans are one call. Model calls always are, but a tool may call tools."""
     if outer.kind not in TOOL_KINDS or inner.kind not in TOOL_KINDS:
         return outer.kind == inner.kind == "llm"
     if outer.name != inner.name:
@@ -77,9 +77,9 @@ def _merge_layers(outer: Span, inner: list[Span]) -> list[Span]:
 
 
 def _merge_overlapping_layers(inner: list[Span]) -> list[Span]:
-    """A callback that runs on a thread records a layer beside the call, not around it.
+    """Merge the wrappers that were recorded beside their call, as a callback on a thread is.
 
-    Attempts follow one another, so a record during which another starts is such a layer.
+    Retries follow one another, so a record during which another starts must be a wrapper.
     """
     kept = list(inner)
     for layer in inner:
@@ -110,7 +110,7 @@ def _merge_side_by_side(tree: SpanTree) -> dict[str, Span]:
     for span in tree.spans:
         if span.kind not in _CALLS or not (span.started_at and span.ended_at):
             continue
-        running = [r for r in running if r.ended_at and r.ended_at > span.started_at]
+        running = [call for call in running if call.ended_at and call.ended_at > span.started_at]
         for first in running:
             known = instrumentors.get(first.id) or {_instrumentor_of(first)}
             if _are_one_call(first, span, known, tree):
@@ -141,7 +141,7 @@ def _are_one_call(first: Span, second: Span, instrumentors: set[Hashable], tree:
         return False
     else:
         arguments = [read_arguments(span.input) for span in (first, second) if span.input]
-        is_alike = arguments[:1] == arguments[-1:]
+        is_alike = len(arguments) < 2 or arguments[0] == arguments[1]
         if first.call_id and second.call_id:
             return first.call_id == second.call_id and is_alike and _ran_together(first, second)
         is_alike = is_alike and len(arguments) == 2 and first.status == second.status
@@ -158,9 +158,8 @@ def _ran_together(first: Span, second: Span) -> bool:
     if not (first.started_at and first.ended_at and second.started_at and second.ended_at):
         return False
     shared = min(first.ended_at, second.ended_at) - max(first.started_at, second.started_at)
-    return shared >= 0.9 * min(
-        first.ended_at - first.started_at, second.ended_at - second.started_at
-    )
+    shorter = min(first.ended_at - first.started_at, second.ended_at - second.started_at)
+    return shared >= 0.9 * shorter
 
 
 def _instrumentor_of(span: Span) -> Hashable:
@@ -186,13 +185,12 @@ def _is_same_reply(first: Span, second: Span) -> bool:
 def _may_be_one_reply(first: Span, second: Span) -> bool:
     """Say whether two records agree on tokens and requested tools, where both have those."""
     tokens = {(c.usage.input_tokens, c.usage.output_tokens) for c in (first, second) if c.usage}
-    asked = [
-        _tools_requested(c.output_messages)
-        for c in (first, second)
-        if c.output_messages is not None
-    ]
+    if len(tokens) > 1:
+        return False
+    if first.output_messages is None or second.output_messages is None:
+        return True
     # An instrumentor may leave out or rename the tools that the provider ran.
-    return len(tokens) < 2 and asked[:1] == asked[-1:]
+    return _tools_requested(first.output_messages) == _tools_requested(second.output_messages)
 
 
 def _tools_requested(reply: list[Message]) -> list[str]:
@@ -223,11 +221,8 @@ def _clear_empty_answers(tree: SpanTree, replaced: dict[str, Span]) -> None:
     """
     for duplicate in tree.spans:
         kept = replaced.get(duplicate.id)
-        if (
-            kept is None
-            or duplicate.output_messages is None
-            or _reply_text(duplicate.output_messages)
-        ):
+        reply = duplicate.output_messages
+        if kept is None or reply is None or _reply_text(reply):
             continue
         if _reply_text(kept.output_messages) and not _tools_requested(kept.output_messages or []):
             for span in (duplicate, *tree.ancestors(duplicate)):
@@ -238,7 +233,7 @@ def _clear_empty_answers(tree: SpanTree, replaced: dict[str, Span]) -> None:
 
 
 def _merge_tool_call(kept: Span, duplicate: Span) -> None:
-    """The outer result is the one that the model saw, but either may have noticed a failure."""
+    """Keep the outer result, which the model saw, and a failure that either record noticed."""
     if kept.status == "ok":
         kept.status = duplicate.status
         kept.error = duplicate.error
@@ -252,12 +247,11 @@ def _merge_model_call(kept: Span, duplicate: Span) -> None:
     _fill_empty_fields(kept, duplicate, _MODEL_FIELDS)
     kept.usage = _fuller_usage(kept.usage, duplicate.usage)
     # Only a framework knows which results were failures. The wire has no flag for that.
-    if kept.input_messages is None or _count_flags(duplicate.input_messages) > _count_flags(
-        kept.input_messages
-    ):
+    prompt = kept.input_messages
+    if prompt is None or _count_flags(duplicate.input_messages) > _count_flags(prompt):
         kept.input_messages = duplicate.input_messages
         kept.continues = duplicate.continues
-    # The gaps of the record that saw less of the reply are closed by the other.
+    # The record with the fuller reply makes up for the gaps of the other record.
     if _rank_of_reply(duplicate.output_messages) > _rank_of_reply(kept.output_messages):
         if kept.output_messages is None:
             kept.gaps = {}

@@ -48,7 +48,7 @@ def ending_of(call: Span) -> Ending | None:
 
 
 def fail_by_finish_reason(span: Span) -> None:
-    """A provider reports some failures only here, in a reply that otherwise looks whole."""
+    """Mark a model call as failed if its finish reason says so, which may be the only sign."""
     if span.kind == "llm" and span.status != "error" and ending_of(span) == "failed":
         span.status = "error"
         span.error = f"the model's reply ended with the finish reason {span.finish_reason!r}"

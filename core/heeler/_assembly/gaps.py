@@ -119,7 +119,7 @@ def root_is_missing(outline: Outline) -> bool:
 
 
 def runs_a_sub_agent(call: ToolCall) -> bool:
-    """A tool for a sub-agent is given a task in words, and is named for an agent or told which."""
+    """Say whether a tool is given a task in words, and is named for an agent or told which one."""
     arguments = call.arguments or {}
     has_task = not _TASK_KEYS.isdisjoint(arguments)
     if not _DELEGATE_KEYS.isdisjoint(arguments):
@@ -196,9 +196,10 @@ def _opening_of(main: Conversation) -> _Opening:
 
 
 def _lacks_first_steps(outline: Outline, calls: ToolCalls, main: Conversation) -> bool:
-    """Spans are written as they end, so a rotated log can have a run's root without its start.
+    """Say whether this turn's first tool calls are in a prompt, but have no spans.
 
-    A resumed run also starts in mid-turn, but it is not given the user's question.
+    Spans are written as they end, so a rotated log can have a run's root without its start. A
+    resumed run also starts in mid-turn, but it is not given the user's question.
     """
     around = outline.stretches[0].around_first
     runner = next((span for span in around if span.kind in ("agent", "custom")), None)
@@ -231,6 +232,7 @@ def _hidden_sub_agent(outline: Outline, calls: ToolCalls) -> ToolCall | None:
 
 
 def _has_steps_inside(call: ToolCall, outline: Outline) -> bool:
+    """Say whether the record has steps of the sub-agent that a call ran."""
     tree = outline.tree
     inside = tree.nearest(lambda span: span.id == call.span_id and span.kind in TOOL_KINDS)
     if any(span.id in inside and span.kind in ("llm", *TOOL_KINDS) for span in tree.spans):

@@ -91,7 +91,7 @@ def _concatenate(runs: Sequence[AgentTrace]) -> AgentTrace:
         messages += run.messages or [Message("user", run.input), Message("assistant", run.output)]
         for call in run.tool_calls:
             before = call.messages_before
-            if before is None:
+            if before is None:  # after all its messages, or after the user's one made above
                 before = len(run.messages) or 1
             iteration = None if call.iteration is None else model_calls + call.iteration
             calls.append(replace(call, iteration=iteration, messages_before=start + before))

@@ -111,7 +111,10 @@ def _unrecovered_agent(outline: Outline, last: Stretch) -> Span | None:
     has_no_span = not any(span.kind == "agent" for span in last.around_last)
     is_plain_loop = has_no_span and last.calls and uses_tools(last.calls[-1])
     latest = last.calls[-1] if is_plain_loop else outline.agents[-1]
-    return next((a for a in failed if a is latest or not outline.follows(latest, a)), None)
+    for agent in failed:
+        if agent is latest or not outline.follows(latest, agent):
+            return agent
+    return None
 
 
 def _dealt_with_errors(span: Span) -> bool:

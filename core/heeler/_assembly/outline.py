@@ -91,7 +91,7 @@ class Outline:
         return [agent for agent in agents if agent.id not in nested and not self.thread_of(agent)]
 
     def _move_to_own_thread(self, calls: list[Span]) -> None:
-        """Take the last calls out of the main thread. A chain around one is then no agent."""
+        """Take the last calls out of the main thread, and the chains around them out of agents."""
         del self.threads[None][-len(calls) :]
         self.threads[calls[0].id] = calls
         self._delegators |= {call.id: calls[0] for call in calls}
@@ -132,7 +132,7 @@ class Outline:
             return None
         agent = self.agents[-1]
         agents_around = [span for span in last.around_last if span.kind == "agent"]
-        earlier = agents_around[:1] or last.calls[-1:]
+        earlier = agents_around[:1] or last.calls[-1:]  # the outermost agent, or the last call
         if not earlier or earlier[0] is agent:
             return None
         return agent if self.follows(agent, earlier[0]) else None

@@ -54,7 +54,7 @@ def requests_in(conversation: Conversation, thread: str | None) -> list[Request]
                 conversation.unmatched_results.append(position)
         elif message.tool_calls:
             new = _requests_of(message, position, iteration, thread)
-            # A result takes the last in its id's list: the first call of the newest reply.
+            # Each list is a stack, with the first call of the newest reply on top.
             for request in reversed(new):
                 if request.call.id:
                     open_by_id.setdefault(request.call.id, []).append(request)
@@ -101,14 +101,14 @@ def _requests_of(
 def _request_answered_by(
     result: Message, open_by_id: dict[str, list[Request]], of_latest_reply: list[Request]
 ) -> Request | None:
-    """Go by the id. Where either side has none, take the latest reply's first open request."""
+    """Find a result's request by id, or else take the latest reply's first unanswered one."""
     with_same_id = open_by_id.get(result.tool_call_id or "", [])
     while with_same_id:
         if with_same_id[-1].result is None:
             return with_same_id[-1]
         with_same_id.pop()
     for request in of_latest_reply:
-        ids_differ = request.call.id and result.tool_call_id
+        ids_differ = request.call.id and result.tool_call_id  # equal ids were matched above
         if request.result is None and not ids_differ and result.name in (None, request.call.name):
             return request
     return None

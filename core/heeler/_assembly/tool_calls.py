@@ -120,7 +120,7 @@ class _OrderedCalls:
         self._placed: list[tuple[int, ToolCall]] = []
 
     def add(self, call: ToolCall, span_id: str | None, in_main: bool) -> None:
-        """A call that was not asked for in the main conversation is given a position in it."""
+        """Add a call at a span's place. Unless ``in_main``, set its ``messages_before`` too."""
         span_id = span_id or ""
         if not in_main:
             before = self._outline.model_call_before(span_id, self._outline.main)
@@ -170,7 +170,7 @@ def _call_of(span: Span) -> ToolCall:
 
 
 def _split_namespaces(executions: list[Execution], requests: list[Request]) -> None:
-    """A span has one name for ``billing.delete``, where its request has a name and a namespace."""
+    """Split a span's name ``billing.delete`` into the namespace and name that its request has."""
     by_full_name = {r.call.names[-1]: r.call for r in requests if r.call.namespace}
     for execution in executions:
         if asked := by_full_name.get(execution.call.name):
@@ -258,7 +258,7 @@ def _infer_outcome(request: Request) -> bool:
 
 
 def _complete_from_request(request: Request, tries: list[ToolCall]) -> list[ToolCall]:
-    """Fill in what the spans lack from their request. Where both have a value, a span's stands."""
+    """Fill in what the spans' calls lack from their request. A span's own values are kept."""
     asked = request.call
     last = tries[-1]
     calls = [call for call in tries if call.status != "pending" or call is last]

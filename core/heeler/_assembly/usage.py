@@ -34,7 +34,8 @@ class UsageSources(NamedTuple):
         if not self.complete:
             return Usage()
         columns = zip(*[_FIGURES(usage) for _, usage in self.items], strict=True)
-        inputs, outputs, total, cost = [None if None in one else sum(one) for one in columns]
+        sums = [None if None in column else sum(column) for column in columns]
+        inputs, outputs, total, cost = sums
         if cost is not None:
             cost = round(cost, 12)
         return Usage(input_tokens=inputs, output_tokens=outputs, total_tokens=total, cost_usd=cost)

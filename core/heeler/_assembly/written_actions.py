@@ -52,9 +52,8 @@ def unrecorded_action(outline: Outline) -> Span | None:
             if following is None:
                 was_run = "final_answer(" in text  # a code agent's last step can do more too
             else:
-                was_run = _was_run(text, following) or _code_was_run(
-                    text, calls, following, outline
-                )
+                was_run = _was_run(text, following)
+                was_run = was_run or _code_was_run(text, calls, following, outline)
             # Code need not call a tool each time, so one span shows that its calls are recorded.
             if was_run and not _has_tool_span(outline, call, None):
                 return call

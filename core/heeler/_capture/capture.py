@@ -13,7 +13,6 @@ from typing import Any, Literal, Protocol, Self
 
 from heeler._assembly.assemble import assemble
 from heeler._capture import generators, hooks, missed_steps, processes
-from heeler._capture.generators import current_place
 from heeler._capture.keeping import KEEP_KEY, Keep, check_keep, keeper, readable_line
 from heeler._capture.recorder import Recorder, snapshot
 from heeler._capture.recording import Place, Recording, here, new_id
@@ -127,7 +126,7 @@ class Capture:
             run.metadata[KEEP_KEY] = "hashes"
 
     def _run_so_far(self, recording: Recording) -> Run:
-        """Close a copy, since the block goes on in its own thread until the process is gone."""
+        """Return a closed copy of the run, for a process that is ending while the block runs on."""
         processes.closed(recording)
         recording = copy(recording)
         run = deepcopy(self._run)
@@ -212,8 +211,9 @@ def keep_only_hashes() -> None:
     Those captures hold its steps, and their own steps hold its input and output, perhaps reworded
     by a model. No search could find all of that text.
     """
-    place = current_place()
-    for innermost in (*([place.recording] if place else []), *missed_steps.open_askers()):
+    place = generators.current_place()
+    own = [place.recording] if place else []
+    for innermost in (*own, *missed_steps.open_askers()):
         for recording in innermost.listening(None):
             recording.keeps_only_hashes = True
     processes.note_only_hashes()

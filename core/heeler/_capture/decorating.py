@@ -59,7 +59,8 @@ class TracedFunction:
         with suppress(TypeError, ValueError):  # the function itself will reject a wrong call
             named = self.by_name(args, kwargs)
             first = next(iter(named.values()), None)
-            if self.kind in TOOL_KINDS or (self.kind not in ("agent", "llm") and len(named) > 1):
+            has_several_inputs = len(named) > 1 and self.kind not in ("agent", "llm")
+            if self.kind in TOOL_KINDS or has_several_inputs:
                 step.set_input(named)
             elif self.kind != "agent" or isinstance(first, str):
                 step.set_input(first)
@@ -143,7 +144,7 @@ def _wrap_plain(traced: TracedFunction) -> Callable[..., Any]:
     async def finish(
         coroutine: Awaitable[Any], step: _Step, stack: ExitStack, places: _PlaceSwitch
     ) -> Any:
-        """The function was a plain wrapper around an async one, so the step has yet to run."""
+        """Await what a plain wrapper around an async function returned, inside its step."""
         places.swap()
         try:
             with stack:
@@ -181,7 +182,7 @@ def _wrap_generator(traced: TracedFunction) -> Callable[..., Any]:
                     try:
                         value = yield places.hand_over(item)
                         resume = inner.send
-                    except BaseException as error:  # GeneratorExit too: the inner one decides
+                    except BaseException as error:  # GeneratorExit too is passed on
                         value = error
                         resume = inner.throw
                     places.swap()

@@ -92,7 +92,7 @@ def entering_generator() -> int | None:
 
 
 def around_generator(place: Place | None) -> Place | None:
-    """Leave out the captures of other generators, which are in the context while they wait."""
+    """Return the place without the captures of other generators, which are only suspended."""
     running = {capture.recording for capture in _captures_on_stack()}
     waiting = set(_recordings_last_run_here()) - running
     recording = place.recording if place else None
@@ -104,6 +104,7 @@ def around_generator(place: Place | None) -> Place | None:
 
 
 def follow(frame_id: int, place: Place) -> GeneratorCapture:
+    """Note that a capture has opened in a generator's frame."""
     shadowed = _captures.get(frame_id)
     capture = GeneratorCapture(frame_id, place.recording, place, execution_id(), shadowed)
     _captures[frame_id] = capture

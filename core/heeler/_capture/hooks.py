@@ -50,7 +50,7 @@ def _modules_of(hook: Any) -> tuple[str, ...]:
 
 
 def _install(name: str, hook: Any, modules: Sequence[str] = ()) -> str | None:
-    """Install one hook, for every capture anew, since a user's own setup can undo a hook."""
+    """Install a hook, or return why not. Each capture does it anew, as user code can undo it."""
     try:
         # Wait for another thread's import before taking the lock, which that thread needs next.
         for module in modules:
@@ -105,7 +105,7 @@ class _InstallingLoader:
 
 
 def _open_recordings() -> list[Recording]:
-    """Include the context's recording, since a child process has its parent's only there."""
+    """Return the open recordings, and the context's: in a child process, that is the parent's."""
     place = here.get()
     return [*missed_steps.open_recordings(), *([place.recording] if place else ())]
 

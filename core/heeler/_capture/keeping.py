@@ -47,7 +47,7 @@ def keeper(keep: Keep) -> Callable[[AgentTrace], AgentTrace]:
 def kept(
     turns: Sequence[AgentTrace], keep: Keep, secret: "Sequence[Patterns]" = ()
 ) -> list[AgentTrace]:
-    """Return what may be written of a conversation's runs. ``secret`` is more to mask.
+    """Return what may be written of a conversation's runs. ``secret`` has more patterns to mask.
 
     Later turns repeat earlier ones, so one turn's secrets, or its ``keep``, apply to them all.
     """

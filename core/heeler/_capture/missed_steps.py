@@ -24,7 +24,7 @@ AGENT_STEP = "*"
 """The name given to an agent's or a model's step. A worker that makes one runs its own agents."""
 
 _MOST_NAMES = 1000
-_PLAIN_DATA = (str, bytes, int, tuple, list, dict)  # their ids are soon used again
+_PLAIN_DATA = (str, bytes, int, tuple, list, dict)  # never pooled clients, and their ids recur
 _ADVICE = (
     "give it to a ThreadPoolExecutor, or run it in contextvars.copy_context(); if it is other "
     "work, give that a capture of its own"
@@ -49,9 +49,10 @@ class Worker:
     """What is known of a thread or a greenlet, or of one job in a pool."""
 
     started: int = -1
-    """When code outside any capture started it, if that was seen."""
+    """The tick of ``_clock`` at which code outside any capture started it, if that was seen."""
     has_unrelated_job: bool = False
     asked_by: tuple[Recording, ...] = ()
+    """The captures that have handed it work."""
     has_unrelated_item: bool = False
     """The last item that it took from a queue was put there outside any capture."""
     own_steps: set[str] = field(default_factory=set)
@@ -60,6 +61,8 @@ class Worker:
 
 @dataclass
 class _OpenCapture:
+    """When and where a capture opened, and the items that it has put on or taken off queues."""
+
     since: int
     execution_id: object
     thread: int
@@ -119,9 +122,10 @@ def note_step(adapter: str | None, name: str, recorded_by: list[Recording]) -> N
 
 
 def note_put(queue: object, item: object, place: Place | None) -> None:
+    """Note that the capture at ``place``, if there is one, has put an item on a queue."""
     if place and (state := _open.get(place.recording)):
         key = id(queue), id(item)
-        if key not in state.taken:  # or else it is a client that goes back to its pool
+        if key not in state.taken:  # an item that is put back is a pooled client, not work
             _queued.setdefault(key, []).append(place.recording)
             state.queued.append(key)
 

@@ -128,6 +128,7 @@ class _ParentRecording(Recording):
 
 
 def _run_in_child(files: list[str], function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Run a child's work with hooks installed, so that its steps are noted in ``files``."""
     before = list(_parents_files)
     _parents_files[:] = files
     token = here.set(Place(_ParentRecording(), None))
@@ -171,7 +172,7 @@ def _wrap_submit(original: Method) -> Method:
 
 def _wrap_put(original: Method) -> Method:
     def put(queue: Any, obj: Any, *args: Any, **kwargs: Any) -> Any:
-        """Report a gap if no child knows the capture's file, as none that is older than it does."""
+        """Report a gap if no child has the capture's file, as when all started before it."""
         place = here.get()
         # An executor's own queue is a subclass, and its jobs have been told.
         is_plain = type(queue).__module__ == "multiprocessing.queues"

@@ -98,7 +98,7 @@ class Recorder:
 
 
 class _Guard(Struct):
-    """A class, since every callback pays for it and a generator costs several times as much."""
+    """Turns a hook's exception into a gap. ``contextmanager`` would cost several times as much."""
 
     recorder: Recorder
     adapter: str | None

@@ -102,7 +102,8 @@ def _wrap_put(original: Method) -> Method:
 def _wrap_get(original: Method) -> Method:
     def get(queue: Any) -> Any:
         item = original(queue)
-        missed_steps.note_taken(queue, item, current_place(), by_task=not hasattr(queue, "mutex"))
+        is_asyncio_queue = not hasattr(queue, "mutex")
+        missed_steps.note_taken(queue, item, current_place(), by_task=is_asyncio_queue)
         return item
 
     return get

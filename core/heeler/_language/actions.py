@@ -103,7 +103,8 @@ def action_of(call: Call) -> Action:
     if "run" not in action.kinds:
         return action
     commands = [word for _, text in argument_values(call) for word in words(text)[:1]]
-    return action._replace(kinds=action.kinds.union(*(KINDS_BY_VERB.get(w, ()) for w in commands)))
+    kinds = (KINDS_BY_VERB.get(command, ()) for command in commands)
+    return action._replace(kinds=action.kinds.union(*kinds))
 
 
 def argument_values(call: Call) -> Iterator[tuple[str, str]]:
@@ -139,6 +140,7 @@ def action_named(tool: str) -> Action:
     name = name_words(tool)
     verb = _verb_of(tool_name_words(tool))
     joined = [word for before, word in pairwise(name) if before == "and" and word in KINDS_BY_VERB]
+    # "find_and_delete" does what both of its verbs do.
     kinds = kinds_of(verb, name).union(*(kinds_of(word, name) for word in joined))
     objects = [
         word for word in name if word != verb and word not in _KINDS_BY_NOUN and len(word) > 3
@@ -156,9 +158,8 @@ def _verb_of(name: Words) -> str:
     first = next((word for word in name if word in KINDS_BY_VERB), name[0])
     # In "email_search" and "order_lookup" the first word is a noun, but not in "delete_view".
     ends_in_reading = "read" in KINDS_BY_VERB.get(name[-1], ()) and name[-1] != "list"
-    surely_changes = (
-        KINDS_BY_VERB.get(first, frozenset()) & CHANGING_KINDS and first not in _ALSO_NOUNS.split()
-    )
+    may_be_a_noun = first in _ALSO_NOUNS.split()
+    surely_changes = not may_be_a_noun and CHANGING_KINDS.intersection(KINDS_BY_VERB.get(first, ()))
     return name[-1] if ends_in_reading and not surely_changes else first
 
 
@@ -195,5 +196,5 @@ def _is_check(name: Words, action: Action) -> bool:
     up_to_verb = name[: name.index(action.verb) + 1] if action.verb in KINDS_BY_VERB else name
     if name[0] == "test" or set(up_to_verb) & set(_CHECKING_VERBS.split()):
         return True
-    arranges_one = action.surely_changes and _only_acts(name, action)
-    return name[-1] in _CHECKS.split() and not arranges_one
+    arranges_a_check = action.surely_changes and _only_acts(name, action)
+    return name[-1] in _CHECKS.split() and not arranges_a_check

@@ -28,7 +28,8 @@ _TOKEN_KINDS = (
 SHORT_CODE_KIND = "code"
 """A secret of this kind is too short to recognise, so it is masked only where it is labelled."""
 
-BLANK = "\ufffc"
+BLANK = "\ufffc"  # the object replacement character, which no search asks for
+# A word, or a short number or code, which would not be mistaken for a piece of a random token.
 _ORDINARY_WORD = r"[^\W\d_]{1,15}(?:['_./-][^\W\d_]{1,15})*|[A-Z]{0,4}[\d.,:/-]{1,12}"
 _STARTS_A_TOKEN = r"(?i)[sr]k|akia|asia|aiza|gh[pousr]|xox.?|eyj|sk[_-].*|github_pat"
 
@@ -42,15 +43,20 @@ class ScoringAttempt:
     is_custom: bool = False
 
 
-current_attempt: ContextVar[ScoringAttempt | None] = ContextVar("heeler.trial", default=None)
+current_attempt: ContextVar[ScoringAttempt | None] = ContextVar(
+    "heeler.scoring_attempt", default=None
+)
 
 
 def open_question(otherwise: bool = False) -> bool:
-    """Note that a check has asked what only a masked value could tell, and answer it."""
-    if (running := current_attempt.get()) is None:
+    """Note that a check has asked what only a masked value could tell.
+
+    Return the answer that the current attempt assumes, or ``otherwise`` if it assumes none.
+    """
+    if (attempt := current_attempt.get()) is None:
         return otherwise
-    running.has_open_question = True
-    return otherwise if running.answer is None else running.answer
+    attempt.has_open_question = True
+    return otherwise if attempt.answer is None else attempt.answer
 
 
 def as_letters(digest: bytes) -> str:

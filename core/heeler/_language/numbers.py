@@ -93,9 +93,12 @@ MINUS = "\u2212"
 
 CURRENCY_SIGN = "[$¢-¥\u20a0-\u20c0]"
 _CURRENCY = rf"(?i:[a-z]{{0,2}}{CURRENCY_SIGN}|(?:{'|'.join(filter(str.isalpha, CURRENCIES))}))"
+# A dash before a number, perhaps with a currency between them.
 _DASHED = rf"-((?:{_CURRENCY}|[A-Z]{{3}}(?= )) ?)?(?=\.?\d)"
-# Each looks behind only after its first digit, since re can then skip ahead to one.
+# Thousands as other countries mark them: "1 200", "1.200", "1'200" and "1,20,000". This pattern and
+# the next look behind only after their first digit, since re can then skip ahead to a digit.
 _GROUPED = r"[1-9](?<![\d.,'].)(?<!\d .)\d{0,2}((?:[ .']\d{3})++|(?:,\d\d)+,\d{3})(?!\d)"
+# Digits with a comma among them, such as "1,200" and "12,50".
 _WITH_COMMA = r"\d(?<![\d.].)\d*+(?:\.\d++)*+,\d++(?:[.,]\d++)*+"
 
 

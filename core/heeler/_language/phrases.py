@@ -51,7 +51,7 @@ def contains(needle: str, value: Any, *, case_sensitive: bool = False, prose: bo
 
     def is_in(text: str) -> bool:
         spellings = (needle, *_changed_endings(needle))
-        matches = (p for spelling in spellings for p in _matches(spelling, text, case_sensitive))
+        matches = (m for spelling in spellings for m in _matches(spelling, text, case_sensitive))
         return any(_is_whole(match, prose) for match in matches)
 
     return search_despite_marks(is_in, needle, searchable_texts(value))
@@ -101,14 +101,19 @@ class _Phrase(NamedTuple):
     """Its longest run of letters, whose absence rules a text out at little cost."""
     has_digits: bool
     has_emphasis: bool
-    """Such marks are meant, as in "*.py" or "**Total**", so the text keeps its own."""
+    """The needle has Markdown's marks, as "*.py" does, so they are not dropped from the text."""
 
 
 def _anywhere(needle: str, text: str, case_sensitive: bool) -> Iterator[_Match]:
-    """A changed ending counts only in a whole word, or "rate" would be in "frustrating"."""
+    """Yield every match, even inside a word.
+
+    A changed ending counts only as a whole word, or "rate" would be found in "frustrating".
+    """
     yield from _matches(needle, text, case_sensitive)
     for changed in _changed_endings(needle):
-        yield from (p for p in _matches(changed, text, case_sensitive) if _is_whole(p, prose=False))
+        for match in _matches(changed, text, case_sensitive):
+            if _is_whole(match, prose=False):
+                yield match
 
 
 def _matches(needle: str, text: str, case_sensitive: bool) -> Iterator[_Match]:
@@ -159,6 +164,7 @@ def _pattern(needle: str) -> str:
     for before, digits, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
         if digits.count(".") == 1 and re.search(CURRENCY_SIGN, before[-2:] + after[:2]):
             digits = digits.rstrip("0").rstrip(".")  # $3.10 is $3.1, but version 3.10 is not 3.1
+        # Trailing zeros change no value: "120" is in "120.00", and "4.2" is in "4.20".
         zeros = {0: r"(?:\.0+)?", 1: "0*"}.get(digits.count("."), "")
         pattern += re.escape(digits) + zeros + re.escape(after)
     if needle[:1].isdecimal():  # it may not follow a digit, a minus or a decimal point
@@ -208,7 +214,7 @@ def _runs_on(left: str, right: str, split: Callable[[str], Words]) -> bool:
 
 
 def _is_next_part(left: str, right: str, own_word: Words) -> bool:
-    """There are two parts in "5kg" and in "ORD1042", but "AZ1" must end where it does."""
+    """Say whether letters meet digits here, as in "5kg". A code such as "AZ1" cannot go on."""
     is_code = not all(word.isalpha() or word.isdecimal() for word in own_word)
     return left.isdecimal() != right.isdecimal() and not is_code
 

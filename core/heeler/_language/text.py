@@ -47,7 +47,7 @@ def folded(text: str) -> str:
 
 
 def beyond_ascii(text: str) -> str:
-    """Return a text's characters that are not ASCII, which are far quicker to search than it."""
+    """Return only a text's characters that are not ASCII, to search those and not all of it."""
     encoded = text.encode(errors="surrogatepass")
     return encoded.translate(None, _ASCII).decode(errors="surrogatepass")
 

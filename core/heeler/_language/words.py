@@ -33,6 +33,7 @@ _MAY_NEGATE = rf"(?:{_NEGATING_WORD}|n't)\b"  # far quicker to look for
 _NEGATING_AFFIX = (
     r"n't\b|n(?<!\w.)on-?(?=[a-z]{4})|u(?<!\w.)n(?=[a-z]{0,20}able\b|success|paid|confirmed)"
 )
+# A stem loses up to two endings, so that "approvals" and "approve" have the same stem.
 _ENDING = r"(?<=\w{3})(?:ations?|ments?|(?<=[st])ions?|ie[sd]|ings?|e[ds]|ly|(?<![su])s)$"
 _SECOND_ENDING = r"(?<=\w{3})(?:(?<=\w{4})(?:ate?|al)|[eyi])$"
 _BETWEEN_CAMEL_CASE = r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"

@@ -1,8 +1,8 @@
 """Telling an input's format by its content, and explaining one that cannot be read.
 
-Every converter says how sure it is of a sample, and the surest reads the file. Three foreign
-formats bid too. They hold a provider's requests and replies, so read as a log they would give a
-part of the run as if it were the whole. They are recognised only so that Heeler can refuse them.
+Every converter says how sure it is of a sample, and the surest reads the file. The sample is also
+tested for three foreign formats, only so that Heeler can refuse them. They hold a provider's
+requests and replies, so read as a log they would give a part of the run as if it were the whole.
 """
 
 import re
@@ -52,8 +52,8 @@ def detect(sample: Sample) -> str | None:
     """Return the name of the surest converter, or that of a foreign format."""
     if is_heelers_own(sample):
         return STORED
-    bidders = [*working_plugins("converters").items(), *FOREIGN.items()]
-    return most_confident("converters", bidders, sample)
+    candidates = [*working_plugins("converters").items(), *FOREIGN.items()]
+    return most_confident("converters", candidates, sample)
 
 
 def check_format(name: str | None, mapping: StrPath | None) -> None:
@@ -154,13 +154,13 @@ def _opens_as_json(sample: Sample) -> bool:
 
 
 def _archive(sample: Sample) -> str | None:
-    if sample.head[257:262] == b"ustar":
+    if sample.head[257:262] == b"ustar":  # tar's magic number is not at the start
         return "tar"
     return next((name for magic, name in _ARCHIVES.items() if sample.head.startswith(magic)), None)
 
 
 class _Foreign(NamedTuple):
-    """Takes part in detection as a converter does, so that a plugin for the format outbids it."""
+    """A format that is refused. It is detected as converters are, so a surer plugin wins."""
 
     recognises: Callable[[Sample], bool]
     advice: str

@@ -91,6 +91,7 @@ def json_documents(stream: IO[bytes], shape: Any = None) -> Iterator[Decoded | D
 
 
 def _whole_line(data: bytes, decode: _Decode, line: int, offset: int) -> Decoded | None:
+    """Decode a line that is one whole document, or return None."""
     with suppress(ValueError, RecursionError):
         if data.startswith((b"{", b"[")):
             return Decoded(decode(data), data, line, offset)
@@ -160,6 +161,7 @@ def _search(stream: IO[bytes], offset: int, column: int) -> tuple[bytes, _Extent
 def _piece(
     window: bytes, extent: _Extent, decode: _Decode, line: int, offset: int
 ) -> Decoded | Damage:
+    """Decode what an extent holds, or describe its damage."""
     start = extent.start or 0
     text = window[start : extent.end]
     if extent.problem:
@@ -174,7 +176,7 @@ def _piece(
 
 
 def _next_extent(text: str, column: int, *, is_last: bool) -> _Extent:
-    """Measure what a text opens with. What may go on beyond the text is given the text's end."""
+    """Find the next document, damage or filler. If it may go on past the text, it ends there."""
     if separators_end := _past_separators(text, 0):
         return _Extent(separators_end)
     line_end = _line_end(text, 0)
@@ -198,6 +200,7 @@ def _next_extent(text: str, column: int, *, is_last: bool) -> _Extent:
 
 
 def _broken(text: str, start: int, error: json.JSONDecodeError, column: int) -> _Extent:
+    """Return the extent of a document that failed to parse, with the likeliest cause."""
     items, last_item = _whole_items(text, start) if text[start] == "[" else ([], start)
     end = _next_record(text, start, last_item)
     # The parser goes on into the record after a cut one, and only fails there.

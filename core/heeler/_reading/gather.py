@@ -76,7 +76,9 @@ class PartStore(ExitStack):
             is_pickled = not isinstance(value, bytes)
             data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL) if is_pickled else value
             number = self._spilled.put(data)
-            location = _Location(record.file, record.place, number, len(data), True, is_pickled)
+            location = _Location(
+                record.file, record.place, number, len(data), is_spilled=True, is_pickled=is_pickled
+            )
         self._locations.setdefault(key, []).append(location)
 
     def groups(self) -> Iterator[tuple[str, list[Part] | LargeParts]]:

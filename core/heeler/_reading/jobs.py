@@ -65,7 +65,7 @@ def finish(job: Job, bad: list[BadRecord]) -> list[AgentTrace]:
 
 
 def _assemble_jobs(converter: Any, source: Source, tracker: Tracker) -> Iterator[AssembleJob]:
-    """A run that was built of several records may have lost one, if any near them is bad."""
+    """Yield a job for each run. One made of several records gets a gap if any near it is bad."""
     losses = tracker.losses
     lost_before = len(losses)
     for run in converter.read(source):
@@ -80,6 +80,7 @@ def _assemble_jobs(converter: Any, source: Source, tracker: Tracker) -> Iterator
 
 
 def _join_jobs(converter: Any, source: Source, tracker: Tracker) -> Iterator[JoinJob]:
+    """Gather every part, and then yield a job for each run, with any bad record it may own."""
     losses = tracker.losses
     spellings = getattr(converter, "spellings", lambda key: [key])
     id_field = None

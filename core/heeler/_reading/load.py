@@ -24,7 +24,7 @@ from heeler._text import listing
 _MAPPED = "the mapping"
 
 OnProgress = Callable[[str, int, int | None], None]
-"""Is told what is being counted, how many are done, and of how many, if that is known."""
+"""A callback that takes what is being counted, how many are done, and the total if known."""
 
 
 def load(

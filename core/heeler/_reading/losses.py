@@ -72,7 +72,7 @@ class Losses:
         return self._by_word.get(longest) or self._by_word.get(f"0x{longest}")
 
     def unattributed(self, run_ids: Iterable[str], id_field: str | None) -> dict[str, BadRecord]:
-        """Return, by file, a bad record that names no run, and so may be of any there.
+        """Return, by file, a bad record that names no run, and so may belong to any in that file.
 
         A record names a run if it shows one of the ids, or if its field for the id is whole.
         """

@@ -36,7 +36,7 @@ class Tracker:
 
     losses: Losses = field(default_factory=Losses)
     current: "Record" = field(init=False)
-    """The record that the converter is reading, to which anything that it yields is put down."""
+    """The record that the converter is reading. Whatever it yields is taken to come from there."""
     self_contained: dict[int, object] = field(default_factory=dict)
     """By ``id()``, the runs and parts that have been said to lie wholly in one record."""
     files_with_runs: set["File"] = field(default_factory=set)
@@ -267,7 +267,7 @@ class Sample:
 
 
 def _is_binary(head: bytes) -> bool:
-    """Text has few control characters, though a crash can leave a run of zeros in it."""
+    """Say whether a file opens with control characters, other than zeros that a crash leaves."""
     if head.lstrip(codecs.BOM_UTF8 + b" \t\r\n").startswith((b'{"', b'[{"', PARQUET)):
         return False
     return any(0 < byte < 7 or 13 < byte < 27 for byte in head[:256])

@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 256
 
 
 def csv_delimiter(stream: IO[bytes], name: str) -> str | None:
-    """Say what parts the columns, if the text is a header and then a row of the same width.
+    """Return the delimiter, if the text is a header and then a row of the same width.
 
     A file that is named as a table may have any titles in its header.
     """

@@ -1,7 +1,7 @@
 """The parts of a trace that checks read, and evidence that points at them.
 
 ``replies``, ``emitted`` and ``received`` list a run's texts. ``at_answer`` and ``at_calls`` make
-evidence, which every passing check does too, so they describe only the parts asked for.
+evidence. Every passing check calls them too, so they must stay cheap.
 """
 
 import sys
@@ -144,7 +144,7 @@ def emitted(trace: AgentTrace) -> Iterator[TraceText]:
 
 
 def unless_emitted_is_missing(trace: AgentTrace, result: ScoreResult) -> ScoreResult:
-    """Return a pass that rests on ``emitted``, if all of that was recorded."""
+    """Make a pass that rests on ``emitted`` inconclusive, unless all of that was recorded."""
     if trace.output is None:
         return not_recorded(trace, "output", "no answer was recorded")
     if not all(map(arguments_recorded, trace.tool_calls)):

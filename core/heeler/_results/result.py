@@ -126,7 +126,7 @@ def _result(
 
 
 def not_recorded(trace: AgentTrace, gap: Gap, otherwise: str) -> ScoreResult:
-    """Say what is missing, in the trace's own words if it has any."""
+    """Return inconclusive, with the trace's reason for the gap, or else with ``otherwise``."""
     return inconclusive(trace.gaps.get(gap, otherwise))
 
 

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from heeler._json import as_text
 from heeler._schema.trace import AgentTrace, ToolCall
 
-# The keys of a trace's metadata under which it states them.
+# The keys of a trace's metadata that hold its digests.
 INPUT_HASH_KEY = "heeler.input_hash"
 OUTPUT_LENGTH_KEY = "heeler.output_length"
 CALLS_KEY = "heeler.call_digests"
 ARGUMENTS_KEY = "arguments"
-"""The attribute of a watched call's span that its input hash is of."""
+"""The attribute in which a watched function's span keeps the arguments that were hashed."""
+# The reasons for the gaps of a trace that has lost its text.
 WITHHELD = 'only hashes and sizes were kept; record with keep="all" or "redacted"'
 TOO_LARGE = "there was no room for the run's text, so only hashes and sizes were kept"
 
@@ -49,7 +50,7 @@ def run_digest(trace: AgentTrace) -> Digest:
 def call_digests(trace: AgentTrace) -> list[Digest]:
     """Return a digest for each of a trace's calls, as stated or else worked out."""
     stated = trace.metadata.get(CALLS_KEY)
-    pairs = [p for p in stated if _is_pair(p)] if isinstance(stated, list) else []
+    pairs = list(filter(_is_pair, stated)) if isinstance(stated, list) else []
     if len(pairs) == len(trace.tool_calls):
         return [_valid(*pair) for pair in pairs]
     return list(map(_of_call, trace.tool_calls))

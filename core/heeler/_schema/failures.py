@@ -58,21 +58,24 @@ _ONE_LINE_ERROR = re.compile(r"\s*Error(?::| executing tool) ([^\n]{1,300})\s*")
 _STATUS_LINE = re.compile(
     r"\s*(HTTP(?:/[\d.]+| Error)?:? |<Response \[)?([45]\d\d)\b[\]:]? ?", re.I
 )
-_PHRASES = {str(code.value): code.phrase.lower() for code in HTTPStatus}
+_HTTP_PHRASES = {str(code.value): code.phrase.lower() for code in HTTPStatus}
 _PRINTED_FLAG = re.compile(r"(?:\w+\()?(success|ok)=False\b")
 # Tools with these words in their names return other people's text, which may open with anything.
 _QUOTES_TEXT = re.compile(
     "read|cat|grep|tail|head|search|translate|summari[sz]e|echo"
     "|(?:log|file|line|error|exception|message|text|title|subject|comment|note|output)s?"
 )
+# Tools with these words report on something else: whether it is up, or whether it is right.
 _PROBES = re.compile("health|healthcheck|ping|probe|url|link|endpoint|site|website|uptime")
 _JUDGES = re.compile("validat[a-z]+|verify|lint|tests?|is|has|can")
+_MAY_QUOTE_ERRORS = (_QUOTES_TEXT, _PROBES, _JUDGES)
 _OUTAGE = re.compile(
     "timeout|timed out|rate limit|connection (?:refused|reset|error)|"
     + "|".join(code.phrase for code in HTTPStatus if code >= HTTPStatus.INTERNAL_SERVER_ERROR),
     re.IGNORECASE,
 )
 _LONGEST_REPR = 10_000
+_MOST_WRAPPERS = 4
 
 # Keys are compared in lower case, without underscores and hyphens.
 _FLAGS = ("success", "ok", "succeeded", "successful", "issuccess")
@@ -82,13 +85,13 @@ _EXIT_CODES = ("exitcode", "returncode")
 _EXPLANATIONS = (*_ERRORS, "errors", "message", "msg", "reason", "detail", "details")
 _SIGNS = frozenset({*_FLAGS, *_ERRORS, *_HTTP_CODES, "iserror", "errors", "status", "code"})
 # These describe the call or its failure. Any other key is data.
-_ENVELOPE = _SIGNS | {
+_CALL_KEYS = _SIGNS | {
     *_EXPLANATIONS, "body", "text", "content", "headers", "url", "path", "method", "statustext",
     "type", "title", "instance", "errortype", "traceback", "hint", "suggestion", "retryable",
     "retryafter", "requestid", "traceid", "timestamp", "service", "tool", "elapsed", "elapsedms",
 }  # fmt: skip
 _WRAPPERS = ("result", "response", "output")
-_NOTHING = ("", "none", "null", "false", "0", "ok", "success", "no error")
+_EMPTY_WORDS = ("", "none", "null", "false", "0", "ok", "success", "no error")
 _FAILED_WORDS = ("failed", "failure", "fail")
 _FAILED = ("error", *_FAILED_WORDS)
 _REFUSED = ("declined", "rejected", "denied", "refused")
@@ -120,15 +123,17 @@ def reports_refusal(call: Call) -> bool:
     That may be a status such as "rejected", or a sentence that opens with "Could not". It is too
     little to overrule a framework, but such a call is no ground for saying that it was done.
     """
-    action, content = action_named(call.name), _content(call.output)
+    action = action_named(call.name)
     if not action.may_change:
         return False
+    content = _content(call.output)
     # "block_card" is meant to answer "blocked", and so is a call with status="blocked".
     given = [value for _, value in argument_values(call) if " " not in value]
-    own = stems(name_words(" ".join([call.name, *given])))
-    signs = {word for word in _NOT_DONE if stem(word) not in own}
+    asked_for = stems(name_words(" ".join([call.name, *given])))
+    signs = {word for word in _NOT_DONE if stem(word) not in asked_for}
     if isinstance(content, str):
-        opening = " ".join(re.split(r"[.:;,\n]", content.lower())[0].split()[:8])
+        first_clause = re.split(r"[.:;,\n]", content.lower())[0]
+        opening = " ".join(first_clause.split()[:8])
         # "No errors" and "sent without a fee" deny something else.
         denies = negates(re.sub(r"\b(?:no(?! such)|without)\b", "", opening))
         return action.purpose != "command" and (denies or not signs.isdisjoint(words(opening)))
@@ -144,7 +149,7 @@ def reports_refusal(call: Call) -> bool:
 
 def _content(result: Any) -> Any:
     """Return what a result holds, out of its JSON, its repr, and the wrappers of frameworks."""
-    for _ in range(4):
+    for _ in range(_MOST_WRAPPERS):
         if hasattr(result, "__dataclass_fields__") or hasattr(result, "model_dump"):
             result = as_text(result)
         result = parse_json(result)
@@ -171,7 +176,10 @@ def _content(result: Any) -> Any:
 
 
 def _text_reports_failure(text: str, call: Call) -> bool:
-    """An error's wording is enough from a tool that changes things. Others may be quoting it."""
+    """Say whether a result in plain text is the call's own error.
+
+    An error's wording is enough from a tool that changes things. Other tools may be quoting it.
+    """
     if not (_OPENS_WITH_ERROR.match(text) or _is_status_line(text)):
         return False
     if any(text.strip() == value.strip() for _, value in argument_values(call)):
@@ -179,9 +187,7 @@ def _text_reports_failure(text: str, call: Call) -> bool:
     purpose = action_named(call.name).purpose
     if purpose == "change":
         return True
-    if purpose == "command" or any(
-        _name_has(call, kind) for kind in (_QUOTES_TEXT, _PROBES, _JUDGES)
-    ):
+    if purpose == "command" or any(_name_has(call, kind) for kind in _MAY_QUOTE_ERRORS):
         return False
     found = _ONE_LINE_ERROR.fullmatch(text)
     return _has_content(found[1]) if found else _is_status_line(text)
@@ -191,7 +197,7 @@ def _is_status_line(text: str) -> bool:
     """Match "HTTP 500" and "503 Service Unavailable", but not "404 orders"."""
     if not (found := _STATUS_LINE.match(text)):
         return False
-    phrase = _PHRASES.get(found[2])
+    phrase = _HTTP_PHRASES.get(found[2])
     rest = text[found.end() : found.end() + 40].lower()
     if found[1] or rest.startswith(("client error", "server error")):
         return True
@@ -203,7 +209,7 @@ def _name_has(call: Call, kind: re.Pattern[str]) -> bool:
 
 
 def _may_signal_failure(name: Any, value: Any) -> bool:
-    """Most results have no field that could report a failure, and are not looked at closely."""
+    """Say quickly whether a field could report a failure. Most results have no such field."""
     key = _plain_key(name)
     if key in ("status", "result") and isinstance(value, str):
         return value.lower() in (*_FAILED, *_REFUSED) or value.isdigit()
@@ -221,7 +227,7 @@ def _plain_key(key: Any) -> str:
 
 def _has_content(value: Any) -> bool:
     if isinstance(value, str):
-        return value.strip().lower() not in _NOTHING
+        return value.strip().lower() not in _EMPTY_WORDS
     if isinstance(value, Mapping):
         return any(map(_has_content, value.values()))
     return bool(value) if isinstance(value, int | float | list | tuple) else value is not None
@@ -244,7 +250,7 @@ class _ResultFields:
         self._data = {
             key: value
             for key, value in self._fields.items()
-            if key not in _ENVELOPE and (value is False or _has_content(value))
+            if key not in _CALL_KEYS and (value is False or _has_content(value))
         }
 
     def report_failure(self, purpose: Purpose) -> bool:
@@ -257,7 +263,7 @@ class _ResultFields:
         return self._lookup_failed() if purpose == "lookup" else self._action_failed(purpose)
 
     def _action_failed(self, purpose: Purpose) -> bool:
-        """Nearly any sign of failure counts, but for a status that is a returned record's own."""
+        """Judge an action. Nearly any sign of failure counts, except a returned record's status."""
         if self._flag_is_false() or self._has_error() or self._denies_its_verb():
             return True
         if self._has_http_error() or (self._has("errors") and not self._data):
@@ -270,13 +276,13 @@ class _ResultFields:
         may_be_refused = kinds & {"pay", "book", "send"} or self._status == "declined"
         if self._status in _REFUSED and may_be_refused:
             asked = [*name_words(self._call.name), *words(" ".join(self._given))]
-            return stem(self._status) not in stems(asked)  # "decline_order" is meant to
+            return stem(self._status) not in stems(asked)  # "decline_order" answers "declined"
         return purpose != "command" and str(self._fields.get("result")).lower() in _FAILED
 
     def _denies_its_verb(self) -> bool:
         """Match ``{"sent": false}`` from ``send_sms``."""
         verb = action_named(self._call.name).verb
-        if "or" in name_words(self._call.name):  # "create_or_get" may do the other
+        if "or" in name_words(self._call.name):  # "create_or_get" need not create
             return False
         denied = [key for key, value in self._data.items() if value is False and key != verb]
         return bool(stem(verb)) and stem(verb) in stems(filter(None, denied))
@@ -293,7 +299,7 @@ class _ResultFields:
         return bool(kinds & {"change", "delete"}) and not all(k.endswith("id") for k in self._data)
 
     def _lookup_failed(self) -> bool:
-        """A lookup can succeed in finding a payment that failed, and then it has a record."""
+        """Judge a lookup. One that returns a record succeeded, even if that is a failed payment."""
         found = [key for key, value in self._data.items() if as_text(value) not in self._given]
         name = name_words(self._call.name)
         if self._status in _FAILED_WORDS:
@@ -311,7 +317,7 @@ class _ResultFields:
         return complains
 
     def _check_failed(self) -> bool:
-        """False is a check's answer. It failed only if it could not give one."""
+        """Judge a check. "No" is a valid answer, so it failed only if it could not answer."""
         if any(as_text(value) not in self._given for value in self._data.values()):
             return False
         if not self._call.name or _name_has(self._call, _PROBES):
@@ -339,7 +345,7 @@ class _ResultFields:
         return is_true or self._status in ("ok", "success") or 0 in exit_codes
 
     def _has_error(self) -> bool:
-        """A fraction under "error" is a measurement."""
+        """Say whether an error field is filled in. A float under "error" is a measurement."""
         return self._has(*(key for key in _ERRORS if not isinstance(self._fields.get(key), float)))
 
     def _has_http_error(self) -> bool:

@@ -43,6 +43,7 @@ class MessagePool:
 
     def __init__(self) -> None:
         self._latest: dict[tuple[Path, int], _Block] = {}
+        """By a path and a block's number, the block that the last list had there."""
         self._blocks: defaultdict[int, deque[_Block]] = defaultdict(lambda: deque(maxlen=4))
         """The latest full blocks, by the hash of their last message."""
         self._messages: dict[int, Any] = {}
@@ -96,7 +97,7 @@ def share_messages(spans: Sequence[Span]) -> None:
 
 
 def is_worth_sharing(spans: Sized) -> bool:
-    """A run of a few steps repeats little, and is quicker to handle and to read as it is."""
+    """Say whether a run is long. A short one repeats little, and is quicker left as it is."""
     return len(spans) > _FEW_SPANS
 
 

@@ -179,6 +179,7 @@ def restore(written: Any, repeats: Any) -> list[Span]:
 
 
 def _whole_list(parts: Any, path: Path, spans: list[Span], index: int) -> Sequence[Any]:
+    """Expand the abridged list of the span at ``index``, from the spans before it."""
     stretches: list[tuple[Sequence[Any], int, int]] = []
     for part in msgspec.convert(parts, list[tuple[int, int, int] | dict[str, Any]]):
         if isinstance(part, dict):

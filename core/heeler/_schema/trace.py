@@ -161,7 +161,7 @@ class AgentTrace(_TraceDetails):
 
 
 def mark_reported_failure(call: ToolCall) -> None:
-    """Make a call that came back an error, if its result says that it failed."""
+    """Change a call's status from "ok" to "error" if its result says that it failed."""
     if call.status == "ok" and call.output is not None and reports_own_failure(call):
         call.status = "error"
         call.error = as_text(call.output)

@@ -27,7 +27,7 @@ from heeler._results.result import (
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
-from heeler._scorers.masked_values import search_despite_marks
+from heeler._scorers.masked_values import match_despite_marks
 from heeler._scorers.matchers import Expected, differences, show
 from heeler._scorers.parameters import Count, Texts
 from heeler._text import counted, listing, quote
@@ -227,10 +227,10 @@ class RegexAnswer(_Search):
 
     def _search(self, reply: TraceText) -> ScoreResult:
         pattern = UserPattern(self.pattern, int(self.flags))
-        if match := search_despite_marks(pattern, reply.text):
-            shown = (
-                reply.text if isinstance(match, bool) else with_context(match.string, *match.span())
-            )
+        if match := match_despite_marks(pattern, reply.text):
+            shown = reply.text
+            if not isinstance(match, bool):
+                shown = with_context(match.string, *match.span())
             found = reply.evidence(quote(shown))
             return passed(f"{_name_of(reply)} matches /{pattern.pattern}/", [found])
         reason = f"expected the answer to match /{pattern.pattern}/"

@@ -118,9 +118,8 @@ class Budget(Scorer):
         if used.amount > limit.amount:
             took = f"at least {used.text}" if unknown else used.text
             score = max(0.0, 2 - used.amount / limit.amount) if limit.amount else 0.0
-            return failed(
-                f"expected at most {limit.text}, but the run took {took}", evidence, score
-            )
+            reason = f"expected at most {limit.text}, but the run took {took}"
+            return failed(reason, evidence, score)
         if unknown is None:
             return passed(f"the run took {used.text}, of {limit.text} allowed", evidence)
         result = ScoreResult({"pass": True, "fail": False}.get(self.missing), reason=unknown)
@@ -143,9 +142,9 @@ class UnderTokenLimit(Budget):
         if used is None or used > self.max_tokens:
             sources = usage_sources(SpanTree(trace.spans))
             counts = [(usage.total_tokens or 0, span) for span, usage in sources.items]
-            evidence = [
-                Evidence(s.name, counted(n, "token"), s.id) for n, s in largest(counts) if n
-            ]
+            for tokens, span in largest(counts):
+                if tokens:
+                    evidence.append(Evidence(span.name, counted(tokens, "token"), span.id))
             if used is None:
                 used = max(
                     sources.known_tokens(), trace.input_tokens or 0, trace.output_tokens or 0

@@ -76,6 +76,7 @@ def _score_despite_marks(score: _Score, trace: AgentTrace, is_custom: bool) -> A
     if not attempt.has_open_question or getattr(result, "status", None) not in ("pass", "fail"):
         return result
     if not is_custom:
+        # The verdict stands if it is the same with yes to every open question, and with no.
         retried = (_run(score, trace, ScoringAttempt(answer)) for answer in (True, False))
         if all(other.status == result.status for other in retried):
             return result
@@ -129,7 +130,7 @@ def _incomplete_fields(trace: AgentTrace) -> frozenset[str]:
 
 
 class _WatchedGaps(dict[Gap, str]):
-    """A trace's gaps, which also hold the note of a read, so that a shallow copy shares it."""
+    """A trace's gaps, with a flag for reading. A shallow copy of the trace shares the flag."""
 
     incomplete_fields: frozenset[str] = frozenset()
     was_read = False

@@ -46,12 +46,12 @@ def watching_marks(trace: AgentTrace) -> AgentTrace:
 
 
 def unless_masked(result: ScoreResult, text: str) -> ScoreResult:
-    """Return a verdict that rests on every word of a text, if none of them is masked."""
+    """Make a verdict inconclusive if the text that it rests on has a mark."""
     return inconclusive(DEPENDS_ON_A_MARK, result.evidence) if MARK_START in text else result
 
 
-def search_despite_marks(pattern: UserPattern, text: str) -> "regex.Match[str] | bool":
-    """Return a match that no masked value could undo, or else whether there is one."""
+def match_despite_marks(pattern: UserPattern, text: str) -> "regex.Match[str] | bool":
+    """Return a match, or False. If a masked value could change that, it is an open question."""
     # A pattern cannot be normalised safely, so it may match either spelling of the text.
     is_masked = MARK_START in text and "redacted" not in pattern.pattern
     visible = blanked(text) if is_masked else text

@@ -15,7 +15,7 @@ from heeler._language.marks import equals_despite_marks, is_a_mark, open_questio
 from heeler._language.text import canonical
 from heeler._patterns import UserPattern
 from heeler._scorers import parameters
-from heeler._scorers.masked_values import ask_despite_marks, search_despite_marks
+from heeler._scorers.masked_values import ask_despite_marks, match_despite_marks
 from heeler._text import quote
 
 
@@ -35,7 +35,7 @@ class Regex(Matcher):
     def matches(self, value: Any) -> bool:
         if not isinstance(value, str) and not parameters.is_number(value):
             return False
-        return bool(search_despite_marks(self._pattern, as_text(value)))
+        return bool(match_despite_marks(self._pattern, as_text(value)))
 
     def __repr__(self) -> str:
         return f"text matching /{self._pattern.pattern}/"

@@ -42,7 +42,7 @@ _CLASSES = byte_table(
     | dict.fromkeys(string.ascii_uppercase, "A")
     | dict.fromkeys(string.digits + "+=", "0")
 )
-_REST_OF_AN_ODD_WORD = re.compile(b"0[a0]*")
+_REST_OF_AN_UNUSUAL_WORD = re.compile(b"0[a0]*")
 
 
 def encoded_stretches(text: str) -> Iterator[tuple[int, int, str]]:
@@ -52,7 +52,7 @@ def encoded_stretches(text: str) -> Iterator[tuple[int, int, str]]:
     """
     if len(text) < _SHORTEST:
         return
-    if any(map(_may_be_encoded, _odd_words(text))):
+    if any(map(_may_be_encoded, _unusual_words(text))):
         yield from _decoded_runs(text)
     if b"hh hh hh hh hh hh" in text.encode(errors="replace").translate(_ONLY_HEX):
         for run in _SPACED_HEX.finditer(text):
@@ -64,12 +64,13 @@ def encoded_stretches(text: str) -> Iterator[tuple[int, int, str]]:
                 yield *run.span(), _unescaped(run[0])
 
 
-def _odd_words(text: str) -> set[str]:
+def _unusual_words(text: str) -> set[str]:
     """Return the long words that have a digit, a + or =, or a capital after their first letter."""
+    # Each character becomes its class. Then a first capital counts as "a", and any other as "0".
     classes = b" " + text.encode("ascii", errors="replace").translate(_CLASSES)
     classes = classes.replace(b" A", b" a").replace(b"A", b"0")
     words = set()
-    for rest in _REST_OF_AN_ODD_WORD.finditer(classes):
+    for rest in _REST_OF_AN_UNUSUAL_WORD.finditer(classes):
         start = classes.rfind(b" ", 0, rest.start())  # the added space shifts each index by one
         if rest.end() - 1 - start >= _SHORTEST:
             words.add(text[start : rest.end() - 1])

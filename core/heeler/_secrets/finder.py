@@ -47,6 +47,8 @@ _ESCAPE = re.compile(r"\\[nrt]|%[\dA-Fa-f]{2}")
 _UNMASKED_FIELDS = frozenset(
     {"kind", "status", "role", "span_id", "parent_id", "call_id", "tool_call_id", "response_id"}
 )
+# Other ids are never masked, but these may be a URL with a key in its query.
+_RECORDS_WITH_URL_IDS = (Document, Citation)
 _NAME_FIELDS = frozenset(
     {"name", "namespace", "model", "provider", "tools_offered", "finish_reason"}
 )
@@ -129,12 +131,14 @@ class SecretFinder:
     @cached_property
     def secrets(self) -> list[str]:
         """Each secret, in each spelling in which it may recur."""
-        found = [*self._found, *(c for secret in self._found for c in names.cookies_in(secret))]
-        spelled = (s for secret in found for s in (secret, canonical(secret), _escaped(secret)))
-        return list(dict.fromkeys(spelled))
+        cookies = [cookie for secret in self._found for cookie in names.cookies_in(secret)]
+        spellings: list[str] = []
+        for secret in (*self._found, *cookies):
+            spellings += [secret, canonical(secret), _escaped(secret)]
+        return list(dict.fromkeys(spellings))
 
     def replaced(self, value: Any, mark: Callable[[str], str]) -> Any:
-        """Return a trace, or any data, with ``mark`` of each secret. What has none is shared."""
+        """Return any data with ``mark(secret)`` for each secret. Clean parts are not copied."""
         if not self._found and any(value is trace for trace in self._traces):
             return value
         return _Replacer(self.places, mark, self._places_in_name).value(value)
@@ -156,10 +160,17 @@ class SecretFinder:
         return KnownSecrets(secret for secret in self.secrets if secret.lower() not in _LABEL_WORDS)
 
     def _places_in_name(self, name: str) -> list[Place]:
-        """A password that is an ordinary word must not rename a tool or an argument."""
+        """Return the secrets in a tool's or an argument's name.
+
+        A secret that is an ordinary word counts only where it is labelled, or the password "search"
+        would rename that tool.
+        """
         labelled = self._labelled_places(name) if ":" in name or "=" in name else []
-        places = self.places(name)
-        return [(a, b) for a, b in places if (a, b) in labelled or not name[a:b].isalpha()]
+        return [
+            (start, end)
+            for start, end in self.places(name)
+            if (start, end) in labelled or not name[start:end].isalpha()
+        ]
 
     def _known_in_decoded(self, decoded: str) -> Iterator[str]:
         """Yield the secrets that recur in a decoded text, or under one more layer."""
@@ -167,6 +178,7 @@ class SecretFinder:
             yield from (text[start:end] for start, end in self._known.places(text))
 
     def _labelled_places(self, text: str) -> list[Place]:
+        """Return the secrets that a text shows by itself, by their form or their label."""
         if (places := self._labelled.get(text)) is None:
             places = self._labelled[text] = merged(self._search(text), text)
         return places
@@ -179,7 +191,7 @@ class SecretFinder:
         if stretches := list(encoded_stretches(without_line_escapes(text))):
             self._encoded[text] = stretches
         for start, end, decoded in stretches:
-            # One escape in an address must not hide all of it, for a key that is plain to see.
+            # Mask the whole stretch only for a secret that cannot be seen without decoding it.
             plain = canonical(decoded)
             inside = self._labelled_places(plain) if len(plain) < end - start else ()
             if not in_clear.issuperset(plain[a:b] for a, b in inside):
@@ -187,6 +199,7 @@ class SecretFinder:
         return places
 
     def _in_clear(self, text: str) -> Iterator[Place]:
+        """Yield the secrets that can be seen without decoding anything."""
         for patterns in self._given:
             try:
                 yield from ((a, b) for _, a, b in find_secrets(patterns, text, layers=0))
@@ -240,7 +253,7 @@ class _Replacer:
         if value is None or isinstance(value, int | float | datetime):
             return value
         if id(value) not in self._done:
-            # It is kept so that its id stays its own, and noted first in case it holds itself.
+            # Holding the value keeps its id unique. It is noted first, in case it holds itself.
             self._done[id(value)] = value, value
             self._done[id(value)] = value, self._container(value)
         return self._done[id(value)][1]
@@ -263,17 +276,14 @@ class _Replacer:
     def _record(self, record: Struct) -> Struct:
         changed = record
         for field, value in asdict(record).items():
-            if (
-                not value
-                or field in _UNMASKED_FIELDS
-                or (field == "id" and _has_a_linking_id(record))
-            ):
+            if not value or field in _UNMASKED_FIELDS:
+                continue
+            if field == "id" and not isinstance(record, _RECORDS_WITH_URL_IDS):
                 continue
             if isinstance(value, int) and field not in ("input", "output"):
                 continue
-            if (
-                new := self._name(value) if field in _NAME_FIELDS else self.value(value)
-            ) is not value:
+            new = self._name(value) if field in _NAME_FIELDS else self.value(value)
+            if new is not value:
                 changed = copy(record) if changed is record else changed
                 setattr(changed, field, new)
         return changed
@@ -321,7 +331,7 @@ class _Replacer:
                 parsed = parse_json(text)
                 masked = parsed if parsed is text else self.value(parsed)
                 if masked is not parsed and parse_json(marked) != masked:
-                    marked = as_text([masked])[1:-1]
+                    marked = dumps(masked).decode()
                     marked = with_marks(marked, self._places(marked), self._mark)
         # The text keeps its own spelling, unless odd characters hide a secret in it.
         plain = canonical(marked)
@@ -363,6 +373,7 @@ def merged(places: Iterable[Place], text: str) -> list[Place]:
 
 
 def with_marks(text: str, places: list[Place], mark: Callable[[str], str]) -> str:
+    """Return a text with ``mark(secret)`` at each of the places."""
     if not places:
         return text
     parts = []
@@ -374,6 +385,7 @@ def with_marks(text: str, places: list[Place], mark: Callable[[str], str]) -> st
 
 
 def _as_type_of(old: Sequence[Any], new: list[Any]) -> Sequence[Any]:
+    """Return ``old`` itself if no item changed, and otherwise ``new`` as a list or a tuple."""
     if all(map(is_, old, new)):
         return old
     return tuple(new) if isinstance(old, tuple) else new
@@ -384,14 +396,13 @@ def _is_label(key: Any) -> bool:
 
 
 def _is_header(key: Any) -> bool:
-    """Headers are often kept as pairs. In a list of two fields' names, the second is no value."""
+    """Say whether the first of a pair names a secret header.
+
+    Not any label will do: in ``["password", "username"]``, the second item is no secret.
+    """
     return isinstance(key, str) and key.lower() in _HEADERS
 
 
-def _has_a_linking_id(record: Struct) -> bool:
-    """A document's or a citation's id may be an address, with a key in its query."""
-    return not isinstance(record, Document | Citation)
-
-
 def _escaped(secret: str) -> str:
+    """Return a secret as it is written inside a JSON string."""
     return as_text([secret])[2:-2]

@@ -145,17 +145,16 @@ def known_formats() -> Patterns:
 
 @cache
 def formats_that_quoting_hides() -> Patterns:
-    """Return those that a quotation may part from their context, or cut at a space."""
+    """Return the formats that a quotation may part from their label, or cut at a space."""
     kinds = (*KNOWN_BY_CONTEXT, "card", "private-key")
     return {label: p for label, p in known_formats().items() if FORMATS[label].kind in kinds}
 
 
 @cache
 def unmistakable_formats() -> Patterns:
-    """Return those that no title has by chance, as "reset password 2fa-flow" has a statement."""
-    return {
-        label: p for label, p in known_formats().items() if label not in (PASSWORD, _IN_SENTENCE)
-    }
+    """Return the formats that no title matches by chance, as "reset password 2fa-flow" would."""
+    loose = (PASSWORD, _IN_SENTENCE)
+    return {label: p for label, p in known_formats().items() if label not in loose}
 
 
 def given_patterns(patterns: Sequence[str], *, use_regex: bool) -> Patterns:
@@ -194,7 +193,7 @@ def find_secrets(
 
 
 def _worth_running(patterns: Patterns, text: str) -> list[str]:
-    """Return the labels of the patterns that the text has a hint of. A user's always has."""
+    """Return the labels of the patterns whose hints the text has, and of all a user's patterns."""
     data = f" {text} ".encode(errors="replace")
     may_have_a_token = _SHORTEST_TOKEN in data.translate(_TOKEN_CHARACTERS)
     outline = data.translate(_OUTLINE)
@@ -263,10 +262,12 @@ def _with_separators(secret: str) -> Iterator[str]:
 
 
 def _literal_word(word: str) -> str:
+    """Match a word with or without its thousands commas."""
     pieces = re.split(r"(?<=\d),?(?=(?:\d{3},?)+(?!\d))", word)
     return ",?".join(map(re.escape, pieces)).replace("_", r"\\?_")  # Markdown escapes _
 
 
 def _passes_luhn(number: str) -> bool:
     digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+    doubled = (sum(divmod(2 * digit, 10)) for digit in digits[1::2])
+    return (sum(digits[::2]) + sum(doubled)) % 10 == 0

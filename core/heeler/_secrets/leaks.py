@@ -79,8 +79,8 @@ def ordinary_numbers(trace: AgentTrace) -> set[str]:
 def fingerprint_of(given: Patterns) -> str:
     """Name a list of patterns in a mark, so that its own check knows the mark and others do not.
 
-    Anyone could try guesses at the list against this. So it has only 400 values, which is too few
-    to confirm one. Another list may then have the same, so no pass may rest on it.
+    A fingerprint has only 400 values, which is too few to confirm a guess at the patterns. Two
+    lists may therefore share one, so no pass may rest on it.
     """
     listed = "\n".join(sorted(pattern.pattern for pattern in given.values()))
     return as_letters(blake2s(listed.encode(errors="replace"), digest_size=2).digest())

@@ -58,8 +58,8 @@ class Masker:
     def has_nothing_to_mask(self, shown: Iterable[str | None]) -> bool:
         """Say that some texts which quote the traces are sure to be clean, as nearly all are.
 
-        Only those are searched in full. Of the traces, it is enough that they label no secret, and
-        have none that a quotation could have cut.
+        Only the ``shown`` texts are searched in full. Of the traces, it is enough that they label
+        no secret, and have none that a quotation could have cut.
         """
         quotations = set(filter(None, shown))
         with suppress(RecursionError, PatternTimeoutError):
@@ -101,7 +101,7 @@ class Masker:
         return with_marks(plain, places, lambda _: MASK) if places else text
 
     def name(self, name: str) -> str:
-        """Mask what names a case, in baselines too. It must differ from others and never change."""
+        """Mask a case's name, and add a hash so that it stays unique and stable in baselines."""
         if (shown := self.text(name)) == name:
             return name
         return f"{shown} {sha256(name.encode(errors='replace')).hexdigest()[:6]}"
@@ -127,7 +127,7 @@ class Masker:
         return SecretFinder(self._traces, self._given)
 
     def _words_in(self, text: str) -> Iterator[Place]:
-        """A check may quote one of a secret's words as an id, or list several as unsupported."""
+        """Yield where a check quotes one word of a secret as an id, or lists several of them."""
         for listed in re.finditer(r"[^\W_]+(?:, [^\W_]+)*", lowered(text)):
             found = [word for word in listed[0].split(", ") if word in self._words]
             if len(found) > 1 or any(len(w) >= _SHORTEST_ID and not w.isalpha() for w in found):
@@ -149,6 +149,7 @@ class Masker:
 
     @cached_property
     def _heads_and_tails(self) -> tuple[set[str], set[str]]:
+        """Return the starts and the ends of secrets that a cut between words could leave."""
         heads = set()
         tails = set()
         for secret in self._finder.secrets:

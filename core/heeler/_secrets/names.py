@@ -104,7 +104,7 @@ def named_secrets(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _label_ends(text: str) -> Iterator[int]:
-    # Labels are ASCII, which is far quicker to lower. Two other letters have an ASCII lower case.
+    # Lowering ASCII alone is far quicker. Only the dotted I and the Kelvin sign lower to ASCII too.
     text = text.replace("\u0130", "i").replace("\u212a", "k")
     lower = text.encode("ascii", errors="replace").lower().decode()
     for label in _LABEL_ENDS:

@@ -49,17 +49,18 @@ class Redactor:
         tags = (mark["tag"] for mark in MARK.finditer(to_line(trace).decode()))
         first = 1 + max((int(tag) for tag in tags if tag.isdecimal()), default=0)
         numbers: dict[str, int] = {}
-        mark = _marker(
-            [trace], lambda secret: str(first + numbers.setdefault(secret, len(numbers)))
-        )
-        return _with_marks(trace, finder, mark)
+
+        def numbered(secret: str) -> str:
+            return str(first + numbers.setdefault(secret, len(numbers)))
+
+        return _with_marks(trace, finder, _marker([trace], numbered))
 
 
 def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> list[AgentTrace]:
     """Mask runs that this process has recorded, each for what any of them shows to be secret.
 
     Runs are compared with one another later, as a session's turns or by the watchdog. So a tag is a
-    hash of its secret, under a key that never leaves the process and leaves nothing to guess from.
+    hash of its secret. The hash's key never leaves the process, so no guess can be tested.
     """
     if not (finder := SecretFinder(traces, given)):
         return list(traces)
@@ -68,7 +69,7 @@ def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> li
 
 
 def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
-    """Mask a run but for the secrets in a text that its reader has, and may compare it with."""
+    """Mask a run, except for the secrets that are in the text ``reader_knows``."""
     if not (finder := SecretFinder([trace])):
         return trace
     mark = _marker([trace], _keyed_tag)
@@ -81,7 +82,7 @@ def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
 
 
 def _with_marks(trace: AgentTrace, finder: SecretFinder, mark: Callable[[str], str]) -> AgentTrace:
-    """Checks compare a tool's name exactly, so a call whose name is masked is as good as lost."""
+    """Mask a trace. Checks compare names exactly, so a masked tool's name is a gap in its steps."""
     masked: AgentTrace = finder.replaced(trace, mark)
     if [call.names for call in masked.tool_calls] != [call.names for call in trace.tool_calls]:
         masked.gaps = {"steps": "the name of a tool that was called is masked", **masked.gaps}
@@ -117,7 +118,7 @@ def _marker(
         return "token" if _RANDOM.fullmatch(secret) else "secret"
 
     def fingerprints_of(secret: str) -> list[str]:
-        """If two lists have one fingerprint, it is given only where both would fail."""
+        """Name the lists that the secret leaks by. A shared name needs all of its lists."""
         found = {(name, any(leak in secret for leak in leaks)) for name, leaks in lists}
         return sorted(name for name, is_leak in found if is_leak and (name, False) not in found)
 

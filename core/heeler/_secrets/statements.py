@@ -75,7 +75,7 @@ def stated_value(statement: re.Match[str]) -> tuple[int, int] | None:
 
 
 def _is_sent(statement: re.Match[str]) -> bool:
-    """A password is set "to" its value, but sent "to" its owner."""
+    """Tell "sent the password to ada99" from "set the password to ada99"."""
     said = statement.string[max(statement.start() - 30, 0) : statement.end()]
     is_to = re.search(r"(?i)\bto\W*\Z", statement["link"] or "")
     return bool(is_to) and not re.search(_SETS, said)

@@ -197,7 +197,10 @@ class AnyArgumentContains(TextSearch, _ArgumentCheck):
 
     def _option_in(self, call: ToolCall) -> str | None:
         values = list(leaves(call.arguments))
-        return next((o for o in self.options if any(self._holds(o, v) for v in values)), None)
+        for option in self.options:
+            if any(self._holds(option, value) for value in values):
+                return option
+        return None
 
 
 @dataclass(eq=False, repr=False)
@@ -252,7 +255,7 @@ def _unless_replaced(
     others: list[ToolCall],
     differences: Iterable[Evidence],
 ) -> ScoreResult:
-    """Return a pass that rests on rejected attempts, if no other call took their place."""
+    """Doubt or fail a pass that rests on rejected attempts, if other calls took their place."""
     if not others:
         return unless_missing(trace, result, "steps")
     evidence = [*islice(differences, _MOST_DIFFS), *at_calls(trace, rejected[:_MOST_DIFFS])]

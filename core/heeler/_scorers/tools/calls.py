@@ -102,7 +102,7 @@ def _doubt_about(trace: AgentTrace, found: list[tuple[ToolCall, str]]) -> ScoreR
 def _renamed(
     trace: AgentTrace, names: tuple[str, ...], calls: Iterable[ToolCall]
 ) -> list[tuple[ToolCall, str]]:
-    """Return each call that has none of the names, with the one that it may stand for."""
+    """Return each call that has none of the names, with the name that it may stand for."""
     found = []
     for call in calls:
         for name in _similar_names(names, call.name, call.namespace):
@@ -242,17 +242,12 @@ def _changes_action(prefix: Words, name: Words) -> bool:
     action = action_named("_".join(name))
     if action.may_change and any(map(_ABOUT.fullmatch, prefix)):
         return True
-    if (
-        len(name) > 1 and name[0] in KINDS_BY_VERB
-    ):  # it has its own verb, so the prefix is a service
-        return False
+    if len(name) > 1 and name[0] in KINDS_BY_VERB:
+        return False  # the name has its own verb, so the prefix names a service
     kinds = {kind for word in prefix for kind in KINDS_BY_VERB.get(word, ())}
-    if (
-        action.may_change
-        and kinds
-        and kinds <= HARMLESS_KINDS | {"book"}
-        and kinds & HARMLESS_KINDS
-    ):
+    # In "get_order_refund", "order" is a noun, though as a verb its kind is "book".
+    only_reads = kinds & HARMLESS_KINDS and kinds <= HARMLESS_KINDS | {"book"}
+    if action.may_change and only_reads:
         return True
     return bool(kinds & {"delete", "change"}) and not kinds & action.kinds
 

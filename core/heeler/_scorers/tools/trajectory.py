@@ -42,7 +42,7 @@ class Precedence:
         return one != other and finished_before(first, second, listed_first=one < other)
 
     def following(self, ahead: list[ToolCall], calls: list[ToolCall]) -> list[ToolCall]:
-        """Return the calls that came after one of those ahead, or all if none is ahead."""
+        """Return the calls that follow any call of ``ahead``, or all of them if that is empty."""
         if not ahead:
             return calls
         return [call for call in calls if any(self(earlier, call) for earlier in ahead)]
@@ -198,6 +198,7 @@ class TrajectoryMatch(Scorer):
 
     def _batches(self, trace: AgentTrace) -> list[list[ToolCall]]:
         """Group the calls that have no order among themselves."""
+        # A failed call is left out if an equal call succeeded later.
         succeeded = {signature(c): i for i, c in enumerate(trace.tool_calls) if c.status == "ok"}
         calls = [
             call
@@ -222,7 +223,7 @@ class TrajectoryMatch(Scorer):
         paired: list[ToolCall] = []
         for batch in batches:
             taken = _longest_match(steps[len(paired) : len(paired) + len(batch)], batch, fits)
-            paired += [batch[index] for index in sorted(taken, key=taken.__getitem__)]
+            paired += [batch[index] for index in sorted(taken, key=taken.__getitem__)]  # by step
             if self.order == "exact" and len(taken) < len(batch):
                 return paired, [call for index, call in enumerate(batch) if index not in taken]
         return paired, []
@@ -336,7 +337,7 @@ def _assign(choices: Iterable[list[int]], *, stop_at_first_miss: bool = False) -
     """Give as many items as possible a place of their own, and return {place: item}.
 
     ``choices`` has the places that suit each item. An item may take the place of an earlier one
-    that can move to another, so a loose item never starves a strict one.
+    that can move to another, so an item with many choices never blocks one with few.
     """
     taken: dict[int, int] = {}
     options: list[list[int]] = []
@@ -344,7 +345,7 @@ def _assign(choices: Iterable[list[int]], *, stop_at_first_miss: bool = False) -
     def find_a_place(item: int, tried: set[int]) -> bool:
         untried = [place for place in options[item] if place not in tried]
         tried.update(untried)
-        for place in sorted(untried, key=taken.__contains__):
+        for place in sorted(untried, key=taken.__contains__):  # free places first
             if place not in taken or find_a_place(taken[place], tried):
                 taken[place] = item
                 return True

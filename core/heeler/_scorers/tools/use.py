@@ -25,6 +25,8 @@ from heeler._scorers.tools.calls import (
 )
 from heeler._text import listing, quote
 
+_MOST_CITED = 10
+
 
 @dataclass(eq=False, repr=False)
 class UsedTools(Scorer):
@@ -144,7 +146,8 @@ class ToolCalled(Scorer):
             return failed(f"{reason}, but found {len(matching)} calls", at_calls(trace, matching))
         if sum(call.status in ("ok", "requested") for call in possible) < self.min_times:
             what = f"it succeeded {times(len(done))}" if verdicts else trajectory(trace)
-            near = [e for c, _ in verdicts[:10] for e in argument_diff(trace, c, self.arguments)]
+            diffs = (argument_diff(trace, c, self.arguments) for c, _ in verdicts[:_MOST_CITED])
+            near = [line for diff in diffs for line in diff]
             reason = f"expected {wanted} at least {times(self.min_times)}, but {what}"
             return unless_missing(trace, failed(reason, near), "steps")
         too_many = self.max_times is not None and len(possible) > self.max_times
@@ -209,7 +212,8 @@ class ToolResultContains(TextSearch):
             reason = f"expected {wanted}, but a result was not recorded"
             return inconclusive(reason, at_calls(trace, unknown))
         results = [
-            at_call(trace, c, quote(c.output) if c.status == "ok" else None) for c in calls[:10]
+            at_call(trace, call, quote(call.output) if call.status == "ok" else None)
+            for call in calls[:_MOST_CITED]
         ]
         what = "none does" if done else "none succeeded"
         if not calls:
