@@ -47,7 +47,7 @@ NO_STEPS = (
     "no model call, tool call or retrieval was recognised; check that the agent is instrumented, "
     "and that `heeler adapters` lists its vocabulary"
 )
-_SEVERAL_CHOICES = (
+SEVERAL_CHOICES = (
     "the model gave several choices, and the first may not be the one that was used; return the "
     'answer from a function that is marked with heeler.span(name, kind="agent")'
 )
@@ -92,7 +92,7 @@ def find_gaps(
     }
     gaps = {gap: REASONS[gap] for gap, missing in is_missing.items() if missing}
     if answer_is_one_of_several(outline):
-        gaps["output"] = _SEVERAL_CHOICES
+        gaps["output"] = SEVERAL_CHOICES
     why = _why_steps_may_be_missing(outline, calls, main)
     if why and not (why == NO_STEPS and run.lists_all_calls):
         gaps["steps"] = why

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
+from heeler._assembly.gaps import SEVERAL_CHOICES
 from heeler._errors import BadArgumentError
 from heeler._language.marks import equals_despite_marks
 from heeler._language.phrases import contains, excerpt, find, find_inside_numbers
@@ -37,12 +38,21 @@ _PLAIN_WORDS = re.compile("[A-Za-z]+(?: [A-Za-z]+)*")
 
 
 class AnswerScorer(Scorer):
-    """A check that is inconclusive when no answer was recorded."""
+    """A check that is inconclusive when no answer was recorded.
+
+    Nor can it pass on the first of several choices, which the program may not have used.
+    """
 
     def score(self, trace: AgentTrace) -> ScoreResult:
+        return self._score_answer(trace)
+
+    def _score_answer(self, trace: AgentTrace) -> ScoreResult:
         if trace.output is None:
             return not_recorded(trace, "output", "no answer was recorded")
-        return self._judge(trace.output, trace)
+        result = self._judge(trace.output, trace)
+        if trace.gaps.get("output") == SEVERAL_CHOICES:
+            return unless_missing(trace, result, "output")
+        return result
 
     @abstractmethod
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult: ...
@@ -86,8 +96,7 @@ class _Search(TextSearch, AnswerScorer):
             for reply in reversed(replies(trace)):
                 if found := self._search(reply):
                     return found
-        # Calling the base class would go through the guard a second time.
-        return super().score(trace) if trace.output is None else self._judge(trace.output, trace)
+        return self._score_answer(trace)
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         return self._search(answer_of(trace))

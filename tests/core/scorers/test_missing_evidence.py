@@ -4,6 +4,7 @@ import pytest
 
 import heeler as h
 from helpers.traces import LOST_STEPS, asks, chat, result, says, trace, user
+from helpers.written_spans import llm, says, trace_of
 
 ON_THE_ANSWER = [
     h.AnswerMatchesJson(),
@@ -113,3 +114,12 @@ def test_a_negated_search_cannot_pass_on_part_of_an_answer(search):
     assert h.Not(search).score(trace(answer="I am")).status == "pass"
     assert h.Not(search).score(trace(answer="I am", gaps=gaps)).status == "inconclusive"
     assert h.Not(search).score(trace(answer="I am sorry", gaps=gaps)).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "check", [h.ContainsAnswer(["Porto"]), h.ExactAnswer("Porto"), h.RegexAnswer("^Porto$")]
+)
+@pytest.mark.parametrize(("choices", "status"), [(1, "pass"), (3, "inconclusive")])
+def test_the_first_of_several_choices_earns_no_pass(check, choices, status):
+    call = llm("m", says("Porto"), attributes={"gen_ai.request.choice.count": choices})
+    assert check.score(trace_of(call)).status == status
