@@ -5,6 +5,12 @@ be in any envelope, so nothing here asks which provider wrote it: each message, 
 message, is read by its own shape. What is not understood and could be a tool call gives the gap
 ``steps``. No provider's SDK is needed.
 
+``model_calls`` fills in a span from a request and a reply, and ``transcripts`` makes spans of a
+saved conversation. Both give each message to ``messages``, which gives each part to the reader that
+``providers`` finds for it. The readers add what they find to a ``Reading``. ``content`` reads the
+parts that all providers have, and ``usage`` reads token counts. ``conventions``, ``langgraph`` and
+``openai_agents`` hold what several adapters must know about frameworks.
+
 To add a provider, write a module like ``bedrock``, and list it in ``providers.PROVIDERS``. The
 module defines whichever of these it needs:
 
@@ -21,9 +27,15 @@ module defines whichever of these it needs:
 ``is_piece``, ``is_last_piece`` and ``join_pieces``
     If it streams: how a stream's pieces add up to a response. See ``providers.Streaming``.
 
-Three tables may need a word too: ``usage`` has the keys of token counts, ``messages.ROLES`` the
-names of roles, and ``model_calls`` the keys under which a request has its prompt and its model.
-Payloads are unchecked, so take values out of them with the functions in ``values``.
+Payloads are unchecked, so take values out of them with the functions in ``values``. What all
+providers share is in tables, to which a new one may have to add:
+
+- ``usage``: the keys of token counts.
+- ``messages``: the names of roles, and a message's keys beside its content. An unknown key that
+  looks like a call's, such as ``tool_plan``, gives the gap ``steps``.
+- ``model_calls``: the keys under which a request has its prompt and its model.
+- ``heeler._assembly.finish_reasons``: what each finish reason means. A reply that was cut off for
+  a reason that is not listed there counts as whole.
 """
 
 from heeler_payloads.content import result_text

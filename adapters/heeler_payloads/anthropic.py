@@ -13,7 +13,8 @@ from heeler_payloads.content import document_text, read_thought, result_text
 from heeler_payloads.reading import PartReader, Reading, Reply, ignore
 from heeler_payloads.values import Json, label, listed, mapping, objects
 
-_HOSTED_RESULTS = (
+# The tools that the provider runs, whose results have the type "<name>_tool_result".
+_HOSTED_TOOLS = (
     "advisor", "bash_code_execution", "code_execution", "mcp", "text_editor_code_execution",
     "tool_search", "web_fetch", "web_search",
 )  # fmt: skip
@@ -28,14 +29,8 @@ _EVENTS = (
 )  # fmt: skip
 # A keep-alive, and the events by which the SDK's stream helper repeats each delta.
 _REDUNDANT_EVENTS = (
-    "ping",
-    "text",
-    "input_json",
-    "citation",
-    "thinking",
-    "signature",
-    "compaction",
-)
+    "ping", "text", "input_json", "citation", "thinking", "signature", "compaction",
+)  # fmt: skip
 # Where a response lists the blocks that were never finished.
 _UNFINISHED_BLOCKS = "incomplete_content"
 # The field that each type of delta adds to.
@@ -55,7 +50,7 @@ def read_call(block: Json, reading: Reading) -> None:
 
 
 def read_result(block: Json, reading: Reading) -> None:
-    """A result with no content is one that came back empty."""
+    """Read a result, and any documents in it. A result with no content came back empty."""
     call_id = label(block, "tool_use_id")
     content = block.get("content")
     reading.result(call_id, result_text(content) or "", _status_of(block))
@@ -64,7 +59,10 @@ def read_result(block: Json, reading: Reading) -> None:
 
 
 def _status_of(block: Json) -> ResultStatus | None:
-    """``is_error`` is optional on the caller's own tools, so its absence there proves nothing."""
+    """Say how a call ended, or None if its result does not say.
+
+    ``is_error`` is optional on the caller's own tools, so its absence there proves nothing.
+    """
     inner = mapping(block.get("content"))
     is_hosted = block.get("type", "tool_result") != "tool_result"
     hosted_failure = is_hosted and (inner.get("error_code") or inner.get("return_code"))
@@ -81,7 +79,11 @@ def _read_document(block: Json, reading: Reading) -> None:
 
 
 def _documents_in(content: Any) -> Iterator[Json]:
-    """The text of a web search's pages is encrypted, and that of a PDF is binary: both are None."""
+    """Yield the documents and search results in some blocks.
+
+    The text of a web search's pages is encrypted, and that of a PDF is binary, so their content is
+    None.
+    """
     for block in objects([content] if isinstance(content, dict) else content):
         kind = block.get("type")
         source = label(block, "url", "source", "title")
@@ -99,7 +101,7 @@ def _read_listing(block: Json, reading: Reading) -> None:
 
 PARTS: dict[str, PartReader] = {
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use"), read_call),
-    **dict.fromkeys(("tool_result", *(f"{t}_tool_result" for t in _HOSTED_RESULTS)), read_result),
+    **dict.fromkeys(("tool_result", *(f"{t}_tool_result" for t in _HOSTED_TOOLS)), read_result),
     **dict.fromkeys(("document", "search_result"), _read_document),
     **dict.fromkeys(_IGNORED_TYPES, ignore),
     "mcp_tool_listing": _read_listing,
@@ -113,14 +115,20 @@ KEYED_PARTS: dict[str, PartReader] = {
 
 
 def reader_of_new_type(kind: str) -> PartReader | None:
-    """Each hosted tool brings a type of its own, always named and shaped in the same way."""
+    """Return the reader for a hosted tool that is not listed here, by the end of its type.
+
+    Anthropic names and shapes the blocks of every hosted tool in the same way.
+    """
     if kind.endswith("_tool_use"):
         return read_call
     return read_result if kind.endswith("_tool_result") else None
 
 
 def reply_in(value: Json) -> Reply | None:
-    """OpenAI's Responses items have this type and role too, but no stop reason and no usage."""
+    """Describe a response of the Messages API, or return None for any other value.
+
+    An item of OpenAI's Responses API has the same type and role, but no stop reason and no usage.
+    """
     is_response = "stop_reason" in value or (value.get("type") == "message" and "usage" in value)
     if not is_response or value.get("role", "assistant") != "assistant" or "content" not in value:
         return None
@@ -231,7 +239,7 @@ class _Stream:
         return self._message | {"content": list(self._blocks.values())}
 
     def _leave_out(self, index: Any) -> None:
-        """A block that was never finished is no part of the reply. Another may take its index."""
+        """Move an unfinished block out of the reply, so that another block may take its index."""
         block = self._blocks.pop(index, {})
         self._message[_UNFINISHED_BLOCKS] = [*listed(self._message.get(_UNFINISHED_BLOCKS)), block]
         self._pieces = {key: pieces for key, pieces in self._pieces.items() if key[0] != index}

@@ -14,18 +14,18 @@ _EVENTS = {
 }  # fmt: skip
 
 
-def _inner(block: Json, key: str) -> Json:
-    """Some writers give a block a type, with its fields beside it and not under it."""
+def _fields_of(block: Json, key: str) -> Json:
+    """Return a block's fields, which are under ``key`` unless the writer gave the block a type."""
     return mapping(in_snake_case(block).get(key)) or block
 
 
 def _read_call(block: Json, reading: Reading) -> None:
-    call = _inner(block, "tool_use")
+    call = _fields_of(block, "tool_use")
     reading.call(label(call, "name"), call.get("input"), label(call, "toolUseId", "tool_use_id"))
 
 
 def _read_result(block: Json, reading: Reading) -> None:
-    result = _inner(block, "tool_result")
+    result = _fields_of(block, "tool_result")
     call_id = label(result, "toolUseId", "tool_use_id")
     content = result.get("content")
     text = "" if content == [] else result_text(content)
@@ -37,7 +37,7 @@ def _read_result(block: Json, reading: Reading) -> None:
 
 def _read_search_result(block: Json, reading: Reading) -> None:
     reading.attach("(a search result)")
-    reading.found("documents", [_document(_inner(block, "search_result"))])
+    reading.found("documents", [_document(_fields_of(block, "search_result"))])
 
 
 def _document(found: Json) -> Json:
@@ -46,17 +46,17 @@ def _document(found: Json) -> Json:
 
 
 def _read_reasoning(block: Json, reading: Reading) -> None:
-    reasoning = in_snake_case(_inner(block, "reasoning_content"))
+    reasoning = in_snake_case(_fields_of(block, "reasoning_content"))
     reading.think((mapping(reasoning.get("reasoning_text")) or reasoning).get("text"))
 
 
 def _read_guarded(block: Json, reading: Reading) -> None:
-    text = _inner(block, "guard_content").get("text")
+    text = _fields_of(block, "guard_content").get("text")
     reading.say(text.get("text") if isinstance(text, dict) else text)
 
 
 def _read_cited(block: Json, reading: Reading) -> None:
-    cited = _inner(block, "citations_content")
+    cited = _fields_of(block, "citations_content")
     words = "".join(label(part, "text") or "" for part in listed(cited.get("content")))
     reading.say(words or None, list(map(_citation, objects(cited.get("citations")))))
 
@@ -80,6 +80,7 @@ KEYED_PARTS: dict[str, PartReader] = {
 
 
 def reply_in(value: Json) -> Reply | None:
+    """Describe a response of Converse, or return None for any other value."""
     message = mapping(value.get("output")).get("message")
     if not isinstance(message, dict) or value.keys().isdisjoint(("stopReason", "usage", "metrics")):
         return None
@@ -95,7 +96,7 @@ def reply_in(value: Json) -> Reply | None:
 
 
 def is_piece(value: Json) -> bool:
-    """An event is an object with one key, which is its type, as boto3 yields it."""
+    """Recognise an event as boto3 yields it: an object whose only key is the event's type."""
     is_metadata = "usage" in mapping(value.get("metadata"))
     return len(value) == 1 and (is_metadata or not _EVENTS.isdisjoint(value))
 

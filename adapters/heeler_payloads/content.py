@@ -23,13 +23,14 @@ ATTACHMENTS = {
         "(a file)",
     ),
 }  # fmt: skip
-"""The placeholder that stands for each type of _attachment_reader."""
+"""The placeholder that stands for each type of attachment."""
 _SOURCE_KEYS = ("url", "uri", "source", "filename", "document_title", "title")
 # A text part may have these beside its words. With any other key, it is a tool's own data.
 _TEXT_KEYS = {
     "type", "text", "annotations", "citations", "cache_control", "id", "index", "extras", "meta",
     "_meta", "logprobs", "providerOptions",
 }  # fmt: skip
+# A part holds a picture or a file if it has one of these keys, or has only the keys of a link.
 _MEDIA_KEYS = (
     "source", "data", "base64", "image_url", "file_id", "file_data", "file_url", "input_audio",
 )  # fmt: skip
@@ -78,7 +79,11 @@ KEYED_PARTS: dict[str, PartReader] = {
 
 
 def citations_in(notes: list[Json]) -> list[Citation]:
-    """Chat Completions nests a note under its type, and LangChain under ``extras`` or ``value``."""
+    """Read the annotations of a text as citations.
+
+    Chat Completions nests an annotation's fields under its type, and LangChain under ``extras`` or
+    ``value``.
+    """
     citations = []
     for note in notes:
         nested = (mapping(note.get(key)) for key in (str(note.get("type")), "extras", "value"))
@@ -134,7 +139,7 @@ def _words_of(part: Any) -> str | None:
 
 
 def _holds_media(part: Json) -> bool:
-    """A tool's own rows may have a type such as "file" too."""
+    """Tell an attachment from a row of a tool's own data, which may have the type "file" too."""
     return not part.keys().isdisjoint(_MEDIA_KEYS) or part.keys() <= _MEDIA_LINK_KEYS
 
 

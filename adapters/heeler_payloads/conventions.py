@@ -1,6 +1,6 @@
-"""What frameworks and their users keep to whatever the provider, live and in an export alike.
+"""Conventions of frameworks that several adapters must know, whatever the provider.
 
-That is the keys under which an agent is given its question, the exceptions by which a framework
+These are the keys under which an agent is given its question, the exceptions by which a framework
 pauses a run, and the error flag of an MCP tool's result.
 """
 
@@ -14,7 +14,7 @@ QUESTION_KEYS = (
     "question", "query", "user_input", "user_message", "user_msg", "new_message", "message",
     "input", "prompt", "task", "query_str",
 )  # fmt: skip
-"""The keys under which an agent is given the user's words. Any other may as well be an id."""
+"""The keys under which an agent is given the user's words. Another key may hold only an id."""
 
 _Status = Literal["ok", "paused", "incomplete"]
 

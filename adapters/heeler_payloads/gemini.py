@@ -48,22 +48,26 @@ _AUTOMATIC_CALLS = (
 )
 
 
-def _inner(part: Json, key: str) -> Json:
-    """LangChain gives some parts a type, with their fields beside it and not under it."""
+def _fields_of(part: Json, key: str) -> Json:
+    """Return a part's fields, which are under ``key`` unless LangChain gave the part a type."""
     fields = in_snake_case(part)
     return in_snake_case(fields[key]) if isinstance(fields.get(key), dict) else fields
 
 
 def _read_call(part: Json, reading: Reading) -> None:
-    call = _inner(part, "function_call")
+    call = _fields_of(part, "function_call")
     # Gemini leaves out arguments that are empty.
     arguments = first(call, "args", "arguments") or {}
     reading.call(label(call, "name"), arguments, label(call, "id"))
 
 
 def _read_result(part: Json, reading: Reading) -> None:
-    """By the API's convention a failure is under ``error``, and the SDKs wrap all else in a key."""
-    result = _inner(part, "function_response")
+    """Read a function's response.
+
+    By the API's convention a failure is under ``error``. The SDKs wrap any other value in an object
+    with one key, which is taken off.
+    """
+    result = _fields_of(part, "function_response")
     response: Any = result.get("response")
     status: ResultStatus | None = "running" if result.get("will_continue") else None
     match response:
@@ -80,13 +84,13 @@ def _read_result(part: Json, reading: Reading) -> None:
 
 
 def _read_code(part: Json, reading: Reading) -> None:
-    fields = _inner(part, "executable_code")
+    fields = _fields_of(part, "executable_code")
     code = first(fields, "code", "executable_code")
     reading.call("code_execution", {"code": code}, label(fields, "id"))
 
 
 def _read_code_result(part: Json, reading: Reading) -> None:
-    fields = _inner(part, "code_execution_result")
+    fields = _fields_of(part, "code_execution_result")
     outcome = str(fields.get("outcome") or "UNSPECIFIED")
     is_ok = outcome == "1" or outcome.endswith("OK")  # the older SDK dumps the enum's number
     status: ResultStatus | None = "ok" if is_ok else "error"
@@ -102,19 +106,19 @@ def _hosted_name(fields: Json) -> str | None:
 
 
 def _read_hosted_call(part: Json, reading: Reading) -> None:
-    call = _inner(part, "tool_call")
+    call = _fields_of(part, "tool_call")
     reading.call(_hosted_name(call), call.get("args") or {}, label(call, "id"))
 
 
 def _read_hosted_result(part: Json, reading: Reading) -> None:
-    result = _inner(part, "tool_response")
+    result = _fields_of(part, "tool_response")
     response = result.get("response")
     status: ResultStatus = "error" if mapping(response).get("error") else "ok"
     reading.result(label(result, "id"), result_text(response), status)
 
 
 def _read_transcription(part: Json, reading: Reading) -> None:
-    reading.say(_inner(part, "audio_transcription").get("text"))
+    reading.say(_fields_of(part, "audio_transcription").get("text"))
 
 
 def _read_grounding(part: Json, reading: Reading) -> None:
@@ -141,13 +145,16 @@ def _read_grounding(part: Json, reading: Reading) -> None:
 
 
 def _source_in(chunk: Json) -> tuple[str, Json]:
-    """A chunk of grounding has one key, which is the kind of its source. Return both."""
+    """Return the kind of a grounding chunk's source, which is its only key, and the source."""
     kind, source = next(iter(in_snake_case(chunk).items()), ("web", {}))
     return kind, in_snake_case(source)
 
 
 def _tool_that_found(chunk: Json) -> str:
-    """File Search and Vertex's ``retrieval`` both find a context, but only the latter has a URI."""
+    """Return the name of the hosted tool that found a grounding chunk.
+
+    File Search and Vertex's ``retrieval`` give the same kind of chunk, but only Vertex's has a URI.
+    """
     kind, source = _source_in(chunk)
     is_file = "file_search_store" in source or "uri" not in source
     return _SEARCH_BY_SOURCE.get(kind) or ("file_search" if is_file else "retrieval")
@@ -163,7 +170,7 @@ def _document(chunk: Json) -> Json:
 
 
 def _read_pages(part: Json, reading: Reading) -> None:
-    pages = objects(_inner(part, "url_context_metadata").get("url_metadata"))
+    pages = objects(_fields_of(part, "url_context_metadata").get("url_metadata"))
     for page in map(in_snake_case, pages):
         succeeded = str(page.get("url_retrieval_status")).endswith("SUCCESS")
         outcome = None if succeeded else label(page, "url_retrieval_status")
@@ -191,14 +198,15 @@ def as_contents(contents: Any) -> list[Any]:
     whole: list[Any] = []
     for role, group in groupby(entries, _role_of_bare_part):
         if role is None:
-            whole += ({"role": "user", "parts": e} if isinstance(e, list) else e for e in group)
+            for entry in group:
+                whole.append({"role": "user", "parts": entry} if isinstance(entry, list) else entry)
         else:
             whole.append({"role": role, "parts": list(group)})
     return _with_whole_replies(whole)
 
 
 def _with_whole_replies(contents: list[Any]) -> list[Any]:
-    """The SDK's chats keep each piece of a streamed reply as a content of its own."""
+    """Join the model's consecutive contents, which a chat of the SDK keeps for a streamed reply."""
     joined: list[Any] = []
     for is_reply, group in groupby(contents, lambda entry: label(entry, "role") == "model"):
         entries = list(group)
@@ -217,7 +225,10 @@ def _role_of_bare_part(entry: Any) -> str | None:
 
 
 def reply_in(value: Json) -> Reply | None:
-    """Of several candidates, the first is the reply. Google ADK has its fields at the top."""
+    """Describe a response, or return None for any other value.
+
+    Of several candidates, the first is the reply. Google ADK has the candidate's fields at the top.
+    """
     response = in_snake_case(value)
     if not is_piece(response) and "parts" not in mapping(response.get("content")):
         return None
@@ -241,7 +252,7 @@ def reply_in(value: Json) -> Reply | None:
 
 
 def _billed_searches(response: Json, candidate: Json) -> int:
-    """Up to Gemini 2.5 a prompt that searches is billed once, and since then each query is."""
+    """Count the searches that are billed: one a prompt up to Gemini 2.5, and then one a query."""
     grounding = in_snake_case(candidate.get("grounding_metadata"))
     if "google_maps" in map(_tool_that_found, objects(grounding.get("grounding_chunks"))):
         return 0
@@ -271,7 +282,7 @@ def _has_results(content: Json) -> bool:
 
 
 def with_grounding(parts: list[Any], candidate: Json) -> list[Any]:
-    """Return a reply's parts, after the steps that its metadata shows and before its citations."""
+    """Return a reply's parts, with its metadata's searches before them and citations after."""
     grounding = in_snake_case(candidate.get("grounding_metadata"))
     # On request, the provider's calls are among the parts as well.
     has_own_calls = any("tool_call" in in_snake_case(part) for part in parts)
@@ -282,14 +293,14 @@ def with_grounding(parts: list[Any], candidate: Json) -> list[Any]:
         steps.append({"grounding_metadata": grounding, "has_own_calls": has_own_calls})
     sources = [_document(chunk)["id"] for chunk in objects(grounding.get("grounding_chunks"))]
     supports = map(in_snake_case, objects(grounding.get("grounding_supports")))
-    cited = {index for s in supports for index in listed(s.get("grounding_chunk_indices"))}
+    cited = {index for each in supports for index in listed(each.get("grounding_chunk_indices"))}
     notes = [{"url": source} for index, source in enumerate(sources) if index in cited]
     citations = [{"type": "text", "annotations": notes}] if notes else []
     return [*steps, *parts, *citations]
 
 
 def is_piece(value: Json) -> bool:
-    """Each piece of a stream has the form of a whole response, though some have only usage."""
+    """Recognise a piece of a stream or a whole response. Some pieces have only usage."""
     keys = in_snake_case(value).keys()
     return not keys.isdisjoint(_REPLY_KEYS) or keys >= {"usage_metadata", "model_version"}
 
@@ -311,7 +322,7 @@ def join_pieces(pieces: Iterable[Json]) -> Json:
                 candidate |= {key: value for key, value in fields.items() if value}
             for part in objects(mapping(fields.get("content")).get("parts")):
                 _add_part(parts_of.setdefault(fields.get("index") or 0, []), in_snake_case(part))
-    parts, *others = parts_of.values()
+    parts, *others = parts_of.values()  # the first candidate's parts, and each other candidate's
     # The SDK streams the replies whose tools it runs as well, and then lists them in its history.
     automatic = _automatic_calls(objects(response.get(_HISTORY)))
     parts = _after_last_call_of(automatic, parts)
@@ -340,15 +351,18 @@ def _add_part(parts: list[Json], part: Json) -> None:
     if "text" in part and "text" in last and part.get("thought") == last.get("thought"):
         last["text"] += part["text"]
     elif "function_call" in part and open_call.get("will_continue"):
-        last["function_call"] = _continued(open_call, call)
+        last["function_call"] = _with_more_arguments(open_call, call)
     elif "partial_args" in call:
-        parts.append(part | {"function_call": _continued(call, call)})
+        parts.append(part | {"function_call": _with_more_arguments(call, call)})
     else:
         parts.append(part)
 
 
-def _continued(call: Json, piece: Json) -> Json:
-    """Vertex can stream a call's arguments, as pieces of values that each name a JSON path."""
+def _with_more_arguments(call: Json, piece: Json) -> Json:
+    """Return a call with a further piece of its arguments.
+
+    Vertex can stream a call's arguments, as pieces of values that each name a JSON path.
+    """
     arguments = dict(mapping(call.get("args")))
     for given in map(in_snake_case, objects(piece.get("partial_args"))):
         steps = _PATH_STEP.findall(str(given.get("json_path")))

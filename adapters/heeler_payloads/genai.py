@@ -51,7 +51,7 @@ def _read_result(part: Json, reading: Reading) -> None:
 
 def _status_of(part: Json, response: Any) -> ResultStatus | None:
     fields = mapping(response)
-    is_denied = fields.get("denied") is True and fields.keys() <= {"denied", "reason"}  # by Vercel
+    is_denied = fields.get("denied") is True and fields.keys() <= {"denied", "reason"}  # Vercel's
     if is_denied or response == NOT_APPROVED:
         return "denied"
     if mcp_failed(part) or mcp_failed(response):
@@ -60,7 +60,10 @@ def _status_of(part: Json, response: Any) -> ResultStatus | None:
 
 
 def _is_anthropic_hosted_result(response: Any) -> bool:
-    """Its SDK writes a hosted tool's result as any other, and only the result's type tells."""
+    """Recognise the result of a tool that Anthropic ran.
+
+    Anthropic's SDK records it as it does any other result, so only the type of its blocks tells.
+    """
     blocks = objects(response) or [response]
     return all(str(label(block, "type")).endswith(("_result", "_result_error")) for block in blocks)
 
@@ -136,7 +139,7 @@ PARTS: dict[str, PartReader] = {
     "tool_approval_response": vercel.read_approval_response,
     "text_reasoning": read_thought,
     "usage": ignore,
-    # Of any other block, Anthropic's SDK keeps only the type.
+    # Anthropic's SDK records a block that the conventions lack by its type alone, with this prefix.
     **{f"anthropic_{kind}": content.PARTS[kind] for kind in content.ATTACHMENTS},
     **{f"anthropic_{kind}": ignore for kind, read in anthropic.PARTS.items() if read is ignore},
     **dict.fromkeys(("anthropic_search_result", "anthropic_mcp_tool_listing"), ignore),
@@ -186,9 +189,11 @@ _decode_usual = msgspec.json.Decoder(list[_UsualMessage]).decode
 def read_usual(text: str, unusual: tuple[str, ...] = ()) -> tuple[list[Message], str | None] | None:
     """Read JSON messages that hold only words, calls and plain results, or else return None.
 
-    This returns what ``read_messages`` would, and the last message's finish reason. Text that opens
-    with one of ``unusual`` is not plain. This second reader is kept because messages are most of an
-    export: without it, converting GenAI spans takes 1.7 times as long.
+    This returns what ``read_messages`` would, and the last message's finish reason. It returns None
+    too if a text starts with one of the ``unusual`` prefixes, which need the caller's own handling.
+
+    This second reader is kept because messages are most of an export: without it, converting GenAI
+    spans takes 1.7 times as long.
     """
     try:
         items = _decode_usual(text)
@@ -196,7 +201,7 @@ def read_usual(text: str, unusual: tuple[str, ...] = ()) -> tuple[list[Message],
         return None
     messages: list[Message] = []
     for item in items:
-        message = None  # the one that has this item's words and calls
+        message = None  # the message that has this item's words and calls, once there is one
         for part in item.parts:
             if type(part) is _Call and item.role == "assistant":
                 if type(part.arguments) is str and part.arguments.startswith(unusual):

@@ -38,7 +38,9 @@ _CLASSES = {
     "ChatMessage": "chat",
     "RemoveMessage": "remove",
 }
-_NAMES_ITS_ROLE = ("chat", "generic", "ChatMessageChunk")
+# The types of ChatMessage, whose role is in a field of its own.
+_CHAT_MESSAGE_TYPES = ("chat", "generic", "ChatMessageChunk")
+# Only LangChain's messages have these keys.
 _OWN_KEYS = ("additional_kwargs", "response_metadata", "invalid_tool_calls", "lc_kwargs")
 _CONTENT_KEYS = ("content", "tool_calls", "tool_call_chunks", "additional_kwargs", "tool_call_id")
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
@@ -74,15 +76,16 @@ def fields_of(raw: Any) -> Json | None:
     if kind == "remove":
         return fields | {"role": None}
     role = ROLES.get(kind) or ROLES.get(str(fields.get("role")).lower())
-    if role is None and kind in _NAMES_ITS_ROLE and isinstance(fields.get("role"), str):
+    if role is None and kind in _CHAT_MESSAGE_TYPES and isinstance(fields.get("role"), str):
         role = "user"
-    # A bare object with a role may as well be a person or a log record.
+    # A bare object with a role and no content may be a person or a log record.
     if role is None or (fields is raw and fields.keys().isdisjoint(_CONTENT_KEYS)):
         return None
     return {**fields, "role": role, "type": kind}
 
 
 def _unwrapped(raw: Json) -> Json | None:
+    """Return a message's fields, out of whichever wrapper LangChain saved them in."""
     if "lc" in raw and isinstance(raw.get("kwargs"), dict):  # from dumpd
         match raw.get("id"):
             case [*_, str(name)]:
@@ -99,6 +102,7 @@ def _unwrapped(raw: Json) -> Json | None:
 
 
 def _expanded(shorthand: Any) -> Json | None:
+    """Return the fields of a shorthand: a user's text, or a pair of a role and a text."""
     match shorthand:
         case str(text) if "additional_kwargs=" not in text:  # or else it is a message, printed
             return {"role": "user", "content": text}
@@ -114,7 +118,7 @@ def is_own_message(raw: Any) -> bool:
     kind = fields.get("type")
     if "lc" in raw or kind in ("human", "ai") or str(kind).endswith("Chunk"):
         return True
-    if kind in (*ROLES, *_NAMES_ITS_ROLE) and any(key in fields for key in _OWN_KEYS):
+    if kind in (*ROLES, *_CHAT_MESSAGE_TYPES) and any(key in fields for key in _OWN_KEYS):
         return True
     return "response_metadata" in fields or (kind == "tool" and "tool_call_id" in fields)
 
@@ -136,11 +140,11 @@ def as_chat_message(fields: Json) -> Json:
         return message
     extras = mapping(fields.get("additional_kwargs"))
     message["content"] = _content_of(fields, extras)
-    # One call may be written in every one of these places, and older releases used the later.
+    # A message may repeat its calls in each of these places. Older releases have only the last two.
     calls: Any = [*listed(fields.get("tool_calls")), *listed(fields.get("invalid_tool_calls"))]
     calls = calls or fields.get("tool_call_chunks") or extras.get("tool_calls")
     if any(part.get("type") == "server_tool_use" for part in objects(message["content"])):
-        # langchain-aws lists the streamed arguments of such a tool again, as a call of their own.
+        # langchain-aws lists a hosted tool's streamed arguments again, as a call with no name.
         calls = [call for call in listed(calls) if label(call, "name", "id")]
     if calls:
         message["tool_calls"] = calls
@@ -207,10 +211,11 @@ def _content_of(fields: Json, extras: Json) -> Any:
 
 
 def _status_of(result: Json) -> ResultStatus | None:
-    """Believe "success" only of a result that a tool made, since it is also the default.
+    """Say how the call that a ToolMessage answers ended, or None if that is not known.
 
-    A tool names its own result. One built by hand, or by an early ToolNode, says "success" of a
-    failure too.
+    The status "success" is also the default, so a message that was built by hand, or by an early
+    ToolNode, has it after a failure too. It is believed only if the message has a name, as one that
+    a tool made does.
     """
     content = result.get("content")
     extras = result.get("additional_kwargs")
@@ -246,7 +251,7 @@ def reply_of(fields: Json, about_generation: Json | None = None) -> Reply:
     counts = mapping(fields.get("usage_metadata"))
     reply = _reply_from_metadata(metadata, counts) if metadata else Reply(None, usage=(counts,))
     reply.entries = [fields]
-    if counts.get("total_cost") == 0:  # the only mark that a cache hit bears
+    if counts.get("total_cost") == 0:  # the only sign that the reply came from the cache
         reply.id = None
         reply.usage = ()
         reply.gaps["usage"] = _CACHED
@@ -256,7 +261,7 @@ def reply_of(fields: Json, about_generation: Json | None = None) -> Reply:
 
 
 def _add_searches(reply: Reply, parts: list[Any], counts: Json) -> None:
-    """Searches are billed by the call, and LangChain's figures do not count them."""
+    """Count the provider's searches, which are billed by the call, and which LangChain omits."""
     if searches := langchain_blocks.searches_in(parts):
         if counts:
             reply.usage += (counts | {"web_searches": searches},)
@@ -264,7 +269,7 @@ def _add_searches(reply: Reply, parts: list[Any], counts: Json) -> None:
         own = openai_responses.reply_in({"object": "response", "output": parts, "usage": counts})
         if own is not None:
             reply.usage += own.usage
-            reply.gaps |= own.gaps  # it may have withheld what they found
+            reply.gaps |= own.gaps  # OpenAI may have left out the searches' results
 
 
 def _reply_from_metadata(metadata: Json, counts: Json) -> Reply:

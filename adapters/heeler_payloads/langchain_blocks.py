@@ -1,7 +1,8 @@
 """LangChain's standard content blocks, which stand for each provider's own.
 
-They rename the tools that a provider runs, and blur how those ended. So a block is turned back into
-the provider's form where it shows what that was, and a call reads the same with LangChain or not.
+The blocks rename the tools that a provider runs, and lose details of how the calls ended. So each
+block is turned back into the provider's own form where that is possible. A call then reads the same
+with LangChain as without it.
 """
 
 from collections.abc import Callable
@@ -87,6 +88,7 @@ def searches_in(parts: list[Any]) -> int:
 
 
 def _as_responses_item(call: Json, result: Json) -> list[Json]:
+    """Return a hosted call and its result as one item of OpenAI's Responses API."""
     extras = mapping(call.get("extras"))
     arguments = mapping(parse_json(call.get("args")))
     output = result.get("output")
@@ -109,7 +111,10 @@ def _as_responses_item(call: Json, result: Json) -> list[Json]:
 
 
 def _as_gemini_parts(call: Json, result: Json) -> list[Json]:
-    """Code is left to ``_read_hosted_call``, since its result has no id."""
+    """Return a hosted call and its result as Gemini's parts.
+
+    A call that runs code is left to ``_read_hosted_call``, since its result has no id.
+    """
     if call.get("name") == "code_interpreter":
         return []
     asked = {"tool_type": call.get("name"), "args": call.get("args"), "id": call["id"]}
@@ -118,7 +123,10 @@ def _as_gemini_parts(call: Json, result: Json) -> list[Json]:
 
 
 def _restorer_of(call: Json, provider: str | None) -> _Restorer | None:
-    """Langfuse's handler leaves out the provider, which the call's id or name may still show."""
+    """Return the function that puts a hosted call back into its provider's form, if any.
+
+    Langfuse's handler leaves out the provider, which the call's id or name may still show.
+    """
     if not isinstance(call_id := call.get("id"), str) or not call_id:
         return None
     if provider in ("openai", "azure_openai") or call_id.startswith(_OPENAI_IDS):
@@ -128,7 +136,7 @@ def _restorer_of(call: Json, provider: str | None) -> _Restorer | None:
 
 
 def _arguments_of(call: Json) -> Any:
-    """Arguments that are not JSON are kept among the extras."""
+    """Return a call's arguments. LangChain keeps them among the extras if they are not JSON."""
     extras = mapping(call.get("extras"))
     return first(call, "args", "arguments") or extras.get("arguments", call.get("args"))
 
@@ -138,7 +146,11 @@ def _read_call(block: Json, reading: Reading) -> None:
 
 
 def _read_hosted_call(block: Json, reading: Reading) -> None:
-    """A hosted MCP call is named ``remote_mcp``, and everyone's code runner by OpenAI's name."""
+    """Read a hosted call, under the name that its provider gives the tool.
+
+    LangChain names every hosted MCP call ``remote_mcp``, and every provider's code runner
+    ``code_interpreter``.
+    """
     extras = block.get("extras")
     call_id = label(block, "id")
     arguments = _arguments_of(block)
@@ -174,7 +186,7 @@ def _read_hosted_result(block: Json, reading: Reading) -> None:
 
 
 def _read_image(block: Json, reading: Reading) -> None:
-    """Only its id shows that an image was made by the provider's tool."""
+    """Read an image as an attachment, or as a call if its id shows that OpenAI's tool made it."""
     if reading.role != "assistant" or not str(block.get("id")).startswith("ig_"):
         reading.attach("(an image)")
         return
@@ -185,8 +197,8 @@ def _read_image(block: Json, reading: Reading) -> None:
 
 
 def _read_commentary(block: Json, reading: Reading) -> None:
-    """LangChain puts commentary into one message with the answer. It goes before that message."""
-    reading.say(None)
+    """Put commentary in a message of its own, before the answer that LangChain joined it to."""
+    reading.say(None)  # opens the answer's message, if need be
     reading.messages.insert(-1, Message("assistant", label(block, "text"), is_commentary=True))
 
 

@@ -31,9 +31,8 @@ STOPPED = "Agent stopped due to"
 """Begins the output of an AgentExecutor that ran out of iterations or of time."""
 
 _GAVE_UP = "Model call failed after "  # ModelRetryMiddleware words its failure as an answer
-_OUTPUT_TOOL_RESULT = (
-    "Returning structured response"  # the result of a call that only carries the answer
-)
+# Begins the result of a call that only carries the answer.
+_OUTPUT_TOOL_RESULT = "Returning structured response"
 
 
 def raw_messages(state: Any) -> list[Any]:
@@ -122,7 +121,7 @@ def notes_in(state: Any) -> list[Event]:
 
 
 def held_for_review(state: Any) -> list[Event]:
-    """Read the calls that end a state with no result as waiting for a person."""
+    """Return a ``PENDING`` event for each call of a state's last reply that has no result."""
     return [Event(PENDING, {"id": c.id, "name": c.name}) for c in unanswered(messages_in(state))]
 
 

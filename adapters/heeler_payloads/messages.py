@@ -29,16 +29,20 @@ ROLES: dict[str, Role] = {
 _CONTENT_KEYS = ("content", "parts", "tool_calls", "toolCalls", "function_call", "blocks")
 _PLAIN_KEYS = {"role", "content", "parts", "tool_calls", "tool_call_id", "name"}
 _LANGCHAIN_KEYS = ("additional_kwargs", "response_metadata", "lc_kwargs")
-# A message's other keys are not read, so one that may hold calls is reported.
-_READ_KEYS = {
+# The keys under which a model's message has its reasoning, as text beside its content.
+_THOUGHT_KEYS = ("reasoning_content", "reasoning", "thinking")
+# The keys that are read, or known to hold no call. Any other that may hold calls is reported.
+_KNOWN_KEYS = {
     "role", "content", "parts", "tool_calls", "toolCalls", "function_call", "executed_tools",
     "tool_call_id", "toolCallId", "tool_name", "tools", "functions", "tool_choice",
-    "tool_call_error", "toolInvocations", "name", "status", "finish_reason",
+    "tool_call_error", "toolInvocations", "name", "status", "finish_reason", *_THOUGHT_KEYS,
 }  # fmt: skip
-# With these, a result repeats the call that it answers.
+# The keys under which a tool's message repeats the call that it answers.
 _REPEATED_CALL_KEYS = {"function", "tool_call", "tool_args"}
-_CALL_LIKE_KEYS = ("tool", "function", "parts", "blocks", "calls")
+# A key may hold calls if it starts with one of the prefixes, or is one of the keys for steps.
+_CALL_KEY_PREFIXES = ("tool", "function", "parts", "blocks", "calls")
 _STEP_KEYS = ("action", "actions", "steps", "intermediate_steps", "items", "contents")
+# A part of a tool's message is a result of its own if its type has one of these words.
 _RESULT_WORDS = ("result", "response", "output", "approval", "tool-error")
 
 
@@ -69,7 +73,7 @@ def read_message(raw: Any, reading: Reading, role: Role = "user") -> None:
     if isinstance(raw, str) and "additional_kwargs=" in raw:
         reading.malformed("a message was saved as it prints, and not as JSON")
     elif (message := _as_message(raw, role)) is not None:
-        _read(message, reading)
+        _read_by_role(message, reading)
     elif not isinstance(raw, dict):
         reading.unknown("an item that is not a message")
     elif readers_of(raw):
@@ -103,7 +107,7 @@ def is_message(value: Any) -> bool:
 
 
 def is_plain_message(value: Any) -> bool:
-    """Recognise quickly the commonest message, which says nothing of the call that wrote it."""
+    """Recognise quickly the commonest message, which has no model, usage or finish reason."""
     return isinstance(value, dict) and "role" in value and value.keys() <= _PLAIN_KEYS
 
 
@@ -125,7 +129,7 @@ def is_by_model(raw: Any) -> bool:
 
 
 def role_of(raw: Any) -> Role | None:
-    """Return Heeler's name for a message's role, or None if it is no message or has another."""
+    """Return Heeler's name for a message's role, or None for an unknown role or no message."""
     message = _as_message(raw, "user")
     return ROLES.get(str(message["role"]).lower()) if message else None
 
@@ -158,7 +162,10 @@ def _as_message(raw: Any, role: Role) -> Json | None:
 
 
 def _has_langchain_keys(message: Json) -> bool:
-    """LlamaIndex has ``additional_kwargs`` too, but keeps its content in ``blocks``."""
+    """Say whether a message with a role is LangChain's.
+
+    LlamaIndex has ``additional_kwargs`` too, but keeps its content in ``blocks``.
+    """
     if "blocks" in message:
         return False
     if not message.keys().isdisjoint(_LANGCHAIN_KEYS):
@@ -173,14 +180,14 @@ def _read_item(item: Json, reading: Reading) -> None:
     read_part(item, reading)
 
 
-def _read(message: Json, reading: Reading) -> None:
+def _read_by_role(message: Json, reading: Reading) -> None:
     if message["role"] is None:  # LangGraph's order to remove a message
         return
     role = ROLES.get(str(message["role"]).lower())
     if role is None:
         reading.unknown(f"a message with the role {message['role']!r}")
         return
-    if not message.keys() <= _READ_KEYS:
+    if not message.keys() <= _KNOWN_KEYS:
         _report_hidden_calls(message, role, reading)
     content = _content_of(message)
     if role == "tool" and not _lists_results(content):
@@ -214,13 +221,13 @@ def _read_ordinary_message(message: Json, role: Role, content: Any, reading: Rea
         reading.begin("assistant", calls)
     elif not continues_reply:
         reading.begin(role)
-    known = len(reading.messages)
+    count_before = len(reading.messages)
     if role == "assistant":
         _read_models_content(message, content, reading)
     else:
         _read_content(content, reading)
     reading.end()
-    if len(reading.messages) > known or (continues_reply and reading.messages):
+    if len(reading.messages) > count_before or (continues_reply and reading.messages):
         _copy_name_and_phase(message, reading.messages[-1])
 
 
@@ -228,7 +235,7 @@ def _read_models_content(message: Json, content: Any, reading: Reading) -> None:
     """Read a model's content, and what Chat Completions has beside it."""
     if "executed_tools" in message:
         openai_chat.read_executed_tools(message, reading)
-    reading.think(label(message, "reasoning_content", "reasoning", "thinking"))
+    reading.think(label(message, *_THOUGHT_KEYS))
     content = content or openai_chat.words_beside_content(message) or content
     _read_content(content, reading)
     if notes := objects(message.get("annotations")):
@@ -238,6 +245,7 @@ def _read_models_content(message: Json, content: Any, reading: Reading) -> None:
 
 
 def _copy_name_and_phase(message: Json, target: Message) -> None:
+    """Copy the author's name, and whether the message is only commentary, to ``target``."""
     if target.role == "tool":
         return
     target.name = target.name or label(message, "name")
@@ -262,7 +270,7 @@ def _read_content(content: Any, reading: Reading) -> None:
 
 
 def _read_object(content: Json, reading: Reading) -> None:
-    """Content that is one object is a lone part, or else structured output.
+    """Read content that is one object, which is either a lone part or structured output.
 
     Structured output may have a key such as ``input`` or ``image`` too, so only words and calls are
     taken for parts.
@@ -272,7 +280,7 @@ def _read_object(content: Json, reading: Reading) -> None:
     if (kind == "text" or is_call) and readers_of(content):
         read_part(content, reading)
         return
-    has_call_key = any(str(key).lower().startswith(_CALL_LIKE_KEYS) for key in content)
+    has_call_key = any(str(key).lower().startswith(_CALL_KEY_PREFIXES) for key in content)
     has_call_fields = {"name", "arguments"} <= content.keys()
     if has_call_key or has_call_fields or "tool" in str(content.get("type")):
         reading.unknown("content that is an object with a call or parts")
@@ -293,20 +301,20 @@ def _is_result(part: Json) -> bool:
 
 
 def _text_of(parts: Any) -> str | None:
-    """Some instrumentors write a result as a GenAI message with only text parts."""
+    """Return the text of a result that an instrumentor wrote as a GenAI message of text parts."""
     texts = (result_text(first(part, "content", "text")) for part in objects(parts))
     return "\n".join(filter(None, texts)) or None
 
 
 def _report_hidden_calls(message: Json, role: Role, reading: Reading) -> None:
     """Report a message with a familiar role that keeps calls where they would not be read."""
-    unread = message.keys() - _READ_KEYS
+    unread = message.keys() - _KNOWN_KEYS
     if role == "tool":
         unread -= _REPEATED_CALL_KEYS
     for key in sorted(unread, key=str):
         value = message[key]
         is_steps = key in _STEP_KEYS and isinstance(value, list | dict)
-        if value and (is_steps or str(key).lower().startswith(_CALL_LIKE_KEYS)):
+        if value and (is_steps or str(key).lower().startswith(_CALL_KEY_PREFIXES)):
             reading.unknown(f"a message with the key {key!r}")
     if message.get("object") == "thread.message":
         reading.unknown("a message of the Assistants API, whose calls are in run steps")

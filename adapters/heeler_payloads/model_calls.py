@@ -32,10 +32,12 @@ _PROMPT_KEYS = ("messages", "contents", "input", "prompt", "prompts")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _MODEL_KEYS = ("model", "modelId", "model_id")
 _TOOL_NAME_KEYS = ("function", "custom", "tool_spec", "system_tool")
-# With one of these, the provider has more of the request than was sent.
+# These keys refer to a prompt or an agent that the provider stores, and which may have more tools.
 _STORED_KEYS = ("cachedContent", "cached_content", "promptVariables", "agent", "agent_id")
+# These keys ask the provider to run tools itself.
 _HOSTING_KEYS = ("mcp_servers", "web_search_options", "search_parameters")
-_OWN_TOOL_KEYS = {"function_declarations", "tool_spec", "cache_point"}
+# The keys of an untyped definition, Gemini's or Bedrock's, of a tool that the caller runs.
+_CALLERS_TOOL_KEYS = {"function_declarations", "tool_spec", "cache_point"}
 
 
 def is_request(value: Any) -> bool:
@@ -60,7 +62,7 @@ def prompt_of(request: Json) -> list[Any]:
 
 
 def instructions_of(request: Json) -> list[Any]:
-    """Return as a message the system prompt that a request has beside its messages, if any."""
+    """Return a list of the system message that a request has beside its messages, or []."""
     system = first(request, *_SYSTEM_KEYS) or first(request.get("config"), *_SYSTEM_KEYS)
     if isinstance(system, dict):
         system = first(system, "parts", "content") or [system]
@@ -97,7 +99,8 @@ class PromptReader:
             reading.messages = list(known_messages)
         else:
             start = 0
-        entries_before_reply = messages_before_reply = None
+        entries_before_reply = None
+        messages_before_reply = None
         was_by_model = False
         for index in range(start, len(entries)):
             by_model = is_by_model(entries[index])
@@ -139,12 +142,13 @@ def _tools_in(request: Json) -> Any:
 
 def tool_names(tools: Any) -> list[str]:
     """Return the names in a list of tool definitions, in any provider's form."""
-    if isinstance(tools, dict):  # the Vercel AI SDK has them by name
+    if isinstance(tools, dict):  # the Vercel AI SDK keys its tools by name
         return list(map(str, tools))
     return list(dict.fromkeys(name for tool in listed(tools) for name in _names_in(tool)))
 
 
 def _names_in(tool: Any) -> Iterator[str]:
+    """Yield the name of one tool's definition, or the names of a group of tools."""
     if isinstance(tool, str):
         yield tool
         return
@@ -177,14 +181,14 @@ def may_host_tools(request: Json) -> bool:
     """Say whether the provider may run tools of its own while it answers."""
     if not lists_all_tools(request) or first(request, *_HOSTING_KEYS) is not None:
         return True
-    return not all(map(_is_own_tool, objects(_tools_in(request))))
+    return not all(map(_is_run_by_caller, objects(_tools_in(request))))
 
 
-def _is_own_tool(tool: Json) -> bool:
+def _is_run_by_caller(tool: Json) -> bool:
     if kind := label(tool, "type"):
         return kind in ("function", "custom")
     fields = in_snake_case(tool)
-    return "name" in fields or fields.keys() <= _OWN_TOOL_KEYS
+    return "name" in fields or fields.keys() <= _CALLERS_TOOL_KEYS
 
 
 def is_reply(value: Any) -> bool:
@@ -253,7 +257,10 @@ def _describe_reply(call: Span, reply: Reply) -> None:
 
 
 def _note_other_choices(call: Span, choices: list[list[Any]]) -> None:
-    """The first choice stands for the reply, but the program may have acted on any of them."""
+    """Record how many choices there were, and report a gap if they ask for different calls.
+
+    The first choice stands for the reply, but the program may have acted on any of them.
+    """
     call.attributes["gen_ai.request.choice.count"] = 1 + len(choices)
     others = [_calls_in(read_messages(choice, "assistant").messages) for choice in choices]
     if any(calls and calls != _calls_in(call.output_messages or []) for calls in others):
@@ -268,7 +275,10 @@ def _calls_in(messages: list[Message]) -> list[tuple[str, Any]]:
 
 
 def _ends_on_an_incomplete_item(reply: Reply) -> bool:
-    """A log of the Responses API's items has no finish reason, but a message keeps its status."""
+    """Say whether a reply's last message has the status "incomplete".
+
+    A log of the Responses API's items has no finish reason, so only this shows a cut.
+    """
     last = mapping(reply.entries[-1]) if reply.entries else {}
     return last.get("type") == "message" and last.get("status") == "incomplete"
 

@@ -20,7 +20,7 @@ def reply_in(value: Json) -> Reply | None:
 
 
 def is_piece(value: Json) -> bool:
-    """Each piece of a stream has the form of a whole response."""
+    """Recognise a piece of a stream or a whole response, which have the same form."""
     has_message = isinstance(value.get("message"), dict) or isinstance(value.get("response"), str)
     return has_message and "model" in value and isinstance(value.get("done"), bool)
 
@@ -45,6 +45,6 @@ def join_pieces(pieces: Iterable[Json]) -> Json:
 
 
 def _message_of(response: Json) -> Json:
-    """``/api/generate`` has the text at the top."""
+    """Return a response's message. ``/api/generate`` has none, and keeps its text at the top."""
     generated = {"content": response.get("response"), "thinking": response.get("thinking")}
     return mapping(response.get("message")) or generated

@@ -19,6 +19,7 @@ _NO_MCP_FLAG = (
     "the Agents SDK does not export whether an MCP tool failed, so only failures that a result "
     "plainly reports are known; record the run with heeler.capture()"
 )
+# A longer text is taken to be a result, and no guardrail's message.
 _LONGEST_MESSAGE = 400
 
 # Text that opens by saying that the call was stopped, such as "Tool call blocked: ...".
@@ -42,8 +43,8 @@ _REFUSAL_WORDS = re.compile(
     )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
-# Words that set a condition. A policy that a tool has looked up is full of them, but the
-# report of an action is not.
+# Words that set a condition. A guardrail's message often has them, and the report of an action
+# does not. They prove nothing in the result of a lookup, which may be the text of a policy.
 _CONDITION_WORDS = re.compile(
     r"""\b(?:
         no|not|nothing|never|cannot|\w+n['\u2019]t|must|needs?|requires?|required|only|first|before|instead
@@ -56,17 +57,8 @@ _SUCCESS_WORDS = re.compile(
     r"|deleted|removed|completed?|confirmed|issued|processed|scheduled)\b"
 )
 _LOOKUP_VERBS = {
-    "get",
-    "search",
-    "find",
-    "look",
-    "lookup",
-    "list",
-    "read",
-    "fetch",
-    "query",
-    "retrieve",
-}
+    "get", "search", "find", "look", "lookup", "list", "read", "fetch", "query", "retrieve",
+}  # fmt: skip
 # An object as Python prints it, which is data and so no message.
 _PRINTED_OBJECT = re.compile(r"\w+=\S|[\w.]+\(.*\)$|<.*>$|(?:None|False)$", re.DOTALL)
 _WORD = re.compile(r"[^\W\d_]+")

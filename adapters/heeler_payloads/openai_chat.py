@@ -71,7 +71,7 @@ def read_result(message: Json, content: Any, reading: Reading) -> None:
 
 
 def read_executed_tools(message: Json, reading: Reading) -> None:
-    """Groq lists the tools that it ran itself beside the reply."""
+    """Read the calls and results of the tools that Groq ran itself, and lists beside the reply."""
     for tool in objects(message.get("executed_tools")):
         arguments = parse_json(tool.get("arguments"))
         name = label(tool, "name") or _GROQ_TOOLS.get(str(tool.get("type"))) or label(tool, "type")
@@ -110,7 +110,7 @@ def _messages_in(choice: Json) -> list[Json]:
 
 
 def is_piece(value: Json) -> bool:
-    """The chunks of the older Completions API look like whole completions."""
+    """Recognise a chunk. Any response of the older Completions API counts, as they look alike."""
     kind = value.get("object")
     choices = value.get("choices")
     if kind == "chat.completion.chunk":
@@ -142,6 +142,7 @@ def join_pieces(chunks: Iterable[Json]) -> Json:
 
 
 def _is_flagged(result: Json) -> bool:
+    """Say whether a tool's message has any framework's flag for a failure."""
     for key in _ERROR_FLAGS:
         if key in result and result[key] not in _UNSET:
             return True

@@ -87,20 +87,21 @@ _HOSTED_AGENT = (
     "the provider ran a sub-agent, and its response does not say that it has all of that agent's "
     "steps; run sub-agents in your own process to see them"
 )
-_OTHER_MODELS_ITEMS = ("reasoning", "agent_message", "multi_agent_call_output")
+# The items other than calls that are part of a response.
+_OTHER_REPLY_ITEMS = ("reasoning", "agent_message", "multi_agent_call_output")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")
 
 
 def read_call(item: Json, reading: Reading) -> None:
     """Read a call, and its result too if the provider ran the tool."""
     kind = item["type"]
-    name = label(item, "name") or (
-        None if kind in _CALLS_WITH_NAMES else kind.removesuffix("_call")
-    )
+    name = label(item, "name")
+    if name is None and kind not in _CALLS_WITH_NAMES:
+        name = kind.removesuffix("_call")
     if kind == "multi_agent_call":
         name = label(item, "action") or name
-    if kind == "multi_agent_call" and name == "spawn_agent":
-        reading.gaps.setdefault("steps", _HOSTED_AGENT)
+        if name == "spawn_agent":
+            reading.gaps.setdefault("steps", _HOSTED_AGENT)
     call_id = label(item, "call_id", "callId", "approval_request_id", "id")
     arguments = _CALLS[kind].arguments(item)
     # An approved MCP call was asked for earlier, by its approval request.
@@ -127,7 +128,11 @@ def read_call(item: Json, reading: Reading) -> None:
 def _approved_call(
     name: str, call_id: str | None, arguments: Any, status: ResultStatus | None, text: str | None
 ) -> Span:
-    """Its request may be in an earlier run, so the messages alone would not show the call."""
+    """Return a span for an MCP call that ran after its approval.
+
+    The request for approval may be in an earlier run, so the messages alone would not show the
+    call.
+    """
     step = Span(id="", kind="mcp", name=name, call_id=call_id, input=arguments, approved=True)
     if status is None:
         step.status = "incomplete"
@@ -179,7 +184,7 @@ def _shell_outcome(commands: list[Json]) -> ResultStatus | None:
 
 
 def _read_decision(item: Json, reading: Reading) -> None:
-    """A call that is approved shows as such when it runs."""
+    """Read a refusal as the call's result. An approval is recorded when the call runs."""
     if item.get("approve") is False:
         reading.result(label(item, "approval_request_id"), label(item, "reason"), "denied")
 
@@ -189,7 +194,7 @@ def _read_listing(item: Json, reading: Reading) -> None:
 
 
 def _read_reference(item: Json, reading: Reading) -> None:
-    """The id of an item that the provider keeps says whether that is a message or a thought."""
+    """Report a reference to a stored item, unless its id shows a message or a thought."""
     if not str(item.get("id")).startswith(("msg_", "rs_")):
         reading.unknown("an item of the type 'item_reference'")
 
@@ -213,7 +218,7 @@ def is_item(value: Any) -> bool:
 def is_models_item(item: Json) -> bool:
     """Say whether an item is part of a response, and not of what the client sent back."""
     kind = item["type"]
-    return kind in _CALLS or kind in _OTHER_MODELS_ITEMS or item.get("execution") == "server"
+    return kind in _CALLS or kind in _OTHER_REPLY_ITEMS or item.get("execution") == "server"
 
 
 def is_hosted_tool(name: str) -> bool:
@@ -254,7 +259,7 @@ def reply_in(value: Json) -> Reply | None:
 
 
 def _is_billed_search(item: Json) -> bool:
-    """Opening a page, and finding text in it, cost nothing."""
+    """Say whether an item is a web search. Opening a page, or finding text in it, is free."""
     action = mapping(item.get("action")).get("type", "search")
     return item.get("type") == "web_search_call" and action == "search"
 

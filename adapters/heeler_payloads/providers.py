@@ -29,14 +29,17 @@ PROVIDERS: tuple[Any, ...] = (
 )  # fmt: skip
 """The order matters in two cases.
 
-If one provider's response has another's message inside it, the outer one must come first. If two
-give a part the same type, the later one reads it, and so must know the earlier one's fields too.
+The first provider to recognise a response reads it, so one whose response wraps another's message
+must come before that other. The last provider to list a type of part reads it, so its reader must
+know the earlier providers' fields too. A new provider can usually go at the end.
 """
 
 CUT_OFF = "heeler.cut_off"
 """Marks a response whose stream is not all there."""
 
+# An unknown part may be a call if its type or a key has one of these words.
 _CALL_WORDS = re.compile(r"(?i)call|tool|function|action|exec|approval|request|result|command")
+# The keys that cannot hold a call's arguments.
 _DESCRIPTIVE_KEYS = {"type", "id", "index", "status", "signature", "text", "summary"}
 
 
@@ -54,6 +57,7 @@ class Streaming(Protocol):
 
 
 def _merged(table: str) -> dict[str, PartReader]:
+    """Merge every module's table of this name, ``PARTS`` or ``KEYED_PARTS``."""
     modules = (content, *PROVIDERS)
     return {key: read for module in modules for key, read in getattr(module, table, {}).items()}
 
@@ -82,7 +86,7 @@ def read_part(part: Any, reading: Reading) -> None:
 
 
 def readers_of(part: Json) -> list[PartReader]:
-    """Return what reads a part. One with no type may have several keys that each say something."""
+    """Return the readers of a part: one for its type, or else one for each key that is known."""
     kind = part.get("type")
     if not isinstance(kind, str):
         keys = (snake_case(str(key)) for key, value in part.items() if value is not None)
@@ -150,9 +154,10 @@ def pieces_in(value: Any) -> list[Json]:
 
 
 def join_stream(pieces: list[Json], *, is_whole: bool = False) -> Json:
-    """Return the response of a stream, marked as cut off unless it is seen or said to be whole.
+    """Return the response of a stream, marked as cut off if its last piece is missing.
 
-    Some servers give no finish reason, and only say ``[DONE]``.
+    Pass ``is_whole`` if the stream is known to have ended: some servers give no finish reason, and
+    only say ``[DONE]``.
     """
     provider = next(filter(None, map(stream_provider_of, pieces)), None)
     if provider is None:

@@ -35,14 +35,14 @@ class Reading:
         self.messages: list[Message] = []
         self.gaps: dict[Gap, str] = {}
         self.fault: str | None = None
-        """What is malformed, as opposed to unknown. It is in ``gaps`` too."""
+        """Describes the first thing that was malformed, and not just unknown. It is a gap too."""
         self.events: list[Event] = []
         self.steps: list[Span] = []
         """What the provider did inside a model call, such as a search. They have no ids yet."""
         self.tools_listed: list[str] = []
         """The tools that a hosted MCP server said it has."""
         self.listing_ids: set[str | None] = set()
-        """The ids of requests for such a list, where those are written as calls."""
+        """The ids of calls that only ask a hosted MCP server for its tools."""
         self.approval_subjects: dict[str, str] = {}
         """The id of the call that each request for approval is about."""
         self.role: Role = "user"
@@ -84,12 +84,15 @@ class Reading:
 
     @property
     def has_only_messages(self) -> bool:
-        """Nothing was found but messages: nothing to hand over, and nothing to refer back to."""
+        """Whether nothing else was found: no gaps, events, steps, tools or remembered ids."""
         found = self.gaps or self.events or self.steps or self.tools_listed
         return not (found or self.listing_ids or self.approval_subjects)
 
     def say(self, text: Any, citations: list[Citation] | None = None) -> None:
-        """Add words. A model's get no separator, since streams and citations cut them anywhere."""
+        """Add words to the open message, on a new line unless they are a model's.
+
+        Streams and citations cut a model's text anywhere, so its pieces are joined as they are.
+        """
         message = self.message
         if citations:
             message.citations += citations
@@ -145,7 +148,7 @@ class Reading:
         self._open = None
 
     def note(self, event: str, call_id: str | None, name: str | None, **more: Any) -> None:
-        """Say that a call waits for a person, or what that person decided."""
+        """Add an event, ``PENDING`` or ``APPROVAL``, about a call that a person must decide on."""
         if name is None and (request := self.request_with(call_id)):
             name = request.name
         self.events.append(Event(event, {"name": name, "id": call_id, **more}))
@@ -186,7 +189,7 @@ class Reading:
         self.events = []
 
     def hand_over(self, span: Span) -> list[Span]:
-        """Move the gaps and the notes to a span, and return the steps as its children."""
+        """Move the gaps, events and tools to a span, and return the steps as its children."""
         steps = self.steps
         if self.gaps:
             span.gaps.update(self.gaps)
@@ -218,7 +221,7 @@ class Reply:
     """Where a provider's response keeps each fact about a model call."""
 
     entries: list[Any] | None
-    """The model's messages or items, still in the provider's form."""
+    """The model's messages or items, still in the provider's form. None if they are not known."""
     model: str | None = None
     id: str | None = None
     finish_reason: str | None = None

@@ -20,7 +20,7 @@ class Segment(NamedTuple):
 
     @property
     def reply(self) -> Any:
-        """The model's entries, as ``read_reply`` takes it."""
+        """The model's entries, in a form that ``read_reply`` takes."""
         return Reply(self.entries) if any(map(_is_item, self.entries)) else self.entries[0]
 
 
@@ -34,8 +34,8 @@ def segments_in(raw: Iterable[Any]) -> Iterator[Segment]:
         if not by_model or (any(map(_is_item, entries)) and not any(map(is_reply, entries))):
             yield Segment(by_model, entries)
         else:
-            for message in _joined(entries):
-                yield from (Segment(True, [step]) for step in _steps(message))
+            for message in _join_streamed(entries):
+                yield from (Segment(True, [step]) for step in _split_at_steps(message))
 
 
 class Transcript:
@@ -51,7 +51,7 @@ class Transcript:
         self.parent = parent or run.spans[0]
         self.calls: list[Span] = []
         self.reading = Reading()
-        """Has every message so far."""
+        """Holds every message so far."""
         self._prompt_start = 0
 
     def follow(self, raw: Iterable[Any]) -> None:
@@ -70,6 +70,7 @@ class Transcript:
         return self.reading.messages[start:]
 
     def add_to_prompt(self, messages: Iterable[Message]) -> None:
+        """Add messages that are already read to the next call's prompt."""
         self.reading.begin("user")
         self.reading.messages += messages
 
@@ -83,7 +84,10 @@ class Transcript:
         return call
 
     def add_call(self, reply: list[Message] | None = None, *, span_id: str | None = None) -> Span:
-        """Add a model call whose prompt is all that came since the last. None is a lost reply."""
+        """Add a model call whose prompt is every message since the previous call.
+
+        ``reply`` is None if the reply was not recorded.
+        """
         call = Span(id=span_id or f"call-{len(self.run.spans)}", kind="llm", name="chat")
         call.parent_id = self.parent.id
         call.model = self.parent.model
@@ -117,7 +121,7 @@ def _is_reply_or_by_model(entry: Any) -> bool:
     return is_by_model(entry) or (role_of(entry) is None and is_reply(entry))
 
 
-def _joined(messages: list[Any]) -> list[Any]:
+def _join_streamed(messages: list[Any]) -> list[Any]:
     """Join the messages that are pieces of one streamed reply.
 
     Gemini's SDK keeps each chunk in a chat's history, and Claude Code writes each block by itself.
@@ -134,8 +138,11 @@ def _joined(messages: list[Any]) -> list[Any]:
     return whole
 
 
-def _steps(message: Any) -> list[Json]:
-    """A UI message of the Vercel AI SDK holds a whole tool loop, with a mark at each step."""
+def _split_at_steps(message: Any) -> list[Json]:
+    """Split a message into one message for each model call that it holds.
+
+    A UI message of the Vercel AI SDK holds a whole tool loop, with a mark at each step.
+    """
     parts = listed(mapping(message).get("parts"))
     groups = groupby(parts, lambda part: label(part, "type") == "step-start")
     steps = [list(step) for is_mark, step in groups if not is_mark]
@@ -145,7 +152,10 @@ def _steps(message: Any) -> list[Json]:
 
 
 def _is_item(entry: Any) -> bool:
-    """An Anthropic response has the type "message" too, but is a whole reply by itself."""
+    """Say whether an entry is an item of the Responses API, and so only a part of a reply.
+
+    An Anthropic response has the type "message" too, but is a whole reply by itself.
+    """
     fields = mapping(entry)
     if fields.get("type") == "message":
         return fields.keys().isdisjoint(("stop_reason", "usage"))

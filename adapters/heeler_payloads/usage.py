@@ -93,7 +93,8 @@ _BILLED = {
 }  # fmt: skip
 _CHAT_COUNTS = {"prompt_tokens", "completion_tokens", "total_tokens"}
 _COSTS = ("cost", "total_cost", "cost_usd", "total_cost_usd")
-# Anthropic and Bedrock leave these out of the input. A gateway that adds them says prompt_tokens.
+# Anthropic and Bedrock leave these counts out of the input. A gateway that includes them calls its
+# input prompt_tokens.
 _BESIDE_INPUT = (
     "cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens",
 )  # fmt: skip
@@ -105,11 +106,11 @@ _USUAL_TIERS = ("default", "standard", "auto", "unspecified")
 
 
 def read_usage(*stated: Any, includes_cache: bool = False) -> Usage | None:
-    """Read one call's usage from the first of some objects that has it.
+    """Read one call's usage, such as ``{"prompt_tokens": 9}``, or return None if none is stated.
 
-    The later ones may add what is billed apart. An object may be flat, with dots in its keys, as a
-    span's attributes are without their prefix. Pass ``includes_cache`` for a convention whose input
-    includes the cache, however it spells the cache's keys.
+    Of several objects, the first that has tokens gives the counts, and the others may add the cost
+    and what is billed apart. Keys may be nested, or flat with dots. Pass ``includes_cache`` for a
+    convention whose input includes the cache, however it spells the cache's keys.
     """
     if len(stated) == 1:
         return _read(stated[0], includes_cache)
@@ -214,6 +215,7 @@ def _plan_for(*keys: str) -> _Plan:
 
 
 def _describe_exclusions(usage: Usage, stated: Json, figures: dict[str, float]) -> None:
+    """Note whether the input leaves out the cache, and whether the output leaves out reasoning."""
     if "prompt_tokens" not in figures:
         usage.input_excludes_cache = any(map(figures.get, _BESIDE_INPUT))
     elif stated.keys() == _CHAT_COUNTS:
@@ -222,6 +224,7 @@ def _describe_exclusions(usage: Usage, stated: Json, figures: dict[str, float]) 
 
 
 def _describe_additional(usage: Usage, stated: Json, figures: dict[str, float]) -> None:
+    """Add the usage that Anthropic leaves out of its main counts."""
     if iterations := objects(stated.get("iterations")):
         _describe_iterations(usage, iterations)
     elif "compaction.input_tokens" in figures:  # the spans of Anthropic's SDK sum those iterations
@@ -239,7 +242,10 @@ def _cost(figures: dict[str, float]) -> float | None:
 
 
 def _describe_gemini(usage: Usage, figures: dict[str, float]) -> None:
-    """Gemini counts thoughts and what its own tools read apart, and leaves out a count of 0."""
+    """Fit Gemini's counts to Heeler's.
+
+    Gemini counts thoughts, and what its own tools read, apart. It leaves out a count of 0.
+    """
     prompt = figures["prompt_token_count"]
     thoughts = usage.reasoning_tokens or 0
     read_by_tools = int(figures.get("tool_use_prompt_token_count", 0))
@@ -252,16 +258,18 @@ def _describe_gemini(usage: Usage, figures: dict[str, float]) -> None:
 
 
 def _describe_iterations(usage: Usage, iterations: list[Json]) -> None:
-    """Only Anthropic's iterations count compaction, an advisor, and a model that declined.
+    """Add the usage of Anthropic's ``iterations``.
 
-    The usage around them repeats some of them, so they replace it unless they say less.
+    Only they count compaction, an advisor, and a model that declined. The main counts repeat some
+    of the iterations, so the iterations replace those counts unless they add up to less.
     """
     each = list(filter(None, map(read_usage, iterations)))
     is_whole = any(str(iteration.get("type")).endswith("message") for iteration in iterations)
     if is_whole and sum(u.output_tokens or 0 for u in each) >= (usage.output_tokens or 0):
         usage.input_tokens = usage.output_tokens = 0
         usage.cache_read_tokens = usage.cache_write_tokens = None
-        usage.billed = {u: n for u, n in (usage.billed or {}).items() if "cache" not in u} or None
+        billed = usage.billed or {}
+        usage.billed = {unit: billed[unit] for unit in billed if "cache" not in unit} or None
         usage.additional = each
     else:
         others = (read_usage(i) for i in iterations if i.get("type") != "message")
@@ -269,6 +277,7 @@ def _describe_iterations(usage: Usage, iterations: list[Json]) -> None:
 
 
 def _describe_prices(usage: Usage, stated: Json) -> None:
+    """Note a service tier or a speed that has other prices."""
     traffic = str(first(stated, "trafficType", "traffic_type")).rpartition(".")[2]
     set_service_tier(
         usage, label(stated, "service_tier", "serviceTier") or _GEMINI_TIERS.get(traffic)

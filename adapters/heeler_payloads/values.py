@@ -14,7 +14,8 @@ from heeler.plugin import as_text
 Json = dict[str, Any]
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
-# A shorter list may only be a wrapper around the conversation, as a function's arguments are.
+# A list this long is taken for a conversation. A shorter one, such as a function's arguments, may
+# have the conversation inside it.
 _LONG_LIST = 8
 
 
@@ -80,16 +81,16 @@ def in_snake_case(value: Any) -> Json:
 
 
 class RepeatedItems:
-    """Keeps once the messages that the records of a long run repeat, before anything reads them.
+    """Saves memory on a long run, whose records each repeat the same raw messages.
 
-    It remembers each object that it has met in a long list, and puts that in place of its equals.
+    It remembers each object that it meets in a long list, and replaces equal objects with that one.
     """
 
     def __init__(self) -> None:
         self._known: dict[str, Any] = {}
 
     def share(self, value: Any) -> Any:
-        """Return an equal value that has the known items in it, which must then only be read."""
+        """Return an equal value whose repeated items are shared, and so must not be changed."""
         if isinstance(value, dict):
             return {key: self.share(item) for key, item in value.items()}
         if not isinstance(value, list):

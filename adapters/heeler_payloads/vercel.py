@@ -76,7 +76,10 @@ def read_approval_request(part: Json, reading: Reading) -> None:
 
 
 def read_approval_response(part: Json, reading: Reading) -> None:
-    """A decision names only its request, and the request only its call."""
+    """Note a person's decision on a call.
+
+    A decision names only the request for approval, and that request names the call.
+    """
     call_id = reading.approval_subjects.get(str(label(part, "approvalId", "approval_id")))
     call_id = call_id or label(part, "toolCallId", "tool_call_id")
     if call_id and isinstance(part.get("approved"), bool):
@@ -100,7 +103,7 @@ PARTS: dict[str, PartReader] = {
 
 
 def reader_of_named_type(part: Json) -> PartReader | None:
-    """A UI message's parts are typed by their tool's name, or by a name for the app's own data."""
+    """Return the reader for a UI part whose type is ``tool-<name>`` or ``data-<name>``."""
     if part["type"].startswith("tool-") and "toolCallId" in part and "state" in part:
         return _read_whole_call
     return ignore if part["type"].startswith("data-") else None

@@ -1,4 +1,4 @@
-"""Each provider's way of saying that a reply was cut off reaches the verdict, by every road."""
+"""Each provider's way of saying that a reply was cut off reaches the verdict, in every envelope."""
 
 import gzip
 import re
@@ -14,6 +14,7 @@ CASE = h.TestCase("a", [h.AnswerNotEmpty()])
 
 
 def ended(name, reply, reason):
+    """Return the named provider's reply with this finish reason."""
     match name:
         case "openai_chat":
             return reply | {"choices": [reply["choices"][0] | {"finish_reason": reason}]}
@@ -57,7 +58,10 @@ def test_only_the_last_reply_cuts_a_run_off(name, envelope):
             request, reply = exchanges[index]
             exchanges[index] = request, ended(name, reply, reason)
             problem = problem_of(h.convert(ENVELOPES[envelope](exchanges)))
-            assert reason in problem if index else problem is None
+            if index == 0:
+                assert problem is None
+            else:
+                assert reason in problem
 
 
 @pytest.mark.parametrize("name", sorted(PAYLOADS.keys() - {"genai", "vercel"}))
@@ -81,7 +85,8 @@ ITEM = {"type": "message", "role": "assistant", "content": [{"type": "output_tex
     ],
 )
 def test_a_log_of_messages(whole, cut):
-    asks, go_on = ({"role": "user", "content": text} for text in (ASK, "Continue."))
+    asks = {"role": "user", "content": ASK}
+    go_on = {"role": "user", "content": "Continue."}
     assert problem_of(h.convert({"messages": [asks, whole]})) is None
     assert problem_of(h.convert({"messages": [asks, cut, go_on, whole]})) is None
     assert "cut off" in problem_of(h.convert({"messages": [asks, cut]}))

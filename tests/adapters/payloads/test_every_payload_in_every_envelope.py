@@ -139,8 +139,8 @@ def read(tmp_path):
 def assert_is_the_run(trace):
     assert (trace.input, trace.output, trace.status) == (ASK, ANSWER, "ok")
     assert [(c.name, c.arguments, c.output, c.status, c.iteration) for c in trace.tool_calls] == [
-        (step.name, step.arguments, step.result, "error" if step.failed else "ok", turn)
-        for turn, step in enumerate(STEPS)
+        (step.name, step.arguments, step.result, "error" if step.failed else "ok", iteration)
+        for iteration, step in enumerate(STEPS)
     ]
     assert [message.role for message in trace.messages] == [
         "user",

@@ -88,7 +88,8 @@ def test_a_shell_says_how_its_commands_ended(outcome, status):
 
 
 def test_commentary_is_no_answer():
-    remark, answer = words("I will look.", "commentary"), words("Rome.", "final_answer")
+    remark = words("I will look.", "commentary")
+    answer = words("Rome.", "final_answer")
     assert (responded(remark).output, responded(remark, answer).output) == (None, "Rome.")
 
 
