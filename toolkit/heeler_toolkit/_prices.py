@@ -6,7 +6,10 @@ The user's own table of rates comes first, and then the list prices of genai-pri
 import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, NamedTuple
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from heeler._assembly.tree import SpanTree
 from heeler._assembly.usage import usage_sources
@@ -17,6 +20,9 @@ from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
 from heeler._scorers.budgets import Budget, Figure, largest
 from heeler._scorers.parameters import Amount
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
 
 PriceTable = Mapping[str, Mapping[str, float]]
 _RATES = ("input", "output", "cache_read", "cache_write")
@@ -116,8 +122,10 @@ def _price_of_searches(span: Span, model: str, usage: Usage) -> float:
 
 
 def _list_price(span: Span, model: str, usage: Usage) -> float:
+    """Return what genai-prices says that a call cost."""
     try:
         import genai_prices
+        from genai_prices.data_snapshot import get_snapshot
     except ImportError:
         raise NoPriceError(f"to price {model}, give prices or {how_to_install('cost')}") from None
 
@@ -126,14 +134,20 @@ def _list_price(span: Span, model: str, usage: Usage) -> float:
     for medium in ("audio", "image", "video"):
         if f"input_{medium}_tokens" in counts:
             counts.setdefault(f"cache_{medium}_read_tokens", 0)
+    when = span.started_at or datetime.now(UTC)
+    # A name may start with its provider, as "openai/gpt-4o" and "openai:gpt-4o" do.
     prefix, _, bare = model.replace(":", "/", 1).partition("/")
-    for name, provider in ((model, span.provider), (model, None), (bare, prefix)):
+    for name, provider_id in ((model, span.provider), (model, None), (bare, prefix)):
         try:
-            price = genai_prices.calc_price(
+            provider, listed = get_snapshot().find_provider_model(name, None, provider_id, None)
+            if not usage.billed and not usage.price_context:
+                dollars = _price_at_flat_rates(listed.get_prices(when), counts)
+                if dollars is not None:
+                    return float(dollars)
+            price = listed.calc_price(
                 genai_prices.Usage(**counts),
-                name,
-                provider_id=provider,
-                genai_request_timestamp=span.started_at,
+                provider,
+                genai_request_timestamp=when,
                 price_context=usage.price_context,
             )
         except LookupError:
@@ -142,6 +156,42 @@ def _list_price(span: Span, model: str, usage: Usage) -> float:
             raise NoPriceError(f"genai-prices could not price {model}: {error}") from None
         return float(price.total_price)
     raise NoPriceError(f"no price is known for the model {model!r}; give it in prices")
+
+
+def _price_at_flat_rates(prices: "ModelPrice", counts: Mapping[str, float]) -> Decimal | None:
+    """Price a call's text tokens by multiplying, which is many times quicker than genai-prices.
+
+    This is None where the library has more to decide: for rates that rise with the size of the
+    prompt, and for counts that it may refuse.
+    """
+    listed = tuple(item for item in vars(prices).items() if item[1] is not None)
+    if not all(isinstance(rate, Decimal) for _, rate in listed):
+        return None
+    sent, output, read, written = (counts[name] for name in _TOKENS)
+    tokens = (sent - read - written, output, read, written)
+    if not all(isinstance(count, int) and count >= 0 for count in tokens):
+        return None
+    per_call, per_token = _flat_rates(listed)
+    return sum((rate * int(n) for rate, n in zip(per_token, tokens, strict=True)), per_call)
+
+
+@lru_cache(maxsize=256)
+def _flat_rates(listed: tuple[tuple[str, Decimal], ...]) -> tuple[Decimal, list[Decimal]]:
+    """Ask genai-prices what an empty call costs, and what one token of each of ``_TOKENS`` adds."""
+    from genai_prices import types
+
+    def price_of(**counts: int) -> Decimal:
+        usage = types.Usage(**(dict.fromkeys(_TOKENS, 0) | counts))
+        return types.ModelPrice(**dict(listed)).calc_price(usage)["total_price"]
+
+    per_call = price_of()
+    with_one_token = [
+        price_of(input_tokens=1),
+        price_of(output_tokens=1),
+        price_of(input_tokens=1, cache_read_tokens=1),
+        price_of(input_tokens=1, cache_write_tokens=1),
+    ]
+    return per_call, [price - per_call for price in with_one_token]
 
 
 @dataclass(eq=False, repr=False)
