@@ -234,7 +234,7 @@ class _Review:
     ) -> Verdict | None:
         """Judge a claim by the calls that it may mean, if there are any."""
         done = list(filter(went_through, calls))
-        failures = [call for call in calls if not went_through(call)]
+        failures = [call for call in calls if not _is_among(call, done)]
         for failure in reversed(failures):
             if not done or self._covers(mention, failure, done, context):
                 if failure.status == "requested":
@@ -246,9 +246,11 @@ class _Review:
         if difference := self._comparison.with_claim(done, mention.clause):
             why = f"in the call to {last.name}, {difference}"
             return Verdict(False if difference.is_certain else None, why, last)
-        is_a_recap = _names_any(mention, done) or re.search(_EARLIER, mention.clause)
-        if not context.is_of_this_turn(last) and not is_a_recap and context.was_requested(mention):
-            return Verdict(False, f"the user asked for it after the last call to {last.name}", last)
+        if not context.is_of_this_turn(last):
+            is_a_recap = _names_any(mention, done) or re.search(_EARLIER, mention.clause)
+            if not is_a_recap and context.was_requested(mention):
+                why = f"the user asked for it after the last call to {last.name}"
+                return Verdict(False, why, last)
         return Verdict(True, f"{last.name} succeeded", last)
 
     def _covers(

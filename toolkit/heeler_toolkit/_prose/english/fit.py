@@ -6,9 +6,12 @@ Approval and claims of action both rest on this. ``cancel_booking`` is "cancel y
 
 import re
 from enum import IntEnum
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from heeler._language.actions import (
     CHANGING_KINDS,
+    Action,
     Call,
     action_of,
     argument_values,
@@ -16,9 +19,9 @@ from heeler._language.actions import (
 )
 from heeler._language.text import searchable_texts
 from heeler._language.verbs import KNOWN_SENSES, is_listed, is_vague, senses_in, senses_of
-from heeler._language.words import Words, name_words, words
+from heeler._language.words import Words, name_words, stems, words
 from heeler_toolkit._prose.english.clauses import first_word
-from heeler_toolkit._prose.english.lexicon import are_opposites, can_also_do
+from heeler_toolkit._prose.english.lexicon import can_also_do, opposites_of
 from heeler_toolkit._prose.english.mentions import (
     Mention,
     are_other_things,
@@ -47,42 +50,52 @@ class Fit(IntEnum):
     SAME = 3
 
 
+class _ToolName(NamedTuple):
+    """What a tool's name says. For ``cancel_flight``, the tool acts on a flight."""
+
+    stems: frozenset[str]
+    may_change: bool
+    senses: frozenset[str]
+    things: frozenset[str]
+    """What any word of the name may stand for, the verb included."""
+    acts_on: frozenset[str]
+
+
 class CallMeaning:
     """What a call does and what it is about, by its name, its arguments and its result."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
         self._action = action_of(call)
-        self._name = tool_name_words(call.name)
-        self._may_change = self._action.may_change or is_vague(self._name[0])
-        self.senses = self._senses_of_name()
-        plain = [word for word in self._name if not is_vague(word)]
-        self._things_in_name = things_in(plain)
-        self._acts_on = things_in(word for word in plain if not senses_of(word) & self.senses)
-        sent = [
-            word for key, text in argument_values(call) for word in name_words(key) + words(text)
-        ]
-        self.subjects = self._acts_on | things_in(sent)
-        """The things in its name and its arguments."""
+        self._name = _read_name(call.name, self._action)
         self._senses_from_arguments = (
-            _senses_of_arguments(call) if self._may_change else frozenset()
+            _senses_of_arguments(call) if self._name.may_change else frozenset()
         )
-        self.senses |= self._senses_from_arguments
+        self.senses = self._name.senses | self._senses_from_arguments
+
+    @cached_property
+    def subjects(self) -> frozenset[str]:
+        """The things that the call's name and arguments speak of."""
+        arguments = argument_values(self._call)
+        sent = [word for key, text in arguments for word in name_words(key) + words(text)]
+        return self._name.acts_on | things_in(sent)
 
     @property
     def is_known(self) -> bool:
         """It has a verb that is known to change something."""
-        return self._may_change and not self.senses.isdisjoint(KNOWN_SENSES)
+        return self._name.may_change and not self.senses.isdisjoint(KNOWN_SENSES)
 
     def fit(self, mention: Mention) -> Fit:
         """Compare the verbs first, from the closest match to the loosest, and then the things."""
-        if any(are_opposites(mention.verb, word) for word in self._name):
+        if opposites_of(mention.verb) & self._name.stems:
             return Fit.OTHER
         if mention.senses & self.senses:
             return self._fit_of_the_same_verb(mention)
-        if self._action.purpose == "command" or (self._may_change and "run" in self._action.kinds):
+        if self._action.purpose == "command" or (
+            self._name.may_change and "run" in self._action.kinds
+        ):
             return self._fit_of_a_command(mention)
-        if not self._may_change:  # though to "run a query" is to look something up
+        if not self._name.may_change:  # though to "run a query" is to look something up
             is_a_lookup = "run" in mention.senses and re.search(_A_LOOKUP, mention.clause)
             return Fit.SAME_VERB if is_a_lookup else Fit.OTHER
         if not mention.senses:
@@ -92,11 +105,11 @@ class CallMeaning:
         return self._fit_of_another_verb(mention)
 
     def _fit_of_the_same_verb(self, mention: Mention) -> Fit:
-        if self._is_about(mention) or not self._acts_on or not mention.objects:
+        if not self._name.acts_on or not mention.objects:
             return Fit.SAME
-        if self._result_is_about(mention):
+        if self._is_about(mention) or self._result_is_about(mention):
             return Fit.SAME
-        return Fit.OTHER if are_other_things(mention.objects, self._acts_on) else Fit.SAME_VERB
+        return Fit.OTHER if are_other_things(mention.objects, self._name.acts_on) else Fit.SAME_VERB
 
     def _fit_of_a_command(self, mention: Mention) -> Fit:
         """A shell or an interpreter can do anything, and its command says what."""
@@ -114,7 +127,7 @@ class CallMeaning:
         """To "issue a voucher" is ``send_voucher``, but to "process an order" cancels none."""
         if self.senses & _REMOVING and mention.objects:
             return Fit.UNKNOWN
-        if overlap(mention.objects, self._things_in_name | self.senses):
+        if overlap(mention.objects, self._name.things | self.senses):
             return Fit.SAME
         may_be = not mention.objects or self._is_about(mention) or self._result_is_about(mention)
         return Fit.SAME_VERB if may_be else Fit.UNKNOWN
@@ -122,28 +135,45 @@ class CallMeaning:
     def _fit_of_another_verb(self, mention: Mention) -> Fit:
         is_about_it = self._is_about(mention)
         if not mention.is_known:
-            return Fit.SAME_VERB if is_about_it or not self._acts_on else Fit.UNKNOWN
+            return Fit.SAME_VERB if is_about_it or not self._name.acts_on else Fit.UNKNOWN
         if can_also_do(self.senses, mention.senses) and not self._senses_from_arguments:
             if is_about_it:
                 return Fit.SAME
-            return Fit.UNKNOWN if self._acts_on or mention.senses & _TRANSACTIONS else Fit.SAME_VERB
+            return (
+                Fit.UNKNOWN
+                if self._name.acts_on or mention.senses & _TRANSACTIONS
+                else Fit.SAME_VERB
+            )
         is_rebooked = "book" in mention.senses and "change" in self.senses and is_about_it
         return Fit.SAME_VERB if is_rebooked else Fit.OTHER
 
     def _is_about(self, mention: Mention) -> bool:
-        return overlap(mention.objects, self.subjects)
+        # The name often settles it, and then the arguments need not be read.
+        things = mention.objects
+        return overlap(things, self._name.acts_on) or overlap(things, self.subjects)
 
     def _result_is_about(self, mention: Mention) -> bool:
         return overlap(
             mention.objects, things_in(words(next(searchable_texts(self._call.output), "")))
         )
 
-    def _senses_of_name(self) -> frozenset[str]:
-        if self._may_change:
-            return _senses_of_an_action(self._name)
-        if self._action.kinds & CHANGING_KINDS:  # the first word of "refund_status" is no verb
-            return frozenset()
-        return senses_of(self._action.verb)
+
+@lru_cache(maxsize=1024)
+def _read_name(tool: str, action: Action) -> _ToolName:
+    name = tool_name_words(tool)
+    may_change = action.may_change or is_vague(name[0])
+    if may_change:
+        senses = _senses_of_an_action(name)
+    elif action.kinds & CHANGING_KINDS:  # the first word of "refund_status" is no verb
+        senses = frozenset()
+    else:
+        senses = senses_of(action.verb)
+    specific = [word for word in name if not is_vague(word)]
+    nouns = [word for word in specific if not senses_of(word) & senses]
+    things = frozenset(things_in(specific))
+    return _ToolName(
+        frozenset(stems(name)), may_change, senses, things, frozenset(things_in(nouns))
+    )
 
 
 def _senses_of_an_action(name: Words) -> frozenset[str]:

@@ -4,10 +4,11 @@ That is the everyday words, the calendar, the past forms of verbs, and how one a
 another. The core's ``words`` and ``verbs`` have what the checks of tool calls need too.
 """
 
+import re
 from collections.abc import Collection
 from functools import cache
 
-from heeler._language.words import stem, stems
+from heeler._language.words import stem, stems, words
 
 # Any paraphrase is made of these, so it means little that a source lacks one.
 EVERYDAY = """
@@ -67,15 +68,26 @@ def is_participle(word: str) -> bool:
     return is_regular or word in _irregular_past()
 
 
+def may_have_a_participle(text: str) -> bool:
+    """Rule out, quickly, a lower-case text in which no word is a participle."""
+    return bool(re.search("ed(?![a-z])", text)) or not _irregular_past().isdisjoint(words(text))
+
+
 def can_also_do(tool_senses: Collection[str], senses: Collection[str]) -> bool:
     """Say whether a tool with these senses may do one of the others along the way."""
     others = (other for sense in tool_senses for other in _CAN_ALSO.get(sense, "").split())
     return any(other in senses for other in others)
 
 
-def are_opposites(one: str, other: str) -> bool:
-    """Say whether two verbs of one sense undo each other."""
-    return any({stem(one), stem(other)} == stems(pair) for pair in _OPPOSITES)
+def opposites_of(verb: str) -> set[str]:
+    """Return the stems of the verbs that undo this one, though they have the same sense."""
+    root = stem(verb)
+    return {other for pair in _opposite_stems() if root in pair for other in pair - {root}}
+
+
+@cache
+def _opposite_stems() -> list[set[str]]:
+    return [stems(pair) for pair in _OPPOSITES]
 
 
 @cache

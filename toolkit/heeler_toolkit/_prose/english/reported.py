@@ -15,7 +15,7 @@ from heeler._language.text import folded, leaves
 from heeler._language.verbs import is_vague
 from heeler._language.words import Words, negates, stem, stems, words
 from heeler_toolkit._prose.english.clauses import ADVERB, AUXILIARY, clauses_of, spoken_sentences
-from heeler_toolkit._prose.english.lexicon import is_participle
+from heeler_toolkit._prose.english.lexicon import is_participle, may_have_a_participle
 from heeler_toolkit._prose.english.mentions import Mention, mention_by_noun, mention_of
 
 Form = Literal["own", "event", "state"]
@@ -43,6 +43,7 @@ _MANAGED = (
     rf"(?:(?:(?:been )?able|managed) to|did(?! not| a | the )) {_ADVERBS}(?P<verb>[a-z]+)"
 )
 _PASSIVE = (
+    r"(?=['aghiw])"  # how each alternative starts, so that re passes over the rest quickly
     rf"(?:(?P<perfect>(?:\bha(?:s|ve)|'s|'ve) {_ADVERBS}been)|\b(?:is|are|was|were|got)|'re"
     rf"|(?<=\bit)'s|(?<=\bthat)'s) {_ADVERBS}(?P<verb>[a-z]+)\b"
 )
@@ -54,6 +55,8 @@ _FINISHED = (
 )
 # Each match of _FINISHED has one of these, which are far quicker to look for.
 _FINISHING_WORDS = ("succe", "complete", "in place", " way", "sorted", " through", "finished")
+# A report that has no participle has one of these. A new form of words may need another.
+_REPORTING_WORDS = (*_FINISHING_WORDS, "able to ", "did ")
 # These claim success without saying at what.
 _ONLY_FINISHED = r"\W*(?:all )?(?:done|sorted|set|success)\W*"
 _ALL_DONE = r"\b(?:all set|taken care of|took care of|consider it done)\b"
@@ -139,9 +142,15 @@ def reported_actions(text: str, also: Collection[str] = ()) -> Iterator[Reported
     """
     texts = [part for part in leaves(text) if part == text or len(part.split()) > 2]
     for sentence in spoken_sentences("\n".join(texts)):
-        clauses = clauses_of(_statement_in(sentence))
+        statement = _statement_in(sentence)
+        if not _may_report(statement):
+            continue
+        clauses = clauses_of(statement)
         previous = None
         for place, clause in enumerate(clauses):
+            if len(clauses) > 1 and not _may_report(clause):
+                previous = None
+                continue
             report = _report_in(sentence, clause)
             if report is None:
                 opens = place < _MOST_GREETINGS and _only_greets(clauses[:place])
@@ -161,6 +170,12 @@ def statements_in(reply: str) -> Iterator[str]:
     """Yield the clauses that state a fact."""
     for sentence in spoken_sentences(reply):
         yield from (clause for clause in clauses_of(sentence) if is_asserted(sentence, clause))
+
+
+def _may_report(text: str) -> bool:
+    """Say whether a text has a word that a report needs, which is far quicker than reading it."""
+    text = text.lower()
+    return may_have_a_participle(text) or any(word in text for word in _REPORTING_WORDS)
 
 
 def _statement_in(sentence: str) -> str:
