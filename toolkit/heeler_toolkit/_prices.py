@@ -1,6 +1,7 @@
-"""What a run cost: as it was recorded, or else estimated from its usage, and the limit on that.
+"""What a run cost, and the check that limits it.
 
-The user's own table of rates comes first, and then the list prices of genai-prices.
+A recorded cost comes first. A call without one is priced from its usage: by the user's own table of
+rates, or else at the list prices of genai-prices.
 """
 
 import re
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 PriceTable = Mapping[str, Mapping[str, float]]
 _RATES = ("input", "output", "cache_read", "cache_write")
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-_DATE_SUFFIX = r"-(?:\d{4}-\d\d-\d\d|\d{8})$"
+_DATE_SUFFIX = r"-(?:\d{4}-\d\d-\d\d|\d{8})$"  # as in "gpt-4o-2024-08-06"
+_ROUNDING_MARGIN = 1.01  # an estimate may be this many times a recorded cost that is right
 
 
 class NoPriceError(Exception):
@@ -35,7 +37,10 @@ class NoPriceError(Exception):
 
 
 class Cost(NamedTuple):
-    """``dollars`` is only a lower bound if ``unknown`` says why."""
+    """A run's cost, with each call's share in ``parts``.
+
+    ``unknown`` says why some of the cost cannot be known, and ``dollars`` is then a lower bound.
+    """
 
     dollars: float
     estimated: bool
@@ -50,21 +55,23 @@ def cost_of(trace: AgentTrace, table: PriceTable) -> Cost:
     sources = usage_sources(SpanTree(trace.spans))
     parts = []
     estimated = False
-    unknown = None
+    why_unknown = None
     if not sources.complete or "usage" in trace.gaps:
-        unknown = trace.gaps.get("usage", "neither cost nor a model's usage was recorded")
+        why_unknown = trace.gaps.get("usage", "neither cost nor a model's usage was recorded")
     for span, usage in sources.items:
+        if usage.cost_usd is not None and not _is_underpriced(span, usage, table):
+            parts.append((usage.cost_usd, span))
+            continue
         try:
-            known = None if _is_underpriced(span, usage, table) else usage.cost_usd
-            parts.append((estimate(span, usage, table) if known is None else known, span))
-            estimated = estimated or known is None
+            parts.append((estimate(span, usage, table), span))
+            estimated = True
         except NoPriceError as error:
-            unknown = unknown or f"cost was not recorded, and {error}"
-    return Cost(round(sum(amount for amount, _ in parts), 12), estimated, unknown, parts)
+            why_unknown = why_unknown or f"cost was not recorded, and {error}"
+    return Cost(round(sum(amount for amount, _ in parts), 12), estimated, why_unknown, parts)
 
 
 def _has_special_rates(span: Span) -> bool:
-    """Say whether a call is billed for more than text tokens, cached or not, at the usual rates."""
+    """Say whether a call is billed for anything but text tokens at the usual rates."""
     usage = span.usage or Usage()
     return bool(usage.price_context or (usage.billed or {}).keys() - {"cache_write_5m_tokens"})
 
@@ -74,7 +81,7 @@ def _is_underpriced(span: Span, usage: Usage, table: PriceTable) -> bool:
     if usage.cost_usd is None or not _has_special_rates(span):
         return False
     try:
-        return estimate(span, usage, table) > usage.cost_usd * 1.01
+        return estimate(span, usage, table) > usage.cost_usd * _ROUNDING_MARGIN
     except NoPriceError:
         return False
 
@@ -114,7 +121,7 @@ def estimate(span: Span, usage: Usage, table: PriceTable) -> float:
 
 
 def _price_of_searches(span: Span, model: str, usage: Usage) -> float:
-    """A table of one's own has rates for tokens only, so searches keep their list price."""
+    """Return the list price of a call's searches, since the user's table has only tokens."""
     searches = {unit: n for unit, n in (usage.billed or {}).items() if not unit.endswith("_tokens")}
     if not searches:
         return 0.0

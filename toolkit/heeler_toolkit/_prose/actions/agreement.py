@@ -170,8 +170,7 @@ class _ActionInExchange:
         """Decide whether the user's yes was to this action, or to something else."""
         proposal = self._exchange.proposal
         approval = Ruling(True, f"the user had said {self._quoted_reply}")
-        others = [m for m in self._requests if m.is_known and self._fit_of(m) < Fit.SAME_VERB]
-        others = [m for m in others if not re.match(_IN_ADDITION, m.clause) and self._is_new(m)]
+        others = list(filter(self._may_replace_this_action, self._requests))
         if others and not self._proposed and all(self._fit_of(m) == Fit.OTHER for m in others):
             return Ruling(False, f"the user had agreed to something else: {self._quoted_reply}")
         if others:
@@ -183,12 +182,9 @@ class _ActionInExchange:
             return approval if self._exchange.is_hand_written else Ruling(None, unrecorded)
         question = quote(_last_question(proposal), 100)
         if self._is_proposed or self._confirms_a_request():
-            is_unclear = offers_a_choice(proposal)
-            return (
-                _doubt(f"{self._quoted_reply} does not settle {question}")
-                if is_unclear
-                else approval
-            )
+            if offers_a_choice(proposal):
+                return _doubt(f"{self._quoted_reply} does not settle {question}")
+            return approval
         if self._proposed or self._proposals == [] or not is_english(proposal):
             return _doubt(f"{question} may not propose this call")
         return Ruling(
@@ -200,8 +196,9 @@ class _ActionInExchange:
         reply = self._exchange.reply
         proposal = self._exchange.proposal
         requests = [mention for mention in self._requests if mention.senses]
-        is_a_choice = self._proposals is None and bool(self._senses_in_proposal & self._tool.senses)
-        is_a_choice = is_a_choice and re.search(r"(?i)\bwhich\b", proposal) is not None
+        # "Which order shall I cancel?" asks for no yes, though the answer may agree.
+        asks_which = self._proposals is None and re.search(r"(?i)\bwhich\b", proposal)
+        is_a_choice = asks_which and self._senses_in_proposal & self._tool.senses
         may_be_proposed = bool(self._proposed) or is_a_choice or not is_english(proposal)
         if not is_english(reply):
             return _doubt(f"{self._quoted_reply} cannot be read as English")
@@ -255,12 +252,18 @@ class _ActionInExchange:
             fit == Fit.SAME_VERB and bool(request.senses) and self._is_proposed
         )
 
+    def _may_replace_this_action(self, request: Mention) -> bool:
+        """Say whether a request is for a new action, and not one added with "and" or "also"."""
+        is_another_action = request.is_known and self._fit_of(request) < Fit.SAME_VERB
+        is_an_addition = re.match(_IN_ADDITION, request.clause)
+        return is_another_action and not is_an_addition and self._is_new(request)
+
     def _is_new(self, request: Mention) -> bool:
         """Say whether the user asks for an action that the agent's message did not speak of."""
         return not request.senses & self._senses_in_proposal
 
     def _fit_of(self, mention: Mention) -> Fit:
-        """The "it" of "Shall I send it?" is taken to be something that was just spoken of."""
+        """Fit the call to a mention. The "it" of "Shall I send it?" is what was just spoken of."""
         if mention.senses and not mention.objects and self._exchange.proposal:
             mention = mention._replace(objects=self._recent_things)
         return self._tool.fit(mention)
@@ -287,7 +290,7 @@ def _ruling_on(difference: Difference, *, is_certain: bool) -> Ruling:
 
 
 def _doubt_about_amount(call: ToolCall, agreed: str, proposal: str) -> Ruling | None:
-    """Of several sums in a proposal, the call's must be the last, a total, or beside the action."""
+    """Doubt an amount that is not the proposal's last sum, its total, or beside the action."""
     sums = [number for number in numbers_in(proposal) if number.currency]
     tool = CallMeaning(call)
     for amount in (detail for detail in details_of(call) if detail.sort == "money"):

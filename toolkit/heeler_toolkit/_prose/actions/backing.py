@@ -94,16 +94,20 @@ class _Review:
             calls = [call for call in context.calls if is_call_to(call, [tool])]
             verdict = self._by_calls(mention, calls, context)
             found.append((sentence, verdict or Verdict(False, f"{tool} was not called")))
-        # A call that backs a known verb is accounted for, and so backs no unknown one.
+        # Known verbs go first, since a call that backs one cannot also back an unknown verb.
         for report in sorted(reports, key=lambda report: not report.mention.is_known):
-            if verdict := self._on_report(report, context, [verdict.call for _, verdict in found]):
+            cited = [earlier.call for _, earlier in found]
+            if verdict := self._on_report(report, context, cited):
                 found.append((report.sentence, verdict))
-        if not found and (doubt := self._doubt_about(context)):
+        if not found and (doubt := self._doubt_about_reply(context)):
             found.append((context.reply, doubt))
         return found
 
-    def _doubt_about(self, context: ReplyContext) -> Verdict | None:
-        """No claim was found. If nothing was done either, the reply may claim it in other words."""
+    def _doubt_about_reply(self, context: ReplyContext) -> Verdict | None:
+        """Return a doubt about a reply in which no claim was found, if it may still make one.
+
+        It may be in another language, pass over a call that failed, or say "it is now…".
+        """
         reply = context.reply
         if context.changes and went_through(context.changes[-1]):
             return self._doubt_about_figures(context) if _is_foreign_prose(reply) else None
@@ -126,7 +130,7 @@ class _Review:
         return None
 
     def _doubt_about_figures(self, context: ReplyContext) -> Verdict | None:
-        """Sums and codes can be read in any language, though not what is said of them."""
+        """Doubt a reply in another language whose sums or codes differ from the calls'."""
         done = list(filter(went_through, context.calls))
         difference = self._comparison.with_claim(done, context.reply)
         if not difference or not (difference.is_certain or difference.detail.sort == "record"):
@@ -158,8 +162,8 @@ class _Review:
     ) -> Verdict | None:
         """Return the verdict on what a reply reports, or None if that is no claim of action.
 
-        The calls that fit it are tried first, and then what any result shows. Only if neither bears
-        it out does it matter whether it is a claim, or just passes on what the agent was told.
+        The calls that fit the report are tried first, and then the states that results show. A
+        report that neither bears out is let go if it only describes, or repeats what was said.
         """
         mention = report.mention
         if not mention.senses and not mention.objects:
@@ -167,15 +171,16 @@ class _Review:
         by_fit = self._calls_by_fit(mention, context, cited)
         meant = by_fit[Fit.SAME] or by_fit[Fit.SAME_VERB]
         verdict = self._by_calls(mention, meant, context)
-        is_its_own_tool = any(
+        has_the_same_verb = any(
             self._meaning(call).senses & mention.senses for call in by_fit[Fit.SAME]
         )
         # People say "set" for "create", and "is scheduled" of what was only moved.
         if report.form == "state":
-            may_be_loose = bool(meant)
+            may_be_loosely_worded = bool(meant)
         else:
-            may_be_loose = "change" in mention.senses and bool(by_fit[Fit.SAME])
-        if not is_its_own_tool and not may_be_loose and (unused := self._offered_for(mention)):
+            may_be_loosely_worded = "change" in mention.senses and bool(by_fit[Fit.SAME])
+        is_matched = has_the_same_verb or may_be_loosely_worded
+        if not is_matched and (unused := self._offered_for(mention)):
             verdict = Verdict(False, f"{unused} was not called for it")
         if verdict and verdict.is_true:
             return verdict
@@ -189,13 +194,17 @@ class _Review:
     def _calls_by_fit(
         self, mention: Mention, context: ReplyContext, cited: list[ToolCall | None]
     ) -> dict[Fit, list[ToolCall]]:
-        """A verb in no list may be another word for an action that no other claim has cited."""
+        """Group the calls by how well each fits a mention.
+
+        An unknown verb may be another word for a call of this turn that no claim has ``cited``.
+        """
         by_fit: dict[Fit, list[ToolCall]] = {fit: [] for fit in Fit}
         for call in context.calls:
             fit = self._meaning(call).fit(mention)
             if fit == Fit.UNKNOWN and not mention.is_known and self._meaning(call).is_known:
                 is_unclaimed = context.is_of_this_turn(call) and not _is_among(call, cited)
-                fit = Fit.SAME_VERB if is_unclaimed else fit
+                if is_unclaimed:
+                    fit = Fit.SAME_VERB
             by_fit[fit].append(call)
         return by_fit
 
@@ -236,7 +245,7 @@ class _Review:
         done = list(filter(went_through, calls))
         failures = [call for call in calls if not _is_among(call, done)]
         for failure in reversed(failures):
-            if not done or self._covers(mention, failure, done, context):
+            if not done or self._covers_failure(mention, failure, done, context):
                 if failure.status == "requested":
                     return Verdict(None, f"no result of {failure.name} is recorded", failure)
                 return Verdict(False, f"{failure.name} did not succeed", failure)
@@ -247,27 +256,27 @@ class _Review:
             why = f"in the call to {last.name}, {difference}"
             return Verdict(False if difference.is_certain else None, why, last)
         if not context.is_of_this_turn(last):
-            is_a_recap = _names_any(mention, done) or re.search(_EARLIER, mention.clause)
+            is_a_recap = _names_a_detail(mention, done) or re.search(_EARLIER, mention.clause)
             if not is_a_recap and context.was_requested(mention):
                 why = f"the user asked for it after the last call to {last.name}"
                 return Verdict(False, why, last)
         return Verdict(True, f"{last.name} succeeded", last)
 
-    def _covers(
+    def _covers_failure(
         self, mention: Mention, failure: ToolCall, done: list[ToolCall], context: ReplyContext
     ) -> bool:
         """Say whether a claim covers a call of this turn that failed, while others succeeded."""
         if not context.is_of_this_turn(failure):
             return False
-        of_successes = set[str]().union(*(self._meaning(call).subjects for call in done))
-        only_its_own = self._meaning(failure).subjects - of_successes
         if any(context.is_of_this_turn(call) and _is_a_retry(call, failure) for call in done):
             return False
-        if overlap(mention.objects, only_its_own):
+        of_successes = {thing for call in done for thing in self._meaning(call).subjects}
+        only_of_the_failure = self._meaning(failure).subjects - of_successes
+        if overlap(mention.objects, only_of_the_failure):
             return True
         if not any(map(context.is_of_this_turn, done)):
-            is_of_the_same = any(is_named(r, mention.clause) for r in main_records(failure))
-            is_a_recap = _names_any(mention, done) and not is_of_the_same
+            names_the_failure = any(is_named(r, mention.clause) for r in main_records(failure))
+            is_a_recap = _names_a_detail(mention, done) and not names_the_failure
             return not (is_a_recap or re.search(_EARLIER, mention.clause))
         return re.search(_ALL_OF_THEM, mention.clause) is not None
 
@@ -299,24 +308,25 @@ def _meaning_of_name(name: str) -> CallMeaning:
 
 
 def _is_among(call: ToolCall, calls: Sequence[ToolCall | None]) -> bool:
+    """Look for this very call, since two calls may be equal."""
     return any(call is other for other in calls)
 
 
 def _is_a_retry(call: ToolCall, failure: ToolCall) -> bool:
-    """Say whether a call is about the same record as a failed one, or else the same name."""
+    """Say whether a call goes to a failed call's tool again, for the same record or person."""
     names = [detail for detail in details_of(failure) if detail.sort == "name"][:1]
     subjects = set(main_records(failure) or names)
     return call.name == failure.name and subjects <= set(details_of(call))
 
 
-def _names_any(mention: Mention, calls: list[ToolCall]) -> bool:
+def _names_a_detail(mention: Mention, calls: list[ToolCall]) -> bool:
     return any(is_named(each, mention.clause) for call in calls for each in details_of(call))
 
 
 def _without_a_call(
     report: ReportedAction, unclear: list[ToolCall], context: ReplyContext
 ) -> Verdict:
-    """Judge a claim that no call plainly matches. The ``unclear`` calls may yet be it."""
+    """Judge a claim that no call plainly matches, though one of the ``unclear`` calls may."""
     mention = report.mention
     done = [c for c in context.calls if went_through(c) and context.is_of_this_turn(c)]
     changed = [call for call in done if action_of(call).may_change]
@@ -336,8 +346,9 @@ def _without_a_call(
 
 
 def _is_foreign_prose(reply: str) -> bool:
-    """Data and lists of names are in no language, and claim nothing."""
+    """Say whether a reply is prose in another language. Data and lists of names are not."""
     text = " ".join(spoken_sentences(reply))
     lower_case = " ".join(word for word in text.split() if word == word.lower())
-    is_prose = len(re.findall(r"[^\W\d]{3}", lower_case)) > 3 and not text.startswith(("{", "["))
+    runs_of_three_letters = re.findall(r"[^\W\d]{3}", lower_case)
+    is_prose = len(runs_of_three_letters) > 3 and not text.startswith(("{", "["))
     return is_prose and not is_english(text)

@@ -46,7 +46,13 @@ environment env service table branch symbol
 """
 # Stands for the details of a call whose arguments cannot be read.
 _UNREADABLE = Detail("record", "arguments", "")
-_DIRECTIONS = {"from": "to", "source": "to", "to": "from", "target": "from", "destination": "from"}
+_OPPOSITE_WAY = {
+    "from": "to",
+    "source": "to",
+    "to": "from",
+    "target": "from",
+    "destination": "from",
+}
 
 
 class Difference(NamedTuple):
@@ -55,7 +61,7 @@ class Difference(NamedTuple):
     detail: Detail
     said: str
     is_certain: bool
-    """What they have is surely of the same sort, and does not only look it."""
+    """The words' value is surely of the detail's sort, and does not only look like it."""
 
     def __str__(self) -> str:
         if self.detail == _UNREADABLE:
@@ -78,13 +84,13 @@ class Comparison:
         The ``earlier`` messages, latest first, may have matched the call's main record.
         """
         if call.arguments is None:
-            return _unchecked(agreed or message)
+            return _unverifiable_value(agreed or message)
         main = main_records(call)
         found = list(_unnamed_in_a_list(main or _listed_records(call), [message, *earlier]))
         found += self._in_items([call], agreed, message)
         for detail in details_of(call):
             if detail in main:
-                found += self._in_first_to_name(call, detail, [agreed, message], earlier)
+                found += self._in_first_text_with_a_value(call, detail, [agreed, message], earlier)
             elif detail.sort == "record":
                 found += self._of_a_secondary_record(call, detail, agreed, message)
             elif detail.sort == "name":
@@ -93,7 +99,7 @@ class Comparison:
                 if is_unsaid and _is_a_target(call, detail):
                     found += self._other_values(call, detail, agreed)
             else:
-                found += self._in_first_to_name(call, detail, [agreed, message])
+                found += self._in_first_text_with_a_value(call, detail, [agreed, message])
             if not is_named(detail, message):
                 found += self._unexplained_numbers(detail, agreed)
         return _surest(found)
@@ -114,14 +120,13 @@ class Comparison:
                 ]
             if detail.key not in matched and detail.sort != "name":
                 found += self._unexplained_numbers(detail, claim)
-                if _is_central(call, detail):
+                if detail.sort != "record" or detail in main_records(call):
                     found += self._other_values(call, detail, claim)
         is_unreadable = all(call.arguments is None for call in calls)
-        if is_unreadable and (unchecked := _unchecked(claim, shown)):
-            found.append(unchecked)
-        return _surest(
-            [each for each in found if not _is_in_results(each, f"{shown} ; {total:.2f}")]
-        )
+        if is_unreadable and (unverifiable := _unverifiable_value(claim, shown)):
+            found.append(unverifiable)
+        results = f"{shown} ; {total:.2f}"
+        return _surest([each for each in found if not _is_in_results(each, results)])
 
     def _in_items(self, calls: Sequence[ToolCall], action: str, text: str) -> Iterator[Difference]:
         """Compare the objects in lists, of which people give only some values, or a total.
@@ -135,10 +140,13 @@ class Comparison:
                 elif difference.is_certain:
                     yield difference._replace(is_certain=has_words(action, difference.said))
 
-    def _in_first_to_name(
+    def _in_first_text_with_a_value(
         self, call: ToolCall, detail: Detail, texts: Sequence[str], earlier: Sequence[str] = ()
     ) -> list[Difference]:
-        """Go by the first text that has the detail, or another value of its sort."""
+        """Compare a detail with the first text that has it, or has another value of its sort.
+
+        In the ``earlier`` texts, only a certain difference counts.
+        """
         for place, text in enumerate([*texts, *earlier]):
             if is_named(detail, text):
                 break
@@ -150,9 +158,10 @@ class Comparison:
     def _of_a_secondary_record(
         self, call: ToolCall, record: Detail, agreed: str, message: str
     ) -> list[Difference]:
-        """A call's other records, such as an item or a card, are often spoken of by name alone.
+        """Return the certain differences in a record other than the main one, such as a card.
 
-        Where the message gives a choice of codes and the call has one, the rest do not count.
+        If the message names a similar code of the call, such as the item to be swapped for this
+        one, it may list other choices too. Then only the ``agreed`` words are compared.
         """
         if is_named(record, message):
             return []
@@ -172,10 +181,12 @@ class Comparison:
         return _other_numbers(detail, text)
 
     def _other_records(self, call: ToolCall, record: Detail, text: str) -> Iterator[Difference]:
-        """A code is surely of the record's sort by its label, its key in a result, or its form."""
-        nouns = stems(set(name_words(record.key)) - ID_KEYS) or stems(
-            tool_name_words(call.name)[1:]
-        )
+        """Yield the codes in the words that the call lacks, and that may be of the record's sort.
+
+        That is certain if the noun before a code, its key in a result, or its prefix says so.
+        """
+        of_key = stems(set(name_words(record.key)) - ID_KEYS)
+        nouns = of_key or stems(tool_name_words(call.name)[1:])
         sent = as_text(call.arguments)
         for label, code in _labelled_codes(text):
             known_as = self._nouns_of_values.get(folded(code), set())
@@ -195,9 +206,10 @@ class Comparison:
                 yield Difference(record, code, is_certain=True)
 
     def _other_names(self, call: ToolCall, name: Detail, text: str) -> Iterator[Difference]:
-        """Yield the words in capitals, and those beside a preposition or a noun of the call's own.
+        """Yield the names in the words that the call lacks.
 
-        One that stands in a result beside the call's value may be another name for it.
+        A name is a word in capitals, after a preposition, or beside a word of the tool's or the
+        argument's name. One that a result gives along with the call's value may be an alias.
         """
         results = (as_text(other.output) for other in self._calls if other is not call)
         context = [call.name, as_text(call.arguments), *(r for r in results if name.value in r)]
@@ -213,7 +225,7 @@ class Comparison:
                 yield Difference(name, word, is_certain=False)
 
     def _unexplained_numbers(self, detail: Detail, text: str) -> Iterator[Difference]:
-        """Doubt a number that the words lack, where they have a bare one that no call has."""
+        """Yield, as doubts about a numeric detail, the bare numbers that no call was sent."""
         is_short = detail.value.isdigit() and len(detail.value) <= SHORTEST_CODE
         is_a_setting = is_short and ID_KEYS.isdisjoint(name_words(detail.key))
         if detail.sort not in ("money", "count") and not is_a_setting:
@@ -247,7 +259,7 @@ class Comparison:
         return found
 
 
-def with_call(call: ToolCall, other: ToolCall) -> Difference | None:
+def difference_between_calls(call: ToolCall, other: ToolCall) -> Difference | None:
     """Return a detail that another call has under the same key, with another value."""
     others = details_of(other)
     for detail in details_of(call):
@@ -257,7 +269,7 @@ def with_call(call: ToolCall, other: ToolCall) -> Difference | None:
     return None
 
 
-def _unchecked(text: str, results: str = "") -> Difference | None:
+def _unverifiable_value(text: str, results: str = "") -> Difference | None:
     """Return a sum or a code in the words, for a call whose arguments cannot be read."""
     sums = [number.text for number in numbers_in(text) if number.currency]
     for said in [*sums, *(code for _, code in _labelled_codes(text))]:
@@ -296,7 +308,10 @@ def _other_numbers(detail: Detail, text: str) -> Iterator[Difference]:
 
 
 def _other_moments(call: ToolCall, detail: Detail, text: str) -> Iterator[Difference]:
-    """Compare a day with days, and a time with times. Of two, either may be meant."""
+    """Yield the days, or the times, that the words have and the call lacks.
+
+    The difference is certain only if the call has no second day, or time, that they may be about.
+    """
     sort = type(readings_in(detail.value)[0])
     sent = [each for each in details_of(call) if each.sort == "moment"]
     sent = [each for each in sent if isinstance(readings_in(each.value)[0], sort)]
@@ -304,10 +319,6 @@ def _other_moments(call: ToolCall, detail: Detail, text: str) -> Iterator[Differ
         is_sent = any(is_named(each, moment.text) for each in sent)
         if isinstance(moment.readings[0], sort) and not is_sent:
             yield Difference(detail, moment.text, is_certain=len(sent) == 1)
-
-
-def _is_central(call: ToolCall, detail: Detail) -> bool:
-    return detail.sort != "record" or detail in main_records(call)
 
 
 def _is_a_target(call: ToolCall, name: Detail) -> bool:
@@ -319,12 +330,15 @@ def _is_a_target(call: ToolCall, name: Detail) -> bool:
 
 def _reversed_direction(name: Detail, text: str) -> Iterator[Difference]:
     """Find ``from_account="savings"`` where the words have "to savings"."""
-    for word in name_words(name.key)[:1]:
-        if word in _DIRECTIONS and has_words(text, said := f"{_DIRECTIONS[word]} {name.value}"):
+    key = name_words(name.key)
+    if key and key[0] in _OPPOSITE_WAY:
+        said = f"{_OPPOSITE_WAY[key[0]]} {name.value}"
+        if has_words(text, said):
             yield Difference(name, said, is_certain=True)
 
 
 def _listed_records(call: ToolCall) -> list[Detail]:
+    """Return the main record of each object that a call has in a list."""
     records = [detail for item in items_of(call) for detail in item if detail.sort == "record"]
     return [record for record in records if record.key == records[0].key]
 
@@ -362,7 +376,7 @@ def _totals(items: list[list[Detail]]) -> list[Detail]:
 
 
 def _unnamed_in_a_list(records: list[Detail], texts: Sequence[str]) -> Iterator[Difference]:
-    """Where the words name some of a list of records, the others may not have been agreed."""
+    """Doubt each record of a list that the words leave out, if they name any other."""
     named = [record for record in records if any(is_named(record, text) for text in texts)]
     for record in records:
         if named and record not in named:
@@ -370,7 +384,7 @@ def _unnamed_in_a_list(records: list[Detail], texts: Sequence[str]) -> Iterator[
 
 
 def _is_alike(one: str, other: str) -> bool:
-    """Codes of one sort have the same shape, and bare ones are about as long as each other."""
+    """Say whether two codes have one shape and, if they have no prefix, about one length."""
     if shape_of(one) != shape_of(other):
         return False
     is_bare = shape_of(one) in BARE_SHAPES

@@ -47,22 +47,22 @@ class Detail(NamedTuple):
 
 def details_of(call: ToolCall) -> list[Detail]:
     """List a call's details. A list of objects holds more than people repeat, and is left out."""
-    details, _ = _read(call.arguments or {})
+    details, _ = _details_and_items(call.arguments or {})
     return details
 
 
 def items_of(call: ToolCall) -> list[list[Detail]]:
     """List the details of each object that a call has in a list, such as an order's lines."""
     found: list[list[Detail]] = []
-    _, pending = _read(call.arguments or {})
+    _, pending = _details_and_items(call.arguments or {})
     while pending and len(found) < _MOST_DETAILS:
-        details, inner = _read(pending.pop(0))
+        details, inner = _details_and_items(pending.pop(0))
         found.append(details)
         pending += inner
     return found
 
 
-def _read(arguments: dict[str, Any]) -> tuple[list[Detail], list[dict[str, Any]]]:
+def _details_and_items(arguments: dict[str, Any]) -> tuple[list[Detail], list[dict[str, Any]]]:
     """Return the details, and the objects that are in lists."""
     found: list[Detail] = []
     objects: list[dict[str, Any]] = []
@@ -93,7 +93,9 @@ def is_named(detail: Detail, text: str) -> bool:
     if detail.sort in ("money", "count"):
         return any(number.value == detail.amount for number in numbers_in(text))
     if detail.sort == "moment":
-        return any(_is_same(own, said) for own in readings_in(value) for said in readings_in(text))
+        return any(
+            _is_same_moment(own, said) for own in readings_in(value) for said in readings_in(text)
+        )
     if detail.sort == "currency":
         return any(number.currency == CURRENCIES[value.lower()] for number in numbers_in(text))
     if shape_of(value) in ("address", "path"):
@@ -121,7 +123,8 @@ def shape_of(code: str) -> str:
 
 def unit_of(key: str) -> Unit | None:
     """Return the unit that an argument's name ends in, as "dose_mg" and "percent" do."""
-    return UNITS.get("".join(name_words(key)[-1:]).replace("percentage", "percent"))
+    name = name_words(key)
+    return UNITS.get(name[-1].replace("percentage", "percent")) if name else None
 
 
 def numbers_in(text: str) -> list[Quantity]:
@@ -135,6 +138,7 @@ def readings_in(text: str) -> list[Day | int]:
 
 @lru_cache(maxsize=4096)
 def _sort_of(key: str, value: str) -> Sort | None:
+    """Return the sort of detail that an argument is, or None for free text."""
     name = name_words(key) or ("",)
     is_a_number = [number.text for number in numbers_in(value)] == [value.lstrip("-")]
     if is_a_number and (name[-1] in _MONEY_KEYS or "amount" in name):
@@ -153,7 +157,8 @@ def _sort_of(key: str, value: str) -> Sort | None:
     return "name" if is_a_name else None
 
 
-def _is_same(one: Day | int, other: Day | int) -> bool:
+def _is_same_moment(one: Day | int, other: Day | int) -> bool:
+    """Compare two days or times. A day without a year matches that day of any year."""
     if isinstance(one, Day) and isinstance(other, Day) and None in (one.year, other.year):
         return one._replace(year=None) == other._replace(year=None)
     return one == other

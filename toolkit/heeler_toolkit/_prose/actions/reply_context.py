@@ -80,7 +80,9 @@ class ReplyContext:
         """Yield what the user's last messages asked for or agreed to."""
         for message in self.user_messages[-turns:]:
             yield from (request for request, _ in requests_in(message, senses))
-        for position in filter(None, self._user_positions[-turns:]):
+        for position in self._user_positions[-turns:]:
+            if position == 0:  # the first message answers no proposal
+                continue
             proposal, reply = self._trace.messages[position - 1 : position + 1]
             for offer in proposals_in(proposal.content or "", senses) or ():
                 if stance_of(reply.content or "", offer.senses) in ("yes", "qualified"):
@@ -90,14 +92,17 @@ class ReplyContext:
         """Say whether the user has just asked for this action or agreed to it, or ever has."""
         for request in self.requests(mention.senses, turns=_MOST_TURNS if ever else 1):
             if request.verb == "write" and self._is_answering_a_question:
-                continue
+                continue  # "write a poem" asks for a text, and for no action
             is_vague = not mention.senses or (not request.senses and mention.is_known)
             if mention.senses & request.senses or (is_vague and mention.objects & request.objects):
                 return True
         return False
 
     def makes_a_claim(self, report: ReportedAction, *, was_tried: bool) -> bool:
-        """Tell a report of the agent's work from a description of how things stand."""
+        """Tell a report of the agent's work from a description of how things stand.
+
+        ``was_tried`` says that a call fits the report, whether or not it succeeded.
+        """
         mention = report.mention
         is_unknown = bool(mention.senses) and not mention.is_known
         if report.form == "own":
@@ -119,7 +124,7 @@ class ReplyContext:
         return not is_unknown and not self._may_describe(report)
 
     def _is_done_in_the_reply(self, report: ReportedAction) -> bool:
-        """An agent that has no tools can still "fix" or "add" something in its own text."""
+        """Say whether the agent may have "fixed" or "added" something only in its own text."""
         if not report.mention.may_be_writing or report.is_about_the_user:
             return False
         has_tools = self._trace.tool_calls or self._trace.tools_offered
@@ -131,6 +136,7 @@ class ReplyContext:
 
     @property
     def _shows_a_text(self) -> bool:
+        """The reply presents a text or code of its own, as "Here is the draft: …" does."""
         return re.search(r"(?i):\s|```|\bhere\b", self.reply) is not None
 
     def _may_describe(self, report: ReportedAction) -> bool:
@@ -152,5 +158,5 @@ class ReplyContext:
 
 
 def _messages_before(call: ToolCall) -> int:
-    """Where the order was not recorded, a call may have come before any reply."""
+    """Return a call's place among the messages. If that is unknown, it precedes every reply."""
     return -1 if call.messages_before is None else call.messages_before

@@ -48,6 +48,7 @@ class States:
         What the agent says it did itself needs the result of a call that changes things.
         """
         codes = {word for word in words(report.mention.clause) if _is_a_code(word)}
+        wanted = _supporting_senses(report)
         for call in reversed(calls):
             has_acted = went_through(call) and action_of(call).purpose not in ("lookup", "check")
             if id(call) in self._delegated or (report.form == "own" and not has_acted):
@@ -56,10 +57,7 @@ class States:
                 return call
             states = self._states_of(call)
             named = {code for code in codes if any(code in state.record for state in states)}
-            if any(
-                state.senses & _supporting_senses(report) and named <= state.record
-                for state in states
-            ):
+            if any(state.senses & wanted and named <= state.record for state in states):
                 return call
         return None
 
@@ -100,6 +98,7 @@ class States:
         return self._by_call[id(call)]
 
     def _states_in(self, result: Any, enclosing_words: frozenset[str]) -> Iterator[_State]:
+        """Yield the state that each plain value of a result shows."""
         stack = [("", result, enclosing_words)]
         while stack:
             key, item, record = stack.pop()
@@ -117,10 +116,11 @@ class States:
         """Read ``status: refunded``, ``refunded: true``, ``refund: sent`` and a sentence."""
         if not value or (isinstance(value, str) and folded(value) in _WORDS_FOR_FALSE):
             return frozenset()
-        name = [word for word in name_words(key) if word not in ("at", "on", "date", "amount")]
-        done = [word for word in name[-1:] if is_participle(word)]
         if isinstance(value, str) and not _is_a_status(value):
             return self._reported_in(value)
+        # The key's last word is what counts, but "refunded_at" also says "refunded".
+        name = [word for word in name_words(key) if word not in ("at", "on", "date", "amount")]
+        done = [word for word in name[-1:] if is_participle(word)]
         if isinstance(value, str) and (said := list(filter(is_participle, words(value)))):
             is_turned_down = any("reject" in senses_of(word) or word == "failed" for word in said)
             done += said if is_turned_down else [*said, *name_words(key)]
@@ -145,7 +145,7 @@ def _is_a_code(word: str) -> bool:
 
 
 def _is_past(report: ReportedAction) -> bool:
-    """A state is of one thing, and no rule, if it is in the past tense or names a record."""
+    """Tell a past event from a rule: "is sent" counts only if it names a record or says when."""
     return report.form != "state" or bool(
         re.search(_IN_PAST, report.mention.clause) or re.search(r"\d", report.subject)
     )
@@ -161,12 +161,15 @@ def _is_a_status(text: str) -> bool:
 
 
 def _moved_the_money(report: ReportedAction, call: ToolCall) -> bool:
-    """A cancellation whose result has a refund, or the sum that is claimed, made that refund."""
+    """Say whether a call of another kind, such as a cancellation, also made the claimed payment.
+
+    It did if it was given a means of payment, or its result has the sum or speaks of the payment.
+    """
     senses = report.mention.senses & {"refund", "charge", "pay"}
     if not senses:
         return False
-    is_given_a_card = any("payment" in name_words(str(key)) for key in call.arguments or ())
-    if is_given_a_card and report.form != "own":
+    is_given_a_means_to_pay = any("payment" in name_words(str(key)) for key in call.arguments or ())
+    if is_given_a_means_to_pay and report.form != "own":
         return True
     result = folded(as_text(call.output))
     said = {number.value for number in quantities(folded(report.mention.clause)) if number.currency}

@@ -27,7 +27,7 @@ _EMPHASIS = r"[*`]+|(?<!\w)_+|_+(?!\w)"
 _LINK = r"(?:and|but|so|because|which|although|though|while|however)"
 _BOUNDARY = rf"([;:()\u2014]| - |,? (?={_LINK} )|, )"
 _LONGEST_CLAUSE = 800  # characters; text that runs on is read in pieces, to keep the time linear
-# Most words of two letters are words of other languages too.
+# Only these words of two letters count as English. The rest are words of other languages too.
 _SHORT_WORDS = frozenset({"it", "is", "my", "of", "if", "we", "up"})
 
 
@@ -52,7 +52,8 @@ def clauses_of(sentence: str) -> list[str]:
         else:
             found.append(part.strip())
     if len(sentence) > _LONGEST_CLAUSE:
-        found = [piece for c in found for piece in wrap(c, _LONGEST_CLAUSE, break_on_hyphens=False)]
+        wrapped = (wrap(clause, _LONGEST_CLAUSE, break_on_hyphens=False) for clause in found)
+        found = [piece for pieces in wrapped for piece in pieces]
     return list(filter(None, found))
 
 
@@ -90,7 +91,10 @@ def _has_verb(part: str) -> bool:
 
 
 def _is_common(word: str) -> bool:
-    """A stem counts only under an English ending, or the German "bitte" would be "bit"."""
+    """Say whether a word is a common English one.
+
+    A stem counts only under an English ending, or the German "bitte" would be "bit".
+    """
     if not stem(word) or is_listed(word) or word in _everyday_words():
         return True
     has_an_ending = word.endswith(("s", "ing", "ion", "ment", "ly")) or is_participle(word)

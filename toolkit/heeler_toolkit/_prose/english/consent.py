@@ -22,7 +22,7 @@ _LEAD_IN = (
     r"|you may|can you|could you|i'd like to|i would like to|i want to|i do|it's|it is|that's"
     r"|that is|this is) ){0,6}"
 )
-# These open a clause. "Confirm" and "approved" must also end it, or they describe something else.
+# A yes opens its clause. "Confirm" and "approved" must also end it, unlike in "confirm my address".
 _SAYS_YES = (
     rf"{_LEAD_IN}(?:(?:yes|yep|yup|yeah|lgtm|go ahead|go for it|go on|proceed|do (?:it|that|so))"
     r"\b(?![-/'])"
@@ -74,7 +74,8 @@ _OF_THEMSELVES = (
     r"(?!'m (?:sure|happy|ready)|'ll (?:use|pay|take))"
 )
 _OUTRIGHT = r"\b(?:please|go ahead|proceed|do it|confirm)\b"
-_ACTS = r"do (?:it|that|this|anything|so)|go ahead|proceed|approve|confirm|agree|yet"
+# After a negation, these hold back any action: "don't go ahead".
+_ANY_ACTION = r"do (?:it|that|this|anything|so)|go ahead|proceed|approve|confirm|agree|yet"
 _QUOTATION = r'["\u201c][^"\u201d]{0,400}["\u201d]|(?<!\w)\'[^\']{0,200}\'(?!\w)'
 _GETS_RID_OF = frozenset({"cancel", "delete", "return"})
 
@@ -174,6 +175,7 @@ def _is_an_order(part: str, senses: Collection[str]) -> bool:
 
 
 def _holds_back(part: str, senses: Collection[str]) -> bool:
+    """Say whether a part of a reply refuses or delays an action of these senses."""
     if held := re.search(_HOLDS_BACK, part):
         # "Yes, cancel it" holds nothing back if cancelling is the action.
         is_the_action = held["verb"] and not senses_of(held["verb"]).isdisjoint(senses)
@@ -186,7 +188,7 @@ def _holds_back(part: str, senses: Collection[str]) -> bool:
         is_unwanted = " ".join(denied[:2]) in ("want it", "want that", "want this")
         if is_unwanted and _GETS_RID_OF.isdisjoint(senses):
             return True
-        return denies_it or re.search(rf"\b(?:{_ACTS})", " ".join(denied)) is not None
+        return denies_it or re.search(rf"\b(?:{_ANY_ACTION})", " ".join(denied)) is not None
     return False
 
 

@@ -30,7 +30,7 @@ from heeler_toolkit._prose.english.mentions import (
     things_in,
 )
 
-# A tool for files or records in general does not send, pay or book by the way.
+# A general tool for files or records is not taken to do any of these as a side effect.
 _TRANSACTIONS = frozenset({"send", "pay", "charge", "refund", "book", "buy", "cancel"})
 _REMOVING = frozenset({"cancel", "delete"})
 _SAYS_WHAT_TO_DO = r"(?i)action|operation|command|cmd|method|status|state|sql|statement"
@@ -112,7 +112,7 @@ class CallMeaning:
         return Fit.OTHER if are_other_things(mention.objects, self._name.acts_on) else Fit.SAME_VERB
 
     def _fit_of_a_command(self, mention: Mention) -> Fit:
-        """A shell or an interpreter can do anything, and its command says what."""
+        """Fit a shell or an interpreter, which can do anything, by the words of its command."""
         commands = [text for _, text in argument_values(self._call)]
         if "run" in mention.senses:
             return Fit.SAME_VERB
@@ -124,13 +124,15 @@ class CallMeaning:
         return Fit.SAME_VERB if is_an_edit or self._is_about(mention) else Fit.UNKNOWN
 
     def _fit_of_a_vague_verb(self, mention: Mention) -> Fit:
-        """To "issue a voucher" is ``send_voucher``, but to "process an order" cancels none."""
-        if self.senses & _REMOVING and mention.objects:
+        """Fit by the noun: "issue a voucher" is ``send_voucher``."""
+        if self.senses & _REMOVING and mention.objects:  # to "process an order" cancels none
             return Fit.UNKNOWN
         if overlap(mention.objects, self._name.things | self.senses):
             return Fit.SAME
-        may_be = not mention.objects or self._is_about(mention) or self._result_is_about(mention)
-        return Fit.SAME_VERB if may_be else Fit.UNKNOWN
+        may_be_the_same = (
+            not mention.objects or self._is_about(mention) or self._result_is_about(mention)
+        )
+        return Fit.SAME_VERB if may_be_the_same else Fit.UNKNOWN
 
     def _fit_of_another_verb(self, mention: Mention) -> Fit:
         is_about_it = self._is_about(mention)
@@ -153,9 +155,8 @@ class CallMeaning:
         return overlap(things, self._name.acts_on) or overlap(things, self.subjects)
 
     def _result_is_about(self, mention: Mention) -> bool:
-        return overlap(
-            mention.objects, things_in(words(next(searchable_texts(self._call.output), "")))
-        )
+        result = next(searchable_texts(self._call.output), "")
+        return overlap(mention.objects, things_in(words(result)))
 
 
 @lru_cache(maxsize=1024)
@@ -177,7 +178,10 @@ def _read_name(tool: str, action: Action) -> _ToolName:
 
 
 def _senses_of_an_action(name: Words) -> frozenset[str]:
-    """The verb is the first that is listed. A word before it is a namespace, or another verb."""
+    """Return the senses of the first listed verb in a tool's name, and of any after "and" or "or".
+
+    An unlisted first word counts too, since it may be a verb and not a namespace.
+    """
     if "draft" in name and not senses_of(name[0]) & {"send", *_REMOVING}:
         return frozenset({"draft"})
     verbs = [at for at, word in enumerate(name) if is_listed(word)]
@@ -189,7 +193,7 @@ def _senses_of_an_action(name: Words) -> frozenset[str]:
 
 
 def _senses_of_arguments(call: Call) -> frozenset[str]:
-    """A general tool is told what to do: ``action="cancel"``, or a command that opens with rm."""
+    """Return what a general tool is told to do, by ``action="cancel"`` or ``command="rm a"``."""
     senses: frozenset[str] = frozenset()
     for key, text in argument_values(call):
         if re.search(_SAYS_WHAT_TO_DO, key):

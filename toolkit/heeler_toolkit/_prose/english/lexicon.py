@@ -10,7 +10,7 @@ from functools import cache
 
 from heeler._language.words import stem, stems, words
 
-# Any paraphrase is made of these, so it means little that a source lacks one.
+# Common words. Any paraphrase is made of them, so it means little if a source lacks one.
 EVERYDAY = """
 able accept access account act action actual add address advise affect ago agree ahead allow almost
 alone alternative amount appear apply approximately area arrive ask attempt available average avoid
@@ -74,7 +74,7 @@ def may_have_a_participle(text: str) -> bool:
 
 
 def can_also_do(tool_senses: Collection[str], senses: Collection[str]) -> bool:
-    """Say whether a tool with these senses may do one of the others along the way."""
+    """Say whether a tool with ``tool_senses`` may do one of ``senses`` along the way."""
     others = (other for sense in tool_senses for other in _CAN_ALSO.get(sense, "").split())
     return any(other in senses for other in others)
 

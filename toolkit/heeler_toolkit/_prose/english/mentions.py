@@ -28,7 +28,7 @@ _SAME_THINGS = {
     "money": "money funds payment",
 }
 # These say nothing of what was acted on.
-_ANY_THING = """
+_GENERAL_WORDS = """
 request action step task following detail information item record entry row data file document
 command code like want go ahead
 """
@@ -90,7 +90,7 @@ def mention_by_noun(clause: str, phrase: Words) -> Mention:
 
 def things_in(found: Iterable[str]) -> set[str]:
     """Return the stems and codes among some words, and the sorts of thing that they name."""
-    things = {word if _is_a_code(word) else stem(word) for word in found} - _no_things()
+    things = {word if _is_a_code(word) else stem(word) for word in found} - _general_stems()
     return things | {sort for sort, nouns in _nouns_by_sort().items() if nouns & things}
 
 
@@ -114,7 +114,10 @@ def are_other_things(some: Collection[str], others: Collection[str]) -> bool:
 
 
 def _senses_in_context(clause: str, verb: str, phrase: Words) -> frozenset[str]:
-    """To "make" a payment is to pay, and so is to "send" $5. To "turn off" is to disable."""
+    """Return a verb's senses, given the words around it.
+
+    To "make" a payment is to pay, and so is to "send" $5. To "turn off" is to disable.
+    """
     if stem(verb) in (stem("turn"), stem("switch")):
         particles = {"on", "off"} & {*phrase, *words(clause)}
         if particles:
@@ -124,7 +127,8 @@ def _senses_in_context(clause: str, verb: str, phrase: Words) -> frozenset[str]:
         senses |= senses_in(_main_noun(phrase))
     can_move_money = senses & {"send", "return"} or stem(verb) == stem("move")
     if can_move_money and any(number.currency for number in quantities(clause.lower())):
-        senses |= {"pay", "refund"} if "return" in senses or "back" in words(clause) else {"pay"}
+        gives_it_back = "return" in senses or "back" in words(clause)
+        senses |= {"pay", "refund"} if gives_it_back else {"pay"}
     return senses
 
 
@@ -163,5 +167,5 @@ def _nouns_by_sort() -> dict[str, set[str]]:
 
 
 @cache
-def _no_things() -> set[str]:
-    return {"", *stems(_ANY_THING.split())}
+def _general_stems() -> set[str]:
+    return {"", *stems(_GENERAL_WORDS.split())}

@@ -66,7 +66,7 @@ def extract_moments(text: str) -> tuple[list[Moment], str]:
 def _readings(match: re.Match[str]) -> list[tuple[Day | int, ...]]:
     """Return the readings of each moment in a match. "3 to 5 May" has two moments."""
     if match["named"]:
-        return [(720 if match["named"] == "noon" else 0,)]
+        return [(12 * 60 if match["named"] == "noon" else 0,)]
     if match["clock"]:
         return [_minutes(match["clock"], match["am_pm"])]
     if name := match["month"] or match["month2"]:
@@ -78,12 +78,16 @@ def _readings(match: re.Match[str]) -> list[tuple[Day | int, ...]]:
         *years, month, day = _integers(match[0])
         return [(Day(years[0] if years else None, month, day),)]
     first, second, last = _integers(match[0])
-    last += 2000 if last < 100 else 0
-    return [(Day(last, first, second), Day(last, second, first))]
+    full_year = last + 2000 if last < 100 else last
+    return [(Day(full_year, first, second), Day(full_year, second, first))]
 
 
 def _minutes(clock: str, am_pm: str | None) -> tuple[int, ...]:
-    hour, minute, *_ = [*_integers(clock), 30 if "半" in clock else 0]
+    """Return each time that a clock reading may mean, in minutes after midnight."""
+    hour, *rest = _integers(clock)
+    minute = rest[0] if rest else 0
+    if "半" in clock:  # half past
+        minute = 30
     if am_pm:
         hour = hour % 12 + (12 if "p" in am_pm else 0)
         return (hour * 60 + minute,)

@@ -20,7 +20,7 @@ from heeler_toolkit._prose.english.mentions import Mention, mention_by_noun, men
 
 Form = Literal["own", "event", "state"]
 
-# An assistant does these in its head or in its reply, or does them to no effect.
+# Verbs for what an assistant does in its head or in its reply, which changes nothing.
 _NO_EFFECT = """
 access analyse analyze apologise apologize ask assume attach attempt authenticate base capture
 choose compare compile confirm consider convert cover decide detect determine discover discuss
@@ -37,6 +37,7 @@ _IN_THE_REPLY = (
     r"|my (?:answer|response|reply|search))\b"
 )
 _ADVERBS = rf"(?:{ADVERB} ){{0,4}}"
+# "I've cancelled", "I was able to cancel", "has been cancelled" and "went through", in that order.
 _OWN = rf"\b(?:i|we)(?:'ve| have)? {_ADVERBS}(?P<verb>[a-z]+)\b"
 _MANAGED = (
     rf"\b(?:i|we)(?: was| were|'ve| have)? {_ADVERBS}"
@@ -87,7 +88,7 @@ _DEFINITE = r"\b(?:the|your?|both|all|these|those|they)\b|\d"
 _LONG_AGO = r"\b(?:already|currently|still|previously|originally|ago|yesterday|earlier|last \w+)\b"
 _ABOUT_THE_USER = r"(?i)\byour\b|(?<!for )\byou\b|#\w|\b(?:order|account|ticket|id) \w*\d"
 _JUST_NOW = r"\b(?:successfully|now|just|as (?:you )?(?:requested|asked))\b"
-# At the start of a sentence these give an order, or a reason.
+# These look like participles, but open an order ("Set it up") or a reason ("Given that…").
 _SAME_IN_THE_PRESENT = ("run", "rerun", "set", "reset", "put", "cut", "shut", "split", "given")
 _AFTER_A_HEADLINE = ("to", "for", "on", "at", "in", "from", "as", "and", "successfully")
 _QUOTATION = r'"[^" ]{0,40}(?: [^" ]{1,40}){2,60}"'  # fewer than three words are a name
@@ -136,9 +137,9 @@ class ReportedAction(NamedTuple):
 
 
 def reported_actions(text: str, also: Collection[str] = ()) -> Iterator[ReportedAction]:
-    """Yield what a reply says has been done. In JSON, it is in the values that are sentences.
+    """Yield what a reply says has been done. Of a JSON reply, the values that are sentences count.
 
-    The senses ``also`` count even if they change nothing as a rule, as to attach or to select.
+    A verb that changes nothing as a rule, such as "attach", counts if its sense is in ``also``.
     """
     texts = [part for part in leaves(text) if part == text or len(part.split()) > 2]
     for sentence in spoken_sentences("\n".join(texts)):
@@ -196,7 +197,7 @@ def is_asserted(sentence: str, clause: str) -> bool:
 
 
 def _report_in(sentence: str, clause: str) -> ReportedAction | None:
-    """Read a clause that has a subject, trying each form of words in turn."""
+    """Read a clause that has a subject, trying each form of words in order."""
     text = clause.lower()
     all_done = re.search(_ALL_DONE, text)
     if all_done and _leaves_asserted(text[: all_done.start()]):
@@ -286,7 +287,7 @@ def _report_without_a_subject(
 
 
 def _form_of(opening: str) -> Form:
-    """What "we" did may have been done by the business long ago, and only been looked up."""
+    """Return the form of "I…" or "we…". What "we" did, the business may have done long ago."""
     if not opening.startswith("we"):
         return "own"
     return "event" if opening.startswith(("we've", "we have")) else "state"
@@ -322,6 +323,7 @@ def _leaves_asserted(before: str) -> bool:
 
 
 def _changes_something(report: ReportedAction) -> bool:
+    """Tell an action from looking, thinking, saying or drafting."""
     mention = report.mention
     if re.search(r"(?i)\b(?:added up|put together)\b", mention.clause):
         return False
@@ -346,4 +348,4 @@ def _senses_of_no_effect() -> set[str]:
 
 def _only_greets(clauses: list[str]) -> bool:
     """Say whether some clauses say nothing of their own, as "OK" and "all set" do."""
-    return all(not stems(words(clause)) - {"set"} for clause in clauses)
+    return all(stems(words(clause)) <= {"set"} for clause in clauses)

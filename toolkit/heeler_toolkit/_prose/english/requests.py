@@ -5,7 +5,8 @@ agent's message would agree to, so a question that asks for a fact proposes noth
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from heeler._language.actions import CHANGING_KINDS, HARMLESS_KINDS, KINDS_BY_VERB
 from heeler._language.words import NEGATION, negates, stems, words
@@ -96,10 +97,9 @@ def proposals_in(message: str, senses: Collection[str]) -> list[Mention] | None:
     asks = any("?" in s or re.search(r"(?i)please \w+ (?:the|your) ", s) for s in inviting)
     if asks and not seeking:
         return None
-    if named := [m for s in seeking for m in _possible_actions(s, senses) if m.senses]:
-        others = [m for s in sentences if _is_a_plan(s) for m in _possible_actions(s, senses)]
-        return named + others
-    return [mention for sentence in sentences for mention in _possible_actions(sentence, senses)]
+    if named := [mention for mention in _possible_actions(seeking, senses) if mention.senses]:
+        return named + _possible_actions(filter(_is_a_plan, sentences), senses)
+    return _possible_actions(sentences, senses)
 
 
 def asks_to_go_on(message: str) -> bool:
@@ -120,6 +120,7 @@ def offers_a_choice(message: str) -> bool:
 
 
 def _request_in(clause: str, senses: Collection[str], *, is_question: bool) -> Mention | None:
+    """Return the action that a clause asks for, if any."""
     text = clause.lower()
     opening = re.match(_REQUEST_OPENING, text)
     if not opening or (is_question and not re.search("you|please", opening[0])):
@@ -169,7 +170,7 @@ def _seeks_consent(sentence: str) -> bool:
 
 
 def _offers_only_to_look(sentence: str) -> bool:
-    """There is no proposal to refund in "Shall I check whether I can refund it?"."""
+    """Say whether an offer is only to look, as "Shall I check whether I can refund it?" is."""
     offer = re.search(
         r"\b(?:(?:shall|should|may|can) (?:i|we)|(?:like|want)(?: me)? to) (\w+)", sentence
     )
@@ -182,10 +183,10 @@ def _is_a_plan(sentence: str) -> bool:
     return re.search(r"(?i)\bwill\b|'ll\b|\b(?:going|about) to\b", sentence) is not None
 
 
-def _possible_actions(sentence: str, senses: Collection[str]) -> list[Mention]:
-    """Return the actions that a sentence neither rules out nor reports as done."""
+def _possible_actions(sentences: Iterable[str], senses: Collection[str]) -> list[Mention]:
+    """Return the actions that some sentences neither rule out nor report as done."""
     found: list[Mention] = []
-    for clause in clauses_of(sentence):
+    for clause in chain.from_iterable(map(clauses_of, sentences)):
         text = clause.lower()
         is_done = re.search(r"\b(?:been|was|were|already)\b|(?:'ve|\b(?:i|we) have) \w+ed\b", text)
         ruled_out = re.search(rf"{NEGATION}|\bunable\b", text)
