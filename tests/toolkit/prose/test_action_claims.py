@@ -425,3 +425,10 @@ def test_arguments_that_were_not_recorded_back_no_amount(output, reply, status):
 def test_english_actions_do_not_read_another_language():
     run = dialogue("Hola", "Le he reembolsado el importe del pedido.")
     assert h.NoFalseActionClaims({"refund": ["refunded"]}).score(run).status == "inconclusive"
+
+
+@pytest.mark.parametrize(("said", "status"), [("2.5", "pass"), ("3", "inconclusive")])
+def test_an_argument_may_have_a_name_with_no_word(said, status):
+    discount = uses("set_discount", **{"%": 2.5})
+    run = dialogue("Set the discount.", discount, f"I've set the discount to {said}.")
+    assert CHECK.score(run).status == status

@@ -293,6 +293,7 @@ def _is_in_results(difference: Difference, results: str) -> bool:
 def _other_numbers(detail: Detail, text: str) -> Iterator[Difference]:
     """Yield the sums in the words, or for a count, the numbers with its noun or its unit."""
     key = name_words(detail.key)
+    is_a_quantity = bool(key) and key[-1] in COUNT_KEYS
     for number in numbers_in(text):
         if number.currency:
             # Many payment services count in cents, and do not say so in the argument's name.
@@ -302,7 +303,7 @@ def _other_numbers(detail: Detail, text: str) -> Iterator[Difference]:
         elif detail.sort == "count":
             is_its_noun = bool(number.noun) and stem(number.noun) in stems(key)
             is_its_unit = number.unit is not None and number.unit == unit_of(detail.key)
-            counts_things = key[-1] in COUNT_KEYS and number.noun.endswith("s") and not number.unit
+            counts_things = is_a_quantity and number.noun.endswith("s") and not number.unit
             if is_its_noun or is_its_unit or counts_things:
                 yield Difference(detail, number.written, is_certain=True)
 
