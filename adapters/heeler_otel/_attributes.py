@@ -4,8 +4,8 @@ A dialect *takes* what it reads: the attribute is removed, so a trace does not h
 instrumentation that hides content writes a mask in its place. A mask stands for text that nobody
 can check, so it counts as not recorded.
 
-Finding the keys under a prefix means looking at every key. An application makes few kinds of span,
-however many it makes, so that is done once for each set of keys.
+Finding the keys under a prefix means looking at every key. An application's spans have only a few
+different sets of keys, so the result is cached for each set.
 """
 
 import re
@@ -27,7 +27,7 @@ _Keys = list[tuple[str, str]]
 
 
 def take(attributes: Json, *keys: str) -> Any:
-    """Remove all of ``keys``, and return the first value that was really recorded."""
+    """Remove all of ``keys``, and return the first value that is neither None nor masked."""
     found = None
     for key in keys:
         if key in attributes:
@@ -44,21 +44,21 @@ def take_text(attributes: Json, *keys: str) -> str | None:
 
 
 class Table:
-    """Where a vocabulary keeps some things: for each name, its keys, the most trusted first.
+    """Maps each of Heeler's names to the attribute keys that may hold its value, best first.
 
-    All of the keys are removed from a span, and a name gets the first value that was recorded.
+    All of the keys are removed from a span, and a name gets the first value that is not masked.
     """
 
     def __init__(self, keys_by_name: dict[str, tuple[str, ...]]) -> None:
         self._names = {key: name for name, keys in keys_by_name.items() for key in keys}
 
     def move_to_fields(self, span: Span) -> None:
-        """Treat the names as those of a span's text fields, and fill those in."""
+        """Move the values into the span's text fields. The table's names are the fields."""
         for field, value in self._take(span.attributes).items():
             setattr(span, field, value if type(value) is str else as_text(value))
 
     def rename(self, attributes: Json) -> None:
-        """Treat the names as other attributes' keys, and fill in those that have no value yet."""
+        """Move the values to other attributes, unless those are set. The names are their keys."""
         for key, value in self._take(attributes).items():
             attributes.setdefault(key, value)
 
@@ -131,7 +131,7 @@ def text_or_none(value: Any) -> str | None:
 
 
 def is_withheld(value: Any) -> bool:
-    """Say whether a value is missing, scrubbed, or nothing but masks."""
+    """Say whether a value is missing, scrubbed by Logfire, or nothing but masks."""
     if not isinstance(value, str):
         return value is None
     # The parts of one message are masked one by one.
@@ -139,7 +139,7 @@ def is_withheld(value: Any) -> bool:
 
 
 def without_binary(value: Any) -> Any:
-    """Leave out images and the like, which no check reads."""
+    """Return a copy with bytes and base64 data URLs, such as images, replaced by ``BINARY``."""
     if isinstance(value, str):
         return _DATA_URL.sub(BINARY, value) if ";base64," in value else value
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Every OpenTelemetry envelope, as one format: a trace is one trace, whichever files it is in."""
+"""The converter for OpenTelemetry exports. A trace may be spread over files of several kinds."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,7 +9,7 @@ from heeler_otel._envelopes import finding, ids_and_times, otlp, protobuf
 from heeler_otel._envelopes.entries import Entry, Exported, Logged, Lost
 
 Part = list[Exported | Logged] | bytes
-"""Entries of one trace, or the JSON of an OTLP request that holds no other."""
+"""Entries of one trace, or the JSON of an OTLP request that holds only that trace."""
 
 
 class OtelConverter:
@@ -68,7 +68,7 @@ def _split_records(file: File) -> Iterator[tuple[str, Part]]:
         if isinstance(record.value, otlp.Request):
             try:
                 requests = otlp.split_by_trace(record.value, record.text)
-            except ValueError:  # a span has a bad trace id, so it must be lost alone
+            except ValueError:  # a span has a bad trace id: the slow reader loses only that span
                 record.value = parse_json(record.text.decode(errors="replace"))
             else:
                 yield from requests
@@ -96,7 +96,7 @@ def _by_trace(record: Record, entries: Iterable[Entry]) -> Iterator[tuple[str, P
 
 
 def _report(record: Record, losses: list[Lost], trace_ids: Iterable[str]) -> None:
-    """Report a record's losses. One that names no trace may be of any of its ``trace_ids``."""
+    """Report a record's losses. A loss that names no trace may affect any of ``trace_ids``."""
     affected = {trace_id for loss in losses for trace_id in loss.trace_ids}
     if affected and not all(loss.trace_ids for loss in losses):
         affected.update(trace_ids)

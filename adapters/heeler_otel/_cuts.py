@@ -1,8 +1,8 @@
 """Text that a length limit cut off, which counts as not recorded.
 
-OpenTelemetry cuts a value silently. A live span knows its limit, and in an export the longest
-values may give it away. Each value of that length is marked before its span is translated, so that
-whichever field it ends up in can be given the right gap.
+OpenTelemetry cuts a value silently. A live span knows its limit. For an export, the limit is
+guessed from the longest values. Each value of that length is marked before its span is translated,
+so that whichever field it ends up in can be given the right gap.
 """
 
 import re
@@ -14,13 +14,14 @@ from msgspec import Struct
 from heeler.plugin import Gap, Message, Span, as_text, parse_json
 
 CUT = " [cut off by a length limit]"
-_RAISE_IT = "raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+_RAISE_LIMIT = "raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+# The start of a JSON object, or of a list of objects or strings.
 _OPENS_JSON = re.compile(r'\s*(?:\[\s*)*\{\s*"|\s*\[\s*"')
 # A model or a tool wrote what is under these keys, and may have broken off by itself.
 _AUTHORED = re.compile(r"(?:arguments(?:_json)?|args|content|text|result|object)$")
-_SHORTEST_GUESS = 100
+_SHORTEST_GUESS = 100  # shorter texts are too often equally long by chance
 _SENTENCE_ENDS = tuple(".!?)]}\"'\n\u3002")
-# What other writers put in place of the rest. A tool may well end its own result so.
+# An ending such as "[truncated]". Only replies are tested, since a tool may write it by itself.
 _TRUNCATION_MARK = re.compile(r"(?i)[\[<(][\s.]*truncated\b[^\]>)]{0,60}[\]>)][\s.]*\Z")
 
 
@@ -29,12 +30,12 @@ class Longest(Struct, omit_defaults=True):
 
     length: int
     count: int = 0
-    """How many of them may be cut, which whole JSON cannot be. The rest describes those."""
+    """How many of the texts are not whole JSON, and so may be cut. The fields below are theirs."""
     openings: frozenset[str] = frozenset()
     """The first characters of the texts. Two are enough to show that they differ."""
     is_broken_json: bool = False
     is_instrumentations: bool = False
-    """The broken JSON is in a place where the instrumentation writes it, and not a model."""
+    """The broken JSON was written by the instrumentation, and not by a model or a tool."""
     ends_early: bool = False
     """One of them ends in the middle of its JSON or of a sentence."""
 
@@ -68,7 +69,11 @@ def longest_in(spans: list[Span]) -> Longest:
 
 
 def limit_shown_by(parts: Collection[Longest]) -> int | None:
-    """Return the limit that a trace's values were cut to, if the longest of its parts show one."""
+    """Guess the limit that a trace's values were cut to, or return None if none seem cut.
+
+    Broken JSON that the instrumentation wrote settles it. Otherwise it takes two of three signs:
+    unrelated texts have that length, the length is a round number, and a text ends early.
+    """
     limit = max([part.length for part in parts], default=0)
     longest = [part for part in parts if part.length == limit and part.count]
     if not longest:
@@ -80,7 +85,8 @@ def limit_shown_by(parts: Collection[Longest]) -> int | None:
         return None
     # Texts from one template are equally long too, but they open alike.
     are_unrelated = len({opening for part in longest for opening in part.openings}) > 1
-    is_round = limit % 100 == 0 or limit % 64 == 0 or limit.bit_count() == limit.bit_length()
+    is_all_ones = limit.bit_count() == limit.bit_length()  # such as 255 or 4095
+    is_round = limit % 100 == 0 or limit % 64 == 0 or is_all_ones
     ends_early = any(part.ends_early for part in longest)
     signs = [are_unrelated, is_round, ends_early]
     return limit if signs.count(True) >= 2 else None
@@ -95,7 +101,7 @@ def mark_cuts(span: Span, limit: int) -> bool:
 def report_cuts(span: Span) -> None:
     """Take the marked texts out of a translated span's fields, and say what is missing."""
     for gap in set(_forget_cuts(span)):
-        span.gaps[gap] = f"a text of span {span.id} is cut off; {_RAISE_IT}"
+        span.gaps[gap] = f"a text of span {span.id} is cut off; {_RAISE_LIMIT}"
 
 
 def report_truncation_mark(span: Span) -> None:
@@ -114,7 +120,7 @@ def note_unreadable(span: Span, *, is_reply: bool) -> None:
     They may hold tool calls, so this is the gap ``steps`` too. The exception is the prompt of a
     model call inside a run, which only repeats calls that have spans of their own.
     """
-    why = f"the messages of span {span.id} are cut off or not JSON; if cut off, {_RAISE_IT}"
+    why = f"the messages of span {span.id} are cut off or not JSON; if cut off, {_RAISE_LIMIT}"
     span.gaps["output" if is_reply else "input"] = why
     if is_reply or span.parent_id is None or span.kind != "llm":
         span.gaps["steps"] = why
@@ -154,7 +160,7 @@ def _is_cut(value: Any) -> bool:
 
 
 def _forget_cuts(span: Span) -> Iterator[Gap]:
-    """Yield the gap for each marked field, as it is emptied."""
+    """Empty each field that holds a marked text, and yield the gap that this leaves."""
     if CUT in span.name:
         yield "steps"
     for message in span.input_messages or ():
@@ -168,7 +174,7 @@ def _forget_cuts(span: Span) -> Iterator[Gap]:
             yield "arguments"
     if is_tool and _is_cut(span.output):
         if span.status == "ok" and _OPENS_JSON.match(as_text(span.output)):
-            yield "tool_errors"  # its flag may have been at the end
+            yield "tool_errors"  # an error flag may have been in the part that was cut
         span.output = None
         yield "results"
     elif span.kind in ("llm", "agent", "custom") and _returned_a_cut_text(span):
@@ -181,13 +187,16 @@ def _forget_cuts(span: Span) -> Iterator[Gap]:
 
 
 def _returned_a_cut_text(span: Span) -> bool:
-    """A chain's value stays among its attributes if no answer could be found in it."""
+    """Say whether a span's output is marked. A chain's may still be among its attributes."""
     values = (span.output, span.attributes.get("output.value"))
     return span.output_messages is None and any(map(_is_cut, values))
 
 
 def _forget_in(message: Message, *, is_reply: bool) -> Iterator[Gap]:
-    """A prompt's copies of earlier replies are no loss, since those have spans of their own."""
+    """Empty a message's marked fields, and yield the gaps that this leaves.
+
+    An earlier reply in a prompt leaves no gap, since that reply has a span of its own.
+    """
     if _is_cut(message.content):
         message.content = None
         if message.role != "assistant":

@@ -1,4 +1,4 @@
-"""The entry point, which must import without the framework."""
+"""The hook's entry point, which must be importable without the OpenTelemetry SDK."""
 
 
 class OtelHook:

@@ -47,7 +47,7 @@ def join(trace_id: str, entries: Iterable[Exported | Logged]) -> Iterator[Run]:
 
 
 class LongRun(Struct):
-    """The spans of one trace that have been translated so far. It can be stored, and taken up."""
+    """The spans of one trace that have been translated so far. It can be stored and resumed."""
 
     trace_id: str
     translated: dict[str, Exported] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class LongRun(Struct):
     wrappers: _Wrappers = field(default_factory=dict)
 
     def add(self, new: Iterable[Records], everything: Callable[[], Iterable[Records]]) -> None:
-        """Translate spans that are new or have changed. If they show another limit, redo all."""
+        """Translate spans that are new or have changed. If ``limit`` changes, redo them all."""
         self._translate(new)
         limit = limit_shown_by(self.longest.values())
         if limit != self.limit:
@@ -80,7 +80,7 @@ class LongRun(Struct):
 
 
 def join_long(trace_id: str, read: Callable[[], Iterable[Exported | Logged]]) -> Iterator[Run]:
-    """Yield the run of the entries that ``read`` gives, anew each time that it is called."""
+    """Yield a long trace's run. ``read`` is called several times, and yields all its entries."""
     counts = Counter(map(span_id_of, read()))
 
     def by_span() -> Iterator[Records]:
@@ -130,7 +130,7 @@ def _translate_entry(entry: Exported, limit: int | None) -> None:
 
 
 def _sharing_unless_cut(limit: int | None) -> AbstractContextManager[None]:
-    """Text that is cut off is reported by each span that has it, so each needs its own messages."""
+    """Share prompts between spans, unless values were cut: each span reports its own cuts."""
     return sharing_prompts() if limit is None else nullcontext()
 
 
@@ -181,6 +181,7 @@ def merge_copies(first: Exported, second: Exported) -> Exported:
 
 
 def _fullness(entry: Exported) -> tuple[Any, ...]:
+    """Return a sort key by which the more complete copy of a span is the greater."""
     span = entry.span
     content = repr((span.attributes, span.events))
     return (
@@ -197,7 +198,10 @@ def _fullness(entry: Exported) -> tuple[Any, ...]:
 
 
 def _contradict(first: Span, second: Span) -> bool:
-    """Compare only finished spans, and only text: envelopes write other values differently."""
+    """Say whether two finished copies of a span differ in their name or in some text.
+
+    Other values are not compared, since envelopes write those differently.
+    """
     if not (first.ended_at and second.ended_at):
         return False
     pairs = [(value, second.attributes.get(key)) for key, value in first.attributes.items()]
@@ -226,7 +230,7 @@ def _add_events(span: Span, logs: list[Logged]) -> None:
 
 
 def _event_order(log: Logged) -> tuple[int, bool, int]:
-    """Among the events of one moment, the reply is last, and messages go by their index."""
+    """Sort events by time. At the same time, messages go by their index, and the reply is last."""
     index = log.event.attributes.get("gen_ai.message.index")
     is_reply = log.event.name == "gen_ai.choice"
     return log.nanoseconds, is_reply, index if isinstance(index, int) else 0

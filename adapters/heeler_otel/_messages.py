@@ -21,13 +21,13 @@ from heeler_payloads.values import Json, first, label, listed, mapping, objects
 
 # The event that holds a step which the provider took, until ``take_steps`` makes it a span.
 _STEP_EVENT = "heeler.step"
-# JSON text that lists one of these is content. With any other type, it may be a structured answer.
+# A JSON list with a block of one of these types is content. Any other may be a structured answer.
 _PLAIN_BLOCKS = (
     "text", "input_text", "output_text", "json", "image", "image_url", "thinking", "reasoning",
     "reasoningContent",
 )  # fmt: skip
 
-# Some instrumentations record OpenAI's output items as Python prints them, which opens so.
+# Some instrumentations record OpenAI's output items as Python prints them, which starts with:
 _PRINTED_ITEMS = (
     "ResponseFunctionToolCall(", "ResponseFunctionWebSearch(", "ResponseFileSearchToolCall(",
     "ResponseCodeInterpreterToolCall(", "ResponseComputerToolCall(", "ResponseCustomToolCall(",
@@ -61,7 +61,7 @@ def set_prompt(span: Span, prompt: Reading, *, known: int = 0) -> None:
     """Give a span a prompt that has been read. Its first ``known`` messages have no masks left."""
     forget_withheld(prompt.messages[known:])
     span.input_messages = prompt.messages
-    _hand_over(span, prompt)
+    _keep_gaps_and_steps(span, prompt)
 
 
 def read_output(span: Span, recorded: Any) -> str | None:
@@ -74,7 +74,7 @@ def read_output(span: Span, recorded: Any) -> str | None:
         return None
     reading = read_messages(entries, "assistant")
     span.output_messages = forget_withheld(reading.messages)
-    _hand_over(span, reading)
+    _keep_gaps_and_steps(span, reading)
     return label(entries[-1], "finish_reason") if entries else None
 
 
@@ -90,7 +90,7 @@ def read_raw_reply(span: Span, reply: Reply) -> None:
 
 
 def prefer_usage(span: Span, raw: Usage | None) -> None:
-    """Use the provider's own figures, which have details that a span's lack but seldom the cost."""
+    """Replace a span's usage with the provider's own, which has more detail, but keep its cost."""
     stated = span.usage
     if raw is None or (stated and raw.input_tokens is None):
         return
@@ -105,7 +105,7 @@ def read_instructions(recorded: Any) -> str | None:
     return None if recorded is None else _instructions_in(as_text(recorded))
 
 
-@lru_cache(maxsize=8)  # every call of an agent has the same
+@lru_cache(maxsize=8)  # every model call of an agent has the same instructions
 def _instructions_in(text: str) -> str | None:
     parts = parse_json(text)
     if not isinstance(parts, list):
@@ -164,14 +164,17 @@ def take_steps(span: Span) -> list[Span]:
     return steps
 
 
-def _hand_over(span: Span, reading: Reading) -> None:
+def _keep_gaps_and_steps(span: Span, reading: Reading) -> None:
     if "steps" in reading.gaps:
         reading.gaps["steps"] = f"in span {span.id}, {reading.gaps['steps']}"
     _keep_steps(span, reading.hand_over(span))
 
 
 def _keep_steps(span: Span, steps: list[Span]) -> None:
-    """A dialect can add no spans, so they wait for ``take_steps``. An agent's are only copies."""
+    """Keep a model call's hosted steps as events, for ``take_steps``: a dialect cannot add spans.
+
+    Steps in an agent's messages are only copies, and are dropped.
+    """
     if steps and span.kind == "llm":
         known = {event.attributes["id"] for event in span.events if event.name == _STEP_EVENT}
         new = [step for step in steps if step.id not in known]
@@ -218,7 +221,7 @@ def _blocks_in(content: Any) -> list[Json] | None:
 
 
 def _is_block(item: Json) -> bool:
-    """Bedrock's and Gemini's blocks have no type, but a key that says what they are."""
+    """Recognise a content block by its type. Bedrock's and Gemini's have a key in place of one."""
     keys = [key for key, value in item.items() if value is not None]
     kind = item.get("type") or (keys[0] if len(keys) == 1 else None)
     if kind:
@@ -262,7 +265,7 @@ def _printed_items_in(part: Any) -> list[Json]:
 
 
 def _printed_item(kind: str, fields: Json) -> Json:
-    """A hosted tool's call gets a type that nothing reads, so that it is reported as a gap."""
+    """Return a printed item as a GenAI part. A hosted call gets an unknown type, and so a gap."""
     if kind == "ResponseFunctionToolCall":
         return {**fields, "type": "tool_call", "id": fields.get("call_id")}
     return {"type": "reasoning" if kind in _PRINTED_NON_CALLS else f"hosted tool {kind}"}

@@ -50,7 +50,7 @@ def report_hosted(span: Span, kinds: list[str], advice: str) -> None:
         )
 
 
-@lru_cache(maxsize=16)  # every call of an agent has the same
+@lru_cache(maxsize=16)  # every model call of an agent has the same tools
 def _read_definitions(text: str) -> tuple[list[str] | None, tuple[HostedTool, ...]]:
     """Return the tools' names, or None if they are not all known, and the hosted tools."""
     value = parse_json(text)
@@ -62,17 +62,18 @@ def _read_definitions(text: str) -> tuple[list[str] | None, tuple[HostedTool, ..
     hosted = tuple(found for tool in tools for found in _hosted_in(tool))
     if any(isinstance(tool, str) and tool.startswith("{") for tool in tools):
         return None, hosted  # one is cut off
-    # An MCP server has no tool of its own name, though some writers give it its type as one.
-    named = [tool for tool in tools if not _is_server(tool)]
+    # Some writers give an MCP server its type as a name, but that is not the name of a tool.
+    named = [tool for tool in tools if not _is_mcp_server(tool)]
     return tool_names(named), hosted
 
 
-def _is_server(tool: Any) -> bool:
+def _is_mcp_server(tool: Any) -> bool:
     kind = label(tool, "type") or ""
     return kind.startswith("mcp") and label(tool, "name") == kind
 
 
 def _hosted_in(tool: Any) -> list[HostedTool]:
+    """Return the hosted tools in one definition, which are none for a tool of the caller's."""
     fields = in_snake_case(tool)
     kind = label(fields, "type")
     name = label(fields, "name")

@@ -39,11 +39,11 @@ class _OpenSpan(NamedTuple):
     cleanup: weakref.ref[ReadableSpan]
     """Forgets a span that is discarded without being ended."""
     tree: list[Span]
-    """The spans so far under the outermost one that the capture has, which is the first."""
+    """This span's outermost captured ancestor, followed by all its descendants so far."""
 
 
 # A span can end in any context. Keyed by the identity of its SpanContext, since seeded generators
-# repeat ids, and shared by all processors, so that a second one adds nothing.
+# repeat ids, and shared by all processors, so that no span is recorded twice.
 _open: dict[int, _OpenSpan] = {}
 # The providers' groups of processors that have been given one of Heeler's.
 _attached: weakref.WeakSet[SpanProcessor] = weakref.WeakSet()
@@ -89,7 +89,7 @@ class HeelerSpanProcessor(SpanProcessor):
                     opened.recorder.start(step, enter=False)
                 join_live_stream(opened.recorder, opened.span)
                 if opened.span is opened.tree[0]:
-                    review(opened.tree, is_all=False)
+                    review(opened.tree, has_all_steps=False)
             with opened.recorder.guard():
                 opened.recorder.end(opened.span, _interruption(opened))
         elif marks_a_step(span.attributes or ()):
@@ -98,7 +98,7 @@ class HeelerSpanProcessor(SpanProcessor):
 
 
 def _interruption(opened: _OpenSpan) -> BaseException | None:
-    """OpenTelemetry records no error for a cancellation, so the step would pass for finished."""
+    """Return the cancellation that is ending a span, if any. OpenTelemetry records none."""
     error = sys.exception()
     is_new = id(error) != opened.earlier_exception and opened.span.status == "ok"
     return error if is_new and isinstance(error, CancelledError | KeyboardInterrupt) else None
@@ -107,7 +107,7 @@ def _interruption(opened: _OpenSpan) -> BaseException | None:
 def _is_left_to_another_hook(
     scope: InstrumentationScope | None, attributes: Mapping[str, Any]
 ) -> bool:
-    """Pydantic AI's own hook records its runs, and sees more than their spans hold."""
+    """Say whether Pydantic AI's own hook records this span's step. It sees more than the span."""
     return (
         scope is not None
         and scope.name == "pydantic-ai"
@@ -196,7 +196,10 @@ def _name_of_lost_step(
     *_: object,
     **__: object,
 ) -> str | None:
-    """Name a span that was not recorded, unless it is plain that the capture does not miss it."""
+    """Return the name of a span that was sampled out, or None if it is surely no missing step.
+
+    The parameters are those of ``Tracer.start_span``.
+    """
     attributes = attributes or {}
     if _is_left_to_another_hook(tracer._instrumentation_scope, attributes):
         return None

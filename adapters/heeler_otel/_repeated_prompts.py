@@ -15,7 +15,7 @@ from typing import Any
 
 from heeler.plugin import Message, Span
 
-# For each form of prompt, how one that continues the latest would open, and that part's messages.
+# For each form of prompt: the prefix with which the next prompt may start, and its messages.
 _latest: ContextVar[dict[str, tuple[Any, list[Message]]] | None] = ContextVar(
     "latest prompts", default=None
 )
@@ -56,4 +56,4 @@ def keep_prompt(span: Span, recorded: Any, form: str, messages: list[Message]) -
     if type(recorded) is list:
         latest[form] = recorded, messages
     elif type(recorded) is str and recorded.startswith("[") and recorded.endswith("]"):
-        latest[form] = recorded[:-1] + ",", messages
+        latest[form] = recorded[:-1] + ",", messages  # a longer list has "," in place of "]"

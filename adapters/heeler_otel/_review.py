@@ -28,13 +28,13 @@ _UNKNOWN_TOOL = (
 )
 
 
-def review(spans: list[Span], *, is_all: bool = True) -> None:
+def review(spans: list[Span], *, has_all_steps: bool = True) -> None:
     """Correct and complete a trace's translated spans.
 
-    In a live run, other hooks may have recorded steps among these, and ``is_all`` is false.
+    ``has_all_steps`` is false in a live run, where other hooks may have recorded more steps.
     """
     containers = [span for span in spans if span.kind not in _STEP_KINDS and span.status == "ok"]
-    _report_missing_steps(containers, spans, is_all=is_all)
+    _report_missing_steps(containers, spans, has_all_steps=has_all_steps)
     for span in containers:
         if span.attributes.get(OPERATION) == FETCH_OPERATION:
             _move_fetched_reply(span, spans)
@@ -45,7 +45,7 @@ def review(spans: list[Span], *, is_all: bool = True) -> None:
         _infer_agents_sdk_outcomes(marked, spans)
     doubtful = [s for s in spans if s.status == "incomplete" and "tool_errors" in s.gaps]
     if doubtful:
-        _review_doubtful_results(doubtful, spans)
+        _review_possibly_blocked_calls(doubtful, spans)
 
 
 def review_again(spans: list[Span]) -> None:
@@ -61,7 +61,7 @@ def review_again(spans: list[Span]) -> None:
         has_keys = _OPENINFERENCE in span.attributes or OPERATION in span.attributes
         if had_gap or (has_keys and span.kind not in _STEP_KINDS and span.status == "ok"):
             containers.append(span)
-    _report_missing_steps(containers, spans, is_all=True)
+    _report_missing_steps(containers, spans, has_all_steps=True)
 
 
 def review_output_functions(spans: list[Span]) -> None:
@@ -85,20 +85,22 @@ def review_output_functions(spans: list[Span]) -> None:
 
 
 def _name_lone_argument(span: Span, requested: object) -> None:
-    """The span of a function that takes one argument has only its value."""
+    """Give a lone argument its name from the model's request. The span has only its value."""
     if isinstance(requested, dict) and list(requested.values()) == [parse_json(span.input)]:
         span.input = requested
 
 
-def _report_missing_steps(containers: list[Span], spans: list[Span], *, is_all: bool) -> None:
+def _report_missing_steps(
+    containers: list[Span], spans: list[Span], *, has_all_steps: bool
+) -> None:
     if sub_agents := [span for span in containers if span.kind == "agent" and span.parent_id]:
-        _report_empty_agents(sub_agents, spans, is_all=is_all)
+        _report_empty_agents(sub_agents, spans, has_all_steps=has_all_steps)
     if tool_nodes := [span for span in containers if _is_tool_node(span)]:
         _report_unknown_tools(tool_nodes, spans)
 
 
-def _report_empty_agents(agents: list[Span], spans: list[Span], *, is_all: bool) -> None:
-    """An agent that runs elsewhere, or that used a model, should have steps of its own."""
+def _report_empty_agents(agents: list[Span], spans: list[Span], *, has_all_steps: bool) -> None:
+    """Give a gap to each sub-agent that has no steps, though it is remote or used a model."""
     with_steps = _ancestors_of(spans, _STEP_KINDS)
     model_calls = [span for span in spans if span.kind == "llm"]
     for agent in agents:
@@ -106,7 +108,7 @@ def _report_empty_agents(agents: list[Span], spans: list[Span], *, is_all: bool)
         if agent.id in with_steps or any(_starts_during(call, agent) for call in model_calls):
             continue
         # Some vocabularies have no model calls at all, so an agent that only talks has no steps.
-        lacks_model_calls = is_all and model_calls and (agent.usage or agent.model)
+        lacks_model_calls = has_all_steps and model_calls and (agent.usage or agent.model)
         if lacks_model_calls or "server.address" in agent.attributes:
             agent.gaps["steps"] = _EMPTY_AGENT.format(agent.name)
 
@@ -118,7 +120,10 @@ def _is_tool_node(span: Span) -> bool:
 
 
 def _report_unknown_tools(tool_nodes: list[Span], spans: list[Span]) -> None:
-    """With replies hidden, only an empty tool node shows a call to a tool that does not exist."""
+    """Give a gap to each tool node in which no tool ran, if the model's replies are hidden.
+
+    Such a node is the only sign that the model called a tool which does not exist.
+    """
     if not any(s.kind == "llm" and s.status == "ok" and s.output_messages is None for s in spans):
         return
     with_tools = _ancestors_of(spans, ("tool", "mcp"))
@@ -128,7 +133,10 @@ def _report_unknown_tools(tool_nodes: list[Span], spans: list[Span]) -> None:
 
 
 def _report_printed_calls(step: Span) -> None:
-    """Under LlamaIndex, only this step's input has the provider's reply, and only as it prints."""
+    """Give a gap to a LlamaIndex step whose input shows a call to a hosted tool.
+
+    Only this step's input has the provider's reply, and only as Python prints it.
+    """
     for kind in _PRINTED_TYPE.findall(str(step.attributes.get("input.value"))):
         if kind.endswith("_tool_use") or is_hosted_tool(kind.removesuffix("_call")):
             step.gaps["steps"] = (
@@ -139,7 +147,7 @@ def _report_printed_calls(step: Span) -> None:
 
 
 def _move_fetched_reply(fetch: Span, spans: list[Span]) -> None:
-    """Give its reply to a request that ran in the background, and had none until it was fetched."""
+    """Move a fetched reply to the model call that ran in the background, and so had none."""
     reply = fetch.output_messages
     fetch.output_messages = None
     call = next((s for s in spans if s.kind == "llm" and s.response_id == fetch.response_id), None)
@@ -155,7 +163,10 @@ def _move_fetched_reply(fetch: Span, spans: list[Span]) -> None:
 
 
 def _infer_agents_sdk_outcomes(marked: list[Span], spans: list[Span]) -> None:
-    """A function's span is inside one named "turn", or in older releases, beside a model call."""
+    """Infer how each function tool of the OpenAI Agents SDK ended.
+
+    Such a tool's span is inside one named "turn", or in older releases, beside a model call.
+    """
     parent_ids = {span.parent_id if span.kind == "llm" else span.id for span in marked}
     for span in spans:
         if (
@@ -166,11 +177,11 @@ def _infer_agents_sdk_outcomes(marked: list[Span], spans: list[Span]) -> None:
             infer_outcome(span)
 
 
-def _review_doubtful_results(calls: list[Span], spans: list[Span]) -> None:
-    """Deal with the tool calls whose result may be a guardrail's message.
+def _review_possibly_blocked_calls(calls: list[Span], spans: list[Span]) -> None:
+    """Settle the tool calls whose result may be the message of a guardrail that blocked them.
 
-    A call that has steps inside it did run. The results of the others are repeated in later
-    prompts, where they are marked as still running, lest they be taken for proof of success.
+    A call that has steps inside it did run. For any other, the copies of its result in later
+    prompts are marked as still running, so that they are not taken for proof of success.
     """
     with_steps = _ancestors_of(spans, _STEP_KINDS)
     for call in calls:

@@ -72,7 +72,7 @@ def build_run(run_id: str, entries: list[Exported], wrappers: list[Json]) -> Run
 
 
 def with_remote_parent(span: Span, present: Container[str]) -> Span:
-    """Return a span with the remote parent that it lacked, if that is now present."""
+    """Return a span linked to its parent in another process, if that parent is now ``present``."""
     caller = span.attributes.get(REMOTE_PARENT)
     if caller is None or str(caller) not in present:
         return span
@@ -81,7 +81,7 @@ def with_remote_parent(span: Span, present: Container[str]) -> Span:
 
 
 def name_without_root(spans: list[Span]) -> str | None:
-    """Return the agent that the first of the outermost spans names, if the root is absent."""
+    """Return the agent's name for a run whose root is absent, from its outermost spans."""
     present = {span.id for span in spans}
     tops = [span for span in spans if span.parent_id not in present]
     if not all(top.parent_id for top in tops):
@@ -97,7 +97,10 @@ def name_without_root(spans: list[Span]) -> str | None:
 
 
 def _precedence(top: Exported) -> tuple[bool, bool, str]:
-    """A true root's metadata wins, and then that of a span which another process called."""
+    """Sort outermost spans so that the best source of metadata is last.
+
+    The best is a true root, and the next best a span that another process called.
+    """
     return top.span.parent_id is None, top.remote and bool(top.span.parent_id), top.span.id
 
 
@@ -147,7 +150,7 @@ def _starts_before(span: Span, other: Span) -> bool:
 
 
 def group_by_run(rows: list[Exported]) -> Iterator[tuple[str, list[Exported]]]:
-    """Sort rows that have no trace id into runs. Yield each run's after the id of its top row."""
+    """Group rows that have no trace id into runs. Yield each run's top span's id and its rows."""
     tops = _top_of_each({row.span.id: row.span for row in rows})
     has_no_links = all("parent" in row.unrecorded for row in rows)
     if has_no_links:
@@ -196,7 +199,7 @@ def _agent_of_each(spans: list[Span]) -> dict[str, Span]:
             heappush(running, _RunningAgent(span.ended_at, span.id, span))
         elif span.kind != "agent" and len(running) == 1:
             agents[span.id] = running[0].span
-        if len(running) > 1:  # a third agent was given the gap when it started
+        if len(running) > 1:  # any further agents got the gap when they started
             for ambiguous in filter(_is_step, (span, running[0].span, running[1].span)):
                 ambiguous.gaps["steps"] = _NO_TRACE_ID
     return agents

@@ -27,7 +27,7 @@ _PLAIN_KINDS: dict[str, SpanKind] = {
     "db.system.name": "database",
     "db.system": "database",
 }
-# How the attributes open that mark a step of an agent, in the vocabularies that are known to exist.
+# Prefixes of the keys that mark an agent's step, in every known vocabulary, whether read or not.
 _STEP_PREFIXES = (
     "agentops.span.kind", "ai.", "braintrust.span_attributes", "gcp.vertex.agent.",
     "gen_ai.completion", "gen_ai.input.", "gen_ai.operation.name", "gen_ai.output.",
@@ -86,7 +86,10 @@ def _read_without_dialect(span: Span) -> None:
 
 
 def _read_error(span: Span) -> None:
-    """An exception event alone can be a pause, but is no failure: it may have been handled."""
+    """Set a span's status and error from its ``error.type`` and its last exception event.
+
+    An exception event alone may show a pause, but not a failure: it may have been handled.
+    """
     error_type = span.attributes.get("error.type")
     raised = next((e.attributes for e in reversed(span.events) if e.name == "exception"), {})
     kind = str(raised.get("exception.type") or error_type or "").rpartition(".")[2]

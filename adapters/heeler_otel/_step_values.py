@@ -23,7 +23,7 @@ from heeler_payloads.conventions import may_have_mcp_flag
 from heeler_payloads.langchain import fields_of
 from heeler_payloads.values import first, listed, mapping, objects
 
-# How text opens that is an object as Python prints it, and so no question or answer.
+# The start of a repr, such as "Reply(", "<Agent object" or "role='".
 _PYTHON_REPR = re.compile(r"""[A-Za-z_][\w.]*\(|<[\w.]+ object|[\[{(]|\w+=['"\[]|(?:null|None)\Z""")
 _PYTHON_CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 _CREWAI_OUTPUT_KEYS = {"raw", "json_dict"}
@@ -70,7 +70,7 @@ def read_tool(span: Span, given: Any, returned: Any) -> None:
 
 
 def read_mcp_flag(span: Span, result: Any) -> None:
-    """MCP reports a failure inside a result, which may still be in its JSON-RPC response."""
+    """Mark a tool as failed if its result, or a JSON-RPC response, has MCP's error flag."""
     if span.status != "ok" or not may_have_mcp_flag(result):
         return
     value = parse_json(result)
@@ -116,7 +116,10 @@ def _with_role(role: Role, messages: list[Any]) -> list[Any]:
 
 
 def _may_have_role(role: Role, raw: Any) -> bool:
-    """LangChain's messages of other roles can go unread, and each node's state repeats them all."""
+    """Say whether a message may have a role, without reading it. Only LangChain's are ruled out.
+
+    This saves time, since the state of each of LangGraph's nodes repeats all the messages.
+    """
     fields = fields_of(raw)
     return fields is None or fields["role"] == role
 

@@ -78,7 +78,10 @@ class AdkDialect(GenAIDialect):
 
 
 def read_result(span: Span, recorded: Any) -> None:
-    """ADK wraps a plain result in an object, and reports a failure or a pause as a result."""
+    """Set a tool's output and status from the result that ADK recorded.
+
+    ADK wraps a plain result as ``{"result": ...}``, and reports a failure or a pause as a result.
+    """
     span.output = recorded
     result = parse_json(recorded)
     if not isinstance(result, dict):
@@ -97,7 +100,10 @@ def read_result(span: Span, recorded: Any) -> None:
 
 
 def _count_reasoning_once(usage: Usage) -> None:
-    """ADK adds the reasoning to the output, as is right for Gemini. These APIs already have."""
+    """Subtract the reasoning tokens that ADK added to the output of a chat API's model.
+
+    Adding them is right for Gemini, but a chat API's output count includes them already.
+    """
     output = usage.output_tokens or 0
     reasoning = usage.reasoning_tokens or 0
     if output >= 2 * reasoning > 0:
@@ -130,7 +136,7 @@ def _read_request(span: Span, request: Any) -> None:
 
 
 def _read_response(span: Span, response: Any) -> None:
-    """Only the response has the provider's searches, and the total that explains its counts."""
+    """Read the raw response. Only it has the provider's searches and the total of tokens."""
     if (reply := reply_in(response)) is not None:
         read_raw_reply(span, reply)
     elif isinstance(response, dict):  # it has no content
@@ -140,4 +146,4 @@ def _read_response(span: Span, response: Any) -> None:
             span.status = "error"
             span.error = span.error or error
     elif span.output_messages is None:
-        read_output(span, response)  # it is cut off, which reading reports
+        read_output(span, response)  # this gives a gap if the response is cut off

@@ -18,9 +18,9 @@ from heeler_payloads.conventions import may_have_mcp_flag
 
 OPERATION = "gen_ai.operation.name"
 FETCH_OPERATION = "fetch_response"
-"""The operation that gets an earlier call's reply again, or for the first time."""
+"""The operation that fetches the reply of an earlier model call by its id."""
 
-# Operations that only hold others. Any messages on them are copies, or a framework's own state.
+# Operations that only group other spans. Their messages are copies, or a framework's own state.
 _CONTAINERS = (
     "agent_handoff", "agent_step", "execute_event_loop_cycle", "execute_task", "handoff", "plan",
     "unknown",
@@ -61,7 +61,7 @@ _FIELDS = Table(
 _PROMPT = "gen_ai.input.messages"
 _REPLY = "gen_ai.output.messages"
 _TOOL_DEFINITIONS = "gen_ai.tool.definitions"
-# What a span's name has before its tool's: the operation, as GenAI, MCP or MCP's SDK words it.
+# The words before the tool's name in a span's name, as in "execute_tool pay" or "tools/call pay".
 _BEFORE_TOOL_NAME = re.compile(r"^(?:execute_tool )?(?:(?:MCP send )?tools/call )?")
 # Where writers outside the conventions put a tool's arguments and its result.
 _OTHER_ARGUMENTS = ("gen_ai.tool.arguments", "gen_ai.tool.args", "gen_ai.tool.input")
@@ -110,7 +110,7 @@ class GenAIDialect:
 
 
 def kind_of(attributes: dict[str, Any]) -> SpanKind | None:
-    """Return None for a span that the conventions do not describe."""
+    """Return the kind that a span's attributes state, or None if they are not GenAI's."""
     mcp_method = attributes.get("mcp.method.name")
     if mcp_method == "tools/call":
         return "mcp"
@@ -140,7 +140,7 @@ def _read_tool(span: Span) -> None:
         read_mcp_flag(span, span.output)
     elif may_have_mcp_flag(span.output):
         read_mcp_flag(span, parse_json(span.output))
-    if span.error == "tool_error" and span.output:  # MCP's word for it, which says nothing
+    if span.error == "tool_error" and span.output:  # MCP's generic error; the result says more
         span.error = as_text(span.output)
     if span.status == "ok" and attributes.get("gen_ai.tool.status") == "error":
         span.status = "error"

@@ -27,9 +27,9 @@ _ATTRIBUTE_EVENTS = (
 _MESSAGE_FIELDS = {
     "role", "content", "tool_calls", "function_call", "refusal", "name", "annotations",
 }  # fmt: skip
-# OpenLIT wrote a line for each message, and one of these texts for a reply that only called tools.
+# OpenLIT wrote a prompt as one text, with a line such as "user: Hello" for each message.
 _LINE_WITH_ROLE = r"(?m)^(system|developer|user|assistant|tool): "
-_NO_TEXT = ("None", "")
+_NO_TEXT = ("None", "")  # what OpenLIT wrote for a reply that only called tools
 
 
 def move_events_to_attributes(span: Span) -> None:
@@ -62,7 +62,7 @@ def _body(event: Event) -> Json:
 
 
 def _tool_attributes(prompt: list[Json], choices: list[Json]) -> Json:
-    """On a tool span, the "tool message" holds the arguments and the "choice" the result."""
+    """Return a tool span's arguments and result, which its events hold as a prompt and a reply."""
     found: Json = {}
     if prompt:
         found["gen_ai.tool.call.arguments"] = prompt[-1].get("content")
@@ -72,13 +72,16 @@ def _tool_attributes(prompt: list[Json], choices: list[Json]) -> Json:
 
 
 def _conversation_attributes(prompt: list[Json], choices: list[Json]) -> Json:
-    """With content capture off, the events are still sent. They are not empty messages."""
+    """Return the attributes for a prompt and a reply.
+
+    With content capture off, events are still sent with no content. Those give no messages.
+    """
     found: Json = {}
     if any(map(_has_content, prompt)):
         found["gen_ai.input.messages"] = list(map(_prompt_message, prompt))
     if choices:
         found["gen_ai.response.finish_reasons"] = choices[0].get("finish_reason")
-        # The first choice is the reply. Anthropic offers no others, so there each is a block.
+        # The first choice is the reply. Anthropic has no choices, so each event is a block.
         are_blocks = str(choices[0].get("gen_ai.system")).lower() == "anthropic"
         messages = map(_reply_message, choices if are_blocks else choices[:1])
         if replies := list(filter(_has_content, messages)):
@@ -87,7 +90,7 @@ def _conversation_attributes(prompt: list[Json], choices: list[Json]) -> Json:
 
 
 def _prompt_message(body: Json) -> Json:
-    """The event for a tool's result has the call's id as its own."""
+    """Return an event's body as a message. A tool's result has its call's id under ``id``."""
     return {"tool_call_id": body.get("id")} | body if body.get("role") == "tool" else body
 
 
@@ -122,7 +125,7 @@ def restore_from_aws_log(span: Span, input_key: str, output_key: str) -> None:
 
 
 def _with_aws_logs_unpacked(events: list[Event]) -> list[Event]:
-    """Give each message of AWS's log record the event that it came from."""
+    """Replace each of AWS's log records with one GenAI event for each of its messages."""
     unpacked = []
     for event in events:
         if not is_aws_message_log(event.attributes):
@@ -173,7 +176,10 @@ def take_completion(span: Span) -> Any:
 
 
 def _as_messages(recorded: Any, role: str) -> Any:
-    """Return what is meant as messages, or None. If they are cut off, reading them will say so."""
+    """Return a value as a list of messages, or None if it is not one.
+
+    Messages that are cut off are returned as text, so that the caller reports the gap.
+    """
     value = parse_json(recorded)
     if isinstance(value, dict) and isinstance(value.get("messages"), list):
         return value["messages"]
@@ -188,7 +194,7 @@ def _as_messages(recorded: Any, role: str) -> Any:
 
 
 def _take_openlit_calls(span: Span) -> list[Json]:
-    """OpenLIT joined the names, ids and arguments of a reply's calls with commas."""
+    """Remove and return a reply's calls. OpenLIT joined each field's values with commas."""
     names = take_text(span.attributes, "gen_ai.tool.name") or ""
     ids = take_text(span.attributes, "gen_ai.tool.call.id") or ""
     arguments = take_text(span.attributes, "gen_ai.tool.args") or ""

@@ -1,7 +1,7 @@
 """What particular instrumentations leave out of GenAI spans, or write in their own way.
 
-First come the calls and ids that several of them lose, then the spans that Anthropic's SDK makes by
-itself, and then those of Strands Agents. Each fact here is pinned by a recording.
+The module has three parts: the tool calls and ids that several instrumentations lose, the spans of
+Anthropic's SDK, and the spans of Strands Agents. A test's recording shows each of these quirks.
 """
 
 import re
@@ -25,7 +25,7 @@ _WRITTEN_TOOLS = (
 )  # fmt: skip
 _GEMINI = ("gemini", "vertex_ai", "gcp.gemini", "gcp.vertex_ai", "gcp.gen_ai")
 _OPENLLMETRY_RESPONSES = "openai.response"
-_USE_ANOTHER = "record the run with heeler.capture(), or with OpenInference"
+_USE_ANOTHER_RECORDER = "record the run with heeler.capture(), or with OpenInference"
 # Gemini's calls have no ids, so one is made of the tool's name and the part's place in its message.
 _MADE_UP_ID = re.compile(r"(.+)_\d+")
 
@@ -50,35 +50,41 @@ def report_unwritten_calls(span: Span, hosted: tuple[HostedTool, ...], *, writes
     if hosted and span.output_messages is None:
         report_hosted(span, [tool.kind for tool in hosted], "switch content capture on")
     elif hosted and not writes_all:
-        report_hosted(span, [t.kind for t in hosted if not _is_written(t, span)], _USE_ANOTHER)
+        report_hosted(
+            span, [t.kind for t in hosted if not _is_written(t, span)], _USE_ANOTHER_RECORDER
+        )
     elif span.name == _OPENLLMETRY_RESPONSES and span.status != "error":
         span.gaps["steps"] = (
             "OpenLLMetry records neither the offer of OpenAI's own tools, such as MCP servers, nor "
-            f"calls to them; {_USE_ANOTHER}"
+            f"calls to them; {_USE_ANOTHER_RECORDER}"
         )
     elif span.attributes.get("openai.api.type") == "responses" and _has_unlisted_hosted_call(span):
         span.gaps["steps"] = (
             f"span {span.id} used OpenAI's own tools without listing them, and would not show a "
-            f"call to a shell; {_USE_ANOTHER}"
+            f"call to a shell; {_USE_ANOTHER_RECORDER}"
         )
 
 
 def _has_unlisted_hosted_call(span: Span) -> bool:
-    """Only a tool that the provider runs has its result in the reply."""
+    """Say whether a hosted tool ran, though the span lists no tools.
+
+    A result inside the reply shows this, since only a tool that the provider runs has it there.
+    """
     has_result = any(message.role == "tool" for message in span.output_messages or ())
     return has_result and span.tools_offered is None
 
 
 def _is_written(tool: HostedTool, span: Span) -> bool:
+    """Say whether the span's instrumentation is known to record calls to a hosted tool."""
     written = "code_execution" if span.provider in _GEMINI else _WRITTEN_TOOLS
     return tool.is_bare and tool.kind.startswith(written)
 
 
 def forget_unmatched_call_ids(span: Span) -> None:
-    """Forget the ids by which a call and its result would not find each other."""
+    """Drop the ids that differ between a call and its result, so the two are paired by name."""
     if span.provider not in _GEMINI and span.name != _OPENLLMETRY_RESPONSES:
         return
-    if span.input_messages:  # other spans share them
+    if span.input_messages:  # other spans share these messages, so change copies
         span.input_messages = list(map(_copy_of, span.input_messages))
     messages = [*(span.input_messages or ()), *(span.output_messages or ())]
     tools_without_ids = set()
@@ -102,6 +108,7 @@ def _copy_of(message: Message) -> Message:
 
 
 def _tool_named_in(call_id: str | None) -> str | None:
+    """Return the tool's name in an id that was made up for Gemini: "pay" for "pay_0"."""
     match = _MADE_UP_ID.fullmatch(call_id or "")
     return match[1] if match else None
 
@@ -132,7 +139,7 @@ def prepare_anthropic_sdk_span(span: Span) -> None:
 
 
 def correct_anthropic_sdk_span(span: Span) -> None:
-    """Correct a span that has been read as GenAI."""
+    """Add the gaps and the status that only the SDK's own attributes show, after translation."""
     if span.name in _ANTHROPIC_REMOTE_WORK and span.status == "ok":
         span.gaps["steps"] = (
             f"the model's work for {span.name} is done on Anthropic's servers, and has no spans"
@@ -170,7 +177,7 @@ def _report_truncation(span: Span) -> None:
 
 
 def correct_strands_span(span: Span) -> None:
-    """Correct a span that has been read as GenAI."""
+    """Correct the provider, status and content of a Strands span, after translation."""
     span.provider = None  # Strands gives its own name
     if span.kind == "tool":
         _correct_strands_tool(span)

@@ -39,7 +39,7 @@ _STEP_BY_TEMPLATE = {
     "OpenAI agents: ": "unknown",
 }
 _TEMPLATES = tuple(_STEP_BY_TEMPLATE)
-# A query's rows may have no template, and then a field has to tell.
+# A query's rows may have no template. Then the step is known by a field that only it has.
 _STEP_BY_FIELD = {
     "mcp_data": "function", "handoffs": "agent", "raw_input": "response",
     "model_config": "generation", "triggered": "guardrail",
@@ -60,7 +60,7 @@ class LogfireDialect(GenAIDialect):
     """Logfire's spans for OpenAI, Anthropic and the OpenAI Agents SDK."""
 
     marks = ("async", "agent_trace_id", "gen_ai.system")
-    _writes_hosted_calls = True  # in some of its forms, which ``_read_client_call`` tells apart
+    _writes_hosted_calls = True  # ``_read_client_call`` gives a gap to the forms that do not
 
     def detect(self, span: Span) -> float:
         return 0.65 if is_client_call(span) or _step_of(span) else 0.0
@@ -125,7 +125,10 @@ class LogfireDialect(GenAIDialect):
 
 
 def _take_json(span: Span, key: str, shape: type) -> Any:
-    """Remove an attribute and decode it. Parts of it may be scrubbed, but it may not be cut off."""
+    """Remove an attribute and decode it. A value that is not of ``shape`` gives None and a gap.
+
+    There is no gap if the value is absent or scrubbed.
+    """
     value = parse_json(span.attributes.pop(key, None))
     if isinstance(value, shape):
         return value
@@ -138,7 +141,7 @@ def _take_json(span: Span, key: str, shape: type) -> Any:
 
 
 def _is_anthropic(span: Span, request: Json, response: Json) -> bool:
-    """Early releases name no provider, and a stream's log has the same name for both."""
+    """Tell Anthropic's client from OpenAI's. Early releases of Logfire name no provider."""
     system = span.attributes.get("gen_ai.system")
     if system in ("anthropic", "openai"):
         return bool(system == "anthropic")
@@ -151,7 +154,7 @@ def _is_anthropic(span: Span, request: Json, response: Json) -> bool:
 
 
 def _kind_unless_model_call(span: Span, request: Json) -> SpanKind | None:
-    """Every request of an instrumented client has a span, whether or not it is a model call."""
+    """Return the kind of a client's request, such as an embedding, or None for a model call."""
     operation = span.attributes.get(OPERATION)
     url = span.attributes.get("url")
     if operation == "embeddings" or ("input" in request and url is None):
@@ -257,7 +260,7 @@ def _read_generation(span: Span) -> None:
     prompt = _take_json(span, "input", list)
     replies = _take_json(span, "output", list)
     read_input(span, prompt)
-    is_streamed = replies and "output" in replies[0]  # that is kept as a response
+    is_streamed = replies and "output" in replies[0]  # a stream is recorded as a whole response
     read_output(span, replies[0]["output"] if is_streamed else replies)
 
 

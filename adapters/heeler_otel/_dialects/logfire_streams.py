@@ -15,13 +15,13 @@ from heeler.plugin import Recorder, Span
 from heeler_payloads.values import mapping
 
 NO_MESSAGES = "heeler.no_messages"
-"""Marks a log that has no messages of its own. Any that it has later are from the next prompt."""
+"""Marks a log that recorded no reply. Assembly may later give it one from the next prompt."""
 
 _REPLY_FIELDS = (
     "model", "usage", "finish_reason", "response_id", "output_messages", "status", "error",
     "ended_at", "gaps",
 )  # fmt: skip
-# On a log whose reply was moved: the span that has it, and what that span said until then.
+# A paired log has its opening's id, end and gaps under this key, so the pairing can be undone.
 _OPENING = "heeler.stream_opening"
 # The live openings that wait for their logs, each as the hash of its request and its span's id.
 # The number is bounded, since a stream that is never read has no log.
@@ -31,7 +31,7 @@ _lock = threading.Lock()
 
 def join_streams(spans: list[Span]) -> None:
     """Leave one model call for each stream among the translated spans of a trace."""
-    halves = {s.id: s for s in spans if "request_data" in s.attributes and _is_half_a_stream(s)}
+    halves = {s.id: s for s in spans if "request_data" in s.attributes and _is_unpaired(s)}
     waiting: dict[int, deque[Span]] = {}
     for span in sorted(halves.values(), key=_start_order):
         openings = waiting.setdefault(_hash_of_request(span), deque())
@@ -49,7 +49,7 @@ def join_streams(spans: list[Span]) -> None:
 
 def join_live_stream(recorder: Recorder, span: Span) -> None:
     """Note a span that may open a stream, or move a log's reply onto the span that did."""
-    if "request_data" not in span.attributes or not _is_half_a_stream(span):
+    if "request_data" not in span.attributes or not _is_unpaired(span):
         return
     request = _hash_of_request(span)
     with _lock:
@@ -102,7 +102,7 @@ def is_stream_log(span: Span) -> bool:
     return "duration" in span.attributes
 
 
-def _is_half_a_stream(span: Span) -> bool:
+def _is_unpaired(span: Span) -> bool:
     """Say whether a client's record is an opening or a log that has not been paired.
 
     An opening that was stored without its log has been through assembly. That may have given it a
@@ -117,7 +117,7 @@ def _is_half_a_stream(span: Span) -> bool:
 
 
 def _hash_of_request(span: Span) -> int:
-    """A long prompt is known by its ends, since reading all of each would take too long."""
+    """Hash a request's parameters and the two ends of its prompt, since all of it is too slow."""
     prompt = span.input_messages or ()
     ends = repr((prompt[:8], prompt[-8:]))
     return hash((str(span.attributes["request_data"]), len(prompt), ends))

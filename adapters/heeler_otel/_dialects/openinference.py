@@ -129,7 +129,7 @@ class _Recorded(NamedTuple):
 
 
 def _kind_of(stated_kind: str, attributes: Json) -> SpanKind:
-    """A processor that marks a framework's spans has UNKNOWN or CHAIN for what it cannot place."""
+    """Return a span's kind. A span marked UNKNOWN or CHAIN is a tool if its other keys say so."""
     kind = _KINDS.get(stated_kind, "custom")
     is_tool = attributes.get(OPERATION) == "execute_tool" or (
         stated_kind != "CHAIN" and "tool.name" in attributes
@@ -255,7 +255,7 @@ def _read_raw_prompt(span: Span, request: Any, numbered: list[Json]) -> bool:
 
 
 def _is_plain_chat(request: Json) -> bool:
-    """Recognise messages of which the numbered keys lose nothing. Those are quicker to read."""
+    """Say whether a request has only text and calls, so that the quicker numbered keys will do."""
     messages = request.get("messages")
     return isinstance(messages, list) and all(
         isinstance(message, dict) and _is_only_text(message) for message in messages
@@ -284,7 +284,7 @@ def _read_reply(span: Span, recorded: _Recorded, hosted: tuple[HostedTool, ...])
     report_hosted(span, [tool.kind for tool in hosted], advice)
     if not span.output_messages or _count_calls(span.output_messages) < _count_calls(numbered):
         span.output_messages = numbered or span.output_messages
-    if recorded.returned is not None:  # content is on, and LangChain's instrumentor leaves out {}
+    if recorded.returned is not None:  # LangChain's instrumentor leaves out empty arguments
         for message in numbered:
             for call in message.tool_calls:
                 call.arguments = {} if call.arguments is None else call.arguments
@@ -306,11 +306,18 @@ def _count_calls(messages: list[Message]) -> int:
 
 def _read_numbered(messages: list[Json], default_role: str) -> list[Message]:
     """Read messages, each given as the keys that follow its number. They are left unchanged."""
-    return [_message(one, default_role) for fields in messages for one in _separated(dict(fields))]
+    return [
+        _message(part, default_role)
+        for fields in messages
+        for part in _split_off_result(dict(fields))
+    ]
 
 
-def _separated(fields: Json) -> list[Json]:
-    """ADK's instrumentor gives the last of several results the number of the message after it."""
+def _split_off_result(fields: Json) -> list[Json]:
+    """Return a message's keys, as two messages if a tool's result is mixed into them.
+
+    ADK's instrumentor gives the last of several results the number of the message after it.
+    """
     has_result = "message.tool_call_id" in fields and "message.content" in fields
     if not (has_result and ROLES.get(str(fields.get("message.role"))) in ("assistant", "user")):
         return [fields]
@@ -353,7 +360,7 @@ def _text_of_parts(fields: Json) -> str | None:
 
 
 def _read_decision(span: Span) -> None:
-    """A decision model uses tokens, but has no part in the conversation."""
+    """Read the usage of a decision model, which has no part in the conversation."""
     counts = {
         f"{side}_tokens": take(span.attributes, f"decision.token_count.{side}")
         for side in ("input", "output")
@@ -365,7 +372,10 @@ def _read_decision(span: Span) -> None:
 
 
 def _complete_from_genai(span: Span) -> None:
-    """Some instrumentors only add their keys to a span that a framework wrote as GenAI."""
+    """Fill a span's empty fields from its GenAI attributes.
+
+    Some instrumentors only add their keys to a span that a framework wrote as GenAI.
+    """
     other = Span(id=span.id, kind="custom", name="", attributes=span.attributes, events=span.events)
     GenAIDialect().translate(other)
     if span.output_messages is None:

@@ -54,7 +54,7 @@ _REPLIES = ("gen_ai.completion", "llm.completions")
 _TOOLS = "llm.request.functions"
 _LISTS = (*_PROMPTS, *_REPLIES, _TOOLS)
 _SESSION_KEYS = tuple(f"traceloop.association.properties.{k}_id" for k in ("session", "thread"))
-# A decorator names a tool after its function, with any class or function around that.
+# What a decorator puts before a function's name, as in "main.<locals>.pay" or "Shop.pay".
 _QUALIFIER = r"\A(?:.*<locals>\.)?(?:[A-Z]\w*\.)?"
 _OLD_MCP_CALL = "tools/call.mcp"
 
@@ -99,7 +99,7 @@ class OpenLLMetryDialect(GenAIDialect):
 
 
 def _operation(span: Span) -> str | None:
-    """Return the GenAI operation of a span that names no known one."""
+    """Infer a span's GenAI operation, or return None if it already states a known one."""
     attributes = span.attributes
     if OPERATION in attributes and kind_of(attributes):
         return None
@@ -119,7 +119,7 @@ def _rewrite_lists(lists: dict[str, list[Json]], attributes: Json) -> None:
     if prompt := first(lists, *_PROMPTS):
         attributes.setdefault("gen_ai.input.messages", [_message(m, "user") for m in prompt])
     reply = first(lists, *_REPLIES) or []
-    # Entries are the blocks of one reply, until a second one ends: that is another choice.
+    # The entries are the blocks of one reply. A second finish reason begins another choice.
     ends = [index for index, fields in enumerate(reply) if "finish_reason" in fields]
     if ends:
         attributes.setdefault("gen_ai.response.finish_reasons", reply[ends[0]]["finish_reason"])
@@ -177,7 +177,7 @@ def _read_step(span: Span, given: Any, returned: Any) -> None:
             returned = _field_of(returned, "outputs")
         case {"args": list(args), "kwargs": dict(kwargs)}:
             texts = [value for value in (*args, *kwargs.values()) if isinstance(value, str)]
-            # A function's only text may be a user's id as well as a question, but not with spaces.
+            # A lone text is taken for the question only if it has a space, which an id has not.
             given = texts[0] if len(texts) == 1 and " " in texts[0] else kwargs
     _step_values.read_chain(span, given, returned)
 

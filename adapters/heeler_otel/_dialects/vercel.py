@@ -100,7 +100,7 @@ def _take_reply(attributes: Json, operation: str) -> Any:
     thinking = take(attributes, "ai.response.reasoning")
     calls = parse_json(take(attributes, "ai.response.toolCalls", "ai.result.toolCalls")) or []
     if not isinstance(calls, list):
-        return calls  # cut off, which reading reports
+        return calls  # cut-off JSON, for which ``read_output`` gives a gap
     if (calls and operation != "chat") or (text is None and not calls):
         return None  # the loop's span repeats the calls of its last step
     return [{"role": "assistant", "content": text, "reasoning": thinking, "tool_calls": calls}]

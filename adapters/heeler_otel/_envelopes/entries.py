@@ -36,9 +36,9 @@ class Exported(Struct):
     remote: bool = False
     """Its parent is in another process, and so may be in no export at hand."""
     unrecorded: frozenset[Unrecorded] = frozenset()
-    """What the row has no column for, which is not the same as the span having none."""
+    """The fields that the export has no column for, and that are therefore unknown."""
     wrapper: dict[str, Any] = field(default_factory=dict)
-    """What the user's own object around the span says of the run."""
+    """The metadata in the user's own object that the span was found in."""
 
 
 class Logged(Struct):
@@ -48,7 +48,7 @@ class Logged(Struct):
     span_id: str
     event: Event
     nanoseconds: int
-    """Finer than the event's time, since a prompt's messages are told apart by their order."""
+    """The exact time. Microseconds are too coarse to put a prompt's messages in order."""
 
 
 class Lost(Struct):
@@ -57,7 +57,7 @@ class Lost(Struct):
     why: str
     trace_ids: tuple[str, ...] = ()
     alone: bool = True
-    """Only this one is lost. Otherwise the framing broke, and any number of spans went with it."""
+    """Whether just one item is lost. If not, the framing broke, and any number may be."""
 
 
 Entry = Exported | Logged | Lost
@@ -98,7 +98,7 @@ def genai_event(name: Any, attributes: dict[str, Any], body: Any) -> Event | Non
 
 
 def is_aws_message_log(fields: dict[str, Any]) -> bool:
-    """AWS's distribution moves a span's messages to a log record, named after its scope."""
+    """Recognise the log record to which AWS's distribution moves a span's messages."""
     sides = (fields.get("input"), fields.get("output"))
     return any(isinstance(side, dict) and "messages" in side for side in sides)
 

@@ -27,7 +27,7 @@ _ENVELOPES = (
     (jaeger.is_trace, jaeger.read_trace),
     (jaeger.is_span, jaeger.read_span),
 )
-_MOST_WRAPPERS = 3
+_MOST_WRAPPERS = 3  # how many levels deep a record is searched
 _ITEMS_TRIED = 16
 _LONGEST_METADATA = 256
 _TABLE_KEYS = ("rows", "data", "records", "results", "spans")
@@ -48,6 +48,7 @@ class _Wrappers(NamedTuple):
     trace_id: Any = None
     depth: int = 0
     in_table: bool = True
+    """Whether an object here may be a table's row, which needs no ids to be a span."""
 
 
 class _Found(NamedTuple):
@@ -95,7 +96,7 @@ def _find(value: Any, around: _Wrappers) -> Iterator[_Found]:
         yield from _find_in_list(value, around)
     elif not isinstance(value, dict):
         return
-    elif reader := next((read for is_one, read in _ENVELOPES if is_one(value)), None):
+    elif reader := next((read for matches, read in _ENVELOPES if matches(value)), None):
         yield _Found(_SURE, partial(reader, value), around.metadata)
     elif (rows := _rows_of(value)) is not None:
         yield from _find_in_list(rows, around._replace(in_table=True))
@@ -104,7 +105,7 @@ def _find(value: Any, around: _Wrappers) -> Iterator[_Found]:
 
 
 def _find_in_object(row: Row, around: _Wrappers) -> Iterator[_Found]:
-    """The object is a log record, a flat span, or else perhaps a wrapper around some."""
+    """Find a log record or a flat span in an object, or else search inside the object."""
     as_span = _span_confidence(row, around)
     if _is_log(row):
         yield _Found(_LIKELY if row.has("span_id") else 0.0, partial(flat.read_log, row), {})
@@ -119,7 +120,7 @@ def _find_in_object(row: Row, around: _Wrappers) -> Iterator[_Found]:
 
 
 def _find_in_list(items: Iterable[Any], around: _Wrappers) -> Iterator[_Found]:
-    """If a list's first items hold spans, any of its items that holds none is a loss."""
+    """Find the envelopes in a list. If its first items hold spans, an item with none is a loss."""
     rest = iter(items)
     first = list(islice(rest, _ITEMS_TRIED))
     if all(next(_find_in_item(item, around), None) is None for item in first):
@@ -130,7 +131,7 @@ def _find_in_list(items: Iterable[Any], around: _Wrappers) -> Iterator[_Found]:
             is_understood = True
             yield found
         if not is_understood:
-            yield _Found(0.0, partial(_lose, item), {})
+            yield _Found(0.0, partial(_lost_item, item), {})
 
 
 def _find_in_item(item: Any, around: _Wrappers) -> Iterator[_Found]:
@@ -140,7 +141,7 @@ def _find_in_item(item: Any, around: _Wrappers) -> Iterator[_Found]:
         yield from _find(item, around._replace(depth=around.depth + 1))
 
 
-def _lose(item: Any) -> Iterator[Lost]:
+def _lost_item(item: Any) -> Iterator[Lost]:
     trace_id = Row(item)["trace_id"] if isinstance(item, dict) else None
     yield Lost(f"one of its items cannot be read: {_NO_SPAN}", trace_ids_in(trace_id))
 
@@ -166,7 +167,10 @@ def _is_log(row: Row) -> bool:
 
 
 def _span_confidence(row: Row, around: _Wrappers) -> float | None:
-    """Return None for what is no span, and 0 for what is one only among others that are."""
+    """Say how sure it is that a row is a span, or return None if it is not one.
+
+    Zero means that the row is read as a span, but is no reason to choose this format for a file.
+    """
     if row.has("foreign"):
         return None
     has_attributes = row.has("attributes") or bool(row.attribute_columns)
@@ -186,7 +190,7 @@ def _span_confidence(row: Row, around: _Wrappers) -> float | None:
 
 
 def _confidence_without_ids(row: Row) -> float | None:
-    """A table's row may have been queried without its ids. Then only its attributes can tell."""
+    """Judge a row that was queried without its ids, by the keys of its attributes."""
     attributes = unpack(row["attributes"])
     if isinstance(attributes, dict) and any(key.startswith(_VOCABULARIES) for key in attributes):
         return _SURE if row.has("logfire") else _LIKELY

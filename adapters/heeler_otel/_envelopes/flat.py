@@ -64,11 +64,11 @@ _LOGFIRE_ERROR_LEVELS = ("error", "fatal")
 
 
 def read_span(row: Row, trace_id: Any = None, parent_id: str | None = None) -> Iterator[Entry]:
-    """Yield a row's span, and any that it holds. The ids are those of what is around it."""
+    """Yield a row's span and its children. The two ids are used if the row has none."""
     trace_id = row["trace_id"] or trace_id
     try:
         entry = _exported(row, trace_id, parent_id)
-        children = [Row(one) for one in unpack(row["children"]) or () if isinstance(one, dict)]
+        children = [Row(raw) for raw in unpack(row["children"]) or () if isinstance(raw, dict)]
         yield _logfire_event(entry, row) or entry
     except MALFORMED as error:
         yield Lost(f"not a valid span: {cause(error)}", trace_ids_in(trace_id))
@@ -151,7 +151,11 @@ def _attributes(row: Row) -> dict[str, Any]:
 def _resource(row: Row) -> dict[str, Any]:
     written = unpack(row["resource"])
     resource = read_attributes(written) if isinstance(written, dict | list) else {}
-    if resource.keys() <= {"attributes", "schema_url", "schemaUrl"}:  # an empty resource's shell
+    if resource.keys() <= {
+        "attributes",
+        "schema_url",
+        "schemaUrl",
+    }:  # a resource with no attributes
         resource = {}
     service = {"service.name": str(row["service"])} if row["service"] else {}
     return service | resource
@@ -204,7 +208,8 @@ def _start_and_end(row: Row) -> tuple[int, int | None]:
     duration = _duration(row)
     if duration is not None and start:
         return start, start + duration
-    return start, None if row.has("logfire", "duration", "time") else 0
+    is_end_unknown = row.has("logfire", "duration", "time")
+    return start, (None if is_end_unknown else 0)
 
 
 def _duration(row: Row) -> int | None:
@@ -236,9 +241,9 @@ def _read_status(span: Span, row: Row) -> bool:
     if has_failed or is_flagged:
         span.status = "error"
         span.error = as_text(message) if message else None
-    # Where there is a column for it, or the row is OTLP's own, a span that did not fail is silent.
-    is_silent = row["status"] is None and row.has("status", "error", "start_ns")
-    return has_failed is not None or is_flagged or is_silent
+    # An empty status means success if there is a column for it, or if the row is OTLP's own.
+    is_implied_ok = row["status"] is None and row.has("status", "error", "start_ns")
+    return has_failed is not None or is_flagged or is_implied_ok
 
 
 def _logfire_has_failed(span: Span, row: Row) -> bool | None:

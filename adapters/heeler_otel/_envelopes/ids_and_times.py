@@ -18,13 +18,13 @@ _WORDS_FOR_NO_ID = ("none", "null", "nan", "undefined")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_MICROSECONDS = 2**64 // 1000
-# The nanoseconds in a second, a millisecond and a microsecond, each under the count that it
-# reaches only in the year 5138. A larger count is of nanoseconds.
+# A time's unit is guessed from its size: below 10**11 (the year 5138) it counts seconds, then
+# milliseconds, then microseconds, and above all those nanoseconds. The values are in nanoseconds.
 _UNIT_BELOW = {10**11: 10**9, 10**14: 10**6, 10**17: 10**3}
 
 
 def read_id(written: Any, digits: int) -> str | None:
-    """Return an id as lower-case hex, or None. An id of a writer's own making stays as it is."""
+    """Return an id as lower-case hex, or None. An id in no known notation stays as it is."""
     if type(written) is str and len(written) == digits and not written.strip(_LOWER_HEX):
         return written if written.strip("0") else None
     if isinstance(written, bytes):
@@ -56,7 +56,7 @@ def required_id(written: Any, digits: int, name: str) -> str:
 
 
 def trace_ids_in(written: Any) -> tuple[str, ...]:
-    """Return the trace id of something that is otherwise broken, as ``Lost`` takes it."""
+    """Return a broken item's trace id as a tuple for ``Lost``, which is empty if it has none."""
     try:
         return (required_id(written, TRACE_DIGITS, "trace id"),)
     except ValueError:

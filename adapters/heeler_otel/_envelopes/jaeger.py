@@ -27,7 +27,7 @@ from heeler_otel._envelopes.ids_and_times import (
 )
 from heeler_otel._envelopes.rows import plain
 
-# What OTLP has fields for, and Jaeger only tags.
+# Tags that stand for OTLP's fields, and so are not kept as attributes.
 _NOT_ATTRIBUTES = ("otel.scope.", "otel.library.", "otel.dropped_", "internal.span.", "span.kind")
 
 
@@ -100,14 +100,14 @@ def _move_tags_to_fields(span: Span) -> None:
 
 
 def _parent(raw: dict[str, Any], trace_id: Any) -> Any:
-    """Prefer a CHILD_OF reference, since links are references too, of the kind FOLLOWS_FROM."""
+    """Return the id of a span's parent. A FOLLOWS_FROM reference may be a link, so it is last."""
     own = [ref for ref in raw.get("references") or () if ref.get("traceID") in (trace_id, None)]
     own.sort(key=lambda reference: reference.get("refType") == "FOLLOWS_FROM")
     return own[0]["spanID"] if own else raw.get("parentSpanID")
 
 
 def _padded(identifier: Any, digits: int) -> Any:
-    """Jaeger leaves out leading zeros."""
+    """Put back the leading zeros that Jaeger leaves out of an id."""
     return identifier.zfill(digits) if isinstance(identifier, str) else identifier
 
 

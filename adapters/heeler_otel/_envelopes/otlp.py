@@ -3,8 +3,8 @@
 The classes here declare the messages. They name their fields as protobuf's generated classes do,
 so ``read_span`` and ``read_log`` read either kind.
 
-JSON that is spelled as the specification has it decodes straight into the classes. A file is gone
-through twice: ``split_by_trace`` looks only at trace ids, and ``read_text`` later decodes one trace
+JSON that is spelled as the specification has it decodes straight into the classes. A file is read
+twice: ``split_by_trace`` looks only at trace ids, and ``read_text`` later decodes one trace
 at a time. Any other JSON, such as Tempo's or one with a broken span, is decoded plainly, and
 ``read_request`` fits it into the same classes a span at a time. That is not done for all JSON,
 since converting a file would take 1.9 times as long.
@@ -66,7 +66,7 @@ _NOT_READ = Raw(b"null")
 
 
 class _Message(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
-    """An unknown field may be another spelling of a known one, so it must not be skipped."""
+    """The base of OTLP's messages. Unknown fields are refused: they may be other spellings."""
 
 
 class _Value(_Message):
@@ -201,7 +201,7 @@ def split_by_trace(index: Index, text: bytes) -> list[tuple[str, bytes]]:
 
 
 def read_text(text: bytes, trace_id: str | None = None) -> list[Exported] | None:
-    """Return the spans in a request's JSON, or None if it is a job for ``read_request``.
+    """Return the spans in a request's JSON, or None if only ``read_request`` can read it.
 
     Give the ``trace_id`` if it is known that they all have it.
     """
@@ -220,14 +220,14 @@ def read_text(text: bytes, trace_id: str | None = None) -> list[Exported] | None
     return entries
 
 
-@lru_cache(maxsize=16)  # every request of one process has the same
+@lru_cache(maxsize=16)  # every request of one process has the same resource
 def _read_resource_text(text: bytes) -> Json:
     resource = _decode_resource(text)
     return read_attributes(resource.attributes) if resource else {}
 
 
 def is_request(value: Json) -> bool:
-    if isinstance(batches := value.get("batches"), list):  # too common a word to go by
+    if isinstance(batches := value.get("batches"), list):  # other formats have this key too
         return any(isinstance(batch, dict) and is_group(batch) for batch in batches)
     signals = (_RESOURCE_SPANS, _RESOURCE_LOGS, _RESOURCE_METRICS)
     return any(isinstance(first(value, *keys), list) for keys in signals)
@@ -239,7 +239,7 @@ def is_group(value: Json) -> bool:
 
 
 def read_request(request: Json) -> Iterator[Entry]:
-    """Yield the spans and GenAI events of a decoded request. A broken one is lost alone."""
+    """Yield the spans and GenAI events of a decoded request. A broken one becomes a ``Lost``."""
     for group in _list_in(request, _RESOURCE_SPANS):
         yield from read_group(group)
     for group in _list_in(request, _RESOURCE_LOGS):
@@ -334,7 +334,7 @@ def _read_value(value: Any) -> Any:
 
 
 def may_hold_binary(encoded: bytes) -> bool:
-    """Say whether ``remove_binary`` has anything to do. One byte is far quicker to look for."""
+    """Say whether ``remove_binary`` has anything to do. The test for one byte is a shortcut."""
     return b";" in encoded and b";base64," in encoded
 
 
@@ -413,7 +413,7 @@ def _fields_of(message: type[_Message]) -> dict[str, _Field]:
 
 
 def _whole_number(value: Any) -> Any:
-    """Some writers put a number that is not finite where a whole one belongs. It stays text."""
+    """Read a whole number. Some writers put "NaN" or "Infinity" there, which stays text."""
     if value in _NOT_NUMBERS:
         return value
     return 0 if value == "" else int(value)

@@ -63,7 +63,7 @@ _HALF_EMOJI = rb"\xed[\xa0-\xbf][\x80-\xbf]"
 
 
 class WireError(ValueError):
-    """The bytes are not what they should be."""
+    """The bytes are not valid protobuf, or not valid OTLP."""
 
 
 class Field(NamedTuple):
@@ -117,7 +117,7 @@ def read_file(stream: IO[bytes]) -> Iterator[tuple[int, list[Entry]]]:
             entries.append(_lost(_CUT_OFF, data))
         yield start, entries
         if _has_loss(entries):
-            # Its length may be wrong: a writer that is killed has its successor append to it.
+            # The length may be wrong: a writer may have died here, and another one appended.
             end = min(end, _find_group(stream, position, size))
             request_end = 0
         position = end
@@ -130,7 +130,7 @@ def _has_loss(entries: list[Entry]) -> bool:
 
 
 def _lost(why: object, remains: bytes | memoryview, *, alone: bool = False) -> Lost:
-    """Name every trace whose id may be among the remains."""
+    """Return a ``Lost`` that names every trace whose id may be in the undecodable bytes."""
     trace_ids = {found.hex() for found in re.findall(_TRACE_ID, remains)}
     return Lost(f"not valid OTLP protobuf: {why}", tuple(trace_ids), alone)
 
@@ -147,7 +147,7 @@ def _request_at(stream: IO[bytes], position: int) -> tuple[int, int]:
         return position, 0
     if head.startswith(bytes(8)):
         raise WireError("a stretch of it is all zeros")
-    if head[0] < 0x20 and len(head) >= 4:
+    if head[0] < 0x20 and len(head) >= 4:  # it may be a four-byte length under ``_MOST_BYTES``
         length = int.from_bytes(head[:4])
         if not length or head.startswith(_GROUP_TAG, 4):
             return position + 4, position + 4 + length
@@ -201,6 +201,7 @@ def _read_scope(data: memoryview, resource: dict[str, Any]) -> Iterator[Entry]:
     """Yield one instrumentation's items, and then raise WireError if their framing broke."""
     scope = ""
     items = []
+    damage = None
     try:
         for field in fields(data):
             if field.is_cut_off:
@@ -212,9 +213,7 @@ def _read_scope(data: memoryview, resource: dict[str, Any]) -> Iterator[Entry]:
             if field.number == _SCOPE_INSTRUMENTATION and field.wire_type == SIZED:
                 scope = _decode("InstrumentationScope", field.value).name
     except WireError as error:
-        damage: WireError | None = error
-    else:
-        damage = None
+        damage = error
     for item in items:
         if entry := _read_item(item, scope, resource):
             yield entry
@@ -241,7 +240,7 @@ def _read_item(item: memoryview, scope: str, resource: dict[str, Any]) -> Entry 
 
 
 def _check_holds_no_span(field: Field) -> None:
-    """Unknown fields are to be ignored, but one that holds a span had its tag corrupted."""
+    """Raise WireError if an unknown field holds a span, which means that its tag is corrupt."""
     if field.wire_type != VARINT and re.search(_SPAN_START, field.value):
         raise WireError("a span is in the wrong field")
 
@@ -291,7 +290,7 @@ def _decode(name: str, data: memoryview) -> Any:
 def _repair_strings(data: memoryview, descriptor: Any, depth: int = 0) -> None:
     """Overwrite each half of an emoji with U+FFFD, since the library refuses the whole message.
 
-    Any other fault that is met raises WireError, which names the cause as the library does not.
+    Any other fault that is met raises WireError with its cause, which the library's error lacks.
     """
     if depth > _MOST_DEPTH:
         raise WireError(f"it is nested too deeply: the limit is {_MOST_DEPTH} levels")

@@ -65,6 +65,7 @@ _NAMES = {
     # LangSmith, Langfuse and the Agents SDK have span-like records, and their own converters.
     "foreign": "run_type dotted_order span_data parent_observation_id usage_details observations",
 }
+# Objects whose fields count as columns of the row.
 _HOLDERS = {
     "context", "spancontext", "parent", "parentcontext", "parentspancontext", "status", "resource",
 }  # fmt: skip
@@ -72,10 +73,10 @@ _ATTRIBUTE_COLUMN = "attributes."
 
 # A store that nests attributes splits their keys at the dots, so these hold objects.
 _NAMESPACES = ("gen_ai", "openinference", "llm", "ai", "gcp", "traceloop", "langsmith")
-# Under keys that open so, lists of objects were written with a number for each item.
+# Under keys with these prefixes, a list of objects is flattened with a number for each item.
 _NUMBERED = ("llm.", "retrieval.", "reranker.", "embedding.", "gen_ai.prompt", "gen_ai.completion")
 _LIST_ENDINGS = ("_messages", ".documents", "_documents", ".tools", ".embeddings")
-# An object under a key that ends so is one value, and no namespace.
+# An object under a key with one of these endings is a single value, and is not flattened.
 _VALUE_ENDINGS = (
     "metadata", ".parameters", ".variables", ".value", ".arguments", ".result", "json_schema",
 )  # fmt: skip
@@ -124,7 +125,7 @@ class Row:
 
 
 def _is_empty(cell: Any) -> bool:
-    """pandas writes NaN for an empty cell, and only NaN differs from itself."""
+    """Say whether a cell is empty. pandas writes NaN for that, and only NaN differs from itself."""
     return cell is None or cell != cell or cell in ("", "NaN")
 
 
@@ -172,7 +173,7 @@ def untyped(value: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """Leave only what JSON can hold, and no binary content."""
+    """Return a copy that JSON can hold, without binary content."""
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
