@@ -28,13 +28,13 @@ class AdkConverter:
 
     def split(self, source: Source) -> Iterator[tuple[str, Invocation]]:
         for file in source.files:
-            loose: dict[str | None, Json] = {}
+            loose_sessions: dict[str | None, Json] = {}
             for record in file.records():
                 for item in record.items():
                     with item.guard():
-                        for session in _sessions_in(item, loose):
+                        for session in _sessions_in(item, loose_sessions):
                             yield from list(_invocations(session, item.id))
-            for session in loose.values():
+            for session in loose_sessions.values():
                 yield from _invocations(session, record.id)
 
     def join(self, key: str, parts: list[Invocation]) -> Iterator[Run]:
@@ -63,14 +63,14 @@ def _is_session(value: Any) -> bool:
     )
 
 
-def _sessions_in(record: Record, loose: dict[str | None, Json]) -> list[Json]:
-    """Return a record's whole sessions. An event by itself is added to its session in ``loose``."""
+def _sessions_in(record: Record, loose_sessions: dict[str | None, Json]) -> list[Json]:
+    """Return a record's whole sessions. A lone event is added to ``loose_sessions`` instead."""
     wrapper = unwrap(record.value, _is_adk)
     if not wrapper.found:
-        if not (loose and mapping(record.value).get("error")):
+        if not (loose_sessions and mapping(record.value).get("error")):
             raise HeelerError("it is neither a session nor an event of Google ADK")
         # The API server ends a stream in this way when the agent raises.
-        latest = next(reversed(loose.values()))
+        latest = next(reversed(loose_sessions.values()))
         latest["events"].append({"error_message": record.value["error"]})
     sessions = []
     around = in_snake_case(wrapper.metadata) | in_snake_case(record.value)
@@ -79,8 +79,8 @@ def _sessions_in(record: Record, loose: dict[str | None, Json]) -> list[Json]:
         if isinstance(value, list):
             sessions.append(around | {"id": session_id, "events": value})
         elif _is_event(value):
-            session = loose.setdefault(session_id, around | {"id": session_id, "events": []})
-            session["events"].append(value)
+            new_session: Json = around | {"id": session_id, "events": []}
+            loose_sessions.setdefault(session_id, new_session)["events"].append(value)
         elif _is_session(value):
             sessions.append(in_snake_case(value))
         else:
@@ -120,9 +120,9 @@ def _invocations(session: Json, fallback_id: str) -> Iterator[tuple[str, Invocat
 
 
 def _merged(copies: list[Invocation]) -> Invocation:
-    """Merge the copies of an invocation.
+    """Merge the copies of an invocation, each of which may have only some of its events.
 
-    For one that resumes, each request to the API server returns only the new events.
+    When an invocation resumes, the API server returns only its new events.
     """
     if len(copies) == 1:
         return copies[0]

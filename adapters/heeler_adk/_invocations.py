@@ -2,7 +2,7 @@
 
 An event is a Gemini response with an author. Not every event of an agent is a model call: the
 framework also writes tools' results, its own requests to the client, and what callbacks return.
-An event has one time, which is when it was begun, so a run's duration is not known.
+An event records only when it began, so a run's duration is not known.
 """
 
 from typing import Any, NamedTuple
@@ -47,7 +47,7 @@ class Invocation(NamedTuple):
 
 
 def to_run(key: str, invocation: Invocation) -> Run | None:
-    """Return None for an invocation in which nothing was said, such as a change of state."""
+    """Return an invocation's run, or None if nothing was said in it, as in a change of state."""
     events = invocation.events
     if not any(map(_has_content, events)):
         return None
@@ -172,8 +172,8 @@ class _RunBuilder:
         waiting = mapping(_actions(event).get("requested_tool_confirmations"))
         for message in reading.messages:
             # A long-running tool only starts its work, and the client sends the outcome.
-            has_started = message.tool_call_id in self.long_running and message.status is None
-            if message.tool_call_id in waiting or (has_started and not is_user):
+            only_started = message.tool_call_id in self.long_running and message.status is None
+            if message.tool_call_id in waiting or (only_started and not is_user):
                 message.status = "running"
         return reading
 
@@ -196,7 +196,7 @@ class _RunBuilder:
             self.root.events.append(Event(event, about | more))
 
     def _read_ending(self) -> None:
-        """Say how the invocation ended, and what it answered where no model call shows that."""
+        """Set the root's status, and its output if no model call gave the answer."""
         last = next(filter(_has_content, reversed(self.events)))
         unanswered = (self.asked & self.long_running) - self.answered
         for call_id in unanswered:
@@ -306,7 +306,7 @@ def _actions(event: Json) -> Json:
 
 
 def _error(event: Json) -> str | None:
-    """Return an event's error. An error code that only repeats a reply's finish reason is none."""
+    """Return an event's error, unless its code only repeats the finish reason of a reply."""
     code = label(event, "error_code")
     if code and code == label(event, "finish_reason") and _parts(event):
         return None

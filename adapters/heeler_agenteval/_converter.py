@@ -23,7 +23,7 @@ from heeler.plugin import (
     unwrap,
 )
 
-# A report has scenarios, and each of those its runs.
+# A report lists its scenarios, and each scenario lists its runs.
 _REPORT_LISTS = ("scenarios", "perRun")
 _NO_FLAG = (
     "AgentEval has no flag for a failed tool, so only failures that a result reports are known"
@@ -48,7 +48,7 @@ class AgentEvalConverter:
 
 
 def _entries(value: Any, place: str) -> Iterator[tuple[str, Any]]:
-    """Yield each run of a report with an id made of its place, or else the value itself."""
+    """Yield an id and an entry for each run of a report. Any other value is its only entry."""
     inner = []
     for key, items in value.items() if isinstance(value, dict) else ():
         if isinstance(items, list) and (key in _REPORT_LISTS or any(map(_is_trace, items[:1]))):

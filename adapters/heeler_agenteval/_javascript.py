@@ -34,7 +34,7 @@ _NOT_LINE_END = r"[^\n\r\u2028\u2029]"
 # JavaScript's digits and word characters are ASCII, though its cases and spaces are not.
 _WORD = "[A-Za-z0-9_]"
 _NOT_WORD = "[^A-Za-z0-9_]"
-# It has no negative look-around, with which no match in a masked text would be trusted.
+# \b without negative look-around, since Heeler trusts no such match in a text that has masks.
 _BOUNDARY = rf"(?:(?<={_WORD})(?={_NOT_WORD}|\Z)|(?<={_NOT_WORD}|\A)(?={_WORD}))"
 _SETS = {
     r"\d": "[0-9]",
@@ -74,7 +74,7 @@ def javascript_regex(source: str, flags: str) -> TranslatedRegex:
     rewritten = dict(_REWRITTEN)
     for flag in flags:
         rewritten |= _REWRITTEN_UNDER_FLAG.get(flag, {})
-    body = "".join(rewritten.get(token) or _token(token, flags) for token in tokens)
+    body = "".join(rewritten.get(token) or _rewrite_token(token, flags) for token in tokens)
     # V1 lets sets nest. Without -f it would also take "ß" for "ss", which JavaScript does not.
     options = "(?V1)(?i-f)" if "i" in flags else "(?V1)"
     try:
@@ -93,27 +93,27 @@ def plain_text_regex(text: str) -> TranslatedRegex:
     return TranslatedRegex(text, "i", f"(?i){re.escape(text)}")
 
 
-def _token(token: str, flags: str) -> str:
+def _rewrite_token(token: str, flags: str) -> str:
     if token == "[" or re.fullmatch(_NOT_JAVASCRIPT, token):
         raise SyntaxError(f"not a valid regular expression: stray {token[-1]}")
     if re.fullmatch(_REFERENCE, token):
         group = token.removeprefix(r"\k").strip("\\<>")
         return rf"(?({group})\g<{group}>)"  # a group that has not matched stands for no text
     if token.startswith("\\"):
-        return _member(token, flags)
-    return _class(token, flags) if token.startswith("[") else token
+        return _rewrite_member(token, flags)
+    return _rewrite_class(token, flags) if token.startswith("[") else token
 
 
-def _class(token: str, flags: str) -> str:
+def _rewrite_class(token: str, flags: str) -> str:
     opening = "[^" if token.startswith("[^") else "["
     parts = []
     for first, last in _MEMBER_OR_RANGE.findall(token[len(opening) : -1]):
         dash = r"\-" if first in _SETS or last in _SETS else "-"  # [\w-.] has no range
-        parts.append(dash.join(_member(end, flags) for end in (first, last) if end))
+        parts.append(dash.join(_rewrite_member(end, flags) for end in (first, last) if end))
     return f"{opening}{''.join(parts)}]"
 
 
-def _member(token: str, flags: str) -> str:
+def _rewrite_member(token: str, flags: str) -> str:
     """Rewrite what may stand between brackets: a character, an escape or a set such as ``\\d``."""
     if token in _SETS:
         return _SETS[token]
@@ -133,9 +133,9 @@ def _member(token: str, flags: str) -> str:
 
 
 def _check_size(tokens: list[str]) -> None:
-    """Count the characters that a pattern requires, with a total for each group that is open."""
-    totals = [0]
-    repeated = 0
+    """Raise ValueError if a pattern's repeats require too many characters."""
+    totals = [0]  # the characters required so far, for each group that is open
+    repeated = 0  # the size of the latest token or group, which a repeat multiplies
     for token in tokens:
         if token == "(":
             totals.append(0)

@@ -158,7 +158,7 @@ class IterationCountAtLeast(DerivedScorer):
 
 
 def _only_states_its_count(trace: AgentTrace) -> bool:
-    """AgentEval's own traces have no model calls to count, but may state the number."""
+    """Recognise a trace of AgentEval's, which has no model calls but may state their number."""
     return "iterations" in trace.metadata and all(span.kind != "llm" for span in trace.spans)
 
 

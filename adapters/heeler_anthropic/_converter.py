@@ -32,7 +32,7 @@ class AnthropicConverter:
         if any(map(is_span_export, sample.values)):
             return 0.0
         if any(is_from_claude_code(line) for value in sample.values for line in lines_in(value)):
-            return 0.71
+            return 0.71  # just above the confidence of a log of any provider
         return 0.7 if provider_of(sample) == "anthropic" else 0.0
 
     def split(self, source: Source) -> Iterator[tuple[str, _Part]]:
@@ -84,7 +84,7 @@ def _whole_runs(record: Record) -> Iterator[Run]:
 
 
 class _SessionAssigner:
-    """Keys lines by session. One that names none goes with the line before, or else after."""
+    """Keys lines by session. A line that names none joins the line before it, or else the next."""
 
     def __init__(self) -> None:
         self._latest: Line | None = None

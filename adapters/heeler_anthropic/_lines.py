@@ -113,7 +113,7 @@ def read_line(value: Any, line_id: str, *, strict: bool = True) -> Line:
 
 
 def in_order(lines: list[Line]) -> list[Line]:
-    """Drop what was logged twice, and go by the clock if every message has a time."""
+    """Drop the lines that were logged twice, and sort by time if every message has one."""
     once: dict[str | int, Line] = {}
     for index, line in enumerate(lines):
         known = once.setdefault(label(line.fields, "uuid") or index, line)
@@ -128,7 +128,7 @@ def in_order(lines: list[Line]) -> list[Line]:
     return kept
 
 
-def whole_messages(lines: list[Line]) -> list[Line]:
+def join_replies(lines: list[Line]) -> list[Line]:
     """Join the lines of each reply, which share its id. Tool results may come between them."""
     whole: list[Line] = []
     reply = Line("", None)
@@ -155,7 +155,7 @@ class SubAgents:
 
     def __init__(self, lines: list[Line]) -> None:
         self._reports: dict[str | None, Json] = {}
-        """What Claude Code says of the agent that each call started."""
+        """Claude Code's report on each sub-agent, by the id of the call that started it."""
         for line in lines:
             self._note_report(line)
         call_of = {label(report, "agentId"): call for call, report in self._reports.items()}
@@ -179,7 +179,10 @@ class SubAgents:
         return self._threads.pop(main, [])
 
     def take(self, request: ToolRequest) -> list[Line] | None:
-        """Return the lines of the agent that a call started, or None if it started none."""
+        """Return the lines of the agent that a call started, or None if it started none.
+
+        The list is empty if the call started an agent whose lines are not in the log.
+        """
         prompt = label(request.arguments, "prompt")
         same_prompt = [t for t in self._by_prompt.get(prompt, ()) if t not in self._reports]
         for thread in (request.id, *same_prompt):
@@ -228,7 +231,7 @@ def _thread_of(fields: Json, thread_of_line: dict[str | None, str | None]) -> st
 
 
 def _count_calls(lines: list[Line]) -> int:
-    replies = [line.message for line in whole_messages(lines) if line.is_reply]
+    replies = [line.message for line in join_replies(lines) if line.is_reply]
     return sum(len(message.tool_calls) for message in read_messages(replies).messages)
 
 

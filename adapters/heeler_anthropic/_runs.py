@@ -9,7 +9,7 @@ from typing import Any
 
 from heeler import HeelerError
 from heeler.plugin import OUTPUT_TOOL, Event, Message, Run, Span, ToolRequest, Usage, as_text
-from heeler_anthropic._lines import DELEGATING_TOOLS, Line, SubAgents, in_order, whole_messages
+from heeler_anthropic._lines import DELEGATING_TOOLS, Line, SubAgents, in_order, join_replies
 from heeler_logs import new_run
 from heeler_payloads import Transcript, anthropic, read_usage, tool_names
 from heeler_payloads.usage import amount
@@ -68,7 +68,7 @@ def _turns(lines: list[Line]) -> Iterator[list[Line]]:
 def _tools_offered(lines: list[Line]) -> list[str]:
     """Return the tools that a stream's first line lists.
 
-    It lists the tool for sub-agents by another name than calls use, so both names are returned.
+    The list may say "Task" where calls say "Agent", so both of that tool's names are returned.
     """
     openings = (line.fields for line in lines if line.fields.get("subtype") == "init")
     names = [name for opening in openings for name in tool_names(opening.get("tools"))]
@@ -113,7 +113,7 @@ class _RunBuilder:
 
     def _add_conversation(self, parent: Span, lines: list[Line]) -> None:
         transcript = Transcript(self._run, parent)
-        for line in whole_messages(lines):
+        for line in join_replies(lines):
             message = mapping(line.message)
             if not line.is_reply:
                 self._finish_tools(transcript.read_into_prompt(message))
@@ -121,7 +121,7 @@ class _RunBuilder:
                 call = transcript.add_call()
                 call.status = "error"
                 call.error = label(line.first_block, "text") or "the request failed"
-            elif message.get("model") != "<synthetic>":  # Claude Code wrote that, and no model
+            elif message.get("model") != "<synthetic>":  # that marks Claude Code's own text
                 self._start_tools(transcript.reply(_with_known_usage(message)))
         if transcript.reading.fault:
             raise HeelerError(transcript.reading.fault)
@@ -225,8 +225,8 @@ def _apply_result(run: Run, result: Json, previous: Json) -> None:
 def _usage(result: Json, previous: Json, *, has_delegated: bool) -> Usage | None:
     """Return what one run used.
 
-    A result's ``usage`` is its own run's, without sub-agents. The cost and the counts by model have
-    those, but in newer releases they go on from the session's earlier runs.
+    A result's ``usage`` is its own run's, without sub-agents. The cost and the counts by model
+    include sub-agents, but in newer releases they are running totals for the whole session.
     """
     own = read_usage(result.get("usage"))
     own_output = own.output_tokens if own and own.output_tokens else 1

@@ -79,8 +79,8 @@ class AtifConverter:
             yield chain[-1], saved
 
     def join(self, key: str, parts: list[_Saved]) -> Iterator[Run]:
-        first = next((saved for saved in parts if saved.key == key), parts[0])
-        yield _to_run(first, {saved.path: saved for saved in parts if saved is not first})
+        main = next((saved for saved in parts if saved.key == key), parts[0])
+        yield _to_run(main, {saved.path: saved for saved in parts if saved is not main})
 
 
 def _trajectories(source: Source) -> Iterator[_Saved]:
@@ -118,7 +118,7 @@ def _references_in(saved: _Saved) -> Iterator[str]:
     refs = (ref for step in objects(trajectory.get("steps")) for _, ref in _delegations(step))
     names = [label(trajectory, "continued_trajectory_ref")]
     names += [label(ref, "trajectory_path") for ref in refs]
-    yield from (_resolved(saved, name) for name in names if name)
+    yield from (_resolve_path(saved, name) for name in names if name)
     for embedded in objects(trajectory.get("subagent_trajectories")):
         yield from _references_in(saved._replace(trajectory=embedded))
 
@@ -152,7 +152,7 @@ class _RunBuilder:
         transcript = Transcript(self.run, agent)
         steps = self._add_steps(saved, transcript, is_continuation=False)
         while name := label(saved.trajectory, "continued_trajectory_ref"):
-            if (following := self.unread.pop(_resolved(saved, name), None)) is None:
+            if (following := self.unread.pop(_resolve_path(saved, name), None)) is None:
                 self.run.gaps["steps"] = _ABSENT.format("the rest of the trajectory", name)
                 agent.status = "incomplete"
                 break
@@ -169,8 +169,7 @@ class _RunBuilder:
         unused: dict[Any, Json | None] = {
             label(other, "trajectory_id") or number: other for number, other in enumerate(embedded)
         }
-        numbers = [step.get("step_id") for step in objects(saved.trajectory.get("steps"))]
-        if max((number for number in numbers if type(number) is int), default=0) > len(numbers):
+        if _lacks_steps(saved.trajectory):
             self.run.gaps["steps"] = "some numbers are missing among the steps; export them all"
         side_chains: dict[str | None, Transcript] = {}
         own: list[Json] = []
@@ -221,7 +220,7 @@ class _RunBuilder:
         """Add the sub-agent that a step refers to, which is embedded or in another file."""
         name = label(ref, "trajectory_path")
         key = label(ref, "trajectory_id")
-        other = self.unread.pop(_resolved(saved, name), None) if name else None
+        other = self.unread.pop(_resolve_path(saved, name), None) if name else None
         if embedded.get(key):
             other = saved._replace(trajectory=embedded[key])
             embedded[key] = None  # a later step may refer to it again
@@ -264,7 +263,13 @@ def _is_continuation(trajectory: Json) -> bool:
     return bool(is_numbered) or (len(own) < len(steps) and speakers[:1] != ["user"])
 
 
-def _resolved(saved: _Saved, name: str) -> str:
+def _lacks_steps(trajectory: Json) -> bool:
+    """Say whether the highest step number exceeds the number of steps."""
+    numbers = [step.get("step_id") for step in objects(trajectory.get("steps"))]
+    return max((number for number in numbers if type(number) is int), default=0) > len(numbers)
+
+
+def _resolve_path(saved: _Saved, name: str) -> str:
     return os.path.normpath(Path(saved.path).parent / name).removesuffix(".gz")
 
 
@@ -277,7 +282,7 @@ def _has_observation(step: Json) -> bool:
 
 
 def _delegations(step: Json) -> Iterator[tuple[Json | None, Json]]:
-    """Yield each reference to a sub-agent, after the call that started it, if one did."""
+    """Yield a pair for each sub-agent: the call that started it or None, and its reference."""
     calls = {call.get("tool_call_id"): call for call in objects(step.get("tool_calls"))}
     for result in _observations(step):
         for ref in objects(result.get("subagent_trajectory_ref")):
@@ -285,7 +290,7 @@ def _delegations(step: Json) -> Iterator[tuple[Json | None, Json]]:
 
 
 def _next_delegation(steps: list[Json], started: int) -> Json | None:
-    """Return the call to Claude Code's sub-agent that follows those that have ``started``."""
+    """Return the next call to a sub-agent of Claude Code, when ``started`` have begun already."""
     calls = (call for step in steps for call in objects(step.get("tool_calls")))
     delegations = [call for call in calls if call.get("function_name") in ("Agent", "Task")]
     return delegations[started] if started < len(delegations) else None
@@ -364,6 +369,7 @@ def _usage(metrics: Json) -> Usage | None:
 
 
 def _read_ending(steps: list[Json], transcript: Transcript) -> None:
+    """Set the agent's status, and take its answer from a finishing tool if it called one."""
     replies = [step for step in steps if step.get("source") == "agent"]
     if not replies:
         transcript.parent.status = "incomplete"
@@ -378,7 +384,7 @@ def _read_ending(steps: list[Json], transcript: Transcript) -> None:
 
 
 def _add_totals(totals: Json, transcript: Transcript) -> None:
-    """Use the totals, which cover the sub-agents too, only where some step lacks its own counts."""
+    """Give the agent the trajectory's total usage, if some step lacks its tokens or its cost."""
     usage = read_usage({key.removeprefix("total_"): value for key, value in totals.items()})
     counts = [call.usage for call in transcript.calls]
     lacks_tokens = not all(used and used.input_tokens for used in counts)

@@ -1,6 +1,6 @@
 """Sorting Codex's lines into threads, and telling rollouts from streams.
 
-A sub-agent's thread is keyed by its root's, so that they are read together. Where a thread has both
+A sub-agent's thread has the key of the root thread, so the two are read together. If a thread has
 a rollout and a stream, only the rollout is read, since it has all that the stream has.
 """
 
@@ -97,6 +97,6 @@ def _id_in(opening: Json) -> str | None:
 
 
 def _is_copied_meta(meta: Json, lines: list[Json]) -> bool:
-    """Say whether a first line is this thread's own again, or its parent's, as in a fork."""
+    """Say whether a ``session_meta`` line repeats this thread's, or that of a fork's parent."""
     earlier = (mapping(line.get("payload")) for line in lines if line.get("type") == "session_meta")
     return any(_id_in(meta) in (each.get("id"), each.get("forked_from_id")) for each in earlier)

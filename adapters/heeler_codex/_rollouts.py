@@ -28,7 +28,7 @@ _STARTS = ("task_started", "turn_started")
 _ENDS = ("task_complete", "turn_complete", "turn_aborted")
 _IGNORED_ITEMS = ("compaction_summary", "context_compaction", "ghost_snapshot")
 _THREAD_KEYS = ("agent_thread_id", "new_thread_id", "receiver_thread_id")
-# Codex gives the model its surroundings and its instructions in the user's role.
+# Codex sends AGENTS.md, and tags such as <environment_context>, in the user's role.
 _CONTEXT = re.compile(r"\s*(?:# AGENTS\.md instructions.*|<([\w ]+)[^>]*>.*</\1>\s*)", re.DOTALL)
 _RUNNING_PROCESS = re.compile(r"running with (?:session|cell) ID (\w+)")
 # A call such as tools.search(...), or tools[...], whose name cannot be read.
@@ -97,8 +97,10 @@ class Thread:
         self.turns: list[_Turn] = []
         self.steps: dict[Any, Json] = {}  # what events say of each step, by its id
         self.calls: dict[Any, Json] = {}  # the model's items, by their call ids
-        self._user_texts = {text for _, kind, event in entries for text in _typed_in(kind, event)}
-        self._has_usage = any(p.get("info") or p.get("usage") for _, _, p in entries)
+        self._user_texts = {
+            text for _, kind, event in entries for text in _user_texts_in(kind, event)
+        }
+        self._has_usage = any(event.get("info") or event.get("usage") for _, _, event in entries)
         self._total_usage: Any = None
         self._reply_is_over = False
         for line, kind, payload in entries:
@@ -157,6 +159,7 @@ class Thread:
         return turn
 
     def _is_inherited(self, line: Json, turn_id: str | None) -> bool:
+        """Say whether a turn was copied from the thread that this one was forked from."""
         if (own_from := self.meta.get("subagent_history_start_ordinal")) and "ordinal" in line:
             return bool(line["ordinal"] < own_from)
         # Both ids are UUIDs that begin with their time.
@@ -225,7 +228,7 @@ def _kind_and_payload(line: Json) -> tuple[str, Json]:
     return ("session_meta" if "id" in line else "state"), line
 
 
-def _typed_in(kind: str, event: Json) -> list[str]:
+def _user_texts_in(kind: str, event: Json) -> list[str]:
     """Return what an event says that the user typed."""
     item = mapping(event.get("item"))
     if item.get("type") == "UserMessage":
@@ -306,7 +309,7 @@ class _RunBuilder:
         tool.parent_id = agent.id
         tool.call_id = call_id
         tool.status = "incomplete"
-        for child_id in (key for key, by in turn.delegations.items() if by == call_id):
+        for child_id in (key for key, caller in turn.delegations.items() if caller == call_id):
             waiting = self.unplaced.get(child_id, [])
             while waiting and waiting[0].began_before(limit):
                 child_turn = waiting.pop(0)
@@ -318,6 +321,7 @@ class _RunBuilder:
                 self.run.spans.append(child)
                 self.add_turn(self.threads[child_id], child_turn, child, [])
         if call.get("name") in DELEGATING_TOOLS and tool not in self.run.spans:
+            # A message to an agent that exists may start no turn. That agent's file must be here.
             is_known = call.get("name") != "spawn_agent" and turn.delegations
             if not (is_known and turn.delegations.keys() <= self.threads.keys()):
                 self.run.gaps["steps"] = ABSENT_AGENT

@@ -85,7 +85,7 @@ def step_in(event: Json) -> Json | None:
 
 
 def to_span(step: Json, parent: Span) -> Span:
-    """Return the span of a step. One of an unknown kind is no tool span, and has a gap."""
+    """Return the span of a step. An unknown kind of step gives a custom span with a gap."""
     span = Span(id=f"{parent.id}-{step.get('id')}", kind="tool", name=step["type"])
     span.parent_id = parent.id
     span.call_id = label(step, "id")
@@ -127,7 +127,7 @@ def status_of(tool: str | None, result: str | None) -> ResultStatus | None:
     return next((status for status, words in _OPENINGS.items() if words.search(opening)), None)
 
 
-def _printed(step: Json) -> str:
+def _output_of(step: Json) -> str:
     return step.get("aggregated_output") or f"{step.get('stdout') or ''}{step.get('stderr') or ''}"
 
 
@@ -142,7 +142,7 @@ def _command(step: Json) -> _Call:
             command = line
         case list() if not isinstance(command, str):
             command = shlex.join(words)
-    return _Call("exec_command", {"cmd": command}, _printed(step))
+    return _Call("exec_command", {"cmd": command}, _output_of(step))
 
 
 def _external_tool(step: Json) -> _Call:
@@ -163,7 +163,7 @@ def _collaboration(step: Json) -> _Call:
 _READERS: dict[str, Callable[[Json], _Call]] = {
     "command_execution": _command,
     "file_change": lambda step: _Call(
-        "apply_patch", {"changes": step.get("changes")}, _printed(step)
+        "apply_patch", {"changes": step.get("changes")}, _output_of(step)
     ),
     "mcp_tool_call": _external_tool,
     "dynamic_tool_call": _external_tool,

@@ -1,6 +1,6 @@
 """The span attributes of Langfuse's SDKs, from version 3, in any OpenTelemetry envelope.
 
-The attributes are renamed to the fields of an exported observation, and read as that is. Every
+The attributes are renamed to the fields of an exported observation, and then read like one. Every
 dialect is imported to detect a span's vocabulary, so the modules that read it are imported later.
 """
 

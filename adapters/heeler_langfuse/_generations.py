@@ -42,13 +42,14 @@ def read_prompt(call: Span, given: Any) -> list[Span]:
         heeler_payloads.describe_request(call, request)
         return []
     messages = [entry for entry in prompt if not _is_tool_definition(entry)]
-    reading = heeler_payloads.read_prompt(repaired(messages))
+    reading = heeler_payloads.read_prompt(repair_messages(messages))
     call.input_messages = reading.messages or None
     heeler_payloads.describe_request(call, request)
     offered = [decoded(entry["content"]) for entry in prompt if _is_tool_definition(entry)]
     if offered:
         call.tools_offered = tool_names(offered)
-    if unseen := {key for tool in offered for key in in_snake_case(tool)} & _GROUNDING_TOOLS:
+    offered_keys = {key for tool in offered for key in in_snake_case(tool)}
+    if unseen := offered_keys & _GROUNDING_TOOLS:
         call.gaps["steps"] = (
             f"Gemini was offered {min(unseen)}, whose use Langfuse's LangChain handler does "
             "not record; check the run with heeler.capture()"
@@ -60,7 +61,7 @@ def read_reply(call: Span, returned: Any) -> list[Span]:
     """Fill in the reply, and return any steps that the provider took inside the call."""
     if (reply := reply_in(returned)) is not None:
         if reply.entries:
-            reply.entries = repaired(reply.entries)
+            reply.entries = repair_messages(reply.entries)
         return heeler_payloads.read_reply(call, reply)
     if returned is not None:
         text = as_text(returned)
@@ -82,7 +83,7 @@ def reply_in(returned: Any) -> Reply | None:
     if isinstance(returned, list):
         return _reply_in_list(returned)
     fields = mapping(returned)
-    if is_entry(returned):  # of a response with one item, the OpenAI wrapper logs just that
+    if is_entry(returned):  # the OpenAI wrapper logs a response's only item by itself
         return Reply([returned])
     if is_conversation(fields.get("output")):
         return as_reply(fields | {"object": "response"})
@@ -108,15 +109,16 @@ def _reply_in_list(returned: list[Any]) -> Reply | None:
     return as_reply({"choices": returned}) if is_entry(head.get("message")) else None
 
 
-def repaired(entries: list[Any]) -> list[Any]:
+def repair_messages(entries: list[Any]) -> list[Any]:
     """Undo what Langfuse's LangChain handlers do to messages."""
     return [_repaired_message(entry) if isinstance(entry, dict) else entry for entry in entries]
 
 
 def _repaired_message(entry: Json) -> Json:
+    # The JavaScript handler writes a tool's name as the role of its result.
     if {"role", "additional_kwargs"} <= entry.keys() and role_of(entry) is None:
-        return entry | {"role": "tool", "name": entry["role"]}  # JavaScript's has the tool's name
-    # Python's leaves out the type, by which LangChain's own fields and blocks would be known.
+        return entry | {"role": "tool", "name": entry["role"]}
+    # The Python handler leaves out the type, which marks a message as LangChain's.
     has_blocks = isinstance(entry.get("content"), list) and entry.keys() <= _HANDLER_KEYS
     if entry.get("role") == "assistant" and (has_blocks or "invalid_tool_calls" in entry):
         return entry | {"type": "ai", "tool_calls": decoded(entry.get("tool_calls"))}

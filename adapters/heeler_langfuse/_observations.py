@@ -46,7 +46,7 @@ def read_observations(rows: list[Json]) -> list[Span]:
     _demote_wrappers(spans)
     hosted: list[Span] = []
     pool = MessagePool()
-    calls = [o for o in observations.values() if o.span.kind == "llm"]
+    calls = [each for each in observations.values() if each.span.kind == "llm"]
     for call in calls:
         with gap_on_error(call.span):
             hosted += call.read_model_call()
@@ -68,10 +68,7 @@ def read_observations(rows: list[Json]) -> list[Span]:
             if span.kind != "llm":
                 observation.read_step(requested, is_root=span.parent_id is None)
                 pool.share_in(span)
-    for guardrail in (span for span in spans.values() if span.kind == "guardrail"):
-        tool = spans.get(guardrail.parent_id or "")
-        if tool and tool.kind in ("tool", "mcp") and tool.status == "ok":
-            tool.gaps.setdefault("tool_errors", _GUARDRAIL_IN_TOOL)
+    _report_guardrails_in_tools(spans)
     return [*spans.values(), *hosted]
 
 
@@ -157,11 +154,11 @@ class Observation:
         Those are the provider's figures, and the server's may be guesses.
         """
         span = self.span
-        replied = span.usage
-        span.usage = known or read_usage(self.fields) or replied
-        if replied and span.usage:  # only the provider's reply says what is billed separately
-            span.usage.billed = span.usage.billed or replied.billed
-            span.usage.price_context = span.usage.price_context or replied.price_context
+        from_reply = span.usage
+        span.usage = known or read_usage(self.fields) or from_reply
+        if from_reply and span.usage:  # only the provider's reply says what is billed separately
+            span.usage.billed = span.usage.billed or from_reply.billed
+            span.usage.price_context = span.usage.price_context or from_reply.price_context
         # The server's cost of a step around others may be their sum.
         if (span.usage or span.kind == "llm") and (cost := read_cost(self.fields)):
             span.usage = span.usage or Usage()
@@ -171,8 +168,8 @@ class Observation:
         span = self.span
         message = label(self.fields, "status_message") or span.error
         name = re.match(_LEADING_NAME, message or "")
-        if name and (steering := control_flow_status(_EXCEPTION_OF_OBJECT.get(name[1], name[1]))):
-            span.status = steering
+        if name and (status := control_flow_status(_EXCEPTION_OF_OBJECT.get(name[1], name[1]))):
+            span.status = status
             span.error = None
         elif enum_name(self.fields.get("level")) == "ERROR":
             span.status = "error"
@@ -183,7 +180,7 @@ class Observation:
             span.status = "incomplete"
 
     def _restore_messages(self) -> None:
-        """Put GenAI messages back in the attributes for the dialect. Later servers move them."""
+        """Put GenAI messages back in the attributes for the dialect. Newer servers move them."""
         attributes = self.span.attributes
         if "gen_ai.operation.name" in attributes:
             for side, value in (("input", self.given), ("output", self.returned)):
@@ -230,6 +227,13 @@ def _attributes_of(fields: Json) -> dict[str, Any]:
     return {key: value for key, value in found.items() if not key.startswith("langfuse.")}
 
 
+def _report_guardrails_in_tools(spans: dict[str, Span]) -> None:
+    for guardrail in (span for span in spans.values() if span.kind == "guardrail"):
+        tool = spans.get(guardrail.parent_id or "")
+        if tool and tool.kind in ("tool", "mcp") and tool.status == "ok":
+            tool.gaps.setdefault("tool_errors", _GUARDRAIL_IN_TOOL)
+
+
 def _demote_wrappers(spans: dict[str, Span]) -> None:
     """Make a generation that is around other generations a plain span.
 
@@ -249,7 +253,7 @@ def _demote_wrappers(spans: dict[str, Span]) -> None:
 
 
 def _is_genai(value: Any) -> bool:
-    """Recognise messages whose parts have a type, as Gemini's do not."""
+    """Recognise GenAI messages. Their parts have a type, which Gemini's parts do not."""
     parts = [message.get("parts") for message in objects(value)]
     return bool(parts) and all(
         isinstance(own, list) and all(label(part, "type") for part in own) for own in parts

@@ -183,7 +183,7 @@ class Splitter:
 
 
 def _lacks_pages(count: Any, seen: set[Any]) -> bool:
-    """Say whether numbered pages are missing, or else the last page that a cursor leads to."""
+    """Say whether a list lacks pages: one of ``count`` numbered pages, or a cursor's last."""
     return len(seen) < count if isinstance(count, int) else seen == {"more"}
 
 

@@ -21,7 +21,7 @@ from heeler_payloads.values import Json, RepeatedItems, label
 _LABELS = ("user_id", "environment", "release", "version", "tags")
 _NO_OBSERVATIONS = "the trace was exported without its observations; export those too"
 _SOME_OBSERVATIONS = "some of the trace's observations are not in the export; export them all"
-_QUOTED_LENGTH = 60
+_QUOTED_LENGTH = 60  # an output that has this much of a reply's start is taken to wrap the reply
 
 
 def make_run(trace_id: str, parts: list[Part]) -> Run:
@@ -134,7 +134,7 @@ def _add_root(run: Run, trace: Json) -> None:
     returned = decoded_content(trace.get("output"))
     with gap_on_error(root):
         read_chain(root, given, returned, is_agent=True)
-        _keep_structured(root, run.spans, given, returned)
+        _read_structured_values(root, run.spans, given, returned)
     if not run.spans:
         root.started_at = trace.get("timestamp")
         cost = read_cost(trace)
@@ -146,8 +146,8 @@ def _add_root(run: Run, trace: Json) -> None:
     run.spans.insert(0, root)
 
 
-def _keep_structured(root: Span, spans: list[Span], given: Any, returned: Any) -> None:
-    """Take data as the input or the answer, unless it only wraps what a model call has."""
+def _read_structured_values(root: Span, spans: list[Span], given: Any, returned: Any) -> None:
+    """Use a trace's structured input and output as the run's, unless a model call has them."""
     calls = [span for span in spans if span.kind == "llm"]
     if root.input_messages is None and given is not None and not calls:
         root.input = unwrapped_arguments(given)

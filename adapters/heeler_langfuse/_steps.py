@@ -11,7 +11,7 @@ from typing import Any
 
 from heeler.plugin import ANSWER_KEYS, Message, Span, as_text, parse_literal
 from heeler_langfuse._fields import decoded_mapping
-from heeler_langfuse._generations import repaired, reply_in, unwrapped_arguments
+from heeler_langfuse._generations import repair_messages, reply_in, unwrapped_arguments
 from heeler_payloads import (
     QUESTION_KEYS,
     is_entry,
@@ -31,6 +31,7 @@ _ANSWER_KEYS = (*ANSWER_KEYS, "messages")
 _PYTHON_OBJECT = r"[A-Z][\w.]*\(\w*[=)]|<[\w.]+(?: object|>\Z)|\w+=['\"\[]|\{'|\[\{'"
 
 
+# A name such as "Tool: search" or "execute_tool search" is always a tool's.
 _TOOL_PREFIX = r"(?i)(?:running tool:|execute_tool |ai\.toolCall |tool(?:[ _-]?call)?:) *(?=\S)"
 # A name such as "call_search" is a tool's only if a model asked for "search".
 _POSSIBLE_TOOL_PREFIX = r"(?i)(?:tool(?:[ _-]?(?:call|use))?|function|call|execute)[ _./:-]+"
@@ -63,7 +64,7 @@ def _question_in(given: Any) -> list[Message] | None:
     if is_entry(value):
         value = [value]
     if isinstance(value, list):
-        messages = read_messages(repaired(value)).messages
+        messages = read_messages(repair_messages(value)).messages
         return [message for message in messages if message.role == "user"][-1:] or None
     return [Message("user", value)] if is_plain_text(value) else None
 
@@ -100,7 +101,10 @@ def _nested_value(value: Any, keys: tuple[str, ...]) -> Any:
 
 
 def tool_name(name: str, requested: Container[str]) -> str | None:
-    """Return the tool that a name declares, or that it names if a model asked for it."""
+    """Return the tool's name in an observation's name, or None if it is not a tool's.
+
+    ``requested`` has the names of the tools that a model asked for.
+    """
     if name in requested:
         return name
     if prefix := re.match(_TOOL_PREFIX, name):

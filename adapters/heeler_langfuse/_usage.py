@@ -53,6 +53,7 @@ def read_cost(fields: Json) -> float | None:
 
 
 def _tokens(details: Json) -> Usage | None:
+    """Read one object of token counts, or return None if it counts no tokens."""
     stated = {_NAMES.get(k, k): v for k, v in normalised(details).items() if "cost" not in k}
     # The LangChain handler writes each of LangChain's details with its side before it.
     counts = {side: _detail_counts(side, stated) for side in _SIDES}

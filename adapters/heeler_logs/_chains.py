@@ -65,7 +65,7 @@ class _Exchange:
         """The index of the last segment that has the user's words and no tool result."""
         self.opens_turn = False
         self.has_results = False
-        self._scope = logged.session_id
+        self._session_id = logged.session_id
         self._reading = Reading()
         # These three are indexes into the messages of the reading.
         self._question_index = 0
@@ -84,15 +84,32 @@ class _Exchange:
         previous_id = previous_id or label(parameters.get("thread"), "previous_message_id")
         self.has_stored_history = bool(previous_id or parameters.get("conversation"))
         """The provider keeps the history, so the request holds only what is new."""
-        self.previous_name: Hashable = previous_id or self._digest(self._history_end)
-        """One of the ``names`` of the exchange before this one, which may be an earlier turn's."""
-        self.names: list[Hashable] = [self.call.response_id, self._digest()]
-        """What a later request may call this one's reply."""
+        self.previous_reply_id: Hashable = previous_id or self._digest(self._history_end)
+        """One of the ``reply_ids`` of the exchange before, which may be in an earlier turn."""
+        self.reply_ids: list[Hashable] = [self.call.response_id, self._digest()]
+        """How a later request may refer to this reply: by its id, or by the history's hash."""
         self.continues_keys = self._continues_keys(previous_id, prompt_end)
         """The ``reply_keys`` of the exchange whose run this one continues, the best first."""
         self.reply_keys = self.continues_keys if self.has_failed else self._reply_keys(prompt_end)
-        """The keys of this reply, if its run is not over. A failed request may be retried."""
+        """The keys by which a later request continues this run. Empty if the run is over.
+
+        A failed request keeps its own ``continues_keys``, so that its retry joins the run.
+        """
         del self._reading
+
+    def identify(self) -> str | None:
+        """Return a hash that a second copy of the record would share, if its response has an id.
+
+        Such a record's entry is also given an id that does not depend on its place in a file.
+        """
+        reply_id = self.call.response_id
+        if not (reply_id and self.entry.is_whole):
+            return None
+        logged = self.entry.logged
+        identity = _hash([logged.fields, logged.messages, logged.replies])
+        run_id = reply_id if len(reply_id) >= _UNIQUE_ID_LENGTH else identity[:16]
+        self.entry = self.entry._replace(id=run_id)
+        return identity
 
     def forget_history(self) -> None:
         """Keep only what is new in the prompt, so that a chain's size is linear in its length."""
@@ -101,7 +118,7 @@ class _Exchange:
         self.segments = [segment for segment in self.segments[-1:] if not segment.by_model]
 
     def forget_record(self) -> None:
-        """Drop the record's copy of the prompt. Only a chain's last is needed, for errors."""
+        """Drop the record's copy of the prompt. Errors are reported on a chain's last record."""
         record = self.entry.record
         self.entry = self.entry._replace(record=Record(None, record.file, record.place))
 
@@ -129,7 +146,7 @@ class _Exchange:
             if self.opens_turn:
                 return []
             call_ids = (m.tool_call_id for m in messages[:prompt_end] if m.role == "tool")
-            return [previous_id or (self._scope, "result", next(call_ids, None))]
+            return [previous_id or (self._session_id, "result", next(call_ids, None))]
         last_reply = messages[self._last_reply_start : self._history_end]
         if not last_reply or (self.opens_turn and not _unanswered_calls(last_reply)):
             return []
@@ -142,8 +159,8 @@ class _Exchange:
         keys: list[Hashable] = [self.call.response_id] if self.call.response_id else []
         if self.segments:
             keys += self._history_keys(prompt_end, len(self._reading.messages))
-        if self._scope:
-            keys += [(self._scope, "result", id_) for id_ in {None, *(c.id for c in waiting)}]
+        if self._session_id:
+            keys += [(self._session_id, "result", id_) for id_ in {None, *(c.id for c in waiting)}]
         return keys
 
     def _history_keys(self, reply_start: int, end: int) -> list[Hashable]:
@@ -154,12 +171,12 @@ class _Exchange:
         have no ids, so it also counts how often that call was made.
         """
         messages = self._reading.messages[:end]
-        keys: list[Hashable] = [(self._scope, self._digest(end))]
+        keys: list[Hashable] = [(self._session_id, self._digest(end))]
         if any(message.tool_calls for message in messages[reply_start:]):
             turn = messages[self._question_index :]
             calls = [call_key(call) for message in turn for call in message.tool_calls]
             question = [message.content for message in turn[:1] if message.role == "user"]
-            keys.append((self._scope, _hash([question, calls[-1], calls.count(calls[-1])])))
+            keys.append((self._session_id, _hash([question, calls[-1], calls.count(calls[-1])])))
         return keys
 
     def _digest(self, end: int | None = None) -> str:
@@ -219,8 +236,8 @@ class _ChainBuilder:
         self._waiting = _ChainIndex()
         self._without_start = _ChainIndex()
         self._sessions: dict[Hashable, list[str]] = {}
-        """The sessions of the runs that have ended, by the names of their last replies."""
-        self._seen: set[str] = set()
+        """The sessions of the ended runs, by the ``reply_ids`` of their last exchanges."""
+        self._seen: set[str] = set()  # the identities of the exchanges so far
 
     def add(self, entry: Entry) -> list[Run]:
         """Take an entry, and return the runs that are now whole."""
@@ -228,8 +245,10 @@ class _ChainBuilder:
         if not (logged.replies or logged.error):
             return list(transcript_runs(logged, entry.id))
         exchange = _Exchange(entry)
-        if self._is_repeat(exchange):
-            return []
+        if identity := exchange.identify():
+            if identity in self._seen:
+                return []
+            self._seen.add(identity)
         chain = _Chain(exchange, exchange)
         if earlier := self._waiting.find(exchange.continues_keys):
             self._waiting.remove(earlier)
@@ -279,41 +298,24 @@ class _ChainBuilder:
         may_be_followed = first.segments or str(first.call.response_id).startswith("resp_")
         is_live_request = logged.is_request and not logged.is_batched
         if run.session_id is None and may_be_followed and is_live_request:
-            run.session_id = self._session_after(first.previous_name) or first.entry.id
+            run.session_id = self._session_after(first.previous_reply_id) or first.entry.id
         if run.session_id:
-            for name in filter(None, chain.last.names):
-                self._sessions.setdefault(name, []).append(run.session_id)
-
-    def _is_repeat(self, exchange: _Exchange) -> bool:
-        """Say whether a record was seen before: its response has an id, and all else agrees too.
-
-        A record with such an id also gives its run an id that does not depend on its place in a
-        file, which is set here.
-        """
-        entry = exchange.entry
-        reply_id = exchange.call.response_id
-        if not (reply_id and entry.is_whole):
-            return False
-        identity = _hash([entry.logged.fields, entry.logged.messages, entry.logged.replies])
-        run_id = reply_id if len(reply_id) >= _UNIQUE_ID_LENGTH else identity[:16]
-        exchange.entry = entry._replace(id=run_id)
-        is_repeat = identity in self._seen
-        self._seen.add(identity)
-        return is_repeat
+            for reply_id in filter(None, chain.last.reply_ids):
+                self._sessions.setdefault(reply_id, []).append(run.session_id)
 
     def _follows_ended_run(self, exchange: _Exchange) -> bool:
         """Say whether an exchange follows a run that ended, and so opens a new turn.
 
-        A response that was logged without its request shows this in no other way.
+        For a response that was logged without its request, this is the only sign of a new turn.
         """
-        return not exchange.has_results and exchange.previous_name in self._sessions
+        return not exchange.has_results and exchange.previous_reply_id in self._sessions
 
-    def _session_after(self, name: Hashable) -> str | None:
-        """Return the session of the run whose last reply has this name.
+    def _session_after(self, reply_id: Hashable) -> str | None:
+        """Return the session of the run whose last reply has this id.
 
-        Conversations that have been identical so far have the same name, and are taken in order.
+        Conversations that have been identical so far have the same id, and are taken in order.
         """
-        sessions = self._sessions.get(name)
+        sessions = self._sessions.get(reply_id)
         if not sessions:
             return None
         return sessions.pop(0) if len(sessions) > 1 else sessions[0]

@@ -30,7 +30,7 @@ _DOUBTFUL_LOG = 0.1
 _KNOWN_PROVIDER = 0.7
 _SPAN_EXPORT_KEYS = ("run_type", "observations", "spans", "span_data")
 _FIRST_INNER_RECORDS = 8
-# Gateways put one provider's parts into another's messages, so the first here prevails.
+# Gateways put one provider's parts into another's messages, so the first that matches wins.
 _PROVIDERS = {"openai": openai_chat, "bedrock": bedrock, "anthropic": anthropic, "gemini": gemini}
 _BEDROCK_KEYS = {"inferenceConfig", "schemaType", "recordId"}
 _ANTHROPIC_KEYS = {"tool_use_id", "cache_control"}

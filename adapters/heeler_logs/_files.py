@@ -29,7 +29,7 @@ from heeler_payloads.values import Json, first, label, mapping
 # streams may be logged in between.
 _OPEN_STREAMS = 128
 _REQUEST_ID_KEYS = ("request_id", "requestId", "correlation_id", "call_id")
-# A transcript may end on the user's words too, but only a request must have one of these.
+# These keys tell a request from a transcript that happens to end on the user's words.
 _REQUEST_KEYS = ("model", "modelId", "max_tokens", "generationConfig")
 
 
@@ -53,7 +53,7 @@ def entries_in(files: Sequence[File]) -> Iterator[Entry]:
 
 
 def piece_in(record: Any, streams: Streams[Any]) -> Json | None:
-    """Return the piece of a stream that a record is, or holds with nothing but labels."""
+    """Return the piece of a stream that a record is, or holds beside only scalar fields."""
     if streams.is_piece(record) or may_open_a_stream(record):
         return dict(record)
     inner = [value for value in mapping(record).values() if isinstance(value, dict | list)]
@@ -91,8 +91,8 @@ class _FileReader:
             for record in records:
                 yield from self._read(record, record.id, {})
             if isinstance(document.value, list):
-                yield from _replies_of(self._streams.take_all())
-        yield from _replies_of(self._streams.take_all())
+                yield from _entries_of_streams(self._streams.take_all())
+        yield from _entries_of_streams(self._streams.take_all())
 
     def _read(self, record: Record, entry_id: str, around: Json) -> Iterator[Entry]:
         """Read a record and those inside it. ``around`` has the fields of those that wrap it."""
@@ -109,7 +109,9 @@ class _FileReader:
                 inner = [] if logged else records_in(value)
                 if not logged and not inner:
                     logged = _failed_request(value)
-        yield from _replies_of(self._streams.take_ended(keep=0 if logged else _OPEN_STREAMS))
+        yield from _entries_of_streams(
+            self._streams.take_ended(keep=0 if logged else _OPEN_STREAMS)
+        )
         if logged:
             logged.fields = around | logged.fields
             yield Entry(logged, record, entry_id)
@@ -120,7 +122,7 @@ class _FileReader:
 
 
 def _is_one_conversation(value: Any) -> bool:
-    """An array of messages is one conversation, unless it is a table of several sessions."""
+    """Say whether an array is one conversation, and not a table of several sessions' messages."""
     return is_conversation(value) and len({label(row, *SESSION_KEYS) for row in value} - {None}) < 2
 
 
@@ -130,7 +132,7 @@ def _failed_request(record: Any) -> Logged:
     raise HeelerError("it has no chat messages and no response of a model")
 
 
-def _replies_of(streams: list[Stream[Entry]]) -> Iterator[Entry]:
+def _entries_of_streams(streams: list[Stream[Entry]]) -> Iterator[Entry]:
     for stream in streams:
         logged = None
         with stream.origin.record.guard():
@@ -163,7 +165,7 @@ def _paired_by_custom_id(entries: Iterable[Entry], *, several_files: bool) -> It
         replies = [entry for entry in same_id if not entry.logged.messages]
         prompts = [request.logged.messages for request in requests]
         if requests and replies and all(prompt == prompts[0] for prompt in prompts):
-            yield from (_joined(requests[0], reply) for reply in replies)
+            yield from (_join_reply(requests[0], reply) for reply in replies)
         else:
             yield from [*requests, *replies]
 
@@ -178,7 +180,7 @@ def _paired_by_request_id(entries: Iterable[Entry]) -> Iterator[Entry]:
                 yield asked.pop(key)
             asked[key] = entry
         elif key and key in asked and not entry.logged.messages:
-            yield _joined(asked.pop(key), entry)
+            yield _join_reply(asked.pop(key), entry)
         else:
             yield entry
     yield from asked.values()
@@ -194,7 +196,7 @@ def _paired_by_place(entries: Iterable[Entry]) -> Iterator[Entry]:
             has_id = label(logged.fields, "custom_id", *_REQUEST_ID_KEYS)
             is_reply = not logged.messages and not has_id
             if request and is_reply and unanswered == 1:
-                entry = _joined(request, entry)
+                entry = _join_reply(request, entry)
             elif request:
                 yield request
             is_request = logged.is_request or first(logged.fields, *_REQUEST_KEYS) is not None
@@ -215,7 +217,7 @@ def _is_unanswered(logged: Logged) -> bool:
     return logged.is_request or not is_by_model(logged.messages[-1])
 
 
-def _joined(request: Entry, reply: Entry) -> Entry:
+def _join_reply(request: Entry, reply: Entry) -> Entry:
     reply_fields = {key: value for key, value in reply.logged.fields.items() if value}
     logged = replace(
         reply.logged,

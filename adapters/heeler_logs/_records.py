@@ -33,7 +33,7 @@ from heeler_payloads.values import Json, first, label, listed, mapping, objects
 
 RUN_KEYS = ("trace_id", "run_id")
 
-_DEPTH = 3
+_DEPTH = 3  # how many levels deep a record is searched
 # Keys such as "request", "request_body" and "model_kwargs".
 _REQUEST_KEY = re.compile(r"(?:\w+_)?(?:request|body|params|kwargs)")
 # Keys such as "response", "completions" and "output_text".
@@ -80,6 +80,7 @@ class Logged:
     is_line: bool = False
     """The record is one message of a conversation that is spread over many."""
     is_batched: bool = False
+    """The record is a row of a provider's batch, and is billed as such."""
     time: datetime | None = None
 
     @property
@@ -232,13 +233,14 @@ class _RecordSearch:
         return logged
 
     def _walk(self, holder: Json, prefix: str, depth: int) -> None:
+        """Classify each field of an object. ``prefix`` is the object's path in the record."""
         # This parses strings of JSON, and leaves out fields that are empty or hold a reference.
         for key, value in unwrap(holder, lambda value: value is not holder).found.items():
             if key == _REJECTED_KEY or _SYSTEM_KEY.fullmatch(key):
                 continue
-            count = len(self._conversations) + len(self._logged.replies)
+            found_before = len(self._conversations) + len(self._logged.replies)
             self._classify(holder, key, value, prefix, depth)
-            if len(self._conversations) + len(self._logged.replies) > count:
+            if len(self._conversations) + len(self._logged.replies) > found_before:
                 self._used_keys.add(prefix + key)
             elif key in _QUESTION_KEYS and (key == "contents" or isinstance(holder[key], str)):
                 self._questions.setdefault(key, holder)
@@ -246,6 +248,7 @@ class _RecordSearch:
                 self._answers[key] = value if isinstance(value, list | dict) else holder[key]
 
     def _classify(self, holder: Json, key: str, value: Any, prefix: str, depth: int) -> None:
+        """File a value as a reply, a conversation or steps, or else search inside it."""
         path = prefix + key
         replies = self._logged.replies
         is_reply_content = _REPLY_KEY.fullmatch(path) and _is_content(value)
@@ -386,9 +389,9 @@ def _prompt_within(response: Any) -> list[Any]:
 
 
 def _place_repeated_replies(logged: Logged) -> None:
-    """Replace each message that repeats a response with that response, which says more.
+    """Replace each message that repeats a response with that response, which has the usage too.
 
-    Messages that already end with the last response were logged after the run.
+    This applies only if the messages end with the last response: they were logged after the run.
     """
     if not (logged.replies and logged.messages and is_by_model(logged.messages[-1])):
         return

@@ -34,7 +34,7 @@ from heeler_payloads import (
 from heeler_payloads.model_calls import instructions_of
 from heeler_payloads.values import Json, first, label, mapping, time_of
 
-_MAX_SECONDS = 2**33
+_MAX_SECONDS = 2**33  # in the year 2242
 _CLIENT_RESULTS = ("function_call_output", "custom_tool_call_output")
 _WHOLE_LOOP = (
     "one response holds a whole tool loop, and its usage may be that of the last model call "
@@ -100,7 +100,7 @@ class RunBuilder:
         self._instructions += (e for e in opening.messages if role_of(e) == "system")
 
     def add_instructions(self, logged: Logged, messages: list[Any]) -> None:
-        """Add a request's system prompt, unless it is the one before. A handoff changes it."""
+        """Add a request's system prompt, if it has changed, as it does at a handoff."""
         instructions = [*instructions_of(logged.parameters), *messages]
         if instructions and instructions != self._instructions:
             self._transcript.read_into_prompt(*instructions)
@@ -124,7 +124,7 @@ class RunBuilder:
                     self.run.gaps["steps"] = _COMPACTED
 
     def add_replies(self, logged: Logged, *, is_one_call: bool = False) -> None:
-        """Add a record's replies. If it is of one call, its usage and error are that call's."""
+        """Add a record's replies. With ``is_one_call``, its usage and error are the call's."""
         calls = [self._add_reply(reply) for reply in logged.replies]
         if is_one_call and logged.error and not calls:
             calls = [self._transcript.add_call()]
@@ -177,7 +177,7 @@ class RunBuilder:
 
     def _add_call(self, response: Any) -> Span:
         call = self._transcript.reply(response)
-        call.started_at = _time_of(response)
+        call.started_at = _creation_time(response)
         if self._prefill and call.output_messages and response is self._first_record.replies[0]:
             opening = call.output_messages[0]
             opening.content = self._prefill + (opening.content or "")
@@ -204,7 +204,7 @@ def _is_prefill(segment: Segment, logged: Logged) -> bool:
     return len(messages) == 1 and not messages[0].tool_calls
 
 
-def _time_of(response: Any) -> datetime | None:
+def _creation_time(response: Any) -> datetime | None:
     created = first(response, "created", "created_at")
     # Some gateways have it in milliseconds.
     is_in_milliseconds = isinstance(created, int | float) and created > _MAX_SECONDS

@@ -58,7 +58,7 @@ class Streams(Generic[_Origin]):
         self._latest: Stream[_Origin] | None = None
 
     def is_piece(self, value: Any) -> bool:
-        """Say whether a value is a piece. Some are known as such only by the stream around them."""
+        """Say whether a value is a piece of a stream. An error is one only inside a stream."""
         latest = self._latest
         is_running = latest is not None and not latest.has_ended
         if provider := stream_provider_of(value):

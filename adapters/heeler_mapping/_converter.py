@@ -19,11 +19,13 @@ from heeler_mapping._runs import make_run
 
 # A record with fewer of the mapping's fields than this is not taken for one of the log's.
 _FIELDS_IN_COMMON = 2
-# A key is the run's id, and after this the file's name, so that two copies of a file are two runs.
+# A key is a run's id, this separator and the file's name, so two copies of a file are two runs.
 _KEY_SEPARATOR = "\0"
 
 
 class MappedConverter:
+    """Reads the logs that the mapping at ``path`` describes."""
+
     def __init__(self, path: Path) -> None:
         self._mapping = Mapping(path)
         self._warned: set[str] = set()
@@ -79,10 +81,10 @@ class MappedConverter:
                 yield from record.items()
 
     def _part(self, record: Record) -> Iterator[tuple[str, RecordFacts]]:
-        """Yield a record's facts after the key of their run, and report what cannot be read.
+        """Yield the key of a record's run with the record's facts, and report what is unreadable.
 
-        It is read outside its guard, which would pass over a bad event that looks like a logger's
-        line. The guard only tells Heeler which record the part comes from.
+        The record is read outside ``record.guard()``, which would skip a bad event that looks like
+        a logger's line. Here the guard only tells Heeler which record the part comes from.
         """
         try:
             mapped = MappedRecord(self._mapping, record.value)
@@ -102,7 +104,7 @@ class MappedConverter:
         if found.time:
             found.fingerprint = blake2b(as_text(record.value).encode(), digest_size=16).digest()
         if not self._mapping.is_grouped:
-            record.runs(lambda _: [found])  # the run is all here, so no other loss touches it
+            record.runs(lambda _: [found])  # marks the run as whole, whatever else the file loses
         with record.guard():
             yield key, found
 
@@ -138,7 +140,7 @@ class MappedConverter:
         return None
 
     def _warn_of_missing_labels(self, found: RecordFacts) -> None:
-        """A missing name or session has no gap to show for it."""
+        """Warn once of each missing field that gives no gap, such as a name or a session."""
         for fact in found.facts:
             for name, missing in fact.missing.items():
                 if SECTIONS[fact.kind][name].gap is None and missing not in self._warned:

@@ -21,6 +21,7 @@ from heeler import HeelerError
 from heeler.plugin import parse_json, quote
 from heeler_mapping._values import from_cell
 
+# Only names within these lengths are compared for typos.
 _SHORTEST_TYPO = 4
 _LONGEST_TYPO = 64
 
@@ -127,7 +128,7 @@ class _Search(TreeInterpreter):
         return found
 
     def visit_or_expression(self, node: Any, value: Any) -> Any:
-        """In ``a || b`` one of the two may be absent, if the other has a value of the record's."""
+        """Evaluate ``a || b``. A missing ``a`` is not noted if ``b`` finds a recorded value."""
         first, second = node["children"]
         before = len(self.missing)
         if not is_empty(found := self.visit(first, value)):
@@ -156,7 +157,7 @@ class _Search(TreeInterpreter):
 
 
 def is_empty(value: Any) -> bool:
-    """JMESPath's false values. Zero is not one."""
+    """Say whether a value is false in JMESPath, where zero is true."""
     return value is None or value is False or value in ("", [], {})
 
 
@@ -182,7 +183,7 @@ def _nodes(node: Any) -> Iterator[_Node]:
 
 
 def _check_call(node: _Node, where: str) -> None:
-    """JMESPath would find a wrong call only when a record reached it."""
+    """Refuse an unknown function or a wrong number of arguments, before any record is read."""
     name = node["value"]
     given = len(node["children"])
     functions: dict[str, Any] = Functions.FUNCTION_TABLE
@@ -195,6 +196,7 @@ def _check_call(node: _Node, where: str) -> None:
 
 
 def _refuse_typo(what: str, written: str, recorded: Iterable[str]) -> None:
+    """Raise HeelerError if a name in the mapping looks like a misspelling of a recorded one."""
     for meant in recorded:
         if meant != written and len(meant) <= _LONGEST_TYPO and _looks_like(written, meant):
             raise HeelerError(f"there is no {what} {written!r}; did you mean {meant!r}?")

@@ -27,7 +27,7 @@ class Fact:
     missing: dict[str, str]
     time: datetime | None
     event: object | None
-    """Shared by the facts of one event. None in a run's own lists, whose order says little."""
+    """A token that the facts of one event share. None if the fact is not from an event."""
 
 
 @dataclass
@@ -45,6 +45,7 @@ def with_advice(missing: str) -> str:
 
 
 def evaluate(expression: Expression, subject: Any, convert: Callable[[Any], Any]) -> Found:
+    """Search with an expression, and convert what it finds. An error names the mapping's line."""
     value, missing = expression.search(subject)
     try:
         return Found(None if value is None else convert(value), missing)
@@ -64,7 +65,7 @@ class MappedRecord:
         self.found.time = next((fact.time for fact in self.found.facts if fact.time), None)
 
     def _apply(self, block: Block, subject: Any, time: datetime | None, event: Any) -> bool:
-        """Say whether the subject was read, and not ignored."""
+        """Add the facts that a block finds in a record or an event. Return False if ignored."""
         rule = None if block.events else self._rule_for(block, subject)
         if rule and rule.ignore:
             return False
@@ -92,9 +93,10 @@ class MappedRecord:
                 self.found.gaps["steps"] = f"an event could not be read: {error}"
 
     def _rule_for(self, block: Block, event: Any) -> Block | None:
-        """Return the first rule that holds. A condition on a missing field does not.
+        """Return the first rule whose condition holds, or None if the block has no rules.
 
-        Such a rule might have been meant for the event, so no later rule may then ignore it.
+        A condition on a missing field does not hold. But its rule might have been meant for the
+        event, so it is an error if a later rule would ignore the event.
         """
         undecided = None
         for rule in block.rules:
@@ -138,7 +140,7 @@ def _fact(section: Section, subject: Any, time: datetime | None, event: object |
             raise HeelerError(f"{problem}, and {section.kind} needs `{name}`")
         if missing:
             fact.missing[name] = missing
-        # `!success` is true where there is no such field, and says nothing.
+        # `!success` is true if the field is missing, so such a flag counts as unknown.
         fact.values[name] = None if missing and name in ("error", "ok", "approved") else value
     for key, expression in section.metadata.items():
         if (value := expression.search(subject).value) is not None:

@@ -19,7 +19,7 @@ from heeler_toolkit.suite_formats import YamlMap, read_yaml
 class _Field(NamedTuple):
     read: Callable[[Any], Any]
     gap: Gap | None = None
-    """What is unknown if its expression names something that is not there."""
+    """The gap that the run gets if the field's expression names something missing."""
     required: bool = False
 
 
@@ -66,7 +66,7 @@ SECTIONS: dict[str, dict[str, _Field]] = {
         "input": _Field(as_text, "input"),
         "output": _Field(as_text, "output"),
         "metadata": _Field(_values.fields),
-        **_outcome("steps"),  # no other gap keeps a run's status from passing
+        **_outcome("steps"),  # only this gap makes a check of the run's status inconclusive
         **_USAGE,
         **_TIMES,
     },

@@ -10,24 +10,24 @@ from functools import partial
 from heeler.plugin import UNANSWERED, Message, Run, Span, SpanKind
 from heeler_mapping._facts import Fact, RecordFacts
 from heeler_mapping._language import OUTCOME
-from heeler_mapping._steps import ModelCalls, ToolCalls, duration_ms, fill
+from heeler_mapping._steps import ModelCalls, ToolCalls, duration_ms, fill_span
 
 _NO_TOOLS = (
     "the mapping has no tool_call, so the run may have called any tool; add one, or write "
     "`tool_call: none` if the agent has no tools"
 )
-# A run's own lists do not say which came first. In this order, no message can approve a call.
+# A run's own lists do not say which came first. Messages go last, so none approves a call.
 _LIST_ORDER = ("run", "approval", "retrieval", "tool_call", "tool_result", "model_call", "message")
 # A spreadsheet counts days from here. The range is that of the years 2000 to 2100.
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 _FIRST_DAY = 36526
 _LAST_DAY = 73051
-_BEFORE_ALL = datetime.min.replace(tzinfo=UTC)
+_EARLIEST = datetime.min.replace(tzinfo=UTC)
 _TIME_FIELDS = ("started_at", "ended_at")
 
 
 def make_run(key: str, parts: list[RecordFacts], kinds: set[str]) -> Run:
-    """``kinds`` are the sections that the mapping has, whether or not this run needed them."""
+    """Return the run of some records' facts. ``kinds`` are all the sections of the mapping."""
     _correct_serial_dates(parts)
     facts = _in_order(parts)
     run_fact = _merged([fact for fact in facts if fact.kind == "run"])
@@ -35,7 +35,7 @@ def make_run(key: str, parts: list[RecordFacts], kinds: set[str]) -> Run:
     root = Span(id="run", kind="agent", name=found.get("name") or "run", continues=True)
     root.input = found.get("input")
     root.output = found.get("output")
-    fill(root, run_fact)
+    fill_span(root, run_fact)
     run = Run(
         id=found.get("id") or key,
         spans=[root],
@@ -67,7 +67,7 @@ def _add_steps(run: Run, facts: list[Fact], kinds: set[str]) -> bool:
         )
         return run.spans[-1]
 
-    tools = ToolCalls(add, results_apart="tool_result" in kinds)
+    tools = ToolCalls(add, has_result_events="tool_result" in kinds)
     model_calls = ModelCalls(root, add, has_model_calls="model_call" in kinds)
     ends_with_reply = False
     for fact in facts:
@@ -88,12 +88,15 @@ def _add_steps(run: Run, facts: list[Fact], kinds: set[str]) -> bool:
             reply = fact.values.get("output") or fact.values.get("role") == "assistant"
             ends_with_reply = bool(reply) or (ends_with_reply and fact.kind == "model_call")
     tools.finish()
-    _close_conversation(root, model_calls.unanswered, facts)
+    _add_remaining_messages(root, model_calls.unanswered, facts)
     return ends_with_reply or root.output is not None
 
 
 def _ends_with_no_error(facts: list[Fact]) -> bool:
-    """An empty ``error`` shows that a run finished only in a whole run, or on its last event."""
+    """Say whether an empty ``error`` field shows that the run finished.
+
+    It does so only on a record that is a whole run, or on the run's last event.
+    """
     return any(
         fact.event is None or (fact is facts[-1] and "input" not in fact.values)
         for fact in facts
@@ -102,13 +105,13 @@ def _ends_with_no_error(facts: list[Fact]) -> bool:
 
 
 def _describe_retrieval(span: Span, fact: Fact) -> None:
-    fill(span, fact)
+    fill_span(span, fact)
     span.input = fact.values.get("query")
     if (documents := fact.values.get("documents")) is not None:
         span.attributes["documents"] = documents
 
 
-def _close_conversation(root: Span, rest: list[Message], facts: list[Fact]) -> None:
+def _add_remaining_messages(root: Span, rest: list[Message], facts: list[Fact]) -> None:
     """Give the run the messages that no model call was given."""
     if root.input is None:
         asked = (fact.values.get("content") for fact in facts if fact.values.get("role") == "user")
@@ -130,7 +133,7 @@ def _in_order(parts: list[RecordFacts]) -> list[Fact]:
     listed.sort(key=lambda fact: _LIST_ORDER.index(fact.kind))
     facts = listed + [fact for fact in facts if fact.event is not None]
     if all(_when(fact) or fact.kind == "run" for fact in facts):
-        facts.sort(key=lambda fact: _when(fact) or _BEFORE_ALL)
+        facts.sort(key=lambda fact: _when(fact) or _EARLIEST)
     return facts
 
 
@@ -183,7 +186,10 @@ def _correct_serial_dates(parts: list[RecordFacts]) -> None:
 
 
 def _as_days(misread: datetime | None) -> datetime | None:
-    """The first reading kept a millionth of a day, which is nearly a tenth of a second."""
+    """Return the time meant by a count of days that was misread as seconds since 1970.
+
+    The misreading kept only a millionth of a day, so the time is rounded to a tenth of a second.
+    """
     if misread is None:
         return None
     return _DAY_ZERO + timedelta(milliseconds=round(misread.timestamp() * 86_400_000, -2))

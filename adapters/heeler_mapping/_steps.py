@@ -28,8 +28,8 @@ _Key = tuple[str, str | None]
 """How an event names a call: ``("id", "c1")``, ``("name", "refund")`` or ``("name", None)``."""
 
 
-def fill(span: Span, fact: Fact) -> None:
-    """Add what any kind of fact may say. A later one, such as a result, completes an earlier."""
+def fill_span(span: Span, fact: Fact) -> None:
+    """Set a span's outcome, times, usage and gaps. A later fact completes an earlier one."""
     found = fact.values
     _set_outcome(span, found)
     _set_times(span, fact)
@@ -60,7 +60,7 @@ def _set_outcome(span: Span, found: dict[str, Any]) -> None:
 
 
 def _set_times(span: Span, fact: Fact) -> None:
-    """The event's own time is when a result came, and for any other step when it began."""
+    """Set a span's times. An event's own time is the end for a result, and otherwise the start."""
     start = fact.values.get("started_at")
     end = fact.values.get("ended_at")
     if fact.kind == "tool_result":
@@ -80,7 +80,7 @@ def _set_times(span: Span, fact: Fact) -> None:
 
 
 class ModelCalls:
-    """An assistant's message is one model call, which a ``model_call`` beside it describes."""
+    """Makes one model call of an assistant's ``message`` and the ``model_call`` fact beside it."""
 
     def __init__(self, root: Span, add: _AddSpan, *, has_model_calls: bool) -> None:
         self._root = root
@@ -91,6 +91,7 @@ class ModelCalls:
         self._latest: Span | None = None
         self._latest_event: object | None = None
         self._awaited_kind: str | None = None
+        """The kind of fact that would complete the latest model call."""
 
     def message(self, fact: Fact) -> None:
         message = Message(fact.values["role"], fact.values.get("content"))
@@ -111,27 +112,30 @@ class ModelCalls:
 
     def model_call(self, fact: Fact) -> None:
         span = self._call_for(fact, "message")
-        fill(span, fact)
+        fill_span(span, fact)
         span.name = span.model or span.name
         if not span.output_messages and "output" in fact.values and span.status != "error":
             span.output_messages = [Message("assistant", fact.values["output"])]
 
     def tool_call(self, fact: Fact, add_tool: Callable[[], Span]) -> None:
-        """Add a tool call, and the model's request if its event has one or a user just spoke."""
-        asker = None
+        """Add a tool call, and record it as a request of the model call in the same event.
+
+        If a user has just spoken, a model call that is not logged must have asked, so one is added.
+        """
+        model_call = None
         if any(message.role == "user" for message in self.unanswered):
-            asker = self._new(fact)
-            asker.started_at = fact.time
-            asker.gaps["model_calls"] = _NO_MODEL_CALL
+            model_call = self._new(fact)
+            model_call.started_at = fact.time
+            model_call.gaps["model_calls"] = _NO_MODEL_CALL
         elif fact.event is not None and fact.event is self._latest_event:
-            asker = self._latest
+            model_call = self._latest
         self._awaited_kind = None
         span = add_tool()
-        if asker:
-            asker.started_at = asker.started_at or span.started_at
+        if model_call:
+            model_call.started_at = model_call.started_at or span.started_at
             span.call_id = span.call_id or span.id
-            asker.output_messages = asker.output_messages or [Message("assistant")]
-            asker.output_messages[-1].tool_calls.append(
+            model_call.output_messages = model_call.output_messages or [Message("assistant")]
+            model_call.output_messages[-1].tool_calls.append(
                 ToolRequest(span.name, span.input, span.call_id)
             )
 
@@ -163,11 +167,15 @@ class _Call:
 
 
 class ToolCalls:
-    """An id names a call only until it is answered. With no id, the oldest open call is meant."""
+    """Makes one tool span of a call, its approval and its result.
 
-    def __init__(self, add: _AddSpan, *, results_apart: bool) -> None:
+    An id names a call only until that call is answered. A fact with no id is for the oldest call
+    that is still open.
+    """
+
+    def __init__(self, add: _AddSpan, *, has_result_events: bool) -> None:
         self._add = add
-        self._results_apart = results_apart  # whether results are events of their own
+        self._has_result_events = has_result_events
         self._calls: list[_Call] = []
         self._unanswered: dict[_Key, deque[_Call]] = defaultdict(deque)
         self._undecided: dict[_Key, deque[_Call]] = defaultdict(deque)
@@ -182,7 +190,7 @@ class ToolCalls:
         span.input = found.get("arguments")
         span.approved = found.get("approved")
         unfinished = span.status in ("paused", "incomplete")
-        call.answered = not (self._results_apart and (unfinished or "result" not in found))
+        call.answered = not (self._has_result_events and (unfinished or "result" not in found))
         keys = [("id", span.call_id), ("name", span.name)]
         decisions = next((self._decisions[key] for key in keys if self._decisions[key]), None)
         if decisions and span.approved is not False:
@@ -205,14 +213,17 @@ class ToolCalls:
             self._add_result_without_call(fact)
 
     def approval(self, fact: Fact) -> None:
-        """A yes is for a call that waits, or else for the next one: never for one that has run."""
+        """Apply a decision to a call that waits, or else to the next call.
+
+        A yes is never applied to a call that has already run.
+        """
         key = _key(fact)
         approved = fact.values["approved"]
         span = self._add("custom", "approval")
         span.attributes = dict(fact.values)
-        fill(span, fact)
+        fill_span(span, fact)
         call = _pop_first(
-            self._undecided[key], lambda c: not c.answered and c.span.approved is None
+            self._undecided[key], lambda call: not call.answered and call.span.approved is None
         )
         if call is None and key[0] == "id" and (named := self._by_id.get(key[1])):
             call = None if approved and named.answered else named
@@ -233,7 +244,7 @@ class ToolCalls:
         call = _Call(self._add(kind, name), fact, answered=True)
         call.span.call_id = fact.values.get("id")
         call.span.output = fact.values.get("result")
-        fill(call.span, fact)
+        fill_span(call.span, fact)
         self._calls.append(call)
         self._by_id[call.span.call_id] = call
         return call
@@ -245,7 +256,7 @@ class ToolCalls:
         span.output = fact.values.get("result", span.output)
         if span.status in ("paused", "incomplete"):
             span.status = "ok"
-        fill(span, fact)
+        fill_span(span, fact)
 
     def _add_result_without_call(self, fact: Fact) -> None:
         """Keep a result whose call is not there. Its tool did run."""
@@ -260,7 +271,7 @@ def _key(fact: Fact) -> _Key:
 
 
 def _pop_first(calls: deque[_Call], wanted: Callable[[_Call], bool]) -> _Call | None:
-    """Return the oldest call that is wanted. Those before it never will be, and are dropped."""
+    """Remove and return the oldest wanted call. Those before it are settled, and are dropped."""
     while calls:
         if wanted(call := calls.popleft()):
             return call
@@ -286,7 +297,7 @@ def _set_final_status(call: _Call) -> None:
 
 
 def _says_how_it_ended(fact: Fact) -> bool:
-    """An empty ``error`` says that all went well. An empty ``ok`` or ``status`` says nothing."""
+    """Say whether a fact states an outcome. An empty ``error`` does; an empty ``ok`` does not."""
     return any(
         name in fact.values
         and name not in fact.missing

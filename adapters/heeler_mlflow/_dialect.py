@@ -41,9 +41,9 @@ _KINDS: dict[str, SpanKind] = {
     "RETRIEVER": "retrieval",
     "TOOL": "tool",
 }
-# A span's type may be any word of the user's.
+# Users may invent span types. A type with one of these words may be a call, and gives a gap.
 _CALL_WORDS = ("ACTION", "CALL", "FUNCTION", "LLM", "MCP", "MODEL", "TOOL")
-# Autologging gives these methods the type of a model call.
+# Autologging gives these methods the type of a model call, though they call no model.
 _NO_MODEL_CALLS = ("._prepare_chat_with_tools", ".count_tokens")
 # MLflow adds its own attributes to the spans that it receives in these vocabularies.
 _OTHER_VOCABULARIES = (
@@ -161,7 +161,7 @@ def _read_model_call(span: Span, given: Any, returned: Any, own: Json) -> None:
 def _read_provider_call(span: Span, request: Json, returned: Any, exchange: list[Any]) -> None:
     """Read a provider's own request and reply.
 
-    Release 2 also has the whole ``exchange`` in OpenAI's form, which is used if those are unknown.
+    Release 2 also has the whole ``exchange`` in OpenAI's form, which is the fallback.
     """
     stated_reply = exchange[-1] if exchange and is_by_model(exchange[-1]) else None
     stated_prompt = exchange[:-1] if stated_reply else exchange

@@ -17,12 +17,12 @@ _CASE_KEYS = ("name", "trace_id", "assertions")
 
 
 def _without_operation(span_name: str) -> str:
-    """pyagenthound keeps OpenTelemetry's name for a span, where Heeler keeps the tool's own."""
+    """Remove OpenTelemetry's prefix from a span's name. pyagenthound keeps it; Heeler does not."""
     return span_name.removeprefix("execute_tool ").removeprefix("invoke_agent ")
 
 
 class _Assertion(Scorer):
-    """pyagenthound writes its types in capitals."""
+    """A scorer whose kind is in capitals, as pyagenthound writes its types."""
 
     @property
     def kind(self) -> str:
@@ -105,6 +105,7 @@ _TYPES = {
 def _read_case(
     item: YamlMap, shared: list[Scorer], build_check: Callable[..., Scorer]
 ) -> heeler.TestCase | None:
+    """Return the test case that a YAML item describes, or None if it is not pyagenthound's."""
     if "asserts" in item or len(item.keys() & _CASE_KEYS) < 2:
         return None
     item.check_keys(_CASE_KEYS)
