@@ -27,7 +27,7 @@ def only(name):
 
 
 def resumed_apart(name):
-    """Earlier releases begin a new invocation when the user answers a request."""
+    """Read a session as earlier releases wrote it: the user's answer begins a new invocation."""
     saved = session(name)
     answer = max(n for n, event in enumerate(saved["events"]) if event["author"] == "user")
     for event in saved["events"][answer:]:

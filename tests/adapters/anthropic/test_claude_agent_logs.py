@@ -12,7 +12,8 @@ import heeler
 LOGS = Path(__file__).parents[3] / "fixtures/anthropic/agent"
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"
 ANSWER = "The cheapest is TP761 to Lisbon, at 129 euros."
-SEARCH, BOOK = "mcp__trips__search_flights", "mcp__trips__book_flight"
+SEARCH = "mcp__trips__search_flights"
+BOOK = "mcp__trips__book_flight"
 every_form = pytest.mark.parametrize("form", ["stream", "objects", "session"])
 
 

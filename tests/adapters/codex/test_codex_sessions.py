@@ -113,7 +113,8 @@ def test_a_programs_call_that_left_no_event_is_a_gap():
 
 @pytest.mark.parametrize("form", ["", ".exec"])
 def test_turns_that_did_not_finish(form):
-    [crashed], [aborted] = read(f"crash{form}"), read(f"aborted{form}")
+    [crashed] = read(f"crash{form}")
+    [aborted] = read(f"aborted{form}")
     assert (crashed.status, crashed.output, "scripted failure" in crashed.error) == (
         "error",
         None,

@@ -12,7 +12,7 @@ USED = {"input": 100, "output": 10, "total": 110}
 
 
 def trace_of(*steps, **about):
-    """Each step is a second long, and has its position as its id."""
+    """Convert a trace of these observations. Each lasts a second, and its position is its id."""
     rows = [
         {"id": str(n), "level": "DEFAULT", "startTime": 1.7e9 + n, "endTime": 1.7e9 + n + 1, **step}
         for n, step in enumerate(steps)

@@ -106,7 +106,9 @@ def test_runs_of_one_question_that_were_logged_interleaved_stay_apart(load):
 
 
 def test_call_ids_that_restart_each_round_lose_no_call(load):
-    asks, messages, lines = response(use("poll"), stop="tool_use"), [ASK], []
+    asks = response(use("poll"), stop="tool_use")
+    messages = [ASK]
+    lines = []
     for reply in (asks, asks, response("Ready.")):
         lines.append({"messages": messages, "response": reply})
         messages = [*messages, reply, result(f"round {len(lines)}")]
@@ -151,7 +153,8 @@ def test_hosted_tools_have_outcomes_documents_and_citations(name):
         ("bash_code_execution", "error"),
         ("count_seats", "error"),
     ]
-    page, quote = "https://fares.example/tp761", "TP761 costs 129 euros."
+    page = "https://fares.example/tp761"
+    quote = "TP761 costs 129 euros."
     assert [(doc.id, doc.content) for doc in trace.documents] == [(page, None), (page, quote)]
     assert trace.citations == [heeler.Citation(page, quote)]
     assert (trace.status, trace.output) == ("ok", ANSWER)

@@ -113,24 +113,27 @@ def test_what_is_billed_apart_reaches_the_model_call():
 
 
 def test_replies_logged_as_bare_messages_are_chained():
-    turns = [user("Book it."), asks("book"), result("book"), says("Booked.")]
+    messages = [user("Book it."), asks("book"), result("book"), says("Booked.")]
     usage = {"prompt_tokens": 100, "completion_tokens": 10}
-    log = [{"messages": turns[:n], "reply": turns[n], "usage": usage} for n in (1, 3)]
+    log = [{"messages": messages[:n], "reply": messages[n], "usage": usage} for n in (1, 3)]
     [trace] = h.convert(log)
     assert (trace.output, len(trace.tool_calls), trace.total_tokens) == ("Booked.", 1, 220)
 
 
 @pytest.mark.parametrize("ending", [{"error": "timed out"}, {"reply": asks("pay")}])
 def test_a_transcript_keeps_the_calls_of_its_earlier_turns(ending):
-    turns = [user("Book it."), asks("book"), result("book"), says("Booked."), user("Pay.")]
-    [trace] = h.convert({"messages": turns} | ending)
+    messages = [user("Book it."), asks("book"), result("book"), says("Booked."), user("Pay.")]
+    [trace] = h.convert({"messages": messages} | ending)
     assert trace.tool_calls[0].name == "book"
 
 
 def test_a_handoffs_instructions_are_kept_once():
-    turns = [user("Go"), asks("a"), result("a"), asks("b"), result("b"), says("Done.")]
+    messages = [user("Go"), asks("a"), result("a"), asks("b"), result("b"), says("Done.")]
     log = [
-        {"messages": [{"role": "system", "content": text}, *turns[:n]], "got": completion(turns[n])}
+        {
+            "messages": [{"role": "system", "content": text}, *messages[:n]],
+            "got": completion(messages[n]),
+        }
         for n, text in ((1, "Triage."), (3, "Book."), (5, "Book."))
     ]
     [trace] = h.convert(log)

@@ -21,7 +21,8 @@ from helpers.log_files import (
     records,
 )
 
-NOVA, CLAUDE = "us.amazon.nova-lite-v1:0", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+NOVA = "us.amazon.nova-lite-v1:0"
+CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 EXCHANGES = records("bedrock/exchanges.jsonl")
 
 
@@ -151,7 +152,8 @@ def test_a_throttled_request_is_a_retry_and_an_embedding_is_no_run():
 
 
 def test_a_batchs_output_has_each_request():
-    request, response = EXCHANGES[0]["request"], EXCHANGES[-1]["response"]
+    request = EXCHANGES[0]["request"]
+    response = EXCHANGES[-1]["response"]
     error = {"errorCode": 400, "errorMessage": "too long"}
     done, failed = h.convert(
         [

@@ -188,7 +188,7 @@ def test_a_reference_answer_is_not_the_agents():
     assert chat(user("Go"), expected=says("The right answer.")).output is None
 
 
-def test_a_response_in_another_form_does_not_make_the_last_turn_the_result():
+def test_a_response_in_another_form_does_not_make_an_earlier_reply_the_answer():
     trace = chat(user("Hi"), says("Hello."), user("Go"), response={"events": ["send_email"]})
     assert (trace.output, "steps" in trace.gaps) == (None, True)
 

@@ -20,7 +20,8 @@ from helpers.log_files import (
 )
 
 EXCHANGES = records("gemini/exchanges.jsonl")
-ASKED, ANSWERED = EXCHANGES[0]["request"], EXCHANGES[-1]["response"]
+ASKED = EXCHANGES[0]["request"]
+ANSWERED = EXCHANGES[-1]["response"]
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,8 @@ def test_a_history_that_is_trimmed_still_chains():
 
 
 def test_restarted_call_ids_and_a_long_loop_keep_each_message_once():
-    messages, records = [user("Poll.")], []
+    messages = [user("Poll.")]
+    records = []
     for _ in range(30):
         records.append(exchange(list(messages), asks("poll")))
         messages += [asks("poll"), result("poll", "pending")]

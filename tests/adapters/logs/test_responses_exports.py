@@ -163,10 +163,10 @@ def test_responses_without_their_requests_are_chained():
 
 
 def test_a_conversation_chains_requests():
-    turns = [("Book it.", ASKS), ([RESULT], ITEMS[3])]
+    exchanges = [("Book it.", ASKS), ([RESULT], ITEMS[3])]
     records = [
         {"request": {"input": given, "conversation": name}, "response": response(reply)}
-        for given, reply in turns
+        for given, reply in exchanges
         for name in ("conv_a", "conv_b")
     ]
     found = [(t.session_id, calls(t), t.total_tokens) for t in h.convert(records)]

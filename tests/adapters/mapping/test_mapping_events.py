@@ -44,7 +44,8 @@ def decided(answer):
 def load(write):
     def load_events(*events, mapping=MAPPING, **options):
         lines = (json.dumps({"run": "first", **event}) for event in events)
-        log, mapping = write("log.jsonl", "\n".join(lines)), write("map.yaml", mapping)
+        log = write("log.jsonl", "\n".join(lines))
+        mapping = write("map.yaml", mapping)
         return list(heeler.load(log, mapping=mapping, **options))
 
     return load_events

@@ -83,7 +83,8 @@ def test_the_page_names_every_field():
 
 @pytest.mark.parametrize(("log", "status"), [("events.jsonl", 0), ("bad.jsonl", 1)])
 def test_the_example_passes_its_good_runs_and_fails_its_bad_one(cli, log, status):
-    traces, mapping = EXAMPLE / log, EXAMPLE / "map.yaml"
+    traces = EXAMPLE / log
+    mapping = EXAMPLE / "map.yaml"
     done = cli("run", EXAMPLE / "suite.yaml", "--traces", traces, "--map", mapping)
     assert done.exit_code == status
     assert ("no approval is recorded" in done.output) == bool(status)

@@ -74,7 +74,8 @@ def test_anthropic_s_input_gains_the_cache_once(path):
 @each("standard_chat_streamed*")
 @pytest.mark.parametrize("seed", range(3))
 def test_shuffling_splitting_and_repeating_change_nothing(write, path, seed):
-    rng, spans = random.Random(seed), raw_spans(path)
+    rng = random.Random(seed)
+    spans = raw_spans(path)
     spans += rng.sample(spans, 4)
     rng.shuffle(spans)
     text = "\n".join(json.dumps(export(spans[start::3])) for start in range(3))
@@ -85,16 +86,18 @@ def test_shuffling_splitting_and_repeating_change_nothing(write, path, seed):
 @each("standard_[ar]*s_[4v]*")
 @pytest.mark.parametrize("has_message", [False, True])
 def test_a_query_s_rows_have_native_json_and_may_have_no_template(path, has_message):
-    replies, tools = [], []
+    replies = []
+    tools = []
     for raw in raw_spans(path):
         values = {a["key"]: parse_json(*a["value"].values()) for a in raw["attributes"]}
         del values["logfire.msg_template"]
         span = translated(values["logfire.msg"] if has_message else "", values)
-        tools += [span.name] * (span.kind == "tool")
+        if span.kind == "tool":
+            tools.append(span.name)
         replies += span.output_messages or ()
         assert not span.gaps
     assert replies[-1].content == ANSWER
-    assert tools == [name for name, *_ in CALLS] * ("agents" in path.name)
+    assert tools == ([name for name, *_ in CALLS] if "agents" in path.name else [])
 
 
 @each("unrecorded*")
@@ -109,7 +112,7 @@ def test_a_stream_that_logfire_kept_too_little_of_passes_no_check(path):
 def test_a_provider_s_tool_is_a_call_or_else_a_gap(path):
     [trace] = heeler.load(path)
     recorded = ("anthropic" in path.name) == ("v2" in path.name)
-    assert [call.name for call in trace.tool_calls] == ["web_search"] * recorded
+    assert [call.name for call in trace.tool_calls] == (["web_search"] if recorded else [])
     assert ("steps" in trace.gaps, trace.output) == (not recorded, "No strikes.")
 
 

@@ -72,7 +72,9 @@ def test_a_trace_shuffled_over_envelopes_is_one_trace(seed, tmp_path):
         for span in trace["spans"]:
             forms[span["spanID"].zfill(16)].append(trace | {"spans": [span]})
     chance = random.Random(seed)
-    lines = [one for all in forms.values() for one in chance.choices(all, k=chance.randint(1, 3))]
+    lines = []
+    for copies in forms.values():
+        lines += chance.choices(copies, k=chance.randint(1, 3))
     chance.shuffle(lines)
     for line in lines:
         with (tmp_path / f"{chance.randrange(3)}.jsonl").open("a") as file:

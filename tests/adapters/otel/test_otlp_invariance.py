@@ -28,7 +28,8 @@ def test_shuffling_splitting_and_repeating_spans(path, tmp_path):
     chance.shuffle(spans)
     while spans:
         size = chance.randint(1, 4)
-        batch, spans = spans[:size], spans[size:]
+        batch = spans[:size]
+        spans = spans[size:]
         request = {"resourceSpans": [group | {"scopeSpans": [{"spans": batch}]}]}
         with (tmp_path / f"{chance.randrange(3)}.jsonl").open("a") as file:
             print(json.dumps(request), file=file)

@@ -15,7 +15,8 @@ TRACE_ID = bytes(range(1, 17))
 
 
 def number(value):
-    low, rest = value & 0x7F, value >> 7
+    low = value & 0x7F
+    rest = value >> 7
     return bytes([low | 0x80]) + number(rest) if rest else bytes([low])
 
 
@@ -32,7 +33,8 @@ def request_with(value, name=b"step"):
 
 
 def batches():
-    data, found = content("sdk/delimited.pb.gz"), []
+    data = content("sdk/delimited.pb.gz")
+    found = []
     while data:
         length, start = varint(data, 0)
         found.append(data[start : start + length])

@@ -6,7 +6,7 @@ from opentelemetry.util._once import Once
 
 @pytest.fixture(autouse=True)
 def _no_global_provider(monkeypatch):
-    """OpenTelemetry lets a process set its provider once, so take that back for each test."""
+    """Reset the global provider for each test, since OpenTelemetry lets it be set only once."""
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", None)
     monkeypatch.setattr(trace, "_TRACER_PROVIDER_SET_ONCE", Once())
 

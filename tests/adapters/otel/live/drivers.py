@@ -34,7 +34,8 @@ class GenAI:
         return span("chat", {"gen_ai.operation.name": "chat", **attributes})
 
     def replied(self, step, reply):
-        used, message = reply.usage, reply.choices[0].message.model_dump()
+        used = reply.usage
+        message = reply.choices[0].message.model_dump()
         reasoning = used.completion_tokens_details.reasoning_tokens
         step.set_attributes(
             {
@@ -97,8 +98,9 @@ _FUNCTION = {"name", "arguments"}
 
 @contextmanager
 def _calling(style, task, request, call):
-    """Yield the call, ready to make, and the message to put its result in."""
-    name, arguments = call["function"]["name"], call["function"]["arguments"]
+    """Open a tool's span. Yield a function that calls the tool, and the message for its result."""
+    name = call["function"]["name"]
+    arguments = call["function"]["arguments"]
     result = {"role": "tool", "tool_call_id": call["id"], "content": "It did not work."}
     request["messages"].append(result)
     tools = {tool.__name__: tool for tool in task.tools}

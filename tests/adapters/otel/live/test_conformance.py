@@ -31,7 +31,7 @@ every_scenario = pytest.mark.parametrize(
 
 @pytest.fixture
 def _otel_alone(monkeypatch):
-    """Otherwise the OpenAI hook would make up for whatever this one missed."""
+    """Capture with only the OpenTelemetry hook, or the OpenAI hook would hide what it missed."""
     monkeypatch.setattr(checks, "capture", partial(heeler.capture, adapters=["otel"]))
 
 

@@ -102,7 +102,7 @@ def test_an_unknown_tool_beside_a_real_one_shows_even_with_content_hidden(framew
     path = ROOT / "fixtures" / "otel" / f"{framework}_no_content.json.gz"
     export = json.loads(gzip.decompress(path.read_bytes()))
     assert is_whole(*heeler.convert(export))
-    # Of the two calls of the second turn, leave one with its step but without its tool's span.
+    # The second reply asks for two calls. Remove the tool span of one, and keep its tool node.
     [scope] = export["resourceSpans"][0]["scopeSpans"]
     tools = [raw for raw in scope["spans"] if '"stringValue": "TOOL"' in json.dumps(raw)]
     scope["spans"].remove(tools[1])

@@ -25,7 +25,7 @@ WRITERS = [
 
 
 def cut(value, limit):
-    """Do to every text what the SDK does."""
+    """Cut every text to the limit, as the SDK does."""
     if isinstance(value, list):
         return [cut(item, limit) for item in value]
     if not isinstance(value, dict):
@@ -97,7 +97,8 @@ def test_each_cut_text_is_a_gap_in_its_own_content():
 @pytest.mark.parametrize(("parent", "is_whole"), [(1, True), (None, False)])
 def test_a_cut_prompt_hides_calls_only_if_its_call_is_all_that_there_is(parent, is_whole):
     asking = saying("Hi") | {"gen_ai.input.messages": '[{"role": "user", "parts": [{"ty'}
-    trace = read(*[span({})] * bool(parent), span(CHAT | asking, 2, parent))
+    root = [span({})] if parent else []
+    trace = read(*root, span(CHAT | asking, 2, parent))
     assert ("input" in trace.gaps, "steps" not in trace.gaps) == (True, is_whole)
 
 

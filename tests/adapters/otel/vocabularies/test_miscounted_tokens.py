@@ -17,7 +17,9 @@ CHAT = {
     "gen_ai.usage.output_tokens": "10",
     "gen_ai.usage.cache_read.input_tokens": "900",
 }
-TRACE, SPAN, START = "ab" * 16, "cd" * 8, 1_700_000_000 * 10**9
+TRACE = "ab" * 16
+SPAN = "cd" * 8
+START = 1_700_000_000 * 10**9
 
 
 def otlp(scope, trace_ids=(TRACE,)):

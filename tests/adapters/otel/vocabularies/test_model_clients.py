@@ -7,7 +7,9 @@ from helpers.traces import ROOT
 
 FOLDER = ROOT / "fixtures" / "otel" / "vocabularies"
 ANSWER = "The cheapest is TP761 to Lisbon, at 129 euros."
-SEARCH, SEAT, BOOK = ("web_search", "ok"), ("hold_seat", "error"), ("book_flight", "ok")
+SEARCH = ("web_search", "ok")
+SEAT = ("hold_seat", "error")
+BOOK = ("book_flight", "ok")
 REALLY_CALLED = {
     "openai": [SEARCH, SEAT, ("shell", "ok"), BOOK],
     "anthropic": [SEARCH, SEAT, BOOK],
@@ -34,7 +36,8 @@ def first_usage(trace):
 
 @pytest.mark.parametrize("name", HOSTED)
 def test_every_call_is_in_the_trace_or_else_the_trace_has_a_gap(name):
-    trace, called = load(f"hosted_{name}"), REALLY_CALLED[name.split("_")[1]]
+    trace = load(f"hosted_{name}")
+    called = REALLY_CALLED[name.split("_")[1]]
     assert ("steps" in trace.gaps) == name.startswith(LEAVING_CALLS_OUT)
     if name.startswith(LEAVING_CALLS_OUT):
         assert BOOK in outcomes(trace)
