@@ -4,7 +4,7 @@ import pytest
 
 import heeler as h
 from helpers.traces import LOST_STEPS, asks, chat, result, says, trace, user
-from helpers.written_spans import llm, says, trace_of
+from helpers.written_spans import llm, trace_of
 
 ON_THE_ANSWER = [
     h.AnswerMatchesJson(),
@@ -121,5 +121,7 @@ def test_a_negated_search_cannot_pass_on_part_of_an_answer(search):
 )
 @pytest.mark.parametrize(("choices", "status"), [(1, "pass"), (3, "inconclusive")])
 def test_the_first_of_several_choices_earns_no_pass(check, choices, status):
-    call = llm("m", says("Porto"), attributes={"gen_ai.request.choice.count": choices})
+    call = llm(
+        "m", h.Message("assistant", "Porto"), attributes={"gen_ai.request.choice.count": choices}
+    )
     assert check.score(trace_of(call)).status == status
