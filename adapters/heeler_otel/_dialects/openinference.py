@@ -242,7 +242,7 @@ def _read_raw_prompt(span: Span, request: Any, numbered: list[Json]) -> bool:
     entries = prompt_of(request)
     known, added = split_prompt(entries, "raw")
     reading = read_prompt(added, after=known)
-    if reading.gaps or not reading.messages:
+    if (reading.gaps and numbered) or not reading.messages:
         return False
     if reading.has_only_messages:
         keep_prompt(span, entries, "raw", reading.messages)

@@ -211,3 +211,12 @@ def test_thoughts_that_only_the_total_shows_are_output(read):
     [(request, reply), *_] = PAYLOADS["openai_chat"].exchanges()
     reply["usage"] = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 420}
     assert read(request_log([(request, reply)])).output_tokens == 320
+
+
+@each_envelope
+def test_an_unknown_item_that_only_a_prompt_shows_is_a_gap(read, envelope):
+    payload = PAYLOADS["openai_chat"]
+    said = payload.conversation()
+    said[1] = {"role": "assistant", "content": [{"type": "teleport_call", "arguments": {}}]}
+    last_exchange = payload.exchanges(said)[-1:]
+    assert "steps" in read(envelope(last_exchange)).gaps
