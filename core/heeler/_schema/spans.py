@@ -1,14 +1,16 @@
 """What converters and hooks fill in: spans, their messages, and the run that holds them.
 
-They copy what the source recorded, and leave the rest as None. They never count or deduplicate:
+They copy what the source recorded, and leave out the rest. They never count or deduplicate:
 assembly does that. The constants here are the conventions by which they tell assembly the rest.
 """
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct, field
+
+from heeler._errors import BadArgumentError, unknown
 
 SpanKind = Literal[
     "agent", "llm", "tool", "mcp", "retrieval", "embedding", "reranking", "prompt", "memory",
@@ -118,7 +120,7 @@ class Event(Struct, omit_defaults=True):
 
 
 class Span(Struct, kw_only=True, omit_defaults=True):
-    """One step of a run. Leave as None whatever the source did not record.
+    """One step of a run. Leave out whatever the source did not record.
 
     A tool span has the tool's name as ``name``, its arguments as ``input`` and its result as
     ``output``. A retrieval span lists what it found in ``attributes["documents"]``. A model call
@@ -170,6 +172,8 @@ class Span(Struct, kw_only=True, omit_defaults=True):
         # An equal "ok" is replaced too, since msgspec omits a default only if it is that object.
         if self.status == "ok":
             self.status = "ok" if self.error is None else "error"
+        elif self.status not in get_args(SpanStatus):
+            raise BadArgumentError(f"Span: {unknown('status', self.status, get_args(SpanStatus))}")
 
 
 class Run(Struct, kw_only=True):

@@ -2,10 +2,10 @@
 
 A built-in scorer is a dataclass, and ``MaxToolCalls`` in ``budgets`` is a short one to copy. Its
 fields are its parameters, which the types in ``parameters`` check. Its docstring describes it in
-the suite schema. Its ``score`` returns ``passed``, ``failed`` or ``inconclusive``, and puts a
-verdict that rests on not seeing something through ``unless_missing``. ``guard`` deals with masked
-values and slow patterns for it. Once ``heeler/__init__.pyi`` lists it, suites know it by its
-``kind``.
+the suite schema. Its ``score`` returns ``passed``, ``failed`` or ``inconclusive``, which are in
+``_results.result``, and puts a verdict that rests on not seeing something through
+``unless_missing``. ``guard`` deals with masked values and slow patterns for it. Once
+``heeler/__init__.pyi`` lists it, suites know it by its ``kind``.
 """
 
 import inspect

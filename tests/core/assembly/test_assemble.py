@@ -437,3 +437,9 @@ class TestWhatASourceOnlyStates:
         first, last = llm("a", request), llm("b", says("Hi"), (USER, request, result("1")))
         trace = trace_of(root(), first, tool("t", "f", call_id="1", status="incomplete"), last)
         assert heeler.NoToolErrors().score(trace).status == "inconclusive"
+
+
+@pytest.mark.parametrize("status", [None, "failed"])
+def test_a_span_names_a_status_that_it_does_not_know(status):
+    with pytest.raises(heeler.HeelerError, match=f"Span: unknown status {status!r}"):
+        tool("t", "refund", status=status)
