@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 
 import psycopg
 
+from helpers.ports import reserved_port
+
 _USER = "postgres" if os.geteuid() == 0 else None  # both refuse to run as root
 
 
@@ -23,15 +25,10 @@ def _programs():
     return found[-1].resolve().parent
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def running_postgres():
     """Yield the server's URL, without a database."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
 
         def run(program, *arguments):
             command = [_programs() / program, "-D", f"{folder}/data", *arguments]
@@ -39,7 +36,6 @@ def running_postgres():
 
         if _USER:
             shutil.chown(folder, _USER)
-        port = free_port()
         run("initdb", "-U", "heeler", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
         run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
@@ -79,8 +75,8 @@ def running_pgbouncer(url, pool_size):
     """Yield the URL of the same database, behind a pool in transaction mode."""
     program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
     assert program, "install PgBouncer"
-    server, port = urlsplit(url), free_port()
-    with tempfile.TemporaryDirectory() as folder:
+    server = urlsplit(url)
+    with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
         if _USER:
             shutil.chown(folder, _USER)
         Path(folder, "pgbouncer.ini").write_text(

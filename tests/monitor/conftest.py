@@ -10,7 +10,15 @@ import psycopg
 import pytest
 
 from heeler_monitor import open_store
+from helpers.ports import reserved_port
 from helpers.postgres_server import running_postgres
+
+
+@pytest.fixture
+def port():
+    """A port that is this test's alone. Connections are refused until the test listens on it."""
+    with reserved_port() as number:
+        yield number
 
 
 @pytest.fixture(scope="session")

@@ -199,16 +199,16 @@ def test_the_owner_reads_and_another_account_records(db, data_home, cli, tmp_pat
     assert not file.exists()
 
 
-def test_what_a_killed_server_leaves_opens_nothing(db, data_home):
-    with serving(db, data_home=data_home) as killed:
+def test_what_a_killed_server_leaves_opens_nothing(db, data_home, port):
+    with serving(db, "--port", str(port), data_home=data_home) as killed:
         pass
-    with socket.create_server(("127.0.0.1", killed.port)) as another_program:
+    with socket.create_server(("127.0.0.1", port)) as another_program:
         command = [sys.executable, "-m", "heeler", "analyze", "one", "--db", killed.url]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL), another_program.accept()[0] as c:
             heard = c.recv(1 << 16).decode()
     assert heard.startswith("GET /api/traces/one")
     assert killed.token not in heard
-    with serving(db, "--port", str(killed.port), data_home=data_home) as server:
+    with serving(db, "--port", str(port), data_home=data_home) as server:
         assert server.ask("/api/traces", Authorization=f"Bearer {killed.token}").status == 401
         assert connect(server.url).get_trace("one").id == "one"
 

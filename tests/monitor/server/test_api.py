@@ -95,10 +95,10 @@ def test_answers_fit_the_openapi_description(client):
         assert "$ref" in schema
 
 
-def test_a_server_is_a_store(existing_db, cli, monkeypatch):
+def test_a_server_is_a_store(existing_db, cli, monkeypatch, port):
     monkeypatch.setattr("heeler_monitor._remote._PAGE_SIZE", 2)
     monkeypatch.setenv("HEELER_TOKEN", "a-long-enough-test-token")
-    with serving(existing_db) as server:
+    with serving(existing_db, "--port", str(port)) as server:
         remote = connect(server.url)
         remote.save(runs := [run(f"run/{n}", minutes_ago=n + 1) for n in range(5)])
         assert list(remote.list_traces(since=ago(hours=1))) == runs

@@ -146,7 +146,7 @@ def test_a_locked_store_asks_the_sender_to_retry(client, database):
     assert client.post("/v1/traces", json=request(span(1))).status_code == 200
 
 
-def test_kill_9_during_ingest_loses_no_acknowledged_span(db, store):
+def test_kill_9_during_ingest_loses_no_acknowledged_span(db, store, port):
     acknowledged, enough = [], threading.Event()
 
     def send(sender):
@@ -161,7 +161,7 @@ def test_kill_9_during_ingest_loses_no_acknowledged_span(db, store):
             if len(acknowledged) >= 100:
                 enough.set()
 
-    with serving(db) as server:
+    with serving(db, "--port", str(port)) as server:
         senders = [threading.Thread(target=send, args=(number,)) for number in range(4)]
         for sender in senders:
             sender.start()

@@ -16,7 +16,6 @@ from heeler_monitor._opening import open_database
 from heeler_monitor._store.errors import BusyError
 from heeler_monitor._store.queries import Query, list_runs
 from heeler_monitor._store.saving import save
-from helpers.postgres_server import free_port
 from helpers.stored_runs import run
 
 
@@ -155,9 +154,9 @@ def test_another_programs_file_is_not_touched(tmp_path):
         (".", "is not a file"),
     ],
 )
-def test_a_bad_location_is_explained_without_its_password(location, said):
+def test_a_bad_location_is_explained_without_its_password(location, said, port):
     with pytest.raises(HeelerError, match=said) as caught:
-        open_store(location.format(port=free_port()))
+        open_store(location.format(port=port))
     assert "hunter2" not in str(caught.value)
 
 

@@ -1,7 +1,6 @@
 import json
 import re
 import signal
-import socket
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -160,14 +159,12 @@ def test_every_goes_on_until_it_is_told_to_stop(scene, stop):
     assert (watcher.returncode, "ALERT" in out, "Traceback" in err) == (0, False, False)
 
 
-def test_every_outlasts_a_store_that_cannot_be_reached(cli):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        url = f"postgresql://me@127.0.0.1:{unheard.getsockname()[1]}/runs"
-        assert cli("watch", "--db", url).exit_code == 2
-        with watching("--db", url) as watcher:
-            for _ in range(2):
-                assert re.search("cannot be reached.*will try again", watcher.stderr.readline())
+def test_every_outlasts_a_store_that_cannot_be_reached(cli, port):
+    url = f"postgresql://me@127.0.0.1:{port}/runs"
+    assert cli("watch", "--db", url).exit_code == 2
+    with watching("--db", url) as watcher:
+        for _ in range(2):
+            assert re.search("cannot be reached.*will try again", watcher.stderr.readline())
 
 
 def test_a_store_with_no_runs_is_nothing_to_check(scene, cli):
