@@ -14,7 +14,7 @@ __all__ = ["flush", "log_action", "open_store", "watched"]
 
 
 def __getattr__(name: str) -> Any:
-    """`heeler --help` imports this package, and needs nothing of recording."""
+    """Import the recording functions on first use, so that ``heeler --help`` stays quick."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from heeler_monitor import _recording

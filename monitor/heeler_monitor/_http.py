@@ -19,7 +19,7 @@ _PLAIN_ENCODINGS = ("", "identity")
 _COMPRESSED_ENCODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _SLICE_BYTES = 1 << 16
-# The first that fits an error counts.
+# An error gets the status of the first class here that it is an instance of.
 _STATUS_CODES = {NoSuchTraceError: 404, BusyError: 503, StoreError: 500, HeelerError: 400}
 
 
@@ -76,7 +76,7 @@ class _Decompressor:
         self.is_inside_a_member = False
 
     def decompress(self, data: bytes, room: int) -> bytes:
-        """Return at most one byte more than there is room for."""
+        """Decompress the next piece, but stop one byte past ``room``, to show an overflow."""
         output = bytearray()
         # The end of each member copies all the data after it, so the data goes in small slices.
         for start in range(0, len(data), _SLICE_BYTES):

@@ -41,7 +41,7 @@ from heeler_toolkit.internals import (
 )
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_YET_TO_RUN = (Iterator, AsyncIterator, Awaitable, Future, AbstractAsyncContextManager)
+_LAZY_TYPES = (Iterator, AsyncIterator, Awaitable, Future, AbstractAsyncContextManager)
 _RETURNED_EARLY = (
     "the function returned a stream or a task that had yet to finish; put @watched on a function "
     "that yields from it, or awaits it"
@@ -129,7 +129,7 @@ class _WatchedFunction(TracedFunction):
     """Passes what the function is given, returns and yields to the capture of that call."""
 
     def set_input(self, step: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        with suppress(Exception):  # a wrong call will say so itself
+        with suppress(Exception):  # if the arguments are wrong, the function itself will raise
             step.set_input(self.by_name(args, kwargs))
 
     def set_output(self, step: Any, value: Any) -> None:
@@ -138,19 +138,25 @@ class _WatchedFunction(TracedFunction):
 
     def set_items(self, step: Any, items: list[Any]) -> None:
         if items and all(type(item) is bytes for item in items):
-            items = [_text_if_utf8(b"".join(items))]  # a character may be split between two
+            items = [_text_if_utf8(b"".join(items))]  # a character may span two chunks
         super().set_items(step, items)
 
 
 class _CallCapture(Capture):
-    """The capture of one call. What it was given and returned stands in for what no hook saw."""
+    """The capture of one call of a watched function.
+
+    Its arguments and its result become the run's input and output, where no hook saw better ones.
+    """
 
     def __init__(self, agent: str, metadata: dict[str, Any], store: Destination, keep: Keep):
         run = Run(id=new_id(32), spans=[], name=agent, metadata=dict(metadata))
         super().__init__(run, None, store, keep, kind="agent")
 
     def set_input(self, by_name: dict[str, Any]) -> None:
-        """A first argument that is text is the run's input. The input's hash covers them all."""
+        """Record the arguments. If the first is text, it is the run's input.
+
+        The input's hash covers all the arguments, so calls that differ in any are told apart.
+        """
         if not by_name:
             return
         arguments = {name: _text_if_utf8(value) for name, value in by_name.items()}
@@ -189,7 +195,7 @@ def _name_of(function: Callable[..., Any]) -> Any:
 
 
 def _text_if_utf8(value: Any) -> Any:
-    """Bytes are stored in base64, where no check or redaction would see their text."""
+    """Decode bytes that are UTF-8. As base64, their text would escape checks and masking."""
     if isinstance(value, bytes | bytearray):
         with suppress(UnicodeError):
             return value.decode()
@@ -197,7 +203,11 @@ def _text_if_utf8(value: Any) -> Any:
 
 
 def _is_plain_answer(value: Any) -> bool:
-    """Messages, or a graph's updates to them, are a conversation, whose last answer counts."""
+    """Say whether a returned value is itself the answer.
+
+    A list of messages is not, nor is a graph's update that holds one. The answer is then taken from
+    the model's last reply.
+    """
     if isinstance(value, list | tuple):
         has_a_message = any(isinstance(item, dict) and "role" in item for item in value)
         return not has_a_message and all(map(_is_plain_answer, value))
@@ -212,9 +222,9 @@ def _is_unfinished(value: Any) -> bool:
     """Recognise a stream or a task, alone or held by a result such as a streaming response."""
     if isinstance(value, str):
         return False
-    if _may_go_on(value):
+    if _is_pending(value):
         return True
-    return any(_is_generator_or_future(part) and _may_go_on(part) for part in _parts_of(value))
+    return any(_is_generator_or_future(part) and _is_pending(part) for part in _parts_of(value))
 
 
 def _parts_of(value: Any) -> Iterable[Any]:
@@ -225,7 +235,7 @@ def _parts_of(value: Any) -> Iterable[Any]:
 
 
 def _is_generator_or_future(value: Any) -> bool:
-    """A result may also hold a client or a file. They look like streams, but are no work."""
+    """Recognise work in progress. A client or a file in a result only looks like a stream."""
     return inspect.isgenerator(value) or inspect.isasyncgen(value) or _is_future(value)
 
 
@@ -234,11 +244,11 @@ def _is_future(value: Any) -> bool:
     return isinstance(value, Future) or hasattr(type(value), "_asyncio_future_blocking")
 
 
-def _may_go_on(value: Any) -> bool:
+def _is_pending(value: Any) -> bool:
     if inspect.isgenerator(value):
         return value.gi_frame is not None
     if inspect.isasyncgen(value):
         return value.ag_frame is not None
     if _is_future(value):
         return not value.done()
-    return isinstance(value, _YET_TO_RUN)
+    return isinstance(value, _LAZY_TYPES)

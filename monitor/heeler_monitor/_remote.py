@@ -34,16 +34,16 @@ _WORTH_RETRYING = (429, 502, 503, 504)
 
 
 class RemoteStore:
-    """The token is in HEELER_TOKEN, or in the file that this user's own server wrote.
+    """The store at an ``http://`` or ``https://`` URL. Redirects are not followed.
 
-    A redirect is not followed.
+    The token comes from HEELER_TOKEN, or from the file that this user's own server wrote.
     """
 
     def __init__(self, location: str, *, create: bool = True) -> None:
         try:
             self._url = urlsplit(location)
             self._port = self._url.port
-            # This also imports the codec, which a socket would do where a fork may cut it short.
+            # This imports the idna codec now. Left to connect(), a fork could interrupt the import.
             self._host = (self._url.hostname or "").encode("idna").decode()
         except ValueError:
             raise HeelerError("the server's URL is not valid") from None
@@ -76,7 +76,7 @@ class RemoteStore:
         return Traces(ids, lambda some: map(self.get_trace, some))
 
     def _request(self, path: str, expected_key: str, body: bytes | None = None) -> dict[str, Any]:
-        """Return the answer's JSON. One that lacks ``expected_key`` is some other program's."""
+        """Return the answer's JSON. If it lacks ``expected_key``, the server is not Heeler."""
         status, text = self._exchange(f"{self._prefix}/api/traces{path}", body)
         answer = parse_json(text.decode(errors="replace"))
         message = answer.get("message") if isinstance(answer, dict) else None
@@ -103,7 +103,7 @@ class RemoteStore:
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
         connection = kind(self._host, self._port, timeout=_TIMEOUT_SECONDS)
         try:
-            with fork_lock.released():  # a fork need not wait for the server
+            with fork_lock.released():  # so that a fork does not wait for the server
                 connection.connect()
                 headers |= signature_headers(connection.sock)
                 connection.request("POST" if body else "GET", path, body, headers)

@@ -1,8 +1,8 @@
 """A server's token, and the file in which its owner's commands find it.
 
-A server that is given no token makes a new one at each start, so the file that a killed server
-leaves behind opens nothing. If the file cannot be written, the server says so, and its link still
-works. This needs nothing of the monitor extra.
+A server that is given no token makes a new one at each start, so the token that a killed server
+leaves behind is useless. If the file cannot be written, the server says so, and its sign-in link
+still works. This module needs nothing of the monitor extra.
 """
 
 import hmac
@@ -12,37 +12,38 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from heeler_toolkit.internals import describe, warn
 
 SIGNATURE_HEADER = "Heeler-Signature"
-_Address = Sequence[Any]  # a socket's, which starts with its host and port
+_Address = Sequence[Any]  # a socket's address: its host, its port, and more for IPv6
 _FILE_ERRORS = (OSError, RuntimeError)  # Path.home() raises the second, for a user with no home
 
 
 @dataclass(frozen=True)
 class Token:
-    """If ``is_given``, the user chose it. Otherwise ``file`` has it, if one could be written."""
+    """A server's secret. The user chose it if ``is_given``. Otherwise it is saved in ``file``."""
 
     secret: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)
     is_given: bool = False
     file: Path | None = None
 
     def matches(self, text: str) -> bool:
-        return _same(text.strip(), self.secret)
+        return _equal_in_constant_time(text.strip(), self.secret)
 
     def signature(self, client: _Address) -> str:
-        """Show knowledge of the token, on the connection from ``client`` and on no other."""
+        """Return a proof of knowing the token that is valid only from the address ``client``."""
         connection = f"{client[0]} {client[1]}"
         return hmac.new(self.secret.encode(), connection.encode(), "sha256").hexdigest()
 
     def has_signed(self, client: _Address, text: str) -> bool:
-        return _same(text, self.signature(client))
+        return _equal_in_constant_time(text, self.signature(client))
 
     def remove_file(self) -> None:
-        """While this server finished its requests, the next may have taken the port and file."""
+        """Delete the token's file, unless a newer server on the same port has overwritten it."""
         with suppress(OSError):
             if self.file and _read(self.file) == self.secret:
                 self.file.unlink()
@@ -62,9 +63,9 @@ def new_token(listener: socket.socket) -> Token:
 
 
 def signature_headers(connection: socket.socket) -> dict[str, str]:
-    """Return what lets this user in, if they started a server at the address that was reached.
+    """Return the header that lets this user in, if they have a token for the server reached.
 
-    The token only signs the connection. It is not sent, as another program may have the port now.
+    The token itself is not sent, since another program may have taken the server's port.
     """
     try:
         token = Token(_read(_file_of(connection.getpeername())))
@@ -84,18 +85,13 @@ def _write_privately(file: Path, secret: str) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.parent.chmod(0o700)
     file.unlink(missing_ok=True)
-    with open(file, "x", encoding="ascii", opener=_open_privately) as stream:
+    with open(file, "x", encoding="ascii", opener=partial(os.open, mode=0o600)) as stream:
         stream.write(secret)
-
-
-def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _read(file: Path) -> str:
     return file.read_text("ascii", "replace")
 
 
-def _same(given: str, expected: str) -> bool:
-    """Compare in constant time, so that a guess cannot be improved by timing it."""
+def _equal_in_constant_time(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

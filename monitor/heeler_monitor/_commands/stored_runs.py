@@ -136,7 +136,7 @@ def export(
         try:
             for trace in traces:
                 yield to_line(redactor.redact(trace) if redactor else trace)
-        except ProblemsError as error:  # the others are still worth having
+        except ProblemsError as error:  # raised after all the readable runs have been yielded
             damaged.extend(error.lines)
 
     write_out(output, lines())
@@ -208,7 +208,10 @@ def prune(db: str | None, age: timedelta, dry_run: bool) -> None:
 
 
 def _masked(row: dict[str, Any], database: "Database") -> dict[str, Any]:
-    """A row has only the start of each text, and the rest of the run may say what is secret."""
+    """Return a run's row with the secrets in its texts masked.
+
+    The row has only the start of each text, so the whole trace is read to learn what is secret.
+    """
     from heeler_monitor._store.queries import fetch
     from heeler_monitor._store.tables import storable
 

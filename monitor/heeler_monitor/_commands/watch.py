@@ -79,7 +79,7 @@ def watch(
     destinations = _destinations(**where_to)
     stop = Event()
 
-    # The store is opened in a pass, so that --every outlasts a database that is away at first.
+    # The store is opened in a pass, so that --every tries again if the database is down at first.
     @cache
     def inspector() -> Inspector:
         database = open_database(db, create=False)
@@ -98,7 +98,7 @@ def _load_suite(paths: tuple[str, ...], plugins: tuple[str, ...]) -> "Suite | No
     from heeler import load_suite
     from heeler_monitor._watchdog.scoring import Suite
 
-    with redirect_stdout(sys.stderr):  # whatever a plugin prints is no alert
+    with redirect_stdout(sys.stderr):  # standard output is for alerts alone
         return Suite(load_suite(*paths, plugins=plugins))
 
 

@@ -39,7 +39,7 @@ _CONTENT_SECURITY_POLICY = (
 _SECURITY_HEADERS = {
     b"content-security-policy": _CONTENT_SECURITY_POLICY,
     b"x-content-type-options": b"nosniff",
-    b"referrer-policy": b"same-origin",  # with none, a form would post the origin "null"
+    b"referrer-policy": b"same-origin",  # no-referrer would make a form's origin "null"
     b"cross-origin-resource-policy": b"same-origin",
     b"cache-control": b"no-store",
 }
@@ -92,7 +92,7 @@ class Guard:
 
     def _intercept(self, request: Request) -> Response | None:
         """Return the answer to a request that must not reach the routes, or else None."""
-        # A site can point a name of its own at this machine, and would then be free to post runs.
+        # This stops DNS rebinding, in which a site points its own name at this machine.
         if not (self._token.is_given or _names_loopback(request.headers.get("host", ""))):
             return refusal(request, 403, "unless HEELER_TOKEN is set, only localhost is served")
         if _is_from_another_site(request):
@@ -125,7 +125,7 @@ def _names_loopback(host: str) -> bool:
 
 
 def _is_from_another_site(request: Request) -> bool:
-    """Another site may link to a page, and do nothing else."""
+    """Say whether another site's page made the request. Following a link does not count."""
     headers = request.headers
     origin = headers.get("origin")
     host = headers.get("host", "").lower()
@@ -138,8 +138,8 @@ def _is_from_another_site(request: Request) -> bool:
 class SignIns:
     """The browsers that are signed in.
 
-    Each has a random cookie that only this process knows. So no other server accepts it, and
-    once the browser signs out, a copy of it is worthless too.
+    Each has a random cookie that only this process knows. No other server accepts the cookie, and
+    signing out makes any copy of it useless.
     """
 
     def __init__(self, token: Token) -> None:
@@ -150,11 +150,11 @@ class SignIns:
         return request.cookies.get(_cookie_name(request)) in self._cookies
 
     def show_form(self, request: Request) -> Response:
-        """Show the form in place of a page, which it will lead on to."""
+        """Show the sign-in form. After signing in, the browser goes to the page it asked for."""
         return sign_in_page(self._token, 401, then=_page_asked_for(request))
 
     def follow_link(self, request: Request) -> Response:
-        """Go on to an address without the token, whether that was right or wrong."""
+        """Sign in if the link's token is right. Either way, redirect to drop it from the URL."""
         then = _page_asked_for(request)
         if self._token.matches(request.query_params["token"]):
             return self._sign_in(request, then)

@@ -141,7 +141,8 @@ async def _read_overrides(request: Request) -> Overrides:
 
 def _ingest(database: Database, body: bytes, *, add_only: bool) -> Ingested:
     """Store the runs in a body, which may be in any format that a file could have."""
-    reader = Reader([(BytesInMemory(body, "the body"), True)], ReadOptions())
+    is_named = True  # read it like a file that a user names, which is never skipped
+    reader = Reader([(BytesInMemory(body, "the body"), is_named)], ReadOptions())
     saved = save(database, reader.map(lambda trace: trace), add_only=add_only)
     problems = [*describe_bad_records(reader.losses.records), *saved.refused]
     if not saved.ids:

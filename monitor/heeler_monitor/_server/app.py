@@ -48,7 +48,7 @@ def create_app(
         indexer = Indexer(database, writes)
         indexer.start()
         yield
-        token.remove_file()  # uvicorn ends by the signal, so its caller has no chance to
+        token.remove_file()  # here, since uvicorn re-raises its signal and never returns
         writes.close()
         indexer.stop()
 
@@ -128,5 +128,5 @@ def serve_until_stopped(app: FastAPI, listener: socket.socket) -> None:
         timeout_keep_alive=_SECONDS_KEPT_ALIVE,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
-    gc.freeze()  # what has been imported lives for good, so no collection need go through it
+    gc.freeze()  # spare the garbage collector from scanning the imported modules again and again
     uvicorn.Server(config).run([listener])

@@ -44,19 +44,19 @@ def router(database: Database, writes: WriteQueue, max_body_bytes: int) -> APIRo
     @routes.post("/v1/traces", openapi_extra={"requestBody": _BODY_SCHEMA})
     async def export_traces(request: Request) -> Response:
         """Take an OTLP ExportTraceServiceRequest. 200 means that its spans are committed."""
-        kind = media_type(request)
-        if kind not in (JSON, PROTOBUF):
+        content_type = media_type(request)
+        if content_type not in (JSON, PROTOBUF):
             raise RefusedError(415, f"the content type must be {PROTOBUF} or {JSON}")
         body = await read_body(request, max_body_bytes)
-        work = partial(_store, database, body, kind, add_only=not is_trusted(request))
+        work = partial(_store, database, body, content_type, add_only=not is_trusted(request))
         export = await writes.write(len(body), work)
-        return Response(_response_to(export, kind), media_type=kind)
+        return Response(_response_to(export, content_type), media_type=content_type)
 
     return routes
 
 
-def _store(database: Database, body: bytes, kind: str, *, add_only: bool) -> Export:
-    export = read_export(body, kind)
+def _store(database: Database, body: bytes, content_type: str, *, add_only: bool) -> Export:
+    export = read_export(body, content_type)
     try:
         stored_whole = receive(database, [*export.spans, *export.refused], add_only=add_only)
     except StoreError as error:
@@ -66,10 +66,10 @@ def _store(database: Database, body: bytes, kind: str, *, add_only: bool) -> Exp
     return export
 
 
-def read_export(body: bytes, kind: str) -> Export:
+def read_export(body: bytes, content_type: str) -> Export:
     """Decode a request of either media type."""
     try:
-        entries, is_blank = _read_protobuf(body) if kind == PROTOBUF else _read_json(body)
+        entries, is_blank = _read_protobuf(body) if content_type == PROTOBUF else _read_json(body)
     except RecursionError:
         raise RefusedError(400, "the request is nested too deeply") from None
     except MALFORMED as error:
@@ -94,8 +94,8 @@ def _read_protobuf(body: bytes) -> tuple[list[Entry], bool]:
 
 def _read_json(body: bytes) -> tuple[list[Entry], bool]:
     """Return the entries, and whether the request is empty."""
-    if (usual := otlp.read_json_text(body)) is not None:
-        entries: list[Entry] = list(usual)
+    if (well_formed := otlp.read_json_text(body)) is not None:
+        entries: list[Entry] = list(well_formed)
         return entries, not entries
     try:
         request = loads(body.removeprefix(BOM_UTF8) or b"{}")
@@ -107,7 +107,7 @@ def _read_json(body: bytes) -> tuple[list[Entry], bool]:
 
 
 def _check_ids(entry: Exported | Lost) -> Exported | Lost:
-    """Files may have ids of any shape, but the protocol's are of 16 and 8 bytes."""
+    """Refuse a span whose ids are not OTLP's: 16 bytes for a trace and 8 for a span, in hex."""
     if isinstance(entry, Lost):
         return Lost(entry.why, tuple(filter(_TRACE_ID.fullmatch, entry.trace_ids)))
     if not _TRACE_ID.fullmatch(entry.trace_id):
@@ -117,13 +117,13 @@ def _check_ids(entry: Exported | Lost) -> Exported | Lost:
     return entry
 
 
-def _response_to(export: Export, kind: str) -> bytes:
+def _response_to(export: Export, content_type: str) -> bytes:
     """Return an ``ExportTraceServiceResponse``, which is empty if there is nothing to say."""
     reasons = list(dict.fromkeys(shorten(lost.why) for lost in export.refused))
     message = make_encodable("; ".join(reasons[:5]) or export.warning)
     rejected = len(export.refused)
     if not message:
-        return b"" if kind == PROTOBUF else b"{}"
-    if kind == PROTOBUF:  # the same fields as below, by their numbers
+        return b"" if content_type == PROTOBUF else b"{}"
+    if content_type == PROTOBUF:  # the same fields as below, by their numbers
         return encode_field(1, encode_field(1, rejected) + encode_field(2, message))
     return dumps({"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": message}})

@@ -20,7 +20,7 @@ def json_response(value: object, status_code: int = 200) -> Response:
 
 
 def refusal(request: Request, status_code: int, message: str) -> Response:
-    """The body is a ``google.rpc.Status``, as OTLP asks. The REST API answers alike."""
+    """Answer with an error: a page for a browser, or else OTLP's ``google.rpc.Status``."""
     message = make_encodable(message[:_LONGEST_MESSAGE])
     if wants_a_page(request):
         response: Response = problem_page(status_code, message)
@@ -41,5 +41,9 @@ def wants_a_page(request: Request) -> bool:
 
 
 def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:
-    """Word Pydantic's errors, each after the name of its field."""
-    return "; ".join(f"{one['loc'][-1] if one['loc'] else 'body'}: {one['msg']}" for one in errors)
+    """Join Pydantic's errors into one message, each after the name of its field."""
+    lines = []
+    for error in errors:
+        field = error["loc"][-1] if error["loc"] else "body"
+        lines.append(f"{field}: {error['msg']}")
+    return "; ".join(lines)

@@ -40,7 +40,7 @@ class WriteQueue:
     """Runs writes on threads of its own. Use it from the event loop."""
 
     def __init__(self, database: Database) -> None:
-        # SQLite takes one writer at a time, and those that it makes wait go by polling.
+        # SQLite takes one writer at a time, and any others would only poll for the lock.
         self._threads = ThreadPoolExecutor(1 if database.is_sqlite else 4, "heeler-write")
         self._timeout = database.timeout
         self._bytes_waiting = 0
@@ -117,7 +117,10 @@ class Indexer(threading.Thread):
         return max(_IDLE_SECONDS, pause)
 
     def _file_unended(self) -> None:
-        """Look a little further back than the last time, for runs that had no figures then."""
+        """File the unended runs now and then.
+
+        Each look overlaps the one before, to catch the runs that had no figures at that time.
+        """
         now = datetime.now(UTC)
         if now - self._filed_at >= _BETWEEN_FILINGS:
             file_unended(self._database, self._filed_at - _BETWEEN_FILINGS)

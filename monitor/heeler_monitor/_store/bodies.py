@@ -29,7 +29,7 @@ _LARGEST_WHOLE_SPAN = 16 << 10
 _LARGEST_DIGEST_LIST = 4 << 10
 _CHUNK_BYTES = 2 << 10
 _DIGEST_BYTES = 16
-_DIGESTS_FOLLOW = b"\0"  # no JSON opens with this
+_DIGESTS_FOLLOW = b"\0"  # marks a list of digests, since no JSON starts with NUL
 
 Chunks = dict[bytes, bytes]
 """Chunks by their digests."""

@@ -50,7 +50,7 @@ def insert_new_runs(connection: Connection, ids: Collection[str]) -> set[str]:
 # These are cached, since building a statement costs several times as much as running it.
 @cache
 def _insert_or_lock(dialect: str) -> Executable:
-    """Updating a row to what it already is takes its lock."""
+    """Insert a run's row, or lock the existing row by an update that changes nothing."""
     unchanged = {"revision": runs.c.revision}
     return upsert(dialect, runs).on_conflict_do_update(index_elements=["id"], set_=unchanged)
 

@@ -56,7 +56,10 @@ class Database:
         return self._transaction(f"{snapshot}; {self._postgresql_settings()}")
 
     def writing(self) -> AbstractContextManager[Connection]:
-        """Begin a write. SQLite waits for its write lock only if that is asked for at the start."""
+        """Begin a transaction that writes.
+
+        On SQLite it takes the write lock at once. Asking for it later would fail instead of wait.
+        """
         if self.is_sqlite:
             return self._transaction("BEGIN IMMEDIATE")
         return self._transaction(self._postgresql_settings())
@@ -101,7 +104,7 @@ class Database:
             raise to_store_error(error, self.name) from None
 
     def _postgresql_settings(self) -> str:
-        """They last one transaction. In a zone other than UTC, year 1 or 9999 may not read back."""
+        """Return the SQL that sets up one transaction. Outside UTC, year 1 or 9999 may overflow."""
         return f"SET LOCAL lock_timeout = {round(self.timeout * 1000)}; SET LOCAL TIME ZONE 'UTC'"
 
     def _bring_up_to_date(self, *, create: bool) -> None:
@@ -119,7 +122,7 @@ class Database:
                 migrate(connection, "head")
 
     def _switch_to_wal(self) -> None:
-        """SQLite does not wait for this lock by itself, and many processes may start at once."""
+        """Put a new SQLite file in WAL mode, retrying since this pragma ignores the timeout."""
         deadline = time.monotonic() + self.timeout
         while True:
             try:
@@ -224,14 +227,14 @@ def _sqlite_engine(path: Path, timeout: float) -> Engine:
 
 
 def _close_sqlite_files() -> None:
-    """A SQLite connection must not be carried across a fork."""
+    """Close SQLite's connections before a fork, which they cannot safely cross."""
     for engine in list(_engines):
         if engine.name == "sqlite":
             engine.dispose()
 
 
 def _forget_connections() -> None:
-    """A child leaves the sockets open, since they are still its parent's."""
+    """In a forked child, drop the parent's connections without closing their sockets."""
     for engine in list(_engines):
         engine.dispose(close=False)
 

@@ -28,7 +28,7 @@ class BusyError(StoreError, StoreBusyError):
 
 class _Fault(NamedTuple):
     kind: type[StoreError]
-    words: str
+    description: str
 
 
 _LOCKED = _Fault(BusyError, "is locked by another program; try again when that has finished")
@@ -63,7 +63,7 @@ def to_store_error(error: SQLAlchemyError, store: str) -> StoreError:
     cause = error.orig if isinstance(error, DBAPIError) else error
     fault = _fault_of(error, cause)
     first_line = str(cause).strip().partition("\n")[0]
-    return fault.kind(f"the store {store} {fault.words} ({first_line})")
+    return fault.kind(f"the store {store} {fault.description} ({first_line})")
 
 
 def reason_of(error: Exception) -> str:

@@ -3,10 +3,10 @@
 The rows are read in a short transaction, and decoded after it. Received spans are translated by
 the dialects and assembled each time, so a run always reads as a file of its spans would.
 
-That is too slow for a long run. Its spans arrive over many batches, and together hold the square of
-its conversation. So its translated spans are cached in the table ``translations``, with a note of
-which rows were read, and with which dialects. The cache may be behind, but it is never wrong: a
-reader that has the same dialects translates only the rows that are new or have changed.
+That is too slow for a long run, whose spans each repeat the conversation so far. Its translated
+spans are cached in the table ``translations``, with a note of which rows were read, and with which
+dialects. The cache may be behind, but it is never wrong: a reader that has the same dialects
+translates only the rows that are new or have changed.
 """
 
 import zlib
@@ -67,7 +67,7 @@ class RawRun:
 
     @property
     def is_empty(self) -> bool:
-        """A run has a row and nothing else if every span that came for it was refused."""
+        """Whether it has no content, as happens when every span that came for it was refused."""
         return not (self.whole or self.spans)
 
     def trace(self) -> AgentTrace:
@@ -148,7 +148,7 @@ class _LongRunTranslator:
         self._digests: dict[str, str] = {}
         """The digest of each row that has been translated, by the row's id."""
         self._rows_of: defaultdict[str, set[str]] = defaultdict(set)
-        """The rows of each span. Logfire sends a record under another id as a span opens."""
+        """The ids of each span's rows. Logfire sends an extra record when a span opens."""
         self._bytes_read = 0
         if raw.translation:
             self._load_translation(raw.translation)
@@ -195,7 +195,7 @@ class _LongRunTranslator:
         return zlib.compress(dumps(fields), 1)
 
     def _load_translation(self, translation: bytes) -> None:
-        """Ignore one that is damaged, was made by other dialects, or is of rows that are gone."""
+        """Load the cache, unless it is damaged, made by other dialects, or of deleted rows."""
         try:
             fields = loads(zlib.decompress(translation))
             known = {key: fields[key] for key in ("limit", "longest")}

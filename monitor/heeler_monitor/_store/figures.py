@@ -63,7 +63,7 @@ def figures_of(trace: AgentTrace, arrived_at: datetime) -> Figures:
 def has_ended(trace: AgentTrace) -> bool:
     """Say whether a run is over. It is not if its root span is open, or has not come.
 
-    An agent that is whole, under a parent that is absent, was merely called from elsewhere.
+    A complete agent span with a missing parent counts as the root: another service called it.
     """
     if not trace.spans:
         return True
@@ -75,7 +75,7 @@ def has_ended(trace: AgentTrace) -> bool:
 
 
 def _status_and_duration(trace: AgentTrace) -> Row:
-    """A run that has not ended is no success yet, and its steps so far give no latency."""
+    """Return the status and duration. A run that has not ended is not "ok", and has no duration."""
     if not has_ended(trace):
         status = "incomplete" if trace.status == "ok" else trace.status
         return {"status": status, "duration_ms": None}
@@ -85,7 +85,7 @@ def _status_and_duration(trace: AgentTrace) -> Row:
 
 
 def _call_count(trace: AgentTrace) -> int | None:
-    """A run that has lost steps is not known to have made no call."""
+    """Count the tool calls. If none was seen but steps are missing, the count is unknown."""
     if not trace.tool_calls and "steps" in trace.gaps:
         return None
     return len(trace.tool_calls)
@@ -95,7 +95,7 @@ def _cost(trace: AgentTrace) -> Row:
     unknown = {"cost_usd": None, "cost_is_estimate": None}
     try:
         cost = cost_of(trace, {})
-    except (ArithmeticError, TypeError, ValueError):  # spans that assembly has not put right
+    except (ArithmeticError, TypeError, ValueError):  # a hand-built trace may have absurd usage
         return unknown
     if cost.unknown:
         return unknown
@@ -137,7 +137,7 @@ def _searched_text(trace: AgentTrace, agent: str) -> str:
 def _usable_time(time: datetime | None) -> datetime | None:
     try:
         return None if time is None else in_utc(time)
-    except OverflowError:  # "never", written as the first or last moment of some zone
+    except OverflowError:  # year 1 or 9999, which some sources write for "never"
         return None
 
 

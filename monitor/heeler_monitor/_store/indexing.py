@@ -47,7 +47,7 @@ class Derived(NamedTuple):
 
 
 class Backlog(NamedTuple):
-    """How many runs lack each. A run that lacks its figures lacks its findings too."""
+    """How many runs lack their figures, and how many their findings. Findings come last."""
 
     figures: int
     findings: int
@@ -179,7 +179,7 @@ def _rule_ids(run_id: str, read_trace: Callable[[], AgentTrace]) -> set[str]:
 
 
 def _cache_translations(connection: Connection, read: Iterable[RawRun]) -> None:
-    """A translation holds even if more has arrived, unless a whole trace has replaced the spans."""
+    """Store the new translations, except of runs whose spans a whole trace has since replaced."""
     for run in read:
         if not run.new_translation:
             continue

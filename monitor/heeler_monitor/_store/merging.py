@@ -36,7 +36,7 @@ class ConflictError(HeelerError):
 
 
 def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
-    """Return a trace of all their spans. If one of the two has them all, it is returned itself."""
+    """Return a trace with the spans of both. If either has them all, that trace is returned."""
     if old == new:
         return old
     all_ids = {span.id for span in (*old.spans, *new.spans)}
@@ -45,7 +45,7 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
     if not _are_one_run(old.id or "", old_spans, new_spans):
         raise ConflictError(f"a different run is stored with the id {old.id!r}")
     if old_spans == new_spans and "steps" in old.gaps and "steps" not in new.gaps:
-        return old  # the same spans again do not show that none was lost
+        return old  # getting the same spans again does not fill the gap
 
     merged = dict(old_spans)
     for id_, span in new_spans.items():
@@ -58,7 +58,7 @@ def merge(old: AgentTrace, new: AgentTrace) -> AgentTrace:
 
 
 def _as_exported(trace: AgentTrace, all_ids: set[str]) -> _SpansById:
-    """Undo what reading a part did to its spans: joining streams, and dropping remote parents."""
+    """Return a trace's spans as they were exported: streams split, and remote parents restored."""
     return {span.id: with_remote_parent(span, all_ids) for span in split_streams(trace.spans)}
 
 
@@ -87,8 +87,8 @@ def _are_one_run(run_id: str, old: _SpansById, new: _SpansById) -> bool:
 def _agree(first: Span, second: Span, *, has_grown: bool) -> bool:
     """Say whether two records can be of one span. A field that one lacks is no disagreement.
 
-    The outcome of a span around others changes as more of them are seen, so it is compared only if
-    the run has not grown.
+    A parent span's status, output and usage change as more of its children are seen. So they are
+    compared only if both traces have the same spans, which is when ``has_grown`` is false.
     """
     if first.kind != second.kind and "custom" in (first.kind, second.kind):
         return first.started_at == second.started_at
@@ -119,16 +119,16 @@ def _merge_span(first: Span, second: Span) -> Span:
 
 
 def _fullness(span: Span) -> tuple[bool, bool, int]:
-    """Rank a record. One that was made ``custom`` is known to be a second record of some call."""
+    """Rank two records of a span: ended first, then ``custom``, then the larger.
+
+    A span is made ``custom`` once it is known to repeat another call, and merging must keep that.
+    """
     return not _is_open(span), span.kind == "custom", len(dumps(span))
 
 
 def _reassemble(old: AgentTrace, new: AgentTrace, spans: _SpansById) -> AgentTrace:
-    """Assemble the merged spans. Where the traces differ on the run as a whole, the main one wins.
-
-    Which trace is the main one does not depend on the order in which they came.
-    """
-    minor, main = sorted((old, new), key=lambda t: (_has_root(t), len(t.spans), to_line(t)))
+    """Assemble the merged spans. On the run's name, session and metadata, the main trace wins."""
+    minor, main = sorted((old, new), key=_precedence)
     main_stated = _stated_by_source(main)
     minor_stated = _stated_by_source(minor)
     ids = dict.fromkeys(span.id for span in (*main.spans, *minor.spans))
@@ -145,8 +145,10 @@ def _reassemble(old: AgentTrace, new: AgentTrace, spans: _SpansById) -> AgentTra
     return assemble(run)
 
 
-def _has_root(trace: AgentTrace) -> bool:
-    return any(not (span.parent_id or REMOTE_PARENT in span.attributes) for span in trace.spans)
+def _precedence(trace: AgentTrace) -> tuple[bool, int, bytes]:
+    """The main trace has the root, or else more spans. Content, and not order, breaks a tie."""
+    has_root = any(not (span.parent_id or REMOTE_PARENT in span.attributes) for span in trace.spans)
+    return has_root, len(trace.spans), to_line(trace)
 
 
 def _stated_by_source(trace: AgentTrace) -> Run:

@@ -3,7 +3,7 @@
 A pooler such as PgBouncer gives each transaction whichever session is free, so nothing is kept in a
 session: no prepared statement, no setting and no lock.
 
-A server that is frozen keeps its sockets open, and sounds just like one that is busy with a long
+A server that is frozen keeps its sockets open, and looks just like one that is busy with a long
 query. No time limit can tell them apart. So while an answer is late, a second connection asks
 whether the server still responds, and the wait goes on for as long as it does.
 """
@@ -25,7 +25,7 @@ _MOST_SECONDS_BETWEEN_PROBES = 10.0
 _SECONDS_TO_CANCEL = 2.0
 _LEAST_SECONDS_TO_CONNECT = 5
 _MOST_SECONDS_TO_CONNECT = 10
-# The system notices a link that is cut, even if new connections get through.
+# TCP keepalives notice a dropped connection, which a probe on a new connection would miss.
 _KEEPALIVES = {"keepalives_idle": "15", "keepalives_interval": "5", "keepalives_count": "3"}
 _IS_IDLE = """
     SELECT 1 FROM pg_stat_activity
@@ -59,7 +59,7 @@ class _SilenceError(psycopg.OperationalError):
 
 
 class _TimedConnection(psycopg.Connection[Any]):
-    """A connection that asks ``gives_up`` now and then while the server is silent, and closes."""
+    """A connection that closes when the server is silent and ``gives_up`` says to stop waiting."""
 
     def gives_up(self, silent_for: float) -> bool:
         raise NotImplementedError
@@ -72,14 +72,17 @@ class _TimedConnection(psycopg.Connection[Any]):
             raise
 
     def cancel_safe(self, *, timeout: float = _SECONDS_TO_CANCEL) -> None:
-        """Ctrl-C cancels the query, and does not wait long for a server that takes no notice."""
+        """Cancel the query, as on Ctrl-C. Close the connection if the server does not react."""
         try:
             super().cancel_safe(timeout=min(timeout, _SECONDS_TO_CANCEL))
         except CancellationTimeout:
             self.close()
 
     def _timed(self, steps: _Steps[_Result]) -> _Steps[_Result]:
-        """Pass on each step. Several times a second, psycopg says whether the socket is ready."""
+        """Wrap psycopg's generator for one operation, and time the server's silences.
+
+        psycopg resumes the generator several times a second, saying whether the socket is ready.
+        """
         heard_at = time.monotonic()
         probe_after = _SECONDS_TO_FIRST_PROBE
         is_lost = False
@@ -117,7 +120,10 @@ class _StoreConnection(_TimedConnection):
     """Others wait for this transaction, so a pooler may have no session left for a probe."""
 
     def gives_up(self, silent_for: float) -> bool:
-        """A session that has been idle all this while has not even read the query."""
+        """Probe the server. Give up if it is silent, or if it shows this session as idle.
+
+        A session that has been idle for the whole wait never received the query.
+        """
         try:
             with closing(self.connect_again()) as probe:
                 if self.may_fill_the_pool:

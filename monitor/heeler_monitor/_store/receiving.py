@@ -75,7 +75,7 @@ def _by_run(entries: Iterable[Exported | Lost]) -> dict[str, _IncomingRun]:
         run = incoming[entry.trace_id]
         run.rows[key] = encode_span(entry, run.chunks)
 
-    # A lost span that names no run may be of any run that came with it.
+    # A lost span without a trace id could belong to any run in the same request.
     if unnamed := [loss for loss in losses if not loss.trace_ids]:
         for run in incoming.values():
             run.lost = f"{unnamed[0].why}, and it came with this run's spans"

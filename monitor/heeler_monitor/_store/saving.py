@@ -57,8 +57,8 @@ def save(
 ) -> Saved:
     """Store traces. With ``replace``, each takes the place of a stored run that has its id.
 
-    With ``add_only``, a stored run is never changed. Nor is it compared span by span with the new
-    one, since the answer would let a sender guess what it holds.
+    With ``add_only``, a stored run is never changed, nor compared span by span with the new trace.
+    The result of such a comparison would let a sender guess what the stored run holds.
     """
     saved = Saved()
     for batch in in_batches(traces, 100):
@@ -87,7 +87,7 @@ def _encode_in_rounds(traces: list[AgentTrace], saved: Saved) -> Iterable[dict[s
 
 
 def _encode(trace: AgentTrace) -> _Encoded:
-    """Raise for a trace that could not be read again. One with no id gets its content's hash."""
+    """Encode a trace, and raise if it would not read back. Its hash stands in for a missing id."""
     id_ = str(trace.id or "")
     usable = storable(id_, _LONGEST_ID)
     if id_ != usable or len(id_.encode()) > _LONGEST_ID:

@@ -31,8 +31,8 @@ class Store:
     def save(self, traces: AgentTrace | Iterable[AgentTrace], *, replace: bool = False) -> None:
         """Keep traces. One whose id is already stored adds its spans to that run.
 
-        If it is a different run, it is refused once the rest are saved, unless it is to ``replace``
-        the other.
+        A different run with a stored id is refused, with an error raised after the rest are saved.
+        With ``replace``, each trace overwrites the stored run that has its id.
         """
         given = [traces] if isinstance(traces, AgentTrace) else traces
         if refused := saving.save(self._database, given, replace=replace).refused:

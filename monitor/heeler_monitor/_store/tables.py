@@ -41,7 +41,7 @@ def in_utc(time: datetime) -> datetime:
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
-    """SQLite keeps no zone, so all is written in UTC, as its own date functions expect."""
+    """A time that is written and read in UTC, since SQLite stores no zone."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -53,7 +53,7 @@ class UtcTime(sa.TypeDecorator[datetime]):
         return None if value is None else in_utc(value)
 
     def result_processor(self, dialect: sa.Dialect, coltype: Any) -> Callable[[Any], Any]:
-        """SQLite has no checksums, so damage may show only as text that is no time."""
+        """Report a time that cannot be parsed as corruption, which SQLite itself would miss."""
         read: Any = super().result_processor(dialect, coltype)
 
         def checked(value: Any) -> Any:

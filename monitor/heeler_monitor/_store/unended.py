@@ -1,10 +1,11 @@
 """Filing runs that have not ended under the agent and action that they belong to.
 
-A run's root span is the last to be sent, so a run that hangs has none. In most vocabularies the
-root alone names the agent and its action. So such a run is filed with the finished runs of the same
-service that took the most similar steps. A run that changes is filed by its own name again.
-Until some run has finished, it goes by the agent that its spans name, or else by its first step or
-its service.
+A run's root span is the last to be sent, so a run that hangs has none. In most vocabularies only
+the root names the agent and its action. So such a run is *filed*: its row in ``runs`` gets the
+agent and action of the finished runs of the same service that took the most similar steps.
+
+Until some run has finished, an unended run goes by the agent that its spans name, or else by its
+first step or its service. It goes back to that name whenever more of its spans arrive.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -48,7 +49,7 @@ class _Profile:
             self._add(trace)
 
     def similarity(self, run: "_Profile", name: str | None) -> int:
-        """Count what they have in common. It is 0 if the run shows that it is another agent's."""
+        """Count the steps, tools and labels shared with a run, or 0 if it is another agent's."""
         has_other_name = name and name not in self.labels and name not in self.steps
         has_other_tools = run.tools and self.tools and run.tools.isdisjoint(self.tools)
         if has_other_name or has_other_tools:
@@ -83,7 +84,7 @@ def file_unended(database: Database, since: datetime) -> None:
                 continue
             current = filed_under[run.id]
             if any(not span.parent_id for span in trace.spans):
-                moves.append((run, current))  # its root is open, but names it all the same
+                moves.append((run, current))  # its root is open, but already names the agent
             elif likeliest := _most_similar(profiles(), trace, current):
                 moves.append((run, likeliest))
         if moves:
@@ -131,9 +132,10 @@ def _read_profiles(database: Database) -> dict[_AgentAction, _Profile]:
 def _most_similar(
     profiles: dict[_AgentAction, _Profile], trace: AgentTrace, current: _AgentAction
 ) -> _AgentAction | None:
-    """Names count before similarity, and where the run is filed now breaks a tie.
+    """Return the agent and action that an unended run most likely belongs to, if any.
 
-    A run whose steps carry no name is not of an agent whose steps always carry one.
+    A matching name counts first. Next, an agent whose first span always holds its name is less
+    likely if this run's first span does not. Then comes similarity, and ``current`` breaks a tie.
     """
     own = _Profile([trace])
     ranks = {}
@@ -145,21 +147,24 @@ def _most_similar(
 
 
 def _move(connection: Connection, run: RawRun, target: _AgentAction) -> None:
-    """The runs of this action do end, so what this one has said so far is not its answer."""
+    """File a run under ``target``, unless the run has changed since it was read.
+
+    Its output length is cleared, since what an unended run has said so far is not its answer.
+    """
     if_unchanged = update(runs).filter_by(id=run.id, revision=run.revision)
     if connection.execute(if_unchanged.values(**target._asdict(), output_length=None)).rowcount:
         connection.execute(update(calls).filter_by(trace_id=run.id).values(agent=target.agent))
 
 
 def _readable_runs(database: Database, ids: Sequence[str]) -> Iterator[tuple[RawRun, AgentTrace]]:
-    """A run that is damaged is left out, since indexing has reported it."""
+    """Yield each run with its trace. Skip a damaged run, which indexing has already reported."""
     for run in each_raw_run(database, ids):
         with suppress(StoreError):
             yield run, run.trace()
 
 
 def _first_span_holds(trace: AgentTrace, name: str | None) -> bool:
-    """Look in the span that ended first, for an attribute that is the name or quotes it."""
+    """Say whether the span that ended first has an attribute that is the name, or quotes it."""
     ended = [span for span in trace.spans if span.ended_at]
     if not ended:
         return False

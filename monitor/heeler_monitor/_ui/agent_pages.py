@@ -30,9 +30,9 @@ class AgentList:
             alerts = [Incident(**row._asdict()) for row in connection.execute(still_open)]
         self.open_alerts = Counter(alert.agent for alert in alerts)
         summaries = summarise_agents(database, self.period.start)
-        self.agents = sorted(summaries, key=lambda one: not self.open_alerts[one.agent])
-        # A case that takes no run has no agent, and an alert outlasts its agent's pruned runs.
-        listed = {one.agent for one in summaries}
+        self.agents = sorted(summaries, key=lambda summary: not self.open_alerts[summary.agent])
+        # Some alerts have no listed agent: their case matches no run, or the runs were pruned.
+        listed = {summary.agent for summary in summaries}
         self.other_alerts = [alert for alert in alerts if alert.agent not in listed]
 
     def address(self, *, period: str) -> Markup:

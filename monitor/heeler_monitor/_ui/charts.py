@@ -13,7 +13,7 @@ from itertools import pairwise
 from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from heeler import HeelerError
 from heeler_monitor._store.tables import calls, runs
@@ -35,10 +35,11 @@ PERIODS = {
 _DEFAULT_PERIOD = "24h"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROUND_NUMBERS = (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
+_COLUMNS = ("time", "status", "duration_ms", "tokens", "cost_usd", "cost_is_estimate")
 
 
 class Period:
-    """The period that a page asks for. Its slots begin on round times, so the last may go on."""
+    """The period that a page asks for. Slots begin on round times, so the last may not be over."""
 
     def __init__(self, asked: Mapping[str, str]) -> None:
         self.name = asked.get("period") or _DEFAULT_PERIOD
@@ -96,11 +97,7 @@ class Stats(NamedTuple):
 
 def read_stats(connection: Connection, agent: str, period: Period) -> tuple[Stats, list[Stats]]:
     """Return the figures of the whole period, and of each of its slots."""
-    run = runs.c
-    query = select(
-        run.time, run.status, run.duration_ms, run.tokens, run.cost_usd, run.cost_is_estimate
-    ).where(run.agent == agent, run.time >= period.start, run.time < period.end)
-    rows = connection.execute(query).all()
+    rows = connection.execute(select(*runs.c[_COLUMNS]).where(_runs_of(agent, period))).all()
     by_slot: list[list[Any]] = [[] for _ in range(period.slots)]
     for row in rows:
         by_slot[(row.time - period.start) // period.slot].append(row)
@@ -113,13 +110,17 @@ def read_stats(connection: Connection, agent: str, period: Period) -> tuple[Stat
 
 def count_tool_errors(connection: Connection, agent: str, period: Period) -> int:
     failed = select(func.count()).select_from(runs).join(calls).where(calls.c.status == "error")
-    in_period = [runs.c.agent == agent, runs.c.time >= period.start, runs.c.time < period.end]
-    return connection.scalar(failed.where(*in_period)) or 0
+    return connection.scalar(failed.where(_runs_of(agent, period))) or 0
+
+
+def _runs_of(agent: str, period: Period) -> ColumnElement[bool]:
+    return (runs.c.agent == agent) & (runs.c.time >= period.start) & (runs.c.time < period.end)
 
 
 def _stats(start: datetime, end: datetime, rows: Sequence[Any]) -> Stats:
     # A period may have very many runs, and whole columns are far quicker than each row's fields.
-    _, statuses, durations, tokens, costs, estimates = zip(*rows, strict=True) if rows else [()] * 6
+    columns = zip(*rows, strict=True) if rows else [()] * len(_COLUMNS)
+    _, statuses, durations, tokens, costs, estimates = columns
     # A run that is incomplete may yet fail, so it is no part of the error rate.
     failed = [status == "error" for status in statuses if status not in ("incomplete", None)]
     latency = spread_of([duration for duration in durations if duration is not None])
@@ -142,7 +143,7 @@ def _stats(start: datetime, end: datetime, rows: Sequence[Any]) -> Stats:
 
 
 def _spending(values: Sequence[float | None], has_ended: Sequence[bool]) -> Figure:
-    """What a run has spent so far is part of the total, but would lower the mean."""
+    """Return the tokens or the cost. Unended runs count in the total, but not in the mean."""
     known = [value for value in values if value is not None]
     mean = _mean(value for value, ended in zip(values, has_ended, strict=True) if ended)
     return Figure(mean, len(known), sum(known) if known else None)
@@ -218,11 +219,11 @@ class Chart:
 
 
 def _is_drawable(figure: Figure) -> bool:
-    """The top of the axis may be up to twice the value, and must be finite too."""
+    """Say whether it has a value, and whether an axis up to twice as high would be finite."""
     return figure.value is not None and isfinite(2 * figure.value)
 
 
 def _round_up(highest: float) -> float:
-    """Return a top for the axis that is round, and whose half is."""
+    """Return the top of the axis: the next round number whose half is round too."""
     unit = 10.0 ** floor(log10(highest))
     return next(step * unit for step in _ROUND_NUMBERS if step * unit >= highest * (1 - 1e-9))

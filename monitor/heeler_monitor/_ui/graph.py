@@ -99,7 +99,7 @@ class Outline:
                 target.sources.append(Link(source, edge.values))
 
     def numbered(self, number: int) -> Entry:
-        """Return the entry with this number, or else the nearest that is shown."""
+        """Return the first shown entry from this number on, or else the last that is shown."""
         row = bisect_left(self.shown, number, key=lambda entry: entry.number)
         return self.shown[min(row, len(self.shown) - 1)]
 
@@ -114,7 +114,7 @@ class Outline:
 
 
 def _depth_first(graph: ExecutionGraph) -> Iterator[Node]:
-    """This does not recurse, since a tree may be thousands of spans deep."""
+    """Yield the nodes in tree order, without recursing: a tree may be thousands of spans deep."""
     children: dict[str | None, list[Node]] = defaultdict(list)
     for node in graph.nodes():
         children[node.parent_id or None].append(node)
@@ -146,7 +146,7 @@ class Box(NamedTuple):
     """The SVG path from its parent."""
     bar: Bar | None
     values: str
-    """What it took from other nodes."""
+    """The values that it took from other nodes."""
 
 
 class Flow(NamedTuple):
@@ -156,7 +156,7 @@ class Flow(NamedTuple):
     target: int
     path: str
     arrives: bool
-    """Otherwise its target is on another page."""
+    """False if its target is on another page."""
 
 
 class Drawing:
@@ -164,7 +164,7 @@ class Drawing:
 
     def __init__(self, outline: Outline, part: Part, trace: AgentTrace) -> None:
         self._part = part
-        self._lanes: list[int] = []  # the y from which each is free again
+        self._lanes: list[int] = []  # for each lane, the y from which it is free again
         times = [
             time.timestamp()
             for span in trace.spans
@@ -218,7 +218,7 @@ class Drawing:
 
     def _flows(self, entries: list[Entry]) -> Iterator[Flow]:
         on_page = set(entries)
-        # Each source's targets by their y, so that all those off one end of the page share a line.
+        # Targets are keyed by their y, so all that are above or below the page share one line.
         targets: defaultdict[Entry, dict[int, Entry]] = defaultdict(dict)
         for entry in entries:
             for link in entry.sources:

@@ -13,7 +13,7 @@ _MOST_DIGITS = 9
 
 
 def address(path: str, **query: object) -> Markup:
-    """Build an address, leaving out what is None. As Markup, it is never cut like other text."""
+    """Build a URL without the parameters that are None. It is Markup, so no template cuts it."""
     given = {name: value for name, value in query.items() if value is not None}
     return escape(f"{path}?{urlencode(given, errors='replace')}" if given else path)
 

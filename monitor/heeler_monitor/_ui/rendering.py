@@ -123,7 +123,7 @@ def _indented(value: object) -> str:
 
 
 def _whole(text: str) -> Markup:
-    """Print text at any length. Otherwise it is cut."""
+    """Escape text without cutting it, as templates otherwise do to long text."""
     return escape(visible(text.expandtabs(4).replace("\r\n", "\n")))
 
 
@@ -132,5 +132,5 @@ def _start(text: str, length: int) -> Markup:
 
 
 def _typed(text: str) -> Markup:
-    """Print text in a form's field, from where it must come back as it was."""
+    """Escape text for a form's field, changing nothing that would be posted back."""
     return escape(make_encodable(text))

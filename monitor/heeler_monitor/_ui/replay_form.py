@@ -1,7 +1,7 @@
 """The fields of a step that a page shows, and the form that replays a run with one changed.
 
-A field goes by the key that a replay knows it by. A request gives the form a value and nothing
-else: no check, module or model.
+A field's key is the KEY in a replay's SPAN.KEY. The form takes only a new value, so a request can
+never name a check, a module or a model to run.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,10 @@ _RETRIEVALS = ("retrieval", "vector_db")
 
 
 class Field(NamedTuple):
-    """``key`` is None if a replay cannot override it. ``value`` is None if it was not recorded."""
+    """One part of a step, as a page shows it.
+
+    ``key`` is None if a replay cannot override the field, and ``value`` if it was not recorded.
+    """
 
     title: str
     key: str | None
@@ -101,7 +104,7 @@ def _last_reply(span: Span) -> Message | None:
 
 
 class Choice(NamedTuple):
-    """``target`` is SPAN.KEY, quoted, since a form cannot send back every character."""
+    """A field to override. ``target`` is SPAN.KEY, URL-quoted so that a form can send it back."""
 
     target: str
     label: str
@@ -113,7 +116,10 @@ class ReplayForm:
     def __init__(
         self, steps: Iterable[tuple[str, Node, Sequence[str]]], node: Node, key: str | None = None
     ) -> None:
-        """Offer these keys of each labelled step. Start at ``key`` of ``node``, or its first."""
+        """Offer each step's keys, given as ``(label, step, keys)``.
+
+        The choice starts at ``key`` of ``node``, or else at that node's first key.
+        """
         self.choices: list[Choice] = []
         self.target = None if key is None else _target_of(node, key)
         for label, step, keys in steps:
@@ -141,7 +147,7 @@ def run_replay(graph: ExecutionGraph, node: Node, form: ReplayForm) -> Replay:
 
 
 def as_typed(value: Any) -> str:
-    """Write a value for the form. Text that would be refused, or mean a removal, is quoted."""
+    """Write a value as a user would type it. Text such as ``null`` or ``[x`` needs JSON quotes."""
     text = as_text(value)
     with suppress(HeelerError):
         if _parse_value(text) is not None:
@@ -154,7 +160,7 @@ def _target_of(node: Node, key: str) -> str:
 
 
 def _parse_value(text: str) -> Any:
-    """What is typed is JSON, or else text. Text that opens like JSON is more likely a slip."""
+    """Read a typed value as JSON, or else as text. Broken JSON is refused as a likely typo."""
     try:
         return loads(text)
     except (ValueError, RecursionError) as error:

@@ -28,14 +28,14 @@ _MOST_AGENTS = 200
 _SEARCHED_AT_FIRST = 5000
 """Text has no index, so a search reads only this many runs until it is asked to read all."""
 _COMMON_FINDING = 2000
-"""A finding in this many runs is met soon by reading from the newest. A rarer one is looked up."""
+"""For a finding in this many runs, scanning from the newest run is quicker than its index."""
 _MOST_CALLS_TO_READ = 100
 _MOST_ROWS_CACHED = 5000
 _LAST_WORD = re.compile(r"[!-~]+$")
 
 
 class RunList:
-    """If the filters make no sense, ``problem`` says why, and no run is listed."""
+    """The runs that a request asks for. If its filters are invalid, ``problem`` says why."""
 
     def __init__(self, database: Database, asked: Mapping[str, str]) -> None:
         self.filters = {name: asked[name] for name in _FILTERS if asked.get(name)}
@@ -94,7 +94,7 @@ class RunList:
         return replace(query, finding=None).select(runs).where(has_finding)
 
     def _read_newer(self, connection: Connection, query: Query, after: Cursor) -> None:
-        """Read nothing if there is no more than a page of them, since the first page has those."""
+        """Read the page of runs just newer than ``after``, unless that would be the first page."""
         oldest_first = self._select_runs(query).order_by(None).order_by(runs.c.time, runs.c.id)
         found = connection.execute(oldest_first.where(after.key < SORT_KEY)).all()
         if len(found) > _PAGE_SIZE:
@@ -144,7 +144,7 @@ def _run_with_id(connection: Connection, text: str) -> str | None:
 
 
 def _agent_names(connection: Connection) -> list[str]:
-    """Step from each name to the next in the index. DISTINCT would read all of it."""
+    """List the agents by stepping from name to name in the index, which DISTINCT would scan."""
     least: Select[Any] = select(func.min(runs.c.agent).label("agent"))
     names = least.cte(recursive=True)
     following = least.where(runs.c.agent > names.c.agent).scalar_subquery()
@@ -183,7 +183,7 @@ class MaskedTexts:
 
 
 def _without_cut_word(text: str | None) -> str | None:
-    """A text that fills its column may end in half of a key, which would not be known for one."""
+    """Drop the last word of a text that was cut, since half of a key would not be masked."""
     if text and len(text) >= LONGEST_TEXT:
         return _LAST_WORD.sub("…", text)
     return text

@@ -73,7 +73,7 @@ class StoredRun:
             before = _RunsBefore(database, self.figures["time"])
             self.good_run, self.history = earlier_runs(before, trace)
         if self.good_run:
-            # A page quotes both, and what one of them shows to be secret is so in the other.
+            # The page quotes both runs, so a secret found in either is masked in both.
             self.trace, self.good_run = redacted([trace, self.good_run])
         else:
             (self.trace,) = redacted([trace])
@@ -89,7 +89,7 @@ class StoredRun:
 
 
 class _RunsBefore(Store):
-    """Lists the runs before a time at once. The store's own lists wait for every run's figures."""
+    """A store that lists only the runs before a time, and does not wait for any to be indexed."""
 
     def __init__(self, database: Database, time: datetime) -> None:
         super().__init__(database)
@@ -106,7 +106,7 @@ class _RunsBefore(Store):
 class RunPage:
     """A run's findings, graph, timeline and conversation.
 
-    Of a long run, it has the parts with the ``node``, ``message`` and ``cause`` that are asked for.
+    A long run is shown in parts. The parameters ``node``, ``message`` and ``cause`` choose them.
     """
 
     def __init__(self, database: Database, run: StoredRun, asked: Mapping[str, str]) -> None:
@@ -184,7 +184,10 @@ class RunPage:
         return timeline
 
     def _node_id(self, row: Row) -> str:
-        """A call with no span of its own has the span id of the model call that asked for it."""
+        """Return the id of the graph's node for a row of the timeline.
+
+        A tool call without a span shares its model call's span id, so its name is matched too.
+        """
         calls = self.analysis.graph.calls
         if row.number:
             return calls[row.number - 1].id
@@ -216,7 +219,7 @@ def role_of(cause: Cause) -> CauseRole:
 
 
 def _step_id(node: Node) -> str:
-    """A document is no step, so the retrieval that found it stands for it."""
+    """Return a node's id, or for a document, the id of the retrieval that found it."""
     return node.parent_id if node.document and node.parent_id else node.id
 
 
@@ -255,7 +258,7 @@ class StepPage:
 
     @classmethod
     def replayed(cls, run: StoredRun, posted: Mapping[str, str]) -> "StepPage":
-        """If the replay is refused, the page says why, and its form keeps what was typed."""
+        """Run the posted replay. If it is refused, the page says why and keeps what was typed."""
         graph = ExecutionGraph(run.trace)
         node, key = parse_target(graph, posted.get("target", ""))
         page = cls(run, graph, node, key)

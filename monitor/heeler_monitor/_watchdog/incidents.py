@@ -36,13 +36,13 @@ class Incident:
 
     id: int | None = None
     agent: str
-    """Empty for a case that takes no run."""
+    """Empty for a suite's case that matches no run."""
     action: str | None
     """The tool's name if ``is_tool``, and None for the whole agent."""
     is_tool: bool
     kind: str
     case_name: str | None = None
-    """A suite's case, or which of a kind's further checks found it."""
+    """A suite's case, or the name of a check that shares its kind with another."""
     message: str
     trace_id: str | None
     """An example, which may have been pruned."""
@@ -57,7 +57,7 @@ class Incident:
     sustained: bool = False
     """Its calls are kept out of the history from which "usual" is taken."""
     usual: float | None = None
-    """As it was at the alert, so that a long fault cannot become the norm."""
+    """The figure's usual value at the alert, kept so that a long fault cannot become the norm."""
 
     @property
     def topic(self) -> Topic:

@@ -25,7 +25,7 @@ from heeler_monitor._watchdog.thresholds import Settings
 
 
 @dataclass
-class Seen:
+class PassTotals:
     """What a pass looked at, for its summary."""
 
     agents: list[str] = field(default_factory=list)
@@ -44,15 +44,15 @@ class Inspector:
     suite: Suite | None = None
     stop: Event = field(default_factory=Event)
 
-    def inspect(self, now: datetime) -> Seen:
+    def inspect(self, now: datetime) -> PassTotals:
         index(self.database)
-        seen = Seen()
+        totals = PassTotals()
         window_start = now - self.window
         scored_since = window_start
         if self.suite:
             with self.database.reading() as connection:
                 scored_since = self.suite.start_of_scoring(connection, window_start)
-            seen.scored = self.suite.score(self.database, scored_since, now, self.stop)
+            totals.scored = self.suite.score(self.database, scored_since, now, self.stop)
         self._file_unended(window_start, now)
 
         with self.database.reading() as connection:
@@ -60,20 +60,21 @@ class Inspector:
             judge = Judge(known, self.settings, now)
             still_open = [incident for incident in known if not incident.recovered_at]
             changes = [
-                *self._judge_actions(connection, judge, still_open, seen),
-                *_judge_silences(connection, judge, seen),
+                *self._judge_actions(connection, judge, still_open, totals),
+                *_judge_silences(connection, judge, totals),
             ]
             if self.suite:
                 changes += _judge_cases(connection, judge, self.suite, still_open, scored_since)
-                if seen.agents:  # an empty store is an error of its own
+                if totals.agents:  # an empty store is an error of its own
                     changes += _judge_idle_cases(connection, judge, self.suite)
         record_changes(self.database, changes, known, now)
-        return seen
+        return totals
 
     def _file_unended(self, window_start: datetime, now: datetime) -> None:
-        """Until a run of some agent finishes, its hung ones raise an alert under another name.
+        """File the unended runs, and close the incidents whose hung runs moved to another name.
 
-        No good run will ever come under that name, so the incident ends when they are filed anew.
+        Until one of an agent's runs finishes, its hung runs raise an alert under a guessed name. No
+        good run will ever come under that name, so nothing else would close the incident.
         """
         with self.database.reading() as connection:
             known = recent_incidents(connection, now)
@@ -84,36 +85,36 @@ class Inspector:
             and incident.case_name == UNFINISHED.case_name
             and not incident.recovered_at
         ]
-        file_unended(self.database, min([window_start, *(one.began_at for one in hanging)]))
+        file_unended(self.database, min([window_start, *(hung.began_at for hung in hanging)]))
         if hanging:
             with self.database.reading() as connection:
-                moved = [one for one in hanging if example_has_moved(connection, one)]
+                moved = [hung for hung in hanging if example_has_moved(connection, hung)]
             ended = [replace(incident, recovered_at=now) for incident in moved]
             record_changes(self.database, ended, known, now)
 
     def _judge_actions(
-        self, connection: Connection, judge: Judge, still_open: list[Incident], seen: Seen
+        self, connection: Connection, judge: Judge, still_open: list[Incident], totals: PassTotals
     ) -> Iterator[Incident]:
         with_incidents = [Action(i.agent, i.action, i.is_tool) for i in still_open if i.action]
         for series in read_series(connection, judge.now - self.window, judge.now, with_incidents):
             count = len(series.since(series.start))
             if series.action.is_tool:
-                seen.tool_calls += count
+                totals.tool_calls += count
             else:
-                seen.runs += count
+                totals.runs += count
             yield from judge.on_series(series)
 
 
-def _judge_silences(connection: Connection, judge: Judge, seen: Seen) -> Iterator[Incident]:
+def _judge_silences(connection: Connection, judge: Judge, totals: PassTotals) -> Iterator[Incident]:
     for agent, last in sorted(last_runs(connection, judge.now).items()):
-        seen.agents.append(agent)
+        totals.agents.append(agent)
         yield from judge.on_silence(agent, last, partial(run_starts, connection, agent, last))
 
 
 def _judge_cases(
     connection: Connection, judge: Judge, suite: Suite, still_open: list[Incident], since: datetime
 ) -> Iterator[Incident]:
-    """The runs of a rare agent add up over more than a window, both to alert and to recover."""
+    """Judge each case's verdicts. For a rare agent, those from before the window count too."""
     open_since = {
         incident.topic: incident.judged_until
         for incident in still_open

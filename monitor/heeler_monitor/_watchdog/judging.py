@@ -91,7 +91,7 @@ class Judge:
             yield replace(incident, judged_until=until, recovered_at=self.now)
 
     def on_idle_case(self, case: str, message: str | None) -> Iterator[Incident]:
-        """Judge a case that takes no run, or one that does if ``message`` is None."""
+        """Open an incident for a case that matches no run, or close it if ``message`` is None."""
         topic = _idle_topic(case)
         incident = self._open_on(topic)
         if message is None:
@@ -104,7 +104,7 @@ class Judge:
                 yield self._new_incident(topic, Alarm(message, None, self.now), self.now)
 
     def has_reported_idle(self, case: str, message: str) -> bool:
-        """Say whether there is an alert, open or accepted, that the case takes no run."""
+        """Say whether there is an alert, open or accepted, that the case matches no run."""
         latest = self._latest(_idle_topic(case))
         if latest is None or latest.message != message:
             return False

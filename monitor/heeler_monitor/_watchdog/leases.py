@@ -25,14 +25,14 @@ _SECONDS_BETWEEN_TRIES = 0.2
 
 
 def lock(connection: Connection, name: str) -> None:
-    """Hold others off until this transaction ends."""
+    """Take the lock with this name until the transaction ends, by writing its row."""
     insert = upsert(connection.dialect.name, leases)
     row = insert.values(name=name, holder="", until=datetime.now(UTC))
     connection.execute(row.on_conflict_do_update(index_elements=["name"], set_={"holder": ""}))
 
 
 class Lease:
-    """For work that is too slow for a transaction. Ask ``holds`` before each step of it.
+    """A lock for work that is too slow for a transaction. Ask ``holds`` before each step.
 
     A thread renews the lease every few seconds. So a watcher that waits for it can see that its
     holder has died, and need not wait for the end of the term.
@@ -46,7 +46,7 @@ class Lease:
         self._released = Event()
 
     def take(self, stop: Event, timeout: float = inf) -> bool:
-        """Wait for the lease, and say whether it was had. One that is not renewed is taken."""
+        """Wait for the lease, and return whether it was won. An abandoned lease is taken over."""
         began = time.monotonic()
         last_seen = None
         unchanged_since = began
@@ -72,14 +72,17 @@ class Lease:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        """After an error the store may not be answering, so the lease is left to be taken over."""
+        """Release the lease, except after an error, when the store may not be answering."""
         self._released.set()
         if kind is None and self._renewed_at > -inf:
             with suppress(StoreError), self._database.writing() as connection:
                 connection.execute(delete(leases).filter_by(name=self._name, holder=self._holder))
 
     def _claim(self, abandoned: datetime | None) -> datetime | None:
-        """Return when another's term ends, or None if the lease is now ours."""
+        """Try to take the lease. Return None on success, or else when its holder's term ends.
+
+        A lease whose term still ends at ``abandoned`` has not been renewed, and counts as free.
+        """
         now = datetime.now(UTC)
         ours = {"holder": self._holder, "until": now + _TERM}
         free = (leases.c.until < now) | (leases.c.until == abandoned)

@@ -46,7 +46,7 @@ from heeler_monitor._watchdog.series import (
 )
 
 QUIET = timedelta(seconds=15)
-"""A run that has not changed for this long is taken to be all here. Exporters send every five."""
+"""A run unchanged for this long is taken to have all its spans. Exporters send every 5 seconds."""
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -72,7 +72,10 @@ def read_series(
 
 
 def has_all_arrived(by: datetime) -> ColumnElement[bool]:
-    """Nothing in OTLP says that a run's last span has come, so only a pause can."""
+    """Match the runs that came whole, or have not changed since ``by``.
+
+    Nothing in OTLP says that a run's last span has come, so a pause is the only sign.
+    """
     came_whole = select(traces.c.trace_id).where(traces.c.trace_id == runs.c.id).exists()
     return (runs.c.changed_at <= by) | came_whole
 
@@ -90,8 +93,8 @@ def last_runs(connection: Connection, now: datetime) -> dict[str, datetime]:
 def run_starts(connection: Connection, agent: str, last: datetime) -> Sequence[datetime]:
     """Return the start of each of an agent's recent runs, oldest first.
 
-    A name that only unended runs have may be no agent's. It gets just its last run, so it has no
-    rhythm to break.
+    If none of them has ended, the name may be only a guess. Then just the last start is returned,
+    which is too little to raise an alarm of silence.
     """
     own = [runs.c.agent == agent, runs.c.time.between(last - LOOKBACK, last)]
     has_figures = runs.c.duration_ms.is_not(None) | runs.c.output_length.is_not(None)
@@ -160,10 +163,13 @@ def _to_calls(rows: Sequence[Any]) -> Iterator[Call]:
 
 
 def _straddles(table: Table, time: datetime) -> ColumnElement[bool]:
-    """Select the long calls that began before a time and ended since. Their runs have changed."""
+    """Match the long calls that began before a time and ended after it.
+
+    Only runs that changed since that time can have one, which lets an index narrow the search.
+    """
     run = runs.alias().c
     changed = select(run.id).where(
-        run.pending.in_(Pending),  # this leads to the index on the time of the change
+        run.pending.in_(Pending),  # always true, but lets the index runs_by_pending be used
         run.changed_at >= time - _CLOCK_SKEW,
         run.duration_ms.is_(None) | (run.duration_ms >= LONG_CALL_MS),
     )
@@ -172,13 +178,16 @@ def _straddles(table: Table, time: datetime) -> ColumnElement[bool]:
 
 
 def _time_in_series(table: Table) -> ColumnElement[datetime]:
-    """Return a call's start, or its end if it was long. No index has this, so use the start too."""
+    """Return a call's start, or its end if it was long.
+
+    No index covers this expression, so a query should filter on the start too.
+    """
     is_long = table.c.duration_ms.between(LONG_CALL_MS, LONGEST_CALL_MS)
     return case((is_long, _AddMilliseconds(table.c.time, table.c.duration_ms)), else_=table.c.time)
 
 
 def _status_in(table: Table, *statuses: str) -> ColumnElement[bool]:
-    """The bare column would draw SQLite to the index on status, which narrows nothing."""
+    """Match some statuses. The coalesce keeps SQLite off the status index, which is slow here."""
     return func.coalesce(table.c.status, "").in_(statuses)
 
 

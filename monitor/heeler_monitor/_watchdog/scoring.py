@@ -1,4 +1,4 @@
-"""Scoring a suite on each new or changed run, once, and finding the cases that take no run.
+"""Scoring a suite on each new or changed run, once, and finding the cases that match no run.
 
 A verdict is stored with the suite's hash and the run's revision. So a run is scored again when more
 of it arrives or the suite is edited, and several watchers share the work. A run that cannot be read
@@ -40,13 +40,13 @@ _MOST_RUNS_TRIED_FOR_A_MATCH = 2000
 _LONGEST_REASON = 300
 
 _Outcomes = dict[str, Failure | None]
-"""What each case that took a run made of it. None is a pass."""
+"""What each case that matched a run made of it. None is a pass."""
 
 
 class Scored(NamedTuple):
     runs: int = 0
     unmatched: int = 0
-    """How many of them no case took."""
+    """How many of them no case matched."""
 
 
 class Suite:
@@ -61,7 +61,7 @@ class Suite:
         self._id = suite_hash(cases)
 
     def start_of_scoring(self, connection: Connection, window_start: datetime) -> datetime:
-        """Reach back past the window, to what came while nobody was watching."""
+        """Return the window's start, or the last scoring if earlier, so that no run is missed."""
         return min(window_start, self._last_scored(connection) or window_start)
 
     def score(self, database: Database, since: datetime, now: datetime, stop: Event) -> Scored:
@@ -92,7 +92,7 @@ class Suite:
     def verdicts(
         self, connection: Connection, since: datetime, of: Topic | None = None
     ) -> dict[Topic, list[Verdict]]:
-        """Return each topic's verdicts in the order of their scoring, or the latest ``of`` one."""
+        """Return each topic's verdicts, oldest first. ``of`` limits them to one action's latest."""
         query = (
             select(verdicts, runs.c.agent, runs.c.action)
             .join(runs)
@@ -112,7 +112,7 @@ class Suite:
     def idle_cases(
         self, connection: Connection, reported: Collection[str], now: datetime
     ) -> set[str]:
-        """Return the cases that have scored no run lately, and take none that is stored.
+        """Return the cases that have scored no run lately, and match none that is stored.
 
         The search is slow, so it is not made again for a case that has been ``reported``.
         """
@@ -121,14 +121,14 @@ class Suite:
         return idle.intersection(reported) | self._without_a_stored_run(connection, sought)
 
     def _select_due(self, since: datetime, now: datetime) -> Select[str]:
-        """A run that has not ended is scored as it is, once it has been quiet for long enough."""
+        """Select the runs to score. One that has not ended is scored after a long silence."""
         is_scored = select(verdicts.c.trace_id).filter_by(
             trace_id=runs.c.id, suite=self._id, revision=runs.c.revision
         )
         has_ended = (runs.c.status != "incomplete") & has_all_arrived(now - QUIET)
         query = select(runs.c.id).where(
             runs.c.pending.in_([Pending.NOTHING, Pending.FINDINGS]),
-            # A run that was still arriving at the last scoring is older than that.
+            # Look further back, for runs that were passed over as still running last time.
             runs.c.changed_at >= since - STILL_RUNNING,
             has_ended | has_all_arrived(now - STILL_RUNNING),
             ~is_scored.exists(),
@@ -141,13 +141,13 @@ class Suite:
             return {
                 name: _failure(checker, trace)
                 for name, checker in self._checkers.items()
-                if self._takes(name, trace)
+                if self._matches(name, trace)
             }
         except (StoreError, PatternTimeoutError) as error:
             failure = Failure(excerpt(str(error)), critical=False, unread=True)
             return dict.fromkeys(self.cases, failure)
 
-    def _takes(self, name: str, trace: AgentTrace) -> bool:
+    def _matches(self, name: str, trace: AgentTrace) -> bool:
         return self._matcher.gives(self.cases[name], trace)
 
     def _store_verdicts(
@@ -188,7 +188,7 @@ class Suite:
         }
 
     def _without_a_stored_run(self, connection: Connection, names: set[str]) -> set[str]:
-        """Return those of some cases that take none of the latest stored runs."""
+        """Return those of some cases that match none of the latest stored runs."""
         if not names:
             return names
         # Each action's latest run comes first, so that a busy action cannot hide a quiet one.
@@ -202,7 +202,7 @@ class Suite:
                     continue
                 with suppress(StoreError, PatternTimeoutError):
                     trace = run.trace()
-                    names = {name for name in names if not self._takes(name, trace)}
+                    names = {name for name in names if not self._matches(name, trace)}
                 if not names:
                     return names
         return names

@@ -82,7 +82,7 @@ class Series:
     calls: list[Call]
     """Oldest first: a sample of history, and then all since ``start``."""
     start: datetime
-    """Of the watch window."""
+    """The start of the watch window."""
     now: datetime
     archive: Archive
 
@@ -103,7 +103,9 @@ class Observations:
         self.is_tool = series.action.is_tool
         self.now = series.now
         self.was_accepted = any(incident.accepted for incident in past)
-        self._ignored = [_range_to_ignore(one) for one in past[-_MOST_IGNORED:] if one.sustained]
+        self._ignored = [
+            _range_to_ignore(incident) for incident in past[-_MOST_IGNORED:] if incident.sustained
+        ]
 
         first_recent = bisect_left(series.calls, series.start, key=_by_time)
         for incident in past:

@@ -18,7 +18,7 @@ from heeler_toolkit.internals import period, read_config, unknown
 
 @dataclass(frozen=True)
 class Thresholds:
-    """None turns a check off."""
+    """The limits of the checks for one agent. None turns a check off."""
 
     error_rate: float | None = 0.3
     min_calls: int = 6
@@ -94,7 +94,7 @@ def _override(defaults: Thresholds, table: Any, where: str, *other_keys: str) ->
         key = written.replace("-", "_")
         if key not in _READERS:
             raise HeelerError(f"{where}: {unknown('key', key, [*_READERS, *other_keys])}")
-        is_turned_off = value is False and key != "min_calls"  # which is no check of its own
+        is_turned_off = value is False and key != "min_calls"  # min_calls is not a check
         try:
             values[key] = None if is_turned_off else _READERS[key](value)
         except HeelerError as error:

@@ -21,7 +21,7 @@ from heeler_monitor._watchdog.alerts.destinations import Destination
 from heeler_monitor._watchdog.alerts.messages import Alert, subject
 from heeler_monitor._watchdog.alerts.outbox import Outbox
 from heeler_monitor._watchdog.incidents import recent_incidents
-from heeler_monitor._watchdog.inspection import Inspector, Seen
+from heeler_monitor._watchdog.inspection import Inspector, PassTotals
 from heeler_monitor._watchdog.wording import show_duration, without_secrets
 from heeler_toolkit.internals import counted, printable, warn
 
@@ -32,10 +32,10 @@ def watch_once(inspector: Inspector, destinations: Sequence[Destination]) -> int
     """Make a pass. Return the exit status: 2 for a problem, 1 for an open incident, or else 0."""
     database = inspector.database
     now = datetime.now(UTC)
-    with redirect_stdout(sys.stderr):  # whatever a custom scorer prints is no alert
-        seen = inspector.inspect(now)
-    problems = list(_misspelt_agents(inspector, seen))
-    if not seen.agents:
+    with redirect_stdout(sys.stderr):  # keep a custom scorer's prints out of the alerts
+        totals = inspector.inspect(now)
+    problems = list(_misspelt_agents(inspector, totals))
+    if not totals.agents:
         problems.append(f"the store {database.name} has no runs yet, so nothing was checked")
     for destination in destinations:
         problems += Outbox(database, destination, inspector.stop).deliver()
@@ -46,7 +46,7 @@ def watch_once(inspector: Inspector, destinations: Sequence[Destination]) -> int
             age = show_duration(now - incident.opened_at)
             shown = Alert(incident).masked(without_secrets).incident
             _report(f"Open for {age}: {subject(shown)}: {shown.message}")
-    _report(_summary(seen, inspector.window, len(still_open), now))
+    _report(_summary(totals, inspector.window, len(still_open), now))
     for problem in problems:
         _report(f"error: {problem}")
     if problems:
@@ -68,9 +68,10 @@ def repeat(one_pass: Callable[[], object], every: timedelta, stop: Event) -> Non
 
 @contextmanager
 def _stopped_by_signals(stop: Event) -> Iterator[None]:
-    """A pass gets a few seconds to record a delivery, so that it is not repeated.
+    """Set ``stop`` on SIGINT or SIGTERM, and exit if the pass has not ended a few seconds later.
 
-    It is safe to leave one half done: the next pass does the rest. A second signal does not wait.
+    The delay lets the pass record a delivery, so that the alert is not sent twice. The next pass
+    does whatever is left. A second signal ends the process at once.
     """
     stopped = Event()
 
@@ -99,21 +100,24 @@ def _stopped_by_signals(stop: Event) -> Iterator[None]:
         restore()
 
 
-def _misspelt_agents(inspector: Inspector, seen: Seen) -> Iterator[str]:
-    """An agent may have no run yet, so only a near miss is an error, and it stops nothing."""
-    for name in sorted(inspector.settings.agents.keys() - seen.agents):
+def _misspelt_agents(inspector: Inspector, totals: PassTotals) -> Iterator[str]:
+    """Yield an error for each agent with thresholds but no runs, if it looks misspelt.
+
+    Any other such agent only gets a warning, since it may not have run yet.
+    """
+    for name in sorted(inspector.settings.agents.keys() - totals.agents):
         problem = f"there are thresholds for the agent {name!r}, which has no runs"
-        others = [agent for agent in seen.agents if agent not in inspector.settings.agents]
+        others = [agent for agent in totals.agents if agent not in inspector.settings.agents]
         if close := get_close_matches(name, others, n=1, cutoff=0.8):
             yield f"{problem}; did you mean {close[0]!r}?"
         else:
             warn(problem)
 
 
-def _summary(seen: Seen, window: timedelta, still_open: int, now: datetime) -> str:
-    looked_at = f"{counted(seen.runs, 'run')} and {counted(seen.tool_calls, 'tool call')}"
+def _summary(totals: PassTotals, window: timedelta, still_open: int, now: datetime) -> str:
+    looked_at = f"{counted(totals.runs, 'run')} and {counted(totals.tool_calls, 'tool call')}"
     parts = [f"{looked_at} in the last {show_duration(window)}"]
-    if scored := seen.scored:
+    if scored := totals.scored:
         unmatched = f", of which {scored.unmatched:,} matched no case" if scored.unmatched else ""
         parts.append(f"scored {counted(scored.runs, 'new run')}{unmatched}")
     parts.append(counted(still_open, "open incident"))

@@ -1,7 +1,7 @@
 """Where alerts go: the terminal, a file, Discord, Slack or any other webhook.
 
 A destination makes one try, and says how it went. Retrying is the outbox's job. A webhook's URL is
-its password, so no message here quotes it, nor an exception or an answer's body, which might.
+its password, so no message here quotes the URL, or any exception or response that might hold it.
 """
 
 import os
@@ -12,6 +12,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.message import Message
 from email.utils import parsedate_to_datetime
+from functools import partial
 from hashlib import sha256
 from http.client import HTTPException, responses
 from importlib.metadata import version
@@ -58,7 +59,7 @@ class Outcome(NamedTuple):
     wait: float = 0
     """Seconds before anything more may be sent there."""
     transient: bool = False
-    """It is worth trying again at once. Otherwise, that waits for the next pass."""
+    """It is worth trying again in this pass, and not only in the next."""
     refused: bool = False
     """The fault may lie in this alert alone, so the next is worth trying."""
 
@@ -104,15 +105,11 @@ class File:
     def send(self, alert: Alert) -> Outcome:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with open(self._path, "ab", opener=_open_privately) as file:
+            with open(self._path, "ab", opener=partial(os.open, mode=0o600)) as file:
                 file.write(dumps(as_record(alert)) + b"\n")
         except OSError as error:
             return Outcome(error.strerror or "it cannot be written")
         return Outcome()
-
-
-def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -188,16 +185,16 @@ class Slack(Webhook):
 class Discord(Webhook):
     kind = "discord"
     name = "Discord"
-    user_agent = "DiscordBot (heeler, {version})"  # it asks for this form
+    user_agent = "DiscordBot (heeler, {version})"  # Discord requires this form
     payload = staticmethod(for_discord)
     remedies = _DISCORD_REMEDIES
 
     def _query(self, query: str) -> str:
-        """Unless it is told to wait, Discord reports success for a message that it has lost."""
+        """Add ``wait=true``. Without it, Discord reports success even for a lost message."""
         return urlencode(dict(parse_qsl(query)) | {"wait": "true"})
 
     def _failure(self, answer: HTTPError, body: dict[str, Any]) -> Outcome:
-        """Discord blocks those who go on asking for a webhook that is gone."""
+        """Never retry a webhook that is gone, since Discord blocks clients that do."""
         if answer.code == 404 and str(body.get("code")) not in self.remedies:
             problem = "it answered 404, so the webhook is gone; make a new one"
             return Outcome(problem, wait=_FOR_EVER_SECONDS)
@@ -205,7 +202,7 @@ class Discord(Webhook):
 
 
 def _body_of(answer: HTTPError) -> dict[str, Any]:
-    """Discord answers with an object that has a code, and Slack with the bare code."""
+    """Read an error's body as an object with a ``code``. Slack sends only the bare code."""
     text = b""
     with suppress(OSError, HTTPException, ValueError, RecursionError):
         text = answer.read(_LONGEST_ANSWER)

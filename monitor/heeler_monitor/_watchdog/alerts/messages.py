@@ -93,7 +93,7 @@ def as_record(alert: Alert) -> dict[str, Any]:
 
 
 def for_discord(alert: Alert) -> dict[str, Any]:
-    """In a code block, no markup, link or mention works."""
+    """Return Discord's payload. The text is in a code block, where markup and links do nothing."""
     text = _chat_text(alert).replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}")
     room = _DISCORD_CHARACTERS - len(_CODE_BLOCK.format(""))
     fitted = _fit(text, room, lambda piece: len(piece.encode("utf-16-le")) // 2)
@@ -111,9 +111,9 @@ def for_slack(alert: Alert) -> dict[str, Any]:
 
 
 def _chat_text(alert: Alert) -> str:
-    """Many read a channel, and its service keeps what is said, so no email address goes there.
+    """Return an alert's text for a chat channel, with email addresses masked.
 
-    Mentions are broken up too, since a bot may pass the text on without the settings that forbid
+    Mentions are broken up too, since a bot may repost the text without the settings that forbid
     them.
     """
     alert = alert.masked(without_addresses)

@@ -50,8 +50,8 @@ class Outbox:
     def _enqueue(self, connection: Connection, now: datetime) -> None:
         """Queue the alert and the recovery of each incident that is news to this destination.
 
-        That is one that is open, one whose alert it has had, or one that came and went since the
-        last pass.
+        An incident is news if it is open, if its alert is already queued, or if it has ended since
+        the last pass.
         """
         dialect = connection.dialect.name
         last_pass = connection.scalar(select(destinations.c.attended_at).filter_by(id=self._to.id))
@@ -81,7 +81,10 @@ class Outbox:
             connection.execute(upsert(dialect, deliveries).on_conflict_do_nothing(), rows)
 
     def _owed_to_failing_destinations(self, now: datetime) -> Select[int]:
-        """A URL that is put right makes a new destination, which is owed what the old one kept."""
+        """Select the incidents still unsent to failing destinations of the same kind.
+
+        Correcting a webhook's URL makes a new destination, which takes over those alerts.
+        """
         failing = select(destinations.c.id).where(
             destinations.c.id.startswith(self._to.kind),
             destinations.c.problem.is_not(None),
@@ -107,8 +110,8 @@ class Outbox:
     def _send_all(self, lease: Lease) -> list[str]:
         """Send in order until one fails, and return the problems.
 
-        A refusal may be of one alert, or of all until the destination is set up otherwise. So an
-        alert that was refused is given up only once a later one has been taken.
+        A destination may refuse one bad alert, or every alert because it is set up wrongly. So a
+        refused alert is dropped only once a later alert has been accepted.
         """
         with self._database.reading() as connection:
             alerts = self._unsent(connection)
@@ -139,7 +142,7 @@ class Outbox:
         return problems
 
     def _send(self, alert: Alert, last: Outcome, lease: Lease) -> Outcome | None:
-        """Return how the last of a few tries went, or None if this is no time to try."""
+        """Try an alert a few times. Return the last outcome, or None if no try could be made."""
         outcome = None
         for backoff in (0, *_BACKOFF_SECONDS):
             if not (self._sleep(max(last.wait, backoff)) and lease.holds()):
@@ -151,7 +154,7 @@ class Outbox:
         return outcome
 
     def _sleep(self, seconds: float) -> bool:
-        """Return False if the wait is too long for this pass, or the watcher is told to stop."""
+        """Wait, but return False if that is too long for this pass, or the watcher must stop."""
         if seconds <= 0:
             return True
         return seconds <= _LONGEST_SLEEP and not self._stop.wait(seconds)

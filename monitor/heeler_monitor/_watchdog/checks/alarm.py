@@ -27,7 +27,7 @@ class Check(Protocol):
 
     @property
     def case_name(self) -> str | None:
-        """It tells the incidents of a further check of one kind from those of the first."""
+        """Tells apart checks that share a kind, such as "unfinished" within ``error_rate``."""
 
     def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
         """Look for a new fault. There is at least one recent call."""

@@ -24,8 +24,8 @@ AMPLE_HISTORY = 20
 
 _FEWEST_GOOD_TO_RECOVER = 3
 _SURPRISE_TO_RECOVER = 4
-_SURPRISE_TO_RECOVER_ON_A_PART = 10  # among all the possible stretches, one is likelier to be lucky
-_A_FEW = 6
+_SURPRISE_TO_RECOVER_ON_A_PART = 10  # higher, since one of many stretches may be good by luck
+_SHORT_STRETCH = 6
 _STEADY_SPREAD = log(1.25)  # a figure is steady if half of its values are within this of the usual
 
 
@@ -46,7 +46,10 @@ def surprise(bad: int, calls: int, bad_before: float, calls_before: int) -> floa
 
 
 def needed_surprise(calls_before: int) -> float:
-    """A busy action gives chance a try at every pass, and a rare one only at each of its calls."""
+    """Return the surprise that an alarm needs: from 1 in 20,000 up to 1 in 700,000.
+
+    A busy action needs more, since it is tested more often and so has more chances to be unlucky.
+    """
     return log(1000 * min(max(calls_before, 20), 700))
 
 
@@ -99,12 +102,12 @@ def _divergence(seen: float, expected: float) -> float:
 
 
 class Bounds(NamedTuple):
-    """A value is out of bounds from ``factor`` times the usual. For a fall, that is a fraction."""
+    """A limit at ``factor`` times the usual value. A factor below 1 makes a lower limit."""
 
     usual: float
     factor: float
     floor: float = 0
-    """Growth from less than this is taken as growth from this."""
+    """For an upper limit, a usual value below this counts as this."""
     one_is_enough: bool = True
     """Whether a single outlier can raise an alarm."""
 
@@ -123,6 +126,7 @@ class Bounds(NamedTuple):
         return growth if self.is_upper else -growth
 
     def flags(self, values: Sequence[float]) -> list[bool]:
+        """Say of each value whether it has reached the limit."""
         if self.is_upper:
             least = max(self.usual, self.floor) * self.factor
             return [value >= least > 0 for value in values]
@@ -131,10 +135,10 @@ class Bounds(NamedTuple):
 
 
 def lasting_change(values: Sequence[float], before: Sequence[float], bounds: Bounds) -> list[int]:
-    """Find a change that holds for most of the latest values."""
+    """Return the positions of the values out of bounds, if most of the latest values are."""
     # A rare action has few values in a window, so its change may have begun before it.
-    if len(values) < _A_FEW and len(before) >= AMPLE_HISTORY:
-        borrowed = _A_FEW - len(values)
+    if len(values) < _SHORT_STRETCH and len(before) >= AMPLE_HISTORY:
+        borrowed = _SHORT_STRETCH - len(values)
         values = [*before[-borrowed:], *values]
         before = before[:-borrowed]
     flags = bounds.flags(values)
@@ -150,7 +154,7 @@ def _count_far_out(
     values: Sequence[float], flags: list[bool], before: Sequence[float], bounds: Bounds
 ) -> int:
     """Count the last few values, if even the mildest of them is too far out to be luck."""
-    for count in range(min(len(values), _A_FEW), 1, -1):
+    for count in range(min(len(values), _SHORT_STRETCH), 1, -1):
         if sum(flags[-count:]) > MAJORITY * count:
             mildest = min(values[-count:], key=bounds.excess)
             as_far = sum(v >= mildest if bounds.is_upper else v <= mildest for v in before)
@@ -165,17 +169,19 @@ def outliers(
     bounds: Bounds,
     read_extremes: Callable[[], list[float]] = list,
 ) -> list[int]:
-    """Find the last two values beyond any before, or one that is twice as far, on a log scale.
+    """Return the positions of one or two values that are far beyond all earlier ones.
 
-    Even under a power law, either happens about once in n squared, after n values. ``before`` is
-    only a sample, so what stands out from it must also stand out from ``read_extremes()``.
+    Either the last two values are both beyond any before, or one value is twice as far from the
+    usual, on a log scale. Even under a power law, that happens about once in n squared, after n
+    values. ``before`` is only a sample, so an outlier must also pass ``read_extremes()``, the least
+    and greatest of all stored values.
     """
     flags = bounds.flags(values)
     if not any(flags):
         return []
     known = [*before, *values[: flags.index(True)]] or [bounds.usual]
     ends = [bounds.excess(min(known)), bounds.excess(max(known))]
-    # A few values show too little of one side, so both count, and by a wider margin.
+    # With little history, the spread in either direction counts, and the margin is wider.
     farthest = max(map(abs, ends)) if len(known) < AMPLE_HISTORY else max(ends)
     margin = AMPLE_HISTORY / max(len(known), SHORTEST_HISTORY)
     flagged = [at for at in range(-len(values), 0) if flags[at]]
@@ -199,5 +205,5 @@ def outliers(
 
 
 def _stands_out(value: float, known: list[float], bounds: Bounds) -> bool:
-    """A figure that always varies widely will have an outlier some day, but not one of zero."""
+    """Say whether a lone outlier counts: it is zero, or the figure is normally steady."""
     return value == 0 or median(abs(bounds.excess(other)) for other in known) <= _STEADY_SPREAD

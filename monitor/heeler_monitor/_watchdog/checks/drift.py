@@ -71,13 +71,13 @@ class Drift:
         return recovery_by_flags(incident, zip(calls, flags, strict=True), MAJORITY)
 
     def _candidates(
-        self, seen: Observations, values: list[float], history: int, limits: Thresholds
+        self, seen: Observations, values: list[float], history_size: int, limits: Thresholds
     ) -> Iterator[tuple[list[int], float]]:
         """Try each test against each usual. Yield the positions that it finds, with that usual.
 
-        The first ``history`` values are of the history, and the rest are recent.
+        The first ``history_size`` values are of the history, and the rest are recent.
         """
-        recent = values[history:]
+        recent = values[history_size:]
 
         def crossed_bounds(usual: float) -> Iterator[Bounds]:
             for bounds in self._bounds(usual, limits):
@@ -85,7 +85,7 @@ class Drift:
                     # Now and then a tool finds nothing, so one short result is no alarm.
                     yield bounds._replace(one_is_enough=bounds.is_upper or not seen.is_tool)
 
-        for split, usual in _baselines(values, history):
+        for split, usual in _baselines(values, history_size):
             before = values[:split]
             after = values[split:]
             for bounds in crossed_bounds(usual):
@@ -93,10 +93,12 @@ class Drift:
                 yield outliers(after, before, bounds, partial(seen.extremes, self.figure)), usual
 
         # With little history, the outlier may be the very first call. Compare it with all the rest.
-        if history < AMPLE_HISTORY and (usual := median(values)):
+        if history_size < AMPLE_HISTORY and (usual := median(values)):
             for bounds in crossed_bounds(usual):
                 flags = bounds.flags(values)
-                others = [v for at, v in enumerate(values) if at < history or not flags[at]]
+                others = [
+                    value for at, value in enumerate(values) if at < history_size or not flags[at]
+                ]
                 if len(others) >= SHORTEST_HISTORY:
                     yield outliers(recent, others, bounds), usual
 
@@ -114,7 +116,11 @@ class Drift:
         ]
 
     def _usual_spending(self, seen: Observations) -> float:
-        """A run that loops until it is stopped spends the most, and fails."""
+        """Return the median of what good calls spent, or infinity for a figure not spent.
+
+        A failed call that spent more still counts, since a run that loops spends most and then
+        fails.
+        """
         good = self._measured(seen.calls) if self.is_spent else []
         return median(self._values(good)) if good else inf
 
@@ -147,15 +153,15 @@ def _was_cut_short(call: Call) -> bool:
     return call.failed is None and call.output_length is not None
 
 
-def _baselines(values: list[float], history: int) -> Iterator[tuple[int, float]]:
+def _baselines(values: list[float], history_size: int) -> Iterator[tuple[int, float]]:
     """Yield how many values stand for the past, and their median.
 
     If the history is short, the oldest third of all the values is tried too.
     """
-    if history >= SHORTEST_HISTORY:
-        yield history, median(values[:history])
+    if history_size >= SHORTEST_HISTORY:
+        yield history_size, median(values[:history_size])
     split = max(SHORTEST_HISTORY, len(values) // 3)
-    if history < min(split, AMPLE_HISTORY) and split < len(values) and median(values[:split]):
+    if history_size < min(split, AMPLE_HISTORY) and split < len(values) and median(values[:split]):
         yield split, median(values[:split])
 
 

@@ -23,7 +23,7 @@ _BRIEF_OUTAGE = timedelta(minutes=1)
 _MOST_IN_A_BRIEF_OUTAGE = 20
 _RETRIED_WITHIN = timedelta(seconds=30)
 _USUAL_RETRIES = 2
-# A call has been given up once it has not been tried for this long, and for this many of its gaps.
+# A failing call counts as abandoned after a pause this long, and this many times its retries' gap.
 _SHORTEST_PAUSE = timedelta(minutes=10)
 _GAPS_IN_A_PAUSE = 3
 
@@ -51,9 +51,11 @@ class ErrorRate:
         history = _flags(_concluded(seen.history))
         # If the history is short, the first half of the window is added to it.
         split = 0 if len(history) >= len(flags) else len(flags) // 2
-        before = _capped_counts(history + flags[:split], limit)
-        stretch = worst_stretch(flags[split:], *before, share=limit, fewest_bad=fewest)
-        if stretch and _is_surprising(recent[-stretch.calls :], *before):
+        failed_before, calls_before = _capped_counts(history + flags[:split], limit)
+        stretch = worst_stretch(
+            flags[split:], failed_before, calls_before, share=limit, fewest_bad=fewest
+        )
+        if stretch and _is_surprising(recent[-stretch.calls :], failed_before, calls_before):
             first = len(recent) - stretch.calls
             while first and flags[first - 1]:  # it may have begun in that first half
                 first -= 1
@@ -101,12 +103,12 @@ def _flags(calls: Iterable[Call]) -> list[bool]:
 
 
 def _capped_counts(history: list[bool], limit: float) -> tuple[float, int]:
-    """Count failures and calls. However often an action has failed, that excuses only so much."""
+    """Count past failures and calls. The failure rate is capped at half the ``limit``."""
     return min(sum(history), limit / 2 * len(history)), len(history)
 
 
 def _is_luck(calls: list[Call], history: list[bool], limit: float) -> bool:
-    """An action that fails now and then will at times fail twice in six calls."""
+    """Say whether the action has always failed now and then, and chance explains these calls."""
     fails_now_and_then = 0 < sum(history) <= limit * len(history)
     return fails_now_and_then and not _is_surprising(calls, *_capped_counts(history, limit))
 
@@ -120,7 +122,7 @@ def _is_surprising(calls: list[Call], failed_before: float, calls_before: int) -
 
 def _first_retries(calls: list[Call]) -> Iterator[int]:
     """Yield the positions of the failures that are the first prompt retries of a failed call."""
-    failures: dict[str | None, list[datetime]] = {}  # of each input, in a row
+    failures: dict[str | None, list[datetime]] = {}  # the times of each input's current streak
     for position, call in enumerate(calls):
         earlier = failures.pop(call.input_hash, [])
         if not call.failed or call.input_hash is None:
@@ -137,7 +139,11 @@ def _rest_of_brief_outage(calls: list[Call]) -> list[int]:
     """Of the brief outages that are over, take the largest. Return its positions but the first."""
     groups = [list(group) for _, group in groupby(range(len(calls)), lambda at: calls[at].failed)]
     outages = [group for group in groups[:-1] if calls[group[0]].failed]
-    brief = [one for one in outages if calls[one[-1]].time - calls[one[0]].time < _BRIEF_OUTAGE]
+    brief = [
+        outage
+        for outage in outages
+        if calls[outage[-1]].time - calls[outage[0]].time < _BRIEF_OUTAGE
+    ]
     return max(brief, key=len, default=[])[1:_MOST_IN_A_BRIEF_OUTAGE]
 
 

@@ -1,7 +1,8 @@
 """Runs that no longer answer, or no longer finish.
 
-They have neither failed nor a size, and some actions never record either. So the evidence is a
-change from the action's own past. Runs that have no end at all are a fault even without that.
+The other checks miss these runs, which have no error and no output size. Some actions never record
+an answer or an end, so the evidence is a change from the action's own past. Runs with no end at all
+can raise an alarm even without such a change.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,12 +34,13 @@ class Lapse:
     kind: str
     case_name: str
     judged: Callable[[Sequence[Call], datetime], list[Call]]
-    """Chooses the runs of which it can be said, at a time, whether they are bad."""
+    """Given the runs and the time now, returns the runs that can be judged."""
     is_bad: Callable[[Call], bool]
     share: Callable[[Thresholds], float | None]
     """Of the runs that would have been good before, more than this must be bad."""
     fewest: Callable[[Thresholds], int]
-    words: str
+    description: str
+    """What the bad runs did, as in "3 of 9 recent runs <description>"."""
 
     def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
         share = self.share(limits)
@@ -52,7 +54,7 @@ class Lapse:
         usual = (sum(flags) - found.bad) / (len(flags) - found.calls)
         bad = [call for call in calls[-found.calls :] if self.is_bad(call)]
         message = (
-            f"{found.bad:,} of {found.calls:,} recent runs {self.words} "
+            f"{found.bad:,} of {found.calls:,} recent runs {self.description} "
             f"({found.bad / found.calls:.0%}, against {usual:.0%} before)"
         )
         return Alarm(message, bad[-1].trace_id, bad[0].time, sustained=True, usual=usual)
@@ -67,14 +69,13 @@ class Lapse:
 
 
 class _Unfinished(Lapse):
+    """Also finds runs that hang in an action that has had too few good runs to compare with."""
+
     def find(self, seen: Observations, limits: Thresholds) -> Alarm | None:
         return super().find(seen, limits) or self._find_never_ending(seen, limits)
 
     def _find_never_ending(self, seen: Observations, limits: Thresholds) -> Alarm | None:
-        """Judge an action that has no sound past to compare with, by the threshold alone.
-
-        How long its runs take may not be known, so one that still calls tools is left out.
-        """
+        """Judge by the threshold alone. A run that is still calling tools has not hung."""
         share = self.share(limits)
         if share is None or seen.was_accepted or not any(map(_has_no_end, seen.calls)):
             return None
@@ -103,7 +104,7 @@ def _has_no_end(call: Call) -> bool:
 
 
 def _count_latest(calls: list[Call], seen: Observations) -> int:
-    """A rare action has few runs in a window, so its change may have begun before it."""
+    """Return how many of the latest runs to judge: the window's, or more for a rare action."""
     return max(_FEWEST_JUDGED, sum(call.time >= seen.recent[0].time for call in calls))
 
 
@@ -112,7 +113,8 @@ def _worst_change(flags: list[bool], longest: int, share: float, fewest: int) ->
     stretches = []
     all_bad = sum(flags)
     bad = 0
-    for calls, is_bad in enumerate(reversed(flags[1:][-longest:]), 1):  # one must be left before
+    latest = flags[1:][-longest:]  # at least one run must be left to compare with
+    for calls, is_bad in enumerate(reversed(latest), 1):
         bad += is_bad
         if is_bad and bad >= fewest:
             before = len(flags) - calls
@@ -133,9 +135,9 @@ def _successes(calls: Sequence[Call], _now: datetime) -> list[Call]:
 
 
 def _due_to_have_ended(calls: Sequence[Call], now: datetime) -> list[Call]:
-    """Good runs are left out for as long as bad ones could be running, or they would hide them.
+    """Return the runs that started long enough ago to have ended, in order of their starts.
 
-    All are placed by their starts, which is all that a hung one has.
+    Newer runs are left out even if they have ended, or they would dilute the share that hang.
     """
     longest_ms = max((call.duration_ms or 0 for call in calls if call.failed is False), default=0)
     seconds_allowed = max(STILL_RUNNING.total_seconds(), 2 * longest_ms / 1000)
@@ -151,15 +153,15 @@ NO_ANSWER = Lapse(
     is_bad=lambda call: call.failed is False and call.output_length is None,
     share=lambda limits: _UNANSWERED_SHARE if limits.output_shrink else None,
     fewest=lambda _: FEWEST_SUSTAINED,
-    words="ended with no answer recorded",
+    description="ended with no answer recorded",
 )
 UNFINISHED = _Unfinished(
     kind="error_rate",
     case_name="unfinished",
     judged=_due_to_have_ended,
-    # An answer that was cut short to nothing is the business of the check on sizes.
+    # An answer that was cut short to nothing is left to the check on output size.
     is_bad=lambda call: call.failed is None and call.output_length != 0,
     share=lambda limits: limits.error_rate,
-    fewest=lambda limits: limits.min_calls,  # a restart leaves a few
-    words="stopped short or have not ended",
+    fewest=lambda limits: limits.min_calls,  # any restart leaves a few runs unfinished
+    description="stopped short or have not ended",
 )

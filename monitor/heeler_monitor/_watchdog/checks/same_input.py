@@ -33,7 +33,7 @@ class _Repeat(NamedTuple):
     call: Call
     size_before: float
     ratio: float
-    """Of the larger size to the smaller."""
+    """The larger of the two sizes, divided by the smaller."""
 
 
 class SameInput:
@@ -58,7 +58,7 @@ class SameInput:
                 return [_ratio(*sizes) for sizes in seen.sizes_by_input()]
             return _spread_of_other_inputs(seen.calls, suspect.call.input_hash)
 
-        # With no repeats to go by, ask for more, and for more than other inputs differ by.
+        # With no earlier repeats, the ratio must pass the factor squared, and other inputs' spread.
         bounds = Bounds(1, factor if has_earlier_repeats else factor**2)
         positions = lasting_change(ratios[split:], ratios[:split], bounds)
         if not positions:
@@ -111,9 +111,9 @@ def _alarm(changed: list[_Repeat]) -> Alarm:
 
 
 def _is_a_usual_refusal(repeat: _Repeat, seen: Observations) -> bool:
-    """An agent that has turned one request down in a few words may do so to any.
+    """Say whether a shrunken answer looks like a brief refusal, such as the agent gave before.
 
-    An empty answer is excused only by another empty one.
+    An empty answer is excused only by an earlier empty answer.
     """
     size = repeat.call.output_length or 0
     extremes = seen.extremes("output_length")

@@ -42,7 +42,7 @@ def silence(starts: Sequence[datetime], now: datetime) -> str | None:
     missed = _count_missed(starts, now)
     if missed >= _FEWEST_MISSED:
         return f"{fact}; at these hours it usually has {counted(missed, 'run')}"
-    # The longest of a few gaps says little of the next, unless they are all alike.
+    # Allow a multiple of the longest gap: little if the agent is punctual, more if gaps are few.
     gaps_allowed = 1.5 if unevenness <= _PUNCTUAL else 3 + 20 / len(gaps)
     if quiet > gaps_allowed * longest_gap:
         return f"{fact}; its longest pause before was {show_duration(longest_gap)}"
@@ -50,12 +50,16 @@ def silence(starts: Sequence[datetime], now: datetime) -> str | None:
 
 
 def _is_weekend(last: datetime, now: datetime) -> bool:
+    """Say whether a silence from ``last`` until ``now`` could be a weekend."""
     stopped_for_it = last.weekday() in (FRIDAY, SATURDAY) and now.weekday() != FRIDAY
     return stopped_for_it and now - last < 3 * _DAY
 
 
 def _count_missed(starts: Sequence[datetime], now: datetime) -> int:
-    """Count the runs in the same hours of earlier days, and of earlier weeks if that is fewer."""
+    """Estimate how many runs the silence has missed, from the same hours of earlier days.
+
+    The same weekday of earlier weeks is used instead if it gives fewer.
+    """
     last = starts[-1]
     daily = []
     weekly = []

@@ -33,14 +33,17 @@ class Verdict(NamedTuple):
 
 
 def case_alarm(verdicts: Sequence[Verdict], case: str, pass_threshold: float) -> Alarm | None:
-    """The latest runs are also judged alone, so that earlier ones do not dilute a new fault."""
-    for some in (verdicts, verdicts[-_LATEST_RUNS:]):
-        failed = [(verdict, verdict.failure) for verdict in some if verdict.failure]
+    """Return an alarm if too many runs failed a case, or any failed it critically.
+
+    The latest runs are also judged alone, so that earlier ones do not dilute a new fault.
+    """
+    for judged in (verdicts, verdicts[-_LATEST_RUNS:]):
+        failed = [(verdict, verdict.failure) for verdict in judged if verdict.failure]
         critical = [(verdict, failure) for verdict, failure in failed if failure.critical]
-        allowed = (1 - pass_threshold) * max(len(some), FEWEST_FOR_A_SHARE)
+        allowed = (1 - pass_threshold) * max(len(judged), FEWEST_FOR_A_SHARE)
         if critical or len(failed) > round(allowed, 9):
             example, failure = (critical or failed)[-1]
-            runs = counted(len(some), "new run")
+            runs = counted(len(judged), "new run")
             message = f'{len(failed):,} of {runs} did not pass "{case}": {failure.why}'
             first_failed, _ = failed[0]
             return Alarm(message, example.trace_id, first_failed.scored_at)
@@ -50,7 +53,8 @@ def case_alarm(verdicts: Sequence[Verdict], case: str, pass_threshold: float) ->
 def shows_recovery(verdicts: Sequence[Verdict], example: str | None) -> bool:
     """Say whether verdicts that raise no alarm are enough to end an incident.
 
-    They also are if its example now passes, as it may once its late spans have come.
+    If they all pass, a few are enough, or just the incident's own ``example``. That run may pass
+    once its late spans have come.
     """
     passing = [verdict.trace_id for verdict in verdicts if not verdict.failure]
     if len(passing) < len(verdicts):
