@@ -1,4 +1,4 @@
-"""The core's commands, on runs in the store."""
+"""The toolkit's commands, on runs in the store."""
 
 import json
 
@@ -9,7 +9,8 @@ from heeler_toolkit._diagnosis.earlier import earlier_runs
 from helpers.stored_runs import run
 from helpers.traces import ROOT
 
-SEARCH, FAILED = ToolCall("search"), ToolCall("search", error="timed out")
+SEARCH = ToolCall("search")
+FAILED = ToolCall("search", error="timed out")
 
 
 @pytest.fixture(autouse=True)

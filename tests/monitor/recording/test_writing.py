@@ -64,7 +64,8 @@ class Scripted:
     """A store whose ``save`` first does as it is told."""
 
     def __init__(self, before):
-        self.before, self.inputs = before, []
+        self.before = before
+        self.inputs = []
 
     def save(self, traces):
         self.before(traces)

@@ -21,7 +21,8 @@ from heeler_monitor._tokens import SIGNATURE_HEADER, Token, new_token
 from helpers.serving import serving
 from helpers.stored_runs import recorded, run
 
-PAGE, LINES = {"Accept": "text/html"}, {"Content-Type": "application/jsonl"}
+PAGE = {"Accept": "text/html"}
+LINES = {"Content-Type": "application/jsonl"}
 TOKEN = "a-long-enough-test-token"
 
 
@@ -92,9 +93,8 @@ def test_a_given_token_is_needed_to_send_runs_too(client_of):
 def test_a_failing_store_is_named_to_its_owner_alone(stranger, client, database, sql):
     sql("ALTER TABLE runs RENAME TO gone")
     for path, status in (("/v1/traces", 503), ("/api/traces", 500)):
-        told, owner = (
-            c.post(path, json=recorded("langchain_standard")) for c in (stranger, client)
-        )
+        told = stranger.post(path, json=recorded("langchain_standard"))
+        owner = client.post(path, json=recorded("langchain_standard"))
         assert (told.status_code, database.name in told.text) == (status, False)
         assert (owner.status_code, database.name in owner.text) == (status, True)
 
@@ -117,7 +117,8 @@ def test_a_link_leads_to_an_address_without_its_token(browser_at, link, then, gi
 
 
 def test_signing_out_ends_that_sign_in_and_no_other(browser_at):
-    browser, copies = browser_at(), []
+    browser = browser_at()
+    copies = []
     elsewhere = TestClient(browser.app, browser.base_url)
     for one in (elsewhere, browser, browser):
         one.get(f"/?token={TOKEN}")
@@ -130,7 +131,8 @@ def test_signing_out_ends_that_sign_in_and_no_other(browser_at):
 
 
 def test_servers_with_one_token_share_no_sign_in(browser_at):
-    first, second = browser_at(8787), browser_at(8788)
+    first = browser_at(8787)
+    second = browser_at(8788)
     for browser in (first, second):
         browser.get(f"/?token={TOKEN}")
     assert set(first.cookies).isdisjoint(second.cookies)
@@ -153,7 +155,8 @@ def test_the_file_is_private_whatever_was_there(listener, data_home, tmp_path):
 
 
 def test_a_server_that_ends_late_leaves_the_next_ones_file(listener):
-    earlier, later = new_token(listener), new_token(listener)
+    earlier = new_token(listener)
+    later = new_token(listener)
     earlier.remove_file()
     assert later.file.read_text() == later.secret
 
@@ -214,16 +217,16 @@ def test_what_a_killed_server_leaves_opens_nothing(db, data_home, port):
 
 
 def test_a_signature_holds_for_its_own_connection_alone(database):
-    app, token = create_app(database, token=Token(TOKEN)), Token(TOKEN)
+    app = create_app(database, token=Token(TOKEN))
+    token = Token(TOKEN)
     signed = {SIGNATURE_HEADER: token.signature(("127.0.0.1", 50001))}
 
     def status_from(port):
         async def connected(scope, receive, send):
             await app(scope | {"client": ("127.0.0.1", port)}, receive, send)
 
-        return (
-            TestClient(connected, "http://localhost").get("/api/traces", headers=signed).status_code
-        )
+        client = TestClient(connected, "http://localhost")
+        return client.get("/api/traces", headers=signed).status_code
 
     assert (status_from(50001), status_from(50002)) == (200, 401)
 

@@ -8,7 +8,8 @@ from heeler._schema.stored import to_line
 from heeler_monitor._server.app import create_app
 from helpers.stored_runs import one_request_per_span, recorded, run
 
-TRACE, LINES = "ab" * 16, {"Content-Type": "application/jsonl"}
+TRACE = "ab" * 16
+LINES = {"Content-Type": "application/jsonl"}
 
 
 @pytest.fixture

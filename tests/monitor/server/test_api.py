@@ -41,7 +41,8 @@ def test_a_body_of_which_nothing_is_stored_is_refused(client, store, status, bod
 
 def test_the_list_is_filtered_and_paged(client, store):
     store.save([run(f"run-{n}", minutes_ago=n) for n in range(5)] + [run("other", "billing")])
-    query, pages = {"name": "support", "since": "1h", "limit": 2}, []
+    query = {"name": "support", "since": "1h", "limit": 2}
+    pages = []
     while query.get("before", True):
         page = client.get("/api/traces", params=query).json()
         pages.append([summary["id"][-1] for summary in page["traces"]])
@@ -75,7 +76,8 @@ def test_a_run_is_analysed_against_the_last_good_one(client, store):
 def test_a_replay_changes_a_copy(client, store):
     (trace,) = heeler.load(OTLP / "langchain_standard.json.gz")
     store.save(trace)
-    path, call = f"/api/traces/{trace.id}/replay", trace.tool_calls[-1]
+    path = f"/api/traces/{trace.id}/replay"
+    call = trace.tool_calls[-1]
     wanted = {"overrides": {f"{call.span_id}.error": "boom"}}
     assert client.post(path, json=wanted).status_code == 400
     assert "overrides" in client.post(path, json={}).json()["message"]

@@ -55,7 +55,8 @@ def test_every_answer_confines_the_browser(client, path):
 
 @pytest.mark.parametrize("given", [None, "Bearer wrong", TOKEN, "Bearer "])
 def test_with_a_token_nothing_is_served_without_it(client_of, given):
-    client, headers = client_of(token=TOKEN), PAGE | ({"Authorization": given} if given else {})
+    client = client_of(token=TOKEN)
+    headers = PAGE | ({"Authorization": given} if given else {})
     answers = [client.get(path, headers=headers) for path in PATHS]
     answers.append(client.post("/v1/traces", json={}, headers=headers))
     assert {(answer.status_code, "private" in answer.text) for answer in answers} == {(401, False)}
@@ -63,7 +64,8 @@ def test_with_a_token_nothing_is_served_without_it(client_of, given):
 
 
 def test_the_token_serves_any_host_but_no_other_origin(client_of):
-    client, headers = client_of(token=TOKEN), {"Authorization": f"Bearer {TOKEN}", "Host": "team"}
+    client = client_of(token=TOKEN)
+    headers = {"Authorization": f"Bearer {TOKEN}", "Host": "team"}
     assert client.get("/api/traces/one", headers=headers).status_code == 200
     assert client.get("/", headers=headers | {"Origin": "http://other.example"}).status_code == 403
 

@@ -12,7 +12,8 @@ from heeler_otel._envelopes.protobuf import encode_field, fields
 from helpers.serving import serving
 from helpers.stored_runs import OTLP, one_request_per_span, recorded
 
-JSON, PROTOBUF = {"Content-Type": "application/json"}, {"Content-Type": "application/x-protobuf"}
+JSON = {"Content-Type": "application/json"}
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
 TRACE = "ab" * 16
 
 
@@ -147,7 +148,8 @@ def test_a_locked_store_asks_the_sender_to_retry(client, database):
 
 
 def test_kill_9_during_ingest_loses_no_acknowledged_span(db, store, port):
-    acknowledged, enough = [], threading.Event()
+    acknowledged = []
+    enough = threading.Event()
 
     def send(sender):
         for number in range(1, 10_000):

@@ -29,15 +29,15 @@ def test_a_hung_run_is_filed_with_its_finished_sibling_when_filing_is_next_due(d
     for request in hung:
         span_of(request)["traceId"] = "f" * 32
     receive(database, entries(together(finished + hung)))
-    working = workers.Indexer(database, WriteQueue(database))
+    indexer = workers.Indexer(database, WriteQueue(database))
     places = "SELECT agent, action FROM runs WHERE status = 'incomplete'"
 
-    working._work()
+    indexer._work()
     assert len(sql(places)) == 1
     assert sql(places) != [("planner", "plan")]
 
-    working._filed_at -= workers._BETWEEN_FILINGS + timedelta(seconds=1)
-    working._work()
+    indexer._filed_at -= workers._BETWEEN_FILINGS + timedelta(seconds=1)
+    indexer._work()
     assert sql(places) == [("planner", "plan")]
 
 
@@ -45,12 +45,12 @@ def test_a_run_that_is_still_growing_is_analysed_once_it_is_quiet(database, sql,
     spans = one_request_per_span(recorded("langchain_standard"))
     spans.sort(key=lambda request: int(span_of(request)["endTimeUnixNano"]))
     receive(database, entries(together(spans[:2])))
-    working = workers.Indexer(database, WriteQueue(database))
-    working._work()
+    indexer = workers.Indexer(database, WriteQueue(database))
+    indexer._work()
     assert sql("SELECT status, pending FROM runs") == [("incomplete", Pending.FINDINGS)]
 
     monkeypatch.setattr(workers, "_QUIET", timedelta(0))
-    working._work()
+    indexer._work()
     assert sql("SELECT pending FROM runs") == [(Pending.NOTHING,)]
 
 

@@ -130,9 +130,8 @@ def test_no_text_outlives_its_run(store, database, sql, stored_bytes, way):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_large_export_is_read_a_part_at_a_time(tmp_path, monkeypatch, translated, workers):
     spans = otlp_spans(50)
-    random.Random(0).shuffle(
-        lines := [json.dumps(request_of([span])) for span in spans + spans[:9]]
-    )
+    lines = [json.dumps(request_of([span])) for span in spans + spans[:9]]
+    random.Random(0).shuffle(lines)
     (path := tmp_path / "export.jsonl").write_text("\n".join(lines))
     expected = from_a_file(spans)
     monkeypatch.setattr(gather, "_LARGE_BYTES", 100_000)
@@ -145,9 +144,8 @@ def test_a_large_export_is_read_a_part_at_a_time(tmp_path, monkeypatch, translat
 def test_a_bad_span_in_a_large_export_costs_only_itself(tmp_path, monkeypatch):
     spans = otlp_spans(50)
     spans[11]["attributes"] = 7
-    (path := tmp_path / "export.jsonl").write_text(
-        "\n".join(json.dumps(request_of([s])) for s in spans)
-    )
+    path = tmp_path / "export.jsonl"
+    path.write_text("\n".join(json.dumps(request_of([span])) for span in spans))
     [expected] = heeler.load(path, skip_bad=True)
     monkeypatch.setattr(gather, "_LARGE_BYTES", 100_000)
     assert list(heeler.load(path, skip_bad=True)) == [expected]

@@ -13,7 +13,8 @@ from helpers.stored_runs import entries, one_request_per_span, recorded, togethe
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", ["langchain_sub_agent", "llamaindex_crash", "openai_no_root"])
 def test_late_repeated_and_reordered_batches_change_nothing(store, database, sql, name, seed):
-    request, rng = recorded(name), random.Random(seed)
+    request = recorded(name)
+    rng = random.Random(seed)
     spans = one_request_per_span(request) * 2
     rng.shuffle(spans)
     while spans:
@@ -38,7 +39,8 @@ def test_a_repeat_gives_nothing_to_do(database):
 
 
 def test_figures_of_spans_that_are_out_of_date_are_not_kept(store, database, sql, monkeypatch):
-    request, derive = recorded("openai_standard"), indexing.figures_of
+    request = recorded("openai_standard")
+    derive = indexing.figures_of
     receive(database, entries(one_request_per_span(request)[0]))
 
     def while_more_arrive(*arguments):
@@ -67,7 +69,8 @@ def test_a_run_that_lost_a_span_cannot_pass_for_harmless(store, database):
 @pytest.mark.parametrize("imported_first", [True, False])
 def test_a_run_may_be_both_received_and_imported(store, database, imported_first):
     request = recorded("langchain_standard")
-    [whole], spans = heeler.convert(request), one_request_per_span(request)
+    [whole] = heeler.convert(request)
+    spans = one_request_per_span(request)
     steps = [lambda: store.save(whole), lambda: receive(database, entries(together(spans[:5])))]
     for step in steps if imported_first else steps[::-1]:
         step()

@@ -32,18 +32,16 @@ def released(request, db, tmp_path):
 
 
 def move_rows(source_url, target_url, revision):
-    source, (target, _) = (
-        sa.create_engine(source_url),
-        engine_for(target_url, create=True, timeout=9),
-    )
+    source = sa.create_engine(source_url)
+    target, _ = engine_for(target_url, create=True, timeout=9)
     with source.connect() as reading, target.begin() as writing:
         writing.exec_driver_sql("SET TIME ZONE 'UTC'")
         migrate(writing, revision)
-        (then := sa.MetaData()).reflect(reading)
-        for table in then.sorted_tables:
-            if table.name != VERSION_TABLE and (
-                rows := reading.execute(table.select()).mappings().all()
-            ):
+        released_schema = sa.MetaData()
+        released_schema.reflect(reading)
+        for table in released_schema.sorted_tables:
+            rows = reading.execute(table.select()).mappings().all()
+            if rows and table.name != VERSION_TABLE:
                 writing.execute(table.insert(), rows)
     source.dispose()
     target.dispose()
@@ -55,9 +53,8 @@ def test_its_runs_are_whole(released):
         assert store.get_trace(trace.id) == trace
     found = {t.id: [len(t.spans), len(t.tool_calls), t.total_tokens] for t in store.list_traces()}
     assert found == held["runs"]
-    assert [trace.id for trace in store.list_traces(finding="followed_injection")] == held[
-        "injected"
-    ]
+    injected = store.list_traces(finding="followed_injection")
+    assert [trace.id for trace in injected] == held["injected"]
 
 
 def test_its_views_and_incidents_are_whole(released):
@@ -71,11 +68,10 @@ def test_its_views_and_incidents_are_whole(released):
 
 
 def plain(row):
-    time = (
-        row["time"]
-        if isinstance(row["time"], datetime)
-        else datetime.fromisoformat(row["time"] + "Z")
-    )
+    """Return a row as JSON has it, from either database."""
+    time = row["time"]
+    if isinstance(time, str):
+        time = datetime.fromisoformat(f"{time}Z")
     values = {key: int(value) if isinstance(value, bool) else value for key, value in row.items()}
     return values | {"time": time.astimezone(UTC).isoformat()}
 

@@ -41,7 +41,8 @@ def test_a_trace_with_no_id_gets_the_same_one_each_time(store):
 def test_text_stays_text(store):
     failed = ToolCall(HOSTILE, {HOSTILE: 1}, error=HOSTILE)
     trace = run("a/b c%_'", HOSTILE, failed, ask=HOSTILE, answer=HOSTILE, error=HOSTILE)
-    trace.total_tokens, trace.started_at = 10**30, datetime(2026, 3, 14)  # noqa: DTZ001
+    trace.total_tokens = 10**30
+    trace.started_at = datetime(2026, 3, 14)  # noqa: DTZ001
     store.save(trace)
     assert store.get_trace("a/b c%_'") == trace
     assert store.list_traces(name=HOSTILE, search="drop table") == [trace]
@@ -57,7 +58,8 @@ def test_an_id_that_cannot_be_a_key_costs_only_its_run(store, bad_id):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", ["langchain_standard", "llamaindex_sub_agent", "openai_standard"])
 def test_two_exports_of_one_run_add_up(store, name, seed):
-    spans, rng = one_request_per_span(recorded(name)), random.Random(seed)
+    spans = one_request_per_span(recorded(name))
+    rng = random.Random(seed)
     [whole] = heeler.convert(together(spans))
     rng.shuffle(spans)
     cut = rng.randrange(1, len(spans))

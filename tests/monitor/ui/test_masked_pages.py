@@ -10,7 +10,8 @@ from heeler.plugin import Message
 from helpers.ui_pages import part, text_of
 from helpers.ui_runs import assembled, reply, span
 
-KEY, OLD_KEY = "sk-proj-" + "a1B2c3D4" * 6, "sk-proj-" + "z9Y8x7W6" * 6
+KEY = "sk-proj-" + "a1B2c3D4" * 6
+OLD_KEY = "sk-proj-" + "z9Y8x7W6" * 6
 PASSWORD = "tr0ub4dor"
 
 
@@ -27,7 +28,8 @@ def logging_in(id, key, minutes_ago, **outcome):
 @pytest.fixture(autouse=True)
 def runs(store):
     bad = logging_in("bad", KEY, 5, error=f"{KEY} was refused")
-    bad.status, bad.error = "error", f"{KEY} was refused"
+    bad.status = "error"
+    bad.error = f"{KEY} was refused"
     store.save(both := [bad, logging_in("good", OLD_KEY, 30, output="in")])
     return both
 

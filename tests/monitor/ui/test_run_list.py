@@ -76,7 +76,8 @@ def test_a_bad_filter_is_named_and_lists_nothing(client, runs, query, problem):
 
 def test_pages_hold_each_run_once_while_more_arrive(client, store, monkeypatch):
     monkeypatch.setattr(run_list, "_PAGE_SIZE", 2)
-    same_time, traces = ago(hours=1), [run(id) for id in "abcdefg"]
+    same_time = ago(hours=1)
+    traces = [run(id) for id in "abcdefg"]
     for trace in traces:
         trace.started_at = same_time
     store.save(traces)

@@ -39,7 +39,8 @@ def stale(client, store):
 
 def test_a_run_shows_what_a_watched_suite_made_of_it(client, store):
     scene = Scene(store)
-    good, bad = scene.add(tool_calls=[ToolCall("search")]), scene.add()
+    good = scene.add(tool_calls=[ToolCall("search")])
+    bad = scene.add()
     assert "Suite" not in text_of(client.get(f"/runs/{bad}").text)
     scene.check(suite=Suite([heeler.TestCase("<b>asks", [heeler.UsedTools(["search"])])]))
     assert "1 case passed" in text_of(client.get(f"/runs/{good}").text)

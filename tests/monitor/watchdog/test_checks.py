@@ -10,6 +10,7 @@ from helpers.traces import call, failed
 
 @pytest.fixture(params=["with history", "with none"])
 def either(scene, request):
+    """The scene, once with a healthy history and once with none."""
     if request.param == "with history":
         scene.history(total_tokens=1000, total_cost_usd=0.01)
     return scene

@@ -35,29 +35,29 @@ def deliver(scene, destination):
     return problems
 
 
-def break_(scene, *agents):
+def open_incidents(scene, *agents):
     for agent in agents or ["support"]:
         scene.add(6, agent=agent, error="boom")
     scene.check()
 
 
-def mend(scene):
+def recover(scene):
     scene.wait(minutes=10)
     scene.add(8)
     scene.check()
 
 
-def told(hook):
+def events_taken(hook):
     return [(alert["event"], alert["agent"]) for alert in hook.taken]
 
 
 def test_an_incident_alerts_once_and_again_on_recovery(scene, hook):
-    break_(scene)
-    for step in (None, None, mend, None):
+    open_incidents(scene)
+    for step in (None, None, recover, None):
         if step:
             step(scene)
         assert deliver(scene, Webhook(hook.url)) == []
-    assert told(hook) == [("alert", "support"), ("recovered", "support")]
+    assert events_taken(hook) == [("alert", "support"), ("recovered", "support")]
     assert hook.taken[0]["message"].startswith("6 of the last 6 calls failed")
     assert hook.requests[0].headers["User-Agent"].startswith("heeler/")
 
@@ -68,16 +68,16 @@ def test_an_incident_alerts_once_and_again_on_recovery(scene, hook):
 )
 def test_a_failed_delivery_is_kept_and_retried_in_order(scene, hook, status, tries, words):
     hook.script = [(status, {}, hook.url)] * tries * 2
-    break_(scene)
+    open_incidents(scene)
     [problem] = deliver(scene, Webhook(hook.url))
     assert "1 alert for the webhook kept" in problem
     assert words in problem
-    mend(scene)
-    break_(scene, "mail")
+    recover(scene)
+    open_incidents(scene, "mail")
     assert "3 alerts" in deliver(scene, Webhook(hook.url))[0]
     assert len(hook.requests) == tries * 2
     assert deliver(scene, Webhook(hook.url)) == []
-    assert told(hook) == [("alert", "support"), ("recovered", "support"), ("alert", "mail")]
+    assert events_taken(hook) == [("alert", "support"), ("recovered", "support"), ("alert", "mail")]
     with scene.database.reading() as connection:
         stored = [connection.execute(table.select()).all() for table in metadata.tables.values()]
     assert TOKEN not in str(stored)
@@ -85,10 +85,10 @@ def test_a_failed_delivery_is_kept_and_retried_in_order(scene, hook, status, tri
 
 def test_an_alert_that_is_refused_does_not_block_the_next(scene, hook):
     hook.script = [(400, {}, "")]
-    break_(scene, "a", "b")
+    open_incidents(scene, "a", "b")
     assert "refused the alert #1: it answered 400" in deliver(scene, Webhook(hook.url))[0]
     assert deliver(scene, Webhook(hook.url)) == []
-    assert (told(hook), len(hook.requests)) == ([("alert", "b")], 2)
+    assert (events_taken(hook), len(hook.requests)) == ([("alert", "b")], 2)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_an_alert_that_is_refused_does_not_block_the_next(scene, hook):
 )
 def test_a_short_wait_is_kept_to(scene, hook, headers, body):
     hook.script = [(429, headers, body)]
-    break_(scene)
+    open_incidents(scene)
     assert deliver(scene, Webhook(hook.url)) == []
     assert hook.requests[1].time - hook.requests[0].time >= 0.3
 
@@ -105,7 +105,7 @@ def test_a_short_wait_is_kept_to(scene, hook, headers, body):
 def test_a_long_wait_outlasts_the_pass(scene, hook, as_date):
     date = format_datetime(datetime.now(UTC) + timedelta(minutes=22), usegmt=True)
     hook.script = [(429, {"Retry-After": date if as_date else "1320"}, "[]")]
-    break_(scene)
+    open_incidents(scene)
     for _ in range(2):
         assert "429" in deliver(scene, Webhook(hook.url))[0]
     assert len(hook.requests) == 1
@@ -116,7 +116,7 @@ def test_a_long_wait_outlasts_the_pass(scene, hook, as_date):
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
 def test_no_redirect_is_followed(scene, hook, status):
-    break_(scene)
+    open_incidents(scene)
     with Hook() as elsewhere:
         hook.script = [(status, {"Location": elsewhere.url}, "")]
         assert "redirects are not followed" in deliver(scene, Webhook(hook.url))[0]
@@ -124,7 +124,7 @@ def test_no_redirect_is_followed(scene, hook, status):
 
 
 def test_faults_of_the_network_do_not_show_the_url(scene, hook, monkeypatch):
-    break_(scene)
+    open_incidents(scene)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}/{TOKEN}"
@@ -135,14 +135,14 @@ def test_faults_of_the_network_do_not_show_the_url(scene, hook, monkeypatch):
 
 
 def test_a_login_in_the_url_is_sent_as_one(scene, hook):
-    break_(scene)
+    open_incidents(scene)
     assert deliver(scene, Webhook(hook.url.replace("//", "//me:p%40ss@"))) == []
     assert hook.requests[0].headers["Authorization"] == "Basic bWU6cEBzcw=="
 
 
 @pytest.mark.parametrize(("server", "kind"), [(DiscordHook, Discord), (SlackHook, Slack)])
 def test_a_burst_of_alerts_keeps_to_the_rate_limit(scene, server, kind):
-    break_(scene, "a", "b", "c")
+    open_incidents(scene, "a", "b", "c")
     with server() as hook:
         assert deliver(scene, kind(hook.url)) == []
     assert len(hook.requests) == len(hook.taken) == 3
@@ -151,7 +151,7 @@ def test_a_burst_of_alerts_keeps_to_the_rate_limit(scene, server, kind):
 @pytest.mark.parametrize("filler", ["&", "<", "😀", "x"])
 @pytest.mark.parametrize(("server", "kind"), [(DiscordHook, Discord), (SlackHook, Slack)])
 def test_hostile_and_long_text_stays_text_and_fits(scene, server, kind, filler):
-    break_(scene, HOSTILE)
+    open_incidents(scene, HOSTILE)
     incident = replace(scene.incidents[0], message=HOSTILE + filler * 5000)
     with server() as hook:
         assert kind(f"{hook.url}?thread_id=7").send(Alert(incident)).problem is None
@@ -168,7 +168,7 @@ def test_hostile_and_long_text_stays_text_and_fits(scene, server, kind, filler):
 
 
 def test_a_discord_webhook_that_is_gone_is_not_asked_again(scene):
-    break_(scene)
+    open_incidents(scene)
     with DiscordHook() as hook:
         hook.script = [(404, {}, '{"code": 10015}')]
         for _ in range(2):
@@ -181,7 +181,8 @@ def test_a_discord_webhook_that_is_gone_is_not_asked_again(scene):
 def test_watchers_on_one_store_do_not_alert_twice(scene, hook):
     for agent in "abc":
         scene.add(6, agent=agent, error="boom")
-    together, hook.delay = Barrier(4), 0.05
+    together = Barrier(4)
+    hook.delay = 0.05
 
     def watch(_):
         together.wait()
@@ -190,14 +191,15 @@ def test_watchers_on_one_store_do_not_alert_twice(scene, hook):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(watch, range(4))) == [[]] * 4
-    assert told(hook) == [("alert", agent) for agent in "abc"]
+    assert events_taken(hook) == [("alert", agent) for agent in "abc"]
     assert len(scene.incidents) == 3
 
 
 def test_the_pass_after_a_watcher_was_killed_in_mid_delivery_delivers(scene, hook, monkeypatch):
     monkeypatch.setattr(leases, "_SECONDS_UNTIL_ABANDONED", 0.1)
-    break_(scene, "a", "b")
-    hook.script, hook.delay = [(None, {}, "")], 0.5
+    open_incidents(scene, "a", "b")
+    hook.script = [(None, {}, "")]
+    hook.delay = 0.5
     with Popen([sys.executable, "-m", "heeler", "watch", "--webhook", hook.url]) as watcher:
         while not hook.requests:
             assert watcher.poll() is None
@@ -205,14 +207,14 @@ def test_the_pass_after_a_watcher_was_killed_in_mid_delivery_delivers(scene, hoo
         watcher.kill()
     hook.delay = 0
     assert deliver(scene, Webhook(hook.url)) == []
-    assert told(hook) == [("alert", "a"), ("alert", "b")]
+    assert events_taken(hook) == [("alert", "a"), ("alert", "b")]
 
 
 def test_a_watcher_that_is_slow_keeps_its_lease_and_the_other_says_so(scene, hook, monkeypatch):
     monkeypatch.setattr(leases, "_SECONDS_BETWEEN_RENEWALS", 0.05)
     monkeypatch.setattr(leases, "_SECONDS_UNTIL_ABANDONED", 1)
     monkeypatch.setattr(outbox, "_LONGEST_WAIT_FOR_LEASE", 1.5)
-    break_(scene)
+    open_incidents(scene)
     with Lease(scene.database, Webhook(hook.url).id) as lease:
         assert lease.take(Event())
         [problem] = deliver(scene, Webhook(hook.url))
@@ -231,7 +233,7 @@ def test_a_watcher_that_is_slow_keeps_its_lease_and_the_other_says_so(scene, hoo
     ],
 )
 def test_a_refusal_about_the_set_up_says_what_to_change(scene, server, kind, status, body, advice):
-    break_(scene, "a", "b")
+    open_incidents(scene, "a", "b")
     with server() as hook:
         hook.script = [(status, {}, body)]
         [problem] = deliver(scene, kind(hook.url))
@@ -240,12 +242,12 @@ def test_a_refusal_about_the_set_up_says_what_to_change(scene, server, kind, sta
 
 
 def test_a_url_that_is_put_right_gets_what_was_kept_though_it_has_recovered(scene):
-    break_(scene)
+    open_incidents(scene)
     mended = "?thread_id=7"
     with DiscordHook() as hook, Hook() as unrelated:
         hook.script = [(400, {}, '{"code": 220001}')]
         assert deliver(scene, Discord(hook.url))
-        mend(scene)
+        recover(scene)
         assert deliver(scene, Discord(hook.url + mended)) == []
         assert deliver(scene, Webhook(unrelated.url)) == []
     assert [payload["content"].split()[1] for payload in hook.taken] == ["ALERT", "RECOVERED"]
@@ -254,16 +256,16 @@ def test_a_url_that_is_put_right_gets_what_was_kept_though_it_has_recovered(scen
 
 def test_a_destination_that_refuses_everything_loses_nothing(scene, hook):
     hook.script = [(400, {}, '{"code": 987654}')] * 2
-    break_(scene, "a", "b")
+    open_incidents(scene, "a", "b")
     [problem] = deliver(scene, Webhook(hook.url))
     assert "2 alerts for the webhook kept for a later pass: it answered 400" in problem
     assert deliver(scene, Webhook(hook.url)) == []
-    assert told(hook) == [("alert", "a"), ("alert", "b")]
+    assert events_taken(hook) == [("alert", "a"), ("alert", "b")]
 
 
 def test_a_watcher_without_the_destination_does_not_rob_it_of_an_incident(scene, hook):
     assert deliver(scene, Webhook(hook.url)) == []
-    break_(scene)
-    mend(scene)
+    open_incidents(scene)
+    recover(scene)
     deliver(scene, Webhook(hook.url))
-    assert told(hook) == [("alert", "support"), ("recovered", "support")]
+    assert events_taken(hook) == [("alert", "support"), ("recovered", "support")]

@@ -34,7 +34,7 @@ def span_of(request):
 
 
 def run(name, *, hung=False, ago=30, **on_root):
-    """Return a recorded run under a new id. Of one that hangs, the first two spans to end."""
+    """Return a recorded run under a new id. A hung run has only the first two spans to end."""
     lines = gzip.decompress((OTLP / f"{name}.json.gz").read_bytes()).splitlines()
     exported = together([json.loads(line) for line in lines if b'"resourceSpans"' in line])
     requests = one_request_per_span(exported)

@@ -13,6 +13,7 @@ FAULTS = {
 
 
 def go_on(scene, minutes, runs, **fields):
+    """Let some minutes pass with runs spread over them, and return the open incidents' kinds."""
     scene.wait(minutes=minutes)
     scene.add(runs, every=minutes / (runs + 1), **{"total_tokens": 1000, **fields})
     return scene.check()

@@ -20,7 +20,8 @@ def test_a_healthy_week_raises_at_most_one_alert():
 def test_a_fault_is_caught_by_the_first_check_after_it_begins(database, kind):
     traffic = healthy(0, 9, ["summariser", "triage"])
     traffic[SUMMARISER] = FAULTS[kind](traffic[SUMMARISER], NOON)
-    in_store, in_memory = InStore(traffic, database), InMemory(traffic)
+    in_store = InStore(traffic, database)
+    in_memory = InMemory(traffic)
     for now in passes(NOON - 2 * EVERY, NOON + 3 * EVERY):
         opened = in_store.check(now)
         assert (kind in [incident.kind for incident in opened]) == (now == NOON + EVERY)

@@ -199,7 +199,8 @@ def test_a_chart_leads_to_the_runs_of_a_slot(show):
 
 
 def test_a_run_sent_by_otlp_shows_at_once(show):
-    page, request = show("/"), recorded("llamaindex_rag")
+    page = show("/")
+    request = recorded("llamaindex_rag")
     assert page.request.post("/v1/traces", data=request).ok
     page.goto(f"/runs/{request['resourceSpans'][0]['scopeSpans'][0]['spans'][0]['traceId']}")
     expect(page.locator(".figures")).to_contain_text("ok")
@@ -271,7 +272,8 @@ def test_signing_in_leads_to_the_page_that_was_asked_for(show, tmp_path):
 
 def test_two_servers_are_signed_in_to_and_out_of_apart(browser, server, tmp_path):
     with serving(tmp_path / "other.db") as other, browser.new_context() as context:
-        page, referrers = context.new_page(), []
+        page = context.new_page()
+        referrers = []
         page.on("request", lambda sent: referrers.append(sent.headers.get("referer", "")))
         heading = page.locator("h1")
 
