@@ -46,3 +46,9 @@ def test_a_rule_may_cite_a_node_in_place_of_evidence():
     said = dict.fromkeys(("observed", "anomalous", "inferred", "advice"), "So.")
     [cited] = h.Finding(node, [node], **said, strength=1).evidence
     assert cited == h.Evidence("tool book", 'book({"to":"Rome"})', None, h.Location("call", 0))
+
+
+def test_a_finding_names_the_model_call_that_asked_for_a_tool():
+    run = chat(user("Book it."), asks("book"), result("book", "Error: down"), says("Sorry."))
+    _, [failure] = findings(run, "tool_failure")
+    assert failure.evidence[0].where == "tool book (model call 1)"

@@ -149,5 +149,5 @@ def at_node(node: Node, text: str | None = None) -> Evidence:
         text = quote(node.document.content)
     where = node.label
     if node.call and node.call.iteration is not None:
-        where += f" (turn {node.call.iteration + 1})"
+        where += f" (model call {node.call.iteration + 1})"
     return Evidence(where, text or "", node.span_id, node.location)
