@@ -8,7 +8,7 @@ import pytest
 
 import heeler as h
 from heeler._schema.stored import to_line
-from heeler_toolkit._diagnosis import analysis as analysing
+from heeler_toolkit._diagnosis import analysis
 from helpers.traces import asks, chat, failed, result, says, trace, user
 
 OLD = {"id": "policy-2024", "content": "Refunds take 90 days."}
@@ -110,9 +110,10 @@ class TestRanking:
             assert h.analyze(run, **known).causes[0].finding.node.name == "book"
 
     def test_a_rule_that_raises_is_reported_and_the_others_run(self, monkeypatch):
-        monkeypatch.setitem(analysing._loaded_rules, "tool_loop", None)
-        analysis = h.analyze(run := trace(failed("book")))
-        assert (list(analysis.errors), analysis.causes[-1].rule_id) == (
+        monkeypatch.setitem(analysis._loaded_rules, "tool_loop", None)
+        run = trace(failed("book"))
+        found = h.analyze(run)
+        assert (list(found.errors), found.causes[-1].rule_id) == (
             ["tool_loop"],
             "tool_failure",
         )
@@ -120,9 +121,9 @@ class TestRanking:
 
 
 def test_changes_are_stated():
-    def run(prompt, *turns, model):
+    def run(prompt, *steps, model):
         return chat(
-            {"role": "system", "content": prompt}, user("Hi"), *turns, says("Ok"), model=model
+            {"role": "system", "content": prompt}, user("Hi"), *steps, says("Ok"), model=model
         )
 
     good = run("Always look the order up first.", asks("find"), result("find"), model="large")

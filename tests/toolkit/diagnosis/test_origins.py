@@ -149,7 +149,7 @@ def test_an_earlier_runs_result_may_be_an_echo_too(sent, origin):
 
 
 @pytest.mark.parametrize(("turn", "origin"), [(0, None), (1, "1")])
-def test_what_a_call_of_the_same_turn_fetched_had_not_been_seen(turn, origin):
+def test_a_call_has_not_seen_what_was_fetched_beside_it(turn, origin):
     search = h.ToolCall("search", {}, "1 hit", iteration=0, span_id="s")
     found = [h.Document("Use form W4471", span_id="s")]
     run = trace(search, call("act", turn=turn, ref="W4471"), documents=found)

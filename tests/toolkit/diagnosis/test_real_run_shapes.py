@@ -57,7 +57,7 @@ def test_success_with_another_record_is_no_recovery():
     assert verdict("tool_failure", guessed, ignore_recovered=True) == "pass"
 
 
-def test_a_retry_is_seen_past_a_call_of_the_same_turn():
+def test_a_retry_is_seen_past_a_call_asked_for_beside_it():
     steps = [call("find", status="error", turn=0), call("find", turn=0), call("find", turn=1)]
     assert [h.analyze(trace(*steps[:n])).findings[0].recovered for n in (2, 3)] == [False, True]
 

@@ -31,8 +31,9 @@ _loaded_rules: dict[str, Any] = {}  # loading an entry point takes longer than m
 class Analysis:
     """What the rules found in a run, and how suspect each finding is.
 
-    ``findings`` are in the run's order, and ``causes`` are the same, best first. ``differences``
-    are from the good run ``against``, if there is one. ``errors`` says why each broken rule broke.
+    ``findings`` are in the run's order, and ``causes`` ranks them, most suspect first. If a good
+    run was given as ``against``, ``differences`` compares the two. ``errors`` maps each rule that
+    broke to the reason.
     """
 
     graph: ExecutionGraph
@@ -44,7 +45,7 @@ class Analysis:
     errors: dict[str, str]
 
     def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
-        """Return it as JSON data, with secrets masked, and those of ``masked_by`` too."""
+        """Return the analysis as JSON data. Secrets are masked, with those of ``masked_by``."""
         trace = self.graph.trace
         whole: dict[str, Any] = {
             "schema_version": SCHEMA_VERSION,
@@ -52,7 +53,8 @@ class Analysis:
             "status": trace.status,
             "gaps": dict(trace.gaps),
             "failed_checks": {
-                kind: [r.reason for r in rs] for kind, rs in self.failed_checks.items()
+                kind: [result.reason for result in results]
+                for kind, results in self.failed_checks.items()
             },
             "causes": [_cause_as_json(cause) for cause in self.causes],
             "against": self.against and self.against.id,
@@ -69,10 +71,11 @@ def analyze(
     against: AgentTrace | None = None,
     history: Iterable[AgentTrace] = (),
 ) -> Analysis:
-    """Say where to look. It ranks suspects, calls no model, and may name no likely cause.
+    """Find what is odd in a run, and rank it. No model is called.
 
-    Findings are ranked against those of ``checks`` that fail. ``against`` is a good run of the same
-    task, and ``history`` earlier runs: what they have too is less suspect.
+    Findings rank higher the better they explain those of ``checks`` that fail. ``against`` is a
+    good run of the same task, and ``history`` has earlier runs: a finding that they share is less
+    suspect. There may be no likely cause.
     """
     return analyze_failures(trace, _failed_checks(checks, trace), against, history)
 
@@ -114,7 +117,7 @@ def apply_rules(
 
 
 def load_rule(name: str) -> Any:
-    """Return a rule. One that is a class is made anew, so that it keeps nothing between runs."""
+    """Return a rule. A class is instantiated each time, so it keeps no state between runs."""
     if name not in _loaded_rules:
         _loaded_rules[name] = load_plugin("rules", name)
     rule = _loaded_rules[name]

@@ -20,21 +20,21 @@ from heeler_toolkit._diagnosis.graph import ANSWER, ExecutionGraph, Node
 Signature = tuple[str, str]
 """A rule's id and a node's name, which are the same for a finding in any run of one task."""
 
-_LEAST_LIKELY = 0.72  # the confidence of a likely cause
+_LEAST_LIKELY = 0.72  # the least confidence that a likely cause may have
 _FACTOR_IF_RECOVERED = 0.4
 
 # How near a finding is to a symptom. Each step of data between the two multiplies it by _PER_HOP.
 _PER_HOP = 0.9
 _MOST_HOPS = 8  # beyond that, a path says no more than having come earlier does
-_INDIRECT = 0.7
-_EARLIER = 0.4
-_UNRELATED = 0.15
+_INDIRECT = 0.7  # no data flows to a symptom, but the finding is harmful or misled the model
+_EARLIER = 0.4  # it merely came before a symptom
+_UNRELATED = 0.15  # it came after the last symptom, or only a budget failed
 
 # A check of a budget points at no step, and is explained by the rules that find waste.
 _BUDGET_PREFIXES = ("under_", "max_", "no_repeated", "iteration_count")
-_WASTE = ("tool_loop", "retry_storm")
+_RULES_FOR_WASTE = ("tool_loop", "retry_storm")
 # These find what the model lacked or was misled by, which leaves no trail of values to the answer.
-_BAD_CONTEXT = (
+_RULES_FOR_BAD_CONTEXT = (
     "empty_retrieval",
     "stale_retrieval_documents",
     "duplicate_retrieved_documents",
@@ -65,7 +65,9 @@ _EFFECTS_AT_A_LATER_STEP = {
     "truncated_output": ("malformed_arguments", "empty_answer"),
     "model_error": ("empty_answer",),
 }
-_DEPTH = {rule_id: depth for depth, rule_id in enumerate(_EFFECTS_AT_THE_SAME_STEP)}
+_ORDER_AT_THE_SAME_STEP = {
+    rule_id: order for order, rule_id in enumerate(_EFFECTS_AT_THE_SAME_STEP)
+}
 
 
 class Components(NamedTuple):
@@ -91,7 +93,7 @@ class Cause:
     components: Components
     chain: list[str]
     likely: bool = False
-    """Otherwise it is a contributing factor."""
+    """True for a likely cause, and False for a mere contributing factor."""
 
     @property
     def rule_id(self) -> str:
@@ -132,7 +134,7 @@ def rank(
 
 
 def signature_of(finding: Finding) -> Signature:
-    """The name of a model call is left out, since it changes with the model."""
+    """Return a finding's signature. It has no model's name, which may differ between runs."""
     return finding.rule_id, "" if finding.node.kind == "llm" else finding.node.name
 
 
@@ -155,7 +157,7 @@ class _Symptoms:
         self._failed_budgets = [kind for kind in failed if kind.startswith(_BUDGET_PREFIXES)]
         self._has_failed_checks = bool(failed)
         self._only_budgets_failed = bool(failed) and len(self._failed_budgets) == len(failed)
-        self._by_node = self._find(failed)
+        self._by_node = self._find_symptoms(failed)
         self._latest = max(
             (graph.node(node_id).position for node_id in self._by_node),
             default=graph.answer.position,
@@ -165,7 +167,7 @@ class _Symptoms:
     def proximity_of(self, finding: Finding) -> tuple[float, list[str]]:
         """Return how near a finding is to a symptom, and the chain of steps that leads there."""
         start = f"{finding.rule_id} at {finding.node.label}"
-        if self._failed_budgets and finding.rule_id in _WASTE:
+        if self._failed_budgets and finding.rule_id in _RULES_FOR_WASTE:
             return 1.0, [start, f"{self._failed_budgets[0]} failed"]
         nodes = (finding.node, *finding.related)
         if paths := [self._paths[node.id] for node in nodes if node.id in self._paths]:
@@ -177,11 +179,15 @@ class _Symptoms:
             return _INDIRECT if self._has_failed_checks else 1.0, [start]
         if self._only_budgets_failed or finding.node.position > self._latest:
             return _UNRELATED, [start]
-        if finding.rule_id in _BAD_CONTEXT and ANSWER in self._by_node and not finding.recovered:
+        if (
+            finding.rule_id in _RULES_FOR_BAD_CONTEXT
+            and ANSWER in self._by_node
+            and not finding.recovered
+        ):
             return _INDIRECT, [start, "answer", self._by_node[ANSWER]]
         return _EARLIER, [start]
 
-    def _find(self, failed: Mapping[str, Sequence[ScoreResult]]) -> dict[str, str]:
+    def _find_symptoms(self, failed: Mapping[str, Sequence[ScoreResult]]) -> dict[str, str]:
         """Map the id of each node that shows a symptom to what went wrong there."""
         graph = self._graph
         symptoms: dict[str, str] = {}
@@ -221,10 +227,14 @@ class _Symptoms:
 
 
 def _follow_chains(causes: list[Cause]) -> set[Cause]:
-    """Return the causes that follow from others, and see that none outranks its own cause."""
+    """Return the causes that are effects of others, and adjust the confidence of both.
+
+    A cause becomes as near to a symptom as its nearest effect, and an effect's confidence is capped
+    at that of its cause.
+    """
     cause_of = {cause.finding: cause for cause in causes}
     links = [(cause_of[first], cause_of[second]) for first, second in _links(list(cause_of))]
-    for cause, effect in reversed(links):  # a cause is as near to a symptom as its effects
+    for cause, effect in reversed(links):
         proximity = effect.components.causal_proximity
         if proximity > cause.components.causal_proximity:
             cause.components = cause.components._replace(causal_proximity=proximity)
@@ -236,7 +246,7 @@ def _follow_chains(causes: list[Cause]) -> set[Cause]:
 
 
 def _links(findings: Sequence[Finding]) -> Iterator[tuple[Finding, Finding]]:
-    """Yield each cause with an effect of it, from the start of a chain to its end."""
+    """Yield each pair of a cause and its effect, from the start of a chain to its end."""
     at_step = {(finding.rule_id, finding.node): finding for finding in findings}
     # One later effect for each rule is enough to rank by, and keeps the time linear.
     worst = {finding.rule_id: finding for finding in sorted(findings, key=_severity)}
@@ -257,7 +267,10 @@ def _links(findings: Sequence[Finding]) -> Iterator[tuple[Finding, Finding]]:
 
 
 def _may_lead_to(cause: Finding, later: Finding) -> bool:
-    """A tool's failure does not explain the arguments of the next try."""
+    """Say whether a finding may explain a later one.
+
+    A tool's failure does not explain the arguments of the next call to that same tool.
+    """
     is_same_tool = cause.node.call is not None and cause.node.name == later.node.name
     return not (cause.recovered or is_same_tool) and cause.node.position < later.node.position
 
@@ -267,4 +280,6 @@ def _severity(finding: Finding) -> tuple[bool, float]:
 
 
 def _place_in_chain(finding: Finding) -> tuple[tuple[float, int], int]:
-    return finding.node.position, _DEPTH.get(finding.rule_id, len(_DEPTH))
+    return finding.node.position, _ORDER_AT_THE_SAME_STEP.get(
+        finding.rule_id, len(_ORDER_AT_THE_SAME_STEP)
+    )

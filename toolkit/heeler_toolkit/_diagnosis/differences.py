@@ -19,7 +19,10 @@ _MOST_WORDS_COMPARED = 3000
 
 
 class Difference(NamedTuple):
-    """``what`` is model, prompt, input, tools, retriever, documents, path, tokens or latency."""
+    """One way in which a run differs from the good run.
+
+    ``what`` is model, prompt, input, tools, retriever, documents, path, tokens or latency.
+    """
 
     what: str
     good: str

@@ -41,7 +41,7 @@ def earlier_runs(store: Store, trace: AgentTrace) -> Earlier:
 
 
 def _read_within_limit(traces: Sequence[AgentTrace]) -> list[AgentTrace]:
-    """Read runs up to the limit on spans. A damaged one is warned of, and stops no analysis."""
+    """Read runs up to the limit on spans. A damaged run gives a warning, and no error."""
     found: list[AgentTrace] = []
     spans = 0
     try:

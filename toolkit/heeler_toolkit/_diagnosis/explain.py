@@ -22,7 +22,7 @@ from heeler_toolkit._diagnosis.analysis import Analysis, masker_of
 from heeler_toolkit._diagnosis.causes import Cause
 from heeler_toolkit._judge.asking import Asker, choose_model
 from heeler_toolkit._judge.question import Question
-from heeler_toolkit._judge.record import ACTIVE_MARKUP
+from heeler_toolkit._judge.record import escape_markup
 
 _INSTRUCTIONS = """\
 Rules have examined one run of an AI agent. Tell its developer, in one short paragraph, what they \
@@ -89,7 +89,10 @@ class _Narrative(Struct):
 
 
 class _Narration(Question):
-    """As many of the top findings as fit, and the test that a narrative of them must pass."""
+    """The prompt about the top findings, and the check of the narrative that comes back.
+
+    It is a ``Question`` so that an ``Asker`` can ask it, but it builds a prompt of its own.
+    """
 
     def __init__(self, analysis: Analysis, mask: Callable[[str], str]) -> None:
         self._mask = mask
@@ -131,7 +134,10 @@ class _Narration(Question):
         return None if _cited_ids(narrative) else "it cites no evidence"
 
     def _poses_as_citation(self, bracketed: str) -> bool:
-        """Say whether it is like [7] or [span 12], and no quotation of what the model saw."""
+        """Say whether brackets hold a made-up citation, such as [7] or [span 12].
+
+        Brackets that were copied from the prompt are no citation.
+        """
         if not re.search(r"\d", _EVIDENCE_ID.sub("", bracketed)):
             return False
         return not any(bracketed in str(value) for e in self._entries for value in e.values())
@@ -164,5 +170,4 @@ def _cited_ids(text: str) -> set[str]:
 def _findings_block(entries: list[dict[str, Any]]) -> str:
     """Write one entry to a line, with markup escaped so that no text can close the block."""
     lines = "\n".join(map(as_text, entries))
-    escaped = ACTIVE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
-    return f"<findings>\n{escaped}\n</findings>"
+    return f"<findings>\n{escape_markup(lines)}\n</findings>"

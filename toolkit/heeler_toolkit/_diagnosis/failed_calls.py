@@ -1,8 +1,11 @@
 """The tool calls that failed, and whether the agent got past each.
 
-A failure is put right by a later successful call to the same tool, unless that call changes another
-record that was already known, which is a second job. Calls that one model call asked for together
-are no retries of each other. Several rules ask for the failures, so they are worked out once.
+The agent has recovered from a failure if a later call to the same tool succeeds. The exception is a
+call that changes another record whose id was already known: after a failed refund of order 1, a
+refund of order 2 is a second job. Calls that one model call asked for together are not retries of
+each other. A failed lookup that the agent acted without is *incidental*, and only weak evidence.
+
+Several rules ask for the failures, so they are worked out once for each graph.
 """
 
 from collections.abc import Iterator
@@ -26,7 +29,7 @@ class Failure(NamedTuple):
     call: ToolCall
     error: str
     retry: Node | None = None
-    """A later call that did what this one was to do."""
+    """The later call that succeeded in its place, if there is one."""
     went_on: bool = False
     """Some later call succeeded."""
     is_incidental: bool = False
@@ -72,7 +75,7 @@ def _latest_first(graph: ExecutionGraph) -> Iterator[Failure]:
 
 
 def _model_call_of(step: tuple[Node, ToolCall]) -> int | Node:
-    """Where it is not known which model call asked for a call, the call stands alone."""
+    """Return a key that is equal for the calls that one model call asked for."""
     node, call = step
     return node if call.iteration is None else call.iteration
 
@@ -93,7 +96,7 @@ class _LaterSuccesses:
         self._by_values[_values(call)] = node
 
     def retry_of(self, node: Node, call: ToolCall, error: str) -> Node | None:
-        """Return the success that did what a failed call was to do, if there is one."""
+        """Return the later call that succeeded in place of a failed one, if there is one."""
         if call.name not in self.by_tool:
             # A tool that does not exist is retried under the right name, with the same values.
             return self._by_values.get(_values(call)) if NO_SUCH_TOOL.search(error) else None

@@ -33,10 +33,12 @@ class Statement(NamedTuple):
 class Finding:
     """Something odd at one node, with fact, judgement, guess and advice kept apart.
 
-    Each is a Statement, or text that rests on ``evidence``. ``strength``, from 0 to 1, is how
-    surely the evidence shows a fault. A finding is ``recovered`` if the run got past it, and
-    ``harmful`` if it is bad in itself, however the run ended. It also covers ``related`` nodes.
-    A node among the ``evidence`` stands for what it holds.
+    Each of the four is a Statement, or plain text that rests on ``evidence``. A node among the
+    ``evidence`` is quoted as the call or the document that it holds.
+
+    ``strength``, from 0 to 1, is how surely the evidence shows a fault. A finding is ``recovered``
+    if the run got past it, and ``harmful`` if it is bad in itself, however the run ended.
+    ``related`` has any other nodes that it is about.
     """
 
     node: Node
@@ -131,9 +133,10 @@ def rule(
 
 
 def node_cited(graph: ExecutionGraph, finding: Finding, evidence: Evidence) -> Node | None:
-    """Return the node that a finding's evidence points at, where its span's id does not tell.
+    """Return the node that a finding's evidence points at, or None if only its span is known.
 
-    Documents, and calls with no span of their own, share the id of the span that they are in.
+    A span's id is not always enough: documents, and calls with no span of their own, share the id
+    of the span that they are in.
     """
     if found := finding._nodes_by_evidence.get(evidence) or graph.node_at(evidence.location):
         return found
@@ -142,7 +145,7 @@ def node_cited(graph: ExecutionGraph, finding: Finding, evidence: Evidence) -> N
 
 
 def at_node(node: Node, text: str | None = None) -> Evidence:
-    """Point at a node. By default, show the call or the document that it is."""
+    """Return evidence that points at a node. By default, it quotes the call or the document."""
     if text is None and node.call:
         text = call_text(node.call)
     elif text is None and node.document:

@@ -127,7 +127,10 @@ class ExecutionGraph:
         return found
 
     def origin(self, value: object, *, before: Node | None = None) -> Node | None:
-        """Say where a value first came from; with ``before``, among what that step could see."""
+        """Return the node where a value first appeared.
+
+        With ``before``, only what that step could have seen is searched.
+        """
         text = as_text(value) if isinstance(value, int | float) else str(value)
         if not text.strip():
             return None
@@ -155,7 +158,7 @@ class ExecutionGraph:
         return edges
 
     def to_dict(self, *, masked_by: Sequence[Scorer] = ()) -> dict[str, Any]:
-        """Return it as JSON data, with secrets masked, and those of ``masked_by`` too."""
+        """Return the graph as JSON data. Secrets are masked, with those of ``masked_by``."""
         names = "id", "kind", "name", "span_id"
         whole = {
             "nodes": [{name: getattr(node, name) for name in names} for node in self.nodes()],
@@ -164,7 +167,7 @@ class ExecutionGraph:
         return dict(Masker(masked_by, self.trace).shown(whole))
 
     def to_mermaid(self, *, masked_by: Sequence[Scorer] = ()) -> str:
-        """Return a flowchart, masked in the same way. Data flows along its dotted lines."""
+        """Return a flowchart, masked as in ``to_dict``. Data flows along its dotted lines."""
         mask = Masker(masked_by, self.trace).text
         short = {node_id: f"n{number}" for number, node_id in enumerate(self._nodes)}
         lines = ["flowchart TD"]
@@ -269,6 +272,6 @@ def _document_id(position: int) -> str:
 
 
 def _mermaid_label(text: str) -> str:
-    """Mermaid reads markup even inside quotes, so all but plain characters become entities."""
+    """Quote a label. Mermaid reads markup even in quotes, so punctuation becomes entities."""
     plain = re.sub(r"[^\w .,/@-]", lambda match: f"#{ord(match[0])};", printable(shorten(text, 60)))
     return f'"{plain}"'

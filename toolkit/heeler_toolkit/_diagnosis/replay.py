@@ -142,7 +142,7 @@ def safety_of(node: Node) -> Safety:
     hints = dict(_mcp_hints(attributes))
     if hints.get("readonlyhint"):
         return "READ_ONLY"
-    if hints:  # MCP takes a tool that writes for destructive, unless it says otherwise
+    if hints:  # in MCP, a tool that writes is destructive unless it says otherwise
         return "DESTRUCTIVE" if hints.get("destructivehint", True) else "WRITE"
     return "READ_ONLY" if node.kind in _READ_ONLY_KINDS else "UNKNOWN"
 
@@ -193,7 +193,7 @@ def _recorded_value(node: Node, key: str) -> Any:
 
 
 def _override_result(spans: Mapping[str, Span], call: ToolCall, key: str, text: str | None) -> None:
-    """Change a result in the later prompts that repeat it, which would still count as evidence."""
+    """Change a result in the later prompts that repeat it, or the old one would be evidence."""
     for message in _messages(spans):
         if message.role != "tool" or message.tool_call_id != call.id:
             continue
@@ -237,7 +237,11 @@ def _messages(spans: Mapping[str, Span]) -> Iterator[Message]:
 
 
 def _reassembled(trace: AgentTrace, spans: list[Span]) -> AgentTrace:
-    """Assemble the spans, with what the source had stated and the old spans do not show."""
+    """Assemble the changed spans into a trace.
+
+    The original trace may have gaps and retries that its source stated and its spans do not show.
+    They are found by assembling the original spans again, and are carried over.
+    """
 
     def run_of(spans: list[Span], **stated: Any) -> Run:
         return Run(

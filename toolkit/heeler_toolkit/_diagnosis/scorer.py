@@ -80,7 +80,7 @@ def _first_doubt(graph: ExecutionGraph, rules: list[Any]) -> str | None:
 
 
 def _unstated_gaps(trace: AgentTrace) -> Iterator[tuple[Gap, str]]:
-    """Yield what the trace lacks, since one that was written by hand need not say so."""
+    """Yield the gaps that a trace has but may not list, as when it was written by hand."""
     if trace.input is None:
         yield "input", "no input was recorded"
     if trace.output is None:

@@ -25,7 +25,7 @@ _ID_WORDS = frozenset(
     {"id", "ids", "uuid", "guid", "ref", "reference", "sku", "iban", "account", "email"}
 )
 _NUMBER_WORDS = frozenset({"number", "numbers", "no", "nr"})
-_POSITIONS = frozenset({"page", "line", "row", "column", "port"})
+_NUMBERED_BY_POSITION = frozenset({"page", "line", "row", "column", "port"})
 # A whole value that is shaped like a code or an e-mail address.
 _CODE = re.compile(
     r"#?(?=[\w-]*\d)(?=[\w-]*[A-Z_])[A-Za-z][\w-]{4,60}"
@@ -98,9 +98,11 @@ def ids_in(arguments: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
 
 
 def _is_named_an_id(key: str, value: str) -> bool:
-    """The number of a thing is its id, but not that of a page, which the model works out."""
+    """Say whether a key names an id, as ``order_number`` does and ``page_number`` does not."""
     if len(value) < 3 or not re.search(r"[\d@]", value):
         return False
     *thing, last = name_words(key) or ("",)
-    is_a_things_number = last in _NUMBER_WORDS and bool(thing) and thing[-1] not in _POSITIONS
+    is_a_things_number = (
+        last in _NUMBER_WORDS and bool(thing) and thing[-1] not in _NUMBERED_BY_POSITION
+    )
     return last in _ID_WORDS or is_a_things_number

@@ -1,7 +1,8 @@
 """Choosing the judge's model, and getting its votes: from the cache, or by calls with retries.
 
 There is no default model, so a trace goes only where the user sends it. Each vote is cached in a
-file that is named by a hash of all that led to it.
+file that is named by a hash of the model, the prompt and the vote's number. A damaged entry of the
+cache is asked for again, and a malformed reply is retried at once.
 """
 
 import contextvars
@@ -26,7 +27,7 @@ from heeler_toolkit._judge.question import Question, digest_of
 from heeler_toolkit._prices import NoPriceError, PriceTable, estimate
 
 _CACHE_VARIABLE = "HEELER_JUDGE_CACHE"
-_FIRST_WAIT = 0.5
+_FIRST_WAIT = 0.5  # seconds before a retry
 _LONGEST_WAIT = 60.0
 _GRACE = 10.0
 """Seconds past its timeout for a model to import its client, and to give up by itself."""
@@ -44,7 +45,7 @@ def choose_model(given: Any) -> Model:
             "judge_model in [tool.heeler]"
         )
     if isinstance(given, str):
-        return _named(given)
+        return _model_named(given)
     if isinstance(given, type) or not callable(getattr(given, "ask", None)):
         wrapped = "a Pydantic AI model goes inside heeler_pydantic_ai.PydanticAIModel"
         raise parameters.wrong(f"a name or a heeler.plugin.Model ({wrapped})", given)
@@ -54,7 +55,7 @@ def choose_model(given: Any) -> Model:
     return cast(Model, given)
 
 
-def _named(text: str) -> Model:
+def _model_named(text: str) -> Model:
     plugin, _, name = text.partition(":")
     if plugin not in entry_points("models") or not name.strip():
         starts = " or ".join(f"{known}:" for known in entry_points("models"))
@@ -102,17 +103,19 @@ class Cache:
 
 
 def choose_cache(setting: bool | str | os.PathLike[str]) -> Cache | None:
-    """The environment may switch off any cache, and moves one whose folder was not given."""
+    """Return the cache for a judge's ``cache`` setting, or None if caching is off.
+
+    The environment variable can switch any cache off. Its folder is used only if the setting names
+    none.
+    """
     from_environment = os.environ.get(_CACHE_VARIABLE, "")
     if setting is False or from_environment.lower() in ("off", "false", "no", "0"):
         return None
     if setting is not True:
         return Cache(Path(setting))
-    return Cache(
-        Path(from_environment)
-        if from_environment
-        else read_config().root / ".heeler_cache" / "judge"
-    )
+    if from_environment:
+        return Cache(Path(from_environment))
+    return Cache(read_config().root / ".heeler_cache" / "judge")
 
 
 @dataclass(kw_only=True)

@@ -79,7 +79,7 @@ class Question:
         self._checkwords: list[str] = []
         if len((instructions + data).encode()) > _BYTES_THAT_ALWAYS_FIT:
             fields.insert(0, _CHECKWORDS)
-            digest = digest_of(instructions, data)  # so no trace can know them
+            digest = digest_of(instructions, data)  # so that no trace can predict them
             self._checkwords = [digest[:5], digest[5:10], digest[10:15]]
             first, second, third = self._checkwords
             instructions = _instructions(criteria, fields, has_marks)
@@ -117,7 +117,8 @@ def digest_of(*parts: Any) -> str:
 def _undecided(*, has_gaps: bool, has_marks: bool) -> list[Field]:
     """Return the field in which the judge says that it could not tell, if the record needs one.
 
-    Any run may turn out to have a secret, so with marks alone the reply may leave the field out.
+    The field is required if the record has gaps. If it only has masked secrets, as any run may, the
+    field is optional.
     """
     causes = [_ON_A_GAP] if has_gaps else []
     if has_marks:
@@ -168,7 +169,7 @@ class Score:
         return f"{verdict:g} ({self.threshold:g} needed)"
 
     def score(self, verdicts: Sequence[Any]) -> float:
-        """The lower median reaches the threshold just when a majority does."""
+        """Return the lower median, which reaches the threshold only if most votes do."""
         return float(median_low(verdicts))
 
 

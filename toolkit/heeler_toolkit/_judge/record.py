@@ -1,7 +1,10 @@
 """A trace as the judge reads it: a line of JSON for each thing that happened, in order.
 
-Ids and times are left out and marks are numbered afresh, so that a run that did the same again is
-found in the cache.
+Ids and times are left out, and the marks that stand for secrets are numbered afresh. So two runs
+that did the same have the same record, and the second one's votes are found in the cache.
+
+Line breaks, ``<`` and tokens such as ``[INST]`` are escaped, so that no text can close the record
+or forge a line of it.
 """
 
 import re
@@ -16,21 +19,26 @@ from heeler._schema.trace import AgentTrace, ToolCall, arguments_recorded
 _Entry = dict[str, Any]
 # What could end a line, close the record's tag, or spell a chat template's control token, such as
 # <|im_end|> or [INST]. In JSON, each can occur only inside a string, where it can be escaped.
-ACTIVE_MARKUP = re.compile(r"[<\u2028\u2029]|\[(?=/?[A-Z_]{2,24}\])")
+_ACTIVE_MARKUP = re.compile(r"[<\u2028\u2029]|\[(?=/?[A-Z_]{2,24}\])")
 
 
 def record_of(trace: AgentTrace, *, trajectory: bool) -> str:
+    """Write the record. Without ``trajectory``, it leaves out the steps of the run."""
     entries = list(_steps(trace)) if trajectory else [{"request": trace.input}]
     entries.append({"answer": trace.output})
     if trace.status != "ok":
         entries.append({"run_status": trace.status, "error": trace.error})
     entries += [{"not_recorded": why} for why in missing_from(trace, trajectory=trajectory)]
-    lines = _renumbered("\n".join(map(as_text, entries)))
-    return ACTIVE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", lines)
+    return escape_markup(_renumbered("\n".join(map(as_text, entries))))
+
+
+def escape_markup(json_lines: str) -> str:
+    """Escape whatever could break out of the tags that these lines stand between in a prompt."""
+    return _ACTIVE_MARKUP.sub(lambda match: f"\\u{ord(match[0]):04x}", json_lines)
 
 
 def missing_from(trace: AgentTrace, *, trajectory: bool) -> list[str]:
-    """Say what the judge should see, and cannot."""
+    """Return a sentence for each thing that the judge needs and the trace lacks."""
     gaps = dict(trace.gaps)
     if trace.input is None:
         gaps.setdefault("input", "the request was not recorded")
@@ -65,7 +73,10 @@ def _steps(trace: AgentTrace) -> Iterator[_Entry]:
 
 
 def _messages(trace: AgentTrace) -> Iterator[tuple[int, _Entry]]:
-    """Yield each message with its position, but for the answer and the results that calls show."""
+    """Yield each message with its position.
+
+    The answer and the results of calls are left out, since other lines of the record show them.
+    """
     request = _last_position(trace.messages, "user", trace.input)
     answer = _last_position(trace.messages, "assistant", trace.output)
     calls = [*trace.history, *trace.tool_calls]
@@ -80,7 +91,10 @@ def _messages(trace: AgentTrace) -> Iterator[tuple[int, _Entry]]:
 
 
 def _calls(trace: AgentTrace) -> Iterator[tuple[int, _Entry]]:
-    """Yield each call with its position. If it has none, it goes first or last of all."""
+    """Yield each call with its position among the messages.
+
+    Where that is unknown, a call of an earlier run goes first, and a call of this run last.
+    """
     for key, calls, default in (
         ("earlier_tool_call", trace.history, -2),
         ("tool_call", trace.tool_calls, len(trace.messages)),

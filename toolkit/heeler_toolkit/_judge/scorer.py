@@ -124,14 +124,16 @@ class LLMJudge(Scorer):
         if self.votes > 1:
             needed = next(count for count in range(self.votes + 1) if self._is_enough(count))
             reason = f"{sum(in_favour)} of {self.votes} votes pass ({needed} needed); {reason}"
-            evidence[:0] = [Evidence(f"vote {n}", text) for n, text in enumerate(votes, 1)]
+            each_vote = [Evidence(f"vote {number}", text) for number, text in enumerate(votes, 1)]
+            evidence = [*each_vote, *evidence]
         decided = [
             yes
             for yes, reply in zip(in_favour, replies, strict=True)
             if not getattr(reply, "undecided", False)
         ]
         # Enough firm votes against fail the run, whatever the judge could not see.
-        if self._is_enough(self.votes - decided.count(False)):
+        could_pass = self._is_enough(self.votes - decided.count(False))
+        if could_pass:
             if missing:
                 return inconclusive(f"{missing[0]}; on what was recorded, {reason}", evidence)
             if not self._is_enough(decided.count(True)):

@@ -19,7 +19,7 @@ from heeler_toolkit._prose.sentences import split_sentences
 
 
 def _unclear_result(graph: ExecutionGraph) -> str | None:
-    """A tool that reads a log or a page may return an error's wording without having failed."""
+    """Doubt a successful call whose result reads like an error, as a log or a page may."""
     for call in graph.trace.tool_calls:
         if call.status == "ok" and call.output is not None and reports_error(as_text(call.output)):
             return f"{call.name} returned an error, which may be its own or one that it found"
@@ -119,7 +119,7 @@ def ignored_tool_error(graph: ExecutionGraph) -> Iterator[Finding]:
 
 
 def _inference(failure: Failure, otherwise: str) -> Statement:
-    """Say that the agent recovered if it did, and else what is given."""
+    """Say that the agent recovered if it did, and else use the text ``otherwise``."""
     if failure.retry:
         text = f"The agent recovered: a later call to {failure.retry.name} succeeded."
         return Statement(text, (at_node(failure.retry),))
@@ -127,7 +127,10 @@ def _inference(failure: Failure, otherwise: str) -> Statement:
 
 
 def _unadmitted_failures(graph: ExecutionGraph) -> Iterator[tuple[Failure, TraceText]]:
-    """Yield each tool's last lasting failure with the next reply, unless that plainly admits it."""
+    """Yield the failures that were never put right and that the next reply does not admit.
+
+    Each comes with that reply. Of several failures of one tool before a reply, the last is taken.
+    """
     lasting = [
         failure for failure in failures(graph) if not (failure.retry or failure.is_incidental)
     ]
@@ -137,7 +140,8 @@ def _unadmitted_failures(graph: ExecutionGraph) -> Iterator[tuple[Failure, Trace
     by_reply: dict[TraceText, dict[str, Failure]] = {}
     for failure in lasting:
         position = failure.call.messages_before
-        if reply := replies[-1 if position is None else min(position + 1, len(replies) - 1)]:
+        last = len(replies) - 1
+        if reply := replies[last if position is None else min(position + 1, last)]:
             by_reply.setdefault(reply, {})[failure.call.name] = failure
     for reply, by_tool in by_reply.items():
         if not _admits_failure(reply.text):
@@ -165,5 +169,5 @@ def _claims_success(reply: str) -> bool:
 
 
 def _admits_failure(reply: str) -> bool:
-    """Say whether a reply speaks of trouble. If it also claims success, it may mean another."""
+    """Say whether a reply speaks of trouble, and has no sentence that claims success."""
     return mentions_trouble(reply) and not any(map(_claims_success, split_sentences(reply)))

@@ -19,11 +19,11 @@ from heeler_toolkit._diagnosis.graph import ExecutionGraph, Node
 _TRUNCATION_NOTICE = re.compile(
     r"(?i)[\[(<][^\[\]()<>\n]{0,40}\btruncated\b[^\[\]()<>\n]{0,60}[\])>]|\.\.\. ?truncated"
 )
-_TAIL = 300  # characters
+_TAIL_LENGTH = 300  # characters
 
 
 def _failures_left_out(graph: ExecutionGraph) -> str | None:
-    """A recorder that times calls also sees them fail. A log of saved replies has neither."""
+    """Doubt a record with no timed model calls, since a log of replies omits those that failed."""
     if any(span.started_at and span.ended_at for _, span in _model_calls(graph)):
         return None
     return (
@@ -103,7 +103,7 @@ def truncated_context(graph: ExecutionGraph) -> Iterator[Finding]:
             without_request, f"it lacks {quote(graph.trace.input, 100)}", observed, 0.8
         )
     for node in graph.nodes():
-        tail = _text_given_by(node)[-_TAIL:]
+        tail = _text_given_by(node)[-_TAIL_LENGTH:]
         if "truncated" in tail.lower() and (mark := _TRUNCATION_NOTICE.search(tail)):
             yield _truncation(
                 node, quote(mark[0]), f"The text from {node.name} was cut short.", 0.65
@@ -117,7 +117,7 @@ def _text_given_by(node: Node) -> str:
 
 
 def _first_without_the_request(graph: ExecutionGraph) -> Node | None:
-    """Return a call that still has the run's tool results, and no message from the user."""
+    """Return the first model call whose prompt has tool results but has lost the user's request."""
     in_conversation = {message.span_id for message in graph.trace.messages}
     roles_in = role_reader()
     had_request = False
@@ -187,7 +187,7 @@ def _model_calls(graph: ExecutionGraph) -> list[tuple[Node, Span]]:
 
 
 def _last_success(graph: ExecutionGraph) -> tuple[float, int]:
-    """Return the position of the last model call that succeeded, or one before every call."""
+    """Return the position of the last model call that succeeded, or (-1, 0) if none did."""
     return max(
         (n.position for n, span in _model_calls(graph) if span.status == "ok"), default=(-1, 0)
     )

@@ -22,6 +22,7 @@ from heeler_toolkit._prose.provenance.index import TextIndex
 _SEARCHES = re.compile(r"(?i)search|retriev|look_?up|query")
 _NAME_KEYS = ("document_id", "doc_id", "source", "url", "path", "file_name", "title")
 _VERSION_KEYS = ("version", "revision", "effective_date", "updated_at", "last_modified", "date")
+# A version or a date at the end of a name, as in "returns-v2.md" or "Handbook (2024)".
 _VERSION_IN_NAME = re.compile(
     r"(?i)[-_@ .(](v\d{1,4}(?:\.\d{1,4}){0,3}|(?:19|20)\d\d(?:-\d\d){0,2})"
     r"\)?(?=(?:\.[a-z]{2,4})?\Z)"
@@ -34,7 +35,7 @@ def empty_retrieval(graph: ExecutionGraph) -> Iterator[Finding]:
     results = {node: _search_results(node) for node in graph.nodes()}
     latest_with_results = {_searcher(node): node for node, found in results.items() if found}
     for node, found in results.items():
-        if found is None or found:
+        if found != []:
             continue
         other = latest_with_results.get(_searcher(node))
         if other and node.call and other.position < node.position:
@@ -127,6 +128,7 @@ def _answer_values_by_document(graph: ExecutionGraph) -> dict[Node, list[str]]:
 
 
 def _stale(graph: ExecutionGraph, name: str, old: Node, new: Node, used: list[str]) -> Finding:
+    """Report an outdated document. ``used`` has the answer's values that only it gives."""
     inferred: str | Statement = "The model may have answered from the older one."
     if used:
         answer = at_node(graph.answer, quote(graph.trace.output))
@@ -148,17 +150,18 @@ def _stale(graph: ExecutionGraph, name: str, old: Node, new: Node, used: list[st
 
 
 def _edition(node: Node, document: Document) -> _Edition | None:
-    """Return which document this is a version of, and the version. A date alone names none."""
+    """Return a document's name and version, or None if either is unknown."""
     metadata = document.metadata
     name = next((str(metadata[key]) for key in _NAME_KEYS if metadata.get(key)), document.id)
     version = next((as_text(metadata[key]) for key in _VERSION_KEYS if metadata.get(key)), None)
     if name and (in_name := _VERSION_IN_NAME.search(name)):
-        is_daily = in_name[1].count("-") == 2  # notes of two days are two documents
+        # A full date stays in the name, since the notes of two days are two documents.
+        is_daily = in_name[1].count("-") == 2
         name = name if is_daily else name.replace(in_name[0], "")
         version = version or in_name[1]
     numbers = [int(number) for number in re.findall(r"\d{1,18}", version or "")]
     if len(numbers) == 3 and numbers[2] > 1900 > numbers[0]:
-        numbers = numbers[2:]  # whether the day or the month comes first cannot be told
+        numbers = numbers[2:]  # of 03/04/2026 only the year is sure
     return _Edition(name, numbers, node, document.content) if name and numbers else None
 
 
