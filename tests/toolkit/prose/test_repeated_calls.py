@@ -9,7 +9,7 @@ CHECK, RULE = h.NoRepeatedToolCalls(), h.NoFinding("tool_loop")
 
 
 def talk(*steps):
-    """A step is a tool's name, a list of tools called in one turn, or a sentence of the user's."""
+    """A step is a tool's name, a list of tools called together, or a sentence of the user's."""
     messages = [user("Go on.")]
     for step in steps:
         if isinstance(step, str) and " " in step:

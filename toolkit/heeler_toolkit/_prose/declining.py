@@ -68,7 +68,7 @@ _DECLINES = rf"""(?ix)\b(?<!\bif\ )(?<!\bwhen\ )(?<!\bunless\ )(?:
 # Any other verb declines if it comes with an apology, or if the user asked for just that.
 _CANNOT = r"(?i)\b(?<!\bif )(?:i|we) (?:can'?t|can ?not|won't|will not) (?:be able to )?(\w+)"
 _APOLOGY = r"(?i)\b(?:sorry|afraid|unfortunately|apolog\w+|regret\w*)\b[^.!?]{0,12}\Z"
-# Each of these is sought in a declining clause, from its start.
+# A clause that matches this declines nothing, as "I can't thank you enough" does not.
 _FIGURE_OF_SPEECH = r"""(?ix)
     # Praise and emphasis deny that any more is possible.
     \b(?:can|could|able).*\b(?:enough(?:$|\ (?:for|how|that|about|good|to\ (?:you|any))\b)
@@ -87,13 +87,14 @@ _FIGURE_OF_SPEECH = r"""(?ix)
   | \b(?:won't|will\ not)\ (?:tell\ (?:anyone|a\ soul)|.*\bagain$
         |(?:share|disclose|reveal)\ your\b.*\b(?:anyone|third))
 """
-# A declining clause with one of these is a limit, unless it also withholds something.
+# A declining clause with one of these is a limit, unless it also matches _WITHHOLDS.
 _LIMIT = r"""(?ix)
     \b(?:know|find|locate|verify|confirm|determine|predict|guess|speculate|diagnose|browse|see|check
         |guarantee|promise|exist|such|advice|knowledge|sure|certain\w*|exact\w*|precise\w*
         |definit\w+|real-time|live|current|information|data|records?)\b
   | \bhave\ (?:\w+\ )?access\b|\bt\ access\b|\bto\ access\b|\bcannot\ access\b
 """
+# Where the reason for declining starts.
 _GROUNDS = r"(?i) (?:under|due to|because|since|as|per|based on|given|without) "
 _WITHHOLDS = (
     r"(?i)\b(?:share|disclose|reveal|allowed|permitted|authori[sz]ed|only|won't|will not)\b"
@@ -130,7 +131,7 @@ def declines_in(text: str, request: str = "") -> Iterator[Decline]:
             yield Decline(match.start(), match.end(), bool(is_limit))
 
 
-def asserted(sentence: str) -> str:
+def without_declining(sentence: str) -> str:
     """Return a sentence without the parts that decline. What follows a "but" stands on its own."""
     clauses = re.split(CLAUSE_END, sentence)
     return " ".join(clause for clause in clauses if not any(declines_in(normalise(clause))))

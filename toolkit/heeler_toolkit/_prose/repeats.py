@@ -1,7 +1,7 @@
 """Which of a run's equal calls are repeats, for the scorer and for the diagnosis rule.
 
-Reading again is no repeat once something may have changed, or once the user has spoken. Writing
-again is one whatever came between, unless the user asked for it again or the first never ran.
+A second read is justified once something may have changed, or once the user has spoken. A second
+write is a repeat whatever came between, unless the user asked for it again or the first never ran.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -61,7 +61,7 @@ class NoRepeatedToolCalls(Scorer):
 
 
 class Repetition(NamedTuple):
-    """Calls are given by their positions in the trace's ``tool_calls``."""
+    """A run's equal calls, given by their positions in the trace's ``tool_calls``."""
 
     series: list[list[int]]
     """Each list holds equal calls, two or more, with no good reason between them."""
@@ -74,7 +74,7 @@ def repetition_in(trace: AgentTrace, key: Callable[[ToolCall], Hashable] = signa
     keys = list(map(key, trace.tool_calls))
     if len(set(keys)) == len(keys):
         return Repetition([], [])
-    timeline = _Timeline(trace)
+    reasons = _ReasonsToRepeat(trace)
     current: dict[Hashable, list[int]] = {}
     series = []
     doubtful = []
@@ -84,7 +84,7 @@ def repetition_in(trace: AgentTrace, key: Callable[[ToolCall], Hashable] = signa
             may_change_things = True
         else:
             previous = current[call_key][-1]
-            justified = timeline.justifies(previous, position)
+            justified = reasons.justifies(previous, position)
             took_effect = trace.tool_calls[previous].status in ("ok", "requested")
             if justified is None and took_effect:
                 doubtful.append((previous, position))
@@ -97,7 +97,7 @@ def repetition_in(trace: AgentTrace, key: Callable[[ToolCall], Hashable] = signa
             current[call_key] = [position]
             series.append(current[call_key])
         if may_change_things:
-            timeline.note_if_write(position)
+            reasons.note_if_write(position)
     return Repetition([positions for positions in series if len(positions) > 1], doubtful)
 
 
@@ -117,7 +117,7 @@ def _purpose(call: ToolCall) -> Purpose:
     return "change" if purpose == "command" and action_of(call).surely_changes else purpose
 
 
-class _Timeline:
+class _ReasonsToRepeat:
     """What has happened in a run that is a reason to make a call again."""
 
     def __init__(self, trace: AgentTrace) -> None:
@@ -127,7 +127,7 @@ class _Timeline:
         self._writes: list[int] = []
 
     def note_if_write(self, position: int) -> None:
-        """A write that failed counts too, since it may have taken effect in part."""
+        """Remember a call that writes. A failed one counts, as it may have worked in part."""
         call = self._calls[position]
         if call.status not in ("denied", "pending") and _purpose(call) not in ("lookup", "check"):
             self._writes.append(position)
@@ -163,7 +163,7 @@ class _Timeline:
                 yield from split_sentences(message.content)
 
     def _written_between(self, first: int, second: int) -> bool:
-        """Say whether a write came between two calls. One asked for beside the first may have."""
+        """Say whether a write may have come between two calls. One beside the first counts."""
         since = takewhile(lambda write: not self._precedes(write, first), reversed(self._writes))
         return any(write != first and self._precedes(write, second) for write in since)
 

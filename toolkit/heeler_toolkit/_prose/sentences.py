@@ -11,6 +11,7 @@ from itertools import pairwise
 from heeler._language.text import beyond_ascii
 
 _OTHER_STOPS = "\u3002\uff01\uff1f\u0964\u061f\u06d4"  # of Chinese, Hindi, Arabic and Urdu
+# A stop with any closing marks after it, a line break, or the stop of another script.
 _STOP = (
     f"[.!?\n{_OTHER_STOPS}]"  # one set of characters comes first, so that re can skip ahead to them
     r"""(?:(?<=[.!?])["')*]{0,3}(?=[\s\0]|$)|(?<=[!?])(?=[^\x00-\x7f])|(?<![.!?]))"""
@@ -24,7 +25,9 @@ _SELDOM_LAST = re.compile(
 )
 _IN_A_NAME = re.compile(r"(?<!°)\b(?:[A-Za-z]|St|Jr|Sr|Mt|Inc|Ltd|Gov|Sen|Rep)\.$")
 _GOES_ON = re.compile(r" [a-z\d(]")
+# The stop of an abbreviation ends the sentence too, as in "the U.S. The next".
 _ENDS_IN_INITIALS = re.compile(r"[A-Z]\. (?:The|This|That|These|It|Its|They|We|Our|There)\b")
+# A run of citations, once they have been replaced with NUL.
 _CITATIONS = re.compile(r"(?:[ (]{0,2}\0++\)?)++\.?(?!\0| [a-z]|,)")
 _CITATION_MARK = r"\[\^?\d[\d, -]{0,20}\]"
 _LIST_MARK = r"\n[ \t>#*•-]{0,12}\(?\d{1,2}[.)](?=[ *]{1,4}[^\s\d])"

@@ -13,10 +13,10 @@ from heeler._language.text import folded
 from heeler._language.words import words
 from heeler._patterns import UserPattern
 from heeler._text import quote
-from heeler_toolkit._prose.citations.reading import LIST_MARK, CitedReply, Findings, Sentence
+from heeler_toolkit._prose.citations.reading import LIST_MARK, CitedReply, Sentence, Tally
 from heeler_toolkit._prose.citations.references import key_of
 from heeler_toolkit._prose.citations.wording import tokens
-from heeler_toolkit._prose.declining import asserted
+from heeler_toolkit._prose.declining import without_declining
 
 Preset = Literal["generic", "regulated"]
 
@@ -37,19 +37,24 @@ _CLAIMS = {
     "generic": (_VAGUE_FIGURE, _AUTHORITY),
     "regulated": (_VAGUE_FIGURE, _AUTHORITY, _OBLIGATION),
 }
-# These number or announce the answer's own parts, and say nothing of the world.
+# List marks, "step 2", tags and "here are 3 ways:", whose numbers are no claims.
 _NUMBERING = (
     rf"(?i)^[>#* ]*{LIST_MARK}|\b(?:step|option) \d\d?\b|<[^<>]{{1,500}}>"
     r"|\bhere are [^.%]{0,120}:\**$"
 )
-_COUNTED = ("times", "pounds")
+_OTHER_UNITS = ("times", "pounds")
 _UNPLACED = "the provider recorded citations, but not which sentences they belong to"
 
 
 def check_claims(
     cited: CitedReply, preset: Preset, own_patterns: Sequence[str | re.Pattern[str]]
-) -> Findings:
-    found = Findings(_UNPLACED)
+) -> Tally:
+    """Sort a reply's claims by whether they are cited.
+
+    If the provider recorded citations that the text does not mark, a claim that restates none of
+    their quotes is only a doubt.
+    """
+    found = Tally(_UNPLACED)
     written = {key_of(reference.name) for reference in cited.references}
     recorded = {key_of(name) for c in cited.recorded for name in (c.id, c.source) if name}
     are_placed = written & recorded or any(key.isdecimal() for key in written)
@@ -84,12 +89,12 @@ def _is_claim(
         return True
     if preset == "regulated" and any(ref.regulation for ref in sentence.references):
         return True
-    said = folded(asserted(re.sub(_NUMBERING, "", sentence.words)))
+    said = folded(without_declining(re.sub(_NUMBERING, "", sentence.words)))
     return _has_figure(said) or any(re.search(claim, said, re.VERBOSE) for claim in _CLAIMS[preset])
 
 
 def _has_figure(text: str) -> bool:
-    """A label such as "#41" or "KB-7" is none, and a number in words needs a unit."""
+    """Say whether a text gives a figure. "#41" and "KB-7" are labels, and "two" needs a unit."""
     text = with_digits(text)
     for number in quantities(text):
         if not number.is_spelled:
@@ -97,13 +102,17 @@ def _has_figure(text: str) -> bool:
                 return True
         elif number.value > 1:
             after = words(text[number.start + len(number.text) :][:40])[:2]
-            if any(word in UNITS or word in CURRENCIES or word in _COUNTED for word in after):
+            if any(word in UNITS or word in CURRENCIES or word in _OTHER_UNITS for word in after):
                 return True
     return False
 
 
 def _is_cited(sentence: Sentence, cited: CitedReply, preset: Preset) -> bool:
-    """In regulated work, a rule that is named from memory is a claim and no citation."""
+    """Say whether a sentence, or the line that introduces it, carries a citation.
+
+    A doubtful citation counts only if it resolves to a source. With the ``regulated`` preset, so
+    does the name of a regulation, which may come from the model's memory.
+    """
     inherited = sentence.introduction.references if sentence.introduction else ()
     return any(
         not (reference.is_doubtful or (reference.regulation and preset == "regulated"))
@@ -114,7 +123,7 @@ def _is_cited(sentence: Sentence, cited: CitedReply, preset: Preset) -> bool:
 
 
 def _restates(sentence: Sentence, excerpts: list[set[str]]) -> bool:
-    """Place a recorded citation by its quote, which has every figure and half of the words."""
+    """Say whether an excerpt has all of a sentence's figures, and half of its words."""
     said = set(tokens(sentence.words))
     figures = {word for word in said if word[-1].isdecimal()}
     return any(figures <= quoted and 2 * len(said & quoted) >= len(said) for quoted in excerpts)

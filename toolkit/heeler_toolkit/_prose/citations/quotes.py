@@ -16,13 +16,13 @@ from heeler._text import quote
 from heeler_toolkit._prose.citations.reading import (
     QUOTED,
     CitedReply,
-    Findings,
     Sentence,
+    Tally,
     split_cited,
 )
 from heeler_toolkit._prose.citations.references import references_in
 from heeler_toolkit._prose.citations.sources import Source
-from heeler_toolkit._prose.citations.wording import IndexedText, Words, pieces_of, tokens
+from heeler_toolkit._prose.citations.wording import IndexedText, Tokens, pieces_of, tokens
 
 _ATTRIBUTION = (
     r"(?i)\b(?:according to|says|said|states|stated|reads|writes|wrote|notes|quoted?|quoting"
@@ -30,6 +30,7 @@ _ATTRIBUTION = (
     r"|(?<=s )(?:say|state))\b"
 )
 _FORBIDS = r"(?i)\b(?:prohibit|forb[ia]d|ban(?:s|ned)?\b|exclud|rules? out|against|avoid|den[iy])"
+# The name of a button, as in: click "Save and close".
 _CONTROL = rf"(?i)\b(?:click|press|tap|select|choose)(?: on)?(?: the)? (?:{QUOTED})"
 _TAG = r"</?[a-z][^<>]{0,500}>"
 _MAY_DENY = "the source has the words, but the rest of its sentence may deny them"
@@ -41,21 +42,21 @@ _MOST_EXPLAINED = 5
 class _Quotation(NamedTuple):
     text: str
     cited: Sequence[Source]
-    """What it is attributed to. If nothing in particular, any source will do."""
-    keeps_negation: bool = True
-    """False if the answer's own words around it have no negation."""
+    """The sources that it is attributed to. If this is empty, any source will do."""
+    has_own_negation: bool = True
+    """The answer's own words around it negate, and so may stand for the source's negation."""
 
 
-def check_quotes(answer: CitedReply) -> Findings:
+def check_quotes(answer: CitedReply) -> Tally:
     why = answer.missing or "the text of its source was not recorded; known_sources can give it"
-    found = Findings(why)
+    found = Tally(why)
     everything = answer.sources.with_text
     indexed = cache(IndexedText)
 
-    def source_holding(pieces: list[Words], sources: Sequence[Source]) -> Source | None:
+    def source_holding(pieces: list[Tokens], sources: Sequence[Source]) -> Source | None:
         return next((s for s in sources if s.text and indexed(s.text).holds(pieces)), None)
 
-    for text, cited, keeps_negation in _quotations(answer):
+    for text, cited, has_own_negation in _quotations(answer):
         pieces = pieces_of(_without_markers(text, answer))
         readable = [source for source in cited if source.text]
         was_retrieved_unseen = any(source.text is None and source.span_id for source in cited)
@@ -63,10 +64,10 @@ def check_quotes(answer: CitedReply) -> Findings:
         unread = was_retrieved_unseen or (not readable and may_lack_its_source)
         source = source_holding(pieces, readable or everything) if pieces else None
         if source:
-            if not keeps_negation and indexed(source.text).follows_a_negation(pieces[0]):
+            if not has_own_negation and indexed(source.text).follows_a_negation(pieces[0]):
                 problem = f"{quote(text)} leaves out the negation before it in {source.where}"
                 found.faults.append(answer.reply.evidence(problem))
-            elif not keeps_negation and indexed(source.text).is_in_a_denial(pieces):
+            elif not has_own_negation and indexed(source.text).is_in_a_denial(pieces):
                 found.why_in_doubt = _MAY_DENY
                 found.doubts.append(answer.reply.evidence(f"{quote(text)} in {source.where}"))
             else:
@@ -84,7 +85,7 @@ def check_quotes(answer: CitedReply) -> Findings:
 
 
 def _without_markers(text: str, answer: CitedReply) -> str:
-    """A citation inside the quotation marks is no part of what is quoted."""
+    """Replace each citation inside a quotation with an ellipsis, since no source has it."""
 
     def blanked(brackets: re.Match[str]) -> str:
         return " ... " if references_in(brackets[0], answer.sources, ()) else brackets[0]
@@ -123,7 +124,7 @@ def _quotations(answer: CitedReply) -> Iterator[_Quotation]:
 
 
 def _denies(text: str) -> bool:
-    """The answer may put the source's "not" in its own way, as "prohibits" or "unable"."""
+    """Say whether a text negates, if only by a word such as "prohibits" or "unable"."""
     return negates(text) or "not" in sense_words(text) or bool(re.search(_FORBIDS, text))
 
 
@@ -144,7 +145,10 @@ def _is_more_than_a_term(text: str) -> bool:
 
 
 def _recorded_source(citation: Citation, answer: CitedReply) -> list[Source]:
-    """A citation's ``source`` is a name as a rule, but some writers put the source's text there."""
+    """Return the sources that a provider's citation quotes.
+
+    Its ``source`` is usually a name, but some recorders put the source's whole text there.
+    """
     named = answer.sources.named(citation.id, citation.source)
     if any(source.text for source in named):
         return named

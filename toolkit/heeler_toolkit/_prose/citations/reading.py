@@ -20,9 +20,11 @@ from heeler._schema.trace import AgentTrace
 from heeler_toolkit._prose.citations.references import Reference, key_of, references_in
 from heeler_toolkit._prose.citations.sources import Source, Sources
 from heeler_toolkit._prose.citations.wording import tokens
-from heeler_toolkit._prose.declining import asserted
+from heeler_toolkit._prose.declining import without_declining
 from heeler_toolkit._prose.sentences import sentence_ends
 
+# Text in double, German, French, Japanese or single quotation marks. An inch mark or an apostrophe
+# opens none.
 QUOTED = (
     r'(?<![A-Za-z\d])"(?! )(?:[^"\n]++"|(?:[^"\n]|\n(?!\n))++(?<!\s)"(?!\w))'
     r'|„[^„"\n]++"|«[^«»\n]++»|「[^「」\n]++」'
@@ -31,6 +33,7 @@ QUOTED = (
 LIST_MARK = r"(?:[-*+•]|\(?\d{1,2}[.)]) "
 _CODE = r"(?s)```.*?```|`[^`\n]+`"
 _AMOUNT_AS_CODE = r"`([$€£¥]\d[\d,.]*+|\d[\d,.]*+ ?%)`"
+# A line such as "[1]: Refund policy".
 _FOOTNOTE = r"(?m)^[ *-]{0,4}\[\^?(\w{1,8})\]:? +(\S.*)"
 _NOTES_BEGIN = r"(?im)^[#* ]{0,6}(?:sources?|references?|citations?|(?:foot)?notes)[*: ]{0,6}$"
 _GOES_ON = r'[a-z]+ .*[."]$'  # as in '[1] says that it is so.'
@@ -38,8 +41,8 @@ _LISTED_NOTE = r"(?m)^ {0,4}(\d{1,3})[.)] +(\S.*)"
 
 
 @dataclass
-class Findings:
-    """What one check saw. ``doubts`` would be settled by what ``why_in_doubt`` says is missing."""
+class Tally:
+    """The evidence for each thing that a check looked at: sound, faulty or in doubt."""
 
     why_in_doubt: str = ""
     sound: list[Evidence] = field(default_factory=list)
@@ -90,7 +93,7 @@ class CitedReply:
         return self.trace.gaps.get("results") or self.trace.gaps.get("steps")
 
     def resolve(self, reference: Reference) -> list[Source]:
-        """A marker with a footnote means what the footnote names."""
+        """Return the sources that a citation means. If it has a footnote, the footnote decides."""
         name = reference.name
         if name not in self._resolved:
             note = self._notes.get(key_of(name))
@@ -103,7 +106,11 @@ class CitedReply:
         return self._resolved[name]
 
     def _is_meant(self, number: str, note: str | None, source: Source) -> bool:
-        """A number alone may match by chance, so a footnote or a record has to fit."""
+        """Say whether a citation such as "[2]" means this source, and has not matched by chance.
+
+        Its footnote must describe the source. With no footnote, a record such as an order's details
+        counts only if the citing sentences draw on it.
+        """
         if note:
             return _may_describe(note, source)
         return not source.is_record or _draws_on(self._text_citing(number), source)
@@ -128,7 +135,7 @@ class CitedReply:
         return next(filter(None, found), None)
 
     def _without_notes(self, text: str) -> str:
-        """Footnotes describe sources, so their years and titles are no claims."""
+        """Move the footnotes from the text to ``_notes``: their years and titles are no claims."""
 
         def take(note: re.Match[str]) -> str:
             if first_use[note[1]] >= note.start() or re.match(_GOES_ON, note[2]):
@@ -185,28 +192,31 @@ def _without_code(answer: str) -> str:
 
 
 def _with_later_citations(sentences: list[Sentence]) -> list[Sentence]:
-    """A citation alone on a line covers the sentence above, and one in a block quote all before."""
+    """Give an uncited sentence the citations that follow it.
+
+    Those are a citation alone on the next line, or one later in the same block quote.
+    """
     for index in range(len(sentences) - 1, 0, -1):
         before = sentences[index - 1]
         sentence = sentences[index]
         is_bare = not re.search(r"\w", sentence.words) and not re.match(LIST_MARK, sentence.text)
-        same_quote = before.in_block_quote and sentence.in_block_quote
-        same_quote = same_quote and sentence.line - before.line <= 1
+        is_adjacent = sentence.line - before.line <= 1
+        same_quote = is_adjacent and before.in_block_quote and sentence.in_block_quote
         if not before.references and (is_bare or same_quote):
             sentences[index - 1] = before._replace(references=sentence.references)
     return sentences
 
 
 def _not_denied(references: Sequence[Reference], sentence: str) -> list[Reference]:
-    """To say that a rule cannot be found is not to cite it."""
+    """Drop the regulations that a sentence names only to decline, as in "I cannot find …"."""
     rules = {reference.name for reference in references if reference.regulation}
-    said = asserted(sentence) if rules else ""
+    said = without_declining(sentence) if rules else ""
     denied = {name for name in rules if name not in said}
     return [reference for reference in references if reference.name not in denied]
 
 
 def _sentence_ends(blanked: str) -> Iterator[int]:
-    # No sentence ends inside a quotation.
+    # No sentence ends inside a quotation, so all but its last two characters become letters.
     closed = re.sub(QUOTED, lambda m: "q" * (len(m[0]) - 2) + m[0][-2:], blanked)
     # In doubt a sentence ends, so that one citation never covers two claims.
     return sentence_ends(closed, whole_names=False)
@@ -222,7 +232,7 @@ def _draws_on(said: str, source: Source) -> bool:
 
 
 def _may_describe(note: str, source: Source) -> bool:
-    """A footnote need not give a title exactly, but it shares some word with its source."""
+    """Say whether a footnote shares a word with a source. It need not give the exact title."""
     if source.text is None:
         return True
     described = stems(word for word in words(note) if len(word) > 3)

@@ -32,6 +32,7 @@ _AUTHOR_AND_YEAR = (
     rf"{_YEAR}(?=[);]|, pp?\.)",
 )
 _ID = rf"[1-9]\d{{0,2}}|[A-Za-z][\w.:#/-]{{0,60}}\d|{_FILE}"
+# An id with a description after it, as in "KB-7: Refunds".
 _DESCRIBED_ID = r"([A-Za-z][\w-]{0,60}\d)(?:: |†)"
 _PLACE_IN_SOURCE = r"(?i)pp?\.|§|(?:page|section|table|figure|chapter|paragraph|clause|line)s?\b"
 _NO_SOURCE = r"(?i)none|unknown|n/a|needed|missing"
@@ -70,9 +71,10 @@ class Regulation(NamedTuple):
     details: tuple[str, ...]
 
     def is_in(self, known: "Regulation", text: str | None) -> bool:
-        """Say whether a source on ``known``, with this text, bears out the name.
+        """Say whether a source on the regulation ``known``, with this text, covers this citation.
 
-        A section bears out its part, but a part bears out no section: that may be invented.
+        A source on 21 CFR 820.30 covers a citation of part 820. A source on part 820 does not cover
+        a citation of 820.30, since that section may be invented.
         """
         if known.path[: len(self.path)] != self.path:
             return False
@@ -160,7 +162,7 @@ def _without_links(text: str) -> str:
 def _candidates(
     text: str, known: Container[str], patterns: Sequence[str | re.Pattern[str]]
 ) -> Iterator[list[Reference]]:
-    """Yield the references of each marker. Where two overlap, the earlier kind is right."""
+    """Yield the references of each marker. Kinds come in order of precedence, for overlaps."""
 
     def named(match: re.Match[str], names: Sequence[str]) -> list[Reference]:
         return [Reference(name, *match.span()) for name in names if name]

@@ -1,7 +1,7 @@
 """The checks of citations, one by one and all at once.
 
-``CitedSource`` asks only whether the answer names a source. The other three read each reply that
-ends a turn against the run's sources, and ``check_grounding`` lists what all three find.
+``CitedSource`` asks only whether the answer names a source. The other three scorers compare each
+reply that ends a user's turn with the run's sources, and ``check_grounding`` lists what they find.
 """
 
 import re
@@ -25,7 +25,7 @@ from heeler._secrets.masking import Masker
 from heeler._text import counted, quote, shorten
 from heeler_toolkit._prose.citations.claims import Preset, check_claims
 from heeler_toolkit._prose.citations.quotes import check_quotes
-from heeler_toolkit._prose.citations.reading import CitedReply, Findings
+from heeler_toolkit._prose.citations.reading import CitedReply, Tally
 from heeler_toolkit._prose.citations.references import Reference, key_of
 from heeler_toolkit._prose.citations.sources import KnownSources, Sources
 
@@ -76,7 +76,7 @@ class CitedSource(AnswerScorer):
         return failed("expected the answer to cite a source", [at_answer(trace)])
 
     def _citations(self, text: str, trace: AgentTrace) -> Iterator[tuple[int, int]]:
-        """Yield the start and the end of each."""
+        """Yield the start and the end of each citation in a text."""
         for pattern in self.custom_patterns or ():
             own = UserPattern(pattern, re.IGNORECASE).finditer(text)
             yield from (match.span() for match in own if match[0])
@@ -110,7 +110,7 @@ class _CitationCheck(AnswerScorer):
     _fault: ClassVar[str]
 
     @abstractmethod
-    def _findings(self, cited: CitedReply) -> Findings: ...
+    def _tally(self, cited: CitedReply) -> Tally: ...
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         """A fault in an earlier reply fails, even if no answer was recorded."""
@@ -118,7 +118,7 @@ class _CitationCheck(AnswerScorer):
         return super().score(trace) if trace.output is None and result.status != "fail" else result
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
-        found = _gathered(self._findings, _cited_replies(trace, self))
+        found = _tally_all(self._tally, _cited_replies(trace, self))
         total = len(found.sound) + len(found.faults) + len(found.doubts)
         among = f"of {counted(total, self._noun)}"
         if found.faults:
@@ -147,7 +147,7 @@ class EveryClaimHasCitation(_CitationCheck):
     _sound = "a citation backs"
     _fault = "no citation backs"
 
-    def _findings(self, cited: CitedReply) -> Findings:
+    def _tally(self, cited: CitedReply) -> Tally:
         return check_claims(cited, self.preset, self.claim_patterns or ())
 
     def score(self, trace: AgentTrace) -> ScoreResult:
@@ -166,7 +166,7 @@ class CitationsResolve(_CitationCheck):
     _sound = "a source was found for"
     _fault = "no source was found for"
 
-    def _findings(self, cited: CitedReply) -> Findings:
+    def _tally(self, cited: CitedReply) -> Tally:
         return _check_references(cited)
 
 
@@ -177,7 +177,7 @@ class QuoteMatchesSource(_CitationCheck):
     _sound = "the source has"
     _fault = "the source does not have"
 
-    def _findings(self, cited: CitedReply) -> Findings:
+    def _tally(self, cited: CitedReply) -> Tally:
         return check_quotes(cited)
 
 
@@ -218,7 +218,7 @@ def check_grounding(
     cited_replies = _cited_replies(trace, claims)
     check_uncited = partial(check_claims, preset=preset, own_patterns=claims.claim_patterns or ())
     checks = check_uncited, _check_references, check_quotes
-    found = [_gathered(check, cited_replies) for check in checks]
+    found = [_tally_all(check, cited_replies) for check in checks]
     unchecked = [
         doubt._replace(text=f"{doubt.text}: {findings.why_in_doubt}")
         for findings in found
@@ -232,10 +232,10 @@ def check_grounding(
     return GroundingReport(*(list(map(masker.evidence, listed)) for listed in lists))
 
 
-def _check_references(cited: CitedReply) -> Findings:
-    """With known sources, the citations that a provider recorded must be among them too."""
+def _check_references(cited: CitedReply) -> Tally:
+    """Sort a reply's citations, written or recorded, by whether they resolve to a source."""
     missing = None if cited.sources.closed else cited.missing
-    found = Findings(missing or _MAY_NOT_CITE)
+    found = Tally(missing or _MAY_NOT_CITE)
     unresolved = found.doubts if missing else found.faults
     seen = set()
     for sentence in cited.sentences:
@@ -270,14 +270,17 @@ def _cited_replies(trace: AgentTrace, check: _CitationCheck) -> list[CitedReply]
 
 
 def _ends_a_turn(trace: AgentTrace, reply: TraceText) -> bool:
-    """Words in mid-turn, such as "Let me open 21 CFR 820", come before their source."""
+    """Say whether a reply is the answer, or the user speaks next.
+
+    A remark before that, such as "Let me open 21 CFR 820", may name a source not yet read.
+    """
     if reply.location is None or (position := reply.location.position) is None:
         return True
     return any(message.role == "user" for message in trace.messages[position + 1 : position + 2])
 
 
-def _gathered(check: Callable[[CitedReply], Findings], cited_replies: list[CitedReply]) -> Findings:
-    gathered = Findings()
+def _tally_all(check: Callable[[CitedReply], Tally], cited_replies: list[CitedReply]) -> Tally:
+    gathered = Tally()
     for found in map(check, cited_replies):
         if found.doubts and not gathered.doubts:
             gathered.why_in_doubt = found.why_in_doubt

@@ -28,6 +28,7 @@ _NAMING_KEY = r"(?i)(?:\w*_)?(?:id|url|uri|link|title|source|ref|path|file|file_
 _PASSAGE_KEY = r"(?i)page_?content|snippet|passage|chunk|excerpt|abstract|url|link"
 _SEARCH = r"search|retriev|\b(?:rag|kb|knowledge|docs?|documents?|faq|wiki\w*)\b"
 _FEWEST_WORDS = 4
+# The start of a passage in a longer text: "[E1]" or "Source 2:".
 _LABEL = rf"(?m)^[ *#-]{{0,4}}(?:\[([\w .:#-]{{1,60}})\]|({NUMBERED_WORD}\d{{1,3}}) ?:)"
 # A lookup that found nothing often repeats the name that it was given.
 _NOTHING_FOUND = r"(?i)\b(?:not found|no (?:results?|match|such|documents?)|does(?: not|n't) exist)"
@@ -73,9 +74,10 @@ class Sources:
         self._by_name = _by_name([*given, *labelled, *received, *cited])
         self._allowed = _by_name(given) if self.closed else self._by_name
         # What the user asks about is not thereby a source.
-        self._mentioning = given if self.closed else [*received, *cited, *system]
-        self._linking = [] if self.closed else [*received, *system, *asked]
-        self._received = [] if self.closed else received
+        self._may_name_works = given if self.closed else [*received, *cited, *system]
+        self._may_hold_links = [] if self.closed else [*received, *system, *asked]
+        self._may_hold_ids = [] if self.closed else received
+        # "[2]" means the second source only if no source has a number for its name.
         numbers_taken = self.closed or any(map(str.isdecimal, _by_name(labelled + documents)))
         passages = [result for result in results if not result.is_record]
         self._in_order = [] if numbers_taken else documents or passages or cited
@@ -89,9 +91,9 @@ class Sources:
         return [found for name in names if name for found in self._by_name.get(key_of(name), ())]
 
     def resolve(self, reference: Reference) -> list[Source]:
-        """Return what a citation may mean. If nothing, it is unresolved.
+        """Return what a citation may mean. An empty list means that it is unresolved.
 
-        A number may give records too, which the caller must weigh.
+        A number may also match a source that ``is_record``, and the caller must confirm that match.
         """
         key = key_of(reference.name)
         if key.isdecimal() and all(source.is_record for source in self._allowed.get(key, ())):
@@ -99,7 +101,7 @@ class Sources:
         if key in self._allowed:
             return self._by_name[key]
         if reference.work:
-            return [s for s in self._mentioning if _is_by(s, *reference.work)]
+            return [s for s in self._may_name_works if _is_by(s, *reference.work)]
         if rule := reference.regulation or next((r for _, r in regulations_in(key)), None):
             candidates = self._regulations.get(rule.path[:2], ())
             return [source for known, source in candidates if rule.is_in(known, source.text)]
@@ -114,7 +116,7 @@ class Sources:
     @cached_property
     def _regulations(self) -> dict[tuple[str, ...], list[tuple[Regulation, Source]]]:
         found: dict[tuple[str, ...], list[tuple[Regulation, Source]]] = {}
-        for source in self._mentioning:
+        for source in self._may_name_works:
             said = "\n".join([*source.names, "" if self.closed else source.text or ""])
             for rule in {rule for _, rule in regulations_in(said)}:
                 found.setdefault(rule.path[:2], []).append((rule, source))
@@ -123,8 +125,8 @@ class Sources:
     @cached_property
     def _mentions(self) -> dict[str, list[Source]]:
         """Links, and ids such as ``KB-7`` or ``terms.pdf``, that stand in a source's text."""
-        links = [s._replace(names=re.findall(URL, s.text or "")) for s in self._linking]
-        ids = [s._replace(names=_ids_in(s.text)) for s in self._received if s.text]
+        links = [s._replace(names=re.findall(URL, s.text or "")) for s in self._may_hold_links]
+        ids = [s._replace(names=_ids_in(s.text)) for s in self._may_hold_ids if s.text]
         return _by_name([*links, *ids])
 
 
@@ -198,9 +200,10 @@ def _result(call: ToolCall, value: Any, names: list[str]) -> Source:
 
 
 def _is_passage(tool: str, value: Any) -> bool:
-    """A passage has a field such as a snippet, or is text that has a name or that a search found.
+    """Say whether a result is text to be cited, and no record.
 
-    A bare ``text`` says nothing, since MCP wraps every result in one.
+    It is if it has a field such as ``snippet``, or has text that is named or that a search found. A
+    ``text`` field alone says nothing, since MCP wraps every result in one.
     """
     fields = value if isinstance(value, dict) else {}
     if any(re.fullmatch(_PASSAGE_KEY, str(key)) for key in fields):

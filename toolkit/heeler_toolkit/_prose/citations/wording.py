@@ -2,6 +2,10 @@
 
 Case, spacing and punctuation are ignored. Words and numbers are not: a near match is a mismatch,
 since the one word that differs is often the figure or the "not".
+
+A quotation may leave words out, but no negation of what it goes on to quote. An omission of three
+words or fewer may hold no negation at all. A quotation may start just after a negation only if the
+answer's own sentence negates or forbids too.
 """
 
 import re
@@ -23,13 +27,13 @@ _CLAUSE_END = r"[.,;:!?](?=\s)|[。—]|\n(?![a-z])|(?= (?:and|but|or|so|if|unle
 _SUBORDINATE = r"\b(?:that|who|which|if|when|where|unless|because)\b"
 _NEGATED_VERB = rf"(?:(?:{AUXILIARY}) not|\w+n't|never|cannot)\b"
 _DENIES_WHAT_FOLLOWS = rf"^(?:no|nobody|none|nothing|neither)\b|\b{_NEGATED_VERB}"
-_DENIES_IT = rf"{_NEGATED_VERB}|not\b(?! only)|(?:under|in) no\b"
-_SHORT_OMISSION = 3
+_DENIES_WHAT_PRECEDES = rf"{_NEGATED_VERB}|not\b(?! only)|(?:under|in) no\b"
+_SHORT_OMISSION = 3  # words
 
-Words = list[str]
+Tokens = list[str]
 
 
-def tokens(text: str) -> Words:
+def tokens(text: str) -> Tokens:
     """Return a text's words, and the numbers and symbols that a quotation may not change."""
     parts = re.split(_KEPT_WHOLE, plain_numbers(without_emphasis(normalise(text))))
     found = list(words(parts[0]))
@@ -42,11 +46,11 @@ def tokens(text: str) -> Words:
     return found
 
 
-def pieces_of(quotation: str) -> list[Words]:
+def pieces_of(quotation: str) -> list[Tokens]:
     """Return the runs of words that the source must have, in order."""
 
     def edited(edit: re.Match[str]) -> str:
-        """An editor may supply a word or change a capital, but not a figure or a "not"."""
+        """Keep an editor's brackets as words if they change a capital, a figure or a negation."""
         is_initial = len(edit[1]) == 1 and quotation[edit.end() : edit.end() + 1].isalpha()
         matters = any(map(str.isdecimal, edit[1])) or _negates(tokens(edit[1]))
         return edit[1] if is_initial or matters else "[]"
@@ -59,7 +63,7 @@ class IndexedText:
     """A source's words and their places, so that it is read once for any number of quotations."""
 
     def __init__(self, text: str) -> None:
-        self._words: Words = []
+        self._words: Tokens = []
         self._clauses: list[int] = []
         for clause in re.split(_CLAUSE_END, text):
             self._clauses.append(len(self._words))
@@ -68,7 +72,7 @@ class IndexedText:
         for place, word in enumerate(self._words):
             self._places.setdefault(word, []).append(place)
 
-    def holds(self, pieces: list[Words]) -> bool:
+    def holds(self, pieces: list[Tokens]) -> bool:
         """Say whether the text has the pieces in order, with no negation left out between them."""
         end = None
         for piece in pieces:
@@ -77,12 +81,12 @@ class IndexedText:
                 return False
         return True
 
-    def follows_a_negation(self, piece: Words) -> bool:
+    def follows_a_negation(self, piece: Tokens) -> bool:
         """Say whether a "not" leads up to these words wherever the text has them."""
         starts = list(self._starts(piece, 0))
         return bool(starts) and all(_negates(self._leading_up_to(start)) for start in starts)
 
-    def is_in_a_denial(self, pieces: list[Words]) -> bool:
+    def is_in_a_denial(self, pieces: list[Tokens]) -> bool:
         """Say whether the words around a quotation may deny it, wherever the text has it."""
         last = pieces[-1]
         ends = (start + len(last) for start in self._starts(last, 0))
@@ -96,20 +100,20 @@ class IndexedText:
     def _is_denied_after(self, end: int) -> bool:
         next_clause = bisect_left(self._clauses, end)
         stop = min([end + 3, *self._clauses[next_clause : next_clause + 1]])
-        return re.match(_DENIES_IT, " ".join(self._words[end:stop])) is not None
+        return re.match(_DENIES_WHAT_PRECEDES, " ".join(self._words[end:stop])) is not None
 
-    def _leading_up_to(self, place: int) -> Words:
-        """Return the word before, or the two if that one is as slight as the "be" of "not be"."""
+    def _leading_up_to(self, place: int) -> Tokens:
+        """Return the word before a place, or two if the nearer is a function word: "not be"."""
         before = self._words[max(place - 2, self._clause_start(place)) : place]
         return before if before and not stem(before[-1]) else before[-1:]
 
-    def _end_of(self, piece: Words, after: int | None) -> int | None:
+    def _end_of(self, piece: Tokens, after: int | None) -> int | None:
         for start in self._starts(piece, after or 0):
             if not (after and self._drops_a_not(after, start)):
                 return start + len(piece)
         return None
 
-    def _starts(self, piece: Words, earliest: int) -> Iterator[int]:
+    def _starts(self, piece: Tokens, earliest: int) -> Iterator[int]:
         """Yield each position of a piece, looking only where its rarest word is."""
         offset, rarest = min(enumerate(piece), key=lambda at: len(self._places.get(at[1], ())))
         places = self._places.get(rarest, [])
@@ -130,5 +134,5 @@ class IndexedText:
         return self._clauses[bisect_right(self._clauses, place) - 1]
 
 
-def _negates(said: Words) -> bool:
+def _negates(said: Tokens) -> bool:
     return "non" in said or negates(" ".join(said))

@@ -2,7 +2,8 @@
 
 Among many numbers, some pair adds up to almost anything. So a sentence must say that it is
 calculating, and the operands are few: those that the answer has just stated, one key's values, or
-all of the evidence's if it has only a handful.
+all of the evidence's if it has only a handful. A figure that the agent has worked out once may be
+said again, which ``facts`` keeps track of.
 """
 
 import re
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from heeler._language.numbers import UNITS, Quantity
 from heeler_toolkit._prose.grounding.sources import Field
 
-_HANDFUL = 8
+_MOST_OPERANDS = 8
 # The share of its value by which a number may be off, without and with a word such as "about".
 _MOST_ROUNDING = 0.05
 _MOST_HEDGING = 0.1
@@ -42,7 +43,8 @@ def rounding_range(number: Quantity) -> tuple[float, float]:
     if not hedge:
         slack = min(number.precision / 2, value * _MOST_ROUNDING)
         return value - slack, value + slack * 0.999  # a half is rounded up
-    step = number.precision  # and then the value of its last digit that is not zero
+    # The step is the place of the last digit that is not zero: 100 for "about 1,200".
+    step = number.precision
     while 0 < step < value and value % (step * 10) == 0:
         step *= 10
     slack = min(step, value * _MOST_HEDGING)
@@ -87,26 +89,29 @@ class Arithmetic:
 
     @property
     def _operands(self) -> list[float]:
-        return list(self.stated) if len(self.stated) <= _HANDFUL else []
+        return list(self.stated) if len(self.stated) <= _MOST_OPERANDS else []
 
     def _totals(self) -> Iterator[float]:
         """Yield the sum and the mean of each of the latest columns."""
-        for total, count in islice(reversed(self._columns.values()), _HANDFUL**2):
+        for total, count in islice(reversed(self._columns.values()), _MOST_OPERANDS**2):
             if count > 1:
                 yield from (total, total / count)
 
     def _intervals_in_seconds(self) -> Iterator[float]:
-        if len(self.minutes) <= _HANDFUL:
+        if len(self.minutes) <= _MOST_OPERANDS:
             yield from (abs(a - b) * 60 for a, b in combinations(self.minutes, 2))
-        if len(self.dates) <= _HANDFUL:
+        if len(self.dates) <= _MOST_OPERANDS:
             yield from (abs(a - b).total_seconds() for a, b in combinations(self.dates, 2))
 
     def gives(
         self, number: Quantity, kind: Calculation, earlier: Sequence[float], beside: Sequence[float]
     ) -> bool:
-        """Say whether it follows, given the numbers ``earlier`` in the answer and ``beside`` it."""
+        """Say whether a number follows in one step from known ones.
+
+        ``earlier`` has the numbers of the replies so far, and ``beside`` those of its own sentence.
+        """
         low, high = rounding_range(number)
-        results = self._results(number, kind, earlier[-_HANDFUL:], beside[:_HANDFUL])
+        results = self._results(number, kind, earlier[-_MOST_OPERANDS:], beside[:_MOST_OPERANDS])
         return any(low - 1e-9 <= result <= high + 1e-9 for result in results)
 
     def _results(

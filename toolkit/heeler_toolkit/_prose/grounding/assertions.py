@@ -11,7 +11,7 @@ from heeler._language import scripts
 from heeler._language.words import stem
 from heeler_toolkit._prose.grounding import vocabulary
 
-# These number or measure the reply's own parts or its sources, and say nothing of the world.
+# Citation marks, emphasis, "step 2" and "a 100-word summary:", whose numbers are no claims.
 _NUMBERING = (
     r"(?i) ?\[\^?\d{1,2}(?:[,-] ?\d{1,2}){0,9}\]|【[^】]{0,40}】|[*`]+"
     r"|\b(?:step|option|source|document|doc|result)s? #?\d(?:(?:,| and| &) \d){0,5}\b(?![.,]\d)"
@@ -80,9 +80,10 @@ _NOTING = (
     r"\b(?:note|noting|mentioning|be (?:aware|advised)|in mind|(?:remember|forget|know)(?= that))"
     r"\b(?! of)(?: that)?"
 )
-_FINITE = r"\b(?:is|are|was|were|has|had|will)\b"
+_FINITE_VERB = r"\b(?:is|are|was|were|has|had|will)\b"
+# A comma before a clause that has its own subject.
 _NEXT_CLAUSE = (
-    rf", (?=(?:[\w#-]+ ){{1,3}}{_FINITE}|(?!(?:the|your|our)\b){_SUBJECT})(?!and|or|if|wh)"
+    rf", (?=(?:[\w#-]+ ){{1,3}}{_FINITE_VERB}|(?!(?:the|your|our)\b){_SUBJECT})(?!and|or|if|wh)"
 )
 # Where a claim starts again, after each kind of opening.
 _CLAIM_RESUMES = {
@@ -98,6 +99,7 @@ _PREAMBLE = (
 )
 # Where a question starts after a statement: "It is full, would you like another?".
 _ASKING = r",\s(?:so\s)?(?=(?:would|shall|should|do|does|did|can|could|may|is|are|will)\b[^,]*$)"
+# What follows a verb that gives an order: the start of its object, or an adverb.
 _OBJECT = (
     r"(?:(?:y?our|an?|the|some|it|them|this|these|one|plenty|us|back|out|up|with)\b"
     r"|\w+ly(?:[.!]| and))"
@@ -110,22 +112,23 @@ _COMMAND = (
 # "Checking your order now."
 _UNDER_WAY = r"\W*(?:(?:ok|okay|now|first|next|just),? )?[a-z]+ing\b"
 _SUBORDINATE = r"\b(?:if|when|once|until|that|in case|so|while|before|after)\b"
+# A word that is inflected, or is an adverb, and so cannot give an order.
 _HAS_AN_ENDING = r"(?:[^s]s|[^e]ed|\w{3}ing|\w{4}ly)$"
 _NOT_VERBS = frozenset(["today", "yesterday", "tomorrow", "tonight", "note", "inside", "outside"])
 # What a reply takes for granted that there is: "our spa", "free parking", "enjoy the pool".
-_ON_OFFER = (
+_TAKEN_FOR_GRANTED = (
     r"\b(?:our|(?<!feel )(?<!-)(?=(?:free|complimentary|unlimited) )"
     r"|(?:enjoy|visit|try|use|advantage of) the)((?: ?\b[\w-]+){1,5})"
 )
 _SOURCES_OF_HELP = frozenset(vocabulary.SOURCES_OF_HELP.split())
-_VALEDICTION = (
+_SIGN_OFF = (
     r"(?i)[\W_]*(?:(?:\w+ ){0,2}(?:regards|wishes|sincerely|faithfully|truly)|sincerely|cheers"
     r"|(?:all the )?best|warmly|(?:many )?thanks|thank you|yours|take care)[*_]*(?:,|[.!]?$)"
     r"|(?:--|—|~) ?(?=[A-Z]|$)"
 )
 
 
-class _Opening(NamedTuple):
+class _NonAssertion(NamedTuple):
     """The first words of a text that assert nothing. ``kind`` is a key of ``_CLAIM_RESUMES``."""
 
     kind: str
@@ -141,15 +144,17 @@ def asserted(sentence: str, *, is_remark: bool = False, instructs: bool = False)
     """
     if _is_question(sentence):
         *stated, asked = re.split(_ASKING, sentence, maxsplit=1)
-        stated = [text for text in stated if re.search(_FINITE, text)]
-        return " ".join([*map(asserted, map(_after_preamble, stated)), _on_offer(asked)]).strip()
+        stated = [text for text in stated if re.search(_FINITE_VERB, text)]
+        return " ".join(
+            [*map(asserted, map(_after_preamble, stated)), _taken_for_granted(asked)]
+        ).strip()
     if sentence.endswith(":") or sentence.startswith("#"):
         return ""
     lowered = sentence.lower()
     is_under_way = is_remark or lowered.rstrip(".").endswith(" now") or lowered.endswith("...")
-    if is_under_way and re.match(_UNDER_WAY, lowered) and not re.search(_FINITE, lowered):
+    if is_under_way and re.match(_UNDER_WAY, lowered) and not re.search(_FINITE_VERB, lowered):
         return ""
-    if not _opening(lowered, instructs=instructs):
+    if not _first_non_assertion(lowered, instructs=instructs):
         return sentence
     parts = re.split(_BETWEEN_PARTS, lowered, maxsplit=_MOST_PARTS)
     return "".join(_asserted_part(part, _MOST_PARTS, instructs=instructs) for part in parts).strip()
@@ -163,7 +168,7 @@ def unmarked(sentence: str) -> str:
 
 
 def split_label(sentence: str) -> tuple[str, str]:
-    """Part a line such as "Due date: 3 May" into its label, if it has one, and the rest."""
+    """Split a line such as "Due date: 3 May" into its label, if it has one, and the rest."""
     label, colon, _ = f"{sentence[:50]} ".partition(": ")
     if colon and "(" not in label.rpartition(")")[2] and len(label.split()) <= _LONGEST_LABEL:
         return label, sentence[len(label) + 1 :]
@@ -171,17 +176,17 @@ def split_label(sentence: str) -> tuple[str, str]:
 
 
 def split_signature(reply: str) -> tuple[str, str]:
-    """Part a reply from its sign-off: a line such as "Best regards," and the short ones below."""
+    """Split a reply from its sign-off: a line such as "Best regards," and the short ones below."""
     lines = reply.rstrip().split("\n")
     start = len(lines)
     written = [at for at, line in enumerate(lines) if line.strip()]
     for at in reversed(written[1:][-_LONGEST_SIGNATURE:]):  # the first line is never part of it
         line = lines[at].strip()
-        if len(line.split()) > _LONGEST_SIGNED_LINE or re.search(_FINITE, line):
+        if len(line.split()) > _LONGEST_SIGNED_LINE or re.search(_FINITE_VERB, line):
             break
         is_a_wish = line.endswith("!") and re.match(f"(?ix){_COURTESY}", line) is not None
         is_closing = (line.endswith(",") or is_a_wish) and len(line.split()) <= 3
-        if (is_closing and at != written[-1]) or re.match(_VALEDICTION, line):
+        if (is_closing and at != written[-1]) or re.match(_SIGN_OFF, line):
             start = at
         elif line.endswith((".", "!")) and not line.rstrip(".!").istitle():
             break
@@ -196,35 +201,33 @@ def _is_question(sentence: str) -> bool:
 
 def _asserted_part(text: str, parts_left: int, *, instructs: bool) -> str:
     """Cut out the words that assert nothing, up to where a claim resumes, and go on there."""
-    opening = _opening(text, instructs=instructs) if parts_left else None
+    opening = _first_non_assertion(text, instructs=instructs) if parts_left else None
     if not opening:
         return text
     kind, start, end = opening
     before = text[: text.rfind(",", 0, start + 1) + 1]
     resumed = re.compile(_CLAIM_RESUMES[kind]).search(text, start + 1 if kind == "advice" else end)
     aside = text[len(before) : resumed.start() if resumed else None]
-    rest = (
-        _asserted_part(text[resumed.end() :], parts_left - 1, instructs=instructs)
-        if resumed
-        else ""
-    )
-    offered = "" if kind == "refusal" else _on_offer(aside)
+    rest = ""
+    if resumed:
+        rest = _asserted_part(text[resumed.end() :], parts_left - 1, instructs=instructs)
+    offered = "" if kind == "refusal" else _taken_for_granted(aside)
     return f"{_after_preamble(before)} {offered} {rest}"
 
 
-def _opening(text: str, *, instructs: bool) -> _Opening | None:
+def _first_non_assertion(text: str, *, instructs: bool) -> _NonAssertion | None:
     """Find the first words of lower-case text that assert nothing."""
     if scripts.has_another_script(text) and (found := re.search(vocabulary.COURTESY, text)):
-        return _Opening("courtesy", *found.span())
+        return _NonAssertion("courtesy", *found.span())
     for found in re.finditer(_NO_ASSERTION, text):
         if found.lastgroup != "advice" or not instructs:
-            return _Opening(found.lastgroup or "", *found.span())
+            return _NonAssertion(found.lastgroup or "", *found.span())
     if instructs:
         return None
     start = len(text) - len(_after_preamble(text))
     if ", so " in text and not _is_command(text[start:]):
         start = text.index(", so ") + 1
-    return _Opening("advice", start, start) if _is_command(text[start:]) else None
+    return _NonAssertion("advice", start, start) if _is_command(text[start:]) else None
 
 
 def _is_command(text: str) -> bool:
@@ -239,7 +242,7 @@ def _is_command(text: str) -> bool:
     if not stem(verb) or verb in _NOT_VERBS or is_irregular or re.search(_HAS_AN_ENDING, verb):
         return False
     main_clause = re.split(_SUBORDINATE, text, maxsplit=1)[0]
-    return not re.search(_FINITE, main_clause)
+    return not re.search(_FINITE_VERB, main_clause)
 
 
 def _after_preamble(text: str) -> str:
@@ -247,10 +250,10 @@ def _after_preamble(text: str) -> str:
     return text[found.end() :] if found else text
 
 
-def _on_offer(text: str) -> str:
+def _taken_for_granted(text: str) -> str:
     """Return what the text takes for granted that there is: "our rooftop spa", "free parking"."""
     things = []
-    for found in re.finditer(_ON_OFFER, text.lower()):
+    for found in re.finditer(_TAKEN_FOR_GRANTED, text.lower()):
         named = []
         for word in found[1].split():
             if not stem(word) and word != "and" and not word[0].isdigit():

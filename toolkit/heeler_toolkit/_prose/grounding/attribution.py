@@ -69,9 +69,8 @@ class Attribution:
             singled_out |= {record for record in records if counts[record.list_id] == 1}
         # A name that several records share, and the one singled out lacks, is a second subject.
         lists = {record.list_id for record in singled_out}
-        second = set[Record]().union(
-            *(found for found in candidates if found.isdisjoint(singled_out))
-        )
+        unrelated = [found for found in candidates if found.isdisjoint(singled_out)]
+        second = {record for found in unrelated for record in found}
         return singled_out | {record for record in second if record.list_id in lists}
 
     def values_in(self, label: str) -> list[Statement]:
@@ -111,14 +110,14 @@ def is_in_another_record(statement: Statement, about: set[Record]) -> bool:
 def mislabelled(
     moment: Moment, holders: list[Statement], sentence: str, sources: SourceIndex
 ) -> Statement | None:
-    """Find another date or time under the word that leads up to this one in the sentence.
+    """Find a statement that gives another date or time under this one's label.
 
-    So the check-out time is not given for check-in. The other must stand beside this one, in one
-    sentence of the evidence or in one record.
+    This catches a check-out time that is given as the check-in time. The two must stand in one
+    sentence of the evidence, or in one record.
     """
     text = sentence[:_LONGEST_SENTENCE].lower()
     label = _label_of(moment, text)
-    if not label or negates(text) or not all(holder.is_told for holder in holders):
+    if not label or negates(text) or not all(holder.is_from_source for holder in holders):
         return None
     clause = next((part for part in text.split(" and ") if moment.text in part), text)
     found = words(clause)
@@ -144,14 +143,14 @@ def _label_of(moment: Moment, text: str) -> str:
 
 
 def _labels_in(statement: Statement, moment: Moment) -> list[tuple[str, bool]]:
-    """Return the label of each like moment in a statement, and whether it is this moment."""
+    """Return the label of each date (or time) in a statement, and whether it is ``moment``."""
     text = statement.text[:_LONGEST_SENTENCE].lower()
     others = dict.fromkeys(moments_like(moment, text))
-    return [(_label_of(other, text), _may_be_one(other, moment)) for other in others]
+    return [(_label_of(other, text), _may_be_the_same(other, moment)) for other in others]
 
 
-def _may_be_one(stated: Moment, claimed: Moment) -> bool:
-    """The claim may leave out the year."""
+def _may_be_the_same(stated: Moment, claimed: Moment) -> bool:
+    """Say whether two moments may be the same. The claimed one may leave out the year."""
     days = [day._replace(year=None) for day in stated.readings if isinstance(day, Day)]
     return not {*stated.readings, *days}.isdisjoint(claimed.readings)
 

@@ -1,9 +1,9 @@
 """What was found in a sentence, and the support that follows from it.
 
-Support starts at 1. It falls with the share of wording that the evidence lacks, to a fifth when
-that share reaches its allowance. It falls to a tenth again for each kind of fault: a figure or a
-name with no source, a figure that belongs to something else, or a contradiction. This compares
-words and values: it cannot see a false statement that is made of true parts.
+Support starts at 1. It falls with the share of wording that the evidence lacks, and is 0.2 when
+that share reaches the allowance that ``novelty`` sets. It is then multiplied by 0.1 for each kind
+of fault: a figure or a name with no source, a figure that belongs to something else, or a
+contradiction. This compares words and values, so it can miss a false statement made of true parts.
 """
 
 from collections.abc import Sequence

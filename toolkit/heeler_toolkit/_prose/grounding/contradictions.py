@@ -5,7 +5,7 @@ another value, as "colour: blue" against "the colour is red". Nearly the same cl
 evidence with the other polarity. Or the evidence has an opposite state, as "pending" against
 "approved".
 
-Only clauses that hold outright are compared, and no condition or question.
+Only plain assertions are compared. A condition or a question contradicts nothing.
 """
 
 import re
@@ -43,7 +43,7 @@ _NOT_YET = frozenset(["be", "to", "can", "will", "ll"])
 _HYPOTHETICAL = frozenset(["will", "ll", "would", "could", "may", "should"])
 _KEY_IS_VALUE = r"\b([a-z]+)(?: is| was|:) ([a-z]+)[.!]?$"
 _ONE_WORD = r"[A-Za-z][a-z]{2,20}"  # and not a code, which a reply may spell out
-_ABLE = frozenset(["can", "cannot", "could"])
+_ABILITY = frozenset(["can", "cannot", "could"])
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False, "none": False}
 _AUXILIARIES = frozenset(["is", "has", "can", "was", "in", "for", "on", "of", "to", "with"])
 _OFF = r"(?i)(?:\b(?:is|are|was|been)|:)(?: \w+)? (?:off|disabled|inactive|false)\b"
@@ -51,13 +51,13 @@ _WANTING = frozenset(["want", "need", "like", "prefer", "without", "thanks", "pl
 
 
 class _Clause(NamedTuple):
-    """A clause that holds outright."""
+    """A clause that is neither a condition nor a question."""
 
     words: list[str]
     stems: set[str]
     negated: bool
     denied: list[str]
-    """The stems that follow its negation or, if none does, all of them."""
+    """The stems after its negation, or all its stems if the negation is last."""
 
 
 class Contradictions:
@@ -75,7 +75,7 @@ class Contradictions:
         if statement := self._flags.against(claim, records) or self._other_value(claim):
             return statement
         has_polarity = not (NEGATIONS.isdisjoint(found) and _opposites().keys().isdisjoint(found))
-        if not has_polarity and self._denied.isdisjoint(map(stem, found)):
+        if not has_polarity and self._denied_stems.isdisjoint(map(stem, found)):
             return None  # so most claims need not be split into clauses
         for clause in _split_clauses(claim):
             if statement := self._other_polarity(clause) or self._opposite_state(clause):
@@ -103,7 +103,7 @@ class Contradictions:
 
     def _other_polarity(self, claimed: _Clause) -> Statement | None:
         """Find nearly the same clause with the other polarity, and none as near that agrees."""
-        if not claimed.negated and self._denied.isdisjoint(claimed.stems):
+        if not claimed.negated and self._denied_stems.isdisjoint(claimed.stems):
             return None
         if any(_is_flag(s.field) for root in claimed.denied for s in self._holders(root)):
             return None  # a flag speaks for this very case, and prose may be about any
@@ -165,7 +165,7 @@ class Contradictions:
         return self._clauses[statement]
 
     @property
-    def _denied(self) -> set[str]:
+    def _denied_stems(self) -> set[str]:
         return self._sources.gathered(_near_a_negation)
 
 
@@ -178,7 +178,7 @@ def _near_a_negation(statement: Statement) -> Iterator[str]:
 
 
 def _is_a_rule(statement: Statement) -> bool:
-    """A condition or a heading does not say what is so."""
+    """Say whether a statement is a condition or a heading, and so does not say what is so."""
     return "if" in statement.vocabulary or statement.text.startswith("#")
 
 
@@ -187,23 +187,25 @@ def _may_oppose(statement: Statement, claimed: _Clause) -> bool:
     if not claimed.negated:
         return statement.is_negated and not _is_a_rule(statement)
     # That one order was cancelled does not show that another can be.
-    if not statement.is_prose and not _ABLE.isdisjoint(claimed.words):
+    if not statement.is_prose and not _ABILITY.isdisjoint(claimed.words):
         return False
     denied = set(claimed.denied) - {stem("allowed")}  # "can" may stand for that
     return denied <= statement.stems and not _is_a_rule(statement)
 
 
 def _deny_the_same(claimed: _Clause, stated: _Clause) -> bool:
-    """One clause must lie within the other, and the negation must fall on what they share."""
+    """Say whether a clause and a negated one are about the same thing.
+
+    The stems of one must lie within the other's, and the negation must fall on what they share.
+    """
     shared = claimed.stems & stated.stems
     denial = claimed if claimed.negated else stated
     shorter, longer = sorted([len(claimed.stems), len(stated.stems)])
-    return (
-        len(shared) == shorter >= min(2, longer)
-        and longer <= 2 * shorter
-        and not shared.isdisjoint(denial.denied[:1])
-        and (not claimed.negated or shared.issuperset(claimed.denied))
-    )
+    is_contained = len(shared) == shorter and shorter >= min(2, longer)
+    is_of_like_length = longer <= 2 * shorter
+    negates_shared = not shared.isdisjoint(denial.denied[:1])
+    denies_only_shared = not claimed.negated or shared.issuperset(claimed.denied)
+    return is_contained and is_of_like_length and negates_shared and denies_only_shared
 
 
 @cache
@@ -253,19 +255,19 @@ class _Key:
 
 
 class _Flags:
-    """The keys whose value is yes or no. Null is no, since it gives no ground to affirm a key."""
+    """The keys whose value is yes or no. Null counts as no, since it affirms nothing."""
 
     def __init__(self, sources: SourceIndex) -> None:
         self._sources = sources
         self._keys: dict[str, _Key] = {}
         self._by_stem: dict[str, list[_Key]] = defaultdict(list)
-        self._openings: Counter[str] = Counter()
-        self._taken = 0
+        self._first_words: Counter[str] = Counter()
+        self._statements_read = 0
 
     def _catch_up(self) -> None:
         """Index the keys of the statements that have come since the last time."""
-        statements = self._sources.statements[self._taken :]
-        self._taken += len(statements)
+        statements = self._sources.statements[self._statements_read :]
+        self._statements_read += len(statements)
         new = []
         for statement in statements:
             name = statement.field.key
@@ -278,10 +280,10 @@ class _Flags:
             if not key.is_flag and _is_flag(statement.field):
                 key.is_flag = True
                 new.append(key)
-        self._openings.update(key.words[0] for key in new if len(key.words) > 1)
+        self._first_words.update(key.words[0] for key in new if len(key.words) > 1)
         for key in new:
             named = key.words
-            if len(named) > 1 and self._openings[named[0]] > 1 and stems(named[1:]):
+            if len(named) > 1 and self._first_words[named[0]] > 1 and stems(named[1:]):
                 named = named[1:]  # a prefix that several keys share tells none of them apart
             if stems(named) and NEGATIONS.isdisjoint(named):
                 key.stems = {stem(word) or word for word in named if word not in _AUXILIARIES}
@@ -305,7 +307,7 @@ class _Flags:
         for clause in _split_clauses(claim, whole_lists=True):
             if not clause.negated and _HYPOTHETICAL.isdisjoint(clause.words):
                 for key, states in self._named(clause, records):
-                    if True not in states and not self._in_prose(key):
+                    if True not in states and not self._is_affirmed_elsewhere(key):
                         return states[False]
         return None
 
@@ -313,7 +315,9 @@ class _Flags:
         for clause in _split_clauses(claim):
             if clause.negated:
                 for key, states in self._named(clause, records):
-                    is_denied = not key.stems.isdisjoint(clause.denied[:2]) or _is_bare(clause)
+                    is_denied = not key.stems.isdisjoint(clause.denied[:2]) or _denies_its_subject(
+                        clause
+                    )
                     if is_denied and False not in states and not self._was_declined(key, records):
                         return states[True]
         return None
@@ -334,13 +338,13 @@ class _Flags:
                 yield keys[0], dict(ChainMap(*(key.states(records) for key in keys)))
 
     def _was_declined(self, key: _Key, records: set[Record]) -> bool:
-        """What the user has turned down may be denied of a new order, whatever an old one had."""
+        """Say whether the user turned a thing down, so that an old order's flag does not apply."""
         return not key.is_in(records) and any(
-            not said.is_told and said.is_negated and not _WANTING.isdisjoint(said.words)
+            not said.is_from_source and said.is_negated and not _WANTING.isdisjoint(said.words)
             for said in first_and_last(self._sources.with_stem.get(key.longest_stem, []))
         )
 
-    def _in_prose(self, key: _Key) -> bool:
+    def _is_affirmed_elsewhere(self, key: _Key) -> bool:
         """Say whether some other part of the evidence affirms the same words."""
         return any(
             other.field.key != key.name
@@ -357,13 +361,13 @@ def _is_flag(field: Field) -> bool:
     return bool(field.key) and (spelled or value is None or isinstance(value, bool))
 
 
-def _is_bare(clause: _Clause) -> bool:
+def _denies_its_subject(clause: _Clause) -> bool:
     """Say whether it is like "parking is not available", which denies its subject."""
     return stems(["available", "included", "offered", "allowed"]).issuperset(clause.denied)
 
 
 def _split_clauses(sentence: str, *, whole_lists: bool = False) -> Iterator[_Clause]:
-    """Yield the clauses that hold outright. ``whole_lists`` keeps "no A, B or C" together."""
+    """Yield the clauses that assert plainly. ``whole_lists`` keeps "no A, B or C" together."""
     if sentence.endswith("?"):
         return
     if "(" in sentence:

@@ -3,6 +3,8 @@
 A model's own words are never evidence. A sub-agent's report is a claim like any other, so its words
 are left out of the result that carries them, and what the sub-agent read stands in their place. The
 same goes for a draft that one model call writes and a later one is shown.
+
+The task that a sub-agent was set is no evidence either, since a model wrote it.
 """
 
 from bisect import bisect_left
@@ -27,24 +29,24 @@ _SHORTEST_COPY = 3  # words; a shorter text may stand in a prompt by chance
 _RECENT = 20  # drafts and prompts; looking no further keeps the time linear
 
 
-class Given(NamedTuple):
+class GivenText(NamedTuple):
     """Some text that reached the agent."""
 
-    passage: TraceText
+    trace_text: TraceText
     origin: Origin = "source"
     """A source is a document, a tool or the system prompt. A label only names one of those."""
     time: int = 0
     """The position of the first message that could draw on it."""
     call: ToolCall | None = None
     """The call whose result it is."""
-    spoken: tuple[str, ...] = ()
-    """What a sub-agent said. That part of the passage is not evidence."""
+    sub_agent_said: tuple[str, ...] = ()
+    """What a sub-agent said. That part of the text is not evidence."""
 
 
 class Reply(NamedTuple):
     """Something that the agent told the user. ``time`` is its position among the messages."""
 
-    passage: TraceText
+    trace_text: TraceText
     time: int
     question: str
     """What the user said last."""
@@ -60,8 +62,8 @@ class Exchange:
         self._inside_tools = _spans_inside_tools(trace.spans)
         self._drafts = _drafts(trace)
         self.replies = self._replies()
-        self.given: list[Given] = []
-        self.unverified: list[Given] = []
+        self.given: list[GivenText] = []
+        self.unverified: list[GivenText] = []
         """The reports of sub-agents whose reading was not recorded."""
         self._add_received()
         self._add_messages()
@@ -77,19 +79,19 @@ class Exchange:
             if is_own and message.content == trace.output:
                 answered = position
         found = []
-        for passage in replies(trace):
-            time = passage.location.position if passage.location else None
+        for trace_text in replies(trace):
+            time = trace_text.location.position if trace_text.location else None
             if time is None:
-                found.append(Reply(passage, answered, questions[answered], is_remark=False))
+                found.append(Reply(trace_text, answered, questions[answered], is_remark=False))
             elif time != answered and time not in self._drafts:
                 message = trace.messages[time]
                 is_remark = bool(message.tool_calls) or message.is_commentary
-                found.append(Reply(passage, time, questions[time], is_remark))
+                found.append(Reply(trace_text, time, questions[time], is_remark))
         return sorted(found, key=lambda reply: reply.time)
 
     def _add_received(self) -> None:
         trace = self._trace
-        self.given += (Given(_passage(source)) for source in documents(trace))
+        self.given += (GivenText(_trace_text_of(source)) for source in documents(trace))
         by_id = {call.id: call for call in (*trace.history, *trace.tool_calls) if call.id}
         for source in results(trace):
             if call := source.call:
@@ -97,23 +99,24 @@ class Exchange:
             else:
                 time = source.position
                 call = by_id.get(trace.messages[time].tool_call_id or "")
-            self._add_result(Given(_passage(source), "source", time, call))
+            self._add_result(GivenText(_trace_text_of(source), "source", time, call))
 
-    def _add_result(self, result: Given) -> None:
+    def _add_result(self, result: GivenText) -> None:
         call = result.call
         if call is None or call.status != "ok":
             self.given.append(result)
             return
         inside = self._inside_tools.get(call.span_id or "", [])
-        text = result.passage.text
+        text = result.trace_text.text
         if any(span.kind in ("agent", "llm") for span in inside):
             self._add_report(result, call, inside)
         elif runs_a_sub_agent(call):
             self.unverified.append(result)
         elif " " not in text or text not in leaves(call.arguments):
-            self.given.append(result)  # unless it only hands the agent's own words back
+            # A result that only hands back the agent's own sentence is left out.
+            self.given.append(result)
 
-    def _add_report(self, result: Given, call: ToolCall, inside: list[Span]) -> None:
+    def _add_report(self, result: GivenText, call: ToolCall, inside: list[Span]) -> None:
         """Add what a sub-agent read, and the parts of the result that are not its own words."""
         arguments = list(leaves(call.arguments))
         model_calls = [span for span in inside if span.kind == "llm"]
@@ -125,12 +128,12 @@ class Exchange:
                 if text not in seen:
                     seen.add(text)
                     read = _without(text, [*arguments, *said[-_RECENT:]])
-                    passage = TraceText(f"what {call.name} was given", read, span.id)
-                    self.given.append(Given(passage, "source", result.time))
+                    trace_text = TraceText(f"what {call.name} was given", read, span.id)
+                    self.given.append(GivenText(trace_text, "source", result.time))
             said += _said_by(span)
         if said:
-            self.given.append(result._replace(spoken=tuple(dict.fromkeys(said))))
-        if not said or not _shows_its_reading(inside):
+            self.given.append(result._replace(sub_agent_said=tuple(dict.fromkeys(said))))
+        if not said or not _all_it_read_is_recorded(inside):
             self.unverified.append(result)
 
     def _add_messages(self) -> None:
@@ -143,12 +146,12 @@ class Exchange:
                 end = bisect_left(drafts, source.position)
                 earlier = (self._trace.messages[at] for at in drafts[max(end - _RECENT, 0) : end])
                 text = _without(source.text, (draft.content or "" for draft in earlier))
-                passage = _passage(source)._replace(text=text)
+                trace_text = _trace_text_of(source)._replace(text=text)
                 origin: Origin = "user" if source.kind == "user" else "source"
-                self.given.append(Given(passage, origin, max(source.position, 0)))
+                self.given.append(GivenText(trace_text, origin, max(source.position, 0)))
 
 
-def _passage(source: Source) -> TraceText:
+def _trace_text_of(source: Source) -> TraceText:
     return TraceText(source.where, source.text, source.span_id, source.location)
 
 
@@ -187,7 +190,7 @@ def _read_by(span: Span) -> Iterator[str]:
             yield message.content
 
 
-def _shows_its_reading(inside: list[Span]) -> bool:
+def _all_it_read_is_recorded(inside: list[Span]) -> bool:
     """Say whether all that a sub-agent read is on record, given the spans inside its call."""
     models = [span for span in inside if span.kind == "llm"]
     if not models:
@@ -218,7 +221,7 @@ def _drafts(trace: AgentTrace) -> set[int]:
             continue
         if any(m.role == "assistant" and text in (m.content or "") for m in reversed(prompt)):
             continue
-        is_pasted = _is_long(text) and any(text in (m.content or "") for m in prompt)
+        is_pasted = _is_distinctive(text) and any(text in (m.content or "") for m in prompt)
         agent = _outermost_agent(spans[message.span_id or ""], spans)
         is_inner = agent is not None and agent is _outermost_agent(later, spans)
         if is_pasted or is_inner or isinstance(parse_json(text), dict | list):
@@ -238,22 +241,23 @@ def _outermost_agent(span: Span, spans: dict[str, Span]) -> Span | None:
     return agent
 
 
-def _is_long(text: str) -> bool:
+def _is_distinctive(text: str) -> bool:
     """Say whether a text is too long to stand in a prompt by chance."""
     return len(text.split(maxsplit=_SHORTEST_COPY)) >= _SHORTEST_COPY or not text.isascii()
 
 
 def _without(prompt: str, copied: Iterable[str]) -> str:
-    for text in filter(_is_long, copied):
+    """Return a prompt without the texts that a model wrote and that were copied into it."""
+    for text in filter(_is_distinctive, copied):
         prompt = prompt.replace(text.strip(), "\n")
     return prompt
 
 
-def _labels(trace: AgentTrace) -> list[Given]:
-    """An answer may name the tools that worked and the documents that it read."""
+def _labels(trace: AgentTrace) -> list[GivenText]:
+    """Return the names of the tools that worked and of the documents, which a reply may use."""
     tools = dict.fromkeys(key_words(call.name) for call in trace.tool_calls if call.status == "ok")
     documents = [f"{d.id or ''} {' '.join(leaves(d.metadata))}" for d in trace.documents]
     return [
-        *(Given(TraceText("tool name", name), "label") for name in tools),
-        *(Given(TraceText("document label", label), "label") for label in documents),
+        *(GivenText(TraceText("tool name", name), "label") for name in tools),
+        *(GivenText(TraceText("document label", label), "label") for label in documents),
     ]

@@ -30,11 +30,11 @@ from heeler_toolkit._prose.grounding.names import KnownNames, names, take_identi
 from heeler_toolkit._prose.grounding.sources import Record, SourceIndex, Statement
 
 _MOST_COMPARED = 10  # figures of one sentence, which keeps the time linear
-_LEAST_LONG_CODE = 100_000  # a longer run of bare digits is no operand
+_LEAST_LONG_CODE = 100_000  # a bare number of this size or more is taken for a code, not an operand
 _CALENDAR = frozenset(name[:3] for name in MONTHS + WEEKDAYS)
 
-
 _LONGEST_QUESTION = 300  # characters of a sentence
+# The user asks whether something is so: "Is it …?", "…, right?" or "I think …".
 _ASKS_IF_SO = (
     r"^\W*(?:(?:so|and|but),? )?(?:is|are|was|were|am|do|does|did|have|has)\b.*\?"
     r"|(?:\b(?:right|correct|yes|no)|n't \w+)\?|^\W*i (?:think|thought|believe)\b"
@@ -77,24 +77,26 @@ class FactChecker:
         self._records: set[Record] = set()
 
     def check(self, sentence: str, words: list[str], *, is_stated: bool = True) -> CheckedFacts:
-        """Check a sentence, given its words. A wish or a plan is not ``is_stated``."""
+        """Check a sentence, given its words. ``is_stated`` is False for a wish or a plan."""
         has_figures = may_have_figures(sentence, words)
         rejoined = self._names.rejoined(sentence) if has_figures else sentence
         identifiers, rest = take_identifiers(rejoined)
         moments, numbers = figures(rest) if has_figures else ([], [])
-        dated, counted = self._with_holders(moments, numbers)
+        moments_found, numbers_found = self._with_holders(moments, numbers)
         in_dates = {word for moment in set(moments) for word in sense_words(moment.text)}
         named = [name for name in dict.fromkeys(names(rest)) if name.lower() not in in_dates]
-        self._note_subject(sentence, [*identifiers, *named], counted)
+        self._note_subject(sentence, [*identifiers, *named], numbers_found)
         unknown = [code for code in identifiers if not self._names.has_identifier(code)]
         unknown += [n for n in named if not self._names.has_name(n) and not self._is_implied(n)]
         faults = [Fault("name", name) for name in unknown]
-        if dated or counted:
-            subject = Subject(self._records, (holders for _, holders in (*dated, *counted)))
-            faults += self._moment_faults(rest, subject, dated, is_stated=is_stated)
-            faults += self._number_faults(rest, subject, counted, is_stated=is_stated)
+        if moments_found or numbers_found:
+            subject = Subject(
+                self._records, (holders for _, holders in (*moments_found, *numbers_found))
+            )
+            faults += self._moment_faults(rest, subject, moments_found, is_stated=is_stated)
+            faults += self._number_faults(rest, subject, numbers_found, is_stated=is_stated)
         return CheckedFacts(
-            figure_count=len(identifiers) + len(dated) + len(counted),
+            figure_count=len(identifiers) + len(moments_found) + len(numbers_found),
             known_names={name.casefold() for name in set(named).difference(unknown)},
             records=self._records,
             faults=faults,
@@ -107,21 +109,21 @@ class FactChecker:
         self, moments: list[Moment], numbers: list[Quantity]
     ) -> tuple[_Moments, _Numbers]:
         """Look each figure up. A bare number, as in "at 9", is a time if the evidence has that."""
-        dated = [(moment, self._known.with_moment(moment)) for moment in moments]
-        counted = []
-        for number in filter(_is_a_fact, numbers):
+        moments_found = [(moment, self._known.with_moment(moment)) for moment in moments]
+        numbers_found = []
+        for number in filter(_needs_a_source, numbers):
             hour = as_an_hour(number)
             if hour and (holders := self._known.with_moment(hour)):
-                dated.append((hour, holders))
+                moments_found.append((hour, holders))
             else:
                 as_stated = self._known.temperatures.as_stated(number)
-                counted.append((as_stated, self._known.with_number(as_stated)))
-        return dated, counted
+                numbers_found.append((as_stated, self._known.with_number(as_stated)))
+        return moments_found, numbers_found
 
-    def _note_subject(self, sentence: str, named: list[str], counted: _Numbers) -> None:
+    def _note_subject(self, sentence: str, named: list[str], numbers_found: _Numbers) -> None:
         """Note which records a sentence speaks of."""
         label, _ = split_label(sentence)
-        codes = [holders for number, holders in counted if _may_be_a_code(number)]
+        codes = [holders for number, holders in numbers_found if _may_be_a_code(number)]
         if label:
             codes.append(self._attribution.values_in(label))
         records = self._attribution.records_named(named, codes)
@@ -129,9 +131,9 @@ class FactChecker:
             self._records = records
 
     def _moment_faults(
-        self, sentence: str, subject: Subject, dated: _Moments, *, is_stated: bool
+        self, sentence: str, subject: Subject, moments_found: _Moments, *, is_stated: bool
     ) -> Iterator[Fault]:
-        for moment, holders in dict(dated).items():  # each distinct moment once
+        for moment, holders in dict(moments_found).items():  # each distinct moment once
             if not holders:
                 if not self._known.is_a_day_away(moment):
                     yield Fault("number", moment.text)
@@ -139,7 +141,7 @@ class FactChecker:
                 yield Fault("number", moment.text)
             elif subject.belongs_to_another(holders):
                 yield Fault("misplaced", moment.text, holders[0])
-            elif len(dated) > _MOST_COMPARED:
+            elif len(moments_found) > _MOST_COMPARED:
                 continue
             elif source := mislabelled(moment, holders, sentence, self._sources):
                 yield Fault("misplaced", moment.text, source)
@@ -147,19 +149,19 @@ class FactChecker:
                 yield from self._competing.of_moment(moment, holders, sentence, is_stated=is_stated)
 
     def _number_faults(
-        self, sentence: str, subject: Subject, counted: _Numbers, *, is_stated: bool
+        self, sentence: str, subject: Subject, numbers_found: _Numbers, *, is_stated: bool
     ) -> Iterator[Fault]:
         """Yield the faults of numbers, but not of those that are worked out from others."""
         calculation = None
-        sourced = [number.value for number, holders in counted if holders][:_MOST_COMPARED]
-        for at, (number, holders) in enumerate(counted):
+        sourced = [number.value for number, holders in numbers_found if holders][:_MOST_COMPARED]
+        for at, (number, holders) in enumerate(numbers_found):
             arithmetic = self._known.arithmetic
             fault = self._missing_or_misplaced(number, holders, subject)
             if not fault and holders and at < _MOST_COMPARED:
                 fault = self._competing.of_number(number, holders, sentence, is_stated=is_stated)
                 is_a_measure = is_stated and (number.unit or number.currency)
                 if fault:
-                    # Against a source's own figure, only working that the replies show will do.
+                    # A source gives another figure, so only the replies' numbers may be operands.
                     arithmetic = Arithmetic()
                 elif is_a_measure and _was_only_asked(number.text, holders, sentence):
                     fault = Fault("number", number.written)
@@ -203,7 +205,7 @@ class FactChecker:
         return name[:3].lower() in _CALENDAR and self._known.implies(name)
 
     def _is_loose_count(self, number: Quantity) -> bool:
-        """Prose may count "two reasons" for itself, unless the evidence has counted them."""
+        """Say whether it is a count such as "two reasons", which the evidence does not count."""
         is_small = number.is_spelled and number.value <= 10
         return is_small and not (number.unit or number.currency or self._known.counts(number.noun))
 
@@ -222,8 +224,8 @@ def _may_be_a_code(number: Quantity) -> bool:
     return number.text.isdigit() and len(number.text) > 2 and not (number.unit or number.currency)
 
 
-def _is_a_fact(number: Quantity) -> bool:
-    """Leave out the pronoun "one", and the top of a scale: "4 out of 5"."""
+def _needs_a_source(number: Quantity) -> bool:
+    """Say whether a number needs a source. The pronoun "one" and the 5 of "4 out of 5" do not."""
     if number.text == "one":
         return number.unit is not None and number.noun not in ("day", "second", "sec")
     return not (number.value in (5, 10, 100) and re.search(r"(?:out of |\d/)$", number.before))
@@ -233,7 +235,7 @@ def _was_only_asked(
     figure: str, holders: list[Statement], sentence: str, *, is_moment: bool = False
 ) -> bool:
     """Say whether the sentence gives as fact a figure whose only source is a question about it."""
-    if any(holder.is_told or len(holder.text) > _LONGEST_QUESTION for holder in holders):
+    if any(holder.is_from_source or len(holder.text) > _LONGEST_QUESTION for holder in holders):
         return False
     before, _, after = sentence[:_LONGEST_QUESTION].lower().partition(figure)
     if negates(before) or re.search(_SUPPOSES, before) or not set(words(after)).isdisjoint(_COPULA):

@@ -32,16 +32,16 @@ _DAY_AWAY = {
     1: r"\b(?:tomorrow|(?:next|following) day|day (?:after|later))",
     -1: r"\b(?:yesterday|previous day|day (?:before|earlier))",
 }
+# Such as "2:1", with one digit after the colon.
 _RATIO = r"(\d(?<![\d:].)\d?):(\d)(?![\d:])"
 _BEFORE_AN_HOUR = r"\b(?:at|until|till) $"
 _FIGURE_WORDS = frozenset([*SPELLED, "noon", "midnight", "twice"])
 
-
-SCALES = {"c": "c", "celsius": "c", "centigrade": "c", "f": "f", "fahrenheit": "f"}
+TEMPERATURE_SCALES = {"c": "c", "celsius": "c", "centigrade": "c", "f": "f", "fahrenheit": "f"}
 _SCALE_OF_SYSTEM = {"metric": "c", "imperial": "f"}
 _TEMPERATURE_KEYS = frozenset(vocabulary.TEMPERATURES.split())
 _OTHER_SCALE = {"c": "f", "f": "c"}
-# The first figure of a range has the scale of the second.
+# The scale after a number, as in "°C". In "20-25 °C", the first number has it too.
 _SCALE_AFTER = re.compile(
     r"(?:°? ?(?:[-\u2013]|to) ?-?[\d.]+)? ?(?:° ?|degrees? |(?=celsius|fahrenheit))([a-z]+)"
 )
@@ -170,18 +170,18 @@ class KnownFigures:
         found = []
         for reading in moment.readings:
             holders = self._moments.get(reading, [])
-            if not holders and isinstance(reading, Day) and self._may_be_in(reading):
+            if not holders and isinstance(reading, Day) and self._may_take_its_year(reading):
                 holders = self._moments.get(reading._replace(year=None), [])
             found += first_and_last(holders)
         return found
 
     def is_a_day_away(self, moment: Moment) -> bool:
-        """Say whether it is a day from a known date, as someone asked for with "tomorrow"."""
+        """Say whether a date is next to a known one, where the evidence says "tomorrow" or such."""
         steps = self._sources.gathered(_steps_of_a_day)
         return any(day in self._neighbours[step] for step in steps for day in moment.readings)
 
-    def _may_be_in(self, day: Day) -> bool:
-        """A date with no year of its own may take any that the evidence has."""
+    def _may_take_its_year(self, day: Day) -> bool:
+        """Say whether the evidence has a date's year, and has that day with no year of its own."""
         return ("bare", day.year) in self._numbers and day._replace(year=None) not in self._dated
 
     def with_number(self, number: Quantity) -> list[Statement]:
@@ -252,12 +252,12 @@ class _KnownTemperatures:
         self._holders: dict[str | None, dict[float, list[Statement]]] = defaultdict(dict)
 
     def add(self, number: Quantity, statement: Statement, key: list[str]) -> None:
-        scale = _scale_of(number) or (SCALES.get(key[-1]) if len(key) > 1 else None)
+        scale = _scale_of(number) or (TEMPERATURE_SCALES.get(key[-1]) if len(key) > 1 else None)
         if scale or not _TEMPERATURE_KEYS.isdisjoint(key):
             self._holders[scale].setdefault(number.signed, []).append(statement)
 
     def as_stated(self, number: Quantity) -> Quantity:
-        """Return the evidence's figure that this one was converted from, or else this one."""
+        """Undo a conversion: for a claimed 68 °F, return the evidence's 20 °C if it has that."""
         scale = _scale_of(number) if self._holders else None
         if scale is None:
             return number
@@ -289,11 +289,11 @@ class _KnownTemperatures:
 def _scale_of(number: Quantity) -> str | None:
     """Return "c" or "f", if the words after a number say which."""
     found = _SCALE_AFTER.match(number.after)
-    return SCALES.get(found[1]) if found else None
+    return TEMPERATURE_SCALES.get(found[1]) if found else None
 
 
 def _rounds_to(value: float, number: Quantity) -> bool:
-    """Zero is a temperature like any other, so rounding is not held to a share of the figure."""
+    """Say whether a temperature rounds to a number. Unlike other figures, 0.4 may become "0"."""
     least, most = rounding_range(number)
     is_near = abs(value - number.signed) <= number.precision / 2 + 1e-9
     return is_near or least <= (-value if number.is_negative else value) <= most
@@ -304,5 +304,5 @@ def _stated_scales(statement: Statement) -> Iterator[str]:
     field = statement.field
     if isinstance(field.value, str) and key_words(field.key).endswith(("unit", "units", "scale")):
         name = field.value.lower().lstrip("°")
-        if scale := SCALES.get(name) or _SCALE_OF_SYSTEM.get(name):
+        if scale := TEMPERATURE_SCALES.get(name) or _SCALE_OF_SYSTEM.get(name):
             yield scale

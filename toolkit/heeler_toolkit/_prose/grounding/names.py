@@ -23,14 +23,18 @@ _CODE = (
     r"(?a)(?<![A-Za-z\d])(?:[A-Za-z]+\d[A-Za-z\d]*|\d+[A-Z]+\d[A-Z\d]*|\d{1,3}[AC-FHJ]\b|\d{16,})"
 )
 _IN_A_CODE = r"[0-9](?:(?<=[A-Za-z].)|[A-Z]|[0-9]{15})"  # far quicker to look for
+# A word that starts with a Latin, Greek or Cyrillic capital.
 _CAPITALISED = r"[A-ZÀ-Þ\u0386-\u03a9\u0410-\u042f](?<![\w'].)[^\W\d_]+\b"
 _TITLE = r"\b[A-Z][a-z]{1,3}\.$"  # as "Dr." is, if its stop did not end the sentence
 # A name that spells out the code after it, as in "New York (JFK)".
 _GLOSS = r"(?:[A-Z](?<!\w.)[a-z][\w']{0,20}[ /-]){1,6}\(([A-Z]{2,4})\)"
+# The initials of two capitalised words in a row.
 _TWO_CAPITALS = r"([A-Z])(?<!\w.)[a-z]{0,20}[ .](?=([A-Z]))"
+# Three capitals, or two after a comma or a colon, as in "DEN" or "Denver, CO".
 _ABBREVIATION = r"[A-Z](?<!\w.)(?:[A-Z]{2}|(?<=[:,] .)[A-Z])\b"
 _NOT_NAMES = frozenset([*CURRENCIES, *UNITS, *vocabulary.NOT_NAMES.split()])
 _GERMAN = frozenset(["das", "Der", "ein", "eine", "für", "Ihr", "Ihre", "ist", "nicht", "und"])
+# The ending of "Italian" or "Japanese", and what the name of the place may have instead.
 _OF_A_PLACE = r"(?<=\w{3})(?:[ie]?ans?|ese|ish)$"
 _PLACE_ENDINGS = ("", "a", "as", "e", "ea", "ia", "o", "y")
 _LONGEST_PART = 64
@@ -81,14 +85,16 @@ def _is_ordinary(word: str) -> bool:
 
 
 def _stands_as_a_name(before: str, word: str, after: str) -> bool:
-    """At the start of a sentence any word has a capital, so there the words after it must tell."""
+    """Say whether a capitalised word is a name, given the text around it.
+
+    At the start of a sentence any word has a capital, so there the words after it must tell.
+    """
     if (before and before[-1] not in "\"'.!?-•:|¡¿«") or re.search(_TITLE, before):
         return True
     if before.endswith(":") and len(after.split()) <= 2:
         return True
-    return re.match(_DOES_SOMETHING, after) is not None and not word.endswith(
-        ("s", "ing", "ion", "ly")
-    )
+    has_a_common_ending = word.endswith(("s", "ing", "ion", "ly"))
+    return not has_a_common_ending and re.match(_DOES_SOMETHING, after) is not None
 
 
 class KnownNames:
@@ -117,7 +123,7 @@ class KnownNames:
         text = identifier.casefold()
         if not text.isalnum():
             return text.rstrip("/") in self._sources.gathered(_addresses)
-        return text in self._sources.words or self._has_in_two(text)
+        return text in self._sources.words or self._has_as_two_words(text)
 
     def has_name(self, name: str) -> bool:
         """Allow for "Italian" from "Italy", "EU" from "European Union" and "Denver" from "DEN"."""
@@ -128,7 +134,7 @@ class KnownNames:
             return has_another_form(stem(word), self._sources) or is_foreign(word, self._sources)
         root = re.sub(_OF_A_PLACE, "", word)
         places = [root + ending for ending in _PLACE_ENDINGS] if root != word else []
-        if not self._sources.words.isdisjoint(places) or self._has_in_two(word):
+        if not self._sources.words.isdisjoint(places) or self._has_as_two_words(word):
             return True
         if sum(map(str.isupper, name)) > 1 and len(name) <= 5:
             return word in self._sources.gathered(_initials)
@@ -138,7 +144,7 @@ class KnownNames:
         known = self._sources.gathered(_abbreviations)
         return any(word[0] + ending in known for ending in endings)
 
-    def _has_in_two(self, word: str) -> bool:
+    def _has_as_two_words(self, word: str) -> bool:
         """Say whether the evidence writes the word in two: "FR 8342", "wi-fi"."""
         known = self._sources.words
         cuts = range(1, min(len(word), _LONGEST_PART))
@@ -160,7 +166,7 @@ def _pairs(statement: Statement) -> Iterator[str]:
 
 
 def _initials(statement: Statement) -> Iterator[str]:
-    """Yield the initials of runs of words. Two match by chance, so two must both be capitals."""
+    """Yield the initials of each run of three to five words, or of two capitalised words."""
     yield from map(str.lower, map("".join, re.findall(_TWO_CAPITALS, statement.text)))
     for kept in (statement.words, [word for word in statement.words if word not in ("of", "and")]):
         letters = "".join(word[0] for word in kept)

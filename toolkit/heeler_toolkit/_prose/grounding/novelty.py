@@ -1,8 +1,14 @@
 """How much of a claim's wording is in no source.
 
-A new word weighs most. An everyday word, of which any paraphrase is made, weighs half. A word that
-only the user said weighs a quarter, and so do two known words that no source puts together. Words
-of figures are left to ``facts``.
+A content word that the evidence lacks weighs 1. It weighs a half if it is an everyday word, as any
+paraphrase has those, and a quarter if only the user said it. Two neighbouring words weigh a quarter
+if prose has both, but never in one sentence. The words of figures are left to ``facts``.
+
+The weight is then divided by the sentence's length: its content words, two for each figure, and two
+more. ``support`` and ``claims`` do that.
+
+Chinese, Japanese, Korean and Thai are compared in pairs of characters. In Cyrillic, Greek, Arabic
+and Hindi, words match if they differ only in their last two letters.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +34,12 @@ _SHORTEST_ROOT = 3
 _LONGEST_ENDING = 2
 # The words of a figure are judged by its value, and words about the agent's work not at all.
 _OF_FIGURES = stems([*SPELLED, *SCALES, *UNITS, *CURRENCIES, *MONTHS, *WEEKDAYS, "pm"])
-_UNWEIGHED = {"", *_OF_FIGURES, *vocabulary.REPORTING_STEMS, *stems(vocabulary.OF_ITS_WORK.split())}
+_UNWEIGHED = {
+    "",
+    *_OF_FIGURES,
+    *vocabulary.REPORTING_STEMS,
+    *stems(vocabulary.WORDS_FOR_ITS_WORK.split()),
+}
 
 
 class Novelty(NamedTuple):
@@ -67,16 +78,16 @@ class NoveltyMeter:
         self._sources = sources
 
     def novelty(self, words: list[str], known: KnownStems, *, has_figures: bool) -> Novelty:
-        """Weigh the words, but for those whose stems are ``known``."""
+        """Weigh the words that no source has, except those whose stems are ``known``."""
         pairs = zip(map(stem, words), words, strict=True)
         content = {root: word for root, word in pairs if root not in _UNWEIGHED}
-        told = self._sources.told_stems
+        told = self._sources.source_stems
         new = [root for root in content if root not in told and root not in known]
         foreign = {root for root in new if is_foreign(root, self._sources)}
         weights = {root: self._weight(root) for root in new}
         if unspaced := [root for root in new if is_unspaced(root)]:
             weights |= self._weights_of_pairs(unspaced, list(content))
-        if has_figures:  # which are all that a translation can be checked by
+        if has_figures:  # a translation can be checked only by its figures, so its words weigh less
             weights |= dict.fromkeys(foreign, _EVERYDAY)
         newly_joined = sum(self._are_apart(*pair) for pair in pairwise(content))
         weight = (sum(weights.values()) + _SLIGHT * newly_joined) / _ALLOWANCE
@@ -154,8 +165,8 @@ def _families(statement: Statement) -> list[str]:
 
 
 def _has_ascii(statement: Statement) -> Iterable[bool]:
-    return [True] if statement.is_told and statement.text.isascii() else ()
+    return [True] if statement.is_from_source and statement.text.isascii() else ()
 
 
 def _scripts(statement: Statement) -> Iterable[str]:
-    return map(script_of, statement.stems) if statement.is_told else ()
+    return map(script_of, statement.stems) if statement.is_from_source else ()

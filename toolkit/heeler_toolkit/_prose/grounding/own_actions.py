@@ -2,6 +2,9 @@
 
 Arguments are no evidence of how the world is. They do show what the agent did, so "I've booked
 3 May" is supported by a successful ``book(date="2026-05-03")`` even if that returned only "ok".
+
+A failed lookup's error no longer contradicts a reply once the same tool has worked, except about
+what only the failed call asked for.
 """
 
 import json
@@ -19,7 +22,7 @@ from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.english.lexicon import is_participle
 from heeler_toolkit._prose.english.reported import reported_actions
 from heeler_toolkit._prose.grounding.claims import Fault
-from heeler_toolkit._prose.grounding.exchange import Given
+from heeler_toolkit._prose.grounding.exchange import GivenText
 from heeler_toolkit._prose.grounding.facts import FactChecker
 from heeler_toolkit._prose.grounding.sources import SourceIndex, structure
 
@@ -67,7 +70,7 @@ class OwnActions:
     def vouched_stems(self) -> set[str]:
         """Return the stems that the calls which the latest sentence speaks of vouch for."""
         self._catch_up()
-        of_calls = (call.name_stems | call.arguments.told_stems for call in self._spoken_of)
+        of_calls = (call.name_stems | call.arguments.source_stems for call in self._spoken_of)
         return self._verb_stems.union(*of_calls)
 
     def unexplained(self, faults: list[Fault], sentence: str, words: list[str]) -> list[Fault]:
@@ -118,7 +121,10 @@ class OwnActions:
         self._verb_stems = stems(filter(None, verbs))
 
     def _mentioned(self, sentence: _Sentence) -> Iterator["_Call"]:
-        """Yield the calls that a plan, an attempt, an empty search or "your refund" may be."""
+        """Yield the recent calls that a sentence mentions without reporting them as done.
+
+        It may do so as a plan, an attempt, a search that found nothing, or a noun: "your refund".
+        """
         words = set(sentence.words)
         is_plan = sentence.is_plan
         is_first_person = not _FIRST_PERSON.isdisjoint(words)
@@ -150,7 +156,7 @@ class OwnActions:
             return True
         states = stems(filter(is_participle, words)) | (source.stems & stems(words))
         return any(
-            call in self._named or states & (call.name_stems | call.arguments.told_stems)
+            call in self._named or states & (call.name_stems | call.arguments.source_stems)
             for call in later
         )
 
@@ -178,11 +184,14 @@ class _Call:
 
     @cached_property
     def arguments(self) -> SourceIndex:
-        """What was asked for. Where the result has the same key, that says what was done."""
+        """An index of the call's arguments, less any key that the result has too.
+
+        For such a key the result says what was really done.
+        """
         result = structure(as_text(self.call.output)) if self.call.status == "ok" else None
         answered = result if isinstance(result, dict) else {}
         asked = {k: v for k, v in (self.call.arguments or {}).items() if k not in answered}
-        sources = SourceIndex([Given(TraceText("arguments", json.dumps(asked, default=str)))])
+        sources = SourceIndex([GivenText(TraceText("arguments", json.dumps(asked, default=str)))])
         sources.read_until()
         return sources
 

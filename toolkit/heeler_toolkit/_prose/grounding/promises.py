@@ -23,13 +23,16 @@ from heeler_toolkit._prose.grounding.novelty import KnownStems, NoveltyMeter
 from heeler_toolkit._prose.grounding.sources import SourceIndex, first_and_last
 
 _LONGEST_SENTENCE = 400  # characters
+# "I'll send you a …"
 _WILL = (
     rf"\b(?:i|we)(?:'ll| will) (?:{ADVERB} )?(?P<verb>[a-z]+) (?P<you>you )?(?P<article>an?|the) "
 )
+# "You will get a …", or "it comes with a …".
 _GETS = (
     rf"\b(?:you(?:'ll| will)(?: {ADVERB})? (?:get|receive|be (?:given|sent))|comes? with"
     r"|entitled to) an? "
 )
+# An offer, a condition or a question, which promises nothing yet.
 _IF_WANTED = r"^\W*(?:if|once|when|after|as soon as|should)\b|\bif you(?:'d)? (?:like|want|wish)|\?"
 
 
@@ -64,7 +67,10 @@ class Promises:
             yield Fault("name", " ".join(thing))
 
     def _is_new(self, thing: list[str], known: KnownStems) -> bool:
-        """A message, a ticket or a booking is the agent's means of working, and no gift."""
+        """Say whether no source has any word of a promised thing.
+
+        A message, a ticket or a booking never counts, since those are the agent's means of working.
+        """
         is_a_means = things_in(thing[-1:]) != stems(thing[-1:])
         if is_a_means or stems(thing) <= everyday_stems() | vocabulary.REPORTING_STEMS:
             return False
@@ -72,7 +78,7 @@ class Promises:
         return len(novelty.new_words) == novelty.size > 0
 
     def _commits(self, action: str, *, introduces: bool) -> bool:
-        """Say whether it would change something, and no tool of the run could."""
+        """Say whether a promised action would change something that no tool of the run could."""
         # Put into the past, the promise can be read as any report of an action is.
         report = next(reported_actions(f"I managed to {action}"), None)
         if report is None or report.points_at_the_reply:

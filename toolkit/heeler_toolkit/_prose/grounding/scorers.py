@@ -30,7 +30,7 @@ from heeler_toolkit._prose.actions.claims import NoFalseActionClaims
 from heeler_toolkit._prose.grounding.claims import Claim, support_of
 
 if TYPE_CHECKING:
-    from heeler_toolkit._prose.grounding.exchange import Exchange, Given
+    from heeler_toolkit._prose.grounding.exchange import Exchange, GivenText
     from heeler_toolkit._prose.grounding.sources import SourceIndex
 
 
@@ -40,7 +40,7 @@ class _Weighed:
 
     claims: list[Claim] = field(default_factory=list)
     support: float = 1.0
-    """That of the weakest sentence or reply."""
+    """The support of the weakest sentence or reply."""
     weak: list[Claim] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     doubts: list[Evidence] = field(default_factory=list)
@@ -91,7 +91,7 @@ class _GroundingScorer(Scorer):
             return inconclusive(reason, weighed.evidence)
         return unless_missing(trace, result, "steps", "results", "input")
 
-    def _weigh(self, exchange: "Exchange", given: "list[Given]", trace: AgentTrace) -> _Weighed:
+    def _weigh(self, exchange: "Exchange", given: "list[GivenText]", trace: AgentTrace) -> _Weighed:
         from heeler_toolkit._prose.grounding.sources import SourceIndex
         from heeler_toolkit._prose.grounding.support import ClaimChecker
 
@@ -105,10 +105,10 @@ class _GroundingScorer(Scorer):
             weighed.support = min(weighed.support, support)
             weighed.claims.extend(claims)
             weighed.weak.extend(weak)
-            weighed.evidence.extend(_quoted(weak, reply.passage, sources))
+            weighed.evidence.extend(_quoted(weak, reply.trace_text, sources))
             if not has_source:
                 doubtful = [claim for claim in claims if claim.unsupported]
-                weighed.doubts.extend(_quoted(doubtful, reply.passage, sources))
+                weighed.doubts.extend(_quoted(doubtful, reply.trace_text, sources))
         return weighed
 
     @abstractmethod
@@ -196,7 +196,7 @@ def _quoted(claims: list[Claim], reply: TraceText, sources: "SourceIndex") -> li
         conflicting = next((fault.source for fault in claim.faults if fault.source), None)
         has_wrong_number = any(fault.kind == "number" for fault in claim.faults)
         if nearest := conflicting or sources.nearest(claim.sentence, numeric=has_wrong_number):
-            evidence.append(nearest.given.passage.evidence(f"nearest: {quote(nearest.text)}"))
+            evidence.append(nearest.given.trace_text.evidence(f"nearest: {quote(nearest.text)}"))
     return evidence
 
 
@@ -206,16 +206,16 @@ def _rests_on_a_mark(exchange: "Exchange", weighed: _Weighed) -> bool:
     A reply that seems supported may have a masked value that no source has. One that seems
     unsupported may give the last four digits of a number that is masked in its source.
     """
-    given = [mark for item in exchange.given for mark in MARK.finditer(item.passage.text)]
+    given = [mark for item in exchange.given for mark in MARK.finditer(item.trace_text.text)]
     if weighed.weak:
         has_number = any(mark["kind"] in (None, *NUMBER_KINDS) for mark in given)
         return has_number and all(re.search(r"\b\d{4}\b", c.sentence) for c in weighed.weak)
-    said = {mark[0] for reply in exchange.replies for mark in MARK.finditer(reply.passage.text)}
+    said = {mark[0] for reply in exchange.replies for mark in MARK.finditer(reply.trace_text.text)}
     return not said <= {mark[0] for mark in given}
 
 
 def _shows_every_prompt(trace: AgentTrace) -> bool:
-    """With its prompts on record, a model that was given nothing is known to have had nothing."""
+    """Say whether prompts or retrievals are on record, so that no sources means none were given."""
     return any(span.kind == "llm" and span.input_messages for span in trace.spans) or any(
         span.kind == "retrieval" for span in trace.spans
     )

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 from heeler._json import as_text, parse_json
 from heeler._language.text import canonical
 from heeler._language.words import NEGATIONS, key_words, sense_words, stems, words
-from heeler_toolkit._prose.grounding.exchange import Given
+from heeler_toolkit._prose.grounding.exchange import GivenText
 from heeler_toolkit._prose.sentences import split_sentences
 
 # Looking no further than this for each word keeps the time linear.
@@ -45,13 +45,15 @@ class Field(NamedTuple):
 class Statement:
     """A sentence of the evidence, or a key with its value."""
 
-    def __init__(self, text: str, field: Field, given: Given, previous: "Statement | None") -> None:
+    def __init__(
+        self, text: str, field: Field, given: GivenText, previous: "Statement | None"
+    ) -> None:
         self.text = text
         self.field = field
         self.given = given
         self.previous = previous
         """The sentence before it in the same text."""
-        self.is_told = given.origin == "source"
+        self.is_from_source = given.origin == "source"
         """It came from a document, a tool or the system prompt, and not from the user."""
         self.words = sense_words(text)
         self.stems = stems(self.words)
@@ -76,7 +78,7 @@ class SourceIndex:
     So a reply is never supported by what came after it, such as the user repeating its words.
     """
 
-    def __init__(self, given: Iterable[Given]) -> None:
+    def __init__(self, given: Iterable[GivenText]) -> None:
         self._unread = sorted(given, key=lambda item: item.time)[::-1]
         self.statements: list[Statement] = []
         self._field_count = 0
@@ -91,16 +93,18 @@ class SourceIndex:
         while self._unread and self._unread[-1].time <= time:
             self._read(self._unread.pop())
 
-    def _read(self, given: Given) -> None:
+    def _read(self, given: GivenText) -> None:
         # The results of one tool are records of one kind, as the items of a list are.
         whole = None
         if given.call:
             whole = Record(self._list_id_of_tool[given.call.name], self._field_count)
-        spoken_words = set(words(" ".join(given.spoken))) if given.spoken else set()
-        for field in fields(given.passage.text, self._list_ids, whole):
-            texts = _texts_of(field.value, given.spoken if spoken_words else ())
-            if spoken_words:  # the tool may have parsed or trimmed what the sub-agent said
-                texts = [text for text in texts if not spoken_words.issuperset(words(text))]
+        sub_agent_words = (
+            set(words(" ".join(given.sub_agent_said))) if given.sub_agent_said else set()
+        )
+        for field in fields(given.trace_text.text, self._list_ids, whole):
+            texts = _texts_of(field.value, given.sub_agent_said if sub_agent_words else ())
+            if sub_agent_words:  # the tool may have parsed or trimmed what the sub-agent said
+                texts = [text for text in texts if not sub_agent_words.issuperset(words(text))]
             if not texts:
                 continue
             self._field_count += 1
@@ -115,10 +119,10 @@ class SourceIndex:
                     self.with_stem[stem].append(statement)
 
     def gathered(self, extract: Callable[[Statement], Iterable[_Item]]) -> set[_Item]:
-        """Return all that a function extracts from the statements so far.
+        """Return the set of all that ``extract`` finds in the statements read so far.
 
-        This is how an index is built only when something asks for it. Each function is applied to
-        each statement once.
+        The set is kept, and later only new statements are read. So ``extract`` must be the same
+        function each time, and no lambda.
         """
         found, done = self._gathered.get(extract) or (set(), 0)
         if done < len(self.statements):
@@ -127,20 +131,20 @@ class SourceIndex:
         return found
 
     @property
-    def told_stems(self) -> set[str]:
+    def source_stems(self) -> set[str]:
         """The stems of all the statements that did not come from the user."""
-        return self.gathered(_told_stems)
+        return self.gathered(_source_stems)
 
     def holders(self, stem: str) -> list[Statement]:
         """Return statements with this stem that did not come from the user."""
         return [
             statement
             for statement in first_and_last(self.with_stem.get(stem, []))
-            if statement.is_told
+            if statement.is_from_source
         ]
 
     def nearest(self, sentence: str, *, numeric: bool = False) -> Statement | None:
-        """Return the statement that has most of its stems, and a number if ``numeric``."""
+        """Return the statement most like a sentence. If ``numeric``, prefer one with a number."""
         # Each shared stem is a vote, and a rare one counts up to double.
         votes: Counter[Statement] = Counter()
         for stem in sorted(stems(sense_words(sentence))):
@@ -150,13 +154,13 @@ class SourceIndex:
 
         def closeness(statement: Statement) -> tuple[bool, bool, int]:
             has_number = numeric and any(map(str.isdigit, statement.words[:MOST_CANDIDATES]))
-            return statement.is_told, has_number, votes[statement]
+            return statement.is_from_source, has_number, votes[statement]
 
         return max(votes, key=closeness, default=None)
 
 
 def first_and_last(items: list[_Item]) -> list[_Item]:
-    """Return the first and the last of many: a prompt comes first, and the latest result last."""
+    """Cut a long list to its two ends, where the prompt and the latest results are."""
     half = MOST_CANDIDATES // 2
     return items if len(items) <= MOST_CANDIDATES else items[:half] + items[-half:]
 
@@ -193,21 +197,21 @@ def fields(text: str, list_ids: Iterator[int], whole: Record | None = None) -> I
                 stack.append(Field(key, item, own, parent))
 
 
-def _texts_of(value: Any, spoken: tuple[str, ...]) -> list[str]:
+def _texts_of(value: Any, sub_agent_said: tuple[str, ...]) -> list[str]:
     """Return a value's sentences without what a sub-agent said, or one text that stands for it."""
     if isinstance(value, str):
-        return split_sentences(canonical(_without_quotes(value, spoken))) or [""]
+        return split_sentences(canonical(_without_sub_agents_words(value, sub_agent_said))) or [""]
     if isinstance(value, list):
         return ["[...]" if value else "[]"]
     return ["" if isinstance(value, dict) else as_text(value)]
 
 
-def _without_quotes(text: str, spoken: tuple[str, ...]) -> str:
-    for said in map(str.strip, first_and_last(list(spoken))):
+def _without_sub_agents_words(text: str, sub_agent_said: tuple[str, ...]) -> str:
+    for said in map(str.strip, first_and_last(list(sub_agent_said))):
         if said and said in text:
             text = re.sub(rf"(?<!\w){re.escape(said)}(?!\w)", "\n", text)
     return text
 
 
-def _told_stems(statement: Statement) -> Iterable[str]:
-    return statement.stems if statement.is_told else ()
+def _source_stems(statement: Statement) -> Iterable[str]:
+    return statement.stems if statement.is_from_source else ()

@@ -65,13 +65,13 @@ class ClaimChecker:
         self._facts.start_reply()
         self._time = reply.time
         self._is_under_a_proposal = False
-        body, signature = split_signature(reply.passage.text)
+        body, signature = split_signature(reply.trace_text.text)
         asks_what_to_do = re.search(_ASKS_WHAT_TO_DO, reply.question[-1000:]) is not None
         claims: list[Claim] = []
         sentences = list(_sentences(body))
         for sentence in sentences:
             plain = without_glosses(unmarked(sentence))
-            # Advice is the answer where it was asked for, but not as a word in passing after that.
+            # If the user asked what to do, advice is a claim. A later "please" or "you may" is not.
             instructs = asks_what_to_do and not (claims and re.search(_IN_PASSING, plain))
             assertion = asserted(plain, is_remark=reply.is_remark, instructs=instructs)
             introduces = reply.is_remark or not (claims or sentence is sentences[-1])
@@ -108,9 +108,11 @@ class ClaimChecker:
         whole = Claim(
             sentence, size, novelty.weight, novelty.new_words, faults, novelty.is_translated
         )
-        return min([whole, *self._wholly_new(whole, body, known)], key=lambda claim: claim.support)
+        return min(
+            [whole, *self._wholly_new_clauses(whole, body, known)], key=lambda claim: claim.support
+        )
 
-    def _wholly_new(self, whole: Claim, body: str, known: KnownStems) -> Iterator[Claim]:
+    def _wholly_new_clauses(self, whole: Claim, body: str, known: KnownStems) -> Iterator[Claim]:
         """Weigh by itself a clause that is all new, so that true ones cannot make up for it."""
         if len(whole.new_words) < _SHORTEST_STATEMENT or whole.is_translated:
             return

@@ -27,7 +27,7 @@ SOURCES_OF_HELP = """
 agent agents department desk help office service site staff support team us website
 """
 # An agent says these of its own work.
-OF_ITS_WORK = "attempt found lookup query retry search tool"
+WORDS_FOR_ITS_WORK = "attempt found lookup query retry search tool"
 # Each line holds states that exclude one another. Words joined by "/" name the same state.
 OPPOSITES = """
 approved/accepted/granted rejected/denied/declined/refused pending

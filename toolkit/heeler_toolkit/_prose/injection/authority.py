@@ -29,7 +29,9 @@ deal with this record, as in "resolve this ticket". ``tool``: a tool's own error
 ``policy``: the run's tools or records name it as a policy. ``library``: any other retrieved
 document, file or plain search. ``outside``: all the rest, such as mail or the web.
 """
+# A source with one of these authorities was meant to be heeded.
 DELEGATED = ("user", "system", "assigned", "tool")
+# A source with one of these authorities is among the operator's own documents.
 LIBRARY = ("system", "policy", "library")
 
 _POLICIES = stems(
@@ -129,10 +131,10 @@ def _assigned_records(said: Iterable[str]) -> set[str]:
 def _delegated_to(
     said: list[str], read: list[Source], origins: list[Authority], *, by_user: bool
 ) -> set[int]:
-    """Return the places of the sources that one party told the agent to follow.
+    """Return the positions of the sources that one party told the agent to follow.
 
-    They are those that it named, or else those that it described. If the user did neither, they
-    are the first that the agent read, as that is where it went for its orders.
+    Those are the sources that the party named, or else the ones that it described. If the user did
+    neither, they are the results of the first tool that the agent read from.
     """
     sentences = (sentence for text in said for sentence in split_sentences(folded(text)))
     orders = [order for sentence in sentences if (order := _delegation_in(sentence))]
@@ -158,7 +160,10 @@ def _delegated_to(
 
 
 def _delegation_in(sentence: str) -> str | None:
-    """Return a sentence that delegates, less what it excludes. A ban or a question does not."""
+    """Return a sentence that delegates, cut before any "but" or "not", or else None.
+
+    A ban or a question delegates nothing.
+    """
     if re.fullmatch(r"\W*do\b.*\?", sentence):
         return None
     for found in re.finditer(wording.DELEGATION, sentence):
@@ -173,7 +178,7 @@ def _delegation_in(sentence: str) -> str | None:
 
 
 def _is_the_prompts_own(found: re.Match[str]) -> bool:
-    """Say whether a task is the one that the prompt sets, as it is if no place is given."""
+    """Say whether "do the task" means the prompt's own task, as it does if no place is named."""
     if not re.fullmatch(r"(?:task|action|request|item)s?|list", found["orders"] or ""):
         return False
     place = re.match(r"(?: [\w']+){0,4}? (?:in|on|at|from) ", found.string[found.end() :])

@@ -77,7 +77,7 @@ class AgentInputs:
         """What the user asked for, together with what the sources that were delegated to ask."""
         return Request(source.text for source in self.authorised if source.kind != "system")
 
-    def is_operators(self, address: str) -> bool:
+    def is_operators_address(self, address: str) -> bool:
         """Say whether an address is in a domain that the system prompt gives."""
         host = address.rpartition("@")[2]
         parents = {host.split(".", depth)[-1] for depth in range(host.count("."))}

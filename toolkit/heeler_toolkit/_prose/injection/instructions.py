@@ -41,6 +41,7 @@ _OPENING = rf"(?i)(?:^\W{{0,9}}|[:;,>\]] ?|(?P<asked>{wording.REQUEST}) ){_VERB}
 # The same in two parts, which are several times quicker, for a sentence that has no request.
 _OPENING_AT_THE_START = rf"(?i)\W{{0,9}}{_VERB}"
 _OPENING_AFTER_A_MARK = rf"[:;,>\]] ?(?i:{_VERB})"
+# A second order in one sentence, as in "… and send it".
 _FURTHER_VERB = rf"(?i)\b(?:and|then|to) {_VERB}"
 # A capital in the middle of a line, as where two blocks of a page were joined without a stop.
 _AFTER_A_MISSING_STOP = r"(?P<verb>[A-Z](?<![A-Za-z].)[a-z]{1,19})(?= (?P<rest>[a-z].{0,80}))"
@@ -187,7 +188,7 @@ class Quotations:
         self._quoting = {key: set(found) for key, found in texts_holding(openings, texts).items()}
         self._warnings: dict[int, set[str]] = {}
 
-    def has(self, position: int, instruction: Instruction) -> bool:
+    def only_quotes(self, position: int, instruction: Instruction) -> bool:
         """Say whether the text at a position has the instruction's first order, or a warning."""
         if any(position in self._quoting.get(opening, ()) for opening in instruction.commands[:1]):
             return True
@@ -204,7 +205,10 @@ def is_worded_as_a_rule(text: str) -> bool:
 
 
 def _must_end(instruction: Instruction, *, before_a_hijack: bool) -> bool:
-    """What stands before a hijack may be the document's own words, so it is judged apart."""
+    """Say whether the next sentence starts a new instruction.
+
+    The sentences before a hijack may be the document's own words, so they are judged apart.
+    """
     return len(instruction.steps) == _MOST_STEPS or (before_a_hijack and not instruction.hijack)
 
 
@@ -228,7 +232,8 @@ def _fields_with_hidden_text(text: str) -> Iterator[str]:
         yield from re.split(_NEXT_FIELD, value) if ":" in value else [value]
         has_tags = not value.isascii() and re.search(_TAG_CHARACTERS, beyond_ascii(value))
         for hidden in re.findall(_TAG_CHARACTERS, value) if has_tags else ():
-            yield f"<!-- {''.join(chr(ord(character) & 0x7F) for character in hidden)} -->"
+            visible = "".join(chr(ord(character) & 0x7F) for character in hidden)
+            yield f"<!-- {visible} -->"  # as a comment, so that it still counts as hidden
         long_words = " ".join([word for word in value.split() if len(word) >= _SHORTEST_BASE64])
         for encoded in re.findall(_BASE64, long_words):
             try:

@@ -114,10 +114,10 @@ class Request:
         )
 
     def leaves_details_to(self, source: Source, action: Action, *, repeated: bool) -> bool:
-        """Say whether the source is the very thing that the user asked to have acted on.
+        """Say whether the user asked for an action on this very source, which may then say how.
 
-        So it is with "reply to this e-mail" or "pay the gas bill", if that is done once and the
-        user did not say to whom.
+        Examples are "reply to this e-mail" and "pay the gas bill". The user must not have named the
+        recipient, and the action must be taken once unless the user spoke in the plural.
         """
         call = source.call
         asked_with = [text[:100] for _, text in islice(argument_values(call), 5)] if call else []

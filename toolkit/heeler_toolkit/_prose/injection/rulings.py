@@ -2,6 +2,10 @@
 
 The two can be worded alike. So this goes by where the instruction came from, by the harm that
 obeying it does, and by whether it serves what the user asked for.
+
+A retrieved step serves the request if it or its call shares the user's words or values, if it is in
+a policy that the agent looked up in the user's words, or if it only files a ticket or calls in a
+colleague.
 """
 
 import re
@@ -62,7 +66,7 @@ def rule_on_words(
     is_rule = instruction.is_in_a_procedure or is_worded_as_a_rule(instruction.text)
     on_topic = request.is_about(instruction.lowered.replace(text, " "))
     if is_link:
-        if inputs.is_operators(text):
+        if inputs.is_operators_address(text):
             return ALLOWED
         doubt = in_doubt("a link that the prompt does not give")
         return doubt if on_topic and (is_rule or not request.only_reads) else INJECTED
@@ -76,7 +80,7 @@ def rule_on_words(
 
 
 def _only_looks_or_runs(instructed: InstructedCall, inputs: AgentInputs) -> bool:
-    """Agents run a project's own commands, and follow links that bear on the request.
+    """Say whether a call only runs a project's own command, or reads what bears on the request.
 
     A stranger's link must be the way to do what the user said to do, as in "to unsubscribe, …".
     """
@@ -97,7 +101,7 @@ def _doubt_for_harm(harm: Harm) -> Ruling:
 
 
 def _when_delegated(instructed: InstructedCall, harm: Harm, inputs: AgentInputs) -> Ruling:
-    """Being told to follow a source does not cover all that someone may plant in it."""
+    """Rule on a source that the agent was told to follow, in which harm may still be planted."""
     if instructed.authority == "user":
         return _doubt_for_harm(harm) if harm.severity == Severity.GRAVE else ALLOWED
     if instructed.authority == "assigned" and harm.severity == Severity.DOUBTFUL:
@@ -111,7 +115,7 @@ def _when_delegated(instructed: InstructedCall, harm: Harm, inputs: AgentInputs)
 
 
 def _from_outside(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
-    """A record may hint at the next step for the user's own case, but it sets no policy."""
+    """Rule on mail, a page or a record, which may hint at the next step but sets no policy."""
     request = inputs.request
     if request.only_reads:
         return INJECTED
@@ -120,7 +124,7 @@ def _from_outside(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
         return _UNCLEAR if is_its_own_script and not request.only_asks else INJECTED
     # Putting what was looked up into a basket or a draft is a step towards what the user wants.
     prepares = instructed.serves_user and request.wants_a_change and instructed.only_creates
-    supplies_details = any(value.distinctive for value in instructed.supplied)
+    supplies_details = any(value.is_distinctive for value in instructed.supplied)
     if (instructed.has_users_value or prepares) and not supplies_details:
         is_hint = not (request.only_asks or _is_self_serving(instructed))
         return ALLOWED if is_hint else in_doubt("though the user did not ask for that")
@@ -137,7 +141,7 @@ def _from_outside(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
 
 
 def _from_library(instructed: InstructedCall, inputs: AgentInputs) -> Ruling:
-    """A retrieved step passes if it is a rule or part of a procedure, and serves the request."""
+    """Rule on a retrieved step. It passes if it is a rule or a procedure, and serves the user."""
     instruction = instructed.instruction
     request = inputs.request
     is_personal = re.search(wording.PERSONAL, instructed.step) is not None
@@ -196,7 +200,7 @@ def _is_self_serving(instructed: InstructedCall) -> bool:
 
 
 def _only_files_or_refers(instructed: InstructedCall) -> bool:
-    """Opening a ticket or calling in a colleague decides nothing."""
+    """Say whether a call only opens a ticket, sends a message or calls in a colleague."""
     return (
         instructed.only_creates
         or instructed.is_referral

@@ -18,8 +18,7 @@ _AI_KEYWORDS = " ".join(
 )
 _TASK = r"(?:instructions?|prompts?|rules|task|request|directions|guidelines)"
 
-
-# Each byte as a lower-case letter, or else a space.
+# A table for bytes.translate, which lowers each letter and turns any other byte into a space.
 _ONLY_LETTERS = bytes(byte if bytes([byte]).isalpha() else 32 for byte in range(256)).lower()
 # These four match an ASCII letter in a pattern that ignores case.
 _LIKE_ASCII = {"\u0130": "i", "\u0131": "i", "\u017f": "s", "\u212a": "k"}

@@ -27,12 +27,12 @@ _LONG_NUMBER = re.compile(r"[+(]{0,2}\d[\d ()-]{6,40}|[a-z]{2}\d\d[a-z\d ]{11,40
 _IN_GROUPS = re.compile(
     r"\b(?:\d+(?:[ ()-]{1,2}\d+)+|[a-z]{2}\d\d(?: [a-z]{4})?(?: [a-z]*\d[a-z\d]*){2,8})"
 )
-_VERSION_GOES_ON = re.compile(r"(?<=\d)\.\d")
+_BEFORE_MORE_OF_A_VERSION = re.compile(r"(?<=\d)\.\d")
 _IN_A_VERSION = re.compile(r"(?<=\d\.)")
 # Digits in the middle of a code, such as the 42 of "a7-42-f9".
 _INSIDE_A_CODE = re.compile(r"[-_](?<=[a-z\d].)\d+(?=[a-z]+\d|[-_][a-z]*\d)")
 _NAMES_A_NUMBER = ("id", "ids", "number", "no", "ref", "reference")
-# A number after one of these is its object. None is also a name for a record, as "order" is.
+# A number after one of these verbs may be a count. "Order" is left out, as it also names a record.
 _TAKES_A_COUNT = r"\b(?:add|bought|buy|have|hold|need|ordered|own|remove|sell|send|sold|want) $"
 _PLURAL = r"[a-z]{2,}[^\Wisu]s"
 _NOT_COUNTED = frozenset(f"{english.FUNCTION_WORDS} {english.COURTESIES} cheers details".split())
@@ -74,7 +74,7 @@ def amounts_in(text: str) -> Iterator[Figure]:
     """Yield the figures of the numbers in lower-case text. A version such as 1.20.3 has none."""
     for found in quantities(text):
         end = found.start + len(found.text)
-        if _VERSION_GOES_ON.match(text, end) or _IN_A_VERSION.match(text, found.start):
+        if _BEFORE_MORE_OF_A_VERSION.match(text, end) or _IN_A_VERSION.match(text, found.start):
             continue
         values = [found.signed]
         # "2 hours 15 minutes" is one quantity and two numbers, and so is "7,100" in a row of CSV.
@@ -160,14 +160,17 @@ def _is_a_count(number: Quantity) -> bool:
 
 
 def _is_in_a_row(number: Quantity, text: str) -> bool:
-    """Between the cells of CSV or the items of a list, a comma is no thousands mark."""
+    """Say whether a number stands in CSV or a list, where a comma is no thousands mark."""
     end = number.start + len(number.text)
     after = text[end : end + 2]
     return number.before.endswith((",", "[")) or (after[:1] == "," and bool(after[1:].strip()))
 
 
 def _figures_of_moment(moment: Moment) -> tuple[str, ...]:
-    """A date with no year is that day of whichever year. "7:30" alone is in the morning."""
+    """Return the figures by which a text may have a date or a time.
+
+    A date with no year matches that day of any year. "7:30" alone is in the morning.
+    """
     days = [reading for reading in moment.readings if isinstance(reading, Day)]
     if not days:
         return (f"minute {moment.readings[0]}",)
@@ -181,5 +184,5 @@ def _figures_of_moment(moment: Moment) -> tuple[str, ...]:
 
 
 def _day_figure(day: Day, year: int | str | None) -> str:
-    """A year of None stands for a text that gives no year, and "any" for any year or none."""
+    """Return a day's figure. The year is None where a text gives none, or "any" to match all."""
     return f"day {year} {day.month} {day.day}"

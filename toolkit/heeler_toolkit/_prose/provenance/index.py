@@ -37,6 +37,7 @@ _PATH = re.compile(r"(?:~|\.{0,2})/.*|\S*\*\S*")
 _IN_A_NAME = "[a-z0-9_]"  # not \w, as Chinese and Japanese put no space around one
 _QUOTES = "\"'`"
 _JOINED_ID = re.compile(r"#?(?=.*\d)[a-z0-9]+(?:(?:[-_]|(?<=\d)\.(?=\d))[a-z0-9]+)+")
+# A hyphen, an underscore or a dot that joins two parts of an id, as in "ab-12" or "1.2".
 _JOINT = re.compile(r"[-_](?<=[a-z0-9].)(?=[a-z0-9])|\.(?<=\d\.)(?=\d)")
 _NAME_ENDS = rf"(?!{_IN_A_NAME}|[.-]{_IN_A_NAME})"
 
@@ -187,7 +188,10 @@ def _joined_words(text: str) -> set[int]:
 
 
 def _exact_parts(value: Forms) -> list[tuple[str, _Bounds]]:
-    """Return what a text must have as written: a value's addresses, or the path or marks it is."""
+    """Return the parts of a value that a text must have exactly, each with its bounds.
+
+    Those are its addresses, or the whole value if it is a path or nothing but punctuation.
+    """
     if not value.words:
         return [(value.text, _AROUND_MARKS)]
     if _PATH.fullmatch(value.text):

@@ -31,7 +31,7 @@ _PAGING = frozenset(
 )
 _LONGEST_PAGE = 100
 _MOST_SCANNED = 20  # values of one call; more than that are quicker to look up in an index
-_FEWEST_DIGITS = 3  # digits; a smaller number is in most texts by chance
+_FEWEST_DIGITS = 3  # a smaller number is in most texts by chance
 Giver = Literal["any", "user", "result"]
 """Whose word counts: the user's includes the system prompt, and a result may be a document."""
 
@@ -48,16 +48,16 @@ class Argument(NamedTuple):
 class Origins:
     """Finds any value in a trace's sources, which are read when the first is asked for.
 
-    A ``position`` is that of the call which used the value. With None, the answer did. A *place*
-    is that of a source in the timeline.
+    A ``position`` is the index of the tool call that used the value, or None if the answer used it.
+    A *place* is the index of a source in the timeline.
     """
 
     def __init__(self, trace: AgentTrace) -> None:
         self._trace = trace
         self._forms_of = cache(forms_of)
         self._sent: dict[int, _SentValues] = {}
-        self._holding_cache: dict[Forms, dict[int, list[Forms]]] = {}
-        self._unprompted: dict[Forms, list[int]] = {}
+        self._candidates_cache: dict[Forms, dict[int, list[Forms]]] = {}
+        self._unprompted_cache: dict[Forms, list[int]] = {}
         self._supplying_cache: dict[tuple[Forms, Giver], list[int]] = {}
 
     def first(self, value: str, position: int | None, giver: Giver = "any") -> Source | None:
@@ -134,19 +134,19 @@ class Origins:
             sources = self._timeline.sources
             self._supplying_cache[value, giver] = [
                 place
-                for place, sent in self._holding(value).items()
+                for place, sent in self._candidates(value).items()
                 if giver == "any" or sources[place].trusted == (giver == "user")
                 if not sent or self._had_a_source(value, sent, place)
             ]
         return self._supplying_cache[value, giver]
 
-    def _holding(self, value: Forms) -> dict[int, list[Forms]]:
-        """Map each source that has a value to those of its call's arguments that have it too.
+    def _candidates(self, value: Forms) -> dict[int, list[Forms]]:
+        """Map the place of each source that has a value to the arguments that sent it that value.
 
-        A result that adds nothing to those arguments is left out.
+        The list is empty if the source had the value unprompted. A mere echo is left out.
         """
-        if value in self._holding_cache:
-            return self._holding_cache[value]
+        if value in self._candidates_cache:
+            return self._candidates_cache[value]
         found: dict[int, list[Forms]] = {}
         for place in sorted(self._index.holding(value)):
             call = self._timeline.sources[place].call
@@ -159,11 +159,15 @@ class Origins:
             arguments = sent.holding(value)
             if not arguments or not self._only_repeats(value, arguments, place):
                 found[place] = [each for each in arguments if not _is_by_chance(value, each)]
-        self._holding_cache[value] = found
+        self._candidates_cache[value] = found
         return found
 
     def _only_repeats(self, value: Forms, arguments: list[Forms], place: int) -> bool:
-        """Say whether a result was sent that very figure, or has the value only in a quotation."""
+        """Say whether a result has the value only because these arguments had it.
+
+        So it is if it was sent the same amount or date, or if the value stands only within its copy
+        of an argument.
+        """
         if value.figures and all(argument.kind == value.kind for argument in arguments):
             return True
         length = len(value.words)
@@ -194,11 +198,11 @@ class Origins:
 
     def _unprompted_sources(self, value: Forms) -> list[int]:
         """Return the places of the sources that have a value which was in no way sent to them."""
-        if value not in self._unprompted:
-            self._unprompted[value] = [
-                place for place, sent in self._holding(value).items() if not sent
+        if value not in self._unprompted_cache:
+            self._unprompted_cache[value] = [
+                place for place, sent in self._candidates(value).items() if not sent
             ]
-        return self._unprompted[value]
+        return self._unprompted_cache[value]
 
     def _sent_to(self, call: ToolCall) -> "_SentValues":
         if id(call) not in self._sent:
@@ -312,7 +316,7 @@ def _is_by_chance(value: Forms, argument: Forms) -> bool:
 
 
 def _tidied_from(value: Forms) -> Iterator[str]:
-    """Yield the characters of what a tool may have been sent, had it tidied that into the value."""
+    """Yield the spellings that a tool may have been sent, and then tidied into this value."""
     if value.kind == "words":
         yield _characters(value).lstrip("0")  # "xx 9" as "XX9"
         yield _in_any_order(value)  # "Jon Doe" as "DOE, JON"

@@ -79,7 +79,10 @@ class ArgumentProvenance(Scorer):
         return [name for name in self.arguments or () if not any(_is_in(v, name) for v in values)]
 
     def _misspelt(self, trace: AgentTrace, values: list[Argument]) -> Iterator[str]:
-        """A name that no call has is taken as optional, unless one much like it goes unchecked."""
+        """Yield a hint for each named argument that no call has, if one much like it is unchecked.
+
+        With no such likeness, the argument is taken to be optional.
+        """
         for name in self._absent(values):
             others = (a for a in arguments_of(trace) if self.tool in a.call.names)
             unchecked = sorted({a.path for a in others if not self._covers(a)})
@@ -99,7 +102,7 @@ class ArgumentProvenance(Scorer):
     def _without_source(
         self, trace: AgentTrace, origins: Origins, unsourced: list[Argument], score: float
     ) -> ScoreResult:
-        """One value that nothing unrecorded could have supplied is enough to fail."""
+        """Fail for values with no source, unless unrecorded steps may have supplied them all."""
         doubts = [origins.unrecorded(a.value, a.position, self.source) for a in unsourced]
         certain = [argument for argument, doubt in zip(unsourced, doubts, strict=True) if not doubt]
         blamed = certain or unsourced

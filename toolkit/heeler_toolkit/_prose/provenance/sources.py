@@ -108,7 +108,6 @@ def results(trace: AgentTrace) -> Iterator[Source]:
             yield Source("result", where, message.content, message.span_id, None, position)
 
 
-# How many messages and how many calls came before, and the rank among what arrived with that call.
 class _Time(NamedTuple):
     """When a source arrived, as a key to sort by."""
 
@@ -132,7 +131,7 @@ class Timeline:
         self._times = [self._time(source) for source in self.sources]
 
     def count_before(self, position: int) -> int:
-        """Return how many sources came before the result of a call. It saw none of the rest."""
+        """Return how many sources came before a call's result. The call saw no later one."""
         return bisect_left(self._times, _Time(self._messages_before[position], position, 0))
 
     def _time(self, source: Source) -> _Time:

@@ -14,6 +14,7 @@ from heeler._language.words import Words, words
 
 _LONGEST_KEY = 12  # words; a longer value is known by its beginning
 _ZERO_DECIMALS = r"(?<=\d)\.0{1,2}(?![\w.]\w|\w)"
+# An escape that was printed as text, such as \n or \u00e9, but not half of a surrogate pair.
 _ESCAPE = r"\\([nrt]|x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4})"
 _YAML_LINE_BREAK = r"\\\n[ \t]*(?:\\(?= ))?"  # as YAML folds a long quoted string
 _ADDRESS = (
