@@ -12,7 +12,8 @@ from helpers.traces import ROOT
 COMMITTED = (ROOT / "docs/suite.schema.json").read_text("utf-8")
 VALIDATOR = Draft7Validator(json.loads(COMMITTED))
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FILES = [*ROOT.glob("examples/*/suite.yaml"), *ROOT.glob("core/heeler/_cli/starter/*.yaml")]
+STARTER = ROOT / "toolkit/heeler_toolkit/_cli/starter/refund.yaml"
+FILES = [*ROOT.glob("examples/*/suite.yaml"), STARTER]
 SUITES = {f"{path.parent.name}/{path.name}": path.read_text("utf-8") for path in FILES} | {
     f"{page.stem}-{number}": text
     for page in PAGES
