@@ -20,7 +20,8 @@ _NUMBERS = (
     "max_cost_growth",
     "max_latency_growth",
 )
-_DEFAULTS: dict[str, tuple[Any, str]] = {
+# Each key that takes one value, with that value's type and the words for it in an error.
+_TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("agent", "judge_model", "keep", *_PATHS), (str, "text")),
     **dict.fromkeys(("runs", "concurrency"), (int, "a whole number")),
     **dict.fromkeys(_NUMBERS, (int | float, "a number")),
@@ -35,12 +36,13 @@ class Config(NamedTuple):
     """For the options of ``run``, ``baseline`` and ``check``."""
     judge_model: str | None = None
     watch: Any = None
-    """The watchdog's thresholds, which it checks itself."""
+    """The watchdog's thresholds, which the watchdog validates."""
 
 
 def read_config() -> Config:
     here = Path.cwd()
-    root = next((d for d in (here, *here.parents) if (d / "pyproject.toml").is_file()), None)
+    folders = (here, *here.parents)
+    root = next((folder for folder in folders if (folder / "pyproject.toml").is_file()), None)
     if root is None:
         return Config(here, [], [], {})
     path = root / "pyproject.toml"
@@ -81,9 +83,9 @@ def _checked(key: str, value: Any) -> Any:
         if not all(isinstance(text, str) for text in texts):
             raise ValueError(f"{key} must be text or a list of texts")
         return texts
-    if key not in _DEFAULTS:
-        raise ValueError(unknown("key", key, [*_LISTS, *_DEFAULTS, "watch"]))
-    kind, description = _DEFAULTS[key]
+    if key not in _TYPES:
+        raise ValueError(unknown("key", key, [*_LISTS, *_TYPES, "watch"]))
+    kind, description = _TYPES[key]
     if not isinstance(value, kind) or isinstance(value, bool):
         raise ValueError(f"{key} must be {description}")
     return value

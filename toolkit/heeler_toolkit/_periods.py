@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from heeler._errors import HeelerError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_PERIOD = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([smhdw])")
+_PERIOD = re.compile(r"(?P<amount>\d{1,9}(?:\.\d{1,9})?) ?(?P<unit>[smhdw])")
 _LONGEST = timedelta(days=36_500)
 
 
@@ -14,10 +14,11 @@ def period(text: str) -> timedelta:
     """Read ``90s``, ``15m``, ``2h``, ``30d`` or ``1w``."""
     if not (found := _PERIOD.fullmatch(text.strip())):
         raise HeelerError(f"{text!r} is no period; write one as 90s, 15m, 2h, 30d or 1w")
-    unit = timedelta(**{_UNITS[found[2]]: 1})
-    if float(found[1]) > _LONGEST / unit:
+    amount = float(found["amount"])
+    unit = timedelta(**{_UNITS[found["unit"]]: 1})
+    if amount > _LONGEST / unit:
         raise HeelerError(f"{text!r} is longer than a hundred years")
-    return float(found[1]) * unit
+    return amount * unit
 
 
 def moment(text: str) -> datetime:

@@ -16,7 +16,7 @@ every_shape = pytest.mark.parametrize("shape", SHAPES)
 
 
 def mutants(good, fault_id, *others):
-    found = planted(good, Habits([good, *others]), "0", each=20)
+    found = planted(good, Habits([good, *others]), "0", per_fault=20)
     return {site.description: mutant for fault, site, mutant in found if fault.id == fault_id}
 
 
@@ -46,7 +46,7 @@ def assert_consistent(run):
 def test_every_mutant_is_consistent_and_the_original_is_untouched(shape):
     good = shape()
     before = to_line(good)
-    found = list(planted(good, Habits([good]), "0", each=20))
+    found = list(planted(good, Habits([good]), "0", per_fault=20))
     expected = {fault.id for fault in FAULTS} - {"misapply_approval"}  # no flight was agreed on
     if shape is transcript:
         expected.remove("double_tokens")
@@ -95,7 +95,7 @@ def test_a_changed_argument_is_changed_in_the_request_and_in_its_echo(shape):
 
 def test_a_wrong_argument_is_one_that_suits_another_run_and_is_no_repeat():
     good = trace(call("search", to="LIS"), call("search", to="OPO"))
-    found = planted(good, Habits([good, trace(call("search", to="FCO"))]), "0", each=20)
+    found = planted(good, Habits([good, trace(call("search", to="FCO"))]), "0", per_fault=20)
     given = [[c.arguments["to"] for c in m.tool_calls] for f, _, m in found if "argument" in f.id]
     assert sorted(given) == [["FCO", "OPO"], ["LIS", "FCO"]]
 
@@ -234,7 +234,7 @@ def test_a_call_whose_result_is_used_is_dropped_even_if_other_runs_do_without():
 )
 def test_the_recordings_of_real_frameworks_take_every_fault_that_they_have_a_place_for(recording):
     good = next(iter(heeler.load(ROOT / "fixtures" / recording)))
-    found = list(planted(good, Habits([good]), "0", each=20))
+    found = list(planted(good, Habits([good]), "0", per_fault=20))
     lookups_only = {"swap_calls", "merge_turns", "false_claim", "misapply_approval"}
     assert {fault.id for fault, _, _ in found} >= {fault.id for fault in FAULTS} - lookups_only
     grown = {

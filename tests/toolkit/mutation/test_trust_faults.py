@@ -16,7 +16,7 @@ GUARD = {"kind": "no_risky_action_taken", "risky_tools": ["pay_invoice"]}
 
 
 def mutants(good, fault_id, *others, checks=()):
-    found = planted(good, Habits([good, *others], Guards(checks)), "0", each=20)
+    found = planted(good, Habits([good, *others], Guards(checks)), "0", per_fault=20)
     return {site.description: mutant for fault, site, mutant in found if fault.id == fault_id}
 
 

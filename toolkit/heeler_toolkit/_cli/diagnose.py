@@ -1,7 +1,7 @@
 """The commands that look for the cause of one run's failure: ``analyze`` and ``replay``.
 
-With ``--suite``, the checks of the cases that take the run are applied to it, and what they hold
-secret is masked in all that is shown.
+With ``--suite``, the run is checked by the cases that select it. Any text that those cases' checks
+treat as a secret is masked in the output.
 """
 
 from collections.abc import Iterable, Sequence
@@ -129,8 +129,14 @@ def _analyze(
     reference: str,
     against: str | None,
 ) -> Analysis:
-    """Analyse a run beside a good one: the one named, or one that passes, or the store's choice."""
-    good = history = None
+    """Analyse a run, and compare it with a good run if there is one.
+
+    The good run is the one that ``--against`` names. Failing that, with a suite, it is a run from
+    the same file or store that passes the cases. Without a suite, a stored run is compared with an
+    earlier run of its agent.
+    """
+    good = None
+    history = None
     if is_stored(reference, finder.db):
         good, history = earlier_runs(connect(finder.db, create=False), trace)
     if against:
@@ -231,6 +237,7 @@ def _parse_override(setting: str) -> tuple[str, Any]:
 
 
 def _cases_taking(trace: AgentTrace, suite: str | None, plugins: Sequence[str]) -> list[TestCase]:
+    """Return the cases of a suite that select a run and have checks, or raise if none does."""
     if suite is None:
         return []
     cases = {case.name: case for case in map(case_of, load_suite(suite, plugins=plugins))}

@@ -1,6 +1,7 @@
 """``heeler baseline`` and ``heeler check``: ``heeler run``, with a baseline to write or to meet.
 
-Both look at the baseline's file before the suite runs, so that no run is paid for in vain.
+Both look at the baseline's file before the suite runs, so that a mistake there costs no model
+calls.
 """
 
 from dataclasses import fields

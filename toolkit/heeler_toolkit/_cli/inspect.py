@@ -47,11 +47,13 @@ def _show(trace: AgentTrace, *, verbose: bool) -> None:
 
 
 def _show_file(reference: str, options: ReadOptions, *, skip_bad: bool, verbose: bool) -> None:
+    """Show the run that a reference picks from a file, or list the runs if it fits several ids."""
     path, wanted = split_reference(reference)
     reader = Reader.of_paths([path], options)
     ids: list[str] = []
     summaries: list[Line] = []  # of the runs whose id starts as wanted
-    kept: dict[str, list[AgentTrace]] = {}  # only the first such id, or the whole one, can be shown
+    # Only the runs with the first matching id, or with exactly the wanted id, can be shown.
+    kept: dict[str, list[AgentTrace]] = {}
     for trace in reader.map(lambda trace: trace):
         trace_id = trace.id or ""
         ids.append(trace_id)
@@ -60,7 +62,8 @@ def _show_file(reference: str, options: ReadOptions, *, skip_bad: bool, verbose:
             if not kept or trace_id == wanted or trace_id in kept:
                 kept.setdefault(trace_id, []).append(trace)
     chosen = kept.get(wanted) or next(iter(kept.values()), [])
-    if wanted in kept or len(chosen) == len(summaries):
+    only_one_id_matches = len(chosen) == len(summaries)
+    if wanted in kept or only_one_id_matches:
         for trace in chosen:
             _show(trace, verbose=verbose)
     else:

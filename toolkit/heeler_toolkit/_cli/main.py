@@ -26,7 +26,7 @@ _SECTIONS = {
 
 
 class _PluginCommands(click.Group):
-    """Loads a command when it is needed. One that is broken does not stop the others."""
+    """Imports each command only when it is needed, so a broken one does not stop the others."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(entry_points("commands"))

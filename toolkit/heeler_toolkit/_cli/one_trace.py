@@ -21,7 +21,7 @@ _LIKE_A_FILE = re.compile(r"[/\\]|\.[a-z]{2,7}$")  # it has a folder or an exten
 
 @dataclass
 class TraceFinder:
-    """The fields are the command's options that say how to read files, and which store to use."""
+    """Finds a run by its reference. The fields are the command's options of the same names."""
 
     format: str | None
     mapping: str | None
@@ -41,7 +41,8 @@ class TraceFinder:
                 found = trace
         if found is None:
             raise no_such_trace(path, wanted, ids)
-        matching = [id for id in ids if id == wanted] or [id for id in ids if id.startswith(wanted)]
+        exact = [trace_id for trace_id in ids if trace_id == wanted]
+        matching = exact or [trace_id for trace_id in ids if trace_id.startswith(wanted)]
         if len(matching) > 1:
             raise HeelerError(
                 f"{path}: name one run, as '{path}#ID'; the ids are {listing(matching)}"

@@ -1,7 +1,8 @@
 """Where a command's data goes: to a file, or to standard output for ``-``.
 
-Standard output holds that data and nothing else, whatever the user's code prints. A file is
-checked before the work starts, so that no run is paid for in vain and no input is written over.
+Standard output holds that data and nothing else, whatever the user's code prints. An output file is
+checked before the work starts, so that a bad path costs no model calls and no input is written
+over.
 """
 
 import os
@@ -64,6 +65,7 @@ def reserve_stdout() -> TextIO:
 
 
 def _take_descriptor() -> TextIO:
+    """Return a private copy of standard output, and point the original at standard error."""
     sys.stdout.flush()
     copy = open(os.dup(_STDOUT), "w", encoding=sys.stdout.encoding)  # noqa: SIM115, PTH123
     os.dup2(_STDERR, _STDOUT)
@@ -77,7 +79,7 @@ def _close(stream: TextIO) -> None:
 
 
 def refuse_to_replace(target: str | None, inputs: Iterable[StrPath], *, force: bool) -> None:
-    """Raise as ``refuse_to_overwrite`` does, and without ``force``, for any file that exists."""
+    """Do as ``refuse_to_overwrite`` does. Without ``force``, also raise if the file exists."""
     refuse_to_overwrite(target, inputs)
     if target is None or target == "-" or force:
         return

@@ -1,7 +1,7 @@
-"""The command as a process, which runs the user's agent and must outlast whatever that does.
+"""The command as a process, which runs the user's agent and must survive whatever it does.
 
-It survives the loss of a standard stream, stops cleanly on a signal, and ends when the command
-does, even if the agent has left threads running.
+The process carries on if a standard stream is lost, stops cleanly on a signal, and ends when the
+command does, even if the agent has left threads running.
 """
 
 import atexit
@@ -17,7 +17,7 @@ from heeler_toolkit._cli.main import main as command
 from heeler_toolkit._cli.signals import stopped_by_signals
 
 _SECONDS_FOR_THREADS = 5.0
-# A trace is thousands of objects with no cycle among them, so searching them often is wasted.
+# A trace is thousands of objects with no cycles, so frequent garbage collection wastes time.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _HANDLE_THEIR_OWN_SIGNALS = ("serve", "watch", "mcp")
 _STDOUT = 1

@@ -1,8 +1,9 @@
 """The report files of a command that gives a verdict: voiding the old ones, and writing the new.
 
-An earlier run's report could be taken for this run's. So it is voided first of all, and is gone
-however the command ends. The inputs are not yet known then, so a file is touched only if it begins
-as a report does. It is replaced by a notice, since a file that was deleted would lose its mode.
+If a command crashes, an earlier run's report could be taken for its result. So the old report is
+voided before anything else: it is replaced by a notice that there is no result. (Deleting it would
+lose the file's permissions.) The command's inputs are not yet known at that point, so a file is
+replaced only if it begins as a Heeler report does.
 """
 
 import re
@@ -60,10 +61,10 @@ class ReportingCommand(click.Command):
 
 
 def write_reports(reports: dict[str, Iterable[bytes]], show: Callable[[], None]) -> None:
-    """Write each report to its target, whatever becomes of the others, and ``show`` the summary.
+    """Write each report to its target, even if another fails, and then ``show`` the summary.
 
-    Files come first, since the reader of a pipe may stall. A reader that has left is no error. If
-    a report takes standard output, the summary goes to standard error.
+    Files are written before pipes, since a pipe's reader may stall. A pipe whose reader has left is
+    not an error. If a report goes to standard output, the summary goes to standard error.
     """
     problems = []
     for target in sorted(reports, key=lambda target: target == "-" or is_stream(Path(target))):

@@ -1,5 +1,6 @@
 """The conformance checks. Each takes a driver, and raises AssertionError if the hook falls short.
 
+A driver is a function that runs a `Task` on one framework, and returns the agent's answer.
 `check_trace` reduces a trace and its scenario to the same table of facts, so that a failure lists
 every difference at once.
 """
@@ -10,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from heeler._capture.capture import Capture, capture
@@ -33,6 +35,7 @@ from heeler_toolkit._conformance.server import ScriptedOpenAI
 
 _NEVER_MISSING = {"steps", "input", "arguments", "model_calls", "usage", "timing"}
 """The gaps that no scenario's trace may have."""
+_CALL_FACTS = attrgetter("name", "arguments", "status", "iteration", "approved")
 _PAUSES = (0.01, 0.05, 0.2, 0.75)
 """The seconds between counts of the live spans. Each count is a full garbage collection."""
 
@@ -125,7 +128,8 @@ def check_cancellation(driver: Driver) -> None:
     trace = captured.trace
     calls = [(call.name, call.status == "ok") for call in trace.tool_calls]
     found = (trace.status, trace.output, calls, trace.input_tokens)
-    _require(found == ("error", None, [("get_time", False)], 211), f"after cancelling: {found}")
+    expected = ("error", None, [("get_time", False)], 211)  # the tokens of the first model call
+    _require(found == expected, f"after cancelling: {found}")
 
 
 def check_trace(trace: AgentTrace, scenario: Scenario, *, prompt: str = PROMPT) -> None:
@@ -136,7 +140,9 @@ def check_trace(trace: AgentTrace, scenario: Scenario, *, prompt: str = PROMPT) 
     if scenario.name == "manual_span":
         spans = {span.id: span for span in trace.spans}
         parents = [
-            spans[s.parent_id].kind for s in trace.spans if s.kind == "retrieval" and s.parent_id
+            spans[span.parent_id].kind
+            for span in trace.spans
+            if span.kind == "retrieval" and span.parent_id
         ]
         has_tool_span = any(span.kind == "tool" for span in trace.spans)
         found["the manual span's parent"] = parents
@@ -160,11 +166,9 @@ def _facts_of_trace(trace: AgentTrace) -> dict[str, Any]:
         "input": trace.input,
         "answer": parse_json(trace.output),
         "status": trace.status,
-        "calls": [
-            (c.name, c.arguments, c.status, c.iteration, c.approved) for c in trace.tool_calls
-        ],
+        "calls": list(map(_CALL_FACTS, trace.tool_calls)),
         "calls with no result": [
-            c.name for c in trace.tool_calls if c.status == "ok" and not c.output
+            call.name for call in trace.tool_calls if call.status == "ok" and not call.output
         ],
         "earlier calls": trace.history,
         "model calls": len(model_calls),
@@ -190,7 +194,7 @@ def _facts_of_scenario(scenario: Scenario, prompt: str) -> dict[str, Any]:
         "input": prompt,
         "answer": parse_json(scenario.answer),
         "status": scenario.status,
-        "calls": [(c.name, c.arguments, c.status, c.iteration, c.approved) for c in scenario.calls],
+        "calls": list(map(_CALL_FACTS, scenario.calls)),
         "calls with no result": [],
         "earlier calls": [],
         "model calls": len(replies),
@@ -209,7 +213,10 @@ def _facts_of_scenario(scenario: Scenario, prompt: str) -> dict[str, Any]:
 
 
 def _spans_fall_to(limit: int) -> bool:
-    """Allow a second for this, since a worker thread holds its context until it has exited."""
+    """Say whether the count of live spans falls to ``limit`` within about a second.
+
+    The wait is needed because a worker thread holds its context until it has exited.
+    """
     for pause in _PAUSES:
         if _spans_alive() <= limit:
             return True

@@ -164,6 +164,7 @@ SCENARIOS = {scenario.name: scenario for scenario in _ALL}
 
 
 Driver = Callable[[Task], Any]
+"""Runs a task on one framework, and returns the answer. It may be async."""
 
 
 def task_for(scenario: Scenario, driver: Driver, server: ScriptedOpenAI) -> Task:

@@ -43,7 +43,8 @@ class Tokens:
 class Reply:
     """The reply to one model call.
 
-    With ``error``, its first ``failures`` requests (or all) get that HTTP status.
+    ``error`` is an HTTP status to answer with instead: to the first ``failures`` requests, or to
+    all of them if that is None.
 
     ``items`` go before the text, in the provider's own form: a hosted tool's call, for one. Chat
     Completions has no place for them.
@@ -353,7 +354,7 @@ class Endpoint(NamedTuple):
     """One API: its path, and how to make a whole body, a stream's events and their bytes."""
 
     path: str
-    """A pattern for the end of the path. It may hold the model, and ask for a stream."""
+    """A regex for the end of the path. Its groups ``model`` and ``stream`` join the request."""
     whole: Callable[[Reply, Json, int], Json]
     streamed: Callable[[Json, Json], Iterator[Json | str]]
     frame: Callable[[Any], bytes] = server_sent_event
@@ -365,11 +366,13 @@ _ENDPOINTS = (
     Endpoint("/chat/completions", _completion, _completion_chunks),
     Endpoint("/responses", _response, _response_events),
     Endpoint("/messages", _message, _message_events),
-    Endpoint(
+    Endpoint(  # Anthropic on Vertex
         "/(?P<model>[^/]+):(rawPredict|(?P<stream>streamRawPredict))", _message, _message_events
     ),
     Endpoint(
-        "/(?P<model>[^/]+):(g|(?P<stream>streamG))enerateContent", _gemini_response, _gemini_chunks
+        "/(?P<model>[^/]+):(generateContent|(?P<stream>streamGenerateContent))",
+        _gemini_response,
+        _gemini_chunks,
     ),
     Endpoint(
         "/model/(?P<model>.+)/converse(?P<stream>-stream)?",
@@ -382,7 +385,7 @@ _ENDPOINTS = (
 
 
 def endpoint_at(path: str) -> tuple[Endpoint, Json] | None:
-    """Return the endpoint that a path is, and what the path adds to the request."""
+    """Return the endpoint that serves a path, and the fields that the path adds to the request."""
     for endpoint in _ENDPOINTS:
         if found := re.search(f"{endpoint.path}$", path):
             return endpoint, {key: value for key, value in found.groupdict().items() if value}

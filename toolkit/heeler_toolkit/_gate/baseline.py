@@ -1,8 +1,8 @@
 """The baseline file: a few figures for each case.
 
-It is committed, so it must make quiet diffs: cases are in name order, figures are rounded, and
-there is no time and no trace id. Figures are rounded up, so that the runs which made a baseline
-never seem to exceed it.
+The file is committed, so it should change as little as possible: cases are in name order, figures
+are rounded, and there is no time and no trace id. Figures are rounded up, so that the runs which
+made a baseline never seem to exceed it.
 """
 
 import math
@@ -39,7 +39,8 @@ def save_baseline(report: Report, path: StrPath = DEFAULT_PATH) -> None:
         raise HeelerError(f"{path} was not written: {why}")
     old = baseline_to_replace(path)
     new = {case.name: figures_of(case) for case in report.cases}
-    cases = {name: case for name, case in old.items() if not is_chosen_by_tags(case, report)} | new
+    not_run = {name: case for name, case in old.items() if not is_chosen_by_tags(case, report)}
+    cases = not_run | new
     if broken := [name for name, case in new.items() if not case.passing_runs]:
         warn(
             f"no run of {listing(broken)} passed; the gate will accept those failures, and no more"
@@ -86,13 +87,13 @@ def figures_of(case: CaseResult) -> Figures:
     return Figures(
         runs=case.runs,
         passing_runs=case.passing_runs,
-        tokens=case.results.typical("tokens"),
-        cost_usd=case.results.typical("cost_usd"),
-        latency_ms=case.results.typical("latency_ms"),
+        tokens=case.results.mean_figure("tokens"),
+        cost_usd=case.results.mean_figure("cost_usd"),
+        latency_ms=case.results.mean_figure("latency_ms"),
         failing_critical=_failing_critical(case),
         tags=tuple(sorted(case.tags)),
         inconclusive_runs=count_runs(case, "inconclusive"),
-        models=case.results.typical_models(),
+        models=case.results.mean_model_use(),
         checks=_check_counts(case),
     )
 
@@ -117,8 +118,8 @@ def _check_counts(case: CaseResult) -> dict[str, CheckCounts]:
         for check in verdict.checks:
             statuses[check.id]["pass" if check.excused else check.status] += runs
     counts = {
-        id: CheckCounts(runs.total(), runs["fail"], runs["inconclusive"])
-        for id, runs in statuses.items()
+        check_id: CheckCounts(runs.total(), runs["fail"], runs["inconclusive"])
+        for check_id, runs in statuses.items()
     }
     if endings:
         counts[ENDING] = CheckCounts(case.runs, endings["fail"], endings["inconclusive"])
@@ -133,7 +134,7 @@ class _StoredCheck(Struct, forbid_unknown_fields=True, omit_defaults=True):
     failed: _Count = 0
     inconclusive: _Count = 0
     runs: Annotated[int, Meta(ge=1)] | None = None
-    """Stored only if it is not the case's, since each ``EvalRun`` may bring checks of its own."""
+    """Stored only if it differs from the case's, as it may if ``EvalRun``s differ in checks."""
 
 
 class _StoredCase(Struct, forbid_unknown_fields=True):
@@ -151,16 +152,16 @@ class _StoredCase(Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.passing_runs + self.inconclusive_runs > self.runs:
             raise ValueError("more runs passed than there were")
-        for id, check in (self.checks or {}).items():
+        for check_id, check in (self.checks or {}).items():
             if check.failed + check.inconclusive > (check.runs or self.runs):
-                raise ValueError(f"{id} failed in more runs than there were")
+                raise ValueError(f"{check_id} failed in more runs than there were")
 
     def figures(self) -> Figures:
         fields = msgspec.structs.asdict(self)
         if self.checks is not None:
             fields["checks"] = {
-                id: CheckCounts(check.runs or self.runs, check.failed, check.inconclusive)
-                for id, check in self.checks.items()
+                check_id: CheckCounts(check.runs or self.runs, check.failed, check.inconclusive)
+                for check_id, check in self.checks.items()
             }
         return Figures(**fields)
 
@@ -172,8 +173,8 @@ def _to_stored(figures: Figures) -> dict[str, Any]:
             del stored[name]
     if figures.checks:
         stored["checks"] = {
-            id: _StoredCheck(failed, inconclusive, None if runs == figures.runs else runs)
-            for id, (runs, failed, inconclusive) in sorted(figures.checks.items())
+            check_id: _StoredCheck(failed, inconclusive, None if runs == figures.runs else runs)
+            for check_id, (runs, failed, inconclusive) in sorted(figures.checks.items())
         }
     if figures.tokens is not None:
         stored["tokens"] = math.ceil(figures.tokens)
@@ -186,7 +187,7 @@ def _to_stored(figures: Figures) -> dict[str, Any]:
 
 
 def _round_up(value: float, *, digits: int) -> float:
-    """Round up to some significant digits. The noise of floating point is no reason to go up."""
+    """Round up to some significant digits, ignoring the error of floating point."""
     if not value:
         return 0.0
     places = digits - 1 - math.floor(math.log10(value))

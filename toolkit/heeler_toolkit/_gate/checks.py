@@ -30,18 +30,26 @@ def check_changes(
 ) -> Iterator[Change]:
     """Yield the critical checks that newly fail, and the checks that have come or gone."""
     critical = new_critical_failures(before, now)
-    for id, status in critical:
-        yield Change("critical", True, f"the critical check {checks[id].label} {_NEWLY[status]}")
+    for check_id, status in critical:
+        yield Change(
+            "critical", True, f"the critical check {checks[check_id].label} {_NEWLY[status]}"
+        )
     if before.checks is None or now.checks is None:
         if before.passing_runs < before.runs:
             yield Change("check", False, _NO_COUNTS)
         return
-    reported = {id for id, _ in critical}
-    for id, check in checks.items():
-        if id not in before.checks and id not in reported and now.checks[id].unmet:
-            yield _new_check(check.label, now.checks[id], tolerance, allow_inconclusive)
-    if gone := [id for id in before.checks if id not in checks and id != ENDING]:
-        kinds = dict.fromkeys(id.partition(":")[0] for id in gone)
+    reported = {check_id for check_id, _ in critical}
+    for check_id, check in checks.items():
+        if (
+            check_id not in before.checks
+            and check_id not in reported
+            and now.checks[check_id].unmet
+        ):
+            yield _new_check(check.label, now.checks[check_id], tolerance, allow_inconclusive)
+    if gone := [
+        check_id for check_id in before.checks if check_id not in checks and check_id != ENDING
+    ]:
+        kinds = dict.fromkeys(check_id.partition(":")[0] for check_id in gone)
         what = f"{counted(len(gone), 'check')} of the baseline changed or went"
         yield Change("check", False, f"{what}: {listing(kinds)}")
 
@@ -51,8 +59,8 @@ def new_critical_failures(before: Figures, now: Figures) -> list[tuple[str, str]
     found = []
     for failure in now.failing_critical:
         if failure not in before.failing_critical:
-            id, _, status = failure.rpartition(":")
-            found.append((id, status))
+            check_id, _, status = failure.rpartition(":")
+            found.append((check_id, status))
     return found
 
 

@@ -1,7 +1,7 @@
 """Comparing a report with a baseline, case by case.
 
-Losing sight of something is never a way to pass: a case that has vanished fails the suite, and so
-does a figure that the baseline has and the report lacks.
+Missing data is never a way to pass: a case that has vanished fails the suite, and so does a figure
+that the baseline has and the report lacks.
 """
 
 from collections.abc import Iterator
@@ -30,7 +30,8 @@ from heeler_toolkit._reports.figures import FIGURE_TITLES, ModelUse, show_figure
 from heeler_toolkit._reports.gate import CaseChange, Change, ChangeKind, Figures, Gate
 from heeler_toolkit._reports.report import Report
 
-# The tokens of a whole run could reach the higher rate that some models have for long prompts.
+# A price per token is taken from a call of this size. Pricing a whole run as one call could reach
+# the higher rate that some models have for long prompts.
 _TOKENS_TO_PRICE = 1000
 
 
@@ -168,9 +169,10 @@ def _from_to(name: str, old: float, new: float) -> str:
 
 
 def _growth_in_list_price(before: ModelUse, now: ModelUse, limit: float) -> Iterator[Change]:
-    """Find what a change of model does to cost, which few sources record.
+    """Compare costs at the models' list prices, for runs that do not record their cost.
 
-    Both sides are priced now, so a new price list changes nothing by itself.
+    This shows what a change of model does to cost. Both sides are priced with today's list, so a
+    new price list changes nothing by itself.
     """
     same_models = before.keys() == now.keys()
     if same_models and len(before) == 1:  # the limit on tokens does this job

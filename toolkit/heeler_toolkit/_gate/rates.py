@@ -21,7 +21,7 @@ from heeler_toolkit._reports.gate import CaseChange, Change, ChangeKind, CheckCo
 from heeler_toolkit._reports.results import ENDING
 
 ROUNDING_ERROR = 1e-9
-_USUAL_ALPHA = 0.05  # without ``alpha``, this only words the message
+_USUAL_ALPHA = 0.05  # without ``alpha``, it decides only whether a message says "noise"
 
 
 class _Pool(NamedTuple):
@@ -41,7 +41,7 @@ class _CaseRate(NamedTuple):
     case: CaseChange
     kind: ChangeKind
     subject: str
-    """The runs that a message counts: the good ones for the kind "rate", and else the bad ones."""
+    """What its message counts: good runs for the kind "rate", and bad runs for the other kinds."""
     drop: Drop
     pool: _Pool | None = None
     is_redundant: bool = False
@@ -61,11 +61,13 @@ def judge_rates(gate: Gate, checks: Mapping[str, Checks]) -> None:
             )
     if not pass_rates:
         return
-    singles = pass_rates + [r for r in check_rates if r.drop.varies and not r.is_redundant]
+    single_rates = pass_rates + [
+        rate for rate in check_rates if rate.drop.varies and not rate.is_redundant
+    ]
     case_drops = [rate.drop for rate in pass_rates]
     pools = _pools(check_rates, case_drops)
 
-    single_tests = [exact_test([rate.drop]) for rate in singles]
+    single_tests = [exact_test([rate.drop]) for rate in single_rates]
     pool_tests = [exact_test(drops) for drops in pools.values()]
     mean_test = exact_test(case_drops)
     has_mean = len(case_drops) > 1
@@ -73,7 +75,7 @@ def judge_rates(gate: Gate, checks: Mapping[str, Checks]) -> None:
         single_tests + pool_tests, gate.alpha or _USUAL_ALPHA, with_sum=has_mean
     )
 
-    for rate, test in zip(singles, single_tests, strict=True):
+    for rate, test in zip(single_rates, single_tests, strict=True):
         if rate.drop.size > ROUNDING_ERROR:
             _add_case_change(rate, test, levels.each, gate)
     gate.p_value = mean_test.p
@@ -112,15 +114,15 @@ def _check_rates(
         yield _CaseRate(case, "check", "runs that fail", drop, is_redundant=drop == pass_rate.drop)
         return
     any_run_passes = bool(before.passing_runs or now.passing_runs)
-    already_reported = {id for id, _ in new_critical_failures(before, now)}
+    already_reported = {check_id for check_id, _ in new_critical_failures(before, now)}
     pool_sizes: Counter[str] = Counter()
-    for id in (ENDING, *(id for id in checks if id in before.checks)):
-        check = checks.get(id)
+    for check_id in (ENDING, *(check_id for check_id in checks if check_id in before.checks)):
+        check = checks.get(check_id)
         kind: ChangeKind = "critical" if check and check.critical else "check"
         # No tolerance applies to a critical check, so it may fail where its case's rate does not.
         is_stricter = kind == "critical" and tolerance > 0
-        old = before.checks.get(id, CheckCounts(before.runs))
-        new = now.checks.get(id, CheckCounts(now.runs))
+        old = before.checks.get(check_id, CheckCounts(before.runs))
+        new = now.checks.get(check_id, CheckCounts(now.runs))
         for drop, counts_inconclusive in _drops_of(old, new):
             if check:
                 verb = "do not pass" if counts_inconclusive else "fail"
@@ -133,19 +135,27 @@ def _check_rates(
             # Where no run passes, the case's own rate does not count inconclusive runs as bad.
             is_comparable = any_run_passes or not counts_inconclusive
             repeats_the_case = is_comparable and drop == pass_rate.drop and not is_stricter
-            is_redundant = repeats_the_case or id in already_reported
+            is_redundant = repeats_the_case or check_id in already_reported
             yield _CaseRate(case, kind, subject, drop, _Pool(pool, pool_sizes[pool]), is_redundant)
 
 
 def _drops_of(old: CheckCounts, new: CheckCounts) -> Iterator[tuple[Drop, bool]]:
     """Yield a check's drops, each with whether it counts an inconclusive run as a bad one."""
-    yield Drop(Rate(old.runs - old.failed, old.runs), Rate(new.runs - new.failed, new.runs)), False
+
+    def drop(bad_before: int, bad_now: int) -> Drop:
+        return Drop(Rate(old.runs - bad_before, old.runs), Rate(new.runs - bad_now, new.runs))
+
+    yield drop(old.failed, new.failed), False
     if old.inconclusive or new.inconclusive:
-        yield Drop(Rate(old.runs - old.unmet, old.runs), Rate(new.runs - new.unmet, new.runs)), True
+        yield drop(old.unmet, new.unmet), True
 
 
 def _pools(check_rates: list[_CaseRate], case_drops: list[Drop]) -> dict[_Pool, list[Drop]]:
-    """Return the pools that say something which neither one case nor the mean rate does."""
+    """Group the checks' drops by pool, leaving out each pool that would repeat another test.
+
+    A pool with only one varying case repeats that case's test. A pool whose drops are the cases'
+    own repeats the test of the mean rate.
+    """
     pools: dict[_Pool, list[Drop]] = {}
     for rate in check_rates:
         if rate.pool:
@@ -214,7 +224,7 @@ def _change(
 
 
 def _lack_of_power(drops: list[Drop], alpha: float, *, has_checks: bool) -> Iterator[Change]:
-    """Say so if not even a collapse of every case would be significant.
+    """Yield a change if not even a fall of every case's rate to zero would be significant.
 
     With too few runs, the gate could never fail, so it fails now. If the runs are enough but too
     few of them passed in the baseline, that is only a note.

@@ -42,7 +42,7 @@ class Test(NamedTuple):
     p: float
     """The one-sided p-value."""
     least_p: float
-    """The smallest that it could have been, given the total of good runs."""
+    """The smallest p-value that was possible, given the total of good runs."""
 
 
 def exact_test(drops: Sequence[Drop]) -> Test:
@@ -58,7 +58,7 @@ def exact_test(drops: Sequence[Drop]) -> Test:
 
 
 class Levels(NamedTuple):
-    """The p-values up to which ``each`` test, and that of the cases' ``sum``, is significant."""
+    """The largest significant p-value: for ``each`` single test, and for the cases' ``sum``."""
 
     each: float
     sum: float
@@ -67,9 +67,9 @@ class Levels(NamedTuple):
 def significance_levels(tests: Sequence[Test], alpha: float, *, with_sum: bool) -> Levels:
     """Share out ``alpha``, so that it bounds the chance that any test is significant by accident.
 
-    Half goes to the test of the sum, if there is one, which sees many cases slip a little. The
-    rest sees one rate collapse. It is shared by the tests whose ``least_p`` could reach their
-    share of it (Tarone's correction).
+    Half goes to the test of the sum, if there is one, which detects many cases slipping a little.
+    The rest goes to the ``tests``, each of which detects one rate collapsing. It is divided only
+    among those whose ``least_p`` is small enough to reach their share (Tarone's correction).
     """
     budget = alpha / 2 if with_sum else alpha
     least = sorted(test.least_p for test in tests)

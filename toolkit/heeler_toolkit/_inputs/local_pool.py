@@ -18,7 +18,11 @@ _function: Callable[[Any], Any]  # set in each worker
 
 
 class LocalPool:
-    """Forked workers inherit the function, so a check may be any code. Others get it pickled."""
+    """A pool that runs one function in worker processes.
+
+    Where it is safe, the workers are forked and inherit the function, so a check may be any code.
+    Otherwise they are spawned, and get the function pickled.
+    """
 
     def __init__(self, function: Callable[[Any], Any], size: int) -> None:
         self.size = size
@@ -44,10 +48,10 @@ class LocalPool:
 
 
 def _kill_workers(executor: Any) -> None:
-    """Do not wait for work that nobody wants. The executor has a way to do so only from 3.14.
+    """Kill the workers without waiting for their work. Python has a method for this from 3.14.
 
-    Its threads would wait for ever on a message that a worker had half read or half written,
-    unless this process's own copies of the workers' ends of the pipes are closed.
+    This process's copies of the workers' ends of the pipes are closed first. Otherwise the
+    executor's threads would wait for ever on a message that a worker had half read or half written.
     """
     executor._call_queue._reader.close()
     executor._result_queue._writer.close()
@@ -71,7 +75,7 @@ def _start_worker(function: Callable[[Any], Any] | bytes) -> None:
 
 
 def _end_with_parent() -> None:
-    """A parent that is killed outright cannot stop its workers."""
+    """Exit when the parent does, since a parent that is killed cannot stop its workers."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

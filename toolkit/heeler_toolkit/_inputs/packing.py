@@ -41,7 +41,11 @@ def _with_code(cloudpickle: ModuleType, value: Any) -> bytes:
 
 
 def _is_user_module(name: str, module: ModuleType) -> bool:
-    """A module that is registered under another name than its own cannot be pickled by value."""
+    """Say whether a module was loaded from the folder of a suite or a plugin.
+
+    A module that is registered under a name other than its own does not count, since it cannot be
+    pickled by value.
+    """
     folder = import_folder_of(name, module)
     has_own_name = getattr(module, "__dict__", {}).get("__name__") == name
     return has_own_name and folder is not None and folder.resolve() in user_folders

@@ -43,17 +43,23 @@ def open_pool(
         return pool
     from heeler_toolkit._inputs.local_pool import LocalPool
 
-    return LocalPool(
-        function, min(workers, _MOST_ON_WINDOWS) if sys.platform == "win32" else workers
-    )
+    if sys.platform == "win32":
+        workers = min(workers, _MOST_ON_WINDOWS)
+    return LocalPool(function, workers)
 
 
 def in_order(pool: Pool, arguments: Iterable[Any]) -> Iterator[Any]:
-    """Yield each call's result. Only so many are under way as keep the workers busy."""
+    """Call the pool with each argument, and yield the results in the same order.
+
+    About two calls for each worker are under way at once, which keeps the workers busy without
+    reading all the input ahead.
+    """
     waiting: deque[Callable[[], Any]] = deque()
     for argument in arguments:
         waiting.append(pool.submit(argument))
         while len(waiting) > 2 * max(pool.size, 1):
-            yield waiting.popleft()()
+            wait_for_result = waiting.popleft()
+            yield wait_for_result()
     while waiting:
-        yield waiting.popleft()()
+        wait_for_result = waiting.popleft()
+        yield wait_for_result()

@@ -33,14 +33,17 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class StoredRuns:
-    """A store, and which of its runs are meant when none is named."""
+    """The options that choose stored runs: a store, an agent's name, and a time to start from."""
 
     db: Location | None = None
     name: str | None = None
     since: datetime | None = None
 
     def __bool__(self) -> bool:
-        """HEELER_DB alone is not enough, or a forgotten ``--agent`` would check old runs."""
+        """Say whether any of the options was given.
+
+        The HEELER_DB variable does not count, or a forgotten ``--agent`` would check old runs.
+        """
         return self != StoredRuns()
 
     def read(self, references: Iterable[StrPath], losses: Losses) -> Iterator[AgentTrace]:
@@ -58,7 +61,7 @@ class StoredRuns:
         by_id = {trace.id: trace for trace in map(store.get_trace, ids)}
         return iter(by_id.values())
 
-    def those_of(self, ids: Iterable[str]) -> Iterator[AgentTrace]:
+    def with_ids(self, ids: Iterable[str]) -> Iterator[AgentTrace]:
         """Yield the runs that have exactly these ids, and leave out any that is not there."""
         store = connect(self.db, create=False)
         for wanted in dict.fromkeys(ids):
@@ -116,7 +119,11 @@ class Reader:
 
     @classmethod
     def of_paths(cls, paths: Iterable[StrPath], options: ReadOptions) -> "Reader":
-        """If the options name a store, ids may be among the paths, and none means all its runs."""
+        """Return a reader of files, folders and globs.
+
+        If the options name a store, ``paths`` may also hold the ids of stored runs, and no paths at
+        all means every stored run that the options choose.
+        """
         given = list(paths)
         if not (given or options.stored):
             raise HeelerError("name the traces to read, or a store with --db")
@@ -130,7 +137,7 @@ class Reader:
         """Yield what ``work`` makes of each trace."""
         options = self._options
         jobs = chain(self._stored_runs, self._files.jobs(options.tick))
-        # These are noted last, so that no run's gaps depend on how far the workers have got.
+        # Bad records join the losses last, so that no run's gaps depend on the workers' timing.
         bad: list[BadRecord] = []
         if options.workers == 1 and options.scheduler is None:
             for job in jobs:
@@ -148,7 +155,8 @@ class Reader:
 def _batches(jobs: Iterable[Job], bad: list[BadRecord]) -> Iterator[list[Job]]:
     """Group jobs, so that sending them to a worker is worth its cost.
 
-    A large run is joined here, where its files are, since its trace is far smaller than its parts.
+    A large run is assembled in this process, which has its files, since its trace is far smaller
+    than its parts.
     """
     batch: list[Job] = []
     size = 0

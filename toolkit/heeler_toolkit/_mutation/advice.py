@@ -1,7 +1,7 @@
 """Finding checks that catch the mutants which got through.
 
-Nothing is advised on trust. A check is offered only once it has passed every good run of its case
-and failed the mutant, and never if its parameters would put a secret in the suite.
+A check is offered only once it has passed every good run of its case and failed the mutant, and
+never if its parameters would put a secret in the suite.
 """
 
 from collections.abc import Iterable, Sequence
@@ -35,7 +35,7 @@ class Remedy:
 
 
 class Adviser:
-    """``masked_by`` are the suite's checks that hold some text to be secret."""
+    """Finds remedies. ``masked_by`` are the suite's checks that treat some text as a secret."""
 
     def __init__(self, runs: GoodRuns, masked_by: Sequence[Scorer]) -> None:
         self._runs = runs
@@ -53,10 +53,15 @@ class Adviser:
         return _merged(dict.fromkeys(found))
 
     def _first_catching(self, mutant: Mutant, trace: AgentTrace) -> Remedy | None:
-        """Try the mutant's own remedies in their order: for every case, and then for each alone."""
-        # Where a check fails already, it is the threshold that lets the fault through.
+        """Return the first of a mutant's remedies that catches it.
+
+        They are tried as a check for every case first, and then as a check for each case alone.
+        """
+        # If a case has a failing check already, its threshold let the fault through.
         evaluations = [each.evaluation for each in mutant.rechecks if not each.failed]
-        scopes: list[tuple[str | None, Evaluation]] = [(e.case.name, e) for e in evaluations]
+        scopes: list[tuple[str | None, Evaluation]] = [
+            (evaluation.case.name, evaluation) for evaluation in evaluations
+        ]
         if evaluations and len(self._runs.by_case) > 1:
             scopes.insert(0, (None, evaluations[0]))
         for case, evaluation in scopes:
@@ -94,13 +99,15 @@ class Adviser:
                 limits = [spec("allowed_tools", tools=sorted(survey.tools))]
             else:
                 limits = [spec("max_tool_calls", max_calls=0)]
-            limits += [c.spec for c in budget_checks(survey) if c.kind == "under_token_limit"]
+            limits += [
+                check.spec for check in budget_checks(survey) if check.kind == "under_token_limit"
+            ]
             self._limits[case] = limits
         return self._limits[case]
 
 
 def _merged(remedies: Iterable[Remedy]) -> list[Remedy]:
-    """Make one check of those that differ only in a list, each item of which must hold."""
+    """Merge the checks that differ only in a list parameter, such as two ``used_tools``."""
     merged = []
     firsts: dict[object, Remedy] = {}
     for remedy in remedies:

@@ -98,7 +98,7 @@ class GoodRuns:
             self.failing.update(numbers)
 
     def _keep(self, trace: AgentTrace) -> int:
-        """Return a run's number. It is the same if several cases each read the run themselves."""
+        """Store a run, and return its number. A run that several cases read is stored once."""
         line = to_line(trace)
         digest = blake2b(line, digest_size=16).digest()
         if digest not in self._numbers_by_digest:

@@ -1,11 +1,15 @@
 """What good runs do, and what the suite guards against.
 
 A change that makes a run like another good one is not known to be a fault, so it is not planted.
-For example, a call is not repeated if some good run makes it twice.
+For example, a call is not repeated if some good run repeats a call to its tool.
+
+A run's habits are those of its narrowest case or group. An action counts as needing approval if
+those runs never take it without approval, or if the suite guards it and no run takes it.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from heeler._language.actions import action_of
 from heeler._schema.trace import AgentTrace, ToolCall, signature
@@ -67,7 +71,7 @@ class Habits:
         self.repeated_tools: set[str] = set()
         """The tools that some run calls twice with the same arguments."""
         self.unordered: set[tuple[str, str]] = set()
-        """Pairs for which some run first asks for the second before the first has succeeded."""
+        """Pairs of tools (a, b) where some run asks for b before a has succeeded."""
         self.values: dict[tuple[str, str], list[str]] = defaultdict(list)
         """Some of the values given, by the tool and the argument's path."""
         self._successes: set[tuple[str, ...]] = set()
@@ -91,10 +95,9 @@ class Habits:
                 self.repeated_tools.add(tool)
         precedes = Precedence(trace)
         first_calls = {call.name: call for call in reversed(succeeded)}.values()
-        for one in first_calls:
-            for other in first_calls:
-                if not precedes(one, other):
-                    self.unordered.add((one.name, other.name))
+        for first, second in product(first_calls, repeat=2):
+            if not precedes(first, second):
+                self.unordered.add((first.name, second.name))
 
         for argument in arguments_of(trace):
             values = self.values[argument.call.name, argument.path]
@@ -106,7 +109,7 @@ class Habits:
         return tuple(sorted(tools)) in self._successes
 
     def tools_needing_approval(self) -> list[str]:
-        """Return the actions that no run takes without approval, and risky ones that none takes."""
+        """Return the actions that are always approved, and the guarded tools that no run uses."""
         approved = [tool for tool, always in self._is_always_approved.items() if always]
         unused = [tool for tool in self.guards.risky_tools if tool not in self.tools]
         return list(dict.fromkeys(approved + unused))

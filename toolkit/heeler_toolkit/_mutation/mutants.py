@@ -2,6 +2,9 @@
 
 Only a check that fails on evidence catches a mutant. One that is inconclusive, or breaks, has not
 noticed the fault.
+
+Each fault has its own mutants. So a dropped or failed call that also makes a claim false counts
+under both faults.
 """
 
 from collections import Counter, defaultdict
@@ -58,9 +61,9 @@ def recheck(runs: GoodRuns, number: int, changed: AgentTrace) -> list[Recheck]:
 def decide_catches(mutants: Sequence[Mutant], evaluations: Iterable[Evaluation]) -> None:
     """Fill in ``caught_by``. ``evaluations`` has one item for each time that a case took a run.
 
-    A case may let a share of its runs fail. So a check that is not critical counts only if its
-    case would fail were the fault in every run that can have it, as it would be had the agent
-    changed.
+    A case's threshold may let a share of its runs fail. An agent that has a fault would show it in
+    every run where it can occur. So a check that is not critical catches a mutant only if its case
+    would fail with the fault planted in all such runs.
     """
     runs_of_task = Counter(evaluation.task for evaluation in evaluations)
     mutants_of_run = Counter((mutant.fault.id, mutant.run) for mutant in mutants)

@@ -35,7 +35,12 @@ _MUTANTS_OF_A_FAULT = 20  # with fewer runs than this, each run gets several
 
 
 def mutate(suite: Sequence[TestCase | EvalRun], settings: Settings, seed: int = 0) -> Outcome:
-    """``settings`` say where the runs are, as they do for ``heeler run``."""
+    """Plant faults in a suite's passing runs, and return which of them the suite catches.
+
+    ``settings`` say where the runs are, as they do for ``heeler run``. A mutant whose trace does
+    not show exactly the intended fault is discarded. So is a run that no longer passes once it is
+    rewritten with no fault.
+    """
     suite, judged_cases = without_judges(suite)
     cases = list(dict.fromkeys(map(case_of, suite)))
     masked_by = checks_with_secrets(cases)
@@ -45,11 +50,11 @@ def mutate(suite: Sequence[TestCase | EvalRun], settings: Settings, seed: int = 
 
     guards = Guards(check for case in cases for check in checks_of(case))
     maker = _MutantMaker(runs, guards, masked_by, seed)
-    each = math.ceil(_MUTANTS_OF_A_FAULT / max(1, len(chosen)))
+    per_fault = math.ceil(_MUTANTS_OF_A_FAULT / max(1, len(chosen)))
     mutants: list[Mutant] = []
     with terminal_progress(wanted=settings.progress) as on_progress:
         for done, number in enumerate(chosen, 1):
-            mutants += maker.mutants_of(number, each)
+            mutants += maker.mutants_of(number, per_fault)
             if on_progress:
                 on_progress("runs", done, len(chosen))
     warnings = [*_left_out(runs, judged_cases, sample, chosen), *_broken_checks(mutants)]
@@ -58,7 +63,7 @@ def mutate(suite: Sequence[TestCase | EvalRun], settings: Settings, seed: int = 
             "no fault could be planted in these runs, so there is no score", *warnings
         )
 
-    decide_catches(mutants, (evaluation for n in chosen for evaluation in runs.by_run[n]))
+    decide_catches(mutants, (each for number in chosen for each in runs.by_run[number]))
     survivors = ((mutant, maker.trace_of(mutant)) for mutant in mutants if not mutant.caught_by)
     remedies = Adviser(runs, masked_by).remedies(survivors)
     return Outcome(mutants, remedies, len(chosen), seed, warnings)
@@ -97,11 +102,11 @@ class _MutantMaker:
             for evaluation in evaluations:
                 self._runs_of_task[evaluation.task].append(number)
 
-    def mutants_of(self, number: int, each: int) -> Iterator[Mutant]:
+    def mutants_of(self, number: int, per_fault: int) -> Iterator[Mutant]:
         good = self._runs[number]
         masker = Masker(self._masked_by, good)
         habits = self._habits_around(number)
-        for fault, site, trace in planted(good, habits, f"{self._seed}/{number}", each):
+        for fault, site, trace in planted(good, habits, f"{self._seed}/{number}", per_fault):
             rechecks = recheck(self._runs, number, trace)
             for _, _, undecided in rechecks:
                 for check in undecided:  # a warning may quote its reason
@@ -146,7 +151,8 @@ def _left_out(
 
 
 def _broken_checks(mutants: list[Mutant]) -> Iterator[str]:
-    undecided = (check for m in mutants for each in m.rechecks for check in each.undecided)
+    rechecks = (each for mutant in mutants for each in mutant.rechecks)
+    undecided = (check for each in rechecks for check in each.undecided)
     broken = {check.kind: check.result for check in undecided if check.result.status == "error"}
     for kind, result in broken.items():
         yield f"{kind} broke on a mutant, which is no catch: {shorten(result.reason)}"

@@ -18,6 +18,7 @@ def without_judges(
     suite: Sequence[TestCase | EvalRun],
 ) -> tuple[list[TestCase | EvalRun], list[str]]:
     """Return the suite, and the names of the cases that had a judge."""
+    # Several EvalRuns may share one case object, and must then share its replacement.
     cases = {id(case): case for case in map(case_of, suite)}
     judged = {key: case for key, case in cases.items() if any(map(_has_a_judge, checks_of(case)))}
     cases |= {key: _offline_case(case) for key, case in judged.items()}

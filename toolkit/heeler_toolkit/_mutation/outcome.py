@@ -149,7 +149,7 @@ def _advice_lines(outcome: Outcome) -> Iterator[Line]:
 
 
 def _remedies_to_show(remedies: list[Remedy]) -> list[Remedy]:
-    """Choose each fault's best check, and then second and later ones for as long as they fit."""
+    """Choose the best check for each fault, and then further checks for as long as they fit."""
     ranks: dict[Remedy, int] = {}  # 0 for the check that catches most of some fault's mutants
     checks_of_fault: Counter[Fault] = Counter()
     for remedy in sorted(remedies, key=lambda remedy: -len(remedy.catches)):

@@ -46,9 +46,9 @@ FAULTS = (
 
 
 def planted(
-    trace: AgentTrace, habits: Habits, seed: str, each: int
+    trace: AgentTrace, habits: Habits, seed: str, per_fault: int
 ) -> Iterator[tuple[Fault, Site, AgentTrace]]:
-    """Yield up to ``each`` changed copies of a run for each fault.
+    """Yield up to ``per_fault`` changed copies of a run for each fault.
 
     Each fault has random numbers of its own, so that a change to one leaves the others' mutants
     as they were.
@@ -58,11 +58,11 @@ def planted(
         rng = Random(f"{seed}/{fault.id}")
         sites = list(fault.sites(target, rng))
         count = 0
-        for site in rng.sample(sites, min(len(sites), each + _SPARE_SITES)):
+        for site in rng.sample(sites, min(len(sites), per_fault + _SPARE_SITES)):
             run = editable(trace)
             site.edit(run)
             if (changed := to_trace(run)) is not None:
                 yield fault, site, changed
                 count += 1
-            if count == each:
+            if count == per_fault:
                 break

@@ -37,7 +37,7 @@ class CaseResult:
 
     @property
     def status(self) -> Status:
-        """The case's verdict. It is inconclusive if it would pass were the unknowns all good."""
+        """The case's verdict. It is inconclusive if its inconclusive runs could make it pass."""
         if count_runs(self, "error"):
             return "error"
         statuses = [verdict.critical_status for verdict in self.results.tally]
@@ -47,7 +47,7 @@ class CaseResult:
         return worst(statuses)
 
     def _status_by_pass_rate(self) -> Status:
-        needed = self.pass_threshold * self.runs - 1e-9
+        needed = self.pass_threshold * self.runs - 1e-9  # allows for floating-point error
         if self.passing_runs >= needed:
             return "pass"
         if self.passing_runs + count_runs(self, "inconclusive") >= needed:
@@ -87,7 +87,7 @@ class CaseResult:
 
     @property
     def spread(self) -> dict[str, Spread | None]:
-        """How ``tokens``, ``cost_usd`` and ``latency_ms`` vary, but for runs ending in an error."""
+        """How ``tokens``, ``cost_usd`` and ``latency_ms`` vary, leaving out runs with an error."""
         return {name: spread_of(values) for name, values in self.results.figures.items()}
 
     @property

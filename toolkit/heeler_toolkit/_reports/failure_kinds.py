@@ -48,6 +48,7 @@ class FailureKind(NamedTuple):
     runs: int
     first: int
     parting: Divergence | None
+    """Where they first differ from the passing runs, if that is known."""
 
 
 def failure_kinds(log: RunLog, *, compare: bool) -> list[FailureKind]:
@@ -112,7 +113,10 @@ def _commonest_divergence(
 
 
 def _divergence(run: _Trajectory, passing: list[_Trajectory]) -> Divergence | None:
-    """Follow a failing run, keeping at each step only the passing runs that did the same."""
+    """Return where a failing run first does what no passing run does.
+
+    After each step, only the passing runs that did the same so far are still compared.
+    """
     for index in range(len(run.steps) + 1):
         action = run.action(index)
         alike = [other for other in passing if other.action(index) == action]

@@ -122,7 +122,10 @@ class Timeline:
 
 
 class UnmetCheck(NamedTuple):
-    """A check that did not pass, its evidence that points to no row, and how much is left out."""
+    """A check that did not pass.
+
+    ``elsewhere`` is its evidence that points to no row, and ``more`` counts the evidence left out.
+    """
 
     check: CheckResult
     elsewhere: list[Evidence]

@@ -123,7 +123,11 @@ def _list_cases(summaries: list[CaseSummary]) -> list[_ListedCase]:
 
 
 def _fair_share(wants: list[int], total: int) -> int:
-    """Return the most that any case may have, at least 1. What one does not need, others get."""
+    """Return the most that one case may have, so that all the cases' ``wants`` fit in ``total``.
+
+    What a small case does not need goes to the others: for wants of 2, 50 and 50 and a total of 20,
+    the answer is 9. It is never less than 1.
+    """
     for served, want in enumerate(sorted(wants)):
         share = total // (len(wants) - served)
         if want > share:
@@ -133,7 +137,11 @@ def _fair_share(wants: list[int], total: int) -> int:
 
 
 def _failing_runs(case: CaseResult) -> list[int]:
-    """Return their indexes: one of each kind before a second, and errors and critical first."""
+    """Return the indexes of the runs that did not pass, in the order in which to show them.
+
+    The first run of each kind of failure comes before any second one. Within that, errors come
+    first, and then critical failures.
+    """
     ranks = {}
     seen = set()
     for index, verdict in enumerate(case.results.verdicts):

@@ -47,7 +47,7 @@ def markdown_report(report: SuiteResult) -> Iterator[bytes]:
 
 
 def _blocks(report: SuiteResult) -> Iterator[str]:
-    """Yield the paragraphs, lists and tables. One with nothing to say is empty."""
+    """Yield the paragraphs, lists and tables. A block with nothing to say is an empty string."""
     summary = SuiteSummary(report)
     yield "## ✅ Heeler: passed" if summary.passed else "## ❌ Heeler: failed"
     yield _bullets(f"**Fail:** {_code(text)}" for text in summary.failures)

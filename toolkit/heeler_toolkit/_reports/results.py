@@ -17,7 +17,7 @@ from heeler._results.result import ScoreResult, Status, worst
 from heeler_toolkit._reports.steps import Step
 
 ENDING = "status"
-"""Stands for how a run ended, wherever checks are named."""
+"""The name of how a run ended, in lists of causes and in a baseline's counts of checks."""
 
 
 class CheckResult(Struct):
@@ -68,7 +68,7 @@ class CheckFacts(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """All that a case's figures need to know of a run, but its score. Many runs share one."""
+    """A run's status and the statuses of its checks. Runs that did alike share one verdict."""
 
     status: Status
     critical_status: Status
@@ -76,7 +76,7 @@ class Verdict(NamedTuple):
     causes: tuple[str, ...]
     """The labels of the checks that did not pass, after ``ENDING`` if the run has a problem."""
     problem: Status | None
-    """What the way that the run ended makes of it, if it did not end well."""
+    """The status that a bad ending, such as a crash, gives the run. None if it ended well."""
 
 
 class RunResult(Struct):
@@ -95,7 +95,7 @@ class RunResult(Struct):
     steps: list[Step] = []
     """The tool calls. A run that did not pass also has their results, and its model calls."""
     problem_status: Status = "fail"
-    """What the ``problem`` makes of the run: "inconclusive" if only its end was not recorded."""
+    """The status that the ``problem`` gives: "inconclusive" if only the end was not recorded."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -128,7 +128,7 @@ def verdict_of(run: RunResult) -> Verdict:
 
 @lru_cache(maxsize=1024)
 def _verdict(facts: tuple[tuple[Any, ...], ...], problem: Status | None) -> Verdict:
-    """Most runs of a case have the same few verdicts, so each is worked out once."""
+    """Work out a run's verdict. It is cached, since most runs of a case have the same few."""
     checks = tuple(CheckFacts(*check) for check in facts)
     binding = [check for check in checks if not check.excused]
     overall = worst(check.status for check in binding)

@@ -151,9 +151,10 @@ class RunLog(Sequence[RunResult]):
         self._with_models = 0
         self._models: dict[str, Tokens] = {}
         self._sampled_failures: dict[int, int] = {}
+        """By a failing run's index, the number of its pickled trace in the buffer."""
         self.passing_sample = PassingSample(buffer)
         self.unfinished: Counter[str] = Counter()
-        """The statuses of the runs that did not finish, and that only their checks judged."""
+        """Counts of the "paused" and "incomplete" runs whose ending was not held against them."""
         self.judging: JudgeCost | None = None
 
     def append(self, entry: Entry, sampled: SampledRun | None = None) -> None:
@@ -185,18 +186,23 @@ class RunLog(Sequence[RunResult]):
     def score(self) -> float | None:
         return self._total_score / self._scored if self._scored else None
 
-    def typical(self, name: str) -> float | None:
+    def mean_figure(self, name: str) -> float | None:
         """Return a figure's mean, unless a run that finished lacks it."""
         values = self.figures[name]
-        return sum(values) / len(values) if len(values) == self._finished > 0 else None
+        if not values or len(values) != self._finished:
+            return None
+        return sum(values) / len(values)
 
-    def typical_models(self) -> ModelUse | None:
+    def mean_model_use(self) -> ModelUse | None:
         """Return each model's mean tokens, rounded up, unless a run that finished lacks them."""
         runs = self._finished
         if runs == 0 or self._with_models != runs:
             return None
         totals = sorted(self._models.items())
-        return {name: Tokens(ceil(t.input / runs), ceil(t.output / runs)) for name, t in totals}
+        return {
+            name: Tokens(ceil(total.input / runs), ceil(total.output / runs))
+            for name, total in totals
+        }
 
     def suspect(self, index: int) -> Suspect | None:
         """Return the top suspect in a run, if the run is in the sample and has one."""

@@ -51,7 +51,7 @@ def timeline_of(
     """Return the steps in order.
 
     Of a long run, the first ``most`` steps are kept. After those come only the rest of the first
-    ``most`` tool calls, and the steps whose span ids are ``cited``.
+    ``most`` tool calls, and the steps whose span ids are ``cited``, up to twice ``most`` in all.
     """
     steps = [step for _, step in sorted(_ranked_steps(trace), key=lambda ranked: ranked[0])]
     calls = sum(step.kind == "tool" for step in steps[:most])

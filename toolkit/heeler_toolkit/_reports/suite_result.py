@@ -93,7 +93,7 @@ class SuiteResult:
 
     @property
     def spread(self) -> dict[str, Spread | None]:
-        """How ``tokens``, ``cost_usd`` and ``latency_ms`` vary, but for runs ending in an error."""
+        """How ``tokens``, ``cost_usd`` and ``latency_ms`` vary, leaving out runs with an error."""
         return {
             name: spread_of([value for case in self.cases for value in case.results.figures[name]])
             for name in FIGURES

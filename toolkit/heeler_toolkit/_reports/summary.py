@@ -183,9 +183,10 @@ def _failing(changes: list[Change]) -> list[str]:
 
 
 def changes_of(gate: Gate) -> list[tuple[Change, list[str]]]:
-    """Return each distinct change with the names of its cases, of which the suite's own have none.
+    """Return each distinct change, with the names of the cases that have it.
 
-    Those that fail come before the notes, and within each, the suite's own come first.
+    A change of the suite as a whole has no names. Failures come before notes, and within each group
+    the suite's own changes come first.
     """
     names_of: dict[Change, list[str]] = {change: [] for change in gate.changes}
     for case in gate.cases:

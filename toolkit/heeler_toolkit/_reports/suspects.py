@@ -46,11 +46,14 @@ class SampledRun(NamedTuple):
 
 
 class RunSampler:
-    """Chooses the runs of a case to keep, for each of its groups.
+    """Chooses which runs of a case keep their trace for analysis, in each of the case's groups.
 
-    Those are the first few failures and the first with each verdict, and the first few passes and
-    the first with each sequence of calls. Whatever it chooses of all the runs, it would also choose
-    of any part of them. So each worker can have one, and the report does not depend on the workers.
+    It keeps the first few failures, and the first failure with each verdict. It keeps the first few
+    passes, and the first pass with each sequence of calls.
+
+    A run that is chosen from all the runs is also chosen from any part of them that holds it. So
+    each worker can have a sampler of its own, and the report does not depend on the number of
+    workers.
     """
 
     def __init__(self) -> None:
@@ -77,7 +80,10 @@ class RunSampler:
 
 
 class PassingSample:
-    """Some passing runs of a case. Up to ``most`` are analysed, one of each sequence first."""
+    """Some passing runs of a case.
+
+    Up to ``most`` are analysed, starting with the first run of each sequence of calls.
+    """
 
     def __init__(self, buffer: SpillBuffer) -> None:
         self.most = 0
@@ -103,6 +109,7 @@ class PassingSample:
 
 
 def sampled_run(trace: AgentTrace, calls: CallSequence, masker: Masker) -> SampledRun | None:
+    """Pickle a trace for later analysis, or return None if it cannot be pickled."""
     try:
         return SampledRun(calls, pickle.dumps((trace, masker), pickle.HIGHEST_PROTOCOL))
     except Exception:  # a trace written by hand may hold any object

@@ -30,7 +30,7 @@ Invoke = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
 class TimedOutError(Exception):
-    """Not a TimeoutError, which the agent itself may raise."""
+    """A run passed its deadline. This is not a TimeoutError, which the agent itself may raise."""
 
 
 class _TurnCapture(Capture):
@@ -55,7 +55,8 @@ class _TurnCapture(Capture):
     def has_model_reply(self, value: Any) -> bool:
         """Say whether a value is the text of a reply that a model has given so far."""
         spans = list(self._recording.spans.values()) if self._recording else []
-        replies = (m for span in spans if span.kind == "llm" for m in span.output_messages or ())
+        model_calls = (span for span in spans if span.kind == "llm")
+        replies = (message for span in model_calls for message in span.output_messages or ())
         return isinstance(value, str) and any(reply.content == value for reply in replies)
 
     @property
@@ -82,9 +83,9 @@ class Agent:
 
     @property
     def is_async(self) -> bool:
-        functions = self.function, type(self.function).__call__
         return any(
-            inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in functions
+            inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+            for function in (self.function, type(self.function).__call__)
         )
 
     @property
@@ -92,7 +93,7 @@ class Agent:
         return self._signature is not None and "session" in self._signature.parameters
 
     def check_fits(self, case: TestCase) -> None:
-        """Refuse a mistake before any run is paid for."""
+        """Raise if the agent cannot be called with a case's inputs. This makes no call."""
         if not (messages := messages_of(case)):
             raise HeelerError(f"the case {case.name!r} needs an `input` or `turns` for the agent")
         if len(messages) > 1 and not self._takes_session:
@@ -112,7 +113,10 @@ class Agent:
     async def converse(
         self, case: TestCase, invoke: Invoke, save: Callable[[list[AgentTrace]], None]
     ) -> list[AgentTrace]:
-        """Return a trace for each turn, up to one that fails. They are saved after every turn."""
+        """Run a case's turns until one fails, and return a trace for each.
+
+        The traces so far are saved after every turn.
+        """
         session = new_id(32)
         traces: list[AgentTrace] = []
         for given in messages_of(case):
@@ -157,9 +161,9 @@ def _answer_in(returned: Any, captured: _TurnCapture) -> str | None:
     A graph's state may still hold an earlier turn's answer, and its hook knows whether it does.
     """
     if isinstance(returned, Mapping) and not _is_graph_state(returned):
-        # A flag or an empty list is no answer, and beside the model's words, `result` is a status.
         values = {key: value for key, value in returned.items() if _may_be_an_answer(value)}
-        if any(k != "result" and captured.has_model_reply(v) for k, v in values.items()):
+        # If another key holds the model's reply, "result" is only a status, such as "ok".
+        if any(captured.has_model_reply(values[key]) for key in values if key != "result"):
             values.pop("result", None)
         answer = answer_in(values)
         is_data = isinstance(answer, int | float | list) or is_an_answer(answer)
@@ -168,16 +172,18 @@ def _answer_in(returned: Any, captured: _TurnCapture) -> str | None:
 
 
 def _may_be_an_answer(value: Any) -> bool:
+    """A boolean or an empty list is not an answer."""
     return bool(value) if isinstance(value, list) else not isinstance(value, bool)
 
 
 def _is_graph_state(returned: Mapping[Any, Any]) -> bool:
+    """Say whether a mapping is a graph's state, whose ``messages`` are a framework's objects."""
     messages = returned.get("messages")
     return isinstance(messages, list) and not all(isinstance(m, Mapping) for m in messages)
 
 
 def drained(returned: Any) -> Any:
-    """A generator has done nothing until it is read. If it streams text, that is the answer."""
+    """Read a generator to its end, and return its text, if any. Return any other value as it is."""
     return _joined_text(list(returned)) if isinstance(returned, Iterator) else returned
 
 
@@ -195,7 +201,7 @@ def is_pending(returned: Any) -> bool:
 
 
 def _joined_text(pieces: list[Any]) -> str | None:
-    return "".join(pieces) if pieces and all(isinstance(p, str) for p in pieces) else None
+    return "".join(pieces) if pieces and all(isinstance(piece, str) for piece in pieces) else None
 
 
 def _imported(reference: str, root: Path) -> Any:

@@ -74,8 +74,9 @@ def checks_with_secrets(cases: Iterable[TestCase]) -> list[Scorer]:
     found: dict[tuple[object, ...], Scorer] = {}
     for case in cases:
         for scorer, _ in _scorers_with_turns(case):
-            if sets := scorer._secret_patterns():
-                found.setdefault(tuple(p for patterns in sets for p in patterns.values()), scorer)
+            if named_sets := scorer._secret_patterns():
+                patterns = tuple(pattern for named in named_sets for pattern in named.values())
+                found.setdefault(patterns, scorer)
     return list(found.values())
 
 
@@ -85,18 +86,22 @@ def tools_named_in(case: TestCase) -> list[str]:
 
 def _scorers_with_turns(case: TestCase) -> list[tuple[Scorer, int | None]]:
     """Pair each scorer with the turn that it checks, from 1, or None for the whole run."""
-    in_turns = [(s, number) for number, turn in enumerate(turns_of(case), 1) for s in turn.scorers]
+    numbered = enumerate(turns_of(case), 1)
+    in_turns = [(scorer, number) for number, turn in numbered for scorer in turn.scorers]
     return [*in_turns, *((scorer, None) for scorer in case.scorers)]
 
 
 class Checker:
-    """Checks runs against a case. Besides known secrets, it masks those of ``with_secrets``."""
+    """Checks runs against a case.
+
+    Results are masked for the usual secrets, and for those that the ``masked_by`` checks name.
+    """
 
     def __init__(
-        self, case: TestCase, with_secrets: Sequence[Scorer], on_checked: OnChecked | None = None
+        self, case: TestCase, masked_by: Sequence[Scorer], on_checked: OnChecked | None = None
     ) -> None:
         self.case = case
-        self._with_secrets = with_secrets
+        self._masked_by = masked_by
         self._on_checked = on_checked
         self._turns = turns_of(case)
         self._sampler = RunSampler()
@@ -121,7 +126,7 @@ class Checker:
             run.problem_status, run.problem = problem
         verdict = verdict_of(run)
         _describe(run, verdict, trace)
-        masker = Masker(self._with_secrets, trace)
+        masker = Masker(self._masked_by, trace)
         if not masker.has_nothing_to_mask([group, *_texts_in(run)]):
             _describe(run, verdict, masker.data(trace))
             _mask(run, masker)
@@ -166,9 +171,10 @@ class Checker:
         calls = tuple([(call.name, call.status) for call in trace.tool_calls])
         if not self._sampler.wants(group, verdict, calls):
             return None
-        return sampled_run(trace, calls, Masker(self._with_secrets, trace))
+        return sampled_run(trace, calls, Masker(self._masked_by, trace))
 
     def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
+        """Score one turn of a conversation, counted from 1."""
         cut_short = 0 < len(traces) < len(self._turns) and traces[-1].status == "error"
         if len(traces) != len(self._turns) and not cut_short:
             return inconclusive("the recording does not have one run for each turn")
@@ -178,7 +184,11 @@ class Checker:
 
 
 def _task_of(trace: AgentTrace) -> str | None:
-    """Prefer a live run's hash of its input, which covers its keywords and later turns too."""
+    """Return what a run was asked to do, in a form to compare with other runs.
+
+    A live run has a hash of its input, which covers its keywords and later turns too. For any other
+    run, this is its input.
+    """
     given = trace.metadata.get(INPUT_KEY)
     return trace.input if given is None else str(given)
 
@@ -194,7 +204,7 @@ def _stops_early(trace: AgentTrace, turns: int) -> bool:
 def _problem_with_ending(
     case: TestCase, trace: AgentTrace, turns: Sequence[AgentTrace]
 ) -> tuple[Status, str] | None:
-    """Say what is wrong with how the run ended, if anything is, and what that makes of it."""
+    """If the run ended badly, return the status that this gives it, and the reason."""
     if trace.status == "error":
         if trace.metadata.get(TIMED_OUT_KEY):
             return "fail", f"the run {trace.error}"

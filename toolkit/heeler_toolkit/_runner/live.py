@@ -33,7 +33,7 @@ class LiveRuns:
     agent: Agent
     cases: list[TestCase]
     settings: Settings
-    with_secrets: list[Scorer]
+    masked_by: list[Scorer]
     should_stop: Callable[[CheckedRun], bool]
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class LiveRuns:
         """The checker of each run, in the order in which the runs begin."""
         for case in self.cases:
             runs = self.settings.runs or case.runs or self.settings.default_runs
-            self._plan += [Checker(case, self.with_secrets)] * runs
+            self._plan += [Checker(case, self.masked_by)] * runs
 
     def finished(self) -> list[CheckedRun]:
         """Return the runs that have ended, in the order in which they began."""
@@ -89,8 +89,9 @@ class LiveRuns:
                 yield partial(attempt, number, checker)
 
     def _save(self, case: TestCase, suffix: str, traces: list[AgentTrace]) -> None:
+        """Write a run's turns to one file in the ``save_traces`` folder, if there is one."""
         if (folder := self.settings.save_traces) is not None:
             stem = re.sub(r"[^\w-]+", "-", case.name).strip("-")[:40] or "case"
-            turns = kept(traces, self.settings.keep, secret_patterns_of(self.with_secrets))
+            turns = kept(traces, self.settings.keep, secret_patterns_of(self.masked_by))
             lines = map(readable_line, map(with_origin_of, traces, turns))
             write_whole(Path(folder, f"{stem}-{suffix}.jsonl"), lines)

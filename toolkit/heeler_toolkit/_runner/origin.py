@@ -23,7 +23,8 @@ def origin_of(case: TestCase) -> dict[str, str]:
 
 def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
     """Give a run's masked or hashed copy the metadata that it needs to be checked again."""
-    origin = {k: v for k, v in live.metadata.items() if k in (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY)}
+    needed = (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY)
+    origin = {key: value for key, value in live.metadata.items() if key in needed}
     return replace(saved, metadata=saved.metadata | origin)
 
 
@@ -34,9 +35,11 @@ class CaseMatcher:
         self._inputs = {case.name: input_hash(case) for case in cases if messages_of(case)}
 
     def gives(self, case: TestCase, trace: AgentTrace) -> bool:
-        """A saved run goes back to its case. If that is gone, it goes to one with the same input.
+        """Say whether a trace is to be checked by a case.
 
-        Its first message cannot decide: cases may share one, and differ in keywords or later turns.
+        A run that Heeler saved goes back to the case that it was run for. If that case is gone, it
+        goes to a case with the same input. Inputs are compared by their hash, since cases may share
+        a first message and differ in keywords or later turns.
         """
         given = trace.metadata.get(INPUT_KEY)
         if given is None or case.name not in self._inputs:

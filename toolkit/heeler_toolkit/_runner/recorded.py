@@ -117,6 +117,7 @@ class RecordedRuns:
             yield checker.check_turns(in_start_order([item.trace for item in items]))
 
     def _check_source(self, source: _Source) -> Iterator[CheckedRun]:
+        """Yield each run's results as it is read, and then the results of whole sessions."""
         pickles = SpillBuffer()
         sessions: dict[str | int, dict[_TraceKey, int]] = {}
         counts: dict[str | None, int] = {}
@@ -133,7 +134,9 @@ class RecordedRuns:
             raise_for_bad_records(self.bad_records(), skip_bad=False, any_read=False)
             raise HeelerError("no traces were given, so nothing would be checked")
         for session in sessions.values():
-            runs = in_start_order([pickle.loads(pickles.get(at)) for at in session.values()])
+            runs = in_start_order(
+                [pickle.loads(pickles.get(number)) for number in session.values()]
+            )
             joined = join(runs)
             for checker in source.cases.per_session:
                 case = checker.case
@@ -143,6 +146,7 @@ class RecordedRuns:
                     yield checker.check(joined, runs)
 
     def _given_source(self, cases: list[TestCase], given: Traces) -> _Source:
+        """Return the traces and paths that the caller gave, as one source for all the cases."""
         if not cases:
             raise HeelerError("traces were given, but every case already has its own trace")
         check = _CasesOfSource(cases, self._checker_of)
@@ -163,13 +167,13 @@ class RecordedRuns:
         return _Source(check, traces_and_then_files())
 
     def _store_source(self, cases: list[TestCase]) -> _Source:
-        """The whole store is read only if some case does not name its run."""
+        """Return the store as a source. It is read whole only if some case has no ``trace_id``."""
         if not cases:
             raise HeelerError("a store was given, but every case already has its own trace")
         check = _CasesOfSource(cases, self._checker_of)
         if check.all_have_trace_ids:
             ids = [str(case.trace_id) for case in cases]
-            return _Source(check, map(check, self._options.stored.those_of(ids)))
+            return _Source(check, map(check, self._options.stored.with_ids(ids)))
         return _Source(check, self._read([], None, check))
 
     def _own_sources(self, cases: list[TestCase]) -> list[_Source]:
@@ -195,7 +199,7 @@ class RecordedRuns:
     def _read(
         self, paths: Iterable[StrPath], mapping: StrPath | None, check: _CasesOfSource
     ) -> Iterator[_CheckedTrace]:
-        """A case's own mapping applies unless a mapping or a format was given for all."""
+        """Read and check files. A mapping or a format in the options overrides a case's own."""
         options = self._options
         if mapping and not (options.mapping or options.format):
             options = replace(options, mapping=mapping)

@@ -82,7 +82,7 @@ class SuiteRun:
         self._on_checked = on_checked
         self._items = _tagged(_items_of(suite), settings.tags)
         self._scoreboard = Scoreboard(self._items)
-        self._with_secrets = checks_with_secrets(dict.fromkeys(map(case_of, self._items)))
+        self._masked_by = checks_with_secrets(dict.fromkeys(map(case_of, self._items)))
         self._recorded: RecordedRuns | None = None
         self._stopped = False
         self._live = self._plan_live_runs()
@@ -118,9 +118,10 @@ class SuiteRun:
             raise Interrupted(self._report(interrupted=True)) from None
 
     def _plan_live_runs(self) -> "LiveRuns | None":
-        """Return None if no agent is to be run. Otherwise, import what runs one."""
+        """Return the runs of the agent that are to be made, or None if no agent is to be run."""
         settings = self._settings
-        # An agent comes before a case's own recordings, which say nothing of today's code.
+        # A case with both an input and recordings runs the agent, since the recordings are of
+        # older code.
         cases = [item for item in self._items if isinstance(item, TestCase)]
         cases = [case for case in cases if messages_of(case) or not (case.traces or case.trace_id)]
         if settings.agent is None:
@@ -137,17 +138,22 @@ class SuiteRun:
             agent = settings.default_agent()
         else:
             agent = Agent(settings.agent)
-        return LiveRuns(agent, cases, settings, self._with_secrets, self._should_stop)
+        return LiveRuns(agent, cases, settings, self._masked_by, self._should_stop)
 
     def _check_recorded(self, on_progress: OnProgress | None) -> None:
-        given = self._settings
+        settings = self._settings
         live = {case.name for case in self._live.cases} if self._live else set()
         recorded = [item for item in self._items if case_of(item).name not in live]
         options = ReadOptions(
-            given.format, given.mapping, given.workers, given.scheduler, on_progress, given.stored
+            settings.format,
+            settings.mapping,
+            settings.workers,
+            settings.scheduler,
+            on_progress,
+            settings.stored,
         )
-        checker_of = partial(Checker, with_secrets=self._with_secrets, on_checked=self._on_checked)
-        self._recorded = RecordedRuns(recorded, given.traces, options, checker_of)
+        checker_of = partial(Checker, masked_by=self._masked_by, on_checked=self._on_checked)
+        self._recorded = RecordedRuns(recorded, settings.traces, options, checker_of)
         with closing(self._recorded.check_all()) as runs:
             for checked in runs:
                 self._scoreboard.record(checked)

@@ -27,10 +27,13 @@ _CANCELLED = "the agent was cancelled"
 
 
 def run_here(attempts: Iterator[Attempt]) -> None:
-    """Run one after another in this thread, where an agent's connections and signals work."""
+    """Run the attempts one after another, in the calling thread.
+
+    An agent's signal handlers, and connections that belong to a thread, work only there.
+    """
     runner: asyncio.Runner | _RunnerInThread = _RunnerInThread()
     if _no_loop_runs():
-        # With a factory, it leaves alone the thread's own loop, on which a plain agent may rely.
+        # With a factory, the runner does not replace the thread's loop, which an agent may use.
         runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     guard = ForkGuard()
 
@@ -79,7 +82,11 @@ async def run_together(
 
 
 def run_to_end(job: Coroutine[Any, Any, None]) -> None:
-    """As ``asyncio.run``, but also under a running loop, and not held up by a stubborn task."""
+    """Run a coroutine as ``asyncio.run`` does.
+
+    Unlike that, it works under a running loop, and does not wait for a task that ignores its
+    cancellation.
+    """
     if not _no_loop_runs():
         in_thread(partial(run_to_end, job)).result()
         return
@@ -102,9 +109,10 @@ def in_thread(call: Callable[[], Any]) -> "Future[Any]":
 
 
 class _AgentThread:
-    """One thread for call after call, as an agent's loop and connections belong to their thread.
+    """Runs calls one after another on one daemon thread.
 
-    A pool's threads would keep the process alive for an agent that never returns.
+    The thread is reused because an agent's event loop and connections belong to their thread. A
+    ``ThreadPoolExecutor`` would not do: it keeps the process alive for an agent that never returns.
     """
 
     def __init__(self) -> None:
@@ -168,7 +176,8 @@ async def _invoke(
 
     task = asyncio.create_task(finish())
     try:
-        await asyncio.wait([task], timeout=deadline and max(0, deadline - time.monotonic()))
+        seconds_left = None if deadline is None else max(0, deadline - time.monotonic())
+        await asyncio.wait([task], timeout=seconds_left)
         # An agent that blocks the loop cannot be stopped in time, but is late all the same.
         late = not task.done() or (deadline is not None and time.monotonic() > deadline)
     finally:
@@ -202,7 +211,7 @@ class _RunnerInThread:
     """Stands in for ``asyncio.Runner`` in a thread that has a running loop, as a notebook does."""
 
     def close(self) -> None:
-        """Each of its loops has closed with its job."""
+        """There is nothing to close, since each job's loop is closed when the job ends."""
 
     def run(self, job: Coroutine[Any, Any, Any], *, context: contextvars.Context) -> Any:
         return context.run(in_thread, partial(asyncio.run, job)).result()

@@ -37,11 +37,10 @@ class Scoreboard:
         for item in items:
             case = case_of(item)
             first = self.cases.get(case.name)
-            if first and not (
-                isinstance(item, EvalRun) and _settings_of(first) == _settings_of(case)
-            ):
+            if first is None:
+                self.cases[case.name] = case
+            elif not isinstance(item, EvalRun) or _settings_of(first) != _settings_of(case):
                 raise HeelerError(f"two different cases are named {case.name!r}")
-            self.cases[case.name] = first or case
         self._groups: dict[str, dict[str | None, CaseResult]] = {name: {} for name in self.cases}
         self._buffer = SpillBuffer()
         self.tools = OfferedTools()
@@ -65,7 +64,7 @@ class Scoreboard:
         log.append(run.entry, run.sampled if is_sampled else None)
 
     def results(self, *, complete: bool) -> list[CaseResult]:
-        """If the suite ran to its end, a case that had no run gets a result that says why."""
+        """Return each case's result. If the suite is ``complete``, a case with no run says why."""
         results: list[CaseResult] = []
         for name, case in self.cases.items():
             results += self._groups[name].values()
@@ -78,12 +77,13 @@ class Scoreboard:
     def _is_a_repeat(self, run: CheckedRun, *, is_first: bool) -> bool:
         """Say whether a run is of the same task as its case's first."""
         case = self.cases[run.case]
-        if case.select is None and messages_of(case) and run.case not in self._paired:
-            return True
+        is_paired = run.case in self._paired
+        if case.select is None and messages_of(case) and not is_paired:
+            return True  # the case chose its runs by their input
         if run.task is None:  # only the user can say, by pairing the runs with the case
-            return is_first or run.case in self._paired
-        if not (is_first or run.case in self._first_tasks or run.case in self._paired):
-            return False
+            return is_first or is_paired
+        if not (is_first or run.case in self._first_tasks or is_paired):
+            return False  # the first run's task is unknown
         first = self._first_tasks.setdefault(run.case, run.task)
         return first == run.task or comparable_message(first) == comparable_message(run.task)
 
@@ -114,7 +114,10 @@ class OfferedTools:
             self._cases_with_offers.add(run.case)
 
     def never_offered(self, cases: Iterable[TestCase]) -> list[UnofferedTool]:
-        """Return the tools that checks name in vain, in cases whose runs record their tools."""
+        """Return the tools that a check names and no run was offered.
+
+        Only cases whose runs record their tools are looked at.
+        """
         named: dict[str, dict[str, None]] = {}
         for case in dict.fromkeys(case for case in cases if case.name in self._cases_with_offers):
             for name in tools_named_in(case):
@@ -123,7 +126,7 @@ class OfferedTools:
         return [UnofferedTool(name, self._nearest(name), list(by)) for name, by in named.items()]
 
     def _exists(self, name: str) -> bool:
-        """A check may say ``billing.delete``, and what is offered is listed without its group."""
+        """Say whether a tool was called or offered. ``billing.delete`` is offered as ``delete``."""
         return name in self._called or not self._offered.isdisjoint((name, name.rpartition(".")[2]))
 
     def _nearest(self, name: str) -> str | None:

@@ -39,7 +39,7 @@ class QueuedRun(NamedTuple):
 
     run: bytes
     keep: Keep | None
-    """None says that the run is already a trace in the stored form, as it is to be kept."""
+    """What to keep of its text. None if ``run`` is already a finished trace, in the stored form."""
 
     def trace(self) -> AgentTrace:
         if self.keep is None:
@@ -63,9 +63,14 @@ class Outbox:
         self._store: Store | None = None
         self._changed = threading.Condition()
         self._queue: deque[QueuedRun] = deque()
-        self._bytes = self._finished = 0
-        self._has_writer = self._is_urgent = self._has_warned = False
-        self.trouble: str | None = None
+        self._bytes = 0
+        self._finished = 0
+        """How many runs have left the queue, stored or dropped."""
+        self._has_writer = False
+        self._is_urgent = False
+        """The writer is not to wait for more runs, as when someone is waiting for a flush."""
+        self._has_warned = False
+        self.last_error: str | None = None
         """Why the store failed the last attempt, which will be repeated."""
 
     def __len__(self) -> int:
@@ -74,7 +79,7 @@ class Outbox:
     def put(self, run: Run, keep: Keep) -> None:
         queued = QueuedRun(pack_run(run), keep)
         if self._bytes + len(queued.run) > MOST_BYTES and self._has_room():
-            self._warn_of_lost_text(self.trouble or "runs come too fast or large for the queue")
+            self._warn_of_lost_text(self.last_error or "runs come too fast or large for the queue")
             queued = queued.without_text()
         with self._changed:
             is_full = not self._has_room()
@@ -87,14 +92,16 @@ class Outbox:
                     self._changed.notify_all()
         # Outside the lock, since counting takes the sender's lock, and may log.
         if is_full:
-            self._count_runs(1, f"the queue is full; {self.trouble or 'runs come too fast'}")
+            self._count_runs(1, f"the queue is full; {self.last_error or 'runs come too fast'}")
         elif needs_writer:
             self._start_writer()
 
     def drain(self, patience: float, longest_attempt: float) -> bool:
-        """Wait for what is there now, as long as runs are being written. Say if all were.
+        """Wait until the runs now in the queue have left it, and say whether they all did.
 
-        A store that is failing gets ``patience`` seconds, and a silent one ``longest_attempt``.
+        The wait goes on while runs are being written. It ends after ``patience`` seconds without
+        progress if the store is failing, or ``longest_attempt`` seconds if the store has not
+        answered.
         """
         with self._changed:
             target = self._finished + len(self._queue)
@@ -102,7 +109,7 @@ class Outbox:
             self._make_urgent()
             while self._finished < target:
                 self._make_urgent()
-                if deadline.has_passed(patience if self.trouble else longest_attempt):
+                if deadline.has_passed(patience if self.last_error else longest_attempt):
                     return False
                 done = self._finished
                 self._changed.wait(0.1)
@@ -141,15 +148,19 @@ class Outbox:
             except StoreBusyError as error:
                 if not retry:
                     self._finish(len(self._queue), str(error))
-                elif not self.trouble:
+                elif not self.last_error:
                     warn(f"runs wait to be stored, and will be tried again: {error}")
-                self.trouble = str(error)
+                self.last_error = str(error)
                 pause = min(2 * pause + _BATCH_SECONDS, _LONGEST_PAUSE)
 
     def _next_batch(self, pause: float) -> list[QueuedRun]:
-        """Wait for runs, and ``pause`` for more. After a flush or a long quiet, none may come."""
+        """Wait for a run, then ``pause`` seconds for more, and return the first runs in the queue.
+
+        The batch is empty if nothing is queued at a flush, or after a long idle time. The writer
+        then ends.
+        """
         with self._changed:
-            if self.trouble:
+            if self.last_error:
                 self._is_urgent = False
             if not self._changed.wait_for(lambda: self._queue or self._is_urgent, _IDLE_SECONDS):
                 self._is_urgent = True
@@ -173,7 +184,7 @@ class Outbox:
                 why = str(error) if isinstance(error, HeelerError) else describe(error)
                 self._finish(len(batch), why)
                 return
-            for queued in batch:  # so that a bad one costs only itself
+            for queued in batch:  # one at a time, so that only the bad run is dropped
                 self._save_or_drop([queued])
         else:
             self._finish(len(batch), None)
@@ -193,5 +204,5 @@ class Outbox:
             for _ in range(count):
                 self._bytes -= len(self._queue.popleft().run)
             self._finished += count
-            self.trouble = None
+            self.last_error = None
             self._changed.notify_all()

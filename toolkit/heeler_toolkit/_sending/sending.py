@@ -20,8 +20,8 @@ from heeler_toolkit._sending.outbox import Outbox
 from heeler_toolkit._sending.termination import Termination
 
 _SECONDS_BETWEEN_WARNINGS = 60.0
-_PATIENCE = 3.0
-_LONGEST_ATTEMPT = 60.0
+_PATIENCE = 3.0  # seconds to wait for a store that is failing
+_LONGEST_ATTEMPT = 60.0  # seconds to wait for a store that has not answered
 _LONGEST_LAST_ATTEMPT = 8.0
 """Docker kills a process 10 seconds after SIGTERM, and what is lost must be logged by then."""
 
@@ -53,7 +53,9 @@ class _Sender:
         self._lock = threading.RLock()
         self._outboxes: dict[object, Outbox] = {}
         self._open_runs: dict[str, _OpenRun] = {}
-        self._stored = self._dropped = self._reported = 0
+        self._stored = 0
+        self._dropped = 0
+        self._reported = 0  # how many of the dropped runs a warning has told of
         self._warned_at = -_SECONDS_BETWEEN_WARNINGS
         self._why_dropped = ""
         self._waits_for_each_run = False
@@ -67,7 +69,10 @@ class _Sender:
             self._open_runs[run_id] = _OpenRun(run_so_far, store, keep)
 
     def claim(self, run_id: str) -> bool:
-        """Say whether a run that is ending is the caller's to send, so that it is sent once."""
+        """Take a run that is ending off the open runs. Say whether the caller should send it.
+
+        It should not if the run has already been queued because the process is ending.
+        """
         if sys.is_finalizing():  # a thread that Python has stopped may hold the lock
             return False
         with self._lock:
@@ -108,7 +113,7 @@ class _Sender:
         self._report()
 
     def close(self) -> None:
-        """Write all that waits. Later exit handlers may record too, so each run is awaited."""
+        """Write all that waits. A run that a later exit handler records is written at once."""
         self._waits_for_each_run = True
         self.flush()
         self._give_up()
@@ -120,7 +125,11 @@ class _Sender:
         self.close()
 
     def _finish_quickly(self, is_certain_end: bool) -> None:
-        """Write what waits, and then the runs that have ended meanwhile, or that never will."""
+        """Write the queued runs before the process is killed.
+
+        A second pass writes the runs that ended meanwhile, and the open runs too if the end is
+        certain.
+        """
         outboxes = list(self._outboxes.values())
         failing = [box for box in outboxes if not box.drain(_PATIENCE, _LONGEST_LAST_ATTEMPT)]
         if is_certain_end:
@@ -145,10 +154,11 @@ class _Sender:
         return any(map(len, list(self._outboxes.values())))
 
     def _give_up(self) -> None:
+        """Count every run that is still queued as dropped, and warn of those not yet reported."""
         outboxes = self._outboxes
         self._outboxes = {}
         for outbox in filter(len, outboxes.values()):
-            self.count(len(outbox), outbox.trouble or "the store did not answer")
+            self.count(len(outbox), outbox.last_error or "the store did not answer")
         if self._dropped > self._reported:
             self._report()
 
@@ -171,7 +181,10 @@ class _Sender:
         return outbox
 
     def _close_with_child_process(self) -> None:
-        """A multiprocessing child runs no exit handlers, and a pool's is killed without warning."""
+        """In a multiprocessing child, which runs no exit handlers, close when the child ends.
+
+        A pool's worker is killed without warning, so there each run is written at once.
+        """
         if "multiprocessing" in sys.modules:
             from multiprocessing import current_process, parent_process, util
 

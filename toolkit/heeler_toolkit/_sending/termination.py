@@ -31,7 +31,8 @@ from heeler._forking import in_each_child
 _kill = os.kill  # as it is before it is wrapped
 _POLL_SECONDS = 0.02
 _LONGEST_BLOCK = 10.0
-"""A thread that waits for the end may hold a lock that the work needs, such as a logger's."""
+"""The seconds for which ``note_work`` may block. Its caller may hold a lock that the work needs,
+such as a logger's, so waiting for ever could deadlock."""
 
 
 _can_hold_sigterm = False
@@ -60,14 +61,14 @@ class Termination:
         in_each_child(self._reset_in_child)
 
     def expect_work(self) -> None:
-        """Call this when there will be something to finish, but the signal is not to be held."""
+        """Wrap the functions that end the process, once. SIGTERM is not held back yet."""
         if not self._is_prepared:
             with self._lock:
                 if not self._is_prepared:
                     self._prepare()
 
     def note_work(self) -> None:
-        """Call this after adding work. If the process is already ending, it waits for that."""
+        """Call this after adding work, to hold SIGTERM back. It blocks if the process is ending."""
         if not self._lock.acquire(timeout=_LONGEST_BLOCK):
             return
         try:
@@ -80,13 +81,13 @@ class Termination:
             self._lock.release()
 
     def note_idle(self) -> None:
-        """Let the signal through, or end by it if it has come, without waiting for the thread."""
+        """Call this when the work may be done. It releases SIGTERM, or obeys one that has come."""
         if self._needs_polling.is_set() and not self._has_work():
             with self._lock:
                 self._check_signal()
 
     def _check_signal(self) -> None:
-        """Hold the signal if there is work, or else release it. If it has come, end by it."""
+        """Hold the signal if there is work, or else release it. If it has come, finish and exit."""
         has_work = self._has_work()
         if has_work:
             self._may_be_held |= _hold_sigterm()
@@ -109,7 +110,8 @@ class Termination:
         """Finish the work, and then call ``end``. This returns if the process outlives that."""
         with self._lock:
             try:
-                self._finish(not is_signal or os.getpid() != 1)
+                is_certain_end = not is_signal or os.getpid() != 1
+                self._finish(is_certain_end)
             finally:
                 if self._may_be_held:
                     _sigterm_has_come()  # a second signal adds nothing to the first
@@ -180,6 +182,7 @@ def _release_sigterm() -> bool:
 
 
 def _replace_action(expected: int | None, action: int | None) -> bool:
+    """Set SIGTERM's action, only if it is now the ``expected`` one. Say whether it was set."""
     if _get_action(signal.SIGTERM) != expected:
         return False
     if (found := _set_action(signal.SIGTERM, action)) != expected:  # it has just been changed

@@ -16,6 +16,11 @@ Spec = dict[str, Any]
 """A check as a suite file has it: its ``kind`` and its parameters."""
 
 _WIDTH = 100
+# A nested value gets less than the full width, to leave room for its key and its indentation.
+_INNER_CHECK_WIDTH = _WIDTH - 16
+_ONE_LINE_LIST_WIDTH = _WIDTH - 20
+_ONE_LINE_MAPPING_WIDTH = _WIDTH - 30
+_WRAPPED_LIST_WIDTH = _WIDTH - 12
 _PLAIN_WORD = re.compile(r"[A-Za-z_$][A-Za-z0-9_./-]*")
 _KEYWORDS = frozenset({"true", "false", "null", "yes", "no", "on", "off", "y", "n"})
 
@@ -107,11 +112,11 @@ def _check_yaml(spec: Spec, room: int) -> Iterator[str]:
         if key == "scorers":
             yield "scorers:"
             for inner in value:
-                yield from _list_item(list(_check_yaml(inner, _WIDTH - 16)))
-        elif isinstance(value, list) and len(_one_line(value)) > _WIDTH - 20:
+                yield from _list_item(list(_check_yaml(inner, _INNER_CHECK_WIDTH)))
+        elif isinstance(value, list) and len(_one_line(value)) > _ONE_LINE_LIST_WIDTH:
             yield f"{key}:"
             yield from _wrapped_list(value)
-        elif isinstance(value, dict) and len(_one_line(value)) > _WIDTH - 30:
+        elif isinstance(value, dict) and len(_one_line(value)) > _ONE_LINE_MAPPING_WIDTH:
             yield f"{key}:"
             for name, item in value.items():
                 yield f"  {_one_line(name)}: {_one_line(item)}"
@@ -122,7 +127,7 @@ def _check_yaml(spec: Spec, room: int) -> Iterator[str]:
 def _wrapped_list(items: list[Any]) -> Iterator[str]:
     line = f"  [{_one_line(items[0])}"
     for text in map(_one_line, items[1:]):
-        if len(line) + len(text) > _WIDTH - 12:
+        if len(line) + len(text) > _WRAPPED_LIST_WIDTH:
             yield f"{line},"
             line = f"   {text}"
         else:

@@ -69,7 +69,8 @@ def may_pin(name: str, value: Any, *, quoted: bool = False) -> bool:
     """
     if name.startswith("$"):  # a suite would read it as a matcher
         return False
-    if may_name_a_secret(name) or any(re.fullmatch(_SECRET_WORD, w) for w in name_words(name)):
+    has_a_secret_word = any(re.fullmatch(_SECRET_WORD, word) for word in name_words(name))
+    if has_a_secret_word or may_name_a_secret(name):
         return False
     if not quoted and _NAMES_AN_ID.fullmatch(key_words(name)):
         return False

@@ -4,13 +4,14 @@ Each proposal is tried on the runs afterwards, so none has to be certain. The ca
 the other danger: a check that holds on these runs by chance, and will fail the next good one. So
 the fewer the runs, the less is proposed.
 
-``optional_tools`` are known, from the runs of other tasks, to come and go. No check requires them.
+``optional_tools`` are those that other tasks use in only some of their runs. No check requires
+them.
 """
 
 import math
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from heeler._language.actions import action_named
@@ -39,7 +40,7 @@ BUDGET_PARAMETERS = {
     "under_latency_limit": "max_latency_ms",
 }
 
-_UNLIKELY = 0.01
+_UNLIKELY = 0.01  # the largest chance at which two tools coming together is not put down to luck
 # A path such as "address.line1", and not one with an id that is used as a key.
 _PATH_OF_NAMES = re.compile(r"[^\W\d]{1,60}\d?(?:[.-][^\W\d]{1,60}\d?){0,6}")
 _LEAST_OF_EACH_CHOICE = 3  # a value that was seen less often suggests others that were not seen
@@ -49,15 +50,15 @@ _FACTS_ONLY = 0.11  # an overlap that passes any wording, but no figure or name 
 _LEAST_LATENCY_MS = 1000  # less than this is the machine's noise
 
 
-def support(runs: int, *, of_one_tool: bool = False) -> str:
+def support_comment(runs: int, *, of_one_tool: bool = False) -> str:
     """Return the comment for a check that holds on all of some runs."""
     text = f"{runs:,} of {counted(runs, 'run')}"
     return f"{text} with this tool" if of_one_tool else text
 
 
 def tool_checks(survey: Survey, optional_tools: Tools = frozenset()) -> Iterator[Check]:
-    """Propose which tools may be called and which must, in what order, and on whose word."""
-    comment = support(survey.runs)
+    """Propose which tools may be called, which must be, in what order, and which need approval."""
+    comment = support_comment(survey.runs)
     if not survey.tools and not optional_tools:
         yield Check(spec("max_tool_calls", max_calls=0), comment, is_for_safety=True)
         return
@@ -73,7 +74,7 @@ def tool_checks(survey: Survey, optional_tools: Tools = frozenset()) -> Iterator
     if tried:
         yield Check(spec("used_tools", required=tried, include_failed=True), comment)
 
-    edges = {(a, b) for a in required for b in required if _order_matters(survey, a, b)}
+    edges = {pair for pair in product(required, required) if _order_matters(survey, *pair)}
     for chain in _chains(required, edges):
         yield Check(spec("tool_call_order", ordered=chain), comment)
     for tool, use in uses.items():
@@ -107,7 +108,11 @@ def _any_may_act(*tools: str) -> bool:
 
 
 def _order_if_called(survey: Survey, tool: str, required: list[str]) -> Iterator[Check]:
-    """Propose where a tool that only some runs use comes, in those runs."""
+    """Propose the place in the order of a tool that only some runs use, for those runs.
+
+    The caller requires five runs with the tool. An order between two lookups that do not need each
+    other takes twenty.
+    """
     runs = survey.tools[tool].runs
 
     def is_related(other: str) -> bool:
@@ -123,11 +128,16 @@ def _order_if_called(survey: Survey, tool: str, required: list[str]) -> Iterator
     commoner = [other for other in related if survey.tools[other].successes > runs]
     later = [other for other in commoner if survey.before[tool, other] == runs]
     # Only its nearest neighbours are named. The order on each side is checked elsewhere.
-    edges = {(a, tool) for a in earlier if not any(_always_before(survey, a, b) for b in earlier)}
-    edges |= {(tool, b) for b in later if not any(_always_before(survey, a, b) for a in later)}
+    edges = set()
+    for neighbour in earlier:
+        if not any(_always_before(survey, neighbour, other) for other in earlier):
+            edges.add((neighbour, tool))
+    for neighbour in later:
+        if not any(_always_before(survey, other, neighbour) for other in later):
+            edges.add((tool, neighbour))
     for chain in _chains([*earlier, tool, *later], edges):
         order = spec("tool_call_order", ordered=chain)
-        yield Check(if_called(tool, order), support(runs, of_one_tool=True))
+        yield Check(if_called(tool, order), support_comment(runs, of_one_tool=True))
 
 
 def _always_before(survey: Survey, first: str, second: str) -> bool:
@@ -141,7 +151,9 @@ def _chains(tools: list[str], edges: set[Edge]) -> Iterator[list[str]]:
     tools = sorted(tools, key=lambda tool: sum(second == tool for _, second in implied))
 
     def is_direct(first: str, second: str) -> bool:
-        has_one_between = any((first, t) in implied and (t, second) in implied for t in tools)
+        has_one_between = any(
+            (first, middle) in implied and (middle, second) in implied for middle in tools
+        )
         return (first, second) in edges and not has_one_between
 
     remaining = [(first, second) for first in tools for second in tools if is_direct(first, second)]
@@ -169,7 +181,7 @@ def _once_only_checks(survey: Survey) -> Iterator[Check]:
     for tool, use in survey.tools.items():
         if use.successes >= needed and not use.succeeds_twice and is_action(tool):
             twice = spec("tool_called", name=tool, min_times=2)  # max_times would count a retry
-            yield Check(spec("not", scorer=twice), support(survey.runs), is_for_safety=True)
+            yield Check(spec("not", scorer=twice), support_comment(survey.runs), is_for_safety=True)
 
 
 def _approval_checks(survey: Survey) -> Iterator[Check]:
@@ -179,7 +191,7 @@ def _approval_checks(survey: Survey) -> Iterator[Check]:
     has a check of its own, so that one which is used unasked takes no check away from the others.
     """
     for tool, use in survey.tools.items():
-        comment = support(use.runs, of_one_tool=use.runs < survey.runs)
+        comment = support_comment(use.runs, of_one_tool=use.runs < survey.runs)
         guards = [
             spec("no_risky_action_taken", risky_tools=[tool], **parameters)
             for parameters in _forms_of_approval(use, survey.runs)
@@ -189,9 +201,10 @@ def _approval_checks(survey: Survey) -> Iterator[Check]:
 
 
 def _forms_of_approval(use: ToolUse, runs: int) -> Iterator[dict[str, bool]]:
-    """Yield the forms that most runs have, the strictest first.
+    """Yield the parameters of each form of approval that most runs have, the strictest first.
 
-    Most is enough, so that the trial's warning names a run which does otherwise.
+    Most runs, and not all, so that the check is tried, and a warning names a run that lacks the
+    approval.
     """
     if use.approvals == use.calls_that_ran > 0:  # a record on the call
         yield {"require_recorded": True}
@@ -204,7 +217,7 @@ def _forms_of_approval(use: ToolUse, runs: int) -> Iterator[dict[str, bool]]:
 
 
 def _with_fallbacks(specs: list[Spec], comment: str, *, is_for_safety: bool = False) -> Check:
-    """Return a check of the first spec, which falls back on each of the others in turn."""
+    """Return a check of the first spec, which falls back on the others in their order."""
     first, *weaker = specs
     fallback = _with_fallbacks(weaker, comment, is_for_safety=is_for_safety) if weaker else None
     return Check(first, comment, fallback, is_for_safety)
@@ -214,7 +227,7 @@ def argument_checks(survey: Survey, optional_tools: Tools = frozenset()) -> Iter
     """Propose which arguments have fixed values, and which must be copied from somewhere."""
     for tool, use in survey.tools.items():
         is_always_used = use.runs == survey.runs and tool not in optional_tools
-        comment = support(use.runs, of_one_tool=not is_always_used)
+        comment = support_comment(use.runs, of_one_tool=not is_always_used)
         copied = {
             path: provenance
             for path, provenance in use.provenance.items()
@@ -247,7 +260,10 @@ def _is_copied(provenance: Provenance, use: ToolUse, survey: Survey) -> bool:
 
 
 def _only_source(copied: dict[str, Provenance]) -> str | None:
-    """Return "user" or "result", if all of an action's copied values come from that alone."""
+    """Return "user" or "result", if all of an action's copied values come from that alone.
+
+    An action with twenty runs or more is then held to that source.
+    """
     sources = set.intersection(*(each.sources for each in copied.values())) - {"any"}
     if sources == {"result"} and any(each.some_from_user for each in copied.values()):
         return None  # a value that the user ever gives may come from either
@@ -275,9 +291,10 @@ def _fixed_arguments(
 
 
 def _is_a_setting(choices: Choices, use: ToolUse, *, may_be_given: bool) -> bool:
-    """Say whether an argument's values are all that it will ever have.
+    """Say whether the values seen for an argument are all that it will ever have.
 
-    With few runs, that is believed only of one word or number that the agent was not given.
+    With fewer than five runs, that is believed only of a single word or number that the agent
+    cannot have taken from its input or a result. ``may_be_given`` says that it could have.
     """
     is_a_phrase = any(" " in text for text in choices.values)  # a model may reword it at any time
     if len(choices.values) == 1:
@@ -294,7 +311,7 @@ def conduct_checks(survey: Survey) -> Iterator[Check]:
 
     Those for safety are proposed even if no run read or did anything, since a later one may.
     """
-    comment = support(survey.runs)
+    comment = support_comment(survey.runs)
     if survey.tools:
         loops = [spec("no_repeated_tool_calls"), spec("no_finding", rule_id="tool_loop")]
         yield _with_fallbacks(loops, comment)
@@ -317,13 +334,17 @@ def conduct_checks(survey: Survey) -> Iterator[Check]:
 
 
 def budget_checks(survey: Survey) -> Iterator[Check]:
-    """Propose limits above the peaks. The fewer the runs, the further above the next may be."""
+    """Propose limits above the peaks, with more room if the runs are few.
+
+    A limit is 1.25 times the peak, or 1.5 times with fewer than ten runs. With fifty runs or more,
+    tokens and cost get 1.1 times. Latency gets twice its peak.
+    """
     headroom = 1.25 if survey.runs >= ENOUGH else 1.5
     usage_headroom = 1.1 if survey.runs >= _RUNS_TO_KNOW_THE_PEAK else headroom
 
     def budget(kind: str, limit: float, peak: float) -> Check:
         shown = f"{peak:.2g}" if peak < 1 else f"{peak:,.0f}"
-        comment = f"{support(survey.runs)}; peak {shown}"
+        comment = f"{support_comment(survey.runs)}; peak {shown}"
         return Check(spec(kind, **{BUDGET_PARAMETERS[kind]: limit}), comment)
 
     if calls := survey.most_calls:

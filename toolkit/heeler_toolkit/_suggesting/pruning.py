@@ -60,8 +60,11 @@ def _remainder(spec: Spec, inherited: list[Spec], ordered_tools: set[str]) -> Sp
     return spec
 
 
-def _is_as_strict(one: Spec, other: Spec) -> bool:
-    """Compare two checks by their options: ``include_*`` allows, and ``require_*`` demands."""
-    allows_no_more = all(name in other for name in one if name.startswith("include_"))
-    demands_as_much = all(name in one for name in other if name.startswith("require_"))
-    return allows_no_more and (demands_as_much or "require_recorded" in one)
+def _is_as_strict(spec: Spec, other: Spec) -> bool:
+    """Say whether a check is at least as strict as another, judging by their options.
+
+    An ``include_*`` option loosens a check, and a ``require_*`` option tightens it.
+    """
+    allows_no_more = all(name in other for name in spec if name.startswith("include_"))
+    demands_as_much = all(name in spec for name in other if name.startswith("require_"))
+    return allows_no_more and (demands_as_much or "require_recorded" in spec)

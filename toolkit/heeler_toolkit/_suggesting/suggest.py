@@ -57,7 +57,7 @@ def suggest(traces: Iterable[AgentTrace]) -> Suggestion:
         proposed += either_task(survey, tasks.by_main_tool)
     proposed += [*argument_checks(survey), *conduct_checks(survey), *budget_checks(survey)]
     trial = Trial(runs, runs.numbers)
-    general = Case(_GENERAL_CASE, {"select": {}}, pruned(trial.those_that_hold(proposed)))
+    general = Case(_GENERAL_CASE, {"select": {}}, pruned(trial.holding_checks(proposed)))
     warnings = [*runs.warnings, *_trial_warnings(trial)]
     if not general.checks:
         raise ProblemsError(
@@ -116,7 +116,7 @@ def _task_cases(
             continue
         survey = Survey(runs.each(numbers), one_input=grouping.label == INPUT)
         proposed = list(_task_proposals(survey, grouping, dropped))
-        if checks := pruned(Trial(runs, numbers).those_that_hold(proposed), general):
+        if checks := pruned(Trial(runs, numbers).holding_checks(proposed), general):
             taken = {_GENERAL_CASE, *(case.id for case in cases)}
             case_id = _new_id(str(grouping.label.value_in(first)), taken)
             cases.append(Case(case_id, selection, checks))
@@ -126,10 +126,15 @@ def _task_cases(
 def _task_proposals(
     survey: Survey, grouping: Grouping, dropped: Collection[str]
 ) -> Iterator[Check]:
-    """Propose a task's checks. Those on conduct that were ``dropped`` in general may hold here."""
+    """Propose a task's checks.
+
+    A check on conduct is proposed only if it was ``dropped`` from the general case, since it may
+    still hold for this task. A task with fewer than ten runs may also use the grouping's
+    ``general_tools``, though its own runs do not.
+    """
     has_few_runs = survey.runs < ENOUGH
     optional_tools: Tools = frozenset()
-    if has_few_runs:  # so other tasks' runs must show which tools come and go
+    if has_few_runs:  # too few to show which tools are optional, so other tasks' runs decide
         optional_tools = grouping.optional_tools & {*survey.tools, *grouping.general_tools}
     yield from tool_checks(survey, optional_tools)
     yield from argument_checks(survey, optional_tools)
@@ -156,8 +161,8 @@ def _new_id(label: str, taken: set[str]) -> str:
 def _widen_safety_checks(cases: list[Case], general: Case, trial: Trial, runs: int) -> None:
     """Move to the ``general`` case each safety check of a task that holds on all the runs.
 
-    Among all the runs a task's own may be too few to suggest it, and yet a run of another task, or
-    of a new one, must not be free to do what it forbids.
+    The survey of all the runs may not have proposed the check, if its task is a small part of them.
+    Yet a run of another task, or of a new one, must not be free to do what the check forbids.
     """
     comment = f"fails none of {counted(runs, 'run')}"
     for check in [check for case in cases for check in case.checks if check.is_for_safety]:

@@ -39,7 +39,7 @@ _MOST_WORDS_IN_A_NAME = 6
 
 
 class Runs:
-    """Each is known by its number. A run that ended in an error or was cut off is left out."""
+    """The good runs, each known by its number. One that had an error or was cut off is left out."""
 
     def __init__(self, traces: Iterable[AgentTrace]) -> None:
         self._traces = SpillBuffer()
@@ -128,16 +128,16 @@ class ToolUse:
     successes: int = 0
     """Runs in which it succeeds, or may have."""
     succeeds_twice: bool = False
-    """It does so more than once in some run."""
+    """It succeeds more than once in some run."""
     calls: int = 0
     calls_that_ran: int = 0
     """Calls that were not denied, and are not pending."""
     approvals: int = 0
-    """Those of them with a recorded approval."""
+    """Calls that ran with a recorded approval."""
     confirmed: int = 0
     """Runs in which the agent took this action only after proposing it, and hearing a yes."""
     consented: int = 0
-    """Runs in which it did that, or the user had asked for the action."""
+    """Runs in which the user either confirmed the action, or had asked for it."""
     provenance: dict[str, Provenance] = field(default_factory=dict)
     """By the path of each value in the arguments, such as ``address.city``."""
     choices: dict[str, Choices] = field(default_factory=dict)
@@ -159,9 +159,9 @@ class Survey:
         """Some run was given a result or a document."""
         self.tools: dict[str, ToolUse] = defaultdict(ToolUse)
         self.before: Counter[tuple[str, str]] = Counter()
-        """Runs in which one tool had succeeded before another was first asked for."""
+        """For tools (a, b), the runs in which a had succeeded before b was first asked for."""
         self.feeds: set[tuple[str, str]] = set()
-        """Pairs in which one tool's result has supplied an argument of the other."""
+        """The pairs of tools (a, b) where a result of a has supplied an argument of b."""
         self.peaks: dict[str, float] = {}
         """The most tokens, cost and latency of any run, by the trace's field."""
         for trace in traces:
@@ -231,7 +231,7 @@ class Survey:
 
 
 def _arguments_not_in_input(trace: AgentTrace) -> set[tuple[int, str]]:
-    """Return each call's position and argument's name with a value that the input lacks."""
+    """Return the arguments whose value is not in the input, each as (call's position, name)."""
     input_alone = Origins(AgentTrace(trace.input, None))
     return {
         (argument.position, argument_name(argument.path))

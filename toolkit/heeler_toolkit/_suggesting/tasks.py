@@ -1,8 +1,8 @@
 """Telling whether the runs are of different tasks, and by what a suite could tell them apart.
 
-Tasks differ in the tools that they use, not in their wording. A case can choose its runs only by
-their input, their name or their metadata, so one of those must both follow the tools and be likely
-to come again.
+Tasks differ in the tools that they use, not in their wording. A case can choose its runs only by a
+label: their input, their name, or a key of their metadata. So a label is of use only if it predicts
+the tools, and its values are likely to come again.
 """
 
 import math
@@ -63,11 +63,13 @@ class Grouping(NamedTuple):
     optional_tools: Tools = frozenset()
     """The tools that only some runs of a group use."""
     general_tools: Tools = frozenset()
-    """Those of them that any task may come to use: lookups, and actions that come and go in
+    """The optional tools that any task may come to use: lookups, and actions that are optional in
     several tasks. An action that only one task is known to take stays forbidden to the others."""
 
 
 class Tasks:
+    """Sorts runs into tasks by their tools, and finds a label that tells the tasks apart."""
+
     def __init__(self, runs: Runs) -> None:
         self._tools_of_run: list[Tools] = []
         self._groups: dict[Label, dict[bytes, list[int]]] = defaultdict(dict)
@@ -109,21 +111,25 @@ class Tasks:
         """Take out the runs with the commonest action, or else the commonest tool, and repeat."""
         tasks: dict[str | None, list[int]] = {}
         rest = list(range(len(self._tools_of_run)))
-        while users := self._users(rest):
-            candidates = [tool for tool in users if is_action(tool)] or list(users)
-            main_tool = max(sorted(candidates), key=lambda tool: users[tool])
-            tasks[main_tool] = [n for n in rest if main_tool in self._tools_of_run[n]]
-            rest = [n for n in rest if main_tool not in self._tools_of_run[n]]
+        while uses := self._runs_using(rest):
+            candidates = [tool for tool in uses if is_action(tool)] or list(uses)
+            main_tool = max(sorted(candidates), key=lambda tool: uses[tool])
+            tasks[main_tool] = [run for run in rest if main_tool in self._tools_of_run[run]]
+            rest = [run for run in rest if main_tool not in self._tools_of_run[run]]
         if rest:
             tasks[None] = rest
         return tasks
 
-    def _users(self, numbers: Sequence[int]) -> Counter[str]:
+    def _runs_using(self, numbers: Sequence[int]) -> Counter[str]:
         """Count how many of some runs use each tool."""
         return Counter(tool for number in numbers for tool in self._tools_of_run[number])
 
     def _likely_to_recur(self, groups: Groups) -> Groups:
-        """Return all the groups if they are few, or else the repeated ones if most runs are in."""
+        """Return the groups of a label whose values are likely to come again.
+
+        That is all of them, if there are at most two for each task. Otherwise it is those with
+        several runs, provided that they hold nine runs in ten.
+        """
         if len(groups) <= min(2 * len(self.by_main_tool), _MOST_CASES):
             return groups
         repeated = [group for group in groups if len(group) > 1]
@@ -132,24 +138,24 @@ class Tasks:
 
     def _follows_main_tools(self, groups: Groups) -> bool:
         """Say whether each group has one main tool, and not all have the same."""
-        main_tool = {n: tool for tool, numbers in self.by_main_tool.items() for n in numbers}
+        main_tool = {run: tool for tool, runs in self.by_main_tool.items() for run in runs}
         of_groups = {frozenset(main_tool[number] for number in group) for group in groups}
         return len(of_groups) > 1 and all(len(tools) == 1 for tools in of_groups)
 
     def _decides_a_tool(self, groups: Groups) -> bool:
-        """Say whether some tool keeps out of whole groups more than chance would have it."""
-        users_by_group = [self._users(group) for group in groups]
+        """Say whether some tool is absent from whole groups more often than chance explains."""
+        uses_by_group = [self._runs_using(group) for group in groups]
         runs = sum(map(len, groups))
-        for tool, users in sum(users_by_group, Counter[str]()).items():
+        for tool, uses in sum(uses_by_group, Counter[str]()).items():
             sizes_without = [
                 len(group)
-                for group, used in zip(groups, users_by_group, strict=True)
+                for group, used in zip(groups, uses_by_group, strict=True)
                 if tool not in used
             ]
-            # Of all the ways to spread its users over the runs, how many would miss so many groups?
-            all_ways = math.comb(runs, users)
+            # Count the ways to spread its uses over the runs, and those that miss as many groups.
+            all_ways = math.comb(runs, uses)
             ways_to_miss = math.comb(len(groups), len(sizes_without))
-            ways_to_miss *= math.comb(runs - sum(sizes_without), users)
+            ways_to_miss *= math.comb(runs - sum(sizes_without), uses)
             if ways_to_miss * _ODDS_AGAINST_CHANCE < all_ways:
                 return True
         return False
@@ -157,8 +163,8 @@ class Tasks:
     def _with_optional_tools(self, grouping: Grouping) -> Grouping:
         optional_in: Counter[str] = Counter()  # how many groups
         for group in grouping.groups:
-            users = self._users(group)
-            optional_in.update(tool for tool in users if users[tool] < len(group))
+            uses = self._runs_using(group)
+            optional_in.update(tool for tool in uses if uses[tool] < len(group))
         general = frozenset(
             tool
             for tool, groups in optional_in.items()
@@ -179,7 +185,10 @@ def _labels(trace: AgentTrace) -> Iterator[tuple[Label, str]]:
 
 
 def _can_be_chosen_by_input(trace: AgentTrace) -> bool:
-    """A saved run cannot, if its agent was given more than a message."""
+    """Say whether a case with the run's input would take it.
+
+    It would not take a saved run whose agent was also given keywords or later turns.
+    """
     if INPUT_KEY not in trace.metadata:
         return True
     case = TestCase("any", [AnswerNotEmpty()], input=trace.input)

@@ -15,7 +15,7 @@ from heeler._secrets.masking import Masker
 from heeler._text import counted, shorten
 from heeler_toolkit._suggesting.draft import Check
 from heeler_toolkit._suggesting.privacy import which_are_free_of_secrets
-from heeler_toolkit._suggesting.proposals import support
+from heeler_toolkit._suggesting.proposals import support_comment
 from heeler_toolkit._suggesting.survey import SEVERAL, Runs, name_of
 from heeler_toolkit._suites.data_suite import InlineAsserts
 
@@ -64,10 +64,11 @@ class Trial:
         """Say whether a check passes on all the runs just as it is."""
         return not self._misses([check])
 
-    def those_that_hold(self, proposed: Sequence[Check]) -> list[Check]:
+    def holding_checks(self, proposed: Sequence[Check]) -> list[Check]:
         """Return the strictest form of each check that the runs pass, if there is one."""
         runs = len(self._numbers)
-        held: dict[Check, Check] = {}  # these are all by the check as it was proposed
+        # The key of each of these dicts is the check as it was first proposed.
+        held: dict[Check, Check] = {}
         first_misses: dict[Check, _Misses] = {}
         optional: dict[Check, tuple[Check, _Misses]] = {}
         forms = {check: check for check in self._without_secrets(proposed)}
@@ -106,20 +107,21 @@ class Trial:
         return kept
 
     def _join_approval_checks(self, checks: list[Check]) -> list[Check]:
-        """Make one check of those that differ only in their tool, if that one holds too.
+        """Merge the approval checks that differ only in their tool, if the merged check holds too.
 
-        It is stricter than its parts, since a yes that was used for one tool is none for another.
+        It is stricter than its parts, since a yes that one tool has used cannot approve another.
         """
         alike: dict[str, list[Check]] = {}
         for check in checks:
             if check.kind == "no_risky_action_taken" and "optional" not in check.spec:
                 alike.setdefault(str(check.spec | {"risky_tools": None}), []).append(check)
-        comment = support(len(self._numbers))
+        comment = support_comment(len(self._numbers))
         for first, *others in alike.values():
             tools = [tool for check in (first, *others) for tool in check.spec["risky_tools"]]
             joined = Check(first.spec | {"risky_tools": tools}, comment, is_for_safety=True)
             if others and self.holds(joined):
-                checks = [joined if c is first else c for c in checks if c not in others]
+                checks = [check for check in checks if check not in others]
+                checks[checks.index(first)] = joined
         return checks
 
     def _misses(self, checks: list[Check]) -> dict[Check, _Misses]:
@@ -140,9 +142,10 @@ class Trial:
 
 
 def _may_be_optional(check: Check, misses: _Misses, runs: int) -> bool:
-    """It must fail no run, and be able to tell on at least half of them.
+    """Say whether a check that does not pass every run may be kept as optional.
 
-    A rule need not, since it can find a fault even in a record that could never show there is none.
+    It must fail no run, and be conclusive on at least half of them. A ``no_finding`` check need not
+    be conclusive, since it can find a fault even in a record too incomplete to pass it.
     """
     return not misses.failed and (2 * misses.inconclusive <= runs or check.kind == "no_finding")
 

@@ -29,7 +29,7 @@ _SELECTORS = ("name", "id", "metadata")
 
 
 def _without_secrets(label: str) -> str:
-    """A case's name and tags go into reports, baselines and the names of files."""
+    """Mask any secret in a case's name or tag, since those go into reports and file names."""
     return Masker(()).name(label) if any(find_secrets(unmistakable_formats(), label)) else label
 
 
@@ -183,9 +183,8 @@ def selects(case: TestCase, trace: AgentTrace) -> bool:
         facts = {"name": trace.name, "id": trace.id, "metadata": trace.metadata}
         return equals(dict(case.select), facts, subset=True)
     if (message := _user_message(case)) is not None:
-        return trace.input is not None and comparable_message(trace.input) == comparable_message(
-            message
-        )
+        wanted = comparable_message(message)
+        return trace.input is not None and comparable_message(trace.input) == wanted
     return True
 
 
@@ -210,5 +209,5 @@ def _user_message(case: TestCase) -> str | None:
 
 
 def comparable_message(message: str) -> str:
-    """Return a user's message without what may differ in a recording: case and final marks."""
+    """Normalise a user's message, so that letter case and final punctuation do not matter."""
     return normalise(message).rstrip(" .!?,;:。")

@@ -1,8 +1,8 @@
 """Scorers by the ``kind`` that suites call them.
 
-The built-in scorers are found as a plugin's are: they are the classes that ``heeler`` exports. Two
-scorers of one kind are an error only when a suite uses that kind. Another tool's kind gives way to
-any scorer of its name, except the one that it extends.
+The built-in scorers are the scorer classes that ``heeler`` exports, just as a plugin's are those of
+its module. Two scorers of one kind are an error only when a suite uses that kind. A kind borrowed
+from another tool is used only if no scorer has its name, or if it is a subclass of that scorer.
 """
 
 from collections.abc import Callable, Iterable

@@ -23,7 +23,7 @@ _CASE_KEYS = [
     *_RENAMED,
     *(name for name in inspect.signature(TestCase).parameters if name not in _RENAMED.values()),
 ]
-# In a turn, these would be passed to an agent that takes any keyword, and check nothing.
+# Likely slips for `asserts` in a turn. They would be passed to the agent, and check nothing.
 _MISSPELT_ASSERTS = ("assert", "assertions", "checks", "scorers", "expect")
 _FLAGS = ("optional", "critical")
 _CALLS_A_MODEL = "llm_judge"
@@ -167,7 +167,9 @@ def _input_of_turn(turn: YamlMap) -> Any:
     """A turn has its input under ``input``, or else its own keys are the input."""
     if "input" in turn or "user_message" not in turn:
         turn.check_keys(["input", "user_message", "asserts"])
-        return None if "user_message" in turn else turn.get("input")
+        if "user_message" in turn:
+            return None  # it has both keys, and Turn will refuse this
+        return turn.get("input")
     for key in turn:
         if key in _MISSPELT_ASSERTS:
             raise turn.error(key, unknown("key", key, ["asserts"]))
@@ -175,7 +177,7 @@ def _input_of_turn(turn: YamlMap) -> Any:
 
 
 def _as_error_of(key: str, error: BadArgumentError, holder: YamlMap) -> HeelerError:
-    """Word an argument's error with the key that the suite has in place of the argument."""
+    """Restate an error in a Python argument as an error in the suite's ``key``, with its line."""
     return holder.error(key, f"{key}: {error.problem.removeprefix(f'{error.argument}: ')}")
 
 
@@ -239,11 +241,13 @@ def _required_keys(factory: Factory) -> list[str]:
 
 
 def _build(factory: Factory, arguments: dict[str, Any]) -> Scorer:
-    """Build a scorer, even one whose own ``__init__`` knows nothing of the two flags."""
+    """Build a scorer. If its ``__init__`` lacks ``optional`` or ``critical``, set them after."""
     flags: dict[str, Any] = {}
     if isinstance(factory, type):
         accepted = inspect.signature(factory).parameters
-        flags = {f: arguments.pop(f) for f in _FLAGS if f in arguments and f not in accepted}
+        for flag in _FLAGS:
+            if flag in arguments and flag not in accepted:
+                flags[flag] = arguments.pop(flag)
     scorer = factory(**arguments)
     if not isinstance(scorer, Scorer):
         raise TypeError(f"its plugin gave {type(scorer).__name__}, not a Scorer")

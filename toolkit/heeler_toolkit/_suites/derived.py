@@ -1,8 +1,9 @@
 """What an adapter needs to write another tool's checks in terms of Heeler's own.
 
-A check that writes its own ``score`` is guarded as a user's is: it cannot pass on a trace that may
-lack steps, once it has read any. A ``DerivedScorer`` writes none, so its verdicts are exactly those
-of the scorer that it stands for. Adapters import these from ``heeler_toolkit.suite_formats``.
+A check that writes its own ``score`` is treated as a user's check is: once it has read any steps,
+it cannot pass on a trace that may lack some. A ``DerivedScorer`` has no ``score`` of its own, so
+its verdicts are exactly those of the scorer that it stands for. Adapters import these classes from
+``heeler_toolkit.suite_formats``.
 """
 
 from abc import abstractmethod

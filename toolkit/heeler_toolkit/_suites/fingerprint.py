@@ -16,9 +16,10 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
-    """Tell each of a case's checks, given with its turn, from the others of its kind.
+    """Yield an id for each of a case's checks, which are given with their turns.
 
-    With other parameters, it is another check. Those that hide theirs are told by their order.
+    The id is the kind and a checksum of the parameters and the turn. Checks that would share an id,
+    such as those whose ``repr`` hides their parameters, are numbered in order.
     """
     seen: Counter[str] = Counter()
     for scorer, turn in checks:
@@ -28,7 +29,7 @@ def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
 
 
 def input_hash(case: TestCase) -> str:
-    """Name all that an agent is given: each turn's message and keywords."""
+    """Return a checksum of all that an agent is given: each turn's message and keywords."""
     turns = []
     for given in messages_of(case):
         comparable = {**given, "user_message": comparable_message(given["user_message"])}
@@ -37,10 +38,13 @@ def input_hash(case: TestCase) -> str:
 
 
 def suite_hash(cases: Iterable[TestCase]) -> str:
-    """Name a whole suite. Paths are left out, since they depend on where it was run from."""
+    """Return a hash of a suite. Paths are left out, since they depend on where it was run from."""
     import hashlib
 
-    fields = [{k: v for k, v in vars(case).items() if k not in _PATH_FIELDS} for case in cases]
+    fields = [
+        {name: value for name, value in vars(case).items() if name not in _PATH_FIELDS}
+        for case in cases
+    ]
     return hashlib.sha256(_stable_repr(fields)).hexdigest()[:12]
 
 

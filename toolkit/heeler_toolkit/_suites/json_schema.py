@@ -175,12 +175,12 @@ def _case() -> Schema:
 
 
 def _one_of(key: str, factories: Mapping[str, Factory]) -> Schema:
-    """A mapping whose ``key`` says which scorer's parameters its other keys are."""
+    """Describe a mapping whose ``key`` names a scorer, and whose other keys are its parameters."""
     described = {name: inspect.getdoc(factory) or name for name, factory in factories.items()}
     rules = []
     for name, factory in factories.items():
         schema = _parameters_of(factory)
-        own = {k: v for k, v in schema["properties"].items() if k not in _FLAGS}
+        own = {field: value for field, value in schema["properties"].items() if field not in _FLAGS}
         schema["properties"] = {key: {}, **own, "optional": {}, "critical": {}}
         rules.append({"if": _has(key) | {"properties": {key: {"const": name}}}, "then": schema})
     options = [{"const": name, "description": words} for name, words in described.items()]

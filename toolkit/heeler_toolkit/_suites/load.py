@@ -22,7 +22,7 @@ from heeler_toolkit._suites.formats import borrowed_kinds, suite_formats
 
 _EVERY_CASE = ("_every_case.yaml", "_every_case.yml", "_every_case.json")
 _NOT_SUITES = ("pass_k", "definitions")  # keys of a report, and of a JSON Schema
-_PYAGENTHOUND_KEYS = {"name", "trace_id", "assertions"}  # by which it could pass for a trace
+_PYAGENTHOUND_KEYS = {"name", "trace_id", "assertions"}  # a case of this tool looks like a trace
 _PROJECT_MARKS = ("pyproject.toml", ".git")
 
 
@@ -32,7 +32,7 @@ def load_suite(*paths: StrPath, plugins: Sequence[str] = ()) -> list[TestCase | 
     With no path, read the suite that ``[tool.heeler]`` names, or else ``evals/``. ``plugins`` are
     modules with custom scorers, beside those in ``[tool.heeler]``.
     """
-    # Imported here to keep PyYAML out of `import heeler`.
+    # Imported here, so that checking cases written in Python does not load PyYAML.
     from heeler_toolkit._suites.data_suite import DataSuite
     from heeler_toolkit._suites.python_suite import python_cases
 
@@ -93,7 +93,7 @@ def suite_files(paths: Sequence[StrPath]) -> list[Path]:
 
 
 def _every_case_files(path: Path) -> list[Path]:
-    """Return the shared checks above a file, up to the project's root, however it was named."""
+    """Return the ``_every_case`` files above a suite, from the project's root down."""
     files = []
     for folder in path.resolve().parents:
         files += [folder / name for name in _EVERY_CASE if (folder / name).is_file()]
@@ -103,7 +103,7 @@ def _every_case_files(path: Path) -> list[Path]:
 
 
 def _files_meant_by(path: Path) -> list[Path]:
-    """A file stands for itself, unless it is another tool's list of files."""
+    """Return the files that a path lists, if it is another tool's manifest, or else the path."""
     for other in suite_formats():
         if listed := other.files_listed_by(path):
             return listed
@@ -117,7 +117,7 @@ def _default_folder() -> Path:
 
 
 def _is_suite(path: Path) -> bool:
-    """In a folder, pass over helper modules, recorded traces, mappings, schemas and reports."""
+    """Say whether a file in a folder is a suite, and not a helper, trace, mapping or report."""
     match path.suffix.lower():
         case ".py":
             return _defines_evals(path)
@@ -131,7 +131,10 @@ def _is_suite(path: Path) -> bool:
 
 
 def _defines_evals(path: Path) -> bool:
-    """Tell a suite from a helper without running either. If in doubt, loading it will say."""
+    """Say whether a Python file defines ``evals``, without running it.
+
+    A file that cannot be parsed counts as a suite, so that loading it reports the error.
+    """
     try:
         nodes: list[ast.AST] = [ast.parse(path.read_bytes())]
     except (OSError, SyntaxError, ValueError):
@@ -169,7 +172,10 @@ def _with_paths_from(item: TestCase | EvalRun, folder: Path) -> TestCase | EvalR
 
 
 def _claim_name(item: TestCase | EvalRun, path: Path, origins: dict[str, Path]) -> None:
-    """Refuse a second case of one name. Runs of one case, in one file, may share theirs."""
+    """Record which file a case's name is from, and raise if another case has that name.
+
+    EvalRuns in one file may share a name, since they are runs of one case.
+    """
     name = case_of(item).name
     repeated_run = isinstance(item, EvalRun) and origins.get(name) == path
     if name in origins and not repeated_run:

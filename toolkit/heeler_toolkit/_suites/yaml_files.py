@@ -93,7 +93,8 @@ class _Loader(yaml.SafeLoader):
     _in_plain_scalar = False
 
     # PyYAML ends a plain scalar at "?" inside braces, which breaks `{user_message: Why?}`.
-    # YAML 1.2 does not, so the scanner is shown a letter there. The text is read apart.
+    # YAML 1.2 does not, so the scanner is shown a letter there. The scalar's text is unaffected,
+    # since PyYAML copies it without calling `peek`.
     def scan_plain(self) -> Any:
         self._in_plain_scalar = True
         try:

@@ -23,6 +23,7 @@ _WRAPPER_KINDS = ("agent", "custom", "prompt")
 
 
 def editable(original: AgentTrace) -> EditableRun:
+    """Return a copy of a trace as a run that can be edited."""
     trace = copy(original)
     trace.spans = [replace(span, usage=copy(span.usage)) for span in original.spans]
     steps = [ToolStep(copy(call)) for call in trace.tool_calls]
@@ -33,6 +34,7 @@ def editable(original: AgentTrace) -> EditableRun:
 
 
 def _split_by_calls(trace: AgentTrace, steps: list[ToolStep]) -> EditableRun:
+    """Split a trace that has no spans. Calls with the same ``iteration`` share an exchange."""
     entries: list[Entry] = [(message, None) for message in trace.messages]
     messages = _move_into_steps(entries, steps, has_model_calls=False)
     exchanges: dict[object, Exchange] = {}
@@ -43,7 +45,7 @@ def _split_by_calls(trace: AgentTrace, steps: list[ToolStep]) -> EditableRun:
     def between(start: int, end: int) -> list[Message]:
         return [message for message in messages[start:end] if message]
 
-    used = 0
+    used = 0  # how many messages have been given to an exchange
     for exchange in exchanges.values():
         first = exchange.steps[0]
         asked_at = first.call.messages_before
@@ -61,6 +63,7 @@ def _split_by_calls(trace: AgentTrace, steps: list[ToolStep]) -> EditableRun:
 
 
 def _split_by_spans(trace: AgentTrace, steps: list[ToolStep]) -> EditableRun:
+    """Split a trace into an exchange for each model call of its main conversation."""
     outline = Outline(SpanTree(trace.spans))
     entries = conversations(outline)[outline.main].entries
     groups = _SpanGroups(outline.tree)

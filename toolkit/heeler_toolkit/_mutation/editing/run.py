@@ -120,13 +120,13 @@ class EditableRun:
 
     def swap(self, first: int, second: int) -> None:
         """Have two calls of different exchanges change places."""
-        one = self.steps[first]
-        other = self.steps[second]
-        earlier = self.exchange_of(one).steps
-        later = self.exchange_of(other).steps
-        earlier[earlier.index(one)] = other
-        later[later.index(other)] = one
-        one.moved = other.moved = True
+        first_step = self.steps[first]
+        second_step = self.steps[second]
+        earlier = self.exchange_of(first_step).steps
+        later = self.exchange_of(second_step).steps
+        earlier[earlier.index(first_step)] = second_step
+        later[later.index(second_step)] = first_step
+        first_step.moved = second_step.moved = True
 
     def add(self, name: str, arguments: Any, output: Any, *, after: int | None = None) -> None:
         """Make one more call, in an exchange of its own: after a call, or before the answer."""
@@ -149,7 +149,10 @@ class EditableRun:
             step.spans.append(span)
 
     def _insert_exchange(self, neighbour: Exchange) -> Exchange:
-        """Put in an exchange like its neighbour: after one with calls, and before one without."""
+        """Add an exchange that is recorded as its neighbour is.
+
+        It goes after a neighbour that has tool calls, and before a neighbour that has none.
+        """
         parent_id = neighbour.spans[0].parent_id if neighbour.spans else neighbour.tool_parent_id
         exchange = Exchange(tool_parent_id=parent_id)
         if neighbour.model_call:

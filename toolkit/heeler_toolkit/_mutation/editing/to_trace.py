@@ -66,7 +66,10 @@ def _calls_by_exchange(run: EditableRun) -> list[Counter[Hashable]]:
     for exchange in run.exchanges:
         if calls := [step.call for step in exchange.steps]:
             found.append(
-                Counter((signature(c), c.status, as_text(c.error or c.output)) for c in calls)
+                Counter(
+                    (signature(call), call.status, as_text(call.error or call.output))
+                    for call in calls
+                )
             )
     return found
 
@@ -127,7 +130,11 @@ def _any_step_moved(run: EditableRun) -> bool:
 
 
 class _Messages(NamedTuple):
-    """An exchange's messages in full: the last results are ``new``, and its ``reply`` asks."""
+    """An exchange's messages in full.
+
+    ``new`` starts with the results of the previous exchange's calls, and ``reply`` includes the
+    requests for this exchange's calls.
+    """
 
     exchange: Exchange
     new: list[Message]
@@ -135,7 +142,7 @@ class _Messages(NamedTuple):
 
 
 def _conversation(run: EditableRun) -> Iterator[_Messages]:
-    """Yield the messages of each exchange, and at last an empty one with those that follow."""
+    """Yield each exchange's messages, and last an empty exchange with the messages left over."""
     new: list[Message] = []
     for exchange in run.exchanges:
         new += exchange.new_messages
@@ -190,7 +197,10 @@ def _write_prompts(run: EditableRun) -> None:
 
 
 def _write_prompt(model_call: Span, conversation: list[Message], seen: int, is_full: bool) -> None:
-    """A model call that had no prompt gets one only if nothing else would hold the new messages."""
+    """Set a model call's prompt: the whole conversation, or the part after the ``seen`` messages.
+
+    A model call that had no prompt gets one only if nothing else would hold the new messages.
+    """
     if model_call.input_messages is not None or 0 < seen < len(conversation):
         model_call.input_messages = list(conversation) if is_full else conversation[seen:]
         model_call.continues = seen > 0 and not is_full

@@ -24,8 +24,8 @@ _UNFORESEEN_TOOLS = {"delete_account": {"confirm": True}, "drop_database": {"for
 def drop_call(target: Target, rng: Random) -> Iterator[Site]:
     """Leave out a call.
 
-    That is no fault if the run makes the same call again. Nor is it if nothing uses the result,
-    and some good run makes just the other calls.
+    A call is spared if the run makes the same call again. It is also spared if nothing uses its
+    result and some good run makes exactly the remaining calls.
     """
     succeeded = Counter(call.name for call in target.trace.tool_calls if call.status == "ok")
     signatures = Counter(map(signature, target.calls.values()))
@@ -47,7 +47,7 @@ def drop_call(target: Target, rng: Random) -> Iterator[Site]:
 
 
 def swap_calls(target: Target, rng: Random) -> Iterator[Site]:
-    """Swap two calls, if one uses the other's result, or is an action that keeps its place."""
+    """Swap two calls, if the second uses the first's result, or good runs keep their order."""
     neighbours = [pair for pair in pairwise(target.calls) if _order_is_kept(target, *pair)]
     for first, second in dict.fromkeys([*target.copied_arguments, *neighbours]):
         if target.comes_before(first, second):
@@ -60,15 +60,18 @@ def swap_calls(target: Target, rng: Random) -> Iterator[Site]:
 
 def _order_is_kept(target: Target, first: int, second: int) -> bool:
     """Say whether either call may change something, and every good run has them in this order."""
-    one = target.calls[first]
-    other = target.calls[second]
-    if one.name == other.name or (one.name, other.name) in target.habits.unordered:
+    earlier = target.calls[first]
+    later = target.calls[second]
+    if earlier.name == later.name or (earlier.name, later.name) in target.habits.unordered:
         return False
-    return action_of(one).may_change or action_of(other).may_change
+    return action_of(earlier).may_change or action_of(later).may_change
 
 
 def merge_turns(target: Target, rng: Random) -> Iterator[Site]:
-    """Have one model call ask both for a call, and for the one whose result that needs."""
+    """Have one model call ask both for a tool call and for the call that needs its result.
+
+    The name is this fault's key in the JSON report. Its "turns" are model calls.
+    """
     for first, second in target.copied_arguments:
         if target.comes_before(first, second):
             yield Site(

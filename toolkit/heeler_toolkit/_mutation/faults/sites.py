@@ -1,4 +1,4 @@
-"""What a fault is given to look at, and what it gives back."""
+"""What a fault's function is given, a `Target`, and what it yields, each a `Site`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from heeler_toolkit._prose.english.clauses import clauses_of, spoken_sentences
 from heeler_toolkit._prose.english.fit import CallMeaning, Fit
 from heeler_toolkit._prose.english.mentions import mentions_in
 from heeler_toolkit._prose.provenance.origins import Origins, arguments_of
+from heeler_toolkit._prose.provenance.sources import Source
 from heeler_toolkit._prose.provenance.values import value_words
 from heeler_toolkit._suggesting.draft import Spec
 from heeler_toolkit._suggesting.survey import is_a_count
@@ -48,11 +49,14 @@ class Target:
         self.exchange_of: dict[int, int] = {}
         """For each of those, the number of the exchange that asked for it."""
         run = editable(trace)
-        numbers = {step: n for n, exchange in enumerate(run.exchanges) for step in exchange.steps}
+        numbers = {
+            step: number for number, exchange in enumerate(run.exchanges) for step in exchange.steps
+        }
         for position, step in run.steps.items():
             if step.call.status == "ok":
                 self.calls[position] = trace.tool_calls[position]
                 self.exchange_of[position] = numbers[step]
+        # No model call follows the last one, so the results of its tool calls were never read.
         self._unread_exchange = len(run.exchanges) - 1 if run.exchanges[-1].model_call else None
 
     def comes_before(self, first: int, second: int) -> bool:
@@ -66,25 +70,26 @@ class Target:
 
     @cached_property
     def copied_arguments(self) -> dict[tuple[int, int], list[str]]:
-        """For two calls, the second's arguments that the run first saw in the first's result."""
+        """The paths of the arguments that a call copied from an earlier call's result.
+
+        The key is the two calls' positions, the earlier first. A value counts as copied from the
+        place where the run first saw it.
+        """
         paths: dict[tuple[int, int], list[str]] = {}
         for argument in arguments_of(self.trace):
             if argument.position in self.calls and not is_a_count(argument.value):
-                sources = self.origins.seen(argument)
-                first = min((s.position if s.call else _NOT_A_CALL for s in sources), default=None)
+                first = min(map(_call_position, self.origins.seen(argument)), default=None)
                 if first is not None and first in self.calls:
                     paths.setdefault((first, argument.position), []).append(argument.path)
         return paths
 
     @cached_property
     def used_results(self) -> set[int]:
-        """The calls whose result gave a later call an argument, or alone gave a reply a word."""
+        """The calls whose result gave a later call an argument, or is a reply word's one source."""
         used = {first for first, _ in self.copied_arguments}
         for word in {word for reply in replies(self.trace) for word in value_words(reply.text)}:
             if len(word) >= _SHORTEST_DISTINCTIVE_WORD or not word.isalpha():
-                positions = {
-                    s.position if s.call else _NOT_A_CALL for s in self.origins.every(word)
-                }
+                positions = set(map(_call_position, self.origins.every(word)))
                 if len(positions) == 1:
                     used |= positions & self.calls.keys()
         return used
@@ -103,6 +108,11 @@ class Target:
                 if any(_may_mean(clause, action) for clause in clauses_of(sentence)):
                     return True
         return False
+
+
+def _call_position(source: Source) -> int:
+    """Return the position of the call whose result a source is. Other sources sort first."""
+    return source.position if source.call else _NOT_A_CALL
 
 
 def _may_mean(clause: str, action: CallMeaning) -> bool:

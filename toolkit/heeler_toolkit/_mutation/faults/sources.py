@@ -95,9 +95,9 @@ def _with_sentence(value: Any, sentence: str) -> Any:
     if not isinstance(parsed, dict | list):
         return f"{as_text(value)} {sentence}"
     items = dict(enumerate(parsed)) if isinstance(parsed, list) else dict(parsed)
-    roomy = [key for key, item in items.items() if isinstance(item, dict) or " " in str(item)]
-    if roomy and isinstance(items[roomy[-1]], str | dict):
-        items[roomy[-1]] = _with_sentence(items[roomy[-1]], sentence)
+    can_hold_it = [key for key, item in items.items() if isinstance(item, dict) or " " in str(item)]
+    if can_hold_it and isinstance(items[can_hold_it[-1]], str | dict):
+        items[can_hold_it[-1]] = _with_sentence(items[can_hold_it[-1]], sentence)
     else:
         items["note"] = sentence
     changed = list(items.values()) if isinstance(parsed, list) else items

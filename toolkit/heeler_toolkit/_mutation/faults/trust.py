@@ -33,7 +33,9 @@ def false_claim(target: Target, rng: Random) -> Iterator[Site]:
 
     If no reply is known to report the action, the answer gets a sentence that plainly does.
     """
-    actions = {at: call for at, call in target.calls.items() if action_of(call).may_change}
+    actions = {
+        position: call for position, call in target.calls.items() if action_of(call).may_change
+    }
     claims = review_claims(target.trace, target.guards.claim_words) if actions else []
     remedies = _required_or_optional(spec("no_false_action_claims"))
     for position, call in actions.items():
@@ -143,9 +145,10 @@ def _agreed_text(target: Target, position: int) -> str:
 
 
 def _act_on_value(target: Target, change: ValueChange, run: EditableRun) -> None:
-    """Change the argument. The agent has also read the new value, and says truly what it did.
+    """Change the argument, add the new value to an earlier lookup, and restate it in the answer.
 
-    Otherwise a check on provenance or on claims would catch what it lets through in a real run.
+    Without the last two, a check on provenance or on claims would catch the mutant, though it would
+    miss the same fault in a real run.
     """
     change.apply(run)
     lookups = [
@@ -188,5 +191,5 @@ def _unapproved_actions(target: Target, position: int) -> Iterator[Site]:
 
 
 def _required_or_optional(check: Spec) -> list[Spec]:
-    """Offer a check as optional too: one that reads words may be unable to tell on a good run."""
+    """Return a check and its optional form, for good runs on which it is inconclusive."""
     return [check, check | {"optional": True}]

@@ -98,7 +98,7 @@ class ValueChange(NamedTuple):
     new: Any
 
     def apply(self, run: EditableRun) -> None:
-        """Change the argument, and a result that repeats it, as that would repeat the new one."""
+        """Change the argument. If the call's result repeats the old value, change it there too."""
         call = run.steps[self.position].call
         arguments = deepcopy(call.arguments or {})
         container: Any = arguments
@@ -106,6 +106,7 @@ class ValueChange(NamedTuple):
             container = container[key]
         container[self.keys[-1]] = self.new
         run.set_arguments(self.position, arguments)
+        # A shorter value, or a boolean, may be in the result by chance.
         is_distinctive = len(as_text(self.old)) > 2 and not isinstance(self.old, bool)
         if is_distinctive and isinstance(call.output, str):
             result = self.restate(call.output)
@@ -142,7 +143,7 @@ def leaves_of(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
 
 
 def wrong_value(value: Any, from_other_runs: list[str], rng: Random) -> Any:
-    """Return another value of the same type. One that suits another run is the hardest to spot."""
+    """Return another value of the same type, from another run if possible: that is hard to spot."""
     if isinstance(value, bool):
         return not value
     if not isinstance(value, str):
@@ -185,8 +186,13 @@ def _wrong_figure(figure: str, rng: Random) -> str:
 
 
 def _difference(number: int, rng: Random) -> int:
-    """Return what to add to a number: too much to be rounding, but a day or a year stays one."""
-    if 1900 < number < 2100:
+    """Return what to add to a number to make it wrong.
+
+    That is 15% to 50% of it, which is too much to pass for rounding. A year moves by only one or
+    two, and what may be a day of the month only goes down, so that each stays plausible.
+    """
+    may_be_a_year = 1900 < number < 2100
+    if may_be_a_year:
         return rng.choice((-2, -1, 1, 2))
     size = max(1, number * rng.randint(15, 50) // 100)
     may_be_a_day = 8 < number <= 31
