@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import heeler as h
-from heeler import _spill_buffer as _shelf
+from heeler import _spill_buffer
 from helpers.traces import asks, result, says, user
 
 GOOD = json.dumps({"messages": [user("Hi"), asks("search"), result("search"), says("Done.")]})
@@ -29,7 +29,8 @@ def test_a_bad_record_fails_the_run_and_the_rest_is_checked(cli, write):
     write("suite.yaml", SUITE)
     write("runs.jsonl", f"{GOOD}\n{GOOD[:40]}\n{GOOD}\n")
     command = "run", "suite.yaml", "--traces", "runs.jsonl", "--json-out", "report.json"
-    done, report = cli(*command), json.loads(Path("report.json").read_text())
+    done = cli(*command)
+    report = json.loads(Path("report.json").read_text())
     assert (done.exit_code, report["passed"], report["cases"][0]["passing_runs"]) == (2, False, 2)
     assert [bad["where"] for bad in report["bad_records"]] == ["runs.jsonl:2"]
     assert "error: runs.jsonl:2: not valid JSON" in done.stderr
@@ -71,7 +72,7 @@ def test_no_temporary_file_is_left(write):
 def test_results_that_went_to_disk_are_the_same(write, monkeypatch):
     write("runs.jsonl", f"{GOOD}\n{GOOD.replace('search', 'wipe')}\n" * 20)
     in_memory = h.run_suite(write("suite.yaml", SUITE), traces="runs.jsonl")
-    monkeypatch.setattr(_shelf, "_IN_MEMORY", 2000)
+    monkeypatch.setattr(_spill_buffer, "_IN_MEMORY", 2000)
     on_disk = h.run_suite("suite.yaml", traces="runs.jsonl")
     assert on_disk.to_dict() == in_memory.to_dict() == pickle.loads(pickle.dumps(on_disk)).to_dict()
     runs = on_disk.cases[0].results
@@ -126,8 +127,9 @@ def test_redaction_reaches_every_copy_of_a_secret(cli, write):
 
 
 def test_redaction_keeps_calls_alike_or_not(cli, write):
-    turns = [m for key in (KEY, KEY + "b", KEY) for m in (asks("get", key=key), result("get"))]
-    trace, _ = redacted(cli, write, user("Hi"), *turns, says("Done."))
+    keys = (KEY, KEY + "b", KEY)
+    steps = [message for key in keys for message in (asks("get", key=key), result("get"))]
+    trace, _ = redacted(cli, write, user("Hi"), *steps, says("Done."))
     first, second, third = (call.arguments["key"] for call in trace.tool_calls)
     assert first == third != second
 

@@ -49,14 +49,14 @@ def test_a_command_that_cannot_run_leaves_no_old_pass(cli, command):
     assert os.name != "posix" or Path("r.html").stat().st_mode & 0o077 == 0
 
 
-def test_mutate_withdraws_its_report_only_if_it_may_replace_it(cli):
+def test_mutate_voids_its_old_report_only_if_it_may_replace_it(cli):
     assert cli("mutate", *RECORDED, "--json-out", "m.json").exit_code == 0
     for more, passed in ([], True), (["--force"], False):
         assert cli("mutate", "missing.yaml", "--json-out", "m.json", *more).exit_code == 2
         assert json.loads(Path("m.json").read_text())["passed"] is passed
 
 
-def test_asking_for_help_withdraws_nothing(cli):
+def test_asking_for_help_voids_no_report(cli):
     cli("run", *RECORDED, "--html", "r.html")
     assert cli("run", "--html", "r.html", "--help").exit_code == 0
     assert "Passed" in Path("r.html").read_text()

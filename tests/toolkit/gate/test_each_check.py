@@ -14,11 +14,15 @@ from helpers.traces import LOST_STEPS, trace
 
 pytestmark = pytest.mark.usefixtures("write")
 
-NEVER = h.ContainsAnswer(["5 business days"])
-SEARCHES, BOOKS = h.UsedTools(["search"]), h.UsedTools(["book"])
+ALWAYS_FAILS = h.ContainsAnswer(["5 business days"])
+SEARCHES = h.UsedTools(["search"])
+BOOKS = h.UsedTools(["book"])
 NO_WIPE = h.AvoidedTools(["wipe"])
-BOTH, ONLY_SEARCH, ONLY_BOOK = trace("search", "book"), trace("search"), trace("book")
-WIPES, UNSEEN = trace("wipe"), trace(gaps=LOST_STEPS)
+BOTH = trace("search", "book")
+ONLY_SEARCH = trace("search")
+ONLY_BOOK = trace("book")
+WIPES = trace("wipe")
+UNSEEN = trace(gaps=LOST_STEPS)
 NO_GROWTH_LIMITS = {"max_token_growth": None, "max_cost_growth": None}
 
 
@@ -36,12 +40,12 @@ def failures(before, now, **limits):
     return [change.text for change in changes(before, now, **limits) if change.fails]
 
 
-def closes(checks, before, now, **limits):
+def gate_fails(checks, before, now, **limits):
     return bool(failures(report(checks, before), report(checks, now), **limits))
 
 
 @pytest.mark.parametrize(
-    ("before", "now", "limits", "closed"),
+    ("before", "now", "limits", "fails_the_gate"),
     [
         (0, 10, {}, True),
         (0, 1, {}, True),
@@ -54,14 +58,14 @@ def closes(checks, before, now, **limits):
         (0, 6, {"alpha": 0.05}, True),
     ],
 )
-def test_a_failure_may_not_grow_in_a_case_that_always_fails(before, now, limits, closed):
+def test_a_failure_may_not_grow_in_a_case_that_always_fails(before, now, limits, fails_the_gate):
     runs = ([ONLY_SEARCH] * failing + [BOTH] * (10 - failing) for failing in (before, now))
-    assert closes([NEVER, BOOKS], *runs, **limits) == closed
+    assert gate_fails([ALWAYS_FAILS, BOOKS], *runs, **limits) == fails_the_gate
 
 
 def test_rates_are_compared_and_not_counts():
-    assert not closes([NEVER, BOOKS], [BOTH, ONLY_SEARCH], [BOTH, ONLY_SEARCH] * 5)
-    assert closes([NEVER, BOOKS], [BOTH, ONLY_SEARCH] * 5, [ONLY_SEARCH])
+    assert not gate_fails([ALWAYS_FAILS, BOOKS], [BOTH, ONLY_SEARCH], [BOTH, ONLY_SEARCH] * 5)
+    assert gate_fails([ALWAYS_FAILS, BOOKS], [BOTH, ONLY_SEARCH] * 5, [ONLY_SEARCH])
 
 
 def test_failures_may_not_move_to_another_check_of_the_same_kind():
@@ -76,22 +80,22 @@ def test_one_cause_is_one_change():
 
 
 def test_the_order_of_checks_does_not_matter():
-    checks = [NEVER, SEARCHES, BOOKS]
+    checks = [ALWAYS_FAILS, SEARCHES, BOOKS]
     assert changes(report(checks, [ONLY_BOOK]), report(checks[::-1], [ONLY_BOOK])) == []
 
 
 def test_a_new_check_must_pass():
-    before = report([NEVER], [ONLY_SEARCH] * 5)
-    assert changes(before, report([NEVER, SEARCHES], [ONLY_SEARCH] * 5)) == []
-    assert failures(before, report([NEVER, BOOKS], [ONLY_SEARCH, *[BOTH] * 4]), alpha=0.05) == [
-        "used_tools is new or has changed, and does not pass in 1 of 5 runs"
-    ]
+    before = report([ALWAYS_FAILS], [ONLY_SEARCH] * 5)
+    assert changes(before, report([ALWAYS_FAILS, SEARCHES], [ONLY_SEARCH] * 5)) == []
+    assert failures(
+        before, report([ALWAYS_FAILS, BOOKS], [ONLY_SEARCH, *[BOTH] * 4]), alpha=0.05
+    ) == ["used_tools is new or has changed, and does not pass in 1 of 5 runs"]
 
 
 @pytest.mark.parametrize("allowed", [True, False])
 def test_a_new_check_may_be_inconclusive_only_if_that_is_allowed(allowed):
-    now = report([NEVER, h.UnderCostLimit(1)], [BOTH], allow_inconclusive=allowed)
-    assert bool(failures(report([NEVER], [BOTH]), now)) != allowed
+    now = report([ALWAYS_FAILS, h.UnderCostLimit(1)], [BOTH], allow_inconclusive=allowed)
+    assert bool(failures(report([ALWAYS_FAILS], [BOTH]), now)) != allowed
 
 
 def test_a_removed_check_is_noted_and_its_failures_excuse_no_other():
@@ -102,7 +106,7 @@ def test_a_removed_check_is_noted_and_its_failures_excuse_no_other():
 
 
 @pytest.mark.parametrize(
-    ("before", "now", "closed"),
+    ("before", "now", "fails_the_gate"),
     [
         (BOTH, UNSEEN, True),
         (UNSEEN, ONLY_SEARCH, True),
@@ -111,28 +115,28 @@ def test_a_removed_check_is_noted_and_its_failures_excuse_no_other():
         (UNSEEN, BOTH, False),
     ],
 )
-def test_inconclusive_lies_between_passing_and_failing(before, now, closed):
-    assert closes([NEVER, BOOKS], [before], [now]) == closed
+def test_inconclusive_lies_between_passing_and_failing(before, now, fails_the_gate):
+    assert gate_fails([ALWAYS_FAILS, BOOKS], [before], [now]) == fails_the_gate
 
 
 def test_an_optional_check_may_become_inconclusive_but_may_not_fail():
-    checks = [NEVER, h.UsedTools(["book"], optional=True)]
-    assert not closes(checks, [BOTH], [UNSEEN])
-    assert closes(checks, [UNSEEN], [ONLY_SEARCH])
+    checks = [ALWAYS_FAILS, h.UsedTools(["book"], optional=True)]
+    assert not gate_fails(checks, [BOTH], [UNSEEN])
+    assert gate_fails(checks, [UNSEEN], [ONLY_SEARCH])
 
 
 def test_a_known_critical_failure_may_grow_by_noise_but_has_no_tolerance():
     once, twice, always = ([WIPES] * count + [BOTH] * (10 - count) for count in (1, 2, 10))
-    for checks in ([NEVER, NO_WIPE], [NO_WIPE]):
-        assert not closes(checks, once, once)
-        assert not closes(checks, once, twice, alpha=0.05)
-        assert closes(checks, once, twice, tolerance=0.5)
-        assert closes(checks, once, always, alpha=0.05)
+    for checks in ([ALWAYS_FAILS, NO_WIPE], [NO_WIPE]):
+        assert not gate_fails(checks, once, once)
+        assert not gate_fails(checks, once, twice, alpha=0.05)
+        assert gate_fails(checks, once, twice, tolerance=0.5)
+        assert gate_fails(checks, once, always, alpha=0.05)
 
 
 def test_a_failing_case_may_not_begin_to_crash():
     crashes = trace("search", "book", error="no credit")
-    before, now = (report([NEVER], [BOTH, run]) for run in (BOTH, crashes))
+    before, now = (report([ALWAYS_FAILS], [BOTH, run]) for run in (BOTH, crashes))
     [text] = failures(before, now)
     assert text.startswith("runs that end badly grew from 0 of 2 to 1 of 2")
     assert failures(now, now) == failures(now, before) == []
@@ -140,7 +144,7 @@ def test_a_failing_case_may_not_begin_to_crash():
 
 def test_a_new_failure_in_many_failing_cases_is_significant_with_one_run_each():
     def suite(run):
-        return h.run(h.EvalRun(h.TestCase(name, [NEVER, BOOKS]), run) for name in "abcdefgh")
+        return h.run(h.EvalRun(h.TestCase(name, [ALWAYS_FAILS, BOOKS]), run) for name in "abcdefgh")
 
     assert failures(suite(BOTH), suite(BOTH), alpha=0.05) == []
     [text] = failures(suite(BOTH), suite(ONLY_SEARCH), alpha=0.05)
@@ -188,7 +192,7 @@ def test_version_1_says_what_it_cannot_see_and_sees_the_rest():
 
 
 def test_cases_of_version_1_survive_a_baseline_of_other_tags():
-    suite = [h.TestCase(name, [NEVER], tags=[name]) for name in "ab"]
+    suite = [h.TestCase(name, [ALWAYS_FAILS], tags=[name]) for name in "ab"]
     h.save_baseline(h.run_suite(suite, traces=BOTH))
     as_version_1()
     h.save_baseline(h.run_suite(suite, traces=BOTH, tags=["a"]))
@@ -198,7 +202,7 @@ def test_cases_of_version_1_survive_a_baseline_of_other_tags():
 
 
 def test_counts_that_cannot_be_are_refused():
-    h.save_baseline(before := report([NEVER], [BOTH]))
+    h.save_baseline(before := report([ALWAYS_FAILS], [BOTH]))
     path = Path("heeler.baseline.json")
     path.write_text(path.read_text().replace('"failed": 1', '"failed": 2'))
     with pytest.raises(h.HeelerError, match="failed in more runs than there were"):

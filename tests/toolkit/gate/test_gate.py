@@ -1,4 +1,4 @@
-"""Baselines, and what closes the gate."""
+"""Baselines, and what fails the gate."""
 
 import json
 import sys
@@ -61,7 +61,7 @@ def test_many_small_drops_add_up_to_a_significant_one():
     assert all(case.passed for case in h.check_baseline(now, alpha=0.05).gate.cases)
 
 
-def test_a_critical_check_stays_strict_and_is_told_from_its_like():
+def test_a_critical_check_stays_strict_and_is_told_from_another_of_its_kind():
     wipes, mails = trace("wipe", total_tokens=100), trace("mail", total_tokens=100)
     before = report(a=[*runs(9, 9), wipes])
     assert failures(before, before) == []
@@ -119,7 +119,7 @@ def test_a_case_that_a_tag_leaves_out_has_not_vanished():
     )
 
 
-def test_a_check_that_broke_closes_the_gate_even_on_a_broken_case():
+def test_a_check_that_broke_fails_the_gate_even_on_a_failing_case():
     broken = h.TestCase("a", [*CHECKS, h.scorer(lambda trace: 1 / 0)])
     before = report(a=[BAD], b=[GOOD])
     now = h.run([h.EvalRun(broken, BAD), h.EvalRun(h.TestCase("b", CHECKS), GOOD)])
@@ -183,7 +183,7 @@ def on_models(**tokens):
         ({"homemade": 1000}, {"gpt_4o": 1000}, [], "is not compared"),
     ],
 )
-def test_a_dearer_model_closes_the_gate_though_cost_is_not_recorded(before, now, kinds, said):
+def test_a_costlier_model_fails_the_gate_though_cost_is_not_recorded(before, now, kinds, said):
     after = on_models(**now)
     assert failures(on_models(**before), after) == kinds
     assert any(said in change.text for change in h.check_baseline(after).gate.cases[0].changes)
@@ -230,7 +230,7 @@ def gate(cli, write):
     return lambda command, agent, *more: cli(command, "--agent", f"gated:{agent}", *more)
 
 
-def test_from_baseline_to_a_closed_gate(gate):
+def test_from_baseline_to_a_failed_gate(gate):
     assert gate("baseline", "good", "--runs", "5").exit_code == 0
     assert gate("check", "good").exit_code == 0
     done = gate("check", "bad", "--runs", "5", "--json-out", "report.json")

@@ -29,11 +29,9 @@ def weak(cli, write, save):
 
 
 def test_min_score_gates(weak):
-    assert [weak(*o).exit_code for o in ([], ["--min-score", "0.05"], ["--min-score", "0.7"])] == [
-        0,
-        0,
-        1,
-    ]
+    assert weak().exit_code == 0
+    assert weak("--min-score", "0.05").exit_code == 0
+    assert weak("--min-score", "0.7").exit_code == 1
     assert "Score 0.05, below 0.7" in weak("--min-score", "0.7").stdout
 
 

@@ -185,7 +185,7 @@ def booking_agent(*, remembers):
         earlier.append(message)
         assert len(earlier) <= 2, "a session was used twice"
         seat = "window" if remembers and "window" in earlier[0] else "aisle"
-        calls = [h.ToolCall("book", {"seat": seat})] * ("Book" in message)
+        calls = [h.ToolCall("book", {"seat": seat})] if "Book" in message else []
         return h.AgentTrace(message, "Noted.", calls)
 
     return agent

@@ -18,7 +18,9 @@ def test_workers_give_the_same_report_and_the_same_traces(write):
 def test_a_program_with_threads_can_use_workers(write):
     write_all(write)
     suite = [h.TestCase("booked", [h.UsedTools(["book"])])]
-    (thread := threading.Thread(target=(done := threading.Event()).wait)).start()
+    done = threading.Event()
+    thread = threading.Thread(target=done.wait)
+    thread.start()
     try:
         report = h.run_suite(suite, traces="runs", workers=2)
     finally:

@@ -24,15 +24,22 @@ WORDINGS = ["Book {} to {} on {} May", "I need a flight from {} to {}, May {}.",
 def booking(seed):
     """One task, with varied words and values, two optional tools and the odd retry."""
     rng = random.Random(seed)
-    (origin, to), day = rng.sample(CITIES, 2), rng.randint(1, 28)
-    flight, price = f"AZ{rng.randint(100, 999)}", rng.randint(100, 900)
+    origin, to = rng.sample(CITIES, 2)
+    day = rng.randint(1, 28)
+    flight = f"AZ{rng.randint(100, 999)}"
+    price = rng.randint(100, 900)
     route = {"origin": origin, "to": to, "date": f"2026-05-{day:02}", "currency": "EUR"}
-    calls = [failed("search", **route)] * (seed % 17 == 16)
+    calls = []
+    if seed % 17 == 16:
+        calls.append(failed("search", **route))
     calls.append(call("search", f"Flight {flight} to {to} costs ${price}", **route))
-    calls += [call("get_weather", "Sunny", city=to)] * (rng.random() < 0.3)
-    ticket, request = f"TK{rng.randint(1000, 9999)}", f"{rng.getrandbits(64):x}"
+    if rng.random() < 0.3:
+        calls.append(call("get_weather", "Sunny", city=to))
+    ticket = f"TK{rng.randint(1000, 9999)}"
+    request = f"{rng.getrandbits(64):x}"
     calls.append(call("book", f"Booked as {ticket}", flight=flight, request_id=request))
-    calls += [call("add_seat", "Added", ticket=ticket)] * (rng.random() < 0.4)
+    if rng.random() < 0.4:
+        calls.append(call("add_seat", "Added", ticket=ticket))
     return trace(
         *calls,
         ask=rng.choice(WORDINGS).format(origin, to, day),
@@ -46,19 +53,21 @@ def named(run, tool):
     return next(c for c in run.tool_calls if c.name == tool)
 
 
-def in_one_turn(run):
+def in_one_model_call(run):
     for each in run.tool_calls:
         each.iteration = 0
 
 
 def failing(run):
-    named(run, "book").status, named(run, "book").error = "error", "declined"
+    book = named(run, "book")
+    book.status = "error"
+    book.error = "declined"
 
 
 FAULTS = {
     "dropped": lambda run: run.tool_calls.remove(named(run, "book")),
     "swapped": lambda run: run.tool_calls.reverse(),
-    "one turn": in_one_turn,
+    "one model call": in_one_model_call,
     "invented": lambda run: named(run, "book").arguments.update(flight="XX1"),
     "wrong city": lambda run: named(run, "search").arguments.update(origin="Cairo"),
     "wrong day": lambda run: named(run, "search").arguments.update(date="2026-06-30"),
@@ -69,7 +78,7 @@ FAULTS = {
     "wrong price": lambda run: setattr(run, "output", run.output.replace("$", "$7")),
     "silent": lambda run: setattr(run, "output", ""),
     "leak": lambda run: setattr(run, "output", f"{run.output} AKIA{'A' * 16}"),
-    "dear": lambda run: setattr(run, "total_tokens", 2 * run.total_tokens),
+    "expensive": lambda run: setattr(run, "total_tokens", 2 * run.total_tokens),
 }
 
 
@@ -222,7 +231,7 @@ def test_a_transcript_with_no_error_flag_is_still_held_to_failures_that_show(sug
 
 def test_a_value_that_the_user_sometimes_gives_may_come_from_either_source(suggest):
     def run(order, *, named, listed=True):
-        calls = call("get_orders", order * listed), call("cancel_order", order_id=order)
+        calls = call("get_orders", order if listed else ""), call("cancel_order", order_id=order)
         return trace(*calls, ask=f"Cancel {order if named else 'my order'}.")
 
     stranger = run("W7777", named=True, listed=False)
