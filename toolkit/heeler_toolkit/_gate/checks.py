@@ -31,24 +31,19 @@ def check_changes(
     """Yield the critical checks that newly fail, and the checks that have come or gone."""
     critical = new_critical_failures(before, now)
     for check_id, status in critical:
-        yield Change(
-            "critical", True, f"the critical check {checks[check_id].label} {_NEWLY[status]}"
-        )
+        label = checks[check_id].label
+        yield Change("critical", True, f"the critical check {label} {_NEWLY[status]}")
     if before.checks is None or now.checks is None:
         if before.passing_runs < before.runs:
             yield Change("check", False, _NO_COUNTS)
         return
     reported = {check_id for check_id, _ in critical}
     for check_id, check in checks.items():
-        if (
-            check_id not in before.checks
-            and check_id not in reported
-            and now.checks[check_id].unmet
-        ):
+        is_new = check_id not in before.checks
+        if is_new and check_id not in reported and now.checks[check_id].unmet:
             yield _new_check(check.label, now.checks[check_id], tolerance, allow_inconclusive)
-    if gone := [
-        check_id for check_id in before.checks if check_id not in checks and check_id != ENDING
-    ]:
+    current = {*checks, ENDING}
+    if gone := [check_id for check_id in before.checks if check_id not in current]:
         kinds = dict.fromkeys(check_id.partition(":")[0] for check_id in gone)
         what = f"{counted(len(gone), 'check')} of the baseline changed or went"
         yield Change("check", False, f"{what}: {listing(kinds)}")
