@@ -56,7 +56,7 @@ class _Cluster:
         return self._threads
 
     def submit(self, argument: Any) -> Callable[[], Any]:
-        # As bytes, or Dask would search the whole batch for futures.
+        # The argument is sent as bytes, or Dask would search the whole batch for futures.
         task = _installation(), self._function, pickle.dumps(argument)
         with self._explaining_failures():
             future = self._client.submit(_call_on_worker, *task, pure=False)

@@ -19,7 +19,7 @@ _AFTER_EVENT = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 
 
 class Body:
-    """Passes a body to a model call. As a context manager, it goes around one read."""
+    """Passes a response's body to its model call. Use ``with body:`` around each read."""
 
     def __init__(self, call: ModelCall, content_type: str) -> None:
         self._call = call
@@ -27,7 +27,7 @@ class Body:
         self._shadowed: list[tuple[Any, str]] = []
         self.has_events = "event-stream" in content_type
         self.is_reading = False
-        """A library's ways of reading call one another, and only the outermost is observed."""
+        """True during a read. Read methods call each other, and only the outermost counts."""
 
     def __enter__(self) -> Self:
         self.is_reading = True
@@ -122,7 +122,10 @@ def wrap_iterate(iterate: Method, body: Body) -> Method:
 
 
 class _Proxy:
-    """Passes for the object that it observes. The OpenAI SDK, for one, checks before it closes."""
+    """Forwards to the object that it observes, and passes ``isinstance`` checks for its class.
+
+    The OpenAI SDK makes such a check before it closes a stream.
+    """
 
     def __init__(self, source: Any, body: Body) -> None:
         self._source = source
@@ -137,9 +140,10 @@ class _Proxy:
 
 
 class _Relay(_Proxy):
-    """Passes chunks on one event at a time, so that what is recorded is what the reader took.
+    """Passes chunks on one event at a time, so that only what the reader took is recorded.
 
-    These are classes because a second generator would have a finaliser to race with the first's.
+    A relay is a class and not a generator, because the finaliser of a second generator would race
+    with that of the library's own.
     """
 
     def __init__(self, source: Any, body: Body, *, splits: bool) -> None:
@@ -188,7 +192,7 @@ class _AsyncChunks(_Relay, AsyncGenerator[bytes, None]):
 
 
 class ObservedStreamReader(_Proxy):
-    """Stands in for aiohttp's ``response.content``, whose slots leave no room for shadows."""
+    """Replaces aiohttp's ``response.content``, whose methods cannot be shadowed: it has slots."""
 
     _READS = ("read", "readany", "readchunk", "readexactly", "readline", "readuntil")
     _ITERATORS = ("iter_any", "iter_chunked", "iter_chunks")

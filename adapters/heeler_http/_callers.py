@@ -35,7 +35,7 @@ class Caller(NamedTuple):
     hooks: list[str]
     """The hooks that the request belongs to, that of the nearest client first."""
     client: str | None
-    """The hook of the client that made the request, unless a tool that it runs did."""
+    """The hook of the client that made the request. None if a tool that a client runs made it."""
     entry: FrameType | None
     """The frame in which the agent's code entered the client.
 
@@ -49,12 +49,15 @@ class Caller(NamedTuple):
 
 
 def find_caller() -> Caller:
-    """Walk outwards from the request, through the client, to the agent's own code.
+    """Find the client by walking the stack outwards from the request.
 
-    Code that was installed is taken for a library, and any other for the agent's own.
+    The frames are usually an HTTP library's, then a client's, and then the agent's own. Code under
+    ``site-packages`` is taken for a library, and any other outside the standard library for the
+    agent's.
     """
-    hooks: dict[str, None] = {}
-    client = entry = unknown_client = None
+    hooks: dict[str, None] = {}  # an ordered set
+    client = entry = None
+    unknown_client = None  # the nearest installed package that has no hook
     has_met_agent = False
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:

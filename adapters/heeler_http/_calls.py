@@ -38,10 +38,10 @@ _QUERY_STRING = re.compile(r"\?\S*=\S*")
 
 
 class ModelCall:
-    """Takes a reply, whole or in pieces. No method raises.
+    """Records one request to a model, and its reply, whole or in pieces. No method raises.
 
-    If the address does not prove that the request is a model call, nothing is recorded until the
-    reply does.
+    If the address does not prove that the request is a model call, the span starts only when the
+    reply does prove it.
     """
 
     def __init__(
@@ -72,8 +72,13 @@ class ModelCall:
             if route.is_certain or address in self._state.gateways:
                 self._start_span()
 
-    def answered(self, status: int, content_type: str, *, retries: int = 0) -> bool:
-        """Take the head of the response, and say whether its body is wanted."""
+    @property
+    def _has_started(self) -> bool:
+        """Whether the request is known to be a model call, and so has a span in the capture."""
+        return self._pending_context is None
+
+    def take_head(self, status: int, content_type: str, *, retries: int = 0) -> bool:
+        """Take the response's status and content type, and say whether its body is wanted."""
         self._status = status
         if retries:
             self._count_retries(retries)
@@ -81,12 +86,12 @@ class ModelCall:
             self._fail(f"HTTP {status}")
             if status in (401, 403):  # its body may quote the key
                 self._is_over = True
-        elif self._pending_context and content_type.startswith(("audio", "image", "video")):
+        elif not self._has_started and content_type.startswith(("audio", "image", "video")):
             self._is_over = True
         return not self._is_over
 
     def take_reply(self, value: Any) -> None:
-        """Take a body that is not a stream. None is one that is not JSON."""
+        """Take a body that is not a stream. The value is None if the body is not JSON."""
         with self.recorder.guard():
             if self._is_over:
                 return
@@ -121,7 +126,7 @@ class ModelCall:
                 self.close()
 
     def take_end_of_stream(self) -> None:
-        """Some servers give no finish reason, and only say that the stream is done."""
+        """Take ``[DONE]``. Some servers send no finish reason, so this too ends the reply."""
         with self.recorder.guard():
             if self._streamer and not self._is_over:
                 self._read_pieces(is_whole=True)
@@ -144,7 +149,7 @@ class ModelCall:
         self.recorder.end(self._span)
 
     def withdraw(self) -> None:
-        """Keep as a plain request what has turned out to be no model call."""
+        """Turn the span into a plain API request, as it has turned out to be no model call."""
         span = self._span
         span.kind = "api"
         span.input_messages = span.tools_offered = None
@@ -153,7 +158,7 @@ class ModelCall:
         self.recorder.end(span)
 
     def hand_to_retry(self, route: Route, request: Json) -> Span | None:
-        """If a request repeats this failed one, give up the span to it, open again."""
+        """If a request repeats this failed call, reopen the span and return it for the retry."""
         if (self._route, self._request) != (route, request):
             return None
         self._is_over = True
@@ -182,23 +187,24 @@ class ModelCall:
         self._add_steps(self._state.prompts.read(span, self._request))
 
     def _recognise(self, value: Any) -> Reply | None:
-        """Return the reply in a body. From an unknown address, it needs usage or a finish reason.
+        """Return the model's reply in a body, if it has one.
 
-        A poll has ``choices`` too, and a recruiter has ``candidates``.
+        A reply from an unknown address must have usage or a finish reason, since other services use
+        the same keys: a survey has ``choices``, and a job site has ``candidates``.
         """
         reply = reply_in(value)
-        if reply and self._pending_context and not (reply.finish_reason or any(reply.usage)):
-            return None
-        return reply
+        if reply and (self._has_started or reply.finish_reason or any(reply.usage)):
+            return reply
+        return None
 
     def _read(self, reply: Reply) -> None:
         self._start_span()
         span = self._span
-        in_url = self._route.model
+        model_in_url = self._route.model
         self._add_steps(read_reply(span, reply))
-        # Bedrock's prices go by its own names, and a reply has the maker's.
-        if span.provider == "aws" and in_url and not in_url.startswith("arn:"):
-            span.model = in_url
+        # Bedrock prices a model by the name in the URL. The reply has the model maker's name.
+        if span.provider == "aws" and model_in_url and not model_in_url.startswith("arn:"):
+            span.model = model_in_url
         self.recorder.end(span)
 
     def _ends_reply(self, streamer: Streaming, piece: Json) -> bool:
@@ -239,13 +245,13 @@ class ModelCall:
             self._fail(_QUERY_STRING.sub("", error_text(last)))
         elif _routes.is_other_result(last):
             self.withdraw()
-        elif self._pending_context is None or (
+        elif self._has_started or (
             not self._route.is_other_work
             and _routes.looks_generated(self._request, value, is_stream=is_stream)
         ):
             # The span starts without the request's text, since the service may be no model at all.
-            if context := self._pending_context:
-                context.run(self.recorder.start, self._span, enter=False)
+            if self._pending_context is not None:
+                self._pending_context.run(self.recorder.start, self._span, enter=False)
             self._report_unknown()
             self.recorder.end(self._span)
 
@@ -256,9 +262,10 @@ class ModelCall:
         )
 
     def _mark_cut_short(self, error: BaseException | None) -> None:
+        """Mark a call whose reply was not read to its end, as failed or as incomplete."""
         span = self._span
         if error is not None and not isinstance(error, GeneratorExit):
-            # Its text may quote the URL or a header.
+            # The error's text is left out, since it may quote the URL or a header.
             self._fail(f"{type(error).__name__} before the end of the reply")
         elif span.status == "ok" and (self._streamer or not self._pieces):
             span.status = "incomplete"
@@ -271,9 +278,10 @@ class ModelCall:
             )
 
     def _fail(self, why: str) -> None:
+        """End the call as failed, and keep it in case the client tries again."""
         entry = self._entry
         self._entry = None
-        if self._pending_context:
+        if not self._has_started:
             self._is_over = True
             return
         self.recorder.end(self._span, why)
@@ -281,6 +289,7 @@ class ModelCall:
             self._state.failed[entry] = self
 
     def _explain_failure(self, body: Any) -> None:
+        """Add the message in an error response's body to the span's error."""
         error = body[0] if isinstance(body, list) and body else body
         if first(error, "error", "message", "Message") is not None:
             self._span.error = f"HTTP {self._status}: {_QUERY_STRING.sub('', error_text(error))}"
@@ -291,12 +300,12 @@ class ModelCall:
 
     def _add_steps(self, steps: list[Span]) -> None:
         for step in steps:
-            # No span that the reader has entered since may become the parent.
+            # An empty context keeps the span that the reader is now inside from being the parent.
             self.recorder.end(Context().run(self.recorder.start, step, enter=False))
 
 
 class _CaptureState:
-    """What one capture's model calls leave for the next."""
+    """What the model calls of one capture share."""
 
     def __init__(self) -> None:
         self.gateways: set[tuple[str, str]] = set()

@@ -42,11 +42,14 @@ class _InFlight(NamedTuple):
 
 
 _in_flight: ContextVar[Sequence[_InFlight]] = ContextVar("heeler.http", default=())
-"""Holds the request being sent. It is emptied afterwards, as a pool's timers copy the context."""
+"""A list of the one request being sent.
+
+The list is emptied afterwards, because a connection pool's timers keep a copy of the context.
+"""
 
 
 def guard() -> AbstractContextManager[None]:
-    """Guard the work that is done before it is known which client is sending."""
+    """Keep errors from the agent, for work that is done before the client is known."""
     for hook in (ANY_CLIENT, None):
         if recorder := current_recorder(hook, is_step=False):
             return recorder.guard()
@@ -90,7 +93,7 @@ class Exchange:
     def has_call(self) -> bool:
         return self._sent is not None
 
-    def answered(self, response: Any) -> Any:
+    def observe(self, response: Any) -> Any:
         """Start to observe a response, and return it."""
         if self._sent:
             with self._sent.call.recorder.guard():
@@ -110,7 +113,7 @@ def _begin(request: Request) -> ModelCall | None:
         _note_step_outside_capture(host, path, request.content or b"")
         return None
     body = mapping(json_in(request.content or b""))
-    if not (_routes.is_known_address(path) or _routes.may_ask(body)):
+    if not (_routes.is_known_address(path) or _routes.may_be_model_request(body)):
         return None
     caller = find_caller()
     if place := _routes.remote_agent(path, body, caller.client):
@@ -126,14 +129,15 @@ def _begin(request: Request) -> ModelCall | None:
     if route is None or (recorder := caller.recorder(is_step=route.is_certain)) is None:
         return None
     if outer and outer.request.is_in_process and route.is_certain:
-        outer.call.withdraw()  # it went to the agent under test, and this is that agent's call
+        # The outer request went to the agent under test, and this is that agent's model call.
+        outer.call.withdraw()
     return ModelCall(recorder, route, (host, path), body, caller.entry)
 
 
 def _note_step_outside_capture(host: str, path: str, content: bytes) -> None:
-    """Say that a step is being made, since an open capture elsewhere may have asked for it.
+    """Tell any open capture that a step is being made outside it, as it may have missed the step.
 
-    Asking for a recorder is what says so. The body is parsed only if the address leaves a doubt.
+    Asking for a recorder is what tells it. The body is parsed only if the address leaves a doubt.
     """
     if not _routes.is_known_address(path):
         return

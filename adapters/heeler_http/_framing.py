@@ -52,7 +52,7 @@ class Framer:
         self._unread += self._inflater.decompress(chunk) if self._inflater else chunk
         if self._splitter is None and self._inflater is None and self._unread.startswith(_GZIP):
             # The reader has asked for the raw bytes, and decompresses them itself.
-            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)  # 16 means gzip
             self._unread = bytearray(self._inflater.decompress(self._unread))
         self._splitter = self._splitter or self._choose_splitter()
         return self._splitter() if self._splitter else iter(())
@@ -77,7 +77,7 @@ class Framer:
         if len(start) < len(b"event:"):
             return None
         self._unread = start
-        if start.startswith(b"\x00"):
+        if start.startswith(b"\x00"):  # the high byte of a message's length
             return self._aws_events
         if start.startswith(_EVENT_FIELDS):
             return self._server_sent_events
@@ -136,7 +136,10 @@ def _aws_headers(data: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _aws_piece(headers: Json, payload: bytes) -> Any:
-    """InvokeModel wraps the model's own piece, and Converse names its events in a header."""
+    """Return an AWS event as a piece of a stream.
+
+    InvokeModel wraps the model's own piece in base64. Converse names the event in a header.
+    """
     fields = mapping(json_in(payload))
     if failure := first(headers, ":exception-type", ":error-code"):
         message = label(fields, "message", "Message") or headers.get(":error-message")

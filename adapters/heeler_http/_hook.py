@@ -24,7 +24,7 @@ class HttpHook:
 
     @staticmethod  # so that a capture sees one function for all the names, and calls it once
     def install() -> None:
-        """Mocking libraries put methods back, so each capture checks that the patches are there."""
+        """Apply any patch that is missing. Each capture does so, as mocks put methods back."""
         for module, patches in _PATCHES.items():
             if module not in sys.modules:
                 continue

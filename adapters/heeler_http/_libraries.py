@@ -23,7 +23,7 @@ def _wrap_send(library: Library) -> Wrap:
     def wrap(original: Method) -> Method:
         def send(*args: Any, **kwargs: Any) -> Any:
             with Exchange(library, args, kwargs) as exchange:
-                return exchange.answered(original(*args, **kwargs))
+                return exchange.observe(original(*args, **kwargs))
 
         return send
 
@@ -34,7 +34,7 @@ def _wrap_async_send(library: Library) -> Wrap:
     def wrap(original: Method) -> Method:
         async def send(*args: Any, **kwargs: Any) -> Any:
             with Exchange(library, args, kwargs) as exchange:
-                return exchange.answered(await original(*args, **kwargs))
+                return exchange.observe(await original(*args, **kwargs))
 
         return send
 
@@ -57,7 +57,7 @@ def content_of(body: Any) -> bytes | None:
 def _body_of(response: Any, status: int, call: ModelCall, retries: int = 0) -> Body | None:
     """Give a call the response's head. Return its body's observer, or None if that is unwanted."""
     content_type = str(response.headers.get("Content-Type", "")).lower()
-    is_wanted = call.answered(status, content_type, retries=retries)
+    is_wanted = call.take_head(status, content_type, retries=retries)
     return Body(call, content_type) if is_wanted else None
 
 
@@ -152,6 +152,7 @@ def _observe_urllib3(response: Any, call: ModelCall) -> None:
 
 
 def _retries(response: Any) -> int:
+    """Count the retries that urllib3 made by itself. A redirect is not one."""
     history = getattr(getattr(response, "retries", None), "history", ())
     return sum(not attempt.redirect_location for attempt in history)
 
@@ -161,7 +162,7 @@ _URLLIB3 = Library(_urllib3_request, _observe_urllib3)
 
 
 def _wrap_request(original: Method) -> Method:
-    """http.client sends by one method and receives by another."""
+    """Wrap http.client's ``request``, and leave the exchange for ``getresponse``."""
 
     def request(connection: Any, *args: Any, **kwargs: Any) -> Any:
         # urllib3 sends by its own subclass, and has been seen already.
@@ -181,7 +182,7 @@ def _wrap_getresponse(original: Method) -> Method:
         if (exchange := vars(connection).pop(_AWAITING_RESPONSE, None)) is None:
             return original(connection, *args, **kwargs)
         with exchange:
-            return exchange.answered(original(connection, *args, **kwargs))
+            return exchange.observe(original(connection, *args, **kwargs))
 
     return getresponse
 

@@ -53,7 +53,10 @@ def noticed_by(notice: Method) -> Wrap:
 
 
 def _record_unread_call(how: str, advice: str = HOW_TO_RECORD) -> None:
-    """Record a model call that has only a gap. One stands for all of a socket's many messages."""
+    """Record a model call that has only a gap.
+
+    This is done once for each parent span, since a socket sends many messages for one call.
+    """
     if (recorder := find_caller().recorder()) is None:
         return
     parent = recorder.enclosing()
@@ -75,7 +78,7 @@ def _notice_rpc(stub: Any, *_: Any, **__: Any) -> None:
 
 
 def _notice_frame(protocol: Any, *_: Any, **__: Any) -> None:
-    """Only a client's side of a connection has a URI."""
+    """Notice a message sent with ``websockets``. Only a client's connection has a URI."""
     uri = getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None)
     if uri is not None and _MODEL_SOCKET.search(uri.path):
         _notice_model_socket()

@@ -1,7 +1,8 @@
 """Telling model traffic from all other traffic.
 
 A request to an address that a provider defines is a model call from the start. Any other request
-with a prompt may go to a gateway, or as well to a mail service, so its reply decides.
+with a key such as ``message`` may go to a model's gateway or to a mail service, so its reply
+decides.
 """
 
 import re
@@ -26,7 +27,7 @@ _OTHER_WORK = re.compile(
     r"|image|canvas|stability|audio|speech|video|\b(count|logs?|traces?|events|runs|spans)\b"
 )
 _OTHER_RESULTS = ("embedding", "embeddings", "images", "artifacts")
-# The names are those of genai-prices.
+# Each provider's hosts, under the name that the genai-prices library has for the provider.
 _PROVIDERS = {
     "anthropic": r"api\.anthropic\.com|claude\.googleapis\.com",
     "aws": r"bedrock-[\w.-]+\.(amazonaws\.com|api\.aws)",
@@ -49,7 +50,10 @@ _HOSTS = {name: re.compile(rf"(?:^|\.)(?:{hosts})$") for name, hosts in _PROVIDE
 
 
 class _Address(NamedTuple):
-    """The end of a path. One that other services may have too counts only with more evidence."""
+    """A pattern for the end of a URL's path.
+
+    If other services may use the same path, ``keys`` and ``clients`` say what else must match.
+    """
 
     name: str
     path: str
@@ -112,7 +116,7 @@ _AGENTS = (
     _Address("Bedrock", r"/retrieveAndGenerate(?:Stream)?|/agenticRetrieveStream"),
     _Address("Bedrock", r"/runtimes/.+/invocations|/harnesses/invoke"),
 )  # fmt: skip
-# These use a model, which can call no tool.
+# The addresses that use a model's tokens, but at which the model can call no tool.
 _TOOLLESS = _Address("", r"/responses/compact|/decisions", ("model",), ("openai", "google-genai"))
 _ANY_ADDRESS = re.compile(
     "|".join(f"(?:{a.path})$".replace("?P<model>", "") for a in (*_MODELS, *_AGENTS, _TOOLLESS))
@@ -136,25 +140,30 @@ def is_known_address(path: str) -> bool:
     return _ANY_ADDRESS.search(path) is not None
 
 
-def may_ask(body: Json) -> bool:
+def may_be_model_request(body: Json) -> bool:
     """Say whether a body could be a request to a model or an agent, wherever it goes."""
     return _has_prompt(body) or "jsonrpc" in body
 
 
 def route_of(host: str, path: str, body: Json, client: str | None) -> Route | None:
-    """Return None for a request that cannot be a model call."""
+    """Return what the address says of a model call, or None if the request cannot be one."""
     provider = next((name for name, hosts in _HOSTS.items() if hosts.search(host)), None)
     for address in _MODELS:
         if found := address.match(path, body, client):
             model = unquote(found.groupdict().get("model") or "") or None
-            # These two serve every kind of model.
-            is_other = address.name in ("predict", "invoke_model") and _names_other_work(found[0])
-            is_asked = not address.keys or _has_prompt(body) or client in address.clients
-            is_certain = is_asked and not is_other
-            return Route(address.name, is_certain, model, provider or address.provider, is_other)
+            # These two addresses also serve models that make embeddings, pictures and the like.
+            is_other_work = address.name in ("predict", "invoke_model") and _names_other_work(
+                found[0]
+            )
+            has_question = not address.keys or _has_prompt(body) or client in address.clients
+            is_certain = has_question and not is_other_work
+            provider = provider or address.provider
+            return Route(address.name, is_certain, model, provider, is_other_work)
     if _has_prompt(body) and first(body, *_REPORT_KEYS) is None:
         ending = "/".join(path.split("/")[-2:])
-        return Route("chat", False, None, provider, _names_other_work(ending))
+        return Route(
+            "chat", is_certain=False, provider=provider, is_other_work=_names_other_work(ending)
+        )
     return None
 
 
@@ -176,14 +185,14 @@ def toolless_model(path: str, body: Json, client: str | None) -> str | None:
 
 
 def looks_generated(request: Json, reply: Any, *, is_stream: bool) -> bool:
-    """Judge a reply in no known form, from an address that no provider defines."""
+    """Say whether a reply in no known form, from an unknown address, seems to be a model's."""
     if not _GENERATION_KEYS.isdisjoint(_keys_in(reply, depth=4)):
         return True
     names_a_model = "model" in request
-    converses = is_conversation(first(request, *_PROMPT_KEYS))
+    has_conversation = is_conversation(first(request, *_PROMPT_KEYS))
     if is_stream:
-        return names_a_model or converses
-    return names_a_model and converses and first(request, *_SETTINGS) is not None
+        return names_a_model or has_conversation
+    return names_a_model and has_conversation and first(request, *_SETTINGS) is not None
 
 
 def is_other_result(reply: Any) -> bool:

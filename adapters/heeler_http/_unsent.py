@@ -17,7 +17,7 @@ from heeler_http._other_transports import noticed_by
 from heeler_payloads.values import Json
 
 _LITELLM_URL = "//litellm/chat/completions"
-# LiteLLM keeps these among its other options, which include the API key.
+# Only these of LiteLLM's options are read, since the others include the API key.
 _REQUEST_KEYS = ("input", "prompt", "system", "instructions", "tools", "functions")
 _MODEL_CALL_TYPES = ("completion", "responses", "messages")
 _STREAM_EXCHANGE = "_heeler_exchange"
@@ -28,7 +28,7 @@ _CACHED = (
 
 
 def _litellm_request(log: Any, options: Json | None = None) -> Request:
-    """``log`` is the ``Logging`` object that LiteLLM makes for each call."""
+    """Rebuild a request from ``log``, the ``Logging`` object that LiteLLM makes for each call."""
     if log is None or current_recorder(None, is_step=False) is None:
         return Request(_LITELLM_URL, None, is_in_process=True)
     options = options or log.optional_params
@@ -60,7 +60,7 @@ def _observe_cached(reply: Json, call: ModelCall) -> None:
 
 def _observe_botocore(response: tuple[Any, Json], call: ModelCall) -> None:
     head, reply = response
-    call.answered(head.status_code, "application/json")
+    call.take_head(head.status_code, "application/json")
     call.take_reply(snapshot(reply))
 
 
@@ -77,7 +77,7 @@ def _notice_cached_reply(
     handler: Any, *, cached_result: Any, call_type: str, kwargs: Json, logging_obj: Any, **_: Any
 ) -> None:
     if call_type.endswith(_MODEL_CALL_TYPES) and isinstance(cached_result, dict):
-        Exchange(_LITELLM_CACHE, (logging_obj, kwargs), {}).answered(cached_result)
+        Exchange(_LITELLM_CACHE, (logging_obj, kwargs), {}).observe(cached_result)
 
 
 def _wrap_handler(original: Method) -> Method:
@@ -85,7 +85,7 @@ def _wrap_handler(original: Method) -> Method:
 
     async def awaited(exchange: Exchange, reply: Any) -> Any:
         with exchange:
-            return exchange.answered(await reply)
+            return exchange.observe(await reply)
 
     def answer(*args: Any, **kwargs: Any) -> Any:
         log = kwargs.get("logging") or kwargs.get("logging_obj")
@@ -96,7 +96,7 @@ def _wrap_handler(original: Method) -> Method:
         if getattr(log, "stream", False) and not hasattr(reply, "choices"):
             setattr(log, _STREAM_EXCHANGE, exchange)
             return reply
-        return awaited(exchange, reply) if iscoroutine(reply) else exchange.answered(reply)
+        return awaited(exchange, reply) if iscoroutine(reply) else exchange.observe(reply)
 
     return answer
 
@@ -109,7 +109,7 @@ def _wrap_router(original: Method) -> Method:
 
 
 def _exchange_of(stream: Any) -> Exchange | None:
-    """Return None for a stream that comes over HTTP, and so is recorded already."""
+    """Return a stream's exchange, or None if it comes over HTTP and so is recorded already."""
     return getattr(stream.logging_obj, _STREAM_EXCHANGE, None)
 
 
@@ -119,9 +119,9 @@ def _wrap_next(original: Method) -> Method:
             return original(stream)
         with exchange:
             try:
-                return exchange.answered(original(stream))
+                return exchange.observe(original(stream))
             except StopIteration:
-                exchange.answered(None)
+                exchange.observe(None)
                 raise
 
     return next_chunk
@@ -133,18 +133,18 @@ def _wrap_anext(original: Method) -> Method:
             return await original(stream)
         with exchange:
             try:
-                return exchange.answered(await original(stream))
+                return exchange.observe(await original(stream))
             except StopAsyncIteration:
-                exchange.answered(None)
+                exchange.observe(None)
                 raise
 
     return next_chunk
 
 
 def _notice_answered_event(event_name: str, event: Json, response: Any) -> None:
-    """A handler of the event before a call, such as a Stubber's, may answer in the call's place."""
+    """Record a reply that a ``before-call`` handler, such as a Stubber's, gave for Bedrock."""
     if response is not None and event_name.startswith("before-call.bedrock"):
-        Exchange(_BOTOCORE, (event.get("params"),), {}).answered(response)
+        Exchange(_BOTOCORE, (event.get("params"),), {}).observe(response)
 
 
 def _wrap_emit(original: Method) -> Method:

@@ -90,7 +90,8 @@ def _root(state: TaskState, events: list[Event]) -> Span:
 def _steps(events: list[Event]) -> Iterator[Span]:
     """Yield a span for each model call, tool call and agent. Inspect's other spans are left out."""
     ends = {event.id: event.timestamp for event in events if isinstance(event, SpanEndEvent)}
-    just_opened: dict[str, str] = {}  # a tool's event follows its span, but does not name it
+    # By tool name, the id of Inspect's latest span for it. The tool's event does not have that id.
+    just_opened: dict[str, str] = {}
     handoffs: set[str] = set()
     enclosing: dict[str | None, str] = {}  # the id of our nearest span, for each of Inspect's
     for index, event in enumerate(events):

@@ -29,7 +29,6 @@ Keep = Literal["all", "redacted"]
 _TRACE_KEY = "heeler_trace"
 _TARGET_KEY = "heeler_target"
 
-
 _REPLAYED = "heeler_replayed"
 
 
@@ -55,7 +54,7 @@ def trace_to_sample(
     trace = recorded_trace(metadata)  # plain data, which Inspect can write to its log
     return Sample(
         input=_input(trace),
-        # Not Inspect's default of "", which includes() would find in every answer.
+        # Inspect's default target is "", which includes() would find in every answer.
         target=target or [],
         id=trace.id,
         metadata=metadata,
@@ -111,7 +110,7 @@ def replayed_trace(state: TaskState) -> AgentTrace | None:
 
 
 def _input(trace: AgentTrace) -> str | list[ChatMessage]:
-    """Return a run's input, with the earlier turns if it has any. It means little without them."""
+    """Return a run's input, with any earlier turns, since a follow-up needs them to make sense."""
     if trace.input is None:
         why = trace.gaps.get("input", "its input is None")
         raise HeelerError(f"the trace {trace.id!r} cannot be a sample, which needs an input: {why}")

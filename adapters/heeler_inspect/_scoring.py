@@ -53,9 +53,11 @@ def evaluate_with_inspect(
     The log has the recorded runs with their secrets masked. Heeler's scorers see the real values,
     and a ``solver`` is given the real input and target, or it would be set another task.
     """
-    ours, theirs = _split_by_framework(scorers)
+    heeler_scorers, inspect_scorers = _split_by_framework(scorers)
     traces = list(traces) if isinstance(traces, Iterator) else traces
-    dataset = traces_to_dataset(traces, target=target, name=name, keep=keep, masked_by=ours)
+    dataset = traces_to_dataset(
+        traces, target=target, name=name, keep=keep, masked_by=heeler_scorers
+    )
     unmasked: dict[object, heeler.AgentTrace] = {}
     real_dataset = traces_to_dataset(traces, target=target, keep="all")
     for sample, real in zip(dataset, real_dataset, strict=True):
@@ -67,7 +69,9 @@ def evaluate_with_inspect(
     task = inspect_ai.Task(
         dataset=dataset,
         solver=replay() if solver is None else solver,
-        scorer=[_scorer_of(ours, unmasked), *theirs] if ours else theirs,
+        scorer=[_scorer_of(heeler_scorers, unmasked), *inspect_scorers]
+        if heeler_scorers
+        else inspect_scorers,
         name=name,
     )
     if isinstance(options.get("model"), list):
@@ -86,18 +90,18 @@ def _split_by_framework(
     """Return Heeler's scorers, and then Inspect's."""
     if not isinstance(scorers, list | tuple) or not scorers:
         raise heeler.HeelerError("scorers must be a list with at least one scorer")
-    ours = [scorer for scorer in scorers if isinstance(scorer, heeler.Scorer)]
-    theirs = [scorer for scorer in scorers if not isinstance(scorer, heeler.Scorer)]
-    for given in theirs:
+    heeler_scorers = [scorer for scorer in scorers if isinstance(scorer, heeler.Scorer)]
+    inspect_scorers = [scorer for scorer in scorers if not isinstance(scorer, heeler.Scorer)]
+    for given in inspect_scorers:
         if isinstance(given, type) or not callable(given):
             raise heeler.HeelerError(f"{given!r} is not a scorer of Heeler's or of Inspect's")
-    return ours, theirs
+    return heeler_scorers, inspect_scorers
 
 
 def _scorer_of(
     scorers: Sequence[heeler.Scorer], unmasked: Mapping[object, heeler.AgentTrace]
 ) -> Scorer:
-    """Where ``unmasked`` has a trace under a sample's id, that is checked in the sample's place."""
+    """Make one Inspect scorer of Heeler's. ``unmasked`` has the real traces, by sample id."""
     case = heeler.TestCase("sample", scorers)
 
     # With no parameters, since Inspect would write them to its log, and they may be secrets.

@@ -77,7 +77,7 @@ def start_tool(step: Step, text: str) -> None:
     span.kind = "tool"
     span.call_id = snapshot(step.details.get("tool_call_id"))
     if "tool_call_id" not in step.details and step.parent and arguments is not None:
-        span.call_id, arguments = _as_asked(span.name, arguments, step.parent)
+        span.call_id, arguments = _matching_request(span.name, arguments, step.parent)
     span.input = snapshot(text if arguments is None else arguments)
 
 
@@ -101,12 +101,12 @@ def end_tool(step: Step, output: Any) -> None:
 def start_retrieval(step: Step, query: str) -> None:
     step.span.kind = "retrieval"
     step.span.input = step.span.attributes["query"] = snapshot(query)
-    # Mark the tool around this, whose artifact would otherwise give the same documents again.
-    above = step.parent
-    while above and above.kind != "tool":
-        above = step.recorder.find(above.parent_id)
-    if above:
-        above.attributes["retrieves"] = True
+    # Mark the enclosing tool, whose artifact would otherwise give the same documents again.
+    ancestor = step.parent
+    while ancestor and ancestor.kind != "tool":
+        ancestor = step.recorder.find(ancestor.parent_id)
+    if ancestor:
+        ancestor.attributes["retrieves"] = True
 
 
 def end_retrieval(step: Step, documents: Any) -> None:
@@ -114,7 +114,7 @@ def end_retrieval(step: Step, documents: Any) -> None:
 
 
 def _mark_output_tool(span: Span, name: str) -> None:
-    """Structured output may be asked for through a tool, which is none of the agent's own."""
+    """Mark the calls to the tool that carries structured output. It is not one of the agent's."""
     for message in span.output_messages or ():
         for call in message.tool_calls:
             if call.name == name:
@@ -128,10 +128,13 @@ def _record_hosted_steps(step: Step, hosted: list[Span]) -> None:
         step.recorder.end(step.recorder.start(span, enter=False))
 
 
-def _as_asked(name: str, given: dict[str, Any], node: Span) -> tuple[str | None, dict[str, Any]]:
+def _matching_request(
+    name: str, given: dict[str, Any], node: Span
+) -> tuple[str | None, dict[str, Any]]:
     """Return a tool call's id and arguments, from the model's request that matches them.
 
-    Early releases give no call id, and mix the graph's state and runtime into the arguments.
+    Early releases give no call id, and mix the graph's state and runtime into the arguments. The id
+    is None unless exactly one request matches best.
     """
     matching = [
         call

@@ -47,7 +47,7 @@ def start_chain(step: Step, inputs: Any) -> None:
             watch_remote_graphs()
         if _is_entrypoint(span, details):
             parent.attributes["entrypoint"] = True
-        # Reviews and tools look these up. An agent's model node has neither, and runs often.
+        # Reviews and tools look these calls up in their node. The model's node has no need to.
         if span.name != "model" and (calls := unanswered_calls(inputs)):
             span.attributes["tool_calls"] = snapshot(calls)
 
@@ -79,7 +79,7 @@ def _is_node(details: dict[str, Any]) -> bool:
 
 
 def _is_entrypoint(span: Span, details: dict[str, Any]) -> bool:
-    """An ``@entrypoint`` function is its graph's one node, and returns a result, not a state."""
+    """Recognise an ``@entrypoint`` function: its graph's one node, whose result is no state."""
     triggers = (details.get("metadata") or {}).get("langgraph_triggers") or ()
     return "__start__" in triggers and span.name != "__start__"
 
@@ -105,7 +105,7 @@ def _question_in(inputs: dict[str, Any]) -> str | None:
 
 
 def _read_streamed_input(step: Step) -> None:
-    """Read the input of a chain that streams. It starts with a placeholder in its place."""
+    """Read a streaming chain's input. Its start has only a placeholder, and its end the input."""
     if step.span.kind == "agent" and step.details.get("inputs") is not None:
         step.span.attributes.pop("input", None)
         _read_input(step.span, step.details["inputs"])
@@ -149,7 +149,7 @@ def _read_output(step: Step, outputs: Any) -> None:
         elif any(each.content or each.tool_calls or each.role == "tool" for each in exchange):
             span.output_messages = exchange + direct_answer(span, exchange)
     elif span.status == "ok" and step.parent is None:
-        span.output = _answer_in(span, outputs)
+        span.output = _chain_result(span, outputs)
 
 
 def _mark_output_tool(graph: Span, name: str, messages: list[Any]) -> None:
@@ -160,7 +160,7 @@ def _mark_output_tool(graph: Span, name: str, messages: list[Any]) -> None:
                 add_call_event(graph, OUTPUT_TOOL, name, snapshot(call["id"]))
 
 
-def _answer_in(span: Span, outputs: Any) -> Any:
+def _chain_result(span: Span, outputs: Any) -> Any:
     """Return a chain's result. Of a state, which holds the question too, take just the answer."""
     if not isinstance(outputs, dict):
         return snapshot(outputs)

@@ -20,7 +20,7 @@ from typing import Any
 
 from heeler.plugin import PENDING, Message, Method, Span, current_recorder, patch, snapshot
 from heeler_langchain._steps import (
-    NAME,
+    ADAPTER,
     add_call_event,
     enclosing_recorders,
     enclosing_run,
@@ -49,7 +49,7 @@ _patch_lock = threading.Lock()
 
 
 def watch_endings() -> None:
-    """Call this as a chain starts. If it is a graph, it has not yet made its loop."""
+    """Patch LangGraph's loop. Call this as a chain starts, before a graph makes its loop."""
     if _LOOP_MODULE in sys.modules:
         _patch_loop()
 
@@ -57,7 +57,7 @@ def watch_endings() -> None:
 def direct_answer(graph: Span, exchange: list[Message]) -> list[Message]:
     """Return as a reply the result of the ``return_direct`` tool that ended a graph, if any."""
     names = graph.attributes.get(_DIRECT_TOOLS, ())
-    results = [m for m in exchange if m.role == "tool" and m.name in names]
+    results = [message for message in exchange if message.role == "tool" and message.name in names]
     if results and exchange[-1].role == "tool" and results[-1].status in (None, "ok"):
         return [Message("assistant", results[-1].content)]
     return []
@@ -102,7 +102,7 @@ def _direct_tools(loop: Any) -> list[str]:
 
 
 def watch_reviews() -> None:
-    """Call this as a graph starts, when any middleware in it has been imported."""
+    """Patch the review middleware. Call this as a graph starts, when it has been imported."""
     if (module := sys.modules.get(_MIDDLEWARE_MODULE)) and hasattr(module, "interrupt"):
         _patch_middleware(module)
 
@@ -136,30 +136,30 @@ def _record_review(node: Span, request: dict[str, Any], answer: Any) -> None:
     """Record the calls as pending if the graph is pausing, or else the decision on each."""
     batched = "action_requests" in request
     waiting = node.attributes.get("tool_calls", [])
-    held: list[_Call | None]
+    reviewed: list[_Call | None]
     if batched:
-        held = list(_calls_named(request["action_requests"], waiting))
+        reviewed = list(_calls_named(request["action_requests"], waiting))
     else:
-        held = [{"name": request["name"], "id": request["tool_call_id"]}]
+        reviewed = [{"name": request["name"], "id": request["tool_call_id"]}]
     if answer is None:
-        for call in filter(None, waiting if batched else held):
+        for call in filter(None, waiting if batched else reviewed):
             add_call_event(node, PENDING, call["name"], call["id"])
         return
     decisions = answer.get("decisions", []) if batched and isinstance(answer, dict) else [answer]
-    if len(decisions) == len(held):  # or else the middleware is about to raise
-        for call, decision in zip(held, decisions, strict=True):
+    if len(decisions) == len(reviewed):  # or else the middleware is about to raise
+        for call, decision in zip(reviewed, decisions, strict=True):
             if call and isinstance(decision, dict):
                 node.events += decision_events(call, decision, datetime.now(UTC))
 
 
 def _calls_named(actions: list[_Call], waiting: list[_Call]) -> Iterator[_Call | None]:
-    """Yield the call that each action is. A batch has the model's order, but no call ids."""
-    left = list(waiting)
+    """Yield the waiting call that matches each action, or None. Actions have no call ids."""
+    unmatched = list(waiting)
     for action in actions:
         wanted = action["name"], action.get("args", action.get("arguments"))
-        call = next((call for call in left if (call["name"], call["args"]) == wanted), None)
+        call = next((call for call in unmatched if (call["name"], call["args"]) == wanted), None)
         if call:
-            left.remove(call)
+            unmatched.remove(call)
         yield call
 
 
@@ -184,7 +184,7 @@ def _patch_client() -> None:
 
 def _wrap_remote_start(start: Method) -> Method:
     def start_run(*args: Any, **kwargs: Any) -> Any:
-        for recorder in filter(None, (current_recorder(NAME), *enclosing_recorders())):
+        for recorder in filter(None, (current_recorder(ADAPTER), *enclosing_recorders())):
             recorder.report("steps", _RAN_ELSEWHERE)
         return start(*args, **kwargs)
 

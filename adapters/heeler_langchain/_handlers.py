@@ -17,7 +17,7 @@ from heeler import AgentTrace, HeelerError
 from heeler.plugin import SESSION_KEYS, Recorder, Span, current_recorder, snapshot
 from heeler_langchain import _calls, _chains
 from heeler_langchain._graph_patches import watch_remote_graphs
-from heeler_langchain._steps import NAME, Step, enclosing_run, fail, span_id
+from heeler_langchain._steps import ADAPTER, Step, enclosing_run, fail, span_id
 
 _Fill = Callable[..., None]
 """Fills in a step's span from what a callback was given."""
@@ -41,7 +41,7 @@ class _SpanCallbacks(BaseCallbackHandler):
 
     # A span must start in the context in which its step will run, and not on a worker thread.
     run_inline = True
-    # LangChain reads one of these before each callback, and its own are properties.
+    # LangChain reads one of these before each callback. The inherited properties are slower.
     ignore_agent = ignore_chain = ignore_chat_model = ignore_llm = False
 
     def __init__(self) -> None:
@@ -111,7 +111,8 @@ class _SpanCallbacks(BaseCallbackHandler):
             step = self._running[run] = Step(recorder, span, parent, details)
             fill(step, given)
         except Exception:
-            with recorder.guard():  # entered only now, so that other callbacks do not pay for it
+            # The guard swallows and reports the error. Entering it only now keeps callbacks quick.
+            with recorder.guard():
                 raise
 
     def _end(self, fill: _Fill, outcome: Any, details: dict[str, Any]) -> None:
@@ -126,10 +127,10 @@ class _SpanCallbacks(BaseCallbackHandler):
 
 
 class _CaptureCallbacks(_SpanCallbacks):
-    """Records into the capture. Each outermost run gets a new one, so nothing outlives the run."""
+    """Records into the capture. Each outermost run gets a new handler, so no state outlives it."""
 
     def _recorder_for(self, run: str, parent: str) -> Recorder | None:
-        return current_recorder(NAME)
+        return current_recorder(ADAPTER)
 
     def __eq__(self, other: object) -> bool:  # so that merged configs have only one
         return isinstance(other, _CaptureCallbacks)
@@ -145,7 +146,7 @@ class _WhileCapturing:
     """Stands in for the context variable in which LangChain looks for an extra handler."""
 
     def get(self) -> _CaptureCallbacks | None:
-        return _CaptureCallbacks() if current_recorder(NAME) else None
+        return _CaptureCallbacks() if current_recorder(ADAPTER) else None
 
 
 @dataclass
@@ -196,7 +197,7 @@ class HeelerCallbackHandler(_SpanCallbacks):
         if root is None and parent:
             root = self._root_of.get(enclosing_run())
         if root is None:
-            root = _RootRun(run, Recorder(NAME))
+            root = _RootRun(run, Recorder(ADAPTER))
             self._roots.append(root)
         self._root_of[run] = root
         return root.recorder

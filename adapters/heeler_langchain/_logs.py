@@ -92,7 +92,7 @@ class LogReader:
         stream.ids |= _streams.ids_in(piece)
 
     def _add_state(self, saved: SavedRun, record: Record) -> None:
-        """Let a later state replace the open one, unless it adds a new turn of the user's."""
+        """Let a later state replace the open one. If it adds a user's turn, it starts a new run."""
         before = self._state
         if before and _are_one_thread(before.saved, saved):
             if _progress(saved) >= _progress(before.saved):
@@ -113,25 +113,25 @@ class LogReader:
 
     def _close_state(self) -> None:
         if self._state:
-            self._close(self._state, repeats=False)
+            self._close(self._state, is_stream=False)
         self._state = None
 
     def _close_stream(self, session: str | None) -> None:
-        self._close(self._streams.pop(session), repeats=True)
+        self._close(self._streams.pop(session), is_stream=True)
 
-    def _close(self, conversation: _OpenConversation, *, repeats: bool) -> None:
+    def _close(self, conversation: _OpenConversation, *, is_stream: bool) -> None:
         def read(record: Record) -> list[Run]:
             saved = conversation.saved
-            own = _streams.join_messages(saved.messages[saved.earlier :], repeats=repeats)
+            own = _streams.join_messages(saved.messages[saved.earlier :], repeats=is_stream)
             messages = [*saved.messages[: saved.earlier], *own]
             return [run_of(replace(saved, messages=messages), record.id)]
 
-        # `runs` says that a run lies wholly in one record, which a stream's lone piece may not.
-        if not (conversation.merged or repeats):
+        if conversation.merged or is_stream:
+            with conversation.record.guard():
+                self._ready += read(conversation.record)
+        else:
+            # This marks the run as wholly in one record, so damage elsewhere gives it no gap.
             self._ready += conversation.record.runs(read)
-            return
-        with conversation.record.guard():
-            self._ready += read(conversation.record)
 
 
 def _records_in(record: Record) -> list[Record]:
@@ -152,6 +152,7 @@ def _are_one_thread(first: SavedRun, second: SavedRun) -> bool:
 
 
 def _progress(saved: SavedRun) -> tuple[int, str]:
+    """Return a key that puts a thread's snapshots in order."""
     return len(saved.messages), str(saved.state.get("created_at") or saved.state.get("ts") or "")
 
 
@@ -165,6 +166,7 @@ def _continues(before: _OpenConversation, saved: SavedRun) -> bool:
 
 
 def _begin_alike(first: SavedRun, second: SavedRun) -> bool:
+    """Say whether the shorter conversation is the start of the longer."""
     return all(
         saved_id(a) == saved_id(b) and (a == b or message_key(a) == message_key(b))
         for a, b in zip(first.messages, second.messages, strict=False)

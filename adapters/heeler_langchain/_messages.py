@@ -22,7 +22,7 @@ _READ_FIELDS = (
 
 
 def role_of(message: Any) -> Role | None:
-    """Return None for anything but a message. A state's list can hold whatever its graph likes."""
+    """Return a message's role, or None for anything else that a state's list may hold."""
     # isinstance() is slow on Pydantic's classes, and this runs for every message of every prompt.
     if BaseMessage not in type(message).__mro__:
         return None
@@ -80,7 +80,7 @@ def updates_in(output: Any) -> list[dict[str, Any]]:
 
 
 def read_shorthands(messages: list[Any]) -> list[Message]:
-    """Read messages in any of the shorthands that LangChain takes, and skip what is none."""
+    """Read messages that may be shorthands, such as ``("user", "Hi")``. Skip anything else."""
     found: list[Message] = []
     for item in messages:
         match item:
@@ -98,12 +98,12 @@ def read_shorthands(messages: list[Any]) -> list[Message]:
 
 
 def last_exchange(messages: list[Any]) -> list[Message]:
-    """Return the last reply and the results around it. Earlier ones may be from earlier runs."""
+    """Return the last reply and the tool results around it. The rest may be of earlier runs."""
     found: list[Message] = []
     has_reply = False
     for item in reversed(messages):
         role = role_of(item)
-        if has_reply and role == "assistant":  # known before the work of reading it
+        if has_reply and role == "assistant":  # checked first, to save reading the message
             break
         read = read_shorthands([item]) if role is None else read_messages([item])
         if role is None and read:
@@ -156,7 +156,8 @@ def _read_in_full(message: Any) -> Reading:
 def _read_unless_known(message: Any, known: dict[int, tuple[Any, Reading]]) -> Reading:
     """Read a message again only if it has changed, as it may in middleware."""
     fields = list(map(vars(message).get, _READ_FIELDS))
-    with suppress(Exception):  # it is new, or it holds an array or the like, with no plain equality
+    # This fails for a new message, and for a value that has no plain equality, such as an array.
+    with suppress(Exception):
         earlier, reading = known[id(message)]
         if earlier == fields:
             return reading

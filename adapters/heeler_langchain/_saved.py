@@ -20,8 +20,15 @@ _UNPARSED_TOOL = "_Exception"  # the tool that an AgentExecutor calls when it ca
 _SNAPSHOT_FIELDS = (
     "values", "next", "config", "metadata", "created_at", "parent_config", "tasks", "interrupts",
 )  # fmt: skip
-# A checkpoint repeats its messages in these.
-_REPEATING_KEYS = ("tasks", "writes", "pending_writes", "__pregel_tasks", "__start__", *_STEP_KEYS)
+# A checkpoint has copies of its messages under these keys.
+_KEYS_WITH_COPIES = (
+    "tasks",
+    "writes",
+    "pending_writes",
+    "__pregel_tasks",
+    "__start__",
+    *_STEP_KEYS,
+)
 _SPAN_KEYS = {"run_type", "span_id", "spanId", "spans", "observations", "parent_ids"}
 _DEPTH = 3
 _SAMPLED_ITEMS = 50
@@ -46,7 +53,7 @@ class SavedRun:
 def find_saved(record: Any) -> SavedRun | None:
     """Return the conversation of a record, or None if it has none of its own."""
     wrapped = unwrap(record, _has_messages)
-    found = {path: value for path, value in wrapped.found.items() if not _is_repeat(path)}
+    found = {path: value for path, value in wrapped.found.items() if not _is_copy(path)}
     if not found and not is_snapshot(mapping(record)):
         return None
     saved = SavedRun(metadata=wrapped.metadata, run_id=wrapped.run_id)
@@ -106,13 +113,13 @@ def is_executor_result(value: Any) -> bool:
 
 
 def contains(value: Any, wanted: Callable[[Any], bool], depth: int = _DEPTH) -> bool:
-    """Say whether a wanted value is in a record, or in the lists inside it."""
+    """Say whether a wanted value is in a record, or among the first items of its lists."""
 
-    def is_or_lists(item: Any) -> bool:
+    def is_or_holds_wanted(item: Any) -> bool:
         inner = listed(item)[:_SAMPLED_ITEMS] if depth else ()
         return wanted(item) or any(contains(each, wanted, depth - 1) for each in inner)
 
-    return bool(unwrap(value, is_or_lists).found)
+    return bool(unwrap(value, is_or_holds_wanted).found)
 
 
 def lists_of_records(record: Any) -> Json:
@@ -127,7 +134,7 @@ def lists_of_records(record: Any) -> Json:
     return {
         path: value
         for path, value in found.items()
-        if isinstance(value, list) and not (is_conversation(value) or _is_repeat(path))
+        if isinstance(value, list) and not (is_conversation(value) or _is_copy(path))
     }
 
 
@@ -147,7 +154,7 @@ def saved_id(message: Any) -> Any:
 
 
 def message_key(message: Any) -> tuple[Any, ...]:
-    """Return what stays the same of a message in each copy of it. Only its id may be added."""
+    """Return what is the same in every copy of a message. The id is not, as a copy may lack it."""
     fields = fields_of(message) or {"content": message}
     calls = [mapping(call).get("id") for call in listed(fields.get("tool_calls"))]
     return fields.get("role"), str(fields.get("content")), str(calls), fields.get("tool_call_id")
@@ -157,8 +164,8 @@ def _has_messages(value: Any) -> bool:
     return is_conversation(value) or is_message(value) or is_executor_result(value)
 
 
-def _is_repeat(path: str) -> bool:
-    return any(key in _REPEATING_KEYS for key in path.split("."))
+def _is_copy(path: str) -> bool:
+    return any(key in _KEYS_WITH_COPIES for key in path.split("."))
 
 
 def _rank(path: str, value: Any) -> tuple[bool, bool, int]:

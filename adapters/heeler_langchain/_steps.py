@@ -14,7 +14,7 @@ from msgspec import Struct
 from heeler.plugin import Event, Recorder, Span
 from heeler_payloads import control_flow_status
 
-NAME = "langchain"
+ADAPTER = "langchain"
 
 
 class Step(Struct):
@@ -36,17 +36,15 @@ def fail(step: Step, error: BaseException) -> None:
         step.recorder.end(step.span, error)
 
 
-def add_call_event(
-    span: Span, event: str, name: str | None, call_id: str | None, **more: Any
-) -> None:
-    """Tell assembly something about a tool call."""
-    span.events.append(Event(event, {"name": name, "id": call_id, **more}, datetime.now(UTC)))
+def add_call_event(span: Span, event: str, name: str | None, call_id: str | None) -> None:
+    """Add an event about a tool call, such as ``PENDING``, for assembly to read."""
+    span.events.append(Event(event, {"name": name, "id": call_id}, datetime.now(UTC)))
 
 
 def span_id(run_id: Any) -> str:
     """Return a run's id as text, or "" for no run. It is a UUID, unless the user chose it."""
     if isinstance(run_id, UUID):
-        return run_id.int.to_bytes(16).hex()  # twice as fast as its own property
+        return run_id.int.to_bytes(16).hex()  # twice as fast as run_id.hex
     if run_id is None:
         return ""
     return getattr(run_id, "hex", None) or str(run_id)

@@ -51,7 +51,10 @@ def piece_in(record: Any) -> SavedRun | None:
 
 
 def starts_another(stream: SavedRun, known_ids: set[str], piece: SavedRun) -> bool:
-    """Say whether a piece is a new conversation. Under one key, that looks like an update."""
+    """Say whether a piece is a whole new conversation, and not an update to the stream.
+
+    The two look alike when the conversation is saved under a single key.
+    """
     is_whole = bool(piece.state) and len(piece.messages) > 1 and _has_user(piece)
     return is_whole and bool(stream.messages) and known_ids.isdisjoint(ids_in(piece))
 
@@ -69,7 +72,10 @@ def extend(stream: SavedRun, piece: SavedRun) -> None:
 
 
 def join_messages(raw: Iterable[Any], *, repeats: bool) -> list[Any]:
-    """Return the messages in order. With ``repeats``, a later copy replaces an earlier one."""
+    """Return the messages in order, with each reply's chunks joined into one message.
+
+    With ``repeats``, a later copy of a message replaces the earlier one.
+    """
     messages: dict[Hashable, Any] = {}
     chunks: dict[Hashable, list[Json]] = {}
     key: Hashable = None
@@ -101,8 +107,10 @@ def _reply_of_chunk(
         return latest
     # On the Responses API, an empty first chunk has the provider's id, and the rest LangChain's.
     first = chunks[latest][0]
-    only_opened = len(chunks[latest]) == 1 and not (first.get("content") or first.get("tool_calls"))
-    return latest if only_opened and own_id.startswith(("lc_run", "run-")) else own_id
+    has_only_empty_chunk = len(chunks[latest]) == 1 and not (
+        first.get("content") or first.get("tool_calls")
+    )
+    return latest if has_only_empty_chunk and own_id.startswith(("lc_run", "run-")) else own_id
 
 
 def _piece_of_mode(mode: str, payload: Any) -> SavedRun:

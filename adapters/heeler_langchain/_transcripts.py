@@ -92,9 +92,10 @@ def _missing_steps(saved: SavedRun, messages: list[Message]) -> str | None:
 
 
 def _has_hidden_handoff(messages: list[Message]) -> bool:
-    """Recognise an agent that is handed control, and gives it back with no call of its own.
+    """Recognise a supervisor's handoff to an agent whose steps are left out of the messages.
 
-    Only a supervisor does that for it. In a swarm, an agent makes the call, or keeps control.
+    The sign is an agent that is handed control, and gives it back with no call of its own. In a
+    swarm, by contrast, an agent either makes that call or keeps control.
     """
     previous_calls: list[str] = []
     answered_without_calls = False
@@ -103,8 +104,8 @@ def _has_hidden_handoff(messages: list[Message]) -> bool:
         if answered_without_calls and role == "assistant":
             return True
         calls = [call.name for message in group for call in message.tool_calls]
-        for there, back in pairwise([*previous_calls[-1:], *calls]):
-            if there.startswith("transfer_to_") and back.startswith(_HANDS_BACK):
+        for earlier, later in pairwise([*previous_calls[-1:], *calls]):
+            if earlier.startswith("transfer_to_") and later.startswith(_HANDS_BACK):
                 return True
         was_handed_control = bool(name) and any(
             call.lower().endswith(f"_to_{name}".lower()) for call in previous_calls
@@ -133,7 +134,7 @@ def _holds_a_conversation(raw: Any) -> bool:
 
 
 def _read_status(root: Span, state: Json, messages: list[Message]) -> None:
-    """Read a result's ``__interrupt__``, a snapshot's tasks, or the server's word on a thread."""
+    """Read a result's ``__interrupt__``, a snapshot's tasks, or a server thread's ``status``."""
     places = [*map(_task_fields, listed(state.get("tasks"))), state]
     error = next((place["error"] for place in places if place.get("error")), None)
     waits = any(place.get("__interrupt__") or place.get("interrupts") for place in places)
@@ -155,7 +156,7 @@ def _task_fields(task: Any) -> Json:
 
 
 def _read_answer(root: Span, state: Json, messages: list[Message]) -> None:
-    """A state's own field for the answer may be stale, so a last reply in words outranks it."""
+    """Set the answer from the state, unless the last message is a reply. The state may be stale."""
     langgraph.read_structured_response(root, state, messages)
     last = messages[-1] if messages else None
     if root.output is None and last and (last.role != "assistant" or last.tool_calls):

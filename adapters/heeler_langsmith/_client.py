@@ -1,7 +1,8 @@
 """Fetching a project's traces with a ``langsmith.Client``.
 
-The service has two APIs for queries, each with its own schema. The second is used where both the
-client and the service have it. The runs that either returns are read by the converter.
+The service has two APIs for queries, each with its own schema. The newer is used with LangSmith
+0.16 or later and an SDK that has ``client.runs``, and ``list_runs`` otherwise. The runs that either
+returns are read by the converter.
 """
 
 import warnings
@@ -19,10 +20,10 @@ _FIELDS = (
     "start_time", "end_time", "inputs", "outputs", "extra", "tags", "reference_example_id",
     "prompt_tokens", "completion_tokens", "total_tokens", "total_cost",
 )  # fmt: skip
-# The least that the SDK accepts.
+# The fewest fields that the SDK can make a run of.
 _LISTING_FIELDS = ("id", "trace_id", "name", "run_type", "start_time")
 _NEWER_FIELDS = ("metadata", "thread_id", "prompt_token_details", "completion_token_details")
-_NEWER_SINCE = (0, 16)  # the first release of the service that has the second schema
+_NEWER_SINCE = (0, 16)  # the first release of the service that has the newer API
 _WINDOW = timedelta(days=400)  # a query spans at most 401 days, and by default only one
 _FIRST_DAY = datetime(2023, 1, 1, tzinfo=UTC)  # the service is no older, so neither are its runs
 
@@ -82,7 +83,7 @@ class _Project:
         self._client = client
         self._id = str(client.read_project(project_name=name).id)
         self._query: Any = None
-        """The second API's query function, or None if only the first API can be used."""
+        """The newer API's query function, or None if only the older API can be used."""
         # client.runs is async only, and would stay bound to whichever event loop we ran it on.
         get_api = getattr(client, "_get_langsmith_api_sync", None)
         version = takewhile(str.isdecimal, str(client.info.version).split("."))
@@ -92,25 +93,25 @@ class _Project:
     def trace(self, trace_id: str, near: datetime) -> list[Any]:
         """Return a trace's runs, one of which started at ``near``."""
         if self._query is None:
-            runs = self._by_first_schema([*_FIELDS, "parent_run_id"], trace_id=trace_id)
+            runs = self._query_older_api([*_FIELDS, "parent_run_id"], trace_id=trace_id)
         else:
             window = (near - _WINDOW / 2, near + _WINDOW / 2)
-            runs = self._by_second_schema((*_FIELDS, *_NEWER_FIELDS), window, trace_id=trace_id)
+            runs = self._query_newer_api((*_FIELDS, *_NEWER_FIELDS), window, trace_id=trace_id)
         return [run.model_dump() if hasattr(run, "model_dump") else run.dict() for run in runs]
 
     def runs(self, since: datetime | None, **query: Any) -> Iterator[Any]:
         """Yield enough of each run to find its trace, the newest first."""
         if self._query is None:
-            yield from self._by_first_schema(_LISTING_FIELDS, start_time=since, **query)
+            yield from self._query_older_api(_LISTING_FIELDS, start_time=since, **query)
             return
         for window in _windows(max(since or _FIRST_DAY, _FIRST_DAY)):
-            yield from self._by_second_schema(_LISTING_FIELDS, window, **query)
+            yield from self._query_newer_api(_LISTING_FIELDS, window, **query)
 
-    def _by_first_schema(self, fields: Sequence[str], **query: Any) -> Any:
+    def _query_older_api(self, fields: Sequence[str], **query: Any) -> Any:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return self._client.list_runs(project_id=self._id, select=fields, **query)
 
-    def _by_second_schema(self, fields: Sequence[str], window: _Window, **query: Any) -> Any:
+    def _query_newer_api(self, fields: Sequence[str], window: _Window, **query: Any) -> Any:
         return self._query(
             project_ids=[self._id],
             min_start_time=window[0],

@@ -83,7 +83,7 @@ def _run_of(span: Span) -> dict[str, Any]:
         row |= {key: attributes.get(name) for key, name in _TOKENS.items()}
     run = read_row(row)
     if run.get("inputs") == {} and not run.get("outputs") and not failed:
-        del run["inputs"]  # both were hidden
+        del run["inputs"]  # the user hid inputs and outputs, so these are unknown and not empty
     if span.parent_id is None:
         span.attributes |= own_metadata(metadata)
     model = attributes.get("gen_ai.response.model") or attributes.get("gen_ai.request.model")

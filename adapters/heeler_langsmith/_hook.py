@@ -6,7 +6,7 @@ from importlib import import_module
 class LangSmithHook:
     """Code marked with LangSmith's @traceable."""
 
-    # Not the package, which loads lazily: importing this module for it would take 100 ms or more.
+    # The package loads this module lazily. Hooking any earlier would cost 100 ms to import it.
     module = "langsmith.run_helpers"
 
     def __init__(self) -> None:

@@ -21,9 +21,9 @@ _PLAIN_TYPES = (str, int, float, dict, list, tuple, type(None))
 _NOT_GIVEN = ("NotGiven", "Omit")
 _READ_IN_FULL = ("tool", "llm", "retriever")
 
-
 _MIDDLEWARE = (".wrap_model_call", ".awrap_model_call", ".wrap_tool_call", ".awrap_tool_call")
 _ASYNC_STREAM = "async_stream"
+"""The attribute on the span of a streamed call to a wrapped async client."""
 
 
 class Step:
@@ -35,8 +35,10 @@ class Step:
         self._run_tree = run_tree
         self._has_result = False
         self.is_generator = False
-        around = [span for span in _spans_around(recorder) if _ASYNC_STREAM not in span.attributes]
-        outermost = all(span.kind not in ("agent", "llm", "tool") for span in around)
+        enclosing = [
+            span for span in _spans_around(recorder) if _ASYNC_STREAM not in span.attributes
+        ]
+        outermost = all(span.kind not in ("agent", "llm", "tool") for span in enclosing)
         if run_tree is None or recorder.find(str(run_tree.id)):
             run["id"] = os.urandom(8).hex()
         else:
@@ -44,19 +46,20 @@ class Step:
         kind = _runs.kind_of(run["run_type"], outermost=outermost)
         self.span = Span(id=run["id"], kind=kind, name=run["name"])
         self._prompt_steps = _runs.read_inputs(self.span, run)
-        self.span.parent_id = around[0].id if around else None
+        self.span.parent_id = enclosing[0].id if enclosing else None
         recorder.start(self.span)
 
     def enter_if_streamed(self) -> None:
-        """Put the client's own record of the call inside the span, so that it counts once."""
+        """Enter an async stream's span, so that the HTTP hook's record of it counts once."""
         if _ASYNC_STREAM in self.span.attributes:
             with self._recorder.guard():
                 self._recorder.start(self.span)
 
     def record_result(self, value: Any, error: BaseException | None) -> None:
-        """Take the real result. A second call brings what ``process_outputs`` made of it.
+        """Take the function's result.
 
-        That is used only for a model call, where it may be the one form that can be read.
+        This is called a second time with what ``process_outputs`` made of the result. That is used
+        only for a model call, where it may be the one form that can be read.
         """
         run = self._run
         is_processed = self._has_result
@@ -77,7 +80,7 @@ class Step:
         with self._recorder.guard():
             run = self._run
             tree = self._run_tree
-            # Read only the added inputs. The first may have changed, as a list of messages does.
+            # Read only the added inputs. The others may have changed since, as message lists do.
             known = run.get("inputs", {})
             if added := {k: v for k, v in (tree.inputs or {}).items() if k not in known}:
                 run["inputs"] = known | _copy_each(added, run["run_type"])
@@ -91,12 +94,12 @@ class Step:
         if span.ended_at is not None:
             return
         with self._recorder.guard():
-            steering = None if error is None else control_flow_status(error)
-            if steering == "paused" or getattr(error, "ls_run_status", None) == "interrupted":
+            control_status = None if error is None else control_flow_status(error)
+            if control_status == "paused" or getattr(error, "ls_run_status", None) == "interrupted":
                 span.status = "paused"
                 error = None
             # A caller may close a generator once it has what it needs, which is no failure.
-            self._recorder.end(span, None if steering else error)
+            self._recorder.end(span, None if control_status else error)
             if self._run_tree is not None:
                 self._run["extra"]["metadata"] |= _copy_metadata(self._run_tree.metadata)
                 self._run["error"] = None if span.error else snapshot(self._run_tree.error)
@@ -199,6 +202,7 @@ def _copy_outputs(value: Any, run_type: str, *, streamed: bool) -> Json:
 
 
 def _copy(value: Any, run_type: str) -> Any:
+    """Copy an argument or a result as JSON. An object that is no evidence becomes a placeholder."""
     if run_type == "embedding" or (
         run_type not in _READ_IN_FULL and not isinstance(value, _PLAIN_TYPES)
     ):
@@ -215,7 +219,7 @@ def _placeholder(value: Any) -> Json:
 
 
 def _without_warnings(value: Any) -> Any:
-    """Pydantic warns of the parsed field in each structured reply of the OpenAI SDK."""
+    """Dump the OpenAI SDK's structured replies, whose ``parsed`` field makes Pydantic warn."""
     if isinstance(value, list):
         return [_without_warnings(item) for item in value]
     if type(value).__name__.startswith("Parsed") and hasattr(value, "model_dump"):

@@ -13,7 +13,7 @@ from typing import Any
 from heeler.plugin import Method, current_recorder, patch
 from heeler_langsmith._live_steps import Step, is_middleware, start_block, start_function
 
-_NAME = "langsmith"
+_ADAPTER = "langsmith"
 _STEP_KEY = "_heeler_step"
 _PATCHED_FLAG = "_heeler_watches"
 _STARTED_EARLIER = (
@@ -28,18 +28,18 @@ def watch(helpers: ModuleType) -> None:
         return
     block = helpers.trace
     patches = [
-        (helpers, "_setup_run", _setup_run),
-        (helpers, "_container_end", _container_end),
-        (helpers.aitertools, "aio_to_thread", _aio_to_thread),
-        (block, "__enter__", _enter),
-        (block, "__exit__", _exit),
-        (block, "__aenter__", _aenter),
-        (block, "__aexit__", _aexit),
-        (helpers.run_trees.RunTree, "end", _end_by_hand),
+        (helpers, "_setup_run", _wrap_setup_run),
+        (helpers, "_container_end", _wrap_container_end),
+        (helpers.aitertools, "aio_to_thread", _wrap_aio_to_thread),
+        (block, "__enter__", _wrap_enter),
+        (block, "__exit__", _wrap_exit),
+        (block, "__aenter__", _wrap_aenter),
+        (block, "__aexit__", _wrap_aexit),
+        (helpers.run_trees.RunTree, "end", _wrap_run_tree_end),
     ]
     for owner, name, _ in patches:
         getattr(owner, name)  # this raises before anything has been changed
-    _patch_in_place(helpers._handle_container_end, _handle_container_end)
+    _patch_in_place(helpers._handle_container_end, _wrap_handle_container_end)
     for owner, name, wrap in patches:
         patch(owner, name, wrap)
     setattr(helpers, _PATCHED_FLAG, True)
@@ -59,10 +59,10 @@ def _patch_in_place(function: FunctionType, wrap: Callable[[Method], Method]) ->
     function.__code__ = forward.__code__
 
 
-def _setup_run(original: Method) -> Method:
+def _wrap_setup_run(original: Method) -> Method:
     def setup_run(func: Any, *args: Any, **call: Any) -> Any:
         container = original(func, *args, **call)
-        if recorder := current_recorder(_NAME):
+        if recorder := current_recorder(_ADAPTER):
             with recorder.guard():
                 container[_STEP_KEY] = None
                 if not is_middleware(call["container_input"]):
@@ -75,7 +75,7 @@ def _setup_run(original: Method) -> Method:
     return setup_run
 
 
-def _aio_to_thread(original: Method) -> Method:
+def _wrap_aio_to_thread(original: Method) -> Method:
     """Enter a streamed call's span in the caller's context, where an async client opens it."""
 
     async def aio_to_thread(*args: Any, **kwargs: Any) -> Any:
@@ -87,14 +87,14 @@ def _aio_to_thread(original: Method) -> Method:
     return aio_to_thread
 
 
-def _handle_container_end(original: Method) -> Method:
+def _wrap_handle_container_end(original: Method) -> Method:
     """Record a result here, the only place that sees it before ``process_outputs`` does."""
 
     def handle_end(container: Any, outputs: Any = None, error: Any = None, **kwargs: Any) -> Any:
         step: Step | None = container.get(_STEP_KEY)
         if step is None:
             unseen = _STEP_KEY not in container and not isinstance(error, GeneratorExit)
-            if unseen and (recorder := current_recorder(_NAME)):
+            if unseen and (recorder := current_recorder(_ADAPTER)):
                 recorder.report("steps", _STARTED_EARLIER)
             return original(container, outputs, error, **kwargs)
         step.record_result(outputs, error)
@@ -106,7 +106,7 @@ def _handle_container_end(original: Method) -> Method:
     return handle_end
 
 
-def _container_end(original: Method) -> Method:
+def _wrap_container_end(original: Method) -> Method:
     def container_end(container: Any, outputs: Any = None, error: Any = None, **kwargs: Any) -> Any:
         if step := container.get(_STEP_KEY):
             step.record_result(outputs, error)
@@ -116,21 +116,21 @@ def _container_end(original: Method) -> Method:
     return container_end
 
 
-def _enter(original: Method) -> Method:
+def _wrap_enter(original: Method) -> Method:
     def enter(block: Any) -> Any:
         return _start_block_step(block, original(block))
 
     return enter
 
 
-def _aenter(original: Method) -> Method:
+def _wrap_aenter(original: Method) -> Method:
     async def aenter(block: Any) -> Any:
         return _start_block_step(block, await original(block))
 
     return aenter
 
 
-def _exit(original: Method) -> Method:
+def _wrap_exit(original: Method) -> Method:
     def exit_(
         block: Any, exc_type: Any = None, exc_value: Any = None, traceback: Any = None
     ) -> Any:
@@ -140,7 +140,7 @@ def _exit(original: Method) -> Method:
     return exit_
 
 
-def _aexit(original: Method) -> Method:
+def _wrap_aexit(original: Method) -> Method:
     async def aexit(
         block: Any, exc_type: Any = None, exc_value: Any = None, traceback: Any = None
     ) -> Any:
@@ -151,7 +151,7 @@ def _aexit(original: Method) -> Method:
 
 
 def _start_block_step(block: Any, run_tree: Any) -> Any:
-    if recorder := current_recorder(_NAME):
+    if recorder := current_recorder(_ADAPTER):
         with recorder.guard():
             vars(block)[_STEP_KEY] = start_block(recorder, run_tree)
     return run_tree
@@ -162,11 +162,11 @@ def _end_block_step(block: Any, error: BaseException | None) -> None:
         step.end_block(error)
 
 
-def _end_by_hand(original: Method) -> Method:
+def _wrap_run_tree_end(original: Method) -> Method:
     """Report a RunTree that was built by hand. It encloses no code, so its steps are unknown."""
 
     def end(run: Any, *args: Any, **kwargs: Any) -> Any:
-        if recorder := current_recorder(_NAME):
+        if recorder := current_recorder(_ADAPTER):
             with recorder.guard():
                 if run.run_type in ("llm", "tool", "retriever") and not recorder.find(str(run.id)):
                     recorder.report(

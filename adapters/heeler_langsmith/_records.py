@@ -24,18 +24,20 @@ _LIST_KEYS = ("runs", "items", "post", "patch")
 _PART_NAME = r"(post|patch|feedback|attachment)\.([\w-]{8,})(?:\.(.+))?"
 _PART_VALUE_KEYS = ("value", "data", "content", "body", "json")
 _DEPTH = 3
-
+_SAMPLED_ITEMS = 20
 
 _SPOOLED_BYTES = 8 << 20
 
 
 def holds_runs(value: Any, depth: int = _DEPTH) -> bool:
+    """Say whether a value is a run, or has one in a wrapper or among the first items of a list."""
+
     def wanted(item: Any) -> bool:
-        inner = listed(item)[:20] if depth else ()
+        inner = listed(item)[:_SAMPLED_ITEMS] if depth else ()
         return (
             _is_run(item)
             or bool(_upload_parts(item))
-            or any(holds_runs(i, depth - 1) for i in inner)
+            or any(holds_runs(each, depth - 1) for each in inner)
         )
 
     return bool(unwrap(value, wanted).found)

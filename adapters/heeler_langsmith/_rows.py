@@ -33,7 +33,7 @@ _DETAIL_FIELDS = ("prompt_token_details", "completion_token_details")
 _EXTRA_FIELDS = ("tool_call_id", "color", "options", "invocation_params")
 # One run in a dotted_order: its start, as 20260101T120000 and a fraction of a second, and its id.
 _ORDER_SEGMENT = r"(?P<second>\d{8}T\d{6})(?P<fraction>\d{0,6})\d*Z(?P<id>.+)"
-_MAX_SECONDS = 2**33
+_MAX_SECONDS = 2**33  # the year 2242; a larger Unix time must be in a finer unit
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -60,7 +60,7 @@ def read_row(row: Json) -> Json:
 
 def decoded(value: Any) -> Any:
     """Parse text that is JSON, or the Python literal that pandas and older tracers write."""
-    value = parse_json(parse_json(value))
+    value = parse_json(parse_json(value))  # a table may have encoded it twice
     return parse_literal(value) if isinstance(value, str) and value[:1] in ("{", "[") else value
 
 
@@ -103,6 +103,7 @@ def _extra(row: Json) -> Json:
 
 
 def _payload(key: str, recorded: Any) -> Json:
+    """Return a run's inputs or outputs as a mapping, wrapped as LangSmith's Python SDK would."""
     value = decoded(recorded)
     if isinstance(value, str) and value.lstrip().startswith("{"):
         raise HeelerError(f"the {key} of a run are neither JSON nor a Python literal")
@@ -129,8 +130,9 @@ def _time(key: str, value: Any) -> datetime:
     """Read ISO 8601 text, in UTC if it has no zone, or a Unix time in s, ms, µs or ns."""
     try:
         if isinstance(value, int | float) or str(value).replace(".", "", 1).isdecimal():
-            scale = next(s for s in (1, 1e3, 1e6, 1e9) if float(value) / s < _MAX_SECONDS)
-            return datetime.fromtimestamp(float(value) / scale, UTC)
+            readings = (float(value) / per_second for per_second in (1, 1e3, 1e6, 1e9))
+            seconds = next(reading for reading in readings if reading < _MAX_SECONDS)
+            return datetime.fromtimestamp(seconds, UTC)
         time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (TypeError, ValueError, OverflowError, OSError, StopIteration):

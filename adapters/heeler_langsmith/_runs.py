@@ -26,7 +26,6 @@ _UNREAD_REPLY = (
     "for tools; read a stream to its end, and return the provider's own response"
 )
 
-
 METADATA_KEYS = (*SESSION_KEYS, "ls_provider", "ls_model_name", "usage_metadata")
 """All that is read of a run's metadata."""
 _ADDED_METADATA = (

@@ -32,14 +32,13 @@ from heeler_payloads.values import Json, listed, mapping
 
 _ADVICE = "export every run of the trace, as heeler_langsmith.load_traces does"
 
-
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
 
 
 def join(trace_id: str, rows: list[Json]) -> Run:
     runs = _merged(rows)
     if not any(run.get("inputs") for run in runs.values()):
-        for run in runs.values():  # they were hidden, which is not the same as no arguments
+        for run in runs.values():  # the user hid the inputs, so they are unknown and not empty
             run.pop("inputs", None)
     spans = _spans_of(runs)
     trace = Run(id=trace_id, spans=list(spans.values()))
@@ -111,12 +110,13 @@ def _span(run: Json, *, is_agent: bool) -> Span:
 
 
 def _ancestors_of_retrievers(runs: dict[str, Json]) -> set[str]:
-    around: set[str] = set()
+    """Return the ids of the runs that have a retriever's run inside them, at any depth."""
+    ancestors: set[str] = set()
     for run in (run for run in runs.values() if run.get("run_type") == "retriever"):
-        while (parent := run.get("parent_id")) in runs and parent not in around:
-            around.add(parent)
+        while (parent := run.get("parent_id")) in runs and parent not in ancestors:
+            ancestors.add(parent)
             run = runs[parent]
-    return around
+    return ancestors
 
 
 def _read_turn_from_state(agent: Span, root: Json) -> None:
@@ -127,7 +127,7 @@ def _read_turn_from_state(agent: Span, root: Json) -> None:
 
 
 def _logged_session(root: Json) -> str | None:
-    """Return the session that the log around a run names. LangSmith calls a project one too."""
+    """Return the session in the log around a run, unless that is only LangSmith's project id."""
     named = (root.get("around", {}).get(key) for key in SESSION_KEYS)
     return next((str(name) for name in named if name and name != root.get("project_id")), None)
 

@@ -30,7 +30,6 @@ _NO_OUTCOME = (
     "do not hide them"
 )
 
-
 # Python begins an error with the exception's name. JavaScript has it after the message.
 _EXCEPTION_NAME = r"(?:\A|\n\n)(?:[\w.]{1,80}\.)?(\w{1,40})(?=[(:]|\Z)"
 _ANTHROPIC_HOSTED_TOOLS = ("web_", "code_execution", "tool_search", "advisor")
@@ -49,14 +48,14 @@ def read_run(span: Span, run: Json) -> list[Span]:
         what = f"the unknown type {run_type!r}" if run_type else "no type, so its post may be lost"
         span.gaps["steps"] = f"the run {span.name!r} has {what}"
     # What chains and prompts pass around is large, and repeats what the steps themselves record.
-    is_read = span.kind in ("llm", "tool", "retrieval")
+    has_own_content = span.kind in ("llm", "tool", "retrieval")
     run = run | {"outputs": outputs, "error": None}
-    steps = _runs.read_inputs(span, run if is_read else run | {"inputs": None})
+    steps = _runs.read_inputs(span, run if has_own_content else run | {"inputs": None})
     if span.kind == "tool":
         return _read_tool_call(span, run)
     if span.kind in ("agent", "custom"):
         _read_chain(span, run)
-    if is_read and outputs:
+    if has_own_content and outputs:
         steps += _runs.read_outputs(span, run)
     elif span.kind == "llm":
         stated = run["extra"]["metadata"].get("usage_metadata")
@@ -74,8 +73,8 @@ def _read_status(span: Span, run: Json) -> None:
         error = as_text(run["error"]).partition("Traceback (most recent")[0].strip()
     exceptions = re.findall(_EXCEPTION_NAME, error or "")
     status = run.get("status")
-    if steering := next(filter(None, map(control_flow_status, exceptions)), None):
-        span.status = steering
+    if control_status := next(filter(None, map(control_flow_status, exceptions)), None):
+        span.status = control_status
         span.error = None
     elif error is not None or status == "error":
         span.status = "error"
@@ -219,8 +218,8 @@ def _read_answer(span: Span, run: Json, outputs: Json) -> None:
 def _last_exchange(messages: list[Message]) -> list[Message]:
     """Return the last reply and the results after it. Earlier ones may be from earlier runs."""
     turn = messages[langgraph.turn_start(messages) :]
-    last_reply = max((i for i, m in enumerate(turn) if m.role == "assistant"), default=0)
-    return turn[last_reply:]
+    replies = [index for index, message in enumerate(turn) if message.role == "assistant"]
+    return turn[max(replies, default=0) :]
 
 
 def _result_of(result: Any, inputs: Json) -> Any:

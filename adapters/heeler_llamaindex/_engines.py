@@ -40,7 +40,7 @@ def name_reranker(recorder: Recorder, span: Span, event: Any) -> None:
     span.model = text_at(event, "model_name")
 
 
-def list_nodes(recorder: Recorder, span: Span, nodes: Any) -> None:
+def finish_with_documents(recorder: Recorder, span: Span, nodes: Any) -> None:
     span.attributes["documents"] = [_document(found) for found in nodes or ()]
     recorder.end(span)
 
@@ -52,7 +52,7 @@ def begin_embedding(recorder: Recorder, span: Span, event: Any) -> None:
 
 
 def count_embedded(recorder: Recorder, span: Span, event: Any) -> None:
-    """Keep neither texts nor vectors: building an index would copy the whole corpus."""
+    """Count the embedded texts. Keeping them would copy the whole corpus as an index is built."""
     span.attributes["texts"] = span.attributes.get("texts", 0) + len(event.chunks)
 
 

@@ -3,9 +3,9 @@
 A streamed call outlives its dispatcher span, and ends at an event. One model method may pass the
 call on to another, and then only the inner one is a model call, unless the outer fired an event.
 
-Two kinds of reply need more. LlamaIndex makes up tools to get structured output, and a call to one
-is an answer. ReAct and CodeAct agents get results as user messages, which must not pass for
-something that the user said.
+Two kinds of reply are rewritten. LlamaIndex makes up tools to get structured output, and a call to
+such a tool is an answer. ReAct and CodeAct agents get results as user messages, which must not pass
+for something that the user said.
 """
 
 import re
@@ -67,11 +67,11 @@ def is_call(call: Entered) -> bool:
 def begin(recorder: Recorder, span: Span, call: Entered) -> None:
     span.kind = "llm"
     span.model = text_at(call.instance, "model") or text_at(call.instance, "model_name")
-    messages = _prompt(call, "messages") if call.method.endswith("chat") else None
+    messages = _argument(call, "messages") if call.method.endswith("chat") else None
     if isinstance(messages, Sequence):
         copies = list(map(_message, messages))
         span.input_messages = _with_text_steps_as_calls(recorder, span, copies)
-    elif isinstance(prompt := _prompt(call, "prompt"), str):
+    elif isinstance(prompt := _argument(call, "prompt"), str):
         span.input_messages = [Message("user", plain(prompt))]
     if hosted := next(filter(None, (get(call.instance, key) for key in _HOSTED_TOOLS)), None):
         span.tools_offered = tool_names(plain(listed(hosted) or [hosted]))
@@ -127,7 +127,7 @@ def finish(recorder: Recorder, span: Span, result: Any) -> None:
     recorder.end(span)
 
 
-def _prompt(call: Entered, name: str) -> Any:
+def _argument(call: Entered, name: str) -> Any:
     """Return an argument by name, or else the first, since decorators may hide the signature."""
     given = call.arguments | call.arguments.get("kwargs", {})
     return given.get(name, next(iter(given.get("args", ())), None))
@@ -198,8 +198,9 @@ def _output_tools_offered(model_call: Span, options: dict[str, Any]) -> list[str
 
 def _structured_answers(model_call: Span, reply: Message) -> list[Message]:
     """Mark the reply's calls to output tools, and return what they say."""
-    calls = [c for c in reply.tool_calls if c.name in model_call.attributes.get(_OUTPUT_TOOLS, ())]
-    model_call.events += [Event(OUTPUT_TOOL, {"name": c.name, "id": c.id}) for c in calls]
+    output_tools = model_call.attributes.get(_OUTPUT_TOOLS, ())
+    calls = [call for call in reply.tool_calls if call.name in output_tools]
+    model_call.events += [Event(OUTPUT_TOOL, {"name": call.name, "id": call.id}) for call in calls]
     return [Message("assistant", as_text(call.arguments)) for call in calls]
 
 
@@ -209,7 +210,7 @@ def _structured_answers(model_call: Span, reply: Message) -> list[Message]:
 def add_text_requests(recorder: Recorder, step: Span, output: AgentOutput) -> None:
     """Give a model's reply the calls that the agent read out of it."""
     model_call = recorder.find(step.attributes.get(LAST_MODEL))
-    # A call that another model method served has its reply twice, and both must agree.
+    # If one model method called another, both spans have the reply, and they must agree.
     while model_call and model_call.kind == "llm" and model_call.output_messages:
         reply = model_call.output_messages[-1]
         if not reply.tool_calls:
@@ -243,6 +244,7 @@ def _with_text_steps_as_calls(
 
 
 def _ends_with_step(prompt: list[Message], end: int) -> bool:
+    """Say whether ``prompt[:end]`` ends with an action in text and its result."""
     if end < 2:
         return False
     action, observation = prompt[end - 2 : end]

@@ -19,7 +19,7 @@ _DROPPED_CALL = (
 
 
 def is_worth_keeping(chunk: Any) -> bool:
-    """Say whether a stream's raw chunk has more than a few words."""
+    """Say whether a stream's raw chunk has more than text, such as usage or a finish reason."""
     choices = listed(get(chunk, "choices"))
     return (
         any(get(chunk, key) for key in _INFORMATIVE_KEYS)

@@ -20,7 +20,7 @@ from heeler_llamaindex._translate import (
 )
 from heeler_llamaindex._workflows import is_step, true_parent
 
-_NAME = "llamaindex"
+_ADAPTER = "llamaindex"
 # Splitting and embedding documents are root spans too, but building an index is no run.
 _INDEXING_KINDS = ("custom", "embedding")
 _LOST_CONTEXT = (
@@ -30,7 +30,7 @@ _LOST_CONTEXT = (
 
 
 def to_capture(signal: Signal) -> None:
-    if recorder := current_recorder(_NAME, is_step=begins_agent_step(signal)):
+    if recorder := current_recorder(_ADAPTER, is_step=begins_agent_step(signal)):
         with recorder.guard():
             translate(recorder, with_stream_as_parent(signal))
 
@@ -39,12 +39,13 @@ def to_capture(signal: Signal) -> None:
 class _RootRun:
     """A root span and all that is under it."""
 
-    recorder: Recorder = field(default_factory=lambda: Recorder(_NAME))
+    recorder: Recorder = field(default_factory=lambda: Recorder(_ADAPTER))
     span_ids: list[str] = field(default_factory=list)
     running: set[str] = field(default_factory=set)
     streaming: set[str] = field(default_factory=set)
     """The calls that have returned, but whose spans have not ended."""
     faulted: bool = False
+    """The hook itself raised while it was recording this run."""
     trace: AgentTrace | None = None
 
     def track(self, signal: Signal) -> None:
@@ -89,7 +90,8 @@ class RootRuns:
     def traces(self) -> list[AgentTrace | None]:
         """Return each run's trace in start order, or None for one that is still going."""
         with self._lock:
-            for run in list(filter(_RootRun.is_over, self._runs)):  # no signal ends a generator
+            # No signal says that a response's generator has ended, so check again here.
+            for run in list(filter(_RootRun.is_over, self._runs)):
                 self._finish(run)
             return [run.trace for run in self._runs]
 
@@ -122,7 +124,7 @@ class RootRuns:
 
 
 def _may_have_lost_context(call: Entered) -> bool:
-    """Older versions run sync code in the event loop's executor without its context."""
+    """Recognise a call that an older version ran in the loop's executor, without its context."""
     in_executor = threading.current_thread().name.startswith("asyncio_")
     loses_context = not hasattr(function_tool, "contextvars") or is_step(call)
     return call.parent_id is None and in_executor and loses_context

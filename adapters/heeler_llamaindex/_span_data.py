@@ -39,8 +39,8 @@ CALLS = "llamaindex.calls"
 WAITING = "llamaindex.waiting"
 """On a workflow: the spans that wait for a person."""
 CODE_TOOLS = "llamaindex.code_tools"
-"""On an agent: the tools that a CodeAct agent's code may call. On its code's span: those that the
-code names, and is not seen to have called."""
+"""On a CodeAct agent: the tools that its code may call. On the span that runs the code: the tools
+that the code names, but has not yet been seen to call."""
 LAST_MODEL = "llamaindex.last_model_call"
 """On a workflow step: the span of its latest model call."""
 _SCALARS = (str, int, float, type(None), date, time, Decimal, Enum, PurePath, UUID)
@@ -68,7 +68,8 @@ def ancestors(recorder: Recorder, span: Span) -> Iterator[Span]:
 
 def nearest(recorder: Recorder, span: Span, role: str) -> Span | None:
     """Return the innermost span with a role that is around this one."""
-    return next((s for s in ancestors(recorder, span) if s.attributes.get(ROLE) == role), None)
+    matching = (outer for outer in ancestors(recorder, span) if outer.attributes.get(ROLE) == role)
+    return next(matching, None)
 
 
 def is_stream(value: Any) -> bool:
@@ -76,12 +77,12 @@ def is_stream(value: Any) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """Return JSON data, with the framework's wrappers taken off. Of the rest, only the type."""
+    """Copy a value as JSON, without the framework's wrappers. Other objects become ``<Type>``."""
     return snapshot(_plain(value, ()))
 
 
 def _plain(value: Any, inside: tuple[int, ...]) -> Any:
-    """``inside`` has the ids of the containers around the value, which may hold itself."""
+    """Convert a value. ``inside`` has the ids of the containers around it, to stop at a cycle."""
     if isinstance(value, _SCALARS):
         return value
     if id(value) in inside or is_stream(value):

@@ -26,7 +26,7 @@ UNSEEN_CALLS = (
 _CODE = re.compile(r"<execute>(.*?)</execute>", re.DOTALL)
 _STEP_START = re.compile(r"(?m)^(?=Thought: )")
 _ACTION = re.compile(r"(?m)^Action: *([^\n() ]+).*\n+Action Input: *")
-"""The tool's name, and all up to its arguments."""
+"""Matches from "Action:" to the start of the arguments, and captures the tool's name."""
 
 
 def code_request_in(text: str | None) -> ToolRequest | None:
@@ -65,8 +65,8 @@ def _read_step(step: str) -> list[Message]:
         return [Message("assistant", step)]
     arguments, observed, result = step[action.end() :].partition(f"\n{OBSERVATION.strip()}")
     request = ToolRequest(action[1], _arguments(arguments.strip()))
-    asks = Message("assistant", None, [request], thinking=step[: action.start()].strip() or None)
-    return [asks, Message("tool", result.strip(), name=request.name)] if observed else [asks]
+    call = Message("assistant", None, [request], thinking=step[: action.start()].strip() or None)
+    return [call, Message("tool", result.strip(), name=request.name)] if observed else [call]
 
 
 def _arguments(text: str) -> Any:

@@ -16,7 +16,8 @@ from heeler_llamaindex._message_parts import is_mcp_error
 from heeler_llamaindex._models import is_output_tool
 from heeler_llamaindex._span_data import CODE_TOOLS, ROLE, ancestors, nearest, plain
 
-_LAYER_OF = "llamaindex.tool"
+_TOOL_NAME = "llamaindex.tool"
+"""On the span of each method that a tool call passes through: the name of that tool."""
 
 
 def begin_agent_call(span: Span, event: ToolCall) -> None:
@@ -33,7 +34,7 @@ def is_call(call: Entered) -> bool:
 def begin(recorder: Recorder, span: Span, call: Entered) -> None:
     if is_output_tool(call.instance):
         return
-    name = span.attributes[_LAYER_OF] = plain(call.instance.metadata.name or span.name)
+    name = span.attributes[_TOOL_NAME] = plain(call.instance.metadata.name or span.name)
     span.input = _arguments(call)
     if not _is_inner_layer(recorder, span, name):
         span.kind = "tool"
@@ -60,13 +61,13 @@ def read_output(span: Span, output: Any) -> None:
 
 
 def _is_inner_layer(recorder: Recorder, span: Span, name: str) -> bool:
-    """Say whether the span around this is the same call. A recursive one has other arguments."""
+    """Say whether the enclosing span is the same call. A recursive call has other arguments."""
     outer = next((s for s in ancestors(recorder, span) if ROLE in s.attributes), None)
     if outer is None:
         return False
     if outer.attributes[ROLE] == "step":
         return outer.kind == "tool" and outer.name == name
-    return outer.attributes.get(_LAYER_OF) == name and outer.input.items() <= span.input.items()
+    return outer.attributes.get(_TOOL_NAME) == name and outer.input.items() <= span.input.items()
 
 
 def _arguments(call: Entered) -> Any:

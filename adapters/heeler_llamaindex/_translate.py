@@ -41,7 +41,7 @@ class _Role(NamedTuple):
     """Reads what the call returned, and ends the span unless that is a stream."""
 
 
-def _on(owner: type, *methods: str) -> Callable[[Entered], bool]:
+def _is_method_of(owner: type, *methods: str) -> Callable[[Entered], bool]:
     return lambda call: isinstance(call.instance, owner) and call.method in methods
 
 
@@ -52,20 +52,24 @@ _ROLES = {
     "tool": _Role(_tools.is_call, _tools.begin, _tools.finish),
     "tool_specs": _Role(_models.is_tool_offer, _models.begin_tool_offer, _models.finish_tool_offer),
     "query_engine": _Role(
-        _on(BaseQueryEngine, "query", "aquery"), _engines.begin_engine, _engines.finish_engine
+        _is_method_of(BaseQueryEngine, "query", "aquery"),
+        _engines.begin_engine,
+        _engines.finish_engine,
     ),
     "chat_engine": _Role(
-        _on(BaseChatEngine, "chat", "achat", "stream_chat", "astream_chat"),
+        _is_method_of(BaseChatEngine, "chat", "achat", "stream_chat", "astream_chat"),
         _engines.begin_engine,
         _engines.finish_engine,
     ),
     "retriever": _Role(
-        _on(BaseRetriever, "retrieve", "aretrieve"), _engines.begin_retrieval, _engines.list_nodes
+        _is_method_of(BaseRetriever, "retrieve", "aretrieve"),
+        _engines.begin_retrieval,
+        _engines.finish_with_documents,
     ),
     "postprocessor": _Role(
-        _on(BaseNodePostprocessor, "_postprocess_nodes", "_apostprocess_nodes"),
+        _is_method_of(BaseNodePostprocessor, "_postprocess_nodes", "_apostprocess_nodes"),
         _engines.begin_reranking,
-        _engines.list_nodes,
+        _engines.finish_with_documents,
     ),
 }
 
@@ -99,7 +103,7 @@ def translate(recorder: Recorder, signal: Signal) -> None:
 
 
 def begins_agent_step(signal: Signal) -> bool:
-    """Splitting and embedding documents have no role, and may have nothing to do with an agent."""
+    """Say whether a signal starts a step of an agent. Splitting or embedding documents does not."""
     return isinstance(signal, Entered) and any(role.applies(signal) for role in _ROLES.values())
 
 
@@ -154,7 +158,7 @@ def _remember_lazy_stream(span_id: str, result: Any) -> None:
 
 
 def _frame_of(generator: Any) -> FrameType | None:
-    """A generator has a frame until it is exhausted or closed."""
+    """Return a generator's frame, or None once it is exhausted or closed."""
     if isinstance(generator, GeneratorType):
         return generator.gi_frame
     return generator.ag_frame if isinstance(generator, AsyncGeneratorType) else None

@@ -50,12 +50,12 @@ def is_step(call: Entered) -> bool:
 
 
 def true_parent(recorder: Recorder, call: Entered) -> Span | None:
-    """Mend the parent that the dispatcher names, which older versions get wrong in two ways."""
+    """Return a call's parent span. Older versions name the wrong one, in two ways."""
     parent = recorder.find(call.parent_id)
-    # Sync tools and steps lose their context. An open stream, though, encloses nothing.
+    # Sync tools and steps have no parent, so take the enclosing span, unless it is an open stream.
     if call.parent_id is None and (outer := recorder.enclosing()) and outer.kind != "llm":
         parent = outer if ROLE in outer.attributes else None
-    # A run stays active in its caller's context, though it holds only steps.
+    # A workflow is named as the parent of its caller's later calls, but holds only its own steps.
     if parent and parent.attributes.get(ROLE) == "workflow" and not is_step(call):
         return recorder.find(parent.parent_id)
     return parent
@@ -90,7 +90,7 @@ def _list_tools(run: Span, agents: list[BaseWorkflowAgent]) -> None:
 
 def finish_run(recorder: Recorder, span: Span, result: Any) -> None:
     if result is not None and _STOPPED not in span.attributes:
-        _stop(recorder, span, result)
+        _end_with_result(recorder, span, result)
     elif span.ended_at is None:
         # Workflows 1.x reports a run that raised as one that returned None.
         recorder.end(span, span.attributes.get(_STEP_ERROR, "the run was cancelled or timed out"))
@@ -102,7 +102,7 @@ def begin_step(recorder: Recorder, span: Span, call: Entered) -> None:
     if run is None:
         return
     if isinstance(event, StopEvent):  # the last step of workflows 1.x
-        _stop(recorder, run, event)
+        _end_with_result(recorder, run, event)
         return
     if _STOPPED not in run.attributes and run.status == "paused":
         run.status = "ok"
@@ -124,7 +124,7 @@ def begin_step(recorder: Recorder, span: Span, call: Entered) -> None:
 
 def finish_step(recorder: Recorder, span: Span, result: Any) -> None:
     if span.kind == "tool" and span.status == "ok":
-        if result is None:  # the wait for an event is kept from the dispatcher
+        if result is None:  # the tool waits for an event, which the dispatcher is not told
             pause(recorder, span)
             return
         _tools.read_output(span, get(result, "tool_output"))
@@ -135,14 +135,17 @@ def finish_step(recorder: Recorder, span: Span, result: Any) -> None:
     recorder.end(span)
     if run := _run_of_step(recorder, span):
         if isinstance(result, StopEvent):
-            _stop(recorder, run, result)
+            _end_with_result(recorder, run, result)
         elif isinstance(result, InputRequiredEvent):
             _add_waiting(run, span)
         _end_if_waiting(recorder, run)
 
 
 def is_pause(error: BaseException) -> bool:
-    """Workflows 2.x raises to wait. In 1.x a wait shows only in the traceback of a cancellation."""
+    """Say whether an error only means that a step waits for an event.
+
+    Workflows 2.x raises to wait. In 1.x a wait shows only in the traceback of a cancellation.
+    """
     if not isinstance(error, CancelledError):
         return control_flow_status(error) == "paused"
     frames = (frame for frame, _ in walk_tb(error.__traceback__))
@@ -168,7 +171,7 @@ def fail(recorder: Recorder, span: Span, error: BaseException) -> None:
 
 
 def cancel(recorder: Recorder, span: Span, event: Any) -> None:
-    """Fail a cancelled run, unless it was waiting. That one may be resumed from its context."""
+    """Fail a cancelled run, unless it was paused. A paused run may be resumed from its context."""
     if span.status != "paused":
         recorder.end(span, _CANCELLED)
 
@@ -196,7 +199,7 @@ def _read_request(run: Span, event: StartEvent) -> None:
         run.input = next(iter(given.values())) if len(given) == 1 else given
 
 
-def _stop(recorder: Recorder, run: Span, result: Any) -> None:
+def _end_with_result(recorder: Recorder, run: Span, result: Any) -> None:
     """End the run at its last step, since a caller who streams may not wait any longer."""
     answer = result.result if type(result) is StopEvent else result
     run.output = None if is_stream(answer) else plain(answer)
@@ -220,7 +223,11 @@ def _end_if_waiting(recorder: Recorder, run: Span) -> None:
 
 
 def _resume(recorder: Recorder, run: Span, step: Span) -> None:
-    """An agent's tool call waits until it runs again; any other wait, until the next step."""
+    """Update what is waiting, now that a step has started.
+
+    An agent's tool call waits until that same call runs again. Any other wait ends at the next
+    step.
+    """
     waiting = []
     for span in filter(None, map(recorder.find, run.attributes.pop(WAITING, ()))):
         if span.call_id and span.call_id != step.call_id:

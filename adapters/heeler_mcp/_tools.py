@@ -20,7 +20,6 @@ _Inline = dict[str, Any] | list[Any] | str
 _MAX_LISTED_IDS = 12
 _NO_CALLS_GIVEN = "the trace has no tool_calls; give an empty list if there were none"
 
-
 _Trace = Annotated[
     _Inline,
     Meta(
@@ -110,10 +109,14 @@ class CheckGrounding(Struct, forbid_unknown_fields=True):
 
     def call(self) -> dict[str, Any]:
         found = heeler.check_grounding(self._run(), self.preset, self.known_sources)
-        faults = found.uncited_claims or found.unresolved_citations or found.quote_mismatches
-        status_if_not_passed = "fail" if faults else "inconclusive"
+        if found.passed:
+            status = "pass"
+        elif found.uncited_claims or found.unresolved_citations or found.quote_mismatches:
+            status = "fail"
+        else:
+            status = "inconclusive"
         return {
-            "status": "pass" if found.passed else status_if_not_passed,
+            "status": status,
             "passed": found.passed,
             **{name: [item._asdict() for item in items] for name, items in vars(found).items()},
         }
@@ -153,7 +156,7 @@ class AnalyzeTrace(Struct, forbid_unknown_fields=True):
         if self.against is not None:
             good = _one_trace(self.against, self.format, None, "against")
         result = heeler.analyze(trace, checks=checks, against=good).to_dict(masked_by=checks)
-        if checks:  # or one that was inconclusive would only be absent from failed_checks
+        if checks:  # list every verdict, since failed_checks leaves out the inconclusive ones
             [case] = _run_checks([trace], checks).to_dict()["cases"]
             result["checks"] = case["results"][0]["checks"]
         return result
@@ -214,7 +217,7 @@ def _decoded(given: _Inline) -> Any:
 
 
 def _converted(value: dict[str, Any] | list[Any], format: str | None) -> list[AgentTrace]:
-    """Convert a trace. One in no known format, but with an input and an output, is handwritten."""
+    """Convert a trace. If it is in no known format, try it as ``{input, output, tool_calls}``."""
     try:
         return heeler.convert(value, format=format)
     except HeelerError:

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 from heeler import HeelerError
 from heeler.plugin import SESSION_KEYS, Record, Run, Sample, Source, Span, as_text, unwrap
 from heeler_openai._exported_spans import read_span
-from heeler_openai._exported_trees import (
-    Tree,
-    complete_spans,
-)
+from heeler_openai._exported_trees import Tree, complete_spans
 from heeler_payloads.values import Json, first, label, mapping
 
 _CONFIDENCE = 0.93
@@ -24,7 +21,7 @@ _ONLY_AN_ID = (
 
 
 class _Part(NamedTuple):
-    """A trace's own record, or a span with its steps. ``around`` is from the user's wrapper."""
+    """One record: a trace's own, or a span with its steps. ``around`` is the wrapper's fields."""
 
     trace: Json | None
     spans: list[Span]
@@ -65,8 +62,12 @@ def _is_trace(value: Any) -> bool:
     """Recognise a trace's record by any two of three marks. Loggers drop and rename fields."""
     if not isinstance(value, dict):
         return False
-    has_id = _trace_id(value).startswith("trace_")
-    return [value.get("object") == "trace", "workflow_name" in value, has_id].count(True) >= 2
+    marks = (
+        value.get("object") == "trace",
+        "workflow_name" in value,
+        _trace_id(value).startswith("trace_"),
+    )
+    return sum(marks) >= 2
 
 
 def _is_export(value: Any) -> bool:

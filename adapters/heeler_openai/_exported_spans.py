@@ -11,7 +11,7 @@ from typing import Any
 
 from heeler import HeelerError
 from heeler.plugin import Span, as_text
-from heeler_openai import _span_data as span_data
+from heeler_openai import _span_data
 from heeler_payloads.values import Json, first, label
 
 _TYPE = "openai_agents.type"
@@ -20,7 +20,7 @@ _Reader = Callable[[Span, Json], list[Span] | None]
 
 
 def read_span(export: Json) -> list[Span]:
-    """Return the span, and after it any steps that only it tells of."""
+    """Return the span, followed by any steps that are found inside its data."""
     data = export.get("span_data")
     span_id = label(export, "id", "span_id")
     if span_id is None or not isinstance(data, dict):
@@ -31,7 +31,7 @@ def read_span(export: Json) -> list[Span]:
     span = Span(
         id=span_id,
         parent_id=label(export, "parent_id"),
-        kind="agent" if sdk_type == "task" else span_data.KINDS.get(sdk_type, "custom"),
+        kind="agent" if sdk_type == "task" else _span_data.KINDS.get(sdk_type, "custom"),
         name=label(data, "name") or sdk_type,
         started_at=_time(export, "started_at"),
         ended_at=_time(export, "ended_at"),
@@ -65,9 +65,10 @@ def _time(export: Json, key: str) -> datetime | None:
 
 
 def _read_error(span: Span, error: Any, data: Json) -> list[Span]:
+    """Mark a span as failed or denied. Return a span for a call to an unknown tool, if any."""
     if data.get("to_agent"):  # this handoff went ahead, and the error is about ignored ones
         return []
-    text = span_data.error_text(error) if isinstance(error, dict) else as_text(error)
+    text = _span_data.error_text(error) if isinstance(error, dict) else as_text(error)
     if span.kind == "tool" and (rejected := _REJECTED.search(text)):
         span.status = "denied"
         span.call_id = rejected[1]
@@ -88,7 +89,7 @@ def _read_function(span: Span, data: Json) -> None:
     span.output = data.get("output")
     if isinstance(mcp := data.get("mcp_data"), dict):
         span.kind = "mcp"
-        span.output = span_data.mcp_output(span.output)
+        span.output = _span_data.mcp_output(span.output)
         span.attributes |= mcp
 
 
@@ -110,11 +111,11 @@ _READERS: dict[str, _Reader] = {
     "agent": _keep("tools", "handoffs", "output_type"),
     "custom": _read_custom,
     "function": _read_function,
-    "generation": span_data.read_generation,
+    "generation": _span_data.read_generation,
     "guardrail": _keep("triggered"),
     "handoff": _keep("from_agent", "to_agent"),
     "mcp_tools": _keep("server", "result"),
-    "response": span_data.read_response,
+    "response": _span_data.read_response,
     "speech": _keep("model", "input"),
     "speech_group": _keep("input"),
     "task": _keep("usage"),

@@ -33,7 +33,6 @@ _LOST_ITERATIONS = (
     "a task used tokens in model calls that are not in the export; export all its spans"
 )
 
-
 _MAY_HAVE_RUN = (
     "the last tool call has no result, so it awaits approval, or it ran, returned None and ended "
     "the run; record the run with heeler.capture()"
@@ -84,7 +83,7 @@ def complete_spans(tree: Tree) -> None:
 
 
 def _name_calls(steps: list[Span]) -> None:
-    """Name each call as the model did. A handoff is a call too, since a model asks for it so."""
+    """Give each call the name that the model used. A handoff is a tool call to the model too."""
     asked: list[ToolRequest] = []
     for step in steps:
         if step.kind == "llm":
@@ -122,7 +121,9 @@ def _usual_handoff_name(target: object) -> str:
 def _list_tools(tree: Tree) -> None:
     """Take the tools on offer from an agent's span, unless its model calls have the real list."""
     agents = tree.nearest_of_type("agent")
-    with_real_list = {agents[s.id].id for s in tree.spans if s.tools_offered and s.id in agents}
+    with_real_list = {
+        agents[span.id].id for span in tree.spans if span.tools_offered and span.id in agents
+    }
     for agent in tree.of_type("agent"):
         tools = tools_of_agent(agent.attributes.get("tools"))
         if tools is not None and agent.id not in with_real_list:
@@ -161,7 +162,7 @@ def _copy_iteration_usage(tree: Tree) -> None:
 
 
 def _infer_unrecorded_replies(tree: Tree) -> None:
-    """Say what a reply that was not recorded can have asked for, from the agent's tools."""
+    """Infer from an agent's tools whether a reply that was not recorded hides a tool call."""
     agents = tree.nearest_of_type("agent")
     traced = {span.name for span in tree.of_type("function")}
     steps = (s for s in tree.spans if s.kind in ("llm", "tool", "mcp") and s.id in agents)
@@ -183,7 +184,10 @@ def _infer_unrecorded_replies(tree: Tree) -> None:
 
 
 def _report_lost_iterations(tree: Tree) -> None:
-    """Report a task that lacks its first steps, as in a rotated log. Spans are written at end."""
+    """Report a task that lacks its first steps.
+
+    Each span is written when it ends, so a rotated log may have a task but not its early spans.
+    """
     tasks = tree.nearest_of_type("task")
     by_task: dict[str, list[Span]] = {}
     for iteration in tree.of_type("turn"):
@@ -213,7 +217,7 @@ def _classify_empty_calls(tree: Tree) -> None:
     """
     runs = tree.nearest(lambda span: span.kind == "agent") | tree.nearest_of_type("task")
     callers = tree.nearest_of_type("function", "guardrail")
-    # They go by the caller's name, since a sub-agent resumes under a new span of its tool.
+    # Calls are grouped by the caller's name, since a sub-agent resumes under a new tool span.
     by_caller: dict[str | None, _EmptyCalls] = {}
     for span in tree.spans:
         caller = callers.get(span.id)
@@ -250,7 +254,7 @@ class _EmptyCalls:
             self._note_skipped(run_id)
 
     def finish(self) -> None:
-        """Mark the rest. Only the last run's calls can be waiting, if their input was recorded."""
+        """Mark the calls that are still empty. Only those of the last run can be waiting."""
         for run_id, calls in self._by_run.items():
             for call in calls:
                 call.approved = None
@@ -261,7 +265,7 @@ class _EmptyCalls:
                     call.status = "incomplete"
 
     def _note_resumed(self, span: Span, run_id: str | None) -> None:
-        """A call that runs before its run has asked the model anything was approved."""
+        """Treat a call that ran before any model call as an earlier run's, now approved."""
         for earlier, calls in reversed(self._by_run.items()):
             same = next((call for call in calls if _signature(call) == _signature(span)), None)
             if same and earlier != run_id:
@@ -273,7 +277,7 @@ class _EmptyCalls:
                 return
 
     def _note_skipped(self, run_id: str | None) -> None:
-        """A resumed run went on without the waiting calls. The SDK records no rejection."""
+        """Mark the waiting calls that a resumed run skipped. The SDK records no rejection."""
         earlier_runs = [key for key in self._by_run if key != run_id]
         if not earlier_runs:
             return
@@ -307,7 +311,7 @@ def _infer_blocked_calls(tree: Tree) -> None:
 
 
 def _keep_results_open(tree: Tree, call_ids: set[str | None]) -> None:
-    """Mark these calls' results in later prompts as unfinished. They repeat the same text."""
+    """Mark these calls' results in later prompts as unfinished, or they would pass as successes."""
     if not call_ids:
         return
     for span in tree.spans:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_OPENAI = "https://api.openai.com/v1"
+_OPENAI_URL = "https://api.openai.com/v1"
 _NO_KEY = "no-key"  # the client insists on one, and local servers ignore it
 _PLAIN_HEADERS = (
     "host", "accept", "accept-encoding", "content-type", "content-length", "user-agent",
@@ -33,11 +33,11 @@ class OpenAIModel:
     """
 
     def __init__(self, name: str, *, base_url: str | None = None, api_key: str | None = None):
-        self.name, *written = re.split(r"@(?=https?://)", name, maxsplit=1)
+        self.name, *url_in_name = re.split(r"@(?=https?://)", name, maxsplit=1)
         has_host_and_port = re.search(r"@[\w.-]+:\d", self.name)
         if not self.name or "://" in self.name or has_host_and_port:
             raise ModelError("write a model and its endpoint as NAME@http://HOST:PORT/v1")
-        self._base_url = base_url or next(iter(written), None)
+        self._base_url = base_url or next(iter(url_in_name), None)
         self._api_key = api_key
         self._takes_schemas = True
 
@@ -94,9 +94,11 @@ class OpenAIModel:
     def _client(self, timeout: float) -> "OpenAI":
         import openai
 
-        if self._endpoint == _OPENAI and not self._key:
+        if self._endpoint == _OPENAI_URL and not self._key:
             raise ModelError("OPENAI_API_KEY is not set")
-        hooks = [] if self._endpoint == _environment_endpoint() else [self._drop_ambient_headers]
+        hooks = (
+            [] if self._endpoint == _environment_endpoint() else [self._drop_environment_headers]
+        )
         return openai.OpenAI(
             base_url=self._endpoint,
             api_key=self._key or _NO_KEY,
@@ -107,7 +109,7 @@ class OpenAIModel:
             ),
         )
 
-    def _drop_ambient_headers(self, request: Any) -> None:
+    def _drop_environment_headers(self, request: Any) -> None:
         """Remove what the client adds from the environment: organisation, project and headers."""
         for name in [name for name in request.headers if name not in _PLAIN_HEADERS]:
             del request.headers[name]
@@ -126,11 +128,12 @@ class OpenAIModel:
 
     def _without_key(self, text: str) -> str:
         key = (self._key or "").strip()
+        # A short key is a placeholder, which may also occur in ordinary words.
         return text.replace(key, "[masked]") if len(key) >= 8 else text
 
 
 def _environment_endpoint() -> str:
-    return (os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
+    return (os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL).rstrip("/")
 
 
 def _read_verdict(body: str, reply_type: ReplyType[T]) -> Reply[T]:

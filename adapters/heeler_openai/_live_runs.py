@@ -22,7 +22,7 @@ current_run: ContextVar["AgentRun | None"] = ContextVar("heeler.openai-agents", 
 
 
 class AgentRun:
-    """One call of the runner. After the recorder, it takes the runner's own arguments."""
+    """One call of the runner. The arguments after ``recorder`` are those of ``Runner.run``."""
 
     def __init__(self, recorder: Recorder, starting_agent: Any, input: Any, **options: Any) -> None:
         self._recorder = recorder
@@ -98,7 +98,7 @@ class AgentRun:
             spans = [tool for tool in self.tools if tool.call_id == call_id]
             for tool in spans:
                 tool.approved = approved
-                # The SDK opens the span before it looks for a decision. One that is ok did run.
+                # The SDK opens a span even for a refused call, but a span that is "ok" did run.
                 if not approved and tool.status != "ok":
                     tool.status = "denied"
                     tool.error = None
@@ -109,6 +109,7 @@ class AgentRun:
                 self.span.events.append(Event(APPROVAL, decision, self.span.started_at))
 
     def _read_items(self, items: list[Any]) -> None:
+        """Complete the tools' spans from the run's items, and add the calls that have no span."""
         results = _results_by_call_id(items)
         for tool in self.tools:
             if tool.status == "incomplete" and tool.call_id in results:
@@ -120,13 +121,13 @@ class AgentRun:
             *self.decisions,
             *self._earlier_results,
         }
-        unrun = results.keys() - accounted_for
+        never_run = results.keys() - accounted_for
         unidentified = {tool.name for tool in self.tools if tool.call_id is None}
         for raw in (item.raw_item for item in items):
             call_id = _get(raw, "call_id")
             name = _get(raw, "name")
             is_function = _get(raw, "type") == "function_call"
-            if is_function and call_id in unrun and name not in unidentified:
+            if is_function and call_id in never_run and name not in unidentified:
                 span = Span(id=uuid4().hex, kind="tool", name=snapshot(name))
                 span.parent_id = self.span.id
                 span.input = snapshot(_get(raw, "arguments"))
@@ -153,7 +154,7 @@ class AgentRun:
 
 
 def innermost(recorder: Recorder) -> Span | None:
-    """Return the span that the running code is inside."""
+    """Return the span that the running code is inside: the entered one, or the current run's."""
     entered = recorder.enclosing()
     run = current_run.get()
     if run is None or run.span.ended_at or run.span.started_at is None:

@@ -1,8 +1,8 @@
 """The Agents SDK's live spans as Heeler's.
 
 Each public function is a listener that ``_patches`` attaches to a method of the SDK, and ``source``
-is the SDK's span. A function span lacks the call's id and the verdicts on it, so the listeners for
-those add them to whichever span is current.
+is the SDK's span. A function span lacks the call's id, its approval and its guardrails' verdicts.
+Other listeners hear of those, and add them to whichever span is current.
 """
 
 import sys
@@ -13,16 +13,21 @@ from weakref import WeakKeyDictionary
 from agents import get_current_span
 
 from heeler.plugin import Recorder, Span, as_text, snapshot
-from heeler_openai import _span_data as span_data
 from heeler_openai._live_runs import current_run, innermost
-from heeler_openai._span_data import KINDS, error_text, mcp_output, tools_of_agent
+from heeler_openai._span_data import (
+    KINDS,
+    error_text,
+    mcp_output,
+    read_generation,
+    read_response,
+    tools_of_agent,
+)
 from heeler_payloads import mcp_failed
 
 _WITHHELD = (
     "the Agents SDK withheld a model's reply; enable its tracing with "
     "trace_include_sensitive_data=True, or capture with all adapters and a model over HTTP"
 )
-
 
 _MCP_FAILED = "mcp.is_error"
 """The attribute that says whether the last MCP result inside a function span was an error."""
@@ -116,6 +121,7 @@ def note_decision(
     call_id: str,
     **_: Any,
 ) -> None:
+    """Note whether a person approved a call. None means that nobody has decided yet."""
     if (run := current_run.get()) is None:
         return
     if span := _current(recorder, "function"):  # built-in tools have no ToolContext
@@ -139,7 +145,7 @@ def _read_generation(call: Span, data: Any) -> list[Span]:
     fields = {
         key: getattr(data, key, None) for key in ("input", "output", "model", "usage", "tools")
     }
-    steps = span_data.read_generation(call, snapshot(fields))
+    steps = read_generation(call, snapshot(fields))
     _note_withheld(call)
     return steps
 
@@ -148,7 +154,7 @@ def _read_response(call: Span, data: Any) -> list[Span]:
     fields = {"input": data.input, "usage": getattr(data, "usage", None)}
     if data.response is not None:
         fields["response"] = data.response.model_dump(mode="json", warnings=False)
-    steps = span_data.read_response(call, snapshot(fields))
+    steps = read_response(call, snapshot(fields))
     _note_withheld(call)
     return steps
 

@@ -15,26 +15,26 @@ from agents.tool_context import ToolContext
 from agents.tracing.spans import NoOpSpan, SpanImpl
 
 from heeler.plugin import Method, Recorder, current_recorder, patch
-from heeler_openai import _live_steps as steps
+from heeler_openai import _live_steps
 from heeler_openai._live_runs import ADAPTER, AgentRun
 
 
 def install() -> None:
     for span_class in (SpanImpl, NoOpSpan):
-        patch(span_class, "start", _before(steps.start))
-        patch(span_class, "set_error", _before(steps.note_error))
-        patch(span_class, "__exit__", _before(steps.note_exception))
-        patch(span_class, "finish", _before(steps.finish))
-    patch(AgentRunner, "run", _run)
-    patch(AgentRunner, "run_streamed", _run_streamed)
-    patch(ToolContext, "from_agent_context", _after(steps.identify_tool_call))
-    patch(Handoff, "get_transfer_message", _after(steps.name_handoff))
-    patch(ToolInputGuardrail, "run", _after_awaiting(steps.note_guardrail_verdict))
+        patch(span_class, "start", _before(_live_steps.start))
+        patch(span_class, "set_error", _before(_live_steps.note_error))
+        patch(span_class, "__exit__", _before(_live_steps.note_exception))
+        patch(span_class, "finish", _before(_live_steps.finish))
+    patch(AgentRunner, "run", _wrap_run)
+    patch(AgentRunner, "run_streamed", _wrap_run_streamed)
+    patch(ToolContext, "from_agent_context", _after(_live_steps.identify_tool_call))
+    patch(Handoff, "get_transfer_message", _after(_live_steps.name_handoff))
+    patch(ToolInputGuardrail, "run", _after_awaiting(_live_steps.note_guardrail_verdict))
     if hasattr(RunContextWrapper, "get_approval_status"):  # older versions have no approvals
-        patch(RunContextWrapper, "get_approval_status", _after(steps.note_decision))
+        patch(RunContextWrapper, "get_approval_status", _after(_live_steps.note_decision))
 
 
-def _run(original: Method) -> Method:
+def _wrap_run(original: Method) -> Method:
     async def run(runner: Any, *args: Any, **kwargs: Any) -> Any:
         agent_run = _notify(_begin_run, *args, **kwargs)
         running = original(runner, *args, **kwargs)
@@ -53,7 +53,7 @@ def _run(original: Method) -> Method:
     return run
 
 
-def _run_streamed(original: Method) -> Method:
+def _wrap_run_streamed(original: Method) -> Method:
     def run_streamed(runner: Any, *args: Any, **kwargs: Any) -> Any:
         if (agent_run := _notify(_begin_run, *args, **kwargs)) is None:
             return original(runner, *args, **kwargs)
@@ -84,7 +84,7 @@ def _watch_mcp_servers() -> None:
     for server in classes:  # the list grows, to reach the subclasses of subclasses
         classes += server.__subclasses__()
         if "call_tool" in vars(server):
-            patch(server, "call_tool", _after_awaiting(steps.note_mcp_result))
+            patch(server, "call_tool", _after_awaiting(_live_steps.note_mcp_result))
 
 
 def _notify(listener: Method, *args: Any, **kwargs: Any) -> Any:
@@ -96,6 +96,8 @@ def _notify(listener: Method, *args: Any, **kwargs: Any) -> Any:
 
 
 def _before(listener: Method) -> Callable[[Method], Method]:
+    """Wrap a method so that the listener is called first, with the same arguments."""
+
     def wrap(original: Method) -> Method:
         def method(*args: Any, **kwargs: Any) -> Any:
             _notify(listener, *args, **kwargs)

@@ -81,4 +81,4 @@ def error_text(error: Json) -> str:
 def _read_usage(call: Span, usage: Any) -> None:
     details = mapping(mapping(usage).get("details"))  # as the exporter posts it
     known = call.usage or read_usage(details | mapping(usage), includes_cache=True)
-    call.usage = known if known and known.input_tokens else None  # unknown is reported as 0
+    call.usage = known if known and known.input_tokens else None  # the SDK writes 0 for unknown

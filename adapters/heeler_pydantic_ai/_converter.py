@@ -77,9 +77,9 @@ def _merged(parts: list[SavedRun]) -> SavedRun:
 
 
 def _marked_whole(record: Record, keyed: list[tuple[str, Any]]) -> list[tuple[str, SavedRun]]:
-    """Tell the record that these runs lie wholly in it, so damage elsewhere gives them no gap.
+    """Mark these runs as wholly in the record, so that damage elsewhere gives them no gap.
 
-    They are returned even if the record is what is left of a broken one.
+    The runs are returned even if the record is what is left of a broken one.
     """
     record.runs(lambda _: [part for _, part in keyed])
     return keyed
@@ -108,10 +108,10 @@ def _read(record: Record, loose: dict[Any, _LooseMessages], yielded: set[Hashabl
             continue
         validated(history)
         if len(wrapper.found) > 1:  # often all the messages, and the new ones again
-            these = set(map(identity, history))
-            if these <= seen:
+            identities = set(map(identity, history))
+            if identities <= seen:
                 continue
-            seen |= these
+            seen |= identities
             if number == 0 and "output" not in result:  # such as a response beside its prompt
                 history = [*history, *(m for m in singles if identity(m) not in seen)]
         saved = SavedRun(_labels(wrapper, result), result)
@@ -120,18 +120,18 @@ def _read(record: Record, loose: dict[Any, _LooseMessages], yielded: set[Hashabl
 
 
 def _runs_in(
-    history: list[Json], key: str, saved: SavedRun, yielded: set[Hashable], new: int = 0
+    history: list[Json], key: str, saved: SavedRun, yielded: set[Hashable], last_start: int = 0
 ) -> _Parts:
-    """Yield each run of a history. ``new`` is where a run's result says that the run began."""
+    """Yield each run of a history. ``last_start`` is where a result says the last run began."""
     found = list(run_ranges(history))
-    if found[-1].run_id is None and found[-1].start < new < len(history):
-        found[-1] = RunRange(None, new, len(history))
+    if found[-1].run_id is None and found[-1].start < last_start < len(history):
+        found[-1] = RunRange(None, last_start, len(history))
     for run_id, start, stop in found:
         is_last = stop == len(history)
         part = saved._replace(is_last=is_last, following=history[stop : stop + 1])
         if not is_last:
             part = part._replace(result={})
-        # Each turn's record may repeat all the earlier turns, which need not all go to disk again.
+        # Each turn's record may repeat all the earlier runs. Their messages are yielded only once.
         if is_last or run_id is None or (run_id, start, stop) not in yielded:
             part = part._replace(messages=history[start:stop], history=history[:start])
         if not is_last and run_id:
@@ -141,5 +141,6 @@ def _runs_in(
 
 
 def _labels(wrapper: Unwrapped, result: Json) -> Unwrapped:
+    """Return the fields of the user's log, without those that belong to the run's result."""
     used = (*NOT_METADATA, *result) if "output" in result else result
     return Unwrapped({}, {k: value for k, value in wrapper.metadata.items() if k not in used})

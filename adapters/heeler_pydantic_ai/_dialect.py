@@ -22,14 +22,11 @@ from heeler_pydantic_ai._messages import (
 
 _CHOICE = "gen_ai.choice"
 
-
 _ALL_MESSAGES = "pydantic_ai.all_messages"
 _RETRY_ENDING = "Fix the errors and try again."
 _RETRY_OPENINGS = ("<pyai:validation_errors", "<pyai:retry_feedback")
 
-
 _SCRUBBED = "[Scrubbed due to "  # what Logfire puts in place of a value that may be secret
-
 
 _RENAMED = {
     "tool_arguments": "gen_ai.tool.call.arguments",
@@ -65,7 +62,7 @@ class PydanticAIDialect(GenAIDialect):
     def translate(self, span: Span) -> None:
         attributes = span.attributes
         if _is_output_function(span):
-            if (name := _action_name(attributes)) is None:
+            if (name := _output_function_tool_name(attributes)) is None:
                 span.kind = "custom"
                 span.input = attributes.pop("tool_arguments", None)
                 return
@@ -101,10 +98,10 @@ def _is_output_function(span: Span) -> bool:
     return str(span.attributes.get("logfire.msg", span.name)).startswith(_OUTPUT_FUNCTION)
 
 
-def _action_name(attributes: Json) -> str | None:
-    """Name an output function that the model chose among several tools, or that the user named.
+def _output_function_tool_name(attributes: Json) -> str | None:
+    """Return the tool name of an output function, or None if it does not count as a tool call.
 
-    Any other is taken for the only way to answer, which is no action.
+    It counts if the model chose it among several, or if the user named it. See ``_live_tools``.
     """
     name = str(attributes["gen_ai.tool.name"])
     if name == DEFAULT_OUTPUT_TOOL or "gen_ai.tool.call.id" not in attributes:
@@ -229,9 +226,9 @@ def _read_decisions(span: Span) -> None:
 
 
 def _read_outcomes(span: Span) -> None:
-    """Tell failed and denied calls by the text of their results, which have no flag.
+    """Mark failed and denied calls by the text of their results, which have no status.
 
-    Before version 1.0, a failed tool's span had none either.
+    Before version 1.0, the span of a failed tool had no status either.
     """
     for message in [*(span.input_messages or ()), *(span.output_messages or ())]:
         if message.role == "tool" and message.content:
@@ -251,8 +248,8 @@ def _read_run(span: Span) -> None:
     results = (message for message in messages if message.role == "tool")
     output_tools = {m.name for m in results if is_output_tool(m.name, m.content)}
     _replace_output_calls(span, messages, output_tools)
-    asked = _last_question(messages) if span.output_messages is None else len(earlier)
-    replies = (i for i in range(asked, len(messages)) if messages[i].role == "assistant")
+    asked_at = _last_question(messages) if span.output_messages is None else len(earlier)
+    replies = (i for i in range(asked_at, len(messages)) if messages[i].role == "assistant")
     start = next(replies, len(messages))
     span.input_messages = messages[:start] or None
     own = [m for m in messages[start:] if m.role != "tool" or m.name not in output_tools]
@@ -271,7 +268,7 @@ def _read_run(span: Span) -> None:
 
 
 def _last_question(messages: list[Message]) -> int:
-    """Find where a run began, if its span does not say. Retries have the user's role too."""
+    """Return the index of the user's last prompt. A retry has the user's role, but is not one."""
     start = 0
     turn_is_over = True
     for index, message in enumerate(messages):

@@ -26,7 +26,6 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 _ATTRIBUTE = "heeler_trace"
 
-
 _NO_TRACE = (
     "inconclusive: nothing that the task did was recorded; evaluate "
     "heeler_pydantic_ai.capturing(task), or have the task return an AgentTrace"
@@ -49,7 +48,7 @@ class HeelerEvaluator(Evaluator[Any, Any, Any]):
         return self.name or (scorers[0].kind if len(scorers) == 1 else "heeler")
 
     def build_serialization_arguments(self) -> dict[str, Any]:
-        """Reports and spans keep these. A scorer's parameters stay out, as they may be secrets."""
+        """Give reports and spans only the scorers' kinds, since parameters may be secrets."""
         return {"scorers": [scorer.kind for scorer in self._case.scorers]}
 
     async def evaluate(self, ctx: EvaluatorContext[Any, Any, Any]) -> EvaluationReason:
@@ -86,7 +85,7 @@ def capturing(task: Callable[[_In], Any]) -> Callable[[_In], Awaitable[Any]]:
                 output = await to_thread.run_sync(task, inputs, abandon_on_cancel=True)
             if inspect.isawaitable(output):
                 output = await output
-        carrier = _TraceId(captured.trace.id)
+        carrier = _IdWithTrace(captured.trace.id)
         carrier.trace = captured.trace
         set_eval_attribute(_ATTRIBUTE, carrier)
         return output
@@ -94,7 +93,7 @@ def capturing(task: Callable[[_In], Any]) -> Callable[[_In], Awaitable[Any]]:
     return captured_task
 
 
-class _TraceId(str):
+class _IdWithTrace(str):
     """Carries a trace to the evaluators. A saved report, or an exported span, gets only the id."""
 
     trace: heeler.AgentTrace
@@ -104,7 +103,7 @@ def _trace_of(ctx: EvaluatorContext[Any, Any, Any]) -> heeler.AgentTrace | None:
     if isinstance(ctx.output, heeler.AgentTrace):
         return ctx.output
     carrier = ctx.attributes.get(_ATTRIBUTE)
-    trace = carrier.trace if isinstance(carrier, _TraceId) else _from_span_tree(ctx)
+    trace = carrier.trace if isinstance(carrier, _IdWithTrace) else _from_span_tree(ctx)
     if trace is None:
         return None
     # The user sees what the task returns, even if it rewrote the agent's reply.

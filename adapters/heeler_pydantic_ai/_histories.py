@@ -13,10 +13,10 @@ from heeler_payloads.values import Json, mapping, time_of
 
 _KINDS = ("request", "response")
 
-
 _START_KEYS = ("new_message_index", "_new_message_index")
 _OUTPUT_TOOL_KEYS = ("output_tool_name", "_output_tool_name", "_result_tool_name")
 _FULL_HISTORY_KEY = "conversation_messages"
+# The fields of a dumped run result that are bookkeeping, and so stay out of the run's metadata.
 NOT_METADATA = (
     *_START_KEYS, *_OUTPUT_TOOL_KEYS, "conversation_run_start", "retries", "run_step",
 )  # fmt: skip
@@ -94,7 +94,7 @@ def read_run_result(
                 return None, 0, {}
             start = int(starts[0] or 0)
             result["output"] = record.get("output", record.get("data"))
-            # After compaction, this has every message, or its index if it is still in the history.
+            # After compaction this lists every message. One still in the history is an index.
             if full := record.get(_FULL_HISTORY_KEY):
                 history = [history[item] if isinstance(item, int) else item for item in full]
                 start = int(record.get("conversation_run_start") or 0)
@@ -103,7 +103,7 @@ def read_run_result(
 
 
 def run_ranges(history: list[Json]) -> Iterator[RunRange]:
-    """Cut a history at each new ``run_id``. One that has none is a single run."""
+    """Cut a history at each new ``run_id``. A history with no run ids is a single run."""
     last_index = {message.get("run_id"): index for index, message in enumerate(history)}
     run_id = history[0].get("run_id")
     start = 0

@@ -23,12 +23,7 @@ from heeler.plugin import (
 )
 from heeler_payloads import Reading, Transcript
 from heeler_payloads.values import Json, first, mapping, time_of
-from heeler_pydantic_ai._histories import (
-    SavedRun,
-    has_prompt,
-    parts_of,
-    results_in,
-)
+from heeler_pydantic_ai._histories import SavedRun, has_prompt, parts_of, results_in
 from heeler_pydantic_ai._messages import (
     ACCEPTED,
     CUT_SHORT,
@@ -51,7 +46,6 @@ _SUB_AGENT = (
     "the run used more tokens than its messages did, so a tool ran a sub-agent, whose steps a "
     "history leaves out; record the run with heeler.capture()"
 )
-
 
 _TRIMMED = "the history lacks some of the run's messages; save it before it is trimmed"
 
@@ -77,7 +71,7 @@ def to_run(key: str, saved: SavedRun) -> Run:
 
 
 def _resumed_calls(agent: Span, saved: SavedRun) -> Iterator[Span]:
-    """Yield the calls at which the run before paused, whose results open this one."""
+    """Yield the calls at which the previous run paused. Their results open this run."""
     for number, part in enumerate(results_in(saved.messages[:1])):
         if outcome(part) == "denied":
             agent.events.append(Event(DENIED, _id_and_name(part)))
@@ -166,18 +160,20 @@ def _read_ending(agent: Span, saved: SavedRun) -> None:
     messages = saved.messages
     output = saved.result.get("output")
     output_tools = _note_output_tools(agent, saved)
-    last = max((i for i, m in enumerate(messages) if m["kind"] == "response"), default=-1)
+    responses = (index for index, message in enumerate(messages) if message["kind"] == "response")
+    last = max(responses, default=-1)
     reply = list(parts_of(messages[last : last + 1]))
-    after = messages[last + 1 :]
+    after_reply = messages[last + 1 :]
     calls = [part for part in reply if part.get("part_kind") == "tool-call"]
-    results = {part.get("tool_call_id"): part for part in results_in(after)}
+    results = {part.get("tool_call_id"): part for part in results_in(after_reply)}
+    # A call that the next run answers is one at which this run paused.
     resumed = {
         part.get("tool_call_id")
         for part in results_in(saved.following)
         if outcome(part) != "interrupted" and not _is_of_output_tool(part)
     }.difference(results)
     waiting = deferred_calls(output) or [c for c in calls if c.get("tool_call_id") in resumed]
-    if output is None and (results or not any(map(has_prompt, after))):
+    if output is None and (results or not any(map(has_prompt, after_reply))):
         output = _answer(reply, results, output_tools)
 
     if error := saved.result.get("error"):
@@ -192,7 +188,7 @@ def _read_ending(agent: Span, saved: SavedRun) -> None:
             answer = Message("assistant", agent.output)
             agent.output_messages = [*(agent.output_messages or ()), answer]
             agent.continues = True
-    elif any(parts_of(after)) and not _only_has_results(after, output_tools):
+    elif any(parts_of(after_reply)) and not _only_has_results(after_reply, output_tools):
         agent.status = "incomplete"
 
 
@@ -225,13 +221,16 @@ def _answer(reply: list[Json], results: dict[Any, Json], output_tools: set[str])
     return None
 
 
-def _only_has_results(after: Sequence[Json], output_tools: set[str]) -> bool:
+def _only_has_results(after_reply: Sequence[Json], output_tools: set[str]) -> bool:
     """Say whether a run ends on the results of tools.
 
-    Assembly finds such a run incomplete by itself, and does not take it to be cut off.
+    Such a run needs no status: assembly sees that it has no answer. Marking it incomplete here
+    would also say that it was cut off.
     """
-    results = [part for part in results_in(after) if part.get("tool_name") not in output_tools]
-    return bool(results) and not any(map(has_prompt, after))
+    results = [
+        part for part in results_in(after_reply) if part.get("tool_name") not in output_tools
+    ]
+    return bool(results) and not any(map(has_prompt, after_reply))
 
 
 def _report_sub_agents(agent: Span, saved: SavedRun) -> None:
@@ -254,7 +253,8 @@ def _report_sub_agents(agent: Span, saved: SavedRun) -> None:
 
 
 def _input_tokens(message: Json) -> int:
-    used = (read_usage(a.get("usage")) for a in (message, *(message.get("failed_attempts") or ())))
+    attempts = (message, *(message.get("failed_attempts") or ()))
+    used = (read_usage(attempt.get("usage")) for attempt in attempts)
     return sum(usage.input_tokens or 0 for usage in used if usage)
 
 
@@ -262,7 +262,10 @@ def _set_times(agent: Span, steps: list[Span], messages: Sequence[Json]) -> None
     """Keep the times only if they are all there and in order, since they then set the order."""
     starts = (time_of(holder.get("timestamp")) for holder in (messages[0], *messages[0]["parts"]))
     agent.started_at = min(filter(None, starts), default=None)
-    times = [agent.started_at, *(time for s in steps for time in (s.started_at, s.ended_at))]
+    times = [
+        agent.started_at,
+        *(time for step in steps for time in (step.started_at, step.ended_at)),
+    ]
     times.append(time_of(messages[-1].get("timestamp")) or times[-1])
     if steps and all(earlier and later and earlier <= later for earlier, later in pairwise(times)):
         agent.ended_at = times[-1]

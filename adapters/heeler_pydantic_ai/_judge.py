@@ -40,7 +40,7 @@ class PydanticAIModel:
     def identity(self) -> str | None:
         model = self._model
         systems = model.system.replace("fallback:", "").split(",")
-        if {"test", "function"}.intersection(systems):  # their names say nothing of their replies
+        if {"test", "function"}.intersection(systems):  # scripted models must not be cached
             return None
         return as_text(["pydantic-ai", model.system, self.name, model.base_url, model.settings])
 
@@ -109,7 +109,10 @@ def _make(given: Any) -> "Model":
 
 @cache
 def _loop(process: int) -> "AbstractEventLoop":
-    """Return this process's loop for judging. A client's connections belong to one loop."""
+    """Return this process's event loop for judging, as a client's connections belong to one loop.
+
+    ``process`` is only the cache's key, so that a forked process starts a loop of its own.
+    """
     import asyncio
 
     loop = asyncio.new_event_loop()

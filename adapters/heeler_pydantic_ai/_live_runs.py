@@ -53,7 +53,8 @@ def _recording_run(iterate: Method) -> Method:
     return recorded
 
 
-# An agent takes its name from its caller's variables, skipping frames that have it as `self`.
+# The first parameter must be called `self`. An agent names itself after the variable that holds it
+# in its caller's frame, and skips the frames in which that variable is `self`.
 @asynccontextmanager
 async def _run(
     self: Any, recorder: Recorder, manager: Any, prompt: Any, options: dict[str, Any]

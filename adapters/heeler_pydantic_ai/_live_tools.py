@@ -1,8 +1,8 @@
 """Recording the execution of tools, and of output functions.
 
 An output function ends a run, and may act as any tool does. It is recorded as a tool call if the
-model chose it among several ways to answer, or if the user gave it a tool name of its own. The only
-way to answer is no action: it runs whatever the model does, and just makes the answer.
+model chose it among several ways to answer, or if the user gave it a tool name of its own. If it is
+the agent's only way to answer, the model made no choice, so it is not recorded.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,11 +20,10 @@ from heeler_payloads import mcp_failed
 from heeler_pydantic_ai._live_steps import ADAPTER, patch_own, record_decisions, step
 from heeler_pydantic_ai._messages import DEFAULT_OUTPUT_TOOL, arguments, result_text
 
-# Releases differ in where they have these.
+# The module that has ToolManager, which differs between releases.
 _MANAGER_MODULES = ("pydantic_ai.tool_manager", "pydantic_ai._tool_manager")
-# Innermost first: further out, a capability may have retried a failure or hidden it.
+# The methods that run a tool, innermost first. An outer one may see a failure retried or hidden.
 _TOOL_EXECUTORS = ("_raw_execute", "execute_tool_call", "handle_call")
-
 
 _OUTPUT_EXECUTORS = ("execute_output_function", "execute_traced_output_function")
 _STATE_KEY = "pydantic-ai.output_functions"
@@ -50,7 +49,7 @@ def _recording_tool(execute: Method) -> Method:
         if recorder:
             with recorder.guard():
                 subject = args[0] if args else kwargs.get("validated") or kwargs["call"]
-                call = _action(self, subject)
+                call = _tool_call_in(self, subject)
         if recorder is None or call is None:
             return await execute(self, *args, **kwargs)
         with step(recorder, "tool", snapshot(call.tool_name)) as span:
@@ -73,7 +72,7 @@ def _recording_tool(execute: Method) -> Method:
     return recorded
 
 
-def _action(manager: Any, subject: Any) -> Any:
+def _tool_call_in(manager: Any, subject: Any) -> Any:
     """Return the call that is about to run, or None if it only carries the answer."""
     call = getattr(subject, "call", subject)
     tool = manager.get_tool_def(call.tool_name)
@@ -114,14 +113,14 @@ def recording_output_functions(recorder: Recorder, agent: Span, output_type: Any
     """Record the output functions of one run."""
     runs = recorder.state.setdefault(_STATE_KEY, {})
     with recorder.guard():
-        runs[agent.id] = _OutputFunctions(_actions_in(output_type))
+        runs[agent.id] = _OutputFunctions(_functions_that_are_tools(output_type))
     try:
         yield
     finally:
         runs.pop(agent.id, None)
 
 
-def _actions_in(output_type: Any) -> list[tuple[Any, str]]:
+def _functions_that_are_tools(output_type: Any) -> list[tuple[Any, str]]:
     """Return the output functions that count as tools, each with its name."""
     ways = list(_ways_to_answer(output_type))
     return [

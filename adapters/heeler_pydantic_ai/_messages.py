@@ -12,7 +12,7 @@ from heeler.plugin import Citation, Message, ResultStatus, Span, Usage, as_text,
 from heeler_payloads import Reading, mcp_failed, set_service_tier
 from heeler_payloads.providers import read_part
 from heeler_pydantic_ai import _native_tools
-from heeler_pydantic_ai._native_tools import MCP, name_at
+from heeler_pydantic_ai._native_tools import MCP, provider_name_for
 
 _BINARY = "[binary]"
 DEFAULT_OUTPUT_TOOL = "final_result"
@@ -34,7 +34,7 @@ _STATUSES: dict[str, ResultStatus] = {
     "retried": "error",
     "interrupted": "error",
 }
-# In version 1, only these words may tell such calls from ones that ran.
+# In version 1, only the result's text may show that a call was denied or skipped.
 OUTCOME_BY_TEXT = {
     "The tool call was denied.": "denied",
     "Tool not executed - a final result was already processed.": "skipped",
@@ -44,8 +44,8 @@ _OUTPUT_TOOL_RESULTS = (
     "Output not used as the final result - ",
 )  # fmt: skip
 
-
 CUT_SHORT = ("incomplete", "interrupted")
+"""The states of a response that did not reach its end."""
 
 
 def read_prompt(history: list[Any], parameters: Any) -> Reading:
@@ -82,7 +82,7 @@ def read_response(span: Span, response: Any) -> list[Span]:
 
 def read_message(message: Any, reading: Reading) -> None:
     is_reply = field(message, "kind") == "response"
-    count = len(reading.messages)
+    count_before = len(reading.messages)
     reading.begin("assistant" if is_reply else "user")
     for part in _native_tools.searches_first(list(field(message, "parts")), _kind_and_arguments):
         if (kind := field(part, "part_kind")) not in PART_KINDS:
@@ -91,7 +91,7 @@ def read_message(message: Any, reading: Reading) -> None:
             _read_reply_part(kind, part, reading)
         else:
             reading.messages += _request_part(part)
-    if is_reply and len(reading.messages) == count:
+    if is_reply and len(reading.messages) == count_before:
         reading.say("")
 
 
@@ -128,7 +128,10 @@ def tools_offered(parameters: Any, provider: str | None) -> list[str] | None:
 
 
 def field(holder: Any, *names: str) -> Any:
-    """Return the first of a message's or a part's fields that is set. Releases rename them."""
+    """Return the first of these fields that is set, of an object or a dict.
+
+    Several names are tried because releases rename fields.
+    """
     for name in names:
         if isinstance(holder, dict):
             value = holder.get(name)
@@ -205,7 +208,10 @@ def _instructions(history: list[Any], parameters: Any) -> str | None:
 
 
 def _as_sent(message: Any) -> Any:
-    """Leave out the searches that Pydantic AI made of Gemini's metadata. No request has them."""
+    """Return a message without the searches that Pydantic AI adds from Gemini's metadata.
+
+    Those are never sent back to the model.
+    """
     parts = field(message, "parts")
     sent = [p for p in parts if not _has_made_up_id(p) or field(p, "tool_name") == "code_execution"]
     return message if len(sent) == len(parts) else {"kind": "response", "parts": sent}
@@ -318,4 +324,4 @@ def _tool_names(parameters: Any, provider: str | None) -> Iterator[str | None]:
         if (kind := label(tool, "kind")) == MCP:
             yield from snapshot(field(tool, "allowed_tools")) or ()
         elif kind:
-            yield name_at(provider, kind)
+            yield provider_name_for(provider, kind)

@@ -18,7 +18,7 @@ UNNAMED = (
     "record the run with include_content=True"
 )
 
-# An argument that only one provider's tool has, and that tool's name. The first that fits counts.
+# By kind of tool: an argument that only one provider's tool has, and that provider's name for it.
 _NAMES_BY_ARGUMENT = {
     "code_execution": {
         "container_id": "code_interpreter",
@@ -38,17 +38,21 @@ _NOT_ARGUMENTS = ("container_id", "language")
 _UNFINISHED = ("in_progress", "searching", "interpreting", "generating", "calling", "incomplete")
 
 
-def name_at(provider: str | None, kind: str) -> str:
+def provider_name_for(provider: str | None, kind: str) -> str:
     """Return what a provider, such as ``google-vertex``, calls a kind of tool."""
-    names = (n for prefix, n in _NAMES_BY_PROVIDER.items() if str(provider).startswith(prefix))
-    return next(names, {}).get(kind, kind)
+    for prefix, names in _NAMES_BY_PROVIDER.items():
+        if str(provider).startswith(prefix):
+            return names.get(kind, kind)
+    return kind
 
 
 def is_unnamed(kind: str, arguments: Any, provider: str | None) -> bool:
     """Say whether a call was recorded with too little to know which tool it is."""
     if kind.startswith(MCP):
         return label(parse_json(arguments), "action") is None
-    return arguments is None and (kind == "code_execution" or name_at(provider, kind) != kind)
+    return arguments is None and (
+        kind == "code_execution" or provider_name_for(provider, kind) != kind
+    )
 
 
 def searches_first(parts: list[Any], describe: Callable[[Any], tuple[Any, Any]]) -> list[Any]:
@@ -91,7 +95,7 @@ def call_parts(
         if kind == "code_execution" and fields:
             arguments = {k: v for k, v in fields.items() if k not in _NOT_ARGUMENTS}
     call = {"id": call_id, "arguments": arguments, "namespace": namespace}
-    return [{"type": "tool_call", "name": name or name_at(provider, kind), **call}]
+    return [{"type": "tool_call", "name": name or provider_name_for(provider, kind), **call}]
 
 
 def result_parts(kind: str, content: Any, call_id: str | None, details: Any = None) -> list[Json]:

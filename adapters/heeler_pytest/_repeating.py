@@ -19,6 +19,7 @@ from heeler_pytest._reporting import add_section
 
 _SKIP_EXCEPTIONS = (pytest.skip.Exception, pytest.xfail.Exception, SkipTest)
 _LONGEST_REASON = 160
+_ROUNDING_ERROR = 1e-9  # 0.28 * 25 is a little over 7, yet 7 runs of 25 meet that threshold
 
 
 class _Plan(NamedTuple):
@@ -58,7 +59,7 @@ class _Run(NamedTuple):
 
     @property
     def ends_the_test(self) -> bool:
-        """A fixture is broken, or the test was skipped before it ever began."""
+        """Whether to stop repeating: a fixture is broken, or the first run was skipped in setup."""
         return self.outcome == "error" or (self.number == 1 and self.call is None)
 
     @property
@@ -84,7 +85,10 @@ class _Run(NamedTuple):
 
 
 def read_marker(marker: pytest.Mark, item: pytest.Item) -> _Plan:
-    """Raise ValueError for anything unclear: a guess could run the test once, or never fail it."""
+    """Return the marker's arguments, or raise ValueError if any is unclear.
+
+    Nothing is guessed, since a wrong guess could run the test once, or never fail it.
+    """
     if not isinstance(item, pytest.Function):
         raise ValueError("only a test function can be repeated")
     if marker.args:
@@ -132,7 +136,7 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None, plan: _Plan)
             if report.failed and info.excinfo:  # such as for --pdb
                 item.ihook.pytest_exception_interact(node=item, call=info, report=report)
 
-        # After logging, since a failure may stop the session, and then every fixture must go.
+        # Tear down after logging. A failure may stop the session, and then every fixture must go.
         stopping = item.session.shouldfail or item.session.shouldstop
         teardowns.append(
             _run_phase(item, "teardown", nextitem=None if stopping else nextitem).report
@@ -203,7 +207,7 @@ def _decide(runs: list[_Run], plan: _Plan) -> _Run:
         shown, fault = fatal[0]
         rate += f", but in run {shown.number} {fault}"
         _mark_failed(shown, runs, rate)
-    elif not passing or len(passing) < plan.pass_threshold * len(runs) - 1e-9:
+    elif not passing or len(passing) < plan.pass_threshold * len(runs) - _ROUNDING_ERROR:
         shown = min(runs, key=_worst_first)
         _mark_failed(shown, runs, rate)
     else:
@@ -246,11 +250,11 @@ def _is_strict_xpass(report: pytest.TestReport) -> bool:
 
 def _listing(runs: list[_Run]) -> str:
     """One line for each way that runs ended."""
-    alike: dict[str, list[str]] = {}
+    numbers_by_ending: dict[str, list[str]] = {}
     for run in runs:
-        alike.setdefault(run.outcome + _reason(run), []).append(str(run.number))
+        numbers_by_ending.setdefault(run.outcome + _reason(run), []).append(str(run.number))
     lines = []
-    for ending, numbers in alike.items():
+    for ending, numbers in numbers_by_ending.items():
         label = "run" if len(numbers) == 1 else "runs"
         lines.append(f"{label} {', '.join(numbers)}: {ending}")
     return "\n".join(lines)

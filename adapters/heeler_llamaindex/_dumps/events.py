@@ -1,7 +1,7 @@
 """The events that an agent streams, and the AgentOutput that it returns, cut into runs.
 
 A log may have only some kinds of event, and nothing in it marks where a run starts. So a run ends
-at an output that asks for no tool, or at a prompt that ends with new words of the user's.
+at an output that asks for no tool, or just before a prompt that ends with a user's message.
 """
 
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Logged(NamedTuple):
 
 
 def event_runs(events: list[Logged]) -> Iterator[Run]:
-    """Yield the runs of a list of events, which may be of several."""
+    """Yield the runs in a list of events."""
     events = [event for event in events if kind_of(event.value) != "stream"]
     reader: _RunReader | None = None
     for index, event in enumerate(events):
@@ -64,7 +64,7 @@ class _RunReader:
         return bool(messages) and messages[-1].role == "user"
 
     def keep_shared_metadata(self, fields: dict[str, Any]) -> None:
-        """A field that changes from line to line describes the event, and not the run."""
+        """Drop the metadata that changes from line to line. It describes events, not the run."""
         known = self._run.metadata.items()
         self._run.metadata = {key: value for key, value in known if fields.get(key, value) == value}
 
@@ -96,17 +96,23 @@ class _RunReader:
         return self._run
 
     def _read_output(self, output: Any, following: Any) -> None:
-        """Read a model's reply. The last output of a run lists all its calls, any other its own."""
+        """Read an AgentOutput, which is a model's reply or the run's result.
+
+        The ``tool_calls`` of a run's last output are all the calls of the run. Those of any other
+        output are the calls of that one reply.
+        """
         reply = read_messages([output["response"]], self._run)
         listed = list(map(read_request, output.get("tool_calls") or ()))
         awaits_reply = self._model_call is not None and self._model_call.output_messages is None
         new_ids = {request.id for request in listed} - self._known_ids
-        runs_next = kind_of(following) == "call" and get(following, "tool_id") in new_ids
-        asks = any(message.tool_calls for message in reply) or (runs_next and awaits_reply)
+        is_followed_by_call = kind_of(following) == "call" and get(following, "tool_id") in new_ids
+        asks_for_tools = any(message.tool_calls for message in reply) or (
+            is_followed_by_call and awaits_reply
+        )
         self._retrying = bool(output.get("retry_messages"))
-        if asks and listed:
+        if asks_for_tools and listed:
             reply = [Message("assistant", reply[0].content, listed, reply[0].thinking)]
-        is_last = not (asks or self._retrying)
+        is_last = not (asks_for_tools or self._retrying)
         # If tools ran and no model call was logged, this is only the run's result.
         is_only_result = is_last and self._model_call is None and bool(listed or self._tools)
         if not is_only_result:
@@ -115,7 +121,7 @@ class _RunReader:
             self._read_end(output)
 
     def _add_reply(self, reply: list[Message], raw: Any) -> None:
-        """``raw`` is the provider's reply, which a dump has only if the user added it."""
+        """Add a model's reply. ``raw`` is the provider's own, if the user added it to the dump."""
         if self._model_call is None or self._model_call.output_messages is not None:
             self._model_call = add_span(self._run, "llm", "chat")
         self._model_call.output_messages = reply
@@ -136,7 +142,7 @@ class _RunReader:
         return messages[-1].content if messages else as_text(output["response"])
 
     def _repeats_answer(self, output: Any) -> bool:
-        """A log of events may end with what the run returned."""
+        """Say whether an output is only the run's result, logged after its streamed events."""
         streamed = self._model_call is not None and self._model_call.input_messages is not None
         return streamed and self._answer(output) == self._root.output
 

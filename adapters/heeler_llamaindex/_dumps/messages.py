@@ -68,7 +68,7 @@ def _words(block: Any) -> str | None:
 
 
 def _role(raw: Any) -> str:
-    """``json.dumps(..., default=str)`` writes some versions' roles as "MessageRole.USER"."""
+    """Return a message's role, which ``json.dumps(default=str)`` may write as MessageRole.USER."""
     return (text_at(raw, "role") or "").lower().removeprefix("messagerole.")
 
 
@@ -104,7 +104,7 @@ def _unknown_part(raw: Any) -> str | None:
 
 
 def _read_observation(message: Message) -> None:
-    """Make a tool's result of the user's message that ReAct or CodeAct has in its place."""
+    """Turn a user's message into a tool's result, if it is how ReAct or CodeAct gives one."""
     text = message.content or ""
     for prefix in (OBSERVATION, _text_agents.CODE_RESULT):
         if message.role != "system" and text.startswith(prefix):

@@ -31,8 +31,11 @@ def join(parts: list[Any]) -> Iterator[Run]:
     yield from (part for part in parts if isinstance(part, Run))
     lines = [part for part in parts if isinstance(part, Logged)]
     if messages := [line for line in lines if kind_of(line.value) == "message"]:
-        first = messages[0].metadata.items()
-        shared = {k: v for k, v in first if all(m.metadata.get(k) == v for m in messages)}
+        shared = {
+            key: value
+            for key, value in messages[0].metadata.items()
+            if all(message.metadata.get(key) == value for message in messages)
+        }
         run = new_run(shared, messages[0].id)
         add_history(run, [line.value for line in messages])
         yield run
@@ -126,15 +129,15 @@ def _with_history(history: list[Any], result_runs: list[Run], run: Run) -> Run:
 
 def _place_tools(run: Run) -> None:
     """Move each tool span to just after the model call that asked for it."""
-    askers: dict[str, list[int]] = {}
+    asked_at: dict[str, list[int]] = {}  # by tool, the places of the model calls that asked for it
     for place, span in enumerate(run.spans):
         if span.kind != "llm":
             continue
         for message in span.output_messages or ():
             for request in message.tool_calls:
-                askers.setdefault(request.name, []).append(place)
+                asked_at.setdefault(request.name, []).append(place)
     places = {span.id: place for place, span in enumerate(run.spans)}
     for span in reversed(run.spans):  # the result is of the history's last turn
-        if span.kind == "tool" and askers.get(span.name):
-            places[span.id] = askers[span.name].pop()
+        if span.kind == "tool" and asked_at.get(span.name):
+            places[span.id] = asked_at[span.name].pop()
     run.spans.sort(key=lambda span: places[span.id])

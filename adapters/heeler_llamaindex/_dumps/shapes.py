@@ -10,7 +10,7 @@ from heeler.plugin import SESSION_KEYS, Unwrapped, unwrap
 from heeler_llamaindex._message_parts import get
 
 Kind = Literal["message", "input", "output", "stream", "call", "result", "stop", "pause", "engine"]
-# The first kind whose fields are all there is the one.
+# A dump is of the first kind whose fields it has.
 _FIELDS: tuple[tuple[Kind, set[str]], ...] = (
     ("result", {"tool_name", "tool_output"}),
     ("call", {"tool_name", "tool_kwargs"}),
@@ -41,7 +41,7 @@ def dumps_in(record: Any) -> Unwrapped:
 
 
 def items_of(value: Any) -> list[Any]:
-    """Return a list's dumps, each out of any wrapper that names its class, or else the one dump."""
+    """Return a list's dumps, or a lone dump as a list. Wrappers that name a class are removed."""
     items = value if isinstance(value, list) else [value]
     return list(map(_unwrapped, items))
 
@@ -57,7 +57,7 @@ def kind_of(value: Any) -> Kind | None:
     has_result = kind_of(value.get("result")) == "output"
     if has_result and (len(value) == 1 or "StopEvent" in value.values()):
         return "stop"
-    # This event declares no field. By custom, its question is its prefix.
+    # An InputRequiredEvent declares no fields. By convention, its question is in "prefix".
     if isinstance(value.get("_data"), dict) and "prefix" in value["_data"]:
         return "pause"
     return next((kind for kind, fields in _FIELDS if fields <= value.keys()), None)
@@ -76,7 +76,7 @@ def is_history(value: Any) -> bool:
 
 
 def is_own(value: Any) -> bool:
-    """Say whether a value that has one of these shapes could be of no other format."""
+    """Say whether a dump can only be LlamaIndex's, and not another format with the same fields."""
     if isinstance(value, list):
         return any(map(is_own, value[:50]))
     if is_store(value):

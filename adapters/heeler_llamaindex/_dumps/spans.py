@@ -22,7 +22,7 @@ _SUB_AGENT = (
 
 
 def new_run(metadata: dict[str, Any], fallback_id: str) -> Run:
-    """``metadata`` has the fields of the user's log, which may say what the run was asked."""
+    """Return a run with only a root. ``metadata`` is the log's fields, which may have the input."""
     ids = Unwrapped({}, metadata)
     root = Span(id="run", kind="agent", name="conversation")
     root.input = next(filter(None, (text_at(metadata, key) for key in QUESTION_KEYS)), None)
@@ -79,7 +79,11 @@ def add_span(run: Run, kind: SpanKind, name: str) -> Span:
 
 
 def finish_tool(span: Span, output: Any) -> None:
-    """Read a ToolOutput. Before it had blocks, ``is_error`` stayed false when a tool raised."""
+    """Read a ToolOutput into a tool's span.
+
+    Older versions, which have no ``blocks``, leave ``is_error`` false when a tool raises. So those
+    give the gap ``tool_errors``.
+    """
     span.status = "ok"
     span.output = text_of(output) if isinstance(output, dict) else output
     returned = get(output, "raw_output")
@@ -104,7 +108,7 @@ def _arguments(raw_input: Any) -> Any:
 
 
 def _document(found: Any) -> dict[str, Any]:
-    """Keep the text, and never the embedding."""
+    """Return a source node as a document, without its embedding."""
     if not isinstance(found, dict):
         return {"content": as_text(found)}
     node = found["node"] if isinstance(found.get("node"), dict) else found

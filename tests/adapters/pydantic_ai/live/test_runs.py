@@ -15,6 +15,7 @@ import heeler
 from adapters.pydantic_ai.live.drivers import VERSION, model_at, run
 from heeler.testing import SCENARIOS, Call, Reply, Tokens
 from heeler_pydantic_ai import _live_models, _live_runs, _live_tools
+from helpers.tool_loops import model_calls
 
 Choice = SCENARIOS["structured"].output_type
 CHOICE = {"flight": "FR8342", "eur": 89}
@@ -23,10 +24,6 @@ needs_version_2 = pytest.mark.skipif(VERSION < (2, 0), reason="added after 1.0")
 
 def get_time() -> str:
     return "noon"
-
-
-def model_calls(trace):
-    return [span for span in trace.spans if span.kind == "llm"]
 
 
 def streamed(agent, prompt):
@@ -81,7 +78,8 @@ def test_the_answer_is_what_the_validators_return(server):
 
 @pytest.mark.parametrize("call", [run, streamed])
 def test_a_fallback_is_one_failed_call_and_one_retry(server, call):
-    broken, working = server.script(Reply(error=500)), server.script(Reply("Hello."))
+    broken = server.script(Reply(error=500))
+    working = server.script(Reply("Hello."))
     with heeler.capture() as captured:
         call(Agent(FallbackModel(model_at(broken), model_at(working))), "Hi.")
     trace = captured.trace
@@ -260,7 +258,7 @@ def test_the_conversation_id_is_the_session(server):
     [
         (_live_models, "read_prompt"),
         (_live_models, "read_response"),
-        (_live_tools, "_action"),
+        (_live_tools, "_tool_call_in"),
         (_live_tools, "result_text"),
         (_live_runs, "_read_ending"),
     ],

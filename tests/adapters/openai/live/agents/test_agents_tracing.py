@@ -11,7 +11,7 @@ from openai.types.responses import ResponseOutputMessage, ResponseOutputText
 
 import heeler
 from heeler.testing import Call, Reply
-from heeler_openai import _live_steps as steps
+from heeler_openai import _live_steps
 from helpers.traces import ROOT
 
 MODELS = [agents.OpenAIChatCompletionsModel, agents.OpenAIResponsesModel]
@@ -50,7 +50,8 @@ WHOLE = ("Go", [("get_time", "ok", "12:00")], "Noon.", 200, {"cost"})
 
 @pytest.mark.parametrize("sensitive", [True, False])
 def test_the_users_processors_hear_the_same(agent_on, run, sensitive):
-    outside, inside = Collector(), Collector()
+    outside = Collector()
+    inside = Collector()
     config = RunConfig(trace_include_sensitive_data=sensitive)
     agents.set_trace_processors([outside])
     run(agent_on(), run_config=config)
@@ -113,7 +114,7 @@ def test_a_model_that_traces_nothing_is_a_gap():
 
 
 def test_a_fault_in_the_hook_is_a_gap(agent_on, run, monkeypatch):
-    monkeypatch.setattr(steps, "snapshot", lambda value: 1 / 0)
+    monkeypatch.setattr(_live_steps, "snapshot", lambda value: 1 / 0)
     with heeler.capture() as captured:
         assert run(agent_on()).final_output == "Noon."
     assert "the openai-agents hook failed" in captured.trace.gaps["steps"]
