@@ -110,7 +110,7 @@ def test_a_tools_artifact_gives_documents():
     assert only("documents.json.gz").retrieved_context[0] == "A cabin bag may weigh up to 8 kg."
 
 
-def test_the_parallel_calls_of_an_agent_executor_are_one_turn():
+def test_the_parallel_calls_of_an_agent_executor_are_of_one_reply():
     trace = only("agent_executor.json.gz")
     assert [(c.name, c.iteration, c.output) for c in trace.tool_calls] == [
         ("get_time", 0, "09:30"),

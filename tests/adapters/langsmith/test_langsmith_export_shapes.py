@@ -73,7 +73,8 @@ def test_a_logs_own_fields_are_metadata():
 @pytest.mark.parametrize("dropped", [(), PLACES], ids=["trace ids", "parents only"])
 @pytest.mark.parametrize("seed", range(5))
 def test_shuffling_splitting_and_repeating_changes_nothing(seed, dropped, write):
-    rows, chance = list(posts_and_patches(*dropped)), random.Random(seed)
+    rows = list(posts_and_patches(*dropped))
+    chance = random.Random(seed)
     expected = only(rows)
     check_standard(expected)
     rows += chance.sample(rows, 10)

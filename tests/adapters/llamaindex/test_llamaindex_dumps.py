@@ -10,7 +10,8 @@ import heeler
 DUMPS = Path(__file__).parents[3] / "fixtures/llamaindex/dumps"
 QUESTION = "What is the cheapest flight from Oslo to Lisbon or Porto today?"
 ANSWER = "The cheapest is TP761 to Lisbon, at 129 euros."
-LIS, OPO = ("search_flights", {"to": "LIS"}), ("search_flights", {"to": "OPO"})
+LIS = ("search_flights", {"to": "LIS"})
+OPO = ("search_flights", {"to": "OPO"})
 CALLS = [("get_time", {}), LIS, OPO, OPO]
 OUTCOMES = ["ok", "ok", "error", "ok"]
 

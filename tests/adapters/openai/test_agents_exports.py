@@ -214,7 +214,8 @@ def test_exports_may_be_wrapped(wrap):
 
 
 def test_a_bad_span_costs_only_its_own_run(write):
-    damaged, sound = exports("chat_standard"), exports("chat_handoff")
+    damaged = exports("chat_standard")
+    sound = exports("chat_handoff")
     of_type(damaged, "function")[0]["started_at"] = "noon"
     path = write("spans.jsonl", "\n".join(map(json.dumps, damaged + sound)))
     with pytest.raises(h.HeelerError, match=r"spans.jsonl:3: started_at is not an ISO"):
@@ -224,13 +225,15 @@ def test_a_bad_span_costs_only_its_own_run(write):
 
 @pytest.mark.parametrize("name", sorted(path.name.split(".")[0] for path in EXPORTS.iterdir()))
 def test_shuffling_splitting_and_repeating_changes_nothing(name, tmp_path):
-    chance, items = random.Random(name), exports(name)
+    chance = random.Random(name)
+    items = exports(name)
     started = [item | {"ended_at": None} for item in chance.choices(items[1:], k=2)]
     items += chance.choices(items, k=4) + started
     chance.shuffle(items)
     while items:
         size = chance.randint(1, 3)
-        batch, items = items[:size], items[size:]
+        batch = items[:size]
+        items = items[size:]
         with (tmp_path / f"{chance.randrange(3)}.jsonl").open("a") as file:
             print(json.dumps(chance.choice([batch, {"data": batch}])), file=file)
     assert list(h.load(tmp_path)) == [recorded(name)]

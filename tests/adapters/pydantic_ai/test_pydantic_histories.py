@@ -66,7 +66,8 @@ def test_every_release_gives_the_same_run(name):
 
 
 def test_cost_and_latency_are_known_only_where_recorded():
-    [new], [old] = runs("standard"), runs("standard_1.0.0")
+    [new] = runs("standard")
+    [old] = runs("standard_1.0.0")
     assert new.total_cost_usd == pytest.approx(0.0002379)
     assert new.total_latency_ms > 0
     assert (old.total_cost_usd, old.total_latency_ms) == (None, None)
@@ -122,7 +123,8 @@ def test_replayed_history_is_never_counted(name):
 
 @pytest.mark.parametrize("release", ["1.0.0", "0.2.20"])
 def test_without_run_ids_only_a_result_says_where_its_run_began(release):
-    [whole], [last] = runs(f"two_turns_{release}"), runs(f"two_turns_result_{release}")
+    [whole] = runs(f"two_turns_{release}")
+    [last] = runs(f"two_turns_result_{release}")
     assert (whole.input, whole.total_tokens, len(whole.tool_calls)) == (QUESTION, 440, 2)
     assert (last.input, last.total_tokens) == ("And what time is it now?", 220)
     assert statuses(last.history) == [("search_flights", "ok")]
@@ -131,7 +133,8 @@ def test_without_run_ids_only_a_result_says_where_its_run_began(release):
 @pytest.mark.parametrize("name", ["two_turns", "approval_granted", "structured"])
 @pytest.mark.parametrize("seed", range(6))
 def test_shuffling_splitting_and_repeating_change_nothing(write, name, seed):
-    rng, history = random.Random(seed), saved(name)
+    rng = random.Random(seed)
+    history = saved(name)
     if seed % 2:  # the history as it was saved at several moments
         records = [history[: rng.randint(1, len(history))] for _ in range(4)] + [history] * 2
     else:

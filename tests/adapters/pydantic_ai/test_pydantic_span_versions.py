@@ -135,7 +135,8 @@ def test_events_as_native_json_or_as_log_records(logged):
     else:
         span.attributes["events"] = EVENTS
     assert translate(span)
-    [question], [reply] = span.input_messages, span.output_messages
+    [question] = span.input_messages
+    [reply] = span.output_messages
     assert question.content.startswith("Which seat?")
     assert "AAAA" not in question.content
     assert (reply.content, reply.thinking, span.gaps) == ("12A", "Hmm.", {})

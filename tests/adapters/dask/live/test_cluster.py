@@ -33,7 +33,8 @@ def free_port():
 @pytest.fixture
 def cluster(tmp_path_factory, monkeypatch):
     """Give the scheduler's address, and its worker processes."""
-    home, port = tmp_path_factory.mktemp("cluster"), free_port()
+    home = tmp_path_factory.mktemp("cluster")
+    port = free_port()
     address = f"tcp://127.0.0.1:{port}"
 
     def start(*arguments):

@@ -79,7 +79,7 @@ def prepare(task, **options):
         chat(task.base_url, task.model, **options),
         task.tools,
         system_prompt=task.system,
-        middleware=[ReportErrors(), *[review] * bool(task.approvals)],
+        middleware=[ReportErrors(), review] if task.approvals else [ReportErrors()],
         response_format=task.output_type and ProviderStrategy(task.output_type),
         checkpointer=InMemorySaver() if task.approvals else None,
     )

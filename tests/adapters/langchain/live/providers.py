@@ -1,13 +1,13 @@
 """LangChain's real integrations, each on a loopback server that gives one canned response."""
 
 import json
-import struct
 import threading
-import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
+from heeler_toolkit._conformance.wire import aws_event
 
 from .driving import chat
 
@@ -37,9 +37,11 @@ def serving(body, content_type="application/json"):
 
 
 def sse(events):
-    lines = (
-        f"event: {e.get('type')}\n" * ("type" in e) + f"data: {json.dumps(e)}\n\n" for e in events
-    )
+    lines = []
+    for event in events:
+        if "type" in event:
+            lines.append(f"event: {event['type']}\n")
+        lines.append(f"data: {json.dumps(event)}\n\n")
     return "".join(lines).encode(), "text/event-stream"
 
 
@@ -65,13 +67,8 @@ class Responses:
         events = [{"type": "response.created", "response": response | {"output": []}}]
         for index, item in enumerate(response["output"]):
             at = {"output_index": index}
-            events.append(
-                {
-                    "type": "response.output_item.added",
-                    "item": item | _EMPTY[item["type"] == "message"],
-                    **at,
-                }
-            )
+            opened = item | {"content": []} if item["type"] == "message" else item
+            events.append({"type": "response.output_item.added", "item": opened, **at})
             for part in item["content"] if item["type"] == "message" else ():
                 inside = at | {"item_id": item["id"], "content_index": 0}
                 if part["type"] == "refusal":
@@ -87,9 +84,6 @@ class Responses:
                     )
             events.append({"type": "response.output_item.done", "item": item, **at})
         return sse([*events, {"type": "response.completed", "response": response}])
-
-
-_EMPTY = ({}, {"content": []})
 
 
 class Anthropic:
@@ -122,12 +116,14 @@ class Anthropic:
             {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
         ]
         for index, block in enumerate(message["content"]):
-            opened, delta = block, None
+            opened = block
+            delta = None
             if "input" in block:
                 opened = block | {"input": {}}
                 delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
             elif block["type"] == "text":
-                opened, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+                opened = block | {"text": ""}
+                delta = {"type": "text_delta", "text": block["text"]}
             events.append({"type": "content_block_start", "index": index, "content_block": opened})
             if delta:
                 events.append({"type": "content_block_delta", "index": index, "delta": delta})
@@ -186,26 +182,19 @@ class Bedrock:
     def streamed(response):
         events = [("messageStart", {"role": "assistant"})]
         for index, block in enumerate(response["output"]["message"]["content"]):
-            at, start, delta = {"contentBlockIndex": index}, None, block
+            at = {"contentBlockIndex": index}
+            start = None
+            delta = block
             if call := block.get("toolUse"):
                 start = {"toolUse": {key: value for key, value in call.items() if key != "input"}}
                 delta = {"toolUse": {"input": json.dumps(call["input"])}}
             elif result := block.get("toolResult"):
                 start = {"toolResult": {k: v for k, v in result.items() if k != "content"}}
                 delta = {"toolResult": result["content"]}
-            events += [("contentBlockStart", at | {"start": start})] * bool(start)
+            if start:
+                events.append(("contentBlockStart", at | {"start": start}))
             events += [("contentBlockDelta", at | {"delta": delta}), ("contentBlockStop", at)]
         about = {k: v for k, v in response.items() if k not in ("output", "stopReason")}
         events += [("messageStop", {"stopReason": response["stopReason"]}), ("metadata", about)]
-        return b"".join(_frame(*event) for event in events), "application/vnd.amazon.eventstream"
-
-
-def _frame(kind, payload):
-    headers = b"".join(
-        struct.pack(f">B{len(name)}sBH", len(name), name, 7, len(value)) + value
-        for name, value in ((b":event-type", kind.encode()), (b":message-type", b"event"))
-    )
-    body = json.dumps(payload).encode()
-    prelude = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
-    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + body
-    return frame + struct.pack(">I", zlib.crc32(frame))
+        body = b"".join(aws_event({kind: payload}) for kind, payload in events)
+        return body, "application/vnd.amazon.eventstream"

@@ -28,7 +28,8 @@ def reviewed(model, *asked, tools=(book, get_time), saved=True, **options):
 
 
 def separately(agent, *inputs):
-    config, traces = thread(), []
+    config = thread()
+    traces = []
     for given in inputs:
         with heeler.capture() as captured:
             agent.invoke(given, config)

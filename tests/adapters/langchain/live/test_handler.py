@@ -40,7 +40,8 @@ def test_a_handler_inside_a_capture_counts_nothing_twice(scenario):
 @pytest.mark.parametrize("on_threads", [True, False])
 def test_concurrent_runs_that_share_a_handler_stay_apart(model, on_threads):
     handler = HeelerCallbackHandler()
-    config, names = {"callbacks": [handler]}, [f"FR{number}" for number in range(8)]
+    config = {"callbacks": [handler]}
+    names = [f"FR{number}" for number in range(8)]
     agents = {
         name: create_agent(
             model(Reply(calls=[Call("book", {"flight": name})]), Reply(name)), [book]

@@ -55,7 +55,8 @@ def test_a_stream_that_is_read_after_the_capture_leaves_a_gap(model):
 
 def test_a_cache_hit_is_not_billed_again(model):
     llm = model(Reply("Hello."), cache=InMemoryCache())
-    first, second = captured(llm.invoke, "Hi."), captured(llm.invoke, "Hi.")
+    first = captured(llm.invoke, "Hi.")
+    second = captured(llm.invoke, "Hi.")
     assert (first.total_tokens, second.total_tokens, second.output) == (110, None, "Hello.")
     assert "cache" in second.gaps["usage"]
 
@@ -117,7 +118,8 @@ def test_a_graph_with_its_own_state(model):
 
 def test_earlier_turns_are_history(model):
     llm = model(Reply(calls=[Call("get_time")]), Reply("Noon."), Reply("Bye."))
-    agent, config = create_agent(llm, [get_time], checkpointer=InMemorySaver()), thread()
+    agent = create_agent(llm, [get_time], checkpointer=InMemorySaver())
+    config = thread()
     agent.invoke(ASK, config)
     trace = captured(agent.invoke, {"messages": "Thanks."}, config)
     assert (trace.input, trace.output, trace.tool_calls) == ("Thanks.", "Bye.", [])

@@ -155,9 +155,10 @@ def test_tools_that_the_provider_runs(model, streaming, output_version):
         {"type": "mcp_call", "id": "mcp_1", "server_label": "crm", "name": "find"}
         | {"arguments": '{"who": "Ann"}', "output": "found"},
     ]
+    if output_version == "v0":  # it replays the listing so that the server counts two replies
+        del items[0]
     llm = model(
-        # v0 replays items in an order that the server would count as two turns.
-        Reply(items=items[output_version == "v0" :], calls=[Call("get_time")]),
+        Reply(items=items, calls=[Call("get_time")]),
         Reply("Done."),
         use_responses_api=True,
         streaming=streaming,

@@ -31,15 +31,16 @@ def warn(city):
 @traceable(metadata={"thread_id": "chat-1"})
 def agent(question):
     get_weather(question)
-    for _ in range(2 * (question == "Porto")):
+    for _ in range(2 if question == "Porto" else 0):
         with pytest.raises(ConnectionError):
             warn(question)
     return model([{"role": "user", "content": question}])["content"]
 
 
-@pytest.fixture(params=["0.10.0", "1.0.0"], ids=["first schema", "second schema"])
+@pytest.fixture(params=["0.10.0", "1.0.0"], ids=["older API", "newer API"])
 def client(request, stand_in):
-    stand_in.version, stand_in.page_size = request.param, 2
+    stand_in.version = request.param
+    stand_in.page_size = 2
     client = langsmith.Client(api_key="unused")
     with tracing_context(enabled=True, client=client, project_name="weather"):
         for city in CITIES:

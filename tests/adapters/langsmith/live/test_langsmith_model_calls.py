@@ -171,7 +171,8 @@ def test_a_custom_model(reply):
 
     with heeler.capture() as captured:
         ask(MESSAGES)
-    [call], found = model_calls(captured), captured.trace
+    [call] = model_calls(captured)
+    found = captured.trace
     assert (call.provider, call.model, call.usage.cache_read_tokens) == ("local", "tiny", 10)
     assert (found.input, found.output) == ("Hi", "Hello")
     assert (found.total_tokens, found.total_cost_usd) == (40, 0.25)

@@ -122,7 +122,9 @@ def test_a_generator_that_crosses_the_captures_edge_is_a_gap():
         yield add(1)
         yield add(2)
 
-    closed, unfinished, begun = agent(), agent(), agent()
+    closed = agent()
+    unfinished = agent()
+    begun = agent()
     with heeler.capture() as captured:
         next(closed)
         closed.close()

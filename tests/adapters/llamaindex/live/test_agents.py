@@ -222,7 +222,8 @@ def test_a_call_that_waits_keeps_the_run_paused_while_its_neighbour_ends(server)
         url = server.script(Reply(calls=[BOOK, Call("get_time")]))
         agent = FunctionAgent(tools=[gated(book), get_time], llm=model(url))
         with heeler.capture() as captured:
-            handler, awaited = agent.run(user_msg="Go."), {InputRequiredEvent, ToolCallResult}
+            handler = agent.run(user_msg="Go.")
+            awaited = {InputRequiredEvent, ToolCallResult}
             async for event in handler.stream_events():
                 if not (awaited := awaited - {type(event)}):
                     break

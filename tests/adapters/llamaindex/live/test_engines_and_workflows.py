@@ -22,7 +22,8 @@ import heeler
 from heeler.testing import Call, Reply
 from heeler_llamaindex import HeelerHandler
 
-QUESTION, ANSWER = "How many bags?", "One bag."
+QUESTION = "How many bags?"
+ANSWER = "One bag."
 FOUND = [("bags", "Fares include one bag.", {"year": 2026}), ("pets", "No pets.", {"year": 2025})]
 
 

@@ -111,7 +111,8 @@ def test_only_a_pass_passes(caller, asserts, status):
 )
 def test_a_frameworks_export_comes_inline_as_an_object_or_as_text(caller, name):
     path = ROOT / "fixtures" / f"{name}.json.gz"
-    [run], text = heeler.load(path), gzip.decompress(path.read_bytes()).decode()
+    [run] = heeler.load(path)
+    text = gzip.decompress(path.read_bytes()).decode()
     asserts = [{"kind": "tool_called", "name": run.tool_calls[0].name}]
     for inline in (text, json.loads(text)):
         assert caller.answer("evaluate_agent", trace=inline, asserts=asserts)["passed"]
@@ -271,7 +272,8 @@ def test_stdout_has_only_the_protocol_and_the_server_ends_with_its_input():
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen([sys.executable, "-m", "heeler", "mcp"], **pipes) as server:
-        send, client = server.stdin, {"name": "test", "version": "1"}
+        send = server.stdin
+        client = {"name": "test", "version": "1"}
         ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
         print(json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}), file=send)
         arguments = {"trace": RUN, "asserts": [SEARCHED]}

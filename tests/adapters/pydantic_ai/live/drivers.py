@@ -92,7 +92,8 @@ async def with_event_handler(task):
 
 
 async def with_run_stream(task):
-    agent, arguments = agent_for(task), {"user_prompt": task.prompt}
+    agent = agent_for(task)
+    arguments = {"user_prompt": task.prompt}
     while arguments:
         async with agent.run_stream(**arguments) as stream:
             output = await stream.get_output()

@@ -36,7 +36,8 @@ def captured(agent, call=run):
 
 
 def exported(agent, call=run):
-    provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider = TracerProvider(shutdown_on_exit=False)
+    exporter = InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     Agent.instrument_all(InstrumentationSettings(tracer_provider=provider))
     try:

@@ -32,7 +32,8 @@ def by_every_road(agent, *, streamed=False, adapters=("pydantic-ai",), include_c
         async for _ in events:
             pass
 
-    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider = TracerProvider()
+    exporter = InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     settings = InstrumentationSettings(tracer_provider=provider, include_content=include_content)
     Agent.instrument_all(settings)
@@ -133,10 +134,12 @@ def refund(order: int) -> str:
 @needs_version_2
 @pytest.mark.parametrize("adapters", [None, ["pydantic-ai"]])
 def test_gemini_s_tools_count_once_when_a_later_prompt_repeats_them(adapters):
-    first, last = copy.deepcopy(hosted_tools.GEMINI_REPLY), dict(hosted_tools.GEMINI_REPLY)
+    first = copy.deepcopy(hosted_tools.GEMINI_REPLY)
+    last = dict(hosted_tools.GEMINI_REPLY)
     parts = first["candidates"][0]["content"]["parts"]
     last["candidates"] = [{"content": {"role": "model", "parts": [parts.pop()]}}]
-    last["candidates"][0]["finishReason"], last["responseId"] = "STOP", "r2"
+    last["candidates"][0]["finishReason"] = "STOP"
+    last["responseId"] = "r2"
     parts.append({"functionCall": {"name": "refund", "args": {"order": 7}}})
     with hosted_tools.serving(first, last) as url:
         traces = by_every_road(gemini_at(url, tools=[refund]), adapters=adapters)

@@ -59,7 +59,8 @@ def captured_run(agent, *args, **kwargs):
 
 
 def resume(agent, paused, **results):
-    history, results = paused.all_messages(), DeferredToolResults(**results)
+    history = paused.all_messages()
+    results = DeferredToolResults(**results)
     return captured_run(agent, message_history=history, deferred_tool_results=results)[1]
 
 

@@ -35,10 +35,10 @@ def _span_trees():
 
 
 def reply(messages, info):
-    """Call each tool that the prompt names, one a turn."""
+    """Call each tool that the prompt names, one in each reply."""
     tools = messages[0].parts[-1].content.split()
-    if (turn := len(messages) // 2) < len(tools):
-        return ModelResponse([ToolCallPart(tools[turn], {"city": "Rome"})])
+    if (replies := len(messages) // 2) < len(tools):
+        return ModelResponse([ToolCallPart(tools[replies], {"city": "Rome"})])
     return ModelResponse([TextPart("Booked Rome.")])
 
 

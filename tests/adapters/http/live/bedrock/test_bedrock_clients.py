@@ -22,7 +22,8 @@ from helpers.tool_loops import ConverseLoop, MessagesLoop, conformance_of, model
 MODEL = "us.amazon.nova-lite-v1:0"
 ASK = {"modelId": MODEL, "messages": [{"role": "user", "content": [{"text": "Hi"}]}]}
 STREAM = {"Content-Type": "application/vnd.amazon.eventstream"}
-SESSION, ASYNC_SESSION = boto3.Session(), get_session()
+SESSION = boto3.Session()
+ASYNC_SESSION = get_session()
 
 
 @cache

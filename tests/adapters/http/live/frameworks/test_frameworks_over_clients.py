@@ -31,8 +31,11 @@ from heeler.testing import Call, Reply, Tokens
 from helpers.canned_server import ASK, EVENTS
 from helpers.tool_loops import model_calls
 
-CLAUDE, GEMINI, NOVA = "claude-haiku-4-5", "gemini-2.5-flash", "us.amazon.nova-lite-v1:0"
-QUESTION, ANSWER = "A seat, please.", "You have seat 2."
+CLAUDE = "claude-haiku-4-5"
+GEMINI = "gemini-2.5-flash"
+NOVA = "us.amazon.nova-lite-v1:0"
+QUESTION = "A seat, please."
+ANSWER = "You have seat 2."
 SCRIPT = [
     Reply("One moment.", [Call("book", {"seat": 1}), Call("book", {"seat": 2})]),
     Reply(calls=[Call("book", {"seat": 3})], tokens=Tokens(200, 10, cached=128)),
@@ -53,12 +56,16 @@ def book(seat: int) -> str:
 
 def langchain(model_at):
     def run(url, streamed):
-        agent, given = create_agent(model_at(url), [book]), {"messages": [("user", QUESTION)]}
+        agent = create_agent(model_at(url), [book])
+        given = {"messages": [("user", QUESTION)]}
 
         async def stream():
             return [chunk async for chunk in agent.astream(given, stream_mode="messages")]
 
-        asyncio.run(stream()) if streamed else agent.invoke(given)
+        if streamed:
+            asyncio.run(stream())
+        else:
+            agent.invoke(given)
 
     return run
 
@@ -116,7 +123,7 @@ AGENTS = {
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("name", AGENTS)
 def test_each_call_counts_once(server, name, streamed):
-    # The Agents SDK replays parallel calls to Claude as two turns, and the server counts turns.
+    # The Agents SDK replays parallel calls to Claude as two replies, which the server counts.
     script = [SCRIPT[0], None, *SCRIPT[1:]] if name == "agents-litellm" else SCRIPT
     with heeler.capture() as captured:
         AGENTS[name](server.script(*script), streamed)

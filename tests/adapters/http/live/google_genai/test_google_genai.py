@@ -116,9 +116,10 @@ def test_the_clients_own_retries_are_one_model_call(server, awaited):
         await client.aio.aclose()
 
     with heeler.capture() as captured:
-        asyncio.run(ask()) if awaited else client.models.generate_content(
-            model=MODEL, contents="Hi"
-        )
+        if awaited:
+            asyncio.run(ask())
+        else:
+            client.models.generate_content(model=MODEL, contents="Hi")
     [call] = model_calls(captured.trace)
     assert (call.attributes, call.status) == ({"http_retries": 2}, "ok")
 

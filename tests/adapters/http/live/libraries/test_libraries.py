@@ -116,7 +116,8 @@ for each in (httpx, httpx2):
         f"{each.__name__} awaited": by_async_httpx(each, "aiter_text"),
         f"{each.__name__} awaited raw": by_async_httpx(each, "aiter_raw"),
     }
-STREAM, GZIP = events(*CHUNKS), {"Content-Encoding": "gzip"}
+STREAM = events(*CHUNKS)
+GZIP = {"Content-Encoding": "gzip"}
 REPLIES = {
     "whole": (COMPLETION,),
     "whole gzip": (gzip.compress(json.dumps(COMPLETION).encode()), GZIP),
@@ -154,7 +155,8 @@ def test_a_mock_adapter(stream):
     class Mock(requests.adapters.HTTPAdapter):
         def send(self, request, **options):
             response = requests.Response()
-            response.status_code, response.raw = 200, io.BytesIO(json.dumps(COMPLETION).encode())
+            response.status_code = 200
+            response.raw = io.BytesIO(json.dumps(COMPLETION).encode())
             return response
 
     session = requests.Session()
@@ -274,7 +276,8 @@ def test_ollama(canned, stream):
     for message in ({"tool_calls": [call]}, {"content": "Seat 2."}):
         reply = done | {"message": {"role": "assistant", "content": ""} | message}
         canned.then(json.dumps(reply).encode() + b"\n", {"Content-Type": "application/x-ndjson"})
-    said, client = list(ASK["messages"]), ollama.Client(canned.url)
+    said = list(ASK["messages"])
+    client = ollama.Client(canned.url)
     with heeler.capture() as captured:
         for _ in range(2):
             reply = client.chat("m", said, stream=stream)

@@ -89,7 +89,8 @@ def test_litellms_own_retries_are_one_model_call(server, route):
 
 
 def test_a_fallback_is_a_second_model_call(server):
-    failing, working = server.script(Reply(error=400)), server.script(Reply("Hello"))
+    failing = server.script(Reply(error=400))
+    working = server.script(Reply("Hello"))
     router = litellm.Router(
         [
             {"model_name": "first", "litellm_params": options("anthropic", failing)},

@@ -77,7 +77,8 @@ async def streamed(agent, given, **options):
 def async_driver(api, run, **settings):
     async def drive(task):
         async with client_for(task) as client:
-            agent, given = agent_for(task, api, client), task.prompt
+            agent = agent_for(task, api, client)
+            given = task.prompt
             while given:
                 result = await run(agent, given, run_config=config(**settings))
                 given = decided(result, task)
@@ -93,7 +94,8 @@ def run_sync(task):
         with asyncio.Runner() as runner:
             runner.get_loop()
             client = client_for(task)
-            agent, given = agent_for(task, "chat", client), task.prompt
+            agent = agent_for(task, "chat", client)
+            given = task.prompt
             try:
                 while given:
                     result = agents.Runner.run_sync(agent, given, run_config=config())

@@ -111,7 +111,8 @@ def test_a_tripped_guardrail_fails_the_run(model_for, run):
 
 
 def test_a_call_that_a_guardrail_refuses_is_denied(model_for, run):
-    tool, refusal = function_tool(book), agents.ToolGuardrailFunctionOutput.reject_content("No.")
+    tool = function_tool(book)
+    refusal = agents.ToolGuardrailFunctionOutput.reject_content("No.")
     tool.tool_input_guardrails = [agents.ToolInputGuardrail(lambda data: refusal)]
     with heeler.capture() as captured:
         run(

@@ -6,7 +6,8 @@ import pytest
 import heeler
 from helpers.canned_server import ASK, COMPLETION, EVENTS, CannedServer, events
 
-POLITE, RUDE = {"content": "Hello."}, {"content": "Fool."}
+POLITE = {"content": "Hello."}
+RUDE = {"content": "Fool."}
 
 
 def asking_for(tool):

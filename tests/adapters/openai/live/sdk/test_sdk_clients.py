@@ -12,6 +12,7 @@ import pytest
 import heeler
 from heeler.testing import Call, Reply
 from heeler_http import _calls
+from helpers.tool_loops import model_calls
 from helpers.traces import ROOT
 
 ASK = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Hi"}]}
@@ -24,10 +25,6 @@ def answering(body, **options):
     kind = options.pop("kind", openai.OpenAI)
     options = options or {"base_url": "http://127.0.0.1/v1"}
     return kind(api_key="unused", http_client=http.Client(transport=transport), **options)
-
-
-def model_calls(trace):
-    return [span for span in trace.spans if span.kind == "llm"]
 
 
 def test_a_subclass_and_a_method_taken_before_the_capture(client_for):

@@ -60,7 +60,8 @@ class Loop:
             return message.content, [(c.id, c.function.name, c.function.arguments) for c in calls]
         self.history += reply.output
         if self.chained:
-            self.history, self.previous = [], {"previous_response_id": reply.id}
+            self.history = []
+            self.previous = {"previous_response_id": reply.id}
         calls = [item for item in reply.output if item.type == "function_call"]
         return reply.output_text, [(c.call_id, c.name, c.arguments) for c in calls]
 

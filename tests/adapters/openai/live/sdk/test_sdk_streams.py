@@ -49,7 +49,8 @@ def test_an_async_stream_closed_early(server):
 
 
 def test_closing_early_may_hide_hosted_tools(client_for):
-    create, tools = client_for(Reply("Hello")).responses.create, [{"type": "web_search"}]
+    create = client_for(Reply("Hello")).responses.create
+    tools = [{"type": "web_search"}]
     with heeler.capture() as captured:
         create(model="m", input="Hi", tools=tools, stream=True).close()
     assert "hosted tools" in captured.trace.gaps["steps"]
@@ -90,7 +91,8 @@ def test_a_connection_lost_in_mid_stream_fails_the_call(client_for):
                 yield b"\n\n".join(b"".join(whole).split(b"\n\n")[:2]) + b"\n\n"
                 raise ConnectionResetError("cut")
 
-        whole, response.stream = response.stream, Cut()
+        whole = response.stream
+        response.stream = Cut()
 
     with openai.DefaultHttpxClient(event_hooks={"response": [cut]}) as http:
         client = client_for(Reply("Hello"), http_client=http)
