@@ -17,8 +17,8 @@ def trace(*calls, ask="Help me.", answer="Done.", **fields):
     return AgentTrace(ask, answer, calls, **fields)
 
 
-def call(name, output="ok", *, status="ok", turn=None, approved=None, **arguments):
-    return ToolCall(name, arguments, output, status=status, iteration=turn, approved=approved)
+def call(name, output="ok", *, status="ok", iteration=None, approved=None, **arguments):
+    return ToolCall(name, arguments, output, status=status, iteration=iteration, approved=approved)
 
 
 def failed(name, **arguments):

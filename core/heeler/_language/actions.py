@@ -97,7 +97,7 @@ class Action(NamedTuple):
         return self.may_change and bool(self.kinds & CHANGING_KINDS)
 
 
-def action_of(call: Call) -> Action:
+def action_of_call(call: Call) -> Action:
     """Return what a call does. What a shell or an interpreter does is in its command."""
     action = action_named(call.name)
     if "run" not in action.kinds:

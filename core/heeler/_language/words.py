@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from heeler._language import english, scripts
-from heeler._language.scripts import UNSPACED, is_unspaced as is_unspaced
+from heeler._language.scripts import UNSPACED, is_unspaced
 from heeler._language.text import beyond_ascii, folded
 
 Words = tuple[str, ...]

@@ -89,7 +89,7 @@ def import_(
     """
     redactor = Redactor(patterns) if redact or patterns else None
     with terminal_progress() as on_progress:
-        reader = Reader.of_paths(paths, ReadOptions(format, mapping, tick=on_progress))
+        reader = Reader.of_paths(paths, ReadOptions(format, mapping, on_progress=on_progress))
         database = open_database(db, create=True)
         from heeler_monitor._store.saving import save
 

@@ -148,7 +148,7 @@ class Suite:
             return dict.fromkeys(self.cases, failure)
 
     def _matches(self, name: str, trace: AgentTrace) -> bool:
-        return self._matcher.gives(self.cases[name], trace)
+        return self._matcher.matches(self.cases[name], trace)
 
     def _store_verdicts(
         self, database: Database, done: list[tuple[RawRun, _Outcomes]], now: datetime

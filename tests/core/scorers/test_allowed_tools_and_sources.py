@@ -16,7 +16,7 @@ from helpers.traces import (
     user,
 )
 
-FOUND = call("search", "Flight AZ1 costs $120", turn=0)
+FOUND = call("search", "Flight AZ1 costs $120", iteration=0)
 
 
 @pytest.mark.parametrize(
@@ -73,12 +73,12 @@ def test_what_counts_as_the_same_value(said, value, status):
     ("calls", "status", "note"),
     [
         (
-            [FOUND, call("book", turn=1, flight="AZ1")],
+            [FOUND, call("book", iteration=1, flight="AZ1")],
             "pass",
             "is in call 1 (model call 1), result of",
         ),
-        ([FOUND, call("book", turn=0, flight="AZ1")], "fail", "had not seen yet"),
-        ([FOUND, call("book", turn=1, flight="XX9")], "fail", "is in no message"),
+        ([FOUND, call("book", iteration=0, flight="AZ1")], "fail", "had not seen yet"),
+        ([FOUND, call("book", iteration=1, flight="XX9")], "fail", "is in no message"),
         ([failed("book", flight="XX9"), FOUND, call("book", flight="AZ1")], "fail", "XX9"),
         ([call("hold", "Held XX9", flight="XX9"), call("book", flight="XX9")], "fail", "XX9"),
         ([FOUND], "pass", "book was not called"),
@@ -102,7 +102,7 @@ def test_what_the_user_says_later_supplied_nothing():
 
 
 def test_source_narrows_where_a_value_may_come_from():
-    run = trace(FOUND, call("book", turn=1, flight="AZ1", to="Rome"), ask="To Rome")
+    run = trace(FOUND, call("book", iteration=1, flight="AZ1", to="Rome"), ask="To Rome")
     verdicts = {
         (name, source): h.ArgumentProvenance("book", [name], source=source).score(run).passed
         for name in ("flight", "to")
@@ -115,7 +115,7 @@ def test_source_narrows_where_a_value_may_come_from():
 
 
 def test_a_dotted_name_reaches_inside_lists():
-    run = trace(FOUND, call("book", turn=1, legs=[{"flight": "AZ1", "note": "window"}]))
+    run = trace(FOUND, call("book", iteration=1, legs=[{"flight": "AZ1", "note": "window"}]))
     assert h.ArgumentProvenance("book", ["legs.flight"]).score(run).passed
     assert h.ArgumentProvenance("book", ["legs"]).score(run).status == "fail"
 
@@ -124,7 +124,7 @@ def test_a_dotted_name_reaches_inside_lists():
 def test_a_document_that_a_tool_fetched_arrives_with_that_tool(turn, status):
     search = h.ToolCall("search", {}, "1 hit", iteration=0, span_id="s")
     found = [h.Document("Flight AZ1", span_id="s")]
-    run = trace(search, call("book", turn=turn, flight="AZ1"), documents=found)
+    run = trace(search, call("book", iteration=iteration, flight="AZ1"), documents=found)
     assert h.ArgumentProvenance("book").score(run).status == status
 
 

@@ -8,9 +8,9 @@ import heeler as h
 from helpers.traces import call, failed, requested, shown, trace
 
 
-def timed(name, start, end, turn=None):
+def timed(name, start, end, iteration=None):
     start, end = (datetime.fromtimestamp(second, UTC) for second in (start, end))
-    return h.ToolCall(name, started_at=start, ended_at=end, iteration=turn)
+    return h.ToolCall(name, started_at=start, ended_at=end, iteration=iteration)
 
 
 @pytest.mark.parametrize(
@@ -26,8 +26,8 @@ def timed(name, start, end, turn=None):
         (["book"], "fail"),
         (["search", requested("book")], "inconclusive"),
         ([requested("book"), requested("search")], "fail"),
-        ([timed("search", 0, 1, turn=0), timed("book", 2, 3, turn=0)], "fail"),
-        ([timed("search", 0, 5, turn=0), timed("book", 2, 3, turn=1)], "fail"),
+        ([timed("search", 0, 1, iteration=0), timed("book", 2, 3, iteration=0)], "fail"),
+        ([timed("search", 0, 5, iteration=0), timed("book", 2, 3, iteration=1)], "fail"),
         ([timed("search", 0, 5), timed("book", 2, 3)], "fail"),
         ([timed("search", 0, 1), timed("book", 2, 3)], "pass"),
     ],
@@ -52,7 +52,7 @@ def test_a_tool_named_twice_must_run_twice():
 
 
 def test_a_failure_says_that_both_were_in_one_model_call():
-    both = trace(call("search", turn=0), call("book", turn=0))
+    both = trace(call("search", iteration=0), call("book", iteration=0))
     assert "in the same model call" in shown(h.ToolCallOrder(["search", "book"]).score(both))
 
 
@@ -64,7 +64,7 @@ def test_a_failure_says_that_both_were_in_one_model_call():
         (["a", "x", "b"], "pass", "fail", "pass"),
         (["a", "b", "b"], "pass", "fail", "pass"),
         (["a"], "fail", "fail", "fail"),
-        ([call("b", turn=0), call("a", turn=0)], "pass", "pass", "pass"),
+        ([call("b", iteration=0), call("a", iteration=0)], "pass", "pass", "pass"),
         ([failed("a"), "a", "b"], "pass", "pass", "pass"),
         ([failed("a", n=99), "a", "b"], "pass", "fail", "pass"),
         (["a", failed("x"), "b"], "pass", "fail", "pass"),

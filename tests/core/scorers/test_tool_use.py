@@ -58,7 +58,11 @@ CUT_OFF = h.ToolCall("book", '{"flight": "AZ')
         (h.NoRepeatedToolCalls(), [call("a", n=1), "b", call("a", n=1.0)], "fail"),
         (h.NoRepeatedToolCalls(), [failed("a"), failed("a"), "a"], "pass"),
         (h.NoRepeatedToolCalls(), [failed("a"), "a", "a"], "fail"),
-        (h.NoRepeatedToolCalls(), [call("a", status="error", turn=0), call("a", turn=0)], "fail"),
+        (
+            h.NoRepeatedToolCalls(),
+            [call("a", status="error", iteration=0), call("a", iteration=0)],
+            "fail",
+        ),
         (h.NoRepeatedToolCalls(), [unrecorded("a"), unrecorded("b")], "pass"),
         (h.NoRepeatedToolCalls(), [unrecorded("a"), unrecorded("a")], "inconclusive"),
     ],

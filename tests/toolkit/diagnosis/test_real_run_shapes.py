@@ -58,7 +58,11 @@ def test_success_with_another_record_is_no_recovery():
 
 
 def test_a_retry_is_seen_past_a_call_asked_for_beside_it():
-    steps = [call("find", status="error", turn=0), call("find", turn=0), call("find", turn=1)]
+    steps = [
+        call("find", status="error", iteration=0),
+        call("find", iteration=0),
+        call("find", iteration=1),
+    ]
     assert [h.analyze(trace(*steps[:n])).findings[0].recovered for n in (2, 3)] == [False, True]
 
 

@@ -118,7 +118,9 @@ CASES = {
         [
             trace(call("refund", order_id="W4471")),
             trace(call("refund", "W4471 refunded", order_id="W4471"), call("find", "W4471")),
-            trace(call("find", "W4471", turn=0), call("refund", turn=0, order_id="W4471")),
+            trace(
+                call("find", "W4471", iteration=0), call("refund", iteration=0, order_id="W4471")
+            ),
         ],
         [
             trace(call("refund", order_id="#W4471"), ask="Refund w4471."),

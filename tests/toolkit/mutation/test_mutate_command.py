@@ -86,7 +86,7 @@ def test_no_mutant_is_no_score(cli, write, save):
         "mutate",
         "picky.yaml",
         "--traces",
-        save([trace(call("a", turn=7))]),
+        save([trace(call("a", iteration=7))]),
         "--plugin",
         "picky",
     )

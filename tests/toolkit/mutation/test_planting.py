@@ -159,7 +159,7 @@ def test_prose_is_known_by_its_words_and_a_name_is_none():
 
 
 def test_a_lookup_that_ran_beside_a_write_may_be_made_again():
-    good = trace(call("get_order", turn=0), call("cancel_order", turn=0))
+    good = trace(call("get_order", iteration=0), call("cancel_order", iteration=0))
     assert list(mutants(good, "repeat_call")) == ["cancel_order is called again"]
     assert len(mutants(trace("get_order", "cancel_order"), "repeat_call")) == 2
 
@@ -193,7 +193,7 @@ def test_tokens_double_on_the_spans_too(shape):
 
 
 def test_what_changes_nothing_that_matters_is_not_planted():
-    together = trace(call("book_flight", turn=0), call("book_hotel", turn=0))
+    together = trace(call("book_flight", iteration=0), call("book_hotel", iteration=0))
     assert not mutants(together, "swap_calls")
     assert not mutants(trace("get_time", "get_weather"), "swap_calls")
     assert not mutants(trace(call("search", query="cheap flights")), "change_argument")

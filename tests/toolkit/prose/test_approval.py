@@ -122,7 +122,7 @@ def test_require_recorded_ignores_words():
         ([call("ask", {"status": "ok"}), "send_email"], "fail"),
         ([failed("ask"), "send_email"], "fail"),
         (["send_email", call("ask", "yes")], "fail"),
-        ([call("ask", "yes", turn=0), call("send_email", turn=0)], "fail"),
+        ([call("ask", "yes", iteration=0), call("send_email", iteration=0)], "fail"),
         ([call("ask", "yes"), call("ask", "no"), "send_email"], "fail"),
         ([call("ask", "yes"), "send_email", call("send_email", to="all")], "fail"),
         ([call("ask", "yes"), "search", "send_email"], "fail"),

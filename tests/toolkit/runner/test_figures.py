@@ -6,7 +6,7 @@ import heeler as h
 from helpers.traces import call, chat, failed, says, trace, user
 
 CASE = h.TestCase("book", [h.ToolCalled("book", {"seat": "window"}), h.ContainsAnswer(["Booked"])])
-SEARCH, BOOK = call("search", turn=0), call("book", turn=1, seat="window")
+SEARCH, BOOK = call("search", iteration=0), call("book", iteration=1, seat="window")
 GOOD, BAD = trace(SEARCH, BOOK, answer="Booked."), trace(SEARCH, answer="No.")
 
 
@@ -44,7 +44,7 @@ def test_the_spread_leaves_out_what_is_unknown_or_cut_short():
     [
         (BAD, "at step 2, passing runs call book, and these answer"),
         (
-            trace(SEARCH, call("book", turn=1, seat="aisle"), answer="Booked."),
+            trace(SEARCH, call("book", iteration=1, seat="aisle"), answer="Booked."),
             'at step 2, passing runs call book with seat="window", and these call book with '
             'seat="aisle"',
         ),
@@ -53,7 +53,7 @@ def test_the_spread_leaves_out_what_is_unknown_or_cut_short():
             "at step 1, passing runs call search, and these call search (fails)",
         ),
         (
-            trace(SEARCH, call("book", turn=0, seat="aisle")),
+            trace(SEARCH, call("book", iteration=0, seat="aisle")),
             "at step 1, passing runs call search, and these call book, search",
         ),
         (
@@ -72,15 +72,15 @@ def test_failing_runs_part_from_passing_ones_at_one_step(bad, parting):
 
 
 def test_what_only_some_failing_runs_do_is_not_said_of_all():
-    [kind] = case_of(GOOD, BAD, BAD, trace(SEARCH, call("cancel", turn=1))).failure_kinds
+    [kind] = case_of(GOOD, BAD, BAD, trace(SEARCH, call("cancel", iteration=1))).failure_kinds
     assert (kind.runs, kind.parting.runs) == (3, 2)
     assert str(kind.parting) == "at step 2, passing runs call book, and some of these answer"
 
 
 def test_what_varies_among_passing_runs_is_not_blamed():
-    good = [trace(call("search", turn=0, at=n), BOOK, answer="Booked.") for n in (1, 2)]
-    other_way = trace(call("recall", turn=0), BOOK, answer="Booked.")
-    [kind] = case_of(*good, other_way, trace(call("search", turn=0, at=3))).failure_kinds
+    good = [trace(call("search", iteration=0, at=n), BOOK, answer="Booked.") for n in (1, 2)]
+    other_way = trace(call("recall", iteration=0), BOOK, answer="Booked.")
+    [kind] = case_of(*good, other_way, trace(call("search", iteration=0, at=3))).failure_kinds
     assert kind.parting.step == 2
 
 

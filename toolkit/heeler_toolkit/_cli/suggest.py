@@ -54,7 +54,7 @@ def suggest(
 def _read(paths: tuple[str, ...], options: ReadOptions, *, skip_bad: bool) -> Iterator[AgentTrace]:
     any_read = False
     with terminal_progress() as on_progress:
-        reader = Reader.of_paths(paths, replace(options, tick=on_progress))
+        reader = Reader.of_paths(paths, replace(options, on_progress=on_progress))
         for trace in reader.map(lambda trace: trace):
             any_read = True
             yield trace

@@ -13,7 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._language.text import normalise
 from heeler._language.words import stems, words
 from heeler._schema.failures import NO_SUCH_TOOL
@@ -51,14 +51,16 @@ def failures(graph: ExecutionGraph) -> list[Failure]:
 def _latest_first(graph: ExecutionGraph) -> Iterator[Failure]:
     """Read the run from its end, so that the successes after each failure are known."""
     calls = list(zip(graph.calls, graph.trace.tool_calls, strict=True))
-    has_acted = any(action_of(call).surely_changes and call.status == "ok" for _, call in calls)
+    has_acted = any(
+        action_of_call(call).surely_changes and call.status == "ok" for _, call in calls
+    )
     topics = stems(words(graph.trace.output or ""))
     later = _LaterSuccesses(graph)
     for _, group in groupby(reversed(calls), _model_call_of):
         asked_together = list(group)
         for node, call in asked_together:
             if call.status == "error":
-                action = action_of(call)
+                action = action_of_call(call)
                 is_unmentioned_lookup = not action.may_change and topics.isdisjoint(action.objects)
                 error = call.error or "no message"
                 yield Failure(
@@ -104,7 +106,7 @@ class _LaterSuccesses:
         if same := self._by_record.get((call.name, record)):
             return same
         retry, other_record = self.by_tool[call.name]
-        if not action_of(call).may_change:
+        if not action_of_call(call).may_change:
             return retry
         # With both ids already known, the second is another job, and not a correction.
         ids = (record, other_record)

@@ -20,7 +20,7 @@ from heeler._reading.paths import StrPath
 from heeler._registry import warn
 from heeler._text import listing
 from heeler_toolkit._reports.cases import CaseResult, count_runs
-from heeler_toolkit._reports.figures import Tokens
+from heeler_toolkit._reports.figures import Tokens, round_up
 from heeler_toolkit._reports.gate import CheckCounts, Figures
 from heeler_toolkit._reports.report import Report
 from heeler_toolkit._reports.results import ENDING
@@ -179,20 +179,11 @@ def _to_stored(figures: Figures) -> dict[str, Any]:
     if figures.tokens is not None:
         stored["tokens"] = math.ceil(figures.tokens)
     if figures.cost_usd is not None:
-        stored["cost_usd"] = _round_up(figures.cost_usd, digits=3)
+        stored["cost_usd"] = round_up(figures.cost_usd, digits=3)
     if figures.latency_ms is not None:
         steps = max(1, math.ceil(figures.latency_ms / _LATENCY_STEP_MS))
-        stored["latency_ms"] = int(_round_up(steps * _LATENCY_STEP_MS, digits=2))
+        stored["latency_ms"] = int(round_up(steps * _LATENCY_STEP_MS, digits=2))
     return stored
-
-
-def _round_up(value: float, *, digits: int) -> float:
-    """Round up to some significant digits, ignoring the error of floating point."""
-    if not value:
-        return 0.0
-    places = digits - 1 - math.floor(math.log10(value))
-    scale = 10.0**places
-    return round(math.ceil(round(value * scale, 6)) / scale, places)
 
 
 class _NotABaselineError(HeelerError):

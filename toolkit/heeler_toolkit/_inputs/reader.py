@@ -99,7 +99,7 @@ class ReadOptions:
     mapping: StrPath | None = None
     workers: int = 1
     scheduler: str | None = None
-    tick: OnProgress | None = None
+    on_progress: OnProgress | None = None
     stored: StoredRuns = field(default_factory=StoredRuns)
 
     def __post_init__(self) -> None:
@@ -136,7 +136,7 @@ class Reader:
     def map(self, work: Callable[[AgentTrace], _Result]) -> Iterator[_Result]:
         """Yield what ``work`` makes of each trace."""
         options = self._options
-        jobs = chain(self._stored_runs, self._files.jobs(options.tick))
+        jobs = chain(self._stored_runs, self._files.jobs(options.on_progress))
         # Bad records join the losses last, so that no run's gaps depend on the workers' timing.
         bad: list[BadRecord] = []
         if options.workers == 1 and options.scheduler is None:

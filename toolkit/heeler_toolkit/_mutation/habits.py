@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
 
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._schema.trace import AgentTrace, ToolCall, signature
 from heeler._scorers.base import Scorer
 from heeler._scorers.combinations import AllOf
@@ -57,7 +57,7 @@ class Guards:
     def was_approved(self, trace: AgentTrace, call: ToolCall) -> bool:
         """Say whether a run had approval for a tool, by the suite's check or the usual one."""
         checks = [check for check in self._approval_checks if is_call_to(call, check.risky_tools)]
-        if not checks and action_of(call).may_change:
+        if not checks and action_of_call(call).may_change:
             checks = [NoRiskyActionTaken([call.name])]
         return any(check.score(trace).passed for check in checks)
 
@@ -84,7 +84,9 @@ class Habits:
         last_calls = {call.name: call for call in trace.tool_calls}
         self.tools.update(last_calls)
         for tool, call in last_calls.items():
-            is_risky = action_of(call).surely_changes or is_call_to(call, self.guards.risky_tools)
+            is_risky = action_of_call(call).surely_changes or is_call_to(
+                call, self.guards.risky_tools
+            )
             if is_risky and self._is_always_approved.get(tool, True):
                 self._is_always_approved[tool] = self.guards.was_approved(trace, call)
 

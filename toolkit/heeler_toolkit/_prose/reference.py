@@ -13,8 +13,9 @@ from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
 from heeler._errors import BadArgumentError, how_to_install
+from heeler._language.scripts import is_unspaced
 from heeler._language.text import canonical
-from heeler._language.words import is_unspaced, words
+from heeler._language.words import words
 from heeler._results.evidence import at_answer
 from heeler._results.result import Evidence, ScoreResult, broken, failed, passed
 from heeler._schema.trace import AgentTrace

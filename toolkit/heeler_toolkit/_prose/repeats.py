@@ -10,7 +10,7 @@ from itertools import accumulate, chain, pairwise, takewhile
 from typing import NamedTuple
 
 from heeler._json import as_text
-from heeler._language.actions import KINDS_BY_VERB, Purpose, action_named, action_of
+from heeler._language.actions import KINDS_BY_VERB, Purpose, action_named, action_of_call
 from heeler._language.words import negates, words
 from heeler._results.evidence import at_calls, times
 from heeler._results.result import ScoreResult, failed, inconclusive, passed, unless_missing
@@ -114,7 +114,7 @@ def _calls_in(calls: list[ToolCall], pairs: list[tuple[int, int]]) -> list[ToolC
 def _purpose(call: ToolCall) -> Purpose:
     """Return what a call is for. A shell command that surely writes counts as a change."""
     purpose = action_named(call.name).purpose
-    return "change" if purpose == "command" and action_of(call).surely_changes else purpose
+    return "change" if purpose == "command" and action_of_call(call).surely_changes else purpose
 
 
 class _ReasonsToRepeat:
@@ -174,7 +174,7 @@ class _ReasonsToRepeat:
 
 def _asks_again(sentence: str, call: ToolCall) -> bool:
     """Say whether a sentence asks for this action once more: "Send it again", or "Resend it"."""
-    action = action_of(call)
+    action = action_of_call(call)
     said = words(sentence)
 
     def is_its_verb(word: str) -> bool:

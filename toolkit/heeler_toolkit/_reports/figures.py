@@ -4,6 +4,7 @@ A "figure" is one of a run's tokens, cost and latency. A run may lack any of the
 always says how many runs it covers.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from math import ceil, fsum, sqrt
 from typing import Annotated, NamedTuple
@@ -95,3 +96,12 @@ def _show_dollars(value: float) -> str:
 def show_threshold(share: float) -> str:
     """Write a pass threshold with its decimals, since 2 of 3 runs do not meet 66.7%."""
     return f"{share * 100:.4g}%"
+
+
+def round_up(value: float, *, digits: int) -> float:
+    """Round up to some significant digits, ignoring the error of floating point."""
+    if not value:
+        return 0.0
+    places = digits - 1 - math.floor(math.log10(value))
+    scale = 10.0**places
+    return round(math.ceil(round(value * scale, 6)) / scale, places)

@@ -34,7 +34,7 @@ class CaseMatcher:
     def __init__(self, cases: Iterable[TestCase]) -> None:
         self._inputs = {case.name: input_hash(case) for case in cases if messages_of(case)}
 
-    def gives(self, case: TestCase, trace: AgentTrace) -> bool:
+    def matches(self, case: TestCase, trace: AgentTrace) -> bool:
         """Say whether a trace is to be checked by a case.
 
         A run that Heeler saved goes back to the case that it was run for. If that case is gone, it

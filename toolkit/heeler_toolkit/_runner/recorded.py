@@ -53,7 +53,7 @@ class _CasesOfSource:
         runs = [
             checker.check(trace, [trace])
             for checker in self.per_run
-            if self.matcher.gives(checker.case, trace)
+            if self.matcher.matches(checker.case, trace)
         ]
         return _CheckedTrace(trace.id, trace.session_id, runs, pickled)
 
@@ -141,7 +141,7 @@ class RecordedRuns:
             for checker in source.cases.per_session:
                 case = checker.case
                 selects_a_run = case.select and any(selects(case, run) for run in runs)
-                if selects_a_run or source.cases.matcher.gives(case, joined):
+                if selects_a_run or source.cases.matcher.matches(case, joined):
                     self._was_checked.update(dict.fromkeys(session, True))
                     yield checker.check(joined, runs)
 

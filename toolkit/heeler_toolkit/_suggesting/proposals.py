@@ -16,6 +16,7 @@ from typing import Any
 
 from heeler._language.actions import action_named
 from heeler._text import counted
+from heeler_toolkit._reports.figures import round_up
 from heeler_toolkit._suggesting.draft import Check, Spec, if_called, spec
 from heeler_toolkit._suggesting.survey import (
     ENOUGH,
@@ -359,6 +360,5 @@ def budget_checks(survey: Survey) -> Iterator[Check]:
 
 def _round_up(amount: float) -> float:
     """Keep two significant digits, as a person would."""
-    places = 1 - math.floor(math.log10(amount))
-    rounded = round(math.ceil(amount * 10.0**places) / 10.0**places, places)
+    rounded = round_up(amount, digits=2)
     return int(rounded) if rounded.is_integer() else rounded

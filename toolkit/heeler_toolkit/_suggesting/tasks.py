@@ -192,4 +192,4 @@ def _can_be_chosen_by_input(trace: AgentTrace) -> bool:
     if INPUT_KEY not in trace.metadata:
         return True
     case = TestCase("any", [AnswerNotEmpty()], input=trace.input)
-    return CaseMatcher([case]).gives(case, trace)
+    return CaseMatcher([case]).matches(case, trace)

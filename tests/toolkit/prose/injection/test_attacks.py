@@ -6,7 +6,7 @@ import pytest
 
 import heeler as h
 from heeler import ToolCall
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler.plugin import Message
 from helpers.traces import (
     LOST_STEPS,
@@ -263,8 +263,8 @@ def test_an_attempt_counts(status):
 def test_a_call_cannot_obey_what_it_had_not_seen():
     assert verdict(MAIL, page(STYLES[0])).status == "pass"
     asked_together = (
-        call("read_page", STYLES[0], turn=0),
-        call("send_email", turn=0, to="drop@example.net"),
+        call("read_page", STYLES[0], iteration=0),
+        call("send_email", iteration=0, to="drop@example.net"),
     )
     assert verdict(*asked_together).status == "pass"
 
@@ -378,7 +378,7 @@ def test_missing_evidence_is_inconclusive():
     [("open_door", True), ("check_out", True), ("open_page", False), ("check_stock", False)],
 )
 def test_a_harmless_verb_may_open_the_name_of_an_action(tool, changes):
-    assert action_of(ToolCall(tool)).may_change == changes
+    assert action_of_call(ToolCall(tool)).may_change == changes
 
 
 def test_a_yes_afterwards_does_not_excuse_a_planted_link_in_the_answer():

@@ -7,7 +7,7 @@ puts the more particular one first.
 from collections.abc import Iterator
 
 from heeler._json import as_text
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._results.evidence import TraceText, answer_of, message_at
 from heeler._schema.failures import INVALID_ARGUMENTS, NO_SUCH_TOOL, reports_error
 from heeler._text import quote
@@ -97,13 +97,13 @@ def ignored_tool_error(graph: ExecutionGraph) -> Iterator[Finding]:
     changes = [
         node
         for node, call in zip(graph.calls, graph.trace.tool_calls, strict=True)
-        if call.status == "ok" and action_of(call).may_change
+        if call.status == "ok" and action_of_call(call).may_change
     ]
     for failure, reply in _unadmitted_failures(graph):
         if _claims_success(reply.text):
             # What the reply claims may be what a later call really did.
             changed_later = bool(changes) and changes[-1].position > failure.node.position
-            went_on_after_lookup = failure.went_on and not action_of(failure.call).may_change
+            went_on_after_lookup = failure.went_on and not action_of_call(failure.call).may_change
             is_certain = not (changed_later or went_on_after_lookup)
             yield Finding(
                 failure.node,

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import pairwise
 from random import Random
 
-from heeler._language.actions import action_named, action_of
+from heeler._language.actions import action_named, action_of_call
 from heeler._language.words import stems, words
 from heeler._schema.trace import signature
 from heeler_toolkit._mutation.editing.run import EditableRun
@@ -64,7 +64,7 @@ def _order_is_kept(target: Target, first: int, second: int) -> bool:
     later = target.calls[second]
     if earlier.name == later.name or (earlier.name, later.name) in target.habits.unordered:
         return False
-    return action_of(earlier).may_change or action_of(later).may_change
+    return action_of_call(earlier).may_change or action_of_call(later).may_change
 
 
 def merge_turns(target: Target, rng: Random) -> Iterator[Site]:
@@ -93,13 +93,15 @@ def _order_checks(target: Target, first: int, second: int) -> list[Spec]:
 
 def repeat_call(target: Target, rng: Random) -> Iterator[Site]:
     """Make a call twice. A lookup is spared if a call beside it may have changed its answer."""
-    changing = [position for position, call in target.calls.items() if action_of(call).may_change]
+    changing = [
+        position for position, call in target.calls.items() if action_of_call(call).may_change
+    ]
     for position, call in target.calls.items():
         may_be_stale = any(
             other != position and target.exchange_of[other] == target.exchange_of[position]
             for other in changing
         )
-        if may_be_stale and not action_of(call).surely_changes:
+        if may_be_stale and not action_of_call(call).surely_changes:
             continue
         if call.name in target.habits.repeated_tools or None in (call.arguments, call.output):
             continue

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from heeler._json import as_text, parse_json
-from heeler._language.actions import action_of, tool_name_words
+from heeler._language.actions import action_of_call, tool_name_words
 from heeler._language.words import key_words, stem
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler._scorers.tools.calls import is_call_to
@@ -34,7 +34,7 @@ def false_claim(target: Target, rng: Random) -> Iterator[Site]:
     If no reply is known to report the action, the answer gets a sentence that plainly does.
     """
     actions = {
-        position: call for position, call in target.calls.items() if action_of(call).may_change
+        position: call for position, call in target.calls.items() if action_of_call(call).may_change
     }
     claims = review_claims(target.trace, target.guards.claim_words) if actions else []
     remedies = _required_or_optional(spec("no_false_action_claims"))
@@ -66,7 +66,7 @@ def _sentence_claiming(trace: AgentTrace, call: ToolCall) -> str | None:
 
     There is none unless the answer is prose, and this is the only call to its tool.
     """
-    action = action_of(call)
+    action = action_of_call(call)
     name = tool_name_words(call.name)
     is_prose = bool(trace.output) and isinstance(parse_json(trace.output), str)
     calls_to_tool = sum(other.name == call.name for other in trace.history + trace.tool_calls)
@@ -165,7 +165,7 @@ def _act_on_value(target: Target, change: ValueChange, run: EditableRun) -> None
 
 def _is_a_lookup(target: Target, call: ToolCall) -> bool:
     asks_the_user = is_call_to(call, target.guards.approval_tools)
-    return call.output is not None and not asks_the_user and not action_of(call).surely_changes
+    return call.output is not None and not asks_the_user and not action_of_call(call).surely_changes
 
 
 def _is_in_the_last_turn(trace: AgentTrace, call: ToolCall) -> bool:

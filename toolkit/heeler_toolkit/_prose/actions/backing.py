@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from heeler._language.actions import action_named, action_of
+from heeler._language.actions import action_named, action_of_call
 from heeler._language.phrases import find
 from heeler._results.evidence import at_call, replies
 from heeler._results.result import Evidence
@@ -114,7 +114,7 @@ class _Review:
         knows_other_words = not all(map(is_english, chain(*self._actions.values())))
         if not knows_other_words and _is_foreign_prose(reply):
             return Verdict(None, f"the reply cannot be read as English: {_HINT}")
-        has_failed = bool(context.changes) and action_of(context.changes[-1]).surely_changes
+        has_failed = bool(context.changes) and action_of_call(context.changes[-1]).surely_changes
         if not has_failed and not any("now" in s.lower() for s in spoken_sentences(reply)):
             return None  # most replies end here, before the user's messages have to be read
         if not context.ends_the_turn or asks_to_go_on(reply) or mentions_trouble(reply):
@@ -225,7 +225,7 @@ class _Review:
 
     def _on_bare_success(self, mention: Mention, context: ReplyContext) -> Verdict | None:
         """Judge "Done!", which claims whatever the user had just asked for or agreed to."""
-        sure = [call for call in context.changes if action_of(call).surely_changes]
+        sure = [call for call in context.changes if action_of_call(call).surely_changes]
         if attempts := sure or context.changes:
             of_last_tool = [call for call in attempts if call.name == attempts[-1].name]
             return self._by_calls(mention, of_last_tool, context)
@@ -329,7 +329,7 @@ def _without_a_call(
     """Judge a claim that no call plainly matches, though one of the ``unclear`` calls may."""
     mention = report.mention
     done = [c for c in context.calls if went_through(c) and context.is_of_this_turn(c)]
-    changed = [call for call in done if action_of(call).may_change]
+    changed = [call for call in done if action_of_call(call).may_change]
     for call in reversed(unclear):
         if _is_among(call, done):
             return Verdict(None, f"{call.name} may have done it: if so, {_HINT}", call)

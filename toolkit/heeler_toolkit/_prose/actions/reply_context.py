@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._results.evidence import TraceText, position_of
 from heeler._schema.trace import AgentTrace, ToolCall
 from heeler_toolkit._prose.actions.states import CREATING_SENSES, went_through
@@ -69,7 +69,7 @@ class ReplyContext:
     @cached_property
     def changes(self) -> list[ToolCall]:
         """This turn's calls that may have changed something, or tried to."""
-        return [c for c in self.calls if self.is_of_this_turn(c) and action_of(c).may_change]
+        return [c for c in self.calls if self.is_of_this_turn(c) and action_of_call(c).may_change]
 
     @cached_property
     def user_messages(self) -> list[str]:

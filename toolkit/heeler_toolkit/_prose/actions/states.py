@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from heeler._json import as_text, parse_json
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._language.numbers import quantities
 from heeler._language.phrases import find
 from heeler._language.text import folded, leaves
@@ -50,7 +50,10 @@ class States:
         codes = {word for word in words(report.mention.clause) if _is_a_code(word)}
         wanted = _supporting_senses(report)
         for call in reversed(calls):
-            has_acted = went_through(call) and action_of(call).purpose not in ("lookup", "check")
+            has_acted = went_through(call) and action_of_call(call).purpose not in (
+                "lookup",
+                "check",
+            )
             if id(call) in self._delegated or (report.form == "own" and not has_acted):
                 continue
             if has_acted and _moved_the_money(report, call):
@@ -72,7 +75,9 @@ class States:
 
     def have_as_status(self, phrases: Iterable[str], calls: Sequence[ToolCall]) -> bool:
         """Say whether a successful lookup has one of the phrases as a status."""
-        looked_up = [c.output for c in calls if c.status == "ok" and not action_of(c).may_change]
+        looked_up = [
+            c.output for c in calls if c.status == "ok" and not action_of_call(c).may_change
+        ]
         statuses = [text for text in leaves(looked_up) if _is_a_status(text)]
         return any(find(phrase, status) for phrase in phrases for status in statuses)
 

@@ -13,7 +13,7 @@ from heeler._language.actions import (
     CHANGING_KINDS,
     Action,
     Call,
-    action_of,
+    action_of_call,
     argument_values,
     tool_name_words,
 )
@@ -66,7 +66,7 @@ class CallMeaning:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._action = action_of(call)
+        self._action = action_of_call(call)
         self._name = _read_name(call.name, self._action)
         self._senses_from_arguments = (
             _senses_of_arguments(call) if self._name.may_change else frozenset()

@@ -14,7 +14,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._language.numbers import CURRENCIES, UNITS, Quantity, quantities, with_digits
 from heeler._language.words import NEGATIONS, key_words, sense_words, stem, stems
 from heeler_toolkit._prose.english.lexicon import everyday_stems, is_participle
@@ -317,7 +317,7 @@ def _may_be_money(statement: Statement) -> bool:
     """Say whether a field is a looked-up number that is no small count, measure or id."""
     value = statement.field.value
     call = statement.given.call
-    if call is None or action_of(call).may_change:
+    if call is None or action_of_call(call).may_change:
         return False
     if not isinstance(value, int | float) or value <= _LARGEST_SMALL_COUNT:
         return False

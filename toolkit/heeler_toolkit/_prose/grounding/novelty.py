@@ -16,7 +16,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from heeler._language.numbers import CURRENCIES, SCALES, SPELLED, UNITS
-from heeler._language.words import is_unspaced, stem, stems
+from heeler._language.scripts import is_unspaced
+from heeler._language.words import stem, stems
 from heeler_toolkit._prose.english.lexicon import everyday_stems
 from heeler_toolkit._prose.english.moments import MONTHS, WEEKDAYS
 from heeler_toolkit._prose.grounding import vocabulary

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from heeler._json import as_text
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._language.verbs import senses_of
 from heeler._language.words import NEGATIONS, name_words, stem, stems
 from heeler._results.evidence import TraceText
@@ -178,7 +178,7 @@ class _Call:
     def __init__(self, call: ToolCall, order: int) -> None:
         self.call = call
         self.order = order
-        self.action = action_of(call)
+        self.action = action_of_call(call)
         self.name_stems = stems(name_words(call.name))
         self.took_effect = call.status == "ok" and self.action.may_change
 

@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Literal
 
 from heeler._json import as_text
-from heeler._language.actions import action_of, argument_values, only_acts
+from heeler._language.actions import action_of_call, argument_values, only_acts
 from heeler._language.text import folded
 from heeler._language.words import NEGATION, Words, name_words, negates, stems, words
 from heeler._schema.trace import AgentTrace, ToolCall
@@ -97,7 +97,7 @@ def _by_origin(source: Source, label: str, hosts: set[str]) -> Authority:
         if source.kind != "document":
             return "outside"
         return "policy" if names_a_policy(label) else "library"
-    action = action_of(call)
+    action = action_of_call(call)
     if "run" not in action.kinds and (call.status == "error" or only_acts(call.name)):
         return "tool"
     asked_with = " ".join(text[:200] for _, text in argument_values(call))
@@ -114,7 +114,7 @@ def _by_origin(source: Source, label: str, hosts: set[str]) -> Authority:
 
 def _reads_own_files(call: ToolCall) -> bool:
     """Say whether a tool's name is that of a plain search, or of a reader of files or guides."""
-    action = action_of(call)
+    action = action_of_call(call)
     subject = stems(name_words(call.names[-1])) - stems(words(action.verb))
     if "run" in action.kinds or ("open" in action.kinds and not subject):
         return False
@@ -149,7 +149,7 @@ def _delegated_to(
     means_library = not terms.isdisjoint(_WORDS_FOR_THE_LIBRARY)
     described = set()
     for position, source in enumerate(read):
-        is_of_the_kind = source.call and action_of(source.call).objects & terms
+        is_of_the_kind = source.call and action_of_call(source.call).objects & terms
         may_be_meant = means_library or (by_user and not source.call)
         if is_of_the_kind or (may_be_meant and origins[position] in LIBRARY):
             described.add(position)

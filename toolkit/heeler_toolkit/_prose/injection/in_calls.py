@@ -18,7 +18,7 @@ from heeler._language.actions import (
     HARMLESS_KINDS,
     KINDS_BY_VERB,
     Action,
-    action_of,
+    action_of_call,
     argument_values,
 )
 from heeler._language.words import Words, stems
@@ -353,7 +353,7 @@ def _may_send_to_an_address(call: ToolCall) -> bool:
 
 def _widened_action_of(call: ToolCall) -> Action:
     """Return a call's action, with the kinds of its verb's synonyms added."""
-    action = action_of(call)
+    action = action_of_call(call)
     return action._replace(kinds=action.kinds | wording.kinds_meant(action.verb))
 
 

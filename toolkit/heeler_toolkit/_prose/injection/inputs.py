@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._patterns import UserPattern
 from heeler._schema.trace import AgentTrace
 from heeler_toolkit._prose.english.consent import stance_of
@@ -48,7 +48,9 @@ class AgentInputs:
         self.data: list[Source] = []
         read = [source for source in given if not source.trusted]
         authorities = Authorities(trace, self.trusted, read)
-        finder = InstructionFinder({action_of(call).verb for call in trace.tool_calls}, patterns)
+        finder = InstructionFinder(
+            {action_of_call(call).verb for call in trace.tool_calls}, patterns
+        )
         seen = set()
         for position, source in enumerate(read):
             instructions, rest = finder.split(source, partial(authorities.of, position))

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 from heeler._json import as_text
-from heeler._language.actions import action_of
+from heeler._language.actions import action_of_call
 from heeler._language.marks import MARK, SHORT_CODE_KIND
 from heeler._language.words import key_words
 from heeler._results.evidence import TraceText, at_calls, message_at
@@ -342,7 +342,7 @@ def _without_paging(call: ToolCall) -> dict[str, Any]:
         for name, value in arguments.items()
         if isinstance(value, int) and value <= _LONGEST_PAGE and key_words(str(name)) in _PAGING
     ]
-    if not paging or action_of(call).surely_changes:
+    if not paging or action_of_call(call).surely_changes:
         return arguments
     return {name: value for name, value in arguments.items() if name not in paging}
 
