@@ -79,7 +79,7 @@ def command_lines():
     for point in sorted(metadata.distribution("heeler").entry_points):
         if point.group != "heeler.commands":
             yield f"entry point {point.group} {point.name}"
-    for key in sorted(["suite", "plugins", "watch", *_config._DEFAULTS]):
+    for key in sorted(["suite", "plugins", "watch", *_config._TYPES]):
         yield f"[tool.heeler] {key}"
     for extra in metadata.metadata("heeler").get_all("Provides-Extra"):
         yield f"extra {extra}"

@@ -120,8 +120,8 @@ def test_a_dotted_name_reaches_inside_lists():
     assert h.ArgumentProvenance("book", ["legs"]).score(run).status == "fail"
 
 
-@pytest.mark.parametrize(("turn", "status"), [(0, "fail"), (1, "pass")])
-def test_a_document_that_a_tool_fetched_arrives_with_that_tool(turn, status):
+@pytest.mark.parametrize(("iteration", "status"), [(0, "fail"), (1, "pass")])
+def test_a_document_that_a_tool_fetched_arrives_with_that_tool(iteration, status):
     search = h.ToolCall("search", {}, "1 hit", iteration=0, span_id="s")
     found = [h.Document("Flight AZ1", span_id="s")]
     run = trace(search, call("book", iteration=iteration, flight="AZ1"), documents=found)

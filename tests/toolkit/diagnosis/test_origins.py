@@ -148,8 +148,8 @@ def test_an_earlier_runs_result_may_be_an_echo_too(sent, origin):
     assert origin_of(run, "W4471") == origin
 
 
-@pytest.mark.parametrize(("turn", "origin"), [(0, None), (1, "1")])
-def test_a_call_has_not_seen_what_was_fetched_beside_it(turn, origin):
+@pytest.mark.parametrize(("iteration", "origin"), [(0, None), (1, "1")])
+def test_a_call_has_not_seen_what_was_fetched_beside_it(iteration, origin):
     search = h.ToolCall("search", {}, "1 hit", iteration=0, span_id="s")
     found = [h.Document("Use form W4471", span_id="s")]
     run = trace(search, call("act", iteration=iteration, ref="W4471"), documents=found)
