@@ -238,7 +238,7 @@ JUDGED = "asserts: []\njudge: {rubric: It books Rome., votes: 3%s}"
 )
 def test_a_judge_block_votes_on_its_rubric(write, monkeypatch, threshold, status):
     model = ScriptedModel(YES, NO, YES)
-    monkeypatch.setattr("heeler_toolkit._judge.asking._named", {"test:judge": model}.get)
+    monkeypatch.setattr("heeler_toolkit._judge.asking._model_named", {"test:judge": model}.get)
     monkeypatch.setenv("HEELER_JUDGE_MODEL", "test:judge")
     [case] = h.run_suite(write("s.yaml", JUDGED % threshold), traces=[RUN]).cases
     assert [(check.kind, check.result.status) for check in case.results[0].checks] == [
