@@ -182,3 +182,13 @@ def test_a_line_with_an_error_stays_in_its_session():
 def test_not_every_model_id_is_bedrocks():
     [trace] = h.convert({"modelId": "gpt-4.1", "messages": [user("Hi"), says("Hello.")]})
     assert [(call.provider, call.model) for call in model_calls(trace)] == [(None, "gpt-4.1")]
+
+
+@pytest.mark.parametrize(
+    ("reason", "status"), [("stop", "ok"), ("MAX_TOKENS", "incomplete"), ("ERROR", "error")]
+)
+def test_a_reply_that_is_a_lone_choice_keeps_its_finish_reason(reason, status):
+    request = {"model": "m", "messages": [user("Hi")]}
+    choice = {"finish_reason": reason, "message": says("Hel")}
+    [trace] = h.convert({"request": request, "response": choice})
+    assert trace.status == status
