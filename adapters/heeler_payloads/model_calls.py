@@ -193,13 +193,20 @@ def _is_run_by_caller(tool: Json) -> bool:
 
 def is_reply(value: Any) -> bool:
     """Say whether a value is one whole response, and not a stream or a bare message."""
-    return isinstance(value, dict) and reply_in(value) is not None
+    return isinstance(value, dict) and (reply_in(value) is not None or _is_lone_choice(value))
+
+
+def _is_lone_choice(value: Any) -> bool:
+    """Recognise a choice that was logged without its completion. Cohere's replies look the same."""
+    return "finish_reason" in mapping(value) and is_message(value.get("message"))
 
 
 def as_reply(value: Any) -> Reply | None:
     """Recognise a response or a stream, or else the model's bare message, items or text."""
     if (reply := reply_in(value)) is not None:
         return reply
+    if _is_lone_choice(value):
+        return reply_in({"choices": [value]})
     if is_message(value):
         return Reply(
             [value],

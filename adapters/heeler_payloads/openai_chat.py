@@ -85,12 +85,8 @@ def words_beside_content(message: Json) -> Any:
 
 
 def reply_in(value: Json) -> Reply | None:
-    """Read a completion. Of several choices, the first is the reply.
-
-    A log may keep a choice without its completion, and Cohere's responses have that shape too.
-    """
-    is_lone_choice = "finish_reason" in value and "role" in mapping(value.get("message"))
-    choices = [value] if is_lone_choice else objects(value.get("choices"))
+    """Read a completion. Of several choices, the first is the reply."""
+    choices = objects(value.get("choices"))
     if not choices or choices[0].keys().isdisjoint(("message", "text")):
         return None
     messages, *others = map(_messages_in, choices)
