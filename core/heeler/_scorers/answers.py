@@ -37,11 +37,15 @@ _FLAG_LETTERS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.
 _PLAIN_WORDS = re.compile("[A-Za-z]+(?: [A-Za-z]+)*")
 
 
-class AnswerScorer(Scorer):
-    """A check that is inconclusive when no answer was recorded.
+def unless_another_choice(trace: AgentTrace, result: ScoreResult) -> ScoreResult:
+    """Doubt a pass on the first of several choices, since the program may have used another."""
+    if result.passed and trace.gaps.get("output") == SEVERAL_CHOICES:
+        return unless_missing(trace, result, "output")
+    return result
 
-    Nor can it pass on the first of several choices, which the program may not have used.
-    """
+
+class AnswerScorer(Scorer):
+    """A check that cannot pass if no answer was recorded, or only the first of several."""
 
     def score(self, trace: AgentTrace) -> ScoreResult:
         return self._score_answer(trace)
@@ -49,10 +53,7 @@ class AnswerScorer(Scorer):
     def _score_answer(self, trace: AgentTrace) -> ScoreResult:
         if trace.output is None:
             return not_recorded(trace, "output", "no answer was recorded")
-        result = self._judge(trace.output, trace)
-        if trace.gaps.get("output") == SEVERAL_CHOICES:
-            return unless_missing(trace, result, "output")
-        return result
+        return unless_another_choice(trace, self._judge(trace.output, trace))
 
     @abstractmethod
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult: ...

@@ -4,7 +4,7 @@ import pytest
 
 import heeler as h
 from helpers.traces import LOST_STEPS, asks, chat, result, says, trace, user
-from helpers.written_spans import llm, trace_of
+from helpers.written_spans import llm, root, span, trace_of
 
 ON_THE_ANSWER = [
     h.AnswerMatchesJson(),
@@ -125,3 +125,31 @@ def test_the_first_of_several_choices_earns_no_pass(check, choices, status):
         "m", h.Message("assistant", "Porto"), attributes={"gen_ai.request.choice.count": choices}
     )
     assert check.score(trace_of(call)).status == status
+
+
+def policy_quoted(choices, answer="Refunds are given within 30 days [1]."):
+    found = span("r", "retrieval", attributes={"documents": ["Refunds are given within 30 days."]})
+    call = llm("m", h.Message("assistant", answer))
+    call.attributes["gen_ai.request.choice.count"] = choices
+    return trace_of(root(), found, call)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        h.GroundedInContext(),
+        h.NoContextHallucination(),
+        h.CitationsResolve(),
+        h.EveryClaimHasCitation(),
+        h.QuoteMatchesSource(),
+    ],
+    ids=lambda check: check.kind,
+)
+@pytest.mark.parametrize(("choices", "status"), [(1, "pass"), (3, "inconclusive")])
+def test_the_first_of_several_choices_is_not_called_grounded(check, choices, status):
+    assert check.score(policy_quoted(choices)).status == status
+
+
+@pytest.mark.parametrize("check", [h.NoContextHallucination(), h.ContainsAnswer(["30 days"])])
+def test_a_fault_in_the_first_of_several_choices_still_fails(check):
+    assert check.score(policy_quoted(3, "Refunds are given within 90 days.")).status == "fail"

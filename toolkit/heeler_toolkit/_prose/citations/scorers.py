@@ -18,7 +18,7 @@ from heeler._results.evidence import TraceText, answer_of, at_answer, replies
 from heeler._results.result import Evidence, ScoreResult, failed, inconclusive, not_recorded, passed
 from heeler._schema.trace import AgentTrace
 from heeler._scorers import parameters
-from heeler._scorers.answers import AnswerScorer
+from heeler._scorers.answers import AnswerScorer, unless_another_choice
 from heeler._scorers.masked_values import unless_masked
 from heeler._scorers.parameters import Regexes
 from heeler._secrets.masking import Masker
@@ -115,7 +115,9 @@ class _CitationCheck(AnswerScorer):
     def score(self, trace: AgentTrace) -> ScoreResult:
         """A fault in an earlier reply fails, even if no answer was recorded."""
         result = self._judge(trace.output or "", trace)
-        return super().score(trace) if trace.output is None and result.status != "fail" else result
+        if trace.output is None and result.status != "fail":
+            return super().score(trace)
+        return unless_another_choice(trace, result)
 
     def _judge(self, answer: str, trace: AgentTrace) -> ScoreResult:
         found = _tally_all(self._tally, _cited_replies(trace, self))

@@ -22,6 +22,7 @@ from heeler._results.result import (
     unless_missing,
 )
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.answers import unless_another_choice
 from heeler._scorers.base import Scorer
 from heeler._scorers.masked_values import DEPENDS_ON_A_MARK
 from heeler._scorers.parameters import Share
@@ -61,7 +62,7 @@ class _GroundingScorer(Scorer):
         result = self._judge(exchange, trace)
         if trace.output is None and result.status != "fail":
             return not_recorded(trace, "output", "no answer was recorded")
-        return result
+        return unless_another_choice(trace, result)
 
     def _judge(self, exchange: "Exchange", trace: AgentTrace) -> ScoreResult:
         weighed = self._weigh(exchange, exchange.given, trace)
