@@ -86,3 +86,15 @@ def dialogue(*parts, offered=()):
 def shown(verdict):
     """All the text of a result."""
     return "\n".join([verdict.reason, *(f"{e.where}: {e.text}" for e in verdict.evidence)])
+
+
+def rome_booking():
+    """A run for other tools' checks, with texts and numbers inside longer ones."""
+    run = chat(
+        user("Book Rome."),
+        asks("search", to="Jerome Airport", seats=2, notes={"meal": ["vegan"]}, language="C"),
+        result("search", "AZ1 costs $120"),
+        says("Booked AZ1 with card 41112222, in 130 days."),
+    )
+    run.id = "abc123"
+    return run

@@ -10,24 +10,14 @@ from helpers.scripted_judge import NO, YES, ScriptedModel
 from helpers.traces import (
     LOST_STEPS,
     ROOT,
-    asks,
     call,
-    chat,
     failed,
-    result,
-    says,
+    rome_booking,
     trace,
     unrecorded,
-    user,
 )
 
-RUN = chat(
-    user("Book Rome."),
-    asks("search", to="Jerome Airport", seats=2, notes={"meal": ["vegan"]}, language="C"),
-    result("search", "AZ1 costs $120"),
-    says("Booked AZ1 with card 41112222, in 130 days."),
-)
-RUN.id = "abc123"
+RUN = rome_booking()
 
 
 @pytest.fixture

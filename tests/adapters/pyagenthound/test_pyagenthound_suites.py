@@ -4,21 +4,11 @@ import pytest
 
 import heeler as h
 from helpers.traces import (
-    asks,
-    chat,
-    result,
-    says,
+    rome_booking,
     trace,
-    user,
 )
 
-RUN = chat(
-    user("Book Rome."),
-    asks("search", to="Jerome Airport", seats=2, notes={"meal": ["vegan"]}, language="C"),
-    result("search", "AZ1 costs $120"),
-    says("Booked AZ1 with card 41112222, in 130 days."),
-)
-RUN.id = "abc123"
+RUN = rome_booking()
 
 
 def hound(write, *assertions, trace_id="abc123"):
