@@ -73,6 +73,8 @@ from heeler._scorers.tools.use import (
     ToolResultContains as ToolResultContains,
     UsedTools as UsedTools,
 )
+from heeler_toolkit._cassettes.cassette import cassette as cassette
+from heeler_toolkit._cassettes.mocks import mock as mock, mock_model as mock_model
 from heeler_toolkit._diagnosis.analysis import Analysis as Analysis, analyze as analyze
 from heeler_toolkit._diagnosis.causes import Cause as Cause
 from heeler_toolkit._diagnosis.explain import Explanation as Explanation, explain as explain

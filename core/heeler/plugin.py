@@ -26,6 +26,14 @@ from heeler._assembly.finish_reasons import ending_of
 from heeler._capture.keeping import masked_trace
 from heeler._capture.patching import Method, patch
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
+from heeler._capture.standing_in import (
+    ModelReply,
+    ModelRequest,
+    StandIn,
+    ToolUse,
+    current_stand_in,
+    instances_of,
+)
 from heeler._json import as_text, parse_json, parse_literal
 from heeler._models import Model, ModelError, Prompt, Reply, ReplyType
 from heeler._reading.dialects import translate
@@ -40,6 +48,7 @@ from heeler._schema.spans import (
     OUTPUT_TOOL,
     PENDING,
     PLAIN_CHAIN,
+    STAND_IN,
     Citation,
     Event,
     Gap,
@@ -69,6 +78,7 @@ __all__ = [
     "PENDING",
     "PLAIN_CHAIN",
     "SESSION_KEYS",
+    "STAND_IN",
     "UNANSWERED",
     "Citation",
     "Converter",
@@ -82,6 +92,8 @@ __all__ = [
     "Method",
     "Model",
     "ModelError",
+    "ModelReply",
+    "ModelRequest",
     "Prompt",
     "Record",
     "Recorder",
@@ -97,14 +109,18 @@ __all__ = [
     "SpanKind",
     "SpanStatus",
     "SplittingConverter",
+    "StandIn",
     "Store",
     "ToolRequest",
+    "ToolUse",
     "Unwrapped",
     "Usage",
     "answer_in",
     "as_text",
     "current_recorder",
+    "current_stand_in",
     "ending_of",
+    "instances_of",
     "masked_text",
     "masked_trace",
     "parse_json",
@@ -166,7 +182,20 @@ class Dialect(Protocol):
 
 
 class Hook(Protocol):
-    """Attaches to one framework, and writes what it does to ``current_recorder(name)``."""
+    """Attaches to one framework, and writes what it does to ``current_recorder(name)``.
+
+    For cassettes and mocks, it asks ``current_stand_in()`` before each tool runs. It may also have
+    these methods, which are called only once its module has been imported:
+
+    - ``defined_tools()`` names the framework's tools that exist in the process. A mock for one of
+      them is no typo, even if the run never reached the agent that has it.
+    - ``is_agent(value)`` says whether a value is an agent that acts only through its model and its
+      tools, or a class or function that makes or runs one. A tool that only calls such a thing
+      runs in a replay.
+
+    ``replay_environment(addresses)`` gives the variables that clients need in order to start with
+    no key, for a cassette with requests to those addresses. It is called before any import.
+    """
 
     @property
     def module(self) -> str | tuple[str, ...]:

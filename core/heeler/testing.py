@@ -15,6 +15,7 @@ from heeler_toolkit._conformance.checks import (
     check_scenario,
     check_trace,
 )
+from heeler_toolkit._conformance.replays import check_misses, check_mocks, check_replay
 from heeler_toolkit._conformance.scenarios import SCENARIOS, Scenario, Task
 from heeler_toolkit._conformance.server import ScriptedOpenAI
 from heeler_toolkit._conformance.wire import Call, Reply, Tokens
@@ -30,6 +31,9 @@ __all__ = [
     "check_cancellation",
     "check_concurrency",
     "check_harmless",
+    "check_misses",
+    "check_mocks",
+    "check_replay",
     "check_scenario",
     "check_trace",
 ]

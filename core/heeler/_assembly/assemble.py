@@ -41,6 +41,8 @@ def assemble(run: Run) -> AgentTrace:
     lost_model_call = any(thread.lost_model_call for thread in threads.values())
     usage = Usage() if lost_model_call else usage_sources(tree).totals()
     started_at, latency_ms = _start_and_latency(tree)
+    if latency_ms is None or "timing" in run.gaps:  # a replay has times, but they mean nothing
+        latency_ms = run.latency_ms
 
     trace = AgentTrace(
         outcome.find_input(outline),
@@ -49,7 +51,7 @@ def assemble(run: Run) -> AgentTrace:
         retrieved_context=[doc.content for doc in retrieved.documents if doc.content is not None],
         total_tokens=usage.total_tokens,
         total_cost_usd=usage.cost_usd,
-        total_latency_ms=run.latency_ms if latency_ms is None else latency_ms,
+        total_latency_ms=latency_ms,
         num_retries=max(run.retries, count_retries(calls.own, outline)),
         metadata=run.metadata,
         id=run.id,

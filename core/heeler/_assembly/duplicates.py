@@ -8,7 +8,7 @@ in the tree as ``custom`` spans, without their usage, which would otherwise be c
 from collections.abc import Hashable, Sequence
 
 from heeler._assembly.tree import SpanTree
-from heeler._schema.spans import TOOL_KINDS, Message, Span, Usage
+from heeler._schema.spans import STAND_IN, TOOL_KINDS, Message, Span, Usage
 from heeler._schema.trace import read_arguments
 
 _CALLS = ("llm", *TOOL_KINDS)
@@ -272,6 +272,8 @@ def _fill_empty_fields(kept: Span, duplicate: Span, fields: tuple[str, ...]) -> 
     for name in fields:
         if getattr(kept, name) is None:
             setattr(kept, name, getattr(duplicate, name))
+    if STAND_IN in duplicate.attributes:
+        kept.attributes.setdefault(STAND_IN, duplicate.attributes[STAND_IN])
 
 
 def _count_flags(prompt: Sequence[Message] | None) -> int:

@@ -91,11 +91,14 @@ class Capture:
         if self._keep == "hashes":  # after the place is set, so that this capture is marked too
             keep_only_hashes()
         missed_steps.opened(self._recording)
-        Recorder(None, self._recording).start(self._root)
+        self._start_root(self._recording)
         if self._store is not None:  # last, since from now on another thread may copy the run
             run_so_far = partial(self._run_so_far, self._recording)
             _sender().begin(self._run.id, run_so_far, self._store, self._keep)
         return self
+
+    def _start_root(self, recording: Recording) -> None:
+        Recorder(None, recording).start(self._root)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._recording is None:

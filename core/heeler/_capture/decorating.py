@@ -52,6 +52,9 @@ class TracedFunction:
         self.kind = kind
         self.new_step = new_step
 
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.function(*args, **kwargs)
+
     def set_input(self, step: _Step, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Set the input: a tool's arguments by name, an agent's first text, or the first value."""
         if here.get() is None:
@@ -134,7 +137,7 @@ def _wrap_plain(traced: TracedFunction) -> Callable[..., Any]:
         with ExitStack() as stack:
             step = stack.enter_context(traced.new_step())
             traced.set_input(step, args, kwargs)
-            result = traced.function(*args, **kwargs)
+            result = traced.call(args, kwargs)
             if inspect.iscoroutine(result) and current_place() is not None:
                 places.swap()
                 return finish(result, step, stack.pop_all(), places)
@@ -161,7 +164,7 @@ def _wrap_coroutine(traced: TracedFunction) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with traced.new_step() as step:
             traced.set_input(step, args, kwargs)
-            result = await traced.function(*args, **kwargs)
+            result = await traced.call(args, kwargs)
             traced.set_output(step, result)
             return result
 
@@ -173,7 +176,7 @@ def _wrap_generator(traced: TracedFunction) -> Callable[..., Any]:
         places = _PlaceSwitch()
         with traced.new_step() as step:
             traced.set_input(step, args, kwargs)
-            inner = traced.function(*args, **kwargs)
+            inner = traced.call(args, kwargs)
             value = None
             resume = inner.send
             try:
@@ -200,7 +203,7 @@ def _wrap_async_generator(traced: TracedFunction) -> Callable[..., Any]:
         places = _PlaceSwitch()
         with traced.new_step() as step:
             traced.set_input(step, args, kwargs)
-            inner = traced.function(*args, **kwargs)
+            inner = traced.call(args, kwargs)
             value = None
             resume = inner.asend
             try:

@@ -45,6 +45,12 @@ def install(adapters: frozenset[str] | None) -> dict[str, str]:
     return faults
 
 
+def in_use() -> list[Any]:
+    """Return the hooks whose framework is imported."""
+    hooks = working_plugins("hooks").values()
+    return [hook for hook in hooks if not sys.modules.keys().isdisjoint(_modules_of(hook))]
+
+
 def _modules_of(hook: Any) -> tuple[str, ...]:
     return (hook.module,) if isinstance(hook.module, str) else tuple(hook.module)
 

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 Keep = Literal["all", "redacted", "hashes"]
 KEEP_KEY = "heeler.keep"
 """In a live run's metadata, "hashes" here says that it, or a run inside it, keeps only those."""
+RECORDING_KEY = "heeler.recording"
+"""In a replayed run's metadata, the id of the recording. Runs that share one are a single run."""
 
 _TEXT_GAPS: tuple[Gap, ...] = ("input", "output", "arguments", "results", "steps")
 _EXCEPTION_NAME = re.compile(r"[A-Z]\w{0,60}(?:Error|Exception|Interrupt|Exit)\b")
@@ -75,6 +77,7 @@ def without_text(trace: AgentTrace, why: str = digests.WITHHELD) -> AgentTrace:
     input_hash, output_length = digests.run_digest(trace)
     metadata = {
         ACTION_KEY: trace.metadata.get(ACTION_KEY),
+        RECORDING_KEY: trace.metadata.get(RECORDING_KEY),
         digests.INPUT_HASH_KEY: input_hash,
         digests.OUTPUT_LENGTH_KEY: output_length,
         digests.CALLS_KEY: list(map(list, digests.call_digests(trace))) or None,

@@ -1,10 +1,16 @@
-"""Spans that the user's own code opens. Outside a capture they do nothing."""
+"""Spans that the user's own code opens. Outside a capture they do nothing.
 
-from collections.abc import Callable, Mapping, Sequence
+A cassette or a mock can stand in for a function that is marked as a tool or a retrieval. It cannot
+skip the body of a ``with`` block, so it stops such a tool instead.
+"""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from types import TracebackType
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
+from weakref import WeakSet
 
 import msgspec
 
@@ -12,6 +18,7 @@ from heeler._capture.decorating import TracedFunction, wrap_in_steps
 from heeler._capture.missed_steps import AGENT_STEP
 from heeler._capture.recorder import Recorder, pool_of, recorder_for, snapshot
 from heeler._capture.recording import new_id, now
+from heeler._capture.standing_in import StandIn, ToolUse, current_stand_in
 from heeler._errors import BadArgumentError, describe, unknown
 from heeler._json import as_text
 from heeler._schema.sharing import is_conversation
@@ -19,6 +26,14 @@ from heeler._schema.spans import APPROVAL, TOOL_KINDS, Event, Message, Span, Spa
 from heeler._shared_list import PerBlock, SharedList
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+MARKED_AS = "_heeler_tool"
+"""The attribute that has the span's name, on a function for which a cassette can stand in."""
+marked_functions: "WeakSet[Callable[..., Any]]" = WeakSet()
+_REPLACEABLE: dict[str, Literal["tool", "retrieval"]] = {
+    "tool": "tool", "mcp": "tool", "retrieval": "retrieval", "vector_db": "retrieval",
+}  # fmt: skip
+_USE_THE_DECORATOR = 'put @heeler.span(NAME, kind="tool") on its function, in place of `with`'
 
 
 class LiveSpan:
@@ -31,11 +46,16 @@ class LiveSpan:
     def __enter__(self) -> Self:
         if self._recorder is not None:
             raise BadArgumentError("this span is already open; call heeler.span() again")
+        self._check_may_run()
         self._span = Span(id=new_id(), kind=self._span.kind, name=self._span.name)
         if recorder := recorder_for(None, _step_name(self._span)):
             self._recorder = recorder
             recorder.start(self._span)
         return self
+
+    def _check_may_run(self) -> None:
+        if self._span.kind in TOOL_KINDS and (stand_in := current_stand_in()):
+            stand_in.cannot_stand_in(self._span.name, _USE_THE_DECORATOR)
 
     def __exit__(
         self,
@@ -58,9 +78,17 @@ class LiveSpan:
 
     def __call__(self, function: _Function) -> _Function:
         """Open a span for each call, with the arguments as input and the result as output."""
+        name = self._span.name
         kind = self._span.kind
-        new_step = partial(LiveSpan, self._span.name, kind)
-        return wrap_in_steps(function, lambda f: TracedFunction(f, kind, new_step), "@heeler.span")
+        if kind not in _REPLACEABLE:
+            new_step = partial(LiveSpan, name, kind)
+            trace = partial(TracedFunction, kind=kind, new_step=new_step)
+            return wrap_in_steps(function, trace, "@heeler.span")
+        wrapper = wrap_in_steps(function, partial(_MarkedTool, name, kind), "@heeler.span")
+        marked = getattr(wrapper, "__func__", wrapper)  # a static method holds its function
+        setattr(marked, MARKED_AS, name)
+        marked_functions.add(marked)
+        return wrapper
 
     def set_input(self, value: Any) -> None:
         """Set a tool's arguments (a mapping), an agent's request, or a model's prompt."""
@@ -105,6 +133,53 @@ class LiveSpan:
             self._span.error = snapshot(
                 describe(error) if isinstance(error, BaseException) else str(error)
             )
+
+
+class _SpanOfMarkedTool(LiveSpan):
+    def _check_may_run(self) -> None:
+        """The stand-in is asked when the function is called."""
+
+
+class _MarkedTool(TracedFunction):
+    """A function that a stand-in may replace. A generator's result is the list of its items."""
+
+    def __init__(self, name: str, kind: SpanKind, function: Callable[..., Any]) -> None:
+        super().__init__(function, kind, partial(_SpanOfMarkedTool, name, kind))
+        self._name = name
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        function = self.function
+        if (stand_in := current_stand_in()) is None:
+            return function(*args, **kwargs)
+        arguments = self.by_name(args, kwargs)
+        use = ToolUse(self._name, arguments, kind=_REPLACEABLE[self.kind], function=function)
+        run = partial(function, *args, **kwargs)
+        if inspect.isasyncgenfunction(function):
+            return _async_items(stand_in, use, run)
+        if inspect.isgeneratorfunction(function):
+            return _items(stand_in, use, run)
+        if any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function)))):
+            return stand_in.arun_tool(use, run)
+        return stand_in.run_tool(use, run)
+
+
+def _items(stand_in: StandIn, use: ToolUse, run: Callable[[], Any]) -> Iterator[Any]:
+    yield from _listed(stand_in.run_tool(use, lambda: list(run())))
+
+
+async def _async_items(
+    stand_in: StandIn, use: ToolUse, run: Callable[[], Any]
+) -> AsyncIterator[Any]:
+    async def read() -> list[Any]:
+        return [item async for item in run()]
+
+    for item in _listed(await stand_in.arun_tool(use, read)):
+        yield item
+
+
+def _listed(result: Any) -> list[Any]:
+    """A mock may give a generator's one item."""
+    return result if isinstance(result, list) else [result]
 
 
 def span(name: str, kind: SpanKind = "custom") -> LiveSpan:

@@ -24,6 +24,8 @@ from heeler._capture.threads import carried
 
 _VARIABLE = "HEELER_PARENT_CAPTURE"
 _PREFIX = "heeler-child-steps-"
+_REPLAYING = "-replaying"
+"""How a file's name ends if the parent is replaying a cassette, so that no step may be made."""
 _STEP = b"!"
 _ONLY_HASHES = b"#"
 _ADVICE = "run that work on a thread, or capture it in that process and heeler.join the traces"
@@ -72,6 +74,10 @@ def note_step() -> None:
         _tell_parents(_STEP)
 
 
+def parent_is_replaying() -> bool:
+    return any(name.endswith(_REPLAYING) and Path(name).exists() for name in _parents_files)
+
+
 def note_only_hashes() -> None:
     """Tell the captures of parent processes that a run inside them keeps only hashes."""
     _tell_parents(_ONLY_HASHES)
@@ -89,8 +95,9 @@ def _tell_parents(mark: bytes) -> None:
                 file.write(mark)
 
 
-def closed(recording: Recording) -> None:
-    """Read what the children of a closing capture have written to its file, and delete it."""
+def closed(recording: Recording) -> bool:
+    """Read a closing capture's file and delete it. Say whether a child has made a step."""
+    mark = b""
     if (path := _files.pop(recording, None)) is not None:
         with suppress(OSError):
             mark = Path(path).read_bytes()
@@ -98,6 +105,7 @@ def closed(recording: Recording) -> None:
             if _STEP in mark:
                 recording.gaps.setdefault("steps", f"a child process made a step; {_ADVICE}")
             Path(path).unlink()
+    return _STEP in mark
 
 
 def _files_for_a_child() -> list[str]:
@@ -108,8 +116,9 @@ def _files_for_a_child() -> list[str]:
         if recording not in _files:
             import tempfile
 
+            suffix = _REPLAYING if recording.is_replaying else ""
             try:
-                descriptor, _files[recording] = tempfile.mkstemp(prefix=_PREFIX)
+                descriptor, _files[recording] = tempfile.mkstemp(suffix, _PREFIX)
                 os.close(descriptor)
             except OSError:
                 recording.gaps.setdefault("steps", f"a child process ran unseen; {_ADVICE}")

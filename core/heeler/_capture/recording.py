@@ -28,6 +28,10 @@ class Recording:
         self.state: dict[str, Any] = {}
         self.is_open = True
         self.keeps_only_hashes = False
+        self.metadata: dict[str, Any] = {}
+        self.stand_in: Any = outer.stand_in if outer else None
+        """The ``StandIn`` for the cassettes and mocks around this recording, if there are any."""
+        self.is_replaying = False
 
     def listening(self, adapter: str | None) -> list["Recording"]:
         """Return the open recordings that want an adapter's spans, innermost first. None is any."""
@@ -63,6 +67,7 @@ class Recording:
                 )
             run.spans.append(span)
         run.gaps.update(self.gaps)
+        run.metadata.update(self.metadata)
         return run
 
 

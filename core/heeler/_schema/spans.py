@@ -39,6 +39,9 @@ OUTPUT_TOOL = "heeler.output_tool"
 PLAIN_CHAIN = "heeler.plain_chain"
 """An attribute of an agent span that is a fixed chain of steps, and so may be one bare call."""
 
+STAND_IN = "heeler.stand_in"
+"""An attribute of a step that did not really happen. It is "replayed" or "mocked"."""
+
 ANSWER_KEYS = (
     "answer", "final_answer", "final_output", "output", "response", "reply", "result",
     "generation", "parsed",

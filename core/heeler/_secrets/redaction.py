@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import blake2s
+from typing import Any
 
 from heeler._errors import HeelerError
 from heeler._language.marks import MARK, NUMBER_KINDS, SHORT_CODE_KIND, as_letters
@@ -66,6 +67,16 @@ def redacted(traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> li
         return list(traces)
     mark = _marker(traces, _keyed_tag, given)
     return [_with_marks(trace, finder, mark) for trace in traces]
+
+
+def redacted_data(data: Any, traces: Sequence[AgentTrace], given: Sequence[Patterns] = ()) -> Any:
+    """Mask JSON data that was recorded beside some runs. The marks are numbered."""
+    finder = SecretFinder([*traces, AgentTrace(None, None, metadata={"data": data})], given)
+    if not finder:
+        return data
+    numbers: dict[str, int] = {}
+    mark = _marker(traces, lambda secret: str(numbers.setdefault(secret, len(numbers) + 1)), given)
+    return finder.replaced(data, mark)
 
 
 def redacted_for(reader_knows: str, trace: AgentTrace) -> AgentTrace:
