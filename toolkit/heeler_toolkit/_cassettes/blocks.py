@@ -1,0 +1,322 @@
+"""The ``with`` block of a cassette or a mock, and the way that a call takes through the open ones.
+
+Mocks are asked before cassettes, whichever block is the outer one, and otherwise inner blocks
+first. The first that answers ends the search. If none does, the call is really made.
+
+A refusal is raised where the call was made, but agents catch errors. So the block remembers the
+first, refuses every later call, and raises it again when it ends.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
+
+from heeler._capture import processes
+from heeler._capture.capture import Capture, new_run
+from heeler._capture.generators import current_place
+from heeler._capture.recorder import snapshot
+from heeler._capture.recording import Recording, here
+from heeler._capture.standing_in import ModelReply, ModelRequest, ToolUse
+from heeler._errors import HeelerError
+from heeler._schema.spans import Span
+from heeler._secrets import masked_text
+from heeler_toolkit._cassettes import coverage, steps, values
+
+T = TypeVar("T")
+
+ANY_RETRIEVER = "retriever"
+"""Means every retriever, wherever a tool is named, since their own names are seldom known."""
+
+
+class RefusedError(HeelerError):
+    """A call was stopped, because it is not in the cassette or must not really be made."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Call:
+    """A call on its way through the blocks."""
+
+    inside: "ToolCall | None"
+    """The tool that is really running, and has made this call."""
+    answer: Callable[[], Any] | None = None
+    """Returns or raises in place of the real call."""
+    delay: float = 0
+    result: Any = None
+    error: BaseException | None = None
+    on_end: list[Callable[[], None]] = field(default_factory=list)
+    """What blocks want done once there is a ``result`` or an ``error``. The last goes first."""
+
+
+@dataclass(eq=False)
+class ModelCall(Call):
+    request: ModelRequest
+
+
+@dataclass(eq=False)
+class ToolCall(Call):
+    use: ToolUse
+    span: Span | None
+    is_over: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names by which an option can mean this call."""
+        return (self.use.name, ANY_RETRIEVER) if self.use.kind == "retrieval" else (self.use.name,)
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """The arguments as JSON data, copied before the tool can change them."""
+        return {str(name): snapshot(value) for name, value in self.use.arguments.items()}
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return values.defaults_of(self.use.function)
+
+
+_running_tool: ContextVar[ToolCall | None] = ContextVar("heeler.running_tool", default=None)
+
+
+class Block:
+    """A cassette or a mock. It can be entered once, and works with or without a capture."""
+
+    is_mock: ClassVar[bool] = False
+    is_replaying = False
+    """No tool may run, so neither may a child process's, of which the block sees nothing."""
+
+    def __init__(self) -> None:
+        self.problem: HeelerError | None = None
+        self.is_open = False
+        self.covered: set[str] = set()
+        """The tools for which a hook has promised to ask the stand-in."""
+        self._scope: _Scope | None = None
+
+    def __enter__(self) -> Self:
+        if self._scope is not None:
+            raise HeelerError("a cassette or a mock can be entered once; make another")
+        self.begin()
+        self.is_open = True
+        self._scope = _Scope(self)
+        self._scope.__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        assert self._scope is not None
+        self.is_open = False
+        if processes.closed(self._scope.recording):
+            self.note_step_in_child()
+        self._scope.__exit__(kind, error, traceback)
+        self.release()
+        was_interrupted = not isinstance(error, Exception | BaseExceptionGroup | SystemExit | None)
+        if self.problem and not was_interrupted:
+            raise self.problem from None
+        if error is None:
+            self.finish(self._scope)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self.__exit__(*exception)
+
+    @property
+    def recording(self) -> Recording:
+        """Has the spans of all that runs in the block."""
+        assert self._scope is not None
+        return self._scope.recording
+
+    def note_problem(self, why: str) -> None:
+        """Have the block raise when it ends, unless it has an earlier reason to."""
+        self.problem = self.problem or RefusedError(masked_text(why))
+
+    def refuse(self, why: str) -> NoReturn:
+        self.note_problem(why)
+        raise RefusedError(str(self.problem))
+
+    def begin(self) -> None:
+        """Prepare, or raise before the agent has started."""
+
+    def release(self) -> None:
+        """Undo what ``begin`` changed, however the block has ended."""
+
+    def finish(self, captured: Capture) -> None:
+        """End a block in which nothing was raised or refused."""
+
+    def take_tool(self, call: ToolCall) -> None:
+        """Answer a call, refuse it, ask to be told how it ends, or leave it alone."""
+
+    def take_model(self, call: ModelCall) -> None:
+        """Do for a model's request what ``take_tool`` does for a tool."""
+
+    def take_unreplaceable(
+        self, name: str, advice: str, *, is_tool: bool, inside: ToolCall | None
+    ) -> None:
+        """Refuse a tool or a model that no hook can replace, unless it may really run."""
+
+    def cares_about(self, tool: str) -> bool:
+        """Say whether it would matter to the block that nothing can stand in for a tool."""
+        return False
+
+    def has_recorded(self, tool: str) -> bool:
+        return False
+
+    def note_step_in_child(self) -> None:
+        """Learn that a child process has used a model or a tool."""
+
+
+class _Scope(Capture):
+    """A capture with no span of its own. It has the hooks installed, and follows the agent."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(new_run(None, None), adapters=None, store=None, keep="redacted")
+        self._block = block
+
+    def _start_root(self, recording: Recording) -> None:
+        self.recording = recording
+        outer: list[Block] = recording.stand_in.blocks if recording.stand_in else []
+        recording.stand_in = _OpenBlocks([self._block, *(b for b in outer if b.is_open)])
+        recording.is_replaying = self._block.is_replaying
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # A generator with a capture of its own may have been left unfinished in this context.
+        place = here.get()
+        if place and place.recording.stand_in is self.recording.stand_in:
+            here.set(self._outside)
+        super().__exit__(kind, error, traceback)
+
+
+class _OpenBlocks:
+    """The ``StandIn`` that hooks get."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        self.blocks = sorted(blocks, key=lambda block: not block.is_mock)
+
+    def run_tool(self, use: ToolUse, run: Callable[[], T]) -> T:
+        if _is_running(use):
+            return run()
+        with self._tool_call(use) as call:
+            _make(call, run)
+        result: T = call.result
+        return result
+
+    async def arun_tool(self, use: ToolUse, run: Callable[[], Awaitable[T]]) -> T:
+        if _is_running(use):
+            return await run()
+        with self._tool_call(use) as call:
+            await _make_async(call, run)
+        result: T = call.result
+        return result
+
+    def call_model(self, request: ModelRequest, send: Callable[[], ModelReply]) -> ModelReply:
+        with self._model_call(request) as call:
+            _make(call, send)
+        return self._checked(request, call.result)
+
+    async def acall_model(
+        self, request: ModelRequest, send: Callable[[], Awaitable[ModelReply]]
+    ) -> ModelReply:
+        with self._model_call(request) as call:
+            await _make_async(call, send)
+        return self._checked(request, call.result)
+
+    def cover(self, tools: Iterable[str]) -> None:
+        names = set(tools)
+        for block in self.blocks:
+            block.covered |= names
+
+    def cannot_stand_in(self, name: str, advice: str, *, is_tool: bool = True) -> None:
+        inside = _enclosing_tool()
+        if not (inside and inside.use.name == name):  # or else a hook has asked about it already
+            for block in self.blocks:
+                block.take_unreplaceable(name, advice, is_tool=is_tool, inside=inside)
+
+    @contextmanager
+    def _tool_call(self, use: ToolUse) -> Iterator[ToolCall]:
+        span = steps.span_of(use, self.blocks[0].recording)
+        call = ToolCall(use, span, inside=_enclosing_tool())
+        token = _running_tool.set(call)
+        try:
+            with _ending(call):
+                for block in self.blocks:
+                    if call.answer is None:
+                        block.take_tool(call)
+                yield call
+        finally:
+            call.is_over = True
+            with suppress(ValueError):  # a dropped coroutine is closed in another context
+                _running_tool.reset(token)
+
+    @contextmanager
+    def _model_call(self, request: ModelRequest) -> Iterator[ModelCall]:
+        call = ModelCall(request, inside=_enclosing_tool())
+        with _ending(call):
+            for block in self.blocks:
+                if call.answer is None:
+                    block.take_model(call)
+            yield call
+
+    def _checked(self, request: ModelRequest, reply: ModelReply) -> ModelReply:
+        """Withhold a reply that asks for a tool which nothing can stand in for."""
+        covered = set().union(*(block.covered for block in self.blocks))
+        for tool in set(request.tools_asked_in(reply)) - covered:
+            concerned = [block for block in self.blocks if block.cares_about(tool)]
+            was_recorded = any(block.has_recorded(tool) for block in self.blocks)
+            if concerned and coverage.would_run_unseen(tool, request, was_recorded=was_recorded):
+                for block in concerned:
+                    block.take_unreplaceable(
+                        tool, coverage.how_to_mark(tool), is_tool=True, inside=_enclosing_tool()
+                    )
+        return reply
+
+
+def _make(call: Call, real: Callable[[], Any]) -> None:
+    if call.delay:
+        time.sleep(call.delay)
+    call.result = (call.answer or real)()
+
+
+async def _make_async(call: Call, real: Callable[[], Awaitable[Any]]) -> None:
+    if call.delay:
+        await asyncio.sleep(call.delay)
+    call.result = call.answer() if call.answer else await real()
+
+
+@contextmanager
+def _ending(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        call.error = error
+        raise
+    finally:
+        for listener in reversed(call.on_end):
+            listener()
+
+
+def _enclosing_tool() -> ToolCall | None:
+    call = _running_tool.get()
+    while call is not None and call.is_over:  # a task that the tool started may outlive it
+        call = call.inside
+    return call
+
+
+def _is_running(use: ToolUse) -> bool:
+    """Say whether a second hook has met a call that is under way, as with a tool that is marked.
+
+    A tool that calls itself, or a sub-agent's tool of the same name, has other arguments.
+    """
+    running = _enclosing_tool()
+    if running is None or (running.use.name, running.use.kind) != (use.name, use.kind):
+        return False
+    shared = running.arguments.keys() & use.arguments.keys()
+    return all(running.arguments[name] == snapshot(use.arguments[name]) for name in shared)
+
+
+def listening_recordings() -> list[Recording]:
+    """Return the recordings of every capture and block that the running code is in."""
+    place = current_place()
+    return place.recording.listening(None) if place else []
