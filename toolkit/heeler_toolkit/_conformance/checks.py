@@ -16,7 +16,7 @@ from typing import Any
 
 from heeler._capture.capture import Capture, capture
 from heeler._json import loads, parse_json
-from heeler._schema.spans import Span
+from heeler._schema.spans import STAND_IN, Span
 from heeler._schema.stored import from_stored, to_line
 from heeler._schema.trace import AgentTrace
 from heeler_toolkit._conformance.scenarios import (
@@ -93,11 +93,11 @@ def check_harmless(driver: Driver) -> None:
         captured = play()
     before = _spans_alive()
     uncaptured = play()
-    _require(captured == uncaptured, f"with a capture: {captured}; without: {uncaptured}")
-    _require(_spans_fall_to(before), "a hook kept spans outside any capture")
+    require(captured == uncaptured, f"with a capture: {captured}; without: {uncaptured}")
+    require(_spans_fall_to(before), "a hook kept spans outside any capture")
     with capture():
         play()
-    _require(_spans_fall_to(before), "a hook kept the spans of a capture that has ended")
+    require(_spans_fall_to(before), "a hook kept the spans of a capture that has ended")
 
 
 def check_cancellation(driver: Driver) -> None:
@@ -120,7 +120,7 @@ def check_cancellation(driver: Driver) -> None:
         await asyncio.wait_for(reached.wait(), 60)
         running.cancel()
         await asyncio.wait([running], timeout=60)
-        _require(running.cancelled(), "the cancellation did not reach the caller")
+        require(running.cancelled(), "the cancellation did not reach the caller")
 
     captured = capture()
     with ScriptedOpenAI() as server:
@@ -129,7 +129,7 @@ def check_cancellation(driver: Driver) -> None:
     calls = [(call.name, call.status == "ok") for call in trace.tool_calls]
     found = (trace.status, trace.output, calls, trace.input_tokens)
     expected = ("error", None, [("get_time", False)], 211)  # the tokens of the first model call
-    _require(found == expected, f"after cancelling: {found}")
+    require(found == expected, f"after cancelling: {found}")
 
 
 def check_trace(trace: AgentTrace, scenario: Scenario, *, prompt: str = PROMPT) -> None:
@@ -162,6 +162,8 @@ def _facts_of_trace(trace: AgentTrace) -> dict[str, Any]:
     model_calls = [span for span in trace.spans if span.kind == "llm"]
     usages = [span.usage for span in model_calls if span.usage]
     ids = {span.id for span in trace.spans}
+    is_replay = any(span.attributes.get(STAND_IN) == "replayed" for span in trace.spans)
+    needed = _NEVER_MISSING - {"timing"} if is_replay else _NEVER_MISSING
     return {
         "input": trace.input,
         "answer": parse_json(trace.output),
@@ -180,7 +182,7 @@ def _facts_of_trace(trace: AgentTrace) -> dict[str, Any]:
         "opening messages": [(m.role, m.content) for m in trace.messages[:2]],
         "user messages": sum(message.role == "user" for message in trace.messages),
         "documents": [(d.id, d.content, d.metadata) for d in trace.documents],
-        "gaps": {gap: why for gap, why in trace.gaps.items() if gap in _NEVER_MISSING},
+        "gaps": {gap: why for gap, why in trace.gaps.items() if gap in needed},
         "top spans": sum(span.parent_id not in ids for span in trace.spans),
         "survives saving": from_stored(loads(to_line(trace))) == trace,
     }
@@ -230,6 +232,6 @@ def _spans_alive() -> int:
     return sum(type(item) is Span and item.name != "capture" for item in gc.get_objects())
 
 
-def _require(holds: bool, otherwise: str) -> None:
+def require(holds: bool, otherwise: str) -> None:
     if not holds:
         raise AssertionError(otherwise)
