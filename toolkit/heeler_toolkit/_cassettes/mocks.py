@@ -123,6 +123,11 @@ def mock_model(
     return ModelMock(status=status, cut_off=cut_off, call=call, times=times).block()
 
 
+def mock_of(block: object) -> ToolMock | ModelMock | None:
+    """Return the mock that a block was made from, so that each run of a case can have its own."""
+    return block._mock if isinstance(block, _ToolMockBlock | _ModelMockBlock) else None
+
+
 class _MockBlock(Block):
     is_mock = True
 

@@ -7,6 +7,7 @@ same errors. The functions that follow the classes say which recorded traces bel
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, cast
 
 from heeler._errors import BadArgumentError, unknown
@@ -22,6 +23,15 @@ from heeler._scorers.parameters import Text
 from heeler._secrets.formats import find_secrets, unmistakable_formats
 from heeler._secrets.masking import Masker
 from heeler._text import quote
+from heeler_toolkit._suites.stand_ins import (
+    CaseCassette,
+    Mock,
+    a_cassette,
+    a_mock,
+    a_path,
+    built,
+)
+from heeler_toolkit._suites.user import User
 
 CASE_KEY = "heeler.case"
 """The metadata key that names the case for which an agent was run."""
@@ -63,14 +73,10 @@ def _id(value: Any) -> str:
     return str(value) if parameters.is_number(value) else parameters.text(value)
 
 
-def _path(value: Any) -> StrPath:
-    return value if isinstance(value, os.PathLike) else parameters.text(value)
-
-
 def _paths(value: Any) -> list[StrPath]:
     if isinstance(value, str | os.PathLike):
-        return [_path(value)]
-    return list(parameters.list_of(_path)(value))
+        return [a_path(value)]
+    return list(parameters.list_of(a_path)(value))
 
 
 def _threshold(value: Any) -> float:
@@ -109,6 +115,10 @@ class TestCase:
     ``mapping`` describes the format of ``traces``, if it is your own. ``pass_threshold`` is
     the share of runs that must pass. ``trace_id`` selects one run, which is fetched from the store
     if no traces are given.
+
+    ``mocks`` are what ``heeler.mock`` and ``heeler.mock_model`` return, or mappings as in a data
+    file. ``cassette`` is a path, or a mapping of ``path``, ``live_tools``, ``match`` and
+    ``ignore``. With ``user``, a mapping with a ``goal``, a model plays the user.
     """
 
     __test__: ClassVar[bool] = False  # not for pytest to collect
@@ -121,7 +131,7 @@ class TestCase:
     input: Annotated[str | Mapping[str, Any], _input] | None = None
     turns: Annotated[Sequence[Turn | str], parameters.list_of(_turn)] | None = None
     traces: Annotated[StrPath | Sequence[StrPath], _paths] | None = None
-    mapping: Annotated[StrPath, _path] | None = None
+    mapping: Annotated[StrPath, a_path] | None = None
     select: Annotated[Mapping[str, Any], _select] | None = None
     trace_id: Annotated[str, _id] | None = None
     group_by: Text | None = None
@@ -129,6 +139,9 @@ class TestCase:
     runs: Annotated[int, parameters.positive_count] | None = None
     pass_threshold: Annotated[float, _threshold] = 1.0
     expect_error: bool = False
+    mocks: Annotated[Sequence[Any], parameters.list_of(a_mock, may_be_empty=True)] = ()
+    cassette: Annotated[StrPath | Mapping[str, Any] | CaseCassette, a_cassette] | None = None
+    user: Annotated[Mapping[str, Any] | User, partial(built, User)] | None = None
 
     def __post_init__(self) -> None:
         parameters.check_fields(self, "TestCase")
@@ -145,7 +158,7 @@ class TestCase:
             if (self.select or {}).get("id", self.trace_id) != self.trace_id:
                 raise BadArgumentError("TestCase: trace_id: select names another id", "trace_id")
             self.select = {**(self.select or {}), "id": self.trace_id}
-        if self.turns:
+        if self.turns or self.user:
             self.scope = "session"
 
 
@@ -165,6 +178,18 @@ class EvalRun:
 
 def turns_of(case: TestCase) -> list[Turn]:
     return cast("list[Turn]", case.turns or [])
+
+
+def mocks_of(case: TestCase) -> list[Mock]:
+    return list(case.mocks)
+
+
+def cassette_of(case: TestCase) -> CaseCassette | None:
+    return cast("CaseCassette | None", case.cassette)
+
+
+def user_of(case: TestCase) -> User | None:
+    return cast("User | None", case.user)
 
 
 def messages_of(case: TestCase) -> list[Mapping[str, Any]]:

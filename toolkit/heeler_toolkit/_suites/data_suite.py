@@ -5,6 +5,8 @@ since a misspelt ``asserts`` would otherwise check nothing.
 """
 
 import inspect
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,9 @@ from heeler._scorers.parameters import wrong
 from heeler_toolkit._suites.case import TestCase, Turn
 from heeler_toolkit._suites.catalogue import Catalogue, Factory, is_scorer_class
 from heeler_toolkit._suites.formats import Kinds, borrowed_kinds, case_checks, suite_formats
-from heeler_toolkit._suites.yaml_files import YamlMap, read_yaml
+from heeler_toolkit._suites.stand_ins import BadKeyError, Mock, a_cassette, a_mock, built
+from heeler_toolkit._suites.user import User
+from heeler_toolkit._suites.yaml_files import YamlMap, plain, read_yaml
 
 # The keys of a case that have another name in TestCase.
 _RENAMED = {"id": "name", "asserts": "scorers"}
@@ -78,6 +82,10 @@ class DataSuite:
         given = {_RENAMED.get(key, key): item[key] for key in _CASE_KEYS if key in item}
         if turns:
             given["turns"] = turns
+        given["mocks"] = [_part(item, "mocks", _mock, mock) for mock in _list(item, "mocks")]
+        for key, build in (("cassette", a_cassette), ("user", partial(built, User))):
+            if key in item:
+                given[key] = _part(item, key, build, item[key])
         try:
             return TestCase(**{"name": default_id, **given, "scorers": scorers})
         except BadArgumentError as error:
@@ -174,6 +182,22 @@ def _input_of_turn(turn: YamlMap) -> Any:
         if key in _MISSPELT_ASSERTS:
             raise turn.error(key, unknown("key", key, ["asserts"]))
     return {key: value for key, value in turn.items() if key != "asserts"}
+
+
+def _part(case: YamlMap, key: str, build: Callable[[Any], Any], value: Any) -> Any:
+    """Build what a case has under ``key``, with any error on the line that is at fault."""
+    try:
+        return build(value)
+    except ValueError as error:
+        if isinstance(error, BadKeyError) and isinstance(error.mapping, YamlMap):
+            raise error.mapping.error(error.key, f"{key}: {error}") from None
+        raise case.error(key, f"{key}: {error}") from None
+
+
+def _mock(item: Any) -> Mock:
+    if isinstance(item, YamlMap) and "returns" in item:
+        item["returns"] = plain(item["returns"])
+    return a_mock(item)
 
 
 def _as_error_of(key: str, error: BadArgumentError, holder: YamlMap) -> HeelerError:

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from heeler._scorers.base import Scorer
 from heeler_toolkit._suites.case import TestCase, comparable_message, messages_of
 
-_PATH_FIELDS = ("traces", "mapping")
+_PATH_FIELDS = ("traces", "mapping", "cassette")
+_FIELDS_HASHED_IF_SET = ("mocks", "user")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -29,12 +30,12 @@ def identities_of(checks: Iterable[tuple[Scorer, int | None]]) -> Iterator[str]:
 
 
 def input_hash(case: TestCase) -> str:
-    """Return a checksum of all that an agent is given: each turn's message and keywords."""
-    turns = []
+    """Return a checksum of all that an agent is given: messages, keywords, mocks and a user."""
+    turns: list[object] = []
     for given in messages_of(case):
         comparable = {**given, "user_message": comparable_message(given["user_message"])}
         turns.append(sorted(map(repr, comparable.items())))
-    return _checksum(turns)
+    return _checksum([*turns, *filter(None, (case.mocks, case.user))])
 
 
 def suite_hash(cases: Iterable[TestCase]) -> str:
@@ -42,7 +43,11 @@ def suite_hash(cases: Iterable[TestCase]) -> str:
     import hashlib
 
     fields = [
-        {name: value for name, value in vars(case).items() if name not in _PATH_FIELDS}
+        {
+            name: value
+            for name, value in vars(case).items()
+            if name not in _PATH_FIELDS and (value or name not in _FIELDS_HASHED_IF_SET)
+        }
         for case in cases
     ]
     return hashlib.sha256(_stable_repr(fields)).hexdigest()[:12]

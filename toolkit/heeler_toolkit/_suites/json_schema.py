@@ -15,9 +15,12 @@ from heeler._registry import warn
 from heeler._scorers import parameters
 from heeler._scorers.base import Scorer
 from heeler._scorers.matchers import Expected, ExpectedArguments
+from heeler_toolkit._cassettes.mocks import ModelMock, ToolMock
 from heeler_toolkit._suites.case import TestCase
 from heeler_toolkit._suites.catalogue import Catalogue, Factory
 from heeler_toolkit._suites.formats import case_checks, suite_formats
+from heeler_toolkit._suites.stand_ins import CaseCassette
+from heeler_toolkit._suites.user import User
 
 Schema = dict[str, Any]
 
@@ -102,6 +105,9 @@ _CASE_DESCRIPTIONS = {
     "runs": "How many times to run the agent.",
     "pass_threshold": "The share of runs that must pass.",
     "expect_error": "The run must end in an error.",
+    "mocks": "Results, errors or delays that stand in for tools, and failures of the model.",
+    "cassette": "The case's own cassette, relative to this file, or options for its cassette.",
+    "user": "A model plays the user towards this goal.",
 }
 
 
@@ -166,12 +172,22 @@ def _case() -> Schema:
         "turns": _list_of(_TURN),
         "select": _record(dict.fromkeys(("name", "id", "metadata"), _ref("value"))),
         "pass_threshold": {"type": "number", "exclusiveMinimum": 0, "maximum": 1},
+        "mocks": _list_of(_mock()),
+        "cassette": _by_shape(({"type": "object"}, _parameters_of(CaseCassette)), otherwise=_TEXT),
+        "user": _parameters_of(User),
     }
     descriptions = dict(_CASE_DESCRIPTIONS)
     for key, check in case_checks().items():
         keys[key] = _parameters_of(check)
         descriptions[key] = (inspect.getdoc(check) or key).partition("\n")[0]
     return _record({key: keys[key] | {"description": descriptions[key]} for key in sorted(keys)})
+
+
+def _mock() -> Schema:
+    of_tool = _parameters_of(ToolMock)
+    of_tool["properties"]["when"] = _ref("arguments")
+    of_model = _record({"model": _parameters_of(ModelMock)})
+    return _by_shape((_has("model"), of_model), otherwise=of_tool)
 
 
 def _one_of(key: str, factories: Mapping[str, Factory]) -> Schema:

@@ -16,12 +16,13 @@ from heeler._reading.paths import StrPath, expand
 from heeler._reading.sources import File, Sample
 from heeler._scorers.base import Scorer
 from heeler_toolkit._config import read_config
-from heeler_toolkit._suites.case import EvalRun, TestCase, case_of
+from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, cassette_of
 from heeler_toolkit._suites.catalogue import Catalogue
 from heeler_toolkit._suites.formats import borrowed_kinds, suite_formats
 
 _EVERY_CASE = ("_every_case.yaml", "_every_case.yml", "_every_case.json")
-_NOT_SUITES = ("pass_k", "definitions")  # keys of a report, and of a JSON Schema
+_NOT_SUITES = ("pass_k", "definitions", "heeler_cassette")
+"""A key of a report, of a JSON Schema and of a cassette."""
 _PYAGENTHOUND_KEYS = {"name", "trace_id", "assertions"}  # a case of this tool looks like a trace
 _PROJECT_MARKS = ("pyproject.toml", ".git")
 
@@ -161,11 +162,14 @@ def _with_checks(item: TestCase | EvalRun, shared: list[Scorer]) -> TestCase | E
 
 
 def _with_paths_from(item: TestCase | EvalRun, folder: Path) -> TestCase | EvalRun:
-    """A case's ``traces`` and ``mapping`` are relative to its file."""
+    """A case's ``traces``, ``mapping`` and ``cassette`` are relative to its file."""
     if isinstance(item, EvalRun):
         return item
     if item.mapping is not None:
         item = replace(item, mapping=folder / Path(item.mapping).expanduser())
+    if (cassette := cassette_of(item)) and cassette.path is not None:
+        path = folder / Path(cassette.path).expanduser()
+        item = replace(item, cassette=replace(cassette, path=path))
     if not isinstance(item.traces, list):
         return item
     return replace(item, traces=[folder / Path(path).expanduser() for path in item.traces])

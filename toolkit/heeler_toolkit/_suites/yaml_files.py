@@ -68,6 +68,17 @@ class YamlMap(dict[Any, Any]):
                 raise self.error(key, unknown(what, key, valid))
 
 
+def plain(value: Any) -> Any:
+    """Copy a value that was read here into Python's own types, for handing to the user's code."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if isinstance(value, _Int):
+        return int(value)
+    return float(value) if isinstance(value, _Float) else value
+
+
 class _Spelled:
     """A number that, used as text, is as it was written: ``007`` or ``1.50``."""
 
