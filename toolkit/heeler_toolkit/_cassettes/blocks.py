@@ -61,6 +61,8 @@ class ModelCall(Call):
 class ToolCall(Call):
     use: ToolUse
     span: Span | None
+    blocks: "list[Block]"
+    """All that the call is inside, in the order in which they are asked."""
     is_over: bool = False
 
     @property
@@ -237,7 +239,7 @@ class _OpenBlocks:
     @contextmanager
     def _tool_call(self, use: ToolUse) -> Iterator[ToolCall]:
         span = steps.span_of(use, self.blocks[0].recording)
-        call = ToolCall(use, span, inside=_enclosing_tool())
+        call = ToolCall(use, span, self.blocks, inside=_enclosing_tool())
         token = _running_tool.set(call)
         try:
             with _ending(call):
@@ -261,6 +263,8 @@ class _OpenBlocks:
 
     def _checked(self, request: ModelRequest, reply: ModelReply) -> ModelReply:
         """Withhold a reply that asks for a tool which nothing can stand in for."""
+        if reply.status >= 300:
+            return reply
         covered = set().union(*(block.covered for block in self.blocks))
         for tool in set(request.tools_asked_in(reply)) - covered:
             concerned = [block for block in self.blocks if block.cares_about(tool)]

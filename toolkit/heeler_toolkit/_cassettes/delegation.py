@@ -33,6 +33,7 @@ from heeler_toolkit._cassettes.values import is_record_type
 _AGENT = object()
 _DATA = object()
 _UNKNOWN = object()
+_NOT_SET = object()
 
 _PLAIN = (str, int, float, list, tuple, dict, set, date, uuid.UUID)
 _HARMLESS: tuple[Any, ...] = (
@@ -93,7 +94,8 @@ class _Reader:
             names[name] = _UNKNOWN
             with suppress(ValueError):  # the cell is empty
                 names[name] = cell.cell_contents
-        names |= dict.fromkeys((*code.co_varnames, *code.co_cellvars), _UNKNOWN) | arguments
+        names |= dict.fromkeys((*code.co_varnames, *code.co_cellvars), _NOT_SET)
+        names |= dict.fromkeys(_parameters_of(tree), _UNKNOWN) | arguments
         if owner is not None:
             names[code.co_varnames[0]] = owner
 
@@ -126,14 +128,16 @@ class _Reader:
             self._names[node.id] = _UNKNOWN
         return self._names.get(node.id, _UNKNOWN)
 
-    def _assignment(self, node: ast.Assign) -> None:
-        value = self._read(node.value)
-        for target in node.targets:
-            earlier = self._names.get(target.id, _UNKNOWN) if isinstance(target, ast.Name) else None
-            self._read(target)
+    def _assignment(self, node: ast.Assign | ast.AnnAssign) -> None:
+        value = node.value and self._read(node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            if not isinstance(target, ast.Name):
+                self._read(target)
             # A name that is set twice may have either value, depending on the branch taken.
-            if isinstance(target, ast.Name) and (earlier is _UNKNOWN or earlier is value):
+            elif any(self._names.get(target.id, _NOT_SET) is known for known in (_NOT_SET, value)):
                 self._names[target.id] = value
+            else:
+                self._names[target.id] = _UNKNOWN
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         """Look imports up. Importing runs code, so only a package that is in use is looked into."""
@@ -155,8 +159,7 @@ class _Reader:
         if node.decorator_list:
             raise _MayHaveAnEffectError
         outer = self._names
-        parameters = [each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)]
-        self._names = outer | dict.fromkeys(parameters, _UNKNOWN)
+        self._names = outer | dict.fromkeys(_parameters_of(node), _UNKNOWN)
         for statement in node.body:
             self._read(statement)
         self._names = outer | {node.name: str}  # any harmless function stands for it
@@ -219,6 +222,7 @@ _LITERALS = (ast.Constant, ast.JoinedStr, ast.BinOp)
 _READERS: dict[type, Callable[[_Reader, Any], Any]] = {
     ast.Name: _Reader._name,
     ast.Assign: _Reader._assignment,
+    ast.AnnAssign: _Reader._assignment,
     ast.Import: _Reader._import,
     ast.ImportFrom: _Reader._import,
     ast.FunctionDef: _Reader._inner_function,
@@ -238,6 +242,10 @@ def _tree_of(code: CodeType) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
         if isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef) and tree.name == code.co_name:
             return tree
     return None
+
+
+def _parameters_of(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[str]:
+    return [each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)]
 
 
 def _attribute_of(holder: Any, name: str) -> Any:

@@ -3,7 +3,7 @@
 Every request repeats the conversation so far, but the file has each message once. A repeat is
 ``{"$same": "/calls/0/request/tools"}``, with the JSON Pointer of the first. In a list,
 ``{"$same": "/calls/2/request/messages", "items": [0, 4]}`` stands for that list's items from 0 up
-to 4. A pointer leads into the document as it is with all earlier repeats written out.
+to 4. A pointer leads into the document as it is with all repeats written out.
 """
 
 import re
@@ -18,7 +18,7 @@ from msgspec import UNSET, Struct
 from heeler._capture.recording import now
 from heeler._errors import HeelerError, describe
 from heeler._files import read_text, write_whole
-from heeler._json import as_text, dumps, loads
+from heeler._json import dumps, loads
 from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
 from heeler._secrets.formats import Patterns
@@ -113,7 +113,7 @@ def read(path: Path) -> Loaded:
                 f"{path}: the cassette has version {version}, and this Heeler reads up to "
                 f"{VERSION}; upgrade Heeler"
             )
-        contents = msgspec.convert(_expanded(data), Contents)
+        contents = msgspec.convert(_Expander(data).expanded(data), Contents)
         for entry in contents.all_calls():
             _check(entry)
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -187,7 +187,7 @@ class _Sharer:
                 return {_SAME: first}
         if isinstance(value, dict):
             return {
-                ("$" + key if _LIKE_SAME.fullmatch(key) else key): self.shared(
+                _escaped(key): self.shared(
                     item,
                     f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}",
                     may_repeat=may_repeat or key in _KEYS_THAT_REPEAT,
@@ -228,36 +228,64 @@ class _Sharer:
         return pointer, start, length
 
 
-def _expanded(data: dict[str, Any]) -> dict[str, Any]:
-    """Write out the repeats, in place. They then share their objects, and cost no memory."""
+class _Expander:
+    """Writes out the repeats, in whatever order a formatter has put the keys.
 
-    def target_of(repeat: dict[str, Any]) -> Any:
-        found: Any = data
-        for part in repeat[_SAME].split("/")[1:]:
+    Repeats then share their objects, and cost no memory.
+    """
+
+    def __init__(self, document: Any) -> None:
+        self._document = document
+        self._done: dict[int, Any] = {}
+        self._indexes: dict[int, dict[int, Any]] = {}
+
+    def expanded(self, value: Any) -> Any:
+        if not isinstance(value, dict | list):
+            return value
+        if id(value) not in self._done:
+            self._done[id(value)] = self._container(value)
+        return self._done[id(value)]
+
+    def _container(self, value: dict[str, Any] | list[Any]) -> Any:
+        if isinstance(value, list):
+            items = []
+            for item in value:
+                if _is_run(item):
+                    items += self.expanded(item)[slice(*item["items"])]
+                else:
+                    items.append(self.expanded(item))
+            return items
+        if _SAME in value:
+            return self.expanded(self._written_at(value[_SAME]))
+        return {
+            key[1:] if _LIKE_SAME.fullmatch(key) else key: self.expanded(item)
+            for key, item in value.items()
+        }
+
+    def _written_at(self, pointer: str) -> Any:
+        found = self._document
+        for part in pointer.split("/")[1:]:
             key = part.replace("~1", "/").replace("~0", "~")
-            found = found[int(key)] if isinstance(found, list) else found[key]
-        if isinstance(found, dict | list) and id(found) not in finished:
-            raise ValueError(f"{as_text(repeat[_SAME])} is not an earlier value")
+            found = (
+                self._by_index(found)[int(key)] if isinstance(found, list) else found[_escaped(key)]
+            )
         return found
 
-    def expand(value: Any) -> None:
-        """Each child is put in its place before it is expanded, so that pointers can reach it."""
-        written = value.copy()
-        value.clear()
-        members: Any = written.items() if isinstance(value, dict) else enumerate(written)
-        for key, item in members:
-            is_repeat = isinstance(item, dict) and _SAME in item
-            child = target_of(item) if is_repeat else item
-            if isinstance(value, dict):
-                value[key[1:] if _LIKE_SAME.fullmatch(key) else key] = child
-            elif is_repeat and "items" in item:
-                value += child[slice(*item["items"])]
-            else:
-                value.append(child)
-            if not is_repeat and isinstance(child, dict | list):
-                expand(child)
-        finished.add(id(value))
+    def _by_index(self, items: list[Any]) -> dict[int, Any]:
+        """Give each item that is written out the index that it has once the runs are too."""
+        if id(items) not in self._indexes:
+            found = self._indexes[id(items)] = {}
+            index = 0
+            for item in items:
+                found[index] = item
+                index += item["items"][1] - item["items"][0] if _is_run(item) else 1
+        return self._indexes[id(items)]
 
-    finished: set[int] = set()
-    expand(data)
-    return data
+
+def _is_run(item: Any) -> bool:
+    return isinstance(item, dict) and _SAME in item and "items" in item
+
+
+def _escaped(key: str) -> str:
+    """Keep a key of the user's own from being read as a repeat."""
+    return f"${key}" if _LIKE_SAME.fullmatch(key) else key

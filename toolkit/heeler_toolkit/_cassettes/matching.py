@@ -11,6 +11,7 @@ and results then get the live value, since the agent will compare it with its ow
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -28,8 +29,10 @@ from heeler_toolkit._cassettes.volatile import VOLATILE, Clock, both_current, is
 Path = tuple[str | int, ...]
 
 _ABSENT: Any = object()
-_IGNORED = "\N{HORIZONTAL ELLIPSIS}"
+_ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
+_WORD = re.compile(r"\S+\s*|\s+")
 _WORDS_AROUND = 8
+_MOST_WORDS = 200
 _LONGEST_LINE = 400
 _MOST_LINES = 12
 
@@ -232,7 +235,7 @@ def _item(items: list[Any], index: int) -> Any:
 def _without(pattern: UserPattern, text: str) -> str:
     for match in reversed(pattern.finditer(text)):
         if match[0]:
-            text = text[: match.start()] + _IGNORED + text[match.end() :]
+            text = text[: match.start()] + _ELLIPSIS + text[match.end() :]
     return text
 
 
@@ -261,26 +264,24 @@ def _diff(path: Path, recorded: str | None, live: str | None) -> str:
             f"{sign} {printable(shorten(line, _LONGEST_LINE))}" for line in shown[:_MOST_LINES]
         ]
         if text is None or len(shown) > _MOST_LINES:
-            lines.append(f"{sign} {'(nothing)' if text is None else _IGNORED}")
+            lines.append(f"{sign} {'(nothing)' if text is None else _ELLIPSIS}")
     return "\n".join(f"  {line}" for line in lines)
 
 
 def _around_the_change(recorded: str, live: str) -> tuple[str, str]:
-    """Leave out what two long texts share at their start and at their end, but for a few words."""
-    old = re.findall(r"\S+\s*|\s+", recorded)
-    new = re.findall(r"\S+\s*|\s+", live)
-    same_start = _shared_length(old, new)
-    same_end = _shared_length(old[same_start:][::-1], new[same_start:][::-1])
-    start = max(same_start - _WORDS_AROUND, 0)
-    cut_end = max(same_end - _WORDS_AROUND, 0)
+    """Cut two long texts down to their first change, and a few words on each side of it."""
+    old = _WORD.findall(recorded)
+    new = _WORD.findall(live)
+    pairs = enumerate(zip(old, new, strict=False))
+    change = next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
+    window = slice(change, change + _MOST_WORDS)
+    blocks = SequenceMatcher(None, old[window], new[window], autojunk=False).get_matching_blocks()
+    agreement = next((block for block in blocks if block.size >= _WORDS_AROUND), blocks[-1])
+    start = max(change - _WORDS_AROUND, 0)
 
-    def excerpt(words: list[str]) -> str:
-        text = "".join(words[start : len(words) - cut_end])
-        return f"{_IGNORED if start else ''}{text}{_IGNORED if cut_end else ''}"
+    def excerpt(words: list[str], changed: int) -> str:
+        end = change + changed + _WORDS_AROUND
+        text = "".join(words[start:end])
+        return f"{_ELLIPSIS if start else ''}{text}{_ELLIPSIS if end < len(words) else ''}"
 
-    return excerpt(old), excerpt(new)
-
-
-def _shared_length(first: list[str], second: list[str]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+    return excerpt(old, agreement.a), excerpt(new, agreement.b)

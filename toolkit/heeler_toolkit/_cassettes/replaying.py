@@ -240,8 +240,7 @@ class Player(Block):
             )
         if entry.unstorable is not None:
             self._cannot_replay(entry, entry.unstorable)
-        for inner in entry.calls:
-            self._check_mocks_reach(inner, entry)
+        self._check_mocks_reach(entry, call)
         self._add_steps(entry, call)
         try:
             if entry.raises is None:
@@ -257,10 +256,10 @@ class Player(Block):
             self._cannot_replay(entry, str(why))
         raise error
 
-    def _check_mocks_reach(self, inner: Entry, tool: Entry) -> None:
+    def _check_mocks_reach(self, tool: Entry, call: ToolCall) -> None:
         """Refuse to skip a call that a mock is meant to answer."""
-        mocks = [block for block in self.recording.stand_in.blocks if block.is_mock]
-        for entry in inner.with_inner_calls():
+        mocks = [block for block in call.blocks if block.is_mock]
+        for entry in (entry for inner in tool.calls for entry in inner.with_inner_calls()):
             if not entry.model and any(mock.cares_about(entry.name) for mock in mocks):
                 self._stop(
                     f"the mock for {entry.name} cannot be used, since that call was made inside "
