@@ -1,0 +1,150 @@
+"""A hand-written loop's tools are stopped unless they are marked."""
+
+from contextlib import suppress
+
+import pytest
+
+import heeler
+from heeler.plugin import current_stand_in
+from helpers.stand_ins import Model, run_loop
+
+ran = []
+
+
+def wire_money():
+    ran.append("wire_money")
+    return "Sent"
+
+
+def paying(**described):
+    return Model(("wire_money", {}), "Paid", tools=["wire_money"], **described)
+
+
+MARKED = {"wire_money": heeler.span("wire_money", kind="tool")(wire_money)}
+
+
+def marked_table():
+    return run_loop(paying(), MARKED, "Pay")
+
+
+def plain_table():
+    return run_loop(paying(), {"wire_money": wire_money}, "Pay")
+
+
+def called_by_name():
+    if paying().ask("Pay")["tool"] == "wire_money":
+        wire_money()
+
+
+def marked_as_it_goes():
+    name = paying().ask("Pay")["tool"]
+    return heeler.span(name, kind="tool")(wire_money)()
+
+
+def inside_a_with_block():
+    name = paying().ask("Pay")["tool"]
+    with heeler.span(name, kind="tool"):
+        wire_money()
+
+
+def refused_by_the_user():
+    tools = MARKED
+    reply = paying().ask("Pay")
+    return "Refused" if reply["tool"] in tools else None
+
+
+class PlainDesk:
+    def wire_money(self):
+        ran.append("wire_money")
+
+    def run(self):
+        getattr(self, paying().ask("Pay")["tool"])()
+
+
+class MarkedDesk(PlainDesk):
+    @heeler.span("wire_money", kind="tool")
+    def wire_money(self):
+        ran.append("wire_money")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "pay.json"
+
+
+def record(path, agent):
+    with heeler.cassette(path, "record"):
+        agent()
+    ran.clear()
+
+
+@pytest.mark.parametrize("mode", ["replay", "live-model"])
+@pytest.mark.parametrize(
+    "agent", [marked_table, marked_as_it_goes, refused_by_the_user, MarkedDesk().run]
+)
+def test_a_marked_tool_is_replayed(path, agent, mode):
+    record(path, agent)
+    with heeler.cassette(path, mode):
+        agent()
+    assert ran == []
+
+
+@pytest.mark.parametrize("mode", ["replay", "live-model"])
+@pytest.mark.parametrize(
+    "agent", [plain_table, called_by_name, inside_a_with_block, PlainDesk().run]
+)
+def test_any_other_is_stopped_though_one_of_its_name_is_marked(path, agent, mode, caplog):
+    record(path, agent)
+    assert "a replay will stop before wire_money" in caplog.text
+    with (
+        pytest.raises(heeler.HeelerError, match=r"heeler\.span.*live_tools"),
+        heeler.cassette(path, mode),
+        suppress(Exception),
+    ):
+        agent()
+    assert ran == []
+    with heeler.cassette(path, mode, live_tools=["wire_money"]):
+        agent()
+    assert ran == ["wire_money"]
+
+
+def test_a_tool_that_has_lost_its_mark_since_the_recording_is_stopped(path):
+    record(path, marked_table)
+    with pytest.raises(heeler.HeelerError, match="stopped"), heeler.cassette(path):
+        plain_table()
+    assert ran == []
+
+
+def test_a_tool_that_cannot_be_found_is_stopped_unless_a_hook_covers_it(path):
+    model = Model(("ship_crate", {}), tools=["ship_crate"])
+    record(path, lambda: model.ask("Ship"))
+    with pytest.raises(heeler.HeelerError, match="stopped"), heeler.cassette(path):
+        model.ask("Ship")
+    with heeler.cassette(path):
+        current_stand_in().cover(["ship_crate"])
+        assert model.ask("Ship")["tool"] == "ship_crate"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Model(("Invoice", {}), tools=["Invoice"], forced_tool="Invoice"),
+        Model(("made_up", {}), tools=["look"]),
+    ],
+    ids=["structured output", "a name that was not offered"],
+)
+def test_a_call_that_runs_nothing_is_let_through(path, model):
+    record(path, lambda: model.ask("Read"))
+    with heeler.cassette(path):
+        assert model.ask("Read")["tool"] == model.script[0][0]
+
+
+def test_a_forced_call_to_a_real_function_is_stopped(path):
+    def agent():
+        paying(forced_tool="wire_money").ask("Pay")
+        wire_money()
+
+    record(path, agent)
+    with pytest.raises(heeler.HeelerError, match="stopped"), heeler.cassette(path):
+        agent()
+    assert ran == []
