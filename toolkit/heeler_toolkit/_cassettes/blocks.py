@@ -20,7 +20,7 @@ from heeler._capture import processes
 from heeler._capture.capture import Capture, new_run
 from heeler._capture.generators import current_place
 from heeler._capture.recorder import snapshot
-from heeler._capture.recording import Recording, here
+from heeler._capture.recording import Recording, here, now
 from heeler._capture.standing_in import ModelReply, ModelRequest, ToolUse
 from heeler._errors import HeelerError
 from heeler._schema.spans import Span
@@ -96,6 +96,7 @@ class Block:
         self.covered: set[str] = set()
         """The tools for which a hook has promised to ask the stand-in."""
         self._scope: _Scope | None = None
+        self._refused_at: str | None = None
 
     def __enter__(self) -> Self:
         if self._scope is not None:
@@ -137,6 +138,9 @@ class Block:
 
     def refuse(self, why: str) -> NoReturn:
         self.note_problem(why)
+        self._refused_at = self._refused_at or now().isoformat()
+        for recording in listening_recordings():
+            recording.metadata.setdefault(steps.REFUSED_KEY, self._refused_at)
         raise RefusedError(str(self.problem))
 
     def begin(self) -> None:

@@ -20,6 +20,9 @@ from heeler._schema.spans import STAND_IN, TOOL_KINDS, Span
 
 Step = dict[str, Any]
 
+REFUSED_KEY = "heeler.refused_at"
+"""In a run's metadata, when a call was first refused. What follows is not the agent's doing."""
+
 _KINDS = {"tool": TOOL_KINDS, "retrieval": ("retrieval", "vector_db")}
 _MOST_SEARCHED = 1000
 

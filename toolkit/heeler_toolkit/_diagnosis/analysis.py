@@ -6,6 +6,7 @@ others still run.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from heeler._errors import HeelerError, describe
@@ -21,6 +22,7 @@ from heeler_toolkit._diagnosis.causes import Cause, Signature, rank, signature_o
 from heeler_toolkit._diagnosis.differences import Difference, differences
 from heeler_toolkit._diagnosis.findings import Finding
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
+from heeler_toolkit._diagnosis.refusals import refused_at, was_over_before
 
 SCHEMA_VERSION = 1
 
@@ -113,7 +115,13 @@ def apply_rules(
             errors[name] = str(error) if isinstance(error, HeelerError) else describe(error)
         else:
             findings += found
+    if refusal := refused_at(graph.trace):
+        findings = [finding for finding in findings if _came_before(finding, refusal)]
     return sorted(findings, key=lambda finding: finding.node.position), errors
+
+
+def _came_before(finding: Finding, refusal: datetime) -> bool:
+    return all(was_over_before(node, refusal) for node in (finding.node, *finding.related))
 
 
 def load_rule(name: str) -> Any:

@@ -19,6 +19,7 @@ from heeler._text import counted
 from heeler_toolkit._diagnosis.analysis import apply_rules, load_rule
 from heeler_toolkit._diagnosis.findings import BuiltInRule
 from heeler_toolkit._diagnosis.graph import ExecutionGraph
+from heeler_toolkit._diagnosis.refusals import WHY_LEFT_OUT, refused_at
 
 
 def _rules_named(name: str) -> list[str]:
@@ -68,6 +69,8 @@ class NoFinding(Scorer):
 
 def _first_doubt(graph: ExecutionGraph, rules: list[Any]) -> str | None:
     """Say why these rules may have missed a fault in the run, if they may have."""
+    if refused_at(graph.trace):
+        return WHY_LEFT_OUT
     gaps = dict(_unstated_gaps(graph.trace)) | graph.trace.gaps
     needs: list[Gap] = ["steps", *(gap for rule in rules for gap in getattr(rule, "needs", ()))]
     for gap in needs:
