@@ -114,6 +114,7 @@ from heeler_toolkit._reports.html_common import (
     percent as percent,
     visible as visible,
 )
+from heeler_toolkit._reports.stand_ins import mark_of as mark_of, notes_on_trace as notes_on_trace
 from heeler_toolkit._reports.steps import timeline_of as timeline_of
 
 # Options and output, so that the monitor's commands behave as the others do.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from heeler import AgentTrace, Evidence, ExecutionGraph, Finding
 from heeler_monitor._ui.navigation import Part
-from heeler_toolkit.internals import Node, node_cited, printable
+from heeler_toolkit.internals import Node, mark_of, node_cited, printable
 
 BOX_HEIGHT = 24
 BOX_RIGHT = 490
@@ -57,6 +57,11 @@ class Entry:
     def status(self) -> str:
         step = self.node.call or self.node.span
         return step.status if step else "ok"
+
+    @property
+    def stand_in(self) -> str | None:
+        """It is "replayed" or "mocked" if the step did not really happen."""
+        return mark_of(self.node.span)
 
     @property
     def name(self) -> str:

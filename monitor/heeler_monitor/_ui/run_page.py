@@ -45,6 +45,7 @@ from heeler_toolkit.internals import (
     Timeline,
     Traces,
     earlier_runs,
+    notes_on_trace,
     redacted,
     safety_of,
     timeline_of,
@@ -114,6 +115,7 @@ class RunPage:
         self._query = {name: asked.get(name) for name in ("spans", "node", "message", "cause")}
         self.runs_due = catch_up(database, findings=False).figures
         self.good_run = run.good_run
+        self.notes = notes_on_trace(run.trace)
         self.is_unnamed = run.figures["agent"] == UNNAMED
 
         self.analysis = analyze(run.trace, against=run.good_run, history=run.history)

@@ -230,3 +230,16 @@ def test_a_failed_call_shows_what_the_model_was_told(client, store):
     store.save(assembled("r", [span("pay", "tool", error="card declined", output="Payment sent.")]))
     step = text_of(client.get("/runs/r?step=pay").text)
     assert "Error Change card declined Result Change Payment sent." in step
+
+
+def test_steps_that_did_not_happen_are_marked(client, store):
+    _, trace = good_and_stale()
+    model_call = next(span for span in trace.spans if span.kind == "llm")
+    model_call.attributes["heeler.stand_in"] = "replayed"
+    trace.metadata["heeler.recording"] = "ab12"
+    store.save([trace])
+    page = client.get(f"/runs/{trace.id}")
+    assert "The run was replayed from a cassette" in page.text
+    assert sum(", replayed" in node for node in nodes(page)) == 1
+    assert part(page, "timeline").count("<em>replayed</em>") == 1
+    assert "<em>replayed</em>" in client.get(f"/runs/{trace.id}?step={model_call.id}").text

@@ -11,7 +11,9 @@ from heeler_toolkit._diagnosis.analysis import Analysis
 from heeler_toolkit._diagnosis.causes import Cause
 from heeler_toolkit._diagnosis.explain import Explanation
 from heeler_toolkit._diagnosis.findings import Finding
+from heeler_toolkit._diagnosis.refusals import WHY_LEFT_OUT, refused_at
 from heeler_toolkit._diagnosis.replay import Replay
+from heeler_toolkit._reports.stand_ins import notes_on_trace
 from heeler_toolkit._reports.terminal import Line
 
 _MOST_IN_FULL = 3
@@ -30,6 +32,10 @@ def analysis_lines(analysis: Analysis, *, verbose: bool) -> Iterator[Line]:
     trace = analysis.graph.trace
     findings = counted(len(analysis.causes), "finding")
     yield [(f"Trace {trace.id or ''}", "bold"), (f"  {trace.status}, {findings}", "")]
+    for note in notes_on_trace(trace):
+        yield [("  note ", "cyan"), (note, "")]
+    if refused_at(trace):
+        yield [("  note ", "cyan"), (WHY_LEFT_OUT, "")]
     for kind, results in analysis.failed_checks.items():
         for result in results:
             yield [("  fail ", "red"), (kind, "bold"), (f": {result.reason}", "")]

@@ -89,7 +89,9 @@ class Row:
         """A model call that went well needs no row if nothing else is known of it."""
         step = self.step
         is_ordinary = step.kind == "llm" and step.status == "ok"
-        return not is_ordinary or any((step.input, step.output, self.bar, self.marks))
+        return not is_ordinary or any(
+            (step.input, step.output, step.stand_in, self.bar, self.marks)
+        )
 
 
 class Timeline:

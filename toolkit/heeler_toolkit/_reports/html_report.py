@@ -24,7 +24,7 @@ from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.figures import FIGURE_TITLES, FIGURES, Spread, show_figure
 from heeler_toolkit._reports.gate import Gate
 from heeler_toolkit._reports.html_common import CheckedTimeline, asset, environment
-from heeler_toolkit._reports.report_lines import describe_judge_cost, run_lines
+from heeler_toolkit._reports.report_lines import describe_judge_cost, problem_lines, run_lines
 from heeler_toolkit._reports.results import cause_text
 from heeler_toolkit._reports.suite_result import SuiteResult
 from heeler_toolkit._reports.summary import (
@@ -75,6 +75,7 @@ def _templates() -> Environment:
         describe_judge_cost=describe_judge_cost,
         histograms=_histograms,
         mean_changes=_mean_changes,
+        problem_lines=problem_lines,
         titles=FIGURE_TITLES,
     )
     return templates

@@ -34,6 +34,7 @@ def json_report(report: SuiteResult) -> Iterator[bytes]:
         "gate": {"passed": report.gate.passed, **vars(report.gate)} if report.gate else None,
         "checks": report.checks,
         "judging": report.judging,
+        "stand_ins": report.stand_ins,
         "unchecked_traces": report.unchecked_traces,
         "unoffered_tools": report.unoffered_tools,
         "bad_records": report.bad_records,

@@ -21,7 +21,7 @@ from heeler_toolkit._reports.summary import (
     git_commit,
     versions,
 )
-from heeler_toolkit._reports.terminal import plain
+from heeler_toolkit._reports.terminal import Line, WholeLine, plain
 
 _MOST_BYTES = 60_000  # a comment on GitHub holds 65,536 characters; the rest is for the sender
 _MOST_ROWS = 20
@@ -128,19 +128,27 @@ def _which_cases(names: list[str]) -> str:
 
 def _details(case: CaseResult) -> str:
     """Return what the terminal shows under a case's heading, folded away."""
-    _heading, *lines = plain(case_lines(case, verbose=False, notes=False)).split("\n")
+    _heading, *lines = case_lines(case, verbose=False, notes=False)
     if not lines:
         return ""
-    shown = [
-        shorten(line.removeprefix("  "), _LONGEST_LINE) for line in lines[:_MOST_LINES_OF_DETAIL]
-    ]
-    if len(shown) < len(lines):
-        shown.append("…")
-    text = "\n".join(shown)
+    text = "\n".join(_first_lines(lines))
     fence = _fence(text, shortest=3)
     name = html.escape(_short_name(case.name))
     opening = f"<details><summary>What went wrong in <code>{name}</code></summary>"
     return f"{opening}\n\n{fence}text\n{text}\n{fence}\n\n</details>"
+
+
+def _first_lines(lines: list[Line]) -> Iterator[str]:
+    """Shorten the lines, and leave out the later ones. A cassette's miss stays whole."""
+    room = _MOST_LINES_OF_DETAIL
+    for line in lines:
+        text = plain([line]).removeprefix("  ")
+        if isinstance(line, WholeLine):
+            yield text
+            continue
+        if room >= 0:
+            yield shorten(text, _LONGEST_LINE) if room else "…"
+        room -= 1
 
 
 def _footer(report: SuiteResult) -> str:

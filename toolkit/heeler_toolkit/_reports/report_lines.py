@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from heeler._models import JudgeCost
-from heeler._text import counted
+from heeler._text import counted, listing
 from heeler_toolkit._reports.cases import CaseResult, critical_checks_hold, notes_on
 from heeler_toolkit._reports.failure_kinds import FailureKind
 from heeler_toolkit._reports.figures import FIGURE_TITLES, show_figure, show_threshold
 from heeler_toolkit._reports.gate import Change, Gate
 from heeler_toolkit._reports.results import CheckResult, RunResult, cause_text
-from heeler_toolkit._reports.suite_result import SuiteResult
-from heeler_toolkit._reports.terminal import Line
+from heeler_toolkit._reports.suite_result import SuiteResult, notes_on_stand_ins
+from heeler_toolkit._reports.terminal import Line, WholeLine
 
 STATUS_WORDS = {
     "pass": "passed",
@@ -25,6 +25,7 @@ STATUS_WORDS = {
     "error": "errored",
 }
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "error": "magenta"}
+_DIFF_STYLES = {"  - ": "red", "  + ": "green"}
 _MOST_RUNS = 3
 _MOST_KINDS = 5
 _MOST_EVIDENCE = 5
@@ -117,6 +118,8 @@ def _numbered_run_lines(case: CaseResult, index: int, *, verbose: bool) -> Itera
     if trace or ending or case.runs > 1:
         yield [(f"  run {index + 1}", ""), (trace, "dim"), (ending, "yellow")]
     yield from run_lines(run, verbose=verbose)
+    if marked := _marked_steps(run):
+        yield [(f"    {marked}", "dim")]
     if suspect := case.results.suspect(index):
         yield [
             (f"    {suspect.role}: ", "cyan"),
@@ -125,15 +128,38 @@ def _numbered_run_lines(case: CaseResult, index: int, *, verbose: bool) -> Itera
         ]
 
 
+def _marked_steps(run: RunResult) -> str:
+    """Name what did not really happen, as in "replayed: gpt-4o, search; mocked: refund"."""
+    names: dict[str, dict[str, None]] = {}
+    for step in run.steps:
+        if step.stand_in:
+            names.setdefault(step.stand_in, {})[step.name] = None
+    return "; ".join(f"{mark}: {listing(steps)}" for mark, steps in names.items())
+
+
 def run_lines(run: RunResult, *, verbose: bool) -> Iterator[Line]:
     if run.problem:
-        yield [(f"    {run.problem_status} ", _STYLES[run.problem_status]), (run.problem, "")]
-    nothing_checked = all(check.excused for check in run.checks)
+        yield from _problem(run)
+    nothing_checked = bool(run.checks) and all(check.excused for check in run.checks)
     for check in run.checks:
         if verbose or nothing_checked or not (check.result.passed or check.excused):
             yield from _check_lines(check, verbose=verbose)
     if nothing_checked:
         yield [("    every check is optional and inconclusive, so nothing was checked", "")]
+
+
+def problem_lines(run: RunResult) -> list[str]:
+    """Split a problem that Heeler laid out, such as a miss. An agent's error stays on one line."""
+    problem = run.problem or ""
+    return [problem] if run.problem_status == "fail" else problem.split("\n")
+
+
+def _problem(run: RunResult) -> Iterator[Line]:
+    first, *rest = problem_lines(run)
+    heading = [(f"    {run.problem_status} ", _STYLES[run.problem_status]), (first, "")]
+    yield WholeLine(heading) if rest else heading
+    for line in rest:
+        yield WholeLine([(f"      {line}", _DIFF_STYLES.get(line[:4], ""))])
 
 
 def _check_lines(check: CheckResult, *, verbose: bool) -> Iterator[Line]:
@@ -206,7 +232,9 @@ def describe_judge_cost(cost: JudgeCost) -> str:
 
 
 def _caveat_lines(report: SuiteResult) -> Iterator[Line]:
-    """Say what was not checked, and why."""
+    """Say what did not really happen, what was not checked, and why."""
+    for note in notes_on_stand_ins(report):
+        yield [("Note    ", "bold yellow"), (note, "")]
     if report.unchecked_traces:
         yield [(f"{counted(report.unchecked_traces, 'trace')} matched no case.", "yellow")]
     for tool in report.unoffered_tools:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from heeler._results.result import ScoreResult, Status, worst
+from heeler_toolkit._reports.stand_ins import StandIn, stand_ins_among
 from heeler_toolkit._reports.steps import Step
 
 ENDING = "status"
@@ -95,7 +96,8 @@ class RunResult(Struct):
     steps: list[Step] = []
     """The tool calls. A run that did not pass also has their results, and its model calls."""
     problem_status: Status = "fail"
-    """The status that the ``problem`` gives: "inconclusive" if only the end was not recorded."""
+    """The status that the ``problem`` gives. It is "inconclusive" if the agent is not to blame: the
+    end was not recorded, or a cassette lacked a call. Such a problem may have several lines."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -115,6 +117,17 @@ class RunResult(Struct):
     @property
     def critical_status(self) -> Status:
         return verdict_of(self).critical_status
+
+    @property
+    def recording(self) -> str | None:
+        """The id of the recording, if the run is a replay."""
+        return next((step.recording for step in self.steps if step.recording), None)
+
+    @property
+    def stand_ins(self) -> tuple[StandIn, ...]:
+        """Any of "replay", "replayed_tools" and "mocks". It is empty if all really happened."""
+        marks = [step.stand_in for step in self.steps if step.stand_in]
+        return stand_ins_among(marks, self.recording) if marks else ()
 
 
 _FACTS = attrgetter(

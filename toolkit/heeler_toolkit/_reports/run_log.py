@@ -22,6 +22,7 @@ from heeler._results.result import Evidence, Location, Part, ScoreResult, Status
 from heeler._spill_buffer import SpillBuffer
 from heeler_toolkit._reports.figures import FIGURES, NO_TOKENS, ModelUse, Tokens
 from heeler_toolkit._reports.results import CheckResult, RunResult, Verdict
+from heeler_toolkit._reports.stand_ins import StandIn
 from heeler_toolkit._reports.steps import Step
 from heeler_toolkit._reports.suspects import PassingSample, SampledRun, Suspect, top_suspect
 
@@ -78,6 +79,7 @@ class _RunRow(Struct, gc=False):
     cost_usd: float | None
     latency_ms: float | None
     steps: list[Step]
+    stand_ins: tuple[StandIn, ...] = ()
 
 
 class Entry(Struct, gc=False):
@@ -90,6 +92,7 @@ class Entry(Struct, gc=False):
     run_status: str
     judging: JudgeCost | None
     models: ModelUse | None
+    stand_ins: tuple[StandIn, ...]
 
 
 def entry_of(run: RunResult, verdict: Verdict, models: ModelUse | None) -> Entry:
@@ -105,9 +108,13 @@ def entry_of(run: RunResult, verdict: Verdict, models: ModelUse | None) -> Entry
         checks,
         *_DETAILS(run),
     )
+    row.stand_ins = run.stand_ins
     costs = [check.judging for check in checks if check.judging]
     judging = total_cost(costs) if costs else None
-    return Entry(dumps(row), verdict, score, _FIGURES(run), run.run_status, judging, models)
+    figures = _FIGURES(run)
+    return Entry(
+        dumps(row), verdict, score, figures, run.run_status, judging, models, row.stand_ins
+    )
 
 
 def _check_row(check: CheckResult) -> _CheckRow:
@@ -156,6 +163,7 @@ class RunLog(Sequence[RunResult]):
         self.unfinished: Counter[str] = Counter()
         """Counts of the "paused" and "incomplete" runs whose ending was not held against them."""
         self.judging: JudgeCost | None = None
+        self.stand_ins: Counter[StandIn] = Counter()
 
     def append(self, entry: Entry, sampled: SampledRun | None = None) -> None:
         if sampled and entry.verdict.status == "pass":
@@ -165,6 +173,8 @@ class RunLog(Sequence[RunResult]):
         self._numbers.append(self._buffer.put(entry.line))
         self.verdicts.append(self._distinct_verdicts.setdefault(entry.verdict, entry.verdict))
         self.tally[entry.verdict] += 1
+        for stand_in in entry.stand_ins:
+            self.stand_ins[stand_in] += 1
         if entry.run_status in ("paused", "incomplete") and not entry.verdict.problem:
             self.unfinished[entry.run_status] += 1
         if entry.run_status != "error":

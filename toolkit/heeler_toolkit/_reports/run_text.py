@@ -16,6 +16,7 @@ from heeler._secrets.masking import Masker
 from heeler._text import counted, quote, shorten
 from heeler_toolkit._reports.report_lines import run_lines
 from heeler_toolkit._reports.results import RunResult
+from heeler_toolkit._reports.stand_ins import mark_of, notes_on_trace
 from heeler_toolkit._reports.terminal import Line, plain
 
 _FIRST_LINES = 80
@@ -50,6 +51,8 @@ def trace_lines(trace: AgentTrace, *, verbose: bool) -> Iterator[Line]:
     for label, text in (("Input", trace.input), ("Answer", trace.output), ("Error", trace.error)):
         if text is not None:
             yield [(f"{label:8}", "bold"), (quote(text, limit * 3), "")]
+    for note in notes_on_trace(trace):
+        yield [("Note    ", "bold yellow"), (note, "")]
     yield []
     yield from _StepTree(trace, limit, verbose=verbose).lines()
     if trace.gaps:
@@ -133,6 +136,8 @@ class _StepTree:
             line.append((span.model if span.kind == "llm" and span.model else span.name, "bold"))
             if span.status != "ok":
                 line += self._outcome(span.status, span.error)
+        if mark := mark_of(span):
+            line.append((f"  {mark}", "yellow"))
         return [*line, ("".join(f"  {fact}" for fact in _span_facts(span)), "dim")]
 
     def _call(self, call: ToolCall) -> Line:

@@ -6,7 +6,7 @@ formats, so that no format has to import the class that imports it.
 
 from dataclasses import dataclass, field
 from math import comb
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from heeler._models import JudgeCost, total_cost
 from heeler._reading.losses import BadRecord
@@ -15,6 +15,7 @@ from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.figures import FIGURES, Spread, spread_of
 from heeler_toolkit._reports.gate import Gate
 from heeler_toolkit._reports.results import mean
+from heeler_toolkit._reports.stand_ins import StandIn, note_on_runs
 
 _LARGEST_K = 10
 
@@ -116,6 +117,19 @@ class SuiteResult:
     def judging(self) -> JudgeCost | None:
         """What the judges' own model calls cost, if there were judges. ``spread`` leaves it out."""
         return total_cost(case.results.judging for case in self.cases)
+
+    @property
+    def stand_ins(self) -> dict[StandIn, int]:
+        """How many runs were a "replay", had "replayed_tools" and a live model, or had "mocks"."""
+        return {
+            stand_in: sum(case.results.stand_ins[stand_in] for case in self.cases)
+            for stand_in in get_args(StandIn)
+        }
+
+
+def notes_on_stand_ins(report: SuiteResult) -> list[str]:
+    total = sum(case.runs for case in report.cases)
+    return [note_on_runs(kind, runs, total) for kind, runs in report.stand_ins.items() if runs]
 
 
 def _chance_of_k_in_a_row(cases: list[tuple[int, int]]) -> dict[int, float]:

@@ -17,9 +17,9 @@ from heeler._text import counted, listing
 from heeler_toolkit._reports.cases import CaseResult, critical_checks_hold, notes_on
 from heeler_toolkit._reports.figures import show_threshold
 from heeler_toolkit._reports.gate import CaseChange, Change, Gate
-from heeler_toolkit._reports.report_lines import STATUS_WORDS
+from heeler_toolkit._reports.report_lines import STATUS_WORDS, problem_lines
 from heeler_toolkit._reports.results import cause_text
-from heeler_toolkit._reports.suite_result import SuiteResult
+from heeler_toolkit._reports.suite_result import SuiteResult, notes_on_stand_ins
 
 Outcome = Literal["error", "fail", "inconclusive", "allowed", "tolerated", "pass"]
 """The worst first. An inconclusive case is "allowed" if the user said so. A case that misses its
@@ -115,6 +115,10 @@ def _why_not_passed(case: CaseResult) -> list[str]:
             passed += f", {show_threshold(case.pass_threshold)} needed"
         unmet = listing(cause_text(cause) for cause, _ in causes.most_common())
         reasons.append(f"{passed} ({unmet})")
+    for index, verdict in enumerate(case.results.verdicts):
+        if verdict.problem == "inconclusive":  # such as a miss, which no check's name tells of
+            reasons.append(problem_lines(case.results[index])[0].rstrip("."))
+            break
     if case.pass_threshold < 1 and not critical_checks_hold(case):
         reasons.append("a critical check must hold on every run")
     return reasons
@@ -157,7 +161,9 @@ def _suite_failures(report: SuiteResult) -> list[str]:
 
 
 def _suite_notes(report: SuiteResult) -> list[str]:
-    notes = _bad_records(report, "was skipped") if report.skip_bad else []
+    notes = notes_on_stand_ins(report)
+    if report.skip_bad:
+        notes += _bad_records(report, "was skipped")
     if report.unchecked_traces:
         notes.append(f"{counted(report.unchecked_traces, 'trace')} matched no case")
     if report.tags:

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 Line = list[tuple[str, str]]
 """Pieces of text, each with its Rich style. The text is raw, and is made safe when it is shown."""
 
+
+class WholeLine(Line):
+    """A line that a format must not shorten or leave out, such as one of a diff or a command."""
+
+
 _LINES_AT_ONCE = 1000
 _SECONDS_BEFORE_PROGRESS = 0.5
 _SECONDS_BETWEEN_UPDATES = 0.1
