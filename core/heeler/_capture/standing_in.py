@@ -35,6 +35,10 @@ class ToolUse:
     """Any other data that decides the result, such as a person's answer. A replay must agree."""
     delegates: bool = False
     """The framework made this tool, and it only runs another agent. So a cassette lets it run."""
+    runs_if_harmless: bool = False
+    """It is the app's own code, and no tool. So a cassette lets it run if it can have no effect."""
+    state: Mapping[str, Any] | None = None
+    """The run's own objects by name, such as a context. A replay changes them as the tool did."""
     from_plain: Callable[[Any], Any] | None = None
     """Gives a mock's result, or one that was read from a trace, the type that the caller needs."""
 

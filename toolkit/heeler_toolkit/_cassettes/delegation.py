@@ -60,6 +60,7 @@ class _MayHaveAnEffectError(Exception):
 
 
 def only_runs_an_agent(use: ToolUse) -> bool:
+    """With ``runs_if_harmless``, a function that does not even run an agent counts too."""
     if use.function is None:
         return False
     arguments = {name: _DATA for name, value in use.arguments.items() if isinstance(value, _PLAIN)}
@@ -68,7 +69,7 @@ def only_runs_an_agent(use: ToolUse) -> bool:
         reader.read_function(use.function, arguments)
     except Exception:  # such as from an import that fails
         return False
-    return reader.runs_an_agent
+    return reader.runs_an_agent or use.runs_if_harmless
 
 
 class _Reader:

@@ -23,6 +23,7 @@ from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
 from heeler._secrets.formats import Patterns
 from heeler._secrets.redaction import redacted_data
+from heeler_toolkit._cassettes.state import Change
 from heeler_toolkit._cassettes.steps import Step, spans_of
 from heeler_toolkit._cassettes.values import RecordedError
 from heeler_toolkit._cassettes.volatile import Clock
@@ -52,6 +53,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
     context: Any = None
     returns: Any = UNSET
     raises: RecordedError | None = None
+    changes: list[Change] = []
+    """What it did to the run's state. Of calls that ran at once, the first has all the changes."""
     unstorable: str | None = None
     """Why the result is missing. Only a call inside another tool may lack it."""
     delegates: bool = False

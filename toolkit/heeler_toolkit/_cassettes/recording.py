@@ -6,7 +6,9 @@ stored. The last two are raised when the block ends, so that the run itself is n
 """
 
 import asyncio
+import threading
 import time
+from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -19,7 +21,7 @@ from heeler._errors import HeelerError, describe
 from heeler._files import check_writable
 from heeler._json import dumps
 from heeler._registry import warn
-from heeler_toolkit._cassettes import file, steps, values
+from heeler_toolkit._cassettes import file, state, steps, values
 from heeler_toolkit._cassettes.blocks import Block, Call, ModelCall, ToolCall
 from heeler_toolkit._cassettes.file import Contents, Entry
 from heeler_toolkit._cassettes.matching import Comparer
@@ -27,6 +29,15 @@ from heeler_toolkit._cassettes.options import Options
 from heeler_toolkit._cassettes.volatile import Clock, watch_uuids
 
 _BAD_KEY = (401, 403)
+
+
+@dataclass
+class _SharedWatch:
+    """One watch for the calls that have an object at once, since none can say who changed it."""
+
+    watch: state.Watch
+    first: Entry
+    calls: int = 0
 
 
 class Recorder(Block):
@@ -40,6 +51,8 @@ class Recorder(Block):
         self._unanswered: dict[bytes, str] = {}
         """Why each request got no reply, until a retry of it does."""
         self._under_way: set[Call] = set()
+        self._watches: dict[tuple[int, ToolCall | None], _SharedWatch] = {}
+        self._lock = threading.Lock()
         self._warnings: dict[str, None] = {}
 
     def begin(self) -> None:
@@ -60,6 +73,9 @@ class Recorder(Block):
         self._entries[call] = entry
         self._add(entry, call)
         call.on_end.append(partial(self._end_tool, entry, call, time.monotonic()))
+        if not (entry.delegates or self._options.is_live(call)):
+            for name, value in (call.use.state or {}).items():
+                self._watch(name, value, entry, call)
 
     def take_model(self, call: ModelCall) -> None:
         request = call.request
@@ -123,6 +139,32 @@ class Recorder(Block):
                 return False
             inside = inside.inside
         return True
+
+    def _watch(self, name: str, value: Any, entry: Entry, call: ToolCall) -> None:
+        outer = call.inside  # becomes the nearest tool that has a watch of its own
+        while outer and outer in self._entries and self._entries[outer].delegates:
+            outer = outer.inside
+        key = id(value), outer
+        with self._lock:
+            if key not in self._watches:
+                self._watches[key] = _SharedWatch(state.Watch(name, value), entry)
+            self._watches[key].calls += 1
+        call.on_end.append(partial(self._end_watch, key))
+
+    def _end_watch(self, key: tuple[int, ToolCall | None]) -> None:
+        with self._lock:
+            shared = self._watches[key]
+            shared.calls -= 1
+            if shared.calls:
+                return
+            del self._watches[key]
+            changes, lost = shared.watch.changes()
+        shared.first.changes += changes
+        for path in lost:
+            self._warn(
+                f"{shared.first.name} changed {path}, and a replay will not, since it is not plain "
+                "data; if the run depends on that, list the tool in live_tools"
+            )
 
     def _end_tool(self, entry: Entry, call: ToolCall, started: float) -> None:
         self._under_way.discard(call)

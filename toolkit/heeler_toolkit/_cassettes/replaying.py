@@ -21,7 +21,7 @@ from heeler._capture.standing_in import ModelReply
 from heeler._errors import HeelerError, unknown
 from heeler._json import as_text
 from heeler._text import counted, listing, printable
-from heeler_toolkit._cassettes import file, keys, steps, values
+from heeler_toolkit._cassettes import file, keys, state, steps, values
 from heeler_toolkit._cassettes.blocks import (
     Block,
     Call,
@@ -243,6 +243,9 @@ class Player(Block):
         self._check_mocks_reach(entry, call)
         self._add_steps(entry, call)
         try:
+            changes = self._comparer.with_live_values(to_builtins(entry.changes))
+            for change in convert(changes, list[state.Change]):
+                state.apply(change, dict(call.use.state or {}))
             if entry.raises is None:
                 returns = self._comparer.with_live_values(entry.returns)
                 assert returns is not UNSET

@@ -132,10 +132,10 @@ def _is_made_from_text(kind: type) -> bool:
 
 def is_record_type(kind: type) -> bool:
     """Say whether a class is a set of named fields. One with a finaliser could act when dropped."""
-    return _field_names(kind) is not None and not hasattr(kind, "__del__")
+    return field_names(kind) is not None and not hasattr(kind, "__del__")
 
 
-def _field_names(kind: Any) -> list[str] | None:
+def field_names(kind: Any) -> list[str] | None:
     if issubclass(kind, BaseException | Enum):
         return None
     if dataclasses.is_dataclass(kind):
@@ -157,7 +157,7 @@ def _is_pydantic(kind: type) -> bool:
 
 def _encode_record(record: Any) -> dict[str, Any]:
     kind = type(record)
-    names = _field_names(kind) or []
+    names = field_names(kind) or []
     if _is_pydantic(kind):
         # Its own attributes, since reading a deprecated field warns.
         fields = {name: value for name, value in vars(record).items() if name in names}
@@ -169,14 +169,14 @@ def _encode_record(record: Any) -> dict[str, Any]:
     else:
         fields = {name: getattr(record, name) for name in names}
         # Such as what a dataclass sets in __post_init__.
-        others = {"extra": {k: v for k, v in _attributes_of(record).items() if k not in fields}}
+        others = {"extra": {k: v for k, v in attributes_of(record).items() if k not in fields}}
     return {"value": _encode(fields), **{k: _encode(v) for k, v in others.items() if v}}
 
 
 def _decode_record(kind: Any, data: dict[str, Any]) -> Any:
     fields = _decode(data["value"])
     extra = _decode(data.get("extra", {}))
-    names = _field_names(kind) or []
+    names = field_names(kind) or []
     if changed := sorted(set(names) ^ set(fields)):
         raise UnstorableError(f"the fields of {kind.__name__} have changed: {', '.join(changed)}")
     if issubclass(kind, tuple):
@@ -199,7 +199,7 @@ def _decode_record(kind: Any, data: dict[str, Any]) -> Any:
     return record
 
 
-def _attributes_of(value: Any) -> dict[str, Any]:
+def attributes_of(value: Any) -> dict[str, Any]:
     return {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("__")}
 
 
@@ -229,7 +229,7 @@ def encode_error(error: Exception) -> RecordedError:
         recorded.bases = [_name_of(base) for base in bases[:-1]]
     with suppress(UnstorableError):
         recorded.args = None if error.args == (str(error),) else encode(list(error.args))
-    attributes = _attributes_of(error)
+    attributes = attributes_of(error)
     if isinstance(error, OSError) and error.filename is not None:
         attributes["filename"] = error.filename
     for name, value in attributes.items():
