@@ -32,6 +32,7 @@ from heeler._capture.standing_in import (
     StandIn,
     ToolUse,
     current_stand_in,
+    has_stand_in,
     instances_of,
 )
 from heeler._json import as_text, parse_json, parse_literal
@@ -120,6 +121,7 @@ __all__ = [
     "current_recorder",
     "current_stand_in",
     "ending_of",
+    "has_stand_in",
     "instances_of",
     "masked_text",
     "masked_trace",

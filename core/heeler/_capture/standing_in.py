@@ -113,6 +113,19 @@ def current_stand_in() -> StandIn | None:
     Work that outlives its block keeps the stand-in, so that it does not go live when a run times
     out. A child process has none, so this raises there if the parent is replaying.
     """
+    stand_in = _find_stand_in()
+    if stand_in is None and processes.parent_is_replaying():
+        processes.note_step()
+        raise HeelerError("the parent process is replaying a cassette, which this one cannot use")
+    return stand_in
+
+
+def has_stand_in() -> bool:
+    """Say whether ``current_stand_in`` would return one or raise. Any traffic may ask this."""
+    return _find_stand_in() is not None or processes.parent_is_replaying()
+
+
+def _find_stand_in() -> StandIn | None:
     place = current_place()
     own = [place.recording] if place else []
     ended = None
@@ -121,9 +134,6 @@ def current_stand_in() -> StandIn | None:
         if stand_in and recording.listening(None):
             return stand_in
         ended = ended or stand_in
-    if ended is None and processes.parent_is_replaying():
-        processes.note_step()
-        raise HeelerError("the parent process is replaying a cassette, which this one cannot use")
     return ended
 
 
