@@ -13,6 +13,7 @@ from typing import Any, Self
 from heeler.plugin import Method
 from heeler_http._calls import ModelCall
 from heeler_http._framing import END_OF_STREAM, Framer
+from heeler_payloads.values import Json
 
 _AFTER_EVENT = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 """The point after the blank line that ends a server-sent event."""
@@ -73,12 +74,15 @@ class Body:
                 vars(response)[name] = wrap(method, self)
                 self._shadowed.append((response, name))
 
-    def _give_to_call(self, pieces: Iterable[Any]) -> None:
-        for piece in pieces:
-            if piece == END_OF_STREAM:
+    def _give_to_call(self, events: Iterable[Json]) -> None:
+        for event in events:
+            data = event["data"]
+            if not isinstance(data, str):
+                self._call.take_piece(data)
+            elif data.strip() == END_OF_STREAM:
                 self._call.take_end_of_stream()
-            else:
-                self._call.take_piece(piece)
+            elif data.strip():
+                self._call.take_piece(None)  # it is not JSON
 
 
 def wrap_close(close: Method, body: Body) -> Method:

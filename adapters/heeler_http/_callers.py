@@ -80,6 +80,17 @@ def find_caller() -> Caller:
     return Caller([*hooks, ANY_CLIENT], client, entry)
 
 
+def sending_package() -> str | None:
+    """Name the package that has called the HTTP library, whether or not it has a hook."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        package = _package_of(frame)
+        if package not in _HTTP_PACKAGES and package not in sys.stdlib_module_names:
+            return package
+        frame = frame.f_back
+    return None
+
+
 def _package_of(frame: FrameType) -> str:
     module = str(frame.f_globals.get("__name__"))
     return "google.genai" if module.startswith("google.genai.") else module.partition(".")[0]

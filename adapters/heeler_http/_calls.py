@@ -13,7 +13,7 @@ from typing import Any
 from uuid import uuid4
 
 from heeler import HeelerError
-from heeler.plugin import Event, Recorder, Span
+from heeler.plugin import STAND_IN, Event, Recorder, Span
 from heeler_http import _routes
 from heeler_http._routes import Route
 from heeler_payloads import (
@@ -76,6 +76,10 @@ class ModelCall:
     def _has_started(self) -> bool:
         """Whether the request is known to be a model call, and so has a span in the capture."""
         return self._pending_context is None
+
+    def mark(self, source: str) -> None:
+        """Note that the reply is a cassette's or a mock's."""
+        self._span.attributes[STAND_IN] = source
 
     def take_head(self, status: int, content_type: str, *, retries: int = 0) -> bool:
         """Take the response's status and content type, and say whether its body is wanted."""
@@ -175,6 +179,7 @@ class ModelCall:
         self._state.gateways.add(self._address)
         failed = self._state.failed.pop(self._entry, None)
         if failed and (earlier := failed.hand_to_retry(self._route, self._request)):
+            earlier.attributes |= self._span.attributes
             self._span = earlier
             self._count_retries(1)
             return

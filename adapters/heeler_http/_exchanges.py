@@ -56,6 +56,12 @@ def guard() -> AbstractContextManager[None]:
     return suppress(Exception)
 
 
+def mark_call_in_flight(source: str) -> None:
+    """Note on the span of the request being sent that a cassette or a mock has answered it."""
+    for sent in _in_flight.get():
+        sent.call.mark(source)
+
+
 def report_remote_agent(recorder: Recorder, place: str) -> None:
     recorder.report(
         "steps",

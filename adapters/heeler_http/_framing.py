@@ -1,26 +1,33 @@
 """Cutting the bytes of a body into JSON: one document, or the pieces of a stream.
 
 The first bytes say which it is, since mocks and gateways often give the wrong content type.
+
+A stream comes out as *events*. Each has its ``data``, which is JSON or else text, and perhaps the
+name of its ``event`` and an ``id``. ``framed`` turns events back into bytes.
 """
 
 import codecs
 import struct
 import zlib
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
-from heeler.plugin import parse_json
+from heeler.plugin import as_text, parse_json
 from heeler_payloads.values import Json, first, label, mapping
 
 END_OF_STREAM = "[DONE]"
+
+Framing = Literal["sse", "lines", "aws", "array"]
+"""Server-sent events, lines of JSON, Amazon's event stream, or one JSON array."""
 
 _GZIP = b"\x1f\x8b"
 _EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _PRELUDE = struct.Struct(">III")  # the lengths of a message and of its headers, and a checksum
 _CHECKSUM_SIZE = 4
 # A header's value in Amazon's event stream has its own length, or a size that its type fixes.
-_SIZED_HEADER_TYPES = (6, 7)
+_TEXT_HEADER_TYPE = 7
+_SIZED_HEADER_TYPES = (6, _TEXT_HEADER_TYPE)
 _HEADER_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
@@ -34,7 +41,7 @@ def json_in(data: bytes | bytearray) -> Any:
 
 
 class Framer:
-    """Takes a body chunk by chunk. A piece that is not JSON comes out as None."""
+    """Takes a body chunk by chunk, and gives the events in it."""
 
     def __init__(self, content_type: str) -> None:
         self._has_lines = "ndjson" in content_type or "jsonl" in content_type
@@ -42,13 +49,15 @@ class Framer:
         self._inflater: Any = None
         self._splitter: Callable[[], Iterator[Any]] | None = None
         self._data: list[bytes] = []
+        self._fields: Json = {}
+        self.framing: Framing | None = None
 
     @property
     def is_stream(self) -> bool:
         return self._splitter not in (None, self._no_pieces)
 
     def feed(self, chunk: bytes) -> Iterator[Any]:
-        """Yield the pieces that are whole with this chunk."""
+        """Yield the events that are whole with this chunk."""
         self._unread += self._inflater.decompress(chunk) if self._inflater else chunk
         if self._splitter is None and self._inflater is None and self._unread.startswith(_GZIP):
             # The reader has asked for the raw bytes, and decompresses them itself.
@@ -58,7 +67,7 @@ class Framer:
         return self._splitter() if self._splitter else iter(())
 
     def finish(self) -> Iterator[Any]:
-        """Yield the last piece of a stream that does not end with a blank line."""
+        """Yield the last event of a stream that does not end with a blank line."""
         if self._splitter in (self._server_sent_events, self._json_lines):
             self._unread += b"\n\n"
             yield from self._splitter()
@@ -78,10 +87,15 @@ class Framer:
             return None
         self._unread = start
         if start.startswith(b"\x00"):  # the high byte of a message's length
+            self.framing = "aws"
             return self._aws_events
         if start.startswith(_EVENT_FIELDS):
+            self.framing = "sse"
             return self._server_sent_events
-        return self._json_lines if self._has_lines else self._no_pieces
+        if self._has_lines:
+            self.framing = "lines"
+            return self._json_lines
+        return self._no_pieces
 
     def _no_pieces(self) -> Iterator[Any]:
         return iter(())
@@ -93,17 +107,20 @@ class Framer:
         return lines
 
     def _json_lines(self) -> Iterator[Any]:
-        return (json_in(line) for line in self._whole_lines() if line.strip())
+        return ({"data": _json_or_text(line)} for line in self._whole_lines() if line.strip())
 
     def _server_sent_events(self) -> Iterator[Any]:
         for line in self._whole_lines():
             if line.startswith(b"data:"):
-                self._data.append(bytes(line[len(b"data:") :].strip()))
-            elif not line and self._data:
-                data = b"\n".join(self._data)
+                self._data.append(bytes(line[len(b"data:") :].removeprefix(b" ")))
+            elif line.startswith((b"event:", b"id:")):
+                name, _, value = line.decode(errors="replace").partition(":")
+                self._fields[name] = value.strip()
+            elif not line and (self._data or self._fields):
+                event = self._fields | {"data": _json_or_text(b"\n".join(self._data))}
                 self._data = []
-                if data:
-                    yield END_OF_STREAM if data == END_OF_STREAM.encode() else json_in(data)
+                self._fields = {}
+                yield event
 
     def _aws_events(self) -> Iterator[Any]:
         """Read Amazon's binary event stream. The client itself verifies the checksums."""
@@ -111,13 +128,18 @@ class Framer:
             size, headers_size, _ = _PRELUDE.unpack_from(self._unread)
             if size < _PRELUDE.size + headers_size + _CHECKSUM_SIZE:
                 self._splitter = self._no_pieces
-                yield None
+                yield {"data": None}
                 return
             if len(self._unread) < size:
                 return
             message = bytes(self._unread[_PRELUDE.size : size - _CHECKSUM_SIZE])
             del self._unread[:size]
-            yield _aws_piece(dict(_aws_headers(message[:headers_size])), message[headers_size:])
+            yield _aws_event(dict(_aws_headers(message[:headers_size])), message[headers_size:])
+
+
+def _json_or_text(data: bytes | bytearray) -> Any:
+    value = json_in(data)
+    return data.decode(errors="replace") if value is None else value
 
 
 def _aws_headers(data: bytes) -> Iterator[tuple[str, str]]:
@@ -135,15 +157,70 @@ def _aws_headers(data: bytes) -> Iterator[tuple[str, str]]:
         data = data[end:]
 
 
-def _aws_piece(headers: Json, payload: bytes) -> Any:
-    """Return an AWS event as a piece of a stream.
+def _aws_event(headers: Json, payload: bytes) -> Json:
+    """Return an AWS message as an event whose data is a piece of the model's stream.
 
     InvokeModel wraps the model's own piece in base64. Converse names the event in a header.
     """
     fields = mapping(json_in(payload))
     if failure := first(headers, ":exception-type", ":error-code"):
         message = label(fields, "message", "Message") or headers.get(":error-message")
-        return {"type": "error", "error": {"type": failure, "message": message}}
+        error = {"type": failure, "message": message}
+        return {"event": "exception", "data": {"type": "error", "error": error}}
     if headers.get(":event-type") == "chunk" and "bytes" in fields:
-        return json_in(b64decode(fields["bytes"]))
-    return {headers.get(":event-type"): fields}
+        data = _json_or_text(b64decode(fields.pop("bytes")))
+        return {"event": "chunk", **fields, "data": data}
+    return {"data": {headers.get(":event-type"): fields}}
+
+
+def framed(events: list[Json], framing: Framing) -> bytes:
+    """Return the body of a stream that has these events."""
+    if framing == "array":
+        return as_text([event["data"] for event in events]).encode()
+    frame = {"sse": _as_server_sent_event, "lines": _as_line, "aws": _as_aws_message}[framing]
+    return b"".join(map(frame, events))
+
+
+def _as_line(event: Json) -> bytes:
+    return f"{as_text(event['data'])}\n".encode()
+
+
+def _as_server_sent_event(event: Json) -> bytes:
+    lines = [f"{name}: {event[name]}" for name in ("event", "id") if name in event]
+    if data := as_text(event["data"]):
+        lines += [f"data: {line}" for line in data.split("\n")]
+    return "\n".join([*lines, "\n"]).encode()
+
+
+def _as_aws_message(event: Json) -> bytes:
+    data = event["data"]
+    message_type = "event"
+    if event.get("event") == "exception":
+        message_type = "exception"
+        name = data["error"]["type"]
+        fields = {"message": data["error"]["message"]}
+    elif event.get("event") == "chunk":
+        name = "chunk"
+        fields = {key: value for key, value in event.items() if key not in ("event", "data")}
+        fields["bytes"] = b64encode(as_text(data).encode()).decode()
+    else:
+        [(name, fields)] = data.items()
+    headers = (
+        _as_aws_header(f":{message_type}-type", name)
+        + _as_aws_header(":content-type", "application/json")
+        + _as_aws_header(":message-type", message_type)
+    )
+    payload = as_text(fields).encode()
+    size = _PRELUDE.size + len(headers) + len(payload) + _CHECKSUM_SIZE
+    sizes = struct.pack(">II", size, len(headers))
+    return _with_checksum(_with_checksum(sizes) + headers + payload)
+
+
+def _as_aws_header(name: str, value: str) -> bytes:
+    text = value.encode()
+    kind_and_size = struct.pack(">BH", _TEXT_HEADER_TYPE, len(text))
+    return bytes([len(name)]) + name.encode() + kind_and_size + text
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(_CHECKSUM_SIZE)

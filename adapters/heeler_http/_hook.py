@@ -10,9 +10,9 @@ from inspect import isroutine
 from typing import Any
 
 from heeler.plugin import patch
-from heeler_http import _libraries, _other_transports, _unsent
+from heeler_http import _keys, _libraries, _other_transports, _unsent
 
-_PATCHES = _libraries.PATCHES | _other_transports.PATCHES | _unsent.PATCHES
+_PATCHES = _libraries.PATCHES | _other_transports.PATCHES | _unsent.PATCHES | _keys.PATCHES
 _installed: dict[tuple[str, str], Any] = {}
 """Each patched method as it was last seen, by its module and path."""
 
@@ -21,6 +21,7 @@ class HttpHook:
     """Any client of a model's HTTP API, on httpx, aiohttp, requests, urllib3 or urllib."""
 
     module = tuple(_PATCHES)
+    replay_environment = staticmethod(_keys.replay_environment)
 
     @staticmethod  # so that a capture sees one function for all the names, and calls it once
     def install() -> None:

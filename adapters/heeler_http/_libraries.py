@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from heeler.plugin import Method, as_text
+from heeler_http import _senders
 from heeler_http._bodies import Body, ObservedStreamReader, wrap_close, wrap_iterate, wrap_read
 from heeler_http._calls import ModelCall
 from heeler_http._exchanges import Exchange, Library, Request
@@ -187,7 +188,12 @@ def _wrap_getresponse(original: Method) -> Method:
     return getresponse
 
 
-_HTTPX_PATCHES = {"Client.send": _wrap_send(_HTTPX), "AsyncClient.send": _wrap_async_send(_HTTPX)}
+_HTTPX_PATCHES = {
+    "Client.send": _wrap_send(_HTTPX),
+    "AsyncClient.send": _wrap_async_send(_HTTPX),
+    "Client._send_single_request": _senders.wrap_httpx,
+    "AsyncClient._send_single_request": _senders.wrap_async_httpx,
+}
 PATCHES: dict[str, dict[str, Wrap]] = {
     "httpx": _HTTPX_PATCHES,
     "httpx2": _HTTPX_PATCHES,

@@ -134,6 +134,8 @@ class Route(NamedTuple):
     provider: str | None = None
     is_other_work: bool = False
     """The address names what is no step of an agent, such as embedding or counting tokens."""
+    ending: str | None = None
+    """The end of the path that a provider defines. It is None at any other address."""
 
 
 def is_known_address(path: str) -> bool:
@@ -145,9 +147,13 @@ def may_be_model_request(body: Json) -> bool:
     return _has_prompt(body) or "jsonrpc" in body
 
 
+def provider_at(host: str) -> str | None:
+    return next((name for name, hosts in _HOSTS.items() if hosts.search(host)), None)
+
+
 def route_of(host: str, path: str, body: Json, client: str | None) -> Route | None:
     """Return what the address says of a model call, or None if the request cannot be one."""
-    provider = next((name for name, hosts in _HOSTS.items() if hosts.search(host)), None)
+    provider = provider_at(host)
     for address in _MODELS:
         if found := address.match(path, body, client):
             model = unquote(found.groupdict().get("model") or "") or None
@@ -158,7 +164,7 @@ def route_of(host: str, path: str, body: Json, client: str | None) -> Route | No
             has_question = not address.keys or _has_prompt(body) or client in address.clients
             is_certain = has_question and not is_other_work
             provider = provider or address.provider
-            return Route(address.name, is_certain, model, provider, is_other_work)
+            return Route(address.name, is_certain, model, provider, is_other_work, found[0])
     if _has_prompt(body) and first(body, *_REPORT_KEYS) is None:
         ending = "/".join(path.split("/")[-2:])
         return Route(

@@ -28,7 +28,7 @@ CUT_OFF_GAP = (
 )
 
 # Where requests keep each thing. Gemini's SDK has some of them under "config".
-_PROMPT_KEYS = ("messages", "contents", "input", "prompt", "prompts")
+PROMPT_KEYS = ("messages", "contents", "input", "prompt", "prompts")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _MODEL_KEYS = ("model", "modelId", "model_id")
 _TOOL_NAME_KEYS = ("function", "custom", "tool_spec", "system_tool")
@@ -42,7 +42,7 @@ _CALLERS_TOOL_KEYS = {"function_declarations", "tool_spec", "cache_point"}
 
 def is_request(value: Any) -> bool:
     """Say whether a value has a prompt under one of the keys that providers use."""
-    prompt = first(value, *_PROMPT_KEYS)
+    prompt = first(value, *PROMPT_KEYS)
     return is_conversation(prompt) or (
         isinstance(prompt, str | list | dict) and first(value, *_MODEL_KEYS) is not None
     )
@@ -50,7 +50,7 @@ def is_request(value: Any) -> bool:
 
 def prompt_of(request: Json) -> list[Any]:
     """Return a request's messages, its instructions first, still in the provider's form."""
-    key = next((key for key in _PROMPT_KEYS if request.get(key)), None)
+    key = next((key for key in PROMPT_KEYS if request.get(key)), None)
     prompt: Any = request[key] if key else []
     if key == "contents":
         prompt = gemini.as_contents(prompt)
@@ -128,11 +128,11 @@ def describe_request(call: Span, request: Json) -> None:
         or request.get("previous_response_id")
         or label(request.get("thread"), "previous_message_id")
     )
-    if (tools := _tools_in(request)) is not None:
+    if (tools := tools_in(request)) is not None:
         call.tools_offered = tool_names(tools)
 
 
-def _tools_in(request: Json) -> Any:
+def tools_in(request: Json) -> Any:
     """Return the definitions of the tools that a request offers, if it offers any."""
     for holder in (request, request.get("toolConfig"), request.get("config")):
         if tools := first(holder, "tools", "functions"):
@@ -181,7 +181,7 @@ def may_host_tools(request: Json) -> bool:
     """Say whether the provider may run tools of its own while it answers."""
     if not lists_all_tools(request) or first(request, *_HOSTING_KEYS) is not None:
         return True
-    return not all(map(_is_run_by_caller, objects(_tools_in(request))))
+    return not all(map(_is_run_by_caller, objects(tools_in(request))))
 
 
 def _is_run_by_caller(tool: Json) -> bool:

@@ -1,0 +1,154 @@
+"""Which requests a cassette has to answer, and what it is told of each.
+
+These are a model's calls, the requests that set a remote agent running, and all other work that is
+sent to a model's provider, since that needs a key too. Telemetry and signing in are left alone, as
+is all ordinary traffic.
+"""
+
+import re
+from hashlib import sha256
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from heeler.plugin import ModelRequest
+from heeler_http import _routes
+from heeler_http._callers import find_caller, sending_package
+from heeler_http._framing import json_in
+from heeler_payloads import is_conversation, tool_names
+from heeler_payloads.evening_out import evened_out
+from heeler_payloads.failures import ErrorForm
+from heeler_payloads.model_calls import tools_in
+from heeler_payloads.tools import forced_tool, hosted_tools
+from heeler_payloads.values import Json, first, label, mapping
+
+REMOTE_AGENT = "remote_agent"
+"""The name by which ``live_tools`` lets an agent that runs elsewhere really run."""
+
+# These packages send nothing but requests to a provider.
+_PROVIDERS_CLIENTS = {
+    "anthropic", "cerebras", "cohere", "fireworks", "google.genai", "groq", "mistralai", "ollama",
+    "openai", "openrouter", "together", "voyageai",
+}  # fmt: skip
+_CLOUDS_MODEL_HOSTS = re.compile(
+    r"(?:generativelanguage|aiplatform)\.googleapis\.com$|\.(?:openai|ai)\.azure\.com$"
+)
+_MODEL_WORK = re.compile(
+    r"(?i)/(?:embed|embeddings?|rerank(?:ing)?|moderations|classify|tokenize|count_tokens"
+    r"|input_tokens|images/\w+|audio/\w+|api/show)$"
+)
+"""The end of a path at which any server does other work, if the request names a model."""
+_PROVIDERS_WORK = re.compile(
+    r"/[^/]+:(?:countTokens|computeTokens|embedContent|batchEmbedContents)$"
+    r"|/model/.+/count-tokens$|/guardrail/[^/]+/version/[^/]+/apply$"
+    r"|/knowledgebases/[^/]+/retrieve$"
+)
+"""The end of a path that only a provider has."""
+_TELEMETRY_OR_SIGNING_IN = re.compile(r"/(?:traces|ingest|telemetry|oauth2?)(?:/|$)|/token$")
+_BASE_OF_PATH = re.compile(
+    r"^(?:.*/(?:v\d\w*|openai)(?=/))?(?:/projects/[^/]+)?(?:/locations/[^/]+)?"
+    r"(?:/publishers/[^/]+)?"
+)
+_START_OF_ARN = re.compile(r"arn:[\w-]+:bedrock:[\w-]*:\d*:")
+_ERROR_FORMS: dict[ErrorForm, str] = {
+    "aws": r"^/(?:model|guardrail|knowledgebases)/",
+    "anthropic": r"^/messages|[rR]awPredict$",
+    "google": r":\w+$|^/interactions",
+    "ollama": r"^/api/",
+}
+
+
+class Outgoing(NamedTuple):
+    """A request that is about to be sent. Its headers are never looked at."""
+
+    method: str
+    url: str
+    content: bytes | None
+    """None if the body cannot be seen without using it up."""
+
+
+def describe(outgoing: Outgoing) -> ModelRequest | None:
+    """Describe a request for the stand-in, or return None if it is to be left alone."""
+    url = urlsplit(outgoing.url)
+    host = url.hostname or ""
+    path = url.path.rstrip("/")
+    body = mapping(json_in(outgoing.content or b""))
+    route = None
+    may_be_a_step = _routes.is_known_address(path) or _routes.may_be_model_request(body)
+    if outgoing.method == "POST" and may_be_a_step:
+        client = find_caller().client
+        if _routes.remote_agent(path, body, client):
+            return ModelRequest(address=_address(path), body=body, hosted_tools=[REMOTE_AGENT])
+        route = _routes.route_of(host, path, body, client)
+        if route and route.ending and route.is_certain:
+            return _model_call(_address(route.ending), body)
+        if (route and route.ending and route.is_other_work) or _routes.toolless_model(
+            path, body, client
+        ):
+            return _other_work(outgoing, (route and route.ending) or path, body)
+
+    if _TELEMETRY_OR_SIGNING_IN.search(path):
+        return None
+    names_a_model = label(body, "model") is not None
+    if work := _PROVIDERS_WORK.search(path) or (names_a_model and _MODEL_WORK.search(path)):
+        return _other_work(outgoing, work[0], body)
+    is_for_a_provider = _is_providers(host, path) or sending_package() in _PROVIDERS_CLIENTS
+    if route and not route.is_other_work:
+        has_question = is_conversation(first(body, "messages", "contents", "input"))
+        is_plain = names_a_model and (has_question or isinstance(body.get("prompt"), str))
+        if is_plain or not is_for_a_provider:
+            return _call_to_gateway(path, body, is_certain=is_plain)
+    return _other_work(outgoing, path, body) if is_for_a_provider else None
+
+
+def error_form_at(address: str) -> ErrorForm:
+    forms = (form for form, pattern in _ERROR_FORMS.items() if re.search(pattern, address))
+    return next(forms, "openai")
+
+
+def _model_call(address: str, body: Json) -> ModelRequest:
+    return ModelRequest(
+        address=address,
+        body=evened_out(body),
+        tools_offered=tool_names(tools_in(body)),
+        forced_tool=forced_tool(body),
+        hosted_tools=hosted_tools(body),
+    )
+
+
+def _call_to_gateway(path: str, body: Json, *, is_certain: bool) -> ModelRequest:
+    """Describe a request to an unknown address, of which only the last word is sure to tell."""
+    address = "/api/generate" if path.endswith("/api/generate") else f"/{path.rpartition('/')[2]}"
+    request = _model_call(address, body)
+    request.is_certain = is_certain
+    if not is_certain:  # its "user" or "metadata" may be what it is about
+        request.body = body | request.body
+    return request
+
+
+def _other_work(outgoing: Outgoing, path: str, body: Json) -> ModelRequest:
+    method = "" if outgoing.method == "POST" else f"{outgoing.method} "
+    content: Any = evened_out(body) if body else _digest(outgoing.content)
+    return ModelRequest(address=method + _address(path), body=content, is_step=False)
+
+
+def _digest(content: bytes | None) -> Json | None:
+    """Stand for a body that is not JSON, such as an upload. A form's boundary is new every time."""
+    if not content:
+        return None
+    if content.startswith(b"--"):
+        content = content.replace(content.partition(b"\r\n")[0], b"")
+    return {"sha256": sha256(content).hexdigest()}
+
+
+def _is_providers(host: str, path: str) -> bool:
+    """Recognise a provider's API. Its web site and a cloud's other services are not that."""
+    provider = _routes.provider_at(host)
+    if provider in ("google", "azure"):
+        return _CLOUDS_MODEL_HOSTS.search(host) is not None
+    is_api = provider == "aws" or host.startswith("api.") or path.startswith("/api/")
+    return provider is not None and is_api
+
+
+def _address(path: str) -> str:
+    """Leave out of a path what depends on the base URL, the project or the region."""
+    return _START_OF_ARN.sub("", unquote(_BASE_OF_PATH.sub("", path))) or "/"
