@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from heeler._assembly.cut_offs import UNANSWERED
 from heeler._assembly.finish_reasons import ending_of
 from heeler._capture.keeping import masked_trace
+from heeler._capture.manual import mark_as_tool
 from heeler._capture.patching import Method, patch
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._capture.standing_in import (
@@ -123,6 +124,7 @@ __all__ = [
     "ending_of",
     "has_stand_in",
     "instances_of",
+    "mark_as_tool",
     "masked_text",
     "masked_trace",
     "parse_json",
@@ -191,6 +193,7 @@ class Hook(Protocol):
 
     - ``defined_tools()`` names the framework's tools that exist in the process. A mock for one of
       them is no typo, even if the run never reached the agent that has it.
+    - ``covered_tools()`` names tools to ``cover`` that it learnt of before the block began.
     - ``is_agent(value)`` says whether a value is an agent that acts only through its model and its
       tools, or a class or function that makes or runs one. A tool that only calls such a thing
       runs in a replay.

@@ -85,9 +85,7 @@ class LiveSpan:
             trace = partial(TracedFunction, kind=kind, new_step=new_step)
             return wrap_in_steps(function, trace, "@heeler.span")
         wrapper = wrap_in_steps(function, partial(_MarkedTool, name, kind), "@heeler.span")
-        marked = getattr(wrapper, "__func__", wrapper)  # a static method holds its function
-        setattr(marked, MARKED_AS, name)
-        marked_functions.add(marked)
+        mark_as_tool(getattr(wrapper, "__func__", wrapper), name)  # a static method holds it
         return wrapper
 
     def set_input(self, value: Any) -> None:
@@ -133,6 +131,12 @@ class LiveSpan:
             self._span.error = snapshot(
                 describe(error) if isinstance(error, BaseException) else str(error)
             )
+
+
+def mark_as_tool(function: Callable[..., Any], name: str) -> None:
+    """Promise that a decorated function asks the stand-in, so that a program may call it."""
+    setattr(function, MARKED_AS, name)
+    marked_functions.add(function)
 
 
 class _SpanOfMarkedTool(LiveSpan):

@@ -39,6 +39,8 @@ class ToolUse:
     """It is the app's own code, and no tool. So a cassette lets it run if it can have no effect."""
     state: Mapping[str, Any] | None = None
     """The run's own objects by name, such as a context. A replay changes them as the tool did."""
+    may_be_renamed: bool = False
+    """A framework may have asked about this call under another name, as it does an MCP tool's."""
     from_plain: Callable[[Any], Any] | None = None
     """Gives a mock's result, or one that was read from a trace, the type that the caller needs."""
 
@@ -82,6 +84,8 @@ class ModelRequest:
 class StandIn(Protocol):
     """The cassettes and mocks that the running code is inside."""
 
+    is_replaying: bool
+
     def run_tool(self, use: ToolUse, run: Callable[[], T]) -> T:
         """Return or raise what the tool does. Call this inside the tool's span."""
 
@@ -99,6 +103,9 @@ class StandIn(Protocol):
 
         A reply that asks for any other tool is withheld, since the agent would really run it.
         """
+
+    def covers(self, tool: str) -> bool:
+        """Say whether a tool is covered or marked, for a hook that only sees it start."""
 
     def cannot_stand_in(self, name: str, advice: str, *, is_tool: bool = True) -> None:
         """Ask before a tool or a model that the hook cannot replace. It raises if it must not run.

@@ -200,9 +200,10 @@ class _OpenBlocks:
 
     def __init__(self, blocks: list[Block]) -> None:
         self.blocks = sorted(blocks, key=lambda block: not block.is_mock)
+        self.is_replaying = any(block.is_replaying for block in blocks)
 
     def run_tool(self, use: ToolUse, run: Callable[[], T]) -> T:
-        if _is_running(use):
+        if self._is_under_way(use):
             return run()
         with self._tool_call(use) as call:
             _make(call, run)
@@ -210,7 +211,7 @@ class _OpenBlocks:
         return result
 
     async def arun_tool(self, use: ToolUse, run: Callable[[], Awaitable[T]]) -> T:
-        if _is_running(use):
+        if self._is_under_way(use):
             return await run()
         with self._tool_call(use) as call:
             await _make_async(call, run)
@@ -234,11 +235,32 @@ class _OpenBlocks:
         for block in self.blocks:
             block.covered |= names
 
+    def covers(self, tool: str) -> bool:
+        return self._is_covered(tool) or coverage.is_marked(tool) or coverage.is_defined(tool)
+
     def cannot_stand_in(self, name: str, advice: str, *, is_tool: bool = True) -> None:
         inside = _enclosing_tool()
         if not (inside and inside.use.name == name):  # or else a hook has asked about it already
             for block in self.blocks:
                 block.take_unreplaceable(name, advice, is_tool=is_tool, inside=inside)
+
+    def _is_covered(self, tool: str) -> bool:
+        if not any(tool in block.covered for block in self.blocks):
+            self.cover(coverage.covered_earlier())
+        return any(tool in block.covered for block in self.blocks)
+
+    def _is_under_way(self, use: ToolUse) -> bool:
+        """Say whether a second hook has met a call, as with a framework's tool that is marked."""
+        running = _enclosing_tool()
+        if running is None or not _is_same_call(running, use):
+            return False
+        for block in self.blocks:
+            if block.is_mock and use.name != running.use.name and block.cares_about(use.name):
+                block.refuse(
+                    f"the mock for {use.name} cannot be used: the agent knows that tool as "
+                    f"{running.use.name}"
+                )
+        return True
 
     @contextmanager
     def _tool_call(self, use: ToolUse) -> Iterator[ToolCall]:
@@ -269,8 +291,9 @@ class _OpenBlocks:
         """Withhold a reply that asks for a tool which nothing can stand in for."""
         if reply.status >= 300:
             return reply
-        covered = set().union(*(block.covered for block in self.blocks))
-        for tool in set(request.tools_asked_in(reply)) - covered:
+        for tool in set(request.tools_asked_in(reply)):
+            if self._is_covered(tool):
+                continue
             concerned = [block for block in self.blocks if block.cares_about(tool)]
             was_recorded = any(block.has_recorded(tool) for block in self.blocks)
             if concerned and coverage.would_run_unseen(tool, request, was_recorded=was_recorded):
@@ -312,16 +335,22 @@ def _enclosing_tool() -> ToolCall | None:
     return call
 
 
-def _is_running(use: ToolUse) -> bool:
-    """Say whether a second hook has met a call that is under way, as with a tool that is marked.
+def _is_same_call(running: ToolCall, use: ToolUse) -> bool:
+    """Say whether a call is the running one again, and not another that the tool makes.
 
-    A tool that calls itself, or a sub-agent's tool of the same name, has other arguments.
+    A tool that calls itself, or a sub-agent's tool of the same name, has other arguments. A
+    framework may give a server's tool a prefix or a whole new name. A function of the user's own
+    is never taken for that, since it may call any tool with the arguments that it got.
     """
-    running = _enclosing_tool()
-    if running is None or (running.use.name, running.use.kind) != (use.name, use.kind):
-        return False
+    outer = running.use
     shared = running.arguments.keys() & use.arguments.keys()
-    return all(running.arguments[name] == snapshot(use.arguments[name]) for name in shared)
+    agrees = all(running.arguments[name] == snapshot(use.arguments[name]) for name in shared)
+    if (outer.name, outer.kind) == (use.name, use.kind) and agrees:
+        return True
+    is_users = outer.function is not None and coverage.is_users_function(outer.function)
+    if is_users or outer.delegates or not use.may_be_renamed:
+        return False
+    return outer.name.endswith(use.name) or (agrees and shared == use.arguments.keys())
 
 
 def listening_recordings() -> list[Recording]:

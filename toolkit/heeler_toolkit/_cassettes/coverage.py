@@ -13,6 +13,7 @@ from functools import partial
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from heeler._capture import hooks
 from heeler._capture.manual import MARKED_AS, marked_functions, span
 from heeler._capture.standing_in import ModelRequest
 
@@ -35,14 +36,33 @@ def would_run_unseen(tool: str, request: ModelRequest, *, was_recorded: bool) ->
         named = list(_named_by(frame.f_code, frame.f_globals))
         may_mark_as_it_goes |= "span" in frame.f_code.co_names or any(v is span for _, v in named)
         if function := _function_called(tool, [*named, *frame.f_locals.items()]):
-            is_marked = hasattr(function, MARKED_AS)
-            return not (is_marked or (was_recorded and may_mark_as_it_goes))
-    if any(getattr(function, MARKED_AS) == tool for function in list(marked_functions)):
+            return not (hasattr(function, MARKED_AS) or (was_recorded and may_mark_as_it_goes))
+    if is_marked(tool):
         return False
     if request.tools_offered and tool not in request.tools_offered:
         return False  # the model has made the name up
     # A forced call usually just carries structured output.
     return tool != request.forced_tool or _is_defined_anywhere(tool)
+
+
+def is_marked(tool: str) -> bool:
+    return any(getattr(function, MARKED_AS) == tool for function in list(marked_functions))
+
+
+def is_defined(tool: str) -> bool:
+    """Say whether some framework has a tool of this name, in any agent."""
+    with_tools = (hook for hook in hooks.in_use() if hasattr(hook, "defined_tools"))
+    return any(tool in hook.defined_tools() for hook in with_tools)
+
+
+def covered_earlier() -> list[str]:
+    """Name the tools that hooks cover, but could not say so, since no block was open yet."""
+    with_tools = (hook for hook in hooks.in_use() if hasattr(hook, "covered_tools"))
+    return [tool for hook in with_tools for tool in hook.covered_tools()]
+
+
+def is_users_function(function: Any) -> bool:
+    return is_users(getattr(_function_in(function) or function, "__module__", None))
 
 
 def is_users(module: str | None) -> bool:

@@ -46,7 +46,7 @@ _RUNNING = ("invoke", "ainvoke", "stream", "astream", "run", "run_sync", "run_st
 _READING = {
     *(name for name in dir(str) if not name.startswith("_")),
     *("get", "items", "keys", "values", "copy", "now", "today", "date", "isoformat", "strftime"),
-    *("model_dump", "model_dump_json", "text", "final_output_as"),
+    *("model_dump", "model_dump_json", "text", "final_output_as", "stream_events"),
 }
 _LOGGING = ("debug", "info", "warning", "error", "exception")
 _NEVER_HARMLESS = (

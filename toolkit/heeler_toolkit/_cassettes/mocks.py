@@ -15,9 +15,7 @@ from typing import Annotated, Any
 
 from msgspec import UNSET
 
-from heeler._capture import hooks
 from heeler._capture.capture import Capture
-from heeler._capture.manual import MARKED_AS, marked_functions
 from heeler._capture.recorder import snapshot
 from heeler._capture.standing_in import ModelReply
 from heeler._errors import BadArgumentError, HeelerError, unknown
@@ -25,7 +23,7 @@ from heeler._json import dumps
 from heeler._scorers import parameters
 from heeler._scorers.matchers import expectation, resembles
 from heeler._text import counted
-from heeler_toolkit._cassettes import steps, values
+from heeler_toolkit._cassettes import coverage, steps, values
 from heeler_toolkit._cassettes.blocks import ANY_RETRIEVER, Block, ModelCall, ToolCall
 
 _Positive = Annotated[int, parameters.positive_count]
@@ -223,16 +221,16 @@ class _ToolMockBlock(_MockBlock):
     def _exists(self) -> bool:
         """Say whether there is such a tool. A sub-agent that was never reached may have it."""
         tool = self._mock.tool
-        if tool in self._seen or tool in self.covered:
+        # A server's own name for a tool is covered too, though the agent has it with a prefix.
+        has_a_prefix = any(name.endswith(tool) for name in self._seen)
+        is_covered = tool in self.covered or tool in coverage.covered_earlier()
+        if tool in self._seen or (is_covered and not has_a_prefix):
             return True
         gc.collect()  # or an earlier agent's tools would count
-        if any(getattr(function, MARKED_AS) == tool for function in list(marked_functions)):
-            return True
-        with_tools = (hook for hook in hooks.in_use() if hasattr(hook, "defined_tools"))
-        return any(tool in hook.defined_tools() for hook in with_tools)
+        return coverage.is_marked(tool) or coverage.is_defined(tool)
 
     def _no_such_tool(self) -> str:
-        known = (self._seen | self.covered) - {ANY_RETRIEVER}
+        known = (self._seen | self.covered) - {ANY_RETRIEVER, self._mock.tool}
         problem = unknown("tool", self._mock.tool, known)
         return f"a mock is for a tool that the agent does not have: {problem}"
 
