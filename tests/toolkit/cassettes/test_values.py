@@ -207,3 +207,13 @@ def test_plain_data_gets_the_type_that_the_tool_declares(annotation, plain, expe
 
     tool.__annotations__["return"] = annotation
     assert values.as_result_of(ToolUse("tool", {}, function=tool), plain) == expected
+
+
+class CardExpiredError(Exception):
+    pass
+
+
+def test_an_error_that_is_named_without_its_module_can_be_caught():
+    error = values.decode_error(values.error_from_text("CardExpiredError: in May"))
+    assert isinstance(error, CardExpiredError)
+    assert str(error) == "in May"

@@ -188,7 +188,7 @@ class Recorder(Block):
                     "dataclass or a Pydantic model, or let the tool run with live_tools"
                 )
         if call.span is not None:
-            entry.steps = steps.steps_inside(call.span, self.recording)
+            entry.steps = steps.steps_inside(call.span, list(self.recording.spans.values()))
         if is_stood_in_for and any(inner.model for inner in entry.with_inner_calls()):
             self._warn(
                 f"{entry.name} calls a model, but a replay will give the tool's recorded result, "

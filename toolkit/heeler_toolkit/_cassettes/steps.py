@@ -5,7 +5,7 @@ same, so a cassette keeps their spans. It keeps only the order of their times, a
 ids, so that recording the same run again gives the same text.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 from typing import Any, Literal
@@ -54,11 +54,11 @@ def mark(span: Span | None, source: Literal["replayed", "mocked"]) -> None:
         span.attributes[STAND_IN] = source
 
 
-def steps_inside(tool: Span, recording: Recording) -> list[Step]:
-    """Return the spans inside a tool's span, as a cassette keeps them."""
+def steps_inside(tool: Span, spans: Iterable[Span]) -> list[Step]:
+    """Return the spans inside a tool's, as a cassette keeps them. Parents must come first."""
     numbers = {tool.id: ""}
     inside = []
-    for span in list(recording.spans.values()):  # a parent is always recorded before its children
+    for span in spans:
         if span.parent_id in numbers and span is not tool:
             numbers[span.id] = str(len(numbers))
             inside.append(span)

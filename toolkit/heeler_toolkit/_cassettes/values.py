@@ -280,13 +280,19 @@ def _error_classes(
         for lost in recorded.lost:
             members[lost] = property(lambda _, lost=lost: on_lost(lost))  # type: ignore[misc]
     for candidate in (recorded.type, *recorded.bases, "Exception"):
-        kind = _class_named(candidate)
+        kind = _class_named(candidate) or _error_called(candidate)
         if kind is None or not issubclass(kind, Exception) or hasattr(kind, "__del__"):
             continue
         if candidate == recorded.type and not recorded.lost:
             yield kind
         with suppress(TypeError):  # the class is final
             yield type(name.rpartition(".")[2], (kind,), members)
+
+
+def _error_called(name: str) -> Any:
+    """Find an error's class by its bare name, which is all that a trace or a mock gives."""
+    alike = [k for k in _all_classes() if k.__name__ == name and issubclass(k, Exception)]
+    return alike[-1] if alike else None
 
 
 def error_from_text(text: str) -> RecordedError:
