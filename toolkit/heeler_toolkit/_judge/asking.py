@@ -14,16 +14,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
+from heeler._capture.recording import Place, Recording, here
 from heeler._errors import HeelerError, describe
 from heeler._json import dumps
-from heeler._models import JudgeCost, Model, ModelError, Reply
+from heeler._models import JudgeCost, Model, ModelError, Prompt, Reply, ReplyType
 from heeler._registry import entry_points, load_plugin, warn
 from heeler._schema.spans import Span, Usage
 from heeler._scorers import parameters
 from heeler_toolkit._config import read_config
-from heeler_toolkit._judge.question import Question, digest_of
+from heeler_toolkit._judge.question import digest_of
 from heeler_toolkit._prices import NoPriceError, PriceTable, estimate
 
 _CACHE_VARIABLE = "HEELER_JUDGE_CACHE"
@@ -118,11 +119,21 @@ def choose_cache(setting: bool | str | os.PathLike[str]) -> Cache | None:
     return Cache(read_config().root / ".heeler_cache" / "judge")
 
 
+class Askable(Protocol):
+    """A question to the judge, or to a simulated user."""
+
+    prompt: Prompt
+    reply_type: ReplyType[Any]
+
+    def check(self, reply: Reply[Any]) -> None:
+        """Raise ModelError if a reply has the right shape, but will not do."""
+
+
 @dataclass(kw_only=True)
 class Asker:
     """Puts one question to a model, as often as there are votes, and adds up the cost."""
 
-    question: Question
+    question: Askable
     model: Model
     cache: Cache | None
     timeout: float
@@ -172,11 +183,16 @@ class Asker:
         return error.wait
 
     def _call(self) -> Reply[Any]:
-        """Call the model in a new thread and context, away from any event loop or capture."""
+        """Call the model in a new thread and context, away from any event loop or capture.
+
+        The thread gets a recording of its own, which wants no spans. So no capture suspects that it
+        has missed the call, and no cassette takes it.
+        """
         reply_type = self.question.reply_type
         outcomes: SimpleQueue[Reply[Any] | ModelError] = SimpleQueue()
 
         def call() -> None:
+            here.set(Place(Recording(adapters=frozenset()), None))
             try:
                 reply = self.model.ask(self.question.prompt, reply_type, timeout=self.timeout)
                 # A plugin may have built the value itself, and building checks no types.
