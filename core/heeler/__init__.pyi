@@ -74,6 +74,10 @@ from heeler._scorers.tools.use import (
     UsedTools as UsedTools,
 )
 from heeler_toolkit._cassettes.cassette import cassette as cassette
+from heeler_toolkit._cassettes.for_test_runners import (
+    ProcessCassette as ProcessCassette,
+    dummy_keys as dummy_keys,
+)
 from heeler_toolkit._cassettes.mocks import mock as mock, mock_model as mock_model
 from heeler_toolkit._diagnosis.analysis import Analysis as Analysis, analyze as analyze
 from heeler_toolkit._diagnosis.causes import Cause as Cause

@@ -11,7 +11,7 @@ import threading
 from dataclasses import dataclass
 from types import FrameType
 
-from heeler._capture.recording import Place, Recording, execution_id, here
+from heeler._capture.recording import Place, Recording, execution_id, here, process_wide_places
 
 _GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _ENTER_METHODS = ("__enter__", "__aenter__", "enter_context", "enter_async_context")
@@ -45,6 +45,8 @@ _jobs = threading.local()
 def current_place() -> Place | None:
     """Return where the running code is. In a generator, this corrects the context first."""
     place = here.get()
+    if place is None or not place.recording.is_open:
+        place = _place_outside_captures(place)
     if not _captures:
         return place
     owner: Place | None = getattr(_jobs, "place", None)
@@ -57,6 +59,15 @@ def current_place() -> Place | None:
         here.set(owner)
         return owner
     return place
+
+
+def _place_outside_captures(left: Place | None) -> Place | None:
+    """A test's other threads keep its ended cassette, but the main one goes on to other tests."""
+    if left and left.recording.listening(None):
+        return left
+    if left and left.recording.is_process_wide:
+        left = None if threading.current_thread() is threading.main_thread() else left
+    return next(iter(process_wide_places[-1:]), left)
 
 
 def place_for_a_job() -> Place | None:

@@ -105,19 +105,20 @@ def closed(recording: Recording) -> None:
 
 def note_step(adapter: str | None, name: str, recorded_by: list[Recording]) -> None:
     """Give a gap to each open capture that may have asked for a step, and will not have it."""
-    if recorded_by and not _delegating:
+    has_a_capture = bool(recorded_by) and not recorded_by[0].is_process_wide
+    if has_a_capture and not _delegating:
         return
     worker = current_worker()
     askers = [asker for asker in (*worker.asked_by, *_task_asked_by.get()) if asker.is_open]
     why = _HANDED_OVER
-    if not (askers or recorded_by):
+    if not (askers or has_a_capture):
         askers = _may_have_asked(worker, name)
         why = _MAYBE_HANDED_OVER
     for asker in askers:
         for recording in asker.listening(adapter):
             if recording not in recorded_by:
                 recording.gaps.setdefault("steps", why)
-    if recorded_by and any(asker not in recorded_by for asker in askers):
+    if has_a_capture and any(asker not in recorded_by for asker in askers):
         recorded_by[0].gaps.setdefault("steps", _MIXED)
 
 

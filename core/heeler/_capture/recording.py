@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from heeler._forking import in_each_child
 from heeler._schema.spans import Gap, Run, Span
 
 
@@ -32,6 +33,8 @@ class Recording:
         self.stand_in: Any = outer.stand_in if outer else None
         """The ``StandIn`` for the cassettes and mocks around this recording, if there are any."""
         self.is_replaying = False
+        self.is_process_wide = False
+        """While it is open, it is in ``process_wide_places``, as a test's cassette is."""
 
     def listening(self, adapter: str | None) -> list["Recording"]:
         """Return the open recordings that want an adapter's spans, innermost first. None is any."""
@@ -87,6 +90,9 @@ class Place(Struct, frozen=True):
 
 
 here: ContextVar[Place | None] = ContextVar("heeler.capture", default=None)
+process_wide_places: list[Place] = []
+"""The last of these is the place of all code that is in no open capture, on any thread."""
+in_each_child(process_wide_places.clear)
 
 
 def execution_id() -> object:

@@ -136,7 +136,7 @@ def _find_stand_in() -> StandIn | None:
     place = current_place()
     own = [place.recording] if place else []
     ended = None
-    for recording in (*own, *missed_steps.open_askers()):
+    for recording in sorted((*own, *missed_steps.open_askers()), key=lambda r: r.is_process_wide):
         stand_in: StandIn | None = recording.stand_in
         if stand_in and recording.listening(None):
             return stand_in

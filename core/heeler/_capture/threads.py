@@ -67,7 +67,7 @@ def carried(
 ) -> Callable[..., Any]:
     """Return a function that runs, on any thread, in the capture that the caller is in."""
     place: Place | None = None if _starting_a_worker.get() else current_place()
-    if place is None:
+    if place is None or place.recording.is_process_wide:
         worker = missed_steps.new_worker(is_job=is_job or serves_a_request)
     elif is_job:  # it may enter a context from before the capture, and then its steps are missed
         worker = missed_steps.Worker(has_unrelated_job=True, asked_by=(place.recording,))

@@ -19,7 +19,14 @@ _users: Counter[str] = Counter()
 
 def supply(cassettes: Iterable[Contents]) -> list[str]:
     """Set what the hooks say that clients need, and return the names for ``withdraw``."""
-    addresses = {entry.model for each in cassettes for entry in each.all_calls() if entry.model}
+    return supply_for({address for each in cassettes for address in addresses_in(each)})
+
+
+def addresses_in(cassette: Contents) -> set[str]:
+    return {entry.model for entry in cassette.all_calls() if entry.model}
+
+
+def supply_for(addresses: set[str]) -> list[str]:
     wanted: dict[str, str] = {}
     with _lock:
         for hook in working_plugins("hooks").values():
