@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from heeler_pytest._importing import KeysForImports
+
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
@@ -15,12 +17,42 @@ _CAPTURES: "pytest.StashKey[Captures]" = pytest.StashKey()
 _MARKER_FAULT = pytest.StashKey[str]()
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("heeler").addoption(
+        "--heeler-mode",
+        choices=("record", "replay", "live-model"),
+        help="what the tests marked heeler_cassette do with their cassettes (default: replay)",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    keys = KeysForImports(early_config)
+    early_config.pluginmanager.register(keys, "heeler-keys")
+    with keys.for_first_conftests():
+        return (yield)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "heeler(runs, pass_threshold=1): run the test several times, and pass if that share of "
         "the runs does and every critical check holds on all",
     )
+    config.addinivalue_line(
+        "markers",
+        "heeler_cassette(path=None, mode='replay', live_tools=(), match=None, ignore=()): replay "
+        "the test's model calls and tool results from a file, which --heeler-mode=record writes",
+    )
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    plugins = session.config.pluginmanager
+    is_used = any(item.get_closest_marker("heeler_cassette") for item in session.items)
+    if is_used and not plugins.has_plugin("heeler-cassettes"):
+        from heeler_pytest._cassettes import Cassettes
+
+        plugins.register(Cassettes(), "heeler-cassettes")
 
 
 @pytest.fixture

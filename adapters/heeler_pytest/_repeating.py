@@ -15,6 +15,7 @@ from unittest import SkipTest
 import pytest
 
 from heeler import Report, RunResult, watch_assertions
+from heeler_pytest._cassettes import holds_one_run
 from heeler_pytest._reporting import add_section
 
 _SKIP_EXCEPTIONS = (pytest.skip.Exception, pytest.xfail.Exception, SkipTest)
@@ -41,6 +42,8 @@ class _Run(NamedTuple):
     setup: _Phase
     call: _Phase | None
     assertions: list[Report]
+    recordings: list[object]
+    """For each trace that was checked, the id of the recording that it replayed, or None."""
 
     @property
     def last(self) -> _Phase:
@@ -104,7 +107,7 @@ def read_marker(marker: pytest.Mark, item: pytest.Item) -> _Plan:
         raise ValueError(f"runs must be a whole number, 1 or more, not {runs!r}")
     if not (_is_number(threshold) and 0 < threshold <= 1):
         raise ValueError(f"pass_threshold must be above 0 and at most 1, not {threshold!r}")
-    return _Plan(runs, threshold)
+    return _Plan(1 if holds_one_run(item) else runs, threshold)
 
 
 def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None, plan: _Plan) -> None:
@@ -119,12 +122,14 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None, plan: _Plan)
             _reset_item(item, properties)
             run = _set_up_and_call(item, len(runs) + 1)
             runs.append(run)
-            if len(runs) == plan.runs or run.ends_the_test:
+            if len(runs) == plan.runs or run.ends_the_test or _replays_an_earlier_run(runs):
                 break
             # With its parent as what comes next, only the test's own fixtures are torn down.
             teardowns.append(_run_phase(item, "teardown", nextitem=item.parent).report)
 
-        shown = _decide(runs, plan)
+        if _replays_an_earlier_run(runs):
+            runs.pop()
+        shown = _decide(item, runs, plan)
         if shown.call:
             passing = sum(run.outcome == "passed" for run in runs)
             figures = [("heeler_runs", len(runs)), ("heeler_passing_runs", passing)]
@@ -149,6 +154,15 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None, plan: _Plan)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
 
+def _replays_an_earlier_run(runs: list[_Run]) -> bool:
+    """Say whether the last run only replayed what the first did, in a `with` block of its own."""
+    first = runs[0]
+    last = runs[-1]
+    is_a_replay = bool(last.recordings) and None not in last.recordings
+    is_the_same = (last.recordings, last.outcome) == (first.recordings, first.outcome)
+    return last is not first and is_a_replay and is_the_same and not last.fatal_faults
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
@@ -157,7 +171,8 @@ def _set_up_and_call(item: pytest.Item, number: int) -> _Run:
     with watch_assertions() as assertions:
         setup = _run_phase(item, "setup")
         call = _run_phase(item, "call") if setup.report.passed else None
-    return _Run(number, setup, call, [outcome for _, outcome in assertions])
+    recordings = [asked.trace.metadata.get("heeler.recording") for asked, _ in assertions]
+    return _Run(number, setup, call, [outcome for _, outcome in assertions], recordings)
 
 
 def _run_phase(
@@ -191,7 +206,7 @@ def _release_fixtures(item: pytest.Item) -> None:
     vars(item).update(_request=False, funcargs=None)
 
 
-def _decide(runs: list[_Run], plan: _Plan) -> _Run:
+def _decide(item: pytest.Item, runs: list[_Run], plan: _Plan) -> _Run:
     """Return the run that stands for the test, with the verdict written on its report."""
     passing = [run for run in runs if run.outcome == "passed"]
     fatal = list(_fatal_faults(runs, passing))
@@ -203,6 +218,8 @@ def _decide(runs: list[_Run], plan: _Plan) -> _Run:
         return runs[0]
 
     rate = f"{len(passing)} of {len(runs)} runs passed, {plan.pass_threshold * 100:.4g}% needed"
+    if len(runs) == 1 and (holds_one_run(item) or any(runs[0].recordings)):
+        rate += " (a cassette is one run)"
     if fatal:
         shown, fault = fatal[0]
         rate += f", but in run {shown.number} {fault}"

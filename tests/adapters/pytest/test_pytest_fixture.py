@@ -20,7 +20,7 @@ def test_an_unused_plugin_imports_nothing_more(run_pytest, pytester):
     pytester.makepyfile(test_plain="def test_passes(): pass\ndef test_fails(): assert False")
     result = run_pytest("", "test_plain.py")
     result.assert_outcomes(passed=1, failed=1)
-    assert "loaded: heeler_pytest heeler_pytest._plugin" in result.outlines
+    assert "loaded: heeler_pytest heeler_pytest._importing heeler_pytest._plugin" in result.outlines
     result.stdout.no_fnmatch_line("*repeated runs*")
 
 
@@ -95,5 +95,5 @@ def test_the_steps_keep_the_secrets_of_the_tests_checks(run_pytest, failure):
 
 
 def test_the_example_in_the_docs_passes(run_pytest):
-    result = run_pytest(block("docs/integrations.md", "heeler_capture"))
+    result = run_pytest(block("docs/integrations.md", "def test_booking"))
     result.stdout.fnmatch_lines(["PASSED *test_booking: 5 of 5 runs passed, 80% needed"])

@@ -77,3 +77,59 @@ def test_xdist(run_pytest, pytester):
     check_verdicts(result)
     junit = (pytester.path / "junit.xml").read_text("utf-8")
     assert junit.count('name="heeler_passing_runs" value="3"') == 2
+
+
+WITH_CASSETTES = """
+    import anyio, pathlib, pytest_asyncio
+
+    @heeler.span("refund", kind="tool")
+    async def refund(order):
+        await anyio.sleep(0)
+        pathlib.Path(f"ran-{{order}}").touch()
+        return order
+
+    @{fixture}(scope="module")
+    async def server():
+        yield await refund("shared")
+
+    @{fixture}
+    async def client():
+        yield await refund("own")
+        await refund("closed")
+
+    @pytest.mark.{mark}
+    @pytest.mark.heeler_cassette
+    @pytest.mark.parametrize("order", [1, 2, 3])
+    async def test_it(server, client, heeler_capture, order):
+        async with heeler_capture() as captured:
+            assert await refund(order) == order
+        assert_evaluates(captured.trace, [UsedTools(["refund"]), AvoidedTools(["pay"])])
+
+    @pytest.mark.{mark}
+    async def test_unmarked(server):
+        await refund("unmarked")
+"""
+
+
+@pytest.mark.parametrize(
+    ("mark", "fixture", "options", "backends"),
+    [
+        ("asyncio", "pytest_asyncio.fixture", [], 1),
+        ("anyio", "pytest.fixture", [], 2),
+        ("anyio", "pytest.fixture", ["-p", "xdist", "-n", "2", "-k", "test_it and trio"], 0),
+    ],
+    ids=["asyncio", "anyio", "xdist"],
+)
+def test_cassettes(run_pytest, pytester, mark, fixture, options, backends):
+    source = WITH_CASSETTES.format(mark=mark, fixture=fixture)
+    passed = 4 * backends or 3
+    run_pytest(source, "-p", mark, *options, "--heeler-mode=record").assert_outcomes(passed=passed)
+    assert (pytester.path / "ran-3").exists()
+    for path in pytester.path.glob("ran-*"):
+        path.unlink()
+    run_pytest(source, "-p", mark, *options).assert_outcomes(passed=passed)
+    assert {path.name for path in pytester.path.glob("ran-*")} <= {"ran-unmarked"}
+    changed = source.replace("refund(order) ==", "refund(-order) ==")
+    result = run_pytest(changed, "-p", mark, *options)
+    result.assert_outcomes(failed=passed - backends, passed=backends)
+    result.stdout.fnmatch_lines(["*record again: pytest 'test_agent.py::test_it*record"])
