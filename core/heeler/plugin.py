@@ -196,7 +196,7 @@ class Hook(Protocol):
     - ``covered_tools()`` names tools to ``cover`` that it learnt of before the block began.
     - ``is_agent(value)`` says whether a value is an agent that acts only through its model and its
       tools, or a class or function that makes or runs one. A tool that only calls such a thing
-      runs in a replay.
+      runs in a replay, unless it passes one of the hook's ``step_keywords``, which add other steps.
 
     ``replay_environment(addresses)`` gives the variables that clients need in order to start with
     no key, for a cassette with requests to those addresses. It is called before any import.

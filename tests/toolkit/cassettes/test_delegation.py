@@ -27,6 +27,8 @@ class Agent:
 
 
 class Hook:
+    step_keywords = ("middleware",)
+
     def is_agent(self, value):
         return value is Agent or isinstance(value, Agent)
 
@@ -232,3 +234,14 @@ def test_a_wrapper_that_has_gained_an_effect_is_neither_run_nor_replayed(tmp_pat
     ):
         heeler.span("ask", kind="tool")(appends)("Why?")
     assert notes == []
+
+
+def test_an_agent_that_is_given_steps_of_the_apps_own_does_not_run():
+    def plain(question):
+        return Agent(prompt="You bill.").invoke(question)
+
+    def with_steps(question):
+        return Agent(middleware=[note]).invoke(question)
+
+    assert only_runs_an_agent(ToolUse("ask", {}, function=plain))
+    assert not only_runs_an_agent(ToolUse("ask", {}, function=with_steps))

@@ -187,3 +187,11 @@ def test_a_diff_names_what_was_added_and_obeys_no_control_character():
     assert text.splitlines()[:2] == ["  at tools[0]:", "  - (nothing)"]
     assert "wipe" in text
     assert "\x1b" not in text
+
+
+def test_a_uuid_that_a_subclass_generates_is_fresh():
+    class Own(uuid.UUID):
+        pass
+
+    watch_uuids()
+    assert matches(ORDER, str(Own(int=0x1F2052D2_4835_6EBC_8000_135C6E3EFD5E)))

@@ -197,6 +197,8 @@ class _Reader:
         if function is map and given:
             function = given.pop(0)
         if _is_agent(function) and function is not _AGENT:
+            if any(named.keys() & getattr(hook, "step_keywords", ()) for hook in hooks.in_use()):
+                raise _MayHaveAnEffectError
             return _AGENT
         if any(function is harmless for harmless in _HARMLESS) or _only_holds_data(function):
             return _DATA

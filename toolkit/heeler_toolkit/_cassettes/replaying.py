@@ -35,6 +35,7 @@ from heeler_toolkit._cassettes.options import Options
 from heeler_toolkit._cassettes.volatile import VOLATILE, Clock, watch_uuids
 
 _NO_LATENCY = "the run was replayed from a cassette, so it has no latency of its own"
+_CONTEXT = "(context)"
 _MOST_DIFFERENCES = 20
 _SECONDS_TO_CANCEL = 5
 """How much longer than in the recording an agent may take to give up on a call."""
@@ -229,7 +230,7 @@ class Player(Block):
                 if as_text(recorded[name]) == as_text(live[name]):
                     recorded[name] = live[name]
         elif (context := snapshot(call.use.context)) != entry.context:
-            return recorded | {"(context)": entry.context}, live | {"(context)": context}
+            return recorded | {_CONTEXT: entry.context}, live | {_CONTEXT: context}
         return recorded, live
 
     def _result(self, entry: Entry, call: ToolCall) -> Any:
@@ -343,7 +344,7 @@ class Player(Block):
         else:
             inside = call.inside and call.inside.use.name
             differences, _ = min(
-                comparisons, key=lambda c: (c[1].inside != inside, c[1].is_used, len(c[0]))
+                comparisons, key=lambda c: (c[1].inside != inside, c[1].is_used, _distance(c[0]))
             )
             lines.append("The first difference from the nearest recording (- recorded, + now):")
             lines.append(self._comparer.shown(differences[0]))
@@ -373,3 +374,8 @@ class Player(Block):
             if recorded == live:
                 return ["If that value is new in every run, give `ignore` a pattern for it."]
         return []
+
+
+def _distance(differences: list[Difference]) -> tuple[int, int]:
+    """The same call with another person's answer is nearer than another call with this answer."""
+    return sum(each.path[:1] != (_CONTEXT,) for each in differences), len(differences)

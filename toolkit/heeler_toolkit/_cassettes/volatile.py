@@ -11,8 +11,10 @@ import re
 import uuid
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple, Self
 
 from msgspec import Struct
@@ -189,20 +191,24 @@ def watch_uuids() -> None:
     patch(uuid.UUID, "__init__", _wrap_init)
     if hasattr(uuid.UUID, "_from_int"):  # how Python 3.14 and later make them
         patch(uuid.UUID, "_from_int", _wrap_from_int)
+    with suppress(ImportError, AttributeError):  # LangChain's ids, which bypass the constructor
+        patch(import_module("uuid_utils.compat"), "_from_int", _wrap_from_int)
 
 
 def _wrap_init(original: Method) -> Method:
     def init(made: uuid.UUID, *args: Any, **kwargs: Any) -> None:
         original(made, *args, **kwargs)
-        if not args and "hex" not in kwargs and kwargs.get("version"):  # text is only being checked
+        # A subclass, such as LangGraph's, has put the version into the number itself.
+        has_version = kwargs.get("version") or (type(made) is not uuid.UUID and kwargs.get("int"))
+        if has_version and not args and "hex" not in kwargs:  # text is only being checked
             _note(made)
 
     return init
 
 
 def _wrap_from_int(original: Method) -> Method:
-    def from_int(kind: type, value: int) -> Any:
-        made = original(kind, value)
+    def from_int(*args: Any) -> Any:
+        made = original(*args)
         _note(made)
         return made
 
