@@ -10,6 +10,7 @@ from langchain_core.documents import Document
 
 import heeler_payloads
 from heeler.plugin import OUTPUT_TOOL, Message, Span, as_text, snapshot
+from heeler_langchain._covering import cover_offered
 from heeler_langchain._messages import (
     messages_in,
     read_messages,
@@ -51,6 +52,8 @@ def start_model_call(step: Step, prompts: list[Any]) -> None:
         describe_request(span, parameters)
     if structured := (step.details.get("options") or {}).get("ls_structured_output_format"):
         span.attributes["output_schema"] = snapshot((structured.get("schema") or {}).get("title"))
+    if span.tools_offered:
+        cover_offered(span.tools_offered, span.attributes.get("output_schema"), parameters)
 
 
 def end_model_call(step: Step, result: Any) -> None:

@@ -8,6 +8,7 @@ the final state also holds defaults and the values of earlier runs.
 from typing import Any
 
 from heeler.plugin import OUTPUT_TOOL, PENDING, PLAIN_CHAIN, Span, answer_in, snapshot
+from heeler_langchain._covering import watch_graphs
 from heeler_langchain._graph_patches import (
     direct_answer,
     watch_endings,
@@ -32,6 +33,7 @@ def start_chain(step: Step, inputs: Any) -> None:
     parent = step.parent
     details = step.details
     watch_endings()
+    watch_graphs()
     if parent is None:
         watch_remote_graphs()
         if details.get("run_type") not in ("prompt", "parser"):

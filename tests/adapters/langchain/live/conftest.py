@@ -6,6 +6,7 @@ import heeler
 from heeler.testing import ScriptedOpenAI
 
 from .driving import chat
+from .replaying import Tape
 
 
 @pytest.fixture(params=[None, ["langchain"]], ids=["all_hooks", "alone"])
@@ -19,3 +20,8 @@ def model():
     """Make a real ChatOpenAI that gets the given replies."""
     with ScriptedOpenAI() as server:
         yield lambda *replies, **options: chat(server.script(*replies), **options)
+
+
+@pytest.fixture
+def tape(tmp_path):
+    return Tape(tmp_path / "cassette.json")

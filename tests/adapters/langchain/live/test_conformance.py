@@ -6,6 +6,9 @@ from heeler.testing import (
     check_cancellation,
     check_concurrency,
     check_harmless,
+    check_misses,
+    check_mocks,
+    check_replay,
     check_scenario,
     check_trace,
 )
@@ -37,3 +40,17 @@ def test_capturing_is_harmless(driver):
 
 def test_cancellation():
     check_cancellation(ainvoke)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=repr)
+@pytest.mark.parametrize("driver", [stream, ainvoke])
+def test_replay(driver, scenario):
+    check_replay(driver, scenario)
+
+
+def test_misses():
+    check_misses(invoke)
+
+
+def test_mocks():
+    check_mocks(astream_responses)

@@ -1,0 +1,130 @@
+"""Promising a stand-in which of the tools on offer will go through it.
+
+A graph's ``ToolNode`` says what its tools are. A hand-written node or loop does not, and
+``bind_tools`` keeps only their descriptions. So those are looked for among the tools that exist. A
+plain function that was only bound has no such tool, and a reply that asks for it is withheld.
+"""
+
+import gc
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from inspect import unwrap
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+
+from heeler.plugin import Method, StandIn, as_text, current_stand_in, instances_of, patch
+from heeler_langchain._replacing import function_of, guard_functions, make_replaceable
+
+_LOOP_MODULE = "langgraph.pregel._loop"
+_SHELL_MODULE = "langchain.agents.middleware.shell_tool"
+_WAYS_IN = ("invoke", "ainvoke", "run", "arun")
+
+_settled: WeakKeyDictionary[StandIn, set[str]] = WeakKeyDictionary()
+"""The names that a block has been told of, or for which there was found to be no tool."""
+_found: WeakValueDictionary[str, BaseTool] = WeakValueDictionary()
+"""What earlier searches found, since a search looks at every object in the process."""
+
+
+def watch_graphs() -> None:
+    """Have each graph cover its tools. Call this as a chain starts, before it makes its loop."""
+    if current_stand_in() is None:
+        return
+    if loop := sys.modules.get(_LOOP_MODULE):
+        patch(loop.PregelLoop, "__init__", _wrap_loop_start)
+    if shell := sys.modules.get(_SHELL_MODULE):
+        patch(shell.ShellToolMiddleware, "_run_shell_tool", _wrap_shell)
+
+
+def cover_offered(names: Iterable[str], output_tool: str | None, request: Any) -> None:
+    """Cover the tools that a model is about to be offered, and the one for structured output."""
+    stand_in = current_stand_in()
+    if stand_in is None:
+        return
+    if output_tool:
+        _cover(stand_in, [output_tool])
+    settled = _settled.setdefault(stand_in, set())
+    if wanted := set(names) - settled:
+        tools = _tools_described_in(as_text(request), wanted)
+        for tool in tools:
+            guard_functions(tool)
+        _cover(stand_in, [tool.name for tool in tools if _is_replaceable(tool)])
+        settled |= wanted
+
+
+def _cover(stand_in: StandIn, names: list[str]) -> None:
+    stand_in.cover(names)
+    _settled.setdefault(stand_in, set()).update(names)
+
+
+def _wrap_loop_start(start: Method) -> Method:
+    def start_loop(loop: Any, *args: Any, **kwargs: Any) -> None:
+        start(loop, *args, **kwargs)
+        if stand_in := current_stand_in():
+            nodes = (getattr(node.bound, "tools_by_name", {}) for node in loop.nodes.values())
+            tools = [tool for by_name in nodes for tool in by_name.values()]
+            _cover(stand_in, [tool.name for tool in tools if _is_replaceable(tool)])
+
+    return start_loop
+
+
+def _wrap_shell(run: Method) -> Method:
+    """Early releases run the shell's commands from the middleware, and never call its tool."""
+
+    def run_command(middleware: Any, *args: Any, **kwargs: Any) -> Any:
+        if stand_in := current_stand_in():
+            stand_in.cannot_stand_in(middleware.tools[0].name, "upgrade langchain")
+        return run(middleware, *args, **kwargs)
+
+    return run_command
+
+
+def _is_replaceable(tool: BaseTool) -> bool:
+    """A subclass with its own ``invoke`` or ``run`` may do its work there, and not in ``_run``."""
+    for name in _WAYS_IN:
+        method = unwrap(getattr(type(tool), name))
+        names = getattr(getattr(method, "__code__", None), "co_names", ())
+        passes_it_on = not {"super", "_run", "_arun"}.isdisjoint(names)
+        if not (passes_it_on or method.__module__.startswith("langchain_core.")):
+            return False
+    return make_replaceable(tool)
+
+
+def _tools_described_in(request: str, names: set[str]) -> list[BaseTool]:
+    def is_described(tool: BaseTool) -> bool:
+        return tool.name in names and as_text([tool.description])[2:-2] in request
+
+    known = [tool for name in names if (tool := _found.get(name)) and is_described(tool)]
+    if len(known) == len(names):
+        return known
+    runnables = instances_of(Runnable)  # type: ignore[type-abstract]
+    tools = [
+        each
+        for each in runnables
+        if isinstance(each, BaseTool) and "name" in vars(each) and is_described(each)
+    ]
+    in_tool_nodes = {
+        id(tool)
+        for each in runnables
+        if type(each).__name__.endswith("ToolNode")
+        for tool in getattr(each, "tools_by_name", {}).values()
+    }
+    tools = [tool for tool in tools if not _may_be_bypassed(tool, id(tool) in in_tool_nodes)]
+    _found.update({tool.name: tool for tool in tools})
+    return tools
+
+
+def _may_be_bypassed(tool: BaseTool, is_in_a_tool_node: bool) -> bool:
+    """Say whether the app seems to hold a tool's plain function, and so may call that instead."""
+    function = function_of(tool, is_async=True)
+    with suppress(AttributeError, KeyError):
+        named = unwrap(function).__globals__[function.__name__]
+        if named is tool:  # it is decorated, so only a table like {tool.name: tool.func} has it
+            holders = gc.get_referrers(function)
+            return any(type(each) is dict and each.get(tool.name) is function for each in holders)
+        # Another agent's ToolNode makes a tool of each plain function that it is given.
+        return is_in_a_tool_node and named is function
+    return False
