@@ -71,6 +71,11 @@ def is_heelers_own(sample: Sample) -> bool:
     return bool(sample.values) and is_stored(sample.values[0])
 
 
+def is_heelers_cassette(sample: Sample) -> bool:
+    is_the_first_key = b'"heeler_cassette"' in sample.head[:40]  # the rest may be damaged
+    return is_the_first_key or "heeler_cassette" in _first_object(sample.values)
+
+
 def is_foreign(sample: Sample) -> bool:
     return any(known.detect(sample) for known in FOREIGN.values())
 
@@ -193,6 +198,7 @@ def _first_object(value: Any) -> dict[str, Any]:
 
 
 FOREIGN = {
+    "a Heeler cassette": _Foreign(is_heelers_cassette, "replay it with --agent and --cassettes"),
     "a VCR cassette": _Foreign(_is_cassette, "play it back to the agent inside heeler.capture()"),
     "a HAR file": _Foreign(_is_har, "log each request's body with its reply's"),
     "Zipkin's JSON": _Foreign(_is_zipkin, "export the spans as OTLP"),

@@ -147,6 +147,8 @@ class FileReader:
         except HeelerError as error:
             self.losses.add(BadRecord(file.name, why_unreadable(error, file.name)))
             return None
+        if detection.is_heelers_cassette(sample) and not self._is_named[file]:
+            return None
         name = self._recognise(file, sample)
         if name in FOREIGN:
             self.losses.add(detection.why_foreign(file, name))

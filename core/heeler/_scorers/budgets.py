@@ -19,7 +19,7 @@ from heeler._results.result import (
     passed,
     unless_missing,
 )
-from heeler._schema.spans import Span
+from heeler._schema.spans import STAND_IN, Span
 from heeler._schema.trace import AgentTrace, signature
 from heeler._scorers.base import Scorer
 from heeler._scorers.parameters import Amount, Count
@@ -167,6 +167,7 @@ class UnderLatencyLimit(Budget):
             ((span.ended_at - span.started_at).total_seconds() * 1000, span)
             for span in trace.spans
             if span.started_at and span.ended_at and span.kind not in ("agent", "custom")
+            if span.attributes.get(STAND_IN) != "replayed"
         ]
         slowest = largest(durations)
         if used is None:

@@ -24,6 +24,7 @@ _STDOUT = 1
 _STDERR = 2
 _RESERVED = "heeler.stdout"  # the key under which the command's context keeps the real stdout
 _SQLITE_HEADER = b"SQLite format 3\0"
+_HEAD_BYTES = 40
 
 
 def write_out(target: str, chunks: Iterable[bytes]) -> None:
@@ -105,14 +106,17 @@ def refuse_unwritable(target: str | None) -> None:
 
 
 def protect_inputs(target: str | None, inputs: Iterable[StrPath]) -> None:
-    """Raise if a target is one of the inputs, or a database."""
+    """Raise if a target is one of the inputs, a database or a cassette."""
     if target is None or target == "-" or not Path(target).is_file():
         return
     if any(_is_same_file(found.path, target) for found in expand(filter(is_path, inputs))):
         raise HeelerError(f"{target}: it is also an input; write somewhere else")
     with suppress(OSError), Path(target).open("rb") as file:
-        if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
+        head = file.read(_HEAD_BYTES)
+        if head.startswith(_SQLITE_HEADER):
             raise HeelerError(f"{target}: it is a database; write somewhere else")
+        if b'"heeler_cassette"' in head:
+            raise HeelerError(f"{target}: it is a cassette; write somewhere else")
 
 
 def _is_same_file(source: Path, target: str) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from heeler._errors import HeelerError
-from heeler._reading.detection import detect
+from heeler._reading.detection import detect, is_heelers_cassette
 from heeler._reading.paths import StrPath, expand
 from heeler._reading.sources import File, Sample
 from heeler._scorers.base import Scorer
@@ -21,8 +21,7 @@ from heeler_toolkit._suites.catalogue import Catalogue
 from heeler_toolkit._suites.formats import borrowed_kinds, suite_formats
 
 _EVERY_CASE = ("_every_case.yaml", "_every_case.yml", "_every_case.json")
-_NOT_SUITES = ("pass_k", "definitions", "heeler_cassette")
-"""A key of a report, of a JSON Schema and of a cassette."""
+_NOT_SUITES = ("pass_k", "definitions")  # keys of a report, and of a JSON Schema
 _PYAGENTHOUND_KEYS = {"name", "trace_id", "assertions"}  # a case of this tool looks like a trace
 _PROJECT_MARKS = ("pyproject.toml", ".git")
 
@@ -118,12 +117,14 @@ def _default_folder() -> Path:
 
 
 def _is_suite(path: Path) -> bool:
-    """Say whether a file in a folder is a suite, and not a helper, trace, mapping or report."""
+    """Say whether a file in a folder is a suite, and no helper, trace, cassette or the like."""
     match path.suffix.lower():
         case ".py":
             return _defines_evals(path)
         case ".json":
             sample = Sample(File(path))
+            if is_heelers_cassette(sample):
+                return False
             keys = {key for value in sample.values if isinstance(value, dict) for key in value}
             has_checks = "asserts" in keys or keys == _PYAGENTHOUND_KEYS
             return has_checks or (keys.isdisjoint(_NOT_SUITES) and detect(sample) is None)
