@@ -81,7 +81,7 @@ class ProcessCassette:
 
 class _OptionalRecorder(Recorder):
     def finish(self, captured: Capture) -> None:
-        if self._calls or self._unanswered or self._options.path.exists():
+        if self.calls or self._unanswered or self._options.path.exists():
             super().finish(captured)
 
 

@@ -46,7 +46,7 @@ class Recorder(Block):
     def __init__(self, options: Options) -> None:
         super().__init__()
         self._options = options
-        self._calls: list[Entry] = []
+        self.calls: list[Entry] = []
         self._entries: WeakKeyDictionary[ToolCall, Entry] = WeakKeyDictionary()
         self._unanswered: dict[bytes, str] = {}
         """Why each request got no reply, until a retry of it does."""
@@ -116,7 +116,7 @@ class Recorder(Block):
         if self.problem:
             raise self.problem
         contents = Contents(
-            clock=self._clock.until_now(), gaps=self.recording.gaps, calls=self._calls
+            clock=self._clock.until_now(), gaps=self.recording.gaps, calls=self.calls
         )
         _unify_times(contents)
         file.write(self._options.path, contents, [captured.trace], self._options.secrets)
@@ -129,7 +129,7 @@ class Recorder(Block):
 
     def _calls_beside(self, call: Call) -> list[Entry]:
         outer = call.inside and self._entries.get(call.inside)
-        return outer.calls if outer else self._calls
+        return outer.calls if outer else self.calls
 
     def _happens_in_replay(self, inside: ToolCall | None) -> bool:
         """Say whether every recorded tool around some code will be let run."""

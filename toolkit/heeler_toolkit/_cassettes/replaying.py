@@ -34,8 +34,11 @@ from heeler_toolkit._cassettes.matching import Comparer, Difference
 from heeler_toolkit._cassettes.options import Options
 from heeler_toolkit._cassettes.volatile import VOLATILE, Clock, watch_uuids
 
-_NO_LATENCY = "the run was replayed from a cassette, so it has no latency of its own"
 _CONTEXT = "(context)"
+NO_LATENCY = (
+    "the run was replayed from a cassette, so it has no latency of its own; make a check of that "
+    "optional, or run it with no cassette"
+)
 _MOST_DIFFERENCES = 20
 _SECONDS_TO_CANCEL = 5
 """How much longer than in the recording an agent may take to give up on a call."""
@@ -317,7 +320,7 @@ class Player(Block):
     def _note_replay(self) -> None:
         """Tell the captures around a call that their run is a replay."""
         for recording in listening_recordings():
-            recording.gaps |= {**self._contents.gaps, "timing": _NO_LATENCY}
+            recording.gaps |= {**self._contents.gaps, "timing": NO_LATENCY}
             if not self._has_live_model:
                 recording.metadata[RECORDING_KEY] = self._id
 
@@ -349,7 +352,10 @@ class Player(Block):
             lines.append("The first difference from the nearest recording (- recorded, + now):")
             lines.append(self._comparer.shown(differences[0]))
             lines += self._advice(differences[0], call)
-        lines.append(f"If the change is meant, record again: {self._options.how_to_record}")
+        if self._contents.from_trace:
+            lines.append("An incident cannot be recorded again, so answer a new call with a mock.")
+        else:
+            lines.append(f"If the change is meant, record again: {self._options.how_to_record}")
         self._stop("\n".join(lines))
 
     def _what_is_recorded(self, call: Call) -> str:

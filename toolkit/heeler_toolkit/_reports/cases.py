@@ -27,6 +27,10 @@ class CaseResult:
     """Why the case is inconclusive at best, such as that no trace matched it."""
     repeats: bool = True
     """The runs are of one input, or of one ``group_by`` value. Otherwise they are unrelated."""
+    stopped_runs: int = 0
+    """The runs that a cassette stopped. With any, the case is inconclusive, and never allowed."""
+    replays: int = 0
+    """The runs that had their model's replies from a cassette, and so have no noise."""
 
     def __bool__(self) -> bool:
         return self.passed
@@ -42,7 +46,7 @@ class CaseResult:
             return "error"
         statuses = [verdict.critical_status for verdict in self.results.tally]
         statuses.append(self._status_by_pass_rate())
-        if self.problem or not self.runs:
+        if self.problem or self.stopped_runs or not self.runs:
             statuses.append("inconclusive")
         return worst(statuses)
 

@@ -53,6 +53,8 @@ class SuiteResult:
     suite_hash: str = ""
     unoffered_tools: list[UnofferedTool] = field(default_factory=list)
     """The tools that checks name and no run was offered, where the runs record that."""
+    cassette_notes: list[str] = field(default_factory=list)
+    """What was recorded or replayed."""
     gate: Gate | None = None
     """The comparison with a baseline. If there is one, it decides in place of the thresholds."""
 
@@ -62,6 +64,8 @@ class SuiteResult:
     @property
     def passed(self) -> bool:
         if not self.complete or (self.bad_records and not self.skip_bad):
+            return False
+        if any(case.stopped_runs for case in self.cases):
             return False
         if self.gate:
             return self.gate.passed and self.checks["evaluated"] > 0
@@ -129,7 +133,8 @@ class SuiteResult:
 
 def notes_on_stand_ins(report: SuiteResult) -> list[str]:
     total = sum(case.runs for case in report.cases)
-    return [note_on_runs(kind, runs, total) for kind, runs in report.stand_ins.items() if runs]
+    notes = [note_on_runs(kind, runs, total) for kind, runs in report.stand_ins.items() if runs]
+    return [*notes, *report.cassette_notes]
 
 
 def _chance_of_k_in_a_row(cases: list[tuple[int, int]]) -> dict[int, float]:

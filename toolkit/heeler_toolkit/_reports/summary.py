@@ -99,7 +99,7 @@ def _summarise(case: CaseResult, change: CaseChange | None, report: SuiteResult)
         reasons = _failing(change.changes)
     elif change and change.before and status != "pass":
         outcome = "tolerated"
-    elif status == "inconclusive" and report.allow_inconclusive:
+    elif status == "inconclusive" and report.allow_inconclusive and not case.stopped_runs:
         outcome = "allowed"
     return CaseSummary(case.name, outcome, reasons, case, change)
 
