@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from heeler._errors import HeelerError, unknown
 from heeler._files import read_text
 
-_LISTS = ("suite", "plugins")
-_PATHS = ("baseline", "save_traces")
+_LISTS = ("suite", "plugins", "live_tools", "ignore")
+_PATHS = ("baseline", "save_traces", "cassettes")
 _NUMBERS = (
     "timeout",
     "tolerance",
@@ -22,7 +22,8 @@ _NUMBERS = (
 )
 # Each key that takes one value, with that value's type and the words for it in an error.
 _TYPES: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("agent", "judge_model", "keep", *_PATHS), (str, "text")),
+    **dict.fromkeys(("agent", "judge_model", "keep", "mode", *_PATHS), (str, "text")),
+    "match": (dict, "a table with a list of arguments for each tool"),
     **dict.fromkeys(("runs", "concurrency"), (int, "a whole number")),
     **dict.fromkeys(_NUMBERS, (int | float, "a number")),
 }

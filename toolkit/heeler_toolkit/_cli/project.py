@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from importlib import metadata, resources
 from pathlib import Path
@@ -18,6 +19,14 @@ from heeler_toolkit._cli.output import reserve_stdout, write_out
 from heeler_toolkit._reports.terminal import Line, print_lines
 
 _STARTER_FILES = ("refund.yaml", "agent.py", "traces/refund.jsonl")
+_NEXT_STEPS = (
+    "Check the two recorded runs:",
+    "  {run}",
+    "Run the agent once for real, and commit the cassette that this records:",
+    "  {run} {options} --mode record",
+    "From then on, as in CI, run it with no key and no side effect:",
+    "  {run} {options}",
+)
 _PLUGIN_GROUPS = {
     "hooks": "Frameworks, for heeler.capture()",
     "converters": "Formats",
@@ -41,8 +50,11 @@ def init(folder: Path) -> None:
     for name in _STARTER_FILES:
         write_whole(folder / name, [(starter / name).read_bytes()])
         click.echo(printable(f"Wrote {folder / name}"), err=True)
-    suite = "" if folder == Path("evals") else f" {folder}"
-    click.echo(printable(f"Now try: heeler run{suite}"), err=True)
+    suite = "" if folder == Path("evals") else f" {shlex.quote(str(folder))}"
+    agent = "evals.agent" if folder == Path("evals") else str(folder / "agent.py")
+    options = shlex.join(["--agent", f"{agent}:reply", "--cassettes", str(folder / "cassettes")])
+    for line in _NEXT_STEPS:
+        click.echo(printable(line.format(run=f"heeler run{suite}", options=options)), err=True)
 
 
 @click.command()

@@ -14,8 +14,9 @@ from typing import Any, NoReturn, get_args
 import click
 
 from heeler._capture.keeping import Keep
-from heeler._errors import HeelerError
+from heeler._errors import HeelerError, ProblemsError
 from heeler._reading.losses import raise_for_bad_records
+from heeler_toolkit._cassettes.options import Mode
 from heeler_toolkit._cli.main import INTERRUPTED
 from heeler_toolkit._cli.options import (
     custom_scorers,
@@ -28,10 +29,13 @@ from heeler_toolkit._cli.output import is_stdout, protect_inputs, refuse_unwrita
 from heeler_toolkit._cli.report_files import REPORT_OPTIONS, ReportingCommand, write_reports
 from heeler_toolkit._config import read_config
 from heeler_toolkit._reports.report import Report, render
-from heeler_toolkit._runner.run import Interrupted, SuiteRun
+from heeler_toolkit._reports.report_lines import problem_lines
+from heeler_toolkit._runner.run import Interrupted, SuiteRun, load_for
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._suites.case import EvalRun, TestCase
-from heeler_toolkit._suites.load import load_suite, suite_files
+from heeler_toolkit._suites.load import suite_files
+
+_CASSETTE_SETTINGS = ("cassettes", "mode", "match", "ignore")
 
 suite_options = together(
     click.argument("suites", metavar="[SUITE]...", nargs=-1),
@@ -44,6 +48,15 @@ suite_options = together(
         "--keep",
         type=click.Choice(get_args(Keep)),
         help="What --save-traces keeps of the text [redacted].",
+    ),
+    click.option("--cassettes", metavar="DIR", help="Give each case a cassette in this folder."),
+    click.option(
+        "--mode",
+        type=click.Choice(get_args(Mode)),
+        help="Make every call, make none, or call only the model [replay].",
+    ),
+    click.option(
+        "--live-tool", "live_tools", metavar="TOOL", multiple=True, help="Let it run in a replay."
     ),
     click.option("--traces", metavar="PATH", multiple=True, help="Check recorded runs instead."),
     or_stored_runs,
@@ -62,6 +75,7 @@ suite_options = together(
 
 
 @click.command(cls=ReportingCommand)
+@click.option("--case", "names", metavar="ID", multiple=True, help="Only the case with this id.")
 @suite_options
 def run(**options: Any) -> None:
     """Check an agent, or its recorded runs, against a suite.
@@ -70,7 +84,7 @@ def run(**options: Any) -> None:
     [tool.heeler], or else evals/. Options that name things may be repeated.
 
     Exits 0 if everything passed, 1 if a check failed or was inconclusive, and 2 if a record could
-    not be read or nothing could be checked.
+    not be read, a cassette or a mock could not be used, or nothing could be checked.
     """
     exit_with(run_and_report(**options))
 
@@ -104,9 +118,9 @@ def run_and_report(
     _require_distinct(outputs)
     for target in targets.values():
         refuse_unwritable(target)
-    settings = _settings(options)
+    settings = _settings(options, _command(suites, plugins, options))
     reserve_stdout()
-    suite = load_suite(*suites, plugins=plugins)
+    suite = load_for(settings, suites, plugins)
     inputs = input_files(suites, suite, settings)
     for output in outputs:
         protect_inputs(output, inputs)
@@ -124,7 +138,20 @@ def run_and_report(
         sys.exit(INTERRUPTED)
     if not report.skip_bad:
         raise_for_bad_records(report.bad_records, skip_bad=False, any_read=True)
+    _raise_for_runs_in_error(report)
     return report
+
+
+def _raise_for_runs_in_error(report: Report) -> None:
+    """Raise if a mock could not be used, or a recording was not written."""
+    problems = {
+        f"{case.name}: {problem_lines(case.results[index])[0]}": None
+        for case in report.cases
+        for index, verdict in enumerate(case.results.verdicts)
+        if verdict.problem == "error"
+    }
+    if problems:
+        raise ProblemsError(*problems)
 
 
 def _require_distinct(outputs: list[str]) -> None:
@@ -149,7 +176,20 @@ def input_files(
     return files
 
 
-def _settings(options: dict[str, Any]) -> Settings:
+def _command(
+    suites: tuple[str, ...], plugins: tuple[str, ...], options: dict[str, Any]
+) -> list[str]:
+    """Return the ``heeler run`` that has this suite, agent and cassettes, for advice to quote."""
+    words = ["heeler", "run", *suites]
+    for name in ("agent", "cassettes", "timeout"):
+        if options[name] is not None:
+            words += [f"--{name}", str(options[name])]
+    for option, values in (("--plugin", plugins), ("--live-tool", options["live_tools"])):
+        words += [word for value in values for word in (option, value)]
+    return words
+
+
+def _settings(options: dict[str, Any], command: list[str]) -> Settings:
     """Combine the options that were given with the defaults in ``[tool.heeler]``."""
     config = read_config()
     given = {key: value for key, value in options.items() if value not in (None, ())}
@@ -157,10 +197,13 @@ def _settings(options: dict[str, Any]) -> Settings:
     defaults["default_runs"] = config.defaults.get("runs")
     if "traces" not in given and not given["stored"]:  # recorded runs are not saved again
         defaults["save_traces"] = config.defaults.get("save_traces")
+        if "agent" in given or "agent" in config.defaults:
+            defaults |= {key: config.defaults.get(key) for key in _CASSETTE_SETTINGS}
+    given["live_tools"] = [*config.defaults.get("live_tools", ()), *options["live_tools"]]
     if reference := config.defaults.get("agent"):
         defaults["default_agent"] = partial(_default_agent, reference, config.root)
     configured = {key: value for key, value in defaults.items() if value is not None}
-    return Settings(**(configured | given), progress=True)
+    return Settings(**(configured | given), command=command, progress=True)
 
 
 def _default_agent(reference: str, root: Path) -> Any:

@@ -65,11 +65,20 @@ def _why_unusable(report: Report) -> str | None:
     for case in report.cases:
         if case.problem or not case.runs:
             return f"{case.name}: {case.problem}"
+        if has_a_run_in_error(case):
+            return f"a run of {case.name} could not be made as asked"
         if case.status == "error":
             return f"a check of {case.name} broke"
+        if case.stopped_runs:
+            return f"a cassette stopped a run of {case.name}, which shows nothing of the agent"
     if not report.checks["evaluated"] or no_run_ended_well(report):
         return "every run ended badly or was inconclusive, so there is nothing to protect"
     return None
+
+
+def has_a_run_in_error(case: CaseResult) -> bool:
+    """Say whether a mock could not be used, or a recording was not written."""
+    return any(verdict.problem == "error" for verdict in case.results.tally)
 
 
 def no_run_ended_well(report: Report) -> bool:

@@ -14,10 +14,11 @@ from heeler._reading.paths import StrPath
 from heeler._schema.spans import Span, Usage
 from heeler._scorers import parameters
 from heeler._scorers.parameters import Amount, Share
-from heeler._text import listing, quote
+from heeler._text import counted, listing, quote
 from heeler_toolkit._gate.baseline import (
     DEFAULT_PATH,
     figures_of,
+    has_a_run_in_error,
     is_chosen_by_tags,
     no_run_ended_well,
     read_baseline,
@@ -98,7 +99,8 @@ def with_gate(report: Report, baseline: dict[str, Figures], path: str, limits: L
     gate = Gate(path, cases, [], None, limits.tolerance, limits.alpha)
     if no_run_ended_well(report):  # an agent that is down is not noise, however few the runs
         gate.changes.append(Change("error", True, "no run ended as it should"))
-    judge_rates(gate, {case.name: checks_in(case) for case in report.cases})
+    checks = {case.name: checks_in(case) for case in report.cases if not case.stopped_runs}
+    judge_rates(gate, checks, replayed={case.name for case in report.cases if case.replays})
     return replace(report, gate=gate)
 
 
@@ -108,8 +110,15 @@ def _compare_case(
     """Find every change in one case but the drops in its rates."""
     now = figures_of(case) if case.runs else None
     changes = []
-    if case.status == "error":
+    if has_a_run_in_error(case):
+        changes.append(Change("error", True, "a run could not be made as asked"))
+    elif case.status == "error":
         changes.append(Change("error", True, "a check broke"))
+    elif case.stopped_runs:
+        stopped = f"a cassette stopped {counted(case.stopped_runs, 'run')}"
+        changes.append(Change("error", True, f"{stopped}, so the case cannot be compared"))
+    if case.stopped_runs:
+        return CaseChange(case.name, before, now, changes=changes)
     if before is None:
         changes.append(_new_case(case, report))
     elif now is None or case.problem:
@@ -141,7 +150,11 @@ def _growth(case: CaseResult, before: Figures, now: Figures, limits: Limits) -> 
         old = getattr(before, name)
         new = getattr(now, name)
         title = FIGURE_TITLES[name].lower()
-        if old is not None and new is None:
+        if name == "latency_ms" and old is not None and new is None and _has_replays(case):
+            if limit is not None:
+                why = "a replay has none; drop the limit, or check with no cassette"
+                yield Change(name, True, f"{title} has a limit, but {why}")
+        elif old is not None and new is None:
             all_crashed = all(verdict.problem == "fail" for verdict in case.results.tally)
             why = "no run ended as it should" if all_crashed else "no longer for every run"
             yield Change(name, True, f"{title}: known in the baseline, but {why}")
@@ -154,6 +167,10 @@ def _growth(case: CaseResult, before: Figures, now: Figures, limits: Limits) -> 
             yield from _growth_in_list_price(before.models, now.models, limit)
         else:
             yield Change(name, False, f"{title}: not compared, as unknown in the baseline")
+
+
+def _has_replays(case: CaseResult) -> bool:
+    return bool(case.replays or case.results.stand_ins["replayed_tools"])
 
 
 def _excess(name: str, old: float, new: float, limit: float) -> str | None:

@@ -8,10 +8,13 @@ any sort fails it, but only if it is significant.
 All are tested as one family, so ``alpha`` bounds the chance that any of them fails the suite by
 accident. Which rates are tested depends only on totals over the baseline and the present, and the
 tests are conditional on those totals, so they stay exact.
+
+A replay has no noise, since the model's replies are fixed. So a replayed case is left out of the
+tests, and any drop in it fails the suite, unless it is within the tolerance.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -48,19 +51,27 @@ class _CaseRate(NamedTuple):
     """Another change of the case would say the same, so this rate counts only in its pool."""
 
 
-def judge_rates(gate: Gate, checks: Mapping[str, Checks]) -> None:
-    """Add a change for each rate that fell. ``checks`` are each case's, by its name."""
+def judge_rates(gate: Gate, checks: Mapping[str, Checks], replayed: Collection[str] = ()) -> None:
+    """Add a change for each rate that fell. ``checks`` are those of each case to be compared."""
     pass_rates: list[_CaseRate] = []
     check_rates: list[_CaseRate] = []
     for case in gate.cases:
-        if case.before and case.now:
-            pass_rate = _pass_rate(case, case.before, case.now)
+        if not (case.before and case.now and case.name in checks):
+            continue
+        pass_rate = _pass_rate(case, case.before, case.now)
+        of_checks = _check_rates(
+            pass_rate, case.before, case.now, checks[case.name], gate.tolerance
+        )
+        if case.name in replayed:
+            case.changes += _changes_in_replay([pass_rate, *of_checks], gate)
+        else:
             pass_rates.append(pass_rate)
-            check_rates += _check_rates(
-                pass_rate, case.before, case.now, checks[case.name], gate.tolerance
-            )
-    if not pass_rates:
-        return
+            check_rates += of_checks
+    if pass_rates:
+        _test_rates(gate, pass_rates, check_rates)
+
+
+def _test_rates(gate: Gate, pass_rates: list[_CaseRate], check_rates: list[_CaseRate]) -> None:
     single_rates = pass_rates + [
         rate for rate in check_rates if rate.drop.varies and not rate.is_redundant
     ]
@@ -172,16 +183,33 @@ def _varying(drops: list[Drop]) -> list[Drop]:
 
 
 def _add_case_change(rate: _CaseRate, test: Test, level: float, gate: Gate) -> None:
+    change = _change(rate.kind, _described(rate), rate.drop.size, test, level, gate)
+    if rate.kind == "rate":
+        rate.case.p_value = test.p
+        rate.case.changes.insert(0, change)
+    else:
+        rate.case.changes.append(change)
+
+
+def _changes_in_replay(rates: list[_CaseRate], gate: Gate) -> Iterator[Change]:
+    for rate in rates:
+        if rate.drop.size > ROUNDING_ERROR and not rate.is_redundant:
+            is_tolerated = _is_tolerated(rate.kind, rate.drop.size, gate)
+            why = "within the tolerance" if is_tolerated else "a replay has no noise"
+            yield Change(rate.kind, not is_tolerated, f"{_described(rate)}, and {why}")
+
+
+def _described(rate: _CaseRate) -> str:
     if rate.kind == "rate":
         counts = " to ".join(f"{good:,} of {runs:,}" for good, runs in rate.drop)
-        text = f"{rate.subject} fell from {counts}"
-        rate.case.p_value = test.p
-        rate.case.changes.insert(0, _change("rate", text, rate.drop.size, test, level, gate))
-    else:
-        counts = " to ".join(f"{runs - good:,} of {runs:,}" for good, runs in rate.drop)
-        subject = f"{rate.subject}, a critical check," if rate.kind == "critical" else rate.subject
-        text = f"{subject} grew from {counts}"
-        rate.case.changes.append(_change(rate.kind, text, rate.drop.size, test, level, gate))
+        return f"{rate.subject} fell from {counts}"
+    counts = " to ".join(f"{runs - good:,} of {runs:,}" for good, runs in rate.drop)
+    subject = f"{rate.subject}, a critical check," if rate.kind == "critical" else rate.subject
+    return f"{subject} grew from {counts}"
+
+
+def _is_tolerated(kind: ChangeKind, size: float, gate: Gate) -> bool:
+    return kind != "critical" and gate.tolerance > 0 and size <= gate.tolerance + ROUNDING_ERROR
 
 
 def _mean_change(drops: Sequence[Drop], test: Test, level: float, gate: Gate) -> Iterator[Change]:
@@ -218,7 +246,7 @@ def _change(
         text += f": it may be noise, among so many cases and checks ({chance})"
     else:
         text += f": it cannot be told from noise ({chance})"
-    if kind != "critical" and gate.tolerance > 0 and size <= gate.tolerance + ROUNDING_ERROR:
+    if _is_tolerated(kind, size, gate):
         return Change(kind, False, f"{text}, and within the tolerance")
     return Change(kind, is_significant or gate.alpha is None, text)
 

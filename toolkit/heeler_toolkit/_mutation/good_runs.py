@@ -54,6 +54,7 @@ class GoodRuns:
         self._traces = SpillBuffer()
         self._numbers_by_digest: dict[bytes, int] = {}
         self._passed: list[Evaluation] = []
+        self._first_replays: dict[tuple[str, str], object] = {}
         self.failing: set[int] = set()
         report = SuiteRun(suite, settings, self._on_checked).run()
         _require_a_pass(report)
@@ -92,10 +93,16 @@ class GoodRuns:
         self, checker: Checker, checked: CheckedRun, runs: Sequence[AgentTrace]
     ) -> None:
         numbers = tuple(map(self._keep, runs))
-        if checked.entry.verdict.status == "pass":
-            self._passed.append(Evaluation(checker, checked.group, numbers))
-        else:
+        if checked.entry.verdict.status != "pass":
             self.failing.update(numbers)
+        elif not self._repeats_a_replay(checked, runs[0].session_id or numbers):
+            self._passed.append(Evaluation(checker, checked.group, numbers))
+
+    def _repeats_a_replay(self, checked: CheckedRun, session: object) -> bool:
+        """Say whether a case has passed another replay of this recording, which is the same run."""
+        if checked.recording is None:
+            return False
+        return self._first_replays.setdefault((checked.case, checked.recording), session) != session
 
     def _keep(self, trace: AgentTrace) -> int:
         """Store a run, and return its number. A run that several cases read is stored once."""

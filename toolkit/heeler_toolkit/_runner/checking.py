@@ -27,9 +27,16 @@ from heeler_toolkit._reports.results import (
     verdict_of,
 )
 from heeler_toolkit._reports.run_log import Entry, entry_of
+from heeler_toolkit._reports.stand_ins import recording_of
 from heeler_toolkit._reports.steps import brief_text, timeline_of, tool_steps_of
 from heeler_toolkit._reports.suspects import RunSampler, SampledRun, sampled_run
 from heeler_toolkit._runner.origin import INPUT_KEY, TIMED_OUT_KEY
+from heeler_toolkit._runner.stopped import (
+    only_if_a_violation,
+    until_stopped,
+    was_stopped,
+    why_stopped,
+)
 from heeler_toolkit._suites.case import TestCase, group_of, turns_of
 from heeler_toolkit._suites.fingerprint import identities_of
 
@@ -48,6 +55,9 @@ class CheckedRun(Struct, gc=False):
     """What the run was asked to do, if that is known."""
     tools_offered: list[str] | None
     tools_called: list[str]
+    recording: str | None
+    """The recording that the run is a replay of, if it is one."""
+    was_stopped: bool
 
 
 OnChecked = Callable[["Checker", CheckedRun, Sequence[AgentTrace]], None]
@@ -113,16 +123,27 @@ class Checker:
             for (scorer, turn), id, number in zip(scorers, ids, numbers, strict=True)
         ]
 
-    def check_turns(self, turns: Sequence[AgentTrace]) -> CheckedRun:
+    def check_turns(self, turns: Sequence[AgentTrace], error: str | None = None) -> CheckedRun:
         """Check a conversation, given a trace for each of its turns."""
-        return self.check(join(turns), turns)
+        return self.check(join(turns), turns, error)
 
-    def check(self, trace: AgentTrace, turns: Sequence[AgentTrace] = ()) -> CheckedRun:
-        """Check a run. ``turns`` are the traces that it was joined from, if it was."""
+    def check(
+        self, trace: AgentTrace, turns: Sequence[AgentTrace] = (), error: str | None = None
+    ) -> CheckedRun:
+        """Check a run. ``turns`` are the traces that it was joined from, if it was.
+
+        ``error`` says why Heeler could not make the run as it was asked to.
+        """
         case = self.case
+        if was_stopped(trace):
+            trace = until_stopped(trace)
+            turns = list(map(until_stopped, turns))
         group = group_of(case, trace)
         run = RunResult(trace.id, self.results(trace, turns))
-        if problem := _problem_with_ending(case, trace, turns):
+        if error:
+            run.problem_status = "error"
+            run.problem = error
+        elif problem := _problem_with_ending(case, trace, turns):
             run.problem_status, run.problem = problem
         verdict = verdict_of(run)
         _describe(run, verdict, trace)
@@ -144,6 +165,8 @@ class Checker:
             task=_task_of(trace),
             tools_offered=trace.tools_offered,
             tools_called=[name for call in trace.tool_calls for name in call.names],
+            recording=recording_of(trace),
+            was_stopped=was_stopped(trace),
         )
         if self._on_checked:
             self._on_checked(self, checked, turns or [trace])
@@ -153,10 +176,7 @@ class Checker:
         """Return what each check finds, with nothing masked."""
         checks = []
         for scorer, kind, critical, optional, turn, id, number in self._checks:
-            if turn is None:
-                result = score_safely(scorer, trace)
-            else:
-                result = self._in_turn(scorer, turn, turns)
+            result = _score(scorer, trace) if turn is None else self._in_turn(scorer, turn, turns)
             checks.append(CheckResult(kind, result, critical, optional, turn, id, number))
         if len(turns) < len(self._turns) and _stops_early(trace, len(self._turns)):
             for check in checks:
@@ -175,12 +195,21 @@ class Checker:
 
     def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
         """Score one turn of a conversation, counted from 1."""
-        cut_short = 0 < len(traces) < len(self._turns) and traces[-1].status == "error"
+        cut_short = 0 < len(traces) < len(self._turns) and _ends_the_conversation(traces[-1])
         if len(traces) != len(self._turns) and not cut_short:
             return inconclusive("the recording does not have one run for each turn")
         if turn > len(traces):
             return inconclusive("the conversation ended before this turn")
-        return score_safely(scorer, traces[turn - 1])
+        return _score(scorer, traces[turn - 1])
+
+
+def _score(scorer: Scorer, trace: AgentTrace) -> ScoreResult:
+    result = score_safely(scorer, trace)
+    return only_if_a_violation(result) if was_stopped(trace) else result
+
+
+def _ends_the_conversation(turn: AgentTrace) -> bool:
+    return turn.status == "error" or was_stopped(turn)
 
 
 def _task_of(trace: AgentTrace) -> str | None:
@@ -198,13 +227,16 @@ def _stops_early(trace: AgentTrace, turns: int) -> bool:
 
     The user's messages are counted, since a transcript holds all its turns in one trace.
     """
-    return trace.status != "error" and sum(m.role == "user" for m in trace.messages) < turns
+    asked = sum(message.role == "user" for message in trace.messages)
+    return not _ends_the_conversation(trace) and asked < turns
 
 
 def _problem_with_ending(
     case: TestCase, trace: AgentTrace, turns: Sequence[AgentTrace]
 ) -> tuple[Status, str] | None:
     """If the run ended badly, return the status that this gives it, and the reason."""
+    if was_stopped(trace):
+        return "inconclusive", why_stopped(trace)
     if trace.status == "error":
         if trace.metadata.get(TIMED_OUT_KEY):
             return "fail", f"the run {trace.error}"

@@ -6,7 +6,8 @@ an event loop. ``scheduling`` has both ways.
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,10 +21,47 @@ from heeler._scorers.base import Scorer
 from heeler._secrets.masking import secret_patterns_of
 from heeler_toolkit._runner import scheduling
 from heeler_toolkit._runner.agents import Agent, Invoke
+from heeler_toolkit._runner.cassettes import Cassettes, RunCassette
 from heeler_toolkit._runner.checking import CheckedRun, Checker
 from heeler_toolkit._runner.origin import with_origin_of
 from heeler_toolkit._runner.settings import Settings
+from heeler_toolkit._runner.standing_in import RunWithStandIns
 from heeler_toolkit._suites.case import TestCase
+
+
+class _CheckQueue:
+    """Lets one run be checked at a time and, if asked, only while no agent is running.
+
+    A replay puts dummy keys into the environment, where a judge would find and use them.
+    """
+
+    def __init__(self, *, apart_from_runs: bool) -> None:
+        self._apart_from_runs = apart_from_runs
+        self._lock = asyncio.Lock()
+        self._running = 0
+        self._none_is_running = asyncio.Event()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        if not self._apart_from_runs:
+            yield
+            return
+        async with self._lock:
+            self._running += 1
+            self._none_is_running.clear()
+        try:
+            yield
+        finally:
+            self._running -= 1
+            if not self._running:
+                self._none_is_running.set()
+
+    @asynccontextmanager
+    async def checking(self) -> AsyncIterator[None]:
+        async with self._lock:
+            if self._running:
+                await self._none_is_running.wait()
+            yield
 
 
 @dataclass
@@ -32,6 +70,7 @@ class LiveRuns:
 
     agent: Agent
     cases: list[TestCase]
+    cassettes: Cassettes
     settings: Settings
     masked_by: list[Scorer]
     should_stop: Callable[[CheckedRun], bool]
@@ -41,12 +80,12 @@ class LiveRuns:
             self.agent.check_fits(case)
         self.stopped = False
         self._done: dict[int, CheckedRun] = {}
-        self._checking = asyncio.Lock()
-        self._plan: list[Checker] = []
-        """The checker of each run, in the order in which the runs begin."""
+        self._queue = _CheckQueue(apart_from_runs=self.cassettes.have_dummy_keys())
+        self._plan: list[tuple[Checker, RunCassette | None]] = []
+        """The checker and the cassette of each run, in the order in which the runs begin."""
         for case in self.cases:
-            runs = self.settings.runs or case.runs or self.settings.default_runs
-            self._plan += [Checker(case, self.masked_by)] * runs
+            checker = Checker(case, self.masked_by)
+            self._plan += [(checker, cassette) for cassette in self.cassettes.runs_of(case)]
 
     def finished(self) -> list[CheckedRun]:
         """Return the runs that have ended, in the order in which they began."""
@@ -69,12 +108,17 @@ class LiveRuns:
     def _attempts(
         self, on_progress: OnProgress | None, *, has_loop: bool
     ) -> Iterator[scheduling.Attempt]:
-        async def attempt(number: int, checker: Checker, invoke: Invoke) -> None:
-            save = partial(self._save, checker.case, f"{number + 1}-{new_id(8)}")
-            traces = await self.agent.converse(checker.case, invoke, save)
-            check = partial(checker.check_turns, traces)
+        async def attempt(number: int, invoke: Invoke) -> None:
+            checker, cassette = self._plan[number]
+            case = checker.case
+            save = partial(self._save, case, f"{number + 1}-{new_id(8)}")
+            run = RunWithStandIns(case, cassette, save)
+            async with self._queue.running():
+                outcome = await run.run(partial(self.agent.converse, case, invoke))
+            self.cassettes.remove_stale_recordings(case)
+            check = partial(checker.check_turns, outcome.turns, outcome.error)
             if has_loop:  # a slow check, such as a judge, must not use up other runs' time
-                async with self._checking:
+                async with self._queue.checking():
                     self._done[number] = await asyncio.wrap_future(scheduling.in_thread(check))
             else:
                 self._done[number] = check()
@@ -84,9 +128,9 @@ class LiveRuns:
 
         if on_progress:
             on_progress("runs", 0, len(self._plan))
-        for number, checker in enumerate(self._plan):
+        for number in range(len(self._plan)):
             if not self.stopped:
-                yield partial(attempt, number, checker)
+                yield partial(attempt, number)
 
     def _save(self, case: TestCase, suffix: str, traces: list[AgentTrace]) -> None:
         """Write a run's turns to one file in the ``save_traces`` folder, if there is one."""

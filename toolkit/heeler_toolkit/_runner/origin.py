@@ -8,7 +8,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from heeler._capture.keeping import RECORDING_KEY
 from heeler._schema.trace import AgentTrace
+from heeler_toolkit._cassettes.steps import REFUSED_KEY
 from heeler_toolkit._suites.case import CASE_KEY, TestCase, messages_of, selects
 from heeler_toolkit._suites.fingerprint import input_hash
 
@@ -23,7 +25,7 @@ def origin_of(case: TestCase) -> dict[str, str]:
 
 def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
     """Give a run's masked or hashed copy the metadata that it needs to be checked again."""
-    needed = (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY)
+    needed = (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY, RECORDING_KEY, REFUSED_KEY)
     origin = {key: value for key, value in live.metadata.items() if key in needed}
     return replace(saved, metadata=saved.metadata | origin)
 
@@ -40,8 +42,13 @@ class CaseMatcher:
         A run that Heeler saved goes back to the case that it was run for. If that case is gone, it
         goes to a case with the same input. Inputs are compared by their hash, since cases may share
         a first message and differ in keywords or later turns.
+
+        A case with mocks asks what happens in a situation that other runs were not put in. So it
+        takes only the runs that were made with those mocks.
         """
         given = trace.metadata.get(INPUT_KEY)
+        if case.mocks and (given is None or given != self._inputs.get(case.name)):
+            return False
         if given is None or case.name not in self._inputs:
             return selects(case, trace)
         owner = str(trace.metadata.get(CASE_KEY))

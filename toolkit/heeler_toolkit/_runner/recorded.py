@@ -16,6 +16,7 @@ from heeler._assembly.join import in_start_order, join
 from heeler._errors import HeelerError
 from heeler._reading.losses import BadRecord, raise_for_bad_records
 from heeler._reading.paths import StrPath
+from heeler._results.result import Status
 from heeler._schema.trace import AgentTrace
 from heeler._spill_buffer import SpillBuffer
 from heeler_toolkit._inputs.reader import Reader, ReadOptions
@@ -27,6 +28,7 @@ from heeler_toolkit._suites.case import EvalRun, TestCase, selects
 _TraceKey = tuple[str | None, int]
 """A trace's id, and how many traces with that id its source has had so far."""
 _CheckerOf = Callable[[TestCase], Checker]
+_BEST_FIRST: tuple[Status, ...] = ("pass", "inconclusive", "fail", "error")
 
 
 class _CheckedTrace(Struct):
@@ -89,6 +91,17 @@ class RecordedRuns:
             self._sources = self._own_sources(cases)
 
     def check_all(self) -> Generator[CheckedRun, None, None]:
+        """Yield each run's result. Replays come last, and only the worst of each recording."""
+        replays: dict[tuple[str, str | None, str], CheckedRun] = {}
+        for run in self._check_each():
+            if run.recording is None:
+                yield run
+            else:
+                key = run.case, run.group, run.recording
+                replays[key] = _worse(replays.get(key, run), run)
+        yield from replays.values()
+
+    def _check_each(self) -> Iterator[CheckedRun]:
         yield from self._check_eval_runs()
         for source in self._sources:
             yield from self._check_source(source)
@@ -140,7 +153,8 @@ class RecordedRuns:
             joined = join(runs)
             for checker in source.cases.per_session:
                 case = checker.case
-                selects_a_run = case.select and any(selects(case, run) for run in runs)
+                may_select = case.select and not case.mocks
+                selects_a_run = may_select and any(selects(case, run) for run in runs)
                 if selects_a_run or source.cases.matcher.matches(case, joined):
                     self._was_checked.update(dict.fromkeys(session, True))
                     yield checker.check(joined, runs)
@@ -206,3 +220,16 @@ class RecordedRuns:
         reader = Reader.of_paths(paths, options)
         self._readers.append(reader)
         return reader.map(check)
+
+
+def _worse(first: CheckedRun, second: CheckedRun) -> CheckedRun:
+    """Choose between two replays of one recording. If either was stopped, so is the result."""
+
+    def severity(run: CheckedRun) -> tuple[int, int, bool]:
+        verdict = run.entry.verdict
+        rank = _BEST_FIRST.index
+        return rank(verdict.status), rank(verdict.critical_status), run.was_stopped
+
+    chosen = max(first, second, key=severity)
+    chosen.was_stopped = first.was_stopped or second.was_stopped
+    return chosen

@@ -27,7 +27,7 @@ from heeler_toolkit._runner.scoreboard import Scoreboard
 from heeler_toolkit._runner.settings import RunOptions, Settings
 from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, messages_of
 from heeler_toolkit._suites.fingerprint import suite_hash
-from heeler_toolkit._suites.load import load_suite
+from heeler_toolkit._suites.load import load_suite, suite_files
 
 if TYPE_CHECKING:
     from heeler_toolkit._runner.live import LiveRuns
@@ -57,6 +57,9 @@ def run_suite(suite: StrPath | Suite, **options: Unpack[RunOptions]) -> Report:
     ``concurrency`` go at once, each within ``timeout`` seconds. ``save_traces`` is a folder for
     the runs, with their secrets masked unless ``keep`` says otherwise, as for ``capture``.
 
+    ``cassettes`` is a folder with a cassette for each case. ``mode``, ``live_tools``, ``match`` and
+    ``ignore`` are as for ``cassette``.
+
     To check recordings, give ``traces``, as paths or traces, in place of those that the cases name.
     ``format``, ``mapping`` and ``skip_bad`` are as for ``load``. They are converted and checked in
     ``workers`` processes, or on the Dask cluster at ``scheduler``.
@@ -80,12 +83,15 @@ class SuiteRun:
     ) -> None:
         self._settings = settings
         self._on_checked = on_checked
-        self._items = _tagged(_items_of(suite), settings.tags)
+        self._suite = _items_of(suite, settings)
+        self._items = _named(_tagged(self._suite, settings.tags), settings.names)
         self._scoreboard = Scoreboard(self._items)
         self._masked_by = checks_with_secrets(dict.fromkeys(map(case_of, self._items)))
         self._recorded: RecordedRuns | None = None
         self._stopped = False
         self._live = self._plan_live_runs()
+        if self._live is None and settings.mode == "record":
+            raise HeelerError("no agent is run, so there is nothing to record")
         if self._live is None and (settings.runs or settings.save_traces):
             warn("no agent is run, so the number of runs and a folder to save them do nothing")
 
@@ -130,15 +136,19 @@ class SuiteRun:
         elif not cases:
             raise HeelerError("an agent was given, but no case has an input for it")
         from heeler_toolkit._runner.agents import Agent
+        from heeler_toolkit._runner.cassettes import Cassettes
         from heeler_toolkit._runner.live import LiveRuns
 
         if settings.save_traces is not None:
             check_folder(Path(settings.save_traces), "traces cannot be saved there")
-        if settings.agent is None and settings.default_agent:
-            agent = settings.default_agent()
-        else:
-            agent = Agent(settings.agent)
-        return LiveRuns(agent, cases, settings, self._masked_by, self._should_stop)
+        every_case = [item for item in self._suite if isinstance(item, TestCase)]
+        cassettes = Cassettes(cases, every_case, settings)
+        with cassettes.importing_the_agent():
+            if settings.agent is None and settings.default_agent:
+                agent = settings.default_agent()
+            else:
+                agent = Agent(settings.agent)
+        return LiveRuns(agent, cases, cassettes, settings, self._masked_by, self._should_stop)
 
     def _check_recorded(self, on_progress: OnProgress | None) -> None:
         settings = self._settings
@@ -165,6 +175,8 @@ class SuiteRun:
         """Say whether to stop, because this one run means that the suite cannot pass."""
         if not self._settings.fail_fast:
             return False
+        if run.was_stopped:
+            return True
         verdict = run.entry.verdict
         must_pass = self._scoreboard.cases[run.case].pass_threshold == 1
         is_broken = verdict.status == "error"
@@ -190,13 +202,26 @@ class SuiteRun:
             skip_bad=self._settings.skip_bad,
             tags=list(self._settings.tags),
             unoffered_tools=self._scoreboard.tools.never_offered(cases) if complete else [],
+            cassette_notes=self._live.cassettes.notes() if self._live else [],
             suite_hash=suite_hash(self._scoreboard.cases.values()),
         )
 
 
-def _items_of(suite: StrPath | Suite) -> list[TestCase | EvalRun]:
+def load_for(
+    settings: Settings, paths: Sequence[StrPath], plugins: Sequence[str] = ()
+) -> list[TestCase | EvalRun]:
+    """Load a suite that is about to be run. If it is Python, it may import the agent."""
+    if not settings.may_run_an_agent:
+        return load_suite(*paths, plugins=plugins)
+    from heeler_toolkit._runner.cassettes import importing_suites
+
+    with importing_suites(suite_files(paths), settings):
+        return load_suite(*paths, plugins=plugins)
+
+
+def _items_of(suite: StrPath | Suite, settings: Settings) -> list[TestCase | EvalRun]:
     if isinstance(suite, str | os.PathLike):
-        return load_suite(suite)
+        return load_for(settings, [suite])
     items = list(suite) if isinstance(suite, Iterable) else [suite]
     for item in items:
         if not isinstance(item, TestCase | EvalRun):
@@ -204,6 +229,14 @@ def _items_of(suite: StrPath | Suite) -> list[TestCase | EvalRun]:
     if not items:
         raise HeelerError("there are no cases, so nothing would be checked")
     return items
+
+
+def _named(items: list[TestCase | EvalRun], names: Sequence[str]) -> list[TestCase | EvalRun]:
+    known = {case_of(item).name for item in items}
+    for name in names:
+        if name not in known:
+            raise HeelerError(unknown("case", name, known))
+    return [item for item in items if not names or case_of(item).name in names]
 
 
 def _tagged(items: list[TestCase | EvalRun], tags: Sequence[str]) -> list[TestCase | EvalRun]:

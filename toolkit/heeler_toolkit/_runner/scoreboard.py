@@ -55,6 +55,8 @@ class Scoreboard:
         if run.group not in groups:
             groups[run.group] = self._result(self.cases[run.case], run.group, run.ungrouped)
         result = groups[run.group]
+        result.stopped_runs += run.was_stopped
+        result.replays += run.recording is not None
         log = result.results
         if result.repeats and run.group is None:
             result.repeats = self._is_a_repeat(run, is_first=not log)

@@ -22,6 +22,8 @@ from heeler._text import counted, listing, quote
 from heeler_toolkit._diagnosis.values import ids_in
 from heeler_toolkit._prose.actions.approval import NoRiskyActionTaken
 from heeler_toolkit._prose.provenance.origins import Origins, arguments_of
+from heeler_toolkit._reports.stand_ins import recording_of
+from heeler_toolkit._runner.stopped import was_stopped
 from heeler_toolkit._suggesting.privacy import may_pin
 
 SEVERAL = 5
@@ -39,18 +41,24 @@ _MOST_WORDS_IN_A_NAME = 6
 
 
 class Runs:
-    """The good runs, each known by its number. One that had an error or was cut off is left out."""
+    """The good runs, each known by its number. One that had an error or was cut off is left out.
+
+    Of the replays of one recording, only the first is kept, since they are all one run.
+    """
 
     def __init__(self, traces: Iterable[AgentTrace]) -> None:
         self._traces = SpillBuffer()
         count = 0
         left_out: dict[str, list[str]] = defaultdict(list)
+        first_sessions: dict[str, object] = {}
         for trace in traces:
-            if trace.status == "error":
+            if was_stopped(trace):
+                left_out["that a cassette stopped"].append(name_of(trace))
+            elif trace.status == "error":
                 left_out["with the status error"].append(name_of(trace))
             elif cut_off_in(trace):
                 left_out["whose end was cut off"].append(name_of(trace))
-            else:
+            elif _is_first_replay(trace, first_sessions):
                 self._traces.put(pickle.dumps(trace))
                 count += 1
         self.numbers = range(count)
@@ -71,6 +79,13 @@ class Runs:
 
     def each(self, numbers: Iterable[int]) -> Iterator[AgentTrace]:
         return (self[number] for number in numbers)
+
+
+def _is_first_replay(trace: AgentTrace, first_sessions: dict[str, object]) -> bool:
+    """Say whether a run is no repeat of another. The turns of one replay share their session."""
+    recording = recording_of(trace)
+    session = trace.session_id or object()
+    return recording is None or first_sessions.setdefault(recording, session) == session
 
 
 def name_of(trace: AgentTrace) -> str:

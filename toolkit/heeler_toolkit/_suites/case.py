@@ -214,6 +214,8 @@ def selects(case: TestCase, trace: AgentTrace) -> bool:
 
 
 def why_unmatched(case: TestCase) -> str:
+    if case.mocks:
+        return "no trace was made with this case's mocks; run the agent, and save its traces"
     if case.select is not None:
         return f"no trace matches select: {show(dict(case.select))}"
     return f"no trace has the input {quote(_user_message(case))}"
