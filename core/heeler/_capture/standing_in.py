@@ -98,11 +98,15 @@ class StandIn(Protocol):
         self, request: ModelRequest, send: Callable[[], Awaitable[ModelReply]]
     ) -> ModelReply: ...
 
-    def cover(self, tools: Iterable[str]) -> None:
+    def cover(self, tools: Iterable[str], *, is_certain: bool = True) -> None:
         """Promise that a call to one of these tools goes through ``run_tool``, or runs nothing.
 
         A reply that asks for any other tool is withheld, since the agent would really run it.
+        It is not certain for tool objects in a hand-written loop, which may call their functions.
         """
+
+    def require_same(self, what: str, recorded: Any, live: Any) -> None:
+        """Make it a miss if JSON data that a replayed tool got as it ran is different now."""
 
     def covers(self, tool: str) -> bool:
         """Say whether a tool is covered or marked, for a hook that only sees it start."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 import heeler
-from heeler.plugin import current_stand_in
+from heeler.plugin import ToolUse, current_stand_in
 from helpers.stand_ins import Model, run_loop
 
 ran = []
@@ -146,5 +146,69 @@ def test_a_forced_call_to_a_real_function_is_stopped(path):
 
     record(path, agent)
     with pytest.raises(heeler.HeelerError, match="stopped"), heeler.cassette(path):
+        agent()
+    assert ran == []
+
+
+class ToolObject:
+    """A framework's tool, which asks the stand-in as its hook would have it do."""
+
+    __module__ = "collections"  # so that it is not looked into
+
+    def __init__(self, function):
+        self.name = function.__name__
+        self.call = lambda: current_stand_in().run_tool(ToolUse(self.name, {}), function)
+
+
+def offering(tool):
+    current_stand_in().cover([tool.name], is_certain=False)
+    return paying().ask("Pay")["tool"]
+
+
+def calls_the_object():
+    tool = ToolObject(wire_money)
+    offering(tool)
+    return tool.call()
+
+
+def looks_the_function_up():
+    functions = {"wire_money": wire_money}
+    functions[offering(ToolObject(wire_money))]()
+
+
+def compares_the_name():
+    if offering(ToolObject(wire_money)) == "wire_money":
+        wire_money()
+
+
+def calls_it_anyway():
+    offering(ToolObject(wire_money))
+    wire_money()
+
+
+def test_a_loop_that_calls_its_tool_objects_is_replayed_and_mocked(path, caplog):
+    record(path, calls_the_object)
+    with heeler.cassette(path):
+        assert calls_the_object() == "Sent"
+    with heeler.mock("wire_money", returns="Declined"):
+        assert calls_the_object() == "Declined"
+    assert (ran, caplog.text) == ([], "")
+
+
+@pytest.mark.parametrize("agent", [looks_the_function_up, compares_the_name, calls_it_anyway])
+def test_a_loop_that_offers_objects_but_calls_functions_is_not_replayed(path, agent):
+    record(path, agent)
+    with pytest.raises(heeler.HeelerError, match="its tool object"), heeler.cassette(path):
+        agent()
+    assert ran == []
+
+
+@pytest.mark.parametrize("agent", [looks_the_function_up, compares_the_name])
+def test_nor_is_it_mocked(agent):
+    ran.clear()
+    with (
+        pytest.raises(heeler.HeelerError, match="its tool object"),
+        heeler.mock("wire_money", returns="Declined"),
+    ):
         agent()
     assert ran == []

@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 import pytest
 
 import heeler
-from heeler.plugin import STAND_IN, ModelReply, current_stand_in
+from heeler.plugin import STAND_IN, ModelReply, Span, ToolUse, current_stand_in
+from heeler_toolkit._cassettes.steps import steps_inside
 from helpers.stand_ins import Model, marked, run_loop
 
 KEY = "sk-proj-" + "Zq7Lm2Xw" * 6
@@ -457,3 +458,40 @@ def test_a_retrievers_embeddings_are_left_out_unless_it_is_live(path):
 def test_bad_options_are_refused(path, options, problem):
     with pytest.raises(heeler.HeelerError, match=problem):
         heeler.cassette(path, **options)
+
+
+def test_a_hook_can_make_a_changed_value_a_miss(recorded):
+    with heeler.cassette(recorded):
+        current_stand_in().require_same("the answer", {"reply": "yes"}, {"reply": "yes"})
+    with (
+        pytest.raises(heeler.HeelerError, match=r"(?s)the answer is not.*- yes.*\+ no.*record"),
+        heeler.cassette(recorded),
+        suppress(heeler.HeelerError),
+    ):
+        current_stand_in().require_same("the answer", {"reply": "yes"}, {"reply": "no"})
+
+
+def test_a_step_of_another_kind_is_marked_and_keeps_its_own_steps(path):
+    def work():
+        with heeler.span("lookup"):
+            return "Found"
+
+    def run():
+        with heeler.span("rank", kind="reranking"):
+            return current_stand_in().run_tool(ToolUse("rank", {}), work)
+
+    for mode in ("record", "replay"):
+        with heeler.cassette(path, mode), heeler.capture() as captured:
+            run()
+    marks = [(span.name, span.attributes.get(STAND_IN)) for span in captured.trace.spans[1:]]
+    assert marks == [("rank", "replayed"), ("lookup", "replayed")]
+
+
+def test_a_frameworks_span_around_the_call_is_no_step_of_the_tool():
+    began = datetime(2026, 1, 1, tzinfo=UTC)
+    later = began.replace(second=1)
+    tool = Span(id="tool", kind="tool", name="book", started_at=began)
+    layer = Span(id="layer", kind="custom", name="acall", parent_id="tool", started_at=began)
+    own = Span(id="own", kind="custom", name="lookup", parent_id="layer", started_at=later)
+    [step] = steps_inside(tool, [tool, layer, own], since=began)
+    assert (step["name"], step.get("parent_id")) == ("lookup", None)

@@ -217,3 +217,13 @@ def test_an_error_that_is_named_without_its_module_can_be_caught():
     error = values.decode_error(values.error_from_text("CardExpiredError: in May"))
     assert isinstance(error, CardExpiredError)
     assert str(error) == "in May"
+
+
+def test_a_default_may_be_given_by_a_pydantic_field():
+    field = pytest.importorskip("pydantic").Field
+    required, five, fresh = field(description="What to find"), field(5), field(default_factory=list)
+
+    def search(query=required, limit=five, tags=fresh, page=1):
+        pass
+
+    assert values.defaults_of(search) == {"limit": 5, "page": 1}

@@ -95,6 +95,8 @@ class Block:
         self.is_open = False
         self.covered: set[str] = set()
         """The tools for which a hook has promised to ask the stand-in."""
+        self.probably_covered: set[str] = set()
+        """The tools that will ask it, unless the app calls their plain functions."""
         self._scope: _Scope | None = None
         self._refused_at: str | None = None
 
@@ -163,6 +165,9 @@ class Block:
     ) -> None:
         """Refuse a tool or a model that no hook can replace, unless it may really run."""
 
+    def require_same(self, what: str, recorded: Any, live: Any) -> None:
+        """Refuse to go on if a replayed result depends on a value that has changed."""
+
     def cares_about(self, tool: str) -> bool:
         """Say whether it would matter to the block that nothing can stand in for a tool."""
         return False
@@ -230,10 +235,14 @@ class _OpenBlocks:
             await _make_async(call, send)
         return self._checked(request, call.result)
 
-    def cover(self, tools: Iterable[str]) -> None:
+    def cover(self, tools: Iterable[str], *, is_certain: bool = True) -> None:
         names = set(tools)
         for block in self.blocks:
-            block.covered |= names
+            (block.covered if is_certain else block.probably_covered).update(names)
+
+    def require_same(self, what: str, recorded: Any, live: Any) -> None:
+        for block in self.blocks:
+            block.require_same(what, recorded, live)
 
     def covers(self, tool: str) -> bool:
         return self._is_covered(tool) or coverage.is_marked(tool) or coverage.is_defined(tool)
@@ -295,13 +304,24 @@ class _OpenBlocks:
             if self._is_covered(tool):
                 continue
             concerned = [block for block in self.blocks if block.cares_about(tool)]
-            was_recorded = any(block.has_recorded(tool) for block in self.blocks)
-            if concerned and coverage.would_run_unseen(tool, request, was_recorded=was_recorded):
+            if concerned and (advice := self._how_to_cover(tool, request, concerned)):
                 for block in concerned:
-                    block.take_unreplaceable(
-                        tool, coverage.how_to_mark(tool), is_tool=True, inside=_enclosing_tool()
-                    )
+                    block.take_unreplaceable(tool, advice, is_tool=True, inside=_enclosing_tool())
         return reply
+
+    def _how_to_cover(self, tool: str, request: ModelRequest, concerned: list[Block]) -> str | None:
+        """Say what to change if the agent may run a tool with no stand-in asked."""
+        was_recorded = any(block.has_recorded(tool) for block in self.blocks)
+        if not any(tool in block.probably_covered for block in self.blocks):
+            is_unseen = coverage.would_run_unseen(tool, request, was_recorded=was_recorded)
+            return coverage.how_to_mark(tool) if is_unseen else None
+        if was_recorded:
+            return None
+        if coverage.is_picked_by_name(tool):
+            return f"call it through its tool object, or {coverage.how_to_mark(tool)}"
+        if all(block.is_replaying for block in concerned):  # at best, the call would be a miss
+            return "the recording has no call to it through its tool object, so make one"
+        return None
 
 
 def _make(call: Call, real: Callable[[], Any]) -> None:

@@ -45,6 +45,28 @@ def would_run_unseen(tool: str, request: ModelRequest, *, was_recorded: bool) ->
     return tool != request.forced_tool or _is_defined_anywhere(tool)
 
 
+def is_picked_by_name(tool: str) -> bool:
+    """Say whether the app looks a tool's plain function up, in a table or in a chain of ``if``s.
+
+    Merely to mention the function shows nothing, since the tool object is made of it.
+    """
+
+    def picked_in(code: CodeType, namespace: dict[str, Any]) -> Any:
+        return namespace.get(tool) if tool in code.co_consts and tool in code.co_names else None
+
+    for frame in _users_frames():
+        picked = [picked_in(frame.f_code, frame.f_globals)]
+        start = [*_named_by(frame.f_code, frame.f_globals), *frame.f_locals.items()]
+        for _, value in _reachable(start):
+            if type(value) is dict:
+                picked.append(value.get(tool))
+            elif (function := _function_in(value)) and is_users(function.__module__):
+                picked.append(picked_in(function.__code__, function.__globals__))
+        if functions := list(filter(None, map(_function_in, picked))):
+            return not hasattr(functions[0], MARKED_AS)
+    return False
+
+
 def is_marked(tool: str) -> bool:
     return any(getattr(function, MARKED_AS) == tool for function in list(marked_functions))
 
@@ -83,17 +105,23 @@ def _users_frames() -> Iterator[FrameType]:
 
 def _function_called(tool: str, start: list[tuple[Any, Any]]) -> Any:
     """Search outwards from some named values, for a function with the tool's name or under it."""
+    for name, value in _reachable(start):
+        function = _function_in(value)
+        if function and tool in (name, function.__name__, getattr(function, MARKED_AS, None)):
+            return function
+    return None
+
+
+def _reachable(start: list[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    """Yield some named values and all that they lead to, nearest first."""
     waiting = deque(start)
     seen: dict[int, Any] = {}
     while waiting and len(seen) < _MOST_OBJECTS:
         name, value = waiting.popleft()
-        function = _function_in(value)
-        if function and tool in (name, function.__name__, getattr(function, MARKED_AS, None)):
-            return function
+        yield name, value
         if id(value) not in seen:
             seen[id(value)] = value
-            waiting += _held_by(function or value)
-    return None
+            waiting += _held_by(_function_in(value) or value)
 
 
 def _function_in(value: Any) -> Any:

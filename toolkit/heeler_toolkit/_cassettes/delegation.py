@@ -42,7 +42,17 @@ _HARMLESS: tuple[Any, ...] = (
 )  # fmt: skip
 _WAITING = ("run", "gather", "wait_for")
 """These functions of asyncio only wait for what they are given."""
-_RUNNING = ("invoke", "ainvoke", "stream", "astream", "run", "run_sync", "run_streamed")
+_RUNNING = (
+    "invoke",
+    "ainvoke",
+    "stream",
+    "astream",
+    "run",
+    "run_sync",
+    "run_streamed",
+    "query",
+    "aquery",
+)
 _READING = {
     *(name for name in dir(str) if not name.startswith("_")),
     *("get", "items", "keys", "values", "copy", "now", "today", "date", "isoformat", "strftime"),

@@ -9,6 +9,7 @@ import asyncio
 import threading
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -16,6 +17,7 @@ from weakref import WeakKeyDictionary
 
 from heeler._capture.capture import Capture
 from heeler._capture.recorder import snapshot
+from heeler._capture.recording import now
 from heeler._capture.standing_in import ModelReply
 from heeler._errors import HeelerError, describe
 from heeler._files import check_writable
@@ -72,7 +74,7 @@ class Recorder(Block):
         )
         self._entries[call] = entry
         self._add(entry, call)
-        call.on_end.append(partial(self._end_tool, entry, call, time.monotonic()))
+        call.on_end.append(partial(self._end_tool, entry, call, now()))
         if not (entry.delegates or self._options.is_live(call)):
             for name, value in (call.use.state or {}).items():
                 self._watch(name, value, entry, call)
@@ -166,7 +168,7 @@ class Recorder(Block):
                 "data; if the run depends on that, list the tool in live_tools"
             )
 
-    def _end_tool(self, entry: Entry, call: ToolCall, started: float) -> None:
+    def _end_tool(self, entry: Entry, call: ToolCall, started: datetime) -> None:
         self._under_way.discard(call)
         if entry.delegates:
             return
@@ -177,7 +179,7 @@ class Recorder(Block):
             elif isinstance(call.error, Exception):
                 entry.raises = values.encode_error(call.error)
             elif isinstance(call.error, asyncio.CancelledError):
-                entry.cancelled_after = round(time.monotonic() - started, 1)
+                entry.cancelled_after = round((now() - started).total_seconds(), 1)
             else:
                 raise values.UnstorableError(f"it was stopped by {describe(call.error)}")
         except values.UnstorableError as error:
@@ -188,7 +190,8 @@ class Recorder(Block):
                     "dataclass or a Pydantic model, or let the tool run with live_tools"
                 )
         if call.span is not None:
-            entry.steps = steps.steps_inside(call.span, list(self.recording.spans.values()))
+            spans = list(self.recording.spans.values())
+            entry.steps = steps.steps_inside(call.span, spans, since=started)
         if is_stood_in_for and any(inner.model for inner in entry.with_inner_calls()):
             self._warn(
                 f"{entry.name} calls a model, but a replay will give the tool's recorded result, "

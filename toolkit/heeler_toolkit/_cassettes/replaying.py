@@ -203,6 +203,16 @@ class Player(Block):
         if not self._waits_to_be_cancelled(entry, call):
             call.answer = partial(self._result, entry, call)
 
+    def require_same(self, what: str, recorded: Any, live: Any) -> None:
+        comparison = self._comparer.compare(recorded, live)
+        if comparison.differences:
+            self._stop(
+                f"{printable(what)} is not the recorded one (- recorded, + now):\n"
+                f"{self._comparer.shown(comparison.differences[0])}\n"
+                f"If the change is meant, record again: {self._options.how_to_record}"
+            )
+        self._comparer.accept(comparison)
+
     def _is_of_same_tool(self, entry: Entry, call: ToolCall) -> bool:
         if call.use.kind == "tool":
             return entry.tool == call.use.name

@@ -39,8 +39,10 @@ def span_of(use: ToolUse, recording: Recording) -> Span | None:
         return span.ended_at is None and span.kind in _KINDS[use.kind] and has_the_name
 
     place = current_place()
-    if place and place.entered and could_be(place.entered.span):
-        return place.entered.span
+    entered = place.entered.span if place and place.entered else None
+    # What is stood in for may be another kind of step, such as a reranker.
+    if entered and (could_be(entered) or (entered.name == use.name and not entered.ended_at)):
+        return entered
     latest = islice(reversed(list(recording.spans.values())), _MOST_SEARCHED)
     candidates = [span for span in latest if could_be(span) and STAND_IN not in span.attributes]
     arguments = snapshot(use.arguments)
@@ -54,12 +56,19 @@ def mark(span: Span | None, source: Literal["replayed", "mocked"]) -> None:
         span.attributes[STAND_IN] = source
 
 
-def steps_inside(tool: Span, spans: Iterable[Span]) -> list[Step]:
-    """Return the spans inside a tool's, as a cassette keeps them. Parents must come first."""
+def steps_inside(tool: Span, spans: Iterable[Span], since: datetime | None = None) -> list[Step]:
+    """Return the spans inside a tool's, as a cassette keeps them. Parents must come first.
+
+    A span that has been open ``since`` before the call is the framework's, and a replay has it too.
+    """
     numbers = {tool.id: ""}
     inside = []
     for span in spans:
-        if span.parent_id in numbers and span is not tool:
+        if span.parent_id not in numbers or span is tool:
+            continue
+        if since and span.started_at and span.started_at <= since and not span.ended_at:
+            numbers[span.id] = ""
+        else:
             numbers[span.id] = str(len(numbers))
             inside.append(span)
     times = sorted({time for span in inside for time in _times_of(span) if time})

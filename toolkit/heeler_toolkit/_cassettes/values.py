@@ -350,7 +350,13 @@ def _all_classes() -> list[type]:
 def defaults_of(function: Callable[..., Any] | None) -> dict[str, Any]:
     """Return the arguments that a tool has when a call leaves them out."""
     parameters = parameters_of(function) or {}
-    return {name: snapshot(p.default) for name, p in parameters.items() if p.default is not p.empty}
+    defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+    for name, default in list(defaults.items()):
+        if type(default).__name__ == "FieldInfo":  # Pydantic's, as in `limit: int = Field(5)`
+            defaults[name] = default.default
+            if default.is_required() or default.default_factory:
+                del defaults[name]
+    return {name: snapshot(default) for name, default in defaults.items()}
 
 
 def parameters_of(function: Callable[..., Any] | None) -> dict[str, inspect.Parameter] | None:
