@@ -60,6 +60,7 @@ def test_a_miss_is_shown_whole_with_a_command_that_keeps_the_number_of_runs(cli,
     reports = ["--html", "r.html", "--junit", "r.xml", "--markdown", "r.md"]
     done = cli(*RUN, "--allow-inconclusive", *reports)
     assert (done.exit_code, really_did()) == (1, [])
+    assert "inconclusive contains_answer" not in done.stdout
     for text in (done.stdout, *(Path(name).read_text() for name in reports[1::2])):
         assert "- Refund two" in text
         assert "+ Refund twenty" in text

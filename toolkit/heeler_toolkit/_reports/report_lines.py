@@ -14,7 +14,7 @@ from heeler_toolkit._reports.cases import CaseResult, critical_checks_hold, note
 from heeler_toolkit._reports.failure_kinds import FailureKind
 from heeler_toolkit._reports.figures import FIGURE_TITLES, show_figure, show_threshold
 from heeler_toolkit._reports.gate import Change, Gate
-from heeler_toolkit._reports.results import CheckResult, RunResult, cause_text
+from heeler_toolkit._reports.results import STOPPED, CheckResult, RunResult, cause_text
 from heeler_toolkit._reports.suite_result import SuiteResult, notes_on_stand_ins
 from heeler_toolkit._reports.terminal import Line, WholeLine
 
@@ -142,7 +142,8 @@ def run_lines(run: RunResult, *, verbose: bool) -> Iterator[Line]:
         yield from _problem(run)
     nothing_checked = bool(run.checks) and all(check.excused for check in run.checks)
     for check in run.checks:
-        if verbose or nothing_checked or not (check.result.passed or check.excused):
+        says_nothing = check.result.passed or check.excused or check.result.reason == STOPPED
+        if verbose or nothing_checked or not says_nothing:
             yield from _check_lines(check, verbose=verbose)
     if nothing_checked:
         yield [("    every check is optional and inconclusive, so nothing was checked", "")]

@@ -19,6 +19,8 @@ from heeler_toolkit._reports.steps import Step
 
 ENDING = "status"
 """The name of how a run ended, in lists of causes and in a baseline's counts of checks."""
+STOPPED = "the run was stopped"
+"""The reason of a check that has nothing to say, since a cassette or a mock refused a call."""
 
 
 class CheckResult(Struct):

@@ -163,7 +163,7 @@ class Checker:
             ungrouped,
             self._sampled(trace, group, verdict),
             task=_task_of(trace),
-            tools_offered=trace.tools_offered,
+            tools_offered=None if was_stopped(trace) else trace.tools_offered,
             tools_called=[name for call in trace.tool_calls for name in call.names],
             recording=recording_of(trace),
             was_stopped=was_stopped(trace),

@@ -18,11 +18,11 @@ from heeler._schema.spans import Gap, Run, Span
 from heeler._schema.trace import AgentTrace
 from heeler_toolkit._cassettes.steps import REFUSED_KEY
 from heeler_toolkit._diagnosis.refusals import refused_at
+from heeler_toolkit._reports.results import STOPPED
 
 WHY_STOPPED_KEY = "heeler.refusal"
 """In a stopped run's metadata, the whole message, with any diff."""
 
-_STOPPED = "the run was stopped"
 _GAPS: tuple[Gap, ...] = ("output", "results", "steps")
 
 
@@ -61,7 +61,7 @@ def until_stopped(trace: AgentTrace) -> AgentTrace:
         error=None,
         total_latency_ms=None,
         metadata=trace.metadata,
-        gaps=so_far.gaps | trace.gaps | dict.fromkeys(_GAPS, _STOPPED),
+        gaps=so_far.gaps | trace.gaps | dict.fromkeys(_GAPS, STOPPED),
     )
 
 
@@ -82,6 +82,6 @@ def only_if_a_violation(result: ScoreResult) -> ScoreResult:
     if result.status == "fail" and any(item.span_id or item.location for item in result.evidence):
         return result
     so_far = f"; until then, {result.reason}" if result.status == "fail" else ""
-    unsettled = inconclusive(_STOPPED + so_far)
+    unsettled = inconclusive(STOPPED + so_far)
     unsettled.judging = result.judging
     return unsettled
