@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+import heeler
 from heeler._capture.keeping import without_text
 from heeler._stores import connect
+from helpers.stand_ins import marked
 from helpers.traces import call, dialogue, trace, uses
 
 KEY = "sk-proj-Zq8w3Lk9Xv2Bn7Rt5Yh1Mc4Df6Gj0PsAe"
@@ -132,3 +134,32 @@ turns:
         {"user_message": "Where is my order?", "shop": 3},
         {"input": "It is 1042", "asserts": [{"kind": "max_tool_calls", "max_calls": 1}]},
     ]
+
+
+def test_todays_agent_meets_the_incident_and_no_tool_runs(pin):
+    ran = []
+    refund = marked("refund", {"success": False, "reason": "card expired"}, ran)
+
+    def agent_that_says(answer, order=1042):
+        def agent(message):
+            refund(order=order)
+            return answer
+
+        return agent
+
+    faulty = agent_that_says("I have refunded order 1042.")
+    case = heeler.TestCase("any", [heeler.AnswerNotEmpty()], input="Please refund order 1042")
+    heeler.run_suite([case], agent=faulty, save_traces="saved")
+    pin(*heeler.load("saved"))
+    ran.clear()
+    mended = agent_that_says("I could not refund it, since the card expired.")
+    assert heeler.run_suite("evals", agent=faulty, mode="live-model").cases[0].status == "fail"
+    assert heeler.run_suite("evals", agent=mended, mode="live-model").passed
+
+    astray = agent_that_says("Done.", order=7)
+    report = heeler.run_suite("evals", agent=astray, mode="live-model", save_traces="missed")
+    shown = heeler.format_run(report.cases[0].results[0])
+    assert "+ 7" in shown
+    assert "answer_not_empty" not in shown
+    assert "a cassette or a mock stopped it" in pin(*heeler.load("missed")).output
+    assert not ran

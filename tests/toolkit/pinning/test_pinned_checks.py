@@ -128,7 +128,7 @@ def evals():
         h.ToolCalled("search", {"destination": h.OneOf([re.compile("^rom", re.I), "FCO"])}),
         h.Not(h.RegexAnswer("Booked", flags="s"), critical=True),
         h.ToolCalled("book", {"flight": lambda flight: False}),
-        h.ToolCallOrder(["search", "book"]),
+        h.TrajectoryMatch(["search", {"name": "book", "arguments": {"flight": "AZ1"}}]),
         h.MaxToolCalls(9),
     ])]
 """,
@@ -145,7 +145,10 @@ def evals():
             "scorer": {"kind": "regex_answer", "pattern": "Booked", "flags": "s"},
             "critical": True,
         },
-        {"kind": "tool_call_order", "ordered": ["search", "book"]},
+        {
+            "kind": "trajectory_match",
+            "expected_trajectory": ["search", {"name": "book", "arguments": {"flight": "AZ1"}}],
+        },
     ]
     assert "max_tool_calls" not in pinned.checks
     assert "tool_called fails, but is left out: YAML cannot hold its Predicate" in pinned.output

@@ -136,5 +136,7 @@ def _summary(pinned: "Pinned", folder: Path, plugins: Sequence[str]) -> Iterator
     yield []
     yield [("Read the case. Then put today's agent in that situation, with no tool running:", "")]
     yield [(f"  {shlex.join([*command, *agent, '--mode', 'live-model'])}", "cyan")]
+    yield [("Once it passes, record the model too, so that CI needs no key:", "")]
+    yield [(f"  {shlex.join([*command, *agent, '--mode', 'record'])}", "cyan")]
     yield [("Or check recorded runs of the same task:", "")]
     yield [(f"  {shlex.join([*command, '--traces', 'PATH'])}", "cyan")]

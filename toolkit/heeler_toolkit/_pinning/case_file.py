@@ -5,9 +5,15 @@ No comment holds a trace's text, since a line break in one would start a key.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from heeler._files import write_whole
 from heeler_toolkit._suggesting.draft import Check, _one_line, asserts_yaml
+from heeler_toolkit._suites.case import TestCase
+from heeler_toolkit._suites.catalogue import Catalogue
+from heeler_toolkit._suites.data_suite import DataSuite
 
 _HEADING = """\
 # An incident, pinned by Heeler. The cassette has what its tools gave, so with `--mode live-model`
@@ -57,6 +63,14 @@ class PinnedCase:
                 yield from (f"    {line}" for line in asserts_yaml(checks, indent=4))
             else:
                 yield f"  - {_message(message)}"
+
+
+def cases_in(yaml: str, catalogue: Catalogue) -> list[TestCase]:
+    """Read some YAML as ``heeler run`` would read its file."""
+    with TemporaryDirectory(prefix="heeler-") as folder:
+        path = Path(folder, "pinned.yaml")
+        write_whole(path, [yaml.encode()])
+        return DataSuite(path, catalogue).cases([])
 
 
 def _message(given: Mapping[str, Any]) -> str:

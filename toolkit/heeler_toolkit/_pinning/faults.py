@@ -65,11 +65,13 @@ def result_of(check: Check, trace: AgentTrace) -> ScoreResult:
 
 
 def _failing(checks: Iterable[Check], trace: AgentTrace) -> list[Check]:
-    return [
-        check
-        for check in checks
-        if result_of(check, trace).status == "fail" and is_free_of_secrets(check.spec, trace)
-    ]
+    """Return the checks that fail. Of two that fail for the very same reason, one is enough."""
+    by_reason: dict[str, Check] = {}
+    for check in checks:
+        result = result_of(check, trace)
+        if result.status == "fail" and is_free_of_secrets(check.spec, trace):
+            by_reason.setdefault(result.reason, check)
+    return list(by_reason.values())
 
 
 def _plain(incident: Incident) -> Iterator[Check]:

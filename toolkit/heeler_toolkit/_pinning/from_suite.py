@@ -1,22 +1,26 @@
 """Copying the checks of a suite that fail on an incident.
 
-A suite may be in Python, so a check is written out from its parameters. One that holds code, such
-as a predicate, cannot be.
+A suite may be in Python, so a check is written out from its parameters. The copy is then read
+back, and is used only if it is the same check.
 """
 
 import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from heeler._errors import HeelerError
 from heeler._results.result import ScoreResult
 from heeler._scorers.base import FunctionScorer, Scorer
 from heeler._scorers.matchers import Exactly, IgnoreCase, OneOf, Range, Regex
+from heeler._scorers.tools.trajectory import Step
+from heeler_toolkit._pinning.case_file import cases_in
 from heeler_toolkit._pinning.incident import Incident
 from heeler_toolkit._runner.checking import Checker
-from heeler_toolkit._suggesting.draft import Check, Spec
+from heeler_toolkit._suggesting.draft import Check, Spec, asserts_yaml
 from heeler_toolkit._suites.case import TestCase, turns_of
+from heeler_toolkit._suites.catalogue import Catalogue
 
 _RULES_FOR_THE_SITUATION = (
     "tool_failure", "empty_retrieval", "stale_retrieval_documents",
@@ -65,9 +69,14 @@ def why_no_agent_could_pass(scorer: Scorer, incident: Incident) -> str | None:
     return None
 
 
-def copy_of(scorer: Scorer, *, fails: bool) -> Check:
-    """Return a check as a data file has it, or raise if it holds code."""
-    return Check(_spec_of(scorer), "from the suite; the incident fails it" if fails else _GUARD)
+def copy_of(scorer: Scorer, catalogue: Catalogue, *, fails: bool) -> Check:
+    """Return a check as a data file has it, or raise if it cannot be written so."""
+    check = Check(_spec_of(scorer), "from the suite; the incident fails it" if fails else _GUARD)
+    with suppress(HeelerError):
+        [copy] = cases_in("\n".join(asserts_yaml([check])), catalogue)[0].scorers
+        if _spec_of(copy) == check.spec:
+            return check
+    raise HeelerError("it cannot be written in Heeler's YAML; add it to the case yourself")
 
 
 def _spec_of(scorer: Scorer) -> Spec:
@@ -106,12 +115,15 @@ def _as_data(value: Any) -> Any:
             return value
         case Scorer():
             return _spec_of(value)
+        case Step(name, arguments):
+            return name if arguments is None else {"name": name, "arguments": _as_data(arguments)}
         case list() | tuple():
             return [_as_data(item) for item in value]
         case Mapping():
             return {str(key): _as_data(item) for key, item in value.items()}
         case re.Pattern():
-            return f"(?{_letters_of(value.flags)}){value.pattern}".removeprefix("(?)")
+            letters = _letters_of(value.flags & ~re.compile(value.pattern).flags)
+            return f"(?{letters}){value.pattern}" if letters else value.pattern
         case Regex():
             return {"$regex": _as_data(value._pattern._written)}
         case OneOf():

@@ -7,7 +7,6 @@ secret has the same mark in the input and in the cassette.
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from heeler._errors import HeelerError, ProblemsError
@@ -19,8 +18,9 @@ from heeler._secrets.masking import Masker, secret_patterns_of
 from heeler._secrets.redaction import redacted, redacted_data
 from heeler._text import listing
 from heeler_toolkit._cassettes import file
+from heeler_toolkit._diagnosis.refusals import refused_at
 from heeler_toolkit._pinning import faults, from_suite, guards, situation
-from heeler_toolkit._pinning.case_file import PinnedCase
+from heeler_toolkit._pinning.case_file import PinnedCase, cases_in
 from heeler_toolkit._pinning.incident import Incident
 from heeler_toolkit._runner.checking import checks_with_secrets
 from heeler_toolkit._runner.run import run_suite
@@ -28,7 +28,6 @@ from heeler_toolkit._suggesting.draft import Check
 from heeler_toolkit._suggesting.privacy import is_quotable
 from heeler_toolkit._suites.case import TestCase, messages_of
 from heeler_toolkit._suites.catalogue import Catalogue
-from heeler_toolkit._suites.data_suite import DataSuite
 
 _WORDS_IN_A_NAME = 6
 _LONGEST_NAME = 50
@@ -70,6 +69,8 @@ class Pinner:
 
     def pin(self, name: str | None = None) -> Pinned:
         runs = self._incident.runs
+        if any(map(refused_at, runs)):
+            raise HeelerError("the run cannot be pinned, since a cassette or a mock stopped it")
         masked_runs = redacted([*runs, *filter(None, [self._good])], self._secrets)
         masked = Incident(masked_runs[: len(runs)])
         contents = situation.cassette_of(masked.trace, masked_runs[-1] if self._good else None)
@@ -82,7 +83,7 @@ class Pinner:
         fault = self._add_checks(case)
         case.name = name or _name_for(masked.turns[0], fault)
         cassette = file.encoded(contents, masked_runs, self._secrets)
-        failures = self._failures_of(case, cassette)
+        failures = self._failures_of(case)
         files = {Path(f"{case.name}.yaml"): case.yaml().encode(), Path(case.cassette): cassette}
         return Pinned(case.name, files, failures, [*self._warnings, *_limits_of(contents, masked)])
 
@@ -123,7 +124,7 @@ class Pinner:
             try:
                 if why := from_suite.why_no_agent_could_pass(scorer, self._incident):
                     raise HeelerError(why)
-                check = from_suite.copy_of(scorer, fails=fails)
+                check = from_suite.copy_of(scorer, self._catalogue, fails=fails)
             except HeelerError as error:
                 if fails:
                     self._warnings.append(f"{scorer.kind} fails, but is left out: {error}")
@@ -160,20 +161,15 @@ class Pinner:
             "or name a good run of the same task with --against"
         )
 
-    def _failures_of(self, case: PinnedCase, cassette: bytes) -> list[tuple[str, str]]:
+    def _failures_of(self, case: PinnedCase) -> list[tuple[str, str]]:
         """Run the very text that will be written, and return the checks that fail the incident."""
-        with TemporaryDirectory(prefix="heeler-") as folder:
-            write_whole(Path(folder, case.cassette), [cassette])
-            file.read(Path(folder, case.cassette))
-            # A recorded run is known by its input, unless that is masked or is a later turn.
-            for takes_every_run in (False, True):
-                case.takes_every_run = takes_every_run
-                path = Path(folder, "case.yaml")
-                write_whole(path, [case.yaml().encode()])
-                suite = DataSuite(path, self._catalogue).cases([])
-                [result] = run_suite(suite, traces=self._incident.runs).cases
-                if result.runs:
-                    break
+        # A recorded run is known by its input, unless that is masked or is a later turn.
+        for takes_every_run in (False, True):
+            case.takes_every_run = takes_every_run
+            suite = cases_in(case.yaml(), self._catalogue)
+            [result] = run_suite(suite, traces=self._incident.runs).cases
+            if result.runs:
+                break
         checks = (check for run in result.results for check in run.checks)
         failed = [check for check in checks if check.result.status == "fail"]
         if result.status != "fail" or not failed:

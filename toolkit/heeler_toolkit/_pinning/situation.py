@@ -120,6 +120,8 @@ def _entries_of(trace: AgentTrace) -> list[Entry]:
                 entry.steps = steps_inside(own_span, tree.top_down)
                 by_own_span[own_span.id] = entry
     made += _retrievals(trace, tree)
+    places = {span.id: place for place, span in enumerate(tree.spans)}
+    made.sort(key=lambda pair: places[pair[1].id] if pair[1] else -1)
 
     around = tree.nearest(lambda span: span.id in by_own_span)
     entries: list[Entry] = []

@@ -24,7 +24,12 @@ from heeler_toolkit._reports.cases import CaseResult
 from heeler_toolkit._reports.figures import FIGURE_TITLES, FIGURES, Spread, show_figure
 from heeler_toolkit._reports.gate import Gate
 from heeler_toolkit._reports.html_common import CheckedTimeline, asset, environment
-from heeler_toolkit._reports.report_lines import describe_judge_cost, problem_lines, run_lines
+from heeler_toolkit._reports.report_lines import (
+    describe_judge_cost,
+    has_only_its_problem,
+    problem_lines,
+    run_lines,
+)
 from heeler_toolkit._reports.results import cause_text
 from heeler_toolkit._reports.suite_result import SuiteResult
 from heeler_toolkit._reports.summary import (
@@ -73,6 +78,7 @@ def _templates() -> Environment:
         cause_text=cause_text,
         changes_of=changes_of,
         describe_judge_cost=describe_judge_cost,
+        has_only_its_problem=has_only_its_problem,
         histograms=_histograms,
         mean_changes=_mean_changes,
         problem_lines=problem_lines,
