@@ -23,7 +23,13 @@ from heeler.plugin import (
     current_recorder,
     snapshot,
 )
-from heeler_pydantic_ai._live_steps import ADAPTER, patch_own, reporting_gap, step
+from heeler_pydantic_ai._live_steps import (
+    ADAPTER,
+    for_every_subclass,
+    patch_own,
+    reporting_gap,
+    step,
+)
 from heeler_pydantic_ai._messages import CUT_SHORT, read_prompt, read_response, tools_offered
 
 _DROPS_PROVIDER_TOOLS = __version__.startswith("1.0.")
@@ -37,26 +43,14 @@ _COMPACTION = (
 
 
 def install() -> None:
-    original = vars(Model).get("__init_subclass__")
-
-    def wrap_subclass(cls: Any, /, **kwargs: Any) -> None:
-        if original:
-            original.__get__(None, cls)(**kwargs)
-        else:
-            super(Model, cls).__init_subclass__(**kwargs)
-        _patch_with_subclasses(cls)
-
-    Model.__init_subclass__ = classmethod(wrap_subclass)  # type: ignore[method-assign, assignment]
-    _patch_with_subclasses(Model)
+    for_every_subclass(Model, _patch_model)
 
 
-def _patch_with_subclasses(model: type[Any]) -> None:
+def _patch_model(model: type[Any]) -> None:
     if model not in (Model, WrapperModel, InstrumentedModel):  # these never answer by themselves
         patch_own(model, "request", _recording_request)
         patch_own(model, "request_stream", _recording_stream)
         patch_own(model, "compact_messages", reporting_gap("usage", _COMPACTION))
-    for subclass in model.__subclasses__():
-        _patch_with_subclasses(subclass)
 
 
 def _recording_request(request: Method) -> Method:

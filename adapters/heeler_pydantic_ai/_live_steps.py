@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, Literal
 
 from pydantic_ai.tools import ToolApproved, ToolDenied
@@ -29,11 +31,37 @@ from heeler_payloads import control_flow_status
 
 ADAPTER = "pydantic-ai"
 
+# The module that has ToolManager, which differs between releases.
+_MANAGER_MODULES = ("pydantic_ai.tool_manager", "pydantic_ai._tool_manager")
+
 
 def patch_own(owner: type, name: str, wrap: Callable[[Method], Method]) -> None:
     """Patch a method only if the class itself defines it, as not every release or model does."""
     if callable(vars(owner).get(name)):
         patch(owner, name, wrap)
+
+
+def for_every_subclass(base: type[Any], change: Callable[[type[Any]], None]) -> None:
+    """Change a class and then its subclasses, even those that are defined later."""
+    original = vars(base).get("__init_subclass__")
+
+    def init_subclass(cls: Any, /, **kwargs: Any) -> None:
+        if original:
+            original.__get__(None, cls)(**kwargs)
+        else:
+            super(base, cls).__init_subclass__(**kwargs)
+        change(cls)
+
+    base.__init_subclass__ = classmethod(init_subclass)  # type: ignore[assignment]
+    classes = [base]
+    for known in classes:  # the list grows, to reach the subclasses of subclasses
+        change(known)
+        classes += known.__subclasses__()
+
+
+def tool_manager_class() -> Any:
+    module = next(filter(find_spec, _MANAGER_MODULES), _MANAGER_MODULES[0])
+    return import_module(module).ToolManager
 
 
 def reporting_gap(gap: Literal["steps", "usage"], why: str) -> Callable[[Method], Method]:

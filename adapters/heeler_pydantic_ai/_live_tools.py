@@ -8,8 +8,6 @@ the agent's only way to answer, the model made no choice, so it is not recorded.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib import import_module
-from importlib.util import find_spec
 from inspect import isfunction, ismethod
 from typing import Any
 
@@ -17,27 +15,30 @@ from pydantic_ai import DeferredToolRequests, NativeOutput, PromptedOutput, Tool
 
 from heeler.plugin import Method, Recorder, Span, current_recorder, patch, snapshot
 from heeler_payloads import mcp_failed
-from heeler_pydantic_ai._live_steps import ADAPTER, patch_own, record_decisions, step
+from heeler_pydantic_ai._live_steps import (
+    ADAPTER,
+    patch_own,
+    record_decisions,
+    step,
+    tool_manager_class,
+)
 from heeler_pydantic_ai._messages import DEFAULT_OUTPUT_TOOL, arguments, result_text
 
-# The module that has ToolManager, which differs between releases.
-_MANAGER_MODULES = ("pydantic_ai.tool_manager", "pydantic_ai._tool_manager")
 # The methods that run a tool, innermost first. An outer one may see a failure retried or hidden.
 _TOOL_EXECUTORS = ("_raw_execute", "execute_tool_call", "handle_call")
 
-_OUTPUT_EXECUTORS = ("execute_output_function", "execute_traced_output_function")
+OUTPUT_EXECUTORS = ("execute_output_function", "execute_traced_output_function")
 _STATE_KEY = "pydantic-ai.output_functions"
 
 
 def install() -> None:
-    module = next(filter(find_spec, _MANAGER_MODULES), _MANAGER_MODULES[0])
-    manager = import_module(module).ToolManager
+    manager = tool_manager_class()
     executor = next((name for name in _TOOL_EXECUTORS if name in vars(manager)), None)
     if executor is None:
         raise RuntimeError("this version of Pydantic AI runs tools in a way that is not known")
     patch_own(manager, executor, _recording_tool)
     patch_own(manager, "resolve_deferred_tool_calls", _recording_decisions)
-    for name in _OUTPUT_EXECUTORS:
+    for name in OUTPUT_EXECUTORS:
         if name in vars(_output):
             patch(_output, name, _recording_output_function)
 
