@@ -10,9 +10,10 @@ from inspect import isroutine
 from typing import Any
 
 from heeler.plugin import patch
-from heeler_http import _keys, _libraries, _other_transports, _unsent
+from heeler_http import _keys, _libraries, _other_transports, _tool_runners, _unsent
 
 _PATCHES = _libraries.PATCHES | _other_transports.PATCHES | _unsent.PATCHES | _keys.PATCHES
+_PATCHES |= _tool_runners.PATCHES
 _installed: dict[tuple[str, str], Any] = {}
 """Each patched method as it was last seen, by its module and path."""
 
