@@ -33,6 +33,7 @@ _MAPPINGS = (dict, OrderedDict, Counter)
 _TIMES = (datetime, date, time)
 _TEXT_MODULES = ("decimal", "fractions", "ipaddress", "pathlib", "uuid", "pydantic.networks")
 """Their classes are made from their own text."""
+_VALIDATION_ERROR = "pydantic_core._pydantic_core:ValidationError"
 _KNOWN = (*_COLLECTIONS, *_MAPPINGS, *_TIMES, timedelta, bytes, float, SimpleNamespace)
 
 
@@ -229,6 +230,8 @@ def encode_error(error: Exception) -> RecordedError:
         recorded.bases = [_name_of(base) for base in bases[:-1]]
     with suppress(UnstorableError):
         recorded.args = None if error.args == (str(error),) else encode(list(error.args))
+        if recorded.type == _VALIDATION_ERROR:
+            recorded.args = _arguments_of_validation_error(error)
     attributes = attributes_of(error)
     if isinstance(error, OSError) and error.filename is not None:
         attributes["filename"] = error.filename
@@ -246,6 +249,14 @@ def encode_error(error: Exception) -> RecordedError:
     return recorded
 
 
+def _arguments_of_validation_error(error: Any) -> list[Any]:
+    """Pydantic's error can only be made from a title and a list of problems."""
+    problems = parse_json(error.json(include_url=False))
+    for problem in problems:
+        problem["loc"] = tuple(problem["loc"])
+    return [error.title, encode(problems)]
+
+
 def decode_error(
     recorded: RecordedError, on_lost: Callable[[str], NoReturn] | None = None
 ) -> Exception:
@@ -254,6 +265,10 @@ def decode_error(
     Its class is the recorded one, or a subclass of the same name that has the recorded texts.
     """
     args = [recorded.message] if recorded.args is None else decode(recorded.args)
+    if recorded.type == _VALIDATION_ERROR:
+        with suppress(Exception):  # it has a validator's own type of error
+            made: Exception = _class_named(recorded.type).from_exception_data(*args)
+            return made
     attributes = decode(recorded.attributes)
     for kind in _error_classes(recorded, on_lost):
         with suppress(Exception):

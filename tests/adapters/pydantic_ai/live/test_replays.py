@@ -93,6 +93,16 @@ def test_results_keep_their_types(tape):
     assert (photo.content, photo.metadata) == ("Taken", {"size": (1, 2)})
 
 
+def test_a_validation_error_inside_a_tool_keeps_its_type(tape):
+    def refund(order: int) -> Order:
+        ran.append("refund")
+        return Order(number="seven")
+
+    agent = Agent(tape.model(REFUND, DONE), tools=[refund])
+    assert tape.record_and_replay(lambda: run(agent, "Go.")).output == "Done."
+    assert "valid integer" in tape.trace.tool_calls[0].error
+
+
 def test_a_mock_matches_the_fields_of_a_tools_one_model(tape):
     def file(order: Order) -> Order:
         ran.append("file")
