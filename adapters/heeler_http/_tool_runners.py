@@ -3,6 +3,8 @@
 Google's SDK has automatic function calling, and Anthropic's has a tool runner. A capture reads
 their tool calls from the model's messages, and needs nothing here. Inside a cassette or a mock, the
 SDK is handed a function that asks the stand-in, so its own checks and error handling still run.
+
+smolagents runs tools too. Heeler has no hook for it, and only keeps unmarked tools from running.
 """
 
 import inspect
@@ -16,6 +18,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from heeler.plugin import (
+    MARKED_AS,
     Method,
     Span,
     StandIn,
@@ -250,7 +253,7 @@ def _is_block(item: Any) -> bool:
     return isinstance(item, dict) and item.get("type") in _BLOCK_TYPES
 
 
-# smolagents, which has no hook
+# smolagents
 
 
 def _covering_final_answer(run: Method) -> Method:
@@ -272,8 +275,8 @@ def _stopping_unmarked_tool(call: Method) -> Method:
     """A ``CodeAgent`` calls its tools from code, so no reply shows that it is about to."""
 
     def stopping(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        stand_in = current_stand_in()
-        if stand_in and not stand_in.covers(self.name):
+        may_run = hasattr(self.forward, MARKED_AS) or _is_final_answer(self)
+        if not may_run and (stand_in := current_stand_in()):
             advice = f'put @heeler.span("{self.name}", kind="tool") on its function'
             stand_in.cannot_stand_in(self.name, advice)
         return call(self, *args, **kwargs)
