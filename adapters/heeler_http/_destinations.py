@@ -5,7 +5,9 @@ sent to a model's provider, since that needs a key too. Telemetry and signing in
 is all ordinary traffic.
 """
 
+import io
 import re
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -24,10 +26,10 @@ from heeler_payloads.values import Json, first, label, mapping
 REMOTE_AGENT = "remote_agent"
 """The name by which ``live_tools`` lets an agent that runs elsewhere really run."""
 
-# These packages send nothing but requests to a provider.
+# These packages send nothing but requests to a provider, or to a remote agent's server.
 _PROVIDERS_CLIENTS = {
-    "anthropic", "cerebras", "cohere", "fireworks", "google.genai", "groq", "mistralai", "ollama",
-    "openai", "openrouter", "together", "voyageai",
+    "a2a", "anthropic", "cerebras", "cohere", "fireworks", "google.genai", "groq", "langgraph_sdk",
+    "mistralai", "ollama", "openai", "openrouter", "together", "voyageai",
 }  # fmt: skip
 _CLOUDS_MODEL_HOSTS = re.compile(
     r"(?:generativelanguage|aiplatform)\.googleapis\.com$|\.(?:openai|ai)\.azure\.com$"
@@ -43,7 +45,9 @@ _PROVIDERS_WORK = re.compile(
     r"|/knowledgebases/[^/]+/retrieve$"
 )
 """The end of a path that only a provider has."""
-_TELEMETRY_OR_SIGNING_IN = re.compile(r"/(?:traces|ingest|telemetry|oauth2?)(?:/|$)|/token$")
+_TELEMETRY_OR_SIGNING_IN = re.compile(
+    r"/(?:traces|ingest|telemetry|oauth2?|identity|metadata|computeMetadata)(?:/|$)|/token$"
+)
 _BASE_OF_PATH = re.compile(
     r"^(?:.*/(?:v\d\w*|openai)(?=/))?(?:/projects/[^/]+)?(?:/locations/[^/]+)?"
     r"(?:/publishers/[^/]+)?"
@@ -66,6 +70,17 @@ class Outgoing(NamedTuple):
     """None if the body cannot be seen without using it up."""
 
 
+def content_of(body: Any) -> bytes | None:
+    """Return a request's bytes, or None if they cannot be seen without using them up."""
+    if body is None:
+        return b""
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    if isinstance(body, io.BytesIO):
+        return body.getvalue()
+    return bytes(body) if isinstance(body, bytes | bytearray) else None
+
+
 def describe(outgoing: Outgoing) -> ModelRequest | None:
     """Describe a request for the stand-in, or return None if it is to be left alone."""
     url = urlsplit(outgoing.url)
@@ -78,26 +93,30 @@ def describe(outgoing: Outgoing) -> ModelRequest | None:
         client = find_caller().client
         if _routes.remote_agent(path, body, client):
             return ModelRequest(address=_address(path), body=body, hosted_tools=[REMOTE_AGENT])
+        if ending := _routes.toolless_model(path, body, client):
+            return _other_work(outgoing, ending, body)
         route = _routes.route_of(host, path, body, client)
-        if route and route.ending and route.is_certain:
-            return _model_call(_address(route.ending), body)
-        if (route and route.ending and route.is_other_work) or _routes.toolless_model(
-            path, body, client
-        ):
-            return _other_work(outgoing, (route and route.ending) or path, body)
+    if route and route.ending and route.is_certain:
+        return _model_call(_address(route.ending), body)
+    if route and route.ending and route.is_other_work:
+        return _other_work(outgoing, route.ending, body)
 
     if _TELEMETRY_OR_SIGNING_IN.search(path):
         return None
     names_a_model = label(body, "model") is not None
     if work := _PROVIDERS_WORK.search(path) or (names_a_model and _MODEL_WORK.search(path)):
         return _other_work(outgoing, work[0], body)
-    is_for_a_provider = _is_providers(host, path) or sending_package() in _PROVIDERS_CLIENTS
-    if route and not route.is_other_work:
-        has_question = is_conversation(first(body, "messages", "contents", "input"))
-        is_plain = names_a_model and (has_question or isinstance(body.get("prompt"), str))
-        if is_plain or not is_for_a_provider:
-            return _call_to_gateway(path, body, is_certain=is_plain)
-    return _other_work(outgoing, path, body) if is_for_a_provider else None
+    may_be_a_gateway = route is not None and not route.is_other_work
+    if may_be_a_gateway and names_a_model and _has_a_question(body):
+        return _call_to_gateway(path, body, is_certain=True)
+    if _is_providers(host, path) or sending_package() in _PROVIDERS_CLIENTS:
+        return _other_work(outgoing, path, body)
+    return _call_to_gateway(path, body, is_certain=False) if may_be_a_gateway else None
+
+
+def _has_a_question(body: Json) -> bool:
+    has_conversation = is_conversation(first(body, "messages", "contents", "input"))
+    return has_conversation or isinstance(body.get("prompt"), str)
 
 
 def error_form_at(address: str) -> ErrorForm:
@@ -116,13 +135,17 @@ def _model_call(address: str, body: Json) -> ModelRequest:
 
 
 def _call_to_gateway(path: str, body: Json, *, is_certain: bool) -> ModelRequest:
-    """Describe a request to an unknown address, of which only the last word is sure to tell."""
-    address = "/api/generate" if path.endswith("/api/generate") else f"/{path.rpartition('/')[2]}"
-    request = _model_call(address, body)
-    request.is_certain = is_certain
-    if not is_certain:  # its "user" or "metadata" may be what it is about
-        request.body = body | request.body
-    return request
+    """Describe a request to an unknown address, of which only the last word is sure to tell.
+
+    An uncertain address starts with a star, so that a chat service's ``/messages`` is not taken for
+    Anthropic's. Its ``user`` and ``metadata`` are kept, since they may be what it is about.
+    """
+    last_word = path.rpartition("/")[2]
+    if is_certain:
+        is_ollamas = path.endswith("/api/generate")
+        return _model_call("/api/generate" if is_ollamas else f"/{last_word}", body)
+    request = _model_call(f"*/{last_word}", body)
+    return replace(request, is_certain=False, body=body | request.body)
 
 
 def _other_work(outgoing: Outgoing, path: str, body: Json) -> ModelRequest:

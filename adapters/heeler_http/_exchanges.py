@@ -59,7 +59,8 @@ def guard() -> AbstractContextManager[None]:
 def mark_call_in_flight(source: str) -> None:
     """Note on the span of the request being sent that a cassette or a mock has answered it."""
     for sent in _in_flight.get():
-        sent.call.mark(source)
+        if not sent.request.is_in_process:  # or else the answered request is one that the app made
+            sent.call.mark(source)
 
 
 def report_remote_agent(recorder: Recorder, place: str) -> None:

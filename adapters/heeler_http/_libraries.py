@@ -1,27 +1,30 @@
 """Where each HTTP library sends a request, and how its requests and responses are read.
 
-Each is patched above its transports, so a user's own transport or adapter is seen as well.
+Each is patched above its transports, so a user's own transport or adapter is seen as well. The
+request goes on from here to the library's wrapper that asks the stand-in, if there is one.
 """
 
-import io
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from heeler.plugin import Method, as_text
-from heeler_http import _senders
+from heeler.plugin import Method
+from heeler_http import _http_client, _httpx_and_aiohttp
 from heeler_http._bodies import Body, ObservedStreamReader, wrap_close, wrap_iterate, wrap_read
 from heeler_http._calls import ModelCall
+from heeler_http._destinations import content_of
 from heeler_http._exchanges import Exchange, Library, Request
+from heeler_http._httpx_and_aiohttp import APP_TRANSPORTS
 
 Wrap = Callable[[Method], Method]
 
-_APP_TRANSPORTS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 _AWAITING_RESPONSE = "_heeler_exchange"
 
 
-def _wrap_send(library: Library) -> Wrap:
+def _wrap_send(library: Library, below: Wrap | None = None) -> Wrap:
     def wrap(original: Method) -> Method:
+        original = below(original) if below else original
+
         def send(*args: Any, **kwargs: Any) -> Any:
             with Exchange(library, args, kwargs) as exchange:
                 return exchange.observe(original(*args, **kwargs))
@@ -31,8 +34,10 @@ def _wrap_send(library: Library) -> Wrap:
     return wrap
 
 
-def _wrap_async_send(library: Library) -> Wrap:
+def _wrap_async_send(library: Library, below: Wrap | None = None) -> Wrap:
     def wrap(original: Method) -> Method:
+        original = below(original) if below else original
+
         async def send(*args: Any, **kwargs: Any) -> Any:
             with Exchange(library, args, kwargs) as exchange:
                 return exchange.observe(await original(*args, **kwargs))
@@ -44,15 +49,6 @@ def _wrap_async_send(library: Library) -> Wrap:
 
 def _is_post(method: Any) -> bool:
     return str(method).upper() == "POST"
-
-
-def content_of(body: Any) -> bytes | None:
-    """Return a request's bytes, or None if they cannot be seen without using them up."""
-    if isinstance(body, str):
-        return body.encode(errors="replace")
-    if isinstance(body, io.BytesIO):
-        return body.getvalue()
-    return bytes(body) if isinstance(body, bytes | bytearray) else None
 
 
 def _body_of(response: Any, status: int, call: ModelCall, retries: int = 0) -> Body | None:
@@ -80,7 +76,7 @@ def _httpx_request(client: Any, request: Any, **_: Any) -> Request | None:
     if not _is_post(request.method):
         return None
     # httpx has no public way to ask whether a body has been read, or for a client's transport.
-    is_in_process = type(getattr(client, "_transport", None)).__name__ in _APP_TRANSPORTS
+    is_in_process = type(getattr(client, "_transport", None)).__name__ in APP_TRANSPORTS
     return Request(str(request.url), getattr(request, "_content", None), is_in_process)
 
 
@@ -94,16 +90,11 @@ def _observe_httpx(response: Any, call: ModelCall) -> None:
         body.shadow(response, wrap_close, "close", "aclose")
 
 
-def _aiohttp_request(
-    session: Any, method: str, str_or_url: Any = "", *_: Any, **options: Any
-) -> Request | None:
+def _aiohttp_request(session: Any, method: str, *args: Any, **options: Any) -> Request | None:
     if not _is_post(method):
         return None
-    data = options.get("data") if options.get("json") is None else as_text(options["json"])
-    url = str(str_or_url or options.get("url"))
-    if "://" not in url:
-        url = str(session._build_url(url))
-    return Request(url, content_of(getattr(data, "_value", data)))  # a payload holds its bytes
+    outgoing = _httpx_and_aiohttp.aiohttp_outgoing(session, method, *args, **options)
+    return Request(outgoing.url, outgoing.content)
 
 
 def _observe_aiohttp(response: Any, call: ModelCall) -> None:
@@ -131,16 +122,11 @@ def _observe_requests(response: Any, call: ModelCall) -> None:
         _observe_file(response.raw, body)
 
 
-def _urllib3_request(
-    connection: Any, method: str, url: str, body: Any = None, *_: Any, **__: Any
-) -> Request | None:
-    """The pools of urllib3 and the connections of http.client take the same first arguments."""
+def _urllib3_request(connection: Any, method: str, *args: Any, **kwargs: Any) -> Request | None:
     if not _is_post(method):
         return None
-    if url.startswith("/"):  # a proxy is sent the whole URL
-        host = connection.host.strip("[]")
-        url = f"//[{host}]{url}" if ":" in host else f"//{host}{url}"
-    return Request(url, content_of(body))
+    outgoing = _http_client.connection_outgoing(connection, method, *args, **kwargs)
+    return Request(outgoing.url, outgoing.content)
 
 
 def _observe_urllib3(response: Any, call: ModelCall) -> None:
@@ -159,18 +145,21 @@ def _retries(response: Any) -> int:
 
 
 _HTTPX = Library(_httpx_request, _observe_httpx)
+_AIOHTTP = Library(_aiohttp_request, _observe_aiohttp)
+_REQUESTS = Library(_requests_request, _observe_requests)
 _URLLIB3 = Library(_urllib3_request, _observe_urllib3)
 
 
 def _wrap_request(original: Method) -> Method:
     """Wrap http.client's ``request``, and leave the exchange for ``getresponse``."""
+    ask_or_send = _http_client.wrap_http_request(original)
 
     def request(connection: Any, *args: Any, **kwargs: Any) -> Any:
         # urllib3 sends by its own subclass, and has been seen already.
         if type(connection).__module__.startswith(("urllib3", "botocore")):
             return original(connection, *args, **kwargs)
         with Exchange(_URLLIB3, (connection, *args), kwargs) as exchange:
-            result = original(connection, *args, **kwargs)
+            result = ask_or_send(connection, *args, **kwargs)
         if exchange.has_call:
             vars(connection)[_AWAITING_RESPONSE] = exchange
         return result
@@ -179,6 +168,8 @@ def _wrap_request(original: Method) -> Method:
 
 
 def _wrap_getresponse(original: Method) -> Method:
+    original = _http_client.wrap_http_getresponse(original)
+
     def getresponse(connection: Any, *args: Any, **kwargs: Any) -> Any:
         if (exchange := vars(connection).pop(_AWAITING_RESPONSE, None)) is None:
             return original(connection, *args, **kwargs)
@@ -191,17 +182,17 @@ def _wrap_getresponse(original: Method) -> Method:
 _HTTPX_PATCHES = {
     "Client.send": _wrap_send(_HTTPX),
     "AsyncClient.send": _wrap_async_send(_HTTPX),
-    "Client._send_single_request": _senders.wrap_httpx,
-    "AsyncClient._send_single_request": _senders.wrap_async_httpx,
+    "Client._send_single_request": _httpx_and_aiohttp.wrap_httpx,
+    "AsyncClient._send_single_request": _httpx_and_aiohttp.wrap_async_httpx,
 }
 PATCHES: dict[str, dict[str, Wrap]] = {
     "httpx": _HTTPX_PATCHES,
     "httpx2": _HTTPX_PATCHES,
     "aiohttp": {
-        "ClientSession._request": _wrap_async_send(Library(_aiohttp_request, _observe_aiohttp))
+        "ClientSession._request": _wrap_async_send(_AIOHTTP, _httpx_and_aiohttp.wrap_aiohttp)
     },
-    "requests": {"Session.send": _wrap_send(Library(_requests_request, _observe_requests))},
-    "urllib3": {"HTTPConnectionPool.urlopen": _wrap_send(_URLLIB3)},
+    "requests": {"Session.send": _wrap_send(_REQUESTS, _http_client.wrap_requests)},
+    "urllib3": {"HTTPConnectionPool.urlopen": _wrap_send(_URLLIB3, _http_client.wrap_urllib3)},
     "http.client": {
         "HTTPConnection.request": _wrap_request,
         "HTTPConnection.getresponse": _wrap_getresponse,

@@ -16,7 +16,6 @@ from heeler.plugin import as_text, snapshot
 from heeler_http import _streams
 from heeler_http._framing import Framer, Framing, framed, json_in
 from heeler_payloads import failures, join_stream, stream_provider_of
-from heeler_payloads.tools import tools_asked_in
 from heeler_payloads.values import Json, objects
 
 _STREAM_TYPES: dict[Framing, str] = {
@@ -25,6 +24,8 @@ _STREAM_TYPES: dict[Framing, str] = {
     "aws": "application/vnd.amazon.eventstream",
     "array": "application/json",
 }
+_STARTS_OF_FILES = (b"\x00", b"\x1f\x8b")
+"""How a video and a gzip file start. Both could be taken for streams."""
 
 
 class DamagedReplyError(Exception):
@@ -51,8 +52,8 @@ class Document:
             return {"base64": b64encode(self.value).decode()}
         return {"text" if isinstance(self.value, str) else "json": self.value}
 
-    def tools_asked(self) -> list[str]:
-        return tools_asked_in(self.value)
+    def whole(self) -> Any:
+        return self.value
 
     def cut_off(self) -> Self | None:
         value = snapshot(self.value)
@@ -81,12 +82,12 @@ class Stream:
     def stored(self) -> Json:
         return {"stream": self.framing, **_streams.packed(self.events)}
 
-    def tools_asked(self) -> list[str]:
-        pieces = self.pieces
+    def whole(self) -> Any:
+        """Return the reply that the pieces add up to, or the pieces if their form is unknown."""
         try:
-            return tools_asked_in(join_stream(pieces, is_whole=True))
-        except (HeelerError, LookupError, TypeError, ValueError):  # the stream is in no known form
-            return tools_asked_in(pieces)
+            return join_stream(self.pieces, is_whole=True)
+        except (HeelerError, LookupError, TypeError, ValueError):
+            return self.pieces
 
     def cut_off(self) -> Self | None:
         cut = type(self)(self.framing, snapshot(self.events))
@@ -100,7 +101,7 @@ class Stream:
 
 def parsed(content: bytes, content_type: str) -> Document | Stream:
     """Read the body of a real response."""
-    if not content.startswith(b"\x00") or "eventstream" in content_type:  # a video may start so
+    if not content.startswith(_STARTS_OF_FILES) or "eventstream" in content_type:
         framer = Framer(content_type)
         events = [*framer.feed(content), *framer.finish()]
         if events and framer.framing and framer.is_stream:

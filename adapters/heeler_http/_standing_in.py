@@ -21,6 +21,7 @@ from heeler_http._destinations import REMOTE_AGENT, Outgoing, describe, error_fo
 from heeler_http._exchanges import mark_call_in_flight
 from heeler_http._replies import DamagedReplyError, Document, Stream
 from heeler_payloads import failures, reply_in, stream_provider_of
+from heeler_payloads.tools import tools_asked_in, tools_awaited_in
 
 _RETRY_AT_ONCE = [("retry-after-ms", "1"), ("x-amz-retry-after", "1")]
 _TRANSFER_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
@@ -63,12 +64,29 @@ def question_about(outgoing: Outgoing) -> "Question | None":
     return Question(outgoing, request) if request else None
 
 
+def check_unsent(reply: Any) -> None:
+    """Raise if a reply that a client gave with no request asks for a tool that must not run.
+
+    Such a reply is not recorded, since the client's own cache or mock gives it in a replay too.
+    """
+    if (names := tools_asked_in(reply)) and (stand_in := current_stand_in()):
+        request = ModelRequest(
+            address="(no request)",
+            body=None,
+            is_certain=False,
+            is_step=False,
+            tools_asked_in=lambda _: names,
+        )
+        stand_in.call_model(request, lambda: ModelReply(200, reply, is_from_a_model=False))
+
+
 class Question:
     """One request on its way to the stand-in, and the response that its client is to get."""
 
     def __init__(self, outgoing: Outgoing, request: ModelRequest) -> None:
         self.outgoing = outgoing
-        can_be_cut = request.is_step and REMOTE_AGENT not in request.hosted_tools
+        self._is_for_an_agent = REMOTE_AGENT in request.hosted_tools
+        can_be_cut = request.is_step and not self._is_for_an_agent
         self.request = replace(
             request, tools_asked_in=self._tools_asked_in, cut_off=self._cut if can_be_cut else None
         )
@@ -162,7 +180,10 @@ class Question:
         return self._known[1:]
 
     def _tools_asked_in(self, reply: ModelReply) -> list[str]:
-        return [] if reply.content is None else self._body_of(reply)[0].tools_asked()
+        if reply.content is None:
+            return []
+        whole = self._body_of(reply)[0].whole()
+        return tools_awaited_in(whole) if self._is_for_an_agent else tools_asked_in(whole)
 
     def _cut(self, reply: ModelReply) -> ModelReply:
         cut = self._body_of(reply)[0].cut_off()
@@ -195,4 +216,7 @@ class Question:
             headers += _RETRY_AT_ONCE
             if error_form_at(self.request.address) == "aws":
                 headers.append(("x-amzn-errortype", failures.aws_exception(status)))
+        if "/upload/" in self.outgoing.url:  # Google's clients steer an upload by these headers
+            headers.append(("x-goog-upload-url", self.outgoing.url))
+            headers.append(("x-goog-upload-status", "final" if content else "active"))
         return Response(status, headers, content, source)

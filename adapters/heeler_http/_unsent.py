@@ -9,11 +9,12 @@ its own, that one is recorded instead.
 from inspect import iscoroutine
 from typing import Any
 
-from heeler.plugin import Method, as_text, current_recorder, snapshot
+from heeler.plugin import Method, as_text, current_recorder, has_stand_in, snapshot
 from heeler_http._calls import ModelCall
-from heeler_http._exchanges import Exchange, Library, Request
-from heeler_http._libraries import Wrap, content_of
-from heeler_http._other_transports import noticed_by
+from heeler_http._destinations import content_of
+from heeler_http._exchanges import Exchange, Library, Request, guard
+from heeler_http._libraries import Wrap
+from heeler_http._standing_in import check_unsent
 from heeler_payloads.values import Json
 
 _LITELLM_URL = "//litellm/chat/completions"
@@ -73,11 +74,26 @@ _LITELLM_CACHE = Library(_litellm_request, _observe_cached)
 _BOTOCORE = Library(_botocore_request, _observe_botocore)
 
 
-def _notice_cached_reply(
-    handler: Any, *, cached_result: Any, call_type: str, kwargs: Json, logging_obj: Any, **_: Any
-) -> None:
-    if call_type.endswith(_MODEL_CALL_TYPES) and isinstance(cached_result, dict):
-        Exchange(_LITELLM_CACHE, (logging_obj, kwargs), {}).observe(cached_result)
+def _taken(exchange: Exchange, reply: Any) -> Any:
+    """Record LiteLLM's reply or chunk and return it, unless a cassette must withhold it."""
+    exchange.observe(reply)
+    if has_stand_in() and hasattr(reply, "model_dump"):
+        check_unsent(reply.model_dump(warnings=False))
+    return reply
+
+
+def _wrap_cache(original: Method) -> Method:
+    def convert_cached_result(*args: Any, **options: Any) -> Any:
+        reply = options.get("cached_result")
+        if str(options.get("call_type")).endswith(_MODEL_CALL_TYPES) and isinstance(reply, dict):
+            with guard():
+                request = options["logging_obj"], options["kwargs"]
+                Exchange(_LITELLM_CACHE, request, {}).observe(reply)
+            if has_stand_in():
+                check_unsent(reply)
+        return original(*args, **options)
+
+    return convert_cached_result
 
 
 def _wrap_handler(original: Method) -> Method:
@@ -85,7 +101,7 @@ def _wrap_handler(original: Method) -> Method:
 
     async def awaited(exchange: Exchange, reply: Any) -> Any:
         with exchange:
-            return exchange.observe(await reply)
+            return _taken(exchange, await reply)
 
     def answer(*args: Any, **kwargs: Any) -> Any:
         log = kwargs.get("logging") or kwargs.get("logging_obj")
@@ -96,7 +112,7 @@ def _wrap_handler(original: Method) -> Method:
         if getattr(log, "stream", False) and not hasattr(reply, "choices"):
             setattr(log, _STREAM_EXCHANGE, exchange)
             return reply
-        return awaited(exchange, reply) if iscoroutine(reply) else exchange.observe(reply)
+        return awaited(exchange, reply) if iscoroutine(reply) else _taken(exchange, reply)
 
     return answer
 
@@ -119,7 +135,7 @@ def _wrap_next(original: Method) -> Method:
             return original(stream)
         with exchange:
             try:
-                return exchange.observe(original(stream))
+                return _taken(exchange, original(stream))
             except StopIteration:
                 exchange.observe(None)
                 raise
@@ -133,7 +149,7 @@ def _wrap_anext(original: Method) -> Method:
             return await original(stream)
         with exchange:
             try:
-                return exchange.observe(await original(stream))
+                return _taken(exchange, await original(stream))
             except StopAsyncIteration:
                 exchange.observe(None)
                 raise
@@ -145,6 +161,8 @@ def _notice_answered_event(event_name: str, event: Json, response: Any) -> None:
     """Record a reply that a ``before-call`` handler, such as a Stubber's, gave for Bedrock."""
     if response is not None and event_name.startswith("before-call.bedrock"):
         Exchange(_BOTOCORE, (event.get("params"),), {}).observe(response)
+        if has_stand_in():
+            check_unsent(response[1])
 
 
 def _wrap_emit(original: Method) -> Method:
@@ -173,9 +191,7 @@ PATCHES: dict[str, dict[str, Wrap]] = {
         "CustomStreamWrapper.__anext__": _wrap_anext,
     },
     "litellm.caching.caching_handler": {
-        "LLMCachingHandler._convert_cached_result_to_model_response": noticed_by(
-            _notice_cached_reply
-        )
+        "LLMCachingHandler._convert_cached_result_to_model_response": _wrap_cache
     },
     "botocore.hooks": {"HierarchicalEmitter.emit_until_response": _wrap_emit},
     "aiobotocore.hooks": {"AioHierarchicalEmitter.emit_until_response": _wrap_async_emit},

@@ -32,6 +32,7 @@ _CALL_HOLDERS = ("functionCall", "function_call", "toolUse", "function", "custom
 _WAYS_TO_CALLS = (
     "choices", "candidates", "message", "output", "outputs", "steps", "content", "parts",
     "tool_calls", "response", "interaction", "delta", "item", "step", "content_block",
+    "required_action", "submit_tool_outputs",
 )  # fmt: skip
 
 
@@ -91,6 +92,19 @@ def forced_tool(request: Json) -> str | None:
 def tools_asked_in(reply: Any) -> list[str]:
     """Name the tools that a reply asks its caller to run, in any of its choices."""
     return list(dict.fromkeys(_asked_in(reply)))
+
+
+def tools_awaited_in(reply: Any) -> list[str]:
+    """Name the tools that a remote agent waits for its caller to run.
+
+    The other calls in its reply are those that it has made itself.
+    """
+    pieces = objects(reply) or [mapping(reply)]
+    names = tools_asked_in([piece.get("required_action") for piece in pieces])
+    for piece in pieces:  # Bedrock Agents
+        for call in objects(mapping(piece.get("returnControl")).get("invocationInputs")):
+            names += filter(None, [label(call.get("functionInvocationInput"), "function")])
+    return names
 
 
 def _asked_in(value: Any) -> Iterator[str]:

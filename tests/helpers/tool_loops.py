@@ -7,14 +7,13 @@ import inspect
 import json
 import subprocess
 import sys
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import pytest
 
 import heeler
 from heeler import testing
-from heeler.plugin import PENDING
+from heeler.plugin import PENDING, has_stand_in
 from helpers import recording
 from helpers.traces import ROOT
 
@@ -32,7 +31,7 @@ class Loop:
 
     def __init__(self, task):
         self.task = task
-        self.tools = {tool.__name__: tool for tool in task.tools}
+        self.tools = {tool.__name__: marked(tool) for tool in task.tools}
         self.history = [self.message("user", task.prompt)]
 
     def message(self, role, text):
@@ -46,8 +45,7 @@ class Loop:
             results = []
             for call in calls:
                 try:
-                    with _marked(call):
-                        results.append((call, self._start(call), False))
+                    results.append((call, self._start(call), False))
                 except Exception as error:
                     results.append((call, f"Error: {error}", True))
             self.answer(results)
@@ -60,9 +58,8 @@ class Loop:
             results = []
             for call in calls:
                 try:
-                    with _marked(call):
-                        result = self._start(call)
-                        result = await result if inspect.isawaitable(result) else result
+                    result = self._start(call)
+                    result = await result if inspect.isawaitable(result) else result
                     results.append((call, result, False))
                 except Exception as error:
                     results.append((call, f"Error: {error}", True))
@@ -83,9 +80,13 @@ class Loop:
         return self.tools[call.name](**call.arguments)
 
 
-def _marked(call):
-    """Only a span can tell a sub-agent's model calls from its caller's."""
-    return heeler.span(call.name, kind="tool") if call.name == "ask_specialist" else nullcontext()
+def marked(tool):
+    """Mark a tool if it needs that. The other checks show that a loop is captured unmarked.
+
+    Only a span can tell a sub-agent's model calls from its caller's, or be stood in for.
+    """
+    needs_it = tool.__name__ == "ask_specialist" or has_stand_in()
+    return heeler.span(tool.__name__, kind="tool")(tool) if needs_it else tool
 
 
 class ChatLoop(Loop):
@@ -198,6 +199,7 @@ def conformance_of(hook, drivers):
     first, *_, last = drivers
     few = ("standard", "model_error", "sub_agent")
     plays = [(d, s) for d in drivers for s in testing.SCENARIOS if d == first or s in few]
+    replays = [(d, s) for d, s in plays if d == first or s == "standard"]
 
     class Conformance:
         @pytest.mark.parametrize(("driver", "name"), plays)
@@ -214,6 +216,18 @@ def conformance_of(hook, drivers):
         @pytest.mark.parametrize("driver", [first, last])
         def test_capturing_is_harmless(self, driver):
             testing.check_harmless(drivers[driver])
+
+        @pytest.mark.parametrize(("driver", "name"), replays)
+        def test_replay(self, driver, name):
+            testing.check_replay(drivers[driver], testing.SCENARIOS[name])
+
+        @pytest.mark.parametrize("driver", [first, last])
+        def test_misses(self, driver):
+            testing.check_misses(drivers[driver])
+
+        @pytest.mark.parametrize("driver", drivers)
+        def test_mocks(self, driver):
+            testing.check_mocks(drivers[driver])
 
         def test_cancellation(self):
             testing.check_cancellation(drivers[last])

@@ -213,3 +213,11 @@ def test_the_code_on_the_page_passes_only_a_run_that_used_the_tool(server):
     assert run_python(code, agent=agent, client=client_at(url))["captured"].trace.output == "Mild."
     with pytest.raises(AssertionError, match="expected a call to get_weather"):
         run_python(code, agent=agent, client=client_at(server.script(Reply("Mild."))))
+
+
+def test_a_mocked_status_is_the_sdks_own_error(server):
+    client = client_at(server.script(Reply("Hello")), max_retries=1)
+    with heeler.mock_model(status=529), pytest.raises(anthropic.APIStatusError, match="overloaded"):
+        client.messages.create(**ASK)
+    with heeler.mock_model(status=429, times=1):
+        assert client.messages.create(**ASK).content[0].text == "Hello"

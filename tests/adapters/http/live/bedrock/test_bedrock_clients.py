@@ -232,3 +232,21 @@ def test_a_stubbed_body_is_left_for_the_agent_to_read_and_is_a_gap():
 
 def test_the_example():
     assert "19 degrees" in run_example("bedrock_sdk.py")
+
+
+def test_a_mocked_status_is_bedrocks_own_exception(server):
+    client = client_at(server.script(Reply("Hello")))
+    with heeler.mock_model(status=429), pytest.raises(client.exceptions.ThrottlingException):
+        client.converse(**ASK)
+
+
+def test_a_replay_needs_no_credentials_and_no_region(server, tmp_path, monkeypatch):
+    url = server.script(Reply("Hello"))
+    with heeler.cassette(tmp_path / "tape.json", "record"):
+        client_at(url).converse(**ASK)
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION"):
+        monkeypatch.delenv(name)
+    with heeler.cassette(tmp_path / "tape.json"):
+        client = boto3.Session().client("bedrock-runtime", endpoint_url=url)
+        assert blocks_in(client.converse(**ASK)) == [{"text": "Hello"}]
+    assert len(server.requests) == 1

@@ -1,11 +1,13 @@
 """Google's Gen AI SDK, which sends async requests with aiohttp if that is installed."""
 
 import asyncio
+import io
 import ssl
 
 import pytest
 from google import genai
 from google.genai import _api_client, errors
+from google.oauth2.credentials import Credentials
 
 import heeler
 from heeler.testing import Call, Reply
@@ -162,3 +164,36 @@ def test_the_interactions_api_is_a_gap(canned):
 
 def test_the_example():
     assert "19 degrees" in run_example("google_genai_sdk.py")
+
+
+def test_a_mocked_status_is_the_sdks_own_error(server):
+    client = client_at(server.script(Reply("Hello")))
+    with heeler.mock_model(status=429), pytest.raises(errors.ClientError, match="RESOURCE_EXH"):
+        client.models.generate_content(model=MODEL, contents="Hi")
+
+
+def test_vertex_is_replayed_with_no_credentials_in_another_project(server, tmp_path, monkeypatch):
+    def ask(**options):
+        http_options = {"base_url": url, **FAST}
+        client = genai.Client(vertexai=True, http_options=http_options, **options)
+        return client.models.generate_content(model=MODEL, contents="Hi").text
+
+    url = server.script(Reply("Hello"))
+    with heeler.cassette(tmp_path / "tape.json", "record"):
+        ask(project="mine", location="europe-west4", credentials=Credentials("unused"))
+    # Should the real search for credentials ever run, it ends at this missing file.
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "none.json"))
+    with heeler.cassette(tmp_path / "tape.json"):
+        assert ask(project="other", location="us-central1") == "Hello"
+    assert len(server.requests) == 1
+
+
+def test_an_upload_is_replayed(canned, tmp_path):
+    canned.then(b"", {"X-Goog-Upload-URL": f"{canned.url}/upload/v1beta/files?upload_id=1"})
+    client = client_at(
+        canned.then({"file": {"name": "files/a"}}, {"X-Goog-Upload-Status": "final"})
+    )
+    for mode in ("record", "replay"):
+        with heeler.cassette(tmp_path / "tape.json", mode):
+            file = client.files.upload(file=io.BytesIO(b"Hi"), config={"mime_type": "text/plain"})
+        assert file.name == "files/a"

@@ -19,6 +19,7 @@ import wrapt
 
 import heeler
 from heeler._schema.stored import to_line
+from heeler.plugin import STAND_IN
 from heeler.testing import Reply
 from helpers.canned_server import ASK, CHUNKS, COMPLETION, EVENTS, events
 from helpers.tool_loops import ChatLoop, conformance_of, model_calls
@@ -331,3 +332,116 @@ print(captured.trace.gaps["steps"])
     assert "outside the capture" in subprocess.check_output(
         [sys.executable, "-c", program], text=True
     )
+
+
+def test_a_mocked_status_meets_urllib3s_own_retries(canned):
+    retries = urllib3.Retry(2, status_forcelist=[429], allowed_methods=None)
+    url = canned.then(COMPLETION) + PATH
+    with requests.Session() as session:
+        session.mount("http://", requests.adapters.HTTPAdapter(max_retries=retries))
+        with heeler.mock_model(status=429, times=2), heeler.capture() as captured:
+            assert session.post(url, json=ASK).json() == COMPLETION
+        with heeler.mock_model(status=429), pytest.raises(requests.exceptions.RetryError):
+            session.post(url, json=ASK)
+    assert model_calls(captured.trace)[0].attributes["http_retries"] == 2
+
+
+@pytest.mark.parametrize("reply", ["whole gzip", "chunks"])
+@pytest.mark.parametrize("reader", READERS)
+def test_every_reader_gets_a_replay_as_it_got_the_recording(canned, tmp_path, reader, reply):
+    url = canned.then(*REPLIES[reply]) + PATH
+    read = []
+    for mode in ("record", "replay"):
+        with heeler.cassette(tmp_path / "tape.json", mode), heeler.capture() as captured:
+            pieces = [p.encode() if isinstance(p, str) else p for p in READERS[reader](url)]
+        read.append(b"".join(b"".join(pieces).split()))
+        assert (captured.trace.output, captured.trace.total_tokens) == ("Hello", 110)
+    assert (read[0], len(canned.received)) == (read[1], 1)
+    assert model_calls(captured.trace)[0].attributes == {STAND_IN: "replayed"}
+
+
+def by_mock_transport(url, seen):
+    def handle(request):
+        seen.append(request)
+        return httpx.Response(200, json=requests.post(url, json={**ASK, "seed": 1}).json())
+
+    hooks = {"response": [seen.append]}
+    with httpx.Client(transport=httpx.MockTransport(handle), event_hooks=hooks) as client:
+        return client.post(url, json=ASK).json()
+
+
+def by_own_adapter(url, seen):
+    class Adapter(requests.adapters.HTTPAdapter):
+        def send(self, request, **options):
+            seen.append(request)
+            return super().send(request, **options)
+
+    with requests.Session() as session:
+        session.mount("http://", Adapter())
+        hooks = {"response": lambda response, **_: seen.append(response)}
+        return session.post(url, json=ASK, hooks=hooks).json()
+
+
+@pytest.mark.parametrize("send", [by_mock_transport, by_own_adapter])
+def test_a_transport_of_ones_own_is_one_model_and_hooks_still_run(canned, tmp_path, send):
+    tape = tmp_path / "tape.json"
+    url = canned.then(COMPLETION) + PATH
+    with heeler.cassette(tape, "record"):
+        send(url, [])
+    assert len(json.loads(tape.read_text())["calls"]) == 1
+    seen = []
+    with heeler.cassette(tape):
+        assert send(url, seen) == COMPLETION
+    assert [each.status_code for each in seen] == [200]
+
+
+def test_an_app_in_this_process_runs_in_a_replay_and_its_model_does_not(canned, tmp_path):
+    url = canned.then(COMPLETION) + PATH
+    served = []
+
+    def app(environ, start_response):
+        served.append(environ)
+        start_response("200 OK", [("Content-Type", "application/json")])
+        return [requests.post(url, json=ASK).content]
+
+    for mode in ("record", "replay"):
+        client = httpx.Client(transport=httpx.WSGITransport(app))
+        with heeler.cassette(tmp_path / "tape.json", mode), client:
+            assert client.post("http://app" + PATH, json=ASK).json() == COMPLETION
+    assert (len(served), len(canned.received)) == (2, 1)
+
+
+@pytest.mark.parametrize("reader", ["httpx", "requests", "urllib3", "aiohttp"])
+def test_a_redirected_call_is_recorded_once(canned, tmp_path, reader):
+    url = canned.then(b"", {"Location": f"/eu{PATH}"}, 307) + PATH
+    canned.then(COMPLETION)
+    send = READERS[reader]
+    if reader == "httpx":
+        send = lambda url: [httpx.post(url, json=ASK, follow_redirects=True, verify=False).content]  # noqa: E731
+    for mode in ("record", "replay"):
+        with heeler.cassette(tmp_path / "tape.json", mode):
+            assert json.loads(send(url)[0]) == COMPLETION
+
+
+def test_other_traffic_keeps_its_cookies_in_a_block(canned, tmp_path):
+    url = canned.then({"ok": True}, {"Set-Cookie": "id=7"}) + "/contact"
+    with heeler.cassette(tmp_path / "tape.json", "record"), requests.Session() as session:
+        session.post(url, json={"message": "Hi"})
+    assert session.cookies["id"] == "7"
+
+
+def test_ollamas_stream_is_replayed(canned, tmp_path):
+    pieces = [
+        {"model": "m", "created_at": f"2026-01-01T00:00:0{n}Z", "done": not text}
+        | {"message": {"role": "assistant", "content": text}}
+        for n, text in enumerate(["He", "llo", ""])
+    ]
+    lines = tuple(json.dumps(piece).encode() + b"\n" for piece in pieces)
+    client = ollama.Client(canned.then(lines, {"Content-Type": "application/x-ndjson"}))
+    got = []
+    for mode in ("record", "replay"):
+        with heeler.cassette(tmp_path / "tape.json", mode):
+            got.append(list(client.chat("m", ASK["messages"], stream=True)))
+    assert (got[0], len(got[0])) == (got[1], 3)
+    with heeler.mock_model(status=429), pytest.raises(ollama.ResponseError, match="Too Many"):
+        client.chat("m", ASK["messages"])

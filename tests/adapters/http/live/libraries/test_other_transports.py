@@ -126,3 +126,31 @@ def test_a_call_that_another_hook_has_recorded_is_no_gap(rpc_server, is_recorded
             step.set_output("Hello")
     trace = captured.trace
     assert (len(model_calls(trace)), "steps" in trace.gaps) == (1, not is_recorded)
+
+
+@pytest.fixture
+def empty_cassette(tmp_path):
+    with heeler.cassette(tmp_path / "tape.json", "record"):
+        pass
+    return tmp_path / "tape.json"
+
+
+@pytest.mark.parametrize("call", [unary, streamed, awaited])
+@pytest.mark.parametrize("method", ["GenerateContent", "EmbedContent"])
+def test_a_replay_stops_grpc_to_a_model_only(rpc_server, empty_cassette, call, method):
+    answers = []
+    with pytest.raises(heeler.HeelerError, match="over gRPC"), heeler.cassette(empty_cassette):
+        answers.append(call(rpc_server, GEMINI + method))
+    with heeler.cassette(empty_cassette):
+        answers.append(call(rpc_server, "/shop.Orders/Get"))
+    assert answers == [b"Hi"]
+
+
+@pytest.mark.parametrize("talk", [by_websockets, by_async_websockets, by_aiohttp])
+def test_a_replay_stops_a_models_socket_only(socket_server, empty_cassette, talk):
+    answers = []
+    with pytest.raises(heeler.HeelerError, match="WebSocket"), heeler.cassette(empty_cassette):
+        answers.append(talk(socket_server + LIVE))
+    with heeler.cassette(empty_cassette):
+        answers.append(talk(socket_server + "/chat/room"))
+    assert answers == ["Hi"]

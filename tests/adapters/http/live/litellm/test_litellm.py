@@ -242,3 +242,20 @@ def test_a_custom_providers_reply_is_one_model_call(server, monkeypatch, is_awai
 
 def test_the_example():
     assert "19 degrees" in run_example("litellm_agent.py")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_mocked_status_is_litellms_own_error(server, route):
+    with heeler.mock_model(status=429), pytest.raises(litellm.RateLimitError):
+        litellm.completion(**ASK | options(route, server.script(Reply("Hello"))))
+
+
+def test_a_mock_response_cannot_set_off_an_unmarked_tool_in_a_replay(tmp_path):
+    call = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    ask = ASK | {"model": ROUTES["openai"], "mock_response": "Done", "mock_tool_calls": [call]}
+    replies = []
+    with heeler.cassette(tmp_path / "tape.json", "record"):
+        pass
+    with pytest.raises(heeler.HeelerError, match="refund"), heeler.cassette(tmp_path / "tape.json"):
+        replies.append(litellm.completion(**ask))
+    assert not replies

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import openai
@@ -16,9 +15,13 @@ from heeler.testing import (
     check_cancellation,
     check_concurrency,
     check_harmless,
+    check_misses,
+    check_mocks,
+    check_replay,
     check_scenario,
 )
 from helpers import recording
+from helpers.tool_loops import marked
 
 # One pool for all clients, since making one loads every root certificate.
 HTTP = openai.DefaultHttpxClient()
@@ -40,15 +43,19 @@ class Loop:
     def __post_init__(self):
         self.history = [{"role": "user", "content": self.task.prompt}]
         self.previous = {}
+        self.tools = {tool.__name__: marked(tool) for tool in self.task.tools}
 
     def resource(self, client):
         return client.chat.completions if self.api == "chat" else client.responses
 
     def request(self):
+        functions = [{"name": name, "strict": True} for name in self.tools]
         if self.api == "chat":
             system = {"role": "system", "content": self.task.system}
-            return {"model": self.task.model, "messages": [system, *self.history]}
-        given = {"instructions": self.task.system, "input": self.history}
+            tools = [{"type": "function", "function": function} for function in functions]
+            return {"model": self.task.model, "messages": [system, *self.history], "tools": tools}
+        tools = [{"type": "function", **function} for function in functions]
+        given = {"instructions": self.task.system, "input": self.history, "tools": tools}
         return {"model": self.task.model, **given, **self.previous}
 
     def take(self, reply):
@@ -77,7 +84,7 @@ class Loop:
             heeler.record_approval(name, self.task.approvals[name], call_id=call_id)
             if not self.task.approvals[name]:
                 return "The user said no."
-        return {tool.__name__: tool for tool in self.task.tools}[name](**json.loads(arguments))
+        return self.tools[name](**json.loads(arguments))
 
     def answer(self, call_id, result):
         if self.api == "chat":
@@ -85,11 +92,6 @@ class Loop:
         else:
             item = {"type": "function_call_output", "call_id": call_id, "output": result}
             self.history.append(item)
-
-
-def marked(name):
-    """Only a span can tell a sub-agent's model calls from its caller's."""
-    return heeler.span(name, kind="tool") if name == "ask_specialist" else nullcontext()
 
 
 def usage(loop):
@@ -145,8 +147,7 @@ def sync_driver(api, send, **options):
                 return text
             for call in calls:
                 try:
-                    with marked(call[1]):
-                        loop.answer(call[0], loop.start(*call))
+                    loop.answer(call[0], loop.start(*call))
                 except Exception as error:
                     loop.answer(call[0], f"Error: {error}")
 
@@ -166,9 +167,8 @@ def async_driver(api, send):
                     return text
                 for call in calls:
                     try:
-                        with marked(call[1]):
-                            result = loop.start(*call)
-                            result = await result if inspect.isawaitable(result) else result
+                        result = loop.start(*call)
+                        result = await result if inspect.isawaitable(result) else result
                     except Exception as error:
                         result = f"Error: {error}"
                     loop.answer(call[0], result)
@@ -201,6 +201,24 @@ def test_concurrent_captures_stay_apart(driver):
 @pytest.mark.parametrize("driver", MAIN)
 def test_capturing_is_harmless(driver):
     check_harmless(DRIVERS[driver])
+
+
+@pytest.mark.parametrize(
+    ("driver", "name"),
+    [(d, s) for d in DRIVERS for s in SCENARIOS if d in MAIN[:2] or s == "standard"],
+)
+def test_replay(driver, name):
+    check_replay(DRIVERS[driver], SCENARIOS[name])
+
+
+@pytest.mark.parametrize("driver", MAIN)
+def test_misses(driver):
+    check_misses(DRIVERS[driver])
+
+
+@pytest.mark.parametrize("driver", MAIN)
+def test_mocks(driver):
+    check_mocks(DRIVERS[driver])
 
 
 @pytest.mark.parametrize("driver", MAIN[2:])
