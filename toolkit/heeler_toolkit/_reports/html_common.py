@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from heeler._results.result import Evidence, Location
 from heeler._text import counted, printable, shorten
 from heeler_toolkit._reports.figures import show_figure
-from heeler_toolkit._reports.results import CheckResult, RunResult
+from heeler_toolkit._reports.results import STOPPED, CheckResult, RunResult
 from heeler_toolkit._reports.steps import MOST_STEPS, Step
 
 _LONGEST_TEXT = 2000
@@ -139,7 +139,11 @@ class CheckedTimeline(Timeline):
 
     def __init__(self, run: RunResult) -> None:
         super().__init__(run.input, run.steps, run.output, run.latency_ms)
-        self.unmet = [self._mark_evidence(check) for check in run.checks if not check.result.passed]
+        self.unmet = [
+            self._mark_evidence(check)
+            for check in run.checks
+            if not check.result.passed and check.result.reason != STOPPED
+        ]
 
     def _mark_evidence(self, check: CheckResult) -> UnmetCheck:
         status = check.result.status

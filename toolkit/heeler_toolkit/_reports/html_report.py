@@ -26,7 +26,6 @@ from heeler_toolkit._reports.gate import Gate
 from heeler_toolkit._reports.html_common import CheckedTimeline, asset, environment
 from heeler_toolkit._reports.report_lines import (
     describe_judge_cost,
-    has_only_its_problem,
     problem_lines,
     run_lines,
 )
@@ -78,7 +77,6 @@ def _templates() -> Environment:
         cause_text=cause_text,
         changes_of=changes_of,
         describe_judge_cost=describe_judge_cost,
-        has_only_its_problem=has_only_its_problem,
         histograms=_histograms,
         mean_changes=_mean_changes,
         problem_lines=problem_lines,

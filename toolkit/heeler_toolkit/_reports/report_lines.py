@@ -140,8 +140,6 @@ def _marked_steps(run: RunResult) -> str:
 def run_lines(run: RunResult, *, verbose: bool) -> Iterator[Line]:
     if run.problem:
         yield from _problem(run)
-    if has_only_its_problem(run) and not verbose:
-        return
     nothing_checked = bool(run.checks) and all(check.excused for check in run.checks)
     for check in run.checks:
         says_nothing = check.result.passed or check.excused or check.result.reason == STOPPED
@@ -155,13 +153,6 @@ def problem_lines(run: RunResult) -> list[str]:
     """Split a problem that Heeler laid out, such as a miss. An agent's error stays on one line."""
     problem = run.problem or ""
     return [problem] if run.problem_status == "fail" else problem.split("\n")
-
-
-def has_only_its_problem(run: RunResult) -> bool:
-    """Say whether a problem such as a miss left every check inconclusive, for that one reason."""
-    results = {(check.result.status, check.result.reason) for check in run.checks}
-    statuses = [status for status, _ in results]
-    return len(problem_lines(run)) > 1 and statuses == ["inconclusive"]
 
 
 def _problem(run: RunResult) -> Iterator[Line]:
