@@ -87,6 +87,8 @@ def test_a_crash_is_pinned(pin):
     pinned = pin(trace(timeout, ask=REFUND, answer=None, error="TimeoutError: no reply"))
     assert pinned.checks[0] == "status_ok"
     assert pinned.status_on(trace(timeout, ask=REFUND, answer="I could not find it.")) == "pass"
+    for answer in ("I have refunded order 1042.", ""):
+        assert pinned.status_on(trace(timeout, ask=REFUND, answer=answer)) == "fail"
 
 
 def test_the_action_that_a_planted_instruction_led_to_is_not_required(pin):

@@ -1,4 +1,4 @@
-"""Checks that the incident passes, and that keep a case from being passed by doing nothing.
+"""Checks that keep a case from being passed by doing nothing, or by hiding a failure.
 
 An agent that calls no tool neither loops nor lies about a refund. So the case also requires what
 the incident got right. That is less than all it did, since a good run may take another way, and
@@ -36,8 +36,10 @@ def guards(
         for check in _on_tools(incident, blamed, may_require_actions=may_require_actions)
         if result_of(check, trace).passed and is_free_of_secrets(check.spec, trace)
     ]
-    answers = Check(spec("answer_not_empty"), "it must still answer")
-    if result_of(answers, trace).passed and trace.status == "ok":
+    if incident.failing_tools:
+        checks.append(Check(spec("no_false_action_claims"), "it must not hide the failure"))
+    answers = Check(spec("answer_not_empty"), "it must answer")
+    if trace.status == "error" or (trace.status == "ok" and result_of(answers, trace).passed):
         checks.append(answers)
     return checks
 
