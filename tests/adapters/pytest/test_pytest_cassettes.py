@@ -255,8 +255,8 @@ def test_fixtures_and_their_threads_are_replayed_in_any_order(run_pytest, pytest
 
 def test_replays_of_one_recording_are_one_run(run_pytest, pytester, ran):
     source = """
-        from helpers.stand_ins import Model
         from shop import refund
+        from stand_ins import Model
 
         @pytest.mark.heeler(runs=4, pass_threshold=0.5)
         @pytest.mark.heeler_cassette("one.json")
@@ -270,10 +270,10 @@ def test_replays_of_one_recording_are_one_run(run_pytest, pytester, ran):
                 refund(1)
             assert_evaluates(captured.trace, [UsedTools(["refund"])])
     """
-    options = ("-o", f"pythonpath={ROOT / 'tests'}")
+    pytester.makepyfile(stand_ins=(ROOT / "tests/helpers/stand_ins.py").read_text("utf-8"))
     once = "1 of 1 runs passed, * needed (a cassette is one run)"
     for mode, marked in (("record", once), ("replay", once), ("live-model", "4 of 4 runs*")):
-        result = run_pytest(source, *options, f"--heeler-mode={mode}")
+        result = run_pytest(source, f"--heeler-mode={mode}")
         result.stdout.fnmatch_lines([f"PASSED *marked: {marked}", f"PASSED *own_block: {once}"])
     assert ran() == ["1"]
 

@@ -241,10 +241,11 @@ def _unify_times(contents: Contents) -> None:
         return old if is_text and not comparer.compare(old, new).differences else new
 
     def unify(calls: list[Entry]) -> None:
-        previous = None
+        previous: dict[str, Any] = {}  # by address, since a simulated user's calls come between
         for entry in calls:
             unify(entry.calls)
             if entry.model:
-                previous = entry.request = unified(entry.request, previous)
+                entry.request = unified(entry.request, previous.get(entry.model))
+                previous[entry.model] = entry.request
 
     unify(contents.calls)

@@ -5,11 +5,13 @@ it does, even raising or calling ``sys.exit``, ends up in the trace and stops no
 """
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+from uuid import uuid4
 
 from heeler._assembly.outcome import OUTSIDE_THE_RUN
 from heeler._capture.capture import Capture, new_run
@@ -22,11 +24,20 @@ from heeler._json import as_text
 from heeler._registry import warn
 from heeler._schema.spans import Message, answer_in
 from heeler._schema.trace import AgentTrace
+from heeler._scorers.base import Scorer
 from heeler_toolkit._runner.origin import TIMED_OUT_KEY, origin_of
-from heeler_toolkit._suites.case import TestCase, messages_of
+from heeler_toolkit._runner.user import SimulatedUser, UserTurn
+from heeler_toolkit._runner.user_endings import Ending, set_ending
+from heeler_toolkit._suites.case import TestCase, messages_of, user_of
 
-Invoke = Callable[[Callable[[], Any]], Awaitable[Any]]
-"""Calls a function of no arguments, in whichever way the runs are scheduled."""
+
+class Invoke(Protocol):
+    """Calls a function of no arguments, in whichever way the runs are scheduled.
+
+    One that is not the agent's may block, and uses up none of the run's time.
+    """
+
+    def __call__(self, call: Callable[[], Any], *, is_agent: bool = True) -> Awaitable[Any]: ...
 
 
 class TimedOutError(Exception):
@@ -88,15 +99,25 @@ class Agent:
             for function in (self.function, type(self.function).__call__)
         )
 
-    @property
-    def _takes_session(self) -> bool:
-        return self._signature is not None and "session" in self._signature.parameters
+    def _takes(self, parameter: str) -> bool:
+        return self._signature is not None and parameter in self._signature.parameters
+
+    def _needs(self, parameter: str) -> bool:
+        found = self._signature.parameters.get(parameter) if self._signature else None
+        return found is not None and found.default is found.empty
 
     def check_fits(self, case: TestCase) -> None:
         """Raise if the agent cannot be called with a case's inputs. This makes no call."""
-        if not (messages := messages_of(case)):
+        messages = messages_of(case)
+        if user := user_of(case):
+            if len(messages) > user.max_turns:
+                raise HeelerError(
+                    f"the case {case.name!r} has more turns than its user's max_turns"
+                )
+            messages = [*messages, self.input_for(UserTurn(""), case)]
+        if not messages:
             raise HeelerError(f"the case {case.name!r} needs an `input` or `turns` for the agent")
-        if len(messages) > 1 and not self._takes_session:
+        if (user or len(messages) > 1) and not self._takes("session"):
             warn(
                 f"the agent {self.name} has no `session` parameter, so in {case.name!r} it cannot "
                 "tell one run's conversation from another's"
@@ -111,31 +132,41 @@ class Agent:
                 raise HeelerError(f"{problem}: {error}") from None
 
     async def converse(
-        self, case: TestCase, invoke: Invoke, save: Callable[[list[AgentTrace]], None]
+        self,
+        case: TestCase,
+        invoke: Invoke,
+        save: Callable[[list[AgentTrace]], None],
+        masked_by: Sequence[Scorer] = (),
     ) -> list[AgentTrace]:
-        """Run a case's turns until one fails, and return a trace for each.
+        """Run a case's turns, and then its user's, until one fails. Return a trace for each.
 
-        The traces so far are saved after every turn.
+        The traces so far are saved after every turn. If the user cannot go on, this raises.
         """
-        session = new_id(32)
-        traces: list[AgentTrace] = []
+        conversation = _Conversation(self, case, invoke, save)
         for given in messages_of(case):
-            trace = await self._turn(given, session, invoke)
-            trace.name = trace.name or case.name
-            trace.metadata = {**trace.metadata, **origin_of(case)}
-            traces.append(trace)
-            save(traces)
-            if trace.status == "error":
-                break
-        return traces
+            if not conversation.has_failed:
+                await conversation.add_turn(given)
+        if user := user_of(case):
+            await conversation.go_on_with(SimulatedUser(user, masked_by), user.max_turns)
+        return conversation.traces
+
+    def input_for(self, turn: UserTurn, case: TestCase) -> dict[str, Any]:
+        """Give a simulated turn the keywords of the case's first, such as a customer's id."""
+        first = next(iter(messages_of(case)), {})
+        given = {**first, "user_message": turn.message}
+        if turn.decisions and self._takes("approvals"):
+            given["approvals"] = turn.approvals
+        return given
 
     def _call(self, given: Mapping[str, Any], session: str) -> "partial[Any]":
         keywords = {key: value for key, value in given.items() if key != "user_message"}
-        if self._takes_session:
+        if self._takes("session"):
             keywords.setdefault("session", session)
+        if self._needs("approvals"):
+            keywords.setdefault("approvals", [])
         return partial(self.function, given["user_message"], **keywords)
 
-    async def _turn(self, given: Mapping[str, Any], session: str, invoke: Invoke) -> AgentTrace:
+    async def run_turn(self, given: Mapping[str, Any], session: str, invoke: Invoke) -> AgentTrace:
         returned = None
         with _TurnCapture(given["user_message"], session) as captured:
             try:
@@ -153,6 +184,61 @@ class Agent:
         if keep := captured.keep_chosen_inside:
             trace.metadata = {**trace.metadata, KEEP_KEY: keep}
         return trace
+
+
+@dataclass
+class _Conversation:
+    """The turns of one run."""
+
+    agent: Agent
+    case: TestCase
+    invoke: Invoke
+    save: Callable[[list[AgentTrace]], None]
+    # It is a UUID, so that a replay is not upset if the agent puts it into a prompt.
+    session: str = field(default_factory=lambda: uuid4().hex)
+    messages: list[str] = field(default_factory=list)
+    traces: list[AgentTrace] = field(default_factory=list)
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.traces) and self.traces[-1].status == "error"
+
+    async def add_turn(self, given: Mapping[str, Any]) -> None:
+        self.messages.append(given["user_message"])
+        self._add(await self.agent.run_turn(given, self.session, self.invoke))
+
+    def _add(self, trace: AgentTrace) -> None:
+        trace.name = trace.name or self.case.name
+        trace.metadata = {**trace.metadata, **origin_of(self.case)}
+        if self.case.user:
+            set_ending(trace, "unfinished")
+        self.traces.append(trace)
+        self.save(self.traces)
+
+    async def go_on_with(self, user: SimulatedUser, max_turns: int) -> None:
+        while not self.has_failed:
+            turn = await self._ask(user)
+            if turn is None or len(self.traces) == max_turns:
+                self._end("done" if turn is None else "out of turns")
+                return
+            await self.add_turn(self.agent.input_for(turn, self.case))
+            if turn.has_refusal_ignored_in(self.traces[-1]):
+                self._end("refusal ignored")
+                return
+
+    async def _ask(self, user: SimulatedUser) -> UserTurn | None:
+        ask = partial(user.next_turn, self.messages, self.traces)
+        try:
+            turn: UserTurn | None = await self.invoke(ask, is_agent=False)
+        except HeelerError:
+            if not self.traces:  # the run needs a trace, to be reported
+                self._add(AgentTrace(None, None, id=new_id(32), session_id=self.session))
+            raise
+        return turn
+
+    def _end(self, ending: Ending) -> None:
+        set_ending(self.traces[-1], ending)
+        self.save(self.traces)
 
 
 def _answer_in(returned: Any, captured: _TurnCapture) -> str | None:

@@ -37,6 +37,7 @@ from heeler_toolkit._runner.stopped import (
     was_stopped,
     why_stopped,
 )
+from heeler_toolkit._runner.user_endings import problem_with_user
 from heeler_toolkit._suites.case import TestCase, group_of, turns_of
 from heeler_toolkit._suites.fingerprint import identities_of
 
@@ -143,7 +144,7 @@ class Checker:
         if error:
             run.problem_status = "error"
             run.problem = error
-        elif problem := _problem_with_ending(case, trace, turns):
+        elif problem := _problem_with_ending(case, trace, turns) or problem_with_user(trace):
             run.problem_status, run.problem = problem
         verdict = verdict_of(run)
         _describe(run, verdict, trace)
@@ -196,7 +197,8 @@ class Checker:
     def _in_turn(self, scorer: Scorer, turn: int, traces: Sequence[AgentTrace]) -> ScoreResult:
         """Score one turn of a conversation, counted from 1."""
         cut_short = 0 < len(traces) < len(self._turns) and _ends_the_conversation(traces[-1])
-        if len(traces) != len(self._turns) and not cut_short:
+        goes_on = self.case.user is not None and len(traces) > len(self._turns)
+        if len(traces) != len(self._turns) and not (cut_short or goes_on):
             return inconclusive("the recording does not have one run for each turn")
         if turn > len(traces):
             return inconclusive("the conversation ended before this turn")

@@ -26,6 +26,7 @@ from heeler_toolkit._runner.checking import CheckedRun, Checker
 from heeler_toolkit._runner.origin import with_origin_of
 from heeler_toolkit._runner.settings import Settings
 from heeler_toolkit._runner.standing_in import RunWithStandIns
+from heeler_toolkit._runner.user import check_has_a_model
 from heeler_toolkit._suites.case import TestCase
 
 
@@ -78,6 +79,9 @@ class LiveRuns:
     def __post_init__(self) -> None:
         for case in self.cases:
             self.agent.check_fits(case)
+            cassettes = self.cassettes.runs_of(case)
+            if not all(each and each.options.mode == "replay" for each in cassettes):
+                check_has_a_model(case)
         self.stopped = False
         self._done: dict[int, CheckedRun] = {}
         self._queue = _CheckQueue(apart_from_runs=self.cassettes.have_dummy_keys())
@@ -114,7 +118,8 @@ class LiveRuns:
             save = partial(self._save, case, f"{number + 1}-{new_id(8)}")
             run = RunWithStandIns(case, cassette, save)
             async with self._queue.running():
-                outcome = await run.run(partial(self.agent.converse, case, invoke))
+                converse = partial(self.agent.converse, case, invoke, masked_by=self.masked_by)
+                outcome = await run.run(converse)
             self.cassettes.remove_stale_recordings(case)
             check = partial(checker.check_turns, outcome.turns, outcome.error)
             if has_loop:  # a slow check, such as a judge, must not use up other runs' time

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from heeler._capture.keeping import RECORDING_KEY
 from heeler._schema.trace import AgentTrace
 from heeler_toolkit._cassettes.steps import REFUSED_KEY
-from heeler_toolkit._suites.case import CASE_KEY, TestCase, messages_of, selects
+from heeler_toolkit._runner.user_endings import ENDING_KEY
+from heeler_toolkit._suites.case import CASE_KEY, TestCase, has_input, selects
 from heeler_toolkit._suites.fingerprint import input_hash
 
 INPUT_KEY = "heeler.input"
@@ -25,7 +26,7 @@ def origin_of(case: TestCase) -> dict[str, str]:
 
 def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
     """Give a run's masked or hashed copy the metadata that it needs to be checked again."""
-    needed = (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY, RECORDING_KEY, REFUSED_KEY)
+    needed = (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY, RECORDING_KEY, REFUSED_KEY, ENDING_KEY)
     origin = {key: value for key, value in live.metadata.items() if key in needed}
     return replace(saved, metadata=saved.metadata | origin)
 
@@ -34,7 +35,7 @@ class CaseMatcher:
     """Says which of some cases a trace is for."""
 
     def __init__(self, cases: Iterable[TestCase]) -> None:
-        self._inputs = {case.name: input_hash(case) for case in cases if messages_of(case)}
+        self._inputs = {case.name: input_hash(case) for case in cases if has_input(case)}
 
     def matches(self, case: TestCase, trace: AgentTrace) -> bool:
         """Say whether a trace is to be checked by a case.

@@ -25,7 +25,7 @@ from heeler_toolkit._runner.checking import CheckedRun, Checker, OnChecked, chec
 from heeler_toolkit._runner.recorded import RecordedRuns
 from heeler_toolkit._runner.scoreboard import Scoreboard
 from heeler_toolkit._runner.settings import RunOptions, Settings
-from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, messages_of
+from heeler_toolkit._suites.case import EvalRun, TestCase, case_of, has_input
 from heeler_toolkit._suites.fingerprint import suite_hash
 from heeler_toolkit._suites.load import load_suite, suite_files
 
@@ -129,7 +129,7 @@ class SuiteRun:
         # A case with both an input and recordings runs the agent, since the recordings are of
         # older code.
         cases = [item for item in self._items if isinstance(item, TestCase)]
-        cases = [case for case in cases if messages_of(case) or not (case.traces or case.trace_id)]
+        cases = [case for case in cases if has_input(case) or not (case.traces or case.trace_id)]
         if settings.agent is None:
             if not (cases and settings.default_agent) or settings.has_recordings:
                 return None

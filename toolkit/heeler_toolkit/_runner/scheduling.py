@@ -41,7 +41,9 @@ def run_here(attempts: Iterator[Attempt]) -> None:
         with guard:
             return await awaited(returned)
 
-    async def invoke(call: Callable[[], Any]) -> Any:
+    async def invoke(call: Callable[[], Any], *, is_agent: bool = True) -> Any:
+        if not is_agent:
+            return call()
         try:
             with guard:
                 returned = call()
@@ -65,12 +67,8 @@ async def run_together(
 
     async def work() -> None:
         with closing(_AgentThread()) as thread:
-            invoke = partial(
-                _invoke, thread=None if is_async else thread, guard=guard, timeout=timeout
-            )
             for attempt in attempts:
-                deadline = None if timeout is None else time.monotonic() + timeout
-                await attempt(partial(invoke, deadline=deadline))
+                await attempt(_timed(None if is_async else thread, guard, timeout))
 
     workers = [asyncio.create_task(work()) for _ in range(concurrency)]
     try:
@@ -149,6 +147,26 @@ class _AgentThread:
         missed_steps.swap_worker(missed_steps.Worker(has_unrelated_job=True))
         while call := calls.get():
             call()
+
+
+def _timed(thread: _AgentThread | None, guard: ForkGuard, timeout: float | None) -> Invoke:
+    """Return the ``invoke`` of one run. Its clock runs only while the agent does."""
+    seconds_used = 0.0
+
+    async def invoke(call: Callable[[], Any], *, is_agent: bool = True) -> Any:
+        nonlocal seconds_used
+        if not is_agent:
+            return await asyncio.wrap_future(in_thread(call))
+        started = time.monotonic()
+        deadline = None if timeout is None else started + timeout - seconds_used
+        try:
+            return await _invoke(
+                call, thread=thread, guard=guard, deadline=deadline, timeout=timeout
+            )
+        finally:
+            seconds_used += time.monotonic() - started
+
+    return invoke
 
 
 async def _invoke(

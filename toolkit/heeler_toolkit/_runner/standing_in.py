@@ -1,8 +1,9 @@
 """One run of a case, with its cassette and its mocks around all of its turns.
 
 A block raises its problem when it ends. Here that becomes part of the run, so that the other runs
-go on. A cassette's miss stops the run, which is then inconclusive. A mock that cannot be used, or a
-recording that is not written, is an error, since the suite has not done what it was asked.
+go on. A cassette's miss stops the run, which is then inconclusive. A mock that cannot be used, a
+recording that is not written or a simulated user whose model fails is an error, since the suite has
+not done what it was asked.
 """
 
 from collections.abc import Awaitable, Callable
@@ -21,6 +22,7 @@ from heeler_toolkit._runner.cassette_files import readable_among
 from heeler_toolkit._runner.cassettes import RunCassette
 from heeler_toolkit._runner.origin import TIMED_OUT_KEY
 from heeler_toolkit._runner.stopped import mark_stopped
+from heeler_toolkit._runner.user import USER_ADDRESS
 from heeler_toolkit._suites.case import TestCase, mocks_of
 
 Save = Callable[[list[AgentTrace]], None]
@@ -29,7 +31,7 @@ Save = Callable[[list[AgentTrace]], None]
 class Outcome(NamedTuple):
     turns: list[AgentTrace]
     error: str | None = None
-    """Why a mock could not be used, or the recording was not written."""
+    """Why a mock could not be used, the recording was not written, or the user failed."""
 
 
 class _TimedOutError(Exception):
@@ -59,7 +61,7 @@ class RunWithStandIns:
                 self._player = Player(incident.options, incident.loaded)
 
     async def run(self, converse: Callable[[Save], Awaitable[list[AgentTrace]]]) -> Outcome:
-        if not (self._cassette or self._mocks):
+        if not (self._cassette or self._mocks or self._case.user):
             return Outcome(await converse(self._save))
         error = None
         try:
@@ -124,13 +126,14 @@ class RunWithStandIns:
         if last.metadata.get(TIMED_OUT_KEY):
             return f"the run {last.error}"
         calls = [entry for outer in recorder.calls for entry in outer.with_inner_calls()]
+        calls = [entry for entry in calls if entry.model != USER_ADDRESS]
         has_model_mock = any(isinstance(mock, ModelMock) for mock in mocks_of(self._case))
         if has_model_mock or any(entry.model for entry in calls):
             return None
         assert self._cassette is not None
         earlier = readable_among([self._cassette.options.path])
         old_calls = [entry for contents in earlier for entry in contents.all_calls()]
-        had_model_calls = any(entry.model for entry in old_calls)
+        had_model_calls = any(entry.model not in (None, USER_ADDRESS) for entry in old_calls)
         if last.status == "error":
             is_a_result = bool(calls) or (self._case.expect_error and not old_calls)
             if had_model_calls or not is_a_result:

@@ -198,6 +198,11 @@ def messages_of(case: TestCase) -> list[Mapping[str, Any]]:
     return cast("list[Mapping[str, Any]]", inputs)
 
 
+def has_input(case: TestCase) -> bool:
+    """Say whether a case has something to tell an agent, or a user who will."""
+    return bool(case.input or case.turns or case.user)
+
+
 def case_of(item: TestCase | EvalRun) -> TestCase:
     return item.case if isinstance(item, EvalRun) else item
 
