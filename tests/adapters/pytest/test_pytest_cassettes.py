@@ -191,6 +191,24 @@ def test_the_markers_options_and_a_failed_recording(run_pytest, pytester, ran):
     assert ran() == ["live"]
 
 
+def test_recording_replaces_no_pinned_cassette_and_no_other_file(run_pytest, pytester, ran):
+    source = """
+        from shop import refund
+
+        @pytest.mark.heeler_cassette("kept.json", mode="live-model")
+        def test_it():
+            refund(1)
+    """
+    run_pytest(source, RECORD).assert_outcomes(passed=1)
+    ran()
+    path = pytester.path / "kept.json"
+    pinned = path.read_text().replace('"calls"', '"from_trace": true, "calls"')
+    for text in (pinned, '{"orders": []}'):
+        path.write_text(text)
+        run_pytest(source, RECORD).stdout.fnmatch_lines(["*a recording will not replace it"])
+        assert (path.read_text(), ran()) == (text, [])
+
+
 def test_fixtures_and_their_threads_are_replayed_in_any_order(run_pytest, pytester, ran):
     source = """
         import queue, threading

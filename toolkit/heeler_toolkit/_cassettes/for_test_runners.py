@@ -6,7 +6,7 @@ miss both, so a test's cassette takes the calls of the whole process.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from re import Pattern
@@ -16,6 +16,7 @@ from heeler._capture import missed_steps
 from heeler._capture.capture import Capture
 from heeler._capture.recording import Place, process_wide_places
 from heeler._errors import HeelerError
+from heeler._files import read_text
 from heeler._reading.paths import StrPath
 from heeler_toolkit._cassettes import file, keys, replaying
 from heeler_toolkit._cassettes.blocks import Block
@@ -53,6 +54,7 @@ class ProcessCassette:
         )
         self._block: Block
         if mode == "record":
+            _check_replaceable(options.path)
             self._block = _OptionalRecorder(options) if is_optional else Recorder(options)
         elif is_optional and not options.path.exists():
             empty = file.Contents(clock=Clock.start(), calls=[])
@@ -77,6 +79,18 @@ class ProcessCassette:
         if self._place in process_wide_places:  # a forked child has none
             process_wide_places.remove(self._place)
         self._block.__exit__(*exception)
+
+
+def _check_replaceable(path: Path) -> None:
+    """One option records every test, and must not destroy a file that no recording can restore."""
+    text = read_text(path) if path.is_file() else ""
+    if text.strip() and "heeler_cassette" not in text:
+        raise HeelerError(f"{path}: it is not a cassette, so a recording will not replace it")
+    is_pinned = False
+    with suppress(HeelerError):  # an absent or a damaged one is to be recorded
+        is_pinned = file.read(path).contents.from_trace
+    if is_pinned:
+        raise HeelerError(f"{path}: it was made from a trace, so a recording will not replace it")
 
 
 class _OptionalRecorder(Recorder):
