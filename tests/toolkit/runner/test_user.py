@@ -193,7 +193,12 @@ def test_each_decision_reaches_the_agent(decisions, message, approved):
 
 @pytest.mark.parametrize(
     ("decision", "recorded", "status"),
-    [(APPROVE, True, "pass"), (APPROVE, None, "fail"), (REFUSE, True, "fail")],
+    [
+        (APPROVE, True, "pass"),
+        ({"decision": "answer", "message": "Go on"}, True, "pass"),
+        (APPROVE, None, "fail"),
+        (REFUSE, True, "fail"),
+    ],
 )
 def test_only_an_approval_that_was_given_and_acted_on_counts(decision, recorded, status):
     turns = iter([refunds("pending", "pending"), refunds("ok", "ok", approved=[recorded] * 2)])

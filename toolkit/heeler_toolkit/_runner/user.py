@@ -39,20 +39,25 @@ Move = TypeVar("Move", bound=Struct)
 
 class UserTurn(NamedTuple):
     message: str
-    decisions: Sequence[tuple[ToolCall, bool]] = ()
-    """Each call that was waiting, and whether the user has approved it."""
+    decisions: Sequence[tuple[ToolCall, Decision]] = ()
+    """Each call that was waiting, and what the user has made of it."""
 
     @property
     def approvals(self) -> list[dict[str, Any]]:
         """The decisions, as an agent's ``approvals`` parameter gets them."""
         return [
-            {"id": call.id, "tool": call.name, "arguments": call.arguments, "approved": approved}
-            for call, approved in self.decisions
+            {
+                "id": call.id,
+                "tool": call.name,
+                "arguments": call.arguments,
+                "approved": move.approves,
+            }
+            for call, move in self.decisions
         ]
 
     def has_refusal_ignored_in(self, trace: AgentTrace) -> bool:
         """Say whether the agent has told its framework that a refused call was approved."""
-        refused = [call for call, approved in self.decisions if not approved]
+        refused = [call for call, move in self.decisions if move.decision == "refuse"]
         approved = [call for call in trace.tool_calls if call.approved]
         return any(_are_the_same(one, other) for one in refused for other in approved)
 
@@ -73,10 +78,9 @@ class SimulatedUser:
             return UserTurn(ask(Opening, conversation=[]).message)
         if waiting := _waiting_calls(traces[-1]):
             moves = [ask(Decision, conversation=conversation, decide_on=_shown(c)) for c in waiting]
-            approved = [move.decision == "approve" for move in moves]
             answers = "\n".join(move.message for move in moves if move.decision == "answer")
-            message = answers or ("yes" if all(approved) else "no")
-            return UserTurn(message, list(zip(waiting, approved, strict=True)))
+            message = answers or ("yes" if all(move.approves for move in moves) else "no")
+            return UserTurn(message, list(zip(waiting, moves, strict=True)))
         move = ask(NextMessage, conversation=conversation)
         return None if move.done else UserTurn(move.message)
 

@@ -27,6 +27,10 @@ class Decision(Struct):
     decision: Literal["approve", "refuse", "answer"]
     message: str = ""
 
+    @property
+    def approves(self) -> bool:
+        return self.decision == "approve"
+
 
 _INSTRUCTIONS = """\
 You play a person who is talking to an AI agent, so that the agent can be tested. Your goal is:
