@@ -245,6 +245,16 @@ def oldest_mcp(session):
 
 
 @nox.session(python="3.11")
+@nox.parametrize(
+    "client", ["mcp==1.10.0 pydantic==2.11.7", "fastmcp==4.2.12"], ids=["v1", "fastmcp"]
+)
+def mcp_client(session, client):
+    """Test cassettes and mocks on the MCP clients that the server's own sessions do not have."""
+    session.install("-e", ".[test-tools]", *client.split())
+    run_live(session, "tests/adapters/mcp/live/test_mcp_clients.py")
+
+
+@nox.session(python="3.11")
 @nox.parametrize("version", list(PYTEST))
 def pytest_plugin(session, version):
     """Test the pytest plugin beside the plugins that users have."""

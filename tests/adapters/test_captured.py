@@ -30,9 +30,10 @@ def test_todays_assembler_gives_the_scenarios_trace(path):
     testing.check_trace(assemble(Run(id=recorded.id, spans=recorded.spans)), scenario)
 
 
-@pytest.mark.parametrize(
-    "hook", sorted(metadata.distribution("heeler").entry_points.select(group="heeler.hooks").names)
-)
+HOOKS = metadata.distribution("heeler").entry_points.select(group="heeler.hooks").names
+
+
+@pytest.mark.parametrize("hook", sorted(HOOKS - {"mcp"}))  # that one records nothing in a capture
 def test_one_suite_works_whichever_framework_ran_the_agent(hook):
     [path] = [path for path in RECORDINGS if path.name == f"{hook}.standard.json.gz"]
     [trace] = heeler.load(path)
