@@ -5,7 +5,6 @@ is disabled, and ``set_trace_processors`` would remove it. Spans do not say what
 what it answered or what waits for approval, so the runner is watched as well.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +14,7 @@ from agents.tool_context import ToolContext
 from agents.tracing.spans import NoOpSpan, SpanImpl
 
 from heeler.plugin import Method, Recorder, current_recorder, patch
-from heeler_openai import _live_steps
+from heeler_openai import _live_steps, _stand_ins
 from heeler_openai._live_runs import ADAPTER, AgentRun
 
 
@@ -79,12 +78,9 @@ def _watch_mcp_servers() -> None:
 
     This is done at each run, because users define servers of their own.
     """
-    module = sys.modules.get("agents.mcp.server")
-    classes = module.MCPServer.__subclasses__() if module else []
-    for server in classes:  # the list grows, to reach the subclasses of subclasses
-        classes += server.__subclasses__()
-        if "call_tool" in vars(server):
-            patch(server, "call_tool", _after_awaiting(_live_steps.note_mcp_result))
+    _stand_ins.watch_subclasses()  # first, so that a replayed result is noted too
+    for server in _stand_ins.mcp_server_classes():
+        patch(server, "call_tool", _after_awaiting(_live_steps.note_mcp_result))
 
 
 def _notify(listener: Method, *args: Any, **kwargs: Any) -> Any:

@@ -1,9 +1,11 @@
 import asyncio
+from functools import partial
 
 import agents
 import openai
 import pytest
 
+import heeler
 from heeler.testing import ScriptedOpenAI
 
 
@@ -41,3 +43,9 @@ def run(request):
 
     start = agents.Runner.run if request.param == "whole" else streamed
     return lambda agent, given="Go", **options: asyncio.run(start(agent, given, **options))
+
+
+@pytest.fixture
+def tape(tmp_path):
+    """Make a block of this test's cassette."""
+    return partial(heeler.cassette, tmp_path / "cassette.json")

@@ -13,6 +13,9 @@ from heeler.testing import (
     check_cancellation,
     check_concurrency,
     check_harmless,
+    check_misses,
+    check_mocks,
+    check_replay,
     check_scenario,
 )
 from helpers import recording
@@ -118,13 +121,17 @@ DRIVERS = {
 }
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=repr)
-@pytest.mark.parametrize("driver", DRIVERS)
-def test_scenario(driver, scenario):
+def skip_if_unsupported(scenario):
     if scenario.approvals and not HAS_APPROVALS:
         pytest.skip("this version has no approvals")
     if scenario.name == "unknown_tool" and not ANSWERS_UNKNOWN_TOOLS:
         pytest.skip("this version always raises on an unknown tool")
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=repr)
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_scenario(driver, scenario):
+    skip_if_unsupported(scenario)
     trace = check_scenario(DRIVERS[driver], scenario)
     assert "tool_errors" not in trace.gaps
     if driver == "responses":
@@ -146,3 +153,21 @@ def test_cancellation(driver):
     if "streamed" in driver and agents.__version__.startswith("0.4."):
         pytest.skip("this version's stream swallows a cancellation")
     check_cancellation(DRIVERS[driver])
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS.values(), ids=repr)
+@pytest.mark.parametrize("driver", ["responses", "chat-streamed"])
+def test_replay(driver, scenario):
+    skip_if_unsupported(scenario)
+    check_replay(DRIVERS[driver], scenario)
+
+
+@pytest.mark.parametrize("driver", ["responses-streamed", "tracing-disabled", "sync"])
+def test_replay_in_the_other_ways(driver):
+    check_replay(DRIVERS[driver], SCENARIOS["standard"])
+
+
+@pytest.mark.parametrize("check", [check_misses, check_mocks])
+@pytest.mark.parametrize("driver", ["responses", "chat-streamed"])
+def test_misses_and_mocks(driver, check):
+    check(DRIVERS[driver])
