@@ -7,6 +7,7 @@ spans. Only the hook needs the LangSmith package.
   each in one form, ``_uploaded`` makes its span, and ``_traces`` joins the spans of a trace.
 - ``_dialect`` reads runs that were sent as OpenTelemetry spans, and ``_client`` fetches them.
 - Live runs: ``_hook`` installs ``_patches``, which start and end the spans in ``_live_steps``.
+  ``_stand_ins`` lets a cassette or a mock answer for a tool.
 - ``_runs`` reads a run's inputs and outputs, for all of these.
 """
 

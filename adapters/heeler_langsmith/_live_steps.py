@@ -112,7 +112,7 @@ def start_function(recorder: Recorder, func: Any, call: Mapping[str, Any], run_t
     options = call["container_input"]
     extra = call.get("langsmith_extra") or {}
     run_type = options.get("run_type") or "chain"
-    arguments = _arguments_of(func, call["args"], call["kwargs"])
+    arguments = arguments_of(func, call["args"], call["kwargs"])
     # Only LangSmith's client wrappers have this. It gives the provider and the model.
     describe_model = options.get("invocation_params_fn")
     metadata = {
@@ -122,7 +122,7 @@ def start_function(recorder: Recorder, func: Any, call: Mapping[str, Any], run_t
         **(describe_model(arguments) if describe_model else {}),
     }
     run = {
-        "name": str(extra.get("name") or options.get("name") or _name_of(func)),
+        "name": str(extra.get("name") or options.get("name") or name_of(func)),
         "run_type": run_type,
         "inputs": _copy_each(arguments, run_type),
         "extra": {"metadata": _copy_metadata(metadata)},
@@ -159,13 +159,13 @@ def _spans_around(recorder: Recorder) -> Iterator[Span]:
         span = recorder.find(span.parent_id)
 
 
-def _name_of(func: Any) -> str:
+def name_of(func: Any) -> str:
     while not hasattr(func, "__name__") and hasattr(func, "func"):  # a partial
         func = func.func
     return str(getattr(func, "__name__", type(func).__name__))
 
 
-def _arguments_of(func: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def arguments_of(func: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """Return what the caller passed, by name. Defaults are left out, as in a model's request."""
     signature = inspect.signature(func)
     try:

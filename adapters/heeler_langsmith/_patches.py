@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from heeler.plugin import Method, current_recorder, patch
+from heeler_langsmith import _stand_ins
 from heeler_langsmith._live_steps import Step, is_middleware, start_block, start_function
 
 _ADAPTER = "langsmith"
@@ -40,13 +41,15 @@ def watch(helpers: ModuleType) -> None:
     for owner, name, _ in patches:
         getattr(owner, name)  # this raises before anything has been changed
     _patch_in_place(helpers._handle_container_end, _wrap_handle_container_end)
+    _patch_in_place(helpers.traceable, _stand_ins.wrap_traceable)
     for owner, name, wrap in patches:
         patch(owner, name, wrap)
+    _stand_ins.replace_existing(helpers)
     setattr(helpers, _PATCHED_FLAG, True)
 
 
 def _patch_in_place(function: FunctionType, wrap: Callable[[Method], Method]) -> None:
-    """Patch a function in place, since each @traceable took its own reference when decorated."""
+    """Patch a function in place, since other code has taken its own reference to it."""
     original = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
@@ -61,6 +64,8 @@ def _patch_in_place(function: FunctionType, wrap: Callable[[Method], Method]) ->
 
 def _wrap_setup_run(original: Method) -> Method:
     def setup_run(func: Any, *args: Any, **call: Any) -> Any:
+        _stand_ins.check_function(func, call)
+        func = _stand_ins.own_function(func)
         container = original(func, *args, **call)
         if recorder := current_recorder(_ADAPTER):
             with recorder.guard():
@@ -118,6 +123,7 @@ def _wrap_container_end(original: Method) -> Method:
 
 def _wrap_enter(original: Method) -> Method:
     def enter(block: Any) -> Any:
+        _stand_ins.check_block(block)
         return _start_block_step(block, original(block))
 
     return enter
@@ -125,6 +131,7 @@ def _wrap_enter(original: Method) -> Method:
 
 def _wrap_aenter(original: Method) -> Method:
     async def aenter(block: Any) -> Any:
+        _stand_ins.check_block(block)
         return _start_block_step(block, await original(block))
 
     return aenter

@@ -94,22 +94,27 @@ def _must_wait(task, calls):
     return bool(waiting)
 
 
-def _call_tool(task, call):
+def _tools_of(task):
+    return {tool.__name__: traceable(run_type="tool")(tool) for tool in task.tools}
+
+
+def _call_tool(task, tools, call):
     call_id, name, arguments = call
     if name in task.approvals:
         heeler.record_approval(name, task.approvals[name], call_id=call_id)
         if not task.approvals[name]:
             return "The user refused."
-    tools = {tool.__name__: traceable(run_type="tool")(tool) for tool in task.tools}
     if name not in tools:
         return f"Error: there is no tool named {name}"
     try:
         return tools[name](**json.loads(arguments))
-    except RuntimeError as error:
+    except (RuntimeError, TimeoutError) as error:
         return f"Sorry: {error}"
 
 
 def run(task, api=Chat, stream=False):
+    tools = _tools_of(task)
+
     @traceable
     def agent(question):
         talk = api(task, stream)
@@ -119,7 +124,7 @@ def run(task, api=Chat, stream=False):
                 text, calls = talk.hear(list(reply) if stream else reply)
                 if not calls or _must_wait(task, calls):
                     return text or None
-                results = pool.map(partial(_call_tool, task), calls)
+                results = pool.map(partial(_call_tool, task, tools), calls)
                 for call, result in zip(calls, results, strict=True):
                     talk.tell(call[0], result)
 
@@ -127,8 +132,10 @@ def run(task, api=Chat, stream=False):
 
 
 async def run_async(task, api=Chat, stream=False):
+    tools = _tools_of(task)
+
     async def call_tool(call):
-        result = _call_tool(task, call)
+        result = _call_tool(task, tools, call)
         return await result if asyncio.iscoroutine(result) else result
 
     @traceable

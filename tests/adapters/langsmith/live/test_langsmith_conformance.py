@@ -9,6 +9,9 @@ from heeler.testing import (
     check_cancellation,
     check_concurrency,
     check_harmless,
+    check_misses,
+    check_mocks,
+    check_replay,
     check_scenario,
     check_trace,
 )
@@ -64,3 +67,17 @@ def test_capturing_is_harmless(driver):
 @pytest.mark.parametrize("driver", ["async", "async streamed"])
 def test_cancellation(driver):
     check_cancellation(DRIVERS[driver])
+
+
+@every_scenario
+@pytest.mark.parametrize("driver", ["sync", "responses async streamed"])
+def test_replay(driver, scenario):
+    if scenario.name == "unknown_tool":
+        pytest.skip("this loop offers no tools, so nothing shows that the model made a name up")
+    check_replay(DRIVERS[driver], scenario)
+
+
+@pytest.mark.parametrize("check", [check_misses, check_mocks])
+@pytest.mark.parametrize("driver", ["sync", "async streamed"])
+def test_misses_and_mocks(driver, check):
+    check(DRIVERS[driver])
