@@ -3,7 +3,8 @@
 An exported file goes this way. ``_converter`` splits it by trace. A reader in ``_envelopes`` turns
 its bytes into spans that have only attributes. ``_joining`` gathers each span's records, and
 ``_spans`` hands it to one of the ``_dialects``, which moves what the attributes say into its
-fields. ``_runs`` then makes the run. A live span comes in through ``_processor`` instead.
+fields. ``_runs`` then makes the run. A live span comes in through ``_processor`` instead, and
+``_unreplaced_tools`` stops a tool that must not run in a replay.
 
 Reading an export needs no OpenTelemetry SDK. ``GenAIDialect`` is public so that a vocabulary which
 extends the GenAI conventions can build on it.

@@ -8,5 +8,7 @@ class OtelHook:
 
     def install(self) -> None:
         from heeler_otel._processor import watch_tracers
+        from heeler_otel._unreplaced_tools import stop_unreplaced_tools
 
         watch_tracers()
+        stop_unreplaced_tools()

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -17,6 +18,9 @@ from heeler.testing import (
     check_cancellation,
     check_concurrency,
     check_harmless,
+    check_misses,
+    check_mocks,
+    check_replay,
     check_scenario,
 )
 from heeler_toolkit._conformance import checks
@@ -77,6 +81,28 @@ def test_capturing_is_harmless(style):
 @pytest.mark.usefixtures("_otel_alone")
 def test_cancellation(style):
     check_cancellation(async_driver(style))
+
+
+def with_marked_tools(driver):
+    def drive(task):
+        tools = [heeler.span(tool.__name__, kind="tool")(tool) for tool in task.tools]
+        return driver(replace(task, tools=tools))
+
+    return drive
+
+
+@every_scenario
+def test_replay(style, scenario):
+    if scenario.name == "unknown_tool":
+        pytest.skip("this loop starts a tool's span for a name that it does not have")
+    if scenario.name == "manual_span":
+        pytest.skip("the mark's own span comes between the tool's and the one inside it")
+    check_replay(with_marked_tools(sync_driver(style)), scenario)
+
+
+@pytest.mark.parametrize("check", [check_misses, check_mocks])
+def test_misses_and_mocks(style, check):
+    check(with_marked_tools(sync_driver(style)))
 
 
 def capture_openinference(*replies, stream=False):
