@@ -26,3 +26,16 @@ def test_concurrent_captures_stay_apart():
 
 def test_capturing_is_harmless():
     testing.check_harmless(drive)
+
+
+@pytest.mark.parametrize("scenario", WITHOUT_APPROVALS, ids=repr)
+def test_replay(scenario):
+    testing.check_replay(drive, scenario)
+
+
+def test_a_miss_runs_nothing():
+    testing.check_misses(drive)
+
+
+def test_mocks():
+    testing.check_mocks(drive)

@@ -10,8 +10,10 @@ middleware = []
 
 def run(base_url, model, system, prompt, tools):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+    offered = [{"type": "function", "function": {"name": tool.__name__}} for tool in tools]
     while True:
-        response = _step({"type": "model", "model": model, "messages": messages}, _chat, base_url)
+        request = {"model": model, "messages": messages, "tools": offered}
+        response = _step({"type": "model", **request}, _chat, base_url)
         messages = [*messages, reply := response["choices"][0]["message"]]
         if not reply.get("tool_calls"):
             return reply["content"]
@@ -32,10 +34,15 @@ def _step(step, action, argument):
 
 
 def _chat(step, base_url):
-    body = json.dumps({"model": step["model"], "messages": step["messages"]}).encode()
+    body = json.dumps({key: step[key] for key in ("model", "messages", "tools")}).encode()
     with urlopen(Request(f"{base_url}/chat/completions", body)) as response:
         return json.load(response)
 
 
 def _use(step, tools):
-    return {tool.__name__: tool for tool in tools}[step["name"]](**json.loads(step["arguments"]))
+    tool = {tool.__name__: tool for tool in tools}[step["name"]]
+    return call_tool(tool, json.loads(step["arguments"]))
+
+
+def call_tool(tool, arguments):
+    return tool(**arguments)
