@@ -16,11 +16,10 @@ from heeler.plugin import ModelRequest
 from heeler_http import _routes
 from heeler_http._callers import find_caller, sending_package
 from heeler_http._framing import json_in
-from heeler_payloads import is_conversation, tool_names
+from heeler_payloads import is_conversation
 from heeler_payloads.evening_out import evened_out
 from heeler_payloads.failures import ErrorForm
-from heeler_payloads.model_calls import tools_in
-from heeler_payloads.tools import forced_tool, hosted_tools
+from heeler_payloads.tools import all_tools_offered, forced_tool, hosted_tools
 from heeler_payloads.values import Json, first, label, mapping
 
 REMOTE_AGENT = "remote_agent"
@@ -128,7 +127,7 @@ def _model_call(address: str, body: Json) -> ModelRequest:
     return ModelRequest(
         address=address,
         body=evened_out(body),
-        tools_offered=tool_names(tools_in(body)),
+        tools_offered=all_tools_offered(body),
         forced_tool=forced_tool(body),
         hosted_tools=hosted_tools(body),
     )

@@ -186,10 +186,10 @@ def _as_line(event: Json) -> bytes:
 
 
 def _as_server_sent_event(event: Json) -> bytes:
-    lines = [f"{name}: {event[name]}" for name in ("event", "id") if name in event]
-    if data := as_text(event["data"]):
-        lines += [f"data: {line}" for line in data.split("\n")]
-    return "\n".join([*lines, "\n"]).encode()
+    data = as_text(event["data"]).replace("\n", "\ndata: ")
+    name = f"event: {event['event']}\n" if "event" in event else ""
+    number = f"id: {event['id']}\n" if "id" in event else ""
+    return (f"{name}{number}data: {data}\n\n" if data else f"{name}{number}\n").encode()
 
 
 def _as_aws_message(event: Json) -> bytes:

@@ -10,7 +10,7 @@ A counter or some padding that changes from one such event to the next is ``{"$v
 If the texts came interleaved, ``order`` says which of the events came at each point.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +22,9 @@ _FROM_TEXT = "$from_text"
 _VARIES = "$varies"
 _VARYING_WORDS = ("created_at", "id", "obfuscation", "p")
 """The keys of words that may be new in every event. They are kept on one line, between spaces."""
+
+_Bits = dict[int, list[str]]
+"""For each ``$from_text`` marker, by its ``id``, the bits of text that it stands for."""
 
 
 def packed(events: list[Json]) -> Json:
@@ -78,60 +81,61 @@ def _merged(values: list[Any]) -> Any:
 
 
 def unpacked(stream: Json) -> list[Json]:
-    """Return the events. Masking may change a text's length, so its last bit takes the rest."""
-    groups = [list(_repeats_of(event)) for event in stream["events"]]
-    in_sequence = [number for number, group in enumerate(groups) for _ in group]
+    """Return a stream's events. They may share their parts, and so must not be changed."""
+    merged = stream["events"]
+    in_sequence = [n for n, event in enumerate(merged) for _ in range(event.get("times", 1))]
     order = stream.get("order", in_sequence)
     if sorted(order) != in_sequence:
         raise ValueError("its order does not list each event")
-    upcoming = list(map(iter, groups))
-    events = [next(upcoming[number]) for number in order]
+    bits = _cut_texts(stream, order)
+    groups = [iter(_repeats_of(event, bits)) for event in merged]
+    return [next(groups[number]) for number in order]
 
-    bits = [
-        bit
-        for event, number in zip(events, order, strict=True)
-        if "times" in stream["events"][number]
-        for bit in _bits_in(event)
-    ]
-    bits_left = Counter(holder[key][_FROM_TEXT] for holder, key in bits)
+
+def _cut_texts(stream: Json, order: list[int]) -> _Bits:
+    """Cut up the texts. Masking may change a text's length, so its last bit takes the rest."""
+    markers = [list(_markers_in(event)) if "times" in event else [] for event in stream["events"]]
+    bits: _Bits = defaultdict(list)
     positions: Counter[int] = Counter()
-    for holder, key in bits:
-        number = holder[key][_FROM_TEXT]
-        start = positions[number]
-        positions[number] += holder[key]["size"]
-        bits_left[number] -= 1
-        end = positions[number] if bits_left[number] else None
-        holder[key] = stream["texts"][number][start:end]
-    return events
+    latest: dict[int, list[str]] = {}
+    for number in order:
+        for marker in markers[number]:
+            text = marker[_FROM_TEXT]
+            own = latest[text] = bits[id(marker)]
+            start = positions[text]
+            positions[text] += marker["sizes"][len(own)]
+            own.append(stream["texts"][text][start : positions[text]])
+    for text, own in latest.items():
+        own[-1] += stream["texts"][text][positions[text] :]
+    return bits
 
 
-def _repeats_of(event: Json) -> Iterator[Json]:
-    if "times" not in event:
-        return iter([event])
-    fields = {key: value for key, value in event.items() if key != "times"}
-    return iter(_separated(fields, event["times"]))
-
-
-def _separated(value: Any, times: int) -> list[Any]:
-    """Return the several values that one stands for. This undoes ``_merged``."""
+def _markers_in(value: Any) -> Iterator[Json]:
     if isinstance(value, dict) and _FROM_TEXT in value:
-        return [{_FROM_TEXT: value[_FROM_TEXT], "size": value["sizes"][i]} for i in range(times)]
-    if isinstance(value, dict) and _VARIES in value:
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _markers_in(item)
+
+
+def _repeats_of(event: Json, bits: _Bits) -> list[Json]:
+    if "times" not in event:
+        return [event]
+    fields = {key: value for key, value in event.items() if key != "times"}
+    return _separated(fields, event["times"], bits)
+
+
+def _separated(value: Any, times: int, bits: _Bits) -> list[Any]:
+    """Return the several values that one stands for. This undoes ``_merged``."""
+    if not (value and isinstance(value, dict | list)):
+        return [value] * times
+    if isinstance(value, list):
+        columns = [_separated(item, times, bits) for item in value]
+        return list(map(list, zip(*columns, strict=True)))
+    if _FROM_TEXT in value:
+        return bits[id(value)]
+    if _VARIES in value:
         each = value[_VARIES].split(" ") if isinstance(value[_VARIES], str) else value[_VARIES]
         return [each[index % len(each)] for index in range(times)]  # masking may have joined some
-    if isinstance(value, dict):
-        columns = {key: _separated(item, times) for key, item in value.items()}
-        return [{key: column[i] for key, column in columns.items()} for i in range(times)]
-    if isinstance(value, list):
-        items = [_separated(item, times) for item in value]
-        return [[column[i] for column in items] for i in range(times)]
-    return [value] * times
-
-
-def _bits_in(value: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield each holder and key at which a bit of a text is to go."""
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(item, dict) and _FROM_TEXT in item:
-            yield value, key
-        elif isinstance(item, dict | list):
-            yield from _bits_in(item)
+    columns = [_separated(item, times, bits) for item in value.values()]
+    return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -7,7 +7,7 @@ withheld before the program runs one for which nothing can stand in.
 from collections.abc import Iterator
 from typing import Any
 
-from heeler_payloads.model_calls import tool_names, tools_in
+from heeler_payloads.model_calls import lists_all_tools, tool_names, tools_in
 from heeler_payloads.values import Json, first, in_snake_case, label, mapping, objects
 
 # How the types begin of the tools that the caller runs, or that only search the definitions.
@@ -34,6 +34,19 @@ _WAYS_TO_CALLS = (
     "tool_calls", "response", "interaction", "delta", "item", "step", "content_block",
     "required_action", "submit_tool_outputs",
 )  # fmt: skip
+
+
+def all_tools_offered(request: Json) -> list[str]:
+    """Name the tools that a model may call, or none if the request does not name them all.
+
+    A stored prompt may have more, and Gemini's computer use brings functions such as ``click_at``.
+    """
+    tools = tools_in(request)
+    has_sets = any(
+        "computer_use" in in_snake_case(tool) or "toolset" in str(tool.get("type"))
+        for tool in objects(tools)
+    )
+    return tool_names(tools) if lists_all_tools(request) and not has_sets else []
 
 
 def hosted_tools(request: Json) -> list[str]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from heeler_payloads.tools import forced_tool, hosted_tools, tools_asked_in, tools_awaited_in
+from heeler_payloads.tools import all_tools_offered, forced_tool, hosted_tools, tools_asked_in, tools_awaited_in
 
 BOOK = {"name": "book"}
 
@@ -107,3 +107,10 @@ def test_a_remote_agent_has_run_its_own_calls():
         "returnControl": {"invocationInputs": [{"functionInvocationInput": {"function": "pay"}}]}
     }
     assert tools_awaited_in([own, waiting, returned]) == ["book", "pay"]
+
+
+def test_a_list_of_tools_that_may_be_partial_is_not_given():
+    tools = [{"functionDeclarations": [BOOK]}]
+    assert all_tools_offered({"tools": tools}) == ["book"]
+    assert all_tools_offered({"tools": [*tools, {"computerUse": {}}]}) == []
+    assert all_tools_offered({"tools": [BOOK], "prompt": {"id": "pmpt_1"}}) == []
