@@ -200,7 +200,8 @@ class Hook(Protocol):
       runs in a replay, unless it passes one of the hook's ``step_keywords``, which add other steps.
 
     ``replay_environment(addresses)`` gives the variables that clients need in order to start with
-    no key, for a cassette with requests to those addresses. It is called before any import.
+    no key, for a cassette with requests to those addresses. It is called before any import. Those
+    that it gives for no address count as keys, and a replay gets the ones that its recording had.
     """
 
     @property

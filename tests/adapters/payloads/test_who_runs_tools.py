@@ -2,7 +2,13 @@
 
 import pytest
 
-from heeler_payloads.tools import all_tools_offered, forced_tool, hosted_tools, tools_asked_in, tools_awaited_in
+from heeler_payloads.tools import (
+    all_tools_offered,
+    forced_tool,
+    hosted_tools,
+    tools_asked_in,
+    tools_awaited_in,
+)
 
 BOOK = {"name": "book"}
 

@@ -158,11 +158,21 @@ class _Hook:
         return dict.fromkeys(("SHOP_UNSET_KEY", "SHOP_EMPTY_KEY", "SHOP_OWN_KEY"), "dummy")
 
 
+def test_a_replay_finds_only_the_keys_that_the_recording_had(tmp_path, monkeypatch):
+    monkeypatch.setattr(keys, "working_plugins", lambda group: {"shop": _Hook()})
+    monkeypatch.setenv("SHOP_OWN_KEY", "mine")
+    path = record(tmp_path / "a.json", "a")
+    monkeypatch.delenv("SHOP_OWN_KEY")
+    with heeler.cassette(path):
+        assert (os.environ["SHOP_OWN_KEY"], os.environ.get("SHOP_UNSET_KEY")) == ("dummy", None)
+    assert "mine" not in path.read_text()
+
+
 def test_dummy_keys_last_as_long_as_any_replay_and_replace_no_real_one(tmp_path, monkeypatch):
     monkeypatch.setattr(keys, "working_plugins", lambda group: {"shop": _Hook()})
     monkeypatch.setenv("SHOP_EMPTY_KEY", "")
-    monkeypatch.setenv("SHOP_OWN_KEY", "mine")
     path = record(tmp_path / "a.json", "a")
+    monkeypatch.setenv("SHOP_OWN_KEY", "mine")
 
     def found():
         return [os.environ.get(f"SHOP_{name}_KEY") for name in ("UNSET", "EMPTY", "OWN")]

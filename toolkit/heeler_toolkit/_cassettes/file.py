@@ -85,6 +85,8 @@ class Contents(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     clock: Clock
     from_trace: bool = False
     """It was made from a trace. So it has no model calls, and its results have lost their types."""
+    had_set: list[str] = []
+    """The names of the variables for clients' keys that were set. Their values are never kept."""
     gaps: dict[Gap, str] = {}
     """What could not be recorded of the run, and so is missing from its replays too."""
     calls: list[Entry]

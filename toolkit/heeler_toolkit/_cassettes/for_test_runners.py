@@ -107,8 +107,7 @@ def dummy_keys(cassettes: Iterable[StrPath]) -> Iterator[None]:
     UUIDs are watched from here on, so that one which is made at import counts as fresh.
     """
     watch_uuids()
-    addresses = {address for path in cassettes for address in _addresses_in(Path(path))}
-    supplied = keys.supply_for(addresses)
+    supplied = keys.supply_all(_needed_by(Path(path)) for path in cassettes)
     try:
         yield
     finally:
@@ -116,8 +115,8 @@ def dummy_keys(cassettes: Iterable[StrPath]) -> Iterator[None]:
 
 
 @cache
-def _addresses_in(path: Path) -> set[str]:
+def _needed_by(path: Path) -> dict[str, str]:
     try:
-        return keys.addresses_in(file.read(path).contents)
+        return keys.needed_by(file.read(path).contents)
     except HeelerError:  # the test that uses the file will say what is wrong with it
-        return set()
+        return {}

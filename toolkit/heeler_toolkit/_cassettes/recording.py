@@ -23,7 +23,7 @@ from heeler._errors import HeelerError, describe
 from heeler._files import check_writable
 from heeler._json import dumps
 from heeler._registry import warn
-from heeler_toolkit._cassettes import file, state, steps, values
+from heeler_toolkit._cassettes import file, keys, state, steps, values
 from heeler_toolkit._cassettes.blocks import Block, Call, ModelCall, ToolCall
 from heeler_toolkit._cassettes.file import Contents, Entry
 from heeler_toolkit._cassettes.matching import Comparer
@@ -118,7 +118,10 @@ class Recorder(Block):
         if self.problem:
             raise self.problem
         contents = Contents(
-            clock=self._clock.until_now(), gaps=self.recording.gaps, calls=self.calls
+            clock=self._clock.until_now(),
+            had_set=keys.names_set(),
+            gaps=self.recording.gaps,
+            calls=self.calls,
         )
         _unify_times(contents)
         file.write(self._options.path, contents, [captured.trace], self._options.secrets)

@@ -36,7 +36,9 @@ def canned():
 
 
 @pytest.mark.parametrize("kind", ["own", "module", "azure"])
-def test_a_new_process_replays_with_no_key_and_no_socket(canned, tape, kind):
+def test_a_new_process_replays_with_no_key_and_no_socket(canned, tape, monkeypatch, kind):
+    for name in [name for name in os.environ if name.endswith("_API_KEY")]:
+        monkeypatch.delenv(name)
     url = canned.then(COMPLETION)
     client = openai.OpenAI(base_url=url, api_key="unused")
     if kind == "azure":
