@@ -8,13 +8,13 @@ plain function that was only bound has no such tool, and a reply that asks for i
 import gc
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
-from inspect import unwrap
+from inspect import isfunction, unwrap
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
+from langchain_core.utils import function_calling
 
 from heeler.plugin import Method, StandIn, as_text, current_stand_in, instances_of, patch
 from heeler_langchain._replacing import function_of, guard_functions, make_replaceable
@@ -26,7 +26,13 @@ _WAYS_IN = ("invoke", "ainvoke", "run", "arun")
 _settled: WeakKeyDictionary[StandIn, set[str]] = WeakKeyDictionary()
 """The names that a block has been told of, or for which there was found to be no tool."""
 _found: WeakValueDictionary[str, BaseTool] = WeakValueDictionary()
-"""What earlier searches found, since a search looks at every object in the process."""
+"""The tools that searches found in modules. A search looks at every object in the process."""
+_bound_functions: WeakSet[Any] = WeakSet()
+"""The plain functions that were bound to a model since the hook was installed."""
+
+
+def watch_bindings() -> None:
+    patch(function_calling, "_convert_python_function_to_openai_function", _wrap_conversion)
 
 
 def watch_graphs() -> None:
@@ -58,6 +64,15 @@ def cover_offered(names: Iterable[str], output_tool: str | None, request: Any) -
 def _cover(stand_in: StandIn, names: list[str]) -> None:
     stand_in.cover(names)
     _settled.setdefault(stand_in, set()).update(names)
+
+
+def _wrap_conversion(convert: Method) -> Method:
+    def convert_function(function: Any, *args: Any, **kwargs: Any) -> Any:
+        if isfunction(function):
+            _bound_functions.add(function)
+        return convert(function, *args, **kwargs)
+
+    return convert_function
 
 
 def _wrap_loop_start(start: Method) -> Method:
@@ -113,18 +128,30 @@ def _tools_described_in(request: str, names: set[str]) -> list[BaseTool]:
         for tool in getattr(each, "tools_by_name", {}).values()
     }
     tools = [tool for tool in tools if not _may_be_bypassed(tool, id(tool) in in_tool_nodes)]
-    _found.update({tool.name: tool for tool in tools})
+    _found.update({tool.name: tool for tool in tools if _in_its_module(tool) is tool})
     return tools
 
 
 def _may_be_bypassed(tool: BaseTool, is_in_a_tool_node: bool) -> bool:
     """Say whether the app seems to hold a tool's plain function, and so may call that instead."""
     function = function_of(tool, is_async=True)
-    with suppress(AttributeError, KeyError):
-        named = unwrap(function).__globals__[function.__name__]
-        if named is tool:  # it is decorated, so only a table like {tool.name: tool.func} has it
-            holders = gc.get_referrers(function)
-            return any(type(each) is dict and each.get(tool.name) is function for each in holders)
-        # Another agent's ToolNode makes a tool of each plain function that it is given.
-        return is_in_a_tool_node and named is function
-    return False
+    if function is None:
+        return False
+    named = _in_its_module(tool)
+    if named is tool:  # it is decorated, so only a table like {tool.name: tool.func} has it
+        holders = gc.get_referrers(function)
+        return any(type(each) is dict and each.get(tool.name) is function for each in holders)
+    # Another agent's ToolNode makes a tool of each plain function that it is given.
+    was_bound = any(_origin(each) == _origin(function) for each in list(_bound_functions))
+    return was_bound or (is_in_a_tool_node and named is function)
+
+
+def _in_its_module(tool: BaseTool) -> Any:
+    """Return what the module of a tool's function has under that function's name."""
+    function = unwrap(function_of(tool, is_async=True))
+    return getattr(function, "__globals__", {}).get(getattr(function, "__name__", None))
+
+
+def _origin(function: Any) -> Any:
+    """Return what the functions that one ``def`` has made have in common."""
+    return getattr(unwrap(function), "__code__", function)

@@ -12,11 +12,13 @@ class LangChainHook:
     step_keywords = ("middleware", "pre_model_hook", "post_model_hook")
 
     def install(self) -> None:
+        from heeler_langchain._covering import watch_bindings
         from heeler_langchain._handlers import attach_to_captures
         from heeler_langchain._replacing import patch_tools_and_retrievers
 
         attach_to_captures()
         patch_tools_and_retrievers()
+        watch_bindings()
 
     def defined_tools(self) -> list[str]:
         from langchain_core.retrievers import BaseRetriever

@@ -102,6 +102,23 @@ def test_a_plain_function_is_not_taken_for_a_tool_of_its_name(tape, model):
         loop(bound, lambda args: refund(**args))
 
 
+def test_tools_that_each_run_makes_anew(tape, model):
+    def run(is_a_tool):
+        def pay() -> str:
+            """Pay."""
+            ran.append("pay")
+            return "Paid"
+
+        made = tool(pay)
+        bound = model(asks("pay"), DONE).bind_tools([made if is_a_tool else pay])
+        return loop(bound, lambda args: made.func() if is_a_tool else pay())
+
+    assert tape.in_every_mode(lambda: run(is_a_tool=True)) == "Paid"
+    with pytest.raises(heeler.HeelerError, match="pay was stopped"), tape("live-model"):
+        run(is_a_tool=False)
+    assert not ran
+
+
 def test_structured_output_through_a_tool_call(tape, model):
     class Verdict(BaseModel):
         fair: bool

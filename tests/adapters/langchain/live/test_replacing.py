@@ -193,7 +193,7 @@ class User:
 
 def test_another_users_result_is_never_given(tape, model):
     @tool
-    def balance(runtime: ToolRuntime[User]) -> str:
+    def balance(runtime: ToolRuntime[User, dict]) -> str:
         """Give the balance."""
         return f"{runtime.context.name} has $5"
 
@@ -292,15 +292,19 @@ def test_a_retriever_and_its_documents_in_the_trace(tape, model):
 
 
 def test_a_retrievers_settings_must_agree(tape):
-    store = InMemoryVectorStore(DeterministicFakeEmbedding(size=4))
-    store.add_documents([FARES])
+    class Store(InMemoryVectorStore):
+        def similarity_search(self, query, **options):
+            tape.ran.append("search")
+            return [FARES]
+
+    store = Store(DeterministicFakeEmbedding(size=4))
     with tape("record"):
         store.as_retriever(search_kwargs={"k": 1}).invoke("bags")
-    store.delete(["fares"])
     with tape():
         assert store.as_retriever(search_kwargs={"k": 1}).invoke("bags") == [FARES]
     with pytest.raises(heeler.HeelerError, match=r"search_kwargs\.k"), tape():
         store.as_retriever(search_kwargs={"k": 5}).invoke("bags")
+    assert not tape.ran
 
 
 @pytest.mark.parametrize("name", ["retriever", "Fares"])

@@ -7,13 +7,13 @@ from typing import Annotated
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain.tools import ToolRuntime
-from langchain_core.messages import ToolMessage
+from langchain.tools import InjectedState, ToolRuntime
+from langchain_core.messages import RemoveMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store, get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
@@ -223,6 +223,24 @@ def test_a_handoff_passes_on_this_runs_conversation(tape, model, sends):
         assert run("Hello", "two") == (["Hello", "", "Sent", "Done."], "two")
 
 
+def test_message_ids_are_this_runs(tape, model):
+    @tool
+    def forget(runtime: ToolRuntime) -> Command:
+        """Forget the first message."""
+        first = RemoveMessage(runtime.state["messages"][0].id)
+        answer = ToolMessage("Forgotten", tool_call_id=runtime.tool_call_id, id="answer")
+        return Command(update={"messages": [first, answer]})
+
+    agent = create_agent(model(asks("forget"), DONE), [forget])
+
+    def run():
+        messages = agent.invoke({"messages": ["Secret", "Forget it."]})["messages"]
+        return [message.content for message in messages]
+
+    assert tape.in_every_mode(run, []) == ["Forget it.", "", "Forgotten", "Done."]
+    assert '"answer"' not in tape.path.read_text()
+
+
 @dataclass
 class Cart:
     count: int = 0
@@ -231,7 +249,7 @@ class Cart:
 
 def test_the_store_the_context_and_the_stream_get_what_they_got(tape, model):
     @tool
-    def add(item: str, runtime: ToolRuntime[Cart]) -> str:
+    def add(item: str, runtime: ToolRuntime[Cart, dict]) -> str:
         """Add an item."""
         tape.ran.append("add")
         runtime.context.count += 1
