@@ -134,3 +134,21 @@ def test_the_apps_own_code_runs_only_if_it_is_harmless(path):
         answer(publish, "old")
         assert answer(shout, "new") == "NEW"
     assert published == ["old"]
+
+
+def test_parallel_calls_that_come_in_another_order_leave_the_same_state(path):
+    def run(*items):
+        context = Context()
+
+        def add():
+            context.count += 1
+
+        for item in items:
+            use = ToolUse("add", {"item": item}, state={"context": context})
+            current_stand_in().run_tool(use, add)
+        return context.count
+
+    with heeler.cassette(path, "record"):
+        run("a", "b")
+    with heeler.cassette(path):
+        assert run("b", "a") == 2

@@ -87,6 +87,7 @@ class Player(Block):
         self._has_live_model = options.mode == "live-model"
         self._lock = threading.Lock()
         self._recorded: list[_Recorded] = []
+        self._repeater = state.Repeater()
         self._model_calls = 0
         self._dummy_keys: list[str] = []
 
@@ -147,6 +148,7 @@ class Player(Block):
         if not (request.is_certain or is_known):
             return
         self._refuse_if_over()
+        self._repeater.start_round()
         if self._has_live_model:
             if hosted := [name for name in request.hosted_tools if self.cares_about(name)]:
                 self._stop(
@@ -258,8 +260,10 @@ class Player(Block):
         self._add_steps(entry, call)
         try:
             changes = self._comparer.with_live_values(to_builtins(entry.changes))
-            for change in convert(changes, list[state.Change]):
-                state.apply(change, dict(call.use.state or {}))
+            if changes:
+                position = next(n for n, each in enumerate(self._recorded) if each.entry is entry)
+                states = dict(call.use.state or {})
+                self._repeater.repeat(convert(changes, list[state.Change]), states, position)
             if entry.raises is None:
                 returns = self._comparer.with_live_values(entry.returns)
                 assert returns is not UNSET

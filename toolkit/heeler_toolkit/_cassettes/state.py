@@ -4,6 +4,7 @@ A recording compares the state before and after the tool, and a replay makes the
 data is changed. An object that does work, such as a client or a database, is left as it is.
 """
 
+import threading
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -104,7 +105,34 @@ def _compare(path: list[str], before: Any, value: Any) -> Iterator[Change]:
         yield Change(path, set=after)
 
 
-def apply(change: Change, states: dict[str, Any]) -> None:
+class Repeater:
+    """Makes recorded changes again. The parallel calls of one reply may come in another order now.
+
+    Of two that set the same value, the one that was recorded later has the last word.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._set_by: dict[tuple[Any, ...], int] = {}
+
+    def start_round(self) -> None:
+        """Call this at each model call. The calls that follow did not run beside earlier ones."""
+        with self._lock:
+            self._set_by.clear()
+
+    def repeat(self, changes: list[Change], states: dict[str, Any], position: int) -> None:
+        """Make one call's changes. ``position`` is that of the call in the recording."""
+        with self._lock:
+            for change in changes:
+                key = (*(id(states.get(name)) for name in change.path[:1]), *change.path)
+                if change.append:
+                    _apply(change, states)
+                elif self._set_by.get(key, position) <= position:
+                    self._set_by[key] = position
+                    _apply(change, states)
+
+
+def _apply(change: Change, states: dict[str, Any]) -> None:
     """Make a change again. It can reach only what a recording would have looked at."""
     holder: Any = None
     fields: dict[str, Any] | None = states
