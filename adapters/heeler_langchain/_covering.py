@@ -54,10 +54,11 @@ def cover_offered(names: Iterable[str], output_tool: str | None, request: Any) -
         _cover(stand_in, [output_tool])
     settled = _settled.setdefault(stand_in, set())
     if wanted := set(names) - settled:
-        tools = _tools_described_in(as_text(request), wanted)
-        for tool in tools:
+        for tool in filter(_is_replaceable, _tools_described_in(as_text(request), wanted)):
             guard_functions(tool)
-        _cover(stand_in, [tool.name for tool in tools if _is_replaceable(tool)])
+            function = function_of(tool, is_async=True)
+            can_be_called_by_name = function is not None and _in_its_module(tool) is function
+            stand_in.cover([tool.name], is_certain=not can_be_called_by_name)
         settled |= wanted
 
 

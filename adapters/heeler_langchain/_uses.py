@@ -53,7 +53,8 @@ class ToolCall:
         """What the tool raised to pause the graph, or to steer its parent."""
         self._task = _task_of(call_id)
 
-        arguments = dict(zip(_positional_names(tool, function), args, strict=False)) | kwargs
+        names = _positional_names(tool, function) if args else []
+        arguments = dict(zip(names, args, strict=False)) | kwargs
         injected = {name: arguments.pop(name) for name in _injected(tool, function, arguments)}
         states = (getattr(value, "state", value) for value in injected.values())
         state = next(filter(messages_in, states), None)

@@ -41,6 +41,16 @@ def cancel(order: int) -> str:
     return "Cancelled"
 
 
+def credit(order: int) -> str:
+    """Credit an order."""
+    ran.append("credit")
+    return "Credited"
+
+
+CREDIT = tool(credit)
+PLAIN = {"credit": credit}
+
+
 class OwnInvoke(BaseTool):
     name: str = "close"
     description: str = "Close an order."
@@ -77,6 +87,7 @@ def test_a_loop_over_bound_tools(tape, model, call_tool):
     [
         ("cancel", cancel, lambda args: cancel(**args)),
         ("void", void, lambda args: FUNCTIONS["void"](**args)),
+        ("credit", CREDIT, lambda args: PLAIN["credit"](**args)),
         ("close", OwnInvoke(), OwnInvoke().invoke),
     ],
 )
@@ -100,6 +111,18 @@ def test_a_plain_function_is_not_taken_for_a_tool_of_its_name(tape, model):
     bound = model(asks("refund", order=7), DONE).bind_tools([refund])
     with pytest.raises(heeler.HeelerError, match="was stopped"), heeler.mock("refund", returns=""):
         loop(bound, lambda args: refund(**args))
+
+
+def test_a_tool_whose_function_keeps_its_name(tape, model):
+    bound = model(asks("credit", order=7), DONE).bind_tools([CREDIT])
+    assert tape.in_every_mode(lambda: loop(bound, CREDIT.invoke)) == "Credited"
+    with heeler.mock("credit", returns="Declined"):
+        assert loop(bound, CREDIT.invoke) == "Declined"
+
+
+def test_a_call_that_the_app_refuses_is_no_miss(tape, model):
+    bound = model(asks("refund", order=7), DONE).bind_tools([refund])
+    assert tape.in_every_mode(lambda: loop(bound, lambda args: "Refused"), []) == "Refused"
 
 
 def test_tools_that_each_run_makes_anew(tape, model):
