@@ -19,7 +19,7 @@ from heeler._text import printable
 INTERRUPTED = 130
 _COULD_NOT_RUN = 2
 _SECTIONS = {
-    "Test an agent": ("init", "suggest", "run", "mutate", "baseline", "check"),
+    "Test an agent": ("init", "suggest", "run", "mutate", "pin", "baseline", "check"),
     "Look into runs": ("inspect", "analyze", "replay", "convert"),
     "Watch production": ("serve", "watch", "stats", "list", "import", "export", "prune"),
 }

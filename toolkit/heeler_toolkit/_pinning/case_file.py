@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from heeler._files import write_whole
-from heeler_toolkit._suggesting.draft import Check, _one_line, asserts_yaml
+from heeler_toolkit._suggesting.draft import Check, asserts_yaml, one_line
 from heeler_toolkit._suites.case import TestCase
 from heeler_toolkit._suites.catalogue import Catalogue
 from heeler_toolkit._suites.data_suite import DataSuite
@@ -38,16 +38,16 @@ class PinnedCase:
         return f"cassettes/{self.name}.json"
 
     def yaml(self) -> str:
-        lines = [_HEADING, f"id: {_one_line(self.name)}"]
-        lines.append(f"description: {_one_line(self.description)}")
+        lines = [_HEADING, f"id: {one_line(self.name)}"]
+        lines.append(f"description: {one_line(self.description)}")
         lines += self._input()
         if self.takes_every_run:
             lines.append("select: {}  # every run in --traces, since none has just this input")
-        lines += ["cassette:", f"  path: {_one_line(self.cassette)}"]
+        lines += ["cassette:", f"  path: {one_line(self.cassette)}"]
         if self.match:
             lines.append("  match:  # only these must agree, since a model rewords the rest")
             lines += [
-                f"    {_one_line(tool)}: {_one_line(kept)}" for tool, kept in self.match.items()
+                f"    {one_line(tool)}: {one_line(kept)}" for tool, kept in self.match.items()
             ]
         lines += asserts_yaml(self.checks)
         return "\n".join(lines) + "\n"
@@ -74,4 +74,4 @@ def cases_in(yaml: str, catalogue: Catalogue) -> list[TestCase]:
 
 
 def _message(given: Mapping[str, Any]) -> str:
-    return _one_line(given["user_message"] if len(given) == 1 else dict(given))
+    return one_line(given["user_message"] if len(given) == 1 else dict(given))

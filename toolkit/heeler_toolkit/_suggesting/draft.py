@@ -83,12 +83,12 @@ def suite_yaml(cases: Sequence[Case], shared: Sequence[Check], runs: int) -> str
 
 
 def _case_yaml(case: Case, indent: int = 0) -> Iterator[str]:
-    yield f"id: {_one_line(case.id)}"
+    yield f"id: {one_line(case.id)}"
     if "input" not in case.selection:
         yield "# input: to run an agent with --agent, put a message for it here"
     for key, value in case.selection.items():
         comment = "  # takes every run, whatever its input" if value == {} else ""
-        yield f"{key}: {_one_line(value)}{comment}"
+        yield f"{key}: {one_line(value)}{comment}"
     yield from asserts_yaml(case.checks, indent)
 
 
@@ -104,7 +104,7 @@ def asserts_yaml(checks: Sequence[Check], indent: int = 0) -> Iterator[str]:
 
 def _check_yaml(spec: Spec, room: int) -> Iterator[str]:
     """Write a check on one line if there is room, and else with a line for each parameter."""
-    line = _one_line(spec)
+    line = one_line(spec)
     if len(line) <= room and "scorers" not in spec:
         yield line
         return
@@ -113,20 +113,20 @@ def _check_yaml(spec: Spec, room: int) -> Iterator[str]:
             yield "scorers:"
             for inner in value:
                 yield from _list_item(list(_check_yaml(inner, _INNER_CHECK_WIDTH)))
-        elif isinstance(value, list) and len(_one_line(value)) > _ONE_LINE_LIST_WIDTH:
+        elif isinstance(value, list) and len(one_line(value)) > _ONE_LINE_LIST_WIDTH:
             yield f"{key}:"
             yield from _wrapped_list(value)
-        elif isinstance(value, dict) and len(_one_line(value)) > _ONE_LINE_MAPPING_WIDTH:
+        elif isinstance(value, dict) and len(one_line(value)) > _ONE_LINE_MAPPING_WIDTH:
             yield f"{key}:"
             for name, item in value.items():
-                yield f"  {_one_line(name)}: {_one_line(item)}"
+                yield f"  {one_line(name)}: {one_line(item)}"
         else:
-            yield f"{key}: {_one_line(value)}"
+            yield f"{key}: {one_line(value)}"
 
 
 def _wrapped_list(items: list[Any]) -> Iterator[str]:
-    line = f"  [{_one_line(items[0])}"
-    for text in map(_one_line, items[1:]):
+    line = f"  [{one_line(items[0])}"
+    for text in map(one_line, items[1:]):
         if len(line) + len(text) > _WRAPPED_LIST_WIDTH:
             yield f"{line},"
             line = f"   {text}"
@@ -139,13 +139,13 @@ def _list_item(lines: list[str]) -> list[str]:
     return [f"  - {lines[0]}", *(f"    {line}" for line in lines[1:])]
 
 
-def _one_line(value: Any) -> str:
+def one_line(value: Any) -> str:
     """Write a value in YAML's flow style."""
     if isinstance(value, dict):
-        pairs = (f"{_one_line(key)}: {_one_line(item)}" for key, item in value.items())
+        pairs = (f"{one_line(key)}: {one_line(item)}" for key, item in value.items())
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_one_line, value)) + "]"
+        return "[" + ", ".join(map(one_line, value)) + "]"
     if isinstance(value, str) and _PLAIN_WORD.fullmatch(value) and value.lower() not in _KEYWORDS:
         return value
     return "".join(map(_escaped, json.dumps(value, ensure_ascii=False)))

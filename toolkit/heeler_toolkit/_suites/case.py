@@ -5,6 +5,7 @@ same errors. The functions that follow the classes say which recorded traces bel
 """
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 
 from heeler._errors import BadArgumentError, unknown
 from heeler._json import as_text
+from heeler._language.marks import BLANK, MARK_START, blanked
 from heeler._language.text import normalise
 from heeler._reading.paths import StrPath
 from heeler._schema.trace import AgentTrace
@@ -36,6 +38,7 @@ from heeler_toolkit._suites.user import User
 CASE_KEY = "heeler.case"
 """The metadata key that names the case for which an agent was run."""
 _SELECTORS = ("name", "id", "metadata")
+_ANY_SECRET = r"(?:\S{1,4000}|\d[\d -]{1,30}\d)"
 
 
 def _without_secrets(label: str) -> str:
@@ -213,9 +216,18 @@ def selects(case: TestCase, trace: AgentTrace) -> bool:
         facts = {"name": trace.name, "id": trace.id, "metadata": trace.metadata}
         return equals(dict(case.select), facts, subset=True)
     if (message := _user_message(case)) is not None:
-        wanted = comparable_message(message)
-        return trace.input is not None and comparable_message(trace.input) == wanted
+        return trace.input is not None and _is_same_message(message, trace.input)
     return True
+
+
+def _is_same_message(wanted: str, given: str) -> bool:
+    """A pinned case's input has a mark in place of each secret, which stands for any one secret."""
+    wanted = comparable_message(wanted)
+    given = comparable_message(given)
+    if MARK_START not in wanted:
+        return wanted == given
+    pattern = _ANY_SECRET.join(map(re.escape, blanked(wanted).split(BLANK)))
+    return re.fullmatch(pattern, given) is not None
 
 
 def why_unmatched(case: TestCase) -> str:
