@@ -129,6 +129,19 @@ def test_the_readmes_way_from_an_agent_to_a_gate(write):
     assert "find_policy was not called" in run_shell(f"{commands.splitlines()[-1]}  # exits 1")
 
 
+def test_the_readmes_way_to_a_gate_with_no_key(write):
+    write("app.py", AGENT)
+    write(
+        "evals/refund.yaml", {"id": "a", "input": "Hi", "asserts": [{"kind": "answer_not_empty"}]}
+    )
+    record, replay = block("README.md", "--mode record").splitlines()
+    run_shell(record)
+    write("app.py", AGENT.replace('return "Refunds', 'raise SystemExit("It ran")  # "'))
+    run_shell(replay)
+    write("app.py", AGENT.replace('find_policy("refund")', 'find_policy("returns")'))
+    assert "+ returns" in run_shell(f"{replay}  # exits 1")
+
+
 @pytest.mark.parametrize(
     "page", ["examples/README", "docs/diagnosis", "docs/files", "docs/mapping", "docs/store"]
 )
