@@ -60,6 +60,7 @@ def _wrap_google_credentials(original: Method) -> Method:
         if not _is_dummy(_GOOGLE_TOKEN) or _has_google_credentials():
             return original(*args, **kwargs)
         credentials = import_module("google.oauth2.credentials").Credentials(DUMMY_KEY)
+        credentials.refresh = lambda request: None  # some clients refresh a token that is valid
         return credentials, os.environ.get("GOOGLE_CLOUD_PROJECT") or DUMMY_KEY
 
     return default
