@@ -35,7 +35,7 @@ _BY_ADDRESS = {
         "AZURE_OPENAI_ENDPOINT": f"https://{DUMMY_KEY}.invalid",
         "OPENAI_API_VERSION": "2024-10-21",
     },
-    r"^/[^/]+:[a-z]\w+$": {_GOOGLE_TOKEN: DUMMY_KEY},
+    r"^/[^/]+:[a-z]\w+$": {_GOOGLE_TOKEN: DUMMY_KEY, "ANTHROPIC_VERTEX_PROJECT_ID": DUMMY_KEY},
 }
 """A cloud's variables serve its other services too, so they are set only for its own cassettes."""
 
