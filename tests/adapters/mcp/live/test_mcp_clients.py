@@ -140,6 +140,31 @@ def test_tools_that_were_listed_before_the_block(refund_task, tape):
         asyncio.run(loop(refund_task, ["refund"], closed.call_tool))
 
 
+def test_a_task_that_is_older_than_the_block_calls_for_it(refund_task):
+    async def main():
+        asked = asyncio.Queue()
+
+        async def work():
+            call = await asked.get()
+            return await session.call_tool(*call)
+
+        async def hand_over(*call):
+            asked.put_nowait(call)
+            return await worker
+
+        async with connected(refund) as session:
+            names = await names_in(session)
+            worker = asyncio.create_task(work())
+            await asyncio.sleep(0)
+            with heeler.mock("refund", returns="Declined"):
+                await loop(refund_task, names, hand_over)
+            assert worker.result().content[0].text == "Declined"
+            await session.call_tool("refund", {"order": 8})
+
+    asyncio.run(main())
+    assert ran == [8]
+
+
 def test_a_result_keeps_its_type_and_its_error_flag(tape):
     async def results():
         async with connected(refund) as session:
