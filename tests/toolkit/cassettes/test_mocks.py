@@ -183,6 +183,19 @@ def test_a_mock_is_not_skipped_inside_a_replayed_tool(tmp_path, refund):
         desk()
 
 
+def test_a_mock_for_every_retriever_is_not_skipped_inside_a_replayed_tool(tmp_path):
+    index = marked("index", ["One bag."], [], kind="retrieval")
+    search = marked("search", lambda: index(query="bags"), [])
+    with heeler.cassette(tmp_path / "a.json", "record"):
+        search()
+    with (
+        pytest.raises(heeler.HeelerError, match="list search in live_tools"),
+        heeler.cassette(tmp_path / "a.json"),
+        heeler.mock("retriever", returns=[]),
+    ):
+        search()
+
+
 def test_a_model_call_fails_with_its_retries():
     model = Model("Hello")
     with heeler.mock_model(status=429, call=2):

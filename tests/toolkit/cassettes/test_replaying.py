@@ -478,13 +478,15 @@ def test_a_step_of_another_kind_is_marked_and_keeps_its_own_steps(path):
 
     def run():
         with heeler.span("rank", kind="reranking"):
+            with heeler.span("prepare"):
+                pass
             return current_stand_in().run_tool(ToolUse("rank", {}), work)
 
     for mode in ("record", "replay"):
         with heeler.cassette(path, mode), heeler.capture() as captured:
             run()
     marks = [(span.name, span.attributes.get(STAND_IN)) for span in captured.trace.spans[1:]]
-    assert marks == [("rank", "replayed"), ("lookup", "replayed")]
+    assert marks == [("rank", "replayed"), ("prepare", None), ("lookup", "replayed")]
 
 
 def test_a_frameworks_span_around_the_call_is_no_step_of_the_tool():

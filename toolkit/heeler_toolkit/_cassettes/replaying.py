@@ -23,6 +23,7 @@ from heeler._json import as_text
 from heeler._text import counted, listing, printable
 from heeler_toolkit._cassettes import file, keys, state, steps, values
 from heeler_toolkit._cassettes.blocks import (
+    ANY_RETRIEVER,
     Block,
     Call,
     ModelCall,
@@ -281,7 +282,8 @@ class Player(Block):
         """Refuse to skip a call that a mock is meant to answer."""
         mocks = [block for block in call.blocks if block.is_mock]
         for entry in (entry for inner in tool.calls for entry in inner.with_inner_calls()):
-            if not entry.model and any(mock.cares_about(entry.name) for mock in mocks):
+            names = [entry.name, ANY_RETRIEVER] if entry.retriever else [entry.name]
+            if not entry.model and any(mock.cares_about(name) for mock in mocks for name in names):
                 self._stop(
                     f"the mock for {entry.name} cannot be used, since that call was made inside "
                     f"{tool.name}, which is replayed; list {tool.name} in live_tools"

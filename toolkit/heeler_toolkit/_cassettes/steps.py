@@ -39,10 +39,12 @@ def span_of(use: ToolUse, recording: Recording) -> Span | None:
         return span.ended_at is None and span.kind in _KINDS[use.kind] and has_the_name
 
     place = current_place()
-    entered = place.entered.span if place and place.entered else None
+    entered = place.entered if place else None
+    while entered and entered.span.ended_at:
+        entered = entered.outer
     # What is stood in for may be another kind of step, such as a reranker.
-    if entered and (could_be(entered) or (entered.name == use.name and not entered.ended_at)):
-        return entered
+    if entered and (could_be(entered.span) or entered.span.name == use.name):
+        return entered.span
     latest = islice(reversed(list(recording.spans.values())), _MOST_SEARCHED)
     candidates = [span for span in latest if could_be(span) and STAND_IN not in span.attributes]
     arguments = snapshot(use.arguments)
@@ -59,14 +61,16 @@ def mark(span: Span | None, source: Literal["replayed", "mocked"]) -> None:
 def steps_inside(tool: Span, spans: Iterable[Span], since: datetime | None = None) -> list[Step]:
     """Return the spans inside a tool's, as a cassette keeps them. Parents must come first.
 
-    A span that has been open ``since`` before the call is the framework's, and a replay has it too.
+    The call has run ``since`` some time. An earlier span is the framework's, and a replay makes it.
     """
     numbers = {tool.id: ""}
     inside = []
     for span in spans:
         if span.parent_id not in numbers or span is tool:
             continue
-        if since and span.started_at and span.started_at <= since and not span.ended_at:
+        started = span.started_at
+        # A coarse clock may give the same time to the call and to its first step, which has ended.
+        if since and started and (started < since or (started == since and not span.ended_at)):
             numbers[span.id] = ""
         else:
             numbers[span.id] = str(len(numbers))
