@@ -20,7 +20,20 @@ class LlamaIndexHook:
     module = "llama_index.core"
 
     def install(self) -> None:
+        from heeler_llamaindex import _replay
+
         _capture_listener().attach()
+        _replay.install()
+
+    def defined_tools(self) -> list[str]:
+        from heeler_llamaindex._replay import tools
+
+        return tools.defined_tools()
+
+    def is_agent(self, value: object) -> bool:
+        from heeler_llamaindex._replay import tools
+
+        return tools.is_agent(value)
 
 
 class HeelerHandler:

@@ -168,7 +168,7 @@ def _read_response(recorder: Recorder, span: Span, response: Any) -> None:
 
 
 def is_output_tool(tool: Any) -> bool:
-    function = getattr(tool, "_fn", None)
+    function = getattr(tool, "__dict__", {}).get("_fn")  # as it is outside a cassette
     return text_at(function, "__module__") == "llama_index.core.program.function_program"
 
 

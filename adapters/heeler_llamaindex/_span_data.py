@@ -72,6 +72,13 @@ def nearest(recorder: Recorder, span: Span, role: str) -> Span | None:
     return next(matching, None)
 
 
+def with_subclasses(base: type) -> list[type]:
+    classes = [base]
+    for known in classes:  # the list grows, to reach the subclasses of subclasses
+        classes += type.__subclasses__(known)
+    return classes
+
+
 def is_stream(value: Any) -> bool:
     return isinstance(value, _STREAMS)
 

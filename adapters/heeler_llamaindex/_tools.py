@@ -4,6 +4,7 @@ One call passes through several instrumented methods. Only the outermost is a to
 call is counted once.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llama_index.core.agent.workflow import ToolCall
@@ -71,12 +72,19 @@ def _is_inner_layer(recorder: Recorder, span: Span, name: str) -> bool:
 
 
 def _arguments(call: Entered) -> Any:
-    """Return the arguments by name, without the workflow's context."""
     named = dict(call.arguments)
     positional = named.pop("args", ())
     keywords = named.pop("kwargs", {})
-    if positional:
-        names = list(call.instance.metadata.get_parameters_dict().get("properties", ()))
-        names += [f"arg{index}" for index in range(len(names), len(positional))]
-        named |= zip(names, positional, strict=False)
-    return plain({k: v for k, v in (named | keywords).items() if not isinstance(v, Context)})
+    return plain(arguments_by_name(call.instance, positional, named | keywords))
+
+
+def arguments_by_name(
+    tool: BaseTool, positional: Sequence[Any], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    """Return a call's arguments as the model names them, without the workflow's context."""
+    named = {}
+    if given := [value for value in positional if not isinstance(value, Context)]:
+        names = list(tool.metadata.get_parameters_dict().get("properties", ()))
+        names += [f"arg{index}" for index in range(len(names), len(given))]
+        named = dict(zip(names, given, strict=False))
+    return named | {k: v for k, v in keywords.items() if not isinstance(v, Context)}

@@ -29,3 +29,16 @@ def test_capturing_is_harmless(driver):
 @pytest.mark.parametrize("driver", [streamed, unstreamed])
 def test_a_cancelled_run_has_failed(driver):
     testing.check_cancellation(driver)
+
+
+@pytest.mark.parametrize("scenario", testing.SCENARIOS.values(), ids=repr)
+def test_a_scenario_is_replayed(scenario):
+    testing.check_replay(streamed, scenario)
+
+
+def test_a_change_is_a_miss():
+    testing.check_misses(in_a_team)
+
+
+def test_mocks_stand_in():
+    testing.check_mocks(blocking)

@@ -60,3 +60,10 @@ def test_the_handler_has_a_trace_for_each_run(agent):
         ("Two", 1),
     ]
     assert handler.trace == handler.traces[-1]
+
+
+def test_the_second_run_is_replayed(agent, server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_python(block("docs/frameworks/llamaindex.md", "heeler.cassette"), agent=agent(SEARCH))
+    assert len(server.requests) == 2
+    assert "Every fare includes one bag." in (tmp_path / "bags.json").read_text()
