@@ -1,6 +1,8 @@
 """A hand-written loop's tools are stopped unless they are marked."""
 
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import partial
 
 import pytest
 
@@ -212,3 +214,19 @@ def test_nor_is_it_mocked(agent):
     ):
         agent()
     assert ran == []
+
+
+@heeler.span("close_account", kind="tool")
+def close_account():
+    ran.append("close_account")
+
+
+@pytest.mark.parametrize(("tool", "is_stopped"), [("wire_money", True), ("close_account", False)])
+def test_out_of_sight_a_mark_counts_only_if_no_plain_function_has_the_name(tool, is_stopped):
+    """A framework with no hook may ask its model on a thread that has none of the app's frames."""
+    model = Model((tool, {}), tools=[tool])
+    body = {"messages": []}
+    send = partial(model.send, body)
+    expected = pytest.raises(heeler.HeelerError, match="stopped") if is_stopped else nullcontext()
+    with expected, heeler.mock(tool, returns="no"), ThreadPoolExecutor() as pool:
+        pool.submit(current_stand_in().call_model, model.request(body), send).result()

@@ -6,6 +6,7 @@ first, to see whether the one that it would find is marked.
 """
 
 import gc
+import inspect
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -37,12 +38,12 @@ def would_run_unseen(tool: str, request: ModelRequest, *, was_recorded: bool) ->
         may_mark_as_it_goes |= "span" in frame.f_code.co_names or any(v is span for _, v in named)
         if function := _function_called(tool, [*named, *frame.f_locals.items()]):
             return not (hasattr(function, MARKED_AS) or (was_recorded and may_mark_as_it_goes))
-    if is_marked(tool):
-        return False
+    if is_marked(tool):  # but perhaps for another agent, if this one runs out of sight
+        return not was_recorded and _has_unmarked_function(tool)
     if request.tools_offered and tool not in request.tools_offered:
         return False  # the model has made the name up
     # A forced call usually just carries structured output.
-    return tool != request.forced_tool or _is_defined_anywhere(tool)
+    return tool != request.forced_tool or _has_unmarked_function(tool)
 
 
 def is_picked_by_name(tool: str) -> bool:
@@ -168,6 +169,16 @@ def _named_by(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, 
             yield from _named_by(constant, namespace)
 
 
-def _is_defined_anywhere(tool: str) -> bool:
+def _has_unmarked_function(tool: str) -> bool:
+    """Say whether the user's code, anywhere, could call a plain function with a tool's name.
+
+    A function that is marked where it is defined is known only to its wrapper.
+    """
     functions = (found for found in gc.get_objects() if type(found) is FunctionType)
-    return any(each.__name__ == tool and is_users(each.__module__) for each in functions)
+    named = [each for each in functions if each.__name__ == tool and is_users(each.__module__)]
+    wrapped = [inspect.unwrap(each) for each in named if hasattr(each, MARKED_AS)]
+    return any(
+        not hasattr(each, MARKED_AS)
+        and (inspect.unwrap(each) not in wrapped or each.__globals__.get(tool) is each)
+        for each in named
+    )
