@@ -35,7 +35,7 @@ class HttpHook:
                 owner = sys.modules.get(module)
                 for attribute in owners:
                     owner = getattr(owner, attribute, None)
-                method = getattr(owner, name, None)
+                method = None if owner is None else getattr(owner, name, None)
                 # An older version may lack the method, and a mock in its place sends nothing.
                 if method is not _installed.get((module, path)) and isroutine(method):
                     patch(owner, name, wrap)
