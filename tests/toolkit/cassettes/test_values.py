@@ -18,7 +18,7 @@ import pytest
 
 import heeler
 from heeler.plugin import ToolUse
-from heeler_toolkit._cassettes import values
+from heeler_toolkit._cassettes import errors, signatures, values
 from helpers.stand_ins import marked
 
 
@@ -54,8 +54,8 @@ def again(value):
 
 
 def error_again(error, on_lost=None):
-    stored = msgspec.json.encode(values.encode_error(error))
-    return values.decode_error(msgspec.json.decode(stored, type=values.RecordedError), on_lost)
+    stored = msgspec.json.encode(errors.encode_error(error))
+    return errors.decode_error(msgspec.json.decode(stored, type=errors.RecordedError), on_lost)
 
 
 @pytest.mark.parametrize(
@@ -162,8 +162,8 @@ def test_an_error_comes_back_as_it_was(error):
 
 
 def test_an_error_whose_class_is_not_imported_can_be_caught_by_its_base():
-    recorded = values.RecordedError("stripe:CardError", "declined", bases=["ValueError"])
-    error = values.decode_error(recorded)
+    recorded = errors.RecordedError("stripe:CardError", "declined", bases=["ValueError"])
+    error = errors.decode_error(recorded)
     assert isinstance(error, ValueError)
     assert repr(error) == "CardError('declined')"
 
@@ -206,7 +206,7 @@ def test_plain_data_gets_the_type_that_the_tool_declares(annotation, plain, expe
     def tool(): ...
 
     tool.__annotations__["return"] = annotation
-    assert values.as_result_of(ToolUse("tool", {}, function=tool), plain) == expected
+    assert signatures.as_result_of(ToolUse("tool", {}, function=tool), plain) == expected
 
 
 class CardExpiredError(Exception):
@@ -214,7 +214,7 @@ class CardExpiredError(Exception):
 
 
 def test_an_error_that_is_named_without_its_module_can_be_caught():
-    error = values.decode_error(values.error_from_text("CardExpiredError: in May"))
+    error = errors.decode_error(errors.error_from_text("CardExpiredError: in May"))
     assert isinstance(error, CardExpiredError)
     assert str(error) == "in May"
 
@@ -226,4 +226,4 @@ def test_a_default_may_be_given_by_a_pydantic_field():
     def search(query=required, limit=five, tags=fresh, page=1):
         pass
 
-    assert values.defaults_of(search) == {"limit": 5, "page": 1}
+    assert signatures.defaults_of(search) == {"limit": 5, "page": 1}

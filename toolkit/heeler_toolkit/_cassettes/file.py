@@ -23,9 +23,9 @@ from heeler._schema.spans import Gap
 from heeler._schema.trace import AgentTrace
 from heeler._secrets.formats import Patterns
 from heeler._secrets.redaction import redacted_data
+from heeler_toolkit._cassettes.errors import RecordedError
 from heeler_toolkit._cassettes.state import Change
 from heeler_toolkit._cassettes.steps import Step, spans_of
-from heeler_toolkit._cassettes.values import RecordedError
 from heeler_toolkit._cassettes.volatile import Clock
 
 VERSION = 1

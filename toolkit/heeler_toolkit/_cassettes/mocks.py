@@ -23,8 +23,9 @@ from heeler._json import dumps
 from heeler._scorers import parameters
 from heeler._scorers.matchers import expectation, resembles
 from heeler._text import counted
-from heeler_toolkit._cassettes import coverage, steps, values
-from heeler_toolkit._cassettes.blocks import ANY_RETRIEVER, Block, ModelCall, ToolCall
+from heeler_toolkit._cassettes import coverage, errors, signatures, steps
+from heeler_toolkit._cassettes.blocks import Block
+from heeler_toolkit._cassettes.calls import ANY_RETRIEVER, ModelCall, ToolCall
 
 _Positive = Annotated[int, parameters.positive_count]
 _LIKE_A_TYPO = 0.8
@@ -195,7 +196,7 @@ class _ToolMockBlock(_MockBlock):
     def _applies_to(self, call: ToolCall) -> bool:
         when = self._mock.when or {}
         arguments = call.defaults | call.arguments
-        known = values.parameters_of(call.use.function)
+        known = signatures.parameters_of(call.use.function)
         for name in when:
             if known is not None and name not in known and name not in arguments:
                 self.refuse(f"the mock for {call.use.name}: {unknown('argument', name, known)}")
@@ -204,12 +205,12 @@ class _ToolMockBlock(_MockBlock):
     def _result(self, call: ToolCall) -> Any:
         raises = self._mock.raises
         if isinstance(raises, str):
-            raise values.decode_error(values.error_from_text(raises))
+            raise errors.decode_error(errors.error_from_text(raises))
         if raises is not None:
             raise raises
         returns = self._mock.returns
         is_plain = snapshot(returns) == returns  # the agent may change it, and other runs share it
-        return values.as_result_of(call.use, deepcopy(returns) if is_plain else returns)
+        return signatures.as_result_of(call.use, deepcopy(returns) if is_plain else returns)
 
     def _stop_if_meant(self, call: ToolCall) -> None:
         """Stop a tool whose name the mock has misspelt, rather than complain once it has run."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from heeler._scorers import parameters
 from heeler._secrets.formats import Patterns
-from heeler_toolkit._cassettes.blocks import ToolCall
+from heeler_toolkit._cassettes.calls import ToolCall
 from heeler_toolkit._cassettes.delegation import only_runs_an_agent
 
 Mode = Literal["record", "replay", "live-model"]

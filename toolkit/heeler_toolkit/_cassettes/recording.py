@@ -23,8 +23,9 @@ from heeler._errors import HeelerError, describe
 from heeler._files import check_writable
 from heeler._json import dumps
 from heeler._registry import warn
-from heeler_toolkit._cassettes import file, keys, state, steps, values
-from heeler_toolkit._cassettes.blocks import Block, Call, ModelCall, ToolCall
+from heeler_toolkit._cassettes import errors, file, keys, state, steps, values
+from heeler_toolkit._cassettes.blocks import Block
+from heeler_toolkit._cassettes.calls import Call, ModelCall, ToolCall
 from heeler_toolkit._cassettes.file import Contents, Entry
 from heeler_toolkit._cassettes.matching import Comparer
 from heeler_toolkit._cassettes.options import Options
@@ -180,7 +181,7 @@ class Recorder(Block):
             if call.error is None:
                 entry.returns = values.encode(call.result)
             elif isinstance(call.error, Exception):
-                entry.raises = values.encode_error(call.error)
+                entry.raises = errors.encode_error(call.error)
             elif isinstance(call.error, asyncio.CancelledError):
                 entry.cancelled_after = round((now() - started).total_seconds(), 1)
             else:

@@ -21,15 +21,9 @@ from heeler._capture.standing_in import ModelReply
 from heeler._errors import HeelerError, unknown
 from heeler._json import as_text
 from heeler._text import counted, listing, printable
-from heeler_toolkit._cassettes import file, keys, state, steps, values
-from heeler_toolkit._cassettes.blocks import (
-    ANY_RETRIEVER,
-    Block,
-    Call,
-    ModelCall,
-    ToolCall,
-    listening_recordings,
-)
+from heeler_toolkit._cassettes import errors, file, keys, signatures, state, steps, values
+from heeler_toolkit._cassettes.blocks import Block, listening_recordings
+from heeler_toolkit._cassettes.calls import ANY_RETRIEVER, Call, ModelCall, ToolCall
 from heeler_toolkit._cassettes.file import Entry
 from heeler_toolkit._cassettes.matching import Comparer, Difference
 from heeler_toolkit._cassettes.options import Options
@@ -226,7 +220,7 @@ class Player(Block):
 
     def _check_names(self, names: Sequence[str], call: ToolCall, recorded: list[_Recorded]) -> None:
         """Refuse a misspelt argument in ``match``, which every call would agree on."""
-        known = {*call.arguments, *(values.parameters_of(call.use.function) or ())}
+        known = {*call.arguments, *(signatures.parameters_of(call.use.function) or ())}
         known.update(name for each in recorded for name in each.entry.arguments or ())
         for name in names:
             if name not in known:
@@ -269,11 +263,11 @@ class Player(Block):
                 returns = self._comparer.with_live_values(entry.returns)
                 assert returns is not UNSET
                 if self._contents.from_trace:
-                    return values.as_result_of(call.use, snapshot(returns))
+                    return signatures.as_result_of(call.use, snapshot(returns))
                 return values.decode(returns)
             raises = self._comparer.with_live_values(to_builtins(entry.raises))
             on_lost = partial(self._lost_attribute, entry)
-            error = values.decode_error(convert(raises, values.RecordedError), on_lost)
+            error = errors.decode_error(convert(raises, errors.RecordedError), on_lost)
         except values.UnstorableError as why:
             self._cannot_replay(entry, str(why))
         raise error

@@ -15,10 +15,10 @@ from heeler._language.actions import action_named
 from heeler._language.words import name_words
 from heeler._schema.spans import TOOL_KINDS, Span
 from heeler._schema.trace import AgentTrace, Document, ToolCall
-from heeler_toolkit._cassettes.blocks import ANY_RETRIEVER
+from heeler_toolkit._cassettes.calls import ANY_RETRIEVER
+from heeler_toolkit._cassettes.errors import RecordedError, error_from_text
 from heeler_toolkit._cassettes.file import Contents, Entry
 from heeler_toolkit._cassettes.steps import steps_inside
-from heeler_toolkit._cassettes.values import RecordedError, error_from_text
 from heeler_toolkit._cassettes.volatile import Clock
 from heeler_toolkit._pinning.incident import was_refused
 
