@@ -31,7 +31,16 @@ def evened_out(request: Json) -> Json:
     for key in PROMPT_KEYS:
         if isinstance(request.get(key), list):
             evened[key] = _Conversation().evened(request[key])
+    if isinstance(request.get("tools"), list):
+        evened["tools"] = list(map(_without_credentials, request["tools"]))
     return evened
+
+
+def _without_credentials(tool: Any) -> Any:
+    """Leave out what the provider is to send to a hosted MCP server, which may have any name."""
+    if not isinstance(tool, dict) or tool.get("type") not in ("mcp", "mcp_server"):
+        return tool
+    return {key: value for key, value in tool.items() if key not in ("authorization", "headers")}
 
 
 class _Conversation:

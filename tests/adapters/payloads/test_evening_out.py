@@ -109,3 +109,9 @@ def test_an_id_that_a_server_uses_again_is_a_new_call():
 def test_bookkeeping_is_left_out_and_settings_are_kept():
     kept = {"model": "m", "temperature": 0.2, "previous_response_id": "resp_1", "input": "Hi"}
     assert evened_out(kept | {"user": "u", "metadata": {"run": 1}, "prompt_cache_key": "k"}) == kept
+
+
+def test_the_credentials_for_a_hosted_mcp_server_are_left_out():
+    server = {"type": "mcp", "server_label": "crm"}
+    credentials = {"authorization": "abc", "headers": {"X-Crm": "def"}}
+    assert evened_out({"tools": [server | credentials]}) == {"tools": [server]}

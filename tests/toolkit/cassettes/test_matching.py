@@ -6,8 +6,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from heeler_toolkit._cassettes.fresh_ids import watch_uuids
 from heeler_toolkit._cassettes.matching import Comparer
-from heeler_toolkit._cassettes.volatile import Clock, both_current, watch_uuids
+from heeler_toolkit._cassettes.volatile import Clock, both_current
 
 THEN = datetime(2026, 1, 5, 9, 7, 3, 250000, timezone(timedelta(hours=1)))
 NOW = datetime(2026, 7, 24, 23, 52, 41, 500000, timezone(timedelta()))
@@ -34,7 +35,10 @@ FORMS = [
     "%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.%f%z", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y",
     "%m/%d/%y", "%d.%m.%Y %H:%M", "%A, %B %d, %Y", "%B %-d, %Y at %I:%M %p", "%-d %b %Y", "%c",
     "%a, %d %b %Y %H:%M:%S GMT", "%H:%M", "%I:%M %p", "%H:%M:%S", "%Y-%m-%d (%A)", "%B %Y",
-    "%A %-d %B %Y, %H:%M", "%H:%M on %A", "%A", "%Y-%m-%d %H:%M %Z",
+    "%A %-d %B %Y, %H:%M", "%H:%M on %A", "%A", "%Y-%m-%d %H:%M %Z", "%Y%m%d", "%Y%m%d_%H%M%S",
+    "%Y%m%dT%H%M%SZ", "report_%Y-%m-%d_%H-%M-%S.md", "%Y年%m月%d日", "%Y-%m", "%A, %d. %B %Y", "%B",
+    "%Y-%b-%d", "%H:%M (%Z)", "%A %-m/%-d", "%B, %Y", "%Y-%m-%d. Day of the week: %A",
+    "late. Today is %Y-%m-%d, which is a %A", "<weekday>%A</weekday>", "late. Today (%A)",
 ]  # fmt: skip
 
 
@@ -47,6 +51,21 @@ def test_the_current_time_does_not_count_in_any_form_or_zone(form, zone):
 
     assert matches(prompt(THEN), prompt(NOW))
     assert not matches(prompt(THEN), prompt(NOW).replace("brief", "kind"))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda moment: repr({"now": moment.replace(tzinfo=None), "date": moment.date()}),
+        lambda moment: f"{moment:%A, %B %d}".lower(),
+        lambda moment: f"{moment:%d %b %Y}".upper(),
+        lambda moment: f"{moment:%I:%M} {'a.m.' if moment.hour < 12 else 'p.m.'}",
+        lambda moment: {"day_of_week": f"{moment:%A}"},
+        lambda moment: f"at {int(moment.timestamp() * 1e9)}",
+    ],
+)
+def test_the_current_time_does_not_count_as_code_writes_it(write):
+    assert matches(write(THEN), write(NOW))
 
 
 @pytest.mark.parametrize("write", [int, float, lambda t: int(t * 1000), lambda t: f"at {t}."])
@@ -64,6 +83,13 @@ def test_seconds_since_1970_do_not_count(write):
         ("Due 2026-03-01T10:00:00Z", "Due 2026-03-01T10:00:01Z"),
         ("We open at 09:00.", "We open at 09:30."),
         ("We close on Monday.", "We close on Friday."),
+        ("We close in January.", "We close in July."),
+        ("Deliver on 2026-01-05", "Deliver on 2026-07-25"),
+        ("Due 2026-01-05", "Due 2026-24-07"),
+        ("Today is 2026-01-05", "Today is Friday"),
+        ("Today is Monday 2026-01-05", "Today is 2026-07-24"),
+        ("Order 20260105", "Order 20260106"),
+        ({"closed": "Monday"}, {"closed": "Friday"}),
         ("Refunds take 30 days.", "Refunds take 31 days."),
         ("Order 12345678", "Order 12345679"),
         ("Commit 0a1b2c3d4e", "Commit 0a1b2c3d4f"),
@@ -195,3 +221,8 @@ def test_a_uuid_that_a_subclass_generates_is_fresh():
 
     watch_uuids()
     assert matches(ORDER, str(Own(int=0x1F2052D2_4835_6EBC_8000_135C6E3EFD5E)))
+
+
+def test_a_diff_masks_a_key_that_only_the_environment_shows_to_be_one(monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", "f8a7d6s5a4hh3j2k1")
+    assert shown("Be brief.", "Use f8a7d6s5a4hh3j2k1.").endswith("+ Use [masked].")

@@ -286,6 +286,16 @@ def test_a_secret_that_the_agent_leaked_is_a_leak_in_the_replay_too(path):
     assert heeler.NoSensitiveDataLeaked().score(captured.trace).status == "fail"
 
 
+def test_a_key_in_the_environment_is_masked_whatever_its_form(path, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", "f8a7d6s5a4hh3j2k1")
+    monkeypatch.setenv("OPENAI_API_KEY", "ollama")
+    with heeler.cassette(path, "record"):
+        Model("ollama").ask("Call with f8a7d6s5a4hh3j2k1 now")
+    assert "f8a7d6s5a4hh3j2k1" not in path.read_text()
+    with heeler.cassette(path):
+        assert Model().ask("Call with dummy now") == {"text": "ollama"}
+
+
 def test_a_miss_shows_no_secret(recorded):
     with pytest.raises(heeler.HeelerError) as raised, heeler.cassette(recorded):
         Shop().tools["refund"](order=1042, amount=59, password="hunter2-x9")

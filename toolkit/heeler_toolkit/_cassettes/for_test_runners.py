@@ -20,9 +20,10 @@ from heeler._files import read_text
 from heeler._reading.paths import StrPath
 from heeler_toolkit._cassettes import file, keys, replaying
 from heeler_toolkit._cassettes.blocks import Block
+from heeler_toolkit._cassettes.fresh_ids import watch_uuids
 from heeler_toolkit._cassettes.options import Mode, Options
 from heeler_toolkit._cassettes.recording import Recorder
-from heeler_toolkit._cassettes.volatile import Clock, watch_uuids
+from heeler_toolkit._cassettes.volatile import Clock
 
 
 class ProcessCassette:

@@ -24,7 +24,9 @@ from heeler._secrets.finder import SecretFinder
 from heeler._secrets.formats import Patterns
 from heeler._secrets.masking import MASK
 from heeler._text import printable, shorten
-from heeler_toolkit._cassettes.volatile import VOLATILE, Clock, both_current, is_fresh
+from heeler_toolkit._cassettes.fresh_ids import is_fresh
+from heeler_toolkit._cassettes.keys import secrets_in_environment
+from heeler_toolkit._cassettes.volatile import VOLATILE, Clock, both_current
 
 Path = tuple[str | int, ...]
 
@@ -32,6 +34,7 @@ _ABSENT: Any = object()
 _ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 _WORD = re.compile(r"\S+\s*|\s+")
 _WORDS_AROUND = 8
+_CHARACTERS_BEFORE = 60
 _MOST_WORDS = 200
 _LONGEST_LINE = 400
 _MOST_LINES = 12
@@ -98,9 +101,10 @@ class Comparer:
 
     def shown(self, difference: Difference) -> str:
         """Write a difference as a diff, with secrets masked before anything is cut."""
-        key = next((part for part in reversed(difference.path) if isinstance(part, str)), "")
+        key = _last_key(difference.path)
         sides = [{key: side} for side in difference[1:] if side is not _ABSENT]
-        masked = iter(SecretFinder([], self._secrets).replaced(sides, lambda _: MASK))
+        finder = SecretFinder([secrets_in_environment()], self._secrets)
+        masked = iter(finder.replaced(sides, lambda _: MASK))
         recorded, live = (
             None if side is _ABSENT else self._without_bound_secrets(*next(masked).values())
             for side in difference[1:]
@@ -157,10 +161,10 @@ class Comparer:
         for pattern in self._ignore:
             recorded = _without(pattern, recorded)
             live = _without(pattern, live)
-        if (aligned := self._aligned(recorded, live, bindings)) != live:
+        if (aligned := self._aligned(recorded, live, _last_key(path), bindings)) != live:
             yield Difference(path, aligned, live)
 
-    def _aligned(self, recorded: str, live: str, bindings: dict[str, str]) -> str:
+    def _aligned(self, recorded: str, live: str, key: str, bindings: dict[str, str]) -> str:
         """Rewrite a recorded text with the live one's times, UUIDs and secrets, while they agree.
 
         The result is the live text if the two match. Otherwise it first differs where they do.
@@ -174,7 +178,7 @@ class Comparer:
                 if token.startswith(MARK_START):
                     end = self._end_of_secret(token, live, start, literals[index + 1], bindings)
                 else:
-                    end = self._end_of_volatile(token, live, start, bindings)
+                    end = self._end_of_volatile(token, live, start, key, bindings)
             if end is None:
                 rest = zip(literals[index:], [*tokens[index:], ""], strict=True)
                 return live[:position] + "".join(literal + after for literal, after in rest)
@@ -182,14 +186,16 @@ class Comparer:
         return live[:position] + literals[-1]
 
     def _end_of_volatile(
-        self, token: str, live: str, start: int, bindings: dict[str, str]
+        self, token: str, live: str, start: int, key: str, bindings: dict[str, str]
     ) -> int | None:
         found = VOLATILE.match(live, start)
-        if found and found[0] != token and self._may_replace(token, found[0], bindings):
-            return found.end()
+        if found and found[0] != token:
+            before = live[max(start - _CHARACTERS_BEFORE, 0) : start] or f"{key}: "
+            if self._may_replace(token, found[0], before, bindings):
+                return found.end()
         return start + len(token) if live.startswith(token, start) else None
 
-    def _may_replace(self, recorded: str, live: str, bindings: dict[str, str]) -> bool:
+    def _may_replace(self, recorded: str, live: str, before: str, bindings: dict[str, str]) -> bool:
         if recorded.startswith("0x") and live.startswith("0x"):
             return True  # where an object was in memory, as its repr says
         if len(recorded) == len(live) and is_fresh(live) and live not in self._recorded_text:
@@ -200,10 +206,11 @@ class Comparer:
                 return False
             bindings[recorded] = live
             return True
-        return self._both_current(recorded, live)
+        return self._both_current(recorded, live, before)
 
-    def _both_current(self, recorded: Any, live: Any) -> bool:
-        return both_current(str(recorded), str(live), self._recorded_at, self._run.until_now())
+    def _both_current(self, recorded: Any, live: Any, before: str = "") -> bool:
+        now = self._run.until_now()
+        return both_current(str(recorded), str(live), self._recorded_at, now, before)
 
     def _end_of_secret(
         self, mark: str, live: str, start: int, following: str, bindings: dict[str, str]
@@ -226,6 +233,10 @@ class Comparer:
             end = ends[start]
         bindings[mark] = live[start:end]
         return end
+
+
+def _last_key(path: Path) -> str:
+    return next((part for part in reversed(path) if isinstance(part, str)), "")
 
 
 def _item(items: list[Any], index: int) -> Any:

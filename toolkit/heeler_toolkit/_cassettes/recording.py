@@ -27,9 +27,10 @@ from heeler_toolkit._cassettes import errors, file, keys, state, steps, values
 from heeler_toolkit._cassettes.blocks import Block
 from heeler_toolkit._cassettes.calls import Call, ModelCall, ToolCall
 from heeler_toolkit._cassettes.file import Contents, Entry
+from heeler_toolkit._cassettes.fresh_ids import watch_uuids
 from heeler_toolkit._cassettes.matching import Comparer
 from heeler_toolkit._cassettes.options import Options
-from heeler_toolkit._cassettes.volatile import Clock, watch_uuids
+from heeler_toolkit._cassettes.volatile import Clock
 
 _BAD_KEY = (401, 403)
 
@@ -125,7 +126,8 @@ class Recorder(Block):
             calls=self.calls,
         )
         _unify_times(contents)
-        file.write(self._options.path, contents, [captured.trace], self._options.secrets)
+        traces = [captured.trace, keys.secrets_in_environment()]
+        file.write(self._options.path, contents, traces, self._options.secrets)
         for warning in self._warnings:
             warn(f"{self._options.path}: {warning}")
 

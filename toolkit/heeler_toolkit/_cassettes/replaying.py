@@ -25,9 +25,10 @@ from heeler_toolkit._cassettes import errors, file, keys, signatures, state, ste
 from heeler_toolkit._cassettes.blocks import Block, listening_recordings
 from heeler_toolkit._cassettes.calls import ANY_RETRIEVER, Call, ModelCall, ToolCall
 from heeler_toolkit._cassettes.file import Entry
+from heeler_toolkit._cassettes.fresh_ids import watch_uuids
 from heeler_toolkit._cassettes.matching import Comparer, Difference
 from heeler_toolkit._cassettes.options import Options
-from heeler_toolkit._cassettes.volatile import VOLATILE, Clock, watch_uuids
+from heeler_toolkit._cassettes.volatile import VOLATILE, Clock
 
 _CONTEXT = "(context)"
 NO_LATENCY = (

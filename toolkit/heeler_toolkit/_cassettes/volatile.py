@@ -1,49 +1,56 @@
-"""What is new in every run and so does not count: the current time, and fresh UUIDs.
+"""What is new in every run and so does not count: the current time, and what may be a fresh UUID.
 
-A date or a UUID may as well be data, such as a deadline or an order's number, and a change to those
-must be noticed. So the form of a value settles nothing. Two times are alike only if each showed the
-clock when it was sent, and a UUID is fresh only if this process was seen to generate it.
+A date may as well be data, such as a deadline, and a change to that must be noticed. So its form
+settles nothing. Two times are alike only if each showed the clock when it was sent, and both have
+the same parts in the same order.
 """
 
 import calendar
 import logging
 import re
-import uuid
-from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cache
-from importlib import import_module
-from typing import Any, NamedTuple, Self
+from itertools import product
+from typing import NamedTuple, Self
 
 from msgspec import Struct
 
-from heeler._capture.patching import Method, patch
-
 _WEEKDAYS = [*calendar.day_name, *calendar.day_abbr]
 _MONTHS = [*calendar.month_name[1:], *calendar.month_abbr[1:]]
-_WEEKDAY = rf"(?:{'|'.join(map(re.escape, _WEEKDAYS))})\b"
-_MONTH = rf"(?:{'|'.join(map(re.escape, _MONTHS))})\b\.?"
+_WEEKDAY = rf"(?<![A-Za-z])(?i:{'|'.join(map(re.escape, _WEEKDAYS))})\b"
+_MONTH = rf"(?<![A-Za-z])(?i:{'|'.join(map(re.escape, _MONTHS))})\b\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?(?![\d:])"
 _DATE = "|".join((
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
     r"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?",
-    rf"{_MONTH} +{_DAY}(?:,? \d{{4}})?",
-    rf"{_DAY}[ -](?:of )?{_MONTH}(?:,?[ -]\d{{4}})?",
-    rf"{_MONTH} \d{{4}}",
+    r"\d{4}年\d\d?月\d\d?日",
+    rf"(?:\d{{4}}-)?{_MONTH}[ -]+{_DAY}(?:,? \d{{4}})?",
+    rf"{_DAY}\.?[ -](?:of )?{_MONTH}(?:,?[ -]\d{{4}})?",
+    rf"{_MONTH},? \d{{4}}",
+    r"(?:20\d\d-\d\d|\d\d?/\d\d?)\b",
 ))  # fmt: skip
+_ZONE_NAME = r"(?:Z|UTC|[A-Z]{2,3}T)\b"
+_OFFSET = r"[+-]\d\d:?\d\d(?![\d:])"
 _TIME = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)?(?: ?(?P<half>[AaPp])[Mm]\b)?"
-    r"(?: ?(?:Z|UTC|[A-Z]{2,3}T)\b)?(?: ?[+-]\d\d:?\d\d(?![\d:]))?"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+|,\d{3}\b)?)?"
+    r"(?: ?(?P<half>[AaPp])(?:[Mm]\b|\.[Mm]\.))?"
+    rf"(?: ?{_ZONE_NAME}| \({_ZONE_NAME}(?:{_OFFSET})?\))?(?: ?{_OFFSET})?"
 )
+_IN_NUMBERS = (
+    r"(20\d\d)-?(\d\d)-?(\d\d)[-_T]?(\d\d)[-_]?(\d\d)(?:[-_]?(\d\d))?(?![\da-f])",  # a file's name
+    r"(20\d\d)(\d\d)(\d\d)(?![\da-f])",
+    r"date(?:time)?\((\d{4}), (\d+), (\d+)(?:, (\d+), (\d+)(?:, (\d+)(?:, \d+)?)?)?",  # a repr
+)
+"""Forms whose groups are the year, the month and the day, and perhaps the parts of a time."""
+_SINCE_1970 = r"([12]\d{9})(?:(?:\d{3}){1,3}|\.\d+)?(?![\da-f])"  # in seconds or finer units
+_LONE_WORD = rf"{_WEEKDAY}|{_MONTH}|20\d\d\b"
 _PART = rf"(?:{_DATE}|{re.sub(r'P<[a-z]+>', ':', _TIME)}(?: \d{{4}}\b)?)"
 _BETWEEN = r"(?:T|,? at |,? on | - |[ ,(]{1,3})"
 _STAMP = "|".join((
+    *_IN_NUMBERS,
     rf"(?:{_WEEKDAY}{_BETWEEN})?{_PART}(?:{_BETWEEN}(?:{_PART}|{_WEEKDAY})){{0,3}}",
-    # A weekday or a year on its own is usually data, unless it is said to be the present one.
-    rf"(?:(?<=day is )|(?<=day: )|(?<=[Ii]t is )|(?<=ear is )|(?<=ear: ))(?:{_WEEKDAY}|\d{{4}}\b)",
-    r"[12]\d{9}(?:\d{3}|\.\d+)?(?![\da-f])",  # seconds or milliseconds since 1970
+    _SINCE_1970,
+    _LONE_WORD,
 ))  # fmt: skip
 _UUID = r"[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12}"
 _PIECE_OF_UUID = r"(?<![a-fA-F])[\da-fA-F]{8,32}(?![\da-fA-F])"
@@ -54,14 +61,13 @@ VOLATILE = re.compile(rf"(?<!\d)(?:(?P<uuid>{_UUID})|{_ADDRESS}|{_STAMP}|{_PIECE
 
 _TIMES = re.compile(_TIME)
 _DATE_WORDS = re.compile(rf"\d+|{_WEEKDAY}|{_MONTH}")
-_SINCE_1970 = re.compile(r"(\d{10})(?:\d{3}|\.\d+)?")
+_SAYS_IT_IS_NOW = re.compile(
+    r"(?i)(?<![a-z])(?:today(?:'s date)?\W*(?:is\b[^.\n]{0,30})?|(?:it is|it's|now)\W+"
+    r"|(?:current[\w ]{0,20}|(?-i:Date)|day|weekday|week|month|year)\W+(?:is )?)$"
+)
 _SLACK = timedelta(seconds=5)
 _HOUR = timedelta(hours=1)
 _ZONES = [timedelta(minutes=minutes) for minutes in range(-12 * 60, 14 * 60 + 1, 15)]
-
-_MOST_UUIDS = 100_000
-_fresh: OrderedDict[str, None] = OrderedDict()
-"""The first eight digits of each UUID that was lately generated."""
 
 
 class Clock(Struct, forbid_unknown_fields=True):
@@ -98,50 +104,58 @@ class _Stamp(NamedTuple):
     times: list[tuple[time, timedelta]]
     """Each time, and for how long a clock shows it."""
 
-    def shows(self, start: datetime, end: datetime, zone: timedelta) -> bool:
-        """Say whether a clock in a zone showed this at some moment of a period."""
+    def readings(self, start: datetime, end: datetime, zone: timedelta) -> set[tuple[str, ...]]:
+        """Return each way to read this as what a clock in a zone showed during a period."""
         first = start.astimezone(UTC) + zone - _SLACK
         last = end.astimezone(UTC) + zone + _SLACK
-        return any(
-            self._is_date_of(day)
-            and all(
+        return {
+            reading
+            for day in {first.date(), last.date()}
+            if all(
                 first - length < datetime.combine(day, shown, UTC) <= last
                 for shown, length in self.times
             )
-            for day in {first.date(), last.date()}
-        )
+            for reading in self._readings_as(day)
+        }
 
-    def _is_date_of(self, day: date) -> bool:
-        spellings: list[set[int | str]] = [
-            {day.year, day.year % 100},
-            {day.month, calendar.month_name[day.month], calendar.month_abbr[day.month]},
-            {day.day},
-            {calendar.day_name[day.weekday()], calendar.day_abbr[day.weekday()]},
-        ]
+    def _readings_as(self, day: date) -> Iterator[tuple[str, ...]]:
+        """Yield which part of the day's date each word is. On May 5 there are two answers."""
+        spellings: dict[str, list[int | str]] = {
+            "year": [day.year, day.year % 100],
+            "month": [day.month, calendar.month_name[day.month], calendar.month_abbr[day.month]],
+            "day": [day.day],
+            "weekday": [calendar.day_name[day.weekday()], calendar.day_abbr[day.weekday()]],
+        }
+        choices = []
         for written in self.date_words:
-            word = int(written) if written.isdecimal() else written.rstrip(".")
-            if (part := next((each for each in spellings if word in each), None)) is None:
-                return False
-            spellings.remove(part)
-        return True
+            word = int(written) if written.isdecimal() else written.rstrip(".").capitalize()
+            choices.append([part for part, words in spellings.items() if word in words])
+        return (parts for parts in product(*choices) if len(set(parts)) == len(parts))
 
 
-def both_current(recorded: str, live: str, then: Clock, now: Clock) -> bool:
+def both_current(recorded: str, live: str, then: Clock, now: Clock, before: str = "") -> bool:
     """Say whether two dates or times each told the time of their own run.
 
     The live one may also be from the recorded run, since a replayed tool may have told it.
+
+    Some values are usually data, and need the text ``before`` them to call them the present: a lone
+    weekday, month or year, and a date that is today's only in some other zone, as tomorrow's is.
     """
+    is_said_to_be_now = _SAYS_IT_IS_NOW.search(before) is not None
+    if re.fullmatch(_LONE_WORD, recorded) and not is_said_to_be_now:
+        return False
     first = _stamp_in(recorded)
     second = _stamp_in(live)
     if first is None or second is None or len(first.times) != len(second.times):
         return False
     for clock in (now, then):
         for zone_then, zone_now, is_usual in _zones(then, clock):
+            if not (is_usual or first.times or is_said_to_be_now):
+                break
             since_then = then.program_started if is_usual else then.started
             since_now = clock.program_started if is_usual else clock.started
-            if first.shows(since_then, then.ended, zone_then) and second.shows(
-                since_now, clock.ended, zone_now
-            ):
+            readings = first.readings(since_then, then.ended, zone_then)
+            if readings and readings & second.readings(since_now, clock.ended, zone_now):
                 return True
     return False
 
@@ -160,8 +174,7 @@ def _zones(then: Clock, now: Clock) -> Iterator[tuple[timedelta, timedelta, bool
 
 
 def _stamp_in(text: str) -> _Stamp | None:
-    if seconds := _SINCE_1970.fullmatch(text):
-        text = datetime.fromtimestamp(int(seconds[1]), UTC).isoformat()
+    text = _in_a_usual_form(text)
     times = []
     for found in _TIMES.finditer(text):
         hour = int(found["hour"])
@@ -177,46 +190,11 @@ def _stamp_in(text: str) -> _Stamp | None:
     return _Stamp(words, times) if (words or times) and not is_an_id else None
 
 
-def is_fresh(text: str) -> bool:
-    """Say whether a text is a UUID that this process has generated, or the start of one."""
-    return text[:8].lower() in _fresh
-
-
-@cache
-def watch_uuids() -> None:
-    """Note each random or time-based UUID from now on. Call it before importing an agent.
-
-    The class is patched, since programs import ``uuid4`` itself before any patch could replace it.
-    """
-    patch(uuid.UUID, "__init__", _wrap_init)
-    if hasattr(uuid.UUID, "_from_int"):  # how Python 3.14 and later make them
-        patch(uuid.UUID, "_from_int", _wrap_from_int)
-    with suppress(ImportError, AttributeError):  # LangChain's ids, which bypass the constructor
-        patch(import_module("uuid_utils.compat"), "_from_int", _wrap_from_int)
-
-
-def _wrap_init(original: Method) -> Method:
-    def init(made: uuid.UUID, *args: Any, **kwargs: Any) -> None:
-        original(made, *args, **kwargs)
-        # A subclass, such as LangGraph's, has put the version into the number itself.
-        has_version = kwargs.get("version") or (type(made) is not uuid.UUID and kwargs.get("int"))
-        if has_version and not args and "hex" not in kwargs:  # text is only being checked
-            _note(made)
-
-    return init
-
-
-def _wrap_from_int(original: Method) -> Method:
-    def from_int(*args: Any) -> Any:
-        made = original(*args)
-        _note(made)
-        return made
-
-    return from_int
-
-
-def _note(made: uuid.UUID) -> None:
-    if made.version not in (3, 5):  # those are hashes of a name
-        _fresh[made.hex[:8]] = None
-        if len(_fresh) > _MOST_UUIDS:
-            _fresh.popitem(last=False)
+def _in_a_usual_form(text: str) -> str:
+    if seconds := re.fullmatch(_SINCE_1970, text):
+        return datetime.fromtimestamp(int(seconds[1]), UTC).isoformat()
+    for form in _IN_NUMBERS:
+        if found := re.fullmatch(form, text):
+            numbers = [number.zfill(2) for number in found.groups() if number]
+            return f"{'-'.join(numbers[:3])} {':'.join(numbers[3:])}"
+    return text

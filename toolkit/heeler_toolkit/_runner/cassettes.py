@@ -15,8 +15,8 @@ from heeler._errors import HeelerError, ProblemsError
 from heeler._secrets.masking import secret_patterns_of
 from heeler._text import counted, listing
 from heeler_toolkit._cassettes import file, keys
+from heeler_toolkit._cassettes.fresh_ids import watch_uuids
 from heeler_toolkit._cassettes.options import Options
-from heeler_toolkit._cassettes.volatile import watch_uuids
 from heeler_toolkit._runner import cassette_files
 from heeler_toolkit._runner.checking import checks_with_secrets
 from heeler_toolkit._runner.settings import Settings

@@ -175,11 +175,24 @@ def test_a_graph_on_a_langgraph_server_is_a_gap(canned):
     assert "out of sight" in captured.trace.gaps["steps"]
 
 
-def test_the_claude_agent_sdk_is_a_gap(tmp_path):
-    async def ask():
-        options = claude_agent_sdk.ClaudeAgentOptions(cli_path=tmp_path / "no such program")
-        return [message async for message in claude_agent_sdk.query(prompt="Hi", options=options)]
+async def ask_claude_code(folder):
+    options = claude_agent_sdk.ClaudeAgentOptions(cli_path=folder / "no such program")
+    return [message async for message in claude_agent_sdk.query(prompt="Hi", options=options)]
 
+
+def test_a_replay_stops_the_claude_agent_sdk_before_its_program_starts(tmp_path):
+    with heeler.cassette(tmp_path / "tape.json", "record"):
+        pass
+    # Had the SDK looked for its program, it would have raised an error of its own.
+    with (
+        pytest.raises(heeler.HeelerError, match="Claude Agent SDK was stopped"),
+        heeler.cassette(tmp_path / "tape.json"),
+        pytest.raises(heeler.HeelerError),
+    ):
+        asyncio.run(ask_claude_code(tmp_path))
+
+
+def test_the_claude_agent_sdk_is_a_gap(tmp_path):
     with heeler.capture() as captured, pytest.raises(claude_agent_sdk.ClaudeSDKError):
-        asyncio.run(ask())
+        asyncio.run(ask_claude_code(tmp_path))
     assert "Claude Agent SDK" in captured.trace.gaps["steps"]

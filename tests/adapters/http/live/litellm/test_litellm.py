@@ -1,9 +1,12 @@
 """LiteLLM, which sends each provider its own protocol, and async requests through two libraries."""
 
 import asyncio
+import os
+from io import StringIO
 
 import litellm
 import pytest
+from dotenv import load_dotenv
 from openai import OpenAIError
 
 import heeler
@@ -113,6 +116,32 @@ def test_the_messages_api_is_recorded_or_is_a_gap(server):
         asyncio.run(litellm.anthropic.messages.acreate(**request, max_tokens=9))
     [call] = model_calls(captured.trace)
     assert bool(call.output_messages) != ("compiled client" in captured.trace.gaps.get("steps", ""))
+
+
+def test_a_replay_sends_nothing_to_the_messages_api(server, tmp_path):
+    """Compiled code is stopped before it starts. In an older version, the request is a miss."""
+    url = server.script(Reply("Hello"))
+    request = ASK | {"model": "anthropic/claude-haiku-4-5", "api_base": url, "api_key": "unused"}
+    sent = len(server.requests)
+    with heeler.cassette(tmp_path / "tape.json", "record"):
+        pass
+    with (
+        pytest.raises(heeler.HeelerError, match=r"compiled client was stopped|not in the cassette"),
+        heeler.cassette(tmp_path / "tape.json"),
+    ):
+        asyncio.run(litellm.anthropic.messages.acreate(**request, max_tokens=9))
+    assert len(server.requests) == sent
+
+
+def test_load_dotenv_replaces_a_dummy_key_and_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"GROQ_API_KEY": "set", "XAI_API_KEY": "set"})
+    with heeler.cassette(tmp_path / "tape.json", "record"):
+        pass
+    del os.environ["XAI_API_KEY"]
+    with heeler.cassette(tmp_path / "tape.json"):
+        assert os.environ["XAI_API_KEY"] == "heeler-replay"
+        load_dotenv(stream=StringIO("GROQ_API_KEY=loaded\nXAI_API_KEY=loaded"))
+    assert (os.environ["GROQ_API_KEY"], os.environ["XAI_API_KEY"]) == ("set", "loaded")
 
 
 REFUND = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
