@@ -46,6 +46,17 @@ def test_a_result_from_a_file_has_pythons_own_types(tmp_path):
     assert [(type(value), str(value)) for value in returns["a"]] == [(int, "7"), (float, "1.5")]
 
 
+def test_a_goal_in_braces_keeps_its_commas(tmp_path):
+    user = load(tmp_path, "user: {goal: Get a refund, or credit, today, max_turns: 3}").user
+    assert (user.goal, user.max_turns) == ("Get a refund, or credit, today", 3)
+
+
+@pytest.mark.parametrize("slip", ["max_turns 3", "max_turns:3", "turns: 3"])
+def test_a_mistyped_key_is_not_taken_for_the_rest_of_a_goal(tmp_path, slip):
+    with pytest.raises(heeler.HeelerError, match="user: unknown key"):
+        load(tmp_path, f"user: {{goal: Get a refund, {slip}}}")
+
+
 @pytest.mark.parametrize("written", ["tapes/a.json", "{path: tapes/a.json, live_tools: [add]}"])
 def test_a_cassettes_path_is_relative_to_the_suite(tmp_path, written):
     assert load(tmp_path, f"cassette: {written}").cassette.path == tmp_path / "tapes/a.json"

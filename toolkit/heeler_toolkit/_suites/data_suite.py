@@ -6,7 +6,6 @@ since a misspelt ``asserts`` would otherwise check nothing.
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -83,7 +82,7 @@ class DataSuite:
         if turns:
             given["turns"] = turns
         given["mocks"] = [_part(item, "mocks", _mock, mock) for mock in _list(item, "mocks")]
-        for key, build in (("cassette", a_cassette), ("user", partial(built, User))):
+        for key, build in (("cassette", a_cassette), ("user", _user)):
             if key in item:
                 given[key] = _part(item, key, build, item[key])
         try:
@@ -198,6 +197,18 @@ def _mock(item: Any) -> Mock:
     if isinstance(item, YamlMap) and "returns" in item:
         item["returns"] = plain(item["returns"])
     return a_mock(item)
+
+
+def _user(item: Any) -> User:
+    """Keep the commas of an unquoted goal in braces, after each of which YAML starts a new key."""
+    if isinstance(item, YamlMap) and isinstance(item.get("goal"), str):
+        keys = list(item)
+        for key in keys[keys.index("goal") + 1 :]:
+            if item[key] is not None or key.startswith(tuple(inspect.signature(User).parameters)):
+                break
+            item["goal"] += f", {key}"
+            del item[key]
+    return built(User, item)
 
 
 def _as_error_of(key: str, error: BadArgumentError, holder: YamlMap) -> HeelerError:
