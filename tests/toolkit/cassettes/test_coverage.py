@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
+from types import ModuleType
 
 import pytest
 
@@ -31,6 +32,25 @@ def marked_table():
 
 def plain_table():
     return run_loop(paying(), {"wire_money": wire_money}, "Pay")
+
+
+bank = ModuleType("bank")
+bank.REQUEST = "Pay"
+bank.wire_money = wire_money
+
+
+def marked_table_beside_a_module():
+    name = paying().ask(bank.REQUEST)["tool"]
+    return MARKED[name]()
+
+
+def called_in_a_module():
+    if paying().ask(bank.REQUEST)["tool"] in MARKED:
+        bank.wire_money()
+
+
+def picked_from_a_module():
+    getattr(bank, paying().ask(bank.REQUEST)["tool"])()
 
 
 def called_by_name():
@@ -82,7 +102,14 @@ def record(path, agent):
 
 @pytest.mark.parametrize("mode", ["replay", "live-model"])
 @pytest.mark.parametrize(
-    "agent", [marked_table, marked_as_it_goes, refused_by_the_user, MarkedDesk().run]
+    "agent",
+    [
+        marked_table,
+        marked_table_beside_a_module,
+        marked_as_it_goes,
+        refused_by_the_user,
+        MarkedDesk().run,
+    ],
 )
 def test_a_marked_tool_is_replayed(path, agent, mode):
     record(path, agent)
@@ -93,7 +120,15 @@ def test_a_marked_tool_is_replayed(path, agent, mode):
 
 @pytest.mark.parametrize("mode", ["replay", "live-model"])
 @pytest.mark.parametrize(
-    "agent", [plain_table, called_by_name, inside_a_with_block, PlainDesk().run]
+    "agent",
+    [
+        plain_table,
+        called_by_name,
+        called_in_a_module,
+        picked_from_a_module,
+        inside_a_with_block,
+        PlainDesk().run,
+    ],
 )
 def test_any_other_is_stopped_though_one_of_its_name_is_marked(path, agent, mode, caplog):
     record(path, agent)

@@ -21,6 +21,7 @@ from heeler._capture.standing_in import ModelRequest
 _MOST_OBJECTS = 5000
 """How many objects are looked at from one frame."""
 _LONGEST_COLLECTION = 500
+_PICKING_BY_NAME = frozenset({"getattr", "vars", "__dict__"})
 
 
 def how_to_mark(tool: str) -> str:
@@ -162,8 +163,16 @@ def _public(members: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _named_by(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Yield the globals that some code uses, also in its comprehensions and inner functions."""
-    yield from ((name, namespace[name]) for name in code.co_names if name in namespace)
+    """Yield the globals that some code uses, also in its comprehensions and inner functions.
+
+    Code that reads ``tools.SCHEMAS`` uses only that of the module, unless it may pick by name.
+    """
+    for name in filter(namespace.__contains__, code.co_names):
+        value = namespace[name]
+        members = []
+        if type(value) is ModuleType and _PICKING_BY_NAME.isdisjoint(code.co_names):
+            members = [m for m in _held_by(value) if m[0] in code.co_names]
+        yield from members or [(name, value)]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _named_by(constant, namespace)
