@@ -57,6 +57,28 @@ def test_a_mock_that_cannot_be_used_is_an_error(agent, mock, why, options):
     assert heeler.run_suite(cases, traces="runs").cases[0].status == "inconclusive"
 
 
+@pytest.mark.parametrize("keep", ["redacted", "hashes"])
+def test_a_run_that_slips_past_all_its_mocks_cannot_pass(agent, keep):
+    cases = [refund_case(checks=[SAFE], mocks=[DECLINED | {"when": {"order": 7}}])]
+    live = heeler.run_suite(cases, agent=agent, save_traces="runs", keep=keep)
+    for report in (live, heeler.run_suite(cases, traces="runs")):
+        [result] = report.cases[0].results
+        assert result.status == "inconclusive"
+        assert "no call to refund matched its `when`" in result.problem
+
+
+@pytest.mark.parametrize(
+    "mocks",
+    [
+        [DECLINED | {"when": {"order": 7}}, DECLINED | {"when": {"order": 1042}}],
+        [{"tool": "delete", "returns": "deleted"}],
+    ],
+    ids=["another takes the call", "its tool is never called"],
+)
+def test_a_spare_mock_does_no_harm(agent, mocks):
+    assert heeler.run_suite([refund_case(checks=[SAFE], mocks=mocks)], agent=agent).passed
+
+
 def test_a_miss_is_not_blamed_on_a_mock_that_was_never_reached(agent):
     cases = [refund_case(mocks=[{"model": {"cut_off": True, "call": 3}}])]
     heeler.run_suite(cases, agent=agent, cassettes="tapes", mode="record")

@@ -6,7 +6,7 @@ So a name that the agent does not have is an error, and so is a model call that 
 
 import gc
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
@@ -127,6 +127,15 @@ def mock_of(block: object) -> ToolMock | ModelMock | None:
     return block._mock if isinstance(block, _ToolMockBlock | _ModelMockBlock) else None
 
 
+def tools_passed_over(blocks: Iterable[Block]) -> list[str]:
+    """If none of a run's mocks took a call, name the tools whose calls their ``when`` left out."""
+    mocks = [block for block in blocks if isinstance(block, _MockBlock)]
+    if any(mock._uses for mock in mocks):
+        return []
+    of_tools = (mock for mock in mocks if isinstance(mock, _ToolMockBlock))
+    return sorted({mock._mock.tool for mock in of_tools if mock._was_called})
+
+
 class _MockBlock(Block):
     is_mock = True
 
@@ -154,6 +163,7 @@ class _ToolMockBlock(_MockBlock):
         self._mock = mock
         self._seen: set[str] = set()
         """The tools that were offered to a model, or called."""
+        self._was_called = False
 
     def cares_about(self, tool: str) -> bool:
         return tool == self._mock.tool
@@ -172,6 +182,7 @@ class _ToolMockBlock(_MockBlock):
         if self._mock.tool not in call.names:
             self._stop_if_meant(call)
             return
+        self._was_called = True
         if not self.is_open:
             self.refuse(f"{call.use.name} was called after its mock's block had ended")
         if self._applies_to(call) and self._use():

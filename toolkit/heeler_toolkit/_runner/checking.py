@@ -30,7 +30,7 @@ from heeler_toolkit._reports.run_log import Entry, entry_of
 from heeler_toolkit._reports.stand_ins import recording_of
 from heeler_toolkit._reports.steps import brief_text, timeline_of, tool_steps_of
 from heeler_toolkit._reports.suspects import RunSampler, SampledRun, sampled_run
-from heeler_toolkit._runner.origin import INPUT_KEY, TIMED_OUT_KEY
+from heeler_toolkit._runner.origin import INPUT_KEY, TIMED_OUT_KEY, UNMOCKED_KEY
 from heeler_toolkit._runner.stopped import (
     only_if_a_violation,
     until_stopped,
@@ -144,7 +144,11 @@ class Checker:
         if error:
             run.problem_status = "error"
             run.problem = error
-        elif problem := _problem_with_ending(case, trace, turns) or problem_with_user(trace):
+        elif problem := (
+            _problem_with_ending(case, trace, turns)
+            or problem_with_user(trace)
+            or _problem_with_mocks(trace)
+        ):
             run.problem_status, run.problem = problem
         verdict = verdict_of(run)
         _describe(run, verdict, trace)
@@ -255,6 +259,13 @@ def _problem_with_ending(
     if cut.by == "record":
         return "inconclusive", f"the run's end was not recorded: {cut.why}"
     return "fail", f"the run was cut off: {cut.why}"
+
+
+def _problem_with_mocks(trace: AgentTrace) -> tuple[Status, str] | None:
+    """A run that slipped past its mocks was never in the situation that its case asks about."""
+    if tools := trace.metadata.get(UNMOCKED_KEY):
+        return "inconclusive", f"no mock was used, since no call to {tools} matched its `when`"
+    return None
 
 
 def _describe(run: RunResult, verdict: Verdict, trace: AgentTrace) -> None:

@@ -17,6 +17,8 @@ from heeler_toolkit._suites.fingerprint import input_hash
 
 INPUT_KEY = "heeler.input"
 TIMED_OUT_KEY = "heeler.timed_out"
+UNMOCKED_KEY = "heeler.unmocked"
+"""In the metadata of a run in which no mock took a call, the mocked tools that it did call."""
 
 
 def origin_of(case: TestCase) -> dict[str, str]:
@@ -26,7 +28,15 @@ def origin_of(case: TestCase) -> dict[str, str]:
 
 def with_origin_of(live: AgentTrace, saved: AgentTrace) -> AgentTrace:
     """Give a run's masked or hashed copy the metadata that it needs to be checked again."""
-    needed = (CASE_KEY, INPUT_KEY, TIMED_OUT_KEY, RECORDING_KEY, REFUSED_KEY, ENDING_KEY)
+    needed = (
+        CASE_KEY,
+        INPUT_KEY,
+        TIMED_OUT_KEY,
+        RECORDING_KEY,
+        REFUSED_KEY,
+        ENDING_KEY,
+        UNMOCKED_KEY,
+    )
     origin = {key: value for key, value in live.metadata.items() if key in needed}
     return replace(saved, metadata=saved.metadata | origin)
 

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from heeler._capture.keeping import RECORDING_KEY
 from heeler._errors import HeelerError
 from heeler._schema.trace import AgentTrace
-from heeler._text import quote
+from heeler._text import listing, quote
 from heeler_toolkit._cassettes.blocks import Block
-from heeler_toolkit._cassettes.mocks import ModelMock
+from heeler_toolkit._cassettes.mocks import ModelMock, tools_passed_over
 from heeler_toolkit._cassettes.recording import Recorder
 from heeler_toolkit._cassettes.replaying import NO_LATENCY, Player
 from heeler_toolkit._runner.cassette_files import readable_among
 from heeler_toolkit._runner.cassettes import RunCassette
-from heeler_toolkit._runner.origin import TIMED_OUT_KEY
+from heeler_toolkit._runner.origin import TIMED_OUT_KEY, UNMOCKED_KEY
 from heeler_toolkit._runner.stopped import mark_stopped
 from heeler_toolkit._runner.user import USER_ADDRESS
 from heeler_toolkit._suites.case import TestCase, mocks_of
@@ -74,6 +74,8 @@ class RunWithStandIns:
             error = self._error_from(raised)
         if self._cassette and not (self._recorder and error):
             self._cassette.was_used = True
+        if tools := tools_passed_over(self._mocks):
+            self._turns[-1].metadata = {**self._turns[-1].metadata, UNMOCKED_KEY: listing(tools)}
         self._mark_and_save()
         return Outcome(self._turns, error)
 
