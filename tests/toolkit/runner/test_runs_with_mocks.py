@@ -57,6 +57,15 @@ def test_a_mock_that_cannot_be_used_is_an_error(agent, mock, why, options):
     assert heeler.run_suite(cases, traces="runs").cases[0].status == "inconclusive"
 
 
+@pytest.mark.parametrize("options", [{}, {"timeout": 60}])
+def test_a_misnamed_mock_does_not_let_the_real_tool_run_again(agent, options):
+    misnamed = refund_case("misnamed", [SAFE], mocks=[{"tool": "pay_back", "returns": 1}])
+    mocked = refund_case("mocked", [SAFE], mocks=[DECLINED])
+    report = heeler.run_suite([misnamed, mocked], agent=agent, runs=3, **options)
+    assert [(case.status, case.runs) for case in report.cases] == [("error", 1), ("pass", 3)]
+    assert agent.really_did.count("refund") == 1
+
+
 @pytest.mark.parametrize("keep", ["redacted", "hashes"])
 def test_a_run_that_slips_past_all_its_mocks_cannot_pass(agent, keep):
     cases = [refund_case(checks=[SAFE], mocks=[DECLINED | {"when": {"order": 7}}])]

@@ -84,6 +84,8 @@ class LiveRuns:
                 check_has_a_model(case)
         self.stopped = False
         self._done: dict[int, CheckedRun] = {}
+        self._given_up: set[str] = set()
+        """The cases whose mocks may not work, so that each further run could call a real tool."""
         self._queue = _CheckQueue(apart_from_runs=self.cassettes.have_dummy_keys())
         self._plan: list[tuple[Checker, RunCassette | None]] = []
         """The checker and the cassette of each run, in the order in which the runs begin."""
@@ -120,6 +122,8 @@ class LiveRuns:
             async with self._queue.running():
                 converse = partial(self.agent.converse, case, invoke, masked_by=self.masked_by)
                 outcome = await run.run(converse)
+            if outcome.error and case.mocks:
+                self._given_up.add(case.name)
             self.cassettes.remove_stale_recordings(case)
             check = partial(checker.check_turns, outcome.turns, outcome.error)
             if has_loop:  # a slow check, such as a judge, must not use up other runs' time
@@ -133,8 +137,8 @@ class LiveRuns:
 
         if on_progress:
             on_progress("runs", 0, len(self._plan))
-        for number in range(len(self._plan)):
-            if not self.stopped:
+        for number, (checker, _) in enumerate(self._plan):
+            if not (self.stopped or checker.case.name in self._given_up):
                 yield partial(attempt, number)
 
     def _save(self, case: TestCase, suffix: str, traces: list[AgentTrace]) -> None:
