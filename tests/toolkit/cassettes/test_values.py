@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
@@ -65,7 +66,8 @@ def error_again(error, on_lost=None):
         {1: "a", (2, 3): None}, {"$type": "os:system"}, OrderedDict(a=1), Counter("aab"), b"\xff",
         datetime(2026, 1, 5, 9, 7, tzinfo=UTC), date(2026, 1, 5), timedelta(hours=1.5), Path("a/b"),
         Decimal("59.90"), UUID(int=7), Status.PAID, Point(1, 2), SimpleNamespace(a=(1,)),
-        Order(Decimal(59), Status.PAID, [Line("kettle")]),
+        Order(Decimal(59), Status.PAID, [Line("kettle")]), defaultdict(list, a=[1]),
+        datetime(2026, 1, 5, 9, tzinfo=ZoneInfo("Europe/Paris")),
     ],
     ids=repr,
 )  # fmt: skip
@@ -107,6 +109,41 @@ def test_a_dataclass_is_rebuilt_without_running_its_code():
 
     assert again(Receipt(7)).label == "no. 7"
     assert made == [7]
+
+
+def test_an_instance_of_a_plain_class_is_rebuilt_without_running_its_code():
+    ran = []
+
+    class Numbered:
+        __slots__ = ("number",)
+
+    class Ticket(Numbered):
+        def __init__(self, number):
+            ran.append("made")
+            self.number = number
+            self.lines = [Line("kettle")]
+
+        title = property(lambda self: f"no. {self.number}", lambda self, _: ran.append("set"))
+
+    stored = values.encode(Ticket(7))
+    stored["value"]["title"] = "planted"
+    ticket = values.decode(stored)
+    assert (type(ticket), ticket.title, ticket.lines) == (Ticket, "no. 7", [Line("kettle")])
+    assert ran == ["made"]
+
+
+def test_a_class_that_is_built_on_a_librarys_is_not_taken_for_plain():
+    class Decoder(json.JSONDecoder):
+        pass
+
+    with pytest.raises(values.UnstorableError, match="Decoder does not hold plain data"):
+        values.decode({"$type": values.name_of(Decoder), "value": {}})
+
+
+def test_numpys_numbers_and_arrays_keep_their_types():
+    numpy = pytest.importorskip("numpy")
+    scores = [numpy.float32(0.1), numpy.int64(2), numpy.bool_(True), numpy.array([[1.5, 2]])]
+    assert repr(again(scores)) == repr(scores)
 
 
 def circular():
@@ -152,6 +189,7 @@ def test_a_class_whose_fields_have_changed_is_not_half_built():
         RuntimeError("down"), RuntimeError(), KeyError("id"), TimeoutError("slow"),
         FileNotFoundError(2, "No such file", "a.txt"), DeclinedError(code=51),
         json.JSONDecodeError("Expecting value", "x", 0), subprocess.CalledProcessError(1, ["ls"]),
+        ExceptionGroup("tasks", [KeyError("id"), DeclinedError(code=51)]),
     ],
     ids=repr,
 )  # fmt: skip
@@ -166,6 +204,16 @@ def test_an_error_whose_class_is_not_imported_can_be_caught_by_its_base():
     error = errors.decode_error(recorded)
     assert isinstance(error, ValueError)
     assert repr(error) == "CardError('declined')"
+
+
+def test_an_http_error_keeps_the_status_and_body_of_its_response():
+    error = OSError("Not found")
+    error.response = SimpleNamespace(status_code=404, text='{"id": 7}', headers={"a": "private"})
+    assert b"private" not in msgspec.json.encode(errors.encode_error(error))
+    response = error_again(error, on_lost=sys.exit).response
+    assert (response.status_code, response.json()) == (404, {"id": 7})
+    with pytest.raises(SystemExit, match=r"response\.headers"):
+        assert response.headers
 
 
 def test_reading_what_an_error_has_lost_is_a_miss(tmp_path):

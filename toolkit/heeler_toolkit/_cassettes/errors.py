@@ -4,6 +4,7 @@ Its class is used if the program has imported it, but none of that class's const
 Otherwise a class of the same name is made, under the nearest base that is there.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -22,6 +23,38 @@ from heeler_toolkit._cassettes.values import (
 )
 
 _VALIDATION_ERROR = "pydantic_core._pydantic_core:ValidationError"
+_OnLost = Callable[[str], NoReturn]
+
+
+class RecordedResponse(msgspec.Struct, forbid_unknown_fields=True):
+    """What an agent reads in the ``response`` of an HTTP client's error. It has no header."""
+
+    status_code: int
+    text: str
+    is_true: bool
+    """A failed response of ``requests`` is false in an ``if``, and one of httpx is true."""
+
+
+class _Response:
+    """Stands for the response of any HTTP client. Reading more than was recorded is a miss."""
+
+    def __init__(self, recorded: RecordedResponse, on_lost: _OnLost | None) -> None:
+        self.status_code = recorded.status_code
+        self.text = recorded.text
+        self.content = recorded.text.encode()
+        self._is_true = recorded.is_true
+        self._on_lost = on_lost
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+    def __bool__(self) -> bool:
+        return self._is_true
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and self._on_lost:
+            self._on_lost(f"response.{name}")
+        raise AttributeError(name)
 
 
 class RecordedError(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -37,7 +70,10 @@ class RecordedError(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tr
     """Only if they are more than the message."""
     attributes: dict[str, Any] = {}
     lost: list[str] = []
-    """The attributes that could not be stored, such as an HTTP response."""
+    """The attributes that could not be stored, such as a connection."""
+    response: RecordedResponse | None = None
+    members: list["RecordedError"] = []
+    """The errors in a group."""
 
 
 def encode_error(error: Exception) -> RecordedError:
@@ -52,6 +88,14 @@ def encode_error(error: Exception) -> RecordedError:
     attributes = attributes_of(error)
     if isinstance(error, OSError) and error.filename is not None:
         attributes["filename"] = error.filename
+    if isinstance(error, ExceptionGroup):
+        recorded.args = [error.message]
+        recorded.members = list(map(encode_error, error.exceptions))
+    with suppress(Exception):  # there is no response, or its body was never read
+        response = attributes["response"]
+        text = make_encodable(response.text)
+        recorded.response = RecordedResponse(int(response.status_code), text, bool(response))
+        del attributes["response"]
     for name, value in attributes.items():
         try:
             recorded.attributes[name] = encode(value)
@@ -74,9 +118,7 @@ def _arguments_of_validation_error(error: Any) -> list[Any]:
     return [error.title, encode(problems)]
 
 
-def decode_error(
-    recorded: RecordedError, on_lost: Callable[[str], NoReturn] | None = None
-) -> Exception:
+def decode_error(recorded: RecordedError, on_lost: _OnLost | None = None) -> Exception:
     """Make an exception again. ``on_lost`` is called if an attribute that was lost is read.
 
     Its class is the recorded one, or a subclass of the same name that has the recorded texts.
@@ -86,7 +128,11 @@ def decode_error(
         with suppress(Exception):  # it has a validator's own type of error
             made: Exception = class_named(recorded.type).from_exception_data(*args)
             return made
+    if recorded.members:
+        args.append([decode_error(member, on_lost) for member in recorded.members])
     attributes = decode(recorded.attributes)
+    if recorded.response:
+        attributes["response"] = _Response(recorded.response, on_lost)
     for kind in _error_classes(recorded, on_lost):
         with suppress(Exception):
             builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
@@ -100,9 +146,7 @@ def decode_error(
     return Exception(recorded.message)
 
 
-def _error_classes(
-    recorded: RecordedError, on_lost: Callable[[str], NoReturn] | None
-) -> Iterator[type[Exception]]:
+def _error_classes(recorded: RecordedError, on_lost: _OnLost | None) -> Iterator[type[Exception]]:
     """Yield the classes that may give the recorded error, the most faithful first."""
     module, _, name = recorded.type.rpartition(":")
     members: dict[str, Any] = {"__module__": module, "__str__": lambda _: recorded.message}
@@ -133,3 +177,26 @@ def error_from_text(text: str) -> RecordedError:
     if name.isidentifier() and name.endswith(("Error", "Exception", "Timeout")):
         return RecordedError(name, message)
     return RecordedError("RuntimeError", text)
+
+
+def error_for_mock(raises: Exception | type[Exception] | str) -> Exception:
+    """Make the error that a mock names by its class, or as ``ModelRetry: try again``.
+
+    A mock is the user's own, so the constructor is tried first. It may set what a framework reads.
+    """
+    if isinstance(raises, Exception):
+        return raises
+    if isinstance(raises, str):
+        name, _, message = raises.partition(": ")
+        kind = (class_named(name) or _error_called(name)) if name.isidentifier() else None
+        if kind is None or not issubclass(kind, Exception):
+            return decode_error(error_from_text(raises))
+    else:
+        kind = raises
+        message = ""
+    for arguments in [(message,)] if message else [(), ("",)]:
+        with suppress(Exception):  # it needs other arguments
+            error: Exception = kind(*arguments)
+            if not message or str(error) in (message, repr(message)):
+                return error
+    return decode_error(RecordedError(name_of(kind), message))

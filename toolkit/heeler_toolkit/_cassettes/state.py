@@ -6,6 +6,7 @@ data is changed. An object that does work, such as a client or a database, is le
 
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -80,13 +81,15 @@ def _copy(value: Any, depth: int) -> Any:
 
 
 def _encoded(value: Any) -> Any:
-    try:
-        return values.encode(value)
-    except values.UnstorableError:
-        if isinstance(value, dict | list | set | tuple):
-            return _Unstorable(snapshot(value))
-        own = values.attributes_of(value) if is_users(type(value).__module__) else {}
-        return _Unstorable([id(value), snapshot(own)])
+    kind = type(value)
+    # The state's own client or database is often of a plain class, and must not be replaced.
+    if values.is_record_type(kind) or not values.is_plain_class(kind):
+        with suppress(values.UnstorableError):
+            return values.encode(value)
+    if isinstance(value, dict | list | set | tuple):
+        return _Unstorable(snapshot(value))
+    own = values.attributes_of(value) if is_users(kind.__module__) else {}
+    return _Unstorable([id(value), snapshot(own)])
 
 
 def _compare(path: list[str], before: Any, value: Any) -> Iterator[Change]:

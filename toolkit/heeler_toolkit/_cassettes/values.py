@@ -10,16 +10,19 @@ import builtins
 import dataclasses
 import math
 import sys
-from collections import Counter, OrderedDict, deque
+from abc import ABC
+from collections import Counter, OrderedDict, defaultdict, deque
 from datetime import date, datetime, time, timedelta
 from enum import Enum
-from types import SimpleNamespace
-from typing import Any
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any, Generic, cast
+from zoneinfo import ZoneInfo
 
 import msgspec
 
 from heeler._errors import HeelerError, describe
 from heeler._json import as_text, make_encodable
+from heeler_toolkit._cassettes.coverage import is_users
 
 TYPE = "$type"
 
@@ -28,6 +31,8 @@ _MAPPINGS = (dict, OrderedDict, Counter)
 _TIMES = (datetime, date, time)
 _TEXT_MODULES = ("decimal", "fractions", "ipaddress", "pathlib", "uuid", "pydantic.networks")
 """Their classes are made from their own text."""
+_FACTORIES = {kind.__name__: kind for kind in (list, set, dict, int, float, str)}
+"""What a ``defaultdict`` may make its missing values with."""
 _KNOWN = (*_COLLECTIONS, *_MAPPINGS, *_TIMES, timedelta, bytes, float, SimpleNamespace)
 
 
@@ -61,6 +66,8 @@ def _encode(value: Any) -> Any:
         return {key: _encode(item) for key, item in value.items()}
     if is_record_type(kind):
         return {TYPE: name_of(kind), **_encode_record(value)}
+    if is_plain_class(kind):
+        return {TYPE: name_of(kind), "value": _encode(_state_of(value))}
     return {TYPE: name_of(kind), "value": _encode_other(value)}
 
 
@@ -72,8 +79,14 @@ def _encode_other(value: Any) -> Any:
         return list(map(_encode, value))
     if kind in _MAPPINGS:
         return [[_encode(key), _encode(item)] for key, item in value.items()]
+    if kind is defaultdict and value.default_factory in _FACTORIES.values():
+        return [value.default_factory.__name__, _encode(dict(value))]
+    if kind is datetime and isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
+        return [value.isoformat(), value.tzinfo.key]
     if kind in _TIMES:
         return value.isoformat()
+    if _is_numpys(kind) and value.dtype.kind in "biufU":  # truth values, numbers and text
+        return [value.dtype.str, _encode(value.tolist())]
     if kind is timedelta:
         return value.total_seconds()
     if kind is bytes:
@@ -100,12 +113,21 @@ def _decode(data: Any) -> Any:
         )
     if is_record_type(kind):
         return _decode_record(kind, data)
+    if is_plain_class(kind):
+        return _with_state(kind, _decode(data["value"]))
     return _decode_other(kind, _decode(data["value"]))
 
 
 def _decode_other(kind: Any, value: Any) -> Any:
     if kind in _MAPPINGS:
         return kind(dict(value))
+    if kind is defaultdict:
+        return defaultdict(_FACTORIES[value[0]], value[1])
+    if kind is datetime and isinstance(value, list):
+        return datetime.fromisoformat(value[0]).astimezone(ZoneInfo(value[1]))
+    if _is_numpys(kind):
+        array = sys.modules["numpy"].array(value[1], dtype=value[0])
+        return array if kind is type(array) else array[()]
     if kind in _TIMES:
         return kind.fromisoformat(value)
     if kind is timedelta:
@@ -120,6 +142,44 @@ def _decode_other(kind: Any, value: Any) -> Any:
 def _is_made_from_text(kind: type) -> bool:
     module = kind.__module__
     return module in _TEXT_MODULES or module.partition(".")[0] in _TEXT_MODULES
+
+
+def _is_numpys(kind: type) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and (kind is numpy.ndarray or issubclass(kind, numpy.generic))
+
+
+# The user's plain classes
+
+
+def is_plain_class(kind: type) -> bool:
+    """Say whether a class is wholly the user's, so that its attributes are all that it holds."""
+    bases = [base for base in kind.__mro__ if base not in (object, ABC, Generic)]
+    is_own = bool(bases) and all(is_users(base.__module__) for base in bases)
+    is_made_plainly = cast(Any, kind).__new__ is object.__new__
+    return is_own and is_made_plainly and not hasattr(kind, "__del__")
+
+
+def _slots_of(kind: type) -> dict[str, MemberDescriptorType]:
+    members = (member for base in kind.__mro__ for member in vars(base).items())
+    return {name: slot for name, slot in members if type(slot) is MemberDescriptorType}
+
+
+def _state_of(instance: Any) -> dict[str, Any]:
+    slots = [name for name in _slots_of(type(instance)) if hasattr(instance, name)]
+    return attributes_of(instance) | {name: getattr(instance, name) for name in slots}
+
+
+def _with_state(kind: type, state: dict[str, Any]) -> Any:
+    """Make an instance without its constructor, and without any property's setter."""
+    instance: Any = object.__new__(kind)
+    slots = _slots_of(kind)
+    for name, value in state.items():
+        if name in slots:
+            slots[name].__set__(instance, value)
+        else:
+            vars(instance)[name] = value
+    return instance
 
 
 # Records
