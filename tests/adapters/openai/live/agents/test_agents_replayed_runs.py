@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import agents
+import openai
 import pytest
 from agents import Agent, ItemHelpers, RunContextWrapper, Runner, function_tool
 from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
@@ -258,3 +259,14 @@ def test_a_new_process_replays_with_no_key_and_uploads_nothing(tmp_path):
         url = server.script(REFUND, DONE)
         assert program("record", OPENAI_BASE_URL=url, OPENAI_API_KEY="k") == ["refunded", "Done."]
     assert program("replay", OPENAI_BASE_URL=url) == ["Done."]
+
+
+def test_a_conversation_that_is_kept_at_openai_is_replayed(tape):
+    with ScriptedOpenAI() as server:  # it has no conversations, so its refusal is what is recorded
+        url = server.script()
+        client = openai.AsyncOpenAI(base_url=url, api_key="unused", max_retries=0)
+        session = agents.OpenAIConversationsSession(openai_client=client)
+        with tape("record"), pytest.raises(openai.NotFoundError):
+            asyncio.run(session.get_items())
+    with tape("replay"), pytest.raises(openai.NotFoundError, match="nothing is scripted"):
+        asyncio.run(session.get_items())
