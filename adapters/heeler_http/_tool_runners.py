@@ -261,7 +261,8 @@ def _covering_final_answer(run: Method) -> Method:
 
     def covering(self: Any, *args: Any, **kwargs: Any) -> Any:
         if stand_in := current_stand_in():
-            stand_in.cover(name for name, tool in self.tools.items() if _is_final_answer(tool))
+            names = [name for name, tool in self.tools.items() if _is_final_answer(tool)]
+            stand_in.cover(names, runs=False)
         return run(self, *args, **kwargs)
 
     return covering

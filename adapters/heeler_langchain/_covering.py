@@ -51,7 +51,8 @@ def cover_offered(names: Iterable[str], output_tool: str | None, request: Any) -
     if stand_in is None:
         return
     if output_tool:
-        _cover(stand_in, [output_tool])
+        stand_in.cover([output_tool], runs=False)
+        _settled.setdefault(stand_in, set()).add(output_tool)
     settled = _settled.setdefault(stand_in, set())
     if wanted := set(names) - settled:
         for tool in filter(_is_replaceable, _tools_described_in(as_text(request), wanted)):

@@ -26,6 +26,23 @@ def install() -> None:
         patch_own(_output.ObjectOutputProcessor, "call", _replacing_actions)
 
 
+def cover(stand_in: StandIn, tool: str, toolset: Any) -> None:
+    """Cover an output tool. It runs nothing under its own name unless its function goes by that."""
+    processor = getattr(toolset, "processors", {}).get(tool)
+    schema = getattr(processor, "_function_schema", None)
+    name = _name_of(schema, tool) if schema else None
+    stand_in.cover([tool], runs=name == tool)
+    if name:
+        stand_in.cover([name])
+
+
+def _name_of(schema: Any, tool: str | None) -> str:
+    """An output function goes by its own name, as in a trace, unless the user named its tool."""
+    if tool is None or tool.startswith(DEFAULT_OUTPUT_TOOL):
+        return str(schema.function.__name__)
+    return tool
+
+
 def _replacing_function(execute: Method) -> Method:
     async def replacing(schema: Any, *args: Any, **kwargs: Any) -> Any:
         if stand_in := current_stand_in():
@@ -38,12 +55,8 @@ def _replacing_function(execute: Method) -> Method:
 
 
 async def _call_output_function(stand_in: StandIn, schema: Any, arguments: Any, ctx: Any) -> Any:
-    """The function goes by its own name, as in a trace, unless the user named its tool."""
-    name = ctx.tool_name
-    if name is None or name.startswith(DEFAULT_OUTPUT_TOOL):
-        name = schema.function.__name__
     use = ToolUse(
-        name,
+        _name_of(schema, ctx.tool_name),
         arguments_of(schema, arguments),
         call_id=ctx.tool_call_id,
         function=schema.function,

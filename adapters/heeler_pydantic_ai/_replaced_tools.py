@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
-from inspect import unwrap
 from typing import Any
 
 from pydantic_ai import Agent
@@ -27,6 +26,7 @@ from pydantic_ai.toolsets._dynamic import DynamicToolset
 from pydantic_ai.toolsets.function import FunctionToolsetTool
 
 from heeler.plugin import Method, StandIn, ToolUse, current_stand_in, instances_of, patch
+from heeler_pydantic_ai import _overrides, _replaced_outputs
 from heeler_pydantic_ai._live_steps import for_every_subclass, patch_own, tool_manager_class
 from heeler_pydantic_ai._run_state import arguments_of, call_function, run_with_context
 
@@ -71,8 +71,11 @@ def _covering(for_run_step: Method) -> Method:
     async def covering(*args: Any, **kwargs: Any) -> Any:
         manager = await for_run_step(*args, **kwargs)
         if stand_in := current_stand_in():
-            tools = manager.tools.items()
-            stand_in.cover(name for name, tool in tools if tool.tool_def.kind != "external")
+            for name, tool in manager.tools.items():
+                if tool.tool_def.kind == "output":
+                    _replaced_outputs.cover(stand_in, name, tool.toolset)
+                elif tool.tool_def.kind != "external":
+                    stand_in.cover([name])
         return manager
 
     return covering
@@ -148,12 +151,12 @@ def _passes_on(toolset: Any, call_tool: Method, name: str, tool: Any) -> bool:
     """Say whether a ``call_tool`` hands the call to another, which will ask the stand-in."""
     if call_tool.__module__.startswith("pydantic_ai."):
         return isinstance(toolset, _PASSING_ON) or bool(getattr(toolset, "process_tool_call", None))
-    names_used = set(unwrap(call_tool).__code__.co_names)
     if isinstance(toolset, WrapperToolset):
         is_its_own = tool.toolset is toolset or name not in vars(toolset.wrapped).get(_OFFERED, ())
-        return not is_its_own and bool(names_used & {"super", "wrapped"})
+        return not is_its_own and _overrides.passes_on(call_tool, toolset, name)
     if isinstance(toolset, FunctionToolset):
-        return isinstance(tool, FunctionToolsetTool) and "super" in names_used
+        is_a_function = isinstance(tool, FunctionToolsetTool)
+        return is_a_function and _overrides.passes_on(call_tool, toolset, name)
     return False
 
 

@@ -269,7 +269,7 @@ def _cover_offered_tools(original: Method) -> Method:
 
     def prepare(model: Any, tools: list[BaseTool], *args: Any, **kwargs: Any) -> Any:
         if stand_in := current_stand_in():
-            stand_in.cover(_name_of(tool) for tool in tools if is_output_tool(tool))
+            stand_in.cover(map(_name_of, filter(is_output_tool, tools)), runs=False)
             stand_in.cover(map(_name_of, tools), is_certain=False)
         return original(model, tools, *args, **kwargs)
 

@@ -98,10 +98,10 @@ class StandIn(Protocol):
         self, request: ModelRequest, send: Callable[[], Awaitable[ModelReply]]
     ) -> ModelReply: ...
 
-    def cover(self, tools: Iterable[str], *, is_certain: bool = True) -> None:
-        """Promise that a call to one of these tools goes through ``run_tool``, or runs nothing.
+    def cover(self, tools: Iterable[str], *, is_certain: bool = True, runs: bool = True) -> None:
+        """Promise that a call to one of these tools goes through ``run_tool``, if it ``runs``.
 
-        A reply that asks for any other tool is withheld, since the agent would really run it.
+        A reply that asks for any other is withheld. One for structured output runs nothing.
         It is not certain for tool objects in a hand-written loop, which may call their functions.
         """
 

@@ -10,6 +10,12 @@ from heeler.plugin import STAND_IN
 from helpers.stand_ins import Model, marked, run_loop
 
 
+class TryAgain(Exception):  # noqa: N818
+    def __init__(self, message):
+        super().__init__(message)
+        self.message = message
+
+
 @pytest.fixture
 def ran():
     return []
@@ -63,6 +69,8 @@ def test_each_call_gets_its_own_copy(refund):
         ("TimeoutError: slow", TimeoutError, "slow"),
         ("TimeoutError", TimeoutError, ""),
         ("CardError: expired", Exception, "expired"),
+        ("TryAgain: later", TryAgain, "later"),
+        (TryAgain, TryAgain, ""),
         ("Bank says: no", RuntimeError, "Bank says: no"),
     ],
 )
@@ -133,6 +141,23 @@ def test_a_tool_that_is_offered_or_defined_need_not_be_called(refund):
         assert refunds() == "none"
 
 
+def test_another_agents_tool_does_not_excuse_a_misspelt_name(refund):
+    tools = {"refunds": marked("refunds", "Paid", [])}
+    model = Model(("refunds", {}), "Done", tools=list(tools))
+    with (
+        pytest.raises(heeler.HeelerError, match="did you mean 'refunds'"),
+        heeler.mock("refund", returns="no"),
+    ):
+        run_loop(model, tools, "Pay")
+
+
+def test_another_agents_tool_does_not_let_the_mocked_function_run_under_a_new_name(refund, ran):
+    pay = heeler.span("pay", kind="tool")(refund.__wrapped__)
+    with pytest.raises(heeler.HeelerError, match="pay"), heeler.mock("refund", returns="no"):
+        pay(1)
+    assert ran == []
+
+
 def test_a_misspelt_argument_stops_the_real_tool(refund, ran):
     with (
         pytest.raises(heeler.HeelerError, match="did you mean 'order'"),
@@ -140,6 +165,19 @@ def test_a_misspelt_argument_stops_the_real_tool(refund, ran):
     ):
         refund(1)
     assert ran == []
+
+
+@pytest.mark.parametrize("name", ["order", "ordre_id"])
+def test_a_misspelt_argument_stops_a_tool_whose_parameters_are_unknown(ran, name):
+    pay = marked("pay", "Paid", ran)
+    with (
+        pytest.raises(heeler.HeelerError, match="order_id"),
+        heeler.mock("pay", when={name: 1}, returns="no"),
+    ):
+        pay(order_id=1)
+    assert ran == []
+    with heeler.mock("pay", when={"force": True}, returns="no"):
+        assert pay(order_id=1) == "Paid"
 
 
 def test_a_tool_that_is_not_marked_is_stopped_and_others_run(ran):
@@ -235,6 +273,8 @@ def test_a_failure_that_never_came_is_an_error():
         (lambda: heeler.mock("refund", returns=1, times=0), "times"),
         (lambda: heeler.mock("refund", delay=-1), "delay"),
         (lambda: heeler.mock("refund", returns=1, when=[1]), "when"),
+        (lambda: heeler.mock("refund", returns=lambda order: 1), "the result itself"),
+        (lambda: heeler.mock("refund", returns=KeyError()), "use raises"),
         (lambda: heeler.mock(print, returns=1), "tool"),
         (lambda: heeler.mock_model(), "one of status and cut_off"),
         (lambda: heeler.mock_model(status=429, cut_off=True), "one of status and cut_off"),

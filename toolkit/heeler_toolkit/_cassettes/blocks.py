@@ -34,6 +34,8 @@ class Block:
         """The tools for which a hook has promised to ask the stand-in."""
         self.probably_covered: set[str] = set()
         """The tools that will ask it, unless the app calls their plain functions."""
+        self.output_tools: set[str] = set()
+        """The covered tools that run nothing, and only carry the model's answer."""
         self._scope: _Scope | None = None
         self._refused_at: str | None = None
 

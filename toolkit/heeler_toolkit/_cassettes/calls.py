@@ -110,10 +110,12 @@ class OpenBlocks:
             await _make_async(call, send)
         return self._checked(request, call.result)
 
-    def cover(self, tools: Iterable[str], *, is_certain: bool = True) -> None:
+    def cover(self, tools: Iterable[str], *, is_certain: bool = True, runs: bool = True) -> None:
         names = set(tools)
         for block in self.blocks:
             (block.covered if is_certain else block.probably_covered).update(names)
+            if not runs:
+                block.output_tools.update(names)
 
     def require_same(self, what: str, recorded: Any, live: Any) -> None:
         for block in self.blocks:

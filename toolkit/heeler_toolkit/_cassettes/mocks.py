@@ -5,6 +5,7 @@ So a name that the agent does not have is an error, and so is a model call that 
 """
 
 import gc
+import inspect
 import threading
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
@@ -64,6 +65,9 @@ class ToolMock:
             raise BadArgumentError("mock: raises: give returns or raises, not both", "raises")
         if self.returns is UNSET and self.raises is None and not self.delay:
             problem = "give returns, raises or delay, or the mock would do nothing"
+            raise BadArgumentError(f"mock: returns: {problem}", "returns")
+        if isinstance(self.returns, Exception) or inspect.isroutine(self.returns):
+            problem = "give the result itself; use raises for an error, and when to pick the calls"
             raise BadArgumentError(f"mock: returns: {problem}", "returns")
 
     def block(self) -> Block:
@@ -161,15 +165,19 @@ class _ToolMockBlock(_MockBlock):
     def __init__(self, mock: ToolMock) -> None:
         super().__init__(mock.times)
         self._mock = mock
+        self._offered: set[str] = set()
         self._seen: set[str] = set()
         """The tools that were offered to a model, or called."""
         self._was_called = False
+        self._has_a_look_alike = False
+        """The agent called a tool with nearly the mock's name, while some agent has the mock's."""
 
     def cares_about(self, tool: str) -> bool:
         return tool == self._mock.tool
 
     def take_model(self, call: ModelCall) -> None:
         self._refuse_if_failed()
+        self._offered.update(call.request.tools_offered)
         self._seen.update(call.request.tools_offered)
         if self._mock.tool in call.request.hosted_tools:
             self.refuse(
@@ -201,34 +209,49 @@ class _ToolMockBlock(_MockBlock):
             )
 
     def finish(self, captured: Capture) -> None:
-        if not self._exists():
+        tool = self._mock.tool
+        if tool in self.output_tools and not self._was_called:
+            raise HeelerError(
+                f"the mock for {tool} cannot be used: that tool runs nothing, and only carries the "
+                "model's answer. Mock a tool that the answer depends on, or use mock_model"
+            )
+        if (self._has_a_look_alike and tool not in self._seen) or not self._exists():
             raise HeelerError(self._no_such_tool())
 
     def _applies_to(self, call: ToolCall) -> bool:
         when = self._mock.when or {}
         arguments = call.defaults | call.arguments
         known = signatures.parameters_of(call.use.function)
-        for name in when:
-            if known is not None and name not in known and name not in arguments:
-                self.refuse(f"the mock for {call.use.name}: {unknown('argument', name, known)}")
+        for name in when.keys() - arguments.keys():
+            # A server's tool has no function to ask, and the call may have left an argument out.
+            is_wrong = name not in known if known is not None else _is_near(name, arguments, when)
+            if is_wrong:
+                problem = unknown("argument", name, known or arguments)
+                self.refuse(f"the mock for {call.use.name}: {problem}")
         return resembles(dict(when), arguments)
 
     def _result(self, call: ToolCall) -> Any:
         raises = self._mock.raises
-        if isinstance(raises, str):
-            raise errors.decode_error(errors.error_from_text(raises))
         if raises is not None:
-            raise raises
+            raise errors.error_for_mock(raises)
         returns = self._mock.returns
         is_plain = snapshot(returns) == returns  # the agent may change it, and other runs share it
         return signatures.as_result_of(call.use, deepcopy(returns) if is_plain else returns)
 
     def _stop_if_meant(self, call: ToolCall) -> None:
-        """Stop a tool whose name the mock has misspelt, rather than complain once it has run."""
+        """Stop a tool whose name the mock has misspelt, rather than complain once it has run.
+
+        If another agent has the mock's tool, this run may still reach it, so the verdict waits.
+        It does not wait if the very function that the mock names is about to run.
+        """
         tool = self._mock.tool
-        names = [call.use.name, getattr(call.use.function, "__name__", "")]
-        if get_close_matches(tool, names, cutoff=_LIKE_A_TYPO) and not self._exists():
+        function = getattr(call.use.function, "__name__", "")
+        if not get_close_matches(tool, [call.use.name, function], cutoff=_LIKE_A_TYPO):
+            return
+        is_renamed = function == tool and tool not in self._seen
+        if is_renamed or not self._exists():
             self.refuse(self._no_such_tool())
+        self._has_a_look_alike |= call.use.name in self._offered
 
     def _exists(self) -> bool:
         """Say whether there is such a tool. A sub-agent that was never reached may have it."""
@@ -245,6 +268,12 @@ class _ToolMockBlock(_MockBlock):
         known = (self._seen | self.covered) - {ANY_RETRIEVER, self._mock.tool}
         problem = unknown("tool", self._mock.tool, known)
         return f"a mock is for a tool that the agent does not have: {problem}"
+
+
+def _is_near(name: str, arguments: Mapping[str, Any], when: Mapping[str, Any]) -> bool:
+    """Say whether a name in ``when`` looks like a slip for one of the call's other arguments."""
+    others = [other.removesuffix("_id") for other in arguments if other not in when]
+    return bool(get_close_matches(name.removesuffix("_id"), others, cutoff=_LIKE_A_TYPO))
 
 
 class _ModelMockBlock(_MockBlock):

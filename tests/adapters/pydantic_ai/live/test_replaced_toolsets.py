@@ -54,6 +54,31 @@ class AddsATool(WrapperToolset):
         return await super().call_tool(name, tool_args, ctx, tool)
 
 
+class RunsOneItself(WrapperToolset):
+    async def call_tool(self, name, tool_args, ctx, tool):
+        if name == "refund":
+            return refund(**tool_args)
+        return await super().call_tool(name, tool_args, ctx, tool)
+
+
+class PassesOnTheOthers(WrapperToolset):
+    own = ("refund",)
+
+    async def call_tool(self, name, tool_args, ctx, tool):
+        if name not in self.own:
+            return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+        return refund(tool_args["order"])
+
+
+class Blocking(WrapperToolset):
+    blocked = ("refund",)
+
+    async def call_tool(self, name, tool_args, ctx, tool):
+        if name in self.blocked:
+            return "Not allowed."
+        return await super().call_tool(name, tool_args, ctx, tool)
+
+
 class NeverPassesOn(WrapperToolset):
     async def call_tool(self, name, tool_args, ctx, tool):
         return refund(**tool_args)
@@ -88,6 +113,8 @@ TOOLSETS = {
     "custom": Custom,
     "a wrapper's own": lambda: AddsATool(FunctionToolset()),
     "run by a wrapper": lambda: NeverPassesOn(FunctionToolset([refund])),
+    "picked out by a wrapper": lambda: RunsOneItself(FunctionToolset([refund])),
+    "kept by a wrapper": lambda: PassesOnTheOthers(FunctionToolset([refund])),
     "overridden": lambda: CallsTheFunctionItself([refund]),
     "mixin": lambda: WithAMixin([refund]),
     "marked": lambda: FunctionToolset([heeler.span("refund", kind="tool")(refund)]),
@@ -110,6 +137,41 @@ def test_an_override_that_calls_super_really_runs(tape):
     agent = Agent(tape.model(REFUND, DONE), toolsets=[ShoutingFunctions([refund])])
     with heeler.mock("refund", returns="Declined."):
         assert (results_in(run(agent, "Go.")), ran) == (["DECLINED."], [])
+
+
+def test_a_guard_really_runs_so_that_its_removal_is_a_miss(tape):
+    guard = Blocking(FunctionToolset([refund]))
+    agent = Agent(tape.model(REFUND, DONE), toolsets=[guard])
+    with tape.record():
+        assert results_in(run(agent, "Go.")) == ["Not allowed."]
+    guard.blocked = ()
+    with pytest.raises(heeler.HeelerError, match="refund"), tape.replay():
+        run(agent, "Go.")
+
+
+def test_a_mock_for_the_output_tool_is_an_error(tape):
+    answer = Reply(calls=[Call("final_result", {"response": 7})])
+    agent = Agent(tape.model(answer), output_type=int)
+    with (
+        pytest.raises(heeler.HeelerError, match="runs nothing"),
+        heeler.mock("final_result", returns=1),
+    ):
+        run(agent, "Go.")
+
+
+def test_a_mock_may_be_for_an_output_function_that_is_not_chosen(tape):
+    def escalate(reason: str) -> str:
+        return reason
+
+    with heeler.mock("escalate", returns="No."):
+        assert run(Agent(tape.model(DONE), output_type=[str, escalate]), "Go.").output == "Done."
+
+
+def test_a_mock_can_name_a_retry_in_text(tape):
+    agent = Agent(tape.model(REFUND, REFUND, DONE), tools=[refund])
+    with heeler.mock("refund", raises="ModelRetry: The bank is busy.", times=1):
+        assert results_in(run(agent, "Go."))[-1] == "Refunded 7."
+    assert "The bank is busy." in str(tape.server.requests[-1])
 
 
 def test_a_toolset_that_is_made_during_the_run_is_replaced(tape):
