@@ -139,12 +139,12 @@ def test_an_override_that_calls_super_really_runs(tape):
         assert (results_in(run(agent, "Go.")), ran) == (["DECLINED."], [])
 
 
-def test_a_guard_really_runs_so_that_its_removal_is_a_miss(tape):
+def test_a_guard_really_runs_so_that_its_removal_is_a_miss(tape, monkeypatch):
     guard = Blocking(FunctionToolset([refund]))
     agent = Agent(tape.model(REFUND, DONE), toolsets=[guard])
     with tape.record():
         assert results_in(run(agent, "Go.")) == ["Not allowed."]
-    guard.blocked = ()
+    monkeypatch.setattr(Blocking, "blocked", ())
     with pytest.raises(heeler.HeelerError, match="refund"), tape.replay():
         run(agent, "Go.")
 
