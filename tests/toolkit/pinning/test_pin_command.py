@@ -163,3 +163,12 @@ def test_todays_agent_meets_the_incident_and_no_tool_runs(pin):
     assert "answer_not_empty" not in shown
     assert "a cassette or a mock stopped it" in pin(*heeler.load("missed")).output
     assert not ran
+
+
+@pytest.mark.parametrize("status", ["paused", "ok"])
+def test_it_warns_that_a_pause_may_need_a_user(pin, status):
+    asked = heeler.AgentTrace("Refund 1042", "Shall I?", id="a", session_id="s", status=status)
+    crashed = heeler.AgentTrace("yes", None, id="b", session_id="s", status="error", error="boom")
+    pinned = pin(asked, crashed)
+    assert pinned.exit_code == 0
+    assert ("give the case a `user`" in pinned.output) == (status == "paused")

@@ -207,6 +207,11 @@ def _limits_of(contents: file.Contents, masked: Incident) -> Iterator[str]:
             f"{listing(wrappers)} called a model; unless it only runs an agent, its old result is "
             "replayed. If it has no side effect, list it in the cassette's live_tools"
         )
+    if any(run.status == "paused" for run in masked.runs[:-1]):
+        yield (
+            "the run was paused, and a trace does not say how it was resumed; if your function "
+            "needs `approvals` for that, give the case a `user` in place of the turn that answers"
+        )
     if any(map(MARK.search, masked.turns)):
         yield "the input had a secret, and the agent will be given a mark in its place"
 
