@@ -1,6 +1,6 @@
 """Cassettes and mocks, which stand in for models and tools.
 
-``blocks`` has the ``with`` block that both are. ``calls`` passes each call that a hook describes
+``blocks`` has the ``with`` block that both are, and passes the ``calls`` that hooks describe
 through the open ones. ``mocks`` answer first, with data that ``signatures`` gives the right type.
 Then a ``cassette`` does its ``recording`` or ``replaying``.
 

@@ -275,10 +275,9 @@ class Player(Block):
 
     def _check_mocks_reach(self, tool: Entry, call: ToolCall) -> None:
         """Refuse to skip a call that a mock is meant to answer."""
-        mocks = [block for block in call.blocks if block.is_mock]
         for entry in (entry for inner in tool.calls for entry in inner.with_inner_calls()):
             names = [entry.name, ANY_RETRIEVER] if entry.retriever else [entry.name]
-            if not entry.model and any(mock.cares_about(name) for mock in mocks for name in names):
+            if not entry.model and any(map(call.has_a_mock, names)):
                 self._stop(
                     f"the mock for {entry.name} cannot be used, since that call was made inside "
                     f"{tool.name}, which is replayed; list {tool.name} in live_tools"
