@@ -95,6 +95,8 @@ def _encode_other(value: Any) -> Any:
         return _encode(value.value)
     if kind is float or _is_made_from_text(kind):
         return str(value)
+    if isinstance(value, str) and not attributes_of(value):  # such as LangChain's `message.text`
+        return make_encodable(str.__str__(value))
     raise UnstorableError(f"the class {name_of(kind)} does not hold plain data")
 
 
@@ -136,6 +138,8 @@ def _decode_other(kind: Any, value: Any) -> Any:
         return base64.b64decode(value)
     if kind in (*_COLLECTIONS, float) or issubclass(kind, Enum) or _is_made_from_text(kind):
         return kind(value)
+    if issubclass(kind, str) and not hasattr(kind, "__del__"):
+        return str.__new__(kind, value)
     raise UnstorableError(f"the class {name_of(kind)} does not hold plain data")
 
 
