@@ -7,6 +7,7 @@ service, is stood in for as a whole, and so is a reranker from outside LlamaInde
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -38,7 +39,9 @@ _ONLY_RETRIEVE_AND_ASK = (
 )
 _REACH_OUT = ("CogniswitchQueryEngine", "KnowledgeGraphQueryEngine")
 """The core's engines that ask a service or a database without a retriever or an `SQLDatabase`."""
-_SETTINGS = ("similarity_top_k", "filters")
+_MULTIMODAL = ("text_retrieve", "text_to_image_retrieve", "image_to_image_retrieve")
+"""A multimodal retriever's other searches, which do not go through ``retrieve``."""
+_SETTINGS = ("similarity_top_k", "image_similarity_top_k", "filters")
 """What decides a retriever's result, besides the query."""
 
 
@@ -51,6 +54,9 @@ def install() -> None:
         only=lambda method: method.__module__ != BaseRetriever.__module__,
         inside_span=True,
     )
+    for search in _MULTIMODAL:
+        describe = partial(_describe_retrieval, search=search)
+        patch_subclasses(BaseRetriever, (search, f"a{search}"), describe, inside_span=True)
     patch_subclasses(BaseQueryEngine, ("_query", "_aquery"), _describe_query, only=_reaches_out)
     patch_subclasses(
         BaseNodePostprocessor,
@@ -124,12 +130,15 @@ def _reaches_out(method: Method) -> bool:
 # The calls
 
 
-def _describe_retrieval(method: Method, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Described:
+def _describe_retrieval(
+    method: Method, args: tuple[Any, ...], kwargs: dict[str, Any], search: str | None = None
+) -> Described:
     retriever, query, *others = [*args, *kwargs.values()]
     own = vars(retriever)
     settings = {name: own.get(name, own.get(f"_{name}")) for name in _SETTINGS}
     settings["embedded"] = getattr(query, "custom_embedding_strs", None)
     settings["other_arguments"] = others
+    settings["search"] = search
     use = ToolUse(
         type(retriever).__name__,
         {"query": plain(query)},

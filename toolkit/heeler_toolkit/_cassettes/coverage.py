@@ -7,6 +7,7 @@ first, to see whether the one that it would find is marked.
 
 import gc
 import inspect
+import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -48,7 +49,7 @@ def would_run_unseen(tool: str, request: ModelRequest, *, was_recorded: bool) ->
 
 
 def is_picked_by_name(tool: str) -> bool:
-    """Say whether the app looks a tool's plain function up, in a table or in a chain of ``if``s.
+    """Say whether the app calls a tool's plain function, or looks it up in a table or by ``if``s.
 
     Merely to mention the function shows nothing, since the tool object is made of it.
     """
@@ -59,6 +60,8 @@ def is_picked_by_name(tool: str) -> bool:
     for frame in _users_frames():
         picked = [picked_in(frame.f_code, frame.f_globals)]
         start = [*_named_by(frame.f_code, frame.f_globals), *frame.f_locals.items()]
+        if _has_call_to(tool, frame.f_code):
+            picked.append(dict(start).get(tool))
         for _, value in _reachable(start):
             if type(value) is dict:
                 picked.append(value.get(tool))
@@ -67,6 +70,14 @@ def is_picked_by_name(tool: str) -> bool:
         if functions := list(filter(None, map(_function_in, picked))):
             return not hasattr(functions[0], MARKED_AS)
     return False
+
+
+def _has_call_to(name: str, code: CodeType) -> bool:
+    try:
+        source = inspect.getsource(code)
+    except OSError:
+        return False
+    return re.search(rf"(?<!def )(?<![\w.]){re.escape(name)}\(\s*[^\s)]", source) is not None
 
 
 def is_marked(tool: str) -> bool:

@@ -8,7 +8,8 @@ import sqlalchemy
 from llama_index.core import Document, MockEmbedding, PromptTemplate, SQLDatabase, VectorStoreIndex
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.response.schema import Response
-from llama_index.core.embeddings import BaseEmbedding
+from llama_index.core.embeddings import BaseEmbedding, MockMultiModalEmbedding
+from llama_index.core.indices import MultiModalVectorStoreIndex
 from llama_index.core.objects import ObjectIndex
 from llama_index.core.postprocessor import SimilarityPostprocessor
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
@@ -65,6 +66,20 @@ def test_nodes_keep_their_type_and_their_ids(tape, new_index, is_async):
     [found] = tape.round_trip(app, ran=["search"])
     assert (type(found), type(found.node), found.text) == (NodeWithScore, TextNode, POLICY)
     assert tape.trace.documents[0].metadata["ref_doc_id"] == found.node.ref_doc_id
+
+
+def test_a_multimodal_retrievers_other_searches_are_replayed_and_kept_apart(tape, new_index):
+    embedding = new_index()._embed_model
+    nodes = [TextNode(text=POLICY)]
+    images = MockMultiModalEmbedding(embed_dim=2)
+    index = MultiModalVectorStoreIndex(nodes, embed_model=embedding, image_embed_model=images)
+    retriever = index.as_retriever()
+
+    [found] = tape.record(lambda: retriever.text_retrieve(QUESTION))
+    assert tape.ran == ["search"]
+    replayed = tape.play(lambda: asyncio.run(retriever.atext_retrieve(QUESTION)), tape.cassette())
+    assert (replayed, tape.ran) == ([found], [])
+    tape.refuses(lambda: retriever.text_to_image_retrieve(QUESTION), "text_to_image_retrieve")
 
 
 def test_another_query_filter_or_number_of_results_is_a_miss(tape, new_index):

@@ -345,6 +345,16 @@ def test_a_loop_that_calls_the_plain_functions_is_stopped(tape, refund):
     tape.refuses(app, "through its tool object", heeler.mock("refund", returns="Declined"))
 
 
+def test_a_loop_that_calls_its_only_function_directly_is_stopped(tape, refund):
+    def app():
+        llm = model(tape.server.script(REFUND))
+        reply = llm.chat_with_tools([FunctionTool.from_defaults(refund)], user_msg="Refund 7.")
+        for call in llm.get_tool_calls_from_response(reply):
+            refund(**call.tool_kwargs)
+
+    tape.refuses(app, "through its tool object", heeler.mock("refund", returns="Declined"))
+
+
 def test_structured_output_by_a_tool_needs_no_recorded_result(tape):
     llm = model(tape.server.script(Reply(calls=[Call("Order", {"order": 7})])))
     program = FunctionCallingProgram.from_defaults(Order, prompt=PromptTemplate("Which?"), llm=llm)
