@@ -17,11 +17,11 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils import function_calling
 
 from heeler.plugin import Method, StandIn, as_text, current_stand_in, instances_of, patch
+from heeler_langchain._agents import own_ways_in
 from heeler_langchain._replacing import function_of, guard_functions, make_replaceable
 
 _LOOP_MODULE = "langgraph.pregel._loop"
 _SHELL_MODULE = "langchain.agents.middleware.shell_tool"
-_WAYS_IN = ("invoke", "ainvoke", "run", "arun")
 
 _settled: WeakKeyDictionary[StandIn, set[str]] = WeakKeyDictionary()
 """The names that a block has been told of, or for which there was found to be no tool."""
@@ -101,13 +101,7 @@ def _wrap_shell(run: Method) -> Method:
 
 def _is_replaceable(tool: BaseTool) -> bool:
     """A subclass with its own ``invoke`` or ``run`` may do its work there, and not in ``_run``."""
-    for name in _WAYS_IN:
-        method = unwrap(getattr(type(tool), name))
-        names = getattr(getattr(method, "__code__", None), "co_names", ())
-        passes_it_on = not {"super", "_run", "_arun"}.isdisjoint(names)
-        if not (passes_it_on or method.__module__.startswith("langchain_core.")):
-            return False
-    return make_replaceable(tool)
+    return not own_ways_in(type(tool)) and make_replaceable(tool)
 
 
 def _tools_described_in(request: str, names: set[str]) -> list[BaseTool]:

@@ -32,3 +32,8 @@ class LangChainHook:
         from heeler_langchain._agents import is_agent
 
         return is_agent(value)
+
+    def parts_of(self, value: Any) -> list[Any] | None:
+        from heeler_langchain._agents import parts_of
+
+        return parts_of(value)

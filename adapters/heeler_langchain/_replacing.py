@@ -18,6 +18,7 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
 from heeler.plugin import Method, current_stand_in, patch
+from heeler_langchain._agents import own_ways_in
 from heeler_langchain._uses import RetrieverCall, ToolCall
 
 _TOOL_METHODS = ("_run", "_arun")
@@ -41,6 +42,16 @@ def patch_tools_and_retrievers() -> None:
         patch(BaseTool, name, _wrap_entry)
     for name in ("invoke", "ainvoke"):
         patch(BaseRetriever, name, _wrap_entry)
+    _patch_own_ways_in(BaseRetriever)
+    BaseRetriever.__pydantic_init_subclass__ = classmethod(_patch_own_ways_in)  # type: ignore[method-assign,assignment]
+
+
+def _patch_own_ways_in(retriever: Any, /, **options: Any) -> None:
+    """A retriever that works in its own ``invoke`` never comes to the base class's."""
+    for name in {"invoke", "ainvoke"}.intersection(own_ways_in(retriever)):
+        patch(retriever, name, _wrap_work)
+    for subclass in retriever.__subclasses__():
+        _patch_own_ways_in(subclass)
 
 
 def make_replaceable(owner: BaseTool | BaseRetriever) -> bool:

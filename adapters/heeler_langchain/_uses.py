@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _PLAIN = (str, int, float)
 _NEW_IN_EVERY_RUN = ("thread_id", "run_id", "checkpoint_id", "checkpoint_ns")
+_PLUMBING = ("run_manager", "config")
 _SEARCH_SETTINGS = ("search_type", "search_kwargs", "k", "top_k")
 
 
@@ -155,8 +156,8 @@ class RetrieverCall:
     ) -> None:
         self.result: Any = None
         self._kwargs = kwargs
-        options = {name: value for name, value in kwargs.items() if name != "run_manager"}
-        query = args[0] if args else options.pop("query", None)
+        options = {name: value for name, value in kwargs.items() if name not in _PLUMBING}
+        query = args[0] if args else options.pop("query", None) or options.pop("input", None)
         settings = {name: vars(retriever).get(name) for name in _SEARCH_SETTINGS}
         self.use = ToolUse(
             retriever.get_name(),

@@ -195,9 +195,9 @@ class Hook(Protocol):
     - ``defined_tools()`` names the framework's tools that exist in the process. A mock for one of
       them is no typo, even if the run never reached the agent that has it.
     - ``covered_tools()`` names tools to ``cover`` that it learnt of before the block began.
-    - ``is_agent(value)`` says whether a value is an agent that acts only through its model and its
-      tools, or a class or function that makes or runs one. A tool that only calls such a thing
-      runs in a replay, unless it passes one of the hook's ``step_keywords``, which add other steps.
+    - ``is_agent(value)`` recognises an agent that acts only through its model and tools, or what
+      makes or runs one. A tool that only calls that runs in a replay, unless it passes one of the
+      hook's ``step_keywords``. ``parts_of(value)`` lists the steps of any other graph, or is None.
 
     ``replay_environment(addresses)`` gives the variables that clients need in order to start with
     no key, for a cassette with requests to those addresses. It is called before any import. Those

@@ -5,6 +5,7 @@ import json
 import logging
 from datetime import UTC, datetime
 from functools import wraps
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +49,8 @@ def _hook(monkeypatch):
 billing = Agent("You bill.")
 AGENTS = {"billing": billing}
 database = Database()
+DATABASES = {"main": database}
+FOLDER = Path("inbox")
 log = logging.getLogger(__name__)
 notes = []
 seen = {}
@@ -179,13 +182,75 @@ def imports_something(question):
     return billing.invoke(question)
 
 
+def changes_what_it_is_given(question):
+    history = notes
+    history += [billing.invoke(question)]
+
+
+def moves_a_file(question):
+    (FOLDER / question).replace(billing.invoke(question))
+
+
+def changes_later_in_a_loop(question):
+    history = []
+    for _ in range(2):
+        history.append(billing.invoke(question))
+        history = notes
+
+
+def uses_a_table_of_clients(question):
+    return DATABASES.get(question).get(billing.invoke(question))
+
+
+def uses_each_client(question):
+    return [each.get(billing.invoke(question)) for each in list(DATABASES.values())]
+
+
+@heeler.span("look_up", kind="tool")
+def look_up(question):
+    note(question)
+
+
+def loop(tools, question, history=None):
+    messages = history or [question]
+    return [tools[name](messages) for name in billing.invoke(question)]
+
+
+def with_marked_tools(question):
+    answers = []
+    text = ""
+    for name in billing.invoke(question):
+        answers.append({"content": look_up(name) or ""})
+        text += name
+    return loop({"look_up": look_up}, text)
+
+
+def with_an_unmarked_tool(question):
+    return loop({"look_up": look_up, "note": note}, question)
+
+
+noted_look_up = noting(look_up)
+
+
+def with_a_decorator_around_the_mark(question):
+    return noted_look_up(billing.invoke(question))
+
+
 def delegates(function):
     return only_runs_an_agent(ToolUse("ask", {"question": "Why?"}, function=function))
 
 
 @pytest.mark.parametrize(
     "function",
-    [direct, built_inside, from_a_factory, from_a_table, in_a_loop_of_its_own, Desk().ask],
+    [
+        direct,
+        built_inside,
+        from_a_factory,
+        from_a_table,
+        in_a_loop_of_its_own,
+        Desk().ask,
+        with_marked_tools,
+    ],
 )
 def test_the_usual_wrappers_are_recognised(function):
     assert delegates(function)
@@ -197,6 +262,8 @@ def test_the_usual_wrappers_are_recognised(function):
         no_agent, appends, stores, calls_a_helper, runs_a_query, uses_a_connection,
         uses_what_it_is_given, either_of_two, either_of_two_unknown, shadows_a_name,
         maps_an_effect, opens_a_file, imports_something, noting(direct), print, None,
+        changes_what_it_is_given, moves_a_file, changes_later_in_a_loop, uses_a_table_of_clients,
+        uses_each_client, with_an_unmarked_tool, with_a_decorator_around_the_mark,
     ],
 )  # fmt: skip
 def test_anything_that_may_have_an_effect_is_an_ordinary_tool(function):

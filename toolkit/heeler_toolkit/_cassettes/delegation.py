@@ -5,64 +5,32 @@
 
 To stand in for that would leave the sub-agent's prompt untested. To let every tool run that has an
 agent inside would also run the refund on its next line. So a tool runs only if its source shows
-that it is harmless: it sets nothing outside itself, and each call in it is to an agent, or only
-builds or reads data. Anything that is not understood makes it an ordinary tool.
+that it is harmless: it changes nothing but what it has made, and each call in it is to a model or
+a tool that is stood in for, or only builds or reads data. The user's functions that it calls are
+read in the same way, and so are a graph's nodes. Anything that is not understood makes it an
+ordinary tool.
 """
 
 import ast
 import builtins
 import inspect
-import json
-import logging
 import sys
-import textwrap
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, datetime
 from functools import lru_cache
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from heeler._capture import hooks
+from heeler._capture.manual import marked_functions
 from heeler._capture.standing_in import ToolUse
+from heeler_toolkit._cassettes import known_values as known
 from heeler_toolkit._cassettes.coverage import is_users
-from heeler_toolkit._cassettes.values import is_record_type
+from heeler_toolkit._cassettes.known_values import Kind, OneOf
 
-# What is known of a value that does not exist until the tool runs.
-_AGENT = object()
-_DATA = object()
-_UNKNOWN = object()
-_NOT_SET = object()
-
-_PLAIN = (str, int, float, list, tuple, dict, set, date, uuid.UUID)
-_HARMLESS: tuple[Any, ...] = (
-    *_PLAIN, bool, len, repr, isinstance, range, enumerate, zip, reversed, next, print,
-    json.dumps, json.loads, uuid.uuid4, datetime,
-)  # fmt: skip
-_WAITING = ("run", "gather", "wait_for")
-"""These functions of asyncio only wait for what they are given."""
-_RUNNING = (
-    "invoke",
-    "ainvoke",
-    "stream",
-    "astream",
-    "run",
-    "run_sync",
-    "run_streamed",
-    "query",
-    "aquery",
-)
-_READING = {
-    *(name for name in dir(str) if not name.startswith("_")),
-    *("get", "items", "keys", "values", "copy", "now", "today", "date", "isoformat", "strftime"),
-    *("model_dump", "model_dump_json", "text", "final_output_as", "stream_events"),
-}
-_LOGGING = ("debug", "info", "warning", "error", "exception")
-_NEVER_HARMLESS = (
-    ast.Global, ast.Nonlocal, ast.Delete, ast.With, ast.AsyncWith, ast.ClassDef, ast.AugAssign,
-)  # fmt: skip
-_DEEPEST = 4
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_NEVER_HARMLESS = (ast.Global, ast.Nonlocal, ast.Delete, ast.ClassDef, ast.Match)
+_DEEPEST = 6
 
 
 class _MayHaveAnEffectError(Exception):
@@ -73,10 +41,13 @@ def only_runs_an_agent(use: ToolUse) -> bool:
     """With ``runs_if_harmless``, a function that does not even run an agent counts too."""
     if use.function is None:
         return False
-    arguments = {name: _DATA for name, value in use.arguments.items() if isinstance(value, _PLAIN)}
     reader = _Reader()
     try:
-        reader.read_function(use.function, arguments)
+        if known.parts_of(use.function):
+            reader.run(use.function)
+        else:
+            data = {name: Kind.DATA for name, v in use.arguments.items() if known.is_data(v)}
+            reader.read_function(use.function, data)
     except Exception:  # such as from an import that fails
         return False
     return reader.runs_an_agent or use.runs_if_harmless
@@ -95,60 +66,107 @@ class _Reader:
         """Return what is known of the function's result."""
         owner = getattr(function, "__self__", None)
         function = getattr(function, "__func__", function)
-        # Its own code is read, and not what it wraps, since a decorator may have an effect too.
-        tree = _tree_of(function.__code__) if isinstance(function, FunctionType) else None
+        # Any other decorator's own code is read, since it may have an effect too.
+        while function.__globals__["__name__"].startswith("heeler."):
+            function = function.__wrapped__
+        code = function.__code__
+        tree = _tree_of(code)
         if tree is None or self._depth == _DEEPEST:
             raise _MayHaveAnEffectError
-        code = function.__code__
         names = {**vars(builtins), **function.__globals__}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            names[name] = _UNKNOWN
+            names[name] = Kind.UNKNOWN
             with suppress(ValueError):  # the cell is empty
                 names[name] = cell.cell_contents
-        names |= dict.fromkeys((*code.co_varnames, *code.co_cellvars), _NOT_SET)
-        names |= dict.fromkeys(_parameters_of(tree), _UNKNOWN) | arguments
+        names |= dict.fromkeys((*code.co_varnames, *code.co_cellvars), Kind.NOT_SET)
+        names |= dict.fromkeys(_parameters_of(tree), Kind.UNKNOWN) | arguments
         if owner is not None:
             names[code.co_varnames[0]] = owner
+        return self._read_body(tree, names)
 
+    def run(self, value: Any) -> None:
+        """Check an agent, a graph or a chain that is run, and each part of it."""
+        if known.is_agent(value):
+            self.runs_an_agent = True
+        elif (parts := known.parts_of(value)) is not None:
+            for part in parts:
+                self.run(part)
+        elif _is_users_function(value):  # a node, which gets a copy of the state
+            self._call_function(value, [Kind.NEW_DATA], {}, has_defaults=False)
+        else:
+            raise _MayHaveAnEffectError
+
+    def _read_body(self, tree: _Function, names: dict[str, Any]) -> Any:
         outer = self._names, self._returned
         self._names = names
         self._returned = []
         self._depth += 1
-        for statement in tree.body:
-            self._read(statement)
+        self._read_all([ast.Return(tree.body)] if isinstance(tree, ast.Lambda) else tree.body)
         returned = self._returned
         self._depth -= 1
         self._names, self._returned = outer
-        if returned and all(map(_is_agent, returned)):
-            return _AGENT
-        return _DATA if all(value is _DATA for value in returned) else _UNKNOWN
+        return known.either(returned)
 
     def _read(self, node: ast.AST) -> Any:
         """Check a statement or an expression, and return what is known of its value."""
-        is_set = isinstance(getattr(node, "ctx", None), ast.Store)
-        if isinstance(node, _NEVER_HARMLESS) or (is_set and not isinstance(node, _LOCAL_TARGETS)):
+        if isinstance(node, _NEVER_HARMLESS):
             raise _MayHaveAnEffectError
-        if read := _READERS.get(type(node)):
-            return read(self, node)
-        for child in ast.iter_child_nodes(node):
-            self._read(child)
-        return _DATA if isinstance(node, _LITERALS) else _UNKNOWN
+        if reader := _READERS.get(type(node)):
+            return reader(self, node)
+        self._read_children(node)
+        return Kind.UNKNOWN
 
-    def _name(self, node: ast.Name) -> Any:
-        if isinstance(node.ctx, ast.Store):  # by a loop, or by unpacking
-            self._names[node.id] = _UNKNOWN
-        return self._names.get(node.id, _UNKNOWN)
+    def _read_all(self, nodes: list[Any]) -> list[Any]:
+        return [self._read(node) for node in nodes if node is not None]
 
-    def _assignment(self, node: ast.Assign | ast.AnnAssign) -> None:
-        value = node.value and self._read(node.value)
+    def _read_children(self, node: ast.AST) -> Any:
+        self._read_all(list(ast.iter_child_nodes(node)))
+        return Kind.NEW_DATA
+
+    # Statements
+
+    def _set(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            before = self._names.get(target.id, Kind.NOT_SET)
+            is_first = before is Kind.NOT_SET
+            self._names[target.id] = value if is_first else known.either([before, value])
+        elif isinstance(target, ast.Tuple | ast.List):
+            for each in target.elts:
+                self._set(each, known.item_of(value))
+        elif isinstance(target, ast.Subscript):
+            self._read(target.slice)
+            _check_change(self._read(target.value), [value])
+        else:
+            raise _MayHaveAnEffectError
+
+    def _assignment(self, node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> Any:
+        if node.value is None:
+            return None
+        value = self._read(node.value)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            if not isinstance(target, ast.Name):
-                self._read(target)
-            # A name that is set twice may have either value, depending on the branch taken.
-            elif any(self._names.get(target.id, _NOT_SET) is known for known in (_NOT_SET, value)):
-                self._names[target.id] = value
+            self._set(target, value)
+        return value
+
+    def _change_in_place(self, node: ast.AugAssign) -> None:
+        _check_change(self._read(node.target), [self._read(node.value)])
+
+    def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
+        """A loop is read twice, since its first lines may use what its last lines set."""
+        for _ in range(2):
+            if isinstance(node, ast.While):
+                self._read(node.test)
             else:
-                self._names[target.id] = _UNKNOWN
+                self._set(node.target, known.item_of(self._read(node.iter)))
+            self._read_all([*node.body, *node.orelse])
+
+    def _with_item(self, node: ast.withitem) -> None:
+        """Only a client or a model's stream may be opened."""
+        opened = self._read(node.context_expr)
+        is_made_here = isinstance(node.context_expr, ast.Call)
+        if not (is_made_here and (opened is Kind.DATA or known.as_client(opened))):
+            raise _MayHaveAnEffectError
+        if node.optional_vars:
+            self._set(node.optional_vars, opened)
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         """Look imports up. Importing runs code, so only a package that is in use is looked into."""
@@ -165,118 +183,201 @@ class _Reader:
                 value = getattr(module, alias.name)
             self._names[alias.asname or alias.name.partition(".")[0]] = value
 
-    def _inner_function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    def _inner_function(self, node: _Function) -> Any:
         """An inner function is read as if it were called, with arguments that are unknown."""
-        if node.decorator_list:
+        if getattr(node, "decorator_list", None):
             raise _MayHaveAnEffectError
-        outer = self._names
-        self._names = outer | dict.fromkeys(_parameters_of(node), _UNKNOWN)
-        for statement in node.body:
-            self._read(statement)
-        self._names = outer | {node.name: str}  # any harmless function stands for it
+        self._read(node.args)
+        result = self._read_body(
+            node, self._names | dict.fromkeys(_parameters_of(node), Kind.UNKNOWN)
+        )
+        harmless = str if known.is_data(result) else tuple  # a function with such a result
+        if not isinstance(node, ast.Lambda):
+            self._names[node.name] = harmless
+        return harmless
 
     def _return(self, node: ast.Return) -> None:
         self._returned.append(node.value and self._read(node.value))
 
-    def _await(self, node: ast.Await) -> Any:
+    # Expressions
+
+    def _name(self, node: ast.Name) -> Any:
+        return self._names.get(node.id, Kind.UNKNOWN)
+
+    def _inner_value(self, node: ast.Await | ast.Starred) -> Any:
         return self._read(node.value)
 
     def _item(self, node: ast.Subscript) -> Any:
         self._read(node.slice)
-        holder = self._read(node.value)
-        if isinstance(holder, dict) and holder and all(map(_is_agent, holder.values())):
-            return _AGENT
-        return _DATA if holder is _DATA else _UNKNOWN
+        return known.item_of(self._read(node.value))
 
     def _attribute(self, node: ast.Attribute) -> Any:
-        holder = self._read(node.value)
-        if holder is _DATA or holder is _UNKNOWN or holder is _AGENT:
-            return _UNKNOWN if holder is _AGENT else holder
-        return _attribute_of(holder, node.attr)
+        return known.attribute_of(self._read(node.value), node.attr)
+
+    def _collection(self, node: ast.List | ast.Tuple | ast.Set | ast.Dict) -> Any:
+        if isinstance(node, ast.Dict):
+            self._read_all(node.keys)
+        return known.made_of(
+            self._read_all(node.values if isinstance(node, ast.Dict) else node.elts)
+        )
+
+    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Any:
+        outer = self._names
+        self._names = dict(outer)
+        for loop in node.generators:
+            self._set(loop.target, known.item_of(self._read(loop.iter)))
+            self._read_all(loop.ifs)
+        parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        item = self._read_all(parts)[-1]
+        self._names = outer
+        return known.made_of([item])
+
+    def _choice(self, node: ast.IfExp | ast.BoolOp) -> Any:
+        if isinstance(node, ast.BoolOp):
+            return known.either(self._read_all(node.values))
+        return known.either(self._read_all([node.test, node.body, node.orelse])[1:])
+
+    def _operation(self, node: ast.BinOp) -> Any:
+        sides = self._read_all([node.left, node.right])
+        if known.is_data(sides):
+            return Kind.NEW_DATA
+        if isinstance(node.op, ast.BitOr):  # a chain, whose data is a prompt or a parser
+            steps = [step for side in sides for step in known.choices_of(side)]
+            return OneOf([step for step in steps if not known.is_data(step)])
+        return Kind.UNKNOWN
+
+    # Calls
 
     def _call(self, node: ast.Call) -> Any:
-        given = [self._read(argument) for argument in node.args]
-        named = {keyword.arg: self._read(keyword.value) for keyword in node.keywords}
-        if isinstance(node.func, ast.Attribute):
-            holder = self._read(node.func.value)
-            if self._is_harmless_method(holder, node.func.attr):
-                return _DATA
-            function = _attribute_of(holder, node.func.attr)
-        else:
-            function = self._read(node.func)
+        given = self._read_all(node.args)
+        named = {keyword.arg or "**": self._read(keyword.value) for keyword in node.keywords}
+        if any(isinstance(argument, ast.Starred) for argument in node.args):
+            named["**"] = given
+            given = []
+        if not isinstance(node.func, ast.Attribute):
+            functions = known.choices_of(self._read(node.func))
+            return known.either([self._call_value(each, given, named) for each in functions])
+        holders = known.choices_of(self._read(node.func.value))
+        name = node.func.attr
+        return known.either([self._call_method(each, name, given, named) for each in holders])
+
+    def _call_method(self, holder: Any, name: str, given: list[Any], named: dict[str, Any]) -> Any:
+        is_runnable = known.is_agent(holder) or known.parts_of(holder) is not None
+        if is_runnable and name in (*known.RUNNING, *known.FORMATTING):
+            self.run(holder)
+            return Kind.DATA
+        if name in known.CONFIGURING and known.is_agent(holder):
+            return Kind.AGENT
+        if known.is_harmless_library_method(holder, name):
+            return Kind.DATA
+        if name in known.CHANGING and isinstance(holder, Kind):
+            _check_change(holder, [given, named])
+            return Kind.DATA
+        if name == "get" and type(holder) is dict:
+            return known.either([known.item_of(holder), *given[1:]])
+        if name == "keys" and type(holder) is dict:
+            return known.made_of(holder)
+        method = known.attribute_of(holder, name)
+        if name in known.READING and known.is_data(holder) and not _is_users_function(method):
+            return Kind.DATA if name != "copy" else Kind.NEW_DATA
+        return self._call_value(method, given, named)
+
+    def _call_value(self, function: Any, given: list[Any], named: dict[str, Any]) -> Any:
+        arguments = [*given, *named.values()]
         if function is map and given:
-            function = given.pop(0)
-        if _is_agent(function) and function is not _AGENT:
+            item = self._call_value(given[0], list(map(known.item_of, given[1:])), {})
+            return known.made_of([item])
+        if client := known.as_client(function):
+            return self._call_client(function, client, arguments)
+        if known.is_agent(function) and function is not Kind.AGENT:
             if any(named.keys() & getattr(hook, "step_keywords", ()) for hook in hooks.in_use()):
                 raise _MayHaveAnEffectError
-            return _AGENT
-        if any(function is harmless for harmless in _HARMLESS) or _only_holds_data(function):
-            return _DATA
-        if isinstance(function, FunctionType | MethodType) and is_users(function.__module__):
-            parameters = inspect.signature(function).parameters
-            arguments = dict(zip(parameters, given, strict=False)) | named
-            return self.read_function(function, {k: v for k, v in arguments.items() if k})
+            return Kind.AGENT
+        if _is_marked(function) or known.parts_of(function) == []:
+            return Kind.DATA
+        if (result := known.result_of_harmless(function, arguments)) is not None:
+            return result
+        if _is_users_function(function):
+            return self._call_function(function, given, named, has_defaults="**" not in named)
         raise _MayHaveAnEffectError
 
-    def _is_harmless_method(self, holder: Any, name: str) -> bool:
-        if name in _RUNNING and _is_agent(holder):
-            self.runs_an_agent = True
-            return True
-        if holder is sys.modules.get("asyncio"):
-            return name in _WAITING
-        if holder is logging or isinstance(holder, logging.Logger):
-            return name in _LOGGING
-        is_data = holder is _DATA or holder is date or holder is datetime
-        return (is_data or isinstance(holder, _PLAIN)) and name in _READING
+    def _call_client(self, function: Any, client: known.ClientPart, arguments: list[Any]) -> Any:
+        if isinstance(function, type):
+            return client
+        # Google's client runs the functions that it is given as tools.
+        may_run_tools = client.path.startswith("google.") and not known.is_data(arguments)
+        if client.path not in known.MODEL_CALLS or may_run_tools:
+            raise _MayHaveAnEffectError
+        self.runs_an_agent = True
+        return Kind.DATA
+
+    def _call_function(
+        self, function: Any, given: list[Any], named: dict[str, Any], *, has_defaults: bool
+    ) -> Any:
+        """``has_defaults`` says that a parameter which is not seen to be given is left out."""
+        parameters = inspect.signature(function).parameters
+        defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+        in_order = [name for name, p in parameters.items() if p.kind < p.VAR_POSITIONAL]
+        arguments = dict(zip(in_order, given, strict=False))
+        arguments |= {name: value for name, value in named.items() if name in parameters}
+        return self.read_function(function, (defaults if has_defaults else {}) | arguments)
 
 
-_LOCAL_TARGETS = (ast.Name, ast.Tuple, ast.List, ast.Starred)
-_LITERALS = (ast.Constant, ast.JoinedStr, ast.BinOp)
 _READERS: dict[type, Callable[[_Reader, Any], Any]] = {
-    ast.Name: _Reader._name,
-    ast.Assign: _Reader._assignment,
-    ast.AnnAssign: _Reader._assignment,
-    ast.Import: _Reader._import,
-    ast.ImportFrom: _Reader._import,
-    ast.FunctionDef: _Reader._inner_function,
-    ast.AsyncFunctionDef: _Reader._inner_function,
+    **dict.fromkeys((ast.Assign, ast.AnnAssign, ast.NamedExpr), _Reader._assignment),
+    **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), _Reader._loop),
+    **dict.fromkeys((ast.Import, ast.ImportFrom), _Reader._import),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda), _Reader._inner_function),
+    **dict.fromkeys((ast.Constant, ast.JoinedStr, ast.Compare), _Reader._read_children),
+    **dict.fromkeys((ast.List, ast.Tuple, ast.Set, ast.Dict), _Reader._collection),
+    **dict.fromkeys((ast.ListComp, ast.SetComp), _Reader._comprehension),
+    **dict.fromkeys((ast.DictComp, ast.GeneratorExp), _Reader._comprehension),
+    **dict.fromkeys((ast.IfExp, ast.BoolOp), _Reader._choice),
+    **dict.fromkeys((ast.Await, ast.Starred), _Reader._inner_value),
+    ast.AugAssign: _Reader._change_in_place,
+    ast.withitem: _Reader._with_item,
     ast.Return: _Reader._return,
-    ast.Await: _Reader._await,
+    ast.Name: _Reader._name,
     ast.Subscript: _Reader._item,
     ast.Attribute: _Reader._attribute,
+    ast.BinOp: _Reader._operation,
     ast.Call: _Reader._call,
 }
 
 
+def _check_change(holder: Any, added: list[Any]) -> None:
+    """A function may add data to a collection that it has made itself."""
+    if holder is not Kind.NEW_DATA or not known.is_data(added):
+        raise _MayHaveAnEffectError
+
+
+def _is_marked(function: Any) -> bool:
+    """Recognise a marked tool. A decorator around the mark copies its attribute, but would run."""
+    function = function.__func__ if isinstance(function, MethodType) else function
+    return isinstance(function, FunctionType) and function in marked_functions
+
+
+def _is_users_function(value: Any) -> bool:
+    return isinstance(value, FunctionType | MethodType) and is_users(value.__module__)
+
+
 @lru_cache(maxsize=1024)
-def _tree_of(code: CodeType) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
-    with suppress(OSError, SyntaxError):  # there is no source, or it is a lambda's
-        tree = ast.parse(textwrap.dedent(inspect.getsource(code))).body[0]
-        if isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef) and tree.name == code.co_name:
-            return tree
-    return None
+def _tree_of(code: CodeType) -> _Function | None:
+    """Find a function in its file. Two lambdas on one line cannot be told apart."""
+    lines, _ = inspect.findsource(code)
+    found = [
+        node
+        for node in _functions_in("".join(lines))
+        if getattr(node, "name", "<lambda>") == code.co_name
+        and [*getattr(node, "decorator_list", ()), node][0].lineno == code.co_firstlineno
+    ]
+    return found[0] if len(found) == 1 else None
 
 
-def _parameters_of(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[str]:
+@lru_cache(maxsize=32)
+def _functions_in(source: str) -> list[_Function]:
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, _Function)]
+
+
+def _parameters_of(function: _Function) -> list[str]:
     return [each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)]
-
-
-def _attribute_of(holder: Any, name: str) -> Any:
-    """Look an attribute up without running a property."""
-    if isinstance(holder, ModuleType):
-        return getattr(holder, name, _UNKNOWN)
-    found = inspect.getattr_static(holder, name, _UNKNOWN)
-    return getattr(holder, name) if isinstance(found, FunctionType) else found
-
-
-def _is_agent(value: Any) -> bool:
-    if value is _AGENT or value is _DATA or value is _UNKNOWN:
-        return value is _AGENT
-    return any(hook.is_agent(value) for hook in hooks.in_use() if hasattr(hook, "is_agent"))
-
-
-def _only_holds_data(function: Any) -> bool:
-    """Recognise the class of a message, a model's settings, or an error."""
-    if not isinstance(function, type):
-        return False
-    return is_record_type(function) or issubclass(function, Exception)
