@@ -81,8 +81,6 @@ def parts_of(value: Any) -> list[Any] | None:
 
     There are none in what is stood in for, or in what only formats.
     """
-    if isinstance(value, BaseRetriever):
-        return []
     if isinstance(value, BaseTool):
         return None if own_ways_in(type(value)) else []
     if isinstance(value, RunnableBindingBase):
@@ -95,9 +93,12 @@ def parts_of(value: Any) -> list[Any] | None:
         return list(value.steps__.values())
     if isinstance(value, RunnableAssign):
         return [value.mapper]
+    if type(value).__name__ == "_RefusalCheckedParser":  # around that of structured output
+        return [value.parser]
     if _is_a(value, "langgraph.graph.state", "CompiledStateGraph"):
         return _nodes_and_routers(value)
-    if _only_formats(value) or _is_harmless_node(value) or _is_harmless_function(value):
+    is_harmless = _only_formats(value) or _is_harmless_node(value) or _is_harmless_function(value)
+    if is_harmless or isinstance(value, BaseRetriever):
         return []
     is_node = type(value).__name__ == "RunnableCallable"
     if is_node or type(value) in (RunnableLambda, RunnablePassthrough):

@@ -93,10 +93,9 @@ def _encode_other(value: Any) -> Any:
         return base64.b64encode(value).decode()
     if isinstance(value, Enum):
         return _encode(value.value)
-    if kind is float or _is_made_from_text(kind):
-        return str(value)
-    if isinstance(value, str) and not attributes_of(value):  # such as LangChain's `message.text`
-        return make_encodable(str.__str__(value))
+    is_only_text = isinstance(value, str) and not attributes_of(value)  # as LangChain's `.text` is
+    if kind is float or is_only_text or _is_made_from_text(kind):
+        return make_encodable(str(value))
     raise UnstorableError(f"the class {name_of(kind)} does not hold plain data")
 
 

@@ -18,6 +18,7 @@ from langchain_core.runnables import RunnablePassthrough, RunnableSerializable
 from langchain_core.tools import BaseTool, tool
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
+from pydantic import BaseModel
 
 import heeler
 from heeler.testing import Reply
@@ -191,6 +192,26 @@ def test_a_chain_that_retrieves_has_its_prompt_tested_and_does_not_search(tape, 
 
     assert tape.in_every_mode(run, ["search"] * 2) == (["One."], [Document("One bag.")])
     with pytest.raises(heeler.HeelerError, match=r"(?s)inside ask.*Be rude"), tape():
+        run("Be rude.")
+
+
+def test_a_tool_that_asks_for_structured_output_has_its_prompt_tested(tape, model):
+    class Route(BaseModel):
+        team: str
+
+    router = model(Reply('{"team": "billing"}')).with_structured_output(Route)
+
+    def run(prompt):
+        @tool
+        def route(question: str) -> str:
+            """Route."""
+            return router.invoke(prompt + question).team
+
+        return route.invoke("Refund?")
+
+    with tape("record"):
+        assert run("Be kind.") == "billing"
+    with pytest.raises(heeler.HeelerError, match=r"(?s)inside route.*Be rude"), tape():
         run("Be rude.")
 
 
