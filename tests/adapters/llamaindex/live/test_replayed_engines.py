@@ -8,7 +8,7 @@ import sqlalchemy
 from llama_index.core import Document, MockEmbedding, PromptTemplate, SQLDatabase, VectorStoreIndex
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.response.schema import Response
-from llama_index.core.embeddings import BaseEmbedding, MockMultiModalEmbedding
+from llama_index.core.embeddings import BaseEmbedding, MultiModalEmbedding
 from llama_index.core.indices import MultiModalVectorStoreIndex
 from llama_index.core.objects import ObjectIndex
 from llama_index.core.postprocessor import SimilarityPostprocessor
@@ -69,9 +69,12 @@ def test_nodes_keep_their_type_and_their_ids(tape, new_index, is_async):
 
 
 def test_a_multimodal_retrievers_other_searches_are_replayed_and_kept_apart(tape, new_index):
+    class Images(MockEmbedding, MultiModalEmbedding):
+        _get_image_embedding = _aget_image_embedding = MockEmbedding._get_text_embedding
+
     embedding = new_index()._embed_model
     nodes = [TextNode(text=POLICY)]
-    images = MockMultiModalEmbedding(embed_dim=2)
+    images = Images(embed_dim=2)
     index = MultiModalVectorStoreIndex(nodes, embed_model=embedding, image_embed_model=images)
     retriever = index.as_retriever()
 
