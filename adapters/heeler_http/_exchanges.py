@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
-from heeler.plugin import Recorder, current_recorder
+from heeler.plugin import Recorder, current_recorder, current_stand_in
 from heeler_http import _routes
 from heeler_http._callers import ANY_CLIENT, find_caller
 from heeler_http._calls import ModelCall
@@ -135,6 +135,8 @@ def _begin(request: Request) -> ModelCall | None:
     route = _routes.route_of(host, path, body, caller.client)
     if route is None or (recorder := caller.recorder(is_step=route.is_certain)) is None:
         return None
+    if (stand_in := current_stand_in()) and stand_in.needs_no_trace:
+        return None  # reading a long stream would take longer than replaying it
     if outer and outer.request.is_in_process and route.is_certain:
         # The outer request went to the agent under test, and this is that agent's model call.
         outer.call.withdraw()

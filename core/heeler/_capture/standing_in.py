@@ -85,6 +85,7 @@ class StandIn(Protocol):
     """The cassettes and mocks that the running code is inside."""
 
     is_replaying: bool
+    needs_no_trace: bool  # it only replays, and no capture is open, so spans may be left out
 
     def run_tool(self, use: ToolUse, run: Callable[[], T]) -> T:
         """Return or raise what the tool does. Call this inside the tool's span."""
@@ -137,8 +138,7 @@ def has_stand_in() -> bool:
 
 
 def _find_stand_in() -> StandIn | None:
-    place = current_place()
-    own = [place.recording] if place else []
+    own = [place.recording] if (place := current_place()) else []
     ended = None
     for recording in sorted((*own, *missed_steps.open_askers()), key=lambda r: r.is_process_wide):
         stand_in: StandIn | None = recording.stand_in

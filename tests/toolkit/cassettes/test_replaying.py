@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 
 import pytest
@@ -507,3 +507,16 @@ def test_a_frameworks_span_around_the_call_is_no_step_of_the_tool():
     own = Span(id="own", kind="custom", name="lookup", parent_id="layer", started_at=later)
     [step] = steps_inside(tool, [tool, layer, own], since=began)
     assert (step["name"], step.get("parent_id")) == ("lookup", None)
+
+
+def test_only_a_replay_that_no_capture_sees_needs_no_trace(path):
+    def needs_no_trace(*blocks):
+        with ExitStack() as stack:
+            for block in blocks:
+                stack.enter_context(block)
+            return current_stand_in().needs_no_trace
+
+    assert not needs_no_trace(heeler.cassette(path, "record"))
+    assert needs_no_trace(heeler.cassette(path))
+    assert not needs_no_trace(heeler.capture(), heeler.cassette(path))
+    assert not needs_no_trace(heeler.cassette(path), heeler.capture())

@@ -154,6 +154,13 @@ class _OpenBlocks:
         self.blocks = sorted(blocks, key=lambda block: not block.is_mock)
         self.is_replaying = any(block.is_replaying for block in blocks)
 
+    @property
+    def needs_no_trace(self) -> bool:
+        """Say whether no capture or recording will read the spans of the running code."""
+        listening = set(map(id, listening_recordings()))
+        unread = {id(block.recording) for block in self.blocks if block.is_replaying}
+        return bool(listening) and listening <= unread
+
     def run_tool(self, use: ToolUse, run: Callable[[], T]) -> T:
         if self._is_under_way(use):
             return run()
