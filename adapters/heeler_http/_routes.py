@@ -7,6 +7,7 @@ decides.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -65,8 +66,13 @@ class _Address(NamedTuple):
     def match(self, path: str, body: Json, client: str | None) -> re.Match[str] | None:
         is_distinct = not (self.keys or self.clients)
         if is_distinct or first(body, *self.keys) or client in self.clients:
-            return re.search(f"(?:{self.path})$", path)
+            return _ending(self.path, path)
         return None
+
+
+@lru_cache(maxsize=1024)
+def _ending(pattern: str, path: str) -> re.Match[str] | None:
+    return re.search(f"(?:{pattern})$", path)
 
 
 # The addresses of models, each with the name that its span gets.

@@ -5,9 +5,12 @@ and bookkeeping is left out. Only a conversation's own structure is touched. Arg
 are the user's data, in which an ``id`` counts.
 """
 
+from collections import deque
+from copy import copy
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+from heeler.plugin import as_text
 from heeler_payloads.model_calls import PROMPT_KEYS
 from heeler_payloads.values import Json, first, label, listed
 
@@ -25,14 +28,42 @@ _RESULT_IDS = ("tool_call_id", "tool_use_id", *_CALL_IDS)
 _Rank = tuple[int, str]
 
 
+class _Prompt(NamedTuple):
+    """A prompt that has been evened out, for a later one that goes on from it."""
+
+    text: str
+    """Its JSON, with a comma in place of the closing bracket."""
+    evened: list[Any]
+    conversation: "_Conversation"
+
+
+_latest: deque[_Prompt] = deque(maxlen=8)
+
+
 def evened_out(request: Json) -> Json:
-    """Return a request in the form by which it is matched. The request itself is not changed."""
+    """Return a request in the form by which it is matched. Parts of it may be shared."""
     evened = {key: value for key, value in request.items() if key not in _BOOKKEEPING}
     for key in PROMPT_KEYS:
         if isinstance(request.get(key), list):
-            evened[key] = _Conversation().evened(request[key])
+            evened[key] = _evened_prompt(request[key])
     if isinstance(request.get("tools"), list):
         evened["tools"] = list(map(_without_credentials, request["tools"]))
+    return evened
+
+
+def _evened_prompt(entries: list[Any]) -> list[Any]:
+    """Even out only what is new, since each request of a long run repeats the one before."""
+    text = as_text(entries)
+    conversation = _Conversation()
+    evened: list[Any] = []
+    for earlier in _latest.copy():  # another thread may add one
+        # One more result might belong before those with which the earlier prompt ends.
+        if text.startswith(earlier.text) and not _is_result(entries[len(earlier.evened)]):
+            conversation = earlier.conversation.branch()
+            evened = earlier.evened
+            break
+    evened = evened + conversation.evened(entries[len(evened) :])
+    _latest.appendleft(_Prompt(f"{text[:-1]},", evened, conversation))
     return evened
 
 
@@ -54,12 +85,18 @@ class _Conversation:
         self._numbers: dict[str, int] = {}
         self._calls = 0
 
+    def branch(self) -> Self:
+        """Return a copy that goes on numbering from here."""
+        other = copy(self)
+        other._numbers = dict(self._numbers)
+        return other
+
     def evened(self, entries: list[Any]) -> list[Any]:
         """Even out a list of messages or items, or the parts of one message."""
         evened: list[Any] = []
         for are_results, group in groupby(entries, _is_result):
             run = list(group)
-            if are_results:
+            if are_results and len(run) > 1:
                 run.sort(key=self._rank)
             evened += map(self._entry, run)
         return evened
@@ -123,8 +160,7 @@ def _is_result(entry: Any) -> bool:
 
 
 def _has_results_fields(entry: Json) -> bool:
-    kind = label(entry, "type") or ""
-    is_item = "call_id" in entry and kind.endswith(("_output", "_result"))
+    is_item = "call_id" in entry and str(entry.get("type")).endswith(("_output", "_result"))
     is_message = entry.get("role") == "tool" and "parts" not in entry
     return is_item or is_message or "tool_use_id" in entry
 
@@ -135,10 +171,13 @@ def _parts_of(entry: Json) -> list[Any]:
 
 def _holder_in(entry: Json, keys: tuple[str, ...]) -> str | None:
     for key in keys:
-        if isinstance(entry.get(key), dict):
+        if key in entry and isinstance(entry[key], dict):
             return key
     return None
 
 
 def _key_of_id(fields: Any, keys: tuple[str, ...]) -> str | None:
-    return next((key for key in keys if label(fields, key)), None)
+    for key in keys:
+        if label(fields, key):
+            return key
+    return None

@@ -115,3 +115,15 @@ def test_the_credentials_for_a_hosted_mcp_server_are_left_out():
     server = {"type": "mcp", "server_label": "crm"}
     credentials = {"authorization": "abc", "headers": {"X-Crm": "def"}}
     assert evened_out({"tools": [server | credentials]}) == {"tools": [server]}
+
+
+def test_a_prompt_that_goes_on_from_an_earlier_one_is_evened_out_as_a_whole():
+    def conversation(prefix):
+        first, second, third = (f"{prefix}{number}" for number in range(3))
+        one = chat([(first, "f"), (second, "g")], [(second, "g", "2"), (first, "f", "1")])
+        return one["messages"] + chat([(third, "f")], [(third, "f", "3")])["messages"]
+
+    at_once = evened_out({"messages": conversation("x")})
+    for length in range(5):
+        evened_out({"messages": conversation("y")[:length]})
+    assert evened_out({"messages": conversation("y")}) == at_once

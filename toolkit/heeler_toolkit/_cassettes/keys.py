@@ -23,7 +23,7 @@ from heeler._schema.trace import AgentTrace
 from heeler_toolkit._cassettes.file import Contents
 
 _NAME_OF_SECRET = re.compile(r"(?i)(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|PAT)$")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s/~.]\S{11,}")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s/~.]\S{15,}")
 """A value that is no word or path. To mask the key "ollama" would spoil a model's name."""
 
 _lock = threading.Lock()

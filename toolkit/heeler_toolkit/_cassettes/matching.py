@@ -72,6 +72,8 @@ class Comparer:
         self._secrets = secrets
         self._recorded_text = recorded_text
         self._bindings: dict[str, str] = {}
+        self._alike: set[tuple[str, str]] = set()
+        """The texts that were found to match, since every later request repeats them."""
 
     def compare(self, recorded: Any, live: Any, *, most: int = 1) -> Comparison:
         """Find up to ``most`` differences."""
@@ -133,7 +135,7 @@ class Comparer:
                 if _ABSENT in pair or dumps(pair[0]) != dumps(pair[1]):
                     yield from self._differences(*pair, (*path, index), bindings)
         elif isinstance(recorded, str) and isinstance(live, str):
-            if recorded != live:
+            if recorded != live and (recorded, live) not in self._alike:
                 yield from self._differences_in_text(recorded, live, path, bindings)
         elif not self._are_alike(recorded, live):
             yield Difference(path, recorded, live)
@@ -158,11 +160,14 @@ class Comparer:
         if all(isinstance(content, dict | list) for content in contents):
             yield from self._differences(*contents, path, bindings)
             return
+        pair = recorded, live
         for pattern in self._ignore:
             recorded = _without(pattern, recorded)
             live = _without(pattern, live)
         if (aligned := self._aligned(recorded, live, _last_key(path), bindings)) != live:
             yield Difference(path, aligned, live)
+        elif not bindings and len(live) > _CHARACTERS_BEFORE:  # a short one may rest on its key
+            self._alike.add(pair)
 
     def _aligned(self, recorded: str, live: str, key: str, bindings: dict[str, str]) -> str:
         """Rewrite a recorded text with the live one's times, UUIDs and secrets, while they agree.
