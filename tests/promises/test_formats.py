@@ -2,11 +2,16 @@
 
 import json
 import shutil
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
+from urllib.request import Request, urlopen
+from uuid import uuid4
 
 import pytest
 
 import heeler
+from heeler.testing import ScriptedOpenAI
 from heeler_monitor import open_store
 from helpers.stored_runs import run
 from helpers.surface import PINNED
@@ -101,3 +106,44 @@ def test_an_alert_has_all_that_it_had(cli):
     assert cli("watch", "--file", "alerts.jsonl").exit_code == 1
     alert = json.loads(Path("alerts.jsonl").read_text("utf-8").splitlines()[0])
     assert shape(json.loads(Path("alert-1.json").read_text("utf-8"))) - shape(alert) == set()
+
+
+def shop_agent(url, ran):
+    """Made cassette-1.json. It has a typed result, a retrieval, an error and a streamed reply."""
+
+    @heeler.span("policies", kind="retrieval")
+    def policies(query):
+        return ["Refunds are allowed for 30 days, and never for more than was paid for the order."]
+
+    @heeler.span("get_order", kind="tool")
+    def get_order(order):
+        ran.append(order)
+        if order != 1042:
+            raise KeyError(order)
+        return {"paid": Decimal(59), "on": date(2026, 1, 5), "terms": policies("refund")}
+
+    def ask(**options):
+        body = {"model": "gpt-4o-mini", "messages": messages, **options}
+        with urlopen(Request(f"{url}/chat/completions", json.dumps(body).encode())) as response:
+            return response.read()
+
+    prompt = f"You run a shop. It is {datetime.now(UTC).isoformat()}. The visit is {uuid4()}."
+    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": "Order 1042?"}]
+    messages.append(reply := json.loads(ask())["choices"][0]["message"])
+    for call in reply["tool_calls"]:
+        try:
+            result = get_order(**json.loads(call["function"]["arguments"]))
+        except KeyError as error:
+            result = error
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": repr(result)})
+    ask(stream=True, stream_options={"include_usage": True})
+
+
+def test_a_cassette_still_replays():
+    ran = []
+    with ScriptedOpenAI() as server, heeler.cassette("cassette-1.json"), heeler.capture() as got:
+        shop_agent(server.script(), ran)
+    assert (ran, server.requests) == ([], [])
+    assert got.trace.output == "Order 1042 cost $59, and there is no order 7."
+    assert [call.status for call in got.trace.tool_calls] == ["ok", "error"]
+    assert len(got.trace.documents) == 1
