@@ -144,3 +144,9 @@ def test_the_commands_that_init_prints_work(cli, folder):
         (0, True),
         (0, False),
     ]
+
+
+def test_a_live_tool_with_no_cassette_does_not_let_every_tool_run(cli):
+    done = cli("run", "--agent", "app.py:reply", "--live-tool", "get_order")
+    assert (done.exit_code, really_did()) == (2, [])
+    assert "there is no cassette" in done.output

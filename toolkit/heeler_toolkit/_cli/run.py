@@ -203,6 +203,8 @@ def _settings(options: dict[str, Any], command: list[str]) -> Settings:
     if reference := config.defaults.get("agent"):
         defaults["default_agent"] = partial(_default_agent, reference, config.root)
     configured = {key: value for key, value in defaults.items() if value is not None}
+    if options["live_tools"]:  # whoever names one expects that no other tool will run
+        configured.setdefault("mode", "replay")
     return Settings(**(configured | given), command=command, progress=True)
 
 
