@@ -226,3 +226,12 @@ def test_a_uuid_that_a_subclass_generates_is_fresh():
 def test_a_diff_masks_a_key_that_only_the_environment_shows_to_be_one(monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", "f8a7d6s5a4hh3j2k1")
     assert shown("Be brief.", "Use f8a7d6s5a4hh3j2k1.").endswith("+ Use [masked].")
+
+
+@pytest.mark.parametrize("index", [0, 1, 2])
+def test_a_diff_shows_a_removed_or_added_tool_as_that(index):
+    tools = [{"name": name} for name in ("search", "ask", "refund")]
+    fewer = tools[:index] + tools[index + 1 :]
+    item = f'{{"name":"{tools[index]["name"]}"}}'
+    assert shown(tools, fewer).splitlines()[1:] == [f"  - {item}", "  + (nothing)"]
+    assert shown(fewer, tools).splitlines()[1:] == ["  - (nothing)", f"  + {item}"]

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
 from heeler._json import as_text, dumps, parse_json
@@ -129,8 +129,7 @@ class Comparer:
                     pair = recorded.get(key, _ABSENT), live.get(key, _ABSENT)
                     yield from self._differences(*pair, (*path, key), bindings)
         elif isinstance(recorded, list) and isinstance(live, list):
-            for index in range(max(len(recorded), len(live))):
-                pair = _item(recorded, index), _item(live, index)
+            for index, pair in enumerate(_paired(recorded, live)):
                 # Most of a prompt is as it was, and comparing bytes is many times as quick.
                 if _ABSENT in pair or dumps(pair[0]) != dumps(pair[1]):
                     yield from self._differences(*pair, (*path, index), bindings)
@@ -205,9 +204,8 @@ class Comparer:
             return True  # where an object was in memory, as its repr says
         if len(recorded) == len(live) and is_fresh(live) and live not in self._recorded_text:
             known = self._bindings | bindings
-            if known.get(recorded, live) != live or (
-                recorded not in known and live in known.values()
-            ):
+            is_free = recorded not in known and live not in known.values()
+            if not (is_free or known.get(recorded) == live):
                 return False
             bindings[recorded] = live
             return True
@@ -244,8 +242,24 @@ def _last_key(path: Path) -> str:
     return next((part for part in reversed(path) if isinstance(part, str)), "")
 
 
-def _item(items: list[Any], index: int) -> Any:
-    return items[index] if index < len(items) else _ABSENT
+def _paired(recorded: list[Any], live: list[Any]) -> Iterator[tuple[Any, Any]]:
+    """Pair the items of two lists, so that a removed tool shows as that and not as a renamed one.
+
+    If one list is longer, the other is filled up just before the items with which both end.
+    """
+    extra = len(recorded) - len(live)
+    if not extra:
+        return zip(recorded, live, strict=True)
+    start = len(list(takewhile(_are_equal, zip(recorded, live, strict=False))))
+    ends = zip(reversed(recorded[start:]), reversed(live[start:]), strict=False)
+    gap = min(len(recorded), len(live)) - len(list(takewhile(_are_equal, ends)))
+    if extra > 0:
+        return zip(recorded, live[:gap] + [_ABSENT] * extra + live[gap:], strict=True)
+    return zip(recorded[:gap] + [_ABSENT] * -extra + recorded[gap:], live, strict=True)
+
+
+def _are_equal(pair: tuple[Any, Any]) -> bool:
+    return bool(pair[0] == pair[1])
 
 
 def _without(pattern: UserPattern, text: str) -> str:
