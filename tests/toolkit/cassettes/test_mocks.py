@@ -107,10 +107,11 @@ def test_the_name_retriever_means_any(ran):
     assert ran == []
 
 
-def test_a_misspelt_name_stops_the_real_tool(refund, ran):
+@pytest.mark.parametrize("name", ["refnud", "REFUND", "issue_refund_now"])
+def test_a_misspelt_name_stops_the_real_tool(refund, ran, name):
     with (
-        pytest.raises(heeler.HeelerError, match="did you mean 'refund'"),
-        heeler.mock("refnud", returns="no"),
+        pytest.raises(heeler.HeelerError, match=r"does not have.*refund"),
+        heeler.mock(name, returns="no"),
     ):
         refund(1)
     assert ran == []

@@ -41,11 +41,11 @@ def would_run_unseen(tool: str, request: ModelRequest, *, was_recorded: bool) ->
         if function := _function_called(tool, [*named, *frame.f_locals.items()]):
             return not (hasattr(function, MARKED_AS) or (was_recorded and may_mark_as_it_goes))
     if is_marked(tool):  # but perhaps for another agent, if this one runs out of sight
-        return not was_recorded and _has_unmarked_function(tool)
+        return not was_recorded and has_unmarked_function(tool)
     if request.tools_offered and tool not in request.tools_offered:
         return False  # the model has made the name up
     # A forced call usually just carries structured output.
-    return tool != request.forced_tool or _has_unmarked_function(tool)
+    return tool != request.forced_tool or has_unmarked_function(tool)
 
 
 def is_picked_by_name(tool: str) -> bool:
@@ -189,7 +189,7 @@ def _named_by(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, 
             yield from _named_by(constant, namespace)
 
 
-def _has_unmarked_function(tool: str) -> bool:
+def has_unmarked_function(tool: str) -> bool:
     """Say whether the user's code, anywhere, could call a plain function with a tool's name.
 
     A function that is marked where it is defined is known only to its wrapper.

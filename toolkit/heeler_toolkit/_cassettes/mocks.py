@@ -247,6 +247,10 @@ class _ToolMockBlock(_MockBlock):
         tool = self._mock.tool
         function = getattr(call.use.function, "__name__", "")
         if not get_close_matches(tool, [call.use.name, function], cutoff=_LIKE_A_TYPO):
+            # A sub-agent that is yet to be built may have the tool, so its function counts too.
+            is_part = call.use.name.casefold() in tool.casefold()  # as refund is of issue_refund
+            if is_part and not (self._exists() or coverage.has_unmarked_function(tool)):
+                self.refuse(self._no_such_tool())
             return
         is_renamed = function == tool and tool not in self._seen
         if is_renamed or not self._exists():
