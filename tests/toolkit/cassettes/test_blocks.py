@@ -184,3 +184,13 @@ def test_dummy_keys_last_as_long_as_any_replay_and_replace_no_real_one(tmp_path,
     assert found() == [None, None, "mine"]
     with heeler.cassette(path, "live-model"):
         assert found() == [None, None, "mine"]
+
+
+def test_recording_warns_of_work_that_it_could_not_follow(tmp_path, who, caplog):
+    jobs = queue.SimpleQueue()
+    worker = threading.Thread(target=lambda: jobs.get()())
+    worker.start()
+    with heeler.cassette(tmp_path / "a.json", "record"):
+        jobs.put(who)
+        worker.join()
+    assert "may lack some calls" in caplog.text

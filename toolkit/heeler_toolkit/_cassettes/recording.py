@@ -119,6 +119,8 @@ class Recorder(Block):
             self._cannot_record('the run has keep="hashes", and a cassette needs its text')
         if self.problem:
             raise self.problem
+        if why := self.recording.gaps.get("steps"):
+            self._warn(f"the cassette may lack some calls, which a replay would really make: {why}")
         contents = Contents(
             clock=self._clock.until_now(),
             had_set=keys.names_set(),
