@@ -135,7 +135,8 @@ def _begin(request: Request) -> ModelCall | None:
     route = _routes.route_of(host, path, body, caller.client)
     if route is None or (recorder := caller.recorder(is_step=route.is_certain)) is None:
         return None
-    if (stand_in := current_stand_in()) and stand_in.needs_no_trace:
+    # A client's own mock has its reply checked only as that is recorded.
+    if not request.is_in_process and (stand_in := current_stand_in()) and stand_in.needs_no_trace:
         return None  # reading a long stream would take longer than replaying it
     if outer and outer.request.is_in_process and route.is_certain:
         # The outer request went to the agent under test, and this is that agent's model call.

@@ -37,6 +37,9 @@ _SHORTEST_SHARED = 60
 """A shorter value is easier to read again than to look up."""
 _KEYS_THAT_REPEAT = ("request", "steps")
 _LINE_WIDTH = 100
+_SIGNS_OF_DAMAGE = (
+    AttributeError, LookupError, RecursionError, TypeError, ValueError, msgspec.MsgspecError,
+)  # fmt: skip
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -121,7 +124,7 @@ def read(path: Path) -> Loaded:
         contents = msgspec.convert(_Expander(data).expanded(data), Contents)
         for entry in contents.all_calls():
             _check(entry)
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise HeelerError(f"{path}: the cassette is damaged: {describe(error)}") from None
     return Loaded(contents, text)
 

@@ -9,7 +9,7 @@ import heeler
 
 @heeler.span("get_order", kind="tool")
 def get_order(order_id: int) -> dict[str, int]:
-    print("get_order really ran")  # a replay does not print this
+    print("get_order really ran", flush=True)  # a replay does not print this
     return {"order_id": order_id, "delivered_days_ago": 12}
 
 
