@@ -52,6 +52,7 @@ class Recorder(Block):
         self._options = options
         self.calls: list[Entry] = []
         self._entries: WeakKeyDictionary[ToolCall, Entry] = WeakKeyDictionary()
+        self._tools: set[str | None] = set()
         self._unanswered: dict[bytes, str] = {}
         """Why each request got no reply, until a retry of it does."""
         self._under_way: set[Call] = set()
@@ -75,6 +76,7 @@ class Recorder(Block):
             delegates=self._options.lets_delegate(call),
         )
         self._entries[call] = entry
+        self._tools.add(entry.tool)
         self._add(entry, call)
         call.on_end.append(partial(self._end_tool, entry, call, now()))
         if not (entry.delegates or self._options.is_live(call)):
@@ -105,7 +107,7 @@ class Recorder(Block):
         return not self.has_recorded(tool)
 
     def has_recorded(self, tool: str) -> bool:
-        return any(entry.tool == tool for entry in self._entries.values())
+        return tool in self._tools
 
     def note_step_in_child(self) -> None:
         self._warn("a child process made a step, which a replay cannot make outside a tool")
@@ -119,8 +121,8 @@ class Recorder(Block):
             self._cannot_record('the run has keep="hashes", and a cassette needs its text')
         if self.problem:
             raise self.problem
-        if why := self.recording.gaps.get("steps"):
-            self._warn(f"the cassette may lack some calls, which a replay would really make: {why}")
+        if gap := self.recording.gaps.get("steps"):
+            self._warn(f"the cassette may lack some calls, which a replay would really make: {gap}")
         contents = Contents(
             clock=self._clock.until_now(),
             had_set=keys.names_set(),
