@@ -1,6 +1,7 @@
 """What a replayed tool does to its graph: pauses, handoffs, and writes to the store."""
 
 import asyncio
+import threading
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import InjectedState, ToolRuntime
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import RemoveMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -97,6 +99,15 @@ def test_a_tool_beside_the_one_that_pauses_and_a_later_interrupt(tape, model, re
         """Look up."""
         return "Found"
 
+    class StartTogether(BaseCallbackHandler):
+        """A pause cancels any call that has not started, so each run could make other calls."""
+
+        both = threading.Barrier(2, timeout=60)
+
+        def on_tool_start(self, *args, **kwargs):
+            self.both.wait()
+
+    refund.callbacks = look_up.callbacks = [StartTogether()]
     chat = model(Reply(calls=[Call("refund", {"order": 7}), Call("look_up")]), DONE)
     tools = ToolNode([refund, look_up])
 
