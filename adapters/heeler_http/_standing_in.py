@@ -8,14 +8,14 @@ block raises the refusal itself when it ends.
 """
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from http.client import responses
 from typing import Any, NamedTuple, Self
 
 from heeler import HeelerError
-from heeler.plugin import ModelReply, ModelRequest, StandIn, current_stand_in
+from heeler.plugin import ModelReply, ModelRequest, StandIn, current_stand_in, set_within
 from heeler_http import _replies, _routes
 from heeler_http._destinations import REMOTE_AGENT, Outgoing, describe, error_form_at
 from heeler_http._exchanges import mark_call_in_flight
@@ -131,13 +131,11 @@ class Question:
     @contextmanager
     def _sending(self) -> Iterator[None]:
         holder = [self]
-        token = _being_sent.set(holder)
-        try:
-            yield
-        finally:
-            holder.clear()
-            with suppress(ValueError):  # a dropped coroutine is closed in another context
-                _being_sent.reset(token)
+        with set_within(_being_sent, holder):
+            try:
+                yield
+            finally:
+                holder.clear()
 
     @contextmanager
     def _catching_refusals(self) -> Iterator[None]:

@@ -6,8 +6,7 @@ middleware all really run. Each class has its own such method, which is wrapped 
 instances is first used inside a block.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
 from inspect import iscoroutinefunction
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
-from heeler.plugin import Method, current_stand_in, patch
+from heeler.plugin import Method, current_stand_in, patch, set_within
 from heeler_langchain._agents import own_ways_in
 from heeler_langchain._uses import RetrieverCall, ToolCall
 
@@ -84,13 +83,13 @@ def _wrap_entry(enter: Method) -> Method:
     def run(owner: Any, *args: Any, **kwargs: Any) -> Any:
         if not _prepare(owner):
             return enter(owner, *args, **kwargs)
-        with _inside(_Running(owner, kwargs.get("tool_call_id"))):
+        with set_within(_running, _Running(owner, kwargs.get("tool_call_id"))):
             return enter(owner, *args, **kwargs)
 
     async def run_async(owner: Any, *args: Any, **kwargs: Any) -> Any:
         if not _prepare(owner):
             return await enter(owner, *args, **kwargs)
-        with _inside(_Running(owner, kwargs.get("tool_call_id"))):
+        with set_within(_running, _Running(owner, kwargs.get("tool_call_id"))):
             return await enter(owner, *args, **kwargs)
 
     return run_async if iscoroutinefunction(enter) else run
@@ -138,7 +137,7 @@ def _call(owner: Any, work: Method, args: tuple[Any, ...], kwargs: dict[str, Any
         return work(*args, **kwargs)
 
     def run() -> Any:
-        with _inside(_Running(owner, has_asked=True)), call.really_running() as given:
+        with set_within(_running, _Running(owner, has_asked=True)), call.really_running() as given:
             call.result = work(*args, **given)
         return call.stored()
 
@@ -156,7 +155,7 @@ async def _call_async(
         return await work(*args, **kwargs)
 
     async def run() -> Any:
-        with _inside(_Running(owner, has_asked=True)), call.really_running() as given:
+        with set_within(_running, _Running(owner, has_asked=True)), call.really_running() as given:
             call.result = await work(*args, **given)
         return call.stored()
 
@@ -183,13 +182,3 @@ def _describe(
         function = function_of(owner, is_async=iscoroutinefunction(work))
     # A tool with no function for this way of calling it only raises.
     return function and ToolCall(owner, function, args, kwargs, running.call_id)
-
-
-@contextmanager
-def _inside(running: _Running) -> Iterator[None]:
-    token = _running.set(running)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # a dropped coroutine is closed in another context
-            _running.reset(token)

@@ -11,7 +11,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NoReturn, cast
@@ -31,7 +31,7 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Interrupt, interrupt
 
-from heeler.plugin import Method, patch
+from heeler.plugin import Method, patch, set_within
 
 _PAUSE = "$pause"
 _SUB_AGENTS_PAUSE = "$pause_inside"
@@ -102,13 +102,8 @@ class GraphTask:
             CONFIG_KEY_SEND: self._write,
             CONFIG_KEY_RUNTIME: self._runtime.override(stream_writer=self._stream),
         }
-        token = _watching.set((*_watching.get(), self))
-        try:
-            with self._configured(settings):
-                yield {name: self._with_own_writer(value) for name, value in kwargs.items()}
-        finally:
-            with suppress(ValueError):  # a dropped coroutine is closed in another context
-                _watching.reset(token)
+        with set_within(_watching, (*_watching.get(), self)), self._configured(settings):
+            yield {name: self._with_own_writer(value) for name, value in kwargs.items()}
 
     def stored_signal(self, signal: Exception) -> dict[str, Any]:
         if isinstance(signal, ParentCommand):
@@ -212,12 +207,8 @@ class GraphTask:
     def _configured(self, settings: dict[str, Any]) -> Iterator[None]:
         config = self._config.copy()
         config["configurable"] = self._settings | settings
-        token = var_child_runnable_config.set(config)
-        try:
+        with set_within(var_child_runnable_config, config):
             yield
-        finally:
-            with suppress(ValueError):  # a dropped coroutine is closed in another context
-                var_child_runnable_config.reset(token)
 
 
 def _fields_of(asked: Interrupt) -> dict[str, Any]:

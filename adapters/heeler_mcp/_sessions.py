@@ -6,7 +6,7 @@ happens here, and a plain capture gets no span.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
@@ -24,6 +24,7 @@ from heeler.plugin import (
     current_stand_in,
     instances_of,
     patch,
+    set_within,
     snapshot,
 )
 from heeler_mcp.results import tool_result
@@ -93,12 +94,8 @@ def _wrap_call_tool(original: Method) -> Method:
             return await call()
 
         async def send() -> Any:
-            token = _may_send.set(True)
-            try:
+            with set_within(_may_send, True):
                 return await call()
-            finally:
-                with suppress(ValueError):  # a dropped coroutine is closed in another context
-                    _may_send.reset(token)
 
         use = ToolUse(
             name,

@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from agents import get_current_trace
 
-from heeler.plugin import APPROVAL, DENIED, PENDING, Event, Recorder, Span, snapshot
+from heeler.plugin import APPROVAL, DENIED, PENDING, Event, Recorder, Span, set_within, snapshot
 from heeler_payloads import prompt_of, read_prompt
 
 ADAPTER = "openai-agents"
@@ -47,12 +47,8 @@ class AgentRun:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        token = current_run.set(self)
-        try:
+        with set_within(current_run, self):
             yield
-        finally:
-            with suppress(ValueError):  # a dropped coroutine is closed in another context
-                current_run.reset(token)
 
     def end(
         self, result: Any, error: BaseException | None = None, *, cut_short: bool = False

@@ -10,14 +10,21 @@ all of it really runs, and the tool that other threads share is left alone.
 
 import inspect
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial, wraps
 from types import CellType, FunctionType
 from typing import Any, NoReturn
 
 from heeler import HeelerError
-from heeler.plugin import Method, ToolUse, as_text, current_stand_in, parse_json, snapshot
+from heeler.plugin import (
+    Method,
+    ToolUse,
+    as_text,
+    current_stand_in,
+    parse_json,
+    set_within,
+    snapshot,
+)
 
 _MCP_MODULE = "agents.mcp.util"
 _DELEGATING_MODULES = ("agents.agent", "agents.run_internal.tool_execution", "agents._run_impl")
@@ -30,12 +37,8 @@ _mcp_call: ContextVar[tuple[Any, Any] | None] = ContextVar("heeler.agents.mcp", 
 def for_function_tool(tool: Any, invoke: Method) -> Method:
     async def run(ctx: Any, text: str) -> Any:
         if _module_of(invoke) == _MCP_MODULE:
-            token = _mcp_call.set((tool, ctx))
-            try:
+            with set_within(_mcp_call, (tool, ctx)):
                 return await invoke(ctx, text)
-            finally:
-                with suppress(ValueError):  # a dropped coroutine is closed in another context
-                    _mcp_call.reset(token)
         if inner := _with_users_function(invoke, partial(_for_users_function, tool, ctx)):
             return await inner(ctx, text)
         use = _use_of(tool, ctx, _arguments_in(text), invoke)

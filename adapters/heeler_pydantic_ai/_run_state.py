@@ -6,7 +6,7 @@ the first. The calls are noted here, and are made again when the tool is stood i
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from functools import partial
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 from pydantic_ai import RunContext
 
-from heeler.plugin import Method, StandIn, ToolUse, snapshot
+from heeler.plugin import Method, StandIn, ToolUse, set_within, snapshot
 from heeler_pydantic_ai._live_steps import patch_own
 
 _REPEATED = ("enqueue", "emit", "submit_output", "load_capability", "request_compaction", "cancel")
@@ -71,7 +71,7 @@ async def run_with_context(
     async def run_and_note() -> Any:
         nonlocal has_run
         has_run = True
-        with _noting_for(_RunningTool(ctx, calls)):
+        with set_within(_running, _RunningTool(ctx, calls)):
             return await run()
 
     try:
@@ -100,16 +100,6 @@ async def _repeat(call: dict[str, Any], ctx: Any) -> None:
         await result
 
 
-@contextmanager
-def _noting_for(tool: _RunningTool | None) -> Iterator[None]:
-    token = _running.set(tool)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # a dropped coroutine is closed in another context
-            _running.reset(token)
-
-
 def _noting_call(method: Method) -> Method:
     def noting(self: Any, *args: Any, **kwargs: Any) -> Any:
         with _noted(self, method.__name__, args, kwargs):
@@ -131,6 +121,6 @@ def _noted(ctx: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return
     # Copies, since the framework stamps an event with the call's id.
     call = {"method": name, "args": list(map(copy, args)), "kwargs": kwargs}
-    with _noting_for(None):  # whatever the call sets off will be set off again
+    with set_within(_running, None):  # whatever the call sets off will be set off again
         yield
     tool.calls.append(call)

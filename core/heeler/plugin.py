@@ -25,7 +25,7 @@ from heeler._assembly.cut_offs import UNANSWERED
 from heeler._assembly.finish_reasons import ending_of
 from heeler._capture.keeping import masked_trace
 from heeler._capture.manual import MARKED_AS, mark_as_tool
-from heeler._capture.patching import Method, patch
+from heeler._capture.patching import Method, patch, set_within
 from heeler._capture.recorder import Recorder, current_recorder, snapshot
 from heeler._capture.standing_in import (
     ModelReply,
@@ -133,6 +133,7 @@ __all__ = [
     "patch",
     "quote",
     "reports_error",
+    "set_within",
     "snapshot",
     "translate",
     "unwrap",

@@ -10,7 +10,7 @@ wait with no answer ended the call. LlamaIndex makes that call anew once the eve
 import gc
 from asyncio import CancelledError
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from inspect import signature
@@ -23,7 +23,7 @@ from llama_index.core.memory import BaseMemory
 from workflows import Context
 from workflows.events import DictLikeModel, Event
 
-from heeler.plugin import Method, StandIn, ToolUse, patch
+from heeler.plugin import Method, StandIn, ToolUse, patch, set_within
 from heeler_llamaindex._span_data import plain, with_subclasses
 from heeler_payloads import control_flow_status
 
@@ -136,17 +136,14 @@ class _Effects:
     def watching(self) -> Iterator[None]:
         """Note the events of the real call, and hold back a pause until `finish`."""
         self._has_run = True
-        token = _running.set((*_running.get(), self))
-        try:
-            yield
-            self.pause = None  # the tool has caught it
-        except BaseException as error:
-            if error is not self.pause:
-                self.pause = None
-                raise
-        finally:
-            with suppress(ValueError):  # a dropped coroutine is closed in another context
-                _running.reset(token)
+        with set_within(_running, (*_running.get(), self)):
+            try:
+                yield
+                self.pause = None  # the tool has caught it
+            except BaseException as error:
+                if error is not self.pause:
+                    self.pause = None
+                    raise
 
     async def finish(self) -> None:
         """Let a real call pause, or do what a call that was stood in for would have done."""
@@ -236,20 +233,17 @@ def _wrap_wait_for_event(original: Method) -> Method:
         _note(context, wait)
         if waiter := options.get("waiter_id"):
             _waiter_keys.setdefault(context.store, set()).add(waiter.partition(".")[0])
-        token = _running.set(())  # the question that LlamaIndex sends is part of the wait
-        try:
-            answer = await original(context, *args, **kwargs)
-        except TimeoutError:
-            wait["answer"] = _TIMED_OUT
-            raise
-        except BaseException as error:
-            if isinstance(error, CancelledError) or control_flow_status(error) == "paused":
-                for effects in waiting:
-                    effects.pause = error
-            raise
-        finally:
-            with suppress(ValueError):
-                _running.reset(token)
+        with set_within(_running, ()):  # the question that LlamaIndex sends is part of the wait
+            try:
+                answer = await original(context, *args, **kwargs)
+            except TimeoutError:
+                wait["answer"] = _TIMED_OUT
+                raise
+            except BaseException as error:
+                if isinstance(error, CancelledError) or control_flow_status(error) == "paused":
+                    for effects in waiting:
+                        effects.pause = error
+                raise
         wait["answer"] = plain(answer)
         return answer
 

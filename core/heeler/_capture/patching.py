@@ -1,6 +1,8 @@
-"""Wrapping a library's function or method, for good."""
+"""Wrapping a library's function for good, and telling one wrapper what another is doing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import wraps
 from inspect import getattr_static, unwrap
 from typing import Any
@@ -31,3 +33,14 @@ def patch(owner: Any, name: str, wrap: Callable[[Method], Method]) -> None:
     wrapper = wraps(original)(wrap(original))
     setattr(wrapper, _WRAPPED_BY, (*getattr(original, _WRAPPED_BY, ()), identity))
     setattr(owner, name, type(found)(wrapper) if is_bound else wrapper)
+
+
+@contextmanager
+def set_within(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    """Give a context variable a value inside a ``with`` block, which may be in a coroutine."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # a dropped coroutine is closed in another context
+            variable.reset(token)

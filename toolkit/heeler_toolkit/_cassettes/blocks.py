@@ -8,12 +8,13 @@ first, refuses every later call, and raises it again when it ends.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from heeler._capture import processes
 from heeler._capture.capture import Capture, new_run
 from heeler._capture.generators import current_place
+from heeler._capture.patching import set_within
 from heeler._capture.recording import Recording, here, now
 from heeler._capture.standing_in import ModelReply, ModelRequest, ToolUse
 from heeler._errors import HeelerError
@@ -234,17 +235,15 @@ class _OpenBlocks:
     def _tool_call(self, use: ToolUse) -> Iterator[ToolCall]:
         span = steps.span_of(use, self.blocks[0].recording)
         call = ToolCall(use, span, self._has_a_mock, inside=calls.enclosing_tool())
-        token = calls.running_tool.set(call)
-        try:
-            with calls.ending(call):
-                for block in self.blocks:
-                    if call.answer is None:
-                        block.take_tool(call)
-                yield call
-        finally:
-            call.is_over = True
-            with suppress(ValueError):  # a dropped coroutine is closed in another context
-                calls.running_tool.reset(token)
+        with set_within(calls.running_tool, call):
+            try:
+                with calls.ending(call):
+                    for block in self.blocks:
+                        if call.answer is None:
+                            block.take_tool(call)
+                    yield call
+            finally:
+                call.is_over = True
 
     @contextmanager
     def _model_call(self, request: ModelRequest) -> Iterator[ModelCall]:
