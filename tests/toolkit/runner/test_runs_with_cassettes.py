@@ -12,6 +12,7 @@ import heeler
 from heeler_toolkit._cassettes import keys
 from heeler_toolkit._runner.cassette_files import file_name_for
 from helpers.refund_agent import RefundAgent, refund_case
+from helpers.stand_ins import Model, marked
 
 REAL_RUN = ["model", "get_order", "model", "refund", "model"]
 
@@ -299,3 +300,13 @@ def test_a_dummy_key_is_there_when_the_agent_or_a_python_suite_is_imported(
     assert "SHOP_KEY" not in os.environ
     with pytest.raises(heeler.HeelerError, match="SHOP_KEY"):
         run(agent="keyed.py:reply", mode="live-model")
+
+
+def test_a_report_names_a_tool_whose_prompt_the_replay_did_not_test(agent, run):
+    def refund_with_a_note(order):
+        return Model("refunded").ask("Write a note")["text"]
+
+    agent.tools["refund"] = marked("refund", refund_with_a_note, [])
+    run(mode="record")
+    assert "the prompts inside refund were not tested" in " ".join(run().cassette_notes)
+    assert "not tested" not in " ".join(run(live_tools=["refund"]).cassette_notes)

@@ -99,11 +99,27 @@ class Cassettes:
         if used := {str(run.options.path): None for run in self._all_runs() if run.was_used}:
             verb = {"record": "recorded", "replay": "replayed"}.get(self._mode, "took tools from")
             notes.append(f"{verb} {counted(len(used), 'cassette')}: {listing(used)}")
+        if untested := self._tools_with_untested_prompts():
+            notes.append(
+                f"the prompts inside {listing(untested)} were not tested, since the recorded "
+                "result was used; if the tool has no side effect, list it in live_tools"
+            )
         if self._removed:
             notes.append(f"removed what was left of more runs: {listing(map(str, self._removed))}")
         if self._mode == "replay" and any(map(self._has_other_runs_than_asked, self._cases)):
             notes.append("each recording is replayed once; for another number of runs, record them")
         return notes
+
+    def _tools_with_untested_prompts(self) -> list[str]:
+        """Name the tools that called a model when they were recorded, and are stood in for."""
+        names = set()
+        for run in self._all_runs():
+            for entry in run.loaded.contents.all_calls() if run.loaded and run.was_used else ():
+                is_let_run = entry.delegates or entry.tool in run.options.live_tools
+                has_a_prompt = any(inner.model for inner in entry.with_inner_calls())
+                if entry.tool and has_a_prompt and not is_let_run:
+                    names.add(entry.tool)
+        return sorted(names)
 
     def _has_other_runs_than_asked(self, case: TestCase) -> bool:
         asked = self._settings.runs_of(case)
